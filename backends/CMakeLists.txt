@@ -1,0 +1,16 @@
+add_library(twinmem_host_backends OBJECT
+  cpu/cpu_backend.cpp sim/address_space.cpp sim/scheduler.cpp sim/sim_backend.cpp)
+twinmem_target(twinmem_host_backends)
+target_include_directories(twinmem_host_backends PRIVATE .)
+target_link_libraries(twinmem_host_backends PRIVATE twinmem_internals)
+
+target_sources(twinmem PRIVATE select.cpp $<TARGET_OBJECTS:twinmem_host_backends>)
+target_include_directories(twinmem PRIVATE .)
+
+if(TWINMEM_ENABLE_CUDA)
+  # A private, static runtime: the library loads where CUDA is not installed, and has its own last-error slot.
+  target_sources(twinmem PRIVATE cuda/calls.cpp cuda/cuda_backend.cpp cuda/kernels.cu)
+  target_compile_definitions(twinmem PRIVATE TWINMEM_HAS_CUDA)
+  target_link_libraries(twinmem PRIVATE CUDA::cudart_static)
+  set_target_properties(twinmem PROPERTIES CUDA_RUNTIME_LIBRARY None)
+endif()

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "base/backend.hpp"
+
+namespace twinmem::detail {
+
+/// One memory, and streams that run their work as it is submitted.
+std::unique_ptr<Backend> make_cpu_backend();
+
+}  // namespace twinmem::detail

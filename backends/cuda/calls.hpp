@@ -1,0 +1,58 @@
+// How the backend calls the CUDA runtime: errors, exit, the current device, and what differs between
+// versions.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "base/backend.hpp"
+
+namespace twinmem::detail::cuda {
+
+inline constinit std::atomic<bool> exit_begun = false;
+
+/// From then on no CUDA call is made: the runtime's own teardown may have run.
+inline bool exiting() noexcept { return exit_begun.load(std::memory_order_relaxed); }
+
+/// Exit handlers run last first, so call this after anything that can make CUDA register its own.
+void watch_for_exit();
+
+cudaError_t failed(std::string_view name, cudaError_t status, std::initializer_list<cudaError_t> expected);
+
+/// Makes a call unless the process is exiting, which counts as success. Returns success or one of `expected`,
+/// and throws otherwise. Only the call's own status is looked at.
+template <class Call>
+cudaError_t check(std::string_view name, const Call& call, std::initializer_list<cudaError_t> expected = {}) {
+  if (exiting()) return cudaSuccess;
+  const cudaError_t status = call();
+  return status == cudaSuccess ? status : failed(name, status, expected);
+}
+
+/// For clean-up. After a sticky error it fails like every call, and the next checked one reports that.
+template <class Call>
+void ignore_failure(const Call& call) noexcept {
+  if (!exiting() && call() != cudaSuccess) static_cast<void>(cudaGetLastError());
+}
+
+/// Makes a device current for a scope.
+class OnDevice {
+ public:
+  OnDevice(int device, int device_count);
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice();
+
+ private:
+  int restore_ = -1;
+};
+
+int device_of_stream(cudaStream_t stream);
+cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device, cudaStream_t stream);
+/// Engine copies, with the batch call where the toolkit has it and the stream allows it.
+void copy_batch(std::span<const Copy> copies, cudaStream_t stream);
+
+}  // namespace twinmem::detail::cuda

@@ -1,0 +1,309 @@
+#include "cuda/cuda_backend.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <vector>
+
+#include <twinmem/error.hpp>
+
+#include "base/host_memory.hpp"
+#include "base/settings.hpp"
+#include "base/sizes.hpp"
+#include "base/warnings.hpp"
+#include "cuda/calls.hpp"
+#include "cuda/kernels.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+using cuda::check;
+using cuda::ignore_failure;
+
+bool attribute(cudaDeviceAttr which, int device) {
+  int value = 0;
+  check("cudaDeviceGetAttribute", [&] { return cudaDeviceGetAttribute(&value, which, device); });
+  return value != 0;
+}
+
+/// Data that cannot move any more must not pass for moved.
+bool too_late() {
+  if (cuda::exiting()) warn("the process is exiting and CUDA has shut down, so device work was left undone");
+  return cuda::exiting();
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int devices, int threads)
+      : Backend({.name = "cuda", .device_count = devices}), threads_(threads) {
+    for (int device = 0; device < devices; ++device) {
+      shares_managed_.push_back(attribute(cudaDevAttrConcurrentManagedAccess, device));
+      pins_in_place_ = pins_in_place_ && attribute(cudaDevAttrHostRegisterSupported, device) &&
+                       attribute(cudaDevAttrCanUseHostPointerForRegisteredMem, device);
+    }
+    cuda::watch_for_exit();
+  }
+
+  int current_device() override {
+    int device = 0;
+    check("cudaGetDevice", [&] { return cudaGetDevice(&device); });
+    return device;
+  }
+  void set_device(int device) override {
+    check("cudaSetDevice", [&] { return cudaSetDevice(device); });
+  }
+  std::size_t capacity(int device) override {
+    cudaDeviceProp properties = {};
+    check("cudaGetDeviceProperties", [&] { return cudaGetDeviceProperties(&properties, device); });
+    return properties.totalGlobalMem;
+  }
+  bool shares_managed_memory(int device) override {
+    return shares_managed_[static_cast<std::size_t>(device)];
+  }
+
+  void* allocate(Space space, std::size_t bytes, int device) override {
+    if (space == Space::Pageable) return map_pages(bytes);
+    if (space == Space::Pinned && pins_in_place_) return map_and_pin(bytes, device);
+    const cuda::OnDevice scope = on(device);
+    void* memory = nullptr;
+    const auto take = [&] {
+      if (space == Space::Device) return cudaMalloc(&memory, bytes);
+      if (space == Space::Unified) return cudaMallocManaged(&memory, bytes, cudaMemAttachGlobal);
+      return cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
+    };
+    const cudaError_t status = check("allocating CUDA memory", take, {cudaErrorMemoryAllocation});
+    context_exists(device);
+    return status == cudaSuccess ? memory : nullptr;
+  }
+
+  void deallocate(Space space, void* memory, std::size_t bytes, int device) noexcept override {
+    if (space == Space::Pageable || (space == Space::Pinned && pins_in_place_)) {
+      if (space == Space::Pinned) unpin(memory, device);
+      if (!cuda::exiting()) unmap_pages(memory, bytes);
+    } else {
+      clean_up_on(device, [&] { return space == Space::Pinned ? cudaFreeHost(memory) : cudaFree(memory); });
+    }
+  }
+
+  Pinning pin(void* memory, std::size_t bytes, int device) override {
+    if (!pins_in_place_ || cuda::exiting()) return Pinning::Refused;
+    const cuda::OnDevice scope = on(device);
+    const cudaError_t status = check(
+        "cudaHostRegister",
+        [&] { return cudaHostRegister(memory, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped); },
+        {cudaErrorHostMemoryAlreadyRegistered, cudaErrorMemoryAllocation, cudaErrorInvalidValue,
+         cudaErrorOperatingSystem});
+    context_exists(device);
+    if (status == cudaErrorHostMemoryAlreadyRegistered) return Pinning::AlreadyPinned;
+    return status == cudaSuccess ? Pinning::Done : Pinning::Refused;
+  }
+  void unpin(void* memory, int device) noexcept override {
+    clean_up_on(device, [&] { return cudaHostUnregister(memory); });
+  }
+
+  Location locate(const void* address) override {
+    cudaPointerAttributes found = {};
+    check("cudaPointerGetAttributes", [&] { return cudaPointerGetAttributes(&found, address); });
+    if (found.type == cudaMemoryTypeDevice) return {MemoryType::Device, found.device};
+    if (found.type == cudaMemoryTypeManaged) return {MemoryType::Unified, found.device};
+    return {found.type == cudaMemoryTypeHost ? MemoryType::Pinned : MemoryType::Pageable, 0};
+  }
+
+  NativeStream create_stream(int device) override {
+    const cuda::OnDevice scope = on(device);
+    cudaStream_t stream = cudaStreamLegacy;  // what is left once the process is exiting
+    check("cudaStreamCreateWithFlags",
+          [&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); });
+    context_exists(device);
+    return stream;
+  }
+  void destroy_stream(NativeStream stream) noexcept override {
+    ignore_failure([&] { return cudaStreamDestroy(stream); });
+  }
+  std::uint64_t stream_id(NativeStream stream) override {
+    unsigned long long id = 0;
+    check("cudaStreamGetId", [&] { return cudaStreamGetId(stream, &id); });
+    return id + 1;
+  }
+  int stream_device(NativeStream stream) override { return cuda::device_of_stream(stream); }
+  bool capturing(NativeStream stream) override {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    check("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
+    return status != cudaStreamCaptureStatusNone;
+  }
+  bool idle(NativeStream stream) override {
+    return check("cudaStreamQuery", [&] { return cudaStreamQuery(stream); }, {cudaErrorNotReady}) ==
+           cudaSuccess;
+  }
+  void wait_stream(NativeStream stream) override {
+    check("cudaStreamSynchronize", [&] { return cudaStreamSynchronize(stream); });
+  }
+  void wait_device(int device) override {
+    const cuda::OnDevice scope = on(device);
+    check("cudaDeviceSynchronize", [] { return cudaDeviceSynchronize(); });
+  }
+  void enqueue(NativeStream stream, std::function<void()> host_work) override {
+    if (too_late()) return;
+    using Work = std::function<void()>;
+    auto work = std::make_unique<Work>(std::move(host_work));
+    const auto run = [](void* data) {
+      if (cuda::exiting()) return;  // what it refers to may be gone
+      (*std::unique_ptr<Work>(static_cast<Work*>(data)))();
+    };
+    check("cudaLaunchHostFunc", [&] { return cudaLaunchHostFunc(stream, run, work.get()); });
+    work.release();  // NOLINT(bugprone-unused-return-value): the callback owns it now
+  }
+
+  NativeEvent create_event(int device) override {
+    const cuda::OnDevice scope = on(device);
+    cudaEvent_t event = nullptr;
+    check("cudaEventCreateWithFlags",
+          [&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); });
+    return event;
+  }
+  void destroy_event(NativeEvent event) noexcept override {
+    ignore_failure([&] { return cudaEventDestroy(event); });
+  }
+  void record(NativeEvent event, NativeStream stream) override {
+    check("cudaEventRecord", [&] { return cudaEventRecord(event, stream); });
+  }
+  bool done(NativeEvent event) override {
+    return check("cudaEventQuery", [&] { return cudaEventQuery(event); }, {cudaErrorNotReady}) == cudaSuccess;
+  }
+  void wait_event(NativeEvent event) override {
+    check("cudaEventSynchronize", [&] { return cudaEventSynchronize(event); });
+  }
+  void order_after(NativeEvent event, NativeStream stream) override {
+    check("cudaStreamWaitEvent", [&] { return cudaStreamWaitEvent(stream, event, 0); });
+  }
+
+  bool try_copy(const Copy& copy, NativeStream stream) override {
+    const auto start = [&] {
+      return cudaMemcpyAsync(copy.to, copy.from, copy.bytes, cudaMemcpyDefault, stream);
+    };
+    return too_late() || check("cudaMemcpyAsync", start, {cudaErrorInvalidValue}) == cudaSuccess;
+  }
+
+  void copy_many(std::span<const Copy> copies, NativeStream stream) override {
+    if (too_late()) return;
+    // A copy engine is a little faster than a kernel, but takes over a microsecond to start on each piece.
+    constexpr std::size_t engine_bytes = mib;
+    const auto suits_engine = [&](const Copy& copy) {
+      return copies.size() == 1 || copy.bytes >= engine_bytes;
+    };
+    std::vector<Copy> large;
+    std::array<Copy, cuda::max_pieces> small;  // NOLINT(*-member-init): filled before it is read
+    std::size_t count = 0;
+    for (const Copy& copy : copies) {
+      if (suits_engine(copy)) {
+        large.push_back(copy);
+      } else {
+        small.at(count++) = copy;
+      }
+      if (count == small.size() || (count != 0 && &copy == &copies.back())) {
+        launch(stream, [&] { return cuda::launch_pieces({small.data(), count}, stream); });
+        count = 0;
+      }
+    }
+    cuda::copy_batch(large, stream);
+  }
+
+  void copy_box(const BoxCopy& box, void* to, void* from, NativeStream stream) override {
+    const Shape& shape = box.shape;
+    std::byte* const first_to = static_cast<std::byte*>(to) + box.to.offset;
+    const std::byte* const first_from = static_cast<const std::byte*>(from) + box.from.offset;
+    constexpr std::size_t engine_row_bytes = 1024;
+    constexpr std::size_t max_pitch = (std::size_t{1} << 31U) - 1;
+    if (shape.rows == 1) {
+      const Copy whole = {first_to, first_from, shape.row_bytes};
+      copy_many({&whole, 1}, stream);
+    } else if (shape.planes == 1 && shape.row_bytes >= engine_row_bytes &&
+               std::max(box.to.row_stride, box.from.row_stride) <= max_pitch && !too_late()) {
+      check("cudaMemcpy2DAsync", [&] {
+        return cudaMemcpy2DAsync(first_to, box.to.row_stride, first_from, box.from.row_stride,
+                                 shape.row_bytes, shape.rows, cudaMemcpyDefault, stream);
+      });
+    } else {
+      launch(stream, [&] { return cuda::launch_box(box, to, from, stream); });
+    }
+  }
+  void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
+    launch(stream,
+           [&] { return cuda::launch_boxes(table.boxes, table.count, table.largest_bytes, bases, stream); });
+  }
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) override {
+    launch(stream, [&] { return cuda::launch_fill(to, bytes, pattern, stream); });
+  }
+  void migrate(const void* memory, std::size_t bytes, Side to, int device, NativeStream stream) override {
+    if (!shares_managed_memory(device)) return;
+    check("cudaMemPrefetchAsync", [&] { return cuda::prefetch(memory, bytes, to, device, stream); });
+  }
+
+ private:
+  cuda::OnDevice on(int device) const { return {device, traits().device_count}; }
+
+  template <class Call>
+  void clean_up_on(int device, const Call& call) noexcept {
+    or_warn("returning memory to CUDA", [&] {
+      const cuda::OnDevice scope = on(device);
+      ignore_failure(call);
+    });
+  }
+
+  template <class Launch>
+  void launch(NativeStream stream, const Launch& start) {
+    if (too_late()) return;
+    // A capturing stream cannot be asked for its device; it is then the caller's.
+    const bool elsewhere = traits().device_count > 1 && !capturing(stream);
+    const cuda::OnDevice scope(elsewhere ? stream_device(stream) : 0, elsewhere ? traits().device_count : 1);
+    check("a kernel launch", start);
+  }
+
+  /// Pinning huge pages that are already backed takes about half the time of cudaHostAlloc.
+  void* map_and_pin(std::size_t bytes, int device) {
+    if (bytes > physical_memory()) return nullptr;
+    const auto unmap = [bytes](void* memory) { unmap_pages(memory, bytes); };
+    std::unique_ptr<void, decltype(unmap)> pages(map_pages(bytes), unmap);
+    if (!pages) return nullptr;
+    prepare_for_pinning(pages.get(), bytes, threads_);
+    return pin(pages.get(), bytes, device) == Pinning::Done ? pages.release() : nullptr;
+  }
+
+  void context_exists(int device) {
+    std::call_once(contexts_.at(static_cast<std::size_t>(device)), cuda::watch_for_exit);
+  }
+
+  int threads_;
+  bool pins_in_place_ = true;
+  std::vector<bool> shares_managed_;
+  std::array<std::once_flag, max_devices> contexts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cuda_backend(const Config& config) {
+  int devices = 0;
+  const cudaError_t status = check("cudaGetDeviceCount", [&] { return cudaGetDeviceCount(&devices); },
+                                   {cudaErrorNoDevice, cudaErrorInsufficientDriver, cudaErrorStubLibrary});
+  if (status == cudaSuccess && devices > 0) {
+    return std::make_unique<CudaBackend>(std::min(devices, max_devices), copy_threads(config));
+  }
+  // One status covers both a missing driver and one that is too old, and only the first may pass quietly.
+  int driver = 0;
+  ignore_failure([&] { return cudaDriverGetVersion(&driver); });
+  if (status == cudaErrorInsufficientDriver && driver != 0) {
+    throw Error(
+        fmt::format("twinmem: the NVIDIA driver supports CUDA {}.{}, but twinmem was built with CUDA {}; "
+                    "update it, rebuild, or set TWINMEM_BACKEND=cpu",
+                    driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000));
+  }
+  if (config.backend == BackendKind::Auto) return nullptr;
+  throw Error(
+      fmt::format("twinmem: the cuda backend was asked for, but there is no {}; TWINMEM_BACKEND=sim runs "
+                  "without one",
+                  status == cudaErrorNoDevice || status == cudaSuccess ? "CUDA device" : "NVIDIA driver"));
+}
+
+}  // namespace twinmem::detail

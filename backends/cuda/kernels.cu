@@ -1,0 +1,189 @@
+#include "cuda/kernels.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include <twinmem/typed.hpp>
+
+namespace twinmem::detail::cuda {
+namespace {
+
+constexpr unsigned block_threads = 256;
+
+/// Calls `work` with a value of the widest word that divides `bits`.
+template <class Work>
+__device__ void with_word(std::uintptr_t bits, const Work& work) {
+  if (bits % 16 == 0) {
+    work(uint4{});
+  } else if (bits % 8 == 0) {
+    work(uint2{});
+  } else if (bits % 4 == 0) {
+    work(std::uint32_t{});
+  } else if (bits % 2 == 0) {
+    work(std::uint16_t{});
+  } else {
+    work(std::uint8_t{});
+  }
+}
+
+__device__ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+template <class Word, class Index>
+__device__ void copy_words(const BoxCopy& box, char* to, const char* from) {
+  const auto row_words = static_cast<Index>(box.shape.row_bytes / sizeof(Word));
+  const auto rows = static_cast<Index>(box.shape.rows);
+  const Index words = row_words * rows * static_cast<Index>(box.shape.planes);
+  for (Index i = blockIdx.x * block_threads + threadIdx.x; i < words; i += gridDim.x * block_threads) {
+    const Index line = i / row_words;
+    const Index plane = line / rows;
+    const Index row = line - plane * rows;
+    const std::size_t byte = (i - line * row_words) * sizeof(Word);
+    *reinterpret_cast<Word*>(to + plane * box.to.plane_stride + row * box.to.row_stride + byte) =
+        *reinterpret_cast<const Word*>(from + plane * box.from.plane_stride + row * box.from.row_stride +
+                                       byte);
+  }
+}
+
+/// The blocks along x share one box.
+__device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_base) {
+  const std::size_t bytes = box.shape.row_bytes * box.shape.rows * box.shape.planes;
+  if (std::size_t{blockIdx.x} * block_threads >= bytes) return;
+  char* const to = static_cast<char*>(to_base) + box.to.offset;
+  const char* const from = static_cast<const char*>(from_base) + box.from.offset;
+  const std::uintptr_t bits = bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride |
+                              box.to.plane_stride | box.from.row_stride | box.from.plane_stride;
+  with_word(bits, [&](auto word) {
+    // Dividing in 32 bits is several times faster.
+    if (bytes < (std::size_t{1} << 31U)) {
+      copy_words<decltype(word), std::uint32_t>(box, to, from);
+    } else {
+      copy_words<decltype(word), std::uint64_t>(box, to, from);
+    }
+  });
+}
+
+__global__ void box_kernel(const BoxCopy box, void* to, const void* from) { copy_box(box, to, from); }
+
+template <std::size_t Capacity>
+struct Bases {
+  void* address[Capacity];
+};
+
+template <std::size_t Capacity>
+__global__ void boxes_kernel(const BoxCopy* __restrict__ table, unsigned count,
+                             const __grid_constant__ Bases<Capacity> bases) {
+  for (unsigned i = blockIdx.y; i < count; i += gridDim.y) {
+    const BoxCopy box = table[i];
+    copy_box(box, bases.address[box.to.base], bases.address[box.from.base]);
+  }
+}
+
+struct Pieces {
+  void* to[max_pieces];
+  const void* from[max_pieces];
+  std::uint32_t bytes[max_pieces];
+};
+
+__global__ void pieces_kernel(const __grid_constant__ Pieces pieces) {
+  auto* const to = static_cast<char*>(pieces.to[blockIdx.y]);
+  const auto* const from = static_cast<const char*>(pieces.from[blockIdx.y]);
+  const std::uint32_t bytes = pieces.bytes[blockIdx.y];
+  const std::uint32_t thread = blockIdx.x * block_threads + threadIdx.x;
+  // Only the distance between the ends limits the word; ragged edges go byte by byte.
+  with_word(bits_of(to) ^ bits_of(from), [&](auto word) {
+    using Word = decltype(word);
+    constexpr auto size = static_cast<std::uint32_t>(sizeof(Word));
+    const std::uint32_t head = min(bytes, static_cast<std::uint32_t>(0 - bits_of(to)) % size);
+    const std::uint32_t words = (bytes - head) / size;
+    for (std::uint32_t i = thread; i < words; i += gridDim.x * block_threads) {
+      reinterpret_cast<Word*>(to + head)[i] = reinterpret_cast<const Word*>(from + head)[i];
+    }
+    if (thread < bytes - words * size) {
+      const std::uint32_t byte = thread < head ? thread : thread + words * size;
+      to[byte] = from[byte];
+    }
+  });
+}
+
+struct alignas(16) Pattern {
+  char bytes[max_fill_bytes];
+};
+
+__global__ void fill_kernel(void* to, std::size_t bytes, unsigned period,
+                            const __grid_constant__ Pattern pattern) {
+  with_word(bits_of(to) | bytes | period, [&](auto word) {
+    using Word = decltype(word);
+    const unsigned period_words = period / sizeof(Word);
+    const unsigned step = gridDim.x * block_threads;
+    const unsigned first = blockIdx.x * block_threads + threadIdx.x;
+    unsigned phase = first % period_words;
+    for (std::size_t i = first; i < bytes / sizeof(Word); i += step, phase = (phase + step) % period_words) {
+      static_cast<Word*>(to)[i] = reinterpret_cast<const Word*>(pattern.bytes)[phase];
+    }
+  });
+}
+
+unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned most) {
+  const std::size_t tile = block_threads * word_bytes;
+  return static_cast<unsigned>(std::clamp<std::size_t>((bytes + tile - 1) / tile, 1, most));
+}
+
+template <class... Arguments>
+cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
+                   const std::type_identity_t<Arguments>&... arguments) {
+  void* addresses[] = {const_cast<void*>(static_cast<const void*>(&arguments))...};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block_threads, addresses, 0, stream);
+}
+
+template <std::size_t Capacity>
+cudaError_t launch_table(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
+                         std::span<void* const> bases, cudaStream_t stream) {
+  Bases<Capacity> arguments = {};
+  std::copy(bases.begin(), bases.end(), arguments.address);
+  const dim3 grid(blocks_for(largest_bytes, 16, 64),
+                  static_cast<unsigned>(std::min<std::size_t>(count, 65535)));
+  return launch(boxes_kernel<Capacity>, grid, stream, table, static_cast<unsigned>(count), arguments);
+}
+
+}  // namespace
+
+cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
+  Pieces pieces = {};
+  std::size_t largest = 0;
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    pieces.to[i] = copies[i].to;
+    pieces.from[i] = copies[i].from;
+    pieces.bytes[i] = static_cast<std::uint32_t>(copies[i].bytes);
+    largest = std::max(largest, copies[i].bytes);
+  }
+  const dim3 grid(blocks_for(largest, 16, 16), static_cast<unsigned>(copies.size()));
+  return launch(pieces_kernel, grid, stream, pieces);
+}
+
+cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream) {
+  return launch(box_kernel, blocks_for(box.shape.bytes(), 16, 1024), stream, box, to, from);
+}
+
+cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
+                         std::span<void* const> bases, cudaStream_t stream) {
+  // A launch's cost grows with the size of its arguments.
+  constexpr std::size_t few_bases = 48;
+  return bases.size() <= few_bases ? launch_table<few_bases>(table, count, largest_bytes, bases, stream)
+                                   : launch_table<max_bases>(table, count, largest_bytes, bases, stream);
+}
+
+cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
+                        cudaStream_t stream) {
+  // Repeating a short pattern lets the kernel store wide words.
+  Pattern repeated = {};
+  std::size_t period = 0;
+  do {
+    std::memcpy(repeated.bytes + period, pattern.data(), pattern.size());
+    period += pattern.size();
+  } while (period % 16 != 0 && period + pattern.size() <= max_fill_bytes);
+  return launch(fill_kernel, blocks_for(bytes, 16, 4096), stream, to, bytes, static_cast<unsigned>(period),
+                repeated);
+}
+
+}  // namespace twinmem::detail::cuda

@@ -1,0 +1,23 @@
+// Launches on the current device. Each returns its own status and leaves the last-error slot alone.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <span>
+
+#include "base/box.hpp"
+
+namespace twinmem::detail::cuda {
+
+/// What fits in a kernel's arguments.
+inline constexpr std::size_t max_pieces = 200;
+
+/// At most `max_pieces`, each under 4 GiB.
+cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream);
+cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);
+cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
+                         std::span<void* const> bases, cudaStream_t stream);
+cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
+
+}  // namespace twinmem::detail::cuda

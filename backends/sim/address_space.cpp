@@ -1,0 +1,90 @@
+#include "sim/address_space.hpp"
+
+#include "base/host_memory.hpp"
+#include "base/sizes.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+MemoryType type_of(Space space) {
+  switch (space) {
+    case Space::Device:
+      return MemoryType::Device;
+    case Space::Pinned:
+      return MemoryType::Pinned;
+    case Space::Unified:
+      return MemoryType::Unified;
+    default:
+      return MemoryType::Pageable;
+  }
+}
+
+}  // namespace
+
+void* AddressSpace::allocate(Space space, std::size_t bytes, int device, std::size_t offset) {
+  const std::scoped_lock lock(mutex_);
+  std::size_t& used = used_.at(static_cast<std::size_t>(device));
+  if (space == Space::Device && bytes > capacity_ - used) return nullptr;
+  auto* const mapped = static_cast<std::byte*>(map_pages(offset + bytes));
+  if (mapped == nullptr) return nullptr;
+  const std::uintptr_t begin = address_of(mapped) + offset;
+  areas_[begin] = {begin, begin + bytes, {type_of(space), device}, false};
+  if (space == Space::Device) used += bytes;
+  return mapped + offset;
+}
+
+bool AddressSpace::deallocate(void* memory) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const auto found = areas_.find(address_of(memory));
+  if (found == areas_.end() || found->second.registered) return false;
+  const Area& area = found->second;
+  const std::size_t bytes = area.end - area.begin;
+  if (area.location.type == MemoryType::Device)
+    used_[static_cast<std::size_t>(area.location.device)] -= bytes;
+  const std::size_t offset = area.begin % (2 * mib);
+  unmap_pages(static_cast<std::byte*>(memory) - offset, offset + bytes);
+  areas_.erase(found);
+  return true;
+}
+
+const AddressSpace::Area* AddressSpace::overlapping(const void* first, std::size_t bytes) const {
+  auto candidate = areas_.lower_bound(address_of(first) + bytes);
+  if (candidate == areas_.begin()) return nullptr;
+  --candidate;
+  return candidate->second.end > address_of(first) ? &candidate->second : nullptr;
+}
+
+Pinning AddressSpace::pin(const void* memory, std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (overlapping(memory, bytes) != nullptr) return Pinning::AlreadyPinned;
+  areas_[address_of(memory)] = {
+      address_of(memory), address_of(memory) + bytes, {MemoryType::Pinned, 0}, true};
+  return Pinning::Done;
+}
+
+bool AddressSpace::unpin(const void* memory) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const auto found = areas_.find(address_of(memory));
+  if (found == areas_.end() || !found->second.registered) return false;
+  areas_.erase(found);
+  return true;
+}
+
+std::optional<AddressSpace::Area> AddressSpace::area_of(const void* address) const {
+  const std::scoped_lock lock(mutex_);
+  const Area* const area = overlapping(address, 1);
+  return area == nullptr ? std::nullopt : std::optional(*area);
+}
+
+Location AddressSpace::locate(const void* address) const {
+  const std::optional<Area> area = area_of(address);
+  return area ? area->location : Location{MemoryType::Pageable, 0};
+}
+
+bool AddressSpace::uniform(const void* first, std::size_t bytes) const {
+  const std::scoped_lock lock(mutex_);
+  const Area* const area = overlapping(first, bytes);
+  return area == nullptr || (area->begin <= address_of(first) && address_of(first) + bytes <= area->end);
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/backend.hpp"
+
+namespace twinmem::detail {
+
+/// What a simulated driver knows of memory: which ranges are whose, and how full each device is. Thread-safe.
+class AddressSpace {
+ public:
+  struct Area {
+    std::uintptr_t begin;
+    std::uintptr_t end;
+    Location location;
+    bool registered;  ///< pinned in place, not allocated here
+  };
+
+  AddressSpace(int devices, std::size_t capacity)
+      : capacity_(capacity), used_(static_cast<std::size_t>(devices)) {}
+
+  /// Null when there is no room. The memory starts `offset` bytes past a huge-page boundary.
+  void* allocate(Space space, std::size_t bytes, int device, std::size_t offset = 0);
+  /// Unmaps it, so that work which still uses it faults. False if it was not allocated here.
+  bool deallocate(void* memory) noexcept;
+
+  Pinning pin(const void* memory, std::size_t bytes);
+  /// False if it was not pinned in place.
+  bool unpin(const void* memory) noexcept;
+
+  std::optional<Area> area_of(const void* address) const;
+  Location locate(const void* address) const;
+  /// Whether a range lies inside one area or outside all, as a copy's must.
+  bool uniform(const void* first, std::size_t bytes) const;
+
+ private:
+  const Area* overlapping(const void* first, std::size_t bytes) const;
+
+  std::size_t capacity_;
+  mutable std::mutex mutex_;
+  std::vector<std::size_t> used_;
+  std::map<std::uintptr_t, Area> areas_;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,95 @@
+#include "sim/scheduler.hpp"
+
+#include <utility>
+
+namespace twinmem::detail {
+
+std::shared_ptr<Scheduler::Queue> Scheduler::create_queue(int device) {
+  const Lock lock(mutex_);
+  return std::make_shared<Queue>(++queues_made_, device);
+}
+
+void Scheduler::push(const std::shared_ptr<Queue>& queue, Queue::Step step) {
+  const Lock lock(mutex_);
+  busy_.reserve(busy_.size() + 1);
+  queue->steps_.push_back(std::move(step));
+  if (queue->steps_.size() == 1) busy_.push_back(queue);
+  ++queue->submitted_;
+}
+
+void Scheduler::submit(const std::shared_ptr<Queue>& queue, std::function<void()> work) {
+  push(queue, {std::move(work), {}});
+}
+
+void Scheduler::order_after(const std::shared_ptr<Queue>& queue, const Point& point) {
+  push(queue, {{}, point});
+}
+
+Scheduler::Point Scheduler::end_of(const std::shared_ptr<Queue>& queue) {
+  const Lock lock(mutex_);
+  return {queue, queue->submitted_};
+}
+
+bool Scheduler::passed(const Point& point) {
+  const Lock lock(mutex_);
+  return reached(point);
+}
+
+/// The queue whose next step must run first, for a point that has not been reached.
+std::shared_ptr<Scheduler::Queue> Scheduler::holding_up(Point point) {
+  while (!reached(point.queue->steps_.front().after)) point = Point(point.queue->steps_.front().after);
+  return point.queue;
+}
+
+void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
+  queue->running_ = true;
+  std::function<void()> work = std::exchange(queue->steps_.front().work, {});
+  lock.unlock();
+  if (work) std::exchange(work, {})();
+  lock.lock();
+  queue->running_ = false;
+  queue->steps_.pop_front();
+  queue->polls_ = 0;
+  ++queue->finished_;
+  if (queue->steps_.empty()) std::erase(busy_, queue);
+  step_finished_.notify_all();
+}
+
+void Scheduler::advance(std::vector<Point> goals, Lock& lock) {
+  for (std::erase_if(goals, reached); !goals.empty(); std::erase_if(goals, reached)) {
+    // Newest first, so that work which should have waited for older work overtakes it.
+    std::shared_ptr<Queue> next = holding_up(goals[seed_ == 0 ? goals.size() - 1 : random_() % goals.size()]);
+    if (seed_ != 0 && random_() % 4 == 0) {
+      const std::shared_ptr<Queue>& bystander = busy_[random_() % busy_.size()];
+      if (ready(*bystander)) next = bystander;
+    }
+    if (next->running_) {
+      step_finished_.wait(lock);
+    } else {
+      run_step(next, lock);
+    }
+  }
+}
+
+bool Scheduler::poll(const Point& point) {
+  constexpr unsigned fruitless_polls = 8;
+  Lock lock(mutex_);
+  if (!reached(point) && ++point.queue->polls_ > fruitless_polls) advance({point}, lock);
+  return reached(point);
+}
+
+void Scheduler::wait(const Point& point) {
+  Lock lock(mutex_);
+  advance({point}, lock);
+}
+
+void Scheduler::wait_device(int device) {
+  Lock lock(mutex_);
+  std::vector<Point> goals;
+  for (const auto& queue : busy_) {
+    if (queue->device() == device) goals.push_back({queue, queue->submitted_});
+  }
+  advance(std::move(goals), lock);
+}
+
+}  // namespace twinmem::detail

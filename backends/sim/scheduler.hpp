@@ -1,0 +1,85 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <random>
+#include <vector>
+
+namespace twinmem::detail {
+
+/// Queues of work that run only when the host waits or polls, on the thread that does. Thread-safe.
+///
+/// Seed 0 runs only what a wait needs. Other seeds also run some unrelated work, in a shuffled legal order.
+class Scheduler {
+ public:
+  class Queue;
+
+  /// The position behind the work that a queue had been given at some time. By default, already passed.
+  struct Point {
+    std::shared_ptr<Queue> queue;
+    std::uint64_t position = 0;
+  };
+
+  class Queue {
+   public:
+    Queue(std::uint64_t id, int device) : id_(id), device_(device) {}
+    std::uint64_t id() const { return id_; }
+    int device() const { return device_; }
+
+   private:
+    friend class Scheduler;
+    struct Step {
+      std::function<void()> work;
+      Point after;
+    };
+
+    std::uint64_t id_;
+    int device_;
+    std::deque<Step> steps_;
+    std::uint64_t submitted_ = 0;
+    std::uint64_t finished_ = 0;
+    bool running_ = false;
+    unsigned polls_ = 0;
+  };
+
+  explicit Scheduler(std::uint64_t seed) : seed_(seed), random_(seed) {}
+
+  /// Its work still runs after the last reference to it has gone.
+  std::shared_ptr<Queue> create_queue(int device);
+
+  /// `work` does not throw.
+  void submit(const std::shared_ptr<Queue>& queue, std::function<void()> work);
+  void order_after(const std::shared_ptr<Queue>& queue, const Point& point);
+  Point end_of(const std::shared_ptr<Queue>& queue);
+
+  bool passed(const Point& point);
+  /// As `passed`, but a point that is asked about again and again does get passed.
+  bool poll(const Point& point);
+  void wait(const Point& point);
+  void wait_device(int device);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  static bool reached(const Point& point) { return !point.queue || point.queue->finished_ >= point.position; }
+  static bool ready(const Queue& queue) { return !queue.running_ && reached(queue.steps_.front().after); }
+  static std::shared_ptr<Queue> holding_up(Point point);
+
+  void push(const std::shared_ptr<Queue>& queue, Queue::Step step);
+  void run_step(const std::shared_ptr<Queue>& queue, Lock& lock);
+  void advance(std::vector<Point> goals, Lock& lock);
+
+  std::uint64_t seed_;
+  std::mutex mutex_;
+  std::condition_variable step_finished_;
+  std::mt19937_64 random_;
+  std::uint64_t queues_made_ = 0;
+  std::vector<std::shared_ptr<Queue>> busy_;  // those with steps, in the order that they got them
+};
+
+}  // namespace twinmem::detail

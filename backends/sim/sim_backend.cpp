@@ -1,0 +1,242 @@
+#include "sim/sim_backend.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <thread>
+
+#include <twinmem/error.hpp>
+#include <twinmem/sim.hpp>
+
+#include "base/warnings.hpp"
+#include "front/runtime.hpp"
+#include "sim/address_space.hpp"
+#include "sim/scheduler.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+using sim::Call;
+
+thread_local int thread_device = 0;
+
+/// Counts calls, and fails those that a test has asked to fail.
+class Faults {
+ public:
+  void plan(const sim::Failure& failure) {
+    const std::scoped_lock lock(mutex_);
+    of(failure.call).planned = failure;
+  }
+  std::size_t calls(Call call) {
+    const std::scoped_lock lock(mutex_);
+    return of(call).calls;
+  }
+  bool strikes(Call call) {
+    const std::scoped_lock lock(mutex_);
+    ++of(call).calls;
+    sim::Failure& planned = of(call).planned;
+    if (planned.times == 0) return false;
+    const bool now = planned.after == 0;
+    --(now ? planned.times : planned.after);
+    return now;
+  }
+  void check(Call call, std::string_view what) {
+    if (strikes(call)) throw Error(fmt::format("twinmem: sim: injected failure of {}", what));
+  }
+
+ private:
+  struct Kind {
+    std::size_t calls = 0;
+    sim::Failure planned = {.call = {}, .times = 0};
+  };
+  Kind& of(Call call) { return kinds_.at(static_cast<std::size_t>(call)); }
+
+  std::mutex mutex_;
+  std::array<Kind, static_cast<std::size_t>(Call::WaitForDevice) + 1> kinds_;
+};
+
+class SimBackend final : public Backend {
+ public:
+  explicit SimBackend(const Config& config)
+      : Backend({.name = "sim", .device_count = config.sim_devices, .poisons = true}),
+        capacity_(config.sim_capacity),
+        memory_(config.sim_devices, capacity_),
+        scheduler_(config.sim_seed) {}
+
+  Faults& faults() { return faults_; }
+
+  int current_device() override { return thread_device; }
+  void set_device(int device) override { thread_device = device; }
+  std::size_t capacity(int /*device*/) override { return capacity_; }
+  bool shares_managed_memory(int /*device*/) override { return true; }
+
+  void* allocate(Space space, std::size_t bytes, int device) override {
+    return faults_.strikes(Call::Allocate) ? nullptr : memory_.allocate(space, bytes, device);
+  }
+  void deallocate(Space /*space*/, void* memory, std::size_t /*bytes*/, int /*device*/) noexcept override {
+    memory_.deallocate(memory);
+  }
+  Pinning pin(void* memory, std::size_t bytes, int /*device*/) override {
+    return faults_.strikes(Call::Allocate) ? Pinning::Refused : memory_.pin(memory, bytes);
+  }
+  void unpin(void* memory, int /*device*/) noexcept override { memory_.unpin(memory); }
+  Location locate(const void* address) override { return memory_.locate(address); }
+
+  void poison(void* memory, std::size_t bytes, NativeStream stream) noexcept override {
+    const auto overwrite = [=] { std::memset(memory, 0xFF, bytes); };  // NaN, as floats of any width
+    if (stream == nullptr) {
+      overwrite();
+    } else {
+      or_warn("sim", [&] { scheduler_.submit(queue(stream), overwrite); });
+    }
+  }
+
+  // As on CUDA, a destroyed stream's handle goes to the next new one.
+  NativeStream create_stream(int device) override {
+    const std::scoped_lock lock(mutex_);
+    std::uintptr_t handle = first_handle;
+    for (auto next = streams_.begin(); next != streams_.end() && next->first == handle; ++next) ++handle;
+    streams_[handle] = scheduler_.create_queue(device);
+    return reinterpret_cast<NativeStream>(handle);  // NOLINT(performance-no-int-to-ptr)
+  }
+  void destroy_stream(NativeStream stream) noexcept override {
+    const std::scoped_lock lock(mutex_);
+    streams_.erase(address_of(stream));
+  }
+  std::uint64_t stream_id(NativeStream stream) override { return queue(stream)->id(); }
+  int stream_device(NativeStream stream) override { return queue(stream)->device(); }
+  bool capturing(NativeStream /*stream*/) override { return false; }
+  bool idle(NativeStream stream) override { return scheduler_.passed(scheduler_.end_of(queue(stream))); }
+  void wait_stream(NativeStream stream) override {
+    faults_.check(Call::Wait, "a wait for a stream");
+    scheduler_.wait(scheduler_.end_of(queue(stream)));
+  }
+  void wait_device(int device) override {
+    faults_.check(Call::WaitForDevice, "a wait for the device");
+    scheduler_.wait_device(device);
+  }
+  void enqueue(NativeStream stream, std::function<void()> host_work) override {
+    faults_.check(Call::Launch, "a launch");
+    scheduler_.submit(queue(stream), std::move(host_work));
+  }
+
+  NativeEvent create_event(int /*device*/) override {
+    return reinterpret_cast<NativeEvent>(new Scheduler::Point);
+  }
+  void destroy_event(NativeEvent event) noexcept override {
+    delete reinterpret_cast<Scheduler::Point*>(event);
+  }
+  void record(NativeEvent event, NativeStream stream) override {
+    faults_.check(Call::Event, "an event record");
+    point(event) = scheduler_.end_of(queue(stream));
+  }
+  bool done(NativeEvent event) override { return scheduler_.poll(point(event)); }
+  void wait_event(NativeEvent event) override {
+    faults_.check(Call::Wait, "a wait for an event");
+    scheduler_.wait(point(event));
+  }
+  void order_after(NativeEvent event, NativeStream stream) override {
+    faults_.check(Call::Event, "a stream's wait for an event");
+    scheduler_.order_after(queue(stream), point(event));
+  }
+
+  bool try_copy(const Copy& copy, NativeStream stream) override {
+    faults_.check(Call::Copy, "a copy");
+    if (!memory_.uniform(copy.to, copy.bytes) || !memory_.uniform(copy.from, copy.bytes)) return false;
+    scheduler_.submit(queue(stream), [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
+    return true;
+  }
+  void copy_many(std::span<const Copy> copies, NativeStream stream) override {
+    for (const Copy& copy : copies) require_reach({copy.to, copy.from}, stream);
+    faults_.check(Call::Copy, "a copy");
+    scheduler_.submit(queue(stream), [list = std::vector(copies.begin(), copies.end())] {
+      for (const Copy& copy : list) std::memcpy(copy.to, copy.from, copy.bytes);
+    });
+  }
+  void copy_box(const BoxCopy& box, void* to, void* from, NativeStream stream) override {
+    require_reach({to, from}, stream);
+    enqueue(stream, [=] { copy_on_host(box, std::array{to, from}); });
+  }
+  void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
+    require_reach({table.boxes}, stream);
+    enqueue(stream, [table, addresses = std::vector(bases.begin(), bases.end())] {
+      for (const BoxCopy& box : std::span(table.boxes, table.count)) copy_on_host(box, addresses);
+    });
+  }
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) override {
+    require_reach({to}, stream);
+    enqueue(stream,
+            [=, value = std::vector(pattern.begin(), pattern.end())] { fill_on_host(to, bytes, value); });
+  }
+  void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
+               NativeStream /*stream*/) override {}
+
+ private:
+  // The values of cudaStreamLegacy and cudaStreamPerThread.
+  static constexpr std::uintptr_t legacy_handle = 1;
+  static constexpr std::uintptr_t per_thread_handle = 2;
+  static constexpr std::uintptr_t first_handle = 0x1000;
+
+  static Scheduler::Point& point(NativeEvent event) { return *reinterpret_cast<Scheduler::Point*>(event); }
+
+  std::shared_ptr<Scheduler::Queue> queue(NativeStream stream) {
+    const std::uintptr_t handle = address_of(stream);
+    const std::scoped_lock lock(mutex_);
+    if (handle == legacy_handle || handle == per_thread_handle) {
+      const std::thread::id thread = handle == legacy_handle ? std::thread::id() : std::this_thread::get_id();
+      auto& found = default_streams_[{thread, thread_device}];
+      if (!found) found = scheduler_.create_queue(thread_device);
+      return found;
+    }
+    const auto found = streams_.find(handle);
+    if (found == streams_.end()) {
+      throw Error(fmt::format("twinmem: sim: {} is not a live stream; on sim, streams come from OwnedStream",
+                              static_cast<void*>(stream)));
+    }
+    return found->second;
+  }
+
+  /// A real kernel would fault on pageable memory, or on another device's.
+  void require_reach(std::initializer_list<const void*> addresses, NativeStream stream) {
+    for (const void* address : addresses) {
+      const Location location = memory_.locate(address);
+      if (location.type == MemoryType::Pageable ||
+          (location.type == MemoryType::Device && location.device != stream_device(stream))) {
+        throw Error(fmt::format("twinmem: sim: a kernel on device {} cannot reach {}", stream_device(stream),
+                                address));
+      }
+    }
+  }
+
+  std::size_t capacity_;
+  AddressSpace memory_;
+  Scheduler scheduler_;
+  Faults faults_;
+  std::mutex mutex_;
+  std::map<std::uintptr_t, std::shared_ptr<Scheduler::Queue>> streams_;
+  std::map<std::pair<std::thread::id, int>, std::shared_ptr<Scheduler::Queue>> default_streams_;
+};
+
+Faults& running_faults() {
+  auto* const backend = dynamic_cast<SimBackend*>(runtime().backend.get());
+  if (backend == nullptr) throw Error("twinmem: twinmem::sim needs the sim backend; set TWINMEM_BACKEND=sim");
+  return backend->faults();
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_sim_backend(const Config& config) {
+  return std::make_unique<SimBackend>(config);
+}
+
+}  // namespace twinmem::detail
+
+namespace twinmem::sim {
+
+void inject(const Failure& failure) { detail::running_faults().plan(failure); }
+
+std::size_t calls(Call call) { return detail::running_faults().calls(call); }
+
+}  // namespace twinmem::sim

@@ -1,0 +1,47 @@
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+if(TWINMEM_SHARED)
+  set(twinmem_library_type SHARED)
+else()
+  set(twinmem_library_type STATIC)
+endif()
+
+# The settings of everything that this project compiles. None of them reaches users.
+function(twinmem_target name)
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  set_target_properties(${name} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    CUDA_STANDARD 20
+    CXX_VISIBILITY_PRESET hidden
+    CUDA_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+  set(warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor)
+  set(cuda_flags -Xcompiler=-Wall,-Wextra)
+  if(TWINMEM_WERROR)
+    list(APPEND warnings -Werror)
+    list(APPEND cuda_flags --Werror=all-warnings)
+  endif()
+  target_compile_options(${name} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+  if(TWINMEM_SANITIZE)
+    target_compile_options(${name} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TWINMEM_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+    target_link_options(${name} PRIVATE -fsanitize=${TWINMEM_SANITIZE})
+  endif()
+endfunction()
+
+# An installed library, known to users as twinmem::<export_name>.
+function(twinmem_library name export_name)
+  add_library(${name} ${twinmem_library_type} ${ARGN})
+  add_library(twinmem::${export_name} ALIAS ${name})
+  twinmem_target(${name})
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_include_directories(${name} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  set_target_properties(${name} PROPERTIES
+    EXPORT_NAME ${export_name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
+  install(TARGETS ${name} EXPORT twinmem_${export_name})
+  install(EXPORT twinmem_${export_name} NAMESPACE twinmem:: FILE ${export_name}-targets.cmake
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)
+  install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endfunction()

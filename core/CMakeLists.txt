@@ -1,0 +1,43 @@
+# What the project's own code needs to see core's private headers.
+add_library(twinmem_internals INTERFACE)
+target_include_directories(twinmem_internals INTERFACE include src)
+target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads)
+
+# Objects, so that tests can reach classes that the library does not export.
+add_library(twinmem_core OBJECT
+  src/base/box.cpp
+  src/base/host_memory.cpp
+  src/base/settings.cpp
+  src/base/sizes.cpp
+  src/base/streams.cpp
+  src/base/warnings.cpp
+  src/blocks/adopt.cpp
+  src/blocks/allocate.cpp
+  src/blocks/release.cpp
+  src/front/memory_manager.cpp
+  src/front/operations.cpp
+  src/front/runtime.cpp
+  src/front/stream.cpp
+  src/pool/heap.cpp
+  src/pool/pool.cpp
+  src/pool/pools.cpp
+  src/registry/address_index.cpp
+  src/registry/page_map.cpp
+  src/registry/registry.cpp
+  src/tracking/access.cpp
+  src/tracking/hazards.cpp
+  src/tracking/mirrors.cpp
+  src/tracking/range_set.cpp
+  src/tracking/residency.cpp
+  src/tracking/residents.cpp
+  src/tracking/sync.cpp
+  src/tracking/validity.cpp
+  src/transfer/copier.cpp
+  src/transfer/pipeline.cpp)
+twinmem_target(twinmem_core)
+target_link_libraries(twinmem_core PRIVATE twinmem_internals)
+target_compile_options(twinmem_core PRIVATE -fno-semantic-interposition)
+
+twinmem_library(twinmem twinmem $<TARGET_OBJECTS:twinmem_core>)
+target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads)
+target_link_options(twinmem PRIVATE LINKER:-Bsymbolic-functions)

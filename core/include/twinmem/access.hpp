@@ -1,0 +1,116 @@
+// Tracked access: say what you are about to do with a range, and only its stale bytes move.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include <twinmem/memory_manager.hpp>
+#include <twinmem/typed.hpp>
+
+namespace twinmem {
+
+namespace detail {
+struct Record;
+
+/// An open device access, untyped. It keeps its block's mirror in place until it ends.
+class TWINMEM_EXPORT Lease {
+ public:
+  Lease() = default;
+  explicit Lease(void* data, Record* record = nullptr, std::uint64_t token = 0)
+      : data_(data), record_(record), token_(token) {}
+  Lease(Lease&& other) noexcept { swap(other); }
+  Lease& operator=(Lease&& other) noexcept {
+    Lease(std::move(other)).swap(*this);
+    return *this;
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() {
+    if (record_ != nullptr) end();
+  }
+
+  void* data() const { return data_; }
+
+ private:
+  void end() noexcept;
+  void swap(Lease& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(record_, other.record_);
+    std::swap(token_, other.token_);
+  }
+
+  void* data_ = nullptr;
+  Record* record_ = nullptr;
+  std::uint64_t token_ = 0;
+};
+
+TWINMEM_EXPORT Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
+TWINMEM_EXPORT void* access_host(const void* ptr, std::size_t bytes, Access access);
+TWINMEM_EXPORT void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side);
+
+template <class T>
+Access allowed(Access access) {
+  if (std::is_const_v<T> && access != Access::Read) {
+    throw Error("twinmem: const elements allow only Access::Read");
+  }
+  return access;
+}
+}  // namespace detail
+
+/// Covers the work put on its stream while it lives (with no stream, all device work). Later accesses wait
+/// for that work where they conflict. Its stream outlives it.
+template <class T>
+class [[nodiscard]] DeviceAccess {
+ public:
+  DeviceAccess(detail::Lease lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
+
+  T* data() const { return static_cast<T*>(lease_.data()); }
+  std::size_t size() const { return data() == nullptr ? 0 : size_; }
+
+ private:
+  detail::Lease lease_;
+  std::size_t size_;
+};
+
+template <class T>
+DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {}) {
+  return {detail::access_device(host, detail::bytes_of<T>(count), detail::allowed<T>(access), stream), count};
+}
+
+/// The span holds until the next access that conflicts with it.
+template <class T>
+std::span<T> on_host(T* host, std::size_t count, Access access) {
+  void* const data = detail::access_host(host, detail::bytes_of<T>(count), detail::allowed<T>(access));
+  return {static_cast<T*>(data), count};
+}
+
+/// Reports a write through a raw pointer. A device write may still be running, on any stream.
+template <class T>
+void mark_modified(T* host, std::size_t count, Side side) {
+  detail::mark_bytes_modified(host, detail::bytes_of<T>(count), side);
+}
+
+template <detail::Elements R>
+  requires std::ranges::borrowed_range<R>
+auto on_device(R&& host, Access access, Stream stream = {}) {
+  const std::span elements(std::forward<R>(host));
+  return on_device(elements.data(), elements.size(), access, stream);
+}
+
+template <detail::Elements R>
+  requires std::ranges::borrowed_range<R>
+auto on_host(R&& host, Access access) {
+  const std::span elements(std::forward<R>(host));
+  return on_host(elements.data(), elements.size(), access);
+}
+
+template <detail::Elements R>
+void mark_modified(const R& host, Side side) {
+  mark_modified(std::ranges::data(host), std::ranges::size(host), side);
+}
+
+}  // namespace twinmem

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <ranges>
+#include <utility>
+
+#include <twinmem/memory_manager.hpp>
+#include <twinmem/typed.hpp>
+
+namespace twinmem {
+
+/// Mirrors an array that you own for as long as it lives. The array must outlive it and stay in place.
+class [[nodiscard]] Adoption {
+ public:
+  Adoption() = default;
+
+  template <class T>
+  Adoption(T* host, std::size_t count, const AllocOptions& options = {})
+      : host_(count == 0 ? nullptr : host) {
+    MemoryManager::instance().adopt(host, detail::bytes_of<T>(count), options);
+  }
+
+  /// Pairs `host` with a device array that you own too.
+  template <class T>
+  Adoption(T* host, T* device, std::size_t count, const AllocOptions& options = {})
+      : host_(count == 0 ? nullptr : host) {
+    MemoryManager::instance().adopt(host, device, detail::bytes_of<T>(count), options);
+  }
+
+  template <detail::Elements R>
+  explicit Adoption(R& host, const AllocOptions& options = {})
+      : Adoption(std::ranges::data(host), std::ranges::size(host), options) {}
+
+  Adoption(Adoption&& other) noexcept : host_(std::exchange(other.host_, nullptr)) {}
+  Adoption& operator=(Adoption&& other) noexcept {
+    Adoption taken(std::move(other));
+    std::swap(host_, taken.host_);
+    return *this;
+  }
+  Adoption(const Adoption&) = delete;
+  Adoption& operator=(const Adoption&) = delete;
+
+  ~Adoption() { reset(); }
+
+  /// Frees the mirror without copying it back, and returns when the array may be freed.
+  void reset(Stream last_use = {}) noexcept {
+    if (host_ != nullptr) MemoryManager::instance().release(std::exchange(host_, nullptr), last_use);
+  }
+
+ private:
+  const void* host_ = nullptr;
+};
+
+}  // namespace twinmem

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include <twinmem/memory_manager.hpp>
+#include <twinmem/typed.hpp>
+
+namespace twinmem {
+
+/// Owns one block of uninitialised elements. As a range it is the address that `allocate` returned, which
+/// for the `Device` kind cannot be read on the host.
+template <class T>
+class Array {
+  static_assert(std::is_trivially_copyable_v<T>, "elements are moved between sides as bytes");
+
+ public:
+  Array() = default;
+  explicit Array(std::size_t count, const AllocOptions& options = {})
+      : label_(options.label),
+        options_(without_borrowed_parts(options)),
+        data_(MemoryManager::instance().allocate<T>(count, options)),
+        size_(count) {}
+
+  Array(Array&& other) noexcept { swap(other); }
+  Array& operator=(Array&& other) noexcept {
+    Array(std::move(other)).swap(*this);
+    return *this;
+  }
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+
+  /// Safe while work on any stream still uses the array.
+  ~Array() { reset(); }
+
+  /// Releases the block now. Naming the stream of its last use lets that stream reuse it at once.
+  void reset(Stream last_use = {}) noexcept {
+    if (data_ != nullptr) MemoryManager::instance().release(std::exchange(data_, nullptr), last_use);
+    size_ = 0;
+  }
+
+  /// Keeps the contents, the options and which side is current. Addresses change.
+  void resize(std::size_t count) {
+    AllocOptions options = options_;
+    options.label = label_;
+    MemoryManager& manager = MemoryManager::instance();
+    data_ = data_ == nullptr ? manager.allocate<T>(count, options) : manager.resize(data_, count);
+    size_ = count;
+  }
+
+  std::size_t size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+
+  T* data() noexcept { return data_; }
+  const T* data() const noexcept { return data_; }
+  T* device_data() noexcept { return device_ptr(data()); }
+  const T* device_data() const noexcept { return device_ptr(data()); }
+
+  T* begin() noexcept { return data_; }
+  const T* begin() const noexcept { return data_; }
+  T* end() noexcept { return data_ + size_; }
+  const T* end() const noexcept { return data_ + size_; }
+  T& operator[](std::size_t index) noexcept { return data_[index]; }
+  const T& operator[](std::size_t index) const noexcept { return data_[index]; }
+
+  void to_device(Stream stream = {}) const { twinmem::to_device(data(), size_, stream); }
+  void to_host(Stream stream = {}) { twinmem::to_host(data(), size_, stream); }
+  void prefetch(Side to, Stream stream = {}) const { twinmem::prefetch(data(), size_, to, stream); }
+
+  void swap(Array& other) noexcept {
+    label_.swap(other.label_);
+    std::swap(options_, other.options_);
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
+ private:
+  static AllocOptions without_borrowed_parts(AllocOptions options) {
+    options.label = {};
+    options.stream = {};
+    return options;
+  }
+
+  std::string label_;
+  AllocOptions options_;
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace twinmem

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include <twinmem/export.hpp>
+#include <twinmem/types.hpp>
+
+namespace twinmem {
+
+enum class BackendKind : std::uint8_t { Auto, Cuda, Cpu, Sim };
+
+/// How halos travel. `Auto` copies a rank's own periodic faces in place; `Staged` sends those through MPI
+/// too.
+enum class Transport : std::uint8_t { Auto, Staged };
+
+/// A limit on memory: a number of bytes, or a share of what there is.
+class TWINMEM_EXPORT Budget {
+ public:
+  Budget(std::size_t bytes) : bytes_(bytes) {}
+
+  /// `fraction` is from 0 to 1.
+  static Budget share(double fraction);
+
+  std::size_t bytes_of(std::size_t total) const;
+  bool operator==(const Budget&) const = default;
+
+ private:
+  std::size_t bytes_;
+  std::optional<double> share_;
+};
+
+/// Each field has an environment variable, `TWINMEM_` and its name in capitals, which wins over it.
+struct Config {
+  BackendKind backend = BackendKind::Auto;
+  AllocKind kind = AllocKind::HostPinned;
+  std::optional<Budget> device_budget = {};   ///< for each device; by default none
+  Budget pinned_budget = Budget::share(0.5);  ///< of the machine's memory
+  std::optional<int> copy_threads = {};       ///< by default the CPU affinity mask's size, at most 8
+  Transport transport = Transport::Auto;
+  std::uint64_t sim_seed = 0;
+  int sim_devices = 1;
+  std::size_t sim_capacity = std::size_t{16} << 30U;  ///< of each simulated device
+
+  bool operator==(const Config&) const = default;
+};
+
+/// Optional; otherwise first use starts twinmem with the defaults. Once it runs, other settings are an
+/// `Error`.
+TWINMEM_EXPORT void initialize(const Config& config = {});
+
+/// The settings in force, with the environment applied.
+TWINMEM_EXPORT const Config& config();
+
+/// Optional and repeatable: waits for the devices, reports live blocks and trims. Live blocks stay usable.
+TWINMEM_EXPORT void finalize();
+
+}  // namespace twinmem

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include <twinmem/export.hpp>
+
+namespace twinmem {
+
+struct TWINMEM_EXPORT Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// An address that is unknown or released, or a range that overlaps or overruns a block.
+struct TWINMEM_EXPORT InvalidPointer : Error {
+  using Error::Error;
+};
+
+/// Memory or a budget ran out, or a size overflowed.
+struct TWINMEM_EXPORT OutOfMemory : std::bad_alloc {
+  OutOfMemory() = default;
+  explicit OutOfMemory(std::string message);
+  const char* what() const noexcept override;
+
+ private:
+  std::shared_ptr<const std::string> message_;  // shared, so that copying the exception cannot throw
+};
+
+/// Receives what cannot be thrown: bad releases, leaks and unknown settings, one line at a time.
+using WarningHandler = std::function<void(std::string_view line)>;
+
+/// Returns the previous handler. An empty one stands for the default, which prints to standard error.
+TWINMEM_EXPORT WarningHandler set_warning_handler(WarningHandler handler);
+
+}  // namespace twinmem

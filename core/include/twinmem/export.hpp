@@ -1,0 +1,3 @@
+#pragma once
+
+#define TWINMEM_EXPORT __attribute__((visibility("default")))

@@ -1,0 +1,32 @@
+// Controls for the `sim` backend. On any other backend they throw `Error`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <twinmem/export.hpp>
+
+namespace twinmem::sim {
+
+enum class Call : std::uint8_t {
+  Allocate,  ///< taking or pinning memory; fails as out of memory
+  Copy,
+  Launch,  ///< twinmem's own kernels, and `enqueue`
+  Event,   ///< recording an event, or making a stream wait for one
+  Wait,    ///< the host waiting for a stream or an event
+  WaitForDevice
+};
+
+struct Failure {
+  Call call;
+  std::size_t after = 0;  ///< calls of that kind that still succeed
+  std::size_t times = 1;  ///< calls that then fail
+};
+
+/// Replaces any failure still planned for the same kind of call.
+TWINMEM_EXPORT void inject(const Failure& failure);
+
+/// How many calls of a kind the device has been given.
+TWINMEM_EXPORT std::size_t calls(Call call);
+
+}  // namespace twinmem::sim

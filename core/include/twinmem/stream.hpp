@@ -1,0 +1,68 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+
+#include <twinmem/export.hpp>
+
+struct CUstream_st;
+
+namespace twinmem {
+
+namespace detail {
+class StreamState;
+class Streams;
+}  // namespace detail
+
+/// A cheap handle that owns nothing. Null is "no stream", not CUDA's default stream.
+class TWINMEM_EXPORT Stream {
+ public:
+  Stream() = default;
+  Stream(CUstream_st* native) : native_(native) {}
+  template <std::same_as<void> V>
+  Stream(V* native) : native_(static_cast<CUstream_st*>(native)) {}
+
+  CUstream_st* native() const { return native_; }
+
+  /// Waits for the stream's work; with no stream, for all device work.
+  void wait() const;
+
+  /// Runs `host_work` in stream order; with no stream, now, after all device work.
+  /// The work calls neither CUDA nor twinmem. On `sim`, this is how a kernel runs.
+  void enqueue(std::function<void()> host_work) const;
+
+ private:
+  friend class OwnedStream;
+  friend class detail::Streams;
+
+  CUstream_st* native_ = nullptr;
+  detail::StreamState* state_ = nullptr;
+};
+
+/// A non-blocking stream on the current device. Because twinmem knows its lifetime, allocation and tracked
+/// access on it need no events. The destructor waits for its work.
+class TWINMEM_EXPORT OwnedStream {
+ public:
+  OwnedStream();
+  OwnedStream(OwnedStream&& other) noexcept;
+  OwnedStream& operator=(OwnedStream&& other) noexcept;
+  OwnedStream(const OwnedStream&) = delete;
+  OwnedStream& operator=(const OwnedStream&) = delete;
+  ~OwnedStream();
+
+  operator Stream() const& { return handle_; }
+  operator Stream() const&& = delete;
+
+  CUstream_st* native() const { return handle_.native(); }
+  void wait() const { handle_.wait(); }
+  void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
+
+ private:
+  void close() noexcept;
+
+  std::shared_ptr<detail::StreamState> state_;
+  Stream handle_;
+};
+
+}  // namespace twinmem

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include <twinmem/stream.hpp>
+
+namespace twinmem {
+
+enum class AllocKind : std::uint8_t {
+  HostAligned,  ///< pageable host array + device mirror
+  HostPinned,   ///< pinned host array + device mirror (the default)
+  Device,       ///< device only: allocate returns the device address
+  Unified,      ///< managed memory: one address, pages migrate
+  Mapped,       ///< pinned host memory that kernels read in place: one address
+  HostOnly      ///< pageable host memory, no mirror
+};
+
+enum class Side : std::uint8_t { Host, Device };
+
+/// `Write` promises that the old contents are not needed.
+enum class Access : std::uint8_t { Read, Write, ReadWrite };
+
+/// What an address points into.
+enum class MemoryType : std::uint8_t { Null, Pageable, Pinned, Device, Unified };
+
+/// When a block with a mirror holds device memory.
+enum class Mirror : std::uint8_t {
+  Eager,     ///< from allocation to release
+  Lazy,      ///< from the first use on the device
+  Evictable  ///< while it is in use, and after that until the room is needed
+};
+
+struct AllocOptions {
+  std::optional<AllocKind> kind = {};
+  std::string_view label = {};  ///< copied
+  Stream stream = {};
+  std::size_t alignment = 256;
+  std::optional<int> device = {};  ///< by default the current one
+  Mirror mirror = Mirror::Eager;
+};
+
+struct Block {
+  void* host;
+  void* device;
+  std::size_t bytes;
+  AllocKind kind;
+  int device_id;
+};
+
+struct Stats {
+  std::size_t live_bytes, peak_bytes;          ///< as requested, counting each distinct copy
+  std::size_t reserved_bytes;                  ///< held from the driver and the OS
+  std::size_t upstream_allocations;            ///< calls that took memory from them
+  std::size_t bytes_to_device, bytes_to_host;  ///< copied between mirrors
+  std::size_t pinned_fallbacks;  ///< default-kind blocks made pageable for lack of pinned memory
+  std::size_t evictions;         ///< mirrors dropped to make room
+};
+
+/// One entry of a batch: bytes inside a block, named by either side's address.
+struct Region {
+  const void* data;
+  std::size_t bytes;
+};
+
+/// Part of a dense array of up to three dimensions, in elements, with axis 0 fastest.
+struct Box {
+  std::array<std::size_t, 3> extents = {1, 1, 1};  ///< of the whole array, padding included
+  std::array<std::size_t, 3> first = {};
+  std::array<std::size_t, 3> count = {1, 1, 1};
+};
+
+}  // namespace twinmem

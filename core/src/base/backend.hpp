@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include <twinmem/config.hpp>
+#include <twinmem/types.hpp>
+
+#include "base/box.hpp"
+
+struct CUevent_st;
+
+namespace twinmem::detail {
+
+using NativeStream = CUstream_st*;
+using NativeEvent = CUevent_st*;
+
+enum class Space : std::uint8_t { Device, Pinned, Unified, Pageable };
+
+enum class Pinning : std::uint8_t { Done, AlreadyPinned, Refused };
+
+inline constexpr int max_devices = 64;
+
+struct BackendTraits {
+  std::string_view name;
+  int device_count = 1;
+  /// False when there is one memory and all work runs as it is submitted.
+  bool discrete = true;
+  /// Whether `poison` does anything.
+  bool poisons = false;
+};
+
+struct Location {
+  MemoryType type;
+  int device;
+};
+
+/// Boxes in memory that the device can read.
+struct BoxTable {
+  const BoxCopy* boxes;
+  std::size_t count;
+  std::size_t largest_bytes;
+};
+
+/// A device, as core sees it. Thread-safe. Failures throw `Error` unless a result says otherwise, streams are
+/// never null, and no call but `set_device` changes the caller's device.
+class Backend {
+ public:
+  explicit Backend(BackendTraits traits) : traits_(traits) {}
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  const BackendTraits& traits() const { return traits_; }
+
+  virtual int current_device() = 0;
+  virtual void set_device(int device) = 0;
+  virtual std::size_t capacity(int device) = 0;
+  /// Whether the host may touch managed memory while the device is busy.
+  virtual bool shares_managed_memory(int device) = 0;
+
+  /// Null when there is no room. Pinned memory has the same address on every device.
+  virtual void* allocate(Space space, std::size_t bytes, int device) = 0;
+  /// Does not wait for work that uses the memory.
+  virtual void deallocate(Space space, void* memory, std::size_t bytes, int device) noexcept = 0;
+  virtual Pinning pin(void* memory, std::size_t bytes, int device) = 0;
+  virtual void unpin(void* memory, int device) noexcept = 0;
+  /// Overwrites recycled device memory, so that it never passes for synced data. With a null stream, at once.
+  virtual void poison(void* /*memory*/, std::size_t /*bytes*/, NativeStream /*stream*/) noexcept {}
+  virtual Location locate(const void* address) = 0;
+
+  virtual NativeStream create_stream(int device) = 0;
+  virtual void destroy_stream(NativeStream stream) noexcept = 0;
+  /// Never zero, and never shared by two streams, as handles can be.
+  virtual std::uint64_t stream_id(NativeStream stream) = 0;
+  virtual int stream_device(NativeStream stream) = 0;
+  virtual bool capturing(NativeStream stream) = 0;
+  /// Never blocks.
+  virtual bool idle(NativeStream stream) = 0;
+  virtual void wait_stream(NativeStream stream) = 0;
+  virtual void wait_device(int device) = 0;
+  virtual void enqueue(NativeStream stream, std::function<void()> host_work) = 0;
+
+  /// An event is recorded only on streams of its own device.
+  virtual NativeEvent create_event(int device) = 0;
+  virtual void destroy_event(NativeEvent event) noexcept = 0;
+  virtual void record(NativeEvent event, NativeStream stream) = 0;
+  virtual bool done(NativeEvent event) = 0;
+  virtual void wait_event(NativeEvent event) = 0;
+  virtual void order_after(NativeEvent event, NativeStream stream) = 0;
+
+  /// False if the driver refuses the range, as it does one that is only partly pinned.
+  /// A pageable source may be read at once, ahead of the stream.
+  [[nodiscard]] virtual bool try_copy(const Copy& copy, NativeStream stream) = 0;
+
+  // The rest take only addresses that kernels on the stream's device can use.
+
+  /// In any order.
+  virtual void copy_many(std::span<const Copy> copies, NativeStream stream) = 0;
+  /// Bases 0 and 1 are `to` and `from`.
+  virtual void copy_box(const BoxCopy& box, void* to, void* from, NativeStream stream) = 0;
+  /// One launch. The table stays in place until the stream has passed it.
+  virtual void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) = 0;
+  virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) = 0;
+  /// A hint for managed memory.
+  virtual void migrate(const void* memory, std::size_t bytes, Side to, int device, NativeStream stream) = 0;
+
+ private:
+  BackendTraits traits_;
+};
+
+/// Defined by the one file that knows all backends.
+std::unique_ptr<Backend> make_backend(const Config& config);
+
+}  // namespace twinmem::detail

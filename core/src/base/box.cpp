@@ -1,0 +1,72 @@
+#include "base/box.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace twinmem::detail {
+namespace {
+
+// A constant size lets the compiler copy the short rows of an x face without a call each.
+template <std::size_t RowBytes>
+void copy_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
+  const std::size_t row_bytes = RowBytes == 0 ? box.shape.row_bytes : RowBytes;
+  for (std::size_t plane = 0; plane < box.shape.planes; ++plane) {
+    for (std::size_t row = 0; row < box.shape.rows; ++row) {
+      std::memcpy(to + (plane * box.to.plane_stride) + (row * box.to.row_stride),
+                  from + (plane * box.from.plane_stride) + (row * box.from.row_stride), row_bytes);
+    }
+  }
+}
+
+}  // namespace
+
+BoxCopy simplified(BoxCopy box) {
+  Shape& shape = box.shape;
+  for (int pass = 0; pass < 2; ++pass) {
+    const bool adjacent = box.to.row_stride == shape.row_bytes && box.from.row_stride == shape.row_bytes;
+    if (shape.rows != 1 && !adjacent) break;
+    shape = {shape.row_bytes * shape.rows, shape.planes, 1};
+    box.to.row_stride = box.to.plane_stride;
+    box.from.row_stride = box.from.plane_stride;
+  }
+  if (box.to.plane_stride == box.to.row_stride * shape.rows &&
+      box.from.plane_stride == box.from.row_stride * shape.rows) {
+    shape = {shape.row_bytes, shape.rows * shape.planes, 1};
+  }
+  for (Place* place : {&box.to, &box.from}) {
+    if (shape.rows == 1) place->row_stride = shape.row_bytes;
+    if (shape.planes == 1) place->plane_stride = place->row_stride * shape.rows;
+  }
+  return box;
+}
+
+void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
+  std::byte* const to = static_cast<std::byte*>(bases[box.to.base]) + box.to.offset;
+  const std::byte* const from = static_cast<const std::byte*>(bases[box.from.base]) + box.from.offset;
+  switch (box.shape.row_bytes) {
+    case 8:
+      copy_rows<8>(box, to, from);
+      break;
+    case 16:
+      copy_rows<16>(box, to, from);
+      break;
+    default:
+      copy_rows<0>(box, to, from);
+  }
+}
+
+void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
+  auto* const first = static_cast<std::byte*>(to);
+  std::memmove(first, pattern.data(), pattern.size());
+  // The source doubles until it is as large as stays in cache.
+  constexpr std::size_t largest_source = 16384;
+  std::size_t source = pattern.size();
+  for (std::size_t done = source; done < bytes;) {
+    const std::size_t step = std::min(source, bytes - done);
+    std::memcpy(first + done, first, step);
+    done += step;
+    if (source < largest_source) source = done;
+  }
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,63 @@
+// Strided copies. These types are plain data, because kernels read tables of them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <twinmem/export.hpp>
+
+namespace twinmem::detail {
+
+struct Shape {
+  std::size_t row_bytes = 0;
+  std::size_t rows = 1;
+  std::size_t planes = 1;
+
+  constexpr std::size_t bytes() const { return row_bytes * rows * planes; }
+  bool operator==(const Shape&) const = default;
+};
+
+/// Where a box lies, relative to one of the base addresses given at launch.
+struct Place {
+  std::size_t offset = 0;
+  std::size_t row_stride = 0;
+  std::size_t plane_stride = 0;
+  std::uint32_t base = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
+struct BoxCopy {
+  Place to;
+  Place from;
+  Shape shape;
+};
+
+struct Copy {
+  void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
+/// As many addresses as fit a kernel's arguments.
+inline constexpr std::size_t max_bases = 480;
+
+constexpr Place dense(const Shape& shape, std::size_t offset, std::uint32_t base) {
+  return {offset, shape.row_bytes, shape.row_bytes * shape.rows, base};
+}
+
+/// One past the last byte of a box that is not empty.
+constexpr std::size_t end_of(const Place& place, const Shape& shape) {
+  return place.offset + ((shape.planes - 1) * place.plane_stride) + ((shape.rows - 1) * place.row_stride) +
+         shape.row_bytes;
+}
+
+/// The same copy, with rows and planes that are adjacent on both ends joined.
+TWINMEM_EXPORT BoxCopy simplified(BoxCopy box);
+
+TWINMEM_EXPORT void copy_on_host(const BoxCopy& box, std::span<void* const> bases);
+
+void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern);
+
+}  // namespace twinmem::detail

@@ -1,0 +1,60 @@
+#include "base/host_memory.hpp"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "base/sizes.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+constexpr std::size_t huge_page = 2 * mib;
+
+std::size_t system_page() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
+
+}  // namespace
+
+void* map_pages(std::size_t bytes) noexcept {
+  bytes = round_up(bytes, system_page());
+  void* const mapped =
+      mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const std::size_t lead = round_up(address_of(mapped), huge_page) - address_of(mapped);
+  std::byte* const first = static_cast<std::byte*>(mapped) + lead;
+  if (lead != 0) munmap(mapped, lead);
+  munmap(first + bytes, huge_page - lead);
+  if (bytes >= huge_page) madvise(first, bytes, MADV_HUGEPAGE);
+  return first;
+}
+
+void unmap_pages(void* memory, std::size_t bytes) noexcept { munmap(memory, bytes); }
+
+void prepare_for_pinning(void* memory, std::size_t bytes, int threads) {
+  madvise(memory, bytes, MADV_DONTFORK);
+  // The kernel zeroes each page at its first touch, which is most of the cost of pinning; threads share it.
+  constexpr std::size_t least_share = 32 * mib;
+  const std::size_t share =
+      std::max(least_share, round_up(divide_up(bytes, static_cast<std::size_t>(threads)), huge_page));
+  const auto touch = [=, step = system_page()](std::size_t from) {
+    for (std::size_t at = from; at < std::min(bytes, from + share); at += step) {
+      static_cast<volatile char*>(memory)[at] = 0;
+    }
+  };
+  std::vector<std::jthread> helpers;
+  for (std::size_t from = share; from < bytes; from += share) helpers.emplace_back(touch, from);
+  touch(0);
+}
+
+std::size_t physical_memory() { return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * system_page(); }
+
+int usable_cpus() {
+  cpu_set_t mask;
+  return sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
+}
+
+}  // namespace twinmem::detail

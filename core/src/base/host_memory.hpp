@@ -1,0 +1,21 @@
+// What twinmem asks of the operating system.
+#pragma once
+
+#include <cstddef>
+
+namespace twinmem::detail {
+
+/// Zeroed pages that take memory when first touched, aligned for huge pages. Null if refused.
+void* map_pages(std::size_t bytes) noexcept;
+void unmap_pages(void* memory, std::size_t bytes) noexcept;
+
+/// Backs mapped pages with memory now, and keeps them out of child processes: after a fork, copy-on-write
+/// could otherwise part a page from the frame that the device has pinned.
+void prepare_for_pinning(void* memory, std::size_t bytes, int threads);
+
+std::size_t physical_memory();
+
+/// The size of the calling thread's CPU affinity mask.
+int usable_cpus();
+
+}  // namespace twinmem::detail

@@ -1,0 +1,225 @@
+#include "base/settings.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <twinmem/error.hpp>
+
+#include "base/backend.hpp"
+#include "base/host_memory.hpp"
+#include "base/sizes.hpp"
+#include "base/warnings.hpp"
+
+namespace twinmem {
+
+Budget Budget::share(double fraction) {
+  if (std::isnan(fraction) || fraction < 0 || fraction > 1) {
+    throw Error(fmt::format("twinmem: a budget's share is from 0 to 1, not {}", fraction));
+  }
+  Budget budget(0);
+  budget.share_ = fraction;
+  return budget;
+}
+
+std::size_t Budget::bytes_of(std::size_t total) const {
+  return share_ ? static_cast<std::size_t>(*share_ * static_cast<double>(total)) : bytes_;
+}
+
+namespace detail {
+namespace {
+
+constexpr int max_copy_threads = 256;
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view padding = " \t\r\n\"'";
+  const std::size_t first = text.find_first_not_of(padding);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(padding) - first + 1);
+}
+
+/// One variable's value, read as whatever its setting takes.
+class Value {
+ public:
+  Value(std::string_view name, std::string_view typed) : name_(name), typed_(typed), text_(trimmed(typed)) {
+    for (char& c : text_) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+
+  bool empty() const { return text_.empty(); }
+
+  template <class T>
+  T choice(std::initializer_list<std::pair<std::string_view, T>> options) const {
+    std::string allowed;
+    for (const auto& [word, value] : options) {
+      if (word == text_) return value;
+      allowed += fmt::format("{}{}", allowed.empty() ? "one of " : ", ", word);
+    }
+    refuse(allowed);
+  }
+
+  template <class T>
+  T integer(T least, T most) const {
+    const auto [value, rest] = number<T>();
+    if (!value || !rest.empty() || *value < least || *value > most) {
+      refuse(fmt::format("a whole number from {} to {}", least, most));
+    }
+    return *value;
+  }
+
+  std::size_t size() const {
+    const std::optional<std::size_t> bytes = as_size();
+    if (!bytes) refuse("a size such as 8G, 512 MB or 1.5 GiB");
+    return *bytes;
+  }
+
+  Budget budget() const {
+    const auto [percent, unit] = number<double>();
+    if (percent && unit == "%" && *percent >= 0 && *percent <= 100) return Budget::share(*percent / 100);
+    const std::optional<std::size_t> bytes = as_size();
+    if (!bytes) refuse("a size such as 8G or 1.5 GiB, or a share from 0% to 100%");
+    return *bytes;
+  }
+
+ private:
+  /// A leading number, and what follows it.
+  template <class T>
+  std::pair<std::optional<T>, std::string_view> number() const {
+    const char* const end = text_.data() + text_.size();
+    T value{};
+    const auto [stop, error] = std::from_chars(text_.data() + (text_.starts_with('+') ? 1 : 0), end, value);
+    if (error != std::errc{}) return {};
+    return {value, trimmed({stop, end})};
+  }
+
+  /// Every unit is a power of 1024, however it is spelled, as memory sizes are.
+  std::optional<std::size_t> as_size() const {
+    auto [value, unit] = number<double>();
+    if (!value) return std::nullopt;
+    constexpr std::string_view prefixes = "kmgtp";
+    const std::size_t power = unit.empty() ? std::string_view::npos : prefixes.find(unit.front());
+    double bytes = *value;
+    if (power != std::string_view::npos) {
+      bytes = std::ldexp(bytes, 10 * static_cast<int>(power + 1));
+      unit.remove_prefix(unit.substr(1).starts_with('i') ? 2 : 1);
+    } else if (bytes != std::floor(bytes)) {
+      return std::nullopt;  // "0.8" is a share or a forgotten unit, never a number of bytes
+    }
+    const bool known_unit = unit.empty() || unit == "b" || unit == "byte" || unit == "bytes";
+    if (!known_unit || std::isnan(bytes) || bytes < 0 || bytes > static_cast<double>(max_bytes)) {
+      return std::nullopt;
+    }
+    return static_cast<std::size_t>(bytes);
+  }
+
+  [[noreturn]] void refuse(std::string_view allowed) const {
+    throw Error(fmt::format("twinmem: {}='{}' is not valid; it takes {}", name_, typed_, allowed));
+  }
+
+  std::string_view name_;
+  std::string_view typed_;
+  std::string text_;
+};
+
+struct Setting {
+  std::string_view name;
+  void (*apply)(Config&, const Value&);
+};
+
+constexpr std::array<Setting, 9> settings = {{
+    {"TWINMEM_BACKEND",
+     [](Config& config, const Value& value) {
+       using enum BackendKind;
+       config.backend =
+           value.choice<BackendKind>({{"auto", Auto}, {"cuda", Cuda}, {"cpu", Cpu}, {"sim", Sim}});
+     }},
+    {"TWINMEM_KIND",
+     [](Config& config, const Value& value) {
+       using enum AllocKind;
+       config.kind = value.choice<AllocKind>(
+           {{"pinned", HostPinned}, {"aligned", HostAligned}, {"unified", Unified}, {"mapped", Mapped}});
+     }},
+    {"TWINMEM_DEVICE_BUDGET",
+     [](Config& config, const Value& value) { config.device_budget = value.budget(); }},
+    {"TWINMEM_PINNED_BUDGET",
+     [](Config& config, const Value& value) { config.pinned_budget = value.budget(); }},
+    {"TWINMEM_COPY_THREADS",
+     [](Config& config, const Value& value) { config.copy_threads = value.integer(1, max_copy_threads); }},
+    {"TWINMEM_TRANSPORT",
+     [](Config& config, const Value& value) {
+       config.transport = value.choice<Transport>({{"auto", Transport::Auto}, {"staged", Transport::Staged}});
+     }},
+    {"TWINMEM_SIM_SEED",
+     [](Config& config, const Value& value) {
+       config.sim_seed = value.integer<std::uint64_t>(0, std::numeric_limits<std::uint64_t>::max());
+     }},
+    {"TWINMEM_SIM_DEVICES",
+     [](Config& config, const Value& value) { config.sim_devices = value.integer(1, max_devices); }},
+    {"TWINMEM_SIM_CAPACITY", [](Config& config, const Value& value) { config.sim_capacity = value.size(); }},
+}};
+
+void warn_unknown(std::string_view name) {
+  std::string known;
+  for (const Setting& setting : settings) known += fmt::format(" {}", setting.name);
+  warn(fmt::format("{} is not a setting and is ignored; the settings are{}", name, known));
+}
+
+void check(const Config& config) {
+  if (config.kind == AllocKind::Device || config.kind == AllocKind::HostOnly) {
+    throw Error("twinmem: Config::kind needs two sides: HostPinned, HostAligned, Unified or Mapped");
+  }
+  const auto check_range = [](std::string_view field, int value, int most) {
+    if (value < 1 || value > most) {
+      throw Error(fmt::format("twinmem: Config::{} is from 1 to {}, not {}", field, most, value));
+    }
+  };
+  check_range("copy_threads", config.copy_threads.value_or(1), max_copy_threads);
+  check_range("sim_devices", config.sim_devices, max_devices);
+}
+
+}  // namespace
+
+std::vector<std::string_view> environment() {
+  std::vector<std::string_view> variables;
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    variables.emplace_back(*variable);
+  }
+  return variables;
+}
+
+Config with_environment(Config config, std::span<const std::string_view> variables) {
+  for (const std::string_view variable : variables) {
+    const std::size_t equals = variable.find('=');
+    if (!variable.starts_with("TWINMEM_") || equals == std::string_view::npos) continue;
+    const std::string_view name = variable.substr(0, equals);
+    const Value value(name, variable.substr(equals + 1));
+    if (value.empty()) continue;
+    const auto* const setting = std::ranges::find(settings, name, &Setting::name);
+    if (setting == settings.end()) {
+      warn_unknown(name);
+    } else {
+      setting->apply(config, value);
+    }
+  }
+  check(config);
+  return config;
+}
+
+int copy_threads(const Config& config) {
+  // Threads would make a simulated schedule depend on more than its seed.
+  constexpr int enough_for_the_link = 8;
+  return config.copy_threads.value_or(
+      config.backend == BackendKind::Sim ? 1 : std::min(usable_cpus(), enough_for_the_link));
+}
+
+}  // namespace detail
+}  // namespace twinmem

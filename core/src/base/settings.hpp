@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <twinmem/config.hpp>
+
+namespace twinmem::detail {
+
+/// The process's environment, as "NAME=value".
+std::vector<std::string_view> environment();
+
+/// Applies the `TWINMEM_*` variables and checks the result. Bad values throw `Error`; unknown names warn.
+Config with_environment(Config config, std::span<const std::string_view> variables);
+
+/// How many threads may work on host memory at once.
+int copy_threads(const Config& config);
+
+}  // namespace twinmem::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include <twinmem/export.hpp>
+
+namespace twinmem::detail {
+
+inline constexpr std::size_t kib = 1024;
+inline constexpr std::size_t mib = 1024 * kib;
+inline constexpr std::size_t gib = 1024 * mib;
+
+/// More than any address space holds, and small enough that rounding it up cannot overflow.
+inline constexpr std::size_t max_bytes = std::size_t{1} << 56U;
+
+constexpr std::size_t divide_up(std::size_t value, std::size_t unit) { return (value + unit - 1) / unit; }
+constexpr std::size_t round_up(std::size_t value, std::size_t unit) { return divide_up(value, unit) * unit; }
+
+inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+/// Throws `OutOfMemory` if the product overflows.
+TWINMEM_EXPORT std::size_t checked_product(std::size_t count, std::size_t size);
+
+/// "800 B", "1.5 GiB".
+TWINMEM_EXPORT std::string readable(std::size_t bytes);
+
+}  // namespace twinmem::detail

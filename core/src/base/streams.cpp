@@ -1,0 +1,114 @@
+#include "base/streams.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::detail {
+
+Streams::~Streams() {
+  for (const PerDevice& device : devices_) {
+    for (NativeEvent event : device.spare_events) backend_.destroy_event(event);
+    for (const auto& stream : device.services) {
+      if (stream) destroy(*stream);
+    }
+  }
+}
+
+StreamRef Streams::resolve_uncaptured(Stream stream, std::string_view operation) const {
+  if (stream.native_ != nullptr && backend_.capturing(stream.native_)) {
+    throw Error(fmt::format("twinmem: {} cannot be captured in a CUDA graph; call it outside the capture",
+                            operation));
+  }
+  return resolve(stream);
+}
+
+int Streams::device_of(const StreamRef& stream) const {
+  if (stream.owned != nullptr) return stream.owned->device();
+  return backend_.traits().device_count == 1 ? 0 : backend_.stream_device(stream.native);
+}
+
+std::shared_ptr<StreamState> Streams::create(int device) {
+  NativeStream native = backend_.create_stream(device);
+  note_used(device);
+  try {
+    return std::make_shared<StreamState>(native, backend_.stream_id(native), device);
+  } catch (...) {
+    backend_.destroy_stream(native);
+    throw;
+  }
+}
+
+void Streams::destroy(StreamState& stream) noexcept {
+  const std::scoped_lock lock(stream.mutex_);
+  stream.open_ = false;
+  backend_.destroy_stream(stream.ref_.native);
+}
+
+const StreamRef& Streams::service(Service service, int device) {
+  const std::scoped_lock lock(mutex_);
+  auto& stream = devices_.at(static_cast<std::size_t>(device)).services.at(static_cast<std::size_t>(service));
+  if (!stream) stream = create(device);
+  return stream->ref();
+}
+
+Marker Streams::mark(const StreamRef& stream) {
+  const int device = device_of(stream);
+  note_used(device);
+  std::vector<NativeEvent>& spares = devices_.at(static_cast<std::size_t>(device)).spare_events;
+
+  struct Borrowed : Event {
+    Borrowed(Streams& streams, std::vector<NativeEvent>& spare_events, int on_device)
+        : Event{nullptr, on_device}, owner(streams), spares(spare_events) {
+      const std::scoped_lock lock(owner.mutex_);
+      if (spares.empty()) {
+        spares.reserve(spares.capacity() + 1);  // room for every event, so that returning one cannot throw
+        native = owner.backend_.create_event(device);
+      } else {
+        native = spares.back();
+        spares.pop_back();
+      }
+    }
+    Borrowed(const Borrowed&) = delete;
+    Borrowed& operator=(const Borrowed&) = delete;
+    ~Borrowed() {
+      const std::scoped_lock lock(owner.mutex_);
+      spares.push_back(native);
+    }
+
+    Streams& owner;
+    std::vector<NativeEvent>& spares;
+  };
+
+  Marker marker = std::make_shared<const Borrowed>(*this, spares, device);
+  backend_.record(marker->native, stream.native);
+  return marker;
+}
+
+Marker Streams::mark_if_open(StreamState& stream) {
+  const std::scoped_lock lock(stream.mutex_);
+  if (!stream.open_) return nullptr;
+  if (backend_.capturing(stream.ref_.native)) {
+    throw Error("twinmem: cannot wait for earlier work on a stream while it is being captured");
+  }
+  return mark(stream.ref_);
+}
+
+void Streams::wait(const StreamRef& stream) {
+  if (stream) {
+    backend_.wait_stream(stream.native);
+  } else {
+    wait_all();
+  }
+}
+
+void Streams::wait_all() {
+  const std::uint64_t current = std::uint64_t{1} << static_cast<unsigned>(current_device());
+  for (std::uint64_t left = used_devices_.load() | current; left != 0; left &= left - 1) {
+    backend_.wait_device(std::countr_zero(left));
+  }
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,112 @@
+// Streams and events, above the backend's raw handles.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <twinmem/stream.hpp>
+
+#include "base/backend.hpp"
+
+namespace twinmem::detail {
+
+using StreamId = std::uint64_t;
+inline constexpr StreamId no_stream = 0;
+inline constexpr StreamId any_stream = ~StreamId{0};
+
+/// A stream for the length of one call. Only an owned stream's handle may be kept beyond that: a foreign one
+/// can be destroyed, and its handle given to a new stream.
+struct StreamRef {
+  NativeStream native = nullptr;
+  StreamId id = no_stream;
+  StreamState* owned = nullptr;
+
+  explicit operator bool() const { return native != nullptr; }
+};
+
+/// A stream whose lifetime twinmem knows.
+class StreamState : public std::enable_shared_from_this<StreamState> {
+ public:
+  StreamState(NativeStream native, StreamId id, int device) : ref_{native, id, this}, device_(device) {}
+
+  const StreamRef& ref() const { return ref_; }
+  int device() const { return device_; }
+
+ private:
+  friend class Streams;
+
+  StreamRef ref_;
+  int device_;
+  std::mutex mutex_;  // orders late markers against destruction
+  bool open_ = true;
+};
+
+struct Event {
+  NativeEvent native;
+  int device;
+};
+
+/// A point on a stream. Its event is reused once nobody refers to it.
+using Marker = std::shared_ptr<const Event>;
+
+/// The library's own streams on one device.
+enum class Service : std::uint8_t { Blocking, WriteBack };
+
+class TWINMEM_EXPORT Streams {
+ public:
+  explicit Streams(Backend& backend) : backend_(backend) {}
+  Streams(const Streams&) = delete;
+  Streams& operator=(const Streams&) = delete;
+  ~Streams();
+
+  Backend& backend() const { return backend_; }
+
+  /// The stream must not be capturing.
+  StreamRef resolve(Stream stream) const {
+    if (stream.state_ != nullptr) return stream.state_->ref();
+    if (stream.native_ == nullptr) return {};
+    return {stream.native_, backend_.stream_id(stream.native_), nullptr};
+  }
+
+  /// As `resolve`, but throws `Error` for a stream that is being captured.
+  StreamRef resolve_uncaptured(Stream stream, std::string_view operation) const;
+
+  int current_device() const { return backend_.traits().device_count == 1 ? 0 : backend_.current_device(); }
+  int device_of(const StreamRef& stream) const;
+
+  std::shared_ptr<StreamState> create(int device);
+  /// The stream's work must be over.
+  void destroy(StreamState& stream) noexcept;
+  const StreamRef& service(Service service, int device);
+
+  Marker mark(const StreamRef& stream);
+  /// Marks an owned stream that may be gone. Null if it is, since its work is then over.
+  Marker mark_if_open(StreamState& stream);
+
+  /// Waits for the stream; with none, for all device work.
+  void wait(const StreamRef& stream);
+  /// Waits for the current device and every one that twinmem has used. Others are left without a context.
+  void wait_all();
+  void note_used(int device) {
+    const std::uint64_t bit = std::uint64_t{1} << static_cast<unsigned>(device);
+    if ((used_devices_.load(std::memory_order_relaxed) & bit) == 0) used_devices_.fetch_or(bit);
+  }
+  bool any_device_used() const { return used_devices_.load() != 0; }
+
+ private:
+  struct PerDevice {
+    std::vector<NativeEvent> spare_events;
+    std::array<std::shared_ptr<StreamState>, 2> services;
+  };
+
+  Backend& backend_;
+  std::atomic<std::uint64_t> used_devices_ = 0;
+  std::mutex mutex_;
+  std::array<PerDevice, max_devices> devices_;
+};
+
+}  // namespace twinmem::detail

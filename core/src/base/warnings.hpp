@@ -1,0 +1,27 @@
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+#include <twinmem/export.hpp>
+
+namespace twinmem::detail {
+
+/// Passes "twinmem: " and the parts to the warning handler, as one line. Call it with no lock held.
+TWINMEM_EXPORT void warn(std::string_view text, std::string_view more = {}) noexcept;
+
+/// For destructors: runs `work`, turning a failure into a warning. Returns whether it succeeded.
+template <class Work>
+bool or_warn(std::string_view context, const Work& work) noexcept {
+  try {
+    work();
+    return true;
+  } catch (const std::exception& error) {
+    warn(context, error.what());
+  } catch (...) {
+    warn(context, "unknown exception");
+  }
+  return false;
+}
+
+}  // namespace twinmem::detail

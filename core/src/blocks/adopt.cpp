@@ -1,0 +1,142 @@
+// Blocks whose memory is the user's.
+#include <fmt/core.h>
+
+#include <twinmem/error.hpp>
+
+#include "base/warnings.hpp"
+#include "blocks/draft.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+  return address_of(a) < address_of(b) + b_bytes && address_of(b) < address_of(a) + a_bytes;
+}
+
+}  // namespace
+
+Nature Allocator::adopted_nature(const void* host, const void* device, const AllocOptions& options) const {
+  const auto refuse = [&](std::string_view reason) {
+    throw InvalidPointer(fmt::format("twinmem: adopt{} at {}: {}", quoted(options.label), host, reason));
+  };
+  const AllocKind kind = options.kind.value_or(AllocKind::HostAligned);
+  if (device != nullptr && (!is_mirrored(kind) || options.mirror != Mirror::Eager)) {
+    refuse("a pair of arrays is HostAligned or HostPinned, and neither lazy nor evictable");
+  }
+  AllocOptions placed = options;
+  if (traits_.discrete) {
+    const Location first = backend_.locate(host);
+    if (kind == AllocKind::Device && first.type != MemoryType::Device) refuse("it is not device memory");
+    if (kind == AllocKind::Unified && first.type != MemoryType::Unified) refuse("it is not managed memory");
+    if (kind != AllocKind::Device && first.type == MemoryType::Device) {
+      refuse("it is device memory; pass the host array first, or the kind Device");
+    }
+    const Location second = device == nullptr ? first : backend_.locate(device);
+    if (device != nullptr && second.type != MemoryType::Device) {
+      refuse(fmt::format("its mirror {} is not device memory", device));
+    }
+    if (second.type == MemoryType::Device) placed.device = second.device;
+  }
+  Nature nature = nature_of("adopt", kind, placed);
+  if (nature.host_memory == HostMemory::Pageable) nature.host_memory = HostMemory::Unknown;
+  return nature;
+}
+
+void Allocator::refuse_overlap(const void* first, std::size_t bytes, std::string_view label) {
+  if (registry_.index().foreign_overlap(first, bytes) == nullptr && !pools_.overlaps(first, bytes)) return;
+  const std::string others = registry_.largest([&](const BlockView& block) {
+    return overlap(first, bytes, block.host, block.bytes) || overlap(first, bytes, block.device, block.bytes);
+  });
+  throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} overlaps {}", quoted(label), readable(bytes),
+                                   first,
+                                   others.empty() ? "memory that twinmem holds; was it released?" : others));
+}
+
+/// False if someone else has pinned some of the range, which is then theirs to unpin.
+bool Allocator::pin(void* host, std::size_t bytes, int device, std::string_view label) {
+  Pools::Lock lock = pools_.lock();
+  refuse_overlap(host, bytes, label);
+  Pool& pool = pools_.pool(Space::Pinned, device);
+  {
+    const Unlocked unlocked(lock);
+    if (backend_.locate(host).type != MemoryType::Pageable) return false;
+  }
+  if (!pool.charge(bytes, lock)) throw_out_of_memory(pool, device, bytes, label);
+  Pinning result = Pinning::Refused;
+  try {
+    const Unlocked unlocked(lock);
+    streams_.note_used(device);
+    result = backend_.pin(host, bytes, device);
+  } catch (...) {
+    pool.refund(bytes);
+    throw;
+  }
+  if (result == Pinning::Done) return true;
+  pool.refund(bytes);
+  if (result == Pinning::AlreadyPinned) return false;
+  throw OutOfMemory(
+      fmt::format("twinmem: adopt{}: the driver would not pin {} at {}; adopt it as HostAligned",
+                  quoted(label), readable(bytes), host));
+}
+
+void Allocator::unpin(const BlockView& block) noexcept {
+  if (block.nature.host_memory != HostMemory::Pinned) return;
+  backend_.unpin(block.host, block.nature.device_id);
+  const Pools::Lock lock = pools_.lock();
+  pools_.existing(Space::Pinned, block.nature.device_id).refund(block.bytes);
+}
+
+void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
+  if (bytes == 0) return;
+  if (host == nullptr || bytes > max_bytes || (device != nullptr && traits_.discrete && device == host)) {
+    throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is not an array", quoted(options.label),
+                                     readable(bytes), host));
+  }
+  if (!traits_.discrete && device != nullptr && device != host) {
+    throw Error(
+        fmt::format("twinmem: adopt{}: the cpu backend has one memory, so it cannot pair two arrays; pass "
+                    "the same one twice",
+                    quoted(options.label)));
+  }
+  Nature nature = adopted_nature(host, device, options);
+  const StreamRef stream = streams_.resolve(options.stream);
+  auto* const first = static_cast<std::byte*>(host);
+
+  if (nature.host_memory == HostMemory::Pinned && !pin(host, bytes, nature.device_id, options.label)) {
+    nature.host_memory = HostMemory::Unknown;
+    if (nature.kind == AllocKind::Mapped && (backend_.locate(first).type != MemoryType::Pinned ||
+                                             backend_.locate(first + bytes - 1).type != MemoryType::Pinned)) {
+      throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is partly pinned, so it cannot be Mapped",
+                                       quoted(options.label), readable(bytes), host));
+    }
+  }
+
+  try {
+    Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options.label, stream);
+    BlockView& block = draft.block();
+    const auto claim = [&](std::byte*& side, void* memory) {
+      refuse_overlap(memory, bytes, options.label);
+      registry_.index().insert_foreign(memory, bytes, *block.record);
+      side = static_cast<std::byte*>(memory);
+    };
+    claim(nature.kind == AllocKind::Device ? block.device : block.host, host);
+    if (!is_mirrored(nature.kind) || !traits_.discrete) {
+      if (!block.one_sided()) block.device = block.host;
+    } else if (device != nullptr) {
+      claim(block.device, device);
+    } else if (nature.mirror == Mirror::Eager) {
+      draft.take_device();
+    }
+    draft.publish(true);
+  } catch (...) {
+    unpin({.nature = nature, .host = first, .bytes = bytes});
+    throw;
+  }
+}
+
+void Allocator::finish_adopted(const BlockView& block, const StreamRef& stream) noexcept {
+  or_warn("release of an adopted array", [&] { streams_.wait(stream); });
+  unpin(block);
+}
+
+}  // namespace twinmem::detail

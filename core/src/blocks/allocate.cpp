@@ -1,0 +1,167 @@
+// Blocks from the pools.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include <twinmem/error.hpp>
+
+#include "base/warnings.hpp"
+#include "blocks/draft.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+[[noreturn, gnu::cold]] void refuse(std::string_view operation, const AllocOptions& options,
+                                    std::string_view reason) {
+  throw Error(fmt::format("twinmem: {}{}: {}", operation, quoted(options.label), reason));
+}
+
+}  // namespace
+
+std::string quoted(std::string_view label) {
+  return label.empty() ? std::string() : fmt::format(" '{}'", label);
+}
+
+Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const {
+  if (!std::has_single_bit(options.alignment)) [[unlikely]] {
+    refuse(operation, options, fmt::format("the alignment {} is not a power of two", options.alignment));
+  }
+  if (kind > AllocKind::HostOnly) [[unlikely]] {
+    refuse(operation, options, "the kind is not an AllocKind");
+  }
+  if (options.mirror != Mirror::Eager && options.kind && !is_mirrored(kind)) [[unlikely]] {
+    refuse(operation, options,
+           "only HostPinned and HostAligned blocks have a mirror to be lazy or evictable");
+  }
+  const int device = options.device ? *options.device : streams_.current_device();
+  if (device < 0 || device >= traits_.device_count) [[unlikely]] {
+    refuse(operation, options,
+           fmt::format("there is no device {}; the count is {}", device, traits_.device_count));
+  }
+  const bool pinned = traits_.discrete && (kind == AllocKind::HostPinned || kind == AllocKind::Mapped);
+  return {kind, is_mirrored(kind) ? options.mirror : Mirror::Eager,
+          pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};
+}
+
+void* Allocator::allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options) {
+  const Nature nature = nature_of("allocate", options.kind.value_or(config_.kind), options);
+  if (bytes == 0) return nullptr;
+  const std::size_t alignment = std::max(options.alignment, type_alignment);
+  if (bytes > max_bytes || alignment > max_bytes) [[unlikely]] {
+    throw OutOfMemory(fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
+                                  quoted(options.label), readable(bytes), readable(alignment)));
+  }
+  const StreamRef stream = streams_.resolve(options.stream);
+
+  Draft draft(*this, nature, bytes, alignment, options.label, stream);
+  BlockView& block = draft.block();
+  if (nature.kind == AllocKind::Device || nature.kind == AllocKind::Unified) {
+    draft.take_device();
+    if (nature.kind == AllocKind::Unified) block.host = block.device;
+    draft.publish(false);
+    return block.device;
+  }
+
+  if (is_mirrored(nature.kind) && traits_.discrete && nature.mirror == Mirror::Eager) draft.take_device();
+  if (options.kind || nature.kind != AllocKind::HostPinned || !traits_.discrete) {
+    draft.take_host();
+  } else if (!draft.try_take_host()) {
+    block.nature.kind = AllocKind::HostAligned;
+    block.nature.host_memory = HostMemory::Pageable;
+    draft.take_host();
+    ++pinned_fallbacks_;
+  }
+  if (nature.kind == AllocKind::Mapped || (is_mirrored(nature.kind) && !traits_.discrete)) {
+    block.device = block.host;
+  }
+  draft.publish(false);
+  return block.host;
+}
+
+void Allocator::attach_mirror(BlockView& block) {
+  Record& record = *block.record;
+  const int device = block.nature.device_id;
+  Pools::Lock lock = pools_.lock();
+  Pool& pool = pools_.pool(Space::Device, device);
+  const Request request(block.bytes, std::size_t{1} << record.alignment_log2);
+  // With no stream, since the mirror must be ready for every stream.
+  const Piece piece = pools_.take(pool, request, {}, device, lock).piece;
+  if (!piece) throw_out_of_memory(pool, device, block.bytes, Registry::label(block));
+  backend_.poison(piece.address, block.bytes, nullptr);
+  record.device_extent = piece.extent;
+  piece.slot().store(&record, std::memory_order_release);
+  registry_.set_mirror(block, piece.address);
+  block.device = piece.address;
+}
+
+void Allocator::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept {
+  const Pools::Lock lock = pools_.lock();
+  registry_.set_mirror(block, nullptr);
+  const Piece piece = {std::exchange(block.record->device_extent, nullptr),
+                       std::exchange(block.device, nullptr)};
+  pools_.existing(Space::Device, block.nature.device_id).give(piece, last_use);
+}
+
+void Allocator::throw_out_of_memory(const Pool& pool, int device, std::size_t bytes, std::string_view label) {
+  const Space space = pool.space();
+  const std::string blocks = registry_.largest([&](const BlockView& block) {
+    const Nature& nature = block.nature;
+    const bool here = !traits_.discrete || nature.device_id == device;
+    return (block.record->host_extent != nullptr && host_space(nature) == space) ||
+           (block.record->device_extent != nullptr && device_space(nature) == space && here);
+  });
+  std::string memory = space == Space::Pinned ? "pinned memory" : "host memory";
+  if (space == Space::Device) memory = fmt::format("memory on device {}", device);
+  if (space == Space::Unified) memory = "managed memory";
+  const bool budgeted = pool.budget() != no_budget && bytes + page_bytes > pool.room();
+  const std::string limit =
+      budgeted ? fmt::format(" of a budget of {} (TWINMEM_{}_BUDGET)", readable(pool.budget()),
+                             space == Space::Pinned ? "PINNED" : "DEVICE")
+               : "";
+  throw OutOfMemory(
+      fmt::format("twinmem: cannot allocate {} of {}{}{}: the pool holds {}{}. In use: {}. {}",
+                  readable(bytes), memory, label.empty() ? "" : " for", quoted(label),
+                  readable(pool.reserved_bytes()), limit, blocks.empty() ? "no blocks" : blocks,
+                  budgeted ? "Release blocks or raise the budget" : "Release blocks or ask for less"));
+}
+
+AllocOptions Allocator::options_of(const BlockView& block, std::string& label) const {
+  const Pools::Lock lock = pools_.lock();
+  label = Registry::label(block);
+  AllocOptions options = {.kind = block.nature.kind,
+                          .label = label,
+                          .alignment = std::size_t{1} << block.record->alignment_log2,
+                          .device = block.nature.device_id,
+                          .mirror = block.nature.mirror};
+  if (options.kind == config_.kind) options.kind.reset();  // so that it may still fall back to pageable
+  return options;
+}
+
+std::string Allocator::describe(const BlockView& block) const {
+  const Pools::Lock lock = pools_.lock();
+  return Registry::describe(block);
+}
+
+Stats Allocator::stats() const {
+  const Pools::Lock lock = pools_.lock();
+  Stats stats = {};
+  stats.live_bytes = registry_.live_bytes();
+  stats.peak_bytes = registry_.peak_bytes();
+  stats.reserved_bytes = pools_.reserved_bytes();
+  stats.upstream_allocations = pools_.upstream_allocations();
+  stats.pinned_fallbacks = pinned_fallbacks_;
+  return stats;
+}
+
+void Allocator::report_leaks() const {
+  Pools::Lock lock = pools_.lock();
+  if (registry_.count() == 0) return;
+  const std::string line = fmt::format("finalize: {} block(s) not released: {}", registry_.count(),
+                                       registry_.largest([](const BlockView&) { return true; }));
+  lock.unlock();
+  warn(line);
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "pool/pools.hpp"
+#include "registry/registry.hpp"
+
+namespace twinmem::detail {
+
+/// Makes and ends blocks: it joins pool memory, or the user's, to the registry. Thread-safe.
+class Allocator {
+ public:
+  Allocator(Streams& streams, Registry& registry, Pools& pools, const Config& config)
+      : streams_(streams),
+        backend_(streams.backend()),
+        registry_(registry),
+        pools_(pools),
+        config_(config),
+        traits_(backend_.traits()) {}
+
+  void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options);
+  /// `device` is null unless the user has the mirror too.
+  void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options);
+  void release(const void* ptr, Stream stream) noexcept;
+
+  // These two need the record's lock, and keep `block.device` up to date.
+  void attach_mirror(BlockView& block);
+  void detach_mirror(BlockView& block, const StreamRef& last_use) noexcept;
+
+  /// The options that would make another block like this one. `label` holds their text.
+  AllocOptions options_of(const BlockView& block, std::string& label) const;
+  std::string describe(const BlockView& block) const;
+  /// All but the transfer counts.
+  Stats stats() const;
+  void report_leaks() const;
+
+ private:
+  class Draft;
+
+  /// Checks the options, and settles the kind and the device.
+  Nature nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
+  Space host_space(const Nature& nature) const;
+  Space device_space(const Nature& nature) const;
+  [[noreturn]] void throw_out_of_memory(const Pool& pool, int device, std::size_t bytes,
+                                        std::string_view label);
+
+  Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
+  void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
+  bool pin(void* host, std::size_t bytes, int device, std::string_view label);
+  void unpin(const BlockView& block) noexcept;
+
+  /// False if the block has gone meanwhile.
+  bool release_block(const BlockView& block, StreamRef stream) noexcept;
+  void finish_adopted(const BlockView& block, const StreamRef& stream) noexcept;
+  void warn_bad_release(const void* ptr, const BlockView& block) const noexcept;
+
+  Streams& streams_;
+  Backend& backend_;
+  Registry& registry_;
+  Pools& pools_;
+  const Config& config_;
+  BackendTraits traits_;
+  std::size_t pinned_fallbacks_ = 0;
+};
+
+}  // namespace twinmem::detail

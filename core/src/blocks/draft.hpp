@@ -1,0 +1,111 @@
+#pragma once
+
+#include "blocks/allocator.hpp"
+
+namespace twinmem::detail {
+
+/// A block in the making. It holds the allocator's lock, and gives everything back unless it is published.
+class Allocator::Draft {
+ public:
+  Draft(Allocator& allocator, const Nature& nature, std::size_t bytes, std::size_t alignment,
+        std::string_view label, const StreamRef& stream)
+      : owner_(allocator),
+        lock_(allocator.pools_.lock()),
+        request_(bytes, alignment),
+        label_(label),
+        stream_(stream),
+        block_{.record = &allocator.registry_.draft(label), .nature = nature, .bytes = bytes} {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  ~Draft() {
+    if (published_) [[likely]] {
+      return;
+    }
+    for (const Part* part : {&host_, &device_}) {
+      if (!part->taken.piece) continue;
+      if (part->taken.pending) {
+        part->pool->give(part->taken.piece, stream_);
+      } else {
+        part->pool->give_idle(part->taken.piece);
+      }
+    }
+    for (const std::byte* first : {block_.host, block_.device}) {
+      owner_.registry_.index().erase_foreign(first, *block_.record);
+    }
+    owner_.registry_.discard(*block_.record);
+  }
+
+  BlockView& block() { return block_; }
+
+  bool try_take_host() { return try_take(host_, owner_.host_space(block_.nature), block_.host); }
+  void take_host() {
+    if (!try_take_host()) fail(host_);
+  }
+  void take_device() {
+    if (!try_take(device_, owner_.device_space(block_.nature), block_.device)) fail(device_);
+  }
+
+  void publish(bool adopted) noexcept {
+    Record& record = *block_.record;
+    record.host_extent = host_.taken.piece.extent;
+    record.device_extent = device_.taken.piece.extent;
+    record.alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(request_.alignment));
+    record.adopted = adopted;
+    record.uploaded = false;
+    // Whoever releases it unused must not take it for idle.
+    record.busy_on.store(device_.taken.pending ? stream_.id : no_stream, std::memory_order_relaxed);
+    if (host_.taken.piece) host_.taken.piece.slot().store(&record, std::memory_order_release);
+    if (device_.taken.piece) device_.taken.piece.slot().store(&record, std::memory_order_release);
+    owner_.registry_.publish(record, block_);
+    published_ = true;
+    lock_.unlock();
+    if (owner_.traits_.poisons && device_.taken.piece) [[unlikely]] {
+      owner_.backend_.poison(block_.device, block_.bytes, device_.taken.pending ? stream_.native : nullptr);
+    }
+  }
+
+ private:
+  struct Part {
+    Pool* pool = nullptr;
+    Pool::Taken taken;
+  };
+
+  bool try_take(Part& part, Space space, std::byte*& address) {
+    part.pool = &owner_.pools_.pool(space, block_.nature.device_id);
+    part.taken = owner_.pools_.take(*part.pool, request_, stream_, block_.nature.device_id, lock_);
+    address = part.taken.piece.address;
+    return address != nullptr;
+  }
+  [[noreturn]] void fail(const Part& part) {
+    owner_.throw_out_of_memory(*part.pool, block_.nature.device_id, block_.bytes, label_);
+  }
+
+  Allocator& owner_;
+  Pools::Lock lock_;
+  Request request_;
+  std::string_view label_;
+  const StreamRef& stream_;
+  BlockView block_;
+  Part host_;
+  Part device_;
+  bool published_ = false;
+};
+
+inline Space Allocator::host_space(const Nature& nature) const {
+  return nature.host_memory == HostMemory::Pinned ? Space::Pinned : Space::Pageable;
+}
+
+inline Space Allocator::device_space(const Nature& nature) const {
+  if (!traits_.discrete) return Space::Pageable;
+  return nature.kind == AllocKind::Unified ? Space::Unified : Space::Device;
+}
+
+inline bool is_mirrored(AllocKind kind) {
+  return kind == AllocKind::HostPinned || kind == AllocKind::HostAligned;
+}
+
+/// " 'label'", or nothing.
+std::string quoted(std::string_view label);
+
+}  // namespace twinmem::detail

@@ -1,0 +1,67 @@
+// The end of a block.
+#include <fmt/core.h>
+
+#include <exception>
+
+#include "base/warnings.hpp"
+#include "blocks/draft.hpp"
+
+namespace twinmem::detail {
+
+void Allocator::release(const void* ptr, Stream stream) noexcept {
+  if (ptr == nullptr) return;
+  const BlockView block = registry_.find(ptr);
+  if (!block || (ptr != block.host && ptr != block.device)) [[unlikely]] {
+    warn_bad_release(ptr, block);
+    return;
+  }
+  StreamRef last_use;
+  try {
+    last_use = streams_.resolve(stream);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no stream, it waits for all of them
+  }
+  if (!release_block(block, last_use)) warn_bad_release(ptr, {});
+}
+
+bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept {
+  Record& record = *block.record;
+  std::unique_lock record_lock(record.lock, std::defer_lock);
+  if (!block.one_sided()) record_lock.lock();
+  Pools::Lock lock = pools_.lock();
+  const BlockView now = record.view();  // a lazy mirror may have come or gone
+  if (now.version != block.version) return false;
+
+  const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
+  if (busy_on != no_stream && busy_on != stream.id) stream = {};
+  const int device = now.nature.device_id;
+  const bool adopted = record.adopted;
+  const std::unique_ptr<BlockState> state = std::move(record.state);
+
+  registry_.withdraw(now);
+  if (record.device_extent != nullptr) {
+    pools_.existing(device_space(now.nature), device).give({record.device_extent, now.device}, stream);
+  }
+  if (record.host_extent != nullptr) {
+    pools_.existing(host_space(now.nature), device).give({record.host_extent, now.host}, stream);
+  }
+  if (adopted) [[unlikely]] {
+    registry_.index().erase_foreign(now.host, record);
+    registry_.index().erase_foreign(now.device, record);
+  }
+  lock.unlock();
+  if (record_lock) record_lock.unlock();
+  if (adopted) finish_adopted(now, stream);
+  return true;
+}
+
+void Allocator::warn_bad_release(const void* ptr, const BlockView& block) const noexcept {
+  or_warn("release", [&] {
+    warn(block ? fmt::format("release of {}: it is {} into {}; pass the first byte", ptr,
+                             readable(block.offset_of(ptr)), describe(block))
+               : fmt::format(
+                     "release of {}: no live block is there; it was released already, or is not twinmem's",
+                     ptr));
+  });
+}
+
+}  // namespace twinmem::detail

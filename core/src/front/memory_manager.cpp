@@ -1,0 +1,149 @@
+#include <fmt/core.h>
+
+#include <twinmem/access.hpp>
+#include <twinmem/memory_manager.hpp>
+
+#include "front/runtime.hpp"
+
+namespace twinmem {
+namespace {
+
+/// An evictable mirror can move at any time, so only a `DeviceAccess` gives its address.
+std::byte* public_device_address(const detail::BlockView& block) {
+  return block.nature.mirror == Mirror::Evictable ? nullptr : block.device;
+}
+
+void* same_byte_on(Side side, const detail::Registry& registry, const void* ptr) {
+  const detail::BlockView block = registry.find(ptr);
+  std::byte* const first = side == Side::Host ? block.host : public_device_address(block);
+  return first == nullptr ? nullptr : first + block.offset_of(ptr);
+}
+
+}  // namespace
+
+MemoryManager& MemoryManager::instance() {
+  static auto* const manager = new MemoryManager(detail::runtime());
+  return *manager;
+}
+
+void* MemoryManager::allocate_bytes(std::size_t bytes, std::size_t type_alignment,
+                                    const AllocOptions& options) {
+  return runtime_->allocator.allocate(bytes, type_alignment, options);
+}
+
+void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment) {
+  return runtime_->mirrors.resize(ptr, bytes, type_alignment);
+}
+
+void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options) {
+  runtime_->allocator.adopt(host, nullptr, bytes, options);
+}
+
+void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
+  if (device == nullptr && bytes != 0)
+    throw InvalidPointer("twinmem: adopt: the device array of a pair is null");
+  runtime_->allocator.adopt(host, device, bytes, options);
+}
+
+void MemoryManager::release(const void* ptr, Stream stream) noexcept {
+  runtime_->allocator.release(ptr, stream);
+}
+
+void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream) {
+  runtime_->mirrors.sync(Side::Device, host, bytes, stream);
+}
+
+void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream) {
+  runtime_->mirrors.sync(Side::Host, host, bytes, stream);
+}
+
+void MemoryManager::to_device(std::span<const Region> regions, Stream stream) {
+  runtime_->mirrors.sync(Side::Device, regions, stream);
+}
+
+void MemoryManager::to_host(std::span<const Region> regions, Stream stream) {
+  runtime_->mirrors.sync(Side::Host, regions, stream);
+}
+
+void MemoryManager::to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream) {
+  runtime_->mirrors.sync(Side::Device, host, element_bytes, box, stream);
+}
+
+void MemoryManager::to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream) {
+  runtime_->mirrors.sync(Side::Host, host, element_bytes, box, stream);
+}
+
+void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream) {
+  runtime_->mirrors.prefetch(to, ptr, bytes, stream);
+}
+
+void* MemoryManager::device_ptr(const void* ptr) const noexcept {
+  return same_byte_on(Side::Device, runtime_->registry, ptr);
+}
+
+void* MemoryManager::host_ptr(const void* ptr) const noexcept {
+  return same_byte_on(Side::Host, runtime_->registry, ptr);
+}
+
+std::optional<Block> MemoryManager::find(const void* ptr) const noexcept {
+  const detail::BlockView block = runtime_->registry.find(ptr);
+  if (!block) return std::nullopt;
+  return Block{block.host, public_device_address(block), block.bytes, block.nature.kind,
+               block.nature.device_id};
+}
+
+std::string MemoryManager::label(const void* ptr) const {
+  const detail::BlockView block = runtime_->registry.find(ptr);
+  if (!block) throw InvalidPointer(fmt::format("twinmem: label of {}: no live block is there", ptr));
+  const auto lock = runtime_->pools.lock();
+  return std::string(detail::Registry::label(block));
+}
+
+std::string_view MemoryManager::backend() const noexcept { return runtime_->backend->traits().name; }
+
+bool MemoryManager::using_unified_memory() const noexcept {
+  return runtime_->config.kind == AllocKind::Unified && runtime_->backend->traits().discrete;
+}
+
+std::size_t MemoryManager::debug_count() const noexcept { return runtime_->registry.count(); }
+
+Stats MemoryManager::stats() const {
+  Stats stats = runtime_->allocator.stats();
+  runtime_->mirrors.add_counts(stats);
+  return stats;
+}
+
+void MemoryManager::trim() { runtime_->pools.trim(); }
+
+namespace detail {
+
+void* side_ptr(const void* ptr, Side side) noexcept {
+  const Runtime* const started = running();
+  return started == nullptr ? nullptr : same_byte_on(side, started->registry, ptr);
+}
+
+void* device_range(const void* ptr, std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  runtime().mirrors.operand("device_span", ptr, bytes);
+  void* const device = side_ptr(ptr, Side::Device);
+  if (device == nullptr)
+    throw InvalidPointer(fmt::format("twinmem: device_span: {} has no device address", ptr));
+  return device;
+}
+
+Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
+  return runtime().mirrors.access_device(ptr, bytes, access, stream);
+}
+
+void* access_host(const void* ptr, std::size_t bytes, Access access) {
+  return runtime().mirrors.access_host(ptr, bytes, access);
+}
+
+void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side) {
+  runtime().mirrors.mark_modified(ptr, bytes, side);
+}
+
+void Lease::end() noexcept { running()->mirrors.end_access(*record_, token_); }
+
+}  // namespace detail
+}  // namespace twinmem

@@ -1,0 +1,81 @@
+// Copy, fill and compare, on whichever side an address names.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include <twinmem/typed.hpp>
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail {
+
+void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  Runtime& runtime = detail::runtime();
+  const Operand target = runtime.mirrors.operand("copy", to, bytes);
+  const Operand source = runtime.mirrors.operand("copy", from, bytes);
+  if (address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
+    throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));
+  }
+  StreamRef on = runtime.streams.resolve_uncaptured(stream, "copy");
+  const bool on_host = target.side == Side::Host && source.side == Side::Host;
+  if (!on || on_host) runtime.streams.wait(std::exchange(on, {}));
+
+  const Lease reading = runtime.mirrors.touch(source, Access::Read, on);
+  const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
+  const Copy copy = {to, from, bytes};
+  if (on_host) {
+    std::memcpy(to, from, bytes);
+  } else if (target.side == source.side) {
+    runtime.copier.on_device(target.device, on,
+                             [&](NativeStream native) { runtime.copier.copy_plainly(copy, native); });
+  } else {
+    const Operand& host = target.side == Side::Host ? target : source;
+    const Operand& device = target.side == Side::Host ? source : target;
+    runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
+  }
+}
+
+void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream) {
+  if (bytes == 0) return;
+  Runtime& runtime = detail::runtime();
+  const Operand target = runtime.mirrors.operand("fill", to, bytes);
+  StreamRef on = runtime.streams.resolve_uncaptured(stream, "fill");
+  if (!on || target.side == Side::Host) runtime.streams.wait(std::exchange(on, {}));
+  const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
+  if (target.side == Side::Host) {
+    fill_on_host(to, bytes, pattern);
+  } else {
+    runtime.copier.on_device(target.device, on,
+                             [&](NativeStream native) { runtime.backend->fill(to, bytes, pattern, native); });
+  }
+}
+
+std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t bytes) {
+  if (bytes == 0) return std::nullopt;
+  Runtime& runtime = detail::runtime();
+  const auto [block, range] = runtime.mirrors.resolve("first_difference", ptr, bytes);
+  runtime.streams.wait_all();
+  if (block.one_address()) return std::nullopt;
+  const Lease resident = runtime.mirrors.hold_mirror(block);
+  const auto* const mirror = static_cast<const std::byte*>(resident.data());
+
+  constexpr std::size_t chunk = 8 * mib;
+  const int device = block.nature.device_id;
+  Scratch buffer = runtime.pools.staging(std::min(bytes, chunk), device);
+  std::optional<std::size_t> found;
+  for (std::size_t done = 0; done < bytes && !found; done += chunk) {
+    const Copy copy = {buffer.data(), mirror + range.begin + done, std::min(chunk, bytes - done)};
+    runtime.copier.copy({Side::Host, HostMemory::Pinned, device}, {&copy, 1}, {});
+    const std::byte* const host = block.host + range.begin + done;
+    if (std::memcmp(host, buffer.data(), copy.bytes) != 0) {
+      found =
+          done + static_cast<std::size_t>(std::mismatch(host, host + copy.bytes, buffer.data()).first - host);
+    }
+  }
+  buffer.release_idle();
+  return found;
+}
+
+}  // namespace twinmem::detail

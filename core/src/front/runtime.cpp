@@ -1,0 +1,69 @@
+#include "front/runtime.hpp"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <mutex>
+
+#include <twinmem/device.hpp>
+#include <twinmem/error.hpp>
+
+namespace twinmem {
+namespace detail {
+namespace {
+
+constinit std::atomic<Runtime*> instance = nullptr;
+constinit std::mutex starting;
+
+[[gnu::noinline]] Runtime& start(const Config& settings) {
+  const std::scoped_lock lock(starting);
+  if (instance == nullptr) instance = new Runtime(settings);
+  return *instance;
+}
+
+}  // namespace
+
+Runtime* running() noexcept { return instance.load(std::memory_order_acquire); }
+
+Runtime& runtime() {
+  Runtime* const started = running();
+  return started != nullptr ? *started : start(with_environment({}, environment()));
+}
+
+}  // namespace detail
+
+void initialize(const Config& config) {
+  const Config settings = detail::with_environment(config, detail::environment());
+  if (detail::start(settings).config != settings) {
+    throw Error(
+        "twinmem: initialize: twinmem is already running with other settings; call it before any other use");
+  }
+}
+
+const Config& config() { return detail::runtime().config; }
+
+void finalize() {
+  detail::Runtime* const runtime = detail::running();
+  if (runtime == nullptr) return;
+  if (runtime->streams.any_device_used()) runtime->streams.wait_all();
+  runtime->allocator.report_leaks();
+  runtime->pools.trim();
+}
+
+int device_count() { return detail::runtime().backend->traits().device_count; }
+
+int current_device() { return detail::runtime().streams.current_device(); }
+
+void set_device(int device) {
+  if (device < 0 || device >= device_count()) {
+    throw Error(
+        fmt::format("twinmem: set_device: there is no device {}; the count is {}", device, device_count()));
+  }
+  detail::runtime().backend->set_device(device);
+}
+
+MemoryType classify(const void* ptr) {
+  return ptr == nullptr ? MemoryType::Null : detail::runtime().backend->locate(ptr).type;
+}
+
+}  // namespace twinmem

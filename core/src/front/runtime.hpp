@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include <twinmem/config.hpp>
+
+#include "base/settings.hpp"
+#include "blocks/allocator.hpp"
+#include "tracking/mirrors.hpp"
+#include "transfer/copier.hpp"
+
+namespace twinmem::detail {
+
+/// The layers, wired together, each above those before it.
+class Runtime {
+ public:
+  explicit Runtime(const Config& settings)
+      : config(settings),
+        backend(make_backend(config)),
+        streams(*backend),
+        pools(streams, registry.index().pages(), config),
+        allocator(streams, registry, pools, config),
+        copier(streams, pools, copy_threads(config)),
+        mirrors(streams, registry, pools, allocator, copier) {}
+
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes)
+  Registry registry;
+  Config config;
+  std::unique_ptr<Backend> backend;
+  Streams streams;
+  Pools pools;
+  Allocator allocator;
+  Copier copier;
+  Mirrors mirrors;
+  // NOLINTEND(*-non-private-member-variables-in-classes)
+};
+
+/// The process's runtime, started if need be. It is never destroyed.
+TWINMEM_EXPORT Runtime& runtime();
+
+/// Null until it has started.
+Runtime* running() noexcept;
+
+}  // namespace twinmem::detail

@@ -1,0 +1,60 @@
+#include <twinmem/error.hpp>
+#include <twinmem/stream.hpp>
+
+#include <utility>
+
+#include "base/warnings.hpp"
+#include "front/runtime.hpp"
+
+namespace twinmem {
+
+void Stream::wait() const { detail::runtime().streams.wait({.native = native_}); }
+
+void Stream::enqueue(std::function<void()> host_work) const {
+  if (!host_work) throw Error("twinmem: enqueue was given an empty function");
+  detail::Runtime& runtime = detail::runtime();
+  if (native_ == nullptr) {
+    runtime.streams.wait_all();
+    host_work();
+    return;
+  }
+  // A graph would run it again after it has been destroyed.
+  const detail::StreamRef stream = runtime.streams.resolve_uncaptured(*this, "enqueue");
+  runtime.streams.note_used(runtime.streams.device_of(stream));
+  runtime.backend->enqueue(native_, [work = std::move(host_work)] {
+    detail::or_warn("work given to enqueue threw, and nobody can catch it", work);
+  });
+}
+
+OwnedStream::OwnedStream()
+    : state_(detail::runtime().streams.create(detail::runtime().streams.current_device())) {
+  handle_.native_ = state_->ref().native;
+  handle_.state_ = state_.get();
+}
+
+OwnedStream::OwnedStream(OwnedStream&& other) noexcept
+    : state_(std::move(other.state_)), handle_(std::exchange(other.handle_, {})) {}
+
+OwnedStream& OwnedStream::operator=(OwnedStream&& other) noexcept {
+  if (this == &other) return *this;
+  close();
+  state_ = std::move(other.state_);
+  handle_ = std::exchange(other.handle_, {});
+  return *this;
+}
+
+OwnedStream::~OwnedStream() { close(); }
+
+void OwnedStream::close() noexcept {
+  if (!state_) return;
+  detail::Runtime& runtime = *detail::running();
+  constexpr std::string_view context = "waiting for an OwnedStream at its end";
+  if (!detail::or_warn(context, [&] { runtime.streams.wait(state_->ref()); })) {
+    detail::or_warn(context, [&] { runtime.streams.wait_all(); });
+  }
+  runtime.pools.retire(state_->ref().id);
+  runtime.streams.destroy(*state_);
+  state_.reset();
+}
+
+}  // namespace twinmem

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "pool/size_class.hpp"
+#include "registry/page_map.hpp"
+
+namespace twinmem::detail {
+
+struct FreeSet;
+struct Run;
+
+/// Counts the releases on one stream. Memory is safe for everyone once the stream has passed its ticket.
+using Ticket = std::uint64_t;
+
+/// Whole pages of one slab: free, one large block, or a run of small ones.
+struct Extent {
+  Slot slot = nullptr;
+  std::byte* base = nullptr;
+  std::size_t pages = 0;
+  Extent* below = nullptr;  ///< neighbours in the slab
+  Extent* above = nullptr;
+  FreeSet* holder = nullptr;  ///< null while in use
+  Extent* prev = nullptr;     ///< in a bin while free; among its class's open runs while a run
+  Extent* next = nullptr;
+  Ticket ticket = 0;
+  Run* run = nullptr;
+  bool mapped = false;  ///< the page map still points all of it at `slot`
+
+  std::size_t bytes() const { return pages * page_bytes; }
+};
+
+struct Run {
+  std::array<Slot, max_run_slots> slots = {};
+  std::uint64_t free_mask = 0;
+  std::size_t size_class = 0;
+};
+
+/// Memory that a heap has handed out.
+struct Piece {
+  Extent* extent = nullptr;
+  std::byte* address = nullptr;
+
+  explicit operator bool() const { return extent != nullptr; }
+
+  std::size_t bytes() const {
+    return extent->run == nullptr ? extent->bytes() : class_bytes(extent->run->size_class);
+  }
+  std::size_t index_in_run() const {
+    return slot_index(static_cast<std::size_t>(address - extent->base), bytes() / granule_bytes);
+  }
+  Slot& slot() const { return extent->run == nullptr ? extent->slot : extent->run->slots[index_in_run()]; }
+};
+
+inline void push_front(Extent*& head, Extent& extent) noexcept {
+  extent.prev = nullptr;
+  extent.next = head;
+  if (head != nullptr) head->prev = &extent;
+  head = &extent;
+}
+
+inline void unlink(Extent*& head, const Extent& extent) noexcept {
+  (extent.prev != nullptr ? extent.prev->next : head) = extent.next;
+  if (extent.next != nullptr) extent.next->prev = extent.prev;
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,235 @@
+#include "pool/heap.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace twinmem::detail {
+namespace {
+
+std::uint64_t all_slots(std::size_t size_class) { return ~std::uint64_t{0} >> (64 - run_slots(size_class)); }
+
+std::byte* aligned(void* memory, std::size_t alignment) {
+  return static_cast<std::byte*>(memory) + ((0 - address_of(memory)) & (alignment - 1));
+}
+
+void remove(Extent& extent) noexcept {
+  extent.holder->large.remove(extent);
+  extent.holder->bytes -= extent.bytes();
+  extent.holder = nullptr;
+}
+
+void place(Extent& extent, FreeSet& set) noexcept {
+  extent.holder = &set;
+  set.bytes += extent.bytes();
+  set.large.insert(extent);
+}
+
+}  // namespace
+
+void Heap::add(const Slab& slab) {
+  pages_.prepare(slab.memory, slab.bytes);
+  extents_.reserve(1);
+  Carved& carved = slabs_[address_of(slab.memory)];
+  Extent& extent = extents_.take();
+  carved = {slab, &extent};
+  extent.base = aligned(slab.memory, page_bytes);
+  extent.pages = (address_of(slab.memory) + slab.bytes - address_of(extent.base)) / page_bytes;
+  extent.below = extent.above = nullptr;
+  extent.mapped = false;
+  place(extent, clean_);
+}
+
+std::vector<Slab> Heap::remove_unused() {
+  std::vector<Slab> unused;
+  unused.reserve(slabs_.size());
+  std::erase_if(slabs_, [&](const auto& entry) {
+    Extent& first = *entry.second.first;
+    if (first.holder != &clean_ || first.above != nullptr) return false;
+    remove(first);
+    extents_.give(first);
+    unused.push_back(entry.second.slab);
+    return true;
+  });
+  return unused;
+}
+
+std::vector<Slab> Heap::slabs() const {
+  std::vector<Slab> all;
+  all.reserve(slabs_.size());
+  for (const auto& entry : slabs_) all.push_back(entry.second.slab);
+  return all;
+}
+
+bool Heap::overlaps(const void* first, std::size_t bytes) const {
+  auto candidate = slabs_.lower_bound(address_of(first) + bytes);
+  if (candidate == slabs_.begin()) return false;
+  --candidate;
+  return candidate->first + candidate->second.slab.bytes > address_of(first);
+}
+
+Extent* Heap::carve(std::size_t pages, FreeSet& set) {
+  Extent* const extent = set.large.fit(pages);
+  if (extent == nullptr) return nullptr;
+  if (extent->pages == pages) {
+    remove(*extent);
+    return extent;
+  }
+  Extent& rest = extents_.take();
+  remove(*extent);
+  rest.base = extent->base + (pages * page_bytes);
+  rest.pages = extent->pages - pages;
+  rest.ticket = extent->ticket;
+  rest.below = extent;
+  rest.above = extent->above;
+  if (rest.above != nullptr) rest.above->below = &rest;
+  rest.mapped = false;
+  extent->above = &rest;
+  extent->pages = pages;
+  extent->mapped = false;
+  place(rest, set);
+  return extent;
+}
+
+Piece Heap::take_large(const Request& request, FreeSet& set) {
+  Extent* const extent = carve(request.pages, set);
+  if (extent == nullptr) return {};
+  if (!extent->mapped) pages_.map(extent->base, extent->bytes(), extent->slot);
+  extent->mapped = true;
+  return {extent, aligned(extent->base, request.alignment)};
+}
+
+Extent* Heap::make_run(const Request& request, FreeSet& set) {
+  runs_.reserve(1);
+  Extent* const extent = carve(request.extent_bytes() / page_bytes, set);
+  if (extent == nullptr) return nullptr;
+  extent->run = &runs_.take();
+  extent->run->size_class = request.size_class;
+  extent->run->free_mask = 0;
+  extent->mapped = false;
+  pages_.map_run(extent->base, extent->bytes(), extent->run->slots.data(), request.bytes());
+  return extent;
+}
+
+Piece Heap::take(const Request& request) {
+  if (!request.small()) return take_large(request, clean_);
+  Extent*& open = open_runs_[request.size_class];
+  if (open == nullptr) {
+    Extent* const fresh = make_run(request, clean_);
+    if (fresh == nullptr) return {};
+    fresh->run->free_mask = all_slots(request.size_class);
+    push_front(open, *fresh);
+  }
+  Extent& extent = *open;
+  std::uint64_t& mask = extent.run->free_mask;
+  const auto index = static_cast<std::size_t>(std::countr_zero(mask));
+  mask &= mask - 1;
+  if (mask == 0) unlink(open, extent);
+  return {&extent, extent.base + (index * request.bytes())};
+}
+
+Piece Heap::take(const Request& request, FreeSet& waiting) {
+  if (!request.small()) return take_large(request, waiting);
+  std::vector<FreeSet::Held>& held = waiting.small[request.size_class];
+  if (held.empty()) {
+    if (open_runs_[request.size_class] != nullptr) return {};
+    const std::size_t slots = run_slots(request.size_class);
+    held.reserve(slots);
+    Extent* const extent = make_run(request, waiting);
+    if (extent == nullptr) return {};
+    for (std::size_t i = slots; i-- > 0;) {
+      held.push_back({{extent, extent->base + (i * request.bytes())}, extent->ticket});
+    }
+    waiting.bytes += extent->bytes();
+  }
+  const Piece piece = held.back().piece;
+  held.pop_back();
+  waiting.bytes -= request.bytes();
+  return piece;
+}
+
+void Heap::give(const Piece& piece) noexcept {
+  Extent& extent = *piece.extent;
+  if (Run* const run = extent.run) {
+    Extent*& open = open_runs_[run->size_class];
+    if (run->free_mask == 0) push_front(open, extent);
+    run->free_mask |= std::uint64_t{1} << piece.index_in_run();
+    if (run->free_mask != all_slots(run->size_class)) return;
+    unlink(open, extent);
+    runs_.give(*run);
+    extent.run = nullptr;
+  }
+  insert(extent, clean_, 0);
+}
+
+void Heap::give(const Piece& piece, FreeSet& waiting, Ticket ticket) {
+  if (const Run* const run = piece.extent->run) {
+    waiting.small[run->size_class].push_back({piece, ticket});
+    waiting.bytes += piece.bytes();
+  } else {
+    insert(*piece.extent, waiting, ticket);
+  }
+}
+
+void Heap::absorb_above(Extent& extent) noexcept {
+  Extent& gone = *extent.above;
+  extent.pages += gone.pages;
+  extent.ticket = std::max(extent.ticket, gone.ticket);
+  extent.mapped = false;
+  extent.above = gone.above;
+  if (extent.above != nullptr) extent.above->below = &extent;
+  extents_.give(gone);
+}
+
+void Heap::insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept {
+  extent.ticket = ticket;
+  if (extent.above != nullptr && extent.above->holder == &set) {
+    remove(*extent.above);
+    absorb_above(extent);
+  }
+  Extent* merged = &extent;
+  if (extent.below != nullptr && extent.below->holder == &set) {
+    merged = extent.below;
+    remove(*merged);
+    absorb_above(*merged);
+  }
+  place(*merged, set);
+}
+
+void Heap::settle(FreeSet& waiting, Ticket passed) noexcept {
+  if (waiting.bytes == 0) return;
+  for (std::vector<FreeSet::Held>& stack : waiting.small) {
+    std::erase_if(stack, [&](const FreeSet::Held& held) {
+      if (held.ticket > passed) return false;
+      waiting.bytes -= held.piece.bytes();
+      give(held.piece);
+      return true;
+    });
+  }
+  waiting.large.for_each([&](Extent& extent) {
+    if (extent.ticket > passed) return;
+    remove(extent);
+    insert(extent, clean_, 0);
+  });
+}
+
+bool Heap::valid() const {
+  std::size_t clean_seen = 0;
+  for (const auto& [start, carved] : slabs_) {
+    const Extent* below = nullptr;
+    const std::byte* expected = aligned(carved.slab.memory, page_bytes);
+    for (const Extent* extent = carved.first; extent != nullptr; extent = extent->above) {
+      const bool free = extent->holder != nullptr;
+      const bool unmerged = free && below != nullptr && below->holder == extent->holder;
+      const bool lost =
+          free && (extent->run != nullptr || extent->holder->large.fit(extent->pages) == nullptr);
+      if (extent->base != expected || extent->below != below || unmerged || lost) return false;
+      if (extent->holder == &clean_) clean_seen += extent->bytes();
+      expected += extent->bytes();
+      below = extent;
+    }
+    if (start + carved.slab.bytes - address_of(expected) >= page_bytes) return false;
+  }
+  return clean_seen == clean_.bytes;
+}
+
+}  // namespace twinmem::detail

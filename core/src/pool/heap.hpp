@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <vector>
+
+#include "base/recycler.hpp"
+#include "pool/free_set.hpp"
+
+namespace twinmem::detail {
+
+/// One allocation from the driver or the OS.
+struct Slab {
+  void* memory;
+  std::size_t bytes;
+  std::size_t padding = 0;  ///< of `bytes`, what was added only to reach a page boundary
+};
+
+/// Cuts slabs into pieces, with its books on the host. It knows nothing of streams, and is not thread-safe.
+class Heap {
+ public:
+  explicit Heap(PageMap& pages) : pages_(pages) {}
+
+  /// Uses the whole pages inside it.
+  void add(const Slab& slab);
+  /// Removes the slabs that are wholly clean.
+  std::vector<Slab> remove_unused();
+  std::vector<Slab> slabs() const;
+  bool overlaps(const void* first, std::size_t bytes) const;
+
+  /// Memory that nothing is waiting for, or an empty piece.
+  Piece take(const Request& request);
+  void give(const Piece& piece) noexcept;
+
+  /// Memory from a waiting set, or an empty piece.
+  Piece take(const Request& request, FreeSet& waiting);
+  void give(const Piece& piece, FreeSet& waiting, Ticket ticket);
+
+  /// Makes clean all that `waiting` holds with a ticket up to `passed`.
+  void settle(FreeSet& waiting, Ticket passed) noexcept;
+
+  std::size_t clean_bytes() const { return clean_.bytes; }
+
+  /// Whether extents tile their slabs and agree with their sets.
+  bool valid() const;
+
+ private:
+  struct Carved {
+    Slab slab;
+    Extent* first;  // merging keeps the lower extent, so this one lasts
+  };
+
+  Extent* carve(std::size_t pages, FreeSet& set);
+  Piece take_large(const Request& request, FreeSet& set);
+  Extent* make_run(const Request& request, FreeSet& set);
+  void insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept;
+  void absorb_above(Extent& extent) noexcept;
+
+  PageMap& pages_;
+  Recycler<Extent> extents_;
+  Recycler<Run> runs_;
+  std::array<Extent*, size_classes> open_runs_ = {};
+  std::map<std::uintptr_t, Carved> slabs_;
+  FreeSet clean_;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,262 @@
+#include "pool/pool.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <exception>
+
+namespace twinmem::detail {
+namespace {
+
+constexpr std::size_t slab_granule = 2 * mib;  // the driver rounds to this anyway
+constexpr std::size_t max_lanes = 64;
+
+}  // namespace
+
+Pool::Pool(Streams& streams, PageMap& pages, Space space, int device, std::size_t budget)
+    : streams_(streams),
+      backend_(streams.backend()),
+      space_(space),
+      device_(device),
+      budget_(budget),
+      reuses_in_order_(space == Space::Device),
+      heap_(pages) {}
+
+Pool::~Pool() {
+  for (const Slab& slab : heap_.slabs()) backend_.deallocate(space_, slab.memory, slab.bytes, device_);
+}
+
+Pool::Lane* Pool::find_lane(StreamId stream) noexcept {
+  if (recent_ != nullptr && recent_->id == stream) [[likely]] {
+    return recent_;
+  }
+  for (const auto& lane : lanes_) {
+    if (lane->id == stream) return recent_ = lane.get();
+  }
+  return nullptr;
+}
+
+/// Null if too many streams hold memory. Nobody says when a foreign stream ends, so empty lanes make way.
+Pool::Lane* Pool::lane_of(StreamId stream) {
+  if (Lane* const lane = find_lane(stream)) [[likely]] {
+    return lane;
+  }
+  if (lanes_.size() == max_lanes) {
+    recent_ = nullptr;
+    std::erase_if(lanes_, [](const auto& lane) { return lane->free.bytes == 0; });
+    if (lanes_.size() == max_lanes) return nullptr;
+  }
+  return recent_ = lanes_.emplace_back(std::make_unique<Lane>(stream)).get();
+}
+
+Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
+  Lane* const lane = reuses_in_order_ && stream ? lane_of(stream.id) : nullptr;
+  if (lane == nullptr) return {heap_.take(request), false};
+  Taken taken = {heap_.take(request, lane->free), true};
+  if (!taken.piece) taken = {heap_.take(request), false};
+  if (taken.piece) lane->surplus -= static_cast<std::int64_t>(request.bytes());
+  return taken;
+}
+
+Pool::Taken Pool::take_slowly(const Request& request, const StreamRef& stream, int device, Lock& lock) {
+  if (request.extent_bytes() > budget_) return {};
+  device = space_ == Space::Device ? device_ : device;
+  Taken taken;
+  const auto served = [&] {
+    taken = take_ready(request, stream);
+    return static_cast<bool>(taken.piece);
+  };
+
+  collect(Patience::Poll, lock);
+  if (served()) return taken;
+  if (worth_waiting(request)) {
+    collect(Patience::WaitForSurplus, lock);
+    if (served()) return taken;
+  }
+  if (grow(next_slab_bytes(request), device, lock) && served()) return taken;
+
+  collect(Patience::WaitForAll, lock);
+  if (served()) return taken;
+  return_unused(lock);
+  grow(request.extent_bytes(), device, lock);
+  served();
+  return taken;
+}
+
+void Pool::give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane) {
+  const Ticket ticket = ++tickets_;
+  if (stream.owned != nullptr) {
+    lane.owned = stream.owned;
+  } else if (lane.checkpoints.empty() || lane.last_checkpoint_shared) {
+    lane.checkpoints.push_back({streams_.mark(stream), ticket});
+    lane.last_checkpoint_shared = false;
+  } else {
+    backend_.record(lane.checkpoints.back().marker->native, stream.native);
+    lane.checkpoints.back().ticket = ticket;
+  }
+  lane.issued = ticket;
+  lane.surplus += static_cast<std::int64_t>(piece.bytes());
+  heap_.give(piece, lane.free, ticket);
+}
+
+void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {
+  if (!backend_.traits().discrete) {
+    heap_.give(piece);
+    return;
+  }
+  try {
+    if (Lane* const lane = stream ? lane_of(stream.id) : nullptr) {
+      give_ordered(piece, stream, *lane);
+      return;
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): parking is right in every case
+  }
+  try {
+    parked_.issued = ++tickets_;
+    heap_.give(piece, parked_.free, parked_.issued);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the slot stays out of use, which is safe
+  }
+}
+
+void Pool::settle(Lane& lane, Ticket passed) noexcept {
+  if (passed <= lane.settled) return;
+  lane.settled = passed;
+  while (!lane.checkpoints.empty() && lane.checkpoints.front().ticket <= passed) lane.checkpoints.pop_front();
+  lane.last_checkpoint_shared = true;
+  heap_.settle(lane.free, passed);
+}
+
+void Pool::retire(StreamId stream) noexcept {
+  Lane* const lane = find_lane(stream);
+  if (lane == nullptr) return;
+  settle(*lane, lane->issued);
+  recent_ = nullptr;
+  std::erase_if(lanes_, [lane](const auto& other) { return other.get() == lane; });
+}
+
+/// Makes sure that a checkpoint lies behind the lane's last release. False if there is nothing to wait for.
+bool Pool::cover(Lane& lane) {
+  if (lane.free.bytes == 0) return false;
+  const bool covered = !lane.checkpoints.empty() && lane.checkpoints.back().ticket == lane.issued;
+  if (lane.owned != nullptr && !covered && !backend_.capturing(lane.owned->ref().native)) {
+    if (backend_.idle(lane.owned->ref().native)) {
+      settle(lane, lane.issued);
+    } else {
+      lane.checkpoints.push_back({streams_.mark(lane.owned->ref()), lane.issued});
+    }
+  }
+  lane.last_checkpoint_shared = true;
+  return !lane.checkpoints.empty();
+}
+
+void Pool::collect(Patience patience, Lock& lock) {
+  struct Watch {
+    StreamId stream;
+    bool wait;
+    std::deque<Checkpoint> checkpoints;
+    Ticket passed = 0;
+  };
+  std::vector<Watch> watches;
+  for (const auto& lane : lanes_) {
+    const bool wait =
+        patience == Patience::WaitForAll || (patience == Patience::WaitForSurplus && has_surplus(*lane));
+    if (cover(*lane)) watches.push_back({lane->id, wait, lane->checkpoints});
+  }
+  const Ticket parked = patience != Patience::Poll && parked_.free.bytes != 0 ? parked_.issued : 0;
+
+  if (parked != 0 || !watches.empty()) {
+    const Unlocked unlocked(lock);
+    if (parked != 0) streams_.wait_all();
+    for (Watch& watch : watches) {
+      if (watch.wait) backend_.wait_event(watch.checkpoints.back().marker->native);
+      for (const Checkpoint& checkpoint : watch.checkpoints) {
+        if (!watch.wait && !backend_.done(checkpoint.marker->native)) break;
+        watch.passed = checkpoint.ticket;
+      }
+    }
+  }
+
+  settle(parked_, parked);
+  for (const Watch& watch : watches) {
+    if (Lane* const lane = find_lane(watch.stream)) settle(*lane, watch.passed);
+  }
+}
+
+/// Waiting stalls the caller, and growing holds memory for good. A time loop should settle on a fixed
+/// footprint, so wait once there is room for two such requests among what nobody else is going to reuse.
+bool Pool::worth_waiting(const Request& request) const {
+  std::size_t surplus = parked_.free.bytes;
+  for (const auto& lane : lanes_) surplus += has_surplus(*lane) ? lane->free.bytes : 0;
+  const std::size_t needed = request.extent_bytes();
+  return surplus >= std::max(needed, std::min(2 * needed, 64 * mib));
+}
+
+std::size_t Pool::next_slab_bytes(const Request& request) const {
+  // Growing by a sixteenth bounds what is reserved but unused. A small budget gets small slabs, so that a few
+  // blocks cannot strand most of it.
+  const std::size_t granule = std::clamp(std::bit_floor(budget_ / 32), page_bytes, slab_granule);
+  const std::size_t wanted =
+      round_up(std::max(request.extent_bytes(), std::min(reserved_ / 16, gib)), granule);
+  return std::max(request.extent_bytes(), std::min(wanted, room() / page_bytes * page_bytes));
+}
+
+bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
+  if (bytes > room()) return false;
+  Slab slab = {nullptr, bytes};
+  const auto give_back = [&] {
+    if (slab.memory != nullptr) backend_.deallocate(space_, slab.memory, slab.bytes, device);
+    slab.memory = nullptr;
+  };
+
+  reserved_ += bytes;  // claimed before the lock goes, so that threads cannot overrun the budget together
+  try {
+    {
+      const Unlocked unlocked(lock);
+      if (space_ != Space::Pageable) streams_.note_used(device);
+      slab.memory = backend_.allocate(space_, bytes, device);
+      if (address_of(slab.memory) % page_bytes != 0) {  // CUDA promises only 256 bytes
+        give_back();
+        slab.padding = page_bytes;
+        slab.bytes += slab.padding;
+        slab.memory = backend_.allocate(space_, slab.bytes, device);
+      }
+    }
+    if (slab.memory != nullptr) heap_.add(slab);
+  } catch (...) {
+    reserved_ -= bytes;
+    const Unlocked unlocked(lock);
+    give_back();
+    throw;
+  }
+  if (slab.memory == nullptr) {
+    reserved_ -= bytes;
+    return false;
+  }
+  if (space_ != Space::Device) device_ = device;
+  ++upstream_allocations_;
+  return true;
+}
+
+void Pool::return_unused(Lock& lock) {
+  const std::vector<Slab> slabs = heap_.remove_unused();
+  if (slabs.empty()) return;
+  const int device = device_;
+  {
+    const Unlocked unlocked(lock);
+    for (const Slab& slab : slabs) backend_.deallocate(space_, slab.memory, slab.bytes, device);
+  }
+  for (const Slab& slab : slabs) reserved_ -= slab.bytes - slab.padding;
+}
+
+void Pool::trim(Lock& lock) {
+  collect(Patience::WaitForAll, lock);
+  return_unused(lock);
+}
+
+bool Pool::charge(std::size_t bytes, Lock& lock) {
+  if (bytes > room()) trim(lock);
+  if (bytes > room()) return false;
+  charged_ += bytes;
+  return true;
+}
+
+}  // namespace twinmem::detail

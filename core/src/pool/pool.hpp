@@ -1,0 +1,124 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/spin_lock.hpp"
+#include "base/streams.hpp"
+#include "pool/heap.hpp"
+
+namespace twinmem::detail {
+
+inline constexpr std::size_t no_budget = std::numeric_limits<std::size_t>::max();
+
+/// A stream-ordered pool of one kind of memory.
+///
+/// Released memory waits in its stream's lane. That stream may take device memory back at once; anyone else
+/// gets it only after the host has seen the stream pass it. Memory released with no stream is parked in a
+/// lane of its own, which a device-wide wait clears.
+///
+/// Every call needs the owner's lock. Those that are given it let it go to wait or to take or return memory.
+class Pool {
+ public:
+  using Lock = std::unique_lock<SpinLock>;
+
+  struct Taken {
+    Piece piece;
+    bool pending = false;  ///< earlier work on the requesting stream may still be using it
+  };
+
+  Pool(Streams& streams, PageMap& pages, Space space, int device, std::size_t budget);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  /// The piece is empty if there is no room, even after waiting and trimming. Host memory that needs a device
+  /// context to exist uses that of `device`.
+  Taken take(const Request& request, const StreamRef& stream, int device, Lock& lock) {
+    if (const Taken taken = take_ready(request, stream); taken.piece) [[likely]] {
+      return taken;
+    }
+    return take_slowly(request, stream, device, lock);
+  }
+
+  /// The last use is ordered on `stream`; with none, it may be on any.
+  void give(const Piece& piece, const StreamRef& stream) noexcept;
+  /// Nothing is using it.
+  void give_idle(const Piece& piece) noexcept { heap_.give(piece); }
+
+  /// Call before an owned stream is destroyed, once it has been waited for.
+  void retire(StreamId stream) noexcept;
+  void trim(Lock& lock);
+
+  /// Counts memory from elsewhere against the budget. False if that has no room.
+  bool charge(std::size_t bytes, Lock& lock);
+  void refund(std::size_t bytes) noexcept { charged_ -= bytes; }
+
+  Space space() const { return space_; }
+  std::size_t budget() const { return budget_; }
+  std::size_t room() const { return budget_ - std::min(budget_, reserved_ + charged_); }
+  std::size_t reserved_bytes() const { return reserved_; }
+  std::size_t upstream_allocations() const { return upstream_allocations_; }
+  const Heap& heap() const { return heap_; }
+
+ private:
+  struct Checkpoint {
+    Marker marker;
+    Ticket ticket;
+  };
+
+  struct Lane {
+    explicit Lane(StreamId stream) : id(stream) {}
+
+    StreamId id;
+    StreamState* owned = nullptr;  ///< lets a marker be recorded later, if anyone ever needs one
+    Ticket issued = 0;
+    Ticket settled = 0;
+    std::int64_t surplus = 0;  ///< bytes released less bytes taken
+    std::deque<Checkpoint> checkpoints;
+    bool last_checkpoint_shared = false;  ///< if not, the next release may move it forward
+    FreeSet free;
+  };
+
+  enum class Patience : std::uint8_t { Poll, WaitForSurplus, WaitForAll };
+
+  Taken take_ready(const Request& request, const StreamRef& stream);
+  Taken take_slowly(const Request& request, const StreamRef& stream, int device, Lock& lock);
+  Lane* find_lane(StreamId stream) noexcept;
+  Lane* lane_of(StreamId stream);
+  void give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane);
+
+  bool has_surplus(const Lane& lane) const { return !reuses_in_order_ || lane.surplus > 0; }
+  bool worth_waiting(const Request& request) const;
+  bool cover(Lane& lane);
+  void settle(Lane& lane, Ticket passed) noexcept;
+  void collect(Patience patience, Lock& lock);
+
+  std::size_t next_slab_bytes(const Request& request) const;
+  bool grow(std::size_t bytes, int device, Lock& lock);
+  void return_unused(Lock& lock);
+
+  Streams& streams_;
+  Backend& backend_;
+  Space space_;
+  int device_;
+  std::size_t budget_;
+  bool reuses_in_order_;
+  std::size_t reserved_ = 0;
+  std::size_t charged_ = 0;
+  std::size_t upstream_allocations_ = 0;
+  Ticket tickets_ =
+      0;  // shared by the lanes, so that a ticket never outlives its meaning when a lane is remade
+  Lane* recent_ = nullptr;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  Heap heap_;
+  Lane parked_{any_stream};
+};
+
+}  // namespace twinmem::detail

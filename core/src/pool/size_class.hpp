@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "base/sizes.hpp"
+#include "registry/page_map.hpp"
+
+namespace twinmem::detail {
+
+/// Multiples of 256 B up to 2 KiB, then four sizes for each doubling up to 32 KiB.
+inline constexpr std::size_t size_classes = 24;
+inline constexpr std::size_t max_run_slots = 64;
+
+constexpr std::size_t class_bytes(std::size_t size_class) {
+  const std::size_t granules =
+      size_class < 8 ? size_class + 1 : (5 + (size_class % 4)) << ((size_class / 4) - 1);
+  return granules * granule_bytes;
+}
+
+constexpr std::size_t class_of(std::size_t bytes) {
+  const std::size_t last_granule = (bytes - 1) / granule_bytes;
+  if (last_granule < 8) return last_granule;
+  const auto shift = static_cast<std::size_t>(std::bit_width(last_granule)) - 3;
+  return (4 * shift) + (last_granule >> shift);
+}
+
+/// A power of two, so that a run fills whole pages exactly.
+constexpr std::size_t run_slots(std::size_t size_class) {
+  return std::min(max_run_slots, std::bit_floor(128 * kib / class_bytes(size_class)));
+}
+
+/// A size as the heap serves it: a slot in a run, or whole pages.
+struct Request {
+  /// `bytes` is from 1 to `max_bytes`, and `align` is a power of two no larger than that.
+  constexpr Request(std::size_t bytes, std::size_t align) : alignment(align) {
+    // Classes are multiples of the largest power of two that divides any size rounded to them.
+    const std::size_t padded = (bytes + align - 1) & ~(align - 1);
+    if (padded <= max_small_bytes && align <= page_bytes) {
+      size_class = class_of(padded);
+    } else {
+      pages = divide_up(bytes + (align > page_bytes ? align - page_bytes : 0), page_bytes);
+    }
+  }
+
+  constexpr bool small() const { return pages == 0; }
+  constexpr std::size_t bytes() const { return small() ? class_bytes(size_class) : pages * page_bytes; }
+  /// The free range that can serve it.
+  constexpr std::size_t extent_bytes() const { return small() ? bytes() * run_slots(size_class) : bytes(); }
+
+  std::size_t alignment;
+  std::size_t size_class = 0;
+  std::size_t pages = 0;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,62 @@
+#include "registry/registry.hpp"
+
+#include <fmt/core.h>
+
+#include <vector>
+
+namespace twinmem::detail {
+
+void Registry::set_label(Record& record, std::string_view label) {
+  try {
+    if (!record.label) record.label = std::make_unique<std::string>();
+    record.label->assign(label);
+  } catch (...) {
+    discard(record);
+    throw;
+  }
+}
+
+void Registry::set_mirror(const BlockView& block, std::byte* device) noexcept {
+  block.record->device.store(device, std::memory_order_release);
+  if (device != nullptr) {
+    add_live(block.bytes);
+  } else {
+    live_bytes_ -= block.bytes;
+  }
+}
+
+void Registry::for_each(const std::function<void(const BlockView&)>& visit) {
+  records_.for_each([&](Record& record) {
+    if (const BlockView block = record.view()) visit(block);
+  });
+}
+
+std::string_view Registry::label(const BlockView& block) {
+  const Record& record = *block.record;
+  return record.version.load() == block.version && record.label ? *record.label : std::string_view();
+}
+
+std::string Registry::describe(const BlockView& block) {
+  const std::string_view name = label(block);
+  const void* const first = block.host != nullptr ? block.host : block.device;
+  return fmt::format("{} ({} at {})", name.empty() ? "an unlabelled block" : fmt::format("'{}'", name),
+                     readable(block.bytes), first);
+}
+
+std::string Registry::largest(const std::function<bool(const BlockView&)>& wanted) {
+  constexpr std::size_t shown = 8;
+  std::vector<BlockView> top;
+  std::size_t total = 0;
+  for_each([&](const BlockView& block) {
+    if (!wanted(block)) return;
+    ++total;
+    top.insert(std::ranges::upper_bound(top, block.bytes, std::greater<>(), &BlockView::bytes), block);
+    if (top.size() > shown) top.pop_back();
+  });
+  std::string text;
+  for (const BlockView& block : top) text += (text.empty() ? "" : ", ") + describe(block);
+  if (total > shown) text += fmt::format(" and {} more", total - shown);
+  return text;
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/recycler.hpp"
+#include "registry/address_index.hpp"
+#include "registry/record.hpp"
+
+namespace twinmem::detail {
+
+/// The live blocks and their totals. `find` and `count` are safe at any time; the rest needs the allocator's
+/// lock.
+class Registry {
+ public:
+  BlockView find(const void* ptr) const noexcept { return index_.find(ptr); }
+  std::size_t count() const noexcept { return count_.load(std::memory_order_relaxed); }
+
+  AddressIndex& index() { return index_; }
+
+  /// A record that lookups cannot see yet. Either publish or discard it.
+  Record& draft(std::string_view label) {
+    Record& record = records_.take();
+    if (!label.empty()) {
+      set_label(record, label);
+    } else if (record.label) {
+      record.label->clear();
+    }
+    return record;
+  }
+  void discard(Record& record) noexcept { records_.give(record); }
+
+  void publish(Record& record, const BlockView& block) noexcept {
+    constexpr auto release = std::memory_order_release;
+    record.nature.store(block.nature, release);
+    record.host.store(block.host, release);
+    record.device.store(block.device, release);
+    record.bytes.store(block.bytes, release);
+    record.version.store(record.version.load(std::memory_order_relaxed) + 1, release);
+    count_.store(count() + 1, std::memory_order_relaxed);
+    add_live(copies(block) * block.bytes);
+  }
+
+  void withdraw(const BlockView& block) noexcept {
+    block.record->version.store(block.version + 1, std::memory_order_release);
+    count_.store(count() - 1, std::memory_order_relaxed);
+    live_bytes_ -= copies(block) * block.bytes;
+    records_.give(*block.record);
+  }
+
+  /// Gives a lazy block its mirror, or with null takes it away.
+  void set_mirror(const BlockView& block, std::byte* device) noexcept;
+
+  std::size_t live_bytes() const { return live_bytes_; }
+  std::size_t peak_bytes() const { return peak_bytes_; }
+
+  void for_each(const std::function<void(const BlockView&)>& visit);
+
+  static std::string_view label(const BlockView& block);
+  /// "'pressure' (8 MiB at 0x7f...)".
+  static std::string describe(const BlockView& block);
+  /// The largest live blocks that `wanted` accepts, as text; empty if there are none.
+  std::string largest(const std::function<bool(const BlockView&)>& wanted);
+
+ private:
+  static std::size_t copies(const BlockView& block) {
+    return block.host == nullptr || block.device == nullptr || block.one_address() ? 1 : 2;
+  }
+  void add_live(std::size_t bytes) noexcept {
+    live_bytes_ += bytes;
+    peak_bytes_ = std::max(peak_bytes_, live_bytes_);
+  }
+  void set_label(Record& record, std::string_view label);
+
+  AddressIndex index_;
+  alignas(64) Recycler<Record> records_;  // off the line that lookups read
+  std::atomic<std::size_t> count_ = 0;
+  std::size_t live_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,138 @@
+// Tracked access.
+#include <fmt/core.h>
+
+#include "tracking/held.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+// A lease may outlive its block, and by then the record may be another's.
+constexpr unsigned version_shift = 32;
+
+}  // namespace
+
+void Mirrors::begin_access(Held& held, Side side, const Range& range, Access access,
+                           const StreamRef& stream) {
+  Hazards& hazards = track(held);
+  const Nature& nature = held.block.nature;
+  if (side == Side::Device && nature.mirror != Mirror::Eager) attach(held);
+  if (access != Access::Write) refresh(held, side, range, stream);
+  hazards.order(held.use(side, range, access != Access::Read), stream);
+  if (side == Side::Host && nature.kind == AllocKind::Unified &&
+      !backend_.shares_managed_memory(nature.device_id)) {
+    streams_.wait_all();
+  }
+}
+
+Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
+  Hazards& hazards = *held.hazards();
+  const std::uint32_t token = hazards.open(held.use(side, range, access != Access::Read), stream);
+  try {
+    if (access != Access::Read) held.tracker()->validity.written(side, range);
+  } catch (...) {
+    hazards.close(token);
+    throw;
+  }
+  held.record().note_work_on(stream ? stream.id : any_stream);
+  held.touch_seat();
+  return Lease(held.address(side) + range.begin, &held.record(),
+               std::uint64_t{held.block.version} << version_shift | token);
+}
+
+void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
+  record.lock.lock();
+  BlockView block = record.view();
+  block.record = &record;
+  const Held held(block, std::adopt_lock);
+  if (block.version != token >> version_shift) return;
+  held.hazards()->close(static_cast<std::uint32_t>(token));
+  held.touch_seat();
+}
+
+Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
+  if (bytes == 0) return {};
+  const Target target = resolve("on_device", ptr, bytes);
+  if (!discrete_) return Lease(target.block.host + target.range.begin);
+  const StreamRef on = streams_.resolve_uncaptured(stream, "on_device");
+  Held held(target.block);
+  begin_access(held, Side::Device, target.range, access, on);
+  return open_lease(held, Side::Device, target.range, access, on);
+}
+
+void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
+  if (bytes == 0) return nullptr;
+  const Target target = resolve("on_host", ptr, bytes);
+  if (discrete_) {
+    Held held(target.block);
+    begin_access(held, Side::Host, target.range, access, {});
+    if (access != Access::Read) held.tracker()->validity.written(Side::Host, target.range);
+  }
+  return target.block.host + target.range.begin;
+}
+
+void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
+  if (bytes == 0) return;
+  const Target target = resolve("mark_modified", ptr, bytes);
+  if (!discrete_) return;
+  Held held(target.block);
+  if (side == Side::Device && held.block.device == nullptr) {
+    throw InvalidPointer(
+        fmt::format("twinmem: mark_modified: {} has no mirror now, so the device cannot have "
+                    "written it; use on_device",
+                    allocator_.describe(held.block)));
+  }
+  Hazards& hazards = track(held);
+  held.tracker()->validity.written(side, target.range);
+  if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
+}
+
+Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_t bytes) const {
+  Operand operand = {.data = static_cast<std::byte*>(const_cast<void*>(ptr))};  // NOLINT(*-const-cast)
+  if (bytes == 0) return operand;
+  if (ptr == nullptr) {
+    throw InvalidPointer(fmt::format("twinmem: {} of {} at a null pointer; does its block have that side?",
+                                     operation, readable(bytes)));
+  }
+  if (const BlockView block = registry_.find(ptr)) {
+    operand.target = resolve_in(block, operation, ptr, bytes);
+    operand.side = discrete_ && block.on_device(ptr) ? Side::Device : Side::Host;
+    operand.host_memory = block.nature.host_memory;
+    operand.device = block.nature.device_id;
+  } else if (discrete_) {
+    const Location location = backend_.locate(ptr);
+    const bool on_device = location.type == MemoryType::Device || location.type == MemoryType::Unified;
+    operand.side = on_device ? Side::Device : Side::Host;
+    operand.device = location.type == MemoryType::Device ? location.device : streams_.current_device();
+  }
+  return operand;
+}
+
+Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& stream) {
+  const auto& [block, range] = operand.target;
+  if (!block || !discrete_) return {};
+  if (stream) block.record->note_work_on(stream.id);
+  if (block.one_sided()) return {};
+  Held held(block);
+  if (held.hazards() == nullptr) return {};
+  if (operand.side == Side::Device && held.block.device != block.device) {
+    throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
+                                     allocator_.describe(held.block)));
+  }
+  begin_access(held, operand.side, range, access, stream);
+  if (stream || (operand.side == Side::Device && block.nature.mirror == Mirror::Evictable)) {
+    return open_lease(held, operand.side, range, access, stream);
+  }
+  if (access != Access::Read) held.tracker()->validity.written(operand.side, range);
+  return {};
+}
+
+Lease Mirrors::hold_mirror(const BlockView& block) {
+  Held held(block);
+  if (held.block.device == nullptr) {
+    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", allocator_.describe(held.block)));
+  }
+  if (block.nature.mirror != Mirror::Evictable) return Lease(held.block.device);
+  return open_lease(held, Side::Device, held.whole(), Access::Read, {});
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,128 @@
+#include "tracking/hazards.hpp"
+
+#include <algorithm>
+#include <exception>
+
+namespace twinmem::detail {
+
+void Hazards::wait_for_everything() {
+  streams_.wait_all();
+  work_.clear();
+  unknown_ = no_stream;
+}
+
+void Hazards::follow(const Marker& marker, const StreamRef& stream) {
+  if (stream) {
+    streams_.backend().order_after(marker->native, stream.native);
+  } else {
+    streams_.backend().wait_event(marker->native);
+  }
+}
+
+/// Always removes an entry or makes `stream` one of its waiters.
+void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
+  Work& work = work_[index];
+  if (!work.marker) work.marker = streams_.mark_if_open(*work.owned);
+  if (work.marker) follow(work.marker, stream);
+  if (!work.marker || !stream) {
+    work_.erase(work_.begin() + static_cast<std::ptrdiff_t>(index));
+    return;
+  }
+  // A stream keeps one frozen entry: this marker lies behind the older one's work too.
+  const auto older = std::ranges::find_if(
+      work_, [&](const Work& other) { return &other != &work && other.stream == work.stream; });
+  const bool absorbs = work.waiters.empty() && older != work_.end();
+  for (std::size_t memory = 0; absorbs && memory < 2; ++memory) {
+    work.reads[memory].insert(older->reads[memory]);
+    work.writes[memory].insert(older->writes[memory]);
+  }
+  constexpr std::size_t max_waiters = 16;
+  if (work.waiters.size() == max_waiters) work.waiters.erase(work.waiters.begin());
+  work.waiters.push_back(stream.id);
+  if (absorbs) work_.erase(older);
+}
+
+void Hazards::order(const Use& use, const StreamRef& stream) {
+  if (unknown_ != no_stream && unknown_ != stream.id) wait_for_everything();
+  for (const Open& open : open_) {
+    if (!open.use.conflicts(use) || (stream && open.stream.id == stream.id)) continue;
+    if (open.stream) {
+      follow(streams_.mark(open.stream), stream);
+    } else {
+      wait_for_everything();
+    }
+  }
+  for (std::size_t i = 0; i < work_.size();) {
+    const Work& work = work_[i];
+    if (work.stream == stream.id || !work.conflicts(use) ||
+        std::ranges::count(work.waiters, stream.id) != 0) {
+      ++i;
+    } else if (work.stream == any_stream) {
+      wait_for_everything();
+    } else {
+      follow_work(i, stream);
+      i = 0;
+    }
+  }
+}
+
+/// Keeps the list short when streams come and go without ever conflicting.
+void Hazards::forget_finished() {
+  constexpr std::size_t worth_polling = 16;
+  constexpr std::size_t too_many = 64;
+  if (work_.size() < worth_polling) return;
+  for (std::size_t i = work_.size(); i-- > 0;) {
+    Work& work = work_[i];
+    if (work.stream == any_stream) continue;
+    if (!work.marker) work.marker = streams_.mark_if_open(*work.owned);
+    if (!work.marker || streams_.backend().done(work.marker->native)) {
+      work_.erase(work_.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+  }
+  if (work_.size() >= too_many) follow_work(work_.front().stream == any_stream ? 1 : 0, {});
+}
+
+Hazards::Work& Hazards::current_work(const StreamRef& stream) {
+  const StreamId id = stream ? stream.id : any_stream;
+  for (Work& work : work_) {
+    if (work.stream == id && work.waiters.empty()) return work;
+  }
+  forget_finished();
+  Work& work = work_.emplace_back();
+  work.stream = id;
+  return work;
+}
+
+void Hazards::note(std::span<const Use> uses, const StreamRef& stream) noexcept {
+  try {
+    const bool marks_now = stream && (stream.owned == nullptr || eager_);
+    if (marks_now && streams_.backend().capturing(stream.native)) {
+      note_unknown(any_stream);
+      return;
+    }
+    Marker marker = marks_now ? streams_.mark(stream) : nullptr;
+    Work& work = current_work(stream);
+    work.marker = std::move(marker);
+    if (stream.owned != nullptr && !work.owned) work.owned = stream.owned->shared_from_this();
+    for (const Use& use : uses)
+      (use.writes ? work.writes : work.reads)[index_of(use.memory)].insert(use.range);
+  } catch (const std::exception&) {
+    note_unknown(any_stream);
+  }
+}
+
+void Hazards::note_unknown(StreamId stream) noexcept {
+  if (stream != no_stream) unknown_ = unknown_ == no_stream || unknown_ == stream ? stream : any_stream;
+}
+
+std::uint32_t Hazards::open(const Use& use, const StreamRef& stream) {
+  return open_.emplace_back(Open{++tokens_, use, stream}).token;
+}
+
+void Hazards::close(std::uint32_t token) noexcept {
+  const auto open = std::ranges::find(open_, token, &Open::token);
+  note({&open->use, 1}, open->stream);
+  open_.erase(open);
+}
+
+}  // namespace twinmem::detail

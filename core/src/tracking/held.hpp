@@ -1,0 +1,62 @@
+#pragma once
+
+#include <mutex>
+
+#include <twinmem/error.hpp>
+
+#include "tracking/mirrors.hpp"
+
+namespace twinmem::detail {
+
+/// A block whose lock is held, so that it stays live and keeps its mirror.
+class Mirrors::Held {
+ public:
+  explicit Held(const BlockView& seen) : lock_(seen.record->lock), block(seen.record->view()) {
+    if (block.version != seen.version) {
+      throw InvalidPointer("twinmem: a block was released by one thread while another was using it");
+    }
+  }
+  Held(const BlockView& locked, std::adopt_lock_t /*tag*/)
+      : lock_(locked.record->lock, std::adopt_lock), block(locked) {}
+
+  Record& record() const { return *block.record; }
+  Range whole() const { return {0, block.bytes}; }
+  Route route(Side to) const { return {to, block.nature.host_memory, block.nature.device_id}; }
+  std::byte* address(Side side) const { return side == Side::Host ? block.host : block.device; }
+  Copy copy(Side to, const Range& range) const {
+    return {address(to) + range.begin, address(other(to)) + range.begin, range.size()};
+  }
+  /// Both sides of a block with one address are the same memory.
+  Use use(Side side, const Range& range, bool writes) const {
+    return {block.one_address() ? Side::Device : side, range, writes};
+  }
+
+  Tracker* tracker() const {
+    return static_cast<Tracker*>(record().state.get());
+  }  // NOLINT(*-static-cast-downcast)
+  Hazards* hazards() const {
+    Tracker* const state = tracker();
+    return state != nullptr && state->hazards ? &*state->hazards : nullptr;
+  }
+
+  /// After a failure, part of a transfer may be running on any stream.
+  void lose_track_of_work() const noexcept {
+    record().note_work_on(any_stream);
+    if (hazards() != nullptr) hazards()->note_unknown(any_stream);
+  }
+
+  /// Tells the eviction list of a use.
+  void touch_seat() const noexcept {
+    Tracker* const state = tracker();
+    if (state != nullptr && state->seat && state->hazards)
+      state->seat->touch(!state->hazards->open_uses().empty());
+  }
+
+ private:
+  std::unique_lock<SpinLock> lock_;
+
+ public:
+  BlockView block;  // NOLINT(*-non-private-member-variables-in-classes)
+};
+
+}  // namespace twinmem::detail

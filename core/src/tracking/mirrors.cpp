@@ -1,0 +1,166 @@
+// What every operation on a mirrored block shares.
+#include "tracking/mirrors.hpp"
+
+#include <fmt/core.h>
+
+#include <vector>
+
+#include "tracking/held.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+[[noreturn, gnu::cold]] void refuse(std::string_view operation, const void* ptr, std::size_t bytes,
+                                    std::string_view reason) {
+  throw InvalidPointer(fmt::format("twinmem: {} of {} at {}: {}", operation, readable(bytes), ptr, reason));
+}
+
+}  // namespace
+
+Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Allocator& allocator,
+                 Copier& copier)
+    : streams_(streams),
+      backend_(streams.backend()),
+      registry_(registry),
+      allocator_(allocator),
+      copier_(copier),
+      discrete_(backend_.traits().discrete) {
+  pools.on_device_pressure([this](int device) { return evict_one(device); });
+}
+
+Target Mirrors::resolve_in(const BlockView& block, std::string_view operation, const void* ptr,
+                           std::size_t bytes) const {
+  const std::size_t begin = block.offset_of(ptr);
+  if (bytes > block.bytes - begin) [[unlikely]] {
+    refuse(operation, ptr, bytes,
+           fmt::format("it starts {} into {} and runs {} past its end; check the count and its unit",
+                       readable(begin), allocator_.describe(block), readable(bytes - (block.bytes - begin))));
+  }
+  return {block, {begin, begin + bytes}};
+}
+
+Target Mirrors::resolve(std::string_view operation, const void* ptr, std::size_t bytes) const {
+  const BlockView block = registry_.find(ptr);
+  if (!block) [[unlikely]] {
+    refuse(operation, ptr, bytes, "no live block is there; allocate it with twinmem, or adopt it");
+  }
+  if (block.one_sided()) [[unlikely]] {
+    refuse(operation, ptr, bytes,
+           fmt::format("{} is {} and has no other side; use a mirrored kind, or twinmem::copy",
+                       allocator_.describe(block), block.host == nullptr ? "Device" : "HostOnly"));
+  }
+  return resolve_in(block, operation, ptr, bytes);
+}
+
+void Mirrors::add_counts(Stats& stats) const {
+  stats.bytes_to_device = bytes_to_[index_of(Side::Device)];
+  stats.bytes_to_host = bytes_to_[index_of(Side::Host)];
+  stats.evictions = evictions_;
+}
+
+void Mirrors::wait_for_earlier_work(const BlockView& block) {
+  // With several devices, a copy of the host side may be pending on another one's stream.
+  if (block.one_address() || (backend_.traits().device_count > 1 && block.record->busy_on != no_stream)) {
+    streams_.wait_all();
+  } else {
+    backend_.wait_device(block.nature.device_id);
+  }
+}
+
+Tracker& Mirrors::tracker(Held& held) const {
+  if (held.tracker() == nullptr) {
+    auto fresh = std::make_unique<Tracker>();
+    if (!held.record().uploaded) fresh->validity.written(Side::Host, held.whole());
+    held.record().state = std::move(fresh);
+  }
+  return *held.tracker();
+}
+
+Hazards& Mirrors::track(Held& held) const {
+  if (Hazards* const hazards = held.hazards()) [[likely]] {
+    return *hazards;
+  }
+  Hazards& hazards = tracker(held).hazards.emplace(streams_, held.block.nature.mirror == Mirror::Evictable);
+  // Explicit syncs record no events, so what they left running is known only by its stream.
+  hazards.note_unknown(held.record().busy_on.load());
+  return hazards;
+}
+
+void Mirrors::before(Held& held, Side to, const Range& bounds, const StreamRef& stream) {
+  if (stream) held.record().note_work_on(stream.id);
+  Hazards* const hazards = held.hazards();
+  if (hazards == nullptr) return;
+  hazards->order(held.use(other(to), bounds, false), stream);
+  if (!held.block.one_address()) hazards->order(held.use(to, bounds, true), stream);
+}
+
+void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes, const StreamRef& stream) {
+  if (held.block.one_address()) return;
+  if (bytes != 0) bytes_to_[index_of(to)].fetch_add(bytes, std::memory_order_relaxed);
+  if (Hazards* const hazards = held.hazards(); hazards != nullptr && stream) {
+    hazards->note(std::array{held.use(other(to), bounds, false), held.use(to, bounds, true)}, stream);
+  }
+}
+
+void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const StreamRef& stream) {
+  const Range bounds = {ranges.front().begin, ranges.back().end};
+  const int device = held.block.nature.device_id;
+  before(held, to, bounds, stream);
+  std::size_t bytes = 0;
+  try {
+    if (held.block.nature.kind == AllocKind::Unified) {
+      copier_.on_device(device, stream, [&](NativeStream native) {
+        backend_.migrate(held.block.host + bounds.begin, bounds.size(), to, device, native);
+      });
+    } else if (held.block.one_address()) {
+      return;
+    } else if (ranges.size() == 1) {
+      const Copy copy = held.copy(to, bounds);
+      copier_.copy(held.route(to), {&copy, 1}, stream);
+      bytes = copy.bytes;
+    } else {
+      std::vector<Copy> copies;
+      copies.reserve(ranges.size());
+      for (const Range& range : ranges) bytes += copies.emplace_back(held.copy(to, range)).bytes;
+      copier_.copy(held.route(to), copies, stream);
+    }
+  } catch (...) {
+    held.lose_track_of_work();
+    throw;
+  }
+  after(held, to, bounds, bytes, stream);
+}
+
+void Mirrors::refresh(Held& held, Side to, const Range& range, const StreamRef& stream) {
+  if (held.block.nature.kind == AllocKind::Mapped) return;
+  const std::vector<Range> stale = tracker(held).validity.stale(to, range);
+  if (stale.empty()) return;
+  transfer(held, to, stale, stream);
+  if (held.hazards() == nullptr || held.hazards()->open_uses().empty()) {
+    held.tracker()->validity.refreshed(to, range);
+  } else {
+    for (const Range& part : stale) mark_synced(held, part);
+  }
+}
+
+void Mirrors::mark_synced(Held& held, const Range& range) const {
+  Record& record = held.record();
+  if (held.tracker() == nullptr && (record.uploaded || range == held.whole())) {
+    record.uploaded = true;
+    return;
+  }
+  tracker(held).validity.synced(range);
+  keep_open_writes_stale(held, range);
+}
+
+/// More kernels may follow while a writing access lives, so its bytes cannot count as current on the host.
+void Mirrors::keep_open_writes_stale(Held& held, const Range& range) {
+  if (held.hazards() == nullptr) return;
+  for (const Hazards::Open& open : held.hazards()->open_uses()) {
+    if (open.use.writes && open.use.memory == Side::Device && open.use.range.overlaps(range)) {
+      held.tracker()->validity.written(Side::Device, open.use.range.clipped_to(range));
+    }
+  }
+}
+
+}  // namespace twinmem::detail

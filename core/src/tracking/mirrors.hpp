@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <twinmem/access.hpp>
+
+#include "blocks/allocator.hpp"
+#include "tracking/hazards.hpp"
+#include "tracking/residents.hpp"
+#include "transfer/copier.hpp"
+
+namespace twinmem::detail {
+
+/// A checked range of a block.
+struct Target {
+  BlockView block;
+  Range range;
+};
+
+/// What a block carries once a few bits no longer describe it.
+struct Tracker final : BlockState {
+  Validity validity;
+  std::optional<Hazards> hazards;  ///< from its first tracked access
+  std::optional<Residents::Seat> seat;
+};
+
+/// Memory that one of the library's operations reads or writes, twinmem's or not. The address says the side.
+struct Operand {
+  std::byte* data = nullptr;
+  Side side = Side::Host;
+  HostMemory host_memory = HostMemory::Unknown;
+  int device = 0;
+  Target target = {};  ///< its block is empty for foreign memory
+};
+
+/// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
+class TWINMEM_EXPORT Mirrors {
+ public:
+  Mirrors(Streams& streams, const Registry& registry, Pools& pools, Allocator& allocator, Copier& copier);
+
+  // sync.cpp
+  void sync(Side to, const void* ptr, std::size_t bytes, Stream stream);
+  void sync(Side to, std::span<const Region> regions, Stream stream);
+  void sync(Side to, const void* ptr, std::size_t element_bytes, const Box& box, Stream stream);
+  void prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream);
+
+  // access.cpp
+  Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
+  void* access_host(const void* ptr, std::size_t bytes, Access access);
+  void mark_modified(const void* ptr, std::size_t bytes, Side side);
+  void end_access(Record& record, std::uint64_t token) noexcept;
+  /// Throws `InvalidPointer` if the range starts in a block and leaves it.
+  Operand operand(std::string_view operation, const void* ptr, std::size_t bytes) const;
+  /// Declares the library's own work on an operand: a tracked access, if its block has had one. Without a
+  /// stream, the work is over before the lease ends.
+  Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+
+  /// Gives the mirror's first byte and keeps it from eviction, without syncing anything.
+  Lease hold_mirror(const BlockView& block);
+
+  // residency.cpp
+  void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment);
+
+  // mirrors.cpp
+  /// The block has both sides, or will.
+  Target resolve(std::string_view operation, const void* ptr, std::size_t bytes) const;
+  void add_counts(Stats& stats) const;
+
+ private:
+  class Held;
+
+  Target resolve_in(const BlockView& block, std::string_view operation, const void* ptr,
+                    std::size_t bytes) const;
+  void wait_for_earlier_work(const BlockView& block);
+  Tracker& tracker(Held& held) const;
+  Hazards& track(Held& held) const;
+  void attach(Held& held);
+
+  // A transfer is `before`, the copy, and `after`; `bounds` holds all that it moves.
+  static void before(Held& held, Side to, const Range& bounds, const StreamRef& stream);
+  void after(Held& held, Side to, const Range& bounds, std::size_t bytes, const StreamRef& stream);
+  void transfer(Held& held, Side to, std::span<const Range> ranges, const StreamRef& stream);
+  void refresh(Held& held, Side to, const Range& range, const StreamRef& stream);
+  void mark_synced(Held& held, const Range& range) const;
+  static void keep_open_writes_stale(Held& held, const Range& range);
+
+  bool prepare_sync(Held& held, Side to, const Range& bounds, const StreamRef& stream);
+  void sync_target(Side to, const Target& target, const StreamRef& stream);
+  void sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream);
+
+  void begin_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
+  static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
+
+  bool evict_one(int device);
+  void evict(Held& held);
+  void move_contents(Held& from, Held& to);
+
+  Streams& streams_;
+  Backend& backend_;
+  const Registry& registry_;
+  Allocator& allocator_;
+  Copier& copier_;
+  bool discrete_;
+  Residents residents_;
+  std::array<std::atomic<std::size_t>, 2> bytes_to_ = {};
+  std::atomic<std::size_t> evictions_ = 0;
+};
+
+}  // namespace twinmem::detail

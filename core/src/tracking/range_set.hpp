@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+namespace twinmem::detail {
+
+/// Bytes from `begin` up to `end`.
+struct Range {
+  std::size_t begin;
+  std::size_t end;
+
+  std::size_t size() const { return end - begin; }
+  bool overlaps(const Range& other) const { return begin < other.end && other.begin < end; }
+  bool contains(const Range& other) const { return begin <= other.begin && other.end <= end; }
+  Range clipped_to(const Range& other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
+  bool operator==(const Range&) const = default;
+};
+
+/// Ranges in order, with neighbours merged. They lie in short arrays, so that a hundred thousand still fit in
+/// cache, where a tree's nodes would not. Arguments are never empty.
+class RangeSet {
+ public:
+  bool empty() const { return leaves_.empty(); }
+  bool overlaps(const Range& range) const;
+  /// The parts inside `range`.
+  std::vector<Range> within(const Range& range) const;
+
+  void insert(const Range& range);
+  void insert(const RangeSet& other);
+  void erase(const Range& range);
+
+ private:
+  struct Leaf {
+    std::size_t end;  // of its last range
+    std::vector<Range> ranges;
+  };
+  struct Position {
+    std::size_t leaf;
+    std::size_t index;
+  };
+
+  /// The first range that ends at or after `offset`; past the last leaf if there is none.
+  Position first_reaching(std::size_t offset) const;
+  /// Removes ranges from `from` on while they end by `limit`. Returns the position of what follows them.
+  Position drop_until(Position from, std::size_t limit);
+  void insert_at(Position position, const Range& range);
+  Range& at(Position position) { return leaves_[position.leaf].ranges[position.index]; }
+  void set_end(Position position, std::size_t end);
+
+  std::vector<Leaf> leaves_;
+};
+
+}  // namespace twinmem::detail

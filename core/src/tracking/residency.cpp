@@ -1,0 +1,107 @@
+// Giving a block other memory: lazy mirrors, eviction and resizing.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "tracking/held.hpp"
+
+namespace twinmem::detail {
+
+void Mirrors::attach(Held& held) {
+  if (held.block.device != nullptr) {
+    held.touch_seat();
+    return;
+  }
+  const bool evictable = held.block.nature.mirror == Mirror::Evictable;
+  if (evictable) track(held);
+  allocator_.attach_mirror(held.block);
+  try {
+    if (evictable) held.tracker()->seat.emplace(residents_, held.block);
+  } catch (...) {
+    allocator_.detach_mirror(held.block, {});
+    throw;
+  }
+}
+
+/// Write-backs have a stream of their own, so that they cross the link while uploads go the other way.
+void Mirrors::evict(Held& held) {
+  const StreamRef& stream = streams_.service(Service::WriteBack, held.block.nature.device_id);
+  refresh(held, Side::Host, held.whole(), stream);
+  held.hazards()->order(held.use(Side::Device, held.whole(), true), stream);
+  held.tracker()->validity.written(Side::Host, held.whole());
+  held.tracker()->seat.reset();
+  allocator_.detach_mirror(held.block, stream);
+}
+
+bool Mirrors::evict_one(int device) {
+  const BlockView oldest = residents_.lock_oldest(device);
+  if (!oldest) return false;
+  Held held(oldest, std::adopt_lock);
+  evict(held);
+  ++evictions_;
+  return true;
+}
+
+void Mirrors::move_contents(Held& from, Held& to) {
+  if (from.hazards() != nullptr && !from.hazards()->open_uses().empty()) {
+    throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
+                            allocator_.describe(from.block)));
+  }
+  // Two mirrors of it need not fit at once.
+  if (from.tracker() != nullptr && from.tracker()->seat) evict(from);
+  streams_.wait_all();
+
+  const Range kept = {0, std::min(from.block.bytes, to.block.bytes)};
+  const auto worth_copying = [&](Side side) {
+    if (from.address(side) == nullptr) return false;
+    if (from.block.one_address())
+      return (side == Side::Device) == (from.block.nature.kind == AllocKind::Unified);
+    return from.hazards() == nullptr || from.tracker()->validity.stale(side, kept) != std::vector{kept};
+  };
+  if (from.block.device != nullptr) attach(to);
+  if (worth_copying(Side::Host)) std::memcpy(to.block.host, from.block.host, kept.size());
+  if (worth_copying(Side::Device)) {
+    copier_.on_device(from.block.nature.device_id, {}, [&](NativeStream stream) {
+      copier_.copy_plainly({to.block.device, from.block.device, kept.size()}, stream);
+    });
+  }
+
+  if (from.block.one_sided()) return;
+  to.record().uploaded = from.record().uploaded;
+  if (from.tracker() == nullptr) return;
+  tracker(to).validity = from.tracker()->validity;
+  to.tracker()->validity.resize(from.block.bytes, to.block.bytes);
+  if (from.hazards() != nullptr) track(to);
+}
+
+void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment) {
+  if (ptr == nullptr) return allocator_.allocate(bytes, type_alignment, {});
+  const BlockView old = registry_.find(ptr);
+  if (!old || ptr != (old.host != nullptr ? old.host : old.device)) {
+    throw InvalidPointer(
+        fmt::format("twinmem: resize of {}: it is not an address that allocate returned", ptr));
+  }
+  if (old.record->adopted) {
+    throw Error(fmt::format("twinmem: resize of {}: it is adopted; release it, resize it and adopt it again",
+                            allocator_.describe(old)));
+  }
+  if (bytes == old.bytes) return ptr;
+  std::string label;
+  void* const fresh = allocator_.allocate(bytes, type_alignment, allocator_.options_of(old, label));
+  try {
+    if (fresh != nullptr) {
+      Held from(old);
+      Held to(registry_.find(fresh));
+      move_contents(from, to);
+    }
+  } catch (...) {
+    allocator_.release(fresh, {});
+    throw;
+  }
+  allocator_.release(ptr, {});
+  return fresh;
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "registry/record.hpp"
+
+namespace twinmem::detail {
+
+/// The evictable mirrors that hold device memory, least recently used first. Thread-safe.
+class Residents {
+ private:
+  struct Entry {
+    BlockView block;
+    bool in_use;
+  };
+
+ public:
+  /// A place in the list, for as long as it lives.
+  class Seat {
+   public:
+    Seat(Residents& residents, const BlockView& block);
+    Seat(const Seat&) = delete;
+    Seat& operator=(const Seat&) = delete;
+    ~Seat();
+
+    /// Makes it the most recently used. While in use it is never offered.
+    void touch(bool in_use) noexcept;
+
+   private:
+    Residents& residents_;
+    std::list<Entry>::iterator entry_;
+  };
+
+  /// The best mirror to drop on `device`, with its record's lock taken; empty if all are in use.
+  BlockView lock_oldest(int device);
+
+ private:
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,205 @@
+// Explicit syncs and prefetch.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "tracking/held.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+std::string_view name_of(Side to) { return to == Side::Device ? "to_device" : "to_host"; }
+
+/// The box in bytes, from the start of its array.
+std::pair<Place, Shape> in_bytes(Side to, const Box& box, std::size_t element_bytes) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (box.first[axis] > box.extents[axis] || box.count[axis] > box.extents[axis] - box.first[axis]) {
+      throw InvalidPointer(
+          fmt::format("twinmem: {} of a box: on axis {}, {} elements from {} leave the extent {}",
+                      name_of(to), axis, box.count[axis], box.first[axis], box.extents[axis]));
+    }
+  }
+  const std::size_t row = checked_product(box.extents[0], element_bytes);
+  const std::size_t plane = checked_product(box.extents[1], row);
+  checked_product(box.extents[2], plane);
+  return {{(box.first[2] * plane) + (box.first[1] * row) + (box.first[0] * element_bytes), row, plane, 0},
+          {box.count[0] * element_bytes, box.count[1], box.count[2]}};
+}
+
+/// The copies of a batch that take one route.
+struct Group {
+  Route route;
+  std::vector<Copy> copies;
+};
+
+Group& group_for(std::vector<Group>& groups, const Route& route, std::size_t capacity) {
+  for (Group& group : groups) {
+    if (group.route.host == route.host && group.route.device == route.device) return group;
+  }
+  Group& group = groups.emplace_back(Group{route, {}});
+  group.copies.reserve(capacity);
+  return group;
+}
+
+}  // namespace
+
+/// False if there is nothing to copy.
+bool Mirrors::prepare_sync(Held& held, Side to, const Range& bounds, const StreamRef& stream) {
+  if (held.block.nature.mirror == Mirror::Eager) [[likely]] {
+    return true;
+  }
+  if (to == Side::Device) {
+    attach(held);
+  } else if (held.block.device != nullptr && held.block.nature.mirror == Mirror::Evictable) {
+    // What an eviction dropped must not come back over the host's copy.
+    refresh(held, Side::Device, bounds, stream);
+  }
+  return held.block.device != nullptr;
+}
+
+void Mirrors::sync_target(Side to, const Target& target, const StreamRef& stream) {
+  Held held(target.block);
+  if (!prepare_sync(held, to, target.range, stream)) {
+    before(held, to, target.range, stream);  // its write-back may still be on its way
+    return;
+  }
+  transfer(held, to, {&target.range, 1}, stream);
+  mark_synced(held, target.range);
+}
+
+/// A graph replays behind our back, so it can hold only copies that need no books kept.
+void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream) {
+  Held held(target.block);
+  const Nature& nature = held.block.nature;
+  const auto refuse = [&](std::string_view reason) {
+    throw Error(fmt::format("twinmem: {} of {} cannot be captured in a CUDA graph: {}", name_of(to),
+                            allocator_.describe(held.block), reason));
+  };
+  if (held.hazards() != nullptr) refuse("the block is tracked, and replays would not be");
+  if (held.block.device == nullptr) refuse("the block has no mirror yet");
+  held.record().note_work_on(any_stream);
+  if (held.block.one_address()) return;
+  if (nature.host_memory != HostMemory::Pinned) refuse("its host side is not pinned; make it HostPinned");
+  if (box != nullptr) {
+    backend_.copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
+  } else {
+    copier_.copy_plainly(held.copy(to, target.range), stream);
+  }
+}
+
+void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const Target target = resolve(name_of(to), ptr, bytes);
+  if (!discrete_) return;
+  if (stream.native() == nullptr) {
+    wait_for_earlier_work(target.block);
+  } else if (backend_.capturing(stream.native())) [[unlikely]] {
+    sync_captured(to, target, nullptr, stream.native());
+    return;
+  }
+  sync_target(to, target, streams_.resolve(stream));
+}
+
+void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
+  std::vector<Target> targets;
+  targets.reserve(regions.size());
+  for (const Region& region : regions) {
+    if (region.bytes != 0) targets.push_back(resolve(name_of(to), region.data, region.bytes));
+  }
+  if (!discrete_ || targets.empty()) return;
+  if (stream.native() == nullptr) {
+    streams_.wait_all();
+  } else if (backend_.capturing(stream.native())) {
+    for (const Target& target : targets) sync_captured(to, target, nullptr, stream.native());
+    return;
+  }
+  const StreamRef on = streams_.resolve(stream);
+
+  // An evictable mirror could go between the two passes, and one address leaves nothing to gather.
+  const auto alone = [&](const Target& target) {
+    return targets.size() == 1 || target.block.nature.mirror == Mirror::Evictable ||
+           target.block.one_address() || (to == Side::Host && target.block.device == nullptr);
+  };
+  std::vector<Group> groups;
+  std::size_t bytes = 0;
+  for (const Target& target : targets) {
+    if (alone(target)) continue;
+    Held held(target.block);
+    prepare_sync(held, to, target.range, on);
+    before(held, to, target.range, on);
+    group_for(groups, held.route(to), targets.size()).copies.push_back(held.copy(to, target.range));
+    bytes += target.range.size();
+  }
+  try {
+    for (const Group& group : groups) copier_.copy(group.route, group.copies, on);
+  } catch (...) {
+    for (const Target& target : targets) Held(target.block).lose_track_of_work();
+    throw;
+  }
+  bytes_to_[index_of(to)].fetch_add(bytes, std::memory_order_relaxed);
+  for (const Target& target : targets) {
+    if (alone(target)) continue;
+    Held held(target.block);
+    after(held, to, target.range, 0, on);
+    mark_synced(held, target.range);
+  }
+  for (const Target& target : targets) {
+    if (alone(target)) sync_target(to, target, on);
+  }
+}
+
+void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Box& box, Stream stream) {
+  auto [place, shape] = in_bytes(to, box, element_bytes);
+  if (shape.bytes() == 0) return;
+  Target target = resolve(name_of(to), ptr, end_of(place, shape));
+  if (!discrete_) return;
+  place.offset += target.range.begin;
+  target.range.begin = place.offset;
+  BoxCopy copy = {place, place, shape};
+  copy.from.base = 1;
+
+  if (stream.native() == nullptr) {
+    wait_for_earlier_work(target.block);
+  } else if (backend_.capturing(stream.native())) {
+    sync_captured(to, target, &copy, stream.native());
+    return;
+  }
+  const StreamRef on = streams_.resolve(stream);
+  Held held(target.block);
+  const bool has_mirror = prepare_sync(held, to, target.range, on);
+  before(held, to, target.range, on);
+  // Managed pages under a box hold mostly other bytes, so they are left to migrate on demand.
+  if (!has_mirror || held.block.one_address()) return;
+  try {
+    copier_.copy_box(held.route(to), copy, held.address(to), held.address(other(to)), on);
+  } catch (...) {
+    held.lose_track_of_work();
+    throw;
+  }
+  after(held, to, target.range, shape.bytes(), on);
+  if (held.tracker() == nullptr && held.record().uploaded) return;
+  const BoxCopy rows = simplified(copy);
+  tracker(held).validity.synced(rows.to, rows.shape);
+  keep_open_writes_stale(held, target.range);
+}
+
+void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const Target target = resolve("prefetch", ptr, bytes);
+  if (!discrete_) return;
+  if (target.block.one_address()) {
+    sync(to, ptr, bytes, stream);
+    return;
+  }
+  const StreamRef on = streams_.resolve_uncaptured(stream, "prefetch of a mirrored block");
+  if (!on) wait_for_earlier_work(target.block);
+  Held held(target.block);
+  Hazards& hazards = track(held);
+  if (to == Side::Device) attach(held);
+  refresh(held, to, target.range, on);
+  // Bytes that count as current may still be arriving on another stream.
+  hazards.order(held.use(to, target.range, false), on);
+}
+
+}  // namespace twinmem::detail

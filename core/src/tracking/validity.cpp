@@ -1,0 +1,65 @@
+#include "tracking/validity.hpp"
+
+#include <algorithm>
+
+namespace twinmem::detail {
+
+std::vector<Range> Validity::stale(Side side, const Range& range) {
+  if (!stale_[index_of(side)].overlaps(range)) return {};
+  apply_overlapping(range);
+  return stale_[index_of(side)].within(range);
+}
+
+void Validity::written(Side side, const Range& range) {
+  if (!boxes_.empty()) {
+    std::erase_if(boxes_, [&](const SyncedBox& box) { return range.contains(box.bounds()); });
+    apply_overlapping(range);
+  }
+  stale_[index_of(side)].erase(range);
+  stale_[index_of(other(side))].insert(range);
+}
+
+void Validity::synced(const Range& range) {
+  for (RangeSet& stale : stale_) stale.erase(range);
+}
+
+void Validity::synced(const Place& place, const Shape& shape) {
+  const SyncedBox box = {place, shape};
+  if (!stale_[0].overlaps(box.bounds()) && !stale_[1].overlaps(box.bounds())) return;
+  if (std::ranges::find(boxes_, box) != boxes_.end()) return;
+  constexpr std::size_t max_boxes = 64;
+  if (boxes_.size() == max_boxes) {
+    apply(boxes_.back());
+    boxes_.pop_back();
+  }
+  boxes_.push_back(box);
+}
+
+void Validity::apply(const SyncedBox& box) {
+  for (std::size_t plane = 0; plane < box.shape.planes; ++plane) {
+    for (std::size_t row = 0; row < box.shape.rows; ++row) {
+      const std::size_t begin =
+          box.place.offset + (plane * box.place.plane_stride) + (row * box.place.row_stride);
+      synced({begin, begin + box.shape.row_bytes});
+    }
+  }
+}
+
+void Validity::apply_overlapping(const Range& range) {
+  const auto overlapping = [&](const SyncedBox& box) { return box.bounds().overlaps(range); };
+  for (const SyncedBox& box : boxes_) {
+    if (overlapping(box)) apply(box);
+  }
+  std::erase_if(boxes_, overlapping);
+}
+
+void Validity::resize(std::size_t old_bytes, std::size_t new_bytes) {
+  apply_overlapping({0, old_bytes});
+  for (RangeSet& stale : stale_) {
+    if (new_bytes < old_bytes) stale.erase({new_bytes, old_bytes});
+    if (new_bytes > old_bytes && stale.overlaps({old_bytes - 1, old_bytes}))
+      stale.insert({old_bytes, new_bytes});
+  }
+}
+
+}  // namespace twinmem::detail

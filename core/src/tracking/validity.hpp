@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include <twinmem/types.hpp>
+
+#include "base/box.hpp"
+#include "tracking/range_set.hpp"
+
+namespace twinmem::detail {
+
+constexpr Side other(Side side) { return side == Side::Host ? Side::Device : Side::Host; }
+constexpr std::size_t index_of(Side side) { return static_cast<std::size_t>(side); }
+
+/// Which bytes of a block are stale on which side. No byte is stale on both.
+class Validity {
+ public:
+  /// The parts of `range` that are stale on `side`.
+  std::vector<Range> stale(Side side, const Range& range);
+
+  /// `side` now holds the only current copy.
+  void written(Side side, const Range& range);
+  /// All that was stale on `side` has been copied there.
+  void refreshed(Side side, const Range& range) { stale_[index_of(side)].erase(range); }
+  /// Both sides are current.
+  void synced(const Range& range);
+  void synced(const Place& place, const Shape& shape);
+
+  /// New bytes take the state of the last old one.
+  void resize(std::size_t old_bytes, std::size_t new_bytes);
+
+ private:
+  // A face has tens of thousands of rows, and the next write usually covers them all. So a synced box is
+  // entered row by row only when someone asks about it.
+  struct SyncedBox {
+    Place place;
+    Shape shape;
+
+    Range bounds() const { return {place.offset, end_of(place, shape)}; }
+    bool operator==(const SyncedBox&) const = default;
+  };
+
+  void apply(const SyncedBox& box);
+  void apply_overlapping(const Range& range);
+
+  std::array<RangeSet, 2> stale_;
+  std::vector<SyncedBox> boxes_;
+};
+
+}  // namespace twinmem::detail

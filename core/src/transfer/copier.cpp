@@ -1,0 +1,180 @@
+#include "transfer/copier.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::detail {
+namespace {
+
+const void* host_end(const Route& route, const Copy& copy) {
+  return route.to == Side::Host ? copy.to : copy.from;
+}
+
+/// Copies laid end to end, and cut into chunks.
+class Packing {
+ public:
+  explicit Packing(std::span<const Copy> copies) {
+    std::size_t used = Chunks::max_bytes;
+    for (const Copy& copy : copies) {
+      for (std::size_t done = 0; done < copy.bytes;) {
+        if (used == Chunks::max_bytes) {
+          starts_.push_back(parts_.size());
+          used = 0;
+        }
+        const std::size_t bytes = std::min(copy.bytes - done, Chunks::max_bytes - used);
+        parts_.push_back({static_cast<std::byte*>(copy.to) + done,
+                          static_cast<const std::byte*>(copy.from) + done, bytes});
+        done += bytes;
+        used += padded(bytes);
+        total_bytes_ += padded(bytes);
+      }
+    }
+    starts_.push_back(parts_.size());
+  }
+
+  std::size_t count() const { return starts_.size() - 1; }
+  std::size_t total_bytes() const { return total_bytes_; }
+
+  /// A chunk's copies with one end moved into `buffer`.
+  std::vector<Copy> through(std::size_t chunk, std::byte* buffer, bool into_buffer) const {
+    std::vector<Copy> copies(parts_.data() + starts_[chunk], parts_.data() + starts_[chunk + 1]);
+    for (Copy& copy : copies) {
+      if (into_buffer) {
+        copy.to = buffer;
+      } else {
+        copy.from = buffer;
+      }
+      buffer += padded(copy.bytes);
+    }
+    return copies;
+  }
+
+ private:
+  static std::size_t padded(std::size_t bytes) { return round_up(bytes, 16); }  // so kernels use wide words
+
+  std::vector<Copy> parts_;
+  std::vector<std::size_t> starts_;
+  std::size_t total_bytes_ = 0;
+};
+
+/// Cuts a box into boxes of at most a chunk each.
+std::vector<BoxCopy> split(const BoxCopy& box) {
+  const Shape& whole = box.shape;
+  Shape most = {std::min(whole.row_bytes, Chunks::max_bytes)};
+  most.rows = std::min(whole.rows, Chunks::max_bytes / most.row_bytes);
+  most.planes = std::min(whole.planes, Chunks::max_bytes / most.bytes());
+  std::vector<BoxCopy> parts;
+  for (std::size_t plane = 0; plane < whole.planes; plane += most.planes) {
+    for (std::size_t row = 0; row < whole.rows; row += most.rows) {
+      for (std::size_t byte = 0; byte < whole.row_bytes; byte += most.row_bytes) {
+        BoxCopy& part = parts.emplace_back(box);
+        part.shape = {std::min(most.row_bytes, whole.row_bytes - byte), std::min(most.rows, whole.rows - row),
+                      std::min(most.planes, whole.planes - plane)};
+        for (Place* place : {&part.to, &part.from}) {
+          place->offset += (plane * place->plane_stride) + (row * place->row_stride) + byte;
+        }
+      }
+    }
+  }
+  return parts;
+}
+
+}  // namespace
+
+void Copier::copy_plainly(const Copy& copy, NativeStream stream) {
+  if (backend_.try_copy(copy, stream)) return;
+  throw Error(
+      fmt::format("twinmem: the driver refused to copy {} from {} to {}; is a range only partly pinned, "
+                  "or longer than its allocation?",
+                  readable(copy.bytes), copy.from, copy.to));
+}
+
+void Copier::copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
+  if (copies.empty()) return;
+  if (route.host == HostMemory::Pinned) {
+    on_device(route.device, stream, [&](NativeStream native) {
+      if (copies.size() == 1) {
+        copy_plainly(copies.front(), native);
+      } else {
+        backend_.copy_many(copies, native);
+      }
+    });
+  } else if (copies.size() == 1) {
+    copy_unpinned(route, copies.front(), stream);
+  } else {
+    stage(route, copies, stream);
+  }
+}
+
+void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream) {
+  const auto* const first = static_cast<const std::byte*>(host_end(route, copy));
+  const auto pinned = [&](const void* address) {
+    return route.host == HostMemory::Unknown && backend_.locate(address).type != MemoryType::Pageable;
+  };
+  const bool starts_pinned = pinned(first);
+  bool copied = false;
+  if (starts_pinned == pinned(first + copy.bytes - 1) &&
+      (starts_pinned || pipeline_.threads_for(copy.bytes) == 1)) {
+    // The driver may touch pageable memory ahead of the stream.
+    if (!starts_pinned && stream) streams_.wait(stream);
+    on_device(route.device, stream, [&](NativeStream native) { copied = backend_.try_copy(copy, native); });
+  }
+  if (!copied) stage(route, {&copy, 1}, stream);
+}
+
+void Copier::stage(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
+  const Packing packing(copies);
+  const bool up = route.to == Side::Device;
+  const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
+    for (const Copy& part : packing.through(chunk, buffer, up)) std::memcpy(part.to, part.from, part.bytes);
+  };
+  const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
+    backend_.copy_many(packing.through(chunk, buffer, !up), native);
+  };
+  if (stream) streams_.wait(stream);
+  pipeline_.run(route.to, route.device, {packing.count(), packing.total_bytes(), on_host, on_device});
+}
+
+void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream) {
+  const BoxCopy simple = simplified(box);
+  if (simple.shape.rows == 1 && route.host != HostMemory::Pinned) {
+    const Copy whole = {static_cast<std::byte*>(to) + simple.to.offset,
+                        static_cast<const std::byte*>(from) + simple.from.offset, simple.shape.row_bytes};
+    copy_unpinned(route, whole, stream);
+  } else if (route.host == HostMemory::Pinned) {
+    on_device(route.device, stream,
+              [&](NativeStream native) { backend_.copy_box(simple, to, from, native); });
+  } else {
+    stage_box(route, simple, to, from, stream);
+  }
+}
+
+void Copier::stage_box(const Route& route, const BoxCopy& box, void* to, void* from,
+                       const StreamRef& stream) {
+  const std::vector<BoxCopy> parts = split(box);
+  const bool up = route.to == Side::Device;
+  const auto through = [&](std::size_t chunk, std::byte* buffer, bool into_buffer) {
+    BoxCopy part = parts[chunk];
+    (into_buffer ? part.to : part.from) = dense(part.shape, 0, into_buffer ? 0 : 1);
+    return std::pair(simplified(part),
+                     std::array<void*, 2>{into_buffer ? buffer : to, into_buffer ? from : buffer});
+  };
+  const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
+    const auto [part, bases] = through(chunk, buffer, up);
+    copy_on_host(part, bases);
+  };
+  const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
+    const auto [part, bases] = through(chunk, buffer, !up);
+    backend_.copy_box(part, bases[0], bases[1], native);
+  };
+  if (stream) streams_.wait(stream);
+  pipeline_.run(route.to, route.device, {parts.size(), box.shape.bytes(), on_host, on_device});
+}
+
+}  // namespace twinmem::detail

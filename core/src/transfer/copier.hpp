@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "base/streams.hpp"
+#include "registry/record.hpp"
+#include "transfer/pipeline.hpp"
+
+namespace twinmem::detail {
+
+/// A crossing between host memory and one device.
+struct Route {
+  Side to;
+  HostMemory host;
+  int device;
+};
+
+/// Picks the fastest way across for the memory at hand. It knows nothing of blocks.
+///
+/// With a stream, a copy is ordered on it. With none, it is ordered after nothing and complete on return.
+class TWINMEM_EXPORT Copier {
+ public:
+  Copier(Streams& streams, Pools& pools, int threads)
+      : streams_(streams), backend_(streams.backend()), pipeline_(streams, pools, threads) {}
+
+  void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
+  /// Bases 0 and 1 are `to` and `from`.
+  void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
+
+  /// One engine copy that never waits for the stream first, as a captured one must not.
+  void copy_plainly(const Copy& copy, NativeStream stream);
+
+  /// Gives `work` a stream on which kernels reach `device`'s memory.
+  template <class Work>
+  void on_device(int device, const StreamRef& stream, const Work& work) {
+    if (stream && streams_.device_of(stream) == device) [[likely]] {
+      work(stream.native);
+      return;
+    }
+    if (stream) streams_.wait(stream);
+    NativeStream own = streams_.service(Service::Blocking, device).native;
+    work(own);
+    backend_.wait_stream(own);
+  }
+
+ private:
+  void copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream);
+  void stage(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
+  void stage_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
+
+  Streams& streams_;
+  Backend& backend_;
+  Pipeline pipeline_;
+};
+
+}  // namespace twinmem::detail
