@@ -4,6 +4,7 @@ project(twinmem VERSION 0.1.0 DESCRIPTION "Mirrored memory and halo exchange for
 include(GNUInstallDirs)
 include(cmake/Options.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Testing.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

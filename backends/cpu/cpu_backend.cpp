@@ -26,6 +26,13 @@ class CpuBackend final : public Backend {
   void unpin(void* /*memory*/, int /*device*/) noexcept override {}
   Location locate(const void* /*address*/) override { return {MemoryType::Pageable, 0}; }
 
+  void* allocate_shared(std::size_t /*bytes*/, int /*device*/, SharedHandle& /*handle*/) override {
+    return nullptr;
+  }
+  void deallocate_shared(void* /*memory*/, int /*device*/) noexcept override {}
+  void* open_shared(const SharedHandle& /*handle*/, int /*device*/) override { return nullptr; }
+  void close_shared(void* /*memory*/, int /*device*/) noexcept override {}
+
   // No work is ever pending, so a handle needs only to be distinct.
   NativeStream create_stream(int /*device*/) override {
     return reinterpret_cast<NativeStream>(new std::byte);
@@ -58,6 +65,10 @@ class CpuBackend final : public Backend {
   }
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream /*stream*/) override {
     for (const BoxCopy& box : std::span(table.boxes, table.count)) copy_on_host(box, bases);
+  }
+  void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
+              NativeStream /*stream*/) override {
+    reduce_share(reduction, bases.data(), 0, 1);
   }
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
             NativeStream /*stream*/) override {

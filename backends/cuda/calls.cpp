@@ -32,7 +32,7 @@ OnDevice::OnDevice(int device, int device_count) {
 }
 
 OnDevice::~OnDevice() {
-  if (restore_ >= 0) ignore_failure([&] { return cudaSetDevice(restore_); });
+  if (restore_ >= 0) succeeds([&] { return cudaSetDevice(restore_); });
 }
 
 #if CUDART_VERSION >= 12080

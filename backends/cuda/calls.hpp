@@ -32,10 +32,13 @@ cudaError_t check(std::string_view name, const Call& call, std::initializer_list
   return status == cudaSuccess ? status : failed(name, status, expected);
 }
 
-/// For clean-up. After a sticky error it fails like every call, and the next checked one reports that.
+/// For clean-up, and for what has a fallback. A sticky error is left to the next checked call.
 template <class Call>
-void ignore_failure(const Call& call) noexcept {
-  if (!exiting() && call() != cudaSuccess) static_cast<void>(cudaGetLastError());
+bool succeeds(const Call& call) noexcept {
+  if (exiting()) return false;
+  if (call() == cudaSuccess) return true;
+  static_cast<void>(cudaGetLastError());
+  return false;
 }
 
 /// Makes a device current for a scope.

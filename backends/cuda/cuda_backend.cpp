@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <mutex>
 #include <vector>
 
@@ -20,7 +21,7 @@ namespace twinmem::detail {
 namespace {
 
 using cuda::check;
-using cuda::ignore_failure;
+using cuda::succeeds;
 
 bool attribute(cudaDeviceAttr which, int device) {
   int value = 0;
@@ -111,6 +112,33 @@ class CudaBackend final : public Backend {
     return {found.type == cudaMemoryTypeHost ? MemoryType::Pinned : MemoryType::Pageable, 0};
   }
 
+  void* allocate_shared(std::size_t bytes, int device, SharedHandle& handle) override {
+    void* const memory = allocate(Space::Device, bytes, device);
+    cudaIpcMemHandle_t exported = {};
+    const cuda::OnDevice scope = on(device);
+    if (memory == nullptr || !succeeds([&] { return cudaIpcGetMemHandle(&exported, memory); })) {
+      deallocate_shared(memory, device);
+      return nullptr;
+    }
+    handle = std::bit_cast<SharedHandle>(exported);
+    return memory;
+  }
+  void deallocate_shared(void* memory, int device) noexcept override {
+    clean_up_on(device, [&] { return cudaFree(memory); });
+  }
+  void* open_shared(const SharedHandle& handle, int device) override {
+    const cuda::OnDevice scope = on(device);
+    void* memory = nullptr;
+    const auto open = [&] {
+      return cudaIpcOpenMemHandle(&memory, std::bit_cast<cudaIpcMemHandle_t>(handle),
+                                  cudaIpcMemLazyEnablePeerAccess);
+    };
+    return succeeds(open) ? memory : nullptr;
+  }
+  void close_shared(void* memory, int device) noexcept override {
+    clean_up_on(device, [&] { return cudaIpcCloseMemHandle(memory); });
+  }
+
   NativeStream create_stream(int device) override {
     const cuda::OnDevice scope = on(device);
     cudaStream_t stream = cudaStreamLegacy;  // what is left once the process is exiting
@@ -120,7 +148,7 @@ class CudaBackend final : public Backend {
     return stream;
   }
   void destroy_stream(NativeStream stream) noexcept override {
-    ignore_failure([&] { return cudaStreamDestroy(stream); });
+    succeeds([&] { return cudaStreamDestroy(stream); });
   }
   std::uint64_t stream_id(NativeStream stream) override {
     unsigned long long id = 0;
@@ -164,7 +192,7 @@ class CudaBackend final : public Backend {
     return event;
   }
   void destroy_event(NativeEvent event) noexcept override {
-    ignore_failure([&] { return cudaEventDestroy(event); });
+    succeeds([&] { return cudaEventDestroy(event); });
   }
   void record(NativeEvent event, NativeStream stream) override {
     check("cudaEventRecord", [&] { return cudaEventRecord(event, stream); });
@@ -233,6 +261,10 @@ class CudaBackend final : public Backend {
     launch(stream,
            [&] { return cuda::launch_boxes(table.boxes, table.count, table.largest_bytes, bases, stream); });
   }
+  void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+              NativeStream stream) override {
+    launch(stream, [&] { return cuda::launch_reduction(reduction, values, bases, stream); });
+  }
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) override {
     launch(stream, [&] { return cuda::launch_fill(to, bytes, pattern, stream); });
   }
@@ -248,7 +280,7 @@ class CudaBackend final : public Backend {
   void clean_up_on(int device, const Call& call) noexcept {
     or_warn("returning memory to CUDA", [&] {
       const cuda::OnDevice scope = on(device);
-      ignore_failure(call);
+      succeeds(call);
     });
   }
 
@@ -292,7 +324,7 @@ std::unique_ptr<Backend> make_cuda_backend(const Config& config) {
   }
   // One status covers both a missing driver and one that is too old, and only the first may pass quietly.
   int driver = 0;
-  ignore_failure([&] { return cudaDriverGetVersion(&driver); });
+  succeeds([&] { return cudaDriverGetVersion(&driver); });
   if (status == cudaErrorInsufficientDriver && driver != 0) {
     throw Error(
         fmt::format("twinmem: the NVIDIA driver supports CUDA {}.{}, but twinmem was built with CUDA {}; "

@@ -1,3 +1,4 @@
+#define TWINMEM_PORTABLE __host__ __device__
 #include "cuda/kernels.hpp"
 
 #include <algorithm>
@@ -39,8 +40,10 @@ __device__ void copy_words(const BoxCopy& box, char* to, const char* from) {
     const Index plane = line / rows;
     const Index row = line - plane * rows;
     const std::size_t byte = (i - line * row_words) * sizeof(Word);
-    *reinterpret_cast<Word*>(to + plane * box.to.plane_stride + row * box.to.row_stride + byte) =
-        *reinterpret_cast<const Word*>(from + plane * box.from.plane_stride + row * box.from.row_stride +
+    const std::size_t to_row = box.to.row_list == nullptr ? row : box.to.row_list[row];
+    const std::size_t from_row = box.from.row_list == nullptr ? row : box.from.row_list[row];
+    *reinterpret_cast<Word*>(to + plane * box.to.plane_stride + to_row * box.to.row_stride + byte) =
+        *reinterpret_cast<const Word*>(from + plane * box.from.plane_stride + from_row * box.from.row_stride +
                                        byte);
   }
 }
@@ -75,8 +78,18 @@ __global__ void boxes_kernel(const BoxCopy* __restrict__ table, unsigned count,
                              const __grid_constant__ Bases<Capacity> bases) {
   for (unsigned i = blockIdx.y; i < count; i += gridDim.y) {
     const BoxCopy box = table[i];
-    copy_box(box, bases.address[box.to.base], bases.address[box.from.base]);
+    void* const to = bases.address[box.to.base];
+    void* const from = bases.address[box.from.base];
+    if (box.combine == Combine::Replace) {
+      copy_box(box, to, from);
+    } else {
+      combine_share(box, to, from, blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads);
+    }
   }
+}
+
+__global__ void reduction_kernel(const Reduction reduction, const __grid_constant__ Bases<max_bases> bases) {
+  reduce_share(reduction, bases.address, blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads);
 }
 
 struct Pieces {
@@ -141,7 +154,9 @@ cudaError_t launch_table(const BoxCopy* table, std::size_t count, std::size_t la
                          std::span<void* const> bases, cudaStream_t stream) {
   Bases<Capacity> arguments = {};
   std::copy(bases.begin(), bases.end(), arguments.address);
-  const dim3 grid(blocks_for(largest_bytes, 16, 64),
+  // Enough blocks to fill the device, and few enough that those beyond a small box's end cost little.
+  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 4096 / count));
+  const dim3 grid(blocks_for(largest_bytes, 8, most),
                   static_cast<unsigned>(std::min<std::size_t>(count, 65535)));
   return launch(boxes_kernel<Capacity>, grid, stream, table, static_cast<unsigned>(count), arguments);
 }
@@ -171,6 +186,13 @@ cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t la
   constexpr std::size_t few_bases = 48;
   return bases.size() <= few_bases ? launch_table<few_bases>(table, count, largest_bytes, bases, stream)
                                    : launch_table<max_bases>(table, count, largest_bytes, bases, stream);
+}
+
+cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+                             cudaStream_t stream) {
+  Bases<max_bases> arguments = {};
+  std::copy(bases.begin(), bases.end(), arguments.address);
+  return launch(reduction_kernel, blocks_for(values, 1, 4096), stream, reduction, arguments);
 }
 
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,

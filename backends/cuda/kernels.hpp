@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <span>
 
-#include "base/box.hpp"
+#include "base/combine.hpp"
 
 namespace twinmem::detail::cuda {
 
@@ -18,6 +18,8 @@ cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream);
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);
 cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
                          std::span<void* const> bases, cudaStream_t stream);
+cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+                             cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
 
 }  // namespace twinmem::detail::cuda

@@ -54,11 +54,10 @@ const AddressSpace::Area* AddressSpace::overlapping(const void* first, std::size
   return candidate->second.end > address_of(first) ? &candidate->second : nullptr;
 }
 
-Pinning AddressSpace::pin(const void* memory, std::size_t bytes) {
+Pinning AddressSpace::pin(const void* memory, std::size_t bytes, Location location) {
   const std::scoped_lock lock(mutex_);
   if (overlapping(memory, bytes) != nullptr) return Pinning::AlreadyPinned;
-  areas_[address_of(memory)] = {
-      address_of(memory), address_of(memory) + bytes, {MemoryType::Pinned, 0}, true};
+  areas_[address_of(memory)] = {address_of(memory), address_of(memory) + bytes, location, true};
   return Pinning::Done;
 }
 

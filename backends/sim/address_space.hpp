@@ -29,7 +29,8 @@ class AddressSpace {
   /// Unmaps it, so that work which still uses it faults. False if it was not allocated here.
   bool deallocate(void* memory) noexcept;
 
-  Pinning pin(const void* memory, std::size_t bytes);
+  /// Enters memory from elsewhere.
+  Pinning pin(const void* memory, std::size_t bytes, Location location = {MemoryType::Pinned, 0});
   /// False if it was not pinned in place.
   bool unpin(const void* memory) noexcept;
 

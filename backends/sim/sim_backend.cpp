@@ -14,6 +14,7 @@
 #include "front/runtime.hpp"
 #include "sim/address_space.hpp"
 #include "sim/scheduler.hpp"
+#include "sim/shared_memory.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -54,7 +55,7 @@ class Faults {
   Kind& of(Call call) { return kinds_.at(static_cast<std::size_t>(call)); }
 
   std::mutex mutex_;
-  std::array<Kind, static_cast<std::size_t>(Call::WaitForDevice) + 1> kinds_;
+  std::array<Kind, static_cast<std::size_t>(Call::Share) + 1> kinds_;
 };
 
 class SimBackend final : public Backend {
@@ -91,6 +92,18 @@ class SimBackend final : public Backend {
     } else {
       or_warn("sim", [&] { scheduler_.submit(queue(stream), overwrite); });
     }
+  }
+
+  void* allocate_shared(std::size_t bytes, int /*device*/, SharedHandle& handle) override {
+    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.create(bytes, handle));
+  }
+  void deallocate_shared(void* memory, int device) noexcept override { close_shared(memory, device); }
+  void* open_shared(const SharedHandle& handle, int /*device*/) override {
+    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.open(handle));
+  }
+  void close_shared(void* memory, int /*device*/) noexcept override {
+    memory_.unpin(memory);
+    shared_.close(memory);
   }
 
   // As on CUDA, a destroyed stream's handle goes to the next new one.
@@ -165,6 +178,13 @@ class SimBackend final : public Backend {
       for (const BoxCopy& box : std::span(table.boxes, table.count)) copy_on_host(box, addresses);
     });
   }
+  void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
+              NativeStream stream) override {
+    require_reach({reduction.boxes, reduction.targets}, stream);
+    enqueue(stream, [reduction, addresses = std::vector(bases.begin(), bases.end())] {
+      reduce_share(reduction, addresses.data(), 0, 1);
+    });
+  }
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) override {
     require_reach({to}, stream);
     enqueue(stream,
@@ -198,6 +218,11 @@ class SimBackend final : public Backend {
     return found->second;
   }
 
+  void* with_area(std::span<std::byte> mapping) {
+    if (!mapping.empty()) memory_.pin(mapping.data(), mapping.size(), {MemoryType::Device, thread_device});
+    return mapping.data();
+  }
+
   /// A real kernel would fault on pageable memory, or on another device's.
   void require_reach(std::initializer_list<const void*> addresses, NativeStream stream) {
     for (const void* address : addresses) {
@@ -212,6 +237,7 @@ class SimBackend final : public Backend {
 
   std::size_t capacity_;
   AddressSpace memory_;
+  SharedMemory shared_;
   Scheduler scheduler_;
   Faults faults_;
   std::mutex mutex_;

@@ -11,9 +11,13 @@ namespace twinmem {
 
 enum class BackendKind : std::uint8_t { Auto, Cuda, Cpu, Sim };
 
-/// How halos travel. `Auto` copies a rank's own periodic faces in place; `Staged` sends those through MPI
-/// too.
-enum class Transport : std::uint8_t { Auto, Staged };
+/// How halos travel between ranks.
+enum class Transport : std::uint8_t {
+  Auto,    ///< for each peer, the fastest that works
+  Staged,  ///< pinned buffers through MPI, even from a rank to itself
+  Direct,  ///< device buffers through a GPU-aware MPI
+  Ipc      ///< CUDA IPC between ranks on a node
+};
 
 /// A limit on memory: a number of bytes, or a share of what there is.
 class TWINMEM_EXPORT Budget {
@@ -39,6 +43,7 @@ struct Config {
   Budget pinned_budget = Budget::share(0.5);  ///< of the machine's memory
   std::optional<int> copy_threads = {};       ///< by default the CPU affinity mask's size, at most 8
   Transport transport = Transport::Auto;
+  std::optional<bool> gpu_aware_mpi = {};  ///< by default the MPI is asked, and can wrongly say no
   std::uint64_t sim_seed = 0;
   int sim_devices = 1;
   std::size_t sim_capacity = std::size_t{16} << 30U;  ///< of each simulated device

@@ -1,3 +1,3 @@
 #pragma once
 
-#define TWINMEM_EXPORT __attribute__((visibility("default")))
+#define TWINMEM_EXPORT [[gnu::visibility("default")]]

@@ -14,7 +14,8 @@ enum class Call : std::uint8_t {
   Launch,  ///< twinmem's own kernels, and `enqueue`
   Event,   ///< recording an event, or making a stream wait for one
   Wait,    ///< the host waiting for a stream or an event
-  WaitForDevice
+  WaitForDevice,
+  Share  ///< making or opening memory for the `ipc` transport
 };
 
 struct Failure {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -11,6 +12,7 @@
 #include <twinmem/types.hpp>
 
 #include "base/box.hpp"
+#include "base/combine.hpp"
 
 struct CUevent_st;
 
@@ -38,6 +40,9 @@ struct Location {
   MemoryType type;
   int device;
 };
+
+/// Names an allocation to other processes on the machine.
+using SharedHandle = std::array<std::byte, 64>;
 
 /// Boxes in memory that the device can read.
 struct BoxTable {
@@ -73,6 +78,13 @@ class Backend {
   virtual void poison(void* /*memory*/, std::size_t /*bytes*/, NativeStream /*stream*/) noexcept {}
   virtual Location locate(const void* address) = 0;
 
+  /// Device memory that other processes can open. Null if there is no room, or no such thing here.
+  virtual void* allocate_shared(std::size_t bytes, int device, SharedHandle& handle) = 0;
+  virtual void deallocate_shared(void* memory, int device) noexcept = 0;
+  /// Null if kernels on `device` cannot reach it. It is closed before its owner frees it.
+  virtual void* open_shared(const SharedHandle& handle, int device) = 0;
+  virtual void close_shared(void* memory, int device) noexcept = 0;
+
   virtual NativeStream create_stream(int device) = 0;
   virtual void destroy_stream(NativeStream stream) noexcept = 0;
   /// Never zero, and never shared by two streams, as handles can be.
@@ -105,6 +117,9 @@ class Backend {
   virtual void copy_box(const BoxCopy& box, void* to, void* from, NativeStream stream) = 0;
   /// One launch. The table stays in place until the stream has passed it.
   virtual void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) = 0;
+  /// It writes at most `values` numbers.
+  virtual void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+                      NativeStream stream) = 0;
   virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) = 0;
   /// A hint for managed memory.
   virtual void migrate(const void* memory, std::size_t bytes, Side to, int device, NativeStream stream) = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/combine.hpp"
+
 namespace twinmem::detail {
 namespace {
 
@@ -12,8 +14,10 @@ void copy_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
   const std::size_t row_bytes = RowBytes == 0 ? box.shape.row_bytes : RowBytes;
   for (std::size_t plane = 0; plane < box.shape.planes; ++plane) {
     for (std::size_t row = 0; row < box.shape.rows; ++row) {
-      std::memcpy(to + (plane * box.to.plane_stride) + (row * box.to.row_stride),
-                  from + (plane * box.from.plane_stride) + (row * box.from.row_stride), row_bytes);
+      const std::size_t to_row = box.to.row_list == nullptr ? row : box.to.row_list[row];
+      const std::size_t from_row = box.from.row_list == nullptr ? row : box.from.row_list[row];
+      std::memcpy(to + (plane * box.to.plane_stride) + (to_row * box.to.row_stride),
+                  from + (plane * box.from.plane_stride) + (from_row * box.from.row_stride), row_bytes);
     }
   }
 }
@@ -21,6 +25,7 @@ void copy_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
 }  // namespace
 
 BoxCopy simplified(BoxCopy box) {
+  if (box.to.row_list != nullptr || box.from.row_list != nullptr) return box;
   Shape& shape = box.shape;
   for (int pass = 0; pass < 2; ++pass) {
     const bool adjacent = box.to.row_stride == shape.row_bytes && box.from.row_stride == shape.row_bytes;
@@ -41,6 +46,10 @@ BoxCopy simplified(BoxCopy box) {
 }
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
+  if (box.combine != Combine::Replace) {
+    combine_share(box, bases[box.to.base], bases[box.from.base], 0, 1);
+    return;
+  }
   std::byte* const to = static_cast<std::byte*>(bases[box.to.base]) + box.to.offset;
   const std::byte* const from = static_cast<const std::byte*>(bases[box.from.base]) + box.from.offset;
   switch (box.shape.row_bytes) {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include <twinmem/export.hpp>
+#include <twinmem/scalar.hpp>
 
 namespace twinmem::detail {
 
@@ -24,14 +25,19 @@ struct Place {
   std::size_t row_stride = 0;
   std::size_t plane_stride = 0;
   std::uint32_t base = 0;
+  const std::uint32_t* row_list = nullptr;  ///< which rows, if not the first ones in order
 
   bool operator==(const Place&) const = default;
 };
+
+enum class Combine : std::uint8_t { Replace, Sum, Min, Max };
 
 struct BoxCopy {
   Place to;
   Place from;
   Shape shape;
+  Combine combine = Combine::Replace;
+  Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
 };
 
 struct Copy {
@@ -44,7 +50,7 @@ struct Copy {
 inline constexpr std::size_t max_bases = 480;
 
 constexpr Place dense(const Shape& shape, std::size_t offset, std::uint32_t base) {
-  return {offset, shape.row_bytes, shape.row_bytes * shape.rows, base};
+  return {offset, shape.row_bytes, shape.row_bytes * shape.rows, base, nullptr};
 }
 
 /// One past the last byte of a box that is not empty.

@@ -67,6 +67,17 @@ class Value {
     refuse(allowed);
   }
 
+  bool flag() const {
+    return choice<bool>({{"on", true},
+                         {"off", false},
+                         {"yes", true},
+                         {"no", false},
+                         {"true", true},
+                         {"false", false},
+                         {"1", true},
+                         {"0", false}});
+  }
+
   template <class T>
   T integer(T least, T most) const {
     const auto [value, rest] = number<T>();
@@ -135,7 +146,7 @@ struct Setting {
   void (*apply)(Config&, const Value&);
 };
 
-constexpr std::array<Setting, 9> settings = {{
+constexpr std::array<Setting, 10> settings = {{
     {"TWINMEM_BACKEND",
      [](Config& config, const Value& value) {
        using enum BackendKind;
@@ -156,8 +167,12 @@ constexpr std::array<Setting, 9> settings = {{
      [](Config& config, const Value& value) { config.copy_threads = value.integer(1, max_copy_threads); }},
     {"TWINMEM_TRANSPORT",
      [](Config& config, const Value& value) {
-       config.transport = value.choice<Transport>({{"auto", Transport::Auto}, {"staged", Transport::Staged}});
+       using enum Transport;
+       config.transport =
+           value.choice<Transport>({{"auto", Auto}, {"staged", Staged}, {"direct", Direct}, {"ipc", Ipc}});
      }},
+    {"TWINMEM_GPU_AWARE_MPI",
+     [](Config& config, const Value& value) { config.gpu_aware_mpi = value.flag(); }},
     {"TWINMEM_SIM_SEED",
      [](Config& config, const Value& value) {
        config.sim_seed = value.integer<std::uint64_t>(0, std::numeric_limits<std::uint64_t>::max());

@@ -87,6 +87,14 @@ Marker Streams::mark(const StreamRef& stream) {
   return marker;
 }
 
+void Streams::mark_again(Marker& marker, const StreamRef& stream) {
+  if (marker && marker->device == device_of(stream)) {
+    backend_.record(marker->native, stream.native);
+  } else {
+    marker = mark(stream);
+  }
+}
+
 Marker Streams::mark_if_open(StreamState& stream) {
   const std::scoped_lock lock(stream.mutex_);
   if (!stream.open_) return nullptr;

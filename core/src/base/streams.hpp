@@ -84,6 +84,8 @@ class TWINMEM_EXPORT Streams {
   const StreamRef& service(Service service, int device);
 
   Marker mark(const StreamRef& stream);
+  /// Moves a marker that nobody else holds, reusing its event if it can.
+  void mark_again(Marker& marker, const StreamRef& stream);
   /// Marks an owned stream that may be gone. Null if it is, since its work is then over.
   Marker mark_if_open(StreamState& stream);
 

@@ -15,13 +15,15 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream) {
   Runtime& runtime = detail::runtime();
   const Operand target = runtime.mirrors.operand("copy", to, bytes);
   const Operand source = runtime.mirrors.operand("copy", from, bytes);
-  if (address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
+  // Two sides of a block that has one address are the same array, and a program should not need to know.
+  if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
     throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));
   }
   StreamRef on = runtime.streams.resolve_uncaptured(stream, "copy");
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
   if (!on || on_host) runtime.streams.wait(std::exchange(on, {}));
 
+  if (to == from) return;
   const Lease reading = runtime.mirrors.touch(source, Access::Read, on);
   const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
   const Copy copy = {to, from, bytes};

@@ -128,7 +128,13 @@ Piece Heap::take(const Request& request) {
 }
 
 Piece Heap::take(const Request& request, FreeSet& waiting) {
-  if (!request.small()) return take_large(request, waiting);
+  if (!request.small()) {
+    // Always preferring this set would split its large extents while closer fits lay idle.
+    const Extent* const here = waiting.large.fit(request.pages);
+    if (here == nullptr) return {};
+    const Extent* const clean = here->pages == request.pages ? nullptr : clean_.large.fit(request.pages);
+    return clean != nullptr && clean->pages < here->pages ? Piece{} : take_large(request, waiting);
+  }
   std::vector<FreeSet::Held>& held = waiting.small[request.size_class];
   if (held.empty()) {
     if (open_runs_[request.size_class] != nullptr) return {};

@@ -33,7 +33,7 @@ class Heap {
   Piece take(const Request& request);
   void give(const Piece& piece) noexcept;
 
-  /// Memory from a waiting set, or an empty piece.
+  /// Memory from a waiting set; an empty piece if there is none, or clean memory suits better.
   Piece take(const Request& request, FreeSet& waiting);
   void give(const Piece& piece, FreeSet& waiting, Ticket ticket);
 

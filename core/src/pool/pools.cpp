@@ -71,13 +71,13 @@ bool Pools::overlaps(const void* first, std::size_t bytes) const {
 }
 
 std::size_t Pools::reserved_bytes() const {
-  std::size_t total = 0;
+  std::size_t total = unpooled_bytes_;
   for (const auto& pool : pools_) total += pool ? pool->reserved_bytes() : 0;
   return total;
 }
 
 std::size_t Pools::upstream_allocations() const {
-  std::size_t total = 0;
+  std::size_t total = unpooled_allocations_;
   for (const auto& pool : pools_) total += pool ? pool->upstream_allocations() : 0;
   return total;
 }
@@ -102,6 +102,12 @@ Scratch Pools::staging(std::size_t bytes, int device) {
 Scratch Pools::device_scratch(std::size_t bytes, int device) {
   Lock held = lock();
   return scratch(pool(Space::Device, device), bytes, device, held);
+}
+
+void Pools::count_unpooled(std::ptrdiff_t bytes) noexcept {
+  const Lock held = lock();
+  unpooled_bytes_ += static_cast<std::size_t>(bytes);
+  if (bytes > 0) ++unpooled_allocations_;
 }
 
 void Pools::retire(StreamId stream) noexcept {

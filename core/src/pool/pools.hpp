@@ -71,6 +71,8 @@ class TWINMEM_EXPORT Pools {
   /// Pinned memory outside the budget, so that users' arrays cannot starve messages and copies.
   Scratch staging(std::size_t bytes, int device);
   Scratch device_scratch(std::size_t bytes, int device);
+  /// Enters memory that the library takes from the driver directly in the statistics, or takes it out.
+  void count_unpooled(std::ptrdiff_t bytes) noexcept;
   void retire(StreamId stream) noexcept;
   void trim();
 
@@ -97,6 +99,8 @@ class TWINMEM_EXPORT Pools {
   PageMap& pages_;
   const Config& config_;
   std::vector<std::unique_ptr<Pool>> pools_;
+  std::size_t unpooled_bytes_ = 0;
+  std::size_t unpooled_allocations_ = 0;
   std::function<bool(int)> evict_one_;
 };
 

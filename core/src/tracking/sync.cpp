@@ -23,7 +23,8 @@ std::pair<Place, Shape> in_bytes(Side to, const Box& box, std::size_t element_by
   const std::size_t row = checked_product(box.extents[0], element_bytes);
   const std::size_t plane = checked_product(box.extents[1], row);
   checked_product(box.extents[2], plane);
-  return {{(box.first[2] * plane) + (box.first[1] * row) + (box.first[0] * element_bytes), row, plane, 0},
+  return {{(box.first[2] * plane) + (box.first[1] * row) + (box.first[0] * element_bytes), row, plane, 0,
+           nullptr},
           {box.count[0] * element_bytes, box.count[1], box.count[2]}};
 }
 

@@ -1,0 +1,27 @@
+# twinmem_test(<name> BACKEND <backend> [LABELS ...] [ENVIRONMENT ...] COMMAND ...)
+# A test on the cuda backend is skipped where there is no GPU.
+function(twinmem_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" BACKEND "LABELS;ENVIRONMENT;COMMAND")
+  add_test(NAME ${name} COMMAND ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "TWINMEM_BACKEND=${test_BACKEND};GTEST_BRIEF=1;${test_ENVIRONMENT}"
+    LABELS "${test_LABELS}"
+    SKIP_REGULAR_EXPRESSION "the cuda backend was asked for, but there is no"
+    TIMEOUT 600)
+endfunction()
+
+# Lets Open MPI run as root, as CI does, and run more ranks than there are cores. MPI leaks by design.
+set(twinmem_mpi_environment
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
+  ASAN_OPTIONS=detect_leaks=0)
+
+# As twinmem_test, started by mpirun on RANKS ranks.
+function(twinmem_mpi_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "BACKEND;RANKS" "LABELS;ENVIRONMENT;COMMAND")
+  twinmem_test(${name} BACKEND ${test_BACKEND} LABELS mpi ${test_LABELS}
+    ENVIRONMENT ${twinmem_mpi_environment} ${test_ENVIRONMENT}
+    COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${test_RANKS} ${MPIEXEC_PREFLAGS} ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES PROCESSORS ${test_RANKS})
+endfunction()

@@ -1,0 +1,118 @@
+// Arithmetic on received values. It is shared by the host and by kernels, so that both give the same bits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include <twinmem/scalar.hpp>
+
+#include "base/box.hpp"
+
+#ifndef TWINMEM_PORTABLE
+#define TWINMEM_PORTABLE  // kernels define it as __host__ __device__
+#endif
+
+namespace twinmem::detail {
+
+/// One term of a reduction: a row of a message.
+struct Source {
+  static constexpr std::uint32_t own = ~std::uint32_t{0};  ///< as `box`, the target's own value
+
+  std::uint32_t box;
+  std::uint32_t row;
+};
+
+/// Folds rows of several messages into rows of one array, each target's terms in the order given. The boxes
+/// share their `to`, the size of a row, the planes and the arithmetic.
+struct Reduction {
+  const BoxCopy* boxes;
+  const std::uint32_t* targets;
+  const std::uint32_t* starts;  ///< into `sources`; one more than there are targets
+  const Source* sources;
+  std::size_t target_count;
+};
+
+/// Calls `work` with a value of the type.
+template <class Work>
+TWINMEM_PORTABLE void with_scalar(Scalar scalar, const Work& work) {
+  switch (scalar) {
+    case Scalar::Float32:
+      return work(float{});
+    case Scalar::Float64:
+      return work(double{});
+    case Scalar::Int32:
+      return work(std::int32_t{});
+    case Scalar::Int64:
+      return work(std::int64_t{});
+    case Scalar::UInt32:
+      return work(std::uint32_t{});
+    case Scalar::UInt64:
+      return work(std::uint64_t{});
+    default:
+      return;
+  }
+}
+
+template <class T>
+TWINMEM_PORTABLE T combined(Combine combine, T first, T second) {
+  if constexpr (std::is_integral_v<T>) {
+    using Wrapping = std::make_unsigned_t<T>;
+    if (combine == Combine::Sum)
+      return static_cast<T>(static_cast<Wrapping>(first) + static_cast<Wrapping>(second));
+  } else {
+    if (combine == Combine::Sum) return first + second;
+    if (second != second) return second;  // NOLINT(misc-redundant-expression): a NaN must not be hidden
+  }
+  return (combine == Combine::Min ? second < first : second > first) ? second : first;
+}
+
+template <class T>
+TWINMEM_PORTABLE T& value_at(void* base, const Place& place, std::size_t plane, std::size_t row,
+                             std::size_t index) {
+  return reinterpret_cast<T*>(static_cast<char*>(base) + place.offset + (plane * place.plane_stride) +
+                              (row * place.row_stride))[index];
+}
+
+/// Reduces the values numbered `first`, `first + step` and so on.
+TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* const* bases, std::size_t first,
+                                          std::size_t step) {
+  const BoxCopy& model = reduction.boxes[0];
+  with_scalar(model.scalar, [&](auto zero) {
+    using T = decltype(zero);
+    const std::size_t width = model.shape.row_bytes / sizeof(T);
+    for (std::size_t i = first; i < width * reduction.target_count * model.shape.planes; i += step) {
+      const std::size_t target = i / width % reduction.target_count;
+      const std::size_t plane = i / width / reduction.target_count;
+      T& result = value_at<T>(bases[model.to.base], model.to, plane, reduction.targets[target], i % width);
+      T total = zero;
+      for (std::uint32_t term = reduction.starts[target]; term < reduction.starts[target + 1]; ++term) {
+        const Source source = reduction.sources[term];
+        T value = result;
+        if (source.box != Source::own) {
+          const Place& from = reduction.boxes[source.box].from;
+          value = value_at<T>(bases[from.base], from, plane, source.row, i % width);
+        }
+        total = term == reduction.starts[target] ? value : combined(model.combine, total, value);
+      }
+      result = total;
+    }
+  });
+}
+
+/// Folds the values numbered `first`, `first + step` and so on of a box without row lists.
+TWINMEM_PORTABLE inline void combine_share(const BoxCopy& box, void* to, void* from, std::size_t first,
+                                           std::size_t step) {
+  with_scalar(box.scalar, [&](auto zero) {
+    using T = decltype(zero);
+    const std::size_t width = box.shape.row_bytes / sizeof(T);
+    for (std::size_t i = first; i < width * box.shape.rows * box.shape.planes; i += step) {
+      const std::size_t row = i / width % box.shape.rows;
+      const std::size_t plane = i / width / box.shape.rows;
+      T& result = value_at<T>(to, box.to, plane, row, i % width);
+      result = combined(box.combine, result, value_at<T>(from, box.from, plane, row, i % width));
+    }
+  });
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,21 @@
+twinmem_library(twinmem_mpi mpi
+  src/calls.cpp
+  src/discovery.cpp
+  src/exchanger.cpp
+  src/field_layout.cpp
+  src/flight.cpp
+  src/global_ids.cpp
+  src/grid_pattern.cpp
+  src/halo_plan.cpp
+  src/index_pattern.cpp
+  src/index_plan.cpp
+  src/ipc.cpp
+  src/links.cpp
+  src/messages.cpp
+  src/plan.cpp
+  src/program.cpp
+  src/topology.cpp
+  src/wire.cpp)
+target_link_libraries(twinmem_mpi
+  PUBLIC twinmem MPI::MPI_CXX
+  PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt ${CMAKE_DL_LIBS})

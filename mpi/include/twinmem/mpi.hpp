@@ -1,0 +1,10 @@
+// In `twinmem::mpi` the address says the side: pass `device_ptr(u)` to work on the device and `u` to work on
+// the host. `Unified` and `Mapped` memory count as device. Memory need not come from twinmem.
+#pragma once
+
+#include <twinmem/mpi/field.hpp>
+#include <twinmem/mpi/halo_plan.hpp>
+#include <twinmem/mpi/index_plan.hpp>
+#include <twinmem/mpi/messages.hpp>
+#include <twinmem/mpi/plan.hpp>
+#include <twinmem/twinmem.hpp>

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include <twinmem/scalar.hpp>
+
+namespace twinmem::mpi {
+
+/// Where a field's values sit. Along each axis that is named, it has one more value than there are cells, and
+/// the value on a boundary belongs to the ranks on both sides. An edge along z sits on x and y faces.
+enum class Centring : std::uint8_t { Cell, FaceX, FaceY, EdgeZ, FaceZ, EdgeY, EdgeX, Vertex };
+
+/// `First` is the fastest axis (an array of structures); `Last` is the slowest (a structure of arrays).
+enum class ComponentAxis : std::uint8_t { First, Last };
+
+namespace detail {
+struct FieldSpec {
+  void* data = nullptr;
+  std::size_t element_bytes = 0;
+  twinmem::detail::Scalar scalar = {};
+  Centring centring = Centring::Cell;
+  std::size_t components = 1;
+  ComponentAxis component_axis = ComponentAxis::First;
+  std::optional<std::size_t> pitch_bytes = {};
+  std::optional<std::array<std::size_t, 4>> strides = {};
+};
+}  // namespace detail
+
+/// An array to exchange, from its first ghost. It owns nothing; each method returns a changed copy.
+class Field {
+ public:
+  Field() = default;
+  explicit Field(const detail::FieldSpec& spec) : spec_(spec) {}
+
+  [[nodiscard]] Field centred(Centring centring) const {
+    Field changed = *this;
+    changed.spec_.centring = centring;
+    return changed;
+  }
+
+  [[nodiscard]] Field components(std::size_t count, ComponentAxis axis) const {
+    Field changed = *this;
+    changed.spec_.components = count;
+    changed.spec_.component_axis = axis;
+    return changed;
+  }
+
+  /// Bytes from one row along axis 0 to the next.
+  [[nodiscard]] Field pitch(std::size_t row_bytes) const {
+    Field changed = *this;
+    changed.spec_.pitch_bytes = row_bytes;
+    return changed;
+  }
+
+  /// Elements between neighbours along each axis, and between components. They replace the pitch and the
+  /// component axis.
+  [[nodiscard]] Field strides(const std::array<std::size_t, 3>& axes, std::size_t components = 1) const {
+    Field changed = *this;
+    changed.spec_.strides = {axes[0], axes[1], axes[2], components};
+    return changed;
+  }
+
+  const detail::FieldSpec& spec() const { return spec_; }
+
+ private:
+  detail::FieldSpec spec_;
+};
+
+/// By default a dense array of cells + 2 * ghost, axis 0 fastest.
+template <class T>
+Field field(T* data) {
+  static_assert(!std::is_const_v<T>, "an exchange writes the field");
+  static_assert(std::is_trivially_copyable_v<T>, "elements travel as bytes");
+  return Field({.data = data, .element_bytes = sizeof(T), .scalar = twinmem::detail::scalar_of<T>()});
+}
+
+}  // namespace twinmem::mpi

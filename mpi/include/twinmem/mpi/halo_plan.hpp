@@ -1,0 +1,49 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include <twinmem/mpi/plan.hpp>
+#include <twinmem/types.hpp>
+
+namespace twinmem::mpi {
+
+/// Axis i is dimension i of the communicator; further axes are ignored.
+struct Grid {
+  std::array<int, 3> cells = {1, 1, 1};  ///< owned by this rank
+  std::array<int, 3> ghost = {};
+  bool corners = true;  ///< edges and corners too, not only faces
+};
+
+/// The ranks across the two faces of one axis.
+struct Neighbours {
+  int lower = MPI_PROC_NULL;
+  int upper = MPI_PROC_NULL;
+};
+
+/// Halo exchange on a structured grid. Ghosts with no neighbour behind them are left alone.
+class TWINMEM_EXPORT HaloPlan : public Plan {
+ public:
+  /// A rank that passes `MPI_COMM_NULL` gets a plan that does nothing.
+  HaloPlan(MPI_Comm cartesian, const Grid& grid, const PlanOptions& options = {});
+
+  /// For any communicator, with one entry for each axis. The plan finds the diagonal neighbours.
+  HaloPlan(MPI_Comm comm, const Grid& grid, const std::vector<Neighbours>& axes,
+           const PlanOptions& options = {});
+
+  /// The owned cells that a stencil of radius `depth` can update before the exchange ends, in the indices of
+  /// a dense cell-centred field.
+  Box interior(std::optional<int> depth = {}) const;
+
+  /// The other owned cells, as boxes that do not overlap.
+  std::vector<Box> shell(std::optional<int> depth = {}) const;
+
+  /// Exchanges global ids on the device and checks every ghost. Collective; throws on every rank if one is
+  /// wrong.
+  void self_test();
+};
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include <twinmem/export.hpp>
+#include <twinmem/stream.hpp>
+
+namespace twinmem::mpi {
+
+namespace detail {
+class Message;
+}  // namespace detail
+
+/// Deals the ranks of each node to its devices in turn, and makes this rank's current. Collective.
+TWINMEM_EXPORT int select_device(MPI_Comm comm);
+
+/// A message in flight. If it is unfinished, its destructor completes it; during unwinding or after
+/// `MPI_Finalize` it is abandoned instead. Its stream outlives it.
+class [[nodiscard]] TWINMEM_EXPORT Request {
+ public:
+  Request();
+  explicit Request(std::unique_ptr<detail::Message> message);
+  Request(Request&& other) noexcept;
+  Request& operator=(Request&& other) noexcept;
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  ~Request();
+
+  /// Blocks for MPI, then puts the upload of the bytes received on the stream; with no stream, completes it.
+  MPI_Status wait();
+  /// As `wait`, if MPI has finished.
+  std::optional<MPI_Status> test();
+
+ private:
+  std::unique_ptr<detail::Message> message_;
+};
+
+/// MPI's own arguments, and one ordinary message, so the other end may be plain MPI. It follows earlier work
+/// on the stream and is posted before the call returns. Device memory needs a contiguous datatype.
+TWINMEM_EXPORT Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to, int tag,
+                             MPI_Comm comm, Stream stream = {});
+TWINMEM_EXPORT Request irecv(void* buffer, std::size_t count, MPI_Datatype type, int from, int tag,
+                             MPI_Comm comm, Stream stream = {});
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <twinmem/config.hpp>
+#include <twinmem/export.hpp>
+#include <twinmem/mpi/field.hpp>
+#include <twinmem/stream.hpp>
+
+namespace twinmem::mpi {
+
+namespace detail {
+class Exchanger;
+class Flight;
+}  // namespace detail
+
+/// All but `Forward` need elements made of `float`, `double` or integers of 32 or 64 bits, and fold their
+/// terms in a fixed order.
+enum class Operation : std::uint8_t {
+  Forward,     ///< copies owners into their ghosts
+  ReverseSum,  ///< adds ghosts into their owners; the ghosts keep their values
+  ReverseMin,
+  ReverseMax,
+  SharedSum  ///< `IndexPlan` only: every sharer of a node gets the same sum, bit for bit
+};
+
+struct ExchangeOptions {
+  std::optional<int> depth = {};  ///< `HaloPlan` only; by default every ghost layer
+  Stream stream = {};
+  Operation operation = Operation::Forward;
+};
+
+struct PlanOptions {
+  std::optional<Transport> transport = {};  ///< by default the setting's
+  /// How long an exchange waits for a peer before it throws; by default for ever.
+  std::optional<std::chrono::duration<double>> timeout = {};
+};
+
+/// An exchange in flight. Until it ends, leave alone the values that it receives into. If it is unfinished,
+/// its destructor ends it; during unwinding or after `MPI_Finalize` it is abandoned instead.
+class [[nodiscard]] TWINMEM_EXPORT Exchange {
+ public:
+  Exchange() = default;
+  Exchange(Exchange&& other) noexcept;
+  Exchange& operator=(Exchange&& other) noexcept;
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  /// Lets MPI move this and every other message along. True once `end` would not wait for a peer.
+  bool progress();
+
+  /// Blocks for MPI, then puts the unpacking on the stream; with no stream, completes it.
+  void end();
+
+ private:
+  friend class Plan;
+  Exchange(std::shared_ptr<detail::Exchanger> exchanger, detail::Flight& flight);
+
+  std::shared_ptr<detail::Exchanger> exchanger_;
+  detail::Flight* flight_ = nullptr;
+  int exceptions_ = 0;
+};
+
+/// What `HaloPlan` and `IndexPlan` share. A plan holds geometry and buffers on the device that was current
+/// when it was made, never a field's address. One thread uses it at a time. Making one and exchanging are
+/// collective and ordered; destroying one never waits for a peer.
+class TWINMEM_EXPORT Plan {
+ public:
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+
+  void exchange(std::span<const Field> fields, const ExchangeOptions& options = {});
+  void exchange(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
+    exchange(std::span<const Field>(fields), options);
+  }
+
+  /// Packs after earlier work on the stream, and posts every message.
+  Exchange begin(std::span<const Field> fields, const ExchangeOptions& options = {});
+  Exchange begin(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
+    return begin(std::span<const Field>(fields), options);
+  }
+
+  /// A line for each peer: how device fields reach it, and why.
+  std::string explain() const;
+
+ protected:
+  explicit Plan(std::shared_ptr<detail::Exchanger> exchanger) : exchanger_(std::move(exchanger)) {}
+  Plan(Plan&&) noexcept = default;
+  Plan& operator=(Plan&&) noexcept = default;
+  ~Plan() = default;
+
+  detail::Exchanger& exchanger() const;
+
+ private:
+  std::shared_ptr<detail::Exchanger> exchanger_;
+};
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,203 @@
+#include "exchanger.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <list>
+#include <mutex>
+
+#include "base/warnings.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+void keep_for_ever(std::unique_ptr<Flight> flight) {
+  static auto* const abandoned = new std::list<std::unique_ptr<Flight>>;
+  static constinit std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  abandoned->push_back(std::move(flight));
+}
+
+std::size_t scalar_bytes(Scalar scalar) {
+  std::size_t bytes = 0;
+  with_scalar(scalar, [&](auto value) { bytes = sizeof value; });
+  return bytes;
+}
+
+void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t position) {
+  const std::size_t bytes = scalar_bytes(layout.scalar);
+  if (bytes == 0) {
+    throw Error(
+        fmt::format("twinmem: field {}: only float, double and integers of 32 or 64 bits can be reduced; "
+                    "pass a structure of them as components",
+                    position));
+  }
+  if (address_of(data) % bytes != 0 ||
+      std::ranges::any_of(layout.strides, [&](auto stride) { return stride % bytes != 0; })) {
+    throw Error(fmt::format("twinmem: field {}: its address and pitch must be multiples of {} bytes",
+                            position, bytes));
+  }
+}
+
+}  // namespace
+
+Exchanger::Exchanger(MPI_Comm comm, const PlanOptions& options, std::string_view name)
+    : comm_(std::make_shared<Communicator>(comm, name)),
+      device_(runtime().streams.current_device()),
+      links_(*comm_, options.transport.value_or(runtime().config.transport), device_),
+      ipc_(comm_, device_),
+      wire_(*comm_, options.timeout) {}
+
+Exchanger::~Exchanger() {
+  // Peers that made the same call without the mistake are still waiting for it.
+  if (!refusal_.empty()) wire_.fail(refusal_);
+}
+
+std::string Exchanger::quiesce() {
+  wire_.require_working();
+  for (const auto& flight : flights_) {
+    if (flight->active()) return "an exchange is still in flight";
+    flight->settle(true);
+  }
+  return {};
+}
+
+void Exchanger::set_pattern(std::unique_ptr<Pattern> pattern) {
+  links_.connect(pattern->peers(), ipc_);
+  ipc_.reset();
+  wire_.set_peers(pattern->peers());
+  programs_.clear();
+  pattern_ = std::move(pattern);
+}
+
+template <class Work>
+auto Exchanger::or_fail(Flight* flight, const Work& work) {
+  try {
+    wire_.require_working();
+    return work();
+  } catch (const std::exception& error) {
+    wire_.fail(error.what());
+    if (flight != nullptr) abandon(*flight);
+    throw;
+  }
+}
+
+Call Exchanger::prepare(std::span<const Field> fields, const ExchangeOptions& options,
+                        const StreamRef& stream) {
+  Runtime& runtime = twinmem::detail::runtime();
+  const Call call = pattern_->call(options);
+  layouts_.clear();
+  operands_.clear();
+  for (const Field& field : fields) {
+    const std::size_t position = layouts_.size();
+    FieldLayout& layout = layouts_.emplace_back(pattern_->layout(field.spec(), position));
+    const Operand& operand = operands_.emplace_back(
+        runtime.mirrors.operand("an exchange", field.spec().data, layout.span_bytes()));
+    layout.side = operand.side;
+    if (call.operation != Operation::Forward) require_arithmetic(layout, operand.data, position);
+    const bool anywhere = operand.target.block && operand.target.block.one_address();
+    if (operand.side == Side::Device && ((!anywhere && operand.device != device_) ||
+                                         (stream && runtime.streams.device_of(stream) != device_))) {
+      throw Error(fmt::format("twinmem: field {} or the stream is not on device {}, where the plan was made",
+                              position, device_));
+    }
+  }
+  return call;
+}
+
+Terms Exchanger::terms_of(const Call& call) const {
+  // A rank with empty arrays counts as having them on the host.
+  return {describe(call, layouts_) + pattern_->terms(call, layouts_),
+          std::ranges::count(layouts_, Side::Host, &FieldLayout::side) != 0};
+}
+
+std::shared_ptr<const Program> Exchanger::compile(const Call& call, Terms terms) {
+  constexpr std::size_t max_programs = 128;
+  if (programs_.size() == max_programs || (wire_.full() && !wire_.knows(terms))) programs_.clear();
+  const std::size_t number = wire_.agree(terms);
+
+  std::vector<Program::Peer> peers;
+  std::optional<std::size_t> in_place;
+  for (const int rank : pattern_->peers()) {
+    Way way = links_.way(rank);
+    if (way == Way::Local) in_place = peers.size();
+    if (way != Way::Local && wire_.agreement(number).host_fields[peers.size()]) way = Way::Staged;
+    peers.push_back({rank, way, {}, {}});
+  }
+  return programs_.emplace_back(
+      std::make_shared<const Program>(Program::Key{call, layouts_}, std::move(terms), number,
+                                      std::move(peers), pattern_->recipe(call, layouts_, in_place), device_));
+}
+
+Flight& Exchanger::idle_flight() {
+  Flight* first = nullptr;
+  for (const auto& flight : flights_) {
+    if (flight->active()) continue;
+    if (first == nullptr) {
+      first = flight.get();
+    } else {
+      flight->settle(false);
+    }
+  }
+  if (first != nullptr) return *first;
+  if (flights_.size() == Wire::max_in_flight) {
+    throw Error(
+        fmt::format("twinmem: a plan can have {} exchanges in flight; end some first", Wire::max_in_flight));
+  }
+  return *flights_.emplace_back(std::make_unique<Flight>(*comm_, wire_, ipc_, device_));
+}
+
+Flight& Exchanger::begin(std::span<const Field> fields, const ExchangeOptions& options, bool ends_at_once) {
+  require_mpi("an exchange");
+  wire_.require_working();
+  StreamRef stream;
+  Call call = {};
+  Flight* flight = nullptr;
+  std::shared_ptr<const Program> program;
+  Terms terms = {};
+  try {
+    stream = runtime().streams.resolve_uncaptured(options.stream, "an exchange");
+    call = prepare(fields, options, stream);
+    flight = &idle_flight();
+    const auto found = std::ranges::find_if(programs_, [&](const auto& known) {
+      return known->key().call == call && known->key().fields == layouts_;
+    });
+    if (found != programs_.end()) {
+      program = *found;
+    } else {
+      terms = terms_of(call);
+    }
+  } catch (const std::exception& error) {
+    refusal_ = fmt::format("{} (on rank {})", error.what(), comm_->rank());
+    throw;
+  }
+  refusal_.clear();
+  if (!program) program = or_fail(nullptr, [&] { return compile(call, std::move(terms)); });
+  or_fail(flight, [&] { flight->begin(std::move(program), operands_, stream, ends_at_once); });
+  return *flight;
+}
+
+bool Exchanger::progress(Flight& flight) {
+  return or_fail(&flight, [&] {
+    require_mpi("progress");
+    return flight.progress();
+  });
+}
+
+void Exchanger::end(Flight& flight) {
+  or_fail(&flight, [&] {
+    require_mpi("the end of an exchange");
+    flight.end();
+  });
+}
+
+void Exchanger::abandon(Flight& flight) noexcept {
+  flight.abandon();
+  comm_->keep_for_ever();
+  const auto owner = std::ranges::find(flights_, &flight, &std::unique_ptr<Flight>::get);
+  or_warn("abandoning an exchange", [&] { keep_for_ever(std::move(*owner)); });
+  flights_.erase(owner);
+}
+
+}  // namespace twinmem::mpi::detail

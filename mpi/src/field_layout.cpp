@@ -1,0 +1,121 @@
+#include "field_layout.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace twinmem::mpi::detail {
+namespace {
+
+std::size_t grown(std::size_t stride, std::size_t extent) {
+  const std::size_t bytes = checked_product(stride, extent);
+  if (bytes > max_bytes) throw_size_overflow(extent, stride);
+  return bytes;
+}
+
+PerAxis dense_strides(const FieldSpec& field, std::size_t position, const PerAxis& extents) {
+  const bool first = field.component_axis == ComponentAxis::First;
+  PerAxis strides = {};
+  strides[0] = grown(field.element_bytes, first ? field.components : 1);
+  const std::size_t row = grown(strides[0], extents[0]);
+  strides[1] = field.pitch_bytes.value_or(row);
+  if (strides[1] < row) {
+    throw Error(fmt::format("twinmem: field {}: its pitch of {} bytes is less than a row's {}", position,
+                            strides[1], row));
+  }
+  strides[2] = grown(strides[1], extents[1]);
+  strides[component_axis] = first ? field.element_bytes : grown(strides[2], extents[2]);
+  return strides;
+}
+
+void refuse_overlapping_elements(const FieldLayout& layout, std::size_t position) {
+  std::size_t reach = layout.element_bytes;
+  for (const std::size_t axis : layout.order()) {
+    if (layout.extents[axis] <= 1) continue;
+    if (layout.strides[axis] < reach) {
+      throw Error(
+          fmt::format("twinmem: field {}: its strides are too small for {} x {} x {} values with ghosts",
+                      position, layout.extents[0], layout.extents[1], layout.extents[2]));
+    }
+    reach += grown(layout.strides[axis], layout.extents[axis] - 1);
+  }
+}
+
+std::string_view name_of(Scalar scalar) {
+  constexpr std::array<std::string_view, 7> names = {"plain bytes", "float",  "double", "int32",
+                                                     "int64",       "uint32", "uint64"};
+  return names.at(static_cast<std::size_t>(scalar));
+}
+
+std::string_view name_of(Operation operation) {
+  constexpr std::array<std::string_view, 5> names = {"Forward", "ReverseSum", "ReverseMin", "ReverseMax",
+                                                     "SharedSum"};
+  return names.at(static_cast<std::size_t>(operation));
+}
+
+}  // namespace
+
+std::size_t FieldLayout::span_bytes() const {
+  std::size_t bytes = element_bytes;
+  for (std::size_t axis = 0; axis < field_axes; ++axis) {
+    if (extents[axis] == 0) return 0;
+    bytes += grown(strides[axis], extents[axis] - 1);
+  }
+  return bytes;
+}
+
+PerAxis FieldLayout::order() const {
+  PerAxis axes = {0, 1, 2, 3};
+  // The stride of an axis with one value means nothing, and may differ between ranks.
+  std::ranges::sort(axes, {}, [&](std::size_t axis) {
+    return std::pair(extents[axis] > 1 ? strides[axis] : max_bytes, axis);
+  });
+  return axes;
+}
+
+FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::array<std::size_t, 3>& points,
+                      std::size_t axes) {
+  if (field.element_bytes == 0) {
+    throw Error(fmt::format("twinmem: field {} is empty; make it with twinmem::mpi::field", position));
+  }
+  FieldLayout layout = {field.element_bytes, field.scalar, {}, {0, 0, 0, field.components}, {}};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    layout.staggered[axis] = axis < axes && (static_cast<unsigned>(field.centring) >> axis) % 2 == 1;
+    layout.extents[axis] = points[axis] + (layout.staggered[axis] ? 1 : 0);
+  }
+  if (field.strides) {
+    for (std::size_t axis = 0; axis < field_axes; ++axis) {
+      layout.strides[axis] = grown(field.element_bytes, (*field.strides)[axis]);
+    }
+    if (layout.span_bytes() != 0) refuse_overlapping_elements(layout, position);
+  } else {
+    layout.strides = dense_strides(field, position, layout.extents);
+  }
+  return layout;
+}
+
+Combine Call::combine() const {
+  if (operation == Operation::Forward) return Combine::Replace;
+  if (operation == Operation::ReverseMin) return Combine::Min;
+  return operation == Operation::ReverseMax ? Combine::Max : Combine::Sum;
+}
+
+std::string describe(const Call& call, std::span<const FieldLayout> fields) {
+  std::string text = fmt::format("the operation {}\ndepth {}\n{} field(s)\n", name_of(call.operation),
+                                 call.depth, fields.size());
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const FieldLayout& field = fields[i];
+    std::string staggered;
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      staggered += field.staggered[axis] ? std::string(1, "xyz"[axis]) : "";
+    text += fmt::format("field {} with elements of {} bytes ({})\n", i, field.element_bytes,
+                        name_of(field.scalar));
+    text += fmt::format("field {} with {} component(s)\n", i, field.extents[component_axis]);
+    text +=
+        fmt::format("field {} {}{}\n", i, staggered.empty() ? "cell-centred" : "staggered in ", staggered);
+  }
+  return text;
+}
+
+}  // namespace twinmem::mpi::detail

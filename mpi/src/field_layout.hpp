@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include <twinmem/mpi/plan.hpp>
+
+#include "calls.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Three of space, and the components.
+inline constexpr std::size_t field_axes = 4;
+inline constexpr std::size_t component_axis = 3;
+using PerAxis = std::array<std::size_t, field_axes>;
+
+/// All that a field's packing depends on: everything but its address.
+struct FieldLayout {
+  std::size_t element_bytes;
+  Scalar scalar;
+  std::array<bool, 3> staggered;
+  PerAxis extents;
+  PerAxis strides;  ///< in bytes
+  Side side = Side::Host;
+
+  bool operator==(const FieldLayout&) const = default;
+
+  /// From its first byte to its last.
+  std::size_t span_bytes() const;
+  /// The axes from fastest to slowest. Messages keep that order, so that packing reads memory in order.
+  PerAxis order() const;
+};
+
+/// `points` are the extents of a cell-centred field, of which the first `axes` can be staggered.
+FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::array<std::size_t, 3>& points,
+                      std::size_t axes);
+
+/// What one exchange asks for, besides its fields.
+struct Call {
+  Operation operation;
+  int depth;
+
+  bool operator==(const Call&) const = default;
+  Combine combine() const;
+};
+
+/// What two ranks must agree on, a line for each thing, in words fit for an error message.
+std::string describe(const Call& call, std::span<const FieldLayout> fields);
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,144 @@
+#include <twinmem/mpi/halo_plan.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "exchanger.hpp"
+#include "grid_pattern.hpp"
+#include "self_test.hpp"
+
+namespace twinmem::mpi {
+namespace {
+
+using detail::centre;
+using detail::direction_strides;
+using Point = std::array<int, 3>;
+
+const detail::GridPattern& pattern_of(const detail::Exchanger& exchanger) {
+  return dynamic_cast<const detail::GridPattern&>(exchanger.pattern());
+}
+
+Box owned_box(const detail::GridPattern& pattern) {
+  const Grid& grid = pattern.topology().own.grid;
+  Box box = {.extents = pattern.points()};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    box.first[axis] = static_cast<std::size_t>(grid.ghost[axis]);
+    box.count[axis] = static_cast<std::size_t>(grid.cells[axis]);
+  }
+  return box;
+}
+
+constexpr GlobalId untouched = -1;
+
+GlobalId id_of(int rank, const Point& cells, const Point& cell) {
+  constexpr GlobalId cells_a_rank = GlobalId{1} << 38U;
+  return (rank * cells_a_rank) + (((GlobalId{cell[2]} * cells[1]) + cell[1]) * cells[0]) + cell[0];
+}
+
+/// What a cell, counted from the first owned one, should hold after an exchange. It uses none of the packing
+/// code.
+GlobalId expected_id(const detail::Topology& topology, int own_rank, Point cell, bool exchanged) {
+  const Point& cells = topology.own.grid.cells;
+  std::size_t direction = centre;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (cell[axis] < 0) direction -= direction_strides[axis];
+    if (cell[axis] >= cells[axis]) direction += direction_strides[axis];
+  }
+  if (direction == centre) return id_of(own_rank, cells, cell);
+  if (!exchanged || topology.own.neighbours[direction] == MPI_PROC_NULL) return untouched;
+  const Point& theirs = topology.neighbour_cells[direction];
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (cell[axis] >= cells[axis]) cell[axis] -= cells[axis];
+    if (cell[axis] < 0) cell[axis] += theirs[axis];
+  }
+  return id_of(topology.own.neighbours[direction], theirs, cell);
+}
+
+template <class Visit>
+void for_each_cell(const Grid& grid, const Visit& visit) {
+  for (int z = -grid.ghost[2]; z < grid.cells[2] + grid.ghost[2]; ++z) {
+    for (int y = -grid.ghost[1]; y < grid.cells[1] + grid.ghost[1]; ++y) {
+      for (int x = -grid.ghost[0]; x < grid.cells[0] + grid.ghost[0]; ++x) visit(Point{x, y, z});
+    }
+  }
+}
+
+}  // namespace
+
+HaloPlan::HaloPlan(MPI_Comm cartesian, const Grid& grid, const PlanOptions& options)
+    : Plan(std::make_shared<detail::Exchanger>(cartesian, options, "HaloPlan")) {
+  const detail::Communicator& comm = exchanger().comm();
+  exchanger().set_pattern(std::make_unique<detail::GridPattern>(
+      cartesian == MPI_COMM_NULL ? detail::custom_topology(comm, grid, {})
+                                 : detail::cartesian_topology(comm, grid)));
+}
+
+HaloPlan::HaloPlan(MPI_Comm comm, const Grid& grid, const std::vector<Neighbours>& axes,
+                   const PlanOptions& options)
+    : Plan(std::make_shared<detail::Exchanger>(comm, options, "HaloPlan")) {
+  if (axes.empty()) throw Error("twinmem: HaloPlan needs the neighbours of at least one axis");
+  exchanger().set_pattern(
+      std::make_unique<detail::GridPattern>(detail::custom_topology(exchanger().comm(), grid, axes)));
+}
+
+Box HaloPlan::interior(std::optional<int> depth) const {
+  const detail::GridPattern& pattern = pattern_of(exchanger());
+  const detail::Patch& patch = pattern.topology().own;
+  const int radius = pattern.call({.depth = depth}).depth;
+  Box box = owned_box(pattern);
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const auto margin = [&](std::size_t direction) -> std::size_t {
+      if (patch.neighbours[direction] == MPI_PROC_NULL) return 0;
+      return std::min(box.count[axis], static_cast<std::size_t>(std::min(radius, patch.grid.ghost[axis])));
+    };
+    const std::size_t lower = margin(centre - direction_strides[axis]);
+    box.first[axis] += lower;
+    box.count[axis] -= lower;
+    box.count[axis] -= margin(centre + direction_strides[axis]);
+  }
+  return box;
+}
+
+std::vector<Box> HaloPlan::shell(std::optional<int> depth) const {
+  const Box inner = interior(depth);
+  Box rest = owned_box(pattern_of(exchanger()));
+  std::vector<Box> boxes;
+  // The slowest axis first, so that most of the shell has whole rows.
+  for (std::size_t axis = 3; axis-- > 0;) {
+    Box lower = rest;
+    Box upper = rest;
+    lower.count[axis] = inner.first[axis] - rest.first[axis];
+    upper.first[axis] = inner.first[axis] + inner.count[axis];
+    upper.count[axis] = rest.count[axis] - lower.count[axis] - inner.count[axis];
+    for (const Box& box : {lower, upper}) {
+      if (std::ranges::count(box.count, 0U) == 0) boxes.push_back(box);
+    }
+    rest.first[axis] = inner.first[axis];
+    rest.count[axis] = inner.count[axis];
+  }
+  return boxes;
+}
+
+void HaloPlan::self_test() {
+  const detail::Topology& topology = pattern_of(exchanger()).topology();
+  const int rank = exchanger().comm().rank();
+  std::vector<GlobalId> ids;
+  for_each_cell(topology.own.grid,
+                [&](const Point& cell) { ids.push_back(expected_id(topology, rank, cell, false)); });
+  detail::exchange_on_device(*this, exchanger().device(), ids);
+
+  std::string problem;
+  auto id = ids.begin();
+  for_each_cell(topology.own.grid, [&](const Point& cell) {
+    const GlobalId expected = expected_id(topology, rank, cell, true);
+    if (*id != expected && problem.empty()) {
+      problem = fmt::format("cell ({}, {}, {}) holds the id {:#x}, not {:#x}. Its links: {}", cell[0],
+                            cell[1], cell[2], *id, expected, explain());
+    }
+    ++id;
+  });
+  exchanger().comm().agree("self_test", problem);
+}
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,180 @@
+#include "index_pattern.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "program.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+std::vector<Index> sorted_set(const ByRank<Index>& lists, int rank) {
+  const auto found = lists.find(rank);
+  std::vector<Index> indices = found == lists.end() ? std::vector<Index>() : found->second;
+  std::ranges::sort(indices);
+  indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
+  return indices;
+}
+
+/// Entries are rows. Components are part of a row if they are adjacent, and planes otherwise.
+bool components_in_row(const FieldLayout& field) {
+  return field.extents[component_axis] == 1 || field.strides[component_axis] == field.element_bytes;
+}
+
+}  // namespace
+
+const std::uint32_t* IndexPattern::Table::on(Side side, int device) {
+  if (side == Side::Host) return host_.data();
+  if (device_.data() == nullptr) device_ = upload(std::as_bytes(std::span(host_)), device);
+  return reinterpret_cast<const std::uint32_t*>(device_.data());
+}
+
+IndexPattern::IndexPattern(IndexLists lists, int own_rank, int device)
+    : lists_(std::move(lists)), own_rank_(own_rank), device_(device) {
+  for (const ByRank<Index>* side : {&lists_.sends, &lists_.receives}) {
+    for (const auto& entry : *side) peers_.push_back(entry.first);
+  }
+  std::ranges::sort(peers_);
+  peers_.erase(std::unique(peers_.begin(), peers_.end()), peers_.end());
+  sends_ = flatten(lists_.sends);
+  receives_ = flatten(lists_.receives);
+}
+
+IndexPattern::Flattened IndexPattern::flatten(const ByRank<Index>& lists) const {
+  Flattened flat;
+  std::vector<std::uint32_t>& words = flat.indices.words();
+  for (const int rank : peers_) {
+    flat.starts.push_back(words.size());
+    const auto found = lists.find(rank);
+    if (found != lists.end()) words.insert(words.end(), found->second.begin(), found->second.end());
+  }
+  flat.starts.push_back(words.size());
+  return flat;
+}
+
+Call IndexPattern::call(const ExchangeOptions& options) const {
+  if (options.depth) throw Error("twinmem: an IndexPlan has no depth; make a plan for each set of ghosts");
+  return {options.operation, 1};
+}
+
+FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) const {
+  if (field.centring != Centring::Cell) {
+    throw Error(fmt::format(
+        "twinmem: field {}: an IndexPlan has no centring; make a plan for each kind of entity", position));
+  }
+  return layout_of(field, position, {lists_.size, 1, 1}, 0);
+}
+
+std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> /*fields*/) const {
+  if (call.operation == Operation::Forward) {
+    std::vector<bool> filled(lists_.size);
+    for (const auto& [rank, indices] : lists_.receives) {
+      for (const Index index : indices) {
+        if (filled[static_cast<std::size_t>(index)]) {
+          throw Error(
+              fmt::format("twinmem: a Forward exchange would fill entry {} twice, once from rank {}; for "
+                          "shared nodes use SharedSum",
+                          index, rank));
+        }
+        filled[static_cast<std::size_t>(index)] = true;
+      }
+    }
+  }
+  for (std::size_t i = 0; call.operation == Operation::SharedSum && i < peers_.size(); ++i) {
+    if (sorted_set(lists_.sends, peers_[i]) != sorted_set(lists_.receives, peers_[i])) {
+      throw Error(
+          fmt::format("twinmem: SharedSum needs the entries sent to rank {} to be those received from it; "
+                      "for owners and ghosts use ReverseSum, then Forward",
+                      peers_[i]));
+    }
+  }
+  return {};
+}
+
+/// Terms go by rank, and within this rank by the entry they come from, so every sharer folds the same
+/// sequence.
+void IndexPattern::build_folds(Flattened& arrivals, Flattened& departures) const {
+  struct Term {
+    std::uint32_t target;
+    int rank;
+    std::uint32_t key;
+    Source source;
+  };
+  std::vector<Term> terms;
+  for (std::uint32_t peer = 0; peer < peers_.size(); ++peer) {
+    for (std::uint32_t row = 0; row < arrivals.starts[peer + 1] - arrivals.starts[peer]; ++row) {
+      const std::uint32_t target = arrivals.indices.words()[arrivals.starts[peer] + row];
+      const bool own = peers_[peer] == own_rank_;
+      terms.push_back({target,
+                       peers_[peer],
+                       own ? departures.indices.words()[departures.starts[peer] + row] : row,
+                       {peer, row}});
+    }
+  }
+  std::vector<std::uint32_t> words = arrivals.indices.words();
+  std::ranges::sort(words);
+  words.erase(std::unique(words.begin(), words.end()), words.end());
+  const std::size_t targets = words.size();
+  for (const std::uint32_t target : words) terms.push_back({target, own_rank_, target, {Source::own, 0}});
+  std::ranges::sort(terms, {}, [](const Term& term) {
+    return std::tuple(term.target, term.rank, term.key, term.source.box, term.source.row);
+  });
+  for (std::uint32_t i = 0; i <= terms.size(); ++i) {
+    if (i == 0 || i == terms.size() || terms[i].target != terms[i - 1].target) words.push_back(i);
+  }
+  for (const Term& term : terms) words.insert(words.end(), {term.source.box, term.source.row});
+  arrivals.folds.words() = std::move(words);
+  arrivals.fold_targets = targets;
+}
+
+Reduction IndexPattern::reduction(Flattened& arrivals, Side side) const {
+  const std::size_t targets = arrivals.fold_targets.value_or(0);
+  const std::uint32_t* const words = arrivals.folds.on(side, device_);
+  return {nullptr, words, words + targets, reinterpret_cast<const Source*>(words + (2 * targets) + 1),
+          targets};
+}
+
+Recipe IndexPattern::recipe(const Call& call, std::span<const FieldLayout> fields,
+                            std::optional<std::size_t> /*in_place*/) {
+  const bool reverse = call.operation != Operation::Forward && call.operation != Operation::SharedSum;
+  Flattened& departures = reverse ? receives_ : sends_;
+  Flattened& arrivals = reverse ? sends_ : receives_;
+  Recipe recipe;
+  recipe.out.resize(peers_.size());
+  recipe.in.resize(peers_.size());
+  if (call.operation != Operation::Forward) {
+    if (!arrivals.fold_targets) build_folds(arrivals, departures);
+    recipe.reduction.emplace();
+    for (const FieldLayout& field : fields)
+      (*recipe.reduction)[index_of(field.side)] = reduction(arrivals, field.side);
+  }
+
+  for (std::uint32_t i = 0; i < fields.size(); ++i) {
+    const FieldLayout& field = fields[i];
+    const std::size_t components = field.extents[component_axis];
+    // In a message an entry's components are always adjacent, whatever each rank's layout.
+    const auto box_for = [&](Flattened& lists, std::size_t peer, Contents& message) {
+      const std::size_t rows = lists.starts[peer + 1] - lists.starts[peer];
+      const std::size_t entry_bytes = field.element_bytes * components;
+      const Place listed = {0, field.strides[0], field.strides[component_axis], i,
+                            lists.indices.on(field.side, device_) + lists.starts[peer]};
+      const bool whole = components_in_row(field);
+      const Place packed = {message.append(rows * entry_bytes), entry_bytes, whole ? 0 : field.element_bytes,
+                            0, nullptr};
+      const Shape shape = whole ? Shape{entry_bytes, rows, 1} : Shape{field.element_bytes, rows, components};
+      return BoxCopy{listed, packed, shape, call.combine(), field.scalar};
+    };
+    for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
+      const BoxCopy gather = box_for(departures, peer, recipe.out[peer]);
+      recipe.out[peer].boxes.push_back({gather.from, gather.to, gather.shape});
+      const BoxCopy scatter = box_for(arrivals, peer, recipe.in[peer]);
+      recipe.in[peer].boxes.push_back(scatter);
+    }
+  }
+  return recipe;
+}
+
+}  // namespace twinmem::mpi::detail

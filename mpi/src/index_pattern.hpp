@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <twinmem/mpi/index_plan.hpp>
+
+#include "discovery.hpp"
+#include "pattern.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Checked lists. Both ends of each have the same length.
+struct IndexLists {
+  std::size_t size = 0;
+  ByRank<Index> sends;
+  ByRank<Index> receives;
+};
+
+/// Index lists of an unstructured mesh.
+class IndexPattern final : public Pattern {
+ public:
+  IndexPattern(IndexLists lists, int own_rank, int device);
+
+  const IndexLists& lists() const { return lists_; }
+
+  const std::vector<int>& peers() const override { return peers_; }
+  Call call(const ExchangeOptions& options) const override;
+  FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
+  std::string terms(const Call& call, std::span<const FieldLayout> fields) const override;
+  Recipe recipe(const Call& call, std::span<const FieldLayout> fields,
+                std::optional<std::size_t> in_place) override;
+
+ private:
+  /// Words on the host, and on the device once they are needed there.
+  class Table {
+   public:
+    std::vector<std::uint32_t>& words() { return host_; }
+    const std::uint32_t* on(Side side, int device);
+
+   private:
+    std::vector<std::uint32_t> host_;
+    Scratch device_;
+  };
+
+  /// The sends or the receives, for each peer, laid end to end.
+  struct Flattened {
+    Table indices;
+    std::vector<std::size_t> starts;
+    /// Targets, then starts, then sources, for folding values that arrive at these indices.
+    Table folds;
+    std::optional<std::size_t> fold_targets;
+  };
+
+  Flattened flatten(const ByRank<Index>& lists) const;
+  void build_folds(Flattened& arrivals, Flattened& departures) const;
+  Reduction reduction(Flattened& arrivals, Side side) const;
+
+  IndexLists lists_;
+  int own_rank_;
+  int device_;
+  std::vector<int> peers_;
+  Flattened sends_;
+  Flattened receives_;
+};
+
+// global_ids.cpp. Collective; the ids are on the host.
+IndexLists lists_from_ghost_ids(const Communicator& comm, std::span<const GlobalId> ids, std::size_t owned);
+IndexLists lists_from_shared_ids(const Communicator& comm, std::span<const GlobalId> ids);
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "field_layout.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// One peer's message in one direction. In each box, the field's end has the field's position as its base,
+/// and the other end an offset into the message.
+struct Contents {
+  std::size_t bytes = 0;
+  std::vector<BoxCopy> boxes;
+
+  /// Room for one more part, aligned for the widest word.
+  std::size_t append(std::size_t part_bytes) {
+    const std::size_t offset = round_up(bytes, 16);
+    bytes = offset + part_bytes;
+    return offset;
+  }
+};
+
+/// What to pack and unpack for one call, for each peer.
+struct Recipe {
+  std::vector<Contents> out;
+  std::vector<Contents> in;
+  /// From field to field, in place of a message to oneself.
+  std::vector<BoxCopy> own;
+  /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not.
+  std::vector<std::vector<std::size_t>> groups;
+  /// If set, each peer's `in` has one box for each field, and these lists fold them. One for each side.
+  std::optional<std::array<Reduction, 2>> reduction;
+};
+
+/// A mesh's geometry: who the peers are, and which values go to each.
+class Pattern {
+ public:
+  Pattern() = default;
+  Pattern(const Pattern&) = delete;
+  Pattern& operator=(const Pattern&) = delete;
+  virtual ~Pattern() = default;
+
+  /// In increasing order. A peer has this rank as a peer too, even if values go only one way.
+  virtual const std::vector<int>& peers() const = 0;
+  virtual Call call(const ExchangeOptions& options) const = 0;
+  virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
+  /// Throws if the call makes no sense here. Returns lines that peers must agree on, beyond `describe`'s.
+  virtual std::string terms(const Call& call, std::span<const FieldLayout> fields) const = 0;
+  /// `in_place` is the position among the peers of this rank, if it needs no message.
+  virtual Recipe recipe(const Call& call, std::span<const FieldLayout> fields,
+                        std::optional<std::size_t> in_place) = 0;
+};
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "calls.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Requests, and the rank at the other end of each.
+struct Requests {
+  std::vector<MPI_Request> handles;
+  std::vector<int> ranks;
+
+  MPI_Request* add(int rank) {
+    ranks.push_back(rank);
+    return &handles.emplace_back(MPI_REQUEST_NULL);
+  }
+  void clear() noexcept {
+    handles.clear();
+    ranks.clear();
+  }
+  /// Leaves them to MPI, which may still use their buffers.
+  void abandon() noexcept;
+};
+
+/// What a rank is about to exchange. Peers must agree on `text`.
+struct Terms {
+  std::string text;
+  bool host_fields;
+
+  bool operator==(const Terms&) const = default;
+};
+
+/// A plan's messages, and what keeps ranks that disagree from hanging or reading garbage.
+///
+/// The first exchange on new terms swaps them with every peer, and gives them a number. From then on that
+/// number and the count of exchanges make the tag, so data needs no header and never matches the wrong
+/// receive. A wait that lasts looks for a message with the right count and another number. A rank that fails
+/// tells its peers, who fail in turn.
+class Wire {
+ public:
+  static constexpr std::size_t max_in_flight = 32;
+
+  struct Agreement {
+    Terms terms;
+    std::vector<bool> host_fields;  ///< at either end, for each peer
+  };
+
+  Wire(Communicator& comm, std::optional<std::chrono::duration<double>> timeout)
+      : comm_(comm), timeout_(timeout) {}
+
+  /// Also forgets all agreements.
+  void set_peers(std::span<const int> peers);
+
+  /// True if the numbers have run out, so that the next new terms make every rank forget the old ones.
+  bool full() const { return agreements_.size() == new_terms; }
+  bool knows(const Terms& terms) const;
+  /// The number of `terms`. If they are new, this waits for every peer's.
+  std::size_t agree(const Terms& terms);
+  const Agreement& agreement(std::size_t number) const { return agreements_[number]; }
+
+  /// The tag of the next exchange.
+  int take_tag(std::size_t number);
+
+  bool test(Requests& requests, std::size_t first, std::size_t last) const;
+  /// Throws if a peer disagrees, has failed, or outlasts the time-out.
+  void wait(Requests& requests, std::size_t first, std::size_t last, int tag, const Terms& terms);
+  /// The checks of `wait`, for one peer.
+  void watch(int rank, int tag, const Terms& terms);
+
+  /// Ends the plan's life here, and tells the peers why.
+  void fail(const std::string& reason) noexcept;
+  void require_working() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::size_t counts = 2 * max_in_flight;
+  static constexpr std::size_t numbers = first_control_tag / counts;
+  static constexpr std::size_t new_terms = numbers - 1;  // the number on the terms themselves
+
+  int tag_of(std::size_t number) const { return static_cast<int>((exchanges_ % counts * numbers) + number); }
+  std::optional<std::string> try_receive_text(int rank, int tag) const;
+  void check_time(Clock::time_point start, int rank) const;
+  [[noreturn]] void disagree(int rank, const Terms& own, const Terms& theirs) const;
+
+  Communicator& comm_;
+  std::optional<std::chrono::duration<double>> timeout_;
+  std::vector<int> peers_;
+  std::vector<Agreement> agreements_;
+  std::size_t exchanges_ = 0;
+  std::optional<std::string> failure_;
+};
+
+}  // namespace twinmem::mpi::detail
