@@ -1,0 +1,84 @@
+find_package(GTest 1.12)
+if(NOT GTest_FOUND)
+  message(STATUS "twinmem: no tests, since they need GoogleTest")
+  return()
+endif()
+
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE . ${PROJECT_SOURCE_DIR}/core/include)
+target_link_libraries(test_settings INTERFACE GTest::gtest)
+# Tests spend their time in the library, and GoogleTest's macros are slow to optimise.
+target_compile_options(test_settings INTERFACE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+
+function(test_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  twinmem_target(${name})
+  target_link_libraries(${name} PRIVATE test_settings)
+endfunction()
+
+function(test_program name)
+  add_executable(${name} ${ARGN})
+  twinmem_target(${name})
+  target_link_libraries(${name} PRIVATE test_settings test_support)
+endfunction()
+
+test_objects(test_support support/support.cpp)
+test_objects(test_main support/main.cpp)
+test_objects(conformance
+  conformance/adoption_test.cpp
+  conformance/exit_test.cpp
+  conformance/model_test.cpp
+  conformance/pool_test.cpp
+  conformance/registry_test.cpp
+  conformance/sim_test.cpp
+  conformance/sync_test.cpp
+  conformance/threads_test.cpp
+  conformance/tracking_test.cpp)
+
+set(backends ${PROJECT_SOURCE_DIR}/backends)
+test_program(unit_tests ${backends}/select.cpp
+  unit/heap_test.cpp unit/pool_test.cpp unit/range_set_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
+target_include_directories(unit_tests PRIVATE ${backends})
+target_link_libraries(unit_tests PRIVATE twinmem_core twinmem_host_backends twinmem_internals GTest::gtest_main)
+twinmem_test(unit BACKEND cpu COMMAND unit_tests)
+
+test_program(conformance_tests)
+target_link_libraries(conformance_tests PRIVATE conformance test_main twinmem)
+twinmem_test(conformance.cpu BACKEND cpu LABELS threads COMMAND conformance_tests)
+twinmem_test(conformance.sim BACKEND sim LABELS threads COMMAND conformance_tests)
+foreach(seed 1 2 3)
+  twinmem_test(conformance.sim.seed${seed} BACKEND sim ENVIRONMENT TWINMEM_SIM_SEED=${seed}
+    COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*)
+endforeach()
+
+# The cuda backend's host code, on a double of each major version of the runtime.
+foreach(version 12060 13000)
+  set(program cuda_double_tests_${version})
+  test_program(${program} ${backends}/select.cpp ${backends}/cuda/calls.cpp ${backends}/cuda/cuda_backend.cpp
+    cuda/interop_test.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
+  target_include_directories(${program} PRIVATE cuda_double ${backends})
+  target_compile_definitions(${program} PRIVATE TWINMEM_HAS_CUDA CUDART_VERSION=${version})
+  target_link_libraries(${program} PRIVATE conformance test_main twinmem_core twinmem_host_backends twinmem_internals)
+  twinmem_test(conformance.double${version} BACKEND cuda LABELS threads COMMAND ${program})
+endforeach()
+twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_filter=Exit.* --gtest_repeat=50)
+
+if(TWINMEM_ENABLE_CUDA)
+  test_objects(gpu_kernels support/gpu_kernels.cu)
+  test_program(cuda_interop_tests cuda/interop_test.cpp)
+  target_link_libraries(cuda_interop_tests PRIVATE test_main twinmem gpu_kernels CUDA::cudart_static)
+  twinmem_test(interop.gpu BACKEND cuda LABELS gpu COMMAND cuda_interop_tests)
+  target_link_libraries(conformance_tests PRIVATE gpu_kernels CUDA::cudart_static)
+  twinmem_test(conformance.gpu BACKEND cuda LABELS gpu COMMAND conformance_tests --gtest_filter=-*/Unified)
+  foreach(share 1 2 3 4 5)
+    twinmem_test(exit.gpu${share} BACKEND cuda LABELS gpu COMMAND conformance_tests --gtest_filter=Exit.* --gtest_repeat=10)
+  endforeach()
+  if(TWINMEM_TEST_MANAGED)
+    twinmem_test(conformance.gpu.managed BACKEND cuda LABELS managed ENVIRONMENT TEST_MANAGED_MEMORY=1
+      COMMAND conformance_tests --gtest_filter=*/Unified)
+  endif()
+endif()
+
+if(TWINMEM_ENABLE_MPI)
+  add_subdirectory(mpi)
+endif()

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <random>
+#include <thread>
+
+#include "support/support.hpp"
+
+namespace twinmem::test {
+namespace {
+
+void on_threads(unsigned count, const std::function<void(unsigned)>& work) {
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  for (unsigned i = 0; i < count; ++i) threads.emplace_back(work, i);
+}
+
+TEST(Threads, AllocateSyncAndReleaseEachOthersBlocks) {
+  std::array<std::atomic<std::uint8_t*>, 8> shelf = {};
+  on_threads(4, [&](unsigned seed) {
+    std::mt19937 random(seed);
+    OwnedStream stream;
+    for (int step = 0; step < 300; ++step) {
+      if (step % 100 == 99) stream = OwnedStream();
+      if (step % 128 == 127) manager().trim();
+      const std::size_t bytes = 1 + (random() % (std::size_t{256} << (random() % 9)));
+      const Stream on = step % 2 == 0 ? Stream(stream) : Stream(stream.native());
+      auto* const block = manager().allocate<std::uint8_t>(bytes, {.label = "shared", .stream = on});
+      const auto value = static_cast<std::uint8_t>(random());
+      device_set(device_ptr(block), bytes, value, on);
+      to_host(block, bytes, on);
+      on.wait();
+      EXPECT_TRUE(host_bytes(block, bytes) == Bytes(bytes, value));
+      manager().release(shelf.at(random() % shelf.size()).exchange(block), step % 3 == 0 ? Stream() : on);
+    }
+  });
+  for (auto& block : shelf) manager().release(block);
+  EXPECT_EQ(manager().debug_count(), 0U);
+  EXPECT_EQ(manager().stats().live_bytes, 0U);
+}
+
+TEST(Threads, ALookupThatRacesWithAReleaseIsNeverMixedUp) {
+  std::atomic<const char*> latest = nullptr;
+  std::atomic<bool> finished = false;
+  on_threads(3, [&](unsigned role) {
+    while (role != 0 && !finished) {
+      const char* const ptr = latest.load(std::memory_order_relaxed);
+      const std::optional<Block> block = manager().find(ptr);
+      if (!block) continue;
+      const bool on_host = block->kind == AllocKind::HostOnly;
+      ASSERT_EQ(block->bytes, on_host ? 300U : 400U);
+      ASSERT_EQ(on_host ? block->device : block->host, nullptr);
+      ASSERT_EQ(on_host ? block->host : block->device, ptr);
+    }
+    if (role != 0) return;
+    for (int step = 0; step < 20000; ++step) {
+      const bool on_host = step % 2 == 0;
+      const Array<char> array(on_host ? 300 : 400,
+                              {.kind = on_host ? AllocKind::HostOnly : AllocKind::Device});
+      latest.store(array.data(), std::memory_order_relaxed);
+    }
+    finished = true;
+  });
+}
+
+TEST(Threads, ShareOneBlockAndOneSmallBudget) {
+  with_config({.device_budget = 512 * kib}, [] {
+    constexpr std::size_t slice = 16 * kib;
+    constexpr unsigned threads = 4;
+    std::vector<Array<std::uint8_t>> arrays;
+    for (int i = 0; i < 16; ++i) {
+      std::ranges::fill(arrays.emplace_back(threads * slice, AllocOptions{.mirror = Mirror::Evictable}), 0);
+    }
+    on_threads(threads, [&](unsigned thread) {
+      const OwnedStream stream;
+      for (std::size_t step = 0; step < 10 * arrays.size(); ++step) {
+        std::uint8_t* const part =
+            &arrays[(step + (std::size_t{thread} * 3)) % arrays.size()][thread * slice];
+        const auto access = on_device(part, slice, Access::ReadWrite, stream);
+        launch({access.data(), access.data(), slice, 1, 1}, stream);
+      }
+    });
+    for (auto& array : arrays)
+      EXPECT_EQ(std::ranges::count(on_host(array, Access::Read), 10), threads * slice);
+  });
+}
+
+}  // namespace
+}  // namespace twinmem::test

@@ -1,0 +1,300 @@
+// Errors, devices, streams, events and graphs.
+#include "machine.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+namespace cuda_double {
+namespace {
+
+thread_local cudaError_t last_error = cudaSuccess;
+thread_local bool in_host_function = false;
+std::atomic<bool> torn_down = false;
+
+[[noreturn]] void violation(const char* rule) {
+  static_cast<void>(std::fputs(rule, stderr));
+  std::abort();
+}
+
+Stream* find_stream(cudaStream_t handle) {
+  static std::array<Stream, Machine::devices> legacy;
+  thread_local std::array<Stream, Machine::devices> per_thread;
+  const std::scoped_lock lock(machine().mutex);
+  if (handle == nullptr || handle == cudaStreamLegacy || handle == cudaStreamPerThread) {
+    Stream& stream =
+        (handle == cudaStreamPerThread ? per_thread : legacy).at(static_cast<std::size_t>(current_device()));
+    if (!stream.queue) stream.queue = machine().scheduler.create_queue(current_device());
+    return &stream;
+  }
+  const auto found = machine().streams.find(handle);
+  return found == machine().streams.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+Platform& platform() {
+  static Platform instance;
+  return instance;
+}
+
+Machine& machine() {
+  static Machine* const instance = [] {
+    static_cast<void>(std::atexit([] { torn_down = true; }));
+    return new Machine;
+  }();
+  return *instance;
+}
+
+int& current_device() {
+  thread_local int device = 0;
+  return device;
+}
+
+cudaError_t call(const std::function<cudaError_t()>& body) {
+  if (torn_down) violation("a CUDA call was made after the runtime's teardown\n");
+  if (in_host_function) violation("a CUDA call was made from a host function\n");
+  cudaError_t status = machine().sticky;
+  if (status == cudaSuccess) status = platform().start_up;
+  if (status == cudaSuccess) status = body();
+  if (status != cudaSuccess && status != cudaErrorNotReady) last_error = status;
+  return status;
+}
+
+cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body) {
+  return call([&] {
+    Stream* const stream = find_stream(handle);
+    return stream == nullptr ? cudaErrorInvalidResourceHandle : body(*stream);
+  });
+}
+
+cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body) {
+  return call_on(handle, [&](Stream& stream) {
+    if (!stream.capture) return body(stream);
+    stream.capture_broken = true;
+    return cudaErrorStreamCaptureUnsupported;
+  });
+}
+
+cudaError_t submit(Stream& stream, std::function<void()> work) {
+  if (stream.capture) {
+    stream.capture->nodes.push_back(std::move(work));
+  } else {
+    machine().scheduler.submit(stream.queue, std::move(work));
+  }
+  return cudaSuccess;
+}
+
+}  // namespace cuda_double
+
+using namespace cuda_double;  // NOLINT(google-build-using-namespace)
+
+// NOLINTBEGIN(readability-identifier-naming, *-int-to-ptr)
+
+const char* cudaGetErrorName(cudaError_t error) {
+  return error == cudaErrorIllegalAddress ? "cudaErrorIllegalAddress" : "another error";
+}
+
+const char* cudaGetErrorString(cudaError_t error) { return cudaGetErrorName(error); }
+
+cudaError_t cudaGetLastError() {
+  const cudaError_t pending = last_error;
+  const cudaError_t sticky = call([] { return cudaSuccess; });
+  last_error = cudaSuccess;
+  return sticky != cudaSuccess ? sticky : pending;
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = platform().driver_version;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return call([&] { return *count = Machine::devices, cudaSuccess; });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return call([&] { return *device = current_device(), cudaSuccess; });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return call([&] {
+    if (device < 0 || device >= Machine::devices) return cudaErrorInvalidDevice;
+    current_device() = device;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  const bool managed = attribute == cudaDevAttrConcurrentManagedAccess;
+  *value = (managed ? platform().concurrent_managed_access : platform().host_register) ? 1 : 0;
+  return call([] { return cudaSuccess; });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  return call([&] { return properties->totalGlobalMem = Machine::capacity, cudaSuccess; });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return call([] {
+    machine().scheduler.wait_device(current_device());
+    return machine().sticky.load();
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  return call([&] {
+    const std::scoped_lock lock(machine().mutex);
+    for (std::uintptr_t handle = 16;; ++handle) {
+      *stream = reinterpret_cast<cudaStream_t>(handle);
+      if (!machine().streams.contains(*stream)) break;
+    }
+    machine().streams[*stream].queue = machine().scheduler.create_queue(current_device());
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return call([&] {
+    const std::scoped_lock lock(machine().mutex);
+    return machine().streams.erase(stream) == 1 ? cudaSuccess : cudaErrorInvalidResourceHandle;
+  });
+}
+
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  return call_outside_capture(stream,
+                              [&](Stream& found) { return *id = found.queue->id() - 1, cudaSuccess; });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return call_outside_capture(stream, [](Stream& found) {
+    return machine().scheduler.passed(machine().scheduler.end_of(found.queue)) ? cudaSuccess
+                                                                               : cudaErrorNotReady;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return call_outside_capture(stream, [](Stream& found) {
+    machine().scheduler.wait(machine().scheduler.end_of(found.queue));
+    return machine().sticky.load();
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return call_outside_capture(stream, [&](Stream& found) {
+    machine().scheduler.order_after(found.queue, event->point);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*work)(void*), void* data) {
+  return call_on(stream, [&](Stream& found) {
+    return submit(found, [=] {
+      in_host_function = true;
+      work(data);
+      in_host_function = false;
+    });
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return call([&] { return *event = new CUevent_st{current_device(), {}}, cudaSuccess; });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return call([&] { return delete event, cudaSuccess; });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return call_outside_capture(stream, [&](Stream& found) {
+    if (found.queue->device() != event->device) return cudaErrorInvalidResourceHandle;
+    event->point = machine().scheduler.end_of(found.queue);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return call([&] { return machine().scheduler.poll(event->point) ? cudaSuccess : cudaErrorNotReady; });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return call([&] {
+    machine().scheduler.wait(event->point);
+    return machine().sticky.load();
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return call_on(stream, [&](Stream& found) {
+    *status = found.capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  return call_outside_capture(
+      stream, [](Stream& found) { return found.capture = std::make_unique<CUgraph_st>(), cudaSuccess; });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return call_on(stream, [&](Stream& found) {
+    *graph = found.capture.release();
+    return std::exchange(found.capture_broken, false) ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  return call([&] { return *executable = new CUgraph_st(*graph), cudaSuccess; });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return call_on(stream, [&](Stream& found) {
+    for (const auto& node : executable->nodes) submit(found, node);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return cudaGraphDestroy(executable); }
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return call([&] { return delete graph, cudaSuccess; });
+}
+
+#if CUDART_VERSION >= 13000
+
+cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
+  return call_outside_capture(stream,
+                              [&](Stream& found) { return *device = found.queue->device(), cudaSuccess; });
+}
+
+#else
+
+// A context is its device's number plus one.
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** entry, unsigned long long /*flags*/,
+                                    void* /*result*/) {
+  thread_local std::vector<void*> contexts;
+  int (*const of_stream)(cudaStream_t, void**) = [](cudaStream_t stream, void** context) -> int {
+    return call_outside_capture(stream, [&](Stream& found) {
+      *context = reinterpret_cast<void*>(static_cast<std::intptr_t>(found.queue->device()) + 1);
+      return cudaSuccess;
+    });
+  };
+  int (*const push)(void*) = [](void* context) { return contexts.push_back(context), 0; };
+  int (*const pop)(void**) = [](void** context) {
+    return *context = contexts.back(), contexts.pop_back(), 0;
+  };
+  int (*const device_of)(int*) = [](int* device) {
+    return *device = static_cast<int>(reinterpret_cast<std::intptr_t>(contexts.back())) - 1, 0;
+  };
+  const std::map<std::string_view, void*> entries = {{"cuStreamGetCtx", reinterpret_cast<void*>(of_stream)},
+                                                     {"cuCtxPushCurrent", reinterpret_cast<void*>(push)},
+                                                     {"cuCtxPopCurrent", reinterpret_cast<void*>(pop)},
+                                                     {"cuCtxGetDevice", reinterpret_cast<void*>(device_of)}};
+  return call([&] { return *entry = entries.at(name), cudaSuccess; });
+}
+
+#endif
+
+// NOLINTEND(readability-identifier-naming, *-int-to-ptr)

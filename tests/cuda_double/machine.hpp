@@ -1,0 +1,73 @@
+// A double of the CUDA runtime that allows only what CUDA documents, and is as unhelpful as it may be:
+// work runs late, handles are reused, freeing waits for nothing, and device 1 aligns to just 256 bytes.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "sim/address_space.hpp"
+#include "sim/scheduler.hpp"
+
+struct CUgraph_st {
+  std::vector<std::function<void()>> nodes;
+};
+
+struct CUevent_st {
+  int device;
+  twinmem::detail::Scheduler::Point point;
+};
+
+namespace cuda_double {
+
+/// Set before the first call.
+struct Platform {
+  cudaError_t start_up = cudaSuccess;
+  int driver_version = CUDART_VERSION;
+  bool concurrent_managed_access = true;
+  bool host_register = true;
+};
+Platform& platform();
+
+struct Stream {
+  std::shared_ptr<twinmem::detail::Scheduler::Queue> queue;
+  std::unique_ptr<CUgraph_st> capture;
+  bool capture_broken = false;
+};
+
+struct Machine {
+  static constexpr int devices = 2;
+  static constexpr std::size_t capacity = std::size_t{4} << 30U;
+
+  twinmem::detail::AddressSpace memory{devices, capacity};
+  twinmem::detail::Scheduler scheduler{0};
+  std::atomic<cudaError_t> sticky = cudaSuccess;
+  std::atomic<int> prefetches = 0;
+  std::atomic<int> batches = 0;
+  std::mutex mutex;
+  std::map<cudaStream_t, Stream> streams;
+};
+Machine& machine();
+int& current_device();
+
+/// Runs one API call: it keeps the last-error slot, repeats a sticky error, and aborts on a call from a host
+/// function or after teardown.
+cudaError_t call(const std::function<cudaError_t()>& body);
+
+/// As `call`, for a stream that must exist.
+cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body);
+/// For calls that are not allowed during capture, and break it.
+cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body);
+
+cudaError_t submit(Stream& stream, std::function<void()> work);
+/// The stream must be the current device's. A kernel that cannot reach an address ruins the context.
+cudaError_t launch(cudaStream_t handle, const std::vector<const void*>& addresses,
+                   std::function<void()> work);
+
+}  // namespace cuda_double

@@ -1,0 +1,205 @@
+// Memory, copies, and the backend's kernels.
+#include <array>
+#include <cstring>
+
+#include "cuda/kernels.hpp"
+#include "machine.hpp"
+
+using namespace cuda_double;  // NOLINT(google-build-using-namespace)
+using twinmem::MemoryType;
+using twinmem::detail::Space;
+
+namespace {
+
+MemoryType type_of(const void* address) { return machine().memory.locate(address).type; }
+
+cudaError_t take(Space space, void** memory, std::size_t bytes) {
+  return call([&] {
+    *memory = machine().memory.allocate(space, bytes, current_device(), current_device() == 1 ? 256 : 0);
+    return *memory == nullptr ? cudaErrorMemoryAllocation : cudaSuccess;
+  });
+}
+
+cudaError_t give_back(void* memory, bool host) {
+  return call([&] {
+    if (memory == nullptr) return cudaSuccess;
+    if (host != (type_of(memory) == MemoryType::Pinned)) return cudaErrorInvalidValue;
+    return machine().memory.deallocate(memory) ? cudaSuccess : cudaErrorInvalidValue;
+  });
+}
+
+cudaError_t copy(Stream& stream, void* to, const void* from, std::size_t bytes) {
+  if (!machine().memory.uniform(to, bytes) || !machine().memory.uniform(from, bytes))
+    return cudaErrorInvalidValue;
+  if (type_of(from) == MemoryType::Pageable) {  // read at once, delivered late
+    const auto* const first = static_cast<const char*>(from);
+    return submit(stream, [to, staged = std::vector(first, first + bytes)] {
+      std::memcpy(to, staged.data(), staged.size());
+    });
+  }
+  return submit(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+cudaError_t prefetch(const void* memory, cudaStream_t stream) {
+  return call_on(stream, [&](Stream&) {
+    if (!platform().concurrent_managed_access) return cudaErrorInvalidDevice;
+    ++machine().prefetches;
+    return type_of(memory) == MemoryType::Unified ? cudaSuccess : cudaErrorInvalidValue;
+  });
+}
+
+}  // namespace
+
+cudaError_t cuda_double::launch(cudaStream_t handle, const std::vector<const void*>& addresses,
+                                std::function<void()> work) {
+  return call_on(handle, [&](Stream& stream) {
+    if (stream.queue->device() != current_device()) return cudaErrorInvalidResourceHandle;
+    for (const void* address : addresses) {
+      const auto [type, device] = machine().memory.locate(address);
+      if (type == MemoryType::Pageable || (type == MemoryType::Device && device != current_device())) {
+        return submit(stream, [] { machine().sticky = cudaErrorIllegalAddress; });
+      }
+    }
+    return submit(stream, std::move(work));
+  });
+}
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return take(Space::Device, memory, bytes); }
+
+cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned /*flags*/) {
+  return take(Space::Unified, memory, bytes);
+}
+
+cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
+  return take(Space::Pinned, memory, bytes);
+}
+
+cudaError_t cudaFree(void* memory) { return give_back(memory, false); }
+
+cudaError_t cudaFreeHost(void* memory) { return give_back(memory, true); }
+
+cudaError_t cudaHostRegister(void* memory, std::size_t bytes, unsigned /*flags*/) {
+  return call([&] {
+    if (!platform().host_register) return cudaErrorNotSupported;
+    const bool done = machine().memory.pin(memory, bytes) == twinmem::detail::Pinning::Done;
+    return done ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
+  });
+}
+
+cudaError_t cudaHostUnregister(void* memory) {
+  return call([&] { return machine().memory.unpin(memory) ? cudaSuccess : cudaErrorInvalidValue; });
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  return call([&] {
+    const auto [type, device] = machine().memory.locate(address);
+    *attributes = {cudaMemoryTypeUnregistered, device};
+    if (type == MemoryType::Pinned) attributes->type = cudaMemoryTypeHost;
+    if (type == MemoryType::Device) attributes->type = cudaMemoryTypeDevice;
+    if (type == MemoryType::Unified) attributes->type = cudaMemoryTypeManaged;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* /*handle*/, void* /*memory*/) {
+  return call([] { return cudaErrorNotSupported; });
+}
+
+cudaError_t cudaIpcOpenMemHandle(void** /*memory*/, cudaIpcMemHandle_t /*handle*/, unsigned /*flags*/) {
+  return call([] { return cudaErrorNotSupported; });
+}
+
+cudaError_t cudaIpcCloseMemHandle(void* /*memory*/) {
+  return call([] { return cudaErrorNotSupported; });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  const cudaError_t status = call_on(stream, [&](Stream& found) { return copy(found, to, from, bytes); });
+  return status == cudaSuccess && type_of(to) == MemoryType::Pageable ? cudaStreamSynchronize(stream)
+                                                                      : status;
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
+                              std::size_t width, std::size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  cudaError_t status =
+      call([&] { return width > to_pitch || width > from_pitch ? cudaErrorInvalidValue : cudaSuccess; });
+  for (std::size_t row = 0; row < height && status == cudaSuccess; ++row) {
+    status = cudaMemcpyAsync(static_cast<char*>(to) + (row * to_pitch),
+                             static_cast<const char*>(from) + (row * from_pitch), width, kind, stream);
+  }
+  return status;
+}
+
+#if CUDART_VERSION >= 13000
+
+cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t /*bytes*/, cudaMemLocation /*location*/,
+                                 unsigned /*flags*/, cudaStream_t stream) {
+  return prefetch(memory, stream);
+}
+
+cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const std::size_t* bytes,
+                                 std::size_t count, cudaMemcpyAttributes* /*attributes*/,
+                                 std::size_t* /*first_indices*/, std::size_t /*attribute_count*/,
+                                 cudaStream_t stream) {
+  return call_on(stream, [&](Stream& found) {
+    if (stream == nullptr || stream == cudaStreamLegacy) return cudaErrorInvalidValue;
+    if (found.capture) return cudaErrorStreamCaptureUnsupported;  // and the graph stays valid without it
+    ++machine().batches;
+    cudaError_t status = cudaSuccess;
+    for (std::size_t i = 0; i < count && status == cudaSuccess; ++i)
+      status = copy(found, to[i], from[i], bytes[i]);
+    return status;
+  });
+}
+
+#else
+
+cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t /*bytes*/, int /*device*/,
+                                 cudaStream_t stream) {
+  return prefetch(memory, stream);
+}
+
+#endif
+
+// NOLINTEND(readability-identifier-naming)
+
+namespace twinmem::detail::cuda {
+
+cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
+  if (copies.size() > max_pieces) return cudaErrorInvalidValue;
+  std::vector<const void*> addresses;
+  for (const Copy& piece : copies) addresses.insert(addresses.end(), {piece.to, piece.from});
+  return launch(stream, addresses, [list = std::vector(copies.begin(), copies.end())] {
+    for (const Copy& piece : list) std::memcpy(piece.to, piece.from, piece.bytes);
+  });
+}
+
+cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream) {
+  return launch(stream, {to, from}, [=] { copy_on_host(box, std::array{to, from}); });
+}
+
+cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t /*largest_bytes*/,
+                         std::span<void* const> bases, cudaStream_t stream) {
+  return launch(stream, {table}, [=, addresses = std::vector(bases.begin(), bases.end())] {
+    for (const BoxCopy& box : std::span(table, count)) copy_on_host(box, addresses);
+  });
+}
+
+cudaError_t launch_reduction(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
+                             cudaStream_t stream) {
+  return launch(stream, {reduction.boxes}, [=, addresses = std::vector(bases.begin(), bases.end())] {
+    reduce_share(reduction, addresses.data(), 0, 1);
+  });
+}
+
+cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
+                        cudaStream_t stream) {
+  return launch(stream, {to},
+                [=, value = std::vector(pattern.begin(), pattern.end())] { fill_on_host(to, bytes, value); });
+}
+
+}  // namespace twinmem::detail::cuda

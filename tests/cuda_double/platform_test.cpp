@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "machine.hpp"
+
+#include "support/support.hpp"
+
+namespace twinmem::test {
+namespace {
+
+using cuda_double::machine;
+using cuda_double::platform;
+
+TEST(StartUp, AutoFallsBackToCpuOnlyWithoutADeviceOrADriver) {
+  for (const cudaError_t status : {cudaErrorNoDevice, cudaErrorInsufficientDriver}) {
+    in_fresh_process([=] {
+      platform() = {.start_up = status, .driver_version = 0};
+      EXPECT_TRUE(throws<Error>([] { manager(); }, {"there is no"}));
+      unsetenv("TWINMEM_BACKEND");
+      EXPECT_EQ(manager().backend(), "cpu");
+    });
+  }
+}
+
+TEST(StartUp, AnyOtherFailureIsAnError) {
+  in_fresh_process([] {
+    unsetenv("TWINMEM_BACKEND");
+    platform() = {.start_up = cudaErrorUnknown};
+    EXPECT_TRUE(throws<Error>([] { manager(); }, {"cudaGetDeviceCount"}));
+    platform() = {.start_up = cudaErrorInsufficientDriver, .driver_version = 11080};
+    EXPECT_TRUE(throws<Error>([] { manager(); }, {"supports CUDA 11.8"}));
+  });
+}
+
+TEST(ManagedMemory, IsPrefetchedOnlyWhereThePlatformAllows) {
+  for (const bool concurrent : {true, false}) {
+    in_fresh_process([=] {
+      platform().concurrent_managed_access = concurrent;
+      Array<int> array(10, {.kind = AllocKind::Unified});
+      const OwnedStream stream;
+      array.to_device(stream);
+      array.prefetch(Side::Host);
+      EXPECT_EQ(machine().prefetches, concurrent ? 2 : 0);
+      EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+
+      bool unrelated_work_is_over = false;
+      on_host(array, Access::Read);
+      stream.enqueue([&] { unrelated_work_is_over = true; });
+      on_host(array, Access::Write);
+      EXPECT_EQ(unrelated_work_is_over, !concurrent)
+          << "there, the host may not touch it while any kernel runs";
+    });
+  }
+}
+
+TEST(PinnedMemory, ComesFromCudaHostAllocWhereRegisteringIsUnsupported) {
+  in_fresh_process([] {
+    platform().host_register = false;
+    EXPECT_EQ(classify(Array<int>(10).data()), MemoryType::Pinned);
+    manager().trim();
+    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  });
+}
+
+TEST(StickyError, IsNotTakenForOutOfMemory) {
+  in_fresh_process([] {
+    Array<int> array(10);
+    machine().sticky = cudaErrorIllegalAddress;
+    EXPECT_TRUE(throws<Error>([] { Array<char>(64 * mib, {.device = 0}); }, {"cudaErrorIllegalAddress"}));
+    EXPECT_TRUE(throws<Error>([&] { array.to_host(); }, {"cudaErrorIllegalAddress"}));
+    array.reset();
+    EXPECT_EQ(manager().debug_count(), 0U);
+  });
+}
+
+TEST(TwoDevices, ABlockIsHandledOnItsOwnDeviceAndTheCallersIsRestored) {
+  manager().trim();
+  const OwnedStream on_first;
+  Array<std::uint8_t> array(mib);
+  stall(on_first);
+  device_set(array.device_data(), mib, 3, on_first);
+  ASSERT_EQ(cudaSetDevice(1), cudaSuccess);
+  Array<std::uint8_t> other(mib, {.alignment = 4096});
+  EXPECT_EQ(manager().find(array.data()).value_or(Block{}).device_id, 0);
+  EXPECT_EQ(manager().find(other.device_data() + mib - 1).value_or(Block{}).device_id, 1);
+  array.to_host();
+  EXPECT_EQ(array[mib - 1], 3);
+  fill(array.device_data(), 10, 4, on_first.native());
+  fill(other.device_data(), 10, 5, on_first.native());
+  to_host({region(array.data(), 5), region(&array[5], 5), region(other.data(), 5), region(&other[5], 5)},
+          on_first);
+  on_first.wait();
+  EXPECT_EQ(array[9] + other[9], 9);
+  array.reset(on_first.native());
+  other.reset();
+  manager().trim();
+  EXPECT_EQ(manager().stats().reserved_bytes, 0U);
+  EXPECT_EQ(current_device(), 1);
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  set_device(0);
+}
+
+TEST(Batches, UseTheBatchCallForLargePiecesWhereThereIsOne) {
+  const Array<char> first(2 * mib);
+  const Array<char> second(2 * mib);
+  const int before = machine().batches;
+  to_device({region(first), region(second)});
+  EXPECT_EQ(machine().batches - before, CUDART_VERSION >= 13000 ? 1 : 0);
+}
+
+}  // namespace
+}  // namespace twinmem::test

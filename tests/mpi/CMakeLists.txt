@@ -1,0 +1,36 @@
+test_program(mpi_tests
+  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp world.cpp)
+target_link_libraries(mpi_tests PRIVATE twinmem::mpi)
+set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON)  # so that its MPI_Isend is the one that is called
+
+function(mpi_test name backend ranks filter)
+  cmake_parse_arguments(PARSE_ARGV 4 test "" "" "LABELS;ENVIRONMENT")
+  twinmem_mpi_test(mpi.${name} BACKEND ${backend} RANKS ${ranks} LABELS ${test_LABELS} ENVIRONMENT ${test_ENVIRONMENT}
+    COMMAND $<TARGET_FILE:mpi_tests> --gtest_filter=${filter})
+endfunction()
+
+set(ordinary "-Huge.*:Shutdown.*")
+# Simulated device memory is host memory, so any MPI can stand in for a GPU-aware one.
+set(vouched TWINMEM_GPU_AWARE_MPI=on)
+foreach(ranks 1 2 3 8)
+  mpi_test(cpu.${ranks} cpu ${ranks} ${ordinary} ENVIRONMENT TEST_PROGRAMS=10)
+  mpi_test(sim.${ranks} sim ${ranks} ${ordinary} ENVIRONMENT ${vouched} TWINMEM_SIM_SEED=${ranks} TEST_PROGRAMS=15)
+endforeach()
+mpi_test(sim.unaware sim 2 ${ordinary} ENVIRONMENT TEST_PROGRAMS=2)
+mpi_test(sim.devices sim 3 "SelectDevice.*:Messages.*:Halo.Stalled*:IndexPlan.*" ENVIRONMENT TWINMEM_SIM_DEVICES=2)
+foreach(backend cpu sim)
+  mpi_test(${backend}.27 ${backend} 27 "RandomGrids.*:IndexPlan.From*:IndexPlan.Gives*" ENVIRONMENT ${vouched} TEST_PROGRAMS=3)
+endforeach()
+foreach(order MpiFirst TwinmemFirst)
+  mpi_test(sim.${order} sim 2 Shutdown.${order})
+endforeach()
+mpi_test(sim.huge sim 1 Huge.* LABELS huge)
+
+if(TWINMEM_ENABLE_CUDA)
+  target_link_libraries(mpi_tests PRIVATE gpu_kernels CUDA::cudart_static)
+  foreach(ranks 1 2 3 8)
+    mpi_test(gpu.${ranks} cuda ${ranks} ${ordinary} LABELS gpu ENVIRONMENT TEST_PROGRAMS=6)
+  endforeach()
+  mpi_test(gpu.huge cuda 1 Huge.* LABELS gpu huge)
+  mpi_test(gpu.shutdown cuda 2 Shutdown.MpiFirst LABELS gpu)
+endif()

@@ -1,0 +1,172 @@
+#include <chrono>
+#include <functional>
+
+#include "mpi/world.hpp"
+
+namespace twinmem::test {
+namespace {
+
+const mpi::Grid row = {{4, 1, 1}, {2, 0, 0}};
+
+bool odd_one_out() { return world_rank() == world_size() - 1; }
+
+TEST(BadPlans, FailOnEveryRankWithTheCause) {
+  const Cartesian comm({world_size(), 1}, {1, 0});
+  const std::string culprit = "rank " + std::to_string(world_size() - 1);
+  const auto refused = [&](const mpi::Grid& usual, const mpi::Grid& odd,
+                           std::initializer_list<std::string_view> parts) {
+    return throws<Error>([&] { mpi::HaloPlan(comm, odd_one_out() ? odd : usual); }, parts);
+  };
+  EXPECT_TRUE(refused(row, {{1, 1, 1}, {2, 0, 0}}, {culprit, "2 ghost layers but only 1 owned"}));
+  EXPECT_TRUE(refused(row, {{-4, 1, 1}, {2, 0, 0}}, {culprit, "negative"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, row); }, {"Cartesian"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, row, {{.upper = 999}}, {}); }, {"999"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, row, {{.upper = rank_after(1)}}, {}); },
+                            {"does not have"}));
+  if (world_size() == 1) return;
+  EXPECT_TRUE(refused(row, {{4, 3, 1}, {2, 0, 0}}, {culprit, "1 cells along axis 1, but 3"}));
+  EXPECT_TRUE(refused(row, {{4, 1, 1}, {1, 0, 0}}, {culprit, "2 ghost layers, but 1"}));
+}
+
+TEST(BadPlans, DirectOnAnMpiThatIsNotGpuAwareFailsBeforeAnySend) {
+  if (!discrete() || transports().back() == Transport::Direct) GTEST_SKIP();
+  const Cartesian comm = ring();
+  const Wiretap tap;
+  EXPECT_TRUE(
+      throws<Error>([&] { mpi::HaloPlan(comm, row, {.transport = Transport::Direct}); }, {"GPU support"}));
+  EXPECT_TRUE(tap.messages().empty());
+}
+
+TEST(BadCalls, AreRefusedBeforeAnySendAndLeaveThePlanWorking) {
+  const Cartesian comm = ring();
+  mpi::HaloPlan plan(comm, row);
+  Array<double> small(7, {.label = "small"});
+  Array<char> text(8);
+  const mpi::Field field = mpi::field(text.device_data());
+  {
+    const Wiretap tap;
+    EXPECT_TRUE(throws<InvalidPointer>([&] { plan.exchange({mpi::field(small.device_data())}); },
+                                       {"64 B", "'small'"}));
+    EXPECT_TRUE(
+        throws<InvalidPointer>([&] { plan.exchange({mpi::field(static_cast<int*>(nullptr))}); }, {"null"}));
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({field}, {.depth = 3}); }, {"depth of 3"}));
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({field, mpi::Field()}); }, {"field 1"}));
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({field.pitch(7)}); }, {"pitch"}));
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({field.strides({0, 1, 1})}); }, {"strides"}));
+    EXPECT_TRUE(throws<OutOfMemory>([&] { plan.exchange({field.pitch(~std::size_t{0})}); }));
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({field}, {.operation = mpi::Operation::ReverseSum}); },
+                              {"reduced"}));
+    EXPECT_TRUE(tap.messages().empty());
+  }
+  EXPECT_NO_THROW(plan.self_test());
+}
+
+using Call = std::function<void(mpi::HaloPlan&)>;
+
+/// Every rank must come out with the error, however far from the odd one it is.
+testing::AssertionResult all_fail(const Call& usual, const Call& odd, int agreed_before,
+                                  std::initializer_list<std::string_view> parts) {
+  const Cartesian comm = ring();
+  mpi::HaloPlan plan(comm, row);
+  if (agreed_before >= 1) usual(plan);
+  if (agreed_before >= 2) odd(plan);
+  MPI_Barrier(comm);
+  const auto result = throws<Error>(
+      [&] {
+        for (int step = 0; step < world_size(); ++step) (odd_one_out() ? odd : usual)(plan);
+      },
+      parts);
+  EXPECT_TRUE(throws<Error>([&] { usual(plan); }, {"has failed"}));
+  return result;
+}
+
+TEST(Disagreement, IsAnErrorThatNamesThePeerAndTheDifference) {
+  if (world_size() == 1) GTEST_SKIP();
+  Array<double> doubles(16, {.kind = AllocKind::Device});
+  Array<std::int64_t> integers(8, {.kind = AllocKind::Device});
+  const mpi::Field field = mpi::field(doubles.data());
+  const Call usual = [&](mpi::HaloPlan& plan) { plan.exchange({field}); };
+  const std::string culprit = "rank " + std::to_string(world_size() - 1);
+  for (const int agreed_before : {0, 1, 2}) {
+    const auto fails = [&](const Call& odd, std::string_view here, std::string_view there) {
+      return all_fail(usual, odd, agreed_before, {culprit, here, there});
+    };
+    EXPECT_TRUE(fails([&](auto& plan) { plan.exchange({field, field}); }, "1 field(s)", "2 field(s)"));
+    EXPECT_TRUE(fails([&](auto& plan) { plan.exchange({field}, {.depth = 1}); }, "depth 2", "depth 1"));
+    EXPECT_TRUE(fails([&](auto& plan) { plan.exchange({mpi::field(integers.data())}); }, "double", "int64"));
+    EXPECT_TRUE(fails([&](auto& plan) { plan.exchange({field.centred(mpi::Centring::FaceX)}); },
+                      "cell-centred", "staggered in x"));
+  }
+}
+
+TEST(Disagreement, ARankThatGivesUpOnItsOwnMistakeReleasesItsPeers) {
+  const Cartesian comm = ring();
+  std::array<int, 8> values = {};
+  EXPECT_TRUE(throws<Error>(
+      [&] {
+        mpi::HaloPlan plan(comm, row);
+        for (int step = 0; step < world_size(); ++step)
+          plan.exchange({mpi::field(values.data())}, {.depth = odd_one_out() ? 3 : 2});
+      },
+      {"depth of 3"}));
+}
+
+TEST(TimeOut, NamesThePeerThatNeverAnswered) {
+  if (world_size() == 1) GTEST_SKIP();
+  const Cartesian comm({world_size()}, {0});
+  std::array<int, 8> values = {};
+  for (const bool agreed_before : {false, true}) {
+    const auto timeout = std::chrono::milliseconds(world_rank() == 0 && world_size() <= 3 ? 500 : 2000);
+    mpi::HaloPlan plan(comm, row, {.timeout = world_rank() == 0 ? std::optional(timeout) : std::nullopt});
+    if (agreed_before) plan.exchange({mpi::field(values.data())});
+    MPI_Barrier(comm);
+    if (world_rank() == 0) {
+      EXPECT_TRUE(
+          throws<Error>([&] { plan.exchange({mpi::field(values.data())}); }, {"rank 1 did not answer"}));
+    }
+    MPI_Barrier(comm);
+  }
+}
+
+TEST(Unwinding, AbandonsAnExchangeWithoutWaitingForAPeer) {
+  const Cartesian comm = ring();
+  mpi::HaloPlan plan(comm, row);
+  Array<int> values(8, {.kind = AllocKind::Device});
+  const auto begin = [&] { return plan.begin({mpi::field(values.data())}); };
+  begin().end();
+  if (world_rank() == 0) {
+    EXPECT_TRUE(throws<std::logic_error>([&] {
+      const mpi::Exchange abandoned = begin();
+      throw std::logic_error("unwinding");
+    }));
+  }
+  MPI_Barrier(comm);
+  if (world_rank() != 0) begin().end();
+  EXPECT_NO_THROW(plan.self_test());
+}
+
+// Each of these ends MPI, so each has a run of its own.
+void finalize_with_a_plan_alive(bool mpi_first) {
+  std::optional<mpi::HaloPlan> plan;
+  {
+    const Cartesian comm = ring();
+    plan.emplace(comm, row);
+  }
+  plan->self_test();
+  std::array<int, 8> values = {};
+  plan->exchange({mpi::field(values.data())});
+  const mpi::Exchange unfinished = plan->begin({mpi::field(values.data())});
+  const Warnings warnings;
+  if (!mpi_first) finalize();
+  MPI_Finalize();
+  if (mpi_first) finalize();
+  EXPECT_TRUE(throws<Error>([&] { plan->exchange({}); }, {"MPI_Finalize"}));
+  EXPECT_TRUE(warnings.lines().empty());
+}
+
+TEST(Shutdown, MpiFirst) { finalize_with_a_plan_alive(true); }
+
+TEST(Shutdown, TwinmemFirst) { finalize_with_a_plan_alive(false); }
+
+}  // namespace
+}  // namespace twinmem::test

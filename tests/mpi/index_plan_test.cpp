@@ -1,0 +1,196 @@
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "mpi/world.hpp"
+
+namespace twinmem::test {
+namespace {
+
+using mpi::GlobalId;
+using mpi::Index;
+using mpi::Operation;
+
+/// Every rank draws every rank's ids. Some ranks are empty, and some hold an id twice.
+struct Mesh {
+  Mesh(unsigned seed, bool shared) {
+    std::mt19937 random(seed);
+    std::vector<GlobalId> known;
+    for (int rank = 0; rank < world_size(); ++rank) {
+      std::vector<GlobalId>& own = ids.emplace_back(rank > 0 && random() % 4 == 0 ? 0 : 1 + (random() % 30));
+      for (GlobalId& id : own)
+        known.push_back(id = (static_cast<GlobalId>(known.size()) * 1000003) - 7000000);
+      owned.push_back(own.size());
+    }
+    for (std::vector<GlobalId>& list : ids) {
+      for (std::size_t left = random() % 4 == 0 ? 0 : random() % 40; left > 0; --left)
+        list.push_back(known[random() % known.size()]);
+      if (shared) std::ranges::shuffle(list, random);
+    }
+  }
+
+  const std::vector<GlobalId>& mine() const { return ids[static_cast<std::size_t>(world_rank())]; }
+  std::size_t my_owned() const { return owned[static_cast<std::size_t>(world_rank())]; }
+
+  /// Wide in range, so that the order of a sum shows in its bits.
+  static double value(std::size_t rank, std::size_t index, std::size_t component) {
+    return std::ldexp(1.0 / static_cast<double>(3 + rank + (7 * index) + component),
+                      static_cast<int>((rank + index) * 5 % 23));
+  }
+
+  /// Folded by rank, then by entry.
+  template <class Fold>
+  double folded(GlobalId id, std::size_t component, const Fold& fold) const {
+    std::optional<double> total;
+    for (std::size_t rank = 0; rank < ids.size(); ++rank) {
+      for (std::size_t i = 0; i < ids[rank].size(); ++i) {
+        if (ids[rank][i] == id)
+          total = total ? fold(*total, value(rank, i, component)) : value(rank, i, component);
+      }
+    }
+    return total.value_or(0);
+  }
+
+  std::vector<std::vector<GlobalId>> ids;
+  std::vector<std::size_t> owned;
+};
+
+/// Exchanges two components in each of three layouts, and checks them against `expected(entry, component)`.
+template <class Expected>
+void check_exchange(mpi::IndexPlan& plan, Operation operation, bool one_on_host, const Expected& expected) {
+  const std::size_t size = plan.size();
+  const std::array<std::array<std::size_t, 2>, 3> strides = {{{2, 1}, {1, size}, {5, 2}}};
+  std::vector<Array<double>> arrays;
+  std::vector<std::vector<double>> wanted;
+  for (const auto& [entry, component] : strides) {
+    std::vector<double> values(5 * size, -1);
+    std::vector<double>& after = wanted.emplace_back(values);
+    for (std::size_t i = 0; i < 2 * size; ++i) {
+      const std::size_t at = (i / 2 * entry) + (i % 2 * component);
+      values[at] = Mesh::value(static_cast<std::size_t>(world_rank()), i / 2, i % 2);
+      after[at] = expected(i / 2, i % 2).value_or(values[at]);
+    }
+    const AllocKind kind = one_on_host && arrays.empty() ? AllocKind::HostOnly : AllocKind::Device;
+    copy(arrays.emplace_back(values.size(), AllocOptions{.kind = kind}).data(), values.data(), values.size());
+  }
+  const OwnedStream stream;
+  stall(stream, 500);
+  plan.exchange({mpi::field(arrays[0].data()).components(2, mpi::ComponentAxis::First),
+                 mpi::field(arrays[1].data()).components(2, mpi::ComponentAxis::Last),
+                 mpi::field(arrays[2].data()).components(2, mpi::ComponentAxis::First).strides({5, 0, 0}, 2)},
+                {.stream = stream, .operation = operation});
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    EXPECT_EQ(values_of(arrays[i]), wanted[i]) << "layout " << i;
+}
+
+void check_ghosts(mpi::IndexPlan& plan, const Mesh& mesh, bool one_on_host) {
+  check_exchange(plan, Operation::Forward, one_on_host, [&](std::size_t entry, std::size_t component) {
+    std::optional<double> owners;
+    for (std::size_t rank = 0; rank < mesh.ids.size(); ++rank) {
+      const auto at = static_cast<std::size_t>(std::ranges::find(mesh.ids[rank], mesh.mine()[entry]) -
+                                               mesh.ids[rank].begin());
+      if (at < mesh.owned[rank]) owners = Mesh::value(rank, at, component);
+    }
+    return owners;
+  });
+  const auto reverse = [&](Operation operation, const auto& fold) {
+    check_exchange(plan, operation, one_on_host, [&](std::size_t entry, std::size_t component) {
+      return entry < mesh.my_owned() ? std::optional(mesh.folded(mesh.mine()[entry], component, fold))
+                                     : std::nullopt;
+    });
+  };
+  reverse(Operation::ReverseSum, std::plus<>());
+  reverse(Operation::ReverseMin, std::ranges::min);
+  reverse(Operation::ReverseMax, std::ranges::max);
+}
+
+TEST(IndexPlan, FromGlobalIdsCopiesAndReducesOnEveryTransportThroughRebuilds) {
+  for (const Transport transport : transports()) {
+    mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SendsOnly{}, {.transport = transport});
+    for (unsigned seed = 0; seed < 3; ++seed) {
+      const Mesh mesh(seed, false);
+      const Array<GlobalId> ids = on_the_device(mesh.mine());
+      plan.rebuild(mpi::GhostIds{ids, mesh.my_owned()});
+      plan.self_test(mesh.mine());
+      check_ghosts(plan, mesh, seed == 1);
+    }
+  }
+}
+
+TEST(IndexPlan, FromListsOnEitherSideDoesTheSame) {
+  const Mesh mesh(5, false);
+  const mpi::IndexPlan model(MPI_COMM_WORLD, mpi::GhostIds{mesh.mine(), mesh.my_owned()});
+  mpi::SendsAndReceives lists = {model.size(), model.sends(), model.receives()};
+  std::vector<Array<Index>> on_device;
+  for (mpi::IndexList& list : lists.sends) {
+    list.indices =
+        on_device.emplace_back(on_the_device(std::vector(list.indices.begin(), list.indices.end())));
+  }
+  lists.receives.push_back({0, {}});
+  mpi::IndexPlan plan(MPI_COMM_WORLD, lists);
+  check_ghosts(plan, mesh, false);
+}
+
+TEST(IndexPlan, GivesEverySharerOfANodeTheSameBits) {
+  for (const Transport transport : transports()) {
+    for (unsigned seed = 0; seed < 2; ++seed) {
+      const Mesh mesh(seed, true);
+      mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SharedIds{mesh.mine()}, {.transport = transport});
+      plan.self_test(mesh.mine());
+      check_exchange(plan, Operation::SharedSum, seed == 1, [&](std::size_t entry, std::size_t component) {
+        return std::optional(mesh.folded(mesh.mine()[entry], component, std::plus<>()));
+      });
+    }
+  }
+}
+
+TEST(IndexPlan, ReceiversDiscoverOneSidedSenders) {
+  // Everyone sends to rank 0, the last rank enough to be cut into chunks.
+  const auto count_from = [](int rank) {
+    return static_cast<std::size_t>(rank == world_size() - 1 ? 700000 : rank);
+  };
+  std::vector<Index> indices(count_from(world_rank()));
+  for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = static_cast<Index>(i % 3);
+  for (const Transport transport : transports()) {
+    mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SendsOnly{3, {{0, indices}}}, {.transport = transport});
+    std::vector<int> expected = {10 * world_rank(), (10 * world_rank()) + 1, (10 * world_rank()) + 2};
+    std::vector<int> values = expected;
+    for (int rank = 0; world_rank() == 0 && rank < world_size(); ++rank) {
+      for (std::size_t i = 0; i < count_from(rank); ++i)
+        expected.push_back((10 * rank) + static_cast<int>(i % 3));
+    }
+    values.resize(plan.size());
+    Array<int> array = on_the_device(values);
+    plan.exchange({mpi::field(array.data())});
+    EXPECT_TRUE(values_of(array) == expected);
+  }
+}
+
+TEST(IndexPlan, BadListsFailOnEveryRankAndLeaveThePlanAsItWas) {
+  const std::vector<Index> first = {0};
+  const std::vector<Index> last = {2};
+  const std::vector<Index> two = {1, 2};
+  const std::vector<Index> beyond = {0, 3};
+  const int next = rank_after(1);
+  const int previous = rank_after(-1);
+  mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SendsAndReceives{3, {{next, first}}, {{previous, last}}});
+  const auto refused = [&](const auto& source, std::initializer_list<std::string_view> parts) {
+    return throws<Error>([&] { plan.rebuild(source); }, parts);
+  };
+  EXPECT_TRUE(refused(mpi::SendsOnly{3, {{0, world_rank() == 0 ? beyond : first}}},
+                      {"rank 0", "is 3", "out of range"}));
+  EXPECT_TRUE(refused(mpi::SendsOnly{3, {{999, first}}}, {"rank 999"}));
+  EXPECT_TRUE(
+      refused(mpi::SendsAndReceives{3, {{next, first}}, {{previous, two}}}, {"has 2 entries", "sends 1"}));
+  EXPECT_TRUE(refused(mpi::SendsAndReceives{3, {{next, first}}, {}}, {"has 0 entries", "sends 1"}));
+  EXPECT_TRUE(refused(mpi::GhostIds{std::vector<GlobalId>{world_rank(), 777}, 1}, {"777", "no owner"}));
+  EXPECT_TRUE(refused(mpi::GhostIds{std::vector<GlobalId>{5, 5}, 2}, {"owned twice"}));
+  std::array<double, 3> values = {};
+  EXPECT_TRUE(throws<Error>(
+      [&] { plan.exchange({mpi::field(values.data())}, {.operation = Operation::SharedSum}); }));
+  EXPECT_TRUE(throws<Error>([&] { plan.self_test(std::vector<GlobalId>{world_rank(), -1, 555}); }, {"555"}));
+  EXPECT_NO_THROW(plan.self_test(std::vector<GlobalId>{world_rank(), -1, previous}));
+}
+
+}  // namespace
+}  // namespace twinmem::test

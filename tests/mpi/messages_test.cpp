@@ -1,0 +1,156 @@
+#include <algorithm>
+
+#include "mpi/world.hpp"
+
+namespace twinmem::test {
+namespace {
+
+int count_of(const MPI_Status& status, MPI_Datatype type) {
+  int count = 0;
+  MPI_Get_count(&status, type, &count);
+  return count;
+}
+
+std::uint8_t mark(int rank) { return static_cast<std::uint8_t>(rank + 1); }
+
+TEST(SelectDevice, DealsANodesRanksToItsDevices) {
+  EXPECT_EQ(mpi::select_device(MPI_COMM_WORLD), world_rank() % device_count());
+  EXPECT_EQ(current_device(), world_rank() % device_count());
+}
+
+TEST(Messages, FollowAStalledStreamAndNeverShowMpiDeviceMemory) {
+  for (const AllocKind kind : {AllocKind::HostPinned, AllocKind::Mapped, AllocKind::Unified}) {
+    if (kind == AllocKind::Unified && !managed_allowed()) continue;
+    const OwnedStream stream;
+    for (const Stream on : {Stream(stream), Stream()}) {
+      Array<std::uint8_t> out(100000, {.kind = kind});
+      Array<std::uint8_t> in(100000, {.kind = kind});
+      const Wiretap tap;
+      stall(stream, 2000);
+      device_set(in.device_data(), in.size(), 0, stream);
+      device_set(out.device_data(), out.size(), mark(world_rank()), stream);
+      mpi::Request receive =
+          mpi::irecv(in.device_data(), in.size(), MPI_BYTE, rank_after(-1), 5, MPI_COMM_WORLD, on);
+      mpi::Request send =
+          mpi::isend(out.device_data(), out.size(), MPI_BYTE, rank_after(1), 5, MPI_COMM_WORLD, on);
+      EXPECT_EQ(tap.messages().size(), 2U) << "both are posted before the calls return";
+      EXPECT_FALSE(tap.saw_device_memory());
+      EXPECT_EQ(receive.wait().MPI_SOURCE, rank_after(-1));
+      send.wait();
+      EXPECT_TRUE(peek(in.device_data(), in.size()) == Bytes(in.size(), mark(rank_after(-1))));
+    }
+  }
+}
+
+TEST(Messages, MixWithPlainMpiInOrderAndUploadOnlyWhatArrives) {
+  const Array<int> first = on_the_device(std::vector{1, 2, 3});
+  const std::array<int, 2> second = {4, 5};
+  Array<int> in = on_the_device(std::vector(4, -1));
+  std::array<int, 4> plain = {};
+  MPI_Request request = MPI_REQUEST_NULL;
+  mpi::Request send = mpi::isend(first.data(), 3, MPI_INT, rank_after(1), 7, MPI_COMM_WORLD);
+  MPI_Isend(second.data(), 2, MPI_INT, rank_after(1), 7, MPI_COMM_WORLD, &request);
+  MPI_Recv(plain.data(), 4, MPI_INT, rank_after(-1), 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  mpi::Request receive = mpi::irecv(in.data(), 4, MPI_INT, rank_after(-1), MPI_ANY_TAG, MPI_COMM_WORLD);
+  std::optional<MPI_Status> status;
+  while (!status) status = receive.test();
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_EQ(plain, (std::array{1, 2, 3, 0}));
+  EXPECT_EQ(count_of(*status, MPI_INT), 2);
+  EXPECT_EQ(receive.wait().MPI_TAG, 7);
+  EXPECT_EQ(values_of(in), (std::vector{4, 5, -1, -1}));
+}
+
+TEST(Messages, AStagingBufferIsNotReusedBeforeItsUploadHasRun) {
+  const OwnedStream stream;
+  std::vector<Array<std::uint8_t>> arrays;
+  for (std::uint8_t round = 0; round < 6; ++round) {
+    const Bytes out(mib, round);
+    Array<std::uint8_t>& in = arrays.emplace_back(mib, AllocOptions{.kind = AllocKind::Device});
+    mpi::Request receive = mpi::irecv(in.data(), mib, MPI_BYTE, rank_after(-1), 1, MPI_COMM_WORLD, stream);
+    MPI_Send(out.data(), mib, MPI_BYTE, rank_after(1), 1, MPI_COMM_WORLD);
+    stall(stream, 2000);
+  }
+  for (std::uint8_t round = 0; round < 6; ++round) EXPECT_TRUE(values_of(arrays[round]) == Bytes(mib, round));
+}
+
+TEST(Messages, ThatAreEmptyOrForNobodyComplete) {
+  mpi::Request receive = mpi::irecv(nullptr, 0, MPI_DOUBLE, rank_after(-1), 2, MPI_COMM_WORLD);
+  mpi::isend(nullptr, 0, MPI_DOUBLE, rank_after(1), 2, MPI_COMM_WORLD).wait();
+  EXPECT_EQ(count_of(receive.wait(), MPI_DOUBLE), 0);
+  Array<int> array = on_the_device(std::vector{9});
+  EXPECT_EQ(mpi::irecv(array.data(), 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD).wait().MPI_SOURCE,
+            MPI_PROC_NULL);
+  EXPECT_EQ(values_of(array), std::vector{9});
+}
+
+TEST(Messages, TakeAStridedDatatypeOnlyOnTheHost) {
+  MPI_Datatype column = MPI_DATATYPE_NULL;
+  MPI_Type_vector(2, 1, 2, MPI_INT, &column);
+  MPI_Type_commit(&column);
+  const std::vector<int> host = {1, 2, 3};
+  Array<int> device = on_the_device(host);
+  mpi::Request receive = mpi::irecv(device.data(), 2, MPI_INT, 0, 0, MPI_COMM_SELF);
+  mpi::isend(host.data(), 1, column, 0, 0, MPI_COMM_SELF).wait();
+  receive.wait();
+  EXPECT_EQ(values_of(device), (std::vector{1, 3, 3}));
+  if (discrete()) {
+    EXPECT_TRUE(throws<Error>([&] { mpi::isend(device.data(), 1, column, 0, 0, MPI_COMM_SELF).wait(); },
+                              {"contiguous"}));
+  }
+  EXPECT_TRUE(
+      throws<InvalidPointer>([&] { mpi::isend(device.data(), 4, MPI_INT, 0, 0, MPI_COMM_SELF).wait(); }));
+  MPI_Type_free(&column);
+}
+
+TEST(Messages, CountAsTrackedAccesses) {
+  Array<std::uint8_t> out(64);
+  Array<std::uint8_t> in(64);
+  const OwnedStream stream;
+  std::ranges::fill(on_host(out, Access::Write), 3);
+  std::ranges::fill(on_host(in, Access::Write), 1);
+  mpi::Request receive = mpi::irecv(in.device_data(), 64, MPI_BYTE, 0, 0, MPI_COMM_SELF, stream);
+  mpi::isend(out.device_data(), 32, MPI_BYTE, 0, 0, MPI_COMM_SELF, stream).wait();
+  receive.wait();
+  EXPECT_EQ(std::ranges::count(on_host(in, Access::Read), 3), 32);
+  receive = mpi::irecv(&in[32], 32, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+  in.prefetch(Side::Device);
+  mpi::isend(out.data(), 32, MPI_BYTE, 0, 0, MPI_COMM_SELF).wait();
+  receive.wait();
+  EXPECT_EQ(peek(on_device(in, Access::Read).data(), 64), Bytes(64, 3));
+}
+
+TEST(Messages, AreAbandonedDuringUnwindingAndTheirBuffersNeverReused) {
+  if (!discrete()) GTEST_SKIP();
+  Array<int> array = on_the_device(std::vector{1});
+  EXPECT_TRUE(throws<std::logic_error>([&] {
+    const mpi::Request never = mpi::irecv(array.data(), 1, MPI_INT, 0, 11, MPI_COMM_SELF);
+    throw std::logic_error("unwinding");
+  }));
+  const int late = 2;
+  const int wanted = 3;
+  mpi::Request receive = mpi::irecv(array.data(), 1, MPI_INT, 0, 12, MPI_COMM_SELF);
+  MPI_Send(&wanted, 1, MPI_INT, 0, 12, MPI_COMM_SELF);
+  MPI_Send(&late, 1, MPI_INT, 0, 11, MPI_COMM_SELF);
+  receive.wait();
+  EXPECT_EQ(values_of(array), std::vector{3});
+}
+
+TEST(Huge, AMessageOverTwoGibibytesArrivesWhole) {
+  constexpr std::size_t bytes = (2048 * mib) + 4099;
+  Array<std::uint8_t> array(bytes, {.kind = AllocKind::Device});
+  fill(array.data(), bytes, 1);
+  fill(array.data() + bytes - 5, 5, 2);
+  Array<std::uint8_t> host(bytes, {.kind = AllocKind::HostOnly});
+  mpi::Request receive = mpi::irecv(host.data(), bytes, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+  mpi::isend(array.data(), bytes, MPI_BYTE, 0, 0, MPI_COMM_SELF).wait();
+  const MPI_Status status = receive.wait();
+  MPI_Count received = 0;
+  MPI_Get_elements_x(&status, MPI_BYTE, &received);
+  EXPECT_EQ(static_cast<std::size_t>(received), bytes);
+  for (std::size_t at = 0; at < bytes - 5; at += mib - 1) EXPECT_EQ(host[at], 1);
+  EXPECT_EQ(host_bytes(&host[bytes - 6], 6), (Bytes{1, 2, 2, 2, 2, 2}));
+}
+
+}  // namespace
+}  // namespace twinmem::test

@@ -1,0 +1,118 @@
+#include "mpi/world.hpp"
+
+#include <algorithm>
+
+namespace twinmem::test {
+namespace {
+
+std::vector<Wiretap::Message>* tapped = nullptr;
+
+void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm) {
+  if (tapped == nullptr) return;
+  MPI_Count size = 0;
+  MPI_Type_size_x(type, &size);
+  tapped->push_back({is_send, classify(buffer), static_cast<std::size_t>(size * count), peer, tag, comm});
+}
+
+/// Prints failures with their rank, and nothing else.
+class FailurePrinter final : public testing::EmptyTestEventListener {
+  void OnTestPartResult(const testing::TestPartResult& result) override {
+    if (result.failed()) std::cerr << "rank " << world_rank() << ": " << result;
+  }
+};
+
+}  // namespace
+
+int world_rank() {
+  static const int rank = [] {
+    int value = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &value);
+    return value;
+  }();
+  return rank;
+}
+
+int world_size() {
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  return size;
+}
+
+std::vector<Transport> transports() {
+  if (!discrete()) return {Transport::Auto, Transport::Staged};
+  std::vector<Transport> all = {Transport::Auto, Transport::Staged, Transport::Ipc};
+  try {
+    const mpi::IndexPlan trial(MPI_COMM_SELF, mpi::SendsOnly{}, {.transport = Transport::Direct});
+    all.push_back(Transport::Direct);
+  } catch (const Error& error) {
+    EXPECT_TRUE(mentions(error.what(), {"TWINMEM_GPU_AWARE_MPI"}));
+  }
+  return all;
+}
+
+Cartesian::Cartesian(const std::vector<int>& sizes, const std::vector<int>& periodic) {
+  MPI_Cart_create(MPI_COMM_WORLD, static_cast<int>(sizes.size()), sizes.data(), periodic.data(), 0, &comm_);
+}
+
+Cartesian::~Cartesian() {
+  if (comm_ != MPI_COMM_NULL) MPI_Comm_free(&comm_);
+}
+
+std::array<int, 3> Cartesian::coordinates() const {
+  int axes = 0;
+  std::array<int, 3> coordinates = {};
+  MPI_Cartdim_get(comm_, &axes);
+  MPI_Cart_coords(comm_, world_rank(), axes, coordinates.data());
+  return coordinates;
+}
+
+Wiretap::Wiretap() { tapped = &messages_; }
+
+Wiretap::~Wiretap() { tapped = nullptr; }
+
+std::size_t Wiretap::sends() const {
+  return static_cast<std::size_t>(std::ranges::count(messages_, true, &Message::is_send));
+}
+
+bool Wiretap::saw_device_memory() const {
+  return std::ranges::any_of(messages_, [](const Message& message) {
+    return message.memory == MemoryType::Device || message.memory == MemoryType::Unified;
+  });
+}
+
+}  // namespace twinmem::test
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default")]] int MPI_Isend(const void* buffer, int count, MPI_Datatype type,
+                                                        int to, int tag, MPI_Comm comm,
+                                                        MPI_Request* request) {
+  twinmem::test::note(true, buffer, count, type, to, tag, comm);
+  return PMPI_Isend(buffer, count, type, to, tag, comm, request);
+}
+
+extern "C" [[gnu::visibility("default")]] int MPI_Irecv(void* buffer, int count, MPI_Datatype type, int from,
+                                                        int tag, MPI_Comm comm, MPI_Request* request) {
+  twinmem::test::note(false, buffer, count, type, from, tag, comm);
+  return PMPI_Irecv(buffer, count, type, from, tag, comm, request);
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+int main(int argc, char** argv) {
+  namespace test = twinmem::test;
+  MPI_Init(&argc, &argv);
+  testing::InitGoogleTest(&argc, argv);
+  if (test::world_rank() != 0) {
+    testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
+    delete listeners.Release(listeners.default_result_printer());
+    listeners.Append(new test::FailurePrinter);
+  }
+  int status = 1;
+  if (test::backend_available()) {
+    twinmem::mpi::select_device(MPI_COMM_WORLD);
+    status = RUN_ALL_TESTS();
+  }
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (finalized == 0) MPI_Finalize();
+  return status;
+}

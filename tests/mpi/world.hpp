@@ -1,0 +1,76 @@
+// Every rank runs every test. Use EXPECT, not ASSERT: a rank that leaves early would keep the others waiting.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include <twinmem/mpi.hpp>
+
+#include "support/support.hpp"
+
+namespace twinmem::test {
+
+int world_rank();
+int world_size();
+inline int rank_after(int steps) { return (world_rank() + steps + world_size()) % world_size(); }
+
+/// Those that can work here.
+std::vector<Transport> transports();
+
+class Cartesian {
+ public:
+  Cartesian(const std::vector<int>& sizes, const std::vector<int>& periodic);
+  Cartesian(const Cartesian&) = delete;
+  Cartesian& operator=(const Cartesian&) = delete;
+  ~Cartesian();
+
+  operator MPI_Comm() const { return comm_; }
+  std::array<int, 3> coordinates() const;
+
+ private:
+  MPI_Comm comm_ = MPI_COMM_NULL;
+};
+
+inline Cartesian ring() { return {{world_size()}, {1}}; }
+
+/// The sends and receives that reach MPI while it lives, as seen through PMPI.
+class Wiretap {
+ public:
+  struct Message {
+    bool is_send;
+    MemoryType memory;
+    std::size_t bytes;
+    int peer;
+    int tag;
+    MPI_Comm comm;
+  };
+
+  Wiretap();
+  Wiretap(const Wiretap&) = delete;
+  Wiretap& operator=(const Wiretap&) = delete;
+  ~Wiretap();
+
+  const std::vector<Message>& messages() const { return messages_; }
+  std::size_t sends() const;
+  bool saw_device_memory() const;
+
+ private:
+  std::vector<Message> messages_;
+};
+
+template <class T>
+Array<T> on_the_device(const std::vector<T>& values) {
+  Array<T> array(values.size(), {.kind = AllocKind::Device});
+  copy(array.data(), values.data(), values.size());
+  return array;
+}
+
+template <class T>
+std::vector<T> values_of(const Array<T>& array) {
+  std::vector<T> values(array.size());
+  copy(values.data(), array.data(), values.size());
+  return values;
+}
+
+}  // namespace twinmem::test

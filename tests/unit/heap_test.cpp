@@ -1,0 +1,72 @@
+#include "pool/heap.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+#include "base/host_memory.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+TEST(SizeClasses, HoldTheirSizesTightlyAlignedAndFillWholePages) {
+  for (std::size_t alignment = 1; alignment <= page_bytes; alignment *= 2) {
+    for (std::size_t bytes = 1; bytes <= max_small_bytes; bytes += 37) {
+      const Request request(bytes, alignment);
+      ASSERT_TRUE(request.small());
+      ASSERT_GE(request.bytes(), bytes);
+      ASSERT_LE(request.bytes(), round_up(round_up(bytes, alignment) * 5 / 4, granule_bytes));
+      ASSERT_EQ(request.bytes() % alignment, 0U);
+      ASSERT_EQ(request.extent_bytes() % page_bytes, 0U);
+    }
+  }
+}
+
+TEST(SlotIndex, IsExactForEveryOffsetInEveryRun) {
+  for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
+    const std::size_t bytes = class_bytes(size_class);
+    for (std::size_t slot = 0; slot < run_slots(size_class); ++slot) {
+      ASSERT_EQ(slot_index(slot * bytes, bytes / granule_bytes), slot);
+      ASSERT_EQ(slot_index(((slot + 1) * bytes) - 1, bytes / granule_bytes), slot);
+    }
+  }
+}
+
+TEST(Heap, NeverHandsOutAByteTwiceAndMergesEverythingBack) {
+  constexpr std::size_t slab_bytes = 256 * mib;
+  void* const slab = map_pages(slab_bytes);
+  PageMap pages;
+  Heap heap(pages);
+  heap.add({slab, slab_bytes});
+  FreeSet waiting;
+  std::map<std::byte*, Piece> live;
+  std::mt19937 random(1);
+  for (Ticket ticket = 1; ticket < 20000; ++ticket) {
+    const Request request(1 + (random() % (std::size_t{256} << (random() % 13))), granule_bytes);
+    const Piece piece = random() % 2 == 0 ? heap.take(request) : heap.take(request, waiting);
+    if (piece) {
+      const auto above = live.lower_bound(piece.address);
+      ASSERT_TRUE(above == live.end() || piece.address + piece.bytes() <= above->first);
+      ASSERT_TRUE(above == live.begin() ||
+                  std::prev(above)->first + std::prev(above)->second.bytes() <= piece.address);
+      live[piece.address] = piece;
+    }
+    if (live.size() > 300) {
+      const Piece victim = live.extract(std::next(live.begin(), static_cast<int>(random() % 300))).mapped();
+      random() % 2 == 0 ? heap.give(victim) : heap.give(victim, waiting, ticket);
+    }
+    if (ticket % 200 != 0) continue;
+    heap.settle(waiting, ticket - 100);
+    ASSERT_TRUE(heap.valid());
+  }
+  for (const auto& entry : live) heap.give(entry.second);
+  EXPECT_TRUE(heap.remove_unused().empty()) << "some of it is still waiting";
+  heap.settle(waiting, ~Ticket{0});
+  EXPECT_EQ(heap.clean_bytes(), slab_bytes);
+  EXPECT_EQ(heap.remove_unused().size(), 1U);
+  unmap_pages(slab, slab_bytes);
+}
+
+}  // namespace
+}  // namespace twinmem::detail

@@ -1,0 +1,61 @@
+#include "pool/pool.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "sim/sim_backend.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+class PoolOnSim : public testing::Test {
+ protected:
+  Piece take(std::size_t bytes, const StreamRef& stream) {
+    return pool.take({bytes, granule_bytes}, stream, 0, lock).piece;
+  }
+
+  std::unique_ptr<Backend> backend = make_sim_backend({});
+  Streams streams{*backend};
+  PageMap pages;
+  Pool pool{streams, pages, Space::Device, 0, no_budget};
+  SpinLock spin_lock;
+  Pool::Lock lock{spin_lock};
+};
+
+TEST_F(PoolOnSim, AStreamThatInheritsAHandleDoesNotInheritItsMemory) {
+  NativeStream handle = backend->create_stream(0);
+  const StreamRef old_stream = streams.resolve(handle);
+  bool finished = false;
+  backend->enqueue(handle, [&] { finished = true; });
+  const Piece piece = take(2 * mib, old_stream);
+  pool.give(piece, old_stream);
+  backend->destroy_stream(handle);
+  ASSERT_EQ(backend->create_stream(0), handle);
+  const Piece next = take(2 * mib, streams.resolve(handle));
+  EXPECT_TRUE(next.address != piece.address || finished);
+  backend->wait_device(0);
+}
+
+TEST_F(PoolOnSim, ChurnReservesLittleMoreThanItsPeak) {
+  const auto stream = streams.create(0);
+  std::mt19937 random(1);
+  std::uniform_real_distribution<double> exponent(8, 22);
+  std::vector<std::pair<Piece, std::size_t>> live(10000);
+  std::size_t bytes = 0;
+  std::size_t peak = 0;
+  for (std::size_t step = 0; step < 100000; ++step) {
+    auto& [piece, size] = live[step < live.size() ? step : random() % live.size()];
+    if (piece) pool.give(piece, stream->ref());
+    bytes -= size;
+    size = static_cast<std::size_t>(std::exp2(exponent(random)));
+    piece = take(size, stream->ref());
+    peak = std::max(peak, bytes += size);
+  }
+  EXPECT_TRUE(pool.heap().valid());
+  EXPECT_LE(pool.reserved_bytes(), peak + (peak / 5));
+}
+
+}  // namespace
+}  // namespace twinmem::detail

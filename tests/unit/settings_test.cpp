@@ -1,0 +1,68 @@
+#include "base/settings.hpp"
+
+#include <sched.h>
+
+#include "support/support.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+using test::mib;
+
+Config parsed(std::initializer_list<std::string_view> variables, const Config& config = {}) {
+  return with_environment(config, variables);
+}
+
+TEST(Settings, AreTakenAsPeopleTypeThemAndWinOverTheConfig) {
+  const Config config =
+      parsed({"TWINMEM_BACKEND= CUDA\r", "TWINMEM_KIND='Mapped'", "TWINMEM_COPY_THREADS=+4 ",
+              "TWINMEM_TRANSPORT=IPC", "TWINMEM_GPU_AWARE_MPI= On", "TWINMEM_SIM_SEED=", "PATH=/bin"},
+             {.backend = BackendKind::Sim, .sim_seed = 9});
+  EXPECT_EQ(config, (Config{.backend = BackendKind::Cuda,
+                            .kind = AllocKind::Mapped,
+                            .copy_threads = 4,
+                            .transport = Transport::Ipc,
+                            .gpu_aware_mpi = true,
+                            .sim_seed = 9}));
+}
+
+TEST(Settings, SizesTakeAnyUsualSpelling) {
+  for (const std::string_view text : {"1536M", "1536 mb", "1.5G", " 1.5 GiB ", "1.5gi", "1610612736",
+                                      "1572864 KB", "1610612736 bytes", "50%", "50.0 %"}) {
+    const std::string variable = "TWINMEM_PINNED_BUDGET=" + std::string(text);
+    EXPECT_EQ(parsed({variable}).pinned_budget.bytes_of(3072 * mib), 1536 * mib) << text;
+  }
+}
+
+TEST(Settings, ABadValueNamesTheVariableAndWhatIsAllowed) {
+  for (const std::string_view text :
+       {"lots", "-1G", "8 GG", "0.8", "101%", "nan", "inf", "1e30", "1,5G", "G", "{}"}) {
+    const std::string variable = "TWINMEM_DEVICE_BUDGET=" + std::string(text);
+    EXPECT_TRUE(test::throws<Error>([&] { parsed({variable}); }, {"TWINMEM_DEVICE_BUDGET", text, "1.5 GiB"}))
+        << text;
+  }
+  EXPECT_TRUE(
+      test::throws<Error>([] { parsed({"TWINMEM_BACKEND=hip"}); }, {"'hip'", "auto, cuda, cpu, sim"}));
+  EXPECT_TRUE(test::throws<Error>([] { parsed({"TWINMEM_COPY_THREADS=2.5"}); }, {"from 1 to"}));
+  EXPECT_TRUE(test::throws<Error>([] { parsed({}, {.kind = AllocKind::Device}); }, {"Config::kind"}));
+  EXPECT_TRUE(test::throws<Error>([] { Budget::share(80); }, {"from 0 to 1"}));
+}
+
+TEST(Settings, AnUnknownNameGetsAWarning) {
+  const test::Warnings warnings;
+  EXPECT_EQ(parsed({"TWINMEM_BACKEDN=sim"}), Config{});
+  ASSERT_EQ(warnings.lines().size(), 1U);
+  EXPECT_TRUE(test::mentions(warnings.lines()[0], {"TWINMEM_BACKEDN", "TWINMEM_BACKEND"}));
+}
+
+TEST(Settings, ARankBoundToOneCoreGetsNoExtraThreads) {
+  test::in_fresh_process([] {
+    cpu_set_t one = {};
+    CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(copy_threads({}), 1);
+  });
+}
+
+}  // namespace
+}  // namespace twinmem::detail
