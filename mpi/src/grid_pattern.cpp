@@ -130,6 +130,24 @@ std::array<std::size_t, directions> groups_of(const Patch& patch, const Call& ca
   return groups;
 }
 
+/// Every copy of a staggered boundary value must reach all of its owners, or they would end up differing.
+void require_whole_reduction(const Topology& topology, const Call& call, const FieldLayout& field,
+                             std::size_t position) {
+  const Grid& grid = topology.own.grid;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (!field.staggered[axis] || topology.faces_joined[axis] == 0) continue;
+    std::string_view needed;
+    if (grid.ghost[axis] == 0) needed = "a ghost layer there";
+    if (!grid.corners && std::ranges::count(topology.faces_joined, 0) < 2) needed = "a grid with corners";
+    if (topology.faces_joined[axis] == 2 && std::min(call.depth, grid.ghost[axis]) >= grid.cells[axis]) {
+      needed = "more owned cells there than the depth";
+    }
+    if (needed.empty()) continue;
+    throw Error(fmt::format("twinmem: field {}: a reverse exchange of values staggered on axis {} needs {}",
+                            position, axis, needed));
+  }
+}
+
 }  // namespace
 
 GridPattern::GridPattern(const Topology& topology) : topology_(topology) {
@@ -170,7 +188,6 @@ FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position) co
 }
 
 std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
-  const Patch& patch = topology_.own;
   std::string text;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     std::string order;
@@ -180,17 +197,7 @@ std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fi
       if (fields[i].extents[axis] > 1) order += "xyzc"[axis];
     }
     text += fmt::format("field {} with its axes in the order {}\n", i, order);
-    for (std::size_t axis = 0; axis < 3 && call.operation != Operation::Forward; ++axis) {
-      const bool exchanged = patch.neighbours[centre - direction_strides[axis]] != MPI_PROC_NULL &&
-                             patch.neighbours[centre + direction_strides[axis]] != MPI_PROC_NULL;
-      if (exchanged && fields[i].staggered[axis] &&
-          std::min(call.depth, patch.grid.ghost[axis]) >= patch.grid.cells[axis]) {
-        throw Error(
-            fmt::format("twinmem: field {}: a reverse exchange of staggered values needs more cells than "
-                        "ghost layers, and axis {} has {}",
-                        i, axis, patch.grid.cells[axis]));
-      }
-    }
+    if (call.operation != Operation::Forward) require_whole_reduction(topology_, call, fields[i], i);
   }
   return text;
 }

@@ -87,7 +87,11 @@ std::string misfit(const Patch& own, std::size_t direction, const Patch* theirs,
 /// Checks the patch against its neighbours', and then forgets those with which nothing is exchanged.
 Topology settle(const Communicator& comm, const Patch& patch) {
   const ByRank<Patch> others = tell_neighbours(comm, patch);
-  Topology topology = {patch, {}};
+  Topology topology = {patch, {}, {}};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    for (const int step : {-1, 1})
+      topology.faces_joined[axis] += patch.neighbours[face(axis, step)] != MPI_PROC_NULL ? 1 : 0;
+  }
   std::string problem = own_problem(patch);
   for (std::size_t direction = 0; direction < directions && problem.empty(); ++direction) {
     int& rank = topology.own.neighbours[direction];

@@ -31,6 +31,8 @@ struct Patch {
 struct Topology {
   Patch own;
   std::array<std::array<int, 3>, directions> neighbour_cells;
+  std::array<int, 3>
+      faces_joined;  ///< on each axis, how many have a rank behind them, with ghosts or without
 };
 
 // Both are collective, and throw on every rank unless all neighbours fit together.

@@ -61,6 +61,19 @@ TEST(BadCalls, AreRefusedBeforeAnySendAndLeaveThePlanWorking) {
   EXPECT_NO_THROW(plan.self_test());
 }
 
+TEST(BadCalls, AReverseExchangeThatWouldMissAnOwnerOfAStaggeredValueIsRefused) {
+  const Cartesian comm({world_size(), 1}, {1, 1});
+  std::array<double, 100> values = {};
+  const auto refused = [&](const mpi::Grid& grid, std::string_view cause) {
+    mpi::HaloPlan plan(comm, grid);
+    const mpi::Field field = mpi::field(values.data()).centred(mpi::Centring::FaceX);
+    return throws<Error>([&] { plan.exchange({field}, {.operation = mpi::Operation::ReverseSum}); }, {cause});
+  };
+  EXPECT_TRUE(refused({{4, 4, 1}, {0, 1, 0}}, "a ghost layer"));
+  EXPECT_TRUE(refused({{4, 4, 1}, {1, 1, 0}, false}, "corners"));
+  EXPECT_TRUE(refused({{1, 4, 1}, {1, 1, 0}}, "more owned cells"));
+}
+
 using Call = std::function<void(mpi::HaloPlan&)>;
 
 /// Every rank must come out with the error, however far from the odd one it is.

@@ -52,7 +52,9 @@ class RandomField {
               std::mt19937& random)
       : mesh_(mesh), options_(options), components_(1 + (random() % 3)) {
     const bool forward = options.operation == mpi::Operation::Forward;
-    const unsigned staggering = forward || mesh.corners ? random() % 8 : 0;
+    unsigned staggering = forward || mesh.corners ? random() % 8 : 0;
+    for (std::size_t axis = 0; axis < 3 && !forward; ++axis)
+      staggering &= mesh.ghost[axis] == 0 ? ~(1U << axis) : 7U;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       const auto at = static_cast<std::size_t>(here[axis]);
       first_[axis] = mesh.starts[axis][at];
