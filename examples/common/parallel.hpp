@@ -1,0 +1,43 @@
+// One source for CPU and GPU: a loop is a kernel on the cuda backend, and work on the stream on the others.
+#pragma once
+
+#include <cstddef>
+
+#include <twinmem/twinmem.hpp>
+
+#ifdef __CUDACC__
+#define PORTABLE __host__ __device__
+#else
+#define PORTABLE
+#endif
+
+namespace example {
+
+#ifdef __CUDACC__
+template <class Body>
+__global__ void loop_kernel(std::size_t count, Body body) {
+  const std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < count) body(i);
+}
+#endif
+
+/// Calls `body(i)` for each i below `count`, in stream order.
+template <class Body>
+void parallel_for(std::size_t count, twinmem::Stream stream, const Body& body) {
+  if (count == 0) return;
+#ifdef __CUDACC__
+  if (twinmem::MemoryManager::instance().backend() == "cuda") {
+    constexpr unsigned threads = 256;
+    loop_kernel<<<static_cast<unsigned>((count + threads - 1) / threads), threads, 0, stream.native()>>>(
+        count, body);
+    if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)
+      throw twinmem::Error(cudaGetErrorString(status));
+    return;
+  }
+#endif
+  stream.enqueue([=] {
+    for (std::size_t i = 0; i < count; ++i) body(i);
+  });
+}
+
+}  // namespace example

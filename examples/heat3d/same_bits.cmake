@@ -1,0 +1,17 @@
+# heat3d passes its own check, writes its picture, and gives the same field on every number of ranks.
+foreach(ranks 1 2 4 8)
+  file(REMOVE ${PICTURE})
+  execute_process(COMMAND ${MPIEXEC} -n ${ranks} ${HEAT3D} --size 21 --steps 30 --picture ${PICTURE}
+    OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY ECHO_OUTPUT_VARIABLE)
+  string(REGEX MATCH "Checksum [0-9a-f]+" checksum "${output}")
+  list(APPEND checksums "${checksum}")
+  file(READ ${PICTURE} signature LIMIT 4 HEX)
+  if(NOT checksum OR NOT signature STREQUAL "89504e47")
+    message(FATAL_ERROR "No checksum or no PNG on ${ranks} ranks")
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES checksums)
+list(LENGTH checksums count)
+if(NOT count EQUAL 1)
+  message(FATAL_ERROR "The field depends on the number of ranks: ${checksums}")
+endif()
