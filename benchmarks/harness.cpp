@@ -1,0 +1,117 @@
+#include "harness.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+namespace bench {
+namespace {
+
+std::vector<Contest>& contests() {
+  static std::vector<Contest> all;
+  return all;
+}
+
+std::string name_of(const Contest& contest, const Contender& contender) {
+  return contest.work + "/" + contender.name;
+}
+
+std::string readable(double seconds) {
+  if (seconds < 1e-6) return fmt::format("{:.1f} ns", seconds * 1e9);
+  return seconds < 1e-3 ? fmt::format("{:.4g} µs", seconds * 1e6) : fmt::format("{:.4g} ms", seconds * 1e3);
+}
+
+class Ratios final : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& /*context*/) override { return true; }
+
+  void ReportRuns(const std::vector<Run>& runs) override {
+    for (const Run& run : runs) {
+      seconds_[run.run_name.function_name].push_back(run.real_accumulated_time /
+                                                     static_cast<double>(run.iterations));
+      for (const auto& [name, counter] : run.counters)
+        figures_[name] = std::max(figures_[name], counter.value);
+    }
+  }
+
+  void print() {
+    fmt::print("| Work | Time | Baseline | Its time | Speed ratio | Target |\n|---|---|---|---|---|---|\n");
+    for (const Contest& contest : contests()) {
+      const double ours = median(contest, contest.contenders.front());
+      for (const Contender& baseline : std::span(contest.contenders).subspan(1)) {
+        const double theirs = median(contest, baseline);
+        if (ours == 0 || theirs == 0) continue;
+        fmt::print("| {} | {} | {} | {} | {:.2f} | {} |\n", contest.work, readable(ours), baseline.name,
+                   readable(theirs), theirs / ours, baseline.target);
+      }
+    }
+    for (const auto& [name, value] : figures_) fmt::print("\n{}: {:.4g}\n", name, value);
+  }
+
+ private:
+  double median(const Contest& contest, const Contender& contender) {
+    std::vector<double>& times = seconds_[name_of(contest, contender)];
+    std::ranges::sort(times);
+    return times.empty() ? 0 : times[times.size() / 2] / contest.operations;
+  }
+
+  std::map<std::string, std::vector<double>> seconds_;
+  std::map<std::string, double> figures_;
+};
+
+}  // namespace
+
+void check(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+RawMemory raw_device(std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes));
+  return {static_cast<std::byte*>(memory), cudaFree};
+}
+
+RawMemory raw_pinned(std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped));
+  return {static_cast<std::byte*>(memory), cudaFreeHost};
+}
+
+void add(const Contest& contest) {
+  contests().push_back(contest);
+  for (int round = 0; round < contest.rounds; ++round) {
+    for (const Contender& contender : contest.contenders) {
+      benchmark::RegisterBenchmark(name_of(contest, contender).c_str(), contender.run)
+          ->Iterations(contest.iterations);
+    }
+  }
+}
+
+int run(int argc, char** argv, const std::function<void()>& add_contests, bool vocal) {
+  try {
+    benchmark::Initialize(&argc, argv);
+    if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+    if (manager().backend() != "cuda")
+      throw std::runtime_error("the benchmarks compare with CUDA, so they need a GPU");
+    add_contests();
+    Ratios ratios;
+    benchmark::RunSpecifiedBenchmarks(&ratios);
+    benchmark::ClearRegisteredBenchmarks();
+    if (vocal) {
+      cudaDeviceProp card = {};
+      check(cudaGetDeviceProperties(&card, twinmem::current_device()));
+      fmt::print("\n{}, CUDA {}.{}\n\n", std::data(card.name), CUDART_VERSION / 1000,
+                 CUDART_VERSION % 1000 / 10);
+      ratios.print();
+    }
+    contests().clear();  // they hold CUDA and MPI objects
+    return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 1;
+  }
+}
+
+}  // namespace bench
