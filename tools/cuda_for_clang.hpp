@@ -1,0 +1,18 @@
+// Clang 19 cannot read the CUDA 13 toolkit's device headers. This declares enough for it to lint kernels.
+#pragma once
+#pragma clang system_header
+
+#define __CUDACC__
+#include <__clang_cuda_builtin_vars.h>
+#undef __CUDACC__
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __grid_constant__
+#include <cuda_runtime_api.h>
+
+extern "C" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = nullptr);
+extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
+__device__ unsigned min(unsigned, unsigned);
+__device__ long long clock64();
+__device__ void __nanosleep(unsigned);
