@@ -7,6 +7,7 @@ target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads)
 add_library(twinmem_core OBJECT
   src/base/box.cpp
   src/base/host_memory.cpp
+  src/base/ledger.cpp
   src/base/settings.cpp
   src/base/sizes.cpp
   src/base/streams.cpp
@@ -37,6 +38,17 @@ add_library(twinmem_core OBJECT
 twinmem_target(twinmem_core)
 target_link_libraries(twinmem_core PRIVATE twinmem_internals)
 target_compile_options(twinmem_core PRIVATE -fno-semantic-interposition)
+
+# An allocation passes through several small classes. Compiled as one, they take half the instructions.
+set_target_properties(twinmem_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+get_target_property(sources twinmem_core SOURCES)
+foreach(source IN LISTS sources)
+  if(source MATCHES "^src/(blocks|pool|registry|front)/")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP allocation)
+  else()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP transfer)
+  endif()
+endforeach()
 
 twinmem_library(twinmem twinmem $<TARGET_OBJECTS:twinmem_core>)
 target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads)

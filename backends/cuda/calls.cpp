@@ -98,7 +98,7 @@ cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device,
 
 void copy_batch(std::span<const Copy> copies, cudaStream_t stream) {
   // The batch call rejects the legacy stream. Callers never batch during capture, which it also refuses.
-  if (copies.size() < 2 || stream == cudaStreamLegacy) {
+  if (copies.size() < 4 || stream == cudaStreamLegacy) {
     copy_each(copies, stream);
     return;
   }

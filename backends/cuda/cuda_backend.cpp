@@ -29,12 +29,6 @@ bool attribute(cudaDeviceAttr which, int device) {
   return value != 0;
 }
 
-/// Data that cannot move any more must not pass for moved.
-bool too_late() {
-  if (cuda::exiting()) warn("the process is exiting and CUDA has shut down, so device work was left undone");
-  return cuda::exiting();
-}
-
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int devices, int threads)
@@ -45,6 +39,12 @@ class CudaBackend final : public Backend {
                        attribute(cudaDevAttrCanUseHostPointerForRegisteredMem, device);
     }
     cuda::watch_for_exit();
+  }
+
+  bool too_late() override {
+    if (cuda::exiting())
+      warn("the process is exiting and CUDA has shut down, so device work was left undone");
+    return cuda::exiting();
   }
 
   int current_device() override {
@@ -217,12 +217,15 @@ class CudaBackend final : public Backend {
   void copy_many(std::span<const Copy> copies, NativeStream stream) override {
     if (too_late()) return;
     // A copy engine is a little faster than a kernel, but takes over a microsecond to start on each piece.
-    constexpr std::size_t engine_bytes = mib;
-    const auto suits_engine = [&](const Copy& copy) {
-      return copies.size() == 1 || copy.bytes >= engine_bytes;
-    };
+    // A launch costs about as much as two or three of those starts.
+    const std::size_t engine_bytes = copies.size() <= 3 ? 0 : copies.size() <= 8 ? 256 * kib : mib;
+    const auto suits_engine = [&](const Copy& copy) { return copy.bytes >= engine_bytes; };
+    if (std::ranges::all_of(copies, suits_engine)) {
+      cuda::copy_batch(copies, stream);
+      return;
+    }
     std::vector<Copy> large;
-    std::array<Copy, cuda::max_pieces> small;  // NOLINT(*-member-init): filled before it is read
+    std::array<Copy, copies_a_launch> small;  // NOLINT(*-member-init): filled before it is read
     std::size_t count = 0;
     for (const Copy& copy : copies) {
       if (suits_engine(copy)) {

@@ -92,13 +92,15 @@ __global__ void reduction_kernel(const Reduction reduction, const __grid_constan
   reduce_share(reduction, bases.address, blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads);
 }
 
+template <std::size_t Capacity>
 struct Pieces {
-  void* to[max_pieces];
-  const void* from[max_pieces];
-  std::uint32_t bytes[max_pieces];
+  void* to[Capacity];
+  const void* from[Capacity];
+  std::uint32_t bytes[Capacity];
 };
 
-__global__ void pieces_kernel(const __grid_constant__ Pieces pieces) {
+template <std::size_t Capacity>
+__global__ void pieces_kernel(const __grid_constant__ Pieces<Capacity> pieces) {
   auto* const to = static_cast<char*>(pieces.to[blockIdx.y]);
   const auto* const from = static_cast<const char*>(pieces.from[blockIdx.y]);
   const std::uint32_t bytes = pieces.bytes[blockIdx.y];
@@ -161,10 +163,9 @@ cudaError_t launch_table(const BoxCopy* table, std::size_t count, std::size_t la
   return launch(boxes_kernel<Capacity>, grid, stream, table, static_cast<unsigned>(count), arguments);
 }
 
-}  // namespace
-
-cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
-  Pieces pieces = {};
+template <std::size_t Capacity>
+cudaError_t launch_list(std::span<const Copy> copies, cudaStream_t stream) {
+  Pieces<Capacity> pieces = {};
   std::size_t largest = 0;
   for (std::size_t i = 0; i < copies.size(); ++i) {
     pieces.to[i] = copies[i].to;
@@ -172,8 +173,17 @@ cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
     pieces.bytes[i] = static_cast<std::uint32_t>(copies[i].bytes);
     largest = std::max(largest, copies[i].bytes);
   }
-  const dim3 grid(blocks_for(largest, 16, 16), static_cast<unsigned>(copies.size()));
-  return launch(pieces_kernel, grid, stream, pieces);
+  const dim3 grid(blocks_for(largest, 16, 32), static_cast<unsigned>(copies.size()));
+  return launch(pieces_kernel<Capacity>, grid, stream, pieces);
+}
+
+}  // namespace
+
+cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
+  // A launch's cost grows with the size of its arguments.
+  constexpr std::size_t few = 16;
+  return copies.size() <= few ? launch_list<few>(copies, stream)
+                              : launch_list<copies_a_launch>(copies, stream);
 }
 
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream) {
@@ -182,7 +192,6 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 
 cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
                          std::span<void* const> bases, cudaStream_t stream) {
-  // A launch's cost grows with the size of its arguments.
   constexpr std::size_t few_bases = 48;
   return bases.size() <= few_bases ? launch_table<few_bases>(table, count, largest_bytes, bases, stream)
                                    : launch_table<max_bases>(table, count, largest_bytes, bases, stream);

@@ -10,10 +10,7 @@
 
 namespace twinmem::detail::cuda {
 
-/// What fits in a kernel's arguments.
-inline constexpr std::size_t max_pieces = 200;
-
-/// At most `max_pieces`, each under 4 GiB.
+/// At most `copies_a_launch`, each under 4 GiB.
 cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream);
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);
 cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,

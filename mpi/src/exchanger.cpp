@@ -106,28 +106,34 @@ Call Exchanger::prepare(std::span<const Field> fields, const ExchangeOptions& op
   return call;
 }
 
-Terms Exchanger::terms_of(const Call& call) const {
-  // A rank with empty arrays counts as having them on the host.
-  return {describe(call, layouts_) + pattern_->terms(call, layouts_),
-          std::ranges::count(layouts_, Side::Host, &FieldLayout::side) != 0};
-}
-
 std::shared_ptr<const Program> Exchanger::compile(const Call& call, Terms terms) {
   constexpr std::size_t max_programs = 128;
   if (programs_.size() == max_programs || (wire_.full() && !wire_.knows(terms))) programs_.clear();
-  const std::size_t number = wire_.agree(terms);
+  const bool host_fields = std::ranges::count(layouts_, Side::Host, &FieldLayout::side) != 0;
+  const std::size_t number = wire_.agree(terms, host_fields);
 
+  const std::vector<int>& ranks = pattern_->peers();
+  const auto local = std::ranges::find_if(ranks, [&](int rank) { return links_.way(rank) == Way::Local; });
+  Recipe recipe = pattern_->recipe(
+      call, layouts_,
+      local == ranks.end() ? std::nullopt : std::optional<std::size_t>(local - ranks.begin()));
+
+  // Host fields need host buffers. Only IPC differs on the wire, so only there must the other end know.
   std::vector<Program::Peer> peers;
-  std::optional<std::size_t> in_place;
-  for (const int rank : pattern_->peers()) {
-    Way way = links_.way(rank);
-    if (way == Way::Local) in_place = peers.size();
-    if (way != Way::Local && wire_.agreement(number).host_fields[peers.size()]) way = Way::Staged;
-    peers.push_back({rank, way, {}, {}});
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    const Way link = links_.way(ranks[i]);
+    Program::Peer& peer =
+        peers.emplace_back(Program::Peer{.rank = ranks[i], .way = link, .chunked = link == Way::Staged});
+    if (link == Way::Direct && host_fields) peer.way = Way::Staged;
+    if (link != Way::Ipc) continue;
+    const bool always_staged =
+        !wire_.agreement(number).same_side[i] || recipe.out[i].bytes + recipe.in[i].bytes == 0;
+    if (always_staged || host_fields) peer.way = Way::Staged;
+    peer.chunked = peer.way == Way::Staged;
+    peer.tag_offset = host_fields && !always_staged ? 1 : 0;
   }
-  return programs_.emplace_back(
-      std::make_shared<const Program>(Program::Key{call, layouts_}, std::move(terms), number,
-                                      std::move(peers), pattern_->recipe(call, layouts_, in_place), device_));
+  return programs_.emplace_back(std::make_shared<const Program>(
+      Program::Key{call, layouts_}, std::move(terms), number, std::move(peers), std::move(recipe), device_));
 }
 
 Flight& Exchanger::idle_flight() {
@@ -155,7 +161,7 @@ Flight& Exchanger::begin(std::span<const Field> fields, const ExchangeOptions& o
   Call call = {};
   Flight* flight = nullptr;
   std::shared_ptr<const Program> program;
-  Terms terms = {};
+  Terms terms;
   try {
     stream = runtime().streams.resolve_uncaptured(options.stream, "an exchange");
     call = prepare(fields, options, stream);
@@ -166,7 +172,7 @@ Flight& Exchanger::begin(std::span<const Field> fields, const ExchangeOptions& o
     if (found != programs_.end()) {
       program = *found;
     } else {
-      terms = terms_of(call);
+      terms = describe(call, layouts_) + pattern_->terms(call, layouts_);
     }
   } catch (const std::exception& error) {
     refusal_ = fmt::format("{} (on rank {})", error.what(), comm_->rank());

@@ -36,7 +36,7 @@ class Exchanger {
 
  private:
   Call prepare(std::span<const Field> fields, const ExchangeOptions& options, const StreamRef& stream);
-  Terms terms_of(const Call& call) const;
+
   std::shared_ptr<const Program> compile(const Call& call, Terms terms);
   Flight& idle_flight();
 

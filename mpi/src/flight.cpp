@@ -92,19 +92,14 @@ void Flight::touch_fields(Access access) {
   }
 }
 
-void Flight::launch_packing() {
+void Flight::launch_packing(std::size_t chunks) {
   const Program& program = *program_;
-  if (!stream_) return;
-  if (unpacking_on_ != no_stream && unpacking_on_ != stream_.id) {
-    runtime_.backend->order_after(unpacked_->native, stream_.native);  // it may be reading the local buffer
-  }
-  packed_.resize(std::max(packed_.size(), program.chunks_out()));
-  auto step = program.packing().begin();
-  for (std::size_t chunk = 0; chunk < program.chunks_out(); ++chunk) {
-    for (; step != program.packing().end() && step->chunk == chunk; ++step) {
-      if (step->side == Side::Device) program.pack(*step, bases_, stream_.native);
+  for (; stream_ && chunks_launched_ < std::min(chunks, program.chunks_out()); ++chunks_launched_) {
+    for (const Program::Step& step :
+         std::ranges::equal_range(program.packing(), chunks_launched_, {}, &Program::Step::chunk)) {
+      if (step.side == Side::Device) program.pack(step, bases_, stream_.native);
     }
-    if (program.chunks_out() > 1) runtime_.streams.mark_again(packed_[chunk], stream_);
+    if (program.chunks_out() > 1) runtime_.streams.mark_again(packed_[chunks_launched_], stream_);
   }
 }
 
@@ -118,8 +113,8 @@ void Flight::post_receives() {
       const std::span<std::byte> into = peer.way == Way::Ipc
                                             ? std::as_writable_bytes(std::span(&notices_in_[i], 1))
                                             : chunk_of(peer.in, chunk, bases_);
-      check(MPI_Irecv(into.data(), static_cast<int>(into.size()), MPI_BYTE, peer.rank, tag_, comm_.get(),
-                      receives_.add(peer.rank)),
+      check(MPI_Irecv(into.data(), static_cast<int>(into.size()), MPI_BYTE, peer.rank, tag_ + peer.tag_offset,
+                      comm_.get(), receives_.add(peer.rank, tag_ + peer.tag_offset)),
             "MPI_Irecv");
     }
     first_receive_.push_back(receives_.handles.size());
@@ -141,8 +136,8 @@ void Flight::send(std::size_t chunk) {
     } else {
       from = chunk_of(peer.out, chunk, bases_);
     }
-    check(MPI_Isend(from.data(), static_cast<int>(from.size()), MPI_BYTE, peer.rank, tag_, comm_.get(),
-                    sends_.add(peer.rank)),
+    check(MPI_Isend(from.data(), static_cast<int>(from.size()), MPI_BYTE, peer.rank, tag_ + peer.tag_offset,
+                    comm_.get(), sends_.add(peer.rank, tag_ + peer.tag_offset)),
           "MPI_Isend");
   }
 }
@@ -165,24 +160,30 @@ void Flight::begin(std::shared_ptr<const Program> program, std::span<const Opera
   receives_.clear();
   sends_.clear();
   first_receive_.assign(1, 0);
-  chunks_unpacked_ = steps_unpacked_ = 0;
+  chunks_launched_ = chunks_unpacked_ = 0;
+  packed_.resize(std::max(packed_.size(), program_->chunks_out()));
   const bool remote = std::ranges::any_of(program_->peers(),
                                           [](const Program::Peer& peer) { return peer.way != Way::Local; });
 
   set_bases();
   if (!stream || host_fields_) runtime_.streams.wait(stream);
   touch_fields(ends_at_once || program_->packing_writes_fields() ? Access::ReadWrite : Access::Read);
-  launch_packing();
+  if (stream_ && unpacking_on_ != no_stream && unpacking_on_ != stream_.id) {
+    runtime_.backend->order_after(unpacked_->native, stream_.native);  // it may be reading the local buffer
+  }
+  // Packing keeps only a little ahead of MPI, which then finds each chunk still in the processor's cache.
+  constexpr std::size_t lead = 2;
+  launch_packing(lead);
   // The last unpack must be over before its buffer is received into again.
   if (remote || host_fields_) settle(true);
   post_receives();
 
-  const bool overlaps =
-      ends_at_once && program_->chunks_out() > 1 && program_->key().call.operation == Operation::Forward;
-  auto step = program_->packing().begin();
+  const bool overlaps = ends_at_once && program_->chunks_out() > 1 && program_->independent();
   for (std::size_t chunk = 0; chunk < program_->chunks_out(); ++chunk) {
-    for (; step != program_->packing().end() && step->chunk == chunk; ++step) {
-      if (step->side == Side::Host) program_->pack(*step, bases_, nullptr);
+    launch_packing(chunk + lead);
+    for (const Program::Step& step :
+         std::ranges::equal_range(program_->packing(), chunk, {}, &Program::Step::chunk)) {
+      if (step.side == Side::Host) program_->pack(step, bases_, nullptr);
     }
     if (stream_ && program_->chunks_out() > 1) {
       runtime_.backend->wait_event(packed_[chunk]->native);
@@ -190,9 +191,7 @@ void Flight::begin(std::shared_ptr<const Program> program, std::span<const Opera
       runtime_.backend->wait_stream(stream_.native);
     }
     send(chunk);
-    // Unpacking on the host could overwrite entries that are yet to be packed there.
-    while (overlaps && !host_fields_ && chunks_unpacked_ < program_->chunks_in() &&
-           arrived(chunks_unpacked_)) {
+    while (overlaps && chunks_unpacked_ < program_->chunks_in() && arrived(chunks_unpacked_)) {
       unpack(chunks_unpacked_++);
     }
   }
@@ -207,7 +206,9 @@ bool Flight::arrived(std::size_t chunk) {
 bool Flight::progress() {
   const bool received = wire_.test(receives_, 0, receives_.handles.size());
   if (wire_.test(sends_, 0, sends_.handles.size()) && received) return true;
-  for (const Program::Peer& peer : program_->peers()) wire_.watch(peer.rank, tag_, program_->terms());
+  for (Requests* requests : {&receives_, &sends_}) {
+    for (std::size_t i = 0; i < requests->handles.size(); ++i) wire_.watch(*requests, i, program_->terms());
+  }
   return false;
 }
 
@@ -223,16 +224,17 @@ void Flight::read_notices() {
 
 void Flight::unpack(std::size_t chunk) {
   if (chunk == 0) read_notices();
-  const std::span<const Program::Step> steps = program_->unpacking();
-  for (; steps_unpacked_ < steps.size() && steps[steps_unpacked_].chunk == chunk; ++steps_unpacked_) {
-    program_->unpack(steps[steps_unpacked_], bases_, stream_.native);
+  for (const Program::Step& step :
+       std::ranges::equal_range(program_->unpacking(), chunk, {}, &Program::Step::chunk)) {
+    program_->unpack(step, bases_, stream_.native);
   }
 }
 
 void Flight::end() {
+  if (between_calls_) runtime_.streams.refuse_capture(users_stream_.native, "the end of an exchange");
   while (chunks_unpacked_ < program_->chunks_in()) {
     const std::size_t chunk = chunks_unpacked_++;
-    wire_.wait(receives_, first_receive_[chunk], first_receive_[chunk + 1], tag_, program_->terms());
+    wire_.wait(receives_, first_receive_[chunk], first_receive_[chunk + 1], program_->terms());
     if (chunk == 0 && between_calls_) {
       // Work since `begin` may be reading what is about to change. Waiting only now lets MPI overlap it.
       if (!users_stream_ || host_fields_) runtime_.streams.wait(users_stream_);
@@ -244,7 +246,7 @@ void Flight::end() {
     runtime_.streams.mark_again(unpacked_, stream_);
     unpacking_on_ = stream_.id;
   }
-  wire_.wait(sends_, 0, sends_.handles.size(), tag_, program_->terms());
+  wire_.wait(sends_, 0, sends_.handles.size(), program_->terms());
   if (stream_ && !users_stream_) runtime_.backend->wait_stream(stream_.native);
   leases_.clear();
   program_.reset();

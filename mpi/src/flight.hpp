@@ -46,7 +46,7 @@ class Flight {
   void set_bases();
   void touch_fields(Access access);
 
-  void launch_packing();
+  void launch_packing(std::size_t chunks);
   void post_receives();
   void send(std::size_t chunk);
   bool arrived(std::size_t chunk);
@@ -87,7 +87,7 @@ class Flight {
   Requests sends_;
   std::vector<std::size_t> first_receive_;  // of each chunk, and the end
   std::size_t chunks_unpacked_ = 0;
-  std::size_t steps_unpacked_ = 0;
+  std::size_t chunks_launched_ = 0;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -210,6 +210,7 @@ Recipe GridPattern::recipe(const Call& call, std::span<const FieldLayout> fields
     return static_cast<std::size_t>(std::ranges::find(peers_, patch.neighbours[direction]) - peers_.begin());
   };
   Recipe recipe;
+  recipe.independent = forward;
   recipe.out.resize(peers_.size());
   recipe.in.resize(peers_.size());
   if (!forward) recipe.groups.resize(peers_.size());

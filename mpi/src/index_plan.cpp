@@ -22,8 +22,9 @@ constexpr std::string_view operation = "IndexPlan";
 /// Runs one rank's checks, and throws on every rank if they fail on any.
 template <class Check>
 void together(Exchanger& exchanger, const Check& check) {
-  std::string problem = exchanger.quiesce();
+  std::string problem;
   try {
+    problem = exchanger.quiesce();
     if (problem.empty()) check();
   } catch (const std::exception& error) {
     problem = error.what();

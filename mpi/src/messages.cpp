@@ -101,8 +101,11 @@ class Message {
     if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
     // As an integer, since the buffer may be MPI_BOTTOM.
     const std::uintptr_t first = address_of(buffer) + static_cast<std::uintptr_t>(footprint_.offset);
-    operand_ = runtime_.mirrors.operand(operation, reinterpret_cast<void*>(first),  // NOLINT(*-int-to-ptr)
-                                        footprint_.bytes);
+    operand_ =
+        runtime_.mirrors.operand(operation, reinterpret_cast<void*>(first),  // NOLINT(*-int-to-ptr)
+
+                                 // From MPI_BOTTOM, a datatype may span several arrays.
+                                 buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes);
     if (!staged()) return;
     if (!footprint_.contiguous) {
       throw Error(fmt::format(
@@ -118,7 +121,15 @@ class Message {
     if (std::uncaught_exceptions() <= exceptions_ && mpi_running()) or_warn(operation_, [&] { wait(); });
     if (request_ == MPI_REQUEST_NULL) return;
     staging_.abandon();
-    if (mpi_running()) MPI_Request_free(&request_);
+    if (!mpi_running()) return;
+    if (receiving_ && !staged()) {
+      // The user's array is about to be freed. This waits only for a message that has already begun to
+      // arrive.
+      MPI_Cancel(&request_);
+      MPI_Wait(&request_, MPI_STATUS_IGNORE);
+    } else {
+      MPI_Request_free(&request_);
+    }
   }
 
   void send(const Counted& counted, int to, int tag, MPI_Comm comm) {
@@ -163,7 +174,8 @@ class Message {
  private:
   bool staged() const { return operand_.side == Side::Device; }
 
-  void* origin() const {
+  void* origin() {
+    if (footprint_.bytes == 0) return &status_;  // any host address
     const std::uintptr_t first = address_of(staged() ? staging_.data() : operand_.data);
     return reinterpret_cast<void*>(first -
                                    static_cast<std::uintptr_t>(footprint_.offset));  // NOLINT(*-int-to-ptr)
@@ -185,7 +197,8 @@ class Message {
     }
     if (!staged()) {
       // Again, since the block may have been synced while the message was on its way.
-      runtime_.mirrors.touch(operand_, Access::Write, {});
+      runtime_.mirrors.touch(operand_, footprint_.contiguous ? Access::Write : Access::ReadWrite, {});
+      runtime_.mirrors.wrote(operand_);
       return;
     }
     if (!footprint_.in_order && bytes % footprint_.element_bytes != 0) {
@@ -195,9 +208,11 @@ class Message {
     }
     operand_.target.range.end = operand_.target.range.begin + bytes;
     if (!stream_) runtime_.streams.wait_all();
+    runtime_.streams.refuse_capture(stream_.native, "the end of an irecv");
     const Lease writing = runtime_.mirrors.touch(operand_, Access::Write, stream_);
     const Copy copy = {operand_.data, staging_.data(), bytes};
     runtime_.copier.copy({Side::Device, HostMemory::Pinned, operand_.device}, {&copy, 1}, stream_);
+    runtime_.mirrors.wrote(operand_);
     if (stream_) {
       staging_.release_after(stream_);
     } else {

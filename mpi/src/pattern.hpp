@@ -29,6 +29,8 @@ struct Contents {
 struct Recipe {
   std::vector<Contents> out;
   std::vector<Contents> in;
+  /// No value is both sent and received into.
+  bool independent = false;
   /// From field to field, in place of a message to oneself.
   std::vector<BoxCopy> own;
   /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not.

@@ -8,10 +8,10 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-std::size_t chunk_bytes_for(std::size_t bytes, Way way) {
-  if (way == Way::Local || way == Way::Ipc) return max_bytes;
-  if (way == Way::Direct || bytes < 2 * mib) return gib;  // MPI counts in int
-  constexpr std::size_t enough_to_overlap = 16;
+std::size_t chunk_bytes_for(std::size_t bytes, const Program::Peer& peer) {
+  if (peer.way == Way::Local || peer.way == Way::Ipc) return max_bytes;
+  if (!peer.chunked || bytes < 2 * mib) return gib;  // MPI counts in int
+  constexpr std::size_t enough_to_overlap = 32;
   return std::clamp(round_up(bytes / enough_to_overlap, 4 * kib), mib, gib);
 }
 
@@ -70,7 +70,8 @@ Program::Program(Key key, Terms terms, std::size_t number, std::vector<Peer> pee
       number_(number),
       peers_(std::move(peers)),
       reduction_(recipe.reduction),
-      packing_writes_fields_(!recipe.own.empty()) {
+      packing_writes_fields_(!recipe.own.empty()),
+      independent_(recipe.independent) {
   place_messages(recipe);
   plan_packing(recipe);
   plan_unpacking(recipe);
@@ -82,9 +83,9 @@ Program::Program(Key key, Terms terms, std::size_t number, std::vector<Peer> pee
   device_boxes_ = upload(std::as_bytes(std::span(boxes_)), device);
 }
 
-Program::Message Program::place(Area area, std::size_t bytes, Way way) {
+Program::Message Program::place(Area area, std::size_t bytes, const Peer& peer) {
   std::size_t& used = area_bytes_[static_cast<std::size_t>(area)];
-  const Message message = {base_of(area), used, bytes, chunk_bytes_for(bytes, way)};
+  const Message message = {base_of(area), used, bytes, chunk_bytes_for(bytes, peer)};
   used += round_up(bytes, granule_bytes);
   return message;
 }
@@ -96,13 +97,13 @@ void Program::place_messages(const Recipe& recipe) {
     const std::size_t out = recipe.out[i].bytes;
     const std::size_t in = recipe.in[i].bytes;
     if (peer.way == Way::Local) {
-      peer.in = peer.out = place(Area::Local, out, peer.way);
+      peer.in = peer.out = place(Area::Local, out, peer);
     } else if (peer.way == Way::Ipc) {
-      peer.out = place(Area::Outbox, out, peer.way);
+      peer.out = place(Area::Outbox, out, peer);
       peer.in = {.base = base_count_++, .bytes = in};
     } else {
-      peer.out = place(peer.way == Way::Staged ? Area::StagedOut : Area::DirectOut, out, peer.way);
-      peer.in = place(peer.way == Way::Staged ? Area::StagedIn : Area::DirectIn, in, peer.way);
+      peer.out = place(peer.way == Way::Staged ? Area::StagedOut : Area::DirectOut, out, peer);
+      peer.in = place(peer.way == Way::Staged ? Area::StagedIn : Area::DirectIn, in, peer);
     }
     chunks_out_ = std::max(chunks_out_, peer.out.chunks());
     chunks_in_ = std::max(chunks_in_, peer.in.chunks());

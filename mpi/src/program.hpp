@@ -41,8 +41,10 @@ class Program {
   struct Peer {
     int rank;
     Way way;
-    Message out;
-    Message in;
+    bool chunked;
+    int tag_offset = 0;
+    Message out = {};
+    Message in = {};
   };
 
   /// One launch, or its like on the host.
@@ -73,6 +75,9 @@ class Program {
   std::size_t chunks_in() const { return chunks_in_; }
   bool packing_writes_fields() const { return packing_writes_fields_; }
 
+  /// Whether unpacking may begin before all is packed.
+  bool independent() const { return independent_; }
+
   /// By chunk.
   std::span<const Step> packing() const { return packing_; }
   std::span<const Step> unpacking() const { return unpacking_; }
@@ -83,7 +88,7 @@ class Program {
  private:
   struct Scheduled;
 
-  Message place(Area area, std::size_t bytes, Way way);
+  Message place(Area area, std::size_t bytes, const Peer& peer);
   void place_messages(const Recipe& recipe);
   std::vector<Step> add_steps(std::vector<Scheduled> boxes);
   void plan_packing(const Recipe& recipe);
@@ -96,6 +101,7 @@ class Program {
   std::vector<Peer> peers_;
   std::optional<std::array<Reduction, 2>> reduction_;
   bool packing_writes_fields_;
+  bool independent_;
   std::array<std::size_t, areas> area_bytes_ = {};
   std::size_t base_count_ = 0;
   std::size_t chunks_out_ = 1;

@@ -12,9 +12,6 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-std::string encode(const Terms& terms) { return (terms.host_fields ? 'h' : 'd') + terms.text; }
-Terms decode(const std::string& text) { return {text.substr(1), text.front() == 'h'}; }
-
 /// For a send that nobody will wait for.
 const std::string& kept_for_ever(std::string text) {
   static auto* const texts = new std::list<std::string>;
@@ -54,37 +51,47 @@ std::optional<std::string> Wire::try_receive_text(int rank, int tag) const {
 }
 
 void Wire::disagree(int rank, const Terms& own, const Terms& theirs) const {
-  std::istringstream own_lines(own.text);
-  std::istringstream their_lines(theirs.text);
+  std::istringstream own_lines(own);
+  std::istringstream their_lines(theirs);
   std::string here;
   std::string there;
   while (here == there && std::getline(own_lines, here) && std::getline(their_lines, there)) {
   }
-  if (own.text == theirs.text) {
-    here = "moved its fields between host and device at another time";
-    there = "not";
+  if (own == theirs) {
+    throw Error(fmt::format(
+        "twinmem: ranks {} and {} share a node, and only one of them has moved these fields between "
+        "host and device; move both, or use the transport 'staged'",
+        comm_.rank(), rank));
   }
   throw Error(fmt::format("twinmem: ranks disagree on an exchange: rank {} has {}, but rank {} has {}",
                           comm_.rank(), here, rank, there));
 }
 
-void Wire::watch(int rank, int tag, const Terms& terms) {
+void Wire::look_for_disagreement(int rank, int tag, const Terms& terms) const {
   int found = 0;
   MPI_Status status;
   check(MPI_Iprobe(rank, MPI_ANY_TAG, comm_.get(), &found, &status), "MPI_Iprobe");
-  if (found == 0) return;
-  const auto theirs = static_cast<std::size_t>(status.MPI_TAG);
-  const bool same_exchange =
-      status.MPI_TAG < first_control_tag && theirs / numbers == static_cast<std::size_t>(tag) / numbers;
-  // While this rank swaps terms, the peer's own terms and then its data may rightly be waiting.
-  const bool swapping = static_cast<std::size_t>(tag) % numbers == new_terms;
-  if (same_exchange && status.MPI_TAG != tag) {
-    if (theirs % numbers == new_terms)
-      disagree(rank, terms, decode(try_receive_text(rank, status.MPI_TAG).value_or("d")));
-    if (theirs % numbers < agreements_.size()) disagree(rank, terms, agreements_[theirs % numbers].terms);
-    if (!swapping) disagree(rank, terms, {"an exchange that this rank has never made", false});
-  }
-  if (const auto reason = try_receive_text(rank, static_cast<int>(ControlTag::Failure))) throw Error(*reason);
+  if (found == 0 || status.MPI_TAG == tag || status.MPI_TAG >= first_control_tag) return;
+  const auto own = static_cast<std::size_t>(tag) / 2;
+  const auto theirs = static_cast<std::size_t>(status.MPI_TAG) / 2;
+  if (theirs / numbers != own / numbers) return;  // it belongs to a later exchange
+  const std::size_t number = theirs % numbers;
+  if (number == new_terms)
+    disagree(rank, terms, try_receive_text(rank, status.MPI_TAG).value_or(" ").substr(1));
+  // Once the peer has this rank's new terms, its data may rightly be waiting under the next number.
+  if (number < agreements_.size()) disagree(rank, terms, agreements_[number].terms);
+}
+
+void Wire::watch(Requests& requests, std::size_t index, const Terms& terms) {
+  if (test(requests, index, index + 1)) return;
+  const auto [rank, tag] = requests.envelopes[index];
+  look_for_disagreement(rank, tag, terms);
+  constexpr int failure = static_cast<int>(ControlTag::Failure);
+  int failed = 0;
+  check(MPI_Iprobe(rank, failure, comm_.get(), &failed, MPI_STATUS_IGNORE), "MPI_Iprobe");
+  // What it sent before it failed still counts.
+  if (failed != 0 && !test(requests, index, index + 1))
+    throw Error(try_receive_text(rank, failure).value_or(""));
 }
 
 void Wire::check_time(Clock::time_point start, int rank) const {
@@ -95,19 +102,19 @@ void Wire::check_time(Clock::time_point start, int rank) const {
   }
 }
 
-std::size_t Wire::agree(const Terms& terms) {
+std::size_t Wire::agree(const Terms& terms, bool host_fields) {
   const auto known = std::ranges::find(agreements_, terms, &Agreement::terms);
   if (known != agreements_.end()) return static_cast<std::size_t>(known - agreements_.begin());
 
   const int tag = tag_of(new_terms);
-  auto text = std::make_unique<std::string>(encode(terms));
-  Agreement agreement = {terms, std::vector(peers_.size(), terms.host_fields)};
+  auto text = std::make_unique<std::string>((host_fields ? 'h' : 'd') + terms);
+  Agreement agreement = {terms, std::vector(peers_.size(), true)};
   Requests sends;
   try {
     for (const int rank : peers_) {
       if (rank == comm_.rank()) continue;
       check(MPI_Isend(text->data(), static_cast<int>(text->size()), MPI_CHAR, rank, tag, comm_.get(),
-                      sends.add(rank)),
+                      sends.add(rank, tag)),
             "MPI_Isend");
     }
     const Clock::time_point start = Clock::now();
@@ -115,15 +122,16 @@ std::size_t Wire::agree(const Terms& terms) {
       if (peers_[i] == comm_.rank()) continue;
       std::optional<std::string> answer = try_receive_text(peers_[i], tag);
       for (; !answer; answer = try_receive_text(peers_[i], tag)) {
-        watch(peers_[i], tag, terms);
+        look_for_disagreement(peers_[i], tag, terms);
+        if (const auto reason = try_receive_text(peers_[i], static_cast<int>(ControlTag::Failure)))
+          throw Error(*reason);
         check_time(start, peers_[i]);
       }
-      const Terms theirs = decode(*answer);
-      if (theirs.text != terms.text) disagree(peers_[i], terms, theirs);
-      if (theirs.host_fields) agreement.host_fields[i] = true;
+      if (answer->substr(1) != terms) disagree(peers_[i], terms, answer->substr(1));
+      agreement.same_side[i] = answer->front() == text->front();
     }
     if (full()) agreements_.clear();
-    wait(sends, 0, sends.handles.size(), tag, terms);
+    wait(sends, 0, sends.handles.size(), terms);
   } catch (...) {
     sends.abandon();
     static_cast<void>(text.release());  // MPI may still be reading it
@@ -147,16 +155,15 @@ bool Wire::test(Requests& requests, std::size_t first, std::size_t last) const {
   return done != 0;
 }
 
-void Wire::wait(Requests& requests, std::size_t first, std::size_t last, int tag, const Terms& terms) {
+void Wire::wait(Requests& requests, std::size_t first, std::size_t last, const Terms& terms) {
   constexpr unsigned polls_between_checks = 256;
   std::optional<Clock::time_point> start;
   for (unsigned polls = 1; !test(requests, first, last); ++polls) {
     if (polls % polls_between_checks != 0) continue;
     if (!start) start = Clock::now();
     for (std::size_t i = first; i < last; ++i) {
-      if (test(requests, i, i + 1)) continue;
-      watch(requests.ranks[i], tag, terms);
-      check_time(*start, requests.ranks[i]);
+      watch(requests, i, terms);
+      if (requests.handles[i] != MPI_REQUEST_NULL) check_time(*start, requests.envelopes[i].rank);
     }
   }
 }

@@ -11,30 +11,30 @@
 
 namespace twinmem::mpi::detail {
 
-/// Requests, and the rank at the other end of each.
+/// Requests, and where each goes.
 struct Requests {
-  std::vector<MPI_Request> handles;
-  std::vector<int> ranks;
+  struct Envelope {
+    int rank;
+    int tag;
+  };
 
-  MPI_Request* add(int rank) {
-    ranks.push_back(rank);
+  std::vector<MPI_Request> handles;
+  std::vector<Envelope> envelopes;
+
+  MPI_Request* add(int rank, int tag) {
+    envelopes.push_back({rank, tag});
     return &handles.emplace_back(MPI_REQUEST_NULL);
   }
   void clear() noexcept {
     handles.clear();
-    ranks.clear();
+    envelopes.clear();
   }
   /// Leaves them to MPI, which may still use their buffers.
   void abandon() noexcept;
 };
 
-/// What a rank is about to exchange. Peers must agree on `text`.
-struct Terms {
-  std::string text;
-  bool host_fields;
-
-  bool operator==(const Terms&) const = default;
-};
+/// What a rank is about to exchange, a line for each thing that its peers must agree on.
+using Terms = std::string;
 
 /// A plan's messages, and what keeps ranks that disagree from hanging or reading garbage.
 ///
@@ -48,7 +48,7 @@ class Wire {
 
   struct Agreement {
     Terms terms;
-    std::vector<bool> host_fields;  ///< at either end, for each peer
+    std::vector<bool> same_side;  ///< for each peer: both had host fields then, or neither
   };
 
   Wire(Communicator& comm, std::optional<std::chrono::duration<double>> timeout)
@@ -61,17 +61,17 @@ class Wire {
   bool full() const { return agreements_.size() == new_terms; }
   bool knows(const Terms& terms) const;
   /// The number of `terms`. If they are new, this waits for every peer's.
-  std::size_t agree(const Terms& terms);
+  std::size_t agree(const Terms& terms, bool host_fields);
   const Agreement& agreement(std::size_t number) const { return agreements_[number]; }
 
-  /// The tag of the next exchange.
+  /// The tag of the next exchange. The one above it marks a message that is staged in place of IPC.
   int take_tag(std::size_t number);
 
   bool test(Requests& requests, std::size_t first, std::size_t last) const;
   /// Throws if a peer disagrees, has failed, or outlasts the time-out.
-  void wait(Requests& requests, std::size_t first, std::size_t last, int tag, const Terms& terms);
-  /// The checks of `wait`, for one peer.
-  void watch(int rank, int tag, const Terms& terms);
+  void wait(Requests& requests, std::size_t first, std::size_t last, const Terms& terms);
+  /// Throws if the peer of an unfinished request disagrees or has failed.
+  void watch(Requests& requests, std::size_t index, const Terms& terms);
 
   /// Ends the plan's life here, and tells the peers why.
   void fail(const std::string& reason) noexcept;
@@ -80,11 +80,14 @@ class Wire {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::size_t counts = 2 * max_in_flight;
-  static constexpr std::size_t numbers = first_control_tag / counts;
+  static constexpr std::size_t numbers = first_control_tag / counts / 2;
   static constexpr std::size_t new_terms = numbers - 1;  // the number on the terms themselves
 
-  int tag_of(std::size_t number) const { return static_cast<int>((exchanges_ % counts * numbers) + number); }
+  int tag_of(std::size_t number) const {
+    return static_cast<int>(2 * ((exchanges_ % counts * numbers) + number));
+  }
   std::optional<std::string> try_receive_text(int rank, int tag) const;
+  void look_for_disagreement(int rank, int tag, const Terms& terms) const;
   void check_time(Clock::time_point start, int rank) const;
   [[noreturn]] void disagree(int rank, const Terms& own, const Terms& theirs) const;
 

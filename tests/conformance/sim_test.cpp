@@ -143,5 +143,23 @@ TEST_F(Sim, AnyOneFailedCallLosesNothing) {
   EXPECT_EQ(manager().stats().reserved_bytes, 0U);
 }
 
+TEST_F(Sim, AFailedFillLeavesTheOldDataCurrent) {
+  Array<double> array(10);
+  std::ranges::fill(on_host(array, Access::Write), 1);
+  sim::inject({.call = sim::Call::Launch});
+  EXPECT_TRUE(throws<Error>([&] { fill(array.device_data(), 10, 2.0); }));
+  EXPECT_EQ(on_host(array, Access::Read)[9], 1);
+}
+
+TEST_F(Sim, ASyncWithNoStreamWaitsForTheBlocksDeviceEvenIfItsMemoryWasPooledByAnother) {
+  with_config({.sim_devices = 2}, [] {
+    const Array<int> first(1, {.kind = AllocKind::Mapped});
+    Array<int> second(1, {.kind = AllocKind::Mapped, .device = 1});
+    const std::size_t before = sim::calls(sim::Call::WaitForDevice);
+    second.to_host();
+    EXPECT_EQ(sim::calls(sim::Call::WaitForDevice) - before, 2U);
+  });
+}
+
 }  // namespace
 }  // namespace twinmem::test

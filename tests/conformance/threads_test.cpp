@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <barrier>
 #include <random>
 #include <thread>
 
@@ -83,6 +84,43 @@ TEST(Threads, ShareOneBlockAndOneSmallBudget) {
     for (auto& array : arrays)
       EXPECT_EQ(std::ranges::count(on_host(array, Access::Read), 10), threads * slice);
   });
+}
+
+TEST(Threads, ThatGrowAPoolTogetherBothGetWhatFits) {
+  with_config({.device_budget = 64 * mib}, [] {
+    const Array<char> most(62 * mib, {.kind = AllocKind::Device});
+    for (int round = 0; round < 200; ++round) {
+      std::barrier together(2);
+      on_threads(2, [&](unsigned) {
+        together.arrive_and_wait();
+        Array<char> last;
+        EXPECT_NO_THROW(last = Array<char>(64 * kib, {.kind = AllocKind::Device}));
+        together.arrive_and_wait();
+      });
+      manager().trim();
+    }
+  });
+}
+
+TEST(Threads, OneThatWaitsForItsSliceDoesNotHoldUpAnother) {
+  if (!discrete()) GTEST_SKIP();
+  Array<std::uint8_t> array(200);
+  std::atomic<bool> other_is_done = false;
+  const OwnedStream gated;
+  const OwnedStream free;
+  array.to_device();
+  {
+    const auto access = on_device(array.data(), 100, Access::Write, gated);
+    device_set(access.data(), 100, 1, gated);
+    gated.enqueue([&] { other_is_done.wait(false); });
+  }
+  const std::jthread waiter([&] { EXPECT_EQ(on_host(array.data(), 100, Access::Read)[0], 1); });
+  for (int i = 0; i < 2000; ++i) {
+    EXPECT_NE(on_device(&array[100], 100, Access::Write, free).data(), nullptr);
+    std::this_thread::yield();
+  }
+  other_is_done = true;
+  other_is_done.notify_all();
 }
 
 }  // namespace

@@ -230,5 +230,15 @@ TEST(Eviction, NeverTakesAMirrorInUseAndListsThoseThatDoNotFit) {
   });
 }
 
+TEST(Access, ThatIsAliveDoesNotClaimTheHostWritesAroundASyncedBox) {
+  Array<std::uint8_t> array(100);
+  std::ranges::fill(array, 1);
+  const OwnedStream stream;
+  const auto access = on_device(array, Access::ReadWrite, stream);
+  std::ranges::fill(on_host(array, Access::ReadWrite), 7);
+  to_device(array.data(), Box{{10, 10, 1}, {}, {1, 10, 1}}, stream);
+  EXPECT_EQ(std::ranges::count(on_host(array, Access::Read), 7), 100);
+}
+
 }  // namespace
 }  // namespace twinmem::test

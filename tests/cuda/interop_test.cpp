@@ -52,7 +52,9 @@ TEST(ForeignStreams, ThePerThreadHandleIsADifferentStreamOnEachThread) {
 TEST(ForeignStreams, TheLegacyStreamTakesABatchOfLargePieces) {
   Array<std::uint8_t> array(4 * mib);
   std::ranges::fill(array, 6);
-  to_device({region(array.data(), 2 * mib), region(&array[2 * mib], 2 * mib)}, cudaStreamLegacy);
+  to_device({region(array.data(), mib), region(&array[mib], mib), region(&array[2 * mib], mib),
+             region(&array[3 * mib], mib)},
+            cudaStreamLegacy);
   EXPECT_EQ(first_difference(array.data(), array.size()), std::nullopt);
 }
 
@@ -139,6 +141,14 @@ TEST(UsersMemory, OnTheDeviceCanBePairedWithAHostArrayAndStaysTheirs) {
   EXPECT_EQ(host_ptr(device), nullptr);
   EXPECT_EQ(peek(device, 1000), host);
   EXPECT_EQ(cudaFree(memory), cudaSuccess);
+}
+
+TEST(ForeignStreams, AnAccessOnThePerThreadStreamIsWaitedForFromAnotherThread) {
+  Array<std::uint8_t> array(64);
+  const auto access = on_device(array, Access::Write, cudaStreamPerThread);
+  stall(cudaStreamPerThread);
+  device_set(access.data(), 64, 2, cudaStreamPerThread);
+  std::jthread([&] { EXPECT_EQ(on_host(array, Access::Read)[63], 2); }).join();
 }
 
 }  // namespace

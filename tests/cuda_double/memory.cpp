@@ -170,7 +170,7 @@ cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t /*bytes*/, int 
 namespace twinmem::detail::cuda {
 
 cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
-  if (copies.size() > max_pieces) return cudaErrorInvalidValue;
+  if (copies.size() > copies_a_launch) return cudaErrorInvalidValue;
   std::vector<const void*> addresses;
   for (const Copy& piece : copies) addresses.insert(addresses.end(), {piece.to, piece.from});
   return launch(stream, addresses, [list = std::vector(copies.begin(), copies.end())] {

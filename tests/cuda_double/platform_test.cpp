@@ -104,7 +104,8 @@ TEST(Batches, UseTheBatchCallForLargePiecesWhereThereIsOne) {
   const Array<char> first(2 * mib);
   const Array<char> second(2 * mib);
   const int before = machine().batches;
-  to_device({region(first), region(second)});
+  to_device({region(first.data(), mib), region(&first[mib], mib), region(second.data(), mib),
+             region(&second[mib], mib)});
   EXPECT_EQ(machine().batches - before, CUDART_VERSION >= 13000 ? 1 : 0);
 }
 

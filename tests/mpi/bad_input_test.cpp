@@ -181,5 +181,35 @@ TEST(Shutdown, MpiFirst) { finalize_with_a_plan_alive(true); }
 
 TEST(Shutdown, TwinmemFirst) { finalize_with_a_plan_alive(false); }
 
+TEST(Disagreement, OnTheSideMattersOnlyToIpc) {
+  const Cartesian comm = ring();
+  Array<int> array(8);
+  for (const Transport transport : transports()) {
+    mpi::HaloPlan plan(comm, row, {.transport = transport});
+    plan.exchange({mpi::field(array.device_data())});
+    const auto part_ways = [&] {
+      for (int step = 0; step < world_size(); ++step)
+        plan.exchange({mpi::field(odd_one_out() ? array.data() : array.device_data())});
+    };
+    if (mentions(plan.explain(), {": ipc"})) {
+      EXPECT_TRUE(throws<Error>(part_ways, {"between host and device"}));
+    } else {
+      EXPECT_NO_THROW(part_ways());
+    }
+  }
+}
+
+TEST(Disagreement, APlanThatFailedOnOneRankFailsItsRebuildOnAll) {
+  if (world_size() == 1) GTEST_SKIP();
+  const std::vector<mpi::Index> first = {0};
+  const mpi::SendsOnly lists = {1, {{rank_after(1), first}}};
+  mpi::IndexPlan plan(MPI_COMM_WORLD, lists, {.timeout = std::chrono::milliseconds(10)});
+  std::array<int, 2> values = {};
+  if (world_rank() == 0) {
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(values.data())}); }));
+  }
+  EXPECT_TRUE(throws<Error>([&] { plan.rebuild(lists); }, {"rank 0", "has failed"}));
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -249,5 +249,21 @@ TEST(Huge, AHaloOverTwoGibibytesArrivesWhole) {
   }
 }
 
+TEST(Halo, FieldsMayMoveBetweenHostAndDeviceWhileSomeRanksAreEmpty) {
+  mpi::HaloPlan plan(ring(), {{4, 1, 1}, {2, 0, 0}});
+  const std::vector<mpi::GlobalId> ids(world_rank() == 0 ? 0 : 1, 5);
+  mpi::IndexPlan shared(MPI_COMM_WORLD, mpi::SharedIds{ids});
+  for (const AllocKind kind : {AllocKind::HostOnly, AllocKind::Device, AllocKind::HostOnly}) {
+    Array<std::uint8_t> row(8, {.kind = kind});
+    fill(row.data(), 8, mark(world_rank(), 0));
+    plan.exchange({mpi::field(row.data())});
+    EXPECT_EQ(values_of(row), expected_row(2, 4, 0));
+    Array<int> ones(ids.size(), {.kind = kind});
+    fill(ones.data(), ones.size(), 1);
+    shared.exchange({mpi::field(ones.data())}, {.operation = mpi::Operation::SharedSum});
+    EXPECT_EQ(values_of(ones), std::vector(ids.size(), world_size() - 1));
+  }
+}
+
 }  // namespace
 }  // namespace twinmem::test

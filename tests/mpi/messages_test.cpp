@@ -79,8 +79,10 @@ TEST(Messages, ThatAreEmptyOrForNobodyComplete) {
   mpi::isend(nullptr, 0, MPI_DOUBLE, rank_after(1), 2, MPI_COMM_WORLD).wait();
   EXPECT_EQ(count_of(receive.wait(), MPI_DOUBLE), 0);
   Array<int> array = on_the_device(std::vector{9});
+  const Wiretap tap;
   EXPECT_EQ(mpi::irecv(array.data(), 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD).wait().MPI_SOURCE,
             MPI_PROC_NULL);
+  EXPECT_FALSE(tap.saw_device_memory());
   EXPECT_EQ(values_of(array), std::vector{9});
 }
 
@@ -150,6 +152,32 @@ TEST(Huge, AMessageOverTwoGibibytesArrivesWhole) {
   EXPECT_EQ(static_cast<std::size_t>(received), bytes);
   for (std::size_t at = 0; at < bytes - 5; at += mib - 1) EXPECT_EQ(host[at], 1);
   EXPECT_EQ(host_bytes(&host[bytes - 6], 6), (Bytes{1, 2, 2, 2, 2, 2}));
+}
+
+TEST(Messages, AnAbandonedReceiveNeverWritesItsHostArray) {
+  int value = 1;
+  EXPECT_TRUE(throws<std::logic_error>([&] {
+    const mpi::Request never = mpi::irecv(&value, 1, MPI_INT, 0, 13, MPI_COMM_SELF);
+    throw std::logic_error("unwinding");
+  }));
+  const int late = 2;
+  int received = 0;
+  MPI_Sendrecv(&late, 1, MPI_INT, 0, 13, &received, 1, MPI_INT, 0, 13, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+  EXPECT_EQ(value, 1);
+}
+
+TEST(Messages, AStridedReceiveKeepsDeviceWritesInItsGaps) {
+  MPI_Datatype ends = MPI_DATATYPE_NULL;
+  MPI_Type_vector(2, 1, 2, MPI_BYTE, &ends);
+  MPI_Type_commit(&ends);
+  Array<std::uint8_t> array(3);
+  std::ranges::fill(on_host(array, Access::Write), 1);
+  mpi::Request receive = mpi::irecv(array.data(), 1, ends, 0, 0, MPI_COMM_SELF);
+  fill(array.device_data() + 1, 1, 7);
+  MPI_Send(Bytes{4, 5}.data(), 2, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+  receive.wait();
+  EXPECT_EQ(host_bytes(on_host(array, Access::Read).data(), 3), (Bytes{4, 7, 5}));
+  MPI_Type_free(&ends);
 }
 
 }  // namespace

@@ -62,6 +62,9 @@ class Backend {
 
   const BackendTraits& traits() const { return traits_; }
 
+  /// True, with a warning, once the process is exiting and device work is being left undone.
+  virtual bool too_late() { return false; }
+
   virtual int current_device() = 0;
   virtual void set_device(int device) = 0;
   virtual std::size_t capacity(int device) = 0;

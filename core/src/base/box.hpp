@@ -46,7 +46,8 @@ struct Copy {
   std::size_t bytes;
 };
 
-/// As many addresses as fit a kernel's arguments.
+/// As many copies, and as many addresses, as fit a kernel's arguments.
+inline constexpr std::size_t copies_a_launch = 200;
 inline constexpr std::size_t max_bases = 480;
 
 constexpr Place dense(const Shape& shape, std::size_t offset, std::uint32_t base) {

@@ -4,7 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
+#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -48,6 +53,32 @@ void prepare_for_pinning(void* memory, std::size_t bytes, int threads) {
   std::vector<std::jthread> helpers;
   for (std::size_t from = share; from < bytes; from += share) helpers.emplace_back(touch, from);
   touch(0);
+}
+
+void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept {
+  auto* const target = static_cast<std::byte*>(to);
+  const auto* const source = static_cast<const std::byte*>(from);
+  std::size_t done = 0;
+#ifdef __SSE2__
+  constexpr std::size_t line = 64;
+  if (bytes >= 64 * kib) {
+    done = round_up(address_of(to), line) - address_of(to);
+    std::memcpy(target, source, done);
+    // Four pages at once keep four of the processor's prefetch streams busy.
+    constexpr std::size_t page = 4 * kib;
+    for (; done + (4 * page) <= bytes; done += 4 * page) {
+      for (std::size_t i = 0; i < 4 * page / line; ++i) {
+        const std::size_t at = done + (i % 4 * page) + (i / 4 * line);
+        for (std::size_t word = 0; word < 4; ++word) {
+          _mm_stream_si128(reinterpret_cast<__m128i*>(target + at) + word,
+                           _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at) + word));
+        }
+      }
+    }
+    _mm_sfence();
+  }
+#endif
+  std::memcpy(target + done, source + done, bytes - done);
 }
 
 std::size_t physical_memory() { return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * system_page(); }

@@ -1,4 +1,4 @@
-// What twinmem asks of the operating system.
+// What twinmem asks of the operating system and the processor.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +12,10 @@ void unmap_pages(void* memory, std::size_t bytes) noexcept;
 /// Backs mapped pages with memory now, and keeps them out of child processes: after a fork, copy-on-write
 /// could otherwise part a page from the frame that the device has pinned.
 void prepare_for_pinning(void* memory, std::size_t bytes, int threads);
+
+/// As `memcpy`, for data that will not be read soon: it spares the memory bus from reading the destination
+/// first.
+void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept;
 
 std::size_t physical_memory();
 

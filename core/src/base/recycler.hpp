@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/ledger.hpp"
+
 namespace twinmem::detail {
 
 /// Objects that are reused but never freed or reconstructed, so that a lock-free reader with a stale pointer
@@ -12,6 +14,13 @@ namespace twinmem::detail {
 template <class T>
 class Recycler {
  public:
+  Recycler() = default;
+  Recycler(const Recycler&) = delete;
+  Recycler& operator=(const Recycler&) = delete;
+  ~Recycler() {
+    for (Chunk* chunk : chunks_) std::destroy_at(chunk);
+  }
+
   /// After this, `count` calls of `take` cannot throw.
   void reserve(std::size_t count) {
     if (spare_.size() < count) [[unlikely]] {
@@ -21,6 +30,15 @@ class Recycler {
 
   T& take() {
     reserve(1);
+    return take_next();
+  }
+
+  /// The one that will be taken next.
+  T& next() {
+    reserve(1);
+    return *spare_.back();
+  }
+  T& take_next() noexcept {
     T* const object = spare_.back();
     spare_.pop_back();
     return *object;
@@ -30,7 +48,7 @@ class Recycler {
 
   template <class Visit>
   void for_each(const Visit& visit) {
-    for (const auto& chunk : chunks_) {
+    for (Chunk* chunk : chunks_) {
       for (T& object : *chunk) visit(object);
     }
   }
@@ -43,11 +61,12 @@ class Recycler {
     // Room for every object, so that `give` never allocates.
     const std::size_t total = (chunks_.size() + 1) * chunk_size;
     if (spare_.capacity() < total) spare_.reserve(total + (total / 2));
-    Chunk& chunk = *chunks_.emplace_back(std::make_unique<Chunk>());
+    Chunk& chunk = *chunks_.emplace_back(new (memory_.take(sizeof(Chunk))) Chunk);
     for (std::size_t i = chunk_size; i-- > 0;) spare_.push_back(&chunk[i]);
   }
 
-  std::vector<std::unique_ptr<Chunk>> chunks_;
+  Ledger memory_;
+  std::vector<Chunk*> chunks_;
   std::vector<T*> spare_;
 };
 

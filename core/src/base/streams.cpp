@@ -17,12 +17,11 @@ Streams::~Streams() {
   }
 }
 
-StreamRef Streams::resolve_uncaptured(Stream stream, std::string_view operation) const {
-  if (stream.native_ != nullptr && backend_.capturing(stream.native_)) {
+void Streams::refuse_capture(NativeStream stream, std::string_view operation) const {
+  if (stream != nullptr && backend_.capturing(stream)) {
     throw Error(fmt::format("twinmem: {} cannot be captured in a CUDA graph; call it outside the capture",
                             operation));
   }
-  return resolve(stream);
 }
 
 int Streams::device_of(const StreamRef& stream) const {

@@ -67,13 +67,21 @@ class TWINMEM_EXPORT Streams {
 
   /// The stream must not be capturing.
   StreamRef resolve(Stream stream) const {
-    if (stream.state_ != nullptr) return stream.state_->ref();
-    if (stream.native_ == nullptr) return {};
-    return {stream.native_, backend_.stream_id(stream.native_), nullptr};
+    StreamId id = no_stream;
+    if (stream.state_ != nullptr) {
+      id = stream.state_->ref().id;
+    } else if (stream.native_ != nullptr) {
+      id = backend_.stream_id(stream.native_);
+    }
+    return {stream.native_, id, stream.state_};
   }
 
-  /// As `resolve`, but throws `Error` for a stream that is being captured.
-  StreamRef resolve_uncaptured(Stream stream, std::string_view operation) const;
+  /// Throws `Error` for a stream that is being captured.
+  void refuse_capture(NativeStream stream, std::string_view operation) const;
+  StreamRef resolve_uncaptured(Stream stream, std::string_view operation) const {
+    refuse_capture(stream.native_, operation);
+    return resolve(stream);
+  }
 
   int current_device() const { return backend_.traits().device_count == 1 ? 0 : backend_.current_device(); }
   int device_of(const StreamRef& stream) const;

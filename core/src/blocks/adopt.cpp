@@ -79,11 +79,11 @@ bool Allocator::pin(void* host, std::size_t bytes, int device, std::string_view 
                   quoted(label), readable(bytes), host));
 }
 
-void Allocator::unpin(const BlockView& block) noexcept {
-  if (block.nature.host_memory != HostMemory::Pinned) return;
-  backend_.unpin(block.host, block.nature.device_id);
+void Allocator::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
+  if (nature.host_memory != HostMemory::Pinned) return;
+  backend_.unpin(host, nature.device_id);
   const Pools::Lock lock = pools_.lock();
-  pools_.existing(Space::Pinned, block.nature.device_id).refund(block.bytes);
+  pools_.existing(Space::Pinned, nature.device_id).refund(bytes);
 }
 
 void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
@@ -129,14 +129,15 @@ void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOp
     }
     draft.publish(true);
   } catch (...) {
-    unpin({.nature = nature, .host = first, .bytes = bytes});
+    unpin(nature, host, bytes);
     throw;
   }
 }
 
-void Allocator::finish_adopted(const BlockView& block, const StreamRef& stream) noexcept {
-  or_warn("release of an adopted array", [&] { streams_.wait(stream); });
-  unpin(block);
+[[gnu::noinline]] void Allocator::finish_adopted(Nature nature, void* host, std::size_t bytes,
+                                                 NativeStream stream) noexcept {
+  or_warn("release of an adopted array", [&] { streams_.wait({.native = stream}); });
+  unpin(nature, host, bytes);
 }
 
 }  // namespace twinmem::detail

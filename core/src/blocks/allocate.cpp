@@ -13,9 +13,18 @@
 namespace twinmem::detail {
 namespace {
 
-[[noreturn, gnu::cold]] void refuse(std::string_view operation, const AllocOptions& options,
-                                    std::string_view reason) {
-  throw Error(fmt::format("twinmem: {}{}: {}", operation, quoted(options.label), reason));
+template <class... Values>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view operation, const AllocOptions& options,
+                                                   fmt::format_string<const Values&...> reason,
+                                                   Values... values) {
+  throw Error(fmt::format("twinmem: {}{}: {}", operation, quoted(options.label),
+                          fmt::format(reason, std::as_const(values)...)));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_size(std::size_t bytes, std::size_t alignment,
+                                                        std::string_view label) {
+  throw OutOfMemory(fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
+                                quoted(label), readable(bytes), readable(alignment)));
 }
 
 }  // namespace
@@ -25,8 +34,8 @@ std::string quoted(std::string_view label) {
 }
 
 Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const {
-  if (!std::has_single_bit(options.alignment)) [[unlikely]] {
-    refuse(operation, options, fmt::format("the alignment {} is not a power of two", options.alignment));
+  if (options.alignment == 0 || (options.alignment & (options.alignment - 1)) != 0) [[unlikely]] {
+    refuse(operation, options, "the alignment {} is not a power of two", options.alignment);
   }
   if (kind > AllocKind::HostOnly) [[unlikely]] {
     refuse(operation, options, "the kind is not an AllocKind");
@@ -37,25 +46,40 @@ Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const Al
   }
   const int device = options.device ? *options.device : streams_.current_device();
   if (device < 0 || device >= traits_.device_count) [[unlikely]] {
-    refuse(operation, options,
-           fmt::format("there is no device {}; the count is {}", device, traits_.device_count));
+    refuse(operation, options, "there is no device {}; the count is {}", device, traits_.device_count);
   }
   const bool pinned = traits_.discrete && (kind == AllocKind::HostPinned || kind == AllocKind::Mapped);
   return {kind, is_mirrored(kind) ? options.mirror : Mirror::Eager,
           pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};
 }
 
-void* Allocator::allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options) {
+[[gnu::flatten]] void* Allocator::allocate(std::size_t bytes, std::size_t type_alignment,
+                                           const AllocOptions& options) {
   const Nature nature = nature_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
-  if (bytes > max_bytes || alignment > max_bytes) [[unlikely]] {
-    throw OutOfMemory(fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
-                                  quoted(options.label), readable(bytes), readable(alignment)));
+  if (bytes > max_bytes || alignment > max_bytes) refuse_size(bytes, alignment, options.label);
+  if (nature.kind == AllocKind::Device) {
+    const StreamRef stream = streams_.resolve(options.stream);
+    // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
+    Pools::Lock lock = pools_.lock();
+    registry_.prepare_draft(options.label);
+    const Pool::Taken taken =
+        pools_.pool(device_space(nature), nature.device_id).take_ready({bytes, alignment}, stream);
+    if (taken.piece) [[likely]] {
+      std::byte* const address = taken.piece.address;
+      publish({&registry_.take_draft(), 0, nature, nullptr, address, bytes}, {}, taken, alignment, stream,
+              false, lock);
+      return address;
+    }
   }
-  const StreamRef stream = streams_.resolve(options.stream);
+  return allocate_any(nature, bytes, alignment, options);
+}
 
-  Draft draft(*this, nature, bytes, alignment, options.label, stream);
+[[gnu::noinline, gnu::flatten]] void* Allocator::allocate_any(Nature nature, std::size_t bytes,
+                                                              std::size_t alignment,
+                                                              const AllocOptions& options) {
+  Draft draft(*this, nature, bytes, alignment, options.label, streams_.resolve(options.stream));
   BlockView& block = draft.block();
   if (nature.kind == AllocKind::Device || nature.kind == AllocKind::Unified) {
     draft.take_device();
@@ -91,7 +115,7 @@ void Allocator::attach_mirror(BlockView& block) {
   if (!piece) throw_out_of_memory(pool, device, block.bytes, Registry::label(block));
   backend_.poison(piece.address, block.bytes, nullptr);
   record.device_extent = piece.extent;
-  piece.slot().store(&record, std::memory_order_release);
+  piece.bind(record, registry_.index().pages());
   registry_.set_mirror(block, piece.address);
   block.device = piece.address;
 }
@@ -104,7 +128,8 @@ void Allocator::detach_mirror(BlockView& block, const StreamRef& last_use) noexc
   pools_.existing(Space::Device, block.nature.device_id).give(piece, last_use);
 }
 
-void Allocator::throw_out_of_memory(const Pool& pool, int device, std::size_t bytes, std::string_view label) {
+[[gnu::cold, gnu::noinline]] void Allocator::throw_out_of_memory(const Pool& pool, int device,
+                                                                 std::size_t bytes, std::string_view label) {
   const Space space = pool.space();
   const std::string blocks = registry_.largest([&](const BlockView& block) {
     const Nature& nature = block.nature;

@@ -41,6 +41,10 @@ class Allocator {
 
   /// Checks the options, and settles the kind and the device.
   Nature nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
+  /// Makes the block visible, and lets go of the lock.
+  void publish(const BlockView& block, const Piece& host, const Pool::Taken& device, std::size_t alignment,
+               const StreamRef& stream, bool adopted, Pools::Lock& lock) noexcept;
+  void* allocate_any(Nature nature, std::size_t bytes, std::size_t alignment, const AllocOptions& options);
   Space host_space(const Nature& nature) const;
   Space device_space(const Nature& nature) const;
   [[noreturn]] void throw_out_of_memory(const Pool& pool, int device, std::size_t bytes,
@@ -49,12 +53,12 @@ class Allocator {
   Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
   void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
-  void unpin(const BlockView& block) noexcept;
+  void unpin(Nature nature, void* host, std::size_t bytes) noexcept;
 
   /// False if the block has gone meanwhile.
   bool release_block(const BlockView& block, StreamRef stream) noexcept;
-  void finish_adopted(const BlockView& block, const StreamRef& stream) noexcept;
-  void warn_bad_release(const void* ptr, const BlockView& block) const noexcept;
+  void finish_adopted(Nature nature, void* host, std::size_t bytes, NativeStream stream) noexcept;
+  void warn_bad_release(const void* ptr) const noexcept;
 
   Streams& streams_;
   Backend& backend_;

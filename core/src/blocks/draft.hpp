@@ -47,22 +47,8 @@ class Allocator::Draft {
   }
 
   void publish(bool adopted) noexcept {
-    Record& record = *block_.record;
-    record.host_extent = host_.taken.piece.extent;
-    record.device_extent = device_.taken.piece.extent;
-    record.alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(request_.alignment));
-    record.adopted = adopted;
-    record.uploaded = false;
-    // Whoever releases it unused must not take it for idle.
-    record.busy_on.store(device_.taken.pending ? stream_.id : no_stream, std::memory_order_relaxed);
-    if (host_.taken.piece) host_.taken.piece.slot().store(&record, std::memory_order_release);
-    if (device_.taken.piece) device_.taken.piece.slot().store(&record, std::memory_order_release);
-    owner_.registry_.publish(record, block_);
     published_ = true;
-    lock_.unlock();
-    if (owner_.traits_.poisons && device_.taken.piece) [[unlikely]] {
-      owner_.backend_.poison(block_.device, block_.bytes, device_.taken.pending ? stream_.native : nullptr);
-    }
+    owner_.publish(block_, host_.taken.piece, device_.taken, request_.alignment, stream_, adopted, lock_);
   }
 
  private:
@@ -85,12 +71,33 @@ class Allocator::Draft {
   Pools::Lock lock_;
   Request request_;
   std::string_view label_;
-  const StreamRef& stream_;
+  StreamRef stream_;
   BlockView block_;
   Part host_;
   Part device_;
   bool published_ = false;
 };
+
+inline void Allocator::publish(const BlockView& block, const Piece& host, const Pool::Taken& device,
+                               std::size_t alignment, const StreamRef& stream, bool adopted,
+                               Pools::Lock& lock) noexcept {
+  Record& record = *block.record;
+  record.host_extent = host.extent;
+  record.device_extent = device.piece.extent;
+  record.alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(alignment));
+  record.adopted = adopted;
+  record.uploaded = false;
+  // Whoever releases it unused must not take it for idle.
+  record.busy_on.store(device.pending ? stream.id : no_stream, std::memory_order_relaxed);
+  if (host) host.bind(record, registry_.index().pages());
+  if (device.piece) device.piece.bind(record, registry_.index().pages());
+  registry_.publish(record, block);
+  lock.unlock();
+  if (block.device != nullptr) streams_.note_used(block.nature.device_id);
+  if (traits_.poisons && device.piece) [[unlikely]] {
+    backend_.poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
+  }
+}
 
 inline Space Allocator::host_space(const Nature& nature) const {
   return nature.host_memory == HostMemory::Pinned ? Space::Pinned : Space::Pageable;

@@ -8,19 +8,17 @@
 
 namespace twinmem::detail {
 
-void Allocator::release(const void* ptr, Stream stream) noexcept {
+[[gnu::flatten]] void Allocator::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr) return;
-  const BlockView block = registry_.find(ptr);
-  if (!block || (ptr != block.host && ptr != block.device)) [[unlikely]] {
-    warn_bad_release(ptr, block);
-    return;
-  }
   StreamRef last_use;
   try {
     last_use = streams_.resolve(stream);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no stream, it waits for all of them
   }
-  if (!release_block(block, last_use)) warn_bad_release(ptr, {});
+  const auto found = [&](const BlockView& block) {
+    return (ptr == block.host || ptr == block.device) && release_block(block, last_use);
+  };
+  if (!registry_.index().visit(ptr, found, [] { return false; })) warn_bad_release(ptr);
 }
 
 bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept {
@@ -28,8 +26,11 @@ bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   Pools::Lock lock = pools_.lock();
-  const BlockView now = record.view();  // a lazy mirror may have come or gone
-  if (now.version != block.version) return false;
+  if (record.version.load(std::memory_order_relaxed) != block.version) return false;
+  // A lazy mirror may have come or gone.
+  const BlockView now = {
+      &record,    block.version, block.nature, block.host, record.device.load(std::memory_order_relaxed),
+      block.bytes};
 
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
   if (busy_on != no_stream && busy_on != stream.id) stream = {};
@@ -50,17 +51,19 @@ bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept
   }
   lock.unlock();
   if (record_lock) record_lock.unlock();
-  if (adopted) finish_adopted(now, stream);
+  if (adopted) finish_adopted(now.nature, now.host, now.bytes, stream.native);
   return true;
 }
 
-void Allocator::warn_bad_release(const void* ptr, const BlockView& block) const noexcept {
+[[gnu::cold, gnu::noinline]] void Allocator::warn_bad_release(const void* ptr) const noexcept {
+  const BlockView block = registry_.find(ptr);
   or_warn("release", [&] {
-    warn(block ? fmt::format("release of {}: it is {} into {}; pass the first byte", ptr,
-                             readable(block.offset_of(ptr)), describe(block))
-               : fmt::format(
-                     "release of {}: no live block is there; it was released already, or is not twinmem's",
-                     ptr));
+    warn(block && block.offset_of(ptr) != 0
+             ? fmt::format("release of {}: it is {} into {}; pass the first byte", ptr,
+                           readable(block.offset_of(ptr)), describe(block))
+             : fmt::format(
+                   "release of {}: no live block is there; it was released already, or is not twinmem's",
+                   ptr));
   });
 }
 

@@ -13,10 +13,13 @@ std::byte* public_device_address(const detail::BlockView& block) {
   return block.nature.mirror == Mirror::Evictable ? nullptr : block.device;
 }
 
-void* same_byte_on(Side side, const detail::Registry& registry, const void* ptr) {
-  const detail::BlockView block = registry.find(ptr);
-  std::byte* const first = side == Side::Host ? block.host : public_device_address(block);
-  return first == nullptr ? nullptr : first + block.offset_of(ptr);
+[[gnu::always_inline]] inline void* same_byte_on(Side side, const detail::Registry& registry,
+                                                 const void* ptr) {
+  const auto found = [=](const detail::BlockView& block) -> void* {
+    std::byte* const first = side == Side::Host ? block.host : public_device_address(block);
+    return first == nullptr ? nullptr : first + block.offset_of(ptr);
+  };
+  return registry.index().visit(ptr, found, []() -> void* { return nullptr; });
 }
 
 }  // namespace

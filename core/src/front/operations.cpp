@@ -37,6 +37,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream) {
     const Operand& device = target.side == Side::Host ? source : target;
     runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
   }
+  runtime.mirrors.wrote(target);
 }
 
 void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream) {
@@ -52,6 +53,7 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
     runtime.copier.on_device(target.device, on,
                              [&](NativeStream native) { runtime.backend->fill(to, bytes, pattern, native); });
   }
+  runtime.mirrors.wrote(target);
 }
 
 std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t bytes) {

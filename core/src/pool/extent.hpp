@@ -17,7 +17,6 @@ using Ticket = std::uint64_t;
 
 /// Whole pages of one slab: free, one large block, or a run of small ones.
 struct Extent {
-  Slot slot = nullptr;
   std::byte* base = nullptr;
   std::size_t pages = 0;
   Extent* below = nullptr;  ///< neighbours in the slab
@@ -27,7 +26,7 @@ struct Extent {
   Extent* next = nullptr;
   Ticket ticket = 0;
   Run* run = nullptr;
-  bool mapped = false;  ///< the page map still points all of it at `slot`
+  const Record* mapped_to = nullptr;  ///< whom the page map still names for all of it
 
   std::size_t bytes() const { return pages * page_bytes; }
 };
@@ -51,7 +50,15 @@ struct Piece {
   std::size_t index_in_run() const {
     return slot_index(static_cast<std::size_t>(address - extent->base), bytes() / granule_bytes);
   }
-  Slot& slot() const { return extent->run == nullptr ? extent->slot : extent->run->slots[index_in_run()]; }
+  /// Makes lookups of it lead to `record`.
+  void bind(Record& record, PageMap& pages) const noexcept {
+    if (extent->run != nullptr) {
+      extent->run->slots[index_in_run()].store(&record, std::memory_order_release);
+    } else if (extent->mapped_to != &record) {
+      pages.map(extent->base, extent->bytes(), record);
+      extent->mapped_to = &record;
+    }
+  }
 };
 
 inline void push_front(Extent*& head, Extent& extent) noexcept {

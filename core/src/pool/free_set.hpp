@@ -86,6 +86,8 @@ class FreeIndex {
 /// Extents merge only within a set, so no memory ever waits for a stream that did not use it.
 struct FreeSet {
   struct Held {
+    Held(Extent* extent, std::byte* address, Ticket released) : piece{extent, address}, ticket(released) {}
+
     Piece piece;
     Ticket ticket;
   };

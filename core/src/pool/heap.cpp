@@ -35,7 +35,7 @@ void Heap::add(const Slab& slab) {
   extent.base = aligned(slab.memory, page_bytes);
   extent.pages = (address_of(slab.memory) + slab.bytes - address_of(extent.base)) / page_bytes;
   extent.below = extent.above = nullptr;
-  extent.mapped = false;
+  extent.mapped_to = nullptr;
   place(extent, clean_);
 }
 
@@ -82,10 +82,10 @@ Extent* Heap::carve(std::size_t pages, FreeSet& set) {
   rest.below = extent;
   rest.above = extent->above;
   if (rest.above != nullptr) rest.above->below = &rest;
-  rest.mapped = false;
+  rest.mapped_to = nullptr;
   extent->above = &rest;
   extent->pages = pages;
-  extent->mapped = false;
+  extent->mapped_to = nullptr;
   place(rest, set);
   return extent;
 }
@@ -93,19 +93,18 @@ Extent* Heap::carve(std::size_t pages, FreeSet& set) {
 Piece Heap::take_large(const Request& request, FreeSet& set) {
   Extent* const extent = carve(request.pages, set);
   if (extent == nullptr) return {};
-  if (!extent->mapped) pages_.map(extent->base, extent->bytes(), extent->slot);
-  extent->mapped = true;
   return {extent, aligned(extent->base, request.alignment)};
 }
 
-Extent* Heap::make_run(const Request& request, FreeSet& set) {
+[[gnu::noinline]] Extent* Heap::make_run(std::size_t size_class, FreeSet& set) {
+  const Request request(class_bytes(size_class), 1);
   runs_.reserve(1);
   Extent* const extent = carve(request.extent_bytes() / page_bytes, set);
   if (extent == nullptr) return nullptr;
   extent->run = &runs_.take();
   extent->run->size_class = request.size_class;
   extent->run->free_mask = 0;
-  extent->mapped = false;
+  extent->mapped_to = nullptr;
   pages_.map_run(extent->base, extent->bytes(), extent->run->slots.data(), request.bytes());
   return extent;
 }
@@ -114,7 +113,7 @@ Piece Heap::take(const Request& request) {
   if (!request.small()) return take_large(request, clean_);
   Extent*& open = open_runs_[request.size_class];
   if (open == nullptr) {
-    Extent* const fresh = make_run(request, clean_);
+    Extent* const fresh = make_run(request.size_class, clean_);
     if (fresh == nullptr) return {};
     fresh->run->free_mask = all_slots(request.size_class);
     push_front(open, *fresh);
@@ -140,10 +139,10 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
     if (open_runs_[request.size_class] != nullptr) return {};
     const std::size_t slots = run_slots(request.size_class);
     held.reserve(slots);
-    Extent* const extent = make_run(request, waiting);
+    Extent* const extent = make_run(request.size_class, waiting);
     if (extent == nullptr) return {};
     for (std::size_t i = slots; i-- > 0;) {
-      held.push_back({{extent, extent->base + (i * request.bytes())}, extent->ticket});
+      held.emplace_back(extent, extent->base + (i * request.bytes()), extent->ticket);
     }
     waiting.bytes += extent->bytes();
   }
@@ -153,7 +152,7 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
   return piece;
 }
 
-void Heap::give(const Piece& piece) noexcept {
+[[gnu::noinline]] void Heap::give(Piece piece) noexcept {
   Extent& extent = *piece.extent;
   if (Run* const run = extent.run) {
     Extent*& open = open_runs_[run->size_class];
@@ -169,7 +168,7 @@ void Heap::give(const Piece& piece) noexcept {
 
 void Heap::give(const Piece& piece, FreeSet& waiting, Ticket ticket) {
   if (const Run* const run = piece.extent->run) {
-    waiting.small[run->size_class].push_back({piece, ticket});
+    waiting.small[run->size_class].emplace_back(piece.extent, piece.address, ticket);
     waiting.bytes += piece.bytes();
   } else {
     insert(*piece.extent, waiting, ticket);
@@ -180,7 +179,7 @@ void Heap::absorb_above(Extent& extent) noexcept {
   Extent& gone = *extent.above;
   extent.pages += gone.pages;
   extent.ticket = std::max(extent.ticket, gone.ticket);
-  extent.mapped = false;
+  extent.mapped_to = nullptr;
   extent.above = gone.above;
   if (extent.above != nullptr) extent.above->below = &extent;
   extents_.give(gone);

@@ -31,7 +31,7 @@ class Heap {
 
   /// Memory that nothing is waiting for, or an empty piece.
   Piece take(const Request& request);
-  void give(const Piece& piece) noexcept;
+  void give(Piece piece) noexcept;
 
   /// Memory from a waiting set; an empty piece if there is none, or clean memory suits better.
   Piece take(const Request& request, FreeSet& waiting);
@@ -53,7 +53,7 @@ class Heap {
 
   Extent* carve(std::size_t pages, FreeSet& set);
   Piece take_large(const Request& request, FreeSet& set);
-  Extent* make_run(const Request& request, FreeSet& set);
+  Extent* make_run(std::size_t size_class, FreeSet& set);
   void insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept;
   void absorb_above(Extent& extent) noexcept;
 

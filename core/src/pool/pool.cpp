@@ -3,12 +3,24 @@
 #include <algorithm>
 #include <bit>
 #include <exception>
+#include <thread>
 
 namespace twinmem::detail {
 namespace {
 
 constexpr std::size_t slab_granule = 2 * mib;  // the driver rounds to this anyway
 constexpr std::size_t max_lanes = 64;
+
+class Counted {
+ public:
+  explicit Counted(int& count) : count_(++count) {}
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  int& count_;
+};
 
 }  // namespace
 
@@ -40,6 +52,10 @@ Pool::Lane* Pool::lane_of(StreamId stream) {
   if (Lane* const lane = find_lane(stream)) [[likely]] {
     return lane;
   }
+  return add_lane(stream);
+}
+
+[[gnu::noinline]] Pool::Lane* Pool::add_lane(StreamId stream) {
   if (lanes_.size() == max_lanes) {
     recent_ = nullptr;
     std::erase_if(lanes_, [](const auto& lane) { return lane->free.bytes == 0; });
@@ -50,14 +66,14 @@ Pool::Lane* Pool::lane_of(StreamId stream) {
 
 Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   Lane* const lane = reuses_in_order_ && stream ? lane_of(stream.id) : nullptr;
-  if (lane == nullptr) return {heap_.take(request), false};
-  Taken taken = {heap_.take(request, lane->free), true};
-  if (!taken.piece) taken = {heap_.take(request), false};
-  if (taken.piece) lane->surplus -= static_cast<std::int64_t>(request.bytes());
-  return taken;
+  Piece piece = lane == nullptr ? Piece{} : heap_.take(request, lane->free);
+  const bool pending = piece.extent != nullptr;
+  if (!pending) piece = heap_.take(request);
+  if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(request.bytes());
+  return {{piece.extent, piece.address}, pending};
 }
 
-Pool::Taken Pool::take_slowly(const Request& request, const StreamRef& stream, int device, Lock& lock) {
+[[gnu::noinline]] Pool::Taken Pool::take_slowly(Request request, StreamRef stream, int device, Lock& lock) {
   if (request.extent_bytes() > budget_) return {};
   device = space_ == Space::Device ? device_ : device;
   Taken taken;
@@ -76,22 +92,35 @@ Pool::Taken Pool::take_slowly(const Request& request, const StreamRef& stream, i
 
   collect(Patience::WaitForAll, lock);
   if (served()) return taken;
-  return_unused(lock);
-  grow(request.extent_bytes(), device, lock);
-  served();
+  // The room that is missing may be in a slab that another thread is taking or returning.
+  do {
+    while (upstream_calls_ != 0) {
+      const Unlocked unlocked(lock);
+      std::this_thread::yield();
+    }
+    if (served()) return taken;
+    return_unused(lock);
+    grow(request.extent_bytes(), device, lock);
+  } while (!served() && upstream_calls_ != 0);
   return taken;
+}
+
+[[gnu::noinline]] void Pool::mark_release(Lane& lane, NativeStream stream, Ticket ticket) {
+  if (lane.checkpoints.empty() || lane.last_checkpoint_shared) {
+    lane.checkpoints.push_back({streams_.mark({.native = stream}), ticket});
+    lane.last_checkpoint_shared = false;
+  } else {
+    backend_.record(lane.checkpoints.back().marker->native, stream);
+    lane.checkpoints.back().ticket = ticket;
+  }
 }
 
 void Pool::give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane) {
   const Ticket ticket = ++tickets_;
   if (stream.owned != nullptr) {
     lane.owned = stream.owned;
-  } else if (lane.checkpoints.empty() || lane.last_checkpoint_shared) {
-    lane.checkpoints.push_back({streams_.mark(stream), ticket});
-    lane.last_checkpoint_shared = false;
   } else {
-    backend_.record(lane.checkpoints.back().marker->native, stream.native);
-    lane.checkpoints.back().ticket = ticket;
+    mark_release(lane, stream.native, ticket);
   }
   lane.issued = ticket;
   lane.surplus += static_cast<std::int64_t>(piece.bytes());
@@ -201,6 +230,7 @@ std::size_t Pool::next_slab_bytes(const Request& request) const {
 
 bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
   if (bytes > room()) return false;
+  const Counted call(upstream_calls_);
   Slab slab = {nullptr, bytes};
   const auto give_back = [&] {
     if (slab.memory != nullptr) backend_.deallocate(space_, slab.memory, slab.bytes, device);
@@ -239,6 +269,7 @@ bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
 void Pool::return_unused(Lock& lock) {
   const std::vector<Slab> slabs = heap_.remove_unused();
   if (slabs.empty()) return;
+  const Counted call(upstream_calls_);
   const int device = device_;
   {
     const Unlocked unlocked(lock);

@@ -47,6 +47,9 @@ class Pool {
     return take_slowly(request, stream, device, lock);
   }
 
+  /// Only memory that needs no wait and no driver call.
+  Taken take_ready(const Request& request, const StreamRef& stream);
+
   /// The last use is ordered on `stream`; with none, it may be on any.
   void give(const Piece& piece, const StreamRef& stream) noexcept;
   /// Nothing is using it.
@@ -88,10 +91,11 @@ class Pool {
 
   enum class Patience : std::uint8_t { Poll, WaitForSurplus, WaitForAll };
 
-  Taken take_ready(const Request& request, const StreamRef& stream);
-  Taken take_slowly(const Request& request, const StreamRef& stream, int device, Lock& lock);
+  Taken take_slowly(Request request, StreamRef stream, int device, Lock& lock);
   Lane* find_lane(StreamId stream) noexcept;
   Lane* lane_of(StreamId stream);
+  Lane* add_lane(StreamId stream);
+  void mark_release(Lane& lane, NativeStream stream, Ticket ticket);
   void give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane);
 
   bool has_surplus(const Lane& lane) const { return !reuses_in_order_ || lane.surplus > 0; }
@@ -113,6 +117,7 @@ class Pool {
   std::size_t reserved_ = 0;
   std::size_t charged_ = 0;
   std::size_t upstream_allocations_ = 0;
+  int upstream_calls_ = 0;  // under way, with the lock let go
   Ticket tickets_ =
       0;  // shared by the lanes, so that a ticket never outlives its meaning when a lane is remade
   Lane* recent_ = nullptr;

@@ -38,7 +38,7 @@ Pools::Pools(Streams& streams, PageMap& pages, const Config& config)
       config_(config),
       pools_(position(Space::Device, streams.backend().traits().device_count)) {}
 
-Pool& Pools::create(Space space, int device) {
+[[gnu::noinline]] Pool& Pools::create(Space space, int device) {
   std::size_t budget = no_budget;
   if (space == Space::Pinned) budget = config_.pinned_budget.bytes_of(physical_memory());
   if (space == Space::Device && config_.device_budget) {
@@ -47,8 +47,8 @@ Pool& Pools::create(Space space, int device) {
   return *(pools_[position(space, device)] = std::make_unique<Pool>(streams_, pages_, space, device, budget));
 }
 
-Pool::Taken Pools::take_under_pressure(Pool& pool, const Request& request, const StreamRef& stream,
-                                       int device, Lock& lock) {
+[[gnu::noinline]] Pool::Taken Pools::take_under_pressure(Pool& pool, Request request, StreamRef stream,
+                                                         int device, Lock& lock) {
   const auto evicted = [&] {
     const Unlocked unlocked(lock);
     return evict_one_ && evict_one_(device);

@@ -90,8 +90,7 @@ class TWINMEM_EXPORT Pools {
   }
 
   Pool& create(Space space, int device);
-  Pool::Taken take_under_pressure(Pool& pool, const Request& request, const StreamRef& stream, int device,
-                                  Lock& lock);
+  Pool::Taken take_under_pressure(Pool& pool, Request request, StreamRef stream, int device, Lock& lock);
   Scratch scratch(Pool& pool, std::size_t bytes, int device, Lock& lock);
 
   mutable SpinLock lock_;

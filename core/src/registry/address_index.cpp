@@ -4,11 +4,11 @@
 
 namespace twinmem::detail {
 
-BlockView AddressIndex::find_slowly(const void* ptr) const noexcept {
-  if (const BlockView block = holding(pages_.coarse(address_of(ptr)), ptr)) return block;
-  // A page with an adopted array on it always has a hint, even if that names a neighbour.
-  if (!any_foreign_.load(std::memory_order_acquire) || pages_.fine(address_of(ptr)) == nullptr) return {};
-  return holding(foreign_overlap(ptr, 1), ptr);
+[[gnu::noinline]] BlockView AddressIndex::find_foreign(const void* ptr) const noexcept {
+  Record* const record = any_foreign_.load(std::memory_order_acquire) ? foreign_overlap(ptr, 1) : nullptr;
+  if (record == nullptr) return {};
+  const BlockView block = record->view();
+  return block.on_host(ptr) || block.on_device(ptr) ? block : BlockView{};
 }
 
 Record* AddressIndex::foreign_overlap(const void* first, std::size_t bytes) const {
@@ -24,10 +24,10 @@ void AddressIndex::insert_foreign(const void* first, std::size_t bytes, Record& 
   const std::scoped_lock lock(mutex_);
   foreign_.emplace(address_of(first), Foreign{address_of(first) + bytes, &record});
   any_foreign_.store(true, std::memory_order_release);
-  pages_.map(first, bytes, record.self);
+  pages_.map(first, bytes, record);
 }
 
-void AddressIndex::erase_foreign(const void* first, const Record& record) noexcept {
+[[gnu::noinline]] void AddressIndex::erase_foreign(const void* first, const Record& record) noexcept {
   const std::scoped_lock lock(mutex_);
   const auto range = foreign_.find(address_of(first));
   if (range != foreign_.end() && range->second.record == &record) foreign_.erase(range);

@@ -13,11 +13,22 @@ namespace twinmem::detail {
 /// Finds the block that holds an address. Only adopted arrays that share a page with another need a lock.
 class AddressIndex {
  public:
-  BlockView find(const void* ptr) const noexcept {
-    if (const BlockView block = holding(pages_.fine(address_of(ptr)), ptr)) [[likely]] {
-      return block;
+  /// Calls `found(block)` or `missing()`. Giving each outcome its own code keeps the view in registers.
+  template <class Found, class Missing>
+  [[gnu::always_inline]] auto visit(const void* ptr, const Found& found, const Missing& missing) const {
+    Record* const hint = pages_.find(address_of(ptr));
+    if (hint == nullptr) return missing();
+    const BlockView block = hint->view();
+    if (block.on_host(ptr) || block.on_device(ptr)) [[likely]] {
+      return found(block);
     }
-    return find_slowly(ptr);
+    // A page with an adopted array on it always has a hint, even if that names a neighbour.
+    const BlockView shared = find_foreign(ptr);
+    return shared ? found(shared) : missing();
+  }
+
+  BlockView find(const void* ptr) const noexcept {
+    return visit(ptr, [](const BlockView& block) { return block; }, [] { return BlockView{}; });
   }
 
   /// The pools map their own memory.
@@ -36,12 +47,7 @@ class AddressIndex {
     Record* record;
   };
 
-  static BlockView holding(Record* record, const void* ptr) noexcept {
-    if (record == nullptr) return {};
-    const BlockView block = record->view();
-    return block.on_host(ptr) || block.on_device(ptr) ? block : BlockView{};
-  }
-  BlockView find_slowly(const void* ptr) const noexcept;
+  BlockView find_foreign(const void* ptr) const noexcept;
 
   PageMap pages_;
   std::atomic<bool> any_foreign_ = false;

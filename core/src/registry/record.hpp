@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,6 +30,16 @@ struct alignas(4) Nature {
   Mirror mirror;
   HostMemory host_memory;
   std::uint8_t device_id;
+
+  // By shifts, since reading back four byte stores as one word stalls the processor.
+  std::uint32_t packed() const {
+    return static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(mirror) << 8U |
+           static_cast<std::uint32_t>(host_memory) << 16U | std::uint32_t{device_id} << 24U;
+  }
+  static Nature unpacked(std::uint32_t word) {
+    return {static_cast<AllocKind>(word & 0xFFU), static_cast<Mirror>(word >> 8U & 0xFFU),
+            static_cast<HostMemory>(word >> 16U & 0xFFU), static_cast<std::uint8_t>(word >> 24U)};
+  }
 };
 
 /// A consistent copy of what lookups read from a record.
@@ -70,12 +81,10 @@ class BlockState {
 /// change only while it is even, except that `device` comes and goes with a lazy mirror.
 struct alignas(32) Record {
   std::atomic<std::uint32_t> version = 0;
-  std::atomic<Nature> nature = Nature{};
+  std::atomic<std::uint32_t> nature = 0;
   std::atomic<std::byte*> host = nullptr;
   std::atomic<std::byte*> device = nullptr;
   std::atomic<std::size_t> bytes = 0;
-
-  const Slot self = this;  ///< the slot of memory that no pool owns
 
   // Guarded by the allocator's lock.
   Extent* host_extent = nullptr;  ///< null if the side is missing, or the user's
@@ -98,17 +107,16 @@ struct alignas(32) Record {
     busy_on.store(any_stream, std::memory_order_relaxed);
   }
 
-  /// Empty if the record is not live, or changed while it was read.
+  /// If the record is not live, or changed while it was read, the view is false and holds no address.
   BlockView view() noexcept {
     constexpr auto acquire = std::memory_order_acquire;
-    const BlockView seen = {this,
-                            version.load(acquire),
-                            nature.load(acquire),
-                            host.load(acquire),
-                            device.load(acquire),
-                            bytes.load(acquire)};
-    if (seen.version % 2 == 0 || version.load(acquire) != seen.version) return {};
-    return seen;
+    const std::uint32_t before = version.load(acquire);
+    const Nature seen_nature = Nature::unpacked(nature.load(acquire));
+    std::byte* const seen_host = host.load(acquire);
+    std::byte* const seen_device = device.load(acquire);
+    const std::size_t seen_bytes = bytes.load(acquire);
+    const bool sound = before % 2 == 1 && version.load(acquire) == before;
+    return {sound ? this : nullptr, before, seen_nature, seen_host, seen_device, sound ? seen_bytes : 0};
   }
 };
 

@@ -6,14 +6,9 @@
 
 namespace twinmem::detail {
 
-void Registry::set_label(Record& record, std::string_view label) {
-  try {
-    if (!record.label) record.label = std::make_unique<std::string>();
-    record.label->assign(label);
-  } catch (...) {
-    discard(record);
-    throw;
-  }
+[[gnu::noinline]] void Registry::set_label(Record& record, std::string_view label) {
+  if (!record.label) record.label = std::make_unique<std::string>();
+  record.label->assign(label);
 }
 
 void Registry::set_mirror(const BlockView& block, std::byte* device) noexcept {

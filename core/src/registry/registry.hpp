@@ -13,7 +13,7 @@
 
 namespace twinmem::detail {
 
-/// The live blocks and their totals. `find` and `count` are safe at any time; the rest needs the allocator's
+/// The live blocks and their totals. Lookups and `count` are safe at any time; the rest needs the allocator's
 /// lock.
 class Registry {
  public:
@@ -21,22 +21,28 @@ class Registry {
   std::size_t count() const noexcept { return count_.load(std::memory_order_relaxed); }
 
   AddressIndex& index() { return index_; }
+  const AddressIndex& index() const { return index_; }
 
   /// A record that lookups cannot see yet. Either publish or discard it.
   Record& draft(std::string_view label) {
-    Record& record = records_.take();
+    prepare_draft(label);
+    return take_draft();
+  }
+  /// `draft` in two steps, of which only the first can fail, and it changes nothing that matters.
+  void prepare_draft(std::string_view label) {
+    Record& record = records_.next();
     if (!label.empty()) {
       set_label(record, label);
     } else if (record.label) {
       record.label->clear();
     }
-    return record;
   }
+  Record& take_draft() noexcept { return records_.take_next(); }
   void discard(Record& record) noexcept { records_.give(record); }
 
   void publish(Record& record, const BlockView& block) noexcept {
     constexpr auto release = std::memory_order_release;
-    record.nature.store(block.nature, release);
+    record.nature.store(block.nature.packed(), release);
     record.host.store(block.host, release);
     record.device.store(block.device, release);
     record.bytes.store(block.bytes, release);
@@ -74,7 +80,7 @@ class Registry {
     live_bytes_ += bytes;
     peak_bytes_ = std::max(peak_bytes_, live_bytes_);
   }
-  void set_label(Record& record, std::string_view label);
+  static void set_label(Record& record, std::string_view label);
 
   AddressIndex index_;
   alignas(64) Recycler<Record> records_;  // off the line that lookups read

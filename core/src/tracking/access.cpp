@@ -11,10 +11,28 @@ constexpr unsigned version_shift = 32;
 
 }  // namespace
 
+/// Does the waiting that an access will need with the lock let go. The waits that count follow, and find
+/// little left.
+void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
+  const bool copies = access != Access::Write && held.tracker()->validity.may_be_stale(side, range) &&
+                      !held.block.one_address();
+  if (stream && !copies) return;
+  Hazards::Obstacles obstacles;
+  held.hazards()->find_obstacles(held.use(side, range, access != Access::Read), obstacles);
+  if (copies) held.hazards()->find_obstacles(held.use(other(side), range, false), obstacles);
+  if (!stream && !obstacles.everything && obstacles.markers.empty()) return;
+  held.without_lock([&] {
+    if (stream || obstacles.everything) streams_.wait(stream);
+    for (const Marker& marker : obstacles.markers) backend_.wait_event(marker->native);
+  });
+}
+
 void Mirrors::begin_access(Held& held, Side side, const Range& range, Access access,
                            const StreamRef& stream) {
   Hazards& hazards = track(held);
   const Nature& nature = held.block.nature;
+  // On a stream, only a pageable copy makes the host wait.
+  if (!stream || nature.host_memory == HostMemory::Pageable) wait_ahead(held, side, range, access, stream);
   if (side == Side::Device && nature.mirror != Mirror::Eager) attach(held);
   if (access != Access::Write) refresh(held, side, range, stream);
   hazards.order(held.use(side, range, access != Access::Read), stream);
@@ -25,14 +43,7 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
 }
 
 Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
-  Hazards& hazards = *held.hazards();
-  const std::uint32_t token = hazards.open(held.use(side, range, access != Access::Read), stream);
-  try {
-    if (access != Access::Read) held.tracker()->validity.written(side, range);
-  } catch (...) {
-    hazards.close(token);
-    throw;
-  }
+  const std::uint32_t token = held.hazards()->open(held.use(side, range, access != Access::Read), stream);
   held.record().note_work_on(stream ? stream.id : any_stream);
   held.touch_seat();
   return Lease(held.address(side) + range.begin, &held.record(),
@@ -56,6 +67,8 @@ Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, 
   const StreamRef on = streams_.resolve_uncaptured(stream, "on_device");
   Held held(target.block);
   begin_access(held, Side::Device, target.range, access, on);
+  held.hazards()->reserve_open();
+  if (access != Access::Read) held.tracker()->validity.written(Side::Device, target.range);
   return open_lease(held, Side::Device, target.range, access, on);
 }
 
@@ -103,6 +116,7 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
     const bool on_device = location.type == MemoryType::Device || location.type == MemoryType::Unified;
     operand.side = on_device ? Side::Device : Side::Host;
     operand.device = location.type == MemoryType::Device ? location.device : streams_.current_device();
+    if (on_device) streams_.note_used(operand.device);
   }
   return operand;
 }
@@ -114,16 +128,23 @@ Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& str
   if (block.one_sided()) return {};
   Held held(block);
   if (held.hazards() == nullptr) return {};
+  begin_access(held, operand.side, range, access, stream);
   if (operand.side == Side::Device && held.block.device != block.device) {
     throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
                                      allocator_.describe(held.block)));
   }
-  begin_access(held, operand.side, range, access, stream);
+  if (access == Access::ReadWrite) held.tracker()->validity.written(operand.side, range);
   if (stream || (operand.side == Side::Device && block.nature.mirror == Mirror::Evictable)) {
     return open_lease(held, operand.side, range, access, stream);
   }
-  if (access != Access::Read) held.tracker()->validity.written(operand.side, range);
   return {};
+}
+
+void Mirrors::wrote(const Operand& operand) {
+  const auto& [block, range] = operand.target;
+  if (!block || !discrete_ || block.one_sided()) return;
+  const Held held(block);
+  if (held.hazards() != nullptr) held.tracker()->validity.written(operand.side, range);
 }
 
 Lease Mirrors::hold_mirror(const BlockView& block) {

@@ -11,6 +11,12 @@ void Hazards::wait_for_everything() {
   unknown_ = no_stream;
 }
 
+/// The handles of the default streams name other streams on another thread, or with another device current.
+bool Hazards::still_names(const StreamRef& stream) const {
+  Backend& backend = streams_.backend();
+  return stream.owned != nullptr || backend.stream_id(stream.native) == stream.id;
+}
+
 void Hazards::follow(const Marker& marker, const StreamRef& stream) {
   if (stream) {
     streams_.backend().order_after(marker->native, stream.native);
@@ -46,7 +52,7 @@ void Hazards::order(const Use& use, const StreamRef& stream) {
   if (unknown_ != no_stream && unknown_ != stream.id) wait_for_everything();
   for (const Open& open : open_) {
     if (!open.use.conflicts(use) || (stream && open.stream.id == stream.id)) continue;
-    if (open.stream) {
+    if (open.stream && still_names(open.stream)) {
       follow(streams_.mark(open.stream), stream);
     } else {
       wait_for_everything();
@@ -63,6 +69,24 @@ void Hazards::order(const Use& use, const StreamRef& stream) {
       follow_work(i, stream);
       i = 0;
     }
+  }
+}
+
+void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
+  if (unknown_ != no_stream) obstacles.everything = true;
+  for (const Open& open : open_) {
+    if (!open.use.conflicts(use)) continue;
+    if (open.stream && still_names(open.stream)) {
+      obstacles.markers.push_back(streams_.mark(open.stream));
+    } else {
+      obstacles.everything = true;
+    }
+  }
+  for (Work& work : work_) {
+    if (!work.conflicts(use)) continue;
+    if (work.stream == any_stream) obstacles.everything = true;
+    if (!work.marker && work.owned) work.marker = streams_.mark_if_open(*work.owned);
+    if (work.marker) obstacles.markers.push_back(work.marker);
   }
 }
 
@@ -96,7 +120,7 @@ Hazards::Work& Hazards::current_work(const StreamRef& stream) {
 void Hazards::note(std::span<const Use> uses, const StreamRef& stream) noexcept {
   try {
     const bool marks_now = stream && (stream.owned == nullptr || eager_);
-    if (marks_now && streams_.backend().capturing(stream.native)) {
+    if (marks_now && (streams_.backend().capturing(stream.native) || !still_names(stream))) {
       note_unknown(any_stream);
       return;
     }

@@ -38,11 +38,19 @@ class Hazards {
 
   /// Puts `stream` behind all work that conflicts with `use`.
   void order(const Use& use, const StreamRef& stream);
+  /// What the host would wait for before `use`, so that it can do so without the block's lock.
+  struct Obstacles {
+    std::vector<Marker> markers;
+    bool everything = false;
+  };
+  void find_obstacles(const Use& use, Obstacles& obstacles);
   /// Records work that has just been submitted.
   void note(std::span<const Use> uses, const StreamRef& stream) noexcept;
   /// Records that work on `stream`, or `any_stream`, may be doing anything to the block.
   void note_unknown(StreamId stream) noexcept;
 
+  /// After this, `open` cannot fail.
+  void reserve_open() { open_.reserve(open_.size() + 1); }
   /// Work is being submitted to `stream` until `close`.
   std::uint32_t open(const Use& use, const StreamRef& stream);
   void close(std::uint32_t token) noexcept;
@@ -65,6 +73,7 @@ class Hazards {
     }
   };
 
+  bool still_names(const StreamRef& stream) const;
   void wait_for_everything();
   void follow(const Marker& marker, const StreamRef& stream);
   void follow_work(std::size_t index, const StreamRef& stream);

@@ -11,13 +11,18 @@ namespace twinmem::detail {
 /// A block whose lock is held, so that it stays live and keeps its mirror.
 class Mirrors::Held {
  public:
-  explicit Held(const BlockView& seen) : lock_(seen.record->lock), block(seen.record->view()) {
-    if (block.version != seen.version) {
-      throw InvalidPointer("twinmem: a block was released by one thread while another was using it");
-    }
-  }
+  explicit Held(const BlockView& seen) : lock_(seen.record->lock), block(seen) { look_again(); }
   Held(const BlockView& locked, std::adopt_lock_t /*tag*/)
       : lock_(locked.record->lock, std::adopt_lock), block(locked) {}
+
+  /// For long waits, which must not hold up threads that work on other parts of the block.
+  template <class Wait>
+  void without_lock(const Wait& wait) {
+    lock_.unlock();
+    wait();
+    lock_.lock();
+    look_again();
+  }
 
   Record& record() const { return *block.record; }
   Range whole() const { return {0, block.bytes}; }
@@ -53,6 +58,13 @@ class Mirrors::Held {
   }
 
  private:
+  void look_again() {
+    if (record().version.load(std::memory_order_acquire) != block.version) {
+      throw InvalidPointer("twinmem: a block was released by one thread while another was using it");
+    }
+    block.device = record().device.load(std::memory_order_acquire);
+  }
+
   std::unique_lock<SpinLock> lock_;
 
  public:

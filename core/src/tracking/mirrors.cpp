@@ -153,12 +153,23 @@ void Mirrors::mark_synced(Held& held, const Range& range) const {
   keep_open_writes_stale(held, range);
 }
 
+void Mirrors::mark_synced(Held& held, const BoxCopy& box) const {
+  if (held.tracker() == nullptr && held.record().uploaded) return;
+  const BoxCopy rows = simplified(box);
+  tracker(held).validity.synced(rows.to, rows.shape);
+  keep_open_writes_stale(held, {rows.to.offset, end_of(rows.to, rows.shape)});
+}
+
 /// More kernels may follow while a writing access lives, so its bytes cannot count as current on the host.
 void Mirrors::keep_open_writes_stale(Held& held, const Range& range) {
   if (held.hazards() == nullptr) return;
   for (const Hazards::Open& open : held.hazards()->open_uses()) {
     if (open.use.writes && open.use.memory == Side::Device && open.use.range.overlaps(range)) {
-      held.tracker()->validity.written(Side::Device, open.use.range.clipped_to(range));
+      Validity& validity = held.tracker()->validity;
+      const Range overlap = open.use.range.clipped_to(range);
+      const std::vector<Range> newer_on_host = validity.stale(Side::Device, overlap);  // between a box's rows
+      validity.written(Side::Device, overlap);
+      for (const Range& part : newer_on_host) validity.written(Side::Host, part);
     }
   }
 }

@@ -59,6 +59,8 @@ class TWINMEM_EXPORT Mirrors {
   /// Declares the library's own work on an operand: a tracked access, if its block has had one. Without a
   /// stream, the work is over before the lease ends.
   Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+  /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
+  void wrote(const Operand& operand);
 
   /// Gives the mirror's first byte and keeps it from eviction, without syncing anything.
   Lease hold_mirror(const BlockView& block);
@@ -87,12 +89,14 @@ class TWINMEM_EXPORT Mirrors {
   void transfer(Held& held, Side to, std::span<const Range> ranges, const StreamRef& stream);
   void refresh(Held& held, Side to, const Range& range, const StreamRef& stream);
   void mark_synced(Held& held, const Range& range) const;
+  void mark_synced(Held& held, const BoxCopy& box) const;
   static void keep_open_writes_stale(Held& held, const Range& range);
 
   bool prepare_sync(Held& held, Side to, const Range& bounds, const StreamRef& stream);
   void sync_target(Side to, const Target& target, const StreamRef& stream);
   void sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream);
 
+  void wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   void begin_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
 

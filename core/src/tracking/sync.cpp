@@ -60,6 +60,9 @@ bool Mirrors::prepare_sync(Held& held, Side to, const Range& bounds, const Strea
 }
 
 void Mirrors::sync_target(Side to, const Target& target, const StreamRef& stream) {
+  // The copy would wait for the stream anyway, but with the block's lock held.
+  if (stream && target.block.nature.host_memory == HostMemory::Pageable && !target.block.one_address())
+    streams_.wait(stream);
   Held held(target.block);
   if (!prepare_sync(held, to, target.range, stream)) {
     before(held, to, target.range, stream);  // its write-back may still be on its way
@@ -84,8 +87,10 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   if (nature.host_memory != HostMemory::Pinned) refuse("its host side is not pinned; make it HostPinned");
   if (box != nullptr) {
     backend_.copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
+    mark_synced(held, *box);
   } else {
     copier_.copy_plainly(held.copy(to, target.range), stream);
+    mark_synced(held, target.range);
   }
 }
 
@@ -103,6 +108,10 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
 }
 
 void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
+  if (regions.size() == 1) {
+    sync(to, regions.front().data, regions.front().bytes, stream);
+    return;
+  }
   std::vector<Target> targets;
   targets.reserve(regions.size());
   for (const Region& region : regions) {
@@ -119,20 +128,34 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
 
   // An evictable mirror could go between the two passes, and one address leaves nothing to gather.
   const auto alone = [&](const Target& target) {
-    return targets.size() == 1 || target.block.nature.mirror == Mirror::Evictable ||
-           target.block.one_address() || (to == Side::Host && target.block.device == nullptr);
+    return target.block.nature.mirror == Mirror::Evictable || target.block.one_address() ||
+           (to == Side::Host && target.block.device == nullptr);
   };
   std::vector<Group> groups;
   std::size_t bytes = 0;
+  // Mirrors come first, so that if one does not fit, nothing has been copied.
   for (const Target& target : targets) {
-    if (alone(target)) continue;
+    if (target.block.device != nullptr || alone(target)) continue;
     Held held(target.block);
-    prepare_sync(held, to, target.range, on);
-    before(held, to, target.range, on);
-    group_for(groups, held.route(to), targets.size()).copies.push_back(held.copy(to, target.range));
-    bytes += target.range.size();
+    attach(held);
   }
   try {
+    for (const Target& target : targets) {
+      if (alone(target)) continue;
+      Group& group = [&]() -> Group& {
+        Held held(target.block);
+        before(held, to, target.range, on);
+        Group& found = group_for(groups, held.route(to), std::min(targets.size(), copies_a_launch));
+        found.copies.push_back(held.copy(to, target.range));
+        return found;
+      }();
+      bytes += target.range.size();
+      // The link starts on these while the rest are being looked at.
+      if (on && group.route.host == HostMemory::Pinned && group.copies.size() == copies_a_launch) {
+        copier_.copy(group.route, group.copies, on);
+        group.copies.clear();
+      }
+    }
     for (const Group& group : groups) copier_.copy(group.route, group.copies, on);
   } catch (...) {
     for (const Target& target : targets) Held(target.block).lose_track_of_work();
@@ -179,10 +202,7 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
     throw;
   }
   after(held, to, target.range, shape.bytes(), on);
-  if (held.tracker() == nullptr && held.record().uploaded) return;
-  const BoxCopy rows = simplified(copy);
-  tracker(held).validity.synced(rows.to, rows.shape);
-  keep_open_writes_stale(held, target.range);
+  mark_synced(held, copy);
 }
 
 void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream) {

@@ -20,6 +20,9 @@ class Validity {
   /// The parts of `range` that are stale on `side`.
   std::vector<Range> stale(Side side, const Range& range);
 
+  /// False only if nothing is.
+  bool may_be_stale(Side side, const Range& range) const { return stale_[index_of(side)].overlaps(range); }
+
   /// `side` now holds the only current copy.
   void written(Side side, const Range& range);
   /// All that was stale on `side` has been copied there.

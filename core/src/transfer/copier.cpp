@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+
 #include <vector>
 
 #include <twinmem/error.hpp>
+
+#include "base/host_memory.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -132,7 +134,8 @@ void Copier::stage(const Route& route, std::span<const Copy> copies, const Strea
   const Packing packing(copies);
   const bool up = route.to == Side::Device;
   const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
-    for (const Copy& part : packing.through(chunk, buffer, up)) std::memcpy(part.to, part.from, part.bytes);
+    for (const Copy& part : packing.through(chunk, buffer, up))
+      copy_past_cache(part.to, part.from, part.bytes);
   };
   const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
     backend_.copy_many(packing.through(chunk, buffer, !up), native);

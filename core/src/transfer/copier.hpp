@@ -35,6 +35,7 @@ class TWINMEM_EXPORT Copier {
   template <class Work>
   void on_device(int device, const StreamRef& stream, const Work& work) {
     if (stream && streams_.device_of(stream) == device) [[likely]] {
+      streams_.note_used(device);
       work(stream.native);
       return;
     }

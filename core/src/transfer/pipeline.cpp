@@ -102,6 +102,7 @@ std::shared_ptr<StreamState> Pipeline::borrow_stream(int device) {
 }
 
 void Pipeline::run(Side to, int device, const Chunks& chunks) {
+  if (streams_.backend().too_late()) return;  // or old buffers would be copied over the user's array
   std::atomic<std::size_t> next = 0;
   const std::size_t threads = threads_for(chunks.total_bytes);
   std::vector<Worker> workers;

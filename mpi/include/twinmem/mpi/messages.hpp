@@ -19,7 +19,8 @@ class Message;
 TWINMEM_EXPORT int select_device(MPI_Comm comm);
 
 /// A message in flight. If it is unfinished, its destructor completes it; during unwinding or after
-/// `MPI_Finalize` it is abandoned instead. Its stream outlives it.
+/// `MPI_Finalize` it is abandoned instead. Its stream outlives it, and so must the host buffer of an
+/// abandoned send.
 class [[nodiscard]] TWINMEM_EXPORT Request {
  public:
   Request();

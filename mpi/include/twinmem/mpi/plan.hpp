@@ -81,7 +81,8 @@ class TWINMEM_EXPORT Plan {
     exchange(std::span<const Field>(fields), options);
   }
 
-  /// Packs after earlier work on the stream, and posts every message.
+  /// Packs after earlier work on the stream, and posts every message. The first call with given types, depth
+  /// and operation, and the first after a rebuild, waits to compare them with every peer's.
   Exchange begin(std::span<const Field> fields, const ExchangeOptions& options = {});
   Exchange begin(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     return begin(std::span<const Field>(fields), options);

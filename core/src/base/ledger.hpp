@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace twinmem::detail {
+
+/// Zeroed memory for bookkeeping, freed only all together. Once there is much of it, it lies in huge pages:
+/// a lookup's few reads would otherwise each miss the TLB. Not thread-safe.
+class Ledger {
+ public:
+  Ledger() = default;
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+  ~Ledger();
+
+  /// Aligned to a cache line.
+  void* take(std::size_t bytes);
+
+ private:
+  std::vector<std::span<std::byte>> mappings_;
+  std::span<std::byte> rest_;
+};
+
+}  // namespace twinmem::detail
