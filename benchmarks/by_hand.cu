@@ -7,13 +7,15 @@ namespace {
 
 constexpr int threads = 256;
 
+__device__ int thread_in_row() { return static_cast<int>(blockIdx.x * threads + threadIdx.x); }
+
 template <bool Packs>
 __global__ void halo_kernel(const Segment* table, const __grid_constant__ FieldPointers fields, int side,
                             double* buffer) {
   const Segment s = table[blockIdx.y];
   if (!Packs && s.offset < 0) return;
   double* const field = fields.field[s.field];
-  for (int i = blockIdx.x * threads + threadIdx.x; i < s.nx * s.ny * s.nz; i += gridDim.x * threads) {
+  for (int i = thread_in_row(); i < s.nx * s.ny * s.nz; i += static_cast<int>(gridDim.x * threads)) {
     const int cell = (i / s.nx / s.ny * side + i / s.nx % s.ny) * side + i % s.nx;
     if (!Packs) {
       field[s.to + cell] = buffer[s.offset + i];
@@ -26,18 +28,22 @@ __global__ void halo_kernel(const Segment* table, const __grid_constant__ FieldP
 }
 
 __global__ void gather(double* buffer, const double* field, const int* indices, int count) {
-  const int i = blockIdx.x * threads + threadIdx.x;
+  const int i = thread_in_row();
   if (i < count) buffer[i] = field[indices[i]];
 }
 
 __global__ void scatter(double* field, const double* buffer, const int* indices, int count) {
-  const int i = blockIdx.x * threads + threadIdx.x;
+  const int i = thread_in_row();
   if (i < count) field[indices[i]] = buffer[i];
 }
 
 double* doubles(const RawMemory& memory) { return reinterpret_cast<double*>(memory.get()); }
 
-unsigned blocks_for(int count) { return std::min((count + threads - 1) / threads, 64); }
+std::size_t bytes_of(int doubles) { return sizeof(double) * static_cast<std::size_t>(doubles); }
+
+unsigned blocks_for(int count, int most = 64) {
+  return static_cast<unsigned>(std::min((count + threads - 1) / threads, most));
+}
 
 }  // namespace
 
@@ -75,8 +81,8 @@ HandWrittenHalo::HandWrittenHalo(MPI_Comm comm, int cells, Style style)
   check(
       cudaMemcpy(table_.get(), segments_.data(), segments_.size() * sizeof(Segment), cudaMemcpyHostToDevice));
   check(cudaDeviceSynchronize());
-  if (style != Style::GpuAware) pinned_ = raw_pinned(2 * sizeof(double) * count_);
-  if (style != Style::Fused) device_ = raw_device(2 * sizeof(double) * count_);
+  if (style != Style::GpuAware) pinned_ = raw_pinned(2 * bytes_of(count_));
+  if (style != Style::Fused) device_ = raw_device(2 * bytes_of(count_));
 }
 
 void HandWrittenHalo::exchange(const FieldPointers& fields, cudaStream_t stream) {
@@ -99,7 +105,7 @@ void HandWrittenHalo::exchange_per_face(const FieldPointers& fields, cudaStream_
   const auto* const table = reinterpret_cast<const Segment*>(table_.get());
   const auto size = [&](std::size_t i) { return segments_[i].nx * segments_[i].ny * segments_[i].nz; };
   const auto at = [&](const RawMemory& memory, std::size_t i, int half) {
-    return doubles(memory) + half * count_ + segments_[i].offset;
+    return doubles(memory) + (half == 0 ? 0 : count_) + segments_[i].offset;
   };
   const std::size_t count = segments_.size();
   std::vector<MPI_Request> requests(2 * count);
@@ -107,16 +113,16 @@ void HandWrittenHalo::exchange_per_face(const FieldPointers& fields, cudaStream_
     MPI_Irecv(at(pinned_, i, 1), size(i), MPI_DOUBLE, peer_, 0, comm_, &requests[i]);
     halo_kernel<true>
         <<<blocks_for(size(i)), threads, 0, stream>>>(table + i, fields, side_, doubles(device_));
-    check(cudaMemcpyAsync(at(pinned_, i, 0), at(device_, i, 0), size(i) * sizeof(double),
-                          cudaMemcpyDeviceToHost, stream));
+    check(cudaMemcpyAsync(at(pinned_, i, 0), at(device_, i, 0), bytes_of(size(i)), cudaMemcpyDeviceToHost,
+                          stream));
   }
   check(cudaStreamSynchronize(stream));
   for (std::size_t i = 0; i < count; ++i)
     MPI_Isend(at(pinned_, i, 0), size(i), MPI_DOUBLE, peer_, 0, comm_, &requests[count + i]);
   MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
   for (std::size_t i = 0; i < count; ++i) {
-    check(cudaMemcpyAsync(at(device_, i, 1), at(pinned_, i, 1), size(i) * sizeof(double),
-                          cudaMemcpyHostToDevice, stream));
+    check(cudaMemcpyAsync(at(device_, i, 1), at(pinned_, i, 1), bytes_of(size(i)), cudaMemcpyHostToDevice,
+                          stream));
     halo_kernel<false>
         <<<blocks_for(size(i)), threads, 0, stream>>>(table + i, fields, side_, doubles(device_) + count_);
   }
@@ -135,17 +141,16 @@ HandWrittenIndexed::HandWrittenIndexed(const std::vector<int>& sends, const std:
 
 void HandWrittenIndexed::exchange(double* field, cudaStream_t stream) {
   const auto* const lists = reinterpret_cast<const int*>(lists_.get());
-  const int blocks = (count_ + threads - 1) / threads;
+  const unsigned blocks = blocks_for(count_, count_);
   double* const in = doubles(pinned_) + count_;
   MPI_Request requests[2];
   gather<<<blocks, threads, 0, stream>>>(doubles(device_), field, lists, count_);
-  check(
-      cudaMemcpyAsync(pinned_.get(), device_.get(), count_ * sizeof(double), cudaMemcpyDeviceToHost, stream));
+  check(cudaMemcpyAsync(pinned_.get(), device_.get(), bytes_of(count_), cudaMemcpyDeviceToHost, stream));
   MPI_Irecv(in, count_, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, &requests[0]);
   check(cudaStreamSynchronize(stream));
   MPI_Isend(pinned_.get(), count_, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, &requests[1]);
   MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-  check(cudaMemcpyAsync(device_.get(), in, count_ * sizeof(double), cudaMemcpyHostToDevice, stream));
+  check(cudaMemcpyAsync(device_.get(), in, bytes_of(count_), cudaMemcpyHostToDevice, stream));
   scatter<<<blocks, threads, 0, stream>>>(field, doubles(device_), lists + count_, count_);
 }
 

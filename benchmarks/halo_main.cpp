@@ -142,6 +142,7 @@ void add_indexed() {
 }  // namespace
 }  // namespace bench
 
+// NOLINTNEXTLINE(bugprone-exception-escape): bench::run catches what add_contests throws
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   int rank = 0;

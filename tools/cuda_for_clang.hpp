@@ -2,6 +2,8 @@
 #pragma once
 #pragma clang system_header
 
+#include <stdlib.h>
+
 #define __CUDACC__
 #include <__clang_cuda_builtin_vars.h>
 #undef __CUDACC__

@@ -28,6 +28,9 @@ __device__ void with_word(std::uintptr_t bits, const Work& work) {
   }
 }
 
+__device__ std::size_t thread_in_row() { return std::size_t{blockIdx.x} * block_threads + threadIdx.x; }
+__device__ std::size_t threads_in_row() { return std::size_t{gridDim.x} * block_threads; }
+
 __device__ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 
 template <class Word, class Index>
@@ -83,13 +86,13 @@ __global__ void boxes_kernel(const BoxCopy* __restrict__ table, unsigned count,
     if (box.combine == Combine::Replace) {
       copy_box(box, to, from);
     } else {
-      combine_share(box, to, from, blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads);
+      combine_share(box, to, from, thread_in_row(), threads_in_row());
     }
   }
 }
 
 __global__ void reduction_kernel(const Reduction reduction, const __grid_constant__ Bases<max_bases> bases) {
-  reduce_share(reduction, bases.address, blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads);
+  reduce_share(reduction, bases.address, thread_in_row(), threads_in_row());
 }
 
 template <std::size_t Capacity>

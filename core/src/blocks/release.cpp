@@ -23,6 +23,7 @@ namespace twinmem::detail {
 
 bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept {
   Record& record = *block.record;
+  __builtin_prefetch(&record.busy_on);
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   Pools::Lock lock = pools_.lock();

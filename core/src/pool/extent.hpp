@@ -16,16 +16,18 @@ struct Run;
 using Ticket = std::uint64_t;
 
 /// Whole pages of one slab: free, one large block, or a run of small ones.
-struct Extent {
+struct alignas(32) Extent {
+  // What releasing a small block reads comes first, and then what merging does.
   std::byte* base = nullptr;
+  Run* run = nullptr;
+  std::size_t size_class = 0;  ///< of its run
+  FreeSet* holder = nullptr;   ///< null while in use
   std::size_t pages = 0;
   Extent* below = nullptr;  ///< neighbours in the slab
   Extent* above = nullptr;
-  FreeSet* holder = nullptr;  ///< null while in use
-  Extent* prev = nullptr;     ///< in a bin while free; among its class's open runs while a run
-  Extent* next = nullptr;
   Ticket ticket = 0;
-  Run* run = nullptr;
+  Extent* prev = nullptr;  ///< in a bin while free; among its class's open runs while a run
+  Extent* next = nullptr;
   const Record* mapped_to = nullptr;  ///< whom the page map still names for all of it
 
   std::size_t bytes() const { return pages * page_bytes; }
@@ -34,7 +36,6 @@ struct Extent {
 struct Run {
   std::array<Slot, max_run_slots> slots = {};
   std::uint64_t free_mask = 0;
-  std::size_t size_class = 0;
 };
 
 /// Memory that a heap has handed out.
@@ -45,7 +46,7 @@ struct Piece {
   explicit operator bool() const { return extent != nullptr; }
 
   std::size_t bytes() const {
-    return extent->run == nullptr ? extent->bytes() : class_bytes(extent->run->size_class);
+    return extent->run == nullptr ? extent->bytes() : class_bytes(extent->size_class);
   }
   std::size_t index_in_run() const {
     return slot_index(static_cast<std::size_t>(address - extent->base), bytes() / granule_bytes);

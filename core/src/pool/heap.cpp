@@ -102,7 +102,7 @@ Piece Heap::take_large(const Request& request, FreeSet& set) {
   Extent* const extent = carve(request.extent_bytes() / page_bytes, set);
   if (extent == nullptr) return nullptr;
   extent->run = &runs_.take();
-  extent->run->size_class = request.size_class;
+  extent->size_class = request.size_class;
   extent->run->free_mask = 0;
   extent->mapped_to = nullptr;
   pages_.map_run(extent->base, extent->bytes(), extent->run->slots.data(), request.bytes());
@@ -155,10 +155,10 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
 [[gnu::noinline]] void Heap::give(Piece piece) noexcept {
   Extent& extent = *piece.extent;
   if (Run* const run = extent.run) {
-    Extent*& open = open_runs_[run->size_class];
+    Extent*& open = open_runs_[extent.size_class];
     if (run->free_mask == 0) push_front(open, extent);
     run->free_mask |= std::uint64_t{1} << piece.index_in_run();
-    if (run->free_mask != all_slots(run->size_class)) return;
+    if (run->free_mask != all_slots(extent.size_class)) return;
     unlink(open, extent);
     runs_.give(*run);
     extent.run = nullptr;
@@ -167,8 +167,8 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
 }
 
 void Heap::give(const Piece& piece, FreeSet& waiting, Ticket ticket) {
-  if (const Run* const run = piece.extent->run) {
-    waiting.small[run->size_class].emplace_back(piece.extent, piece.address, ticket);
+  if (piece.extent->run != nullptr) {
+    waiting.small[piece.extent->size_class].emplace_back(piece.extent, piece.address, ticket);
     waiting.bytes += piece.bytes();
   } else {
     insert(*piece.extent, waiting, ticket);
