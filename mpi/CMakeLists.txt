@@ -19,3 +19,4 @@ twinmem_library(twinmem_mpi mpi
 target_link_libraries(twinmem_mpi
   PUBLIC twinmem MPI::MPI_CXX
   PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt ${CMAKE_DL_LIBS})
+set_target_properties(twinmem_mpi PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -35,10 +35,14 @@ test_objects(conformance
   conformance/threads_test.cpp
   conformance/tracking_test.cpp)
 
+# Most of a test file's compile time is GoogleTest's headers.
+set_target_properties(conformance PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
 set(backends ${PROJECT_SOURCE_DIR}/backends)
 test_program(unit_tests ${backends}/select.cpp
   unit/heap_test.cpp unit/pool_test.cpp unit/range_set_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
 target_include_directories(unit_tests PRIVATE ${backends})
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 target_link_libraries(unit_tests PRIVATE twinmem_core twinmem_host_backends twinmem_internals GTest::gtest_main)
 twinmem_test(unit BACKEND cpu COMMAND unit_tests)
 

@@ -114,7 +114,7 @@ std::shared_ptr<const Program> Exchanger::compile(const Call& call, Terms terms)
 
   const std::vector<int>& ranks = pattern_->peers();
   const auto local = std::ranges::find_if(ranks, [&](int rank) { return links_.way(rank) == Way::Local; });
-  Recipe recipe = pattern_->recipe(
+  const Recipe recipe = pattern_->recipe(
       call, layouts_,
       local == ranks.end() ? std::nullopt : std::optional<std::size_t>(local - ranks.begin()));
 
@@ -133,7 +133,7 @@ std::shared_ptr<const Program> Exchanger::compile(const Call& call, Terms terms)
     peer.tag_offset = host_fields && !always_staged ? 1 : 0;
   }
   return programs_.emplace_back(std::make_shared<const Program>(
-      Program::Key{call, layouts_}, std::move(terms), number, std::move(peers), std::move(recipe), device_));
+      Program::Key{call, layouts_}, std::move(terms), number, std::move(peers), recipe, device_));
 }
 
 Flight& Exchanger::idle_flight() {

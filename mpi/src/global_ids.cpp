@@ -20,7 +20,7 @@ struct Claim {
 };
 
 /// One value's way, as both of its ends are told.
-struct Route {
+struct Passage {
   GlobalId id;
   int from_rank;
   Index from_index;
@@ -63,20 +63,20 @@ void for_each_id(const std::vector<Claim>& claims, const Visit& visit) {
   }
 }
 
-void introduce(ByRank<Route>& letters, const Claim& from, const Claim& to) {
-  const Route route = {from.id, from.rank, from.index, to.rank, to.index};
-  letters[from.rank].push_back(route);
-  if (to.rank != from.rank) letters[to.rank].push_back(route);
+void introduce(ByRank<Passage>& letters, const Claim& from, const Claim& to) {
+  const Passage passage = {from.id, from.rank, from.index, to.rank, to.index};
+  letters[from.rank].push_back(passage);
+  if (to.rank != from.rank) letters[to.rank].push_back(passage);
 }
 
-IndexLists lists_from(const Communicator& comm, const ByRank<Route>& letters, std::size_t size) {
-  // Directories come by rank and each lists its ids in order, so both ends see a pair's routes in the same
+IndexLists lists_from(const Communicator& comm, const ByRank<Passage>& letters, std::size_t size) {
+  // Directories come by rank and each lists its ids in order, so both ends see a pair's passages in the same
   // order.
   IndexLists lists = {size, {}, {}};
   for (const auto& letter : deliver(comm, letters)) {
-    for (const Route& route : letter.second) {
-      if (route.from_rank == comm.rank()) lists.sends[route.to_rank].push_back(route.from_index);
-      if (route.to_rank == comm.rank()) lists.receives[route.from_rank].push_back(route.to_index);
+    for (const Passage& passage : letter.second) {
+      if (passage.from_rank == comm.rank()) lists.sends[passage.to_rank].push_back(passage.from_index);
+      if (passage.to_rank == comm.rank()) lists.receives[passage.from_rank].push_back(passage.to_index);
     }
   }
   return lists;
@@ -85,7 +85,7 @@ IndexLists lists_from(const Communicator& comm, const ByRank<Route>& letters, st
 }  // namespace
 
 IndexLists lists_from_ghost_ids(const Communicator& comm, std::span<const GlobalId> ids, std::size_t owned) {
-  ByRank<Route> letters;
+  ByRank<Passage> letters;
   std::string problem;
   for_each_id(gather_claims(comm, ids, owned), [&](std::span<const Claim> holders) {
     const Claim& owner = holders.front();
@@ -103,7 +103,7 @@ IndexLists lists_from_ghost_ids(const Communicator& comm, std::span<const Global
 }
 
 IndexLists lists_from_shared_ids(const Communicator& comm, std::span<const GlobalId> ids) {
-  ByRank<Route> letters;
+  ByRank<Passage> letters;
   for_each_id(gather_claims(comm, ids, ids.size()), [&](std::span<const Claim> holders) {
     for (const Claim& from : holders) {
       for (const Claim& to : holders) {

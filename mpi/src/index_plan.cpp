@@ -17,7 +17,7 @@ using detail::ByRank;
 using detail::Exchanger;
 using detail::IndexLists;
 
-constexpr std::string_view operation = "IndexPlan";
+constexpr std::string_view plan_name = "IndexPlan";
 
 /// Runs one rank's checks, and throws on every rank if they fail on any.
 template <class Check>
@@ -29,7 +29,7 @@ void together(Exchanger& exchanger, const Check& check) {
   } catch (const std::exception& error) {
     problem = error.what();
   }
-  exchanger.comm().agree(operation, problem);
+  exchanger.comm().agree(plan_name, problem);
 }
 
 void require_indexable(std::size_t size) {
@@ -40,7 +40,7 @@ void require_indexable(std::size_t size) {
 template <class T>
 std::vector<T> on_the_host(std::span<const T> values) {
   if (values.empty()) return {};
-  if (detail::runtime().mirrors.operand(operation, values.data(), values.size_bytes()).side == Side::Host) {
+  if (detail::runtime().mirrors.operand(plan_name, values.data(), values.size_bytes()).side == Side::Host) {
     return {values.begin(), values.end()};
   }
   std::vector<T> host(values.size());
@@ -96,7 +96,7 @@ std::vector<IndexList> as_spans(const ByRank<Index>& lists) {
 }
 
 std::shared_ptr<Exchanger> start(MPI_Comm comm, const PlanOptions& options) {
-  return std::make_shared<Exchanger>(comm, options, operation);
+  return std::make_shared<Exchanger>(comm, options, plan_name);
 }
 
 }  // namespace

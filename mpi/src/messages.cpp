@@ -14,7 +14,6 @@
 
 namespace twinmem::mpi {
 namespace detail {
-namespace {
 
 /// The bytes that `count` elements of a datatype lie in.
 struct Footprint {
@@ -24,6 +23,14 @@ struct Footprint {
   bool contiguous = true;
   bool in_order = true;  ///< part of an element is a prefix of its bytes
 };
+
+namespace {
+
+/// As integers, since a buffer may be `MPI_BOTTOM`.
+void* shifted(const void* address, MPI_Count bytes) {
+  const std::uintptr_t result = address_of(address) + static_cast<std::uintptr_t>(bytes);
+  return reinterpret_cast<void*>(result);  // NOLINT(performance-no-int-to-ptr)
+}
 
 bool known_to_be_in_order(MPI_Datatype type) {
   std::array<int, 3> unused = {};
@@ -99,13 +106,9 @@ class Message {
     require_mpi(operation);
     stream_ = runtime_.streams.resolve_uncaptured(stream, operation);
     if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
-    // As an integer, since the buffer may be MPI_BOTTOM.
-    const std::uintptr_t first = address_of(buffer) + static_cast<std::uintptr_t>(footprint_.offset);
-    operand_ =
-        runtime_.mirrors.operand(operation, reinterpret_cast<void*>(first),  // NOLINT(*-int-to-ptr)
-
-                                 // From MPI_BOTTOM, a datatype may span several arrays.
-                                 buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes);
+    // From MPI_BOTTOM, a datatype may span several arrays.
+    const std::size_t in_one_array = buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes;
+    operand_ = runtime_.mirrors.operand(operation, shifted(buffer, footprint_.offset), in_one_array);
     if (!staged()) return;
     if (!footprint_.contiguous) {
       throw Error(fmt::format(
@@ -176,9 +179,7 @@ class Message {
 
   void* origin() {
     if (footprint_.bytes == 0) return &status_;  // any host address
-    const std::uintptr_t first = address_of(staged() ? staging_.data() : operand_.data);
-    return reinterpret_cast<void*>(first -
-                                   static_cast<std::uintptr_t>(footprint_.offset));  // NOLINT(*-int-to-ptr)
+    return shifted(staged() ? staging_.data() : operand_.data, -footprint_.offset);
   }
 
   void hand_over_host_buffer(Access access) {

@@ -53,6 +53,7 @@ struct Program::Scheduled {
   std::size_t group;
   Side side;
   BoxCopy box;
+  std::size_t position = 0;
 
   auto step() const { return std::tuple(chunk, group, side); }
 };
@@ -64,7 +65,8 @@ Scratch upload(std::span<const std::byte> bytes, int device) {
   return memory;
 }
 
-Program::Program(Key key, Terms terms, std::size_t number, std::vector<Peer> peers, Recipe recipe, int device)
+Program::Program(Key key, Terms terms, std::size_t number, std::vector<Peer> peers, const Recipe& recipe,
+                 int device)
     : key_(std::move(key)),
       terms_(std::move(terms)),
       number_(number),
@@ -111,7 +113,9 @@ void Program::place_messages(const Recipe& recipe) {
 }
 
 std::vector<Program::Step> Program::add_steps(std::vector<Scheduled> boxes) {
-  std::ranges::stable_sort(boxes, {}, &Scheduled::step);
+  // Within a step the order is kept, since a reduction finds each peer's box by its position.
+  for (std::size_t i = 0; i < boxes.size(); ++i) boxes[i].position = i;
+  std::ranges::sort(boxes, {}, [](const Scheduled& box) { return std::pair(box.step(), box.position); });
   std::vector<Step> steps;
   for (std::size_t i = 0; i < boxes.size(); ++i) {
     if (i == 0 || boxes[i].step() != boxes[i - 1].step()) {

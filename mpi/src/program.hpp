@@ -61,7 +61,8 @@ class Program {
     std::vector<FieldLayout> fields;
   };
 
-  Program(Key key, Terms terms, std::size_t number, std::vector<Peer> peers, Recipe recipe, int device);
+  Program(Key key, Terms terms, std::size_t number, std::vector<Peer> peers, const Recipe& recipe,
+          int device);
 
   const Key& key() const { return key_; }
   const Terms& terms() const { return terms_; }

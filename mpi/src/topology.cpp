@@ -10,8 +10,6 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-constexpr std::string_view operation = "HaloPlan";
-
 std::size_t moved_axes(std::size_t direction) {
   std::size_t count = 0;
   for (std::size_t axis = 0; axis < 3; ++axis) count += step_of(direction, axis) != 0 ? 1U : 0U;
@@ -105,7 +103,7 @@ Topology settle(const Communicator& comm, const Patch& patch) {
     }
     if (!patch.grid.corners && moved_axes(direction) > 1) rank = MPI_PROC_NULL;
   }
-  comm.agree(operation, problem);
+  comm.agree("HaloPlan", problem);
   return topology;
 }
 
@@ -167,7 +165,7 @@ Topology custom_topology(const Communicator& comm, const Grid& grid, const std::
       }
     }
   }
-  comm.agree(operation, problem);
+  comm.agree("HaloPlan", problem);
   for (const std::size_t moves : {2U, 3U}) {
     const ByRank<Patch> others = tell_neighbours(comm, patch);
     if (grid.corners) find_diagonals(patch, moves, others);

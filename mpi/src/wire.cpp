@@ -134,7 +134,7 @@ std::size_t Wire::agree(const Terms& terms, bool host_fields) {
     wait(sends, 0, sends.handles.size(), terms);
   } catch (...) {
     sends.abandon();
-    static_cast<void>(text.release());  // MPI may still be reading it
+    text.release();  // NOLINT(bugprone-unused-return-value): MPI may still be reading it
     throw;
   }
   agreements_.push_back(std::move(agreement));

@@ -6,7 +6,7 @@
 namespace twinmem::test {
 namespace {
 
-constexpr AllocKind device = AllocKind::Device;
+constexpr AllocKind device_only = AllocKind::Device;
 
 std::uint8_t* allocate(std::size_t bytes, AllocKind kind, Stream stream = {}) {
   return manager().allocate<std::uint8_t>(bytes, {.kind = kind, .stream = stream});
@@ -36,9 +36,9 @@ TEST(Reuse, TheSameStreamGetsItsDeviceBlockBackWithoutWaiting) {
   for (const Stream stream : {Stream(owned), Stream(owned.native())}) {
     for (const std::size_t bytes : {std::size_t{100}, mib}) {
       manager().trim();
-      std::uint8_t* const first = busy_block(bytes, device, stream);
+      std::uint8_t* const first = busy_block(bytes, device_only, stream);
       manager().release(first, stream);
-      std::uint8_t* const second = allocate(bytes, device, stream);
+      std::uint8_t* const second = allocate(bytes, device_only, stream);
       EXPECT_EQ(second, first);
       manager().release(second, stream);
     }
@@ -52,8 +52,9 @@ TEST(Reuse, NoOtherStreamGetsABlockBeforeItsWorkIsOver) {
       const OwnedStream slow;
       const OwnedStream fast;
       const std::array<Stream, 3> streams = {slow, slow.native(), Stream()};
-      manager().release(busy_block(bytes, device, slow), streams.at(static_cast<std::size_t>(release_on)));
-      expect_new_blocks_are_safe(bytes, bytes == mib ? 4 : 20, device, fast);
+      manager().release(busy_block(bytes, device_only, slow),
+                        streams.at(static_cast<std::size_t>(release_on)));
+      expect_new_blocks_are_safe(bytes, bytes == mib ? 4 : 20, device_only, fast);
     }
   }
 }
@@ -63,14 +64,14 @@ TEST(Reuse, BlocksMergedForOneStreamStillMakeAThirdWait) {
     const OwnedStream a;
     const OwnedStream b;
     const OwnedStream c;
-    manager().release(allocate(2 * mib, device));
+    manager().release(allocate(2 * mib, device_only));
     manager().trim();
-    std::uint8_t* const lower = busy_block(mib, device, a);
-    std::uint8_t* const upper = busy_block(mib, device, a);
+    std::uint8_t* const lower = busy_block(mib, device_only, a);
+    std::uint8_t* const upper = busy_block(mib, device_only, a);
     manager().release(lower, a);
     manager().release(upper, a);
-    manager().release(allocate(2 * mib, device, b), b);
-    expect_new_blocks_are_safe(2 * mib, 1, device, c);
+    manager().release(allocate(2 * mib, device_only, b), b);
+    expect_new_blocks_are_safe(2 * mib, 1, device_only, c);
   });
 }
 
@@ -78,9 +79,9 @@ TEST(Reuse, ABlockReleasedUnusedKeepsTheWorkThatItInherited) {
   manager().trim();
   const OwnedStream slow;
   const OwnedStream fast;
-  manager().release(busy_block(mib, device, slow), slow);
-  manager().release(allocate(mib, device, slow), fast);
-  expect_new_blocks_are_safe(mib, 4, device, fast);
+  manager().release(busy_block(mib, device_only, slow), slow);
+  manager().release(allocate(mib, device_only, slow), fast);
+  expect_new_blocks_are_safe(mib, 4, device_only, fast);
 }
 
 TEST(Reuse, HostVisibleMemoryWaitsForTheHostEvenOnTheSameStream) {
@@ -104,13 +105,13 @@ TEST(Reuse, WaitsForTheLibrarysOwnCopyOnAnotherStream) {
   stall(slow);
   to_device(block, mib, slow);
   manager().release(block, fast);
-  expect_new_blocks_are_safe(mib, 4, device, fast);
+  expect_new_blocks_are_safe(mib, 4, device_only, fast);
 }
 
 TEST(Trim, WaitsForPendingWorkBeforeItFreesMemory) {
   manager().trim();
   const OwnedStream stream;
-  std::uint8_t* const block = busy_block(mib, device, stream);
+  std::uint8_t* const block = busy_block(mib, device_only, stream);
   bool finished = false;
   stream.enqueue([&] { finished = true; });
   manager().release(block, stream);
@@ -136,7 +137,7 @@ TEST(Growth, ATimeLoopMakesNoDriverCallAfterItsFirstSteps) {
       if (step == 5) settled = manager().stats().upstream_allocations;
       std::vector<std::uint8_t*> temporaries;
       for (const std::size_t bytes : {kib, 300 * kib, 3 * mib}) {
-        for (const AllocKind kind : {device, AllocKind::HostPinned})
+        for (const AllocKind kind : {device_only, AllocKind::HostPinned})
           temporaries.push_back(allocate(bytes, kind, stream));
       }
       stall(owned, 300);
@@ -150,7 +151,7 @@ TEST(Growth, ManyShortLivedStreamsDoNotGrowThePool) {
   manager().trim();
   for (int i = 0; i < 200; ++i) {
     const OwnedStream stream;
-    manager().release(allocate(64 * kib, device, stream.native()), stream.native());
+    manager().release(allocate(64 * kib, device_only, stream.native()), stream.native());
   }
   EXPECT_LE(manager().stats().reserved_bytes, 4 * mib);
 }
@@ -158,9 +159,9 @@ TEST(Growth, ManyShortLivedStreamsDoNotGrowThePool) {
 TEST(Budget, TrimsAndTriesTheExactSizeBeforeItFailsByName) {
   if (!discrete()) GTEST_SKIP();
   with_config({.device_budget = 8 * mib}, [] {
-    for (int i = 0; i < 3; ++i) manager().release(allocate(2 * mib, device));
-    const Array<char> large(7 * mib, {.kind = device, .label = "large"});
-    const Array<char> rest(mib, {.kind = device});
+    for (int i = 0; i < 3; ++i) manager().release(allocate(2 * mib, device_only));
+    const Array<char> large(7 * mib, {.kind = device_only, .label = "large"});
+    const Array<char> rest(mib, {.kind = device_only});
     const Stats before = manager().stats();
     EXPECT_EQ(before.reserved_bytes, 8 * mib);
     EXPECT_TRUE(throws<OutOfMemory>([] { manager().allocate<char>(mib, {.label = "extra"}); },

@@ -1,7 +1,8 @@
 test_program(mpi_tests
   bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp world.cpp)
 target_link_libraries(mpi_tests PRIVATE twinmem::mpi)
-set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON)  # so that its MPI_Isend is the one that is called
+# It exports its MPI_Isend, so that the library calls that one.
+set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
 
 function(mpi_test name backend ranks filter)
   cmake_parse_arguments(PARSE_ARGV 4 test "" "" "LABELS;ENVIRONMENT")

@@ -6,7 +6,7 @@
 namespace twinmem::test {
 namespace {
 
-const mpi::Grid row = {{4, 1, 1}, {2, 0, 0}};
+const mpi::Grid line_grid = {{4, 1, 1}, {2, 0, 0}};
 
 bool odd_one_out() { return world_rank() == world_size() - 1; }
 
@@ -17,29 +17,29 @@ TEST(BadPlans, FailOnEveryRankWithTheCause) {
                            std::initializer_list<std::string_view> parts) {
     return throws<Error>([&] { mpi::HaloPlan(comm, odd_one_out() ? odd : usual); }, parts);
   };
-  EXPECT_TRUE(refused(row, {{1, 1, 1}, {2, 0, 0}}, {culprit, "2 ghost layers but only 1 owned"}));
-  EXPECT_TRUE(refused(row, {{-4, 1, 1}, {2, 0, 0}}, {culprit, "negative"}));
-  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, row); }, {"Cartesian"}));
-  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, row, {{.upper = 999}}, {}); }, {"999"}));
-  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, row, {{.upper = rank_after(1)}}, {}); },
+  EXPECT_TRUE(refused(line_grid, {{1, 1, 1}, {2, 0, 0}}, {culprit, "2 ghost layers but only 1 owned"}));
+  EXPECT_TRUE(refused(line_grid, {{-4, 1, 1}, {2, 0, 0}}, {culprit, "negative"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, line_grid); }, {"Cartesian"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, line_grid, {{.upper = 999}}, {}); }, {"999"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, line_grid, {{.upper = rank_after(1)}}, {}); },
                             {"does not have"}));
   if (world_size() == 1) return;
-  EXPECT_TRUE(refused(row, {{4, 3, 1}, {2, 0, 0}}, {culprit, "1 cells along axis 1, but 3"}));
-  EXPECT_TRUE(refused(row, {{4, 1, 1}, {1, 0, 0}}, {culprit, "2 ghost layers, but 1"}));
+  EXPECT_TRUE(refused(line_grid, {{4, 3, 1}, {2, 0, 0}}, {culprit, "1 cells along axis 1, but 3"}));
+  EXPECT_TRUE(refused(line_grid, {{4, 1, 1}, {1, 0, 0}}, {culprit, "2 ghost layers, but 1"}));
 }
 
 TEST(BadPlans, DirectOnAnMpiThatIsNotGpuAwareFailsBeforeAnySend) {
   if (!discrete() || transports().back() == Transport::Direct) GTEST_SKIP();
   const Cartesian comm = ring();
   const Wiretap tap;
-  EXPECT_TRUE(
-      throws<Error>([&] { mpi::HaloPlan(comm, row, {.transport = Transport::Direct}); }, {"GPU support"}));
+  EXPECT_TRUE(throws<Error>([&] { mpi::HaloPlan(comm, line_grid, {.transport = Transport::Direct}); },
+                            {"GPU support"}));
   EXPECT_TRUE(tap.messages().empty());
 }
 
 TEST(BadCalls, AreRefusedBeforeAnySendAndLeaveThePlanWorking) {
   const Cartesian comm = ring();
-  mpi::HaloPlan plan(comm, row);
+  mpi::HaloPlan plan(comm, line_grid);
   Array<double> small(7, {.label = "small"});
   Array<char> text(8);
   const mpi::Field field = mpi::field(text.device_data());
@@ -80,7 +80,7 @@ using Call = std::function<void(mpi::HaloPlan&)>;
 testing::AssertionResult all_fail(const Call& usual, const Call& odd, int agreed_before,
                                   std::initializer_list<std::string_view> parts) {
   const Cartesian comm = ring();
-  mpi::HaloPlan plan(comm, row);
+  mpi::HaloPlan plan(comm, line_grid);
   if (agreed_before >= 1) usual(plan);
   if (agreed_before >= 2) odd(plan);
   MPI_Barrier(comm);
@@ -117,7 +117,7 @@ TEST(Disagreement, ARankThatGivesUpOnItsOwnMistakeReleasesItsPeers) {
   std::array<int, 8> values = {};
   EXPECT_TRUE(throws<Error>(
       [&] {
-        mpi::HaloPlan plan(comm, row);
+        mpi::HaloPlan plan(comm, line_grid);
         for (int step = 0; step < world_size(); ++step)
           plan.exchange({mpi::field(values.data())}, {.depth = odd_one_out() ? 3 : 2});
       },
@@ -130,7 +130,8 @@ TEST(TimeOut, NamesThePeerThatNeverAnswered) {
   std::array<int, 8> values = {};
   for (const bool agreed_before : {false, true}) {
     const auto timeout = std::chrono::milliseconds(world_rank() == 0 && world_size() <= 3 ? 500 : 2000);
-    mpi::HaloPlan plan(comm, row, {.timeout = world_rank() == 0 ? std::optional(timeout) : std::nullopt});
+    mpi::HaloPlan plan(comm, line_grid,
+                       {.timeout = world_rank() == 0 ? std::optional(timeout) : std::nullopt});
     if (agreed_before) plan.exchange({mpi::field(values.data())});
     MPI_Barrier(comm);
     if (world_rank() == 0) {
@@ -143,7 +144,7 @@ TEST(TimeOut, NamesThePeerThatNeverAnswered) {
 
 TEST(Unwinding, AbandonsAnExchangeWithoutWaitingForAPeer) {
   const Cartesian comm = ring();
-  mpi::HaloPlan plan(comm, row);
+  mpi::HaloPlan plan(comm, line_grid);
   Array<int> values(8, {.kind = AllocKind::Device});
   const auto begin = [&] { return plan.begin({mpi::field(values.data())}); };
   begin().end();
@@ -163,7 +164,7 @@ void finalize_with_a_plan_alive(bool mpi_first) {
   std::optional<mpi::HaloPlan> plan;
   {
     const Cartesian comm = ring();
-    plan.emplace(comm, row);
+    plan.emplace(comm, line_grid);
   }
   plan->self_test();
   std::array<int, 8> values = {};
@@ -185,7 +186,7 @@ TEST(Disagreement, OnTheSideMattersOnlyToIpc) {
   const Cartesian comm = ring();
   Array<int> array(8);
   for (const Transport transport : transports()) {
-    mpi::HaloPlan plan(comm, row, {.transport = transport});
+    mpi::HaloPlan plan(comm, line_grid, {.transport = transport});
     plan.exchange({mpi::field(array.device_data())});
     const auto part_ways = [&] {
       for (int step = 0; step < world_size(); ++step)

@@ -27,8 +27,7 @@ TEST(Halo, StalledStreamsNeverLetABufferBeReadEarlyOrReusedEarly) {
       mpi::HaloPlan plan(comm, {{ghost, 1, 1}, {ghost, 0, 0}}, {.transport = transport});
       const std::array<OwnedStream, 2> streams;
       std::vector<Array<std::uint8_t>> rows;
-      for (int round = 0; round < 5; ++round)
-        rows.emplace_back(3 * width, AllocOptions{.kind = AllocKind::Device});
+      while (rows.size() < 5) rows.emplace_back(3 * width, AllocOptions{.kind = AllocKind::Device});
       for (int round = 0; round < 5; ++round) {
         const OwnedStream& stream = streams.at(static_cast<std::size_t>(round % 2));
         std::uint8_t* const row = rows[static_cast<std::size_t>(round)].data();

@@ -11,7 +11,7 @@ int count_of(const MPI_Status& status, MPI_Datatype type) {
   return count;
 }
 
-std::uint8_t mark(int rank) { return static_cast<std::uint8_t>(rank + 1); }
+std::uint8_t stamp(int rank) { return static_cast<std::uint8_t>(rank + 1); }
 
 TEST(SelectDevice, DealsANodesRanksToItsDevices) {
   EXPECT_EQ(mpi::select_device(MPI_COMM_WORLD), world_rank() % device_count());
@@ -28,7 +28,7 @@ TEST(Messages, FollowAStalledStreamAndNeverShowMpiDeviceMemory) {
       const Wiretap tap;
       stall(stream, 2000);
       device_set(in.device_data(), in.size(), 0, stream);
-      device_set(out.device_data(), out.size(), mark(world_rank()), stream);
+      device_set(out.device_data(), out.size(), stamp(world_rank()), stream);
       mpi::Request receive =
           mpi::irecv(in.device_data(), in.size(), MPI_BYTE, rank_after(-1), 5, MPI_COMM_WORLD, on);
       mpi::Request send =
@@ -37,7 +37,7 @@ TEST(Messages, FollowAStalledStreamAndNeverShowMpiDeviceMemory) {
       EXPECT_FALSE(tap.saw_device_memory());
       EXPECT_EQ(receive.wait().MPI_SOURCE, rank_after(-1));
       send.wait();
-      EXPECT_TRUE(peek(in.device_data(), in.size()) == Bytes(in.size(), mark(rank_after(-1))));
+      EXPECT_TRUE(peek(in.device_data(), in.size()) == Bytes(in.size(), stamp(rank_after(-1))));
     }
   }
 }

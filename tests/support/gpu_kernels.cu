@@ -6,7 +6,8 @@ namespace twinmem::test {
 namespace {
 
 __global__ void transform_kernel(Transform t) {
-  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < t.count; i += gridDim.x * blockDim.x) {
+  for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < t.count;
+       i += std::size_t{gridDim.x} * blockDim.x) {
     t.to[i] = static_cast<std::uint8_t>(t.from[i] * t.times + t.plus);
   }
 }

@@ -64,15 +64,12 @@ void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept {
   if (bytes >= 64 * kib) {
     done = round_up(address_of(to), line) - address_of(to);
     std::memcpy(target, source, done);
-    // Four pages at once keep four of the processor's prefetch streams busy.
-    constexpr std::size_t page = 4 * kib;
-    for (; done + (4 * page) <= bytes; done += 4 * page) {
-      for (std::size_t i = 0; i < 4 * page / line; ++i) {
-        const std::size_t at = done + (i % 4 * page) + (i / 4 * line);
-        for (std::size_t word = 0; word < 4; ++word) {
-          _mm_stream_si128(reinterpret_cast<__m128i*>(target + at) + word,
-                           _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at) + word));
-        }
+    for (; done + line <= bytes; done += line) {
+      // The processor's own prefetching stops at each page.
+      __builtin_prefetch(source + std::min(done + (4 * kib), bytes), 0, 2);
+      for (std::size_t word = 0; word < 4; ++word) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(target + done) + word,
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + done) + word));
       }
     }
     _mm_sfence();

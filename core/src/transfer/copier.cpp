@@ -21,15 +21,15 @@ const void* host_end(const Route& route, const Copy& copy) {
 /// Copies laid end to end, and cut into chunks.
 class Packing {
  public:
-  explicit Packing(std::span<const Copy> copies) {
-    std::size_t used = Chunks::max_bytes;
+  Packing(std::span<const Copy> copies, std::size_t chunk_bytes) {
+    std::size_t used = chunk_bytes;
     for (const Copy& copy : copies) {
       for (std::size_t done = 0; done < copy.bytes;) {
-        if (used == Chunks::max_bytes) {
+        if (used == chunk_bytes) {
           starts_.push_back(parts_.size());
           used = 0;
         }
-        const std::size_t bytes = std::min(copy.bytes - done, Chunks::max_bytes - used);
+        const std::size_t bytes = std::min(copy.bytes - done, chunk_bytes - used);
         parts_.push_back({static_cast<std::byte*>(copy.to) + done,
                           static_cast<const std::byte*>(copy.from) + done, bytes});
         done += bytes;
@@ -66,11 +66,11 @@ class Packing {
 };
 
 /// Cuts a box into boxes of at most a chunk each.
-std::vector<BoxCopy> split(const BoxCopy& box) {
+std::vector<BoxCopy> split(const BoxCopy& box, std::size_t chunk_bytes) {
   const Shape& whole = box.shape;
-  Shape most = {std::min(whole.row_bytes, Chunks::max_bytes)};
-  most.rows = std::min(whole.rows, Chunks::max_bytes / most.row_bytes);
-  most.planes = std::min(whole.planes, Chunks::max_bytes / most.bytes());
+  Shape most = {std::min(whole.row_bytes, chunk_bytes)};
+  most.rows = std::min(whole.rows, chunk_bytes / most.row_bytes);
+  most.planes = std::min(whole.planes, chunk_bytes / most.bytes());
   std::vector<BoxCopy> parts;
   for (std::size_t plane = 0; plane < whole.planes; plane += most.planes) {
     for (std::size_t row = 0; row < whole.rows; row += most.rows) {
@@ -131,7 +131,10 @@ void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef
 }
 
 void Copier::stage(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
-  const Packing packing(copies);
+  std::size_t bytes = 0;
+  for (const Copy& copy : copies) bytes += copy.bytes;
+  const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(bytes);
+  const Packing packing(copies, chunk_bytes);
   const bool up = route.to == Side::Device;
   const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
     for (const Copy& part : packing.through(chunk, buffer, up))
@@ -141,7 +144,8 @@ void Copier::stage(const Route& route, std::span<const Copy> copies, const Strea
     backend_.copy_many(packing.through(chunk, buffer, !up), native);
   };
   if (stream) streams_.wait(stream);
-  pipeline_.run(route.to, route.device, {packing.count(), packing.total_bytes(), on_host, on_device});
+  pipeline_.run(route.to, route.device,
+                {packing.count(), chunk_bytes, packing.total_bytes(), on_host, on_device});
 }
 
 void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream) {
@@ -160,7 +164,8 @@ void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* fr
 
 void Copier::stage_box(const Route& route, const BoxCopy& box, void* to, void* from,
                        const StreamRef& stream) {
-  const std::vector<BoxCopy> parts = split(box);
+  const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(box.shape.bytes());
+  const std::vector<BoxCopy> parts = split(box, chunk_bytes);
   const bool up = route.to == Side::Device;
   const auto through = [&](std::size_t chunk, std::byte* buffer, bool into_buffer) {
     BoxCopy part = parts[chunk];
@@ -177,7 +182,7 @@ void Copier::stage_box(const Route& route, const BoxCopy& box, void* to, void* f
     backend_.copy_box(part, bases[0], bases[1], native);
   };
   if (stream) streams_.wait(stream);
-  pipeline_.run(route.to, route.device, {parts.size(), box.shape.bytes(), on_host, on_device});
+  pipeline_.run(route.to, route.device, {parts.size(), chunk_bytes, box.shape.bytes(), on_host, on_device});
 }
 
 }  // namespace twinmem::detail

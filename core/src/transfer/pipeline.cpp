@@ -16,7 +16,7 @@ class Pipeline::Worker {
       : streams_(pipeline.streams_),
         chunks_(chunks),
         next_(next),
-        buffer_bytes_(round_up(std::min(chunks.total_bytes, Chunks::max_bytes), granule_bytes)),
+        buffer_bytes_(round_up(std::min(chunks.total_bytes, chunks.chunk_bytes), granule_bytes)),
         stream_(pipeline.borrow_stream(device)),
         buffers_(pipeline.pools_.staging(std::min<std::size_t>(chunks.count, 2) * buffer_bytes_, device)) {}
 
@@ -90,6 +90,11 @@ Pipeline::~Pipeline() {
 std::size_t Pipeline::threads_for(std::size_t bytes) const {
   constexpr std::size_t worth_a_thread = 4 * mib;
   return std::clamp<std::size_t>(bytes / worth_a_thread, 1, max_threads_);
+}
+
+/// Each thread needs a few chunks for its two buffers to overlap, and large ones spare the driver's lock.
+std::size_t Pipeline::chunk_bytes_for(std::size_t bytes) const {
+  return std::clamp(round_up(bytes / threads_for(bytes) / 4, mib), mib, 4 * mib);
 }
 
 std::shared_ptr<StreamState> Pipeline::borrow_stream(int device) {

@@ -13,9 +13,8 @@ namespace twinmem::detail {
 
 /// A transfer cut into chunks, each of which passes through a pinned buffer.
 struct Chunks {
-  static constexpr std::size_t max_bytes = 2 * mib;
-
   std::size_t count;
+  std::size_t chunk_bytes;  ///< at most
   std::size_t total_bytes;
   /// Between the buffer and the user's host memory.
   std::function<void(std::size_t chunk, std::byte* buffer)> on_host;
@@ -35,6 +34,8 @@ class Pipeline {
 
   /// The caller is one of them.
   std::size_t threads_for(std::size_t bytes) const;
+
+  std::size_t chunk_bytes_for(std::size_t bytes) const;
 
   /// Complete on return. It is ordered after nothing.
   void run(Side to, int device, const Chunks& chunks);
