@@ -1,25 +1,32 @@
 #include "base/ledger.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <new>
 
-#include "base/host_memory.hpp"
 #include "base/sizes.hpp"
 
 namespace twinmem::detail {
 
 Ledger::~Ledger() {
-  for (const std::span<std::byte> mapping : mappings_) unmap_pages(mapping.data(), mapping.size());
+  for (void* block : blocks_) std::free(block);
 }
 
+// From the heap and not from mmap, so that a leak checker follows the pointers that records hold.
 void* Ledger::take(std::size_t bytes) {
-  bytes = round_up(bytes, 64);
+  constexpr std::size_t cache_line = 64;
+  constexpr std::size_t huge_page = 2 * mib;
+  bytes = round_up(bytes, cache_line);
   if (bytes > rest_.size()) {
-    const std::size_t size = std::max(bytes, mappings_.empty() ? 128 * kib : 2 * mib);
-    mappings_.reserve(mappings_.size() + 1);
-    auto* const memory = static_cast<std::byte*>(map_pages(size));
+    const bool first = blocks_.empty();
+    const std::size_t size = first ? std::max(bytes, 128 * kib) : round_up(bytes, huge_page);
+    blocks_.reserve(blocks_.size() + 1);
+    void* const memory = std::aligned_alloc(first ? cache_line : huge_page, size);
     if (memory == nullptr) throw std::bad_alloc();
-    rest_ = mappings_.emplace_back(memory, size);
+    if (!first) madvise(memory, size, MADV_HUGEPAGE);
+    rest_ = {static_cast<std::byte*>(blocks_.emplace_back(memory)), size};
   }
   void* const taken = rest_.data();
   rest_ = rest_.subspan(bytes);

@@ -6,7 +6,7 @@
 
 namespace twinmem::detail {
 
-/// Zeroed memory for bookkeeping, freed only all together. Once there is much of it, it lies in huge pages:
+/// Memory for bookkeeping, freed only all together. Once there is much of it, it lies in huge pages:
 /// a lookup's few reads would otherwise each miss the TLB. Not thread-safe.
 class Ledger {
  public:
@@ -19,7 +19,7 @@ class Ledger {
   void* take(std::size_t bytes);
 
  private:
-  std::vector<std::span<std::byte>> mappings_;
+  std::vector<void*> blocks_;
   std::span<std::byte> rest_;
 };
 

@@ -21,7 +21,7 @@ void PageMap::prepare(const void* first, std::size_t bytes) {
   const std::uintptr_t end = address_of(first) + bytes;
   for (std::uintptr_t next = address_of(first) / leaf_bytes * leaf_bytes; next < end; next += leaf_bytes) {
     if (leaf_of(next) != nullptr) continue;
-    auto* const leaf = static_cast<Leaf*>(leaves_.take(sizeof(Leaf)));
+    Leaf* const leaf = new (leaves_.take(sizeof(Leaf))) Leaf();
     (*root_)[next % address_limit / leaf_bytes].store(leaf, std::memory_order_release);
   }
 }
