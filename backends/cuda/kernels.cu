@@ -7,6 +7,13 @@
 
 #include <twinmem/typed.hpp>
 
+// Lets a kernel index its arguments where they lie. CUDA 12 still builds for cards that cannot.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define IN_PLACE
+#else
+#define IN_PLACE __grid_constant__
+#endif
+
 namespace twinmem::detail::cuda {
 namespace {
 
@@ -78,7 +85,7 @@ struct Bases {
 
 template <std::size_t Capacity>
 __global__ void boxes_kernel(const BoxCopy* __restrict__ table, unsigned count,
-                             const __grid_constant__ Bases<Capacity> bases) {
+                             const IN_PLACE Bases<Capacity> bases) {
   for (unsigned i = blockIdx.y; i < count; i += gridDim.y) {
     const BoxCopy box = table[i];
     void* const to = bases.address[box.to.base];
@@ -91,7 +98,7 @@ __global__ void boxes_kernel(const BoxCopy* __restrict__ table, unsigned count,
   }
 }
 
-__global__ void reduction_kernel(const Reduction reduction, const __grid_constant__ Bases<max_bases> bases) {
+__global__ void reduction_kernel(const Reduction reduction, const IN_PLACE Bases<max_bases> bases) {
   reduce_share(reduction, bases.address, thread_in_row(), threads_in_row());
 }
 
@@ -103,7 +110,7 @@ struct Pieces {
 };
 
 template <std::size_t Capacity>
-__global__ void pieces_kernel(const __grid_constant__ Pieces<Capacity> pieces) {
+__global__ void pieces_kernel(const IN_PLACE Pieces<Capacity> pieces) {
   auto* const to = static_cast<char*>(pieces.to[blockIdx.y]);
   const auto* const from = static_cast<const char*>(pieces.from[blockIdx.y]);
   const std::uint32_t bytes = pieces.bytes[blockIdx.y];
@@ -128,8 +135,7 @@ struct alignas(16) Pattern {
   char bytes[max_fill_bytes];
 };
 
-__global__ void fill_kernel(void* to, std::size_t bytes, unsigned period,
-                            const __grid_constant__ Pattern pattern) {
+__global__ void fill_kernel(void* to, std::size_t bytes, unsigned period, const IN_PLACE Pattern pattern) {
   with_word(bits_of(to) | bytes | period, [&](auto word) {
     using Word = decltype(word);
     const unsigned period_words = period / sizeof(Word);
