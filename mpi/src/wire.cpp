@@ -13,7 +13,7 @@ namespace twinmem::mpi::detail {
 namespace {
 
 /// For a send that nobody will wait for.
-const std::string& kept_for_ever(std::string text) {
+std::string_view kept_for_ever(std::string text) {
   static auto* const texts = new std::list<std::string>;
   static constinit std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -174,7 +174,7 @@ void Wire::fail(const std::string& reason) noexcept {
   or_warn("telling peers of a failure", [&] {
     failure_ = reason;
     if (!mpi_running()) return;
-    const std::string& text = kept_for_ever(reason);
+    const std::string_view text = kept_for_ever(reason);
     for (const int rank : peers_) {
       MPI_Request request = MPI_REQUEST_NULL;
       check(MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, rank,
