@@ -22,6 +22,12 @@ namespace {
 using sim::Call;
 
 thread_local int thread_device = 0;
+thread_local bool in_stream_work = false;
+
+/// On a GPU this would be forbidden, and here it would wait for itself.
+void refuse_in_stream_work() {
+  if (in_stream_work) throw Error("twinmem: sim: work given to enqueue must not call twinmem");
+}
 
 /// Counts calls, and fails those that a test has asked to fail.
 class Faults {
@@ -44,6 +50,7 @@ class Faults {
     return now;
   }
   void check(Call call, std::string_view what) {
+    refuse_in_stream_work();
     if (strikes(call)) throw Error(fmt::format("twinmem: sim: injected failure of {}", what));
   }
 
@@ -132,7 +139,11 @@ class SimBackend final : public Backend {
   }
   void enqueue(NativeStream stream, std::function<void()> host_work) override {
     faults_.check(Call::Launch, "a launch");
-    scheduler_.submit(queue(stream), std::move(host_work));
+    scheduler_.submit(queue(stream), [work = std::move(host_work)] {
+      in_stream_work = true;
+      work();
+      in_stream_work = false;
+    });
   }
 
   NativeEvent create_event(int /*device*/) override {

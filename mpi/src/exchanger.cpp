@@ -19,6 +19,16 @@ void keep_for_ever(std::unique_ptr<Flight> flight) {
   abandoned->push_back(std::move(flight));
 }
 
+Operand operand_of(const void* data, const FieldLayout& layout, std::size_t position) {
+  try {
+    return runtime().mirrors.operand("an exchange", data, layout.span_bytes());
+  } catch (const InvalidPointer& error) {
+    throw InvalidPointer(fmt::format(
+        "{} (field {} should hold {} x {} x {} values with ghosts, of {} component(s))", error.what(),
+        position, layout.extents[0], layout.extents[1], layout.extents[2], layout.extents[component_axis]));
+  }
+}
+
 std::size_t scalar_bytes(Scalar scalar) {
   std::size_t bytes = 0;
   with_scalar(scalar, [&](auto value) { bytes = sizeof value; });
@@ -87,13 +97,17 @@ Call Exchanger::prepare(std::span<const Field> fields, const ExchangeOptions& op
                         const StreamRef& stream) {
   Runtime& runtime = twinmem::detail::runtime();
   const Call call = pattern_->call(options);
+  constexpr std::size_t max_fields = 400;  // leaves room among a launch's bases for a node's other ranks
+  if (fields.size() > max_fields) {
+    throw Error(fmt::format("twinmem: an exchange takes at most {} fields, not {}; use components",
+                            max_fields, fields.size()));
+  }
   layouts_.clear();
   operands_.clear();
   for (const Field& field : fields) {
     const std::size_t position = layouts_.size();
     FieldLayout& layout = layouts_.emplace_back(pattern_->layout(field.spec(), position));
-    const Operand& operand = operands_.emplace_back(
-        runtime.mirrors.operand("an exchange", field.spec().data, layout.span_bytes()));
+    const Operand& operand = operands_.emplace_back(operand_of(field.spec().data, layout, position));
     layout.side = operand.side;
     if (call.operation != Operation::Forward) require_arithmetic(layout, operand.data, position);
     const bool anywhere = operand.target.block && operand.target.block.one_address();

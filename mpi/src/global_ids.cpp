@@ -111,7 +111,9 @@ IndexLists lists_from_shared_ids(const Communicator& comm, std::span<const Globa
       }
     }
   });
-  return lists_from(comm, letters, ids.size());
+  IndexLists lists = lists_from(comm, letters, ids.size());
+  lists.shared_nodes = true;
+  return lists;
 }
 
 }  // namespace twinmem::mpi::detail

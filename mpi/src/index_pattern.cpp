@@ -57,6 +57,10 @@ IndexPattern::Flattened IndexPattern::flatten(const ByRank<Index>& lists) const 
 
 Call IndexPattern::call(const ExchangeOptions& options) const {
   if (options.depth) throw Error("twinmem: an IndexPlan has no depth; make a plan for each set of ghosts");
+  if (lists_.shared_nodes && options.operation == Operation::Forward) {
+    throw Error(
+        "twinmem: a plan from SharedIds has no owners to copy from; pass .operation = Operation::SharedSum");
+  }
   return {options.operation, 1};
 }
 

@@ -17,6 +17,7 @@ struct IndexLists {
   std::size_t size = 0;
   ByRank<Index> sends;
   ByRank<Index> receives;
+  bool shared_nodes = false;  ///< nobody owns an entry, so there is nothing to copy forward
 };
 
 /// Index lists of an unstructured mesh.

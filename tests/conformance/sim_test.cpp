@@ -161,5 +161,15 @@ TEST_F(Sim, ASyncWithNoStreamWaitsForTheBlocksDeviceEvenIfItsMemoryWasPooledByAn
   });
 }
 
+TEST_F(Sim, WorkThatCallsTwinmemIsReportedAndDoesNotHang) {
+  const Array<int> array(1);
+  const Warnings warnings;
+  const OwnedStream stream;
+  stream.enqueue([&] { array.to_device(); });
+  stream.wait();
+  ASSERT_EQ(warnings.lines().size(), 1U);
+  EXPECT_TRUE(mentions(warnings.lines()[0], {"must not call twinmem"}));
+}
+
 }  // namespace
 }  // namespace twinmem::test

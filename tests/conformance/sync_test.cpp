@@ -284,5 +284,16 @@ TEST(Streams, ReportHostWorkThatThrows) {
   EXPECT_TRUE(mentions(warnings.lines()[0], {"bad physics"}));
 }
 
+TEST(Boxes, MayLeaveOutAxesAndTakeIntegersOfAnyType) {
+  const int side = 10;
+  Array<int> array(100);
+  fill(array.data(), 100, 1);
+  fill(array.device_data(), 100, 2);
+  to_host(array, Box{.extents = {side, side}, .count = {2, array.size() / 10}});
+  EXPECT_EQ(std::ranges::count(array, 2), discrete() ? 20 : 100);
+  EXPECT_TRUE(throws<InvalidPointer>([&] { to_device(array, Box{{side}, {-1}, {2}}); }, {"axis 0"}));
+  static_assert(!std::is_constructible_v<Budget, double>);
+}
+
 }  // namespace
 }  // namespace twinmem::test

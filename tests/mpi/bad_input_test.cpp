@@ -46,11 +46,12 @@ TEST(BadCalls, AreRefusedBeforeAnySendAndLeaveThePlanWorking) {
   {
     const Wiretap tap;
     EXPECT_TRUE(throws<InvalidPointer>([&] { plan.exchange({mpi::field(small.device_data())}); },
-                                       {"64 B", "'small'"}));
+                                       {"64 B", "'small'", "field 0", "8 x 1 x 1"}));
     EXPECT_TRUE(
         throws<InvalidPointer>([&] { plan.exchange({mpi::field(static_cast<int*>(nullptr))}); }, {"null"}));
     EXPECT_TRUE(throws<Error>([&] { plan.exchange({field}, {.depth = 3}); }, {"depth of 3"}));
     EXPECT_TRUE(throws<Error>([&] { plan.exchange({field, mpi::Field()}); }, {"field 1"}));
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange(std::vector(401, field)); }, {"at most 400"}));
     EXPECT_TRUE(throws<Error>([&] { plan.exchange({field.pitch(7)}); }, {"pitch"}));
     EXPECT_TRUE(throws<Error>([&] { plan.exchange({field.strides({0, 1, 1})}); }, {"strides"}));
     EXPECT_TRUE(throws<OutOfMemory>([&] { plan.exchange({field.pitch(~std::size_t{0})}); }));

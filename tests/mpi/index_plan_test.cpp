@@ -136,6 +136,7 @@ TEST(IndexPlan, GivesEverySharerOfANodeTheSameBits) {
     for (unsigned seed = 0; seed < 2; ++seed) {
       const Mesh mesh(seed, true);
       mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SharedIds{mesh.mine()}, {.transport = transport});
+      EXPECT_TRUE(throws<Error>([&] { plan.exchange({}); }, {"SharedSum"}));
       plan.self_test(mesh.mine());
       check_exchange(plan, Operation::SharedSum, seed == 1, [&](std::size_t entry, std::size_t component) {
         return std::optional(mesh.folded(mesh.mine()[entry], component, std::plus<>()));

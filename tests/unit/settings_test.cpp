@@ -16,8 +16,9 @@ Config parsed(std::initializer_list<std::string_view> variables, const Config& c
 TEST(Settings, AreTakenAsPeopleTypeThemAndWinOverTheConfig) {
   const Config config =
       parsed({"TWINMEM_BACKEND= CUDA\r", "TWINMEM_KIND='Mapped'", "TWINMEM_COPY_THREADS=+4 ",
-              "TWINMEM_TRANSPORT=IPC", "TWINMEM_GPU_AWARE_MPI= On", "TWINMEM_SIM_SEED=", "PATH=/bin"},
-             {.backend = BackendKind::Sim, .sim_seed = 9});
+              "TWINMEM_TRANSPORT=IPC", "TWINMEM_GPU_AWARE_MPI= On",
+              "TWINMEM_SIM_SEED=", "TWINMEM_DEVICE_BUDGET=None", "PATH=/bin"},
+             {.backend = BackendKind::Sim, .device_budget = mib, .sim_seed = 9});
   EXPECT_EQ(config, (Config{.backend = BackendKind::Cuda,
                             .kind = AllocKind::Mapped,
                             .copy_threads = 4,

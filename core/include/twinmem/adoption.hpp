@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <ranges>
+#include <type_traits>
 #include <utility>
 
 #include <twinmem/memory_manager.hpp>
@@ -17,6 +18,7 @@ class [[nodiscard]] Adoption {
   template <class T>
   Adoption(T* host, std::size_t count, const AllocOptions& options = {})
       : host_(count == 0 ? nullptr : host) {
+    static_assert(!std::is_const_v<T>, "to_host writes an adopted array, so it cannot be const");
     MemoryManager::instance().adopt(host, detail::bytes_of<T>(count), options);
   }
 

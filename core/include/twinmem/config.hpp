@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -23,6 +24,8 @@ enum class Transport : std::uint8_t {
 class TWINMEM_EXPORT Budget {
  public:
   Budget(std::size_t bytes) : bytes_(bytes) {}
+  template <std::floating_point T>
+  Budget(T) = delete;  ///< for a share, use `Budget::share`
 
   /// `fraction` is from 0 to 1.
   static Budget share(double fraction);

@@ -111,6 +111,16 @@ void to_host(const T* host, const Box& box, Stream stream = {}) {
   MemoryManager::instance().to_host(host, sizeof(T), box, stream);
 }
 
+template <detail::Elements R>
+void to_device(const R& host, const Box& box, Stream stream = {}) {
+  to_device(std::ranges::data(host), box, stream);
+}
+
+template <detail::Elements R>
+void to_host(const R& host, const Box& box, Stream stream = {}) {
+  to_host(std::ranges::data(host), box, stream);
+}
+
 /// Copies between any two arrays that do not overlap. Each address says its side, and need not be twinmem's.
 template <class T>
 void copy(T* to, const T* from, std::size_t count, Stream stream = {}) {

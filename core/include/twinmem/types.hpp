@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -66,11 +67,23 @@ struct Region {
   std::size_t bytes;
 };
 
+/// A number for each of three axes, from integers of any type. Axes that are left out get `Unused`.
+template <std::size_t Unused>
+struct Axes : std::array<std::size_t, 3> {
+  constexpr Axes(const std::array<std::size_t, 3>& values) : array(values) {}
+
+  template <std::integral... Values>
+    requires(sizeof...(Values) <= 3)
+  constexpr Axes(Values... values) : array{static_cast<std::size_t>(values)...} {
+    for (std::size_t axis = sizeof...(Values); axis < 3; ++axis) (*this)[axis] = Unused;
+  }
+};
+
 /// Part of a dense array of up to three dimensions, in elements, with axis 0 fastest.
 struct Box {
-  std::array<std::size_t, 3> extents = {1, 1, 1};  ///< of the whole array, padding included
-  std::array<std::size_t, 3> first = {};
-  std::array<std::size_t, 3> count = {1, 1, 1};
+  Axes<1> extents = {};  ///< of the whole array, padding included
+  Axes<0> first = {};
+  Axes<1> count = {};
 };
 
 }  // namespace twinmem

@@ -56,6 +56,7 @@ class Value {
   }
 
   bool empty() const { return text_.empty(); }
+  bool is(std::string_view word) const { return text_ == word; }
 
   template <class T>
   T choice(std::initializer_list<std::pair<std::string_view, T>> options) const {
@@ -160,7 +161,9 @@ constexpr std::array<Setting, 10> settings = {{
            {{"pinned", HostPinned}, {"aligned", HostAligned}, {"unified", Unified}, {"mapped", Mapped}});
      }},
     {"TWINMEM_DEVICE_BUDGET",
-     [](Config& config, const Value& value) { config.device_budget = value.budget(); }},
+     [](Config& config, const Value& value) {
+       config.device_budget = value.is("none") ? std::nullopt : std::optional(value.budget());
+     }},
     {"TWINMEM_PINNED_BUDGET",
      [](Config& config, const Value& value) { config.pinned_budget = value.budget(); }},
     {"TWINMEM_COPY_THREADS",

@@ -88,7 +88,7 @@ void Allocator::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
 
 void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
   if (bytes == 0) return;
-  if (host == nullptr || bytes > max_bytes || (device != nullptr && traits_.discrete && device == host)) {
+  if (host == nullptr || bytes > max_bytes) {
     throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is not an array", quoted(options.label),
                                      readable(bytes), host));
   }

@@ -149,7 +149,8 @@ void Allocator::detach_mirror(BlockView& block, const StreamRef& last_use) noexc
       fmt::format("twinmem: cannot allocate {} of {}{}{}: the pool holds {}{}. In use: {}. {}",
                   readable(bytes), memory, label.empty() ? "" : " for", quoted(label),
                   readable(pool.reserved_bytes()), limit, blocks.empty() ? "no blocks" : blocks,
-                  budgeted ? "Release blocks or raise the budget" : "Release blocks or ask for less"));
+                  budgeted ? "Release blocks or raise the budget"
+                           : "The driver or the system has no more; release blocks or ask for less"));
 }
 
 AllocOptions Allocator::options_of(const BlockView& block, std::string& label) const {

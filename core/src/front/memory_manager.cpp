@@ -127,10 +127,13 @@ void* side_ptr(const void* ptr, Side side) noexcept {
 
 void* device_range(const void* ptr, std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  runtime().mirrors.operand("device_span", ptr, bytes);
+  const BlockView block = runtime().mirrors.operand("device_span", ptr, bytes).target.block;
   void* const device = side_ptr(ptr, Side::Device);
-  if (device == nullptr)
-    throw InvalidPointer(fmt::format("twinmem: device_span: {} has no device address", ptr));
+  if (device == nullptr) {
+    throw InvalidPointer(fmt::format(
+        "twinmem: device_span: {} has no device address; a lazy or evictable block gets one from on_device",
+        block ? runtime().allocator.describe(block) : "memory that is not twinmem's"));
+  }
   return device;
 }
 

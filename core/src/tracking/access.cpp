@@ -103,8 +103,9 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
   Operand operand = {.data = static_cast<std::byte*>(const_cast<void*>(ptr))};  // NOLINT(*-const-cast)
   if (bytes == 0) return operand;
   if (ptr == nullptr) {
-    throw InvalidPointer(fmt::format("twinmem: {} of {} at a null pointer; does its block have that side?",
-                                     operation, readable(bytes)));
+    throw InvalidPointer(fmt::format(
+        "twinmem: {} of {} at a null pointer; has its block no such side, or a lazy or evictable mirror?",
+        operation, readable(bytes)));
   }
   if (const BlockView block = registry_.find(ptr)) {
     operand.target = resolve_in(block, operation, ptr, bytes);
