@@ -1,5 +1,6 @@
 // Every transfer is timed to its completion.
 #include <fmt/core.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -178,7 +179,9 @@ auto stale_ranges(std::size_t count) {
 }  // namespace
 
 void add_transfer_contests() {
-  const bool threaded = twinmem::config().copy_threads != 1;
+  cpu_set_t allowed = {};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  const bool threaded = twinmem::config().copy_threads.value_or(CPU_COUNT(&allowed)) != 1;
   for (const Side to : {Side::Device, Side::Host}) {
     add_sync(4 * kib, AllocKind::HostPinned, to, "at most 0.5 µs more");
     for (const std::size_t bytes : {mib, 512 * mib}) add_sync(bytes, AllocKind::HostPinned, to, "0.97");

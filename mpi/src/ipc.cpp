@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <list>
 #include <mutex>
 #include <random>
+#include <thread>
 
 #include "base/warnings.hpp"
 
@@ -35,7 +37,8 @@ class Afterlife {
     waiting_.push_back(std::move(remains));
   }
 
-  void free_what_is_closed() {
+  /// True if nothing is left.
+  bool free_what_is_closed() {
     std::list<Remains> closed;  // freed after the lock has gone
     const std::scoped_lock lock(mutex_);
     for (auto next = waiting_.begin(); next != waiting_.end();) {
@@ -45,6 +48,7 @@ class Afterlife {
                   MPI_STATUSES_IGNORE);
       if (done != 0) closed.splice(closed.end(), waiting_, remains);
     }
+    return waiting_.empty();
   }
 
  private:
@@ -63,6 +67,10 @@ class Afterlife {
   void give_up() noexcept {
     // A peer may exit after this, so no kernel may still be reading its memory.
     or_warn("MPI_Finalize", [] { runtime().streams.wait_all(); });
+    // Peers are on their way here too, and some MPIs complain of messages that nobody received. A peer whose
+    // plan outlives MPI sends none.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    while (!free_what_is_closed() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
     const std::scoped_lock lock(mutex_);
     for (Remains& remains : waiting_) {
       for (MPI_Request& request : remains.farewells) {

@@ -21,15 +21,19 @@ const void* host_end(const Route& route, const Copy& copy) {
 /// Copies laid end to end, and cut into chunks.
 class Packing {
  public:
-  Packing(std::span<const Copy> copies, std::size_t chunk_bytes) {
-    std::size_t used = chunk_bytes;
+  Packing(std::span<const Copy> copies, std::size_t total, std::size_t chunk_bytes) {
+    std::size_t used = 0;
+    std::size_t room = 0;
     for (const Copy& copy : copies) {
       for (std::size_t done = 0; done < copy.bytes;) {
-        if (used == chunk_bytes) {
+        if (used == room) {
           starts_.push_back(parts_.size());
           used = 0;
+          // The link idles while the first chunks are filled and the last are emptied, so those are smaller.
+          const std::size_t from_an_end = std::min(total_bytes_, total - std::min(total, total_bytes_));
+          room = std::min(chunk_bytes, round_up((from_an_end / 16) + 1, mib));
         }
-        const std::size_t bytes = std::min(copy.bytes - done, chunk_bytes - used);
+        const std::size_t bytes = std::min(copy.bytes - done, room - used);
         parts_.push_back({static_cast<std::byte*>(copy.to) + done,
                           static_cast<const std::byte*>(copy.from) + done, bytes});
         done += bytes;
@@ -134,7 +138,7 @@ void Copier::stage(const Route& route, std::span<const Copy> copies, const Strea
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
   const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(bytes);
-  const Packing packing(copies, chunk_bytes);
+  const Packing packing(copies, bytes, chunk_bytes);
   const bool up = route.to == Side::Device;
   const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
     for (const Copy& part : packing.through(chunk, buffer, up))
