@@ -43,7 +43,7 @@ class Ratios final : public benchmark::BenchmarkReporter {
       for (const Contender& baseline : std::span(contest.contenders).subspan(1)) {
         const double theirs = median(contest, baseline);
         if (ours == 0 || theirs == 0) continue;
-        fmt::print("| {} | {} | {} | {} | {:.2f} | {} |\n", contest.work, readable(ours), baseline.name,
+        fmt::print("| {} | {} | {} | {} | {:.3g} | {} |\n", contest.work, readable(ours), baseline.name,
                    readable(theirs), theirs / ours, baseline.target);
       }
     }

@@ -38,7 +38,7 @@ struct Contest {
   std::int64_t iterations;            ///< fixed, so that ranks stay in step
   std::vector<Contender> contenders;  ///< each is compared with the first
   double operations = 1;              ///< in one iteration
-  int rounds = 7;
+  int rounds = 21;
 };
 
 void add(const Contest& contest);

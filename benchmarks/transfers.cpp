@@ -58,7 +58,7 @@ void add_sync(std::size_t bytes, AllocKind kind, Side to, const std::string& tar
        std::max<std::int64_t>(2, iterations_for(bytes) / (pinned ? 1 : 8)),
        {{"twinmem", on_array(bytes, kind, ours)}, {"`cudaMemcpyAsync`", on_array(bytes, kind, raw), target}},
        1,
-       bytes < 64 * mib ? 7 : 3});
+       bytes < 64 * mib ? 21 : 7});
 }
 
 struct Batch {
@@ -103,7 +103,7 @@ void add_batch(std::size_t count, std::size_t bytes, [[maybe_unused]] const std:
       {{"twinmem", on_batch([](Batch& batch) { twinmem::to_device(batch.regions, batch.stream); })},
        {"a loop of copies", on_batch(loop), "1"}},
       1,
-      5};
+      count < 100 ? 21 : 5};
 #if CUDART_VERSION >= 13000
   const auto batch_call = [](Batch& batch) {
     cudaMemcpyAttributes attributes = {};
@@ -140,7 +140,7 @@ void add_face(std::size_t axis, Side to) {
        {{"twinmem", on_array(row * side * side, AllocKind::HostPinned, ours)},
         {"`cudaMemcpy3DAsync`", on_array(row * side * side, AllocKind::HostPinned, raw), "1"}},
        1,
-       5});
+       11});
 }
 
 void current_access(State& state) {

@@ -59,6 +59,17 @@ TEST(Reuse, NoOtherStreamGetsABlockBeforeItsWorkIsOver) {
   }
 }
 
+TEST(Reuse, BlocksReleasedWithNoStreamComeBackOnlyAfterAllWork) {
+  manager().trim();
+  const OwnedStream slow;
+  const OwnedStream fast;
+  for (std::uint8_t* block : {busy_block(mib, device_only, slow), busy_block(mib, device_only, slow)})
+    manager().release(block);
+  const std::size_t slabs = manager().stats().upstream_allocations;
+  expect_new_blocks_are_safe(mib, 2, device_only, fast);
+  EXPECT_EQ(manager().stats().upstream_allocations, slabs);
+}
+
 TEST(Reuse, BlocksMergedForOneStreamStillMakeAThirdWait) {
   with_config({.device_budget = 2 * mib}, [] {
     const OwnedStream a;

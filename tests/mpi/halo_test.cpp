@@ -264,5 +264,18 @@ TEST(Halo, FieldsMayMoveBetweenHostAndDeviceWhileSomeRanksAreEmpty) {
   }
 }
 
+TEST(Halo, AnEndWithNoStreamLetsWorkSinceBeginFinishReadingTheGhosts) {
+  mpi::HaloPlan plan(ring(), {{4, 1, 1}, {2, 0, 0}}, {.transport = Transport::Staged});
+  Array<std::uint8_t> row = on_the_device(Bytes{0, 0, 1, 1, 1, 1, 0, 0});
+  Array<std::uint8_t> seen(8, {.kind = AllocKind::Device});
+  const OwnedStream stream;
+  mpi::Exchange exchange = plan.begin({mpi::field(row.data())});
+  stall(stream, 2000);
+  launch({seen.data(), row.data(), 8, 1, 0}, stream);
+  exchange.end();
+  EXPECT_EQ(values_of(seen), (Bytes{0, 0, 1, 1, 1, 1, 0, 0}));
+  EXPECT_EQ(values_of(row), Bytes(8, 1));
+}
+
 }  // namespace
 }  // namespace twinmem::test

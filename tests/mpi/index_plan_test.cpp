@@ -193,5 +193,22 @@ TEST(IndexPlan, BadListsFailOnEveryRankAndLeaveThePlanAsItWas) {
   EXPECT_NO_THROW(plan.self_test(std::vector<GlobalId>{world_rank(), -1, previous}));
 }
 
+TEST(IndexPlan, ABufferForARanksOwnValuesIsNotRefilledBeforeAnotherStreamHasReadIt) {
+  const std::vector<Index> first = {0};
+  mpi::IndexPlan plan(MPI_COMM_SELF, mpi::SendsOnly{1, {{0, first}}}, {.transport = Transport::Auto});
+  Array<int> early = on_the_device(std::vector{1, 0});
+  Array<int> late = on_the_device(std::vector{2, 0});
+  const OwnedStream slow;
+  const OwnedStream fast;
+  mpi::Exchange exchange = plan.begin({mpi::field(early.data())}, {.stream = slow});
+  slow.wait();
+  stall(slow, 2000);
+  exchange.end();
+  plan.exchange({mpi::field(late.data())}, {.stream = fast});
+  fast.wait();
+  EXPECT_EQ(values_of(early), (std::vector{1, 1}));
+  EXPECT_EQ(values_of(late), (std::vector{2, 2}));
+}
+
 }  // namespace
 }  // namespace twinmem::test
