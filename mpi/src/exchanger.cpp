@@ -4,20 +4,12 @@
 
 #include <algorithm>
 #include <exception>
-#include <list>
-#include <mutex>
 
 #include "base/warnings.hpp"
+#include "keep_for_ever.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
-
-void keep_for_ever(std::unique_ptr<Flight> flight) {
-  static auto* const abandoned = new std::list<std::unique_ptr<Flight>>;
-  static constinit std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  abandoned->push_back(std::move(flight));
-}
 
 Operand operand_of(const void* data, const FieldLayout& layout, std::size_t position) {
   try {

@@ -3,24 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <list>
-#include <mutex>
 #include <sstream>
 
 #include "base/warnings.hpp"
+#include "keep_for_ever.hpp"
 
 namespace twinmem::mpi::detail {
-namespace {
-
-/// For a send that nobody will wait for.
-std::string_view kept_for_ever(std::string text) {
-  static auto* const texts = new std::list<std::string>;
-  static constinit std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  return texts->emplace_back(std::move(text));
-}
-
-}  // namespace
 
 void Requests::abandon() noexcept {
   for (MPI_Request& handle : handles) {
@@ -174,7 +162,7 @@ void Wire::fail(const std::string& reason) noexcept {
   or_warn("telling peers of a failure", [&] {
     failure_ = reason;
     if (!mpi_running()) return;
-    const std::string_view text = kept_for_ever(reason);
+    const std::string_view text = *keep_for_ever(reason);
     for (const int rank : peers_) {
       MPI_Request request = MPI_REQUEST_NULL;
       check(MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, rank,
