@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <random>
 
 #include "mpi/world.hpp"
@@ -208,6 +209,28 @@ TEST(IndexPlan, ABufferForARanksOwnValuesIsNotRefilledBeforeAnotherStreamHasRead
   fast.wait();
   EXPECT_EQ(values_of(early), (std::vector{1, 1}));
   EXPECT_EQ(values_of(late), (std::vector{2, 2}));
+}
+
+/// Folds a ghost into its owner, on the host and on the device.
+template <class T>
+void expect_folded(Operation operation, T owner, T ghost, T expected) {
+  const std::vector<Index> first = {0};
+  mpi::IndexPlan plan(MPI_COMM_SELF, mpi::SendsOnly{1, {{0, first}}});
+  std::vector<T> host = {owner, ghost};
+  Array<T> device = on_the_device(host);
+  plan.exchange({mpi::field(host.data()), mpi::field(device.data())}, {.operation = operation});
+  EXPECT_EQ(host, (std::vector<T>{expected, ghost}));
+  EXPECT_EQ(values_of(device), host);
+}
+
+TEST(IndexPlan, ReducesEveryKindOfNumberAsThatKind) {
+  expect_folded<float>(Operation::ReverseSum, 1.5F, -4, -2.5F);
+  expect_folded<std::int32_t>(Operation::ReverseMin, 1, -1, -1);
+  expect_folded<std::uint32_t>(Operation::ReverseMin, 1, ~0U, 1);
+  expect_folded<std::int64_t>(Operation::ReverseMax, -1, 1, 1);
+  expect_folded<std::uint64_t>(Operation::ReverseMax, 1, ~0ULL, ~0ULL);
+  expect_folded<std::complex<double>>(Operation::ReverseSum, {1, 2}, {10, 20}, {11, 22});
+  expect_folded<std::array<float, 3>>(Operation::ReverseMax, {1, 5, 3}, {4, 2, 6}, {4, 5, 6});
 }
 
 }  // namespace
