@@ -21,6 +21,13 @@ if(TWINMEM_ENABLE_MPI)
   target_link_libraries(halo_benchmarks PRIVATE twinmem::mpi)
 endif()
 
+if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_KOKKOS AND "CUDA" IN_LIST twinmem_kokkos_devices)
+  add_executable(kokkos_benchmarks kokkos_main.cpp)
+  twinmem_target(kokkos_benchmarks KOKKOS)
+  target_include_directories(kokkos_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(kokkos_benchmarks PRIVATE benchmark_harness twinmem::mpi twinmem::kokkos)
+endif()
+
 find_package(rmm QUIET)
 if(rmm_FOUND)
   target_sources(core_benchmarks PRIVATE rmm.cpp)

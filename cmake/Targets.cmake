@@ -7,6 +7,7 @@ else()
 endif()
 
 # The settings of everything that this project compiles. None of them reaches users.
+# KOKKOS says that it includes Kokkos: with CUDA, the code that nvcc makes of it is not pedantic.
 function(twinmem_target name)
   target_compile_features(${name} PRIVATE cxx_std_20)
   set_target_properties(${name} PROPERTIES
@@ -15,7 +16,10 @@ function(twinmem_target name)
     CXX_VISIBILITY_PRESET hidden
     CUDA_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
-  set(warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor)
+  set(warnings -Wall -Wextra -Wnon-virtual-dtor)
+  if(NOT ("KOKKOS" IN_LIST ARGN AND "CUDA" IN_LIST twinmem_kokkos_devices))
+    list(APPEND warnings -Wpedantic -Wconversion -Wshadow)
+  endif()
   set(cuda_flags -Xcompiler=-Wall,-Wextra)
   if(TWINMEM_WERROR)
     list(APPEND warnings -Werror)

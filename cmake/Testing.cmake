@@ -25,3 +25,10 @@ function(twinmem_mpi_test name)
     COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${test_RANKS} ${MPIEXEC_PREFLAGS} ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES PROCESSORS ${test_RANKS})
 endfunction()
+
+# The backends that the Kokkos in use can run on.
+if("CUDA" IN_LIST twinmem_kokkos_devices)
+  set(twinmem_kokkos_backends cuda)
+else()
+  set(twinmem_kokkos_backends cpu sim)
+endif()

@@ -15,6 +15,7 @@ add_library(twinmem_core OBJECT
   src/blocks/adopt.cpp
   src/blocks/allocate.cpp
   src/blocks/release.cpp
+  src/front/interop.cpp
   src/front/memory_manager.cpp
   src/front/operations.cpp
   src/front/runtime.cpp

@@ -29,6 +29,12 @@ if(TWINMEM_ENABLE_MPI)
   add_example(mesh twinmem::mpi)
 endif()
 
+if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_KOKKOS)
+  add_executable(taylor_green taylor_green/main.cpp)
+  twinmem_target(taylor_green KOKKOS)
+  target_link_libraries(taylor_green PRIVATE example_flags twinmem::mpi twinmem::kokkos)
+endif()
+
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT BUILD_TESTING)
   return()
 endif()
@@ -47,3 +53,10 @@ foreach(backend IN LISTS backends)
         -DPICTURE=${CMAKE_CURRENT_BINARY_DIR}/heat3d.${backend}.png -P ${CMAKE_CURRENT_SOURCE_DIR}/heat3d/same_bits.cmake)
   endif()
 endforeach()
+if(TARGET taylor_green)
+  foreach(backend IN LISTS twinmem_kokkos_backends)
+    twinmem_mpi_test(example.taylor_green.${backend} BACKEND ${backend} RANKS 4
+      LABELS kokkos $<$<STREQUAL:${backend},cuda>:gpu> ENVIRONMENT OMP_NUM_THREADS=1 OMP_PROC_BIND=false
+      COMMAND $<TARGET_FILE:taylor_green>)
+  endforeach()
+endif()

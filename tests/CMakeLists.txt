@@ -17,8 +17,9 @@ function(test_objects name)
 endfunction()
 
 function(test_program name)
-  add_executable(${name} ${ARGN})
-  twinmem_target(${name})
+  cmake_parse_arguments(PARSE_ARGV 1 program KOKKOS "" "")
+  add_executable(${name} ${program_UNPARSED_ARGUMENTS})
+  twinmem_target(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE test_settings test_support)
 endfunction()
 
@@ -87,9 +88,16 @@ if(TWINMEM_ENABLE_MPI)
   add_subdirectory(mpi)
 endif()
 
+if(TWINMEM_ENABLE_KOKKOS)
+  add_subdirectory(kokkos)
+endif()
+
+if(TWINMEM_ENABLE_KOKKOS AND "sim" IN_LIST twinmem_kokkos_backends)
+  set(run_kokkos ON)
+endif()
 foreach(mode installed fetched)
   twinmem_test(package.${mode} BACKEND sim LABELS package ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_COMMAND} -DMODE=${mode} -DSOURCE=${PROJECT_SOURCE_DIR} -DBINARY=${PROJECT_BINARY_DIR}
-      -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+      -DKOKKOS=${run_kokkos} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
       -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()

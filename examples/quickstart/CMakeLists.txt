@@ -17,3 +17,8 @@ if(TARGET twinmem::mpi)
   add_executable(halo halo.cpp)
   target_link_libraries(halo PRIVATE twinmem::mpi)
 endif()
+
+if(TARGET twinmem::kokkos)
+  add_executable(views views.cpp)
+  target_link_libraries(views PRIVATE twinmem::kokkos)
+endif()

@@ -42,6 +42,40 @@ void refuse_overlapping_elements(const FieldLayout& layout, std::size_t position
   }
 }
 
+/// Takes the strides and the components from an array's own shape. A grid's extents must match, since a field
+/// with other ghosts would exchange the wrong cells; a list may be longer than its plan.
+void apply_shape(FieldLayout& layout, const FieldSpec& field, std::size_t position, std::size_t axes) {
+  const ArrayShape& shape = *field.shape;
+  const auto refuse = [&](std::string_view reason) {
+    std::string extents;
+    for (std::size_t i = 0; i < shape.rank; ++i)
+      extents += fmt::format("{}{}", i == 0 ? "" : " x ", shape.extents[i]);
+    throw Error(fmt::format("twinmem: field {}: its extents are {}, but {}", position, extents, reason));
+  };
+  if (field.strides || field.pitch_bytes)
+    refuse("it was also given strides or a pitch; a View knows its own");
+  const std::size_t spatial = std::min(shape.rank, std::max<std::size_t>(axes, 1));
+  if (shape.rank > spatial + 1)
+    refuse(fmt::format("the plan has {} axes, and one more is for components", spatial));
+  const bool has_components = shape.rank > spatial;
+  const bool leading = has_components && field.component_axis == ComponentAxis::First;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const std::size_t dimension = axis + (leading ? 1 : 0);
+    const std::size_t extent = axis < spatial ? shape.extents[dimension] : 1;
+    if (axes == 0 ? extent < layout.extents[axis] : extent != layout.extents[axis]) {
+      refuse(
+          fmt::format("the plan needs {} values, ghosts included, on axis {}", layout.extents[axis], axis));
+    }
+    if (axis < spatial) layout.strides[axis] = grown(field.element_bytes, shape.strides[dimension]);
+  }
+  const std::size_t dimension = leading ? 0 : spatial;
+  layout.extents[component_axis] = has_components ? shape.extents[dimension] : 1;
+  if (has_components) layout.strides[component_axis] = grown(field.element_bytes, shape.strides[dimension]);
+  if (field.components != 1 && field.components != layout.extents[component_axis]) {
+    refuse(fmt::format("it was given {} components", field.components));
+  }
+}
+
 std::string_view name_of(Scalar scalar) {
   constexpr std::array<std::string_view, 7> names = {"plain bytes", "float",  "double", "int32",
                                                      "int64",       "uint32", "uint64"};
@@ -84,14 +118,17 @@ FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::a
     layout.staggered[axis] = axis < axes && (static_cast<unsigned>(field.centring) >> axis) % 2 == 1;
     layout.extents[axis] = points[axis] + (layout.staggered[axis] ? 1 : 0);
   }
-  if (field.strides) {
+  if (field.shape) {
+    if (points[1] != 0 || axes != 0) apply_shape(layout, field, position, axes);  // else outside the grid
+  } else if (field.strides) {
     for (std::size_t axis = 0; axis < field_axes; ++axis) {
       layout.strides[axis] = grown(field.element_bytes, (*field.strides)[axis]);
     }
-    if (layout.span_bytes() != 0) refuse_overlapping_elements(layout, position);
   } else {
     layout.strides = dense_strides(field, position, layout.extents);
+    return layout;
   }
+  if (layout.span_bytes() != 0) refuse_overlapping_elements(layout, position);
   return layout;
 }
 

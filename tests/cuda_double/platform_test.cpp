@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <twinmem/interop.hpp>
+
 #include "machine.hpp"
 
 #include "support/support.hpp"
@@ -30,6 +32,14 @@ TEST(StartUp, AnyOtherFailureIsAnError) {
     platform() = {.start_up = cudaErrorInsufficientDriver, .driver_version = 11080};
     EXPECT_TRUE(throws<Error>([] { manager(); }, {"supports CUDA 11.8"}));
   });
+}
+
+TEST(OtherLibraries, MustBeOnTheCurrentDevice) {
+  EXPECT_TRUE(
+      throws<Error>([] { detail::require_backend_for("Kokkos", 1); }, {"Kokkos is on device 1", "is 0"}));
+  EXPECT_TRUE(throws<Error>([] { detail::require_backend_for("Kokkos", {}); },
+                            {"on the host", "TWINMEM_BACKEND=cpu"}));
+  EXPECT_NO_THROW(detail::require_backend_for("Kokkos", 0));
 }
 
 TEST(ManagedMemory, IsPrefetchedOnlyWhereThePlatformAllows) {

@@ -30,7 +30,7 @@ else()
   run(${git} commit --quiet --message=snapshot)
   # Static, and without CUDA or MPI, which no other test builds.
   set(options -DTWINMEM_GIT_URL=file://${work}/repository -DTWINMEM_SHARED=OFF -DTWINMEM_ENABLE_CUDA=OFF
-    -DTWINMEM_ENABLE_MPI=OFF)
+    -DTWINMEM_ENABLE_MPI=OFF -DTWINMEM_ENABLE_KOKKOS=OFF)
 endif()
 
 run(${CMAKE_COMMAND} -S ${work}/quickstart -B ${work}/build -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER} ${options})
@@ -38,5 +38,8 @@ run(${CMAKE_COMMAND} --build ${work}/build --parallel 2)
 run(${work}/build/mirror)
 if(MODE STREQUAL "installed" AND MPIEXEC)
   run(${MPIEXEC} -n 2 ${work}/build/halo)
+endif()
+if(MODE STREQUAL "installed" AND KOKKOS)
+  run(${work}/build/views)
 endif()
 file(REMOVE_RECURSE ${work})

@@ -48,9 +48,11 @@ class TWINMEM_EXPORT Lease {
   std::uint64_t token_ = 0;
 };
 
-TWINMEM_EXPORT Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
-TWINMEM_EXPORT void* access_host(const void* ptr, std::size_t bytes, Access access);
-TWINMEM_EXPORT void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side);
+TWINMEM_EXPORT Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream,
+                                   CallSite site);
+TWINMEM_EXPORT void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite site);
+TWINMEM_EXPORT void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite site);
+TWINMEM_EXPORT bool bytes_are_current(const void* ptr, std::size_t bytes, Side side);
 
 template <class T>
 Access allowed(Access access) {
@@ -77,40 +79,53 @@ class [[nodiscard]] DeviceAccess {
 };
 
 template <class T>
-DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {}) {
-  return {detail::access_device(host, detail::bytes_of<T>(count), detail::allowed<T>(access), stream), count};
+DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {},
+                          CallSite site = CallSite::here()) {
+  return {detail::access_device(host, detail::bytes_of<T>(count), detail::allowed<T>(access), stream, site),
+          count};
 }
 
 /// The span holds until the next access that conflicts with it.
 template <class T>
-std::span<T> on_host(T* host, std::size_t count, Access access) {
-  void* const data = detail::access_host(host, detail::bytes_of<T>(count), detail::allowed<T>(access));
+std::span<T> on_host(T* host, std::size_t count, Access access, CallSite site = CallSite::here()) {
+  void* const data = detail::access_host(host, detail::bytes_of<T>(count), detail::allowed<T>(access), site);
   return {static_cast<T*>(data), count};
 }
 
 /// Reports a write through a raw pointer. A device write may still be running, on any stream.
 template <class T>
-void mark_modified(T* host, std::size_t count, Side side) {
-  detail::mark_bytes_modified(host, detail::bytes_of<T>(count), side);
+void mark_modified(T* host, std::size_t count, Side side, CallSite site = CallSite::here()) {
+  detail::mark_bytes_modified(host, detail::bytes_of<T>(count), side, site);
+}
+
+/// Whether an access on `side` would find nothing stale.
+template <class T>
+bool is_current(const T* ptr, std::size_t count, Side side) {
+  return detail::bytes_are_current(ptr, detail::bytes_of<T>(count), side);
 }
 
 template <detail::Elements R>
   requires std::ranges::borrowed_range<R>
-auto on_device(R&& host, Access access, Stream stream = {}) {
+auto on_device(R&& host, Access access, Stream stream = {}, CallSite site = CallSite::here()) {
   const std::span elements(std::forward<R>(host));
-  return on_device(elements.data(), elements.size(), access, stream);
+  return on_device(elements.data(), elements.size(), access, stream, site);
 }
 
 template <detail::Elements R>
   requires std::ranges::borrowed_range<R>
-auto on_host(R&& host, Access access) {
+auto on_host(R&& host, Access access, CallSite site = CallSite::here()) {
   const std::span elements(std::forward<R>(host));
-  return on_host(elements.data(), elements.size(), access);
+  return on_host(elements.data(), elements.size(), access, site);
 }
 
 template <detail::Elements R>
-void mark_modified(const R& host, Side side) {
-  mark_modified(std::ranges::data(host), std::ranges::size(host), side);
+void mark_modified(const R& host, Side side, CallSite site = CallSite::here()) {
+  mark_modified(std::ranges::data(host), std::ranges::size(host), side, site);
+}
+
+template <detail::Elements R>
+bool is_current(const R& elements, Side side) {
+  return is_current(std::ranges::data(elements), std::ranges::size(elements), side);
 }
 
 }  // namespace twinmem

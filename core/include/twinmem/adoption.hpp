@@ -16,22 +16,23 @@ class [[nodiscard]] Adoption {
   Adoption() = default;
 
   template <class T>
-  Adoption(T* host, std::size_t count, const AllocOptions& options = {})
+  Adoption(T* host, std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : host_(count == 0 ? nullptr : host) {
     static_assert(!std::is_const_v<T>, "to_host writes an adopted array, so it cannot be const");
-    MemoryManager::instance().adopt(host, detail::bytes_of<T>(count), options);
+    MemoryManager::instance().adopt(host, detail::bytes_of<T>(count), options, site);
   }
 
   /// Pairs `host` with a device array that you own too.
   template <class T>
-  Adoption(T* host, T* device, std::size_t count, const AllocOptions& options = {})
+  Adoption(T* host, T* device, std::size_t count, const AllocOptions& options = {},
+           CallSite site = CallSite::here())
       : host_(count == 0 ? nullptr : host) {
-    MemoryManager::instance().adopt(host, device, detail::bytes_of<T>(count), options);
+    MemoryManager::instance().adopt(host, device, detail::bytes_of<T>(count), options, site);
   }
 
   template <detail::Elements R>
-  explicit Adoption(R& host, const AllocOptions& options = {})
-      : Adoption(std::ranges::data(host), std::ranges::size(host), options) {}
+  explicit Adoption(R& host, const AllocOptions& options = {}, CallSite site = CallSite::here())
+      : Adoption(std::ranges::data(host), std::ranges::size(host), options, site) {}
 
   Adoption(Adoption&& other) noexcept : host_(std::exchange(other.host_, nullptr)) {}
   Adoption& operator=(Adoption&& other) noexcept {

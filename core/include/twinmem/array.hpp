@@ -19,10 +19,10 @@ class Array {
 
  public:
   Array() = default;
-  explicit Array(std::size_t count, const AllocOptions& options = {})
+  explicit Array(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : label_(options.label),
         options_(without_borrowed_parts(options)),
-        data_(MemoryManager::instance().allocate<T>(count, options)),
+        data_(MemoryManager::instance().allocate<T>(count, options, site)),
         size_(count) {}
 
   Array(Array&& other) noexcept { swap(other); }
@@ -43,11 +43,11 @@ class Array {
   }
 
   /// Keeps the contents, the options and which side is current. Addresses change.
-  void resize(std::size_t count) {
+  void resize(std::size_t count, CallSite site = CallSite::here()) {
     AllocOptions options = options_;
     options.label = label_;
     MemoryManager& manager = MemoryManager::instance();
-    data_ = data_ == nullptr ? manager.allocate<T>(count, options) : manager.resize(data_, count);
+    data_ = data_ == nullptr ? manager.allocate<T>(count, options, site) : manager.resize(data_, count, site);
     size_ = count;
   }
 
@@ -66,9 +66,15 @@ class Array {
   T& operator[](std::size_t index) noexcept { return data_[index]; }
   const T& operator[](std::size_t index) const noexcept { return data_[index]; }
 
-  void to_device(Stream stream = {}) const { twinmem::to_device(data(), size_, stream); }
-  void to_host(Stream stream = {}) { twinmem::to_host(data(), size_, stream); }
-  void prefetch(Side to, Stream stream = {}) const { twinmem::prefetch(data(), size_, to, stream); }
+  void to_device(Stream stream = {}, CallSite site = CallSite::here()) const {
+    twinmem::to_device(data(), size_, stream, site);
+  }
+  void to_host(Stream stream = {}, CallSite site = CallSite::here()) {
+    twinmem::to_host(data(), size_, stream, site);
+  }
+  void prefetch(Side to, Stream stream = {}, CallSite site = CallSite::here()) const {
+    twinmem::prefetch(data(), size_, to, stream, site);
+  }
 
   void swap(Array& other) noexcept {
     label_.swap(other.label_);

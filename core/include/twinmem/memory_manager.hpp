@@ -41,16 +41,18 @@ class TWINMEM_EXPORT MemoryManager {
   /// Uninitialised memory: the host address, or the device address of a `Device` block. Null for zero
   /// elements.
   template <class T>
-  T* allocate(std::size_t count, const AllocOptions& options = {}) {
-    return static_cast<T*>(allocate_bytes(detail::bytes_of<T>(count), alignof(T), options));
+  T* allocate(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here()) {
+    return static_cast<T*>(allocate_bytes(detail::bytes_of<T>(count), alignof(T), options, site));
   }
 
   /// Gives memory that you own a mirror. It is pinned in place only if the kind says `HostPinned` or
   /// `Mapped`.
-  void adopt(void* host, std::size_t bytes, const AllocOptions& options = {});
+  void adopt(void* host, std::size_t bytes, const AllocOptions& options = {},
+             CallSite site = CallSite::here());
 
   /// Pairs two arrays that you own.
-  void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options = {});
+  void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options = {},
+             CallSite site = CallSite::here());
 
   /// Takes a block's first byte. The caller's last use is ordered on `stream`, or with none may be on any.
   /// Adopted memory is left to its owner, who may free it on return. A bad pointer gets a warning.
@@ -59,25 +61,28 @@ class TWINMEM_EXPORT MemoryManager {
   /// Moves a block to a new one of `count` elements, keeping both sides' contents and which is current.
   /// Waits for the device. If it fails, the old block is intact.
   template <class T>
-  [[nodiscard]] T* resize(T* ptr, std::size_t count) {
+  [[nodiscard]] T* resize(T* ptr, std::size_t count, CallSite site = CallSite::here()) {
     static_assert(std::is_trivially_copyable_v<T>, "resize moves elements as bytes");
-    return static_cast<T*>(resize_bytes(ptr, detail::bytes_of<T>(count), alignof(T)));
+    return static_cast<T*>(resize_bytes(ptr, detail::bytes_of<T>(count), alignof(T), site));
   }
 
   /// Explicit syncs always copy, since writes through raw pointers cannot be seen.
-  void to_device(const void* host, std::size_t bytes, Stream stream = {});
-  void to_host(const void* host, std::size_t bytes, Stream stream = {});
+  void to_device(const void* host, std::size_t bytes, Stream stream = {}, CallSite site = CallSite::here());
+  void to_host(const void* host, std::size_t bytes, Stream stream = {}, CallSite site = CallSite::here());
 
   /// Many ranges at once. If one is invalid, nothing is copied.
-  void to_device(std::span<const Region> regions, Stream stream = {});
-  void to_host(std::span<const Region> regions, Stream stream = {});
+  void to_device(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here());
+  void to_host(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here());
 
   /// A box of the array that starts at `host`.
-  void to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {});
-  void to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {});
+  void to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {},
+                 CallSite site = CallSite::here());
+  void to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {},
+               CallSite site = CallSite::here());
 
   /// Copies only the bytes that are stale on side `to`.
-  void prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream = {});
+  void prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream = {},
+                CallSite site = CallSite::here());
 
   /// Null if `ptr` is unknown or its block has no such side.
   void* device_ptr(const void* ptr) const noexcept;
@@ -105,8 +110,9 @@ class TWINMEM_EXPORT MemoryManager {
   explicit MemoryManager(detail::Runtime& runtime) : runtime_(&runtime) {}
   ~MemoryManager() = default;
 
-  void* allocate_bytes(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options);
-  void* resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment);
+  void* allocate_bytes(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                       CallSite site);
+  void* resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
 
   detail::Runtime* runtime_;
 };

@@ -13,6 +13,11 @@ namespace twinmem {
 namespace detail {
 class StreamState;
 class Streams;
+
+/// Specialised, with `static CUstream_st* native(const T&)`, for other libraries' types that stand for a
+/// stream.
+template <class T>
+struct StreamSource {};
 }  // namespace detail
 
 /// A cheap handle that owns nothing. Null is "no stream", not CUDA's default stream.
@@ -22,6 +27,9 @@ class TWINMEM_EXPORT Stream {
   Stream(CUstream_st* native) : native_(native) {}
   template <std::same_as<void> V>
   Stream(V* native) : native_(static_cast<CUstream_st*>(native)) {}
+  template <class T>
+    requires requires(const T& source) { detail::StreamSource<T>::native(source); }
+  Stream(const T& source) : native_(detail::StreamSource<T>::native(source)) {}
 
   CUstream_st* native() const { return native_; }
 

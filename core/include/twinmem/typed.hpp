@@ -17,9 +17,9 @@ inline constexpr std::size_t max_fill_bytes = 1024;
 
 TWINMEM_EXPORT void* side_ptr(const void* ptr, Side side) noexcept;
 TWINMEM_EXPORT void* device_range(const void* ptr, std::size_t bytes);
-TWINMEM_EXPORT void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream);
-TWINMEM_EXPORT void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
-                               Stream stream);
+TWINMEM_EXPORT void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, CallSite site);
+TWINMEM_EXPORT void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,
+                               CallSite site);
 TWINMEM_EXPORT std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t bytes);
 
 /// A span, vector, `Array` or the like, whose bytes mean the same on the other side.
@@ -56,84 +56,89 @@ Region region(const R& elements) {
 }
 
 template <class T>
-void to_device(const T* host, std::size_t count, Stream stream = {}) {
-  MemoryManager::instance().to_device(host, detail::bytes_of<T>(count), stream);
+void to_device(const T* host, std::size_t count, Stream stream = {}, CallSite site = CallSite::here()) {
+  MemoryManager::instance().to_device(host, detail::bytes_of<T>(count), stream, site);
 }
 
 template <class T>
-void to_host(const T* host, std::size_t count, Stream stream = {}) {
-  MemoryManager::instance().to_host(host, detail::bytes_of<T>(count), stream);
+void to_host(const T* host, std::size_t count, Stream stream = {}, CallSite site = CallSite::here()) {
+  MemoryManager::instance().to_host(host, detail::bytes_of<T>(count), stream, site);
 }
 
 template <class T>
-void prefetch(const T* ptr, std::size_t count, Side to, Stream stream = {}) {
-  MemoryManager::instance().prefetch(ptr, detail::bytes_of<T>(count), to, stream);
+void prefetch(const T* ptr, std::size_t count, Side to, Stream stream = {},
+              CallSite site = CallSite::here()) {
+  MemoryManager::instance().prefetch(ptr, detail::bytes_of<T>(count), to, stream, site);
 }
 
 template <detail::Elements R>
-void to_device(const R& host, Stream stream = {}) {
-  to_device(std::ranges::data(host), std::ranges::size(host), stream);
+void to_device(const R& host, Stream stream = {}, CallSite site = CallSite::here()) {
+  to_device(std::ranges::data(host), std::ranges::size(host), stream, site);
 }
 
 template <detail::Elements R>
-void to_host(const R& host, Stream stream = {}) {
-  to_host(std::ranges::data(host), std::ranges::size(host), stream);
+void to_host(const R& host, Stream stream = {}, CallSite site = CallSite::here()) {
+  to_host(std::ranges::data(host), std::ranges::size(host), stream, site);
 }
 
 template <detail::Elements R>
-void prefetch(const R& elements, Side to, Stream stream = {}) {
-  prefetch(std::ranges::data(elements), std::ranges::size(elements), to, stream);
+void prefetch(const R& elements, Side to, Stream stream = {}, CallSite site = CallSite::here()) {
+  prefetch(std::ranges::data(elements), std::ranges::size(elements), to, stream, site);
 }
 
-inline void to_device(std::span<const Region> regions, Stream stream = {}) {
-  MemoryManager::instance().to_device(regions, stream);
+inline void to_device(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here()) {
+  MemoryManager::instance().to_device(regions, stream, site);
 }
 
-inline void to_host(std::span<const Region> regions, Stream stream = {}) {
-  MemoryManager::instance().to_host(regions, stream);
+inline void to_host(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here()) {
+  MemoryManager::instance().to_host(regions, stream, site);
 }
 
-inline void to_device(std::initializer_list<Region> regions, Stream stream = {}) {
-  to_device(std::span<const Region>(regions), stream);
+inline void to_device(std::initializer_list<Region> regions, Stream stream = {},
+                      CallSite site = CallSite::here()) {
+  to_device(std::span<const Region>(regions), stream, site);
 }
 
-inline void to_host(std::initializer_list<Region> regions, Stream stream = {}) {
-  to_host(std::span<const Region>(regions), stream);
+inline void to_host(std::initializer_list<Region> regions, Stream stream = {},
+                    CallSite site = CallSite::here()) {
+  to_host(std::span<const Region>(regions), stream, site);
 }
 
 template <class T>
-void to_device(const T* host, const Box& box, Stream stream = {}) {
-  MemoryManager::instance().to_device(host, sizeof(T), box, stream);
+void to_device(const T* host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
+  MemoryManager::instance().to_device(host, sizeof(T), box, stream, site);
 }
 
 template <class T>
-void to_host(const T* host, const Box& box, Stream stream = {}) {
-  MemoryManager::instance().to_host(host, sizeof(T), box, stream);
+void to_host(const T* host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
+  MemoryManager::instance().to_host(host, sizeof(T), box, stream, site);
 }
 
 template <detail::Elements R>
-void to_device(const R& host, const Box& box, Stream stream = {}) {
-  to_device(std::ranges::data(host), box, stream);
+void to_device(const R& host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
+  to_device(std::ranges::data(host), box, stream, site);
 }
 
 template <detail::Elements R>
-void to_host(const R& host, const Box& box, Stream stream = {}) {
-  to_host(std::ranges::data(host), box, stream);
+void to_host(const R& host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
+  to_host(std::ranges::data(host), box, stream, site);
 }
 
 /// Copies between any two arrays that do not overlap. Each address says its side, and need not be twinmem's.
 template <class T>
-void copy(T* to, const T* from, std::size_t count, Stream stream = {}) {
+void copy(T* to, const T* from, std::size_t count, Stream stream = {}, CallSite site = CallSite::here()) {
   static_assert(std::is_trivially_copyable_v<T>, "copy moves elements as bytes");
-  detail::copy_bytes(to, from, detail::bytes_of<T>(count), stream);
+  detail::copy_bytes(to, from, detail::bytes_of<T>(count), stream, site);
 }
 
 /// Sets `count` elements on the side that `to` addresses.
 template <class T>
-void fill(T* to, std::size_t count, const std::type_identity_t<T>& value, Stream stream = {}) {
+void fill(T* to, std::size_t count, const std::type_identity_t<T>& value, Stream stream = {},
+          CallSite site = CallSite::here()) {
   static_assert(std::is_trivially_copyable_v<T>, "fill writes elements as bytes");
   static_assert(sizeof(T) <= detail::max_fill_bytes, "fill passes the value as a kernel argument");
-  detail::fill_bytes(to, detail::bytes_of<T>(count), std::as_bytes(std::span<const T, 1>(&value, 1)), stream);
+  detail::fill_bytes(to, detail::bytes_of<T>(count), std::as_bytes(std::span<const T, 1>(&value, 1)), stream,
+                     site);
 }
 
 /// The first element whose bytes differ between host and device, if any. Waits for the device, changes

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include <twinmem/call_site.hpp>
 #include <twinmem/stream.hpp>
 
 namespace twinmem {

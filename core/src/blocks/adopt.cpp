@@ -15,7 +15,7 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
 
 }  // namespace
 
-Nature Allocator::adopted_nature(const void* host, const void* device, const AllocOptions& options) const {
+Nature Blocks::adopted_nature(const void* host, const void* device, const AllocOptions& options) const {
   const auto refuse = [&](std::string_view reason) {
     throw InvalidPointer(fmt::format("twinmem: adopt{} at {}: {}", quoted(options.label), host, reason));
   };
@@ -42,8 +42,18 @@ Nature Allocator::adopted_nature(const void* host, const void* device, const All
   return nature;
 }
 
-void Allocator::refuse_overlap(const void* first, std::size_t bytes, std::string_view label) {
-  if (registry_.index().foreign_overlap(first, bytes) == nullptr && !pools_.overlaps(first, bytes)) return;
+/// Whether any of a range is twinmem's. A loose tail that reaches into it gives way.
+bool Blocks::taken(const void* first, std::size_t bytes) {
+  if (Record* const below = registry_.index().foreign_overlap(first, 1);
+      below != nullptr && below->marks.loose_tail) {
+    const BlockView block = below->view();
+    if (block.offset_of(first) >= block.bytes - loose_tail_bytes) registry_.drop_loose_tail(block);
+  }
+  return registry_.index().foreign_overlap(first, bytes) != nullptr || pools_.overlaps(first, bytes);
+}
+
+void Blocks::refuse_overlap(const void* first, std::size_t bytes, std::string_view label) {
+  if (!taken(first, bytes)) return;
   const std::string others = registry_.largest([&](const BlockView& block) {
     return overlap(first, bytes, block.host, block.bytes) || overlap(first, bytes, block.device, block.bytes);
   });
@@ -53,7 +63,7 @@ void Allocator::refuse_overlap(const void* first, std::size_t bytes, std::string
 }
 
 /// False if someone else has pinned some of the range, which is then theirs to unpin.
-bool Allocator::pin(void* host, std::size_t bytes, int device, std::string_view label) {
+bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view label) {
   Pools::Lock lock = pools_.lock();
   refuse_overlap(host, bytes, label);
   Pool& pool = pools_.pool(Space::Pinned, device);
@@ -79,14 +89,33 @@ bool Allocator::pin(void* host, std::size_t bytes, int device, std::string_view 
                   quoted(label), readable(bytes), host));
 }
 
-void Allocator::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
+void Blocks::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
   if (nature.host_memory != HostMemory::Pinned) return;
   backend_.unpin(host, nature.device_id);
   const Pools::Lock lock = pools_.lock();
   pools_.existing(Space::Pinned, nature.device_id).refund(bytes);
 }
 
-void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
+void Blocks::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
+  enter(host, device, bytes, options, {.adopted = true});
+}
+
+void Blocks::notice(void* memory, std::size_t bytes, AllocKind kind, std::string_view label) {
+  enter(memory, nullptr, bytes,
+        {.kind = kind, .label = label, .mirror = is_mirrored(kind) ? Mirror::Lazy : Mirror::Eager},
+        {.adopted = true, .noticed = true});
+}
+
+void Blocks::forget(const void* memory) noexcept {
+  const BlockView block = registry_.find(memory);
+  if (!block || block.offset_of(memory) != 0) return;
+  Pools::Lock lock = pools_.lock();
+  const bool noticed = block.record->marks.noticed;
+  lock.unlock();
+  if (noticed) release_block(block, {});
+}
+
+void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks) {
   if (bytes == 0) return;
   if (host == nullptr || bytes > max_bytes) {
     throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is not an array", quoted(options.label),
@@ -114,9 +143,13 @@ void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOp
   try {
     Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options.label, stream);
     BlockView& block = draft.block();
+    if (marks.noticed && !taken(first, bytes + loose_tail_bytes)) {
+      marks.loose_tail = true;
+      block.bytes += loose_tail_bytes;
+    }
     const auto claim = [&](std::byte*& side, void* memory) {
-      refuse_overlap(memory, bytes, options.label);
-      registry_.index().insert_foreign(memory, bytes, *block.record);
+      refuse_overlap(memory, block.bytes, options.label);
+      registry_.index().insert_foreign(memory, block.bytes, *block.record);
       side = static_cast<std::byte*>(memory);
     };
     claim(nature.kind == AllocKind::Device ? block.device : block.host, host);
@@ -127,15 +160,15 @@ void Allocator::adopt(void* host, void* device, std::size_t bytes, const AllocOp
     } else if (nature.mirror == Mirror::Eager) {
       draft.take_device();
     }
-    draft.publish(true);
+    draft.publish(marks);
   } catch (...) {
     unpin(nature, host, bytes);
     throw;
   }
 }
 
-[[gnu::noinline]] void Allocator::finish_adopted(Nature nature, void* host, std::size_t bytes,
-                                                 NativeStream stream) noexcept {
+[[gnu::noinline]] void Blocks::finish_adopted(Nature nature, void* host, std::size_t bytes,
+                                              NativeStream stream) noexcept {
   or_warn("release of an adopted array", [&] { streams_.wait({.native = stream}); });
   unpin(nature, host, bytes);
 }

@@ -33,7 +33,7 @@ std::string quoted(std::string_view label) {
   return label.empty() ? std::string() : fmt::format(" '{}'", label);
 }
 
-Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const {
+Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const {
   if (options.alignment == 0 || (options.alignment & (options.alignment - 1)) != 0) [[unlikely]] {
     refuse(operation, options, "the alignment {} is not a power of two", options.alignment);
   }
@@ -53,8 +53,8 @@ Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const Al
           pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};
 }
 
-[[gnu::flatten]] void* Allocator::allocate(std::size_t bytes, std::size_t type_alignment,
-                                           const AllocOptions& options) {
+[[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
+                                        const AllocOptions& options) {
   const Nature nature = nature_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
@@ -68,23 +68,23 @@ Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const Al
         pools_.pool(device_space(nature), nature.device_id).take_ready({bytes, alignment}, stream);
     if (taken.piece) [[likely]] {
       std::byte* const address = taken.piece.address;
-      publish({&registry_.take_draft(), 0, nature, nullptr, address, bytes}, {}, taken, alignment, stream,
-              false, lock);
+      publish({&registry_.take_draft(), 0, nature, nullptr, address, bytes}, {}, taken, alignment, stream, {},
+              lock);
       return address;
     }
   }
   return allocate_any(nature, bytes, alignment, options);
 }
 
-[[gnu::noinline, gnu::flatten]] void* Allocator::allocate_any(Nature nature, std::size_t bytes,
-                                                              std::size_t alignment,
-                                                              const AllocOptions& options) {
+[[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Nature nature, std::size_t bytes,
+                                                           std::size_t alignment,
+                                                           const AllocOptions& options) {
   Draft draft(*this, nature, bytes, alignment, options.label, streams_.resolve(options.stream));
   BlockView& block = draft.block();
   if (nature.kind == AllocKind::Device || nature.kind == AllocKind::Unified) {
     draft.take_device();
     if (nature.kind == AllocKind::Unified) block.host = block.device;
-    draft.publish(false);
+    draft.publish({});
     return block.device;
   }
 
@@ -100,14 +100,15 @@ Nature Allocator::nature_of(std::string_view operation, AllocKind kind, const Al
   if (nature.kind == AllocKind::Mapped || (is_mirrored(nature.kind) && !traits_.discrete)) {
     block.device = block.host;
   }
-  draft.publish(false);
+  draft.publish({});
   return block.host;
 }
 
-void Allocator::attach_mirror(BlockView& block) {
+void Blocks::attach_mirror(BlockView& block) {
   Record& record = *block.record;
   const int device = block.nature.device_id;
   Pools::Lock lock = pools_.lock();
+  block.bytes = record.bytes.load();  // a loose tail may have gone
   Pool& pool = pools_.pool(Space::Device, device);
   const Request request(block.bytes, std::size_t{1} << record.alignment_log2);
   // With no stream, since the mirror must be ready for every stream.
@@ -120,7 +121,7 @@ void Allocator::attach_mirror(BlockView& block) {
   block.device = piece.address;
 }
 
-void Allocator::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept {
+void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept {
   const Pools::Lock lock = pools_.lock();
   registry_.set_mirror(block, nullptr);
   const Piece piece = {std::exchange(block.record->device_extent, nullptr),
@@ -128,10 +129,10 @@ void Allocator::detach_mirror(BlockView& block, const StreamRef& last_use) noexc
   pools_.existing(Space::Device, block.nature.device_id).give(piece, last_use);
 }
 
-[[gnu::cold, gnu::noinline]] void Allocator::throw_out_of_memory(const Pool& pool, int device,
-                                                                 std::size_t bytes, std::string_view label) {
+[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const Pool& pool, int device, std::size_t bytes,
+                                                              std::string_view label) {
   const Space space = pool.space();
-  const std::string blocks = registry_.largest([&](const BlockView& block) {
+  const std::string in_use = registry_.largest([&](const BlockView& block) {
     const Nature& nature = block.nature;
     const bool here = !traits_.discrete || nature.device_id == device;
     return (block.record->host_extent != nullptr && host_space(nature) == space) ||
@@ -148,12 +149,12 @@ void Allocator::detach_mirror(BlockView& block, const StreamRef& last_use) noexc
   throw OutOfMemory(
       fmt::format("twinmem: cannot allocate {} of {}{}{}: the pool holds {}{}. In use: {}. {}",
                   readable(bytes), memory, label.empty() ? "" : " for", quoted(label),
-                  readable(pool.reserved_bytes()), limit, blocks.empty() ? "no blocks" : blocks,
+                  readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
                   budgeted ? "Release blocks or raise the budget"
                            : "The driver or the system has no more; release blocks or ask for less"));
 }
 
-AllocOptions Allocator::options_of(const BlockView& block, std::string& label) const {
+AllocOptions Blocks::options_of(const BlockView& block, std::string& label) const {
   const Pools::Lock lock = pools_.lock();
   label = Registry::label(block);
   AllocOptions options = {.kind = block.nature.kind,
@@ -165,12 +166,12 @@ AllocOptions Allocator::options_of(const BlockView& block, std::string& label) c
   return options;
 }
 
-std::string Allocator::describe(const BlockView& block) const {
+std::string Blocks::describe(const BlockView& block) const {
   const Pools::Lock lock = pools_.lock();
   return Registry::describe(block);
 }
 
-Stats Allocator::stats() const {
+Stats Blocks::stats() const {
   const Pools::Lock lock = pools_.lock();
   Stats stats = {};
   stats.live_bytes = registry_.live_bytes();
@@ -181,7 +182,7 @@ Stats Allocator::stats() const {
   return stats;
 }
 
-void Allocator::report_leaks() const {
+void Blocks::report_leaks() const {
   Pools::Lock lock = pools_.lock();
   if (registry_.count() == 0) return;
   const std::string line = fmt::format("finalize: {} block(s) not released: {}", registry_.count(),

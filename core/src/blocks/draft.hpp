@@ -1,20 +1,20 @@
 #pragma once
 
-#include "blocks/allocator.hpp"
+#include "blocks/blocks.hpp"
 
 namespace twinmem::detail {
 
 /// A block in the making. It holds the allocator's lock, and gives everything back unless it is published.
-class Allocator::Draft {
+class Blocks::Draft {
  public:
-  Draft(Allocator& allocator, const Nature& nature, std::size_t bytes, std::size_t alignment,
+  Draft(Blocks& blocks, const Nature& nature, std::size_t bytes, std::size_t alignment,
         std::string_view label, const StreamRef& stream)
-      : owner_(allocator),
-        lock_(allocator.pools_.lock()),
+      : owner_(blocks),
+        lock_(blocks.pools_.lock()),
         request_(bytes, alignment),
         label_(label),
         stream_(stream),
-        block_{.record = &allocator.registry_.draft(label), .nature = nature, .bytes = bytes} {}
+        block_{.record = &blocks.registry_.draft(label), .nature = nature, .bytes = bytes} {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
@@ -46,9 +46,9 @@ class Allocator::Draft {
     if (!try_take(device_, owner_.device_space(block_.nature), block_.device)) fail(device_);
   }
 
-  void publish(bool adopted) noexcept {
+  void publish(Marks marks) noexcept {
     published_ = true;
-    owner_.publish(block_, host_.taken.piece, device_.taken, request_.alignment, stream_, adopted, lock_);
+    owner_.publish(block_, host_.taken.piece, device_.taken, request_.alignment, stream_, marks, lock_);
   }
 
  private:
@@ -67,7 +67,7 @@ class Allocator::Draft {
     owner_.throw_out_of_memory(*part.pool, block_.nature.device_id, block_.bytes, label_);
   }
 
-  Allocator& owner_;
+  Blocks& owner_;
   Pools::Lock lock_;
   Request request_;
   std::string_view label_;
@@ -78,14 +78,14 @@ class Allocator::Draft {
   bool published_ = false;
 };
 
-inline void Allocator::publish(const BlockView& block, const Piece& host, const Pool::Taken& device,
-                               std::size_t alignment, const StreamRef& stream, bool adopted,
-                               Pools::Lock& lock) noexcept {
+inline void Blocks::publish(const BlockView& block, const Piece& host, const Pool::Taken& device,
+                            std::size_t alignment, const StreamRef& stream, Marks marks,
+                            Pools::Lock& lock) noexcept {
   Record& record = *block.record;
   record.host_extent = host.extent;
   record.device_extent = device.piece.extent;
   record.alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(alignment));
-  record.adopted = adopted;
+  record.marks = marks;
   record.uploaded = false;
   // Whoever releases it unused must not take it for idle.
   record.busy_on.store(device.pending ? stream.id : no_stream, std::memory_order_relaxed);
@@ -99,11 +99,11 @@ inline void Allocator::publish(const BlockView& block, const Piece& host, const 
   }
 }
 
-inline Space Allocator::host_space(const Nature& nature) const {
+inline Space Blocks::host_space(const Nature& nature) const {
   return nature.host_memory == HostMemory::Pinned ? Space::Pinned : Space::Pageable;
 }
 
-inline Space Allocator::device_space(const Nature& nature) const {
+inline Space Blocks::device_space(const Nature& nature) const {
   if (!traits_.discrete) return Space::Pageable;
   return nature.kind == AllocKind::Unified ? Space::Unified : Space::Device;
 }

@@ -8,7 +8,7 @@
 
 namespace twinmem::detail {
 
-[[gnu::flatten]] void Allocator::release(const void* ptr, Stream stream) noexcept {
+[[gnu::flatten]] void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr) return;
   StreamRef last_use;
   try {
@@ -21,22 +21,25 @@ namespace twinmem::detail {
   if (!registry_.index().visit(ptr, found, [] { return false; })) warn_bad_release(ptr);
 }
 
-bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept {
+bool Blocks::release_block(const BlockView& block, StreamRef stream) noexcept {
   Record& record = *block.record;
   __builtin_prefetch(&record.busy_on);
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   Pools::Lock lock = pools_.lock();
   if (record.version.load(std::memory_order_relaxed) != block.version) return false;
-  // A lazy mirror may have come or gone.
-  const BlockView now = {
-      &record,    block.version, block.nature, block.host, record.device.load(std::memory_order_relaxed),
-      block.bytes};
+  // A lazy mirror may have come or gone, and so may a loose tail.
+  const BlockView now = {&record,
+                         block.version,
+                         block.nature,
+                         block.host,
+                         record.device.load(std::memory_order_relaxed),
+                         record.bytes.load(std::memory_order_relaxed)};
 
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
   if (busy_on != no_stream && busy_on != stream.id) stream = {};
   const int device = now.nature.device_id;
-  const bool adopted = record.adopted;
+  const Marks marks = record.marks;
   const std::unique_ptr<BlockState> state = std::move(record.state);
 
   registry_.withdraw(now);
@@ -46,17 +49,18 @@ bool Allocator::release_block(const BlockView& block, StreamRef stream) noexcept
   if (record.host_extent != nullptr) {
     pools_.existing(host_space(now.nature), device).give({record.host_extent, now.host}, stream);
   }
-  if (adopted) [[unlikely]] {
+  if (marks.any()) [[unlikely]] {
     registry_.index().erase_foreign(now.host, record);
     registry_.index().erase_foreign(now.device, record);
   }
   lock.unlock();
   if (record_lock) record_lock.unlock();
-  if (adopted) finish_adopted(now.nature, now.host, now.bytes, stream.native);
+  if (marks.adopted && !(marks.noticed && busy_on == no_stream))
+    finish_adopted(now.nature, now.host, now.bytes, stream.native);
   return true;
 }
 
-[[gnu::cold, gnu::noinline]] void Allocator::warn_bad_release(const void* ptr) const noexcept {
+[[gnu::cold, gnu::noinline]] void Blocks::warn_bad_release(const void* ptr) const noexcept {
   const BlockView block = registry_.find(ptr);
   or_warn("release", [&] {
     warn(block && block.offset_of(ptr) != 0

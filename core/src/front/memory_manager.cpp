@@ -30,53 +30,57 @@ MemoryManager& MemoryManager::instance() {
 }
 
 void* MemoryManager::allocate_bytes(std::size_t bytes, std::size_t type_alignment,
-                                    const AllocOptions& options) {
-  return runtime_->allocator.allocate(bytes, type_alignment, options);
+                                    const AllocOptions& options, CallSite /*site*/) {
+  return runtime_->blocks.allocate(bytes, type_alignment, options);
 }
 
-void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment) {
+void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment,
+                                  CallSite /*site*/) {
   return runtime_->mirrors.resize(ptr, bytes, type_alignment);
 }
 
-void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options) {
-  runtime_->allocator.adopt(host, nullptr, bytes, options);
+void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite /*site*/) {
+  runtime_->blocks.adopt(host, nullptr, bytes, options);
 }
 
-void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
+void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options,
+                          CallSite /*site*/) {
   if (device == nullptr && bytes != 0)
     throw InvalidPointer("twinmem: adopt: the device array of a pair is null");
-  runtime_->allocator.adopt(host, device, bytes, options);
+  runtime_->blocks.adopt(host, device, bytes, options);
 }
 
 void MemoryManager::release(const void* ptr, Stream stream) noexcept {
-  runtime_->allocator.release(ptr, stream);
+  runtime_->blocks.release(ptr, stream);
 }
 
-void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream) {
+void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream, CallSite /*site*/) {
   runtime_->mirrors.sync(Side::Device, host, bytes, stream);
 }
 
-void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream) {
+void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream, CallSite /*site*/) {
   runtime_->mirrors.sync(Side::Host, host, bytes, stream);
 }
 
-void MemoryManager::to_device(std::span<const Region> regions, Stream stream) {
+void MemoryManager::to_device(std::span<const Region> regions, Stream stream, CallSite /*site*/) {
   runtime_->mirrors.sync(Side::Device, regions, stream);
 }
 
-void MemoryManager::to_host(std::span<const Region> regions, Stream stream) {
+void MemoryManager::to_host(std::span<const Region> regions, Stream stream, CallSite /*site*/) {
   runtime_->mirrors.sync(Side::Host, regions, stream);
 }
 
-void MemoryManager::to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream) {
+void MemoryManager::to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
+                              CallSite /*site*/) {
   runtime_->mirrors.sync(Side::Device, host, element_bytes, box, stream);
 }
 
-void MemoryManager::to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream) {
+void MemoryManager::to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
+                            CallSite /*site*/) {
   runtime_->mirrors.sync(Side::Host, host, element_bytes, box, stream);
 }
 
-void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream) {
+void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream, CallSite /*site*/) {
   runtime_->mirrors.prefetch(to, ptr, bytes, stream);
 }
 
@@ -111,7 +115,7 @@ bool MemoryManager::using_unified_memory() const noexcept {
 std::size_t MemoryManager::debug_count() const noexcept { return runtime_->registry.count(); }
 
 Stats MemoryManager::stats() const {
-  Stats stats = runtime_->allocator.stats();
+  Stats stats = runtime_->blocks.stats();
   runtime_->mirrors.add_counts(stats);
   return stats;
 }
@@ -132,21 +136,25 @@ void* device_range(const void* ptr, std::size_t bytes) {
   if (device == nullptr) {
     throw InvalidPointer(fmt::format(
         "twinmem: device_span: {} has no device address; a lazy or evictable block gets one from on_device",
-        block ? runtime().allocator.describe(block) : "memory that is not twinmem's"));
+        block ? runtime().blocks.describe(block) : "memory that is not twinmem's"));
   }
   return device;
 }
 
-Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
+Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite /*site*/) {
   return runtime().mirrors.access_device(ptr, bytes, access, stream);
 }
 
-void* access_host(const void* ptr, std::size_t bytes, Access access) {
+void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite /*site*/) {
   return runtime().mirrors.access_host(ptr, bytes, access);
 }
 
-void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side) {
+void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite /*site*/) {
   runtime().mirrors.mark_modified(ptr, bytes, side);
+}
+
+bool bytes_are_current(const void* ptr, std::size_t bytes, Side side) {
+  return runtime().mirrors.is_current(ptr, bytes, side);
 }
 
 void Lease::end() noexcept { running()->mirrors.end_access(*record_, token_); }

@@ -10,7 +10,7 @@
 
 namespace twinmem::detail {
 
-void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream) {
+void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, CallSite /*site*/) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
   const Operand target = runtime.mirrors.operand("copy", to, bytes);
@@ -40,7 +40,8 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream) {
   runtime.mirrors.wrote(target);
 }
 
-void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream) {
+void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,
+                CallSite /*site*/) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
   const Operand target = runtime.mirrors.operand("fill", to, bytes);

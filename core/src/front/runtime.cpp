@@ -46,7 +46,7 @@ void finalize() {
   detail::Runtime* const runtime = detail::running();
   if (runtime == nullptr) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
-  runtime->allocator.report_leaks();
+  runtime->blocks.report_leaks();
   runtime->pools.trim();
 }
 

@@ -5,7 +5,7 @@
 #include <twinmem/config.hpp>
 
 #include "base/settings.hpp"
-#include "blocks/allocator.hpp"
+#include "blocks/blocks.hpp"
 #include "tracking/mirrors.hpp"
 #include "transfer/copier.hpp"
 
@@ -19,9 +19,9 @@ class Runtime {
         backend(make_backend(config)),
         streams(*backend),
         pools(streams, registry.index().pages(), config),
-        allocator(streams, registry, pools, config),
+        blocks(streams, registry, pools, config),
         copier(streams, pools, copy_threads(config)),
-        mirrors(streams, registry, pools, allocator, copier) {}
+        mirrors(streams, registry, pools, blocks, copier) {}
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Registry registry;
@@ -29,7 +29,7 @@ class Runtime {
   std::unique_ptr<Backend> backend;
   Streams streams;
   Pools pools;
-  Allocator allocator;
+  Blocks blocks;
   Copier copier;
   Mirrors mirrors;
   // NOLINTEND(*-non-private-member-variables-in-classes)

@@ -216,15 +216,22 @@ bool Pool::worth_waiting(const Request& request) const {
   std::size_t surplus = parked_.free.bytes;
   for (const auto& lane : lanes_) surplus += has_surplus(*lane) ? lane->free.bytes : 0;
   const std::size_t needed = request.extent_bytes();
-  return surplus >= std::max(needed, std::min(2 * needed, 64 * mib));
+  return surplus >= std::max({needed, std::min(2 * needed, 64 * mib), parking_room(request) / 4});
+}
+
+/// The slab to add when parked memory would serve the request. Taking it all at once keeps later steps of a
+/// time loop away from the driver.
+std::size_t Pool::parking_room(const Request& request) const {
+  if (!favours_parking_ || parked_.free.bytes < request.extent_bytes()) return 0;
+  return std::min({32 * request.extent_bytes(), 128 * mib, budget_ / 16});
 }
 
 std::size_t Pool::next_slab_bytes(const Request& request) const {
   // Growing by a sixteenth bounds what is reserved but unused. A small budget gets small slabs, so that a few
   // blocks cannot strand most of it.
   const std::size_t granule = std::clamp(std::bit_floor(budget_ / 32), page_bytes, slab_granule);
-  const std::size_t wanted =
-      round_up(std::max(request.extent_bytes(), std::min(reserved_ / 16, gib)), granule);
+  const std::size_t wanted = round_up(
+      std::max({request.extent_bytes(), std::min(reserved_ / 16, gib), parking_room(request)}), granule);
   return std::max(request.extent_bytes(), std::min(wanted, room() / page_bytes * page_bytes));
 }
 

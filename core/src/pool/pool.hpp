@@ -55,6 +55,9 @@ class Pool {
   /// Nothing is using it.
   void give_idle(const Piece& piece) noexcept { heap_.give(piece); }
 
+  /// For callers that can never name a stream: holds enough memory that one wait serves many releases.
+  void favour_parking() noexcept { favours_parking_ = space_ != Space::Pinned; }
+
   /// Call before an owned stream is destroyed, once it has been waited for.
   void retire(StreamId stream) noexcept;
   void trim(Lock& lock);
@@ -100,6 +103,7 @@ class Pool {
 
   bool has_surplus(const Lane& lane) const { return !reuses_in_order_ || lane.surplus > 0; }
   bool worth_waiting(const Request& request) const;
+  std::size_t parking_room(const Request& request) const;
   bool cover(Lane& lane);
   void settle(Lane& lane, Ticket passed) noexcept;
   void collect(Patience patience, Lock& lock);
@@ -114,6 +118,7 @@ class Pool {
   int device_;
   std::size_t budget_;
   bool reuses_in_order_;
+  bool favours_parking_ = false;
   std::size_t reserved_ = 0;
   std::size_t charged_ = 0;
   std::size_t upstream_allocations_ = 0;

@@ -44,7 +44,18 @@ Pools::Pools(Streams& streams, PageMap& pages, const Config& config)
   if (space == Space::Device && config_.device_budget) {
     budget = config_.device_budget->bytes_of(streams_.backend().capacity(device));
   }
-  return *(pools_[position(space, device)] = std::make_unique<Pool>(streams_, pages_, space, device, budget));
+  auto& pool = pools_[position(space, device)] =
+      std::make_unique<Pool>(streams_, pages_, space, device, budget);
+  if (favours_parking_) pool->favour_parking();
+  return *pool;
+}
+
+void Pools::start_favouring_parking() {
+  const Lock held = lock();
+  favours_parking_ = true;
+  for (const auto& pool : pools_) {
+    if (pool) pool->favour_parking();
+  }
 }
 
 [[gnu::noinline]] Pool::Taken Pools::take_under_pressure(Pool& pool, Request request, StreamRef stream,

@@ -73,6 +73,10 @@ class TWINMEM_EXPORT Pools {
   Scratch device_scratch(std::size_t bytes, int device);
   /// Enters memory that the library takes from the driver directly in the statistics, or takes it out.
   void count_unpooled(std::ptrdiff_t bytes) noexcept;
+  /// See `Pool::favour_parking`.
+  void favour_parking() {
+    if (!favours_parking_.load(std::memory_order_relaxed)) start_favouring_parking();
+  }
   void retire(StreamId stream) noexcept;
   void trim();
 
@@ -89,6 +93,7 @@ class TWINMEM_EXPORT Pools {
     return first_device_position + (2 * static_cast<std::size_t>(device)) + (space == Space::Unified ? 1 : 0);
   }
 
+  void start_favouring_parking();
   Pool& create(Space space, int device);
   Pool::Taken take_under_pressure(Pool& pool, Request request, StreamRef stream, int device, Lock& lock);
   Scratch scratch(Pool& pool, std::size_t bytes, int device, Lock& lock);
@@ -98,6 +103,7 @@ class TWINMEM_EXPORT Pools {
   PageMap& pages_;
   const Config& config_;
   std::vector<std::unique_ptr<Pool>> pools_;
+  std::atomic<bool> favours_parking_ = false;
   std::size_t unpooled_bytes_ = 0;
   std::size_t unpooled_allocations_ = 0;
   std::function<bool(int)> evict_one_;

@@ -27,6 +27,11 @@ void AddressIndex::insert_foreign(const void* first, std::size_t bytes, Record& 
   pages_.map(first, bytes, record);
 }
 
+void AddressIndex::shorten_foreign(const void* first, std::size_t bytes) noexcept {
+  const std::scoped_lock lock(mutex_);
+  foreign_.find(address_of(first))->second.end = address_of(first) + bytes;
+}
+
 [[gnu::noinline]] void AddressIndex::erase_foreign(const void* first, const Record& record) noexcept {
   const std::scoped_lock lock(mutex_);
   const auto range = foreign_.find(address_of(first));

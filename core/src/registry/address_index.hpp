@@ -11,7 +11,7 @@
 namespace twinmem::detail {
 
 /// Finds the block that holds an address. Only adopted arrays that share a page with another need a lock.
-class AddressIndex {
+class TWINMEM_EXPORT AddressIndex {
  public:
   /// Calls `found(block)` or `missing()`. Giving each outcome its own code keeps the view in registers.
   template <class Found, class Missing>
@@ -39,6 +39,7 @@ class AddressIndex {
   /// The record of a range from outside the pools that overlaps this one, if any.
   Record* foreign_overlap(const void* first, std::size_t bytes) const;
   void insert_foreign(const void* first, std::size_t bytes, Record& record);
+  void shorten_foreign(const void* first, std::size_t bytes) noexcept;
   void erase_foreign(const void* first, const Record& record) noexcept;
 
  private:

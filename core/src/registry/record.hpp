@@ -75,6 +75,17 @@ class BlockState {
   virtual ~BlockState() = default;
 };
 
+/// What sets a block apart from a plain pooled one. Any of them takes its release off the fast path.
+struct Marks {
+  bool adopted : 1 = false;
+  bool noticed : 1 = false;     ///< adopted on behalf of an allocator that frees it only when it is idle
+  bool loose_tail : 1 = false;  ///< its last `loose_tail_bytes` may not be its own
+
+  bool any() const { return adopted; }
+};
+
+inline constexpr std::size_t loose_tail_bytes = 128;
+
 /// One block. Records are reused but never freed.
 ///
 /// The first 32 bytes are a sequence lock: `version` is odd while the block lives, and the other fields
@@ -91,7 +102,7 @@ struct alignas(32) Record {
   Extent* device_extent = nullptr;
   std::unique_ptr<std::string> label;  ///< kept for its capacity when the record is reused
   std::uint8_t alignment_log2 = 0;
-  bool adopted = false;
+  Marks marks;
 
   // Guarded by `lock`, which is taken before the allocator's. One-sided blocks need none.
   SpinLock lock;

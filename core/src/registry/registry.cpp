@@ -20,6 +20,14 @@ void Registry::set_mirror(const BlockView& block, std::byte* device) noexcept {
   }
 }
 
+void Registry::drop_loose_tail(const BlockView& block) noexcept {
+  const std::size_t kept = block.bytes - loose_tail_bytes;
+  index_.shorten_foreign(block.host != nullptr ? block.host : block.device, kept);
+  block.record->bytes.store(kept, std::memory_order_release);
+  block.record->marks.loose_tail = false;
+  live_bytes_ -= copies(block) * loose_tail_bytes;
+}
+
 void Registry::for_each(const std::function<void(const BlockView&)>& visit) {
   records_.for_each([&](Record& record) {
     if (const BlockView block = record.view()) visit(block);

@@ -61,6 +61,8 @@ class Registry {
   /// Gives a lazy block its mirror, or with null takes it away.
   void set_mirror(const BlockView& block, std::byte* device) noexcept;
 
+  void drop_loose_tail(const BlockView& block) noexcept;
+
   std::size_t live_bytes() const { return live_bytes_; }
   std::size_t peak_bytes() const { return peak_bytes_; }
 

@@ -92,11 +92,20 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
     throw InvalidPointer(
         fmt::format("twinmem: mark_modified: {} has no mirror now, so the device cannot have "
                     "written it; use on_device",
-                    allocator_.describe(held.block)));
+                    blocks_.describe(held.block)));
   }
   Hazards& hazards = track(held);
   held.tracker()->validity.written(side, target.range);
   if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
+}
+
+bool Mirrors::is_current(const void* ptr, std::size_t bytes, Side side) {
+  if (bytes == 0) return true;
+  const Target target = resolve("is_current", ptr, bytes);
+  if (target.block.one_address()) return true;
+  const Held held(target.block);
+  if (held.tracker() == nullptr) return side == Side::Host || held.record().uploaded;
+  return held.tracker()->validity.stale(side, target.range).empty();
 }
 
 Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_t bytes) const {
@@ -132,7 +141,7 @@ Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& str
   begin_access(held, operand.side, range, access, stream);
   if (operand.side == Side::Device && held.block.device != block.device) {
     throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
-                                     allocator_.describe(held.block)));
+                                     blocks_.describe(held.block)));
   }
   if (access == Access::ReadWrite) held.tracker()->validity.written(operand.side, range);
   if (stream || (operand.side == Side::Device && block.nature.mirror == Mirror::Evictable)) {
@@ -151,7 +160,7 @@ void Mirrors::wrote(const Operand& operand) {
 Lease Mirrors::hold_mirror(const BlockView& block) {
   Held held(block);
   if (held.block.device == nullptr) {
-    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", allocator_.describe(held.block)));
+    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", blocks_.describe(held.block)));
   }
   if (block.nature.mirror != Mirror::Evictable) return Lease(held.block.device);
   return open_lease(held, Side::Device, held.whole(), Access::Read, {});

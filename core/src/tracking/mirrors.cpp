@@ -17,12 +17,11 @@ namespace {
 
 }  // namespace
 
-Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Allocator& allocator,
-                 Copier& copier)
+Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier)
     : streams_(streams),
       backend_(streams.backend()),
       registry_(registry),
-      allocator_(allocator),
+      blocks_(blocks),
       copier_(copier),
       discrete_(backend_.traits().discrete) {
   pools.on_device_pressure([this](int device) { return evict_one(device); });
@@ -34,7 +33,7 @@ Target Mirrors::resolve_in(const BlockView& block, std::string_view operation, c
   if (bytes > block.bytes - begin) [[unlikely]] {
     refuse(operation, ptr, bytes,
            fmt::format("it starts {} into {} and runs {} past its end; check the count and its unit",
-                       readable(begin), allocator_.describe(block), readable(bytes - (block.bytes - begin))));
+                       readable(begin), blocks_.describe(block), readable(bytes - (block.bytes - begin))));
   }
   return {block, {begin, begin + bytes}};
 }
@@ -47,7 +46,7 @@ Target Mirrors::resolve(std::string_view operation, const void* ptr, std::size_t
   if (block.one_sided()) [[unlikely]] {
     refuse(operation, ptr, bytes,
            fmt::format("{} is {} and has no other side; use a mirrored kind, or twinmem::copy",
-                       allocator_.describe(block), block.host == nullptr ? "Device" : "HostOnly"));
+                       blocks_.describe(block), block.host == nullptr ? "Device" : "HostOnly"));
   }
   return resolve_in(block, operation, ptr, bytes);
 }

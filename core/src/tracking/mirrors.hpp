@@ -9,7 +9,7 @@
 
 #include <twinmem/access.hpp>
 
-#include "blocks/allocator.hpp"
+#include "blocks/blocks.hpp"
 #include "tracking/hazards.hpp"
 #include "tracking/residents.hpp"
 #include "transfer/copier.hpp"
@@ -41,7 +41,7 @@ struct Operand {
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
 class TWINMEM_EXPORT Mirrors {
  public:
-  Mirrors(Streams& streams, const Registry& registry, Pools& pools, Allocator& allocator, Copier& copier);
+  Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier);
 
   // sync.cpp
   void sync(Side to, const void* ptr, std::size_t bytes, Stream stream);
@@ -53,6 +53,7 @@ class TWINMEM_EXPORT Mirrors {
   Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
   void* access_host(const void* ptr, std::size_t bytes, Access access);
   void mark_modified(const void* ptr, std::size_t bytes, Side side);
+  bool is_current(const void* ptr, std::size_t bytes, Side side);
   void end_access(Record& record, std::uint64_t token) noexcept;
   /// Throws `InvalidPointer` if the range starts in a block and leaves it.
   Operand operand(std::string_view operation, const void* ptr, std::size_t bytes) const;
@@ -107,7 +108,7 @@ class TWINMEM_EXPORT Mirrors {
   Streams& streams_;
   Backend& backend_;
   const Registry& registry_;
-  Allocator& allocator_;
+  Blocks& blocks_;
   Copier& copier_;
   bool discrete_;
   Residents residents_;

@@ -16,11 +16,11 @@ void Mirrors::attach(Held& held) {
   }
   const bool evictable = held.block.nature.mirror == Mirror::Evictable;
   if (evictable) track(held);
-  allocator_.attach_mirror(held.block);
+  blocks_.attach_mirror(held.block);
   try {
     if (evictable) held.tracker()->seat.emplace(residents_, held.block);
   } catch (...) {
-    allocator_.detach_mirror(held.block, {});
+    blocks_.detach_mirror(held.block, {});
     throw;
   }
 }
@@ -32,7 +32,7 @@ void Mirrors::evict(Held& held) {
   held.hazards()->order(held.use(Side::Device, held.whole(), true), stream);
   held.tracker()->validity.written(Side::Host, held.whole());
   held.tracker()->seat.reset();
-  allocator_.detach_mirror(held.block, stream);
+  blocks_.detach_mirror(held.block, stream);
 }
 
 bool Mirrors::evict_one(int device) {
@@ -47,7 +47,7 @@ bool Mirrors::evict_one(int device) {
 void Mirrors::move_contents(Held& from, Held& to) {
   if (from.hazards() != nullptr && !from.hazards()->open_uses().empty()) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
-                            allocator_.describe(from.block)));
+                            blocks_.describe(from.block)));
   }
   // Two mirrors of it need not fit at once.
   if (from.tracker() != nullptr && from.tracker()->seat) evict(from);
@@ -77,19 +77,19 @@ void Mirrors::move_contents(Held& from, Held& to) {
 }
 
 void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment) {
-  if (ptr == nullptr) return allocator_.allocate(bytes, type_alignment, {});
+  if (ptr == nullptr) return blocks_.allocate(bytes, type_alignment, {});
   const BlockView old = registry_.find(ptr);
   if (!old || ptr != (old.host != nullptr ? old.host : old.device)) {
     throw InvalidPointer(
         fmt::format("twinmem: resize of {}: it is not an address that allocate returned", ptr));
   }
-  if (old.record->adopted) {
+  if (old.record->marks.adopted) {
     throw Error(fmt::format("twinmem: resize of {}: it is adopted; release it, resize it and adopt it again",
-                            allocator_.describe(old)));
+                            blocks_.describe(old)));
   }
   if (bytes == old.bytes) return ptr;
   std::string label;
-  void* const fresh = allocator_.allocate(bytes, type_alignment, allocator_.options_of(old, label));
+  void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label));
   try {
     if (fresh != nullptr) {
       Held from(old);
@@ -97,10 +97,10 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment) 
       move_contents(from, to);
     }
   } catch (...) {
-    allocator_.release(fresh, {});
+    blocks_.release(fresh, {});
     throw;
   }
-  allocator_.release(ptr, {});
+  blocks_.release(ptr, {});
   return fresh;
 }
 

@@ -78,7 +78,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   const Nature& nature = held.block.nature;
   const auto refuse = [&](std::string_view reason) {
     throw Error(fmt::format("twinmem: {} of {} cannot be captured in a CUDA graph: {}", name_of(to),
-                            allocator_.describe(held.block), reason));
+                            blocks_.describe(held.block), reason));
   };
   if (held.hazards() != nullptr) refuse("the block is tracked, and replays would not be");
   if (held.block.device == nullptr) refuse("the block has no mirror yet");

@@ -18,6 +18,21 @@ enum class Centring : std::uint8_t { Cell, FaceX, FaceY, EdgeZ, FaceZ, EdgeY, Ed
 enum class ComponentAxis : std::uint8_t { First, Last };
 
 namespace detail {
+/// The dimensions of an array that knows them. Strides are in elements.
+struct ArrayShape {
+  std::size_t rank = 0;
+  std::array<std::size_t, 4> extents = {};
+  std::array<std::size_t, 4> strides = {};
+};
+
+template <class A>
+concept ShapedArray = requires(const A& array) {
+  requires std::is_pointer_v<decltype(array.data())>;
+  array.extent(0);
+  array.stride(0);
+  static_cast<std::size_t>(A::rank);
+};
+
 struct FieldSpec {
   void* data = nullptr;
   std::size_t element_bytes = 0;
@@ -27,6 +42,7 @@ struct FieldSpec {
   ComponentAxis component_axis = ComponentAxis::First;
   std::optional<std::size_t> pitch_bytes = {};
   std::optional<std::array<std::size_t, 4>> strides = {};
+  std::optional<ArrayShape> shape = {};
 };
 }  // namespace detail
 
@@ -76,6 +92,22 @@ Field field(T* data) {
   static_assert(!std::is_const_v<T>, "an exchange writes the field");
   static_assert(std::is_trivially_copyable_v<T>, "elements travel as bytes");
   return Field({.data = data, .element_bytes = sizeof(T), .scalar = twinmem::detail::scalar_of<T>()});
+}
+
+/// A Kokkos View or subview of any layout, ghosts included. Its dimensions are the plan's axes in order; one
+/// more holds the components, and is the last unless `components` says `First`. The extents are checked.
+template <detail::ShapedArray A>
+Field field(const A& array) {
+  constexpr auto rank = static_cast<std::size_t>(A::rank);
+  static_assert(rank >= 1 && rank <= 4, "a field has up to three axes, and its components");
+  detail::FieldSpec spec = field(array.data()).spec();
+  spec.component_axis = ComponentAxis::Last;
+  detail::ArrayShape& shape = spec.shape.emplace(detail::ArrayShape{.rank = rank});
+  for (std::size_t i = 0; i < rank; ++i) {
+    shape.extents[i] = array.extent(i);
+    shape.strides[i] = array.stride(i);
+  }
+  return Field(spec);
 }
 
 }  // namespace twinmem::mpi

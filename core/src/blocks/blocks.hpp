@@ -10,9 +10,9 @@
 namespace twinmem::detail {
 
 /// Makes and ends blocks: it joins pool memory, or the user's, to the registry. Thread-safe.
-class Allocator {
+class TWINMEM_EXPORT Blocks {
  public:
-  Allocator(Streams& streams, Registry& registry, Pools& pools, const Config& config)
+  Blocks(Streams& streams, Registry& registry, Pools& pools, const Config& config)
       : streams_(streams),
         backend_(streams.backend()),
         registry_(registry),
@@ -24,6 +24,12 @@ class Allocator {
   /// `device` is null unless the user has the mirror too.
   void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options);
   void release(const void* ptr, Stream stream) noexcept;
+
+  /// Adopts what another allocator has just handed out, with a lazy mirror if the kind has one. It is `bytes`
+  /// long or `loose_tail_bytes` longer, and counts as longer until another block proves otherwise.
+  void notice(void* memory, std::size_t bytes, AllocKind kind, std::string_view label);
+  /// Releases a block that `notice` made, and leaves any other alone.
+  void forget(const void* memory) noexcept;
 
   // These two need the record's lock, and keep `block.device` up to date.
   void attach_mirror(BlockView& block);
@@ -43,7 +49,7 @@ class Allocator {
   Nature nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
   /// Makes the block visible, and lets go of the lock.
   void publish(const BlockView& block, const Piece& host, const Pool::Taken& device, std::size_t alignment,
-               const StreamRef& stream, bool adopted, Pools::Lock& lock) noexcept;
+               const StreamRef& stream, Marks marks, Pools::Lock& lock) noexcept;
   void* allocate_any(Nature nature, std::size_t bytes, std::size_t alignment, const AllocOptions& options);
   Space host_space(const Nature& nature) const;
   Space device_space(const Nature& nature) const;
@@ -51,6 +57,8 @@ class Allocator {
                                         std::string_view label);
 
   Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
+  void enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks);
+  bool taken(const void* first, std::size_t bytes);
   void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
   void unpin(Nature nature, void* host, std::size_t bytes) noexcept;

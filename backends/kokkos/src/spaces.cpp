@@ -1,0 +1,105 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+
+#include <twinmem/interop.hpp>
+#include <twinmem/kokkos/bridge.hpp>
+
+#include "front/runtime.hpp"
+
+namespace twinmem::kokkos::detail {
+namespace {
+
+using twinmem::detail::BlockView;
+using twinmem::detail::runtime;
+
+/// Kokkos changes the current device as it works, so only the first use can tell that the two disagree.
+void check_first_use(const Devices& devices) {
+  static std::atomic<bool> checked = false;
+  if (checked.load(std::memory_order_relaxed)) return;
+  twinmem::detail::require_backend_for("Kokkos", devices.standard);
+  checked = true;
+}
+
+std::optional<AllocKind> kind_of(Memory memory) {
+  if (memory == Memory::Device) return AllocKind::Device;
+  if (memory == Memory::Pinned) return AllocKind::Mapped;
+  if (memory == Memory::Unified) return AllocKind::Unified;
+  return std::nullopt;
+}
+
+struct Records {
+  std::mutex mutex;
+  std::unordered_map<const void*, void*> by_data;
+};
+
+Records& records() {
+  static auto* const instance = new Records;
+  return *instance;
+}
+
+}  // namespace
+
+void* allocate(Memory memory, std::size_t bytes, std::string_view label, const Devices& devices) {
+  // Host kernels can use pinned memory on any backend.
+  if (memory != Memory::Pinned || devices.standard) check_first_use(devices);
+  twinmem::detail::Runtime& core = runtime();
+  core.pools.favour_parking();
+  bytes = std::max<std::size_t>(bytes, 1);
+  MemoryManager& manager = MemoryManager::instance();
+  void* const ptr = manager.allocate<std::byte>(
+      bytes, {.kind = kind_of(memory), .label = label, .device = devices.instance}, {});
+  if (memory != Memory::Mirrored) return ptr;
+  try {
+    twinmem::detail::mark_bytes_modified(ptr, bytes, Side::Device, {});
+  } catch (...) {
+    manager.release(ptr);
+    throw;
+  }
+  return manager.device_ptr(ptr);
+}
+
+void* same_bytes_on(Side side, const void* ptr, std::size_t bytes) {
+  const std::string_view operation = side == Side::Host ? "host_view" : "device_view";
+  const BlockView block = runtime().mirrors.operand(operation, ptr, bytes).target.block;
+  if (void* const address = twinmem::detail::side_ptr(ptr, side)) return address;
+  if (!block) {
+    throw InvalidPointer(
+        fmt::format("twinmem: {} of {}: no live block is there; use one of twinmem's spaces, or "
+                    "call install_hook before the View is made",
+                    operation, ptr));
+  }
+  throw InvalidPointer(fmt::format("twinmem: {}: {} has no {}", operation, runtime().blocks.describe(block),
+                                   block.one_sided() ? "such side" : "fixed mirror; use on_device"));
+}
+
+void offer_to_kernels(const void* ptr, const Devices& devices) {
+  check_first_use(devices);
+  const BlockView block = runtime().registry.find(ptr);
+  if (block && devices.instance && !block.one_address() && block.nature.device_id != *devices.instance) {
+    throw Error(fmt::format("twinmem: {} is on device {}, but the Kokkos instance is on device {}",
+                            runtime().blocks.describe(block), block.nature.device_id, *devices.instance));
+  }
+}
+
+void remember_record(const void* data, void* record) {
+  const std::scoped_lock lock(records().mutex);
+  records().by_data[data] = record;
+}
+
+void* recall_record(const void* data) {
+  const std::scoped_lock lock(records().mutex);
+  const auto found = records().by_data.find(data);
+  if (found != records().by_data.end()) return found->second;
+  throw InvalidPointer(
+      fmt::format("twinmem: {} is not live memory from kokkos_malloc in one of twinmem's spaces", data));
+}
+
+void forget_record(const void* data) noexcept {
+  const std::scoped_lock lock(records().mutex);
+  records().by_data.erase(data);
+}
+
+}  // namespace twinmem::kokkos::detail

@@ -1,0 +1,23 @@
+test_program(kokkos_tests KOKKOS hook_test.cpp main.cpp spaces_test.cpp views_test.cpp)
+target_link_libraries(kokkos_tests PRIVATE twinmem::kokkos)
+set_target_properties(kokkos_tests PROPERTIES UNITY_BUILD ON)
+# Kokkos reads a View's label through the record type of the View's own space, whatever space made it.
+target_compile_options(kokkos_tests PRIVATE $<$<BOOL:${TWINMEM_SANITIZE}>:-fno-sanitize=vptr>)
+
+add_library(kokkos_test_tool MODULE tool.cpp)
+twinmem_target(kokkos_test_tool)
+target_compile_definitions(kokkos_tests PRIVATE TEST_TOOL="$<TARGET_FILE:kokkos_test_tool>")
+
+if(TWINMEM_ENABLE_MPI)
+  test_program(kokkos_mpi_tests KOKKOS field_test.cpp)
+  target_link_libraries(kokkos_mpi_tests PRIVATE twinmem::kokkos twinmem::mpi)
+endif()
+
+foreach(backend IN LISTS twinmem_kokkos_backends)
+  set(settings BACKEND ${backend} LABELS kokkos $<$<STREQUAL:${backend},cuda>:gpu>
+    ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
+  twinmem_test(kokkos.${backend} ${settings} COMMAND kokkos_tests)
+  if(TWINMEM_ENABLE_MPI)
+    twinmem_mpi_test(kokkos.mpi.${backend} RANKS 2 ${settings} COMMAND $<TARGET_FILE:kokkos_mpi_tests>)
+  endif()
+endforeach()

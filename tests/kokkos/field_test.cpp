@@ -1,0 +1,106 @@
+#include <twinmem/mpi.hpp>
+
+#include "kokkos/fixture.hpp"
+
+namespace twinmem::test {
+namespace {
+
+constexpr int nx = 4;
+constexpr int ny = 3;
+
+/// Two ranks side by side, periodic on both axes, with one ghost layer.
+class ViewFields : public testing::Test {
+ protected:
+  static MPI_Comm torus() {
+    const std::array<int, 2> ranks = {2, 1};
+    const std::array<int, 2> periodic = {1, 1};
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Cart_create(MPI_COMM_WORLD, 2, ranks.data(), periodic.data(), 0, &comm);
+    return comm;
+  }
+  static int rank() {
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+  }
+
+  /// `at(host View, i, j, component)` is an element of `view`.
+  template <class View, class At>
+  void expect_ghosts(const View& view, const mpi::Field& field, int components, const At& at) {
+    const auto id = [](int i, int j, int c) {
+      return (100 * (((rank() * nx) + i - 1 + (2 * nx)) % (2 * nx))) + (10 * ((j - 1 + ny) % ny)) + c;
+    };
+    const auto each = [&](const auto& visit) {
+      for (int n = 0; n < (nx + 2) * (ny + 2) * components; ++n) {
+        visit(n % (nx + 2), n / (nx + 2) % (ny + 2), n / (nx + 2) / (ny + 2));
+      }
+    };
+    const auto host = on_host(view, Access::Write);
+    each([&](int i, int j, int c) {
+      at(host, i, j, c) = i % (nx + 1) == 0 || j % (ny + 1) == 0 ? -1 : id(i, j, c);
+    });
+    plan.exchange({field}, {.stream = Exec()});
+    on_host(view, Access::Read);
+    each([&](int i, int j, int c) { EXPECT_EQ(at(host, i, j, c), id(i, j, c)); });
+  }
+
+  mpi::HaloPlan plan{torus(), {.cells = {nx, ny, 1}, .ghost = {1, 1, 0}}};
+};
+
+template <class Data, class Layout>
+using View = Kokkos::View<Data, Layout, kokkos::MirroredSpace>;
+
+TEST_F(ViewFields, TakeAnyLayout) {
+  const auto scalar = [](const auto& v, int i, int j, int) -> int& { return v(i, j); };
+  const View<int**, Kokkos::LayoutLeft> left("left", nx + 2, ny + 2);
+  expect_ghosts(left, mpi::field(left), 1, scalar);
+  const View<int**, Kokkos::LayoutRight> right("right", nx + 2, ny + 2);
+  expect_ghosts(right, mpi::field(right), 1, scalar);
+  expect_ghosts(right, mpi::field(kokkos::host_view(right)), 1, scalar);
+  const View<int***, Kokkos::LayoutRight> parent("parent", nx + 5, 2, ny + 4);
+  const auto part = Kokkos::subview(parent, std::pair(1, nx + 3), 1, std::pair(2, ny + 4));
+  expect_ghosts(part, mpi::field(part), 1, scalar);
+}
+
+TEST_F(ViewFields, TakeComponentsLastOrFirst) {
+  const View<int** [3], Kokkos::LayoutLeft> last("last", nx + 2, ny + 2);
+  expect_ghosts(last, mpi::field(last), 3,
+                [](const auto& v, int i, int j, int c) -> int& { return v(i, j, c); });
+  const View<int***, Kokkos::LayoutRight> first("first", 2, nx + 2, ny + 2);
+  expect_ghosts(first, mpi::field(first).components(2, mpi::ComponentAxis::First), 2,
+                [](const auto& v, int i, int j, int c) -> int& { return v(c, i, j); });
+}
+
+TEST_F(ViewFields, RefuseExtentsThatAreNotTheGrids) {
+  const View<int**, Kokkos::LayoutLeft> wide("wide", nx + 4, ny + 2);
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(wide)}); }, {"8 x 5", "6 values", "axis 0"}));
+  const View<int*, Kokkos::LayoutLeft> flat("flat", nx + 2);
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(flat)}); }, {"axis 1"}));
+}
+
+TEST_F(ViewFields, ServeAnIndexPlan) {
+  const std::vector<std::int64_t> ids = {rank(), 1 - rank()};
+  mpi::IndexPlan index_plan(MPI_COMM_WORLD, mpi::GhostIds{ids, 1});
+  const View<int* [2], Kokkos::LayoutLeft> view("view", 5);
+  Kokkos::deep_copy(on_device(view, Access::Write), rank() + 1);
+  index_plan.exchange({mpi::field(view)});
+  EXPECT_EQ(on_host(view, Access::Read)(1, 1), 2 - rank());
+  EXPECT_EQ(on_host(view, Access::Read)(2, 0), rank() + 1);
+}
+
+}  // namespace
+}  // namespace twinmem::test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  if (!twinmem::test::backend_available()) return 1;
+  MPI_Init(&argc, &argv);
+  Kokkos::initialize();
+  const int status = RUN_ALL_TESTS();
+  // A plan may outlive all three.
+  const twinmem::mpi::HaloPlan survivor(MPI_COMM_WORLD, {.cells = {4, 1, 1}}, {twinmem::mpi::Neighbours{}});
+  MPI_Finalize();
+  twinmem::finalize();
+  Kokkos::finalize();
+  return status;
+}
