@@ -17,7 +17,9 @@ function(twinmem_target name)
     CUDA_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
   set(warnings -Wall -Wextra -Wnon-virtual-dtor)
-  if(NOT ("KOKKOS" IN_LIST ARGN AND "CUDA" IN_LIST twinmem_kokkos_devices))
+  if("KOKKOS" IN_LIST ARGN AND "CUDA" IN_LIST twinmem_kokkos_devices)
+    list(APPEND warnings -Wno-maybe-uninitialized)  # GCC finds one in Kokkos's std::optional
+  else()
     list(APPEND warnings -Wpedantic -Wconversion -Wshadow)
   endif()
   set(cuda_flags -Xcompiler=-Wall,-Wextra)

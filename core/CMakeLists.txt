@@ -20,9 +20,18 @@ add_library(twinmem_core OBJECT
   src/front/operations.cpp
   src/front/runtime.cpp
   src/front/stream.cpp
+  src/owners/allocators.cpp
+  src/owners/arena.cpp
+  src/owners/group.cpp
+  src/owners/holes.cpp
+  src/owners/pitched.cpp
+  src/owners/scope.cpp
+  src/pool/direct.cpp
   src/pool/heap.cpp
   src/pool/pool.cpp
+  src/pool/pool_set.cpp
   src/pool/pools.cpp
+  src/pool/upstream.cpp
   src/registry/address_index.cpp
   src/registry/page_map.cpp
   src/registry/registry.cpp
@@ -46,6 +55,8 @@ get_target_property(sources twinmem_core SOURCES)
 foreach(source IN LISTS sources)
   if(source MATCHES "^src/(blocks|pool|registry|front)/")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP allocation)
+  elseif(source MATCHES "^src/(owners|diagnostics)/")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
   else()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP transfer)
   endif()

@@ -27,7 +27,10 @@ test_objects(test_support support/support.cpp)
 test_objects(test_main support/main.cpp)
 test_objects(conformance
   conformance/adoption_test.cpp
+  conformance/allocators_test.cpp
+  conformance/arena_test.cpp
   conformance/exit_test.cpp
+  conformance/group_test.cpp
   conformance/model_test.cpp
   conformance/pool_test.cpp
   conformance/registry_test.cpp
@@ -56,6 +59,9 @@ foreach(seed 1 2 3)
     COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*)
 endforeach()
 
+twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
+  COMMAND conformance_tests --gtest_filter=Model.*:*Tracking.*:*Sync.*:*Groups.*:Arena.*:Scopes.*)
+
 # The cuda backend's host code, on a double of each major version of the runtime.
 foreach(version 12060 13000)
   set(program cuda_double_tests_${version})
@@ -78,6 +84,19 @@ if(TWINMEM_ENABLE_CUDA)
   foreach(share 1 2 3 4 5)
     twinmem_test(exit.gpu${share} BACKEND cuda LABELS gpu COMMAND conformance_tests --gtest_filter=Exit.* --gtest_repeat=10)
   endforeach()
+  
+  test_program(thrust_cuda_tests thrust/thrust_test.cu)
+  target_link_libraries(thrust_cuda_tests PRIVATE test_main twinmem)
+  twinmem_test(thrust.gpu BACKEND cuda LABELS gpu COMMAND thrust_cuda_tests)
+  test_program(thrust_host_tests thrust/on_host.cpp)
+  target_link_libraries(thrust_host_tests PRIVATE test_main twinmem)
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_folders)
+  target_include_directories(thrust_host_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${cccl_folders})
+  target_compile_definitions(thrust_host_tests PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+  foreach(backend cpu sim)
+    twinmem_test(thrust.${backend} BACKEND ${backend} COMMAND thrust_host_tests)
+  endforeach()
+
   if(TWINMEM_TEST_MANAGED)
     twinmem_test(conformance.gpu.managed BACKEND cuda LABELS managed ENVIRONMENT TEST_MANAGED_MEMORY=1
       COMMAND conformance_tests --gtest_filter=*/Unified)

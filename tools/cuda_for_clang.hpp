@@ -17,4 +17,9 @@ extern "C" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
 __device__ unsigned min(unsigned, unsigned);
 __device__ long long clock64();
+__device__ unsigned long long atomicAdd(unsigned long long*, unsigned long long);
+__device__ unsigned long long atomicExch(unsigned long long*, unsigned long long);
+__device__ void* malloc(size_t);
+__device__ void free(void*);
+#define __CUDACC__
 __device__ void __nanosleep(unsigned);

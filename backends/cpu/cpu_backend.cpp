@@ -74,6 +74,8 @@ class CpuBackend final : public Backend {
             NativeStream /*stream*/) override {
     fill_on_host(to, bytes, pattern);
   }
+  void run(const ArenaCommand& command, NativeStream /*stream*/) override { command.run(); }
+  void advise(const void* /*memory*/, std::size_t /*bytes*/, Advice /*advice*/, int /*device*/) override {}
   void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
                NativeStream /*stream*/) override {}
 };

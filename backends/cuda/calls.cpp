@@ -89,11 +89,25 @@ void copy_each(std::span<const Copy> copies, cudaStream_t stream) {
 
 #if CUDART_VERSION >= 13000
 
-cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device, cudaStream_t stream) {
+namespace {
+
+cudaMemLocation location_of(std::optional<int> device) {
   cudaMemLocation location = {};
-  location.type = to == Side::Device ? cudaMemLocationTypeDevice : cudaMemLocationTypeHost;
-  location.id = to == Side::Device ? device : 0;
-  return cudaMemPrefetchAsync(memory, bytes, location, 0, stream);
+  location.type = device ? cudaMemLocationTypeDevice : cudaMemLocationTypeHost;
+  location.id = device.value_or(0);
+  return location;
+}
+
+}  // namespace
+
+cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device, cudaStream_t stream) {
+  return cudaMemPrefetchAsync(
+      memory, bytes, location_of(to == Side::Device ? std::optional(device) : std::nullopt), 0, stream);
+}
+
+cudaError_t advise(const void* memory, std::size_t bytes, cudaMemoryAdvise advice,
+                   std::optional<int> device) {
+  return cudaMemAdvise(memory, bytes, advice, location_of(device));
 }
 
 void copy_batch(std::span<const Copy> copies, cudaStream_t stream) {
@@ -123,6 +137,11 @@ void copy_batch(std::span<const Copy> copies, cudaStream_t stream) {
 
 cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device, cudaStream_t stream) {
   return cudaMemPrefetchAsync(memory, bytes, to == Side::Device ? device : cudaCpuDeviceId, stream);
+}
+
+cudaError_t advise(const void* memory, std::size_t bytes, cudaMemoryAdvise advice,
+                   std::optional<int> device) {
+  return cudaMemAdvise(memory, bytes, advice, device.value_or(cudaCpuDeviceId));
 }
 
 void copy_batch(std::span<const Copy> copies, cudaStream_t stream) { copy_each(copies, stream); }

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -55,6 +56,8 @@ class OnDevice {
 
 int device_of_stream(cudaStream_t stream);
 cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device, cudaStream_t stream);
+/// With no device, it is for the host.
+cudaError_t advise(const void* memory, std::size_t bytes, cudaMemoryAdvise advice, std::optional<int> device);
 /// Engine copies, with the batch call where the toolkit has it and the stream allows it.
 void copy_batch(std::span<const Copy> copies, cudaStream_t stream);
 

@@ -271,6 +271,27 @@ class CudaBackend final : public Backend {
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) override {
     launch(stream, [&] { return cuda::launch_fill(to, bytes, pattern, stream); });
   }
+  void run(const ArenaCommand& command, NativeStream stream) override {
+    launch(stream, [&] { return cuda::launch_command(command, stream); });
+  }
+
+  void advise(const void* memory, std::size_t bytes, Advice advice, int device) override {
+    const auto tell = [&](cudaMemoryAdvise what, std::optional<int> where) {
+      if (shares_managed_memory(where.value_or(device))) {
+        check("cudaMemAdvise", [&] { return cuda::advise(memory, bytes, what, where); });
+      }
+    };
+    const bool for_host = advice == Advice::PreferHost || advice == Advice::AccessedByHost;
+    const std::optional<int> where = for_host ? std::nullopt : std::optional(device);
+    if (advice == Advice::PreferHost || advice == Advice::PreferDevice)
+      return tell(cudaMemAdviseSetPreferredLocation, where);
+    if (advice == Advice::ReadMostly) return tell(cudaMemAdviseSetReadMostly, where);
+    if (advice != Advice::None) return tell(cudaMemAdviseSetAccessedBy, where);
+    tell(cudaMemAdviseUnsetPreferredLocation, {});
+    tell(cudaMemAdviseUnsetReadMostly, {});
+    tell(cudaMemAdviseUnsetAccessedBy, {});
+    for (int each = 0; each < traits().device_count; ++each) tell(cudaMemAdviseUnsetAccessedBy, each);
+  }
   void migrate(const void* memory, std::size_t bytes, Side to, int device, NativeStream stream) override {
     if (!shares_managed_memory(device)) return;
     check("cudaMemPrefetchAsync", [&] { return cuda::prefetch(memory, bytes, to, device, stream); });

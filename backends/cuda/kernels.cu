@@ -1,4 +1,3 @@
-#define TWINMEM_PORTABLE __host__ __device__
 #include "cuda/kernels.hpp"
 
 #include <algorithm>
@@ -153,6 +152,10 @@ unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned most) {
   return static_cast<unsigned>(std::clamp<std::size_t>((bytes + tile - 1) / tile, 1, most));
 }
 
+__global__ void command_kernel(ArenaCommand command) {
+  if (threadIdx.x == 0) command.run();
+}
+
 template <class... Arguments>
 cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
                    const std::type_identity_t<Arguments>&... arguments) {
@@ -211,6 +214,10 @@ cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std
   Bases<max_bases> arguments = {};
   std::copy(bases.begin(), bases.end(), arguments.address);
   return launch(reduction_kernel, blocks_for(values, 1, 4096), stream, reduction, arguments);
+}
+
+cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
+  return launch(command_kernel, 1, stream, command);
 }
 
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,

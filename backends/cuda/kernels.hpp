@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <span>
 
+#include "base/arena_command.hpp"
 #include "base/combine.hpp"
 
 namespace twinmem::detail::cuda {
@@ -17,6 +18,7 @@ cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t la
                          std::span<void* const> bases, cudaStream_t stream);
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream);
+cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
 
 }  // namespace twinmem::detail::cuda

@@ -4,22 +4,6 @@
 #include "base/sizes.hpp"
 
 namespace twinmem::detail {
-namespace {
-
-MemoryType type_of(Space space) {
-  switch (space) {
-    case Space::Device:
-      return MemoryType::Device;
-    case Space::Pinned:
-      return MemoryType::Pinned;
-    case Space::Unified:
-      return MemoryType::Unified;
-    default:
-      return MemoryType::Pageable;
-  }
-}
-
-}  // namespace
 
 void* AddressSpace::allocate(Space space, std::size_t bytes, int device, std::size_t offset) {
   const std::scoped_lock lock(mutex_);

@@ -13,6 +13,7 @@
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 #include "sim/address_space.hpp"
+#include "sim/page_advice.hpp"
 #include "sim/scheduler.hpp"
 #include "sim/shared_memory.hpp"
 
@@ -62,7 +63,7 @@ class Faults {
   Kind& of(Call call) { return kinds_.at(static_cast<std::size_t>(call)); }
 
   std::mutex mutex_;
-  std::array<Kind, static_cast<std::size_t>(Call::Share) + 1> kinds_;
+  std::array<Kind, static_cast<std::size_t>(Call::Hint) + 1> kinds_;
 };
 
 class SimBackend final : public Backend {
@@ -74,6 +75,7 @@ class SimBackend final : public Backend {
         scheduler_(config.sim_seed) {}
 
   Faults& faults() { return faults_; }
+  const PageAdvice& advice() const { return advice_; }
 
   int current_device() override { return thread_device; }
   void set_device(int device) override { thread_device = device; }
@@ -201,8 +203,18 @@ class SimBackend final : public Backend {
     enqueue(stream,
             [=, value = std::vector(pattern.begin(), pattern.end())] { fill_on_host(to, bytes, value); });
   }
+  void run(const ArenaCommand& command, NativeStream stream) override {
+    require_reach({command.memory()}, stream);
+    enqueue(stream, [command] { command.run(); });
+  }
   void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
-               NativeStream /*stream*/) override {}
+               NativeStream /*stream*/) override {
+    faults_.check(Call::Hint, "a prefetch");
+  }
+  void advise(const void* memory, std::size_t bytes, Advice advice, int /*device*/) override {
+    faults_.check(Call::Hint, "advice");
+    advice_.apply(memory, bytes, advice);
+  }
 
  private:
   // The values of cudaStreamLegacy and cudaStreamPerThread.
@@ -249,6 +261,7 @@ class SimBackend final : public Backend {
   std::size_t capacity_;
   AddressSpace memory_;
   SharedMemory shared_;
+  PageAdvice advice_;
   Scheduler scheduler_;
   Faults faults_;
   std::mutex mutex_;
@@ -256,10 +269,10 @@ class SimBackend final : public Backend {
   std::map<std::pair<std::thread::id, int>, std::shared_ptr<Scheduler::Queue>> default_streams_;
 };
 
-Faults& running_faults() {
+SimBackend& running_sim() {
   auto* const backend = dynamic_cast<SimBackend*>(runtime().backend.get());
   if (backend == nullptr) throw Error("twinmem: twinmem::sim needs the sim backend; set TWINMEM_BACKEND=sim");
-  return backend->faults();
+  return *backend;
 }
 
 }  // namespace
@@ -272,8 +285,10 @@ std::unique_ptr<Backend> make_sim_backend(const Config& config) {
 
 namespace twinmem::sim {
 
-void inject(const Failure& failure) { detail::running_faults().plan(failure); }
+void inject(const Failure& failure) { detail::running_sim().faults().plan(failure); }
 
-std::size_t calls(Call call) { return detail::running_faults().calls(call); }
+std::size_t calls(Call call) { return detail::running_sim().faults().calls(call); }
+
+std::vector<Advice> advice_at(const void* ptr) { return detail::running_sim().advice().at(ptr); }
 
 }  // namespace twinmem::sim

@@ -5,12 +5,6 @@
 
 #include <twinmem/twinmem.hpp>
 
-#ifdef __CUDACC__
-#define PORTABLE __host__ __device__
-#else
-#define PORTABLE
-#endif
-
 namespace example {
 
 #ifdef __CUDACC__

@@ -65,7 +65,7 @@ void diffuse(const twinmem::Box& box, const double* u, double* next, twinmem::St
   const std::size_t first = (box.first[2] * plane) + (box.first[1] * row) + box.first[0];
   const std::size_t width = box.count[0];
   const std::size_t height = box.count[1];
-  example::parallel_for(width * height * box.count[2], stream, [=] PORTABLE(std::size_t n) {
+  example::parallel_for(width * height * box.count[2], stream, [=] TWINMEM_PORTABLE(std::size_t n) {
     const std::size_t i = first + (n / width / height * plane) + (n / width % height * row) + (n % width);
     const double around = u[i - 1] + u[i + 1] + u[i - row] + u[i + row] + u[i - plane] + u[i + plane];
     next[i] = u[i] + (diffusion_number * (around - (6 * u[i])));

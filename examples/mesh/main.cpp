@@ -103,13 +103,14 @@ void relax(mpi::IndexPlan& plan, Matrix& matrix, std::vector<double>& weights, s
     double* const u = unknowns.data();
     double* const r = residuals.data();
     for (int step = 0; step < steps; ++step) {
-      example::parallel_for(plan.size(), stream, [=] PORTABLE(std::size_t i) {
+      example::parallel_for(plan.size(), stream, [=] TWINMEM_PORTABLE(std::size_t i) {
         double sum = 0;
         for (Index k = start[i]; k < start[i + 1]; ++k) sum += value[k] * u[column[k]];
         r[i] = sum;
       });
       plan.exchange({mpi::field(r)}, {.stream = stream, .operation = mpi::Operation::SharedSum});
-      example::parallel_for(plan.size(), stream, [=] PORTABLE(std::size_t i) { u[i] -= w[i] * r[i]; });
+      example::parallel_for(plan.size(), stream,
+                            [=] TWINMEM_PORTABLE(std::size_t i) { u[i] -= w[i] * r[i]; });
     }
   }
   twinmem::on_host(solution, Access::Read);

@@ -19,7 +19,7 @@ void sweep(std::vector<twinmem::Array<double>>& tiles, twinmem::Stream compute, 
     {
       const auto tile = twinmem::on_device(tiles[i], twinmem::Access::ReadWrite, compute);
       double* const values = tile.data();
-      example::parallel_for(tile.size(), compute, [=] PORTABLE(std::size_t n) { values[n] += 1; });
+      example::parallel_for(tile.size(), compute, [=] TWINMEM_PORTABLE(std::size_t n) { values[n] += 1; });
     }
     // The next tile goes up, and the oldest comes down, while this one is worked on.
     if (i + 1 < tiles.size()) tiles[i + 1].prefetch(twinmem::Side::Device, uploads);

@@ -28,20 +28,22 @@ struct State {
   double momentum;
   double energy;
 
-  PORTABLE double velocity() const { return momentum / density; }
-  PORTABLE double pressure() const { return (heat_ratio - 1) * (energy - (momentum * velocity() / 2)); }
-  PORTABLE double sound() const { return sqrt(heat_ratio * pressure() / density); }
-  PORTABLE State flux() const {
+  TWINMEM_PORTABLE double velocity() const { return momentum / density; }
+  TWINMEM_PORTABLE double pressure() const {
+    return (heat_ratio - 1) * (energy - (momentum * velocity() / 2));
+  }
+  TWINMEM_PORTABLE double sound() const { return sqrt(heat_ratio * pressure() / density); }
+  TWINMEM_PORTABLE State flux() const {
     return {momentum, (momentum * velocity()) + pressure(), (energy + pressure()) * velocity()};
   }
 
-  PORTABLE State plus(double weight, const State& other) const {
+  TWINMEM_PORTABLE State plus(double weight, const State& other) const {
     return {density + (weight * other.density), momentum + (weight * other.momentum),
             energy + (weight * other.energy)};
   }
 };
 
-PORTABLE State flux_between(const State& left, const State& right) {
+TWINMEM_PORTABLE State flux_between(const State& left, const State& right) {
   const double low = fmin(0.0, fmin(left.velocity() - left.sound(), right.velocity() - right.sound()));
   const double high = fmax(0.0, fmax(left.velocity() + left.sound(), right.velocity() + right.sound()));
   const double spread = high - low;
@@ -52,7 +54,7 @@ PORTABLE State flux_between(const State& left, const State& right) {
 }
 
 void advance(const State* now, State* next, std::size_t cells, double ratio, twinmem::Stream stream) {
-  example::parallel_for(cells, stream, [=] PORTABLE(std::size_t n) {
+  example::parallel_for(cells, stream, [=] TWINMEM_PORTABLE(std::size_t n) {
     const std::size_t i = n + 1;
     next[i] =
         now[i].plus(ratio, flux_between(now[i - 1], now[i])).plus(-ratio, flux_between(now[i], now[i + 1]));

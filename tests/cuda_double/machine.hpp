@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "sim/address_space.hpp"
@@ -51,6 +52,8 @@ struct Machine {
   std::atomic<int> prefetches = 0;
   std::atomic<int> batches = 0;
   std::mutex mutex;
+  /// What was set and not unset, and for which device; -1 is the host.
+  std::set<std::pair<cudaMemoryAdvise, int>> advice;
   std::map<cudaStream_t, Stream> streams;
 };
 Machine& machine();

@@ -40,6 +40,19 @@ cudaError_t copy(Stream& stream, void* to, const void* from, std::size_t bytes) 
   return submit(stream, [=] { std::memcpy(to, from, bytes); });
 }
 
+cudaError_t advise(const void* memory, cudaMemoryAdvise advice, int device) {
+  return call([&] {
+    if (type_of(memory) != MemoryType::Unified) return cudaErrorInvalidValue;
+    if (!platform().concurrent_managed_access) return cudaErrorInvalidDevice;
+    const std::scoped_lock lock(machine().mutex);
+    if (advice % 2 == 1) machine().advice.emplace(advice, device);
+    std::erase_if(machine().advice, [&](const auto& set) {
+      return set.first + 1 == advice && (advice != cudaMemAdviseUnsetAccessedBy || set.second == device);
+    });
+    return cudaSuccess;
+  });
+}
+
 cudaError_t prefetch(const void* memory, cudaStream_t stream) {
   return call_on(stream, [&](Stream&) {
     if (!platform().concurrent_managed_access) return cudaErrorInvalidDevice;
@@ -141,6 +154,11 @@ cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t /*bytes*/, cuda
   return prefetch(memory, stream);
 }
 
+cudaError_t cudaMemAdvise(const void* memory, std::size_t /*bytes*/, cudaMemoryAdvise advice,
+                          cudaMemLocation location) {
+  return advise(memory, advice, location.type == cudaMemLocationTypeHost ? -1 : location.id);
+}
+
 cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const std::size_t* bytes,
                                  std::size_t count, cudaMemcpyAttributes* /*attributes*/,
                                  std::size_t* /*first_indices*/, std::size_t /*attribute_count*/,
@@ -157,6 +175,10 @@ cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const
 }
 
 #else
+
+cudaError_t cudaMemAdvise(const void* memory, std::size_t /*bytes*/, cudaMemoryAdvise advice, int device) {
+  return advise(memory, advice, device);
+}
 
 cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t /*bytes*/, int /*device*/,
                                  cudaStream_t stream) {
@@ -194,6 +216,10 @@ cudaError_t launch_reduction(const Reduction& reduction, std::size_t /*values*/,
   return launch(stream, {reduction.boxes}, [=, addresses = std::vector(bases.begin(), bases.end())] {
     reduce_share(reduction, addresses.data(), 0, 1);
   });
+}
+
+cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
+  return launch(stream, {command.memory()}, [command] { command.run(); });
 }
 
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,

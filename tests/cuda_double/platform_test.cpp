@@ -42,6 +42,24 @@ TEST(OtherLibraries, MustBeOnTheCurrentDevice) {
   EXPECT_NO_THROW(detail::require_backend_for("Kokkos", 0));
 }
 
+TEST(ManagedMemory, TakesAdviceWhereThePlatformAllowsUntilItsBlockEnds) {
+  for (const bool concurrent : {true, false}) {
+    in_fresh_process([=] {
+      platform().concurrent_managed_access = concurrent;
+      Array<int> array(10, {.kind = AllocKind::Unified});
+      advise(array, Advice::PreferHost);
+      advise(array, Advice::ReadMostly);
+      advise(array, Advice::AccessedByDevice, 1);
+      const decltype(machine().advice) expected = {{cudaMemAdviseSetPreferredLocation, -1},
+                                                   {cudaMemAdviseSetReadMostly, 0},
+                                                   {cudaMemAdviseSetAccessedBy, 1}};
+      EXPECT_TRUE(concurrent ? machine().advice == expected : machine().advice.empty());
+      array.reset();
+      EXPECT_TRUE(machine().advice.empty());
+    });
+  }
+}
+
 TEST(ManagedMemory, IsPrefetchedOnlyWhereThePlatformAllows) {
   for (const bool concurrent : {true, false}) {
     in_fresh_process([=] {

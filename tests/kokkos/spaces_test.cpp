@@ -176,7 +176,7 @@ TEST(PooledViews, AreNotReusedWhileAKernelMayRun) {
 }
 
 TEST(PooledViews, ATimeLoopSharesEachWaitAmongManyAndSettlesAtOnce) {
-  if (!on_backend("sim")) GTEST_SKIP();
+  if (!on_backend("sim") || kokkos::detail::header_room != 0) GTEST_SKIP() << "copying a header waits too";
   with_kokkos([] {
     const auto step = [] {
       Kokkos::View<char*, DeviceSpace>(Kokkos::view_alloc(Kokkos::WithoutInitializing, "t"), mib);
@@ -188,6 +188,27 @@ TEST(PooledViews, ATimeLoopSharesEachWaitAmongManyAndSettlesAtOnce) {
     EXPECT_LE(settled.reserved_bytes, 40 * mib);
     EXPECT_LE(sim::calls(sim::Call::WaitForDevice), 10U);
   });
+}
+
+int failed_requests(const ArenaRef& arena, int count) {
+  int failed = 0;
+  Kokkos::parallel_reduce(
+      Kokkos::RangePolicy<Exec, Kokkos::IndexType<int>>(0, count),
+      KOKKOS_LAMBDA(int i, int& sum) {
+        if (auto* const values = arena.allocate<double>(2)) {
+          values[1] = i;
+        } else {
+          ++sum;
+        }
+      },
+      failed);
+  return failed;
+}
+
+TEST(KokkosKernels, AllocateFromAnArena) {
+  const Arena arena(16 * 1000);
+  EXPECT_EQ(failed_requests(arena.ref(), 5000), 4000);
+  EXPECT_TRUE(arena.exhausted());
 }
 
 TEST(PooledViews, RunOutOfMemoryWithTheirLabel) {

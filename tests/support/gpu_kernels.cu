@@ -5,6 +5,11 @@
 namespace twinmem::test {
 namespace {
 
+__global__ void take_kernel(Requests requests) {
+  const std::size_t i = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+  if (i < requests.count) requests.results[i] = requests.arena.allocate<char>(requests.bytes);
+}
+
 __global__ void transform_kernel(Transform t) {
   for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < t.count;
        i += std::size_t{gridDim.x} * blockDim.x) {
@@ -25,6 +30,9 @@ void require_launched() {
   gpu_kernels().transform = [](const Transform& transform, cudaStream_t stream) {
     transform_kernel<<<64, 256, 0, stream>>>(transform);
     require_launched();
+  };
+  gpu_kernels().take = [](const Requests& requests, CUstream_st* stream) {
+    take_kernel<<<static_cast<unsigned>((requests.count + 127) / 128), 128, 0, stream>>>(requests);
   };
   gpu_kernels().spin = [](int microseconds, cudaStream_t stream) {
     spin_kernel<<<1, 1, 0, stream>>>(1500LL * microseconds);

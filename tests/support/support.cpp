@@ -31,6 +31,19 @@ void launch(const Transform& transform, Stream stream) {
   });
 }
 
+void take_from(const Requests& requests, Stream stream) {
+  if (on_real_gpu()) return gpu_kernels().take(requests, stream.native());
+  if (on_backend("cuda")) {  // the double has no kernels but twinmem's
+    stream.wait();
+    for (std::size_t i = 0; i < requests.count; ++i)
+      requests.results[i] = requests.arena.allocate<char>(requests.bytes);
+    return;
+  }
+  stream.enqueue([r = requests] {
+    for (std::size_t i = 0; i < r.count; ++i) r.results[i] = r.arena.allocate<char>(r.bytes);
+  });
+}
+
 void stall(Stream stream, int microseconds) {
   if (on_real_gpu()) {
     gpu_kernels().spin(microseconds, stream.native());

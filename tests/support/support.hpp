@@ -40,6 +40,14 @@ void launch(const Transform& transform, Stream stream);
 inline void device_set(std::uint8_t* to, std::size_t count, std::uint8_t value, Stream stream) {
   launch({to, to, count, 0, value}, stream);
 }
+/// A kernel in which each of `count` threads asks an arena for `bytes`.
+struct Requests {
+  ArenaRef arena;
+  void** results;
+  std::size_t count;
+  std::size_t bytes;
+};
+void take_from(const Requests& requests, Stream stream);
 /// Holds a stream up for long enough that the host overtakes it. Simulated streams always lag.
 void stall(Stream stream, int microseconds = 20000);
 
@@ -47,6 +55,7 @@ void stall(Stream stream, int microseconds = 20000);
 struct GpuKernels {
   void (*transform)(const Transform&, CUstream_st*) = nullptr;
   void (*spin)(int microseconds, CUstream_st*) = nullptr;
+  void (*take)(const Requests&, CUstream_st*) = nullptr;
 };
 GpuKernels& gpu_kernels() noexcept;
 

@@ -18,8 +18,9 @@ class PoolOnSim : public testing::Test {
 
   std::unique_ptr<Backend> backend = make_sim_backend({});
   Streams streams{*backend};
-  PageMap pages;
-  Pool pool{streams, pages, Space::Device, 0, no_budget};
+  AddressIndex index;
+  Upstream upstream{*backend, index};
+  Pool pool{streams, index.pages(), upstream, {Space::Device, 0}};
   SpinLock spin_lock;
   Pool::Lock lock{spin_lock};
 };

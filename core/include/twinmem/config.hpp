@@ -3,12 +3,15 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
 
 namespace twinmem {
+
+class Allocator;
 
 enum class BackendKind : std::uint8_t { Auto, Cuda, Cpu, Sim };
 
@@ -50,6 +53,10 @@ struct Config {
   std::uint64_t sim_seed = 0;
   int sim_devices = 1;
   std::size_t sim_capacity = std::size_t{16} << 30U;  ///< of each simulated device
+  bool pool = true;      ///< if not, each block is an allocation from the driver, of its exact size
+  bool prefetch = true;  ///< if not, `Unified` pages migrate only on demand
+  /// Under the shared pools, as `PoolOptions::upstream`. It has no variable.
+  std::shared_ptr<Allocator> upstream = {};
 
   bool operator==(const Config&) const = default;
 };

@@ -26,4 +26,8 @@ TWINMEM_EXPORT void sync_strided(Side to, const void* origin, std::size_t elemen
 /// which must be the current one; with none, on the host.
 TWINMEM_EXPORT void require_backend_for(std::string_view library, std::optional<int> cuda_device);
 
+/// A `Device` block for `library`'s kernels, which run on CUDA or on the host.
+TWINMEM_EXPORT void* allocate_for(std::string_view library, bool on_cuda, std::size_t bytes,
+                                  AllocOptions options);
+
 }  // namespace twinmem::detail

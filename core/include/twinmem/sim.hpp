@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include <twinmem/export.hpp>
+#include <twinmem/types.hpp>
 
 namespace twinmem::sim {
 
@@ -15,7 +17,8 @@ enum class Call : std::uint8_t {
   Event,   ///< recording an event, or making a stream wait for one
   Wait,    ///< the host waiting for a stream or an event
   WaitForDevice,
-  Share  ///< making or opening memory for the `ipc` transport
+  Share,  ///< making or opening memory for the `ipc` transport
+  Hint    ///< prefetching or advising managed memory
 };
 
 struct Failure {
@@ -29,5 +32,8 @@ TWINMEM_EXPORT void inject(const Failure& failure);
 
 /// How many calls of a kind the device has been given.
 TWINMEM_EXPORT std::size_t calls(Call call);
+
+/// The advice in force on the page that holds `ptr`.
+TWINMEM_EXPORT std::vector<Advice> advice_at(const void* ptr);
 
 }  // namespace twinmem::sim

@@ -1,12 +1,19 @@
 #pragma once
 
 #include <twinmem/access.hpp>
+#include <twinmem/adaptors.hpp>
 #include <twinmem/adoption.hpp>
+#include <twinmem/advice.hpp>
+#include <twinmem/allocator.hpp>
+#include <twinmem/arena.hpp>
 #include <twinmem/array.hpp>
 #include <twinmem/config.hpp>
 #include <twinmem/device.hpp>
 #include <twinmem/error.hpp>
+#include <twinmem/group.hpp>
 #include <twinmem/memory_manager.hpp>
+#include <twinmem/pitched.hpp>
+#include <twinmem/scope.hpp>
 #include <twinmem/stream.hpp>
 #include <twinmem/typed.hpp>
 #include <twinmem/types.hpp>

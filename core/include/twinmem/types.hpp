@@ -36,6 +36,18 @@ enum class Mirror : std::uint8_t {
   Evictable  ///< while it is in use, and after that until the room is needed
 };
 
+/// Hints for managed memory. A preference replaces the one before; the others add up.
+enum class Advice : std::uint8_t {
+  None,  ///< clears all advice
+  PreferHost,
+  PreferDevice,
+  ReadMostly,      ///< each processor that reads a page gets a copy
+  AccessedByHost,  ///< keeps the pages mapped there, wherever they are
+  AccessedByDevice
+};
+
+class PoolAllocator;
+
 struct AllocOptions {
   std::optional<AllocKind> kind = {};
   std::string_view label = {};  ///< copied
@@ -43,6 +55,7 @@ struct AllocOptions {
   std::size_t alignment = 256;
   std::optional<int> device = {};  ///< by default the current one
   Mirror mirror = Mirror::Eager;
+  PoolAllocator* pool = nullptr;  ///< by default the shared pools
 };
 
 struct Block {

@@ -11,6 +11,7 @@
 #include <twinmem/config.hpp>
 #include <twinmem/types.hpp>
 
+#include "base/arena_command.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
 
@@ -22,6 +23,12 @@ using NativeStream = CUstream_st*;
 using NativeEvent = CUevent_st*;
 
 enum class Space : std::uint8_t { Device, Pinned, Unified, Pageable };
+
+constexpr MemoryType type_of(Space space) {
+  constexpr std::array types = {MemoryType::Device, MemoryType::Pinned, MemoryType::Unified,
+                                MemoryType::Pageable};
+  return types[static_cast<std::size_t>(space)];
+}
 
 enum class Pinning : std::uint8_t { Done, AlreadyPinned, Refused };
 
@@ -124,8 +131,13 @@ class Backend {
   virtual void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                       NativeStream stream) = 0;
   virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) = 0;
-  /// A hint for managed memory.
+  virtual void run(const ArenaCommand& command, NativeStream stream) = 0;
+
+  // Hints for managed memory.
+
   virtual void migrate(const void* memory, std::size_t bytes, Side to, int device, NativeStream stream) = 0;
+  /// `Advice::None` clears that of every device.
+  virtual void advise(const void* memory, std::size_t bytes, Advice advice, int device) = 0;
 
  private:
   BackendTraits traits_;

@@ -9,10 +9,6 @@
 
 #include "base/box.hpp"
 
-#ifndef TWINMEM_PORTABLE
-#define TWINMEM_PORTABLE  // kernels define it as __host__ __device__
-#endif
-
 namespace twinmem::detail {
 
 /// One term of a reduction: a row of a message.

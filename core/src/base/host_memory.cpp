@@ -20,9 +20,12 @@ namespace {
 
 constexpr std::size_t huge_page = 2 * mib;
 
-std::size_t system_page() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
-
 }  // namespace
+
+std::size_t system_page() noexcept {
+  static const auto bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
 
 void* map_pages(std::size_t bytes) noexcept {
   bytes = round_up(bytes, system_page());

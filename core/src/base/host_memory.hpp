@@ -5,6 +5,8 @@
 
 namespace twinmem::detail {
 
+std::size_t system_page() noexcept;
+
 /// Zeroed pages that take memory when first touched, aligned for huge pages. Null if refused.
 void* map_pages(std::size_t bytes) noexcept;
 void unmap_pages(void* memory, std::size_t bytes) noexcept;

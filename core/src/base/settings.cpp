@@ -147,7 +147,7 @@ struct Setting {
   void (*apply)(Config&, const Value&);
 };
 
-constexpr std::array<Setting, 10> settings = {{
+constexpr std::array<Setting, 12> settings = {{
     {"TWINMEM_BACKEND",
      [](Config& config, const Value& value) {
        using enum BackendKind;
@@ -176,6 +176,8 @@ constexpr std::array<Setting, 10> settings = {{
      }},
     {"TWINMEM_GPU_AWARE_MPI",
      [](Config& config, const Value& value) { config.gpu_aware_mpi = value.flag(); }},
+    {"TWINMEM_POOL", [](Config& config, const Value& value) { config.pool = value.flag(); }},
+    {"TWINMEM_PREFETCH", [](Config& config, const Value& value) { config.prefetch = value.flag(); }},
     {"TWINMEM_SIM_SEED",
      [](Config& config, const Value& value) {
        config.sim_seed = value.integer<std::uint64_t>(0, std::numeric_limits<std::uint64_t>::max());

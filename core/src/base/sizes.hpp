@@ -20,6 +20,10 @@ constexpr std::size_t round_up(std::size_t value, std::size_t unit) { return div
 
 inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
+inline std::byte* aligned_up(void* memory, std::size_t alignment) {
+  return static_cast<std::byte*>(memory) + ((0 - address_of(memory)) & (alignment - 1));
+}
+
 /// Throws `OutOfMemory` if the product overflows.
 TWINMEM_EXPORT std::size_t checked_product(std::size_t count, std::size_t size);
 

@@ -3,7 +3,6 @@
 
 #include <twinmem/error.hpp>
 
-#include "base/warnings.hpp"
 #include "blocks/draft.hpp"
 
 namespace twinmem::detail {
@@ -66,12 +65,13 @@ void Blocks::refuse_overlap(const void* first, std::size_t bytes, std::string_vi
 bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view label) {
   Pools::Lock lock = pools_.lock();
   refuse_overlap(host, bytes, label);
-  Pool& pool = pools_.pool(Space::Pinned, device);
+  Pool& pool = pools_.shared().pool(Space::Pinned, device);
   {
     const Unlocked unlocked(lock);
     if (backend_.locate(host).type != MemoryType::Pageable) return false;
   }
-  if (!pool.charge(bytes, lock)) throw_out_of_memory(pool, device, bytes, label);
+  if (!pools_.charge_pinned(bytes, device, lock))
+    throw_out_of_memory(pools_.shared(), pool, device, bytes, label);
   Pinning result = Pinning::Refused;
   try {
     const Unlocked unlocked(lock);
@@ -93,7 +93,7 @@ void Blocks::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
   if (nature.host_memory != HostMemory::Pinned) return;
   backend_.unpin(host, nature.device_id);
   const Pools::Lock lock = pools_.lock();
-  pools_.existing(Space::Pinned, nature.device_id).refund(bytes);
+  pools_.shared().existing(Space::Pinned, nature.device_id).refund(bytes);
 }
 
 void Blocks::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
@@ -112,7 +112,7 @@ void Blocks::forget(const void* memory) noexcept {
   Pools::Lock lock = pools_.lock();
   const bool noticed = block.record->marks.noticed;
   lock.unlock();
-  if (noticed) release_block(block, {});
+  if (noticed) release_own(block, {});
 }
 
 void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks) {
@@ -141,7 +141,7 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
   }
 
   try {
-    Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options.label, stream);
+    Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options, stream);
     BlockView& block = draft.block();
     if (marks.noticed && !taken(first, bytes + loose_tail_bytes)) {
       marks.loose_tail = true;
@@ -165,12 +165,6 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
     unpin(nature, host, bytes);
     throw;
   }
-}
-
-[[gnu::noinline]] void Blocks::finish_adopted(Nature nature, void* host, std::size_t bytes,
-                                              NativeStream stream) noexcept {
-  or_warn("release of an adopted array", [&] { streams_.wait({.native = stream}); });
-  unpin(nature, host, bytes);
 }
 
 }  // namespace twinmem::detail

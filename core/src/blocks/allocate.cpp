@@ -54,22 +54,22 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
 }
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
-                                        const AllocOptions& options) {
+                                        const AllocOptions& options, CallSite /*site*/) {
   const Nature nature = nature_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
   if (bytes > max_bytes || alignment > max_bytes) refuse_size(bytes, alignment, options.label);
-  if (nature.kind == AllocKind::Device) {
+  if (nature.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.resolve(options.stream);
     // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
     Pools::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
     const Pool::Taken taken =
-        pools_.pool(device_space(nature), nature.device_id).take_ready({bytes, alignment}, stream);
+        pools_.shared().pool(device_space(nature), nature.device_id).take_ready({bytes, alignment}, stream);
     if (taken.piece) [[likely]] {
       std::byte* const address = taken.piece.address;
-      publish({&registry_.take_draft(), 0, nature, nullptr, address, bytes}, {}, taken, alignment, stream, {},
-              lock);
+      publish({&registry_.take_draft(), 0, nature, nullptr, address, bytes}, pools_.shared(), {}, taken,
+              alignment, stream, {}, lock);
       return address;
     }
   }
@@ -79,7 +79,7 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
 [[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Nature nature, std::size_t bytes,
                                                            std::size_t alignment,
                                                            const AllocOptions& options) {
-  Draft draft(*this, nature, bytes, alignment, options.label, streams_.resolve(options.stream));
+  Draft draft(*this, nature, bytes, alignment, options, streams_.resolve(options.stream));
   BlockView& block = draft.block();
   if (nature.kind == AllocKind::Device || nature.kind == AllocKind::Unified) {
     draft.take_device();
@@ -89,7 +89,7 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
   }
 
   if (is_mirrored(nature.kind) && traits_.discrete && nature.mirror == Mirror::Eager) draft.take_device();
-  if (options.kind || nature.kind != AllocKind::HostPinned || !traits_.discrete) {
+  if (options.kind || options.pool != nullptr || nature.kind != AllocKind::HostPinned || !traits_.discrete) {
     draft.take_host();
   } else if (!draft.try_take_host()) {
     block.nature.kind = AllocKind::HostAligned;
@@ -104,16 +104,38 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
   return block.host;
 }
 
+BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site) {
+  const BlockView block = registry_.find(allocate(bytes, 1, options, site));
+  const Pools::Lock lock = pools_.lock();
+  block.record->marks.owned = true;
+  return block;
+}
+
+void Blocks::advise(const BlockView& block, const Region& range, Advice advice, int device) {
+  if (device_space(block.nature) != Space::Unified) return;
+  {
+    const Pools::Lock lock = pools_.lock();
+    if (block.record->version.load() == block.version) block.record->marks.advised = true;
+  }
+  backend_.advise(range.data, range.bytes, advice, device);
+}
+
 void Blocks::attach_mirror(BlockView& block) {
   Record& record = *block.record;
   const int device = block.nature.device_id;
   Pools::Lock lock = pools_.lock();
   block.bytes = record.bytes.load();  // a loose tail may have gone
-  Pool& pool = pools_.pool(Space::Device, device);
+  Pool& pool = record.pools->pool(Space::Device, device);
   const Request request(block.bytes, std::size_t{1} << record.alignment_log2);
   // With no stream, since the mirror must be ready for every stream.
   const Piece piece = pools_.take(pool, request, {}, device, lock).piece;
-  if (!piece) throw_out_of_memory(pool, device, block.bytes, Registry::label(block));
+  if (!piece) throw_out_of_memory(*record.pools, pool, device, block.bytes, Registry::label(block));
+  try {
+    if (piece.direct()) registry_.index().insert_foreign(piece.address, block.bytes, record);
+  } catch (...) {
+    pool.give_idle(piece);
+    throw;
+  }
   backend_.poison(piece.address, block.bytes, nullptr);
   record.device_extent = piece.extent;
   piece.bind(record, registry_.index().pages());
@@ -126,14 +148,17 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   registry_.set_mirror(block, nullptr);
   const Piece piece = {std::exchange(block.record->device_extent, nullptr),
                        std::exchange(block.device, nullptr)};
-  pools_.existing(Space::Device, block.nature.device_id).give(piece, last_use);
+  if (piece.direct()) registry_.index().erase_foreign(piece.address, *block.record);
+  block.record->pools->existing(Space::Device, block.nature.device_id).give(piece, last_use);
 }
 
-[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const Pool& pool, int device, std::size_t bytes,
+[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const PoolSet& set, const Pool& pool,
+                                                              int device, std::size_t bytes,
                                                               std::string_view label) {
   const Space space = pool.space();
   const std::string in_use = registry_.largest([&](const BlockView& block) {
     const Nature& nature = block.nature;
+    if (pool.parent() != nullptr && block.record->pools != &set) return false;
     const bool here = !traits_.discrete || nature.device_id == device;
     return (block.record->host_extent != nullptr && host_space(nature) == space) ||
            (block.record->device_extent != nullptr && device_space(nature) == space && here);
@@ -141,14 +166,18 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   std::string memory = space == Space::Pinned ? "pinned memory" : "host memory";
   if (space == Space::Device) memory = fmt::format("memory on device {}", device);
   if (space == Space::Unified) memory = "managed memory";
-  const bool budgeted = pool.budget() != no_budget && bytes + page_bytes > pool.room();
-  const std::string limit =
-      budgeted ? fmt::format(" of a budget of {} (TWINMEM_{}_BUDGET)", readable(pool.budget()),
-                             space == Space::Pinned ? "PINNED" : "DEVICE")
-               : "";
+  const auto is_tight = [&](const Pool* limited) {
+    return limited != nullptr && limited->budget() != no_budget && bytes + page_bytes > limited->own_room();
+  };
+  const Pool* const tight = is_tight(&pool) || !is_tight(pool.parent()) ? &pool : pool.parent();
+  const bool budgeted = is_tight(tight);
+  std::string limit = budgeted ? fmt::format(" of a budget of {}", readable(tight->budget())) : "";
+  if (budgeted && tight->parent() == nullptr) {
+    limit += fmt::format(" (TWINMEM_{}_BUDGET)", space == Space::Pinned ? "PINNED" : "DEVICE");
+  }
   throw OutOfMemory(
-      fmt::format("twinmem: cannot allocate {} of {}{}{}: the pool holds {}{}. In use: {}. {}",
-                  readable(bytes), memory, label.empty() ? "" : " for", quoted(label),
+      fmt::format("twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}",
+                  readable(bytes), memory, label.empty() ? "" : " for", quoted(label), quoted(set.name()),
                   readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
                   budgeted ? "Release blocks or raise the budget"
                            : "The driver or the system has no more; release blocks or ask for less"));
@@ -161,7 +190,8 @@ AllocOptions Blocks::options_of(const BlockView& block, std::string& label) cons
                           .label = label,
                           .alignment = std::size_t{1} << block.record->alignment_log2,
                           .device = block.nature.device_id,
-                          .mirror = block.nature.mirror};
+                          .mirror = block.nature.mirror,
+                          .pool = block.record->pools->owner()};
   if (options.kind == config_.kind) options.kind.reset();  // so that it may still fall back to pageable
   return options;
 }
@@ -169,6 +199,16 @@ AllocOptions Blocks::options_of(const BlockView& block, std::string& label) cons
 std::string Blocks::describe(const BlockView& block) const {
   const Pools::Lock lock = pools_.lock();
   return Registry::describe(block);
+}
+
+std::string Blocks::list(const std::function<bool(const BlockView&)>& wanted) const {
+  const Pools::Lock lock = pools_.lock();
+  return registry_.largest(wanted);
+}
+
+Marks Blocks::marks_of(const BlockView& block) const {
+  const Pools::Lock lock = pools_.lock();
+  return block.record->marks;
 }
 
 Stats Blocks::stats() const {

@@ -20,10 +20,20 @@ class TWINMEM_EXPORT Blocks {
         config_(config),
         traits_(backend_.traits()) {}
 
-  void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options);
+  void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site);
   /// `device` is null unless the user has the mirror too.
   void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options);
   void release(const void* ptr, Stream stream) noexcept;
+
+  /// A block that only `release_own` can end.
+  BlockView allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site);
+  /// Does nothing if the block has gone.
+  void release_own(const BlockView& block, const StreamRef& stream) noexcept;
+  /// Gives the pools any released memory that is being held back from them.
+  void flush_released() noexcept {}
+
+  /// `range` is inside the block.
+  void advise(const BlockView& block, const Region& range, Advice advice, int device);
 
   /// Adopts what another allocator has just handed out, with a lazy mirror if the kind has one. It is `bytes`
   /// long or `loose_tail_bytes` longer, and counts as longer until another block proves otherwise.
@@ -38,6 +48,9 @@ class TWINMEM_EXPORT Blocks {
   /// The options that would make another block like this one. `label` holds their text.
   AllocOptions options_of(const BlockView& block, std::string& label) const;
   std::string describe(const BlockView& block) const;
+  /// The largest live blocks that `wanted` accepts, as text. It is called with the lock held.
+  std::string list(const std::function<bool(const BlockView&)>& wanted) const;
+  Marks marks_of(const BlockView& block) const;
   /// All but the transfer counts.
   Stats stats() const;
   void report_leaks() const;
@@ -45,15 +58,30 @@ class TWINMEM_EXPORT Blocks {
  private:
   class Draft;
 
+  /// What is left to do for a block that has left the registry.
+  struct Remains {
+    BlockView block;
+    Marks marks;
+    PoolSet* pools;
+    Extent* host_extent;
+    Extent* device_extent;
+    bool worked_on;
+  };
+
   /// Checks the options, and settles the kind and the device.
   Nature nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
   /// Makes the block visible, and lets go of the lock.
-  void publish(const BlockView& block, const Piece& host, const Pool::Taken& device, std::size_t alignment,
-               const StreamRef& stream, Marks marks, Pools::Lock& lock) noexcept;
+  void publish(const BlockView& block, PoolSet& pools, const Piece& host, const Pool::Taken& device,
+               std::size_t alignment, const StreamRef& stream, Marks marks, Pools::Lock& lock) noexcept;
   void* allocate_any(Nature nature, std::size_t bytes, std::size_t alignment, const AllocOptions& options);
+  PoolSet& pools_of(const AllocOptions& options) {
+    return options.pool == nullptr ? pools_.shared() : *options.pool->pools_;
+  }
+  Request request_for(const Nature& nature, std::size_t bytes, std::size_t alignment) const;
+
   Space host_space(const Nature& nature) const;
   Space device_space(const Nature& nature) const;
-  [[noreturn]] void throw_out_of_memory(const Pool& pool, int device, std::size_t bytes,
+  [[noreturn]] void throw_out_of_memory(const PoolSet& set, const Pool& pool, int device, std::size_t bytes,
                                         std::string_view label);
 
   Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
@@ -63,9 +91,12 @@ class TWINMEM_EXPORT Blocks {
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
   void unpin(Nature nature, void* host, std::size_t bytes) noexcept;
 
-  /// False if the block has gone meanwhile.
-  bool release_block(const BlockView& block, StreamRef stream) noexcept;
-  void finish_adopted(Nature nature, void* host, std::size_t bytes, NativeStream stream) noexcept;
+  /// False if the block has gone meanwhile, or is not the caller's to release.
+  bool release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept;
+  void give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
+                   const StreamRef& stream) noexcept;
+  void finish_marked(Remains remains, StreamRef stream) noexcept;
+  void give_back(const Remains& remains, const StreamRef& stream) noexcept;
   void warn_bad_release(const void* ptr) const noexcept;
 
   Streams& streams_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/host_memory.hpp"
 #include "blocks/blocks.hpp"
 
 namespace twinmem::detail {
@@ -8,13 +9,15 @@ namespace twinmem::detail {
 class Blocks::Draft {
  public:
   Draft(Blocks& blocks, const Nature& nature, std::size_t bytes, std::size_t alignment,
-        std::string_view label, const StreamRef& stream)
+        const AllocOptions& options, const StreamRef& stream)
       : owner_(blocks),
         lock_(blocks.pools_.lock()),
-        request_(bytes, alignment),
-        label_(label),
+        pools_(blocks.pools_of(options)),
+        alignment_(alignment),
+        request_(blocks.request_for(nature, bytes, alignment)),
+        label_(options.label),
         stream_(stream),
-        block_{.record = &blocks.registry_.draft(label), .nature = nature, .bytes = bytes} {}
+        block_{.record = &blocks.registry_.draft(options.label), .nature = nature, .bytes = bytes} {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
@@ -48,7 +51,10 @@ class Blocks::Draft {
 
   void publish(Marks marks) noexcept {
     published_ = true;
-    owner_.publish(block_, host_.taken.piece, device_.taken, request_.alignment, stream_, marks, lock_);
+    const bool named = &pools_ != &owner_.pools_.shared();
+    if (named) pools_.add_block();
+    marks.apart = named || !owner_.config_.pool;
+    owner_.publish(block_, pools_, host_.taken.piece, device_.taken, alignment_, stream_, marks, lock_);
   }
 
  private:
@@ -58,17 +64,23 @@ class Blocks::Draft {
   };
 
   bool try_take(Part& part, Space space, std::byte*& address) {
-    part.pool = &owner_.pools_.pool(space, block_.nature.device_id);
+    part.pool = &pools_.pool(space, block_.nature.device_id);
     part.taken = owner_.pools_.take(*part.pool, request_, stream_, block_.nature.device_id, lock_);
+    if (!part.taken.piece) return false;
+    if (part.taken.piece.direct()) [[unlikely]] {
+      owner_.registry_.index().insert_foreign(part.taken.piece.address, block_.bytes, *block_.record);
+    }
     address = part.taken.piece.address;
-    return address != nullptr;
+    return true;
   }
   [[noreturn]] void fail(const Part& part) {
-    owner_.throw_out_of_memory(*part.pool, block_.nature.device_id, block_.bytes, label_);
+    owner_.throw_out_of_memory(pools_, *part.pool, block_.nature.device_id, block_.bytes, label_);
   }
 
   Blocks& owner_;
   Pools::Lock lock_;
+  PoolSet& pools_;
+  std::size_t alignment_;
   Request request_;
   std::string_view label_;
   StreamRef stream_;
@@ -78,10 +90,11 @@ class Blocks::Draft {
   bool published_ = false;
 };
 
-inline void Blocks::publish(const BlockView& block, const Piece& host, const Pool::Taken& device,
-                            std::size_t alignment, const StreamRef& stream, Marks marks,
-                            Pools::Lock& lock) noexcept {
+inline void Blocks::publish(const BlockView& block, PoolSet& pools, const Piece& host,
+                            const Pool::Taken& device, std::size_t alignment, const StreamRef& stream,
+                            Marks marks, Pools::Lock& lock) noexcept {
   Record& record = *block.record;
+  record.pools = &pools;
   record.host_extent = host.extent;
   record.device_extent = device.piece.extent;
   record.alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(alignment));
@@ -97,6 +110,12 @@ inline void Blocks::publish(const BlockView& block, const Piece& host, const Poo
   if (traits_.poisons && device.piece) [[unlikely]] {
     backend_.poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
   }
+}
+
+/// Advice works on whole pages, so a managed block shares none.
+inline Request Blocks::request_for(const Nature& nature, std::size_t bytes, std::size_t alignment) const {
+  if (device_space(nature) != Space::Unified) return {bytes, alignment};
+  return {round_up(bytes, system_page()), std::max(alignment, system_page())};
 }
 
 inline Space Blocks::host_space(const Nature& nature) const {

@@ -16,18 +16,26 @@ namespace twinmem::detail {
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no stream, it waits for all of them
   }
   const auto found = [&](const BlockView& block) {
-    return (ptr == block.host || ptr == block.device) && release_block(block, last_use);
+    return (ptr == block.host || ptr == block.device) && release_block(block, last_use, false);
   };
   if (!registry_.index().visit(ptr, found, [] { return false; })) warn_bad_release(ptr);
 }
 
-bool Blocks::release_block(const BlockView& block, StreamRef stream) noexcept {
+void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexcept {
+  release_block(block, stream, true);
+}
+
+bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept {
   Record& record = *block.record;
   __builtin_prefetch(&record.busy_on);
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   Pools::Lock lock = pools_.lock();
   if (record.version.load(std::memory_order_relaxed) != block.version) return false;
+  const Marks marks = record.marks;
+  if (marks.owned && !by_owner) [[unlikely]] {
+    return false;
+  }
   // A lazy mirror may have come or gone, and so may a loose tail.
   const BlockView now = {&record,
                          block.version,
@@ -38,37 +46,62 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream) noexcept {
 
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
   if (busy_on != no_stream && busy_on != stream.id) stream = {};
-  const int device = now.nature.device_id;
-  const Marks marks = record.marks;
   const std::unique_ptr<BlockState> state = std::move(record.state);
-
   registry_.withdraw(now);
-  if (record.device_extent != nullptr) {
-    pools_.existing(device_space(now.nature), device).give({record.device_extent, now.device}, stream);
-  }
-  if (record.host_extent != nullptr) {
-    pools_.existing(host_space(now.nature), device).give({record.host_extent, now.host}, stream);
-  }
   if (marks.any()) [[unlikely]] {
+    const Remains remains = {
+        now, marks, record.pools, record.host_extent, record.device_extent, busy_on != no_stream};
     registry_.index().erase_foreign(now.host, record);
     registry_.index().erase_foreign(now.device, record);
+    lock.unlock();
+    if (record_lock) record_lock.unlock();
+    finish_marked(remains, stream);
+    return true;
   }
+  give_memory(*record.pools, now, record.host_extent, record.device_extent, stream);
   lock.unlock();
   if (record_lock) record_lock.unlock();
-  if (marks.adopted && !(marks.noticed && busy_on == no_stream))
-    finish_adopted(now.nature, now.host, now.bytes, stream.native);
   return true;
+}
+
+void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
+                         const StreamRef& stream) noexcept {
+  const int id = block.nature.device_id;
+  if (device != nullptr) pools.existing(device_space(block.nature), id).give({device, block.device}, stream);
+  if (host != nullptr) pools.existing(host_space(block.nature), id).give({host, block.host}, stream);
+}
+
+[[gnu::noinline]] void Blocks::finish_marked(Remains remains, StreamRef stream) noexcept {
+  const BlockView& block = remains.block;
+  if (remains.marks.advised) {
+    or_warn("clearing a block's advice", [&] { backend_.advise(block.host, block.bytes, Advice::None, 0); });
+  }
+  if (remains.marks.adopted) {
+    if (remains.worked_on || !remains.marks.noticed) {
+      or_warn("release of an adopted array", [&] { streams_.wait(stream); });
+    }
+    unpin(block.nature, block.host, block.bytes);
+  }
+  give_back(remains, stream);
+}
+
+void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept {
+  Pools::Lock lock = pools_.lock();
+  give_memory(*remains.pools, remains.block, remains.host_extent, remains.device_extent, stream);
+  pools_.after_release(*remains.pools, lock);
 }
 
 [[gnu::cold, gnu::noinline]] void Blocks::warn_bad_release(const void* ptr) const noexcept {
   const BlockView block = registry_.find(ptr);
   or_warn("release", [&] {
-    warn(block && block.offset_of(ptr) != 0
-             ? fmt::format("release of {}: it is {} into {}; pass the first byte", ptr,
-                           readable(block.offset_of(ptr)), describe(block))
-             : fmt::format(
-                   "release of {}: no live block is there; it was released already, or is not twinmem's",
-                   ptr));
+    std::string reason = "no live block is there; it was released already, or is not twinmem's";
+    if (block && marks_of(block).owned) {
+      reason = fmt::format("it is in {}; release it through its Group", describe(block));
+    } else if (block && block.offset_of(ptr) != 0) {
+      reason = fmt::format("it is {} into {}; pass the first byte", readable(block.offset_of(ptr)),
+                           describe(block));
+    }
+    warn(fmt::format("release of {}: {}", ptr, reason));
   });
 }
 

@@ -102,4 +102,10 @@ void require_backend_for(std::string_view library, std::optional<int> cuda_devic
   }
 }
 
+void* allocate_for(std::string_view library, bool on_cuda, std::size_t bytes, AllocOptions options) {
+  require_backend_for(library, on_cuda ? std::optional(runtime().streams.current_device()) : std::nullopt);
+  options.kind = AllocKind::Device;
+  return runtime().blocks.allocate(bytes, 1, options, {});
+}
+
 }  // namespace twinmem::detail

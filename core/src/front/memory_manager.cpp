@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <twinmem/access.hpp>
+#include <twinmem/advice.hpp>
 #include <twinmem/memory_manager.hpp>
 
 #include "front/runtime.hpp"
@@ -30,13 +31,12 @@ MemoryManager& MemoryManager::instance() {
 }
 
 void* MemoryManager::allocate_bytes(std::size_t bytes, std::size_t type_alignment,
-                                    const AllocOptions& options, CallSite /*site*/) {
-  return runtime_->blocks.allocate(bytes, type_alignment, options);
+                                    const AllocOptions& options, CallSite site) {
+  return runtime_->blocks.allocate(bytes, type_alignment, options, site);
 }
 
-void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment,
-                                  CallSite /*site*/) {
-  return runtime_->mirrors.resize(ptr, bytes, type_alignment);
+void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
+  return runtime_->mirrors.resize(ptr, bytes, type_alignment, site);
 }
 
 void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite /*site*/) {
@@ -155,6 +155,18 @@ void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite
 
 bool bytes_are_current(const void* ptr, std::size_t bytes, Side side) {
   return runtime().mirrors.is_current(ptr, bytes, side);
+}
+
+void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::optional<int> device) {
+  if (advice > Advice::AccessedByDevice) throw Error("twinmem: advise: that is not an Advice");
+  if (const int count = runtime().backend->traits().device_count;
+      device && (*device < 0 || *device >= count)) {
+    throw Error(fmt::format("twinmem: advise: there is no device {}; the count is {}", *device, count));
+  }
+  if (bytes == 0) return;
+  const BlockView block = runtime().mirrors.operand("advise", ptr, bytes).target.block;
+  if (!block) throw InvalidPointer(fmt::format("twinmem: advise of {}: no live block is there", ptr));
+  runtime().blocks.advise(block, {ptr, bytes}, advice, device.value_or(block.nature.device_id));
 }
 
 void Lease::end() noexcept { running()->mirrors.end_access(*record_, token_); }

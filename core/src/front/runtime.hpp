@@ -18,10 +18,10 @@ class Runtime {
       : config(settings),
         backend(make_backend(config)),
         streams(*backend),
-        pools(streams, registry.index().pages(), config),
+        pools(streams, registry.index(), config),
         blocks(streams, registry, pools, config),
         copier(streams, pools, copy_threads(config)),
-        mirrors(streams, registry, pools, blocks, copier) {}
+        mirrors(streams, registry, pools, blocks, copier, config.prefetch) {}
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Registry registry;

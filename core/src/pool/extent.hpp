@@ -15,7 +15,7 @@ struct Run;
 /// Counts the releases on one stream. Memory is safe for everyone once the stream has passed its ticket.
 using Ticket = std::uint64_t;
 
-/// Whole pages of one slab: free, one large block, or a run of small ones.
+/// Whole pages of one slab: free, one large block, or a run of small ones. With pooling off, it has no pages.
 struct alignas(32) Extent {
   // What releasing a small block reads comes first, and then what merging does.
   std::byte* base = nullptr;
@@ -44,6 +44,9 @@ struct Piece {
   std::byte* address = nullptr;
 
   explicit operator bool() const { return extent != nullptr; }
+
+  /// If so, it may share a page with others, and lookups need the ordered index.
+  bool direct() const { return extent->pages == 0; }
 
   std::size_t bytes() const {
     return extent->run == nullptr ? extent->bytes() : class_bytes(extent->size_class);

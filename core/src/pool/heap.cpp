@@ -8,10 +8,6 @@ namespace {
 
 std::uint64_t all_slots(std::size_t size_class) { return ~std::uint64_t{0} >> (64 - run_slots(size_class)); }
 
-std::byte* aligned(void* memory, std::size_t alignment) {
-  return static_cast<std::byte*>(memory) + ((0 - address_of(memory)) & (alignment - 1));
-}
-
 void remove(Extent& extent) noexcept {
   extent.holder->large.remove(extent);
   extent.holder->bytes -= extent.bytes();
@@ -32,7 +28,7 @@ void Heap::add(const Slab& slab) {
   Carved& carved = slabs_[address_of(slab.memory)];
   Extent& extent = extents_.take();
   carved = {slab, &extent};
-  extent.base = aligned(slab.memory, page_bytes);
+  extent.base = aligned_up(slab.memory, page_bytes);
   extent.pages = (address_of(slab.memory) + slab.bytes - address_of(extent.base)) / page_bytes;
   extent.below = extent.above = nullptr;
   extent.mapped_to = nullptr;
@@ -93,7 +89,7 @@ Extent* Heap::carve(std::size_t pages, FreeSet& set) {
 Piece Heap::take_large(const Request& request, FreeSet& set) {
   Extent* const extent = carve(request.pages, set);
   if (extent == nullptr) return {};
-  return {extent, aligned(extent->base, request.alignment)};
+  return {extent, aligned_up(extent->base, request.alignment)};
 }
 
 [[gnu::noinline]] Extent* Heap::make_run(std::size_t size_class, FreeSet& set) {
@@ -217,11 +213,26 @@ void Heap::settle(FreeSet& waiting, Ticket passed) noexcept {
   });
 }
 
+void Heap::add_usage(PoolUsage& usage) const {
+  for (const auto& entry : slabs_) {
+    for (const Extent* extent = entry.second.first; extent != nullptr; extent = extent->above) {
+      const bool is_run = extent->run != nullptr;
+      const std::size_t bytes = is_run ? class_bytes(extent->size_class) : extent->bytes();
+      std::size_t free = extent->holder != nullptr ? 1 : 0;
+      if (is_run) free = static_cast<std::size_t>(std::popcount(extent->run->free_mask));
+      usage.blocks += extent->bytes() / bytes;
+      usage.free_blocks += free;
+      usage.free_bytes += free * bytes;
+      if (free != 0) usage.largest_free_bytes = std::max(usage.largest_free_bytes, bytes);
+    }
+  }
+}
+
 bool Heap::valid() const {
   std::size_t clean_seen = 0;
   for (const auto& [start, carved] : slabs_) {
     const Extent* below = nullptr;
-    const std::byte* expected = aligned(carved.slab.memory, page_bytes);
+    const std::byte* expected = aligned_up(carved.slab.memory, page_bytes);
     for (const Extent* extent = carved.first; extent != nullptr; extent = extent->above) {
       const bool free = extent->holder != nullptr;
       const bool unmerged = free && below != nullptr && below->holder == extent->holder;

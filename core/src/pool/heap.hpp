@@ -5,6 +5,8 @@
 #include <map>
 #include <vector>
 
+#include <twinmem/allocator.hpp>
+
 #include "base/recycler.hpp"
 #include "pool/free_set.hpp"
 
@@ -14,7 +16,8 @@ namespace twinmem::detail {
 struct Slab {
   void* memory;
   std::size_t bytes;
-  std::size_t padding = 0;  ///< of `bytes`, what was added only to reach a page boundary
+  std::size_t padding = 0;   ///< of `bytes`, what was added only to reach a boundary
+  bool pinned_here = false;  ///< a user's allocator gave it as pageable memory
 };
 
 /// Cuts slabs into pieces, with its books on the host. It knows nothing of streams, and is not thread-safe.
@@ -41,6 +44,9 @@ class Heap {
   void settle(FreeSet& waiting, Ticket passed) noexcept;
 
   std::size_t clean_bytes() const { return clean_.bytes; }
+
+  /// Counts extents and slots. Small pieces that wait in other sets are taken for used.
+  void add_usage(PoolUsage& usage) const;
 
   /// Whether extents tile their slabs and agree with their sets.
   bool valid() const;

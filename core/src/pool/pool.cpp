@@ -11,30 +11,23 @@ namespace {
 constexpr std::size_t slab_granule = 2 * mib;  // the driver rounds to this anyway
 constexpr std::size_t max_lanes = 64;
 
-class Counted {
- public:
-  explicit Counted(int& count) : count_(++count) {}
-  Counted(const Counted&) = delete;
-  Counted& operator=(const Counted&) = delete;
-  ~Counted() { --count_; }
-
- private:
-  int& count_;
-};
-
 }  // namespace
 
-Pool::Pool(Streams& streams, PageMap& pages, Space space, int device, std::size_t budget)
+Pool::Pool(Streams& streams, PageMap& pages, Upstream& upstream, const Terms& terms)
     : streams_(streams),
       backend_(streams.backend()),
-      space_(space),
-      device_(device),
-      budget_(budget),
-      reuses_in_order_(space == Space::Device),
+      upstream_(upstream),
+      parent_(terms.parent),
+      space_(terms.space),
+      device_(terms.device),
+      budget_(terms.budget),
+      pooled_(terms.pooled),
+      keeps_lanes_(pooled_ && backend_.traits().discrete),
+      reuses_in_order_(keeps_lanes_ && space_ == Space::Device),
       heap_(pages) {}
 
 Pool::~Pool() {
-  for (const Slab& slab : heap_.slabs()) backend_.deallocate(space_, slab.memory, slab.bytes, device_);
+  for (const Slab& slab : heap_.slabs()) upstream_.give(space_, slab, device_);
 }
 
 Pool::Lane* Pool::find_lane(StreamId stream) noexcept {
@@ -74,8 +67,9 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
 }
 
 [[gnu::noinline]] Pool::Taken Pool::take_slowly(Request request, StreamRef stream, int device, Lock& lock) {
-  if (request.extent_bytes() > budget_) return {};
+  if (!within_budget(request)) return {};
   device = space_ == Space::Device ? device_ : device;
+  if (!pooled_) return {take_direct(request, device, lock)};
   Taken taken;
   const auto served = [&] {
     taken = take_ready(request, stream);
@@ -128,10 +122,7 @@ void Pool::give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane)
 }
 
 void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {
-  if (!backend_.traits().discrete) {
-    heap_.give(piece);
-    return;
-  }
+  if (!keeps_lanes_) return give_idle(piece);
   try {
     if (Lane* const lane = stream ? lane_of(stream.id) : nullptr) {
       give_ordered(piece, stream, *lane);
@@ -235,41 +226,44 @@ std::size_t Pool::next_slab_bytes(const Request& request) const {
   return std::max(request.extent_bytes(), std::min(wanted, room() / page_bytes * page_bytes));
 }
 
-bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
-  if (bytes > room()) return false;
-  const Counted call(upstream_calls_);
-  Slab slab = {nullptr, bytes};
-  const auto give_back = [&] {
-    if (slab.memory != nullptr) backend_.deallocate(space_, slab.memory, slab.bytes, device);
-    slab.memory = nullptr;
-  };
+void Pool::unreserve(std::size_t bytes) noexcept {
+  reserved_ -= bytes;
+  if (parent_ != nullptr) parent_->refund(bytes);
+}
 
+Slab Pool::fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock) {
+  Slab slab = {nullptr, bytes};
+  if (bytes > room()) return slab;
+  const Counted call(upstream_calls_);
   reserved_ += bytes;  // claimed before the lock goes, so that threads cannot overrun the budget together
+  if (parent_ != nullptr) parent_->charged_ += bytes;
   try {
-    {
-      const Unlocked unlocked(lock);
-      if (space_ != Space::Pageable) streams_.note_used(device);
-      slab.memory = backend_.allocate(space_, bytes, device);
-      if (address_of(slab.memory) % page_bytes != 0) {  // CUDA promises only 256 bytes
-        give_back();
-        slab.padding = page_bytes;
-        slab.bytes += slab.padding;
-        slab.memory = backend_.allocate(space_, slab.bytes, device);
-      }
-    }
-    if (slab.memory != nullptr) heap_.add(slab);
-  } catch (...) {
-    reserved_ -= bytes;
     const Unlocked unlocked(lock);
-    give_back();
+    if (space_ != Space::Pageable) streams_.note_used(device);
+    slab = upstream_.take(space_, bytes, alignment, device);
+  } catch (...) {
+    unreserve(bytes);
     throw;
   }
-  if (slab.memory == nullptr) {
-    reserved_ -= bytes;
-    return false;
+  if (slab.memory == nullptr) unreserve(bytes);
+  upstream_allocations_ += slab.memory != nullptr ? 1 : 0;
+  return slab;
+}
+
+bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
+  const Slab slab = fetch(bytes, page_bytes, device, lock);
+  if (slab.memory == nullptr) return false;
+  try {
+    heap_.add(slab);
+  } catch (...) {
+    {
+      const Unlocked unlocked(lock);
+      upstream_.give(space_, slab, device);
+    }
+    unreserve(bytes);
+    throw;
   }
   if (space_ != Space::Device) device_ = device;
-  ++upstream_allocations_;
   return true;
 }
 
@@ -280,18 +274,32 @@ void Pool::return_unused(Lock& lock) {
   const int device = device_;
   {
     const Unlocked unlocked(lock);
-    for (const Slab& slab : slabs) backend_.deallocate(space_, slab.memory, slab.bytes, device);
+    for (const Slab& slab : slabs) upstream_.give(space_, slab, device);
   }
-  for (const Slab& slab : slabs) reserved_ -= slab.bytes - slab.padding;
+  for (const Slab& slab : slabs) unreserve(slab.bytes - slab.padding);
 }
 
 void Pool::trim(Lock& lock) {
+  return_direct(lock);
   collect(Patience::WaitForAll, lock);
   return_unused(lock);
 }
 
-bool Pool::charge(std::size_t bytes, Lock& lock) {
-  if (bytes > room()) trim(lock);
+void Pool::add_usage(PoolUsage& usage) const {
+  usage.reserved_bytes += reserved_;
+  usage.blocks += direct_pieces_;
+  heap_.add_usage(usage);
+  const auto add_waiting = [&](const Lane& lane) {
+    for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
+      usage.free_blocks += lane.free.small[size_class].size();
+      usage.free_bytes += lane.free.small[size_class].size() * class_bytes(size_class);
+    }
+  };
+  add_waiting(parked_);
+  for (const auto& lane : lanes_) add_waiting(*lane);
+}
+
+bool Pool::charge(std::size_t bytes) noexcept {
   if (bytes > room()) return false;
   charged_ += bytes;
   return true;

@@ -12,6 +12,7 @@
 #include "base/spin_lock.hpp"
 #include "base/streams.hpp"
 #include "pool/heap.hpp"
+#include "pool/upstream.hpp"
 
 namespace twinmem::detail {
 
@@ -33,7 +34,15 @@ class Pool {
     bool pending = false;  ///< earlier work on the requesting stream may still be using it
   };
 
-  Pool(Streams& streams, PageMap& pages, Space space, int device, std::size_t budget);
+  struct Terms {
+    Space space;
+    int device;
+    std::size_t budget = no_budget;
+    bool pooled = true;
+    Pool* parent = nullptr;  ///< whose budget its memory counts against too
+  };
+
+  Pool(Streams& streams, PageMap& pages, Upstream& upstream, const Terms& terms);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -53,7 +62,12 @@ class Pool {
   /// The last use is ordered on `stream`; with none, it may be on any.
   void give(const Piece& piece, const StreamRef& stream) noexcept;
   /// Nothing is using it.
-  void give_idle(const Piece& piece) noexcept { heap_.give(piece); }
+  void give_idle(const Piece& piece) noexcept {
+    if (pooled_) return heap_.give(piece);
+    push_front(given_direct_, *piece.extent);
+  }
+  /// With pooling off: waits for the device, and frees what has been given back.
+  void return_direct(Lock& lock);
 
   /// For callers that can never name a stream: holds enough memory that one wait serves many releases.
   void favour_parking() noexcept { favours_parking_ = space_ != Space::Pinned; }
@@ -63,12 +77,26 @@ class Pool {
   void trim(Lock& lock);
 
   /// Counts memory from elsewhere against the budget. False if that has no room.
-  bool charge(std::size_t bytes, Lock& lock);
+  bool charge(std::size_t bytes) noexcept;
   void refund(std::size_t bytes) noexcept { charged_ -= bytes; }
 
   Space space() const { return space_; }
+  int device() const { return device_; }
+  const Pool* parent() const { return parent_; }
+  void set_budget(std::size_t budget) noexcept { budget_ = budget; }
   std::size_t budget() const { return budget_; }
-  std::size_t room() const { return budget_ - std::min(budget_, reserved_ + charged_); }
+  std::size_t own_room() const { return budget_ - std::min(budget_, reserved_ + charged_); }
+  std::size_t room() const {
+    return parent_ == nullptr ? own_room() : std::min(own_room(), parent_->own_room());
+  }
+  /// The least that the pool must hold to serve a request.
+  std::size_t cost_of(const Request& request) const {
+    return pooled_ ? request.extent_bytes() : request.exact_bytes;
+  }
+  bool within_budget(const Request& request) const {
+    return cost_of(request) <= budget_ && (parent_ == nullptr || parent_->within_budget(request));
+  }
+  void add_usage(PoolUsage& usage) const;
   std::size_t reserved_bytes() const { return reserved_; }
   std::size_t upstream_allocations() const { return upstream_allocations_; }
   const Heap& heap() const { return heap_; }
@@ -92,6 +120,19 @@ class Pool {
     FreeSet free;
   };
 
+  struct Direct;
+
+  class Counted {
+   public:
+    explicit Counted(int& count) : count_(++count) {}
+    Counted(const Counted&) = delete;
+    Counted& operator=(const Counted&) = delete;
+    ~Counted() { --count_; }
+
+   private:
+    int& count_;
+  };
+
   enum class Patience : std::uint8_t { Poll, WaitForSurplus, WaitForAll };
 
   Taken take_slowly(Request request, StreamRef stream, int device, Lock& lock);
@@ -109,14 +150,21 @@ class Pool {
   void collect(Patience patience, Lock& lock);
 
   std::size_t next_slab_bytes(const Request& request) const;
+  Piece take_direct(const Request& request, int device, Lock& lock);
+  Slab fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock);
+  void unreserve(std::size_t bytes) noexcept;
   bool grow(std::size_t bytes, int device, Lock& lock);
   void return_unused(Lock& lock);
 
   Streams& streams_;
   Backend& backend_;
+  Upstream& upstream_;
+  Pool* parent_;
   Space space_;
   int device_;
   std::size_t budget_;
+  bool pooled_;
+  bool keeps_lanes_;
   bool reuses_in_order_;
   bool favours_parking_ = false;
   std::size_t reserved_ = 0;
@@ -125,6 +173,8 @@ class Pool {
   int upstream_calls_ = 0;  // under way, with the lock let go
   Ticket tickets_ =
       0;  // shared by the lanes, so that a ticket never outlives its meaning when a lane is remade
+  Extent* given_direct_ = nullptr;
+  std::size_t direct_pieces_ = 0;
   Lane* recent_ = nullptr;
   std::vector<std::unique_ptr<Lane>> lanes_;
   Heap heap_;

@@ -7,9 +7,24 @@
 
 #include <twinmem/error.hpp>
 
-#include "base/host_memory.hpp"
+#include "base/warnings.hpp"
 
 namespace twinmem::detail {
+
+namespace {
+
+/// As `or_warn`, for work under the lock.
+template <class Work>
+void or_warn_unlocked(Pools::Lock& lock, const Work& work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    const Unlocked unlocked(lock);
+    warn("giving memory back", error.what());
+  }
+}
+
+}  // namespace
 
 Scratch& Scratch::operator=(Scratch&& other) noexcept {
   if (this == &other) return *this;
@@ -32,64 +47,116 @@ void Scratch::release_idle() noexcept {
   pool_->give_idle(std::exchange(piece_, {}));
 }
 
-Pools::Pools(Streams& streams, PageMap& pages, const Config& config)
+Pools::Pools(Streams& streams, AddressIndex& index, const Config& config)
     : streams_(streams),
-      pages_(pages),
+      index_(index),
       config_(config),
-      pools_(position(Space::Device, streams.backend().traits().device_count)) {}
-
-[[gnu::noinline]] Pool& Pools::create(Space space, int device) {
-  std::size_t budget = no_budget;
-  if (space == Space::Pinned) budget = config_.pinned_budget.bytes_of(physical_memory());
-  if (space == Space::Device && config_.device_budget) {
-    budget = config_.device_budget->bytes_of(streams_.backend().capacity(device));
-  }
-  auto& pool = pools_[position(space, device)] =
-      std::make_unique<Pool>(streams_, pages_, space, device, budget);
-  if (favours_parking_) pool->favour_parking();
-  return *pool;
-}
+      shared_(streams, index, config, nullptr),
+      driver_(streams.backend(), index) {}
 
 void Pools::start_favouring_parking() {
   const Lock held = lock();
   favours_parking_ = true;
-  for (const auto& pool : pools_) {
-    if (pool) pool->favour_parking();
-  }
+  shared_.favour_parking();
 }
 
 [[gnu::noinline]] Pool::Taken Pools::take_under_pressure(Pool& pool, Request request, StreamRef stream,
                                                          int device, Lock& lock) {
+  if (!pool.within_budget(request)) return {};
   const auto evicted = [&] {
     const Unlocked unlocked(lock);
     return evict_one_ && evict_one_(device);
   };
-  if (request.extent_bytes() > pool.budget()) return {};
-  while (pool.space() == Space::Device && evicted()) {
-    if (const Pool::Taken taken = pool.take(request, stream, device, lock); taken.piece) return taken;
+  // Nobody else can relieve a named pool of its own budget.
+  const auto others_can_help = [&] {
+    return pool.parent() == nullptr || pool.cost_of(request) <= pool.own_room();
+  };
+  const auto trim_and_take = [&] {
+    for_each_pool([&](Pool& other) { other.trim(lock); });
+    return pool.take(request, stream, device, lock);
+  };
+  Pool::Taken taken;
+  if (!named_.empty() && others_can_help()) taken = trim_and_take();
+  while (!taken.piece && pool.space() == Space::Device && others_can_help() && evicted()) {
+    taken = named_.empty() ? pool.take(request, stream, device, lock) : trim_and_take();
   }
-  // Other pools can relieve only a shortage of real memory, not of budget.
-  if (request.extent_bytes() > pool.room()) return {};
-  for (const auto& other : pools_) {
-    if (other) other->trim(lock);
+  // Pools of other memory can relieve only a real shortage, not one of budget.
+  return taken.piece || pool.cost_of(request) > pool.room() ? taken : trim_and_take();
+}
+
+bool Pools::charge_pinned(std::size_t bytes, int device, Lock& lock) {
+  Pool& shared = shared_.pool(Space::Pinned, device);
+  if (bytes > shared.room()) {
+    for_each_pool([&](Pool& pool) {
+      if (&pool == &shared || pool.parent() == &shared) pool.trim(lock);
+    });
   }
-  return pool.take(request, stream, device, lock);
+  return shared.charge(bytes);
+}
+
+void Pools::after_release(PoolSet& set, Lock& lock) noexcept {
+  if (!config_.pool)
+    or_warn_unlocked(lock, [&] { set.for_each([&](Pool& pool) { pool.return_direct(lock); }); });
+  if (&set == &shared_) return;
+  if (set.owner() == nullptr && set.blocks() == 1) wind_up(set, lock);
+  set.remove_block();
+}
+
+PoolSet& Pools::open(PoolAllocator& owner, const PoolOptions& options) {
+  std::shared_ptr<Allocator> earlier;
+  const Lock held = lock();
+  auto spare = std::ranges::find_if(named_, [](const auto& set) { return set->spare(); });
+  if (spare == named_.end()) {
+    spare = named_.insert(spare, std::make_unique<PoolSet>(streams_, index_, config_, &shared_));
+  }
+  earlier = (*spare)->open(owner, options);
+  return **spare;
+}
+
+void Pools::trim(PoolSet& set) {
+  Lock held = lock();
+  set.for_each([&](Pool& pool) { pool.trim(held); });
+}
+
+void Pools::close(PoolSet& set) noexcept {
+  Lock held = lock();
+  set.close();
+  set.add_block();
+  after_release(set, held);
+}
+
+/// The caller still counts as a block, so that the set is not opened again meanwhile.
+void Pools::wind_up(PoolSet& set, Lock& lock) noexcept {
+  std::size_t reserved = 0;
+  or_warn_unlocked(lock, [&] { set.for_each([&](Pool& pool) { pool.trim(lock); }); });
+  set.for_each([&](const Pool& pool) { reserved += pool.reserved_bytes(); });
+  if (reserved != 0) return;
+  std::shared_ptr<Allocator> upstream = set.drop_upstream();
+  const Unlocked unlocked(lock);
+  upstream.reset();
+}
+
+bool Pools::valid() const {
+  bool valid = true;
+  for_each_pool([&](const Pool& pool) { valid = valid && pool.heap().valid(); });
+  return valid;
 }
 
 bool Pools::overlaps(const void* first, std::size_t bytes) const {
-  return std::ranges::any_of(pools_,
-                             [&](const auto& pool) { return pool && pool->heap().overlaps(first, bytes); });
+  bool found = false;
+  for_each_pool([&](const Pool& pool) { found = found || pool.heap().overlaps(first, bytes); });
+  return found;
 }
 
 std::size_t Pools::reserved_bytes() const {
   std::size_t total = unpooled_bytes_;
-  for (const auto& pool : pools_) total += pool ? pool->reserved_bytes() : 0;
+  for_each_pool([&](const Pool& pool) { total += pool.reserved_bytes(); });
   return total;
 }
 
 std::size_t Pools::upstream_allocations() const {
   std::size_t total = unpooled_allocations_;
-  for (const auto& pool : pools_) total += pool ? pool->upstream_allocations() : 0;
+  for_each_pool([&](const Pool& pool) { total += pool.upstream_allocations(); });
   return total;
 }
 
@@ -105,14 +172,14 @@ Scratch Pools::scratch(Pool& pool, std::size_t bytes, int device, Lock& lock) {
 
 Scratch Pools::staging(std::size_t bytes, int device) {
   Lock held = lock();
-  auto& pool = pools_[staging_position];
-  if (!pool) pool = std::make_unique<Pool>(streams_, pages_, Space::Pinned, device, no_budget);
-  return scratch(*pool, bytes, device, held);
+  if (!staging_)
+    staging_ = std::make_unique<Pool>(streams_, index_.pages(), driver_, Pool::Terms{Space::Pinned, device});
+  return scratch(*staging_, bytes, device, held);
 }
 
 Scratch Pools::device_scratch(std::size_t bytes, int device) {
   Lock held = lock();
-  return scratch(pool(Space::Device, device), bytes, device, held);
+  return scratch(shared_.pool(Space::Device, device), bytes, device, held);
 }
 
 void Pools::count_unpooled(std::ptrdiff_t bytes) noexcept {
@@ -123,16 +190,12 @@ void Pools::count_unpooled(std::ptrdiff_t bytes) noexcept {
 
 void Pools::retire(StreamId stream) noexcept {
   const Lock held = lock();
-  for (const auto& pool : pools_) {
-    if (pool) pool->retire(stream);
-  }
+  for_each_pool([&](Pool& pool) { pool.retire(stream); });
 }
 
 void Pools::trim() {
   Lock held = lock();
-  for (const auto& pool : pools_) {
-    if (pool) pool->trim(held);
-  }
+  for_each_pool([&](Pool& pool) { pool.trim(held); });
 }
 
 }  // namespace twinmem::detail

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "pool/pool.hpp"
+#include "pool/pool_set.hpp"
 
 namespace twinmem::detail {
 
@@ -41,18 +41,21 @@ class TWINMEM_EXPORT Pools {
  public:
   using Lock = Pool::Lock;
 
-  Pools(Streams& streams, PageMap& pages, const Config& config);
+  Pools(Streams& streams, AddressIndex& index, const Config& config);
 
   Lock lock() const { return Lock(lock_); }
 
   // These need the lock.
 
-  Pool& pool(Space space, int device) {
-    const auto& pool = pools_[position(space, device)];
-    return pool ? *pool : create(space, device);
-  }
+  PoolSet& shared() { return shared_; }
 
-  Pool& existing(Space space, int device) noexcept { return *pools_[position(space, device)]; }
+  /// `visit` may let go of the lock.
+  template <class Visit>
+  void for_each_set(const Visit& visit) const {
+    visit(shared_);
+    // NOLINTNEXTLINE(modernize-loop-convert): a set may be added meanwhile
+    for (std::size_t i = 0; i < named_.size(); ++i) visit(*named_[i]);
+  }
 
   /// As `Pool::take`, and on failure it also takes room from other pools and from evictable mirrors.
   Pool::Taken take(Pool& pool, const Request& request, const StreamRef& stream, int device, Lock& lock) {
@@ -62,6 +65,12 @@ class TWINMEM_EXPORT Pools {
     return take_under_pressure(pool, request, stream, device, lock);
   }
 
+  /// Call once a block that is not a plain one of the shared pools has given its memory back.
+  void after_release(PoolSet& set, Lock& lock) noexcept;
+  bool charge_pinned(std::size_t bytes, int device, Lock& lock);
+
+  /// Whether every heap's books are sound.
+  bool valid() const;
   bool overlaps(const void* first, std::size_t bytes) const;
   std::size_t reserved_bytes() const;
   std::size_t upstream_allocations() const;
@@ -80,29 +89,34 @@ class TWINMEM_EXPORT Pools {
   void retire(StreamId stream) noexcept;
   void trim();
 
+  PoolSet& open(PoolAllocator& owner, const PoolOptions& options);
+  void trim(PoolSet& set);
+  /// Its memory goes back as soon as it has no blocks.
+  void close(PoolSet& set) noexcept;
+
   /// `evict_one` frees some memory on a device, or returns false. It is called with the lock let go.
   void on_device_pressure(std::function<bool(int device)> evict_one) { evict_one_ = std::move(evict_one); }
 
  private:
-  // Host pools serve every device; the others come in pairs, one for each.
-  static constexpr std::size_t staging_position = 2;
-  static constexpr std::size_t first_device_position = 3;
-  static std::size_t position(Space space, int device) {
-    if (space == Space::Pageable) return 0;
-    if (space == Space::Pinned) return 1;
-    return first_device_position + (2 * static_cast<std::size_t>(device)) + (space == Space::Unified ? 1 : 0);
+  template <class Visit>
+  void for_each_pool(const Visit& visit) const {
+    if (staging_) visit(*staging_);
+    for_each_set([&](const PoolSet& set) { set.for_each(visit); });
   }
 
   void start_favouring_parking();
-  Pool& create(Space space, int device);
+  void wind_up(PoolSet& set, Lock& lock) noexcept;
   Pool::Taken take_under_pressure(Pool& pool, Request request, StreamRef stream, int device, Lock& lock);
   Scratch scratch(Pool& pool, std::size_t bytes, int device, Lock& lock);
 
   mutable SpinLock lock_;
   Streams& streams_;
-  PageMap& pages_;
+  AddressIndex& index_;
   const Config& config_;
-  std::vector<std::unique_ptr<Pool>> pools_;
+  PoolSet shared_;
+  std::vector<std::unique_ptr<PoolSet>> named_;
+  Upstream driver_;
+  std::unique_ptr<Pool> staging_;
   std::atomic<bool> favours_parking_ = false;
   std::size_t unpooled_bytes_ = 0;
   std::size_t unpooled_allocations_ = 0;

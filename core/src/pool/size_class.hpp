@@ -34,7 +34,7 @@ constexpr std::size_t run_slots(std::size_t size_class) {
 /// A size as the heap serves it: a slot in a run, or whole pages.
 struct Request {
   /// `bytes` is from 1 to `max_bytes`, and `align` is a power of two no larger than that.
-  constexpr Request(std::size_t bytes, std::size_t align) : alignment(align) {
+  constexpr Request(std::size_t bytes, std::size_t align) : exact_bytes(bytes), alignment(align) {
     // Classes are multiples of the largest power of two that divides any size rounded to them.
     const std::size_t padded = (bytes + align - 1) & ~(align - 1);
     if (padded <= max_small_bytes && align <= page_bytes) {
@@ -49,6 +49,7 @@ struct Request {
   /// The free range that can serve it.
   constexpr std::size_t extent_bytes() const { return small() ? bytes() * run_slots(size_class) : bytes(); }
 
+  std::size_t exact_bytes;
   std::size_t alignment;
   std::size_t size_class = 0;
   std::size_t pages = 0;

@@ -16,6 +16,7 @@
 namespace twinmem::detail {
 
 struct Extent;
+class PoolSet;
 
 /// What kernels and copy engines can do with a host array.
 enum class HostMemory : std::uint8_t {
@@ -81,7 +82,11 @@ struct Marks {
   bool noticed : 1 = false;     ///< adopted on behalf of an allocator that frees it only when it is idle
   bool loose_tail : 1 = false;  ///< its last `loose_tail_bytes` may not be its own
 
-  bool any() const { return adopted; }
+  bool apart : 1 = false;  ///< from a named pool, or from none
+  bool owned : 1 = false;  ///< only its owner may release it
+  bool advised : 1 = false;
+
+  bool any() const { return adopted || apart || owned || advised; }
 };
 
 inline constexpr std::size_t loose_tail_bytes = 128;
@@ -100,6 +105,7 @@ struct alignas(32) Record {
   // Guarded by the allocator's lock.
   Extent* host_extent = nullptr;  ///< null if the side is missing, or the user's
   Extent* device_extent = nullptr;
+  PoolSet* pools = nullptr;
   std::unique_ptr<std::string> label;  ///< kept for its capacity when the record is reused
   std::uint8_t alignment_log2 = 0;
   Marks marks;

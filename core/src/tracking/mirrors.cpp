@@ -17,13 +17,15 @@ namespace {
 
 }  // namespace
 
-Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier)
+Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
+                 bool migrates)
     : streams_(streams),
       backend_(streams.backend()),
       registry_(registry),
       blocks_(blocks),
       copier_(copier),
-      discrete_(backend_.traits().discrete) {
+      discrete_(backend_.traits().discrete),
+      migrates_(migrates) {
   pools.on_device_pressure([this](int device) { return evict_one(device); });
 }
 
@@ -107,7 +109,7 @@ void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const
   before(held, to, bounds, stream);
   std::size_t bytes = 0;
   try {
-    if (held.block.nature.kind == AllocKind::Unified) {
+    if (held.block.nature.kind == AllocKind::Unified && migrates_) {
       copier_.on_device(device, stream, [&](NativeStream native) {
         backend_.migrate(held.block.host + bounds.begin, bounds.size(), to, device, native);
       });

@@ -41,13 +41,17 @@ struct Operand {
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
 class TWINMEM_EXPORT Mirrors {
  public:
-  Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier);
+  Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
+          bool migrates);
 
   // sync.cpp
   void sync(Side to, const void* ptr, std::size_t bytes, Stream stream);
   void sync(Side to, std::span<const Region> regions, Stream stream);
   void sync(Side to, const void* ptr, std::size_t element_bytes, const Box& box, Stream stream);
   void prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream);
+
+  /// Prefetches managed ranges to any device.
+  void migrate(std::span<const Region> regions, int device, Stream stream);
 
   // access.cpp
   Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
@@ -67,7 +71,7 @@ class TWINMEM_EXPORT Mirrors {
   Lease hold_mirror(const BlockView& block);
 
   // residency.cpp
-  void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment);
+  void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
 
   // mirrors.cpp
   /// The block has both sides, or will.
@@ -111,6 +115,7 @@ class TWINMEM_EXPORT Mirrors {
   Blocks& blocks_;
   Copier& copier_;
   bool discrete_;
+  bool migrates_;
   Residents residents_;
   std::array<std::atomic<std::size_t>, 2> bytes_to_ = {};
   std::atomic<std::size_t> evictions_ = 0;

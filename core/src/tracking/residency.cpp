@@ -76,20 +76,20 @@ void Mirrors::move_contents(Held& from, Held& to) {
   if (from.hazards() != nullptr) track(to);
 }
 
-void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment) {
-  if (ptr == nullptr) return blocks_.allocate(bytes, type_alignment, {});
+void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
+  if (ptr == nullptr) return blocks_.allocate(bytes, type_alignment, {}, site);
   const BlockView old = registry_.find(ptr);
-  if (!old || ptr != (old.host != nullptr ? old.host : old.device)) {
+  if (!old || blocks_.marks_of(old).owned || ptr != (old.host != nullptr ? old.host : old.device)) {
     throw InvalidPointer(
         fmt::format("twinmem: resize of {}: it is not an address that allocate returned", ptr));
   }
-  if (old.record->marks.adopted) {
+  if (blocks_.marks_of(old).adopted) {
     throw Error(fmt::format("twinmem: resize of {}: it is adopted; release it, resize it and adopt it again",
                             blocks_.describe(old)));
   }
   if (bytes == old.bytes) return ptr;
   std::string label;
-  void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label));
+  void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label), site);
   try {
     if (fresh != nullptr) {
       Held from(old);

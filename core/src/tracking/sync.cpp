@@ -205,6 +205,16 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   mark_synced(held, copy);
 }
 
+void Mirrors::migrate(std::span<const Region> regions, int device, Stream stream) {
+  const StreamRef on = streams_.resolve_uncaptured(stream, "a move to another device");
+  if (!on) streams_.wait_all();
+  if (!migrates_) return;
+  copier_.on_device(device, on, [&](NativeStream native) {
+    for (const Region& region : regions)
+      backend_.migrate(region.data, region.bytes, Side::Device, device, native);
+  });
+}
+
 void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve("prefetch", ptr, bytes);

@@ -1,0 +1,127 @@
+// Allocator objects, and the standard library's.
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include <twinmem/adaptors.hpp>
+#include <twinmem/allocator.hpp>
+
+#include "base/warnings.hpp"
+#include "front/runtime.hpp"
+
+namespace twinmem {
+namespace {
+
+void* allocate_side(Side side, std::size_t bytes, std::string_view label, PoolAllocator* pool) {
+  const bool host = side == Side::Host;
+  const AllocOptions options = {.kind = host ? AllocKind::HostPinned : AllocKind::Device,
+                                .label = label,
+                                .mirror = host ? Mirror::Lazy : Mirror::Eager,
+                                .pool = pool};
+  return detail::runtime().blocks.allocate(bytes, 1, options, {});
+}
+
+bool is_device_memory(Side side) {
+  return side == Side::Device && detail::runtime().backend->traits().discrete;
+}
+
+}  // namespace
+
+Allocator::~Allocator() = default;
+
+void* PlainAllocator::allocate(Side side, std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  void* memory = nullptr;
+  if (bytes <= detail::max_bytes && is_device_memory(side)) {
+    detail::Runtime& runtime = detail::runtime();
+    const int device = runtime.streams.current_device();
+    runtime.streams.note_used(device);
+    memory = runtime.backend->allocate(detail::Space::Device, bytes, device);
+    if (memory != nullptr) runtime.backend->poison(memory, bytes, nullptr);
+  } else if (bytes <= detail::max_bytes) {
+    memory = std::aligned_alloc(alignment, detail::round_up(bytes, alignment));
+  }
+  if (memory != nullptr) return memory;
+  throw OutOfMemory(fmt::format("twinmem: PlainAllocator: there is no room for {} on the {}",
+                                detail::readable(bytes), side == Side::Host ? "host" : "device"));
+}
+
+void PlainAllocator::release(Side side, void* ptr) noexcept {
+  if (ptr == nullptr) return;
+  detail::or_warn("PlainAllocator::release", [&] {
+    detail::Runtime& runtime = detail::runtime();
+    const detail::Location location = runtime.backend->locate(ptr);
+    if (runtime.registry.find(ptr) || is_device_memory(side) != (location.type == MemoryType::Device)) {
+      throw InvalidPointer(
+          fmt::format("{} is not its {} memory", ptr, side == Side::Host ? "host" : "device"));
+    }
+    if (runtime.streams.any_device_used()) runtime.streams.wait_all();
+    if (location.type == MemoryType::Device) {
+      runtime.backend->deallocate(detail::Space::Device, ptr, 0, location.device);
+    } else {
+      std::free(ptr);
+    }
+  });
+}
+
+void* PinnedAllocator::allocate(Side side, std::size_t bytes) {
+  return allocate_side(side, bytes, {}, nullptr);
+}
+
+void PinnedAllocator::release(Side /*side*/, void* ptr) noexcept {
+  if (ptr != nullptr) MemoryManager::instance().release(ptr);
+}
+
+PoolAllocator::PoolAllocator(const PoolOptions& options)
+    : pools_(&detail::runtime().pools.open(*this, options)) {}
+
+PoolAllocator::~PoolAllocator() {
+  detail::Runtime& runtime = *detail::running();
+  detail::or_warn("the end of a PoolAllocator", [&] {
+    const std::string live =
+        runtime.blocks.list([&](const detail::BlockView& block) { return block.record->pools == pools_; });
+    if (!live.empty())
+      detail::warn(fmt::format("pool '{}' ended with blocks not released: {}", name(), live));
+  });
+  runtime.blocks.flush_released();
+  runtime.pools.close(*pools_);
+}
+
+void* PoolAllocator::allocate(Side side, std::size_t bytes) {
+  return allocate_side(side, bytes, name(), this);
+}
+
+void PoolAllocator::release(Side /*side*/, void* ptr) noexcept { MemoryManager::instance().release(ptr); }
+
+const std::string& PoolAllocator::name() const { return pools_->name(); }
+
+PoolUsage PoolAllocator::usage(MemoryType type) const {
+  const auto lock = detail::runtime().pools.lock();
+  return pools_->usage(type);
+}
+
+void PoolAllocator::trim() {
+  detail::runtime().blocks.flush_released();
+  detail::runtime().pools.trim(*pools_);
+}
+
+MemoryResource::MemoryResource(const AllocOptions& options, CallSite site)
+    : label_(options.label), options_(options), site_(site) {
+  options_.stream = {};
+  if (options.kind == AllocKind::Device) {
+    throw Error(fmt::format(
+        "twinmem: a standard container '{}' is used on the host, so its kind cannot be Device", label_));
+  }
+}
+
+void* MemoryResource::do_allocate(std::size_t bytes, std::size_t alignment) {
+  AllocOptions options = options_;
+  options.label = label_;
+  return detail::runtime().blocks.allocate(std::max<std::size_t>(bytes, 1), alignment, options, site_);
+}
+
+void MemoryResource::do_deallocate(void* ptr, std::size_t /*bytes*/, std::size_t /*alignment*/) {
+  MemoryManager::instance().release(ptr);
+}
+
+}  // namespace twinmem

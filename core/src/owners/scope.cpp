@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+
+#include <mutex>
+#include <unordered_map>
+
+#include <twinmem/scope.hpp>
+
+#include "base/warnings.hpp"
+#include "front/runtime.hpp"
+
+namespace twinmem {
+
+/// Blocks are known by record and version, so one that was released behind the scope's back is not mistaken
+/// for its successor.
+class Scope::State {
+ public:
+  explicit State(const ScopeOptions& options) : name_(options.name), leftovers_(options.leftovers) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    if (leftovers_ == Leftovers::Release) {
+      for (const auto& entry : blocks_) detail::running()->blocks.release_own(entry.second, {});
+    } else if (size() != 0) {
+      detail::or_warn("the end of a Scope", [&] {
+        const std::string list =
+            detail::running()->blocks.list([&](const detail::BlockView& block) { return owns(block); });
+        detail::warn(fmt::format("{} ended with {} block(s) not released: {}", title(), size(), list));
+      });
+    }
+  }
+
+  void* allocate(std::size_t bytes, std::size_t type_alignment, AllocOptions options, CallSite site) {
+    if (options.label.empty()) options.label = name_;
+    detail::Runtime& runtime = detail::runtime();
+    void* const ptr = runtime.blocks.allocate(bytes, type_alignment, options, site);
+    if (ptr == nullptr) return nullptr;
+    const detail::BlockView block = runtime.registry.find(ptr);
+    try {
+      const std::scoped_lock lock(mutex_);
+      blocks_[block.record] = block;
+    } catch (...) {
+      runtime.blocks.release(ptr, options.stream);
+      throw;
+    }
+    return ptr;
+  }
+
+  void release(const void* ptr, Stream stream) {
+    if (ptr == nullptr) return;
+    detail::Runtime& runtime = detail::runtime();
+    const detail::BlockView block = runtime.registry.find(ptr);
+    {
+      const std::scoped_lock lock(mutex_);
+      if (!block || !owns(block) || block.offset_of(ptr) != 0) {
+        throw InvalidPointer(
+            fmt::format("twinmem: {}: release of {}: {}", title(), ptr,
+                        !block ? "no live block is there"
+                               : runtime.blocks.describe(block) +
+                                     (owns(block) ? " starts before that" : " is not its own")));
+      }
+      blocks_.erase(block.record);
+    }
+    runtime.blocks.release(ptr, stream);
+  }
+
+  std::size_t size() const {
+    const std::scoped_lock lock(mutex_);
+    return static_cast<std::size_t>(std::ranges::count_if(
+        blocks_, [](const auto& entry) { return entry.first->version.load() == entry.second.version; }));
+  }
+
+ private:
+  std::string title() const { return name_.empty() ? "a Scope" : fmt::format("scope '{}'", name_); }
+  bool owns(const detail::BlockView& block) const {
+    const auto found = blocks_.find(block.record);
+    return found != blocks_.end() && found->second.version == block.version;
+  }
+
+  std::string name_;
+  Leftovers leftovers_;
+  mutable std::mutex mutex_;
+  std::unordered_map<const detail::Record*, detail::BlockView> blocks_;
+};
+
+Scope::Scope() : Scope(ScopeOptions{}) {}
+Scope::Scope(const ScopeOptions& options) : state_(std::make_unique<State>(options)) {}
+Scope::Scope(Scope&& other) noexcept = default;
+Scope& Scope::operator=(Scope&& other) noexcept = default;
+Scope::~Scope() = default;
+
+Scope::State& Scope::state() const {
+  if (!state_) throw Error("twinmem: the Scope has been moved from");
+  return *state_;
+}
+
+void* Scope::allocate_bytes(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                            CallSite site) {
+  return state().allocate(bytes, type_alignment, options, site);
+}
+void Scope::release(const void* ptr, Stream stream) { state().release(ptr, stream); }
+std::size_t Scope::size() const { return state_ ? state_->size() : 0; }
+
+}  // namespace twinmem

@@ -1,0 +1,64 @@
+#include "pool/pool_set.hpp"
+
+#include "base/host_memory.hpp"
+
+namespace twinmem::detail {
+
+PoolSet::PoolSet(Streams& streams, AddressIndex& index, const Config& config, PoolSet* shared)
+    : pools_(position(Space::Device, streams.backend().traits().device_count)),
+      streams_(streams),
+      index_(index),
+      config_(config),
+      shared_(shared),
+      upstream_(streams.backend(), index) {
+  if (shared == nullptr) upstream_.replace(config.upstream);
+}
+
+std::size_t PoolSet::budget_for(Space space, int device) const {
+  std::optional<Budget> budget = budget_;
+  if (shared_ == nullptr && space == Space::Pinned) budget = config_.pinned_budget;
+  if (shared_ == nullptr && space == Space::Device) budget = config_.device_budget;
+  if (!budget) return no_budget;
+  return budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : physical_memory());
+}
+
+[[gnu::noinline]] Pool& PoolSet::create(Space space, int device) {
+  const Pool::Terms terms = {.space = space,
+                             .device = device,
+                             .budget = budget_for(space, device),
+                             .pooled = config_.pool,
+                             .parent = shared_ == nullptr ? nullptr : &shared_->pool(space, device)};
+  auto& pool = pools_[position(space, device)] =
+      std::make_unique<Pool>(streams_, index_.pages(), upstream_, terms);
+  if (favours_parking_) pool->favour_parking();
+  return *pool;
+}
+
+std::shared_ptr<Allocator> PoolSet::open(PoolAllocator& owner, const PoolOptions& options) {
+  name_ = options.name;
+  budget_ = options.budget;
+  for_each([&](Pool& pool) { pool.set_budget(budget_for(pool.space(), pool.device())); });
+  owner_ = &owner;
+  return upstream_.replace(options.upstream);
+}
+
+bool PoolSet::spare() const {
+  bool spare = owner_ == nullptr && blocks_ == 0;
+  for_each([&](const Pool& pool) { spare = spare && pool.reserved_bytes() == 0; });
+  return spare;
+}
+
+void PoolSet::favour_parking() {
+  favours_parking_ = true;
+  for_each([](Pool& pool) { pool.favour_parking(); });
+}
+
+PoolUsage PoolSet::usage(MemoryType type) const {
+  PoolUsage usage;
+  for_each([&](const Pool& pool) {
+    if (type_of(pool.space()) == type) pool.add_usage(usage);
+  });
+  return usage;
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,87 @@
+#include "pool/upstream.hpp"
+
+#include <fmt/core.h>
+
+#include "base/warnings.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+Side side_of(Space space) { return space == Space::Device ? Side::Device : Side::Host; }
+
+/// Runs `work` with `device` current.
+template <class Work>
+void with_device(Backend& backend, int device, const Work& work) {
+  const int before = backend.traits().device_count == 1 ? device : backend.current_device();
+  if (before == device) return work();
+  backend.set_device(device);
+  try {
+    work();
+  } catch (...) {
+    backend.set_device(before);
+    throw;
+  }
+  backend.set_device(before);
+}
+
+}  // namespace
+
+Slab Upstream::take(Space space, std::size_t bytes, std::size_t alignment, int device) {
+  // Only 256 bytes are promised, but the driver mostly gives far more.
+  if (!from_user(space) || alignment <= Allocator::alignment) {
+    const Slab slab = take_exactly(space, bytes, device);
+    if (address_of(slab.memory) % alignment == 0) return slab;
+    give(space, slab, device);
+  }
+  Slab slab = take_exactly(space, bytes + alignment, device);
+  slab.padding = alignment;
+  return slab;
+}
+
+Slab Upstream::take_exactly(Space space, std::size_t bytes, int device) {
+  if (!from_user(space)) return {backend_.allocate(space, bytes, device), bytes};
+  Slab slab = {ask_user(space, bytes, device), bytes};
+  try {
+    if (slab.memory == nullptr || vet(space, slab, device)) return slab;
+  } catch (...) {
+    give(space, slab, device);
+    throw;
+  }
+  give(space, slab, device);
+  return {nullptr, bytes};
+}
+
+void* Upstream::ask_user(Space space, std::size_t bytes, int device) {
+  void* memory = nullptr;
+  try {
+    with_device(backend_, device, [&] { memory = user_->allocate(side_of(space), bytes); });
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool makes room and asks again
+  }
+  return memory;
+}
+
+bool Upstream::vet(Space space, Slab& slab, int device) {
+  const auto refuse = [&](std::string_view reason) {
+    throw Error(
+        fmt::format("twinmem: the allocator under a pool returned {}, which {}", slab.memory, reason));
+  };
+  if (index_.find(slab.memory))
+    refuse("is in the registry already; take it from a PlainAllocator, or the driver");
+  if (!backend_.traits().discrete) return true;
+  const MemoryType type = backend_.locate(slab.memory).type;
+  if (space == Space::Device && type != MemoryType::Device) refuse("is not device memory");
+  if (space != Space::Device && type == MemoryType::Device) refuse("is not host memory");
+  if (space != Space::Pinned || type != MemoryType::Pageable) return true;
+  slab.pinned_here = backend_.pin(slab.memory, slab.bytes, device) == Pinning::Done;
+  return slab.pinned_here;
+}
+
+void Upstream::give(Space space, const Slab& slab, int device) noexcept {
+  if (slab.memory == nullptr) return;
+  if (!from_user(space)) return backend_.deallocate(space, slab.memory, slab.bytes, device);
+  if (slab.pinned_here) backend_.unpin(slab.memory, device);
+  or_warn("returning memory to the allocator under a pool",
+          [&] { with_device(backend_, device, [&] { user_->release(side_of(space), slab.memory); }); });
+}
+
+}  // namespace twinmem::detail
