@@ -8,6 +8,7 @@ include(cmake/Testing.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
 
 if(TWINMEM_ENABLE_CUDA)
   enable_language(CUDA)

@@ -1,6 +1,7 @@
 add_library(twinmem_host_backends OBJECT
   cpu/cpu_backend.cpp sim/address_space.cpp sim/scheduler.cpp sim/shared_memory.cpp sim/sim_backend.cpp)
 twinmem_target(twinmem_host_backends)
+set_target_properties(twinmem_host_backends PROPERTIES UNITY_BUILD ON)
 target_include_directories(twinmem_host_backends PRIVATE .)
 target_link_libraries(twinmem_host_backends PRIVATE twinmem_internals)
 
@@ -9,7 +10,7 @@ target_include_directories(twinmem PRIVATE .)
 
 if(TWINMEM_ENABLE_CUDA)
   # A private, static runtime: the library loads where CUDA is not installed, and has its own last-error slot.
-  target_sources(twinmem PRIVATE cuda/calls.cpp cuda/cuda_backend.cpp cuda/kernels.cu)
+  target_sources(twinmem PRIVATE cuda/calls.cpp cuda/cuda_backend.cpp cuda/kernels.cu cuda/stamps.cpp)
   target_compile_definitions(twinmem PRIVATE TWINMEM_HAS_CUDA)
   target_link_libraries(twinmem PRIVATE CUDA::cudart_static)
   set_target_properties(twinmem PROPERTIES CUDA_RUNTIME_LIBRARY None)

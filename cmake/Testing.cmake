@@ -8,6 +8,9 @@ function(twinmem_test name)
     LABELS "${test_LABELS}"
     SKIP_REGULAR_EXPRESSION "the cuda backend was asked for, but there is no"
     TIMEOUT 600)
+  if("TWINMEM_CHECK=on" IN_LIST test_ENVIRONMENT)
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "twinmem: check")
+  endif()
 endfunction()
 
 # Lets Open MPI run as root, as CI does, and run more ranks than there are cores. MPI leaks by design.

@@ -1,7 +1,7 @@
 # What the project's own code needs to see core's private headers.
 add_library(twinmem_internals INTERFACE)
 target_include_directories(twinmem_internals INTERFACE include src)
-target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads)
+target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 # Objects, so that tests can reach classes that the library does not export.
 add_library(twinmem_core OBJECT
@@ -14,7 +14,18 @@ add_library(twinmem_core OBJECT
   src/base/warnings.cpp
   src/blocks/adopt.cpp
   src/blocks/allocate.cpp
+  src/blocks/observe.cpp
   src/blocks/release.cpp
+  src/diagnostics/accounts.cpp
+  src/diagnostics/checker.cpp
+  src/diagnostics/diagnostics.cpp
+  src/diagnostics/faults.cpp
+  src/diagnostics/formats.cpp
+  src/diagnostics/paint.cpp
+  src/diagnostics/protection.cpp
+  src/diagnostics/timeline.cpp
+  src/diagnostics/watch.cpp
+  src/diagnostics/watch_copies.cpp
   src/front/interop.cpp
   src/front/memory_manager.cpp
   src/front/operations.cpp
@@ -46,7 +57,7 @@ add_library(twinmem_core OBJECT
   src/transfer/copier.cpp
   src/transfer/pipeline.cpp)
 twinmem_target(twinmem_core)
-target_link_libraries(twinmem_core PRIVATE twinmem_internals)
+target_link_libraries(twinmem_core PRIVATE twinmem_internals nlohmann_json::nlohmann_json)
 target_compile_options(twinmem_core PRIVATE -fno-semantic-interposition)
 
 # An allocation passes through several small classes. Compiled as one, they take half the instructions.
@@ -63,5 +74,5 @@ foreach(source IN LISTS sources)
 endforeach()
 
 twinmem_library(twinmem twinmem $<TARGET_OBJECTS:twinmem_core>)
-target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads)
+target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(twinmem PRIVATE LINKER:-Bsymbolic-functions)

@@ -14,6 +14,7 @@ twinmem_library(twinmem_mpi mpi
   src/messages.cpp
   src/plan.cpp
   src/program.cpp
+  src/report.cpp
   src/topology.cpp
   src/wire.cpp)
 target_link_libraries(twinmem_mpi

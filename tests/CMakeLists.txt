@@ -39,8 +39,11 @@ test_objects(conformance
   conformance/threads_test.cpp
   conformance/tracking_test.cpp)
 
+test_objects(diagnostics diagnostics/check_test.cpp diagnostics/report_test.cpp diagnostics/timeline_test.cpp)
+target_link_libraries(diagnostics PRIVATE nlohmann_json::nlohmann_json)
+
 # Most of a test file's compile time is GoogleTest's headers.
-set_target_properties(conformance PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 set(backends ${PROJECT_SOURCE_DIR}/backends)
 test_program(unit_tests ${backends}/select.cpp
@@ -48,10 +51,10 @@ test_program(unit_tests ${backends}/select.cpp
 target_include_directories(unit_tests PRIVATE ${backends})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 target_link_libraries(unit_tests PRIVATE twinmem_core twinmem_host_backends twinmem_internals GTest::gtest_main)
-twinmem_test(unit BACKEND cpu COMMAND unit_tests)
+twinmem_test(unit BACKEND cpu LABELS soak COMMAND unit_tests)
 
 test_program(conformance_tests)
-target_link_libraries(conformance_tests PRIVATE conformance test_main twinmem)
+target_link_libraries(conformance_tests PRIVATE conformance diagnostics test_main twinmem)
 twinmem_test(conformance.cpu BACKEND cpu LABELS threads COMMAND conformance_tests)
 twinmem_test(conformance.sim BACKEND sim LABELS threads COMMAND conformance_tests)
 foreach(seed 1 2 3)
@@ -62,14 +65,29 @@ endforeach()
 twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
   COMMAND conformance_tests --gtest_filter=Model.*:*Tracking.*:*Sync.*:*Groups.*:Arena.*:Scopes.*)
 
+# Correct programs, which check mode must pass in silence.
+set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*)
+
+twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
+  COMMAND conformance_tests --gtest_filter=${correct})
+
+test_program(hardening_tests hardening/faults_test.cpp hardening/heap.cpp hardening/soak_test.cpp)
+target_link_libraries(hardening_tests PRIVATE test_main twinmem twinmem_internals)
+set_target_properties(hardening_tests PROPERTIES UNITY_BUILD ON)
+if(TWINMEM_ENABLE_MPI)
+  target_link_libraries(hardening_tests PRIVATE twinmem::mpi)
+  target_compile_definitions(hardening_tests PRIVATE TEST_WITH_MPI)
+endif()
+twinmem_test(hardening BACKEND sim LABELS soak ENVIRONMENT ${twinmem_mpi_environment} COMMAND hardening_tests)
+
 # The cuda backend's host code, on a double of each major version of the runtime.
 foreach(version 12060 13000)
   set(program cuda_double_tests_${version})
-  test_program(${program} ${backends}/select.cpp ${backends}/cuda/calls.cpp ${backends}/cuda/cuda_backend.cpp
+  test_program(${program} ${backends}/select.cpp ${backends}/cuda/calls.cpp ${backends}/cuda/cuda_backend.cpp ${backends}/cuda/stamps.cpp
     cuda/interop_test.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
   target_include_directories(${program} PRIVATE cuda_double ${backends})
   target_compile_definitions(${program} PRIVATE TWINMEM_HAS_CUDA CUDART_VERSION=${version})
-  target_link_libraries(${program} PRIVATE conformance test_main twinmem_core twinmem_host_backends twinmem_internals)
+  target_link_libraries(${program} PRIVATE conformance diagnostics test_main twinmem_core twinmem_host_backends twinmem_internals)
   twinmem_test(conformance.double${version} BACKEND cuda LABELS threads COMMAND ${program})
 endforeach()
 twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_filter=Exit.* --gtest_repeat=50)

@@ -1,6 +1,7 @@
 #include "cuda/cuda_backend.hpp"
 
 #include <fmt/core.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +17,7 @@
 #include "base/warnings.hpp"
 #include "cuda/calls.hpp"
 #include "cuda/kernels.hpp"
+#include "cuda/stamps.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -41,6 +43,7 @@ class CudaBackend final : public Backend {
     cuda::watch_for_exit();
   }
 
+  bool exiting() const override { return cuda::exiting(); }
   bool too_late() override {
     if (cuda::exiting())
       warn("the process is exiting and CUDA has shut down, so device work was left undone");
@@ -183,6 +186,14 @@ class CudaBackend final : public Backend {
     check("cudaLaunchHostFunc", [&] { return cudaLaunchHostFunc(stream, run, work.get()); });
     work.release();  // NOLINT(bugprone-unused-return-value): the callback owns it now
   }
+
+  std::unique_ptr<Stamp> stamp(NativeStream stream) override {
+    const int device = traits().device_count == 1 ? 0 : stream_device(stream);
+    const cuda::OnDevice scope = on(device);
+    return stamps_.take(stream, device);
+  }
+  void push_range(const std::string& name) noexcept override { nvtxRangePushA(name.c_str()); }
+  void pop_range() noexcept override { nvtxRangePop(); }
 
   NativeEvent create_event(int device) override {
     const cuda::OnDevice scope = on(device);
@@ -331,6 +342,7 @@ class CudaBackend final : public Backend {
     std::call_once(contexts_.at(static_cast<std::size_t>(device)), cuda::watch_for_exit);
   }
 
+  cuda::Stamps stamps_;
   int threads_;
   bool pins_in_place_ = true;
   std::vector<bool> shares_managed_;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/permit.hpp"
+
 namespace twinmem::detail {
 
 std::shared_ptr<Scheduler::Queue> Scheduler::create_queue(int device) {
@@ -45,7 +47,7 @@ void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
   queue->running_ = true;
   std::function<void()> work = std::exchange(queue->steps_.front().work, {});
   lock.unlock();
-  if (work) std::exchange(work, {})();
+  if (const Permit permit; work) std::exchange(work, {})();
   lock.lock();
   queue->running_ = false;
   queue->steps_.pop_front();

@@ -66,10 +66,25 @@ class Faults {
   std::array<Kind, static_cast<std::size_t>(Call::Hint) + 1> kinds_;
 };
 
+class QueuedStamp final : public Stamp {
+ public:
+  std::function<void()> passing() const {
+    return [passed = passed_] { *passed = Clock::now(); };
+  }
+  std::optional<Clock::time_point> time() const override {
+    const Clock::time_point passed = *passed_;
+    return passed == Clock::time_point() ? std::nullopt : std::optional(passed);
+  }
+
+ private:
+  std::shared_ptr<std::atomic<Clock::time_point>> passed_ =
+      std::make_shared<std::atomic<Clock::time_point>>();
+};
+
 class SimBackend final : public Backend {
  public:
   explicit SimBackend(const Config& config)
-      : Backend({.name = "sim", .device_count = config.sim_devices, .poisons = true}),
+      : Backend({.name = "sim", .device_count = config.sim_devices, .simulated = true}),
         capacity_(config.sim_capacity),
         memory_(config.sim_devices, capacity_),
         scheduler_(config.sim_seed) {}
@@ -146,6 +161,12 @@ class SimBackend final : public Backend {
       work();
       in_stream_work = false;
     });
+  }
+
+  std::unique_ptr<Stamp> stamp(NativeStream stream) override {
+    auto stamp = std::make_unique<QueuedStamp>();
+    scheduler_.submit(queue(stream), stamp->passing());
+    return stamp;
   }
 
   NativeEvent create_event(int /*device*/) override {

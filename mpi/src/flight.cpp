@@ -95,6 +95,7 @@ void Flight::touch_fields(Access access) {
 void Flight::launch_packing(std::size_t chunks) {
   const Program& program = *program_;
   for (; stream_ && chunks_launched_ < std::min(chunks, program.chunks_out()); ++chunks_launched_) {
+    const Phase phase(runtime_.timeline.get(), "halo pack", {}, 0, stream_);
     for (const Program::Step& step :
          std::ranges::equal_range(program.packing(), chunks_launched_, {}, &Program::Step::chunk)) {
       if (step.side == Side::Device) program.pack(step, bases_, stream_.native);
@@ -165,6 +166,7 @@ void Flight::begin(std::shared_ptr<const Program> program, std::span<const Opera
   const bool remote = std::ranges::any_of(program_->peers(),
                                           [](const Program::Peer& peer) { return peer.way != Way::Local; });
 
+  const Phase phase(runtime_.timeline.get(), "halo begin");
   set_bases();
   if (!stream || host_fields_) runtime_.streams.wait(stream);
   touch_fields(ends_at_once || program_->packing_writes_fields() ? Access::ReadWrite : Access::Read);
@@ -223,6 +225,7 @@ void Flight::read_notices() {
 }
 
 void Flight::unpack(std::size_t chunk) {
+  const Phase phase(runtime_.timeline.get(), "halo unpack", {}, 0, stream_);
   if (chunk == 0) read_notices();
   for (const Program::Step& step :
        std::ranges::equal_range(program_->unpacking(), chunk, {}, &Program::Step::chunk)) {
@@ -234,7 +237,10 @@ void Flight::end() {
   if (between_calls_) runtime_.streams.refuse_capture(users_stream_.native, "the end of an exchange");
   while (chunks_unpacked_ < program_->chunks_in()) {
     const std::size_t chunk = chunks_unpacked_++;
-    wire_.wait(receives_, first_receive_[chunk], first_receive_[chunk + 1], program_->terms());
+    {
+      const Phase phase(runtime_.timeline.get(), "halo wait");
+      wire_.wait(receives_, first_receive_[chunk], first_receive_[chunk + 1], program_->terms());
+    }
     if (chunk == 0 && between_calls_) {
       // Work since `begin` may be reading what is about to change. Waiting only now lets MPI overlap it.
       if (!users_stream_ || host_fields_) runtime_.streams.wait(users_stream_);

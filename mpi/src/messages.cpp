@@ -136,6 +136,7 @@ class Message {
   }
 
   void send(const Counted& counted, int to, int tag, MPI_Comm comm) {
+    const Phase phase(runtime_.timeline.get(), "isend", {}, footprint_.bytes);
     if (staged()) {
       if (!stream_) runtime_.streams.wait_all();
       const Copy copy = {staging_.data(), operand_.data, footprint_.bytes};
@@ -159,6 +160,7 @@ class Message {
   MPI_Status wait() {
     if (request_ == MPI_REQUEST_NULL) return status_;
     require_mpi(operation_);
+    const Phase phase(runtime_.timeline.get(), "message wait", {}, footprint_.bytes);
     check(MPI_Wait(&request_, &status_), "MPI_Wait");
     finish();
     return status_;

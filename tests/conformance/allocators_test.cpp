@@ -118,10 +118,12 @@ class CountingAllocator final : public Allocator {
  public:
   void* allocate(Side side, std::size_t bytes) override {
     ++out;
+    manager().stats();  // it would hang if the pools called with their lock held
     return static_cast<char*>(plain_.allocate(side, bytes + alignment)) + alignment;
   }
   void release(Side side, void* ptr) noexcept override {
     --out;
+    manager().stats();
     plain_.release(side, static_cast<char*>(ptr) - alignment);
   }
 

@@ -132,6 +132,8 @@ TEST(Model, TrackedAccessMatchesPlainArrays) { run_programs(false); }
 
 TEST(Model, EvictionMatchesPlainArrays) {
   with_config({.device_budget = 4 * RandomProgram::block_bytes}, [] {
+    // Check mode adds to the budget.
+    const Array<char> ballast(config().check ? 200 * kib : 0, {.kind = AllocKind::Device});
     run_programs(true);
     EXPECT_EQ(manager().stats().evictions > 0, discrete());
   });

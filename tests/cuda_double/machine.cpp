@@ -214,6 +214,24 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return call([&] {
+    if (start->device != end->device) return cudaErrorInvalidResourceHandle;
+    *milliseconds = 0;
+    return machine().scheduler.passed(start->point) && machine().scheduler.passed(end->point)
+               ? cudaSuccess
+               : cudaErrorNotReady;
+  });
+}
+
+int nvtxRangePushA(const char* message) {
+  const std::scoped_lock lock(machine().mutex);
+  machine().ranges.emplace_back(message);
+  return machine().open_ranges++;
+}
+
+int nvtxRangePop() { return --machine().open_ranges; }
+
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return call([&] { return machine().scheduler.poll(event->point) ? cudaSuccess : cudaErrorNotReady; });
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <atomic>
 #include <functional>
@@ -51,7 +52,9 @@ struct Machine {
   std::atomic<cudaError_t> sticky = cudaSuccess;
   std::atomic<int> prefetches = 0;
   std::atomic<int> batches = 0;
+  std::atomic<int> open_ranges = 0;
   std::mutex mutex;
+  std::vector<std::string> ranges;
   /// What was set and not unset, and for which device; -1 is the host.
   std::set<std::pair<cudaMemoryAdvise, int>> advice;
   std::map<cudaStream_t, Stream> streams;

@@ -34,6 +34,15 @@ TEST(StartUp, AnyOtherFailureIsAnError) {
   });
 }
 
+TEST(Profilers, GetRangesWithTheLabels) {
+  with_config({.trace = "/dev/null"}, [] {
+    Array<int>(10, {.label = "u %s\n"}).to_device();
+    EXPECT_EQ(machine().ranges,
+              (std::vector<std::string>{"allocate u %s\n", "to_device u %s\n", "release u %s\n"}));
+    EXPECT_EQ(machine().open_ranges, 0);
+  });
+}
+
 TEST(OtherLibraries, MustBeOnTheCurrentDevice) {
   EXPECT_TRUE(
       throws<Error>([] { detail::require_backend_for("Kokkos", 1); }, {"Kokkos is on device 1", "is 0"}));

@@ -21,3 +21,12 @@ foreach(backend IN LISTS twinmem_kokkos_backends)
     twinmem_mpi_test(kokkos.mpi.${backend} RANKS 2 ${settings} COMMAND $<TARGET_FILE:kokkos_mpi_tests>)
   endif()
 endforeach()
+
+# On the last of those backends.
+twinmem_test(kokkos.checked ${settings} TWINMEM_CHECK=on COMMAND kokkos_tests --gtest_filter=Spaces*:*Views.*-PooledViews.ATime*:*Explicit*)
+if(TWINMEM_ENABLE_MPI)
+  foreach(order mkt tmk tkm kmt ktm)
+    twinmem_mpi_test(kokkos.finalize.${order} RANKS 2 ${settings}
+      COMMAND $<TARGET_FILE:kokkos_mpi_tests> --gtest_filter=*AnyLayout ${order})
+  endforeach()
+endif()

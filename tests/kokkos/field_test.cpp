@@ -97,10 +97,12 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   Kokkos::initialize();
   const int status = RUN_ALL_TESTS();
-  // A plan may outlive all three.
+  // A plan may outlive all three libraries, which end in the order of the argument's letters.
   const twinmem::mpi::HaloPlan survivor(MPI_COMM_WORLD, {.cells = {4, 1, 1}}, {twinmem::mpi::Neighbours{}});
-  MPI_Finalize();
-  twinmem::finalize();
-  Kokkos::finalize();
+  for (const char library : std::string_view(argc > 1 ? argv[1] : "mtk")) {
+    if (library == 'm') MPI_Finalize();
+    if (library == 't') twinmem::finalize();
+    if (library == 'k') Kokkos::finalize();
+  }
   return status;
 }

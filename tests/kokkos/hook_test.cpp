@@ -57,7 +57,7 @@ TEST(Hook, CopesWithRawMemoryEmptyViewsAndEarlierViews) {
     for (std::size_t i = 0; i < own.size(); ++i) {
       raw.push_back(Kokkos::HostSpace().allocate("raw", i + 1));
       own[i].resize(i + 1);
-      adopted.emplace_back(own[i], AllocOptions{.label = "own"});
+      adopted.push_back(Adoption(own[i], {.label = "own"}));
       views.emplace_back("view", i % 3);
     }
     for (std::size_t i = 0; i < own.size(); ++i) {

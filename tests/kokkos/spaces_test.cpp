@@ -185,8 +185,8 @@ TEST(PooledViews, ATimeLoopSharesEachWaitAmongManyAndSettlesAtOnce) {
     const Stats settled = manager().stats();
     for (int i = 0; i < 300; ++i) step();
     EXPECT_EQ(manager().stats().upstream_allocations, settled.upstream_allocations);
-    EXPECT_LE(settled.reserved_bytes, 40 * mib);
-    EXPECT_LE(sim::calls(sim::Call::WaitForDevice), 10U);
+    EXPECT_LE(settled.reserved_bytes, 70 * mib);
+    EXPECT_LE(sim::calls(sim::Call::WaitForDevice), 5U);
   });
 }
 

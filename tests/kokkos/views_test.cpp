@@ -37,7 +37,7 @@ TEST(MirroredViews, AnAccessLastsAsLongAsAnyCopyOfItsView) {
 TEST(MirroredViews, ViewsOfEitherSideKeepTheBlockAlive) {
   auto host = kokkos::host_view(Mirrored("owner", 10));
   EXPECT_EQ(host.label(), "owner");
-  host(3) = 8;
+  on_host(host, Access::ReadWrite)(3) = 8;
   to_device(host);
   EXPECT_EQ(values_of(kokkos::device_view(host))[3], 8);
   host = {};

@@ -1,5 +1,5 @@
 test_program(mpi_tests
-  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp world.cpp)
+  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp world.cpp)
 target_link_libraries(mpi_tests PRIVATE twinmem::mpi)
 # It exports its MPI_Isend, so that the library calls that one.
 set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
@@ -10,13 +10,15 @@ function(mpi_test name backend ranks filter)
     COMMAND $<TARGET_FILE:mpi_tests> --gtest_filter=${filter})
 endfunction()
 
-set(ordinary "-Huge.*:Shutdown.*")
+set(ordinary "-Huge.*:Shutdown.*:Traced.*")
 # Simulated device memory is host memory, so any MPI can stand in for a GPU-aware one.
 set(vouched TWINMEM_GPU_AWARE_MPI=on)
 foreach(ranks 1 2 3 8)
   mpi_test(cpu.${ranks} cpu ${ranks} ${ordinary} ENVIRONMENT TEST_PROGRAMS=10)
   mpi_test(sim.${ranks} sim ${ranks} ${ordinary} ENVIRONMENT ${vouched} TWINMEM_SIM_SEED=${ranks} TEST_PROGRAMS=15)
 endforeach()
+mpi_test(sim.checked sim 2 "RandomGrids.*:Messages.*:IndexPlan.*:Halo.Counts*" ENVIRONMENT ${vouched} TWINMEM_CHECK=on TEST_PROGRAMS=3)
+mpi_test(sim.traced sim 2 Traced.* ENVIRONMENT TWINMEM_TRACE=${CMAKE_CURRENT_BINARY_DIR}/trace.json)
 mpi_test(sim.unaware sim 2 ${ordinary} ENVIRONMENT TEST_PROGRAMS=2)
 mpi_test(sim.devices sim 3 "SelectDevice.*:Messages.*:Halo.Stalled*:IndexPlan.*" ENVIRONMENT TWINMEM_SIM_DEVICES=2)
 foreach(backend cpu sim)

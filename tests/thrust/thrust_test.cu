@@ -28,6 +28,7 @@ TEST(Thrust, TemporaryStorageComesFromThePool) {
     const auto policy = thrust_policy(round % 2 == 0 ? Stream(stream) : Stream());
     thrust::sequence(policy, keys.begin(), keys.end(), 100000, -1);
     thrust::sort(policy, keys.begin(), keys.end());
+    Stream().wait();
     ASSERT_EQ(keys[1], 2);
     if (round == 9) upstream = manager().stats().upstream_allocations;
   }

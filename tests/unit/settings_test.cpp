@@ -2,6 +2,9 @@
 
 #include <sched.h>
 
+#include <random>
+
+#include "base/sizes.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::detail {
@@ -47,6 +50,44 @@ TEST(Settings, ABadValueNamesTheVariableAndWhatIsAllowed) {
   EXPECT_TRUE(test::throws<Error>([] { parsed({"TWINMEM_COPY_THREADS=2.5"}); }, {"from 1 to"}));
   EXPECT_TRUE(test::throws<Error>([] { parsed({}, {.kind = AllocKind::Device}); }, {"Config::kind"}));
   EXPECT_TRUE(test::throws<Error>([] { Budget::share(80); }, {"from 0 to 1"}));
+}
+
+TEST(Settings, AnyTextGivesAUsableConfigOrAnErrorThatNamesItsVariable) {
+  const std::vector<std::string> names = {"BACKEND",      "KIND",        "DEVICE_BUDGET", "PINNED_BUDGET",
+                                          "COPY_THREADS", "TRANSPORT",   "GPU_AWARE_MPI", "POOL",
+                                          "PREFETCH",     "CHECK",       "REPORT",        "TRACE",
+                                          "SIM_SEED",     "SIM_DEVICES", "SIM_CAPACITY"};
+  const std::vector<std::string> words = {"0",     "1",     "64",    "18446744073709551616",
+                                          "1e308", "e-400", ".",     "-",
+                                          "+",     " ",     "\t",    "'",
+                                          "%",     "k",     "g",     "p",
+                                          "i",     "b",     "bytes", "nan",
+                                          "inf",   "0x",    "on",    "sim",
+                                          "none",  "{}",    "="};
+  std::mt19937 random(1);
+  std::size_t accepted = 0;
+  const int rounds = std::getenv("TEST_SOAK") != nullptr ? 3000000 : 30000;
+  for (int round = 0; round < rounds; ++round) {
+    const std::string name = "TWINMEM_" + names[random() % names.size()];
+    std::string value;
+    for (auto parts = random() % 5; parts-- > 0;) {
+      value += random() % 10 == 0 ? std::string(1, static_cast<char>(1 + (random() % 255)))
+                                  : words[random() % words.size()];
+    }
+    try {
+      const Config config = parsed({(name + '=').append(value)});
+      ASSERT_LE(config.pinned_budget.bytes_of(mib), max_bytes) << value;
+      ASSERT_TRUE(config.sim_devices >= 1 && config.copy_threads.value_or(1) >= 1) << value;
+      std::ranges::transform(value, value.begin(),
+                             [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
+      ASSERT_TRUE(name == "TWINMEM_TRACE" || parsed({(name + "= ").append(value).append("\r\n")}) == config)
+          << value;
+      ++accepted;
+    } catch (const Error& error) {
+      ASSERT_TRUE(test::mentions(error.what(), {name, value, "it takes"}));
+    }
+  }
+  EXPECT_GT(accepted, static_cast<std::size_t>(rounds) / 10);
 }
 
 TEST(Settings, AnUnknownNameGetsAWarning) {

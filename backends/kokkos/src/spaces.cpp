@@ -51,6 +51,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const D
   MemoryManager& manager = MemoryManager::instance();
   void* const ptr = manager.allocate<std::byte>(
       bytes, {.kind = kind_of(memory), .label = label, .device = devices.instance}, {});
+  core.blocks.expose(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
     twinmem::detail::mark_bytes_modified(ptr, bytes, Side::Device, {});
@@ -77,6 +78,7 @@ void* same_bytes_on(Side side, const void* ptr, std::size_t bytes) {
 
 void offer_to_kernels(const void* ptr, const Devices& devices) {
   check_first_use(devices);
+  runtime().blocks.expose(ptr);
   const BlockView block = runtime().registry.find(ptr);
   if (block && devices.instance && !block.one_address() && block.nature.device_id != *devices.instance) {
     throw Error(fmt::format("twinmem: {} is on device {}, but the Kokkos instance is on device {}",

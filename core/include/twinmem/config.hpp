@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
@@ -53,8 +54,11 @@ struct Config {
   std::uint64_t sim_seed = 0;
   int sim_devices = 1;
   std::size_t sim_capacity = std::size_t{16} << 30U;  ///< of each simulated device
-  bool pool = true;      ///< if not, each block is an allocation from the driver, of its exact size
-  bool prefetch = true;  ///< if not, `Unified` pages migrate only on demand
+  bool pool = true;        ///< if not, each block is an allocation from the driver, of its exact size
+  bool prefetch = true;    ///< if not, `Unified` pages migrate only on demand
+  bool check = false;      ///< reports misuse of blocks, through the warning handler
+  bool report = false;     ///< prints a report at `finalize`, or else at exit
+  std::string trace = {};  ///< a file for the timeline
   /// Under the shared pools, as `PoolOptions::upstream`. It has no variable.
   std::shared_ptr<Allocator> upstream = {};
 

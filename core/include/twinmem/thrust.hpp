@@ -66,12 +66,13 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
   std::string_view label_;
 };
 
-/// An execution policy that runs an algorithm on `stream`, with pooled temporary storage. With no stream, it
-/// uses CUDA's legacy one; Thrust's host systems run at once, after the stream's work.
+/// An execution policy that puts an algorithm on `stream`, with pooled temporary storage, and waits only if
+/// the host needs a result. With no stream, it uses CUDA's legacy one. Thrust's host systems run at once,
+/// after the stream.
 inline auto thrust_policy(Stream stream = {}) {
 #if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
   if (stream.native() == nullptr) stream = cudaStreamLegacy;
-  return thrust::cuda::par(detail::ThrustTemporaries(stream)).on(stream.native());
+  return thrust::cuda::par_nosync(detail::ThrustTemporaries(stream)).on(stream.native());
 #else
   stream.wait();
   return thrust::device(detail::ThrustTemporaries({}));

@@ -13,6 +13,7 @@
 #include <twinmem/group.hpp>
 #include <twinmem/memory_manager.hpp>
 #include <twinmem/pitched.hpp>
+#include <twinmem/report.hpp>
 #include <twinmem/scope.hpp>
 #include <twinmem/stream.hpp>
 #include <twinmem/typed.hpp>

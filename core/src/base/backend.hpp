@@ -1,11 +1,14 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include <twinmem/config.hpp>
@@ -39,8 +42,8 @@ struct BackendTraits {
   int device_count = 1;
   /// False when there is one memory and all work runs as it is submitted.
   bool discrete = true;
-  /// Whether `poison` does anything.
-  bool poisons = false;
+  /// Device memory is host memory, and `poison` overwrites it.
+  bool simulated = false;
 };
 
 struct Location {
@@ -58,6 +61,20 @@ struct BoxTable {
   std::size_t largest_bytes;
 };
 
+using Clock = std::chrono::steady_clock;
+
+/// A point on a stream, for the timeline.
+class Stamp {
+ public:
+  Stamp() = default;
+  Stamp(const Stamp&) = delete;
+  Stamp& operator=(const Stamp&) = delete;
+  virtual ~Stamp() = default;
+
+  /// When the stream passed it, if it has. Never blocks, or moves a simulated stream along.
+  virtual std::optional<Clock::time_point> time() const = 0;
+};
+
 /// A device, as core sees it. Thread-safe. Failures throw `Error` unless a result says otherwise, streams are
 /// never null, and no call but `set_device` changes the caller's device.
 class Backend {
@@ -69,7 +86,9 @@ class Backend {
 
   const BackendTraits& traits() const { return traits_; }
 
-  /// True, with a warning, once the process is exiting and device work is being left undone.
+  /// True once the process is exiting, and device work is left undone.
+  virtual bool exiting() const { return false; }
+  /// The same, with a warning.
   virtual bool too_late() { return false; }
 
   virtual int current_device() = 0;
@@ -106,6 +125,12 @@ class Backend {
   virtual void wait_stream(NativeStream stream) = 0;
   virtual void wait_device(int device) = 0;
   virtual void enqueue(NativeStream stream, std::function<void()> host_work) = 0;
+
+  /// Null where work runs as it is submitted.
+  virtual std::unique_ptr<Stamp> stamp(NativeStream /*stream*/) { return nullptr; }
+  /// Named spans of the calling thread, for the vendor's profiler.
+  virtual void push_range(const std::string& /*name*/) noexcept {}
+  virtual void pop_range() noexcept {}
 
   /// An event is recorded only on streams of its own device.
   virtual NativeEvent create_event(int device) = 0;

@@ -68,6 +68,14 @@ class Value {
     refuse(allowed);
   }
 
+  /// As it was typed, but for spaces around it. Who writes "on" wants a file, and not one of that name.
+  std::string file_name() const {
+    if (is("off") || is("no") || is("false") || is("0")) return {};
+    if (is("on") || is("yes") || is("true") || is("1")) refuse("a file name, such as trace.json");
+    const std::size_t first = typed_.find_first_not_of(" \t\r\n");
+    return std::string(typed_.substr(first, typed_.find_last_not_of(" \t\r\n") - first + 1));
+  }
+
   bool flag() const {
     return choice<bool>({{"on", true},
                          {"off", false},
@@ -147,7 +155,7 @@ struct Setting {
   void (*apply)(Config&, const Value&);
 };
 
-constexpr std::array<Setting, 12> settings = {{
+constexpr std::array<Setting, 15> settings = {{
     {"TWINMEM_BACKEND",
      [](Config& config, const Value& value) {
        using enum BackendKind;
@@ -178,6 +186,9 @@ constexpr std::array<Setting, 12> settings = {{
      [](Config& config, const Value& value) { config.gpu_aware_mpi = value.flag(); }},
     {"TWINMEM_POOL", [](Config& config, const Value& value) { config.pool = value.flag(); }},
     {"TWINMEM_PREFETCH", [](Config& config, const Value& value) { config.prefetch = value.flag(); }},
+    {"TWINMEM_CHECK", [](Config& config, const Value& value) { config.check = value.flag(); }},
+    {"TWINMEM_REPORT", [](Config& config, const Value& value) { config.report = value.flag(); }},
+    {"TWINMEM_TRACE", [](Config& config, const Value& value) { config.trace = value.file_name(); }},
     {"TWINMEM_SIM_SEED",
      [](Config& config, const Value& value) {
        config.sim_seed = value.integer<std::uint64_t>(0, std::numeric_limits<std::uint64_t>::max());

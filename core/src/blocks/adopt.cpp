@@ -16,7 +16,7 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
 
 Nature Blocks::adopted_nature(const void* host, const void* device, const AllocOptions& options) const {
   const auto refuse = [&](std::string_view reason) {
-    throw InvalidPointer(fmt::format("twinmem: adopt{} at {}: {}", quoted(options.label), host, reason));
+    throw InvalidPointer(fmt::format("twinmem: adopt{} at {}: {}", in_quotes(options.label), host, reason));
   };
   const AllocKind kind = options.kind.value_or(AllocKind::HostAligned);
   if (device != nullptr && (!is_mirrored(kind) || options.mirror != Mirror::Eager)) {
@@ -56,8 +56,8 @@ void Blocks::refuse_overlap(const void* first, std::size_t bytes, std::string_vi
   const std::string others = registry_.largest([&](const BlockView& block) {
     return overlap(first, bytes, block.host, block.bytes) || overlap(first, bytes, block.device, block.bytes);
   });
-  throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} overlaps {}", quoted(label), readable(bytes),
-                                   first,
+  throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} overlaps {}", in_quotes(label),
+                                   readable(bytes), first,
                                    others.empty() ? "memory that twinmem holds; was it released?" : others));
 }
 
@@ -86,7 +86,7 @@ bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view lab
   if (result == Pinning::AlreadyPinned) return false;
   throw OutOfMemory(
       fmt::format("twinmem: adopt{}: the driver would not pin {} at {}; adopt it as HostAligned",
-                  quoted(label), readable(bytes), host));
+                  in_quotes(label), readable(bytes), host));
 }
 
 void Blocks::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
@@ -96,14 +96,14 @@ void Blocks::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
   pools_.shared().existing(Space::Pinned, nature.device_id).refund(bytes);
 }
 
-void Blocks::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options) {
-  enter(host, device, bytes, options, {.adopted = true});
+void Blocks::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options, CallSite site) {
+  enter(host, device, bytes, options, {.adopted = true}, site);
 }
 
 void Blocks::notice(void* memory, std::size_t bytes, AllocKind kind, std::string_view label) {
   enter(memory, nullptr, bytes,
         {.kind = kind, .label = label, .mirror = is_mirrored(kind) ? Mirror::Lazy : Mirror::Eager},
-        {.adopted = true, .noticed = true});
+        {.adopted = true, .noticed = true}, {});
 }
 
 void Blocks::forget(const void* memory) noexcept {
@@ -115,20 +115,22 @@ void Blocks::forget(const void* memory) noexcept {
   if (noticed) release_own(block, {});
 }
 
-void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks) {
+void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks,
+                   CallSite site) {
   if (bytes == 0) return;
   if (host == nullptr || bytes > max_bytes) {
-    throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is not an array", quoted(options.label),
+    throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is not an array", in_quotes(options.label),
                                      readable(bytes), host));
   }
   if (!traits_.discrete && device != nullptr && device != host) {
     throw Error(
         fmt::format("twinmem: adopt{}: the cpu backend has one memory, so it cannot pair two arrays; pass "
                     "the same one twice",
-                    quoted(options.label)));
+                    in_quotes(options.label)));
   }
   Nature nature = adopted_nature(host, device, options);
-  const StreamRef stream = streams_.resolve(options.stream);
+  const Phase phase(timeline_, "adopt", options.label, bytes);
+  const StreamRef stream = checks_ ? StreamRef{} : streams_.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);
 
   if (nature.host_memory == HostMemory::Pinned && !pin(host, bytes, nature.device_id, options.label)) {
@@ -136,12 +138,12 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
     if (nature.kind == AllocKind::Mapped && (backend_.locate(first).type != MemoryType::Pinned ||
                                              backend_.locate(first + bytes - 1).type != MemoryType::Pinned)) {
       throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is partly pinned, so it cannot be Mapped",
-                                       quoted(options.label), readable(bytes), host));
+                                       in_quotes(options.label), readable(bytes), host));
     }
   }
 
   try {
-    Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options, stream);
+    Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options, stream, checks_);
     BlockView& block = draft.block();
     if (marks.noticed && !taken(first, bytes + loose_tail_bytes)) {
       marks.loose_tail = true;
@@ -165,6 +167,7 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
     unpin(nature, host, bytes);
     throw;
   }
+  if (observer_.load() != nullptr) introduce(host, options.label, site);
 }
 
 }  // namespace twinmem::detail

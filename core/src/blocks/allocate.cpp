@@ -17,19 +17,19 @@ template <class... Values>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view operation, const AllocOptions& options,
                                                    fmt::format_string<const Values&...> reason,
                                                    Values... values) {
-  throw Error(fmt::format("twinmem: {}{}: {}", operation, quoted(options.label),
+  throw Error(fmt::format("twinmem: {}{}: {}", operation, in_quotes(options.label),
                           fmt::format(reason, std::as_const(values)...)));
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_size(std::size_t bytes, std::size_t alignment,
                                                         std::string_view label) {
   throw OutOfMemory(fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
-                                quoted(label), readable(bytes), readable(alignment)));
+                                in_quotes(label), readable(bytes), readable(alignment)));
 }
 
 }  // namespace
 
-std::string quoted(std::string_view label) {
+std::string in_quotes(std::string_view label) {
   return label.empty() ? std::string() : fmt::format(" '{}'", label);
 }
 
@@ -54,11 +54,14 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
 }
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
-                                        const AllocOptions& options, CallSite /*site*/) {
+                                        const AllocOptions& options, CallSite site) {
   const Nature nature = nature_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
   if (bytes > max_bytes || alignment > max_bytes) refuse_size(bytes, alignment, options.label);
+  if (observer_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+    return allocate_observed(nature, bytes, alignment, options, site);
+  }
   if (nature.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.resolve(options.stream);
     // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
@@ -73,13 +76,13 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
       return address;
     }
   }
-  return allocate_any(nature, bytes, alignment, options);
+  return allocate_any(nature, bytes, alignment, options, false);
 }
 
 [[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Nature nature, std::size_t bytes,
-                                                           std::size_t alignment,
-                                                           const AllocOptions& options) {
-  Draft draft(*this, nature, bytes, alignment, options, streams_.resolve(options.stream));
+                                                           std::size_t alignment, const AllocOptions& options,
+                                                           bool guarded) {
+  Draft draft(*this, nature, bytes, alignment, options, streams_.resolve(options.stream), guarded);
   BlockView& block = draft.block();
   if (nature.kind == AllocKind::Device || nature.kind == AllocKind::Unified) {
     draft.take_device();
@@ -126,29 +129,36 @@ void Blocks::attach_mirror(BlockView& block) {
   Pools::Lock lock = pools_.lock();
   block.bytes = record.bytes.load();  // a loose tail may have gone
   Pool& pool = record.pools->pool(Space::Device, device);
-  const Request request(block.bytes, std::size_t{1} << record.alignment_log2);
+  const std::size_t lead = lead_of(record);
+  const Request request =
+      request_for(block.nature, block.bytes, std::size_t{1} << record.alignment_log2, lead != 0);
   // With no stream, since the mirror must be ready for every stream.
   const Piece piece = pools_.take(pool, request, {}, device, lock).piece;
   if (!piece) throw_out_of_memory(*record.pools, pool, device, block.bytes, Registry::label(block));
   try {
-    if (piece.direct()) registry_.index().insert_foreign(piece.address, block.bytes, record);
+    if (piece.direct()) registry_.index().insert_foreign(piece.address + lead, block.bytes, record);
   } catch (...) {
     pool.give_idle(piece);
     throw;
   }
-  backend_.poison(piece.address, block.bytes, nullptr);
+  backend_.poison(piece.address + lead, block.bytes, nullptr);
   record.device_extent = piece.extent;
   piece.bind(record, registry_.index().pages());
-  registry_.set_mirror(block, piece.address);
-  block.device = piece.address;
+  registry_.set_mirror(block, piece.address + lead);
+  block.device = piece.address + lead;
+  lock.unlock();
+  if (BlockObserver* const observer = record.observer.load()) observer->mirror_attached(block);
 }
 
 void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept {
+  if (BlockObserver* const observer = block.record->observer.load())
+    observer->mirror_leaving(block, last_use);
   const Pools::Lock lock = pools_.lock();
   registry_.set_mirror(block, nullptr);
   const Piece piece = {std::exchange(block.record->device_extent, nullptr),
-                       std::exchange(block.device, nullptr)};
-  if (piece.direct()) registry_.index().erase_foreign(piece.address, *block.record);
+                       block.device - lead_of(*block.record)};
+  if (piece.direct()) registry_.index().erase_foreign(block.device, *block.record);
+  block.device = nullptr;
   block.record->pools->existing(Space::Device, block.nature.device_id).give(piece, last_use);
 }
 
@@ -175,12 +185,12 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   if (budgeted && tight->parent() == nullptr) {
     limit += fmt::format(" (TWINMEM_{}_BUDGET)", space == Space::Pinned ? "PINNED" : "DEVICE");
   }
-  throw OutOfMemory(
-      fmt::format("twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}",
-                  readable(bytes), memory, label.empty() ? "" : " for", quoted(label), quoted(set.name()),
-                  readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
-                  budgeted ? "Release blocks or raise the budget"
-                           : "The driver or the system has no more; release blocks or ask for less"));
+  throw OutOfMemory(fmt::format(
+      "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", readable(bytes), memory,
+      label.empty() ? "" : " for", in_quotes(label), in_quotes(set.name()), readable(pool.reserved_bytes()),
+      limit, in_use.empty() ? "no blocks" : in_use,
+      budgeted ? "Release blocks or raise the budget"
+               : "The driver or the system has no more; release blocks or ask for less"));
 }
 
 AllocOptions Blocks::options_of(const BlockView& block, std::string& label) const {
@@ -209,6 +219,11 @@ std::string Blocks::list(const std::function<bool(const BlockView&)>& wanted) co
 Marks Blocks::marks_of(const BlockView& block) const {
   const Pools::Lock lock = pools_.lock();
   return block.record->marks;
+}
+
+bool Blocks::valid() const {
+  const Pools::Lock lock = pools_.lock();
+  return registry_.valid() && pools_.valid();
 }
 
 Stats Blocks::stats() const {

@@ -4,7 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/timeline.hpp"
 #include "pool/pools.hpp"
+#include "registry/observer.hpp"
 #include "registry/registry.hpp"
 
 namespace twinmem::detail {
@@ -12,17 +14,19 @@ namespace twinmem::detail {
 /// Makes and ends blocks: it joins pool memory, or the user's, to the registry. Thread-safe.
 class TWINMEM_EXPORT Blocks {
  public:
-  Blocks(Streams& streams, Registry& registry, Pools& pools, const Config& config)
+  Blocks(Streams& streams, Registry& registry, Pools& pools, const Config& config, Timeline* timeline)
       : streams_(streams),
         backend_(streams.backend()),
         registry_(registry),
         pools_(pools),
         config_(config),
-        traits_(backend_.traits()) {}
+        traits_(backend_.traits()),
+        timeline_(timeline),
+        checks_(config.check) {}
 
   void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site);
   /// `device` is null unless the user has the mirror too.
-  void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options);
+  void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options, CallSite site);
   void release(const void* ptr, Stream stream) noexcept;
 
   /// A block that only `release_own` can end.
@@ -30,7 +34,19 @@ class TWINMEM_EXPORT Blocks {
   /// Does nothing if the block has gone.
   void release_own(const BlockView& block, const StreamRef& stream) noexcept;
   /// Gives the pools any released memory that is being held back from them.
-  void flush_released() noexcept {}
+  void flush_released() noexcept {
+    if (Observer* const observer = observer_.load()) observer->flush_released();
+  }
+  void give_back(const Remains& remains, const StreamRef& stream) noexcept;
+
+  /// From now on it hears of every block, and at once of those that are live.
+  void report_to(Observer& observer);
+  /// Tells check mode that host code may touch the device side of the block at `ptr`.
+  void expose(const void* ptr) const noexcept;
+  /// Why no block is at `ptr`, if more is known than `otherwise`.
+  std::string why_unknown(const void* ptr, std::string_view otherwise) const;
+  /// Whether the registry's and the pools' books are sound.
+  bool valid() const;
 
   /// `range` is inside the block.
   void advise(const BlockView& block, const Region& range, Advice advice, int device);
@@ -58,26 +74,24 @@ class TWINMEM_EXPORT Blocks {
  private:
   class Draft;
 
-  /// What is left to do for a block that has left the registry.
-  struct Remains {
-    BlockView block;
-    Marks marks;
-    PoolSet* pools;
-    Extent* host_extent;
-    Extent* device_extent;
-    bool worked_on;
-  };
-
   /// Checks the options, and settles the kind and the device.
   Nature nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
   /// Makes the block visible, and lets go of the lock.
   void publish(const BlockView& block, PoolSet& pools, const Piece& host, const Pool::Taken& device,
                std::size_t alignment, const StreamRef& stream, Marks marks, Pools::Lock& lock) noexcept;
-  void* allocate_any(Nature nature, std::size_t bytes, std::size_t alignment, const AllocOptions& options);
+  void* allocate_any(Nature nature, std::size_t bytes, std::size_t alignment, const AllocOptions& options,
+                     bool guarded);
+  void* allocate_observed(Nature nature, std::size_t bytes, std::size_t alignment,
+                          const AllocOptions& options, CallSite site);
+  /// For a block that has just been published. If it fails, the block is released.
+  void introduce(const void* ptr, std::string_view label, CallSite site);
+  void observe(const BlockView& block, std::string_view label, CallSite site);
+  /// True, with a report, in check mode if the stream is being captured.
+  bool caught_capturing(Stream stream, std::string_view operation, std::string_view what) const;
   PoolSet& pools_of(const AllocOptions& options) {
     return options.pool == nullptr ? pools_.shared() : *options.pool->pools_;
   }
-  Request request_for(const Nature& nature, std::size_t bytes, std::size_t alignment) const;
+  Request request_for(const Nature& nature, std::size_t bytes, std::size_t alignment, bool guarded) const;
 
   Space host_space(const Nature& nature) const;
   Space device_space(const Nature& nature) const;
@@ -85,7 +99,8 @@ class TWINMEM_EXPORT Blocks {
                                         std::string_view label);
 
   Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
-  void enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks);
+  void enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks,
+             CallSite site);
   bool taken(const void* first, std::size_t bytes);
   void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
@@ -95,8 +110,9 @@ class TWINMEM_EXPORT Blocks {
   bool release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept;
   void give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
                    const StreamRef& stream) noexcept;
-  void finish_marked(Remains remains, StreamRef stream) noexcept;
-  void give_back(const Remains& remains, const StreamRef& stream) noexcept;
+  void release_checked(const void* ptr, Stream stream) noexcept;
+  void release_at(const void* ptr, Stream stream) noexcept;
+  void finish_marked(Remains remains, BlockObserver* observer, StreamRef stream) noexcept;
   void warn_bad_release(const void* ptr) const noexcept;
 
   Streams& streams_;
@@ -105,6 +121,9 @@ class TWINMEM_EXPORT Blocks {
   Pools& pools_;
   const Config& config_;
   BackendTraits traits_;
+  Timeline* timeline_;
+  bool checks_;
+  std::atomic<Observer*> observer_ = nullptr;
   std::size_t pinned_fallbacks_ = 0;
 };
 

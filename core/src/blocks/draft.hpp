@@ -5,16 +5,23 @@
 
 namespace twinmem::detail {
 
+/// What lies before a guarded block in its piece, so that it starts a page.
+inline std::size_t lead_for(std::size_t alignment) { return std::max(alignment, system_page()); }
+inline std::size_t lead_of(const Record& record) {
+  return record.marks.guarded ? lead_for(std::size_t{1} << record.alignment_log2) : 0;
+}
+
 /// A block in the making. It holds the allocator's lock, and gives everything back unless it is published.
 class Blocks::Draft {
  public:
   Draft(Blocks& blocks, const Nature& nature, std::size_t bytes, std::size_t alignment,
-        const AllocOptions& options, const StreamRef& stream)
+        const AllocOptions& options, const StreamRef& stream, bool guarded)
       : owner_(blocks),
         lock_(blocks.pools_.lock()),
         pools_(blocks.pools_of(options)),
         alignment_(alignment),
-        request_(blocks.request_for(nature, bytes, alignment)),
+        lead_(guarded ? lead_for(alignment) : 0),
+        request_(blocks.request_for(nature, bytes, alignment, guarded)),
         label_(options.label),
         stream_(stream),
         block_{.record = &blocks.registry_.draft(options.label), .nature = nature, .bytes = bytes} {}
@@ -53,6 +60,7 @@ class Blocks::Draft {
     published_ = true;
     const bool named = &pools_ != &owner_.pools_.shared();
     if (named) pools_.add_block();
+    marks.guarded = lead_ != 0;
     marks.apart = named || !owner_.config_.pool;
     owner_.publish(block_, pools_, host_.taken.piece, device_.taken, alignment_, stream_, marks, lock_);
   }
@@ -68,9 +76,9 @@ class Blocks::Draft {
     part.taken = owner_.pools_.take(*part.pool, request_, stream_, block_.nature.device_id, lock_);
     if (!part.taken.piece) return false;
     if (part.taken.piece.direct()) [[unlikely]] {
-      owner_.registry_.index().insert_foreign(part.taken.piece.address, block_.bytes, *block_.record);
+      owner_.registry_.index().insert_foreign(part.taken.piece.address + lead_, block_.bytes, *block_.record);
     }
-    address = part.taken.piece.address;
+    address = part.taken.piece.address + lead_;
     return true;
   }
   [[noreturn]] void fail(const Part& part) {
@@ -81,6 +89,7 @@ class Blocks::Draft {
   Pools::Lock lock_;
   PoolSet& pools_;
   std::size_t alignment_;
+  std::size_t lead_;
   Request request_;
   std::string_view label_;
   StreamRef stream_;
@@ -107,13 +116,18 @@ inline void Blocks::publish(const BlockView& block, PoolSet& pools, const Piece&
   registry_.publish(record, block);
   lock.unlock();
   if (block.device != nullptr) streams_.note_used(block.nature.device_id);
-  if (traits_.poisons && device.piece) [[unlikely]] {
+  if (traits_.simulated && device.piece) [[unlikely]] {
     backend_.poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
   }
 }
 
-/// Advice works on whole pages, so a managed block shares none.
-inline Request Blocks::request_for(const Nature& nature, std::size_t bytes, std::size_t alignment) const {
+/// Advice and protection work on whole pages, so managed and guarded blocks share none.
+inline Request Blocks::request_for(const Nature& nature, std::size_t bytes, std::size_t alignment,
+                                   bool guarded) const {
+  if (guarded) [[unlikely]] {
+    return {lead_for(alignment) + round_up(bytes + loose_tail_bytes + least_margin, system_page()),
+            lead_for(alignment)};
+  }
   if (device_space(nature) != Space::Unified) return {bytes, alignment};
   return {round_up(bytes, system_page()), std::max(alignment, system_page())};
 }
@@ -132,6 +146,6 @@ inline bool is_mirrored(AllocKind kind) {
 }
 
 /// " 'label'", or nothing.
-std::string quoted(std::string_view label);
+std::string in_quotes(std::string_view label);
 
 }  // namespace twinmem::detail

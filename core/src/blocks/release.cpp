@@ -10,6 +10,13 @@ namespace twinmem::detail {
 
 [[gnu::flatten]] void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr) return;
+  if (checks_) [[unlikely]] {
+    return release_checked(ptr, stream);
+  }
+  release_at(ptr, stream);
+}
+
+void Blocks::release_at(const void* ptr, Stream stream) noexcept {
   StreamRef last_use;
   try {
     last_use = streams_.resolve(stream);
@@ -49,13 +56,19 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
   const std::unique_ptr<BlockState> state = std::move(record.state);
   registry_.withdraw(now);
   if (marks.any()) [[unlikely]] {
-    const Remains remains = {
-        now, marks, record.pools, record.host_extent, record.device_extent, busy_on != no_stream};
+    const Remains remains = {now,
+                             marks,
+                             record.pools,
+                             record.host_extent,
+                             record.device_extent,
+                             lead_of(record),
+                             busy_on != no_stream};
+    BlockObserver* const observer = record.observer.exchange(nullptr);
     registry_.index().erase_foreign(now.host, record);
     registry_.index().erase_foreign(now.device, record);
     lock.unlock();
     if (record_lock) record_lock.unlock();
-    finish_marked(remains, stream);
+    finish_marked(remains, observer, stream);
     return true;
   }
   give_memory(*record.pools, now, record.host_extent, record.device_extent, stream);
@@ -71,7 +84,9 @@ void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, E
   if (host != nullptr) pools.existing(host_space(block.nature), id).give({host, block.host}, stream);
 }
 
-[[gnu::noinline]] void Blocks::finish_marked(Remains remains, StreamRef stream) noexcept {
+[[gnu::noinline]] void Blocks::finish_marked(Remains remains, BlockObserver* observer,
+                                             StreamRef stream) noexcept {
+  const std::unique_ptr<BlockObserver> owned(observer);
   const BlockView& block = remains.block;
   if (remains.marks.advised) {
     or_warn("clearing a block's advice", [&] { backend_.advise(block.host, block.bytes, Advice::None, 0); });
@@ -82,19 +97,23 @@ void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, E
     }
     unpin(block.nature, block.host, block.bytes);
   }
-  give_back(remains, stream);
+  if (observer == nullptr || !observer->ended(remains, stream)) give_back(remains, stream);
 }
 
 void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept {
+  BlockView pieces = remains.block;
+  if (remains.host_extent != nullptr) pieces.host -= remains.lead;
+  if (remains.device_extent != nullptr) pieces.device -= remains.lead;
   Pools::Lock lock = pools_.lock();
-  give_memory(*remains.pools, remains.block, remains.host_extent, remains.device_extent, stream);
+  give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream);
   pools_.after_release(*remains.pools, lock);
 }
 
 [[gnu::cold, gnu::noinline]] void Blocks::warn_bad_release(const void* ptr) const noexcept {
   const BlockView block = registry_.find(ptr);
   or_warn("release", [&] {
-    std::string reason = "no live block is there; it was released already, or is not twinmem's";
+    std::string reason =
+        why_unknown(ptr, "no live block is there; it was released already, or is not twinmem's");
     if (block && marks_of(block).owned) {
       reason = fmt::format("it is in {}; release it through its Group", describe(block));
     } else if (block && block.offset_of(ptr) != 0) {

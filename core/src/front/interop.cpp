@@ -63,13 +63,14 @@ void for_each_start(const std::byte* first, std::span<const Step> steps, const V
 }  // namespace
 
 void sync_strided(Side to, const void* origin, std::size_t element_bytes,
-                  std::span<const Dimension> dimensions, Stream stream, CallSite /*site*/) {
+                  std::span<const Dimension> dimensions, Stream stream, CallSite site) {
   if (element_bytes == 0 || std::ranges::find(dimensions, 0U, &Dimension::count) != dimensions.end()) return;
   const auto* first = static_cast<const std::byte*>(origin);
   const std::vector<Step> steps = plain_steps(first, element_bytes, dimensions);
   std::size_t reach = 1;
   for (const Step& step : steps) reach += std::min(checked_product(step.count - 1, step.stride), max_bytes);
 
+  const AtSite at(runtime().diagnostics, site);
   Mirrors& mirrors = runtime().mirrors;
   if (steps.size() == 1) return mirrors.sync(to, first, reach, stream);
   mirrors.resolve(to == Side::Device ? "to_device" : "to_host", first,
@@ -105,7 +106,9 @@ void require_backend_for(std::string_view library, std::optional<int> cuda_devic
 void* allocate_for(std::string_view library, bool on_cuda, std::size_t bytes, AllocOptions options) {
   require_backend_for(library, on_cuda ? std::optional(runtime().streams.current_device()) : std::nullopt);
   options.kind = AllocKind::Device;
-  return runtime().blocks.allocate(bytes, 1, options, {});
+  void* const ptr = runtime().blocks.allocate(bytes, 1, options, {});
+  runtime().blocks.expose(ptr);
+  return ptr;
 }
 
 }  // namespace twinmem::detail

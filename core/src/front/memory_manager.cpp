@@ -39,48 +39,55 @@ void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type
   return runtime_->mirrors.resize(ptr, bytes, type_alignment, site);
 }
 
-void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite /*site*/) {
-  runtime_->blocks.adopt(host, nullptr, bytes, options);
+void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite site) {
+  runtime_->blocks.adopt(host, nullptr, bytes, options, site);
 }
 
 void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options,
-                          CallSite /*site*/) {
+                          CallSite site) {
   if (device == nullptr && bytes != 0)
     throw InvalidPointer("twinmem: adopt: the device array of a pair is null");
-  runtime_->blocks.adopt(host, device, bytes, options);
+  runtime_->blocks.adopt(host, device, bytes, options, site);
 }
 
 void MemoryManager::release(const void* ptr, Stream stream) noexcept {
   runtime_->blocks.release(ptr, stream);
 }
 
-void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream, CallSite /*site*/) {
+void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream, CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.sync(Side::Device, host, bytes, stream);
 }
 
-void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream, CallSite /*site*/) {
+void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream, CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.sync(Side::Host, host, bytes, stream);
 }
 
-void MemoryManager::to_device(std::span<const Region> regions, Stream stream, CallSite /*site*/) {
+void MemoryManager::to_device(std::span<const Region> regions, Stream stream, CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.sync(Side::Device, regions, stream);
 }
 
-void MemoryManager::to_host(std::span<const Region> regions, Stream stream, CallSite /*site*/) {
+void MemoryManager::to_host(std::span<const Region> regions, Stream stream, CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.sync(Side::Host, regions, stream);
 }
 
 void MemoryManager::to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
-                              CallSite /*site*/) {
+                              CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.sync(Side::Device, host, element_bytes, box, stream);
 }
 
 void MemoryManager::to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
-                            CallSite /*site*/) {
+                            CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.sync(Side::Host, host, element_bytes, box, stream);
 }
 
-void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream, CallSite /*site*/) {
+void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream, CallSite site) {
+  const detail::AtSite at(runtime_->diagnostics, site);
   runtime_->mirrors.prefetch(to, ptr, bytes, stream);
 }
 
@@ -120,7 +127,10 @@ Stats MemoryManager::stats() const {
   return stats;
 }
 
-void MemoryManager::trim() { runtime_->pools.trim(); }
+void MemoryManager::trim() {
+  runtime_->blocks.flush_released();
+  runtime_->pools.trim();
+}
 
 namespace detail {
 
@@ -141,15 +151,18 @@ void* device_range(const void* ptr, std::size_t bytes) {
   return device;
 }
 
-Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite /*site*/) {
+Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
+  const AtSite at(runtime().diagnostics, site);
   return runtime().mirrors.access_device(ptr, bytes, access, stream);
 }
 
-void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite /*site*/) {
+void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite site) {
+  const AtSite at(runtime().diagnostics, site);
   return runtime().mirrors.access_host(ptr, bytes, access);
 }
 
-void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite /*site*/) {
+void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite site) {
+  const AtSite at(runtime().diagnostics, site);
   runtime().mirrors.mark_modified(ptr, bytes, side);
 }
 

@@ -6,13 +6,15 @@
 
 #include <twinmem/typed.hpp>
 
+#include "base/permit.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail {
 
-void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, CallSite /*site*/) {
+void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, CallSite site) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
+  const AtSite at(runtime.diagnostics, site);
   const Operand target = runtime.mirrors.operand("copy", to, bytes);
   const Operand source = runtime.mirrors.operand("copy", from, bytes);
   // Two sides of a block that has one address are the same array, and a program should not need to know.
@@ -27,6 +29,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   const Lease reading = runtime.mirrors.touch(source, Access::Read, on);
   const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
   const Copy copy = {to, from, bytes};
+  const Phase phase(runtime.timeline.get(), "copy", {}, bytes, on);
   if (on_host) {
     std::memcpy(to, from, bytes);
   } else if (target.side == source.side) {
@@ -41,13 +44,15 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
 }
 
 void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,
-                CallSite /*site*/) {
+                CallSite site) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
+  const AtSite at(runtime.diagnostics, site);
   const Operand target = runtime.mirrors.operand("fill", to, bytes);
   StreamRef on = runtime.streams.resolve_uncaptured(stream, "fill");
   if (!on || target.side == Side::Host) runtime.streams.wait(std::exchange(on, {}));
   const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
+  const Phase phase(runtime.timeline.get(), "fill", {}, bytes, on);
   if (target.side == Side::Host) {
     fill_on_host(to, bytes, pattern);
   } else {
@@ -66,6 +71,7 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   const Lease resident = runtime.mirrors.hold_mirror(block);
   const auto* const mirror = static_cast<const std::byte*>(resident.data());
 
+  const Permit permit;
   constexpr std::size_t chunk = 8 * mib;
   const int device = block.nature.device_id;
   Scratch buffer = runtime.pools.staging(std::min(bytes, chunk), device);

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 
 #include <twinmem/device.hpp>
 #include <twinmem/error.hpp>
+
+#include "base/warnings.hpp"
 
 namespace twinmem {
 namespace detail {
@@ -17,7 +20,11 @@ constinit std::mutex starting;
 
 [[gnu::noinline]] Runtime& start(const Config& settings) {
   const std::scoped_lock lock(starting);
-  if (instance == nullptr) instance = new Runtime(settings);
+  if (instance != nullptr) return *instance;
+  instance = new Runtime(settings);
+  if (instance.load()->diagnostics.on() && std::atexit([] { running()->diagnostics.wrap_up(true); }) != 0) {
+    warn("diagnostics will not be written at exit; call finalize");
+  }
   return *instance;
 }
 
@@ -46,9 +53,15 @@ void finalize() {
   detail::Runtime* const runtime = detail::running();
   if (runtime == nullptr) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
+  runtime->blocks.flush_released();
+  runtime->diagnostics.wrap_up(false);
   runtime->blocks.report_leaks();
   runtime->pools.trim();
 }
+
+void start_report() { detail::runtime().diagnostics.start_report(); }
+
+Report report() { return detail::runtime().diagnostics.report(); }
 
 int device_count() { return detail::runtime().backend->traits().device_count; }
 

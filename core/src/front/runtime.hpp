@@ -6,6 +6,7 @@
 
 #include "base/settings.hpp"
 #include "blocks/blocks.hpp"
+#include "diagnostics/diagnostics.hpp"
 #include "tracking/mirrors.hpp"
 #include "transfer/copier.hpp"
 
@@ -17,21 +18,27 @@ class Runtime {
   explicit Runtime(const Config& settings)
       : config(settings),
         backend(make_backend(config)),
+        timeline(config.trace.empty()
+                     ? nullptr
+                     : std::make_unique<Timeline>(*backend, config.trace, launch_from_environment())),
         streams(*backend),
         pools(streams, registry.index(), config),
-        blocks(streams, registry, pools, config),
+        blocks(streams, registry, pools, config, timeline.get()),
         copier(streams, pools, copy_threads(config)),
-        mirrors(streams, registry, pools, blocks, copier, config.prefetch) {}
+        mirrors(streams, registry, pools, blocks, copier, config.prefetch, timeline.get()),
+        diagnostics(config, streams, pools, blocks, copier, mirrors, timeline.get()) {}
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Registry registry;
   Config config;
   std::unique_ptr<Backend> backend;
+  std::unique_ptr<Timeline> timeline;  ///< null unless a trace is wanted
   Streams streams;
   Pools pools;
   Blocks blocks;
   Copier copier;
   Mirrors mirrors;
+  Diagnostics diagnostics;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 

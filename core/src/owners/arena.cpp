@@ -34,6 +34,7 @@ Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
   }
   memory_ = Array<std::byte>(ArenaRef::state_room + bytes, own, site);
   detail::Runtime& runtime = detail::runtime();
+  runtime.blocks.expose(memory_.data());
   host_reaches_ = own.kind != AllocKind::Device || runtime.backend->traits().name != "cuda";
   runtime.copier.on_device(device_holding(memory_.data()), {}, [&](detail::NativeStream native) {
     runtime.backend->fill(memory_.data(), sizeof(detail::ArenaState), std::array{std::byte{0}}, native);
@@ -52,8 +53,11 @@ ArenaRef Arena::ref() const {
 detail::ArenaState Arena::read(Stream stream) const {
   detail::ArenaState state = {};
   if (memory_.empty()) return state;
-  copy(&state, ref().state_, 1, stream, {});
   stream.wait();
+  const detail::Copy copy = {&state, memory_.data(), sizeof state};
+  detail::Copier& copier = detail::runtime().copier;
+  copier.on_device(device_holding(memory_.data()), {},
+                   [&](detail::NativeStream native) { copier.copy_plainly(copy, native); });
   return state;
 }
 

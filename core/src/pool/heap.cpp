@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/poison.hpp"
+
 namespace twinmem::detail {
 namespace {
 
@@ -33,6 +35,7 @@ void Heap::add(const Slab& slab) {
   extent.below = extent.above = nullptr;
   extent.mapped_to = nullptr;
   place(extent, clean_);
+  if (poisons_) __asan_poison_memory_region(extent.base, extent.bytes());
 }
 
 std::vector<Slab> Heap::remove_unused() {
@@ -41,6 +44,7 @@ std::vector<Slab> Heap::remove_unused() {
   std::erase_if(slabs_, [&](const auto& entry) {
     Extent& first = *entry.second.first;
     if (first.holder != &clean_ || first.above != nullptr) return false;
+    if (poisons_) __asan_unpoison_memory_region(first.base, first.bytes());
     remove(first);
     extents_.give(first);
     unused.push_back(entry.second.slab);
@@ -150,6 +154,8 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
 
 [[gnu::noinline]] void Heap::give(Piece piece) noexcept {
   Extent& extent = *piece.extent;
+  if (poisons_)
+    __asan_poison_memory_region(extent.run != nullptr ? piece.address : extent.base, piece.bytes());
   if (Run* const run = extent.run) {
     Extent*& open = open_runs_[extent.size_class];
     if (run->free_mask == 0) push_front(open, extent);
@@ -208,6 +214,7 @@ void Heap::settle(FreeSet& waiting, Ticket passed) noexcept {
   }
   waiting.large.for_each([&](Extent& extent) {
     if (extent.ticket > passed) return;
+    if (poisons_) __asan_poison_memory_region(extent.base, extent.bytes());
     remove(extent);
     insert(extent, clean_, 0);
   });

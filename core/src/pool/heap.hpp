@@ -23,7 +23,10 @@ struct Slab {
 /// Cuts slabs into pieces, with its books on the host. It knows nothing of streams, and is not thread-safe.
 class Heap {
  public:
-  explicit Heap(PageMap& pages) : pages_(pages) {}
+  /// With `poisons`, AddressSanitizer is told of clean memory; whoever takes a piece unpoisons what it needs.
+  explicit Heap(PageMap& pages, bool poisons = false) : pages_(pages), poisons_(poisons) {}
+
+  bool poisons() const { return poisons_; }
 
   /// Uses the whole pages inside it.
   void add(const Slab& slab);
@@ -64,6 +67,7 @@ class Heap {
   void absorb_above(Extent& extent) noexcept;
 
   PageMap& pages_;
+  bool poisons_;
   Recycler<Extent> extents_;
   Recycler<Run> runs_;
   std::array<Extent*, size_classes> open_runs_ = {};

@@ -5,6 +5,8 @@
 #include <exception>
 #include <thread>
 
+#include "base/poison.hpp"
+
 namespace twinmem::detail {
 namespace {
 
@@ -24,7 +26,7 @@ Pool::Pool(Streams& streams, PageMap& pages, Upstream& upstream, const Terms& te
       pooled_(terms.pooled),
       keeps_lanes_(pooled_ && backend_.traits().discrete),
       reuses_in_order_(keeps_lanes_ && space_ == Space::Device),
-      heap_(pages) {}
+      heap_(pages, address_sanitizer_present() && (space_ == Space::Pageable || space_ == Space::Pinned)) {}
 
 Pool::~Pool() {
   for (const Slab& slab : heap_.slabs()) upstream_.give(space_, slab, device_);
@@ -61,7 +63,12 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   Lane* const lane = reuses_in_order_ && stream ? lane_of(stream.id) : nullptr;
   Piece piece = lane == nullptr ? Piece{} : heap_.take(request, lane->free);
   const bool pending = piece.extent != nullptr;
-  if (!pending) piece = heap_.take(request);
+  if (!pending) {
+    piece = heap_.take(request);
+    if (heap_.poisons() && piece) [[unlikely]] {
+      __asan_unpoison_memory_region(piece.address, request.exact_bytes);
+    }
+  }
   if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(request.bytes());
   return {{piece.extent, piece.address}, pending};
 }
@@ -207,14 +214,14 @@ bool Pool::worth_waiting(const Request& request) const {
   std::size_t surplus = parked_.free.bytes;
   for (const auto& lane : lanes_) surplus += has_surplus(*lane) ? lane->free.bytes : 0;
   const std::size_t needed = request.extent_bytes();
-  return surplus >= std::max({needed, std::min(2 * needed, 64 * mib), parking_room(request) / 4});
+  return surplus >= std::max({needed, std::min(2 * needed, 64 * mib), parking_room(request) / 8});
 }
 
 /// The slab to add when parked memory would serve the request. Taking it all at once keeps later steps of a
 /// time loop away from the driver.
 std::size_t Pool::parking_room(const Request& request) const {
   if (!favours_parking_ || parked_.free.bytes < request.extent_bytes()) return 0;
-  return std::min({32 * request.extent_bytes(), 128 * mib, budget_ / 16});
+  return std::min({64 * request.extent_bytes(), 128 * mib, budget_ / 16});
 }
 
 std::size_t Pool::next_slab_bytes(const Request& request) const {

@@ -19,7 +19,10 @@ std::size_t PoolSet::budget_for(Space space, int device) const {
   if (shared_ == nullptr && space == Space::Pinned) budget = config_.pinned_budget;
   if (shared_ == nullptr && space == Space::Device) budget = config_.device_budget;
   if (!budget) return no_budget;
-  return budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : physical_memory());
+  const std::size_t bytes =
+      budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : physical_memory());
+  // What fits without margins should fit with them.
+  return config_.check && bytes != 0 && bytes < max_bytes ? bytes + (bytes / 8) + (256 * kib) : bytes;
 }
 
 [[gnu::noinline]] Pool& PoolSet::create(Space space, int device) {

@@ -54,6 +54,13 @@ Pools::Pools(Streams& streams, AddressIndex& index, const Config& config)
       shared_(streams, index, config, nullptr),
       driver_(streams.backend(), index) {}
 
+bool Pools::relieve(Lock& lock) {
+  if (!relieve_) return false;
+  const Unlocked unlocked(lock);
+  relieve_();
+  return true;
+}
+
 void Pools::start_favouring_parking() {
   const Lock held = lock();
   favours_parking_ = true;
@@ -76,7 +83,8 @@ void Pools::start_favouring_parking() {
     return pool.take(request, stream, device, lock);
   };
   Pool::Taken taken;
-  if (!named_.empty() && others_can_help()) taken = trim_and_take();
+  if (relieve(lock)) taken = pool.take(request, stream, device, lock);
+  if (!taken.piece && !named_.empty() && others_can_help()) taken = trim_and_take();
   while (!taken.piece && pool.space() == Space::Device && others_can_help() && evicted()) {
     taken = named_.empty() ? pool.take(request, stream, device, lock) : trim_and_take();
   }
@@ -87,6 +95,7 @@ void Pools::start_favouring_parking() {
 bool Pools::charge_pinned(std::size_t bytes, int device, Lock& lock) {
   Pool& shared = shared_.pool(Space::Pinned, device);
   if (bytes > shared.room()) {
+    relieve(lock);
     for_each_pool([&](Pool& pool) {
       if (&pool == &shared || pool.parent() == &shared) pool.trim(lock);
     });
@@ -162,7 +171,10 @@ std::size_t Pools::upstream_allocations() const {
 
 Scratch Pools::scratch(Pool& pool, std::size_t bytes, int device, Lock& lock) {
   const Request request(std::clamp<std::size_t>(bytes, 1, max_bytes), granule_bytes);
-  const Piece piece = take(pool, request, {}, device, lock).piece;
+  // Check mode needs staging memory to relieve the pools, so that must not ask it to.
+  const Piece piece = (&pool == staging_.get() && relieve_ ? pool.take(request, {}, device, lock)
+                                                           : take(pool, request, {}, device, lock))
+                          .piece;
   if (!piece) {
     throw OutOfMemory(fmt::format("twinmem: no {} memory for a transfer buffer of {}",
                                   pool.space() == Space::Device ? "device" : "pinned", readable(bytes)));

@@ -97,6 +97,10 @@ class TWINMEM_EXPORT Pools {
   /// `evict_one` frees some memory on a device, or returns false. It is called with the lock let go.
   void on_device_pressure(std::function<bool(int device)> evict_one) { evict_one_ = std::move(evict_one); }
 
+  /// `relieve` gives back released memory that is being held from the pools. It too is called with the lock
+  /// let go.
+  void on_pressure(std::function<void()> relieve) { relieve_ = std::move(relieve); }
+
  private:
   template <class Visit>
   void for_each_pool(const Visit& visit) const {
@@ -104,6 +108,8 @@ class TWINMEM_EXPORT Pools {
     for_each_set([&](const PoolSet& set) { set.for_each(visit); });
   }
 
+  /// False if there is nobody to ask.
+  bool relieve(Lock& lock);
   void start_favouring_parking();
   void wind_up(PoolSet& set, Lock& lock) noexcept;
   Pool::Taken take_under_pressure(Pool& pool, Request request, StreamRef stream, int device, Lock& lock);
@@ -121,6 +127,7 @@ class TWINMEM_EXPORT Pools {
   std::size_t unpooled_bytes_ = 0;
   std::size_t unpooled_allocations_ = 0;
   std::function<bool(int)> evict_one_;
+  std::function<void()> relieve_;
 };
 
 }  // namespace twinmem::detail

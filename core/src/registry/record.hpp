@@ -17,6 +17,7 @@ namespace twinmem::detail {
 
 struct Extent;
 class PoolSet;
+class BlockObserver;
 
 /// What kernels and copy engines can do with a host array.
 enum class HostMemory : std::uint8_t {
@@ -86,7 +87,10 @@ struct Marks {
   bool owned : 1 = false;  ///< only its owner may release it
   bool advised : 1 = false;
 
-  bool any() const { return adopted || apart || owned || advised; }
+  bool guarded : 1 = false;  ///< its pooled sides have margins
+  bool observed : 1 = false;
+
+  bool any() const { return adopted || apart || owned || advised || guarded || observed; }
 };
 
 inline constexpr std::size_t loose_tail_bytes = 128;
@@ -114,6 +118,9 @@ struct alignas(32) Record {
   SpinLock lock;
   bool uploaded = false;  ///< without a `state`, all bytes are stale on the device, or none
   std::unique_ptr<BlockState> state;
+
+  /// Set once under the allocator's lock, and cleared under both. The record owns it.
+  std::atomic<BlockObserver*> observer = nullptr;
 
   /// Where the library's own work on the block may still be running.
   std::atomic<StreamId> busy_on = no_stream;

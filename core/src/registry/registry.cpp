@@ -34,6 +34,21 @@ void Registry::for_each(const std::function<void(const BlockView&)>& visit) {
   });
 }
 
+bool Registry::valid() {
+  std::size_t blocks = 0;
+  std::size_t bytes = 0;
+  bool found = true;
+  for_each([&](const BlockView& block) {
+    ++blocks;
+    bytes += copies(block) * block.bytes;
+    for (const std::byte* first : {block.host, block.device}) {
+      found = found && (first == nullptr || (find(first).record == block.record &&
+                                             find(first + block.bytes - 1).record == block.record));
+    }
+  });
+  return found && blocks == count() && bytes == live_bytes_;
+}
+
 std::string_view Registry::label(const BlockView& block) {
   const Record& record = *block.record;
   return record.version.load() == block.version && record.label ? *record.label : std::string_view();

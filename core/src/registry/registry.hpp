@@ -74,10 +74,14 @@ class Registry {
   /// The largest live blocks that `wanted` accepts, as text; empty if there are none.
   std::string largest(const std::function<bool(const BlockView&)>& wanted);
 
- private:
   static std::size_t copies(const BlockView& block) {
     return block.host == nullptr || block.device == nullptr || block.one_address() ? 1 : 2;
   }
+
+  /// Whether the totals are those of the live blocks, and lookups find both ends of each.
+  bool valid();
+
+ private:
   void add_live(std::size_t bytes) noexcept {
     live_bytes_ += bytes;
     peak_bytes_ = std::max(peak_bytes_, live_bytes_);

@@ -34,7 +34,10 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
   // On a stream, only a pageable copy makes the host wait.
   if (!stream || nature.host_memory == HostMemory::Pageable) wait_ahead(held, side, range, access, stream);
   if (side == Side::Device && nature.mirror != Mirror::Eager) attach(held);
-  if (access != Access::Write) refresh(held, side, range, stream);
+  if (access != Access::Write) {
+    if (BlockGuard* const guard = held.guard()) guard->before_read(side, range, held.tracker()->validity);
+    refresh(held, side, range, stream);
+  }
   hazards.order(held.use(side, range, access != Access::Read), stream);
   if (side == Side::Host && nature.kind == AllocKind::Unified &&
       !backend_.shares_managed_memory(nature.device_id)) {
@@ -52,10 +55,9 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
 
 void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
   record.lock.lock();
-  BlockView block = record.view();
-  block.record = &record;
+  const BlockView block = record.view();
+  if (!block || block.version != token >> version_shift) return record.lock.unlock();
   const Held held(block, std::adopt_lock);
-  if (block.version != token >> version_shift) return;
   held.hazards()->close(static_cast<std::uint32_t>(token));
   held.touch_seat();
 }
@@ -69,6 +71,7 @@ Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, 
   begin_access(held, Side::Device, target.range, access, on);
   held.hazards()->reserve_open();
   if (access != Access::Read) held.tracker()->validity.written(Side::Device, target.range);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(Side::Device, target.range, true);
   return open_lease(held, Side::Device, target.range, access, on);
 }
 
@@ -79,6 +82,12 @@ void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
     Held held(target.block);
     begin_access(held, Side::Host, target.range, access, {});
     if (access != Access::Read) held.tracker()->validity.written(Side::Host, target.range);
+    if (BlockGuard* const guard = held.guard()) {
+      // What a living device access may still write stays stale, though it has just been copied.
+      guard->follow(held.tracker()->validity);
+      for (const Range& range : held.tracker()->validity.stale(Side::Host, target.range))
+        guard->excuse(range);
+    }
   }
   return target.block.host + target.range.begin;
 }
@@ -96,6 +105,7 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
   }
   Hazards& hazards = track(held);
   held.tracker()->validity.written(side, target.range);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(side, target.range, true);
   if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
 }
 
@@ -144,6 +154,10 @@ Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& str
                                      blocks_.describe(held.block)));
   }
   if (access == Access::ReadWrite) held.tracker()->validity.written(operand.side, range);
+  if (BlockGuard* const guard = held.guard();
+      guard != nullptr && access == Access::Write && operand.side == Side::Host) {
+    guard->excuse(range);
+  }
   if (stream || (operand.side == Side::Device && block.nature.mirror == Mirror::Evictable)) {
     return open_lease(held, operand.side, range, access, stream);
   }
@@ -155,6 +169,7 @@ void Mirrors::wrote(const Operand& operand) {
   if (!block || !discrete_ || block.one_sided()) return;
   const Held held(block);
   if (held.hazards() != nullptr) held.tracker()->validity.written(operand.side, range);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(operand.side, range, held.hazards() != nullptr);
 }
 
 Lease Mirrors::hold_mirror(const BlockView& block) {

@@ -15,12 +15,21 @@ class Mirrors::Held {
   Held(const BlockView& locked, std::adopt_lock_t /*tag*/)
       : lock_(locked.record->lock, std::adopt_lock), block(locked) {}
 
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  ~Held() {
+    if (BlockGuard* const watching = guard(); watching != nullptr && tracker() != nullptr) [[unlikely]] {
+      watching->follow(tracker()->validity);
+    }
+  }
+
   /// For long waits, which must not hold up threads that work on other parts of the block.
   template <class Wait>
   void without_lock(const Wait& wait) {
-    lock_.unlock();
-    wait();
-    lock_.lock();
+    {
+      const Unlocked unlocked(lock_);
+      wait();
+    }
     look_again();
   }
 
@@ -42,6 +51,17 @@ class Mirrors::Held {
   Hazards* hazards() const {
     Tracker* const state = tracker();
     return state != nullptr && state->hazards ? &*state->hazards : nullptr;
+  }
+
+  /// Null outside check mode, and once the block has gone.
+  BlockGuard* guard() const {
+    const BlockObserver* const observer = record().observer.load(std::memory_order_acquire);
+    return observer == nullptr || record().version.load() != block.version ? nullptr : observer->guard();
+  }
+  /// Null unless diagnostics are on.
+  std::unique_ptr<BlockObserver::Copying> announce(const Transfer& transfer, const StreamRef& stream) const {
+    BlockObserver* const observer = record().observer.load(std::memory_order_acquire);
+    return observer == nullptr ? nullptr : observer->copying(block, transfer, stream);
   }
 
   /// After a failure, part of a transfer may be running on any stream.
@@ -70,5 +90,13 @@ class Mirrors::Held {
  public:
   BlockView block;  // NOLINT(*-non-private-member-variables-in-classes)
 };
+
+/// Submits a copy with diagnostics looking on.
+template <class Submit>
+void Mirrors::announced(Held& held, const Transfer& transfer, const StreamRef& stream, const Submit& submit) {
+  const auto copying = held.announce(transfer, stream);
+  submit();
+  if (copying) copying->submitted();
+}
 
 }  // namespace twinmem::detail

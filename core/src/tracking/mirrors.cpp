@@ -18,14 +18,15 @@ namespace {
 }  // namespace
 
 Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
-                 bool migrates)
+                 bool migrates, Timeline* timeline)
     : streams_(streams),
       backend_(streams.backend()),
       registry_(registry),
       blocks_(blocks),
       copier_(copier),
       discrete_(backend_.traits().discrete),
-      migrates_(migrates) {
+      migrates_(migrates),
+      timeline_(timeline) {
   pools.on_device_pressure([this](int device) { return evict_one(device); });
 }
 
@@ -43,7 +44,8 @@ Target Mirrors::resolve_in(const BlockView& block, std::string_view operation, c
 Target Mirrors::resolve(std::string_view operation, const void* ptr, std::size_t bytes) const {
   const BlockView block = registry_.find(ptr);
   if (!block) [[unlikely]] {
-    refuse(operation, ptr, bytes, "no live block is there; allocate it with twinmem, or adopt it");
+    refuse(operation, ptr, bytes,
+           blocks_.why_unknown(ptr, "no live block is there; allocate it with twinmem, or adopt it"));
   }
   if (block.one_sided()) [[unlikely]] {
     refuse(operation, ptr, bytes,
@@ -110,6 +112,7 @@ void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const
   std::size_t bytes = 0;
   try {
     if (held.block.nature.kind == AllocKind::Unified && migrates_) {
+      const Phase phase(timeline_, "prefetch", {}, bounds.size(), stream);
       copier_.on_device(device, stream, [&](NativeStream native) {
         backend_.migrate(held.block.host + bounds.begin, bounds.size(), to, device, native);
       });
@@ -117,13 +120,15 @@ void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const
       return;
     } else if (ranges.size() == 1) {
       const Copy copy = held.copy(to, bounds);
-      copier_.copy(held.route(to), {&copy, 1}, stream);
       bytes = copy.bytes;
+      announced(held, {to, ranges, nullptr, bytes, false}, stream,
+                [&] { copier_.copy(held.route(to), {&copy, 1}, stream); });
     } else {
       std::vector<Copy> copies;
       copies.reserve(ranges.size());
       for (const Range& range : ranges) bytes += copies.emplace_back(held.copy(to, range)).bytes;
-      copier_.copy(held.route(to), copies, stream);
+      announced(held, {to, ranges, nullptr, bytes, false}, stream,
+                [&] { copier_.copy(held.route(to), copies, stream); });
     }
   } catch (...) {
     held.lose_track_of_work();

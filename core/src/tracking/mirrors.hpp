@@ -42,7 +42,7 @@ struct Operand {
 class TWINMEM_EXPORT Mirrors {
  public:
   Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
-          bool migrates);
+          bool migrates, Timeline* timeline);
 
   // sync.cpp
   void sync(Side to, const void* ptr, std::size_t bytes, Stream stream);
@@ -91,6 +91,8 @@ class TWINMEM_EXPORT Mirrors {
   // A transfer is `before`, the copy, and `after`; `bounds` holds all that it moves.
   static void before(Held& held, Side to, const Range& bounds, const StreamRef& stream);
   void after(Held& held, Side to, const Range& bounds, std::size_t bytes, const StreamRef& stream);
+  template <class Submit>
+  void announced(Held& held, const Transfer& transfer, const StreamRef& stream, const Submit& submit);
   void transfer(Held& held, Side to, std::span<const Range> ranges, const StreamRef& stream);
   void refresh(Held& held, Side to, const Range& range, const StreamRef& stream);
   void mark_synced(Held& held, const Range& range) const;
@@ -116,6 +118,7 @@ class TWINMEM_EXPORT Mirrors {
   Copier& copier_;
   bool discrete_;
   bool migrates_;
+  Timeline* timeline_;
   Residents residents_;
   std::array<std::atomic<std::size_t>, 2> bytes_to_ = {};
   std::atomic<std::size_t> evictions_ = 0;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 
+#include "base/permit.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {
@@ -53,6 +54,7 @@ void Mirrors::move_contents(Held& from, Held& to) {
   if (from.tracker() != nullptr && from.tracker()->seat) evict(from);
   streams_.wait_all();
 
+  const Permit permit;
   const Range kept = {0, std::min(from.block.bytes, to.block.bytes)};
   const auto worth_copying = [&](Side side) {
     if (from.address(side) == nullptr) return false;

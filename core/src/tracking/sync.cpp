@@ -83,6 +83,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   if (held.hazards() != nullptr) refuse("the block is tracked, and replays would not be");
   if (held.block.device == nullptr) refuse("the block has no mirror yet");
   held.record().note_work_on(any_stream);
+  if (BlockGuard* const guard = held.guard()) guard->lose_sight();
   if (held.block.one_address()) return;
   if (nature.host_memory != HostMemory::Pinned) refuse("its host side is not pinned; make it HostPinned");
   if (box != nullptr) {
@@ -132,6 +133,7 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
            (to == Side::Host && target.block.device == nullptr);
   };
   std::vector<Group> groups;
+  std::vector<std::unique_ptr<BlockObserver::Copying>> announcements;
   std::size_t bytes = 0;
   // Mirrors come first, so that if one does not fit, nothing has been copied.
   for (const Target& target : targets) {
@@ -140,11 +142,15 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
     attach(held);
   }
   try {
+    const Phase phase(timeline_, name_of(to), "a batch", 0, on);
     for (const Target& target : targets) {
       if (alone(target)) continue;
       Group& group = [&]() -> Group& {
         Held held(target.block);
         before(held, to, target.range, on);
+        if (auto copying = held.announce({to, {&target.range, 1}, nullptr, target.range.size(), true}, on)) {
+          announcements.push_back(std::move(copying));
+        }
         Group& found = group_for(groups, held.route(to), std::min(targets.size(), copies_a_launch));
         found.copies.push_back(held.copy(to, target.range));
         return found;
@@ -161,6 +167,7 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
     for (const Target& target : targets) Held(target.block).lose_track_of_work();
     throw;
   }
+  for (const auto& copying : announcements) copying->submitted();
   bytes_to_[index_of(to)].fetch_add(bytes, std::memory_order_relaxed);
   for (const Target& target : targets) {
     if (alone(target)) continue;
@@ -196,7 +203,8 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   // Managed pages under a box hold mostly other bytes, so they are left to migrate on demand.
   if (!has_mirror || held.block.one_address()) return;
   try {
-    copier_.copy_box(held.route(to), copy, held.address(to), held.address(other(to)), on);
+    announced(held, {to, {}, &copy, shape.bytes(), false}, on,
+              [&] { copier_.copy_box(held.route(to), copy, held.address(to), held.address(other(to)), on); });
   } catch (...) {
     held.lose_track_of_work();
     throw;

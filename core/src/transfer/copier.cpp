@@ -93,6 +93,14 @@ std::vector<BoxCopy> split(const BoxCopy& box, std::size_t chunk_bytes) {
 
 }  // namespace
 
+void Copier::drain(int device) noexcept {
+  try {
+    backend_.wait_device(device);
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that has failed runs nothing more
+  }
+}
+
 void Copier::copy_plainly(const Copy& copy, NativeStream stream) {
   if (backend_.try_copy(copy, stream)) return;
   throw Error(

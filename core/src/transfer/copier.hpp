@@ -41,11 +41,18 @@ class TWINMEM_EXPORT Copier {
     }
     if (stream) streams_.wait(stream);
     NativeStream own = streams_.service(Service::Blocking, device).native;
-    work(own);
-    backend_.wait_stream(own);
+    try {
+      work(own);
+      backend_.wait_stream(own);
+    } catch (...) {
+      drain(device);
+      throw;
+    }
   }
 
  private:
+  /// After a failure: the caller takes the work for over, and may free what it uses.
+  void drain(int device) noexcept;
   void copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream);
   void stage(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
   void stage_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);

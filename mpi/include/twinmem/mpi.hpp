@@ -7,4 +7,5 @@
 #include <twinmem/mpi/index_plan.hpp>
 #include <twinmem/mpi/messages.hpp>
 #include <twinmem/mpi/plan.hpp>
+#include <twinmem/mpi/report.hpp>
 #include <twinmem/twinmem.hpp>

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+
+#include "base/streams.hpp"
+
+namespace twinmem::detail {
+
+/// This process's rank and the number of ranks, as its launcher tells them; 0 of 1 without one.
+struct Launch {
+  int rank = 0;
+  int ranks = 1;
+};
+Launch launch_from_environment();
+
+/// A trace in Chrome's JSON format. It goes to its file in pieces, after each of which the file is complete.
+/// Thread-safe.
+class Timeline {
+ public:
+  struct Span {
+    std::string_view name;  ///< a literal
+    std::string label;
+    std::size_t bytes = 0;
+    Clock::time_point begin, end;  ///< on the host
+    StreamId stream = no_stream;
+    std::unique_ptr<Stamp> begun, ended;  ///< on the stream
+  };
+
+  /// Throws `Error` if the file cannot be written. Among several ranks, its name gets this one's number.
+  Timeline(Backend& backend, const std::string& path, Launch launch);
+  Timeline(const Timeline&) = delete;
+  Timeline& operator=(const Timeline&) = delete;
+  ~Timeline();
+
+  Backend& backend() const { return backend_; }
+
+  void add(Span span) noexcept;
+  void count_memory(std::size_t live_bytes, std::size_t reserved_bytes) noexcept;
+  /// Work that a stream has not finished yet is shown when it was submitted.
+  void flush() noexcept;
+
+ private:
+  template <class Work>
+  void writing(const Work& work) noexcept;
+  void append(const std::string& event);
+  void append(const Span& span, long track, Clock::time_point begin, Clock::time_point end);
+  void append_finished(std::size_t most_waiting);
+  double microseconds(Clock::time_point time) const;
+  void write_out();
+
+  Backend& backend_;
+  std::string path_;
+  int rank_;
+  int process_;
+  int file_;
+  Clock::time_point start_ = Clock::now();
+  std::mutex mutex_;
+  std::string buffer_;
+  std::deque<Span> waiting_;
+  std::unordered_set<StreamId> named_streams_;
+  bool failed_ = false;
+};
+
+/// A span of the timeline, and a range for profilers. With a stream, it also shows when the work submitted
+/// meanwhile ran there. It does nothing without a timeline.
+class TWINMEM_EXPORT Phase {
+ public:
+  Phase(Timeline* timeline, std::string_view name, std::string_view label = {}, std::size_t bytes = 0,
+        const StreamRef& stream = {}) noexcept {
+    if (timeline != nullptr) [[unlikely]] {
+      begin(*timeline, name, label, bytes, stream);
+    }
+  }
+  Phase(const Phase&) = delete;
+  Phase& operator=(const Phase&) = delete;
+  ~Phase() {
+    if (open_ != nullptr) [[unlikely]] {
+      end();
+    }
+  }
+
+ private:
+  struct Open;
+
+  void begin(Timeline& timeline, std::string_view name, std::string_view label, std::size_t bytes,
+             const StreamRef& stream) noexcept;
+  void end() noexcept;
+
+  Open* open_ = nullptr;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,121 @@
+#include "diagnostics/checker.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/permit.hpp"
+#include "base/warnings.hpp"
+#include "diagnostics/faults.hpp"
+#include "diagnostics/watch.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+Checker* the_checker = nullptr;
+
+/// The command that turns an instruction into a source line.
+std::string where_is(const void* code) {
+  Dl_info module = {};
+  if (code == nullptr || dladdr(code, &module) == 0 || module.dli_fname == nullptr) return {};
+  // A program that is not position-independent is loaded low, at the addresses in its file.
+  const std::uintptr_t base = address_of(module.dli_fbase) > 0xFFFFFFFFU ? address_of(module.dli_fbase) : 0;
+  return fmt::format(" [addr2line -ie {} {:#x}]", module.dli_fname, address_of(code) - base);
+}
+
+}  // namespace
+
+Checker::Checker(Streams& streams, Pools& pools, Blocks& blocks, Copier& copier)
+    : streams_(streams), blocks_(blocks), painter_(streams, pools, copier) {
+  the_checker = this;
+  pools.on_pressure([this] { flush_released(); });
+  Permit::start_counting(&close_opened);
+}
+
+void Checker::enter(const std::byte* first, std::size_t bytes, std::shared_ptr<Watch> watch) {
+  catch_faults(&on_fault);
+  opened_.reserve(std::bit_ceil(watched_.size() + 1));  // so that a fault need not allocate
+  watched_[first] = {bytes, std::move(watch)};
+}
+
+void Checker::leave(const std::byte* first, const Watch& watch) noexcept {
+  const auto found = watched_.find(first);
+  if (found != watched_.end() && found->second.watch.get() == &watch) watched_.erase(found);
+}
+
+std::shared_ptr<Watch> Checker::find(const void* ptr) const {
+  auto found = watched_.upper_bound(static_cast<const std::byte*>(ptr));
+  if (found == watched_.begin()) return nullptr;
+  --found;
+  return address_of(ptr) - address_of(found->first) < found->second.bytes ? found->second.watch : nullptr;
+}
+
+// The fault interrupted an access to a user's array, never the allocator or a holder of the lock, so ordinary
+// calls are safe here.
+bool Checker::on_fault(const void* address, const void* code) noexcept {
+  Lock lock = the_checker->lock();
+  const std::shared_ptr<Watch> watch = the_checker->find(address);
+  // The page may have been opened, or its block let go, since the fault. If it recurs, it is somebody else's.
+  thread_local const void* tried_again = nullptr;
+  if (!watch || !watch->protects(address)) return std::exchange(tried_again, address) != address;
+  tried_again = nullptr;
+  if (Permit::held() && !watch->released()) {
+    if (watch->open_for_now()) the_checker->opened_.push_back(watch);
+    return true;
+  }
+  std::string complaint;
+  try {
+    complaint = watch->fault(address);
+    lock.unlock();
+    if (!complaint.empty()) warn(complaint + where_is(code));
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pages are open, and the program goes on
+  }
+  return true;
+}
+
+void Checker::close_opened() noexcept {
+  const Lock lock = the_checker->lock();
+  for (const auto& watch : the_checker->opened_) watch->close_again();
+  the_checker->opened_.clear();
+}
+
+void Checker::hold(std::shared_ptr<Watch> watch, const Remains& remains) {
+  constexpr std::size_t most_blocks = 1024;
+  constexpr std::size_t most_bytes = 256 * mib;
+  let_go(most_blocks - 1, most_bytes - std::min(most_bytes, remains.block.bytes));
+  const Lock held = lock();
+  released_.push_back({std::move(watch), remains});
+  released_bytes_ += remains.block.bytes;
+}
+
+void Checker::let_go(std::size_t most_blocks, std::size_t most_bytes) noexcept {
+  for (Lock held = lock(); released_.size() > most_blocks || released_bytes_ > most_bytes; held.lock()) {
+    const Released oldest = std::move(released_.front());
+    released_.pop_front();
+    released_bytes_ -= oldest.remains.block.bytes;
+    held.unlock();
+    oldest.watch->finish();
+    blocks_.give_back(oldest.remains, {});
+  }
+}
+
+std::string Checker::describe_released(const void* ptr) {
+  const Lock held = lock();
+  const std::shared_ptr<Watch> watch = find(ptr);
+  return watch && watch->released() ? watch->describe(ptr) : std::string();
+}
+
+void Checker::inspect_all(bool device_too) {
+  std::vector<std::shared_ptr<Watch>> watches;
+  {
+    const Lock held = lock();
+    for (const auto& entry : watched_) watches.push_back(entry.second.watch);
+  }
+  std::ranges::sort(watches);
+  watches.erase(std::ranges::unique(watches).begin(), watches.end());
+  for (const auto& watch : watches) watch->inspect_margins(device_too);
+}
+
+}  // namespace twinmem::detail

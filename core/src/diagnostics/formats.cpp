@@ -1,0 +1,239 @@
+// Reports as tables and as JSON.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/sizes.hpp"
+#include "diagnostics/json.hpp"
+#include "diagnostics/text.hpp"
+
+namespace twinmem {
+namespace detail {
+
+SourceLine copy_of(CallSite site) {
+  return site.file == nullptr ? SourceLine{} : SourceLine{site.file, site.line};
+}
+
+std::string text_of(const SourceLine& site, bool whole) {
+  if (site.file.empty()) return "?";
+  return fmt::format("{}:{}", std::string_view(site.file).substr(whole ? 0 : site.file.rfind('/') + 1),
+                     site.line);
+}
+
+}  // namespace detail
+
+namespace {
+
+using detail::Json;
+using detail::readable;
+using detail::text_of;
+using Row = std::vector<std::string>;
+
+/// A label stays on its line.
+std::string printable(std::string_view label) {
+  if (label.empty()) return "(no label)";
+  std::string text;
+  for (const char c : label) {
+    const auto code = static_cast<unsigned char>(c);
+    text += c == '\n'                     ? "\\n"
+            : code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code)
+                                          : std::string(1, c);
+  }
+  return text;
+}
+
+/// The first two columns are words, and the rest figures.
+std::string in_columns(const std::vector<Row>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], std::min<std::size_t>(row[i].size(), 48));
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      text += i < 2 ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  return text;
+}
+
+std::string_view name_of(MemoryType type) {
+  constexpr std::array<std::string_view, 5> names = {"null", "pageable", "pinned", "device", "unified"};
+  return names.at(static_cast<std::size_t>(type));
+}
+
+std::string advice_for(const Finding& finding) {
+  const std::string where = fmt::format("'{}' at {}", printable(finding.label), text_of(finding.site));
+  if (finding.waste == Waste::UnchangedUploads) {
+    return fmt::format(
+        "{}: {} in {} upload(s) was on the device already. Sync only what changed, or use on_device.", where,
+        readable(finding.bytes), finding.copies);
+  }
+  if (finding.waste == Waste::SmallCopies) {
+    return fmt::format("{}: {} went in {} small copies in a row. Pass their regions to one call, as a batch.",
+                       where, readable(finding.bytes), finding.copies);
+  }
+  return fmt::format("{}: {} went in {} large pageable copies. Make the block HostPinned.", where,
+                     readable(finding.bytes), finding.copies);
+}
+
+Row with_copies(Row row, const CopyCount& up, const CopyCount& down) {
+  for (const CopyCount* count : {&up, &down}) {
+    row.push_back(count->copies == 0 ? "-" : std::to_string(count->copies));
+    row.push_back(count->copies == 0 ? "-" : readable(count->bytes));
+  }
+  return row;
+}
+
+Json json_of(const SourceLine& site) { return {{"file", site.file}, {"line", site.line}}; }
+Json json_of(const CopyCount& count) { return {{"copies", count.copies}, {"bytes", count.bytes}}; }
+Json json_of(const Spread& spread) {
+  return {{"min", spread.min}, {"mean", spread.mean}, {"max", spread.max}};
+}
+
+Json json_of(const BlockSpread& block) {
+  return {{"label", block.label},
+          {"site", json_of(block.site)},
+          {"live_bytes", json_of(block.live_bytes)},
+          {"peak_bytes", json_of(block.peak_bytes)},
+          {"copies_to_device", json_of(block.copies_to_device)},
+          {"bytes_to_device", json_of(block.bytes_to_device)},
+          {"copies_to_host", json_of(block.copies_to_host)},
+          {"bytes_to_host", json_of(block.bytes_to_host)}};
+}
+
+std::string bytes_spread(const Spread& spread) {
+  if (spread.max == 0) return "-";
+  return fmt::format("{} / {} / {}", readable(spread.min), readable(static_cast<std::size_t>(spread.mean)),
+                     readable(spread.max));
+}
+
+std::string count_spread(const Spread& spread) {
+  return spread.max == 0 ? "-" : fmt::format("{} / {:.1f} / {}", spread.min, spread.mean, spread.max);
+}
+
+}  // namespace
+
+std::string to_table(const Report& report) {
+  std::vector<Row> rows = {
+      {"Label", "Line", "Live", "Peak", "Copies up", "Bytes up", "Copies down", "Bytes down"}};
+  std::string live;
+  CopyCount up = {0, report.totals.bytes_to_device};
+  CopyCount down = {0, report.totals.bytes_to_host};
+  for (const BlockReport& block : report.blocks) {
+    rows.push_back(with_copies({printable(block.label), text_of(block.site, false),
+                                readable(block.live_bytes), readable(block.peak_bytes)},
+                               block.to_device, block.to_host));
+    for (const SyncReport& sync : block.syncs) {
+      rows.push_back(
+          with_copies({"  copied by", text_of(sync.site, false), "", ""}, sync.to_device, sync.to_host));
+    }
+    up.copies += block.to_device.copies;
+    down.copies += block.to_host.copies;
+    if (block.live_blocks == 0) continue;
+    live += fmt::format("  '{}' from {}: {} block(s), {}\n", printable(block.label), text_of(block.site),
+                        block.live_blocks, readable(block.live_bytes));
+  }
+  rows.push_back({"(all)", "", readable(report.totals.live_bytes), readable(report.totals.peak_bytes),
+                  std::to_string(up.copies), readable(up.bytes), std::to_string(down.copies),
+                  readable(down.bytes)});
+  std::string text = in_columns(rows);
+  if (!report.recorded) text += "Lines, peaks and copies need TWINMEM_REPORT=on, or start_report().\n";
+
+  rows = {{"Pool", "Memory", "Reserved", "Free", "Blocks", "Free blocks", "Fragmentation"}};
+  for (const PoolReport& pool : report.pools) {
+    rows.push_back({pool.name.empty() ? "(shared)" : printable(pool.name), std::string(name_of(pool.type)),
+                    readable(pool.usage.reserved_bytes), readable(pool.usage.free_bytes),
+                    std::to_string(pool.usage.blocks), std::to_string(pool.usage.free_blocks),
+                    fmt::format("{:.0f}%", 100 * pool.fragmentation)});
+  }
+  if (!report.pools.empty()) text.append("\n").append(in_columns(rows));
+  text.append(live.empty() ? "\nNo leaks.\n" : "\nNot released, and so leaks if the program is over:\n")
+      .append(live);
+  if (!report.findings.empty()) text += "\nAdvice:\n";
+  for (const Finding& finding : report.findings) text += fmt::format("  {}\n", advice_for(finding));
+  return text;
+}
+
+std::string to_json(const Report& report) {
+  const Stats& totals = report.totals;
+  Json json = {{"recorded", report.recorded},
+               {"totals",
+                {{"live_bytes", totals.live_bytes},
+                 {"peak_bytes", totals.peak_bytes},
+                 {"reserved_bytes", totals.reserved_bytes},
+                 {"upstream_allocations", totals.upstream_allocations},
+                 {"bytes_to_device", totals.bytes_to_device},
+                 {"bytes_to_host", totals.bytes_to_host},
+                 {"pinned_fallbacks", totals.pinned_fallbacks},
+                 {"evictions", totals.evictions}}},
+               {"blocks", Json::array()},
+               {"pools", Json::array()},
+               {"findings", Json::array()}};
+  for (const BlockReport& block : report.blocks) {
+    Json syncs = Json::array();
+    for (const SyncReport& sync : block.syncs) {
+      syncs.push_back({{"site", json_of(sync.site)},
+                       {"to_device", json_of(sync.to_device)},
+                       {"to_host", json_of(sync.to_host)}});
+    }
+    json["blocks"].push_back({{"label", block.label},
+                              {"site", json_of(block.site)},
+                              {"live_blocks", block.live_blocks},
+                              {"live_bytes", block.live_bytes},
+                              {"peak_bytes", block.peak_bytes},
+                              {"to_device", json_of(block.to_device)},
+                              {"to_host", json_of(block.to_host)},
+                              {"syncs", syncs}});
+  }
+  for (const PoolReport& pool : report.pools) {
+    json["pools"].push_back({{"name", pool.name},
+                             {"type", name_of(pool.type)},
+                             {"usage",
+                              {{"reserved_bytes", pool.usage.reserved_bytes},
+                               {"free_bytes", pool.usage.free_bytes},
+                               {"largest_free_bytes", pool.usage.largest_free_bytes},
+                               {"blocks", pool.usage.blocks},
+                               {"free_blocks", pool.usage.free_blocks}}},
+                             {"fragmentation", pool.fragmentation}});
+  }
+  for (const Finding& finding : report.findings) {
+    constexpr std::array wastes = {"unchanged_uploads", "small_copies", "pageable_copies"};
+    json["findings"].push_back({{"waste", wastes.at(static_cast<std::size_t>(finding.waste))},
+                                {"label", finding.label},
+                                {"site", json_of(finding.site)},
+                                {"copies", finding.copies},
+                                {"bytes", finding.bytes}});
+  }
+  return text_of(json, 2);
+}
+
+std::string to_table(const RanksReport& report) {
+  std::vector<Row> rows = {
+      {"Label", "Line", "Live", "Peak", "Copies up", "Bytes up", "Copies down", "Bytes down"}};
+  const auto add = [&](std::string label, std::string site, const BlockSpread& block) {
+    rows.push_back({std::move(label), std::move(site), bytes_spread(block.live_bytes),
+                    bytes_spread(block.peak_bytes), count_spread(block.copies_to_device),
+                    bytes_spread(block.bytes_to_device), count_spread(block.copies_to_host),
+                    bytes_spread(block.bytes_to_host)});
+  };
+  for (const BlockSpread& block : report.blocks)
+    add(printable(block.label), text_of(block.site, false), block);
+  add("(all)", "", report.totals);
+  return fmt::format("Minimum / mean / maximum over {} rank(s)\n{}Reserved: {}\n", report.ranks,
+                     in_columns(rows), bytes_spread(report.reserved_bytes));
+}
+
+std::string to_json(const RanksReport& report) {
+  Json json = {{"ranks", report.ranks},
+               {"reserved_bytes", json_of(report.reserved_bytes)},
+               {"totals", json_of(report.totals)},
+               {"blocks", Json::array()}};
+  for (const BlockSpread& block : report.blocks) json["blocks"].push_back(json_of(block));
+  return text_of(json, 2);
+}
+
+}  // namespace twinmem

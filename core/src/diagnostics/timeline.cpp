@@ -1,0 +1,200 @@
+#include "base/timeline.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+#include "base/warnings.hpp"
+#include "diagnostics/json.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+constexpr std::string_view ending = "\n]}\n";
+constexpr long first_stream_track = 1L << 30U;
+
+std::string path_for(const std::string& path, Launch launch) {
+  std::error_code ignored;
+  if (launch.ranks <= 1 || std::filesystem::is_character_file(path, ignored)) return path;
+  std::filesystem::path numbered = path;
+  return numbered.replace_extension(fmt::format(".{}{}", launch.rank, numbered.extension().string()));
+}
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+Launch launch_from_environment() {
+  // A launcher's own variables come first, since a batch script also has the scheduler's.
+  constexpr std::array<std::array<const char*, 2>, 5> names = {
+      {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+       {"PMI_RANK", "PMI_SIZE"},
+       {"PALS_RANKID", ""},
+       {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+       {"PMIX_RANK", ""}}};
+  const auto number = [](const char* text) { return static_cast<int>(std::strtol(text, nullptr, 10)); };
+  for (const auto& [rank_name, size_name] : names) {
+    const char* const rank = std::getenv(rank_name);
+    const char* const size = std::getenv(size_name);
+    if (rank != nullptr && size != nullptr) return {number(rank), number(size)};
+    if (rank != nullptr && *size_name == '\0') return {number(rank), number(rank) + 2};  // there may be more
+  }
+  return {};
+}
+
+Timeline::Timeline(Backend& backend, const std::string& path, Launch launch)
+    : backend_(backend),
+      path_(path_for(path, launch)),
+      rank_(launch.rank),
+      process_(getpid()),
+      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  try {
+    if (file_ < 0) throw Error(last_error());
+    const Json title = {{"name", "process_name"},
+                        {"ph", "M"},
+                        {"pid", rank_},
+                        {"args", {{"name", fmt::format("rank {}", rank_)}}}};
+    buffer_ = "{\"traceEvents\":[\n" + text_of(title);
+    write_out();
+  } catch (const std::exception& error) {
+    if (file_ >= 0) close(file_);
+    throw Error(fmt::format("twinmem: TWINMEM_TRACE: cannot write '{}': {}", path_, error.what()));
+  }
+}
+
+Timeline::~Timeline() { close(file_); }
+
+void Timeline::write_out() {
+  buffer_ += ending;
+  for (std::string_view rest = buffer_; !rest.empty();) {
+    const ssize_t written = write(file_, rest.data(), rest.size());
+    if (written < 0 && errno != EINTR) throw Error(last_error());
+    rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+  }
+  buffer_.clear();
+  if (lseek(file_, -static_cast<off_t>(ending.size()), SEEK_CUR) < 0 && errno == ESPIPE)
+    throw Error("it is not a file");
+}
+
+template <class Work>
+void Timeline::writing(const Work& work) noexcept {
+  if (getpid() != process_) return;  // a child of fork shares the file
+  std::unique_lock lock(mutex_);
+  if (failed_) return;
+  try {
+    work();
+  } catch (const std::exception& error) {
+    failed_ = true;
+    lock.unlock();
+    warn("the trace ends here", error.what());
+  }
+}
+
+void Timeline::append(const std::string& event) {
+  buffer_.append(",\n").append(event);
+  if (buffer_.size() >= 64 * kib) write_out();
+}
+
+double Timeline::microseconds(Clock::time_point time) const {
+  return static_cast<double>(std::chrono::nanoseconds(time - start_).count()) / 1000;
+}
+
+void Timeline::append(const Span& span, long track, Clock::time_point begin, Clock::time_point end) {
+  Json event = {
+      {"name", span.label.empty() ? std::string(span.name) : fmt::format("{} {}", span.name, span.label)},
+      {"cat", span.name},
+      {"ph", "X"},
+      {"ts", microseconds(begin)},
+      {"dur", microseconds(start_ + (std::max(begin, end) - begin))},
+      {"pid", rank_},
+      {"tid", track}};
+  if (!span.label.empty()) event["args"]["label"] = span.label;
+  if (span.bytes != 0) event["args"]["bytes"] = span.bytes;
+  append(text_of(event));
+}
+
+void Timeline::append_finished(std::size_t most_waiting) {
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    const Span& span = waiting_.front();
+    const std::optional<Clock::time_point> end = span.ended->time();
+    if (!end && waiting_.size() <= most_waiting) return;
+    const std::optional<Clock::time_point> begin = end ? span.begun->time() : std::nullopt;
+    const long track = first_stream_track + static_cast<long>(span.stream % first_stream_track);
+    if (named_streams_.size() == 4096) named_streams_.clear();
+    if (named_streams_.insert(span.stream).second) {
+      const std::string name = fmt::format("stream {}", span.stream);
+      append(text_of({{"name", "thread_name"},
+                      {"ph", "M"},
+                      {"pid", rank_},
+                      {"tid", track},
+                      {"args", {{"name", name}}}}));
+    }
+    append(span, track, begin.value_or(span.begin), begin ? *end : span.end);
+  }
+}
+
+void Timeline::add(Span span) noexcept {
+  writing([&] {
+    append(span, gettid(), span.begin, span.end);
+    if (span.ended) waiting_.push_back(std::move(span));
+    append_finished(4096);
+  });
+}
+
+void Timeline::count_memory(std::size_t live_bytes, std::size_t reserved_bytes) noexcept {
+  writing([&] {
+    for (const auto& [name, bytes] : {std::pair("live", live_bytes), std::pair("reserved", reserved_bytes)}) {
+      append(text_of({{"name", name},
+                      {"ph", "C"},
+                      {"ts", microseconds(Clock::now())},
+                      {"pid", rank_},
+                      {"args", {{"bytes", bytes}}}}));
+    }
+  });
+}
+
+void Timeline::flush() noexcept {
+  writing([&] {
+    append_finished(0);
+    write_out();
+  });
+}
+
+struct Phase::Open {
+  Timeline& timeline;
+  NativeStream stream;
+  Timeline::Span span;
+};
+
+// A span that cannot be made is left out: the work itself will meet whatever is wrong.
+void Phase::begin(Timeline& timeline, std::string_view name, std::string_view label, std::size_t bytes,
+                  const StreamRef& stream) noexcept {
+  try {
+    auto open = std::make_unique<Open>(
+        Open{timeline, stream.native, {name, std::string(label), bytes, {}, {}, stream.id, {}, {}}});
+    if (stream) open->span.begun = timeline.backend().stamp(stream.native);
+    timeline.backend().push_range(label.empty() ? std::string(name) : fmt::format("{} {}", name, label));
+    open->span.begin = Clock::now();
+    open_ = open.release();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+void Phase::end() noexcept {
+  const std::unique_ptr<Open> open(open_);
+  open->span.end = Clock::now();
+  open->timeline.backend().pop_range();
+  try {
+    if (open->span.begun) open->span.ended = open->timeline.backend().stamp(open->stream);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+  open->timeline.add(std::move(open->span));
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,317 @@
+// A block's areas: their protection, their margins, and their end.
+#include "diagnostics/watch.hpp"
+
+#include <fmt/core.h>
+
+#include "base/host_memory.hpp"
+#include "base/permit.hpp"
+#include "base/warnings.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+constexpr std::byte margin_colour{0xCB};
+constexpr std::byte nothing_colour{0xFF};  // NaN, as floats of any width
+
+}  // namespace
+
+Watch::Area::Area(std::byte* memory, std::size_t bytes, std::size_t lead, std::optional<int> on,
+                  bool is_host_memory)
+    : first(memory),
+      margin(std::min(lead, system_page())),
+      tail(lead == 0 ? 0 : round_up(bytes + least_margin, system_page()) - bytes),
+      device(on) {
+  if (is_host_memory) protection.emplace(memory, bytes, lead != 0);
+}
+
+Watch::Watch(Checker& checker, const BlockView& block, Marks marks, std::size_t lead, std::string_view label,
+             SourceLine site)
+    : checker_(checker),
+      label_(label),
+      site_(std::move(site)),
+      nature_(block.nature),
+      bytes_(block.bytes),
+      lead_(lead),
+      adopted_(marks.adopted) {
+  const BackendTraits& traits = checker.streams().backend().traits();
+  mirrored_ = traits.discrete && !block.one_sided() && !block.one_address();
+}
+
+std::string Watch::describe(std::ptrdiff_t offset) const {
+  return fmt::format("byte {} of '{}' ({}, {} at {})", offset, label_, readable(bytes_),
+                     adopted_ ? "adopted" : "allocated", text_of(site_));
+}
+
+std::optional<Watch::Area>& Watch::area_at(const void* address) {
+  std::optional<Area>& host = areas_[index_of(Side::Host)];
+  const bool on_host = host && address_of(address) + host->margin - address_of(host->first) <
+                                   host->margin + bytes_ + host->tail;
+  return on_host ? host : areas_[index_of(Side::Device)];
+}
+
+std::string Watch::describe(const void* address) const {
+  const Area& area = *const_cast<Watch*>(this)->area_at(address);  // NOLINT(*-const-cast)
+  return describe(static_cast<const std::byte*>(address) - area.first);
+}
+
+std::array<Painter::Patch, 2> Watch::margins(const Area& area) const {
+  return {{{area.first - area.margin, area.margin, margin_colour},
+           {area.first + bytes_, area.tail, margin_colour}}};
+}
+
+void Watch::add_area(Side side, std::byte* first, bool own) {
+  const BackendTraits& traits = checker_.streams().backend().traits();
+  const bool by_kernels = traits.discrete && (side == Side::Device || nature_.kind == AllocKind::Unified);
+  const std::optional<int> device = by_kernels ? std::optional<int>(nature_.device_id) : std::nullopt;
+  // Of the user's own memory, only a host array that has a mirror can be stale.
+  if (!own && (side == Side::Device || !mirrored_)) return;
+  const std::scoped_lock painting(painting_);
+  if (own) {
+    const Area shape(first, bytes_, lead_, device, false);
+    const auto [before, after] = margins(shape);
+    // Fresh memory must never pass for synced data.
+    const std::array patches = {before, after, Painter::Patch{first, bytes_, nothing_colour}};
+    checker_.painter().paint(std::span(patches).first(side == Side::Device ? 3 : 2), device);
+  }
+  const Checker::Lock lock = checker_.lock();
+  const Area& area =
+      areas_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels || traits.simulated);
+  // An adopted array may have a loose tail.
+  const std::size_t unsure = !own && bytes_ > loose_tail_bytes ? loose_tail_bytes : 0;
+  if (!own) areas_[index_of(side)]->protection.emplace(first, bytes_ - unsure, false);
+  checker_.enter(first - area.margin, area.margin + bytes_ + area.tail - unsure, shared_from_this());
+  protect();
+}
+
+void Watch::attach(const BlockView& block) {
+  if (block.host != nullptr && !areas_[index_of(Side::Host)]) add_area(Side::Host, block.host, !adopted_);
+  if (block.device != nullptr && !block.one_address()) {
+    add_area(Side::Device, block.device, block.record->device_extent != nullptr);
+  }
+}
+
+void Watch::drop_area(Side side) noexcept {
+  std::optional<Area>& area = areas_[index_of(side)];
+  if (area) checker_.leave(area->first - area->margin, *this);
+  area.reset();
+}
+
+void Watch::detach_mirror(const StreamRef& last_use) noexcept {
+  or_warn("check mode", [&] { checker_.streams().wait(last_use); });
+  inspect_margins(true);
+  const std::scoped_lock painting(painting_);
+  const Checker::Lock lock = checker_.lock();
+  drop_area(Side::Device);
+}
+
+void Watch::protect() noexcept {
+  const bool discrete = checker_.streams().backend().traits().discrete;
+  for (const Side side : {Side::Host, Side::Device}) {
+    std::optional<Area>& area = areas_[index_of(side)];
+    if (!area || !area->protection) continue;
+    try {
+      RangeSet forbidden;
+      RangeSet read_only;
+      if (released_ ? !misuse_reported_ : side == Side::Device && discrete && !exposed_)
+        forbidden.insert({0, bytes_});
+      if (!released_ && side == Side::Host) {
+        forbidden = stale_;
+        for (const PendingCopy& copy : copies_) {
+          for (const Range& range : copy.ranges)
+            (copy.to == Side::Host ? forbidden : read_only).insert(range);
+        }
+        const auto allow = [&](std::span<const Range> ranges) {
+          for (const Range& range : ranges) {
+            forbidden.erase(range);
+            read_only.erase(range);
+          }
+        };
+        allow(excused_.within({0, max_bytes}));
+        for (const PendingCopy& copy : copies_) {
+          if (!copy.submitted) allow(copy.ranges);
+        }
+      }
+      open_ ? area->protection->open() : area->protection->set(forbidden, read_only);
+    } catch (const std::bad_alloc&) {
+      area->protection->open();
+    }
+  }
+}
+
+bool Watch::protects(const void* address) {
+  const Area& area = *area_at(address);
+  return area.protection && area.protection->covers(address);
+}
+
+bool Watch::open_for_now() noexcept {
+  const bool was_open = std::exchange(open_, true);
+  protect();
+  return !was_open;
+}
+
+void Watch::close_again() noexcept {
+  open_ = false;
+  protect();
+}
+
+std::string Watch::fault(const void* address) {
+  Area& area = *area_at(address);
+  const bool on_host = &area == (areas_[0] ? &*areas_[0] : nullptr);
+  if (area.protection) area.protection->open();
+  const auto offset = static_cast<std::size_t>(static_cast<const std::byte*>(address) - area.first);
+  std::string complaint;
+  if (released_) {
+    if (!std::exchange(misuse_reported_, true))
+      complaint = fmt::format("check: use after release: {}", describe(address));
+  } else if (!on_host) {
+    if (!std::exchange(exposed_, true)) {
+      complaint = fmt::format(
+          "check: the host touched device memory outside stream work, which would crash on a GPU: {}",
+          describe(address));
+    }
+  } else {
+    // Beyond the end, the page is protected for the sake of the block's last bytes.
+    const Range byte = {std::min(offset, bytes_ - 1), std::min(offset, bytes_ - 1) + 1};
+    for (const PendingCopy& copy : copies_) {
+      if (!copy.submitted ||
+          std::ranges::none_of(copy.ranges, [&](const Range& range) { return range.overlaps(byte); }))
+        continue;
+      complaint = fmt::format(
+          "check: the host {} {} while the {} from {} may still be using it; wait for its stream first",
+          copy.to == Side::Host ? "used" : "wrote", describe(address),
+          copy.to == Side::Host ? "to_host" : "to_device", text_of(copy.site));
+    }
+    if (complaint.empty() && stale_.overlaps(byte)) {
+      complaint = fmt::format(
+          "check: the host used {}, which is current only on the device since {}; call on_host first",
+          describe(address), text_of(made_stale_at_));
+    }
+    if (excused_.overlaps(byte)) complaint.clear();
+    if (!complaint.empty()) excused_.insert({0, bytes_});
+  }
+  protect();
+  return complaint;
+}
+
+void Watch::follow(Validity& validity) noexcept {
+  if (!mirrored_) return;
+  try {
+    const std::vector<Range> stale = validity.stale(Side::Host, {0, bytes_});
+    const Checker::Lock lock = checker_.lock();
+    const std::vector<Range> before = stale_.within({0, bytes_});
+    if (stale == before) return;
+    RangeSet fresh;
+    for (const Range& range : stale) fresh.insert(range);
+    stale_ = fresh;
+    for (const Range& range : before) fresh.erase(range);
+    if (!fresh.empty()) made_stale_at_ = copy_of(current_site);
+    for (const Range& range : fresh.within({0, bytes_})) excused_.erase(range);
+    protect();
+  } catch (const std::bad_alloc&) {
+    const Checker::Lock lock = checker_.lock();
+    stale_ = {};
+    protect();
+  }
+}
+
+void Watch::expose() noexcept {
+  const Checker::Lock lock = checker_.lock();
+  exposed_ = true;
+  protect();
+}
+
+void Watch::abandon() noexcept {
+  const Checker::Lock lock = checker_.lock();
+  abandoned_ = true;
+}
+
+void Watch::inspect_margins(bool device_too) noexcept {
+  std::vector<std::string> complaints;
+  or_warn("check mode", [&] {
+    const std::scoped_lock painting(painting_);
+    if (const Checker::Lock lock = checker_.lock(); released_) return;
+    const Permit permit;
+    for (const Side side : {Side::Host, Side::Device}) {
+      std::optional<Area>& area = areas_[index_of(side)];
+      if (!area || area->margin == 0 || (area->device && !device_too)) continue;
+      for (std::size_t end = 0; end < 2; ++end) {
+        if (area->overrun_reported.at(end)) continue;
+        const std::byte* const changed =
+            checker_.painter().first_change({&margins(*area).at(end), 1}, area->device);
+        if (changed == nullptr) continue;
+        area->overrun_reported.at(end) = true;
+        complaints.push_back(fmt::format(
+            "check: a write {} of a block, on the {}: {}", end == 0 ? "before the start" : "past the end",
+            side == Side::Host ? "host" : "device", describe(changed - area->first)));
+      }
+    }
+  });
+  for (const std::string& complaint : complaints) warn(complaint);
+}
+
+bool Watch::release(const StreamRef& last_use) noexcept {
+  bool keeps = false;
+  if (const Checker::Lock lock = checker_.lock(); !abandoned_) {
+    keeps = std::ranges::any_of(areas_, [](const auto& area) { return area && area->margin != 0; });
+  }
+  keeps = keeps && or_warn("check mode", [&] { checker_.streams().wait(last_use); });
+  if (keeps) inspect_margins(true);
+  {
+    const std::scoped_lock shadowing(shadow_mutex_);
+    keeps_shadow_ = false;
+    shadow_.reset();
+  }
+
+  std::unique_lock painting(painting_);
+  Checker::Lock lock = checker_.lock();
+  copies_.clear();
+  stale_ = {};
+  exposed_ = true;
+  for (const Side side : {Side::Host, Side::Device}) {
+    if (const auto& area = areas_[index_of(side)]; area && (!keeps || area->margin == 0)) drop_area(side);
+  }
+  protect();
+  lock.unlock();
+  // Protection does not stop a real kernel.
+  bool painted = true;
+  try {
+    for (const auto& area : areas_) {
+      if (area)
+        checker_.painter().paint(std::array{Painter::Patch{area->first, bytes_, nothing_colour}},
+                                 area->device);
+    }
+  } catch (const std::exception&) {
+    painted = false;
+  }
+  lock.lock();
+  released_ = true;
+  misuse_reported_ = !painted;  // that would be taken for a write
+  open_ = false;
+  protect();
+  return keeps;
+}
+
+void Watch::finish() noexcept {
+  std::string complaint;
+  or_warn("check mode", [&] {
+    const std::scoped_lock painting(painting_);
+    Checker::Lock lock = checker_.lock();
+    const bool reported = std::exchange(misuse_reported_, true);
+    protect();
+    lock.unlock();
+    for (const auto& area : areas_) {
+      if (!area || reported || !complaint.empty()) continue;
+      const std::array patches = {Painter::Patch{area->first, bytes_, nothing_colour}};
+      if (const std::byte* const changed = checker_.painter().first_change(patches, area->device)) {
+        complaint = fmt::format("check: a write after release: {}", describe(changed - area->first));
+      }
+    }
+  });
+  if (!complaint.empty()) warn(complaint);
+  const std::scoped_lock painting(painting_);
+  const Checker::Lock lock = checker_.lock();
+  drop_area(Side::Host);
+  drop_area(Side::Device);
+}
+
+}  // namespace twinmem::detail

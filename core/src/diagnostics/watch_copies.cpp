@@ -1,0 +1,149 @@
+// What passes between a watched block's sides: pending copies, and the shadow that they leave.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/permit.hpp"
+#include "base/warnings.hpp"
+#include "diagnostics/faults.hpp"
+#include "diagnostics/watch.hpp"
+
+namespace twinmem::detail {
+
+std::uint64_t Watch::begin_copy(Side to, std::vector<Range> ranges, bool after_all_work) {
+  inspect_margins(after_all_work);
+
+  PendingCopy copy = {0, to, std::move(ranges), false, copy_of(current_site)};
+  const Checker::Lock lock = checker_.lock();
+  for (const Range& range : copy.ranges) {
+    excused_.erase(range);
+    written_untracked_.erase(range);
+  }
+  copy.id = ++copies_begun_;
+  copies_.push_back(std::move(copy));
+  protect();
+  return copies_begun_;
+}
+
+void Watch::forget_copy(std::uint64_t id) noexcept {
+  const Checker::Lock lock = checker_.lock();
+  std::erase_if(copies_, [&](const PendingCopy& copy) { return copy.id == id; });
+  protect();
+}
+
+void Watch::submit_copy(std::uint64_t id, const StreamRef& stream) {
+  if (!stream) return complete_copy(id);
+  {
+    const Checker::Lock lock = checker_.lock();
+    std::ranges::find(copies_, id, &PendingCopy::id)->submitted = true;
+    protect();
+  }
+  // The stream lifts the protection itself, so any way of waiting for it will do.
+  checker_.streams().backend().enqueue(stream.native, [self = shared_from_this(), id] {
+    allow_faults_on_this_thread();
+    self->complete_copy(id);
+  });
+}
+
+void Watch::complete_copy(std::uint64_t id) noexcept {
+  const std::scoped_lock shadowing(shadow_mutex_);
+  try {
+    std::vector<Range> ranges;
+    const std::byte* host = nullptr;
+    if (const Checker::Lock lock = checker_.lock(); keeps_shadow_) {
+      const auto copy = std::ranges::find(copies_, id, &PendingCopy::id);
+      if (copy == copies_.end()) return;
+      ranges = copy->ranges;
+      copy->submitted = false;
+      host = areas_[index_of(Side::Host)]->first;
+      protect();
+    }
+    if (!ranges.empty() && !shadow_) shadow_.reset(static_cast<std::byte*>(std::malloc(bytes_)));
+    if (!ranges.empty() && !shadow_) throw std::bad_alloc();
+    for (const Range& range : ranges) {
+      std::memcpy(shadow_.get() + range.begin, host + range.begin, range.size());
+      shadowed_.insert(range);
+    }
+  } catch (const std::bad_alloc&) {
+    shadowed_ = {};
+  }
+  forget_copy(id);
+}
+
+void Watch::lose_sight() noexcept {
+  const std::scoped_lock shadowing(shadow_mutex_);
+  keeps_shadow_ = false;
+  shadowed_ = {};
+}
+
+void Watch::report_untold_write(const Range& range, Validity& validity) {
+  std::unique_lock shadowing(shadow_mutex_);
+  RangeSet settled;
+  for (const Range& part : shadowed_.within(range)) settled.insert(part);
+  for (const Side side : {Side::Host, Side::Device}) {
+    for (const Range& part : validity.stale(side, range)) settled.erase(part);
+  }
+  Checker::Lock lock = checker_.lock();
+  for (const PendingCopy& copy : copies_) {
+    for (const Range& part : copy.ranges) settled.erase(part);
+  }
+  for (const Range& part : excused_.within(range)) settled.erase(part);
+  const std::byte* const host = areas_[index_of(Side::Host)]->first;
+  lock.unlock();
+
+  std::optional<std::ptrdiff_t> first;
+  for (const Range& part : settled.within(range)) {
+    if (std::memcmp(host + part.begin, shadow_.get() + part.begin, part.size()) == 0) continue;
+    if (!first)
+      first = std::mismatch(host + part.begin, host + part.end, shadow_.get() + part.begin).first - host;
+    std::memcpy(shadow_.get() + part.begin, host + part.begin, part.size());
+  }
+  shadowing.unlock();
+  if (!first) return;
+  warn(
+      fmt::format("check: the device access at {} gets a stale mirror: the host wrote {} since it was "
+                  "synced, and tracking "
+                  "was not told; use on_host or mark_modified",
+                  text_of(copy_of(current_site)), describe(*first)));
+}
+
+void Watch::before_read(Side side, const Range& range, Validity& validity) {
+  if (!mirrored_) return;
+  if (side == Side::Device) report_untold_write(range, validity);
+  Checker::Lock lock = checker_.lock();
+  const std::vector<Range> unseen = written_untracked_.within(range);
+  if (unseen.empty()) return;
+  written_untracked_.erase(range);
+  lock.unlock();
+  // On the host they are missed; on the device they are lost only if an upload goes over them.
+  const auto lost = std::ranges::find_if(unseen, [&](const Range& part) {
+    return side == Side::Host ? validity.stale(Side::Host, part).empty()
+                              : !validity.stale(Side::Device, part).empty();
+  });
+  if (lost == unseen.end()) return;
+  warn(
+      fmt::format("check: the access at {} misses what twinmem wrote on the device to {} before its first "
+                  "tracked access; "
+                  "write it through on_device",
+                  text_of(copy_of(current_site)), describe(static_cast<std::ptrdiff_t>(lost->begin))));
+}
+
+void Watch::excuse(const Range& range) {
+  const Checker::Lock lock = checker_.lock();
+  excused_.insert(range);
+  protect();
+}
+
+void Watch::wrote(Side side, const Range& range, bool tracked) {
+  if (!mirrored_) return;
+  const Checker::Lock lock = checker_.lock();
+  written_untracked_.erase(range);
+  if (side == Side::Device && !tracked) written_untracked_.insert(range);
+  if (side == Side::Host) {
+    stale_.erase(range);
+    excused_.erase(range);
+  }
+}
+
+}  // namespace twinmem::detail
