@@ -5,3 +5,32 @@ write_basic_package_version_file(twinmem-config-version.cmake COMPATIBILITY AnyN
 install(FILES ${PROJECT_BINARY_DIR}/twinmem-config.cmake ${PROJECT_BINARY_DIR}/twinmem-config-version.cmake
   cmake/twinmem-find-kokkos.cmake
   DESTINATION ${package_dir})
+
+# For Makefile builds, which get MPI from its compiler wrappers. The files hold no absolute path to twinmem.
+file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH pc_libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+function(install_pkg_config pc_name pc_description pc_requires pc_libs)
+  configure_file(cmake/twinmem.pc.in ${pc_name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${pc_name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+if(TWINMEM_SHARED)
+  install_pkg_config(twinmem "${PROJECT_DESCRIPTION}" "" "-ltwinmem -Wl,-rpath,\${libdir}")
+else()
+  set(cuda_libs "")
+  if(TWINMEM_ENABLE_CUDA)
+    set(cuda_libs "-L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt")
+  endif()
+  install_pkg_config(twinmem "${PROJECT_DESCRIPTION}" fmt "-ltwinmem ${cuda_libs} -lstdc++ -lm -ldl -pthread")
+endif()
+set(fortran_requires twinmem)
+if(TWINMEM_ENABLE_MPI)
+  install_pkg_config(twinmem-mpi "Staged messages and halo plans" twinmem -ltwinmem_mpi)
+endif()
+if(twinmem_fortran_has_mpi)
+  set(fortran_requires twinmem-mpi)
+endif()
+if(TWINMEM_ENABLE_FORTRAN)
+  install_pkg_config(twinmem-fortran "The Fortran module" ${fortran_requires} -ltwinmem_fortran)
+endif()

@@ -12,6 +12,8 @@ function(twinmem_target name)
   target_compile_features(${name} PRIVATE cxx_std_20)
   set_target_properties(${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
+    C_STANDARD 99
+    C_EXTENSIONS OFF
     CUDA_STANDARD 20
     CXX_VISIBILITY_PRESET hidden
     CUDA_VISIBILITY_PRESET hidden
@@ -23,12 +25,17 @@ function(twinmem_target name)
     list(APPEND warnings -Wpedantic -Wconversion -Wshadow)
   endif()
   set(cuda_flags -Xcompiler=-Wall,-Wextra)
+  set(c_flags -Wall -Wextra -Wpedantic -Wconversion)
+  set(fortran_flags -std=f2018 -Wall -Wextra -Wno-compare-reals)
   if(TWINMEM_WERROR)
-    list(APPEND warnings -Werror)
+    foreach(flags warnings c_flags fortran_flags)
+      list(APPEND ${flags} -Werror)
+    endforeach()
     list(APPEND cuda_flags --Werror=all-warnings)
   endif()
   target_compile_options(${name} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+    "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>"
+    "$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:Fortran>:${fortran_flags}>")
   if(TWINMEM_SANITIZE)
     target_compile_options(${name} PRIVATE
       "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TWINMEM_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
@@ -42,12 +49,17 @@ function(twinmem_library name export_name)
   add_library(twinmem::${export_name} ALIAS ${name})
   twinmem_target(${name})
   target_compile_features(${name} PUBLIC cxx_std_20)
-  target_include_directories(${name} PUBLIC
-    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${name} PUBLIC $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+    install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  endif()
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
   set_target_properties(${name} PROPERTIES
     EXPORT_NAME ${export_name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${name} EXPORT twinmem_${export_name})
   install(EXPORT twinmem_${export_name} NAMESPACE twinmem:: FILE ${export_name}-targets.cmake
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)
-  install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()

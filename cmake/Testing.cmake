@@ -7,7 +7,7 @@ function(twinmem_test name)
     ENVIRONMENT "TWINMEM_BACKEND=${test_BACKEND};GTEST_BRIEF=1;${test_ENVIRONMENT}"
     LABELS "${test_LABELS}"
     SKIP_REGULAR_EXPRESSION "the cuda backend was asked for, but there is no"
-    TIMEOUT 600)
+    TIMEOUT ${TWINMEM_TEST_TIMEOUT})
   if("TWINMEM_CHECK=on" IN_LIST test_ENVIRONMENT)
     set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "twinmem: check")
   endif()

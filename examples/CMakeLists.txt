@@ -10,15 +10,19 @@ twinmem_target(example_flags)
 target_include_directories(example_flags PUBLIC .)
 target_link_libraries(example_flags PRIVATE CLI11::CLI11)
 
-# <name>/main.cpp is compiled by nvcc if there is one, and runs on every backend either way.
+# The source is compiled by nvcc if there is one, and runs on every backend either way.
+function(compile_kernels target source)
+  if(TWINMEM_ENABLE_CUDA)
+    set_source_files_properties(${source} PROPERTIES LANGUAGE CUDA)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
+  endif()
+endfunction()
+
 function(add_example name library)
   add_executable(${name} ${name}/main.cpp ${ARGN})
   twinmem_target(${name})
   target_link_libraries(${name} PRIVATE example_flags ${library})
-  if(TWINMEM_ENABLE_CUDA)
-    set_source_files_properties(${name}/main.cpp PROPERTIES LANGUAGE CUDA)
-    target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
-  endif()
+  compile_kernels(${name} ${name}/main.cpp)
 endfunction()
 
 add_example(out_of_core twinmem::twinmem)
@@ -28,6 +32,19 @@ if(TWINMEM_ENABLE_MPI)
   target_include_directories(heat3d SYSTEM PRIVATE ${STB_INCLUDE_DIR})
   add_example(sod twinmem::mpi)
   add_example(mesh twinmem::mpi)
+endif()
+
+if(twinmem_fortran_has_mpi)
+  add_library(heat3d_kernel STATIC heat3d_fortran/kernel.cpp)
+  twinmem_target(heat3d_kernel)
+  target_include_directories(heat3d_kernel PRIVATE .)
+  target_link_libraries(heat3d_kernel PRIVATE twinmem::twinmem)
+  compile_kernels(heat3d_kernel heat3d_fortran/kernel.cpp)
+  add_executable(heat3d_fortran heat3d_fortran/main.f90)
+  twinmem_target(heat3d_fortran)
+  target_link_libraries(heat3d_fortran PRIVATE heat3d_kernel twinmem::fortran)
+  set_target_properties(heat3d_fortran PROPERTIES LINKER_LANGUAGE Fortran)
+  set(heat3d_fortran $<TARGET_FILE:heat3d_fortran>)
 endif()
 
 if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_KOKKOS)
@@ -57,7 +74,7 @@ foreach(run IN LISTS runs)
   endif()
   if(TWINMEM_ENABLE_MPI AND run STREQUAL backend)
     twinmem_test(example.heat3d.${run} ${settings} ${twinmem_mpi_environment} LABELS mpi
-      COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DHEAT3D=$<TARGET_FILE:heat3d>
+      COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DHEAT3D=$<TARGET_FILE:heat3d> -DFORTRAN=${heat3d_fortran}
         -DPICTURE=${CMAKE_CURRENT_BINARY_DIR}/heat3d.${run}.png -P ${CMAKE_CURRENT_SOURCE_DIR}/heat3d/same_bits.cmake)
   elseif(TWINMEM_ENABLE_MPI)
     twinmem_mpi_test(example.heat3d.${run} RANKS 2 ${settings} COMMAND $<TARGET_FILE:heat3d>)

@@ -37,7 +37,8 @@ test_objects(conformance
   conformance/sim_test.cpp
   conformance/sync_test.cpp
   conformance/threads_test.cpp
-  conformance/tracking_test.cpp)
+  conformance/tracking_test.cpp
+  conformance/waits_test.cpp)
 
 test_objects(diagnostics diagnostics/check_test.cpp diagnostics/report_test.cpp diagnostics/timeline_test.cpp)
 target_link_libraries(diagnostics PRIVATE nlohmann_json::nlohmann_json)
@@ -47,11 +48,11 @@ set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BU
 
 set(backends ${PROJECT_SOURCE_DIR}/backends)
 test_program(unit_tests ${backends}/select.cpp
-  unit/heap_test.cpp unit/pool_test.cpp unit/range_set_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
+  unit/heap_test.cpp unit/loose_tail_test.cpp unit/pool_test.cpp unit/range_set_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
 target_include_directories(unit_tests PRIVATE ${backends})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 target_link_libraries(unit_tests PRIVATE twinmem_core twinmem_host_backends twinmem_internals GTest::gtest_main)
-twinmem_test(unit BACKEND cpu LABELS soak COMMAND unit_tests)
+twinmem_test(unit BACKEND cpu COMMAND unit_tests)
 
 test_program(conformance_tests)
 target_link_libraries(conformance_tests PRIVATE conformance diagnostics test_main twinmem)
@@ -68,6 +69,7 @@ twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
 # Correct programs, which check mode must pass in silence.
 set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*)
 
+
 twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
   COMMAND conformance_tests --gtest_filter=${correct})
 
@@ -78,7 +80,7 @@ if(TWINMEM_ENABLE_MPI)
   target_link_libraries(hardening_tests PRIVATE twinmem::mpi)
   target_compile_definitions(hardening_tests PRIVATE TEST_WITH_MPI)
 endif()
-twinmem_test(hardening BACKEND sim LABELS soak ENVIRONMENT ${twinmem_mpi_environment} COMMAND hardening_tests)
+twinmem_test(hardening BACKEND sim ENVIRONMENT ${twinmem_mpi_environment} COMMAND hardening_tests)
 
 # The cuda backend's host code, on a double of each major version of the runtime.
 foreach(version 12060 13000)
@@ -128,6 +130,7 @@ endif()
 if(TWINMEM_ENABLE_KOKKOS)
   add_subdirectory(kokkos)
 endif()
+add_subdirectory(compat)
 
 if(TWINMEM_ENABLE_KOKKOS AND "sim" IN_LIST twinmem_kokkos_backends)
   set(run_kokkos ON)

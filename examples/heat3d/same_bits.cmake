@@ -1,4 +1,5 @@
-# heat3d passes its own check, writes its picture, and gives the same field on every number of ranks.
+# heat3d passes its own check, writes its picture, and gives the same field on every number of ranks and in
+# Fortran.
 foreach(ranks 1 2 4 8)
   file(REMOVE ${PICTURE})
   execute_process(COMMAND ${MPIEXEC} -n ${ranks} ${HEAT3D} --size 21 --steps 30 --picture ${PICTURE}
@@ -10,8 +11,14 @@ foreach(ranks 1 2 4 8)
     message(FATAL_ERROR "No checksum or no PNG on ${ranks} ranks")
   endif()
 endforeach()
+if(FORTRAN)
+  execute_process(COMMAND ${MPIEXEC} -n 3 ${FORTRAN} 21 30 OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY ECHO_OUTPUT_VARIABLE)
+  string(REGEX MATCH "Checksum ([0-9A-F]+)" checksum "${output}")
+  string(TOLOWER "${CMAKE_MATCH_1}" digits)
+  list(APPEND checksums "Checksum ${digits}")
+endif()
 list(REMOVE_DUPLICATES checksums)
 list(LENGTH checksums count)
 if(NOT count EQUAL 1)
-  message(FATAL_ERROR "The field depends on the number of ranks: ${checksums}")
+  message(FATAL_ERROR "The field depends on the number of ranks, or the language: ${checksums}")
 endif()

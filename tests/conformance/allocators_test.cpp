@@ -168,6 +168,11 @@ TEST(SharedPools, CanSitOnAUsersAllocator) {
   });
 }
 
+TEST(SharedPools, RefuseToSitOnThemselves) {
+  with_config({.upstream = std::make_shared<PinnedAllocator>()},
+              [] { EXPECT_TRUE(throws<Error>([] { Array<char>(1); }, {"takes from that pool"})); });
+}
+
 TEST(PoolingOff, EveryBlockComesFromTheDriverAtItsExactSize) {
   with_config({.pool = false}, [] {
     const OwnedStream stream;

@@ -53,26 +53,35 @@ TEST_P(Groups, MoveOnlyTheirPagesInUse) {
 }
 
 TEST_P(Groups, NeverReuseAnObjectThatWorkMayStillWrite) {
+  constexpr std::size_t rest_of_the_chunk = 192 * kib;
   Group group({.kind = GetParam()});
-  const OwnedStream stream;
+  const OwnedStream late;
+  const OwnedStream prompt;
   group.allocate<char>(1);
-  for (int round = 0; round < 12; ++round) {
-    auto* const object = group.allocate<std::uint8_t>(60000);
-    const OwnedStream other;
-    device_set(device_ptr(object), 60000, 1, other);
-    other.wait();
-    ASSERT_EQ(peek(device_ptr(object), 60000), Bytes(60000, 1)) << round;
-    stall(stream, 2000);
-    device_set(device_ptr(object), 60000, 2, stream);
-    group.release(object);
-    for (int i = 0; i < 3; ++i) {
-      auto* const next = group.allocate<std::uint8_t>(60000);
-      device_set(device_ptr(next), 60000, 3, other);
-      other.wait();
-      ASSERT_EQ(peek(device_ptr(next), 60000), Bytes(60000, 3)) << round;
-      group.release(next);
-    }
-  }
+  auto* const object = group.allocate<std::uint8_t>(rest_of_the_chunk);
+  stall(late);
+  device_set(device_ptr(object), 100, 2, late);
+  group.release(object);
+  ASSERT_EQ(group.allocate<std::uint8_t>(rest_of_the_chunk), object);
+  device_set(device_ptr(object), 100, 3, prompt);
+  prompt.wait();
+  EXPECT_EQ(peek(device_ptr(object), 100), Bytes(100, 3));
+}
+
+TEST_P(Groups, ANewObjectIsCurrentOnTheHostWhateverWasThereBefore) {
+  Group group({.kind = GetParam()});
+  group.allocate<char>(1);
+  group.move_to(Side::Device);
+  auto* const neighbour = group.allocate<std::uint8_t>(1);
+  *neighbour = 4;
+  EXPECT_EQ(peek(on_device(neighbour, 1, Access::Read).data(), 1), Bytes{4});
+
+  auto* const dead = group.allocate<std::uint8_t>(192 * kib);
+  fill(on_device(dead, 1, Access::Write).data(), 1, std::uint8_t{7});
+  group.release(dead);
+  ASSERT_EQ(group.allocate<std::uint8_t>(192 * kib), dead);
+  *dead = 5;
+  EXPECT_EQ(on_host(dead, 1, Access::Read)[0], 5);
 }
 
 TEST(Group, RandomObjectsNeverOverlapAndTheGroupStaysSmall) {
@@ -127,7 +136,11 @@ TEST(Group, MergesAdjacentPagesAndGoesToAnyDevice) {
     for (int i = 0; i < 4000; ++i) managed.allocate<char>(64);
     for (int i = 0; i < 100000; ++i) mirrored.allocate<char>(64);
     managed.move_to(Side::Device);
+    const OwnedStream stream;
+    bool over = false;
+    stream.enqueue([&] { over = true; });
     managed.move_to_device(1);
+    EXPECT_TRUE(over) << "with no stream, it follows all work";
     EXPECT_EQ(sim::calls(sim::Call::Hint), 2U);
     mirrored.move_to_device(0);
     EXPECT_EQ(sim::calls(sim::Call::Copy), 1U);

@@ -123,5 +123,55 @@ TEST(Threads, OneThatWaitsForItsSliceDoesNotHoldUpAnother) {
   other_is_done.notify_all();
 }
 
+TEST(Threads, NeverRunOutOfABudgetThatTheyFit) {
+  with_config({.device_budget = mib}, [] {
+    on_threads(4, [](unsigned) {
+      for (int i = 0; i < 3000; ++i) ASSERT_NO_THROW(Array<char>(256 * kib, {.kind = AllocKind::Device}));
+    });
+  });
+}
+
+/// Runs `wait` on a thread that a gate on `stream` holds up, and `meanwhile` on this one.
+void while_waiting(Stream stream, const std::function<void()>& before, const std::function<void()>& wait,
+                   const std::function<void()>& meanwhile) {
+  std::atomic<bool> reached = false;
+  std::atomic<bool> open = false;
+  stream.enqueue([&] {
+    reached = true;
+    reached.notify_all();
+    open.wait(false);
+  });
+  before();
+  std::jthread waiter(wait);
+  reached.wait(false);
+  meanwhile();
+  open = true;
+  open.notify_all();
+  waiter.join();
+  stream.wait();
+}
+
+TEST(Threads, OneThatWaitsForTheDeviceOrToCopyPageableMemoryLeavesTheBlockFree) {
+  if (!discrete()) GTEST_SKIP();
+  Array<std::uint8_t> array(200, {.kind = AllocKind::HostAligned});
+  const OwnedStream gated;
+  const auto use_the_rest = [&] { EXPECT_TRUE(is_current(&array[100], 100, Side::Host)); };
+  while_waiting(gated, [] {}, [&] { to_device(array.data(), 100, gated); }, use_the_rest);
+  while_waiting(
+      gated, [&] { mark_modified(array.data(), 100, Side::Device); },
+      [&] { on_host(array.data(), 100, Access::Read); }, use_the_rest);
+}
+
+TEST(Threads, AHostAccessAlsoWaitsForWorkThatCameWhileItWaited) {
+  if (!on_backend("sim")) GTEST_SKIP() << "it needs to know that the waiter has started";
+  Array<std::uint8_t> array(200);
+  const OwnedStream gated;
+  const OwnedStream other;
+  while_waiting(
+      gated, [&] { static_cast<void>(on_device(array.data(), 100, Access::Write, gated)); },
+      [&] { EXPECT_EQ(on_host(array, Access::Read)[199], 6); },
+      [&] { device_set(on_device(&array[100], 100, Access::Write, other).data(), 100, 6, other); });
+}
+
 }  // namespace
 }  // namespace twinmem::test

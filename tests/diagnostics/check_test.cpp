@@ -1,9 +1,11 @@
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <csetjmp>
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "support/support.hpp"
 
@@ -206,6 +208,48 @@ TEST(Check, SeesSimulatedDeviceMemoryTouchedOutsideStreamWork) {
     EXPECT_EQ(read(u.device_data() + 99), 1);
     EXPECT_TRUE(reports.one({"outside stream work", "byte 99 of 'u'"}));
   });
+}
+
+TEST(Check, LetsKernelsUseThreadsAndHostWorkMakeSystemCalls) {
+  Reports::of([](Reports&) {
+    Array<Byte> u(64 * kib);
+    const OwnedStream stream;
+    for (int step = 0; on_backend("sim") && step < 300; ++step) {
+      stream.enqueue([device = u.device_data()] {
+        const std::jthread helper([=] { write(device + 1, 1); });
+        write(device, 1);
+      });
+    }
+    std::atomic<ssize_t> got = 0;
+    const int zeros = open("/dev/zero", O_RDONLY);
+    stall(stream);
+    stream.enqueue([&] { got = ::read(zeros, u.data(), u.size()); });
+    u.to_device(stream);
+    stream.wait();
+    EXPECT_EQ(got, std::ssize(u));
+
+    static_cast<void>(on_device(u, Access::Write));
+    mark_modified(u, Side::Host);
+    EXPECT_EQ(::read(zeros, u.data(), u.size()), std::ssize(u));
+    std::jthread([&] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      u.to_host();
+    }).join();
+  });
+}
+
+TEST(Check, AWarningHandlerMayEndTheProgram) {
+  if (!discrete()) GTEST_SKIP();
+  const auto program = [] {
+    initialize({.check = true});
+    set_warning_handler([](std::string_view) { std::exit(3); });
+    Array<Byte> u(100);
+    static_cast<void>(on_device(u, Access::Write));
+    read(u.data());
+  };
+  EXPECT_EXIT(program(), testing::ExitedWithCode(3), "");
 }
 
 TEST(Check, HeldMemoryGivesWayToABudget) {

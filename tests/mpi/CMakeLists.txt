@@ -1,5 +1,5 @@
 test_program(mpi_tests
-  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp world.cpp)
+  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp waits_test.cpp world.cpp)
 target_link_libraries(mpi_tests PRIVATE twinmem::mpi)
 # It exports its MPI_Isend, so that the library calls that one.
 set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)

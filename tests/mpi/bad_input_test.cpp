@@ -172,8 +172,14 @@ void finalize_with_a_plan_alive(bool mpi_first) {
   plan->exchange({mpi::field(values.data())});
   const mpi::Exchange unfinished = plan->begin({mpi::field(values.data())});
   const Warnings warnings;
+  std::atomic<bool> kernels_are_over =
+      plan->explain().find(": ipc") == std::string::npos;  // they may read a peer's memory
+  const OwnedStream stream;
+  stall(stream);
+  stream.enqueue([&] { kernels_are_over = true; });
   if (!mpi_first) finalize();
   MPI_Finalize();
+  EXPECT_TRUE(kernels_are_over);
   if (mpi_first) finalize();
   EXPECT_TRUE(throws<Error>([&] { plan->exchange({}); }, {"MPI_Finalize"}));
   EXPECT_TRUE(warnings.lines().empty());

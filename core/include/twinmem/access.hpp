@@ -66,7 +66,7 @@ Access allowed(Access access) {
 /// Covers the work put on its stream while it lives (with no stream, all device work). Later accesses wait
 /// for that work where they conflict. Its stream outlives it.
 template <class T>
-class [[nodiscard]] DeviceAccess {
+class TWINMEM_HANDLE DeviceAccess {
  public:
   DeviceAccess(detail::Lease lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
 
@@ -79,8 +79,8 @@ class [[nodiscard]] DeviceAccess {
 };
 
 template <class T>
-DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {},
-                          CallSite site = CallSite::here()) {
+[[nodiscard]] DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {},
+                                        CallSite site = CallSite::here()) {
   return {detail::access_device(host, detail::bytes_of<T>(count), detail::allowed<T>(access), stream, site),
           count};
 }
@@ -106,7 +106,7 @@ bool is_current(const T* ptr, std::size_t count, Side side) {
 
 template <detail::Elements R>
   requires std::ranges::borrowed_range<R>
-auto on_device(R&& host, Access access, Stream stream = {}, CallSite site = CallSite::here()) {
+[[nodiscard]] auto on_device(R&& host, Access access, Stream stream = {}, CallSite site = CallSite::here()) {
   const std::span elements(std::forward<R>(host));
   return on_device(elements.data(), elements.size(), access, stream, site);
 }

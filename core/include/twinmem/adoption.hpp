@@ -11,7 +11,7 @@
 namespace twinmem {
 
 /// Mirrors an array that you own for as long as it lives. The array must outlive it and stay in place.
-class [[nodiscard]] Adoption {
+class TWINMEM_HANDLE Adoption {
  public:
   Adoption() = default;
 

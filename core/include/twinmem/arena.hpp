@@ -59,8 +59,8 @@ class ArenaRef {
     if (offset + needed > capacity_) {
       // Every request fails while the counter is past the end, so the one that took it there can put it back.
       const unsigned long long end = rounded(capacity_, granule);
-      if (needed <= capacity_)
-        offset <= end ? atomicExch(&state_->used, offset) : atomicMin(&state_->used, end + granule);
+      if (needed <= capacity_ && offset < end) atomicExch(&state_->used, offset);
+      if (offset > end) atomicMin(&state_->used, end + granule);
       state_->exhausted = 1;
       return nullptr;
     }

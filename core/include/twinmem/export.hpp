@@ -8,3 +8,10 @@
 #else
 #define TWINMEM_PORTABLE
 #endif
+
+/// For a handle's type. nvcc would also warn of every assignment to one, so there only functions are marked.
+#ifdef __CUDACC__
+#define TWINMEM_HANDLE
+#else
+#define TWINMEM_HANDLE [[nodiscard]]
+#endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <twinmem/version.h>
 #include <twinmem/access.hpp>
 #include <twinmem/adaptors.hpp>
 #include <twinmem/adoption.hpp>

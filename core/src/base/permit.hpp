@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <csignal>
 
 namespace twinmem::detail {
 
@@ -9,7 +10,13 @@ namespace twinmem::detail {
 class Permit {
  public:
   Permit() noexcept : closer_(closer.load(std::memory_order_acquire)) {
-    if (closer_ != nullptr) ++holders;
+    if (closer_ == nullptr) return;
+    ++holders;
+    // On a thread that blocks the signal, as a driver's may, a fault would end the process.
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
   }
   Permit(const Permit&) = delete;
   Permit& operator=(const Permit&) = delete;

@@ -12,6 +12,11 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
   return address_of(a) < address_of(b) + b_bytes && address_of(b) < address_of(a) + a_bytes;
 }
 
+bool in_loose_tail(const BlockView& block, const void* ptr) {
+  return (block.on_host(ptr) || block.on_device(ptr)) && block.record->marks.loose_tail &&
+         block.ends_soon_after(ptr);
+}
+
 }  // namespace
 
 Nature Blocks::adopted_nature(const void* host, const void* device, const AllocOptions& options) const {
@@ -41,14 +46,10 @@ Nature Blocks::adopted_nature(const void* host, const void* device, const AllocO
   return nature;
 }
 
-/// Whether any of a range is twinmem's. A loose tail that reaches into it gives way.
+/// Whether any of a range is twinmem's, but for a loose tail, which would give way.
 bool Blocks::taken(const void* first, std::size_t bytes) {
-  if (Record* const below = registry_.index().foreign_overlap(first, 1);
-      below != nullptr && below->marks.loose_tail) {
-    const BlockView block = below->view();
-    if (block.offset_of(first) >= block.bytes - loose_tail_bytes) registry_.drop_loose_tail(block);
-  }
-  return registry_.index().foreign_overlap(first, bytes) != nullptr || pools_.overlaps(first, bytes);
+  Record* const last = registry_.index().foreign_overlap(first, bytes);
+  return (last != nullptr && !in_loose_tail(last->view(), first)) || pools_.overlaps(first, bytes);
 }
 
 void Blocks::refuse_overlap(const void* first, std::size_t bytes, std::string_view label) {
@@ -151,6 +152,8 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
     }
     const auto claim = [&](std::byte*& side, void* memory) {
       refuse_overlap(memory, block.bytes, options.label);
+      if (Record* const below = registry_.index().foreign_overlap(memory, 1))
+        registry_.drop_loose_tail(below->view());
       registry_.index().insert_foreign(memory, block.bytes, *block.record);
       side = static_cast<std::byte*>(memory);
     };

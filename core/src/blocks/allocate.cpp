@@ -127,7 +127,7 @@ void Blocks::attach_mirror(BlockView& block) {
   Record& record = *block.record;
   const int device = block.nature.device_id;
   Pools::Lock lock = pools_.lock();
-  block.bytes = record.bytes.load();  // a loose tail may have gone
+
   Pool& pool = record.pools->pool(Space::Device, device);
   const std::size_t lead = lead_of(record);
   const Request request =
@@ -135,6 +135,7 @@ void Blocks::attach_mirror(BlockView& block) {
   // With no stream, since the mirror must be ready for every stream.
   const Piece piece = pools_.take(pool, request, {}, device, lock).piece;
   if (!piece) throw_out_of_memory(*record.pools, pool, device, block.bytes, Registry::label(block));
+  block.bytes = record.bytes.load();  // a loose tail may have gone
   try {
     if (piece.direct()) registry_.index().insert_foreign(piece.address + lead, block.bytes, record);
   } catch (...) {
@@ -154,6 +155,7 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   if (BlockObserver* const observer = block.record->observer.load())
     observer->mirror_leaving(block, last_use);
   const Pools::Lock lock = pools_.lock();
+  block.bytes = block.record->bytes.load();
   registry_.set_mirror(block, nullptr);
   const Piece piece = {std::exchange(block.record->device_extent, nullptr),
                        block.device - lead_of(*block.record)};

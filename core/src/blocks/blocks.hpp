@@ -29,6 +29,8 @@ class TWINMEM_EXPORT Blocks {
   void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options, CallSite site);
   void release(const void* ptr, Stream stream) noexcept;
 
+  /// For C, where a bad pointer is a status. It throws `InvalidPointer`.
+  void release_or_throw(const void* ptr, Stream stream);
   /// A block that only `release_own` can end.
   BlockView allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site);
   /// Does nothing if the block has gone.
@@ -113,6 +115,7 @@ class TWINMEM_EXPORT Blocks {
   void release_checked(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
   void finish_marked(Remains remains, BlockObserver* observer, StreamRef stream) noexcept;
+  std::string why_not_released(const void* ptr) const;
   void warn_bad_release(const void* ptr) const noexcept;
 
   Streams& streams_;

@@ -109,19 +109,28 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
   pools_.after_release(*remains.pools, lock);
 }
 
-[[gnu::cold, gnu::noinline]] void Blocks::warn_bad_release(const void* ptr) const noexcept {
+void Blocks::release_or_throw(const void* ptr, Stream stream) {
   const BlockView block = registry_.find(ptr);
-  or_warn("release", [&] {
-    std::string reason =
-        why_unknown(ptr, "no live block is there; it was released already, or is not twinmem's");
-    if (block && marks_of(block).owned) {
-      reason = fmt::format("it is in {}; release it through its Group", describe(block));
-    } else if (block && block.offset_of(ptr) != 0) {
-      reason = fmt::format("it is {} into {}; pass the first byte", readable(block.offset_of(ptr)),
-                           describe(block));
-    }
-    warn(fmt::format("release of {}: {}", ptr, reason));
-  });
+  if (!block || block.offset_of(ptr) != 0)
+    throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));
+  release(ptr, stream);
+}
+
+std::string Blocks::why_not_released(const void* ptr) const {
+  const BlockView block = registry_.find(ptr);
+  std::string reason =
+      why_unknown(ptr, "no live block is there; it was released already, or is not twinmem's");
+  if (block && marks_of(block).owned) {
+    reason = fmt::format("it is in {}; release it through its Group", describe(block));
+  } else if (block && block.offset_of(ptr) != 0) {
+    reason =
+        fmt::format("it is {} into {}; pass the first byte", readable(block.offset_of(ptr)), describe(block));
+  }
+  return fmt::format("release of {}: {}", ptr, reason);
+}
+
+[[gnu::cold, gnu::noinline]] void Blocks::warn_bad_release(const void* ptr) const noexcept {
+  or_warn("release", [&] { warn(why_not_released(ptr)); });
 }
 
 }  // namespace twinmem::detail

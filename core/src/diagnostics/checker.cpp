@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "base/permit.hpp"
 #include "base/warnings.hpp"
@@ -29,7 +31,12 @@ std::string where_is(const void* code) {
 Checker::Checker(Streams& streams, Pools& pools, Blocks& blocks, Copier& copier)
     : streams_(streams), blocks_(blocks), painter_(streams, pools, copier) {
   the_checker = this;
-  pools.on_pressure([this] { flush_released(); });
+  pools.on_pressure([this] {
+    const bool any = leaving_ != 0;
+    flush_released();
+    if (leaving_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    return any;
+  });
   Permit::start_counting(&close_opened);
 }
 
@@ -56,10 +63,13 @@ std::shared_ptr<Watch> Checker::find(const void* ptr) const {
 bool Checker::on_fault(const void* address, const void* code) noexcept {
   Lock lock = the_checker->lock();
   const std::shared_ptr<Watch> watch = the_checker->find(address);
-  // The page may have been opened, or its block let go, since the fault. If it recurs, it is somebody else's.
-  thread_local const void* tried_again = nullptr;
-  if (!watch || !watch->protects(address)) return std::exchange(tried_again, address) != address;
-  tried_again = nullptr;
+  // The page may have been opened, or its block let go, since the fault. If it recurs with no protection
+  // changed, it is somebody else's.
+  thread_local std::pair<const void*, std::uint64_t> last_miss = {};
+  if (!watch || !watch->protects(address)) {
+    const std::pair miss(address, Protection::changes());
+    return std::exchange(last_miss, miss) != miss;
+  }
   if (Permit::held() && !watch->released()) {
     if (watch->open_for_now()) the_checker->opened_.push_back(watch);
     return true;
@@ -81,13 +91,28 @@ void Checker::close_opened() noexcept {
   the_checker->opened_.clear();
 }
 
-void Checker::hold(std::shared_ptr<Watch> watch, const Remains& remains) {
+void Checker::open_pending() noexcept {
+  const Lock held = lock();
+  for (const auto& [first, entry] : watched_) {
+    if (entry.watch->copying() && entry.watch->open_for_now()) opened_.push_back(entry.watch);
+  }
+}
+
+bool Checker::hold(const std::shared_ptr<Watch>& watch, const Remains& remains,
+                   const StreamRef& last_use) noexcept {
   constexpr std::size_t most_blocks = 1024;
   constexpr std::size_t most_bytes = 256 * mib;
-  let_go(most_blocks - 1, most_bytes - std::min(most_bytes, remains.block.bytes));
-  const Lock held = lock();
-  released_.push_back({std::move(watch), remains});
-  released_bytes_ += remains.block.bytes;
+  ++leaving_;
+  const bool held = watch->release(last_use) && or_warn("check mode", [&] {
+                      let_go(most_blocks - 1, most_bytes - std::min(most_bytes, remains.block.bytes));
+                      const Lock locked = lock();
+                      released_.push_back({watch, remains});
+                      released_bytes_ += remains.block.bytes;
+                    });
+  if (held) return true;
+  watch->finish();
+  --leaving_;
+  return false;
 }
 
 void Checker::let_go(std::size_t most_blocks, std::size_t most_bytes) noexcept {
@@ -98,6 +123,7 @@ void Checker::let_go(std::size_t most_blocks, std::size_t most_bytes) noexcept {
     held.unlock();
     oldest.watch->finish();
     blocks_.give_back(oldest.remains, {});
+    --leaving_;
   }
 }
 

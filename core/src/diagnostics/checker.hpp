@@ -34,10 +34,14 @@ class Checker {
   void enter(const std::byte* first, std::size_t bytes, std::shared_ptr<Watch> watch);
   void leave(const std::byte* first, const Watch& watch) noexcept;
 
-  /// Keeps a released block's memory from the pools.
-  void hold(std::shared_ptr<Watch> watch, const Remains& remains);
+  /// True if it keeps a released block's memory from the pools.
+  bool hold(const std::shared_ptr<Watch>& watch, const Remains& remains, const StreamRef& last_use) noexcept;
   void flush_released() noexcept { let_go(0, 0); }
   std::string describe_released(const void* ptr);
+
+  /// Host work on a stream comes before the copies that are pending behind it, and a system call in it would
+  /// fail rather than fault. Call it with a permit.
+  void open_pending() noexcept;
 
   /// Looks for writes past the ends of every live block, and into released ones.
   void inspect_all(bool device_too);
@@ -65,6 +69,7 @@ class Checker {
   std::vector<std::shared_ptr<Watch>> opened_;  // under a permit
   std::deque<Released> released_;
   std::size_t released_bytes_ = 0;
+  std::atomic<std::size_t> leaving_ = 0;  // released blocks that no pool has yet
 };
 
 }  // namespace twinmem::detail

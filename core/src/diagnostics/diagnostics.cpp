@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/permit.hpp"
 #include "base/warnings.hpp"
 #include "diagnostics/accounts.hpp"
 #include "diagnostics/watch.hpp"
@@ -69,10 +70,7 @@ class Diagnostics::Notes final : public BlockObserver {
     const Phase phase(owner_.timeline_, "release", label_, remains.block.bytes);
     owner_.count_memory();
     const std::shared_ptr<Watch> watch = std::move(watch_);
-    if (!watch || !watch->release(last_use)) return false;
-    if (or_warn("check mode", [&] { owner_.checker_->hold(watch, remains); })) return true;
-    watch->finish();
-    return false;
+    return watch && owner_.checker_->hold(watch, remains, last_use);
   }
 
  private:
@@ -178,6 +176,12 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Pools& pools, B
 }
 
 Diagnostics::~Diagnostics() = default;
+
+void Diagnostics::run_permitted(const std::function<void()>& work) {
+  const Permit permit;
+  if (checker_) checker_->open_pending();
+  work();
+}
 
 void Diagnostics::start_report() {
   if (!on_.exchange(true)) blocks_.report_to(*this);

@@ -25,6 +25,9 @@ class Diagnostics final : public Observer {
 
   bool on() const { return on_.load(std::memory_order_relaxed); }
 
+  /// Runs the host work of a stream.
+  void run_permitted(const std::function<void()>& work);
+
   void start_report();
   Report report();
   /// At `finalize`, after the device has been waited for; or at exit, when it cannot be.

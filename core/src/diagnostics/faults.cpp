@@ -73,15 +73,8 @@ void catch_faults(FaultHandler handler) noexcept {
   successors.at(used) = action;
   action = {};
   action.sa_sigaction = layers.at(used++);
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART;
   sigaction(SIGSEGV, &action, nullptr);
-}
-
-void allow_faults_on_this_thread() noexcept {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGSEGV);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
 }  // namespace twinmem::detail

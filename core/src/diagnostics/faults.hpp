@@ -10,7 +10,4 @@ using FaultHandler = bool (*)(const void* address, const void* code) noexcept;
 /// again whenever another library may have put its own first.
 void catch_faults(FaultHandler handler) noexcept;
 
-/// A driver's thread may block the signal, and a fault would then end the process.
-void allow_faults_on_this_thread() noexcept;
-
 }  // namespace twinmem::detail

@@ -7,7 +7,6 @@
 
 #include "base/permit.hpp"
 #include "base/warnings.hpp"
-#include "diagnostics/faults.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -69,7 +68,6 @@ void Painter::count_unchanged(std::span<const Copy> uploads, int device, const S
         copier_.copy_plainly({buffer.data(), static_cast<const std::byte*>(upload.to) + done, bytes}, native);
         backend.enqueue(native,
                         [=, old = buffer.data(), host = static_cast<const std::byte*>(upload.from) + done] {
-                          allow_faults_on_this_thread();
                           const Permit permit;
                           for (std::size_t at = 0; at < bytes; at += page) {
                             const std::size_t step = std::min(page, bytes - at);

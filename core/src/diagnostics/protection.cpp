@@ -13,8 +13,11 @@ namespace {
 // Each run can add two mappings to the process, which Linux allows 65,530 of.
 constexpr std::size_t most_runs = 16384;
 std::size_t runs_in_process = 0;
+std::uint64_t changes_in_process = 0;
 
 }  // namespace
+
+std::uint64_t Protection::changes() { return changes_in_process; }
 
 std::vector<Range> Protection::pages_within(const RangeSet& set) const {
   std::vector<Range> pages;
@@ -31,6 +34,7 @@ std::vector<Range> Protection::pages_within(const RangeSet& set) const {
 }
 
 bool Protection::protect(const Range& pages, int access) const noexcept {
+  ++changes_in_process;
   return mprotect(first_ + pages.begin, pages.size(), access) == 0;
 }
 

@@ -25,6 +25,9 @@ class Protection {
   void open() noexcept;
   bool covers(const void* address) const;
 
+  /// Grows whenever any page's protection is set.
+  static std::uint64_t changes();
+
  private:
   /// Offsets from the array's first byte.
   struct Run {

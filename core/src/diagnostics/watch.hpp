@@ -50,6 +50,7 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
 
   // These need the checker's lock.
   bool released() const { return released_; }
+  bool copying() const { return !copies_.empty(); }
   bool protects(const void* address);
   /// False if it was open already.
   bool open_for_now() noexcept;

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/permit.hpp"
 #include "base/warnings.hpp"
-#include "diagnostics/faults.hpp"
+
 #include "diagnostics/watch.hpp"
 
 namespace twinmem::detail {
@@ -40,10 +39,8 @@ void Watch::submit_copy(std::uint64_t id, const StreamRef& stream) {
     protect();
   }
   // The stream lifts the protection itself, so any way of waiting for it will do.
-  checker_.streams().backend().enqueue(stream.native, [self = shared_from_this(), id] {
-    allow_faults_on_this_thread();
-    self->complete_copy(id);
-  });
+  checker_.streams().backend().enqueue(stream.native,
+                                       [self = shared_from_this(), id] { self->complete_copy(id); });
 }
 
 void Watch::complete_copy(std::uint64_t id) noexcept {
@@ -143,6 +140,7 @@ void Watch::wrote(Side side, const Range& range, bool tracked) {
   if (side == Side::Host) {
     stale_.erase(range);
     excused_.erase(range);
+    protect();
   }
 }
 

@@ -3,9 +3,8 @@
 
 #include <utility>
 
-#include "base/permit.hpp"
 #include "base/warnings.hpp"
-#include "diagnostics/faults.hpp"
+
 #include "front/runtime.hpp"
 
 namespace twinmem {
@@ -17,17 +16,15 @@ void Stream::enqueue(std::function<void()> host_work) const {
   detail::Runtime& runtime = detail::runtime();
   if (native_ == nullptr) {
     runtime.streams.wait_all();
-    const detail::Permit permit;
-    host_work();
+    runtime.diagnostics.run_permitted(host_work);
     return;
   }
   // A graph would run it again after it has been destroyed.
   const detail::StreamRef stream = runtime.streams.resolve_uncaptured(*this, "enqueue");
   runtime.streams.note_used(runtime.streams.device_of(stream));
-  runtime.backend->enqueue(native_, [work = std::move(host_work), checks = runtime.config.check] {
-    if (checks) detail::allow_faults_on_this_thread();
-    const detail::Permit permit;
-    detail::or_warn("work given to enqueue threw, and nobody can catch it", work);
+  runtime.backend->enqueue(native_, [&runtime, work = std::move(host_work)] {
+    detail::or_warn("work given to enqueue threw, and nobody can catch it",
+                    [&] { runtime.diagnostics.run_permitted(work); });
   });
 }
 

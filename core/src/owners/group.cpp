@@ -70,6 +70,8 @@ class Group::State {
     Chunk& chunk = chunks_.at(object->page / chunk_stride);
     std::byte* const address = chunk.first() + (object->page % chunk_stride * page_size_) + object->offset;
     try {
+      const std::size_t first = chunk.block.offset_of(address);
+      runtime_.mirrors.start_afresh(chunk.block, {first, first + bytes});
       objects_.emplace(address, *object);
     } catch (...) {
       park(*object);

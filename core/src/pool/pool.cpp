@@ -91,18 +91,22 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   }
   if (grow(next_slab_bytes(request), device, lock) && served()) return taken;
 
-  collect(Patience::WaitForAll, lock);
-  if (served()) return taken;
-  // The room that is missing may be in a slab that another thread is taking or returning.
-  do {
+  // The room that is missing may be in a slab that another thread is taking or returning, or in a block that
+  // it has released meanwhile.
+  constexpr int most_rounds = 100;
+  for (int round = 0; round < most_rounds; ++round) {
+    const Ticket released = tickets_;
+    collect(Patience::WaitForAll, lock);
+    if (served()) break;
     while (upstream_calls_ != 0) {
       const Unlocked unlocked(lock);
       std::this_thread::yield();
     }
-    if (served()) return taken;
+    if (served()) break;
     return_unused(lock);
-    grow(request.extent_bytes(), device, lock);
-  } while (!served() && upstream_calls_ != 0);
+    const bool grew = grow(request.extent_bytes(), device, lock);
+    if (served() || (!grew && upstream_calls_ == 0 && tickets_ == released)) break;
+  }
   return taken;
 }
 

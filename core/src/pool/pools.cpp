@@ -57,8 +57,7 @@ Pools::Pools(Streams& streams, AddressIndex& index, const Config& config)
 bool Pools::relieve(Lock& lock) {
   if (!relieve_) return false;
   const Unlocked unlocked(lock);
-  relieve_();
-  return true;
+  return relieve_();
 }
 
 void Pools::start_favouring_parking() {
@@ -83,7 +82,12 @@ void Pools::start_favouring_parking() {
     return pool.take(request, stream, device, lock);
   };
   Pool::Taken taken;
-  if (relieve(lock)) taken = pool.take(request, stream, device, lock);
+  // Other threads may take what comes back, and release it into the same hold.
+  for (int round = 0; relieve_ && round < 1000 && !taken.piece; ++round) {
+    const bool relieved = relieve(lock);
+    taken = pool.take(request, stream, device, lock);
+    if (!relieved) break;
+  }
   if (!taken.piece && !named_.empty() && others_can_help()) taken = trim_and_take();
   while (!taken.piece && pool.space() == Space::Device && others_can_help() && evicted()) {
     taken = named_.empty() ? pool.take(request, stream, device, lock) : trim_and_take();

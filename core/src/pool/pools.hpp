@@ -99,7 +99,7 @@ class TWINMEM_EXPORT Pools {
 
   /// `relieve` gives back released memory that is being held from the pools. It too is called with the lock
   /// let go.
-  void on_pressure(std::function<void()> relieve) { relieve_ = std::move(relieve); }
+  void on_pressure(std::function<bool()> relieve) { relieve_ = std::move(relieve); }
 
  private:
   template <class Visit>
@@ -108,7 +108,7 @@ class TWINMEM_EXPORT Pools {
     for_each_set([&](const PoolSet& set) { set.for_each(visit); });
   }
 
-  /// False if there is nobody to ask.
+  /// False if nothing was being held.
   bool relieve(Lock& lock);
   void start_favouring_parking();
   void wind_up(PoolSet& set, Lock& lock) noexcept;
@@ -127,7 +127,7 @@ class TWINMEM_EXPORT Pools {
   std::size_t unpooled_bytes_ = 0;
   std::size_t unpooled_allocations_ = 0;
   std::function<bool(int)> evict_one_;
-  std::function<void()> relieve_;
+  std::function<bool()> relieve_;
 };
 
 }  // namespace twinmem::detail

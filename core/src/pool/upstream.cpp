@@ -52,6 +52,13 @@ Slab Upstream::take_exactly(Space space, std::size_t bytes, int device) {
 }
 
 void* Upstream::ask_user(Space space, std::size_t bytes, int device) {
+  thread_local const Upstream* asking = nullptr;
+  if (asking == this)
+    throw Error(
+        "twinmem: the allocator under a pool takes from that pool; use a PlainAllocator, or the driver");
+  const auto restore = [](const Upstream** outer) { asking = *outer; };
+  const Upstream* outer = std::exchange(asking, this);
+  const std::unique_ptr<const Upstream*, decltype(restore)> scope(&outer, restore);
   void* memory = nullptr;
   try {
     with_device(backend_, device, [&] { memory = user_->allocate(side_of(space), bytes); });

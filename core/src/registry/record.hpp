@@ -44,6 +44,8 @@ struct alignas(4) Nature {
   }
 };
 
+inline constexpr std::size_t loose_tail_bytes = 128;
+
 /// A consistent copy of what lookups read from a record.
 struct BlockView {
   Record* record = nullptr;  ///< null if there is no such block
@@ -64,6 +66,8 @@ struct BlockView {
   std::size_t offset_of(const void* ptr) const {
     return address_of(ptr) - address_of(on_host(ptr) ? host : device);
   }
+  /// Whether `ptr` is where a loose tail would be.
+  bool ends_soon_after(const void* ptr) const { return bytes - offset_of(ptr) <= loose_tail_bytes; }
   bool one_sided() const { return nature.kind == AllocKind::Device || nature.kind == AllocKind::HostOnly; }
   bool one_address() const { return host == device; }
 };
@@ -92,8 +96,6 @@ struct Marks {
 
   bool any() const { return adopted || apart || owned || advised || guarded || observed; }
 };
-
-inline constexpr std::size_t loose_tail_bytes = 128;
 
 /// One block. Records are reused but never freed.
 ///

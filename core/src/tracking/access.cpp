@@ -109,6 +109,12 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
   if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
 }
 
+void Mirrors::start_afresh(const BlockView& block, const Range& range) {
+  if (block.one_sided() || block.one_address()) return;
+  Held held(block);
+  if (held.tracker() != nullptr || held.record().uploaded) tracker(held).validity.written(Side::Host, range);
+}
+
 bool Mirrors::is_current(const void* ptr, std::size_t bytes, Side side) {
   if (bytes == 0) return true;
   const Target target = resolve("is_current", ptr, bytes);
@@ -126,7 +132,13 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
         "twinmem: {} of {} at a null pointer; has its block no such side, or a lazy or evictable mirror?",
         operation, readable(bytes)));
   }
-  if (const BlockView block = registry_.find(ptr)) {
+  BlockView block = registry_.find(ptr);
+  // What starts in a loose tail and leaves the block is a neighbour that twinmem does not know.
+  if (block && bytes > block.bytes - block.offset_of(ptr) && block.ends_soon_after(ptr) &&
+      blocks_.marks_of(block).loose_tail) {
+    block = {};
+  }
+  if (block) {
     operand.target = resolve_in(block, operation, ptr, bytes);
     operand.side = discrete_ && block.on_device(ptr) ? Side::Device : Side::Host;
     operand.host_memory = block.nature.host_memory;

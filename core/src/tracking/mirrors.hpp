@@ -57,6 +57,8 @@ class TWINMEM_EXPORT Mirrors {
   Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
   void* access_host(const void* ptr, std::size_t bytes, Access access);
   void mark_modified(const void* ptr, std::size_t bytes, Side side);
+  /// A range has a new owner, who starts on the host. It is no tracked access.
+  void start_afresh(const BlockView& block, const Range& range);
   bool is_current(const void* ptr, std::size_t bytes, Side side);
   void end_access(Record& record, std::uint64_t token) noexcept;
   /// Throws `InvalidPointer` if the range starts in a block and leaves it.

@@ -21,7 +21,7 @@ TWINMEM_EXPORT int select_device(MPI_Comm comm);
 /// A message in flight. If it is unfinished, its destructor completes it; during unwinding or after
 /// `MPI_Finalize` it is abandoned instead. Its stream outlives it, and so must the host buffer of an
 /// abandoned send.
-class [[nodiscard]] TWINMEM_EXPORT Request {
+class TWINMEM_HANDLE TWINMEM_EXPORT Request {
  public:
   Request();
   explicit Request(std::unique_ptr<detail::Message> message);
@@ -42,9 +42,9 @@ class [[nodiscard]] TWINMEM_EXPORT Request {
 
 /// MPI's own arguments, and one ordinary message, so the other end may be plain MPI. It follows earlier work
 /// on the stream and is posted before the call returns. Device memory needs a contiguous datatype.
-TWINMEM_EXPORT Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to, int tag,
-                             MPI_Comm comm, Stream stream = {});
-TWINMEM_EXPORT Request irecv(void* buffer, std::size_t count, MPI_Datatype type, int from, int tag,
-                             MPI_Comm comm, Stream stream = {});
+[[nodiscard]] TWINMEM_EXPORT Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to,
+                                           int tag, MPI_Comm comm, Stream stream = {});
+[[nodiscard]] TWINMEM_EXPORT Request irecv(void* buffer, std::size_t count, MPI_Datatype type, int from,
+                                           int tag, MPI_Comm comm, Stream stream = {});
 
 }  // namespace twinmem::mpi

@@ -44,7 +44,7 @@ struct PlanOptions {
 
 /// An exchange in flight. Until it ends, leave alone the values that it receives into. If it is unfinished,
 /// its destructor ends it; during unwinding or after `MPI_Finalize` it is abandoned instead.
-class [[nodiscard]] TWINMEM_EXPORT Exchange {
+class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
  public:
   Exchange() = default;
   Exchange(Exchange&& other) noexcept;
@@ -83,8 +83,8 @@ class TWINMEM_EXPORT Plan {
 
   /// Packs after earlier work on the stream, and posts every message. The first call with given types, depth
   /// and operation, and the first after a rebuild, waits to compare them with every peer's.
-  Exchange begin(std::span<const Field> fields, const ExchangeOptions& options = {});
-  Exchange begin(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
+  [[nodiscard]] Exchange begin(std::span<const Field> fields, const ExchangeOptions& options = {});
+  [[nodiscard]] Exchange begin(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     return begin(std::span<const Field>(fields), options);
   }
 

@@ -1,0 +1,46 @@
+twinmem_library(twinmem_fortran fortran
+  src/arrays.cpp src/twinmem.F90 src/twinmem_arrays.f90 src/twinmem_base.f90 src/twinmem_moving.f90
+  src/twinmem_runtime.f90)
+set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)
+set_target_properties(twinmem_fortran PROPERTIES Fortran_MODULE_DIRECTORY ${modules})
+target_include_directories(twinmem_fortran PUBLIC $<BUILD_INTERFACE:${modules}> PRIVATE ../c/src)
+target_link_libraries(twinmem_fortran PUBLIC twinmem PRIVATE fmt::fmt)
+install(FILES ${modules}/twinmem.mod DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+# A procedure for each type and rank. One of assumed rank would not do: gfortran tells it a pointer's rank only if
+# the pointer is defined.
+file(READ src/specifics.f90.in template)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/specifics.f90.in)
+foreach(type "real(c_float)" "real(c_double)" "complex(c_float)" "complex(c_double)" "integer(c_int8_t)"
+    "integer(c_int32_t)" "integer(c_int64_t)" logical)
+  set(colons :)
+  set(bounds "lower(1):upper(1)")
+  foreach(rank RANGE 1 7)
+    if(rank GREATER 1)
+      string(APPEND colons ", :")
+      string(APPEND bounds ", &\n    lower(${rank}):upper(${rank})")
+    endif()
+    string(MAKE_C_IDENTIFIER "${type}${rank}" name)
+    string(CONFIGURE "${template}" text @ONLY)
+    string(APPEND specifics "${text}")
+    foreach(generic adopt allocate deallocate)
+      string(APPEND ${generic}_names "module procedure ${generic}_${name}\n")
+    endforeach()
+  endforeach()
+endforeach()
+foreach(part specifics adopt_names allocate_names deallocate_names)
+  file(CONFIGURE OUTPUT generated/${part}.inc CONTENT "${${part}}")
+endforeach()
+target_include_directories(twinmem_fortran PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# The descriptors are the Fortran compiler's, whichever compiler reads them.
+execute_process(COMMAND ${CMAKE_Fortran_COMPILER} -print-file-name=include/ISO_Fortran_binding.h
+  OUTPUT_VARIABLE header OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+configure_file(${header} descriptors/ISO_Fortran_binding.h COPYONLY)
+target_include_directories(twinmem_fortran SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/descriptors)
+
+if(twinmem_fortran_has_mpi)
+  target_sources(twinmem_fortran PRIVATE src/fields.cpp src/twinmem_halos.f90)
+  target_compile_definitions(twinmem_fortran PRIVATE TWINMEM_HAS_MPI)
+  target_link_libraries(twinmem_fortran PUBLIC MPI::MPI_Fortran PRIVATE twinmem_mpi)
+endif()

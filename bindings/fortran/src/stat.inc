@@ -1,0 +1,2 @@
+integer, intent(out), optional :: stat
+character(*), intent(inout), optional :: errmsg
