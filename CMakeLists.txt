@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(twinmem VERSION 1.0.0 DESCRIPTION "Mirrored memory and halo exchange for GPU simulations" LANGUAGES CXX)
+
+file(STRINGS core/include/twinmem/version.h version REGEX "VERSION_(MAJOR|MINOR|PATCH)")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(twinmem VERSION ${version} DESCRIPTION "Mirrored memory and halo exchange for GPU simulations" LANGUAGES CXX)
 
 include(GNUInstallDirs)
 include(cmake/Options.cmake)

@@ -135,9 +135,25 @@ add_subdirectory(compat)
 if(TWINMEM_ENABLE_KOKKOS AND "sim" IN_LIST twinmem_kokkos_backends)
   set(run_kokkos ON)
 endif()
+if(twinmem_fortran_has_mpi)
+  set(fortran_compiler ${MPI_Fortran_COMPILER})
+elseif(TWINMEM_ENABLE_FORTRAN)
+  set(fortran_compiler ${CMAKE_Fortran_COMPILER})
+endif()
 foreach(mode installed fetched)
   twinmem_test(package.${mode} BACKEND sim LABELS package ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_COMMAND} -DMODE=${mode} -DSOURCE=${PROJECT_SOURCE_DIR} -DBINARY=${PROJECT_BINARY_DIR}
-      -DKOKKOS=${run_kokkos} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+      -DKOKKOS=${run_kokkos} -DFORTRAN=${fortran_compiler} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
       -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
+
+if(TWINMEM_SHARED)
+  foreach(library twinmem twinmem_mpi twinmem_kokkos twinmem_fortran)
+    if(TARGET ${library})
+      list(APPEND libraries $<TARGET_FILE:${library}>)
+    endif()
+  endforeach()
+  add_test(NAME package.exports COMMAND ${CMAKE_COMMAND} "-DLIBRARIES=${libraries}" -DMAJOR=${PROJECT_VERSION_MAJOR}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+  set_tests_properties(package.exports PROPERTIES LABELS package)
+endif()

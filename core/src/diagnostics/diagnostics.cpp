@@ -251,7 +251,8 @@ Report Diagnostics::snapshot() {
 void Diagnostics::wrap_up(bool at_exit) noexcept {
   if (getpid() != process_) return;  // a child of fork has none of the pinned memory
   or_warn("diagnostics", [&] {
-    if (checker_) checker_->inspect_all(!at_exit || streams_.backend().traits().simulated);
+    if (!at_exit || config_.pool) flush_released();  // without pools, that waits for the device
+    if (checker_) checker_->inspect_all(!at_exit);
     if (config_.report && !(printed_.exchange(true) && at_exit)) {
       const Launch launch = launch_from_environment();
       fmt::print(stderr, "twinmem: report{}\n{}",

@@ -61,7 +61,8 @@ std::array<Painter::Patch, 2> Watch::margins(const Area& area) const {
 
 void Watch::add_area(Side side, std::byte* first, bool own) {
   const BackendTraits& traits = checker_.streams().backend().traits();
-  const bool by_kernels = traits.discrete && (side == Side::Device || nature_.kind == AllocKind::Unified);
+  const bool by_kernels =
+      traits.discrete && !traits.simulated && (side == Side::Device || nature_.kind == AllocKind::Unified);
   const std::optional<int> device = by_kernels ? std::optional<int>(nature_.device_id) : std::nullopt;
   // Of the user's own memory, only a host array that has a mirror can be stale.
   if (!own && (side == Side::Device || !mirrored_)) return;
@@ -74,8 +75,7 @@ void Watch::add_area(Side side, std::byte* first, bool own) {
     checker_.painter().paint(std::span(patches).first(side == Side::Device ? 3 : 2), device);
   }
   const Checker::Lock lock = checker_.lock();
-  const Area& area =
-      areas_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels || traits.simulated);
+  const Area& area = areas_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels);
   // An adopted array may have a loose tail.
   const std::size_t unsure = !own && bytes_ > loose_tail_bytes ? loose_tail_bytes : 0;
   if (!own) areas_[index_of(side)]->protection.emplace(first, bytes_ - unsure, false);

@@ -53,7 +53,6 @@ void finalize() {
   detail::Runtime* const runtime = detail::running();
   if (runtime == nullptr) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
-  runtime->blocks.flush_released();
   runtime->diagnostics.wrap_up(false);
   runtime->blocks.report_leaks();
   runtime->pools.trim();

@@ -1,0 +1,43 @@
+// The snippets of docs/mpi.md, on a ring of ranks.
+#include <array>
+
+#include "common/ranks.hpp"
+
+namespace {
+
+int run(const example::World& world) {
+  constexpr int nx = 6, ny = 5, nz = 4, count = 1, tag = 0;
+  const std::array<int, 3> ranks = {world.size, 1, 1};
+  const std::array<int, 3> periodic = {1, 1, 1};
+  MPI_Comm cartesian = MPI_COMM_NULL;
+  MPI_Cart_create(MPI_COMM_WORLD, 3, ranks.data(), periodic.data(), 0, &cartesian);
+  int left = 0, right = 0;
+  MPI_Cart_shift(cartesian, 0, 1, &left, &right);
+  const twinmem::OwnedStream stream;
+  twinmem::Array<double> rho(std::size_t{nx + 4} * (ny + 4) * (nz + 4));
+  twinmem::Array<double> vx(std::size_t{nx + 5} * (ny + 4) * (nz + 4));
+
+  namespace mpi = twinmem::mpi;
+  mpi::Request in = mpi::irecv(rho.device_data(), count, MPI_DOUBLE, left, tag, cartesian, stream);
+  mpi::Request out = mpi::isend(vx.device_data(), count, MPI_DOUBLE, right, tag, cartesian, stream);
+  in.wait();  // blocks for MPI, then puts the upload of the bytes received on the stream
+  out.wait();
+
+  std::size_t updated = 0;
+  const auto update = [&](const twinmem::Box& box) { updated += box.count[0] * box.count[1] * box.count[2]; };
+  mpi::HaloPlan plan(cartesian, {.cells = {nx, ny, nz}, .ghost = {2, 2, 2}});  // these are ints
+
+  mpi::Exchange halo =
+      plan.begin({mpi::field(rho.device_data()), mpi::field(vx.device_data()).centred(mpi::Centring::FaceX)},
+                 {.depth = 1, .stream = stream});
+  update(plan.interior(1));
+  halo.end();
+  for (const twinmem::Box& box : plan.shell(1)) update(box);
+
+  MPI_Comm_free(&cartesian);
+  return updated == std::size_t{nx} * ny * nz ? 0 : 1;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return example::run_on_ranks(argc, argv, run); }
