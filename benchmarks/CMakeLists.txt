@@ -16,7 +16,7 @@ endfunction()
 
 add_benchmark(core_benchmarks allocation.cpp core_main.cpp lookup.cpp transfers.cpp)
 add_benchmark(eviction_benchmark eviction.cu)
-add_benchmark(family_benchmarks family.cu)
+add_benchmark(family_benchmarks family.cu sort.cu)
 if(TWINMEM_ENABLE_MPI)
   add_benchmark(halo_benchmarks by_hand.cu halo_main.cpp)
   target_link_libraries(halo_benchmarks PRIVATE twinmem::mpi)

@@ -1,11 +1,6 @@
-// Arenas, groups and Thrust.
-#include <thrust/device_vector.h>
-#include <thrust/sort.h>
-
-#include <random>
+// Arenas and groups.
+#include <algorithm>
 #include <stdexcept>
-
-#include <twinmem/thrust.hpp>
 
 #include "harness.hpp"
 
@@ -15,7 +10,6 @@ namespace {
 using benchmark::State;
 
 constexpr unsigned threads = 1000000;
-constexpr int sorts = 100;
 constexpr unsigned block = 256;
 constexpr unsigned blocks = (threads + block - 1) / block;
 
@@ -128,41 +122,11 @@ void add_group_contest(twinmem::Side to) {
        {{"twinmem", move}, {"one contiguous copy", one_copy, "0.8"}}});
 }
 
-/// Each sort starts from the same random keys, whose copy is timed too. `cudaMalloc` is quick when one of the
-/// driver's 2 MiB pages has room, as it does beside small vectors of its own, and slow when it must map a
-/// page.
-template <class Keys, class Policy>
-void time_sorts(State& state, const Policy& policy_on) {
-  std::vector<unsigned> values(100000);
-  std::ranges::generate(values, std::mt19937(1));
-  const Keys shuffled = values;
-  Keys keys = values;
-  const twinmem::OwnedStream stream;
-  repeat(state, [&] {
-    for (int i = 0; i < sorts; ++i) {
-      check(cudaMemcpyAsync(keys.data().get(), shuffled.data().get(), values.size() * sizeof(unsigned),
-                            cudaMemcpyDefault, stream.native()));
-      thrust::sort(policy_on(stream), keys.begin(), keys.end());
-    }
-    stream.wait();
-  });
-}
-
 void add_contests() {
   add_arena_contests();
   add_group_contest(twinmem::Side::Device);
   add_group_contest(twinmem::Side::Host);
-  const auto pooled = [](twinmem::Stream stream) { return twinmem::thrust_policy(stream); };
-  const auto standard = [](twinmem::Stream stream) { return thrust::cuda::par_nosync.on(stream.native()); };
-  using Plain = thrust::device_vector<unsigned>;
-  using Pooled = thrust::device_vector<unsigned, twinmem::ThrustAllocator<unsigned>>;
-  add({"`thrust::sort` of 100,000 keys",
-       1,
-       {{"twinmem", [=](State& state) { time_sorts<Pooled>(state, pooled); }},
-        {"default allocator for all", [=](State& state) { time_sorts<Plain>(state, standard); }, "1.5"},
-        {"default allocator for temporaries only",
-         [=](State& state) { time_sorts<Pooled>(state, standard); }}},
-       sorts});
+  add_sort_contest();
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace {
 using benchmark::State;
 using twinmem::Access;
 using twinmem::kokkos::DeviceSpace;
+using CudaSpace = Kokkos::DefaultExecutionSpace::memory_space;
 using Mirrored = Kokkos::View<double*, twinmem::kokkos::MirroredSpace>;
 using Dual = Kokkos::DualView<double*>;
 
@@ -28,7 +29,7 @@ void create_view(State& state) {
 /// Says that `view` has changed on the other side, and brings it to `to`.
 template <class View>
 void change_and_sync(const View& view, twinmem::Side to) {
-  const Kokkos::Cuda instance;
+  const Kokkos::DefaultExecutionSpace instance;
   if (to == twinmem::Side::Device) {
     twinmem::on_host(view, Access::Write);
     const auto synced = twinmem::on_device(view, Access::Read, instance);
@@ -60,7 +61,7 @@ void add_sync_contests(twinmem::Side to) {
   const std::pair range(count / 2, (count / 2) + (count / 100));
   const auto part = Kokkos::subview(mirrored, range);
   const auto tracked = [=](State& state) {
-    const Kokkos::Cuda instance;
+    const Kokkos::DefaultExecutionSpace instance;
     twinmem::to_host(mirrored);
     repeat(state, [&] {
       if (up) {
@@ -101,15 +102,15 @@ void time_flow(State& state, MPI_Comm square, bool hoisted) {
 void add_contests(MPI_Comm square) {
   add({"Create and destroy a 1 MiB View",
        1000,
-       {{"twinmem", create_view<DeviceSpace>}, {"`CudaSpace`", create_view<Kokkos::CudaSpace>, "50"}},
+       {{"twinmem", create_view<DeviceSpace>}, {"`CudaSpace`", create_view<CudaSpace>, "50"}},
        1,
        11});
   add({"Taylor-Green, 512², a step",
        1,
        {{"twinmem", [=](State& state) { time_flow<DeviceSpace>(state, square, false); }},
-        {"`CudaSpace`", [=](State& state) { time_flow<Kokkos::CudaSpace>(state, square, false); }, "3"},
-        {"`CudaSpace`, temporaries hoisted",
-         [=](State& state) { time_flow<Kokkos::CudaSpace>(state, square, true); }, "0.9"}},
+        {"`CudaSpace`", [=](State& state) { time_flow<CudaSpace>(state, square, false); }, "3"},
+        {"`CudaSpace`, temporaries hoisted", [=](State& state) { time_flow<CudaSpace>(state, square, true); },
+         "0.9"}},
        200,
        11});
   add_sync_contests(twinmem::Side::Device);

@@ -75,4 +75,6 @@ endforeach()
 
 twinmem_library(twinmem twinmem $<TARGET_OBJECTS:twinmem_core>)
 target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+# Some versions of CMake cannot ask nvcc for C++20 by themselves.
+target_compile_options(twinmem INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>)
 target_link_options(twinmem PRIVATE LINKER:-Bsymbolic-functions)

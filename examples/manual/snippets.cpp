@@ -57,7 +57,7 @@ void owners(twinmem::Stream stream) {
   tree.move_to(twinmem::Side::Device, stream);
   require(tree.pages() == 1);
 
-  twinmem::Scope solver({.name = "pressure solver"});
+  twinmem::Scope solver({.label = "pressure solver"});
   double* residual = solver.allocate<double>(n);  // released with the scope, if not before
   require(residual != nullptr);
 
@@ -71,7 +71,7 @@ void owners(twinmem::Stream stream) {
   image.host()(639, 479) = 1;
   image.to_device(stream);  // kernels take image.device()
 
-  twinmem::PoolAllocator pool({.name = "chemistry", .budget = 64U << 20U});
+  twinmem::PoolAllocator pool({.label = "chemistry", .budget = 64U << 20U});
   const twinmem::Array<double> rates(n, {.pool = &pool});
   void* scratch = pool.allocate(twinmem::Side::Device, 4096);
   pool.release(twinmem::Side::Device, scratch);

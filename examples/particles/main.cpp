@@ -80,7 +80,7 @@ int run(std::size_t count, int steps) {
   for (Particle& particle : particles)
     particle = {below(side), below(side), below(601) - 300, below(601) - 300};
 
-  twinmem::Scope scope({.name = "neighbour search"});
+  twinmem::Scope scope({.label = "neighbour search"});
   auto* const heads =
       scope.allocate<const Node*>(std::size_t{cells} * cells, {.kind = twinmem::AllocKind::Device});
   int* const counts = scope.allocate<int>(count);

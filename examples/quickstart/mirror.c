@@ -13,7 +13,7 @@ int main(void) {
   const twinmem_alloc_options options = {.label = "u"};
   const double two = 2;
   double* u = NULL;
-  check(twinmem_allocate(1000, sizeof *u, &options, (void*)&u));
+  check(twinmem_allocate(1000, sizeof *u, &options, (void**)&u));
   for (int i = 0; i < 1000; ++i) u[i] = 1;
   check(twinmem_to_device(u, 1000 * sizeof *u, NULL));
   check(twinmem_fill(twinmem_device_ptr(u + 500), 500, sizeof two, &two, NULL)); /* or your own kernel */

@@ -76,6 +76,7 @@ std::vector<Spread> spreads_of(const std::vector<std::uint64_t>& figures, const 
   const auto sum = reduced(MPI_SUM);
   const auto most = reduced(MPI_MAX);
   std::vector<Spread> spreads;
+  spreads.reserve(figures.size());
   for (std::size_t i = 0; i < figures.size(); ++i)
     spreads.push_back({least[i], static_cast<double>(sum[i]) / comm.size(), most[i]});
   return spreads;
@@ -116,8 +117,9 @@ RanksReport report(MPI_Comm comm) {
   };
   RanksReport all = {ranks.size(), *next++, take({}), {}};
   for (const detail::Key& key : keys) all.blocks.push_back(take(key));
-  std::ranges::stable_sort(all.blocks, std::greater<>(),
-                           [](const BlockSpread& row) { return row.peak_bytes.max; });
+  std::ranges::sort(all.blocks, [](const BlockSpread& a, const BlockSpread& b) {
+    return std::tie(b.peak_bytes.max, a.label, a.site) < std::tie(a.peak_bytes.max, b.label, b.site);
+  });
   return all;
 }
 

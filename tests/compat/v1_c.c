@@ -13,12 +13,12 @@ static void set_flag(void* flag) { *(int*)flag = 1; }
 
 static void syncs(twinmem_stream stream) {
   const twinmem_alloc_options options = {TWINMEM_KIND_HOST_PINNED, "u", stream, 512, TWINMEM_MIRROR_EAGER};
-  const twinmem_box column = {{4, 3, 1}, {1, 0, 0}, {1, 3, 1}};
+  const twinmem_box column = {.extents = {4, 3}, .first = {1}, .count = {1, 3}};
   const double seven = 7;
   double* u = NULL;
   double copied = 0;
   twinmem_block block;
-  OK(twinmem_allocate(12, sizeof *u, &options, (void*)&u));
+  OK(twinmem_allocate(12, sizeof *u, &options, (void**)&u));
   OK(twinmem_find(u + 11, &block));
   EXPECT(block.host == u && block.bytes == 96 && block.kind == TWINMEM_KIND_HOST_PINNED &&
          block.device_id == 0);
@@ -71,12 +71,12 @@ static void tracked_access(twinmem_stream stream) {
 static void bad_input(void) {
   const twinmem_alloc_options no_kind = {.kind = (twinmem_kind)(TWINMEM_KIND_HOST_ONLY + 1)};
   void* ptr = &ptr;
-  FAILS(twinmem_allocate(SIZE_MAX, 8, NULL, (void*)&ptr), TWINMEM_OUT_OF_MEMORY, "overflows");
-  FAILS(twinmem_allocate(1, 8, &no_kind, (void*)&ptr), TWINMEM_ERROR, "twinmem_kind");
+  FAILS(twinmem_allocate(SIZE_MAX, 8, NULL, &ptr), TWINMEM_OUT_OF_MEMORY, "overflows");
+  FAILS(twinmem_allocate(1, 8, &no_kind, &ptr), TWINMEM_ERROR, "twinmem_kind");
   FAILS(twinmem_allocate(1, 8, NULL, NULL), TWINMEM_ERROR, "'result' is NULL");
   FAILS(twinmem_set_device(99), TWINMEM_ERROR, "no device 99");
   EXPECT(ptr == &ptr);
-  OK(twinmem_allocate(0, 8, NULL, (void*)&ptr));
+  OK(twinmem_allocate(0, 8, NULL, &ptr));
   OK(twinmem_release(ptr, NULL));
   EXPECT(ptr == NULL && twinmem_device_ptr(NULL) == NULL);
 }

@@ -14,7 +14,7 @@ static void messages(MPI_Comm ring, twinmem_stream stream) {
   twinmem_request in = NULL;
   twinmem_request out = NULL;
   MPI_Status status;
-  OK(twinmem_allocate(2, sizeof *values, NULL, (void*)&values));
+  OK(twinmem_allocate(2, sizeof *values, NULL, (void**)&values));
   values[0] = rank;
   OK(twinmem_to_device(values, sizeof *values, stream));
   OK(twinmem_irecv(twinmem_device_ptr(values + 1), 1, MPI_INT, left, 5, ring, stream, &in));
@@ -34,7 +34,7 @@ static void halos(twinmem_halo_plan plan, twinmem_stream stream) {
   twinmem_box interior;
   twinmem_box shell[6];
   size_t boxes = 0;
-  OK(twinmem_allocate(6, sizeof *u, NULL, (void*)&u));
+  OK(twinmem_allocate(6, sizeof *u, NULL, (void**)&u));
   for (int i = 0; i < 6; ++i) u[i] = rank;
   pairs[2][1] = rank + 10;
   OK(twinmem_to_device(u, 6 * sizeof *u, NULL));
@@ -54,7 +54,7 @@ static void halos(twinmem_halo_plan plan, twinmem_stream stream) {
   EXPECT(twinmem_halo_exchange(plan, &sizeless, 1, NULL) == TWINMEM_ERROR &&
          strstr(twinmem_error_message(), "element_bytes"));
   OK(twinmem_halo_plan_interior(plan, 1, &interior));
-  OK(twinmem_halo_plan_shell(plan, 0, shell, &boxes));
+  OK(twinmem_halo_plan_shell(plan, 1, shell, &boxes));
   EXPECT(interior.first[0] == 2 && interior.count[0] == 2 && boxes == 2 && shell[0].count[0] == 1);
   OK(twinmem_halo_plan_self_test(plan));
   twinmem_halo_plan_destroy(&plan);
@@ -78,10 +78,11 @@ int main(int argc, char** argv) {
   OK(twinmem_stream_create(&stream));
 
   messages(ring, stream);
-  OK(twinmem_halo_plan_create(ring, &grid, &plan));
+  OK(twinmem_halo_plan_create(ring, &grid, NULL, &plan));
   halos(plan, stream);
+  const twinmem_plan_options staged = {TWINMEM_TRANSPORT_STAGED, 60};
   const int neighbours[2] = {left, right};
-  OK(twinmem_halo_plan_create_with_neighbours(MPI_COMM_WORLD, &grid, neighbours, 1, &plan));
+  OK(twinmem_halo_plan_create_with_neighbours(MPI_COMM_WORLD, &grid, neighbours, 1, &staged, &plan));
   halos(plan, stream);
 
   OK(twinmem_stream_destroy(stream));

@@ -126,7 +126,7 @@ void owners(Stream stream) {
   *group.allocate<int>(2000) = 1;
   group.advise(Advice::PreferDevice);
   group.move_to(Side::Device, stream);
-  group.move_to_device(0);
+  group.move_to(0);
   EXPECT(group.pages() == 2 && group.page_size() == 4096);
   group.clear();
 
@@ -164,7 +164,7 @@ void allocators() {
              usage.free_blocks ==
          0);
 
-  MemoryResource resource({.label = pool.name(), .pool = &pool});
+  MemoryResource resource({.label = pool.label(), .pool = &pool});
   const std::pmr::vector<int> first(3, 1, &resource);
   const std::vector<int, StdAllocator<int>> second(3, 1, StdAllocator<int>({.label = "second"}));
   EXPECT(device_ptr(first.data()) != nullptr && device_ptr(second.data()) != nullptr);
@@ -183,7 +183,9 @@ void reports() {
   EXPECT(to_table(all).find("second") != std::string::npos && to_json(all).starts_with("{"));
   MemoryManager::instance().trim();
   const Stats stats = MemoryManager::instance().stats();
-  EXPECT(stats.live_bytes + stats.reserved_bytes + stats.pinned_fallbacks + stats.evictions == 0);
+  EXPECT(stats.live_blocks + stats.live_bytes + stats.reserved_bytes + stats.pinned_fallbacks +
+             stats.evictions ==
+         0);
   EXPECT(stats.peak_bytes == all.totals.peak_bytes && stats.upstream_allocations > 0);
 
   if (MemoryManager::instance().backend() != "sim") return;

@@ -40,6 +40,11 @@ void grids(const Ring& ring, twinmem::Stream stream) {
   EXPECT(u[7] == ring.left && u[13] == ring.right);
   own.exchange({mpi::field(u.data()).pitch(64)});
   own.begin({mpi::field(u.data()).strides({2, 1, 1})}, {.operation = mpi::Operation::ReverseMax}).end();
+  twinmem::Array<int> mirrored(6);
+  twinmem::fill(mirrored.device_data(), 6, ring.rank);
+  plan.exchange({mpi::field(mirrored, twinmem::Side::Device)});
+  mirrored.to_host();
+  EXPECT(mirrored[0] == ring.left);
   plan.self_test();
   EXPECT(plan.interior().count[0] == 2 && plan.shell(1).size() == 2 && !own.explain().empty());
 }

@@ -64,7 +64,7 @@ TEST(Allocators, ThePlainOneBypassesThePoolsAndTheRegistry) {
 TEST(NamedPools, HaveTheirOwnBudgetAndCounts) {
   const MemoryType type = or_pageable(MemoryType::Device);
   const std::size_t reserved = manager().stats().reserved_bytes;
-  PoolAllocator pool({.name = "chemistry", .budget = 4 * mib});
+  PoolAllocator pool({.label = "chemistry", .budget = 4 * mib});
   std::vector<void*> blocks;
   for (int i = 0; i < 4; ++i) blocks.push_back(pool.allocate(Side::Device, mib));
   EXPECT_EQ(manager().label(blocks[0]), "chemistry");
@@ -100,7 +100,7 @@ TEST(NamedPools, ServeAnyKindAndKeepAResizedBlock) {
 TEST(NamedPools, CountAgainstTheProcesssBudget) {
   if (!discrete()) GTEST_SKIP();
   with_config({.device_budget = 4 * mib}, [] {
-    PoolAllocator pool({.name = "greedy"});
+    PoolAllocator pool({.label = "greedy"});
     Array<char> held(3 * mib, {.kind = AllocKind::Device, .pool = &pool});
     for (PoolAllocator* from : {&pool, static_cast<PoolAllocator*>(nullptr)}) {
       EXPECT_TRUE(
@@ -135,7 +135,7 @@ class CountingAllocator final : public Allocator {
 
 TEST(NamedPools, SitOnAUsersAllocatorUntilTheirLastBlockEnds) {
   const auto upstream = std::make_shared<CountingAllocator>();
-  auto pool = std::make_unique<PoolAllocator>(PoolOptions{.name = "early", .upstream = upstream});
+  auto pool = std::make_unique<PoolAllocator>(PoolOptions{.label = "early", .upstream = upstream});
   Array<std::uint8_t> survivor(1000, {.label = "survivor", .pool = pool.get()});
   EXPECT_EQ(upstream->out, discrete() ? 2 : 1);
   EXPECT_EQ(classify(survivor.data()), or_pageable(MemoryType::Pinned));
@@ -196,7 +196,7 @@ TEST(PoolingOff, EveryBlockComesFromTheDriverAtItsExactSize) {
 TEST(Scopes, ReleaseWhatIsLeft) {
   const Array<int> outsider(1, {.label = "outsider"});
   {
-    Scope scope({.name = "solver"});
+    Scope scope({.label = "solver"});
     double* const first = scope.allocate<double>(10);
     EXPECT_EQ(scope.allocate<char>(0), nullptr);
     EXPECT_EQ(manager().label(scope.allocate<int>(5, {.kind = AllocKind::Device})), "solver");
@@ -226,7 +226,7 @@ TEST(Scopes, LeaveAloneTheSuccessorOfABlockReleasedBehindTheirBack) {
 TEST(Scopes, CanReportWhatIsLeftInstead) {
   const Warnings warnings;
   const int* const leaked =
-      Scope({.name = "io", .leftovers = Leftovers::Report}).allocate<int>(256, {.label = "buffer"});
+      Scope({.label = "io", .leftovers = Leftovers::Report}).allocate<int>(256, {.label = "buffer"});
   EXPECT_TRUE(mentions(warnings.lines().at(0), {"'io'", "1 block", "'buffer' (1 KiB"}));
   manager().release(leaked);
   EXPECT_EQ(warnings.lines().size(), 1U);

@@ -125,7 +125,7 @@ TEST(Group, RefusesWhatIsNotItsOwn) {
   EXPECT_TRUE(throws<Error>([] { Group({.page_size = 1000}); }, {"page size 1000"}));
   EXPECT_TRUE(throws<Error>([&] { group.allocate<int>(1, 48); }, {"alignment 48"}));
   EXPECT_TRUE(throws<OutOfMemory>([&] { group.allocate<char>(~std::size_t{0}); }));
-  EXPECT_TRUE(throws<Error>([&] { group.move_to_device(64); }, {"no device 64"}));
+  EXPECT_TRUE(throws<Error>([&] { group.move_to(64); }, {"no device 64"}));
 }
 
 TEST(Group, MergesAdjacentPagesAndGoesToAnyDevice) {
@@ -139,12 +139,12 @@ TEST(Group, MergesAdjacentPagesAndGoesToAnyDevice) {
     const OwnedStream stream;
     bool over = false;
     stream.enqueue([&] { over = true; });
-    managed.move_to_device(1);
+    managed.move_to(1);
     EXPECT_TRUE(over) << "with no stream, it follows all work";
     EXPECT_EQ(sim::calls(sim::Call::Hint), 2U);
-    mirrored.move_to_device(0);
+    mirrored.move_to(0);
     EXPECT_EQ(sim::calls(sim::Call::Copy), 1U);
-    EXPECT_TRUE(throws<Error>([&] { mirrored.move_to_device(1); }, {"mirror is on device 0"}));
+    EXPECT_TRUE(throws<Error>([&] { mirrored.move_to(1); }, {"mirror is on device 0"}));
   });
 }
 

@@ -284,6 +284,12 @@ TEST(Streams, ReportHostWorkThatThrows) {
   EXPECT_TRUE(mentions(warnings.lines()[0], {"bad physics"}));
 }
 
+TEST(Boxes, MustFitTheSpanThatTheyAreGivenWith) {
+  Array<int> array(100);
+  EXPECT_TRUE(throws<InvalidPointer>(
+      [&] { to_device(std::span(array).first(10), Box{{10, 10}, {}, {10, 10}}); }, {"10 elements"}));
+}
+
 TEST(Boxes, MayLeaveOutAxesAndTakeIntegersOfAnyType) {
   const int side = 10;
   Array<int> array(100);

@@ -48,23 +48,6 @@ class Reports {
   std::size_t taken_ = 0;
 };
 
-/// Holds a stream up until it ends.
-class Gate {
- public:
-  explicit Gate(Stream stream) {
-    stream.enqueue([open = open_] { open->wait(false); });
-  }
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  ~Gate() {
-    *open_ = true;
-    open_->notify_all();
-  }
-
- private:
-  std::shared_ptr<std::atomic<bool>> open_ = std::make_shared<std::atomic<bool>>(false);
-};
-
 TEST(Check, SeesTheHostUseWhatIsCurrentOnlyOnTheDevice) {
   Reports::of([](Reports& reports) {
     for (const AllocKind kind : {AllocKind::HostPinned, AllocKind::HostAligned}) {
@@ -102,7 +85,7 @@ TEST(Check, SeesTheHostUseWhatAPendingCopyIsUsing) {
     Array<Byte> u(64 * kib, {.label = "u"});
     const OwnedStream stream;
     {
-      const Gate gate(stream);
+      stall(stream, 300000);
       u.to_device(stream);
       read(&u[5]);
       EXPECT_EQ(reports.rest(), Lines());
@@ -111,7 +94,7 @@ TEST(Check, SeesTheHostUseWhatAPendingCopyIsUsing) {
     }
     stream.wait();
     {
-      const Gate gate(stream);
+      stall(stream, 300000);
       to_host({region(u), region(u.data(), 1)}, stream);
       read(&u[9000]);
       EXPECT_TRUE(reports.one({"byte 9000", "to_host from"}));

@@ -42,13 +42,13 @@ TEST(Report, CountsEachLabelAndLineAndNamesLeaks) {
 
 TEST(Report, MeasuresFragmentation) {
   in_fresh_process([] {
-    PoolAllocator pool({.name = "holes"});
+    PoolAllocator pool({.label = "holes"});
     std::vector<Array<char>> blocks;
     for (int i = 0; i < 8; ++i)
       blocks.emplace_back(256 * kib, AllocOptions{.kind = AllocKind::Device, .pool = &pool});
     for (std::size_t i = 0; i < 8; i += 2) blocks[i].reset();
     const PoolReport found = report().pools.at(0);
-    EXPECT_TRUE(found.name == "holes" && found.usage.free_bytes == mib);
+    EXPECT_TRUE(found.label == "holes" && found.usage.free_bytes == mib);
     EXPECT_DOUBLE_EQ(found.fragmentation, 0.75);
   });
 }
@@ -80,7 +80,7 @@ TEST(Report, AdvisesWithTheBytesAtStake) {
                                             {Waste::UnchangedUploads, "steady", 2, 2 * mib},
                                             {Waste::PageableCopies, "pageable", 1, 2 * mib},
                                             {Waste::SmallCopies, "pieces", 10, 1000}}));
-    EXPECT_TRUE(mentions(to_table(found), {"Advice", "2 MiB in 2 upload(s)", "batch", "HostPinned"}));
+    EXPECT_TRUE(mentions(to_table(found), {"Suggestions", "2 MiB in 2 upload(s)", "batch", "HostPinned"}));
   });
 }
 

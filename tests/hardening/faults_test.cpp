@@ -75,8 +75,8 @@ void track(Elders& elders, Stream stream) {
   try {
     const Array<Byte> crowd(budget, {.kind = AllocKind::Device, .stream = other});
     require(false);
-  } catch (
-      const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): it has trimmed and evicted all that it could
+  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch)
+    // It has trimmed and evicted all that it could.
   }
 }
 
@@ -91,7 +91,7 @@ void adopt(Stream stream) {
 
 void use_the_family(Stream stream) {
   PoolAllocator pool(
-      {.name = "a name too long for a short string", .upstream = std::make_shared<PlainAllocator>()});
+      {.label = "a name too long for a short string", .upstream = std::make_shared<PlainAllocator>()});
   Scope scope;
   scope.release(scope.allocate<int>(10, {.pool = &pool}), stream);
   scope.allocate<int>(10, {.kind = AllocKind::HostOnly});

@@ -13,7 +13,9 @@ std::atomic<std::size_t> live_bytes = 0;
 
 void* take(std::size_t bytes, std::size_t alignment) {
   long& left = twinmem::test::allocations_until_failure();
-  if (left >= 0 && left-- == 0) throw std::bad_alloc();
+  const bool fails = left == 0;
+  if (left >= 0) --left;
+  if (fails) throw std::bad_alloc();
   void* memory = nullptr;
   if (posix_memalign(&memory, std::max(alignment, sizeof(void*)), std::max<std::size_t>(bytes, 1)) != 0)
     throw std::bad_alloc();

@@ -14,7 +14,7 @@ TEST(LooseTail, GivesWayToANeighbourButNotToARefusedOne) {
   const Adoption far(&memory[2048], 100);
   EXPECT_NO_THROW(fill(&memory[512], 1000, 'x'));
   EXPECT_THROW(fill(&memory[511], 1000, 'x'), InvalidPointer);
-  EXPECT_THROW(Adoption(&memory[512], 2000), InvalidPointer);
+  EXPECT_THROW(test::manager().adopt(&memory[512], 2000), InvalidPointer);
   EXPECT_EQ(size_of_first(), 512 + loose_tail_bytes);
   const Adoption near(&memory[512], 1000);
   EXPECT_EQ(size_of_first(), 512U);

@@ -52,9 +52,14 @@ std::vector<Region> regions_from(const twinmem_region* regions, std::size_t coun
   return converted;
 }
 
-Box box_from(const twinmem_box* given) {
+Box box_from(const void* host, const twinmem_box* given) {
   const twinmem_box& box = required(given, "box");
-  return {std::to_array(box.extents), std::to_array(box.first), std::to_array(box.count)};
+  Box converted = {std::to_array(box.extents), std::to_array(box.first), std::to_array(box.count)};
+  if (host == nullptr) return converted;  // an empty array, whose zeros are meant
+  for (std::size_t axis = 2; axis > 0 && box.extents[axis] + box.first[axis] + box.count[axis] == 0; --axis) {
+    converted.extents[axis] = converted.count[axis] = 1;
+  }
+  return converted;
 }
 
 }  // namespace
@@ -132,12 +137,10 @@ twinmem_status twinmem_set_device(int device) {
 }
 
 twinmem_status twinmem_allocate(size_t count, size_t element_bytes, const twinmem_alloc_options* options,
-                                void* result) {
+                                void** result) {
   return for_c([&] {
-    required(static_cast<char*>(result), "result");
-    const void* const ptr =
-        manager().allocate<std::byte>(checked_product(count, element_bytes), options_from(options), {});
-    std::memcpy(result, static_cast<const void*>(&ptr), sizeof ptr);
+    void*& ptr = required(result, "result");
+    ptr = manager().allocate<std::byte>(checked_product(count, element_bytes), options_from(options), {});
   });
 }
 
@@ -186,12 +189,12 @@ twinmem_status twinmem_to_host_batch(const twinmem_region* regions, size_t count
 
 twinmem_status twinmem_to_device_box(const void* host, size_t element_bytes, const twinmem_box* box,
                                      twinmem_stream stream) {
-  return for_c([&] { manager().to_device(host, element_bytes, box_from(box), stream, {}); });
+  return for_c([&] { manager().to_device(host, element_bytes, box_from(host, box), stream, {}); });
 }
 
 twinmem_status twinmem_to_host_box(void* host, size_t element_bytes, const twinmem_box* box,
                                    twinmem_stream stream) {
-  return for_c([&] { manager().to_host(host, element_bytes, box_from(box), stream, {}); });
+  return for_c([&] { manager().to_host(host, element_bytes, box_from(host, box), stream, {}); });
 }
 
 twinmem_status twinmem_prefetch(const void* ptr, size_t bytes, twinmem_side to, twinmem_stream stream) {
@@ -247,6 +250,6 @@ twinmem_status twinmem_get_stats(twinmem_stats* stats) {
     const Stats now = manager().stats();
     required(stats, "stats") = {now.live_bytes,           now.peak_bytes,      now.reserved_bytes,
                                 now.upstream_allocations, now.bytes_to_device, now.bytes_to_host,
-                                now.pinned_fallbacks,     now.evictions,       manager().debug_count()};
+                                now.pinned_fallbacks,     now.evictions,       now.live_blocks};
   });
 }

@@ -6,7 +6,7 @@
 namespace {
 
 namespace mpi = twinmem::mpi;
-using twinmem::detail::depth_from;
+
 using twinmem::detail::enumerator;
 using twinmem::detail::for_c;
 using twinmem::detail::required;
@@ -14,6 +14,16 @@ using twinmem::detail::required;
 mpi::Grid grid_from(const twinmem_grid* given) {
   const twinmem_grid& grid = required(given, "grid");
   return {std::to_array(grid.cells), std::to_array(grid.ghost), grid.faces_only == 0};
+}
+
+mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
+  mpi::PlanOptions options;
+  if (given == nullptr) return options;
+  const int transport = enumerator(given->transport, int{TWINMEM_TRANSPORT_IPC}, "twinmem_transport");
+  if (transport != TWINMEM_TRANSPORT_DEFAULT)
+    options.transport = static_cast<twinmem::Transport>(transport - 1);
+  if (given->timeout != 0) options.timeout.emplace(given->timeout);
+  return options;
 }
 
 std::vector<mpi::Field> fields_from(const twinmem_field* fields, std::size_t count) {
@@ -108,15 +118,16 @@ twinmem_status twinmem_request_test(twinmem_request* request, int* done, MPI_Sta
 }
 
 twinmem_status twinmem_halo_plan_create(MPI_Comm cartesian, const twinmem_grid* grid,
-                                        twinmem_halo_plan* plan) {
+                                        const twinmem_plan_options* options, twinmem_halo_plan* plan) {
   return for_c([&] {
     twinmem_halo_plan& result = required(plan, "plan");
-    result = new twinmem_halo_plan_object(cartesian, grid_from(grid));
+    result = new twinmem_halo_plan_object(cartesian, grid_from(grid), plan_options_from(options));
   });
 }
 
 twinmem_status twinmem_halo_plan_create_with_neighbours(MPI_Comm comm, const twinmem_grid* grid,
                                                         const int* neighbours, int axes,
+                                                        const twinmem_plan_options* options,
                                                         twinmem_halo_plan* plan) {
   return for_c([&] {
     twinmem_halo_plan& result = required(plan, "plan");
@@ -125,7 +136,7 @@ twinmem_status twinmem_halo_plan_create_with_neighbours(MPI_Comm comm, const twi
     const std::span ranks(&required(neighbours, "neighbours"), 2 * static_cast<std::size_t>(axes));
     std::vector<mpi::Neighbours> pairs;
     for (std::size_t i = 0; i < ranks.size(); i += 2) pairs.push_back({ranks[i], ranks[i + 1]});
-    result = new twinmem_halo_plan_object(comm, grid_from(grid), pairs);
+    result = new twinmem_halo_plan_object(comm, grid_from(grid), pairs, plan_options_from(options));
   });
 }
 
@@ -138,15 +149,13 @@ twinmem_status twinmem_halo_plan_self_test(twinmem_halo_plan plan) {
 }
 
 twinmem_status twinmem_halo_plan_interior(twinmem_halo_plan plan, int depth, twinmem_box* interior) {
-  return for_c([&] {
-    required(interior, "interior") = box_for_c(required(plan, "plan").interior(depth_from(depth)));
-  });
+  return for_c([&] { required(interior, "interior") = box_for_c(required(plan, "plan").interior(depth)); });
 }
 
 twinmem_status twinmem_halo_plan_shell(twinmem_halo_plan plan, int depth, twinmem_box shell[6],
                                        size_t* count) {
   return for_c([&] {
-    const std::vector<twinmem::Box> boxes = required(plan, "plan").shell(depth_from(depth));
+    const std::vector<twinmem::Box> boxes = required(plan, "plan").shell(depth);
     std::ranges::transform(boxes, &required(shell, "shell"), box_for_c);
     required(count, "count") = boxes.size();
   });

@@ -23,14 +23,12 @@ struct twinmem_exchange_object : twinmem::mpi::Exchange {
 
 namespace twinmem::detail {
 
-inline std::optional<int> depth_from(int depth) { return depth == 0 ? std::nullopt : std::optional(depth); }
-
 /// With no `begun`, the whole exchange.
 inline void exchange_for_c(twinmem_halo_plan plan, std::span<const mpi::Field> fields,
                            const twinmem_exchange_options* given, twinmem_exchange* begun) {
   mpi::ExchangeOptions options;
   if (given != nullptr) {
-    options = {depth_from(given->depth), given->stream,
+    options = {given->depth == 0 ? std::nullopt : std::optional(given->depth), given->stream,
                enumerator(given->operation, mpi::Operation::ReverseMax, "twinmem_operation")};
   }
   if (begun == nullptr) return required(plan, "plan").exchange(fields, options);

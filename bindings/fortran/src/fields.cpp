@@ -79,10 +79,11 @@ void twinmem_fortran_describe(const CFI_cdesc_t* array, DescribedField* field) {
   field->data = array->base_addr;
   field->element_bytes = std::max<std::size_t>(array->elem_len, 1);
   field->rank = static_cast<unsigned char>(array->rank);
-  field->type = array->type;
+  field->type = static_cast<std::make_unsigned_t<CFI_type_t>>(array->type);
+  const CFI_dim_t* const dimensions = &array->dim[0];
   for (std::size_t i = 0; i < std::min(static_cast<std::size_t>(field->rank), most_dimensions); ++i) {
-    field->extents.at(i) = array->dim[i].extent;
-    field->stride_bytes.at(i) = array->dim[i].sm;
+    field->extents.at(i) = dimensions[i].extent;
+    field->stride_bytes.at(i) = dimensions[i].sm;
   }
 }
 
@@ -90,6 +91,8 @@ twinmem_status twinmem_fortran_exchange(twinmem_halo_plan plan, const DescribedF
                                         std::size_t count, const twinmem_exchange_options* options,
                                         twinmem_exchange* begun) {
   return for_c([&] {
+    if (options->depth < 0)
+      throw twinmem::Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
     std::vector<mpi::Field> converted;
     for (const DescribedField& field : std::span(fields, count))
       converted.push_back(field_from(field, converted.size()));
@@ -105,12 +108,13 @@ twinmem_status twinmem_fortran_select_device(MPI_Fint comm) {
 twinmem_status twinmem_fortran_create_plan(MPI_Fint comm, const twinmem_grid* grid, const int* neighbours,
                                            int axes, twinmem_halo_plan* plan) {
   if (neighbours != nullptr)
-    return twinmem_halo_plan_create_with_neighbours(MPI_Comm_f2c(comm), grid, neighbours, axes, plan);
+    return twinmem_halo_plan_create_with_neighbours(MPI_Comm_f2c(comm), grid, neighbours, axes, nullptr,
+                                                    plan);
   int topology = MPI_UNDEFINED;
   int dimensions = 0;
   if (MPI_Comm_f2c(comm) != MPI_COMM_NULL) MPI_Topo_test(MPI_Comm_f2c(comm), &topology);
   if (topology == MPI_CART) MPI_Cartdim_get(MPI_Comm_f2c(comm), &dimensions);
-  if (dimensions <= axes) return twinmem_halo_plan_create(MPI_Comm_f2c(comm), grid, plan);
+  if (dimensions <= axes) return twinmem_halo_plan_create(MPI_Comm_f2c(comm), grid, nullptr, plan);
   return for_c([&] {
     throw twinmem::Error(
         fmt::format("twinmem: the communicator has {} axes, and the grid {}", dimensions, axes));

@@ -167,7 +167,7 @@ contains
     integer, intent(in), optional :: depth, operation
     type(c_ptr), intent(in), optional :: stream
     options = c_exchange_options(stream=or_no_stream(stream))
-    if (present(depth)) options%depth = depth
+    if (present(depth)) options%depth = merge(depth, -1, depth > 0)  ! C takes zero for absent
     if (present(operation)) options%operation = operation
   end function
 

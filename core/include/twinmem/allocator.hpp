@@ -57,7 +57,7 @@ class TWINMEM_EXPORT PinnedAllocator final : public Allocator {
 };
 
 struct PoolOptions {
-  std::string_view name = {};  ///< copied; also the label of what its `allocate` returns
+  std::string_view label = {};  ///< its name, copied; also for what its `allocate` returns
   /// For each type of memory, and each device. The process's own budgets apply as well.
   std::optional<Budget> budget = {};
   /// Where its slabs come from, managed ones aside; by default the driver. Pageable host memory is pinned in
@@ -85,7 +85,7 @@ class TWINMEM_EXPORT PoolAllocator final : public Allocator {
   void* allocate(Side side, std::size_t bytes) override;
   void release(Side side, void* ptr) noexcept override;
 
-  const std::string& name() const;
+  const std::string& label() const;
   /// Over all devices. On `cpu`, all memory is pageable.
   PoolUsage usage(MemoryType type) const;
   void trim();

@@ -1,5 +1,9 @@
 #pragma once
 
+#if __cplusplus < 202002L
+#error "twinmem needs C++20: compile with -std=c++20, also under nvcc"
+#endif
+
 #define TWINMEM_EXPORT [[gnu::visibility("default")]]
 
 /// Marks what kernels may call too.

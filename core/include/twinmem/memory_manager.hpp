@@ -22,7 +22,8 @@ class Runtime;
 template <class T>
 std::size_t bytes_of(std::size_t count) {
   std::size_t bytes = 0;
-  if (__builtin_mul_overflow(count, sizeof(T), &bytes)) throw_size_overflow(count, sizeof(T));
+  constexpr std::size_t each = sizeof(T);  // NOLINT(bugprone-sizeof-expression): elements may be pointers
+  if (__builtin_mul_overflow(count, each, &bytes)) throw_size_overflow(count, each);
   return bytes;
 }
 }  // namespace detail

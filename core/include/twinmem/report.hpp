@@ -41,7 +41,7 @@ struct BlockReport {
 };
 
 struct PoolReport {
-  std::string name;  ///< empty for the shared pools
+  std::string label;  ///< empty for the shared pools
   MemoryType type;
   PoolUsage usage;
   double fragmentation;  ///< the share of free memory that lies outside the largest free block

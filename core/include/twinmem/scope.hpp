@@ -16,7 +16,7 @@ enum class Leftovers : std::uint8_t {
 };
 
 struct ScopeOptions {
-  std::string_view name = {};  ///< copied; also the label of blocks that are given none
+  std::string_view label = {};  ///< copied; also for its blocks that are given none
   Leftovers leftovers = Leftovers::Release;
 };
 

@@ -1,6 +1,7 @@
 // The typed layer: free functions that count elements.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <initializer_list>
 #include <optional>
@@ -21,6 +22,8 @@ TWINMEM_EXPORT void copy_bytes(void* to, const void* from, std::size_t bytes, St
 TWINMEM_EXPORT void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,
                                CallSite site);
 TWINMEM_EXPORT std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t bytes);
+
+TWINMEM_EXPORT void require_extents_fit(const Box& box, std::size_t elements);
 
 /// A span, vector, `Array` or the like, whose bytes mean the same on the other side.
 template <class R>
@@ -116,11 +119,13 @@ void to_host(const T* host, const Box& box, Stream stream = {}, CallSite site = 
 
 template <detail::Elements R>
 void to_device(const R& host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
+  detail::require_extents_fit(box, std::ranges::size(host));
   to_device(std::ranges::data(host), box, stream, site);
 }
 
 template <detail::Elements R>
 void to_host(const R& host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
+  detail::require_extents_fit(box, std::ranges::size(host));
   to_host(std::ranges::data(host), box, stream, site);
 }
 
@@ -136,10 +141,16 @@ template <class T>
 void fill(T* to, std::size_t count, const std::type_identity_t<T>& value, Stream stream = {},
           CallSite site = CallSite::here()) {
   static_assert(std::is_trivially_copyable_v<T>, "fill writes elements as bytes");
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
   static_assert(sizeof(T) <= detail::max_fill_bytes, "fill passes the value as a kernel argument");
   detail::fill_bytes(to, detail::bytes_of<T>(count), std::as_bytes(std::span<const T, 1>(&value, 1)), stream,
                      site);
 }
+
+/// The count comes before the value.
+template <class T, std::floating_point Count>
+void fill(T* to, Count count, const std::type_identity_t<T>& value, Stream stream = {},
+          CallSite site = {}) = delete;
 
 /// The first element whose bytes differ between host and device, if any. Waits for the device, changes
 /// nothing.

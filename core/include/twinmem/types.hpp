@@ -73,6 +73,7 @@ struct Stats {
   std::size_t bytes_to_device, bytes_to_host;  ///< copied between mirrors
   std::size_t pinned_fallbacks;  ///< default-kind blocks made pageable for lack of pinned memory
   std::size_t evictions;         ///< mirrors dropped to make room
+  std::size_t live_blocks;
 };
 
 /// One entry of a batch: bytes inside a block, named by either side's address.

@@ -14,6 +14,13 @@ std::vector<std::string_view> environment();
 /// Applies the `TWINMEM_*` variables and checks the result. Bad values throw `Error`; unknown names warn.
 Config with_environment(Config config, std::span<const std::string_view> variables);
 
+/// This process's rank and the number of ranks, as its launcher tells them; 0 of 1 without one.
+struct Launch {
+  int rank = 0;
+  int ranks = 1;
+};
+Launch launch_from_environment();
+
 /// How many threads may work on host memory at once.
 int copy_threads(const Config& config);
 

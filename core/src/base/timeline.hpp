@@ -10,16 +10,10 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "base/settings.hpp"
 #include "base/streams.hpp"
 
 namespace twinmem::detail {
-
-/// This process's rank and the number of ranks, as its launcher tells them; 0 of 1 without one.
-struct Launch {
-  int rank = 0;
-  int ranks = 1;
-};
-Launch launch_from_environment();
 
 /// A trace in Chrome's JSON format. It goes to its file in pieces, after each of which the file is complete.
 /// Thread-safe.

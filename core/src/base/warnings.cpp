@@ -9,6 +9,8 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/settings.hpp"
+
 namespace twinmem {
 namespace {
 
@@ -49,7 +51,8 @@ void detail::warn(std::string_view text, std::string_view more) noexcept {
     if (handler) {
       handler(line);
     } else {
-      fmt::print(stderr, "{}\n", line);
+      const Launch launch = launch_from_environment();
+      fmt::print(stderr, "{}{}\n", line, launch.ranks > 1 ? fmt::format(" (rank {})", launch.rank) : "");
     }
   } catch (...) {
     static_cast<void>(std::fputs("twinmem: a warning could not be delivered\n", stderr));

@@ -236,6 +236,7 @@ Stats Blocks::stats() const {
   stats.reserved_bytes = pools_.reserved_bytes();
   stats.upstream_allocations = pools_.upstream_allocations();
   stats.pinned_fallbacks = pinned_fallbacks_;
+  stats.live_blocks = registry_.count();
   return stats;
 }
 

@@ -79,8 +79,8 @@ bool Checker::on_fault(const void* address, const void* code) noexcept {
     complaint = watch->fault(address);
     lock.unlock();
     if (!complaint.empty()) warn(complaint + where_is(code));
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pages are open, and the program goes on
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // The pages are open, and the program goes on.
   }
   return true;
 }

@@ -231,8 +231,12 @@ Report Diagnostics::snapshot() {
     });
     for (auto& [label, row] : by_label) report.blocks.emplace_back(std::move(row)).label = label;
   }
-  std::ranges::stable_sort(report.blocks, std::greater<>(), &BlockReport::peak_bytes);
-  std::ranges::stable_sort(report.findings, std::greater<>(), &Finding::bytes);
+  std::ranges::sort(report.blocks, [](const BlockReport& a, const BlockReport& b) {
+    return std::tie(b.peak_bytes, a.label, a.site) < std::tie(a.peak_bytes, b.label, b.site);
+  });
+  std::ranges::sort(report.findings, [](const Finding& a, const Finding& b) {
+    return std::tie(b.bytes, a.waste, a.site) < std::tie(a.bytes, b.waste, b.site);
+  });
 
   const Pools::Lock lock = pools_.lock();
   pools_.for_each_set([&](const PoolSet& set) {

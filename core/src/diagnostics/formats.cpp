@@ -65,7 +65,7 @@ std::string_view name_of(MemoryType type) {
   return names.at(static_cast<std::size_t>(type));
 }
 
-std::string advice_for(const Finding& finding) {
+std::string suggestion_for(const Finding& finding) {
   const std::string where = fmt::format("'{}' at {}", printable(finding.label), text_of(finding.site));
   if (finding.waste == Waste::UnchangedUploads) {
     return fmt::format(
@@ -145,7 +145,7 @@ std::string to_table(const Report& report) {
 
   rows = {{"Pool", "Memory", "Reserved", "Free", "Blocks", "Free blocks", "Fragmentation"}};
   for (const PoolReport& pool : report.pools) {
-    rows.push_back({pool.name.empty() ? "(shared)" : printable(pool.name), std::string(name_of(pool.type)),
+    rows.push_back({pool.label.empty() ? "(shared)" : printable(pool.label), std::string(name_of(pool.type)),
                     readable(pool.usage.reserved_bytes), readable(pool.usage.free_bytes),
                     std::to_string(pool.usage.blocks), std::to_string(pool.usage.free_blocks),
                     fmt::format("{:.0f}%", 100 * pool.fragmentation)});
@@ -153,8 +153,8 @@ std::string to_table(const Report& report) {
   if (!report.pools.empty()) text.append("\n").append(in_columns(rows));
   text.append(live.empty() ? "\nNo leaks.\n" : "\nNot released, and so leaks if the program is over:\n")
       .append(live);
-  if (!report.findings.empty()) text += "\nAdvice:\n";
-  for (const Finding& finding : report.findings) text += fmt::format("  {}\n", advice_for(finding));
+  if (!report.findings.empty()) text += "\nSuggestions:\n";
+  for (const Finding& finding : report.findings) text += fmt::format("  {}\n", suggestion_for(finding));
   return text;
 }
 
@@ -169,7 +169,8 @@ std::string to_json(const Report& report) {
                  {"bytes_to_device", totals.bytes_to_device},
                  {"bytes_to_host", totals.bytes_to_host},
                  {"pinned_fallbacks", totals.pinned_fallbacks},
-                 {"evictions", totals.evictions}}},
+                 {"evictions", totals.evictions},
+                 {"live_blocks", totals.live_blocks}}},
                {"blocks", Json::array()},
                {"pools", Json::array()},
                {"findings", Json::array()}};
@@ -190,7 +191,7 @@ std::string to_json(const Report& report) {
                               {"syncs", syncs}});
   }
   for (const PoolReport& pool : report.pools) {
-    json["pools"].push_back({{"name", pool.name},
+    json["pools"].push_back({{"label", pool.label},
                              {"type", name_of(pool.type)},
                              {"usage",
                               {{"reserved_bytes", pool.usage.reserved_bytes},

@@ -4,9 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
@@ -29,24 +27,6 @@ std::string path_for(const std::string& path, Launch launch) {
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
-
-Launch launch_from_environment() {
-  // A launcher's own variables come first, since a batch script also has the scheduler's.
-  constexpr std::array<std::array<const char*, 2>, 5> names = {
-      {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-       {"PMI_RANK", "PMI_SIZE"},
-       {"PALS_RANKID", ""},
-       {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-       {"PMIX_RANK", ""}}};
-  const auto number = [](const char* text) { return static_cast<int>(std::strtol(text, nullptr, 10)); };
-  for (const auto& [rank_name, size_name] : names) {
-    const char* const rank = std::getenv(rank_name);
-    const char* const size = std::getenv(size_name);
-    if (rank != nullptr && size != nullptr) return {number(rank), number(size)};
-    if (rank != nullptr && *size_name == '\0') return {number(rank), number(rank) + 2};  // there may be more
-  }
-  return {};
-}
 
 Timeline::Timeline(Backend& backend, const std::string& path, Launch launch)
     : backend_(backend),

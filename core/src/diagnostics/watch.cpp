@@ -38,8 +38,11 @@ Watch::Watch(Checker& checker, const BlockView& block, Marks marks, std::size_t 
 }
 
 std::string Watch::describe(std::ptrdiff_t offset) const {
-  return fmt::format("byte {} of '{}' ({}, {} at {})", offset, label_, readable(bytes_),
-                     adopted_ ? "adopted" : "allocated", text_of(site_));
+  const std::string origin =
+      site_.file.empty() ? "" : fmt::format(", {} at {}", adopted_ ? "adopted" : "allocated", text_of(site_));
+  return fmt::format("byte {} of {} ({}{})", offset,
+                     label_.empty() ? "an unlabelled block" : fmt::format("'{}'", label_), readable(bytes_),
+                     origin);
 }
 
 std::optional<Watch::Area>& Watch::area_at(const void* address) {
@@ -183,8 +186,8 @@ std::string Watch::fault(const void* address) {
     }
     if (complaint.empty() && stale_.overlaps(byte)) {
       complaint = fmt::format(
-          "check: the host used {}, which is current only on the device since {}; call on_host first",
-          describe(address), text_of(made_stale_at_));
+          "check: the host used {}, which is current only on the device{}; call on_host first",
+          describe(address), made_stale_at_.file.empty() ? "" : " since " + text_of(made_stale_at_));
     }
     if (excused_.overlaps(byte)) complaint.clear();
     if (!complaint.empty()) excused_.insert({0, bytes_});

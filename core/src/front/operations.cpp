@@ -11,6 +11,13 @@
 
 namespace twinmem::detail {
 
+void require_extents_fit(const Box& box, std::size_t elements) {
+  if (checked_product(checked_product(box.extents[0], box.extents[1]), box.extents[2]) <= elements) return;
+  throw InvalidPointer(
+      fmt::format("twinmem: sync of a box: its extents, {} x {} x {}, are more than its array's {} elements",
+                  box.extents[0], box.extents[1], box.extents[2], elements));
+}
+
 void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, CallSite site) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();

@@ -81,19 +81,19 @@ PoolAllocator::~PoolAllocator() {
     const std::string live =
         runtime.blocks.list([&](const detail::BlockView& block) { return block.record->pools == pools_; });
     if (!live.empty())
-      detail::warn(fmt::format("pool '{}' ended with blocks not released: {}", name(), live));
+      detail::warn(fmt::format("pool '{}' ended with blocks not released: {}", label(), live));
   });
   runtime.blocks.flush_released();
   runtime.pools.close(*pools_);
 }
 
 void* PoolAllocator::allocate(Side side, std::size_t bytes) {
-  return allocate_side(side, bytes, name(), this);
+  return allocate_side(side, bytes, label(), this);
 }
 
 void PoolAllocator::release(Side /*side*/, void* ptr) noexcept { MemoryManager::instance().release(ptr); }
 
-const std::string& PoolAllocator::name() const { return pools_->name(); }
+const std::string& PoolAllocator::label() const { return pools_->name(); }
 
 PoolUsage PoolAllocator::usage(MemoryType type) const {
   const auto lock = detail::runtime().pools.lock();

@@ -316,7 +316,7 @@ void Group::clear() noexcept {
 void Group::move_to(Side side, Stream stream, CallSite site) {
   state().move_to(side, std::nullopt, stream, site);
 }
-void Group::move_to_device(int device, Stream stream, CallSite site) {
+void Group::move_to(int device, Stream stream, CallSite site) {
   state().move_to(Side::Device, device, stream, site);
 }
 void Group::advise(Advice advice, std::optional<int> device) { state().advise(advice, device); }

@@ -14,7 +14,7 @@ namespace twinmem {
 /// for its successor.
 class Scope::State {
  public:
-  explicit State(const ScopeOptions& options) : name_(options.name), leftovers_(options.leftovers) {}
+  explicit State(const ScopeOptions& options) : label_(options.label), leftovers_(options.leftovers) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
@@ -31,7 +31,7 @@ class Scope::State {
   }
 
   void* allocate(std::size_t bytes, std::size_t type_alignment, AllocOptions options, CallSite site) {
-    if (options.label.empty()) options.label = name_;
+    if (options.label.empty()) options.label = label_;
     detail::Runtime& runtime = detail::runtime();
     void* const ptr = runtime.blocks.allocate(bytes, type_alignment, options, site);
     if (ptr == nullptr) return nullptr;
@@ -71,13 +71,13 @@ class Scope::State {
   }
 
  private:
-  std::string title() const { return name_.empty() ? "a Scope" : fmt::format("scope '{}'", name_); }
+  std::string title() const { return label_.empty() ? "a Scope" : fmt::format("scope '{}'", label_); }
   bool owns(const detail::BlockView& block) const {
     const auto found = blocks_.find(block.record);
     return found != blocks_.end() && found->second.version == block.version;
   }
 
-  std::string name_;
+  std::string label_;
   Leftovers leftovers_;
   mutable std::mutex mutex_;
   std::unordered_map<const detail::Record*, detail::BlockView> blocks_;

@@ -38,7 +38,7 @@ std::size_t PoolSet::budget_for(Space space, int device) const {
 }
 
 std::shared_ptr<Allocator> PoolSet::open(PoolAllocator& owner, const PoolOptions& options) {
-  name_ = options.name;
+  name_ = options.label;
   budget_ = options.budget;
   for_each([&](Pool& pool) { pool.set_budget(budget_for(pool.space(), pool.device())); });
   owner_ = &owner;

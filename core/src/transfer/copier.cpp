@@ -96,8 +96,8 @@ std::vector<BoxCopy> split(const BoxCopy& box, std::size_t chunk_bytes) {
 void Copier::drain(int device) noexcept {
   try {
     backend_.wait_device(device);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that has failed runs nothing more
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // A device that has failed runs nothing more.
   }
 }
 

@@ -69,10 +69,9 @@ twinmem_status twinmem_device_count(int* count);
 twinmem_status twinmem_current_device(int* device);
 twinmem_status twinmem_set_device(int device);
 
-/* As with calloc, the size is in two parts, so that an overflow is caught. `result` is the address of your
- * pointer, of any type. */
+/* As with calloc, the size is in two parts, so that an overflow is caught. */
 twinmem_status twinmem_allocate(size_t count, size_t element_bytes, const twinmem_alloc_options* options,
-                                void* result);
+                                void** result);
 twinmem_status twinmem_adopt(void* host, size_t bytes, const twinmem_alloc_options* options);
 twinmem_status twinmem_release(const void* ptr, twinmem_stream stream);
 twinmem_status twinmem_trim(void);
@@ -95,7 +94,7 @@ typedef struct twinmem_region {
   size_t bytes;
 } twinmem_region;
 
-/* In elements, with axis 0 fastest. Give an unused axis an extent and a count of 1. */
+/* In elements, with axis 0 fastest. An axis that is left out, and so all zero, is unused. */
 typedef struct twinmem_box {
   size_t extents[3];
   size_t first[3];

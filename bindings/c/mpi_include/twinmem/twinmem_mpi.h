@@ -82,20 +82,34 @@ typedef enum twinmem_operation {
 } twinmem_operation;
 
 typedef struct twinmem_exchange_options {
-  int depth; /* by default every ghost layer */
+  int depth; /* zero is every ghost layer */
   twinmem_stream stream;
   twinmem_operation operation;
 } twinmem_exchange_options;
 
+typedef enum twinmem_transport {
+  TWINMEM_TRANSPORT_DEFAULT,
+  TWINMEM_TRANSPORT_AUTO,
+  TWINMEM_TRANSPORT_STAGED,
+  TWINMEM_TRANSPORT_DIRECT,
+  TWINMEM_TRANSPORT_IPC
+} twinmem_transport;
+
+typedef struct twinmem_plan_options {
+  twinmem_transport transport;
+  double timeout; /* seconds that an exchange waits for a peer; by default for ever */
+} twinmem_plan_options;
+
 twinmem_status twinmem_halo_plan_create(MPI_Comm cartesian, const twinmem_grid* grid,
-                                        twinmem_halo_plan* plan);
+                                        const twinmem_plan_options* options, twinmem_halo_plan* plan);
 /* For any communicator: the lower and the upper neighbour on each of `axes` axes, or MPI_PROC_NULL. */
 twinmem_status twinmem_halo_plan_create_with_neighbours(MPI_Comm comm, const twinmem_grid* grid,
                                                         const int* neighbours, int axes,
+                                                        const twinmem_plan_options* options,
                                                         twinmem_halo_plan* plan);
 void twinmem_halo_plan_destroy(twinmem_halo_plan* plan);
 twinmem_status twinmem_halo_plan_self_test(twinmem_halo_plan plan);
-/* The interior, and up to six boxes of the shell, for a stencil of radius `depth`. */
+/* The interior, and up to six boxes of the shell, for a stencil of radius `depth`, which may be zero. */
 twinmem_status twinmem_halo_plan_interior(twinmem_halo_plan plan, int depth, twinmem_box* interior);
 twinmem_status twinmem_halo_plan_shell(twinmem_halo_plan plan, int depth, twinmem_box shell[6],
                                        size_t* count);

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include <twinmem/scalar.hpp>
+#include <twinmem/typed.hpp>
 
 namespace twinmem::mpi {
 
@@ -92,6 +93,13 @@ Field field(T* data) {
   static_assert(!std::is_const_v<T>, "an exchange writes the field");
   static_assert(std::is_trivially_copyable_v<T>, "elements travel as bytes");
   return Field({.data = data, .element_bytes = sizeof(T), .scalar = twinmem::detail::scalar_of<T>()});
+}
+
+/// One side of an `Array`, a vector or the like that is in the registry.
+template <twinmem::detail::Elements R>
+Field field(R& elements, Side side) {
+  auto* const data = std::ranges::data(elements);
+  return field(side == Side::Device ? device_ptr(data) : host_ptr(data));
 }
 
 /// A Kokkos View or subview of any layout, ghosts included. Its dimensions are the plan's axes in order; one

@@ -192,7 +192,7 @@ class SharedAllocationRecord<twinmem::kokkos::detail::Space<M>, void>
 
  public:
   ~SharedAllocationRecord() override {
-    Space::tell_tools_of_end(label().c_str(), head(), size());
+    twinmem::kokkos::detail::tell_tools_of_end(Space::name(), label().c_str(), head(), size());
     if (remembered_) twinmem::kokkos::detail::forget_record(data());
     twinmem::MemoryManager::instance().release(static_cast<std::byte*>(data()) - header_room);
   }
@@ -238,7 +238,7 @@ class SharedAllocationRecord<twinmem::kokkos::detail::Space<M>, void>
   SharedAllocationRecord(const Where& where, const Space& /*space*/, const std::string& label,
                          std::size_t bytes, function_type end)
       : LabelledRecord(take(where, label, bytes), bytes, label, end) {
-    Space::tell_tools(label.c_str(), head(), bytes);
+    twinmem::kokkos::detail::tell_tools(Space::name(), label.c_str(), head(), bytes);
   }
 
  private:

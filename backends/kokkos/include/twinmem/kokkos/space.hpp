@@ -52,6 +52,15 @@ Devices devices_of(const Where& where) {
   return {default_device(), device_of(where)};
 }
 
+inline void tell_tools(const char* space, const char* label, const void* ptr, std::size_t bytes) {
+  if (!Kokkos::Profiling::profileLibraryLoaded()) return;
+  Kokkos::Profiling::allocateData(Kokkos::Tools::make_space_handle(space), label, ptr, bytes);
+}
+inline void tell_tools_of_end(const char* space, const char* label, const void* ptr, std::size_t bytes) {
+  if (!Kokkos::Profiling::profileLibraryLoaded()) return;
+  Kokkos::Profiling::deallocateData(Kokkos::Tools::make_space_handle(space), label, ptr, bytes);
+}
+
 template <Memory M>
 class Space {
  public:
@@ -84,17 +93,8 @@ class Space {
   /// It is told no instance, so the memory is reused only after a device-wide wait.
   void deallocate(const char* label, void* ptr, std::size_t bytes, std::size_t logical_bytes = 0) const {
     if (ptr == nullptr) return;
-    tell_tools_of_end(label, ptr, logical_bytes != 0 ? logical_bytes : bytes);
+    tell_tools_of_end(name(), label, ptr, logical_bytes != 0 ? logical_bytes : bytes);
     MemoryManager::instance().release(ptr);
-  }
-
-  static void tell_tools(const char* label, const void* ptr, std::size_t bytes) {
-    if (!Kokkos::Profiling::profileLibraryLoaded()) return;
-    Kokkos::Profiling::allocateData(Kokkos::Tools::make_space_handle(name()), label, ptr, bytes);
-  }
-  static void tell_tools_of_end(const char* label, const void* ptr, std::size_t bytes) {
-    if (!Kokkos::Profiling::profileLibraryLoaded()) return;
-    Kokkos::Profiling::deallocateData(Kokkos::Tools::make_space_handle(name()), label, ptr, bytes);
   }
 
  private:
@@ -104,7 +104,7 @@ class Space {
   static void* allocate_for(const Where& where, const char* label, std::size_t bytes,
                             std::size_t logical_bytes) {
     void* const ptr = detail::allocate(M, bytes, label, devices_of(where));
-    tell_tools(label, ptr, logical_bytes != 0 ? logical_bytes : bytes);
+    tell_tools(name(), label, ptr, logical_bytes != 0 ? logical_bytes : bytes);
     return ptr;
   }
 };
