@@ -23,7 +23,7 @@ class Recycler {
 
   /// After this, `count` calls of `take` cannot throw.
   void reserve(std::size_t count) {
-    if (spare_.size() < count) [[unlikely]] {
+    if (spare_count_ < count) [[unlikely]] {
       grow();
     }
   }
@@ -36,15 +36,11 @@ class Recycler {
   /// The one that will be taken next.
   T& next() {
     reserve(1);
-    return *spare_.back();
+    return *spare_[spare_count_ - 1];
   }
-  T& take_next() noexcept {
-    T* const object = spare_.back();
-    spare_.pop_back();
-    return *object;
-  }
+  T& take_next() noexcept { return *spare_[--spare_count_]; }
 
-  void give(T& object) noexcept { spare_.push_back(&object); }
+  void give(T& object) noexcept { spare_[spare_count_++] = &object; }
 
   template <class Visit>
   void for_each(const Visit& visit) {
@@ -60,14 +56,15 @@ class Recycler {
   [[gnu::noinline]] void grow() {
     // Room for every object, so that `give` never allocates.
     const std::size_t total = (chunks_.size() + 1) * chunk_size;
-    if (spare_.capacity() < total) spare_.reserve(total + (total / 2));
+    spare_.resize(total);
     Chunk& chunk = *chunks_.emplace_back(new (memory_.take(sizeof(Chunk))) Chunk);
-    for (std::size_t i = chunk_size; i-- > 0;) spare_.push_back(&chunk[i]);
+    for (std::size_t i = chunk_size; i-- > 0;) give(chunk[i]);
   }
 
   Ledger memory_;
   std::vector<Chunk*> chunks_;
   std::vector<T*> spare_;
+  std::size_t spare_count_ = 0;
 };
 
 }  // namespace twinmem::detail

@@ -8,7 +8,7 @@
 
 namespace twinmem::detail {
 
-[[gnu::flatten]] void Blocks::release(const void* ptr, Stream stream) noexcept {
+void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr) return;
   if (checks_) [[unlikely]] {
     return release_checked(ptr, stream);
@@ -16,7 +16,7 @@ namespace twinmem::detail {
   release_at(ptr, stream);
 }
 
-void Blocks::release_at(const void* ptr, Stream stream) noexcept {
+[[gnu::noinline, gnu::flatten]] void Blocks::release_at(const void* ptr, Stream stream) noexcept {
   StreamRef last_use;
   try {
     last_use = streams_.resolve(stream);
@@ -25,7 +25,8 @@ void Blocks::release_at(const void* ptr, Stream stream) noexcept {
   const auto found = [&](const BlockView& block) {
     return (ptr == block.host || ptr == block.device) && release_block(block, last_use, false);
   };
-  if (!registry_.index().visit(ptr, found, [] { return false; })) warn_bad_release(ptr);
+  if (!registry_.index().visit(ptr, registry_.hint_for_release(ptr), found, [] { return false; }))
+    warn_bad_release(ptr);
 }
 
 void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexcept {

@@ -152,18 +152,21 @@ void* device_range(const void* ptr, std::size_t bytes) {
 }
 
 Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
-  const AtSite at(runtime().diagnostics, site);
-  return runtime().mirrors.access_device(ptr, bytes, access, stream);
+  Runtime& started = runtime();
+  const AtSite at(started.diagnostics, site);
+  return started.mirrors.access_device(ptr, bytes, access, stream);
 }
 
 void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite site) {
-  const AtSite at(runtime().diagnostics, site);
-  return runtime().mirrors.access_host(ptr, bytes, access);
+  Runtime& started = runtime();
+  const AtSite at(started.diagnostics, site);
+  return started.mirrors.access_host(ptr, bytes, access);
 }
 
 void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite site) {
-  const AtSite at(runtime().diagnostics, site);
-  runtime().mirrors.mark_modified(ptr, bytes, side);
+  Runtime& started = runtime();
+  const AtSite at(started.diagnostics, site);
+  started.mirrors.mark_modified(ptr, bytes, side);
 }
 
 bool bytes_are_current(const void* ptr, std::size_t bytes, Side side) {

@@ -28,13 +28,15 @@ constinit std::mutex starting;
   return *instance;
 }
 
+[[gnu::noinline]] Runtime& start() { return start(with_environment({}, environment())); }
+
 }  // namespace
 
 Runtime* running() noexcept { return instance.load(std::memory_order_acquire); }
 
 Runtime& runtime() {
   Runtime* const started = running();
-  return started != nullptr ? *started : start(with_environment({}, environment()));
+  return started != nullptr ? *started : start();
 }
 
 }  // namespace detail

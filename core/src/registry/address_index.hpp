@@ -16,7 +16,12 @@ class TWINMEM_EXPORT AddressIndex {
   /// Calls `found(block)` or `missing()`. Giving each outcome its own code keeps the view in registers.
   template <class Found, class Missing>
   [[gnu::always_inline]] auto visit(const void* ptr, const Found& found, const Missing& missing) const {
-    Record* const hint = pages_.find(address_of(ptr));
+    return visit(ptr, pages_.find(address_of(ptr)), found, missing);
+  }
+  /// `hint` is the page map's record for `ptr`, or the one that is known to hold it.
+  template <class Found, class Missing>
+  [[gnu::always_inline]] auto visit(const void* ptr, Record* hint, const Found& found,
+                                    const Missing& missing) const {
     if (hint == nullptr) return missing();
     const BlockView block = hint->view();
     if (block.on_host(ptr) || block.on_device(ptr)) [[likely]] {
@@ -33,6 +38,7 @@ class TWINMEM_EXPORT AddressIndex {
 
   /// The pools map their own memory.
   PageMap& pages() { return pages_; }
+  const PageMap& pages() const { return pages_; }
 
   // Writers exclude each other and the pools.
 

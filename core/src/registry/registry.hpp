@@ -20,6 +20,14 @@ class Registry {
   BlockView find(const void* ptr) const noexcept { return index_.find(ptr); }
   std::size_t count() const noexcept { return count_.load(std::memory_order_relaxed); }
 
+  /// A hint for `AddressIndex::visit`. A temporary is the newest block, and is found without the page map.
+  Record* hint_for_release(const void* ptr) const noexcept {
+    Record* const newest = newest_.load(std::memory_order_acquire);
+    const bool is_newest = newest != nullptr && newest->version.load(std::memory_order_acquire) % 2 == 1 &&
+                           newest->device.load(std::memory_order_acquire) == ptr;
+    return is_newest ? newest : index_.pages().find(address_of(ptr));
+  }
+
   AddressIndex& index() { return index_; }
   const AddressIndex& index() const { return index_; }
 
@@ -47,6 +55,7 @@ class Registry {
     record.device.store(block.device, release);
     record.bytes.store(block.bytes, release);
     record.version.store(record.version.load(std::memory_order_relaxed) + 1, release);
+    newest_.store(&record, release);
     count_.store(count() + 1, std::memory_order_relaxed);
     add_live(copies(block) * block.bytes);
   }
@@ -90,6 +99,7 @@ class Registry {
 
   AddressIndex index_;
   alignas(64) Recycler<Record> records_;  // off the line that lookups read
+  std::atomic<Record*> newest_ = nullptr;
   std::atomic<std::size_t> count_ = 0;
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;

@@ -8,14 +8,6 @@
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {
-namespace {
-
-[[noreturn, gnu::cold]] void refuse(std::string_view operation, const void* ptr, std::size_t bytes,
-                                    std::string_view reason) {
-  throw InvalidPointer(fmt::format("twinmem: {} of {} at {}: {}", operation, readable(bytes), ptr, reason));
-}
-
-}  // namespace
 
 Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
                  bool migrates, Timeline* timeline)
@@ -30,29 +22,35 @@ Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Block
   pools.on_device_pressure([this](int device) { return evict_one(device); });
 }
 
+[[gnu::cold, gnu::noinline]] void Mirrors::refuse_target(BlockView block, std::string_view operation,
+                                                         const void* ptr, std::size_t bytes) const {
+  std::string reason;
+  if (!block) {
+    reason = blocks_.why_unknown(ptr, "no live block is there; allocate it with twinmem, or adopt it");
+  } else if (const std::size_t begin = block.offset_of(ptr); bytes > block.bytes - begin) {
+    reason = fmt::format("it starts {} into {} and runs {} past its end; check the count and its unit",
+                         readable(begin), blocks_.describe(block), readable(bytes - (block.bytes - begin)));
+  } else {
+    reason = fmt::format("{} is {} and has no other side; use a mirrored kind, or twinmem::copy",
+                         blocks_.describe(block), block.host == nullptr ? "Device" : "HostOnly");
+  }
+  throw InvalidPointer(fmt::format("twinmem: {} of {} at {}: {}", operation, readable(bytes), ptr, reason));
+}
+
 Target Mirrors::resolve_in(const BlockView& block, std::string_view operation, const void* ptr,
                            std::size_t bytes) const {
   const std::size_t begin = block.offset_of(ptr);
-  if (bytes > block.bytes - begin) [[unlikely]] {
-    refuse(operation, ptr, bytes,
-           fmt::format("it starts {} into {} and runs {} past its end; check the count and its unit",
-                       readable(begin), blocks_.describe(block), readable(bytes - (block.bytes - begin))));
-  }
+  if (bytes > block.bytes - begin) refuse_target(block, operation, ptr, bytes);
   return {block, {begin, begin + bytes}};
 }
 
-Target Mirrors::resolve(std::string_view operation, const void* ptr, std::size_t bytes) const {
-  const BlockView block = registry_.find(ptr);
-  if (!block) [[unlikely]] {
-    refuse(operation, ptr, bytes,
-           blocks_.why_unknown(ptr, "no live block is there; allocate it with twinmem, or adopt it"));
-  }
-  if (block.one_sided()) [[unlikely]] {
-    refuse(operation, ptr, bytes,
-           fmt::format("{} is {} and has no other side; use a mirrored kind, or twinmem::copy",
-                       blocks_.describe(block), block.host == nullptr ? "Device" : "HostOnly"));
-  }
-  return resolve_in(block, operation, ptr, bytes);
+[[gnu::flatten]] Target Mirrors::resolve(std::string_view operation, const void* ptr,
+                                         std::size_t bytes) const {
+  const auto found = [&](const BlockView& block) {
+    if (block.one_sided()) refuse_target(block, operation, ptr, bytes);
+    return resolve_in(block, operation, ptr, bytes);
+  };
+  return registry_.index().visit(ptr, found, [&]() -> Target { refuse_target({}, operation, ptr, bytes); });
 }
 
 void Mirrors::add_counts(Stats& stats) const {

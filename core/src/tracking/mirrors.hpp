@@ -83,6 +83,8 @@ class TWINMEM_EXPORT Mirrors {
  private:
   class Held;
 
+  [[noreturn]] void refuse_target(BlockView block, std::string_view operation, const void* ptr,
+                                  std::size_t bytes) const;
   Target resolve_in(const BlockView& block, std::string_view operation, const void* ptr,
                     std::size_t bytes) const;
   void wait_for_earlier_work(const BlockView& block);
