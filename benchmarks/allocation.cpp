@@ -79,7 +79,7 @@ void add_allocation_contests() {
                       {{"twinmem", churn},
                        {"`cudaMallocAsync`", [](State& state) { run_churn(state, MallocAsync()); }, "15"}},
                       1,
-                      3};
+                      9};
 #ifdef HAVE_RMM
   pair.contenders.push_back({"RMM pool", rmm_pair, "4"});
   churning.contenders.push_back({"RMM pool", rmm_churn});

@@ -19,8 +19,8 @@ constexpr int sorts = 100;
 /// driver's 2 MiB pages has room, as it does beside small vectors of its own, and slow when it must map a
 /// page.
 template <class Keys, class Policy>
-void time_sorts(State& state, const Policy& policy_on) {
-  std::vector<unsigned> values(100000);
+void time_sorts(State& state, std::size_t count, const Policy& policy_on) {
+  std::vector<unsigned> values(count);
   std::ranges::generate(values, std::mt19937(1));
   const Keys shuffled = values;
   Keys keys = values;
@@ -48,13 +48,17 @@ void add_sort_contest() {
   };
   using Plain = thrust::device_vector<unsigned>;
   using Pooled = thrust::device_vector<unsigned, twinmem::ThrustAllocator<unsigned>>;
-  add({"`thrust::sort` of 100,000 keys",
-       1,
-       {{"twinmem", [=](State& state) { time_sorts<Pooled>(state, pooled); }},
-        {"default allocator for all", [=](State& state) { time_sorts<Plain>(state, standard); }, "1.5"},
-        {"default allocator for temporaries only",
-         [=](State& state) { time_sorts<Pooled>(state, standard); }}},
-       sorts});
+  const auto contest = [&](const std::string& name, std::size_t count, const char* target) {
+    add({"`thrust::sort` of " + name + " keys",
+         1,
+         {{"twinmem", [=](State& state) { time_sorts<Pooled>(state, count, pooled); }},
+          {"default allocator", [=](State& state) { time_sorts<Plain>(state, count, standard); }, target},
+          {"default allocator for temporaries only",
+           [=](State& state) { time_sorts<Pooled>(state, count, standard); }}},
+         sorts});
+  };
+  contest("100,000", 100000, "1.5");
+  contest("1,000,000", 1000000, "");
 }
 
 }  // namespace bench

@@ -71,8 +71,10 @@ TEST(MpiWaits, MessagesFollowEarlierWorkOnBothEnds) {
   stream.enqueue([&] { value = 5; });
   mpi::Request in = mpi::irecv(received.data(), 1, MPI_INT, 0, 0, MPI_COMM_SELF);
   mpi::isend(&value, 1, MPI_INT, 0, 0, MPI_COMM_SELF, stream).wait();
-  stall(stream);
-  fill(received.data(), 1, -1, stream);
+  if (discrete()) {  // on cpu, MPI itself holds the buffer until the wait
+    stall(stream);
+    fill(received.data(), 1, -1, stream);
+  }
   in.wait();
   EXPECT_EQ(values_of(received), std::vector{5});
 }
