@@ -2,7 +2,7 @@ test_program(kokkos_tests KOKKOS hook_test.cpp main.cpp spaces_test.cpp views_te
 target_link_libraries(kokkos_tests PRIVATE twinmem::kokkos)
 set_target_properties(kokkos_tests PROPERTIES UNITY_BUILD ON)
 # Kokkos reads a View's label through the record type of the View's own space, whatever space made it.
-target_compile_options(kokkos_tests PRIVATE $<$<BOOL:${TWINMEM_SANITIZE}>:-fno-sanitize=vptr>)
+target_compile_options(kokkos_tests PRIVATE -fno-sanitize=vptr)
 
 add_library(kokkos_test_tool MODULE tool.cpp)
 twinmem_target(kokkos_test_tool)
