@@ -68,8 +68,6 @@ twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
 
 # Correct programs, which check mode must pass in silence.
 set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*)
-
-
 twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
   COMMAND conformance_tests --gtest_filter=${correct})
 

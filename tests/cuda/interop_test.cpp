@@ -115,7 +115,8 @@ TEST(Capture, CheckModeReportsAllocatingAndReleasingAndKeepsTheGraphValid) {
     const Array<char> late(100, {.kind = AllocKind::Device, .label = "late", .stream = stream});
     early.reset(stream);
     cudaGraph_t graph = nullptr;
-    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
     ASSERT_EQ(warnings.lines().size(), 2U);
     EXPECT_TRUE(mentions(warnings.lines()[0], {"allocate of 'late'", "interop_test.cpp", "captured"}));
     EXPECT_TRUE(mentions(warnings.lines()[1], {"release of 'early'", "captured"}));

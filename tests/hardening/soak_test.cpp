@@ -85,9 +85,10 @@ TEST(Soak, RandomOperationsLeaveMemoryAndBookkeepingFlat) {
 
 TEST(AddressSanitizer, SeesFreeHostMemoryAndWhatFollowsABlock) {
   if (!detail::address_sanitizer_present()) GTEST_SKIP();
-  const Array<char> neighbour(1);  // keeps the slab
+  PoolAllocator pool({.label = "one slab"});
+  const Array<char> neighbour(1, {.pool = &pool});  // keeps it
   for (const std::size_t bytes : {std::size_t{1000}, 100 * kib}) {
-    Array<char> array(bytes);
+    Array<char> array(bytes, {.pool = &pool});
     const char* const first = array.data();
     EXPECT_FALSE(__asan_address_is_poisoned(first + bytes - 1));
     EXPECT_TRUE(__asan_address_is_poisoned(first + bytes));
