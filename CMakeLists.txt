@@ -30,6 +30,9 @@ if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_FORTRAN)
   find_package(MPI QUIET COMPONENTS CXX Fortran)
   if(MPI_Fortran_FOUND AND MPI_Fortran_HAVE_F08_MODULE)
     set(twinmem_fortran_has_mpi ON)
+    # FindMPI would give MPICH's Fortran flags to a target's C++ files too.
+    set_property(TARGET MPI::MPI_Fortran PROPERTY INTERFACE_COMPILE_OPTIONS
+      "$<$<COMPILE_LANGUAGE:Fortran>:${MPI_Fortran_COMPILE_OPTIONS}>")
   else()
     message(STATUS "twinmem: no halo plans in Fortran, since they need MPI's mpi_f08 module")
   endif()

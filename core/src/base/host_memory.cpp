@@ -18,7 +18,6 @@
 namespace twinmem::detail {
 namespace {
 
-constexpr std::size_t huge_page = 2 * mib;
 
 }  // namespace
 

@@ -17,7 +17,6 @@ Ledger::~Ledger() {
 // From the heap and not from mmap, so that a leak checker follows the pointers that records hold.
 void* Ledger::take(std::size_t bytes) {
   constexpr std::size_t cache_line = 64;
-  constexpr std::size_t huge_page = 2 * mib;
   bytes = round_up(bytes, cache_line);
   if (bytes > rest_.size()) {
     const bool first = blocks_.empty();

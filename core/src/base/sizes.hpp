@@ -11,6 +11,7 @@ namespace twinmem::detail {
 inline constexpr std::size_t kib = 1024;
 inline constexpr std::size_t mib = 1024 * kib;
 inline constexpr std::size_t gib = 1024 * mib;
+inline constexpr std::size_t huge_page = 2 * mib;
 
 /// More than any address space holds, and small enough that rounding it up cannot overflow.
 inline constexpr std::size_t max_bytes = std::size_t{1} << 56U;
