@@ -24,8 +24,9 @@ Flight::~Flight() {
 }
 
 void Flight::abandon() noexcept {
-  receives_.abandon();
-  sends_.abandon();
+  // MPI keeps the requests, unfreed as an abandoned `Message`'s is, and may still use their buffers.
+  receives_.clear();
+  sends_.clear();
   leases_.clear();
   // Kernels may be reading peers' memory, which is about to be unmapped.
   or_warn("abandoning an exchange", [&] { runtime_.streams.wait_all(); });

@@ -124,14 +124,12 @@ class Message {
     if (std::uncaught_exceptions() <= exceptions_ && mpi_running()) or_warn(operation_, [&] { wait(); });
     if (request_ == MPI_REQUEST_NULL) return;
     staging_.abandon();
-    if (!mpi_running()) return;
-    if (receiving_ && !staged()) {
+    // The request is not freed: on a communicator of one rank, MPICH 4.0 would reuse it while it is queued.
+    if (mpi_running() && receiving_ && !staged()) {
       // The user's array is about to be freed. This waits only for a message that has already begun to
       // arrive.
       MPI_Cancel(&request_);
       MPI_Wait(&request_, MPI_STATUS_IGNORE);
-    } else {
-      MPI_Request_free(&request_);
     }
   }
 
@@ -153,6 +151,9 @@ class Message {
 
   void receive(const Counted& counted, int from, int tag, MPI_Comm comm) {
     receiving_ = true;
+    if (from == MPI_PROC_NULL) {  // MPICH 4.0's MPI_Irecv leaves this out of the status
+      return check(MPI_Recv(nullptr, 0, MPI_BYTE, from, tag, comm, &status_), "MPI_Recv");
+    }
     if (!staged()) hand_over_host_buffer(Access::ReadWrite);
     check(MPI_Irecv(origin(), counted.count(), counted.type(), from, tag, comm, &request_), "MPI_Irecv");
   }

@@ -10,13 +10,6 @@
 
 namespace twinmem::mpi::detail {
 
-void Requests::abandon() noexcept {
-  for (MPI_Request& handle : handles) {
-    if (handle != MPI_REQUEST_NULL && mpi_running()) MPI_Request_free(&handle);
-  }
-  clear();
-}
-
 void Wire::set_peers(std::span<const int> peers) {
   peers_.assign(peers.begin(), peers.end());
   agreements_.clear();
@@ -121,7 +114,7 @@ std::size_t Wire::agree(const Terms& terms, bool host_fields) {
     if (full()) agreements_.clear();
     wait(sends, 0, sends.handles.size(), terms);
   } catch (...) {
-    sends.abandon();
+    sends.clear();
     text.release();  // NOLINT(bugprone-unused-return-value): MPI may still be reading it
     throw;
   }
@@ -164,6 +157,7 @@ void Wire::fail(const std::string& reason) noexcept {
     if (!mpi_running()) return;
     const std::string_view text = *keep_for_ever(reason);
     for (const int rank : peers_) {
+      if (rank == comm_.rank()) continue;
       MPI_Request request = MPI_REQUEST_NULL;
       check(MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, rank,
                       static_cast<int>(ControlTag::Failure), comm_.get(), &request),

@@ -29,8 +29,6 @@ struct Requests {
     handles.clear();
     envelopes.clear();
   }
-  /// Leaves them to MPI, which may still use their buffers.
-  void abandon() noexcept;
 };
 
 /// What a rank is about to exchange, a line for each thing that its peers must agree on.

@@ -16,10 +16,6 @@
 #include "base/sizes.hpp"
 
 namespace twinmem::detail {
-namespace {
-
-
-}  // namespace
 
 std::size_t system_page() noexcept {
   static const auto bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
