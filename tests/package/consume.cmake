@@ -53,7 +53,7 @@ if(MODE STREQUAL "installed")
     run(make -C ${work}/quickstart ${make_target} ${ARGN})
     run(${work}/quickstart/${make_target})
     run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/one_language -B ${work}/${language} -G ${GENERATOR} -DLANGUAGE=${language}
-      -DSOURCE=${work}/quickstart/${source} -DLIBRARY=${library} -DCMAKE_PREFIX_PATH=${work}/prefix )
+      -DSOURCE=${work}/quickstart/${source} -DLIBRARY=${library} -DCMAKE_PREFIX_PATH=${work}/prefix)
     run(${CMAKE_COMMAND} --build ${work}/${language})
     run(${work}/${language}/mirror)
   endfunction()
