@@ -15,11 +15,15 @@ using benchmark::State;
 
 constexpr int sorts = 100;
 
-/// Each sort starts from the same random keys, whose copy is timed too. `cudaMalloc` is quick when one of the
-/// driver's 2 MiB pages has room, as it does beside small vectors of its own, and slow when it must map a
-/// page.
-template <class Keys, class Policy>
-void time_sorts(State& state, std::size_t count, const Policy& policy_on) {
+using Plain = thrust::device_vector<unsigned>;
+using Pooled = thrust::device_vector<unsigned, twinmem::ThrustAllocator<unsigned>>;
+
+/// Whether each sort returns only when it is done.
+enum class Waits : bool { No, Yes };
+
+/// Each sort starts from the same random keys, whose copy is timed too.
+template <class Keys, class Sort>
+void time_sorts(State& state, std::size_t count, const Sort& sort) {
   std::vector<unsigned> values(count);
   std::ranges::generate(values, std::mt19937(1));
   const Keys shuffled = values;
@@ -29,36 +33,50 @@ void time_sorts(State& state, std::size_t count, const Policy& policy_on) {
     for (int i = 0; i < sorts; ++i) {
       check(cudaMemcpyAsync(keys.data().get(), shuffled.data().get(), values.size() * sizeof(unsigned),
                             cudaMemcpyDefault, stream.native()));
-      thrust::sort(policy_on(stream), keys.begin(), keys.end());
+      sort(keys, stream);
     }
     stream.wait();
   });
 }
 
+void sort_pooled(State& state, std::size_t count, Waits waits) {
+  time_sorts<Pooled>(state, count, [=](Pooled& keys, twinmem::Stream stream) {
+    thrust::sort(twinmem::thrust_policy(stream), keys.begin(), keys.end());
+    if (waits == Waits::Yes) stream.wait();
+  });
+}
+
+/// Temporaries come from `cudaMalloc` under the default policy, and from `cudaMallocAsync` under
+/// `par_nosync`.
+void sort_plain(State& state, std::size_t count, [[maybe_unused]] Waits waits) {
+  time_sorts<Plain>(state, count, [=](Plain& keys, twinmem::Stream stream) {
+#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
+    if (waits == Waits::No) {
+      return thrust::sort(thrust::cuda::par_nosync.on(stream.native()), keys.begin(), keys.end());
+    }
+    thrust::sort(thrust::cuda::par.on(stream.native()), keys.begin(), keys.end());
+#else
+    stream.wait();
+    thrust::sort(keys.begin(), keys.end());
+#endif
+  });
+}
+
+void add_sorts(const std::string& keys, std::size_t count, Waits waits, const std::string& target = {}) {
+  add({"`thrust::sort` of " + keys,
+       1,
+       {{"twinmem", [=](State& state) { sort_pooled(state, count, waits); }},
+        {waits == Waits::Yes ? "default allocator" : "`par_nosync`",
+         [=](State& state) { sort_plain(state, count, waits); }, target}},
+       sorts});
+}
+
 }  // namespace
 
 void add_sort_contest() {
-  const auto pooled = [](twinmem::Stream stream) { return twinmem::thrust_policy(stream); };
-  const auto standard = [](twinmem::Stream stream) {
-#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
-    return thrust::cuda::par_nosync.on(stream.native());
-#else
-    return stream.wait(), thrust::device;
-#endif
-  };
-  using Plain = thrust::device_vector<unsigned>;
-  using Pooled = thrust::device_vector<unsigned, twinmem::ThrustAllocator<unsigned>>;
-  const auto contest = [&](const std::string& name, std::size_t count, const char* target) {
-    add({"`thrust::sort` of " + name + " keys",
-         1,
-         {{"twinmem", [=](State& state) { time_sorts<Pooled>(state, count, pooled); }},
-          {"default allocator", [=](State& state) { time_sorts<Plain>(state, count, standard); }, target},
-          {"default allocator for temporaries only",
-           [=](State& state) { time_sorts<Pooled>(state, count, standard); }}},
-         sorts});
-  };
-  contest("100,000", 100000, "1.5");
-  contest("1,000,000", 1000000, "");
+  add_sorts("100,000 keys", 100000, Waits::Yes, "1.5");
+  add_sorts("1,000,000 keys", 1000000, Waits::Yes);
+  add_sorts("100,000 keys, without waiting", 100000, Waits::No);
 }
 
 }  // namespace bench
