@@ -190,6 +190,20 @@ TEST(PooledViews, ATimeLoopSharesEachWaitAmongManyAndSettlesAtOnce) {
   });
 }
 
+TEST(PooledViews, ATimeLoopWithManyTemporariesDoesNotWaitInEveryStep) {
+  if (!on_backend("sim") || kokkos::detail::header_room != 0) GTEST_SKIP() << "copying a header waits too";
+  with_kokkos([] {
+    constexpr std::size_t steps = 40;
+    for (std::size_t step = 0; step < steps; ++step) {
+      std::vector<Kokkos::View<char*, DeviceSpace>> temporaries(16);
+      for (auto& view : temporaries)
+        view = Kokkos::View<char*, DeviceSpace>(Kokkos::view_alloc(Kokkos::WithoutInitializing, "t"), mib);
+    }
+    EXPECT_LE(manager().stats().reserved_bytes, (16 + 64) * mib);
+    EXPECT_LE(sim::calls(sim::Call::WaitForDevice), steps / 4);
+  });
+}
+
 int failed_requests(const ArenaRef& arena, int count) {
   int failed = 0;
   Kokkos::parallel_reduce(

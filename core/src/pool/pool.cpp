@@ -218,7 +218,7 @@ bool Pool::worth_waiting(const Request& request) const {
   std::size_t surplus = parked_.free.bytes;
   for (const auto& lane : lanes_) surplus += has_surplus(*lane) ? lane->free.bytes : 0;
   const std::size_t needed = request.extent_bytes();
-  return surplus >= std::max({needed, std::min(2 * needed, 64 * mib), parking_room(request) / 8});
+  return surplus >= std::max({needed, std::min(2 * needed, 64 * mib), parking_room(request) / 2});
 }
 
 /// The slab to add when parked memory would serve the request. Taking it all at once keeps later steps of a
