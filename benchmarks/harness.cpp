@@ -90,6 +90,7 @@ void add(const Contest& contest) {
 }
 
 int run(int argc, char** argv, const std::function<void()>& add_contests, bool vocal) {
+  int status = 0;
   try {
     benchmark::Initialize(&argc, argv);
     if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
@@ -98,7 +99,6 @@ int run(int argc, char** argv, const std::function<void()>& add_contests, bool v
     add_contests();
     Ratios ratios;
     benchmark::RunSpecifiedBenchmarks(&ratios);
-    benchmark::ClearRegisteredBenchmarks();
     if (vocal) {
       cudaDeviceProp card = {};
       check(cudaGetDeviceProperties(&card, twinmem::current_device()));
@@ -106,12 +106,14 @@ int run(int argc, char** argv, const std::function<void()>& add_contests, bool v
                  CUDART_VERSION % 1000 / 10);
       ratios.print();
     }
-    contests().clear();  // they hold CUDA and MPI objects
-    return 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
-    return 1;
+    status = 1;
   }
+  // They hold CUDA, Kokkos and MPI objects, which must end before those do.
+  benchmark::ClearRegisteredBenchmarks();
+  contests().clear();
+  return status;
 }
 
 }  // namespace bench
