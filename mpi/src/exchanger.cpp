@@ -21,12 +21,6 @@ Operand operand_of(const void* data, const FieldLayout& layout, std::size_t posi
   }
 }
 
-std::size_t scalar_bytes(Scalar scalar) {
-  std::size_t bytes = 0;
-  with_scalar(scalar, [&](auto value) { bytes = sizeof value; });
-  return bytes;
-}
-
 void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t position) {
   const std::size_t bytes = scalar_bytes(layout.scalar);
   if (bytes == 0) {

@@ -18,11 +18,9 @@ TEST(Waits, AFillWithNoStreamFollowsAllWork) {
 TEST(Waits, FinalizeWaitsForTheDevice) {
   in_fresh_process([] {
     const OwnedStream stream;
-    std::atomic<bool> over = false;
-    stall(stream);
-    stream.enqueue([&] { over = true; });
+    const LateWork work(stream);
     finalize();
-    EXPECT_TRUE(over);
+    EXPECT_TRUE(work.over());
   });
 }
 

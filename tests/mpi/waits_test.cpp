@@ -4,19 +4,6 @@
 namespace twinmem::test {
 namespace {
 
-/// Late work on a stream, which says whether it has run.
-class LateWork {
- public:
-  explicit LateWork(Stream stream) {
-    stall(stream);
-    stream.enqueue([over = over_] { *over = true; });
-  }
-  bool over() const { return *over_; }
-
- private:
-  std::shared_ptr<std::atomic<bool>> over_ = std::make_shared<std::atomic<bool>>(false);
-};
-
 const std::vector<mpi::Index> first_entry = {0};
 
 mpi::SendsOnly first_entry_to(int rank) { return {1, {{rank, first_entry}}}; }

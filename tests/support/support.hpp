@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +52,19 @@ struct Requests {
 void take_from(const Requests& requests, Stream stream);
 /// Holds a stream up for long enough that the host overtakes it. Simulated streams always lag.
 void stall(Stream stream, int microseconds = 20000);
+
+/// Late work on a stream, which says whether it has run.
+class LateWork {
+ public:
+  explicit LateWork(Stream stream) {
+    stall(stream);
+    stream.enqueue([over = over_] { *over = true; });
+  }
+  bool over() const { return *over_; }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> over_ = std::make_shared<std::atomic<bool>>(false);
+};
 
 /// Set by the program that has real kernels.
 struct GpuKernels {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/combine.hpp"
 #include "mpi_objects.hpp"
 
 namespace {
@@ -38,10 +39,8 @@ std::vector<mpi::Field> fields_from(const twinmem_field* fields, std::size_t cou
         enumerator(field.centring, mpi::Centring::Vertex, "twinmem_centring"),
         std::max<std::size_t>(field.components, 1),
         enumerator(field.component_axis, mpi::ComponentAxis::Last, "twinmem_component_axis")};
-    const bool narrow =
-        spec.scalar == Scalar::Float32 || spec.scalar == Scalar::Int32 || spec.scalar == Scalar::UInt32;
-    if (spec.element_bytes == 0 ||
-        (spec.scalar != Scalar::Opaque && spec.element_bytes % (narrow ? 4 : 8) != 0)) {
+    if (spec.element_bytes == 0 || (spec.scalar != Scalar::Opaque &&
+                                    spec.element_bytes % twinmem::detail::scalar_bytes(spec.scalar) != 0)) {
       throw twinmem::Error(
           fmt::format("twinmem: field {}: element_bytes is {}, which is not a whole number of its scalars",
                       converted.size(), spec.element_bytes));

@@ -105,16 +105,16 @@ twinmem_status twinmem_fortran_select_device(MPI_Fint comm) {
 }
 
 /// With no `neighbours`, the communicator is Cartesian. Fortran's `MPI_PROC_NULL` is C's.
-twinmem_status twinmem_fortran_create_plan(MPI_Fint comm, const twinmem_grid* grid, const int* neighbours,
+twinmem_status twinmem_fortran_create_plan(MPI_Fint handle, const twinmem_grid* grid, const int* neighbours,
                                            int axes, twinmem_halo_plan* plan) {
+  MPI_Comm comm = MPI_Comm_f2c(handle);
   if (neighbours != nullptr)
-    return twinmem_halo_plan_create_with_neighbours(MPI_Comm_f2c(comm), grid, neighbours, axes, nullptr,
-                                                    plan);
+    return twinmem_halo_plan_create_with_neighbours(comm, grid, neighbours, axes, nullptr, plan);
   int topology = MPI_UNDEFINED;
   int dimensions = 0;
-  if (MPI_Comm_f2c(comm) != MPI_COMM_NULL) MPI_Topo_test(MPI_Comm_f2c(comm), &topology);
-  if (topology == MPI_CART) MPI_Cartdim_get(MPI_Comm_f2c(comm), &dimensions);
-  if (dimensions <= axes) return twinmem_halo_plan_create(MPI_Comm_f2c(comm), grid, nullptr, plan);
+  if (comm != MPI_COMM_NULL) MPI_Topo_test(comm, &topology);
+  if (topology == MPI_CART) MPI_Cartdim_get(comm, &dimensions);
+  if (dimensions <= axes) return twinmem_halo_plan_create(comm, grid, nullptr, plan);
   return for_c([&] {
     throw twinmem::Error(
         fmt::format("twinmem: the communicator has {} axes, and the grid {}", dimensions, axes));

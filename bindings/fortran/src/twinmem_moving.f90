@@ -99,22 +99,23 @@ contains
     type(*), target, intent(inout) :: array(..)
     integer, intent(in) :: access
     include 'stat.inc'
-    type(c_region) :: region
-    integer(c_int) :: status
-    status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_on_host(region%data, region%bytes, access)
-    call finish(status, stat, errmsg)
+    call finish(on_region(c_on_host, array, access), stat, errmsg)
   end subroutine
 
   subroutine twinmem_mark_modified(array, side, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     integer, intent(in) :: side
     include 'stat.inc'
-    type(c_region) :: region
-    integer(c_int) :: status
-    status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_mark_modified(region%data, region%bytes, side)
-    call finish(status, stat, errmsg)
+    call finish(on_region(c_mark_modified, array, side), stat, errmsg)
   end subroutine
+
+  integer(c_int) function on_region(c_call, array, how) result(status)
+    procedure(range_call) :: c_call
+    type(*), target, intent(in) :: array(..)
+    integer, intent(in) :: how
+    type(c_region) :: region
+    status = region_of(array, region)
+    if (status == TWINMEM_SUCCESS) status = c_call(region%data, region%bytes, how)
+  end function
 
 end module

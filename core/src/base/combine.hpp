@@ -50,6 +50,13 @@ TWINMEM_PORTABLE void with_scalar(Scalar scalar, const Work& work) {
   }
 }
 
+/// Zero for `Opaque`.
+TWINMEM_PORTABLE inline std::size_t scalar_bytes(Scalar scalar) {
+  std::size_t bytes = 0;
+  with_scalar(scalar, [&](auto value) { bytes = sizeof value; });
+  return bytes;
+}
+
 template <class T>
 TWINMEM_PORTABLE T combined(Combine combine, T first, T second) {
   if constexpr (std::is_integral_v<T>) {

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/warnings.hpp"
-
 #include "diagnostics/watch.hpp"
 
 namespace twinmem::detail {

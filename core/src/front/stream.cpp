@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/warnings.hpp"
-
 #include "front/runtime.hpp"
 
 namespace twinmem {
