@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -68,6 +69,12 @@ static void tracked_access(twinmem_stream stream) {
   OK(twinmem_release(own, NULL));
 }
 
+static void* fail_on_another_thread(void* unused) {
+  EXPECT(*twinmem_error_message() == '\0');
+  FAILS(twinmem_set_device(77), TWINMEM_ERROR, "no device 77");
+  return unused;
+}
+
 static void bad_input(void) {
   const twinmem_alloc_options no_kind = {.kind = (twinmem_kind)(TWINMEM_KIND_HOST_ONLY + 1)};
   void* ptr = &ptr;
@@ -75,6 +82,9 @@ static void bad_input(void) {
   FAILS(twinmem_allocate(1, 8, &no_kind, &ptr), TWINMEM_ERROR, "twinmem_kind");
   FAILS(twinmem_allocate(1, 8, NULL, NULL), TWINMEM_ERROR, "'result' is NULL");
   FAILS(twinmem_set_device(99), TWINMEM_ERROR, "no device 99");
+  pthread_t other = 0;
+  EXPECT(pthread_create(&other, NULL, fail_on_another_thread, NULL) == 0 && pthread_join(other, NULL) == 0);
+  EXPECT(strstr(twinmem_error_message(), "no device 99") != NULL);
   EXPECT(ptr == &ptr);
   OK(twinmem_allocate(0, 8, NULL, &ptr));
   OK(twinmem_release(ptr, NULL));
