@@ -114,7 +114,6 @@ std::size_t Wire::agree(const Terms& terms, bool host_fields) {
     if (full()) agreements_.clear();
     wait(sends, 0, sends.handles.size(), terms);
   } catch (...) {
-    sends.clear();
     text.release();  // NOLINT(bugprone-unused-return-value): MPI may still be reading it
     throw;
   }

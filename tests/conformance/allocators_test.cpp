@@ -49,11 +49,9 @@ TEST(Allocators, ThePlainOneBypassesThePoolsAndTheRegistry) {
   std::free(host);
 
   const OwnedStream stream;
-  std::atomic<bool> over = false;
-  stall(stream);
-  stream.enqueue([&] { over = true; });
+  const LateWork work(stream);
   plain.release(Side::Device, device);
-  EXPECT_TRUE(over);
+  EXPECT_TRUE(work.over());
 
   Array<int> pooled(1);
   const Warnings warnings;
