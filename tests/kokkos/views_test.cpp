@@ -140,6 +140,16 @@ TEST(BlockViews, NameWhatIsMissing) {
   EXPECT_TRUE(throws<InvalidPointer>([&] { to_device(unknown); }, {"no live block"}));
 }
 
+TEST(BlockViews, AreRefusedToAnInstanceOnAnotherDevice) {
+  if (!discrete()) GTEST_SKIP();
+  const Mirrored view("view", 4);
+  const auto offer_on = [&](int device) {
+    kokkos::detail::offer_to_kernels(view.data(), {kokkos::detail::default_device(), device});
+  };
+  EXPECT_NO_THROW(offer_on(current_device()));
+  EXPECT_TRUE(throws<Error>([&] { offer_on(77); }, {"'view'", "instance is on device 77"}));
+}
+
 TEST(BlockViews, MayBeEmpty) {
   for (const Mirrored& view : {Mirrored(), Mirrored("empty", 0)}) {
     to_host(view);

@@ -37,6 +37,14 @@ TEST(BadPlans, DirectOnAnMpiThatIsNotGpuAwareFailsBeforeAnySend) {
   EXPECT_TRUE(tap.messages().empty());
 }
 
+TEST(SelfTest, FailsOnEveryRankIfOneGhostIsWrong) {
+  const Cartesian comm = ring();
+  mpi::HaloPlan plan(comm, line_grid, {.transport = Transport::Staged});
+  plan.self_test();  // later ones send nothing but values
+  if (odd_one_out()) damage_next_send();
+  EXPECT_TRUE(throws<Error>([&] { plan.self_test(); }, {"self_test", "holds the id"}));
+}
+
 TEST(BadCalls, AreRefusedBeforeAnySendAndLeaveThePlanWorking) {
   const Cartesian comm = ring();
   mpi::HaloPlan plan(comm, line_grid);

@@ -1,11 +1,13 @@
 #include "mpi/world.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace twinmem::test {
 namespace {
 
 std::vector<Wiretap::Message>* tapped = nullptr;
+bool damaging = false;
 
 void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm) {
   if (tapped == nullptr) return;
@@ -66,6 +68,8 @@ std::array<int, 3> Cartesian::coordinates() const {
   return coordinates;
 }
 
+void damage_next_send() { damaging = true; }
+
 Wiretap::Wiretap() { tapped = &messages_; }
 
 Wiretap::~Wiretap() { tapped = nullptr; }
@@ -87,6 +91,8 @@ extern "C" [[gnu::visibility("default")]] int MPI_Isend(const void* buffer, int 
                                                         int to, int tag, MPI_Comm comm,
                                                         MPI_Request* request) {
   twinmem::test::note(true, buffer, count, type, to, tag, comm);
+  if (std::exchange(twinmem::test::damaging, false))
+    *static_cast<std::byte*>(const_cast<void*>(buffer)) ^= std::byte{1};
   return PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 

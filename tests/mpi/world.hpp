@@ -59,6 +59,9 @@ class Wiretap {
   std::vector<Message> messages_;
 };
 
+/// Flips a bit of this rank's next send, which must be from writable host memory.
+void damage_next_send();
+
 template <class T>
 Array<T> on_the_device(const std::vector<T>& values) {
   Array<T> array(values.size(), {.kind = AllocKind::Device});
