@@ -8,6 +8,7 @@ add_library(twinmem_core OBJECT
   src/base/box.cpp
   src/base/host_memory.cpp
   src/base/ledger.cpp
+  src/base/locks.cpp
   src/base/settings.cpp
   src/base/sizes.cpp
   src/base/streams.cpp

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/locks.hpp"
 #include "cuda/calls.hpp"
 
 namespace twinmem::detail::cuda {
@@ -19,7 +20,7 @@ class Stamps {
   struct Anchor;
   class EventStamp;
 
-  std::mutex mutex_;
+  Mutex<LockRank::Driver> mutex_;
   std::array<std::shared_ptr<const Anchor>, max_devices> anchors_;
   std::array<cudaStream_t, max_devices> streams_ = {};
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/backend.hpp"
+#include "base/locks.hpp"
 
 namespace twinmem::detail {
 
@@ -43,7 +44,7 @@ class AddressSpace {
   const Area* overlapping(const void* first, std::size_t bytes) const;
 
   std::size_t capacity_;
-  mutable std::mutex mutex_;
+  mutable Mutex<LockRank::Leaf> mutex_;
   std::vector<std::size_t> used_;
   std::map<std::uintptr_t, Area> areas_;
 };

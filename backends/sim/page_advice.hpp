@@ -7,6 +7,7 @@
 #include <twinmem/types.hpp>
 
 #include "base/host_memory.hpp"
+#include "base/locks.hpp"
 #include "base/sizes.hpp"
 #include "tracking/range_set.hpp"
 
@@ -43,7 +44,7 @@ class PageAdvice {
   }
   RangeSet& pages_with(Advice advice) const { return pages_.at(static_cast<std::size_t>(advice) - 1); }
 
-  mutable std::mutex mutex_;
+  mutable Mutex<LockRank::Leaf> mutex_;
   mutable std::array<RangeSet, all.size()> pages_;
 };
 

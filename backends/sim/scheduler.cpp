@@ -44,6 +44,7 @@ std::shared_ptr<Scheduler::Queue> Scheduler::holding_up(Point point) {
 }
 
 void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
+  const CriticalSection running;  // others wait for this step, though the lock is let go
   queue->running_ = true;
   std::function<void()> work = std::exchange(queue->steps_.front().work, {});
   lock.unlock();

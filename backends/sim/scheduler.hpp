@@ -10,6 +10,8 @@
 #include <random>
 #include <vector>
 
+#include "base/locks.hpp"
+
 namespace twinmem::detail {
 
 /// Queues of work that run only when the host waits or polls, on the thread that does. Thread-safe.
@@ -64,7 +66,7 @@ class Scheduler {
   void wait_device(int device);
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<Mutex<LockRank::Leaf>>;
 
   static bool reached(const Point& point) { return !point.queue || point.queue->finished_ >= point.position; }
   static bool ready(const Queue& queue) { return !queue.running_ && reached(queue.steps_.front().after); }
@@ -75,8 +77,8 @@ class Scheduler {
   void advance(std::vector<Point> goals, Lock& lock);
 
   std::uint64_t seed_;
-  std::mutex mutex_;
-  std::condition_variable step_finished_;
+  Mutex<LockRank::Leaf> mutex_;
+  std::condition_variable_any step_finished_;
   std::mt19937_64 random_;
   std::uint64_t queues_made_ = 0;
   std::vector<std::shared_ptr<Queue>> busy_;  // those with steps, in the order that they got them

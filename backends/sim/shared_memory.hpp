@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/backend.hpp"
+#include "base/locks.hpp"
 
 namespace twinmem::detail {
 
@@ -24,7 +25,7 @@ class SharedMemory {
 
   std::span<std::byte> map(const Mapping& mapping);
 
-  std::mutex mutex_;
+  Mutex<LockRank::Leaf> mutex_;
   std::map<void*, Mapping> mappings_;
 };
 

@@ -10,6 +10,7 @@
 #include <twinmem/error.hpp>
 #include <twinmem/sim.hpp>
 
+#include "base/locks.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 #include "sim/address_space.hpp"
@@ -62,7 +63,7 @@ class Faults {
   };
   Kind& of(Call call) { return kinds_.at(static_cast<std::size_t>(call)); }
 
-  std::mutex mutex_;
+  Mutex<LockRank::Leaf> mutex_;
   std::array<Kind, static_cast<std::size_t>(Call::Hint) + 1> kinds_;
 };
 
@@ -285,7 +286,7 @@ class SimBackend final : public Backend {
   PageAdvice advice_;
   Scheduler scheduler_;
   Faults faults_;
-  std::mutex mutex_;
+  Mutex<LockRank::Driver> mutex_;
   std::map<std::uintptr_t, std::shared_ptr<Scheduler::Queue>> streams_;
   std::map<std::pair<std::thread::id, int>, std::shared_ptr<Scheduler::Queue>> default_streams_;
 };

@@ -21,7 +21,7 @@ class PoolOnSim : public testing::Test {
   AddressIndex index;
   Upstream upstream{*backend, index};
   Pool pool{streams, index.pages(), upstream, {Space::Device, 0}};
-  SpinLock spin_lock;
+  Pool::Lock::mutex_type spin_lock;
   Pool::Lock lock{spin_lock};
 };
 

@@ -30,7 +30,9 @@ struct TWINMEM_EXPORT OutOfMemory : std::bad_alloc {
   std::shared_ptr<const std::string> message_;  // shared, so that copying the exception cannot throw
 };
 
-/// Receives what cannot be thrown: bad releases, leaks and unknown settings, one line at a time.
+/// Receives what cannot be thrown: bad releases, leaks and unknown settings, one line at a time. It is called
+/// with no lock held and may call twinmem, except for a line about work given to `enqueue`: on `cuda`, that
+/// comes from the driver's own thread.
 using WarningHandler = std::function<void(std::string_view line)>;
 
 /// Returns the previous handler. An empty one stands for the default, which prints to standard error.

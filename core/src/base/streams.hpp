@@ -11,6 +11,7 @@
 #include <twinmem/stream.hpp>
 
 #include "base/backend.hpp"
+#include "base/locks.hpp"
 
 namespace twinmem::detail {
 
@@ -41,7 +42,7 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
 
   StreamRef ref_;
   int device_;
-  std::mutex mutex_;  // orders late markers against destruction
+  Mutex<LockRank::Stream> mutex_;  // orders late markers against destruction
   bool open_ = true;
 };
 
@@ -115,7 +116,7 @@ class TWINMEM_EXPORT Streams {
 
   Backend& backend_;
   std::atomic<std::uint64_t> used_devices_ = 0;
-  std::mutex mutex_;
+  Mutex<LockRank::StreamList> mutex_;
   std::array<PerDevice, max_devices> devices_;
 };
 

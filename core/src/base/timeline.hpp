@@ -10,6 +10,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "base/locks.hpp"
 #include "base/settings.hpp"
 #include "base/streams.hpp"
 
@@ -56,7 +57,7 @@ class Timeline {
   int process_;
   int file_;
   Clock::time_point start_ = Clock::now();
-  std::mutex mutex_;
+  Mutex<LockRank::Timeline> mutex_;
   std::string buffer_;
   std::deque<Span> waiting_;
   std::unordered_set<StreamId> named_streams_;

@@ -4,24 +4,48 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <memory>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include <twinmem/error.hpp>
 
+#include "base/locks.hpp"
 #include "base/settings.hpp"
 
 namespace twinmem {
 namespace {
 
 struct Warnings {
-  std::mutex mutex;
+  detail::Mutex<detail::LockRank::Leaf> mutex;
   WarningHandler handler;
 };
 
 Warnings& warnings() {
   static auto* const instance = new Warnings;  // never destroyed: static destructors may warn
   return *instance;
+}
+
+thread_local constinit std::vector<std::string>* held_back = nullptr;
+
+void complain_of_delivery() noexcept {
+  static_cast<void>(std::fputs("twinmem: a warning could not be delivered\n", stderr));
+}
+
+void deliver(const std::string& line) noexcept try {
+  detail::check_lock_order(detail::LockRank::Start);  // the handler may take any
+  std::unique_lock lock(warnings().mutex);
+  const WarningHandler handler = warnings().handler;
+  lock.unlock();
+  if (handler) {
+    handler(line);
+  } else {
+    const detail::Launch launch = detail::launch_from_environment();
+    fmt::print(stderr, "{}{}\n", line, launch.ranks > 1 ? fmt::format(" (rank {})", launch.rank) : "");
+  }
+} catch (...) {
+  complain_of_delivery();
 }
 
 }  // namespace
@@ -38,25 +62,22 @@ WarningHandler set_warning_handler(WarningHandler handler) {
   return std::exchange(warnings().handler, std::move(handler));
 }
 
-void detail::warn(std::string_view text, std::string_view more) noexcept {
-  try {
-    constexpr std::string_view prefix = "twinmem: ";
-    if (more.starts_with(prefix)) more.remove_prefix(prefix.size());
-    std::string line = fmt::format("{}{}{}{}", prefix, text, more.empty() ? "" : ": ", more);
-    std::ranges::replace(line, '\n', ' ');
+void detail::warn(std::string_view text, std::string_view more) noexcept try {
+  constexpr std::string_view prefix = "twinmem: ";
+  if (more.starts_with(prefix)) more.remove_prefix(prefix.size());
+  std::string line = fmt::format("{}{}{}{}", prefix, text, more.empty() ? "" : ": ", more);
+  std::ranges::replace(line, '\n', ' ');
+  if (!CriticalSection::on_this_thread()) return deliver(line);
+  if (held_back == nullptr) held_back = new std::vector<std::string>;
+  held_back->push_back(std::move(line));
+} catch (...) {
+  complain_of_delivery();
+}
 
-    std::unique_lock lock(warnings().mutex);
-    const WarningHandler handler = warnings().handler;
-    lock.unlock();
-    if (handler) {
-      handler(line);
-    } else {
-      const Launch launch = launch_from_environment();
-      fmt::print(stderr, "{}{}\n", line, launch.ranks > 1 ? fmt::format(" (rank {})", launch.rank) : "");
-    }
-  } catch (...) {
-    static_cast<void>(std::fputs("twinmem: a warning could not be delivered\n", stderr));
-  }
+void detail::deliver_held_warnings() noexcept {
+  if (held_back == nullptr) return;
+  const std::unique_ptr<std::vector<std::string>> lines(std::exchange(held_back, nullptr));
+  for (const std::string& line : *lines) deliver(line);
 }
 
 }  // namespace twinmem

@@ -7,8 +7,12 @@
 
 namespace twinmem::detail {
 
-/// Passes "twinmem: " and the parts to the warning handler, as one line. Call it with no lock held.
+/// Passes "twinmem: " and the parts to the warning handler, as one line. Inside a `CriticalSection`, the line
+/// waits for its end. Do not call it under the allocator's lock.
 TWINMEM_EXPORT void warn(std::string_view text, std::string_view more = {}) noexcept;
+
+/// For the end of the calling thread's outermost `CriticalSection`.
+void deliver_held_warnings() noexcept;
 
 /// For destructors: runs `work`, turning a failure into a warning. Returns whether it succeeded.
 template <class Work>

@@ -10,6 +10,8 @@
 
 #include <twinmem/report.hpp>
 
+#include "base/locks.hpp"
+
 namespace twinmem::detail {
 
 /// The history behind a report. Thread-safe, and its lock is never held across a wait.
@@ -51,7 +53,7 @@ class Accounts {
             std::size_t bytes);
   void follow_run(const Account& account, const Copy& copy);
 
-  mutable std::mutex mutex_;
+  mutable Mutex<LockRank::Leaf> mutex_;
   std::map<std::pair<std::string, SourceLine>, Account> accounts_;
   std::map<std::tuple<Waste, SourceLine, const Account*>, Finding> findings_;
 };

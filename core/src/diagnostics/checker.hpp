@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/locks.hpp"
 #include "blocks/blocks.hpp"
 #include "diagnostics/paint.hpp"
 
@@ -22,7 +23,7 @@ class Watch;
 /// Its lock guards every watch's protection. Nothing faults or waits while holding it.
 class Checker {
  public:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<Mutex<LockRank::Checker>>;
 
   Checker(Streams& streams, Pools& pools, Blocks& blocks, Copier& copier);
 
@@ -64,7 +65,7 @@ class Checker {
   Streams& streams_;
   Blocks& blocks_;
   Painter painter_;
-  std::mutex mutex_;
+  Mutex<LockRank::Checker> mutex_;
   std::map<const std::byte*, Entry, std::less<>> watched_;
   std::vector<std::shared_ptr<Watch>> opened_;  // under a permit
   std::deque<Released> released_;

@@ -10,6 +10,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/locks.hpp"
+
 namespace twinmem::detail {
 namespace {
 
@@ -60,7 +62,7 @@ constexpr auto handlers_for(std::index_sequence<Layers...> /*layers*/) {
 
 void catch_faults(FaultHandler handler) noexcept {
   static constexpr auto layers = handlers_for(std::make_index_sequence<most_layers>());
-  static std::mutex mutex;
+  static Mutex<LockRank::Leaf> mutex;
   static std::size_t used = 0;
   const std::scoped_lock lock(mutex);
   SignalAction action = {};

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/locks.hpp"
 #include "diagnostics/checker.hpp"
 #include "diagnostics/protection.hpp"
 #include "diagnostics/text.hpp"
@@ -100,7 +101,7 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
 
   /// Held while the library reads or paints the areas, so that they cannot go meanwhile. Taken before the
   /// checker's.
-  std::mutex painting_;
+  Mutex<LockRank::Painting> painting_;
 
   // Guarded by the checker's lock.
   std::array<std::optional<Area>, 2> areas_;  // by side
@@ -116,7 +117,7 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
   bool released_ = false;
   bool misuse_reported_ = false;
 
-  std::mutex shadow_mutex_;  // taken before the checker's
+  Mutex<LockRank::Shadow> shadow_mutex_;  // taken before the checker's
   std::unique_ptr<std::byte, decltype(&std::free)> shadow_{nullptr, &std::free};
   RangeSet shadowed_;
   bool keeps_shadow_ = true;

@@ -26,7 +26,14 @@ std::byte* public_device_address(const detail::BlockView& block) {
 }  // namespace
 
 MemoryManager& MemoryManager::instance() {
-  static auto* const manager = new MemoryManager(detail::runtime());
+  static constinit std::atomic<MemoryManager*> made = nullptr;
+  if (MemoryManager* const manager = made.load(std::memory_order_acquire)) [[likely]] {
+    return *manager;
+  }
+  // Starting may call a warning handler, which may come here, so it is done outside the guard of `manager`.
+  detail::Runtime& runtime = detail::runtime();
+  static auto* const manager = new MemoryManager(runtime);
+  made.store(manager, std::memory_order_release);
   return *manager;
 }
 

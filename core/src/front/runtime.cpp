@@ -9,6 +9,7 @@
 #include <twinmem/device.hpp>
 #include <twinmem/error.hpp>
 
+#include "base/locks.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem {
@@ -16,7 +17,7 @@ namespace detail {
 namespace {
 
 constinit std::atomic<Runtime*> instance = nullptr;
-constinit std::mutex starting;
+constinit Mutex<LockRank::Start> starting;
 
 [[gnu::noinline]] Runtime& start(const Config& settings) {
   const std::scoped_lock lock(starting);
@@ -28,7 +29,10 @@ constinit std::mutex starting;
   return *instance;
 }
 
-[[gnu::noinline]] Runtime& start() { return start(with_environment({}, environment())); }
+[[gnu::noinline]] Runtime& start() {
+  const CriticalSection reading_settings;  // a handler that calls twinmem must find it running
+  return start(with_environment({}, environment()));
+}
 
 }  // namespace
 
@@ -42,6 +46,7 @@ Runtime& runtime() {
 }  // namespace detail
 
 void initialize(const Config& config) {
+  const detail::CriticalSection reading_settings;
   const Config settings = detail::with_environment(config, detail::environment());
   if (detail::start(settings).config != settings) {
     throw Error(

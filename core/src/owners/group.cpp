@@ -10,6 +10,7 @@
 #include <twinmem/advice.hpp>
 #include <twinmem/group.hpp>
 
+#include "base/locks.hpp"
 #include "front/runtime.hpp"
 #include "owners/holes.hpp"
 
@@ -284,7 +285,7 @@ class Group::State {
   std::size_t page_size_;
   std::size_t alignment_;
 
-  mutable std::mutex mutex_;
+  mutable detail::Mutex<detail::LockRank::Owner> mutex_;
   std::map<std::size_t, Chunk> chunks_;
   std::unordered_map<const void*, Object> objects_;
   std::vector<Object> parked_;

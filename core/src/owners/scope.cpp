@@ -5,6 +5,7 @@
 
 #include <twinmem/scope.hpp>
 
+#include "base/locks.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 
@@ -79,7 +80,7 @@ class Scope::State {
 
   std::string label_;
   Leftovers leftovers_;
-  mutable std::mutex mutex_;
+  mutable detail::Mutex<detail::LockRank::Owner> mutex_;
   std::unordered_map<const detail::Record*, detail::BlockView> blocks_;
 };
 

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/spin_lock.hpp"
+#include "base/locks.hpp"
 #include "base/streams.hpp"
 #include "pool/heap.hpp"
 #include "pool/upstream.hpp"
@@ -27,7 +27,7 @@ inline constexpr std::size_t no_budget = std::numeric_limits<std::size_t>::max()
 /// Every call needs the owner's lock. Those that are given it let it go to wait or to take or return memory.
 class Pool {
  public:
-  using Lock = std::unique_lock<SpinLock>;
+  using Lock = std::unique_lock<SpinLock<LockRank::Allocator>>;
 
   struct Taken {
     Piece piece;

@@ -115,7 +115,7 @@ class TWINMEM_EXPORT Pools {
   Pool::Taken take_under_pressure(Pool& pool, Request request, StreamRef stream, int device, Lock& lock);
   Scratch scratch(Pool& pool, std::size_t bytes, int device, Lock& lock);
 
-  mutable SpinLock lock_;
+  mutable Lock::mutex_type lock_;
   Streams& streams_;
   AddressIndex& index_;
   const Config& config_;

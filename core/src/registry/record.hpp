@@ -9,7 +9,7 @@
 
 #include <twinmem/types.hpp>
 
-#include "base/spin_lock.hpp"
+#include "base/locks.hpp"
 #include "base/streams.hpp"
 #include "registry/page_map.hpp"
 
@@ -117,7 +117,7 @@ struct alignas(32) Record {
   Marks marks;
 
   // Guarded by `lock`, which is taken before the allocator's. One-sided blocks need none.
-  SpinLock lock;
+  SpinLock<LockRank::Record> lock;
   bool uploaded = false;  ///< without a `state`, all bytes are stale on the device, or none
   std::unique_ptr<BlockState> state;
 

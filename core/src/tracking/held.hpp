@@ -85,7 +85,8 @@ class Mirrors::Held {
     block.device = record().device.load(std::memory_order_acquire);
   }
 
-  std::unique_lock<SpinLock> lock_;
+  CriticalSection section_;
+  std::unique_lock<SpinLock<LockRank::Record>> lock_;
 
  public:
   BlockView block;  // NOLINT(*-non-private-member-variables-in-classes)

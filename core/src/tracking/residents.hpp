@@ -3,6 +3,7 @@
 #include <list>
 #include <mutex>
 
+#include "base/locks.hpp"
 #include "registry/record.hpp"
 
 namespace twinmem::detail {
@@ -36,7 +37,7 @@ class Residents {
   BlockView lock_oldest(int device);
 
  private:
-  std::mutex mutex_;
+  Mutex<LockRank::Leaf> mutex_;
   std::list<Entry> entries_;
 };
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/locks.hpp"
 #include "base/streams.hpp"
 #include "pool/pools.hpp"
 
@@ -48,7 +49,7 @@ class Pipeline {
   Streams& streams_;
   Pools& pools_;
   std::size_t max_threads_;
-  std::mutex mutex_;
+  Mutex<LockRank::Stream> mutex_;
   std::vector<std::shared_ptr<StreamState>> worker_streams_;  // free when nobody else holds them
 };
 

@@ -1,0 +1,124 @@
+// The library's locks, and the order in which they nest.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+namespace twinmem::detail {
+
+/// A thread waits for a lock only while all that it holds come earlier in this list. Records are the one
+/// exception: a resize holds those of the old block and of the new one, which nobody else knows yet.
+enum class LockRank : std::uint8_t {
+  Start,       ///< making the runtime
+  Owner,       ///< a `Group` or a `Scope`
+  Record,      ///< one block's sides and pending work; held while that block's own blocking copy runs
+  Painting,    ///< check mode, reading or painting one block's margins
+  Shadow,      ///< check mode's copy of one block
+  Allocator,   ///< the pools and the registry; let go for every wait, and to take or return memory
+  Checker,     ///< all page protection
+  Stream,      ///< one owned stream, against its end; or the choice of a copy thread's stream
+  StreamList,  ///< the spare events, and the library's own streams
+  Timeline,    ///< the trace's file
+  Driver,      ///< a backend's own tables, which it fills by calling its driver
+  Leaf         ///< nothing is taken under it
+};
+
+// A build without NDEBUG aborts when a thread breaks the order. A failed `try_lock` cannot deadlock, so it
+// is not checked.
+#ifdef NDEBUG
+inline void check_lock_order(LockRank /*rank*/) noexcept {}
+inline void count_lock(LockRank /*rank*/, int /*change*/) noexcept {}
+#else
+void check_lock_order(LockRank rank) noexcept;
+void count_lock(LockRank rank, int change) noexcept;
+#endif
+
+/// While one lives, this thread is changing state that others share. Its warnings are held back until the
+/// outermost one ends, because the handler may call twinmem.
+class CriticalSection {
+ public:
+  CriticalSection() noexcept { enter(); }
+  CriticalSection(const CriticalSection&) = delete;
+  CriticalSection& operator=(const CriticalSection&) = delete;
+  ~CriticalSection() { leave(); }
+
+  static void enter() noexcept;
+  static void leave() noexcept;
+  static bool on_this_thread() noexcept;
+  static bool on_any_thread() noexcept;
+};
+
+/// Holding it is a `CriticalSection`.
+template <LockRank Rank>
+class Mutex {
+ public:
+  void lock() {
+    check_lock_order(Rank);
+    CriticalSection::enter();
+    mutex_.lock();
+    count_lock(Rank, 1);
+  }
+  void unlock() noexcept {
+    count_lock(Rank, -1);
+    mutex_.unlock();
+    CriticalSection::leave();
+  }
+
+ private:
+  std::mutex mutex_;
+};
+
+/// One byte, and one atomic operation for a lock and unlock where a mutex has two; that difference is a
+/// third of an allocation. A thread that has to wait for long sleeps. Whoever may warn while holding it opens
+/// a `CriticalSection` first.
+template <LockRank Rank>
+class SpinLock {
+ public:
+  bool try_lock() noexcept {
+    if (held_.exchange(true, std::memory_order_acquire)) return false;
+    count_lock(Rank, 1);
+    return true;
+  }
+  void lock() noexcept {
+    check_lock_order(Rank);
+    if (!try_lock()) [[unlikely]] {
+      wait();
+    }
+  }
+  void unlock() noexcept {
+    count_lock(Rank, -1);
+    held_.store(false, std::memory_order_release);
+  }
+
+ private:
+  [[gnu::noinline]] void wait() noexcept {
+    constexpr unsigned yields = 100;
+    for (unsigned tries = 0; held_.load(std::memory_order_relaxed) || !try_lock(); ++tries) {
+      if (tries < yields) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
+      }
+    }
+  }
+
+  std::atomic<bool> held_ = false;
+};
+
+/// Lets go of a held lock for a scope.
+template <class Lock>
+class Unlocked {
+ public:
+  explicit Unlocked(Lock& lock) : lock_(lock) { lock_.unlock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() { lock_.lock(); }
+
+ private:
+  Lock& lock_;
+};
+
+}  // namespace twinmem::detail
