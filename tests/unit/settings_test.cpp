@@ -97,6 +97,24 @@ TEST(Settings, AnUnknownNameGetsAWarning) {
   EXPECT_TRUE(test::mentions(warnings.lines()[0], {"TWINMEM_BACKEDN", "TWINMEM_BACKEND"}));
 }
 
+TEST(Settings, WhatModuleSystemsSetGetsNoWarning) {
+  const test::Warnings warnings;
+  EXPECT_EQ(parsed({"TWINMEM_ROOT=/opt/twinmem", "TWINMEM_DIR=/opt/twinmem", "TWINMEM_VERSION=1"}), Config{});
+  EXPECT_TRUE(warnings.lines().empty());
+}
+
+TEST(Launchers, FluxTellsTheRankEvenInsideASlurmJob) {
+  test::in_fresh_process([] {
+    clearenv();
+    setenv("SLURM_PROCID", "0", 1);
+    setenv("SLURM_STEP_NUM_TASKS", "1", 1);
+    setenv("FLUX_TASK_RANK", "2", 1);
+    setenv("FLUX_JOB_SIZE", "3", 1);
+    EXPECT_EQ(launch_from_environment().rank, 2);
+    EXPECT_EQ(launch_from_environment().ranks, 3);
+  });
+}
+
 TEST(Settings, ARankBoundToOneCoreGetsNoExtraThreads) {
   test::in_fresh_process([] {
     cpu_set_t one = {};

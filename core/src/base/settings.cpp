@@ -199,6 +199,14 @@ constexpr std::array<Setting, 15> settings = {{
     {"TWINMEM_SIM_CAPACITY", [](Config& config, const Value& value) { config.sim_capacity = value.size(); }},
 }};
 
+/// Module systems and package managers set such names for every package that is loaded.
+bool describes_installation(std::string_view name) {
+  constexpr std::array<std::string_view, 16> suffixes = {
+      "ROOT", "DIR",    "HOME",    "PREFIX",      "PATH", "BASE",   "VERSION", "VER",
+      "INC",  "INCDIR", "INCLUDE", "INCLUDE_DIR", "LIB",  "LIBDIR", "LIB_DIR", "BIN"};
+  return std::ranges::count(suffixes, name.substr(name.find('_') + 1)) != 0;
+}
+
 void warn_unknown(std::string_view name) {
   std::string known;
   for (const Setting& setting : settings) known += fmt::format(" {}", setting.name);
@@ -236,10 +244,10 @@ Config with_environment(Config config, std::span<const std::string_view> variabl
     const Value value(name, variable.substr(equals + 1));
     if (value.empty()) continue;
     const auto* const setting = std::ranges::find(settings, name, &Setting::name);
-    if (setting == settings.end()) {
-      warn_unknown(name);
-    } else {
+    if (setting != settings.end()) {
       setting->apply(config, value);
+    } else if (!describes_installation(name)) {
+      warn_unknown(name);
     }
   }
   check(config);
@@ -248,9 +256,10 @@ Config with_environment(Config config, std::span<const std::string_view> variabl
 
 Launch launch_from_environment() {
   // A launcher's own variables come first, since a batch script also has the scheduler's.
-  constexpr std::array<std::array<const char*, 2>, 5> names = {
+  constexpr std::array<std::array<const char*, 2>, 6> names = {
       {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
        {"PMI_RANK", "PMI_SIZE"},
+       {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
        {"PALS_RANKID", ""},
        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
        {"PMIX_RANK", ""}}};
