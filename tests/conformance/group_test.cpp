@@ -128,6 +128,22 @@ TEST(Group, RefusesWhatIsNotItsOwn) {
   EXPECT_TRUE(throws<Error>([&] { group.move_to(64); }, {"no device 64"}));
 }
 
+TEST(Group, TakesPagesOfAnySmallSize) {
+  for (const std::size_t page_size : {1U, 8U, 128U}) {
+    Group group({.page_size = page_size});
+    std::vector<std::uint8_t*> objects;
+    for (std::uint8_t size = 1; size < 200; ++size)
+      std::fill_n(objects.emplace_back(group.allocate<std::uint8_t>(size)), size, size);
+    group.release(objects[10]);
+    group.move_to(Side::Device);
+    for (const std::uint8_t size : Bytes{1, 7, 128, 199})
+      EXPECT_EQ(peek(device_ptr(objects[size - 1U]), size), Bytes(size, size));
+    group.clear();
+    group.allocate<char>(300);
+    EXPECT_EQ(group.pages(), (300 + page_size - 1) / page_size);
+  }
+}
+
 TEST(Group, MergesAdjacentPagesAndGoesToAnyDevice) {
   if (!on_backend("sim")) GTEST_SKIP();
   with_config({.sim_devices = 2}, [] {

@@ -11,7 +11,7 @@ namespace twinmem {
 
 struct GroupOptions {
   std::optional<AllocKind> kind = {};
-  std::size_t page_size = 65536;  ///< a power of two, from 256 B to 1 GiB
+  std::size_t page_size = 65536;  ///< a power of two, up to 1 GiB
   std::string_view label = {};    ///< copied
   std::size_t alignment = 1;      ///< the least for each object; at most the page size
   std::optional<int> device = {};

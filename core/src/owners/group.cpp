@@ -34,8 +34,8 @@ class Group::State {
         site_(site),
         page_size_(options.page_size),
         alignment_(options.alignment) {
-    if (!std::has_single_bit(page_size_) || page_size_ < 256 || page_size_ > detail::gib) {
-      refuse(fmt::format("the page size {} is not a power of two from 256 B to 1 GiB", page_size_));
+    if (!std::has_single_bit(page_size_) || page_size_ > detail::gib) {
+      refuse(fmt::format("the page size {} is not a power of two up to 1 GiB", page_size_));
     }
     check_alignment(alignment_);
     runtime_.blocks.allocate(0, 1, options_, site_);  // checks the options
