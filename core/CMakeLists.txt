@@ -9,6 +9,7 @@ add_library(twinmem_core OBJECT
   src/base/host_memory.cpp
   src/base/ledger.cpp
   src/base/locks.cpp
+  src/base/process.cpp
   src/base/settings.cpp
   src/base/sizes.cpp
   src/base/streams.cpp

@@ -147,6 +147,16 @@ foreach(mode installed fetched)
       -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
 
+if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded late
+  add_library(plug_in MODULE package/plug_in/step.c)
+  add_executable(plug_in_host package/plug_in/host.c)
+  twinmem_target(plug_in)
+  twinmem_target(plug_in_host)
+  target_link_libraries(plug_in PRIVATE twinmem)
+  target_link_libraries(plug_in_host PRIVATE ${CMAKE_DL_LIBS})
+  twinmem_test(package.plug_in BACKEND sim ENVIRONMENT TWINMEM_CHECK=on COMMAND plug_in_host $<TARGET_FILE:plug_in>)
+endif()
+
 if(TWINMEM_SHARED)
   foreach(library twinmem twinmem_mpi twinmem_kokkos twinmem_fortran)
     if(TARGET ${library})

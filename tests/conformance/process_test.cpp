@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 #include "support/support.hpp"
@@ -35,6 +36,63 @@ TEST(WarningHandlers, MayCallTwinmemWhileItStarts) {
     manager();
     EXPECT_EQ(live, std::vector<std::size_t>{0});
   });
+}
+
+/// Forks while `busy` runs again and again on another thread. Gives how many children failed to exit.
+int stuck_children(const std::function<void()>& busy, const std::function<void()>& in_child) {
+  std::atomic<bool> stop = false;
+  const std::jthread thread([&] {
+    while (!stop) busy();
+  });
+  int stuck = 0;
+  for (int i = 0; i < 30 && stuck == 0; ++i) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      in_child();
+      _exit(0);  // a sanitizer's own exit handlers do not survive a fork among threads
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    stuck += status != 0 ? 1 : 0;
+  }
+  stop = true;
+  return stuck;
+}
+
+TEST(Fork, AChildCanDestroyWhatAnotherThreadWasUsing) {
+  if (on_real_gpu()) GTEST_SKIP() << "the card is shared";
+  struct Inherited {
+    PoolAllocator pool;
+    OwnedStream stream;
+    Array<std::uint8_t> array{mib, {.pool = &pool}};
+    Array<std::uint8_t> held{8};
+    DeviceAccess<std::uint8_t> access = on_device(held, Access::Read, stream);
+    Group group;
+  };
+  std::optional<Inherited> globals(std::in_place);
+  const auto allocate = [] { const Array<char> temporary(100); };
+  const auto transfer = [&] {
+    static_cast<void>(on_device(globals->array, Access::ReadWrite, globals->stream));
+    on_host(globals->array, Access::ReadWrite);
+    globals->group.release(globals->group.allocate<int>(1));
+  };
+  allocate();
+  transfer();
+  EXPECT_EQ(stuck_children(allocate, [&] { globals.reset(); }), 0);
+  EXPECT_EQ(stuck_children(transfer, [&] { globals.reset(); }), 0);
+}
+
+TEST(Fork, AChildOfAQuietProcessGoesOnUsingAHostBackend) {
+  if (on_backend("cuda")) GTEST_SKIP();
+  Array<int> inherited(10);
+  const auto use = [&] {
+    inherited.reset();
+    Array<int>(10).to_device();
+    if (manager().debug_count() != 0) _exit(1);
+  };
+  EXPECT_EQ(stuck_children([] { std::this_thread::yield(); }, use), 0);
 }
 
 }  // namespace

@@ -44,6 +44,8 @@ struct BackendTraits {
   bool discrete = true;
   /// Device memory is host memory, and `poison` overwrites it.
   bool simulated = false;
+  /// A child of `fork` can go on using it.
+  bool survives_fork = true;
 };
 
 struct Location {

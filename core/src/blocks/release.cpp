@@ -3,13 +3,14 @@
 
 #include <exception>
 
+#include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "blocks/draft.hpp"
 
 namespace twinmem::detail {
 
 void Blocks::release(const void* ptr, Stream stream) noexcept {
-  if (ptr == nullptr) return;
+  if (ptr == nullptr || lost_in_fork()) return;
   if (checks_) [[unlikely]] {
     return release_checked(ptr, stream);
   }
@@ -30,7 +31,7 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
 }
 
 void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexcept {
-  release_block(block, stream, true);
+  if (!lost_in_fork()) release_block(block, stream, true);
 }
 
 bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept {
@@ -67,14 +68,14 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
     BlockObserver* const observer = record.observer.exchange(nullptr);
     registry_.index().erase_foreign(now.host, record);
     registry_.index().erase_foreign(now.device, record);
-    lock.unlock();
     if (record_lock) record_lock.unlock();
+    lock.unlock();
     finish_marked(remains, observer, stream);
     return true;
   }
   give_memory(*record.pools, now, record.host_extent, record.device_extent, stream);
+  if (record_lock) record_lock.unlock();  // first, so that a fork never finds a spare record locked
   lock.unlock();
-  if (record_lock) record_lock.unlock();
   return true;
 }
 
@@ -111,6 +112,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
 }
 
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
+  if (lost_in_fork()) return;
   const BlockView block = registry_.find(ptr);
   if (!block || block.offset_of(ptr) != 0)
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));

@@ -4,6 +4,7 @@
 #include <twinmem/advice.hpp>
 #include <twinmem/memory_manager.hpp>
 
+#include "base/process.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem {
@@ -192,7 +193,9 @@ void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::option
   runtime().blocks.advise(block, {ptr, bytes}, advice, device.value_or(block.nature.device_id));
 }
 
-void Lease::end() noexcept { running()->mirrors.end_access(*record_, token_); }
+void Lease::end() noexcept {
+  if (!lost_in_fork()) running()->mirrors.end_access(*record_, token_);
+}
 
 }  // namespace detail
 }  // namespace twinmem

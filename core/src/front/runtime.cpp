@@ -1,6 +1,7 @@
 #include "front/runtime.hpp"
 
 #include <fmt/core.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include <twinmem/error.hpp>
 
 #include "base/locks.hpp"
+#include "base/process.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem {
@@ -19,10 +21,26 @@ namespace {
 constinit std::atomic<Runtime*> instance = nullptr;
 constinit Mutex<LockRank::Start> starting;
 
+/// The allocator's lock is held across a fork, so a child finds the pools and the registry whole. The other
+/// locks may be held for as long as a copy takes, so a child only learns whether any was.
+void prepare_for_forks() {
+  static constinit Pools::Lock::mutex_type* held = nullptr;
+  const auto before = [] { held = running()->pools.lock().release(); };
+  const auto in_parent = [] { held->unlock(); };
+  const auto in_child = [] {
+    held->unlock();
+    if (CriticalSection::on_any_thread() || !running()->backend->traits().survives_fork)
+      state_lost_in_fork = true;
+  };
+  if (pthread_atfork(before, in_parent, in_child) != 0) warn("a child of fork may hang when it exits");
+}
+
 [[gnu::noinline]] Runtime& start(const Config& settings) {
+  stay_loaded(&instance);  // before the lock, since a thread that loads a plug-in holds the loader's
   const std::scoped_lock lock(starting);
   if (instance != nullptr) return *instance;
   instance = new Runtime(settings);
+  prepare_for_forks();
   if (instance.load()->diagnostics.on() && std::atexit([] { running()->diagnostics.wrap_up(true); }) != 0) {
     warn("diagnostics will not be written at exit; call finalize");
   }
@@ -58,7 +76,7 @@ const Config& config() { return detail::runtime().config; }
 
 void finalize() {
   detail::Runtime* const runtime = detail::running();
-  if (runtime == nullptr) return;
+  if (runtime == nullptr || detail::lost_in_fork()) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
   runtime->diagnostics.wrap_up(false);
   runtime->blocks.report_leaks();

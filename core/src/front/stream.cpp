@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 
@@ -47,7 +48,7 @@ OwnedStream& OwnedStream::operator=(OwnedStream&& other) noexcept {
 OwnedStream::~OwnedStream() { close(); }
 
 void OwnedStream::close() noexcept {
-  if (!state_) return;
+  if (!state_ || detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
   constexpr std::string_view context = "waiting for an OwnedStream at its end";
   if (!detail::or_warn(context, [&] { runtime.streams.wait(state_->ref()); })) {

@@ -6,6 +6,7 @@
 #include <twinmem/adaptors.hpp>
 #include <twinmem/allocator.hpp>
 
+#include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 
@@ -47,7 +48,7 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
 }
 
 void PlainAllocator::release(Side side, void* ptr) noexcept {
-  if (ptr == nullptr) return;
+  if (ptr == nullptr || detail::lost_in_fork()) return;
   detail::or_warn("PlainAllocator::release", [&] {
     detail::Runtime& runtime = detail::runtime();
     const detail::Location location = runtime.backend->locate(ptr);
@@ -76,6 +77,7 @@ PoolAllocator::PoolAllocator(const PoolOptions& options)
     : pools_(&detail::runtime().pools.open(*this, options)) {}
 
 PoolAllocator::~PoolAllocator() {
+  if (detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
   detail::or_warn("the end of a PoolAllocator", [&] {
     const std::string live =

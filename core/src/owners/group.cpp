@@ -11,6 +11,7 @@
 #include <twinmem/group.hpp>
 
 #include "base/locks.hpp"
+#include "base/process.hpp"
 #include "front/runtime.hpp"
 #include "owners/holes.hpp"
 
@@ -101,6 +102,7 @@ class Group::State {
   }
 
   void clear() noexcept {
+    if (detail::lost_in_fork()) return;
     const std::scoped_lock lock(mutex_);
     for (const auto& entry : chunks_) runtime_.blocks.release_own(entry.second.block, {});
     chunks_.clear();

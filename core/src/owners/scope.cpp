@@ -6,6 +6,7 @@
 #include <twinmem/scope.hpp>
 
 #include "base/locks.hpp"
+#include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 
@@ -20,6 +21,7 @@ class Scope::State {
   State& operator=(const State&) = delete;
 
   ~State() {
+    if (detail::lost_in_fork()) return;
     if (leftovers_ == Leftovers::Release) {
       for (const auto& entry : blocks_) detail::running()->blocks.release_own(entry.second, {});
     } else if (size() != 0) {

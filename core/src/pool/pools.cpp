@@ -7,6 +7,7 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/process.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem::detail {
@@ -36,13 +37,13 @@ Scratch& Scratch::operator=(Scratch&& other) noexcept {
 }
 
 void Scratch::release_after(const StreamRef& last_use) noexcept {
-  if (!piece_) return;
+  if (!piece_ || lost_in_fork()) return;
   const Pools::Lock lock = pools_->lock();
   pool_->give(std::exchange(piece_, {}), last_use);
 }
 
 void Scratch::release_idle() noexcept {
-  if (!piece_) return;
+  if (!piece_ || lost_in_fork()) return;
   const Pools::Lock lock = pools_->lock();
   pool_->give_idle(std::exchange(piece_, {}));
 }

@@ -12,6 +12,7 @@ namespace twinmem::detail {
 }
 
 Record* AddressIndex::foreign_overlap(const void* first, std::size_t bytes) const {
+  const CriticalSection reading;
   const std::shared_lock lock(mutex_);
   auto candidate = foreign_.lower_bound(address_of(first) + bytes);
   if (candidate == foreign_.begin()) return nullptr;
