@@ -56,6 +56,7 @@ int run(int argc, char** argv, const std::function<void()>& add_contests, bool v
 void add_allocation_contests();
 void add_lookup_contests();
 void add_sort_contest();
+void add_tracking_contests();
 void add_transfer_contests();
 
 }  // namespace bench

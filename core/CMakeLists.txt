@@ -52,6 +52,7 @@ add_library(twinmem_core OBJECT
   src/tracking/hazards.cpp
   src/tracking/mirrors.cpp
   src/tracking/range_set.cpp
+  src/tracking/range_tree.cpp
   src/tracking/residency.cpp
   src/tracking/residents.cpp
   src/tracking/sync.cpp

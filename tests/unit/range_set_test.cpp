@@ -40,5 +40,18 @@ TEST(RangeSet, MatchesABitmapWithNeighboursMerged) {
   EXPECT_TRUE(set.empty());
 }
 
+TEST(RangeSet, AbsorbsALargerSetOrASmallerOne) {
+  for (const bool into_larger : {true, false}) {
+    RangeSet larger;
+    RangeSet smaller;
+    for (std::size_t i = 0; i < 1000; ++i) larger.insert({4 * i, (4 * i) + 1});
+    smaller.insert({1, 4});
+    RangeSet& both = into_larger ? larger : smaller;
+    both.absorb(into_larger ? smaller : larger);
+    EXPECT_EQ(both.within({0, 9}), (std::vector<Range>{{0, 5}, {8, 9}}));
+    EXPECT_EQ(both.within({0, 4000}).size(), 999U);
+  }
+}
+
 }  // namespace
 }  // namespace twinmem::detail

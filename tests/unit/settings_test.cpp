@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <random>
+#include <algorithm>
 
 #include "base/sizes.hpp"
 #include "support/support.hpp"

@@ -121,7 +121,7 @@ bool Mirrors::is_current(const void* ptr, std::size_t bytes, Side side) {
   if (target.block.one_address()) return true;
   const Held held(target.block);
   if (held.tracker() == nullptr) return side == Side::Host || held.record().uploaded;
-  return held.tracker()->validity.stale(side, target.range).empty();
+  return !held.tracker()->validity.any_stale(side, target.range);
 }
 
 Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_t bytes) const {

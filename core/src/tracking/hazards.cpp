@@ -1,6 +1,7 @@
 #include "tracking/hazards.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <exception>
 
 namespace twinmem::detail {
@@ -39,8 +40,8 @@ void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
       work_, [&](const Work& other) { return &other != &work && other.stream == work.stream; });
   const bool absorbs = work.waiters.empty() && older != work_.end();
   for (std::size_t memory = 0; absorbs && memory < 2; ++memory) {
-    work.reads[memory].insert(older->reads[memory]);
-    work.writes[memory].insert(older->writes[memory]);
+    work.reads[memory].absorb(older->reads[memory]);
+    work.writes[memory].absorb(older->writes[memory]);
   }
   constexpr std::size_t max_waiters = 16;
   if (work.waiters.size() == max_waiters) work.waiters.erase(work.waiters.begin());
@@ -50,8 +51,8 @@ void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
 
 void Hazards::order(const Use& use, const StreamRef& stream) {
   if (unknown_ != no_stream && unknown_ != stream.id) wait_for_everything();
-  for (const Open& open : open_) {
-    if (!open.use.conflicts(use) || (stream && open.stream.id == stream.id)) continue;
+  for (const OpenOnStream& open : open_) {
+    if (!conflicts(open, use) || (stream && open.stream.id == stream.id)) continue;
     if (open.stream && still_names(open.stream)) {
       follow(streams_.mark(open.stream), stream);
     } else {
@@ -74,8 +75,8 @@ void Hazards::order(const Use& use, const StreamRef& stream) {
 
 void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
   if (unknown_ != no_stream) obstacles.everything = true;
-  for (const Open& open : open_) {
-    if (!open.use.conflicts(use)) continue;
+  for (const OpenOnStream& open : open_) {
+    if (!conflicts(open, use)) continue;
     if (open.stream && still_names(open.stream)) {
       obstacles.markers.push_back(streams_.mark(open.stream));
     } else {
@@ -139,14 +140,48 @@ void Hazards::note_unknown(StreamId stream) noexcept {
   if (stream != no_stream) unknown_ = unknown_ == no_stream || unknown_ == stream ? stream : any_stream;
 }
 
+bool Hazards::conflicts(const OpenOnStream& open, const Use& use) const {
+  const std::size_t memory = index_of(use.memory);
+  return open_ranges_.overlaps(open.writes[memory], use.range) ||
+         (use.writes && open_ranges_.overlaps(open.reads[memory], use.range));
+}
+
+std::vector<Hazards::OpenOnStream>::iterator Hazards::open_on(StreamId stream) {
+  return std::ranges::find_if(open_, [=](const OpenOnStream& open) { return open.stream.id == stream; });
+}
+
+void Hazards::reserve_open() {
+  open_.reserve(std::bit_ceil(open_.size() + 1));
+  open_uses_.reserve(std::bit_ceil(open_uses_.size() + 1));
+  open_ranges_.reserve();
+}
+
 std::uint32_t Hazards::open(const Use& use, const StreamRef& stream) {
-  return open_.emplace_back(Open{++tokens_, use, stream}).token;
+  reserve_open();
+  const auto found = open_on(stream.id);
+  OpenOnStream& open = found != open_.end() ? *found : open_.emplace_back(OpenOnStream{stream});
+  ++open.count;
+  const RangeTrees::Node token = open_ranges_.insert(open.tree(use.memory, use.writes), use.range);
+  (token == open_uses_.size() ? open_uses_.emplace_back() : open_uses_[token]) = {stream.id, use.memory,
+                                                                                  use.writes};
+  return token;
 }
 
 void Hazards::close(std::uint32_t token) noexcept {
-  const auto open = std::ranges::find(open_, token, &Open::token);
-  note({&open->use, 1}, open->stream);
-  open_.erase(open);
+  const auto [stream, memory, writes] = open_uses_[token];
+  const auto open = open_on(stream);
+  note(std::array{Use{memory, open_ranges_.range(token), writes}}, open->stream);
+  open_ranges_.erase(open->tree(memory, writes), token);
+  if (--open->count == 0) open_.erase(open);
+}
+
+std::vector<Range> Hazards::open_device_writes(const Range& range) const {
+  std::vector<Range> parts;
+  for (const OpenOnStream& open : open_) {
+    for (const Range& part : open_ranges_.covered(open.writes[index_of(Side::Device)], range))
+      parts.push_back(part);
+  }
+  return parts;
 }
 
 }  // namespace twinmem::detail

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/streams.hpp"
+#include "tracking/range_tree.hpp"
 #include "tracking/validity.hpp"
 
 namespace twinmem::detail {
@@ -16,22 +17,12 @@ struct Use {
   Side memory;
   Range range;
   bool writes;
-
-  bool conflicts(const Use& other) const {
-    return memory == other.memory && (writes || other.writes) && range.overlaps(other.range);
-  }
 };
 
 /// The work that may still be using one block, and the waits that new work needs because of it.
 /// Work on "no stream" is the host's when it is ordered, and any device work when it is noted.
 class Hazards {
  public:
-  struct Open {
-    std::uint32_t token;
-    Use use;
-    StreamRef stream;
-  };
-
   /// With `eager`, owned streams are marked at once. That costs an event, but a later wait is then for this
   /// work alone, not for all that the stream has been given since.
   Hazards(Streams& streams, bool eager) : streams_(streams), eager_(eager) {}
@@ -50,13 +41,31 @@ class Hazards {
   void note_unknown(StreamId stream) noexcept;
 
   /// After this, `open` cannot fail.
-  void reserve_open() { open_.reserve(open_.size() + 1); }
+  void reserve_open();
   /// Work is being submitted to `stream` until `close`.
   std::uint32_t open(const Use& use, const StreamRef& stream);
   void close(std::uint32_t token) noexcept;
-  std::span<const Open> open_uses() const { return open_; }
+  bool any_open() const { return !open_.empty(); }
+  /// The parts of `range` that open uses write on the device. Those of different streams may overlap.
+  std::vector<Range> open_device_writes(const Range& range) const;
 
  private:
+  /// The open uses of one stream.
+  struct OpenOnStream {
+    StreamRef stream;
+    std::size_t count = 0;
+    std::array<RangeTrees::Node, 2> reads = {RangeTrees::empty, RangeTrees::empty};
+    std::array<RangeTrees::Node, 2> writes = reads;
+
+    RangeTrees::Node& tree(Side memory, bool writing) { return (writing ? writes : reads)[index_of(memory)]; }
+  };
+  /// Which tree an open use is in.
+  struct OpenUse {
+    StreamId stream;
+    Side memory;
+    bool writes;
+  };
+
   /// The uses of one stream. Once another stream waits for them they are frozen and later uses start afresh,
   /// so that streams which go on with separate slices stop waiting for each other.
   struct Work {
@@ -73,6 +82,8 @@ class Hazards {
     }
   };
 
+  bool conflicts(const OpenOnStream& open, const Use& use) const;
+  std::vector<OpenOnStream>::iterator open_on(StreamId stream);
   bool still_names(const StreamRef& stream) const;
   void wait_for_everything();
   void follow(const Marker& marker, const StreamRef& stream);
@@ -83,9 +94,10 @@ class Hazards {
   Streams& streams_;
   bool eager_;
   StreamId unknown_ = no_stream;
-  std::uint32_t tokens_ = 0;
   std::vector<Work> work_;
-  std::vector<Open> open_;
+  std::vector<OpenOnStream> open_;
+  RangeTrees open_ranges_;
+  std::vector<OpenUse> open_uses_;  // by node, which is a use's token
 };
 
 }  // namespace twinmem::detail

@@ -73,8 +73,7 @@ class Mirrors::Held {
   /// Tells the eviction list of a use.
   void touch_seat() const noexcept {
     Tracker* const state = tracker();
-    if (state != nullptr && state->seat && state->hazards)
-      state->seat->touch(!state->hazards->open_uses().empty());
+    if (state != nullptr && state->seat && state->hazards) state->seat->touch(state->hazards->any_open());
   }
 
  private:

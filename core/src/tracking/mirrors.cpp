@@ -140,7 +140,7 @@ void Mirrors::refresh(Held& held, Side to, const Range& range, const StreamRef& 
   const std::vector<Range> stale = tracker(held).validity.stale(to, range);
   if (stale.empty()) return;
   transfer(held, to, stale, stream);
-  if (held.hazards() == nullptr || held.hazards()->open_uses().empty()) {
+  if (held.hazards() == nullptr || !held.hazards()->any_open()) {
     held.tracker()->validity.refreshed(to, range);
   } else {
     for (const Range& part : stale) mark_synced(held, part);
@@ -167,14 +167,11 @@ void Mirrors::mark_synced(Held& held, const BoxCopy& box) const {
 /// More kernels may follow while a writing access lives, so its bytes cannot count as current on the host.
 void Mirrors::keep_open_writes_stale(Held& held, const Range& range) {
   if (held.hazards() == nullptr) return;
-  for (const Hazards::Open& open : held.hazards()->open_uses()) {
-    if (open.use.writes && open.use.memory == Side::Device && open.use.range.overlaps(range)) {
-      Validity& validity = held.tracker()->validity;
-      const Range overlap = open.use.range.clipped_to(range);
-      const std::vector<Range> newer_on_host = validity.stale(Side::Device, overlap);  // between a box's rows
-      validity.written(Side::Device, overlap);
-      for (const Range& part : newer_on_host) validity.written(Side::Host, part);
-    }
+  Validity& validity = held.tracker()->validity;
+  for (const Range& overlap : held.hazards()->open_device_writes(range)) {
+    const std::vector<Range> newer_on_host = validity.stale(Side::Device, overlap);  // between a box's rows
+    validity.written(Side::Device, overlap);
+    for (const Range& part : newer_on_host) validity.written(Side::Host, part);
   }
 }
 

@@ -107,6 +107,12 @@ void RangeSet::insert(const RangeSet& other) {
   }
 }
 
+void RangeSet::absorb(RangeSet& other) {
+  if (other.leaves_.size() <= leaves_.size()) return insert(other);
+  other.insert(*this);
+  leaves_.swap(other.leaves_);
+}
+
 void RangeSet::erase(const Range& range) {
   Position next = first_reaching(range.begin + 1);
   if (next.leaf == leaves_.size()) return;

@@ -31,6 +31,9 @@ class RangeSet {
 
   void insert(const Range& range);
   void insert(const RangeSet& other);
+  /// As `insert`, in a time that follows the smaller set. `other` is left with some of the ranges of both,
+  /// and if it throws, the two still hold all of them.
+  void absorb(RangeSet& other);
   void erase(const Range& range);
 
  private:

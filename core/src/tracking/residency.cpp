@@ -46,7 +46,7 @@ bool Mirrors::evict_one(int device) {
 }
 
 void Mirrors::move_contents(Held& from, Held& to) {
-  if (from.hazards() != nullptr && !from.hazards()->open_uses().empty()) {
+  if (from.hazards() != nullptr && from.hazards()->any_open()) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
                             blocks_.describe(from.block)));
   }

@@ -1,23 +1,25 @@
 #include "tracking/residents.hpp"
 
 #include <thread>
+#include <utility>
 
 namespace twinmem::detail {
 
-Residents::Seat::Seat(Residents& residents, const BlockView& block) : residents_(residents) {
+Residents::Seat::Seat(Residents& residents, const BlockView& block)
+    : residents_(residents), list_(&residents.idle_) {
   const std::scoped_lock lock(residents_.mutex_);
-  entry_ = residents_.entries_.insert(residents_.entries_.end(), {block, false});
+  entry_ = list_->insert(list_->end(), block);
 }
 
 Residents::Seat::~Seat() {
   const std::scoped_lock lock(residents_.mutex_);
-  residents_.entries_.erase(entry_);
+  list_->erase(entry_);
 }
 
 void Residents::Seat::touch(bool in_use) noexcept {
   const std::scoped_lock lock(residents_.mutex_);
-  entry_->in_use = in_use;
-  residents_.entries_.splice(residents_.entries_.end(), residents_.entries_, entry_);
+  std::list<BlockView>& list = in_use ? residents_.in_use_ : residents_.idle_;
+  list.splice(list.end(), *std::exchange(list_, &list), entry_);
 }
 
 // Whoever holds a resident's lock never asks for device memory, so waiting for one cannot deadlock. A
@@ -27,11 +29,11 @@ BlockView Residents::lock_oldest(int device) {
   for (;; std::this_thread::yield()) {
     const std::scoped_lock lock(mutex_);
     bool try_again = false;
-    for (const Entry& entry : entries_) {
-      Record& record = *entry.block.record;
-      if (entry.in_use || entry.block.nature.device_id != device) continue;
+    for (const BlockView& block : idle_) {
+      Record& record = *block.record;
+      if (block.nature.device_id != device) continue;
       if (record.lock.try_lock()) {
-        if (record.version.load() == entry.block.version) return record.view();
+        if (record.version.load() == block.version) return record.view();
         record.lock.unlock();
       }
       try_again = true;

@@ -10,12 +10,6 @@ namespace twinmem::detail {
 
 /// The evictable mirrors that hold device memory, least recently used first. Thread-safe.
 class Residents {
- private:
-  struct Entry {
-    BlockView block;
-    bool in_use;
-  };
-
  public:
   /// A place in the list, for as long as it lives.
   class Seat {
@@ -30,7 +24,8 @@ class Residents {
 
    private:
     Residents& residents_;
-    std::list<Entry>::iterator entry_;
+    std::list<BlockView>* list_;
+    std::list<BlockView>::iterator entry_;
   };
 
   /// The best mirror to drop on `device`, with its record's lock taken; empty if all are in use.
@@ -38,7 +33,8 @@ class Residents {
 
  private:
   Mutex<LockRank::Leaf> mutex_;
-  std::list<Entry> entries_;
+  std::list<BlockView> idle_;
+  std::list<BlockView> in_use_;
 };
 
 }  // namespace twinmem::detail

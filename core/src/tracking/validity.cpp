@@ -4,10 +4,14 @@
 
 namespace twinmem::detail {
 
-std::vector<Range> Validity::stale(Side side, const Range& range) {
-  if (!stale_[index_of(side)].overlaps(range)) return {};
+bool Validity::any_stale(Side side, const Range& range) {
+  if (!may_be_stale(side, range)) return false;
   apply_overlapping(range);
-  return stale_[index_of(side)].within(range);
+  return may_be_stale(side, range);
+}
+
+std::vector<Range> Validity::stale(Side side, const Range& range) {
+  return any_stale(side, range) ? stale_[index_of(side)].within(range) : std::vector<Range>();
 }
 
 void Validity::written(Side side, const Range& range) {
