@@ -54,7 +54,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const D
   core.blocks.expose(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
-    twinmem::detail::mark_bytes_modified(ptr, bytes, Side::Device, {});
+    core.mirrors.start_on_device(core.registry.find(ptr));
   } catch (...) {
     manager.release(ptr);
     throw;

@@ -27,6 +27,7 @@ struct Tracker final : BlockState {
   Validity validity;
   std::optional<Hazards> hazards;  ///< from its first tracked access
   std::optional<Residents::Seat> seat;
+  bool warned_of_both_sides = false;
 };
 
 /// Memory that one of the library's operations reads or writes, twinmem's or not. The address says the side.
@@ -59,6 +60,8 @@ class TWINMEM_EXPORT Mirrors {
   void mark_modified(const void* ptr, std::size_t bytes, Side side);
   /// A range has a new owner, who starts on the host. It is no tracked access.
   void start_afresh(const BlockView& block, const Range& range);
+  /// A new block is tracked from now on, and its first writer is on the device.
+  void start_on_device(const BlockView& block);
   bool is_current(const void* ptr, std::size_t bytes, Side side);
   void end_access(Record& record, std::uint64_t token) noexcept;
   /// Throws `InvalidPointer` if the range starts in a block and leaves it.
@@ -107,6 +110,7 @@ class TWINMEM_EXPORT Mirrors {
   void sync_target(Side to, const Target& target, const StreamRef& stream);
   void sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream);
 
+  void warn_if_both_sides_changed(Held& held, Side side, const Range& range) const;
   void wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   void begin_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include <twinmem/types.hpp>
@@ -26,6 +27,10 @@ class Validity {
 
   /// `side` now holds the only current copy.
   void written(Side side, const Range& range);
+  /// As `written`, where nobody has written: the bytes are new, or their other copy has been dropped.
+  void starts_on(Side side, const Range& range);
+  /// The first byte of `range` that was written on the other side and has not reached `side`.
+  std::optional<std::size_t> first_unsynced_write(Side side, const Range& range);
   /// All that was stale on `side` has been copied there.
   void refreshed(Side side, const Range& range) { stale_[index_of(side)].erase(range); }
   /// Both sides are current.
@@ -50,6 +55,7 @@ class Validity {
   void apply_overlapping(const Range& range);
 
   std::array<RangeSet, 2> stale_;
+  RangeSet unwritten_;  // if these are stale, it is through `starts_on`
   std::vector<SyncedBox> boxes_;
 };
 
