@@ -24,6 +24,7 @@ add_library(twinmem_core OBJECT
   src/diagnostics/faults.cpp
   src/diagnostics/formats.cpp
   src/diagnostics/paint.cpp
+  src/diagnostics/pending_copies.cpp
   src/diagnostics/protection.cpp
   src/diagnostics/timeline.cpp
   src/diagnostics/watch.cpp

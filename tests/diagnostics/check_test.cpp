@@ -279,5 +279,29 @@ TEST(Check, LeavesARealCrashACrash) {
   EXPECT_EXIT(crash(), testing::KilledBySignal(SIGSEGV), "");
 }
 
+TEST(Check, FindsAStaleReadAmongThousandsOfRanges) {
+  Reports::of([](Reports& reports) {
+    constexpr std::size_t strip = 64 * kib;  // whole pages on any machine
+    Array<Byte> u(2000 * strip, {.kind = AllocKind::HostAligned, .label = "u"});
+    for (std::size_t i = 1; i < 2000; i += 2)
+      static_cast<void>(on_device(&u[i * strip], strip, Access::Write));
+    read(&u[1998 * strip]);
+    EXPECT_EQ(reports.rest(), Lines());
+    read(&u[1999 * strip]);
+    EXPECT_TRUE(reports.one({"byte " + std::to_string(1999 * strip), "current only on the device"}));
+  });
+}
+
+TEST(Check, SaysOnceThatItHasRunOutOfMappings) {
+  if (!on_backend("sim")) GTEST_SKIP();
+  Reports::of([](Reports& reports) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    Array<Byte> u(34000 * page, {.kind = AllocKind::HostAligned});
+    for (std::size_t i = 0; i < 34000; i += 2)
+      static_cast<void>(on_device(&u[i * page], page, Access::Write));
+    EXPECT_TRUE(reports.one({"no more memory mappings", "will now miss"}));
+  });
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -3,9 +3,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/host_memory.hpp"
 #include "base/sizes.hpp"
+#include "base/warnings.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -15,62 +17,105 @@ constexpr std::size_t most_runs = 16384;
 std::size_t runs_in_process = 0;
 std::uint64_t changes_in_process = 0;
 
+void warn_of_shortage() {
+  static bool warned = false;
+  if (std::exchange(warned, true)) return;
+  warn(
+      "the process has no more memory mappings to spare for check mode, which will now miss some mistakes; "
+      "check a run with fewer blocks, or fewer separate stale ranges");
+}
+
 }  // namespace
 
 std::uint64_t Protection::changes() { return changes_in_process; }
 
-std::vector<Range> Protection::pages_within(const RangeSet& set) const {
-  std::vector<Range> pages;
-  if (bytes_ == 0) return pages;
+Range Protection::around(const Range& range) const {
+  const std::size_t page = system_page();
+  const std::size_t lead = address_of(first_) % page;
+  return {std::min(bytes_, std::max(lead, (lead + range.begin) / page * page) - lead),
+          std::min(bytes_, round_up(lead + range.end, page) - lead)};
+}
+
+Range Protection::pages_inside(const Range& range) const {
   const std::size_t page = system_page();
   const std::uintptr_t base = address_of(first_);
+  const std::uintptr_t begin = round_up(base + range.begin, page);
+  const std::uintptr_t end =
+      padded_ && range.end == bytes_ ? round_up(base + bytes_, page) : (base + range.end) / page * page;
+  return {begin - base, std::max(begin, end) - base};
+}
+
+RangeSet Protection::pages_inside(const RangeSet& set) const {
+  RangeSet pages;
   for (const Range& range : set.within({0, bytes_})) {
-    const std::uintptr_t begin = round_up(base + range.begin, page);
-    const std::uintptr_t end =
-        padded_ && range.end == bytes_ ? round_up(base + bytes_, page) : (base + range.end) / page * page;
-    if (begin < end) pages.push_back({begin - base, end - base});
+    if (const Range inside = pages_inside(range); inside.size() != 0) pages.insert(inside);
   }
   return pages;
 }
 
-bool Protection::protect(const Range& pages, int access) const noexcept {
+std::size_t Protection::runs_touching(const Range& pages) const {
+  const Range wider = {std::max<std::size_t>(pages.begin, 1) - 1, pages.end + 1};
+  return closed_.within(wider).size() + readable_.within(wider).size();
+}
+
+bool Protection::protect(const Range& pages, int access) noexcept {
   ++changes_in_process;
+  touched_ = true;
   return mprotect(first_ + pages.begin, pages.size(), access) == 0;
 }
 
-void Protection::set(const RangeSet& forbidden, const RangeSet& read_only) {
+void Protection::set(const Range& window, const RangeSet& forbidden, const RangeSet& read_only) {
+  const Range pages = pages_inside(window);
+  if (pages.size() == 0) return;
   RangeSet either = forbidden;
   either.insert(read_only);
-  RangeSet readable;
-  std::vector<Run> wanted;
-  for (const Range& pages : pages_within(either)) readable.insert(pages);
-  for (const Range& pages : pages_within(forbidden)) {
-    readable.erase(pages);
-    wanted.push_back({pages, PROT_NONE});
-  }
-  for (const Range& pages : readable.within({0, max_bytes})) wanted.push_back({pages, PROT_READ});
-  wanted.resize(std::min({wanted.size(), std::size_t{256}, most_runs - (runs_in_process - runs_.size())}));
-  if (wanted == runs_) return;
+  const std::vector<Range> to_close = pages_inside(forbidden).within(pages);
+  RangeSet to_read = pages_inside(either);
+  for (const Range& run : to_close) to_read.erase(run);
+  if (to_close == closed_.within(pages) && to_read.within(pages) == readable_.within(pages)) return;
 
-  RangeSet opened;
-  for (const Run& run : runs_) opened.insert(run.pages);
-  for (const Run& run : wanted) opened.erase(run.pages);
-  for (const Range& pages : opened.within({0, max_bytes})) protect(pages, PROT_READ | PROT_WRITE);
-  for (const Run& run : wanted) protect(run.pages, run.access);
-  runs_in_process += wanted.size() - runs_.size();
-  runs_ = std::move(wanted);
+  RangeSet to_open;
+  for (const RangeSet* before : {&closed_, &readable_}) {
+    for (const Range& run : before->within(pages)) to_open.insert(run);
+  }
+  const std::size_t runs_before = runs_touching(pages);
+  std::size_t room = most_runs - std::min(most_runs, runs_in_process - runs_before);
+  bool complete = true;
+  const auto apply = [&](RangeSet& now, const std::vector<Range>& wanted, int access) {
+    now.erase(pages);
+    for (const Range& run : wanted) {
+      complete = complete && room-- != 0 && protect(run, access);
+      if (!complete) return;
+      now.insert(run);
+      to_open.erase(run);
+    }
+  };
+  apply(closed_, to_close, PROT_NONE);
+  apply(readable_, to_read.within(pages), PROT_READ);
+  const std::size_t added = runs_touching(pages) - runs_before;
+  runs_ += added;
+  runs_in_process += added;
+  // Opening the middle of a run takes a mapping too, which opening everything does not.
+  if (!std::ranges::all_of(to_open.within(pages),
+                           [&](const Range& run) { return protect(run, PROT_READ | PROT_WRITE); })) {
+    complete = false;
+    open();
+  }
+  if (!complete) warn_of_shortage();
 }
 
 bool Protection::covers(const void* address) const {
   const std::size_t offset = address_of(address) - address_of(first_);
-  return std::ranges::any_of(
-      runs_, [=](const Run& run) { return run.pages.begin <= offset && offset < run.pages.end; });
+  return offset < max_bytes &&
+         (closed_.overlaps({offset, offset + 1}) || readable_.overlaps({offset, offset + 1}));
 }
 
 void Protection::open() noexcept {
-  for (const Run& run : runs_) protect(run.pages, PROT_READ | PROT_WRITE);
-  runs_in_process -= runs_.size();
-  runs_.clear();
+  if (touched_) protect(pages_inside(Range{0, bytes_}), PROT_READ | PROT_WRITE);
+  touched_ = false;
+  runs_in_process -= std::exchange(runs_, 0);
+  closed_ = {};
+  readable_ = {};
 }
 
 }  // namespace twinmem::detail

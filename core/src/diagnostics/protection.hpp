@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "tracking/range_set.hpp"
 
@@ -19,9 +18,12 @@ class Protection {
   Protection& operator=(const Protection&) = delete;
   ~Protection() { open(); }
 
-  /// Bytes that may not be touched, and bytes that may only be read. A page is protected as far as all of the
-  /// array's bytes on it agree.
-  void set(const RangeSet& forbidden, const RangeSet& read_only);
+  /// The array's bytes on the pages that `range` touches.
+  Range around(const Range& range) const;
+  /// For a `window` from `around`: its bytes that may not be touched, and those that may only be read. A page
+  /// is protected as far as all of the array's bytes on it agree. It warns once if the process has no
+  /// mappings to spare.
+  void set(const Range& window, const RangeSet& forbidden, const RangeSet& read_only);
   void open() noexcept;
   bool covers(const void* address) const;
 
@@ -29,20 +31,20 @@ class Protection {
   static std::uint64_t changes();
 
  private:
-  /// Offsets from the array's first byte.
-  struct Run {
-    Range pages;
-    int access;
-    bool operator==(const Run&) const = default;
-  };
+  // Pages are given as offsets from the array's first byte.
 
-  std::vector<Range> pages_within(const RangeSet& set) const;
-  bool protect(const Range& pages, int access) const noexcept;
+  Range pages_inside(const Range& range) const;
+  RangeSet pages_inside(const RangeSet& set) const;
+  std::size_t runs_touching(const Range& pages) const;
+  bool protect(const Range& pages, int access) noexcept;
 
   std::byte* first_;
   std::size_t bytes_;
   bool padded_;
-  std::vector<Run> runs_;
+  RangeSet closed_;
+  RangeSet readable_;
+  std::size_t runs_ = 0;  // in both
+  bool touched_ = false;  // since it was last opened
 };
 
 }  // namespace twinmem::detail

@@ -112,32 +112,43 @@ void Watch::protect() noexcept {
   for (const Side side : {Side::Host, Side::Device}) {
     std::optional<Area>& area = areas_[index_of(side)];
     if (!area || !area->protection) continue;
-    try {
-      RangeSet forbidden;
-      RangeSet read_only;
-      if (released_ ? !misuse_reported_ : side == Side::Device && discrete && !exposed_)
-        forbidden.insert({0, bytes_});
-      if (!released_ && side == Side::Host) {
-        forbidden = stale_;
-        for (const PendingCopy& copy : copies_) {
-          for (const Range& range : copy.ranges)
-            (copy.to == Side::Host ? forbidden : read_only).insert(range);
-        }
-        const auto allow = [&](std::span<const Range> ranges) {
-          for (const Range& range : ranges) {
-            forbidden.erase(range);
-            read_only.erase(range);
-          }
-        };
-        allow(excused_.within({0, max_bytes}));
-        for (const PendingCopy& copy : copies_) {
-          if (!copy.submitted) allow(copy.ranges);
-        }
-      }
-      open_ ? area->protection->open() : area->protection->set(forbidden, read_only);
-    } catch (const std::bad_alloc&) {
+    if (side == Side::Host && !released_ && !open_) {
+      protect_host({0, bytes_});
+    } else if (open_ || (released_ ? misuse_reported_ : !discrete || exposed_)) {
       area->protection->open();
+    } else {
+      try {
+        RangeSet all;
+        all.insert({0, bytes_});
+        area->protection->set(area->protection->around({0, bytes_}), all, {});
+      } catch (const std::bad_alloc&) {
+        area->protection->open();
+      }
     }
+  }
+}
+
+void Watch::protect_host(const Range& changed) noexcept {
+  std::optional<Area>& area = areas_[index_of(Side::Host)];
+  if (!area || !area->protection || released_ || open_) return;
+  const Range window = area->protection->around(changed);
+  if (window.size() == 0) return;
+  try {
+    using Stage = PendingCopies::Stage;
+    RangeSet forbidden;
+    RangeSet read_only;
+    for (const Range& range : stale_.within(window)) forbidden.insert(range);
+    for (const Range& range : copies_.within(Stage::Downloading, window)) forbidden.insert(range);
+    for (const Range& range : copies_.within(Stage::Uploading, window)) read_only.insert(range);
+    for (const auto& allowed : {excused_.within(window), copies_.within(Stage::InLibrary, window)}) {
+      for (const Range& range : allowed) {
+        forbidden.erase(range);
+        read_only.erase(range);
+      }
+    }
+    area->protection->set(window, forbidden, read_only);
+  } catch (const std::bad_alloc&) {
+    area->protection->open();
   }
 }
 
@@ -175,14 +186,11 @@ std::string Watch::fault(const void* address) {
   } else {
     // Beyond the end, the page is protected for the sake of the block's last bytes.
     const Range byte = {std::min(offset, bytes_ - 1), std::min(offset, bytes_ - 1) + 1};
-    for (const PendingCopy& copy : copies_) {
-      if (!copy.submitted ||
-          std::ranges::none_of(copy.ranges, [&](const Range& range) { return range.overlaps(byte); }))
-        continue;
+    if (const PendingCopies::Copy* const copy = copies_.on_stream_over(byte)) {
       complaint = fmt::format(
           "check: the host {} {} while the {} from {} may still be using it; wait for its stream first",
-          copy.to == Side::Host ? "used" : "wrote", describe(address),
-          copy.to == Side::Host ? "to_host" : "to_device", text_of(copy.site));
+          copy->to == Side::Host ? "used" : "wrote", describe(address),
+          copy->to == Side::Host ? "to_host" : "to_device", text_of(copy->site));
     }
     if (complaint.empty() && stale_.overlaps(byte)) {
       complaint = fmt::format(
@@ -197,19 +205,23 @@ std::string Watch::fault(const void* address) {
 }
 
 void Watch::follow(Validity& validity) noexcept {
-  if (!mirrored_) return;
+  const std::optional<Range> changed = validity.take_changes();
+  if (!mirrored_ || !changed) return;
   try {
-    const std::vector<Range> stale = validity.stale(Side::Host, {0, bytes_});
+    const std::vector<Range> stale = validity.stale(Side::Host, *changed);
     const Checker::Lock lock = checker_.lock();
-    const std::vector<Range> before = stale_.within({0, bytes_});
+    const std::vector<Range> before = stale_.within(*changed);
     if (stale == before) return;
     RangeSet fresh;
-    for (const Range& range : stale) fresh.insert(range);
-    stale_ = fresh;
+    stale_.erase(*changed);
+    for (const Range& range : stale) {
+      stale_.insert(range);
+      fresh.insert(range);
+    }
     for (const Range& range : before) fresh.erase(range);
     if (!fresh.empty()) made_stale_at_ = copy_of(current_site);
-    for (const Range& range : fresh.within({0, bytes_})) excused_.erase(range);
-    protect();
+    for (const Range& range : fresh.within(*changed)) excused_.erase(range);
+    protect_host(*changed);
   } catch (const std::bad_alloc&) {
     const Checker::Lock lock = checker_.lock();
     stale_ = {};
@@ -219,8 +231,7 @@ void Watch::follow(Validity& validity) noexcept {
 
 void Watch::expose() noexcept {
   const Checker::Lock lock = checker_.lock();
-  exposed_ = true;
-  protect();
+  if (!std::exchange(exposed_, true)) protect();
 }
 
 void Watch::abandon() noexcept {

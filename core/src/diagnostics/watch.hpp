@@ -11,6 +11,7 @@
 
 #include "base/locks.hpp"
 #include "diagnostics/checker.hpp"
+#include "diagnostics/pending_copies.hpp"
 #include "diagnostics/protection.hpp"
 #include "diagnostics/text.hpp"
 #include "registry/observer.hpp"
@@ -73,19 +74,13 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
     std::array<bool, 2> overrun_reported = {};
   };
 
-  struct PendingCopy {
-    std::uint64_t id;
-    Side to;
-    std::vector<Range> ranges;
-    bool submitted = false;
-    SourceLine site;
-  };
-
   std::string describe(std::ptrdiff_t offset) const;
   std::optional<Area>& area_at(const void* address);
   void add_area(Side side, std::byte* first, bool own);
   void drop_area(Side side) noexcept;
+  /// Brings the protection of both sides up to date, or only that of some bytes on the host.
   void protect() noexcept;
+  void protect_host(const Range& changed) noexcept;
   void complete_copy(std::uint64_t id) noexcept;
   std::array<Painter::Patch, 2> margins(const Area& area) const;
   void report_untold_write(const Range& range, Validity& validity);
@@ -108,8 +103,7 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
   RangeSet stale_;                            // on the host
   RangeSet excused_;                          // reported already, or being written by the library
   RangeSet written_untracked_;                // on the device, by the library
-  std::vector<PendingCopy> copies_;
-  std::uint64_t copies_begun_ = 0;
+  PendingCopies copies_;
   SourceLine made_stale_at_;
   bool open_ = false;
   bool exposed_ = false;

@@ -12,30 +12,33 @@ namespace twinmem::detail {
 std::uint64_t Watch::begin_copy(Side to, std::vector<Range> ranges, bool after_all_work) {
   inspect_margins(after_all_work);
 
-  PendingCopy copy = {0, to, std::move(ranges), false, copy_of(current_site)};
+  PendingCopies::Copy copy = {to, std::move(ranges), copy_of(current_site)};
+  const Range bounds = copy.bounds();
   const Checker::Lock lock = checker_.lock();
   for (const Range& range : copy.ranges) {
     excused_.erase(range);
     written_untracked_.erase(range);
   }
-  copy.id = ++copies_begun_;
-  copies_.push_back(std::move(copy));
-  protect();
-  return copies_begun_;
+  const std::uint64_t id = copies_.add(std::move(copy));
+  protect_host(bounds);
+  return id;
 }
 
 void Watch::forget_copy(std::uint64_t id) noexcept {
   const Checker::Lock lock = checker_.lock();
-  std::erase_if(copies_, [&](const PendingCopy& copy) { return copy.id == id; });
-  protect();
+  const PendingCopies::Copy* const copy = copies_.find(id);
+  if (copy == nullptr) return;
+  const Range bounds = copy->bounds();
+  copies_.remove(id);
+  protect_host(bounds);
 }
 
 void Watch::submit_copy(std::uint64_t id, const StreamRef& stream) {
   if (!stream) return complete_copy(id);
   {
     const Checker::Lock lock = checker_.lock();
-    std::ranges::find(copies_, id, &PendingCopy::id)->submitted = true;
-    protect();
+    copies_.set_on_stream(id, true);
+    protect_host(copies_.find(id)->bounds());
   }
   // The stream lifts the protection itself, so any way of waiting for it will do.
   checker_.streams().backend().enqueue(stream.native,
@@ -48,12 +51,12 @@ void Watch::complete_copy(std::uint64_t id) noexcept {
     std::vector<Range> ranges;
     const std::byte* host = nullptr;
     if (const Checker::Lock lock = checker_.lock(); keeps_shadow_) {
-      const auto copy = std::ranges::find(copies_, id, &PendingCopy::id);
-      if (copy == copies_.end()) return;
+      const PendingCopies::Copy* const copy = copies_.find(id);
+      if (copy == nullptr) return;
       ranges = copy->ranges;
-      copy->submitted = false;
+      copies_.set_on_stream(id, false);
       host = areas_[index_of(Side::Host)]->first;
-      protect();
+      protect_host(copy->bounds());
     }
     if (!ranges.empty() && !shadow_) shadow_.reset(static_cast<std::byte*>(std::malloc(bytes_)));
     if (!ranges.empty() && !shadow_) throw std::bad_alloc();
@@ -81,8 +84,9 @@ void Watch::report_untold_write(const Range& range, Validity& validity) {
     for (const Range& part : validity.stale(side, range)) settled.erase(part);
   }
   Checker::Lock lock = checker_.lock();
-  for (const PendingCopy& copy : copies_) {
-    for (const Range& part : copy.ranges) settled.erase(part);
+  using enum PendingCopies::Stage;
+  for (const PendingCopies::Stage stage : {InLibrary, Uploading, Downloading}) {
+    for (const Range& part : copies_.within(stage, range)) settled.erase(part);
   }
   for (const Range& part : excused_.within(range)) settled.erase(part);
   const std::byte* const host = areas_[index_of(Side::Host)]->first;
@@ -128,7 +132,7 @@ void Watch::before_read(Side side, const Range& range, Validity& validity) {
 void Watch::excuse(const Range& range) {
   const Checker::Lock lock = checker_.lock();
   excused_.insert(range);
-  protect();
+  protect_host(range);
 }
 
 void Watch::wrote(Side side, const Range& range, bool tracked) {
@@ -139,7 +143,7 @@ void Watch::wrote(Side side, const Range& range, bool tracked) {
   if (side == Side::Host) {
     stale_.erase(range);
     excused_.erase(range);
-    protect();
+    protect_host(range);
   }
 }
 

@@ -17,6 +17,10 @@ struct Range {
   Range clipped_to(const Range& other) const {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
+  /// The least range that holds both.
+  Range joined_with(const Range& other) const {
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
   bool operator==(const Range&) const = default;
 };
 

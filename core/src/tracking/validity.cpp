@@ -15,6 +15,7 @@ std::vector<Range> Validity::stale(Side side, const Range& range) {
 }
 
 void Validity::written(Side side, const Range& range) {
+  note_change(range);
   if (!boxes_.empty()) {
     std::erase_if(boxes_, [&](const SyncedBox& box) { return range.contains(box.bounds()); });
     apply_overlapping(range);
@@ -38,7 +39,13 @@ std::optional<std::size_t> Validity::first_unsynced_write(Side side, const Range
   return std::nullopt;
 }
 
+void Validity::refreshed(Side side, const Range& range) {
+  note_change(range);
+  stale_[index_of(side)].erase(range);
+}
+
 void Validity::synced(const Range& range) {
+  note_change(range);
   for (RangeSet& stale : stale_) stale.erase(range);
 }
 
@@ -46,6 +53,7 @@ void Validity::synced(const Place& place, const Shape& shape) {
   const SyncedBox box = {place, shape};
   if (!stale_[0].overlaps(box.bounds()) && !stale_[1].overlaps(box.bounds())) return;
   if (std::ranges::find(boxes_, box) != boxes_.end()) return;
+  note_change(box.bounds());
   constexpr std::size_t max_boxes = 64;
   if (boxes_.size() == max_boxes) {
     apply(boxes_.back());
@@ -74,6 +82,7 @@ void Validity::apply_overlapping(const Range& range) {
 
 void Validity::resize(std::size_t old_bytes, std::size_t new_bytes) {
   apply_overlapping({0, old_bytes});
+  changed_ = {0, new_bytes};
   if (new_bytes > old_bytes) unwritten_.insert({old_bytes, new_bytes});
   for (RangeSet& stale : stale_) {
     if (new_bytes < old_bytes) stale.erase({new_bytes, old_bytes});

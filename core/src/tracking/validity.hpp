@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include <twinmem/types.hpp>
@@ -32,10 +33,13 @@ class Validity {
   /// The first byte of `range` that was written on the other side and has not reached `side`.
   std::optional<std::size_t> first_unsynced_write(Side side, const Range& range);
   /// All that was stale on `side` has been copied there.
-  void refreshed(Side side, const Range& range) { stale_[index_of(side)].erase(range); }
+  void refreshed(Side side, const Range& range);
   /// Both sides are current.
   void synced(const Range& range);
   void synced(const Place& place, const Shape& shape);
+
+  /// Bounds on the bytes whose state may have changed since the last call.
+  std::optional<Range> take_changes() { return std::exchange(changed_, std::nullopt); }
 
   /// New bytes take the state of the last old one.
   void resize(std::size_t old_bytes, std::size_t new_bytes);
@@ -51,12 +55,14 @@ class Validity {
     bool operator==(const SyncedBox&) const = default;
   };
 
+  void note_change(const Range& range) { changed_ = range.joined_with(changed_.value_or(range)); }
   void apply(const SyncedBox& box);
   void apply_overlapping(const Range& range);
 
   std::array<RangeSet, 2> stale_;
   RangeSet unwritten_;  // if these are stale, it is through `starts_on`
   std::vector<SyncedBox> boxes_;
+  std::optional<Range> changed_;
 };
 
 }  // namespace twinmem::detail

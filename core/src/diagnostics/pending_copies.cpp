@@ -1,0 +1,57 @@
+#include "diagnostics/pending_copies.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace twinmem::detail {
+
+std::uint64_t PendingCopies::add(Copy copy) {
+  Entry& entry = copies_.emplace(++added_, Entry{std::move(copy)}).first->second;
+  try {
+    entry.nodes.reserve(entry.copy.ranges.size());
+    for (const Range& range : entry.copy.ranges)
+      entry.nodes.push_back(ranges_.insert(tree(entry.stage), range));
+  } catch (...) {
+    remove(added_);
+    throw;
+  }
+  return added_;
+}
+
+const PendingCopies::Copy* PendingCopies::find(std::uint64_t id) const {
+  const auto found = copies_.find(id);
+  return found == copies_.end() ? nullptr : &found->second.copy;
+}
+
+void PendingCopies::set_on_stream(std::uint64_t id, bool on_stream) noexcept {
+  Entry& entry = copies_.find(id)->second;
+  const Stage moving = entry.copy.to == Side::Host ? Stage::Downloading : Stage::Uploading;
+  const Stage before = std::exchange(entry.stage, on_stream ? moving : Stage::InLibrary);
+  for (RangeTrees::Node& node : entry.nodes) {
+    const Range range = ranges_.range(node);
+    ranges_.erase(tree(before), node);
+    node = ranges_.insert(tree(entry.stage), range);  // in the node that has just come free
+  }
+}
+
+void PendingCopies::remove(std::uint64_t id) noexcept {
+  const auto removed = copies_.extract(id);
+  if (removed.empty()) return;
+  for (const RangeTrees::Node node : removed.mapped().nodes)
+    ranges_.erase(tree(removed.mapped().stage), node);
+}
+
+void PendingCopies::clear() noexcept {
+  while (!empty()) remove(copies_.begin()->first);
+}
+
+const PendingCopies::Copy* PendingCopies::on_stream_over(const Range& range) const {
+  const auto found = std::find_if(copies_.rbegin(), copies_.rend(), [&](const auto& entry) {
+    return entry.second.stage != Stage::InLibrary &&
+           std::ranges::any_of(entry.second.copy.ranges,
+                               [&](const Range& part) { return part.overlaps(range); });
+  });
+  return found == copies_.rend() ? nullptr : &found->second.copy;
+}
+
+}  // namespace twinmem::detail

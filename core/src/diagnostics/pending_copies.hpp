@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include <twinmem/report.hpp>
+
+#include "tracking/range_tree.hpp"
+
+namespace twinmem::detail {
+
+/// The copies between one block's sides that have begun and not finished, found by the bytes that they move.
+/// Not thread-safe.
+class PendingCopies {
+ public:
+  enum class Stage : std::uint8_t {
+    InLibrary,  ///< the library itself is using the host's bytes
+    Uploading,
+    Downloading
+  };
+
+  struct Copy {
+    Side to;
+    std::vector<Range> ranges;  ///< in order, and at least one
+    SourceLine site;
+
+    Range bounds() const { return {ranges.front().begin, ranges.back().end}; }
+  };
+
+  bool empty() const { return copies_.empty(); }
+  /// It starts `InLibrary`. The result names it, and is never used again.
+  std::uint64_t add(Copy copy);
+  /// Null once it has been removed.
+  const Copy* find(std::uint64_t id) const;
+  /// Moves it to its stream's stage, or back.
+  void set_on_stream(std::uint64_t id, bool on_stream) noexcept;
+  void remove(std::uint64_t id) noexcept;
+  void clear() noexcept;
+
+  /// The bytes of `range` that copies at one stage move.
+  std::vector<Range> within(Stage stage, const Range& range) const {
+    return ranges_.covered(trees_[static_cast<std::size_t>(stage)], range);
+  }
+  /// The latest copy on a stream that moves any of `range`, or null.
+  const Copy* on_stream_over(const Range& range) const;
+
+ private:
+  struct Entry {
+    Copy copy;
+    Stage stage = Stage::InLibrary;
+    std::vector<RangeTrees::Node> nodes = {};
+  };
+
+  RangeTrees::Node& tree(Stage stage) { return trees_[static_cast<std::size_t>(stage)]; }
+
+  std::map<std::uint64_t, Entry> copies_;
+  std::uint64_t added_ = 0;
+  RangeTrees ranges_;
+  std::array<RangeTrees::Node, 3> trees_ = {RangeTrees::empty, RangeTrees::empty, RangeTrees::empty};
+};
+
+}  // namespace twinmem::detail
