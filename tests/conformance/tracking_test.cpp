@@ -257,14 +257,13 @@ TEST(BothSides, WarnsOnceWhenTheyChangeTheSameBytes) {
   }
 }
 
-TEST(BothSides, WarnsWhenARawWriteGoesOverATrackedOneFromTheOtherSide) {
-  if (!discrete()) GTEST_SKIP();
+TEST(BothSides, AnAccessThatPromisesToOverwriteIsNoLoss) {
   const Warnings warnings;
   Array<std::uint8_t> array(300);
-  static_cast<void>(on_device(&array[200], 100, Access::Write));
   mark_modified(array, Side::Host);
-  ASSERT_EQ(warnings.lines().size(), 1U);
-  EXPECT_TRUE(mentions(warnings.lines()[0], {"byte 200", "the device's values are dropped"}));
+  static_cast<void>(on_device(array, Access::Write));
+  mark_modified(array, Side::Device);
+  EXPECT_TRUE(warnings.lines().empty());
 }
 
 }  // namespace

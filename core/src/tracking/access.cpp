@@ -94,17 +94,13 @@ void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
 }
 
 /// A program may mean to overwrite what the other side wrote, so this cannot be an error.
-void Mirrors::warn_if_both_sides_changed(Held& held, Side side, const Range& range) const {
-  Tracker& tracker = *held.tracker();
-  if (tracker.warned_of_both_sides || held.block.one_address()) return;
-  const std::optional<std::size_t> byte = tracker.validity.first_unsynced_write(side, range);
-  if (!byte) return;
+void Mirrors::warn_of_both_sides(Held& held, Side side, std::size_t byte) const {
+  if (held.block.one_address() || std::exchange(held.tracker()->warned_of_both_sides, true)) return;
   const auto name = [](Side of) { return of == Side::Host ? "host" : "device"; };
   warn(
       fmt::format("mark_modified: byte {} of {} has changed on both sides with no sync between, and the {}'s "
                   "values are dropped. Sync first, or overwrite them through on_{} with Access::Write",
-                  *byte, blocks_.describe(held.block), name(other(side)), name(side)));
-  tracker.warned_of_both_sides = true;
+                  byte, blocks_.describe(held.block), name(other(side)), name(side)));
 }
 
 void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
@@ -119,8 +115,8 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
                     blocks_.describe(held.block)));
   }
   Hazards& hazards = track(held);
-  warn_if_both_sides_changed(held, side, target.range);
-  held.tracker()->validity.written(side, target.range);
+  if (const auto lost = held.tracker()->validity.marked(side, target.range))
+    warn_of_both_sides(held, side, *lost);
   if (BlockGuard* const guard = held.guard()) guard->wrote(side, target.range, true);
   if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
 }
@@ -128,15 +124,14 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
 void Mirrors::start_afresh(const BlockView& block, const Range& range) {
   if (block.one_sided() || block.one_address()) return;
   Held held(block);
-  if (held.tracker() != nullptr || held.record().uploaded)
-    tracker(held).validity.starts_on(Side::Host, range);
+  if (held.tracker() != nullptr || held.record().uploaded) tracker(held).validity.written(Side::Host, range);
 }
 
 void Mirrors::start_on_device(const BlockView& block) {
   if (!discrete_) return;
   Held held(block);
   track(held).note(std::array{held.use(Side::Device, held.whole(), true)}, {});
-  held.tracker()->validity.starts_on(Side::Device, held.whole());
+  held.tracker()->validity.written(Side::Device, held.whole());
 }
 
 bool Mirrors::is_current(const void* ptr, std::size_t bytes, Side side) {

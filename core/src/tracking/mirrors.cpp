@@ -71,7 +71,7 @@ void Mirrors::wait_for_earlier_work(const BlockView& block) {
 Tracker& Mirrors::tracker(Held& held) const {
   if (held.tracker() == nullptr) {
     auto fresh = std::make_unique<Tracker>();
-    if (!held.record().uploaded) fresh->validity.starts_on(Side::Host, held.whole());
+    if (!held.record().uploaded) fresh->validity.written(Side::Host, held.whole());
     held.record().state = std::move(fresh);
   }
   return *held.tracker();

@@ -110,7 +110,7 @@ class TWINMEM_EXPORT Mirrors {
   void sync_target(Side to, const Target& target, const StreamRef& stream);
   void sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream);
 
-  void warn_if_both_sides_changed(Held& held, Side side, const Range& range) const;
+  void warn_of_both_sides(Held& held, Side side, std::size_t byte) const;
   void wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   void begin_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);

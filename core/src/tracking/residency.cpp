@@ -31,7 +31,7 @@ void Mirrors::evict(Held& held) {
   const StreamRef& stream = streams_.service(Service::WriteBack, held.block.nature.device_id);
   refresh(held, Side::Host, held.whole(), stream);
   held.hazards()->order(held.use(Side::Device, held.whole(), true), stream);
-  held.tracker()->validity.starts_on(Side::Host, held.whole());
+  held.tracker()->validity.written(Side::Host, held.whole());
   held.tracker()->seat.reset();
   blocks_.detach_mirror(held.block, stream);
 }

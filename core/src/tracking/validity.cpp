@@ -22,21 +22,18 @@ void Validity::written(Side side, const Range& range) {
   }
   stale_[index_of(side)].erase(range);
   stale_[index_of(other(side))].insert(range);
-  if (!unwritten_.empty()) unwritten_.erase(range);
+  if (!marked_.empty()) marked_.erase(range);
 }
 
-void Validity::starts_on(Side side, const Range& range) {
+std::optional<std::size_t> Validity::marked(Side side, const Range& range) {
+  const std::vector<Range> overwritten = stale(side, range);
+  const auto lost =
+      std::ranges::find_if(overwritten, [&](const Range& part) { return marked_.overlaps(part); });
+  std::optional<std::size_t> first;
+  if (lost != overwritten.end()) first = marked_.within(*lost).front().begin;
   written(side, range);
-  unwritten_.insert(range);
-}
-
-std::optional<std::size_t> Validity::first_unsynced_write(Side side, const Range& range) {
-  for (const Range& part : stale(side, range)) {
-    const std::vector<Range> harmless = unwritten_.within(part);
-    if (harmless.empty() || harmless.front().begin != part.begin) return part.begin;
-    if (harmless.front().end != part.end) return harmless.front().end;
-  }
-  return std::nullopt;
+  marked_.insert(range);
+  return first;
 }
 
 void Validity::refreshed(Side side, const Range& range) {
@@ -83,7 +80,7 @@ void Validity::apply_overlapping(const Range& range) {
 void Validity::resize(std::size_t old_bytes, std::size_t new_bytes) {
   apply_overlapping({0, old_bytes});
   changed_ = {0, new_bytes};
-  if (new_bytes > old_bytes) unwritten_.insert({old_bytes, new_bytes});
+  if (new_bytes < old_bytes) marked_.erase({new_bytes, old_bytes});
   for (RangeSet& stale : stale_) {
     if (new_bytes < old_bytes) stale.erase({new_bytes, old_bytes});
     if (new_bytes > old_bytes && stale.overlaps({old_bytes - 1, old_bytes}))

@@ -28,10 +28,9 @@ class Validity {
 
   /// `side` now holds the only current copy.
   void written(Side side, const Range& range);
-  /// As `written`, where nobody has written: the bytes are new, or their other copy has been dropped.
-  void starts_on(Side side, const Range& range);
-  /// The first byte of `range` that was written on the other side and has not reached `side`.
-  std::optional<std::size_t> first_unsynced_write(Side side, const Range& range);
+  /// As `written`, for a raw write. Gives its first byte that has a raw write on the other side too, which no
+  /// sync has brought over.
+  std::optional<std::size_t> marked(Side side, const Range& range);
   /// All that was stale on `side` has been copied there.
   void refreshed(Side side, const Range& range);
   /// Both sides are current.
@@ -60,7 +59,7 @@ class Validity {
   void apply_overlapping(const Range& range);
 
   std::array<RangeSet, 2> stale_;
-  RangeSet unwritten_;  // if these are stale, it is through `starts_on`
+  RangeSet marked_;  // their latest write was a raw one
   std::vector<SyncedBox> boxes_;
   std::optional<Range> changed_;
 };
