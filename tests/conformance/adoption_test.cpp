@@ -111,5 +111,13 @@ TEST(Adopt, APairNeedsRealDeviceMemory) {
   EXPECT_EQ(manager().debug_count(), 0U);
 }
 
+TEST(Adopt, RefusesASizeThatTheProcessDoesNotHave) {
+  static std::array<char, 64> small;
+  for (const AllocKind kind : {AllocKind::HostAligned, AllocKind::HostPinned, AllocKind::HostOnly}) {
+    EXPECT_TRUE(throws<InvalidPointer>([&] { manager().adopt(small.data(), mib * mib, {.kind = kind}); },
+                                       {"does not have all of 1 TiB"}));
+  }
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -9,6 +9,7 @@
 #endif
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <thread>
 #include <vector>
@@ -74,6 +75,13 @@ void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept {
   }
 #endif
   std::memcpy(target + done, source + done, bytes - done);
+}
+
+bool is_mapped(const void* first, std::size_t bytes) noexcept {
+  const std::size_t lead = address_of(first) % system_page();
+  auto* const page = const_cast<char*>(static_cast<const char*>(first)) - lead;  // NOLINT(*-const-cast)
+  // Asynchronously, this writes nothing back and only looks for gaps.
+  return msync(page, lead + bytes, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
 std::size_t physical_memory() { return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * system_page(); }

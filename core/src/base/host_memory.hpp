@@ -19,6 +19,9 @@ void prepare_for_pinning(void* memory, std::size_t bytes, int threads);
 /// first.
 void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept;
 
+/// Whether the process has every page of the range, in use or not.
+bool is_mapped(const void* first, std::size_t bytes) noexcept;
+
 std::size_t physical_memory();
 
 /// The size of the calling thread's CPU affinity mask.

@@ -46,6 +46,22 @@ Nature Blocks::adopted_nature(const void* host, const void* device, const AllocO
   return nature;
 }
 
+/// The page map takes memory in proportion to a block's size, so a wild size must be caught before that.
+void Blocks::refuse_unmapped(const void* first, std::size_t bytes, std::string_view label) const {
+  constexpr std::size_t worth_asking = 16 * mib;
+  if (first == nullptr || bytes < worth_asking) return;
+  const Location start = backend_.locate(first);
+  const bool mapped =
+      start.type == MemoryType::Device
+          ? bytes <= backend_.capacity(start.device) &&
+                backend_.locate(static_cast<const std::byte*>(first) + bytes - 1).type == start.type
+          : is_mapped(first, bytes);
+  if (mapped) return;
+  throw InvalidPointer(
+      fmt::format("twinmem: adopt{}: the process does not have all of {} at {}; check the count and its unit",
+                  in_quotes(label), readable(bytes), first));
+}
+
 /// Whether any of a range is twinmem's, but for a loose tail, which would give way.
 bool Blocks::taken(const void* first, std::size_t bytes) {
   Record* const last = registry_.index().foreign_overlap(first, bytes);
@@ -130,6 +146,7 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
                     in_quotes(options.label)));
   }
   Nature nature = adopted_nature(host, device, options);
+  for (const void* array : {host, device}) refuse_unmapped(array, bytes, options.label);
   const Phase phase(timeline_, "adopt", options.label, bytes);
   const StreamRef stream = checks_ ? StreamRef{} : streams_.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);
@@ -157,14 +174,15 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
       registry_.index().insert_foreign(memory, block.bytes, *block.record);
       side = static_cast<std::byte*>(memory);
     };
-    claim(nature.kind == AllocKind::Device ? block.device : block.host, host);
-    if (!is_mirrored(nature.kind) || !traits_.discrete) {
-      if (!block.one_sided()) block.device = block.host;
-    } else if (device != nullptr) {
-      claim(block.device, device);
-    } else if (nature.mirror == Mirror::Eager) {
+    const bool has_mirror = is_mirrored(nature.kind) && traits_.discrete;
+    if (has_mirror && device == nullptr && nature.mirror == Mirror::Eager) {
+      // Before the page map grows for the host side, since a mirror that does not fit ends it all.
+      refuse_overlap(host, bytes, options.label);
       draft.take_device();
     }
+    claim(nature.kind == AllocKind::Device ? block.device : block.host, host);
+    if (has_mirror && device != nullptr) claim(block.device, device);
+    if (!has_mirror && !block.one_sided()) block.device = block.host;
     draft.publish(marks);
   } catch (...) {
     unpin(nature, host, bytes);

@@ -103,6 +103,7 @@ class TWINMEM_EXPORT Blocks {
   Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
   void enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks,
              CallSite site);
+  void refuse_unmapped(const void* first, std::size_t bytes, std::string_view label) const;
   bool taken(const void* first, std::size_t bytes);
   void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
