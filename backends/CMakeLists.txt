@@ -8,9 +8,13 @@ target_link_libraries(twinmem_host_backends PRIVATE twinmem_internals)
 target_sources(twinmem PRIVATE select.cpp $<TARGET_OBJECTS:twinmem_host_backends>)
 target_include_directories(twinmem PRIVATE .)
 
+# The tests also build these against a double of the runtime.
+file(GLOB twinmem_cuda_host_sources CONFIGURE_DEPENDS cuda/*.cpp)
+set(twinmem_cuda_host_sources ${twinmem_cuda_host_sources} PARENT_SCOPE)
+
 if(TWINMEM_ENABLE_CUDA)
   # A private, static runtime: the library loads where CUDA is not installed, and has its own last-error slot.
-  target_sources(twinmem PRIVATE cuda/calls.cpp cuda/cuda_backend.cpp cuda/kernels.cu cuda/stamps.cpp)
+  target_sources(twinmem PRIVATE ${twinmem_cuda_host_sources} cuda/kernels.cu)
   target_compile_definitions(twinmem PRIVATE TWINMEM_HAS_CUDA)
   target_link_libraries(twinmem PRIVATE CUDA::cudart_static)
   set_target_properties(twinmem PROPERTIES CUDA_RUNTIME_LIBRARY None)

@@ -82,11 +82,11 @@ if(TWINMEM_ENABLE_MPI)
 endif()
 twinmem_test(hardening BACKEND sim ENVIRONMENT ${twinmem_mpi_environment} COMMAND hardening_tests)
 
-# The cuda backend's host code, on a double of each major version of the runtime.
-foreach(version 12060 13000)
+# The cuda backend's host code, on a double of the oldest runtime and of the newest.
+foreach(version 12000 13000)
   set(program cuda_double_tests_${version})
-  test_program(${program} ${backends}/select.cpp ${backends}/cuda/calls.cpp ${backends}/cuda/cuda_backend.cpp ${backends}/cuda/stamps.cpp
-    cuda/interop_test.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
+  test_program(${program} ${backends}/select.cpp ${twinmem_cuda_host_sources}
+    cuda/interop_test.cpp cuda_double/driver.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
   target_include_directories(${program} PRIVATE cuda_double ${backends})
   target_compile_definitions(${program} PRIVATE TWINMEM_HAS_CUDA CUDART_VERSION=${version})
   target_link_libraries(${program} PRIVATE conformance diagnostics test_main twinmem_core twinmem_host_backends twinmem_internals)

@@ -15,6 +15,9 @@ class CpuBackend final : public Backend {
 
   int current_device() override { return 0; }
   void set_device(int /*device*/) override {}
+  void set_default_device(int /*device*/) override {}
+  DeviceChoice enter_device(int /*device*/) override { return 0; }
+  void leave_device(DeviceChoice /*before*/) noexcept override {}
   std::size_t capacity(int /*device*/) override { return physical_memory(); }
   bool shares_managed_memory(int /*device*/) override { return true; }
 

@@ -1,81 +1,8 @@
 #include "cuda/calls.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cstdlib>
 #include <vector>
 
-#include <twinmem/error.hpp>
-
 namespace twinmem::detail::cuda {
-
-void watch_for_exit() {
-  if (!exiting() && std::atexit([] { exit_begun = true; }) != 0) throw std::bad_alloc();
-}
-
-cudaError_t failed(std::string_view name, cudaError_t status, std::initializer_list<cudaError_t> expected) {
-  // The failure has just replaced whatever the slot held, so clearing it hides nothing of the user's.
-  if (status != cudaErrorNotReady) static_cast<void>(cudaGetLastError());
-  if (std::ranges::find(expected, status) != expected.end()) return status;
-  throw Error(
-      fmt::format("twinmem: {} failed: {} ({})", name, cudaGetErrorString(status), cudaGetErrorName(status)));
-}
-
-OnDevice::OnDevice(int device, int device_count) {
-  if (device_count == 1) return;
-  int current = device;
-  check("cudaGetDevice", [&] { return cudaGetDevice(&current); });
-  if (current == device) return;
-  check("cudaSetDevice", [&] { return cudaSetDevice(device); });
-  restore_ = current;
-}
-
-OnDevice::~OnDevice() {
-  if (restore_ >= 0) succeeds([&] { return cudaSetDevice(restore_); });
-}
-
-#if CUDART_VERSION >= 12080
-
-int device_of_stream(cudaStream_t stream) {
-  int device = 0;
-  check("cudaStreamGetDevice", [&] { return cudaStreamGetDevice(stream, &device); });
-  return device;
-}
-
-#else
-
-namespace {
-
-template <class... Arguments>
-void call_driver(const char* name, Arguments... arguments) {
-  check(name, [&] {
-    void* entry = nullptr;
-    const cudaError_t status = cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault, nullptr);
-    if (status != cudaSuccess) return status;
-    return reinterpret_cast<int (*)(Arguments...)>(entry)(arguments...) == 0 ? cudaSuccess
-                                                                             : cudaErrorInvalidResourceHandle;
-  });
-}
-
-}  // namespace
-
-int device_of_stream(cudaStream_t stream) {
-  int device = 0;
-  if (stream == cudaStreamLegacy || stream == cudaStreamPerThread) {
-    check("cudaGetDevice", [&] { return cudaGetDevice(&device); });
-    return device;
-  }
-  void* context = nullptr;
-  call_driver("cuStreamGetCtx", stream, &context);
-  call_driver("cuCtxPushCurrent", context);
-  call_driver("cuCtxGetDevice", &device);
-  call_driver("cuCtxPopCurrent", &context);
-  return device;
-}
-
-#endif
-
 namespace {
 
 void copy_each(std::span<const Copy> copies, cudaStream_t stream) {

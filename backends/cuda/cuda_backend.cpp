@@ -7,11 +7,14 @@
 #include <array>
 #include <bit>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include <twinmem/error.hpp>
 
 #include "base/host_memory.hpp"
+#include "base/locks.hpp"
 #include "base/settings.hpp"
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"
@@ -40,6 +43,7 @@ class CudaBackend final : public Backend {
       pins_in_place_ = pins_in_place_ && attribute(cudaDevAttrHostRegisterSupported, device) &&
                        attribute(cudaDevAttrCanUseHostPointerForRegisteredMem, device);
     }
+    cuda::set_device_count(devices);
     cuda::watch_for_exit();
   }
 
@@ -50,13 +54,12 @@ class CudaBackend final : public Backend {
     return cuda::exiting();
   }
 
-  int current_device() override {
-    int device = 0;
-    check("cudaGetDevice", [&] { return cudaGetDevice(&device); });
-    return device;
-  }
-  void set_device(int device) override {
-    check("cudaSetDevice", [&] { return cudaSetDevice(device); });
+  int current_device() override { return cuda::current_device(); }
+  void set_device(int device) override { cuda::set_device(device); }
+  void set_default_device(int device) override { cuda::set_default_device(device); }
+  DeviceChoice enter_device(int device) override { return address_of(cuda::enter_device(device)); }
+  void leave_device(DeviceChoice before) noexcept override {
+    cuda::leave_device(reinterpret_cast<cuda::Context>(before));  // NOLINT(performance-no-int-to-ptr)
   }
   std::size_t capacity(int device) override {
     cudaDeviceProp properties = {};
@@ -69,8 +72,10 @@ class CudaBackend final : public Backend {
 
   void* allocate(Space space, std::size_t bytes, int device) override {
     if (space == Space::Pageable) return map_pages(bytes);
-    if (space == Space::Pinned && pins_in_place_) return map_and_pin(bytes, device);
-    const cuda::OnDevice scope = on(device);
+    if (space == Space::Pinned && bytes > physical_memory()) return nullptr;
+    if (void* const pinned = space == Space::Pinned && pins_in_place_ ? map_and_pin(bytes, device) : nullptr)
+      return pinned;
+    const cuda::OnDevice scope(device);
     void* memory = nullptr;
     const auto take = [&] {
       if (space == Space::Device) return cudaMalloc(&memory, bytes);
@@ -83,7 +88,7 @@ class CudaBackend final : public Backend {
   }
 
   void deallocate(Space space, void* memory, std::size_t bytes, int device) noexcept override {
-    if (space == Space::Pageable || (space == Space::Pinned && pins_in_place_)) {
+    if (space == Space::Pageable || (space == Space::Pinned && forget_mapping(memory))) {
       if (space == Space::Pinned) unpin(memory, device);
       if (!cuda::exiting()) unmap_pages(memory, bytes);
     } else {
@@ -93,13 +98,14 @@ class CudaBackend final : public Backend {
 
   Pinning pin(void* memory, std::size_t bytes, int device) override {
     if (!pins_in_place_ || cuda::exiting()) return Pinning::Refused;
-    const cuda::OnDevice scope = on(device);
+    const cuda::OnDevice scope(device);
     const cudaError_t status = check(
         "cudaHostRegister",
         [&] { return cudaHostRegister(memory, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped); },
         {cudaErrorHostMemoryAlreadyRegistered, cudaErrorMemoryAllocation, cudaErrorInvalidValue,
-         cudaErrorOperatingSystem});
+         cudaErrorOperatingSystem, cudaErrorNotSupported});
     context_exists(device);
+    if (status == cudaErrorNotSupported) pins_in_place_ = false;  // whatever the device's attributes said
     if (status == cudaErrorHostMemoryAlreadyRegistered) return Pinning::AlreadyPinned;
     return status == cudaSuccess ? Pinning::Done : Pinning::Refused;
   }
@@ -118,7 +124,7 @@ class CudaBackend final : public Backend {
   void* allocate_shared(std::size_t bytes, int device, SharedHandle& handle) override {
     void* const memory = allocate(Space::Device, bytes, device);
     cudaIpcMemHandle_t exported = {};
-    const cuda::OnDevice scope = on(device);
+    const cuda::OnDevice scope(device);
     if (memory == nullptr || !succeeds([&] { return cudaIpcGetMemHandle(&exported, memory); })) {
       deallocate_shared(memory, device);
       return nullptr;
@@ -130,7 +136,7 @@ class CudaBackend final : public Backend {
     clean_up_on(device, [&] { return cudaFree(memory); });
   }
   void* open_shared(const SharedHandle& handle, int device) override {
-    const cuda::OnDevice scope = on(device);
+    const cuda::OnDevice scope(device);
     void* memory = nullptr;
     const auto open = [&] {
       return cudaIpcOpenMemHandle(&memory, std::bit_cast<cudaIpcMemHandle_t>(handle),
@@ -143,7 +149,7 @@ class CudaBackend final : public Backend {
   }
 
   NativeStream create_stream(int device) override {
-    const cuda::OnDevice scope = on(device);
+    const cuda::OnDevice scope(device);
     cudaStream_t stream = cudaStreamLegacy;  // what is left once the process is exiting
     check("cudaStreamCreateWithFlags",
           [&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); });
@@ -172,7 +178,8 @@ class CudaBackend final : public Backend {
     check("cudaStreamSynchronize", [&] { return cudaStreamSynchronize(stream); });
   }
   void wait_device(int device) override {
-    const cuda::OnDevice scope = on(device);
+    if (!cuda::has_context(device)) return;
+    const cuda::OnDevice scope(device);
     check("cudaDeviceSynchronize", [] { return cudaDeviceSynchronize(); });
   }
   void enqueue(NativeStream stream, std::function<void()> host_work) override {
@@ -188,15 +195,15 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Stamp> stamp(NativeStream stream) override {
-    const int device = traits().device_count == 1 ? 0 : stream_device(stream);
-    const cuda::OnDevice scope = on(device);
+    const int device = stream_device(stream);
+    const cuda::OnDevice scope(device);
     return stamps_.take(stream, device);
   }
   void push_range(const std::string& name) noexcept override { nvtxRangePushA(name.c_str()); }
   void pop_range() noexcept override { nvtxRangePop(); }
 
   NativeEvent create_event(int device) override {
-    const cuda::OnDevice scope = on(device);
+    const cuda::OnDevice scope(device);
     cudaEvent_t event = nullptr;
     check("cudaEventCreateWithFlags",
           [&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); });
@@ -309,12 +316,10 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  cuda::OnDevice on(int device) const { return {device, traits().device_count}; }
-
   template <class Call>
   void clean_up_on(int device, const Call& call) noexcept {
     or_warn("returning memory to CUDA", [&] {
-      const cuda::OnDevice scope = on(device);
+      const cuda::OnDevice scope(device);
       succeeds(call);
     });
   }
@@ -323,19 +328,28 @@ class CudaBackend final : public Backend {
   void launch(NativeStream stream, const Launch& start) {
     if (too_late()) return;
     // A capturing stream cannot be asked for its device; it is then the caller's.
-    const bool elsewhere = traits().device_count > 1 && !capturing(stream);
-    const cuda::OnDevice scope(elsewhere ? stream_device(stream) : 0, elsewhere ? traits().device_count : 1);
+    std::optional<cuda::OnDevice> scope;
+    if (traits().device_count > 1 && !capturing(stream)) scope.emplace(stream_device(stream));
     check("a kernel launch", start);
   }
 
   /// Pinning huge pages that are already backed takes about half the time of cudaHostAlloc.
   void* map_and_pin(std::size_t bytes, int device) {
-    if (bytes > physical_memory()) return nullptr;
     const auto unmap = [bytes](void* memory) { unmap_pages(memory, bytes); };
     std::unique_ptr<void, decltype(unmap)> pages(map_pages(bytes), unmap);
     if (!pages) return nullptr;
     prepare_for_pinning(pages.get(), bytes, threads_);
-    return pin(pages.get(), bytes, device) == Pinning::Done ? pages.release() : nullptr;
+    std::set<void*> entry = {pages.get()};
+    if (pin(pages.get(), bytes, device) != Pinning::Done) return nullptr;
+    const std::scoped_lock lock(mutex_);
+    mappings_.merge(entry);
+    return pages.release();
+  }
+
+  /// False for pinned memory that came from `cudaHostAlloc`.
+  bool forget_mapping(void* memory) noexcept {
+    const std::scoped_lock lock(mutex_);
+    return mappings_.erase(memory) != 0;
   }
 
   void context_exists(int device) {
@@ -344,7 +358,9 @@ class CudaBackend final : public Backend {
 
   cuda::Stamps stamps_;
   int threads_;
-  bool pins_in_place_ = true;
+  std::atomic<bool> pins_in_place_ = true;
+  Mutex<LockRank::Leaf> mutex_;
+  std::set<void*> mappings_;  // pinned memory from `map_and_pin`
   std::vector<bool> shares_managed_;
   std::array<std::once_flag, max_devices> contexts_;
 };

@@ -23,7 +23,8 @@ namespace {
 
 using sim::Call;
 
-thread_local int thread_device = 0;
+/// One more than its device, or zero if it has chosen none.
+thread_local DeviceChoice thread_choice = 0;
 thread_local bool in_stream_work = false;
 
 /// On a GPU this would be forbidden, and here it would wait for itself.
@@ -93,8 +94,17 @@ class SimBackend final : public Backend {
   Faults& faults() { return faults_; }
   const PageAdvice& advice() const { return advice_; }
 
-  int current_device() override { return thread_device; }
-  void set_device(int device) override { thread_device = device; }
+  int current_device() override {
+    return thread_choice == 0 ? default_device_.load() : static_cast<int>(thread_choice - 1);
+  }
+  void set_device(int device) override { thread_choice = static_cast<DeviceChoice>(device) + 1; }
+  void set_default_device(int device) override { default_device_ = device; }
+  DeviceChoice enter_device(int device) override {
+    const DeviceChoice before = thread_choice;
+    set_device(device);
+    return before;
+  }
+  void leave_device(DeviceChoice before) noexcept override { thread_choice = before; }
   std::size_t capacity(int /*device*/) override { return capacity_; }
   bool shares_managed_memory(int /*device*/) override { return true; }
 
@@ -119,12 +129,12 @@ class SimBackend final : public Backend {
     }
   }
 
-  void* allocate_shared(std::size_t bytes, int /*device*/, SharedHandle& handle) override {
-    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.create(bytes, handle));
+  void* allocate_shared(std::size_t bytes, int device, SharedHandle& handle) override {
+    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.create(bytes, handle), device);
   }
   void deallocate_shared(void* memory, int device) noexcept override { close_shared(memory, device); }
-  void* open_shared(const SharedHandle& handle, int /*device*/) override {
-    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.open(handle));
+  void* open_shared(const SharedHandle& handle, int device) override {
+    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.open(handle), device);
   }
   void close_shared(void* memory, int /*device*/) noexcept override {
     memory_.unpin(memory);
@@ -251,8 +261,8 @@ class SimBackend final : public Backend {
     const std::scoped_lock lock(mutex_);
     if (handle == legacy_handle || handle == per_thread_handle) {
       const std::thread::id thread = handle == legacy_handle ? std::thread::id() : std::this_thread::get_id();
-      auto& found = default_streams_[{thread, thread_device}];
-      if (!found) found = scheduler_.create_queue(thread_device);
+      auto& found = default_streams_[{thread, current_device()}];
+      if (!found) found = scheduler_.create_queue(current_device());
       return found;
     }
     const auto found = streams_.find(handle);
@@ -263,8 +273,8 @@ class SimBackend final : public Backend {
     return found->second;
   }
 
-  void* with_area(std::span<std::byte> mapping) {
-    if (!mapping.empty()) memory_.pin(mapping.data(), mapping.size(), {MemoryType::Device, thread_device});
+  void* with_area(std::span<std::byte> mapping, int device) {
+    if (!mapping.empty()) memory_.pin(mapping.data(), mapping.size(), {MemoryType::Device, device});
     return mapping.data();
   }
 
@@ -281,6 +291,7 @@ class SimBackend final : public Backend {
   }
 
   std::size_t capacity_;
+  std::atomic<int> default_device_ = 0;
   AddressSpace memory_;
   SharedMemory shared_;
   PageAdvice advice_;

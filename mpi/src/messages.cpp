@@ -248,6 +248,7 @@ int select_device(MPI_Comm comm) {
   MPI_Comm_free(&node);
   const int device = local_rank % device_count();
   set_device(device);
+  twinmem::detail::runtime().backend->set_default_device(device);
   return device;
 }
 

@@ -13,6 +13,7 @@ enum cudaError_t {
   cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
   cudaErrorInvalidDevice,
+  cudaErrorDevicesUnavailable,
   cudaErrorOperatingSystem,
   cudaErrorInvalidResourceHandle,
   cudaErrorNotReady,
@@ -118,6 +119,14 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 
+enum cudaDriverEntryPointQueryResult { cudaDriverEntryPointSuccess };
+
+#if CUDART_VERSION >= 12050
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** entry, unsigned version,
+                                             unsigned long long flags,
+                                             cudaDriverEntryPointQueryResult* result);
+#endif
+
 #if CUDART_VERSION >= 13000
 
 enum cudaMemLocationType { cudaMemLocationTypeDevice = 1, cudaMemLocationTypeHost };
@@ -131,7 +140,6 @@ struct cudaMemcpyAttributes {
 };
 cudaError_t cudaMemAdvise(const void* memory, std::size_t bytes, cudaMemoryAdvise advice,
                           cudaMemLocation location);
-cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device);
 cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t bytes, cudaMemLocation location,
                                  unsigned flags, cudaStream_t stream);
 cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const std::size_t* bytes,
@@ -143,7 +151,8 @@ cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const
 
 constexpr int cudaCpuDeviceId = -1;
 cudaError_t cudaMemAdvise(const void* memory, std::size_t bytes, cudaMemoryAdvise advice, int device);
-cudaError_t cudaGetDriverEntryPoint(const char* name, void** entry, unsigned long long flags, void* result);
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** entry, unsigned long long flags,
+                                    cudaDriverEntryPointQueryResult* result);
 cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t bytes, int device, cudaStream_t stream);
 
 #endif

@@ -18,6 +18,16 @@ std::atomic<bool> torn_down = false;
   std::abort();
 }
 
+cudaError_t enter_context(int device) {
+  if (device < 0 || device >= Machine::devices) return cudaErrorInvalidDevice;
+  if (device == platform().taken_device) return cudaErrorDevicesUnavailable;
+  machine().has_context.at(static_cast<std::size_t>(device)) = true;
+  current_context() = device;
+  return cudaSuccess;
+}
+
+}  // namespace
+
 Stream* find_stream(cudaStream_t handle) {
   static std::array<Stream, Machine::devices> legacy;
   thread_local std::array<Stream, Machine::devices> per_thread;
@@ -32,8 +42,6 @@ Stream* find_stream(cudaStream_t handle) {
   return found == machine().streams.end() ? nullptr : &found->second;
 }
 
-}  // namespace
-
 Platform& platform() {
   static Platform instance;
   return instance;
@@ -47,12 +55,19 @@ Machine& machine() {
   return *instance;
 }
 
-int& current_device() {
-  thread_local int device = 0;
+std::optional<int>& current_context() {
+  thread_local std::optional<int> device;
   return device;
 }
 
 cudaError_t call(const std::function<cudaError_t()>& body) {
+  return call_without_context([&] {
+    const cudaError_t status = current_context() ? cudaSuccess : enter_context(0);
+    return status == cudaSuccess ? body() : status;
+  });
+}
+
+cudaError_t call_without_context(const std::function<cudaError_t()>& body) {
   if (torn_down) violation("a CUDA call was made after the runtime's teardown\n");
   if (in_host_function) violation("a CUDA call was made from a host function\n");
   cudaError_t status = machine().sticky;
@@ -100,7 +115,7 @@ const char* cudaGetErrorString(cudaError_t error) { return cudaGetErrorName(erro
 
 cudaError_t cudaGetLastError() {
   const cudaError_t pending = last_error;
-  const cudaError_t sticky = call([] { return cudaSuccess; });
+  const cudaError_t sticky = call_without_context([] { return cudaSuccess; });
   last_error = cudaSuccess;
   return sticky != cudaSuccess ? sticky : pending;
 }
@@ -111,29 +126,25 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  return call([&] { return *count = Machine::devices, cudaSuccess; });
+  return call_without_context([&] { return *count = Machine::devices, cudaSuccess; });
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  return call([&] { return *device = current_device(), cudaSuccess; });
+  return call_without_context([&] { return *device = current_device(), cudaSuccess; });
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return call([&] {
-    if (device < 0 || device >= Machine::devices) return cudaErrorInvalidDevice;
-    current_device() = device;
-    return cudaSuccess;
-  });
+  return call_without_context([&] { return enter_context(device); });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
   const bool managed = attribute == cudaDevAttrConcurrentManagedAccess;
-  *value = (managed ? platform().concurrent_managed_access : platform().host_register) ? 1 : 0;
-  return call([] { return cudaSuccess; });
+  *value = (managed ? platform().concurrent_managed_access : platform().host_register_attribute) ? 1 : 0;
+  return call_without_context([] { return cudaSuccess; });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  return call([&] { return properties->totalGlobalMem = Machine::capacity, cudaSuccess; });
+  return call_without_context([&] { return properties->totalGlobalMem = Machine::capacity, cudaSuccess; });
 }
 
 cudaError_t cudaDeviceSynchronize() {
@@ -279,40 +290,5 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return cudaGraphD
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return call([&] { return delete graph, cudaSuccess; });
 }
-
-#if CUDART_VERSION >= 13000
-
-cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
-  return call_outside_capture(stream,
-                              [&](Stream& found) { return *device = found.queue->device(), cudaSuccess; });
-}
-
-#else
-
-// A context is its device's number plus one.
-cudaError_t cudaGetDriverEntryPoint(const char* name, void** entry, unsigned long long /*flags*/,
-                                    void* /*result*/) {
-  thread_local std::vector<void*> contexts;
-  int (*const of_stream)(cudaStream_t, void**) = [](cudaStream_t stream, void** context) -> int {
-    return call_outside_capture(stream, [&](Stream& found) {
-      *context = reinterpret_cast<void*>(static_cast<std::intptr_t>(found.queue->device()) + 1);
-      return cudaSuccess;
-    });
-  };
-  int (*const push)(void*) = [](void* context) { return contexts.push_back(context), 0; };
-  int (*const pop)(void**) = [](void** context) {
-    return *context = contexts.back(), contexts.pop_back(), 0;
-  };
-  int (*const device_of)(int*) = [](int* device) {
-    return *device = static_cast<int>(reinterpret_cast<std::intptr_t>(contexts.back())) - 1, 0;
-  };
-  const std::map<std::string_view, void*> entries = {{"cuStreamGetCtx", reinterpret_cast<void*>(of_stream)},
-                                                     {"cuCtxPushCurrent", reinterpret_cast<void*>(push)},
-                                                     {"cuCtxPopCurrent", reinterpret_cast<void*>(pop)},
-                                                     {"cuCtxGetDevice", reinterpret_cast<void*>(device_of)}};
-  return call([&] { return *entry = entries.at(name), cudaSuccess; });
-}
-
-#endif
 
 // NOLINTEND(readability-identifier-naming, *-int-to-ptr)

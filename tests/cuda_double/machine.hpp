@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <map>
@@ -12,6 +13,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <string_view>
 #include <vector>
 
 #include "sim/address_space.hpp"
@@ -34,6 +36,9 @@ struct Platform {
   int driver_version = CUDART_VERSION;
   bool concurrent_managed_access = true;
   bool host_register = true;
+  bool host_register_attribute = true;     ///< a virtual machine may claim it, and then refuse
+  int taken_device = -1;                   ///< another process holds it in exclusive mode
+  std::string_view missing_function = {};  ///< of the driver
 };
 Platform& platform();
 
@@ -50,6 +55,7 @@ struct Machine {
   twinmem::detail::AddressSpace memory{devices, capacity};
   twinmem::detail::Scheduler scheduler{0};
   std::atomic<cudaError_t> sticky = cudaSuccess;
+  std::array<std::atomic<bool>, devices> has_context = {};
   std::atomic<int> prefetches = 0;
   std::atomic<int> batches = 0;
   std::atomic<int> open_ranges = 0;
@@ -60,12 +66,18 @@ struct Machine {
   std::map<cudaStream_t, Stream> streams;
 };
 Machine& machine();
-int& current_device();
+/// The device of the thread's context. It starts with none, which the runtime reports as device 0.
+std::optional<int>& current_context();
+inline int current_device() { return current_context().value_or(0); }
 
 /// Runs one API call: it keeps the last-error slot, repeats a sticky error, and aborts on a call from a host
 /// function or after teardown.
+cudaError_t call_without_context(const std::function<cudaError_t()>& body);
+/// The same, after giving a thread with no context that of device 0.
 cudaError_t call(const std::function<cudaError_t()>& body);
 
+/// Null if there is none.
+Stream* find_stream(cudaStream_t handle);
 /// As `call`, for a stream that must exist.
 cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body);
 /// For calls that are not allowed during capture, and break it.

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 
 #include <twinmem/interop.hpp>
 
 #include "machine.hpp"
 
+#include "front/runtime.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::test {
@@ -91,11 +93,67 @@ TEST(ManagedMemory, IsPrefetchedOnlyWhereThePlatformAllows) {
 }
 
 TEST(PinnedMemory, ComesFromCudaHostAllocWhereRegisteringIsUnsupported) {
+  for (const bool claimed : {false, true}) {
+    in_fresh_process([=] {
+      platform().host_register = false;
+      platform().host_register_attribute = claimed;
+      EXPECT_EQ(classify(Array<int>(10).data()), MemoryType::Pinned);
+      manager().trim();
+      EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+    });
+  }
+}
+
+TEST(Drivers, OfEveryVersionTellAStreamsDevice) {
+  for (const int version : {12000, 12050, 12080, 13000}) {
+    in_fresh_process([=] {
+      platform().driver_version = version;
+      set_device(1);
+      const OwnedStream on_second;
+      Array<std::uint8_t> array(10);
+      set_device(0);
+      const LateWork earlier(on_second);
+      fill(array.device_data(), 10, 4, on_second.native());
+      EXPECT_FALSE(earlier.over()) << "the fill was taken for another device's, and waited";
+      EXPECT_EQ(peek(array.device_data(), 10), Bytes(10, 4));
+      EXPECT_EQ(current_device(), 0);
+    });
+  }
+}
+
+TEST(Drivers, ThatLackAFunctionAreAnErrorThatNamesIt) {
   in_fresh_process([] {
-    platform().host_register = false;
-    EXPECT_EQ(classify(Array<int>(10).data()), MemoryType::Pinned);
-    manager().trim();
-    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+    platform().missing_function = "cuStreamGetCtx";
+    EXPECT_TRUE(throws<Error>([] { manager(); }, {"has no cuStreamGetCtx"}));
+  });
+}
+
+TEST(TwoDevices, AThreadThatChoseNoneNeverTouchesTheFirst) {
+  in_fresh_process([] {
+    platform().taken_device = 0;
+    set_device(1);
+    const OwnedStream stream;
+    Array<std::uint8_t> array(mib);
+    std::thread([&] {
+      const Array<std::uint8_t> other(10, {.device = 1});
+      fill(array.device_data(), mib, 4, stream.native());
+      array.to_host();
+      EXPECT_EQ(array[0], 4);
+      array.reset();
+      manager().trim();
+      EXPECT_FALSE(cuda_double::current_context());
+    }).join();
+  });
+}
+
+TEST(TwoDevices, AThreadThatChoseNoneGetsTheDefault) {
+  in_fresh_process([] {
+    platform().taken_device = 0;
+    detail::runtime().backend->set_default_device(1);
+    std::thread([] {
+      EXPECT_EQ(manager().find(Array<int>(1).data()).value_or(Block{}).device_id, 1);
+      EXPECT_EQ(cuda_double::current_context(), 1) << "its own kernels run there too";
+    }).join();
   });
 }
 

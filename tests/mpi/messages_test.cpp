@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <thread>
 
 #include "mpi/world.hpp"
 
@@ -16,6 +17,18 @@ std::uint8_t stamp(int rank) { return static_cast<std::uint8_t>(rank + 1); }
 TEST(SelectDevice, DealsANodesRanksToItsDevices) {
   EXPECT_EQ(mpi::select_device(MPI_COMM_WORLD), world_rank() % device_count());
   EXPECT_EQ(current_device(), world_rank() % device_count());
+}
+
+TEST(SelectDevice, AlsoHoldsForThreadsThatChooseNone) {
+  const int chosen = mpi::select_device(MPI_COMM_WORLD);
+  const auto device_of_a_new_block = [] {
+    return manager().find(Array<int>(1).data()).value_or(Block{}).device_id;
+  };
+  std::thread([&] {
+    EXPECT_EQ(device_of_a_new_block(), chosen);
+    set_device(0);
+    EXPECT_EQ(device_of_a_new_block(), 0);
+  }).join();
 }
 
 TEST(Messages, FollowAStalledStreamAndNeverShowMpiDeviceMemory) {

@@ -63,6 +63,9 @@ struct BoxTable {
   std::size_t largest_bytes;
 };
 
+/// A thread's choice of a device, or the lack of one, in a backend's own terms.
+using DeviceChoice = std::uintptr_t;
+
 using Clock = std::chrono::steady_clock;
 
 /// A point on a stream, for the timeline.
@@ -78,7 +81,7 @@ class Stamp {
 };
 
 /// A device, as core sees it. Thread-safe. Failures throw `Error` unless a result says otherwise, streams are
-/// never null, and no call but `set_device` changes the caller's device.
+/// never null, and no call changes the caller's device unless its name says so.
 class Backend {
  public:
   explicit Backend(BackendTraits traits) : traits_(traits) {}
@@ -95,6 +98,11 @@ class Backend {
 
   virtual int current_device() = 0;
   virtual void set_device(int device) = 0;
+  /// For threads that have chosen none.
+  virtual void set_default_device(int device) = 0;
+  /// For `DeviceScope`.
+  virtual DeviceChoice enter_device(int device) = 0;
+  virtual void leave_device(DeviceChoice before) noexcept = 0;
   virtual std::size_t capacity(int device) = 0;
   /// Whether the host may touch managed memory while the device is busy.
   virtual bool shares_managed_memory(int device) = 0;
@@ -168,6 +176,20 @@ class Backend {
 
  private:
   BackendTraits traits_;
+};
+
+/// Makes a device current while it lives, for code that is not twinmem's. A thread that had chosen none is
+/// left so.
+class DeviceScope {
+ public:
+  DeviceScope(Backend& backend, int device) : backend_(backend), before_(backend.enter_device(device)) {}
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() { backend_.leave_device(before_); }
+
+ private:
+  Backend& backend_;
+  DeviceChoice before_;
 };
 
 /// Defined by the one file that knows all backends.

@@ -9,21 +9,6 @@ namespace {
 
 Side side_of(Space space) { return space == Space::Device ? Side::Device : Side::Host; }
 
-/// Runs `work` with `device` current.
-template <class Work>
-void with_device(Backend& backend, int device, const Work& work) {
-  const int before = backend.traits().device_count == 1 ? device : backend.current_device();
-  if (before == device) return work();
-  backend.set_device(device);
-  try {
-    work();
-  } catch (...) {
-    backend.set_device(before);
-    throw;
-  }
-  backend.set_device(before);
-}
-
 }  // namespace
 
 Slab Upstream::take(Space space, std::size_t bytes, std::size_t alignment, int device) {
@@ -61,7 +46,8 @@ void* Upstream::ask_user(Space space, std::size_t bytes, int device) {
   const std::unique_ptr<const Upstream*, decltype(restore)> scope(&outer, restore);
   void* memory = nullptr;
   try {
-    with_device(backend_, device, [&] { memory = user_->allocate(side_of(space), bytes); });
+    const DeviceScope current(backend_, device);
+    memory = user_->allocate(side_of(space), bytes);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool makes room and asks again
   }
   return memory;
@@ -87,8 +73,10 @@ void Upstream::give(Space space, const Slab& slab, int device) noexcept {
   if (slab.memory == nullptr) return;
   if (!from_user(space)) return backend_.deallocate(space, slab.memory, slab.bytes, device);
   if (slab.pinned_here) backend_.unpin(slab.memory, device);
-  or_warn("returning memory to the allocator under a pool",
-          [&] { with_device(backend_, device, [&] { user_->release(side_of(space), slab.memory); }); });
+  or_warn("returning memory to the allocator under a pool", [&] {
+    const DeviceScope current(backend_, device);
+    user_->release(side_of(space), slab.memory);
+  });
 }
 
 }  // namespace twinmem::detail

@@ -15,7 +15,8 @@ namespace detail {
 class Message;
 }  // namespace detail
 
-/// Deals the ranks of each node to its devices in turn, and makes this rank's current. Collective.
+/// Deals the ranks of each node to its devices in turn, and makes this rank's current, on this thread and on
+/// every one that chooses no device itself. Collective.
 TWINMEM_EXPORT int select_device(MPI_Comm comm);
 
 /// A message in flight. If it is unfinished, its destructor completes it; during unwinding or after

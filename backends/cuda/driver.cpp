@@ -1,0 +1,62 @@
+#include "cuda/driver.hpp"
+
+#include <fmt/core.h>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::detail::cuda {
+namespace {
+
+/// Null if the driver is older than `version`, or has no such function.
+void* entry_point(const char* name, int version) {
+  int driver_version = 0;
+  if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version < version) return nullptr;
+  void* entry = nullptr;
+#if CUDART_VERSION >= 12050
+  const cudaError_t status = cudaGetDriverEntryPointByVersion(name, &entry, static_cast<unsigned>(version),
+                                                              cudaEnableDefault, nullptr);
+#else
+  // These toolkits take no version, but all of them give the same `cuGetProcAddress`, which does.
+  void* look_up = nullptr;
+  const cudaError_t status =
+      cudaGetDriverEntryPoint("cuGetProcAddress", &look_up, cudaEnableDefault, nullptr);
+  using LookUp = int (*)(const char*, void**, int, unsigned long long, int*);
+  if (look_up == nullptr || reinterpret_cast<LookUp>(look_up)(name, &entry, version, 0, nullptr) != 0)
+    entry = nullptr;
+#endif
+  if (status == cudaSuccess) return entry;
+  static_cast<void>(cudaGetLastError());
+  return nullptr;
+}
+
+template <class Function>
+void find(Function*& function, const char* name, int version) {
+  function = reinterpret_cast<Function*>(entry_point(name, version));
+}
+
+template <class Function>
+void require(Function*& function, const char* name) {
+  constexpr int oldest_supported = 12000;
+  find(function, name, oldest_supported);
+  if (function == nullptr) throw Error(fmt::format("twinmem: the NVIDIA driver has no {}", name));
+}
+
+Driver load() {
+  Driver functions = {};
+  require(functions.device_handle, "cuDeviceGet");
+  require(functions.primary_context_state, "cuDevicePrimaryCtxGetState");
+  require(functions.current_context, "cuCtxGetCurrent");
+  require(functions.set_current_context, "cuCtxSetCurrent");
+  require(functions.stream_context, "cuStreamGetCtx");
+  find(functions.stream_device, "cuStreamGetDevice", 12080);
+  return functions;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver functions = load();
+  return functions;
+}
+
+}  // namespace twinmem::detail::cuda
