@@ -1,6 +1,14 @@
 twinmem_library(twinmem_mpi mpi
-  src/calls.cpp
-  src/discovery.cpp
+  src/comm/calls.cpp
+  src/comm/collective.cpp
+  src/comm/communicator.cpp
+  src/comm/deferred_close.cpp
+  src/comm/discovery.cpp
+  src/comm/failure.cpp
+  src/comm/farewells.cpp
+  src/comm/mailbox.cpp
+  src/comm/requests.cpp
+  src/comm/terms.cpp
   src/exchanger.cpp
   src/field_layout.cpp
   src/flight.cpp
@@ -15,8 +23,8 @@ twinmem_library(twinmem_mpi mpi
   src/plan.cpp
   src/program.cpp
   src/report.cpp
-  src/topology.cpp
-  src/wire.cpp)
+  src/topology.cpp)
+target_include_directories(twinmem_mpi PRIVATE src)
 target_link_libraries(twinmem_mpi
   PUBLIC twinmem MPI::MPI_CXX
   PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt ${CMAKE_DL_LIBS})

@@ -6,7 +6,7 @@
 #include <exception>
 
 #include "base/warnings.hpp"
-#include "keep_for_ever.hpp"
+#include "comm/keep_for_ever.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -38,42 +38,69 @@ void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t
 
 }  // namespace
 
-Exchanger::Exchanger(MPI_Comm comm, const PlanOptions& options, std::string_view name)
-    : comm_(std::make_shared<Communicator>(comm, name)),
-      device_(runtime().streams.current_device()),
-      links_(*comm_, options.transport.value_or(runtime().config.transport), device_),
-      ipc_(comm_, device_),
-      wire_(*comm_, options.timeout) {}
-
-Exchanger::~Exchanger() {
-  // Peers that made the same call without the mistake are still waiting for it.
-  if (!refusal_.empty()) wire_.fail(refusal_);
+void require_field_count(std::size_t count) {
+  constexpr std::size_t max_fields = 400;  // leaves room among a launch's bases for a node's other ranks
+  if (count > max_fields) {
+    throw Error(fmt::format("twinmem: an exchange takes at most {} fields, not {}; use components",
+                            max_fields, count));
+  }
 }
 
-std::string Exchanger::quiesce() {
-  wire_.require_working();
+Exchanger::Exchanger(std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options)
+    : mailbox_(std::move(comm), options.timeout),
+      terms_(mailbox_),
+      device_(runtime().streams.current_device()),
+      links_(mailbox_.comm(), options.transport.value_or(runtime().config.transport), device_),
+      ipc_(mailbox_.comm(), device_) {}
+
+Exchanger::~Exchanger() {
+  if (refusal_) mailbox_.fail(*refusal_);
+}
+
+void Exchanger::require_quiet() {
+  mailbox_.require_working();
   for (const auto& flight : flights_) {
-    if (flight->active()) return "an exchange is still in flight";
+    if (flight->active()) throw Error("an exchange is still in flight");
     flight->settle(true);
   }
-  return {};
 }
 
 void Exchanger::set_pattern(std::unique_ptr<Pattern> pattern) {
-  links_.connect(pattern->peers(), ipc_);
+  std::vector<int> peers = pattern->peers();
+  links_.connect(peers, ipc_);
+  std::unique_ptr<Farewells> farewells = mailbox_.prepare_peers(peers);
+  checkpoint(comm());
   ipc_.reset();
-  wire_.set_peers(pattern->peers());
+  mailbox_.set_peers(std::move(farewells));
+  terms_.set_peers(std::move(peers));
   programs_.clear();
   pattern_ = std::move(pattern);
+}
+
+void Exchanger::exchange_collectively(const Field& field, Operation operation) {
+  mailbox_.require_working();
+  checkpoint(comm());
+  std::exception_ptr failure;
+  try {
+    end(begin({&field, 1}, {.operation = operation}, true));
+  } catch (...) {
+    failure = std::current_exception();
+    mailbox_.fail(Failure::of_current_exception(comm().rank));
+  }
+  if (!on_any_rank(comm(), failure != nullptr)) return;
+  mailbox_.fail(Failure::of(comm().rank, "its self-test failed on another rank"));
+  mailbox_.clear_after_failure();
+  if (failure) std::rethrow_exception(failure);
+  checkpoint(comm());  // which brings the cause
 }
 
 template <class Work>
 auto Exchanger::or_fail(Flight* flight, const Work& work) {
   try {
-    wire_.require_working();
+    mailbox_.require_working();
     return work();
-  } catch (const std::exception& error) {
-    wire_.fail(error.what());
+  } catch (...) {
+    mailbox_.fail(Failure::of_current_exception(comm().rank));
     if (flight != nullptr) abandon(*flight);
     throw;
   }
@@ -83,11 +110,7 @@ Call Exchanger::prepare(std::span<const Field> fields, const ExchangeOptions& op
                         const StreamRef& stream) {
   Runtime& runtime = twinmem::detail::runtime();
   const Call call = pattern_->call(options);
-  constexpr std::size_t max_fields = 400;  // leaves room among a launch's bases for a node's other ranks
-  if (fields.size() > max_fields) {
-    throw Error(fmt::format("twinmem: an exchange takes at most {} fields, not {}; use components",
-                            max_fields, fields.size()));
-  }
+  require_field_count(fields.size());
   layouts_.clear();
   operands_.clear();
   for (const Field& field : fields) {
@@ -108,9 +131,9 @@ Call Exchanger::prepare(std::span<const Field> fields, const ExchangeOptions& op
 
 std::shared_ptr<const Program> Exchanger::compile(const Call& call, Terms terms) {
   constexpr std::size_t max_programs = 128;
-  if (programs_.size() == max_programs || (wire_.full() && !wire_.knows(terms))) programs_.clear();
+  if (programs_.size() == max_programs || terms_.would_start_afresh(terms)) programs_.clear();
   const bool host_fields = std::ranges::count(layouts_, Side::Host, &FieldLayout::side) != 0;
-  const std::size_t number = wire_.agree(terms, host_fields);
+  const std::size_t number = terms_.number_of(terms, host_fields);
 
   const std::vector<int>& ranks = pattern_->peers();
   const auto local = std::ranges::find_if(ranks, [&](int rank) { return links_.way(rank) == Way::Local; });
@@ -126,8 +149,7 @@ std::shared_ptr<const Program> Exchanger::compile(const Call& call, Terms terms)
         peers.emplace_back(Program::Peer{.rank = ranks[i], .way = link, .chunked = link == Way::Staged});
     if (link == Way::Direct && host_fields) peer.way = Way::Staged;
     if (link != Way::Ipc) continue;
-    const bool always_staged =
-        !wire_.agreement(number).same_side[i] || recipe.out[i].bytes + recipe.in[i].bytes == 0;
+    const bool always_staged = !terms_[number].same_side[i] || recipe.out[i].bytes + recipe.in[i].bytes == 0;
     if (always_staged || host_fields) peer.way = Way::Staged;
     peer.chunked = peer.way == Way::Staged;
     peer.tag_offset = host_fields && !always_staged ? 1 : 0;
@@ -147,16 +169,16 @@ Flight& Exchanger::idle_flight() {
     }
   }
   if (first != nullptr) return *first;
-  if (flights_.size() == Wire::max_in_flight) {
-    throw Error(
-        fmt::format("twinmem: a plan can have {} exchanges in flight; end some first", Wire::max_in_flight));
+  if (flights_.size() == max_exchanges_in_flight) {
+    throw Error(fmt::format("twinmem: a plan can have {} exchanges in flight; end some first",
+                            max_exchanges_in_flight));
   }
-  return *flights_.emplace_back(std::make_unique<Flight>(*comm_, wire_, ipc_, device_));
+  return *flights_.emplace_back(std::make_unique<Flight>(mailbox_, terms_, ipc_, device_));
 }
 
 Flight& Exchanger::begin(std::span<const Field> fields, const ExchangeOptions& options, bool ends_at_once) {
   require_mpi("an exchange");
-  wire_.require_working();
+  mailbox_.require_working();
   StreamRef stream;
   Call call = {};
   Flight* flight = nullptr;
@@ -174,11 +196,11 @@ Flight& Exchanger::begin(std::span<const Field> fields, const ExchangeOptions& o
     } else {
       terms = describe(call, layouts_) + pattern_->terms(call, layouts_);
     }
-  } catch (const std::exception& error) {
-    refusal_ = fmt::format("{} (on rank {})", error.what(), comm_->rank());
+  } catch (...) {
+    note_refusal();
     throw;
   }
-  refusal_.clear();
+  refusal_.reset();
   if (!program) program = or_fail(nullptr, [&] { return compile(call, std::move(terms)); });
   or_fail(flight, [&] { flight->begin(std::move(program), operands_, stream, ends_at_once); });
   return *flight;
@@ -199,10 +221,8 @@ void Exchanger::end(Flight& flight) {
 }
 
 void Exchanger::abandon(Flight& flight) noexcept {
-  flight.abandon();
-  comm_->keep_for_ever();
   const auto owner = std::ranges::find(flights_, &flight, &std::unique_ptr<Flight>::get);
-  or_warn("abandoning an exchange", [&] { keep_for_ever(std::move(*owner)); });
+  if (flight.abandon()) keep_for_ever(std::move(*owner));
   flights_.erase(owner);
 }
 

@@ -7,7 +7,7 @@
 
 #include <twinmem/mpi/plan.hpp>
 
-#include "calls.hpp"
+#include "comm/calls.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -23,14 +23,14 @@ Flight::~Flight() {
     buffer->memory.release_idle();
 }
 
-void Flight::abandon() noexcept {
-  // MPI keeps the requests, unfreed as an abandoned `Message`'s is, and may still use their buffers.
-  receives_.clear();
-  sends_.clear();
+bool Flight::abandon() noexcept {
+  const bool receiving = mailbox_.abandon(receives_);
+  const bool sending = mailbox_.abandon(sends_);
   leases_.clear();
   // Kernels may be reading peers' memory, which is about to be unmapped.
-  or_warn("abandoning an exchange", [&] { runtime_.streams.wait_all(); });
+  const bool idle = or_warn("abandoning an exchange", [&] { runtime_.streams.wait_all(); });
   program_.reset();
+  return receiving || sending || !idle;
 }
 
 void Flight::settle(bool wait) {
@@ -115,11 +115,9 @@ void Flight::post_receives() {
       const std::span<std::byte> into = peer.way == Way::Ipc
                                             ? std::as_writable_bytes(std::span(&notices_in_[i], 1))
                                             : chunk_of(peer.in, chunk, bases_);
-      check(MPI_Irecv(into.data(), static_cast<int>(into.size()), MPI_BYTE, peer.rank, tag_ + peer.tag_offset,
-                      comm_.get(), receives_.add(peer.rank, tag_ + peer.tag_offset)),
-            "MPI_Irecv");
+      receives_.receive(comm_, into, peer.rank, tag_ + peer.tag_offset);
     }
-    first_receive_.push_back(receives_.handles.size());
+    first_receive_.push_back(receives_.size());
   }
 }
 
@@ -138,9 +136,7 @@ void Flight::send(std::size_t chunk) {
     } else {
       from = chunk_of(peer.out, chunk, bases_);
     }
-    check(MPI_Isend(from.data(), static_cast<int>(from.size()), MPI_BYTE, peer.rank, tag_ + peer.tag_offset,
-                    comm_.get(), sends_.add(peer.rank, tag_ + peer.tag_offset)),
-          "MPI_Isend");
+    sends_.send(comm_, from, peer.rank, tag_ + peer.tag_offset);
   }
 }
 
@@ -158,7 +154,7 @@ void Flight::begin(std::shared_ptr<const Program> program, std::span<const Opera
   stream_ = {};
   if (has_side(Side::Device))
     stream_ = stream ? stream : runtime_.streams.service(Service::Blocking, device_);
-  tag_ = wire_.take_tag(program_->number());
+  tag_ = terms_.take_tag(program_->number());
   receives_.clear();
   sends_.clear();
   first_receive_.assign(1, 0);
@@ -203,14 +199,15 @@ void Flight::begin(std::shared_ptr<const Program> program, std::span<const Opera
 }
 
 bool Flight::arrived(std::size_t chunk) {
-  return wire_.test(receives_, first_receive_[chunk], first_receive_[chunk + 1]);
+  return receives_.test(first_receive_[chunk], first_receive_[chunk + 1]);
 }
 
 bool Flight::progress() {
-  const bool received = wire_.test(receives_, 0, receives_.handles.size());
-  if (wire_.test(sends_, 0, sends_.handles.size()) && received) return true;
+  const bool received = receives_.test(0, receives_.size());
+  if (sends_.test(0, sends_.size()) && received) return true;
   for (Requests* requests : {&receives_, &sends_}) {
-    for (std::size_t i = 0; i < requests->handles.size(); ++i) wire_.watch(*requests, i, program_->terms());
+    for (std::size_t i = 0; i < requests->size(); ++i)
+      mailbox_.watch(*requests, i, terms_.diagnosis(program_->terms()));
   }
   return false;
 }
@@ -240,7 +237,8 @@ void Flight::end() {
     const std::size_t chunk = chunks_unpacked_++;
     {
       const Phase phase(runtime_.timeline.get(), "halo wait");
-      wire_.wait(receives_, first_receive_[chunk], first_receive_[chunk + 1], program_->terms());
+      mailbox_.wait(receives_, first_receive_[chunk], first_receive_[chunk + 1],
+                    terms_.diagnosis(program_->terms()));
     }
     if (chunk == 0 && between_calls_) {
       // Work since `begin` may be reading what is about to change. Waiting only now lets MPI overlap it.
@@ -253,7 +251,7 @@ void Flight::end() {
     runtime_.streams.mark_again(unpacked_, stream_);
     unpacking_on_ = stream_.id;
   }
-  wire_.wait(sends_, 0, sends_.handles.size(), program_->terms());
+  mailbox_.wait(sends_, 0, sends_.size(), terms_.diagnosis(program_->terms()));
   if (stream_ && !users_stream_) runtime_.backend->wait_stream(stream_.native);
   leases_.clear();
   program_.reset();

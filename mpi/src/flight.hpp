@@ -14,8 +14,13 @@ namespace twinmem::mpi::detail {
 /// nothing.
 class Flight {
  public:
-  Flight(const Communicator& comm, Wire& wire, Ipc& ipc, int device)
-      : runtime_(runtime()), comm_(comm), wire_(wire), ipc_(ipc), device_(device) {}
+  Flight(Mailbox& mailbox, TermsBook& terms, Ipc& ipc, int device)
+      : runtime_(runtime()),
+        comm_(mailbox.comm()),
+        mailbox_(mailbox),
+        terms_(terms),
+        ipc_(ipc),
+        device_(device) {}
   Flight(const Flight&) = delete;
   Flight& operator=(const Flight&) = delete;
   ~Flight();
@@ -28,8 +33,9 @@ class Flight {
   bool progress();
   void end();
 
-  /// Leaves its buffers to MPI for good. It is never active or used again.
-  void abandon() noexcept;
+  /// It is never used again. If the result is true, MPI may still use its buffers, so it must never be
+  /// destroyed.
+  bool abandon() noexcept;
 
   /// Hands back the peers' outboxes that the last exchange read, if its kernels have finished or it may wait.
   void settle(bool wait);
@@ -55,7 +61,8 @@ class Flight {
 
   Runtime& runtime_;
   const Communicator& comm_;
-  Wire& wire_;
+  Mailbox& mailbox_;
+  TermsBook& terms_;
   Ipc& ipc_;
   int device_;
 

@@ -34,9 +34,9 @@ std::vector<Claim> gather_claims(const Communicator& comm, std::span<const Globa
   std::array<GlobalId, 2> bounds = {most, most};  // the least id, and the complement of the greatest
   for (const GlobalId id : ids)
     bounds = {std::min(bounds[0], id), std::min(bounds[1], ~id)};  // NOLINT(*-signed-bitwise)
-  check(MPI_Allreduce(MPI_IN_PLACE, bounds.data(), 2, MPI_INT64_T, MPI_MIN, comm.get()), "MPI_Allreduce");
+  reduce_over_ranks<GlobalId>(comm, bounds, MPI_INT64_T, MPI_MIN);
   const auto least = static_cast<std::uint64_t>(bounds[0]);
-  const auto ranks = static_cast<std::uint64_t>(comm.size());
+  const auto ranks = static_cast<std::uint64_t>(comm.size);
   const std::uint64_t share = (~static_cast<std::uint64_t>(bounds[1]) - least) / ranks;
 
   ByRank<Claim> letters;
@@ -44,7 +44,7 @@ std::vector<Claim> gather_claims(const Communicator& comm, std::span<const Globa
     const std::uint64_t directory =
         ranks == 1 ? 0 : (static_cast<std::uint64_t>(ids[i]) - least) / (share + 1);
     letters[static_cast<int>(directory)].push_back(
-        {ids[i], comm.rank(), static_cast<Index>(i), i >= owned ? 1 : 0});
+        {ids[i], comm.rank, static_cast<Index>(i), i >= owned ? 1 : 0});
   }
   std::vector<Claim> claims;
   for (const auto& letter : deliver(comm, letters))
@@ -75,8 +75,8 @@ IndexLists lists_from(const Communicator& comm, const ByRank<Passage>& letters, 
   IndexLists lists = {size, {}, {}};
   for (const auto& letter : deliver(comm, letters)) {
     for (const Passage& passage : letter.second) {
-      if (passage.from_rank == comm.rank()) lists.sends[passage.to_rank].push_back(passage.from_index);
-      if (passage.to_rank == comm.rank()) lists.receives[passage.from_rank].push_back(passage.to_index);
+      if (passage.from_rank == comm.rank) lists.sends[passage.to_rank].push_back(passage.from_index);
+      if (passage.to_rank == comm.rank) lists.receives[passage.from_rank].push_back(passage.to_index);
     }
   }
   return lists;
@@ -98,7 +98,7 @@ IndexLists lists_from_ghost_ids(const Communicator& comm, std::span<const Global
     }
     for (const Claim& ghost : holders.subspan(1)) introduce(letters, owner, ghost);
   });
-  comm.agree("IndexPlan", problem);
+  if (!problem.empty()) throw Error(problem);
   return lists_from(comm, letters, ids.size());
 }
 

@@ -13,6 +13,8 @@ namespace {
 
 using detail::centre;
 using detail::direction_strides;
+constexpr std::string_view halo_plan_name = "HaloPlan";
+
 using Point = std::array<int, 3>;
 
 const detail::GridPattern& pattern_of(const detail::Exchanger& exchanger) {
@@ -64,22 +66,31 @@ void for_each_cell(const Grid& grid, const Visit& visit) {
   }
 }
 
+template <class FindTopology>
+std::shared_ptr<detail::Exchanger> make_halo_plan(MPI_Comm comm, const PlanOptions& options,
+                                                  const FindTopology& find) {
+  return detail::make_plan(comm, options, halo_plan_name, [&](const detail::Exchanger& plan) {
+    return std::make_unique<detail::GridPattern>(find(plan.comm()));
+  });
+}
+
 }  // namespace
 
 HaloPlan::HaloPlan(MPI_Comm cartesian, const Grid& grid, const PlanOptions& options)
-    : Plan(std::make_shared<detail::Exchanger>(cartesian, options, "HaloPlan")) {
-  const detail::Communicator& comm = exchanger().comm();
-  exchanger().set_pattern(std::make_unique<detail::GridPattern>(
-      cartesian == MPI_COMM_NULL ? detail::custom_topology(comm, grid, {})
-                                 : detail::cartesian_topology(comm, grid)));
-}
+    : Plan(make_halo_plan(cartesian, options, [&](const detail::Communicator& own) {
+        return cartesian == MPI_COMM_NULL ? detail::custom_topology(own, grid, {})
+                                          : detail::cartesian_topology(own, grid);
+      })) {}
 
 HaloPlan::HaloPlan(MPI_Comm comm, const Grid& grid, const std::vector<Neighbours>& axes,
                    const PlanOptions& options)
-    : Plan(std::make_shared<detail::Exchanger>(comm, options, "HaloPlan")) {
-  if (axes.empty()) throw Error("twinmem: HaloPlan needs the neighbours of at least one axis");
-  exchanger().set_pattern(
-      std::make_unique<detail::GridPattern>(detail::custom_topology(exchanger().comm(), grid, axes)));
+    : Plan(make_halo_plan(comm, options, [&](const detail::Communicator& own) {
+        if (axes.empty()) throw Error("the neighbours of at least one axis are needed");
+        return detail::custom_topology(own, grid, axes);
+      })) {}
+
+void detail::fail_to_make_halo_plan(MPI_Comm comm) {
+  fail_on_every_rank(OwnedCommunicator(comm, halo_plan_name).get(), halo_plan_name);
 }
 
 Box HaloPlan::interior(std::optional<int> depth) const {
@@ -122,23 +133,23 @@ std::vector<Box> HaloPlan::shell(std::optional<int> depth) const {
 
 void HaloPlan::self_test() {
   const detail::Topology& topology = pattern_of(exchanger()).topology();
-  const int rank = exchanger().comm().rank();
-  std::vector<GlobalId> ids;
-  for_each_cell(topology.own.grid,
-                [&](const Point& cell) { ids.push_back(expected_id(topology, rank, cell, false)); });
-  detail::exchange_on_device(*this, exchanger().device(), ids);
+  const int rank = exchanger().comm().rank;
+  detail::on_every_rank(exchanger(), "self_test", [&] {
+    std::vector<GlobalId> ids;
+    for_each_cell(topology.own.grid,
+                  [&](const Point& cell) { ids.push_back(expected_id(topology, rank, cell, false)); });
+    detail::exchange_on_device(exchanger(), ids);
 
-  std::string problem;
-  auto id = ids.begin();
-  for_each_cell(topology.own.grid, [&](const Point& cell) {
-    const GlobalId expected = expected_id(topology, rank, cell, true);
-    if (*id != expected && problem.empty()) {
-      problem = fmt::format("cell ({}, {}, {}) holds the id {:#x}, not {:#x}. Its links: {}", cell[0],
-                            cell[1], cell[2], *id, expected, explain());
-    }
-    ++id;
+    auto id = ids.begin();
+    for_each_cell(topology.own.grid, [&](const Point& cell) {
+      const GlobalId expected = expected_id(topology, rank, cell, true);
+      if (*id != expected) {
+        throw Error(fmt::format("cell ({}, {}, {}) holds the id {:#x}, not {:#x}. Its links: {}", cell[0],
+                                cell[1], cell[2], *id, expected, explain()));
+      }
+      ++id;
+    });
   });
-  exchanger().comm().agree("self_test", problem);
 }
 
 }  // namespace twinmem::mpi

@@ -7,7 +7,7 @@
 
 #include <twinmem/mpi/index_plan.hpp>
 
-#include "discovery.hpp"
+#include "comm/discovery.hpp"
 #include "pattern.hpp"
 
 namespace twinmem::mpi::detail {

@@ -14,23 +14,11 @@ namespace twinmem::mpi {
 namespace {
 
 using detail::ByRank;
+using detail::Communicator;
 using detail::Exchanger;
 using detail::IndexLists;
 
 constexpr std::string_view plan_name = "IndexPlan";
-
-/// Runs one rank's checks, and throws on every rank if they fail on any.
-template <class Check>
-void together(Exchanger& exchanger, const Check& check) {
-  std::string problem;
-  try {
-    problem = exchanger.quiesce();
-    if (problem.empty()) check();
-  } catch (const std::exception& error) {
-    problem = error.what();
-  }
-  exchanger.comm().agree(plan_name, problem);
-}
 
 void require_indexable(std::size_t size) {
   if (size > std::numeric_limits<Index>::max())
@@ -40,6 +28,7 @@ void require_indexable(std::size_t size) {
 template <class T>
 std::vector<T> on_the_host(std::span<const T> values) {
   if (values.empty()) return {};
+  require_indexable(values.size());
   if (detail::runtime().mirrors.operand(plan_name, values.data(), values.size_bytes()).side == Side::Host) {
     return {values.begin(), values.end()};
   }
@@ -73,15 +62,67 @@ ByRank<Index> checked(const std::vector<IndexList>& lists, std::string_view role
 }
 
 /// How many values each sender has for this rank.
-ByRank<std::size_t> discover_senders(const Exchanger& exchanger, const ByRank<Index>& sends) {
+ByRank<std::size_t> discover_senders(const Communicator& comm, const ByRank<Index>& sends) {
   ByRank<std::size_t> counts;
   for (const auto& [rank, indices] : sends) counts[rank] = {indices.size()};
-  return deliver(exchanger.comm(), counts);
+  return deliver(comm, counts);
 }
 
-void install(Exchanger& exchanger, IndexLists lists) {
-  exchanger.set_pattern(
-      std::make_unique<detail::IndexPattern>(std::move(lists), exchanger.comm().rank(), exchanger.device()));
+IndexLists find_lists(const Communicator& comm, const SendsAndReceives& given) {
+  IndexLists lists = {given.size, checked(given.sends, "send", given.size, comm.size),
+                      checked(given.receives, "receive", given.size, comm.size)};
+  ByRank<std::size_t> counts = discover_senders(comm, lists.sends);
+  for (const auto& entry : lists.receives) counts.try_emplace(entry.first, 1, 0);
+  for (const auto& [rank, count] : counts) {
+    const std::size_t expected = lists.receives.contains(rank) ? lists.receives.at(rank).size() : 0;
+    if (count.front() != expected) {
+      throw Error(fmt::format("the receive list for rank {} has {} entries, but that rank sends {}", rank,
+                              expected, count.front()));
+    }
+  }
+  return lists;
+}
+
+IndexLists find_lists(const Communicator& comm, const SendsOnly& given) {
+  IndexLists lists = {given.owned, checked(given.sends, "send", given.owned, comm.size), {}};
+  for (const auto& [rank, count] : discover_senders(comm, lists.sends)) {
+    require_indexable(lists.size + count.front() + 1);
+    std::vector<Index>& indices = lists.receives[rank];
+    indices.resize(count.front());
+    std::iota(indices.begin(), indices.end(), static_cast<Index>(lists.size));
+    lists.size += indices.size();
+  }
+  return lists;
+}
+
+IndexLists find_lists(const Communicator& comm, const GhostIds& given) {
+  if (given.owned > given.ids.size())
+    throw Error(fmt::format("{} of only {} ids are said to be owned", given.owned, given.ids.size()));
+  return detail::lists_from_ghost_ids(comm, on_the_host(given.ids), given.owned);
+}
+
+IndexLists find_lists(const Communicator& comm, const SharedIds& given) {
+  return detail::lists_from_shared_ids(comm, on_the_host(given.ids));
+}
+
+template <class Source>
+std::unique_ptr<detail::Pattern> pattern_from(const Exchanger& plan, const Source& source) {
+  return std::make_unique<detail::IndexPattern>(find_lists(plan.comm(), source), plan.comm().rank,
+                                                plan.device());
+}
+
+template <class Source>
+std::shared_ptr<Exchanger> make_from(MPI_Comm comm, const Source& source, const PlanOptions& options) {
+  return detail::make_plan(comm, options, plan_name,
+                           [&](const Exchanger& plan) { return pattern_from(plan, source); });
+}
+
+template <class Source>
+void rebuild_from(Exchanger& plan, const Source& source) {
+  detail::on_every_rank(plan, plan_name, [&] {
+    plan.require_quiet();
+    plan.set_pattern(pattern_from(plan, source));
+  });
 }
 
 const IndexLists& lists_of(const Exchanger& exchanger) {
@@ -95,88 +136,49 @@ std::vector<IndexList> as_spans(const ByRank<Index>& lists) {
   return spans;
 }
 
-std::shared_ptr<Exchanger> start(MPI_Comm comm, const PlanOptions& options) {
-  return std::make_shared<Exchanger>(comm, options, plan_name);
+/// Each entry holds its own id, and gets those of all that are linked to it. If the least and the greatest of
+/// them are its own, all are: that covers ghosts and shared nodes alike.
+void check_linked_ids(Exchanger& plan, const std::vector<GlobalId>& ids) {
+  for (const Operation fold : {Operation::ReverseMin, Operation::ReverseMax}) {
+    std::vector<GlobalId> found = ids;
+    detail::exchange_on_device(plan, found, fold);
+    const auto wrong = std::ranges::mismatch(found, ids);
+    if (wrong.in1 != found.end()) {
+      throw Error(fmt::format("entry {} has the id {}, but is sent to a ghost with the id {}",
+                              wrong.in1 - found.begin(), *wrong.in2, *wrong.in1));
+    }
+  }
+}
+
+/// The ids would also match if nothing arrived.
+void check_arrivals(Exchanger& plan) {
+  std::vector<GlobalId> counts(lists_of(plan).size, 1);
+  detail::exchange_on_device(plan, counts, Operation::ReverseSum);
+  for (const auto& list : lists_of(plan).sends) {
+    for (const Index index : list.second) --counts[static_cast<std::size_t>(index)];
+  }
+  const auto lost = std::ranges::find_if(counts, [](GlobalId count) { return count != 1; });
+  if (lost != counts.end()) {
+    throw Error(fmt::format("values for entry {} were lost or repeated. Its links: {}", lost - counts.begin(),
+                            plan.explain()));
+  }
 }
 
 }  // namespace
 
 IndexPlan::IndexPlan(MPI_Comm comm, const SendsAndReceives& lists, const PlanOptions& options)
-    : Plan(start(comm, options)) {
-  rebuild(lists);
-}
-
+    : Plan(make_from(comm, lists, options)) {}
 IndexPlan::IndexPlan(MPI_Comm comm, const SendsOnly& lists, const PlanOptions& options)
-    : Plan(start(comm, options)) {
-  rebuild(lists);
-}
-
+    : Plan(make_from(comm, lists, options)) {}
 IndexPlan::IndexPlan(MPI_Comm comm, const GhostIds& ids, const PlanOptions& options)
-    : Plan(start(comm, options)) {
-  rebuild(ids);
-}
-
+    : Plan(make_from(comm, ids, options)) {}
 IndexPlan::IndexPlan(MPI_Comm comm, const SharedIds& ids, const PlanOptions& options)
-    : Plan(start(comm, options)) {
-  rebuild(ids);
-}
+    : Plan(make_from(comm, ids, options)) {}
 
-void IndexPlan::rebuild(const SendsAndReceives& lists) {
-  IndexLists fresh = {lists.size, {}, {}};
-  together(exchanger(), [&] {
-    fresh.sends = checked(lists.sends, "send", lists.size, exchanger().comm().size());
-    fresh.receives = checked(lists.receives, "receive", lists.size, exchanger().comm().size());
-  });
-  ByRank<std::size_t> counts = discover_senders(exchanger(), fresh.sends);
-  together(exchanger(), [&] {
-    for (const auto& entry : fresh.receives) counts.try_emplace(entry.first, 1, 0);
-    for (const auto& [rank, count] : counts) {
-      const std::size_t expected = fresh.receives.contains(rank) ? fresh.receives.at(rank).size() : 0;
-      if (count.front() != expected) {
-        throw Error(fmt::format("the receive list for rank {} has {} entries, but that rank sends {}", rank,
-                                expected, count.front()));
-      }
-    }
-  });
-  install(exchanger(), std::move(fresh));
-}
-
-void IndexPlan::rebuild(const SendsOnly& lists) {
-  IndexLists fresh = {lists.owned, {}, {}};
-  together(exchanger(),
-           [&] { fresh.sends = checked(lists.sends, "send", lists.owned, exchanger().comm().size()); });
-  const ByRank<std::size_t> counts = discover_senders(exchanger(), fresh.sends);
-  together(exchanger(), [&] {
-    for (const auto& [rank, count] : counts) {
-      require_indexable(fresh.size + count.front() + 1);
-      std::vector<Index>& indices = fresh.receives[rank];
-      indices.resize(count.front());
-      std::iota(indices.begin(), indices.end(), static_cast<Index>(fresh.size));
-      fresh.size += indices.size();
-    }
-  });
-  install(exchanger(), std::move(fresh));
-}
-
-void IndexPlan::rebuild(const GhostIds& ids) {
-  std::vector<GlobalId> host;
-  together(exchanger(), [&] {
-    require_indexable(ids.ids.size());
-    if (ids.owned > ids.ids.size())
-      throw Error(fmt::format("{} of only {} ids are said to be owned", ids.owned, ids.ids.size()));
-    host = on_the_host(ids.ids);
-  });
-  install(exchanger(), detail::lists_from_ghost_ids(exchanger().comm(), host, ids.owned));
-}
-
-void IndexPlan::rebuild(const SharedIds& ids) {
-  std::vector<GlobalId> host;
-  together(exchanger(), [&] {
-    require_indexable(ids.ids.size());
-    host = on_the_host(ids.ids);
-  });
-  install(exchanger(), detail::lists_from_shared_ids(exchanger().comm(), host));
-}
+void IndexPlan::rebuild(const SendsAndReceives& lists) { rebuild_from(exchanger(), lists); }
+void IndexPlan::rebuild(const SendsOnly& lists) { rebuild_from(exchanger(), lists); }
+void IndexPlan::rebuild(const GhostIds& ids) { rebuild_from(exchanger(), ids); }
+void IndexPlan::rebuild(const SharedIds& ids) { rebuild_from(exchanger(), ids); }
 
 std::size_t IndexPlan::size() const { return lists_of(exchanger()).size; }
 
@@ -185,34 +187,12 @@ std::vector<IndexList> IndexPlan::sends() const { return as_spans(lists_of(excha
 std::vector<IndexList> IndexPlan::receives() const { return as_spans(lists_of(exchanger()).receives); }
 
 void IndexPlan::self_test(std::span<const GlobalId> ids) {
-  const detail::Communicator& comm = exchanger().comm();
-  comm.agree("self_test",
-             ids.size() == size() ? "" : fmt::format("{} ids were given for {} entries", ids.size(), size()));
-  const std::vector<GlobalId> expected = on_the_host(ids);
-  // Each entry holds its own id, and gets those of all that are linked to it. If the least and the greatest
-  // of them are its own, all are: that covers ghosts and shared nodes alike.
-  std::string problem;
-  for (const Operation fold : {Operation::ReverseMin, Operation::ReverseMax}) {
-    std::vector<GlobalId> found = expected;
-    detail::exchange_on_device(*this, exchanger().device(), found, fold);
-    const auto wrong = std::ranges::mismatch(found, expected);
-    if (wrong.in1 != found.end()) {
-      problem = fmt::format("entry {} has the id {}, but is sent to a ghost with the id {}",
-                            wrong.in1 - found.begin(), *wrong.in2, *wrong.in1);
-    }
-  }
-  // That would also pass if nothing arrived, so count the arrivals.
-  std::vector<GlobalId> counts(size(), 1);
-  detail::exchange_on_device(*this, exchanger().device(), counts, Operation::ReverseSum);
-  for (const IndexList& list : sends()) {
-    for (const Index index : list.indices) --counts[static_cast<std::size_t>(index)];
-  }
-  const auto lost = std::ranges::find_if(counts, [](GlobalId count) { return count != 1; });
-  if (lost != counts.end()) {
-    problem = fmt::format("values for entry {} were lost or repeated. Its links: {}", lost - counts.begin(),
-                          explain());
-  }
-  comm.agree("self_test", problem);
+  detail::on_every_rank(exchanger(), "self_test", [&] {
+    if (ids.size() != size())
+      throw Error(fmt::format("{} ids were given for {} entries", ids.size(), size()));
+    check_linked_ids(exchanger(), on_the_host(ids));
+    check_arrivals(exchanger());
+  });
 }
 
 }  // namespace twinmem::mpi

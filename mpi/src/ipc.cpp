@@ -11,79 +11,13 @@
 #include <thread>
 
 #include "base/warnings.hpp"
+#include "comm/tags.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
 
 /// Below this, the driver packs several allocations into one block, which a handle would expose whole.
 constexpr std::size_t driver_block = 2 * mib;
-
-/// The outboxes of destroyed plans, until their peers have closed them.
-class Afterlife {
- public:
-  struct Remains {
-    std::shared_ptr<Communicator> comm;
-    std::vector<DeviceBuffer> outboxes;
-    std::vector<MPI_Request> farewells;
-  };
-
-  static Afterlife& instance() {
-    static auto* const afterlife = new Afterlife;  // never destroyed, like the registry
-    return *afterlife;
-  }
-
-  void receive(Remains remains) {
-    const std::scoped_lock lock(mutex_);
-    waiting_.push_back(std::move(remains));
-  }
-
-  /// True if nothing is left.
-  bool free_what_is_closed() {
-    std::list<Remains> closed;  // freed after the lock has gone
-    const std::scoped_lock lock(mutex_);
-    for (auto next = waiting_.begin(); next != waiting_.end();) {
-      const auto remains = next++;
-      int done = 0;
-      MPI_Testall(static_cast<int>(remains->farewells.size()), remains->farewells.data(), &done,
-                  MPI_STATUSES_IGNORE);
-      if (done != 0) closed.splice(closed.end(), waiting_, remains);
-    }
-    return waiting_.empty();
-  }
-
- private:
-  Afterlife() {
-    // MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while MPI still works.
-    const auto at_finalize = [](MPI_Comm, int, void* self, void*) {
-      static_cast<Afterlife*>(self)->give_up();
-      return MPI_SUCCESS;
-    };
-    int key = MPI_KEYVAL_INVALID;
-    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &key, nullptr),
-          "MPI_Comm_create_keyval");
-    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, this), "MPI_Comm_set_attr");
-  }
-
-  void give_up() noexcept {
-    // A peer may exit after this, so no kernel may still be reading its memory.
-    or_warn("MPI_Finalize", [] { runtime().streams.wait_all(); });
-    // Peers are on their way here too, and some MPIs complain of messages that nobody received. A peer whose
-    // plan outlives MPI sends none.
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-    while (!free_what_is_closed() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-    const std::scoped_lock lock(mutex_);
-    for (Remains& remains : waiting_) {
-      for (MPI_Request& request : remains.farewells) {
-        if (request == MPI_REQUEST_NULL) continue;
-        MPI_Cancel(&request);
-        MPI_Request_free(&request);
-      }
-    }
-  }
-
-  std::mutex mutex_;
-  std::list<Remains> waiting_;
-};
 
 }  // namespace
 
@@ -138,7 +72,12 @@ Sample sample(int device) {
   if (memory == nullptr) return {};
   const std::uint64_t token = std::uint64_t{std::random_device()()} << 1U | 1U;
   const Copy copy = {memory, &token, sizeof token};
-  runtime.copier.copy({Side::Device, HostMemory::Pageable, device}, {&copy, 1}, {});
+  try {
+    runtime.copier.copy({Side::Device, HostMemory::Pageable, device}, {&copy, 1}, {});
+  } catch (...) {
+    runtime.backend->deallocate_shared(memory, device);
+    throw;
+  }
   found.token = token;
   return found;
 }
@@ -149,58 +88,50 @@ bool can_read(const Sample& sample, int device) {
   if (memory == nullptr) return false;
   std::uint64_t token = 0;
   const Copy copy = {&token, memory, sizeof token};
+  const auto close = [&](void* mapping) { runtime.backend->close_shared(mapping, device); };
+  const std::unique_ptr<void, decltype(close)> mapping(memory, close);
   runtime.copier.copy({Side::Host, HostMemory::Pageable, device}, {&copy, 1}, {});
-  runtime.backend->close_shared(memory, device);
   return token == sample.token;
 }
 
-Ipc::Ipc(std::shared_ptr<Communicator> comm, int device) : comm_(std::move(comm)), device_(device) {}
-
 void Ipc::add_peer(int rank) {
-  Afterlife::instance().free_what_is_closed();
+  // A peer may exit after MPI_Finalize, so no kernel may still be reading its memory.
+  static std::once_flag watching;
+  std::call_once(watching, at_mpi_finalize,
+                 []() noexcept { or_warn("MPI_Finalize", [] { runtime().streams.wait_all(); }); });
+  close_.requests().reserve(2 * (peers_.size() + 1));
   peers_[rank];
 }
 
 Ipc::~Ipc() {
-  if (peers_.empty()) return;
   for (const auto& peer : peers_) {
     for (const auto& mapping : peer.second.mappings) runtime().backend->close_shared(mapping.second, device_);
   }
-  const bool handed_over =
-      mpi_running() && or_warn("destroying a plan", [&] {
-        constexpr int tag = static_cast<int>(ControlTag::Closed);
-        Afterlife::Remains remains = {comm_, {}, {}};
-        for (const auto& peer : peers_) {
-          MPI_Request sent = MPI_REQUEST_NULL;
-          check(MPI_Isend(nullptr, 0, MPI_BYTE, peer.first, tag, comm_->get(), &sent), "MPI_Isend");
-          MPI_Request_free(&sent);
-          check(MPI_Irecv(nullptr, 0, MPI_BYTE, peer.first, tag, comm_->get(),
-                          &remains.farewells.emplace_back()),
-                "MPI_Irecv");
-        }
-        remains.outboxes = std::move(outboxes_);
-        Afterlife::instance().receive(std::move(remains));
-        Afterlife::instance().free_what_is_closed();
-      });
-  if (handed_over) return;
-  for (DeviceBuffer& outbox : outboxes_) outbox.abandon();
+  const bool told = mpi_running() && or_warn("destroying a plan", [&] {
+                      for (const auto& peer : peers_) {
+                        close_.requests().send(comm_, {}, peer.first, tag_of(ControlTag::Unmapped));
+                        close_.requests().receive(comm_, {}, peer.first, tag_of(ControlTag::Unmapped));
+                      }
+                    });
+  if (!told) close_.never_finish();
+  close_.keep(std::move(outboxes_));
 }
 
 std::size_t Ipc::claim(std::size_t bytes) {
   std::bitset<max_outboxes> lent;
   for (const auto& peer : peers_) lent |= peer.second.lent;
   // The newest first: it is at least as large as any that was free when it was made.
-  for (std::size_t outbox = outboxes_.size(); outbox-- > 0;) {
-    if (!lent[outbox] && outboxes_[outbox].bytes() >= bytes) return outbox;
+  for (std::size_t outbox = outboxes_->size(); outbox-- > 0;) {
+    if (!lent[outbox] && (*outboxes_)[outbox].bytes() >= bytes) return outbox;
   }
-  if (outboxes_.size() == max_outboxes)
+  if (outboxes_->size() == max_outboxes)
     throw Error("twinmem: a plan has run out of IPC buffers; make a new one");
-  outboxes_.emplace_back(bytes, device_, true);
-  return outboxes_.size() - 1;
+  outboxes_->emplace_back(bytes, device_, true);
+  return outboxes_->size() - 1;
 }
 
 Notice Ipc::notice(int rank, std::size_t outbox, std::size_t offset) {
-  return {outbox, offset, outbox == Notice::nothing ? SharedHandle{} : outboxes_[outbox].handle(),
+  return {outbox, offset, outbox == Notice::nothing ? SharedHandle{} : (*outboxes_)[outbox].handle(),
           std::exchange(peers_.at(rank).finished, {})};
 }
 

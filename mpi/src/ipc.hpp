@@ -7,9 +7,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "calls.hpp"
+#include "comm/calls.hpp"
+#include "comm/deferred_close.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -72,7 +74,7 @@ bool can_read(const Sample& sample, int device);
 /// One plan's outboxes, and its mappings of its peers'.
 class Ipc {
  public:
-  Ipc(std::shared_ptr<Communicator> comm, int device);
+  Ipc(const Communicator& comm, int device) : comm_(comm), device_(device) {}
   Ipc(const Ipc&) = delete;
   Ipc& operator=(const Ipc&) = delete;
   /// This rank's kernels must have finished with every outbox. Its own are freed later, once each peer has
@@ -80,10 +82,11 @@ class Ipc {
   ~Ipc();
 
   void add_peer(int rank);
+  void forget_peer(int rank) noexcept { peers_.erase(rank); }
 
   /// An outbox that no peer is reading. Hand it to at least one, or it stays free.
   std::size_t claim(std::size_t bytes);
-  std::byte* data(std::size_t outbox) const { return outboxes_[outbox].data(); }
+  std::byte* data(std::size_t outbox) const { return (*outboxes_)[outbox].data(); }
   void lend(std::size_t outbox, int rank) { peers_.at(rank).lent.set(outbox); }
   /// The notice for a message at `offset`, which also carries what `finished_reading` has gathered.
   Notice notice(int rank, std::size_t outbox, std::size_t offset);
@@ -102,9 +105,10 @@ class Ipc {
     std::map<std::uint64_t, std::byte*> mappings;
   };
 
-  std::shared_ptr<Communicator> comm_;
+  Communicator comm_;
   int device_;
-  std::vector<DeviceBuffer> outboxes_;
+  std::shared_ptr<std::vector<DeviceBuffer>> outboxes_ = std::make_shared<std::vector<DeviceBuffer>>();
+  DeferredClose close_;
   std::map<int, Peer> peers_;
 };
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "comm/discovery.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -16,23 +18,6 @@ bool mpi_is_gpu_aware() {
   // Open MPI and MPICH both offer it, and the one that is loaded may not be the one we were built with.
   const auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
   return query != nullptr && query() == 1;
-}
-
-template <class T>
-std::vector<T> swap_with(const Communicator& comm, std::span<const int> peers, ControlTag tag,
-                         const std::vector<T>& own) {
-  std::vector<T> theirs(peers.size());
-  std::vector<MPI_Request> requests(2 * peers.size());
-  for (std::size_t i = 0; i < peers.size(); ++i) {
-    check(MPI_Irecv(&theirs[i], sizeof(T), MPI_BYTE, peers[i], static_cast<int>(tag), comm.get(),
-                    &requests[2 * i]),
-          "MPI_Irecv");
-    check(MPI_Isend(&own[i], sizeof(T), MPI_BYTE, peers[i], static_cast<int>(tag), comm.get(),
-                    &requests[(2 * i) + 1]),
-          "MPI_Isend");
-  }
-  check(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
-  return theirs;
 }
 
 }  // namespace
@@ -51,11 +36,11 @@ Links::Links(const Communicator& comm, Transport wanted, int device)
       device_(device),
       discrete_(runtime().backend->traits().discrete),
       gpu_aware_(mpi_is_gpu_aware()) {
-  const bool impossible = wanted == Transport::Direct && discrete_ && !gpu_aware_;
-  comm.agree("making a plan", impossible
-                                  ? "the transport 'direct' was asked for, but this MPI does not report GPU "
-                                    "support; if it has it, set TWINMEM_GPU_AWARE_MPI=on"
-                                  : "");
+  if (wanted == Transport::Direct && discrete_ && !gpu_aware_) {
+    throw Error(
+        "the transport 'direct' was asked for, but this MPI does not report GPU support; if it has it, set "
+        "TWINMEM_GPU_AWARE_MPI=on");
+  }
 }
 
 Links::Link Links::link_to_self() const {
@@ -94,27 +79,37 @@ Links::Link Links::choose(const Greeting& own, const Greeting& theirs, bool ipc_
 void Links::connect(std::span<const int> peers, Ipc& ipc) {
   std::vector<int> strangers;
   for (const int rank : peers) {
-    if (rank == comm_.rank()) links_[rank] = link_to_self();
+    if (rank == comm_.rank) links_[rank] = link_to_self();
     if (!links_.contains(rank)) strangers.push_back(rank);
   }
   Greeting own = {{}, wanted_, discrete_, runtime().backend->traits().name == "sim", gpu_aware_};
   int length = 0;
   MPI_Get_processor_name(own.node.data(), &length);
-  const std::vector<Greeting> greetings =
-      swap_with(comm_, strangers, ControlTag::Greeting, std::vector(strangers.size(), own));
+  const std::vector<Greeting> greetings = swap_with(comm_, strangers, std::vector(strangers.size(), own));
 
   std::vector<Sample> offered(strangers.size());
   for (std::size_t i = 0; i < strangers.size(); ++i) {
     if (obstacle_to_ipc(own, greetings[i]).empty()) offered[i] = sample(device_);
   }
-  const std::vector<Sample> samples = swap_with(comm_, strangers, ControlTag::Greeting, offered);
+  const std::vector<Sample> samples = swap_with(comm_, strangers, offered);
   std::vector<int> readable(strangers.size());
   for (std::size_t i = 0; i < strangers.size(); ++i) readable[i] = can_read(samples[i], device_) ? 1 : 0;
-  const std::vector<int> read_by = swap_with(comm_, strangers, ControlTag::Verdict, readable);
+  const std::vector<int> read_by = swap_with(comm_, strangers, readable);
 
-  for (std::size_t i = 0; i < strangers.size(); ++i) {
-    const Link& link = links_[strangers[i]] = choose(own, greetings[i], readable[i] != 0 && read_by[i] != 0);
-    if (link.way == Way::Ipc) ipc.add_peer(strangers[i]);
+  // Both ends must remember the meeting, or neither.
+  try {
+    for (std::size_t i = 0; i < strangers.size(); ++i) {
+      const Link& link = links_[strangers[i]] =
+          choose(own, greetings[i], readable[i] != 0 && read_by[i] != 0);
+      if (link.way == Way::Ipc) ipc.add_peer(strangers[i]);
+    }
+    checkpoint(comm_);
+  } catch (...) {
+    for (const int rank : strangers) {
+      links_.erase(rank);
+      ipc.forget_peer(rank);
+    }
+    throw;
   }
 }
 

@@ -10,7 +10,7 @@
 #include <twinmem/device.hpp>
 
 #include "base/warnings.hpp"
-#include "calls.hpp"
+#include "comm/collective.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
@@ -239,15 +239,19 @@ class Message {
 }  // namespace detail
 
 int select_device(MPI_Comm comm) {
-  detail::require_mpi("select_device");
+  constexpr std::string_view operation = "select_device";
+  detail::require_communicator(comm, operation);
+  const detail::OwnedCommunicator ranks(comm, operation);
   MPI_Comm node = MPI_COMM_NULL;
-  detail::check(MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
+  detail::check(MPI_Comm_split_type(ranks.get().handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
                 "MPI_Comm_split_type");
-  int local_rank = 0;
-  MPI_Comm_rank(node, &local_rank);
+  int device = 0;
+  MPI_Comm_rank(node, &device);
   MPI_Comm_free(&node);
-  const int device = local_rank % device_count();
-  set_device(device);
+  detail::collectively(ranks.get(), operation, [&] {
+    device %= device_count();
+    set_device(device);
+  });
   twinmem::detail::runtime().backend->set_default_device(device);
   return device;
 }

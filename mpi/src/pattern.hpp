@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +11,9 @@
 #include "field_layout.hpp"
 
 namespace twinmem::mpi::detail {
+
+template <class T>
+using ByRank = std::map<int, std::vector<T>>;
 
 /// One peer's message in one direction. In each box, the field's end has the field's position as its base,
 /// and the other end an offset into the message.

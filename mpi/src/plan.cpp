@@ -48,6 +48,10 @@ detail::Exchanger& Plan::exchanger() const {
   return *exchanger_;
 }
 
+void Plan::note_refusal() const noexcept {
+  if (exchanger_) exchanger_->note_refusal();
+}
+
 void Plan::exchange(std::span<const Field> fields, const ExchangeOptions& options) {
   exchanger().end(exchanger().begin(fields, options, true));
 }

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "comm/terms.hpp"
 #include "links.hpp"
 #include "pattern.hpp"
-#include "wire.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -5,15 +5,25 @@
 #include <twinmem/array.hpp>
 #include <twinmem/mpi/index_plan.hpp>
 
+#include "exchanger.hpp"
+
 namespace twinmem::mpi::detail {
 
-/// Exchanges `ids` on the plan's device.
-inline void exchange_on_device(Plan& plan, int device, std::vector<GlobalId>& ids,
+/// Exchanges `ids` on the plan's device. It is for use inside `collectively`.
+inline void exchange_on_device(Exchanger& plan, std::vector<GlobalId>& ids,
                                Operation operation = Operation::Forward) {
-  Array<GlobalId> there(ids.size(), {.kind = AllocKind::Device, .label = "self_test", .device = device});
+  Array<GlobalId> there(ids.size(),
+                        {.kind = AllocKind::Device, .label = "self_test", .device = plan.device()});
   copy(there.data(), ids.data(), ids.size());
-  plan.exchange({field(there.data())}, {.operation = operation});
+  plan.exchange_collectively(field(there.data()), operation);
   copy(ids.data(), there.data(), ids.size());
+}
+
+/// Runs `work` on every rank of a plan, as `collectively` does.
+template <class Work>
+void on_every_rank(const Exchanger& plan, std::string_view operation, const Work& work) {
+  require_mpi(operation);
+  collectively(plan.comm(), operation, work);
 }
 
 }  // namespace twinmem::mpi::detail

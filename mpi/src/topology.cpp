@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <string>
 
-#include "discovery.hpp"
+#include "comm/discovery.hpp"
+#include "pattern.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -95,7 +96,7 @@ Topology settle(const Communicator& comm, const Patch& patch) {
     int& rank = topology.own.neighbours[direction];
     if (rank == MPI_PROC_NULL) continue;
     const auto found = others.find(rank);
-    problem = misfit(patch, direction, found == others.end() ? nullptr : found->second.data(), comm.rank());
+    problem = misfit(patch, direction, found == others.end() ? nullptr : found->second.data(), comm.rank);
     if (!problem.empty()) break;
     topology.neighbour_cells[direction] = found->second.front().grid.cells;
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -103,7 +104,7 @@ Topology settle(const Communicator& comm, const Patch& patch) {
     }
     if (!patch.grid.corners && moved_axes(direction) > 1) rank = MPI_PROC_NULL;
   }
-  comm.agree("HaloPlan", problem);
+  if (!problem.empty()) throw Error(problem);
   return topology;
 }
 
@@ -125,8 +126,8 @@ void find_diagonals(Patch& patch, std::size_t moves, const ByRank<Patch>& others
 Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
   int kind = MPI_UNDEFINED;
   int axes = 0;
-  MPI_Topo_test(comm.get(), &kind);
-  if (kind == MPI_CART) MPI_Cartdim_get(comm.get(), &axes);
+  MPI_Topo_test(comm.handle, &kind);
+  if (kind == MPI_CART) MPI_Cartdim_get(comm.handle, &axes);
   if (axes < 1 || axes > 3) {
     throw Error(
         "twinmem: HaloPlan needs a Cartesian communicator of 1 to 3 dimensions; make one with "
@@ -135,7 +136,7 @@ Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
   std::array<int, 3> sizes = {1, 1, 1};
   std::array<int, 3> periodic = {};
   std::array<int, 3> here = {};
-  check(MPI_Cart_get(comm.get(), axes, sizes.data(), periodic.data(), here.data()), "MPI_Cart_get");
+  check(MPI_Cart_get(comm.handle, axes, sizes.data(), periodic.data(), here.data()), "MPI_Cart_get");
 
   Patch patch = lone_patch(grid, static_cast<std::size_t>(axes));
   for (std::size_t direction = 0; direction < directions; ++direction) {
@@ -145,7 +146,8 @@ Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
       there[axis] = here[axis] + step_of(direction, axis);
       exists = exists && (periodic[axis] != 0 || (there[axis] >= 0 && there[axis] < sizes[axis]));
     }
-    if (exists) check(MPI_Cart_rank(comm.get(), there.data(), &patch.neighbours[direction]), "MPI_Cart_rank");
+    if (exists)
+      check(MPI_Cart_rank(comm.handle, there.data(), &patch.neighbours[direction]), "MPI_Cart_rank");
   }
   return settle(comm, patch);
 }
@@ -158,14 +160,14 @@ Topology custom_topology(const Communicator& comm, const Grid& grid, const std::
   for (std::size_t axis = 0; axis < patch.axes; ++axis) {
     for (const auto& [step, rank] : {std::pair(-1, axes[axis].lower), std::pair(1, axes[axis].upper)}) {
       patch.neighbours[face(axis, step)] = rank;
-      if (rank != MPI_PROC_NULL && (rank < 0 || rank >= comm.size())) {
+      if (rank != MPI_PROC_NULL && (rank < 0 || rank >= comm.size)) {
         problem = fmt::format(
             "a neighbour on axis {} is {}, which is not one of {} ranks; for none use MPI_PROC_NULL", axis,
-            rank, comm.size());
+            rank, comm.size);
       }
     }
   }
-  comm.agree("HaloPlan", problem);
+  if (!problem.empty()) throw Error(problem);
   for (const std::size_t moves : {2U, 3U}) {
     const ByRank<Patch> others = tell_neighbours(comm, patch);
     if (grid.corners) find_diagonals(patch, moves, others);

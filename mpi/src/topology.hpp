@@ -6,7 +6,8 @@
 
 #include <twinmem/mpi/halo_plan.hpp>
 
-#include "calls.hpp"
+#include "comm/calls.hpp"
+#include "comm/communicator.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -35,7 +36,7 @@ struct Topology {
       faces_joined;  ///< on each axis, how many have a rank behind them, with ghosts or without
 };
 
-// Both are collective, and throw on every rank unless all neighbours fit together.
+// Both are for use inside `collectively`, and throw unless all neighbours fit together.
 Topology cartesian_topology(const Communicator& comm, const Grid& grid);
 Topology custom_topology(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes);
 

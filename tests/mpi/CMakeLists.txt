@@ -1,6 +1,9 @@
+test_objects(mpi_world world.cpp)
+target_link_libraries(mpi_world PRIVATE twinmem::mpi)
+
 test_program(mpi_tests
-  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp waits_test.cpp world.cpp)
-target_link_libraries(mpi_tests PRIVATE twinmem::mpi)
+  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp waits_test.cpp)
+target_link_libraries(mpi_tests PRIVATE mpi_world twinmem::mpi)
 # It exports its MPI_Isend, so that the library calls that one.
 set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
 
@@ -28,6 +31,13 @@ foreach(order MpiFirst TwinmemFirst)
   mpi_test(sim.${order} sim 2 Shutdown.${order})
 endforeach()
 mpi_test(sim.huge sim 1 Huge.* LABELS huge)
+
+test_program(mpi_hardening_tests ../hardening/heap.cpp ../hardening/ranks_test.cpp)
+target_link_libraries(mpi_hardening_tests PRIVATE mpi_world twinmem::mpi twinmem_internals)
+set_target_properties(mpi_hardening_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
+foreach(ranks 2 3)
+  twinmem_mpi_test(mpi.hardening.${ranks} BACKEND sim RANKS ${ranks} ENVIRONMENT ${vouched} COMMAND $<TARGET_FILE:mpi_hardening_tests>)
+endforeach()
 
 if(TWINMEM_ENABLE_CUDA)
   target_link_libraries(mpi_tests PRIVATE gpu_kernels CUDA::cudart_static)

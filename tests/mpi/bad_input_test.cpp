@@ -37,6 +37,50 @@ TEST(BadPlans, DirectOnAnMpiThatIsNotGpuAwareFailsBeforeAnySend) {
   EXPECT_TRUE(tap.messages().empty());
 }
 
+TEST(BadPlans, AnArgumentThatOneRankRefusesAtOnceStillFailsOnAll) {
+  const std::vector<mpi::Neighbours> axes(odd_one_out() ? 0 : 1);
+  EXPECT_TRUE(throws<Error>([&] { mpi::HaloPlan(MPI_COMM_WORLD, line_grid, axes); }, {"at least one axis"}));
+}
+
+TEST(BadCommunicators, GetAnErrorAndNotAnAbort) {
+  EXPECT_TRUE(throws<Error>([] { mpi::select_device(MPI_COMM_NULL); }, {"MPI_COMM_NULL"}));
+  if (world_size() == 1) return;
+  MPI_Comm group = MPI_COMM_NULL;
+  MPI_Comm inter = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, odd_one_out() ? 1 : 0, 0, &group);
+  MPI_Intercomm_create(group, 0, MPI_COMM_WORLD, odd_one_out() ? 0 : world_size() - 1, 5, &inter);
+  EXPECT_TRUE(throws<Error>([&] { mpi::HaloPlan(inter, line_grid, {{0, 0}}); }, {"inter-communicator"}));
+  EXPECT_TRUE(throws<Error>([&] { mpi::IndexPlan(inter, mpi::SendsOnly{}); }, {"inter-communicator"}));
+  EXPECT_TRUE(throws<Error>([&] { mpi::select_device(inter); }, {"inter-communicator"}));
+  EXPECT_TRUE(throws<Error>([&] { mpi::report(inter); }, {"inter-communicator"}));
+  MPI_Comm_free(&inter);
+  MPI_Comm_free(&group);
+}
+
+TEST(BadCalls, ThatEveryRankRefusesLeakNoCommunicator) {
+  const Cartesian comm = ring();
+  const auto refuse_and_destroy = [&] {
+    mpi::HaloPlan plan(comm, line_grid);
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::Field()}); }));
+  };
+  refuse_and_destroy();
+  const int before = live_communicators();
+  for (int i = 0; i < 20; ++i) refuse_and_destroy();
+  EXPECT_LE(live_communicators(), before + 2) << "the latest may still be waiting for their peers";
+}
+
+TEST(BadCalls, AMessageThatIsTooLongIsAnErrorAndNotAnAbort) {
+  mpi::HaloPlan plan(MPI_COMM_WORLD, line_grid, {{rank_after(-1), rank_after(1)}},
+                     {.transport = Transport::Staged});
+  std::array<int, 8> values = {};
+  plan.exchange({mpi::field(values.data())});
+  lengthen_next_send();
+  const bool failed = throws<Error>([&] { plan.exchange({mpi::field(values.data())}); });
+  int anywhere = failed ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  EXPECT_EQ(anywhere, 1);
+}
+
 TEST(SelfTest, FailsOnEveryRankIfOneGhostIsWrong) {
   const Cartesian comm = ring();
   mpi::HaloPlan plan(comm, line_grid, {.transport = Transport::Staged});

@@ -8,6 +8,9 @@ namespace {
 
 std::vector<Wiretap::Message>* tapped = nullptr;
 bool damaging = false;
+bool lengthening = false;
+std::array<MPI_Comm, 4096> duplicates;  // not on the heap, whose allocations tests make fail
+std::size_t duplicate_count = 0;
 
 void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm) {
   if (tapped == nullptr) return;
@@ -68,6 +71,10 @@ std::array<int, 3> Cartesian::coordinates() const {
   return coordinates;
 }
 
+int live_communicators() { return static_cast<int>(duplicate_count); }
+
+void lengthen_next_send() { lengthening = true; }
+
 void damage_next_send() { damaging = true; }
 
 Wiretap::Wiretap() { tapped = &messages_; }
@@ -93,6 +100,7 @@ extern "C" [[gnu::visibility("default")]] int MPI_Isend(const void* buffer, int 
   twinmem::test::note(true, buffer, count, type, to, tag, comm);
   if (std::exchange(twinmem::test::damaging, false))
     *static_cast<std::byte*>(const_cast<void*>(buffer)) ^= std::byte{1};
+  if (std::exchange(twinmem::test::lengthening, false)) ++count;
   return PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 
@@ -100,6 +108,19 @@ extern "C" [[gnu::visibility("default")]] int MPI_Irecv(void* buffer, int count,
                                                         int tag, MPI_Comm comm, MPI_Request* request) {
   twinmem::test::note(false, buffer, count, type, from, tag, comm);
   return PMPI_Irecv(buffer, count, type, from, tag, comm, request);
+}
+
+extern "C" [[gnu::visibility("default")]] int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* duplicate) {
+  const int result = PMPI_Comm_dup(comm, duplicate);
+  twinmem::test::duplicates.at(twinmem::test::duplicate_count++) = *duplicate;
+  return result;
+}
+
+extern "C" [[gnu::visibility("default")]] int MPI_Comm_free(MPI_Comm* comm) {
+  using twinmem::test::duplicate_count;
+  duplicate_count -=
+      std::ranges::remove(std::span(twinmem::test::duplicates).first(duplicate_count), *comm).size();
+  return PMPI_Comm_free(comm);
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 

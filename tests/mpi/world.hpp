@@ -59,6 +59,12 @@ class Wiretap {
   std::vector<Message> messages_;
 };
 
+/// Duplicates that have been made, less those that have been freed.
+int live_communicators();
+
+/// Makes this rank's next send one byte longer. Its buffer must have room.
+void lengthen_next_send();
+
 /// Flips a bit of this rank's next send, which must be from writable host memory.
 void damage_next_send();
 

@@ -10,6 +10,7 @@ namespace mpi = twinmem::mpi;
 
 using twinmem::detail::enumerator;
 using twinmem::detail::for_c;
+using twinmem::detail::plan_from;
 using twinmem::detail::required;
 
 mpi::Grid grid_from(const twinmem_grid* given) {
@@ -27,29 +28,61 @@ mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
   return options;
 }
 
-std::vector<mpi::Field> fields_from(const twinmem_field* fields, std::size_t count) {
-  std::vector<mpi::Field> converted;
-  if (count != 0) required(fields, "fields");
-  for (const twinmem_field& field : std::span(fields, count)) {
-    using twinmem::detail::Scalar;
-    mpi::detail::FieldSpec spec = {
-        field.data,
-        field.element_bytes,
-        enumerator(field.scalar, Scalar::UInt64, "twinmem_scalar"),
-        enumerator(field.centring, mpi::Centring::Vertex, "twinmem_centring"),
-        std::max<std::size_t>(field.components, 1),
-        enumerator(field.component_axis, mpi::ComponentAxis::Last, "twinmem_component_axis")};
-    if (spec.element_bytes == 0 || (spec.scalar != Scalar::Opaque &&
-                                    spec.element_bytes % twinmem::detail::scalar_bytes(spec.scalar) != 0)) {
-      throw twinmem::Error(
-          fmt::format("twinmem: field {}: element_bytes is {}, which is not a whole number of its scalars",
-                      converted.size(), spec.element_bytes));
-    }
-    if (field.pitch != 0) spec.pitch_bytes = field.pitch;
-    if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
-    converted.emplace_back(spec);
+mpi::Field field_from(const twinmem_field* fields, std::size_t position) {
+  using twinmem::detail::Scalar;
+  const twinmem_field& field = (&required(fields, "fields"))[position];
+  mpi::detail::FieldSpec spec = {
+      field.data,
+      field.element_bytes,
+      enumerator(field.scalar, Scalar::UInt64, "twinmem_scalar"),
+      enumerator(field.centring, mpi::Centring::Vertex, "twinmem_centring"),
+      std::max<std::size_t>(field.components, 1),
+      enumerator(field.component_axis, mpi::ComponentAxis::Last, "twinmem_component_axis")};
+  if (spec.element_bytes == 0 || (spec.scalar != Scalar::Opaque &&
+                                  spec.element_bytes % twinmem::detail::scalar_bytes(spec.scalar) != 0)) {
+    throw twinmem::Error(
+        fmt::format("twinmem: field {}: element_bytes is {}, which is not a whole number of its scalars",
+                    position, spec.element_bytes));
   }
-  return converted;
+  if (field.pitch != 0) spec.pitch_bytes = field.pitch;
+  if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
+  return mpi::Field(spec);
+}
+
+void run_exchange(twinmem_halo_plan plan, const twinmem_field* fields, std::size_t count,
+                  const twinmem_exchange_options* options, twinmem_exchange* begun) {
+  twinmem::detail::exchange_for_c(
+      plan, count, [=](std::size_t i) { return field_from(fields, i); }, options, begun);
+}
+
+std::vector<mpi::Neighbours> neighbours_from(const int* neighbours, int axes) {
+  if (axes < 1 || axes > 3)
+    throw twinmem::Error(fmt::format("twinmem: a grid has 1 to 3 axes, not {}", axes));
+  const std::span ranks(&required(neighbours, "neighbours"), 2 * static_cast<std::size_t>(axes));
+  std::vector<mpi::Neighbours> pairs;
+  for (std::size_t i = 0; i < ranks.size(); i += 2) pairs.push_back({ranks[i], ranks[i + 1]});
+  return pairs;
+}
+
+/// With no `axes`, the communicator is Cartesian.
+twinmem_status create_plan(MPI_Comm comm, const twinmem_grid* given_grid, const int* neighbours,
+                           std::optional<int> axes, const twinmem_plan_options* given_options,
+                           twinmem_halo_plan* plan) {
+  return for_c([&] {
+    mpi::Grid grid;
+    mpi::PlanOptions options;
+    std::vector<mpi::Neighbours> pairs;
+    std::unique_ptr<twinmem_halo_plan_object> object;
+    twinmem::detail::before_making_plan(comm, [&] {
+      required(plan, "plan");
+      if (axes) pairs = neighbours_from(neighbours, *axes);
+      grid = grid_from(given_grid);
+      options = plan_options_from(given_options);
+      object = std::make_unique<twinmem_halo_plan_object>();
+    });
+    axes ? object->made.emplace(comm, grid, pairs, options) : object->made.emplace(comm, grid, options);
+    *plan = object.release();
+  });
 }
 
 twinmem_box box_for_c(const twinmem::Box& box) {
@@ -118,25 +151,14 @@ twinmem_status twinmem_request_test(twinmem_request* request, int* done, MPI_Sta
 
 twinmem_status twinmem_halo_plan_create(MPI_Comm cartesian, const twinmem_grid* grid,
                                         const twinmem_plan_options* options, twinmem_halo_plan* plan) {
-  return for_c([&] {
-    twinmem_halo_plan& result = required(plan, "plan");
-    result = new twinmem_halo_plan_object(cartesian, grid_from(grid), plan_options_from(options));
-  });
+  return create_plan(cartesian, grid, nullptr, std::nullopt, options, plan);
 }
 
 twinmem_status twinmem_halo_plan_create_with_neighbours(MPI_Comm comm, const twinmem_grid* grid,
                                                         const int* neighbours, int axes,
                                                         const twinmem_plan_options* options,
                                                         twinmem_halo_plan* plan) {
-  return for_c([&] {
-    twinmem_halo_plan& result = required(plan, "plan");
-    if (axes < 1 || axes > 3)
-      throw twinmem::Error(fmt::format("twinmem: a grid has 1 to 3 axes, not {}", axes));
-    const std::span ranks(&required(neighbours, "neighbours"), 2 * static_cast<std::size_t>(axes));
-    std::vector<mpi::Neighbours> pairs;
-    for (std::size_t i = 0; i < ranks.size(); i += 2) pairs.push_back({ranks[i], ranks[i + 1]});
-    result = new twinmem_halo_plan_object(comm, grid_from(grid), pairs, plan_options_from(options));
-  });
+  return create_plan(comm, grid, neighbours, axes, options, plan);
 }
 
 void twinmem_halo_plan_destroy(twinmem_halo_plan* plan) {
@@ -144,17 +166,17 @@ void twinmem_halo_plan_destroy(twinmem_halo_plan* plan) {
 }
 
 twinmem_status twinmem_halo_plan_self_test(twinmem_halo_plan plan) {
-  return for_c([&] { required(plan, "plan").self_test(); });
+  return for_c([&] { plan_from(plan).self_test(); });
 }
 
 twinmem_status twinmem_halo_plan_interior(twinmem_halo_plan plan, int depth, twinmem_box* interior) {
-  return for_c([&] { required(interior, "interior") = box_for_c(required(plan, "plan").interior(depth)); });
+  return for_c([&] { required(interior, "interior") = box_for_c(plan_from(plan).interior(depth)); });
 }
 
 twinmem_status twinmem_halo_plan_shell(twinmem_halo_plan plan, int depth, twinmem_box shell[6],
                                        size_t* count) {
   return for_c([&] {
-    const std::vector<twinmem::Box> boxes = required(plan, "plan").shell(depth);
+    const std::vector<twinmem::Box> boxes = plan_from(plan).shell(depth);
     std::ranges::transform(boxes, &required(shell, "shell"), box_for_c);
     required(count, "count") = boxes.size();
   });
@@ -162,15 +184,12 @@ twinmem_status twinmem_halo_plan_shell(twinmem_halo_plan plan, int depth, twinme
 
 twinmem_status twinmem_halo_exchange(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                      const twinmem_exchange_options* options) {
-  return for_c([&] { twinmem::detail::exchange_for_c(plan, fields_from(fields, count), options, nullptr); });
+  return for_c([&] { run_exchange(plan, fields, count, options, nullptr); });
 }
 
 twinmem_status twinmem_halo_begin(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                   const twinmem_exchange_options* options, twinmem_exchange* exchange) {
-  return for_c([&] {
-    twinmem::detail::exchange_for_c(plan, fields_from(fields, count), options,
-                                    &required(exchange, "exchange"));
-  });
+  return for_c([&] { run_exchange(plan, fields, count, options, &required(exchange, "exchange")); });
 }
 
 twinmem_status twinmem_halo_progress(twinmem_exchange exchange, int* done) {

@@ -71,6 +71,26 @@ mpi::Field field_from(const DescribedField& field, std::size_t position) {
        .shape = shape});
 }
 
+/// Converting a handle is an MPI call too. Where that would abort, any handle draws twinmem's own error.
+MPI_Comm communicator_from(MPI_Fint handle) {
+  int started = 0;
+  int finished = 0;
+  MPI_Initialized(&started);
+  MPI_Finalized(&finished);
+  return started != 0 && finished == 0 ? MPI_Comm_f2c(handle) : MPI_COMM_NULL;
+}
+
+void check_axes(MPI_Comm comm, const int* neighbours, int axes) {
+  if (axes == 0)
+    throw twinmem::Error("cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes");
+  int topology = MPI_UNDEFINED;
+  int dimensions = 0;
+  if (neighbours == nullptr && comm != MPI_COMM_NULL) MPI_Topo_test(comm, &topology);
+  if (topology == MPI_CART) MPI_Cartdim_get(comm, &dimensions);
+  if (dimensions > axes)
+    throw twinmem::Error(fmt::format("the communicator has {} axes, and the grid {}", dimensions, axes));
+}
+
 }  // namespace
 
 extern "C" {
@@ -91,33 +111,29 @@ twinmem_status twinmem_fortran_exchange(twinmem_halo_plan plan, const DescribedF
                                         std::size_t count, const twinmem_exchange_options* options,
                                         twinmem_exchange* begun) {
   return for_c([&] {
-    if (options->depth < 0)
-      throw twinmem::Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
-    std::vector<mpi::Field> converted;
-    for (const DescribedField& field : std::span(fields, count))
-      converted.push_back(field_from(field, converted.size()));
-    twinmem::detail::exchange_for_c(plan, converted, options, begun);
+    const auto field_at = [&](std::size_t position) {
+      if (options->depth < 0)
+        throw twinmem::Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
+      return field_from(fields[position], position);
+    };
+    twinmem::detail::exchange_for_c(plan, count, field_at, options, begun);
   });
 }
 
 twinmem_status twinmem_fortran_select_device(MPI_Fint comm) {
-  return twinmem_select_device(MPI_Comm_f2c(comm), nullptr);
+  return twinmem_select_device(communicator_from(comm), nullptr);
 }
 
-/// With no `neighbours`, the communicator is Cartesian. Fortran's `MPI_PROC_NULL` is C's.
+/// With no `neighbours`, the communicator is Cartesian. Fortran's `MPI_PROC_NULL` is C's. `axes` is zero if
+/// the arguments disagree on it.
 twinmem_status twinmem_fortran_create_plan(MPI_Fint handle, const twinmem_grid* grid, const int* neighbours,
                                            int axes, twinmem_halo_plan* plan) {
-  MPI_Comm comm = MPI_Comm_f2c(handle);
-  if (neighbours != nullptr)
-    return twinmem_halo_plan_create_with_neighbours(comm, grid, neighbours, axes, nullptr, plan);
-  int topology = MPI_UNDEFINED;
-  int dimensions = 0;
-  if (comm != MPI_COMM_NULL) MPI_Topo_test(comm, &topology);
-  if (topology == MPI_CART) MPI_Cartdim_get(comm, &dimensions);
-  if (dimensions <= axes) return twinmem_halo_plan_create(comm, grid, nullptr, plan);
-  return for_c([&] {
-    throw twinmem::Error(
-        fmt::format("twinmem: the communicator has {} axes, and the grid {}", dimensions, axes));
-  });
+  MPI_Comm comm = communicator_from(handle);
+  const twinmem_status status =
+      for_c([&] { twinmem::detail::before_making_plan(comm, [&] { check_axes(comm, neighbours, axes); }); });
+  if (status != TWINMEM_SUCCESS) return status;
+  return neighbours == nullptr
+             ? twinmem_halo_plan_create(comm, grid, nullptr, plan)
+             : twinmem_halo_plan_create_with_neighbours(comm, grid, neighbours, axes, nullptr, plan);
 }
 }

@@ -132,14 +132,12 @@ contains
     logical :: agree
     agree = size(cells) >= 1 .and. size(cells) <= 3 .and. size(ghost) == size(cells)
     if (present(neighbours)) agree = agree .and. all(shape(neighbours) == [2, size(cells)])
-    if (.not. agree) then
-      call finish(refusal('cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes'), stat, errmsg)
-      return
+    if (agree) then  ! if not, this rank still takes part, so that the error reaches all
+      grid%cells(:size(cells)) = cells
+      grid%ghost(:size(cells)) = ghost
     end if
-    grid%cells(:size(cells)) = cells
-    grid%ghost(:size(cells)) = ghost
     if (present(corners)) grid%faces_only = merge(0, 1, corners)
-    call finish(c_create_plan(comm, grid, neighbours, size(cells), plan%handle), stat, errmsg)
+    call finish(c_create_plan(comm, grid, neighbours, merge(size(cells), 0, agree), plan%handle), stat, errmsg)
   end subroutine
 
   subroutine create_plan_f08(plan, comm, cells, ghost, corners, neighbours, stat, errmsg)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
@@ -18,6 +19,9 @@ namespace twinmem::mpi {
 namespace detail {
 class Exchanger;
 class Flight;
+
+/// Throws `Error` if one exchange cannot take that many.
+TWINMEM_EXPORT void require_field_count(std::size_t count);
 }  // namespace detail
 
 /// All but `Forward` need elements made of `float`, `double` or integers of 32 or 64 bits, and fold their
@@ -98,6 +102,8 @@ class TWINMEM_EXPORT Plan {
   ~Plan() = default;
 
   detail::Exchanger& exchanger() const;
+  /// For a binding that refuses the arguments of an exchange itself. Call it in a handler.
+  void note_refusal() const noexcept;
 
  private:
   std::shared_ptr<detail::Exchanger> exchanger_;

@@ -1,0 +1,75 @@
+#include "comm/calls.hpp"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <array>
+
+#include "base/process.hpp"
+
+namespace twinmem::mpi::detail {
+
+namespace {
+
+constinit bool forked_from_rank = false;
+
+void note_fork() {
+  int started = 0;
+  MPI_Initialized(&started);
+  forked_from_rank = started != 0;
+}
+
+}  // namespace
+
+void throw_mpi_error(int code, std::string_view call) {
+  std::array<char, MPI_MAX_ERROR_STRING> text = {};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  throw Error(fmt::format("twinmem: {} failed: {}", call, text.data()));
+}
+
+bool in_forked_child() noexcept {
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, note_fork);
+  return forked_from_rank;
+}
+
+bool mpi_running() noexcept {
+  int started = 0;
+  int finished = 0;
+  MPI_Initialized(&started);
+  MPI_Finalized(&finished);
+  return started != 0 && finished == 0 && !in_forked_child();
+}
+
+void require_mpi(std::string_view operation) {
+  if (!mpi_running()) {
+    throw Error(fmt::format("twinmem: {} needs MPI: call it between MPI_Init and MPI_Finalize", operation));
+  }
+}
+
+void require_communicator(MPI_Comm comm, std::string_view operation) {
+  require_mpi(operation);
+  if (comm == MPI_COMM_NULL)
+    throw Error(fmt::format("twinmem: {}: the communicator is MPI_COMM_NULL", operation));
+}
+
+bool is_inter_communicator(MPI_Comm comm) {
+  int inter = 0;
+  check(MPI_Comm_test_inter(comm, &inter), "MPI_Comm_test_inter");
+  return inter != 0;
+}
+
+void at_mpi_finalize(void (*work)() noexcept) {
+  stay_loaded(&forked_from_rank);
+  // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
+  const auto on_deletion = [](MPI_Comm, int, void* function, void*) {
+    reinterpret_cast<void (*)() noexcept>(function)();
+    return MPI_SUCCESS;
+  };
+  int key = MPI_KEYVAL_INVALID;
+  check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_deletion, &key, nullptr), "MPI_Comm_create_keyval");
+  check(MPI_Comm_set_attr(MPI_COMM_SELF, key, reinterpret_cast<void*>(work)), "MPI_Comm_set_attr");
+  MPI_Comm_free_keyval(&key);
+}
+
+}  // namespace twinmem::mpi::detail

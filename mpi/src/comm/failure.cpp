@@ -1,0 +1,36 @@
+#include "comm/failure.hpp"
+
+#include <fmt/core.h>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::mpi::detail {
+
+Failure Failure::of(int rank, std::string_view cause, Kind kind) noexcept {
+  constexpr std::string_view prefix = "twinmem: ";
+  if (cause.starts_with(prefix)) cause.remove_prefix(prefix.size());
+  Failure failure = {rank, kind};
+  cause.copy(failure.text.data(), failure.text.size() - 1);
+  return failure;
+}
+
+Failure Failure::of_current_exception(int rank) noexcept {
+  try {
+    throw;
+  } catch (const PeerFailed& error) {
+    return error.failure();
+  } catch (const InvalidPointer& error) {
+    return of(rank, error.what(), Kind::InvalidPointer);
+  } catch (const std::bad_alloc& error) {
+    return of(rank, error.what(), Kind::OutOfMemory);
+  } catch (const std::exception& error) {
+    return of(rank, error.what());
+  } catch (...) {
+    return of(rank, "an unknown exception");
+  }
+}
+
+PeerFailed::PeerFailed(const Failure& failure)
+    : Error(fmt::format("twinmem: {} (on rank {})", failure.cause(), failure.rank)), failure_(failure) {}
+
+}  // namespace twinmem::mpi::detail

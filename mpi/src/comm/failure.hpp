@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::mpi::detail {
+
+/// Why a rank failed, in a form that can be made, kept and sent when there is no memory left.
+struct Failure {
+  enum class Kind : std::uint8_t { Other, InvalidPointer, OutOfMemory };
+
+  /// Call it in a handler.
+  static Failure of_current_exception(int rank) noexcept;
+  /// A long cause is cut.
+  static Failure of(int rank, std::string_view cause, Kind kind = Kind::Other) noexcept;
+
+  std::string_view cause() const { return text.data(); }
+
+  int rank = 0;  ///< where it began
+  Kind kind = Kind::Other;
+  std::array<char, 1019> text = {};
+};
+
+/// What a rank throws when the peer that it waits for has failed. It passes the first cause on unchanged.
+class PeerFailed : public Error {
+ public:
+  explicit PeerFailed(const Failure& failure);
+  const Failure& failure() const { return failure_; }
+
+ private:
+  Failure failure_;
+};
+
+}  // namespace twinmem::mpi::detail

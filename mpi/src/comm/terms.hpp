@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "comm/mailbox.hpp"
+#include "comm/tags.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// What a rank is about to exchange: a line for each thing that its peers must agree on, in words fit for an
+/// error.
+using Terms = std::string;
+
+/// The terms that a plan's peers have agreed on, which keep ranks that disagree from hanging or reading
+/// garbage.
+///
+/// The first exchange on new terms compares them with every peer's, and gives them a number. From then on the
+/// number is in each tag, so a rank that waits in vain can find the peer's message under another, and say
+/// what differs.
+class TermsBook {
+ public:
+  struct Entry {
+    Terms terms;
+    std::vector<bool> same_side;  ///< for each peer: when they were agreed, both had host fields, or neither
+  };
+
+  explicit TermsBook(Mailbox& mailbox) : mailbox_(mailbox) {}
+
+  /// Also forgets all terms.
+  void set_peers(std::vector<int> peers) noexcept;
+
+  /// True if agreeing on these terms would make every rank forget the others, since the numbers have run out.
+  bool would_start_afresh(const Terms& terms) const;
+  /// The number of `terms`. If they are new, this waits for every peer's, and throws `Error` if any differ.
+  std::size_t number_of(const Terms& terms, bool host_fields);
+  const Entry& operator[](std::size_t number) const { return entries_[number]; }
+
+  /// The tag of the next exchange.
+  int take_tag(std::size_t number) noexcept { return DataTag{exchanges_++ % DataTag::turns, number}.value(); }
+
+  /// For waits in an exchange on `terms`, which must outlive the result.
+  Mailbox::Diagnose diagnosis(const Terms& terms) const {
+    return [this, &terms](int rank, int tag) { look_for_disagreement(rank, tag, terms); };
+  }
+
+ private:
+  /// The number under which the terms themselves travel.
+  static constexpr std::size_t new_terms = DataTag::numbers - 1;
+
+  std::vector<bool> compare_with_peers(const Terms& terms, bool host_fields);
+  void look_for_disagreement(int rank, int tag, const Terms& terms) const;
+  [[noreturn]] void throw_difference(int rank, const Terms& own, const Terms& theirs) const;
+
+  Mailbox& mailbox_;
+  std::vector<int> peers_;
+  std::vector<Entry> entries_;
+  std::size_t exchanges_ = 0;
+};
+
+}  // namespace twinmem::mpi::detail

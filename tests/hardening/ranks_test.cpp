@@ -1,0 +1,149 @@
+// Fails each backend call and each host allocation of a collective call in turn, on one rank of several.
+#include <twinmem/twinmem_mpi.h>
+#include <twinmem/sim.hpp>
+
+#include "hardening/hardening.hpp"
+#include "mpi/world.hpp"
+
+namespace twinmem::test {
+namespace {
+
+struct OneRankFault {
+  std::function<void(std::size_t)> arm;
+  std::function<bool()> disarm;  // says whether it struck
+};
+
+std::vector<OneRankFault> every_fault() {
+  std::vector<OneRankFault> faults = {
+      {[](std::size_t n) { allocations_until_failure() = static_cast<long>(n); },
+       [] { return std::exchange(allocations_until_failure(), -1) < 0; }}};
+  using enum sim::Call;
+  for (const sim::Call call : {Allocate, Copy, Launch, Event, Wait, WaitForDevice, Share}) {
+    const auto due = std::make_shared<std::size_t>();
+    faults.push_back({[=](std::size_t n) {
+                        *due = sim::calls(call) + n;
+                        sim::inject({call, n, call == Allocate ? 1000U : 1U});
+                      },
+                      [=] {
+                        sim::inject({call, 0, 0});
+                        return sim::calls(call) > *due;
+                      }});
+  }
+  return faults;
+}
+
+int ranks_where(bool holds) {
+  int count = holds ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  return count;
+}
+
+/// Runs a collective call with a fault armed, and says whether it threw.
+using Attempt = std::function<bool(const std::function<void()>& call)>;
+
+/// `scenario` makes one attempt. It is run with each fault in turn, on the first rank and on the last.
+void sweep(const std::function<void(const Attempt&)>& scenario) {
+  const Warnings warnings;
+  std::size_t failures = 0;
+  for (const int victim : {0, world_size() - 1}) {
+    for (const OneRankFault& fault : every_fault()) {
+      bool struck = true;
+      for (std::size_t n = 0; struck && ranks_where(testing::Test::HasFailure()) == 0; ++n) {
+        SCOPED_TRACE("failure " + std::to_string(n) + " on rank " + std::to_string(victim));
+        const int before = live_communicators();
+        manager().trim();  // so that there are driver calls to fail
+        scenario([&](const std::function<void()>& call) {
+          bool threw = false;
+          if (world_rank() == victim) fault.arm(n);
+          try {
+            call();
+          } catch (const std::exception&) {
+            threw = true;
+          }
+          struck = ranks_where(world_rank() == victim && fault.disarm()) != 0;
+          EXPECT_EQ(ranks_where(threw), threw ? world_size() : 0);
+          EXPECT_TRUE(struck || !threw);
+          failures += threw ? 1 : 0;
+          return threw;
+        });
+        EXPECT_EQ(live_communicators(), before);
+        EXPECT_EQ(manager().debug_count(), 0U);
+      }
+    }
+  }
+  EXPECT_GT(failures, 1U);
+}
+
+const mpi::Grid small_grid = {{3, 2, 1}, {1, 1, 0}};
+
+TEST(OneRanksFault, InMakingAHaloPlanIsEveryRanks) {
+  const Cartesian comm({world_size(), 1}, {1, 1});
+  const std::vector<mpi::Neighbours> axes = {{rank_after(-1), rank_after(1)}};
+  sweep([&](const Attempt& attempt) { attempt([&] { const mpi::HaloPlan plan(comm, small_grid); }); });
+  sweep([&](const Attempt& attempt) { attempt([&] { const mpi::HaloPlan plan(comm, small_grid, axes); }); });
+}
+
+TEST(OneRanksFault, InMakingAPlanFromCIsEveryRanks) {
+  const twinmem_grid grid = {{3, 1, 1}, {1, 0, 0}, 0};
+  const std::array neighbours = {rank_after(-1), rank_after(1)};
+  sweep([&](const Attempt& attempt) {
+    twinmem_halo_plan plan = nullptr;
+    attempt([&] {
+      if (twinmem_halo_plan_create_with_neighbours(MPI_COMM_WORLD, &grid, neighbours.data(), 1, nullptr,
+                                                   &plan) != TWINMEM_SUCCESS)
+        throw std::bad_exception();
+    });
+    twinmem_halo_plan_destroy(&plan);
+  });
+}
+
+TEST(OneRanksFault, InMakingAnIndexPlanIsEveryRanks) {
+  const std::vector<mpi::GlobalId> ids = {world_rank(), rank_after(1)};
+  sweep([&](const Attempt& attempt) {
+    attempt([&] { const mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SharedIds{ids}); });
+  });
+  sweep([&](const Attempt& attempt) {
+    const Array<mpi::GlobalId> there = on_the_device(ids);
+    attempt([&] { const mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::GhostIds{there, 1}); });
+  });
+}
+
+TEST(OneRanksFault, InARebuildLeavesEveryRanksPlanAsItWas) {
+  const std::vector<mpi::Index> first = {0};
+  const mpi::SendsOnly to_itself = {1, {{world_rank(), first}}};
+  const mpi::SendsOnly to_next = {1, {{rank_after(1), first}}};
+  sweep([&](const Attempt& attempt) {
+    mpi::IndexPlan plan(MPI_COMM_WORLD, to_itself);
+    if (attempt([&] { plan.rebuild(to_next); })) {
+      plan.self_test(std::vector<mpi::GlobalId>{world_rank(), world_rank()});
+      plan.rebuild(to_next);
+    }
+    plan.self_test(std::vector<mpi::GlobalId>{world_rank(), rank_after(-1)});
+  });
+}
+
+TEST(OneRanksFault, InASelfTestIsEveryRanks) {
+  const Cartesian comm({world_size(), 1}, {1, 1});
+  const std::vector<mpi::GlobalId> ids = {world_rank(), rank_after(1)};
+  const mpi::Grid long_messages = {{2, 3000, 1}, {1, 1, 0}};  // beyond what MPI sends unasked
+  for (const Transport transport : {Transport::Auto, Transport::Staged, Transport::Direct}) {
+    sweep([&](const Attempt& attempt) {
+      mpi::HaloPlan plan(comm, long_messages, {.transport = transport});
+      attempt([&] { plan.self_test(); });
+    });
+  }
+  sweep([&](const Attempt& attempt) {
+    mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::GhostIds{ids, 1});
+    attempt([&] { plan.self_test(ids); });
+  });
+}
+
+TEST(OneRanksFault, InAReportIsEveryRanks) {
+  sweep([&](const Attempt& attempt) {
+    const Array<int> array(1, {.label = "a label of rank " + std::to_string(world_rank())});
+    attempt([&] { mpi::report(MPI_COMM_WORLD); });
+  });
+}
+
+}  // namespace
+}  // namespace twinmem::test
