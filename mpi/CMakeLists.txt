@@ -2,6 +2,7 @@ twinmem_library(twinmem_mpi mpi
   src/comm/calls.cpp
   src/comm/collective.cpp
   src/comm/communicator.cpp
+  src/comm/datatypes.cpp
   src/comm/deferred_close.cpp
   src/comm/discovery.cpp
   src/comm/failure.cpp

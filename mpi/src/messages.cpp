@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <climits>
 #include <exception>
 #include <utility>
@@ -11,18 +10,10 @@
 
 #include "base/warnings.hpp"
 #include "comm/collective.hpp"
+#include "comm/datatypes.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
-
-/// The bytes that `count` elements of a datatype lie in.
-struct Footprint {
-  MPI_Count offset = 0;
-  std::size_t bytes = 0;
-  std::size_t element_bytes = 0;
-  bool contiguous = true;
-  bool in_order = true;  ///< part of an element is a prefix of its bytes
-};
 
 namespace {
 
@@ -32,68 +23,24 @@ void* shifted(const void* address, MPI_Count bytes) {
   return reinterpret_cast<void*>(result);  // NOLINT(performance-no-int-to-ptr)
 }
 
-bool known_to_be_in_order(MPI_Datatype type) {
-  std::array<int, 3> unused = {};
-  int combiner = 0;
-  MPI_Type_get_envelope(type, unused.data(), &unused[1], &unused[2], &combiner);
-  return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_CONTIGUOUS;
-}
-
-Footprint footprint_of(std::size_t count, MPI_Datatype type) {
-  if (type == MPI_DATATYPE_NULL) throw Error("twinmem: a message's datatype is MPI_DATATYPE_NULL");
-  MPI_Count size = 0;
-  MPI_Count lower = 0;
-  MPI_Count extent = 0;
-  MPI_Count true_extent = 0;
-  Footprint footprint;
-  check(MPI_Type_size_x(type, &size), "MPI_Type_size_x");
-  MPI_Type_get_extent_x(type, &lower, &extent);
-  MPI_Type_get_true_extent_x(type, &footprint.offset, &true_extent);
-  if (count == 0 || size == 0) return {};
-  footprint.element_bytes = static_cast<std::size_t>(size);
-  footprint.contiguous = size == true_extent && (count == 1 || extent == size);
-  footprint.in_order = known_to_be_in_order(type);
-  const std::size_t spread = checked_product(count - 1, static_cast<std::size_t>(std::abs(extent)));
-  if (spread > max_bytes) throw_size_overflow(count, footprint.element_bytes);
-  footprint.bytes = spread + static_cast<std::size_t>(true_extent);
-  if (extent < 0) footprint.offset -= static_cast<MPI_Count>(spread);
-  return footprint;
-}
-
-/// A count and a datatype that MPI's `int` arguments can hold.
-class Counted {
- public:
-  Counted(std::size_t count, MPI_Datatype type) : count_(static_cast<int>(count)), type_(type) {
-    if (count <= INT_MAX) return;
-    constexpr std::size_t block = std::size_t{1} << 30U;
-    MPI_Aint lower = 0;
-    MPI_Aint extent = 0;
-    MPI_Type_get_extent(type, &lower, &extent);
-    std::array<MPI_Datatype, 2> types = {MPI_DATATYPE_NULL, type};
-    const std::array<int, 2> lengths = {static_cast<int>(count / block), static_cast<int>(count % block)};
-    const std::array<MPI_Aint, 2> offsets = {0, static_cast<MPI_Aint>(count / block * block) * extent};
-    check(MPI_Type_contiguous(block, type, types.data()), "MPI_Type_contiguous");
-    check(MPI_Type_create_struct(2, lengths.data(), offsets.data(), types.data(), &type_),
-          "MPI_Type_create_struct");
-    MPI_Type_free(types.data());
-    MPI_Type_commit(&type_);
-    count_ = 1;
-    derived_ = true;
+/// MPI would raise these mistakes on the user's communicator, where they are fatal by default.
+void check_envelope(std::string_view operation, int peer, int tag, MPI_Comm comm, bool receiving) {
+  require_communicator(comm, operation);
+  int ranks = 0;
+  is_inter_communicator(comm) ? MPI_Comm_remote_size(comm, &ranks) : MPI_Comm_size(comm, &ranks);
+  if ((peer < 0 || peer >= ranks) && peer != MPI_PROC_NULL && !(receiving && peer == MPI_ANY_SOURCE)) {
+    throw Error(fmt::format("twinmem: {}: rank {} is not one of {} ranks", operation, peer, ranks));
   }
-  Counted(const Counted&) = delete;
-  Counted& operator=(const Counted&) = delete;
-  ~Counted() {
-    if (derived_) MPI_Type_free(&type_);
+  static const int largest_tag = [] {
+    int* value = nullptr;
+    int found = 0;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&value), &found);
+    return found != 0 ? *value : INT_MAX;
+  }();
+  if ((tag < 0 || tag > largest_tag) && !(receiving && tag == MPI_ANY_TAG)) {
+    throw Error(fmt::format("twinmem: {}: the tag {} is not from 0 to {}", operation, tag, largest_tag));
   }
-
-  int count() const { return count_; }
-  MPI_Datatype type() const { return type_; }
-
- private:
-  int count_;
-  MPI_Datatype type_;
-  bool derived_ = false;
-};
+}
 
 }  // namespace
 
@@ -103,7 +50,6 @@ class Message {
   Message(std::string_view operation, const void* buffer, std::size_t count, MPI_Datatype type, int peer,
           Stream stream)
       : runtime_(twinmem::detail::runtime()), operation_(operation) {
-    require_mpi(operation);
     stream_ = runtime_.streams.resolve_uncaptured(stream, operation);
     if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
     // From MPI_BOTTOM, a datatype may span several arrays.
@@ -133,7 +79,7 @@ class Message {
     }
   }
 
-  void send(const Counted& counted, int to, int tag, MPI_Comm comm) {
+  void send(const IntCount& counted, int to, int tag, MPI_Comm comm) {
     const Phase phase(runtime_.timeline.get(), "isend", {}, footprint_.bytes);
     if (staged()) {
       if (!stream_) runtime_.streams.wait_all();
@@ -149,7 +95,7 @@ class Message {
     check(MPI_Isend(origin(), counted.count(), counted.type(), to, tag, comm, &request_), "MPI_Isend");
   }
 
-  void receive(const Counted& counted, int from, int tag, MPI_Comm comm) {
+  void receive(const IntCount& counted, int from, int tag, MPI_Comm comm) {
     receiving_ = true;
     if (from == MPI_PROC_NULL) {  // MPICH 4.0's MPI_Irecv leaves this out of the status
       return check(MPI_Recv(nullptr, 0, MPI_BYTE, from, tag, comm, &status_), "MPI_Recv");
@@ -158,26 +104,28 @@ class Message {
     check(MPI_Irecv(origin(), counted.count(), counted.type(), from, tag, comm, &request_), "MPI_Irecv");
   }
 
-  MPI_Status wait() {
-    if (request_ == MPI_REQUEST_NULL) return status_;
-    require_mpi(operation_);
-    const Phase phase(runtime_.timeline.get(), "message wait", {}, footprint_.bytes);
-    check(MPI_Wait(&request_, &status_), "MPI_Wait");
-    finish();
-    return status_;
-  }
-
-  std::optional<MPI_Status> test() {
-    if (request_ == MPI_REQUEST_NULL) return status_;
-    require_mpi(operation_);
-    int done = 0;
-    check(MPI_Test(&request_, &done, &status_), "MPI_Test");
-    if (done == 0) return std::nullopt;
-    finish();
-    return status_;
-  }
+  MPI_Status wait() { return *advance(true); }
+  std::optional<MPI_Status> test() { return advance(false); }
 
  private:
+  std::optional<MPI_Status> advance(bool blocks) {
+    if (failure_) std::rethrow_exception(failure_);
+    if (request_ == MPI_REQUEST_NULL) return status_;
+    require_mpi(operation_);
+    try {
+      const Phase phase(blocks ? runtime_.timeline.get() : nullptr, "message wait", {}, footprint_.bytes);
+      int done = 1;
+      check(blocks ? MPI_Wait(&request_, &status_) : MPI_Test(&request_, &done, &status_),
+            blocks ? "MPI_Wait" : "MPI_Test");
+      if (done == 0) return std::nullopt;
+      finish();
+    } catch (...) {
+      failure_ = std::current_exception();
+      throw;
+    }
+    return status_;
+  }
+
   bool staged() const { return operand_.side == Side::Device; }
 
   void* origin() {
@@ -234,6 +182,7 @@ class Message {
   bool receiving_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;
   MPI_Status status_ = {};
+  std::exception_ptr failure_;
 };
 
 }  // namespace detail
@@ -274,6 +223,7 @@ std::optional<MPI_Status> Request::test() { return message_ ? message_->test() :
 
 Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
               Stream stream) {
+  detail::check_envelope("isend", to, tag, comm, false);
   auto message = std::make_unique<detail::Message>("isend", buffer, count, type, to, stream);
   message->send({to == MPI_PROC_NULL ? 0 : count, type}, to, tag, comm);
   return Request(std::move(message));
@@ -281,6 +231,7 @@ Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to, 
 
 Request irecv(void* buffer, std::size_t count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               Stream stream) {
+  detail::check_envelope("irecv", from, tag, comm, true);
   auto message = std::make_unique<detail::Message>("irecv", buffer, count, type, from, stream);
   message->receive({from == MPI_PROC_NULL ? 0 : count, type}, from, tag, comm);
   return Request(std::move(message));

@@ -23,7 +23,7 @@ Exchange& Exchange::operator=(Exchange&& other) noexcept {
 }
 
 Exchange::~Exchange() {
-  if (!exchanger_) return;
+  if (flight_ == nullptr || !exchanger_ || detail::in_forked_child()) return;
   if (std::uncaught_exceptions() > exceptions_ || !detail::mpi_running()) {
     exchanger_->abandon(*flight_);
   } else {
@@ -31,16 +31,22 @@ Exchange::~Exchange() {
   }
 }
 
+// An exchange that has failed has no flight, and keeps its plan, which knows the cause.
+
 bool Exchange::progress() {
   if (!exchanger_) return true;
-  std::shared_ptr<detail::Exchanger> exchanger = std::move(exchanger_);  // a failure ends the exchange
-  const bool arrived = exchanger->progress(*flight_);
-  exchanger_ = std::move(exchanger);
+  if (flight_ == nullptr) exchanger_->require_working();
+  detail::Flight* const flight = std::exchange(flight_, nullptr);
+  const bool arrived = exchanger_->progress(*flight);
+  flight_ = flight;
   return arrived;
 }
 
 void Exchange::end() {
-  if (exchanger_) std::exchange(exchanger_, nullptr)->end(*flight_);
+  if (!exchanger_) return;
+  if (flight_ == nullptr) exchanger_->require_working();
+  exchanger_->end(*std::exchange(flight_, nullptr));
+  exchanger_.reset();
 }
 
 detail::Exchanger& Plan::exchanger() const {

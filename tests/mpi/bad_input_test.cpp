@@ -1,6 +1,8 @@
 #include <chrono>
 #include <functional>
 
+#include <twinmem/sim.hpp>
+
 #include "mpi/world.hpp"
 
 namespace twinmem::test {
@@ -175,6 +177,17 @@ TEST(Disagreement, ARankThatGivesUpOnItsOwnMistakeReleasesItsPeers) {
           plan.exchange({mpi::field(values.data())}, {.depth = odd_one_out() ? 3 : 2});
       },
       {"depth of 3"}));
+}
+
+TEST(BadCalls, AnExchangeThatHasFailedStaysFailed) {
+  if (!on_backend("sim")) GTEST_SKIP();
+  mpi::HaloPlan plan(MPI_COMM_SELF, line_grid, {{0, 0}}, {.transport = Transport::Staged});
+  Array<int> values(8, {.kind = AllocKind::Device});
+  mpi::Exchange exchange = plan.begin({mpi::field(values.data())});
+  sim::inject({.call = sim::Call::Launch});
+  for (int again = 0; again < 2; ++again)
+    EXPECT_TRUE(throws<Error>([&] { exchange.end(); }, {"injected failure"}));
+  EXPECT_TRUE(throws<Error>([&] { exchange.progress(); }, {"injected failure"}));
 }
 
 TEST(TimeOut, NamesThePeerThatNeverAnswered) {

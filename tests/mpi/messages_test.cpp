@@ -193,5 +193,59 @@ TEST(Messages, AStridedReceiveKeepsDeviceWritesInItsGaps) {
   MPI_Type_free(&ends);
 }
 
+TEST(Messages, ThatPermuteDeviceDataLandAsOnTheHostOrAreRefused) {
+  const std::array lengths = {1, 1};
+  const std::array places = {1, 0};
+  MPI_Datatype swapped = MPI_DATATYPE_NULL;
+  MPI_Datatype twice = MPI_DATATYPE_NULL;
+  MPI_Type_indexed(2, lengths.data(), places.data(), MPI_INT, &swapped);
+  MPI_Type_contiguous(2, swapped, &twice);
+  MPI_Type_commit(&twice);
+  Array<int> array = on_the_device(std::vector(4, -1));
+  const auto receive = [&](const std::vector<int>& sent) {
+    mpi::Request request = mpi::irecv(array.data(), 1, twice, 0, 0, MPI_COMM_SELF);
+    MPI_Send(sent.data(), static_cast<int>(sent.size()), MPI_INT, 0, 0, MPI_COMM_SELF);
+    return request;
+  };
+  receive({1, 2, 3, 4}).wait();
+  if (discrete()) {
+    mpi::Request short_one = receive({5, 6, 7});
+    for (int again = 0; again < 2; ++again)
+      EXPECT_TRUE(throws<Error>([&] { short_one.wait(); }, {"inside an element"}));
+    EXPECT_TRUE(throws<Error>([&] { short_one.test(); }, {"inside an element"}));
+  }
+  EXPECT_EQ(values_of(array), (std::vector{2, 1, 4, 3}));
+  MPI_Type_free(&twice);
+  MPI_Type_free(&swapped);
+}
+
+TEST(Messages, MayEndInsideADatatypeThatOnlyRepeatsAPredefinedOne) {
+  MPI_Datatype four = MPI_DATATYPE_NULL;
+#if MPI_VERSION >= 4
+  MPI_Type_contiguous_c(4, MPI_INT, &four);
+#else
+  MPI_Type_contiguous(4, MPI_INT, &four);
+#endif
+  MPI_Type_commit(&four);
+  Array<int> array = on_the_device(std::vector(4, -1));
+  mpi::Request request = mpi::irecv(array.data(), 1, four, 0, 0, MPI_COMM_SELF);
+  MPI_Send(std::array{1, 2, 3}.data(), 3, MPI_INT, 0, 0, MPI_COMM_SELF);
+  request.wait();
+  EXPECT_EQ(values_of(array), (std::vector{1, 2, 3, -1}));
+  MPI_Type_free(&four);
+}
+
+TEST(Messages, WithABadEnvelopeGetAnErrorAndNotAnAbort) {
+  int value = 0;
+  const auto send = [&](int to, int tag, MPI_Comm comm) {
+    return [=] { mpi::isend(&value, 1, MPI_INT, to, tag, comm).wait(); };
+  };
+  EXPECT_TRUE(throws<Error>(send(0, 0, MPI_COMM_NULL), {"isend", "MPI_COMM_NULL"}));
+  EXPECT_TRUE(throws<Error>(send(1, 0, MPI_COMM_SELF), {"rank 1 is not one of 1"}));
+  EXPECT_TRUE(throws<Error>(send(0, MPI_ANY_TAG, MPI_COMM_SELF), {"the tag"}));
+  EXPECT_TRUE(throws<Error>([&] { mpi::irecv(&value, 1, MPI_INT, 0, 0, MPI_COMM_NULL).wait(); },
+                            {"irecv", "MPI_COMM_NULL"}));
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -21,7 +21,7 @@ TWINMEM_EXPORT int select_device(MPI_Comm comm);
 
 /// A message in flight. If it is unfinished, its destructor completes it; during unwinding or after
 /// `MPI_Finalize` it is abandoned instead. Its stream outlives it, and so must the host buffer of an
-/// abandoned send.
+/// abandoned send. Once it has failed, every later call throws the same error.
 class TWINMEM_HANDLE TWINMEM_EXPORT Request {
  public:
   Request();

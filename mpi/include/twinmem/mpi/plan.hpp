@@ -47,7 +47,8 @@ struct PlanOptions {
 };
 
 /// An exchange in flight. Until it ends, leave alone the values that it receives into. If it is unfinished,
-/// its destructor ends it; during unwinding or after `MPI_Finalize` it is abandoned instead.
+/// its destructor ends it; during unwinding or after `MPI_Finalize` it is abandoned instead. Once it has
+/// failed, every later call throws.
 class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
  public:
   Exchange() = default;
