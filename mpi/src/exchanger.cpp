@@ -195,6 +195,7 @@ Flight& Exchanger::begin(std::span<const Field> fields, const ExchangeOptions& o
       program = *found;
     } else {
       terms = describe(call, layouts_) + pattern_->terms(call, layouts_);
+      if (const std::optional<std::string> warning = pattern_->take_warning()) warn(*warning);
     }
   } catch (...) {
     note_refusal();

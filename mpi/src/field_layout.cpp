@@ -126,9 +126,18 @@ FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::a
     }
   } else {
     layout.strides = dense_strides(field, position, layout.extents);
-    return layout;
   }
-  if (layout.span_bytes() != 0) refuse_overlapping_elements(layout, position);
+  const std::size_t bytes = layout.span_bytes();
+  if (bytes != 0 && (field.shape || field.strides)) refuse_overlapping_elements(layout, position);
+  if (field.length && bytes > *field.length * field.element_bytes) {
+    throw InvalidPointer(fmt::format(
+        "twinmem: field {}: its container has {} elements, but the plan needs {}, ghosts included", position,
+        *field.length, divide_up(bytes, field.element_bytes)));
+  }
+  if (bytes > max_field_bytes) {
+    throw OutOfMemory(fmt::format("twinmem: field {} would span {}, and the limit is {}", position,
+                                  readable(bytes), readable(max_field_bytes)));
+  }
   return layout;
 }
 

@@ -14,6 +14,8 @@ namespace twinmem::mpi::detail {
 /// Three of space, and the components.
 inline constexpr std::size_t field_axes = 4;
 inline constexpr std::size_t component_axis = 3;
+/// More than a rank has, so that a wild number is refused before anything is built from it.
+inline constexpr std::size_t max_field_bytes = 16 * kib * gib;
 using PerAxis = std::array<std::size_t, field_axes>;
 
 /// All that a field's packing depends on: everything but its address.

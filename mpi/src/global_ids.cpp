@@ -69,6 +69,24 @@ void introduce(ByRank<Passage>& letters, const Claim& from, const Claim& to) {
   if (to.rank != from.rank) letters[to.rank].push_back(passage);
 }
 
+/// Every holder of a shared id sends to every other, so a few thousand equal ids ask for gigabytes.
+void refuse_too_many_pairs(const std::vector<Claim>& claims) {
+  constexpr std::size_t max_holders = 4096;
+  std::map<int, std::size_t> pairs;
+  for_each_id(claims, [&](std::span<const Claim> holders) {
+    if (holders.size() > max_holders) {
+      throw Error(fmt::format("{} entries have the id {}, and at most {} may share one; were the ids set?",
+                              holders.size(), holders.front().id, max_holders));
+    }
+    for (const Claim& holder : holders) {
+      if ((pairs[holder.rank] += holders.size() - 1) <= max_letter_bytes / sizeof(Passage)) continue;
+      throw Error(fmt::format(
+          "the entries of rank {} share ids in so many pairs that their list would pass the limit of 2 GiB",
+          holder.rank));
+    }
+  });
+}
+
 IndexLists lists_from(const Communicator& comm, const ByRank<Passage>& letters, std::size_t size) {
   // Directories come by rank and each lists its ids in order, so both ends see a pair's passages in the same
   // order.
@@ -103,8 +121,10 @@ IndexLists lists_from_ghost_ids(const Communicator& comm, std::span<const Global
 }
 
 IndexLists lists_from_shared_ids(const Communicator& comm, std::span<const GlobalId> ids) {
+  const std::vector<Claim> claims = gather_claims(comm, ids, ids.size());
+  refuse_too_many_pairs(claims);
   ByRank<Passage> letters;
-  for_each_id(gather_claims(comm, ids, ids.size()), [&](std::span<const Claim> holders) {
+  for_each_id(claims, [&](std::span<const Claim> holders) {
     for (const Claim& from : holders) {
       for (const Claim& to : holders) {
         if (&from != &to) introduce(letters, from, to);

@@ -59,6 +59,9 @@ GlobalId expected_id(const detail::Topology& topology, int own_rank, Point cell,
 
 template <class Visit>
 void for_each_cell(const Grid& grid, const Visit& visit) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (grid.cells[axis] == 0 && grid.ghost[axis] == 0) return;  // however long the others are
+  }
   for (int z = -grid.ghost[2]; z < grid.cells[2] + grid.ghost[2]; ++z) {
     for (int y = -grid.ghost[1]; y < grid.cells[1] + grid.ghost[1]; ++y) {
       for (int x = -grid.ghost[0]; x < grid.cells[0] + grid.ghost[0]; ++x) visit(Point{x, y, z});
@@ -135,7 +138,11 @@ void HaloPlan::self_test() {
   const detail::Topology& topology = pattern_of(exchanger()).topology();
   const int rank = exchanger().comm().rank;
   detail::on_every_rank(exchanger(), "self_test", [&] {
+    const std::array<std::size_t, 3> points = pattern_of(exchanger()).points();
+    const std::size_t count = points[0] * points[1] * points[2];
+    detail::require_room_for_ids(count);
     std::vector<GlobalId> ids;
+    ids.reserve(count);
     for_each_cell(topology.own.grid,
                   [&](const Point& cell) { ids.push_back(expected_id(topology, rank, cell, false)); });
     detail::exchange_on_device(exchanger(), ids);

@@ -72,6 +72,35 @@ FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) c
   return layout_of(field, position, {lists_.size, 1, 1}, 0);
 }
 
+std::optional<int> IndexPattern::lopsided_peer() const {
+  const auto found = std::ranges::find_if(
+      peers_, [&](int rank) { return sorted_set(lists_.sends, rank) != sorted_set(lists_.receives, rank); });
+  return found == peers_.end() ? std::nullopt : std::optional(*found);
+}
+
+std::optional<std::string> IndexPattern::relay() const {
+  if (lists_.shared_nodes) return std::nullopt;
+  std::vector<bool> received(lists_.size);
+  for (const auto& list : lists_.receives) {
+    for (const Index index : list.second) received[static_cast<std::size_t>(index)] = true;
+  }
+  for (const auto& [rank, indices] : lists_.sends) {
+    const auto found =
+        std::ranges::find_if(indices, [&](Index index) { return received[static_cast<std::size_t>(index)]; });
+    if (found == indices.end()) continue;
+    return fmt::format(
+        "entry {} is received and also sent to rank {}, which gets the value that it had before the "
+        "exchange; send it from its owner",
+        *found, rank);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> IndexPattern::take_warning() {
+  const std::optional<std::string> warning = std::exchange(warned_, true) ? std::nullopt : relay();
+  return warning && lopsided_peer() ? warning : std::nullopt;
+}
+
 std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> /*fields*/) const {
   if (call.operation == Operation::Forward) {
     std::vector<bool> filled(lists_.size);
@@ -87,13 +116,12 @@ std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> /
       }
     }
   }
-  for (std::size_t i = 0; call.operation == Operation::SharedSum && i < peers_.size(); ++i) {
-    if (sorted_set(lists_.sends, peers_[i]) != sorted_set(lists_.receives, peers_[i])) {
-      throw Error(
-          fmt::format("twinmem: SharedSum needs the entries sent to rank {} to be those received from it; "
-                      "for owners and ghosts use ReverseSum, then Forward",
-                      peers_[i]));
-    }
+  if (const std::optional<int> peer =
+          call.operation == Operation::SharedSum ? lopsided_peer() : std::nullopt) {
+    throw Error(
+        fmt::format("twinmem: SharedSum needs the entries sent to rank {} to be those received from it; "
+                    "for owners and ghosts use ReverseSum, then Forward",
+                    *peer));
   }
   return {};
 }

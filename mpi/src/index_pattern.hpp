@@ -27,6 +27,12 @@ class IndexPattern final : public Pattern {
 
   const IndexLists& lists() const { return lists_; }
 
+  /// A peer that is sent other entries than are received from it. Lists of shared nodes have none.
+  std::optional<int> lopsided_peer() const;
+  /// What is wrong with the first entry that is both received and sent, if there is one.
+  std::optional<std::string> relay() const;
+
+  std::optional<std::string> take_warning() override;
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override;
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
@@ -65,6 +71,7 @@ class IndexPattern final : public Pattern {
   std::vector<int> peers_;
   Flattened sends_;
   Flattened receives_;
+  bool warned_ = false;
 };
 
 // global_ids.cpp. Collective; the ids are on the host.

@@ -125,15 +125,25 @@ void rebuild_from(Exchanger& plan, const Source& source) {
   });
 }
 
-const IndexLists& lists_of(const Exchanger& exchanger) {
-  return dynamic_cast<const detail::IndexPattern&>(exchanger.pattern()).lists();
+const detail::IndexPattern& index_pattern_of(const Exchanger& plan) {
+  return dynamic_cast<const detail::IndexPattern&>(plan.pattern());
 }
+
+const IndexLists& lists_of(const Exchanger& plan) { return index_pattern_of(plan).lists(); }
 
 std::vector<IndexList> as_spans(const ByRank<Index>& lists) {
   std::vector<IndexList> spans;
   spans.reserve(lists.size());
   for (const auto& [rank, indices] : lists) spans.push_back({rank, indices});
   return spans;
+}
+
+/// Shared nodes are both sent and received too, but then every rank gets back all that it sends.
+void check_for_relays(const Exchanger& plan) {
+  std::array<int, 1> lopsided = {index_pattern_of(plan).lopsided_peer() ? 1 : 0};
+  detail::reduce_over_ranks<int>(plan.comm(), lopsided, MPI_INT, MPI_MAX);
+  if (lopsided[0] == 0) return;
+  if (const std::optional<std::string> relay = index_pattern_of(plan).relay()) throw Error(*relay);
 }
 
 /// Each entry holds its own id, and gets those of all that are linked to it. If the least and the greatest of
@@ -190,6 +200,7 @@ void IndexPlan::self_test(std::span<const GlobalId> ids) {
   detail::on_every_rank(exchanger(), "self_test", [&] {
     if (ids.size() != size())
       throw Error(fmt::format("{} ids were given for {} entries", ids.size(), size()));
+    check_for_relays(exchanger());
     check_linked_ids(exchanger(), on_the_host(ids));
     check_arrivals(exchanger());
   });

@@ -57,6 +57,8 @@ class Pattern {
   virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
   /// Throws if the call makes no sense here. Returns lines that peers must agree on, beyond `describe`'s.
   virtual std::string terms(const Call& call, std::span<const FieldLayout> fields) const = 0;
+  /// What looks like a mistake, though a program may mean it. It is given once.
+  virtual std::optional<std::string> take_warning() { return std::nullopt; }
   /// `in_place` is the position among the peers of this rank, if it needs no message.
   virtual Recipe recipe(const Call& call, std::span<const FieldLayout> fields,
                         std::optional<std::size_t> in_place) = 0;

@@ -1,13 +1,23 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <vector>
 
 #include <twinmem/array.hpp>
 #include <twinmem/mpi/index_plan.hpp>
 
+#include "base/host_memory.hpp"
 #include "exchanger.hpp"
 
 namespace twinmem::mpi::detail {
+
+/// Throws `OutOfMemory` unless the machine could hold that many ids, before any is made.
+inline void require_room_for_ids(std::size_t count) {
+  if (count <= physical_memory() / sizeof(GlobalId) / 2) return;
+  throw OutOfMemory(fmt::format("an id for each of {} values would take more than half of the host's {}",
+                                count, readable(physical_memory())));
+}
 
 /// Exchanges `ids` on the plan's device. It is for use inside `collectively`.
 inline void exchange_on_device(Exchanger& plan, std::vector<GlobalId>& ids,

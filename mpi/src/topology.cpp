@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <string>
 
 #include "comm/discovery.hpp"
@@ -45,7 +46,16 @@ ByRank<Patch> tell_neighbours(const Communicator& comm, const Patch& patch) {
 
 std::string own_problem(const Patch& patch) {
   const Grid& grid = patch.grid;
+  double values = 1;
   for (std::size_t axis = 0; axis < 3; ++axis) {
+    const double extent = grid.cells[axis] + (2.0 * grid.ghost[axis]);
+    values *= extent;
+    if (extent >= INT_MAX || values > static_cast<double>(max_field_bytes)) {
+      return fmt::format(
+          "{} x {} x {} cells with {}, {} and {} ghost layers are beyond the limits of 2^31 values on an "
+          "axis and 2^44 in all",
+          grid.cells[0], grid.cells[1], grid.cells[2], grid.ghost[0], grid.ghost[1], grid.ghost[2]);
+    }
     if (grid.cells[axis] < 0 || grid.ghost[axis] < 0) {
       return fmt::format("axis {} has {} cells and {} ghosts; neither can be negative", axis,
                          grid.cells[axis], grid.ghost[axis]);

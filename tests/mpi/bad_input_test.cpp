@@ -1,4 +1,5 @@
 #include <chrono>
+#include <climits>
 #include <functional>
 
 #include <twinmem/sim.hpp>
@@ -76,6 +77,7 @@ TEST(BadCalls, AMessageThatIsTooLongIsAnErrorAndNotAnAbort) {
                      {.transport = Transport::Staged});
   std::array<int, 8> values = {};
   plan.exchange({mpi::field(values.data())});
+  if (world_size() == 1) GTEST_SKIP() << "Open MPI 4 cuts a rank's message to itself without a word";
   lengthen_next_send();
   const bool failed = throws<Error>([&] { plan.exchange({mpi::field(values.data())}); });
   int anywhere = failed ? 1 : 0;
@@ -127,6 +129,33 @@ TEST(BadCalls, AReverseExchangeThatWouldMissAnOwnerOfAStaggeredValueIsRefused) {
   EXPECT_TRUE(refused({{4, 4, 1}, {0, 1, 0}}, "a ghost layer"));
   EXPECT_TRUE(refused({{4, 4, 1}, {1, 1, 0}, false}, "corners"));
   EXPECT_TRUE(refused({{1, 4, 1}, {1, 1, 0}}, "more owned cells"));
+}
+
+TEST(BadCalls, AContainerShorterThanItsGridIsRefusedEvenInsideALongerBlock) {
+  mpi::HaloPlan plan(MPI_COMM_SELF, line_grid, {{0, 0}});
+  Array<double> array(20);
+  std::span<double> part(array.data(), 7);
+  EXPECT_TRUE(throws<InvalidPointer>([&] { plan.exchange({mpi::field(part, Side::Host)}); },
+                                     {"has 7 elements", "needs 8"}));
+  part = {array.data(), 8};
+  EXPECT_NO_THROW(plan.exchange({mpi::field(part, Side::Host)}));
+  EXPECT_TRUE(throws<InvalidPointer>(
+      [&] { plan.exchange({mpi::field(part, Side::Device).components(2, mpi::ComponentAxis::Last)}); },
+      {"needs 16"}));
+}
+
+TEST(AbsurdSizes, AreRefusedAgainstALimit) {
+  const Cartesian comm({world_size(), 1, 1}, {1, 1, 1});
+  EXPECT_TRUE(throws<Error>([&] { mpi::HaloPlan(comm, {{100000, 100000, 100000}, {1, 1, 1}}); }, {"2^44"}));
+  EXPECT_TRUE(
+      throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, {{4, 1, 1}, {INT_MAX, 0, 0}}, {{}}, {}); }, {"2^31"}));
+  mpi::HaloPlan plan(comm, {{20000, 20000, 20000}, {1, 1, 1}});
+  EXPECT_TRUE(throws<OutOfMemory>([&] { plan.self_test(); }, {"half of the host's"}));
+  double value = 0;
+  EXPECT_TRUE(throws<OutOfMemory>([&] { plan.exchange({mpi::field(&value)}); }, {"the limit is 16 TiB"}));
+  const std::vector<mpi::GlobalId> unset(20000, -1);
+  EXPECT_TRUE(throws<Error>([&] { mpi::IndexPlan(MPI_COMM_WORLD, mpi::SharedIds{unset}); },
+                            {"the id -1", "at most 4096"}));
 }
 
 using Call = std::function<void(mpi::HaloPlan&)>;

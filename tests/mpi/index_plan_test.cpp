@@ -233,5 +233,20 @@ TEST(IndexPlan, ReducesEveryKindOfNumberAsThatKind) {
   expect_folded<std::array<float, 3>>(Operation::ReverseMax, {1, 5, 3}, {4, 2, 6}, {4, 5, 6});
 }
 
+TEST(IndexPlan, ThatRelaysAnEntryFailsItsSelfTestAndWarnsOnce) {
+  const std::vector<Index> sent = {0, 1};
+  const std::vector<Index> received = {1, 2};
+  mpi::IndexPlan plan(MPI_COMM_WORLD,
+                      mpi::SendsAndReceives{3, {{rank_after(1), sent}}, {{rank_after(-1), received}}});
+  const Warnings warnings;
+  EXPECT_TRUE(throws<Error>([&] { plan.self_test(std::vector<GlobalId>(3, 7)); },
+                            {"entry 1 is received", "also sent"}));
+  std::array values = {10, 20, 30};
+  plan.exchange({mpi::field(values.data())});
+  EXPECT_EQ(values, (std::array{10, 10, 20})) << "a shift is what some programs mean";
+  plan.exchange({mpi::field(values.data())}, {.operation = Operation::ReverseSum});
+  EXPECT_EQ(warnings.lines().size(), 1U);
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -44,6 +44,7 @@ struct FieldSpec {
   std::optional<std::size_t> pitch_bytes = {};
   std::optional<std::array<std::size_t, 4>> strides = {};
   std::optional<ArrayShape> shape = {};
+  std::optional<std::size_t> length = {};  ///< in elements, of a container
 };
 }  // namespace detail
 
@@ -95,11 +96,13 @@ Field field(T* data) {
   return Field({.data = data, .element_bytes = sizeof(T), .scalar = twinmem::detail::scalar_of<T>()});
 }
 
-/// One side of an `Array`, a vector or the like that is in the registry.
+/// One side of an `Array`, a vector or the like that is in the registry. Its length is checked.
 template <twinmem::detail::Elements R>
 Field field(R& elements, Side side) {
   auto* const data = std::ranges::data(elements);
-  return field(side == Side::Device ? device_ptr(data) : host_ptr(data));
+  detail::FieldSpec spec = field(side == Side::Device ? device_ptr(data) : host_ptr(data)).spec();
+  spec.length = std::ranges::size(elements);
+  return Field(spec);
 }
 
 /// A Kokkos View or subview of any layout, ghosts included. Its dimensions are the plan's axes in order; one

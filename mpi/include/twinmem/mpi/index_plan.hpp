@@ -66,8 +66,8 @@ class TWINMEM_EXPORT IndexPlan : public Plan {
   std::vector<IndexList> sends() const;
   std::vector<IndexList> receives() const;
 
-  /// Exchanges `ids`, one for each entry, on the device and checks that every ghost has its owner's.
-  /// Collective; throws on every rank if one is wrong.
+  /// Exchanges `ids`, one for each entry, on the device and checks that every ghost has its owner's. An entry
+  /// that is received and also sent on fails the test. Collective; throws on every rank if one is wrong.
   void self_test(std::span<const GlobalId> ids);
 };
 
