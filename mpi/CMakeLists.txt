@@ -7,6 +7,7 @@ twinmem_library(twinmem_mpi mpi
   src/comm/discovery.cpp
   src/comm/failure.cpp
   src/comm/farewells.cpp
+  src/comm/gpu_support.cpp
   src/comm/mailbox.cpp
   src/comm/requests.cpp
   src/comm/terms.cpp

@@ -1,23 +1,20 @@
 #include "links.hpp"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <array>
 #include <vector>
 
 #include "comm/discovery.hpp"
+#include "comm/gpu_support.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
 
-bool mpi_is_gpu_aware() {
+bool mpi_is_gpu_aware(Transport wanted) {
   const Runtime& runtime = twinmem::detail::runtime();
   if (runtime.config.gpu_aware_mpi) return *runtime.config.gpu_aware_mpi;
-  if (runtime.backend->traits().name != "cuda") return false;
-  // Open MPI and MPICH both offer it, and the one that is loaded may not be the one we were built with.
-  const auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
-  return query != nullptr && query() == 1;
+  return wanted != Transport::Staged && runtime.backend->traits().name == "cuda" && mpi_takes_cuda_memory();
 }
 
 }  // namespace
@@ -35,7 +32,7 @@ Links::Links(const Communicator& comm, Transport wanted, int device)
       wanted_(wanted),
       device_(device),
       discrete_(runtime().backend->traits().discrete),
-      gpu_aware_(mpi_is_gpu_aware()) {
+      gpu_aware_(mpi_is_gpu_aware(wanted)) {
   if (wanted == Transport::Direct && discrete_ && !gpu_aware_) {
     throw Error(
         "the transport 'direct' was asked for, but this MPI does not report GPU support; if it has it, set "

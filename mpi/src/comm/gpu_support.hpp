@@ -1,0 +1,9 @@
+#pragma once
+
+namespace twinmem::mpi::detail {
+
+/// Whether the MPI that is running takes CUDA device addresses, with its settings as they are now. In doubt
+/// it says no. MPI is asked only once.
+bool mpi_takes_cuda_memory();
+
+}  // namespace twinmem::mpi::detail
