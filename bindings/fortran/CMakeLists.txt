@@ -1,10 +1,10 @@
 twinmem_library(twinmem_fortran fortran
-  src/arrays.cpp src/twinmem.F90 src/twinmem_arrays.f90 src/twinmem_base.f90 src/twinmem_moving.f90
+  src/arrays.cpp src/descriptors.cpp src/twinmem.F90 src/twinmem_arrays.f90 src/twinmem_base.f90 src/twinmem_moving.f90
   src/twinmem_runtime.f90)
 set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)
 set_target_properties(twinmem_fortran PROPERTIES Fortran_MODULE_DIRECTORY ${modules})
 target_include_directories(twinmem_fortran PUBLIC $<BUILD_INTERFACE:${modules}> PRIVATE ../c/src)
-target_link_libraries(twinmem_fortran PUBLIC twinmem PRIVATE fmt::fmt)
+target_link_libraries(twinmem_fortran PUBLIC twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt)
 install(FILES ${modules}/twinmem.mod DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 # A procedure for each type and rank. One of assumed rank would not do: gfortran tells it a pointer's rank only if

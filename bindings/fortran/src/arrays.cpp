@@ -1,23 +1,33 @@
 // The module passes an array's descriptor, so the compiler makes no temporary of a section. It may of an
 // expression or of one component of an array, but the registry does not know such an address, and refuses it.
-#include <ISO_Fortran_binding.h>
-
+#include <atomic>
 #include <vector>
 
 #include <twinmem/interop.hpp>
 
+#include "base/warnings.hpp"
 #include "crossing.hpp"
+#include "descriptors.hpp"
 
 namespace {
 
 using twinmem::detail::Dimension;
 using twinmem::detail::for_c;
+using twinmem::fortran::Facts;
+using twinmem::fortran::Verdict;
 
-/// `elements` is Fortran's `size`: the descriptor alone cannot tell an empty array from an assumed-size one.
-std::vector<Dimension> dimensions_of(const CFI_cdesc_t& array, std::ptrdiff_t elements) {
-  if (elements < 0)
-    throw twinmem::Error("twinmem: an assumed-size array has no known end; pass a section of it");
-  if (elements == 0) return {{0, 0}};
+std::vector<Dimension> dimensions_of(const CFI_cdesc_t& array, const Facts& facts) {
+  const Verdict verdict = judge(array, facts);
+  static std::atomic<bool> warned = false;
+  if (verdict == Verdict::EmptyOrAssumedSize && !warned.exchange(true)) {
+    twinmem::detail::warn(
+        "an array was taken for an empty section, though gfortran describes an assumed-size array in the "
+        "same way; "
+        "if it is one, nothing was done with it, so pass a section of it");
+  }
+  if (verdict == Verdict::Empty || verdict == Verdict::EmptyOrAssumedSize) return {{0, 0}};
+  if (verdict != Verdict::Sound)
+    throw twinmem::Error(fmt::format("twinmem: the array is refused: {}", objection_to(verdict)));
   std::vector<Dimension> dimensions;
   for (const CFI_dim_t& dim : std::span(&array.dim[0], static_cast<std::size_t>(array.rank))) {
     dimensions.push_back({static_cast<std::size_t>(dim.extent), dim.sm});
@@ -29,20 +39,19 @@ std::vector<Dimension> dimensions_of(const CFI_cdesc_t& array, std::ptrdiff_t el
 
 extern "C" {
 
-twinmem_status twinmem_fortran_sync(twinmem_side to, const CFI_cdesc_t* array, std::ptrdiff_t elements,
+twinmem_status twinmem_fortran_sync(twinmem_side to, const CFI_cdesc_t* array, const Facts* facts,
                                     twinmem_stream stream) {
   return for_c([&] {
     twinmem::detail::sync_strided(twinmem::detail::side_from(to), array->base_addr, array->elem_len,
-                                  dimensions_of(*array, elements), stream, {});
+                                  dimensions_of(*array, *facts), stream, {});
   });
 }
 
 /// The bytes of a contiguous array; null if it has none.
-twinmem_status twinmem_fortran_region(const CFI_cdesc_t* array, std::ptrdiff_t elements,
-                                      twinmem_region* region) {
+twinmem_status twinmem_fortran_region(const CFI_cdesc_t* array, const Facts* facts, twinmem_region* region) {
   return for_c([&] {
     std::size_t bytes = array->elem_len;
-    for (const Dimension& dimension : dimensions_of(*array, elements)) {
+    for (const Dimension& dimension : dimensions_of(*array, *facts)) {
       if (dimension.count > 1 && dimension.stride_bytes != static_cast<std::ptrdiff_t>(bytes)) {
         throw twinmem::Error(
             "twinmem: the section is not contiguous; only twinmem_to_device, twinmem_to_host and halo fields "
@@ -55,6 +64,12 @@ twinmem_status twinmem_fortran_region(const CFI_cdesc_t* array, std::ptrdiff_t e
 }
 
 void* twinmem_fortran_device_ptr(const CFI_cdesc_t* array) { return twinmem_device_ptr(array->base_addr); }
+
+/// Zero if twinmem cannot start, which the call that asks for the name then reports.
+int twinmem_fortran_backend_name_length() {
+  const char* name = "";
+  return twinmem_backend(&name) == TWINMEM_SUCCESS ? static_cast<int>(std::strlen(name)) : 0;
+}
 
 /// Keeps a complaint of the module's as the last error.
 twinmem_status twinmem_fortran_refuse(const char* reason) {

@@ -1,10 +1,9 @@
 // Halo fields from array descriptors, and Fortran's communicators.
-#include <ISO_Fortran_binding.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
 
+#include "descriptors.hpp"
 #include "mpi_objects.hpp"
 
 namespace {
@@ -13,6 +12,7 @@ namespace mpi = twinmem::mpi;
 using twinmem::detail::enumerator;
 using twinmem::detail::for_c;
 using twinmem::detail::Scalar;
+using twinmem::fortran::Verdict;
 
 constexpr std::size_t most_dimensions = 4;
 
@@ -27,6 +27,7 @@ struct DescribedField {
   twinmem_side side;
   twinmem_centring centring;
   twinmem_component_axis component_axis;
+  int verdict;
 };
 
 Scalar scalar_of(int type) {
@@ -43,6 +44,10 @@ mpi::Field field_from(const DescribedField& field, std::size_t position) {
   const auto rank = static_cast<std::size_t>(field.rank);
   if (rank < 1 || rank > most_dimensions)
     throw twinmem::Error(refuse("it has 1 to 3 axes, and perhaps one more for components"));
+  // An exchange that silently did nothing would leave stale ghosts, so a doubtful array is refused too.
+  const auto verdict = static_cast<Verdict>(field.verdict);
+  if (verdict != Verdict::Sound && verdict != Verdict::Empty)
+    throw twinmem::Error(refuse(objection_to(verdict)));
   mpi::detail::ArrayShape shape = {.rank = rank};
   bool empty = false;
   for (std::size_t i = 0; i < rank; ++i) {
@@ -95,7 +100,9 @@ void check_axes(MPI_Comm comm, const int* neighbours, int axes) {
 
 extern "C" {
 
-void twinmem_fortran_describe(const CFI_cdesc_t* array, DescribedField* field) {
+void twinmem_fortran_describe(const CFI_cdesc_t* array, const twinmem::fortran::Facts* facts,
+                              DescribedField* field) {
+  field->verdict = static_cast<int>(judge(*array, *facts));
   field->data = array->base_addr;
   field->element_bytes = std::max<std::size_t>(array->elem_len, 1);
   field->rank = static_cast<unsigned char>(array->rank);

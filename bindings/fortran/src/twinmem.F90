@@ -8,5 +8,5 @@ module twinmem
   use twinmem_halos
 #endif
   implicit none
-  private :: finish, text_at, or_no_stream, refusal, c_region, region_of
+  private :: finish, copy_text, or_no_stream, refusal, c_facts, facts_of, c_region, region_of
 end module

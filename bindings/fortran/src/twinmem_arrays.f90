@@ -56,10 +56,10 @@ module twinmem_arrays
       import
       type(c_ptr), value :: ptr, stream
     end function
-    integer(c_int) function c_region_of(array, elements, region) bind(c, name='twinmem_fortran_region')
+    integer(c_int) function c_region_of(array, facts, region) bind(c, name='twinmem_fortran_region')
       import
       type(*), target, intent(in) :: array(..)
-      integer(c_ptrdiff_t), value :: elements
+      type(c_facts), intent(in) :: facts
       type(c_region), intent(out) :: region
     end function
     type(c_ptr) function c_device_ptr(array) bind(c, name='twinmem_fortran_device_ptr')
@@ -84,7 +84,7 @@ contains
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
     character(:, c_char), allocatable, target :: text
-    text = c_text(label)
+    call make_c_text(label, text)
     call finish(c_adopt(first, bytes, options_of(kind, c_loc(text), stream, mirror)), stat, errmsg)
   end subroutine
 
@@ -99,7 +99,7 @@ contains
   integer(c_int) function region_of(array, region)
     type(*), target, intent(in) :: array(..)
     type(c_region), intent(out) :: region
-    region_of = c_region_of(array, size(array, kind=c_ptrdiff_t), region)
+    region_of = c_region_of(array, facts_of(array), region)
   end function
 
   integer(c_int) function release_elements(array, stream) result(status)
@@ -111,12 +111,12 @@ contains
   end function
 
   ! Trailing blanks are a fixed-length variable's padding.
-  function c_text(label) result(text)
+  subroutine make_c_text(label, text)
     character(*), intent(in), optional :: label
-    character(:, c_char), allocatable :: text
+    character(:, c_char), allocatable, intent(out) :: text
     text = c_null_char
     if (present(label)) text = trim(label)//c_null_char
-  end function
+  end subroutine
 
   type(c_alloc_options) function options_of(kind, label, stream, mirror) result(options)
     integer, intent(in), optional :: kind, mirror
@@ -144,7 +144,7 @@ contains
     allocate (extents, source=max(0_c_size_t, int(upper, c_size_t) - lower + 1))
     count = huge(count)  ! which is refused as an overflow
     if (product(real(extents, c_double)) < 2.0_c_double**62) count = product(extents)
-    text = c_text(label)
+    call make_c_text(label, text)
     status = c_allocate(count, int(bits/8, c_size_t), options_of(kind, c_loc(text), stream, mirror), memory)
     if (count == 0) memory = c_loc(nothing)
   end function

@@ -28,7 +28,7 @@ module twinmem_halos
     integer(c_size_t) :: element_bytes = 0
     integer(c_ptrdiff_t) :: extents(4) = 0, stride_bytes(4) = 0
     integer(c_int) :: rank = 0, type = 0, side = TWINMEM_HOST, centring = TWINMEM_CELL
-    integer(c_int) :: component_axis = TWINMEM_COMPONENTS_LAST
+    integer(c_int) :: component_axis = TWINMEM_COMPONENTS_LAST, verdict = 0
   end type
 
   type, bind(c) :: c_grid
@@ -52,9 +52,10 @@ module twinmem_halos
   end interface
 
   interface
-    subroutine c_describe(array, field) bind(c, name='twinmem_fortran_describe')
+    subroutine c_describe(array, facts, field) bind(c, name='twinmem_fortran_describe')
       import
       type(*), target, intent(in) :: array(..)
+      type(c_facts), intent(in) :: facts
       type(twinmem_field), intent(inout) :: field
     end subroutine
     integer(c_int) function c_select_device(comm) bind(c, name='twinmem_fortran_select_device')
@@ -103,7 +104,7 @@ contains
     type(*), target, intent(in) :: array(..)
     integer, intent(in) :: side
     integer, intent(in), optional :: centring, component_axis
-    call c_describe(array, field)
+    call c_describe(array, facts_of(array), field)
     field%side = side
     if (present(centring)) field%centring = centring
     if (present(component_axis)) field%component_axis = component_axis

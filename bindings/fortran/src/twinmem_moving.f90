@@ -26,11 +26,11 @@ module twinmem_moving
   procedure(range_call), bind(c, name='twinmem_mark_modified') :: c_mark_modified
 
   interface
-    integer(c_int) function c_sync(to, array, elements, stream) bind(c, name='twinmem_fortran_sync')
+    integer(c_int) function c_sync(to, array, facts, stream) bind(c, name='twinmem_fortran_sync')
       import
       integer(c_int), value :: to
       type(*), target :: array(..)
-      integer(c_ptrdiff_t), value :: elements
+      type(c_facts), intent(in) :: facts
       type(c_ptr), value :: stream
     end function
     integer(c_int) function c_prefetch(ptr, bytes, to, stream) bind(c, name='twinmem_prefetch')
@@ -59,14 +59,14 @@ contains
     type(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_sync(TWINMEM_DEVICE, array, size(array, kind=c_ptrdiff_t), or_no_stream(stream)), stat, errmsg)
+    call finish(c_sync(TWINMEM_DEVICE, array, facts_of(array), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
   subroutine twinmem_to_host(array, stream, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_sync(TWINMEM_HOST, array, size(array, kind=c_ptrdiff_t), or_no_stream(stream)), stat, errmsg)
+    call finish(c_sync(TWINMEM_HOST, array, facts_of(array), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
   ! The rest refuse a section that is not contiguous.

@@ -41,6 +41,9 @@ module twinmem_runtime
   procedure(number_query), bind(c, name='twinmem_current_device') :: c_current_device
 
   interface
+    pure integer(c_int) function c_backend_name_length() bind(c, name='twinmem_fortran_backend_name_length')
+      import
+    end function
     integer(c_int) function c_set_device(device) bind(c, name='twinmem_set_device')
       import
       integer(c_int), value :: device
@@ -73,12 +76,18 @@ contains
     call finish(c_trim(), stat, errmsg)
   end subroutine
 
+  pure integer function backend_name_length()
+    backend_name_length = c_backend_name_length()
+  end function
+
   ! The functions start twinmem if need be, and stop the program if that fails.
   function twinmem_backend() result(name)
-    character(:), allocatable :: name
+    character(backend_name_length()) :: name
+    character(:), allocatable :: text
     type(c_ptr) :: address
     call finish(c_backend(address))
-    name = text_at(address)
+    call copy_text(address, text)
+    name = text
   end function
 
   integer(c_int) function twinmem_device_count() result(count)

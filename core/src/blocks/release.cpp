@@ -114,7 +114,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
   if (lost_in_fork()) return;
   const BlockView block = registry_.find(ptr);
-  if (!block || block.offset_of(ptr) != 0)
+  if (!block || block.offset_of(ptr) != 0 || marks_of(block).owned)
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));
   release(ptr, stream);
 }

@@ -1,0 +1,129 @@
+! Arrays whose descriptors are easily misread, and labels from several threads.
+program arrays_test
+  use, intrinsic :: iso_c_binding
+  use checks
+  use twinmem
+  implicit none
+  type :: particle
+    real(c_double) :: mass, speed
+  end type
+  type, extends(particle) :: ion
+    real(c_double) :: charge
+  end type
+
+  call empty_arrays_move_nothing()
+  call assumed_size_arrays_are_refused()
+  call polymorphic_arrays_are_refused()
+  call pointers_to_components_work_only_whole()
+  call labels_stay_whole_among_threads()
+
+contains
+
+  integer(c_size_t) function bytes_up()
+    type(twinmem_stats) :: stats
+    call twinmem_get_stats(stats)
+    bytes_up = stats%bytes_to_device
+  end function
+
+  subroutine empty_arrays_move_nothing()
+    real(c_double), pointer :: v(:, :), none(:)
+    real(c_double), allocatable, target :: own(:)
+    integer :: last
+    call twinmem_allocate(v, [1, 1], [10, 10])
+    do last = 5, 2, -1
+      call twinmem_to_device(v(6:last, 3))
+      call twinmem_to_device(v(:, 6:last))
+      call twinmem_to_device(v(6:last, :))
+      call twinmem_to_device(v(6:last, 6:last))
+      call twinmem_on_host(v(:, 6:last), TWINMEM_READ)
+      call twinmem_allocate(none, [6], [last])
+      call twinmem_to_device(none)
+      call twinmem_deallocate(none)
+      allocate (own(6:last))
+      call twinmem_adopt(own)
+      call twinmem_release(own)
+      deallocate (own)
+    end do
+    call expect(bytes_up() == 0, 'empty arrays move nothing')
+    call twinmem_deallocate(v)
+  end subroutine
+
+  subroutine assumed_size_arrays_are_refused()
+    real(c_double), pointer, contiguous :: flat(:)
+    real(c_double), pointer :: u(:)
+    call twinmem_allocate(u, [1], [30])
+    call c_f_pointer(c_loc(u), flat, [30])
+    call take_assumed_size(flat, flat(7:), flat)
+    call twinmem_deallocate(u)
+  end subroutine
+
+  subroutine take_assumed_size(from_one, from_zero, from_below)
+    real(c_double), target :: from_one(*), from_zero(3, 0:*), from_below(-5:*)
+    call twinmem_to_device(from_one, stat=stat, errmsg=errmsg)
+    call expect_refusal('assumed-size')
+    call twinmem_to_device(from_zero, stat=stat, errmsg=errmsg)
+    call expect_refusal('assumed-size')
+    call twinmem_mark_modified(from_below, TWINMEM_HOST, stat, errmsg)
+    call expect_refusal('assumed-size')
+  end subroutine
+
+  subroutine polymorphic_arrays_are_refused()
+    type(ion), target :: ions(10)
+    integer(c_size_t) :: before
+    ions = ion(1, 2, 3)
+    call twinmem_adopt(c_loc(ions), int(10*storage_size(ions)/8, c_size_t))
+    before = bytes_up()
+    call upload(ions)
+    call expect(bytes_up() - before == 240, 'select type moves whole elements, and the refusal none')
+    call twinmem_release(ions)
+  end subroutine
+
+  subroutine upload(species)
+    class(particle), target, intent(in) :: species(:)
+    call twinmem_to_device(species, stat=stat, errmsg=errmsg)
+    call expect_refusal('polymorphic')
+    select type (species)
+    type is (ion)
+      call twinmem_to_device(species)
+    end select
+  end subroutine
+
+  subroutine pointers_to_components_work_only_whole()
+    type(particle), target :: particles(10)
+    real(c_double), pointer :: speeds(:)
+    particles = particle(1, 2)
+    call twinmem_adopt(c_loc(particles), 160_c_size_t)
+    speeds => particles%speed
+    call upload_parts(speeds)
+    call twinmem_release(particles)
+  end subroutine
+
+  subroutine upload_parts(speeds)
+    real(c_double), pointer, intent(in) :: speeds(:)
+    integer(c_size_t) :: before
+    before = bytes_up()
+    call twinmem_to_device(speeds(2:6), stat=stat, errmsg=errmsg)
+    call expect_refusal('pointer to a component')
+    call twinmem_to_device(speeds)
+    call expect(bytes_up() - before == 80, 'a whole pointer to a component moves its elements')
+  end subroutine
+
+  ! Adopting a block again is refused with its label.
+  subroutine labels_stay_whole_among_threads()
+    character(*), parameter :: letters = repeat('abcdefghij', 5)
+    real(c_double), pointer :: u(:)
+    character(400) :: message
+    integer :: i, status, length, wrong
+    wrong = 0
+    !$omp parallel do num_threads(4) private(u, message, status, length) reduction(+:wrong)
+    do i = 1, 20000
+      length = 1 + mod(7*i, len(letters))
+      call twinmem_allocate(u, [1], [4], label=letters(:length))
+      call twinmem_adopt(c_loc(u), 32_c_size_t, stat=status, errmsg=message)
+      if (index(message, "'"//letters(:length)//"'") == 0 .or. twinmem_backend() /= 'sim') wrong = wrong + 1
+      call twinmem_deallocate(u)
+    end do
+    call expect(wrong == 0, 'labels and messages stay whole')
+  end subroutine
+
+end program
