@@ -3,10 +3,11 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)
 configure_package_config_file(cmake/twinmem-config.cmake.in twinmem-config.cmake INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(twinmem-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/twinmem-config.cmake ${PROJECT_BINARY_DIR}/twinmem-config-version.cmake
-  cmake/twinmem-find-kokkos.cmake
+  cmake/twinmem-cuda20.cmake cmake/twinmem-find-kokkos.cmake
   DESTINATION ${package_dir})
 
-# For Makefile builds, which get MPI from its compiler wrappers. The files hold no absolute path to twinmem.
+# For Makefile builds, which get MPI from its compiler wrappers. The files hold no absolute path to twinmem,
+# and only flags that nvcc takes too: not -Wl or -pthread.
 file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 file(RELATIVE_PATH pc_libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -16,13 +17,13 @@ function(install_pkg_config pc_name pc_description pc_requires pc_libs)
 endfunction()
 
 if(TWINMEM_SHARED)
-  install_pkg_config(twinmem "${PROJECT_DESCRIPTION}" "" "-ltwinmem -Wl,-rpath,\${libdir}")
+  install_pkg_config(twinmem "${PROJECT_DESCRIPTION}" "" "-ltwinmem -Xlinker -rpath=\${libdir}")
 else()
   set(cuda_libs "")
   if(TWINMEM_ENABLE_CUDA)
     set(cuda_libs "-L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt")
   endif()
-  install_pkg_config(twinmem "${PROJECT_DESCRIPTION}" fmt "-ltwinmem ${cuda_libs} -lstdc++ -lm -ldl -pthread")
+  install_pkg_config(twinmem "${PROJECT_DESCRIPTION}" fmt "-ltwinmem ${cuda_libs} -lstdc++ -lm -ldl -lpthread")
 endif()
 set(fortran_requires twinmem)
 if(TWINMEM_ENABLE_MPI)

@@ -147,7 +147,7 @@ endif()
 foreach(mode installed fetched)
   twinmem_test(package.${mode} BACKEND sim LABELS package ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_COMMAND} -DMODE=${mode} -DSOURCE=${PROJECT_SOURCE_DIR} -DBINARY=${PROJECT_BINARY_DIR}
-      -DKOKKOS=${run_kokkos} -DFORTRAN=${fortran_compiler} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+      -DNVCC=${CMAKE_CUDA_COMPILER} -DKOKKOS=${run_kokkos} -DFORTRAN=${fortran_compiler} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
       -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
 
