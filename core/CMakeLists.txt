@@ -7,7 +7,7 @@ target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads ${CM
 add_library(twinmem_core OBJECT
   src/base/box.cpp
   src/base/host_memory.cpp
-  src/base/ledger.cpp
+  src/base/metadata_arena.cpp
   src/base/locks.cpp
   src/base/process.cpp
   src/base/settings.cpp
@@ -40,7 +40,7 @@ add_library(twinmem_core OBJECT
   src/owners/holes.cpp
   src/owners/pitched.cpp
   src/owners/scope.cpp
-  src/pool/direct.cpp
+  src/pool/unpooled.cpp
   src/pool/heap.cpp
   src/pool/pool.cpp
   src/pool/pool_set.cpp
@@ -54,8 +54,9 @@ add_library(twinmem_core OBJECT
   src/tracking/mirrors.cpp
   src/tracking/range_set.cpp
   src/tracking/range_tree.cpp
-  src/tracking/residency.cpp
-  src/tracking/residents.cpp
+  src/tracking/eviction.cpp
+  src/tracking/resize.cpp
+  src/tracking/eviction_order.cpp
   src/tracking/sync.cpp
   src/tracking/validity.cpp
   src/transfer/copier.cpp

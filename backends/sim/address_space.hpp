@@ -15,7 +15,7 @@ namespace twinmem::detail {
 /// What a simulated driver knows of memory: which ranges are whose, and how full each device is. Thread-safe.
 class AddressSpace {
  public:
-  struct Area {
+  struct Mapping {
     std::uintptr_t begin;
     std::uintptr_t end;
     Location location;
@@ -35,18 +35,18 @@ class AddressSpace {
   /// False if it was not pinned in place.
   bool unpin(const void* memory) noexcept;
 
-  std::optional<Area> area_of(const void* address) const;
+  std::optional<Mapping> mapping_of(const void* address) const;
   Location locate(const void* address) const;
-  /// Whether a range lies inside one area or outside all, as a copy's must.
+  /// Whether a range lies inside one mapping or outside all, as a copy's must.
   bool uniform(const void* first, std::size_t bytes) const;
 
  private:
-  const Area* overlapping(const void* first, std::size_t bytes) const;
+  const Mapping* overlapping(const void* first, std::size_t bytes) const;
 
   std::size_t capacity_;
   mutable Mutex<LockRank::Leaf> mutex_;
   std::vector<std::size_t> used_;
-  std::map<std::uintptr_t, Area> areas_;
+  std::map<std::uintptr_t, Mapping> mappings_;
 };
 
 }  // namespace twinmem::detail

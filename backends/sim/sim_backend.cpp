@@ -130,11 +130,11 @@ class SimBackend final : public Backend {
   }
 
   void* allocate_shared(std::size_t bytes, int device, SharedHandle& handle) override {
-    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.create(bytes, handle), device);
+    return faults_.strikes(Call::Share) ? nullptr : as_device_memory(shared_.create(bytes, handle), device);
   }
   void deallocate_shared(void* memory, int device) noexcept override { close_shared(memory, device); }
   void* open_shared(const SharedHandle& handle, int device) override {
-    return faults_.strikes(Call::Share) ? nullptr : with_area(shared_.open(handle), device);
+    return faults_.strikes(Call::Share) ? nullptr : as_device_memory(shared_.open(handle), device);
   }
   void close_shared(void* memory, int /*device*/) noexcept override {
     memory_.unpin(memory);
@@ -273,7 +273,7 @@ class SimBackend final : public Backend {
     return found->second;
   }
 
-  void* with_area(std::span<std::byte> mapping, int device) {
+  void* as_device_memory(std::span<std::byte> mapping, int device) {
     if (!mapping.empty()) memory_.pin(mapping.data(), mapping.size(), {MemoryType::Device, device});
     return mapping.data();
   }

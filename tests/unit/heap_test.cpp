@@ -57,12 +57,12 @@ TEST(Heap, NeverHandsOutAByteTwiceAndMergesEverythingBack) {
       random() % 2 == 0 ? heap.give(victim) : heap.give(victim, waiting, ticket);
     }
     if (ticket % 200 != 0) continue;
-    heap.settle(waiting, ticket - 100);
+    heap.make_clean(waiting, ticket - 100);
     ASSERT_TRUE(heap.valid());
   }
   for (const auto& entry : live) heap.give(entry.second);
   EXPECT_TRUE(heap.remove_unused().empty()) << "some of it is still waiting";
-  heap.settle(waiting, ~Ticket{0});
+  heap.make_clean(waiting, ~Ticket{0});
   EXPECT_EQ(heap.clean_bytes(), slab_bytes);
   EXPECT_EQ(heap.remove_unused().size(), 1U);
   unmap_pages(slab, slab_bytes);

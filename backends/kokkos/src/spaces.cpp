@@ -80,9 +80,9 @@ void offer_to_kernels(const void* ptr, const Devices& devices) {
   check_first_use(devices);
   runtime().blocks.expose(ptr);
   const BlockView block = runtime().registry.find(ptr);
-  if (block && devices.instance && !block.one_address() && block.nature.device_id != *devices.instance) {
+  if (block && devices.instance && !block.one_address() && block.placement.device_id != *devices.instance) {
     throw Error(fmt::format("twinmem: {} is on device {}, but the Kokkos instance is on device {}",
-                            runtime().blocks.describe(block), block.nature.device_id, *devices.instance));
+                            runtime().blocks.describe(block), block.placement.device_id, *devices.instance));
   }
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/ledger.hpp"
+#include "base/metadata_arena.hpp"
 
 namespace twinmem::detail {
 
@@ -61,7 +61,7 @@ class Recycler {
     for (std::size_t i = chunk_size; i-- > 0;) give(chunk[i]);
   }
 
-  Ledger memory_;
+  MetadataArena memory_;
   std::vector<Chunk*> chunks_;
   std::vector<T*> spare_;
   std::size_t spare_count_ = 0;

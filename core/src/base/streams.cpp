@@ -58,9 +58,9 @@ Marker Streams::mark(const StreamRef& stream) {
   note_used(device);
   std::vector<NativeEvent>& spares = devices_.at(static_cast<std::size_t>(device)).spare_events;
 
-  struct Borrowed : Event {
+  struct Borrowed : PooledEvent {
     Borrowed(Streams& streams, std::vector<NativeEvent>& spare_events, int on_device)
-        : Event{nullptr, on_device}, owner(streams), spares(spare_events) {
+        : PooledEvent{nullptr, on_device}, owner(streams), spares(spare_events) {
       const std::scoped_lock lock(owner.mutex_);
       if (spares.empty()) {
         spares.reserve(spares.capacity() + 1);  // room for every event, so that returning one cannot throw

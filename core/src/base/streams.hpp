@@ -46,13 +46,14 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   bool open_ = true;
 };
 
-struct Event {
+/// One of the events that `Streams` keeps for reuse.
+struct PooledEvent {
   NativeEvent native;
   int device;
 };
 
 /// A point on a stream. Its event is reused once nobody refers to it.
-using Marker = std::shared_ptr<const Event>;
+using Marker = std::shared_ptr<const PooledEvent>;
 
 /// The library's own streams on one device.
 enum class Service : std::uint8_t { Blocking, WriteBack };

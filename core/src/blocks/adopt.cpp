@@ -19,7 +19,7 @@ bool in_loose_tail(const BlockView& block, const void* ptr) {
 
 }  // namespace
 
-Nature Blocks::adopted_nature(const void* host, const void* device, const AllocOptions& options) const {
+Placement Blocks::adopted_placement(const void* host, const void* device, const AllocOptions& options) const {
   const auto refuse = [&](std::string_view reason) {
     throw InvalidPointer(fmt::format("twinmem: adopt{} at {}: {}", in_quotes(options.label), host, reason));
   };
@@ -41,9 +41,9 @@ Nature Blocks::adopted_nature(const void* host, const void* device, const AllocO
     }
     if (second.type == MemoryType::Device) placed.device = second.device;
   }
-  Nature nature = nature_of("adopt", kind, placed);
-  if (nature.host_memory == HostMemory::Pageable) nature.host_memory = HostMemory::Unknown;
-  return nature;
+  Placement placement = placement_of("adopt", kind, placed);
+  if (placement.host_memory == HostMemory::Pageable) placement.host_memory = HostMemory::Unknown;
+  return placement;
 }
 
 /// The page map takes memory in proportion to a block's size, so a wild size must be caught before that.
@@ -106,11 +106,11 @@ bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view lab
                   in_quotes(label), readable(bytes), host));
 }
 
-void Blocks::unpin(Nature nature, void* host, std::size_t bytes) noexcept {
-  if (nature.host_memory != HostMemory::Pinned) return;
-  backend_.unpin(host, nature.device_id);
+void Blocks::unpin(Placement placement, void* host, std::size_t bytes) noexcept {
+  if (placement.host_memory != HostMemory::Pinned) return;
+  backend_.unpin(host, placement.device_id);
   const Pools::Lock lock = pools_.lock();
-  pools_.shared().existing(Space::Pinned, nature.device_id).refund(bytes);
+  pools_.shared().existing(Space::Pinned, placement.device_id).refund(bytes);
 }
 
 void Blocks::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options, CallSite site) {
@@ -145,23 +145,24 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
                     "the same one twice",
                     in_quotes(options.label)));
   }
-  Nature nature = adopted_nature(host, device, options);
+  Placement placement = adopted_placement(host, device, options);
   for (const void* array : {host, device}) refuse_unmapped(array, bytes, options.label);
   const Phase phase(timeline_, "adopt", options.label, bytes);
   const StreamRef stream = checks_ ? StreamRef{} : streams_.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);
 
-  if (nature.host_memory == HostMemory::Pinned && !pin(host, bytes, nature.device_id, options.label)) {
-    nature.host_memory = HostMemory::Unknown;
-    if (nature.kind == AllocKind::Mapped && (backend_.locate(first).type != MemoryType::Pinned ||
-                                             backend_.locate(first + bytes - 1).type != MemoryType::Pinned)) {
+  if (placement.host_memory == HostMemory::Pinned && !pin(host, bytes, placement.device_id, options.label)) {
+    placement.host_memory = HostMemory::Unknown;
+    if (placement.kind == AllocKind::Mapped &&
+        (backend_.locate(first).type != MemoryType::Pinned ||
+         backend_.locate(first + bytes - 1).type != MemoryType::Pinned)) {
       throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is partly pinned, so it cannot be Mapped",
                                        in_quotes(options.label), readable(bytes), host));
     }
   }
 
   try {
-    Draft draft(*this, nature, bytes, std::min(options.alignment, max_bytes), options, stream, checks_);
+    Draft draft(*this, placement, bytes, std::min(options.alignment, max_bytes), options, stream, checks_);
     BlockView& block = draft.block();
     if (marks.noticed && !taken(first, bytes + loose_tail_bytes)) {
       marks.loose_tail = true;
@@ -174,18 +175,18 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
       registry_.index().insert_foreign(memory, block.bytes, *block.record);
       side = static_cast<std::byte*>(memory);
     };
-    const bool has_mirror = is_mirrored(nature.kind) && traits_.discrete;
-    if (has_mirror && device == nullptr && nature.mirror == Mirror::Eager) {
+    const bool has_mirror = is_mirrored(placement.kind) && traits_.discrete;
+    if (has_mirror && device == nullptr && placement.mirror == Mirror::Eager) {
       // Before the page map grows for the host side, since a mirror that does not fit ends it all.
       refuse_overlap(host, bytes, options.label);
       draft.take_device();
     }
-    claim(nature.kind == AllocKind::Device ? block.device : block.host, host);
+    claim(placement.kind == AllocKind::Device ? block.device : block.host, host);
     if (has_mirror && device != nullptr) claim(block.device, device);
     if (!has_mirror && !block.one_sided()) block.device = block.host;
     draft.publish(marks);
   } catch (...) {
-    unpin(nature, host, bytes);
+    unpin(placement, host, bytes);
     throw;
   }
   if (observer_.load() != nullptr) introduce(host, options.label, site);

@@ -33,7 +33,8 @@ std::string in_quotes(std::string_view label) {
   return label.empty() ? std::string() : fmt::format(" '{}'", label);
 }
 
-Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const {
+Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
+                               const AllocOptions& options) const {
   if (options.alignment == 0 || (options.alignment & (options.alignment - 1)) != 0) [[unlikely]] {
     refuse(operation, options, "the alignment {} is not a power of two", options.alignment);
   }
@@ -55,52 +56,55 @@ Nature Blocks::nature_of(std::string_view operation, AllocKind kind, const Alloc
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
-  const Nature nature = nature_of("allocate", options.kind.value_or(config_.kind), options);
+  const Placement placement = placement_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
   if (bytes > max_bytes || alignment > max_bytes) refuse_size(bytes, alignment, options.label);
   if (observer_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
-    return allocate_observed(nature, bytes, alignment, options, site);
+    return allocate_observed(placement, bytes, alignment, options, site);
   }
-  if (nature.kind == AllocKind::Device && options.pool == nullptr) {
+  if (placement.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.resolve(options.stream);
     // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
     Pools::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
-    const Pool::Taken taken =
-        pools_.shared().pool(device_space(nature), nature.device_id).take_ready({bytes, alignment}, stream);
+    const Pool::Taken taken = pools_.shared()
+                                  .pool(device_space(placement), placement.device_id)
+                                  .take_ready({bytes, alignment}, stream);
     if (taken.piece) [[likely]] {
       std::byte* const address = taken.piece.address;
-      publish({&registry_.take_draft(), 0, nature, nullptr, address, bytes}, pools_.shared(), {}, taken,
+      publish({&registry_.take_draft(), 0, placement, nullptr, address, bytes}, pools_.shared(), {}, taken,
               alignment, stream, {}, lock);
       return address;
     }
   }
-  return allocate_any(nature, bytes, alignment, options, false);
+  return allocate_any(placement, bytes, alignment, options, false);
 }
 
-[[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Nature nature, std::size_t bytes,
+[[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Placement placement, std::size_t bytes,
                                                            std::size_t alignment, const AllocOptions& options,
                                                            bool guarded) {
-  Draft draft(*this, nature, bytes, alignment, options, streams_.resolve(options.stream), guarded);
+  Draft draft(*this, placement, bytes, alignment, options, streams_.resolve(options.stream), guarded);
   BlockView& block = draft.block();
-  if (nature.kind == AllocKind::Device || nature.kind == AllocKind::Unified) {
+  if (placement.kind == AllocKind::Device || placement.kind == AllocKind::Unified) {
     draft.take_device();
-    if (nature.kind == AllocKind::Unified) block.host = block.device;
+    if (placement.kind == AllocKind::Unified) block.host = block.device;
     draft.publish({});
     return block.device;
   }
 
-  if (is_mirrored(nature.kind) && traits_.discrete && nature.mirror == Mirror::Eager) draft.take_device();
-  if (options.kind || options.pool != nullptr || nature.kind != AllocKind::HostPinned || !traits_.discrete) {
+  if (is_mirrored(placement.kind) && traits_.discrete && placement.mirror == Mirror::Eager)
+    draft.take_device();
+  if (options.kind || options.pool != nullptr || placement.kind != AllocKind::HostPinned ||
+      !traits_.discrete) {
     draft.take_host();
   } else if (!draft.try_take_host()) {
-    block.nature.kind = AllocKind::HostAligned;
-    block.nature.host_memory = HostMemory::Pageable;
+    block.placement.kind = AllocKind::HostAligned;
+    block.placement.host_memory = HostMemory::Pageable;
     draft.take_host();
     ++pinned_fallbacks_;
   }
-  if (nature.kind == AllocKind::Mapped || (is_mirrored(nature.kind) && !traits_.discrete)) {
+  if (placement.kind == AllocKind::Mapped || (is_mirrored(placement.kind) && !traits_.discrete)) {
     block.device = block.host;
   }
   draft.publish({});
@@ -115,7 +119,7 @@ BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, C
 }
 
 void Blocks::advise(const BlockView& block, const Region& range, Advice advice, int device) {
-  if (device_space(block.nature) != Space::Unified) return;
+  if (device_space(block.placement) != Space::Unified) return;
   {
     const Pools::Lock lock = pools_.lock();
     if (block.record->version.load() == block.version) block.record->marks.advised = true;
@@ -125,19 +129,19 @@ void Blocks::advise(const BlockView& block, const Region& range, Advice advice, 
 
 void Blocks::attach_mirror(BlockView& block) {
   Record& record = *block.record;
-  const int device = block.nature.device_id;
+  const int device = block.placement.device_id;
   Pools::Lock lock = pools_.lock();
 
   Pool& pool = record.pools->pool(Space::Device, device);
   const std::size_t lead = lead_of(record);
   const Request request =
-      request_for(block.nature, block.bytes, std::size_t{1} << record.alignment_log2, lead != 0);
+      request_for(block.placement, block.bytes, std::size_t{1} << record.alignment_log2, lead != 0);
   // With no stream, since the mirror must be ready for every stream.
   const Piece piece = pools_.take(pool, request, {}, device, lock).piece;
   if (!piece) throw_out_of_memory(*record.pools, pool, device, block.bytes, Registry::label(block));
   block.bytes = record.bytes.load();  // a loose tail may have gone
   try {
-    if (piece.direct()) registry_.index().insert_foreign(piece.address + lead, block.bytes, record);
+    if (piece.unpooled()) registry_.index().insert_foreign(piece.address + lead, block.bytes, record);
   } catch (...) {
     pool.give_idle(piece);
     throw;
@@ -159,9 +163,9 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   registry_.set_mirror(block, nullptr);
   const Piece piece = {std::exchange(block.record->device_extent, nullptr),
                        block.device - lead_of(*block.record)};
-  if (piece.direct()) registry_.index().erase_foreign(block.device, *block.record);
+  if (piece.unpooled()) registry_.index().erase_foreign(block.device, *block.record);
   block.device = nullptr;
-  block.record->pools->existing(Space::Device, block.nature.device_id).give(piece, last_use);
+  block.record->pools->existing(Space::Device, block.placement.device_id).give(piece, last_use);
 }
 
 [[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const PoolSet& set, const Pool& pool,
@@ -169,11 +173,11 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
                                                               std::string_view label) {
   const Space space = pool.space();
   const std::string in_use = registry_.largest([&](const BlockView& block) {
-    const Nature& nature = block.nature;
+    const Placement& placement = block.placement;
     if (pool.parent() != nullptr && block.record->pools != &set) return false;
-    const bool here = !traits_.discrete || nature.device_id == device;
-    return (block.record->host_extent != nullptr && host_space(nature) == space) ||
-           (block.record->device_extent != nullptr && device_space(nature) == space && here);
+    const bool here = !traits_.discrete || placement.device_id == device;
+    return (block.record->host_extent != nullptr && host_space(placement) == space) ||
+           (block.record->device_extent != nullptr && device_space(placement) == space && here);
   });
   std::string memory = space == Space::Pinned ? "pinned memory" : "host memory";
   if (space == Space::Device) memory = fmt::format("memory on device {}", device);
@@ -198,11 +202,11 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
 AllocOptions Blocks::options_of(const BlockView& block, std::string& label) const {
   const Pools::Lock lock = pools_.lock();
   label = Registry::label(block);
-  AllocOptions options = {.kind = block.nature.kind,
+  AllocOptions options = {.kind = block.placement.kind,
                           .label = label,
                           .alignment = std::size_t{1} << block.record->alignment_log2,
-                          .device = block.nature.device_id,
-                          .mirror = block.nature.mirror,
+                          .device = block.placement.device_id,
+                          .mirror = block.placement.mirror,
                           .pool = block.record->pools->owner()};
   if (options.kind == config_.kind) options.kind.reset();  // so that it may still fall back to pageable
   return options;

@@ -77,13 +77,13 @@ class TWINMEM_EXPORT Blocks {
   class Draft;
 
   /// Checks the options, and settles the kind and the device.
-  Nature nature_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
+  Placement placement_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
   /// Makes the block visible, and lets go of the lock.
   void publish(const BlockView& block, PoolSet& pools, const Piece& host, const Pool::Taken& device,
                std::size_t alignment, const StreamRef& stream, Marks marks, Pools::Lock& lock) noexcept;
-  void* allocate_any(Nature nature, std::size_t bytes, std::size_t alignment, const AllocOptions& options,
-                     bool guarded);
-  void* allocate_observed(Nature nature, std::size_t bytes, std::size_t alignment,
+  void* allocate_any(Placement placement, std::size_t bytes, std::size_t alignment,
+                     const AllocOptions& options, bool guarded);
+  void* allocate_observed(Placement placement, std::size_t bytes, std::size_t alignment,
                           const AllocOptions& options, CallSite site);
   /// For a block that has just been published. If it fails, the block is released.
   void introduce(const void* ptr, std::string_view label, CallSite site);
@@ -93,21 +93,22 @@ class TWINMEM_EXPORT Blocks {
   PoolSet& pools_of(const AllocOptions& options) {
     return options.pool == nullptr ? pools_.shared() : *options.pool->pools_;
   }
-  Request request_for(const Nature& nature, std::size_t bytes, std::size_t alignment, bool guarded) const;
+  Request request_for(const Placement& placement, std::size_t bytes, std::size_t alignment,
+                      bool guarded) const;
 
-  Space host_space(const Nature& nature) const;
-  Space device_space(const Nature& nature) const;
+  Space host_space(const Placement& placement) const;
+  Space device_space(const Placement& placement) const;
   [[noreturn]] void throw_out_of_memory(const PoolSet& set, const Pool& pool, int device, std::size_t bytes,
                                         std::string_view label);
 
-  Nature adopted_nature(const void* host, const void* device, const AllocOptions& options) const;
+  Placement adopted_placement(const void* host, const void* device, const AllocOptions& options) const;
   void enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks,
              CallSite site);
   void refuse_unmapped(const void* first, std::size_t bytes, std::string_view label) const;
   bool taken(const void* first, std::size_t bytes);
   void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
-  void unpin(Nature nature, void* host, std::size_t bytes) noexcept;
+  void unpin(Placement placement, void* host, std::size_t bytes) noexcept;
 
   /// False if the block has gone meanwhile, or is not the caller's to release.
   bool release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept;

@@ -14,17 +14,17 @@ inline std::size_t lead_of(const Record& record) {
 /// A block in the making. It holds the allocator's lock, and gives everything back unless it is published.
 class Blocks::Draft {
  public:
-  Draft(Blocks& blocks, const Nature& nature, std::size_t bytes, std::size_t alignment,
+  Draft(Blocks& blocks, const Placement& placement, std::size_t bytes, std::size_t alignment,
         const AllocOptions& options, const StreamRef& stream, bool guarded)
       : owner_(blocks),
         lock_(blocks.pools_.lock()),
         pools_(blocks.pools_of(options)),
         alignment_(alignment),
         lead_(guarded ? lead_for(alignment) : 0),
-        request_(blocks.request_for(nature, bytes, alignment, guarded)),
+        request_(blocks.request_for(placement, bytes, alignment, guarded)),
         label_(options.label),
         stream_(stream),
-        block_{.record = &blocks.registry_.draft(options.label), .nature = nature, .bytes = bytes} {}
+        block_{.record = &blocks.registry_.draft(options.label), .placement = placement, .bytes = bytes} {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
@@ -48,12 +48,12 @@ class Blocks::Draft {
 
   BlockView& block() { return block_; }
 
-  bool try_take_host() { return try_take(host_, owner_.host_space(block_.nature), block_.host); }
+  bool try_take_host() { return try_take(host_, owner_.host_space(block_.placement), block_.host); }
   void take_host() {
     if (!try_take_host()) fail(host_);
   }
   void take_device() {
-    if (!try_take(device_, owner_.device_space(block_.nature), block_.device)) fail(device_);
+    if (!try_take(device_, owner_.device_space(block_.placement), block_.device)) fail(device_);
   }
 
   void publish(Marks marks) noexcept {
@@ -72,17 +72,17 @@ class Blocks::Draft {
   };
 
   bool try_take(Part& part, Space space, std::byte*& address) {
-    part.pool = &pools_.pool(space, block_.nature.device_id);
-    part.taken = owner_.pools_.take(*part.pool, request_, stream_, block_.nature.device_id, lock_);
+    part.pool = &pools_.pool(space, block_.placement.device_id);
+    part.taken = owner_.pools_.take(*part.pool, request_, stream_, block_.placement.device_id, lock_);
     if (!part.taken.piece) return false;
-    if (part.taken.piece.direct()) [[unlikely]] {
+    if (part.taken.piece.unpooled()) [[unlikely]] {
       owner_.registry_.index().insert_foreign(part.taken.piece.address + lead_, block_.bytes, *block_.record);
     }
     address = part.taken.piece.address + lead_;
     return true;
   }
   [[noreturn]] void fail(const Part& part) {
-    owner_.throw_out_of_memory(pools_, *part.pool, block_.nature.device_id, block_.bytes, label_);
+    owner_.throw_out_of_memory(pools_, *part.pool, block_.placement.device_id, block_.bytes, label_);
   }
 
   Blocks& owner_;
@@ -115,30 +115,30 @@ inline void Blocks::publish(const BlockView& block, PoolSet& pools, const Piece&
   if (device.piece) device.piece.bind(record, registry_.index().pages());
   registry_.publish(record, block);
   lock.unlock();
-  if (block.device != nullptr) streams_.note_used(block.nature.device_id);
+  if (block.device != nullptr) streams_.note_used(block.placement.device_id);
   if (traits_.simulated && device.piece) [[unlikely]] {
     backend_.poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
   }
 }
 
 /// Advice and protection work on whole pages, so managed and guarded blocks share none.
-inline Request Blocks::request_for(const Nature& nature, std::size_t bytes, std::size_t alignment,
+inline Request Blocks::request_for(const Placement& placement, std::size_t bytes, std::size_t alignment,
                                    bool guarded) const {
   if (guarded) [[unlikely]] {
     return {lead_for(alignment) + round_up(bytes + loose_tail_bytes + least_margin, system_page()),
             lead_for(alignment)};
   }
-  if (device_space(nature) != Space::Unified) return {bytes, alignment};
+  if (device_space(placement) != Space::Unified) return {bytes, alignment};
   return {round_up(bytes, system_page()), std::max(alignment, system_page())};
 }
 
-inline Space Blocks::host_space(const Nature& nature) const {
-  return nature.host_memory == HostMemory::Pinned ? Space::Pinned : Space::Pageable;
+inline Space Blocks::host_space(const Placement& placement) const {
+  return placement.host_memory == HostMemory::Pinned ? Space::Pinned : Space::Pageable;
 }
 
-inline Space Blocks::device_space(const Nature& nature) const {
+inline Space Blocks::device_space(const Placement& placement) const {
   if (!traits_.discrete) return Space::Pageable;
-  return nature.kind == AllocKind::Unified ? Space::Unified : Space::Device;
+  return placement.kind == AllocKind::Unified ? Space::Unified : Space::Device;
 }
 
 inline bool is_mirrored(AllocKind kind) {

@@ -18,8 +18,9 @@ bool Blocks::caught_capturing(Stream stream, std::string_view operation, std::st
   return true;
 }
 
-[[gnu::noinline]] void* Blocks::allocate_observed(Nature nature, std::size_t bytes, std::size_t alignment,
-                                                  const AllocOptions& options, CallSite site) {
+[[gnu::noinline]] void* Blocks::allocate_observed(Placement placement, std::size_t bytes,
+                                                  std::size_t alignment, const AllocOptions& options,
+                                                  CallSite site) {
   const Phase phase(timeline_, "allocate", options.label, bytes);
   AllocOptions used = options;
   bool guarded = false;
@@ -29,7 +30,7 @@ bool Blocks::caught_capturing(Stream stream, std::string_view operation, std::st
     guarded = !caught_capturing(options.stream, "allocate", what);
     used.stream = {};  // margins are painted at once
   }
-  void* const ptr = allocate_any(nature, bytes, alignment, used, guarded);
+  void* const ptr = allocate_any(placement, bytes, alignment, used, guarded);
   introduce(ptr, options.label, site);
   return ptr;
 }

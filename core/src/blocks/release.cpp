@@ -48,7 +48,7 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
   // A lazy mirror may have come or gone, and so may a loose tail.
   const BlockView now = {&record,
                          block.version,
-                         block.nature,
+                         block.placement,
                          block.host,
                          record.device.load(std::memory_order_relaxed),
                          record.bytes.load(std::memory_order_relaxed)};
@@ -81,9 +81,10 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
 
 void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
                          const StreamRef& stream) noexcept {
-  const int id = block.nature.device_id;
-  if (device != nullptr) pools.existing(device_space(block.nature), id).give({device, block.device}, stream);
-  if (host != nullptr) pools.existing(host_space(block.nature), id).give({host, block.host}, stream);
+  const int id = block.placement.device_id;
+  if (device != nullptr)
+    pools.existing(device_space(block.placement), id).give({device, block.device}, stream);
+  if (host != nullptr) pools.existing(host_space(block.placement), id).give({host, block.host}, stream);
 }
 
 [[gnu::noinline]] void Blocks::finish_marked(Remains remains, BlockObserver* observer,
@@ -97,7 +98,7 @@ void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, E
     if (remains.worked_on || !remains.marks.noticed) {
       or_warn("release of an adopted array", [&] { streams_.wait(stream); });
     }
-    unpin(block.nature, block.host, block.bytes);
+    unpin(block.placement, block.host, block.bytes);
   }
   if (observer == nullptr || !observer->ended(remains, stream)) give_back(remains, stream);
 }

@@ -45,26 +45,26 @@ void Accounts::note(Waste waste, const Account& account, const SourceLine& site,
   finding.bytes += bytes;
 }
 
-/// A run is one thread's small copies in one direction, until another copy comes between or the first is
+/// A streak is one thread's small copies in one direction, until another copy comes between or the first is
 /// repeated.
-void Accounts::follow_run(const Account& account, const Copy& copy) {
+void Accounts::follow_streak(const Account& account, const Copy& copy) {
   constexpr std::size_t worth_a_batch = 8;
-  struct Run {
+  struct Streak {
     const Account* account = nullptr;
     Side to = {};
     const void* first = nullptr;
     std::size_t copies = 0;
     std::size_t bytes = 0;
   };
-  thread_local Run run;
+  thread_local Streak streak;
   const bool small = copy.alone && copy.bytes < 64 * kib;
-  if (!small || copy.to != run.to || copy.first == run.first) run = {};
+  if (!small || copy.to != streak.to || copy.first == streak.first) streak = {};
   if (!small) return;
-  if (run.copies == 0) run = {&account, copy.to, copy.first};
-  run.bytes += copy.bytes;
-  if (++run.copies < worth_a_batch) return;
-  note(Waste::SmallCopies, *run.account, copy.site, run.copies == worth_a_batch ? worth_a_batch : 1,
-       std::exchange(run.bytes, 0));
+  if (streak.copies == 0) streak = {&account, copy.to, copy.first};
+  streak.bytes += copy.bytes;
+  if (++streak.copies < worth_a_batch) return;
+  note(Waste::SmallCopies, *streak.account, copy.site, streak.copies == worth_a_batch ? worth_a_batch : 1,
+       std::exchange(streak.bytes, 0));
 }
 
 void Accounts::copied(Account& account, const Copy& copy) {
@@ -77,7 +77,7 @@ void Accounts::copied(Account& account, const Copy& copy) {
     count->bytes += copy.bytes;
   }
   if (copy.pageable && copy.bytes >= mib) note(Waste::PageableCopies, account, copy.site, 1, copy.bytes);
-  follow_run(account, copy);
+  follow_streak(account, copy);
 }
 
 void Accounts::uploaded_unchanged(Account& account, const SourceLine& site, std::size_t bytes) {

@@ -51,7 +51,7 @@ class Accounts {
 
   void note(Waste waste, const Account& account, const SourceLine& site, std::size_t copies,
             std::size_t bytes);
-  void follow_run(const Account& account, const Copy& copy);
+  void follow_streak(const Account& account, const Copy& copy);
 
   mutable Mutex<LockRank::Leaf> mutex_;
   std::map<std::pair<std::string, SourceLine>, Account> accounts_;

@@ -95,7 +95,7 @@ class Diagnostics::Ticket final : public BlockObserver::Copying {
     Diagnostics& owner = notes.owner_;
     const std::byte* const first =
         block.host + (transfer.box != nullptr ? transfer.box->to.offset : transfer.ranges.front().begin);
-    const HostMemory memory = block.nature.host_memory;
+    const HostMemory memory = block.placement.host_memory;
     const bool pageable = memory == HostMemory::Pageable ||
                           (memory == HostMemory::Unknown &&
                            owner.streams_.backend().locate(first).type == MemoryType::Pageable);
@@ -136,7 +136,7 @@ class Diagnostics::Ticket final : public BlockObserver::Copying {
     for (const Range& range : ranges)
       uploads.push_back({block.device + range.begin, block.host + range.begin, range.size()});
     owner.checker_->painter().count_unchanged(
-        uploads, block.nature.device_id, stream_,
+        uploads, block.placement.device_id, stream_,
         [&accounts = accounts_, &account = account_, copy = copy_](std::size_t bytes) {
           if (2 * bytes > copy.bytes) accounts.uploaded_unchanged(account, copy.site, bytes);
         });

@@ -20,32 +20,32 @@ const std::byte* first_other(const std::byte* first, std::size_t bytes, std::byt
 
 }  // namespace
 
-void Painter::paint(std::span<const Patch> patches, std::optional<int> device) {
+void Painter::paint(std::span<const Stripe> stripes, std::optional<int> device) {
   if (!device) {
-    for (const Patch& patch : patches) std::fill_n(patch.first, patch.bytes, patch.colour);
+    for (const Stripe& stripe : stripes) std::fill_n(stripe.first, stripe.bytes, stripe.colour);
     return;
   }
   if (streams_.backend().exiting()) return;
   copier_.on_device(*device, {}, [&](NativeStream stream) {
-    for (const Patch& patch : patches)
-      streams_.backend().fill(patch.first, patch.bytes, {&patch.colour, 1}, stream);
+    for (const Stripe& stripe : stripes)
+      streams_.backend().fill(stripe.first, stripe.bytes, {&stripe.colour, 1}, stream);
   });
 }
 
-const std::byte* Painter::first_change(std::span<const Patch> patches, std::optional<int> device) {
+const std::byte* Painter::first_change(std::span<const Stripe> stripes, std::optional<int> device) {
   if (device && streams_.backend().exiting()) return nullptr;
-  for (const Patch& patch : patches) {
+  for (const Stripe& stripe : stripes) {
     if (!device) {
-      if (const std::byte* const changed = first_other(patch.first, patch.bytes, patch.colour))
+      if (const std::byte* const changed = first_other(stripe.first, stripe.bytes, stripe.colour))
         return changed;
       continue;
     }
-    Scratch buffer = pools_.staging(std::min(patch.bytes, download_bytes), *device);
-    for (std::size_t done = 0; done < patch.bytes; done += download_bytes) {
-      const Copy copy = {buffer.data(), patch.first + done, std::min(download_bytes, patch.bytes - done)};
+    Scratch buffer = pools_.staging(std::min(stripe.bytes, download_bytes), *device);
+    for (std::size_t done = 0; done < stripe.bytes; done += download_bytes) {
+      const Copy copy = {buffer.data(), stripe.first + done, std::min(download_bytes, stripe.bytes - done)};
       copier_.copy({Side::Host, HostMemory::Pinned, *device}, {&copy, 1}, {});
-      if (const std::byte* const changed = first_other(buffer.data(), copy.bytes, patch.colour)) {
-        return patch.first + done + (changed - buffer.data());
+      if (const std::byte* const changed = first_other(buffer.data(), copy.bytes, stripe.colour)) {
+        return stripe.first + done + (changed - buffer.data());
       }
     }
     buffer.release_idle();

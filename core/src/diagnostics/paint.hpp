@@ -15,16 +15,17 @@ class Painter {
   Painter(Streams& streams, Pools& pools, Copier& copier)
       : streams_(streams), pools_(pools), copier_(copier) {}
 
-  struct Patch {
+  /// Bytes of one colour.
+  struct Stripe {
     std::byte* first;
     std::size_t bytes;
     std::byte colour;
   };
 
   // With no device, the host does it. Both are ordered after nothing, and complete on return.
-  void paint(std::span<const Patch> patches, std::optional<int> device);
-  /// The first byte that is not its patch's colour, or null.
-  const std::byte* first_change(std::span<const Patch> patches, std::optional<int> device);
+  void paint(std::span<const Stripe> stripes, std::optional<int> device);
+  /// The first byte that is not its stripe's colour, or null.
+  const std::byte* first_change(std::span<const Stripe> stripes, std::optional<int> device);
 
   /// In stream order, counts the bytes of those copies whose pages hold the same at both ends already.
   void count_unchanged(std::span<const Copy> uploads, int device, const StreamRef& stream,

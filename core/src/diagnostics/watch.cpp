@@ -1,4 +1,4 @@
-// A block's areas: their protection, their margins, and their end.
+// A block's sides: their protection, their margins, and their end.
 #include "diagnostics/watch.hpp"
 
 #include <fmt/core.h>
@@ -15,8 +15,8 @@ constexpr std::byte nothing_colour{0xFF};  // NaN, as floats of any width
 
 }  // namespace
 
-Watch::Area::Area(std::byte* memory, std::size_t bytes, std::size_t lead, std::optional<int> on,
-                  bool is_host_memory)
+Watch::WatchedSide::WatchedSide(std::byte* memory, std::size_t bytes, std::size_t lead, std::optional<int> on,
+                                bool is_host_memory)
     : first(memory),
       margin(std::min(lead, system_page())),
       tail(lead == 0 ? 0 : round_up(bytes + least_margin, system_page()) - bytes),
@@ -29,7 +29,7 @@ Watch::Watch(Checker& checker, const BlockView& block, Marks marks, std::size_t 
     : checker_(checker),
       label_(label),
       site_(std::move(site)),
-      nature_(block.nature),
+      placement_(block.placement),
       bytes_(block.bytes),
       lead_(lead),
       adopted_(marks.adopted) {
@@ -45,58 +45,59 @@ std::string Watch::describe(std::ptrdiff_t offset) const {
                      origin);
 }
 
-std::optional<Watch::Area>& Watch::area_at(const void* address) {
-  std::optional<Area>& host = areas_[index_of(Side::Host)];
+std::optional<Watch::WatchedSide>& Watch::side_at(const void* address) {
+  std::optional<WatchedSide>& host = sides_[index_of(Side::Host)];
   const bool on_host = host && address_of(address) + host->margin - address_of(host->first) <
                                    host->margin + bytes_ + host->tail;
-  return on_host ? host : areas_[index_of(Side::Device)];
+  return on_host ? host : sides_[index_of(Side::Device)];
 }
 
 std::string Watch::describe(const void* address) const {
-  const Area& area = *const_cast<Watch*>(this)->area_at(address);  // NOLINT(*-const-cast)
-  return describe(static_cast<const std::byte*>(address) - area.first);
+  const WatchedSide& watched = *const_cast<Watch*>(this)->side_at(address);  // NOLINT(*-const-cast)
+  return describe(static_cast<const std::byte*>(address) - watched.first);
 }
 
-std::array<Painter::Patch, 2> Watch::margins(const Area& area) const {
-  return {{{area.first - area.margin, area.margin, margin_colour},
-           {area.first + bytes_, area.tail, margin_colour}}};
+std::array<Painter::Stripe, 2> Watch::margins(const WatchedSide& watched) const {
+  return {{{watched.first - watched.margin, watched.margin, margin_colour},
+           {watched.first + bytes_, watched.tail, margin_colour}}};
 }
 
-void Watch::add_area(Side side, std::byte* first, bool own) {
+void Watch::add_side(Side side, std::byte* first, bool own) {
   const BackendTraits& traits = checker_.streams().backend().traits();
   const bool by_kernels =
-      traits.discrete && !traits.simulated && (side == Side::Device || nature_.kind == AllocKind::Unified);
-  const std::optional<int> device = by_kernels ? std::optional<int>(nature_.device_id) : std::nullopt;
+      traits.discrete && !traits.simulated && (side == Side::Device || placement_.kind == AllocKind::Unified);
+  const std::optional<int> device = by_kernels ? std::optional<int>(placement_.device_id) : std::nullopt;
   // Of the user's own memory, only a host array that has a mirror can be stale.
   if (!own && (side == Side::Device || !mirrored_)) return;
   const std::scoped_lock painting(painting_);
   if (own) {
-    const Area shape(first, bytes_, lead_, device, false);
+    const WatchedSide shape(first, bytes_, lead_, device, false);
     const auto [before, after] = margins(shape);
     // Fresh memory must never pass for synced data.
-    const std::array patches = {before, after, Painter::Patch{first, bytes_, nothing_colour}};
-    checker_.painter().paint(std::span(patches).first(side == Side::Device ? 3 : 2), device);
+    const std::array stripes = {before, after, Painter::Stripe{first, bytes_, nothing_colour}};
+    checker_.painter().paint(std::span(stripes).first(side == Side::Device ? 3 : 2), device);
   }
   const Checker::Lock lock = checker_.lock();
-  const Area& area = areas_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels);
+  const WatchedSide& watched =
+      sides_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels);
   // An adopted array may have a loose tail.
   const std::size_t unsure = !own && bytes_ > loose_tail_bytes ? loose_tail_bytes : 0;
-  if (!own) areas_[index_of(side)]->protection.emplace(first, bytes_ - unsure, false);
-  checker_.enter(first - area.margin, area.margin + bytes_ + area.tail - unsure, shared_from_this());
+  if (!own) sides_[index_of(side)]->protection.emplace(first, bytes_ - unsure, false);
+  checker_.enter(first - watched.margin, watched.margin + bytes_ + watched.tail - unsure, shared_from_this());
   protect();
 }
 
 void Watch::attach(const BlockView& block) {
-  if (block.host != nullptr && !areas_[index_of(Side::Host)]) add_area(Side::Host, block.host, !adopted_);
+  if (block.host != nullptr && !sides_[index_of(Side::Host)]) add_side(Side::Host, block.host, !adopted_);
   if (block.device != nullptr && !block.one_address()) {
-    add_area(Side::Device, block.device, block.record->device_extent != nullptr);
+    add_side(Side::Device, block.device, block.record->device_extent != nullptr);
   }
 }
 
-void Watch::drop_area(Side side) noexcept {
-  std::optional<Area>& area = areas_[index_of(side)];
-  if (area) checker_.leave(area->first - area->margin, *this);
-  area.reset();
+void Watch::drop_side(Side side) noexcept {
+  std::optional<WatchedSide>& watched = sides_[index_of(side)];
+  if (watched) checker_.leave(watched->first - watched->margin, *this);
+  watched.reset();
 }
 
 void Watch::detach_mirror(const StreamRef& last_use) noexcept {
@@ -104,34 +105,34 @@ void Watch::detach_mirror(const StreamRef& last_use) noexcept {
   inspect_margins(true);
   const std::scoped_lock painting(painting_);
   const Checker::Lock lock = checker_.lock();
-  drop_area(Side::Device);
+  drop_side(Side::Device);
 }
 
 void Watch::protect() noexcept {
   const bool discrete = checker_.streams().backend().traits().discrete;
   for (const Side side : {Side::Host, Side::Device}) {
-    std::optional<Area>& area = areas_[index_of(side)];
-    if (!area || !area->protection) continue;
+    std::optional<WatchedSide>& watched = sides_[index_of(side)];
+    if (!watched || !watched->protection) continue;
     if (side == Side::Host && !released_ && !open_) {
       protect_host({0, bytes_});
     } else if (open_ || (released_ ? misuse_reported_ : !discrete || exposed_)) {
-      area->protection->open();
+      watched->protection->open();
     } else {
       try {
         RangeSet all;
         all.insert({0, bytes_});
-        area->protection->set(area->protection->around({0, bytes_}), all, {});
+        watched->protection->set(watched->protection->around({0, bytes_}), all, {});
       } catch (const std::bad_alloc&) {
-        area->protection->open();
+        watched->protection->open();
       }
     }
   }
 }
 
 void Watch::protect_host(const Range& changed) noexcept {
-  std::optional<Area>& area = areas_[index_of(Side::Host)];
-  if (!area || !area->protection || released_ || open_) return;
-  const Range window = area->protection->around(changed);
+  std::optional<WatchedSide>& watched = sides_[index_of(Side::Host)];
+  if (!watched || !watched->protection || released_ || open_) return;
+  const Range window = watched->protection->around(changed);
   if (window.size() == 0) return;
   try {
     using Stage = PendingCopies::Stage;
@@ -146,15 +147,15 @@ void Watch::protect_host(const Range& changed) noexcept {
         read_only.erase(range);
       }
     }
-    area->protection->set(window, forbidden, read_only);
+    watched->protection->set(window, forbidden, read_only);
   } catch (const std::bad_alloc&) {
-    area->protection->open();
+    watched->protection->open();
   }
 }
 
 bool Watch::protects(const void* address) {
-  const Area& area = *area_at(address);
-  return area.protection && area.protection->covers(address);
+  const WatchedSide& watched = *side_at(address);
+  return watched.protection && watched.protection->covers(address);
 }
 
 bool Watch::open_for_now() noexcept {
@@ -169,10 +170,10 @@ void Watch::close_again() noexcept {
 }
 
 std::string Watch::fault(const void* address) {
-  Area& area = *area_at(address);
-  const bool on_host = &area == (areas_[0] ? &*areas_[0] : nullptr);
-  if (area.protection) area.protection->open();
-  const auto offset = static_cast<std::size_t>(static_cast<const std::byte*>(address) - area.first);
+  WatchedSide& watched = *side_at(address);
+  const bool on_host = &watched == (sides_[0] ? &*sides_[0] : nullptr);
+  if (watched.protection) watched.protection->open();
+  const auto offset = static_cast<std::size_t>(static_cast<const std::byte*>(address) - watched.first);
   std::string complaint;
   if (released_) {
     if (!std::exchange(misuse_reported_, true))
@@ -246,17 +247,17 @@ void Watch::inspect_margins(bool device_too) noexcept {
     if (const Checker::Lock lock = checker_.lock(); released_) return;
     const Permit permit;
     for (const Side side : {Side::Host, Side::Device}) {
-      std::optional<Area>& area = areas_[index_of(side)];
-      if (!area || area->margin == 0 || (area->device && !device_too)) continue;
+      std::optional<WatchedSide>& watched = sides_[index_of(side)];
+      if (!watched || watched->margin == 0 || (watched->device && !device_too)) continue;
       for (std::size_t end = 0; end < 2; ++end) {
-        if (area->overrun_reported.at(end)) continue;
+        if (watched->overrun_reported.at(end)) continue;
         const std::byte* const changed =
-            checker_.painter().first_change({&margins(*area).at(end), 1}, area->device);
+            checker_.painter().first_change({&margins(*watched).at(end), 1}, watched->device);
         if (changed == nullptr) continue;
-        area->overrun_reported.at(end) = true;
+        watched->overrun_reported.at(end) = true;
         complaints.push_back(fmt::format(
             "check: a write {} of a block, on the {}: {}", end == 0 ? "before the start" : "past the end",
-            side == Side::Host ? "host" : "device", describe(changed - area->first)));
+            side == Side::Host ? "host" : "device", describe(changed - watched->first)));
       }
     }
   });
@@ -266,7 +267,7 @@ void Watch::inspect_margins(bool device_too) noexcept {
 bool Watch::release(const StreamRef& last_use) noexcept {
   bool keeps = false;
   if (const Checker::Lock lock = checker_.lock(); !abandoned_) {
-    keeps = std::ranges::any_of(areas_, [](const auto& area) { return area && area->margin != 0; });
+    keeps = std::ranges::any_of(sides_, [](const auto& watched) { return watched && watched->margin != 0; });
   }
   keeps = keeps && or_warn("check mode", [&] { checker_.streams().wait(last_use); });
   if (keeps) inspect_margins(true);
@@ -282,17 +283,18 @@ bool Watch::release(const StreamRef& last_use) noexcept {
   stale_ = {};
   exposed_ = true;
   for (const Side side : {Side::Host, Side::Device}) {
-    if (const auto& area = areas_[index_of(side)]; area && (!keeps || area->margin == 0)) drop_area(side);
+    if (const auto& watched = sides_[index_of(side)]; watched && (!keeps || watched->margin == 0))
+      drop_side(side);
   }
   protect();
   lock.unlock();
   // Protection does not stop a real kernel.
   bool painted = true;
   try {
-    for (const auto& area : areas_) {
-      if (area)
-        checker_.painter().paint(std::array{Painter::Patch{area->first, bytes_, nothing_colour}},
-                                 area->device);
+    for (const auto& watched : sides_) {
+      if (watched)
+        checker_.painter().paint(std::array{Painter::Stripe{watched->first, bytes_, nothing_colour}},
+                                 watched->device);
     }
   } catch (const std::exception&) {
     painted = false;
@@ -313,19 +315,19 @@ void Watch::finish() noexcept {
     const bool reported = std::exchange(misuse_reported_, true);
     protect();
     lock.unlock();
-    for (const auto& area : areas_) {
-      if (!area || reported || !complaint.empty()) continue;
-      const std::array patches = {Painter::Patch{area->first, bytes_, nothing_colour}};
-      if (const std::byte* const changed = checker_.painter().first_change(patches, area->device)) {
-        complaint = fmt::format("check: a write after release: {}", describe(changed - area->first));
+    for (const auto& watched : sides_) {
+      if (!watched || reported || !complaint.empty()) continue;
+      const std::array stripes = {Painter::Stripe{watched->first, bytes_, nothing_colour}};
+      if (const std::byte* const changed = checker_.painter().first_change(stripes, watched->device)) {
+        complaint = fmt::format("check: a write after release: {}", describe(changed - watched->first));
       }
     }
   });
   if (!complaint.empty()) warn(complaint);
   const std::scoped_lock painting(painting_);
   const Checker::Lock lock = checker_.lock();
-  drop_area(Side::Host);
-  drop_area(Side::Device);
+  drop_side(Side::Host);
+  drop_side(Side::Device);
 }
 
 }  // namespace twinmem::detail

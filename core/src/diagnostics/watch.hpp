@@ -63,8 +63,10 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
   std::string describe(const void* address) const;
 
  private:
-  struct Area {
-    Area(std::byte* memory, std::size_t bytes, std::size_t lead, std::optional<int> on, bool is_host_memory);
+  /// The host array or the mirror, with its margins.
+  struct WatchedSide {
+    WatchedSide(std::byte* memory, std::size_t bytes, std::size_t lead, std::optional<int> on,
+                bool is_host_memory);
 
     std::byte* first;
     std::size_t margin;  ///< before it; zero if it is the user's, and has none
@@ -75,34 +77,34 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
   };
 
   std::string describe(std::ptrdiff_t offset) const;
-  std::optional<Area>& area_at(const void* address);
-  void add_area(Side side, std::byte* first, bool own);
-  void drop_area(Side side) noexcept;
+  std::optional<WatchedSide>& side_at(const void* address);
+  void add_side(Side side, std::byte* first, bool own);
+  void drop_side(Side side) noexcept;
   /// Brings the protection of both sides up to date, or only that of some bytes on the host.
   void protect() noexcept;
   void protect_host(const Range& changed) noexcept;
   void complete_copy(std::uint64_t id) noexcept;
-  std::array<Painter::Patch, 2> margins(const Area& area) const;
+  std::array<Painter::Stripe, 2> margins(const WatchedSide& watched) const;
   void report_untold_write(const Range& range, Validity& validity);
 
   Checker& checker_;
   std::string label_;
   SourceLine site_;
-  Nature nature_;
+  Placement placement_;
   std::size_t bytes_;
   std::size_t lead_;
   bool adopted_;
   bool mirrored_ = false;
 
-  /// Held while the library reads or paints the areas, so that they cannot go meanwhile. Taken before the
+  /// Held while the library reads or paints the sides, so that they cannot go meanwhile. Taken before the
   /// checker's.
   Mutex<LockRank::Painting> painting_;
 
   // Guarded by the checker's lock.
-  std::array<std::optional<Area>, 2> areas_;  // by side
-  RangeSet stale_;                            // on the host
-  RangeSet excused_;                          // reported already, or being written by the library
-  RangeSet written_untracked_;                // on the device, by the library
+  std::array<std::optional<WatchedSide>, 2> sides_;  // by side
+  RangeSet stale_;                                   // on the host
+  RangeSet excused_;                                 // reported already, or being written by the library
+  RangeSet written_untracked_;                       // on the device, by the library
   PendingCopies copies_;
   SourceLine made_stale_at_;
   bool open_ = false;

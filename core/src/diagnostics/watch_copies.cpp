@@ -55,7 +55,7 @@ void Watch::complete_copy(std::uint64_t id) noexcept {
       if (copy == nullptr) return;
       ranges = copy->ranges;
       copies_.set_on_stream(id, false);
-      host = areas_[index_of(Side::Host)]->first;
+      host = sides_[index_of(Side::Host)]->first;
       protect_host(copy->bounds());
     }
     if (!ranges.empty() && !shadow_) shadow_.reset(static_cast<std::byte*>(std::malloc(bytes_)));
@@ -89,7 +89,7 @@ void Watch::report_untold_write(const Range& range, Validity& validity) {
     for (const Range& part : copies_.within(stage, range)) settled.erase(part);
   }
   for (const Range& part : excused_.within(range)) settled.erase(part);
-  const std::byte* const host = areas_[index_of(Side::Host)]->first;
+  const std::byte* const host = sides_[index_of(Side::Host)]->first;
   lock.unlock();
 
   std::optional<std::ptrdiff_t> first;

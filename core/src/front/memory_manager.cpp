@@ -12,7 +12,7 @@ namespace {
 
 /// An evictable mirror can move at any time, so only a `DeviceAccess` gives its address.
 std::byte* public_device_address(const detail::BlockView& block) {
-  return block.nature.mirror == Mirror::Evictable ? nullptr : block.device;
+  return block.placement.mirror == Mirror::Evictable ? nullptr : block.device;
 }
 
 [[gnu::always_inline]] inline void* same_byte_on(Side side, const detail::Registry& registry,
@@ -110,8 +110,8 @@ void* MemoryManager::host_ptr(const void* ptr) const noexcept {
 std::optional<Block> MemoryManager::find(const void* ptr) const noexcept {
   const detail::BlockView block = runtime_->registry.find(ptr);
   if (!block) return std::nullopt;
-  return Block{block.host, public_device_address(block), block.bytes, block.nature.kind,
-               block.nature.device_id};
+  return Block{block.host, public_device_address(block), block.bytes, block.placement.kind,
+               block.placement.device_id};
 }
 
 std::string MemoryManager::label(const void* ptr) const {
@@ -190,7 +190,7 @@ void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::option
   if (bytes == 0) return;
   const BlockView block = runtime().mirrors.operand("advise", ptr, bytes).target.block;
   if (!block) throw InvalidPointer(fmt::format("twinmem: advise of {}: no live block is there", ptr));
-  runtime().blocks.advise(block, {ptr, bytes}, advice, device.value_or(block.nature.device_id));
+  runtime().blocks.advise(block, {ptr, bytes}, advice, device.value_or(block.placement.device_id));
 }
 
 void Lease::end() noexcept {

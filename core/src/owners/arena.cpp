@@ -10,7 +10,7 @@
 namespace twinmem {
 namespace {
 
-int device_holding(const void* memory) { return detail::runtime().registry.find(memory).nature.device_id; }
+int device_holding(const void* memory) { return detail::runtime().registry.find(memory).placement.device_id; }
 
 void submit(const detail::ArenaCommand& command, const detail::StreamRef& stream) {
   detail::Runtime& runtime = detail::runtime();

@@ -62,7 +62,7 @@ class Group::State {
     std::optional<Object> object = place(bytes, alignment);
     // Released memory is reused after one device-wide wait, once there is enough of it to be worth that.
     if (!object && parked_bytes_ >= std::max(bytes, pages_held_ * page_size_ / 4)) {
-      settle();
+      reuse_parked();
       object = place(bytes, alignment);
     }
     if (!object) {
@@ -207,7 +207,7 @@ class Group::State {
     parked_bytes_ += shares_a_page(object.bytes) ? object.bytes : pages_of(object) * page_size_;
   }
 
-  void settle() {
+  void reuse_parked() {
     runtime_.streams.wait_all();
     parked_bytes_ = 0;
     while (!parked_.empty()) {

@@ -10,7 +10,7 @@
 namespace twinmem::detail {
 
 struct FreeSet;
-struct Run;
+struct SlotRun;
 
 /// Counts the releases on one stream. Memory is safe for everyone once the stream has passed its ticket.
 using Ticket = std::uint64_t;
@@ -19,7 +19,7 @@ using Ticket = std::uint64_t;
 struct alignas(32) Extent {
   // What releasing a small block reads comes first, and then what merging does.
   std::byte* base = nullptr;
-  Run* run = nullptr;
+  SlotRun* run = nullptr;
   std::size_t size_class = 0;  ///< of its run
   FreeSet* holder = nullptr;   ///< null while in use
   std::size_t pages = 0;
@@ -33,7 +33,8 @@ struct alignas(32) Extent {
   std::size_t bytes() const { return pages * page_bytes; }
 };
 
-struct Run {
+/// An extent that is cut into small pieces of one size.
+struct SlotRun {
   std::array<Slot, max_run_slots> slots = {};
   std::uint64_t free_mask = 0;
 };
@@ -46,7 +47,7 @@ struct Piece {
   explicit operator bool() const { return extent != nullptr; }
 
   /// If so, it may share a page with others, and lookups need the ordered index.
-  bool direct() const { return extent->pages == 0; }
+  bool unpooled() const { return extent->pages == 0; }
 
   std::size_t bytes() const {
     return extent->run == nullptr ? extent->bytes() : class_bytes(extent->size_class);

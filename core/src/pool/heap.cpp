@@ -156,7 +156,7 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
   Extent& extent = *piece.extent;
   if (poisons_)
     __asan_poison_memory_region(extent.run != nullptr ? piece.address : extent.base, piece.bytes());
-  if (Run* const run = extent.run) {
+  if (SlotRun* const run = extent.run) {
     Extent*& open = open_runs_[extent.size_class];
     if (run->free_mask == 0) push_front(open, extent);
     run->free_mask |= std::uint64_t{1} << piece.index_in_run();
@@ -202,7 +202,7 @@ void Heap::insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept {
   place(*merged, set);
 }
 
-void Heap::settle(FreeSet& waiting, Ticket passed) noexcept {
+void Heap::make_clean(FreeSet& waiting, Ticket passed) noexcept {
   if (waiting.bytes == 0) return;
   for (std::vector<FreeSet::Held>& stack : waiting.small) {
     std::erase_if(stack, [&](const FreeSet::Held& held) {

@@ -44,7 +44,7 @@ class Heap {
   void give(const Piece& piece, FreeSet& waiting, Ticket ticket);
 
   /// Makes clean all that `waiting` holds with a ticket up to `passed`.
-  void settle(FreeSet& waiting, Ticket passed) noexcept;
+  void make_clean(FreeSet& waiting, Ticket passed) noexcept;
 
   std::size_t clean_bytes() const { return clean_.bytes; }
 
@@ -69,7 +69,7 @@ class Heap {
   PageMap& pages_;
   bool poisons_;
   Recycler<Extent> extents_;
-  Recycler<Run> runs_;
+  Recycler<SlotRun> runs_;
   std::array<Extent*, size_classes> open_runs_ = {};
   std::map<std::uintptr_t, Carved> slabs_;
   FreeSet clean_;

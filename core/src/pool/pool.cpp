@@ -76,7 +76,7 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
 [[gnu::noinline]] Pool::Taken Pool::take_slowly(Request request, StreamRef stream, int device, Lock& lock) {
   if (!within_budget(request)) return {};
   device = space_ == Space::Device ? device_ : device;
-  if (!pooled_) return {take_direct(request, device, lock)};
+  if (!pooled_) return {take_unpooled(request, device, lock)};
   Taken taken;
   const auto served = [&] {
     taken = take_ready(request, stream);
@@ -148,18 +148,18 @@ void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {
   }
 }
 
-void Pool::settle(Lane& lane, Ticket passed) noexcept {
-  if (passed <= lane.settled) return;
-  lane.settled = passed;
+void Pool::note_passed(Lane& lane, Ticket passed) noexcept {
+  if (passed <= lane.passed) return;
+  lane.passed = passed;
   while (!lane.checkpoints.empty() && lane.checkpoints.front().ticket <= passed) lane.checkpoints.pop_front();
   lane.last_checkpoint_shared = true;
-  heap_.settle(lane.free, passed);
+  heap_.make_clean(lane.free, passed);
 }
 
 void Pool::retire(StreamId stream) noexcept {
   Lane* const lane = find_lane(stream);
   if (lane == nullptr) return;
-  settle(*lane, lane->issued);
+  note_passed(*lane, lane->issued);
   recent_ = nullptr;
   std::erase_if(lanes_, [lane](const auto& other) { return other.get() == lane; });
 }
@@ -170,7 +170,7 @@ bool Pool::cover(Lane& lane) {
   const bool covered = !lane.checkpoints.empty() && lane.checkpoints.back().ticket == lane.issued;
   if (lane.owned != nullptr && !covered && !backend_.capturing(lane.owned->ref().native)) {
     if (backend_.idle(lane.owned->ref().native)) {
-      settle(lane, lane.issued);
+      note_passed(lane, lane.issued);
     } else {
       lane.checkpoints.push_back({streams_.mark(lane.owned->ref()), lane.issued});
     }
@@ -180,35 +180,35 @@ bool Pool::cover(Lane& lane) {
 }
 
 void Pool::collect(Patience patience, Lock& lock) {
-  struct Watch {
+  struct Progress {
     StreamId stream;
     bool wait;
     std::deque<Checkpoint> checkpoints;
     Ticket passed = 0;
   };
-  std::vector<Watch> watches;
+  std::vector<Progress> lanes;
   for (const auto& lane : lanes_) {
     const bool wait =
         patience == Patience::WaitForAll || (patience == Patience::WaitForSurplus && has_surplus(*lane));
-    if (cover(*lane)) watches.push_back({lane->id, wait, lane->checkpoints});
+    if (cover(*lane)) lanes.push_back({lane->id, wait, lane->checkpoints});
   }
   const Ticket parked = patience != Patience::Poll && parked_.free.bytes != 0 ? parked_.issued : 0;
 
-  if (parked != 0 || !watches.empty()) {
+  if (parked != 0 || !lanes.empty()) {
     const Unlocked unlocked(lock);
     if (parked != 0) streams_.wait_all();
-    for (Watch& watch : watches) {
-      if (watch.wait) backend_.wait_event(watch.checkpoints.back().marker->native);
-      for (const Checkpoint& checkpoint : watch.checkpoints) {
-        if (!watch.wait && !backend_.done(checkpoint.marker->native)) break;
-        watch.passed = checkpoint.ticket;
+    for (Progress& progress : lanes) {
+      if (progress.wait) backend_.wait_event(progress.checkpoints.back().marker->native);
+      for (const Checkpoint& checkpoint : progress.checkpoints) {
+        if (!progress.wait && !backend_.done(checkpoint.marker->native)) break;
+        progress.passed = checkpoint.ticket;
       }
     }
   }
 
-  settle(parked_, parked);
-  for (const Watch& watch : watches) {
-    if (Lane* const lane = find_lane(watch.stream)) settle(*lane, watch.passed);
+  note_passed(parked_, parked);
+  for (const Progress& progress : lanes) {
+    if (Lane* const lane = find_lane(progress.stream)) note_passed(*lane, progress.passed);
   }
 }
 
@@ -291,14 +291,14 @@ void Pool::return_unused(Lock& lock) {
 }
 
 void Pool::trim(Lock& lock) {
-  return_direct(lock);
+  return_unpooled(lock);
   collect(Patience::WaitForAll, lock);
   return_unused(lock);
 }
 
 void Pool::add_usage(PoolUsage& usage) const {
   usage.reserved_bytes += reserved_;
-  usage.blocks += direct_pieces_;
+  usage.blocks += unpooled_pieces_;
   heap_.add_usage(usage);
   const auto add_waiting = [&](const Lane& lane) {
     for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {

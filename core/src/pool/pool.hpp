@@ -64,10 +64,10 @@ class Pool {
   /// Nothing is using it.
   void give_idle(const Piece& piece) noexcept {
     if (pooled_) return heap_.give(piece);
-    push_front(given_direct_, *piece.extent);
+    push_front(given_unpooled_, *piece.extent);
   }
   /// With pooling off: waits for the device, and frees what has been given back.
-  void return_direct(Lock& lock);
+  void return_unpooled(Lock& lock);
 
   /// For callers that can never name a stream: holds enough memory that one wait serves many releases.
   void favour_parking() noexcept { favours_parking_ = space_ != Space::Pinned; }
@@ -113,14 +113,14 @@ class Pool {
     StreamId id;
     StreamState* owned = nullptr;  ///< lets a marker be recorded later, if anyone ever needs one
     Ticket issued = 0;
-    Ticket settled = 0;
+    Ticket passed = 0;
     std::int64_t surplus = 0;  ///< bytes released less bytes taken
     std::deque<Checkpoint> checkpoints;
     bool last_checkpoint_shared = false;  ///< if not, the next release may move it forward
     FreeSet free;
   };
 
-  struct Direct;
+  struct Unpooled;
 
   class Counted {
    public:
@@ -146,11 +146,11 @@ class Pool {
   bool worth_waiting(const Request& request) const;
   std::size_t parking_room(const Request& request) const;
   bool cover(Lane& lane);
-  void settle(Lane& lane, Ticket passed) noexcept;
+  void note_passed(Lane& lane, Ticket passed) noexcept;
   void collect(Patience patience, Lock& lock);
 
   std::size_t next_slab_bytes(const Request& request) const;
-  Piece take_direct(const Request& request, int device, Lock& lock);
+  Piece take_unpooled(const Request& request, int device, Lock& lock);
   Slab fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock);
   void unreserve(std::size_t bytes) noexcept;
   bool grow(std::size_t bytes, int device, Lock& lock);
@@ -173,8 +173,8 @@ class Pool {
   int upstream_calls_ = 0;  // under way, with the lock let go
   Ticket tickets_ =
       0;  // shared by the lanes, so that a ticket never outlives its meaning when a lane is remade
-  Extent* given_direct_ = nullptr;
-  std::size_t direct_pieces_ = 0;
+  Extent* given_unpooled_ = nullptr;
+  std::size_t unpooled_pieces_ = 0;
   Lane* recent_ = nullptr;
   std::vector<std::unique_ptr<Lane>> lanes_;
   Heap heap_;

@@ -110,7 +110,7 @@ bool Pools::charge_pinned(std::size_t bytes, int device, Lock& lock) {
 
 void Pools::after_release(PoolSet& set, Lock& lock) noexcept {
   if (!config_.pool)
-    or_warn_unlocked(lock, [&] { set.for_each([&](Pool& pool) { pool.return_direct(lock); }); });
+    or_warn_unlocked(lock, [&] { set.for_each([&](Pool& pool) { pool.return_unpooled(lock); }); });
   if (&set == &shared_) return;
   if (set.owner() == nullptr && set.blocks() == 1) wind_up(set, lock);
   set.remove_block();

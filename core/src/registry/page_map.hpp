@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/ledger.hpp"
+#include "base/metadata_arena.hpp"
 #include "base/sizes.hpp"
 
 namespace twinmem::detail {
@@ -101,7 +101,7 @@ class PageMap {
   void set_fine(std::uintptr_t from, std::uintptr_t to, Entry entry) noexcept;
 
   Root* root_;
-  Ledger leaves_;
+  MetadataArena leaves_;
 };
 
 }  // namespace twinmem::detail

@@ -26,8 +26,8 @@ enum class HostMemory : std::uint8_t {
   Unknown  ///< its owner, or MPI, may pin and unpin any part of it
 };
 
-/// What is fixed when a block is made; one word, so that a lookup reads it at once.
-struct alignas(4) Nature {
+/// Where a block lives, which is fixed when it is made. It is one word, so that a lookup reads it at once.
+struct alignas(4) Placement {
   AllocKind kind;
   Mirror mirror;
   HostMemory host_memory;
@@ -38,19 +38,21 @@ struct alignas(4) Nature {
     return static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(mirror) << 8U |
            static_cast<std::uint32_t>(host_memory) << 16U | std::uint32_t{device_id} << 24U;
   }
-  static Nature unpacked(std::uint32_t word) {
+  static Placement unpacked(std::uint32_t word) {
     return {static_cast<AllocKind>(word & 0xFFU), static_cast<Mirror>(word >> 8U & 0xFFU),
             static_cast<HostMemory>(word >> 16U & 0xFFU), static_cast<std::uint8_t>(word >> 24U)};
   }
 };
 
+/// Kokkos Tools reports a View's header address with its data's size, and raw memory alike, so such a block
+/// may or may not be one header longer than it is said to be. That doubtful end is its "loose tail".
 inline constexpr std::size_t loose_tail_bytes = 128;
 
 /// A consistent copy of what lookups read from a record.
 struct BlockView {
   Record* record = nullptr;  ///< null if there is no such block
   std::uint32_t version = 0;
-  Nature nature = {};
+  Placement placement = {};
   std::byte* host = nullptr;
   std::byte* device = nullptr;
   std::size_t bytes = 0;
@@ -68,7 +70,9 @@ struct BlockView {
   }
   /// Whether `ptr` is where a loose tail would be.
   bool ends_soon_after(const void* ptr) const { return bytes - offset_of(ptr) <= loose_tail_bytes; }
-  bool one_sided() const { return nature.kind == AllocKind::Device || nature.kind == AllocKind::HostOnly; }
+  bool one_sided() const {
+    return placement.kind == AllocKind::Device || placement.kind == AllocKind::HostOnly;
+  }
   bool one_address() const { return host == device; }
 };
 
@@ -103,7 +107,7 @@ struct Marks {
 /// change only while it is even, except that `device` comes and goes with a lazy mirror.
 struct alignas(32) Record {
   std::atomic<std::uint32_t> version = 0;
-  std::atomic<std::uint32_t> nature = 0;
+  std::atomic<std::uint32_t> placement = 0;
   std::atomic<std::byte*> host = nullptr;
   std::atomic<std::byte*> device = nullptr;
   std::atomic<std::size_t> bytes = 0;
@@ -137,12 +141,12 @@ struct alignas(32) Record {
   BlockView view() noexcept {
     constexpr auto acquire = std::memory_order_acquire;
     const std::uint32_t before = version.load(acquire);
-    const Nature seen_nature = Nature::unpacked(nature.load(acquire));
+    const Placement seen_placement = Placement::unpacked(placement.load(acquire));
     std::byte* const seen_host = host.load(acquire);
     std::byte* const seen_device = device.load(acquire);
     const std::size_t seen_bytes = bytes.load(acquire);
     const bool sound = before % 2 == 1 && version.load(acquire) == before;
-    return {sound ? this : nullptr, before, seen_nature, seen_host, seen_device, sound ? seen_bytes : 0};
+    return {sound ? this : nullptr, before, seen_placement, seen_host, seen_device, sound ? seen_bytes : 0};
   }
 };
 

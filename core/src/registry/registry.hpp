@@ -50,7 +50,7 @@ class Registry {
 
   void publish(Record& record, const BlockView& block) noexcept {
     constexpr auto release = std::memory_order_release;
-    record.nature.store(block.nature.packed(), release);
+    record.placement.store(block.placement.packed(), release);
     record.host.store(block.host, release);
     record.device.store(block.device, release);
     record.bytes.store(block.bytes, release);

@@ -12,8 +12,8 @@ constexpr unsigned version_shift = 32;
 
 }  // namespace
 
-/// Does the waiting that an access will need with the lock let go. The waits that count follow, and find
-/// little left.
+/// Waits with the record unlocked, so that other threads are not held up. The caller must order the access
+/// again, since more work may have come meanwhile.
 void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
   const bool copies = access != Access::Write && held.tracker()->validity.may_be_stale(side, range) &&
                       !held.block.one_address();
@@ -31,17 +31,17 @@ void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access acces
 void Mirrors::begin_access(Held& held, Side side, const Range& range, Access access,
                            const StreamRef& stream) {
   Hazards& hazards = track(held);
-  const Nature& nature = held.block.nature;
+  const Placement& placement = held.block.placement;
   // On a stream, only a pageable copy makes the host wait.
-  if (!stream || nature.host_memory == HostMemory::Pageable) wait_ahead(held, side, range, access, stream);
-  if (side == Side::Device && nature.mirror != Mirror::Eager) attach(held);
+  if (!stream || placement.host_memory == HostMemory::Pageable) wait_ahead(held, side, range, access, stream);
+  if (side == Side::Device && placement.mirror != Mirror::Eager) attach(held);
   if (access != Access::Write) {
     if (BlockGuard* const guard = held.guard()) guard->before_read(side, range, held.tracker()->validity);
     refresh(held, side, range, stream);
   }
   hazards.order(held.use(side, range, access != Access::Read), stream);
-  if (side == Side::Host && nature.kind == AllocKind::Unified &&
-      !backend_.shares_managed_memory(nature.device_id)) {
+  if (side == Side::Host && placement.kind == AllocKind::Unified &&
+      !backend_.shares_managed_memory(placement.device_id)) {
     streams_.wait_all();
   }
 }
@@ -49,7 +49,7 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
 Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
   const std::uint32_t token = held.hazards()->open(held.use(side, range, access != Access::Read), stream);
   held.record().note_work_on(stream ? stream.id : any_stream);
-  held.touch_seat();
+  held.note_use();
   return Lease(held.address(side) + range.begin, &held.record(),
                std::uint64_t{held.block.version} << version_shift | token);
 }
@@ -60,7 +60,7 @@ void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
   if (!block || block.version != token >> version_shift) return record.lock.unlock();
   const Held held(block, std::adopt_lock);
   held.hazards()->close(static_cast<std::uint32_t>(token));
-  held.touch_seat();
+  held.note_use();
 }
 
 Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
@@ -160,8 +160,8 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
   if (block) {
     operand.target = resolve_in(block, operation, ptr, bytes);
     operand.side = discrete_ && block.on_device(ptr) ? Side::Device : Side::Host;
-    operand.host_memory = block.nature.host_memory;
-    operand.device = block.nature.device_id;
+    operand.host_memory = block.placement.host_memory;
+    operand.device = block.placement.device_id;
   } else if (discrete_) {
     const Location location = backend_.locate(ptr);
     const bool on_device = location.type == MemoryType::Device || location.type == MemoryType::Unified;
@@ -189,7 +189,7 @@ Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& str
       guard != nullptr && access == Access::Write && operand.side == Side::Host) {
     guard->excuse(range);
   }
-  if (stream || (operand.side == Side::Device && block.nature.mirror == Mirror::Evictable)) {
+  if (stream || (operand.side == Side::Device && block.placement.mirror == Mirror::Evictable)) {
     return open_lease(held, operand.side, range, access, stream);
   }
   return {};
@@ -208,7 +208,7 @@ Lease Mirrors::hold_mirror(const BlockView& block) {
   if (held.block.device == nullptr) {
     throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", blocks_.describe(held.block)));
   }
-  if (block.nature.mirror != Mirror::Evictable) return Lease(held.block.device);
+  if (block.placement.mirror != Mirror::Evictable) return Lease(held.block.device);
   return open_lease(held, Side::Device, held.whole(), Access::Read, {});
 }
 

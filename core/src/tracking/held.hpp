@@ -35,7 +35,7 @@ class Mirrors::Held {
 
   Record& record() const { return *block.record; }
   Range whole() const { return {0, block.bytes}; }
-  Route route(Side to) const { return {to, block.nature.host_memory, block.nature.device_id}; }
+  Route route(Side to) const { return {to, block.placement.host_memory, block.placement.device_id}; }
   std::byte* address(Side side) const { return side == Side::Host ? block.host : block.device; }
   Copy copy(Side to, const Range& range) const {
     return {address(to) + range.begin, address(other(to)) + range.begin, range.size()};
@@ -71,9 +71,10 @@ class Mirrors::Held {
   }
 
   /// Tells the eviction list of a use.
-  void touch_seat() const noexcept {
+  void note_use() const noexcept {
     Tracker* const state = tracker();
-    if (state != nullptr && state->seat && state->hazards) state->seat->touch(state->hazards->any_open());
+    if (state != nullptr && state->eviction_entry && state->hazards)
+      state->eviction_entry->touch(state->hazards->any_open());
   }
 
  private:

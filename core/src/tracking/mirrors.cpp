@@ -64,7 +64,7 @@ void Mirrors::wait_for_earlier_work(const BlockView& block) {
   if (block.one_address() || (backend_.traits().device_count > 1 && block.record->busy_on != no_stream)) {
     streams_.wait_all();
   } else {
-    backend_.wait_device(block.nature.device_id);
+    backend_.wait_device(block.placement.device_id);
   }
 }
 
@@ -81,7 +81,8 @@ Hazards& Mirrors::track(Held& held) const {
   if (Hazards* const hazards = held.hazards()) [[likely]] {
     return *hazards;
   }
-  Hazards& hazards = tracker(held).hazards.emplace(streams_, held.block.nature.mirror == Mirror::Evictable);
+  Hazards& hazards =
+      tracker(held).hazards.emplace(streams_, held.block.placement.mirror == Mirror::Evictable);
   // Explicit syncs record no events, so what they left running is known only by its stream.
   hazards.note_unknown(held.record().busy_on.load());
   return hazards;
@@ -105,11 +106,11 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
 
 void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const StreamRef& stream) {
   const Range bounds = {ranges.front().begin, ranges.back().end};
-  const int device = held.block.nature.device_id;
+  const int device = held.block.placement.device_id;
   before(held, to, bounds, stream);
   std::size_t bytes = 0;
   try {
-    if (held.block.nature.kind == AllocKind::Unified && migrates_) {
+    if (held.block.placement.kind == AllocKind::Unified && migrates_) {
       const Phase phase(timeline_, "prefetch", {}, bounds.size(), stream);
       copier_.on_device(device, stream, [&](NativeStream native) {
         backend_.migrate(held.block.host + bounds.begin, bounds.size(), to, device, native);
@@ -136,7 +137,7 @@ void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const
 }
 
 void Mirrors::refresh(Held& held, Side to, const Range& range, const StreamRef& stream) {
-  if (held.block.nature.kind == AllocKind::Mapped) return;
+  if (held.block.placement.kind == AllocKind::Mapped) return;
   const std::vector<Range> stale = tracker(held).validity.stale(to, range);
   if (stale.empty()) return;
   transfer(held, to, stale, stream);

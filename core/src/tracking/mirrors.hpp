@@ -10,8 +10,8 @@
 #include <twinmem/access.hpp>
 
 #include "blocks/blocks.hpp"
+#include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
-#include "tracking/residents.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
@@ -26,7 +26,7 @@ struct Target {
 struct Tracker final : BlockState {
   Validity validity;
   std::optional<Hazards> hazards;  ///< from its first tracked access
-  std::optional<Residents::Seat> seat;
+  std::optional<EvictionOrder::Entry> eviction_entry;
   bool warned_of_both_sides = false;
 };
 
@@ -75,7 +75,7 @@ class TWINMEM_EXPORT Mirrors {
   /// Gives the mirror's first byte and keeps it from eviction, without syncing anything.
   Lease hold_mirror(const BlockView& block);
 
-  // residency.cpp
+  // resize.cpp
   void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
 
   // mirrors.cpp
@@ -127,7 +127,7 @@ class TWINMEM_EXPORT Mirrors {
   bool discrete_;
   bool migrates_;
   Timeline* timeline_;
-  Residents residents_;
+  EvictionOrder eviction_order_;
   std::array<std::atomic<std::size_t>, 2> bytes_to_ = {};
   std::atomic<std::size_t> evictions_ = 0;
 };

@@ -29,30 +29,30 @@ std::pair<Place, Shape> in_bytes(Side to, const Box& box, std::size_t element_by
 }
 
 /// The copies of a batch that take one route.
-struct Group {
+struct RouteBatch {
   Route route;
   std::vector<Copy> copies;
 };
 
-Group& group_for(std::vector<Group>& groups, const Route& route, std::size_t capacity) {
-  for (Group& group : groups) {
-    if (group.route.host == route.host && group.route.device == route.device) return group;
+RouteBatch& batch_for(std::vector<RouteBatch>& batches, const Route& route, std::size_t capacity) {
+  for (RouteBatch& batch : batches) {
+    if (batch.route.host == route.host && batch.route.device == route.device) return batch;
   }
-  Group& group = groups.emplace_back(Group{route, {}});
-  group.copies.reserve(capacity);
-  return group;
+  RouteBatch& batch = batches.emplace_back(RouteBatch{route, {}});
+  batch.copies.reserve(capacity);
+  return batch;
 }
 
 }  // namespace
 
 /// False if there is nothing to copy.
 bool Mirrors::prepare_sync(Held& held, Side to, const Range& bounds, const StreamRef& stream) {
-  if (held.block.nature.mirror == Mirror::Eager) [[likely]] {
+  if (held.block.placement.mirror == Mirror::Eager) [[likely]] {
     return true;
   }
   if (to == Side::Device) {
     attach(held);
-  } else if (held.block.device != nullptr && held.block.nature.mirror == Mirror::Evictable) {
+  } else if (held.block.device != nullptr && held.block.placement.mirror == Mirror::Evictable) {
     // What an eviction dropped must not come back over the host's copy.
     refresh(held, Side::Device, bounds, stream);
   }
@@ -61,7 +61,7 @@ bool Mirrors::prepare_sync(Held& held, Side to, const Range& bounds, const Strea
 
 void Mirrors::sync_target(Side to, const Target& target, const StreamRef& stream) {
   // The copy would wait for the stream anyway, but with the block's lock held.
-  if (stream && target.block.nature.host_memory == HostMemory::Pageable && !target.block.one_address())
+  if (stream && target.block.placement.host_memory == HostMemory::Pageable && !target.block.one_address())
     streams_.wait(stream);
   Held held(target.block);
   if (!prepare_sync(held, to, target.range, stream)) {
@@ -75,7 +75,7 @@ void Mirrors::sync_target(Side to, const Target& target, const StreamRef& stream
 /// A graph replays behind our back, so it can hold only copies that need no books kept.
 void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream) {
   Held held(target.block);
-  const Nature& nature = held.block.nature;
+  const Placement& placement = held.block.placement;
   const auto refuse = [&](std::string_view reason) {
     throw Error(fmt::format("twinmem: {} of {} cannot be captured in a CUDA graph: {}", name_of(to),
                             blocks_.describe(held.block), reason));
@@ -85,7 +85,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   held.record().note_work_on(any_stream);
   if (BlockGuard* const guard = held.guard()) guard->lose_sight();
   if (held.block.one_address()) return;
-  if (nature.host_memory != HostMemory::Pinned) refuse("its host side is not pinned; make it HostPinned");
+  if (placement.host_memory != HostMemory::Pinned) refuse("its host side is not pinned; make it HostPinned");
   if (box != nullptr) {
     backend_.copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
     mark_synced(held, *box);
@@ -129,10 +129,10 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
 
   // An evictable mirror could go between the two passes, and one address leaves nothing to gather.
   const auto alone = [&](const Target& target) {
-    return target.block.nature.mirror == Mirror::Evictable || target.block.one_address() ||
+    return target.block.placement.mirror == Mirror::Evictable || target.block.one_address() ||
            (to == Side::Host && target.block.device == nullptr);
   };
-  std::vector<Group> groups;
+  std::vector<RouteBatch> batches;
   std::vector<std::unique_ptr<BlockObserver::Copying>> announcements;
   std::size_t bytes = 0;
   // Mirrors come first, so that if one does not fit, nothing has been copied.
@@ -145,24 +145,24 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
     const Phase phase(timeline_, name_of(to), "a batch", 0, on);
     for (const Target& target : targets) {
       if (alone(target)) continue;
-      Group& group = [&]() -> Group& {
+      RouteBatch& batch = [&]() -> RouteBatch& {
         Held held(target.block);
         before(held, to, target.range, on);
         if (auto copying = held.announce({to, {&target.range, 1}, nullptr, target.range.size(), true}, on)) {
           announcements.push_back(std::move(copying));
         }
-        Group& found = group_for(groups, held.route(to), std::min(targets.size(), copies_a_launch));
+        RouteBatch& found = batch_for(batches, held.route(to), std::min(targets.size(), copies_a_launch));
         found.copies.push_back(held.copy(to, target.range));
         return found;
       }();
       bytes += target.range.size();
       // The link starts on these while the rest are being looked at.
-      if (on && group.route.host == HostMemory::Pinned && group.copies.size() == copies_a_launch) {
-        copier_.copy(group.route, group.copies, on);
-        group.copies.clear();
+      if (on && batch.route.host == HostMemory::Pinned && batch.copies.size() == copies_a_launch) {
+        copier_.copy(batch.route, batch.copies, on);
+        batch.copies.clear();
       }
     }
-    for (const Group& group : groups) copier_.copy(group.route, group.copies, on);
+    for (const RouteBatch& batch : batches) copier_.copy(batch.route, batch.copies, on);
   } catch (...) {
     for (const Target& target : targets) Held(target.block).lose_track_of_work();
     throw;

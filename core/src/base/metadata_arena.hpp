@@ -8,12 +8,12 @@ namespace twinmem::detail {
 
 /// Memory for bookkeeping, freed only all together. Once there is much of it, it lies in huge pages:
 /// a lookup's few reads would otherwise each miss the TLB. Not thread-safe.
-class Ledger {
+class MetadataArena {
  public:
-  Ledger() = default;
-  Ledger(const Ledger&) = delete;
-  Ledger& operator=(const Ledger&) = delete;
-  ~Ledger();
+  MetadataArena() = default;
+  MetadataArena(const MetadataArena&) = delete;
+  MetadataArena& operator=(const MetadataArena&) = delete;
+  ~MetadataArena();
 
   /// Aligned to a cache line.
   void* take(std::size_t bytes);

@@ -9,23 +9,23 @@
 namespace twinmem::detail {
 
 /// The evictable mirrors that hold device memory, least recently used first. Thread-safe.
-class Residents {
+class EvictionOrder {
  public:
   /// A place in the list, for as long as it lives.
-  class Seat {
+  class Entry {
    public:
-    Seat(Residents& residents, const BlockView& block);
-    Seat(const Seat&) = delete;
-    Seat& operator=(const Seat&) = delete;
-    ~Seat();
+    Entry(EvictionOrder& order, const BlockView& block);
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry();
 
     /// Makes it the most recently used. While in use it is never offered.
     void touch(bool in_use) noexcept;
 
    private:
-    Residents& residents_;
+    EvictionOrder& order_;
     std::list<BlockView>* list_;
-    std::list<BlockView>::iterator entry_;
+    std::list<BlockView>::iterator position_;
   };
 
   /// The best mirror to drop on `device`, with its record's lock taken; empty if all are in use.

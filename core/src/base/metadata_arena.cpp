@@ -1,4 +1,4 @@
-#include "base/ledger.hpp"
+#include "base/metadata_arena.hpp"
 
 #include <sys/mman.h>
 
@@ -10,12 +10,12 @@
 
 namespace twinmem::detail {
 
-Ledger::~Ledger() {
+MetadataArena::~MetadataArena() {
   for (void* block : blocks_) std::free(block);
 }
 
 // From the heap and not from mmap, so that a leak checker follows the pointers that records hold.
-void* Ledger::take(std::size_t bytes) {
+void* MetadataArena::take(std::size_t bytes) {
   constexpr std::size_t cache_line = 64;
   bytes = round_up(bytes, cache_line);
   if (bytes > rest_.size()) {

@@ -1,4 +1,4 @@
-// Giving a block other memory: lazy mirrors, eviction and resizing.
+// Moving a block to memory of another size.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,48 +10,13 @@
 
 namespace twinmem::detail {
 
-void Mirrors::attach(Held& held) {
-  if (held.block.device != nullptr) {
-    held.touch_seat();
-    return;
-  }
-  const bool evictable = held.block.nature.mirror == Mirror::Evictable;
-  if (evictable) track(held);
-  blocks_.attach_mirror(held.block);
-  try {
-    if (evictable) held.tracker()->seat.emplace(residents_, held.block);
-  } catch (...) {
-    blocks_.detach_mirror(held.block, {});
-    throw;
-  }
-}
-
-/// Write-backs have a stream of their own, so that they cross the link while uploads go the other way.
-void Mirrors::evict(Held& held) {
-  const StreamRef& stream = streams_.service(Service::WriteBack, held.block.nature.device_id);
-  refresh(held, Side::Host, held.whole(), stream);
-  held.hazards()->order(held.use(Side::Device, held.whole(), true), stream);
-  held.tracker()->validity.written(Side::Host, held.whole());
-  held.tracker()->seat.reset();
-  blocks_.detach_mirror(held.block, stream);
-}
-
-bool Mirrors::evict_one(int device) {
-  const BlockView oldest = residents_.lock_oldest(device);
-  if (!oldest) return false;
-  Held held(oldest, std::adopt_lock);
-  evict(held);
-  ++evictions_;
-  return true;
-}
-
 void Mirrors::move_contents(Held& from, Held& to) {
   if (from.hazards() != nullptr && from.hazards()->any_open()) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
                             blocks_.describe(from.block)));
   }
   // Two mirrors of it need not fit at once.
-  if (from.tracker() != nullptr && from.tracker()->seat) evict(from);
+  if (from.tracker() != nullptr && from.tracker()->eviction_entry) evict(from);
   streams_.wait_all();
 
   const Permit permit;
@@ -59,13 +24,13 @@ void Mirrors::move_contents(Held& from, Held& to) {
   const auto worth_copying = [&](Side side) {
     if (from.address(side) == nullptr) return false;
     if (from.block.one_address())
-      return (side == Side::Device) == (from.block.nature.kind == AllocKind::Unified);
+      return (side == Side::Device) == (from.block.placement.kind == AllocKind::Unified);
     return from.hazards() == nullptr || from.tracker()->validity.stale(side, kept) != std::vector{kept};
   };
   if (from.block.device != nullptr) attach(to);
   if (worth_copying(Side::Host)) std::memcpy(to.block.host, from.block.host, kept.size());
   if (worth_copying(Side::Device)) {
-    copier_.on_device(from.block.nature.device_id, {}, [&](NativeStream stream) {
+    copier_.on_device(from.block.placement.device_id, {}, [&](NativeStream stream) {
       copier_.copy_plainly({to.block.device, from.block.device, kept.size()}, stream);
     });
   }
