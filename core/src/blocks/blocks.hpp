@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/timeline.hpp"
+#include "base/phase.hpp"
 #include "pool/pools.hpp"
 #include "registry/observer.hpp"
 #include "registry/registry.hpp"

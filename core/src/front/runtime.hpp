@@ -6,7 +6,7 @@
 
 #include "base/settings.hpp"
 #include "blocks/blocks.hpp"
-#include "diagnostics/diagnostics.hpp"
+#include "front/diagnostics.hpp"
 #include "tracking/mirrors.hpp"
 #include "transfer/copier.hpp"
 

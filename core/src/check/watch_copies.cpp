@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/warnings.hpp"
-#include "diagnostics/watch.hpp"
+#include "check/watch.hpp"
 
 namespace twinmem::detail {
 

@@ -1,4 +1,4 @@
-#include "diagnostics/accounts.hpp"
+#include "report/accounts.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "diagnostics/faults.hpp"
+#include "check/faults.hpp"
 
 #include <ucontext.h>
 

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/locks.hpp"
-#include "diagnostics/checker.hpp"
-#include "diagnostics/pending_copies.hpp"
-#include "diagnostics/protection.hpp"
-#include "diagnostics/text.hpp"
+#include "base/source_lines.hpp"
+#include "check/checker.hpp"
+#include "check/pending_copies.hpp"
+#include "check/protection.hpp"
 #include "registry/observer.hpp"
 #include "tracking/validity.hpp"
 

@@ -1,5 +1,5 @@
 // A block's sides: their protection, their margins, and their end.
-#include "diagnostics/watch.hpp"
+#include "check/watch.hpp"
 
 #include <fmt/core.h>
 

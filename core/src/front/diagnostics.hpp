@@ -5,23 +5,18 @@
 
 #include <twinmem/report.hpp>
 
-#include "base/timeline.hpp"
-#include "diagnostics/text.hpp"
-#include "tracking/mirrors.hpp"
+#include "base/source_lines.hpp"
+#include "front/observed_block.hpp"
+#include "report/reporter.hpp"
 
 namespace twinmem::detail {
 
-class Accounts;
-class Checker;
-
-/// Joins check mode, the report and the timeline to the blocks. Until one of them is on, it hears of nothing.
+/// Switches check mode, the report and the timeline on, and ends them. Until one of them is on, it hears of
+/// nothing.
 class Diagnostics final : public Observer {
  public:
   Diagnostics(const Config& config, Streams& streams, Pools& pools, Blocks& blocks, Copier& copier,
               Mirrors& mirrors, Timeline* timeline);
-  Diagnostics(const Diagnostics&) = delete;
-  Diagnostics& operator=(const Diagnostics&) = delete;
-  ~Diagnostics() override;
 
   bool on() const { return on_.load(std::memory_order_relaxed); }
 
@@ -34,28 +29,20 @@ class Diagnostics final : public Observer {
   void wrap_up(bool at_exit) noexcept;
 
   std::unique_ptr<BlockObserver> observe(const BlockView& block, Marks marks, std::size_t lead,
-                                         std::string_view label, CallSite site) override;
+                                         std::string_view label, CallSite site) override {
+    return observe_block(listeners_, block, marks, lead, label, site);
+  }
   std::string describe_released(const void* ptr) override;
   void flush_released() noexcept override;
 
  private:
-  class Notes;
-  class Ticket;
-
-  Report snapshot();
-  void count_memory() noexcept;
-
   const Config& config_;
   Streams& streams_;
-  Pools& pools_;
   Blocks& blocks_;
-  Mirrors& mirrors_;
-  Timeline* timeline_;
   std::unique_ptr<Checker> checker_;
-  std::unique_ptr<Accounts> accounts_;
+  Reporter reporter_;
+  Listeners listeners_;
   std::atomic<bool> on_ = false;
-
-  std::atomic<bool> printed_ = false;
   int process_;
 };
 

@@ -4,25 +4,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/json.hpp"
 #include "base/sizes.hpp"
-#include "diagnostics/json.hpp"
-#include "diagnostics/text.hpp"
+#include "base/source_lines.hpp"
 
 namespace twinmem {
-namespace detail {
-
-SourceLine copy_of(CallSite site) {
-  return site.file == nullptr ? SourceLine{} : SourceLine{site.file, site.line};
-}
-
-std::string text_of(const SourceLine& site, bool whole) {
-  if (site.file.empty()) return "?";
-  return fmt::format("{}:{}", std::string_view(site.file).substr(whole ? 0 : site.file.rfind('/') + 1),
-                     site.line);
-}
-
-}  // namespace detail
-
 namespace {
 
 using detail::Json;

@@ -1,4 +1,4 @@
-#include "diagnostics/paint.hpp"
+#include "check/paint.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "base/timeline.hpp"
+#include "trace/timeline.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -8,8 +8,10 @@
 #include <filesystem>
 #include <system_error>
 
+#include "base/json.hpp"
+#include "base/phase.hpp"
+#include "base/sizes.hpp"
 #include "base/warnings.hpp"
-#include "diagnostics/json.hpp"
 
 namespace twinmem::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "diagnostics/checker.hpp"
+#include "check/checker.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -9,8 +9,8 @@
 
 #include "base/permit.hpp"
 #include "base/warnings.hpp"
-#include "diagnostics/faults.hpp"
-#include "diagnostics/watch.hpp"
+#include "check/faults.hpp"
+#include "check/watch.hpp"
 
 namespace twinmem::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "diagnostics/protection.hpp"
+#include "check/protection.hpp"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "diagnostics/pending_copies.hpp"
+#include "check/pending_copies.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -11,7 +11,7 @@
 
 #include "base/locks.hpp"
 #include "blocks/blocks.hpp"
-#include "diagnostics/paint.hpp"
+#include "check/paint.hpp"
 
 namespace twinmem::detail {
 

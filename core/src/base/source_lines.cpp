@@ -1,0 +1,17 @@
+#include "base/source_lines.hpp"
+
+#include <fmt/core.h>
+
+namespace twinmem::detail {
+
+SourceLine copy_of(CallSite site) {
+  return site.file == nullptr ? SourceLine{} : SourceLine{site.file, site.line};
+}
+
+std::string text_of(const SourceLine& site, bool whole) {
+  if (site.file.empty()) return "?";
+  return fmt::format("{}:{}", std::string_view(site.file).substr(whole ? 0 : site.file.rfind('/') + 1),
+                     site.line);
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,69 @@
+#include "report/reporter.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/settings.hpp"
+
+namespace twinmem::detail {
+
+std::vector<BlockReport> Reporter::live_blocks_by_label() const {
+  std::map<std::string, BlockReport, std::less<>> by_label;
+  blocks_.list([&](const BlockView& block) {
+    BlockReport& row = by_label[std::string(Registry::label(block))];
+    ++row.live_blocks;
+    row.peak_bytes = row.live_bytes += Registry::copies(block) * block.bytes;
+    return false;
+  });
+  std::vector<BlockReport> rows;
+  rows.reserve(by_label.size());
+  for (auto& [label, row] : by_label) rows.emplace_back(std::move(row)).label = label;
+  return rows;
+}
+
+std::vector<PoolReport> Reporter::pool_rows() const {
+  std::vector<PoolReport> rows;
+  const Pools::Lock lock = pools_.lock();
+  pools_.for_each_set([&](const PoolSet& set) {
+    for (const MemoryType type :
+         {MemoryType::Device, MemoryType::Pinned, MemoryType::Pageable, MemoryType::Unified}) {
+      const PoolUsage usage = set.usage(type);
+      const double largest_share = static_cast<double>(usage.largest_free_bytes) /
+                                   static_cast<double>(std::max<std::size_t>(usage.free_bytes, 1));
+      if (usage.reserved_bytes != 0)
+        rows.push_back({set.name(), type, usage, usage.free_bytes == 0 ? 0 : 1 - largest_share});
+    }
+  });
+  return rows;
+}
+
+Report Reporter::snapshot(bool recorded) const {
+  Report report;
+  report.recorded = recorded;
+  report.totals = blocks_.stats();
+  mirrors_.add_counts(report.totals);
+  if (recorded) {
+    accounts_.fill(report);
+  } else {
+    report.blocks = live_blocks_by_label();
+  }
+  std::ranges::sort(report.blocks, [](const BlockReport& a, const BlockReport& b) {
+    return std::tie(b.peak_bytes, a.label, a.site) < std::tie(a.peak_bytes, b.label, b.site);
+  });
+  std::ranges::sort(report.findings, [](const Finding& a, const Finding& b) {
+    return std::tie(b.bytes, a.waste, a.site) < std::tie(a.bytes, b.waste, b.site);
+  });
+  report.pools = pool_rows();
+  return report;
+}
+
+void Reporter::print(bool at_exit) {
+  if (printed_.exchange(true) && at_exit) return;
+  const Launch launch = launch_from_environment();
+  fmt::print(stderr, "twinmem: report{}\n{}", launch.ranks > 1 ? fmt::format(" of rank {}", launch.rank) : "",
+             to_table(snapshot(true)));
+}
+
+}  // namespace twinmem::detail
