@@ -68,8 +68,8 @@ std::byte* Flight::reserve(DeviceBuffer& buffer, std::size_t bytes) {
 
 void Flight::set_bases() {
   const Program& program = *program_;
-  const auto pinned = [&](std::size_t bytes) { return runtime_.pools.staging(bytes, device_); };
-  const auto on_device = [&](std::size_t bytes) { return runtime_.pools.device_scratch(bytes, device_); };
+  const auto pinned = [&](std::size_t bytes) { return runtime_.scratch.pinned(bytes, device_); };
+  const auto on_device = [&](std::size_t bytes) { return runtime_.scratch.on_device(bytes, device_); };
   const auto base = [&](Area area) -> void*& { return bases_[program.base_of(area)]; };
   bases_.assign(program.base_count(), nullptr);
   std::ranges::transform(fields_, bases_.begin(), &Operand::data);

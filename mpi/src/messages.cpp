@@ -60,7 +60,7 @@ class Message {
       throw Error(fmt::format(
           "twinmem: {}: device memory needs a contiguous datatype; pack it, or use a plan", operation));
     }
-    staging_ = runtime_.pools.staging(footprint_.bytes, operand_.device);
+    staging_ = runtime_.scratch.pinned(footprint_.bytes, operand_.device);
   }
   Message(const Message&) = delete;
   Message& operator=(const Message&) = delete;

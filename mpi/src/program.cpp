@@ -59,7 +59,7 @@ struct Program::Scheduled {
 };
 
 Scratch upload(std::span<const std::byte> bytes, int device) {
-  Scratch memory = runtime().pools.device_scratch(bytes.size(), device);
+  Scratch memory = runtime().scratch.on_device(bytes.size(), device);
   const Copy copy = {memory.data(), bytes.data(), bytes.size()};
   if (!bytes.empty()) runtime().copier.copy({Side::Device, HostMemory::Pageable, device}, {&copy, 1}, {});
   return memory;

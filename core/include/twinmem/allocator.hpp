@@ -12,7 +12,7 @@
 namespace twinmem {
 
 namespace detail {
-class PoolSet;
+class Tenant;
 class Blocks;
 }  // namespace detail
 
@@ -93,7 +93,7 @@ class TWINMEM_EXPORT PoolAllocator final : public Allocator {
  private:
   friend class detail::Blocks;
 
-  detail::PoolSet* pools_;
+  detail::Tenant* pools_;
 };
 
 }  // namespace twinmem

@@ -66,7 +66,7 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
   if (placement.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.resolve(options.stream);
     // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
-    Pools::Lock lock = pools_.lock();
+    Pool::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
     const Pool::Taken taken = pools_.shared()
                                   .pool(device_space(placement), placement.device_id)
@@ -113,7 +113,7 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
 
 BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site) {
   const BlockView block = registry_.find(allocate(bytes, 1, options, site));
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   block.record->marks.owned = true;
   return block;
 }
@@ -121,7 +121,7 @@ BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, C
 void Blocks::advise(const BlockView& block, const Region& range, Advice advice, int device) {
   if (device_space(block.placement) != Space::Unified) return;
   {
-    const Pools::Lock lock = pools_.lock();
+    const Pool::Lock lock = pools_.lock();
     if (block.record->version.load() == block.version) block.record->marks.advised = true;
   }
   backend_.advise(range.data, range.bytes, advice, device);
@@ -130,14 +130,14 @@ void Blocks::advise(const BlockView& block, const Region& range, Advice advice, 
 void Blocks::attach_mirror(BlockView& block) {
   Record& record = *block.record;
   const int device = block.placement.device_id;
-  Pools::Lock lock = pools_.lock();
+  Pool::Lock lock = pools_.lock();
 
   Pool& pool = record.pools->pool(Space::Device, device);
   const std::size_t lead = lead_of(record);
   const Request request =
       request_for(block.placement, block.bytes, std::size_t{1} << record.alignment_log2, lead != 0);
   // With no stream, since the mirror must be ready for every stream.
-  const Piece piece = pools_.take(pool, request, {}, device, lock).piece;
+  const Piece piece = reclaimer_.take(pool, request, {}, device, lock).piece;
   if (!piece) throw_out_of_memory(*record.pools, pool, device, block.bytes, Registry::label(block));
   block.bytes = record.bytes.load();  // a loose tail may have gone
   try {
@@ -158,7 +158,7 @@ void Blocks::attach_mirror(BlockView& block) {
 void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept {
   if (BlockObserver* const observer = block.record->observer.load())
     observer->mirror_leaving(block, last_use);
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   block.bytes = block.record->bytes.load();
   registry_.set_mirror(block, nullptr);
   const Piece piece = {std::exchange(block.record->device_extent, nullptr),
@@ -168,13 +168,13 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   block.record->pools->existing(Space::Device, block.placement.device_id).give(piece, last_use);
 }
 
-[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const PoolSet& set, const Pool& pool,
+[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const Tenant& tenant, const Pool& pool,
                                                               int device, std::size_t bytes,
                                                               std::string_view label) {
   const Space space = pool.space();
   const std::string in_use = registry_.largest([&](const BlockView& block) {
     const Placement& placement = block.placement;
-    if (pool.parent() != nullptr && block.record->pools != &set) return false;
+    if (pool.parent() != nullptr && block.record->pools != &tenant) return false;
     const bool here = !traits_.discrete || placement.device_id == device;
     return (block.record->host_extent != nullptr && host_space(placement) == space) ||
            (block.record->device_extent != nullptr && device_space(placement) == space && here);
@@ -193,14 +193,14 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   }
   throw OutOfMemory(fmt::format(
       "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", readable(bytes), memory,
-      label.empty() ? "" : " for", in_quotes(label), in_quotes(set.name()), readable(pool.reserved_bytes()),
-      limit, in_use.empty() ? "no blocks" : in_use,
+      label.empty() ? "" : " for", in_quotes(label), in_quotes(tenant.name()),
+      readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
       budgeted ? "Release blocks or raise the budget"
                : "The driver or the system has no more; release blocks or ask for less"));
 }
 
 AllocOptions Blocks::options_of(const BlockView& block, std::string& label) const {
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   label = Registry::label(block);
   AllocOptions options = {.kind = block.placement.kind,
                           .label = label,
@@ -213,27 +213,27 @@ AllocOptions Blocks::options_of(const BlockView& block, std::string& label) cons
 }
 
 std::string Blocks::describe(const BlockView& block) const {
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   return Registry::describe(block);
 }
 
 std::string Blocks::list(const std::function<bool(const BlockView&)>& wanted) const {
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   return registry_.largest(wanted);
 }
 
 Marks Blocks::marks_of(const BlockView& block) const {
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   return block.record->marks;
 }
 
 bool Blocks::valid() const {
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   return registry_.valid() && pools_.valid();
 }
 
 Stats Blocks::stats() const {
-  const Pools::Lock lock = pools_.lock();
+  const Pool::Lock lock = pools_.lock();
   Stats stats = {};
   stats.live_bytes = registry_.live_bytes();
   stats.peak_bytes = registry_.peak_bytes();
@@ -245,7 +245,7 @@ Stats Blocks::stats() const {
 }
 
 void Blocks::report_leaks() const {
-  Pools::Lock lock = pools_.lock();
+  Pool::Lock lock = pools_.lock();
   if (registry_.count() == 0) return;
   const std::string line = fmt::format("finalize: {} block(s) not released: {}", registry_.count(),
                                        registry_.largest([](const BlockView&) { return true; }));

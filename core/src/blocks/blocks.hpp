@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/phase.hpp"
-#include "pool/pools.hpp"
+#include "pool/reclaimer.hpp"
 #include "registry/observer.hpp"
 #include "registry/registry.hpp"
 
@@ -14,11 +14,13 @@ namespace twinmem::detail {
 /// Makes and ends blocks: it joins pool memory, or the user's, to the registry. Thread-safe.
 class TWINMEM_EXPORT Blocks {
  public:
-  Blocks(Streams& streams, Registry& registry, Pools& pools, const Config& config, Timeline* timeline)
+  Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Reclaimer& reclaimer,
+         const Config& config, Timeline* timeline)
       : streams_(streams),
         backend_(streams.backend()),
         registry_(registry),
         pools_(pools),
+        reclaimer_(reclaimer),
         config_(config),
         traits_(backend_.traits()),
         timeline_(timeline),
@@ -79,8 +81,8 @@ class TWINMEM_EXPORT Blocks {
   /// Checks the options, and settles the kind and the device.
   Placement placement_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
   /// Makes the block visible, and lets go of the lock.
-  void publish(const BlockView& block, PoolSet& pools, const Piece& host, const Pool::Taken& device,
-               std::size_t alignment, const StreamRef& stream, Marks marks, Pools::Lock& lock) noexcept;
+  void publish(const BlockView& block, Tenant& pools, const Piece& host, const Pool::Taken& device,
+               std::size_t alignment, const StreamRef& stream, Marks marks, Pool::Lock& lock) noexcept;
   void* allocate_any(Placement placement, std::size_t bytes, std::size_t alignment,
                      const AllocOptions& options, bool guarded);
   void* allocate_observed(Placement placement, std::size_t bytes, std::size_t alignment,
@@ -90,7 +92,7 @@ class TWINMEM_EXPORT Blocks {
   void observe(const BlockView& block, std::string_view label, CallSite site);
   /// True, with a report, in check mode if the stream is being captured.
   bool caught_capturing(Stream stream, std::string_view operation, std::string_view what) const;
-  PoolSet& pools_of(const AllocOptions& options) {
+  Tenant& pools_of(const AllocOptions& options) {
     return options.pool == nullptr ? pools_.shared() : *options.pool->pools_;
   }
   Request request_for(const Placement& placement, std::size_t bytes, std::size_t alignment,
@@ -98,7 +100,7 @@ class TWINMEM_EXPORT Blocks {
 
   Space host_space(const Placement& placement) const;
   Space device_space(const Placement& placement) const;
-  [[noreturn]] void throw_out_of_memory(const PoolSet& set, const Pool& pool, int device, std::size_t bytes,
+  [[noreturn]] void throw_out_of_memory(const Tenant& tenant, const Pool& pool, int device, std::size_t bytes,
                                         std::string_view label);
 
   Placement adopted_placement(const void* host, const void* device, const AllocOptions& options) const;
@@ -112,7 +114,7 @@ class TWINMEM_EXPORT Blocks {
 
   /// False if the block has gone meanwhile, or is not the caller's to release.
   bool release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept;
-  void give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
+  void give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
                    const StreamRef& stream) noexcept;
   void release_checked(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
@@ -123,7 +125,8 @@ class TWINMEM_EXPORT Blocks {
   Streams& streams_;
   Backend& backend_;
   Registry& registry_;
-  Pools& pools_;
+  PoolDirectory& pools_;
+  Reclaimer& reclaimer_;
   const Config& config_;
   BackendTraits traits_;
   Timeline* timeline_;

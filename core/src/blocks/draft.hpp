@@ -73,7 +73,7 @@ class Blocks::Draft {
 
   bool try_take(Part& part, Space space, std::byte*& address) {
     part.pool = &pools_.pool(space, block_.placement.device_id);
-    part.taken = owner_.pools_.take(*part.pool, request_, stream_, block_.placement.device_id, lock_);
+    part.taken = owner_.reclaimer_.take(*part.pool, request_, stream_, block_.placement.device_id, lock_);
     if (!part.taken.piece) return false;
     if (part.taken.piece.unpooled()) [[unlikely]] {
       owner_.registry_.index().insert_foreign(part.taken.piece.address + lead_, block_.bytes, *block_.record);
@@ -86,8 +86,8 @@ class Blocks::Draft {
   }
 
   Blocks& owner_;
-  Pools::Lock lock_;
-  PoolSet& pools_;
+  Pool::Lock lock_;
+  Tenant& pools_;
   std::size_t alignment_;
   std::size_t lead_;
   Request request_;
@@ -99,9 +99,9 @@ class Blocks::Draft {
   bool published_ = false;
 };
 
-inline void Blocks::publish(const BlockView& block, PoolSet& pools, const Piece& host,
+inline void Blocks::publish(const BlockView& block, Tenant& pools, const Piece& host,
                             const Pool::Taken& device, std::size_t alignment, const StreamRef& stream,
-                            Marks marks, Pools::Lock& lock) noexcept {
+                            Marks marks, Pool::Lock& lock) noexcept {
   Record& record = *block.record;
   record.pools = &pools;
   record.host_extent = host.extent;

@@ -39,7 +39,7 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
   __builtin_prefetch(&record.busy_on);
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
-  Pools::Lock lock = pools_.lock();
+  Pool::Lock lock = pools_.lock();
   if (record.version.load(std::memory_order_relaxed) != block.version) return false;
   const Marks marks = record.marks;
   if (marks.owned && !by_owner) [[unlikely]] {
@@ -79,7 +79,7 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
   return true;
 }
 
-void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
+void Blocks::give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
                          const StreamRef& stream) noexcept {
   const int id = block.placement.device_id;
   if (device != nullptr)
@@ -107,7 +107,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
   BlockView pieces = remains.block;
   if (remains.host_extent != nullptr) pieces.host -= remains.lead;
   if (remains.device_extent != nullptr) pieces.device -= remains.lead;
-  Pools::Lock lock = pools_.lock();
+  Pool::Lock lock = pools_.lock();
   give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream);
   pools_.after_release(*remains.pools, lock);
 }

@@ -28,10 +28,11 @@ std::string where_is(const void* code) {
 
 }  // namespace
 
-Checker::Checker(Streams& streams, Pools& pools, Blocks& blocks, Copier& copier)
-    : streams_(streams), blocks_(blocks), painter_(streams, pools, copier) {
+Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchSource& scratch, Blocks& blocks,
+                 Copier& copier)
+    : streams_(streams), blocks_(blocks), painter_(streams, scratch, copier) {
   the_checker = this;
-  pools.on_pressure([this] {
+  reclaimer.set_quarantine([this] {
     const bool any = leaving_ != 0;
     flush_released();
     if (leaving_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));

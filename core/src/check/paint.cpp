@@ -40,7 +40,7 @@ const std::byte* Painter::first_change(std::span<const Stripe> stripes, std::opt
         return changed;
       continue;
     }
-    Scratch buffer = pools_.staging(std::min(stripe.bytes, download_bytes), *device);
+    Scratch buffer = scratch_.pinned(std::min(stripe.bytes, download_bytes), *device);
     for (std::size_t done = 0; done < stripe.bytes; done += download_bytes) {
       const Copy copy = {buffer.data(), stripe.first + done, std::min(download_bytes, stripe.bytes - done)};
       copier_.copy({Side::Host, HostMemory::Pinned, *device}, {&copy, 1}, {});
@@ -58,7 +58,7 @@ void Painter::count_unchanged(std::span<const Copy> uploads, int device, const S
   constexpr std::size_t page = 4 * kib;
   std::size_t largest = 0;
   for (const Copy& upload : uploads) largest = std::max(largest, upload.bytes);
-  Scratch buffer = pools_.staging(std::min(largest, download_bytes), device);
+  Scratch buffer = scratch_.pinned(std::min(largest, download_bytes), device);
   const auto total = std::make_shared<std::size_t>(0);
   Backend& backend = streams_.backend();
   copier_.on_device(device, stream, [&](NativeStream native) {

@@ -12,8 +12,8 @@ namespace twinmem::detail {
 /// Writes known bytes to memory on either side, and finds out what has changed.
 class Painter {
  public:
-  Painter(Streams& streams, Pools& pools, Copier& copier)
-      : streams_(streams), pools_(pools), copier_(copier) {}
+  Painter(Streams& streams, ScratchSource& scratch, Copier& copier)
+      : streams_(streams), scratch_(scratch), copier_(copier) {}
 
   /// Bytes of one colour.
   struct Stripe {
@@ -33,7 +33,7 @@ class Painter {
 
  private:
   Streams& streams_;
-  Pools& pools_;
+  ScratchSource& scratch_;
   Copier& copier_;
 };
 

@@ -7,13 +7,14 @@
 
 namespace twinmem::detail {
 
-Diagnostics::Diagnostics(const Config& config, Streams& streams, Pools& pools, Blocks& blocks, Copier& copier,
-                         Mirrors& mirrors, Timeline* timeline)
+Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
+                         std::unique_ptr<Checker> checker, const Reporter::Sources& sources,
+                         Timeline* timeline)
     : config_(config),
       streams_(streams),
       blocks_(blocks),
-      checker_(config.check ? std::make_unique<Checker>(streams, pools, blocks, copier) : nullptr),
-      reporter_(pools, blocks, mirrors),
+      checker_(std::move(checker)),
+      reporter_(sources),
       listeners_{streams.backend(), blocks, reporter_.accounts(), checker_.get(), timeline},
       process_(getpid()) {
   if (config.check || config.report || timeline != nullptr) start_report();

@@ -15,8 +15,9 @@ namespace twinmem::detail {
 /// nothing.
 class Diagnostics final : public Observer {
  public:
-  Diagnostics(const Config& config, Streams& streams, Pools& pools, Blocks& blocks, Copier& copier,
-              Mirrors& mirrors, Timeline* timeline);
+  /// `checker` is null outside check mode.
+  Diagnostics(const Config& config, Streams& streams, Blocks& blocks, std::unique_ptr<Checker> checker,
+              const Reporter::Sources& sources, Timeline* timeline);
 
   bool on() const { return on_.load(std::memory_order_relaxed); }
 

@@ -24,7 +24,7 @@ constinit Mutex<LockRank::Start> starting;
 /// The allocator's lock is held across a fork, so a child finds the pools and the registry whole. The other
 /// locks may be held for as long as a copy takes, so a child only learns whether any was.
 void prepare_for_forks() {
-  static constinit Pools::Lock::mutex_type* held = nullptr;
+  static constinit Pool::Lock::mutex_type* held = nullptr;
   const auto before = [] { held = running()->pools.lock().release(); };
   const auto in_parent = [] { held->unlock(); };
   const auto in_child = [] {

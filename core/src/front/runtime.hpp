@@ -23,10 +23,15 @@ class Runtime {
                      : std::make_unique<Timeline>(*backend, config.trace, launch_from_environment())),
         streams(*backend),
         pools(streams, registry.index(), config),
-        blocks(streams, registry, pools, config, timeline.get()),
-        copier(streams, pools, copy_threads(config)),
-        mirrors(streams, registry, pools, blocks, copier, config.prefetch, timeline.get()),
-        diagnostics(config, streams, pools, blocks, copier, mirrors, timeline.get()) {}
+        reclaimer(pools),
+        scratch(pools, reclaimer),
+        blocks(streams, registry, pools, reclaimer, config, timeline.get()),
+        copier(streams, scratch, copy_threads(config)),
+        mirrors(streams, registry, reclaimer, blocks, copier, config.prefetch, timeline.get()),
+        diagnostics(
+            config, streams, blocks,
+            config.check ? std::make_unique<Checker>(streams, reclaimer, scratch, blocks, copier) : nullptr,
+            Reporter::Sources{pools, blocks, mirrors}, timeline.get()) {}
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Registry registry;
@@ -34,7 +39,9 @@ class Runtime {
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Timeline> timeline;  ///< null unless a trace is wanted
   Streams streams;
-  Pools pools;
+  PoolDirectory pools;
+  Reclaimer reclaimer;
+  ScratchSource scratch;
   Blocks blocks;
   Copier copier;
   Mirrors mirrors;

@@ -77,7 +77,7 @@ void Arena::reset(Stream stream) {
 }
 
 void* detail::take_through_device(const ArenaRef& arena, std::size_t bytes, std::size_t alignment) {
-  Scratch answer = runtime().pools.staging(sizeof(void*), device_holding(arena.state_));
+  Scratch answer = runtime().scratch.pinned(sizeof(void*), device_holding(arena.state_));
   void** const result = reinterpret_cast<void**>(answer.data());
   submit({arena, result, bytes, alignment}, {});
   void* const taken = *result;

@@ -16,7 +16,7 @@
 namespace twinmem::detail {
 
 struct Extent;
-class PoolSet;
+class Tenant;
 class BlockObserver;
 
 /// What kernels and copy engines can do with a host array.
@@ -115,7 +115,7 @@ struct alignas(32) Record {
   // Guarded by the allocator's lock.
   Extent* host_extent = nullptr;  ///< null if the side is missing, or the user's
   Extent* device_extent = nullptr;
-  PoolSet* pools = nullptr;
+  Tenant* pools = nullptr;
   std::unique_ptr<std::string> label;  ///< kept for its capacity when the record is reused
   std::uint8_t alignment_log2 = 0;
   Marks marks;

@@ -25,15 +25,15 @@ std::vector<BlockReport> Reporter::live_blocks_by_label() const {
 
 std::vector<PoolReport> Reporter::pool_rows() const {
   std::vector<PoolReport> rows;
-  const Pools::Lock lock = pools_.lock();
-  pools_.for_each_set([&](const PoolSet& set) {
+  const Pool::Lock lock = pools_.lock();
+  pools_.for_each_tenant([&](const Tenant& tenant) {
     for (const MemoryType type :
          {MemoryType::Device, MemoryType::Pinned, MemoryType::Pageable, MemoryType::Unified}) {
-      const PoolUsage usage = set.usage(type);
+      const PoolUsage usage = tenant.usage(type);
       const double largest_share = static_cast<double>(usage.largest_free_bytes) /
                                    static_cast<double>(std::max<std::size_t>(usage.free_bytes, 1));
       if (usage.reserved_bytes != 0)
-        rows.push_back({set.name(), type, usage, usage.free_bytes == 0 ? 0 : 1 - largest_share});
+        rows.push_back({tenant.name(), type, usage, usage.free_bytes == 0 ? 0 : 1 - largest_share});
     }
   });
   return rows;

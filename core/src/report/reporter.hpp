@@ -12,8 +12,14 @@ namespace twinmem::detail {
 /// Puts a `Report` together from the accounts, the pools and the totals. Thread-safe.
 class Reporter {
  public:
-  Reporter(Pools& pools, Blocks& blocks, const Mirrors& mirrors)
-      : pools_(pools), blocks_(blocks), mirrors_(mirrors) {}
+  struct Sources {
+    const PoolDirectory& pools;
+    const Blocks& blocks;
+    const Mirrors& mirrors;
+  };
+
+  explicit Reporter(const Sources& sources)
+      : pools_(sources.pools), blocks_(sources.blocks), mirrors_(sources.mirrors) {}
 
   Accounts& accounts() { return accounts_; }
 
@@ -26,8 +32,8 @@ class Reporter {
   std::vector<BlockReport> live_blocks_by_label() const;
   std::vector<PoolReport> pool_rows() const;
 
-  Pools& pools_;
-  Blocks& blocks_;
+  const PoolDirectory& pools_;
+  const Blocks& blocks_;
   const Mirrors& mirrors_;
   Accounts accounts_;
   std::atomic<bool> printed_ = false;

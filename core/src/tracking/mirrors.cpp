@@ -9,8 +9,8 @@
 
 namespace twinmem::detail {
 
-Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
-                 bool migrates, Timeline* timeline)
+Mirrors::Mirrors(Streams& streams, const Registry& registry, Reclaimer& reclaimer, Blocks& blocks,
+                 Copier& copier, bool migrates, Timeline* timeline)
     : streams_(streams),
       backend_(streams.backend()),
       registry_(registry),
@@ -19,7 +19,7 @@ Mirrors::Mirrors(Streams& streams, const Registry& registry, Pools& pools, Block
       discrete_(backend_.traits().discrete),
       migrates_(migrates),
       timeline_(timeline) {
-  pools.on_device_pressure([this](int device) { return evict_one(device); });
+  reclaimer.set_eviction([this](int device) { return evict_one(device); });
 }
 
 [[gnu::cold, gnu::noinline]] void Mirrors::refuse_target(BlockView block, std::string_view operation,

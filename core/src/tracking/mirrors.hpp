@@ -42,7 +42,7 @@ struct Operand {
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
 class TWINMEM_EXPORT Mirrors {
  public:
-  Mirrors(Streams& streams, const Registry& registry, Pools& pools, Blocks& blocks, Copier& copier,
+  Mirrors(Streams& streams, const Registry& registry, Reclaimer& reclaimer, Blocks& blocks, Copier& copier,
           bool migrates, Timeline* timeline);
 
   // sync.cpp

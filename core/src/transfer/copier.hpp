@@ -21,8 +21,8 @@ struct Route {
 /// With a stream, a copy is ordered on it. With none, it is ordered after nothing and complete on return.
 class TWINMEM_EXPORT Copier {
  public:
-  Copier(Streams& streams, Pools& pools, int threads)
-      : streams_(streams), backend_(streams.backend()), pipeline_(streams, pools, threads) {}
+  Copier(Streams& streams, ScratchSource& scratch, int threads)
+      : streams_(streams), backend_(streams.backend()), pipeline_(streams, scratch, threads) {}
 
   void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
   /// Bases 0 and 1 are `to` and `from`.

@@ -18,7 +18,7 @@ class Pipeline::Worker {
         next_(next),
         buffer_bytes_(round_up(std::min(chunks.total_bytes, chunks.chunk_bytes), granule_bytes)),
         stream_(pipeline.borrow_stream(device)),
-        buffers_(pipeline.pools_.staging(std::min<std::size_t>(chunks.count, 2) * buffer_bytes_, device)) {}
+        buffers_(pipeline.scratch_.pinned(std::min<std::size_t>(chunks.count, 2) * buffer_bytes_, device)) {}
 
   void run(Side to, bool own_thread) noexcept {
     try {

@@ -8,7 +8,7 @@
 
 #include "base/locks.hpp"
 #include "base/streams.hpp"
-#include "pool/pools.hpp"
+#include "pool/scratch.hpp"
 
 namespace twinmem::detail {
 
@@ -27,8 +27,8 @@ struct Chunks {
 /// each fill one pinned buffer while the device drains another.
 class Pipeline {
  public:
-  Pipeline(Streams& streams, Pools& pools, int max_threads)
-      : streams_(streams), pools_(pools), max_threads_(static_cast<std::size_t>(max_threads)) {}
+  Pipeline(Streams& streams, ScratchSource& scratch, int max_threads)
+      : streams_(streams), scratch_(scratch), max_threads_(static_cast<std::size_t>(max_threads)) {}
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
@@ -47,7 +47,7 @@ class Pipeline {
   std::shared_ptr<StreamState> borrow_stream(int device);
 
   Streams& streams_;
-  Pools& pools_;
+  ScratchSource& scratch_;
   std::size_t max_threads_;
   Mutex<LockRank::Stream> mutex_;
   std::vector<std::shared_ptr<StreamState>> worker_streams_;  // free when nobody else holds them

@@ -10,13 +10,13 @@
 
 namespace twinmem::detail {
 
-/// One pool for each kind of memory and each device, made when first needed: the shared ones, or those of a
-/// `PoolAllocator`. A set is reused but never destroyed, since lookups may still read its heaps' slots.
-/// It needs the allocator's lock.
-class PoolSet {
+/// Whoever has pools of their own, one for each kind of memory and each device, made when first needed: the
+/// process as a whole, or a `PoolAllocator`. A tenant is reused but never destroyed, since lookups may still
+/// read its heaps' slots. It needs the allocator's lock.
+class Tenant {
  public:
-  /// `shared` is null for the shared set, whose budgets are the settings'.
-  PoolSet(Streams& streams, AddressIndex& index, const Config& config, PoolSet* shared);
+  /// `shared` is null for the shared tenant, whose budgets are the settings'.
+  Tenant(Streams& streams, AddressIndex& index, const Config& config, Tenant* shared);
 
   Pool& pool(Space space, int device) {
     const auto& pool = pools_[position(space, device)];
@@ -35,7 +35,7 @@ class PoolSet {
   /// Returns the allocator that was under it, to be dropped without the lock.
   std::shared_ptr<Allocator> open(PoolAllocator& owner, const PoolOptions& options);
   void close() noexcept { owner_ = nullptr; }
-  /// Null for the shared set, and for a closed one.
+  /// Null for the shared tenant, and for a closed one.
   PoolAllocator* owner() const { return owner_; }
   /// Closed, with no blocks and no memory.
   bool spare() const;
@@ -46,7 +46,7 @@ class PoolSet {
   const std::string& name() const { return name_; }
   PoolUsage usage(MemoryType type) const;
 
-  /// Counted only in a named set.
+  /// Counted only in a named tenant.
   std::size_t blocks() const { return blocks_; }
   void add_block() noexcept { ++blocks_; }
   void remove_block() noexcept { --blocks_; }
@@ -66,7 +66,7 @@ class PoolSet {
   Streams& streams_;
   AddressIndex& index_;
   const Config& config_;
-  PoolSet* shared_;
+  Tenant* shared_;
   Upstream upstream_;
   std::string name_;
   std::optional<Budget> budget_;

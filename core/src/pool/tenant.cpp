@@ -1,10 +1,10 @@
-#include "pool/pool_set.hpp"
+#include "pool/tenant.hpp"
 
 #include "base/host_memory.hpp"
 
 namespace twinmem::detail {
 
-PoolSet::PoolSet(Streams& streams, AddressIndex& index, const Config& config, PoolSet* shared)
+Tenant::Tenant(Streams& streams, AddressIndex& index, const Config& config, Tenant* shared)
     : pools_(position(Space::Device, streams.backend().traits().device_count)),
       streams_(streams),
       index_(index),
@@ -14,7 +14,7 @@ PoolSet::PoolSet(Streams& streams, AddressIndex& index, const Config& config, Po
   if (shared == nullptr) upstream_.replace(config.upstream);
 }
 
-std::size_t PoolSet::budget_for(Space space, int device) const {
+std::size_t Tenant::budget_for(Space space, int device) const {
   std::optional<Budget> budget = budget_;
   if (shared_ == nullptr && space == Space::Pinned) budget = config_.pinned_budget;
   if (shared_ == nullptr && space == Space::Device) budget = config_.device_budget;
@@ -25,7 +25,7 @@ std::size_t PoolSet::budget_for(Space space, int device) const {
   return config_.check && bytes != 0 && bytes < max_bytes ? bytes + (bytes / 8) + (256 * kib) : bytes;
 }
 
-[[gnu::noinline]] Pool& PoolSet::create(Space space, int device) {
+[[gnu::noinline]] Pool& Tenant::create(Space space, int device) {
   const Pool::Terms terms = {.space = space,
                              .device = device,
                              .budget = budget_for(space, device),
@@ -37,7 +37,7 @@ std::size_t PoolSet::budget_for(Space space, int device) const {
   return *pool;
 }
 
-std::shared_ptr<Allocator> PoolSet::open(PoolAllocator& owner, const PoolOptions& options) {
+std::shared_ptr<Allocator> Tenant::open(PoolAllocator& owner, const PoolOptions& options) {
   name_ = options.label;
   budget_ = options.budget;
   for_each([&](Pool& pool) { pool.set_budget(budget_for(pool.space(), pool.device())); });
@@ -45,18 +45,18 @@ std::shared_ptr<Allocator> PoolSet::open(PoolAllocator& owner, const PoolOptions
   return upstream_.replace(options.upstream);
 }
 
-bool PoolSet::spare() const {
+bool Tenant::spare() const {
   bool spare = owner_ == nullptr && blocks_ == 0;
   for_each([&](const Pool& pool) { spare = spare && pool.reserved_bytes() == 0; });
   return spare;
 }
 
-void PoolSet::favour_parking() {
+void Tenant::favour_parking() {
   favours_parking_ = true;
   for_each([](Pool& pool) { pool.favour_parking(); });
 }
 
-PoolUsage PoolSet::usage(MemoryType type) const {
+PoolUsage Tenant::usage(MemoryType type) const {
   PoolUsage usage;
   for_each([&](const Pool& pool) {
     if (type_of(pool.space()) == type) pool.add_usage(usage);

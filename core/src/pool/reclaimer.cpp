@@ -1,0 +1,52 @@
+#include "pool/reclaimer.hpp"
+
+namespace twinmem::detail {
+
+bool Reclaimer::flush_quarantine(Pool::Lock& lock) {
+  if (!flush_quarantine_) return false;
+  const Unlocked unlocked(lock);
+  return flush_quarantine_();
+}
+
+[[gnu::noinline]] Pool::Taken Reclaimer::take_under_pressure(Pool& pool, Request request, StreamRef stream,
+                                                             int device, Pool::Lock& lock) {
+  if (!pool.within_budget(request)) return {};
+  const auto evicted = [&] {
+    const Unlocked unlocked(lock);
+    return evict_one_ && evict_one_(device);
+  };
+  // Nobody else can relieve a named pool of its own budget.
+  const auto others_can_help = [&] {
+    return pool.parent() == nullptr || pool.cost_of(request) <= pool.own_room();
+  };
+  const auto trim_and_take = [&] {
+    pools_.for_each_pool([&](Pool& other) { other.trim(lock); });
+    return pool.take(request, stream, device, lock);
+  };
+  Pool::Taken taken;
+  // Other threads may take what comes back, and release it into the same hold.
+  for (int round = 0; flush_quarantine_ && round < 1000 && !taken.piece; ++round) {
+    const bool flushed = flush_quarantine(lock);
+    taken = pool.take(request, stream, device, lock);
+    if (!flushed) break;
+  }
+  if (!taken.piece && pools_.any_named() && others_can_help()) taken = trim_and_take();
+  while (!taken.piece && pool.space() == Space::Device && others_can_help() && evicted()) {
+    taken = !pools_.any_named() ? pool.take(request, stream, device, lock) : trim_and_take();
+  }
+  // Pools of other memory can relieve only a real shortage, not one of budget.
+  return taken.piece || pool.cost_of(request) > pool.room() ? taken : trim_and_take();
+}
+
+bool Reclaimer::charge_pinned(std::size_t bytes, int device, Pool::Lock& lock) {
+  Pool& shared = pools_.shared().pool(Space::Pinned, device);
+  if (bytes > shared.room()) {
+    flush_quarantine(lock);
+    pools_.for_each_pool([&](Pool& pool) {
+      if (&pool == &shared || pool.parent() == &shared) pool.trim(lock);
+    });
+  }
+  return shared.charge(bytes);
+}
+
+}  // namespace twinmem::detail
