@@ -37,7 +37,9 @@ bool attribute(cudaDeviceAttr which, int device) {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int devices, int threads)
-      : Backend({.name = "cuda", .device_count = devices, .survives_fork = false}), threads_(threads) {
+      : Backend(
+            {.name = "cuda", .platform = Platform::Cuda, .device_count = devices, .survives_fork = false}),
+        threads_(threads) {
     for (int device = 0; device < devices; ++device) {
       shares_managed_.push_back(attribute(cudaDevAttrConcurrentManagedAccess, device));
       pins_in_place_ = pins_in_place_ && attribute(cudaDevAttrHostRegisterSupported, device) &&

@@ -14,7 +14,8 @@ namespace {
 bool mpi_is_gpu_aware(Transport wanted) {
   const Runtime& runtime = twinmem::detail::runtime();
   if (runtime.config.gpu_aware_mpi) return *runtime.config.gpu_aware_mpi;
-  return wanted != Transport::Staged && runtime.backend->traits().name == "cuda" && mpi_takes_cuda_memory();
+  return wanted != Transport::Staged && runtime.backend->traits().platform == Platform::Cuda &&
+         mpi_takes_cuda_memory();
 }
 
 }  // namespace
@@ -79,7 +80,7 @@ void Links::connect(std::span<const int> peers, Ipc& ipc) {
     if (rank == comm_.rank) links_[rank] = link_to_self();
     if (!links_.contains(rank)) strangers.push_back(rank);
   }
-  Greeting own = {{}, wanted_, discrete_, runtime().backend->traits().name == "sim", gpu_aware_};
+  Greeting own = {{}, wanted_, discrete_, runtime().backend->traits().simulated, gpu_aware_};
   int length = 0;
   MPI_Get_processor_name(own.node.data(), &length);
   const std::vector<Greeting> greetings = swap_with(comm_, strangers, std::vector(strangers.size(), own));

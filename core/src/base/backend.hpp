@@ -15,6 +15,7 @@
 #include <twinmem/types.hpp>
 
 #include "base/arena_command.hpp"
+#include "base/backend_traits.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
 
@@ -35,26 +36,10 @@ constexpr MemoryType type_of(Space space) {
 
 enum class Pinning : std::uint8_t { Done, AlreadyPinned, Refused };
 
-inline constexpr int max_devices = 64;
-
-struct BackendTraits {
-  std::string_view name;
-  int device_count = 1;
-  /// False when there is one memory and all work runs as it is submitted.
-  bool discrete = true;
-  /// Device memory is host memory, and `poison` overwrites it.
-  bool simulated = false;
-  /// A child of `fork` can go on using it.
-  bool survives_fork = true;
-};
-
 struct Location {
   MemoryType type;
   int device;
 };
-
-/// Names an allocation to other processes on the machine.
-using SharedHandle = std::array<std::byte, 64>;
 
 /// Boxes in memory that the device can read.
 struct BoxTable {

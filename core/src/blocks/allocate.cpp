@@ -29,10 +29,6 @@ template <class... Values>
 
 }  // namespace
 
-std::string in_quotes(std::string_view label) {
-  return label.empty() ? std::string() : fmt::format(" '{}'", label);
-}
-
 Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
                                const AllocOptions& options) const {
   if (options.alignment == 0 || (options.alignment & (options.alignment - 1)) != 0) [[unlikely]] {
@@ -46,9 +42,7 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
            "only HostPinned and HostAligned blocks have a mirror to be lazy or evictable");
   }
   const int device = options.device ? *options.device : streams_.current_device();
-  if (device < 0 || device >= traits_.device_count) [[unlikely]] {
-    refuse(operation, options, "there is no device {}; the count is {}", device, traits_.device_count);
-  }
+  require_device(traits_, device, operation, options.label);
   const bool pinned = traits_.discrete && (kind == AllocKind::HostPinned || kind == AllocKind::Mapped);
   return {kind, is_mirrored(kind) ? options.mirror : Mirror::Eager,
           pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};

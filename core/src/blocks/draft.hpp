@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/host_memory.hpp"
+#include "base/naming.hpp"
 #include "blocks/blocks.hpp"
 
 namespace twinmem::detail {
@@ -144,8 +145,5 @@ inline Space Blocks::device_space(const Placement& placement) const {
 inline bool is_mirrored(AllocKind kind) {
   return kind == AllocKind::HostPinned || kind == AllocKind::HostAligned;
 }
-
-/// " 'label'", or nothing.
-std::string in_quotes(std::string_view label);
 
 }  // namespace twinmem::detail

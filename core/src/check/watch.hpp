@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/locks.hpp"
-#include "base/source_lines.hpp"
+#include "base/naming.hpp"
 #include "check/checker.hpp"
 #include "check/pending_copies.hpp"
 #include "check/protection.hpp"

@@ -5,7 +5,7 @@
 
 #include <twinmem/report.hpp>
 
-#include "base/source_lines.hpp"
+#include "base/naming.hpp"
 #include "front/observed_block.hpp"
 #include "report/reporter.hpp"
 

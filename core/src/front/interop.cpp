@@ -82,18 +82,18 @@ void sync_strided(Side to, const void* origin, std::size_t element_bytes,
 }
 
 void require_backend_for(std::string_view library, std::optional<int> cuda_device) {
-  const std::string_view backend = runtime().backend->traits().name;
-  if (cuda_device && backend != "cuda") {
+  const BackendTraits& traits = runtime().backend->traits();
+  if (cuda_device && traits.platform != Platform::Cuda) {
     throw Error(
         fmt::format("twinmem: {0} runs its kernels on CUDA, but twinmem's backend is {1}; set "
                     "TWINMEM_BACKEND=cuda, or use a host-only {0}",
-                    library, backend));
+                    library, traits.name));
   }
-  if (!cuda_device && backend == "cuda") {
+  if (!cuda_device && traits.platform != Platform::Host) {
     throw Error(
-        fmt::format("twinmem: {0} runs its kernels on the host, where they cannot reach the cuda backend's "
+        fmt::format("twinmem: {0} runs its kernels on the host, where they cannot reach the {1} backend's "
                     "device memory; set TWINMEM_BACKEND=cpu, or use {0} with CUDA",
-                    library));
+                    library, traits.name));
   }
   if (const int current = runtime().streams.current_device(); cuda_device && *cuda_device != current) {
     throw Error(

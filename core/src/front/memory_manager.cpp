@@ -183,10 +183,7 @@ bool bytes_are_current(const void* ptr, std::size_t bytes, Side side) {
 
 void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::optional<int> device) {
   if (advice > Advice::AccessedByDevice) throw Error("twinmem: advise: that is not an Advice");
-  if (const int count = runtime().backend->traits().device_count;
-      device && (*device < 0 || *device >= count)) {
-    throw Error(fmt::format("twinmem: advise: there is no device {}; the count is {}", *device, count));
-  }
+  if (device) require_device(runtime().backend->traits(), *device, "advise");
   if (bytes == 0) return;
   const BlockView block = runtime().mirrors.operand("advise", ptr, bytes).target.block;
   if (!block) throw InvalidPointer(fmt::format("twinmem: advise of {}: no live block is there", ptr));

@@ -1,6 +1,5 @@
 #include "front/runtime.hpp"
 
-#include <fmt/core.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -92,10 +91,7 @@ int device_count() { return detail::runtime().backend->traits().device_count; }
 int current_device() { return detail::runtime().streams.current_device(); }
 
 void set_device(int device) {
-  if (device < 0 || device >= device_count()) {
-    throw Error(
-        fmt::format("twinmem: set_device: there is no device {}; the count is {}", device, device_count()));
-  }
+  detail::require_device(detail::runtime().backend->traits(), device, "set_device");
   detail::runtime().backend->set_device(device);
 }
 

@@ -35,7 +35,8 @@ Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
   memory_ = Array<std::byte>(ArenaRef::state_room + bytes, own, site);
   detail::Runtime& runtime = detail::runtime();
   runtime.blocks.expose(memory_.data());
-  host_reaches_ = own.kind != AllocKind::Device || runtime.backend->traits().name != "cuda";
+  host_reaches_ =
+      own.kind != AllocKind::Device || runtime.backend->traits().platform == detail::Platform::Host;
   runtime.copier.on_device(device_holding(memory_.data()), {}, [&](detail::NativeStream native) {
     runtime.backend->fill(memory_.data(), sizeof(detail::ArenaState), std::array{std::byte{0}}, native);
   });

@@ -116,9 +116,7 @@ class Group::State {
   void move_to(Side side, std::optional<int> device, Stream stream, CallSite site) {
     const std::vector<Region> runs = runs_in_use();
     const AllocKind kind = options_.kind.value_or(runtime_.config.kind);
-    if (device && (*device < 0 || *device >= runtime_.backend->traits().device_count)) {
-      refuse(fmt::format("there is no device {}", *device));
-    }
+    if (device) detail::require_device(runtime_.backend->traits(), *device, "group", label_);
     if (!device || device == options_.device || kind == AllocKind::Mapped) {
       MemoryManager& manager = MemoryManager::instance();
       side == Side::Device ? manager.to_device(runs, stream, site) : manager.to_host(runs, stream, site);

@@ -5,8 +5,8 @@
 #include <array>
 
 #include "base/json.hpp"
+#include "base/naming.hpp"
 #include "base/sizes.hpp"
-#include "base/source_lines.hpp"
 
 namespace twinmem {
 namespace {

@@ -1,8 +1,12 @@
-#include "base/source_lines.hpp"
+#include "base/naming.hpp"
 
 #include <fmt/core.h>
 
 namespace twinmem::detail {
+
+std::string in_quotes(std::string_view label) {
+  return label.empty() ? std::string() : fmt::format(" '{}'", label);
+}
 
 SourceLine copy_of(CallSite site) {
   return site.file == nullptr ? SourceLine{} : SourceLine{site.file, site.line};

@@ -1,3 +1,4 @@
+// How messages and reports name blocks, and lines of the user's source.
 #pragma once
 
 #include <string>
@@ -6,6 +7,9 @@
 #include <twinmem/report.hpp>
 
 namespace twinmem::detail {
+
+/// " 'label'", or nothing.
+std::string in_quotes(std::string_view label);
 
 SourceLine copy_of(CallSite site);
 
