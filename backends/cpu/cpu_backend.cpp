@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/box_operations.hpp"
 #include "base/host_memory.hpp"
 #include "base/sizes.hpp"
 

@@ -10,6 +10,7 @@
 #include <twinmem/error.hpp>
 #include <twinmem/sim.hpp>
 
+#include "base/box_operations.hpp"
 #include "base/locks.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/box_operations.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -76,25 +78,17 @@ End in_message(const FieldLayout& field, const Zone& zone, Contents& message) {
 /// A box has rows and planes, and a zone up to four axes: the longest two go in each box.
 void add_boxes(std::vector<BoxCopy>& boxes, const FieldLayout& field, const PerAxis& count, const End& to,
                const End& from, Combine combine) {
-  struct Axis {
-    std::size_t count = 1;
-    std::size_t to = 0;
-    std::size_t from = 0;
-  };
-  std::size_t row_bytes = field.element_bytes;
-  std::vector<Axis> axes;
+  std::vector<StridedAxis> axes;
   for (const std::size_t axis : field.order()) {
     if (count[axis] == 0) return;
-    if (count[axis] == 1) continue;
-    if (axes.empty() && to.strides[axis] == row_bytes && from.strides[axis] == row_bytes) {
-      row_bytes *= count[axis];
-    } else {
-      axes.push_back({count[axis], to.strides[axis], from.strides[axis]});
-    }
+    axes.push_back({count[axis], to.strides[axis], from.strides[axis]});
   }
-  std::array<Axis, 2> looped;
+  axes = joined_axes(field.element_bytes, axes);
+  const std::size_t row_bytes = axes.front().count;
+  axes.erase(axes.begin());
+  std::array<StridedAxis, 2> looped;
   for (std::size_t i = 0; axes.size() > 2; ++i) {
-    const auto shortest = std::ranges::min_element(axes, {}, &Axis::count);
+    const auto shortest = std::ranges::min_element(axes, {}, &StridedAxis::count);
     looped.at(i) = *shortest;
     axes.erase(shortest);
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/box_operations.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -17,28 +19,7 @@ std::size_t chunk_bytes_for(std::size_t bytes, const Program::Peer& peer) {
 
 /// Cuts a box into pieces of about `most` bytes, so that no piece holds up many chunks.
 std::vector<BoxCopy> pieces_of(const BoxCopy& box, std::size_t most) {
-  if (box.shape.bytes() == 0) return {};
-  if (box.shape.bytes() <= most || box.combine != Combine::Replace) return {box};
-  const bool listed = box.to.row_list != nullptr || box.from.row_list != nullptr;
-  std::size_t Shape::* cut = &Shape::row_bytes;
-  if (listed || box.shape.rows > 1) cut = &Shape::rows;
-  if (!listed && box.shape.planes > 1) cut = &Shape::planes;
-  const std::size_t step = std::max<std::size_t>(1, most / (box.shape.bytes() / (box.shape.*cut)));
-  std::vector<BoxCopy> pieces;
-  for (std::size_t first = 0; first < box.shape.*cut; first += step) {
-    BoxCopy& piece = pieces.emplace_back(box);
-    piece.shape.*cut = std::min(step, box.shape.*cut - first);
-    for (Place* place : {&piece.to, &piece.from}) {
-      if (place->row_list != nullptr) {
-        place->row_list += first;
-      } else if (cut == &Shape::row_bytes) {
-        place->offset += first;
-      } else {
-        place->offset += first * (cut == &Shape::rows ? place->row_stride : place->plane_stride);
-      }
-    }
-  }
-  return pieces;
+  return split_box(box, box.combine == Combine::Replace ? most : max_bytes);
 }
 
 void move_into(Place& place, const Program::Message& message) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/box_operations.hpp"
 #include "cuda/kernels.hpp"
 #include "machine.hpp"
 

@@ -3,9 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
-#include <twinmem/export.hpp>
 #include <twinmem/scalar.hpp>
 
 namespace twinmem::detail {
@@ -60,11 +58,11 @@ constexpr std::size_t end_of(const Place& place, const Shape& shape) {
          shape.row_bytes;
 }
 
-/// The same copy, with rows and planes that are adjacent on both ends joined.
-TWINMEM_EXPORT BoxCopy simplified(BoxCopy box);
-
-TWINMEM_EXPORT void copy_on_host(const BoxCopy& box, std::span<void* const> bases);
-
-void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern);
+/// One axis of a strided copy.
+struct StridedAxis {
+  std::size_t count = 1;
+  std::size_t to = 0;  ///< bytes from one step to the next, on each end
+  std::size_t from = 0;
+};
 
 }  // namespace twinmem::detail

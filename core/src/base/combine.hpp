@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include <twinmem/scalar.hpp>
+#include <twinmem/export.hpp>
 
 #include "base/box.hpp"
 

@@ -6,57 +6,45 @@
 
 #include <twinmem/interop.hpp>
 
+#include "base/box_operations.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-struct Step {
-  std::size_t count;
-  std::size_t stride;
-};
-
-/// The same bytes as steps that go forward, from the shortest stride to the longest, with those that continue
-/// each other joined. The first is a run of single bytes.
-std::vector<Step> plain_steps(const std::byte*& first, std::size_t element_bytes,
-                              std::span<const Dimension> dimensions) {
-  std::vector<Step> sorted;
+/// The same bytes on axes that go forward, from the shortest stride to the longest. Both sides have the same
+/// strides.
+std::vector<StridedAxis> forward_axes(const std::byte*& first, std::size_t element_bytes,
+                                      std::span<const Dimension> dimensions) {
+  std::vector<StridedAxis> sorted;
   for (const Dimension& dimension : dimensions) {
-    if (dimension.count == 1 || dimension.stride_bytes == 0) continue;
+    if (dimension.stride_bytes == 0) continue;
     const auto stride = static_cast<std::size_t>(std::abs(dimension.stride_bytes));
     if (dimension.stride_bytes < 0) first -= checked_product(dimension.count - 1, stride);
-    sorted.push_back({dimension.count, stride});
+    sorted.push_back({dimension.count, stride, stride});
   }
-  std::ranges::sort(sorted, {}, &Step::stride);
-  std::vector<Step> steps = {{element_bytes, 1}};
-  for (const Step& step : sorted) {
-    if (step.stride == checked_product(steps.back().count, steps.back().stride)) {
-      steps.back().count = checked_product(steps.back().count, step.count);
-    } else {
-      steps.push_back(step);
-    }
-  }
-  return steps;
+  std::ranges::sort(sorted, {}, &StridedAxis::to);
+  return joined_axes(element_bytes, sorted);
 }
 
-/// How many leading steps are the axes of a box in a dense array.
-std::size_t fit_box(std::span<const Step> steps, Box& box) {
+/// How many leading axes are those of a box in a dense array.
+std::size_t fit_box(std::span<const StridedAxis> strided, Box& box) {
   std::size_t axes = 1;
-  for (; axes < std::min<std::size_t>(steps.size(), 3); ++axes) {
-    const Step& inner = steps[axes - 1];
-    if (steps[axes].stride % inner.stride != 0 || steps[axes].stride / inner.stride < inner.count) break;
-    box.extents[axes - 1] = steps[axes].stride / inner.stride;
+  for (; axes < std::min<std::size_t>(strided.size(), 3); ++axes) {
+    const StridedAxis& inner = strided[axes - 1];
+    if (strided[axes].to % inner.to != 0 || strided[axes].to / inner.to < inner.count) break;
+    box.extents[axes - 1] = strided[axes].to / inner.to;
   }
-  for (std::size_t axis = 0; axis < axes; ++axis) box.count[axis] = steps[axis].count;
+  for (std::size_t axis = 0; axis < axes; ++axis) box.count[axis] = strided[axis].count;
   box.extents[axes - 1] = box.count[axes - 1];
   return axes;
 }
 
 template <class Visit>
-void for_each_start(const std::byte* first, std::span<const Step> steps, const Visit& visit) {
-  if (steps.empty()) return visit(first);
-  for (std::size_t i = 0; i < steps.back().count; ++i) {
-    for_each_start(first + (i * steps.back().stride), steps.first(steps.size() - 1), visit);
+void for_each_start(const std::byte* first, std::span<const StridedAxis> strided, const Visit& visit) {
+  if (strided.empty()) return visit(first);
+  for (std::size_t i = 0; i < strided.back().count; ++i) {
+    for_each_start(first + (i * strided.back().to), strided.first(strided.size() - 1), visit);
   }
 }
 
@@ -66,18 +54,19 @@ void sync_strided(Side to, const void* origin, std::size_t element_bytes,
                   std::span<const Dimension> dimensions, Stream stream, CallSite site) {
   if (element_bytes == 0 || std::ranges::find(dimensions, 0U, &Dimension::count) != dimensions.end()) return;
   const auto* first = static_cast<const std::byte*>(origin);
-  const std::vector<Step> steps = plain_steps(first, element_bytes, dimensions);
+  const std::vector<StridedAxis> strided = forward_axes(first, element_bytes, dimensions);
   std::size_t reach = 1;
-  for (const Step& step : steps) reach += std::min(checked_product(step.count - 1, step.stride), max_bytes);
+  for (const StridedAxis& axis : strided)
+    reach += std::min(checked_product(axis.count - 1, axis.to), max_bytes);
 
   const AtSite at(runtime().diagnostics, site);
   Mirrors& mirrors = runtime().mirrors;
-  if (steps.size() == 1) return mirrors.sync(to, first, reach, stream);
+  if (strided.size() == 1) return mirrors.sync(to, first, reach, stream);
   mirrors.resolve(to == Side::Device ? "to_device" : "to_host", first,
                   reach);  // so that a refusal copies nothing
   Box box;
-  const std::size_t axes = fit_box(steps, box);
-  for_each_start(first, std::span(steps).subspan(axes),
+  const std::size_t axes = fit_box(strided, box);
+  for_each_start(first, std::span(strided).subspan(axes),
                  [&](const std::byte* start) { mirrors.sync(to, start, 1, box, stream); });
 }
 

@@ -1,5 +1,6 @@
 #include "front/observed_block.hpp"
 
+#include "base/box_operations.hpp"
 #include "base/warnings.hpp"
 #include "check/watch.hpp"
 

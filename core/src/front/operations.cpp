@@ -6,6 +6,7 @@
 
 #include <twinmem/typed.hpp>
 
+#include "base/box_operations.hpp"
 #include "base/permit.hpp"
 #include "front/runtime.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "base/box_operations.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {

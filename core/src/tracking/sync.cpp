@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/box_operations.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {

@@ -9,6 +9,7 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/box_operations.hpp"
 #include "base/host_memory.hpp"
 
 namespace twinmem::detail {
@@ -68,28 +69,6 @@ class Packing {
   std::vector<std::size_t> starts_;
   std::size_t total_bytes_ = 0;
 };
-
-/// Cuts a box into boxes of at most a chunk each.
-std::vector<BoxCopy> split(const BoxCopy& box, std::size_t chunk_bytes) {
-  const Shape& whole = box.shape;
-  Shape most = {std::min(whole.row_bytes, chunk_bytes)};
-  most.rows = std::min(whole.rows, chunk_bytes / most.row_bytes);
-  most.planes = std::min(whole.planes, chunk_bytes / most.bytes());
-  std::vector<BoxCopy> parts;
-  for (std::size_t plane = 0; plane < whole.planes; plane += most.planes) {
-    for (std::size_t row = 0; row < whole.rows; row += most.rows) {
-      for (std::size_t byte = 0; byte < whole.row_bytes; byte += most.row_bytes) {
-        BoxCopy& part = parts.emplace_back(box);
-        part.shape = {std::min(most.row_bytes, whole.row_bytes - byte), std::min(most.rows, whole.rows - row),
-                      std::min(most.planes, whole.planes - plane)};
-        for (Place* place : {&part.to, &part.from}) {
-          place->offset += (plane * place->plane_stride) + (row * place->row_stride) + byte;
-        }
-      }
-    }
-  }
-  return parts;
-}
 
 }  // namespace
 
@@ -177,7 +156,7 @@ void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* fr
 void Copier::stage_box(const Route& route, const BoxCopy& box, void* to, void* from,
                        const StreamRef& stream) {
   const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(box.shape.bytes());
-  const std::vector<BoxCopy> parts = split(box, chunk_bytes);
+  const std::vector<BoxCopy> parts = split_box(box, chunk_bytes);
   const bool up = route.to == Side::Device;
   const auto through = [&](std::size_t chunk, std::byte* buffer, bool into_buffer) {
     BoxCopy part = parts[chunk];

@@ -1,9 +1,10 @@
-#include "base/box.hpp"
+#include "base/box_operations.hpp"
 
 #include <algorithm>
 #include <cstring>
 
 #include "base/combine.hpp"
+#include "base/sizes.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -43,6 +44,48 @@ BoxCopy simplified(BoxCopy box) {
     if (shape.planes == 1) place->plane_stride = place->row_stride * shape.rows;
   }
   return box;
+}
+
+std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const StridedAxis> axes) {
+  std::vector<StridedAxis> joined = {{element_bytes, 1, 1}};
+  for (const StridedAxis& axis : axes) {
+    StridedAxis& last = joined.back();
+    if (axis.to == checked_product(last.count, last.to) &&
+        axis.from == checked_product(last.count, last.from)) {
+      last.count = checked_product(last.count, axis.count);
+    } else if (axis.count != 1) {
+      joined.push_back(axis);
+    }
+  }
+  return joined;
+}
+
+std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
+  const Shape& whole = box.shape;
+  if (whole.bytes() == 0) return {};
+  const bool listed = box.to.row_list != nullptr || box.from.row_list != nullptr;
+  Shape most = {std::min(whole.row_bytes, most_bytes), 1, listed ? whole.planes : 1};
+  most.rows = std::clamp<std::size_t>(most_bytes / most.bytes(), 1, whole.rows);
+  if (!listed) most.planes = std::min(whole.planes, most_bytes / most.bytes());
+  std::vector<BoxCopy> parts;
+  for (std::size_t plane = 0; plane < whole.planes; plane += most.planes) {
+    for (std::size_t row = 0; row < whole.rows; row += most.rows) {
+      for (std::size_t byte = 0; byte < whole.row_bytes; byte += most.row_bytes) {
+        BoxCopy& part = parts.emplace_back(box);
+        part.shape = {std::min(most.row_bytes, whole.row_bytes - byte), std::min(most.rows, whole.rows - row),
+                      std::min(most.planes, whole.planes - plane)};
+        for (Place* place : {&part.to, &part.from}) {
+          place->offset += (plane * place->plane_stride) + byte;
+          if (place->row_list != nullptr) {
+            place->row_list += row;
+          } else {
+            place->offset += row * place->row_stride;
+          }
+        }
+      }
+    }
+  }
+  return parts;
 }
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
