@@ -2,13 +2,14 @@
 
 #include <twinmem/kokkos/bridge.hpp>
 
-#include "base/warnings.hpp"
-#include "front/runtime.hpp"
+#include "services/blocks.hpp"
+#include "services/device.hpp"
+#include "services/warnings.hpp"
 
 namespace twinmem::kokkos::detail {
 namespace {
 
-using twinmem::detail::runtime;
+namespace services = twinmem::detail::services;
 
 /// None for twinmem's own spaces, which are in the registry already, and for spaces that it does not know.
 std::optional<AllocKind> kind_in(std::string_view space) {
@@ -21,7 +22,7 @@ std::optional<AllocKind> kind_in(std::string_view space) {
 }  // namespace
 
 bool claim_hook() {
-  runtime();  // a bad setting is thrown here, and not warned of at every View
+  services::settings();  // a bad setting is thrown here, and not warned of at every View
   static std::atomic<bool> claimed = false;
   return !claimed.exchange(true);
 }
@@ -33,13 +34,13 @@ void on_allocate(std::string_view space, std::string_view label, const void* ptr
   const std::optional<AllocKind> kind = kind_in(space);
   // Kokkos keeps its own scratch memory until it ends, which would pass for leaks.
   if (!kind || ptr == nullptr || label.starts_with("Kokkos::")) return;
-  twinmem::detail::or_warn("a View was not entered in the registry", [&] {
-    runtime().blocks.notice(const_cast<void*>(ptr), bytes, *kind, label);  // NOLINT(*-const-cast)
+  services::or_warn("a View was not entered in the registry", [&] {
+    services::notice_block(const_cast<void*>(ptr), bytes, *kind, label);  // NOLINT(*-const-cast)
   });
 }
 
 void on_deallocate(std::string_view space, const void* ptr) noexcept {
-  if (kind_in(space)) runtime().blocks.forget(ptr);
+  if (kind_in(space)) services::forget_block(ptr);
 }
 
 }  // namespace twinmem::kokkos::detail

@@ -1,19 +1,21 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <unordered_map>
 
 #include <twinmem/interop.hpp>
 #include <twinmem/kokkos/bridge.hpp>
+#include <twinmem/twinmem.hpp>
 
-#include "front/runtime.hpp"
+#include "services/access.hpp"
+#include "services/blocks.hpp"
 
 namespace twinmem::kokkos::detail {
 namespace {
 
-using twinmem::detail::BlockView;
-using twinmem::detail::runtime;
+namespace services = twinmem::detail::services;
 
 /// Kokkos changes the current device as it works, so only the first use can tell that the two disagree.
 void check_first_use(const Devices& devices) {
@@ -45,16 +47,15 @@ Records& records() {
 void* allocate(Memory memory, std::size_t bytes, std::string_view label, const Devices& devices) {
   // Host kernels can use pinned memory on any backend.
   if (memory != Memory::Pinned || devices.standard) check_first_use(devices);
-  twinmem::detail::Runtime& core = runtime();
-  core.pools.favour_parking();
+  services::expect_streamless_releases();
   bytes = std::max<std::size_t>(bytes, 1);
   MemoryManager& manager = MemoryManager::instance();
   void* const ptr = manager.allocate<std::byte>(
       bytes, {.kind = kind_of(memory), .label = label, .device = devices.instance}, {});
-  core.blocks.expose(ptr);
+  services::expose_to_host(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
-    core.mirrors.start_on_device(core.registry.find(ptr));
+    services::start_on_device(ptr);
   } catch (...) {
     manager.release(ptr);
     throw;
@@ -64,7 +65,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const D
 
 void* same_bytes_on(Side side, const void* ptr, std::size_t bytes) {
   const std::string_view operation = side == Side::Host ? "host_view" : "device_view";
-  const BlockView block = runtime().mirrors.operand(operation, ptr, bytes).target.block;
+  const auto block = services::operand_at(operation, ptr, bytes).target.block;
   if (void* const address = twinmem::detail::side_ptr(ptr, side)) return address;
   if (!block) {
     throw InvalidPointer(
@@ -72,17 +73,17 @@ void* same_bytes_on(Side side, const void* ptr, std::size_t bytes) {
                     "call install_hook before the View is made",
                     operation, ptr));
   }
-  throw InvalidPointer(fmt::format("twinmem: {}: {} has no {}", operation, runtime().blocks.describe(block),
+  throw InvalidPointer(fmt::format("twinmem: {}: {} has no {}", operation, services::describe_block(ptr),
                                    block.one_sided() ? "such side" : "fixed mirror; use on_device"));
 }
 
 void offer_to_kernels(const void* ptr, const Devices& devices) {
   check_first_use(devices);
-  runtime().blocks.expose(ptr);
-  const BlockView block = runtime().registry.find(ptr);
-  if (block && devices.instance && !block.one_address() && block.placement.device_id != *devices.instance) {
+  services::expose_to_host(ptr);
+  const std::optional<int> device = services::device_of_block(ptr);
+  if (device && devices.instance && device != devices.instance) {
     throw Error(fmt::format("twinmem: {} is on device {}, but the Kokkos instance is on device {}",
-                            runtime().blocks.describe(block), block.placement.device_id, *devices.instance));
+                            services::describe_block(ptr), *device, *devices.instance));
   }
 }
 

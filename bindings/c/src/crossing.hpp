@@ -11,8 +11,10 @@
 
 namespace twinmem::detail {
 
+namespace services {
 /// Call it in a handler. It keeps the exception's message for this thread.
 TWINMEM_EXPORT twinmem_status status_of_exception() noexcept;
+}  // namespace services
 
 template <class Work>
 twinmem_status for_c(const Work& work) noexcept {
@@ -20,7 +22,7 @@ twinmem_status for_c(const Work& work) noexcept {
     work();
     return TWINMEM_SUCCESS;
   } catch (...) {
-    return status_of_exception();
+    return services::status_of_exception();
   }
 }
 

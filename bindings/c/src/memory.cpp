@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "crossing.hpp"
-#include "front/runtime.hpp"
+#include "services/blocks.hpp"
+#include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -64,7 +65,7 @@ Box box_from(const void* host, const twinmem_box* given) {
 
 }  // namespace
 
-twinmem_status twinmem::detail::status_of_exception() noexcept {
+twinmem_status twinmem::detail::services::status_of_exception() noexcept {
   const auto failed = [](twinmem_status status, std::string_view text) {
     last_message[text.copy(last_message.data(), last_message.size() - 1)] = '\0';
     return status;
@@ -140,7 +141,8 @@ twinmem_status twinmem_allocate(size_t count, size_t element_bytes, const twinme
                                 void** result) {
   return for_c([&] {
     void*& ptr = required(result, "result");
-    ptr = manager().allocate<std::byte>(checked_product(count, element_bytes), options_from(options), {});
+    ptr = manager().allocate<std::byte>(services::checked_product(count, element_bytes),
+                                        options_from(options), {});
   });
 }
 
@@ -150,7 +152,7 @@ twinmem_status twinmem_adopt(void* host, size_t bytes, const twinmem_alloc_optio
 
 twinmem_status twinmem_release(const void* ptr, twinmem_stream stream) {
   return for_c([&] {
-    if (ptr != nullptr) runtime().blocks.release_or_throw(ptr, stream);
+    if (ptr != nullptr) services::release_or_throw(ptr, stream);
   });
 }
 
@@ -213,7 +215,7 @@ twinmem_status twinmem_fill(void* to, size_t count, size_t element_bytes, const 
                               element_bytes));
     }
     const std::byte& first = required(static_cast<const std::byte*>(value), "value");
-    fill_bytes(to, checked_product(count, element_bytes), {&first, element_bytes}, stream, {});
+    fill_bytes(to, services::checked_product(count, element_bytes), {&first, element_bytes}, stream, {});
   });
 }
 

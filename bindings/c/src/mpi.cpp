@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/combine.hpp"
 #include "mpi_objects.hpp"
+#include "services/boxes.hpp"
 
 namespace {
 

@@ -5,9 +5,9 @@
 
 #include <twinmem/interop.hpp>
 
-#include "base/warnings.hpp"
 #include "crossing.hpp"
 #include "descriptors.hpp"
+#include "services/warnings.hpp"
 
 namespace {
 
@@ -20,7 +20,7 @@ std::vector<Dimension> dimensions_of(const CFI_cdesc_t& array, const Facts& fact
   const Verdict verdict = judge(array, facts);
   static std::atomic<bool> warned = false;
   if (verdict == Verdict::EmptyOrAssumedSize && !warned.exchange(true)) {
-    twinmem::detail::warn(
+    twinmem::detail::services::warn(
         "an array was taken for an empty section, though gfortran describes an assumed-size array in the "
         "same way; "
         "if it is one, nothing was done with it, so pass a section of it");

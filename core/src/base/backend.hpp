@@ -18,12 +18,12 @@
 #include "base/backend_traits.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
+#include "base/stream_ref.hpp"
 
 struct CUevent_st;
 
 namespace twinmem::detail {
 
-using NativeStream = CUstream_st*;
 using NativeEvent = CUevent_st*;
 
 enum class Space : std::uint8_t { Device, Pinned, Unified, Pageable };
@@ -39,13 +39,6 @@ enum class Pinning : std::uint8_t { Done, AlreadyPinned, Refused };
 struct Location {
   MemoryType type;
   int device;
-};
-
-/// Boxes in memory that the device can read.
-struct BoxTable {
-  const BoxCopy* boxes;
-  std::size_t count;
-  std::size_t largest_bytes;
 };
 
 /// A thread's choice of a device, or the lack of one, in a backend's own terms.

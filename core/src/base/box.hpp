@@ -38,6 +38,13 @@ struct BoxCopy {
   Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
 };
 
+/// Boxes in memory that the device can read.
+struct BoxTable {
+  const BoxCopy* boxes;
+  std::size_t count;
+  std::size_t largest_bytes;
+};
+
 struct Copy {
   void* to;
   const void* from;

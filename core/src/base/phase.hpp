@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "base/streams.hpp"
+#include "base/stream_ref.hpp"
 
 namespace twinmem::detail {
 

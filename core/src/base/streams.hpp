@@ -12,22 +12,9 @@
 
 #include "base/backend.hpp"
 #include "base/locks.hpp"
+#include "base/stream_ref.hpp"
 
 namespace twinmem::detail {
-
-using StreamId = std::uint64_t;
-inline constexpr StreamId no_stream = 0;
-inline constexpr StreamId any_stream = ~StreamId{0};
-
-/// A stream for the length of one call. Only an owned stream's handle may be kept beyond that: a foreign one
-/// can be destroyed, and its handle given to a new stream.
-struct StreamRef {
-  NativeStream native = nullptr;
-  StreamId id = no_stream;
-  StreamState* owned = nullptr;
-
-  explicit operator bool() const { return native != nullptr; }
-};
 
 /// A stream whose lifetime twinmem knows.
 class StreamState : public std::enable_shared_from_this<StreamState> {

@@ -14,18 +14,25 @@ TWINMEM_EXPORT void warn(std::string_view text, std::string_view more = {}) noex
 /// For the end of the calling thread's outermost `CriticalSection`.
 void deliver_held_warnings() noexcept;
 
-/// For destructors: runs `work`, turning a failure into a warning. Returns whether it succeeded.
+/// Runs `work`, and passes what it throws to `report` as text. Returns whether it succeeded.
 template <class Work>
-bool or_warn(std::string_view context, const Work& work) noexcept {
+bool report_failure(std::string_view context, const Work& work,
+                    void (*report)(std::string_view, std::string_view) noexcept) noexcept {
   try {
     work();
     return true;
   } catch (const std::exception& error) {
-    warn(context, error.what());
+    report(context, error.what());
   } catch (...) {
-    warn(context, "unknown exception");
+    report(context, "unknown exception");
   }
   return false;
+}
+
+/// For destructors: turns a failure into a warning.
+template <class Work>
+bool or_warn(std::string_view context, const Work& work) noexcept {
+  return report_failure(context, work, warn);
 }
 
 }  // namespace twinmem::detail

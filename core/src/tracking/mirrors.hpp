@@ -12,15 +12,10 @@
 #include "blocks/blocks.hpp"
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
+#include "tracking/operand.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
-
-/// A checked range of a block.
-struct Target {
-  BlockView block;
-  Range range;
-};
 
 /// What a block carries once a few bits no longer describe it.
 struct Tracker final : BlockState {
@@ -28,15 +23,6 @@ struct Tracker final : BlockState {
   std::optional<Hazards> hazards;  ///< from its first tracked access
   std::optional<EvictionOrder::Entry> eviction_entry;
   bool warned_of_both_sides = false;
-};
-
-/// Memory that one of the library's operations reads or writes, twinmem's or not. The address says the side.
-struct Operand {
-  std::byte* data = nullptr;
-  Side side = Side::Host;
-  HostMemory host_memory = HostMemory::Unknown;
-  int device = 0;
-  Target target = {};  ///< its block is empty for foreign memory
 };
 
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.

@@ -1,0 +1,37 @@
+// The library's own reads and writes of users' memory, declared as tracked accesses.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include <twinmem/access.hpp>
+#include <twinmem/export.hpp>
+
+#include "services/streams.hpp"
+#include "tracking/operand.hpp"
+
+namespace twinmem::detail::services {
+
+using detail::Lease;
+using detail::Operand;
+
+/// Finds out where the memory is. Throws `InvalidPointer` if it starts in a block and leaves it.
+TWINMEM_EXPORT Operand operand_at(std::string_view operation, const void* ptr, std::size_t bytes);
+
+/// Whether kernels on every device can use it.
+inline bool on_every_device(const Operand& operand) {
+  return operand.target.block && operand.target.block.one_address();
+}
+
+inline Operand first_bytes_of(Operand operand, std::size_t bytes) {
+  operand.target.range.end = operand.target.range.begin + bytes;
+  return operand;
+}
+
+/// Orders the work that follows, if the block has had a tracked access. Without a stream, that work is over
+/// before the lease ends.
+TWINMEM_EXPORT Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+/// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
+TWINMEM_EXPORT void wrote(const Operand& operand);
+
+}  // namespace twinmem::detail::services

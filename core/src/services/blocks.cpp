@@ -1,0 +1,31 @@
+#include "services/blocks.hpp"
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail::services {
+
+void release_or_throw(const void* ptr, Stream stream) { runtime().blocks.release_or_throw(ptr, stream); }
+
+void notice_block(void* memory, std::size_t bytes, AllocKind kind, std::string_view label) {
+  runtime().blocks.notice(memory, bytes, kind, label);
+}
+
+void forget_block(const void* memory) noexcept { runtime().blocks.forget(memory); }
+
+void expect_streamless_releases() { runtime().pools.favour_parking(); }
+
+void expose_to_host(const void* ptr) noexcept { runtime().blocks.expose(ptr); }
+
+void start_on_device(const void* ptr) { runtime().mirrors.start_on_device(runtime().registry.find(ptr)); }
+
+std::optional<int> device_of_block(const void* ptr) {
+  const BlockView block = runtime().registry.find(ptr);
+  return block && !block.one_address() ? std::optional<int>(block.placement.device_id) : std::nullopt;
+}
+
+std::string describe_block(const void* ptr) {
+  const BlockView block = runtime().registry.find(ptr);
+  return block ? runtime().blocks.describe(block) : "a block that has been released";
+}
+
+}  // namespace twinmem::detail::services

@@ -1,0 +1,19 @@
+#include "services/device.hpp"
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail::services {
+
+const Config& settings() { return runtime().config; }
+
+const BackendTraits& backend_traits() { return runtime().backend->traits(); }
+
+int device_in_use() { return runtime().streams.current_device(); }
+
+void set_default_device(int device) { runtime().backend->set_default_device(device); }
+
+DeviceScope::DeviceScope(int device) : before_(runtime().backend->enter_device(device)) {}
+
+DeviceScope::~DeviceScope() { runtime().backend->leave_device(before_); }
+
+}  // namespace twinmem::detail::services

@@ -1,0 +1,35 @@
+// The backend that is running, and which of its devices is current. Each call starts the runtime if need be.
+#pragma once
+
+#include <cstdint>
+
+#include <twinmem/config.hpp>
+#include <twinmem/export.hpp>
+
+#include "base/backend_traits.hpp"
+
+namespace twinmem::detail::services {
+
+using detail::BackendTraits;
+using detail::Platform;
+
+TWINMEM_EXPORT const Config& settings();
+TWINMEM_EXPORT const BackendTraits& backend_traits();
+TWINMEM_EXPORT int device_in_use();
+/// For threads that have chosen none.
+TWINMEM_EXPORT void set_default_device(int device);
+
+/// Makes a device current while it lives, for another library's sake. A thread that had chosen none is left
+/// so.
+class TWINMEM_EXPORT DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  std::uintptr_t before_;
+};
+
+}  // namespace twinmem::detail::services

@@ -1,0 +1,21 @@
+#include "services/launches.hpp"
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail::services {
+
+void launch_copies(const BoxTable& table, std::span<void* const> bases, const StreamRef& stream) {
+  runtime().backend->copy_boxes(table, bases, stream.native);
+}
+
+void launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+                      const StreamRef& stream) {
+  runtime().backend->reduce(reduction, values, bases, stream.native);
+}
+
+void copy_across(const Crossing& crossing, const StreamRef& stream) {
+  const HostMemory host = crossing.host_is_pinned ? HostMemory::Pinned : HostMemory::Pageable;
+  runtime().copier.copy({crossing.towards, host, crossing.device}, {&crossing.copy, 1}, stream);
+}
+
+}  // namespace twinmem::detail::services

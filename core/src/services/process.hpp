@@ -1,0 +1,10 @@
+#pragma once
+
+#include <twinmem/export.hpp>
+
+namespace twinmem::detail::services {
+
+/// Makes `dlclose` leave in place the shared object that holds `code`, since a handler points into it.
+TWINMEM_EXPORT void stay_loaded(const void* code) noexcept;
+
+}  // namespace twinmem::detail::services

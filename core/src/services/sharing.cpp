@@ -1,0 +1,65 @@
+#include "services/sharing.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include <twinmem/error.hpp>
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail::services {
+
+DeviceBuffer::DeviceBuffer(std::size_t bytes, int device, bool shared) {
+  // Below this, the driver packs several allocations into one block, which a handle would expose whole.
+  constexpr std::size_t driver_block = 2 * mib;
+  Runtime& runtime = detail::runtime();
+  // A quarter of a power of two, so that growing a little at a time does not allocate each time.
+  State state = {
+      nullptr, round_up(bytes, std::max(driver_block, std::bit_floor(bytes) / 4)), device, shared, {}};
+  const auto allocate = [&] {
+    return static_cast<std::byte*>(shared
+                                       ? runtime.backend->allocate_shared(state.bytes, device, state.handle)
+                                       : runtime.backend->allocate(Space::Device, state.bytes, device));
+  };
+  runtime.streams.note_used(device);
+  state.data = allocate();
+  if (state.data == nullptr) {
+    runtime.pools.trim();
+    state.data = allocate();
+  }
+  if (state.data == nullptr) {
+    throw OutOfMemory(
+        fmt::format("twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged "
+                    "needs none",
+                    device, detail::readable(state.bytes)));
+  }
+  state_ = state;
+  runtime.pools.count_unpooled(static_cast<std::ptrdiff_t>(state_.bytes));
+}
+
+DeviceBuffer::~DeviceBuffer() {
+  if (state_.data == nullptr) return;
+  Runtime& runtime = detail::runtime();
+  if (state_.shared) {
+    runtime.backend->deallocate_shared(state_.data, state_.device);
+  } else {
+    runtime.backend->deallocate(Space::Device, state_.data, state_.bytes, state_.device);
+  }
+  runtime.pools.count_unpooled(-static_cast<std::ptrdiff_t>(state_.bytes));
+}
+
+void DeviceBuffer::keep_for_ever() noexcept {
+  runtime().pools.count_unpooled(-static_cast<std::ptrdiff_t>(std::exchange(state_, {}).bytes));
+}
+
+void CloseMapping::operator()(std::byte* memory) const noexcept {
+  runtime().backend->close_shared(memory, device);
+}
+
+PeerMapping map_peer_buffer(const SharedHandle& handle, int device) {
+  return {static_cast<std::byte*>(runtime().backend->open_shared(handle, device)), {device}};
+}
+
+}  // namespace twinmem::detail::services

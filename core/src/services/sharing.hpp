@@ -1,0 +1,62 @@
+// Device memory for MPI, and for other processes on the machine.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include <twinmem/export.hpp>
+
+#include "base/backend_traits.hpp"
+
+namespace twinmem::detail::services {
+
+using detail::SharedHandle;
+
+/// A whole driver allocation, outside the pools: a handle names all of one, and MPI caches its own mappings.
+class TWINMEM_EXPORT DeviceBuffer {
+ public:
+  DeviceBuffer() = default;
+  /// Only a `shared` one has a handle. Throws `OutOfMemory`.
+  DeviceBuffer(std::size_t bytes, int device, bool shared);
+  DeviceBuffer(DeviceBuffer&& other) noexcept { swap(other); }
+  DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
+    DeviceBuffer(std::move(other)).swap(*this);
+    return *this;
+  }
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  /// Nothing may be using it.
+  ~DeviceBuffer();
+
+  std::byte* data() const { return state_.data; }
+  std::size_t bytes() const { return state_.bytes; }
+  const SharedHandle& handle() const { return state_.handle; }
+  /// Leaves the memory allocated for the life of the process, and out of the statistics.
+  void keep_for_ever() noexcept;
+
+ private:
+  struct State {
+    std::byte* data = nullptr;
+    std::size_t bytes = 0;
+    int device = 0;
+    bool shared = false;
+    SharedHandle handle = {};
+  };
+  void swap(DeviceBuffer& other) noexcept { std::swap(state_, other.state_); }
+
+  State state_;
+};
+
+struct TWINMEM_EXPORT CloseMapping {
+  int device = 0;
+  void operator()(std::byte* memory) const noexcept;
+};
+
+/// Another process's shared `DeviceBuffer`. It must be closed before its owner frees it.
+using PeerMapping = std::unique_ptr<std::byte, CloseMapping>;
+
+/// Null if kernels on `device` cannot reach it.
+TWINMEM_EXPORT PeerMapping map_peer_buffer(const SharedHandle& handle, int device);
+
+}  // namespace twinmem::detail::services

@@ -1,0 +1,31 @@
+#include "services/streams.hpp"
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail::services {
+
+StreamRef resolve_uncaptured(Stream stream, std::string_view operation) {
+  return runtime().streams.resolve_uncaptured(stream, operation);
+}
+
+void refuse_capture(const StreamRef& stream, std::string_view operation) {
+  runtime().streams.refuse_capture(stream.native, operation);
+}
+
+int device_of(const StreamRef& stream) { return runtime().streams.device_of(stream); }
+
+StreamRef blocking_stream(int device) { return runtime().streams.service(Service::Blocking, device); }
+
+void wait_for(const StreamRef& stream) { runtime().streams.wait(stream); }
+
+void StreamEvent::record(const StreamRef& stream) { runtime().streams.mark_again(event_, stream); }
+
+bool StreamEvent::done() const { return runtime().backend->done(event_->native); }
+
+void StreamEvent::wait_on_host() const { runtime().backend->wait_event(event_->native); }
+
+void StreamEvent::wait_on(const StreamRef& stream) const {
+  runtime().backend->order_after(event_->native, stream.native);
+}
+
+}  // namespace twinmem::detail::services

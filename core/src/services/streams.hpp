@@ -1,0 +1,46 @@
+// Streams and events, and waiting for them.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <twinmem/export.hpp>
+
+#include "base/stream_ref.hpp"
+
+namespace twinmem::detail {
+struct PooledEvent;
+}  // namespace twinmem::detail
+
+namespace twinmem::detail::services {
+
+using detail::no_stream;
+using detail::StreamId;
+using detail::StreamRef;
+
+// Both throw `Error` for a stream that is being captured.
+TWINMEM_EXPORT StreamRef resolve_uncaptured(Stream stream, std::string_view operation);
+TWINMEM_EXPORT void refuse_capture(const StreamRef& stream, std::string_view operation);
+
+TWINMEM_EXPORT int device_of(const StreamRef& stream);
+/// The library's own stream, for work that the host will wait for at once.
+TWINMEM_EXPORT StreamRef blocking_stream(int device);
+
+/// Blocks until the stream's work is over; with no stream, all device work.
+TWINMEM_EXPORT void wait_for(const StreamRef& stream);
+
+/// A point on a stream. All but `record` need it to have been recorded.
+class TWINMEM_EXPORT StreamEvent {
+ public:
+  void record(const StreamRef& stream);
+  /// Never blocks.
+  bool done() const;
+  void wait_on_host() const;
+  /// Later work on `stream` follows it. The host does not wait.
+  void wait_on(const StreamRef& stream) const;
+
+ private:
+  std::shared_ptr<const PooledEvent> event_;
+};
+
+}  // namespace twinmem::detail::services
