@@ -11,32 +11,36 @@
 
 namespace twinmem::detail::services {
 
-DeviceBuffer::DeviceBuffer(std::size_t bytes, int device, bool shared) {
+bool DeviceBuffer::allocate(std::size_t bytes, int device, bool shared) {
   // Below this, the driver packs several allocations into one block, which a handle would expose whole.
   constexpr std::size_t driver_block = 2 * mib;
-  Runtime& runtime = detail::runtime();
+  Runtime& core = runtime();
   // A quarter of a power of two, so that growing a little at a time does not allocate each time.
   State state = {
       nullptr, round_up(bytes, std::max(driver_block, std::bit_floor(bytes) / 4)), device, shared, {}};
-  const auto allocate = [&] {
-    return static_cast<std::byte*>(shared
-                                       ? runtime.backend->allocate_shared(state.bytes, device, state.handle)
-                                       : runtime.backend->allocate(Space::Device, state.bytes, device));
-  };
-  runtime.streams.note_used(device);
-  state.data = allocate();
-  if (state.data == nullptr) {
-    runtime.pools.trim();
-    state.data = allocate();
-  }
-  if (state.data == nullptr) {
-    throw OutOfMemory(
-        fmt::format("twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged "
-                    "needs none",
-                    device, detail::readable(state.bytes)));
-  }
+  core.streams.note_used(device);
+  state.data =
+      static_cast<std::byte*>(shared ? core.backend->allocate_shared(state.bytes, device, state.handle)
+                                     : core.backend->allocate(Space::Device, state.bytes, device));
+  if (state.data == nullptr) return false;
   state_ = state;
-  runtime.pools.count_unpooled(static_cast<std::ptrdiff_t>(state_.bytes));
+  core.pools.count_unpooled(static_cast<std::ptrdiff_t>(state_.bytes));
+  return true;
+}
+
+DeviceBuffer::DeviceBuffer(std::size_t bytes, int device, bool shared) {
+  if (allocate(bytes, device, shared)) return;
+  runtime().pools.trim();
+  if (allocate(bytes, device, shared)) return;
+  throw OutOfMemory(fmt::format(
+      "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none", device,
+      detail::readable(bytes)));
+}
+
+DeviceBuffer DeviceBuffer::shared_if_free(std::size_t bytes, int device) {
+  DeviceBuffer buffer;
+  buffer.allocate(bytes, device, true);
+  return buffer;
 }
 
 DeviceBuffer::~DeviceBuffer() {

@@ -17,8 +17,10 @@ using detail::SharedHandle;
 class TWINMEM_EXPORT DeviceBuffer {
  public:
   DeviceBuffer() = default;
-  /// Only a `shared` one has a handle. Throws `OutOfMemory`.
+  /// Only a `shared` one has a handle. It makes room if it must, and then throws `OutOfMemory`.
   DeviceBuffer(std::size_t bytes, int device, bool shared);
+  /// Empty if the driver has no room as things are, or cannot share memory.
+  static DeviceBuffer shared_if_free(std::size_t bytes, int device);
   DeviceBuffer(DeviceBuffer&& other) noexcept { swap(other); }
   DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
     DeviceBuffer(std::move(other)).swap(*this);
@@ -43,6 +45,7 @@ class TWINMEM_EXPORT DeviceBuffer {
     bool shared = false;
     SharedHandle handle = {};
   };
+  bool allocate(std::size_t bytes, int device, bool shared);
   void swap(DeviceBuffer& other) noexcept { std::swap(state_, other.state_); }
 
   State state_;

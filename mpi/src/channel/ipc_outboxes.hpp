@@ -1,0 +1,71 @@
+// The books of the `ipc` transport: which of a rank's shared buffers each peer is reading, and its mappings
+// of theirs.
+#pragma once
+
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "comm/deferred_close.hpp"
+#include "services/sharing.hpp"
+
+namespace twinmem::mpi::detail {
+
+inline constexpr std::size_t max_outboxes = 256;
+
+/// What travels through MPI in place of the data.
+struct Notice {
+  static constexpr std::uint64_t nothing = max_outboxes;
+
+  std::uint64_t outbox = nothing;
+  std::uint64_t offset = 0;
+  SharedHandle handle = {};
+  /// The receiver's outboxes that the sender has read since its last notice.
+  std::bitset<max_outboxes> finished;
+};
+
+/// One plan's outboxes, and its mappings of its peers'.
+class Outboxes {
+ public:
+  Outboxes(const Communicator& comm, int device) : comm_(comm), device_(device) {}
+  Outboxes(const Outboxes&) = delete;
+  Outboxes& operator=(const Outboxes&) = delete;
+  /// This rank's kernels must have finished with every outbox. Its own are freed later, once each peer has
+  /// said that it has closed them.
+  ~Outboxes();
+
+  void add_peer(int rank);
+  void forget_peer(int rank) noexcept { peers_.erase(rank); }
+
+  /// An outbox that no peer is reading. Hand it to at least one, or it stays free.
+  std::size_t claim(std::size_t bytes);
+  std::byte* data(std::size_t outbox) const { return (*outboxes_)[outbox].data(); }
+  void lend(std::size_t outbox, int rank) { peers_.at(rank).lent.set(outbox); }
+  /// The notice for a message at `offset`, which also carries what `finished_reading` has gathered.
+  Notice notice(int rank, std::size_t outbox, std::size_t offset);
+
+  /// Takes in a peer's notice, and gives the address of its message.
+  std::byte* read(int rank, const Notice& notice);
+  void finished_reading(int rank, std::size_t outbox) { peers_.at(rank).finished.set(outbox); }
+
+  /// Every rank has finished reading everything.
+  void reset() noexcept;
+
+ private:
+  struct Peer {
+    std::bitset<max_outboxes> lent;
+    std::bitset<max_outboxes> finished;
+    std::map<std::uint64_t, PeerMapping> mappings;
+  };
+
+  Communicator comm_;
+  int device_;
+  std::shared_ptr<std::vector<DeviceBuffer>> outboxes_ = std::make_shared<std::vector<DeviceBuffer>>();
+  DeferredClose close_;
+  std::map<int, Peer> peers_;
+};
+
+}  // namespace twinmem::mpi::detail

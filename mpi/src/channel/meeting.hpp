@@ -1,0 +1,39 @@
+// What two ranks know of each other when they choose a transport. Both know the same, so they choose alike.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include <twinmem/config.hpp>
+
+#include "comm/calls.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// What a rank tells a new peer about itself.
+struct Greeting {
+  std::array<char, MPI_MAX_PROCESSOR_NAME> node;
+  Transport wanted;
+  bool has_device;
+  bool simulated;
+  bool gpu_aware;  ///< its MPI takes device addresses
+};
+
+struct Meeting {
+  int rank;
+  bool with_self;
+  Greeting own;
+  Greeting theirs;
+  std::string passed_over;  ///< the latest reason that a preferred channel gave for not serving
+
+  bool asked_for(Transport transport) const { return own.wanted == transport || theirs.wanted == transport; }
+  bool both_have_devices() const { return own.has_device && theirs.has_device; }
+};
+
+/// Whether a channel serves a peer, and why or why not, in the words of `Plan::explain`.
+struct Verdict {
+  bool serves;
+  std::string reason = {};
+};
+
+}  // namespace twinmem::mpi::detail

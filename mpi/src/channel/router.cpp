@@ -1,0 +1,109 @@
+#include "channel/router.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "comm/discovery.hpp"
+#include "comm/gpu_support.hpp"
+#include "services/device.hpp"
+
+namespace twinmem::mpi::detail {
+
+namespace {
+
+/// A peer gets the first that can serve it. The last serves all, and stands in for the others.
+constexpr std::array channels_by_preference = {make_local_channel, make_ipc_channel, make_direct_channel,
+                                               make_staged_channel};
+
+Greeting own_greeting(Transport wanted) {
+  const BackendTraits& traits = backend_traits();
+  const std::optional<bool> vouched = settings().gpu_aware_mpi;
+  const bool gpu_aware =
+      vouched ? *vouched
+              : wanted != Transport::Staged && traits.platform == Platform::Cuda && mpi_takes_cuda_memory();
+  Greeting own = {{}, wanted, traits.discrete, traits.simulated, gpu_aware};
+  int length = 0;
+  MPI_Get_processor_name(own.node.data(), &length);
+  return own;
+}
+
+}  // namespace
+
+Router::Router(const Communicator& comm, Transport wanted, int device)
+    : comm_(comm), own_(own_greeting(wanted)) {
+  if (wanted == Transport::Direct && own_.has_device && !own_.gpu_aware) {
+    throw Error(
+        "the transport 'direct' was asked for, but this MPI does not report GPU support; if it has it, set "
+        "TWINMEM_GPU_AWARE_MPI=on");
+  }
+  for (const auto make : channels_by_preference) channels_.push_back(make({comm, device}));
+}
+
+std::vector<Meeting> Router::meet(std::span<const int> strangers) const {
+  const std::vector<Greeting> theirs = swap_with(comm_, strangers, std::vector(strangers.size(), own_));
+  std::vector<Meeting> meetings;
+  meetings.reserve(strangers.size());
+  for (std::size_t i = 0; i < strangers.size(); ++i)
+    meetings.push_back({strangers[i], strangers[i] == comm_.rank, own_, theirs[i], {}});
+  return meetings;
+}
+
+/// Links the peers that the channel serves, and takes them out of `unserved`.
+void Router::offer(Channel& channel, std::vector<Meeting>& unserved) {
+  std::map<int, Verdict> verdicts;
+  std::vector<int> accepted;
+  for (const Meeting& meeting : unserved) {
+    if ((verdicts[meeting.rank] = channel.judge(meeting)).serves) accepted.push_back(meeting.rank);
+  }
+  for (auto& [rank, verdict] : channel.try_out(accepted)) verdicts[rank] = std::move(verdict);
+  for (Meeting& meeting : unserved) {
+    Verdict& verdict = verdicts[meeting.rank];
+    if (verdict.serves) {
+      links_[meeting.rank] = {&channel, std::move(verdict.reason)};
+      channel.add_peer(meeting.rank);
+    } else if (!verdict.reason.empty()) {
+      meeting.passed_over = std::move(verdict.reason);
+    }
+  }
+  std::erase_if(unserved, [&](const Meeting& meeting) { return links_.contains(meeting.rank); });
+}
+
+void Router::connect(std::span<const int> peers) {
+  std::vector<int> strangers;
+  for (const int rank : peers) {
+    if (!links_.contains(rank)) strangers.push_back(rank);
+  }
+  // Both ends must remember the meeting, or neither.
+  try {
+    std::vector<Meeting> unserved = meet(strangers);
+    for (const auto& channel : channels_) offer(*channel, unserved);
+    checkpoint(comm_);
+  } catch (...) {
+    for (const int rank : strangers) {
+      if (const auto link = links_.extract(rank)) link.mapped().channel->forget_peer(rank);
+    }
+    throw;
+  }
+}
+
+void Router::all_quiet() noexcept {
+  for (const auto& channel : channels_) channel->all_quiet();
+}
+
+Router::Choice Router::choose(int rank, const Cargo& cargo) const {
+  Channel* const channel = links_.at(rank).channel;
+  const std::optional<Framing> stand_in = channel->stand_in_for(cargo);
+  return stand_in ? Choice{channels_.back().get(), *stand_in} : Choice{channel, {}};
+}
+
+std::string Router::explain(std::span<const int> peers) const {
+  std::string text;
+  for (const int rank : peers) {
+    const Link& link = links_.at(rank);
+    text += fmt::format("rank {}: {} ({})\n", rank, link.channel->name(), link.reason);
+  }
+  return text.empty() ? "no peers\n" : text;
+}
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,20 @@
+// What the transports share whose data MPI itself moves, from one buffer to another.
+#pragma once
+
+#include <cstddef>
+
+#include "channel/channel.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// All messages out go in one buffer, and all messages in go in another.
+void lay_out_for_mpi(Traffic& traffic, std::size_t& next_base);
+
+/// Posts each chunk as one MPI message. A transport adds `provide`, and so says what kind of memory MPI gets.
+class MpiEndpoint : public Endpoint {
+ public:
+  void expect(const Traffic& traffic, std::size_t chunk, Round& round) final;
+  void send(const Traffic& traffic, std::size_t chunk, Milestone& packed, Round& round) final;
+};
+
+}  // namespace twinmem::mpi::detail
