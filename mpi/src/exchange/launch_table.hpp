@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "pattern/pattern.hpp"
+#include "services/launches.hpp"
+#include "services/scratch.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// The boxes that one half of an exchange copies, packing or unpacking, gathered into as few launches as can
+/// be. A launch for host fields is a loop on the host.
+class LaunchTable {
+ public:
+  /// Boxes that agree in all but `box` share a launch.
+  struct Entry {
+    std::size_t chunk;  ///< of the messages: the one that packing completes, or the last that unpacking needs
+    std::size_t pass;   ///< within a chunk, passes run in order, since their boxes may overlap
+    Side side;
+    BoxCopy box;
+  };
+
+  LaunchTable() = default;
+  /// With `reductions`, a launch folds its boxes by those lists instead of copying them. Throws
+  /// `OutOfMemory`.
+  LaunchTable(std::vector<Entry> entries, std::map<Side, Reduction> reductions, int device);
+
+  /// Runs one chunk's launches for the fields on one side. The stream is for the device's.
+  void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream) const;
+
+ private:
+  struct Launch {
+    std::size_t chunk;
+    Side side;
+    std::size_t first;
+    std::size_t count;
+    std::size_t largest_bytes;
+  };
+
+  void run_on_host(const Launch& launch, std::span<void* const> bases) const;
+  void run_on_device(const Launch& launch, std::span<void* const> bases, const StreamRef& stream) const;
+
+  std::vector<Launch> launches_;  // by chunk
+  std::vector<BoxCopy> boxes_;
+  ScratchMemory boxes_on_device_;
+  std::map<Side, Reduction> reductions_;
+};
+
+}  // namespace twinmem::mpi::detail

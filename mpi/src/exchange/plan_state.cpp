@@ -1,0 +1,140 @@
+#include "exchange/plan_state.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+
+#include "comm/collective.hpp"
+#include "comm/keep_for_ever.hpp"
+
+namespace twinmem::mpi::detail {
+
+PlanState::PlanState(std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options)
+    : mailbox_(std::move(comm), options.timeout),
+      terms_(mailbox_),
+      device_(device_in_use()),
+      router_(mailbox_.comm(), options.transport.value_or(settings().transport), device_),
+      schedules_(terms_, router_, device_) {}
+
+PlanState::~PlanState() {
+  if (refusal_) mailbox_.fail(*refusal_);
+}
+
+void PlanState::require_quiet() {
+  mailbox_.require_working();
+  for (const auto& exchange : exchanges_) {
+    if (exchange->active()) throw Error("an exchange is still in flight");
+    exchange->wait_until_idle();
+  }
+}
+
+void PlanState::set_pattern(std::unique_ptr<Pattern> pattern) {
+  std::vector<int> peers = pattern->peers();
+  router_.connect(peers);
+  std::unique_ptr<Farewells> farewells = mailbox_.prepare_peers(peers);
+  checkpoint(comm());
+  router_.all_quiet();
+  mailbox_.set_peers(std::move(farewells));
+  terms_.set_peers(std::move(peers));
+  schedules_.clear();
+  pattern_ = std::move(pattern);
+}
+
+void PlanState::exchange_collectively(const Field& field, Operation operation) {
+  mailbox_.require_working();
+  checkpoint(comm());
+  std::exception_ptr failure;
+  try {
+    end(begin({&field, 1}, {.operation = operation}, true));
+  } catch (...) {
+    failure = std::current_exception();
+    mailbox_.fail(Failure::of_current_exception(comm().rank));
+  }
+  if (!on_any_rank(comm(), failure != nullptr)) return;
+  mailbox_.fail(Failure::of(comm().rank, "its self-test failed on another rank"));
+  const DeviceScope scope(device_);  // MPI may still hold device buffers
+  mailbox_.clear_after_failure();
+  if (failure) std::rethrow_exception(failure);
+  checkpoint(comm());  // which brings the cause
+}
+
+template <class Work>
+auto PlanState::telling_peers_of_failure(PendingExchange* exchange, const Work& work) {
+  try {
+    mailbox_.require_working();
+    return work();
+  } catch (...) {
+    mailbox_.fail(Failure::of_current_exception(comm().rank));
+    if (exchange != nullptr) abandon(*exchange);
+    throw;
+  }
+}
+
+PendingExchange& PlanState::idle_exchange() {
+  PendingExchange* first = nullptr;
+  for (const auto& exchange : exchanges_) {
+    if (exchange->active()) continue;
+    if (first == nullptr) {
+      first = exchange.get();
+    } else {
+      exchange->recycle();
+    }
+  }
+  if (first != nullptr) return *first;
+  if (exchanges_.size() == max_exchanges_in_flight) {
+    throw Error(fmt::format("twinmem: a plan can have {} exchanges in flight; end some first",
+                            max_exchanges_in_flight));
+  }
+  return *exchanges_.emplace_back(std::make_unique<PendingExchange>(mailbox_, terms_, device_));
+}
+
+PendingExchange& PlanState::begin(std::span<const Field> fields, const ExchangeOptions& options,
+                                  bool ends_at_once) {
+  require_mpi("an exchange");
+  mailbox_.require_working();
+  PendingExchange* exchange = nullptr;
+  std::shared_ptr<const Schedule> schedule;
+  Terms terms;
+  try {
+    arguments_.fill(fields, options, *pattern_, device_);
+    exchange = &idle_exchange();
+    schedule = schedules_.find(arguments_);
+    if (!schedule) {
+      terms = describe(arguments_.call, arguments_.layouts) +
+              pattern_->terms(arguments_.call, arguments_.layouts);
+      if (const std::optional<std::string> warning = pattern_->take_warning()) warn(*warning);
+    }
+  } catch (...) {
+    note_refusal();
+    throw;
+  }
+  refusal_.reset();
+  if (!schedule)
+    schedule = telling_peers_of_failure(
+        nullptr, [&] { return schedules_.add(arguments_, std::move(terms), *pattern_); });
+  telling_peers_of_failure(exchange, [&] { exchange->begin(std::move(schedule), arguments_, ends_at_once); });
+  return *exchange;
+}
+
+bool PlanState::progress(PendingExchange& exchange) {
+  return telling_peers_of_failure(&exchange, [&] {
+    require_mpi("progress");
+    return exchange.progress();
+  });
+}
+
+void PlanState::end(PendingExchange& exchange) {
+  telling_peers_of_failure(&exchange, [&] {
+    require_mpi("the end of an exchange");
+    exchange.end();
+  });
+}
+
+void PlanState::abandon(PendingExchange& exchange) noexcept {
+  const auto owner = std::ranges::find(exchanges_, &exchange, &std::unique_ptr<PendingExchange>::get);
+  if (exchange.abandon()) keep_for_ever(std::move(*owner));
+  exchanges_.erase(owner);
+}
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,71 @@
+// Start here: the public `Plan` and `Exchange` call this class, and it calls the rest of the folder.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "exchange/pending_exchange.hpp"
+#include "exchange/schedule_cache.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// All that a plan holds. For each exchange it checks the `Arguments`, finds a `Schedule` for them, and gives
+/// both to an idle `PendingExchange`. It also sees to it that a failure on this rank never leaves a peer
+/// waiting.
+class PlanState {
+ public:
+  PlanState(std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options);
+  PlanState(const PlanState&) = delete;
+  PlanState& operator=(const PlanState&) = delete;
+  ~PlanState();
+
+  const Communicator& comm() const { return mailbox_.comm(); }
+  int device() const { return device_; }
+  Pattern& pattern() const { return *pattern_; }
+  std::string explain() const { return router_.explain(pattern_->peers()); }
+
+  /// Bad arguments throw before any message, and leave the plan working. Any other failure, here or in the
+  /// next two calls, ends the plan's life and destroys the exchange.
+  PendingExchange& begin(std::span<const Field> fields, const ExchangeOptions& options, bool ends_at_once);
+  bool progress(PendingExchange& exchange);
+  void end(PendingExchange& exchange);
+  /// Gives up on an exchange without waiting for any peer, and destroys it.
+  void abandon(PendingExchange& exchange) noexcept;
+
+  /// Call it in a handler. The latest call was refused before any message. If no other follows, peers that
+  /// made it without the mistake are told when the plan is destroyed.
+  void note_refusal() noexcept { refusal_ = Failure::of_current_exception(comm().rank); }
+  /// Throws `Error`, with the first cause, if the plan has failed.
+  void require_working() const { mailbox_.require_working(); }
+
+  // These three are for use inside `collectively`, of comm/collective.hpp.
+
+  /// Waits for this rank's kernels. Throws if the plan has failed, or an exchange is in flight.
+  void require_quiet();
+  /// Every rank has called `require_quiet`. If it throws, the plan is as it was.
+  void set_pattern(std::unique_ptr<Pattern> pattern);
+  /// A whole exchange that fails on every rank or on none, and then leaves no message behind.
+  void exchange_collectively(const Field& field, Operation operation);
+
+ private:
+  PendingExchange& idle_exchange();
+
+  /// Once peers are involved, a failure leaves them waiting unless they are told.
+  template <class Work>
+  auto telling_peers_of_failure(PendingExchange* exchange, const Work& work);
+
+  Mailbox mailbox_;
+  TermsBook terms_;
+  int device_;
+  Router router_;
+  std::unique_ptr<Pattern> pattern_;
+  ScheduleCache schedules_;
+  std::vector<std::unique_ptr<PendingExchange>> exchanges_;  // as many as have been in flight at once
+  Arguments arguments_;
+  std::optional<Failure> refusal_;
+};
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "channel/router.hpp"
+#include "comm/terms.hpp"
+#include "exchange/arguments.hpp"
+#include "exchange/launch_table.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// One kind of exchange, worked out once: which channel carries each message, where the messages lie, and the
+/// launches that pack and unpack them. It holds no address of a field or a buffer, so it serves any fields
+/// with the same layouts.
+struct Schedule {
+  struct Shipment {
+    Channel* channel;
+    Traffic traffic;
+  };
+
+  // What it is for.
+  Call call;
+  std::vector<FieldLayout> layouts;
+  Terms terms;
+  std::size_t terms_number = 0;  ///< in the plan's `TermsBook`
+
+  std::vector<Shipment> shipments = {};  ///< one for each channel that it uses
+  std::size_t base_count =
+      0;  ///< how many addresses its launches take: the fields', then the channels' buffers'
+  std::size_t chunks_out = 1;  ///< of the longest message each way
+  std::size_t chunks_in = 1;
+  LaunchTable packing = {};
+  LaunchTable unpacking = {};
+
+  bool host_work = false;  ///< a field on that side has values
+  bool device_work = false;
+  bool packing_writes_fields = false;  ///< since it copies a rank's own ghosts in place
+  bool unpacks_early = false;          ///< unpacking may begin before all is packed
+  bool needs_current_device = false;   ///< around calls to MPI
+};
+
+/// Fills in the rest of a schedule that says what it is for. `list` and `choices` go by peer, as `peers`
+/// does.
+void work_out(Schedule& schedule, const PackingList& list, std::span<const int> peers,
+              std::span<const Router::Choice> choices, int device);
+
+}  // namespace twinmem::mpi::detail
