@@ -3,8 +3,6 @@
 
 #include <cstddef>
 
-#include <twinmem/export.hpp>
-
 namespace twinmem::detail {
 
 std::size_t system_page() noexcept;
@@ -24,7 +22,7 @@ void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept;
 /// Whether the process has every page of the range, in use or not.
 bool is_mapped(const void* first, std::size_t bytes) noexcept;
 
-TWINMEM_EXPORT std::size_t physical_memory();
+std::size_t physical_memory();
 
 /// The size of the calling thread's CPU affinity mask.
 int usable_cpus();

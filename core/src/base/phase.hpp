@@ -11,7 +11,7 @@ class Timeline;  // in trace/, which also defines the rest of `Phase`
 
 /// A span of the timeline, and a range for profilers. With a stream, it also shows when the work submitted
 /// meanwhile ran there. It does nothing without a timeline.
-class TWINMEM_EXPORT Phase {
+class Phase {
  public:
   Phase(Timeline* timeline, std::string_view name, std::string_view label = {}, std::size_t bytes = 0,
         const StreamRef& stream = {}) noexcept {

@@ -3,8 +3,6 @@
 
 #include <atomic>
 
-#include <twinmem/export.hpp>
-
 namespace twinmem::detail {
 
 inline constinit std::atomic<bool> state_lost_in_fork = false;
@@ -15,6 +13,6 @@ inline bool lost_in_fork() noexcept { return state_lost_in_fork.load(std::memory
 
 /// Makes `dlclose` leave in place the shared object that holds `code`. Handlers of signals, of exit and of
 /// `MPI_Finalize` point into it, and the registry lives as long as the process.
-TWINMEM_EXPORT void stay_loaded(const void* code) noexcept;
+void stay_loaded(const void* code) noexcept;
 
 }  // namespace twinmem::detail

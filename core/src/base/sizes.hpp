@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <string>
 
-#include <twinmem/export.hpp>
-
 namespace twinmem::detail {
 
 inline constexpr std::size_t kib = 1024;
@@ -26,9 +24,9 @@ inline std::byte* aligned_up(void* memory, std::size_t alignment) {
 }
 
 /// Throws `OutOfMemory` if the product overflows.
-TWINMEM_EXPORT std::size_t checked_product(std::size_t count, std::size_t size);
+std::size_t checked_product(std::size_t count, std::size_t size);
 
 /// "800 B", "1.5 GiB".
-TWINMEM_EXPORT std::string readable(std::size_t bytes);
+std::string readable(std::size_t bytes);
 
 }  // namespace twinmem::detail

@@ -45,7 +45,7 @@ using Marker = std::shared_ptr<const PooledEvent>;
 /// The library's own streams on one device.
 enum class Service : std::uint8_t { Blocking, WriteBack };
 
-class TWINMEM_EXPORT Streams {
+class Streams {
  public:
   explicit Streams(Backend& backend) : backend_(backend) {}
   Streams(const Streams&) = delete;

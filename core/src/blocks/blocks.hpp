@@ -12,7 +12,7 @@
 namespace twinmem::detail {
 
 /// Makes and ends blocks: it joins pool memory, or the user's, to the registry. Thread-safe.
-class TWINMEM_EXPORT Blocks {
+class Blocks {
  public:
   Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Reclaimer& reclaimer,
          const Config& config, Timeline* timeline)

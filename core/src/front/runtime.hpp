@@ -50,7 +50,7 @@ class Runtime {
 };
 
 /// The process's runtime, started if need be. It is never destroyed.
-TWINMEM_EXPORT Runtime& runtime();
+Runtime& runtime();
 
 /// Null until it has started.
 Runtime* running() noexcept;

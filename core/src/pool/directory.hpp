@@ -9,7 +9,7 @@
 namespace twinmem::detail {
 
 /// Every pool of the process, and the one lock that guards them and the registry.
-class TWINMEM_EXPORT PoolDirectory {
+class PoolDirectory {
  public:
   using Lock = Pool::Lock;
 

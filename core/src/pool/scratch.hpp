@@ -8,7 +8,7 @@ namespace twinmem::detail {
 
 /// Memory for the library's own use, outside the registry. If it is simply dropped, any stream may still be
 /// using it.
-class TWINMEM_EXPORT Scratch {
+class Scratch {
  public:
   Scratch() = default;
   Scratch(PoolDirectory& pools, Pool& pool, const Piece& piece)
@@ -33,7 +33,7 @@ class TWINMEM_EXPORT Scratch {
 };
 
 /// Hands out `Scratch`. Both calls throw `OutOfMemory`. Thread-safe.
-class TWINMEM_EXPORT ScratchSource {
+class ScratchSource {
  public:
   ScratchSource(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 

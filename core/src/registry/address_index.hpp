@@ -11,7 +11,7 @@
 namespace twinmem::detail {
 
 /// Finds the block that holds an address. Only adopted arrays that share a page with another need a lock.
-class TWINMEM_EXPORT AddressIndex {
+class AddressIndex {
  public:
   /// Calls `found(block)` or `missing()`. Giving each outcome its own code keeps the view in registers.
   template <class Found, class Missing>

@@ -26,7 +26,7 @@ struct Tracker final : BlockState {
 };
 
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
-class TWINMEM_EXPORT Mirrors {
+class Mirrors {
  public:
   Mirrors(Streams& streams, const Registry& registry, Reclaimer& reclaimer, Blocks& blocks, Copier& copier,
           bool migrates, Timeline* timeline);

@@ -19,7 +19,7 @@ struct Route {
 /// Picks the fastest way across for the memory at hand. It knows nothing of blocks.
 ///
 /// With a stream, a copy is ordered on it. With none, it is ordered after nothing and complete on return.
-class TWINMEM_EXPORT Copier {
+class Copier {
  public:
   Copier(Streams& streams, ScratchSource& scratch, int threads)
       : streams_(streams), backend_(streams.backend()), pipeline_(streams, scratch, threads) {}

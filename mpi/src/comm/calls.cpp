@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "base/process.hpp"
+#include "services/process.hpp"
 
 namespace twinmem::mpi::detail {
 

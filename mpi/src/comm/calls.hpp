@@ -7,11 +7,11 @@
 
 #include <twinmem/error.hpp>
 
-#include "front/runtime.hpp"
+#include "services/warnings.hpp"
 
 namespace twinmem::mpi::detail {
 
-using namespace twinmem::detail;  // NOLINT(google-build-using-namespace): this is one more layer of it
+using namespace twinmem::detail::services;  // NOLINT(google-build-using-namespace): the door into core
 
 [[noreturn]] void throw_mpi_error(int code, std::string_view call);
 

@@ -4,6 +4,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "services/sizes.hpp"
+
 namespace twinmem::mpi::detail {
 
 namespace {

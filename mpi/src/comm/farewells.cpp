@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/warnings.hpp"
 #include "comm/tags.hpp"
+#include "services/warnings.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -6,17 +6,11 @@
 #include <optional>
 #include <vector>
 
+#include <twinmem/mpi/grid.hpp>
 #include <twinmem/mpi/plan.hpp>
 #include <twinmem/types.hpp>
 
 namespace twinmem::mpi {
-
-/// Axis i is dimension i of the communicator; further axes are ignored.
-struct Grid {
-  std::array<int, 3> cells = {1, 1, 1};  ///< owned by this rank
-  std::array<int, 3> ghost = {};
-  bool corners = true;  ///< edges and corners too, not only faces
-};
 
 /// The ranks across the two faces of one axis.
 struct Neighbours {

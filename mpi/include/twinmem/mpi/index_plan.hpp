@@ -7,12 +7,10 @@
 #include <span>
 #include <vector>
 
+#include <twinmem/mpi/indices.hpp>
 #include <twinmem/mpi/plan.hpp>
 
 namespace twinmem::mpi {
-
-using Index = std::int32_t;
-using GlobalId = std::int64_t;
 
 /// Entries of this rank's arrays, in the order in which they travel to or from `rank`.
 struct IndexList {

@@ -17,8 +17,8 @@
 namespace twinmem::mpi {
 
 namespace detail {
-class Exchanger;
-class Flight;
+class PlanState;
+class PendingExchange;
 
 /// Throws `Error` if one exchange cannot take that many.
 TWINMEM_EXPORT void require_field_count(std::size_t count);
@@ -66,10 +66,10 @@ class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
 
  private:
   friend class Plan;
-  Exchange(std::shared_ptr<detail::Exchanger> exchanger, detail::Flight& flight);
+  Exchange(std::shared_ptr<detail::PlanState> plan, detail::PendingExchange& pending);
 
-  std::shared_ptr<detail::Exchanger> exchanger_;
-  detail::Flight* flight_ = nullptr;
+  std::shared_ptr<detail::PlanState> plan_;
+  detail::PendingExchange* pending_ = nullptr;
   int exceptions_ = 0;
 };
 
@@ -97,17 +97,17 @@ class TWINMEM_EXPORT Plan {
   std::string explain() const;
 
  protected:
-  explicit Plan(std::shared_ptr<detail::Exchanger> exchanger) : exchanger_(std::move(exchanger)) {}
+  explicit Plan(std::shared_ptr<detail::PlanState> plan) : plan_(std::move(plan)) {}
   Plan(Plan&&) noexcept = default;
   Plan& operator=(Plan&&) noexcept = default;
   ~Plan() = default;
 
-  detail::Exchanger& exchanger() const;
+  detail::PlanState& state() const;
   /// For a binding that refuses the arguments of an exchange itself. Call it in a handler.
   void note_refusal() const noexcept;
 
  private:
-  std::shared_ptr<detail::Exchanger> exchanger_;
+  std::shared_ptr<detail::PlanState> plan_;
 };
 
 }  // namespace twinmem::mpi

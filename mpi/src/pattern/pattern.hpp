@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "field_layout.hpp"
+#include "pattern/field_layout.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -17,7 +18,7 @@ using ByRank = std::map<int, std::vector<T>>;
 
 /// One peer's message in one direction. In each box, the field's end has the field's position as its base,
 /// and the other end an offset into the message.
-struct Contents {
+struct MessageContents {
   std::size_t bytes = 0;
   std::vector<BoxCopy> boxes;
 
@@ -30,18 +31,23 @@ struct Contents {
 };
 
 /// What to pack and unpack for one call, for each peer.
-struct Recipe {
-  std::vector<Contents> out;
-  std::vector<Contents> in;
+struct PackingList {
+  std::vector<MessageContents> out;
+  std::vector<MessageContents> in;
   /// No value is both sent and received into.
   bool independent = false;
   /// From field to field, in place of a message to oneself.
   std::vector<BoxCopy> own;
   /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not.
   std::vector<std::vector<std::size_t>> groups;
-  /// If set, each peer's `in` has one box for each field, and these lists fold them. One for each side.
-  std::optional<std::array<Reduction, 2>> reduction;
+  /// If there are any, each peer's `in` has one box for each field, and the lists for the field's side fold
+  /// them.
+  std::map<Side, Reduction> reductions;
 };
+
+/// Gives an address at which code on that side can read a table of the pattern's, for as long as the pattern
+/// lives.
+using LocateTable = std::function<const std::uint32_t*(Side side, std::span<const std::uint32_t> table)>;
 
 /// A mesh's geometry: who the peers are, and which values go to each.
 class Pattern {
@@ -60,8 +66,8 @@ class Pattern {
   /// What looks like a mistake, though a program may mean it. It is given once.
   virtual std::optional<std::string> take_warning() { return std::nullopt; }
   /// `in_place` is the position among the peers of this rank, if it needs no message.
-  virtual Recipe recipe(const Call& call, std::span<const FieldLayout> fields,
-                        std::optional<std::size_t> in_place) = 0;
+  virtual PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
+                                   std::optional<std::size_t> in_place, const LocateTable& locate) = 0;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -4,13 +4,14 @@
 
 #include <climits>
 #include <exception>
+#include <optional>
 #include <utility>
 
-#include <twinmem/device.hpp>
-
-#include "base/warnings.hpp"
-#include "comm/collective.hpp"
+#include "api/complete_or_abandon.hpp"
+#include "channel/staging.hpp"
 #include "comm/datatypes.hpp"
+#include "services/sizes.hpp"
+#include "services/trace.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
@@ -49,46 +50,31 @@ class Message {
  public:
   Message(std::string_view operation, const void* buffer, std::size_t count, MPI_Datatype type, int peer,
           Stream stream)
-      : runtime_(twinmem::detail::runtime()), operation_(operation) {
-    stream_ = runtime_.streams.resolve_uncaptured(stream, operation);
+      : operation_(operation), stream_(resolve_uncaptured(stream, operation)) {
     if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
     // From MPI_BOTTOM, a datatype may span several arrays.
     const std::size_t in_one_array = buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes;
-    operand_ = runtime_.mirrors.operand(operation, shifted(buffer, footprint_.offset), in_one_array);
+    operand_ = operand_at(operation, shifted(buffer, footprint_.offset), in_one_array);
     if (!staged()) return;
     if (!footprint_.contiguous) {
       throw Error(fmt::format(
           "twinmem: {}: device memory needs a contiguous datatype; pack it, or use a plan", operation));
     }
-    staging_ = runtime_.scratch.pinned(footprint_.bytes, operand_.device);
+    Milestone unused;
+    staging_.reserve(footprint_.bytes, operand_.device, unused);
   }
   Message(const Message&) = delete;
   Message& operator=(const Message&) = delete;
 
   ~Message() {
-    if (request_ == MPI_REQUEST_NULL) return;
-    if (std::uncaught_exceptions() <= exceptions_ && mpi_running()) or_warn(operation_, [&] { wait(); });
-    if (request_ == MPI_REQUEST_NULL) return;
-    staging_.abandon();
-    // The request is not freed: on a communicator of one rank, MPICH 4.0 would reuse it while it is queued.
-    if (mpi_running() && receiving_ && !staged()) {
-      // The user's array is about to be freed. This waits only for a message that has already begun to
-      // arrive.
-      MPI_Cancel(&request_);
-      MPI_Wait(&request_, MPI_STATUS_IGNORE);
-    }
+    if (request_ != MPI_REQUEST_NULL)
+      complete_or_abandon(operation_, exceptions_, [&] { wait(); }, [&] { abandon(); });
   }
 
   void send(const IntCount& counted, int to, int tag, MPI_Comm comm) {
-    const Phase phase(runtime_.timeline.get(), "isend", {}, footprint_.bytes);
+    const TraceSpan span("isend", footprint_.bytes);
     if (staged()) {
-      if (!stream_) runtime_.streams.wait_all();
-      const Copy copy = {staging_.data(), operand_.data, footprint_.bytes};
-      {
-        const Lease reading = runtime_.mirrors.touch(operand_, Access::Read, stream_);
-        runtime_.copier.copy({Side::Host, HostMemory::Pinned, operand_.device}, {&copy, 1}, stream_);
-      }
-      if (stream_) runtime_.streams.wait(stream_);
+      staging_.download(operand_, footprint_.bytes, stream_);
     } else {
       hand_over_host_buffer(Access::Read);
     }
@@ -108,12 +94,25 @@ class Message {
   std::optional<MPI_Status> test() { return advance(false); }
 
  private:
+  void abandon() noexcept {
+    if (request_ == MPI_REQUEST_NULL) return;
+    staging_.abandon();
+    // The request is not freed: on a communicator of one rank, MPICH 4.0 would reuse it while it is queued.
+    if (mpi_running() && receiving_ && !staged()) {
+      // The user's array is about to be freed. This waits only for a message that has already begun to
+      // arrive.
+      MPI_Cancel(&request_);
+      MPI_Wait(&request_, MPI_STATUS_IGNORE);
+    }
+  }
+
   std::optional<MPI_Status> advance(bool blocks) {
     if (failure_) std::rethrow_exception(failure_);
     if (request_ == MPI_REQUEST_NULL) return status_;
     require_mpi(operation_);
     try {
-      const Phase phase(blocks ? runtime_.timeline.get() : nullptr, "message wait", {}, footprint_.bytes);
+      std::optional<TraceSpan> span;
+      if (blocks) span.emplace("message wait", footprint_.bytes);
       int done = 1;
       check(blocks ? MPI_Wait(&request_, &status_) : MPI_Test(&request_, &done, &status_),
             blocks ? "MPI_Wait" : "MPI_Test");
@@ -135,8 +134,8 @@ class Message {
 
   void hand_over_host_buffer(Access access) {
     if (footprint_.bytes == 0) return;
-    runtime_.streams.wait(stream_);
-    runtime_.mirrors.touch(operand_, access, {});
+    wait_for(stream_);
+    touch(operand_, access, {});
   }
 
   void finish() {
@@ -149,8 +148,8 @@ class Message {
     }
     if (!staged()) {
       // Again, since the block may have been synced while the message was on its way.
-      runtime_.mirrors.touch(operand_, footprint_.contiguous ? Access::Write : Access::ReadWrite, {});
-      runtime_.mirrors.wrote(operand_);
+      touch(operand_, footprint_.contiguous ? Access::Write : Access::ReadWrite, {});
+      wrote(operand_);
       return;
     }
     if (!footprint_.in_order && bytes % footprint_.element_bytes != 0) {
@@ -158,27 +157,16 @@ class Message {
           "twinmem: irecv: the message ends inside an element of a derived datatype, which device "
           "memory cannot take; receive it as a predefined type");
     }
-    operand_.target.range.end = operand_.target.range.begin + bytes;
-    if (!stream_) runtime_.streams.wait_all();
-    runtime_.streams.refuse_capture(stream_.native, "the end of an irecv");
-    const Lease writing = runtime_.mirrors.touch(operand_, Access::Write, stream_);
-    const Copy copy = {operand_.data, staging_.data(), bytes};
-    runtime_.copier.copy({Side::Device, HostMemory::Pinned, operand_.device}, {&copy, 1}, stream_);
-    runtime_.mirrors.wrote(operand_);
-    if (stream_) {
-      staging_.release_after(stream_);
-    } else {
-      staging_.release_idle();
-    }
+    refuse_capture(stream_, "the end of an irecv");
+    staging_.upload(operand_, bytes, stream_);
   }
 
-  Runtime& runtime_;
   std::string_view operation_;
   int exceptions_ = std::uncaught_exceptions();
   StreamRef stream_;
   Footprint footprint_;
   Operand operand_;
-  Scratch staging_;
+  Staging staging_;
   bool receiving_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;
   MPI_Status status_ = {};
@@ -186,24 +174,6 @@ class Message {
 };
 
 }  // namespace detail
-
-int select_device(MPI_Comm comm) {
-  constexpr std::string_view operation = "select_device";
-  detail::require_communicator(comm, operation);
-  const detail::OwnedCommunicator ranks(comm, operation);
-  MPI_Comm node = MPI_COMM_NULL;
-  detail::check(MPI_Comm_split_type(ranks.get().handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
-                "MPI_Comm_split_type");
-  int device = 0;
-  MPI_Comm_rank(node, &device);
-  MPI_Comm_free(&node);
-  detail::collectively(ranks.get(), operation, [&] {
-    device %= device_count();
-    set_device(device);
-  });
-  twinmem::detail::runtime().backend->set_default_device(device);
-  return device;
-}
 
 Request::Request() = default;
 Request::Request(std::unique_ptr<detail::Message> message) : message_(std::move(message)) {}

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pattern.hpp"
-#include "topology.hpp"
+#include "pattern/pattern.hpp"
+#include "pattern/topology.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -18,8 +18,8 @@ class GridPattern final : public Pattern {
   Call call(const ExchangeOptions& options) const override;
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
   std::string terms(const Call& call, std::span<const FieldLayout> fields) const override;
-  Recipe recipe(const Call& call, std::span<const FieldLayout> fields,
-                std::optional<std::size_t> in_place) override;
+  PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
+                           std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
   Topology topology_;

@@ -1,12 +1,10 @@
-#include "index_pattern.hpp"
+#include "pattern/index_pattern.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <tuple>
 #include <utility>
-
-#include "program.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -26,14 +24,7 @@ bool components_in_row(const FieldLayout& field) {
 
 }  // namespace
 
-const std::uint32_t* IndexPattern::Table::on(Side side, int device) {
-  if (side == Side::Host) return host_.data();
-  if (device_.data() == nullptr) device_ = upload(std::as_bytes(std::span(host_)), device);
-  return reinterpret_cast<const std::uint32_t*>(device_.data());
-}
-
-IndexPattern::IndexPattern(IndexLists lists, int own_rank, int device)
-    : lists_(std::move(lists)), own_rank_(own_rank), device_(device) {
+IndexPattern::IndexPattern(IndexLists lists, int own_rank) : lists_(std::move(lists)), own_rank_(own_rank) {
   for (const ByRank<Index>* side : {&lists_.sends, &lists_.receives}) {
     for (const auto& entry : *side) peers_.push_back(entry.first);
   }
@@ -45,7 +36,7 @@ IndexPattern::IndexPattern(IndexLists lists, int own_rank, int device)
 
 IndexPattern::Flattened IndexPattern::flatten(const ByRank<Index>& lists) const {
   Flattened flat;
-  std::vector<std::uint32_t>& words = flat.indices.words();
+  std::vector<std::uint32_t>& words = flat.indices;
   for (const int rank : peers_) {
     flat.starts.push_back(words.size());
     const auto found = lists.find(rank);
@@ -138,15 +129,13 @@ void IndexPattern::build_folds(Flattened& arrivals, Flattened& departures) const
   std::vector<Term> terms;
   for (std::uint32_t peer = 0; peer < peers_.size(); ++peer) {
     for (std::uint32_t row = 0; row < arrivals.starts[peer + 1] - arrivals.starts[peer]; ++row) {
-      const std::uint32_t target = arrivals.indices.words()[arrivals.starts[peer] + row];
+      const std::uint32_t target = arrivals.indices[arrivals.starts[peer] + row];
       const bool own = peers_[peer] == own_rank_;
-      terms.push_back({target,
-                       peers_[peer],
-                       own ? departures.indices.words()[departures.starts[peer] + row] : row,
-                       {peer, row}});
+      terms.push_back(
+          {target, peers_[peer], own ? departures.indices[departures.starts[peer] + row] : row, {peer, row}});
     }
   }
-  std::vector<std::uint32_t> words = arrivals.indices.words();
+  std::vector<std::uint32_t> words = arrivals.indices;
   std::ranges::sort(words);
   words.erase(std::unique(words.begin(), words.end()), words.end());
   const std::size_t targets = words.size();
@@ -158,41 +147,40 @@ void IndexPattern::build_folds(Flattened& arrivals, Flattened& departures) const
     if (i == 0 || i == terms.size() || terms[i].target != terms[i - 1].target) words.push_back(i);
   }
   for (const Term& term : terms) words.insert(words.end(), {term.source.box, term.source.row});
-  arrivals.folds.words() = std::move(words);
+  arrivals.folds = std::move(words);
   arrivals.fold_targets = targets;
 }
 
-Reduction IndexPattern::reduction(Flattened& arrivals, Side side) const {
+Reduction IndexPattern::reduction(const Flattened& arrivals, Side side, const LocateTable& locate) {
   const std::size_t targets = arrivals.fold_targets.value_or(0);
-  const std::uint32_t* const words = arrivals.folds.on(side, device_);
+  const std::uint32_t* const words = locate(side, arrivals.folds);
   return {nullptr, words, words + targets, reinterpret_cast<const Source*>(words + (2 * targets) + 1),
           targets};
 }
 
-Recipe IndexPattern::recipe(const Call& call, std::span<const FieldLayout> fields,
-                            std::optional<std::size_t> /*in_place*/) {
+PackingList IndexPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
+                                       std::optional<std::size_t> /*in_place*/, const LocateTable& locate) {
   const bool reverse = call.operation != Operation::Forward && call.operation != Operation::SharedSum;
   Flattened& departures = reverse ? receives_ : sends_;
   Flattened& arrivals = reverse ? sends_ : receives_;
-  Recipe recipe;
-  recipe.out.resize(peers_.size());
-  recipe.in.resize(peers_.size());
+  PackingList list;
+  list.out.resize(peers_.size());
+  list.in.resize(peers_.size());
   if (call.operation != Operation::Forward) {
     if (!arrivals.fold_targets) build_folds(arrivals, departures);
-    recipe.reduction.emplace();
     for (const FieldLayout& field : fields)
-      (*recipe.reduction)[index_of(field.side)] = reduction(arrivals, field.side);
+      list.reductions[field.side] = reduction(arrivals, field.side, locate);
   }
 
   for (std::uint32_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
     const std::size_t components = field.extents[component_axis];
     // In a message an entry's components are always adjacent, whatever each rank's layout.
-    const auto box_for = [&](Flattened& lists, std::size_t peer, Contents& message) {
+    const auto box_for = [&](Flattened& lists, std::size_t peer, MessageContents& message) {
       const std::size_t rows = lists.starts[peer + 1] - lists.starts[peer];
       const std::size_t entry_bytes = field.element_bytes * components;
       const Place listed = {0, field.strides[0], field.strides[component_axis], i,
-                            lists.indices.on(field.side, device_) + lists.starts[peer]};
+                            locate(field.side, lists.indices) + lists.starts[peer]};
       const bool whole = components_in_row(field);
       const Place packed = {message.append(rows * entry_bytes), entry_bytes, whole ? 0 : field.element_bytes,
                             0, nullptr};
@@ -200,13 +188,13 @@ Recipe IndexPattern::recipe(const Call& call, std::span<const FieldLayout> field
       return BoxCopy{listed, packed, shape, call.combine(), field.scalar};
     };
     for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
-      const BoxCopy gather = box_for(departures, peer, recipe.out[peer]);
-      recipe.out[peer].boxes.push_back({gather.from, gather.to, gather.shape});
-      const BoxCopy scatter = box_for(arrivals, peer, recipe.in[peer]);
-      recipe.in[peer].boxes.push_back(scatter);
+      const BoxCopy gather = box_for(departures, peer, list.out[peer]);
+      list.out[peer].boxes.push_back({gather.from, gather.to, gather.shape});
+      const BoxCopy scatter = box_for(arrivals, peer, list.in[peer]);
+      list.in[peer].boxes.push_back(scatter);
     }
   }
-  return recipe;
+  return list;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -1,10 +1,8 @@
-#include "grid_pattern.hpp"
+#include "pattern/grid_pattern.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-
-#include "base/box_operations.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -64,7 +62,7 @@ End in_field(const FieldLayout& field, std::size_t position, const Zone& zone) {
   return end;
 }
 
-End in_message(const FieldLayout& field, const Zone& zone, Contents& message) {
+End in_message(const FieldLayout& field, const Zone& zone, MessageContents& message) {
   End end = {};
   std::size_t bytes = field.element_bytes;
   for (const std::size_t axis : field.order()) {
@@ -108,13 +106,13 @@ void add_boxes(std::vector<BoxCopy>& boxes, const FieldLayout& field, const PerA
 
 /// For each direction, a group of directions whose owned zones do not overlap. They depend on the grid alone,
 /// so that a sum's terms come in the same order on every transport.
-std::array<std::size_t, directions> groups_of(const Patch& patch, const Call& call,
+std::array<std::size_t, directions> groups_of(const Subdomain& subdomain, const Call& call,
                                               const FieldLayout& field) {
   std::array<std::size_t, directions> groups = {};
   std::vector<std::vector<Zone>> members;
   for (std::size_t direction = 0; direction < directions; ++direction) {
-    if (patch.neighbours[direction] == MPI_PROC_NULL) continue;
-    const Zone zone = zone_of(patch.grid, call, field, direction, Layer::Owned);
+    if (subdomain.neighbours[direction] == no_rank) continue;
+    const Zone zone = zone_of(subdomain.grid, call, field, direction, Layer::Owned);
     const auto free = std::ranges::find_if(members, [&](const std::vector<Zone>& group) {
       return std::ranges::none_of(group, [&](const Zone& member) { return member.overlaps(zone); });
     });
@@ -146,7 +144,7 @@ void require_whole_reduction(const Topology& topology, const Call& call, const F
 
 GridPattern::GridPattern(const Topology& topology) : topology_(topology) {
   for (const int rank : topology.own.neighbours) {
-    if (rank != MPI_PROC_NULL && std::ranges::count(peers_, rank) == 0) peers_.push_back(rank);
+    if (rank != no_rank && std::ranges::count(peers_, rank) == 0) peers_.push_back(rank);
   }
   std::ranges::sort(peers_);
 }
@@ -196,49 +194,50 @@ std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fi
   return text;
 }
 
-Recipe GridPattern::recipe(const Call& call, std::span<const FieldLayout> fields,
-                           std::optional<std::size_t> in_place) {
-  const Patch& patch = topology_.own;
+PackingList GridPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
+                                      std::optional<std::size_t> in_place, const LocateTable& /*locate*/) {
+  const Subdomain& subdomain = topology_.own;
   const bool forward = call.operation == Operation::Forward;
   const auto peer_towards = [&](std::size_t direction) {
-    return static_cast<std::size_t>(std::ranges::find(peers_, patch.neighbours[direction]) - peers_.begin());
+    return static_cast<std::size_t>(std::ranges::find(peers_, subdomain.neighbours[direction]) -
+                                    peers_.begin());
   };
-  Recipe recipe;
-  recipe.independent = forward;
-  recipe.out.resize(peers_.size());
-  recipe.in.resize(peers_.size());
-  if (!forward) recipe.groups.resize(peers_.size());
+  PackingList list;
+  list.independent = forward;
+  list.out.resize(peers_.size());
+  list.in.resize(peers_.size());
+  if (!forward) list.groups.resize(peers_.size());
 
   // Parts are in the order of the direction of travel, so a peer that is both neighbours gets neither
   // swapped.
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
-    const auto groups = forward ? std::array<std::size_t, directions>{} : groups_of(patch, call, field);
+    const auto groups = forward ? std::array<std::size_t, directions>{} : groups_of(subdomain, call, field);
     for (std::size_t travel = 0; travel < directions; ++travel) {
-      const Zone sent = zone_of(patch.grid, call, field, travel, forward ? Layer::Owned : Layer::Ghost);
+      const Zone sent = zone_of(subdomain.grid, call, field, travel, forward ? Layer::Owned : Layer::Ghost);
       const Zone filled =
-          zone_of(patch.grid, call, field, opposite(travel), forward ? Layer::Ghost : Layer::Owned);
+          zone_of(subdomain.grid, call, field, opposite(travel), forward ? Layer::Ghost : Layer::Owned);
       const std::size_t receiver = peer_towards(travel);
       const std::size_t sender = peer_towards(opposite(travel));
       if (forward && receiver == in_place) {
-        add_boxes(recipe.own, field, sent.count, in_field(field, i, filled), in_field(field, i, sent),
+        add_boxes(list.own, field, sent.count, in_field(field, i, filled), in_field(field, i, sent),
                   Combine::Replace);
         continue;
       }
       if (receiver != peers_.size()) {
-        Contents& out = recipe.out[receiver];
+        MessageContents& out = list.out[receiver];
         add_boxes(out.boxes, field, sent.count, in_message(field, sent, out), in_field(field, i, sent),
                   Combine::Replace);
       }
       if (sender != peers_.size()) {
-        Contents& in = recipe.in[sender];
+        MessageContents& in = list.in[sender];
         add_boxes(in.boxes, field, filled.count, in_field(field, i, filled), in_message(field, filled, in),
                   call.combine());
-        if (!forward) recipe.groups[sender].resize(in.boxes.size(), groups[opposite(travel)]);
+        if (!forward) list.groups[sender].resize(in.boxes.size(), groups[opposite(travel)]);
       }
     }
   }
-  return recipe;
+  return list;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -4,21 +4,23 @@
 
 #include <algorithm>
 
-#include "exchanger.hpp"
-#include "grid_pattern.hpp"
-#include "self_test.hpp"
+#include "api/make_plan.hpp"
+#include "api/neighbours.hpp"
+#include "api/self_test.hpp"
+#include "pattern/grid_pattern.hpp"
 
 namespace twinmem::mpi {
 namespace {
 
 using detail::centre;
 using detail::direction_strides;
+using detail::no_rank;
 constexpr std::string_view halo_plan_name = "HaloPlan";
 
 using Point = std::array<int, 3>;
 
-const detail::GridPattern& pattern_of(const detail::Exchanger& exchanger) {
-  return dynamic_cast<const detail::GridPattern&>(exchanger.pattern());
+const detail::GridPattern& pattern_of(const detail::PlanState& plan) {
+  return dynamic_cast<const detail::GridPattern&>(plan.pattern());
 }
 
 Box owned_box(const detail::GridPattern& pattern) {
@@ -48,7 +50,7 @@ GlobalId expected_id(const detail::Topology& topology, int own_rank, Point cell,
     if (cell[axis] >= cells[axis]) direction += direction_strides[axis];
   }
   if (direction == centre) return id_of(own_rank, cells, cell);
-  if (!exchanged || topology.own.neighbours[direction] == MPI_PROC_NULL) return untouched;
+  if (!exchanged || topology.own.neighbours[direction] == no_rank) return untouched;
   const Point& theirs = topology.neighbour_cells[direction];
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (cell[axis] >= cells[axis]) cell[axis] -= cells[axis];
@@ -70,9 +72,9 @@ void for_each_cell(const Grid& grid, const Visit& visit) {
 }
 
 template <class FindTopology>
-std::shared_ptr<detail::Exchanger> make_halo_plan(MPI_Comm comm, const PlanOptions& options,
+std::shared_ptr<detail::PlanState> make_halo_plan(MPI_Comm comm, const PlanOptions& options,
                                                   const FindTopology& find) {
-  return detail::make_plan(comm, options, halo_plan_name, [&](const detail::Exchanger& plan) {
+  return detail::make_plan(comm, options, halo_plan_name, [&](const detail::PlanState& plan) {
     return std::make_unique<detail::GridPattern>(find(plan.comm()));
   });
 }
@@ -97,14 +99,15 @@ void detail::fail_to_make_halo_plan(MPI_Comm comm) {
 }
 
 Box HaloPlan::interior(std::optional<int> depth) const {
-  const detail::GridPattern& pattern = pattern_of(exchanger());
-  const detail::Patch& patch = pattern.topology().own;
+  const detail::GridPattern& pattern = pattern_of(state());
+  const detail::Subdomain& subdomain = pattern.topology().own;
   const int radius = pattern.call({.depth = depth}).depth;
   Box box = owned_box(pattern);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const auto margin = [&](std::size_t direction) -> std::size_t {
-      if (patch.neighbours[direction] == MPI_PROC_NULL) return 0;
-      return std::min(box.count[axis], static_cast<std::size_t>(std::min(radius, patch.grid.ghost[axis])));
+      if (subdomain.neighbours[direction] == no_rank) return 0;
+      return std::min(box.count[axis],
+                      static_cast<std::size_t>(std::min(radius, subdomain.grid.ghost[axis])));
     };
     const std::size_t lower = margin(centre - direction_strides[axis]);
     box.first[axis] += lower;
@@ -116,7 +119,7 @@ Box HaloPlan::interior(std::optional<int> depth) const {
 
 std::vector<Box> HaloPlan::shell(std::optional<int> depth) const {
   const Box inner = interior(depth);
-  Box rest = owned_box(pattern_of(exchanger()));
+  Box rest = owned_box(pattern_of(state()));
   std::vector<Box> boxes;
   // The slowest axis first, so that most of the shell has whole rows.
   for (std::size_t axis = 3; axis-- > 0;) {
@@ -135,17 +138,17 @@ std::vector<Box> HaloPlan::shell(std::optional<int> depth) const {
 }
 
 void HaloPlan::self_test() {
-  const detail::Topology& topology = pattern_of(exchanger()).topology();
-  const int rank = exchanger().comm().rank;
-  detail::on_every_rank(exchanger(), "self_test", [&] {
-    const std::array<std::size_t, 3> points = pattern_of(exchanger()).points();
+  const detail::Topology& topology = pattern_of(state()).topology();
+  const int rank = state().comm().rank;
+  detail::on_every_rank(state(), "self_test", [&] {
+    const std::array<std::size_t, 3> points = pattern_of(state()).points();
     const std::size_t count = points[0] * points[1] * points[2];
     detail::require_room_for_ids(count);
     std::vector<GlobalId> ids;
     ids.reserve(count);
     for_each_cell(topology.own.grid,
                   [&](const Point& cell) { ids.push_back(expected_id(topology, rank, cell, false)); });
-    detail::exchange_on_device(exchanger(), ids);
+    detail::exchange_on_device(state(), ids);
 
     auto id = ids.begin();
     for_each_cell(topology.own.grid, [&](const Point& cell) {

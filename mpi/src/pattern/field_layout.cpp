@@ -1,4 +1,4 @@
-#include "field_layout.hpp"
+#include "pattern/field_layout.hpp"
 
 #include <fmt/core.h>
 

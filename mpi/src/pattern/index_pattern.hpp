@@ -5,10 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include <twinmem/mpi/index_plan.hpp>
+#include <twinmem/mpi/indices.hpp>
 
-#include "comm/discovery.hpp"
-#include "pattern.hpp"
+#include "pattern/pattern.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -23,7 +22,7 @@ struct IndexLists {
 /// Index lists of an unstructured mesh.
 class IndexPattern final : public Pattern {
  public:
-  IndexPattern(IndexLists lists, int own_rank, int device);
+  IndexPattern(IndexLists lists, int own_rank);
 
   const IndexLists& lists() const { return lists_; }
 
@@ -37,45 +36,29 @@ class IndexPattern final : public Pattern {
   Call call(const ExchangeOptions& options) const override;
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
   std::string terms(const Call& call, std::span<const FieldLayout> fields) const override;
-  Recipe recipe(const Call& call, std::span<const FieldLayout> fields,
-                std::optional<std::size_t> in_place) override;
+  PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
+                           std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
-  /// Words on the host, and on the device once they are needed there.
-  class Table {
-   public:
-    std::vector<std::uint32_t>& words() { return host_; }
-    const std::uint32_t* on(Side side, int device);
-
-   private:
-    std::vector<std::uint32_t> host_;
-    Scratch device_;
-  };
-
   /// The sends or the receives, for each peer, laid end to end.
   struct Flattened {
-    Table indices;
+    std::vector<std::uint32_t> indices;
     std::vector<std::size_t> starts;
     /// Targets, then starts, then sources, for folding values that arrive at these indices.
-    Table folds;
+    std::vector<std::uint32_t> folds;
     std::optional<std::size_t> fold_targets;
   };
 
   Flattened flatten(const ByRank<Index>& lists) const;
   void build_folds(Flattened& arrivals, Flattened& departures) const;
-  Reduction reduction(Flattened& arrivals, Side side) const;
+  static Reduction reduction(const Flattened& arrivals, Side side, const LocateTable& locate);
 
   IndexLists lists_;
   int own_rank_;
-  int device_;
   std::vector<int> peers_;
   Flattened sends_;
   Flattened receives_;
   bool warned_ = false;
 };
-
-// global_ids.cpp. Collective; the ids are on the host.
-IndexLists lists_from_ghost_ids(const Communicator& comm, std::span<const GlobalId> ids, std::size_t owned);
-IndexLists lists_from_shared_ids(const Communicator& comm, std::span<const GlobalId> ids);
 
 }  // namespace twinmem::mpi::detail

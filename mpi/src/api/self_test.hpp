@@ -7,20 +7,20 @@
 #include <twinmem/array.hpp>
 #include <twinmem/mpi/index_plan.hpp>
 
-#include "base/host_memory.hpp"
-#include "exchanger.hpp"
+#include "api/make_plan.hpp"
+#include "services/sizes.hpp"
 
 namespace twinmem::mpi::detail {
 
 /// Throws `OutOfMemory` unless the machine could hold that many ids, before any is made.
 inline void require_room_for_ids(std::size_t count) {
-  if (count <= physical_memory() / sizeof(GlobalId) / 2) return;
+  if (count <= host_capacity() / sizeof(GlobalId) / 2) return;
   throw OutOfMemory(fmt::format("an id for each of {} values would take more than half of the host's {}",
-                                count, readable(physical_memory())));
+                                count, readable(host_capacity())));
 }
 
 /// Exchanges `ids` on the plan's device. It is for use inside `collectively`.
-inline void exchange_on_device(Exchanger& plan, std::vector<GlobalId>& ids,
+inline void exchange_on_device(PlanState& plan, std::vector<GlobalId>& ids,
                                Operation operation = Operation::Forward) {
   Array<GlobalId> there(ids.size(),
                         {.kind = AllocKind::Device, .label = "self_test", .device = plan.device()});
@@ -31,7 +31,7 @@ inline void exchange_on_device(Exchanger& plan, std::vector<GlobalId>& ids,
 
 /// Runs `work` on every rank of a plan, as `collectively` does.
 template <class Work>
-void on_every_rank(const Exchanger& plan, std::string_view operation, const Work& work) {
+void on_every_rank(const PlanState& plan, std::string_view operation, const Work& work) {
   require_mpi(operation);
   collectively(plan.comm(), operation, work);
 }

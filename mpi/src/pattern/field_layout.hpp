@@ -5,11 +5,15 @@
 #include <span>
 #include <string>
 
+#include <twinmem/error.hpp>
 #include <twinmem/mpi/plan.hpp>
 
-#include "comm/calls.hpp"
+#include "services/boxes.hpp"
+#include "services/sizes.hpp"
 
 namespace twinmem::mpi::detail {
+
+using namespace twinmem::detail::services;  // NOLINT(google-build-using-namespace): the door into core
 
 /// Three of space, and the components.
 inline constexpr std::size_t field_axes = 4;

@@ -1,0 +1,119 @@
+#include <twinmem/mpi/index_plan.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "api/index_lists.hpp"
+#include "api/make_plan.hpp"
+#include "api/self_test.hpp"
+#include "pattern/index_pattern.hpp"
+
+namespace twinmem::mpi {
+namespace {
+
+using detail::ByRank;
+using detail::IndexLists;
+using detail::PlanState;
+
+template <class Source>
+std::unique_ptr<detail::Pattern> pattern_from(const PlanState& plan, const Source& source) {
+  return std::make_unique<detail::IndexPattern>(detail::find_lists(plan.comm(), source), plan.comm().rank);
+}
+
+template <class Source>
+std::shared_ptr<PlanState> make_from(MPI_Comm comm, const Source& source, const PlanOptions& options) {
+  return detail::make_plan(comm, options, detail::index_plan_name,
+                           [&](const PlanState& plan) { return pattern_from(plan, source); });
+}
+
+template <class Source>
+void rebuild_from(PlanState& plan, const Source& source) {
+  detail::on_every_rank(plan, detail::index_plan_name, [&] {
+    plan.require_quiet();
+    plan.set_pattern(pattern_from(plan, source));
+  });
+}
+
+const detail::IndexPattern& index_pattern_of(const PlanState& plan) {
+  return dynamic_cast<const detail::IndexPattern&>(plan.pattern());
+}
+
+const IndexLists& lists_of(const PlanState& plan) { return index_pattern_of(plan).lists(); }
+
+std::vector<IndexList> as_spans(const ByRank<Index>& lists) {
+  std::vector<IndexList> spans;
+  spans.reserve(lists.size());
+  for (const auto& [rank, indices] : lists) spans.push_back({rank, indices});
+  return spans;
+}
+
+/// Shared nodes are both sent and received too, but then every rank gets back all that it sends.
+void check_for_relays(const PlanState& plan) {
+  std::array<int, 1> lopsided = {index_pattern_of(plan).lopsided_peer() ? 1 : 0};
+  detail::reduce_over_ranks<int>(plan.comm(), lopsided, MPI_INT, MPI_MAX);
+  if (lopsided[0] == 0) return;
+  if (const std::optional<std::string> relay = index_pattern_of(plan).relay()) throw Error(*relay);
+}
+
+/// Each entry holds its own id, and gets those of all that are linked to it. If the least and the greatest of
+/// them are its own, all are: that covers ghosts and shared nodes alike.
+void check_linked_ids(PlanState& plan, const std::vector<GlobalId>& ids) {
+  for (const Operation fold : {Operation::ReverseMin, Operation::ReverseMax}) {
+    std::vector<GlobalId> found = ids;
+    detail::exchange_on_device(plan, found, fold);
+    const auto wrong = std::ranges::mismatch(found, ids);
+    if (wrong.in1 != found.end()) {
+      throw Error(fmt::format("entry {} has the id {}, but is sent to a ghost with the id {}",
+                              wrong.in1 - found.begin(), *wrong.in2, *wrong.in1));
+    }
+  }
+}
+
+/// The ids would also match if nothing arrived.
+void check_arrivals(PlanState& plan) {
+  std::vector<GlobalId> counts(lists_of(plan).size, 1);
+  detail::exchange_on_device(plan, counts, Operation::ReverseSum);
+  for (const auto& list : lists_of(plan).sends) {
+    for (const Index index : list.second) --counts[static_cast<std::size_t>(index)];
+  }
+  const auto lost = std::ranges::find_if(counts, [](GlobalId count) { return count != 1; });
+  if (lost != counts.end()) {
+    throw Error(fmt::format("values for entry {} were lost or repeated. Its links: {}", lost - counts.begin(),
+                            plan.explain()));
+  }
+}
+
+}  // namespace
+
+IndexPlan::IndexPlan(MPI_Comm comm, const SendsAndReceives& lists, const PlanOptions& options)
+    : Plan(make_from(comm, lists, options)) {}
+IndexPlan::IndexPlan(MPI_Comm comm, const SendsOnly& lists, const PlanOptions& options)
+    : Plan(make_from(comm, lists, options)) {}
+IndexPlan::IndexPlan(MPI_Comm comm, const GhostIds& ids, const PlanOptions& options)
+    : Plan(make_from(comm, ids, options)) {}
+IndexPlan::IndexPlan(MPI_Comm comm, const SharedIds& ids, const PlanOptions& options)
+    : Plan(make_from(comm, ids, options)) {}
+
+void IndexPlan::rebuild(const SendsAndReceives& lists) { rebuild_from(state(), lists); }
+void IndexPlan::rebuild(const SendsOnly& lists) { rebuild_from(state(), lists); }
+void IndexPlan::rebuild(const GhostIds& ids) { rebuild_from(state(), ids); }
+void IndexPlan::rebuild(const SharedIds& ids) { rebuild_from(state(), ids); }
+
+std::size_t IndexPlan::size() const { return lists_of(state()).size; }
+
+std::vector<IndexList> IndexPlan::sends() const { return as_spans(lists_of(state()).sends); }
+
+std::vector<IndexList> IndexPlan::receives() const { return as_spans(lists_of(state()).receives); }
+
+void IndexPlan::self_test(std::span<const GlobalId> ids) {
+  detail::on_every_rank(state(), "self_test", [&] {
+    if (ids.size() != size())
+      throw Error(fmt::format("{} ids were given for {} entries", ids.size(), size()));
+    check_for_relays(state());
+    check_linked_ids(state(), detail::ids_on_the_host(ids));
+    check_arrivals(state());
+  });
+}
+
+}  // namespace twinmem::mpi

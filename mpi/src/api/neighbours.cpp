@@ -1,0 +1,76 @@
+#include "api/neighbours.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+
+#include "comm/discovery.hpp"
+
+namespace twinmem::mpi::detail {
+
+namespace {
+
+ByRank<Subdomain> tell_neighbours(const Communicator& comm, const Subdomain& subdomain) {
+  ByRank<Subdomain> letters;
+  for (const int rank : subdomain.neighbours) {
+    if (rank != no_rank) letters[rank] = {subdomain};
+  }
+  return deliver(comm, letters);
+}
+
+}  // namespace
+
+Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
+  int kind = MPI_UNDEFINED;
+  int axes = 0;
+  MPI_Topo_test(comm.handle, &kind);
+  if (kind == MPI_CART) MPI_Cartdim_get(comm.handle, &axes);
+  if (axes < 1 || axes > 3) {
+    throw Error(
+        "twinmem: HaloPlan needs a Cartesian communicator of 1 to 3 dimensions; make one with "
+        "MPI_Cart_create, or pass the neighbours' ranks");
+  }
+  std::array<int, 3> sizes = {1, 1, 1};
+  std::array<int, 3> periodic = {};
+  std::array<int, 3> here = {};
+  check(MPI_Cart_get(comm.handle, axes, sizes.data(), periodic.data(), here.data()), "MPI_Cart_get");
+
+  Subdomain subdomain = lone_subdomain(grid, static_cast<std::size_t>(axes));
+  for (std::size_t direction = 0; direction < directions; ++direction) {
+    std::array<int, 3> there = {};
+    bool exists = direction != centre;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      there[axis] = here[axis] + step_of(direction, axis);
+      exists = exists && (periodic[axis] != 0 || (there[axis] >= 0 && there[axis] < sizes[axis]));
+    }
+    if (exists)
+      check(MPI_Cart_rank(comm.handle, there.data(), &subdomain.neighbours[direction]), "MPI_Cart_rank");
+  }
+  return fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
+}
+
+Topology custom_topology(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes) {
+  Subdomain subdomain = lone_subdomain(grid, std::min<std::size_t>(axes.size(), 3));
+  std::string problem;
+  if (axes.size() > 3)
+    problem = fmt::format("neighbours were given for {} axes; a grid has at most 3", axes.size());
+  for (std::size_t axis = 0; axis < subdomain.axes; ++axis) {
+    for (const auto& [step, rank] : {std::pair(-1, axes[axis].lower), std::pair(1, axes[axis].upper)}) {
+      subdomain.neighbours[face(axis, step)] = rank == MPI_PROC_NULL ? no_rank : rank;
+      if (rank != MPI_PROC_NULL && (rank < 0 || rank >= comm.size)) {
+        problem = fmt::format(
+            "a neighbour on axis {} is {}, which is not one of {} ranks; for none use MPI_PROC_NULL", axis,
+            rank, comm.size);
+      }
+    }
+  }
+  if (!problem.empty()) throw Error(problem);
+  for (const std::size_t moves : {2U, 3U}) {
+    const ByRank<Subdomain> others = tell_neighbours(comm, subdomain);
+    if (grid.corners) find_diagonals(subdomain, moves, others);
+  }
+  return fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
+}
+
+}  // namespace twinmem::mpi::detail

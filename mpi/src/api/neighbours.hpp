@@ -1,0 +1,17 @@
+// Finding a `HaloPlan`'s neighbours. Both calls are for use inside `collectively`, and throw unless all fit
+// together.
+#pragma once
+
+#include <vector>
+
+#include <twinmem/mpi/halo_plan.hpp>
+
+#include "comm/communicator.hpp"
+#include "pattern/topology.hpp"
+
+namespace twinmem::mpi::detail {
+
+Topology cartesian_topology(const Communicator& comm, const Grid& grid);
+Topology custom_topology(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes);
+
+}  // namespace twinmem::mpi::detail
