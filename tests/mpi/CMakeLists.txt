@@ -39,6 +39,16 @@ foreach(ranks 2 3)
   twinmem_mpi_test(mpi.hardening.${ranks} BACKEND sim RANKS ${ranks} ENVIRONMENT ${vouched} COMMAND $<TARGET_FILE:mpi_hardening_tests>)
 endforeach()
 
+# It is not linked to MPI, and no backend starts.
+file(GLOB patterns CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/mpi/src/pattern/*.cpp)
+add_executable(pattern_tests pattern_test.cpp ${patterns})
+twinmem_target(pattern_tests)
+target_include_directories(pattern_tests PRIVATE ${PROJECT_SOURCE_DIR}/mpi/include ${PROJECT_SOURCE_DIR}/mpi/src)
+target_link_libraries(pattern_tests PRIVATE twinmem twinmem_internals GTest::gtest_main)
+set_target_properties(pattern_tests PROPERTIES UNITY_BUILD ON)
+add_test(NAME patterns COMMAND pattern_tests)
+set_tests_properties(patterns PROPERTIES ENVIRONMENT TWINMEM_BACKEND=none)
+
 function(gpu_support_tests name definition)
   add_executable(${name} gpu_support_test.cpp ${PROJECT_SOURCE_DIR}/mpi/src/comm/gpu_support.cpp)
   twinmem_target(${name})
