@@ -247,5 +247,21 @@ TEST(Messages, WithABadEnvelopeGetAnErrorAndNotAnAbort) {
                             {"irecv", "MPI_COMM_NULL"}));
 }
 
+TEST(SelectDevice, APlansDeviceIsCurrentWheneverMpiGetsItsMemory) {
+  if (device_count() < 2 || transports().back() != Transport::Direct) GTEST_SKIP();
+  const int before = current_device();
+  set_device(1);
+  mpi::HaloPlan plan(ring(), {{4, 1, 1}, {1, 0, 0}}, {.transport = Transport::Direct});
+  Array<int> row(6, {.kind = AllocKind::Device});
+  plan.exchange({mpi::field(row.data())});
+  set_device(0);
+  const Wiretap tap;
+  plan.exchange({mpi::field(row.data())});
+  EXPECT_TRUE(tap.saw_device_memory());
+  for (const Wiretap::Message& message : tap.messages()) EXPECT_EQ(message.device, 1);
+  EXPECT_EQ(current_device(), 0);
+  set_device(before);
+}
+
 }  // namespace
 }  // namespace twinmem::test

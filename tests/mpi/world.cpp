@@ -16,7 +16,8 @@ void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int pe
   if (tapped == nullptr) return;
   MPI_Count size = 0;
   MPI_Type_size_x(type, &size);
-  tapped->push_back({is_send, classify(buffer), static_cast<std::size_t>(size * count), peer, tag, comm});
+  tapped->push_back(
+      {is_send, classify(buffer), static_cast<std::size_t>(size * count), peer, tag, comm, current_device()});
 }
 
 /// Prints failures with their rank, and nothing else.

@@ -44,6 +44,7 @@ class Wiretap {
     int peer;
     int tag;
     MPI_Comm comm;
+    int device;  ///< that was current
   };
 
   Wiretap();
