@@ -8,8 +8,8 @@
 
 #include "base/host_memory.hpp"
 #include "base/locks.hpp"
+#include "base/range_set.hpp"
 #include "base/sizes.hpp"
-#include "tracking/range_set.hpp"
 
 namespace twinmem::detail {
 

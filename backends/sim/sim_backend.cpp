@@ -10,10 +10,10 @@
 #include <twinmem/error.hpp>
 #include <twinmem/sim.hpp>
 
+#include "base/backend.hpp"
 #include "base/box_operations.hpp"
 #include "base/locks.hpp"
 #include "base/warnings.hpp"
-#include "front/runtime.hpp"
 #include "sim/address_space.hpp"
 #include "sim/page_advice.hpp"
 #include "sim/scheduler.hpp"
@@ -304,7 +304,7 @@ class SimBackend final : public Backend {
 };
 
 SimBackend& running_sim() {
-  auto* const backend = dynamic_cast<SimBackend*>(runtime().backend.get());
+  auto* const backend = dynamic_cast<SimBackend*>(&running_backend());
   if (backend == nullptr) throw Error("twinmem: twinmem::sim needs the sim backend; set TWINMEM_BACKEND=sim");
   return *backend;
 }

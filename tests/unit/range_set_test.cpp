@@ -1,4 +1,4 @@
-#include "tracking/range_set.hpp"
+#include "base/range_set.hpp"
 
 #include <gtest/gtest.h>
 

@@ -170,6 +170,9 @@ class DeviceScope {
   DeviceChoice before_;
 };
 
+/// Starts the runtime if need be.
+Backend& running_backend();
+
 /// Defined by the one file that knows all backends.
 std::unique_ptr<Backend> make_backend(const Config& config);
 

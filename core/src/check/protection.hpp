@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tracking/range_set.hpp"
+#include "base/range_set.hpp"
 
 namespace twinmem::detail {
 

@@ -60,6 +60,8 @@ Runtime& runtime() {
   return started != nullptr ? *started : start();
 }
 
+Backend& running_backend() { return *runtime().backend; }
+
 }  // namespace detail
 
 void initialize(const Config& config) {

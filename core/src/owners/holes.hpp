@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "tracking/range_set.hpp"
+#include "base/range_set.hpp"
 
 namespace twinmem::detail {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tracking/range_set.hpp"
+#include "base/range_set.hpp"
 
 namespace twinmem::detail {
 

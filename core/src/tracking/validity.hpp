@@ -9,7 +9,7 @@
 #include <twinmem/types.hpp>
 
 #include "base/box.hpp"
-#include "tracking/range_set.hpp"
+#include "base/range_set.hpp"
 
 namespace twinmem::detail {
 
