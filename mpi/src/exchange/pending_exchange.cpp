@@ -80,6 +80,7 @@ void PendingExchange::launch_packing_up_to(std::size_t chunks) {
       const TraceSpan span("halo pack", 0, round_.stream);
       schedule_->packing.run(chunks_launched_, Side::Device, round_.bases, round_.stream);
     }
+    // With several chunks, the stream gets more work before this one is sent, so only an event marks its end.
     round_.stream && schedule_->chunks_out > 1 ? packed.set(round_.stream)
                                                : packed.set_at_end_of(round_.stream);
   }
@@ -159,6 +160,7 @@ void PendingExchange::end() {
     }
     unpack_next_chunk();
   }
+  // Each endpoint has waited for the previous value, on the host or on this stream, so this one implies it.
   if (round_.stream && users_stream_) round_.last_unpack.set(round_.stream);
   mailbox_.wait(round_.sends, 0, round_.sends.size(), diagnosis);
   if (round_.stream && !users_stream_) wait_for(round_.stream);

@@ -32,6 +32,8 @@ void PlanState::require_quiet() {
 void PlanState::set_pattern(std::unique_ptr<Pattern> pattern) {
   std::vector<int> peers = pattern->peers();
   router_.connect(peers);
+  // What tells each peer of a failure, or of the plan's end. Links to new peers stay even if this throws, on
+  // both ends.
   std::unique_ptr<Farewells> farewells = mailbox_.prepare_peers(peers);
   checkpoint(comm());
   router_.all_quiet();
@@ -56,7 +58,7 @@ void PlanState::exchange_collectively(const Field& field, Operation operation) {
   const DeviceScope scope(device_);  // MPI may still hold device buffers
   mailbox_.clear_after_failure();
   if (failure) std::rethrow_exception(failure);
-  checkpoint(comm());  // which brings the cause
+  checkpoint(comm());  // it throws what the rank that failed first has thrown
 }
 
 template <class Work>

@@ -23,12 +23,15 @@ const std::uint32_t* ScheduleCache::locate(Side side, std::span<const std::uint3
 std::shared_ptr<const Schedule> ScheduleCache::add(const Arguments& arguments, Terms terms,
                                                    Pattern& pattern) {
   constexpr std::size_t max_schedules = 128;
+  // Terms are numbered anew when the numbers run out, and schedules hold those numbers. Their launch tables
+  // may still be in use, but the pool hands out no dropped scratch memory until the device has finished with
+  // it.
   if (schedules_.size() == max_schedules || terms_.would_start_afresh(terms)) schedules_.clear();
   const bool host_fields = arguments.any_on(Side::Host);
   const std::size_t number = terms_.number_of(terms, host_fields);
 
   const std::vector<int>& peers = pattern.peers();
-  std::optional<std::size_t> in_place;
+  std::optional<std::size_t> in_place;  // where this rank is among its own peers, if it needs no message
   for (std::size_t i = 0; i < peers.size(); ++i) {
     if (router_.allows_copies_in_place(peers[i])) in_place = i;
   }
