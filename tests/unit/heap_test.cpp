@@ -38,7 +38,12 @@ TEST(Heap, NeverHandsOutAByteTwiceAndMergesEverythingBack) {
   void* const slab = map_pages(slab_bytes);
   PageMap pages;
   Heap heap(pages);
-  heap.add({slab, slab_bytes});
+  std::size_t slabs = 0;
+  for (std::size_t used = 0; used < slab_bytes; ++slabs) {
+    const std::size_t bytes = std::min(band_slab_bytes[slabs % 3], slab_bytes - used);
+    heap.add({static_cast<std::byte*>(slab) + used, bytes});
+    used += bytes;
+  }
   FreeSet waiting;
   std::map<std::byte*, Piece> live;
   std::mt19937 random(1);
@@ -61,10 +66,10 @@ TEST(Heap, NeverHandsOutAByteTwiceAndMergesEverythingBack) {
     ASSERT_TRUE(heap.valid());
   }
   for (const auto& entry : live) heap.give(entry.second);
-  EXPECT_TRUE(heap.remove_unused().empty()) << "some of it is still waiting";
+  EXPECT_LT(heap.clean_bytes(), slab_bytes) << "some of it is still waiting";
   heap.make_clean(waiting, ~Ticket{0});
   EXPECT_EQ(heap.clean_bytes(), slab_bytes);
-  EXPECT_EQ(heap.remove_unused().size(), 1U);
+  EXPECT_EQ(heap.remove_idle().size(), slabs);
   unmap_pages(slab, slab_bytes);
 }
 

@@ -56,6 +56,7 @@ TEST_F(PoolOnSim, ChurnReservesLittleMoreThanItsPeak) {
   }
   EXPECT_TRUE(pool.heap().valid());
   EXPECT_LE(pool.reserved_bytes(), peak + (peak / 5));
+  RecordProperty("reserved_per_mille_of_peak", static_cast<int>(1000 * pool.reserved_bytes() / peak));
 }
 
 }  // namespace

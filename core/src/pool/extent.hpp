@@ -29,8 +29,11 @@ struct alignas(32) Extent {
   Extent* prev = nullptr;  ///< in a bin while free; among its class's open runs while a run
   Extent* next = nullptr;
   const Record* mapped_to = nullptr;  ///< whom the page map still names for all of it
+  std::uint32_t free_since = 0;       ///< how many slabs its heap had been given when it came free
+  std::uint8_t band = 0;              ///< of its slab, unless it is all of it
 
   std::size_t bytes() const { return pages * page_bytes; }
+  bool whole_slab() const { return below == nullptr && above == nullptr; }
 };
 
 /// An extent that is cut into small pieces of one size.

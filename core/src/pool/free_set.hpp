@@ -4,8 +4,10 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
+#include "pool/bands.hpp"
 #include "pool/extent.hpp"
 
 namespace twinmem::detail {
@@ -28,12 +30,16 @@ class FreeIndex {
     if (filled_[bin / word_bits] == 0) filled_words_ &= ~bit(bin / word_bits);
   }
 
-  /// A close fit, or null if none is large enough. Takes constant time unless only its own bin can serve.
-  Extent* fit(std::size_t pages) const noexcept {
+  bool empty() const noexcept { return filled_words_ == 0; }
+
+  /// A close fit, or null if none is from `pages` to about `most` long. Takes constant time unless only its
+  /// own bin can serve.
+  Extent* fit(std::size_t pages, std::size_t most = max_bytes) const noexcept {
+    if (empty()) return nullptr;
     const std::size_t bin = bin_of(pages);
     Extent* candidate = bins_[bin];
     if (candidate != nullptr && candidate->pages >= pages) return candidate;
-    if (Extent* const larger = first_after(bin)) return larger;
+    if (Extent* const larger = first_after(bin); larger != nullptr && larger->pages <= most) return larger;
     while (candidate != nullptr && candidate->pages < pages) candidate = candidate->next;
     return candidate;
   }
@@ -41,11 +47,11 @@ class FreeIndex {
   /// `visit` may remove the extent that it is given.
   template <class Visit>
   void for_each(const Visit& visit) const {
-    for (Extent* extent : bins_) {
-      while (extent != nullptr) {
-        Extent* const next = extent->next;
-        visit(*extent);
-        extent = next;
+    for (std::uint64_t words_left = filled_words_; words_left != 0; words_left &= words_left - 1) {
+      const std::size_t word = lowest(words_left);
+      for (std::uint64_t left = filled_[word]; left != 0; left &= left - 1) {
+        for (Extent* next = bins_[(word * word_bits) + lowest(left)]; next != nullptr;)
+          visit(*std::exchange(next, next->next));
       }
     }
   }
@@ -92,10 +98,29 @@ struct FreeSet {
     Ticket ticket;
   };
 
+  FreeIndex& index_for(const Extent& extent) {
+    return large[extent.whole_slab() ? whole_slabs : extent.band];
+  }
+
+  /// A range in a slab of the right band, or else an idle slab that suits that band; null if there is
+  /// neither.
+  Extent* fit(std::size_t pages) const noexcept {
+    const std::size_t band = band_of(pages);
+    Extent* const shared = band == whole_slabs ? nullptr : large[band].fit(pages);
+    return shared != nullptr ? shared : large[whole_slabs].fit(pages, most_slab_pages(pages));
+  }
+
+  /// `visit` may remove the extent that it is given.
+  template <class Visit>
+  void for_each_extent(const Visit& visit) const {
+    for (const FreeIndex& index : large) index.for_each(visit);
+  }
+
   std::size_t bytes = 0;
-  std::array<std::vector<Held>, size_classes>
-      small;  ///< unused in the clean set, whose slots are in their runs
-  FreeIndex large;
+  /// Unused in the clean set, whose slots are in their runs.
+  std::array<std::vector<Held>, size_classes> small;
+  /// The ranges of each band, and last the slabs that are free from end to end.
+  std::array<FreeIndex, whole_slabs + 1> large;
 };
 
 }  // namespace twinmem::detail

@@ -11,18 +11,19 @@ namespace {
 std::uint64_t all_slots(std::size_t size_class) { return ~std::uint64_t{0} >> (64 - run_slots(size_class)); }
 
 void remove(Extent& extent) noexcept {
-  extent.holder->large.remove(extent);
+  extent.holder->index_for(extent).remove(extent);
   extent.holder->bytes -= extent.bytes();
   extent.holder = nullptr;
 }
 
-void place(Extent& extent, FreeSet& set) noexcept {
-  extent.holder = &set;
-  set.bytes += extent.bytes();
-  set.large.insert(extent);
-}
-
 }  // namespace
+
+void Heap::place(Extent& extent, FreeSet& set) const noexcept {
+  extent.holder = &set;
+  extent.free_since = slabs_added_;
+  set.bytes += extent.bytes();
+  set.index_for(extent).insert(extent);
+}
 
 void Heap::add(const Slab& slab) {
   pages_.prepare(slab.memory, slab.bytes);
@@ -34,23 +35,30 @@ void Heap::add(const Slab& slab) {
   extent.pages = (address_of(slab.memory) + slab.bytes - address_of(extent.base)) / page_bytes;
   extent.below = extent.above = nullptr;
   extent.mapped_to = nullptr;
+  ++slabs_added_;
   place(extent, clean_);
   if (poisons_) __asan_poison_memory_region(extent.base, extent.bytes());
 }
 
-std::vector<Slab> Heap::remove_unused() {
-  std::vector<Slab> unused;
-  unused.reserve(slabs_.size());
-  std::erase_if(slabs_, [&](const auto& entry) {
-    Extent& first = *entry.second.first;
-    if (first.holder != &clean_ || first.above != nullptr) return false;
-    if (poisons_) __asan_unpoison_memory_region(first.base, first.bytes());
-    remove(first);
-    extents_.give(first);
-    unused.push_back(entry.second.slab);
-    return true;
-  });
-  return unused;
+std::vector<Slab> Heap::remove_idle(std::size_t bytes, std::size_t stale_bytes) {
+  constexpr std::uint32_t stale_age = 8;
+  const auto age = [&](const Extent* extent) { return slabs_added_ - extent->free_since; };
+  std::vector<Extent*> idle;
+  clean_.large[whole_slabs].for_each([&](Extent& extent) { idle.push_back(&extent); });
+  std::ranges::sort(idle, std::greater<>(),
+                    [&](const Extent* extent) { return std::pair(age(extent), extent->pages); });
+  std::vector<Slab> removed;
+  removed.reserve(idle.size());
+  std::size_t total = 0;
+  for (Extent* const extent : idle) {
+    if (total >= bytes && (total >= stale_bytes || age(extent) < stale_age)) break;
+    if (poisons_) __asan_unpoison_memory_region(extent->base, extent->bytes());
+    total += extent->bytes();
+    removed.push_back(slabs_.extract(std::prev(slabs_.upper_bound(address_of(extent->base)))).mapped().slab);
+    remove(*extent);
+    extents_.give(*extent);
+  }
+  return removed;
 }
 
 std::vector<Slab> Heap::slabs() const {
@@ -67,15 +75,17 @@ bool Heap::overlaps(const void* first, std::size_t bytes) const {
   return candidate->first + candidate->second.slab.bytes > address_of(first);
 }
 
-Extent* Heap::carve(std::size_t pages, FreeSet& set) {
-  Extent* const extent = set.large.fit(pages);
+Extent* Heap::carve(std::size_t pages, Extent* extent) {
   if (extent == nullptr) return nullptr;
-  if (extent->pages == pages) {
+  if (extent->pages == pages || band_of(pages) == whole_slabs) {
     remove(*extent);
     return extent;
   }
+  FreeSet& set = *extent->holder;
   Extent& rest = extents_.take();
   remove(*extent);
+  if (extent->whole_slab()) extent->band = static_cast<std::uint8_t>(band_of(pages));
+  rest.band = extent->band;
   rest.base = extent->base + (pages * page_bytes);
   rest.pages = extent->pages - pages;
   rest.ticket = extent->ticket;
@@ -90,16 +100,16 @@ Extent* Heap::carve(std::size_t pages, FreeSet& set) {
   return extent;
 }
 
-Piece Heap::take_large(const Request& request, FreeSet& set) {
-  Extent* const extent = carve(request.pages, set);
+Piece Heap::take_large(const Request& request, Extent* from) {
+  Extent* const extent = carve(request.pages, from);
   if (extent == nullptr) return {};
   return {extent, aligned_up(extent->base, request.alignment)};
 }
 
-[[gnu::noinline]] Extent* Heap::make_run(std::size_t size_class, FreeSet& set) {
+[[gnu::noinline]] Extent* Heap::make_run(std::size_t size_class, Extent* from) {
   const Request request(class_bytes(size_class), 1);
   runs_.reserve(1);
-  Extent* const extent = carve(request.extent_bytes() / page_bytes, set);
+  Extent* const extent = carve(request.extent_pages(), from);
   if (extent == nullptr) return nullptr;
   extent->run = &runs_.take();
   extent->size_class = request.size_class;
@@ -109,15 +119,29 @@ Piece Heap::take_large(const Request& request, FreeSet& set) {
   return extent;
 }
 
-Piece Heap::take(const Request& request) {
-  if (!request.small()) return take_large(request, clean_);
-  Extent*& open = open_runs_[request.size_class];
-  if (open == nullptr) {
-    Extent* const fresh = make_run(request.size_class, clean_);
-    if (fresh == nullptr) return {};
-    fresh->run->free_mask = all_slots(request.size_class);
-    push_front(open, *fresh);
+bool Heap::open_run(std::size_t size_class, Extent* from) {
+  Extent* const fresh = make_run(size_class, from);
+  if (fresh == nullptr) return false;
+  fresh->run->free_mask = all_slots(size_class);
+  push_front(open_runs_[size_class], *fresh);
+  return true;
+}
+
+Piece Heap::take_from_any_band(const Request& request) {
+  for (const FreeIndex& band : clean_.large) {
+    Extent* const from = band.fit(request.extent_pages());
+    if (from == nullptr) continue;
+    if (!request.small()) return take_large(request, from);
+    open_run(request.size_class, from);
+    break;
   }
+  return take(request);
+}
+
+Piece Heap::take(const Request& request) {
+  if (!request.small()) return take_large(request, clean_.fit(request.pages));
+  Extent*& open = open_runs_[request.size_class];
+  if (open == nullptr && !open_run(request.size_class, clean_.fit(request.extent_pages()))) return {};
   Extent& extent = *open;
   std::uint64_t& mask = extent.run->free_mask;
   const auto index = static_cast<std::size_t>(std::countr_zero(mask));
@@ -129,17 +153,17 @@ Piece Heap::take(const Request& request) {
 Piece Heap::take(const Request& request, FreeSet& waiting) {
   if (!request.small()) {
     // Always preferring this set would split its large extents while closer fits lay idle.
-    const Extent* const here = waiting.large.fit(request.pages);
+    Extent* const here = waiting.fit(request.pages);
     if (here == nullptr) return {};
-    const Extent* const clean = here->pages == request.pages ? nullptr : clean_.large.fit(request.pages);
-    return clean != nullptr && clean->pages < here->pages ? Piece{} : take_large(request, waiting);
+    const Extent* const clean = here->pages == request.pages ? nullptr : clean_.fit(request.pages);
+    return clean != nullptr && clean->pages < here->pages ? Piece{} : take_large(request, here);
   }
   std::vector<FreeSet::Held>& held = waiting.small[request.size_class];
   if (held.empty()) {
     if (open_runs_[request.size_class] != nullptr) return {};
     const std::size_t slots = run_slots(request.size_class);
     held.reserve(slots);
-    Extent* const extent = make_run(request.size_class, waiting);
+    Extent* const extent = make_run(request.size_class, waiting.fit(request.extent_pages()));
     if (extent == nullptr) return {};
     for (std::size_t i = slots; i-- > 0;) {
       held.emplace_back(extent, extent->base + (i * request.bytes()), extent->ticket);
@@ -212,7 +236,7 @@ void Heap::make_clean(FreeSet& waiting, Ticket passed) noexcept {
       return true;
     });
   }
-  waiting.large.for_each([&](Extent& extent) {
+  waiting.for_each_extent([&](Extent& extent) {
     if (extent.ticket > passed) return;
     if (poisons_) __asan_poison_memory_region(extent.base, extent.bytes());
     remove(extent);
@@ -243,8 +267,8 @@ bool Heap::valid() const {
     for (const Extent* extent = carved.first; extent != nullptr; extent = extent->above) {
       const bool free = extent->holder != nullptr;
       const bool unmerged = free && below != nullptr && below->holder == extent->holder;
-      const bool lost =
-          free && (extent->run != nullptr || extent->holder->large.fit(extent->pages) == nullptr);
+      const bool lost = free && (extent->run != nullptr ||
+                                 extent->holder->index_for(*extent).fit(extent->pages) == nullptr);
       if (extent->base != expected || extent->below != below || unmerged || lost) return false;
       if (extent->holder == &clean_) clean_seen += extent->bytes();
       expected += extent->bytes();

@@ -30,13 +30,16 @@ class Heap {
 
   /// Uses the whole pages inside it.
   void add(const Slab& slab);
-  /// Removes the slabs that are wholly clean.
-  std::vector<Slab> remove_unused();
+  /// Removes slabs that are wholly clean, longest unused first, until it has `bytes`. It goes on to
+  /// `stale_bytes` with those that have lain unused while several others were added.
+  std::vector<Slab> remove_idle(std::size_t bytes = max_bytes, std::size_t stale_bytes = 0);
   std::vector<Slab> slabs() const;
   bool overlaps(const void* first, std::size_t bytes) const;
 
   /// Memory that nothing is waiting for, or an empty piece.
   Piece take(const Request& request);
+  /// The same, from a slab of any band, for when no slab can be added.
+  Piece take_from_any_band(const Request& request);
   void give(Piece piece) noexcept;
 
   /// Memory from a waiting set; an empty piece if there is none, or clean memory suits better.
@@ -46,6 +49,11 @@ class Heap {
   /// Makes clean all that `waiting` holds with a ticket up to `passed`.
   void make_clean(FreeSet& waiting, Ticket passed) noexcept;
 
+  /// Whether `take` would find clean memory.
+  bool can_serve(const Request& request) const {
+    return (request.small() && open_runs_[request.size_class] != nullptr) ||
+           clean_.fit(request.extent_pages()) != nullptr;
+  }
   std::size_t clean_bytes() const { return clean_.bytes; }
 
   /// Counts extents and slots. Small pieces that wait in other sets are taken for used.
@@ -60,9 +68,13 @@ class Heap {
     Extent* first;  // merging keeps the lower extent, so this one lasts
   };
 
-  Extent* carve(std::size_t pages, FreeSet& set);
-  Piece take_large(const Request& request, FreeSet& set);
-  Extent* make_run(std::size_t size_class, FreeSet& set);
+  // These take a free extent that is large enough, or null.
+  Extent* carve(std::size_t pages, Extent* extent);
+  Piece take_large(const Request& request, Extent* from);
+  Extent* make_run(std::size_t size_class, Extent* from);
+  bool open_run(std::size_t size_class, Extent* from);
+
+  void place(Extent& extent, FreeSet& set) const noexcept;
   void insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept;
   void absorb_above(Extent& extent) noexcept;
 
@@ -72,6 +84,7 @@ class Heap {
   Recycler<SlotRun> runs_;
   std::array<Extent*, size_classes> open_runs_ = {};
   std::map<std::uintptr_t, Carved> slabs_;
+  std::uint32_t slabs_added_ = 0;
   FreeSet clean_;
 };
 

@@ -1,7 +1,6 @@
 #include "pool/pool.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <exception>
 #include <thread>
 
@@ -10,7 +9,6 @@
 namespace twinmem::detail {
 namespace {
 
-constexpr std::size_t slab_granule = 2 * mib;  // the driver rounds to this anyway
 constexpr std::size_t max_lanes = 64;
 
 }  // namespace
@@ -59,17 +57,20 @@ Pool::Lane* Pool::lane_of(StreamId stream) {
   return recent_ = lanes_.emplace_back(std::make_unique<Lane>(stream)).get();
 }
 
+/// Tells AddressSanitizer that a piece of clean memory is in use.
+Piece Pool::revealed(const Piece& piece, const Request& request) const noexcept {
+  if (heap_.poisons() && piece) [[unlikely]] {
+    __asan_unpoison_memory_region(piece.address, request.exact_bytes);
+  }
+  return piece;
+}
+
 Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   Lane* const lane = reuses_in_order_ && stream ? lane_of(stream.id) : nullptr;
   Piece piece = lane == nullptr ? Piece{} : heap_.take(request, lane->free);
   const bool pending = piece.extent != nullptr;
-  if (!pending) {
-    piece = heap_.take(request);
-    if (heap_.poisons() && piece) [[unlikely]] {
-      __asan_unpoison_memory_region(piece.address, request.exact_bytes);
-    }
-  }
-  if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(request.bytes());
+  if (!pending) piece = revealed(heap_.take(request), request);
+  if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(piece.bytes());
   return {{piece.extent, piece.address}, pending};
 }
 
@@ -89,7 +90,10 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
     collect(Patience::WaitForSurplus, lock);
     if (served()) return taken;
   }
-  if (grow(next_slab_bytes(request), device, lock) && served()) return taken;
+  // Growing by a sixteenth bounds what is reserved but unused.
+  const std::size_t wanted = std::max(reserved_ / 16, parking_room(request));
+  shed(request, slab_bytes_for(request, wanted), lock);
+  if (served() || (grow(slab_bytes_for(request, wanted), device, lock) && served())) return taken;
 
   // The room that is missing may be in a slab that another thread is taking or returning, or in a block that
   // it has released meanwhile.
@@ -103,9 +107,11 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
       std::this_thread::yield();
     }
     if (served()) break;
-    return_unused(lock);
+    give_upstream(heap_.remove_idle(), lock);
     const bool grew = grow(request.extent_bytes(), device, lock);
-    if (served() || (!grew && upstream_calls_ == 0 && tickets_ == released)) break;
+    if (served()) break;
+    taken = {revealed(heap_.take_from_any_band(request), request)};
+    if (taken.piece || (!grew && upstream_calls_ == 0 && tickets_ == released)) break;
   }
   return taken;
 }
@@ -228,72 +234,11 @@ std::size_t Pool::parking_room(const Request& request) const {
   return std::min({64 * request.extent_bytes(), 128 * mib, budget_ / 16});
 }
 
-std::size_t Pool::next_slab_bytes(const Request& request) const {
-  // Growing by a sixteenth bounds what is reserved but unused. A small budget gets small slabs, so that a few
-  // blocks cannot strand most of it.
-  const std::size_t granule = std::clamp(std::bit_floor(budget_ / 32), page_bytes, slab_granule);
-  const std::size_t wanted = round_up(
-      std::max({request.extent_bytes(), std::min(reserved_ / 16, gib), parking_room(request)}), granule);
-  return std::max(request.extent_bytes(), std::min(wanted, room() / page_bytes * page_bytes));
-}
-
-void Pool::unreserve(std::size_t bytes) noexcept {
-  reserved_ -= bytes;
-  if (parent_ != nullptr) parent_->refund(bytes);
-}
-
-Slab Pool::fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock) {
-  Slab slab = {nullptr, bytes};
-  if (bytes > room()) return slab;
-  const Counted call(upstream_calls_);
-  reserved_ += bytes;  // claimed before the lock goes, so that threads cannot overrun the budget together
-  if (parent_ != nullptr) parent_->charged_ += bytes;
-  try {
-    const Unlocked unlocked(lock);
-    if (space_ != Space::Pageable) streams_.note_used(device);
-    slab = upstream_.take(space_, bytes, alignment, device);
-  } catch (...) {
-    unreserve(bytes);
-    throw;
-  }
-  if (slab.memory == nullptr) unreserve(bytes);
-  upstream_allocations_ += slab.memory != nullptr ? 1 : 0;
-  return slab;
-}
-
-bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
-  const Slab slab = fetch(bytes, page_bytes, device, lock);
-  if (slab.memory == nullptr) return false;
-  try {
-    heap_.add(slab);
-  } catch (...) {
-    {
-      const Unlocked unlocked(lock);
-      upstream_.give(space_, slab, device);
-    }
-    unreserve(bytes);
-    throw;
-  }
-  if (space_ != Space::Device) device_ = device;
-  return true;
-}
-
-void Pool::return_unused(Lock& lock) {
-  const std::vector<Slab> slabs = heap_.remove_unused();
-  if (slabs.empty()) return;
-  const Counted call(upstream_calls_);
-  const int device = device_;
-  {
-    const Unlocked unlocked(lock);
-    for (const Slab& slab : slabs) upstream_.give(space_, slab, device);
-  }
-  for (const Slab& slab : slabs) unreserve(slab.bytes - slab.padding);
-}
-
 void Pool::trim(Lock& lock) {
   return_unpooled(lock);
   collect(Patience::WaitForAll, lock);
-  return_unused(lock);
+  give_upstream(heap_.remove_idle(), lock);
+  retention_.reset();
 }
 
 void Pool::add_usage(PoolUsage& usage) const {

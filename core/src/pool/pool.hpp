@@ -12,6 +12,7 @@
 #include "base/locks.hpp"
 #include "base/streams.hpp"
 #include "pool/heap.hpp"
+#include "pool/retention.hpp"
 #include "pool/upstream.hpp"
 
 namespace twinmem::detail {
@@ -149,12 +150,18 @@ class Pool {
   void note_passed(Lane& lane, Ticket passed) noexcept;
   void collect(Patience patience, Lock& lock);
 
-  std::size_t next_slab_bytes(const Request& request) const;
+  Piece revealed(const Piece& piece, const Request& request) const noexcept;
   Piece take_unpooled(const Request& request, int device, Lock& lock);
+
+  // growth.cpp
+  /// As near to `wanted` as the request's band and the budget allow.
+  std::size_t slab_bytes_for(const Request& request, std::size_t wanted) const;
+  std::size_t waiting_bytes() const;
+  void shed(const Request& request, std::size_t slab_bytes, Lock& lock);
   Slab fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock);
   void unreserve(std::size_t bytes) noexcept;
   bool grow(std::size_t bytes, int device, Lock& lock);
-  void return_unused(Lock& lock);
+  void give_upstream(const std::vector<Slab>& slabs, Lock& lock);
 
   Streams& streams_;
   Backend& backend_;
@@ -177,6 +184,7 @@ class Pool {
   std::size_t unpooled_pieces_ = 0;
   Lane* recent_ = nullptr;
   std::vector<std::unique_ptr<Lane>> lanes_;
+  Retention retention_;
   Heap heap_;
   Lane parked_{any_stream};
 };

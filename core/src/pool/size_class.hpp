@@ -49,6 +49,8 @@ struct Request {
   /// The free range that can serve it.
   constexpr std::size_t extent_bytes() const { return small() ? bytes() * run_slots(size_class) : bytes(); }
 
+  constexpr std::size_t extent_pages() const { return extent_bytes() / page_bytes; }
+
   std::size_t exact_bytes;
   std::size_t alignment;
   std::size_t size_class = 0;
