@@ -42,10 +42,13 @@ auto at_size(std::size_t count, void (*work)(std::size_t, twinmem::Stream, twinm
 }  // namespace
 
 void add_tracking_contests() {
-  for (const auto& [name, work] : {std::pair("ranges used before", &used_before), {"accesses open", &open_together}}) {
+  for (const auto& [name, work] :
+       {std::pair("ranges used before", &used_before), {"accesses open", &open_together}}) {
     add({fmt::format("Tracked access, 100,000 {}", name),
          1,
-         {{"twinmem", at_size(100000, work)}, {"10,000", at_size(10000, work), "0.5"}, {"1,000", at_size(1000, work), "0.5"}},
+         {{"twinmem", at_size(100000, work)},
+          {"10,000", at_size(10000, work), "0.5"},
+          {"1,000", at_size(1000, work), "0.5"}},
          accesses,
          5});
   }

@@ -63,6 +63,7 @@ class CudaBackend final : public Backend {
   void leave_device(DeviceChoice before) noexcept override {
     cuda::leave_device(reinterpret_cast<cuda::Context>(before));  // NOLINT(performance-no-int-to-ptr)
   }
+  bool has_context(int device) override { return cuda::has_context(device); }
   std::size_t capacity(int device) override {
     cudaDeviceProp properties = {};
     check("cudaGetDeviceProperties", [&] { return cudaGetDeviceProperties(&properties, device); });
@@ -217,6 +218,7 @@ class CudaBackend final : public Backend {
   void record(NativeEvent event, NativeStream stream) override {
     check("cudaEventRecord", [&] { return cudaEventRecord(event, stream); });
   }
+  bool record_device(NativeEvent event, int device) override { return cuda::record_device(event, device); }
   bool done(NativeEvent event) override {
     return check("cudaEventQuery", [&] { return cudaEventQuery(event); }, {cudaErrorNotReady}) == cudaSuccess;
   }

@@ -103,6 +103,13 @@ bool has_context(int device) {
   return active != 0;
 }
 
+bool record_device(cudaEvent_t event, int device) {
+  if (exiting() || driver().record_context == nullptr) return false;
+  const OnDevice scope(device);
+  if (current_context() == nullptr) set_device(device);  // with one device, the scope does nothing
+  return driver().record_context(current_context(), event) == 0;
+}
+
 Context enter_device(int device) {
   Context before = nothing_to_choose() ? nullptr : current_context();
   if (before == nullptr || device_of_current_context() != device) set_device(device);

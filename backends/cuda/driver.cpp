@@ -48,6 +48,7 @@ Driver load() {
   require(functions.current_context, "cuCtxGetCurrent");
   require(functions.set_current_context, "cuCtxSetCurrent");
   require(functions.stream_context, "cuStreamGetCtx");
+  find(functions.record_context, "cuCtxRecordEvent", 12050);
   find(functions.stream_device, "cuStreamGetDevice", 12080);
   return functions;
 }

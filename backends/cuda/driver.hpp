@@ -17,6 +17,8 @@ struct Driver {
   int (*current_context)(Context* context);
   int (*set_current_context)(Context context);
   int (*stream_context)(cudaStream_t stream, Context* context);
+  /// Null before the driver of CUDA 12.5, whatever the toolkit.
+  int (*record_context)(Context context, cudaEvent_t event);
   /// Null before the driver of CUDA 12.8, whatever the toolkit.
   int (*stream_device)(cudaStream_t stream, int* handle);
 };

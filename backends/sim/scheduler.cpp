@@ -86,13 +86,29 @@ void Scheduler::wait(const Point& point) {
   advance({point}, lock);
 }
 
+std::vector<Scheduler::Point> Scheduler::ends_of_busy_queues(int device) const {
+  std::vector<Point> ends;
+  for (const auto& queue : busy_) {
+    if (queue->device() == device) ends.push_back({queue, queue->submitted_});
+  }
+  return ends;
+}
+
+Scheduler::Point Scheduler::end_of_device(int device) {
+  Lock lock(mutex_);
+  std::shared_ptr<Queue>& fence = fences_[device];
+  if (!fence) fence = std::make_shared<Queue>(0, device);
+  const std::vector<Point> ends = ends_of_busy_queues(device);
+  lock.unlock();
+  for (const Point& end : ends) {
+    if (end.queue != fence) order_after(fence, end);
+  }
+  return end_of(fence);
+}
+
 void Scheduler::wait_device(int device) {
   Lock lock(mutex_);
-  std::vector<Point> goals;
-  for (const auto& queue : busy_) {
-    if (queue->device() == device) goals.push_back({queue, queue->submitted_});
-  }
-  advance(std::move(goals), lock);
+  advance(ends_of_busy_queues(device), lock);
 }
 
 }  // namespace twinmem::detail

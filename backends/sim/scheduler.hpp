@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <random>
@@ -58,6 +59,8 @@ class Scheduler {
   void submit(const std::shared_ptr<Queue>& queue, std::function<void()> work);
   void order_after(const std::shared_ptr<Queue>& queue, const Point& point);
   Point end_of(const std::shared_ptr<Queue>& queue);
+  /// Behind the work of all of a device's queues.
+  Point end_of_device(int device);
 
   bool passed(const Point& point);
   /// As `passed`, but a point that is asked about again and again does get passed.
@@ -72,6 +75,7 @@ class Scheduler {
   static bool ready(const Queue& queue) { return !queue.running_ && reached(queue.steps_.front().after); }
   static std::shared_ptr<Queue> holding_up(Point point);
 
+  std::vector<Point> ends_of_busy_queues(int device) const;
   void push(const std::shared_ptr<Queue>& queue, Queue::Step step);
   void run_step(const std::shared_ptr<Queue>& queue, Lock& lock);
   void advance(std::vector<Point> goals, Lock& lock);
@@ -81,7 +85,8 @@ class Scheduler {
   std::condition_variable_any step_finished_;
   std::mt19937_64 random_;
   std::uint64_t queues_made_ = 0;
-  std::vector<std::shared_ptr<Queue>> busy_;  // those with steps, in the order that they got them
+  std::map<int, std::shared_ptr<Queue>> fences_;  // for each device, a queue that only follows the others
+  std::vector<std::shared_ptr<Queue>> busy_;      // those with steps, in the order that they got them
 };
 
 }  // namespace twinmem::detail

@@ -191,6 +191,11 @@ class SimBackend final : public Backend {
     faults_.check(Call::Event, "an event record");
     point(event) = scheduler_.end_of(queue(stream));
   }
+  bool record_device(NativeEvent event, int device) override {
+    faults_.check(Call::Event, "an event record");
+    point(event) = scheduler_.end_of_device(device);
+    return true;
+  }
   bool done(NativeEvent event) override { return scheduler_.poll(point(event)); }
   void wait_event(NativeEvent event) override {
     faults_.check(Call::Wait, "a wait for an event");

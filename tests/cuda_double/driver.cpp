@@ -52,6 +52,24 @@ int stream_device(cudaStream_t handle, int* device) {
   return device_get(device, stream->queue->device());
 }
 
+int record_context(CUctx_st* context, cudaEvent_t event) {
+  constexpr int invalid_context = 201;
+  constexpr int capture_unsupported = 900;
+  if (context == nullptr) return invalid_context;
+  if (context->device != event->device) return invalid_handle;
+  bool capturing = false;
+  {
+    const std::scoped_lock lock(machine().mutex);
+    for (auto& [handle, stream] : machine().streams) {
+      if (stream.capture != nullptr && stream.queue->device() == context->device)
+        capturing = stream.capture_broken = true;
+    }
+  }
+  if (capturing) return capture_unsupported;
+  event->point = machine().scheduler.end_of_device(context->device);
+  return 0;
+}
+
 int get_address(const char* name, void** entry, int version, unsigned long long /*flags*/, int* /*result*/) {
   struct Version {
     std::string_view name;
@@ -59,7 +77,7 @@ int get_address(const char* name, void** entry, int version, unsigned long long 
     void* function;
   };
   const auto address = [](auto* function) { return reinterpret_cast<void*>(function); };
-  const std::array<Version, 8> oldest_first = {
+  const std::array<Version, 9> oldest_first = {
       {{"cuDeviceGet", 2000, address(device_get)},
        {"cuCtxGetCurrent", 4000, address(get_current)},
        {"cuCtxSetCurrent", 4000, address(set_current)},
@@ -67,6 +85,7 @@ int get_address(const char* name, void** entry, int version, unsigned long long 
        {"cuStreamGetCtx", 9020, address(stream_context)},
        {"cuGetProcAddress", 12000, address(get_address)},
        {"cuStreamGetCtx", 12050, address(stream_context_and_green_context)},
+       {"cuCtxRecordEvent", 12050, address(record_context)},
        {"cuStreamGetDevice", 12080, address(stream_device)}}};
   *entry = nullptr;
   if (version > platform().driver_version) return 1;

@@ -2,8 +2,8 @@
 
 #include <sched.h>
 
-#include <random>
 #include <algorithm>
+#include <random>
 
 #include "base/sizes.hpp"
 #include "support/support.hpp"

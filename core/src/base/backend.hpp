@@ -81,6 +81,8 @@ class Backend {
   /// For `DeviceScope`.
   virtual DeviceChoice enter_device(int device) = 0;
   virtual void leave_device(DeviceChoice before) noexcept = 0;
+  /// False only if no work can be pending there.
+  virtual bool has_context(int /*device*/) { return true; }
   virtual std::size_t capacity(int device) = 0;
   /// Whether the host may touch managed memory while the device is busy.
   virtual bool shares_managed_memory(int device) = 0;
@@ -124,6 +126,8 @@ class Backend {
   virtual NativeEvent create_event(int device) = 0;
   virtual void destroy_event(NativeEvent event) noexcept = 0;
   virtual void record(NativeEvent event, NativeStream stream) = 0;
+  /// Records the work that all of a device's streams have been given so far. False if the driver cannot.
+  virtual bool record_device(NativeEvent /*event*/, int /*device*/) { return false; }
   virtual bool done(NativeEvent event) = 0;
   virtual void wait_event(NativeEvent event) = 0;
   virtual void order_after(NativeEvent event, NativeStream stream) = 0;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <twinmem/scalar.hpp>
 #include <twinmem/export.hpp>
+#include <twinmem/scalar.hpp>
 
 #include "base/box.hpp"
 

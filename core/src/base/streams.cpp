@@ -53,9 +53,7 @@ const StreamRef& Streams::service(Service service, int device) {
   return stream->ref();
 }
 
-Marker Streams::mark(const StreamRef& stream) {
-  const int device = device_of(stream);
-  note_used(device);
+Marker Streams::spare_event(int device) {
   std::vector<NativeEvent>& spares = devices_.at(static_cast<std::size_t>(device)).spare_events;
 
   struct Borrowed : PooledEvent {
@@ -81,7 +79,13 @@ Marker Streams::mark(const StreamRef& stream) {
     std::vector<NativeEvent>& spares;
   };
 
-  Marker marker = std::make_shared<const Borrowed>(*this, spares, device);
+  return std::make_shared<const Borrowed>(*this, spares, device);
+}
+
+Marker Streams::mark(const StreamRef& stream) {
+  const int device = device_of(stream);
+  note_used(device);
+  Marker marker = spare_event(device);
   backend_.record(marker->native, stream.native);
   return marker;
 }
@@ -111,11 +115,24 @@ void Streams::wait(const StreamRef& stream) {
   }
 }
 
+/// As bits.
+std::uint64_t Streams::devices_with_work() const {
+  return used_devices_.load() | std::uint64_t{1} << static_cast<unsigned>(current_device());
+}
+
 void Streams::wait_all() {
-  const std::uint64_t current = std::uint64_t{1} << static_cast<unsigned>(current_device());
-  for (std::uint64_t left = used_devices_.load() | current; left != 0; left &= left - 1) {
+  for (std::uint64_t left = devices_with_work(); left != 0; left &= left - 1)
     backend_.wait_device(std::countr_zero(left));
+}
+
+std::optional<Fence> Streams::mark_all() {
+  Fence fence;
+  for (std::uint64_t left = devices_with_work(); left != 0; left &= left - 1) {
+    const int device = std::countr_zero(left);
+    if (!backend_.has_context(device)) continue;
+    if (!backend_.record_device(fence.emplace_back(spare_event(device))->native, device)) return std::nullopt;
   }
+  return fence;
 }
 
 }  // namespace twinmem::detail

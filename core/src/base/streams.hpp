@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include <twinmem/stream.hpp>
@@ -41,6 +42,9 @@ struct PooledEvent {
 
 /// A point on a stream. Its event is reused once nobody refers to it.
 using Marker = std::shared_ptr<const PooledEvent>;
+
+/// A point behind all work on every device, with a marker for each.
+using Fence = std::vector<Marker>;
 
 /// The library's own streams on one device.
 enum class Service : std::uint8_t { Blocking, WriteBack };
@@ -86,6 +90,9 @@ class Streams {
   /// Marks an owned stream that may be gone. Null if it is, since its work is then over.
   Marker mark_if_open(StreamState& stream);
 
+  /// Marks what `wait_all` would wait for, without waiting. None if the driver cannot.
+  std::optional<Fence> mark_all();
+
   /// Waits for the stream; with none, for all device work.
   void wait(const StreamRef& stream);
   /// Waits for the current device and every one that twinmem has used. Others are left without a context.
@@ -94,6 +101,8 @@ class Streams {
     const std::uint64_t bit = std::uint64_t{1} << static_cast<unsigned>(device);
     if ((used_devices_.load(std::memory_order_relaxed) & bit) == 0) used_devices_.fetch_or(bit);
   }
+  /// Host work that `Stream::enqueue` has been given, and that has not finished.
+  std::atomic<std::size_t>& pending_host_work() { return pending_host_work_; }
   bool any_device_used() const { return used_devices_.load() != 0; }
 
  private:
@@ -102,8 +111,12 @@ class Streams {
     std::array<std::shared_ptr<StreamState>, 2> services;
   };
 
+  Marker spare_event(int device);
+  std::uint64_t devices_with_work() const;
+
   Backend& backend_;
   std::atomic<std::uint64_t> used_devices_ = 0;
+  std::atomic<std::size_t> pending_host_work_ = 0;
   Mutex<LockRank::StreamList> mutex_;
   std::array<PerDevice, max_devices> devices_;
 };

@@ -62,9 +62,8 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
     // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
     Pool::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
-    const Pool::Taken taken = pools_.shared()
-                                  .pool(device_space(placement), placement.device_id)
-                                  .take_ready({bytes, alignment}, stream);
+    Pool& pool = pools_.shared().pool(device_space(placement), placement.device_id);
+    const Pool::Taken taken = pool.fence_due() ? Pool::Taken{} : pool.take_ready({bytes, alignment}, stream);
     if (taken.piece) [[likely]] {
       std::byte* const address = taken.piece.address;
       publish({&registry_.take_draft(), 0, placement, nullptr, address, bytes}, pools_.shared(), {}, taken,

@@ -115,7 +115,7 @@ class Blocks {
   /// False if the block has gone meanwhile, or is not the caller's to release.
   bool release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept;
   void give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
-                   const StreamRef& stream) noexcept;
+                   const StreamRef& stream, bool worked_on) noexcept;
   void release_checked(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
   void finish_marked(Remains remains, BlockObserver* observer, StreamRef stream) noexcept;

@@ -73,18 +73,26 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
     finish_marked(remains, observer, stream);
     return true;
   }
-  give_memory(*record.pools, now, record.host_extent, record.device_extent, stream);
+  give_memory(*record.pools, now, record.host_extent, record.device_extent, stream, busy_on != no_stream);
   if (record_lock) record_lock.unlock();  // first, so that a fork never finds a spare record locked
   lock.unlock();
   return true;
 }
 
 void Blocks::give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
-                         const StreamRef& stream) noexcept {
+                         const StreamRef& stream, bool worked_on) noexcept {
   const int id = block.placement.device_id;
   if (device != nullptr)
     pools.existing(device_space(block.placement), id).give({device, block.device}, stream);
-  if (host != nullptr) pools.existing(host_space(block.placement), id).give({host, block.host}, stream);
+  if (host == nullptr) return;
+  Pool& pool = pools.existing(host_space(block.placement), id);
+  // Kernels cannot reach it, so only the library's own copies and enqueued host work can still be using it.
+  if (block.placement.kind == AllocKind::HostOnly && !stream && !worked_on &&
+      streams_.pending_host_work() == 0) {
+    pool.give_idle({host, block.host});
+  } else {
+    pool.give({host, block.host}, stream);
+  }
 }
 
 [[gnu::noinline]] void Blocks::finish_marked(Remains remains, BlockObserver* observer,
@@ -108,7 +116,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
   if (remains.host_extent != nullptr) pieces.host -= remains.lead;
   if (remains.device_extent != nullptr) pieces.device -= remains.lead;
   Pool::Lock lock = pools_.lock();
-  give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream);
+  give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream, remains.worked_on);
   pools_.after_release(*remains.pools, lock);
 }
 

@@ -22,10 +22,18 @@ void Stream::enqueue(std::function<void()> host_work) const {
   // A graph would run it again after it has been destroyed.
   const detail::StreamRef stream = runtime.streams.resolve_uncaptured(*this, "enqueue");
   runtime.streams.note_used(runtime.streams.device_of(stream));
-  runtime.backend->enqueue(native_, [&runtime, work = std::move(host_work)] {
-    detail::or_warn("work given to enqueue threw, and nobody can catch it",
-                    [&] { runtime.diagnostics.run_permitted(work); });
-  });
+  std::atomic<std::size_t>& pending = runtime.streams.pending_host_work();
+  ++pending;
+  try {
+    runtime.backend->enqueue(native_, [&runtime, &pending, work = std::move(host_work)] {
+      detail::or_warn("work given to enqueue threw, and nobody can catch it",
+                      [&] { runtime.diagnostics.run_permitted(work); });
+      --pending;
+    });
+  } catch (...) {
+    --pending;
+    throw;
+  }
 }
 
 OwnedStream::OwnedStream()

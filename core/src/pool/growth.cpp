@@ -17,7 +17,7 @@ std::size_t Pool::slab_bytes_for(const Request& request, std::size_t wanted) con
 }
 
 std::size_t Pool::waiting_bytes() const {
-  std::size_t bytes = parked_.free.bytes;
+  std::size_t bytes = parked_bytes();
   for (const auto& lane : lanes_) bytes += lane->free.bytes;
   return bytes;
 }
@@ -28,10 +28,10 @@ void Pool::shed(const Request& request, std::size_t slab_bytes, Lock& lock) {
   const Retention::Limits limits =
       retention_.before_growth(used + request.extent_bytes(), request.extent_pages(), slab_bytes);
   const auto beyond = [&](std::size_t limit) {
-    return reserved_ + slab_bytes - std::min(reserved_ + slab_bytes, limit);
+    return reserved_ + slab_bytes - std::min(reserved_ + slab_bytes, limit + spare_bytes_);
   };
-  if (beyond(limits.all) != 0 && waiting_bytes() > limits.slack) {
-    collect(Patience::WaitForAll, lock);
+  if (beyond(limits.all) != 0 && waiting_bytes() > limits.slack + spare_bytes_) {
+    collect_all(lock);
     if (heap_.can_serve(request)) return;
   }
   if (beyond(limits.stale) == 0) return;

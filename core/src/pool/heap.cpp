@@ -244,6 +244,19 @@ void Heap::make_clean(FreeSet& waiting, Ticket passed) noexcept {
   });
 }
 
+void Heap::move(FreeSet& from, FreeSet& to) {
+  for (std::vector<FreeSet::Held>& stack : from.small) {
+    for (; !stack.empty(); stack.pop_back()) {
+      give(stack.back().piece, to, stack.back().ticket);
+      from.bytes -= stack.back().piece.bytes();
+    }
+  }
+  from.for_each_extent([&](Extent& extent) {
+    remove(extent);
+    insert(extent, to, extent.ticket);
+  });
+}
+
 void Heap::add_usage(PoolUsage& usage) const {
   for (const auto& entry : slabs_) {
     for (const Extent* extent = entry.second.first; extent != nullptr; extent = extent->above) {

@@ -49,6 +49,9 @@ class Heap {
   /// Makes clean all that `waiting` holds with a ticket up to `passed`.
   void make_clean(FreeSet& waiting, Ticket passed) noexcept;
 
+  /// Puts all that `from` holds in `to`, with its tickets. If it throws, each piece is in one of the two.
+  void move(FreeSet& from, FreeSet& to);
+
   /// Whether `take` would find clean memory.
   bool can_serve(const Request& request) const {
     return (request.small() && open_runs_[request.size_class] != nullptr) ||

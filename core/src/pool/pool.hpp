@@ -22,8 +22,8 @@ inline constexpr std::size_t no_budget = std::numeric_limits<std::size_t>::max()
 /// A stream-ordered pool of one kind of memory.
 ///
 /// Released memory waits in its stream's lane. That stream may take device memory back at once; anyone else
-/// gets it only after the host has seen the stream pass it. Memory released with no stream is parked in a
-/// lane of its own, which a device-wide wait clears.
+/// gets it only after the host has seen the stream pass it. Memory released with no stream is parked until a
+/// fence has passed, or a stream has been ordered after one.
 ///
 /// Every call needs the owner's lock. Those that are given it let it go to wait or to take or return memory.
 class Pool {
@@ -51,7 +51,7 @@ class Pool {
   /// The piece is empty if there is no room, even after waiting and trimming. Host memory that needs a device
   /// context to exist uses that of `device`.
   Taken take(const Request& request, const StreamRef& stream, int device, Lock& lock) {
-    if (const Taken taken = take_ready(request, stream); taken.piece) [[likely]] {
+    if (const Taken taken = fence_due() ? Taken{} : take_ready(request, stream); taken.piece) [[likely]] {
       return taken;
     }
     return take_slowly(request, stream, device, lock);
@@ -59,6 +59,9 @@ class Pool {
 
   /// Only memory that needs no wait and no driver call.
   Taken take_ready(const Request& request, const StreamRef& stream);
+
+  /// If so, call `take` and not `take_ready`.
+  bool fence_due() const { return parked_.bytes >= fence_at_; }
 
   /// The last use is ordered on `stream`; with none, it may be on any.
   void give(const Piece& piece, const StreamRef& stream) noexcept;
@@ -70,8 +73,8 @@ class Pool {
   /// With pooling off: waits for the device, and frees what has been given back.
   void return_unpooled(Lock& lock);
 
-  /// For callers that can never name a stream: holds enough memory that one wait serves many releases.
-  void favour_parking() noexcept { favours_parking_ = space_ != Space::Pinned; }
+  /// For callers that can never name a stream: holds more spare memory, and from the start.
+  void favour_parking() noexcept { favours_parking_ = true; }
 
   /// Call before an owned stream is destroyed, once it has been waited for.
   void retire(StreamId stream) noexcept;
@@ -115,6 +118,7 @@ class Pool {
     StreamState* owned = nullptr;  ///< lets a marker be recorded later, if anyone ever needs one
     Ticket issued = 0;
     Ticket passed = 0;
+    Ticket follows = 0;        ///< the fence that the stream has been ordered after
     std::int64_t surplus = 0;  ///< bytes released less bytes taken
     std::deque<Checkpoint> checkpoints;
     bool last_checkpoint_shared = false;  ///< if not, the next release may move it forward
@@ -136,22 +140,39 @@ class Pool {
 
   enum class Patience : std::uint8_t { Poll, WaitForSurplus, WaitForAll };
 
+  /// Waiting stalls the caller, and growing holds memory. A time loop should settle on a fixed footprint, so
+  /// the host waits once that would give room for two such requests.
+  static std::size_t worth_a_wait(const Request& request) {
+    return std::max(request.extent_bytes(), std::min(2 * request.extent_bytes(), 64 * mib));
+  }
+
   Taken take_slowly(Request request, StreamRef stream, int device, Lock& lock);
+  /// Waits until all released memory is clean.
+  void collect_all(Lock& lock);
+  Piece revealed(const Piece& piece, const Request& request) const noexcept;
+  Piece take_unpooled(const Request& request, int device, Lock& lock);
+
+  // lanes.cpp
   Lane* find_lane(StreamId stream) noexcept;
   Lane* lane_of(StreamId stream);
   Lane* add_lane(StreamId stream);
   void mark_release(Lane& lane, NativeStream stream, Ticket ticket);
   void give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane);
-
   bool has_surplus(const Lane& lane) const { return !reuses_in_order_ || lane.surplus > 0; }
-  bool worth_waiting(const Request& request) const;
-  std::size_t parking_room(const Request& request) const;
+  std::size_t surplus_in_lanes() const;
   bool cover(Lane& lane);
   void note_passed(Lane& lane, Ticket passed) noexcept;
-  void collect(Patience patience, Lock& lock);
+  void collect_lanes(Patience patience, Lock& lock);
 
-  Piece revealed(const Piece& piece, const Request& request) const noexcept;
-  Piece take_unpooled(const Request& request, int device, Lock& lock);
+  // parking.cpp
+  std::size_t parked_bytes() const { return parked_.bytes + fenced_.bytes; }
+  void park(const Piece& piece) noexcept;
+  void clear_parked(Lock& lock);
+  bool fence_parked();
+  void collect_fenced(bool wait, Lock& lock);
+  bool order_after_fence(const StreamRef& stream);
+  bool add_spare(const Request& request, int device, Lock& lock);
+  Taken take_parked(const Request& request, const StreamRef& stream, int device, Lock& lock);
 
   // growth.cpp
   /// As near to `wanted` as the request's band and the budget allow.
@@ -178,15 +199,22 @@ class Pool {
   std::size_t charged_ = 0;
   std::size_t upstream_allocations_ = 0;
   int upstream_calls_ = 0;  // under way, with the lock let go
-  Ticket tickets_ =
-      0;  // shared by the lanes, so that a ticket never outlives its meaning when a lane is remade
+  Ticket tickets_ = 0;      // shared, so that none outlives its meaning when a lane is remade
   Extent* given_unpooled_ = nullptr;
   std::size_t unpooled_pieces_ = 0;
   Lane* recent_ = nullptr;
   std::vector<std::unique_ptr<Lane>> lanes_;
   Retention retention_;
   Heap heap_;
-  Lane parked_{any_stream};
+
+  std::size_t parked_releases_ = 0;
+  std::size_t spare_bytes_ = 0;
+  std::size_t fence_at_ =
+      no_budget;  // parked bytes at which to record a fence, though memory has not run out
+  Fence fence_;
+  Ticket fence_ticket_ = 0;
+  FreeSet parked_;
+  FreeSet fenced_;  // safe once `fence_` has passed
 };
 
 }  // namespace twinmem::detail

@@ -1,0 +1,110 @@
+// Memory that was released with no stream, so that any stream may still be using it.
+//
+// It is parked until the pool needs it. The pool then records a fence, which lies behind all work so far, and
+// the memory is fenced. A stream that asks is made to wait for the fence on the device, and can have that
+// memory at once. Anyone else needs the host to have seen the fence pass, so the pool keeps two batches:
+// while the host waits for the older one, the device still has the newer one's work to do. Where the driver
+// has no fences, the host waits for the device.
+#include <algorithm>
+#include <new>
+
+#include "pool/pool.hpp"
+
+namespace twinmem::detail {
+
+void Pool::park(const Piece& piece) noexcept {
+  try {
+    heap_.give(piece, parked_, ++tickets_);
+    ++parked_releases_;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the slot stays out of use, which is safe
+  }
+}
+
+/// Waits for the whole device, if anything is parked or fenced.
+void Pool::clear_parked(Lock& lock) {
+  if (parked_bytes() == 0) return;
+  const Ticket released = tickets_;
+  {
+    const Unlocked unlocked(lock);
+    streams_.wait_all();
+  }
+  heap_.make_clean(fenced_, released);
+  heap_.make_clean(parked_, released);
+}
+
+/// The new fence replaces any older one. False if the driver has none.
+bool Pool::fence_parked() {
+  fence_at_ = no_budget;
+  std::optional<Fence> fence = streams_.mark_all();
+  if (!fence) return false;
+  fence_ = std::move(*fence);
+  fence_ticket_ = ++tickets_;
+  heap_.move(parked_, fenced_);
+  return true;
+}
+
+void Pool::collect_fenced(bool wait, Lock& lock) {
+  if (fenced_.bytes == 0) return;
+  const Fence fence = fence_;
+  const Ticket ticket = fence_ticket_;
+  {
+    const Unlocked unlocked(lock);
+    for (const Marker& marker : fence) {
+      if (wait) backend_.wait_event(marker->native);
+      if (!wait && !backend_.done(marker->native)) return;
+    }
+  }
+  heap_.make_clean(fenced_, ticket);
+}
+
+/// False if the host must wait instead.
+bool Pool::order_after_fence(const StreamRef& stream) {
+  Lane* const lane = lane_of(stream.id);
+  if (lane == nullptr) return false;
+  for (const Marker& marker : fence_) backend_.order_after(marker->native, stream.native);
+  lane->follows = fence_ticket_;
+  return true;
+}
+
+/// A fence or a wait costs microseconds, so once releases with no stream have become a habit, the pool adds
+/// enough memory for one to serve many. It adds all of it at once, which keeps later steps of a time loop
+/// away from the driver.
+bool Pool::add_spare(const Request& request, int device, Lock& lock) {
+  constexpr std::size_t habit = 3;
+  if (space_ == Space::Pinned || (parked_releases_ < habit && !favours_parking_)) return false;
+  const std::size_t blocks = favours_parking_ ? 64 : 32;
+  const std::size_t wanted = std::min({blocks * request.bytes(), blocks * mib, budget_ / 16});
+  const auto free = [&] { return heap_.clean_bytes() + waiting_bytes(); };
+  if (wanted <= 2 * spare_bytes_ || wanted < 2 * std::max(free(), request.bytes())) return false;
+  spare_bytes_ = wanted;
+  while (free() < wanted && grow(slab_bytes_for(request, wanted - free()), device, lock)) {
+  }
+  return true;
+}
+
+/// An empty piece if parked memory cannot serve the request, or the pool had better grow.
+Pool::Taken Pool::take_parked(const Request& request, const StreamRef& stream, int device, Lock& lock) {
+  // Ranges in shared slabs may merge with clean neighbours, so there only the total tells.
+  const std::size_t pages = request.extent_pages();
+  const bool could_serve = band_of(pages) == whole_slabs
+                               ? parked_.fit(pages) != nullptr || fenced_.fit(pages) != nullptr
+                               : parked_bytes() >= request.bytes();
+  if (!could_serve) return {};
+  const bool in_order = reuses_in_order_ && stream && !backend_.capturing(stream.native);
+  if (add_spare(request, device, lock)) {
+    if (!in_order) fence_at_ = spare_bytes_ / 2;  // so that the two batches are alike
+    if (const Taken taken = take_ready(request, stream); taken.piece) return taken;
+  }
+  if (in_order && fence_parked() && order_after_fence(stream)) {
+    if (const Taken taken = take_ready(request, stream); taken.piece) return taken;
+  }
+
+  const bool waits = parked_bytes() >= worth_a_wait(request);
+  collect_fenced(waits && !in_order, lock);
+  const bool fenced = parked_.bytes == 0 || fence_parked();
+  if (const Taken taken = take_ready(request, stream); taken.piece || !waits) return taken;
+  fenced ? collect_fenced(true, lock) : clear_parked(lock);
+  return take_ready(request, stream);
+}
+
+}  // namespace twinmem::detail
