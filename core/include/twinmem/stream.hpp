@@ -41,6 +41,7 @@ class TWINMEM_EXPORT Stream {
   void enqueue(std::function<void()> host_work) const;
 
  private:
+  friend class BorrowedStream;
   friend class OwnedStream;
   friend class detail::Streams;
 
@@ -58,6 +59,33 @@ class TWINMEM_EXPORT OwnedStream {
   OwnedStream(const OwnedStream&) = delete;
   OwnedStream& operator=(const OwnedStream&) = delete;
   ~OwnedStream();
+
+  operator Stream() const& { return handle_; }
+  operator Stream() const&& = delete;
+
+  CUstream_st* native() const { return handle_.native(); }
+  void wait() const { handle_.wait(); }
+  void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
+
+ private:
+  void close() noexcept;
+
+  std::shared_ptr<detail::StreamState> state_;
+  Stream handle_;
+};
+
+/// Your own stream, with your promise that it outlives this object. It is then as cheap as an `OwnedStream`.
+/// Nothing here blocks, the destructor included, and none of the stream's work need be over by then.
+class TWINMEM_EXPORT BorrowedStream {
+ public:
+  /// Null stays "no stream". The handles of CUDA's default streams work, but gain nothing, since they name
+  /// other streams on other threads and devices. Throws `Error` if the backend refuses the handle.
+  explicit BorrowedStream(CUstream_st* native);
+  BorrowedStream(BorrowedStream&& other) noexcept;
+  BorrowedStream& operator=(BorrowedStream&& other) noexcept;
+  BorrowedStream(const BorrowedStream&) = delete;
+  BorrowedStream& operator=(const BorrowedStream&) = delete;
+  ~BorrowedStream();
 
   operator Stream() const& { return handle_; }
   operator Stream() const&& = delete;

@@ -17,5 +17,6 @@
 #include <twinmem/report.hpp>
 #include <twinmem/scope.hpp>
 #include <twinmem/stream.hpp>
+#include <twinmem/temporary.hpp>
 #include <twinmem/typed.hpp>
 #include <twinmem/types.hpp>

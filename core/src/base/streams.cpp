@@ -46,6 +46,25 @@ void Streams::destroy(StreamState& stream) noexcept {
   backend_.destroy_stream(stream.ref_.native);
 }
 
+std::shared_ptr<StreamState> Streams::borrow(NativeStream native) {
+  constexpr std::uintptr_t last_default_handle = 2;  // null, the legacy stream, and the thread's own
+  if (reinterpret_cast<std::uintptr_t>(native) <= last_default_handle) return nullptr;
+  const int device = device_of({.native = native});
+  auto stream = std::make_shared<StreamState>(native, backend_.stream_id(native), device);
+  note_used(device);
+  return stream;
+}
+
+void Streams::let_go(StreamState& stream) noexcept {
+  const std::scoped_lock lock(stream.mutex_);
+  stream.open_ = false;
+  try {
+    if (!backend_.capturing(stream.ref_.native)) stream.last_marker_ = mark(stream.ref_);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a wait for the device takes its place
+  }
+  stream.end_unknown_ = stream.last_marker_ == nullptr;
+}
+
 const StreamRef& Streams::service(Service service, int device) {
   const std::scoped_lock lock(mutex_);
   auto& stream = devices_.at(static_cast<std::size_t>(device)).services.at(static_cast<std::size_t>(service));
@@ -100,7 +119,11 @@ void Streams::mark_again(Marker& marker, const StreamRef& stream) {
 
 Marker Streams::mark_if_open(StreamState& stream) {
   const std::scoped_lock lock(stream.mutex_);
-  if (!stream.open_) return nullptr;
+  if (stream.end_unknown_) {
+    wait_all();
+    stream.end_unknown_ = false;
+  }
+  if (!stream.open_) return stream.last_marker_;
   if (backend_.capturing(stream.ref_.native)) {
     throw Error("twinmem: cannot wait for earlier work on a stream while it is being captured");
   }

@@ -17,7 +17,9 @@
 
 namespace twinmem::detail {
 
-/// A stream whose lifetime twinmem knows.
+struct PooledEvent;
+
+/// A stream whose lifetime twinmem knows: one of its own, or one that it has borrowed.
 class StreamState : public std::enable_shared_from_this<StreamState> {
  public:
   StreamState(NativeStream native, StreamId id, int device) : ref_{native, id, this}, device_(device) {}
@@ -32,6 +34,10 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   int device_;
   Mutex<LockRank::Stream> mutex_;  // orders late markers against destruction
   bool open_ = true;
+  // A borrowed stream is not waited for at its end. Its work ends at this marker, or failing that, nobody
+  // knows where.
+  std::shared_ptr<const PooledEvent> last_marker_;
+  bool end_unknown_ = false;
 };
 
 /// One of the events that `Streams` keeps for reuse.
@@ -82,12 +88,16 @@ class Streams {
   std::shared_ptr<StreamState> create(int device);
   /// The stream's work must be over.
   void destroy(StreamState& stream) noexcept;
+  /// Null for a handle that does not always name the same stream.
+  std::shared_ptr<StreamState> borrow(NativeStream native);
+  /// The end of a borrowed stream. Its work need not be over.
+  void let_go(StreamState& stream) noexcept;
   const StreamRef& service(Service service, int device);
 
   Marker mark(const StreamRef& stream);
   /// Moves a marker that nobody else holds, reusing its event if it can.
   void mark_again(Marker& marker, const StreamRef& stream);
-  /// Marks an owned stream that may be gone. Null if it is, since its work is then over.
+  /// A marker behind the work of an owned or borrowed stream, which may be gone. Null if that work is over.
   Marker mark_if_open(StreamState& stream);
 
   /// Marks what `wait_all` would wait for, without waiting. None if the driver cannot.

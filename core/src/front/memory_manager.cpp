@@ -3,6 +3,7 @@
 #include <twinmem/access.hpp>
 #include <twinmem/advice.hpp>
 #include <twinmem/memory_manager.hpp>
+#include <twinmem/temporary.hpp>
 
 #include "base/process.hpp"
 #include "front/runtime.hpp"
@@ -141,6 +142,16 @@ void MemoryManager::trim() {
 }
 
 namespace detail {
+
+void* allocate_for_stream(std::size_t count, std::size_t element_bytes, std::size_t alignment, Stream stream,
+                          std::string_view label, CallSite site) {
+  Runtime& started = runtime();
+  AllocOptions options = {.kind = AllocKind::Device, .label = label, .stream = stream};
+  if (stream.native() != nullptr && started.backend->traits().device_count > 1) {
+    options.device = started.streams.device_of(started.streams.resolve(stream));
+  }
+  return started.blocks.allocate(checked_product(count, element_bytes), alignment, options, site);
+}
 
 void* side_ptr(const void* ptr, Side side) noexcept {
   const Runtime* const started = running();

@@ -67,4 +67,30 @@ void OwnedStream::close() noexcept {
   state_.reset();
 }
 
+BorrowedStream::BorrowedStream(CUstream_st* native) : state_(detail::runtime().streams.borrow(native)) {
+  handle_.native_ = native;
+  handle_.state_ = state_.get();
+}
+
+BorrowedStream::BorrowedStream(BorrowedStream&& other) noexcept
+    : state_(std::move(other.state_)), handle_(std::exchange(other.handle_, {})) {}
+
+BorrowedStream& BorrowedStream::operator=(BorrowedStream&& other) noexcept {
+  if (this == &other) return *this;
+  close();
+  state_ = std::move(other.state_);
+  handle_ = std::exchange(other.handle_, {});
+  return *this;
+}
+
+BorrowedStream::~BorrowedStream() { close(); }
+
+void BorrowedStream::close() noexcept {
+  if (!state_ || detail::lost_in_fork()) return;
+  detail::Runtime& runtime = *detail::running();
+  runtime.pools.let_go(*state_);
+  runtime.streams.let_go(*state_);
+  state_.reset();
+}
+
 }  // namespace twinmem

@@ -118,6 +118,11 @@ void PoolDirectory::retire(StreamId stream) noexcept {
   for_each_pool([&](Pool& pool) { pool.retire(stream); });
 }
 
+void PoolDirectory::let_go(const StreamState& stream) noexcept {
+  const Lock held = lock();
+  for_each_pool([&](Pool& pool) { pool.let_go(stream); });
+}
+
 void PoolDirectory::trim() {
   Lock held = lock();
   for_each_pool([&](Pool& pool) { pool.trim(held); });

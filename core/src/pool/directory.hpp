@@ -57,6 +57,7 @@ class PoolDirectory {
     if (!favours_parking_.load(std::memory_order_relaxed)) start_favouring_parking();
   }
   void retire(StreamId stream) noexcept;
+  void let_go(const StreamState& stream) noexcept;
   void trim();
 
   Tenant& open(PoolAllocator& owner, const PoolOptions& options);

@@ -1,5 +1,8 @@
 // Memory that was released on a stream, and waits in that stream's lane until the host has seen the stream
 // pass it.
+#include <exception>
+#include <new>
+
 #include "pool/pool.hpp"
 
 namespace twinmem::detail {
@@ -68,6 +71,23 @@ void Pool::retire(StreamId stream) noexcept {
   note_passed(*lane, lane->issued);
   recent_ = nullptr;
   std::erase_if(lanes_, [lane](const auto& other) { return other.get() == lane; });
+}
+
+void Pool::let_go(const StreamState& stream) noexcept {
+  Lane* const lane = find_lane(stream.ref().id);
+  if (lane == nullptr || lane->owned != &stream) return;
+  lane->owned = nullptr;
+  if (lane->free.bytes == 0) return;
+  try {
+    if (!backend_.capturing(stream.ref().native))
+      return mark_release(*lane, stream.ref().native, lane->issued);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): parking is right in every case
+  }
+  try {
+    heap_.move(lane->free, parked_);
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest waits for the stream's next release
+  }
 }
 
 /// Makes sure that a checkpoint lies behind the lane's last release. False if there is nothing to wait for.

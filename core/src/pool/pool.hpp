@@ -78,6 +78,8 @@ class Pool {
 
   /// Call before an owned stream is destroyed, once it has been waited for.
   void retire(StreamId stream) noexcept;
+  /// Call at the end of a borrowed stream. Its lane becomes that of a foreign one.
+  void let_go(const StreamState& stream) noexcept;
   void trim(Lock& lock);
 
   /// Counts memory from elsewhere against the budget. False if that has no room.

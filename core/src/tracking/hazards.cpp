@@ -128,7 +128,9 @@ void Hazards::note(std::span<const Use> uses, const StreamRef& stream) noexcept 
     Marker marker = marks_now ? streams_.mark(stream) : nullptr;
     Work& work = current_work(stream);
     work.marker = std::move(marker);
-    if (stream.owned != nullptr && !work.owned) work.owned = stream.owned->shared_from_this();
+    // One stream can be borrowed again and again.
+    if (stream.owned != nullptr && work.owned.get() != stream.owned)
+      work.owned = stream.owned->shared_from_this();
     for (const Use& use : uses)
       (use.writes ? work.writes : work.reads)[index_of(use.memory)].insert(use.range);
   } catch (const std::exception&) {

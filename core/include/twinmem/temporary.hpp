@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include <twinmem/memory_manager.hpp>
+
+namespace twinmem {
+
+namespace detail {
+TWINMEM_EXPORT void* allocate_for_stream(std::size_t count, std::size_t element_bytes, std::size_t alignment,
+                                         Stream stream, std::string_view label, CallSite site);
+}  // namespace detail
+
+/// Uninitialised device memory that only one stream uses. It is released on that stream, which can then reuse
+/// it at once, so it may end while its kernels are still queued. The stream outlives it.
+template <class T>
+class Temporary {
+  static_assert(std::is_trivially_copyable_v<T>, "no constructor or destructor runs on the device");
+
+ public:
+  Temporary() = default;
+  /// It is on the stream's device. With no stream it is on the current one, and any stream may use it. Throws
+  /// `OutOfMemory`.
+  Temporary(std::size_t count, Stream stream, std::string_view label = {}, CallSite site = CallSite::here())
+      : data_(
+            static_cast<T*>(detail::allocate_for_stream(count, sizeof(T), alignof(T), stream, label, site))),
+        size_(count),
+        stream_(stream) {}
+
+  Temporary(Temporary&& other) noexcept { swap(other); }
+  Temporary& operator=(Temporary&& other) noexcept {
+    Temporary(std::move(other)).swap(*this);
+    return *this;
+  }
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+
+  /// Never blocks.
+  ~Temporary() {
+    if (data_ != nullptr) MemoryManager::instance().release(data_, stream_);
+  }
+
+  /// A device address; null if the size is zero.
+  T* data() const noexcept { return data_; }
+  std::size_t size() const noexcept { return size_; }
+
+  void swap(Temporary& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(stream_, other.stream_);
+  }
+
+ private:
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
+  Stream stream_;
+};
+
+}  // namespace twinmem
