@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "front/runtime.hpp"
+#include "services/blocks.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::test {
@@ -13,7 +13,7 @@ long& allocations_until_failure() noexcept;
 /// Bytes from `operator new` that have not been deleted.
 std::size_t heap_bytes() noexcept;
 
-inline bool books_are_sound() { return detail::runtime().blocks.valid(); }
+inline bool books_are_sound() { return detail::services::books_are_sound(); }
 
 /// `TEST_SOAK` asks for the long form of a test.
 inline bool soaking() { return std::getenv("TEST_SOAK") != nullptr; }

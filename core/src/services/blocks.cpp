@@ -14,6 +14,8 @@ void forget_block(const void* memory) noexcept { runtime().blocks.forget(memory)
 
 void expect_streamless_releases() { runtime().pools.favour_parking(); }
 
+bool books_are_sound() { return runtime().blocks.valid(); }
+
 void expose_to_host(const void* ptr) noexcept { runtime().blocks.expose(ptr); }
 
 void start_on_device(const void* ptr) { runtime().mirrors.start_on_device(runtime().registry.find(ptr)); }

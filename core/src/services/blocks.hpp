@@ -24,6 +24,9 @@ TWINMEM_EXPORT void forget_block(const void* memory) noexcept;
 /// often.
 TWINMEM_EXPORT void expect_streamless_releases();
 
+/// Whether the registry's and the pools' books agree with each other. No other thread may be changing them.
+TWINMEM_EXPORT bool books_are_sound();
+
 // These take any address in a block.
 
 /// Tells check mode that host code may touch its device side.
