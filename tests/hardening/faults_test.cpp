@@ -1,4 +1,6 @@
 // Fails each backend call and each host allocation of one workload in turn.
+#include <algorithm>
+
 #include <twinmem/sim.hpp>
 
 #ifdef TEST_WITH_MPI

@@ -1,4 +1,5 @@
 #include <random>
+#include <algorithm>
 
 #include "base/poison.hpp"
 #include "hardening/hardening.hpp"
