@@ -12,18 +12,19 @@ namespace twinmem::detail {
 /// A thread waits for a lock only while all that it holds come earlier in this list. Records are the one
 /// exception: a resize holds those of the old block and of the new one, which nobody else knows yet.
 enum class LockRank : std::uint8_t {
-  Start,       ///< making the runtime
-  Owner,       ///< a `Group` or a `Scope`
-  Record,      ///< one block's sides and pending work; held while that block's own blocking copy runs
-  Painting,    ///< check mode, reading or painting one block's margins
-  Shadow,      ///< check mode's copy of one block
-  Allocator,   ///< the pools and the registry; let go for every wait, and to take or return memory
-  Checker,     ///< all page protection
-  Stream,      ///< one owned stream, against its end; or the choice of a copy thread's stream
-  StreamList,  ///< the spare events, and the library's own streams
-  Timeline,    ///< the trace's file
-  Driver,      ///< a backend's own tables, which it fills by calling its driver
-  Leaf         ///< nothing is taken under it
+  Start,        ///< making the runtime
+  Owner,        ///< a `Group` or a `Scope`
+  Record,       ///< one block's sides and pending work; held while that block's own blocking copy runs
+  Painting,     ///< check mode, reading or painting one block's margins
+  Shadow,       ///< check mode's copy of one block
+  Allocator,    ///< the pools and the registry; let go for every wait, and to take or return memory
+  StreamCache,  ///< one stream's ready-made blocks
+  Checker,      ///< all page protection
+  Stream,       ///< one owned stream, against its end; or the choice of a copy thread's stream
+  StreamList,   ///< the spare events, and the library's own streams
+  Timeline,     ///< the trace's file
+  Driver,       ///< a backend's own tables, which it fills by calling its driver
+  Leaf          ///< nothing is taken under it
 };
 
 // A build without NDEBUG aborts when a thread breaks the order. A failed `try_lock` cannot deadlock, so it

@@ -16,13 +16,13 @@ MetadataArena::~MetadataArena() {
 
 // From the heap and not from mmap, so that a leak checker follows the pointers that records hold.
 void* MetadataArena::take(std::size_t bytes) {
-  constexpr std::size_t cache_line = 64;
-  bytes = round_up(bytes, cache_line);
+  constexpr std::size_t pair_of_lines = 128;
+  bytes = round_up(bytes, pair_of_lines);
   if (bytes > rest_.size()) {
     const bool first = blocks_.empty();
     const std::size_t size = first ? std::max(bytes, 128 * kib) : round_up(bytes, huge_page);
     blocks_.reserve(blocks_.size() + 1);
-    void* const memory = std::aligned_alloc(first ? cache_line : huge_page, size);
+    void* const memory = std::aligned_alloc(first ? pair_of_lines : huge_page, size);
     if (memory == nullptr) throw std::bad_alloc();
     if (!first) madvise(memory, size, MADV_HUGEPAGE);
     rest_ = {static_cast<std::byte*>(blocks_.emplace_back(memory)), size};

@@ -15,7 +15,7 @@ class MetadataArena {
   MetadataArena& operator=(const MetadataArena&) = delete;
   ~MetadataArena();
 
-  /// Aligned to a cache line.
+  /// Aligned to a pair of cache lines.
   void* take(std::size_t bytes);
 
  private:

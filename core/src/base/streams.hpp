@@ -18,6 +18,7 @@
 namespace twinmem::detail {
 
 struct PooledEvent;
+class StreamCache;
 
 /// A stream whose lifetime twinmem knows: one of its own, or one that it has borrowed.
 class StreamState : public std::enable_shared_from_this<StreamState> {
@@ -27,10 +28,15 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   const StreamRef& ref() const { return ref_; }
   int device() const { return device_; }
 
+  /// Null until the allocator has made one. It is set under the allocator's lock.
+  StreamCache* cache() const { return cache_.load(std::memory_order_acquire); }
+  void set_cache(StreamCache* cache) { cache_.store(cache, std::memory_order_release); }
+
  private:
   friend class Streams;
 
   StreamRef ref_;
+  std::atomic<StreamCache*> cache_ = nullptr;
   int device_;
   Mutex<LockRank::Stream> mutex_;  // orders late markers against destruction
   bool open_ = true;

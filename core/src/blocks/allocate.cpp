@@ -48,8 +48,9 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
           pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};
 }
 
-[[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
-                                        const AllocOptions& options, CallSite site) {
+template <bool UsesCache>
+void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                            CallSite site) {
   const Placement placement = placement_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
@@ -59,7 +60,15 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
   }
   if (placement.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.resolve(options.stream);
-    // A time loop's temporary: memory that is ready, so there is nothing to undo and all stays in registers.
+    if (StreamCache* const cache = stream.owned != nullptr ? stream.owned->cache() : nullptr;
+        UsesCache && cache != nullptr) {
+      if (std::byte* const address =
+              cache->take({bytes, alignment, placement.device_id}, bytes, options.label, stream.id)) {
+        if (traits_.simulated) backend_.poison(address, bytes, stream.native);
+        return address;
+      }
+    }
+    // Memory that is ready, so there is nothing to undo and all stays in registers.
     Pool::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
     Pool& pool = pools_.shared().pool(device_space(placement), placement.device_id);
@@ -72,6 +81,11 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
     }
   }
   return allocate_any(placement, bytes, alignment, options, false);
+}
+
+[[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
+                                        const AllocOptions& options, CallSite site) {
+  return allocate_with<true>(bytes, type_alignment, options, site);
 }
 
 [[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Placement placement, std::size_t bytes,
@@ -105,7 +119,8 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
 }
 
 BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site) {
-  const BlockView block = registry_.find(allocate(bytes, 1, options, site));
+  const BlockView block =
+      registry_.find(allocate_with<false>(bytes, 1, options, site));  // a cached block can have no marks
   const Pool::Lock lock = pools_.lock();
   block.record->marks.owned = true;
   return block;
@@ -142,6 +157,7 @@ void Blocks::attach_mirror(BlockView& block) {
   backend_.poison(piece.address + lead, block.bytes, nullptr);
   record.device_extent = piece.extent;
   piece.bind(record, registry_.index().pages());
+  caches_.before_adding(block.bytes);
   registry_.set_mirror(block, piece.address + lead);
   block.device = piece.address + lead;
   lock.unlock();
@@ -190,60 +206,6 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
       readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
       budgeted ? "Release blocks or raise the budget"
                : "The driver or the system has no more; release blocks or ask for less"));
-}
-
-AllocOptions Blocks::options_of(const BlockView& block, std::string& label) const {
-  const Pool::Lock lock = pools_.lock();
-  label = Registry::label(block);
-  AllocOptions options = {.kind = block.placement.kind,
-                          .label = label,
-                          .alignment = std::size_t{1} << block.record->alignment_log2,
-                          .device = block.placement.device_id,
-                          .mirror = block.placement.mirror,
-                          .pool = block.record->pools->owner()};
-  if (options.kind == config_.kind) options.kind.reset();  // so that it may still fall back to pageable
-  return options;
-}
-
-std::string Blocks::describe(const BlockView& block) const {
-  const Pool::Lock lock = pools_.lock();
-  return Registry::describe(block);
-}
-
-std::string Blocks::list(const std::function<bool(const BlockView&)>& wanted) const {
-  const Pool::Lock lock = pools_.lock();
-  return registry_.largest(wanted);
-}
-
-Marks Blocks::marks_of(const BlockView& block) const {
-  const Pool::Lock lock = pools_.lock();
-  return block.record->marks;
-}
-
-bool Blocks::valid() const {
-  const Pool::Lock lock = pools_.lock();
-  return registry_.valid() && pools_.valid();
-}
-
-Stats Blocks::stats() const {
-  const Pool::Lock lock = pools_.lock();
-  Stats stats = {};
-  stats.live_bytes = registry_.live_bytes();
-  stats.peak_bytes = registry_.peak_bytes();
-  stats.reserved_bytes = pools_.reserved_bytes();
-  stats.upstream_allocations = pools_.upstream_allocations();
-  stats.pinned_fallbacks = pinned_fallbacks_;
-  stats.live_blocks = registry_.count();
-  return stats;
-}
-
-void Blocks::report_leaks() const {
-  Pool::Lock lock = pools_.lock();
-  if (registry_.count() == 0) return;
-  const std::string line = fmt::format("finalize: {} block(s) not released: {}", registry_.count(),
-                                       registry_.largest([](const BlockView&) { return true; }));
-  lock.unlock();
-  warn(line);
 }
 
 }  // namespace twinmem::detail

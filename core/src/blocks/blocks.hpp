@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/phase.hpp"
+#include "blocks/stream_caches.hpp"
 #include "pool/reclaimer.hpp"
 #include "registry/observer.hpp"
 #include "registry/registry.hpp"
@@ -15,16 +16,7 @@ namespace twinmem::detail {
 class Blocks {
  public:
   Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Reclaimer& reclaimer,
-         const Config& config, Timeline* timeline)
-      : streams_(streams),
-        backend_(streams.backend()),
-        registry_(registry),
-        pools_(pools),
-        reclaimer_(reclaimer),
-        config_(config),
-        traits_(backend_.traits()),
-        timeline_(timeline),
-        checks_(config.check) {}
+         const Config& config, Timeline* timeline);
 
   void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site);
   /// `device` is null unless the user has the mirror too.
@@ -73,7 +65,14 @@ class Blocks {
   Marks marks_of(const BlockView& block) const;
   /// All but the transfer counts.
   Stats stats() const;
+  std::size_t count() const noexcept;
   void report_leaks() const;
+
+  /// Call at the end of an owned or borrowed stream, before the pools are told.
+  void drop_cache_of(const StreamState& stream) noexcept;
+  /// Takes every lock under which the pools or the registry change.
+  void lock_for_fork() noexcept;
+  void unlock_after_fork() noexcept;
 
  private:
   class Draft;
@@ -83,6 +82,11 @@ class Blocks {
   /// Makes the block visible, and lets go of the lock.
   void publish(const BlockView& block, Tenant& pools, const Piece& host, const Pool::Taken& device,
                std::size_t alignment, const StreamRef& stream, Marks marks, Pool::Lock& lock) noexcept;
+  /// The allocator's lock, with no block left in a stream's cache.
+  Pool::Lock lock_for_totals() const noexcept;
+  template <bool UsesCache>
+  void* allocate_with(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                      CallSite site);
   void* allocate_any(Placement placement, std::size_t bytes, std::size_t alignment,
                      const AllocOptions& options, bool guarded);
   void* allocate_observed(Placement placement, std::size_t bytes, std::size_t alignment,
@@ -133,6 +137,8 @@ class Blocks {
   bool checks_;
   std::atomic<Observer*> observer_ = nullptr;
   std::size_t pinned_fallbacks_ = 0;
+  mutable StreamCaches caches_;
+  Pool::Lock held_for_fork_;
 };
 
 }  // namespace twinmem::detail

@@ -114,6 +114,7 @@ inline void Blocks::publish(const BlockView& block, Tenant& pools, const Piece& 
   record.busy_on.store(device.pending ? stream.id : no_stream, std::memory_order_relaxed);
   if (host) host.bind(record, registry_.index().pages());
   if (device.piece) device.piece.bind(record, registry_.index().pages());
+  caches_.before_adding(Registry::copies(block) * block.bytes);
   registry_.publish(record, block);
   lock.unlock();
   if (block.device != nullptr) streams_.note_used(block.placement.device_id);

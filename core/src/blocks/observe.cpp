@@ -66,6 +66,7 @@ void Blocks::report_to(Observer& observer) {
   std::vector<std::pair<BlockView, std::string>> live;
   {
     const Pool::Lock lock = pools_.lock();
+    caches_.disable();
     observer_ = &observer;
     registry_.for_each([&](const BlockView& block) { live.emplace_back(block, Registry::label(block)); });
   }

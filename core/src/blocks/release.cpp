@@ -36,15 +36,15 @@ void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexce
 
 bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept {
   Record& record = *block.record;
-  __builtin_prefetch(&record.busy_on);
+  if (StreamCache* const cache =
+          stream.owned != nullptr && record.isolated ? stream.owned->cache() : nullptr) {
+    if (record.busy_on.load(std::memory_order_relaxed) == stream.id && cache->release(block)) return true;
+  }
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   Pool::Lock lock = pools_.lock();
-  if (record.version.load(std::memory_order_relaxed) != block.version) return false;
   const Marks marks = record.marks;
-  if (marks.owned && !by_owner) [[unlikely]] {
-    return false;
-  }
+  if ((marks.owned && !by_owner) || !record.end(block.version)) return false;
   // A lazy mirror may have come or gone, and so may a loose tail.
   const BlockView now = {&record,
                          block.version,
@@ -55,6 +55,9 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
 
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
   if (busy_on != no_stream && busy_on != stream.id) stream = {};
+  const bool temporary = stream.owned != nullptr && block.placement.kind == AllocKind::Device &&
+                         !marks.any() && !record.isolated && registry_.young(record);
+  if (temporary && caches_.admit(record, *stream.owned)) return true;
   const std::unique_ptr<BlockState> state = std::move(record.state);
   registry_.withdraw(now);
   if (marks.any()) [[unlikely]] {

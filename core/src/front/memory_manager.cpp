@@ -128,7 +128,7 @@ bool MemoryManager::using_unified_memory() const noexcept {
   return runtime_->config.kind == AllocKind::Unified && runtime_->backend->traits().discrete;
 }
 
-std::size_t MemoryManager::debug_count() const noexcept { return runtime_->registry.count(); }
+std::size_t MemoryManager::debug_count() const noexcept { return runtime_->blocks.count(); }
 
 Stats MemoryManager::stats() const {
   Stats stats = runtime_->blocks.stats();

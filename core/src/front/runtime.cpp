@@ -23,11 +23,10 @@ constinit Mutex<LockRank::Start> starting;
 /// The allocator's lock is held across a fork, so a child finds the pools and the registry whole. The other
 /// locks may be held for as long as a copy takes, so a child only learns whether any was.
 void prepare_for_forks() {
-  static constinit Pool::Lock::mutex_type* held = nullptr;
-  const auto before = [] { held = running()->pools.lock().release(); };
-  const auto in_parent = [] { held->unlock(); };
+  const auto before = [] { running()->blocks.lock_for_fork(); };
+  const auto in_parent = [] { running()->blocks.unlock_after_fork(); };
   const auto in_child = [] {
-    held->unlock();
+    running()->blocks.unlock_after_fork();
     if (CriticalSection::on_any_thread() || !running()->backend->traits().survives_fork)
       state_lost_in_fork = true;
   };

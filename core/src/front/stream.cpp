@@ -62,6 +62,7 @@ void OwnedStream::close() noexcept {
   if (!detail::or_warn(context, [&] { runtime.streams.wait(state_->ref()); })) {
     detail::or_warn(context, [&] { runtime.streams.wait_all(); });
   }
+  runtime.blocks.drop_cache_of(*state_);
   runtime.pools.retire(state_->ref().id);
   runtime.streams.destroy(*state_);
   state_.reset();
@@ -88,6 +89,7 @@ BorrowedStream::~BorrowedStream() { close(); }
 void BorrowedStream::close() noexcept {
   if (!state_ || detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
+  runtime.blocks.drop_cache_of(*state_);
   runtime.pools.let_go(*state_);
   runtime.streams.let_go(*state_);
   state_.reset();

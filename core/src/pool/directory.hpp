@@ -17,6 +17,9 @@ class PoolDirectory {
 
   Lock lock() const { return Lock(lock_); }
 
+  /// At start-up. See `Pool::Terms`.
+  void set_cache_drain(std::function<void()> drain) { shared_.set_cache_drain(std::move(drain)); }
+
   // These need the lock.
 
   Tenant& shared() { return shared_; }

@@ -13,6 +13,7 @@ Pool::Pool(Streams& streams, PageMap& pages, Upstream& upstream, const Terms& te
       backend_(streams.backend()),
       upstream_(upstream),
       parent_(terms.parent),
+      drain_caches_(terms.drain_caches),
       space_(terms.space),
       device_(terms.device),
       budget_(terms.budget),
@@ -56,6 +57,7 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   };
 
   if (fence_due()) fence_parked();
+  drain_caches();
   if (served()) return taken;
   collect_lanes(Patience::Poll, lock);
   if (served()) return taken;
@@ -102,6 +104,7 @@ void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {
 }
 
 void Pool::collect_all(Lock& lock) {
+  drain_caches();
   clear_parked(lock);
   collect_lanes(Patience::WaitForAll, lock);
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -41,6 +42,8 @@ class Pool {
     std::size_t budget = no_budget;
     bool pooled = true;
     Pool* parent = nullptr;  ///< whose budget its memory counts against too
+    /// Makes the streams' caches give back the blocks that they hold. It keeps the lock.
+    const std::function<void()>* drain_caches = nullptr;
   };
 
   Pool(Streams& streams, PageMap& pages, Upstream& upstream, const Terms& terms);
@@ -149,6 +152,9 @@ class Pool {
   }
 
   Taken take_slowly(Request request, StreamRef stream, int device, Lock& lock);
+  void drain_caches() const {
+    if (drain_caches_ != nullptr && *drain_caches_) (*drain_caches_)();
+  }
   /// Waits until all released memory is clean.
   void collect_all(Lock& lock);
   Piece revealed(const Piece& piece, const Request& request) const noexcept;
@@ -190,6 +196,7 @@ class Pool {
   Backend& backend_;
   Upstream& upstream_;
   Pool* parent_;
+  const std::function<void()>* drain_caches_;
   Space space_;
   int device_;
   std::size_t budget_;

@@ -30,7 +30,8 @@ std::size_t Tenant::budget_for(Space space, int device) const {
                              .device = device,
                              .budget = budget_for(space, device),
                              .pooled = config_.pool,
-                             .parent = shared_ == nullptr ? nullptr : &shared_->pool(space, device)};
+                             .parent = shared_ == nullptr ? nullptr : &shared_->pool(space, device),
+                             .drain_caches = &drain_caches_};
   auto& pool = pools_[position(space, device)] =
       std::make_unique<Pool>(streams_, index_.pages(), upstream_, terms);
   if (favours_parking_) pool->favour_parking();
@@ -57,6 +58,7 @@ void Tenant::favour_parking() {
 }
 
 PoolUsage Tenant::usage(MemoryType type) const {
+  drain_caches();
   PoolUsage usage;
   for_each([&](const Pool& pool) {
     if (type_of(pool.space()) == type) pool.add_usage(usage);

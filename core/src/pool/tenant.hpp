@@ -42,6 +42,11 @@ class Tenant {
   std::shared_ptr<Allocator> drop_upstream() { return upstream_.replace({}); }
 
   void favour_parking();
+  /// See `Pool::Terms`.
+  void set_cache_drain(std::function<void()> drain) { drain_caches_ = std::move(drain); }
+  void drain_caches() const {
+    if (drain_caches_) drain_caches_();
+  }
 
   const std::string& name() const { return name_; }
   PoolUsage usage(MemoryType type) const;
@@ -68,6 +73,7 @@ class Tenant {
   const Config& config_;
   Tenant* shared_;
   Upstream upstream_;
+  std::function<void()> drain_caches_;
   std::string name_;
   std::optional<Budget> budget_;
   std::size_t blocks_ = 0;

@@ -67,6 +67,11 @@ struct alignas(32) Record {
   // Guarded by `lock`, which is taken before the allocator's. One-sided blocks need none.
   SpinLock<LockRank::Record> lock;
   bool uploaded = false;  ///< without a `state`, all bytes are stale on the device, or none
+  /// Fixed. It has cache lines to itself, and may be released into a `StreamCache` without the allocator's
+  /// lock.
+  bool isolated = false;
+  std::uint16_t born =
+      0;  ///< the low bits of how many blocks had been published before it; under the allocator's lock
   std::unique_ptr<BlockState> state;
 
   /// Set once under the allocator's lock, and cleared under both. The record owns it.
@@ -79,6 +84,15 @@ struct alignas(32) Record {
     StreamId seen = busy_on.load(std::memory_order_relaxed);
     if (seen == stream || (seen == no_stream && busy_on.compare_exchange_strong(seen, stream))) return;
     busy_on.store(any_stream, std::memory_order_relaxed);
+  }
+
+  /// Ends the block of that version, unless another thread has. All but isolated records need the allocator's
+  /// lock.
+  bool end(std::uint32_t live_version) noexcept {
+    if (isolated) return version.compare_exchange_strong(live_version, live_version + 1);
+    if (version.load(std::memory_order_relaxed) != live_version) return false;
+    version.store(live_version + 1, std::memory_order_release);
+    return true;
   }
 
   /// If the record is not live, or changed while it was read, the view is false and holds no address.

@@ -11,6 +11,20 @@ namespace twinmem::detail {
   record.label->assign(label);
 }
 
+Record& Registry::isolate(Record& ended) {
+  Record& record = isolated_.take();
+  record.marks = {};
+  record.placement = ended.placement.load();
+  record.device = ended.device.load();
+  record.bytes = ended.bytes.load();
+  record.device_extent = ended.device_extent;
+  record.pools = ended.pools;
+  record.alignment_log2 = ended.alignment_log2;
+  record.label.swap(ended.label);
+  records_.give(ended);
+  return record;
+}
+
 void Registry::set_mirror(const BlockView& block, std::byte* device) noexcept {
   block.record->device.store(device, std::memory_order_release);
   if (device != nullptr) {
@@ -29,9 +43,11 @@ void Registry::drop_loose_tail(const BlockView& block) noexcept {
 }
 
 void Registry::for_each(const std::function<void(const BlockView&)>& visit) {
-  records_.for_each([&](Record& record) {
+  const auto if_live = [&](Record& record) {
     if (const BlockView block = record.view()) visit(block);
-  });
+  };
+  records_.for_each(if_live);
+  isolated_.for_each(if_live);
 }
 
 bool Registry::valid() {

@@ -13,12 +13,11 @@
 
 namespace twinmem::detail {
 
-/// The live blocks and their totals. Lookups and `count` are safe at any time; the rest needs the allocator's
-/// lock.
+/// The live blocks and their totals. Lookups are safe at any time; the rest needs the allocator's lock.
 class Registry {
  public:
   BlockView find(const void* ptr) const noexcept { return index_.find(ptr); }
-  std::size_t count() const noexcept { return count_.load(std::memory_order_relaxed); }
+  std::size_t count() const noexcept { return count_; }
 
   /// A hint for `AddressIndex::visit`. A temporary is the newest block, and is found without the page map.
   Record* hint_for_release(const void* ptr) const noexcept {
@@ -55,16 +54,32 @@ class Registry {
     record.device.store(block.device, release);
     record.bytes.store(block.bytes, release);
     record.version.store(record.version.load(std::memory_order_relaxed) + 1, release);
+    record.born = published_++;
     newest_.store(&record, release);
-    count_.store(count() + 1, std::memory_order_relaxed);
+    ++count_;
     add_live(copies(block) * block.bytes);
   }
 
+  /// Its record has been ended.
   void withdraw(const BlockView& block) noexcept {
-    block.record->version.store(block.version + 1, std::memory_order_release);
-    count_.store(count() - 1, std::memory_order_relaxed);
     live_bytes_ -= copies(block) * block.bytes;
-    records_.give(*block.record);
+    give_up(*block.record);
+  }
+  /// Whether few blocks have been made since this one, as is so when a temporary ends.
+  bool young(const Record& record) const noexcept {
+    return static_cast<std::uint16_t>(published_ - record.born) <= 64;
+  }
+
+  // For `StreamCaches`, whose idle blocks stay in the totals until they say otherwise.
+
+  /// Moves a block that has been ended to an isolated record, which is returned. Throws only before it
+  /// changes anything.
+  Record& isolate(Record& ended);
+  void take_back_credit(std::size_t bytes) noexcept { live_bytes_ -= bytes; }
+  void give_up(Record& ended) noexcept {
+    --count_;
+    (ended.isolated ? isolated_.give(static_cast<IsolatedRecord&>(ended))
+                    : records_.give(ended));  // NOLINT(*-downcast)
   }
 
   /// Gives a lazy block its mirror, or with null takes it away.
@@ -91,6 +106,11 @@ class Registry {
   bool valid();
 
  private:
+  /// Two lines, since processors fetch them in pairs.
+  struct alignas(128) IsolatedRecord : Record {
+    IsolatedRecord() { isolated = true; }
+  };
+
   void add_live(std::size_t bytes) noexcept {
     live_bytes_ += bytes;
     peak_bytes_ = std::max(peak_bytes_, live_bytes_);
@@ -100,9 +120,11 @@ class Registry {
   AddressIndex index_;
   alignas(64) Recycler<Record> records_;  // off the line that lookups read
   std::atomic<Record*> newest_ = nullptr;
-  std::atomic<std::size_t> count_ = 0;
+  std::size_t count_ = 0;
+  std::uint16_t published_ = 0;
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
+  Recycler<IsolatedRecord> isolated_;
 };
 
 }  // namespace twinmem::detail

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "pool/size_class.hpp"
+#include "registry/record.hpp"
+
+namespace twinmem::detail {
+
+/// Device blocks that were released on one stream, kept whole: memory, record and label. That stream can have
+/// one again without the allocator's lock, and without writing anything that another stream's thread reads.
+///
+/// The registry's live bytes are not touched either. The bytes of each block that is put here stay in them,
+/// as this cache's credit, and a block can be taken only while there is credit for it.
+class alignas(128) StreamCache {
+ public:
+  static constexpr std::size_t capacity = 32;
+  using Lock = SpinLock<LockRank::StreamCache>;
+
+  /// What makes two blocks interchangeable, besides their labels.
+  struct Key {
+    std::size_t rounded_bytes;
+    std::size_t alignment;
+    int device;
+
+    Key() = default;
+    Key(std::size_t bytes, std::size_t aligned_to, int on_device)
+        : rounded_bytes(Request(bytes, aligned_to).bytes()), alignment(aligned_to), device(on_device) {}
+    bool operator==(const Key&) const = default;
+  };
+
+  /// Makes a block live, and gives its address; null if none suits.
+  std::byte* take(const Key& key, std::size_t bytes, std::string_view label, StreamId stream) noexcept {
+    if ((sizes_.load(std::memory_order_relaxed) & bit_for(key)) == 0) return nullptr;
+    const std::scoped_lock held(lock_);
+    if (credit_ < bytes) return nullptr;
+    for (std::size_t i = count_; i-- > 0;) {
+      Record& record = *entries_[i].record;
+      if (entries_[i].key != key || (record.label ? *record.label : std::string_view()) != label) continue;
+      entries_[i] = entries_[--count_];
+      credit_ -= bytes;
+      record.busy_on.store(stream, std::memory_order_relaxed);  // the last owner's work may still be running
+      record.bytes.store(bytes, std::memory_order_release);
+      record.version.store(record.version.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+      return record.device.load(std::memory_order_relaxed);
+    }
+    return nullptr;
+  }
+
+  /// Ends a block whose record is isolated. False, with nothing done, if the cache is full or closed, or the
+  /// block has gone.
+  bool release(const BlockView& block) noexcept {
+    const std::scoped_lock held(lock_);
+    if (closed_ || count_ == capacity || !block.record->end(block.version)) return false;
+    add(*block.record);
+    return true;
+  }
+
+  Lock& lock() { return lock_; }
+
+  // The rest need its lock.
+
+  bool full() const { return count_ == capacity; }
+  /// The record has been ended.
+  void add(Record& record) noexcept {
+    const std::size_t bytes = record.bytes.load(std::memory_order_relaxed);
+    const Key key(bytes, std::size_t{1} << record.alignment_log2,
+                  Placement::unpacked(record.placement.load(std::memory_order_relaxed)).device_id);
+    entries_[count_++] = {key, &record};
+    credit_ += bytes;
+    sizes_.store(sizes_.load(std::memory_order_relaxed) | bit_for(key), std::memory_order_relaxed);
+  }
+  std::size_t give_up_credit() noexcept { return std::exchange(credit_, 0); }
+  /// Passes each record to `give`, and is then empty.
+  template <class Give>
+  void drain(const Give& give) noexcept {
+    for (const Entry& entry : std::span(entries_).first(std::exchange(count_, 0))) give(*entry.record);
+    sizes_.store(0, std::memory_order_relaxed);
+  }
+  /// It takes no more blocks.
+  void close() noexcept { closed_ = true; }
+
+ private:
+  struct Entry {
+    Key key;
+    Record* record;
+  };
+
+  static std::uint64_t bit_for(const Key& key) {
+    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+    return std::uint64_t{1} << ((key.rounded_bytes * golden_ratio) >> 58U);
+  }
+
+  std::atomic<std::uint64_t> sizes_ = 0;  // a bit for each that it may hold, so that most misses take no lock
+  Lock lock_;
+  bool closed_ = false;
+  std::size_t credit_ = 0;
+  std::size_t count_ = 0;
+  std::array<Entry, capacity> entries_ = {};
+};
+
+}  // namespace twinmem::detail
