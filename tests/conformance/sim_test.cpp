@@ -171,5 +171,20 @@ TEST_F(Sim, WorkThatCallsTwinmemIsReportedAndDoesNotHang) {
   EXPECT_TRUE(mentions(warnings.lines()[0], {"must not call twinmem"}));
 }
 
+TEST_F(Sim, MemoryOutsideThePoolsEvictsBeforeItFailsButNotInVain) {
+  with_config({.sim_capacity = 8 * mib}, [] {
+    std::vector<Array<char>> tiles;
+    for (int i = 0; i < 8; ++i)
+      static_cast<void>(
+          on_device(tiles.emplace_back(mib, AllocOptions{.mirror = Mirror::Evictable}), Access::Read));
+    PlainAllocator plain;
+    EXPECT_THROW(plain.allocate(Side::Device, 9 * mib), OutOfMemory);
+    EXPECT_THROW(Array<char>(9 * mib, {.kind = AllocKind::Device}), OutOfMemory);
+    EXPECT_EQ(manager().stats().evictions, 0U);
+    plain.release(Side::Device, plain.allocate(Side::Device, 4 * mib));
+    EXPECT_EQ(manager().stats().evictions, 4U);
+  });
+}
+
 }  // namespace
 }  // namespace twinmem::test

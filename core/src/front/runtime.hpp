@@ -23,7 +23,7 @@ class Runtime {
                      : std::make_unique<Timeline>(*backend, config.trace, launch_from_environment())),
         streams(*backend),
         pools(streams, registry.index(), config),
-        reclaimer(pools),
+        reclaimer(pools, *backend),
         scratch(pools, reclaimer),
         blocks(streams, registry, pools, reclaimer, config, timeline.get()),
         copier(streams, scratch, copy_threads(config)),

@@ -37,7 +37,12 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
     detail::Runtime& runtime = detail::runtime();
     const int device = runtime.streams.current_device();
     runtime.streams.note_used(device);
-    memory = runtime.backend->allocate(detail::Space::Device, bytes, device);
+    const auto attempt = [&] {
+      memory = runtime.backend->allocate(detail::Space::Device, bytes, device);
+      return memory != nullptr;
+    };
+    // A pool above makes room itself, and may settle for less.
+    if (!attempt() && !detail::Upstream::is_asking()) runtime.reclaimer.make_room(device, bytes, attempt);
     if (memory != nullptr) runtime.backend->poison(memory, bytes, nullptr);
   } else if (bytes <= detail::max_bytes) {
     memory = std::aligned_alloc(alignment, detail::round_up(bytes, alignment));

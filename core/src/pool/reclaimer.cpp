@@ -8,12 +8,26 @@ bool Reclaimer::flush_quarantine(Pool::Lock& lock) {
   return flush_quarantine_();
 }
 
+bool Reclaimer::worth_evicting_for(std::size_t bytes, int device) {
+  std::atomic<std::size_t>& capacity = capacities_.at(static_cast<std::size_t>(device));
+  if (capacity == 0) capacity = backend_.capacity(device);
+  return evict_one_ && bytes <= capacity;
+}
+
+bool Reclaimer::make_room(int device, std::size_t bytes, const std::function<bool()>& attempt) {
+  if (flush_quarantine_) flush_quarantine_();
+  for (pools_.trim(); !attempt(); pools_.trim()) {
+    if (!worth_evicting_for(bytes, device) || !evict_one_(device)) return false;
+  }
+  return true;
+}
+
 [[gnu::noinline]] Pool::Taken Reclaimer::take_under_pressure(Pool& pool, Request request, StreamRef stream,
                                                              int device, Pool::Lock& lock) {
   if (!pool.within_budget(request)) return {};
   const auto evicted = [&] {
     const Unlocked unlocked(lock);
-    return evict_one_ && evict_one_(device);
+    return worth_evicting_for(pool.cost_of(request), device) && evict_one_(device);
   };
   // Nobody else can relieve a named pool of its own budget.
   const auto others_can_help = [&] {

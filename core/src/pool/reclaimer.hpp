@@ -10,7 +10,7 @@ namespace twinmem::detail {
 /// check mode holds back. Its calls need the allocator's lock, and let it go meanwhile.
 class Reclaimer {
  public:
-  explicit Reclaimer(PoolDirectory& pools) : pools_(pools) {}
+  Reclaimer(PoolDirectory& pools, Backend& backend) : pools_(pools), backend_(backend) {}
 
   /// As `Pool::take`. The piece is empty only once all of those have been tried.
   Pool::Taken take(Pool& pool, const Request& request, const StreamRef& stream, int device,
@@ -23,6 +23,10 @@ class Reclaimer {
 
   /// Counts a user's array against the pinned budget. False if there is no room.
   bool charge_pinned(std::size_t bytes, int device, Pool::Lock& lock);
+
+  /// For device memory from outside the pools, and so called without the lock. Trims and evicts until
+  /// `attempt` succeeds.
+  bool make_room(int device, std::size_t bytes, const std::function<bool()>& attempt);
 
   // The layers above set these at start-up. Each is called with the lock let go.
 
@@ -37,7 +41,12 @@ class Reclaimer {
   Pool::Taken take_under_pressure(Pool& pool, Request request, StreamRef stream, int device,
                                   Pool::Lock& lock);
 
+  /// False if the device could not hold that much even if it were empty. Called without the lock.
+  bool worth_evicting_for(std::size_t bytes, int device);
+
   PoolDirectory& pools_;
+  Backend& backend_;
+  std::array<std::atomic<std::size_t>, max_devices> capacities_ = {};  // zero until asked for
   std::function<bool(int)> evict_one_;
   std::function<bool()> flush_quarantine_;
 };

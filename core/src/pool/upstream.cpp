@@ -7,9 +7,14 @@
 namespace twinmem::detail {
 namespace {
 
+/// Whose allocator this thread is in.
+thread_local const Upstream* asking = nullptr;
+
 Side side_of(Space space) { return space == Space::Device ? Side::Device : Side::Host; }
 
 }  // namespace
+
+bool Upstream::is_asking() { return asking != nullptr; }
 
 Slab Upstream::take(Space space, std::size_t bytes, std::size_t alignment, int device) {
   // Only 256 bytes are promised, but the driver mostly gives far more.
@@ -37,7 +42,6 @@ Slab Upstream::take_exactly(Space space, std::size_t bytes, int device) {
 }
 
 void* Upstream::ask_user(Space space, std::size_t bytes, int device) {
-  thread_local const Upstream* asking = nullptr;
   if (asking == this)
     throw Error(
         "twinmem: the allocator under a pool takes from that pool; use a PlainAllocator, or the driver");

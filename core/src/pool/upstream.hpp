@@ -21,6 +21,9 @@ class Upstream {
     return std::exchange(user_, std::move(user));
   }
 
+  /// Whether this thread is in a user's allocator, on behalf of a pool.
+  static bool is_asking();
+
   /// At least `bytes` from a multiple of `alignment`. The slab's memory is null if there is no room.
   Slab take(Space space, std::size_t bytes, std::size_t alignment, int device);
   void give(Space space, const Slab& slab, int device) noexcept;

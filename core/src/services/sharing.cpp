@@ -29,17 +29,20 @@ bool DeviceBuffer::allocate(std::size_t bytes, int device, bool shared) {
 }
 
 DeviceBuffer::DeviceBuffer(std::size_t bytes, int device, bool shared) {
-  if (allocate(bytes, device, shared)) return;
-  runtime().pools.trim();
-  if (allocate(bytes, device, shared)) return;
+  const auto attempt = [&] { return allocate(bytes, device, shared); };
+  if (attempt() || runtime().reclaimer.make_room(device, bytes, attempt)) return;
   throw OutOfMemory(fmt::format(
       "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none", device,
       detail::readable(bytes)));
 }
 
-DeviceBuffer DeviceBuffer::shared_if_free(std::size_t bytes, int device) {
+DeviceBuffer DeviceBuffer::shared_if_possible(std::size_t bytes, int device) {
   DeviceBuffer buffer;
-  buffer.allocate(bytes, device, true);
+  if (buffer.allocate(bytes, device, true)) return buffer;
+  // Evict nothing if it is sharing that fails.
+  const auto has_room = [&] { return DeviceBuffer().allocate(bytes, device, false); };
+  if (!has_room() && runtime().reclaimer.make_room(device, bytes, has_room))
+    buffer.allocate(bytes, device, true);
   return buffer;
 }
 

@@ -19,8 +19,8 @@ class TWINMEM_EXPORT DeviceBuffer {
   DeviceBuffer() = default;
   /// Only a `shared` one has a handle. It makes room if it must, and then throws `OutOfMemory`.
   DeviceBuffer(std::size_t bytes, int device, bool shared);
-  /// Empty if the driver has no room as things are, or cannot share memory.
-  static DeviceBuffer shared_if_free(std::size_t bytes, int device);
+  /// Empty if no room can be made, or the driver cannot share memory.
+  static DeviceBuffer shared_if_possible(std::size_t bytes, int device);
   DeviceBuffer(DeviceBuffer&& other) noexcept { swap(other); }
   DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
     DeviceBuffer(std::move(other)).swap(*this);

@@ -15,7 +15,7 @@ TrialBuffer trial_buffer(int device) {
   TrialBuffer& found = (*by_device)[device];
   if (found.token != 0) return found;
   const std::uint64_t token = std::uint64_t{std::random_device()()} << 1U | 1U;
-  DeviceBuffer buffer = DeviceBuffer::shared_if_free(sizeof token, device);
+  DeviceBuffer buffer = DeviceBuffer::shared_if_possible(sizeof token, device);
   if (buffer.data() == nullptr) return {};
   copy_across({Side::Device, device, {buffer.data(), &token, sizeof token}});
   found = {buffer.handle(), token};
