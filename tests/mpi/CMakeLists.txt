@@ -2,7 +2,7 @@ test_objects(mpi_world world.cpp)
 target_link_libraries(mpi_world PRIVATE twinmem::mpi)
 
 test_program(mpi_tests
-  bad_input_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp waits_test.cpp)
+  bad_input_test.cpp buffers_test.cpp halo_test.cpp index_plan_test.cpp messages_test.cpp random_grid_test.cpp report_test.cpp waits_test.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_world twinmem::mpi)
 # It exports its MPI_Isend, so that the library calls that one.
 set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
@@ -13,7 +13,7 @@ function(mpi_test name backend ranks filter)
     COMMAND $<TARGET_FILE:mpi_tests> --gtest_filter=${filter})
 endfunction()
 
-set(ordinary "-Huge.*:Shutdown.*:Traced.*")
+set(ordinary "-FullDevice.*:Huge.*:Shutdown.*:Traced.*")
 # Simulated device memory is host memory, so any MPI can stand in for a GPU-aware one.
 set(vouched TWINMEM_GPU_AWARE_MPI=on)
 foreach(ranks 1 2 3 8)
@@ -22,6 +22,7 @@ foreach(ranks 1 2 3 8)
 endforeach()
 mpi_test(sim.checked sim 2 "RandomGrids.*:Messages.*:IndexPlan.*:Halo.Counts*" ENVIRONMENT ${vouched} TWINMEM_CHECK=on TEST_PROGRAMS=3)
 mpi_test(sim.traced sim 2 Traced.* ENVIRONMENT TWINMEM_TRACE=${CMAKE_CURRENT_BINARY_DIR}/trace.json)
+mpi_test(sim.full sim 2 FullDevice.* ENVIRONMENT ${vouched} TWINMEM_SIM_CAPACITY=64M)
 mpi_test(sim.unaware sim 2 ${ordinary} ENVIRONMENT TEST_PROGRAMS=2)
 mpi_test(sim.devices sim 3 "SelectDevice.*:Messages.*:Halo.Stalled*:IndexPlan.*" ENVIRONMENT ${vouched} TWINMEM_SIM_DEVICES=2)
 foreach(backend cpu sim)

@@ -86,6 +86,9 @@ class Channel {
 
   // Meeting peers, while a plan is made or rebuilt.
 
+  /// The first step. These are to be the peers, in increasing order, and none of this rank's kernels is
+  /// running.
+  virtual void keep_only(std::span<const int> /*ranks*/) noexcept {}
   virtual Verdict judge(const Meeting& meeting) const = 0;
   /// Collective, inside `collectively`. Tries out the peers that `judge` has accepted, and gives a last
   /// verdict for those that fail.

@@ -99,6 +99,7 @@ class IpcChannel final : public Channel {
     return failed;
   }
 
+  void keep_only(std::span<const int> ranks) noexcept override { outboxes_.keep_only(ranks); }
   void add_peer(int rank) override { outboxes_.add_peer(rank); }
   void forget_peer(int rank) noexcept override { outboxes_.forget_peer(rank); }
   void all_quiet() noexcept override { outboxes_.reset(); }

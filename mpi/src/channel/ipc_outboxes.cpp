@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -31,26 +32,52 @@ Outboxes::~Outboxes() {
 }
 
 std::size_t Outboxes::claim(std::size_t bytes) {
-  std::bitset<max_outboxes> lent;
-  for (const auto& peer : peers_) lent |= peer.second.lent;
-  // The newest first: it is at least as large as any that was free when it was made.
-  for (std::size_t outbox = outboxes_->size(); outbox-- > 0;) {
-    if (!lent[outbox] && (*outboxes_)[outbox].bytes() >= bytes) return outbox;
+  std::vector<DeviceBuffer>& outboxes = *outboxes_;
+  OutboxSet taken = retired_;
+  for (const auto& peer : peers_) taken |= peer.second.lent;
+  OutboxSet too_small;
+  for (std::size_t outbox = 0; outbox < outboxes.size(); ++outbox) {
+    if (taken[outbox]) continue;
+    if (outboxes[outbox].bytes() >= bytes) return outbox;
+    too_small.set(outbox);
   }
-  if (outboxes_->size() == max_outboxes)
-    throw Error("twinmem: a plan has run out of IPC buffers; make a new one");
-  outboxes_->emplace_back(bytes, device_, true);
-  return outboxes_->size() - 1;
+  retired_ |= too_small;
+  for (auto& peer : peers_) peer.second.news.retired |= too_small & peer.second.mapped;
+  free_retired();
+
+  const auto place =
+      static_cast<std::size_t>(std::ranges::find(outboxes, 0U, &DeviceBuffer::bytes) - outboxes.begin());
+  if (place == max_outboxes) throw Error("twinmem: a plan has run out of IPC buffers; make a new one");
+  if (place == outboxes.size()) outboxes.emplace_back();
+  outboxes[place] = DeviceBuffer(bytes, device_, true);
+  return place;
+}
+
+void Outboxes::free_retired() noexcept {
+  OutboxSet closed = retired_;
+  for (const auto& peer : peers_) closed &= ~peer.second.mapped;
+  for (std::size_t outbox = 0; outbox < outboxes_->size(); ++outbox) {
+    if (closed[outbox]) (*outboxes_)[outbox] = {};
+  }
+  retired_ &= ~closed;
 }
 
 Notice Outboxes::notice(int rank, std::size_t outbox, std::size_t offset) {
   return {outbox, offset, outbox == Notice::nothing ? SharedHandle{} : (*outboxes_)[outbox].handle(),
-          std::exchange(peers_.at(rank).finished, {})};
+          std::exchange(peers_.at(rank).news, {})};
 }
 
 std::byte* Outboxes::read(int rank, const Notice& notice) {
   Peer& peer = peers_.at(rank);
-  peer.lent &= ~notice.finished;
+  peer.lent &= ~notice.news.finished;
+  if (notice.news.retired.any()) {
+    std::erase_if(peer.mappings, [&](const auto& mapping) { return notice.news.retired[mapping.first]; });
+    peer.news.closed |= notice.news.retired;
+  }
+  if (notice.news.closed.any()) {
+    peer.mapped &= ~notice.news.closed;
+    free_retired();
+  }
   if (notice.outbox == Notice::nothing) return nullptr;
   auto found = peer.mappings.find(notice.outbox);
   if (found == peer.mappings.end()) {
@@ -64,11 +91,22 @@ std::byte* Outboxes::read(int rank, const Notice& notice) {
   return found->second.get() + notice.offset;
 }
 
-void Outboxes::reset() noexcept {
-  for (auto& peer : peers_) {
-    peer.second.lent.reset();
-    peer.second.finished.reset();
+void Outboxes::keep_only(std::span<const int> ranks) noexcept {
+  for (auto& [rank, peer] : peers_) {
+    peer.current = std::ranges::binary_search(ranks, rank);
+    if (!peer.current) peer.mappings.clear();
   }
+}
+
+void Outboxes::reset() noexcept {
+  for (auto& [rank, peer] : peers_) {
+    peer.lent.reset();
+    peer.news.finished.reset();
+    if (peer.current) continue;
+    peer.mapped.reset();
+    peer.news = {};
+  }
+  free_retired();
 }
 
 }  // namespace twinmem::mpi::detail

@@ -70,6 +70,7 @@ void Router::offer(Channel& channel, std::vector<Meeting>& unserved) {
 }
 
 void Router::connect(std::span<const int> peers) {
+  for (const auto& channel : channels_) channel->keep_only(peers);
   std::vector<int> strangers;
   for (const int rank : peers) {
     if (!links_.contains(rank)) strangers.push_back(rank);
