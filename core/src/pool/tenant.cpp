@@ -1,6 +1,6 @@
 #include "pool/tenant.hpp"
 
-#include "base/host_memory.hpp"
+#include "base/host_capacity.hpp"
 
 namespace twinmem::detail {
 
@@ -20,7 +20,7 @@ std::size_t Tenant::budget_for(Space space, int device) const {
   if (shared_ == nullptr && space == Space::Device) budget = config_.device_budget;
   if (!budget) return no_budget;
   const std::size_t bytes =
-      budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : physical_memory());
+      budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : host_capacity());
   // What fits without margins should fit with them.
   return config_.check && bytes != 0 && bytes < max_bytes ? bytes + (bytes / 8) + (256 * kib) : bytes;
 }

@@ -1,6 +1,6 @@
 #include "services/sizes.hpp"
 
-#include "base/host_memory.hpp"
+#include "base/host_capacity.hpp"
 
 namespace twinmem::detail::services {
 
@@ -10,6 +10,6 @@ std::size_t checked_product(std::size_t count, std::size_t size) {
 
 std::string readable(std::size_t bytes) { return detail::readable(bytes); }
 
-std::size_t host_capacity() { return physical_memory(); }
+std::size_t host_capacity() { return detail::host_capacity(); }
 
 }  // namespace twinmem::detail::services
