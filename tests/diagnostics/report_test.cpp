@@ -50,6 +50,10 @@ TEST(Report, MeasuresFragmentation) {
     const PoolReport found = report().pools.at(0);
     EXPECT_TRUE(found.label == "holes" && found.usage.free_bytes == mib);
     EXPECT_DOUBLE_EQ(found.fragmentation, 0.75);
+    for (const std::size_t bytes : {std::size_t{100}, mib, 3 * mib})
+      blocks.emplace_back(bytes, AllocOptions{.kind = AllocKind::Device, .pool = &pool});
+    blocks.clear();
+    EXPECT_EQ(report().pools.at(0).fragmentation, 0);
   });
 }
 

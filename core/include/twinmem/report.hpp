@@ -44,7 +44,9 @@ struct PoolReport {
   std::string label;  ///< empty for the shared pools
   MemoryType type;
   PoolUsage usage;
-  double fragmentation;  ///< the share of free memory that lies outside the largest free block
+  /// The share of free memory that lies in holes between live blocks, other than the largest. Zero for an
+  /// empty pool.
+  double fragmentation;
 };
 
 enum class Waste : std::uint8_t {

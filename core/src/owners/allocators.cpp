@@ -104,7 +104,7 @@ const std::string& PoolAllocator::label() const { return pools_->name(); }
 
 PoolUsage PoolAllocator::usage(MemoryType type) const {
   const auto lock = detail::runtime().pools.lock();
-  return pools_->usage(type);
+  return pools_->usage(type).counts;
 }
 
 void PoolAllocator::trim() {

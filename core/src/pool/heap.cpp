@@ -257,39 +257,4 @@ void Heap::move(FreeSet& from, FreeSet& to) {
   });
 }
 
-void Heap::add_usage(PoolUsage& usage) const {
-  for (const auto& entry : slabs_) {
-    for (const Extent* extent = entry.second.first; extent != nullptr; extent = extent->above) {
-      const bool is_run = extent->run != nullptr;
-      const std::size_t bytes = is_run ? class_bytes(extent->size_class) : extent->bytes();
-      std::size_t free = extent->holder != nullptr ? 1 : 0;
-      if (is_run) free = static_cast<std::size_t>(std::popcount(extent->run->free_mask));
-      usage.blocks += extent->bytes() / bytes;
-      usage.free_blocks += free;
-      usage.free_bytes += free * bytes;
-      if (free != 0) usage.largest_free_bytes = std::max(usage.largest_free_bytes, bytes);
-    }
-  }
-}
-
-bool Heap::valid() const {
-  std::size_t clean_seen = 0;
-  for (const auto& [start, carved] : slabs_) {
-    const Extent* below = nullptr;
-    const std::byte* expected = aligned_up(carved.slab.memory, page_bytes);
-    for (const Extent* extent = carved.first; extent != nullptr; extent = extent->above) {
-      const bool free = extent->holder != nullptr;
-      const bool unmerged = free && below != nullptr && below->holder == extent->holder;
-      const bool lost = free && (extent->run != nullptr ||
-                                 extent->holder->index_for(*extent).fit(extent->pages) == nullptr);
-      if (extent->base != expected || extent->below != below || unmerged || lost) return false;
-      if (extent->holder == &clean_) clean_seen += extent->bytes();
-      expected += extent->bytes();
-      below = extent;
-    }
-    if (start + carved.slab.bytes - address_of(expected) >= page_bytes) return false;
-  }
-  return clean_seen == clean_.bytes;
-}
-
 }  // namespace twinmem::detail

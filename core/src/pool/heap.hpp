@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <map>
+#include <span>
 #include <vector>
 
 #include <twinmem/allocator.hpp>
@@ -18,6 +19,19 @@ struct Slab {
   std::size_t bytes;
   std::size_t padding = 0;   ///< of `bytes`, what was added only to reach a boundary
   bool pinned_here = false;  ///< a user's allocator gave it as pageable memory
+};
+
+struct Usage {
+  PoolUsage counts;
+  std::size_t hole_bytes = 0;  ///< free, in slabs that also hold live blocks
+  std::size_t largest_hole_bytes = 0;
+
+  /// The share of free memory that can neither go back to the driver, nor serve one large request.
+  double fragmentation() const {
+    return counts.free_bytes == 0 ? 0
+                                  : static_cast<double>(hole_bytes - largest_hole_bytes) /
+                                        static_cast<double>(counts.free_bytes);
+  }
 };
 
 /// Cuts slabs into pieces, with its books on the host. It knows nothing of streams, and is not thread-safe.
@@ -59,8 +73,8 @@ class Heap {
   }
   std::size_t clean_bytes() const { return clean_.bytes; }
 
-  /// Counts extents and slots. Small pieces that wait in other sets are taken for used.
-  void add_usage(PoolUsage& usage) const;
+  /// Counts extents and slots. `waiting` lists every set that holds released memory.
+  void add_usage(std::span<const FreeSet* const> waiting, Usage& usage) const;
 
   /// Whether extents tile their slabs and agree with their sets.
   bool valid() const;

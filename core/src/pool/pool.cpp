@@ -118,19 +118,12 @@ void Pool::trim(Lock& lock) {
   fence_at_ = no_budget;
 }
 
-void Pool::add_usage(PoolUsage& usage) const {
-  usage.reserved_bytes += reserved_;
-  usage.blocks += unpooled_pieces_;
-  heap_.add_usage(usage);
-  const auto add_waiting = [&](const FreeSet& set) {
-    for (std::size_t size_class = 0; size_class < size_classes; ++size_class) {
-      usage.free_blocks += set.small[size_class].size();
-      usage.free_bytes += set.small[size_class].size() * class_bytes(size_class);
-    }
-  };
-  add_waiting(parked_);
-  add_waiting(fenced_);
-  for (const auto& lane : lanes_) add_waiting(lane->free);
+void Pool::add_usage(Usage& usage) const {
+  usage.counts.reserved_bytes += reserved_;
+  usage.counts.blocks += unpooled_pieces_;
+  std::vector<const FreeSet*> waiting = {&parked_, &fenced_};
+  for (const auto& lane : lanes_) waiting.push_back(&lane->free);
+  heap_.add_usage(waiting, usage);
 }
 
 bool Pool::charge(std::size_t bytes) noexcept {

@@ -105,7 +105,7 @@ class Pool {
   bool within_budget(const Request& request) const {
     return cost_of(request) <= budget_ && (parent_ == nullptr || parent_->within_budget(request));
   }
-  void add_usage(PoolUsage& usage) const;
+  void add_usage(Usage& usage) const;
   std::size_t reserved_bytes() const { return reserved_; }
   std::size_t upstream_allocations() const { return upstream_allocations_; }
   const Heap& heap() const { return heap_; }

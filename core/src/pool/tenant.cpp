@@ -57,9 +57,9 @@ void Tenant::favour_parking() {
   for_each([](Pool& pool) { pool.favour_parking(); });
 }
 
-PoolUsage Tenant::usage(MemoryType type) const {
+Usage Tenant::usage(MemoryType type) const {
   drain_caches();
-  PoolUsage usage;
+  Usage usage;
   for_each([&](const Pool& pool) {
     if (type_of(pool.space()) == type) pool.add_usage(usage);
   });

@@ -49,7 +49,7 @@ class Tenant {
   }
 
   const std::string& name() const { return name_; }
-  PoolUsage usage(MemoryType type) const;
+  Usage usage(MemoryType type) const;
 
   /// Counted only in a named tenant.
   std::size_t blocks() const { return blocks_; }

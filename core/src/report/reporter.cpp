@@ -29,11 +29,9 @@ std::vector<PoolReport> Reporter::pool_rows() const {
   pools_.for_each_tenant([&](const Tenant& tenant) {
     for (const MemoryType type :
          {MemoryType::Device, MemoryType::Pinned, MemoryType::Pageable, MemoryType::Unified}) {
-      const PoolUsage usage = tenant.usage(type);
-      const double largest_share = static_cast<double>(usage.largest_free_bytes) /
-                                   static_cast<double>(std::max<std::size_t>(usage.free_bytes, 1));
-      if (usage.reserved_bytes != 0)
-        rows.push_back({tenant.name(), type, usage, usage.free_bytes == 0 ? 0 : 1 - largest_share});
+      const Usage usage = tenant.usage(type);
+      if (usage.counts.reserved_bytes != 0)
+        rows.push_back({tenant.name(), type, usage.counts, usage.fragmentation()});
     }
   });
   return rows;
