@@ -24,9 +24,7 @@ std::size_t Pool::waiting_bytes() const {
 
 /// Gives back what the pool would hold beyond its limit, once it has added a slab of that size.
 void Pool::shed(const Request& request, std::size_t slab_bytes, Lock& lock) {
-  const std::size_t used = reserved_ - std::min(reserved_, heap_.clean_bytes() + waiting_bytes());
-  const Retention::Limits limits =
-      retention_.before_growth(used + request.extent_bytes(), request.extent_pages(), slab_bytes);
+  const Retention::Limits limits = retention_.before_growth(used_bytes(), request.extent_pages(), slab_bytes);
   const auto beyond = [&](std::size_t limit) {
     return reserved_ + slab_bytes - std::min(reserved_ + slab_bytes, limit + spare_bytes_);
   };

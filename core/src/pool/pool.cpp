@@ -67,8 +67,9 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
     if (served()) return taken;
   }
   // Growing by a sixteenth bounds what is reserved but unused.
-  shed(request, slab_bytes_for(request, reserved_ / 16), lock);
-  if (served() || (grow(slab_bytes_for(request, reserved_ / 16), device, lock) && served())) return taken;
+  const std::size_t wanted = used_bytes() / 16;
+  shed(request, slab_bytes_for(request, wanted), lock);
+  if (served() || (grow(slab_bytes_for(request, wanted), device, lock) && served())) return taken;
 
   // The room that is missing may be in a slab that another thread is taking or returning, or in a block that
   // it has released meanwhile.

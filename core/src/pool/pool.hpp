@@ -186,6 +186,9 @@ class Pool {
   /// As near to `wanted` as the request's band and the budget allow.
   std::size_t slab_bytes_for(const Request& request, std::size_t wanted) const;
   std::size_t waiting_bytes() const;
+  std::size_t used_bytes() const {
+    return reserved_ - std::min(reserved_, heap_.clean_bytes() + waiting_bytes());
+  }
   void shed(const Request& request, std::size_t slab_bytes, Lock& lock);
   Slab fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock);
   void unreserve(std::size_t bytes) noexcept;

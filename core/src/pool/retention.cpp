@@ -24,7 +24,11 @@ Retention::Limits Retention::before_growth(std::size_t used_bytes, std::size_t p
     allowance_ -= std::min(allowance_, slab_bytes);  // a new size: the program has moved on
   }
   // While a program grows, one array's old size is another's new one only by chance.
-  if (used_bytes > peak_ + (peak_ / 64)) allowance_ = 0;
+  if (used_bytes > used_mark_ + (used_mark_ / 256)) {
+    used_mark_ = used_bytes;
+    allowance_ = 0;
+  }
+  used_bytes += pages * page_bytes;
   peak_ = std::max(peak_, used_bytes);
   const auto slack = [&](std::size_t bytes) { return std::max(bytes / 8, 32 * mib) + allowance_; };
   return {peak_ + slack(peak_), used_bytes + slack(used_bytes), slack(peak_)};
@@ -39,7 +43,7 @@ void Retention::note_returned(std::size_t slab_bytes) {
 }
 
 void Retention::reset() noexcept {
-  peak_ = allowance_ = returned_bytes_ = 0;
+  peak_ = used_mark_ = allowance_ = returned_bytes_ = 0;
   returned_.clear();
 }
 

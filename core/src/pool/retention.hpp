@@ -18,7 +18,7 @@ class Retention {
     std::size_t slack;  ///< how much of `all` is beyond the peak
   };
 
-  /// The new slab is for an extent of `pages`, which `used_bytes` includes.
+  /// The new slab is for an extent of `pages`, which will come on top of `used_bytes`.
   Limits before_growth(std::size_t used_bytes, std::size_t pages, std::size_t slab_bytes);
   void note_returned(std::size_t slab_bytes);
   /// The program has asked for everything back, and so starts afresh.
@@ -29,6 +29,7 @@ class Retention {
   bool regrets(std::size_t pages);
 
   std::size_t peak_ = 0;
+  std::size_t used_mark_ = 0;  // what was in use when the program was last seen to grow
   std::size_t allowance_ = 0;
   std::deque<std::size_t> returned_;  // the sizes of slabs, oldest first
   std::size_t returned_bytes_ = 0;
