@@ -30,6 +30,7 @@ test_objects(conformance
   conformance/allocators_test.cpp
   conformance/arena_test.cpp
   conformance/exit_test.cpp
+  conformance/footprint_test.cpp
   conformance/group_test.cpp
   conformance/model_test.cpp
   conformance/pool_test.cpp
@@ -37,6 +38,7 @@ test_objects(conformance
   conformance/registry_test.cpp
   conformance/sim_test.cpp
   conformance/sync_test.cpp
+  conformance/temporaries_test.cpp
   conformance/threads_test.cpp
   conformance/tracking_test.cpp
   conformance/waits_test.cpp)
@@ -62,7 +64,7 @@ twinmem_test(conformance.cpu BACKEND cpu LABELS threads COMMAND conformance_test
 twinmem_test(conformance.sim BACKEND sim LABELS threads COMMAND conformance_tests)
 foreach(seed 1 2 3)
   twinmem_test(conformance.sim.seed${seed} BACKEND sim ENVIRONMENT TWINMEM_SIM_SEED=${seed}
-    COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*)
+    COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*:*Temporar*:Borrowed*)
 endforeach()
 
 twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
