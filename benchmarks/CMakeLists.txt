@@ -14,7 +14,7 @@ function(add_benchmark name)
   target_link_libraries(${name} PRIVATE benchmark_harness)
 endfunction()
 
-add_benchmark(core_benchmarks allocation.cpp core_main.cpp lookup.cpp tracking.cpp transfers.cpp)
+add_benchmark(core_benchmarks allocation.cpp core_main.cpp lookup.cpp temporaries.cu tracking.cpp transfers.cpp)
 add_benchmark(eviction_benchmark eviction.cu)
 add_benchmark(family_benchmarks family.cu sort.cu)
 if(TWINMEM_ENABLE_MPI)

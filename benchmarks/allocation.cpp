@@ -1,38 +1,10 @@
-#include <limits>
-
+#include "malloc_async.hpp"
 #include "workloads.hpp"
 
 namespace bench {
 namespace {
 
 using benchmark::State;
-
-/// With the release threshold at its maximum, so that it keeps its memory as a pool does.
-class MallocAsync {
- public:
-  MallocAsync() {
-    auto threshold = std::numeric_limits<std::uint64_t>::max();
-    check(cudaDeviceGetDefaultMemPool(&pool_, twinmem::current_device()));
-    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &threshold));
-  }
-  MallocAsync(const MallocAsync&) = delete;
-  MallocAsync& operator=(const MallocAsync&) = delete;
-  ~MallocAsync() {
-    cudaStreamSynchronize(stream_.native());
-    cudaMemPoolTrimTo(pool_, 0);
-  }
-
-  void* take(std::size_t bytes) const {
-    void* memory = nullptr;
-    check(cudaMallocAsync(&memory, bytes, stream_.native()));
-    return memory;
-  }
-  void give(void* memory, std::size_t /*bytes*/) const { check(cudaFreeAsync(memory, stream_.native())); }
-
- private:
-  twinmem::OwnedStream stream_;
-  cudaMemPool_t pool_ = nullptr;
-};
 
 void owned_pair(State& state) {
   const twinmem::OwnedStream stream;
@@ -44,6 +16,29 @@ void foreign_pair(State& state) {
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   run_pair(state, Twinmem{stream});
   check(cudaStreamDestroy(stream));
+}
+
+void borrowed_pair(State& state) {
+  cudaStream_t native = nullptr;
+  check(cudaStreamCreateWithFlags(&native, cudaStreamNonBlocking));
+  {
+    const twinmem::BorrowedStream stream(native);
+    run_pair(state, Twinmem{stream});
+  }
+  check(cudaStreamDestroy(native));
+}
+
+constexpr std::size_t pairs_in_all = 8000000;
+
+/// The threads share a fixed number of pairs, each on a stream of its own.
+void pairs_on_threads(State& state, std::size_t count) {
+  const std::vector<twinmem::OwnedStream> streams(count);
+  repeat(state, [&] {
+    on_bound_threads(count, [&](std::size_t position) {
+      const Twinmem allocator = {streams[position]};
+      for (std::size_t i = 0; i < pairs_in_all / count; ++i) allocator.give(allocator.take(mib), mib);
+    });
+  });
 }
 
 void churn(State& state) {
@@ -80,11 +75,21 @@ void add_allocation_contests() {
                        {"`cudaMallocAsync`", [](State& state) { run_churn(state, MallocAsync()); }, "15"}},
                       1,
                       9};
+  Contest borrowed = {
+      "Pair, `BorrowedStream`", 100000, {{"twinmem", borrowed_pair}, {"`cudaMallocAsync`", async_pair}}};
 #ifdef HAVE_RMM
+  borrowed.contenders.push_back({"RMM pool", rmm_pair, "4"});
   pair.contenders.push_back({"RMM pool", rmm_pair, "4"});
   churning.contenders.push_back({"RMM pool", rmm_churn});
 #endif
   add(pair);
+  add(borrowed);
+  add({"Pairs on 8 threads",
+       1,
+       {{"twinmem", [](State& state) { pairs_on_threads(state, 8); }},
+        {"one thread", [](State& state) { pairs_on_threads(state, 1); }, "4"}},
+       pairs_in_all,
+       5});
   add({"Pair, foreign stream",
        100000,
        {{"twinmem", foreign_pair}, {"`cudaMallocAsync`", async_pair, "1.5"}}});

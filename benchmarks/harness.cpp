@@ -1,10 +1,12 @@
 #include "harness.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <map>
 #include <stdexcept>
+#include <thread>
 
 namespace bench {
 namespace {
@@ -21,6 +23,17 @@ std::string name_of(const Contest& contest, const Contender& contender) {
 std::string readable(double seconds) {
   if (seconds < 1e-6) return fmt::format("{:.1f} ns", seconds * 1e9);
   return seconds < 1e-3 ? fmt::format("{:.4g} µs", seconds * 1e6) : fmt::format("{:.4g} ms", seconds * 1e3);
+}
+
+/// Left alone, the scheduler can keep new threads on one CPU for much of a short run.
+void bind_to_cpu(std::size_t position) {
+  cpu_set_t allowed = {};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  position %= static_cast<std::size_t>(CPU_COUNT(&allowed));
+  for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) && position-- != 0) CPU_CLR(cpu, &allowed);
+  }
+  sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 class Ratios final : public benchmark::BenchmarkReporter {
@@ -77,6 +90,16 @@ RawMemory raw_pinned(std::size_t bytes) {
   void* memory = nullptr;
   check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped));
   return {static_cast<std::byte*>(memory), cudaFreeHost};
+}
+
+void on_bound_threads(std::size_t count, const std::function<void(std::size_t)>& work) {
+  std::vector<std::jthread> threads;
+  while (threads.size() < count) {
+    threads.emplace_back([&, position = threads.size()] {
+      bind_to_cpu(position);
+      work(position);
+    });
+  }
 }
 
 void add(const Contest& contest) {

@@ -50,12 +50,16 @@ void repeat(benchmark::State& state, const Work& work) {
   while (state.KeepRunning()) work();
 }
 
+/// Gives `work` each position from 0, on a thread with a CPU of its own.
+void on_bound_threads(std::size_t count, const std::function<void(std::size_t)>& work);
+
 /// Takes Google Benchmark's flags. Only a `vocal` process prints.
 int run(int argc, char** argv, const std::function<void()>& add_contests, bool vocal = true);
 
 void add_allocation_contests();
 void add_lookup_contests();
 void add_sort_contest();
+void add_temporary_contests();
 void add_tracking_contests();
 void add_transfer_contests();
 

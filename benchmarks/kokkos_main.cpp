@@ -110,7 +110,7 @@ void add_contests(MPI_Comm square) {
        {{"twinmem", [=](State& state) { time_flow<DeviceSpace>(state, square, false); }},
         {"`CudaSpace`", [=](State& state) { time_flow<CudaSpace>(state, square, false); }, "3"},
         {"`CudaSpace`, temporaries hoisted", [=](State& state) { time_flow<CudaSpace>(state, square, true); },
-         "0.9"}},
+         "0.95"}},
        200,
        11});
   add_sync_contests(twinmem::Side::Device);

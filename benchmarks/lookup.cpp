@@ -1,10 +1,8 @@
 // Lookups, and what a million live blocks do to every operation.
-#include <sched.h>
 #include <unistd.h>
 
 #include <fstream>
 #include <mutex>
-#include <thread>
 #include <unordered_map>
 
 #include "workloads.hpp"
@@ -41,30 +39,15 @@ void look_up(const std::vector<const void*>& addresses) {
   for (const void* address : addresses) benchmark::DoNotOptimize(registry.device_ptr(address));
 }
 
-/// Left alone, the scheduler can keep new threads on one CPU for much of a short run.
-void bind_to_cpu(std::size_t position) {
-  cpu_set_t allowed = {};
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  position %= static_cast<std::size_t>(CPU_COUNT(&allowed));
-  for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed) && position-- != 0) CPU_CLR(cpu, &allowed);
-  }
-  sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
 /// The threads share a fixed number of lookups.
 Contender on_threads(std::string name, std::size_t count, std::string target = {}) {
   const auto run = [count](State& state) {
     const Blocks blocks = churn_sized_blocks();
     const std::vector<const void*> addresses = random_addresses(blocks, true);
     repeat(state, [&] {
-      std::vector<std::jthread> threads;
-      while (threads.size() < count) {
-        threads.emplace_back([&, position = threads.size()] {
-          bind_to_cpu(position);
-          for (std::size_t pass = 0; pass < 8 * passes / count; ++pass) look_up(addresses);
-        });
-      }
+      on_bound_threads(count, [&](std::size_t /*position*/) {
+        for (std::size_t pass = 0; pass < 8 * passes / count; ++pass) look_up(addresses);
+      });
     });
   };
   return {std::move(name), run, std::move(target)};

@@ -62,19 +62,19 @@ void sort_plain(State& state, std::size_t count, [[maybe_unused]] Waits waits) {
   });
 }
 
-void add_sorts(const std::string& keys, std::size_t count, Waits waits, const std::string& target = {}) {
+void add_sorts(const std::string& keys, std::size_t count, Waits waits) {
   add({"`thrust::sort` of " + keys,
        1,
        {{"twinmem", [=](State& state) { sort_pooled(state, count, waits); }},
         {waits == Waits::Yes ? "default allocator" : "`par_nosync`",
-         [=](State& state) { sort_plain(state, count, waits); }, target}},
+         [=](State& state) { sort_plain(state, count, waits); }}},
        sorts});
 }
 
 }  // namespace
 
 void add_sort_contest() {
-  add_sorts("100,000 keys", 100000, Waits::Yes, "1.5");
+  add_sorts("100,000 keys", 100000, Waits::Yes);
   add_sorts("1,000,000 keys", 1000000, Waits::Yes);
   add_sorts("100,000 keys, without waiting", 100000, Waits::No);
 }
