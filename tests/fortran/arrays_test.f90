@@ -120,7 +120,8 @@ contains
       length = 1 + mod(7*i, len(letters))
       call twinmem_allocate(u, [1], [4], label=letters(:length))
       call twinmem_adopt(c_loc(u), 32_c_size_t, stat=status, errmsg=message)
-      if (index(message, "'"//letters(:length)//"'") == 0 .or. twinmem_backend() /= 'sim') wrong = wrong + 1
+      if (index(message, "'"//letters(:length)//"'") == 0) wrong = wrong + 1
+      if (twinmem_backend() /= 'sim') wrong = wrong + 1
       call twinmem_deallocate(u)
     end do
     call expect(wrong == 0, 'labels and messages stay whole')
