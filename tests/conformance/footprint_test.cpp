@@ -36,6 +36,23 @@ TEST(Footprint, AFullPoolLendsRoomFromSlabsOfOtherSizes) {
   EXPECT_NO_THROW(Array<char>(mib, options));
 }
 
+TEST(Footprint, AFullPoolLendsTheEndOfALargeBlocksSlab) {
+  for (const std::size_t first : {5 * mib, 53 * mib}) {
+    PoolAllocator pool({.budget = 64 * mib});
+    const AllocOptions options = {.kind = AllocKind::HostOnly, .pool = &pool};
+    Array<char>(64 * mib, options).reset();
+    std::vector<Array<char>> blocks;
+    blocks.emplace_back(first + 1, options);
+    if (first < 20 * mib) blocks.emplace_back(48 * mib, options);
+    for (int i = 0; i < 10; ++i) blocks.emplace_back(mib, options);
+    for (const Array<char>& block : blocks)
+      EXPECT_EQ(manager().find(block.end() - 1).value_or(Block{}).host, block.data());
+    blocks.clear();
+    pool.trim();
+    EXPECT_EQ(pool.usage(MemoryType::Pageable).reserved_bytes, 0U);
+  }
+}
+
 TEST(Footprint, ALoopWithPhasesOfDifferentSizesLearnsToKeepItsSlabs) {
   manager().trim();
   std::size_t settled = 0;

@@ -20,8 +20,10 @@ struct alignas(32) Extent {
   // What releasing a small block reads comes first, and then what merging does.
   std::byte* base = nullptr;
   SlotRun* run = nullptr;
-  std::size_t size_class = 0;  ///< of its run
-  FreeSet* holder = nullptr;   ///< null while in use
+  std::uint32_t size_class = 0;  ///< of its run
+  std::uint32_t unwanted_pages =
+      0;                      ///< at its end, while it is a whole slab that was given for a little less
+  FreeSet* holder = nullptr;  ///< null while in use
   std::size_t pages = 0;
   Extent* below = nullptr;  ///< neighbours in the slab
   Extent* above = nullptr;

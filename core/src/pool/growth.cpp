@@ -46,7 +46,7 @@ void Pool::unreserve(std::size_t bytes) noexcept {
 Slab Pool::fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock) {
   Slab slab = {nullptr, bytes};
   if (bytes > room()) return slab;
-  const Counted call(upstream_calls_);
+  const Counted call(upstream_calls());
   reserved_ += bytes;  // claimed before the lock goes, so that threads cannot overrun the budget together
   if (parent_ != nullptr) parent_->charged_ += bytes;
   try {
@@ -81,7 +81,7 @@ bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
 
 void Pool::give_upstream(const std::vector<Slab>& slabs, Lock& lock) {
   if (slabs.empty()) return;
-  const Counted call(upstream_calls_);
+  const Counted call(upstream_calls());
   const int device = device_;
   {
     const Unlocked unlocked(lock);

@@ -77,27 +77,51 @@ bool Heap::overlaps(const void* first, std::size_t bytes) const {
 
 Extent* Heap::carve(std::size_t pages, Extent* extent) {
   if (extent == nullptr) return nullptr;
-  if (extent->pages == pages || band_of(pages) == whole_slabs) {
+  if (extent->pages == pages || (band_of(pages) == whole_slabs && extent->whole_slab())) {
     remove(*extent);
+    extent->unwanted_pages = static_cast<std::uint32_t>(extent->pages - pages);
     return extent;
   }
   FreeSet& set = *extent->holder;
-  Extent& rest = extents_.take();
+  extents_.reserve(1);
   remove(*extent);
   if (extent->whole_slab()) extent->band = static_cast<std::uint8_t>(band_of(pages));
-  rest.band = extent->band;
-  rest.base = extent->base + (pages * page_bytes);
-  rest.pages = extent->pages - pages;
-  rest.ticket = extent->ticket;
-  rest.below = extent;
-  rest.above = extent->above;
+  place(split(*extent, pages), set);
+  return extent;
+}
+
+/// Leaves it that many pages, and gives the rest, which is in no set yet.
+Extent& Heap::split(Extent& extent, std::size_t pages) {
+  Extent& rest = extents_.take();
+  rest.band = extent.band;
+  rest.base = extent.base + (pages * page_bytes);
+  rest.pages = extent.pages - pages;
+  rest.ticket = extent.ticket;
+  rest.below = &extent;
+  rest.above = extent.above;
   if (rest.above != nullptr) rest.above->below = &rest;
   rest.mapped_to = nullptr;
-  extent->above = &rest;
-  extent->pages = pages;
-  extent->mapped_to = nullptr;
-  place(rest, set);
-  return extent;
+  extent.above = &rest;
+  extent.pages = pages;
+  extent.mapped_to = nullptr;
+  return rest;
+}
+
+bool Heap::reclaim_unwanted_ends(FreeSet& waiting, Ticket ticket) {
+  bool any = false;
+  for (const auto& entry : slabs_) {
+    Extent& block = *entry.second.first;
+    if (block.holder != nullptr || !block.whole_slab() || block.unwanted_pages == 0) continue;
+    // The page map's wide entries for the block must stay as they are.
+    const std::byte* const end =
+        aligned_up(block.base + ((block.pages - block.unwanted_pages) * page_bytes), PageMap::coarse_bytes);
+    const auto pages = static_cast<std::size_t>(end - block.base) / page_bytes;
+    if (pages >= block.pages) continue;
+    block.band = whole_slabs - 1;
+    insert(split(block, pages), waiting, ticket);
+    any = true;
+  }
+  return any;
 }
 
 Piece Heap::take_large(const Request& request, Extent* from) {
@@ -112,7 +136,7 @@ Piece Heap::take_large(const Request& request, Extent* from) {
   Extent* const extent = carve(request.extent_pages(), from);
   if (extent == nullptr) return nullptr;
   extent->run = &runs_.take();
-  extent->size_class = request.size_class;
+  extent->size_class = static_cast<std::uint32_t>(request.size_class);
   extent->run->free_mask = 0;
   extent->mapped_to = nullptr;
   pages_.map_run(extent->base, extent->bytes(), extent->run->slots.data(), request.bytes());

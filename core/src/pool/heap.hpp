@@ -63,6 +63,9 @@ class Heap {
   /// Makes clean all that `waiting` holds with a ticket up to `passed`.
   void make_clean(FreeSet& waiting, Ticket passed) noexcept;
 
+  /// Releases the end of each slab that a block has to itself and does not fill. Earlier work may still be
+  /// using those. False if there are none.
+  bool reclaim_unwanted_ends(FreeSet& waiting, Ticket ticket);
   /// Puts all that `from` holds in `to`, with its tickets. If it throws, each piece is in one of the two.
   void move(FreeSet& from, FreeSet& to);
 
@@ -93,6 +96,7 @@ class Heap {
 
   void place(Extent& extent, FreeSet& set) const noexcept;
   void insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept;
+  Extent& split(Extent& extent, std::size_t pages);
   void absorb_above(Extent& extent) noexcept;
 
   PageMap& pages_;

@@ -71,25 +71,43 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   shed(request, slab_bytes_for(request, wanted), lock);
   if (served() || (grow(slab_bytes_for(request, wanted), device, lock) && served())) return taken;
 
-  // The room that is missing may be in a slab that another thread is taking or returning, or in a block that
-  // it has released meanwhile.
+  return take_scarce(request, stream, device, lock);
+}
+
+/// The room that is missing may be in a slab that another thread is taking or returning, or in a block that
+/// it has released meanwhile.
+Pool::Taken Pool::take_scarce(const Request& request, const StreamRef& stream, int device, Lock& lock) {
+  Taken taken;
+  const auto served = [&] {
+    taken = take_ready(request, stream);
+    return static_cast<bool>(taken.piece);
+  };
+  const auto lent = [&] {
+    taken = {revealed(heap_.take_from_any_band(request), request)};
+    return static_cast<bool>(taken.piece);
+  };
   constexpr int most_rounds = 100;
   for (int round = 0; round < most_rounds; ++round) {
     const Ticket released = tickets_;
     collect_all(lock);
     if (served()) break;
-    while (upstream_calls_ != 0) {
-      const Unlocked unlocked(lock);
-      std::this_thread::yield();
-    }
+    await_upstream_calls(lock);
     if (served()) break;
     give_upstream(heap_.remove_idle(), lock);
     const bool grew = grow(request.extent_bytes(), device, lock);
-    if (served()) break;
-    taken = {revealed(heap_.take_from_any_band(request), request)};
-    if (taken.piece || (!grew && upstream_calls_ == 0 && tickets_ == released)) break;
+    if (served() || lent()) break;
+    drain_caches();
+    if (heap_.reclaim_unwanted_ends(parked_, tickets_ + 1)) ++tickets_;
+    if (!grew && upstream_calls() == 0 && tickets_ == released) break;
   }
   return taken;
+}
+
+void Pool::await_upstream_calls(Lock& lock) {
+  while (upstream_calls() != 0 && !Upstream::is_asking()) {  // or it would wait for itself
+    const Unlocked unlocked(lock);
+    std::this_thread::yield();
+  }
 }
 
 void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {

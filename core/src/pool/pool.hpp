@@ -84,6 +84,8 @@ class Pool {
   /// Call at the end of a borrowed stream. Its lane becomes that of a foreign one.
   void let_go(const StreamState& stream) noexcept;
   void trim(Lock& lock);
+  /// Waits until no other thread is taking or returning memory under this pool's budget.
+  void await_upstream_calls(Lock& lock);
 
   /// Counts memory from elsewhere against the budget. False if that has no room.
   bool charge(std::size_t bytes) noexcept;
@@ -152,6 +154,9 @@ class Pool {
   }
 
   Taken take_slowly(Request request, StreamRef stream, int device, Lock& lock);
+  Taken take_scarce(const Request& request, const StreamRef& stream, int device, Lock& lock);
+  /// Pools that share a budget share the count.
+  int& upstream_calls() { return parent_ != nullptr ? parent_->upstream_calls_ : upstream_calls_; }
   void drain_caches() const {
     if (drain_caches_ != nullptr && *drain_caches_) (*drain_caches_)();
   }

@@ -59,6 +59,7 @@ bool Reclaimer::charge_pinned(std::size_t bytes, int device, Pool::Lock& lock) {
     pools_.for_each_pool([&](Pool& pool) {
       if (&pool == &shared || pool.parent() == &shared) pool.trim(lock);
     });
+    shared.await_upstream_calls(lock);
   }
   return shared.charge(bytes);
 }

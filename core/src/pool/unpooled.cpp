@@ -23,7 +23,7 @@ Piece Pool::take_unpooled(const Request& request, int device, Lock& lock) {
 void Pool::return_unpooled(Lock& lock) {
   Extent* const first = std::exchange(given_unpooled_, nullptr);
   if (first == nullptr) return;
-  const Counted call(upstream_calls_);
+  const Counted call(upstream_calls());
   std::size_t bytes = 0;
   std::size_t pieces = 0;
   try {

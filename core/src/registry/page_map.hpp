@@ -37,6 +37,8 @@ inline std::size_t slot_index(std::size_t offset, std::size_t granules) {
 /// the address. The inside of a large block takes one coarse entry for every 16 pages.
 class PageMap {
  public:
+  static constexpr std::size_t coarse_bytes = 256 * kib;
+
   PageMap();
   PageMap(const PageMap&) = delete;
   PageMap& operator=(const PageMap&) = delete;
@@ -78,7 +80,6 @@ class PageMap {
 
   static constexpr std::size_t address_limit = std::size_t{1} << 48U;
   static constexpr std::size_t leaf_bytes = gib;
-  static constexpr std::size_t coarse_bytes = 256 * kib;
   static constexpr std::atomic<Entry> no_entry = 0;
   static constexpr Slot no_slot = nullptr;
 
