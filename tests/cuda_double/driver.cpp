@@ -4,7 +4,7 @@
 
 #include "machine.hpp"
 
-struct CUctx_st {
+struct CUctx_st {  // NOLINT(readability-identifier-naming): CUDA's name
   int device;
 };
 

@@ -73,8 +73,8 @@ std::string_view objection_to(Verdict verdict) {
 
 /// The module calls this without `bind(c)`, and so passes gfortran's own descriptor, which has begun this way
 /// since gfortran 8.
-extern "C" std::size_t twinmem_fortran_span_(
-    const void* descriptor) {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" std::size_t twinmem_fortran_span_(const void* descriptor) {
   struct Head {
     void* first;
     std::size_t offset;

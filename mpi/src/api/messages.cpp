@@ -29,7 +29,7 @@ void check_envelope(std::string_view operation, int peer, int tag, MPI_Comm comm
   require_communicator(comm, operation);
   int ranks = 0;
   is_inter_communicator(comm) ? MPI_Comm_remote_size(comm, &ranks) : MPI_Comm_size(comm, &ranks);
-  if ((peer < 0 || peer >= ranks) && peer != MPI_PROC_NULL && !(receiving && peer == MPI_ANY_SOURCE)) {
+  if ((peer < 0 || peer >= ranks) && peer != MPI_PROC_NULL && (!receiving || peer != MPI_ANY_SOURCE)) {
     throw Error(fmt::format("twinmem: {}: rank {} is not one of {} ranks", operation, peer, ranks));
   }
   static const int largest_tag = [] {
@@ -38,7 +38,7 @@ void check_envelope(std::string_view operation, int peer, int tag, MPI_Comm comm
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&value), &found);
     return found != 0 ? *value : INT_MAX;
   }();
-  if ((tag < 0 || tag > largest_tag) && !(receiving && tag == MPI_ANY_TAG)) {
+  if ((tag < 0 || tag > largest_tag) && (!receiving || tag != MPI_ANY_TAG)) {
     throw Error(fmt::format("twinmem: {}: the tag {} is not from 0 to {}", operation, tag, largest_tag));
   }
 }

@@ -54,7 +54,8 @@ void Router::offer(Channel& channel, std::vector<Meeting>& unserved) {
   std::map<int, Verdict> verdicts;
   std::vector<int> accepted;
   for (const Meeting& meeting : unserved) {
-    if ((verdicts[meeting.rank] = channel.judge(meeting)).serves) accepted.push_back(meeting.rank);
+    verdicts[meeting.rank] = channel.judge(meeting);
+    if (verdicts[meeting.rank].serves) accepted.push_back(meeting.rank);
   }
   for (auto& [rank, verdict] : channel.try_out(accepted)) verdicts[rank] = std::move(verdict);
   for (Meeting& meeting : unserved) {

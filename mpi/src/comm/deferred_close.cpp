@@ -12,24 +12,22 @@ struct DeferredClose::Waiting {
   std::list<Entry> hopeless;
 };
 
-DeferredClose::Waiting& DeferredClose::waiting() {
-  static Waiting* const instance = [] {
-    auto made = std::make_unique<Waiting>();
-    at_mpi_finalize(give_up);
-    return made.release();  // never destroyed, like the registry
-  }();
-  return *instance;
-}
+DeferredClose::Waiting* DeferredClose::waiting = nullptr;
 
 DeferredClose::DeferredClose() : entry_(1) {
-  waiting();
+  static std::once_flag once;
+  std::call_once(once, [] {
+    auto made = std::make_unique<Waiting>();
+    at_mpi_finalize(give_up);
+    waiting = made.release();  // never destroyed, like the registry
+  });
   drop_finished();
 }
 
 DeferredClose::~DeferredClose() {
   {
-    const std::scoped_lock lock(waiting().mutex);
-    std::list<Entry>& list = entry_.front().hopeless ? waiting().hopeless : waiting().entries;
+    const std::scoped_lock lock(waiting->mutex);
+    std::list<Entry>& list = entry_.front().hopeless ? waiting->hopeless : waiting->entries;
     list.splice(list.end(), entry_);
   }
   if (mpi_running()) drop_finished();
@@ -37,14 +35,14 @@ DeferredClose::~DeferredClose() {
 
 bool DeferredClose::drop_finished() noexcept {
   std::list<Entry> finished;  // dropped after the lock has gone
-  const std::scoped_lock lock(waiting().mutex);
-  std::list<Entry>& entries = waiting().entries;
+  const std::scoped_lock lock(waiting->mutex);
+  std::list<Entry>& entries = waiting->entries;
   for (auto next = entries.begin(); next != entries.end();) {
     const auto entry = next++;
     try {
       if (entry->requests.test()) finished.splice(finished.end(), entries, entry);
     } catch (const std::exception&) {
-      waiting().hopeless.splice(waiting().hopeless.end(), entries, entry);
+      waiting->hopeless.splice(waiting->hopeless.end(), entries, entry);
     }
   }
   return !entries.empty();
@@ -55,8 +53,8 @@ void DeferredClose::give_up() noexcept {
   // plan outlives MPI sends none.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   while (drop_finished() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-  const std::scoped_lock lock(waiting().mutex);
-  for (Entry& entry : waiting().entries) {
+  const std::scoped_lock lock(waiting->mutex);
+  for (Entry& entry : waiting->entries) {
     entry.requests.cancel_receives();
     entry.requests.free();
   }

@@ -34,7 +34,7 @@ class DeferredClose {
   };
   struct Waiting;
 
-  static Waiting& waiting();
+  static Waiting* waiting;  // from when the first of these is made
   static void give_up() noexcept;
 
   std::list<Entry> entry_;  // one, which can be spliced away without allocating

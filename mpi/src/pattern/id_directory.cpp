@@ -43,7 +43,8 @@ void refuse_too_many_pairs(const std::vector<Claim>& claims, std::size_t most_by
                               holders.size(), holders.front().id, max_holders));
     }
     for (const Claim& holder : holders) {
-      if ((pairs[holder.rank] += holders.size() - 1) <= most_bytes / sizeof(Introduction)) continue;
+      pairs[holder.rank] += holders.size() - 1;
+      if (pairs[holder.rank] <= most_bytes / sizeof(Introduction)) continue;
       throw Error(fmt::format(
           "the entries of rank {} share ids in so many pairs that their list would pass the limit of 2 GiB",
           holder.rank));
