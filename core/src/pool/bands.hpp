@@ -13,7 +13,7 @@
 namespace twinmem::detail {
 
 /// The largest slab of each band. Their blocks are of up to 256 KiB, 1 MiB, 4 MiB and 16 MiB.
-inline constexpr std::array band_slab_bytes = {2 * mib, 8 * mib, 32 * mib, 64 * mib};
+inline constexpr std::array band_slab_bytes = {2 * mib, 8 * mib, 32 * mib, 32 * mib};
 
 /// The band of larger blocks, each of which takes a slab for itself.
 inline constexpr std::size_t whole_slabs = band_slab_bytes.size();

@@ -28,7 +28,8 @@ void Pool::shed(const Request& request, std::size_t slab_bytes, Lock& lock) {
   const auto beyond = [&](std::size_t limit) {
     return reserved_ + slab_bytes - std::min(reserved_ + slab_bytes, limit + spare_bytes_);
   };
-  if (beyond(limits.all) != 0 && waiting_bytes() > limits.slack + spare_bytes_) {
+  // Freeing a slab waits for the device anyway.
+  if (beyond(limits.all) != 0 && waiting_bytes() > (limits.slack / 4) + spare_bytes_) {
     collect_all(lock);
     if (heap_.can_serve(request)) return;
   }

@@ -72,8 +72,9 @@ bool Pool::order_after_fence(const StreamRef& stream) {
 bool Pool::add_spare(const Request& request, int device, Lock& lock) {
   constexpr std::size_t habit = 3;
   if (space_ == Space::Pinned || (parked_releases_ < habit && !favours_parking_)) return false;
-  const std::size_t blocks = favours_parking_ ? 64 : 32;
-  const std::size_t wanted = std::min({blocks * request.bytes(), blocks * mib, budget_ / 16});
+  const std::size_t wanted =
+      std::min(budget_ / 16, favours_parking_ ? std::min(64 * request.bytes(), 128 * mib)
+                                              : std::min(32 * request.bytes(), 32 * mib));
   const auto free = [&] { return heap_.clean_bytes() + waiting_bytes(); };
   if (wanted <= 2 * spare_bytes_ || wanted < 2 * std::max(free(), request.bytes())) return false;
   spare_bytes_ = wanted;
@@ -99,11 +100,18 @@ Pool::Taken Pool::take_parked(const Request& request, const StreamRef& stream, i
     if (const Taken taken = take_ready(request, stream); taken.piece) return taken;
   }
 
-  const bool waits = parked_bytes() >= worth_a_wait(request);
+  const std::size_t total = parked_bytes();
+  const bool waits = total >= worth_a_wait(request);
+  // If the older batch is much the smaller, the device runs dry while the host uses it up. So wait for both,
+  // once.
+  const bool uneven = 4 * fenced_.bytes < total;
   collect_fenced(waits && !in_order, lock);
   const bool fenced = parked_.bytes == 0 || fence_parked();
-  if (const Taken taken = take_ready(request, stream); taken.piece || !waits) return taken;
+  if (!waits || !uneven || in_order) {
+    if (const Taken taken = take_ready(request, stream); taken.piece || !waits) return taken;
+  }
   fenced ? collect_fenced(true, lock) : clear_parked(lock);
+  if (fenced && !in_order) fence_at_ = total / 2;
   return take_ready(request, stream);
 }
 
