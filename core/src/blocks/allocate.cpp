@@ -63,7 +63,7 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
     if (StreamCache* const cache = stream.owned != nullptr ? stream.owned->cache() : nullptr;
         UsesCache && cache != nullptr) {
       if (std::byte* const address =
-              cache->take({bytes, alignment, placement.device_id}, bytes, options.label, stream.id)) {
+              cache->take(bytes, alignment, placement.device_id, options.label, stream.id)) {
         if (traits_.simulated) backend_.poison(address, bytes, stream.native);
         return address;
       }

@@ -1,6 +1,7 @@
 // The end of a block.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <exception>
 
 #include "base/process.hpp"
@@ -54,7 +55,7 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
                          record.bytes.load(std::memory_order_relaxed)};
 
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
-  if (busy_on != no_stream && busy_on != stream.id) stream = {};
+  if (std::min(busy_on, busy_on ^ stream.id) != 0) stream = {};  // it is neither idle nor on this stream
   const bool temporary = stream.owned != nullptr && block.placement.kind == AllocKind::Device &&
                          !marks.any() && !record.isolated && registry_.young(record);
   if (temporary && caches_.admit(record, *stream.owned)) return true;

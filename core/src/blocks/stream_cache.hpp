@@ -24,21 +24,11 @@ class alignas(128) StreamCache {
   static constexpr std::size_t capacity = 32;
   using Lock = SpinLock<LockRank::StreamCache>;
 
-  /// What makes two blocks interchangeable, besides their labels.
-  struct Key {
-    std::size_t rounded_bytes;
-    std::size_t alignment;
-    int device;
-
-    Key() = default;
-    Key(std::size_t bytes, std::size_t aligned_to, int on_device)
-        : rounded_bytes(Request(bytes, aligned_to).bytes()), alignment(aligned_to), device(on_device) {}
-    bool operator==(const Key&) const = default;
-  };
-
   /// Makes a block live, and gives its address; null if none suits.
-  std::byte* take(const Key& key, std::size_t bytes, std::string_view label, StreamId stream) noexcept {
-    if ((sizes_.load(std::memory_order_relaxed) & bit_for(key)) == 0) return nullptr;
+  std::byte* take(std::size_t bytes, std::size_t alignment, int device, std::string_view label,
+                  StreamId stream) noexcept {
+    if ((sizes_.load(std::memory_order_relaxed) & bit_for(bytes)) == 0) return nullptr;
+    const Key key(bytes, alignment, device);
     const std::scoped_lock held(lock_);
     if (credit_ < bytes) return nullptr;
     for (std::size_t i = count_; i-- > 0;) {
@@ -51,6 +41,7 @@ class alignas(128) StreamCache {
       record.version.store(record.version.load(std::memory_order_relaxed) + 1, std::memory_order_release);
       return record.device.load(std::memory_order_relaxed);
     }
+    sizes_.store(sizes_.load(std::memory_order_relaxed) & ~bit_for(bytes), std::memory_order_relaxed);
     return nullptr;
   }
 
@@ -75,7 +66,7 @@ class alignas(128) StreamCache {
                   Placement::unpacked(record.placement.load(std::memory_order_relaxed)).device_id);
     entries_[count_++] = {key, &record};
     credit_ += bytes;
-    sizes_.store(sizes_.load(std::memory_order_relaxed) | bit_for(key), std::memory_order_relaxed);
+    sizes_.store(sizes_.load(std::memory_order_relaxed) | bit_for(bytes), std::memory_order_relaxed);
   }
   std::size_t give_up_credit() noexcept { return std::exchange(credit_, 0); }
   /// Passes each record to `give`, and is then empty.
@@ -88,17 +79,27 @@ class alignas(128) StreamCache {
   void close() noexcept { closed_ = true; }
 
  private:
+  /// What makes two blocks interchangeable, besides their labels.
+  struct Key {
+    std::size_t rounded_bytes;
+    std::size_t alignment;
+    int device;
+
+    Key() : Key(1, 1, 0) {}
+    Key(std::size_t bytes, std::size_t aligned_to, int on_device)
+        : rounded_bytes(Request(bytes, aligned_to).bytes()), alignment(aligned_to), device(on_device) {}
+    bool operator==(const Key&) const = default;
+  };
+
   struct Entry {
     Key key;
     Record* record;
   };
 
-  static std::uint64_t bit_for(const Key& key) {
-    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    return std::uint64_t{1} << ((key.rounded_bytes * golden_ratio) >> 58U);
-  }
+  static std::uint64_t bit_for(std::size_t bytes) { return std::uint64_t{1} << (class_of(bytes) % 64); }
 
-  std::atomic<std::uint64_t> sizes_ = 0;  // a bit for each that it may hold, so that most misses take no lock
+  std::atomic<std::uint64_t> sizes_ =
+      0;  // a bit for each that has been put here and not missed since, so that most misses take no lock
   Lock lock_;
   bool closed_ = false;
   std::size_t credit_ = 0;

@@ -19,7 +19,9 @@ inline constexpr std::array band_slab_bytes = {2 * mib, 8 * mib, 32 * mib, 32 * 
 inline constexpr std::size_t whole_slabs = band_slab_bytes.size();
 
 constexpr std::size_t band_of(std::size_t pages) {
-  const auto doublings = static_cast<std::size_t>(std::bit_width((pages - 1) / (256 * kib / page_bytes)));
+  constexpr std::size_t first_band_pages = 256 * kib / page_bytes;
+  const auto doublings = static_cast<std::size_t>(std::bit_width((pages - 1) | (first_band_pages - 1)) -
+                                                  std::bit_width(first_band_pages - 1));
   return std::min(whole_slabs, (doublings + 1) / 2);
 }
 

@@ -71,16 +71,24 @@ struct Piece {
   }
 };
 
+// Most lists have no entry or one, in no order. So a link that has no neighbour to go to is written to the
+// extent itself, where it does no harm, and there is no branch to mispredict.
+
+inline Extent& or_else(Extent* neighbour, Extent& self) noexcept {
+  const std::array<Extent*, 2> either = {neighbour, &self};
+  return *either[neighbour == nullptr ? 1 : 0];
+}
+
 inline void push_front(Extent*& head, Extent& extent) noexcept {
+  or_else(head, extent).prev = &extent;
   extent.prev = nullptr;
   extent.next = head;
-  if (head != nullptr) head->prev = &extent;
   head = &extent;
 }
 
-inline void unlink(Extent*& head, const Extent& extent) noexcept {
+inline void unlink(Extent*& head, Extent& extent) noexcept {
   (extent.prev != nullptr ? extent.prev->next : head) = extent.next;
-  if (extent.next != nullptr) extent.next->prev = extent.prev;
+  or_else(extent.next, extent).prev = extent.prev;
 }
 
 }  // namespace twinmem::detail

@@ -22,12 +22,11 @@ class FreeIndex {
     filled_words_ |= bit(bin / word_bits);
   }
 
-  void remove(const Extent& extent) noexcept {
+  void remove(Extent& extent) noexcept {
     const std::size_t bin = bin_of(extent.pages);
     unlink(bins_[bin], extent);
-    if (bins_[bin] != nullptr) return;
-    filled_[bin / word_bits] &= ~bit(bin % word_bits);
-    if (filled_[bin / word_bits] == 0) filled_words_ &= ~bit(bin / word_bits);
+    filled_[bin / word_bits] &= ~bit_if(bins_[bin] == nullptr, bin % word_bits);
+    filled_words_ &= ~bit_if(filled_[bin / word_bits] == 0, bin / word_bits);
   }
 
   bool empty() const noexcept { return filled_words_ == 0; }
@@ -61,6 +60,9 @@ class FreeIndex {
   static constexpr std::size_t words = 21;  // reaches past twice `max_bytes`
 
   static constexpr std::uint64_t bit(std::size_t index) { return std::uint64_t{1} << index; }
+  static constexpr std::uint64_t bit_if(bool set, std::size_t index) {
+    return static_cast<std::uint64_t>(set) << index;
+  }
   static constexpr std::uint64_t bits_above(std::size_t index) { return ~std::uint64_t{1} << index; }
   static constexpr std::size_t lowest(std::uint64_t bits) {
     return static_cast<std::size_t>(std::countr_zero(bits));

@@ -103,6 +103,7 @@ Extent& Heap::split(Extent& extent, std::size_t pages) {
   rest.mapped_to = nullptr;
   extent.above = &rest;
   extent.pages = pages;
+  extent.unwanted_pages = 0;
   extent.mapped_to = nullptr;
   return rest;
 }

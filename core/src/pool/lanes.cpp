@@ -53,7 +53,7 @@ void Pool::give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane)
     mark_release(lane, stream.native, ticket);
   }
   lane.issued = ticket;
-  lane.surplus += static_cast<std::int64_t>(piece.bytes());
+  lane.surplus += static_cast<std::int64_t>(piece.bytes() - (piece.extent->unwanted_pages * page_bytes));
   heap_.give(piece, lane.free, ticket);
 }
 

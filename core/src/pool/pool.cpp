@@ -42,7 +42,7 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   }
   const bool pending = piece.extent != nullptr;
   if (!pending) piece = revealed(heap_.take(request), request);
-  if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(piece.bytes());
+  if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(request.bytes());
   return {{piece.extent, piece.address}, pending};
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 
 #include "base/sizes.hpp"
 #include "registry/page_map.hpp"
@@ -13,16 +15,21 @@ namespace twinmem::detail {
 inline constexpr std::size_t size_classes = 24;
 inline constexpr std::size_t max_run_slots = 64;
 
-constexpr std::size_t class_bytes(std::size_t size_class) {
-  const std::size_t granules =
-      size_class < 8 ? size_class + 1 : (5 + (size_class % 4)) << ((size_class / 4) - 1);
-  return granules * granule_bytes;
-}
+// Sizes come in no order, so neither of these has a branch to mispredict.
 
+inline constexpr auto bytes_of_classes = [] {
+  std::array<std::uint32_t, size_classes> table = {};
+  for (std::uint32_t i = 0; i < size_classes; ++i)
+    table[i] = (i < 8 ? i + 1 : (5 + (i % 4)) << ((i / 4) - 1)) * std::uint32_t{granule_bytes};
+  return table;
+}();
+
+constexpr std::size_t class_bytes(std::size_t size_class) { return bytes_of_classes[size_class]; }
+
+/// For a larger size, it goes on counting four for each doubling.
 constexpr std::size_t class_of(std::size_t bytes) {
   const std::size_t last_granule = (bytes - 1) / granule_bytes;
-  if (last_granule < 8) return last_granule;
-  const auto shift = static_cast<std::size_t>(std::bit_width(last_granule)) - 3;
+  const auto shift = static_cast<std::size_t>(std::bit_width(last_granule | 4U)) - 3;
   return (4 * shift) + (last_granule >> shift);
 }
 
