@@ -76,7 +76,7 @@ bool Pool::add_spare(const Request& request, int device, Lock& lock) {
       std::min(budget_ / 16, favours_parking_ ? std::min(64 * request.bytes(), 128 * mib)
                                               : std::min(32 * request.bytes(), 32 * mib));
   const auto free = [&] { return heap_.clean_bytes() + waiting_bytes(); };
-  if (wanted <= 2 * spare_bytes_ || wanted < 2 * std::max(free(), request.bytes())) return false;
+  if (2 * wanted < 3 * std::max({spare_bytes_, free(), request.bytes()})) return false;  // too little to gain
   spare_bytes_ = wanted;
   while (free() < wanted && grow(slab_bytes_for(request, wanted - free()), device, lock)) {
   }
