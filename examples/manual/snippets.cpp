@@ -23,13 +23,14 @@ void memory(twinmem::Stream stream) {
   double* tmp = manager.allocate<double>(n, {.kind = twinmem::AllocKind::Device, .stream = stream});
   manager.release(tmp, stream);
 
-  const twinmem::BorrowedStream borrowed(stream.native());
-  const twinmem::Temporary<double> flux(n, borrowed, "flux");  // flux.data() is a device address
-
   std::vector<double> energy(n);
   const twinmem::Adoption mirror(energy, {.label = "energy"});  // or manager.adopt(pointer, bytes)
   twinmem::to_device(energy);
   require(manager.debug_count() == 2);
+
+  const twinmem::BorrowedStream borrowed(stream.native());
+  const twinmem::Temporary<double> flux(n, borrowed, "flux");  // flux.data() is a device address
+  require(manager.label(flux.data()) == "flux");
 }
 
 void moving(twinmem::Stream stream) {

@@ -6,6 +6,7 @@ target_compile_options(kokkos_tests PRIVATE -fno-sanitize=vptr)
 
 add_library(kokkos_test_tool MODULE tool.cpp)
 twinmem_target(kokkos_test_tool)
+add_dependencies(kokkos_tests kokkos_test_tool)
 target_compile_definitions(kokkos_tests PRIVATE TEST_TOOL="$<TARGET_FILE:kokkos_test_tool>")
 
 if(TWINMEM_ENABLE_MPI)
