@@ -14,8 +14,17 @@ namespace {
 struct alignas(64) Tally {
   std::atomic<int> threads = 0;
 };
-constinit std::array<Tally, 64> tallies;
+constinit std::array<Tally, 256> tallies;
 constinit std::atomic<std::size_t> tallies_dealt = 0;
+
+/// Only the last tally is shared. The others need no atomic operation, which would cost as much as the lock.
+void count(Tally& tally, int change) noexcept {
+  if (&tally == &tallies.back()) {
+    tally.threads += change;
+  } else {
+    tally.threads.store(tally.threads.load(std::memory_order_relaxed) + change, std::memory_order_release);
+  }
+}
 
 struct ThreadSections {
   int depth = 0;
@@ -28,14 +37,14 @@ thread_local constinit ThreadSections sections;
 void CriticalSection::enter() noexcept {
   ThreadSections& own = sections;
   if (own.depth++ != 0) return;
-  if (own.tally == nullptr) own.tally = &tallies[tallies_dealt++ % tallies.size()];
-  own.tally->threads.fetch_add(1, std::memory_order_acquire);
+  if (own.tally == nullptr) own.tally = &tallies[std::min(tallies_dealt++, tallies.size() - 1)];
+  count(*own.tally, 1);
 }
 
 void CriticalSection::leave() noexcept {
   ThreadSections& own = sections;
   if (--own.depth != 0) return;
-  own.tally->threads.fetch_sub(1, std::memory_order_release);
+  count(*own.tally, -1);
   deliver_held_warnings();
 }
 

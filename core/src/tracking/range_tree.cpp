@@ -61,6 +61,7 @@ RangeTrees::Node RangeTrees::insert(Node& tree, const Range& range) {
     spare_ = nodes_[node].lower;
   }
   nodes_[node] = {range, range.end, empty, empty};
+  if (tree == empty) return tree = node;
   Node lower = empty;
   Node higher = empty;
   split(tree, node, lower, higher);

@@ -19,6 +19,8 @@ class RangeTrees {
 
   /// After this, one `insert` cannot fail.
   void reserve();
+  /// Whether the next `insert` reuses a node.
+  bool has_spare() const { return spare_ != empty; }
   /// Nodes are numbered from zero, and the numbers of erased ones come back first.
   Node insert(Node& tree, const Range& range);
   void erase(Node& tree, Node node) noexcept;

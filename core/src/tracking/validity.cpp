@@ -14,7 +14,7 @@ std::vector<Range> Validity::stale(Side side, const Range& range) {
   return any_stale(side, range) ? stale_[index_of(side)].within(range) : std::vector<Range>();
 }
 
-void Validity::written(Side side, const Range& range) {
+void Validity::make_newest(Side side, const Range& range) {
   note_change(range);
   if (!boxes_.empty()) {
     std::erase_if(boxes_, [&](const SyncedBox& box) { return range.contains(box.bounds()); });
@@ -22,6 +22,10 @@ void Validity::written(Side side, const Range& range) {
   }
   stale_[index_of(side)].erase(range);
   stale_[index_of(other(side))].insert(range);
+}
+
+void Validity::written(Side side, const Range& range) {
+  make_newest(side, range);
   if (!marked_.empty()) marked_.erase(range);
 }
 
@@ -31,7 +35,7 @@ std::optional<std::size_t> Validity::marked(Side side, const Range& range) {
       std::ranges::find_if(overwritten, [&](const Range& part) { return marked_.overlaps(part); });
   std::optional<std::size_t> first;
   if (lost != overwritten.end()) first = marked_.within(*lost).front().begin;
-  written(side, range);
+  make_newest(side, range);
   marked_.insert(range);
   return first;
 }

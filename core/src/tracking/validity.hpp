@@ -55,6 +55,7 @@ class Validity {
   };
 
   void note_change(const Range& range) { changed_ = range.joined_with(changed_.value_or(range)); }
+  void make_newest(Side side, const Range& range);
   void apply(const SyncedBox& box);
   void apply_overlapping(const Range& range);
 
