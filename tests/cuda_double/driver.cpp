@@ -48,7 +48,7 @@ int stream_context(cudaStream_t handle, CUctx_st** context) {
 int stream_device(cudaStream_t handle, int* device) {
   Stream* const stream = find_stream(handle);
   if (stream == nullptr) return invalid_handle;
-  stream->capture_broken = stream->capture_broken || stream->capture != nullptr;
+  if (stream->capture != nullptr) stream->capture_broken = true;
   return device_get(device, stream->queue->device());
 }
 
