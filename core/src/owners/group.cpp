@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -300,7 +301,10 @@ class Group::State {
 Group::Group(const GroupOptions& options, CallSite site) : state_(std::make_unique<State>(options, site)) {}
 Group::Group(Group&& other) noexcept = default;
 Group& Group::operator=(Group&& other) noexcept = default;
-Group::~Group() = default;
+Group::~Group() {
+  // Another thread may have been changing it at the fork.
+  if (detail::lost_in_fork()) std::ignore = state_.release();
+}
 
 Group::State& Group::state() const {
   if (!state_) throw Error("twinmem: the Group has been moved from");

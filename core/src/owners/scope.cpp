@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <mutex>
+#include <tuple>
 #include <unordered_map>
 
 #include <twinmem/scope.hpp>
@@ -90,7 +91,10 @@ Scope::Scope() : Scope(ScopeOptions{}) {}
 Scope::Scope(const ScopeOptions& options) : state_(std::make_unique<State>(options)) {}
 Scope::Scope(Scope&& other) noexcept = default;
 Scope& Scope::operator=(Scope&& other) noexcept = default;
-Scope::~Scope() = default;
+Scope::~Scope() {
+  // Another thread may have been changing it at the fork.
+  if (detail::lost_in_fork()) std::ignore = state_.release();
+}
 
 Scope::State& Scope::state() const {
   if (!state_) throw Error("twinmem: the Scope has been moved from");
