@@ -1,5 +1,5 @@
-#include <random>
 #include <algorithm>
+#include <random>
 
 #include "base/poison.hpp"
 #include "hardening/hardening.hpp"
