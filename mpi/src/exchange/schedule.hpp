@@ -42,7 +42,7 @@ struct Schedule {
 };
 
 /// Fills in the rest of a schedule that says what it is for. `list` and `choices` go by peer, as `peers`
-/// does.
+/// does, which is in increasing order.
 void work_out(Schedule& schedule, const PackingList& list, std::span<const int> peers,
               std::span<const Router::Choice> choices, int device);
 
