@@ -85,8 +85,7 @@ void Pool::let_go(const StreamState& stream) noexcept {
   }
   try {
     heap_.move(lane->free, parked_);
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest waits for the stream's next release
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest waits for a release
   }
 }
 
