@@ -78,11 +78,15 @@ TEST(BadCalls, AMessageThatIsTooLongIsAnErrorAndNotAnAbort) {
   std::array<int, 8> values = {};
   plan.exchange({mpi::field(values.data())});
   if (world_size() == 1) GTEST_SKIP() << "Open MPI 4 cuts a rank's message to itself without a word";
+#ifdef MPICH_VERSION  // 4.0 raises the errors of every request on MPI_COMM_WORLD
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+#endif
   lengthen_next_send();
   const bool failed = throws<Error>([&] { plan.exchange({mpi::field(values.data())}); });
   int anywhere = failed ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
   EXPECT_EQ(anywhere, 1);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 TEST(SelfTest, FailsOnEveryRankIfOneGhostIsWrong) {
