@@ -55,6 +55,7 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
 }
 
 void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
+  const CriticalSection section;  // from before the lock, or a fork would miss it
   record.lock.lock();
   const BlockView block = record.view();
   if (!block || block.version != token >> version_shift) return record.lock.unlock();

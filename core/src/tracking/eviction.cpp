@@ -30,6 +30,7 @@ void Mirrors::evict(Held& held) {
 }
 
 bool Mirrors::evict_one(int device) {
+  const CriticalSection section;  // from before the lock, or a fork would miss it
   const BlockView oldest = eviction_order_.lock_oldest(device);
   if (!oldest) return false;
   Held held(oldest, std::adopt_lock);
