@@ -4,16 +4,16 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
-
-#include "base/warnings.hpp"
+#include <utility>
 
 namespace twinmem::detail {
-namespace {
 
 /// How many threads are in a critical section. The count is spread out, so that threads share no cache line.
 struct alignas(64) Tally {
   std::atomic<int> threads = 0;
 };
+namespace {
+
 constinit std::array<Tally, 256> tallies;
 constinit std::atomic<std::size_t> tallies_dealt = 0;
 
@@ -26,29 +26,45 @@ void count(Tally& tally, int change) noexcept {
   }
 }
 
-struct ThreadSections {
+}  // namespace
+
+struct CriticalSection::Thread {
   int depth = 0;
   Tally* tally = nullptr;
+  void (*deferred)() noexcept = nullptr;
 };
-thread_local constinit ThreadSections sections;
+
+namespace {
+
+/// Out of line, or the compiler finds it anew at each use.
+[[gnu::noinline]] CriticalSection::Thread& this_thread() noexcept {
+  static thread_local constinit CriticalSection::Thread thread;
+  return thread;
+}
 
 }  // namespace
 
-void CriticalSection::enter() noexcept {
-  ThreadSections& own = sections;
-  if (own.depth++ != 0) return;
-  if (own.tally == nullptr) own.tally = &tallies[std::min(tallies_dealt++, tallies.size() - 1)];
-  count(*own.tally, 1);
+CriticalSection::Thread& CriticalSection::enter() noexcept {
+  Thread& thread = this_thread();
+  if (thread.depth++ != 0) return thread;
+  if (thread.tally == nullptr) thread.tally = &tallies[std::min(tallies_dealt++, tallies.size() - 1)];
+  count(*thread.tally, 1);
+  return thread;
 }
 
-void CriticalSection::leave() noexcept {
-  ThreadSections& own = sections;
-  if (--own.depth != 0) return;
-  count(*own.tally, -1);
-  deliver_held_warnings();
+void CriticalSection::leave(Thread& thread) noexcept {
+  if (--thread.depth != 0) return;
+  count(*thread.tally, -1);
+  if (thread.deferred != nullptr) [[unlikely]] {
+    std::exchange(thread.deferred, nullptr)();
+  }
 }
 
-bool CriticalSection::on_this_thread() noexcept { return sections.depth != 0; }
+bool CriticalSection::defer(void (*call)() noexcept) noexcept {
+  Thread& thread = this_thread();
+  if (thread.depth != 0) thread.deferred = call;
+  return thread.depth != 0;
+}
 
 bool CriticalSection::on_any_thread() noexcept {
   return std::ranges::any_of(tallies, [](const Tally& tally) { return tally.threads != 0; });

@@ -41,15 +41,23 @@ void count_lock(LockRank rank, int change) noexcept;
 /// outermost one ends, because the handler may call twinmem.
 class CriticalSection {
  public:
-  CriticalSection() noexcept { enter(); }
+  /// What is kept for each thread. Finding it is a call into the loader, so a section does that once.
+  struct Thread;
+
+  CriticalSection() noexcept : thread_(enter()) {}
   CriticalSection(const CriticalSection&) = delete;
   CriticalSection& operator=(const CriticalSection&) = delete;
-  ~CriticalSection() { leave(); }
+  ~CriticalSection() { leave(thread_); }
 
-  static void enter() noexcept;
-  static void leave() noexcept;
-  static bool on_this_thread() noexcept;
+  static Thread& enter() noexcept;
+  static void leave(Thread& thread) noexcept;
+  /// If this thread is in a section, `call` is made once the outermost one has ended. A thread has room for
+  /// one such call.
+  static bool defer(void (*call)() noexcept) noexcept;
   static bool on_any_thread() noexcept;
+
+ private:
+  Thread& thread_;
 };
 
 /// Holding it is a `CriticalSection`.
@@ -58,18 +66,21 @@ class Mutex {
  public:
   void lock() {
     check_lock_order(Rank);
-    CriticalSection::enter();
+    CriticalSection::Thread& thread = CriticalSection::enter();
     mutex_.lock();
+    holder_ = &thread;
     count_lock(Rank, 1);
   }
   void unlock() noexcept {
     count_lock(Rank, -1);
+    CriticalSection::Thread& thread = *holder_;
     mutex_.unlock();
-    CriticalSection::leave();
+    CriticalSection::leave(thread);
   }
 
  private:
   std::mutex mutex_;
+  CriticalSection::Thread* holder_ = nullptr;
 };
 
 /// One byte, and one atomic operation for a lock and unlock where a mutex has two; that difference is a

@@ -48,6 +48,12 @@ void deliver(const std::string& line) noexcept try {
   complain_of_delivery();
 }
 
+void deliver_held_back() noexcept {
+  const std::unique_ptr<std::vector<std::string>> lines(std::exchange(held_back, nullptr));
+  if (!lines) return;
+  for (const std::string& line : *lines) deliver(line);
+}
+
 }  // namespace
 
 OutOfMemory::OutOfMemory(std::string message)
@@ -67,17 +73,11 @@ void detail::warn(std::string_view text, std::string_view more) noexcept try {
   if (more.starts_with(prefix)) more.remove_prefix(prefix.size());
   std::string line = fmt::format("{}{}{}{}", prefix, text, more.empty() ? "" : ": ", more);
   std::ranges::replace(line, '\n', ' ');
-  if (!CriticalSection::on_this_thread()) return deliver(line);
+  if (!CriticalSection::defer(deliver_held_back)) return deliver(line);
   if (held_back == nullptr) held_back = new std::vector<std::string>;
   held_back->push_back(std::move(line));
 } catch (...) {
   complain_of_delivery();
-}
-
-void detail::deliver_held_warnings() noexcept {
-  if (held_back == nullptr) return;
-  const std::unique_ptr<std::vector<std::string>> lines(std::exchange(held_back, nullptr));
-  for (const std::string& line : *lines) deliver(line);
 }
 
 }  // namespace twinmem

@@ -9,9 +9,6 @@ namespace twinmem::detail {
 /// waits for its end. Do not call it under the allocator's lock.
 void warn(std::string_view text, std::string_view more = {}) noexcept;
 
-/// For the end of the calling thread's outermost `CriticalSection`.
-void deliver_held_warnings() noexcept;
-
 /// Runs `work`, and passes what it throws to `report` as text. Returns whether it succeeded.
 template <class Work>
 bool report_failure(std::string_view context, const Work& work,

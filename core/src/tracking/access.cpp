@@ -55,11 +55,8 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
 }
 
 void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
-  const CriticalSection section;  // from before the lock, or a fork would miss it
-  record.lock.lock();
-  const BlockView block = record.view();
-  if (!block || block.version != token >> version_shift) return record.lock.unlock();
-  const Held held(block, std::adopt_lock);
+  const Held held(record);
+  if (!held.block || held.block.version != token >> version_shift) return;
   held.hazards()->close(static_cast<std::uint32_t>(token));
   held.note_use();
 }

@@ -12,6 +12,8 @@ namespace twinmem::detail {
 class Mirrors::Held {
  public:
   explicit Held(const BlockView& seen) : lock_(seen.record->lock), block(seen) { look_again(); }
+  /// Whatever block the record has by now. `block` is empty if it has none.
+  explicit Held(Record& record) noexcept : lock_(record.lock), block(record.view()) {}
   Held(const BlockView& locked, std::adopt_lock_t /*tag*/)
       : lock_(locked.record->lock, std::adopt_lock), block(locked) {}
 
