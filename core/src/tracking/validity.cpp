@@ -25,18 +25,25 @@ void Validity::make_newest(Side side, const Range& range) {
 }
 
 void Validity::written(Side side, const Range& range) {
+  if (!marked_) {
+    RangeSet all = stale_[0];
+    all.insert(stale_[1]);
+    marked_ = std::move(all);
+  }
   make_newest(side, range);
-  if (!marked_.empty()) marked_.erase(range);
+  if (!marked_->empty()) marked_->erase(range);
 }
 
 std::optional<std::size_t> Validity::marked(Side side, const Range& range) {
-  const std::vector<Range> overwritten = stale(side, range);
-  const auto lost =
-      std::ranges::find_if(overwritten, [&](const Range& part) { return marked_.overlaps(part); });
+  if (stale_[0].empty() && stale_[1].empty()) marked_.reset();
   std::optional<std::size_t> first;
-  if (lost != overwritten.end()) first = marked_.within(*lost).front().begin;
+  for (const Range& part : stale(side, range)) {
+    if (marked_ && !marked_->overlaps(part)) continue;
+    first = marked_ ? marked_->within(part).front().begin : part.begin;
+    break;
+  }
   make_newest(side, range);
-  marked_.insert(range);
+  if (marked_) marked_->insert(range);
   return first;
 }
 
@@ -84,7 +91,7 @@ void Validity::apply_overlapping(const Range& range) {
 void Validity::resize(std::size_t old_bytes, std::size_t new_bytes) {
   apply_overlapping({0, old_bytes});
   changed_ = {0, new_bytes};
-  if (new_bytes < old_bytes) marked_.erase({new_bytes, old_bytes});
+  if (marked_ && new_bytes < old_bytes) marked_->erase({new_bytes, old_bytes});
   for (RangeSet& stale : stale_) {
     if (new_bytes < old_bytes) stale.erase({new_bytes, old_bytes});
     if (new_bytes > old_bytes && stale.overlaps({old_bytes - 1, old_bytes}))

@@ -60,7 +60,8 @@ class Validity {
   void apply_overlapping(const Range& range);
 
   std::array<RangeSet, 2> stale_;
-  RangeSet marked_;  // their latest write was a raw one
+  // The bytes whose latest write was a raw one. It is not kept while that holds for every stale byte.
+  std::optional<RangeSet> marked_;
   std::vector<SyncedBox> boxes_;
   std::optional<Range> changed_;
 };
