@@ -2,6 +2,8 @@
 
 #include <iterator>
 
+#include "base/branchless.hpp"
+
 namespace twinmem::detail {
 namespace {
 
@@ -14,9 +16,12 @@ auto nth(Vector& vector, std::size_t index) {
 
 template <class Vector>
 std::size_t count_ending_before(const Vector& sorted, std::size_t offset) {
-  const auto found =
-      std::ranges::partition_point(sorted, [=](const auto& item) { return item.end < offset; });
-  return static_cast<std::size_t>(found - sorted.begin());
+  if (sorted.empty()) return 0;
+  std::size_t first = 0;
+  for (std::size_t left = sorted.size(); left > 1; left -= left / 2) {
+    first = unless_zero(sorted[first + (left / 2) - 1].end < offset, first + (left / 2), first);
+  }
+  return first + (sorted[first].end < offset ? 1 : 0);
 }
 
 }  // namespace
@@ -27,6 +32,7 @@ RangeSet::Position RangeSet::first_reaching(std::size_t offset) const {
 }
 
 bool RangeSet::overlaps(const Range& range) const {
+  if (empty()) return false;
   const Position first = first_reaching(range.begin + 1);
   return first.leaf != leaves_.size() && leaves_[first.leaf].ranges[first.index].begin < range.end;
 }

@@ -44,6 +44,18 @@ struct SlotRun {
   std::uint64_t free_mask = 0;
 };
 
+/// Divides an offset into a run of small blocks by their size, without a division.
+inline std::size_t slot_index(std::size_t offset, std::size_t granules) {
+  static constexpr auto reciprocals = [] {
+    std::array<std::uint32_t, (max_small_bytes / granule_bytes) + 1> table{};
+    for (std::size_t i = 1; i < table.size(); ++i) {
+      table[i] = static_cast<std::uint32_t>(divide_up(std::size_t{1} << 32U, i * granule_bytes));
+    }
+    return table;
+  }();
+  return (offset * reciprocals[granules]) >> 32U;
+}
+
 /// Memory that a heap has handed out.
 struct Piece {
   Extent* extent = nullptr;

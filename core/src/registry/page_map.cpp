@@ -58,10 +58,10 @@ void PageMap::set_fine(std::uintptr_t from, std::uintptr_t to, Entry entry) noex
 
 void PageMap::map_run(const void* first, std::size_t bytes, const Slot* slots,
                       std::size_t slot_bytes) noexcept {
-  const Entry run = address_of(slots) | Entry{slot_bytes / granule_bytes} << granules_shift;
-  for (Entry page = 0; page < bytes / page_bytes; ++page) {
-    const std::uintptr_t next = address_of(first) + (page * page_bytes);
-    set_fine(next, next + 1, run | page << page_shift);
+  for (std::size_t offset = 0; offset < bytes; offset += page_bytes) {
+    const Entry row = (slot_bytes / granule_bytes * row_length) + (offset % slot_bytes / granule_bytes);
+    const std::uintptr_t page = address_of(first) + offset;
+    set_fine(page, page + 1, address_of(slots + (offset / slot_bytes)) | row << row_shift);
   }
 }
 

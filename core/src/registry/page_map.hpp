@@ -7,6 +7,7 @@
 
 #include "base/metadata_arena.hpp"
 #include "base/sizes.hpp"
+#include "base/branchless.hpp"
 
 namespace twinmem::detail {
 
@@ -18,18 +19,6 @@ using Slot = std::atomic<Record*>;
 inline constexpr std::size_t page_bytes = 16 * kib;
 inline constexpr std::size_t granule_bytes = 256;
 inline constexpr std::size_t max_small_bytes = 32 * kib;
-
-/// Divides an offset into a run of small blocks by their size, without a division.
-inline std::size_t slot_index(std::size_t offset, std::size_t granules) {
-  static constexpr auto reciprocals = [] {
-    std::array<std::uint32_t, (max_small_bytes / granule_bytes) + 1> table{};  // zero granules give slot 0
-    for (std::size_t i = 1; i < table.size(); ++i) {
-      table[i] = static_cast<std::uint32_t>(divide_up(std::size_t{1} << 32U, i * granule_bytes));
-    }
-    return table;
-  }();
-  return (offset * reciprocals[granules]) >> 32U;
-}
 
 /// A radix map from address to record. Readers take no lock and write nothing; writers exclude each other.
 ///
@@ -56,31 +45,34 @@ class PageMap {
   Record* find(std::uintptr_t address) const noexcept {
     const Leaf* const leaf = leaf_of(address);
     if (leaf == nullptr) return nullptr;
-    // Sizes come in no order, so both choices are made with masks: a branch would often be mispredicted.
-    const auto& coarse = leaf->coarse[address % leaf_bytes / coarse_bytes];
-    const auto& fine = leaf->fine[address % leaf_bytes / page_bytes];
-    const Entry whole = coarse.load(std::memory_order_acquire);
+    // Each step waits for the one before, and the processor overlaps lookups only as far as it can queue such
+    // steps. So they are few, and neither choice is a branch: sizes come in no order.
+    const auto* const coarse = &leaf->coarse[address % leaf_bytes / coarse_bytes];
+    const auto* const fine = &leaf->fine[address % leaf_bytes / page_bytes];
     const Entry entry =
-        whole | at<const std::atomic<Entry>>(either(whole != 0, address_of(&no_entry), address_of(&fine)))
-                    ->load(std::memory_order_acquire);
-    const std::size_t granules = entry >> granules_shift & 0xFFU;
-    const std::size_t offset = ((entry >> page_shift) * page_bytes) + (address % page_bytes);
-    const std::uintptr_t slot = (entry % address_limit) + (slot_index(offset, granules) * sizeof(Slot));
-    Record* const in_run =
-        at<const Slot>(either(granules != 0, slot, address_of(&no_slot)))->load(std::memory_order_acquire);
-    return at<Record>(either(granules != 0, address_of(in_run), entry));
+        unless_zero(coarse->load(std::memory_order_acquire), coarse, fine)->load(std::memory_order_acquire);
+    const std::size_t row = entry >> row_shift;
+    const Slot* const slot =
+        at<const Slot>(entry % address_limit) + quotients[row + (address % page_bytes / granule_bytes)];
+    Record* const in_run = unless_zero(row, slot, &no_slot)->load(std::memory_order_acquire);
+    return unless_zero(row, in_run, at<Record>(entry));
   }
 
  private:
-  /// From the top: the page's position in its run (8 bits), the slot size in granules (8), the slots (48).
-  /// With no slot size, it is the address of a record.
+/// The address of a record. For a page of small blocks, it is that of the first slot on the page, and the
+  /// top 16 bits are the place in `quotients` of the page's first granule.
   using Entry = std::uint64_t;
-  static constexpr unsigned granules_shift = 48;
-  static constexpr unsigned page_shift = 56;
-
+  static constexpr unsigned row_shift = 48;
   static constexpr std::size_t address_limit = std::size_t{1} << 48U;
   static constexpr std::size_t leaf_bytes = gib;
-  static constexpr std::atomic<Entry> no_entry = 0;
+
+  /// A row for each slot size in granules, which gives the slot of each granule from a slot's start.
+  static constexpr std::size_t row_length = (max_small_bytes + page_bytes) / granule_bytes;
+  static constexpr auto quotients = [] {
+    std::array<std::uint8_t, ((max_small_bytes / granule_bytes) + 1) * row_length> table{};
+    for (std::size_t i = row_length; i < table.size(); ++i) table[i] = static_cast<std::uint8_t>(i % row_length / (i / row_length));
+    return table;
+  }();
   static constexpr Slot no_slot = nullptr;
 
   struct Leaf {
@@ -92,9 +84,6 @@ class PageMap {
   template <class T>
   static T* at(std::uintptr_t address) noexcept {
     return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
-  }
-  static std::uintptr_t either(bool first, std::uintptr_t a, std::uintptr_t b) noexcept {
-    return b ^ ((a ^ b) & (0 - static_cast<std::uintptr_t>(first)));
   }
   Leaf* leaf_of(std::uintptr_t address) const noexcept {
     return (*root_)[address % address_limit / leaf_bytes].load(std::memory_order_acquire);
