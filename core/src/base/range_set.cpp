@@ -74,7 +74,7 @@ RangeSet::Position RangeSet::drop_until(Position from, std::size_t limit) {
   return from;
 }
 
-void RangeSet::insert_at(Position position, const Range& range) {
+[[gnu::noinline]] void RangeSet::insert_at(Position position, const Range& range) {
   if (leaves_.empty()) {
     leaves_.push_back({range.end, {range}});
     return;
@@ -119,7 +119,7 @@ void RangeSet::absorb(RangeSet& other) {
   leaves_.swap(other.leaves_);
 }
 
-void RangeSet::erase(const Range& range) {
+[[gnu::noinline]] void RangeSet::erase(const Range& range) {
   Position next = first_reaching(range.begin + 1);
   if (next.leaf == leaves_.size()) return;
   const Range first = at(next);

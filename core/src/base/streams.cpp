@@ -101,7 +101,7 @@ Marker Streams::spare_event(int device) {
   return std::make_shared<const Borrowed>(*this, spares, device);
 }
 
-Marker Streams::mark(const StreamRef& stream) {
+[[gnu::noinline]] Marker Streams::mark(const StreamRef& stream) {
   const int device = device_of(stream);
   note_used(device);
   Marker marker = spare_event(device);

@@ -14,7 +14,7 @@ constexpr unsigned version_shift = 32;
 
 /// Waits with the record unlocked, so that other threads are not held up. The caller must order the access
 /// again, since more work may have come meanwhile.
-void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
+[[gnu::noinline]] void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
   const bool copies = access != Access::Write && held.tracker()->validity.may_be_stale(side, range) &&
                       !held.block.one_address();
   if (stream && !copies) return;
@@ -54,14 +54,14 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
                std::uint64_t{held.block.version} << version_shift | token);
 }
 
-void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
+[[gnu::flatten]] void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
   const Held held(record);
   if (!held.block || held.block.version != token >> version_shift) return;
   held.hazards()->close(static_cast<std::uint32_t>(token));
   held.note_use();
 }
 
-Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
+[[gnu::flatten]] Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
   if (bytes == 0) return {};
   const Target target = resolve("on_device", ptr, bytes);
   if (!discrete_) return Lease(target.block.host + target.range.begin);

@@ -3,7 +3,7 @@
 
 namespace twinmem::detail {
 
-void Mirrors::attach(Held& held) {
+[[gnu::noinline]] void Mirrors::attach(Held& held) {
   if (held.block.device != nullptr) {
     held.note_use();
     return;

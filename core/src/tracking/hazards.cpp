@@ -6,7 +6,7 @@
 
 namespace twinmem::detail {
 
-void Hazards::wait_for_everything() {
+[[gnu::noinline]] void Hazards::wait_for_everything() {
   streams_.wait_all();
   work_.clear();
   unknown_ = no_stream;
@@ -27,7 +27,7 @@ void Hazards::follow(const Marker& marker, const StreamRef& stream) {
 }
 
 /// Always removes an entry or makes `stream` one of its waiters.
-void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
+[[gnu::noinline]] void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
   Work& work = work_[index];
   if (!work.marker) work.marker = streams_.mark_if_open(*work.owned);
   if (work.marker) follow(work.marker, stream);
@@ -92,7 +92,7 @@ void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
 }
 
 /// Keeps the list short when streams come and go without ever conflicting.
-void Hazards::forget_finished() {
+[[gnu::noinline]] void Hazards::forget_finished() {
   constexpr std::size_t worth_polling = 16;
   constexpr std::size_t too_many = 64;
   if (work_.size() < worth_polling) return;

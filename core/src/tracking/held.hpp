@@ -57,6 +57,7 @@ class Mirrors::Held {
 
   /// Null outside check mode, and once the block has gone.
   BlockGuard* guard() const {
+    if (!block) return nullptr;
     const BlockObserver* const observer = record().observer.load(std::memory_order_acquire);
     return observer == nullptr || record().version.load() != block.version ? nullptr : observer->guard();
   }

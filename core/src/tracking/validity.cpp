@@ -80,7 +80,7 @@ void Validity::apply(const SyncedBox& box) {
   }
 }
 
-void Validity::apply_overlapping(const Range& range) {
+[[gnu::noinline]] void Validity::apply_overlapping(const Range& range) {
   const auto overlapping = [&](const SyncedBox& box) { return box.bounds().overlaps(range); };
   for (const SyncedBox& box : boxes_) {
     if (overlapping(box)) apply(box);
