@@ -75,10 +75,10 @@ bool Pool::add_spare(const Request& request, int device, Lock& lock) {
   const std::size_t wanted =
       std::min(budget_ / 16, favours_parking_ ? std::min(64 * request.bytes(), 128 * mib)
                                               : std::min(32 * request.bytes(), 32 * mib));
-  const auto free = [&] { return heap_.clean_bytes() + waiting_bytes(); };
-  if (2 * wanted < 3 * std::max({spare_bytes_, free(), request.bytes()})) return false;  // too little to gain
+  if (2 * wanted < 3 * std::max({spare_bytes_, free_bytes(), request.bytes()}))
+    return false;  // too little to gain
   spare_bytes_ = wanted;
-  while (free() < wanted && grow(slab_bytes_for(request, wanted - free()), device, lock)) {
+  while (free_bytes() < wanted && grow(slab_bytes_for(request, wanted - free_bytes()), device, lock)) {
   }
   return true;
 }
@@ -94,24 +94,30 @@ Pool::Taken Pool::take_parked(const Request& request, const StreamRef& stream, i
   const bool in_order = reuses_in_order_ && stream && !backend_.capturing(stream.native);
   if (add_spare(request, device, lock)) {
     if (!in_order) fence_at_ = spare_bytes_ / 2;  // so that the two batches are alike
-    if (const Taken taken = take_ready(request, stream); taken.piece) return taken;
+    if (const Taken taken = take_ready(request, stream)) return taken;
   }
   if (in_order && fence_parked() && order_after_fence(stream)) {
-    if (const Taken taken = take_ready(request, stream); taken.piece) return taken;
+    if (const Taken taken = take_ready(request, stream)) return taken;
+    collect_fenced(false, lock);  // clean neighbours may make up the size
+    if (const Taken taken = take_ready(request, stream)) return taken;
   }
+  return take_when_fence_passes(request, stream, lock);
+}
 
+/// The host looks at the older batch's fence, and waits for it only if that is worth while.
+Pool::Taken Pool::take_when_fence_passes(const Request& request, const StreamRef& stream, Lock& lock) {
   const std::size_t total = parked_bytes();
   const bool waits = total >= worth_a_wait(request);
   // If the older batch is much the smaller, the device runs dry while the host uses it up. So wait for both,
   // once.
   const bool uneven = 4 * fenced_.bytes < total;
-  collect_fenced(waits && !in_order, lock);
+  collect_fenced(waits, lock);
   const bool fenced = parked_.bytes == 0 || fence_parked();
-  if (!waits || !uneven || in_order) {
-    if (const Taken taken = take_ready(request, stream); taken.piece || !waits) return taken;
+  if (!waits || !uneven) {
+    if (const Taken taken = take_ready(request, stream); taken || !waits) return taken;
   }
   fenced ? collect_fenced(true, lock) : clear_parked(lock);
-  if (fenced && !in_order) fence_at_ = total / 2;
+  if (fenced) fence_at_ = total / 2;
   return take_ready(request, stream);
 }
 

@@ -50,26 +50,22 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   if (!within_budget(request)) return {};
   device = space_ == Space::Device ? device_ : device;
   if (!pooled_) return {take_unpooled(request, device, lock)};
-  Taken taken;
-  const auto served = [&] {
-    taken = take_ready(request, stream);
-    return static_cast<bool>(taken.piece);
-  };
 
   if (fence_due()) fence_parked();
-  drain_caches();
-  if (served()) return taken;
+  drain_caches_();
+  if (const Taken taken = take_ready(request, stream)) return taken;
   collect_lanes(Patience::Poll, lock);
-  if (served()) return taken;
-  if (const Taken recycled = take_parked(request, stream, device, lock); recycled.piece) return recycled;
+  if (const Taken taken = take_ready(request, stream)) return taken;
+  if (const Taken recycled = take_parked(request, stream, device, lock)) return recycled;
   if (surplus_in_lanes() >= worth_a_wait(request)) {
     collect_lanes(Patience::WaitForSurplus, lock);
-    if (served()) return taken;
+    if (const Taken taken = take_ready(request, stream)) return taken;
   }
   // Growing by a sixteenth bounds what is reserved but unused.
   const std::size_t wanted = used_bytes() / 16;
   shed(request, slab_bytes_for(request, wanted), lock);
-  if (served() || (grow(slab_bytes_for(request, wanted), device, lock) && served())) return taken;
+  if (const Taken taken = take_ready(request, stream)) return taken;
+  grow(slab_bytes_for(request, wanted), device, lock);
 
   return take_scarce(request, stream, device, lock);
 }
@@ -77,30 +73,23 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
 /// The room that is missing may be in a slab that another thread is taking or returning, or in a block that
 /// it has released meanwhile.
 Pool::Taken Pool::take_scarce(const Request& request, const StreamRef& stream, int device, Lock& lock) {
-  Taken taken;
-  const auto served = [&] {
-    taken = take_ready(request, stream);
-    return static_cast<bool>(taken.piece);
-  };
-  const auto lent = [&] {
-    taken = {revealed(heap_.take_from_any_band(request), request)};
-    return static_cast<bool>(taken.piece);
-  };
   constexpr int most_rounds = 100;
   for (int round = 0; round < most_rounds; ++round) {
+    if (const Taken taken = take_ready(request, stream)) return taken;
     const Ticket released = tickets_;
     collect_all(lock);
-    if (served()) break;
+    if (const Taken taken = take_ready(request, stream)) return taken;
     await_upstream_calls(lock);
-    if (served()) break;
+    if (const Taken taken = take_ready(request, stream)) return taken;
     give_upstream(heap_.remove_idle(), lock);
     const bool grew = grow(request.extent_bytes(), device, lock);
-    if (served() || lent()) break;
-    drain_caches();
+    if (const Taken taken = take_ready(request, stream)) return taken;
+    if (const Piece lent = heap_.take_from_any_band(request)) return {revealed(lent, request)};
+    drain_caches_();
     if (heap_.reclaim_unwanted_ends(parked_, tickets_ + 1)) ++tickets_;
     if (!grew && upstream_calls() == 0 && tickets_ == released) break;
   }
-  return taken;
+  return {};
 }
 
 void Pool::await_upstream_calls(Lock& lock) {
@@ -123,7 +112,7 @@ void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {
 }
 
 void Pool::collect_all(Lock& lock) {
-  drain_caches();
+  drain_caches_();
   clear_parked(lock);
   collect_lanes(Patience::WaitForAll, lock);
 }

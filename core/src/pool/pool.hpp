@@ -34,6 +34,8 @@ class Pool {
   struct Taken {
     Piece piece;
     bool pending = false;  ///< earlier work on the requesting stream may still be using it
+
+    explicit operator bool() const { return static_cast<bool>(piece); }
   };
 
   struct Terms {
@@ -43,7 +45,7 @@ class Pool {
     bool pooled = true;
     Pool* parent = nullptr;  ///< whose budget its memory counts against too
     /// Makes the streams' caches give back the blocks that they hold. It keeps the lock.
-    const std::function<void()>* drain_caches = nullptr;
+    std::function<void()> drain_caches = [] {};
   };
 
   Pool(Streams& streams, PageMap& pages, Upstream& upstream, const Terms& terms);
@@ -157,9 +159,7 @@ class Pool {
   Taken take_scarce(const Request& request, const StreamRef& stream, int device, Lock& lock);
   /// Pools that share a budget share the count.
   int& upstream_calls() { return parent_ != nullptr ? parent_->upstream_calls_ : upstream_calls_; }
-  void drain_caches() const {
-    if (drain_caches_ != nullptr && *drain_caches_) (*drain_caches_)();
-  }
+
   /// Waits until all released memory is clean.
   void collect_all(Lock& lock);
   Piece revealed(const Piece& piece, const Request& request) const noexcept;
@@ -185,15 +185,15 @@ class Pool {
   void collect_fenced(bool wait, Lock& lock);
   bool order_after_fence(const StreamRef& stream);
   bool add_spare(const Request& request, int device, Lock& lock);
+  Taken take_when_fence_passes(const Request& request, const StreamRef& stream, Lock& lock);
   Taken take_parked(const Request& request, const StreamRef& stream, int device, Lock& lock);
 
   // growth.cpp
   /// As near to `wanted` as the request's band and the budget allow.
   std::size_t slab_bytes_for(const Request& request, std::size_t wanted) const;
   std::size_t waiting_bytes() const;
-  std::size_t used_bytes() const {
-    return reserved_ - std::min(reserved_, heap_.clean_bytes() + waiting_bytes());
-  }
+  std::size_t free_bytes() const { return heap_.clean_bytes() + waiting_bytes(); }
+  std::size_t used_bytes() const { return reserved_ - std::min(reserved_, free_bytes()); }
   void shed(const Request& request, std::size_t slab_bytes, Lock& lock);
   Slab fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock);
   void unreserve(std::size_t bytes) noexcept;
@@ -204,7 +204,7 @@ class Pool {
   Backend& backend_;
   Upstream& upstream_;
   Pool* parent_;
-  const std::function<void()>* drain_caches_;
+  std::function<void()> drain_caches_;
   Space space_;
   int device_;
   std::size_t budget_;

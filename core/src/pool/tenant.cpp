@@ -31,7 +31,7 @@ std::size_t Tenant::budget_for(Space space, int device) const {
                              .budget = budget_for(space, device),
                              .pooled = config_.pool,
                              .parent = shared_ == nullptr ? nullptr : &shared_->pool(space, device),
-                             .drain_caches = &drain_caches_};
+                             .drain_caches = drain_caches_};
   auto& pool = pools_[position(space, device)] =
       std::make_unique<Pool>(streams_, index_.pages(), upstream_, terms);
   if (favours_parking_) pool->favour_parking();
@@ -58,7 +58,7 @@ void Tenant::favour_parking() {
 }
 
 Usage Tenant::usage(MemoryType type) const {
-  drain_caches();
+  drain_caches_();
   Usage usage;
   for_each([&](const Pool& pool) {
     if (type_of(pool.space()) == type) pool.add_usage(usage);

@@ -42,11 +42,8 @@ class Tenant {
   std::shared_ptr<Allocator> drop_upstream() { return upstream_.replace({}); }
 
   void favour_parking();
-  /// See `Pool::Terms`.
+  /// Before it has any pool. See `Pool::Terms`.
   void set_cache_drain(std::function<void()> drain) { drain_caches_ = std::move(drain); }
-  void drain_caches() const {
-    if (drain_caches_) drain_caches_();
-  }
 
   const std::string& name() const { return name_; }
   Usage usage(MemoryType type) const;
@@ -73,7 +70,7 @@ class Tenant {
   const Config& config_;
   Tenant* shared_;
   Upstream upstream_;
-  std::function<void()> drain_caches_;
+  std::function<void()> drain_caches_ = [] {};
   std::string name_;
   std::optional<Budget> budget_;
   std::size_t blocks_ = 0;
