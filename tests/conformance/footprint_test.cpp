@@ -77,6 +77,16 @@ TEST(Footprint, ASlabFromSettingUpGoesBackOnceTheProgramHasMovedOn) {
   EXPECT_LE(manager().stats().reserved_bytes, 300 * mib);
 }
 
+TEST(Footprint, OutgrownPinnedSlabsGoBackWithoutATrim) {
+  manager().trim();
+  Array<char> array;
+  for (std::size_t bytes = 4 * mib; bytes < 64 * mib; bytes += bytes / 4) {
+    array.reset();
+    array = Array<char>(bytes, {.kind = AllocKind::Mapped});
+  }
+  EXPECT_LE(manager().stats().reserved_bytes, 2 * array.size());
+}
+
 /// A program's blocks beside a model of them. It checks each step against the model.
 class History {
  public:
@@ -142,13 +152,19 @@ class History {
   std::size_t most_reserved_ = 0;
 };
 
-/// Simulated device memory is overwritten at each allocation, so only the long form uses it.
+/// Simulated device memory is overwritten at each allocation, so on `sim` only the long form uses it. On
+/// `cuda`, pinning is slow.
+AllocKind kind_for(unsigned seed) {
+  if (on_backend("cuda")) return seed == 1 ? AllocKind::Device : AllocKind::HostOnly;
+  if (seed % 20 == 0) return AllocKind::Device;
+  return seed % 2 == 0 ? AllocKind::Mapped : AllocKind::HostOnly;
+}
+
 void for_each_history(const std::function<void(History&)>& play) {
   const bool soak = std::getenv("TEST_SOAK") != nullptr;  // NOLINT(concurrency-mt-unsafe)
   for (unsigned seed = 1; seed <= (soak ? 60 : 3); ++seed) {
     SCOPED_TRACE(seed);
-    const bool on_device = on_real_gpu() ? seed == 1 : soak && seed % 20 == 0;
-    History history(seed, on_device ? AllocKind::Device : AllocKind::HostOnly);
+    History history(seed, kind_for(seed));
     play(history);
   }
 }
