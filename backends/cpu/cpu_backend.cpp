@@ -68,7 +68,7 @@ class CpuBackend final : public Backend {
     copy_on_host(box, std::array{to, from});
   }
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream /*stream*/) override {
-    for (const BoxCopy& box : std::span(table.boxes, table.count)) copy_on_host(box, bases);
+    copy_on_host(table, bases);
   }
   void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
               NativeStream /*stream*/) override {

@@ -283,8 +283,7 @@ class CudaBackend final : public Backend {
     }
   }
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
-    launch(stream,
-           [&] { return cuda::launch_boxes(table.boxes, table.count, table.largest_bytes, bases, stream); });
+    launch(stream, [&] { return cuda::launch_boxes(table, bases, stream); });
   }
   void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
               NativeStream stream) override {

@@ -18,6 +18,10 @@ namespace {
 
 constexpr unsigned block_threads = 256;
 
+// A launch's cost grows with the size of its arguments, so two kernels also come in a small form.
+constexpr std::size_t few_pieces = 16;
+constexpr std::size_t few_bases = 48;
+
 /// Calls `work` with a value of the widest word that divides `bits`.
 template <class Work>
 __device__ void with_word(std::uintptr_t bits, const Work& work) {
@@ -83,8 +87,9 @@ struct Bases {
 };
 
 template <std::size_t Capacity>
-__global__ void boxes_kernel(const BoxCopy* __restrict__ table, unsigned count,
-                             const IN_PLACE Bases<Capacity> bases) {
+__global__ void boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity> bases) {
+  const BoxCopy* __restrict__ const table = boxes.turn.of(boxes.boxes);
+  const auto count = static_cast<unsigned>(boxes.count);
   for (unsigned i = blockIdx.y; i < count; i += gridDim.y) {
     const BoxCopy box = table[i];
     void* const to = bases.address[box.to.base];
@@ -164,15 +169,14 @@ cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
 }
 
 template <std::size_t Capacity>
-cudaError_t launch_table(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
-                         std::span<void* const> bases, cudaStream_t stream) {
+cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   Bases<Capacity> arguments = {};
   std::copy(bases.begin(), bases.end(), arguments.address);
   // Enough blocks to fill the device, and few enough that those beyond a small box's end cost little.
-  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 4096 / count));
-  const dim3 grid(blocks_for(largest_bytes, 8, most),
-                  static_cast<unsigned>(std::min<std::size_t>(count, 65535)));
-  return launch(boxes_kernel<Capacity>, grid, stream, table, static_cast<unsigned>(count), arguments);
+  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 4096 / table.count));
+  const dim3 grid(blocks_for(table.largest_bytes, 8, most),
+                  static_cast<unsigned>(std::min<std::size_t>(table.count, 65535)));
+  return launch(boxes_kernel<Capacity>, grid, stream, table, arguments);
 }
 
 template <std::size_t Capacity>
@@ -192,21 +196,17 @@ cudaError_t launch_list(std::span<const Copy> copies, cudaStream_t stream) {
 }  // namespace
 
 cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
-  // A launch's cost grows with the size of its arguments.
-  constexpr std::size_t few = 16;
-  return copies.size() <= few ? launch_list<few>(copies, stream)
-                              : launch_list<copies_a_launch>(copies, stream);
+  return copies.size() <= few_pieces ? launch_list<few_pieces>(copies, stream)
+                                     : launch_list<copies_a_launch>(copies, stream);
 }
 
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream) {
   return launch(box_kernel, blocks_for(box.shape.bytes(), 16, 1024), stream, box, to, from);
 }
 
-cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
-                         std::span<void* const> bases, cudaStream_t stream) {
-  constexpr std::size_t few_bases = 48;
-  return bases.size() <= few_bases ? launch_table<few_bases>(table, count, largest_bytes, bases, stream)
-                                   : launch_table<max_bases>(table, count, largest_bytes, bases, stream);
+cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
+  return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
+                                   : launch_table<max_bases>(table, bases, stream);
 }
 
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,

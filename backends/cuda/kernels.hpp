@@ -14,8 +14,7 @@ namespace twinmem::detail::cuda {
 /// At most `copies_a_launch`, each under 4 GiB.
 cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream);
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);
-cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t largest_bytes,
-                         std::span<void* const> bases, cudaStream_t stream);
+cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream);
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream);
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);

@@ -225,9 +225,8 @@ class SimBackend final : public Backend {
   }
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
     require_reach({table.boxes}, stream);
-    enqueue(stream, [table, addresses = std::vector(bases.begin(), bases.end())] {
-      for (const BoxCopy& box : std::span(table.boxes, table.count)) copy_on_host(box, addresses);
-    });
+    enqueue(stream,
+            [table, addresses = std::vector(bases.begin(), bases.end())] { copy_on_host(table, addresses); });
   }
   void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
               NativeStream stream) override {

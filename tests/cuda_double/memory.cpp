@@ -205,11 +205,9 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
   return launch(stream, {to, from}, [=] { copy_on_host(box, std::array{to, from}); });
 }
 
-cudaError_t launch_boxes(const BoxCopy* table, std::size_t count, std::size_t /*largest_bytes*/,
-                         std::span<void* const> bases, cudaStream_t stream) {
-  return launch(stream, {table}, [=, addresses = std::vector(bases.begin(), bases.end())] {
-    for (const BoxCopy& box : std::span(table, count)) copy_on_host(box, addresses);
-  });
+cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
+  return launch(stream, {table.boxes},
+                [=, addresses = std::vector(bases.begin(), bases.end())] { copy_on_host(table, addresses); });
 }
 
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,

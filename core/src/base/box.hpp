@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <twinmem/export.hpp>
 #include <twinmem/scalar.hpp>
 
 namespace twinmem::detail {
@@ -38,11 +39,23 @@ struct BoxCopy {
   Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
 };
 
+/// Makes a launch take turns between two lists of boxes. The choice is made as it runs, so that a graph can
+/// alternate between two buffers.
+struct Turn {
+  const std::uint64_t* count = nullptr;  ///< while it is odd, the second list is used; null if there is none
+  std::size_t distance = 0;              ///< in boxes, from the first list to the second
+
+  TWINMEM_PORTABLE const BoxCopy* of(const BoxCopy* first) const {
+    return count != nullptr && *count % 2 == 1 ? first + distance : first;
+  }
+};
+
 /// Boxes in memory that the device can read.
 struct BoxTable {
   const BoxCopy* boxes;
   std::size_t count;
   std::size_t largest_bytes;
+  Turn turn = {};
 };
 
 struct Copy {

@@ -107,6 +107,10 @@ void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
   }
 }
 
+void copy_on_host(const BoxTable& table, std::span<void* const> bases) {
+  for (const BoxCopy& box : std::span(table.turn.of(table.boxes), table.count)) copy_on_host(box, bases);
+}
+
 void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
   auto* const first = static_cast<std::byte*>(to);
   std::memmove(first, pattern.data(), pattern.size());

@@ -21,6 +21,7 @@ std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const 
 std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases);
+void copy_on_host(const BoxTable& table, std::span<void* const> bases);
 void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern);
 
 }  // namespace twinmem::detail

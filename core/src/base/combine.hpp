@@ -28,6 +28,7 @@ struct Reduction {
   const std::uint32_t* starts;  ///< into `sources`; one more than there are targets
   const Source* sources;
   std::size_t target_count;
+  Turn turn = {};
 };
 
 /// Calls `work` with a value of the type.
@@ -81,7 +82,8 @@ TWINMEM_PORTABLE T& value_at(void* base, const Place& place, std::size_t plane, 
 /// Reduces the values numbered `first`, `first + step` and so on.
 TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* const* bases, std::size_t first,
                                           std::size_t step) {
-  const BoxCopy& model = reduction.boxes[0];
+  const BoxCopy* const boxes = reduction.turn.of(reduction.boxes);
+  const BoxCopy& model = boxes[0];
   with_scalar(model.scalar, [&](auto zero) {
     using T = decltype(zero);
     const std::size_t width = model.shape.row_bytes / sizeof(T);
@@ -94,7 +96,7 @@ TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* cons
         const Source source = reduction.sources[term];
         T value = result;
         if (source.box != Source::own) {
-          const Place& from = reduction.boxes[source.box].from;
+          const Place& from = boxes[source.box].from;
           value = value_at<T>(bases[from.base], from, plane, source.row, i % width);
         }
         total = term == reduction.starts[target] ? value : combined(model.combine, total, value);

@@ -14,9 +14,7 @@ std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
   return detail::split_box(box, most_bytes);
 }
 
-void copy_on_host(std::span<const BoxCopy> boxes, std::span<void* const> bases) {
-  for (const BoxCopy& box : boxes) detail::copy_on_host(box, bases);
-}
+void copy_on_host(const BoxTable& table, std::span<void* const> bases) { detail::copy_on_host(table, bases); }
 
 void reduce_on_host(const Reduction& reduction, std::span<void* const> bases) {
   reduce_share(reduction, bases.data(), 0, 1);

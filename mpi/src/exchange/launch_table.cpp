@@ -38,7 +38,8 @@ void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases
 }
 
 void LaunchTable::run_on_host(const Launch& launch, std::span<void* const> bases) const {
-  if (reductions_.empty()) return copy_on_host(std::span(boxes_).subspan(launch.first, launch.count), bases);
+  if (reductions_.empty())
+    return copy_on_host({&boxes_[launch.first], launch.count, launch.largest_bytes}, bases);
   Reduction reduction = reductions_.at(Side::Host);
   reduction.boxes = &boxes_[launch.first];
   reduce_on_host(reduction, bases);
