@@ -13,11 +13,11 @@
 #include "base/backend.hpp"
 #include "base/box_operations.hpp"
 #include "base/locks.hpp"
+#include "base/shared_memory.hpp"
 #include "base/warnings.hpp"
 #include "sim/address_space.hpp"
 #include "sim/page_advice.hpp"
 #include "sim/scheduler.hpp"
-#include "sim/shared_memory.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -131,15 +131,19 @@ class SimBackend final : public Backend {
   }
 
   void* allocate_shared(std::size_t bytes, int device, SharedHandle& handle) override {
-    return faults_.strikes(Call::Share) ? nullptr : as_device_memory(shared_.create(bytes, handle), device);
+    std::unique_ptr<SharedMemory> memory =
+        faults_.strikes(Call::Share) ? nullptr : SharedMemory::create(bytes);
+    if (memory) handle = memory->handle();
+    return as_device_memory(std::move(memory), device);
   }
   void deallocate_shared(void* memory, int device) noexcept override { close_shared(memory, device); }
   void* open_shared(const SharedHandle& handle, int device) override {
-    return faults_.strikes(Call::Share) ? nullptr : as_device_memory(shared_.open(handle), device);
+    return faults_.strikes(Call::Share) ? nullptr : as_device_memory(SharedMemory::open(handle), device);
   }
   void close_shared(void* memory, int /*device*/) noexcept override {
     memory_.unpin(memory);
-    shared_.close(memory);
+    const std::scoped_lock lock(mutex_);
+    shared_.erase(memory);
   }
 
   // As on CUDA, a destroyed stream's handle goes to the next new one.
@@ -278,9 +282,18 @@ class SimBackend final : public Backend {
     return found->second;
   }
 
-  void* as_device_memory(std::span<std::byte> mapping, int device) {
-    if (!mapping.empty()) memory_.pin(mapping.data(), mapping.size(), {MemoryType::Device, device});
-    return mapping.data();
+  void* as_device_memory(std::unique_ptr<SharedMemory> memory, int device) {
+    if (!memory) return nullptr;
+    const std::span<std::byte> bytes = memory->bytes();
+    const std::scoped_lock lock(mutex_);
+    const auto entry = shared_.emplace(bytes.data(), std::move(memory)).first;
+    try {
+      memory_.pin(bytes.data(), bytes.size(), {MemoryType::Device, device});
+    } catch (...) {
+      shared_.erase(entry);
+      throw;
+    }
+    return bytes.data();
   }
 
   /// A real kernel would fault on pageable memory, or on another device's.
@@ -298,11 +311,11 @@ class SimBackend final : public Backend {
   std::size_t capacity_;
   std::atomic<int> default_device_ = 0;
   AddressSpace memory_;
-  SharedMemory shared_;
   PageAdvice advice_;
   Scheduler scheduler_;
   Faults faults_;
   Mutex<LockRank::Driver> mutex_;
+  std::map<void*, std::unique_ptr<SharedMemory>> shared_;
   std::map<std::uintptr_t, std::shared_ptr<Scheduler::Queue>> streams_;
   std::map<std::pair<std::thread::id, int>, std::shared_ptr<Scheduler::Queue>> default_streams_;
 };
