@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <chrono>
+#include <thread>
 #include "base/permit.hpp"
 
 namespace twinmem::detail {
@@ -11,20 +13,21 @@ std::shared_ptr<Scheduler::Queue> Scheduler::create_queue(int device) {
   return std::make_shared<Queue>(++queues_made_, device);
 }
 
-void Scheduler::push(const std::shared_ptr<Queue>& queue, Queue::Step step) {
+void Scheduler::push(const std::shared_ptr<Queue>& queue, Step step) {
   const Lock lock(mutex_);
   busy_.reserve(busy_.size() + 1);
   queue->steps_.push_back(std::move(step));
   if (queue->steps_.size() == 1) busy_.push_back(queue);
   ++queue->submitted_;
+  start_driver(queue);
 }
 
 void Scheduler::submit(const std::shared_ptr<Queue>& queue, std::function<void()> work) {
-  push(queue, {std::move(work), {}});
+  push(queue, {.work = std::move(work)});
 }
 
 void Scheduler::order_after(const std::shared_ptr<Queue>& queue, const Point& point) {
-  push(queue, {{}, point});
+  push(queue, {.after = point});
 }
 
 Scheduler::Point Scheduler::end_of(const std::shared_ptr<Queue>& queue) {
@@ -35,6 +38,11 @@ Scheduler::Point Scheduler::end_of(const std::shared_ptr<Queue>& queue) {
 bool Scheduler::passed(const Point& point) {
   const Lock lock(mutex_);
   return reached(point);
+}
+
+bool Scheduler::ready(const Queue& queue) {
+  const Step& next = queue.steps_.front();
+  return !queue.running_ && reached(next.after) && (!next.allowed || next.allowed());
 }
 
 /// The queue whose next step must run first, for a point that has not been reached.
@@ -58,27 +66,86 @@ void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
   step_finished_.notify_all();
 }
 
+/// False if every goal, none of which has been reached, is held up by a step that cannot run now.
+bool Scheduler::take_step(std::span<const Point> goals, Lock& lock) {
+  // Newest first, so that work which should have waited for older work overtakes it.
+  const std::size_t favourite = seed_ == 0 ? goals.size() - 1 : random_() % goals.size();
+  std::shared_ptr<Queue> next;
+  if (seed_ != 0 && random_() % 4 == 0) next = busy_[random_() % busy_.size()];
+  for (std::size_t tried = 0; !next || !ready(*next); ++tried) {
+    if (tried == goals.size()) return false;
+    next = holding_up(goals[(favourite + goals.size() - tried) % goals.size()]);
+  }
+  run_step(next, lock);
+  return true;
+}
+
+/// Until a step has finished, or for a while, since nothing announces that a step has become allowed.
+void Scheduler::pause(unsigned fruitless, Lock& lock) {
+  step_finished_.wait_for(lock, std::chrono::microseconds(std::min(20 * fruitless, 2000U)));
+}
+
 void Scheduler::advance(std::vector<Point> goals, Lock& lock) {
+  unsigned fruitless = 0;
   for (std::erase_if(goals, reached); !goals.empty(); std::erase_if(goals, reached)) {
-    // Newest first, so that work which should have waited for older work overtakes it.
-    std::shared_ptr<Queue> next = holding_up(goals[seed_ == 0 ? goals.size() - 1 : random_() % goals.size()]);
-    if (seed_ != 0 && random_() % 4 == 0) {
-      const std::shared_ptr<Queue>& bystander = busy_[random_() % busy_.size()];
-      if (ready(*bystander)) next = bystander;
-    }
-    if (next->running_) {
-      step_finished_.wait(lock);
-    } else {
-      run_step(next, lock);
-    }
+    fruitless = take_step(goals, lock) ? 0 : fruitless + 1;
+    if (fruitless != 0) pause(fruitless, lock);
   }
 }
 
-bool Scheduler::poll(const Point& point) {
+bool Scheduler::asked_often(const Point& point) {
   constexpr unsigned fruitless_polls = 8;
+  return !reached(point) && ++point.queue->polls_ > fruitless_polls;
+}
+
+bool Scheduler::poll(const Point& point) {
   Lock lock(mutex_);
-  if (!reached(point) && ++point.queue->polls_ > fruitless_polls) advance({point}, lock);
+  if (!asked_often(point)) return reached(point);
+  while (!reached(point) && take_step({&point, 1}, lock)) {
+  }
   return reached(point);
+}
+
+bool Scheduler::glance(const Point& point) {
+  Lock lock(mutex_);
+  if (!asked_often(point)) return reached(point);
+  lock.unlock();
+  set_going(point);
+  return false;
+}
+
+void Scheduler::set_going(const Point& point) {
+  const Lock lock(mutex_);
+  point.queue->goal_ = std::max(point.queue->goal_, point.position);
+  start_driver(point.queue);
+}
+
+// Each queue has its own thread, so that a step which blocks holds up no other queue. It ends when it has
+// nothing to do, so an idle process can fork.
+void Scheduler::start_driver(const std::shared_ptr<Queue>& queue) {
+  if (stopped_ || queue->driven_ || queue->finished_ >= std::min(queue->goal_, queue->submitted_)) return;
+  std::thread(&Scheduler::drive, this, queue).detach();
+  queue->driven_ = true;
+  ++drivers_;
+}
+
+void Scheduler::drive(const std::shared_ptr<Queue>& queue) {
+  Lock lock(mutex_);
+  for (unsigned fruitless = 0; !stopped_;) {
+    const Point goal = {queue, std::min(queue->goal_, queue->submitted_)};
+    if (reached(goal)) break;
+    fruitless = take_step({&goal, 1}, lock) ? 0 : fruitless + 1;
+    if (fruitless != 0) pause(fruitless, lock);
+  }
+  queue->driven_ = false;
+  --drivers_;
+  step_finished_.notify_all();
+}
+
+void Scheduler::stop() noexcept {
+  Lock lock(mutex_);
+  stopped_ = true;
+  step_finished_.wait_for(lock, std::chrono::seconds(1), [&] { return drivers_ == 0; });
 }
 
 void Scheduler::wait(const Point& point) {

@@ -4,6 +4,7 @@
 
 #include <set>
 #include <string>
+#include <thread>
 
 namespace twinmem::detail {
 namespace {
@@ -50,6 +51,33 @@ TEST(Scheduler, SeedZeroRunsOnlyWhatAWaitNeedsAndPollingEnds) {
   while (!scheduler.poll(scheduler.end_of(idle))) {
   }
   EXPECT_EQ(ran, 11);
+}
+
+TEST(Scheduler, AStepThatIsNotAllowedHoldsUpOnlyItsOwnQueue) {
+  Scheduler scheduler(0);
+  const auto held = scheduler.create_queue(0);
+  const auto other = scheduler.create_queue(0);
+  bool allowed = false;
+  scheduler.submit(other, [&] { allowed = true; });
+  scheduler.push(held, {.allowed = [&] { return allowed; }});
+  for (int i = 0; i < 100; ++i) ASSERT_FALSE(scheduler.poll(scheduler.end_of(held)));
+  scheduler.wait_device(0);
+  EXPECT_TRUE(scheduler.passed(scheduler.end_of(held)));
+}
+
+TEST(Scheduler, AQueueThatIsSetGoingRunsThatFarAndTakesWhatItFollowsAlong) {
+  Scheduler scheduler(0);
+  const auto first = scheduler.create_queue(0);
+  const auto second = scheduler.create_queue(0);
+  scheduler.submit(first, [] {});
+  scheduler.order_after(second, scheduler.end_of(first));
+  const Scheduler::Point goal = scheduler.end_of(second);
+  scheduler.submit(second, [] {});
+  scheduler.set_going(goal);
+  while (!scheduler.passed(goal)) std::this_thread::yield();
+  scheduler.stop();
+  EXPECT_TRUE(scheduler.passed(scheduler.end_of(first)));
+  EXPECT_FALSE(scheduler.passed(scheduler.end_of(second)));
 }
 
 }  // namespace
