@@ -1,5 +1,5 @@
 add_library(twinmem_host_backends OBJECT
-  cpu/cpu_backend.cpp sim/address_space.cpp sim/scheduler.cpp sim/sim_backend.cpp)
+  cpu/cpu_backend.cpp sim/address_space.cpp sim/scheduler.cpp sim/sim_backend.cpp sim/sim_streams.cpp)
 twinmem_target(twinmem_host_backends)
 set_target_properties(twinmem_host_backends PROPERTIES UNITY_BUILD ON)
 target_include_directories(twinmem_host_backends PRIVATE .)

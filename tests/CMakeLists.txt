@@ -88,7 +88,7 @@ twinmem_test(hardening BACKEND sim ENVIRONMENT ${twinmem_mpi_environment} COMMAN
 foreach(version 12000 13000)
   set(program cuda_double_tests_${version})
   test_program(${program} ${backends}/select.cpp ${twinmem_cuda_host_sources}
-    cuda/interop_test.cpp cuda_double/driver.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
+    cuda/interop_test.cpp cuda_double/driver.cpp cuda_double/graphs.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
   target_include_directories(${program} PRIVATE cuda_double ${backends})
   target_compile_definitions(${program} PRIVATE TWINMEM_HAS_CUDA CUDART_VERSION=${version})
   target_link_libraries(${program} PRIVATE conformance diagnostics test_main twinmem_core twinmem_host_backends twinmem_internals)

@@ -49,6 +49,7 @@ class CpuBackend final : public Backend {
   void wait_stream(NativeStream /*stream*/) override {}
   void wait_device(int /*device*/) override {}
   void enqueue(NativeStream /*stream*/, std::function<void()> host_work) override { host_work(); }
+  void call(NativeStream /*stream*/, const std::function<void()>& host_work) override { host_work(); }
 
   NativeEvent create_event(int /*device*/) override { return nullptr; }
   void destroy_event(NativeEvent /*event*/) noexcept override {}

@@ -7,8 +7,8 @@ namespace {
 
 void copy_each(std::span<const Copy> copies, cudaStream_t stream) {
   for (const Copy& copy : copies) {
-    check("cudaMemcpyAsync",
-          [&] { return cudaMemcpyAsync(copy.to, copy.from, copy.bytes, cudaMemcpyDefault, stream); });
+    submit("cudaMemcpyAsync",
+           [&] { return cudaMemcpyAsync(copy.to, copy.from, copy.bytes, cudaMemcpyDefault, stream); });
   }
 }
 
@@ -54,7 +54,7 @@ void copy_batch(std::span<const Copy> copies, cudaStream_t stream) {
   cudaMemcpyAttributes attributes = {};
   attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
   std::size_t first = 0;
-  check("cudaMemcpyBatchAsync", [&] {
+  submit("cudaMemcpyBatchAsync", [&] {
     return cudaMemcpyBatchAsync(to.data(), from.data(), bytes.data(), copies.size(), &attributes, &first, 1,
                                 stream);
   });

@@ -14,14 +14,42 @@
 
 namespace twinmem::detail::cuda {
 
+/// While one lives, this thread's waits and allocations do not spoil a capture that some stream is in.
+class BesideCaptures {
+ public:
+  BesideCaptures() noexcept { exchange(); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+  ~BesideCaptures() { exchange(); }
+
+ private:
+  // It fails only where the call that it surrounds fails too.
+  void exchange() noexcept {
+    if (cudaThreadExchangeStreamCaptureMode(&mode_) != cudaSuccess) static_cast<void>(cudaGetLastError());
+  }
+
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 /// Makes a call unless the process is exiting, which counts as success. Returns success or one of `expected`,
-/// and throws otherwise. Only the call's own status is looked at.
+/// and throws otherwise. Only the call's own status is looked at. It is for calls that a capture allows.
 template <class Call>
-cudaError_t check(std::string_view name, const Call& call, std::initializer_list<cudaError_t> expected = {}) {
+cudaError_t submit(std::string_view name, const Call& call,
+                   std::initializer_list<cudaError_t> expected = {}) {
   if (exiting()) return cudaSuccess;
   const OnAnyDevice scope;
   const cudaError_t status = call();
   return status == cudaSuccess ? status : failed(name, status, expected);
+}
+
+/// The same, for any other call.
+template <class Call>
+cudaError_t check(std::string_view name, const Call& call, std::initializer_list<cudaError_t> expected = {}) {
+  const auto beside_captures = [&] {
+    const BesideCaptures scope;
+    return call();
+  };
+  return submit(name, beside_captures, expected);
 }
 
 /// For clean-up, and for what has a fallback. A sticky error is left to the next checked call.
@@ -29,6 +57,7 @@ template <class Call>
 bool succeeds(const Call& call) noexcept {
   if (exiting()) return false;
   const OnAnyDevice scope;
+  const BesideCaptures beside_captures;
   if (call() == cudaSuccess) return true;
   static_cast<void>(cudaGetLastError());
   return false;

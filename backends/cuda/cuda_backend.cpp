@@ -19,6 +19,9 @@
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"
 #include "cuda/calls.hpp"
+#include "cuda/device_waits.hpp"
+#include "cuda/flags.hpp"
+#include "cuda/graphs.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/stamps.hpp"
 
@@ -26,12 +29,19 @@ namespace twinmem::detail {
 namespace {
 
 using cuda::check;
+using cuda::submit;
 using cuda::succeeds;
 
 bool attribute(cudaDeviceAttr which, int device) {
   int value = 0;
-  check("cudaDeviceGetAttribute", [&] { return cudaDeviceGetAttribute(&value, which, device); });
+  submit("cudaDeviceGetAttribute", [&] { return cudaDeviceGetAttribute(&value, which, device); });
   return value != 0;
+}
+
+cudaDeviceProp properties_of(int device) {
+  cudaDeviceProp properties = {};
+  submit("cudaGetDeviceProperties", [&] { return cudaGetDeviceProperties(&properties, device); });
+  return properties;
 }
 
 class CudaBackend final : public Backend {
@@ -64,10 +74,9 @@ class CudaBackend final : public Backend {
     cuda::leave_device(reinterpret_cast<cuda::Context>(before));  // NOLINT(performance-no-int-to-ptr)
   }
   bool has_context(int device) override { return cuda::has_context(device); }
-  std::size_t capacity(int device) override {
-    cudaDeviceProp properties = {};
-    check("cudaGetDeviceProperties", [&] { return cudaGetDeviceProperties(&properties, device); });
-    return properties.totalGlobalMem;
+  std::size_t capacity(int device) override { return properties_of(device).totalGlobalMem; }
+  DeviceIdentity identity(int device) override {
+    return std::bit_cast<DeviceIdentity>(properties_of(device).uuid);
   }
   bool shares_managed_memory(int device) override {
     return shares_managed_[static_cast<std::size_t>(device)];
@@ -164,13 +173,13 @@ class CudaBackend final : public Backend {
   }
   std::uint64_t stream_id(NativeStream stream) override {
     unsigned long long id = 0;
-    check("cudaStreamGetId", [&] { return cudaStreamGetId(stream, &id); });
+    submit("cudaStreamGetId", [&] { return cudaStreamGetId(stream, &id); });
     return id + 1;
   }
   int stream_device(NativeStream stream) override { return cuda::device_of_stream(stream); }
   bool capturing(NativeStream stream) override {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    check("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
+    submit("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
     return status != cudaStreamCaptureStatusNone;
   }
   bool idle(NativeStream stream) override {
@@ -182,8 +191,7 @@ class CudaBackend final : public Backend {
   }
   void wait_device(int device) override {
     if (!cuda::has_context(device)) return;
-    const cuda::OnDevice scope(device);
-    check("cudaDeviceSynchronize", [] { return cudaDeviceSynchronize(); });
+    device_waits_.wait(device);
   }
   void enqueue(NativeStream stream, std::function<void()> host_work) override {
     if (too_late()) return;
@@ -193,8 +201,17 @@ class CudaBackend final : public Backend {
       if (cuda::exiting()) return;  // what it refers to may be gone
       (*std::unique_ptr<Work>(static_cast<Work*>(data)))();
     };
-    check("cudaLaunchHostFunc", [&] { return cudaLaunchHostFunc(stream, run, work.get()); });
+    submit("cudaLaunchHostFunc", [&] { return cudaLaunchHostFunc(stream, run, work.get()); });
     work.release();  // NOLINT(bugprone-unused-return-value): the callback owns it now
+  }
+
+  void call(NativeStream stream, const std::function<void()>& host_work) override {
+    if (too_late()) return;
+    const auto run = [](void* work) {
+      if (!cuda::exiting()) (*static_cast<const std::function<void()>*>(work))();
+    };
+    void* const work = const_cast<std::function<void()>*>(&host_work);  // NOLINT(*-const-cast)
+    submit("cudaLaunchHostFunc", [&] { return cudaLaunchHostFunc(stream, run, work); });
   }
 
   std::unique_ptr<Stamp> stamp(NativeStream stream) override {
@@ -216,9 +233,9 @@ class CudaBackend final : public Backend {
     succeeds([&] { return cudaEventDestroy(event); });
   }
   void record(NativeEvent event, NativeStream stream) override {
-    check("cudaEventRecord", [&] { return cudaEventRecord(event, stream); });
+    submit("cudaEventRecord", [&] { return cudaEventRecord(event, stream); });
   }
-  bool record_device(NativeEvent event, int device) override { return cuda::record_device(event, device); }
+  bool record_device(NativeEvent event, int device) override { return device_waits_.record(event, device); }
   bool done(NativeEvent event) override {
     return check("cudaEventQuery", [&] { return cudaEventQuery(event); }, {cudaErrorNotReady}) == cudaSuccess;
   }
@@ -226,14 +243,14 @@ class CudaBackend final : public Backend {
     check("cudaEventSynchronize", [&] { return cudaEventSynchronize(event); });
   }
   void order_after(NativeEvent event, NativeStream stream) override {
-    check("cudaStreamWaitEvent", [&] { return cudaStreamWaitEvent(stream, event, 0); });
+    submit("cudaStreamWaitEvent", [&] { return cudaStreamWaitEvent(stream, event, 0); });
   }
 
   bool try_copy(const Copy& copy, NativeStream stream) override {
     const auto start = [&] {
       return cudaMemcpyAsync(copy.to, copy.from, copy.bytes, cudaMemcpyDefault, stream);
     };
-    return too_late() || check("cudaMemcpyAsync", start, {cudaErrorInvalidValue}) == cudaSuccess;
+    return too_late() || submit("cudaMemcpyAsync", start, {cudaErrorInvalidValue}) == cudaSuccess;
   }
 
   void copy_many(std::span<const Copy> copies, NativeStream stream) override {
@@ -274,7 +291,7 @@ class CudaBackend final : public Backend {
       copy_many({&whole, 1}, stream);
     } else if (shape.planes == 1 && shape.row_bytes >= engine_row_bytes &&
                std::max(box.to.row_stride, box.from.row_stride) <= max_pitch && !too_late()) {
-      check("cudaMemcpy2DAsync", [&] {
+      submit("cudaMemcpy2DAsync", [&] {
         return cudaMemcpy2DAsync(first_to, box.to.row_stride, first_from, box.from.row_stride,
                                  shape.row_bytes, shape.rows, cudaMemcpyDefault, stream);
       });
@@ -294,6 +311,23 @@ class CudaBackend final : public Backend {
   }
   void run(const ArenaCommand& command, NativeStream stream) override {
     launch(stream, [&] { return cuda::launch_command(command, stream); });
+  }
+
+  void begin_capture(NativeStream stream) override {
+    device_waits_.expect_captures();
+    cuda::begin_capture(stream);
+  }
+  std::unique_ptr<Replay> end_capture(NativeStream stream) override { return cuda::end_capture(stream); }
+  bool has_flags(int device) override { return cuda::has_flags(device); }
+  void use_flags(std::span<const FlagStep> steps, NativeStream stream) override {
+    launch(stream, [&] { return cuda::use_flags(steps, stream), cudaSuccess; });
+  }
+  void signal(const Signal& signal, NativeStream stream) override {
+    launch(stream, [&] { return cuda::launch_signal(signal, stream); });
+  }
+  void load_kernels(int device) override {
+    const cuda::OnDevice scope(device);
+    check("loading kernels", cuda::load_kernels);
   }
 
   void advise(const void* memory, std::size_t bytes, Advice advice, int device) override {
@@ -330,10 +364,9 @@ class CudaBackend final : public Backend {
   template <class Launch>
   void launch(NativeStream stream, const Launch& start) {
     if (too_late()) return;
-    // A capturing stream cannot be asked for its device; it is then the caller's.
     std::optional<cuda::OnDevice> scope;
-    if (traits().device_count > 1 && !capturing(stream)) scope.emplace(stream_device(stream));
-    check("a kernel launch", start);
+    if (traits().device_count > 1) scope.emplace(stream_device(stream));
+    submit("a kernel launch", start);
   }
 
   /// Pinning huge pages that are already backed takes about half the time of cudaHostAlloc.
@@ -360,6 +393,7 @@ class CudaBackend final : public Backend {
   }
 
   cuda::Stamps stamps_;
+  cuda::DeviceWaits device_waits_;
   int threads_;
   std::atomic<bool> pins_in_place_ = true;
   Mutex<LockRank::Leaf> mutex_;
@@ -372,8 +406,8 @@ class CudaBackend final : public Backend {
 
 std::unique_ptr<Backend> make_cuda_backend(const Config& config) {
   int devices = 0;
-  const cudaError_t status = check("cudaGetDeviceCount", [&] { return cudaGetDeviceCount(&devices); },
-                                   {cudaErrorNoDevice, cudaErrorInsufficientDriver, cudaErrorStubLibrary});
+  const cudaError_t status = submit("cudaGetDeviceCount", [&] { return cudaGetDeviceCount(&devices); },
+                                    {cudaErrorNoDevice, cudaErrorInsufficientDriver, cudaErrorStubLibrary});
   if (status == cudaSuccess && devices > 0) {
     return std::make_unique<CudaBackend>(std::min(devices, max_devices), copy_threads(config));
   }

@@ -20,10 +20,6 @@ constinit std::atomic<int> device_to_lend = no_device;
 
 bool nothing_to_choose() noexcept { return device_count == 1 || exiting(); }
 
-void require(std::string_view name, int result) {
-  if (result != 0) throw Error(fmt::format("twinmem: {} failed with the driver's error {}", name, result));
-}
-
 Context current_context() noexcept {
   Context context = nullptr;
   return driver().current_context(&context) == 0 ? context : nullptr;
@@ -34,12 +30,6 @@ int device_of_current_context() {
   if (const cudaError_t status = cudaGetDevice(&device); status != cudaSuccess)
     failed("cudaGetDevice", status);
   return device;
-}
-
-int handle_of(int device) {
-  int handle = 0;
-  require("cuDeviceGet", driver().device_handle(&handle, device));
-  return handle;
 }
 
 void offer_for_lending(int device) noexcept {
@@ -76,17 +66,21 @@ int device_of_stream(cudaStream_t stream) {
   if (nothing_to_choose() || stream == cudaStreamLegacy || stream == cudaStreamPerThread)
     return current_device();
   const OnAnyDevice scope;
-  if (driver().stream_device != nullptr) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (const cudaError_t status = cudaStreamIsCapturing(stream, &capture); status != cudaSuccess)
+    failed("cudaStreamIsCapturing", status);
+  // The short way spoils a capture.
+  if (driver().stream_device != nullptr && capture == cudaStreamCaptureStatusNone) {
     int handle = 0;
-    require("cuStreamGetDevice", driver().stream_device(stream, &handle));
+    check_driver("cuStreamGetDevice", driver().stream_device(stream, &handle));
     for (int device = 0; device < device_count; ++device) {
       if (handle_of(device) == handle) return device;
     }
   }
   Context context = nullptr;
-  require("cuStreamGetCtx", driver().stream_context(stream, &context));
+  check_driver("cuStreamGetCtx", driver().stream_context(stream, &context));
   Context before = current_context();
-  require("cuCtxSetCurrent", driver().set_current_context(context));
+  check_driver("cuCtxSetCurrent", driver().set_current_context(context));
   int device = 0;
   const cudaError_t status = cudaGetDevice(&device);
   leave_device(before);
@@ -99,14 +93,13 @@ bool has_context(int device) {
     return true;
   unsigned flags = 0;
   int active = 0;
-  require("cuDevicePrimaryCtxGetState", driver().primary_context_state(handle_of(device), &flags, &active));
+  check_driver("cuDevicePrimaryCtxGetState",
+               driver().primary_context_state(handle_of(device), &flags, &active));
   return active != 0;
 }
 
 bool record_device(cudaEvent_t event, int device) {
-  if (exiting() || driver().record_context == nullptr) return false;
-  const OnDevice scope(device);
-  if (current_context() == nullptr) set_device(device);  // with one device, the scope does nothing
+  if (current_context() == nullptr) set_device(device);  // with one device, `OnDevice` does nothing
   return driver().record_context(current_context(), event) == 0;
 }
 

@@ -48,6 +48,8 @@ Driver load() {
   require(functions.current_context, "cuCtxGetCurrent");
   require(functions.set_current_context, "cuCtxSetCurrent");
   require(functions.stream_context, "cuStreamGetCtx");
+  require(functions.device_attribute, "cuDeviceGetAttribute");
+  require(functions.memory_operations, "cuStreamBatchMemOp");
   find(functions.record_context, "cuCtxRecordEvent", 12050);
   find(functions.stream_device, "cuStreamGetDevice", 12080);
   return functions;
@@ -58,6 +60,16 @@ Driver load() {
 const Driver& driver() {
   static const Driver functions = load();
   return functions;
+}
+
+void check_driver(std::string_view name, int result) {
+  if (result != 0) throw Error(fmt::format("twinmem: {} failed with the driver's error {}", name, result));
+}
+
+int handle_of(int device) {
+  int handle = 0;
+  check_driver("cuDeviceGet", driver().device_handle(&handle, device));
+  return handle;
 }
 
 }  // namespace twinmem::detail::cuda

@@ -2,12 +2,27 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <array>
+#include <cstdint>
+#include <string_view>
 
 struct CUctx_st;
 
 namespace twinmem::detail::cuda {
 
 using Context = CUctx_st*;
+
+/// The driver's `CUstreamBatchMemOpParams`, as its waits and writes use it.
+struct MemoryOperation {
+  enum class Kind : std::uint32_t { Write32 = 2, Wait64 = 4, Write64 = 5 };
+
+  Kind kind;
+  void* address;
+  std::uint64_t value;
+  std::uint32_t flags = 0;  ///< a wait is for at least the value, and a write follows earlier ones
+  std::array<std::uint64_t, 2> reserved = {};
+};
+static_assert(sizeof(MemoryOperation) == 48);
 
 /// A name can stand for several signatures: `cuStreamGetCtx` gained an argument in CUDA 12.5. So each is
 /// looked up for the version whose signature is given here. Each returns zero for success.
@@ -17,6 +32,8 @@ struct Driver {
   int (*current_context)(Context* context);
   int (*set_current_context)(Context context);
   int (*stream_context)(cudaStream_t stream, Context* context);
+  int (*device_attribute)(int* value, int attribute, int handle);
+  int (*memory_operations)(cudaStream_t stream, unsigned count, MemoryOperation* operations, unsigned flags);
   /// Null before the driver of CUDA 12.5, whatever the toolkit.
   int (*record_context)(Context context, cudaEvent_t event);
   /// Null before the driver of CUDA 12.8, whatever the toolkit.
@@ -25,5 +42,10 @@ struct Driver {
 
 /// Throws `Error` if the driver lacks one that may not be null.
 const Driver& driver();
+
+/// Throws `Error` unless `result` is success.
+void check_driver(std::string_view name, int result);
+/// The driver's name for a device.
+int handle_of(int device);
 
 }  // namespace twinmem::detail::cuda

@@ -161,6 +161,23 @@ __global__ void command_kernel(ArenaCommand command) {
   if (threadIdx.x == 0) command.run();
 }
 
+/// `Signal::run`, with a thread for each gate.
+__global__ void signal_kernel(const Signal signal) {
+  __shared__ bool halted;
+  const std::uint64_t round = *signal.rounds;
+  if (threadIdx.x == 0) halted = read_flag(*signal.halted) != 0;
+  for (std::size_t gate = threadIdx.x; gate < signal.gate_count; gate += block_threads) {
+    signal.prepare(gate, round);
+    __threadfence_system();
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) *signal.rounds = round + 1;
+  if (halted) return;
+  for (std::size_t gate = threadIdx.x; gate < signal.gate_count; gate += block_threads)
+    signal.raise(gate, round);
+  if (threadIdx.x == 0) write_flag(*signal.begun, round + 1);
+}
+
 template <class... Arguments>
 cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
                    const std::type_identity_t<Arguments>&... arguments) {
@@ -231,6 +248,23 @@ cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> 
   } while (period % 16 != 0 && period + pattern.size() <= max_fill_bytes);
   return launch(fill_kernel, blocks_for(bytes, 16, 4096), stream, to, bytes, static_cast<unsigned>(period),
                 repeated);
+}
+
+cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
+  return launch(signal_kernel, 1, stream, signal);
+}
+
+cudaError_t load_kernels() {
+  const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
+  for (const void* kernel : {address(box_kernel), address(boxes_kernel<few_bases>),
+                             address(boxes_kernel<max_bases>), address(reduction_kernel),
+                             address(pieces_kernel<few_pieces>), address(pieces_kernel<copies_a_launch>),
+                             address(fill_kernel), address(command_kernel), address(signal_kernel)}) {
+    cudaFuncAttributes attributes;
+    if (const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel); status != cudaSuccess)
+      return status;
+  }
+  return cudaSuccess;
 }
 
 }  // namespace twinmem::detail::cuda

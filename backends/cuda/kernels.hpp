@@ -8,6 +8,7 @@
 
 #include "base/arena_command.hpp"
 #include "base/combine.hpp"
+#include "base/flags.hpp"
 
 namespace twinmem::detail::cuda {
 
@@ -19,5 +20,10 @@ cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std
                              cudaStream_t stream);
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
+
+cudaError_t launch_signal(const Signal& signal, cudaStream_t stream);
+
+/// Loads them all, as their first launches would.
+cudaError_t load_kernels();
 
 }  // namespace twinmem::detail::cuda

@@ -10,14 +10,18 @@
 #include <twinmem/error.hpp>
 #include <twinmem/sim.hpp>
 
+#include <unistd.h>
+#include <bit>
+#include <cstdlib>
 #include "base/backend.hpp"
 #include "base/box_operations.hpp"
 #include "base/locks.hpp"
+#include "base/process.hpp"
 #include "base/shared_memory.hpp"
 #include "base/warnings.hpp"
 #include "sim/address_space.hpp"
 #include "sim/page_advice.hpp"
-#include "sim/scheduler.hpp"
+#include "sim/sim_streams.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -66,7 +70,7 @@ class Faults {
   Kind& of(Call call) { return kinds_.at(static_cast<std::size_t>(call)); }
 
   Mutex<LockRank::Leaf> mutex_;
-  std::array<Kind, static_cast<std::size_t>(Call::Hint) + 1> kinds_;
+  std::array<Kind, static_cast<std::size_t>(Call::Flag) + 1> kinds_;
 };
 
 class QueuedStamp final : public Stamp {
@@ -90,7 +94,8 @@ class SimBackend final : public Backend {
       : Backend({.name = "sim", .device_count = config.sim_devices, .simulated = true}),
         capacity_(config.sim_capacity),
         memory_(config.sim_devices, capacity_),
-        scheduler_(config.sim_seed) {}
+        scheduler_(config.sim_seed),
+        streams_(*this, scheduler_) {}
 
   Faults& faults() { return faults_; }
   const PageAdvice& advice() const { return advice_; }
@@ -107,6 +112,13 @@ class SimBackend final : public Backend {
   }
   void leave_device(DeviceChoice before) noexcept override { thread_choice = before; }
   std::size_t capacity(int /*device*/) override { return capacity_; }
+  /// Processes on one machine share its simulated devices.
+  DeviceIdentity identity(int device) override {
+    std::array<char, 256> host = {};
+    gethostname(host.data(), host.size() - 1);
+    return std::bit_cast<DeviceIdentity>(std::array<std::uint64_t, 2>{
+        std::hash<std::string_view>()(host.data()), static_cast<std::uint64_t>(device)});
+  }
   bool shares_managed_memory(int /*device*/) override { return true; }
 
   void* allocate(Space space, std::size_t bytes, int device) override {
@@ -126,7 +138,7 @@ class SimBackend final : public Backend {
     if (stream == nullptr) {
       overwrite();
     } else {
-      or_warn("sim", [&] { scheduler_.submit(queue(stream), overwrite); });
+      or_warn("sim", [&] { streams_.submit(stream, {overwrite}); });
     }
   }
 
@@ -146,25 +158,19 @@ class SimBackend final : public Backend {
     shared_.erase(memory);
   }
 
-  // As on CUDA, a destroyed stream's handle goes to the next new one.
-  NativeStream create_stream(int device) override {
-    const std::scoped_lock lock(mutex_);
-    std::uintptr_t handle = first_handle;
-    for (auto next = streams_.begin(); next != streams_.end() && next->first == handle; ++next) ++handle;
-    streams_[handle] = scheduler_.create_queue(device);
-    return reinterpret_cast<NativeStream>(handle);  // NOLINT(performance-no-int-to-ptr)
+  NativeStream create_stream(int device) override { return streams_.create(device); }
+  void destroy_stream(NativeStream stream) noexcept override { streams_.destroy(stream); }
+  std::uint64_t stream_id(NativeStream stream) override {
+    return streams_.uncaptured_queue(stream, "asking for a stream's id")->id();
   }
-  void destroy_stream(NativeStream stream) noexcept override {
-    const std::scoped_lock lock(mutex_);
-    streams_.erase(address_of(stream));
+  int stream_device(NativeStream stream) override { return streams_.queue(stream)->device(); }
+  bool capturing(NativeStream stream) override { return streams_.capturing(stream); }
+  bool idle(NativeStream stream) override {
+    return scheduler_.passed(scheduler_.end_of(streams_.uncaptured_queue(stream, "a query of a stream")));
   }
-  std::uint64_t stream_id(NativeStream stream) override { return queue(stream)->id(); }
-  int stream_device(NativeStream stream) override { return queue(stream)->device(); }
-  bool capturing(NativeStream /*stream*/) override { return false; }
-  bool idle(NativeStream stream) override { return scheduler_.passed(scheduler_.end_of(queue(stream))); }
   void wait_stream(NativeStream stream) override {
     faults_.check(Call::Wait, "a wait for a stream");
-    scheduler_.wait(scheduler_.end_of(queue(stream)));
+    scheduler_.wait(scheduler_.end_of(streams_.uncaptured_queue(stream, "a wait for a stream")));
   }
   void wait_device(int device) override {
     faults_.check(Call::WaitForDevice, "a wait for the device");
@@ -172,56 +178,62 @@ class SimBackend final : public Backend {
   }
   void enqueue(NativeStream stream, std::function<void()> host_work) override {
     faults_.check(Call::Launch, "a launch");
-    scheduler_.submit(queue(stream), [work = std::move(host_work)] {
-      in_stream_work = true;
-      work();
-      in_stream_work = false;
-    });
+    streams_.submit(stream, {[work = std::move(host_work)] {
+                      in_stream_work = true;
+                      work();
+                      in_stream_work = false;
+                    }});
+  }
+  void call(NativeStream stream, const std::function<void()>& host_work) override {
+    enqueue(stream, [&host_work] { host_work(); });
   }
 
   std::unique_ptr<Stamp> stamp(NativeStream stream) override {
     auto stamp = std::make_unique<QueuedStamp>();
-    scheduler_.submit(queue(stream), stamp->passing());
+    scheduler_.submit(streams_.uncaptured_queue(stream, "timing"), stamp->passing());
     return stamp;
   }
 
   NativeEvent create_event(int /*device*/) override {
-    return reinterpret_cast<NativeEvent>(new Scheduler::Point);
+    return reinterpret_cast<NativeEvent>(new SimStreams::Event);
   }
-  void destroy_event(NativeEvent event) noexcept override {
-    delete reinterpret_cast<Scheduler::Point*>(event);
-  }
+  void destroy_event(NativeEvent event) noexcept override { delete &simulated(event); }
   void record(NativeEvent event, NativeStream stream) override {
     faults_.check(Call::Event, "an event record");
-    point(event) = scheduler_.end_of(queue(stream));
+    streams_.record(simulated(event), stream);
   }
   bool record_device(NativeEvent event, int device) override {
+    if (streams_.any_capture()) return false;
     faults_.check(Call::Event, "an event record");
-    point(event) = scheduler_.end_of_device(device);
+    simulated(event) = {scheduler_.end_of_device(device), {}, {}};
     return true;
   }
-  bool done(NativeEvent event) override { return scheduler_.poll(point(event)); }
+  bool done(NativeEvent event) override { return scheduler_.poll(streams_.point_of(simulated(event))); }
+  bool glance(NativeEvent event) override {
+    stop_at_exit();
+    return scheduler_.glance(streams_.point_of(simulated(event)));
+  }
   void wait_event(NativeEvent event) override {
     faults_.check(Call::Wait, "a wait for an event");
-    scheduler_.wait(point(event));
+    scheduler_.wait(streams_.point_of(simulated(event)));
   }
   void order_after(NativeEvent event, NativeStream stream) override {
     faults_.check(Call::Event, "a stream's wait for an event");
-    scheduler_.order_after(queue(stream), point(event));
+    streams_.order_after(simulated(event), stream);
   }
 
   bool try_copy(const Copy& copy, NativeStream stream) override {
     faults_.check(Call::Copy, "a copy");
     if (!memory_.uniform(copy.to, copy.bytes) || !memory_.uniform(copy.from, copy.bytes)) return false;
-    scheduler_.submit(queue(stream), [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
+    streams_.submit(stream, {[copy] { std::memcpy(copy.to, copy.from, copy.bytes); }});
     return true;
   }
   void copy_many(std::span<const Copy> copies, NativeStream stream) override {
     for (const Copy& copy : copies) require_reach({copy.to, copy.from}, stream);
     faults_.check(Call::Copy, "a copy");
-    scheduler_.submit(queue(stream), [list = std::vector(copies.begin(), copies.end())] {
-      for (const Copy& copy : list) std::memcpy(copy.to, copy.from, copy.bytes);
-    });
+    streams_.submit(stream, {[list = std::vector(copies.begin(), copies.end())] {
+                      for (const Copy& copy : list) std::memcpy(copy.to, copy.from, copy.bytes);
+                    }});
   }
   void copy_box(const BoxCopy& box, void* to, void* from, NativeStream stream) override {
     require_reach({to, from}, stream);
@@ -248,6 +260,25 @@ class SimBackend final : public Backend {
     require_reach({command.memory()}, stream);
     enqueue(stream, [command] { command.run(); });
   }
+  void begin_capture(NativeStream stream) override { streams_.begin_capture(stream); }
+  std::unique_ptr<Replay> end_capture(NativeStream stream) override {
+    return std::make_unique<SimReplay>(*this, streams_.end_capture(stream));
+  }
+  bool has_flags(int /*device*/) override { return true; }
+  void use_flags(std::span<const FlagStep> steps, NativeStream stream) override {
+    faults_.check(Call::Flag, "a stream's use of a flag");
+    for (const FlagStep& step : steps) {
+      require_reach({step.flag}, stream);
+      streams_.submit(stream, simulated(step));
+      if (step.kind == FlagStep::Kind::Set) set_going(stream, false);
+    }
+  }
+  void signal(const Signal& signal, NativeStream stream) override {
+    require_reach({signal.rounds, signal.begun, signal.halted}, stream);
+    enqueue(stream, [signal] { signal.run(); });
+  }
+  void run_unattended(NativeStream stream) override { set_going(stream, true); }
+
   void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
                NativeStream /*stream*/) override {
     faults_.check(Call::Hint, "a prefetch");
@@ -258,28 +289,49 @@ class SimBackend final : public Backend {
   }
 
  private:
-  // The values of cudaStreamLegacy and cudaStreamPerThread.
-  static constexpr std::uintptr_t legacy_handle = 1;
-  static constexpr std::uintptr_t per_thread_handle = 2;
-  static constexpr std::uintptr_t first_handle = 0x1000;
+  class SimReplay final : public Replay {
+   public:
+    SimReplay(SimBackend& backend, std::shared_ptr<const Capture> capture)
+        : backend_(backend), capture_(std::move(capture)) {}
 
-  static Scheduler::Point& point(NativeEvent event) { return *reinterpret_cast<Scheduler::Point*>(event); }
+    void launch(NativeStream stream) override {
+      backend_.faults_.check(Call::Launch, "a graph's launch");
+      Scheduler& scheduler = backend_.scheduler_;
+      const auto queue = backend_.streams_.uncaptured_queue(stream, "a graph's launch");
+      if (last_.queue != queue) scheduler.order_after(queue, last_);
+      for (const Scheduler::Step& step : capture_->steps()) scheduler.push(queue, step);
+      last_ = scheduler.end_of(queue);
+      if (capture_->unattended()) backend_.set_going(stream, true);
+    }
 
-  std::shared_ptr<Scheduler::Queue> queue(NativeStream stream) {
-    const std::uintptr_t handle = address_of(stream);
-    const std::scoped_lock lock(mutex_);
-    if (handle == legacy_handle || handle == per_thread_handle) {
-      const std::thread::id thread = handle == legacy_handle ? std::thread::id() : std::this_thread::get_id();
-      auto& found = default_streams_[{thread, current_device()}];
-      if (!found) found = scheduler_.create_queue(current_device());
-      return found;
-    }
-    const auto found = streams_.find(handle);
-    if (found == streams_.end()) {
-      throw Error(fmt::format("twinmem: sim: {} is not a live stream; on sim, streams come from OwnedStream",
-                              static_cast<void*>(stream)));
-    }
-    return found->second;
+   private:
+    SimBackend& backend_;
+    std::shared_ptr<const Capture> capture_;
+    Scheduler::Point last_;
+  };
+
+  static SimStreams::Event& simulated(NativeEvent event) {
+    return *reinterpret_cast<SimStreams::Event*>(event);
+  }
+
+  static Scheduler::Step simulated(FlagStep step) {
+    if (step.kind == FlagStep::Kind::Await)
+      return {.allowed = [step] { return read_flag(*step.flag) >= step.value; }};
+    if (step.kind == FlagStep::Kind::Set) return {[step] { write_flag(*step.flag, step.value); }};
+    return {[step] { lower_flag(*step.flag); }};
+  }
+
+  void set_going(NativeStream stream, bool for_ever) {
+    stop_at_exit();
+    streams_.set_going(stream, for_ever);
+  }
+
+  /// Work must not run while what it refers to is being destroyed.
+  void stop_at_exit() {
+    static Scheduler* const scheduler = &scheduler_;
+    [[maybe_unused]] static const int registered = std::atexit([] {
+      if (!lost_in_fork()) scheduler->stop();
+    });
   }
 
   void* as_device_memory(std::unique_ptr<SharedMemory> memory, int device) {
@@ -313,11 +365,10 @@ class SimBackend final : public Backend {
   AddressSpace memory_;
   PageAdvice advice_;
   Scheduler scheduler_;
+  SimStreams streams_;
   Faults faults_;
   Mutex<LockRank::Driver> mutex_;
   std::map<void*, std::unique_ptr<SharedMemory>> shared_;
-  std::map<std::uintptr_t, std::shared_ptr<Scheduler::Queue>> streams_;
-  std::map<std::pair<std::thread::id, int>, std::shared_ptr<Scheduler::Queue>> default_streams_;
 };
 
 SimBackend& running_sim() {

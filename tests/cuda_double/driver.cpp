@@ -2,6 +2,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include <cstring>
+#include <span>
 #include "machine.hpp"
 
 struct CUctx_st {  // NOLINT(readability-identifier-naming): CUDA's name
@@ -48,7 +50,7 @@ int stream_context(cudaStream_t handle, CUctx_st** context) {
 int stream_device(cudaStream_t handle, int* device) {
   Stream* const stream = find_stream(handle);
   if (stream == nullptr) return invalid_handle;
-  if (stream->capture != nullptr) stream->capture_broken = true;
+  if (stream->capture != nullptr) stream->capture->spoilt = true;
   return device_get(device, stream->queue->device());
 }
 
@@ -57,16 +59,50 @@ int record_context(CUctx_st* context, cudaEvent_t event) {
   constexpr int capture_unsupported = 900;
   if (context == nullptr) return invalid_context;
   if (context->device != event->device) return invalid_handle;
-  bool capturing = false;
-  {
-    const std::scoped_lock lock(machine().mutex);
-    for (auto& [handle, stream] : machine().streams) {
-      if (stream.capture != nullptr && stream.queue->device() == context->device)
-        capturing = stream.capture_broken = true;
+  if (spoil_captures_on(context->device)) return capture_unsupported;
+  event->capture.reset();
+  event->point = machine().scheduler.end_of_device(context->device);
+  return 0;
+}
+
+int device_attribute(int* value, int attribute, int /*device*/) {
+  constexpr int can_use_64_bit_stream_mem_ops = 122;
+  return *value = attribute == can_use_64_bit_stream_mem_ops ? 1 : 0, 0;
+}
+
+/// The waits and writes of `CUstreamBatchMemOpParams`.
+union BatchOperation {
+  struct {
+    int operation;
+    unsigned long long address;
+    std::uint64_t value;
+    unsigned flags;
+    unsigned long long alias;
+  } use;
+  std::array<std::uint64_t, 6> pad;
+};
+
+int batch_operations(cudaStream_t handle, unsigned count, const BatchOperation* operations,
+                     unsigned /*flags*/) {
+  constexpr int write_32 = 2;
+  constexpr int wait_64 = 4;
+  constexpr int write_64 = 5;
+  Stream* const stream = find_stream(handle);
+  if (stream == nullptr) return invalid_handle;
+  for (const BatchOperation& each : std::span(operations, count)) {
+    const auto use = each.use;                                         // NOLINT(*-union-access)
+    auto* const word = reinterpret_cast<std::uint64_t*>(use.address);  // NOLINT(*-int-to-ptr)
+    if (use.flags != 0 || machine().memory.locate(word).type == twinmem::MemoryType::Pageable) return 1;
+    if (use.operation == wait_64) {
+      submit_step(*stream, {.allowed = [=] { return std::atomic_ref(*word).load() >= use.value; }});
+    } else if (use.operation == write_64) {
+      submit(*stream, [=] { std::atomic_ref(*word).store(use.value); });
+    } else if (use.operation == write_32) {
+      submit(*stream, [=] { std::memcpy(word, &use.value, 4); });
+    } else {
+      return 1;
     }
   }
-  if (capturing) return capture_unsupported;
-  event->point = machine().scheduler.end_of_device(context->device);
   return 0;
 }
 
@@ -77,12 +113,14 @@ int get_address(const char* name, void** entry, int version, unsigned long long 
     void* function;
   };
   const auto address = [](auto* function) { return reinterpret_cast<void*>(function); };
-  const std::array<Version, 9> oldest_first = {
+  const std::array<Version, 11> oldest_first = {
       {{"cuDeviceGet", 2000, address(device_get)},
+       {"cuDeviceGetAttribute", 2000, address(device_attribute)},
        {"cuCtxGetCurrent", 4000, address(get_current)},
        {"cuCtxSetCurrent", 4000, address(set_current)},
        {"cuDevicePrimaryCtxGetState", 7000, address(primary_state)},
        {"cuStreamGetCtx", 9020, address(stream_context)},
+       {"cuStreamBatchMemOp", 11070, address(batch_operations)},
        {"cuGetProcAddress", 12000, address(get_address)},
        {"cuStreamGetCtx", 12050, address(stream_context_and_green_context)},
        {"cuCtxRecordEvent", 12050, address(record_context)},

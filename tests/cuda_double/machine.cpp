@@ -1,4 +1,4 @@
-// Errors, devices, streams, events and graphs.
+// Errors, devices, streams and events.
 #include "machine.hpp"
 
 #include <cstdio>
@@ -87,18 +87,22 @@ cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&
 cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body) {
   return call_on(handle, [&](Stream& stream) {
     if (!stream.capture) return body(stream);
-    stream.capture_broken = true;
+    stream.capture->spoilt = true;
     return cudaErrorStreamCaptureUnsupported;
   });
 }
 
-cudaError_t submit(Stream& stream, std::function<void()> work) {
+cudaError_t submit_step(Stream& stream, twinmem::detail::Scheduler::Step step) {
   if (stream.capture) {
-    stream.capture->nodes.push_back(std::move(work));
+    stream.capture->steps.add(stream.queue->id(), std::move(step));
   } else {
-    machine().scheduler.submit(stream.queue, std::move(work));
+    machine().scheduler.push(stream.queue, std::move(step));
   }
   return cudaSuccess;
+}
+
+cudaError_t submit(Stream& stream, std::function<void()> work) {
+  return submit_step(stream, {std::move(work)});
 }
 
 }  // namespace cuda_double
@@ -149,6 +153,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 
 cudaError_t cudaDeviceSynchronize() {
   return call([] {
+    if (spoil_captures_on(current_device())) return cudaErrorStreamCaptureUnsupported;
     machine().scheduler.wait_device(current_device());
     return machine().sticky.load();
   });
@@ -180,21 +185,33 @@ cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return call_outside_capture(stream, [](Stream& found) {
-    return machine().scheduler.passed(machine().scheduler.end_of(found.queue)) ? cudaSuccess
-                                                                               : cudaErrorNotReady;
+    return call_unsafely([&] {
+      return machine().scheduler.passed(machine().scheduler.end_of(found.queue)) ? cudaSuccess
+                                                                                 : cudaErrorNotReady;
+    });
   });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return call_outside_capture(stream, [](Stream& found) {
-    machine().scheduler.wait(machine().scheduler.end_of(found.queue));
-    return machine().sticky.load();
+    return call_unsafely([&] {
+      machine().scheduler.wait(machine().scheduler.end_of(found.queue));
+      return machine().sticky.load();
+    });
   });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  return call_outside_capture(stream, [&](Stream& found) {
-    machine().scheduler.order_after(found.queue, event->point);
+  return call_on(stream, [&](Stream& found) {
+    if (found.capture && found.capture != event->capture) {
+      found.capture->spoilt = true;
+      return cudaErrorStreamCaptureIsolation;
+    }
+    if (!event->capture) return machine().scheduler.order_after(found.queue, event->point), cudaSuccess;
+    if (!event->capture->steps.open()) return cudaErrorInvalidValue;
+    event->capture->steps.follow(found.queue->id(), event->past);
+    const std::scoped_lock lock(machine().mutex);
+    found.capture = event->capture;
     return cudaSuccess;
   });
 }
@@ -218,8 +235,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return call_outside_capture(stream, [&](Stream& found) {
+  return call_on(stream, [&](Stream& found) {
     if (found.queue->device() != event->device) return cudaErrorInvalidResourceHandle;
+    event->capture = found.capture;
+    if (found.capture) event->past = found.capture->steps.past_of(found.queue->id());
     event->point = machine().scheduler.end_of(found.queue);
     return cudaSuccess;
   });
@@ -244,51 +263,18 @@ int nvtxRangePushA(const char* message) {
 int nvtxRangePop() { return --machine().open_ranges; }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return call([&] { return machine().scheduler.poll(event->point) ? cudaSuccess : cudaErrorNotReady; });
+  return call_unsafely([&] {
+    if (event->capture) return event->capture->spoilt = true, cudaErrorCapturedEvent;
+    return machine().scheduler.poll(event->point) ? cudaSuccess : cudaErrorNotReady;
+  });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return call([&] {
+  return call_unsafely([&] {
+    if (event->capture) return event->capture->spoilt = true, cudaErrorCapturedEvent;
     machine().scheduler.wait(event->point);
     return machine().sticky.load();
   });
-}
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return call_on(stream, [&](Stream& found) {
-    *status = found.capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
-  return call_outside_capture(
-      stream, [](Stream& found) { return found.capture = std::make_unique<CUgraph_st>(), cudaSuccess; });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  return call_on(stream, [&](Stream& found) {
-    *graph = found.capture.release();
-    return std::exchange(found.capture_broken, false) ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
-  });
-}
-
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                 unsigned long long /*flags*/) {
-  return call([&] { return *executable = new CUgraph_st(*graph), cudaSuccess; });
-}
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  return call_on(stream, [&](Stream& found) {
-    for (const auto& node : executable->nodes) submit(found, node);
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return cudaGraphDestroy(executable); }
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return call([&] { return delete graph, cudaSuccess; });
 }
 
 // NOLINTEND(readability-identifier-naming, *-int-to-ptr)

@@ -1,5 +1,6 @@
 // A double of the CUDA runtime that allows only what CUDA documents, and is as unhelpful as it may be:
-// work runs late, handles are reused, freeing waits for nothing, and device 1 aligns to just 256 bytes.
+// work runs late, handles are reused, freeing waits for nothing until there has been a capture, and device 1
+// aligns to just 256 bytes.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -16,16 +17,26 @@
 #include <string_view>
 #include <vector>
 
+#include <thread>
 #include "sim/address_space.hpp"
+#include "sim/capture.hpp"
 #include "sim/scheduler.hpp"
 
+namespace cuda_double {
+struct Capture;
+}
+
 struct CUgraph_st {
-  std::vector<std::function<void()>> nodes;
+  int number;
+  std::vector<twinmem::detail::Scheduler::Step> nodes = {};
+  twinmem::detail::Scheduler::Point last_launch = {};
 };
 
 struct CUevent_st {
   int device;
   twinmem::detail::Scheduler::Point point;
+  std::shared_ptr<cuda_double::Capture> capture = {};
+  twinmem::detail::Capture::Past past = {};
 };
 
 namespace cuda_double {
@@ -36,16 +47,25 @@ struct Platform {
   int driver_version = CUDART_VERSION;
   bool concurrent_managed_access = true;
   bool host_register = true;
-  bool host_register_attribute = true;     ///< a virtual machine may claim it, and then refuse
+  bool host_register_attribute = true;  ///< a virtual machine may claim it, and then refuse
+  bool prints_graphs = true;
   int taken_device = -1;                   ///< another process holds it in exclusive mode
   std::string_view missing_function = {};  ///< of the driver
 };
 Platform& platform();
 
+struct Capture {
+  twinmem::detail::Capture steps;
+  cudaStreamCaptureMode mode;
+  std::thread::id thread;
+  int device;
+  int number;
+  bool spoilt = false;
+};
+
 struct Stream {
   std::shared_ptr<twinmem::detail::Scheduler::Queue> queue;
-  std::unique_ptr<CUgraph_st> capture;
-  bool capture_broken = false;
+  std::shared_ptr<Capture> capture;
 };
 
 struct Machine {
@@ -58,12 +78,15 @@ struct Machine {
   std::array<std::atomic<bool>, devices> has_context = {};
   std::atomic<int> prefetches = 0;
   std::atomic<int> batches = 0;
+  std::atomic<int> graphs = 0;
+  std::atomic<bool> captured = false;
   std::atomic<int> open_ranges = 0;
   std::mutex mutex;
   std::vector<std::string> ranges;
   /// What was set and not unset, and for which device; -1 is the host.
   std::set<std::pair<cudaMemoryAdvise, int>> advice;
   std::map<cudaStream_t, Stream> streams;
+  std::set<std::shared_ptr<Capture>> captures;
 };
 Machine& machine();
 /// The device of the thread's context. It starts with none, which the runtime reports as device 0.
@@ -83,7 +106,12 @@ cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&
 /// For calls that are not allowed during capture, and break it.
 cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body);
 
+/// For calls that spoil the captures which this thread's mode makes it answer to.
+cudaError_t call_unsafely(const std::function<cudaError_t()>& body);
+/// Spoils them all, and says whether there were any.
+bool spoil_captures_on(int device);
 cudaError_t submit(Stream& stream, std::function<void()> work);
+cudaError_t submit_step(Stream& stream, twinmem::detail::Scheduler::Step step);
 /// The stream must be the current device's. A kernel that cannot reach an address ruins the context.
 cudaError_t launch(cudaStream_t handle, const std::vector<const void*>& addresses,
                    std::function<void()> work);

@@ -15,15 +15,16 @@ namespace {
 MemoryType type_of(const void* address) { return machine().memory.locate(address).type; }
 
 cudaError_t take(Space space, void** memory, std::size_t bytes) {
-  return call([&] {
+  return call_unsafely([&] {
     *memory = machine().memory.allocate(space, bytes, current_device(), current_device() == 1 ? 256 : 0);
     return *memory == nullptr ? cudaErrorMemoryAllocation : cudaSuccess;
   });
 }
 
 cudaError_t give_back(void* memory, bool host) {
-  return call([&] {
+  return call_unsafely([&] {
     if (memory == nullptr) return cudaSuccess;
+    if (machine().captured) machine().scheduler.wait_device(current_device());
     if (host != (type_of(memory) == MemoryType::Pinned)) return cudaErrorInvalidValue;
     return machine().memory.deallocate(memory) ? cudaSuccess : cudaErrorInvalidValue;
   });
@@ -95,7 +96,7 @@ cudaError_t cudaFree(void* memory) { return give_back(memory, false); }
 cudaError_t cudaFreeHost(void* memory) { return give_back(memory, true); }
 
 cudaError_t cudaHostRegister(void* memory, std::size_t bytes, unsigned /*flags*/) {
-  return call([&] {
+  return call_unsafely([&] {
     if (!platform().host_register) return cudaErrorNotSupported;
     const bool done = machine().memory.pin(memory, bytes) == twinmem::detail::Pinning::Done;
     return done ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
@@ -103,7 +104,7 @@ cudaError_t cudaHostRegister(void* memory, std::size_t bytes, unsigned /*flags*/
 }
 
 cudaError_t cudaHostUnregister(void* memory) {
-  return call([&] { return machine().memory.unpin(memory) ? cudaSuccess : cudaErrorInvalidValue; });
+  return call_unsafely([&] { return machine().memory.unpin(memory) ? cudaSuccess : cudaErrorInvalidValue; });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
@@ -132,8 +133,10 @@ cudaError_t cudaIpcCloseMemHandle(void* /*memory*/) {
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   const cudaError_t status = call_on(stream, [&](Stream& found) { return copy(found, to, from, bytes); });
-  return status == cudaSuccess && type_of(to) == MemoryType::Pageable ? cudaStreamSynchronize(stream)
-                                                                      : status;
+  if (status != cudaSuccess || type_of(to) != MemoryType::Pageable) return status;
+  return call_outside_capture(stream, [](Stream& found) {
+    return machine().scheduler.wait(machine().scheduler.end_of(found.queue)), cudaSuccess;
+  });
 }
 
 cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
@@ -225,6 +228,14 @@ cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> 
                         cudaStream_t stream) {
   return launch(stream, {to},
                 [=, value = std::vector(pattern.begin(), pattern.end())] { fill_on_host(to, bytes, value); });
+}
+
+cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
+  return launch(stream, {signal.rounds, signal.begun, signal.halted}, [signal] { signal.run(); });
+}
+
+cudaError_t load_kernels() {
+  return call([] { return cudaSuccess; });
 }
 
 }  // namespace twinmem::detail::cuda

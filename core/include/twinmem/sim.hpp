@@ -13,12 +13,13 @@ namespace twinmem::sim {
 enum class Call : std::uint8_t {
   Allocate,  ///< taking or pinning memory; fails as out of memory
   Copy,
-  Launch,  ///< twinmem's own kernels, and `enqueue`
+  Launch,  ///< twinmem's own kernels, `enqueue`, and a graph's launch
   Event,   ///< recording an event, or making a stream wait for one
   Wait,    ///< the host waiting for a stream or an event
   WaitForDevice,
   Share,  ///< making or opening memory for the `ipc` transport
-  Hint    ///< prefetching or advising managed memory
+  Hint,   ///< prefetching or advising managed memory
+  Flag    ///< making a stream raise a flag, or wait for one
 };
 
 struct Failure {

@@ -18,6 +18,7 @@
 #include "base/backend_traits.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
+#include "base/flags.hpp"
 #include "base/stream_ref.hpp"
 
 struct CUevent_st;
@@ -58,6 +59,18 @@ class Stamp {
   virtual std::optional<Clock::time_point> time() const = 0;
 };
 
+/// The work of a capture, ready to run. It may end while launches are pending.
+class Replay {
+ public:
+  Replay() = default;
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  virtual ~Replay() = default;
+
+  /// Each launch also follows the one before it.
+  virtual void launch(NativeStream stream) = 0;
+};
+
 /// A device, as core sees it. Thread-safe. Failures throw `Error` unless a result says otherwise, streams are
 /// never null, and no call changes the caller's device unless its name says so.
 class Backend {
@@ -84,6 +97,8 @@ class Backend {
   /// False only if no work can be pending there.
   virtual bool has_context(int /*device*/) { return true; }
   virtual std::size_t capacity(int device) = 0;
+  /// The same in every process that uses this device, and in no other.
+  virtual DeviceIdentity identity(int /*device*/) { return {}; }
   /// Whether the host may touch managed memory while the device is busy.
   virtual bool shares_managed_memory(int device) = 0;
 
@@ -114,7 +129,10 @@ class Backend {
   virtual bool idle(NativeStream stream) = 0;
   virtual void wait_stream(NativeStream stream) = 0;
   virtual void wait_device(int device) = 0;
+  /// It runs once, so the stream is not being captured.
   virtual void enqueue(NativeStream stream, std::function<void()> host_work) = 0;
+  /// The same, for work that outlives every run of it. It can be captured.
+  virtual void call(NativeStream stream, const std::function<void()>& host_work) = 0;
 
   /// Null where work runs as it is submitted.
   virtual std::unique_ptr<Stamp> stamp(NativeStream /*stream*/) { return nullptr; }
@@ -129,6 +147,8 @@ class Backend {
   /// Records the work that all of a device's streams have been given so far. False if the driver cannot.
   virtual bool record_device(NativeEvent /*event*/, int /*device*/) { return false; }
   virtual bool done(NativeEvent event) = 0;
+  /// The same, but a simulated device never runs work on the caller's thread, where it might block.
+  virtual bool glance(NativeEvent event) { return done(event); }
   virtual void wait_event(NativeEvent event) = 0;
   virtual void order_after(NativeEvent event, NativeStream stream) = 0;
 
@@ -149,6 +169,19 @@ class Backend {
                       NativeStream stream) = 0;
   virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) = 0;
   virtual void run(const ArenaCommand& command, NativeStream stream) = 0;
+
+  // Graphs and flags, which only a discrete backend has. The others throw.
+  /// Only this thread's calls can spoil the capture.
+  virtual void begin_capture(NativeStream stream);
+  /// The capture is over even if it throws.
+  virtual std::unique_ptr<Replay> end_capture(NativeStream stream);
+  virtual bool has_flags(int /*device*/) { return false; }
+  virtual void use_flags(std::span<const FlagStep> steps, NativeStream stream);
+  virtual void signal(const Signal& signal, NativeStream stream);
+  /// Other processes depend on this stream. A simulated one runs by itself from now on.
+  virtual void run_unattended(NativeStream /*stream*/) {}
+  /// A kernel's first launch may wait for every stream, which this does in its place.
+  virtual void load_kernels(int /*device*/) {}
 
   // Hints for managed memory.
 

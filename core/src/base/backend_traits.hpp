@@ -29,6 +29,8 @@ struct BackendTraits {
 /// Names an allocation to other processes on the machine.
 using SharedHandle = std::array<std::byte, 64>;
 
+using DeviceIdentity = std::array<std::byte, 16>;
+
 [[noreturn]] void throw_no_such_device(const BackendTraits& traits, int device, std::string_view operation,
                                        std::string_view label);
 

@@ -1,0 +1,139 @@
+#include "sim/sim_streams.hpp"
+
+#include <fmt/format.h>
+
+#include <twinmem/error.hpp>
+
+#include "base/sizes.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+// The values of cudaStreamLegacy and cudaStreamPerThread.
+constexpr std::uintptr_t legacy_handle = 1;
+constexpr std::uintptr_t per_thread_handle = 2;
+constexpr std::uintptr_t first_handle = 0x1000;
+
+[[noreturn]] void spoil(Capture& capture, std::string_view what) {
+  const std::string reason = fmt::format("{} is not allowed in a capture", what);
+  capture.spoil(reason);
+  throw Error("twinmem: sim: " + reason);
+}
+
+}  // namespace
+
+// As on CUDA, a destroyed stream's handle goes to the next new one.
+NativeStream SimStreams::create(int device) {
+  const std::scoped_lock lock(mutex_);
+  std::uintptr_t handle = first_handle;
+  for (auto next = streams_.begin(); next != streams_.end() && next->first == handle; ++next) ++handle;
+  streams_.emplace(handle, State{scheduler_.create_queue(device)});
+  return reinterpret_cast<NativeStream>(handle);  // NOLINT(performance-no-int-to-ptr)
+}
+
+void SimStreams::destroy(NativeStream stream) noexcept {
+  const std::scoped_lock lock(mutex_);
+  streams_.erase(address_of(stream));
+}
+
+SimStreams::State& SimStreams::state_of(NativeStream stream) {
+  const std::uintptr_t handle = address_of(stream);
+  if (handle == legacy_handle || handle == per_thread_handle) {
+    const std::thread::id thread = handle == legacy_handle ? std::thread::id() : std::this_thread::get_id();
+    State& found = default_streams_[{thread, backend_.current_device()}];
+    if (!found.queue) found.queue = scheduler_.create_queue(backend_.current_device());
+    return found;
+  }
+  const auto found = streams_.find(handle);
+  if (found == streams_.end()) {
+    throw Error(fmt::format("twinmem: sim: {} is not a live stream; on sim, streams come from OwnedStream",
+                            static_cast<void*>(stream)));
+  }
+  return found->second;
+}
+
+std::shared_ptr<Scheduler::Queue> SimStreams::queue(NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  return state_of(stream).queue;
+}
+
+std::shared_ptr<Scheduler::Queue> SimStreams::uncaptured_queue(NativeStream stream, std::string_view what) {
+  const std::scoped_lock lock(mutex_);
+  const State& state = state_of(stream);
+  if (state.capture) spoil(*state.capture, what);
+  return state.queue;
+}
+
+const Scheduler::Point& SimStreams::point_of(const Event& event) {
+  if (!event.capture) return event.point;
+  const std::scoped_lock lock(mutex_);
+  spoil(*event.capture, "the host's wait for an event");
+}
+
+void SimStreams::submit(NativeStream stream, Scheduler::Step step) {
+  const std::scoped_lock lock(mutex_);
+  const State& state = state_of(stream);
+  if (state.capture) return state.capture->add(state.queue->id(), std::move(step));
+  scheduler_.push(state.queue, std::move(step));
+}
+
+void SimStreams::record(Event& event, NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  const State& state = state_of(stream);
+  event = state.capture ? Event{{}, state.capture, state.capture->past_of(state.queue->id())}
+                        : Event{scheduler_.end_of(state.queue), {}, {}};
+}
+
+void SimStreams::order_after(const Event& event, NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  State& state = state_of(stream);
+  if (state.capture && state.capture != event.capture) spoil(*state.capture, "a wait for outside work");
+  if (!event.capture) return scheduler_.order_after(state.queue, event.point);
+  if (!event.capture->open()) throw Error("twinmem: sim: the event belongs to a capture that has ended");
+  event.capture->follow(state.queue->id(), event.past);
+  state.capture = event.capture;
+}
+
+void SimStreams::set_going(NativeStream stream, bool for_ever) {
+  const std::scoped_lock lock(mutex_);
+  const State& state = state_of(stream);
+  if (state.capture) return state.capture->set_unattended();
+  scheduler_.set_going(for_ever ? Scheduler::Point{state.queue, Scheduler::for_ever}
+                                : scheduler_.end_of(state.queue));
+}
+
+bool SimStreams::capturing(NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  return captures_ != 0 && state_of(stream).capture;
+}
+
+bool SimStreams::any_capture() {
+  const std::scoped_lock lock(mutex_);
+  return captures_ != 0;
+}
+
+void SimStreams::begin_capture(NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  State& state = state_of(stream);
+  if (state.capture) spoil(*state.capture, "another capture");
+  state.capture = std::make_shared<Capture>(state.queue->id());
+  ++captures_;
+}
+
+std::shared_ptr<const Capture> SimStreams::end_capture(NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  const std::shared_ptr<Capture> capture = state_of(stream).capture;
+  const auto leave = [&](auto& streams) {
+    for (auto& [handle, state] : streams) {
+      if (state.capture == capture) state.capture.reset();
+    }
+  };
+  leave(streams_);
+  leave(default_streams_);
+  --captures_;
+  if (const std::optional<std::string> objection = capture->end())
+    throw Error(fmt::format("twinmem: sim: the capture failed: {}", *objection));
+  return capture;
+}
+
+}  // namespace twinmem::detail

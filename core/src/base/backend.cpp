@@ -1,0 +1,26 @@
+#include "base/backend.hpp"
+
+#include <fmt/format.h>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::detail {
+namespace {
+
+[[noreturn]] void throw_lacking(const BackendTraits& traits, std::string_view feature) {
+  throw Error(fmt::format("twinmem: the {} backend has no {}", traits.name, feature));
+}
+
+}  // namespace
+
+void Backend::begin_capture(NativeStream /*stream*/) { throw_lacking(traits_, "captures"); }
+
+std::unique_ptr<Replay> Backend::end_capture(NativeStream /*stream*/) { throw_lacking(traits_, "captures"); }
+
+void Backend::use_flags(std::span<const FlagStep> /*steps*/, NativeStream /*stream*/) {
+  throw_lacking(traits_, "flags");
+}
+
+void Backend::signal(const Signal& /*signal*/, NativeStream /*stream*/) { throw_lacking(traits_, "flags"); }
+
+}  // namespace twinmem::detail
