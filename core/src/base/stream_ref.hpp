@@ -18,6 +18,7 @@ struct StreamRef {
   NativeStream native = nullptr;
   StreamId id = no_stream;
   StreamState* owned = nullptr;
+  bool captured = false;  ///< its id is then `any_stream`, since replays may run anywhere
 
   explicit operator bool() const { return native != nullptr; }
 };

@@ -18,10 +18,22 @@ Streams::~Streams() {
 }
 
 void Streams::refuse_capture(NativeStream stream, std::string_view operation) const {
-  if (stream != nullptr && backend_.capturing(stream)) {
+  Recording::refuse(operation);
+  if (stream != nullptr && backend_.capturing(stream)) [[unlikely]] {
     throw Error(fmt::format("twinmem: {} cannot be captured in a CUDA graph; call it outside the capture",
                             operation));
   }
+}
+
+StreamRef Streams::resolve_capturable(Stream stream, std::string_view operation) const {
+  if (stream.native_ != nullptr && backend_.capturing(stream.native_)) [[unlikely]] {
+    return {stream.native_, any_stream, stream.state_, true};
+  }
+  if (Recording::current() != nullptr) [[unlikely]] {
+    Recording::refuse(
+        fmt::format("{} with {}", operation, stream.native_ == nullptr ? "no stream" : "another stream"));
+  }
+  return identify(stream);
 }
 
 int Streams::device_of(const StreamRef& stream) const {
@@ -49,6 +61,7 @@ void Streams::destroy(StreamState& stream) noexcept {
 std::shared_ptr<StreamState> Streams::borrow(NativeStream native) {
   constexpr std::uintptr_t last_default_handle = 2;  // null, the legacy stream, and the thread's own
   if (reinterpret_cast<std::uintptr_t>(native) <= last_default_handle) return nullptr;
+  refuse_capture(native, "borrowing a stream");
   const int device = device_of({.native = native});
   auto stream = std::make_shared<StreamState>(native, backend_.stream_id(native), device);
   note_used(device);
@@ -132,6 +145,7 @@ Marker Streams::mark_if_open(StreamState& stream) {
 
 void Streams::wait(const StreamRef& stream) {
   if (stream) {
+    refuse_capture(stream.native, "a wait for a stream");
     backend_.wait_stream(stream.native);
   } else {
     wait_all();
@@ -144,6 +158,7 @@ std::uint64_t Streams::devices_with_work() const {
 }
 
 void Streams::wait_all() {
+  Recording::refuse("a wait for all device work, as a call with no stream makes,");
   for (std::uint64_t left = devices_with_work(); left != 0; left &= left - 1)
     backend_.wait_device(std::countr_zero(left));
 }

@@ -13,6 +13,7 @@
 
 #include "base/backend.hpp"
 #include "base/locks.hpp"
+#include "base/recording.hpp"
 #include "base/stream_ref.hpp"
 
 namespace twinmem::detail {
@@ -70,24 +71,20 @@ class Streams {
 
   Backend& backend() const { return backend_; }
 
-  /// The stream must not be capturing.
+  /// It is for a stream that is not being captured. For speed only a foreign one is checked, whose capture
+  /// would be spoilt; that throws `Error`.
   StreamRef resolve(Stream stream) const {
-    StreamId id = no_stream;
-    if (stream.state_ != nullptr) {
-      id = stream.state_->ref().id;
-    } else if (stream.native_ != nullptr) {
-      id = backend_.stream_id(stream.native_);
-    }
-    return {stream.native_, id, stream.state_};
+    if (stream.state_ == nullptr && stream.native_ != nullptr) refuse_capture(stream.native_, "this call");
+    return identify(stream);
   }
-
-  /// Throws `Error` for a stream that is being captured.
+  /// Throws `Error` for a stream that is being captured, and for any stream or none inside a `Graph`.
   void refuse_capture(NativeStream stream, std::string_view operation) const;
   StreamRef resolve_uncaptured(Stream stream, std::string_view operation) const {
     refuse_capture(stream.native_, operation);
-    return resolve(stream);
+    return identify(stream);
   }
-
+  /// For work that can be captured. Inside a `Graph` it must be, so any other stream throws `Error`.
+  StreamRef resolve_capturable(Stream stream, std::string_view operation) const;
   int current_device() const { return backend_.traits().device_count == 1 ? 0 : backend_.current_device(); }
   int device_of(const StreamRef& stream) const;
 
@@ -109,7 +106,8 @@ class Streams {
   /// Marks what `wait_all` would wait for, without waiting. None if the driver cannot.
   std::optional<Fence> mark_all();
 
-  /// Waits for the stream; with none, for all device work.
+  // These two throw `Error` inside a `Graph`.
+  /// Waits for the stream, unless it is being captured; with none, for all device work.
   void wait(const StreamRef& stream);
   /// Waits for the current device and every one that twinmem has used. Others are left without a context.
   void wait_all();
@@ -127,6 +125,15 @@ class Streams {
     std::array<std::shared_ptr<StreamState>, 2> services;
   };
 
+  StreamRef identify(Stream stream) const {
+    StreamId id = no_stream;
+    if (stream.state_ != nullptr) {
+      id = stream.state_->ref().id;
+    } else if (stream.native_ != nullptr) {
+      id = backend_.stream_id(stream.native_);
+    }
+    return {stream.native_, id, stream.state_};
+  }
   Marker spare_event(int device);
   std::uint64_t devices_with_work() const;
 

@@ -1,0 +1,53 @@
+#include "base/recording.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::detail {
+namespace {
+
+thread_local Recording* threads_recording = nullptr;
+
+}  // namespace
+
+Recording::Recording(Parts& parts, int device) noexcept : parts_(parts), device_(device) {
+  threads_recording = this;
+  ++on_any_thread;
+}
+
+Recording::~Recording() {
+  --on_any_thread;
+  threads_recording = nullptr;
+}
+
+[[gnu::noinline]] Recording* Recording::on_this_thread() noexcept { return threads_recording; }
+
+Recording* Recording::exchange(Recording* next) noexcept { return std::exchange(threads_recording, next); }
+
+[[gnu::cold, gnu::noinline]] void Recording::throw_not_replayable(std::string_view operation) {
+  throw Error(fmt::format(
+      "twinmem: {} cannot be captured in a Graph, which could not replay it; do it outside the graph's work",
+      operation));
+}
+
+std::shared_ptr<Replayed>& Recording::slot(const void* key) {
+  const auto found = std::ranges::find(parts_, key, &Parts::value_type::first);
+  return found != parts_.end() ? found->second : parts_.emplace_back(key, nullptr).second;
+}
+
+void Recording::spoil(std::string_view reason) noexcept {
+  if (std::exchange(spoilt_, true)) return;
+  try {
+    reason_ = reason;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error then gives no reason
+  }
+}
+
+void Recording::throw_if_spoilt() const {
+  if (spoilt_) throw Error(fmt::format("twinmem: the work of a Graph cannot be replayed: {}", reason_));
+}
+
+}  // namespace twinmem::detail

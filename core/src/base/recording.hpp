@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/replayed.hpp"
+
+namespace twinmem::detail {
+
+/// While one lives, its thread is inside the `work` of a `Graph` that is being made.
+class Recording {
+ public:
+  /// In the order of their first use. A key is the address of what the part stands for.
+  using Parts = std::deque<std::pair<const void*, std::shared_ptr<Replayed>>>;
+
+  /// Lets the library do, once and at once, what a graph must not contain.
+  class Pause {
+   public:
+    Pause() noexcept : paused_(exchange(nullptr)) {}
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() { exchange(paused_); }
+
+   private:
+    Recording* paused_;
+  };
+
+  Recording(Parts& parts, int device) noexcept;
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording();
+
+  /// Null outside one. Until any thread records, it costs one load.
+  static Recording* current() noexcept {
+    return on_any_thread.load(std::memory_order_relaxed) == 0 ? nullptr : on_this_thread();
+  }
+  /// Throws `Error` inside one.
+  static void refuse(std::string_view operation) {
+    if (current() != nullptr) [[unlikely]] {
+      throw_not_replayable(operation);
+    }
+  }
+
+  int device() const { return device_; }
+
+  /// Null the first time that the key is asked for.
+  std::shared_ptr<Replayed>& slot(const void* key);
+  template <class Part, class... Arguments>
+  Part& part(const void* key, Arguments&&... arguments) {
+    std::shared_ptr<Replayed>& found = slot(key);
+    if (!found) found = std::make_shared<Part>(std::forward<Arguments>(arguments)...);
+    return static_cast<Part&>(*found);  // NOLINT(*-static-cast-downcast): a key has one type of part
+  }
+
+  /// For calls that cannot throw: the graph's constructor does so in their place. The first reason counts.
+  void spoil(std::string_view reason) noexcept;
+  void throw_if_spoilt() const;
+
+ private:
+  static Recording* on_this_thread() noexcept;
+  static Recording* exchange(Recording* next) noexcept;
+  [[noreturn]] static void throw_not_replayable(std::string_view operation);
+
+  static inline constinit std::atomic<int> on_any_thread = 0;
+
+  Parts& parts_;
+  int device_;
+  bool spoilt_ = false;
+  std::string reason_;
+};
+
+}  // namespace twinmem::detail
