@@ -85,6 +85,9 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
+  if (Recording* const recording = Recording::current()) [[unlikely]] {
+    return allocate_in_graph(*recording, bytes, type_alignment, options, site);
+  }
   return allocate_with<true>(bytes, type_alignment, options, site);
 }
 
@@ -119,6 +122,7 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
 }
 
 BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site) {
+  Recording::refuse("the growth of a Group");
   const BlockView block =
       registry_.find(allocate_with<false>(bytes, 1, options, site));  // a cached block can have no marks
   const Pool::Lock lock = pools_.lock();

@@ -76,6 +76,7 @@ class Blocks {
 
  private:
   class Draft;
+  class InGraph;
 
   /// Checks the options, and settles the kind and the device.
   Placement placement_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
@@ -91,6 +92,12 @@ class Blocks {
                      const AllocOptions& options, bool guarded);
   void* allocate_observed(Placement placement, std::size_t bytes, std::size_t alignment,
                           const AllocOptions& options, CallSite site);
+  // in_graph.cpp
+  void* allocate_in_graph(Recording& recording, std::size_t bytes, std::size_t type_alignment,
+                          const AllocOptions& options, CallSite site);
+  /// False if it is to be released as usual.
+  bool release_in_graph(Recording& recording, const BlockView& block, Stream stream) noexcept;
+
   /// For a block that has just been published. If it fails, the block is released.
   void introduce(const void* ptr, std::string_view label, CallSite site);
   void observe(const BlockView& block, std::string_view label, CallSite site);

@@ -12,6 +12,13 @@ namespace twinmem::detail {
 
 void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr || lost_in_fork()) return;
+  if (Recording* const recording = Recording::current()) [[unlikely]] {
+    const Recording::Pause pause;
+    const BlockView block = registry_.find(ptr);
+    if (!block || block.offset_of(ptr) != 0 || !release_in_graph(*recording, block, stream))
+      release_at(ptr, {});
+    return;
+  }
   if (checks_) [[unlikely]] {
     return release_checked(ptr, stream);
   }
@@ -32,7 +39,10 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
 }
 
 void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexcept {
-  if (!lost_in_fork()) release_block(block, stream, true);
+  if (lost_in_fork()) return;
+  Recording* const recording = Recording::current();
+  const Recording::Pause pause;
+  if (recording == nullptr || !release_in_graph(*recording, block, {})) release_block(block, stream, true);
 }
 
 bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept {

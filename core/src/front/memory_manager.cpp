@@ -148,7 +148,7 @@ void* allocate_for_stream(std::size_t count, std::size_t element_bytes, std::siz
   Runtime& started = runtime();
   AllocOptions options = {.kind = AllocKind::Device, .label = label, .stream = stream};
   if (stream.native() != nullptr && started.backend->traits().device_count > 1) {
-    options.device = started.streams.device_of(started.streams.resolve(stream));
+    options.device = started.streams.device_of(started.streams.resolve_capturable(stream, "a Temporary"));
   }
   return started.blocks.allocate(checked_product(count, element_bytes), alignment, options, site);
 }

@@ -46,7 +46,7 @@ class ObservedCopy final : public BlockObserver::Copying {
       if (transfer.to == Side::Device) look_for_unchanged(block, ranges);
       id_ = watch_->begin_copy(transfer.to, std::move(ranges), !stream);
     }
-    if (!transfer.batched) {
+    if (!transfer.batched && !transfer.replayed) {
       phase_.emplace(listeners.timeline, transfer.to == Side::Device ? "to_device" : "to_host", label,
                      transfer.bytes, stream);
     }
@@ -115,7 +115,8 @@ class ObservedBlock final : public BlockObserver {
   BlockGuard* guard() const noexcept override { return watch_.get(); }
   std::unique_ptr<Copying> copying(const BlockView& block, const Transfer& transfer,
                                    const StreamRef& stream) override {
-    return std::make_unique<ObservedCopy>(listeners_, account_, watch_, label_, block, transfer, stream);
+    return std::make_unique<ObservedCopy>(listeners_, account_, transfer.replayed ? nullptr : watch_, label_,
+                                          block, transfer, stream);
   }
 
   void mirror_attached(const BlockView& block) noexcept override {

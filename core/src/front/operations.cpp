@@ -8,9 +8,57 @@
 
 #include "base/box_operations.hpp"
 #include "base/permit.hpp"
+#include "front/host_call.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail {
+namespace {
+
+/// Only a `Graph` can keep the books of a copy or a fill that is replayed.
+StreamRef resolve_for(std::string_view operation, Stream stream) {
+  const Streams& streams = runtime().streams;
+  return Recording::current() != nullptr ? streams.resolve_capturable(stream, operation)
+                                         : streams.resolve_uncaptured(stream, operation);
+}
+
+void require_replayable(std::string_view operation, const Operand& operand, std::size_t bytes) {
+  Runtime& runtime = detail::runtime();
+  const auto pinned = [&](const void* address) {
+    return runtime.backend->locate(address).type != MemoryType::Pageable;
+  };
+  if (operand.side == Side::Host && !(pinned(operand.data) && pinned(operand.data + bytes - 1)))
+    Recording::refuse(fmt::format("{} between the device and host memory that is not pinned", operation));
+  if (operand.side == Side::Device && operand.device != Recording::current()->device())
+    Recording::refuse(fmt::format("{} on another device", operation));
+}
+
+void copy_in_graph(const Operand& target, const Operand& source, std::size_t bytes, NativeStream stream) {
+  if (target.data == source.data) return;
+  Runtime& runtime = detail::runtime();
+  const bool on_host = target.side == Side::Host && source.side == Side::Host;
+  if (!on_host) {
+    require_replayable("copy", target, bytes);
+    require_replayable("copy", source, bytes);
+  }
+  runtime.mirrors.note_captured("copy", {source.target, source.side, Access::Read});
+  runtime.mirrors.note_captured("copy", {target.target, target.side, Access::Write});
+  const Copy copy = {target.data, source.data, bytes};
+  if (!on_host) return runtime.copier.copy_plainly(copy, stream);
+  enqueue_in_graph(*Recording::current(), stream, [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
+}
+
+void fill_in_graph(const Operand& target, std::size_t bytes, std::span<const std::byte> pattern,
+                   NativeStream stream) {
+  if (target.side == Side::Device) require_replayable("fill", target, bytes);
+  runtime().mirrors.note_captured("fill", {target.target, target.side, Access::Write});
+  if (target.side == Side::Device) return runtime().backend->fill(target.data, bytes, pattern, stream);
+  enqueue_in_graph(*Recording::current(), stream,
+                   [to = target.data, bytes, value = std::vector(pattern.begin(), pattern.end())] {
+                     fill_on_host(to, bytes, value);
+                   });
+}
+
+}  // namespace
 
 void require_extents_fit(const Box& box, std::size_t elements) {
   if (checked_product(checked_product(box.extents[0], box.extents[1]), box.extents[2]) <= elements) return;
@@ -29,7 +77,8 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
     throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));
   }
-  StreamRef on = runtime.streams.resolve_uncaptured(stream, "copy");
+  StreamRef on = resolve_for("copy", stream);
+  if (on.captured) return copy_in_graph(target, source, bytes, on.native);
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
   if (!on || on_host) runtime.streams.wait(std::exchange(on, {}));
 
@@ -57,7 +106,8 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   Runtime& runtime = detail::runtime();
   const AtSite at(runtime.diagnostics, site);
   const Operand target = runtime.mirrors.operand("fill", to, bytes);
-  StreamRef on = runtime.streams.resolve_uncaptured(stream, "fill");
+  StreamRef on = resolve_for("fill", stream);
+  if (on.captured) return fill_in_graph(target, bytes, pattern, on.native);
   if (!on || target.side == Side::Host) runtime.streams.wait(std::exchange(on, {}));
   const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
   const Phase phase(runtime.timeline.get(), "fill", {}, bytes, on);

@@ -5,6 +5,7 @@
 
 #include "base/process.hpp"
 #include "base/warnings.hpp"
+#include "front/host_call.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem {
@@ -19,17 +20,21 @@ void Stream::enqueue(std::function<void()> host_work) const {
     runtime.diagnostics.run_permitted(host_work);
     return;
   }
-  // A graph would run it again after it has been destroyed.
+  if (detail::Recording* const recording = detail::Recording::current()) {
+    return enqueue_in_graph(*recording, runtime.streams.resolve_capturable(*this, "enqueue").native,
+                            std::move(host_work));
+  }
+  // Anyone else's graph would run it again after it has been destroyed.
   const detail::StreamRef stream = runtime.streams.resolve_uncaptured(*this, "enqueue");
   runtime.streams.note_used(runtime.streams.device_of(stream));
   std::atomic<std::size_t>& pending = runtime.streams.pending_host_work();
   ++pending;
   try {
-    runtime.backend->enqueue(native_, [&runtime, &pending, work = std::move(host_work)] {
-      detail::or_warn("work given to enqueue threw, and nobody can catch it",
-                      [&] { runtime.diagnostics.run_permitted(work); });
-      --pending;
-    });
+    runtime.backend->enqueue(native_,
+                             [&pending, work = detail::HostCall::guarded(runtime, std::move(host_work))] {
+                               work();
+                               --pending;
+                             });
   } catch (...) {
     --pending;
     throw;
@@ -59,7 +64,12 @@ void OwnedStream::close() noexcept {
   if (!state_ || detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
   constexpr std::string_view context = "waiting for an OwnedStream at its end";
-  if (!detail::or_warn(context, [&] { runtime.streams.wait(state_->ref()); })) {
+  const detail::Recording::Pause pause;
+  const auto wait = [&] {
+    // One that has joined a capture cannot be waited for, though it may have work from before.
+    runtime.streams.wait(runtime.backend->capturing(handle_.native_) ? detail::StreamRef{} : state_->ref());
+  };
+  if (!detail::or_warn(context, wait)) {
     detail::or_warn(context, [&] { runtime.streams.wait_all(); });
   }
   runtime.blocks.drop_cache_of(*state_);

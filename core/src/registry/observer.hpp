@@ -36,6 +36,7 @@ struct Transfer {
   const BoxCopy* box;
   std::size_t bytes;
   bool batched;
+  bool replayed = false;  ///< by a graph, which has just been launched
 };
 
 /// Check mode's view of one block. Calls need the record's lock, but for `expose` and `abandon`.

@@ -108,4 +108,9 @@ struct alignas(32) Record {
   }
 };
 
+/// False once the block has been released or resized.
+inline bool is_live(const BlockView& block) noexcept {
+  return block.record->version.load(std::memory_order_acquire) == block.version;
+}
+
 }  // namespace twinmem::detail

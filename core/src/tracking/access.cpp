@@ -14,7 +14,8 @@ constexpr unsigned version_shift = 32;
 
 /// Waits with the record unlocked, so that other threads are not held up. The caller must order the access
 /// again, since more work may have come meanwhile.
-[[gnu::noinline]] void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
+[[gnu::noinline]] void Mirrors::wait_ahead(Held& held, Side side, const Range& range, Access access,
+                                           const StreamRef& stream) {
   const bool copies = access != Access::Write && held.tracker()->validity.may_be_stale(side, range) &&
                       !held.block.one_address();
   if (stream && !copies) return;
@@ -61,7 +62,8 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
   held.note_use();
 }
 
-[[gnu::flatten]] Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access, Stream stream) {
+[[gnu::flatten]] Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access,
+                                              Stream stream) {
   if (bytes == 0) return {};
   const Target target = resolve("on_device", ptr, bytes);
   if (!discrete_) return Lease(target.block.host + target.range.begin);
@@ -77,6 +79,7 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
 void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
   if (bytes == 0) return nullptr;
   const Target target = resolve("on_host", ptr, bytes);
+  Recording::refuse("on_host");
   if (discrete_) {
     Held held(target.block);
     begin_access(held, Side::Host, target.range, access, {});
@@ -104,6 +107,7 @@ void Mirrors::warn_of_both_sides(Held& held, Side side, std::size_t byte) const 
 void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
   if (bytes == 0) return;
   const Target target = resolve("mark_modified", ptr, bytes);
+  Recording::refuse("mark_modified");
   if (!discrete_) return;
   Held held(target.block);
   if (side == Side::Device && held.block.device == nullptr) {

@@ -1,4 +1,5 @@
 // Mirrors that come and go: lazy ones, and evictable ones.
+#include "base/process.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {
@@ -13,6 +14,7 @@ namespace twinmem::detail {
   blocks_.attach_mirror(held.block);
   try {
     if (evictable) held.tracker()->eviction_entry.emplace(eviction_order_, held.block);
+    held.note_use();
   } catch (...) {
     blocks_.detach_mirror(held.block, {});
     throw;
@@ -37,6 +39,43 @@ bool Mirrors::evict_one(int device) {
   evict(held);
   ++evictions_;
   return true;
+}
+
+class Mirrors::Hold final : public BlockHold {
+ public:
+  Hold(Mirrors& mirrors, const BlockView& block) : block_(block), name_(mirrors.blocks_.describe(block)) {
+    if (!evictable()) return;
+    Held held(block);
+    ++mirrors.tracker(held).holds;
+    held.note_use();
+  }
+  Hold(const Hold&) = delete;
+  Hold& operator=(const Hold&) = delete;
+  ~Hold() override {
+    if (!evictable() || lost_in_fork()) return;
+    const Held held(*block_.record);
+    if (!held.block || held.block.version != block_.version) return;
+    --held.tracker()->holds;
+    held.note_use();
+  }
+
+  void require_in_place(std::string_view operation) const override {
+    if (is_live(block_)) return;
+    throw InvalidPointer(
+        fmt::format("twinmem: {}: {} has been released or resized since its address was taken; start again "
+                    "from the new one",
+                    operation, name_));
+  }
+
+ private:
+  bool evictable() const { return block_.placement.mirror == Mirror::Evictable; }
+
+  BlockView block_;
+  std::string name_;
+};
+
+std::unique_ptr<BlockHold> Mirrors::hold(const BlockView& block) {
+  return std::make_unique<Hold>(*this, block);
 }
 
 }  // namespace twinmem::detail

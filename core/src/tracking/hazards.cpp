@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <exception>
+#include <twinmem/error.hpp>
 
 namespace twinmem::detail {
 
@@ -13,8 +14,13 @@ namespace twinmem::detail {
 }
 
 /// The handles of the default streams name other streams on another thread, or with another device current.
+/// Throws for a stream that is being captured, where a marker would draw others into the capture.
 bool Hazards::still_names(const StreamRef& stream) const {
   Backend& backend = streams_.backend();
+  if (backend.capturing(stream.native)) {
+    throw Error(
+        "twinmem: cannot wait for an open DeviceAccess while its stream is being captured; end it first");
+  }
   return stream.owned != nullptr || backend.stream_id(stream.native) == stream.id;
 }
 
@@ -121,7 +127,7 @@ Hazards::Work& Hazards::current_work(const StreamRef& stream) {
 void Hazards::note(std::span<const Use> uses, const StreamRef& stream) noexcept {
   try {
     const bool marks_now = stream && (stream.owned == nullptr || eager_);
-    if (marks_now && (streams_.backend().capturing(stream.native) || !still_names(stream))) {
+    if (marks_now && !still_names(stream)) {
       note_unknown(any_stream);
       return;
     }

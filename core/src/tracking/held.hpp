@@ -77,7 +77,7 @@ class Mirrors::Held {
   void note_use() const noexcept {
     Tracker* const state = tracker();
     if (state != nullptr && state->eviction_entry && state->hazards)
-      state->eviction_entry->touch(state->hazards->any_open());
+      state->eviction_entry->touch(state->hazards->any_open() || state->holds != 0);
   }
 
  private:

@@ -10,6 +10,7 @@
 #include <twinmem/access.hpp>
 
 #include "blocks/blocks.hpp"
+#include "tracking/block_hold.hpp"
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
 #include "tracking/operand.hpp"
@@ -22,7 +23,17 @@ struct Tracker final : BlockState {
   Validity validity;
   std::optional<Hazards> hazards;  ///< from its first tracked access
   std::optional<EvictionOrder::Entry> eviction_entry;
+  int holds = 0;  ///< that keep an evictable mirror in place
   bool warned_of_both_sides = false;
+};
+
+/// What captured work does to a block at each replay: it accesses one side, or copies to it from the other.
+struct CapturedUse {
+  Target target;
+  Side side;
+  Access access = Access::Write;
+  bool syncs = false;
+  std::optional<BoxCopy> box = {};  ///< of a sync that does not cover its range
 };
 
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
@@ -61,6 +72,14 @@ class Mirrors {
   /// Gives the mirror's first byte and keeps it from eviction, without syncing anything.
   Lease hold_mirror(const BlockView& block);
 
+  // eviction.cpp
+  std::unique_ptr<BlockHold> hold(const BlockView& block);
+
+  // in_graph.cpp
+  /// In place of `touch` and `wrote`, before work is put on a stream that is being captured. Outside a
+  /// `Graph` nobody keeps books at a replay, so there it throws `Error` for a tracked block.
+  void note_captured(std::string_view operation, const CapturedUse& use);
+
   // resize.cpp
   void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
 
@@ -71,6 +90,8 @@ class Mirrors {
 
  private:
   class Held;
+  class Hold;
+  class InGraph;
 
   [[noreturn]] void refuse_target(BlockView block, std::string_view operation, const void* ptr,
                                   std::size_t bytes) const;
@@ -90,11 +111,15 @@ class Mirrors {
   void refresh(Held& held, Side to, const Range& range, const StreamRef& stream);
   void mark_synced(Held& held, const Range& range) const;
   void mark_synced(Held& held, const BoxCopy& box) const;
+  void mark_synced(Held& held, const CapturedUse& sync) const;
   static void keep_open_writes_stale(Held& held, const Range& range);
 
   bool prepare_sync(Held& held, Side to, const Range& bounds, const StreamRef& stream);
   void sync_target(Side to, const Target& target, const StreamRef& stream);
   void sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream);
+
+  void before_replay(const CapturedUse& use, const StreamRef& stream);
+  void after_replay(const CapturedUse& use, const StreamRef& stream);
 
   void warn_of_both_sides(Held& held, Side side, std::size_t byte) const;
   void wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);

@@ -55,6 +55,7 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
                             blocks_.describe(old)));
   }
   if (bytes == old.bytes) return ptr;
+  Recording::refuse("resize");
   std::string label;
   void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label), site);
   try {

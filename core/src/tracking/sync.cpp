@@ -73,26 +73,32 @@ void Mirrors::sync_target(Side to, const Target& target, const StreamRef& stream
   mark_synced(held, target.range);
 }
 
-/// A graph replays behind our back, so it can hold only copies that need no books kept.
+/// A graph can hold only a plain copy between two fixed addresses.
 void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream) {
-  Held held(target.block);
-  const Placement& placement = held.block.placement;
+  BlockView block = target.block;
   const auto refuse = [&](std::string_view reason) {
-    throw Error(fmt::format("twinmem: {} of {} cannot be captured in a CUDA graph: {}", name_of(to),
-                            blocks_.describe(held.block), reason));
+    throw Error(fmt::format("twinmem: {} of {} cannot be captured in a graph: {}", name_of(to),
+                            blocks_.describe(block), reason));
   };
-  if (held.hazards() != nullptr) refuse("the block is tracked, and replays would not be");
-  if (held.block.device == nullptr) refuse("the block has no mirror yet");
-  held.record().note_work_on(any_stream);
-  if (BlockGuard* const guard = held.guard()) guard->lose_sight();
-  if (held.block.one_address()) return;
-  if (placement.host_memory != HostMemory::Pinned) refuse("its host side is not pinned; make it HostPinned");
+  if (block.placement.host_memory != HostMemory::Pinned && !block.one_address())
+    refuse("its host side is not pinned; make it HostPinned");
+  std::unique_ptr<BlockHold> in_place;
+  if (Recording::current() != nullptr) {
+    const Recording::Pause pause;
+    in_place = hold(block);
+    Held held(block);
+    if (to == Side::Device || block.placement.mirror == Mirror::Evictable) attach(held);
+    block = held.block;
+  }
+  if (block.device == nullptr) refuse("the block has no mirror yet");
+  note_captured(name_of(to),
+                {target, to, Access::Write, true, box != nullptr ? std::optional(*box) : std::nullopt});
+  if (block.one_address()) return;
+  const Held held(block);
   if (box != nullptr) {
     backend_.copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
-    mark_synced(held, *box);
   } else {
     copier_.copy_plainly(held.copy(to, target.range), stream);
-    mark_synced(held, target.range);
   }
 }
 
@@ -100,13 +106,12 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve(name_of(to), ptr, bytes);
   if (!discrete_) return;
-  if (stream.native() == nullptr) {
-    wait_for_earlier_work(target.block);
-  } else if (backend_.capturing(stream.native())) [[unlikely]] {
-    sync_captured(to, target, nullptr, stream.native());
-    return;
+  const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
+  if (on.captured) [[unlikely]] {
+    return sync_captured(to, target, nullptr, on.native);
   }
-  sync_target(to, target, streams_.resolve(stream));
+  if (!on) wait_for_earlier_work(target.block);
+  sync_target(to, target, on);
 }
 
 void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
@@ -120,13 +125,12 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
     if (region.bytes != 0) targets.push_back(resolve(name_of(to), region.data, region.bytes));
   }
   if (!discrete_ || targets.empty()) return;
-  if (stream.native() == nullptr) {
-    streams_.wait_all();
-  } else if (backend_.capturing(stream.native())) {
-    for (const Target& target : targets) sync_captured(to, target, nullptr, stream.native());
+  const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
+  if (on.captured) {
+    for (const Target& target : targets) sync_captured(to, target, nullptr, on.native);
     return;
   }
-  const StreamRef on = streams_.resolve(stream);
+  if (!on) streams_.wait_all();
 
   // An evictable mirror could go between the two passes, and one address leaves nothing to gather.
   const auto alone = [&](const Target& target) {
@@ -191,13 +195,9 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   BoxCopy copy = {place, place, shape};
   copy.from.base = 1;
 
-  if (stream.native() == nullptr) {
-    wait_for_earlier_work(target.block);
-  } else if (backend_.capturing(stream.native())) {
-    sync_captured(to, target, &copy, stream.native());
-    return;
-  }
-  const StreamRef on = streams_.resolve(stream);
+  const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
+  if (on.captured) return sync_captured(to, target, &copy, on.native);
+  if (!on) wait_for_earlier_work(target.block);
   Held held(target.block);
   const bool has_mirror = prepare_sync(held, to, target.range, on);
   before(held, to, target.range, on);

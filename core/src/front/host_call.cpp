@@ -1,0 +1,54 @@
+#include "front/host_call.hpp"
+
+#include <list>
+
+namespace twinmem::detail {
+namespace {
+
+/// One graph's host work. A graph may end before its launches have, so the work ends on a stream, after them.
+class CallsInGraph final : public Replayed {
+ public:
+  CallsInGraph() = default;
+  CallsInGraph(const CallsInGraph&) = delete;
+  CallsInGraph& operator=(const CallsInGraph&) = delete;
+  ~CallsInGraph() override {
+    if (launched_ && !or_warn("the end of a Graph", [&] { hand_to_a_stream(); }))
+      static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): launches may still use it
+  }
+
+  const HostCall& add(std::function<void()> work) { return calls_->emplace_back(std::move(work)); }
+
+  void before(const StreamRef& /*stream*/) override { launched_ = true; }
+  void after(const StreamRef& stream) override {
+    Marker marker = std::move(last_launch_);
+    runtime().streams.mark_again(marker, stream);
+    last_launch_ = std::move(marker);
+  }
+
+ private:
+  void hand_to_a_stream() {
+    const Recording::Pause pause;
+    Streams& streams = runtime().streams;
+    Backend& backend = streams.backend();
+    if (!last_launch_) return streams.wait_all();
+    if (backend.glance(last_launch_->native)) return;
+    const auto destroy = [&](NativeStream stream) { backend.destroy_stream(stream); };
+    const std::unique_ptr<CUstream_st, decltype(destroy)> stream(backend.create_stream(last_launch_->device),
+                                                                 destroy);
+    backend.order_after(last_launch_->native, stream.get());
+    backend.enqueue(stream.get(), [calls = calls_.get()] { delete calls; });
+    static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): the stream owns it now
+  }
+
+  std::unique_ptr<std::list<HostCall>> calls_ = std::make_unique<std::list<HostCall>>();
+  bool launched_ = false;
+  Marker last_launch_;  // null if that is not known
+};
+
+}  // namespace
+
+void enqueue_in_graph(Recording& recording, NativeStream stream, std::function<void()> work) {
+  recording.part<CallsInGraph>(&runtime().streams).add(std::move(work)).submit(stream);
+}
+
+}  // namespace twinmem::detail

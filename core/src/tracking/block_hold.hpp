@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+namespace twinmem::detail {
+
+/// For something that keeps a block's addresses: its mirror is not evicted while this lives. The block can
+/// still be released or resized.
+class BlockHold {
+ public:
+  BlockHold() = default;
+  BlockHold(const BlockHold&) = delete;
+  BlockHold& operator=(const BlockHold&) = delete;
+  virtual ~BlockHold() = default;
+
+  /// Throws `InvalidPointer` if it has been.
+  virtual void require_in_place(std::string_view operation) const = 0;
+};
+
+}  // namespace twinmem::detail
