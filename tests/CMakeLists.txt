@@ -31,7 +31,7 @@ test_objects(conformance
   conformance/arena_test.cpp
   conformance/exit_test.cpp
   conformance/footprint_test.cpp
-  conformance/group_test.cpp
+  conformance/graph_test.cpp conformance/group_test.cpp
   conformance/model_test.cpp
   conformance/pool_test.cpp
   conformance/process_test.cpp
@@ -64,14 +64,14 @@ twinmem_test(conformance.cpu BACKEND cpu LABELS threads COMMAND conformance_test
 twinmem_test(conformance.sim BACKEND sim LABELS threads COMMAND conformance_tests)
 foreach(seed 1 2 3)
   twinmem_test(conformance.sim.seed${seed} BACKEND sim ENVIRONMENT TWINMEM_SIM_SEED=${seed}
-    COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*:*Temporar*:Borrowed*)
+    COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*:*Temporar*:Borrowed*:Graphs.*)
 endforeach()
 
 twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
   COMMAND conformance_tests --gtest_filter=Model.*:*Tracking.*:*Sync.*:*Groups.*:Arena.*:Scopes.*)
 
 # Correct programs, which check mode must pass in silence.
-set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*)
+set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*)
 twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
   COMMAND conformance_tests --gtest_filter=${correct})
 

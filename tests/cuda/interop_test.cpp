@@ -168,5 +168,80 @@ TEST(ForeignStreams, AnAccessOnThePerThreadStreamIsWaitedForFromAnotherThread) {
   std::jthread([&] { EXPECT_EQ(on_host(array, Access::Read)[63], 2); }).join();
 }
 
+/// Whether a capture on a stream of its own is still valid after `call`, which may throw.
+bool survives(cudaStreamCaptureMode mode, const std::function<void(cudaStream_t)>& call) {
+  cudaStream_t stream = new_stream();
+  EXPECT_EQ(cudaStreamBeginCapture(stream, mode), cudaSuccess);
+  call(stream);
+  cudaGraph_t graph = nullptr;
+  const bool valid = cudaStreamEndCapture(stream, &graph) == cudaSuccess;
+  if (valid) cudaGraphDestroy(graph);
+  cudaStreamDestroy(stream);
+  return valid;
+}
+
+TEST(Capture, SurvivesOrdinaryCallsOnOtherStreamsAndThreadsWhichStillWork) {
+  const OwnedStream work;
+  Array<std::uint8_t> pinned(1000), tracked(1000), pageable(1000, {.kind = AllocKind::HostAligned});
+  std::uint8_t value = 0;
+  const auto calls = [&] {
+    ++value;
+    stall(work, 2000);
+    device_set(pinned.device_data(), 1000, value, work);
+    pinned.to_host();
+    EXPECT_EQ(pinned[999], value);
+    pageable.to_device(work);
+    pageable.to_host(work);
+    device_set(on_device(tracked, Access::Write, work).data(), 1000, value, work);
+    EXPECT_EQ(on_host(tracked, Access::Read)[0], value);
+    for (int i = 0; i < 3; ++i) Array<char>(64 * mib, {.kind = AllocKind::Device, .stream = work});
+    Array<char>(8 * mib, {.kind = AllocKind::Mapped}).reset();
+    const OwnedStream brief;
+    manager().trim();
+  };
+  for (const auto mode :
+       {cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeRelaxed}) {
+    EXPECT_TRUE(survives(mode, [&](cudaStream_t) { calls(); }));
+    EXPECT_TRUE(survives(mode, [&](cudaStream_t) { std::jthread{calls}.join(); }));
+  }
+}
+
+TEST(Capture, ThatIsTheProcesssFirstGraphIsNoticedBeforeAFence) {
+  in_fresh_process([] {
+    const OwnedStream work;
+    const auto temporaries = [&] {
+      for (int i = 0; i < 200; ++i) Array<char>(mib, {.kind = AllocKind::Device, .stream = work});
+    };
+    temporaries();
+    EXPECT_TRUE(survives(cudaStreamCaptureModeGlobal, [&](cudaStream_t) { temporaries(); }));
+  });
+}
+
+TEST(Capture, SurvivesTheCallsThatItsOwnStreamRefuses) {
+  Array<std::uint8_t> array(100);
+  EXPECT_TRUE(survives(cudaStreamCaptureModeGlobal, [&](cudaStream_t stream) {
+    EXPECT_TRUE(throws<Error>([&] { Stream(stream).wait(); }, {"captured"}));
+    EXPECT_TRUE(throws<Error>([&] { BorrowedStream{stream}; }, {"captured"}));
+    EXPECT_TRUE(throws<Error>([&] { Graph(stream, [] {}); }, {"captured"}));
+    EXPECT_TRUE(throws<Error>([&] { Temporary<int>(10, stream); }, {"captured"}));
+    Event event;
+    event.record(stream);
+    EXPECT_TRUE(throws<Error>([&] { event.wait(); }, {"capture"}));
+    array.reset(stream);
+  }));
+}
+
+TEST(Capture, IsNotJoinedThroughAnAccessThatWasOpenWhenItBegan) {
+  Array<std::uint8_t> array(100);
+  const OwnedStream captured, other;
+  const auto open = on_device(array, Access::Write, captured);
+  ASSERT_EQ(cudaStreamBeginCapture(captured.native(), cudaStreamCaptureModeRelaxed), cudaSuccess);
+  EXPECT_TRUE(throws<Error>([&] { static_cast<void>(on_device(array, Access::Read, other)); },
+                            {"open DeviceAccess"}));
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(captured.native(), &graph), cudaSuccess);
+  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -121,6 +121,16 @@ TEST(Drivers, OfEveryVersionTellAStreamsDevice) {
   }
 }
 
+TEST(Drivers, ThatPrintNoGraphStillWaitForTheDevice) {
+  in_fresh_process([] {
+    platform().prints_graphs = false;
+    const OwnedStream stream;
+    const LateWork work(stream);
+    Stream().wait();
+    EXPECT_TRUE(work.over());
+  });
+}
+
 TEST(Drivers, ThatLackAFunctionAreAnErrorThatNamesIt) {
   in_fresh_process([] {
     platform().missing_function = "cuStreamGetCtx";

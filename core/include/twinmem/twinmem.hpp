@@ -11,6 +11,8 @@
 #include <twinmem/config.hpp>
 #include <twinmem/device.hpp>
 #include <twinmem/error.hpp>
+#include <twinmem/event.hpp>
+#include <twinmem/graph.hpp>
 #include <twinmem/group.hpp>
 #include <twinmem/memory_manager.hpp>
 #include <twinmem/pitched.hpp>

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include <twinmem/export.hpp>
+#include <twinmem/stream.hpp>
+
+namespace twinmem {
+
+/// A point on a stream. Until it is first recorded, it counts as passed. Any number of threads may ask about
+/// it while none records it.
+///
+/// Inside a `Graph` it forks and joins streams. From then on, each launch of that graph records it at its
+/// end.
+class TWINMEM_EXPORT Event {
+ public:
+  Event();
+  Event(Event&& other) noexcept = default;
+  Event& operator=(Event&& other) noexcept = default;
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event() = default;
+
+  /// Moves it behind the stream's work so far. With no stream it is behind all device work, and may block.
+  void record(Stream stream);
+  /// Never blocks.
+  bool done() const;
+  void wait() const;
+  /// Later work on that stream follows it, and the host does not wait. With no stream, the host does. Throws
+  /// `Error` if the stream is being captured and the event was recorded outside the capture.
+  void order(Stream later) const;
+
+ private:
+  struct State;
+  State& state() const;
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace twinmem

@@ -1,0 +1,124 @@
+#include <twinmem/graph.hpp>
+
+#include <exception>
+
+#include "base/process.hpp"
+#include "front/runtime.hpp"
+
+namespace twinmem {
+
+namespace {
+
+/// For steps that must all be tried, whichever fail. The first failure is the cause.
+class Attempts {
+ public:
+  template <class Step>
+  void make(const Step& step) noexcept {
+    try {
+      step();
+    } catch (...) {
+      if (!failure_) failure_ = std::current_exception();
+    }
+  }
+  void throw_first_failure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+struct Graph::State {
+  void record(detail::NativeStream stream, const std::function<void()>& recorded_work);
+  void check() const;
+  void replay_on(const detail::StreamRef& stream) const;
+
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes)
+  int device = 0;
+  detail::Recording::Parts parts;
+  std::unique_ptr<detail::Replay> replay;
+  std::function<void()> work;  ///< in place of those two, where there is no capture
+  // NOLINTEND(*-non-private-member-variables-in-classes)
+};
+
+void Graph::State::record(detail::NativeStream stream, const std::function<void()>& recorded_work) {
+  detail::Backend& backend = *detail::runtime().backend;
+  backend.begin_capture(stream);
+  Attempts attempts;
+  attempts.make([&] {
+    detail::Recording recording(parts, device);
+    recorded_work();
+    recording.throw_if_spoilt();
+  });
+  attempts.make([&] { replay = backend.end_capture(stream); });
+  std::erase_if(parts, [](const auto& part) { return part.second == nullptr; });
+  for (const auto& part : parts) attempts.make([&] { part.second->recorded(); });
+  attempts.throw_first_failure();
+}
+
+void Graph::State::check() const {
+  Attempts attempts;  // a bound exchange that finds a fault tells its peers
+  for (const auto& part : parts) attempts.make([&] { part.second->check(); });
+  attempts.throw_first_failure();
+}
+
+void Graph::State::replay_on(const detail::StreamRef& stream) const {
+  const detail::Phase phase(detail::runtime().timeline.get(), "graph", {}, 0, stream);
+  for (const auto& part : parts) part.second->before(stream);
+  replay->launch(stream.native);
+  Attempts attempts;
+  for (const auto& part : parts) attempts.make([&] { part.second->after(stream); });
+  attempts.throw_first_failure();
+}
+
+Graph::Graph() noexcept = default;
+
+Graph::Graph(Stream stream, std::function<void()> work) : state_(std::make_unique<State>()) {
+  if (!work) throw Error("twinmem: a Graph was given an empty function");
+  detail::Runtime& runtime = detail::runtime();
+  if (!runtime.backend->traits().discrete) {
+    state_->work = std::move(work);
+    return;
+  }
+  if (stream.native() == nullptr)
+    throw Error("twinmem: a Graph needs a stream to record, such as an OwnedStream");
+  state_->device = runtime.streams.device_of(runtime.streams.resolve_uncaptured(stream, "making a Graph"));
+  runtime.streams.note_used(state_->device);
+  state_->record(stream.native(), work);
+}
+
+Graph::Graph(Graph&& other) noexcept = default;
+
+Graph& Graph::operator=(Graph&& other) noexcept {
+  Graph taken(std::move(other));
+  std::swap(state_, taken.state_);
+  return *this;
+}
+
+Graph::~Graph() {
+  if (detail::lost_in_fork()) static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+}
+
+void Graph::launch(Stream stream) {
+  if (!state_) throw Error("twinmem: this Graph is empty, or has been moved from");
+  if (state_->work) return state_->work();
+  detail::Streams& streams = detail::runtime().streams;
+  const detail::StreamRef on = streams.resolve_uncaptured(stream, "the launch of a Graph");
+  if (on && streams.device_of(on) != state_->device) {
+    throw Error(fmt::format("twinmem: a Graph of device {} was launched on a stream of device {}",
+                            state_->device, streams.device_of(on)));
+  }
+  state_->check();
+  if (on) return state_->replay_on(on);
+
+  // Not the stream of blocking copies, which would then wait for this graph's peers.
+  streams.wait_all();
+  const detail::DeviceScope scope(streams.backend(), state_->device);
+  const OwnedStream own;
+  state_->replay_on(streams.resolve(own));
+  own.wait();
+}
+
+}  // namespace twinmem
