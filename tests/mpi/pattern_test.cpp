@@ -31,7 +31,8 @@ void exchange(std::vector<Rank>& ranks, const ExchangeOptions& options = {}) {
       std::vector<std::byte>& message = messages[{own, rank.pattern->peers()[i++]}];
       message.resize(out.bytes);
       for (BoxCopy& box : out.boxes) box.to.base = 1;
-      copy_on_host(out.boxes, std::array<void*, 2>{rank.values.data(), message.data()});
+      copy_on_host({out.boxes.data(), out.boxes.size(), out.bytes},
+                   std::array<void*, 2>{rank.values.data(), message.data()});
     }
     ++own;
   }
@@ -41,7 +42,8 @@ void exchange(std::vector<Rank>& ranks, const ExchangeOptions& options = {}) {
           messages.at({ranks[own].pattern->peers()[i++], static_cast<int>(own)});
       ASSERT_EQ(message.size(), in.bytes);
       for (BoxCopy& box : in.boxes) box.from.base = 1;
-      copy_on_host(in.boxes, std::array<void*, 2>{ranks[own].values.data(), message.data()});
+      copy_on_host({in.boxes.data(), in.boxes.size(), in.bytes},
+                   std::array<void*, 2>{ranks[own].values.data(), message.data()});
     }
   }
 }
