@@ -158,9 +158,11 @@ struct Phase::Open {
 void Phase::begin(Timeline& timeline, std::string_view name, std::string_view label, std::size_t bytes,
                   const StreamRef& stream) noexcept {
   try {
+    // Captured work does not run now, and shows as part of each launch of its graph.
+    const StreamRef timed = stream.captured ? StreamRef{} : stream;
     auto open = std::make_unique<Open>(
-        Open{timeline, stream.native, {name, std::string(label), bytes, {}, {}, stream.id, {}, {}}});
-    if (stream) open->span.begun = timeline.backend().stamp(stream.native);
+        Open{timeline, timed.native, {name, std::string(label), bytes, {}, {}, timed.id, {}, {}}});
+    if (timed) open->span.begun = timeline.backend().stamp(timed.native);
     timeline.backend().push_range(label.empty() ? std::string(name) : fmt::format("{} {}", name, label));
     open->span.begin = Clock::now();
     open_ = open.release();
