@@ -14,4 +14,12 @@ Lease touch(const Operand& operand, Access access, const StreamRef& stream) {
 
 void wrote(const Operand& operand) { runtime().mirrors.wrote(operand); }
 
+void touch_at_each_replay(std::string_view operation, const Operand& operand, Access access) {
+  runtime().mirrors.note_captured(operation, {operand.target, operand.side, access});
+}
+
+std::unique_ptr<BlockHold> hold(const Operand& operand) {
+  return operand.target.block ? runtime().mirrors.hold(operand.target.block) : nullptr;
+}
+
 }  // namespace twinmem::detail::services

@@ -8,10 +8,12 @@
 #include <twinmem/export.hpp>
 
 #include "services/streams.hpp"
+#include "tracking/block_hold.hpp"
 #include "tracking/operand.hpp"
 
 namespace twinmem::detail::services {
 
+using detail::BlockHold;
 using detail::Lease;
 using detail::Operand;
 
@@ -33,5 +35,12 @@ inline Operand first_bytes_of(Operand operand, std::size_t bytes) {
 TWINMEM_EXPORT Lease touch(const Operand& operand, Access access, const StreamRef& stream);
 /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
 TWINMEM_EXPORT void wrote(const Operand& operand);
+
+/// In place of `touch`, before work is put on a stream that is being captured. Outside a `Graph` it throws
+/// `Error` for a tracked block.
+TWINMEM_EXPORT void touch_at_each_replay(std::string_view operation, const Operand& operand, Access access);
+
+/// Keeps the operand's mirror from eviction. Null for memory that is not twinmem's.
+TWINMEM_EXPORT std::unique_ptr<BlockHold> hold(const Operand& operand);
 
 }  // namespace twinmem::detail::services

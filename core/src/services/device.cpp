@@ -10,6 +10,8 @@ const BackendTraits& backend_traits() { return runtime().backend->traits(); }
 
 int device_in_use() { return runtime().streams.current_device(); }
 
+DeviceIdentity identity_of(int device) { return runtime().backend->identity(device); }
+
 void set_default_device(int device) { runtime().backend->set_default_device(device); }
 
 DeviceScope::DeviceScope(int device) : before_(runtime().backend->enter_device(device)) {}

@@ -11,11 +11,14 @@
 namespace twinmem::detail::services {
 
 using detail::BackendTraits;
+using detail::DeviceIdentity;
 using detail::Platform;
 
 TWINMEM_EXPORT const Config& settings();
 TWINMEM_EXPORT const BackendTraits& backend_traits();
 TWINMEM_EXPORT int device_in_use();
+/// The same in every process that uses this device, and in no other.
+TWINMEM_EXPORT DeviceIdentity identity_of(int device);
 /// For threads that have chosen none.
 TWINMEM_EXPORT void set_default_device(int device);
 

@@ -7,6 +7,7 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/shared_memory.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail::services {
@@ -68,5 +69,33 @@ void CloseMapping::operator()(std::byte* memory) const noexcept {
 PeerMapping map_peer_buffer(const SharedHandle& handle, int device) {
   return {static_cast<std::byte*>(runtime().backend->open_shared(handle, device)), {device}};
 }
+
+SharedPages::SharedPages(std::unique_ptr<SharedMemory> memory, int device)
+    : memory_(std::move(memory)), device_(device) {}
+
+std::unique_ptr<SharedPages> SharedPages::pinned(std::unique_ptr<SharedMemory> memory, int device) {
+  if (!memory) return nullptr;
+  const std::span<std::byte> bytes = memory->bytes();
+  std::unique_ptr<SharedPages> pages(new SharedPages(std::move(memory), device));
+  if (runtime().backend->pin(bytes.data(), bytes.size(), device) != Pinning::Done) return nullptr;
+  pages->data_ = bytes.data();
+  return pages;
+}
+
+std::unique_ptr<SharedPages> SharedPages::create(std::size_t bytes, int device) {
+  return pinned(SharedMemory::create(bytes), device);
+}
+
+std::unique_ptr<SharedPages> SharedPages::open(const SharedHandle& handle, int device) {
+  return pinned(SharedMemory::open(handle), device);
+}
+
+SharedPages::~SharedPages() {
+  if (data_ != nullptr) runtime().backend->unpin(data_, device_);
+}
+
+const SharedHandle& SharedPages::handle() const { return memory_->handle(); }
+
+void SharedPages::seal() noexcept { memory_->seal(); }
 
 }  // namespace twinmem::detail::services

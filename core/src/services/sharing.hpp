@@ -1,4 +1,4 @@
-// Device memory for MPI, and for other processes on the machine.
+// Memory for MPI, and for other processes on the machine.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,10 @@
 #include <twinmem/export.hpp>
 
 #include "base/backend_traits.hpp"
+
+namespace twinmem::detail {
+class SharedMemory;
+}  // namespace twinmem::detail
 
 namespace twinmem::detail::services {
 
@@ -61,5 +65,31 @@ using PeerMapping = std::unique_ptr<std::byte, CloseMapping>;
 
 /// Null if kernels on `device` cannot reach it.
 TWINMEM_EXPORT PeerMapping map_peer_buffer(const SharedHandle& handle, int device);
+
+/// Zeroed, pinned host memory that several processes and their devices use. It lasts until the last of them
+/// has let go of it.
+class TWINMEM_EXPORT SharedPages {
+ public:
+  // Both give null if the memory cannot be shared or pinned.
+  static std::unique_ptr<SharedPages> create(std::size_t bytes, int device);
+  static std::unique_ptr<SharedPages> open(const SharedHandle& handle, int device);
+  SharedPages(const SharedPages&) = delete;
+  SharedPages& operator=(const SharedPages&) = delete;
+  /// No stream of this process may be using it. It may wait for the device.
+  ~SharedPages();
+
+  std::byte* data() const { return data_; }
+  const SharedHandle& handle() const;
+  /// Nobody else will open it.
+  void seal() noexcept;
+
+ private:
+  SharedPages(std::unique_ptr<SharedMemory> memory, int device);
+  static std::unique_ptr<SharedPages> pinned(std::unique_ptr<SharedMemory> memory, int device);
+
+  std::unique_ptr<SharedMemory> memory_;
+  std::byte* data_ = nullptr;  // once it is pinned
+  int device_;
+};
 
 }  // namespace twinmem::detail::services

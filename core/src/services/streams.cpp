@@ -12,6 +12,10 @@ void refuse_capture(const StreamRef& stream, std::string_view operation) {
   runtime().streams.refuse_capture(stream.native, operation);
 }
 
+StreamRef resolve_capturable(Stream stream, std::string_view operation) {
+  return runtime().streams.resolve_capturable(stream, operation);
+}
+
 int device_of(const StreamRef& stream) { return runtime().streams.device_of(stream); }
 
 StreamRef blocking_stream(int device) { return runtime().streams.service(Service::Blocking, device); }
@@ -26,6 +30,25 @@ void StreamEvent::wait_on_host() const { runtime().backend->wait_event(event_->n
 
 void StreamEvent::wait_on(const StreamRef& stream) const {
   runtime().backend->order_after(event_->native, stream.native);
+}
+
+void Trail::follow(const StreamRef& stream) {
+  if (!last_ || !stream || (last_.native == stream.native && last_.id == stream.id)) return;
+  if (!unmarked_) return event_.wait_on(stream);
+  if (const Marker marker = runtime().streams.mark_if_open(*unmarked_))
+    runtime().backend->order_after(marker->native, stream.native);
+}
+
+void Trail::mark(const StreamRef& stream) {
+  if (stream) event_.record(stream);
+  unmarked_.reset();
+  last_ = stream;
+}
+
+void Trail::mark_loosely(const StreamRef& stream) {
+  if (stream.owned == nullptr || stream.captured) return mark(stream);
+  if (unmarked_.get() != stream.owned) unmarked_ = stream.owned->shared_from_this();
+  last_ = stream;
 }
 
 }  // namespace twinmem::detail::services

@@ -21,6 +21,8 @@ using detail::StreamRef;
 // Both throw `Error` for a stream that is being captured.
 TWINMEM_EXPORT StreamRef resolve_uncaptured(Stream stream, std::string_view operation);
 TWINMEM_EXPORT void refuse_capture(const StreamRef& stream, std::string_view operation);
+/// For work that can be captured. Inside a `Graph` it must be, so any other stream throws `Error`.
+TWINMEM_EXPORT StreamRef resolve_capturable(Stream stream, std::string_view operation);
 
 TWINMEM_EXPORT int device_of(const StreamRef& stream);
 /// The library's own stream, for work that the host will wait for at once.
@@ -41,6 +43,23 @@ class TWINMEM_EXPORT StreamEvent {
 
  private:
   std::shared_ptr<const PooledEvent> event_;
+};
+
+/// Keeps one object's work in order as it moves from stream to stream. Its streams are all in one capture, or
+/// in none.
+class TWINMEM_EXPORT Trail {
+ public:
+  /// Later work on the stream follows the mark, if there is one.
+  void follow(const StreamRef& stream);
+  /// Moves the mark behind the stream's work so far.
+  void mark(const StreamRef& stream);
+  /// The same, but the mark may also fall behind later work. On an owned or borrowed stream that is free.
+  void mark_loosely(const StreamRef& stream);
+
+ private:
+  StreamRef last_;  // only to compare with
+  StreamEvent event_;
+  std::shared_ptr<StreamState> unmarked_;  // the stream, while the event is not on it
 };
 
 }  // namespace twinmem::detail::services

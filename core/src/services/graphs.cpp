@@ -1,0 +1,34 @@
+#include "services/graphs.hpp"
+
+#include <set>
+
+#include "front/host_call.hpp"
+
+namespace twinmem::detail::services {
+
+bool in_graph() noexcept { return Recording::current() != nullptr; }
+
+std::shared_ptr<Replayed>& graph_part(const void* key) { return Recording::current()->slot(key); }
+
+void keep_for_replays(std::shared_ptr<const void> object) {
+  struct Kept final : Replayed {
+    std::shared_ptr<const void> object;
+  };
+  if (Recording* const recording = Recording::current()) {
+    Kept& kept = recording->part<Kept>(object.get());
+    kept.object = std::move(object);
+    return;
+  }
+  static auto* const for_ever = new std::set<std::shared_ptr<const void>>;
+  static Mutex<LockRank::Leaf> mutex;
+  const std::scoped_lock lock(mutex);
+  for_ever->insert(std::move(object));
+}
+
+HostWork::HostWork(std::function<void()> work) : call_(std::make_unique<HostCall>(std::move(work))) {}
+
+HostWork::~HostWork() = default;
+
+void HostWork::submit(const StreamRef& stream) const { call_->submit(stream.native); }
+
+}  // namespace twinmem::detail::services
