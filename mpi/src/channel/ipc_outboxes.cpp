@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "comm/tags.hpp"
@@ -13,8 +12,8 @@ namespace twinmem::mpi::detail {
 
 void Outboxes::add_peer(int rank) {
   // A peer may exit after MPI_Finalize, so no kernel may still be reading its memory.
-  static std::once_flag watching;
-  std::call_once(watching, at_mpi_finalize, []() noexcept { or_warn("MPI_Finalize", [] { wait_for({}); }); });
+  at_mpi_finalize(FinalizeStep::WaitForKernels,
+                  []() noexcept { or_warn("MPI_Finalize", [] { wait_for({}); }); });
   close_.requests().reserve(2 * (peers_.size() + 1));
   peers_[rank];
 }

@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <array>
+#include <atomic>
+#include <mutex>
 
 #include "services/process.hpp"
 
@@ -12,6 +14,15 @@ namespace twinmem::mpi::detail {
 namespace {
 
 constinit bool forked_from_rank = false;
+
+constinit std::array<std::atomic<void (*)() noexcept>, 3> finalize_steps = {};
+
+int run_finalize_steps(MPI_Comm /*comm*/, int /*key*/, void* /*value*/, void* /*state*/) {
+  for (const auto& step : finalize_steps) {
+    if (auto* const work = step.load()) work();
+  }
+  return MPI_SUCCESS;
+}
 
 void note_fork() {
   int started = 0;
@@ -59,17 +70,18 @@ bool is_inter_communicator(MPI_Comm comm) {
   return inter != 0;
 }
 
-void at_mpi_finalize(void (*work)() noexcept) {
-  stay_loaded(&forked_from_rank);
-  // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
-  const auto on_deletion = [](MPI_Comm, int, void* function, void*) {
-    reinterpret_cast<void (*)() noexcept>(function)();
-    return MPI_SUCCESS;
-  };
-  int key = MPI_KEYVAL_INVALID;
-  check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_deletion, &key, nullptr), "MPI_Comm_create_keyval");
-  check(MPI_Comm_set_attr(MPI_COMM_SELF, key, reinterpret_cast<void*>(work)), "MPI_Comm_set_attr");
-  MPI_Comm_free_keyval(&key);
+void at_mpi_finalize(FinalizeStep step, void (*work)() noexcept) {
+  finalize_steps.at(static_cast<std::size_t>(step)) = work;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    stay_loaded(&forked_from_rank);
+    // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
+    int key = MPI_KEYVAL_INVALID;
+    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, run_finalize_steps, &key, nullptr),
+          "MPI_Comm_create_keyval");
+    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr), "MPI_Comm_set_attr");
+    MPI_Comm_free_keyval(&key);
+  });
 }
 
 }  // namespace twinmem::mpi::detail

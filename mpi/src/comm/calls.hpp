@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <cstdint>
 #include <string_view>
 
 #include <twinmem/error.hpp>
@@ -31,7 +32,10 @@ void require_mpi(std::string_view operation);
 void require_communicator(MPI_Comm comm, std::string_view operation);
 bool is_inter_communicator(MPI_Comm comm);
 
-/// Has `MPI_Finalize` call `work` while MPI still works.
-void at_mpi_finalize(void (*work)() noexcept);
+/// What `MPI_Finalize` does for the library, in order.
+enum class FinalizeStep : std::uint8_t { EndBoundExchanges, WaitForKernels, EndConversations };
+
+/// Has `MPI_Finalize` call `work` while MPI still works. A step has one function, however often it is given.
+void at_mpi_finalize(FinalizeStep step, void (*work)() noexcept);
 
 }  // namespace twinmem::mpi::detail

@@ -18,7 +18,7 @@ DeferredClose::DeferredClose() : entry_(1) {
   static std::once_flag once;
   std::call_once(once, [] {
     auto made = std::make_unique<Waiting>();
-    at_mpi_finalize(give_up);
+    at_mpi_finalize(FinalizeStep::EndConversations, give_up);
     waiting = made.release();  // never destroyed, like the registry
   });
   drop_finished();
