@@ -27,8 +27,8 @@ TEST(Buffers, ThoseThatAHaloHasOutgrownGoBack) {
                       {.stream = stream});
     }
     manager().trim();
-    // Two are in use, and one may be waiting for its peer to close it.
-    EXPECT_LE(manager().stats().reserved_bytes, before + (4 * entries * components * sizeof(double)));
+    // Three are in use, and one may be waiting for its peer to close it.
+    EXPECT_LE(manager().stats().reserved_bytes, before + (5 * entries * components * sizeof(double)));
   }
 }
 

@@ -45,9 +45,23 @@ TEST(MpiWaits, ABufferIsNotReplacedWhileAnUnpackMayReadIt) {
     const LateWork before_the_unpack(stream);
     exchange.end();
     plan.exchange({wide}, {.stream = stream});
-    EXPECT_TRUE(before_the_unpack.over());
+    const bool reads_in_place = plan.explain().find(": ipc") != std::string::npos;  // and replaces nothing
+    EXPECT_TRUE(reads_in_place || before_the_unpack.over());
     EXPECT_EQ(values_of(small), (std::vector{7, 7}));
   }
+}
+
+TEST(MpiWaits, AnIpcExchangeDoesNotWaitForItsStream) {
+  if (!discrete() || world_size() == 1) GTEST_SKIP();
+  mpi::IndexPlan plan(MPI_COMM_WORLD, first_entry_to(rank_after(1)), {.transport = Transport::Ipc});
+  Array<int> values = on_the_device<int>({0, 0});
+  const OwnedStream stream;
+  for (int i = 0; i < 4; ++i) plan.exchange({mpi::field(values.data())}, {.stream = stream});
+  Barrier barrier(stream);
+  fill(values.data(), 1, world_rank(), stream);
+  plan.exchange({mpi::field(values.data())}, {.stream = stream});
+  EXPECT_TRUE(barrier.lift());
+  EXPECT_EQ(values_of(values), (std::vector{world_rank(), rank_after(-1)}));
 }
 
 TEST(MpiWaits, MessagesFollowEarlierWorkOnBothEnds) {

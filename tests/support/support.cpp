@@ -1,8 +1,10 @@
 #include "support/support.hpp"
 
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <iostream>
+#include <thread>
 
 namespace twinmem::test {
 
@@ -50,6 +52,15 @@ void stall(Stream stream, int microseconds) {
   } else {
     stream.enqueue([] {});
   }
+}
+
+Barrier::Barrier(Stream stream) {
+  stream.enqueue([lifted = lifted_] {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    while (!*lifted && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    *lifted = true;
+  });
 }
 
 Bytes peek(const std::uint8_t* data, std::size_t count) {

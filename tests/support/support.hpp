@@ -66,6 +66,21 @@ class LateWork {
   std::shared_ptr<std::atomic<bool>> over_ = std::make_shared<std::atomic<bool>>(false);
 };
 
+/// Holds a stream up until it is lifted, or for ten seconds.
+class Barrier {
+ public:
+  explicit Barrier(Stream stream);
+  Barrier(const Barrier&) = delete;
+  Barrier& operator=(const Barrier&) = delete;
+  ~Barrier() { lift(); }
+
+  /// False if it had given way already, so that something must have waited for the stream.
+  bool lift() { return !lifted_->exchange(true); }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> lifted_ = std::make_shared<std::atomic<bool>>(false);
+};
+
 /// Set by the program that has real kernels.
 struct GpuKernels {
   void (*transform)(const Transform&, CUstream_st*) = nullptr;

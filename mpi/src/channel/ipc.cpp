@@ -1,9 +1,11 @@
 // The `ipc` transport, between ranks on one node. A sender packs into an outbox on its device and sends a
-// notice through MPI. The receiver's unpack kernel reads the outbox in place, and its next notice says that
-// it has.
+// notice through MPI. The receiver's stream waits for the outbox's flag and reads it in place, and a later
+// notice says that it has. Bound exchanges need no notices: see ipc_line.cpp.
+#include <algorithm>
 #include <utility>
 
 #include "channel/channel.hpp"
+#include "channel/ipc_flags.hpp"
 #include "channel/ipc_outboxes.hpp"
 #include "channel/ipc_trial.hpp"
 #include "comm/discovery.hpp"
@@ -14,11 +16,19 @@ namespace {
 
 class IpcEndpoint final : public Endpoint {
  public:
-  explicit IpcEndpoint(Outboxes& outboxes) : outboxes_(outboxes) {}
+  IpcEndpoint(Outboxes& outboxes, OutboxFlags& flags) : outboxes_(outboxes), flags_(flags) {}
 
   void provide(const Traffic& traffic, Round& round) override {
+    // Waiting for the last exchange would leave the device idle, so this returns what the one before it read.
+    before_last_.wait_on_host();
+    give_back(borrowed_before_);
+    std::swap(borrowed_before_, borrowed_);
+    round.last_unpack.wait_on(round.stream);
+    before_last_.set(round.stream);
+
     notices_in_.resize(traffic.routes.size());
     notices_out_.resize(traffic.routes.size());
+    borrowed_.reserve(traffic.routes.size());
     if (traffic.out.bytes == 0) return;
     outbox_ = outboxes_.claim(traffic.out.bytes);
     round.bases[traffic.out.base] = outboxes_.data(outbox_);
@@ -26,8 +36,6 @@ class IpcEndpoint final : public Endpoint {
 
   void expect(const Traffic& traffic, std::size_t chunk, Round& round) override {
     if (chunk != 0) return;
-    round.last_unpack.wait_on_host();  // so that this exchange's notices return what the last one read
-    recycle(round.last_unpack);
     for (std::size_t i = 0; i < traffic.routes.size(); ++i) {
       round.receives.receive(round.comm, writable_bytes_of(notices_in_[i]), traffic.routes[i].rank,
                              round.tag);
@@ -36,43 +44,78 @@ class IpcEndpoint final : public Endpoint {
 
   void send(const Traffic& traffic, std::size_t chunk, Milestone& packed, Round& round) override {
     if (chunk != 0) return;
-    packed.wait_on_host();
+    const Flag packed_at = traffic.out.bytes == 0 ? 0 : announce_packing(traffic, packed, round.stream);
     for (std::size_t i = 0; i < traffic.routes.size(); ++i) {
       const Route& route = traffic.routes[i];
       if (route.out.bytes != 0) outboxes_.lend(outbox_, route.rank);
       notices_out_[i] =
           outboxes_.notice(route.rank, route.out.bytes == 0 ? Notice::nothing : outbox_, route.out.offset);
+      notices_out_[i].packed_at = packed_at;
       round.sends.send(round.comm, writable_bytes_of(notices_out_[i]), route.rank, round.tag);
     }
   }
 
   void accept(const Traffic& traffic, std::size_t chunk, Round& round) override {
     if (chunk != 0) return;
+    waits_.clear();
     for (std::size_t i = 0; i < traffic.routes.size(); ++i) {
       const Route& route = traffic.routes[i];
-      round.bases[route.in.base] = outboxes_.read(route.rank, notices_in_[i]);
-      if (notices_in_[i].outbox != Notice::nothing) borrowed_.emplace_back(route.rank, notices_in_[i].outbox);
+      const Notice& notice = notices_in_[i];
+      round.bases[route.in.base] = outboxes_.read(route.rank, notice);
+      if (notice.outbox == Notice::nothing) continue;
+      borrowed_.emplace_back(route.rank, notice.outbox);
+      if (notice.packed_at != 0)
+        waits_.push_back(flags_.wait_for(route.rank, notice.outbox, notice.packed_at));
     }
+    if (!waits_.empty()) use_flags(waits_, round.stream);
   }
 
   void recycle(Milestone& last_unpack) override {
-    if (borrowed_.empty() || !last_unpack.passed()) return;
-    for (const auto& [rank, outbox] : borrowed_) outboxes_.finished_reading(rank, outbox);
-    borrowed_.clear();
+    if ((borrowed_.empty() && borrowed_before_.empty()) || !last_unpack.passed()) return;
+    give_back(borrowed_before_);
+    give_back(borrowed_);
   }
 
  private:
+  using Borrowed = std::vector<std::pair<int, std::size_t>>;  // rank and outbox
+
+  void give_back(Borrowed& borrowed) {
+    for (const auto& [rank, outbox] : borrowed) outboxes_.finished_reading(rank, outbox);
+    borrowed.clear();
+  }
+
+  /// For `Notice::packed_at`. If a peer cannot see this rank's flags, the host waits in its place.
+  Flag announce_packing(const Traffic& traffic, Milestone& packed, const StreamRef& stream) {
+    const auto sees_flags = [&](const Route& route) { return flags_.shared_with(route.rank); };
+    if (std::ranges::all_of(traffic.routes, sees_flags)) return flags_.raise(outbox_, stream);
+    packed.wait_on_host();
+    return 0;
+  }
+
   Outboxes& outboxes_;
+  OutboxFlags& flags_;
   std::size_t outbox_ = Notice::nothing;
   std::vector<Notice> notices_out_;
   std::vector<Notice> notices_in_;
-  std::vector<std::pair<int, std::size_t>> borrowed_;  // rank and outbox
+  std::vector<FlagStep> waits_;
+  Borrowed borrowed_;
+  Borrowed borrowed_before_;
+  Milestone before_last_;  // behind the kernels that read `borrowed_before_`
 };
+
+/// What a rank lets a new peer try.
+struct Samples {
+  TrialBuffer buffer;
+  SharedHandle flags = {};
+};
+
+/// How far a rank got with them.
+enum class Reach : std::uint8_t { Nothing, Memory, MemoryAndFlags };
 
 class IpcChannel final : public Channel {
  public:
   explicit IpcChannel(const ChannelContext& context)
-      : context_(context), outboxes_(context.comm, context.device) {}
+      : context_(context), flags_(context.device), outboxes_(context.comm, context.device) {}
 
   std::string_view name() const override { return "ipc"; }
 
@@ -87,14 +130,19 @@ class IpcChannel final : public Channel {
   }
 
   std::map<int, Verdict> try_out(std::span<const int> ranks) override {
-    const TrialBuffer own = ranks.empty() ? TrialBuffer() : trial_buffer(context_.device);
-    const std::vector<TrialBuffer> theirs = swap_with(context_.comm, ranks, std::vector(ranks.size(), own));
-    std::vector<int> readable(ranks.size());
-    for (std::size_t i = 0; i < ranks.size(); ++i) readable[i] = can_read(theirs[i], context_.device) ? 1 : 0;
-    const std::vector<int> read_by = swap_with(context_.comm, ranks, readable);
+    const Samples own = ranks.empty() ? Samples() : Samples{trial_buffer(context_.device), flags_.offer()};
+    const std::vector<Samples> theirs = swap_with(context_.comm, ranks, std::vector(ranks.size(), own));
+    std::vector<Reach> reach(ranks.size(), Reach::Nothing);
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      if (can_read(theirs[i].buffer, context_.device))
+        reach[i] = flags_.open(ranks[i], theirs[i].flags) ? Reach::MemoryAndFlags : Reach::Memory;
+    }
+    const std::vector<Reach> their_reach = swap_with(context_.comm, ranks, reach);
     std::map<int, Verdict> failed;
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      if (readable[i] == 0 || read_by[i] == 0) failed[ranks[i]] = {false, "IPC could not be set up"};
+      const Reach both = std::min(reach[i], their_reach[i]);
+      if (both != Reach::MemoryAndFlags) flags_.close(ranks[i]);
+      if (both == Reach::Nothing) failed[ranks[i]] = {false, "IPC could not be set up"};
     }
     return failed;
   }
@@ -120,10 +168,13 @@ class IpcChannel final : public Channel {
     }
   }
 
-  std::unique_ptr<Endpoint> make_endpoint() override { return std::make_unique<IpcEndpoint>(outboxes_); }
+  std::unique_ptr<Endpoint> make_endpoint() override {
+    return std::make_unique<IpcEndpoint>(outboxes_, flags_);
+  }
 
  private:
   ChannelContext context_;
+  OutboxFlags flags_;
   Outboxes outboxes_;
 };
 

@@ -34,6 +34,8 @@ struct Notice {
   std::uint64_t offset = 0;
   SharedHandle handle = {};
   News news;
+  std::uint64_t packed_at =
+      0;  ///< the value of the outbox's flag once the message is whole; zero if it is now
 };
 
 /// One plan's outboxes, and its mappings of its peers'.
