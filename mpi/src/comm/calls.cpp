@@ -64,6 +64,12 @@ void require_communicator(MPI_Comm comm, std::string_view operation) {
     throw Error(fmt::format("twinmem: {}: the communicator is MPI_COMM_NULL", operation));
 }
 
+bool any_thread_may_call_mpi() {
+  int level = MPI_THREAD_SINGLE;
+  check(MPI_Query_thread(&level), "MPI_Query_thread");
+  return level == MPI_THREAD_MULTIPLE;
+}
+
 bool is_inter_communicator(MPI_Comm comm) {
   int inter = 0;
   check(MPI_Comm_test_inter(comm, &inter), "MPI_Comm_test_inter");

@@ -30,6 +30,8 @@ void require_mpi(std::string_view operation);
 
 /// Also throws `Error` for `MPI_COMM_NULL`.
 void require_communicator(MPI_Comm comm, std::string_view operation);
+/// At `MPI_THREAD_MULTIPLE`.
+bool any_thread_may_call_mpi();
 bool is_inter_communicator(MPI_Comm comm);
 
 /// What `MPI_Finalize` does for the library, in order.

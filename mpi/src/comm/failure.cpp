@@ -18,7 +18,9 @@ Failure Failure::of_current_exception(int rank) noexcept {
   try {
     throw;
   } catch (const PeerFailed& error) {
-    return error.failure();
+    Failure passed_on = error.failure();
+    passed_on.first_missed = 0;
+    return passed_on;
   } catch (const InvalidPointer& error) {
     return of(rank, error.what(), Kind::InvalidPointer);
   } catch (const std::bad_alloc& error) {

@@ -18,10 +18,14 @@ struct Failure {
   static Failure of(int rank, std::string_view cause, Kind kind = Kind::Other) noexcept;
 
   std::string_view cause() const { return text.data(); }
+  /// Whether the rank takes no part in that exchange. The first is 1.
+  bool misses(std::uint64_t exchange) const { return exchange >= first_missed; }
 
   int rank = 0;  ///< where it began
   Kind kind = Kind::Other;
-  std::array<char, 1019> text = {};
+  std::array<char, 1011> text = {};
+  std::uint64_t first_missed =
+      0;  ///< if not zero, the rank has done its part of all exchanges before this one
 };
 
 /// What a rank throws when the peer that it waits for has failed. It passes the first cause on unchanged.

@@ -52,12 +52,12 @@ void Farewells::accept(const Arrival& arrival) {
   heard.failed = arrival.bytes != 0;
 }
 
-const Failure* Farewells::failure_of(int rank) {
+const Failure* Farewells::failure_of(int rank, std::uint64_t exchange) {
   if (rank == comm_.rank) return nullptr;
   if (const std::optional<Arrival> arrival = probe(comm_, rank, tag_of(ControlTag::Farewell)))
     accept(*arrival);
   const Heard& heard = memory_->peers.at(rank);
-  return heard.failed ? &heard.failure : nullptr;
+  return heard.failed && heard.failure.misses(exchange) ? &heard.failure : nullptr;
 }
 
 bool Farewells::heard_from_all() const {

@@ -29,8 +29,8 @@ class Farewells {
 
   /// Takes in a farewell that `probe` has found.
   void accept(const Arrival& arrival);
-  /// Null unless that peer has said that it has failed. Never blocks.
-  const Failure* failure_of(int rank);
+  /// Null unless that peer has said that it has failed, and will miss that exchange. Never blocks.
+  const Failure* failure_of(int rank, std::uint64_t exchange);
   bool heard_from_all() const;
 
  private:

@@ -29,7 +29,7 @@ void Mailbox::check_time(Clock::time_point start, int rank) const {
 void Mailbox::watch(Requests& requests, std::size_t index, const Diagnose& diagnose) {
   if (requests.test(index, index + 1)) return;
   diagnose(requests[index].rank, requests[index].tag);
-  const Failure* const failure = farewells_->failure_of(requests[index].rank);
+  const Failure* const failure = farewells_->failure_of(requests[index].rank, exchanges_);
   // What it sent before it failed still counts.
   if (failure != nullptr && !requests.test(index, index + 1)) throw PeerFailed(*failure);
 }
@@ -49,7 +49,7 @@ void Mailbox::wait(Requests& requests, std::size_t first, std::size_t last, cons
 
 std::string Mailbox::receive_text(int rank, int tag, const Diagnose& diagnose) {
   for (const Clock::time_point start = Clock::now();; check_time(start, rank)) {
-    const Failure* const failure = farewells_->failure_of(rank);
+    const Failure* const failure = farewells_->failure_of(rank, exchanges_ + 1);
     if (const std::optional<Arrival> arrival = probe(comm(), rank, tag)) {
       std::string text(arrival->bytes, '\0');
       receive(comm(), *arrival, std::as_writable_bytes(std::span(text)));

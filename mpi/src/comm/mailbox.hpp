@@ -26,6 +26,10 @@ class Mailbox {
 
   const Communicator& comm() const { return comm_->get(); }
 
+  /// How many have begun.
+  std::uint64_t exchanges() const { return exchanges_; }
+  void count_exchange() noexcept { ++exchanges_; }
+
   /// New peers take two steps, so that the one that can fail comes before the ranks agree to go on.
   std::unique_ptr<Farewells> prepare_peers(std::span<const int> peers) const;
   void set_peers(std::unique_ptr<Farewells> prepared) noexcept;
@@ -58,6 +62,7 @@ class Mailbox {
   std::optional<Seconds> timeout_;
   std::unique_ptr<Farewells> farewells_;
   std::optional<Failure> failure_;
+  std::uint64_t exchanges_ = 0;
   Requests abandoned_;
   bool lost_requests_ = false;  // some were abandoned with no memory to list them in
 };

@@ -5,9 +5,42 @@
 #include <algorithm>
 #include <sstream>
 
+#include "comm/discovery.hpp"
 #include "comm/keep_for_ever.hpp"
 
 namespace twinmem::mpi::detail {
+
+namespace {
+
+/// Terms travel behind one letter, which says whether the sender has host fields.
+std::string with_side(const Terms& terms, bool host_fields) { return (host_fields ? 'h' : 'd') + terms; }
+
+[[noreturn]] void throw_first_difference(int own_rank, const Terms& own, int rank, const Terms& theirs) {
+  std::istringstream own_lines(own);
+  std::istringstream their_lines(theirs);
+  std::string here;
+  std::string there;
+  while (here == there && std::getline(own_lines, here) && std::getline(their_lines, there)) {
+  }
+  throw Error(fmt::format("twinmem: ranks disagree on an exchange: rank {} has {}, but rank {} has {}",
+                          own_rank, here, rank, there));
+}
+
+}  // namespace
+
+std::vector<bool> agree_on_terms(const Communicator& comm, std::span<const int> peers, const Terms& terms,
+                                 bool host_fields) {
+  const std::string own = with_side(terms, host_fields);
+  std::map<int, std::vector<char>> letters;
+  for (const int rank : peers) letters[rank].assign(own.begin(), own.end());
+  std::vector<bool> same_side;
+  for (const auto& [rank, letter] : deliver(comm, letters)) {
+    const Terms theirs(letter.begin() + 1, letter.end());
+    if (theirs != terms) throw_first_difference(comm.rank, terms, rank, theirs);
+    same_side.push_back(letter.front() == own.front());
+  }
+  return same_side;
+}
 
 void TermsBook::set_peers(std::vector<int> peers) noexcept {
   peers_ = std::move(peers);
@@ -26,11 +59,10 @@ std::size_t TermsBook::number_of(const Terms& terms, bool host_fields) {
   return entries_.size() - 1;
 }
 
-/// The terms travel behind one letter, which says whether the sender has host fields.
 std::vector<bool> TermsBook::compare_with_peers(const Terms& terms, bool host_fields) {
   const Communicator& comm = mailbox_.comm();
-  const int tag = DataTag{exchanges_ % DataTag::turns, new_terms}.value();
-  auto text = std::make_unique<std::string>((host_fields ? 'h' : 'd') + terms);
+  const int tag = next_tag(new_terms);
+  auto text = std::make_unique<std::string>(with_side(terms, host_fields));
   std::vector<bool> same_side(peers_.size(), true);
   Requests sends;
   try {
@@ -73,14 +105,7 @@ void TermsBook::throw_difference(int rank, const Terms& own, const Terms& theirs
         "host and device; move both, or use the transport 'staged'",
         own_rank, rank));
   }
-  std::istringstream own_lines(own);
-  std::istringstream their_lines(theirs);
-  std::string here;
-  std::string there;
-  while (here == there && std::getline(own_lines, here) && std::getline(their_lines, there)) {
-  }
-  throw Error(fmt::format("twinmem: ranks disagree on an exchange: rank {} has {}, but rank {} has {}",
-                          own_rank, here, rank, there));
+  throw_first_difference(own_rank, own, rank, theirs);
 }
 
 }  // namespace twinmem::mpi::detail

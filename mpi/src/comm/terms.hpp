@@ -13,6 +13,11 @@ namespace twinmem::mpi::detail {
 /// error.
 using Terms = std::string;
 
+/// Collective, inside `collectively`, for terms that are compared once and get no number. Throws `Error` if a
+/// peer's differ. For each peer, it gives whether both ranks have host fields, or neither.
+std::vector<bool> agree_on_terms(const Communicator& comm, std::span<const int> peers, const Terms& terms,
+                                 bool host_fields);
+
 /// The terms that a plan's peers have agreed on, which keep ranks that disagree from hanging or reading
 /// garbage.
 ///
@@ -38,7 +43,9 @@ class TermsBook {
   const Entry& operator[](std::size_t number) const { return entries_[number]; }
 
   /// The tag of the next exchange.
-  int take_tag(std::size_t number) noexcept { return DataTag{exchanges_++ % DataTag::turns, number}.value(); }
+  int next_tag(std::size_t number) const {
+    return DataTag{mailbox_.exchanges() % DataTag::turns, number}.value();
+  }
 
   /// For waits in an exchange on `terms`, which must outlive the result.
   Mailbox::Diagnose diagnosis(const Terms& terms) const {
@@ -56,7 +63,6 @@ class TermsBook {
   Mailbox& mailbox_;
   std::vector<int> peers_;
   std::vector<Entry> entries_;
-  std::size_t exchanges_ = 0;
 };
 
 }  // namespace twinmem::mpi::detail

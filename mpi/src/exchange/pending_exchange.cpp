@@ -22,6 +22,7 @@ PendingExchange::~PendingExchange() {
 bool PendingExchange::abandon() noexcept {
   const bool receiving = mailbox_.abandon(round_.receives);
   const bool sending = mailbox_.abandon(round_.sends);
+  for (const auto& entry : endpoints_) entry.second->let_go();
   leases_.clear();
   // Kernels may be reading peers' memory, which is about to be unmapped.
   const bool idle = or_warn("abandoning an exchange", [&] { wait_for({}); });
@@ -43,19 +44,24 @@ std::optional<DeviceScope> PendingExchange::scope_for_mpi() const {
   return std::optional<DeviceScope>(std::in_place, device_);
 }
 
+void PendingExchange::move_to(const StreamRef& stream) {
+  users_stream_ = stream;
+  round_.stream = {};
+  if (schedule_->device_work) round_.stream = stream ? stream : blocking_stream(device_);
+}
+
 /// Chooses the stream and the tag, and has each channel provide its buffers.
 void PendingExchange::set_up(const Arguments& arguments) {
   fields_ = arguments.fields;
-  users_stream_ = arguments.stream;
+  move_to(arguments.stream);
   chunks_launched_ = chunks_unpacked_ = 0;
   packed_.resize(std::max(packed_.size(), schedule_->chunks_out));
 
-  round_.tag = terms_.take_tag(schedule_->terms_number);
+  round_.tag = terms_.next_tag(schedule_->terms_number);
+  mailbox_.count_exchange();
   round_.receives.clear();
   round_.sends.clear();
   round_.host_fields = schedule_->host_work;
-  round_.stream = {};
-  if (schedule_->device_work) round_.stream = users_stream_ ? users_stream_ : blocking_stream(device_);
   round_.bases.assign(schedule_->base_count, nullptr);
   std::ranges::transform(fields_, round_.bases.begin(), &Operand::data);
 

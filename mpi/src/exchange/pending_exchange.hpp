@@ -28,6 +28,8 @@ class PendingExchange {
   /// Returns once every message has been handed to its channel. `ends_at_once` promises that `end` comes
   /// next.
   void begin(std::shared_ptr<const Schedule> schedule, const Arguments& arguments, bool ends_at_once);
+  /// What is left of it goes on that stream, which follows the earlier one, or is none.
+  void move_to(const StreamRef& stream);
   /// Never blocks. True once `end` would not wait for a peer.
   bool progress();
   /// Waits for the peers and unpacks. If the user gave a stream, the unpacking may still be running on it.
