@@ -1,4 +1,5 @@
 #include "exchange/arguments.hpp"
+#include "services/warnings.hpp"
 
 #include <fmt/core.h>
 
@@ -65,5 +66,11 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
 }
 
 bool Arguments::any_on(Side side) const { return std::ranges::count(layouts, side, &FieldLayout::side) != 0; }
+
+std::string Arguments::terms(Pattern& pattern) const {
+  std::string text = pattern.terms(call, layouts);
+  if (const std::optional<std::string> warning = pattern.take_warning()) warn(*warning);
+  return text;
+}
 
 }  // namespace twinmem::mpi::detail

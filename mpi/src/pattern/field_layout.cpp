@@ -76,19 +76,19 @@ void apply_shape(FieldLayout& layout, const FieldSpec& field, std::size_t positi
   }
 }
 
-std::string_view name_of(Scalar scalar) {
-  constexpr std::array<std::string_view, 7> names = {"plain bytes", "float",  "double", "int32",
-                                                     "int64",       "uint32", "uint64"};
-  return names.at(static_cast<std::size_t>(scalar));
-}
-
-std::string_view name_of(Operation operation) {
+std::string_view operation_name(Operation operation) {
   constexpr std::array<std::string_view, 5> names = {"Forward", "ReverseSum", "ReverseMin", "ReverseMax",
                                                      "SharedSum"};
   return names.at(static_cast<std::size_t>(operation));
 }
 
 }  // namespace
+
+std::string_view name_of(Scalar scalar) {
+  constexpr std::array<std::string_view, 7> names = {"plain bytes", "float",  "double", "int32",
+                                                     "int64",       "uint32", "uint64"};
+  return names.at(static_cast<std::size_t>(scalar));
+}
 
 std::size_t FieldLayout::span_bytes() const {
   std::size_t bytes = element_bytes;
@@ -148,7 +148,7 @@ Combine Call::combine() const {
 }
 
 std::string describe(const Call& call, std::span<const FieldLayout> fields) {
-  std::string text = fmt::format("the operation {}\ndepth {}\n{} field(s)\n", name_of(call.operation),
+  std::string text = fmt::format("the operation {}\ndepth {}\n{} field(s)\n", operation_name(call.operation),
                                  call.depth, fields.size());
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];

@@ -52,6 +52,8 @@ struct Call {
   Combine combine() const;
 };
 
+std::string_view name_of(Scalar scalar);
+
 /// What two ranks must agree on, a line for each thing, in words fit for an error message.
 std::string describe(const Call& call, std::span<const FieldLayout> fields);
 

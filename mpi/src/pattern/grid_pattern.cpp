@@ -180,7 +180,7 @@ FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position) co
 }
 
 std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
-  std::string text;
+  std::string text = describe(call, fields);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     std::string order;
     for (const std::size_t axis : fields[i].order()) {

@@ -92,7 +92,7 @@ std::optional<std::string> IndexPattern::take_warning() {
   return warning && lopsided_peer() ? warning : std::nullopt;
 }
 
-std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> /*fields*/) const {
+std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
   if (call.operation == Operation::Forward) {
     std::vector<bool> filled(lists_.size);
     for (const auto& [rank, indices] : lists_.receives) {
@@ -114,7 +114,7 @@ std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> /
                     "for owners and ghosts use ReverseSum, then Forward",
                     *peer));
   }
-  return {};
+  return describe(call, fields);
 }
 
 /// Terms go by rank, and within this rank by the entry they come from, so every sharer folds the same

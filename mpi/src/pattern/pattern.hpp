@@ -59,9 +59,11 @@ class Pattern {
 
   /// In increasing order. A peer has this rank as a peer too, even if values go only one way.
   virtual const std::vector<int>& peers() const = 0;
+  /// The exchanges, one after another, that binding with these options stands for.
+  virtual std::vector<ExchangeOptions> stages(const ExchangeOptions& options) const { return {options}; }
   virtual Call call(const ExchangeOptions& options) const = 0;
   virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
-  /// Throws if the call makes no sense here. Returns lines that peers must agree on, beyond `describe`'s.
+  /// Throws if the call makes no sense here. Returns the lines that peers must agree on.
   virtual std::string terms(const Call& call, std::span<const FieldLayout> fields) const = 0;
   /// What looks like a mistake, though a program may mean it. It is given once.
   virtual std::optional<std::string> take_warning() { return std::nullopt; }
