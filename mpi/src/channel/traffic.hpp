@@ -5,12 +5,18 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "comm/calls.hpp"
 #include "services/sizes.hpp"
 
 namespace twinmem::mpi::detail {
+
+/// The two ways to exchange. In a plain one the host takes part each time; a bound one is set up once.
+enum class Use : std::uint8_t { Plain, Bound };
+
+inline constexpr std::size_t message_alignment = 256;
 
 /// One message's place. A large one is cut into chunks at fixed offsets, so both ends need agree only on its
 /// size.
@@ -19,6 +25,7 @@ struct MessageLayout {
   std::size_t base = 0;
   std::size_t offset = 0;
   std::size_t chunk_bytes = max_bytes;
+  std::size_t to_second_copy = 0;  ///< if rounds take turns between two places
 
   /// Even an empty message is sent, so that a peer that disagrees is found out.
   std::size_t chunks() const { return bytes == 0 ? 1 : divide_up(bytes, chunk_bytes); }
@@ -36,6 +43,7 @@ struct Route {
   Framing framing;
   MessageLayout out;
   MessageLayout in;
+  bool host_fields;  ///< at either end
 };
 
 /// A buffer that holds several messages.
@@ -45,18 +53,28 @@ struct BufferLayout {
 
   /// Puts the message behind the others.
   void append(MessageLayout& message) {
-    constexpr std::size_t alignment = 256;
     message.base = base;
     message.offset = bytes;
-    bytes += round_up(message.bytes, alignment);
+    bytes += round_up(message.bytes, message_alignment);
   }
 };
 
 /// All that one channel carries in one kind of exchange.
 struct Traffic {
-  std::vector<Route> routes;
-  BufferLayout out;
-  BufferLayout in;
+  Use use;
+  std::vector<Route> routes = {};
+  BufferLayout out = {};
+  BufferLayout in = {};
+
+  /// All messages out go in one buffer, and all messages in go in another.
+  void place_end_to_end(std::size_t& next_base) {
+    out.base = next_base++;
+    in.base = next_base++;
+    for (Route& route : routes) {
+      out.append(route.out);
+      in.append(route.in);
+    }
+  }
 };
 
 }  // namespace twinmem::mpi::detail

@@ -24,33 +24,50 @@ LaunchTable::LaunchTable(std::vector<Entry> entries, std::map<Side, Reduction> r
     launches_.back().largest_bytes = std::max(launches_.back().largest_bytes, entry.box.shape.bytes());
     boxes_.push_back(entry.box);
   }
+  const auto alternates = [](const Entry& entry) {
+    return entry.box.to != entry.odd_box.to || entry.box.from != entry.odd_box.from;
+  };
+  if (std::ranges::any_of(entries, alternates)) {
+    to_odd_boxes_ = boxes_.size();
+    for (const std::size_t i : order) boxes_.push_back(entries[i].odd_box);
+  }
   if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) {
     boxes_on_device_ = ScratchMemory::uploaded(std::as_bytes(std::span(boxes_)), device);
   }
 }
 
-void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases,
-                      const StreamRef& stream) const {
+bool LaunchTable::has_work(std::size_t chunk, Side side) const {
+  return std::ranges::any_of(
+      std::ranges::equal_range(launches_, chunk, {}, &Launch::chunk),
+      [&](const Launch& launch) { return launch.side == side && launch.largest_bytes != 0; });
+}
+
+void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
+                      const std::uint64_t* turns) const {
+  const Turn turn = {to_odd_boxes_ == 0 ? nullptr : turns, to_odd_boxes_};
   for (const Launch& launch : std::ranges::equal_range(launches_, chunk, {}, &Launch::chunk)) {
     if (launch.side != side || launch.largest_bytes == 0) continue;
-    side == Side::Host ? run_on_host(launch, bases) : run_on_device(launch, bases, stream);
+    side == Side::Host ? run_on_host(launch, turn, bases) : run_on_device(launch, turn, bases, stream);
   }
 }
 
-void LaunchTable::run_on_host(const Launch& launch, std::span<void* const> bases) const {
+void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const {
   if (reductions_.empty())
-    return copy_on_host({&boxes_[launch.first], launch.count, launch.largest_bytes}, bases);
+    return copy_on_host({&boxes_[launch.first], launch.count, launch.largest_bytes, turn}, bases);
   Reduction reduction = reductions_.at(Side::Host);
   reduction.boxes = &boxes_[launch.first];
+  reduction.turn = turn;
   reduce_on_host(reduction, bases);
 }
 
-void LaunchTable::run_on_device(const Launch& launch, std::span<void* const> bases,
+void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
                                 const StreamRef& stream) const {
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_on_device_.data()) + launch.first;
-  if (reductions_.empty()) return launch_copies({boxes, launch.count, launch.largest_bytes}, bases, stream);
+  if (reductions_.empty())
+    return launch_copies({boxes, launch.count, launch.largest_bytes, turn}, bases, stream);
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;
+  reduction.turn = turn;
   const Shape& shape = boxes_[launch.first].shape;
   constexpr std::size_t smallest_number = 4;
   launch_reduction(reduction, reduction.target_count * shape.planes * shape.row_bytes / smallest_number,

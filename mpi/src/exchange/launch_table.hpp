@@ -15,12 +15,13 @@ namespace twinmem::mpi::detail {
 /// be. A launch for host fields is a loop on the host.
 class LaunchTable {
  public:
-  /// Boxes that agree in all but `box` share a launch.
+  /// Entries that agree in all but their boxes share a launch.
   struct Entry {
     std::size_t chunk;  ///< of the messages: the one that packing completes, or the last that unpacking needs
     std::size_t pass;   ///< within a chunk, passes run in order, since their boxes may overlap
     Side side;
     BoxCopy box;
+    BoxCopy odd_box;  ///< in its place while the count of turns is odd
   };
 
   LaunchTable() = default;
@@ -28,8 +29,11 @@ class LaunchTable {
   /// `OutOfMemory`.
   LaunchTable(std::vector<Entry> entries, std::map<Side, Reduction> reductions, int device);
 
-  /// Runs one chunk's launches for the fields on one side. The stream is for the device's.
-  void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream) const;
+  bool has_work(std::size_t chunk, Side side) const;
+  /// Runs one chunk's launches for the fields on one side. The stream is for the device's. They read the
+  /// count of `turns`, if there is one, as they run.
+  void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
+           const std::uint64_t* turns = nullptr) const;
 
  private:
   struct Launch {
@@ -40,11 +44,13 @@ class LaunchTable {
     std::size_t largest_bytes;
   };
 
-  void run_on_host(const Launch& launch, std::span<void* const> bases) const;
-  void run_on_device(const Launch& launch, std::span<void* const> bases, const StreamRef& stream) const;
+  void run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const;
+  void run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
+                     const StreamRef& stream) const;
 
   std::vector<Launch> launches_;  // by chunk
-  std::vector<BoxCopy> boxes_;
+  std::vector<BoxCopy> boxes_;    // and behind them the odd ones, if any differs
+  std::size_t to_odd_boxes_ = 0;
   ScratchMemory boxes_on_device_;
   std::map<Side, Reduction> reductions_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace twinmem::mpi::detail {
 
@@ -10,17 +11,26 @@ namespace {
 
 /// Groups the peers by channel, and has each channel place their messages. Gives each peer's route.
 std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, std::span<const int> peers,
-                                  std::span<const Router::Choice> choices) {
+                                  const Router& router, const std::vector<bool>& same_side) {
+  const bool host_fields = std::ranges::count(schedule.layouts, Side::Host, &FieldLayout::side) != 0;
   std::vector<Schedule::Shipment>& shipments = schedule.shipments;
+  std::vector<Route> routes;
   for (std::size_t i = 0; i < peers.size(); ++i) {
-    const auto found = std::ranges::find(shipments, choices[i].channel, &Schedule::Shipment::channel);
+    const Cargo cargo = {schedule.use, host_fields, same_side[i], list.out[i].bytes + list.in[i].bytes == 0};
+    const auto [channel, framing] = router.choose(peers[i], cargo);
+    const Route route = {
+        peers[i], framing, {list.out[i].bytes}, {list.in[i].bytes}, host_fields || !same_side[i]};
+    // An empty message serves only to find a peer that disagrees, which binding has ruled out.
+    if (cargo.empty && schedule.use == Use::Bound) {
+      routes.push_back(route);
+      continue;
+    }
+    const auto found = std::ranges::find(shipments, channel, &Schedule::Shipment::channel);
     Schedule::Shipment& shipment = found != shipments.end()
                                        ? *found
-                                       : shipments.emplace_back(Schedule::Shipment{choices[i].channel, {}});
-    shipment.traffic.routes.push_back(
-        {peers[i], choices[i].framing, {list.out[i].bytes}, {list.in[i].bytes}});
+                                       : shipments.emplace_back(Schedule::Shipment{channel, {schedule.use}});
+    shipment.traffic.routes.push_back(route);
   }
-  std::vector<Route> routes;
   schedule.base_count = schedule.layouts.size();
   for (auto& [channel, traffic] : shipments) {
     channel->lay_out(traffic, schedule.base_count);
@@ -36,9 +46,13 @@ std::vector<BoxCopy> pieces_of(const BoxCopy& box, const MessageLayout& message)
   return split_box(box, box.combine == Combine::Replace ? message.chunk_bytes : max_bytes);
 }
 
-void move_into(Place& place, const MessageLayout& message) {
-  place.base = static_cast<std::uint32_t>(message.base);
-  place.offset += message.offset;
+/// The box with one of its ends moved into a message, and the same for the message's second copy.
+std::array<BoxCopy, 2> in_message(BoxCopy box, Place BoxCopy::* end, const MessageLayout& message) {
+  (box.*end).base = static_cast<std::uint32_t>(message.base);
+  (box.*end).offset += message.offset;
+  BoxCopy second = box;
+  (second.*end).offset += message.to_second_copy;
+  return {box, second};
 }
 
 /// A box is packed with the chunk in which it starts, so chunk k is whole once launches 0 to k have run.
@@ -48,15 +62,15 @@ std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const Pa
   for (std::size_t peer = 0; peer < routes.size(); ++peer) {
     const MessageLayout& message = routes[peer].out;
     for (const BoxCopy& whole : list.out[peer].boxes) {
-      for (BoxCopy& box : pieces_of(whole, message)) {
-        const std::size_t chunk = box.to.offset / message.chunk_bytes;
-        move_into(box.to, message);
-        entries.push_back({chunk, 0, schedule.layouts[box.from.base].side, box});
+      for (const BoxCopy& box : pieces_of(whole, message)) {
+        const auto [first, second] = in_message(box, &BoxCopy::to, message);
+        entries.push_back(
+            {box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side, first, second});
       }
     }
   }
   for (const BoxCopy& box : list.own)
-    entries.push_back({schedule.chunks_out - 1, 0, schedule.layouts[box.from.base].side, box});
+    entries.push_back({schedule.chunks_out - 1, 0, schedule.layouts[box.from.base].side, box, box});
   return entries;
 }
 
@@ -71,12 +85,13 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
     for (std::size_t i = 0; i < list.in[peer].boxes.size(); ++i) {
       const BoxCopy& whole = list.in[peer].boxes[i];
       const std::size_t group = list.groups.empty() ? 0 : list.groups[peer][i];
-      for (BoxCopy& box : by_lists ? std::vector{whole} : pieces_of(whole, message)) {
+      for (const BoxCopy& box : by_lists ? std::vector{whole} : pieces_of(whole, message)) {
         const std::size_t chunk = box.combine == Combine::Replace
                                       ? (end_of(box.from, box.shape) - 1) / message.chunk_bytes
                                       : schedule.chunks_in - 1;
-        move_into(box.from, message);
-        entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side, box});
+        // The count of turns has gone up since the message was packed.
+        const auto [first, second] = in_message(box, &BoxCopy::from, message);
+        entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side, second, first});
       }
     }
   }
@@ -85,15 +100,22 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
 
 }  // namespace
 
-void work_out(Schedule& schedule, const PackingList& list, std::span<const int> peers,
-              std::span<const Router::Choice> choices, int device) {
+void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
+              const std::vector<bool>& same_side) {
+  const std::vector<int>& peers = geometry.pattern().peers();
+  std::optional<std::size_t> in_place;  // where this rank is among its own peers, if it needs no message
+  for (std::size_t i = 0; i < peers.size(); ++i) {
+    if (router.allows_copies_in_place(peers[i])) in_place = i;
+  }
+  const PackingList list = geometry.pattern().packing_list(schedule.call, schedule.layouts, in_place,
+                                                           std::bind_front(&Geometry::locate, &geometry));
   for (const FieldLayout& field : schedule.layouts) {
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
   schedule.packing_writes_fields = !list.own.empty();
   schedule.unpacks_early = list.independent;
 
-  const std::vector<Route> routes = place_messages(schedule, list, peers, choices);
+  const std::vector<Route> routes = place_messages(schedule, list, peers, router, same_side);
   if (schedule.device_work && schedule.base_count > max_bases) {
     const std::size_t fields = schedule.layouts.size();
     throw Error(fmt::format("twinmem: {} fields are too many for one exchange, which takes {}", fields,
@@ -103,8 +125,8 @@ void work_out(Schedule& schedule, const PackingList& list, std::span<const int> 
     schedule.chunks_out = std::max(schedule.chunks_out, route.out.chunks());
     schedule.chunks_in = std::max(schedule.chunks_in, route.in.chunks());
   }
-  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, device};
-  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, device};
+  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, geometry.device()};
+  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, geometry.device()};
 }
 
 }  // namespace twinmem::mpi::detail

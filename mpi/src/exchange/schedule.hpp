@@ -7,6 +7,7 @@
 #include "channel/router.hpp"
 #include "comm/terms.hpp"
 #include "exchange/arguments.hpp"
+#include "exchange/geometry.hpp"
 #include "exchange/launch_table.hpp"
 
 namespace twinmem::mpi::detail {
@@ -23,7 +24,8 @@ struct Schedule {
   // What it is for.
   Call call;
   std::vector<FieldLayout> layouts;
-  Terms terms;
+  Use use;
+  Terms terms = {};
   std::size_t terms_number = 0;  ///< in the plan's `TermsBook`
 
   std::vector<Shipment> shipments = {};  ///< one for each channel that it uses
@@ -41,9 +43,9 @@ struct Schedule {
   bool needs_current_device = false;   ///< around calls to MPI
 };
 
-/// Fills in the rest of a schedule that says what it is for. `list` and `choices` go by peer, as `peers`
-/// does, which is in increasing order.
-void work_out(Schedule& schedule, const PackingList& list, std::span<const int> peers,
-              std::span<const Router::Choice> choices, int device);
+/// Fills in the rest of a schedule that says what it is for. `same_side` has an entry for each of the
+/// pattern's peers: both ranks have host fields, or neither.
+void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
+              const std::vector<bool>& same_side);
 
 }  // namespace twinmem::mpi::detail
