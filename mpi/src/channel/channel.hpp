@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "channel/line.hpp"
 #include "channel/meeting.hpp"
 #include "channel/milestone.hpp"
 #include "channel/traffic.hpp"
@@ -31,12 +32,12 @@ struct Round {
   Requests sends = {};
 };
 
-/// A channel's buffers for one exchange at a time. They are kept, so that later exchanges allocate nothing.
+/// A channel's buffers for one plain exchange at a time. They are kept, so that later exchanges allocate
+/// nothing.
 ///
 /// An exchange calls `provide`, then `expect` for every chunk, `send` as each is packed, and `accept` before
-/// each is unpacked. It never waits on an endpoint's behalf. So one that is ordered by the host waits for the
-/// milestones and posts MPI requests, and one that is ordered by the stream would do neither, and put its
-/// work on `round.stream`.
+/// each is unpacked. It never waits on an endpoint's behalf. So an endpoint orders its data by the host, with
+/// the milestones and MPI requests, or by work of its own on `round.stream`.
 class Endpoint {
  public:
   Endpoint() = default;
@@ -60,14 +61,25 @@ class Endpoint {
   virtual void recycle(Milestone& /*last_unpack*/) {}
   /// No kernel uses its buffers any more.
   virtual void release_idle() noexcept {}
+  /// The exchange is given up. No stream may go on waiting for its peers.
+  virtual void let_go() noexcept {}
 };
 
 /// What an exchange has for one peer.
 struct Cargo {
+  Use use;
   bool host_fields;
   bool same_side;  ///< when the terms were agreed, both ranks had host fields, or neither
   bool empty;
 };
+
+/// `Channel::stand_in_for`, where MPI carries only notices of device data. Those and staged data look
+/// different to MPI, so both ends must choose alike. If only one has moved its fields to the host since the
+/// terms were agreed, the tags differ, and the mistake is found.
+inline std::optional<Framing> stand_in_unless_between_devices(const Cargo& cargo) {
+  if (!cargo.same_side || cargo.empty) return Framing{};
+  return cargo.host_fields ? std::optional(Framing{.tag_variant = 1}) : std::nullopt;
+}
 
 /// A transport, for one plan: which peers it can serve, where their messages lie, and what its endpoints
 /// share.
@@ -84,7 +96,8 @@ class Channel {
   /// MPI sees device addresses, so the plan's device must be current whenever MPI is called.
   virtual bool gives_mpi_device_memory() const { return false; }
 
-  // Meeting peers, while a plan is made or rebuilt.
+  // Meeting peers, while a plan is made or rebuilt. Binding meets them again, with `judge` and `try_out`
+  // alone.
 
   /// The first step. These are to be the peers, in increasing order, and none of this rank's kernels is
   /// running.
@@ -92,7 +105,7 @@ class Channel {
   virtual Verdict judge(const Meeting& meeting) const = 0;
   /// Collective, inside `collectively`. Tries out the peers that `judge` has accepted, and gives a last
   /// verdict for those that fail.
-  virtual std::map<int, Verdict> try_out(std::span<const int> /*ranks*/) { return {}; }
+  virtual std::map<int, Verdict> try_out(std::span<const int> /*ranks*/, Use /*use*/) { return {}; }
   virtual void add_peer(int /*rank*/) {}
   /// The meeting has failed on some rank.
   virtual void forget_peer(int /*rank*/) noexcept {}
@@ -106,6 +119,14 @@ class Channel {
   /// Places the messages, whose sizes are set, in its buffers. Each buffer takes the next base.
   virtual void lay_out(Traffic& traffic, std::size_t& next_base) const = 0;
   virtual std::unique_ptr<Endpoint> make_endpoint() = 0;
+
+  // Binding.
+
+  /// Whether a line to that rank has another thread call MPI.
+  virtual bool line_calls_mpi(int /*rank*/) const { return false; }
+  /// Collective, inside `collectively`. If the traffic has any route, it adds a line for it, and sets its
+  /// bases.
+  virtual void wire(const Traffic& traffic, Wiring& wiring) = 0;
 };
 
 /// What a channel is made from. The communicator outlives it.
@@ -115,6 +136,7 @@ struct ChannelContext {
 };
 
 // Each is in the file of its name.
+std::unique_ptr<Channel> make_nccl_channel(const ChannelContext& context);
 std::unique_ptr<Channel> make_local_channel(const ChannelContext& context);
 std::unique_ptr<Channel> make_ipc_channel(const ChannelContext& context);
 std::unique_ptr<Channel> make_direct_channel(const ChannelContext& context);

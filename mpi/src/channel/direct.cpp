@@ -43,7 +43,8 @@ class DirectChannel final : public Channel {
   bool gives_mpi_device_memory() const override { return true; }
 
   Verdict judge(const Meeting& meeting) const override {
-    if (meeting.asked_for(Transport::Staged)) return {false};
+    // Such an MPI calls CUDA, and so can be held up by the very stream that waits for it.
+    if (meeting.asked_for(Transport::Staged) || meeting.use == Use::Bound) return {false};
     if (!meeting.both_have_devices()) return {false, "a rank has no device"};
     const bool gpu_aware = meeting.own.gpu_aware && meeting.theirs.gpu_aware;
     if (meeting.asked_for(Transport::Direct))
@@ -62,6 +63,7 @@ class DirectChannel final : public Channel {
     lay_out_for_mpi(traffic, next_base);
   }
   std::unique_ptr<Endpoint> make_endpoint() override { return std::make_unique<DirectEndpoint>(device_); }
+  void wire(const Traffic& /*traffic*/, Wiring& /*wiring*/) override {}
 
  private:
   int device_;

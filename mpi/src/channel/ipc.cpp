@@ -6,6 +6,7 @@
 
 #include "channel/channel.hpp"
 #include "channel/ipc_flags.hpp"
+#include "channel/ipc_line.hpp"
 #include "channel/ipc_outboxes.hpp"
 #include "channel/ipc_trial.hpp"
 #include "comm/discovery.hpp"
@@ -120,6 +121,7 @@ class IpcChannel final : public Channel {
   std::string_view name() const override { return "ipc"; }
 
   Verdict judge(const Meeting& meeting) const override {
+    if (meeting.use == Use::Bound) return {flags_.shared_with(meeting.rank)};
     if (meeting.with_self || !meeting.both_have_devices() || meeting.asked_for(Transport::Staged) ||
         meeting.asked_for(Transport::Direct))
       return {false};
@@ -129,7 +131,8 @@ class IpcChannel final : public Channel {
     return {true, "it is on this node, and each can read the other's device memory"};
   }
 
-  std::map<int, Verdict> try_out(std::span<const int> ranks) override {
+  std::map<int, Verdict> try_out(std::span<const int> ranks, Use use) override {
+    if (use == Use::Bound) return {};
     const Samples own = ranks.empty() ? Samples() : Samples{trial_buffer(context_.device), flags_.offer()};
     const std::vector<Samples> theirs = swap_with(context_.comm, ranks, std::vector(ranks.size(), own));
     std::vector<Reach> reach(ranks.size(), Reach::Nothing);
@@ -152,15 +155,13 @@ class IpcChannel final : public Channel {
   void forget_peer(int rank) noexcept override { outboxes_.forget_peer(rank); }
   void all_quiet() noexcept override { outboxes_.reset(); }
 
-  /// A notice and staged data look different to MPI, so both ends must choose alike. If only one has moved
-  /// its fields to the host since the terms were agreed, the tags differ, and the mistake is found.
   std::optional<Framing> stand_in_for(const Cargo& cargo) const override {
-    if (!cargo.same_side || cargo.empty) return Framing{};
-    return cargo.host_fields ? std::optional(Framing{.tag_variant = 1}) : std::nullopt;
+    return cargo.use == Use::Bound ? std::nullopt : stand_in_unless_between_devices(cargo);
   }
 
   /// Each message in lies in its sender's outbox, and so has a base of its own.
   void lay_out(Traffic& traffic, std::size_t& next_base) const override {
+    if (traffic.use == Use::Bound) return lay_out_for_ipc_line(traffic, next_base);
     traffic.out.base = next_base++;
     for (Route& route : traffic.routes) {
       traffic.out.append(route.out);
@@ -171,6 +172,7 @@ class IpcChannel final : public Channel {
   std::unique_ptr<Endpoint> make_endpoint() override {
     return std::make_unique<IpcEndpoint>(outboxes_, flags_);
   }
+  void wire(const Traffic& traffic, Wiring& wiring) override { wire_ipc_line(context_, traffic, wiring); }
 
  private:
   ChannelContext context_;

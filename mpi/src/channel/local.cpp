@@ -37,6 +37,18 @@ class LocalEndpoint final : public Endpoint {
   ScratchMemory on_device_;
 };
 
+class LocalLine final : public Line {
+ public:
+  LocalLine(const Traffic& traffic, Wiring& wiring, int device)
+      : buffer_((wiring.host_fields ? ScratchMemory::pinned : ScratchMemory::on_device)(traffic.out.bytes,
+                                                                                        device)) {
+    wiring.bases[traffic.out.base] = buffer_.data();
+  }
+
+ private:
+  ScratchMemory buffer_;
+};
+
 class LocalChannel final : public Channel {
  public:
   explicit LocalChannel(int device) : device_(device) {}
@@ -58,6 +70,11 @@ class LocalChannel final : public Channel {
     }
   }
   std::unique_ptr<Endpoint> make_endpoint() override { return std::make_unique<LocalEndpoint>(device_); }
+
+  void wire(const Traffic& traffic, Wiring& wiring) override {
+    if (!traffic.routes.empty())
+      wiring.lines.push_back(std::make_unique<LocalLine>(traffic, wiring, device_));
+  }
 
  private:
   int device_;

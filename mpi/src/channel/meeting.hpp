@@ -6,7 +6,7 @@
 
 #include <twinmem/config.hpp>
 
-#include "comm/calls.hpp"
+#include "channel/traffic.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -17,14 +17,17 @@ struct Greeting {
   bool has_device;
   bool simulated;
   bool gpu_aware;  ///< its MPI takes device addresses
+  bool threaded;   ///< any of its threads may call MPI
 };
 
 struct Meeting {
+  Use use;
   int rank;
   bool with_self;
   Greeting own;
   Greeting theirs;
-  std::string passed_over;  ///< the latest reason that a preferred channel gave for not serving
+  std::string passed_over = {};  ///< the latest reason that a preferred channel gave for not serving
+  std::string remark = {};       ///< for the end of whichever reason is given
 
   bool asked_for(Transport transport) const { return own.wanted == transport || theirs.wanted == transport; }
   bool both_have_devices() const { return own.has_device && theirs.has_device; }
@@ -34,6 +37,7 @@ struct Meeting {
 struct Verdict {
   bool serves;
   std::string reason = {};
+  bool surprising = false;  ///< it does not serve, though it was asked for by name
 };
 
 }  // namespace twinmem::mpi::detail

@@ -13,8 +13,8 @@ namespace twinmem::mpi::detail {
 namespace {
 
 /// A peer gets the first that can serve it. The last serves all, and stands in for the others.
-constexpr std::array channels_by_preference = {make_local_channel, make_ipc_channel, make_direct_channel,
-                                               make_staged_channel};
+constexpr std::array channels_by_preference = {make_nccl_channel, make_local_channel, make_ipc_channel,
+                                               make_direct_channel, make_staged_channel};
 
 Greeting own_greeting(Transport wanted) {
   const BackendTraits& traits = backend_traits();
@@ -22,7 +22,7 @@ Greeting own_greeting(Transport wanted) {
   const bool gpu_aware =
       vouched ? *vouched
               : wanted != Transport::Staged && traits.platform == Platform::Cuda && mpi_takes_cuda_memory();
-  Greeting own = {{}, wanted, traits.discrete, traits.simulated, gpu_aware};
+  Greeting own = {{}, wanted, traits.discrete, traits.simulated, gpu_aware, any_thread_may_call_mpi()};
   int length = 0;
   MPI_Get_processor_name(own.node.data(), &length);
   return own;
@@ -45,29 +45,32 @@ std::vector<Meeting> Router::meet(std::span<const int> strangers) const {
   std::vector<Meeting> meetings;
   meetings.reserve(strangers.size());
   for (std::size_t i = 0; i < strangers.size(); ++i)
-    meetings.push_back({strangers[i], strangers[i] == comm_.rank, own_, theirs[i], {}});
+    meetings.push_back({Use::Plain, strangers[i], strangers[i] == comm_.rank, own_, theirs[i]});
   return meetings;
 }
 
 /// Links the peers that the channel serves, and takes them out of `unserved`.
-void Router::offer(Channel& channel, std::vector<Meeting>& unserved) {
+void Router::offer(Channel& channel, std::vector<Meeting>& unserved, Use use) {
+  std::map<int, Link>& links = use == Use::Plain ? links_ : bound_links_;
   std::map<int, Verdict> verdicts;
   std::vector<int> accepted;
   for (const Meeting& meeting : unserved) {
     verdicts[meeting.rank] = channel.judge(meeting);
     if (verdicts[meeting.rank].serves) accepted.push_back(meeting.rank);
   }
-  for (auto& [rank, verdict] : channel.try_out(accepted)) verdicts[rank] = std::move(verdict);
+  for (auto& [rank, verdict] : channel.try_out(accepted, use)) verdicts[rank] = std::move(verdict);
   for (Meeting& meeting : unserved) {
     Verdict& verdict = verdicts[meeting.rank];
     if (verdict.serves) {
-      links_[meeting.rank] = {&channel, std::move(verdict.reason)};
-      channel.add_peer(meeting.rank);
+      links[meeting.rank] = {&channel, verdict.reason + meeting.remark, meeting.theirs};
+      if (use == Use::Plain) channel.add_peer(meeting.rank);
+    } else if (verdict.surprising) {
+      meeting.remark = fmt::format("; not {}, since {}", channel.name(), verdict.reason);
     } else if (!verdict.reason.empty()) {
       meeting.passed_over = std::move(verdict.reason);
     }
   }
-  std::erase_if(unserved, [&](const Meeting& meeting) { return links_.contains(meeting.rank); });
+  std::erase_if(unserved, [&](const Meeting& meeting) { return links.contains(meeting.rank); });
 }
 
 void Router::connect(std::span<const int> peers) {
@@ -79,7 +82,7 @@ void Router::connect(std::span<const int> peers) {
   // Both ends must remember the meeting, or neither.
   try {
     std::vector<Meeting> unserved = meet(strangers);
-    for (const auto& channel : channels_) offer(*channel, unserved);
+    for (const auto& channel : channels_) offer(*channel, unserved, Use::Plain);
     checkpoint(comm_);
   } catch (...) {
     for (const int rank : strangers) {
@@ -89,12 +92,20 @@ void Router::connect(std::span<const int> peers) {
   }
 }
 
+void Router::connect_for_binding(std::span<const int> peers) {
+  bound_links_.clear();
+  std::vector<Meeting> unserved;
+  for (const int rank : peers)
+    unserved.push_back({Use::Bound, rank, rank == comm_.rank, own_, links_.at(rank).theirs});
+  for (const auto& channel : channels_) offer(*channel, unserved, Use::Bound);
+}
+
 void Router::all_quiet() noexcept {
   for (const auto& channel : channels_) channel->all_quiet();
 }
 
 Router::Choice Router::choose(int rank, const Cargo& cargo) const {
-  Channel* const channel = links_.at(rank).channel;
+  Channel* const channel = (cargo.use == Use::Plain ? links_ : bound_links_).at(rank).channel;
   const std::optional<Framing> stand_in = channel->stand_in_for(cargo);
   return stand_in ? Choice{channels_.back().get(), *stand_in} : Choice{channel, {}};
 }
@@ -103,7 +114,11 @@ std::string Router::explain(std::span<const int> peers) const {
   std::string text;
   for (const int rank : peers) {
     const Link& link = links_.at(rank);
-    text += fmt::format("rank {}: {} ({})\n", rank, link.channel->name(), link.reason);
+    text += fmt::format("rank {}: {} ({})", rank, link.channel->name(), link.reason);
+    const auto bound = bound_links_.find(rank);
+    if (bound != bound_links_.end() && bound->second.channel != link.channel)
+      text += fmt::format("; bound exchanges use {}", bound->second.channel->name());
+    text += '\n';
   }
   return text.empty() ? "no peers\n" : text;
 }

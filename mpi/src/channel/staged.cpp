@@ -1,5 +1,6 @@
 // The `staged` transport: kernels pack into pinned host memory, which any MPI can send. It serves every peer
 // and cargo.
+#include "channel/staged_line.hpp"
 #include "channel/staging.hpp"
 #include "channel/through_mpi.hpp"
 
@@ -42,6 +43,11 @@ class StagedChannel final : public Channel {
     lay_out_for_mpi(traffic, next_base);
   }
   std::unique_ptr<Endpoint> make_endpoint() override { return std::make_unique<StagedEndpoint>(device_); }
+
+  bool line_calls_mpi(int /*rank*/) const override { return true; }
+  void wire(const Traffic& traffic, Wiring& wiring) override {
+    if (!traffic.routes.empty()) wiring.lines.push_back(make_staged_line(traffic, wiring, device_));
+  }
 
  private:
   int device_;

@@ -6,11 +6,16 @@ namespace twinmem::mpi::detail {
 
 namespace {
 
-std::size_t chunk_bytes_for(std::size_t bytes, const Framing& framing) {
-  if (!framing.chunked || bytes < 2 * mib) return gib;  // MPI counts in int
+std::size_t chunk_bytes_for(std::size_t bytes, const Framing& framing, Use use) {
+  constexpr std::size_t most = gib;  // MPI counts in int
+  // The host waits for no chunk of a bound exchange, so smaller ones pay there.
+  if (use == Use::Bound) return std::clamp(round_up(bytes / 8, 4 * kib), 192 * kib, most);
+  if (!framing.chunked || bytes < 2 * mib) return most;
   constexpr std::size_t enough_to_overlap = 32;
-  return std::clamp(round_up(bytes / enough_to_overlap, 4 * kib), mib, gib);
+  return std::clamp(round_up(bytes / enough_to_overlap, 4 * kib), mib, most);
 }
+
+}  // namespace
 
 std::span<std::byte> chunk_of(const MessageLayout& message, std::size_t chunk, std::span<void* const> bases) {
   const std::size_t first = chunk * message.chunk_bytes;
@@ -19,16 +24,11 @@ std::span<std::byte> chunk_of(const MessageLayout& message, std::size_t chunk, s
           std::min(message.chunk_bytes, message.bytes - first)};
 }
 
-}  // namespace
-
 void lay_out_for_mpi(Traffic& traffic, std::size_t& next_base) {
-  traffic.out.base = next_base++;
-  traffic.in.base = next_base++;
+  traffic.place_end_to_end(next_base);
   for (Route& route : traffic.routes) {
-    traffic.out.append(route.out);
-    traffic.in.append(route.in);
-    route.out.chunk_bytes = chunk_bytes_for(route.out.bytes, route.framing);
-    route.in.chunk_bytes = chunk_bytes_for(route.in.bytes, route.framing);
+    route.out.chunk_bytes = chunk_bytes_for(route.out.bytes, route.framing, traffic.use);
+    route.in.chunk_bytes = chunk_bytes_for(route.in.bytes, route.framing, traffic.use);
   }
 }
 

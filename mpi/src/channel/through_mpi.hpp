@@ -7,8 +7,10 @@
 
 namespace twinmem::mpi::detail {
 
-/// All messages out go in one buffer, and all messages in go in another.
+/// Places the messages end to end, and cuts them into chunks.
 void lay_out_for_mpi(Traffic& traffic, std::size_t& next_base);
+
+std::span<std::byte> chunk_of(const MessageLayout& message, std::size_t chunk, std::span<void* const> bases);
 
 /// Posts each chunk as one MPI message. A transport adds `provide`, and so says what kind of memory MPI gets.
 class MpiEndpoint : public Endpoint {
