@@ -34,6 +34,7 @@ if(NOT DEFINED TWINMEM_ENABLE_MPI)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
 option(TWINMEM_ENABLE_MPI "Build twinmem::mpi" ${MPI_CXX_FOUND})
+option(TWINMEM_ENABLE_NCCL "Let the nccl transport load NCCL at run time; building needs none" ON)
 
 include(${CMAKE_CURRENT_LIST_DIR}/twinmem-find-kokkos.cmake)
 if(NOT DEFINED TWINMEM_ENABLE_KOKKOS)

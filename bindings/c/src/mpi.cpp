@@ -21,7 +21,7 @@ mpi::Grid grid_from(const twinmem_grid* given) {
 mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
   mpi::PlanOptions options;
   if (given == nullptr) return options;
-  const int transport = enumerator(given->transport, int{TWINMEM_TRANSPORT_IPC}, "twinmem_transport");
+  const int transport = enumerator(given->transport, int{TWINMEM_TRANSPORT_NCCL}, "twinmem_transport");
   if (transport != TWINMEM_TRANSPORT_DEFAULT)
     options.transport = static_cast<twinmem::Transport>(transport - 1);
   if (given->timeout != 0) options.timeout.emplace(given->timeout);

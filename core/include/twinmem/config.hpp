@@ -21,7 +21,8 @@ enum class Transport : std::uint8_t {
   Auto,    ///< for each peer, the fastest that works
   Staged,  ///< pinned buffers through MPI, even from a rank to itself
   Direct,  ///< device buffers through a GPU-aware MPI
-  Ipc      ///< CUDA IPC between ranks on a node
+  Ipc,     ///< CUDA IPC between ranks on a node
+  Nccl     ///< NCCL, even from a rank to itself, unless ranks share a GPU
 };
 
 /// A limit on memory: a number of bytes, or a share of what there is.
@@ -61,6 +62,7 @@ struct Config {
   std::string trace = {};  ///< a file for the timeline
   /// Under the shared pools, as `PoolOptions::upstream`. It has no variable.
   std::shared_ptr<Allocator> upstream = {};
+  std::string nccl_library = {};  ///< by default `libnccl.so.2`, wherever the loader finds it
 
   bool operator==(const Config&) const = default;
 };

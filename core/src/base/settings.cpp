@@ -70,9 +70,10 @@ class Value {
   }
 
   /// As it was typed, but for spaces around it. Who writes "on" wants a file, and not one of that name.
-  std::string file_name() const {
+  std::string file_name(std::string_view example) const {
     if (is("off") || is("no") || is("false") || is("0")) return {};
-    if (is("on") || is("yes") || is("true") || is("1")) refuse("a file name, such as trace.json");
+    if (is("on") || is("yes") || is("true") || is("1"))
+      refuse(fmt::format("a file name, such as {}", example));
     const std::size_t first = typed_.find_first_not_of(" \t\r\n");
     return std::string(typed_.substr(first, typed_.find_last_not_of(" \t\r\n") - first + 1));
   }
@@ -156,7 +157,7 @@ struct Setting {
   void (*apply)(Config&, const Value&);
 };
 
-constexpr std::array<Setting, 15> settings = {{
+constexpr std::array<Setting, 16> settings = {{
     {"TWINMEM_BACKEND",
      [](Config& config, const Value& value) {
        using enum BackendKind;
@@ -180,8 +181,8 @@ constexpr std::array<Setting, 15> settings = {{
     {"TWINMEM_TRANSPORT",
      [](Config& config, const Value& value) {
        using enum Transport;
-       config.transport =
-           value.choice<Transport>({{"auto", Auto}, {"staged", Staged}, {"direct", Direct}, {"ipc", Ipc}});
+       config.transport = value.choice<Transport>(
+           {{"auto", Auto}, {"staged", Staged}, {"direct", Direct}, {"ipc", Ipc}, {"nccl", Nccl}});
      }},
     {"TWINMEM_GPU_AWARE_MPI",
      [](Config& config, const Value& value) { config.gpu_aware_mpi = value.flag(); }},
@@ -189,7 +190,10 @@ constexpr std::array<Setting, 15> settings = {{
     {"TWINMEM_PREFETCH", [](Config& config, const Value& value) { config.prefetch = value.flag(); }},
     {"TWINMEM_CHECK", [](Config& config, const Value& value) { config.check = value.flag(); }},
     {"TWINMEM_REPORT", [](Config& config, const Value& value) { config.report = value.flag(); }},
-    {"TWINMEM_TRACE", [](Config& config, const Value& value) { config.trace = value.file_name(); }},
+    {"TWINMEM_TRACE",
+     [](Config& config, const Value& value) { config.trace = value.file_name("trace.json"); }},
+    {"TWINMEM_NCCL_LIBRARY",
+     [](Config& config, const Value& value) { config.nccl_library = value.file_name("libnccl.so.2"); }},
     {"TWINMEM_SIM_SEED",
      [](Config& config, const Value& value) {
        config.sim_seed = value.integer<std::uint64_t>(0, std::numeric_limits<std::uint64_t>::max());

@@ -92,7 +92,8 @@ typedef enum twinmem_transport {
   TWINMEM_TRANSPORT_AUTO,
   TWINMEM_TRANSPORT_STAGED,
   TWINMEM_TRANSPORT_DIRECT,
-  TWINMEM_TRANSPORT_IPC
+  TWINMEM_TRANSPORT_IPC,
+  TWINMEM_TRANSPORT_NCCL
 } twinmem_transport;
 
 typedef struct twinmem_plan_options {
