@@ -2,6 +2,8 @@
 // the host. `Unified` and `Mapped` memory count as device. Memory need not come from twinmem.
 #pragma once
 
+#include <twinmem/mpi/allreduce.hpp>
+#include <twinmem/mpi/bound_exchange.hpp>
 #include <twinmem/mpi/field.hpp>
 #include <twinmem/mpi/halo_plan.hpp>
 #include <twinmem/mpi/index_plan.hpp>

@@ -11,14 +11,36 @@
 namespace twinmem::mpi::detail {
 
 PlanState::PlanState(std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options)
-    : mailbox_(std::move(comm), options.timeout),
+    : options_(options),
+      mailbox_(std::move(comm), options.timeout),
       terms_(mailbox_),
       device_(device_in_use()),
       router_(mailbox_.comm(), options.transport.value_or(settings().transport), device_),
-      schedules_(terms_, router_, device_) {}
+      schedules_(terms_, router_) {}
 
 PlanState::~PlanState() {
   if (refusal_) mailbox_.fail(*refusal_);
+  for (const auto& dependent : dependents_) {
+    if (const auto bound = dependent.lock())
+      bound->release("the plan of this bound exchange has been destroyed");
+  }
+}
+
+std::string PlanState::explain() const {
+  const std::string links = router_.explain(pattern().peers());
+  return obstacle_.empty()
+             ? links
+             : fmt::format("{}bound exchanges block, and cannot be captured: {}\n", links, obstacle_);
+}
+
+void PlanState::add_dependent(const std::shared_ptr<BoundState>& bound) {
+  std::erase_if(dependents_, std::mem_fn(&std::weak_ptr<BoundState>::expired));
+  dependents_.push_back(bound);
+}
+
+void PlanState::retire(Failure cause) noexcept {
+  cause.first_missed = mailbox_.exchanges() + 1;
+  mailbox_.fail(cause);
 }
 
 void PlanState::require_quiet() {
@@ -30,7 +52,11 @@ void PlanState::require_quiet() {
 }
 
 void PlanState::set_pattern(std::unique_ptr<Pattern> pattern) {
-  std::vector<int> peers = pattern->peers();
+  set_pattern(std::make_shared<Geometry>(std::move(pattern), device_));
+}
+
+void PlanState::set_pattern(std::shared_ptr<Geometry> geometry) {
+  std::vector<int> peers = geometry->pattern().peers();
   router_.connect(peers);
   // What tells each peer of a failure, or of the plan's end. Links to new peers stay even if this throws, on
   // both ends.
@@ -40,21 +66,33 @@ void PlanState::set_pattern(std::unique_ptr<Pattern> pattern) {
   mailbox_.set_peers(std::move(farewells));
   terms_.set_peers(std::move(peers));
   schedules_.clear();
-  pattern_ = std::move(pattern);
+  geometry_ = std::move(geometry);
+  for (const auto& dependent : dependents_) {
+    if (const auto bound = dependent.lock())
+      bound->stop("the plan of this bound exchange has been rebuilt; bind again");
+  }
 }
 
 void PlanState::exchange_collectively(const Field& field, Operation operation) {
+  on_every_rank_or_none([&] { end(begin({&field, 1}, {.operation = operation}, true)); });
+}
+
+void PlanState::prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options) {
+  on_every_rank_or_none([&] { schedule_for(fields, options); });
+}
+
+void PlanState::on_every_rank_or_none(const std::function<void()>& work) {
   mailbox_.require_working();
   checkpoint(comm());
   std::exception_ptr failure;
   try {
-    end(begin({&field, 1}, {.operation = operation}, true));
+    work();
   } catch (...) {
     failure = std::current_exception();
     mailbox_.fail(Failure::of_current_exception(comm().rank));
   }
   if (!on_any_rank(comm(), failure != nullptr)) return;
-  mailbox_.fail(Failure::of(comm().rank, "its self-test failed on another rank"));
+  mailbox_.fail(Failure::of(comm().rank, "a collective call failed on another rank"));
   const DeviceScope scope(device_);  // MPI may still hold device buffers
   mailbox_.clear_after_failure();
   if (failure) std::rethrow_exception(failure);
@@ -91,30 +129,36 @@ PendingExchange& PlanState::idle_exchange() {
   return *exchanges_.emplace_back(std::make_unique<PendingExchange>(mailbox_, terms_, device_));
 }
 
-PendingExchange& PlanState::begin(std::span<const Field> fields, const ExchangeOptions& options,
-                                  bool ends_at_once) {
-  require_mpi("an exchange");
-  mailbox_.require_working();
-  PendingExchange* exchange = nullptr;
+std::shared_ptr<const Schedule> PlanState::schedule_for(std::span<const Field> fields,
+                                                        const ExchangeOptions& options) {
   std::shared_ptr<const Schedule> schedule;
   Terms terms;
   try {
-    arguments_.fill(fields, options, *pattern_, device_);
-    exchange = &idle_exchange();
+    arguments_.fill(fields, options, pattern(), device_);
     schedule = schedules_.find(arguments_);
-    if (!schedule) {
-      terms = describe(arguments_.call, arguments_.layouts) +
-              pattern_->terms(arguments_.call, arguments_.layouts);
-      if (const std::optional<std::string> warning = pattern_->take_warning()) warn(*warning);
-    }
+    if (!schedule) terms = arguments_.terms(pattern());
   } catch (...) {
     note_refusal();
     throw;
   }
   refusal_.reset();
-  if (!schedule)
-    schedule = telling_peers_of_failure(
-        nullptr, [&] { return schedules_.add(arguments_, std::move(terms), *pattern_); });
+  if (schedule) return schedule;
+  return telling_peers_of_failure(nullptr,
+                                  [&] { return schedules_.add(arguments_, std::move(terms), *geometry_); });
+}
+
+PendingExchange& PlanState::begin(std::span<const Field> fields, const ExchangeOptions& options,
+                                  bool ends_at_once) {
+  require_mpi("an exchange");
+  mailbox_.require_working();
+  PendingExchange* exchange = nullptr;
+  try {
+    exchange = &idle_exchange();
+  } catch (...) {
+    note_refusal();
+    throw;
+  }
+  std::shared_ptr<const Schedule> schedule = schedule_for(fields, options);
   telling_peers_of_failure(exchange, [&] { exchange->begin(std::move(schedule), arguments_, ends_at_once); });
   return *exchange;
 }

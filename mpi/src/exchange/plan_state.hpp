@@ -1,12 +1,14 @@
 // Start here: the public `Plan` and `Exchange` call this class, and it calls the rest of the folder.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "exchange/bound_state.hpp"
 #include "exchange/pending_exchange.hpp"
 #include "exchange/schedule_cache.hpp"
 
@@ -24,8 +26,11 @@ class PlanState {
 
   const Communicator& comm() const { return mailbox_.comm(); }
   int device() const { return device_; }
-  Pattern& pattern() const { return *pattern_; }
-  std::string explain() const { return router_.explain(pattern_->peers()); }
+  const PlanOptions& options() const { return options_; }
+  Pattern& pattern() const { return geometry_->pattern(); }
+  const std::shared_ptr<Geometry>& geometry() const { return geometry_; }
+  Router& router() { return router_; }
+  std::string explain() const;
 
   /// Bad arguments throw before any message, and leave the plan working. Any other failure, here or in the
   /// next two calls, ends the plan's life and destroys the exchange.
@@ -41,31 +46,49 @@ class PlanState {
   /// Throws `Error`, with the first cause, if the plan has failed.
   void require_working() const { mailbox_.require_working(); }
 
-  // These three are for use inside `collectively`, of comm/collective.hpp.
+  /// A bound exchange, which ends when the plan is rebuilt or destroyed.
+  void add_dependent(const std::shared_ptr<BoundState>& bound);
+  /// Why bound exchanges block, for `explain`.
+  void note_obstacle(std::string_view obstacle) noexcept { obstacle_ = obstacle; }
+  /// Ends the plan's life, and tells the peers why.
+  void fail(const Failure& cause) noexcept { mailbox_.fail(cause); }
+  /// The same between exchanges. Peers may still end those that this rank has done.
+  void retire(Failure cause) noexcept;
+
+  // The rest are for use inside `collectively`, of comm/collective.hpp.
 
   /// Waits for this rank's kernels. Throws if the plan has failed, or an exchange is in flight.
   void require_quiet();
   /// Every rank has called `require_quiet`. If it throws, the plan is as it was.
   void set_pattern(std::unique_ptr<Pattern> pattern);
+  void set_pattern(std::shared_ptr<Geometry> geometry);
   /// A whole exchange that fails on every rank or on none, and then leaves no message behind.
   void exchange_collectively(const Field& field, Operation operation);
+  /// In the same way, all that the first such exchange would do before its first message.
+  void prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options);
 
  private:
   PendingExchange& idle_exchange();
+  /// Fills in `arguments_`.
+  std::shared_ptr<const Schedule> schedule_for(std::span<const Field> fields, const ExchangeOptions& options);
+  void on_every_rank_or_none(const std::function<void()>& work);
 
   /// Once peers are involved, a failure leaves them waiting unless they are told.
   template <class Work>
   auto telling_peers_of_failure(PendingExchange* exchange, const Work& work);
 
+  PlanOptions options_;
   Mailbox mailbox_;
   TermsBook terms_;
   int device_;
   Router router_;
-  std::unique_ptr<Pattern> pattern_;
+  std::shared_ptr<Geometry> geometry_;
   ScheduleCache schedules_;
   std::vector<std::unique_ptr<PendingExchange>> exchanges_;  // as many as have been in flight at once
   Arguments arguments_;
   std::optional<Failure> refusal_;
+  std::vector<std::weak_ptr<BoundState>> dependents_;
+  std::string_view obstacle_;
 };
 
 }  // namespace twinmem::mpi::detail

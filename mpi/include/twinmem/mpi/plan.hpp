@@ -11,6 +11,7 @@
 
 #include <twinmem/config.hpp>
 #include <twinmem/export.hpp>
+#include <twinmem/mpi/bound_exchange.hpp>
 #include <twinmem/mpi/field.hpp>
 #include <twinmem/stream.hpp>
 
@@ -93,7 +94,16 @@ class TWINMEM_EXPORT Plan {
     return begin(std::span<const Field>(fields), options);
   }
 
-  /// A line for each peer: how device fields reach it, and why.
+  /// Fixes an exchange of these fields, at these addresses, and does all that may block. The options' stream
+  /// is not used. Collective; if the ranks differ, or any fails, it throws on all of them and the plan is as
+  /// it was.
+  [[nodiscard]] BoundExchange bind(std::span<const Field> fields, const ExchangeOptions& options = {});
+  [[nodiscard]] BoundExchange bind(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
+    return bind(std::span<const Field>(fields), options);
+  }
+
+  /// A line for each peer: how device fields reach it, and why. After a `bind` that has to block, one more
+  /// says what to change.
   std::string explain() const;
 
  protected:

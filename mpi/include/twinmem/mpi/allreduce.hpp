@@ -1,0 +1,31 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <twinmem/export.hpp>
+#include <twinmem/mpi/plan.hpp>
+#include <type_traits>
+
+namespace twinmem::mpi {
+
+enum class Reduce : std::uint8_t { Sum, Min, Max };
+
+namespace detail {
+TWINMEM_EXPORT BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce,
+                                            const PlanOptions& options);
+}  // namespace detail
+
+/// Each run replaces `values`, on the device or the host, by their reductions over all ranks. Every rank gets
+/// the same bits, on every run and transport with as many ranks. Integer sums wrap, and a NaN wins every
+/// comparison. Collective; throws on every rank if they differ in the type, the count or the reduction.
+template <class T>
+[[nodiscard]] BoundExchange bind_allreduce(MPI_Comm comm, T* values, std::size_t count, Reduce reduce,
+                                           const PlanOptions& options = {}) {
+  static_assert(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8),
+                "float, double, or an integer of 32 or 64 bits");
+  return detail::bind_allreduce(comm, field(values).components(count, ComponentAxis::First), reduce, options);
+}
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <twinmem/export.hpp>
+#include <twinmem/stream.hpp>
+
+namespace twinmem::mpi {
+
+namespace detail {
+class BoundState;
+}  // namespace detail
+
+/// An exchange whose fields are fixed, from `Plan::bind` or `bind_allreduce`. Its calls only put work on a
+/// stream, and can be captured in a `Graph`. Once every rank has started it, it needs nothing more from their
+/// threads.
+///
+/// Ranks start their exchanges in the same order, and finish each after starting it. One thread at a time
+/// uses an exchange, its plan and its graphs. With no stream, a call follows all device work and is complete
+/// on return.
+///
+/// On `cpu`, and where a peer is reached through MPI below `MPI_THREAD_MULTIPLE`, the results are the same,
+/// but `start` and `finish` block as `begin` and `end` do; `Plan::explain` then says so.
+class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
+ public:
+  BoundExchange() = default;
+  explicit BoundExchange(std::shared_ptr<detail::BoundState> state) noexcept;
+  BoundExchange(BoundExchange&& other) noexcept = default;
+  BoundExchange& operator=(BoundExchange&& other) noexcept;
+  BoundExchange(const BoundExchange&) = delete;
+  BoundExchange& operator=(const BoundExchange&) = delete;
+  /// Never waits for a peer. Work that is queued still runs, but gives up, with a warning, on a peer that is
+  /// two seconds late.
+  ~BoundExchange();
+
+  // These three throw whatever `check` would, and `Error` if they come out of turn.
+
+  /// Packs after earlier work on the stream, and sends. Until `finish`, leave alone the values that it
+  /// receives into.
+  void start(Stream stream);
+  /// Later work on the stream, which need not be the same one, sees what has arrived.
+  void finish(Stream stream);
+  /// Both.
+  void enqueue(Stream stream);
+
+  /// Never blocks. Throws `Error` if a peer has failed, has been destroyed, or has outlasted the plan's
+  /// timeout: the stream then goes on with wrong values, so call this after a wait and before you trust them.
+  /// It also throws once the plan has been rebuilt or destroyed, and `InvalidPointer` once a field's block
+  /// has been released or resized.
+  void check();
+
+ private:
+  detail::BoundState& state() const;
+
+  std::shared_ptr<detail::BoundState> state_;
+};
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,158 @@
+#include "exchange/attendant.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace twinmem::mpi::detail {
+namespace {
+
+/// After serving, the thread spins for this long: waking it takes longer than a small exchange.
+constexpr std::chrono::milliseconds spin_time{2};
+/// Then it naps, for a small share of the time that it has waited so far.
+constexpr int naps_in_a_wait = 32;
+constexpr std::chrono::milliseconds longest_nap{1};
+constexpr std::chrono::milliseconds time_between_looks{5};
+
+}  // namespace
+
+Attendant& Attendant::instance() {
+  static auto* const attendant = new Attendant;
+  return *attendant;
+}
+
+Attendant::Attendant() {
+  at_mpi_finalize(FinalizeStep::EndBoundExchanges, []() noexcept { instance().end_with_mpi(); });
+  if (std::atexit([] { instance().end_with_process(); }) != 0) throw std::bad_alloc();
+}
+
+std::unique_lock<std::mutex> Attendant::visit() {
+  ++visitors_;
+  std::unique_lock lock(mutex_);
+  --visitors_;
+  return lock;
+}
+
+void Attendant::add(std::shared_ptr<Circuit> circuit) {
+  const std::unique_lock lock = visit();
+  circuits_.push_back(std::move(circuit));
+}
+
+void Attendant::start_thread() {
+  const std::unique_lock lock = visit();
+  if (!thread_.joinable()) thread_ = std::thread(&Attendant::run, this);
+}
+
+void Attendant::wake(Care needed) noexcept {
+  if (needed == Care::None) return;
+  ++calls_;
+  if (!resting_ || needed <= care_in_rest_) return;
+  const std::scoped_lock lock(rest_mutex_);
+  woken_.notify_one();
+}
+
+Circuit::Activity Attendant::attend_all(Clock::time_point now) {
+  Circuit::Activity all;
+  for (const auto& circuit : circuits_) {
+    const Circuit::Activity one = circuit->attend(now);
+    all = {std::max(all.needed, one.needed), all.served || one.served};
+  }
+  return all;
+}
+
+void Attendant::run() {
+  Clock::time_point last_served;
+  for (Care needed = Care::None;;) {
+    const std::uint64_t calls_seen = calls_;
+    if (stopping_) return;
+    while (visitors_ != 0) std::this_thread::yield();
+    std::unique_lock lock(mutex_);
+    const Clock::time_point now = Clock::now();
+    const Circuit::Activity activity = attend_all(now);
+    lock.unlock();
+    if (activity.served || (activity.needed == Care::Serve && needed != Care::Serve)) last_served = now;
+    needed = activity.needed;
+    now - last_served < spin_time ? std::this_thread::yield() : rest(needed, now - last_served, calls_seen);
+  }
+}
+
+void Attendant::rest(Care needed, Clock::duration quiet, std::uint64_t calls_seen) {
+  const auto called = [&] { return calls_ != calls_seen; };
+  std::unique_lock lock(rest_mutex_);
+  care_in_rest_ = std::min(needed, Care::Watch);
+  resting_ = true;
+  if (needed == Care::None) {
+    woken_.wait(lock, called);
+  } else if (needed == Care::Watch) {
+    woken_.wait_for(lock, time_between_looks, called);
+  } else {
+    woken_.wait_for(lock, std::min<Clock::duration>(quiet / naps_in_a_wait, longest_nap), called);
+  }
+  resting_ = false;
+}
+
+void Attendant::reap(Patience patience) noexcept {
+  if (in_graph()) return;
+  const auto is_done = [](const auto& circuit) { return circuit->disowned() && circuit->ended(); };
+  std::list<std::shared_ptr<Circuit>> done;
+  {
+    const std::unique_lock lock = visit();
+    attend_all(Clock::now());
+    if (patience == Patience::None && !std::ranges::all_of(circuits_, &Circuit::settled)) return;
+    for (auto next = circuits_.begin(); next != circuits_.end();) {
+      if (const auto circuit = next++; is_done(*circuit)) done.splice(done.end(), circuits_, circuit);
+    }
+  }
+  if (done.empty()) return;
+  if (or_warn("destroying a bound exchange", [] { wait_for({}); }))
+    done.remove_if(std::mem_fn(&Circuit::detach));
+  const std::unique_lock lock = visit();
+  circuits_.splice(circuits_.end(), done);
+}
+
+void Attendant::close_all(std::string_view reason) noexcept {
+  const std::unique_lock lock = visit();
+  for (const auto& circuit : circuits_) {
+    circuit->close(Failure::of(circuit->rank(), reason));
+    circuit->hurry();
+  }
+  attend_all(Clock::now());
+}
+
+void Attendant::halt_all(std::string_view reason) noexcept {
+  const std::unique_lock lock = visit();
+  for (const auto& circuit : circuits_) circuit->halt(Failure::of(circuit->rank(), reason));
+}
+
+void Attendant::stop_thread() noexcept {
+  stopping_ = true;
+  wake(Care::Serve);
+  if (thread_.joinable()) thread_.join();
+}
+
+void Attendant::end_with_mpi() noexcept {
+  constexpr std::string_view reason = "MPI_Finalize was called";
+  {
+    const std::unique_lock lock = visit();
+    for (const auto& circuit : circuits_) circuit->hurry();
+  }
+  // Once the device is idle, every round has begun, and so has a clock running.
+  if (!or_warn("MPI_Finalize", [] { wait_for({}); })) halt_all(reason);
+  close_all(reason);
+  const auto all_ended = [&] {
+    const std::unique_lock lock = visit();
+    return std::ranges::all_of(circuits_, &Circuit::ended);
+  };
+  while (!all_ended()) std::this_thread::sleep_for(longest_nap);
+  stop_thread();
+  reap(Patience::None);
+}
+
+void Attendant::end_with_process() noexcept {
+  if (in_forked_child()) return;
+  constexpr std::string_view reason = "the process has exited";
+  stop_thread();
+  close_all(reason);
+  halt_all(reason);
+}
+
+}  // namespace twinmem::mpi::detail

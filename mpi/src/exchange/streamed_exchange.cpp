@@ -1,0 +1,151 @@
+#include "exchange/streamed_exchange.hpp"
+
+#include <twinmem/error.hpp>
+
+#include "exchange/attendant.hpp"
+#include "services/trace.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// The calls that one `Graph` has recorded. At each launch it keeps the books that they would have kept.
+class StreamedExchange::InGraph final : public Replayed {
+ public:
+  InGraph(std::shared_ptr<StreamedExchange> exchange, Halves first)
+      : exchange_(std::move(exchange)), first_(first) {
+    position_.started = !first.start;
+  }
+
+  void capture(Halves halves, const StreamRef& stream) {
+    position_.require_ready_for(halves);
+    const bool was_whole = std::exchange(whole_, false);
+    for (const Operand& field : exchange_->fields_)
+      touch_at_each_replay(halves.name(), field, exchange_->access_of(halves));
+    position_.trail.follow(stream);
+    exchange_->put_on(stream, halves);
+    position_.advance(halves, stream);
+    rounds_ += halves.start ? 1 : 0;
+    whole_ = was_whole;
+  }
+
+  void recorded() override {
+    if (!whole_)
+      throw Error("twinmem: the work of a Graph cannot be replayed: a call of a bound exchange failed in it");
+  }
+
+  void check() override {
+    exchange_->check("launch of a Graph");
+    require_mpi("the launch of a Graph with a bound exchange");
+    exchange_->position_.require_ready_for(first_);
+  }
+
+  void before(const StreamRef& stream) override { exchange_->position_.trail.follow(stream); }
+
+  void after(const StreamRef& stream) override {
+    exchange_->count_queued(rounds_);
+    exchange_->position_.advance({.start = true, .finish = !position_.started}, stream);
+  }
+
+ private:
+  std::shared_ptr<StreamedExchange> exchange_;
+  Halves first_;
+  Position position_;
+  std::uint64_t rounds_ = 0;
+  bool whole_ = true;
+};
+
+StreamedExchange::StreamedExchange(std::shared_ptr<Circuit> circuit, std::vector<Operand> fields,
+                                   bool start_writes, int device)
+    : BoundState(circuit->rank(), device, fields),
+      circuit_(std::move(circuit)),
+      fields_(std::move(fields)),
+      start_writes_(start_writes) {
+  leases_.reserve(fields_.size());
+  Attendant::instance().add(circuit_);
+}
+
+void StreamedExchange::submit(Halves halves, Stream /*stream*/, const StreamRef& on) {
+  if (on.captured) return in_graph() ? capture_in_graph(halves, on) : capture_elsewhere(halves, on);
+  position_.require_ready_for(halves);
+  if (on) return queue(halves, on);
+
+  const StreamRef own = resolve_uncaptured(circuit_->own_stream(), halves.name());
+  wait_for({});
+  queue(halves, own);
+  wait_for(own);
+  check_peers();
+}
+
+void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
+  const auto end_leases = [](std::vector<Lease>* leases) { leases->clear(); };
+  const std::unique_ptr<std::vector<Lease>, decltype(end_leases)> leases(&leases_, end_leases);
+  for (const Operand& field : fields_) leases->push_back(touch(field, access_of(halves), stream));
+  position_.trail.follow(stream);
+  try {
+    put_on(stream, halves);
+    count_queued(halves.start ? 1 : 0);
+    position_.advance(halves, stream);
+  } catch (...) {
+    // Nobody knows how much of a round is on the stream.
+    const Failure failure = Failure::of_current_exception(rank());
+    Attendant::instance().change(*circuit_, [&](Circuit& circuit) { circuit.halt(failure); });
+    throw;
+  }
+}
+
+void StreamedExchange::capture_in_graph(Halves halves, const StreamRef& stream) {
+  std::shared_ptr<Replayed>& part = graph_part(this);
+  if (!part) part = std::make_shared<InGraph>(shared_from_this(), halves);
+  static_cast<InGraph&>(*part).capture(halves,
+                                       stream);  // NOLINT(*-static-cast-downcast): a key has one type of part
+}
+
+void StreamedExchange::capture_elsewhere(Halves halves, const StreamRef& stream) {
+  captured_.require_ready_for(halves);
+  for (const Operand& field : fields_) touch_at_each_replay(halves.name(), field, access_of(halves));
+  if (!halves.start) captured_.trail.follow(stream);  // an earlier round may belong to another capture
+  circuit_->lose_count();
+  Attendant::instance().wake(circuit_->care());
+  put_on(stream, halves);
+  captured_.advance(halves, stream);
+}
+
+void StreamedExchange::put_on(const StreamRef& stream, Halves halves) {
+  const TraceSpan span(halves.name(), 0, stream);
+  if (circuit_->care() != Care::None) run_unattended(stream);
+  Feed feed(stream);
+  const std::deque<Stage>& stages = circuit_->stages();
+  for (const Stage& stage : stages) {
+    if (halves.start) stage.start(feed);
+    if (&stage == &stages.back() ? halves.finish : halves.start) stage.finish(feed);
+  }
+  feed.flush();
+}
+
+void StreamedExchange::count_queued(std::uint64_t rounds) {
+  if (rounds == 0 || circuit_->care() == Care::None) return;
+  circuit_->count_queued(rounds);
+  Attendant::instance().wake(circuit_->care());
+}
+
+void StreamedExchange::tell_peers(const Failure& cause) noexcept {
+  Attendant& attendant = Attendant::instance();
+  if (circuit_->uncounted() && !in_graph()) {
+    // Only a wait shows whether launches are pending.
+    attendant.change(*circuit_, std::mem_fn(&Circuit::hurry));
+    or_warn("ending a bound exchange", [] { wait_for({}); });
+  }
+  attendant.change(*circuit_, [&](Circuit& circuit) { circuit.close(cause); });
+}
+
+void StreamedExchange::drop_buffers() noexcept {
+  if (!circuit_) return;
+  // The attendant keeps it alive.
+  Circuit& circuit = *std::exchange(circuit_, nullptr);
+  Attendant::instance().change(circuit, [](Circuit& released) {
+    released.hurry();
+    released.disown();
+  });
+  Attendant::instance().reap(Attendant::Patience::None);
+}
+
+}  // namespace twinmem::mpi::detail
