@@ -58,7 +58,8 @@ struct Mesh {
 
 /// Exchanges two components in each of three layouts, and checks them against `expected(entry, component)`.
 template <class Expected>
-void check_exchange(mpi::IndexPlan& plan, Operation operation, bool one_on_host, const Expected& expected) {
+void check_one_way(mpi::IndexPlan& plan, Operation operation, bool one_on_host, bool bound,
+                   const Expected& expected) {
   const std::size_t size = plan.size();
   const std::array<std::array<std::size_t, 2>, 3> strides = {{{2, 1}, {1, size}, {5, 2}}};
   std::vector<Array<double>> arrays;
@@ -76,12 +77,19 @@ void check_exchange(mpi::IndexPlan& plan, Operation operation, bool one_on_host,
   }
   const OwnedStream stream;
   stall(stream, 500);
-  plan.exchange({mpi::field(arrays[0].data()).components(2, mpi::ComponentAxis::First),
-                 mpi::field(arrays[1].data()).components(2, mpi::ComponentAxis::Last),
-                 mpi::field(arrays[2].data()).components(2, mpi::ComponentAxis::First).strides({5, 0, 0}, 2)},
-                {.stream = stream, .operation = operation});
+  const std::array fields = {
+      mpi::field(arrays[0].data()).components(2, mpi::ComponentAxis::First),
+      mpi::field(arrays[1].data()).components(2, mpi::ComponentAxis::Last),
+      mpi::field(arrays[2].data()).components(2, mpi::ComponentAxis::First).strides({5, 0, 0}, 2)};
+  mpi::BoundExchange exchange = bound ? plan.bind(fields, {.operation = operation}) : mpi::BoundExchange();
+  bound ? exchange.enqueue(stream) : plan.exchange(fields, {.stream = stream, .operation = operation});
   for (std::size_t i = 0; i < arrays.size(); ++i)
-    EXPECT_EQ(values_of(arrays[i]), wanted[i]) << "layout " << i;
+    EXPECT_EQ(values_of(arrays[i]), wanted[i]) << "layout " << i << (bound ? ", bound" : "");
+}
+
+template <class Expected>
+void check_exchange(mpi::IndexPlan& plan, Operation operation, bool one_on_host, const Expected& expected) {
+  for (const bool bound : {false, true}) check_one_way(plan, operation, one_on_host, bound, expected);
 }
 
 void check_ghosts(mpi::IndexPlan& plan, const Mesh& mesh, bool one_on_host) {

@@ -189,6 +189,7 @@ void run_case(unsigned seed, Transport transport) {
   const std::array<OwnedStream, 2> streams;
   std::vector<std::vector<RandomField>> rounds(3);
   std::vector<mpi::Exchange> in_flight;
+  std::vector<mpi::BoundExchange> bound;
   for (std::vector<RandomField>& fields : rounds) {
     using enum mpi::Operation;
     mpi::ExchangeOptions options = {
@@ -203,17 +204,31 @@ void run_case(unsigned seed, Transport transport) {
           fields.emplace_back(mesh, comm.coordinates(), options, some_on_host && random() % 2 == 0, random)
               .field();
     }
-    if (random() % 2 == 0) {
-      in_flight.push_back(plan.begin(list, options));
-    } else {
-      plan.exchange(list, options);
+    switch (random() % 3) {
+      case 0:
+        in_flight.push_back(plan.begin(list, options));
+        break;
+      case 1:
+        plan.exchange(list, options);
+        break;
+      default:
+        bound.push_back(plan.bind(list, options));
+        // Forward again changes nothing, and has the last round use the other buffers.
+        if (options.operation == Forward && random() % 2 == 0) bound.back().enqueue(options.stream);
+        bound.back().start(options.stream);
     }
   }
-  if (world_rank() % 2 == 1) std::ranges::reverse(in_flight);
+  if (world_rank() % 2 == 1) {
+    std::ranges::reverse(in_flight);
+    std::ranges::reverse(bound);
+  }
   for (mpi::Exchange& exchange : in_flight) exchange.end();
+  for (mpi::BoundExchange& exchange : bound)
+    exchange.finish(streams.at(static_cast<std::size_t>(world_rank() % 2)));
   for (const std::vector<RandomField>& fields : rounds) {
     for (const RandomField& field : fields) field.check();
   }
+  for (mpi::BoundExchange& exchange : bound) exchange.check();
 }
 
 TEST(RandomGrids, MatchTheirGlobalCoordinatesOnEveryTransport) {

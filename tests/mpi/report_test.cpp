@@ -32,12 +32,19 @@ TEST(Traced, EachRanksFileHasItsHaloPhases) {
   Array<int> u(6);
   const OwnedStream stream;
   plan.exchange({mpi::field(u.device_data())}, {.stream = stream});
+  {
+    mpi::BoundExchange halo = plan.bind({mpi::field(u.device_data())});
+    halo.enqueue(stream);
+    Graph(stream, [&] { halo.enqueue(stream); }).launch(stream);
+    stream.wait();
+  }
   u.reset();
   finalize();
   std::string path = config().trace;
   std::ifstream file(path.insert(path.size() - 4, std::to_string(world_rank()) + '.'));
-  EXPECT_TRUE(mentions(std::string(std::istreambuf_iterator(file), {}),
-                       {"halo begin", "halo pack", "halo wait", "halo unpack"}));
+  EXPECT_TRUE(mentions(
+      std::string(std::istreambuf_iterator(file), {}),
+      {"halo begin", "halo pack", "halo wait", "halo unpack", "BoundExchange::enqueue", "\"graph\""}));
 }
 
 TEST(Staged, ALargeMessageIsCutIntoChunks) {

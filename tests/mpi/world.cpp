@@ -1,14 +1,17 @@
 #include "mpi/world.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <map>
 #include <utility>
 
 namespace twinmem::test {
 namespace {
 
 std::vector<Wiretap::Message>* tapped = nullptr;
-bool damaging = false;
-bool lengthening = false;
+std::atomic<bool> damaging = false;
+std::atomic<bool> lengthening = false;
 std::array<MPI_Comm, 4096> duplicates;  // not on the heap, whose allocations tests make fail
 std::size_t duplicate_count = 0;
 
@@ -18,6 +21,14 @@ void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int pe
   MPI_Type_size_x(type, &size);
   tapped->push_back(
       {is_send, classify(buffer), static_cast<std::size_t>(size * count), peer, tag, comm, current_device()});
+}
+
+int wanted_thread_level() {
+  const std::map<std::string_view, int> levels = {{"single", MPI_THREAD_SINGLE},
+                                                  {"funneled", MPI_THREAD_FUNNELED},
+                                                  {"serialized", MPI_THREAD_SERIALIZED}};
+  const char* const name = std::getenv("TEST_THREAD_LEVEL");
+  return name == nullptr ? MPI_THREAD_MULTIPLE : levels.at(name);
 }
 
 /// Prints failures with their rank, and nothing else.
@@ -45,6 +56,7 @@ int world_size() {
 }
 
 std::vector<Transport> transports() {
+  if (std::getenv("TEST_NCCL") != nullptr) return {Transport::Nccl};
   if (!discrete()) return {Transport::Auto, Transport::Staged};
   std::vector<Transport> all = {Transport::Auto, Transport::Staged, Transport::Ipc};
   try {
@@ -54,6 +66,10 @@ std::vector<Transport> transports() {
     EXPECT_TRUE(mentions(error.what(), {"TWINMEM_GPU_AWARE_MPI"}));
   }
   return all;
+}
+
+bool binding_blocks(const mpi::Plan& plan) {
+  return plan.explain().find("bound exchanges block") != std::string::npos;
 }
 
 Cartesian::Cartesian(const std::vector<int>& sizes, const std::vector<int>& periodic) {
@@ -99,9 +115,9 @@ extern "C" [[gnu::visibility("default")]] int MPI_Isend(const void* buffer, int 
                                                         int to, int tag, MPI_Comm comm,
                                                         MPI_Request* request) {
   twinmem::test::note(true, buffer, count, type, to, tag, comm);
-  if (std::exchange(twinmem::test::damaging, false))
+  if (twinmem::test::damaging.exchange(false))
     *static_cast<std::byte*>(const_cast<void*>(buffer)) ^= std::byte{1};
-  if (std::exchange(twinmem::test::lengthening, false)) ++count;
+  if (twinmem::test::lengthening.exchange(false)) ++count;
   return PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 
@@ -127,7 +143,8 @@ extern "C" [[gnu::visibility("default")]] int MPI_Comm_free(MPI_Comm* comm) {
 
 int main(int argc, char** argv) {
   namespace test = twinmem::test;
-  MPI_Init(&argc, &argv);
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, test::wanted_thread_level(), &provided);
   testing::InitGoogleTest(&argc, argv);
   if (test::world_rank() != 0) {
     testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();

@@ -15,8 +15,10 @@ int world_rank();
 int world_size();
 inline int rank_after(int steps) { return (world_rank() + steps + world_size()) % world_size(); }
 
-/// Those that can work here.
+/// Those that can work here. NCCL is slow to start, so it has runs to itself, in which `TEST_NCCL` is set.
 std::vector<Transport> transports();
+/// After a `bind`.
+bool binding_blocks(const mpi::Plan& plan);
 
 class Cartesian {
  public:
