@@ -20,6 +20,8 @@ add_benchmark(family_benchmarks family.cu sort.cu)
 if(TWINMEM_ENABLE_MPI)
   add_benchmark(halo_benchmarks by_hand.cu halo_main.cpp)
   target_link_libraries(halo_benchmarks PRIVATE twinmem::mpi)
+  add_benchmark(step_benchmarks step_work.cu steps_main.cpp)
+  target_link_libraries(step_benchmarks PRIVATE twinmem::mpi)
 endif()
 
 if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_KOKKOS AND "CUDA" IN_LIST twinmem_kokkos_devices)
