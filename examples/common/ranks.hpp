@@ -23,7 +23,8 @@ inline int share_start(int total, int parts, int index) {
 /// Runs `program(world)` between `MPI_Init` and `MPI_Finalize`, with a device selected.
 template <class Program>
 int run_on_ranks(int argc, char** argv, const Program& program) {
-  MPI_Init(&argc, &argv);
+  int thread_level = 0;  // bound exchanges between nodes need the highest, or they block
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &thread_level);
   World world = {.arguments = {argv, static_cast<std::size_t>(argc)}};
   MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world.size);

@@ -4,8 +4,10 @@
 #include <bit>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "common/block.hpp"
 #include "common/flags.hpp"
 #include "common/ranks.hpp"
 #include "heat3d/diffuse.hpp"
@@ -16,51 +18,12 @@ namespace heat3d {
 namespace {
 
 namespace mpi = twinmem::mpi;
-using Point = std::array<int, 3>;
-
-/// This rank's part of the cube.
-struct Block {
-  Block(const example::World& world, int size) {
-    MPI_Dims_create(world.size, 3, ranks.data());
-    const Point periodic = {1, 1, 1};
-    MPI_Cart_create(MPI_COMM_WORLD, 3, ranks.data(), periodic.data(), 0, &comm);
-    Point here = {};
-    MPI_Cart_coords(comm, world.rank, 3, here.data());
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      origin[axis] = example::share_start(size, ranks[axis], here[axis]);
-      cells[axis] = example::share_start(size, ranks[axis], here[axis] + 1) - origin[axis];
-      points *= static_cast<std::size_t>(cells[axis] + 2);
-    }
-  }
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
-  ~Block() { MPI_Comm_free(&comm); }
-
-  /// Calls `visit(index in the array, global cell)` for each owned cell.
-  template <class Visit>
-  void for_each_cell(const Visit& visit) const {
-    const auto row = static_cast<std::size_t>(cells[0]) + 2;
-    const auto rows = static_cast<std::size_t>(cells[1]) + 2;
-    for (int z = 0; z < cells[2]; ++z) {
-      for (int y = 0; y < cells[1]; ++y) {
-        std::size_t index =
-            (((static_cast<std::size_t>(z + 1) * rows) + static_cast<std::size_t>(y + 1)) * row) + 1;
-        for (int x = 0; x < cells[0]; ++x) visit(index++, Point{origin[0] + x, origin[1] + y, origin[2] + z});
-      }
-    }
-  }
-
-  MPI_Comm comm = MPI_COMM_NULL;
-  Point ranks = {};
-  Point origin = {};
-  Point cells = {};
-  std::size_t points = 1;
-};
+using example::Block;
+using example::Point;
 
 struct Times {
-  double begin = 0;
-  double launch = 0;
-  double end = 0;
+  double queue = 0;
+  double wait = 0;
   double transfer = 0;
 };
 
@@ -76,23 +39,25 @@ Times solve(mpi::HaloPlan& plan, twinmem::Array<double>& u, int steps, bool voca
   twinmem::Array<double> next(u.size(), {.label = "next temperature"});
   const twinmem::OwnedStream stream;
   const std::vector<twinmem::Box> shell = plan.shell();
+  mpi::BoundExchange halo = plan.bind({mpi::field(u.device_data())});
+  mpi::BoundExchange next_halo = plan.bind({mpi::field(next.device_data())});
   timed(times.transfer, [&] { u.to_device(); });
   for (int step = 1; step <= steps; ++step) {
-    const double start = MPI_Wtime();
-    mpi::Exchange halo = plan.begin({mpi::field(u.device_data())}, {.stream = stream});
-    times.begin += MPI_Wtime() - start;
-    timed(times.launch, [&] { diffuse(plan.interior(), u.device_data(), next.device_data(), stream); });
-    timed(times.end, [&] { halo.end(); });
-    timed(times.launch, [&] {
+    timed(times.queue, [&] {
+      halo.start(stream);
+      diffuse(plan.interior(), u.device_data(), next.device_data(), stream);
+      halo.finish(stream);
       for (const twinmem::Box& box : shell) diffuse(box, u.device_data(), next.device_data(), stream);
     });
     u.swap(next);
-    if (vocal && (step % std::max(1, steps / 5) == 0 || step == steps)) {
-      std::printf("  step %d of %d\n", step, steps);
-      static_cast<void>(std::fflush(stdout));
-    }
+    std::swap(halo, next_halo);
+    if (step % std::max(1, steps / 5) != 0 && step != steps) continue;
+    timed(times.wait, [&] { stream.wait(); });
+    halo.check();
+    next_halo.check();
+    if (vocal) std::printf("  step %d of %d\n", step, steps);
+    static_cast<void>(std::fflush(stdout));
   }
-  timed(times.begin, [&] { stream.wait(); });
   timed(times.transfer, [&] { u.to_host(); });
   return times;
 }
@@ -132,9 +97,9 @@ void print_costs(const Times& times, const Block& block, int steps) {
   const auto [x, y, z] = block.cells;
   const double halo_bytes = 2.0 * sizeof(double) * steps * ((x * y) + (y * z) + (z * x));
   std::printf(
-      "Time on rank 0\n  %8.1f ms  waiting for kernels, packing and sending\n  %8.1f ms  launching kernels\n"
-      "  %8.1f ms  waiting for neighbours and unpacking\n  %8.1f ms  copying the field up and down\n",
-      1e3 * times.begin, 1e3 * times.launch, 1e3 * times.end, 1e3 * times.transfer);
+      "Time on rank 0\n  %8.1f ms  queueing kernels and exchanges\n  %8.1f ms  waiting for them\n"
+      "  %8.1f ms  copying the field up and down\n",
+      1e3 * times.queue, 1e3 * times.wait, 1e3 * times.transfer);
   std::printf(
       "Bytes on rank 0\n  %8.2f MiB to the device\n  %8.2f MiB to the host\n  %8.2f MiB of halos sent\n"
       "  %8.2f MiB live at the peak\n  %8.2f MiB reserved, in %zu allocations\n",
@@ -157,7 +122,7 @@ int run(const example::World& world) {
     return *status;
   }
 
-  const Block block(world, size);
+  const Block block(world, size, /*is_periodic=*/true);
   mpi::HaloPlan plan(block.comm, {.cells = block.cells, .ghost = {1, 1, 1}, .corners = false});
   twinmem::Array<double> u(block.points, {.label = "temperature"});
   block.for_each_cell([&](std::size_t i, const Point& cell) { u[i] = exact(position(cell, size), 0); });
