@@ -13,6 +13,11 @@ __global__ void loop_kernel(std::size_t count, Body body) {
   const std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (i < count) body(i);
 }
+
+inline void check_launch() {
+  if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)
+    throw twinmem::Error(cudaGetErrorString(status));
+}
 #endif
 
 /// Calls `body(i)` for each i below `count`, in stream order.
@@ -24,8 +29,7 @@ void parallel_for(std::size_t count, twinmem::Stream stream, const Body& body) {
     constexpr unsigned threads = 256;
     loop_kernel<<<static_cast<unsigned>((count + threads - 1) / threads), threads, 0, stream.native()>>>(
         count, body);
-    if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)
-      throw twinmem::Error(cudaGetErrorString(status));
+    check_launch();
     return;
   }
 #endif
