@@ -89,7 +89,8 @@ struct ncclComm {
   std::shared_ptr<Shared> shared = std::make_shared<Shared>();
   int rank = 0;
   int ranks = 0;
-  std::map<std::pair<int, int>, int> calls;  // from and to
+  std::map<std::pair<int, int>, int> sends;  // from and to
+  std::map<std::pair<int, int>, int> receives;
 };
 
 namespace {
@@ -103,8 +104,8 @@ ncclResult_t add(ncclComm& comm, std::pair<int, int> ends, Message message, nccl
   }
   if (!group.empty() && stream != group_stream) return ncclInvalidUsage;
   message.shared = comm.shared;
-  for (const int number : {ends.first, ends.second, comm.calls[ends]++})
-    message.name += std::to_string(number) + '-';
+  int& calls = (message.from != nullptr ? comm.sends : comm.receives)[ends];
+  for (const int number : {ends.first, ends.second, calls++}) message.name += std::to_string(number) + '-';
   ncclGroupStart();
   group.push_back(std::move(message));
   group_stream = stream;
