@@ -31,7 +31,7 @@ class Attempts {
 }  // namespace
 
 struct Graph::State {
-  void record(detail::NativeStream stream, const std::function<void()>& recorded_work);
+  void record(Stream stream, const std::function<void()>& recorded_work);
   void check() const;
   void replay_on(const detail::StreamRef& stream) const;
 
@@ -43,16 +43,20 @@ struct Graph::State {
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
-void Graph::State::record(detail::NativeStream stream, const std::function<void()>& recorded_work) {
+void Graph::State::record(Stream stream, const std::function<void()>& recorded_work) {
   detail::Backend& backend = *detail::runtime().backend;
-  backend.begin_capture(stream);
+  backend.begin_capture(stream.native());
   Attempts attempts;
   attempts.make([&] {
     detail::Recording recording(parts, device);
     recorded_work();
     recording.throw_if_spoilt();
+    const detail::StreamRef captured = detail::runtime().streams.resolve_capturable(stream, "making a Graph");
+    for (const auto& part : parts) {
+      if (part.second) part.second->ending(captured);
+    }
   });
-  attempts.make([&] { replay = backend.end_capture(stream); });
+  attempts.make([&] { replay = backend.end_capture(stream.native()); });
   std::erase_if(parts, [](const auto& part) { return part.second == nullptr; });
   for (const auto& part : parts) attempts.make([&] { part.second->recorded(); });
   attempts.throw_first_failure();
@@ -66,8 +70,13 @@ void Graph::State::check() const {
 
 void Graph::State::replay_on(const detail::StreamRef& stream) const {
   const detail::Phase phase(detail::runtime().timeline.get(), "graph", {}, 0, stream);
-  for (const auto& part : parts) part.second->before(stream);
-  replay->launch(stream.native);
+  try {
+    for (const auto& part : parts) part.second->before(stream);
+    replay->launch(stream.native);
+  } catch (...) {
+    for (const auto& part : parts) part.second->not_launched();
+    throw;
+  }
   Attempts attempts;
   for (const auto& part : parts) attempts.make([&] { part.second->after(stream); });
   attempts.throw_first_failure();
@@ -86,7 +95,7 @@ Graph::Graph(Stream stream, std::function<void()> work) : state_(std::make_uniqu
     throw Error("twinmem: a Graph needs a stream to record, such as an OwnedStream");
   state_->device = runtime.streams.device_of(runtime.streams.resolve_uncaptured(stream, "making a Graph"));
   runtime.streams.note_used(state_->device);
-  state_->record(stream.native(), work);
+  state_->record(stream, work);
 }
 
 Graph::Graph(Graph&& other) noexcept = default;

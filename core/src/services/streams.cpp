@@ -22,6 +22,10 @@ StreamRef blocking_stream(int device) { return runtime().streams.service(Service
 
 void wait_for(const StreamRef& stream) { runtime().streams.wait(stream); }
 
+bool is_captured(Stream stream) { return runtime().backend->capturing(stream.native()); }
+
+void require_working_device(const StreamRef& stream) { runtime().backend->idle(stream.native); }
+
 void StreamEvent::record(const StreamRef& stream) { runtime().streams.mark_again(event_, stream); }
 
 bool StreamEvent::done() const { return runtime().backend->done(event_->native); }

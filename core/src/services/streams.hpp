@@ -24,12 +24,15 @@ TWINMEM_EXPORT void refuse_capture(const StreamRef& stream, std::string_view ope
 /// For work that can be captured. Inside a `Graph` it must be, so any other stream throws `Error`.
 TWINMEM_EXPORT StreamRef resolve_capturable(Stream stream, std::string_view operation);
 
+TWINMEM_EXPORT bool is_captured(Stream stream);
 TWINMEM_EXPORT int device_of(const StreamRef& stream);
 /// The library's own stream, for work that the host will wait for at once.
 TWINMEM_EXPORT StreamRef blocking_stream(int device);
 
 /// Blocks until the stream's work is over; with no stream, all device work.
 TWINMEM_EXPORT void wait_for(const StreamRef& stream);
+/// Never blocks. Throws if the stream's device has failed, as after a kernel's fault.
+TWINMEM_EXPORT void require_working_device(const StreamRef& stream);
 
 /// A point on a stream. All but `record` need it to have been recorded.
 class TWINMEM_EXPORT StreamEvent {
