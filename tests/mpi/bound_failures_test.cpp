@@ -70,10 +70,10 @@ TEST(BoundFailures, APeerThatNeverStartsIsNamedAfterTheTimeout) {
         EXPECT_TRUE(throws<Error>(run, {last_rank(), "did not answer"}));
         EXPECT_TRUE(throws<Error>([&] { halo.start(stream); }, {last_rank()}));
         EXPECT_TRUE(throws<Error>([&] { halo.check(); }, {last_rank()}));
-      } else if (!binding_blocks(relay.plan) || world_rank() != world_size() - 2) {
+      } else if (!binding_blocks(relay.plan)) {
         EXPECT_TRUE(throws<Error>(run, {last_rank()}));
       } else {
-        halo.start(stream);
+        halo.start(stream);  // a call that blocks heeds only the peers whose data it lacks
       }
     }
     MPI_Barrier(MPI_COMM_WORLD);
@@ -201,6 +201,24 @@ TEST(BoundFailures, AFailedLaunchEndsItOnEveryRank) {
       }
     }
   });
+}
+
+TEST(BoundFailures, AGraphThatFailsToLaunchCanBeLaunchedAgain) {
+  if (!on_backend("sim")) GTEST_SKIP();
+  const Warnings warnings;
+  on_each_transport([](Transport transport) {
+    Relay relay({.transport = transport});
+    mpi::BoundExchange halo = relay.bind();
+    if (binding_blocks(relay.plan)) return;
+    const OwnedStream stream;
+    Graph step(stream, [&] { relay.compute(stream), halo.enqueue(stream); });
+    sim::inject({sim::Call::Launch});
+    EXPECT_TRUE(throws<Error>([&] { step.launch(stream); }, {"injected"}));
+    step.launch(stream);
+    EXPECT_TRUE(relay.is_after(1));
+    halo.check();
+  });
+  EXPECT_EQ(warnings.lines(), std::vector<std::string>());
 }
 
 /// It runs alone, on two ranks. Each waits for an exchange that the other never starts.

@@ -173,20 +173,22 @@ TEST(Bound, AGraphReplaysItWithNewData) {
 }
 
 TEST(Bound, AGraphMayHoldTheEndOfOneRoundAndTheStartOfTheNext) {
-  Relay relay({});
-  mpi::BoundExchange halo = relay.bind();
-  if (discrete() && binding_blocks(relay.plan)) GTEST_SKIP();
-  const OwnedStream stream;
-  Graph graph(stream, [&] {
-    halo.finish(stream);
-    relay.compute(stream);
+  on_each_transport([](Transport transport) {
+    Relay relay({.transport = transport});
+    mpi::BoundExchange halo = relay.bind();
+    if (discrete() && binding_blocks(relay.plan)) return;
+    const OwnedStream stream;
+    Graph graph(stream, [&] {
+      halo.finish(stream);
+      relay.compute(stream);
+      halo.start(stream);
+    });
+    EXPECT_TRUE(throws<Error>([&] { graph.launch(stream); }, {"no start"}));
     halo.start(stream);
+    for (int i = 0; i < 3; ++i) graph.launch(stream);
+    halo.finish(stream);
+    EXPECT_TRUE(relay.is_after(3));
   });
-  EXPECT_TRUE(throws<Error>([&] { graph.launch(stream); }, {"no start"}));
-  halo.start(stream);
-  for (int i = 0; i < 3; ++i) graph.launch(stream);
-  halo.finish(stream);
-  EXPECT_TRUE(relay.is_after(3));
 }
 
 TEST(Bound, KeepsATrackedBlocksBooks) {

@@ -38,7 +38,7 @@ void BoundExchange::finish(Stream stream) { state().run({.start = false, .finish
 
 void BoundExchange::enqueue(Stream stream) { state().run({.start = true, .finish = true}, stream); }
 
-void BoundExchange::check() { state().check("BoundExchange::check"); }
+void BoundExchange::check() { state().check_thoroughly("BoundExchange::check"); }
 
 BoundExchange Plan::bind(std::span<const Field> fields, const ExchangeOptions& options) {
   return detail::bind(state(), fields, options, detail::Lifetime::WithinPlan, "bind");

@@ -140,12 +140,13 @@ class IpcLine final : public Line {
   void tell(const Failure& failure) noexcept override {
     board().failure = failure;
     write_flag(board().ended, Flag{1});
+    if (!failure.misses(0)) return;
+    // Before any line lets go, so that no rank passes on what this one's stream writes from then on.
+    for (const Peer& peer : peers_) write_flag(board_of(*peer.pages).tainted, Flag{1});
+    write_flag(board().tainted, Flag{1});
   }
 
   void let_go() noexcept override {
-    // First, so that no rank passes on what this one's stream writes from now on.
-    for (const Peer& peer : peers_) write_flag(board_of(*peer.pages).tainted, Flag{1});
-    write_flag(board().tainted, Flag{1});
     for (std::size_t slot = 0; slot < slots_; ++slot)
       std::ranges::for_each(slot_of(*pages_, slot).gate, let_go_of);
   }

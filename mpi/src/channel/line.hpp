@@ -36,12 +36,14 @@ class Line {
   Line& operator=(const Line&) = delete;
   virtual ~Line() = default;
 
-  // On the user's thread. The first two only put work on a stream, which may be captured.
+  // On the user's thread. The first three only put work on a stream, which may be captured.
 
   /// Follows the packing of that chunk. It holds the stream up for no peer.
   virtual void send(std::size_t /*chunk*/, Feed& /*feed*/) {}
   /// Comes before its unpacking.
   virtual void receive(std::size_t /*chunk*/, Feed& /*feed*/) {}
+  /// Makes the stream follow whatever `send` has put on others, since no fork may cross the edge of a graph.
+  virtual void gather_on(const StreamRef& /*stream*/) {}
   virtual Care care() const { return Care::None; }
   /// On any thread. Null unless what has arrived may be wrong, because something else has given up.
   virtual const Failure* trouble() const { return nullptr; }

@@ -118,6 +118,7 @@ class NcclChannel final : public Channel {
     const DeviceScope scope(context_.device);
     const OwnedStream owned;
     const StreamRef stream = resolve_uncaptured(owned, "connecting NCCL");
+    nccl_->check();  // it may have been aborted on this rank alone
     checkpoint(context_.comm);
     try {
       nccl_->exchange(transfers, stream);

@@ -51,7 +51,9 @@ class NcclLane {
     return stream_;
   }
   void exchange() { nccl_->exchange(transfers_, stream_); }
+  /// In a capture, it joins only what was forked there.
   void join(const StreamRef& stream) {
+    if (stream.captured && !is_captured(owned_)) return;
     arrived_.record(stream_);
     arrived_.wait_on(stream);
   }
@@ -131,6 +133,7 @@ class NcclLine final : public Line {
   void receive(std::size_t chunk, Feed& feed) override {
     if (chunk == 0) lane_.join(feed.stream());
   }
+  void gather_on(const StreamRef& stream) override { lane_.join(stream); }
 
   Care care() const override { return others_.empty() ? Care::None : Care::Watch; }
   const Failure* trouble() const override { return lane_.nccl().aborted() ? &aborted_ : nullptr; }

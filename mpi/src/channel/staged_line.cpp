@@ -8,6 +8,7 @@
 #include <set>
 
 #include "channel/through_mpi.hpp"
+#include "comm/farewells.hpp"
 #include "services/scratch.hpp"
 
 namespace twinmem::mpi::detail {
@@ -113,10 +114,12 @@ class StagedLine final : public Line {
     }
   }
 
-  /// The last chunk also waits for the sends, since the stream may then pack again.
+  /// The last chunk also waits for the sends, since the stream may then pack again. A peer that has
+  /// halted may have packed over what MPI was still sending, so it waits for any farewell to be read too.
   bool next_has_arrived() {
     if (!receives_.test(first_receive_[arrived_], first_receive_[arrived_ + 1])) return false;
-    return arrived_ + 1 < chunks_in_ || (sent_ == chunks_out_ && sends_.test());
+    return arrived_ + 1 < chunks_in_ ||
+           (sent_ == chunks_out_ && sends_.test() && !farewell_is_waiting(comm_));
   }
 
   void end_round() {

@@ -24,8 +24,8 @@ struct Failure {
   int rank = 0;  ///< where it began
   Kind kind = Kind::Other;
   std::array<char, 1011> text = {};
-  std::uint64_t first_missed =
-      0;  ///< if not zero, the rank has done its part of all exchanges before this one
+  /// If not zero, the rank has done its part of all exchanges before this one.
+  std::uint64_t first_missed = 0;
 };
 
 /// What a rank throws when the peer that it waits for has failed. It passes the first cause on unchanged.

@@ -60,6 +60,13 @@ const Failure* Farewells::failure_of(int rank, std::uint64_t exchange) {
   return heard.failed && heard.failure.misses(exchange) ? &heard.failure : nullptr;
 }
 
+bool farewell_is_waiting(const Communicator& comm) {
+  // Open MPI takes in what has come only after a probe has found nothing.
+  const auto look = [&] { return probe(comm, MPI_ANY_SOURCE, tag_of(ControlTag::Farewell)).has_value(); };
+  static_cast<void>(look());
+  return look();
+}
+
 bool Farewells::heard_from_all() const {
   return std::ranges::all_of(memory_->peers, [](const auto& peer) { return peer.second.arrived; });
 }

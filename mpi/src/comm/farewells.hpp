@@ -53,4 +53,7 @@ class Farewells {
   bool sent_ = false;
 };
 
+/// Whether one has reached this rank on that communicator, and has not been received.
+bool farewell_is_waiting(const Communicator& comm);
+
 }  // namespace twinmem::mpi::detail

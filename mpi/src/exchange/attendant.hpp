@@ -58,8 +58,8 @@ class Attendant {
   void end_with_mpi() noexcept;
   void end_with_process() noexcept;
 
-  std::mutex
-      mutex_;  // over the list and its circuits; twinmem's core is not called under it, but for warnings
+  /// Over the list and its circuits. twinmem's core is not called under it, but for warnings.
+  std::mutex mutex_;
   std::atomic<int> visitors_ = 0;
   std::list<std::shared_ptr<Circuit>> circuits_;
   std::thread thread_;

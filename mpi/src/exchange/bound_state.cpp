@@ -62,6 +62,11 @@ void BoundState::check(std::string_view operation) {
   throw Error(text);
 }
 
+void BoundState::check_thoroughly(std::string_view operation) {
+  if (!in_forked_child() && !stopped_) enquire();
+  check(operation);
+}
+
 void BoundState::stop(const Failure& cause) noexcept {
   if (stopped_) return;
   stopped_ = cause;

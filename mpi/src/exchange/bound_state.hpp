@@ -43,6 +43,8 @@ class BoundState {
   void run(Halves halves, Stream stream);
   /// Throws whatever keeps it from running, or has made its results wrong.
   void check(std::string_view operation);
+  /// The same, at the price of a few calls to MPI and the device.
+  void check_thoroughly(std::string_view operation);
 
   /// Nothing more can be started. What has been goes on, and a peer that starts more gets the reason.
   void stop(std::string_view reason) noexcept { stop(Failure::of(rank_, reason)); }
@@ -55,6 +57,8 @@ class BoundState {
   int rank() const { return rank_; }
   /// After `check` has passed. `on` is the stream, resolved; it may be captured, or none.
   virtual void submit(Halves halves, Stream stream, const StreamRef& on) = 0;
+  /// Looks for failures that only a call to MPI or the device shows, for `check_peers` to throw.
+  virtual void enquire() const noexcept {}
   virtual void check_peers() const = 0;
   /// Called once.
   virtual void tell_peers(const Failure& cause) noexcept = 0;

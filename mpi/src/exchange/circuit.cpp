@@ -85,12 +85,28 @@ Circuit::Activity Circuit::serve_lines(Clock::time_point now) {
   return activity;
 }
 
-void Circuit::question(const Watched& watched, Clock::time_point now) {
-  const std::uint64_t round = watched.progress.over + 1;
-  if (const Failure* const absence = watched.line->absence_from(round)) throw PeerFailed(*absence);
+void Circuit::throw_if_a_far_peer_misses(std::uint64_t round) {
   for (const int rank : far_peers_) {
     if (const Failure* const absence = farewells_->failure_of(rank, round)) throw PeerFailed(*absence);
   }
+}
+
+void Circuit::take_stock(const std::optional<Failure>& device_fault) noexcept {
+  attend(Clock::now());
+  if (!open_ || ended_) return;
+  if (device_fault && !settled()) return halt(*device_fault);
+  try {
+    if (comm_) static_cast<void>(farewell_is_waiting(comm_->get()));  // takes in what has come
+    throw_if_a_far_peer_misses(queued_);
+  } catch (...) {
+    halt(Failure::of_current_exception(rank_));
+  }
+}
+
+void Circuit::question(const Watched& watched, Clock::time_point now) {
+  const std::uint64_t round = watched.progress.over + 1;
+  if (const Failure* const absence = watched.line->absence_from(round)) throw PeerFailed(*absence);
+  throw_if_a_far_peer_misses(round);
   if (!timeout_ || now - watched.since <= *timeout_) return;
   const std::vector<int> missing = watched.line->awaited();
   if (missing.empty()) return;  // they have just come

@@ -46,6 +46,10 @@ class Circuit {
   /// For calls with no stream.
   Stream own_stream() const { return own_stream_; }
   void count_queued(std::uint64_t rounds) { queued_ += rounds; }
+  /// Of rounds that were counted, and then not queued after all.
+  void take_back(std::uint64_t rounds) {
+    if (care_ != Care::None) queued_ -= rounds;
+  }
   /// It is in a graph whose launches nobody counts, so it is watched from now on.
   void lose_count() { uncounted_ = true; }
   bool uncounted() const { return uncounted_; }
@@ -57,6 +61,9 @@ class Circuit {
   /// Every rank has bound it.
   void open() noexcept;
   Activity attend(Clock::time_point now) noexcept;
+  /// Halts if a far peer has said that it misses a round that is queued, or if the device's fault has left
+  /// one undone.
+  void take_stock(const std::optional<Failure>& device_fault) noexcept;
   /// Only the first cause counts.
   void close(const Failure& cause) noexcept;
   /// From now on a peer that is missing gets only a moment. Nobody may be left to call `check`, so a halt
@@ -69,7 +76,7 @@ class Circuit {
   bool disowned() const { return disowned_; }
   bool ended() const { return ended_; }
   /// As of the last `attend`: no stream is waiting for it, or will be.
-  bool settled() const { return settled_ || ended_; }
+  bool settled() const { return (settled_ && !uncounted_) || ended_; }
 
   /// Once it has ended, and the device has been waited for. As `Line::detach`.
   bool detach() noexcept;
@@ -85,6 +92,7 @@ class Circuit {
   /// Throws if the line, which is waiting, has no more reason to.
   void question(const Watched& watched, Clock::time_point now);
   void throw_if_troubled() const;
+  void throw_if_a_far_peer_misses(std::uint64_t round);
   void end(const Failure& cause) noexcept;
 
   std::shared_ptr<Geometry> geometry_;

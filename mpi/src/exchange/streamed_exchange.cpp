@@ -27,6 +27,10 @@ class StreamedExchange::InGraph final : public Replayed {
     whole_ = was_whole;
   }
 
+  void ending(const StreamRef& stream) override {
+    if (position_.started) exchange_->gather_on(stream);
+  }
+
   void recorded() override {
     if (!whole_)
       throw Error("twinmem: the work of a Graph cannot be replayed: a call of a bound exchange failed in it");
@@ -38,10 +42,19 @@ class StreamedExchange::InGraph final : public Replayed {
     exchange_->position_.require_ready_for(first_);
   }
 
-  void before(const StreamRef& stream) override { exchange_->position_.trail.follow(stream); }
+  void before(const StreamRef& stream) override {
+    exchange_->position_.trail.follow(stream);
+    if (!first_.start) exchange_->gather_on(stream);
+    exchange_->count_queued(rounds_);
+    counted_ = true;
+  }
+
+  void not_launched() noexcept override {
+    if (std::exchange(counted_, false)) exchange_->circuit_->take_back(rounds_);
+  }
 
   void after(const StreamRef& stream) override {
-    exchange_->count_queued(rounds_);
+    counted_ = false;
     exchange_->position_.advance({.start = true, .finish = !position_.started}, stream);
   }
 
@@ -51,6 +64,7 @@ class StreamedExchange::InGraph final : public Replayed {
   Position position_;
   std::uint64_t rounds_ = 0;
   bool whole_ = true;
+  bool counted_ = false;
 };
 
 StreamedExchange::StreamedExchange(std::shared_ptr<Circuit> circuit, std::vector<Operand> fields,
@@ -72,6 +86,7 @@ void StreamedExchange::submit(Halves halves, Stream /*stream*/, const StreamRef&
   wait_for({});
   queue(halves, own);
   wait_for(own);
+  enquire();
   check_peers();
 }
 
@@ -81,13 +96,12 @@ void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
   for (const Operand& field : fields_) leases->push_back(touch(field, access_of(halves), stream));
   position_.trail.follow(stream);
   try {
-    put_on(stream, halves);
+    // First, since submitting may block behind the round's own waits, as it does under CUDA_LAUNCH_BLOCKING.
     count_queued(halves.start ? 1 : 0);
+    put_on(stream, halves);
     position_.advance(halves, stream);
   } catch (...) {
-    // Nobody knows how much of a round is on the stream.
-    const Failure failure = Failure::of_current_exception(rank());
-    Attendant::instance().change(*circuit_, [&](Circuit& circuit) { circuit.halt(failure); });
+    halt();  // nobody knows how much of a round is on the stream
     throw;
   }
 }
@@ -95,8 +109,8 @@ void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
 void StreamedExchange::capture_in_graph(Halves halves, const StreamRef& stream) {
   std::shared_ptr<Replayed>& part = graph_part(this);
   if (!part) part = std::make_shared<InGraph>(shared_from_this(), halves);
-  static_cast<InGraph&>(*part).capture(halves,
-                                       stream);  // NOLINT(*-static-cast-downcast): a key has one type of part
+  // NOLINTNEXTLINE(*-static-cast-downcast): a key has one type of part
+  static_cast<InGraph&>(*part).capture(halves, stream);
 }
 
 void StreamedExchange::capture_elsewhere(Halves halves, const StreamRef& stream) {
@@ -121,13 +135,44 @@ void StreamedExchange::put_on(const StreamRef& stream, Halves halves) {
   feed.flush();
 }
 
+void StreamedExchange::gather_on(const StreamRef& stream) {
+  if (!circuit_) return;
+  for (const auto& line : circuit_->stages().back().lines()) line->gather_on(stream);
+}
+
 void StreamedExchange::count_queued(std::uint64_t rounds) {
   if (rounds == 0 || circuit_->care() == Care::None) return;
   circuit_->count_queued(rounds);
   Attendant::instance().wake(circuit_->care());
 }
 
+void StreamedExchange::halt() const noexcept {
+  const Failure failure = Failure::of_current_exception(rank());
+  Attendant::instance().change(*circuit_, [&](Circuit& circuit) { circuit.halt(failure); });
+}
+
+void StreamedExchange::check_peers() const {
+  try {
+    circuit_->check();
+  } catch (...) {
+    halt();  // with nothing queued it has not passed the failure on
+    throw;
+  }
+}
+
+void StreamedExchange::enquire() const noexcept {
+  if (circuit_->care() == Care::None) return;
+  std::optional<Failure> fault;
+  try {
+    if (!in_graph()) require_working_device(resolve_uncaptured(circuit_->own_stream(), "a bound exchange"));
+  } catch (...) {
+    fault = Failure::of_current_exception(rank());
+  }
+  Attendant::instance().change(*circuit_, [&](Circuit& circuit) { circuit.take_stock(fault); });
+}
+
 void StreamedExchange::tell_peers(const Failure& cause) noexcept {
+  enquire();
   Attendant& attendant = Attendant::instance();
   if (circuit_->uncounted() && !in_graph()) {
     // Only a wait shows whether launches are pending.

@@ -23,7 +23,8 @@ class StreamedExchange final : public BoundState, public std::enable_shared_from
   class InGraph;
 
   void submit(Halves halves, Stream stream, const StreamRef& on) override;
-  void check_peers() const override { circuit_->check(); }
+  void enquire() const noexcept override;
+  void check_peers() const override;
   void tell_peers(const Failure& cause) noexcept override;
   void drop_buffers() noexcept override;
 
@@ -31,6 +32,10 @@ class StreamedExchange final : public BoundState, public std::enable_shared_from
   void capture_in_graph(Halves halves, const StreamRef& stream);
   void capture_elsewhere(Halves halves, const StreamRef& stream);
   void put_on(const StreamRef& stream, Halves halves);
+  /// Between `start` and `finish`, at either end of a graph.
+  void gather_on(const StreamRef& stream);
+  /// In a handler.
+  void halt() const noexcept;
   Access access_of(Halves halves) const {
     return halves.finish || start_writes_ ? Access::ReadWrite : Access::Read;
   }

@@ -29,7 +29,7 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   BoundExchange(const BoundExchange&) = delete;
   BoundExchange& operator=(const BoundExchange&) = delete;
   /// Never waits for a peer. Work that is queued still runs, but gives up, with a warning, on a peer that is
-  /// two seconds late.
+  /// two seconds late. If it has been in a capture other than a `Graph`'s, this waits for the device.
   ~BoundExchange();
 
   // These three throw whatever `check` would, and `Error` if they come out of turn.
