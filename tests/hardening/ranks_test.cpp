@@ -18,7 +18,7 @@ std::vector<OneRankFault> every_fault() {
       {[](std::size_t n) { allocations_until_failure() = static_cast<long>(n); },
        [] { return std::exchange(allocations_until_failure(), -1) < 0; }}};
   using enum sim::Call;
-  for (const sim::Call call : {Allocate, Copy, Launch, Event, Wait, WaitForDevice, Share}) {
+  for (const sim::Call call : {Allocate, Copy, Launch, Event, Wait, WaitForDevice, Share, Flag}) {
     const auto due = std::make_shared<std::size_t>();
     faults.push_back({[=](std::size_t n) {
                         *due = sim::calls(call) + n;
@@ -42,7 +42,7 @@ int ranks_where(bool holds) {
 using Attempt = std::function<bool(const std::function<void()>& call)>;
 
 /// `scenario` makes one attempt. It is run with each fault in turn, on the first rank and on the last.
-void sweep(const std::function<void(const Attempt&)>& scenario) {
+void sweep(const std::function<void(const Attempt&)>& scenario, void (*afterwards)() = [] {}) {
   const Warnings warnings;
   std::size_t failures = 0;
   for (const int victim : {0, world_size() - 1}) {
@@ -66,6 +66,7 @@ void sweep(const std::function<void(const Attempt&)>& scenario) {
           failures += threw ? 1 : 0;
           return threw;
         });
+        afterwards();
         EXPECT_EQ(live_communicators(), before);
         EXPECT_EQ(manager().debug_count(), 0U);
       }
@@ -136,6 +137,49 @@ TEST(OneRanksFault, InASelfTestIsEveryRanks) {
     mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::GhostIds{ids, 1});
     attempt([&] { plan.self_test(ids); });
   });
+}
+
+/// A bound exchange's communicator and buffers wait for its peers to let go, and a later bind frees them.
+void free_ended_exchanges() {
+  for (int round = 0; round < 3; ++round) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    int value = 0;
+    static_cast<void>(mpi::bind_allreduce(MPI_COMM_SELF, &value, 1, mpi::Reduce::Sum));
+  }
+}
+
+TEST(OneRanksFault, InABindLeavesEveryRanksPlanAsItWas) {
+  const std::vector<mpi::GlobalId> ids = {world_rank(), rank_after(1)};
+  for (const Transport transport : {Transport::Auto, Transport::Staged}) {
+    sweep(
+        [&](const Attempt& attempt) {
+          mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::GhostIds{ids, 1}, {.transport = transport});
+          Array<mpi::GlobalId> field = on_the_device(std::vector<mpi::GlobalId>{world_rank(), -1});
+          const std::array fields = {mpi::field(field.data())};
+          mpi::BoundExchange halo;
+          if (attempt([&] { halo = plan.bind(fields); })) halo = plan.bind(fields);
+          halo.enqueue({});
+          std::vector<mpi::GlobalId> after(2);
+          copy(after.data(), field.data(), 2);
+          EXPECT_EQ(after, ids);
+        },
+        free_ended_exchanges);
+  }
+}
+
+TEST(OneRanksFault, InBindingASumIsEveryRanks) {
+  sweep(
+      [&](const Attempt& attempt) {
+        Array<int> count = on_the_device(std::vector{1});
+        mpi::BoundExchange sum;
+        if (attempt([&] { sum = mpi::bind_allreduce(MPI_COMM_WORLD, count.data(), 1, mpi::Reduce::Sum); }))
+          return;
+        sum.enqueue({});
+        int ranks = 0;
+        copy(&ranks, count.data(), 1);
+        EXPECT_EQ(ranks, world_size());
+      },
+      free_ended_exchanges);
 }
 
 TEST(OneRanksFault, InAReportIsEveryRanks) {

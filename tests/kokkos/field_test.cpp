@@ -35,13 +35,20 @@ class ViewFields : public testing::Test {
         visit(n % (nx + 2), n / (nx + 2) % (ny + 2), n / (nx + 2) / (ny + 2));
       }
     };
-    const auto host = on_host(view, Access::Write);
-    each([&](int i, int j, int c) {
-      at(host, i, j, c) = i % (nx + 1) == 0 || j % (ny + 1) == 0 ? -1 : id(i, j, c);
-    });
-    plan.exchange({field}, {.stream = Exec()});
-    on_host(view, Access::Read);
-    each([&](int i, int j, int c) { EXPECT_EQ(at(host, i, j, c), id(i, j, c)); });
+    mpi::BoundExchange bound = plan.bind({field});
+    for (const bool is_bound : {false, true}) {
+      const auto host = on_host(view, Access::Write);
+      each([&](int i, int j, int c) {
+        at(host, i, j, c) = i % (nx + 1) == 0 || j % (ny + 1) == 0 ? -1 : id(i, j, c);
+      });
+      if (is_bound) {
+        bound.enqueue(Exec());
+      } else {
+        plan.exchange({field}, {.stream = Exec()});
+      }
+      on_host(view, Access::Read);
+      each([&](int i, int j, int c) { EXPECT_EQ(at(host, i, j, c), id(i, j, c)); });
+    }
   }
 
   mpi::HaloPlan plan{torus(), {.cells = {nx, ny, 1}, .ghost = {1, 1, 0}}};

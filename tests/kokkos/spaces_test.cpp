@@ -204,6 +204,33 @@ TEST(PooledViews, ATimeLoopWithManyTemporariesDoesNotWaitInEveryStep) {
   });
 }
 
+TEST(PooledViews, ThatAreMadeInsideAGraphBelongToIt) {
+  if (kokkos::detail::header_room != 0) GTEST_SKIP() << "copying a header waits";
+  with_kokkos([] {
+    constexpr std::size_t count = 1000;
+    const auto scratch = [] {
+      return Kokkos::View<int*, DeviceSpace>(Kokkos::view_alloc(Kokkos::WithoutInitializing, "scratch"),
+                                             count);
+    };
+    const OwnedStream stream;
+    const auto result = scratch();
+    Graph graph(stream, [&] {
+      const auto inside = scratch();
+      fill(inside.data(), count, 7, stream);
+      copy(result.data(), inside.data(), count, stream);
+    });
+    const auto later = scratch();
+    fill(later.data(), count, 1);
+    for (int launch = 0; launch < 2; ++launch) {
+      fill(result.data(), count, 0);
+      graph.launch(stream);
+      stream.wait();
+      EXPECT_EQ(values_of(result), Values(count, 7));
+    }
+    EXPECT_EQ(values_of(later), Values(count, 1));
+  });
+}
+
 int failed_requests(const ArenaRef& arena, int count) {
   int failed = 0;
   Kokkos::parallel_reduce(

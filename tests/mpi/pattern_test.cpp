@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "pattern/allreduce_pattern.hpp"
 #include "pattern/grid_pattern.hpp"
 #include "pattern/id_directory.hpp"
 
@@ -148,6 +149,24 @@ TEST(IndexPattern, GivesEachGhostTheValueOfItsOwner) {
   exchange(ranks);
   for (std::size_t rank = 0; rank < ids.size(); ++rank)
     EXPECT_TRUE(std::ranges::equal(ranks[rank].values, ids[rank]));
+}
+
+TEST(AllreducePattern, CountsEveryRankOnceInLogarithmicallyManyStages) {
+  for (const auto& [count, stage_count] :
+       {std::pair(2, 1U), {8, 1U}, {9, 2U}, {61, 2U}, {64, 2U}, {65, 3U}, {100, 3U}, {513, 4U}}) {
+    std::vector<Rank> ranks;
+    std::int32_t total = 0;
+    for (int rank = 0; rank < count; ++rank) {
+      ranks.push_back({std::make_unique<AllreducePattern>(rank, count), {(rank * rank) + 1}});
+      total += ranks.back().values[0];
+      EXPECT_LE(ranks.back().pattern->peers().size(), 3 * 7 * stage_count);
+    }
+    const std::vector<ExchangeOptions> stages =
+        ranks[0].pattern->stages({.operation = Operation::ReverseSum});
+    EXPECT_EQ(stages.size(), stage_count);
+    for (const ExchangeOptions& stage : stages) exchange(ranks, stage);
+    for (const Rank& rank : ranks) ASSERT_EQ(rank.values[0], total) << count << " ranks";
+  }
 }
 
 TEST(IdDirectory, RefusesAnIdWithNoOwnerOrTwo) {
