@@ -1,4 +1,4 @@
-// The snippets of docs/mpi.md, on a ring of ranks.
+// The snippets of docs/mpi.md and docs/steps.md, on a ring of ranks.
 #include <array>
 
 #include "common/ranks.hpp"
@@ -34,8 +34,23 @@ int run(const example::World& world) {
   halo.end();
   for (const twinmem::Box& box : plan.shell(1)) update(box);
 
+  twinmem::Array<double> mass(1);
+  const auto advance = [&](twinmem::Stream on) { twinmem::fill(mass.device_data(), 1, 1.0, on); };
+  mpi::BoundExchange ghosts = plan.bind({mpi::field(rho.device_data())});
+  mpi::BoundExchange sum = mpi::bind_allreduce(cartesian, mass.device_data(), 1, mpi::Reduce::Sum);
+  twinmem::Graph step(stream, [&] {
+    ghosts.enqueue(stream);
+    advance(stream);  // your kernels
+    sum.enqueue(stream);
+    mass.to_host(stream);
+  });
+  for (int i = 0; i < 100; ++i) step.launch(stream);
+  stream.wait();
+  ghosts.check();
+  sum.check();
+
   MPI_Comm_free(&cartesian);
-  return updated == std::size_t{nx} * ny * nz ? 0 : 1;
+  return updated == std::size_t{nx} * ny * nz && mass[0] == world.size ? 0 : 1;
 }
 
 }  // namespace
