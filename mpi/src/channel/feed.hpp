@@ -12,7 +12,10 @@ namespace twinmem::mpi::detail {
 /// Puts work on one stream. Uses of flags that follow each other go to the driver in one call.
 class Feed {
  public:
-  explicit Feed(const StreamRef& stream) : stream_(stream) {}
+  Feed(const StreamRef& stream, bool whole_round) : stream_(stream), whole_round_(whole_round) {}
+
+  /// It takes both halves of a round, so none of the user's work can overlap them.
+  bool takes_whole_round() const { return whole_round_; }
 
   void add(const FlagStep& step) {
     if (count_ == steps_.size()) flush();
@@ -30,6 +33,7 @@ class Feed {
 
  private:
   StreamRef stream_;
+  bool whole_round_;
   std::array<FlagStep, 64> steps_ = {};
   std::size_t count_ = 0;
 };

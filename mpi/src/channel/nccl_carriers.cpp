@@ -44,13 +44,17 @@ class NcclLane {
   }
 
   /// Gives its own stream, which now follows that one.
-  const StreamRef& fork_from(const StreamRef& stream) {
-    if (stream.captured) keep_for_replays(nccl_);
+  StreamRef fork_from(const StreamRef& stream) {
     packed_.record(stream);
     packed_.wait_on(stream_);
-    return stream_;
+    StreamRef forked = stream_;
+    forked.captured = stream.captured;
+    return forked;
   }
-  void exchange() { nccl_->exchange(transfers_, stream_); }
+  void exchange(const StreamRef& stream) {
+    if (stream.captured) keep_for_replays(nccl_);
+    nccl_->exchange(transfers_, stream);
+  }
   /// In a capture, it joins only what was forked there.
   void join(const StreamRef& stream) {
     if (stream.captured && !is_captured(owned_)) return;
@@ -88,8 +92,7 @@ class NcclEndpoint final : public Endpoint {
 
   void send(const Traffic& traffic, std::size_t chunk, Milestone& /*packed*/, Round& round) override {
     if (chunk != 0) return;
-    lane_.fork_from(round.stream);
-    lane_.exchange();
+    lane_.exchange(lane_.fork_from(round.stream));
     for (const Route& route : traffic.routes) round.sends.send(round.comm, {}, route.rank, round.tag);
   }
 
@@ -123,15 +126,10 @@ class NcclLine final : public Line {
   }
 
   void send(std::size_t chunk, Feed& feed) override {
-    if (chunk != 0) return;
-    const StreamRef& own = lane_.fork_from(feed.stream());
-    count(&Counts::begun, own);
-    lane_.exchange();
-    count(&Counts::over, own);
+    if (chunk == 0 && !feed.takes_whole_round()) exchange(lane_.fork_from(feed.stream()));
   }
-
   void receive(std::size_t chunk, Feed& feed) override {
-    if (chunk == 0) lane_.join(feed.stream());
+    if (chunk == 0) feed.takes_whole_round() ? exchange(feed.stream()) : lane_.join(feed.stream());
   }
   void gather_on(const StreamRef& stream) override { lane_.join(stream); }
 
@@ -155,6 +153,12 @@ class NcclLine final : public Line {
   };
 
   static Counts& counts_in(const ScratchMemory& memory) { return *reinterpret_cast<Counts*>(memory.data()); }
+
+  void exchange(const StreamRef& stream) {
+    count(&Counts::begun, stream);
+    lane_.exchange(stream);
+    count(&Counts::over, stream);
+  }
 
   void count(Flag Counts::* which, const StreamRef& stream) {
     if (others_.empty()) return;

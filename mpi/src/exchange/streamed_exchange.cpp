@@ -126,7 +126,7 @@ void StreamedExchange::capture_elsewhere(Halves halves, const StreamRef& stream)
 void StreamedExchange::put_on(const StreamRef& stream, Halves halves) {
   const TraceSpan span(halves.name(), 0, stream);
   if (circuit_->care() != Care::None) run_unattended(stream);
-  Feed feed(stream);
+  Feed feed(stream, halves.start && halves.finish);
   const std::deque<Stage>& stages = circuit_->stages();
   for (const Stage& stage : stages) {
     if (halves.start) stage.start(feed);
