@@ -21,6 +21,7 @@ constexpr unsigned block_threads = 256;
 // A launch's cost grows with the size of its arguments, so two kernels also come in a small form.
 constexpr std::size_t few_pieces = 16;
 constexpr std::size_t few_bases = 48;
+constexpr std::size_t few_boxes = 12;
 
 /// Calls `work` with a value of the widest word that divides `bits`.
 template <class Work>
@@ -100,6 +101,16 @@ __global__ void boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity
       combine_share(box, to, from, thread_in_row(), threads_in_row());
     }
   }
+}
+
+struct FewBoxes {
+  BoxCopy box[few_boxes];
+  void* to[few_boxes];
+  const void* from[few_boxes];
+};
+
+__global__ void few_boxes_kernel(const IN_PLACE FewBoxes few) {
+  copy_box(few.box[blockIdx.y], few.to[blockIdx.y], few.from[blockIdx.y]);
 }
 
 __global__ void reduction_kernel(const Reduction reduction, const IN_PLACE Bases<max_bases> bases) {
@@ -185,15 +196,34 @@ cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
   return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block_threads, addresses, 0, stream);
 }
 
+dim3 grid_for(const BoxTable& table) {
+  // Enough blocks to fill the device, and few enough that those beyond a small box's end cost little.
+  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 4096 / table.count));
+  return {blocks_for(table.largest_bytes, 8, most),
+          static_cast<unsigned>(std::min<std::size_t>(table.count, 65535))};
+}
+
 template <std::size_t Capacity>
 cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   Bases<Capacity> arguments = {};
   std::copy(bases.begin(), bases.end(), arguments.address);
-  // Enough blocks to fill the device, and few enough that those beyond a small box's end cost little.
-  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 4096 / table.count));
-  const dim3 grid(blocks_for(table.largest_bytes, 8, most),
-                  static_cast<unsigned>(std::min<std::size_t>(table.count, 65535)));
-  return launch(boxes_kernel<Capacity>, grid, stream, table, arguments);
+  return launch(boxes_kernel<Capacity>, grid_for(table), stream, table, arguments);
+}
+
+bool fits_arguments(const BoxTable& table) {
+  const auto replaces = [](const BoxCopy& box) { return box.combine == Combine::Replace; };
+  return table.on_host != nullptr && table.count <= few_boxes && table.turn.count == nullptr &&
+         std::all_of(table.on_host, table.on_host + table.count, replaces);
+}
+
+cudaError_t launch_few_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
+  FewBoxes few = {};
+  for (std::size_t i = 0; i < table.count; ++i) {
+    few.box[i] = table.on_host[i];
+    few.to[i] = bases[few.box[i].to.base];
+    few.from[i] = bases[few.box[i].from.base];
+  }
+  return launch(few_boxes_kernel, grid_for(table), stream, few);
 }
 
 template <std::size_t Capacity>
@@ -222,6 +252,7 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 }
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
+  if (fits_arguments(table)) return launch_few_boxes(table, bases, stream);
   return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
                                    : launch_table<max_bases>(table, bases, stream);
 }
@@ -256,7 +287,7 @@ cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
 
 cudaError_t load_kernels() {
   const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
-  for (const void* kernel : {address(box_kernel), address(boxes_kernel<few_bases>),
+  for (const void* kernel : {address(box_kernel), address(few_boxes_kernel), address(boxes_kernel<few_bases>),
                              address(boxes_kernel<max_bases>), address(reduction_kernel),
                              address(pieces_kernel<few_pieces>), address(pieces_kernel<copies_a_launch>),
                              address(fill_kernel), address(command_kernel), address(signal_kernel)}) {

@@ -56,6 +56,9 @@ struct BoxTable {
   std::size_t count;
   std::size_t largest_bytes;
   Turn turn = {};
+  /// The same boxes on the host, if a short list may go in the launch's arguments instead. That makes the
+  /// launch dearer and the kernel quicker, which pays in a graph.
+  const BoxCopy* on_host = nullptr;
 };
 
 struct Copy {

@@ -63,8 +63,10 @@ void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<
 void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
                                 const StreamRef& stream) const {
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_on_device_.data()) + launch.first;
-  if (reductions_.empty())
-    return launch_copies({boxes, launch.count, launch.largest_bytes, turn}, bases, stream);
+  if (reductions_.empty()) {
+    const BoxCopy* const on_host = stream.captured ? &boxes_[launch.first] : nullptr;
+    return launch_copies({boxes, launch.count, launch.largest_bytes, turn, on_host}, bases, stream);
+  }
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;
   reduction.turn = turn;
