@@ -16,6 +16,7 @@ class Feed {
 
   /// It takes both halves of a round, so none of the user's work can overlap them.
   bool takes_whole_round() const { return whole_round_; }
+  bool is_captured() const { return stream_.captured; }
 
   void add(const FlagStep& step) {
     if (count_ == steps_.size()) flush();

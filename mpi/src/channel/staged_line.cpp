@@ -48,7 +48,12 @@ class StagedLine final : public Line {
     flags_.release_idle();
   }
 
-  void send(std::size_t chunk, Feed& feed) override { feed.add({FlagStep::Kind::Set, &packed_flag(chunk)}); }
+  void send(std::size_t chunk, Feed& feed) override {
+    feed.add({FlagStep::Kind::Set, &packed_flag(chunk)});
+    // A graph raises the flag sooner if no wait shares its node. Elsewhere the second call costs more than
+    // that.
+    if (feed.is_captured()) feed.flush();
+  }
 
   void receive(std::size_t chunk, Feed& feed) override {
     feed.add({FlagStep::Kind::Await, &arrived_flag(chunk)});

@@ -8,6 +8,8 @@ namespace {
 
 /// After serving, the thread spins for this long: waking it takes longer than a small exchange.
 constexpr std::chrono::milliseconds spin_time{2};
+/// A yield takes as long as many looks at the flags.
+constexpr unsigned looks_between_yields = 32;
 /// Then it naps, for a small share of the time that it has waited so far.
 constexpr int naps_in_a_wait = 32;
 constexpr std::chrono::milliseconds longest_nap{1};
@@ -61,6 +63,7 @@ Circuit::Activity Attendant::attend_all(Clock::time_point now) {
 
 void Attendant::run() {
   Clock::time_point last_served;
+  unsigned looks = 0;
   for (Care needed = Care::None;;) {
     const std::uint64_t calls_seen = calls_;
     if (stopping_) return;
@@ -71,7 +74,11 @@ void Attendant::run() {
     lock.unlock();
     if (activity.served || (activity.needed == Care::Serve && needed != Care::Serve)) last_served = now;
     needed = activity.needed;
-    now - last_served < spin_time ? std::this_thread::yield() : rest(needed, now - last_served, calls_seen);
+    if (now - last_served >= spin_time) {
+      rest(needed, now - last_served, calls_seen);
+    } else if (++looks % looks_between_yields == 0) {
+      std::this_thread::yield();
+    }
   }
 }
 
