@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/branchless.hpp"
 #include "base/metadata_arena.hpp"
 #include "base/sizes.hpp"
-#include "base/branchless.hpp"
 
 namespace twinmem::detail {
 
@@ -59,7 +59,7 @@ class PageMap {
   }
 
  private:
-/// The address of a record. For a page of small blocks, it is that of the first slot on the page, and the
+  /// The address of a record. For a page of small blocks, it is that of the first slot on the page, and the
   /// top 16 bits are the place in `quotients` of the page's first granule.
   using Entry = std::uint64_t;
   static constexpr unsigned row_shift = 48;
@@ -70,7 +70,8 @@ class PageMap {
   static constexpr std::size_t row_length = (max_small_bytes + page_bytes) / granule_bytes;
   static constexpr auto quotients = [] {
     std::array<std::uint8_t, ((max_small_bytes / granule_bytes) + 1) * row_length> table{};
-    for (std::size_t i = row_length; i < table.size(); ++i) table[i] = static_cast<std::uint8_t>(i % row_length / (i / row_length));
+    for (std::size_t i = row_length; i < table.size(); ++i)
+      table[i] = static_cast<std::uint8_t>(i % row_length / (i / row_length));
     return table;
   }();
   static constexpr Slot no_slot = nullptr;

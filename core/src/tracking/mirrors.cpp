@@ -105,7 +105,8 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
   }
 }
 
-[[gnu::noinline]] void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges, const StreamRef& stream) {
+[[gnu::noinline]] void Mirrors::transfer(Held& held, Side to, std::span<const Range> ranges,
+                                         const StreamRef& stream) {
   const Range bounds = {ranges.front().begin, ranges.back().end};
   const int device = held.block.placement.device_id;
   before(held, to, bounds, stream);
