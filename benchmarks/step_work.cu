@@ -1,7 +1,6 @@
 #include "step_work.hpp"
 
 #include <algorithm>
-#include <cuda/std/chrono>
 
 namespace bench {
 namespace {
@@ -55,10 +54,14 @@ __global__ void scale_kernel(double* u, int count, const double* sum) {
   if (i < count) u[i] *= 1 + 1e-300 * *sum;
 }
 
+__device__ long long nanoseconds_now() {
+  long long now = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
 __global__ void busy_kernel(long long nanoseconds) {
-  using Clock = cuda::std::chrono::system_clock;
-  const auto end = Clock::now() + cuda::std::chrono::nanoseconds(nanoseconds);
-  while (Clock::now() < end) __nanosleep(1000);
+  for (const long long end = nanoseconds_now() + nanoseconds; nanoseconds_now() < end;) __nanosleep(1000);
 }
 
 }  // namespace

@@ -19,6 +19,9 @@ __device__ unsigned min(unsigned, unsigned);
 __device__ long long clock64();
 __device__ unsigned long long atomicAdd(unsigned long long*, unsigned long long);
 __device__ unsigned long long atomicExch(unsigned long long*, unsigned long long);
+__device__ double atomicAdd(double*, double);
+__device__ double __shfl_down_sync(unsigned, double, unsigned);
+__device__ void __threadfence_system();
 __device__ void* malloc(size_t);
 __device__ void free(void*);
 #define __CUDACC__

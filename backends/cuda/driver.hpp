@@ -14,6 +14,7 @@ using Context = CUctx_st*;
 
 /// The driver's `CUstreamBatchMemOpParams`, as its waits and writes use it.
 struct MemoryOperation {
+  // NOLINTNEXTLINE(performance-enum-size): the driver's layout
   enum class Kind : std::uint32_t { Write32 = 2, Wait64 = 4, Write64 = 5 };
 
   Kind kind;

@@ -2,7 +2,6 @@
 
 #include <twinmem/error.hpp>
 
-#include "exchange/attendant.hpp"
 #include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
@@ -70,11 +69,12 @@ class StreamedExchange::InGraph final : public Replayed {
 StreamedExchange::StreamedExchange(std::shared_ptr<Circuit> circuit, std::vector<Operand> fields,
                                    bool start_writes, int device)
     : BoundState(circuit->rank(), device, fields),
+      attendant_(Attendant::instance()),
       circuit_(std::move(circuit)),
       fields_(std::move(fields)),
       start_writes_(start_writes) {
   leases_.reserve(fields_.size());
-  Attendant::instance().add(circuit_);
+  attendant_.add(circuit_);
 }
 
 void StreamedExchange::submit(Halves halves, Stream /*stream*/, const StreamRef& on) {
@@ -118,7 +118,7 @@ void StreamedExchange::capture_elsewhere(Halves halves, const StreamRef& stream)
   for (const Operand& field : fields_) touch_at_each_replay(halves.name(), field, access_of(halves));
   if (!halves.start) captured_.trail.follow(stream);  // an earlier round may belong to another capture
   circuit_->lose_count();
-  Attendant::instance().wake(circuit_->care());
+  attendant_.wake(circuit_->care());
   put_on(stream, halves);
   captured_.advance(halves, stream);
 }
@@ -143,12 +143,12 @@ void StreamedExchange::gather_on(const StreamRef& stream) {
 void StreamedExchange::count_queued(std::uint64_t rounds) {
   if (rounds == 0 || circuit_->care() == Care::None) return;
   circuit_->count_queued(rounds);
-  Attendant::instance().wake(circuit_->care());
+  attendant_.wake(circuit_->care());
 }
 
 void StreamedExchange::halt() const noexcept {
   const Failure failure = Failure::of_current_exception(rank());
-  Attendant::instance().change(*circuit_, [&](Circuit& circuit) { circuit.halt(failure); });
+  attendant_.change(*circuit_, [&](Circuit& circuit) { circuit.halt(failure); });
 }
 
 void StreamedExchange::check_peers() const {
@@ -168,29 +168,28 @@ void StreamedExchange::enquire() const noexcept {
   } catch (...) {
     fault = Failure::of_current_exception(rank());
   }
-  Attendant::instance().change(*circuit_, [&](Circuit& circuit) { circuit.take_stock(fault); });
+  attendant_.change(*circuit_, [&](Circuit& circuit) { circuit.take_stock(fault); });
 }
 
 void StreamedExchange::tell_peers(const Failure& cause) noexcept {
   enquire();
-  Attendant& attendant = Attendant::instance();
   if (circuit_->uncounted() && !in_graph()) {
     // Only a wait shows whether launches are pending.
-    attendant.change(*circuit_, std::mem_fn(&Circuit::hurry));
+    attendant_.change(*circuit_, std::mem_fn(&Circuit::hurry));
     or_warn("ending a bound exchange", [] { wait_for({}); });
   }
-  attendant.change(*circuit_, [&](Circuit& circuit) { circuit.close(cause); });
+  attendant_.change(*circuit_, [&](Circuit& circuit) { circuit.close(cause); });
 }
 
 void StreamedExchange::drop_buffers() noexcept {
   if (!circuit_) return;
   // The attendant keeps it alive.
   Circuit& circuit = *std::exchange(circuit_, nullptr);
-  Attendant::instance().change(circuit, [](Circuit& released) {
+  attendant_.change(circuit, [](Circuit& released) {
     released.hurry();
     released.disown();
   });
-  Attendant::instance().reap(Attendant::Patience::None);
+  attendant_.reap(Attendant::Patience::None);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "exchange/attendant.hpp"
 #include "exchange/bound_state.hpp"
 #include "exchange/circuit.hpp"
 
@@ -41,6 +42,7 @@ class StreamedExchange final : public BoundState, public std::enable_shared_from
   }
   void count_queued(std::uint64_t rounds);
 
+  Attendant& attendant_;
   std::shared_ptr<Circuit> circuit_;  // null once it has been released
   std::vector<Operand> fields_;
   bool start_writes_;
