@@ -21,6 +21,7 @@
 #pragma GCC visibility pop
 
 #include "channel/nccl_library.hpp"
+#include "services/streams.hpp"
 
 namespace {
 
@@ -44,6 +45,7 @@ struct Message {
   const char* from;
   char* to;
   std::size_t bytes;
+  twinmem::Event* last_call = nullptr;  ///< its communicator's
 };
 
 thread_local int group_depth = 0;
@@ -89,6 +91,7 @@ struct ncclComm {
   std::shared_ptr<Shared> shared = std::make_shared<Shared>();
   int rank = 0;
   int ranks = 0;
+  twinmem::Event last_call;  // NCCL runs a communicator's calls in order, whatever their streams
   std::map<std::pair<int, int>, int> sends;  // from and to
   std::map<std::pair<int, int>, int> receives;
 };
@@ -104,6 +107,7 @@ ncclResult_t add(ncclComm& comm, std::pair<int, int> ends, Message message, nccl
   }
   if (!group.empty() && stream != group_stream) return ncclInvalidUsage;
   message.shared = comm.shared;
+  message.last_call = &comm.last_call;
   int& calls = (message.from != nullptr ? comm.sends : comm.receives)[ends];
   for (const int number : {ends.first, ends.second, calls++}) message.name += std::to_string(number) + '-';
   ncclGroupStart();
@@ -171,10 +175,13 @@ ncclResult_t ncclGroupEnd() {
   if (group_depth == 0) return ncclInvalidUsage;
   if (--group_depth != 0 || group.empty()) return ncclSuccess;
   try {
-    twinmem::Stream(group_stream)
-        .enqueue([messages = std::exchange(group, {}), runs = std::make_shared<std::size_t>()] {
-          carry(messages, (*runs)++);
-        });
+    const std::vector<Message> messages = std::exchange(group, {});
+    const twinmem::Stream stream(group_stream);
+    twinmem::Event& last_call = *messages.front().last_call;
+    const bool captured = twinmem::detail::services::is_captured(stream);
+    if (!captured) last_call.order(stream);
+    stream.enqueue([messages, runs = std::make_shared<std::size_t>()] { carry(messages, (*runs)++); });
+    if (!captured) last_call.record(stream);
   } catch (const std::exception&) {
     return ncclUnhandledCudaError;
   }

@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 #include <functional>
+#include <set>
 #include <twinmem/error.hpp>
 
 #include "channel/nccl_carriers.hpp"
@@ -113,8 +114,11 @@ class NcclChannel final : public Channel {
   void connect_to(std::span<const int> ranks) {
     const ScratchMemory bytes = ScratchMemory::on_device(ranks.size() + 1, context_.device);
     std::vector<NcclCommunicator::Transfer> transfers;
-    for (const int rank : ranks)
-      transfers.push_back({rank, {bytes.data(), 1}, {bytes.data() + 1 + transfers.size(), 1}});
+    for (const int rank : ranks) {
+      if (!connected_.contains(rank))
+        transfers.push_back({rank, {bytes.data(), 1}, {bytes.data() + 1 + transfers.size(), 1}});
+    }
+    std::set<int> fresh(ranks.begin(), ranks.end());  // now, so that both ends note it or neither
     const DeviceScope scope(context_.device);
     const OwnedStream owned;
     const StreamRef stream = resolve_uncaptured(owned, "connecting NCCL");
@@ -127,10 +131,12 @@ class NcclChannel final : public Channel {
       nccl_->abort();
       throw;
     }
+    connected_.merge(fresh);
   }
 
   ChannelContext context_;
   std::shared_ptr<NcclCommunicator> nccl_;
+  std::set<int> connected_;
   std::string refusal_;
 };
 

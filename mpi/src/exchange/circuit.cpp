@@ -37,8 +37,17 @@ void Circuit::open() noexcept {
 }
 
 void Circuit::check() const {
+  try {
+    throw_if_troubled();
+  } catch (const PeerFailed&) {
+    throw_if_halted();  // its own halt troubles its lines too, and has the first cause
+    throw;
+  }
+  throw_if_halted();
+}
+
+void Circuit::throw_if_halted() const {
   if (halted_) throw PeerFailed(failure_);
-  throw_if_troubled();
 }
 
 void Circuit::throw_if_troubled() const {
@@ -139,7 +148,7 @@ void Circuit::halt(Failure cause) noexcept {
   end(cause);
   for (Line* line : lines_) line->let_go();
   if (hurried_)
-    warn("a bound exchange was ended before it was over, and its results are wrong: ", cause.cause());
+    warn("a bound exchange was ended before it was over, and its results are wrong", cause.cause());
 }
 
 bool Circuit::detach() noexcept {

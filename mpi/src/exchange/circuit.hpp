@@ -55,6 +55,7 @@ class Circuit {
   bool uncounted() const { return uncounted_; }
   /// Throws `PeerFailed` if results may be wrong.
   void check() const;
+  void throw_if_halted() const;
 
   // Under the attendant's lock. None blocks, or calls CUDA.
 

@@ -101,6 +101,7 @@ void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
     put_on(stream, halves);
     position_.advance(halves, stream);
   } catch (...) {
+    circuit_->throw_if_halted();
     halt();  // nobody knows how much of a round is on the stream
     throw;
   }
