@@ -146,9 +146,9 @@ void Circuit::halt(Failure cause) noexcept {
   halted_ = true;
   if (comm_) comm_->set_loose_ends(true);
   end(cause);
-  for (Line* line : lines_) line->let_go();
   if (hurried_)
     warn("a bound exchange was ended before it was over, and its results are wrong", cause.cause());
+  for (Line* line : lines_) line->let_go();  // last, so that whoever waits for the stream has been warned
 }
 
 bool Circuit::detach() noexcept {
