@@ -18,6 +18,7 @@
 
 #pragma GCC visibility push(default)
 #include <nccl.h>
+#include <sstream>
 #pragma GCC visibility pop
 
 #include "channel/nccl_library.hpp"
@@ -62,7 +63,7 @@ void publish(const fs::path& path, std::string_view bytes) {
 /// Empty after an abort.
 std::string await(const Shared& shared, const fs::path& path) {
   for (; !shared.aborted; std::this_thread::sleep_for(std::chrono::microseconds(100))) {
-    if (std::ifstream file(path, std::ios::binary); file) return {std::istreambuf_iterator(file), {}};
+    if (std::ifstream file(path, std::ios::binary); file) return (std::ostringstream() << file.rdbuf()).str();
   }
   return {};
 }
