@@ -1,4 +1,4 @@
-test_program(kokkos_tests KOKKOS hook_test.cpp main.cpp spaces_test.cpp views_test.cpp)
+test_program(kokkos_tests KOKKOS dual_view_test.cpp hook_test.cpp main.cpp spaces_test.cpp views_test.cpp)
 target_link_libraries(kokkos_tests PRIVATE twinmem::kokkos)
 set_target_properties(kokkos_tests PROPERTIES UNITY_BUILD ON)
 # Kokkos reads a View's label through the record type of the View's own space, whatever space made it.
@@ -24,7 +24,7 @@ foreach(backend IN LISTS twinmem_kokkos_backends)
 endforeach()
 
 # On the last of those backends.
-twinmem_test(kokkos.checked ${settings} TWINMEM_CHECK=on COMMAND kokkos_tests --gtest_filter=Spaces*:*Views.*-PooledViews.ATime*:*Explicit*)
+twinmem_test(kokkos.checked ${settings} TWINMEM_CHECK=on COMMAND kokkos_tests --gtest_filter=DualView*:Spaces*:*Views.*-PooledViews.ATime*:*Explicit*)
 if(TWINMEM_ENABLE_MPI)
   foreach(order mkt tmk tkm kmt ktm)
     twinmem_mpi_test(kokkos.finalize.${order} RANKS 2 ${settings}

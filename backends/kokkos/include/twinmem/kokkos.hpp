@@ -1,6 +1,7 @@
-// Pooled memory spaces, a hook for unmodified Views, and mirrors as Views.
+// Pooled memory spaces, a hook for unmodified Views, mirrors as Views, and a DualView.
 #pragma once
 
+#include <twinmem/kokkos/dual_view.hpp>
 #include <twinmem/kokkos/hook.hpp>
 #include <twinmem/kokkos/internals.hpp>
 #include <twinmem/kokkos/views.hpp>

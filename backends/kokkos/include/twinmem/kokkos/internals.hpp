@@ -28,6 +28,18 @@ inline constexpr std::size_t header_room = 256;
 inline constexpr std::size_t header_room = 0;
 #endif
 
+/// The address by which tools know a View.
+inline const void* header_of(const void* data) { return static_cast<const Header*>(data) - 1; }
+
+/// Fills the room before a new View's data.
+inline void write_header([[maybe_unused]] std::byte* data, [[maybe_unused]] const std::string& label) {
+  if constexpr (header_room != 0) {
+    Header header = {};
+    label.copy(const_cast<char*>(header.label()), sizeof header - sizeof(void*) - 1);  // NOLINT(*-const-cast)
+    twinmem::copy(reinterpret_cast<Header*>(data) - 1, &header, 1, {}, {});
+  }
+}
+
 /// What counts the references to some data.
 class LabelledRecord : public AnyRecord {
  public:
@@ -75,13 +87,11 @@ class KeepingRecord final : public LabelledRecord {
 
 /// A View like `view` in `MemorySpace`, of the data at `data`. It and its copies keep `kept` alive.
 template <class MemorySpace, class View, class Kept>
-auto view_at(const void* data, const View& view, Kept kept) {
+auto view_at(const void* data, const View& view, Kept kept, const std::string& label) {
   using Result = Kokkos::View<typename View::data_type, typename View::array_layout, MemorySpace>;
   if (view.data() == nullptr) return Result();
   void* const first = const_cast<void*>(data);  // NOLINT(*-const-cast): the result is as const as `view`
-  const auto record = [&]() -> AnyRecord* {
-    return new KeepingRecord<Kept>(first, view.label(), std::move(kept));
-  };
+  const auto record = [&]() -> AnyRecord* { return new KeepingRecord<Kept>(first, label, std::move(kept)); };
   if constexpr (requires(Result result) { result.assign_data(nullptr); }) {
     Result result(
         Kokkos::View<typename View::data_type, typename View::array_layout, Kokkos::AnonymousSpace>{view});
@@ -105,6 +115,55 @@ std::size_t span_of(const View& view) {
       span += (view.extent(i) - 1) * view.stride(i);
   }
   return span;
+}
+
+/// The result of `Kokkos::view_alloc`.
+template <class... P>
+using Properties = Kokkos::Impl::ViewCtorProp<P...>;
+
+template <class P>
+concept InitialisesOnHost = P::sequential_host_init;
+
+template <class... P>
+std::string label_in(const Properties<P...>& properties) {
+  if constexpr (Properties<P...>::has_label) {
+    return static_cast<const Properties<void, std::string>&>(properties).value;
+  } else {
+    return {};
+  }
+}
+
+/// The instance that `properties` names, or else the default `Exec`.
+template <class Exec, class... P>
+auto instance_in(const Properties<P...>& properties) {
+  if constexpr (Properties<P...>::has_execution_space) {
+    return static_cast<const Properties<void, typename Properties<P...>::execution_space>&>(properties).value;
+  } else {
+    return Exec();
+  }
+}
+
+/// As many as a View can have. Those that were left out hold Kokkos's mark for that.
+using Extents = std::array<std::size_t, 8>;
+
+template <class... N>
+Extents extents_from(N... given) {
+  Extents extents;
+  extents.fill(KOKKOS_IMPL_CTOR_DEFAULT_ARG);
+  [[maybe_unused]] std::size_t axis = 0;
+  ((extents[axis++] = static_cast<std::size_t>(given)), ...);
+  return extents;
+}
+
+/// Assigns the elements that both Views have, once all earlier work is done. Complete on return.
+template <class View>
+void copy_overlap(const View& to, const View& from) {
+  if constexpr (static_cast<std::size_t>(View::rank) != 0) {
+    if (from.data() == nullptr || from.size() == 0 || to.size() == 0) return;
+    Kokkos::fence();
+    const Kokkos::Impl::ViewRemap<View, View> remap(to, from);
+    Kokkos::fence();
+  }
 }
 
 template <class View>
@@ -247,11 +306,7 @@ class SharedAllocationRecord<twinmem::kokkos::detail::Space<M>, void>
     namespace detail = twinmem::kokkos::detail;
     const std::size_t total = std::max(bytes, bytes + header_room);  // a size that wraps is still refused
     auto* const first = static_cast<std::byte*>(detail::allocate(M, total, label, detail::devices_of(where)));
-    if constexpr (header_room != 0) {
-      SharedAllocationHeader header = {};
-      label.copy(std::data(header.m_label), sizeof header.m_label - 1);
-      twinmem::copy(reinterpret_cast<SharedAllocationHeader*>(first + header_room) - 1, &header, 1, {}, {});
-    }
+    detail::write_header(first + header_room, label);
     return first + header_room;
   }
 

@@ -62,7 +62,7 @@ auto on_device(const V& view, Access access, const Where& where, CallSite site) 
   Kept kept = {view, where,
                twinmem::detail::access_device(view.data(), bytes, access_to_span(view, access), where, site)};
   const void* const data = bytes == 0 ? view.data() : kept.lease.data();
-  return view_at<KernelSpace>(data, view, std::move(kept));
+  return view_at<KernelSpace>(data, view, std::move(kept), view.label());
 }
 
 template <class DataType, class Layout, class T, class... Extents>
@@ -83,7 +83,8 @@ template <detail::View V>
 auto host_view(const V& view) {
   const std::size_t bytes = detail::span_bytes(view);
   return detail::view_at<Kokkos::HostSpace>(
-      bytes == 0 ? view.data() : detail::same_bytes_on(Side::Host, view.data(), bytes), view, view);
+      bytes == 0 ? view.data() : detail::same_bytes_on(Side::Host, view.data(), bytes), view, view,
+      view.label());
 }
 
 template <detail::View V>
@@ -91,7 +92,8 @@ auto device_view(const V& view) {
   detail::offer_to_kernels(view.data(), detail::devices_of(Stream()));
   const std::size_t bytes = detail::span_bytes(view);
   return detail::view_at<detail::KernelSpace>(
-      bytes == 0 ? view.data() : detail::same_bytes_on(Side::Device, view.data(), bytes), view, view);
+      bytes == 0 ? view.data() : detail::same_bytes_on(Side::Device, view.data(), bytes), view, view,
+      view.label());
 }
 
 /// A View of any block, from either side's address and extents or a layout: `host_view<double**>(u, nx, ny)`.

@@ -1,0 +1,163 @@
+// The two Views of a DualView: how they are made, and how one is copied to the other.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <twinmem/kokkos/internals.hpp>
+#include <twinmem/kokkos/views.hpp>
+#include <twinmem/twinmem.hpp>
+
+namespace twinmem::kokkos::detail {
+
+inline constexpr bool host_only = std::is_same_v<KernelSpace, Kokkos::HostSpace>;
+
+/// `compare_sides` for a host View, where one type names both sides.
+template <View Host>
+bool compare_sides(const Host& host, bool merge) {
+  return host_only && compare_sides(host.data(), span_of(host), sizeof(typename Host::value_type), merge);
+}
+
+/// The block under both Views. Only the host's elements are objects; the device's are copies of their bytes.
+template <class T>
+class DualBlock {
+ public:
+  DualBlock(std::string label, std::size_t count, const Devices& devices)
+      : label_(std::move(label)),
+        count_(count),
+        bytes_(twinmem::detail::bytes_of<T>(count)),
+        // A size that wraps is still refused.
+        block_(static_cast<std::byte*>(
+            allocate(Memory::Dual, std::max(bytes_, bytes_ + room), label_, devices))) {
+    tell_tools(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
+  }
+  DualBlock(const DualBlock&) = delete;
+  DualBlock& operator=(const DualBlock&) = delete;
+  ~DualBlock() {
+    if (constructed_) std::destroy_n(host(), count_);
+    tell_tools_of_end(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
+    if (host_only) stop_comparing(block_);
+    MemoryManager::instance().release(block_);
+  }
+
+  T* host() const { return reinterpret_cast<T*>(block_ + room); }
+  T* device() const { return reinterpret_cast<T*>(mirror() + room); }
+
+  void prepare() {
+    if (host_only) start_comparing(block_, bytes_ + room);
+    write_header(block_ + room, label_);
+    write_header(mirror() + room, label_);
+  }
+
+  template <Instance Exec>
+  void initialise(const Exec& instance) {
+    if (count_ == 0) return;
+    if constexpr (std::is_trivial_v<T>) {
+      std::memset(static_cast<void*>(host()), 0, bytes_);
+      if (device() != host()) twinmem::fill(mirror() + room, bytes_, std::byte{0}, instance, {});
+    } else {
+      std::uninitialized_value_construct_n(host(), count_);
+      constructed_ = true;
+      MemoryManager::instance().to_device(host(), bytes_, Stream(), CallSite());
+    }
+    if (host_only) compare_sides(host(), count_, sizeof(T), false);
+  }
+
+ private:
+  static constexpr std::size_t room = header_room;
+
+  std::byte* mirror() const { return static_cast<std::byte*>(MemoryManager::instance().device_ptr(block_)); }
+
+  std::string label_;
+  std::size_t count_;
+  std::size_t bytes_;
+  std::byte* block_;
+  bool constructed_ = false;
+};
+
+template <View Device, View Host>
+struct DualSides {
+  Device device;
+  Host host;
+};
+
+/// One block of the default kind for Kokkos's default spaces. Other spaces allocate as they always do.
+template <View Device, View Host, class... P>
+DualSides<Device, Host> make_sides(const Properties<P...>& properties, const std::string& label,
+                                   const Extents& extents) {
+  using Layout = typename Device::array_layout;
+  using T = typename Device::non_const_value_type;
+  constexpr bool initialise = Properties<P...>::initialize;
+  const auto layout = std::make_from_tuple<Layout>(extents);
+
+  if constexpr (std::is_same_v<typename Device::memory_space, KernelSpace> &&
+                std::is_same_v<typename Host::memory_space, Kokkos::HostSpace>) {
+    const auto shape_at = [&](T* data) {
+      return unmanaged<typename Device::non_const_data_type, Layout>(data, layout);
+    };
+    const auto instance = instance_in<typename Device::execution_space>(properties);
+    const auto block = std::make_shared<DualBlock<T>>(label, shape_at(nullptr).span(), devices_of(instance));
+    block->prepare();
+    if constexpr (initialise) {
+      block->initialise(instance);
+      if (!Properties<P...>::has_execution_space) instance.fence();
+    }
+    const auto shape = shape_at(block->host());
+    return {view_at<KernelSpace>(block->device(), shape, block, label),
+            view_at<Kokkos::HostSpace>(block->host(), shape, block, host_only ? label : label + "_mirror")};
+  } else {
+    const auto make = [&]<class Side>(std::type_identity<Side>, const auto&... more) {
+      return Side(Kokkos::view_alloc(label, more...), layout);
+    };
+#if KOKKOS_VERSION >= 40401
+    if constexpr (InitialisesOnHost<Properties<P...>>) {
+      const Host host = make(std::type_identity<Host>(), Kokkos::SequentialHostInit);
+      return {Kokkos::create_mirror_view_and_copy(typename Device::memory_space(), host), host};
+    } else
+#endif
+    {
+      const auto instance = instance_in<typename Device::execution_space>(properties);
+      if constexpr (initialise) {
+        const Device device = make(std::type_identity<Device>(), instance);
+        instance.fence();
+        return {device, Kokkos::create_mirror_view(device)};
+      } else {
+        const Device device = make(std::type_identity<Device>(), Kokkos::WithoutInitializing);
+        return {device, Kokkos::create_mirror_view(Kokkos::WithoutInitializing, typename Host::memory_space(),
+                                                   device)};
+      }
+    }
+  }
+}
+
+/// Whether they are the same elements of one block.
+template <View Device, View Host>
+bool are_twins(const Device& device, const Host& host) {
+  return host.data() != nullptr && twinmem::detail::side_ptr(host.data(), Side::Host) == host.data() &&
+         twinmem::detail::side_ptr(host.data(), Side::Device) == device.data();
+}
+
+/// Follows the instance's work. It is complete on return, as a copy from or to pageable memory would be.
+template <View Device, View Host, Instance Exec>
+void copy_across(Side to, const Device& device, const Host& host, const Exec& instance, CallSite site) {
+  if (are_twins(device, host)) {
+    if (stream_of(instance) == nullptr) instance.fence();
+    sync(to, host, instance, site);
+    compare_sides(host, false);
+  } else if (to == Side::Device) {
+    Kokkos::deep_copy(instance, device, host);
+  } else {
+    Kokkos::deep_copy(instance, host, device);
+  }
+  instance.fence();
+}
+
+}  // namespace twinmem::kokkos::detail

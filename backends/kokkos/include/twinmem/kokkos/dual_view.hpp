@@ -1,0 +1,391 @@
+// Kokkos::DualView's interface on one of twinmem's blocks.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <Kokkos_DualView.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include <twinmem/kokkos/dual_sides.hpp>
+
+namespace twinmem::kokkos {
+namespace detail {
+
+template <class N>
+concept Extent = std::convertible_to<N, std::size_t>;
+
+}  // namespace detail
+
+// NOLINTBEGIN(readability-identifier-naming,*-non-private-member-variables-in-classes): they are Kokkos's
+
+/// Stands in for `Kokkos::DualView`, whose manual describes every member. Both sides are one pooled block of
+/// the default kind, and its Views are of Kokkos's own spaces. A sync is complete on return.
+template <class DataType, class... Properties>
+class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
+  using Original = Kokkos::DualView<DataType, Properties...>;
+  template <class, class...>
+  friend class DualView;
+
+ public:
+  using traits = typename Original::traits;
+  using host_mirror_space = typename Original::host_mirror_space;
+  using t_dev = typename Original::t_dev;
+  using t_host = typename Original::t_host;
+  using t_dev_const = typename Original::t_dev_const;
+  using t_host_const = typename Original::t_host_const;
+  using t_dev_const_randomread = typename Original::t_dev_const_randomread;
+  using t_host_const_randomread = typename Original::t_host_const_randomread;
+  using t_dev_um = typename Original::t_dev_um;
+  using t_host_um = typename Original::t_host_um;
+  using t_dev_const_um = typename Original::t_dev_const_um;
+  using t_host_const_um = typename Original::t_host_const_um;
+  using t_dev_const_randomread_um = typename Original::t_dev_const_randomread_um;
+  using t_host_const_randomread_um = typename Original::t_host_const_randomread_um;
+
+  static constexpr bool impl_dualview_is_single_device =
+      std::is_same_v<typename t_dev::device_type, typename t_host::device_type>;
+
+  t_dev d_view;
+  t_host h_view;
+
+  DualView() = default;
+
+  template <detail::Extent... N>
+  DualView(const std::string& label, N... extents) : DualView(Kokkos::view_alloc(label), extents...) {}
+
+  template <class... P, detail::Extent... N>
+  DualView(const detail::Properties<P...>& properties, N... extents) {
+    take(detail::make_sides<t_dev, t_host>(properties, detail::label_in(properties),
+                                           detail::extents_from(extents...)));
+  }
+
+  template <class D, class... P>
+  DualView(const DualView<D, P...>& other)
+      : d_view(other.d_view), h_view(other.h_view), flags_(other.flags_) {}
+
+  /// A subview, which shares the state of `whole`.
+  template <class D, class... P, class First, class... Rest>
+  DualView(const DualView<D, P...>& whole, const First& first, Rest... rest)
+      : d_view(Kokkos::subview(whole.d_view, first, rest...)),
+        h_view(Kokkos::subview(whole.h_view, first, rest...)),
+        flags_(whole.flags_) {}
+
+  DualView(const t_dev& device, const t_host& host) : d_view(device), h_view(host), flags_(new_flags()) {
+    if constexpr (static_cast<std::size_t>(t_dev::rank) != 0) {
+      for (std::size_t axis = 0; axis < static_cast<std::size_t>(t_dev::rank); ++axis) {
+        if (device.extent(axis) != host.extent(axis) || device.stride(axis) != host.stride(axis))
+          throw Error(
+              "twinmem: DualView constructed with incompatible views: their extents or strides differ");
+      }
+    }
+    if (KOKKOS_VERSION >= 40400 &&
+        Kokkos::SpaceAccessibility<Kokkos::HostSpace, typename t_dev::memory_space>::accessible &&
+        device.data() != host.data() && !detail::are_twins(device, host)) {
+      Kokkos::abort("DualView storing one View constructed from two different Views");
+    }
+  }
+
+  KOKKOS_FUNCTION const t_host& view_host() const { return h_view; }
+  KOKKOS_FUNCTION const t_dev& view_device() const { return d_view; }
+
+  template <class Device>
+  KOKKOS_FUNCTION auto view() const {
+    if constexpr (detail::host_only) note_undirected();
+    if constexpr (detail::Instance<Device> ? std::is_same_v<Device, typename t_dev::execution_space>
+                  : std::is_same_v<Device, typename t_host::device_type>
+                      ? impl_dualview_is_single_device
+                      : std::is_same_v<typename Device::memory_space, typename t_dev::memory_space>) {
+      return d_view;
+    } else {
+      return h_view;
+    }
+  }
+
+  /// 1 for the device, 0 for the host, and -1 if `Device` names both.
+  template <class Device>
+  static int get_device_side() {
+    return Original::template get_device_side<Device>();
+  }
+
+  void modify_host() { modify(Side::Host); }
+  void modify_device() { modify(Side::Device); }
+  template <class Device>
+  void modify() {
+    get_device_side<Device>() < 0 ? note_undirected() : modify(side_of<Device>());
+  }
+
+  bool need_sync_host() const { return is_stale(Side::Host); }
+  bool need_sync_device() const { return is_stale(Side::Device); }
+  template <class Device>
+  bool need_sync() const {
+    if (get_device_side<Device>() >= 0) return is_stale(side_of<Device>());
+    return is_stale(Side::Host) || is_stale(Side::Device) ||
+           (undirected() && detail::compare_sides(h_view, false));
+  }
+
+  void clear_sync_state() {
+    if (flags_.data() != nullptr) modified(Side::Host) = modified(Side::Device) = false;
+  }
+
+  void sync_host(CallSite site = CallSite::here()) { sync(Side::Host, site); }
+  void sync_device(CallSite site = CallSite::here()) { sync(Side::Device, site); }
+  template <class Device>
+  void sync(CallSite site = CallSite::here()) {
+    get_device_side<Device>() < 0 ? sync_undirected() : sync(side_of<Device>(), site);
+  }
+
+  template <detail::Instance Exec>
+  void sync_host(const Exec& instance, CallSite site = CallSite::here()) {
+    sync(Side::Host, site, instance);
+  }
+  template <detail::Instance Exec>
+  void sync_device(const Exec& instance, CallSite site = CallSite::here()) {
+    sync(Side::Device, site, instance);
+  }
+  template <class Device, detail::Instance Exec>
+  void sync(const Exec& instance, CallSite site = CallSite::here()) {
+    get_device_side<Device>() < 0 ? sync_undirected() : sync(side_of<Device>(), site, instance);
+  }
+
+  template <detail::Extent... N>
+  void realloc(N... extents) {
+    realloc(Kokkos::view_alloc(), extents...);
+  }
+  template <class Property, detail::Extent... N>
+    requires(!detail::Extent<Property>)
+  void realloc(const Property& property, N... extents) {
+    realloc(Kokkos::view_alloc(property), extents...);
+  }
+  template <class... P, detail::Extent... N>
+  void realloc(const detail::Properties<P...>& properties, N... extents) {
+    const detail::Extents wanted = detail::extents_from(extents...);
+    if (!has_extents(wanted)) {
+      const std::string label = d_view.label();
+      take({});  // first, so that both need not fit at once
+      take(detail::make_sides<t_dev, t_host>(properties, label, wanted));
+    } else if constexpr (detail::Properties<P...>::initialize) {
+      Kokkos::deep_copy(detail::instance_in<typename t_dev::execution_space>(properties), d_view,
+                        typename t_dev::value_type{});
+      if (d_view.data() != h_view.data()) Kokkos::deep_copy(h_view, typename t_host::value_type{});
+      detail::compare_sides(h_view, false);
+    }
+    clear_sync_state();
+  }
+
+  template <detail::Extent... N>
+  void resize(N... extents) {
+    resize(Kokkos::view_alloc(), extents...);
+  }
+  template <class Property, detail::Extent... N>
+    requires(!detail::Extent<Property>)
+  void resize(const Property& property, N... extents) {
+    resize(Kokkos::view_alloc(property), extents...);
+  }
+  /// Keeps the contents of one side, which then counts as modified.
+  template <class... P, detail::Extent... N>
+  void resize(const detail::Properties<P...>& properties, N... extents) {
+    using Given = detail::Properties<P...>;
+    Side kept = is_stale(Side::Device) || detail::InitialisesOnHost<Given> ? Side::Host : Side::Device;
+    if constexpr (Given::has_execution_space) {
+      using Reach = Kokkos::SpaceAccessibility<typename Given::execution_space, typename t_dev::memory_space>;
+      kept = Reach::accessible ? Side::Device : Side::Host;
+      sync(kept, {});
+    }
+    const detail::Extents wanted = detail::extents_from(extents...);
+    if (has_extents(wanted)) return;
+    sync(kept, {});
+
+    const auto fresh = detail::make_sides<t_dev, t_host>(properties, d_view.label(), wanted);
+    kept == Side::Device ? detail::copy_overlap(fresh.device, d_view)
+                         : detail::copy_overlap(fresh.host, h_view);
+    take(fresh);
+    modify(kept);
+    if (detail::InitialisesOnHost<Given> || undirected())
+      sync(kept == Side::Host ? Side::Device : Side::Host, {});
+  }
+
+  KOKKOS_FUNCTION constexpr bool is_allocated() const {
+    return d_view.is_allocated() && h_view.is_allocated();
+  }
+  KOKKOS_FUNCTION constexpr std::size_t span() const { return d_view.span(); }
+  KOKKOS_FUNCTION bool span_is_contiguous() const { return d_view.span_is_contiguous(); }
+  template <class Integer>
+  void stride(Integer* strides) const {
+    d_view.stride(strides);
+  }
+  template <std::integral Integer>
+  KOKKOS_FUNCTION constexpr std::size_t extent(const Integer& axis) const {
+    return d_view.extent(static_cast<unsigned>(axis));
+  }
+  template <std::integral Integer>
+  KOKKOS_FUNCTION constexpr int extent_int(const Integer& axis) const {
+    return static_cast<int>(extent(axis));
+  }
+
+  /// For `deep_copy`.
+  template <class D, class... P, class... Exec>
+  void impl_copy_from(DualView<D, P...> from, const Exec&... instance) {
+    if (from.undirected()) from.sync_undirected();
+    if (undirected()) sync_undirected();
+    const Side side = from.need_sync_device() ? Side::Host : Side::Device;
+    side == Side::Host ? Kokkos::deep_copy(instance..., h_view, from.h_view)
+                       : Kokkos::deep_copy(instance..., d_view, from.d_view);
+    modify(side);
+  }
+
+ private:
+  using Flags = Kokkos::View<bool[3], Kokkos::LayoutLeft, Kokkos::HostSpace>;  // NOLINT(*-avoid-c-arrays)
+
+  static Flags new_flags() { return Flags(std::string("DualView::modified_flags")); }
+
+  template <class Device>
+  static Side side_of() {
+    return get_device_side<Device>() == 1 ? Side::Device : Side::Host;
+  }
+
+  bool& modified(Side side) const { return flags_(side == Side::Host ? 0 : 1); }
+  bool is_stale(Side side) const {
+    return flags_.data() != nullptr && modified(side == Side::Host ? Side::Device : Side::Host);
+  }
+  /// Then there is nothing to mark or to copy.
+  bool is_one_array() const { return impl_dualview_is_single_device && d_view.data() == h_view.data(); }
+
+  /// Once a type has stood for either side, marks no longer tell which has changed.
+  bool undirected() const { return detail::host_only && flags_.data() != nullptr && flags_(2); }
+  void note_undirected() const {
+    if (flags_.data() != nullptr && !is_one_array()) flags_(2) = true;
+  }
+
+  bool has_extents(const detail::Extents& extents) const {
+    for (unsigned axis = 0; axis != static_cast<unsigned>(t_host::rank_dynamic); ++axis) {
+      if (h_view.extent(axis) != extents[axis]) return false;
+    }
+    return true;
+  }
+
+  void take(const detail::DualSides<t_dev, t_host>& sides) {
+    if (flags_.data() == nullptr) flags_ = new_flags();
+    d_view = sides.device;
+    h_view = sides.host;
+  }
+
+  template <class Event>
+  void tell_tools(Event callback, Side side) const {
+    if (callback == nullptr) return;
+    side == Side::Device ? callback(d_view.label().c_str(), detail::header_of(d_view.data()), true)
+                         : callback(h_view.label().c_str(), detail::header_of(h_view.data()), false);
+  }
+
+  void modify(Side side) {
+    if (flags_.data() == nullptr || is_one_array()) return;
+    tell_tools(Kokkos::Tools::Experimental::get_callbacks().modify_dual_view, side);
+    if (is_stale(side) && !undirected()) {
+      Kokkos::abort(("twinmem: Concurrent modification of host and device views in DualView \"" +
+                     d_view.label() + "\"; sync it, or call clear_sync_state\n")
+                        .c_str());
+    }
+    modified(side) = true;
+  }
+
+  template <class... Exec>
+  void sync(Side to, CallSite site, const Exec&... instance) {
+    if (undirected()) return sync_undirected();
+    if (is_stale(to)) copy(to, site, instance...);
+  }
+
+  void copy(Side to, CallSite site) {
+    Kokkos::fence();
+    copy(to, site, typename t_dev::execution_space());
+  }
+
+  template <class Exec>
+  void copy(Side to, [[maybe_unused]] CallSite site, [[maybe_unused]] const Exec& instance) {
+    if constexpr (std::is_const_v<typename traits::value_type>) {
+      throw Error("twinmem: sync of DualView '" + d_view.label() + "': its data type is const");
+    } else {
+      detail::copy_across(to, d_view, h_view, instance, site);
+      clear_sync_state();
+      tell_tools(Kokkos::Tools::Experimental::get_callbacks().sync_dual_view, to);
+    }
+  }
+
+  void sync_undirected() {
+    if (is_one_array()) return;
+    note_undirected();
+    Kokkos::fence();
+    if (!undirected()) return;
+    detail::compare_sides(h_view, true);
+    clear_sync_state();
+  }
+
+  /// Shared by copies and subviews: whether the host is modified, whether the device is, and `undirected`.
+  Flags flags_;
+};
+
+// NOLINTEND(readability-identifier-naming,*-non-private-member-variables-in-classes)
+
+namespace detail {
+
+template <class D, class... P>
+DualView<D, P...> dual_view_like(const Kokkos::View<D, P...>&);
+
+}  // namespace detail
+
+template <class D, class... P, class... Slices>
+auto subview(const DualView<D, P...>& whole, Slices... slices) {
+  return decltype(detail::dual_view_like(Kokkos::subview(whole.d_view, slices...)))(whole, slices...);
+}
+
+/// Copies the side of `from` that is current, and marks that side of `to`.
+template <detail::Instance Exec, class D, class... P, class E, class... Q>
+void deep_copy(const Exec& instance, const DualView<D, P...>& to, const DualView<E, Q...>& from) {
+  DualView<D, P...>(to).impl_copy_from(from, instance);
+}
+
+template <class D, class... P, class E, class... Q>
+void deep_copy(const DualView<D, P...>& to, const DualView<E, Q...>& from) {
+  DualView<D, P...>(to).impl_copy_from(from);
+}
+
+template <class D, class... P, class... Arguments>
+void resize(DualView<D, P...>& dual, const Arguments&... arguments) {
+  dual.resize(arguments...);
+}
+
+template <class Property, class D, class... P, detail::Extent... N>
+void resize(const Property& property, DualView<D, P...>& dual, N... extents) {
+  dual.resize(property, extents...);
+}
+
+template <class D, class... P, class... Arguments>
+void realloc(DualView<D, P...>& dual, const Arguments&... arguments) {
+  dual.realloc(arguments...);
+}
+
+template <class Property, class D, class... P, detail::Extent... N>
+void realloc(const Property& property, DualView<D, P...>& dual, N... extents) {
+  dual.realloc(property, extents...);
+}
+
+}  // namespace twinmem::kokkos
+
+// Programs call these by Kokkos's name.
+namespace Kokkos {
+
+using twinmem::kokkos::deep_copy;  // NOLINT(misc-unused-using-decls)
+using twinmem::kokkos::realloc;    // NOLINT(misc-unused-using-decls)
+using twinmem::kokkos::resize;     // NOLINT(misc-unused-using-decls)
+using twinmem::kokkos::subview;    // NOLINT(misc-unused-using-decls)
+
+#if KOKKOS_VERSION >= 40000
+template <class D, class... P>
+struct is_dual_view<twinmem::kokkos::DualView<D, P...>> : std::true_type {};
+template <class D, class... P>
+struct is_dual_view<const twinmem::kokkos::DualView<D, P...>> : std::true_type {};
+#endif
+
+}  // namespace Kokkos
