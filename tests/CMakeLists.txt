@@ -38,6 +38,7 @@ test_objects(conformance
   conformance/registry_test.cpp
   conformance/sim_test.cpp
   conformance/sync_test.cpp
+  conformance/system_memory_test.cpp
   conformance/temporaries_test.cpp
   conformance/threads_test.cpp
   conformance/tracking_test.cpp
@@ -70,6 +71,10 @@ endforeach()
 twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
   COMMAND conformance_tests --gtest_filter=Model.*:*Tracking.*:*Sync.*:*Groups.*:Arena.*:Scopes.*)
 
+set(on_system_memory ENVIRONMENT TEST_SYSTEM_MEMORY=1 COMMAND)
+foreach(backend cpu sim)
+  twinmem_test(system_memory.${backend} BACKEND ${backend} ${on_system_memory} conformance_tests --gtest_filter=*System*)
+endforeach()
 # Correct programs, which check mode must pass in silence.
 set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*)
 twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
@@ -94,6 +99,7 @@ foreach(version 12000 13000)
   target_link_libraries(${program} PRIVATE conformance diagnostics test_main twinmem_core twinmem_host_backends twinmem_internals)
   twinmem_test(conformance.double${version} BACKEND cuda LABELS threads COMMAND ${program})
 endforeach()
+twinmem_test(system_memory.double BACKEND cuda ${on_system_memory} cuda_double_tests_13000 --gtest_filter=*System*)
 twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_filter=Exit.* --gtest_repeat=50)
 
 if(TWINMEM_ENABLE_CUDA)

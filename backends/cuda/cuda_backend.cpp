@@ -82,6 +82,13 @@ class CudaBackend final : public Backend {
     return shares_managed_[static_cast<std::size_t>(device)];
   }
 
+  std::optional<std::string_view> admit_system_memory(int device) override {
+    if (!attribute(cudaDevAttrPageableMemoryAccess, device)) return "it cannot reach pageable memory";
+    if (!attribute(cudaDevAttrPageableMemoryAccessUsesHostPageTables, device))
+      return "it reaches pageable memory only through page faults (HMM)";
+    return std::nullopt;
+  }
+
   void* allocate(Space space, std::size_t bytes, int device) override {
     if (space == Space::Pageable) return map_pages(bytes);
     if (space == Space::Pinned && bytes > physical_memory()) return nullptr;

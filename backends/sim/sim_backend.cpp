@@ -121,6 +121,13 @@ class SimBackend final : public Backend {
   }
   bool shares_managed_memory(int /*device*/) override { return true; }
 
+  /// Only a program that asks for a coherent device gets one, so that others still have their kernels
+  /// checked.
+  std::optional<std::string_view> admit_system_memory(int /*device*/) override {
+    coherent_ = true;
+    return std::nullopt;
+  }
+
   void* allocate(Space space, std::size_t bytes, int device) override {
     return faults_.strikes(Call::Allocate) ? nullptr : memory_.allocate(space, bytes, device);
   }
@@ -352,7 +359,7 @@ class SimBackend final : public Backend {
   void require_reach(std::initializer_list<const void*> addresses, NativeStream stream) {
     for (const void* address : addresses) {
       const Location location = memory_.locate(address);
-      if (location.type == MemoryType::Pageable ||
+      if ((location.type == MemoryType::Pageable && !coherent_) ||
           (location.type == MemoryType::Device && location.device != stream_device(stream))) {
         throw Error(fmt::format("twinmem: sim: a kernel on device {} cannot reach {}", stream_device(stream),
                                 address));
@@ -362,6 +369,7 @@ class SimBackend final : public Backend {
 
   std::size_t capacity_;
   std::atomic<int> default_device_ = 0;
+  std::atomic<bool> coherent_ = false;
   AddressSpace memory_;
   PageAdvice advice_;
   Scheduler scheduler_;

@@ -64,7 +64,8 @@ TEST_P(Registry, ClassifiesBothSides) {
   const Array<int> array(10, options());
   MemoryType host = MemoryType::Pinned;
   if (GetParam() == AllocKind::Unified) host = MemoryType::Unified;
-  if (GetParam() == AllocKind::HostAligned || !discrete()) host = MemoryType::Pageable;
+  if (GetParam() == AllocKind::HostAligned || GetParam() == AllocKind::System || !discrete())
+    host = MemoryType::Pageable;
   EXPECT_EQ(classify(&array[3]), host);
   EXPECT_EQ(classify(array.device_data() + 3), copies() ? MemoryType::Device : host);
 }

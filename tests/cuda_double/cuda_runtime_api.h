@@ -28,9 +28,11 @@ enum cudaError_t {
   cudaErrorUnknown
 };
 enum cudaDeviceAttr {
-  cudaDevAttrConcurrentManagedAccess,
-  cudaDevAttrHostRegisterSupported,
-  cudaDevAttrCanUseHostPointerForRegisteredMem
+  cudaDevAttrPageableMemoryAccess = 88,
+  cudaDevAttrConcurrentManagedAccess = 89,
+  cudaDevAttrCanUseHostPointerForRegisteredMem = 91,
+  cudaDevAttrHostRegisterSupported = 99,
+  cudaDevAttrPageableMemoryAccessUsesHostPageTables = 100
 };
 enum cudaMemoryType {
   cudaMemoryTypeUnregistered,

@@ -142,8 +142,13 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  const bool managed = attribute == cudaDevAttrConcurrentManagedAccess;
-  *value = (managed ? platform().concurrent_managed_access : platform().host_register_attribute) ? 1 : 0;
+  const std::map<cudaDeviceAttr, bool> answers = {
+      {cudaDevAttrPageableMemoryAccess, platform().pageable_access},
+      {cudaDevAttrConcurrentManagedAccess, platform().concurrent_managed_access},
+      {cudaDevAttrCanUseHostPointerForRegisteredMem, platform().host_register_attribute},
+      {cudaDevAttrHostRegisterSupported, platform().host_register_attribute},
+      {cudaDevAttrPageableMemoryAccessUsesHostPageTables, platform().host_page_tables}};
+  *value = answers.at(attribute) ? 1 : 0;
   return call_without_context([] { return cudaSuccess; });
 }
 

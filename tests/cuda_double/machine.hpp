@@ -17,6 +17,7 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdlib>
 #include <thread>
 #include "sim/address_space.hpp"
 #include "sim/capture.hpp"
@@ -46,6 +47,8 @@ struct Platform {
   cudaError_t start_up = cudaSuccess;
   int driver_version = CUDART_VERSION;
   bool concurrent_managed_access = true;
+  bool pageable_access = std::getenv("TEST_SYSTEM_MEMORY") != nullptr;
+  bool host_page_tables = pageable_access;
   bool host_register = true;
   bool host_register_attribute = true;  ///< a virtual machine may claim it, and then refuse
   bool prints_graphs = true;

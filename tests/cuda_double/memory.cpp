@@ -14,6 +14,11 @@ namespace {
 
 MemoryType type_of(const void* address) { return machine().memory.locate(address).type; }
 
+bool takes_hints(const void* address) {
+  return type_of(address) == MemoryType::Unified ||
+         (type_of(address) == MemoryType::Pageable && platform().pageable_access);
+}
+
 cudaError_t take(Space space, void** memory, std::size_t bytes) {
   return call_unsafely([&] {
     *memory = machine().memory.allocate(space, bytes, current_device(), current_device() == 1 ? 256 : 0);
@@ -44,7 +49,7 @@ cudaError_t copy(Stream& stream, void* to, const void* from, std::size_t bytes) 
 
 cudaError_t advise(const void* memory, cudaMemoryAdvise advice, int device) {
   return call([&] {
-    if (type_of(memory) != MemoryType::Unified) return cudaErrorInvalidValue;
+    if (!takes_hints(memory)) return cudaErrorInvalidValue;
     if (!platform().concurrent_managed_access) return cudaErrorInvalidDevice;
     const std::scoped_lock lock(machine().mutex);
     if (advice % 2 == 1) machine().advice.emplace(advice, device);
@@ -59,7 +64,7 @@ cudaError_t prefetch(const void* memory, cudaStream_t stream) {
   return call_on(stream, [&](Stream&) {
     if (!platform().concurrent_managed_access) return cudaErrorInvalidDevice;
     ++machine().prefetches;
-    return type_of(memory) == MemoryType::Unified ? cudaSuccess : cudaErrorInvalidValue;
+    return takes_hints(memory) ? cudaSuccess : cudaErrorInvalidValue;
   });
 }
 
@@ -71,7 +76,8 @@ cudaError_t cuda_double::launch(cudaStream_t handle, const std::vector<const voi
     if (stream.queue->device() != current_device()) return cudaErrorInvalidResourceHandle;
     for (const void* address : addresses) {
       const auto [type, device] = machine().memory.locate(address);
-      if (type == MemoryType::Pageable || (type == MemoryType::Device && device != current_device())) {
+      if ((type == MemoryType::Pageable && !platform().pageable_access) ||
+          (type == MemoryType::Device && device != current_device())) {
         return submit(stream, [] { machine().sticky = cudaErrorIllegalAddress; });
       }
     }

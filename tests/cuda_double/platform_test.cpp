@@ -92,6 +92,21 @@ TEST(ManagedMemory, IsPrefetchedOnlyWhereThePlatformAllows) {
   }
 }
 
+TEST(SystemMemory, IsRefusedWithTheReasonWhereAccessIsNotCoherent) {
+  for (const bool by_faults : {false, true}) {
+    in_fresh_process([=] {
+      platform().pageable_access = by_faults;
+      platform().host_page_tables = false;
+      setenv("TWINMEM_KIND", " System ", 1);
+      const std::string_view reason = by_faults ? "page faults" : "cannot reach";
+      EXPECT_TRUE(throws<Error>([] { Array<int>(10, {.label = "u"}); }, {"'u'", "coherent", reason}));
+      std::vector<int> own(10);
+      EXPECT_TRUE(throws<Error>([&] { Adoption(own, {.kind = AllocKind::System}); }, {"adopt", reason}));
+      EXPECT_EQ(manager().debug_count(), 0U);
+    });
+  }
+}
+
 TEST(PinnedMemory, ComesFromCudaHostAllocWhereRegisteringIsUnsupported) {
   for (const bool claimed : {false, true}) {
     in_fresh_process([=] {

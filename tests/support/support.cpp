@@ -118,9 +118,13 @@ bool backend_available() {
   }
 }
 
+bool system_memory_allowed() { return !on_real_gpu() && std::getenv("TEST_SYSTEM_MEMORY") != nullptr; }
+
 void EachKind::SetUp() {
   if (GetParam() == AllocKind::Unified && !managed_allowed())
     GTEST_SKIP() << "managed memory was not asked for";
+  if (GetParam() == AllocKind::System && !system_memory_allowed())
+    GTEST_SKIP() << "system memory was not asked for";
 }
 
 void EachKind::TearDown() { EXPECT_EQ(manager().debug_count(), 0U); }
@@ -130,7 +134,8 @@ bool EachKind::copies() {
 }
 
 std::string kind_name(const testing::TestParamInfo<AllocKind>& info) {
-  constexpr std::array names = {"HostAligned", "HostPinned", "Device", "Unified", "Mapped", "HostOnly"};
+  constexpr std::array names = {"HostAligned", "HostPinned", "Device", "Unified",
+                                "Mapped",      "HostOnly",   "System"};
   return names.at(static_cast<std::size_t>(info.param));
 }
 

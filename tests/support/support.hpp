@@ -29,6 +29,9 @@ inline bool discrete() { return !on_backend("cpu"); }
 bool on_real_gpu();
 /// Managed memory can hang a shared card, so on a real one it is used only if TEST_MANAGED_MEMORY is set.
 bool managed_allowed();
+/// System memory lets simulated kernels reach all host memory, so it has runs of its own, which set
+/// TEST_SYSTEM_MEMORY. It is never used on a real card.
+bool system_memory_allowed();
 
 /// Kernels that twinmem does not know of: `to[i] = from[i] * times + plus`.
 struct Transform {
@@ -152,8 +155,8 @@ class EachKind : public testing::TestWithParam<AllocKind> {
   static AllocOptions options() { return {.kind = GetParam()}; }
   static bool copies();
 };
-inline const auto two_sided_kinds =
-    testing::Values(AllocKind::HostPinned, AllocKind::HostAligned, AllocKind::Mapped, AllocKind::Unified);
+inline const auto two_sided_kinds = testing::Values(AllocKind::HostPinned, AllocKind::HostAligned,
+                                                    AllocKind::Mapped, AllocKind::Unified, AllocKind::System);
 std::string kind_name(const testing::TestParamInfo<AllocKind>& info);
 
 }  // namespace twinmem::test

@@ -29,11 +29,17 @@ OwnedStreams& owned_streams() {
   return *instance;
 }
 
+std::optional<AllocKind> kind_from(const twinmem_kind& kind) {
+  const int number = enumerator(kind, int{TWINMEM_KIND_SYSTEM}, "twinmem_kind");
+  if (number == TWINMEM_KIND_DEFAULT) return std::nullopt;
+  if (number == TWINMEM_KIND_SYSTEM) return AllocKind::System;
+  return static_cast<AllocKind>(enumerator(kind, int{TWINMEM_KIND_HOST_ONLY}, "twinmem_kind") - 1);
+}
+
 AllocOptions options_from(const twinmem_alloc_options* given) {
   AllocOptions options;
   if (given == nullptr) return options;
-  const int kind = enumerator(given->kind, int{TWINMEM_KIND_HOST_ONLY}, "twinmem_kind");
-  if (kind != TWINMEM_KIND_DEFAULT) options.kind = static_cast<AllocKind>(kind - 1);
+  options.kind = kind_from(given->kind);
   if (given->label != nullptr) options.label = given->label;
   if (given->alignment != 0) options.alignment = given->alignment;
   options.stream = given->stream;

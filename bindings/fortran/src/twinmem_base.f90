@@ -9,7 +9,7 @@ module twinmem_base
     TWINMEM_OUT_OF_MEMORY = 3
   integer(c_int), parameter, public :: TWINMEM_KIND_DEFAULT = 0, TWINMEM_KIND_HOST_ALIGNED = 1, &
     TWINMEM_KIND_HOST_PINNED = 2, TWINMEM_KIND_DEVICE = 3, TWINMEM_KIND_UNIFIED = 4, TWINMEM_KIND_MAPPED = 5, &
-    TWINMEM_KIND_HOST_ONLY = 6
+    TWINMEM_KIND_HOST_ONLY = 6, TWINMEM_KIND_SYSTEM = 8
   integer(c_int), parameter, public :: TWINMEM_MIRROR_EAGER = 0, TWINMEM_MIRROR_LAZY = 1, TWINMEM_MIRROR_EVICTABLE = 2
   integer(c_int), parameter, public :: TWINMEM_HOST = 0, TWINMEM_DEVICE = 1
   integer(c_int), parameter, public :: TWINMEM_READ = 0, TWINMEM_WRITE = 1, TWINMEM_READ_WRITE = 2

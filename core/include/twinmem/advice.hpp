@@ -12,8 +12,8 @@ TWINMEM_EXPORT void advise_bytes(const void* ptr, std::size_t bytes, Advice advi
                                  std::optional<int> device);
 }  // namespace detail
 
-/// A hint for the pages of a `Unified` range, until its block ends; other kinds ignore it. `device` is by
-/// default the block's.
+/// A hint for the pages of a `Unified` or `System` range, until its block ends; other kinds ignore it.
+/// `device` is by default the block's.
 template <class T>
 void advise(const T* ptr, std::size_t count, Advice advice, std::optional<int> device = {}) {
   detail::advise_bytes(ptr, detail::bytes_of<T>(count), advice, device);

@@ -43,7 +43,7 @@ class TWINMEM_EXPORT Group {
 
   /// An explicit sync of the pages in use, so leave all of them alone until the stream has passed it.
   void move_to(Side side, Stream stream = {}, CallSite site = CallSite::here());
-  /// Only a `Unified` or `Mapped` group can go to another device than its own.
+  /// Only a `Unified`, `System` or `Mapped` group can go to another device than its own.
   void move_to(int device, Stream stream = {}, CallSite site = CallSite::here());
 
   /// For all its pages, now and later. See `twinmem::advise`.

@@ -18,7 +18,8 @@ enum class AllocKind : std::uint8_t {
   Device,       ///< device only: allocate returns the device address
   Unified,      ///< managed memory: one address, pages migrate
   Mapped,       ///< pinned host memory that kernels read in place: one address
-  HostOnly      ///< pageable host memory, no mirror
+  HostOnly,     ///< pageable host memory, no mirror
+  System        ///< plain host memory that a coherent device uses in place: one address
 };
 
 enum class Side : std::uint8_t { Host, Device };

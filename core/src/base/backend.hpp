@@ -101,6 +101,8 @@ class Backend {
   virtual DeviceIdentity identity(int /*device*/) { return {}; }
   /// Whether the host may touch managed memory while the device is busy.
   virtual bool shares_managed_memory(int device) = 0;
+  /// Call before kernels are given plain host memory. Gives the reason if they could not use it.
+  virtual std::optional<std::string_view> admit_system_memory(int /*device*/) { return std::nullopt; }
 
   /// Null when there is no room. Pinned memory has the same address on every device.
   virtual void* allocate(Space space, std::size_t bytes, int device) = 0;
@@ -183,7 +185,7 @@ class Backend {
   /// A kernel's first launch may wait for every stream, which this does in its place.
   virtual void load_kernels(int /*device*/) {}
 
-  // Hints for managed memory.
+  // Hints for managed memory, and for system memory.
 
   virtual void migrate(const void* memory, std::size_t bytes, Side to, int device, NativeStream stream) = 0;
   /// `Advice::None` clears that of every device.

@@ -167,8 +167,11 @@ constexpr std::array<Setting, 16> settings = {{
     {"TWINMEM_KIND",
      [](Config& config, const Value& value) {
        using enum AllocKind;
-       config.kind = value.choice<AllocKind>(
-           {{"pinned", HostPinned}, {"aligned", HostAligned}, {"unified", Unified}, {"mapped", Mapped}});
+       config.kind = value.choice<AllocKind>({{"pinned", HostPinned},
+                                              {"aligned", HostAligned},
+                                              {"unified", Unified},
+                                              {"mapped", Mapped},
+                                              {"system", System}});
      }},
     {"TWINMEM_DEVICE_BUDGET",
      [](Config& config, const Value& value) {
@@ -219,7 +222,7 @@ void warn_unknown(std::string_view name) {
 
 void check(const Config& config) {
   if (config.kind == AllocKind::Device || config.kind == AllocKind::HostOnly) {
-    throw Error("twinmem: Config::kind needs two sides: HostPinned, HostAligned, Unified or Mapped");
+    throw Error("twinmem: Config::kind needs two sides: HostPinned, HostAligned, Unified, Mapped or System");
   }
   const auto check_range = [](std::string_view field, int value, int most) {
     if (value < 1 || value > most) {

@@ -34,7 +34,7 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
   if (options.alignment == 0 || (options.alignment & (options.alignment - 1)) != 0) [[unlikely]] {
     refuse(operation, options, "the alignment {} is not a power of two", options.alignment);
   }
-  if (kind > AllocKind::HostOnly) [[unlikely]] {
+  if (kind > AllocKind::System) [[unlikely]] {
     refuse(operation, options, "the kind is not an AllocKind");
   }
   if (options.mirror != Mirror::Eager && options.kind && !is_mirrored(kind)) [[unlikely]] {
@@ -43,6 +43,14 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
   }
   const int device = options.device ? *options.device : streams_.current_device();
   require_device(traits_, device, operation, options.label);
+  if (kind == AllocKind::System) [[unlikely]] {
+    if (const auto obstacle = backend_.admit_system_memory(device)) {
+      refuse(operation, options,
+             "System memory needs coherent access, as Grace Hopper has, and device {} has none: {}; use a "
+             "mirrored kind",
+             device, *obstacle);
+    }
+  }
   const bool pinned = traits_.discrete && (kind == AllocKind::HostPinned || kind == AllocKind::Mapped);
   return {kind, is_mirrored(kind) ? options.mirror : Mirror::Eager,
           pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};
@@ -114,7 +122,8 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
     draft.take_host();
     ++pinned_fallbacks_;
   }
-  if (placement.kind == AllocKind::Mapped || (is_mirrored(placement.kind) && !traits_.discrete)) {
+  if (placement.kind == AllocKind::Mapped || placement.kind == AllocKind::System ||
+      (is_mirrored(placement.kind) && !traits_.discrete)) {
     block.device = block.host;
   }
   draft.publish({});
@@ -131,7 +140,7 @@ BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, C
 }
 
 void Blocks::advise(const BlockView& block, const Region& range, Advice advice, int device) {
-  if (device_space(block.placement) != Space::Unified) return;
+  if (!traits_.discrete || !pages_migrate(block.placement.kind)) return;
   {
     const Pool::Lock lock = pools_.lock();
     if (block.record->version.load() == block.version) block.record->marks.advised = true;

@@ -123,14 +123,14 @@ inline void Blocks::publish(const BlockView& block, Tenant& pools, const Piece& 
   }
 }
 
-/// Advice and protection work on whole pages, so managed and guarded blocks share none.
+/// Advice and protection work on whole pages, so migrating and guarded blocks share none.
 inline Request Blocks::request_for(const Placement& placement, std::size_t bytes, std::size_t alignment,
                                    bool guarded) const {
   if (guarded) [[unlikely]] {
     return {lead_for(alignment) + round_up(bytes + loose_tail_bytes + least_margin, system_page()),
             lead_for(alignment)};
   }
-  if (device_space(placement) != Space::Unified) return {bytes, alignment};
+  if (!pages_migrate(placement.kind) || !traits_.discrete) return {bytes, alignment};
   return {round_up(bytes, system_page()), std::max(alignment, system_page())};
 }
 

@@ -21,6 +21,12 @@ StreamRef resolve_for(std::string_view operation, Stream stream) {
                                          : streams.resolve_uncaptured(stream, operation);
 }
 
+Operand end_of_copy(const void* ptr, std::size_t bytes) {
+  Operand operand = runtime().mirrors.operand("copy", ptr, bytes);
+  if (operand.in_system_memory()) operand.side = Side::Host;
+  return operand;
+}
+
 void require_replayable(std::string_view operation, const Operand& operand, std::size_t bytes) {
   Runtime& runtime = detail::runtime();
   const auto pinned = [&](const void* address) {
@@ -71,8 +77,8 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
   const AtSite at(runtime.diagnostics, site);
-  const Operand target = runtime.mirrors.operand("copy", to, bytes);
-  const Operand source = runtime.mirrors.operand("copy", from, bytes);
+  const Operand target = end_of_copy(to, bytes);
+  const Operand source = end_of_copy(from, bytes);
   // Two sides of a block that has one address are the same array, and a program should not need to know.
   if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
     throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));

@@ -121,7 +121,7 @@ class Group::State {
     if (!device || device == options_.device || kind == AllocKind::Mapped) {
       MemoryManager& manager = MemoryManager::instance();
       side == Side::Device ? manager.to_device(runs, stream, site) : manager.to_host(runs, stream, site);
-    } else if (kind == AllocKind::Unified) {
+    } else if (detail::pages_migrate(kind)) {
       runtime_.mirrors.migrate(runs, *device, stream);
     } else {
       refuse(fmt::format("its mirror is on device {}, so it cannot move to device {}", *options_.device,

@@ -18,6 +18,11 @@ enum class HostMemory : std::uint8_t {
   Unknown  ///< its owner, or MPI, may pin and unpin any part of it
 };
 
+/// Whether the driver moves such a block's pages, and so takes advice and prefetches for them.
+constexpr bool pages_migrate(AllocKind kind) {
+  return kind == AllocKind::Unified || kind == AllocKind::System;
+}
+
 /// Where a block lives, which is fixed when it is made. It is one word, so that a lookup reads it at once.
 struct alignas(4) Placement {
   AllocKind kind;

@@ -112,7 +112,7 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
   before(held, to, bounds, stream);
   std::size_t bytes = 0;
   try {
-    if (held.block.placement.kind == AllocKind::Unified && migrates_) {
+    if (pages_migrate(held.block.placement.kind) && migrates_) {
       const Phase phase(timeline_, "prefetch", {}, bounds.size(), stream);
       copier_.on_device(device, stream, [&](NativeStream native) {
         backend_.migrate(held.block.host + bounds.begin, bounds.size(), to, device, native);

@@ -20,6 +20,9 @@ struct Operand {
   HostMemory host_memory = HostMemory::Unknown;
   int device = 0;
   Target target = {};  ///< its block is empty for foreign memory
+
+  /// Kernels take it for device memory, but the driver copies it as pageable memory, ahead of the stream.
+  bool in_system_memory() const { return target.block && target.block.placement.kind == AllocKind::System; }
 };
 
 }  // namespace twinmem::detail

@@ -1,5 +1,5 @@
 // In `twinmem::mpi` the address says the side: pass `device_ptr(u)` to work on the device and `u` to work on
-// the host. `Unified` and `Mapped` memory count as device. Memory need not come from twinmem.
+// the host. `Unified`, `Mapped` and `System` memory count as device. Memory need not come from twinmem.
 #pragma once
 
 #include <twinmem/mpi/allreduce.hpp>

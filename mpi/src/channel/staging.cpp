@@ -14,7 +14,7 @@ std::byte* Staging::reserve(std::size_t bytes, int device, Milestone& last_use) 
 }
 
 void Staging::download(const Operand& from, std::size_t bytes, const StreamRef& stream) {
-  if (!stream) wait_for(stream);
+  if (!stream || from.in_system_memory()) wait_for(stream);
   {
     const Lease reading = touch(from, Access::Read, stream);
     copy_across({Side::Host, from.device, {data(), from.data, bytes}, true}, stream);

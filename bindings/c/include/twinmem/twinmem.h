@@ -41,7 +41,8 @@ typedef enum twinmem_kind {
   TWINMEM_KIND_DEVICE,
   TWINMEM_KIND_UNIFIED,
   TWINMEM_KIND_MAPPED,
-  TWINMEM_KIND_HOST_ONLY
+  TWINMEM_KIND_HOST_ONLY,
+  TWINMEM_KIND_SYSTEM = 8 /* programs rely on 7 being refused */
 } twinmem_kind;
 typedef enum twinmem_mirror {
   TWINMEM_MIRROR_EAGER,
