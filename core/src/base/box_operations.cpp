@@ -111,6 +111,17 @@ void copy_on_host(const BoxTable& table, std::span<void* const> bases) {
   for (const BoxCopy& box : std::span(table.turn.of(table.boxes), table.count)) copy_on_host(box, bases);
 }
 
+std::vector<Range> rows_of(const BoxCopy& copy) {
+  const BoxCopy box = simplified(copy);
+  std::vector<Range> rows;
+  for (std::size_t row = 0; row < box.shape.rows * box.shape.planes; ++row) {
+    const std::size_t begin = box.to.offset + (row / box.shape.rows * box.to.plane_stride) +
+                              (row % box.shape.rows * box.to.row_stride);
+    rows.push_back({begin, begin + box.shape.row_bytes});
+  }
+  return rows;
+}
+
 void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
   auto* const first = static_cast<std::byte*>(to);
   std::memmove(first, pattern.data(), pattern.size());

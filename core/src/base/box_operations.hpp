@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/box.hpp"
+#include "base/range.hpp"
 
 namespace twinmem::detail {
 
@@ -19,6 +20,9 @@ std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const 
 /// Cuts a box into boxes of at most `most_bytes`, in the order of their addresses. A listed row keeps its
 /// planes together, even if they are more than that.
 std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
+
+/// The bytes that it writes, from its base, in order.
+std::vector<Range> rows_of(const BoxCopy& copy);
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases);
 void copy_on_host(const BoxTable& table, std::span<void* const> bases);

@@ -9,14 +9,7 @@ namespace {
 
 std::vector<Range> ranges_of(const Transfer& transfer) {
   if (transfer.box == nullptr) return {transfer.ranges.begin(), transfer.ranges.end()};
-  const BoxCopy box = simplified(*transfer.box);
-  std::vector<Range> rows;
-  for (std::size_t row = 0; row < box.shape.rows * box.shape.planes; ++row) {
-    const std::size_t begin = box.to.offset + (row / box.shape.rows * box.to.plane_stride) +
-                              (row % box.shape.rows * box.to.row_stride);
-    rows.push_back({begin, begin + box.shape.row_bytes});
-  }
-  return rows;
+  return rows_of(*transfer.box);
 }
 
 void trace_memory(const Listeners& listeners) noexcept {

@@ -35,7 +35,7 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
   const Placement& placement = held.block.placement;
   // On a stream, only a pageable copy makes the host wait.
   if (!stream || placement.host_memory == HostMemory::Pageable) wait_ahead(held, side, range, access, stream);
-  if (side == Side::Device && placement.mirror != Mirror::Eager) attach(held);
+  if (side == Side::Device && placement.mirror != Mirror::Eager) give_mirror(held);
   if (access != Access::Write) {
     if (BlockGuard* const guard = held.guard()) guard->before_read(side, range, held.tracker()->validity);
     refresh(held, side, range, stream);

@@ -4,7 +4,7 @@
 
 namespace twinmem::detail {
 
-[[gnu::noinline]] void Mirrors::attach(Held& held) {
+[[gnu::noinline]] void Mirrors::give_mirror(Held& held) {
   if (held.block.device != nullptr) {
     held.note_use();
     return;

@@ -100,7 +100,7 @@ class Mirrors {
   void wait_for_earlier_work(const BlockView& block);
   Tracker& tracker(Held& held) const;
   Hazards& track(Held& held) const;
-  void attach(Held& held);
+  void give_mirror(Held& held);
 
   // A transfer is `before`, the copy, and `after`; `bounds` holds all that it moves.
   static void before(Held& held, Side to, const Range& bounds, const StreamRef& stream);

@@ -27,7 +27,7 @@ void Mirrors::move_contents(Held& from, Held& to) {
       return (side == Side::Device) == (from.block.placement.kind == AllocKind::Unified);
     return from.hazards() == nullptr || from.tracker()->validity.stale(side, kept) != std::vector{kept};
   };
-  if (from.block.device != nullptr) attach(to);
+  if (from.block.device != nullptr) give_mirror(to);
   if (worth_copying(Side::Host)) std::memcpy(to.block.host, from.block.host, kept.size());
   if (worth_copying(Side::Device)) {
     copier_.on_device(from.block.placement.device_id, {}, [&](NativeStream stream) {

@@ -52,7 +52,7 @@ bool Mirrors::prepare_sync(Held& held, Side to, const Range& bounds, const Strea
     return true;
   }
   if (to == Side::Device) {
-    attach(held);
+    give_mirror(held);
   } else if (held.block.device != nullptr && held.block.placement.mirror == Mirror::Evictable) {
     // What an eviction dropped must not come back over the host's copy.
     refresh(held, Side::Device, bounds, stream);
@@ -87,7 +87,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
     const Recording::Pause pause;
     in_place = hold(block);
     Held held(block);
-    if (to == Side::Device || block.placement.mirror == Mirror::Evictable) attach(held);
+    if (to == Side::Device || block.placement.mirror == Mirror::Evictable) give_mirror(held);
     block = held.block;
   }
   if (block.device == nullptr) refuse("the block has no mirror yet");
@@ -144,7 +144,7 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
   for (const Target& target : targets) {
     if (target.block.device != nullptr || alone(target)) continue;
     Held held(target.block);
-    attach(held);
+    give_mirror(held);
   }
   try {
     const Phase phase(timeline_, name_of(to), "a batch", 0, on);
@@ -236,7 +236,7 @@ void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream strea
   if (!on) wait_for_earlier_work(target.block);
   Held held(target.block);
   Hazards& hazards = track(held);
-  if (to == Side::Device) attach(held);
+  if (to == Side::Device) give_mirror(held);
   refresh(held, to, target.range, on);
   // Bytes that count as current may still be arriving on another stream.
   hazards.order(held.use(to, target.range, false), on);
