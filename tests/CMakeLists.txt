@@ -29,6 +29,7 @@ test_objects(conformance
   conformance/adoption_test.cpp
   conformance/allocators_test.cpp
   conformance/arena_test.cpp
+  conformance/attach_test.cpp
   conformance/exit_test.cpp
   conformance/footprint_test.cpp
   conformance/graph_test.cpp conformance/group_test.cpp
@@ -65,18 +66,18 @@ twinmem_test(conformance.cpu BACKEND cpu LABELS threads COMMAND conformance_test
 twinmem_test(conformance.sim BACKEND sim LABELS threads COMMAND conformance_tests)
 foreach(seed 1 2 3)
   twinmem_test(conformance.sim.seed${seed} BACKEND sim ENVIRONMENT TWINMEM_SIM_SEED=${seed}
-    COMMAND conformance_tests --gtest_filter=Model.*:Reuse.*:Tracking.*:Eviction.*:Sim.*:*Temporar*:Borrowed*:Graphs.*)
+    COMMAND conformance_tests --gtest_filter=Model.*:*Attach*:Reuse.*:Tracking.*:Eviction.*:Sim.*:*Temporar*:Borrowed*:Graphs.*)
 endforeach()
 
 twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
-  COMMAND conformance_tests --gtest_filter=Model.*:*Tracking.*:*Sync.*:*Groups.*:Arena.*:Scopes.*)
+  COMMAND conformance_tests --gtest_filter=Model.*:*Attach*:*Tracking.*:*Sync.*:*Groups.*:Arena.*:Scopes.*)
 
 set(on_system_memory ENVIRONMENT TEST_SYSTEM_MEMORY=1 COMMAND)
 foreach(backend cpu sim)
   twinmem_test(system_memory.${backend} BACKEND ${backend} ${on_system_memory} conformance_tests --gtest_filter=*System*)
 endforeach()
 # Correct programs, which check mode must pass in silence.
-set(correct Model.*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*)
+set(correct Model.*:*Attach*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*)
 twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
   COMMAND conformance_tests --gtest_filter=${correct})
 

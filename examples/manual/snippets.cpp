@@ -49,6 +49,22 @@ void moving(twinmem::Stream stream) {
   require(corner == 2);
 }
 
+struct Mesh {
+  std::size_t count;
+  double* cells;
+};
+
+void pointing(twinmem::Stream stream) {
+  twinmem::Array<double> cells(n);
+  twinmem::Array<Mesh> mesh(1);
+  mesh[0] = {.count = n, .cells = cells.data()};
+  twinmem::attach(&mesh[0].cells);  // kernels find cells.device_data() there
+  mesh.to_device(stream);
+  Mesh seen = {};
+  twinmem::copy(&seen, mesh.device_data(), 1);
+  require(seen.cells == cells.device_data());
+}
+
 struct Node {
   Node* next;
   double value;
@@ -101,6 +117,7 @@ int main() try {
   const twinmem::OwnedStream stream;
   memory(stream);
   moving(stream);
+  pointing(stream);
   owners(stream);
   debugging();
 } catch (const std::exception& error) {

@@ -8,6 +8,7 @@
 #include <twinmem/allocator.hpp>
 #include <twinmem/arena.hpp>
 #include <twinmem/array.hpp>
+#include <twinmem/attach.hpp>
 #include <twinmem/config.hpp>
 #include <twinmem/device.hpp>
 #include <twinmem/error.hpp>

@@ -15,6 +15,7 @@ enum class LockRank : std::uint8_t {
   Start,        ///< making the runtime
   Owner,        ///< a `Group` or a `Scope`
   Record,       ///< one block's sides and pending work; held while that block's own blocking copy runs
+  Attachments,  ///< the table of attached members
   Painting,     ///< check mode, reading or painting one block's margins
   Shadow,       ///< check mode's copy of one block
   Allocator,    ///< the pools and the registry; let go for every wait, and to take or return memory

@@ -37,6 +37,7 @@ class Blocks {
 
   /// From now on it hears of every block, and at once of those that are live.
   void report_to(Observer& observer);
+  void report_releases_to(ReleaseListener& listener) noexcept { release_listener_ = &listener; }
   /// Tells check mode that host code may touch the device side of the block at `ptr`.
   void expose(const void* ptr) const noexcept;
   /// Why no block is at `ptr`, if more is known than `otherwise`.
@@ -143,6 +144,7 @@ class Blocks {
   Timeline* timeline_;
   bool checks_;
   std::atomic<Observer*> observer_ = nullptr;
+  std::atomic<ReleaseListener*> release_listener_ = nullptr;
   std::size_t pinned_fallbacks_ = 0;
   mutable StreamCaches caches_;
   Pool::Lock held_for_fork_;

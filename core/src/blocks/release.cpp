@@ -46,6 +46,9 @@ void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexce
 }
 
 bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept {
+  if (ReleaseListener* const listener = release_listener_.load(std::memory_order_acquire)) [[unlikely]] {
+    if (is_live(block) && (by_owner || !marks_of(block).owned)) listener->before_release(block);
+  }
   Record& record = *block.record;
   if (StreamCache* const cache =
           stream.owned != nullptr && record.isolated ? stream.owned->cache() : nullptr) {

@@ -5,6 +5,7 @@
 #include <twinmem/memory_manager.hpp>
 #include <twinmem/temporary.hpp>
 
+#include <twinmem/attach.hpp>
 #include "base/process.hpp"
 #include "front/runtime.hpp"
 
@@ -191,6 +192,10 @@ void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite
 bool bytes_are_current(const void* ptr, std::size_t bytes, Side side) {
   return runtime().mirrors.is_current(ptr, bytes, side);
 }
+
+void attach_member(const void* member) { runtime().mirrors.attach(member); }
+
+void detach_member(const void* member) { runtime().mirrors.detach(member); }
 
 void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::optional<int> device) {
   if (advice > Advice::AccessedByDevice) throw Error("twinmem: advise: that is not an Advice");

@@ -143,10 +143,14 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   for (std::size_t done = 0; done < bytes && !found; done += chunk) {
     const Copy copy = {buffer.data(), mirror + range.begin + done, std::min(chunk, bytes - done)};
     runtime.copier.copy({Side::Host, HostMemory::Pinned, device}, {&copy, 1}, {});
-    const std::byte* const host = block.host + range.begin + done;
-    if (std::memcmp(host, buffer.data(), copy.bytes) != 0) {
-      found =
-          done + static_cast<std::size_t>(std::mismatch(host, host + copy.bytes, buffer.data()).first - host);
+    const Range compared = {range.begin + done, range.begin + done + copy.bytes};
+    for (const Range& part : runtime.mirrors.attachments().around_members(block, {&compared, 1})) {
+      const std::byte* const host = block.host + part.begin;
+      const std::byte* const fetched = buffer.data() + (part.begin - compared.begin);
+      if (std::memcmp(host, fetched, part.size()) == 0) continue;
+      found = static_cast<std::size_t>(std::mismatch(host, host + part.size(), fetched).first - block.host) -
+              range.begin;
+      break;
     }
   }
   buffer.release_idle();

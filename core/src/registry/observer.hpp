@@ -109,6 +109,17 @@ class Observer {
   virtual void flush_released() noexcept = 0;
 };
 
+class ReleaseListener {
+ public:
+  ReleaseListener() = default;
+  ReleaseListener(const ReleaseListener&) = delete;
+  ReleaseListener& operator=(const ReleaseListener&) = delete;
+  virtual ~ReleaseListener() = default;
+
+  /// The block is still live, and neither its lock nor the allocator's is held.
+  virtual void before_release(const BlockView& block) noexcept = 0;
+};
+
 /// In check mode, bytes after a block's end that nothing may write.
 inline constexpr std::size_t least_margin = 256;
 

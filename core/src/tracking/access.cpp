@@ -40,6 +40,9 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
     if (BlockGuard* const guard = held.guard()) guard->before_read(side, range, held.tracker()->validity);
     refresh(held, side, range, stream);
   }
+  if (attachments_.any() && side == Side::Device) [[unlikely]] {
+    write_missing_members(held, range, stream);
+  }
   hazards.order(held.use(side, range, access != Access::Read), stream);
   if (side == Side::Host && placement.kind == AllocKind::Unified &&
       !backend_.shares_managed_memory(placement.device_id)) {
@@ -66,6 +69,7 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
                                               Stream stream) {
   if (bytes == 0) return {};
   const Target target = resolve("on_device", ptr, bytes);
+  follow_members("on_device", Side::Device, target);
   if (!discrete_) return Lease(target.block.host + target.range.begin);
   const StreamRef on = streams_.resolve_uncaptured(stream, "on_device");
   Held held(target.block);

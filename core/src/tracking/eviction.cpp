@@ -12,6 +12,7 @@ namespace twinmem::detail {
   const bool evictable = held.block.placement.mirror == Mirror::Evictable;
   if (evictable) track(held);
   blocks_.attach_mirror(held.block);
+  attachments_.note_missing({held.block, held.whole()});
   try {
     if (evictable) held.tracker()->eviction_entry.emplace(eviction_order_, held.block);
     held.note_use();

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include <fmt/core.h>
 #include "base/box_operations.hpp"
 #include "tracking/held.hpp"
 
@@ -12,10 +13,22 @@ class Mirrors::InGraph final : public Replayed {
  public:
   explicit InGraph(Mirrors& mirrors) : mirrors_(mirrors) {}
 
-  void add(const CapturedUse& use) { entries_.push_back({use, mirrors_.hold(use.target.block)}); }
+  void add(const CapturedUse& use) {
+    entries_.push_back({use, mirrors_.hold(use.target.block), mirrors_.attachments_.offsets_in(use.target)});
+  }
 
   void check() override {
-    for (const Entry& entry : entries_) entry.hold->require_in_place("launch of a Graph");
+    constexpr std::string_view operation = "launch of a Graph";
+    for (const auto& [use, hold, members] : entries_) {
+      hold->require_in_place(operation);
+      if (!use.syncs || (members.empty() && !mirrors_.attachments_.any())) continue;
+      if (mirrors_.attachments_.offsets_in(use.target) != members) {
+        throw Error(fmt::format(
+            "twinmem: {}: members of {} have been attached or detached since it was made; make it again",
+            operation, mirrors_.blocks_.describe(use.target.block)));
+      }
+      mirrors_.follow_members(operation, use.side, use.target);
+    }
   }
   // Whatever is copied here is current before the graph, so it does no harm if the graph overwrites it first.
   void before(const StreamRef& stream) override {
@@ -29,6 +42,7 @@ class Mirrors::InGraph final : public Replayed {
   struct Entry {
     CapturedUse use;
     std::unique_ptr<BlockHold> hold;
+    std::vector<std::size_t> members;  // which its copies go around
   };
 
   Mirrors& mirrors_;
@@ -70,6 +84,7 @@ void Mirrors::before_replay(const CapturedUse& use, const StreamRef& stream) {
   if (use.syncs) {
     prepare_sync(held, use.side, range, stream);
     before(held, use.side, range, stream);
+    if (attachments_.any() && use.side == Side::Device) rewrite_members(held, range, stream);
   } else if (held.hazards() != nullptr) {
     begin_access(held, use.side, range, use.access, stream);
   }

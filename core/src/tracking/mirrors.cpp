@@ -109,6 +109,10 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
                                          const StreamRef& stream) {
   const Range bounds = {ranges.front().begin, ranges.back().end};
   const int device = held.block.placement.device_id;
+  const bool has_members = attachments_.any_in({held.block, bounds});
+  const std::vector<Range> around =
+      has_members ? attachments_.around_members(held.block, ranges) : std::vector<Range>();
+  if (has_members) ranges = around;
   before(held, to, bounds, stream);
   std::size_t bytes = 0;
   try {
@@ -120,11 +124,11 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
     } else if (held.block.one_address()) {
       return;
     } else if (ranges.size() == 1) {
-      const Copy copy = held.copy(to, bounds);
+      const Copy copy = held.copy(to, ranges.front());
       bytes = copy.bytes;
       announced(held, {to, ranges, nullptr, bytes, false}, stream,
                 [&] { copier_.copy(held.route(to), {&copy, 1}, stream); });
-    } else {
+    } else if (!ranges.empty()) {
       std::vector<Copy> copies;
       copies.reserve(ranges.size());
       for (const Range& range : ranges) bytes += copies.emplace_back(held.copy(to, range)).bytes;
@@ -136,6 +140,7 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
     throw;
   }
   after(held, to, bounds, bytes, stream);
+  if (has_members && to == Side::Device) rewrite_members(held, bounds, stream);
 }
 
 void Mirrors::refresh(Held& held, Side to, const Range& range, const StreamRef& stream) {

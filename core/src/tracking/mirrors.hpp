@@ -10,6 +10,7 @@
 #include <twinmem/access.hpp>
 
 #include "blocks/blocks.hpp"
+#include "tracking/attachments.hpp"
 #include "tracking/block_hold.hpp"
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
@@ -37,7 +38,7 @@ struct CapturedUse {
 };
 
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
-class Mirrors {
+class Mirrors final : public ReleaseListener {
  public:
   Mirrors(Streams& streams, const Registry& registry, Reclaimer& reclaimer, Blocks& blocks, Copier& copier,
           bool migrates, Timeline* timeline);
@@ -79,6 +80,12 @@ class Mirrors {
   /// In place of `touch` and `wrote`, before work is put on a stream that is being captured. Outside a
   /// `Graph` nobody keeps books at a replay, so there it throws `Error` for a tracked block.
   void note_captured(std::string_view operation, const CapturedUse& use);
+
+  // members.cpp
+  void attach(const void* address);
+  void detach(const void* address);
+  void before_release(const BlockView& block) noexcept override;
+  const Attachments& attachments() const { return attachments_; }
 
   // resize.cpp
   void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
@@ -130,6 +137,24 @@ class Mirrors {
   void evict(Held& held);
   void move_contents(Held& from, Held& to);
 
+  // Those that are given no `Held` need every record to be unlocked.
+  std::string describe(const Member& member) const;
+  Member member_at(std::string_view operation, const void* address) const;
+  Member aimed(std::string_view operation, Member member, std::byte* value);
+  /// Before a range goes to the device: takes up what the host has assigned to its members.
+  void follow_members(std::string_view operation, Side to, const Target& part) {
+    if (attachments_.any() && to == Side::Device) [[unlikely]] {
+      follow_outdated_members(operation, part);
+    }
+  }
+  void follow_outdated_members(std::string_view operation, const Target& part);
+  void write_member(const Member& member, std::byte* on_device);
+  void write_members(Held& held, std::span<const Attachments::Value> values, const StreamRef& stream);
+  void write_missing_members(Held& held, const Range& range, const StreamRef& stream);
+  void rewrite_members(Held& held, const Range& range, const StreamRef& stream);
+  void refuse_cutting_targets(const BlockView& block, std::size_t bytes) const;
+  void move_members(const BlockView& from, const BlockView& to);
+
   Streams& streams_;
   Backend& backend_;
   const Registry& registry_;
@@ -139,6 +164,7 @@ class Mirrors {
   bool migrates_;
   Timeline* timeline_;
   EvictionOrder eviction_order_;
+  Attachments attachments_;
   std::array<std::atomic<std::size_t>, 2> bytes_to_ = {};
   std::atomic<std::size_t> evictions_ = 0;
 };

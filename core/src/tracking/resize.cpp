@@ -56,6 +56,7 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
   }
   if (bytes == old.bytes) return ptr;
   Recording::refuse("resize");
+  if (attachments_.any()) refuse_cutting_targets(old, bytes);
   std::string label;
   void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label), site);
   try {
@@ -64,6 +65,7 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
       Held to(registry_.find(fresh));
       move_contents(from, to);
     }
+    if (fresh != nullptr && attachments_.any()) move_members(old.record->view(), registry_.find(fresh));
   } catch (...) {
     blocks_.release(fresh, {});
     throw;

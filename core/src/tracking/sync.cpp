@@ -82,6 +82,9 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   };
   if (block.placement.host_memory != HostMemory::Pinned && !block.one_address())
     refuse("its host side is not pinned; make it HostPinned");
+  const bool has_members = attachments_.any_in(target);
+  if (has_members && Recording::current() == nullptr && !block.one_address())
+    refuse("it has attached members, which replays would not keep; use twinmem::Graph");
   std::unique_ptr<BlockHold> in_place;
   if (Recording::current() != nullptr) {
     const Recording::Pause pause;
@@ -95,7 +98,11 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
                 {target, to, Access::Write, true, box != nullptr ? std::optional(*box) : std::nullopt});
   if (block.one_address()) return;
   const Held held(block);
-  if (box != nullptr) {
+  if (has_members) {
+    for (const Range& range :
+         attachments_.around_members(block, box != nullptr ? rows_of(*box) : std::vector{target.range}))
+      copier_.copy_plainly(held.copy(to, range), stream);
+  } else if (box != nullptr) {
     backend_.copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
   } else {
     copier_.copy_plainly(held.copy(to, target.range), stream);
@@ -105,6 +112,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
 void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve(name_of(to), ptr, bytes);
+  follow_members(name_of(to), to, target);
   if (!discrete_) return;
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) [[unlikely]] {
@@ -124,6 +132,7 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
   for (const Region& region : regions) {
     if (region.bytes != 0) targets.push_back(resolve(name_of(to), region.data, region.bytes));
   }
+  for (const Target& target : targets) follow_members(name_of(to), to, target);
   if (!discrete_ || targets.empty()) return;
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) {
@@ -132,10 +141,11 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
   }
   if (!on) streams_.wait_all();
 
-  // An evictable mirror could go between the two passes, and one address leaves nothing to gather.
+  // An evictable mirror could go between the two passes, one address leaves nothing to gather, and members
+  // need more than a copy.
   const auto alone = [&](const Target& target) {
     return target.block.placement.mirror == Mirror::Evictable || target.block.one_address() ||
-           (to == Side::Host && target.block.device == nullptr);
+           (to == Side::Host && target.block.device == nullptr) || attachments_.any_in(target);
   };
   std::vector<RouteBatch> batches;
   std::vector<std::unique_ptr<BlockObserver::Copying>> announcements;
@@ -189,9 +199,10 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   auto [place, shape] = in_bytes(to, box, element_bytes);
   if (shape.bytes() == 0) return;
   Target target = resolve(name_of(to), ptr, end_of(place, shape));
-  if (!discrete_) return;
   place.offset += target.range.begin;
   target.range.begin = place.offset;
+  follow_members(name_of(to), to, target);
+  if (!discrete_) return;
   BoxCopy copy = {place, place, shape};
   copy.from.base = 1;
 
@@ -203,6 +214,10 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   before(held, to, target.range, on);
   // Managed pages under a box hold mostly other bytes, so they are left to migrate on demand.
   if (!has_mirror || held.block.one_address()) return;
+  if (attachments_.any_in(target)) {
+    transfer(held, to, rows_of(copy), on);
+    return mark_synced(held, copy);
+  }
   try {
     announced(held, {to, {}, &copy, shape.bytes(), false}, on,
               [&] { copier_.copy_box(held.route(to), copy, held.address(to), held.address(other(to)), on); });
@@ -227,6 +242,7 @@ void Mirrors::migrate(std::span<const Region> regions, int device, Stream stream
 void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve("prefetch", ptr, bytes);
+  follow_members("prefetch", to, target);
   if (!discrete_) return;
   if (target.block.one_address()) {
     sync(to, ptr, bytes, stream);

@@ -9,6 +9,7 @@
 
 #include <twinmem/error.hpp>
 
+#include <cstring>
 #include "base/box_operations.hpp"
 #include "base/host_memory.hpp"
 
@@ -103,6 +104,20 @@ void Copier::copy(const Route& route, std::span<const Copy> copies, const Stream
   } else {
     stage(route, copies, stream);
   }
+}
+
+void Copier::put(int device, std::span<const Copy> values, const StreamRef& stream) {
+  std::size_t bytes = 0;
+  for (const Copy& value : values) bytes += value.bytes;
+  Scratch buffer = scratch_.pinned(bytes, device);
+  std::vector<Copy> staged(values.begin(), values.end());
+  std::byte* next = buffer.data();
+  for (Copy& value : staged) {
+    value.from = std::memcpy(next, value.from, value.bytes);
+    next += value.bytes;
+  }
+  copy({Side::Device, HostMemory::Pinned, device}, staged, stream);
+  stream ? buffer.release_after(stream) : buffer.release_idle();
 }
 
 void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream) {

@@ -22,11 +22,17 @@ struct Route {
 class Copier {
  public:
   Copier(Streams& streams, ScratchSource& scratch, int threads)
-      : streams_(streams), backend_(streams.backend()), pipeline_(streams, scratch, threads) {}
+      : streams_(streams),
+        backend_(streams.backend()),
+        scratch_(scratch),
+        pipeline_(streams, scratch, threads) {}
 
   void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
   /// Bases 0 and 1 are `to` and `from`.
   void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
+
+  /// Uploads small values, which are read at once. The host does not wait for the stream.
+  void put(int device, std::span<const Copy> values, const StreamRef& stream);
 
   /// One engine copy that never waits for the stream first, as a captured one must not.
   void copy_plainly(const Copy& copy, NativeStream stream);
@@ -59,6 +65,7 @@ class Copier {
 
   Streams& streams_;
   Backend& backend_;
+  ScratchSource& scratch_;
   Pipeline pipeline_;
 };
 
