@@ -200,6 +200,10 @@ class CudaBackend final : public Backend {
     if (!cuda::has_context(device)) return;
     device_waits_.wait(device);
   }
+  void wait_device_as_free_does(int device) override {
+    if (cuda::has_context(device)) device_waits_.wait_as_free_does(device);
+  }
+
   void enqueue(NativeStream stream, std::function<void()> host_work) override {
     if (too_late()) return;
     using Work = std::function<void()>;

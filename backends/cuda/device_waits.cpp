@@ -99,6 +99,11 @@ void DeviceWaits::wait(int device) {
   if (!unless_graphs_exist(synchronize) && !wait_by_freeing(device)) synchronize();
 }
 
+void DeviceWaits::wait_as_free_does(int device) {
+  const OnDevice scope(device);
+  if (!wait_by_freeing(device)) wait(device);
+}
+
 bool DeviceWaits::record(cudaEvent_t event, int device) {
   if (exiting() || driver().record_context == nullptr) return false;
   const OnDevice scope(device);

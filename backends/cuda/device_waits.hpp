@@ -18,6 +18,7 @@ namespace twinmem::detail::cuda {
 class DeviceWaits {
  public:
   void wait(int device);
+  void wait_as_free_does(int device);
   /// False if it cannot.
   bool record(cudaEvent_t event, int device);
   /// Call it before beginning one.

@@ -131,6 +131,8 @@ class Backend {
   virtual bool idle(NativeStream stream) = 0;
   virtual void wait_stream(NativeStream stream) = 0;
   virtual void wait_device(int device) = 0;
+  /// The same, as `cudaFree` does it. That is quicker, but may hold up other threads' calls meanwhile.
+  virtual void wait_device_as_free_does(int device) { wait_device(device); }
   /// It runs once, so the stream is not being captured.
   virtual void enqueue(NativeStream stream, std::function<void()> host_work) = 0;
   /// The same, for work that outlives every run of it. It can be captured.

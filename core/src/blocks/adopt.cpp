@@ -65,7 +65,9 @@ void Blocks::refuse_unmapped(const void* first, std::size_t bytes, std::string_v
 /// Whether any of a range is twinmem's, but for a loose tail, which would give way.
 bool Blocks::taken(const void* first, std::size_t bytes) {
   Record* const last = registry_.index().foreign_overlap(first, bytes);
-  return (last != nullptr && !in_loose_tail(last->view(), first)) || pools_.overlaps(first, bytes);
+  if (last != nullptr && !in_loose_tail(last->view(), first)) return true;
+  const Loan* const loan = loans_.holding(first, bytes);
+  return (loan == nullptr || !loan->aside) && pools_.overlaps(first, bytes);
 }
 
 void Blocks::refuse_overlap(const void* first, std::size_t bytes, std::string_view label) {
@@ -147,6 +149,7 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
   }
   Placement placement = adopted_placement(host, device, options);
   for (const void* array : {host, device}) refuse_unmapped(array, bytes, options.label);
+  for (const void* array : {host, device}) set_loan_aside(array);
   const Phase phase(timeline_, "adopt", options.label, bytes);
   const StreamRef stream = checks_ ? StreamRef{} : streams_.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);
@@ -172,7 +175,11 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
       refuse_overlap(memory, block.bytes, options.label);
       if (Record* const below = registry_.index().foreign_overlap(memory, 1))
         registry_.drop_loose_tail(below->view());
-      registry_.index().insert_foreign(memory, block.bytes, *block.record);
+      if (loans_.holding(memory, block.bytes) != nullptr) {
+        registry_.index().insert_in_piece(memory, block.bytes, *block.record);
+      } else {
+        registry_.index().insert_foreign(memory, block.bytes, *block.record);
+      }
       side = static_cast<std::byte*>(memory);
     };
     const bool has_mirror = is_mirrored(placement.kind) && traits_.discrete;

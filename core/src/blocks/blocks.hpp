@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/phase.hpp"
+#include "blocks/loans.hpp"
 #include "blocks/stream_caches.hpp"
 #include "pool/reclaimer.hpp"
 #include "registry/observer.hpp"
@@ -54,6 +55,16 @@ class Blocks {
   /// Releases a block that `notice` made, and leaves any other alone.
   void forget(const void* memory) noexcept;
 
+  // loans.cpp
+  /// A block that only `end_loan` ends. The program may adopt it, as it could the driver's memory.
+  void* lend(std::size_t bytes, const AllocOptions& options);
+  /// The one that holds all of a range.
+  std::optional<Loan> loan_at(const void* first, std::size_t bytes);
+  std::vector<Loan> loans() const;
+  // These two do nothing unless a loan starts there, and the second then gives false.
+  void label_loan(const void* first, std::string_view label);
+  bool end_loan(const void* first, const StreamRef& last_use, bool idle);
+
   // These two need the record's lock, and keep `block.device` up to date.
   void attach_mirror(BlockView& block);
   void detach_mirror(BlockView& block, const StreamRef& last_use) noexcept;
@@ -78,6 +89,13 @@ class Blocks {
  private:
   class Draft;
   class InGraph;
+
+  enum class Ending : std::uint8_t {
+    ByUser,
+    ByOwner,
+    Idle,  ///< by its owner, who has waited for all work on it
+    Aside  ///< it leaves the registry, and its loan keeps the memory
+  };
 
   /// Checks the options, and settles the kind and the device.
   Placement placement_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
@@ -120,17 +138,19 @@ class Blocks {
              CallSite site);
   void refuse_unmapped(const void* first, std::size_t bytes, std::string_view label) const;
   bool taken(const void* first, std::size_t bytes);
+  /// Makes way for an adoption, if the address is on loan.
+  void set_loan_aside(const void* first);
   void refuse_overlap(const void* first, std::size_t bytes, std::string_view label);
   bool pin(void* host, std::size_t bytes, int device, std::string_view label);
   void unpin(Placement placement, void* host, std::size_t bytes) noexcept;
 
   /// False if the block has gone meanwhile, or is not the caller's to release.
-  bool release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept;
+  bool release_block(const BlockView& block, StreamRef stream, Ending ending) noexcept;
   void give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
-                   const StreamRef& stream, bool worked_on) noexcept;
+                   const StreamRef& stream, bool worked_on, bool idle = false) noexcept;
   void release_checked(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
-  void finish_marked(Remains remains, BlockObserver* observer, StreamRef stream) noexcept;
+  void finish_marked(Remains remains, BlockObserver* observer, StreamRef stream, Ending ending) noexcept;
   std::string why_not_released(const void* ptr) const;
   void warn_bad_release(const void* ptr) const noexcept;
 
@@ -147,6 +167,7 @@ class Blocks {
   std::atomic<ReleaseListener*> release_listener_ = nullptr;
   std::size_t pinned_fallbacks_ = 0;
   mutable StreamCaches caches_;
+  Loans loans_;
   Pool::Lock held_for_fork_;
 };
 

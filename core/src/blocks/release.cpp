@@ -32,7 +32,7 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no stream, it waits for all of them
   }
   const auto found = [&](const BlockView& block) {
-    return (ptr == block.host || ptr == block.device) && release_block(block, last_use, false);
+    return (ptr == block.host || ptr == block.device) && release_block(block, last_use, Ending::ByUser);
   };
   if (!registry_.index().visit(ptr, registry_.hint_for_release(ptr), found, [] { return false; }))
     warn_bad_release(ptr);
@@ -42,10 +42,12 @@ void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexce
   if (lost_in_fork()) return;
   Recording* const recording = Recording::current();
   const Recording::Pause pause;
-  if (recording == nullptr || !release_in_graph(*recording, block, {})) release_block(block, stream, true);
+  if (recording == nullptr || !release_in_graph(*recording, block, {}))
+    release_block(block, stream, Ending::ByOwner);
 }
 
-bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_owner) noexcept {
+bool Blocks::release_block(const BlockView& block, StreamRef stream, Ending ending) noexcept {
+  const bool by_owner = ending != Ending::ByUser;
   if (ReleaseListener* const listener = release_listener_.load(std::memory_order_acquire)) [[unlikely]] {
     if (is_live(block) && (by_owner || !marks_of(block).owned)) listener->before_release(block);
   }
@@ -81,13 +83,14 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
                              record.host_extent,
                              record.device_extent,
                              lead_of(record),
-                             busy_on != no_stream};
+                             busy_on != no_stream,
+                             ending == Ending::Idle};
     BlockObserver* const observer = record.observer.exchange(nullptr);
     registry_.index().erase_foreign(now.host, record);
     registry_.index().erase_foreign(now.device, record);
     if (record_lock) record_lock.unlock();
     lock.unlock();
-    finish_marked(remains, observer, stream);
+    finish_marked(remains, observer, stream, ending);
     return true;
   }
   give_memory(*record.pools, now, record.host_extent, record.device_extent, stream, busy_on != no_stream);
@@ -97,25 +100,32 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, bool by_own
 }
 
 void Blocks::give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
-                         const StreamRef& stream, bool worked_on) noexcept {
+                         const StreamRef& stream, bool worked_on, bool idle) noexcept {
   const int id = block.placement.device_id;
-  if (device != nullptr)
-    pools.existing(device_space(block.placement), id).give({device, block.device}, stream);
+  if (device != nullptr) {
+    Pool& pool = pools.existing(device_space(block.placement), id);
+    idle ? pool.give_idle({device, block.device}) : pool.give({device, block.device}, stream);
+  }
   if (host == nullptr) return;
   Pool& pool = pools.existing(host_space(block.placement), id);
   // Kernels cannot reach it, so only the library's own copies and enqueued host work can still be using it.
-  if (block.placement.kind == AllocKind::HostOnly && !stream && !worked_on &&
-      streams_.pending_host_work() == 0) {
+  if (idle || (block.placement.kind == AllocKind::HostOnly && !stream && !worked_on &&
+               streams_.pending_host_work() == 0)) {
     pool.give_idle({host, block.host});
   } else {
     pool.give({host, block.host}, stream);
   }
 }
 
-[[gnu::noinline]] void Blocks::finish_marked(Remains remains, BlockObserver* observer,
-                                             StreamRef stream) noexcept {
+[[gnu::noinline]] void Blocks::finish_marked(Remains remains, BlockObserver* observer, StreamRef stream,
+                                             Ending ending) noexcept {
   const std::unique_ptr<BlockObserver> owned(observer);
   const BlockView& block = remains.block;
+  if (ending == Ending::Aside) {
+    const Pool::Lock lock = pools_.lock();
+    if (Loan* const loan = loans_.holding(Loan{block}.first(), 1)) loan->aside = remains;
+    return;
+  }
   if (remains.marks.advised) {
     or_warn("clearing a block's advice", [&] { backend_.advise(block.host, block.bytes, Advice::None, 0); });
   }
@@ -133,7 +143,8 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
   if (remains.host_extent != nullptr) pieces.host -= remains.lead;
   if (remains.device_extent != nullptr) pieces.device -= remains.lead;
   Pool::Lock lock = pools_.lock();
-  give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream, remains.worked_on);
+  give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream, remains.worked_on,
+              remains.idle);
   pools_.after_release(*remains.pools, lock);
 }
 
@@ -150,7 +161,9 @@ std::string Blocks::why_not_released(const void* ptr) const {
   std::string reason =
       why_unknown(ptr, "no live block is there; it was released already, or is not twinmem's");
   if (block && marks_of(block).owned) {
-    reason = fmt::format("it is in {}; release it through its Group", describe(block));
+    reason =
+        fmt::format("it is in {}; release it through its Group, or with cudaFree if it came from cudaMalloc",
+                    describe(block));
   } else if (block && block.offset_of(ptr) != 0) {
     reason =
         fmt::format("it is {} into {}; pass the first byte", readable(block.offset_of(ptr)), describe(block));

@@ -89,7 +89,7 @@ class ObservedBlock final : public BlockObserver {
       : listeners_(listeners),
         label_(label),
         bytes_(Registry::copies(block) * block.bytes),
-        account_(listeners.accounts.open(label, copy_of(site), bytes_)) {}
+        account_(&listeners.accounts.open(label, copy_of(site), bytes_)) {}
   ObservedBlock(const ObservedBlock&) = delete;
   ObservedBlock& operator=(const ObservedBlock&) = delete;
   ~ObservedBlock() override {
@@ -97,7 +97,7 @@ class ObservedBlock final : public BlockObserver {
       watch_->abandon();
       watch_->release({});
     }
-    listeners_.accounts.close(account_, bytes_);
+    listeners_.accounts.close(*account_, bytes_);
   }
 
   void watch(const BlockView& block, Marks marks, std::size_t lead, CallSite site) {
@@ -106,9 +106,15 @@ class ObservedBlock final : public BlockObserver {
   }
 
   BlockGuard* guard() const noexcept override { return watch_.get(); }
+
+  void relabel(std::string_view label) override {
+    label_ = label;
+    Accounts::Account& account = listeners_.accounts.open(label, {}, bytes_);
+    listeners_.accounts.close(*std::exchange(account_, &account), bytes_);
+  }
   std::unique_ptr<Copying> copying(const BlockView& block, const Transfer& transfer,
                                    const StreamRef& stream) override {
-    return std::make_unique<ObservedCopy>(listeners_, account_, transfer.replayed ? nullptr : watch_, label_,
+    return std::make_unique<ObservedCopy>(listeners_, *account_, transfer.replayed ? nullptr : watch_, label_,
                                           block, transfer, stream);
   }
 
@@ -130,14 +136,14 @@ class ObservedBlock final : public BlockObserver {
 
  private:
   void set_bytes(std::size_t bytes) noexcept {
-    listeners_.accounts.resize(account_, std::exchange(bytes_, bytes), bytes);
+    listeners_.accounts.resize(*account_, std::exchange(bytes_, bytes), bytes);
     trace_memory(listeners_);
   }
 
   const Listeners& listeners_;
   std::string label_;
   std::size_t bytes_;
-  Accounts::Account& account_;
+  Accounts::Account* account_;
   std::shared_ptr<Watch> watch_;
 };
 

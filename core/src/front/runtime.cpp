@@ -18,36 +18,46 @@ namespace detail {
 namespace {
 
 constinit std::atomic<Runtime*> instance = nullptr;
+constinit std::atomic<Runtime*> early = nullptr;
+constinit std::atomic<Runtime*> newest = nullptr;
 constinit Mutex<LockRank::Start> starting;
 
 /// The allocator's lock is held across a fork, so a child finds the pools and the registry whole. The other
 /// locks may be held for as long as a copy takes, so a child only learns whether any was.
 void prepare_for_forks() {
-  const auto before = [] { running()->blocks.lock_for_fork(); };
-  const auto in_parent = [] { running()->blocks.unlock_after_fork(); };
+  static thread_local Runtime* locked = nullptr;
+  const auto before = [] { (locked = newest)->blocks.lock_for_fork(); };
+  const auto in_parent = [] { locked->blocks.unlock_after_fork(); };
   const auto in_child = [] {
-    running()->blocks.unlock_after_fork();
-    if (CriticalSection::on_any_thread() || !running()->backend->traits().survives_fork)
+    locked->blocks.unlock_after_fork();
+    if (CriticalSection::on_any_thread() || !locked->backend->traits().survives_fork)
       state_lost_in_fork = true;
   };
   if (pthread_atfork(before, in_parent, in_child) != 0) warn("a child of fork may hang when it exits");
 }
 
-[[gnu::noinline]] Runtime& start(const Config& settings) {
+Runtime* make_runtime(const Config& settings) {
+  if (Runtime* const replaced = newest; replaced != nullptr && replaced->timeline) replaced->timeline->stop();
+  auto* const made = new Runtime(settings);
+  if (newest.exchange(made) == nullptr) prepare_for_forks();
+  if (made->diagnostics.on() && std::atexit([] { newest.load()->diagnostics.wrap_up(true); }) != 0) {
+    warn("diagnostics will not be written at exit; call finalize");
+  }
+  return made;
+}
+
+/// Fills `instance` or `early`, unless the process's runtime has started.
+[[gnu::noinline]] Runtime& start(const Config& settings, std::atomic<Runtime*>& slot) {
   stay_loaded(&instance);  // before the lock, since a thread that loads a plug-in holds the loader's
   const std::scoped_lock lock(starting);
   if (instance != nullptr) return *instance;
-  instance = new Runtime(settings);
-  prepare_for_forks();
-  if (instance.load()->diagnostics.on() && std::atexit([] { running()->diagnostics.wrap_up(true); }) != 0) {
-    warn("diagnostics will not be written at exit; call finalize");
-  }
-  return *instance;
+  slot = early != nullptr && early.load()->config == settings ? early.load() : make_runtime(settings);
+  return *slot;
 }
 
-[[gnu::noinline]] Runtime& start() {
+[[gnu::noinline]] Runtime& start(std::atomic<Runtime*>& slot) {
   const CriticalSection reading_settings;  // a handler that calls twinmem must find it running
-  return start(with_environment({}, environment()));
+  return start(with_environment({}, environment()), slot);
 }
 
 }  // namespace
@@ -56,7 +66,18 @@ Runtime* running() noexcept { return instance.load(std::memory_order_acquire); }
 
 Runtime& runtime() {
   Runtime* const started = running();
-  return started != nullptr ? *started : start();
+  return started != nullptr ? *started : start(instance);
+}
+
+Runtime& lender() {
+  Runtime* const started = newest.load(std::memory_order_acquire);
+  return started != nullptr ? *started : start(early);
+}
+
+std::array<Runtime*, 2> lenders() noexcept {
+  Runtime* const first = early;
+  Runtime* const second = newest;
+  return {second, first == second ? nullptr : first};
 }
 
 Backend& running_backend() { return *runtime().backend; }
@@ -66,7 +87,7 @@ Backend& running_backend() { return *runtime().backend; }
 void initialize(const Config& config) {
   const detail::CriticalSection reading_settings;
   const Config settings = detail::with_environment(config, detail::environment());
-  if (detail::start(settings).config != settings) {
+  if (detail::start(settings, detail::instance).config != settings) {
     throw Error(
         "twinmem: initialize: twinmem is already running with other settings; call it before any other use");
   }

@@ -4,6 +4,7 @@
 
 #include <twinmem/config.hpp>
 
+#include <array>
 #include "base/settings.hpp"
 #include "blocks/blocks.hpp"
 #include "front/diagnostics.hpp"
@@ -54,5 +55,12 @@ Runtime& runtime();
 
 /// Null until it has started.
 Runtime* running() noexcept;
+
+/// The runtime that makes loans: the process's, or else one that starts ahead of it. That one becomes the
+/// process's if the program then asks for the same settings. Otherwise it only takes its loans back.
+Runtime& lender();
+
+/// Those that may have loans out. Either may be null.
+std::array<Runtime*, 2> lenders() noexcept;
 
 }  // namespace twinmem::detail

@@ -39,6 +39,13 @@ void Pool::shed(const Request& request, std::size_t slab_bytes, Lock& lock) {
   for (const Slab& slab : slabs) retention_.note_returned(slab.bytes - slab.padding);
 }
 
+void Pool::keep_little_spare(Lock& lock) {
+  const std::size_t little = std::max(256 * mib, used_bytes() / 8);
+  if (heap_.clean_bytes() <= little) return;
+  if (const std::size_t idle = heap_.idle_bytes(); idle > little)
+    give_upstream(heap_.remove_idle(idle - little), lock);
+}
+
 void Pool::unreserve(std::size_t bytes) noexcept {
   reserved_ -= bytes;
   if (parent_ != nullptr) parent_->refund(bytes);

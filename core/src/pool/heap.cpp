@@ -61,6 +61,12 @@ std::vector<Slab> Heap::remove_idle(std::size_t bytes, std::size_t stale_bytes) 
   return removed;
 }
 
+std::size_t Heap::idle_bytes() const {
+  std::size_t bytes = 0;
+  clean_.large[whole_slabs].for_each([&](const Extent& extent) { bytes += extent.bytes(); });
+  return bytes;
+}
+
 std::vector<Slab> Heap::slabs() const {
   std::vector<Slab> all;
   all.reserve(slabs_.size());

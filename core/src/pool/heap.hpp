@@ -49,6 +49,9 @@ class Heap {
   std::vector<Slab> remove_idle(std::size_t bytes = max_bytes, std::size_t stale_bytes = 0);
   std::vector<Slab> slabs() const;
   bool overlaps(const void* first, std::size_t bytes) const;
+  bool starts_slab(const void* address) const { return slabs_.contains(address_of(address)); }
+  /// What `remove_idle` could remove.
+  std::size_t idle_bytes() const;
 
   /// Memory that nothing is waiting for, or an empty piece.
   Piece take(const Request& request);

@@ -86,6 +86,8 @@ class Pool {
   /// Call at the end of a borrowed stream. Its lane becomes that of a foreign one.
   void let_go(const StreamState& stream) noexcept;
   void trim(Lock& lock);
+  /// Gives back idle slabs, without waiting, until little is left for someone else to miss.
+  void keep_little_spare(Lock& lock);
   /// Waits until no other thread is taking or returning memory under this pool's budget.
   void await_upstream_calls(Lock& lock);
 

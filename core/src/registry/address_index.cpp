@@ -22,10 +22,14 @@ Record* AddressIndex::foreign_overlap(const void* first, std::size_t bytes) cons
 
 void AddressIndex::insert_foreign(const void* first, std::size_t bytes, Record& record) {
   pages_.prepare(first, bytes);
+  insert_in_piece(first, bytes, record);
+  pages_.map(first, bytes, record);
+}
+
+void AddressIndex::insert_in_piece(const void* first, std::size_t bytes, Record& record) {
   const std::scoped_lock lock(mutex_);
   foreign_.emplace(address_of(first), Foreign{address_of(first) + bytes, &record});
   any_foreign_.store(true, std::memory_order_release);
-  pages_.map(first, bytes, record);
 }
 
 void AddressIndex::shorten_foreign(const void* first, std::size_t bytes) noexcept {

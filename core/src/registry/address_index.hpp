@@ -45,6 +45,8 @@ class AddressIndex {
   /// The record of a range from outside the pools that overlaps this one, if any.
   Record* foreign_overlap(const void* first, std::size_t bytes) const;
   void insert_foreign(const void* first, std::size_t bytes, Record& record);
+  /// The same, inside a piece that a pool has handed out, whose pages keep their hints.
+  void insert_in_piece(const void* first, std::size_t bytes, Record& record);
   void shorten_foreign(const void* first, std::size_t bytes) noexcept;
   void erase_foreign(const void* first, const Record& record) noexcept;
 

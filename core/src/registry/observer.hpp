@@ -27,6 +27,7 @@ struct Remains {
   Extent* device_extent;
   std::size_t lead;  ///< bytes of each pooled piece that lie before the block
   bool worked_on;
+  bool idle = false;  ///< all work on it is known to be over
 };
 
 /// A copy between a block's sides: some ranges, or else a box.
@@ -82,6 +83,8 @@ class BlockObserver {
 
   /// Null outside check mode.
   virtual BlockGuard* guard() const noexcept = 0;
+  /// For a block that nobody else is using yet.
+  virtual void relabel(std::string_view label) = 0;
 
   // These three need the record's lock.
   virtual std::unique_ptr<Copying> copying(const BlockView& block, const Transfer& transfer,

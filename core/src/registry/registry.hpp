@@ -93,6 +93,7 @@ class Registry {
   void for_each(const std::function<void(const BlockView&)>& visit);
 
   static std::string_view label(const BlockView& block);
+  static void set_label(Record& record, std::string_view label);
   /// "'pressure' (8 MiB at 0x7f...)".
   static std::string describe(const BlockView& block);
   /// The largest live blocks that `wanted` accepts, as text; empty if there are none.
@@ -115,7 +116,6 @@ class Registry {
     live_bytes_ += bytes;
     peak_bytes_ = std::max(peak_bytes_, live_bytes_);
   }
-  static void set_label(Record& record, std::string_view label);
 
   AddressIndex index_;
   alignas(64) Recycler<Record> records_;  // off the line that lookups read

@@ -68,14 +68,19 @@ template <class Work>
 void Timeline::writing(const Work& work) noexcept {
   if (getpid() != process_) return;  // a child of fork shares the file
   std::unique_lock lock(mutex_);
-  if (failed_) return;
+  if (stopped_) return;
   try {
     work();
   } catch (const std::exception& error) {
-    failed_ = true;
+    stopped_ = true;
     lock.unlock();
     warn("the trace ends here", error.what());
   }
+}
+
+void Timeline::stop() noexcept {
+  const std::scoped_lock lock(mutex_);
+  stopped_ = true;
 }
 
 void Timeline::append(const std::string& event) {

@@ -41,6 +41,8 @@ class Timeline {
   void count_memory(std::size_t live_bytes, std::size_t reserved_bytes) noexcept;
   /// Work that a stream has not finished yet is shown when it was submitted.
   void flush() noexcept;
+  /// Writes nothing more, so that another can have the file.
+  void stop() noexcept;
 
  private:
   template <class Work>
@@ -61,7 +63,7 @@ class Timeline {
   std::string buffer_;
   std::deque<Span> waiting_;
   std::unordered_set<StreamId> named_streams_;
-  bool failed_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace twinmem::detail

@@ -127,8 +127,7 @@ void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef
   };
   const bool starts_pinned = pinned(first);
   bool copied = false;
-  if (starts_pinned == pinned(first + copy.bytes - 1) &&
-      (starts_pinned || pipeline_.threads_for(copy.bytes) == 1)) {
+  if (starts_pinned == pinned(first + copy.bytes - 1) && (starts_pinned || !speeds_up(copy.bytes))) {
     // The driver may touch pageable memory ahead of the stream.
     if (!starts_pinned && stream) streams_.wait(stream);
     on_device(route.device, stream, [&](NativeStream native) { copied = backend_.try_copy(copy, native); });

@@ -31,6 +31,9 @@ class Copier {
   /// Bases 0 and 1 are `to` and `from`.
   void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 
+  /// Whether a pageable copy of that size gets several threads, and so beats the driver's.
+  bool speeds_up(std::size_t bytes) const { return pipeline_.threads_for(bytes) > 1; }
+
   /// Uploads small values, which are read at once. The host does not wait for the stream.
   void put(int device, std::span<const Copy> values, const StreamRef& stream);
 
