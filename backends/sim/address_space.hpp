@@ -35,6 +35,10 @@ class AddressSpace {
   /// False if it was not pinned in place.
   bool unpin(const void* memory) noexcept;
 
+  std::size_t used_bytes(int device) const {
+    const std::scoped_lock lock(mutex_);
+    return used_.at(static_cast<std::size_t>(device));
+  }
   std::optional<Mapping> mapping_of(const void* address) const;
   Location locate(const void* address) const;
   /// Whether a range lies inside one mapping or outside all, as a copy's must.

@@ -6,26 +6,27 @@
 // NOLINTBEGIN: these names and forms are CUDA's
 
 enum cudaError_t {
-  cudaSuccess,
-  cudaErrorInvalidValue,
-  cudaErrorMemoryAllocation,
-  cudaErrorStubLibrary,
-  cudaErrorInsufficientDriver,
-  cudaErrorNoDevice,
-  cudaErrorInvalidDevice,
-  cudaErrorDevicesUnavailable,
-  cudaErrorOperatingSystem,
-  cudaErrorInvalidResourceHandle,
-  cudaErrorNotReady,
-  cudaErrorIllegalAddress,
-  cudaErrorHostMemoryAlreadyRegistered,
-  cudaErrorNotSupported,
-  cudaErrorStreamCaptureUnsupported,
-  cudaErrorStreamCaptureInvalidated,
-  cudaErrorStreamCaptureUnjoined,
-  cudaErrorStreamCaptureIsolation,
-  cudaErrorCapturedEvent,
-  cudaErrorUnknown
+  cudaSuccess = 0,
+  cudaErrorInvalidValue = 1,
+  cudaErrorMemoryAllocation = 2,
+  cudaErrorStubLibrary = 34,
+  cudaErrorInsufficientDriver = 35,
+  cudaErrorDevicesUnavailable = 46,
+  cudaErrorNoDevice = 100,
+  cudaErrorInvalidDevice = 101,
+  cudaErrorSharedObjectSymbolNotFound = 302,
+  cudaErrorOperatingSystem = 304,
+  cudaErrorInvalidResourceHandle = 400,
+  cudaErrorNotReady = 600,
+  cudaErrorIllegalAddress = 700,
+  cudaErrorHostMemoryAlreadyRegistered = 712,
+  cudaErrorNotSupported = 801,
+  cudaErrorStreamCaptureUnsupported = 900,
+  cudaErrorStreamCaptureInvalidated = 901,
+  cudaErrorStreamCaptureUnjoined = 904,
+  cudaErrorStreamCaptureIsolation = 905,
+  cudaErrorCapturedEvent = 907,
+  cudaErrorUnknown = 999
 };
 enum cudaDeviceAttr {
   cudaDevAttrPageableMemoryAccess = 88,
@@ -48,7 +49,7 @@ enum cudaMemoryAdvise {
   cudaMemAdviseSetAccessedBy,
   cudaMemAdviseUnsetAccessedBy
 };
-enum cudaMemcpyKind { cudaMemcpyDefault };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2, cudaMemcpyDefault = 4 };
 enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
 enum cudaStreamCaptureMode {
   cudaStreamCaptureModeGlobal,
@@ -71,6 +72,14 @@ struct cudaIpcMemHandle_t {
   char reserved[64];
 };
 
+struct cudaExtent {
+  std::size_t width, height, depth;
+};
+struct cudaPitchedPtr;
+struct cudaChannelFormatDesc;
+struct CUgraphNode_st;
+using cudaArray_t = struct cudaArray*;
+using cudaMemPool_t = struct CUmemPoolHandle_st*;
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
@@ -79,12 +88,16 @@ using cudaGraphExec_t = struct CUgraph_st*;
 #define cudaStreamLegacy (reinterpret_cast<cudaStream_t>(1))
 #define cudaStreamPerThread (reinterpret_cast<cudaStream_t>(2))
 constexpr unsigned cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2, cudaMemAttachGlobal = 1,
-                   cudaHostAllocPortable = 1, cudaHostAllocMapped = 2, cudaHostRegisterPortable = 1,
-                   cudaHostRegisterMapped = 2, cudaIpcMemLazyEnablePeerAccess = 1, cudaEnableDefault = 0;
+                   cudaHostAllocPortable = 1, cudaHostAllocMapped = 2, cudaHostAllocWriteCombined = 4,
+                   cudaHostRegisterPortable = 1, cudaHostRegisterMapped = 2,
+                   cudaIpcMemLazyEnablePeerAccess = 1, cudaEnableDefault = 0;
 
+#pragma GCC visibility push(default)
+extern "C" {
 const char* cudaGetErrorName(cudaError_t error);
 const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetLastError();
+cudaError_t cudaPeekAtLastError();
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
@@ -92,8 +105,15 @@ cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaDeviceSynchronize();
+cudaError_t cudaDeviceReset();
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes);
+cudaError_t cudaMallocPitch(void** memory, std::size_t* pitch, std::size_t width, std::size_t height);
+cudaError_t cudaMallocHost(void** memory, std::size_t bytes);
+cudaError_t cudaMallocAsync(void** memory, std::size_t bytes, cudaStream_t stream);
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream);
+cudaError_t cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes);
+cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind);
 cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned flags);
 cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, unsigned flags);
 cudaError_t cudaFree(void* memory);
@@ -172,5 +192,6 @@ cudaError_t cudaGetDriverEntryPoint(const char* name, void** entry, unsigned lon
 cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t bytes, int device, cudaStream_t stream);
 
 #endif
-
+}
+#pragma GCC visibility pop
 // NOLINTEND
