@@ -93,11 +93,13 @@ twinmem_test(hardening BACKEND sim ENVIRONMENT ${twinmem_mpi_environment} COMMAN
 # The cuda backend's host code, on a double of the oldest runtime and of the newest.
 foreach(version 12000 13000)
   set(program cuda_double_tests_${version})
-  test_program(${program} ${backends}/select.cpp ${twinmem_cuda_host_sources}
-    cuda/interop_test.cpp cuda_double/driver.cpp cuda_double/graphs.cpp cuda_double/machine.cpp cuda_double/memory.cpp cuda_double/platform_test.cpp)
-  target_include_directories(${program} PRIVATE cuda_double ${backends})
-  target_compile_definitions(${program} PRIVATE TWINMEM_HAS_CUDA CUDART_VERSION=${version})
-  target_link_libraries(${program} PRIVATE conformance diagnostics test_main twinmem_core twinmem_host_backends twinmem_internals)
+  test_objects(on_double_${version} ${backends}/select.cpp ${twinmem_cuda_host_sources}
+    cuda_double/driver.cpp cuda_double/graphs.cpp cuda_double/machine.cpp cuda_double/memory.cpp)
+  target_include_directories(on_double_${version} PUBLIC cuda_double ${backends})
+  target_compile_definitions(on_double_${version} PUBLIC TWINMEM_HAS_CUDA CUDART_VERSION=${version})
+  target_link_libraries(on_double_${version} PUBLIC twinmem_internals)
+  test_program(${program} cuda/interop_test.cpp cuda_double/platform_test.cpp)
+  target_link_libraries(${program} PRIVATE on_double_${version} conformance diagnostics test_main twinmem_core twinmem_host_backends)
   twinmem_test(conformance.double${version} BACKEND cuda LABELS threads COMMAND ${program})
 endforeach()
 twinmem_test(system_memory.double BACKEND cuda ${on_system_memory} cuda_double_tests_13000 --gtest_filter=*System*)
@@ -133,6 +135,7 @@ if(TWINMEM_ENABLE_CUDA)
   endif()
 endif()
 
+add_subdirectory(interpose)
 if(TWINMEM_ENABLE_MPI)
   add_subdirectory(mpi)
 endif()
@@ -171,7 +174,7 @@ if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded late
 endif()
 
 if(TWINMEM_SHARED)
-  foreach(library twinmem twinmem_mpi twinmem_kokkos twinmem_fortran)
+  foreach(library twinmem twinmem_interpose twinmem_mpi twinmem_kokkos twinmem_fortran)
     if(TARGET ${library})
       list(APPEND libraries $<TARGET_FILE:${library}>)
     endif()

@@ -21,7 +21,7 @@ if(MODE STREQUAL "installed")
   set(options "-DCMAKE_PREFIX_PATH=${work}/moved here")
 else()
   # A repository of the working tree, so that the test needs no history and sees uncommitted changes.
-  foreach(part CMakeLists.txt backends bindings cmake core mpi)
+  foreach(part CMakeLists.txt backends bindings cmake core interpose mpi)
     file(COPY ${SOURCE}/${part} DESTINATION ${work}/repository)
   endforeach()
   set(git git -C ${work}/repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false)

@@ -1,0 +1,87 @@
+// twinmem-run. It becomes the program, so arguments, signals and the exit status need no passing on.
+#include <fmt/core.h>
+#include <twinmem/version.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include <cstdio>
+#include "launch.hpp"
+
+namespace {
+
+constexpr std::string_view usage = R"(Usage: twinmem-run [--] PROGRAM [ARGUMENT ...]
+
+Runs an unmodified CUDA program with its allocations served from twinmem's pools, and its large
+pageable copies made by twinmem's threads. With MPI: mpirun -n 4 twinmem-run PROGRAM.
+
+  TWINMEM_REPORT=on      prints where the memory went, at exit
+  TWINMEM_TRACE=FILE     writes a timeline
+)";
+
+// As env and the shells have them.
+constexpr int own_failure = 125;
+constexpr int cannot_run = 126;
+constexpr int not_found = 127;
+
+void append_to(const char* variable, const std::string& entry) {
+  const char* const before = std::getenv(variable);
+  const std::string value =
+      before == nullptr || *before == '\0' ? entry : fmt::format("{}:{}", before, entry);
+  if (setenv(variable, value.c_str(), 1) != 0)
+    throw std::system_error(errno, std::generic_category(), variable);
+}
+
+void preload() {
+  namespace fs = std::filesystem;
+  const fs::path library =
+      fs::canonical(fs::read_symlink("/proc/self/exe").parent_path() / PRELOAD_FROM_PROGRAM);
+  if (library.string().find_first_of(":;") != std::string::npos)
+    throw std::runtime_error(
+        fmt::format("the loader cannot take the path '{}'; install twinmem elsewhere", library.string()));
+  // LD_PRELOAD is split at spaces too, and LD_LIBRARY_PATH is not.
+  const bool has_space = library.string().find(' ') != std::string::npos;
+  if (has_space) append_to("LD_LIBRARY_PATH", library.parent_path());
+  append_to("LD_PRELOAD", has_space ? library.filename() : library);
+  setenv(twinmem::interpose::launched_process, std::to_string(getpid()).c_str(), 1);
+}
+
+int run(std::span<char*> command) {
+  const std::string_view first = command.empty() ? "" : command.front();
+  if (first == "--help" || first == "-h") {
+    fmt::print("{}", usage);
+    return 0;
+  }
+  if (first == "--version") {
+    fmt::print("twinmem-run {}.{}.{}\n", TWINMEM_VERSION_MAJOR, TWINMEM_VERSION_MINOR, TWINMEM_VERSION_PATCH);
+    return 0;
+  }
+  if (first == "--") command = command.subspan(1);
+  if (command.empty()) throw std::runtime_error(fmt::format("name a program.\n{}", usage));
+  if (first != "--" && first.starts_with('-'))
+    throw std::runtime_error(fmt::format("'{}' is not an option.\n{}", first, usage));
+  preload();
+  execvp(command.front(), command.data());
+  const int error = errno;
+  fmt::print(stderr, "twinmem-run: cannot run '{}': {}\n", command.front(),
+             std::generic_category().message(error));
+  return error == ENOENT ? not_found : cannot_run;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fprintf(stderr, "twinmem-run: %s\n", error.what()));  // NOLINT(*-vararg)
+    return own_failure;
+  }
+}
