@@ -140,6 +140,56 @@ TEST_P(Attach, FollowsAResizeOfEitherBlock) {
   EXPECT_TRUE(warnings.lines().empty());
 }
 
+TEST(Attached, SurviveAResizeWhileTheHostIsStale) {
+  Meshes meshes(3);
+  static_cast<void>(on_device(meshes.all, Access::ReadWrite));
+  meshes.all.resize(2);
+  EXPECT_EQ(on_host(meshes.all, Access::Read)[1].cells, &meshes.cells[1]);
+  meshes.expect_own_addresses();
+}
+
+TEST(MembersUnderPressure, AFailedResizeLeavesTheTargetInPlace) {
+  if (!discrete()) GTEST_SKIP();
+  with_config({.device_budget = 8 * mib}, [] {
+    Meshes meshes(1, {}, {.mirror = Mirror::Evictable}, mib);
+    EXPECT_TRUE(throws<OutOfMemory>([&] { meshes.cells.resize(16 * mib); }));
+    const Array<char> other(mib, {.kind = AllocKind::Device});
+    meshes.all.to_device();
+    EXPECT_EQ(host_ptr(mesh_at(meshes.all.device_data()).cells), meshes.cells.data());
+  });
+}
+
+TEST(MembersUnderPressure, AFormerTargetIsNotEvictedUnderEarlierWork) {
+  if (!discrete()) GTEST_SKIP();
+  with_config({.device_budget = 4 * mib}, [] {
+    Meshes meshes(1, {}, {.mirror = Mirror::Evictable}, 2 * mib);
+    const OwnedStream stream;
+    const LateWork following_the_member(stream);
+    meshes.all[0].cells = reinterpret_cast<std::uint8_t*>(meshes.all.data());
+    meshes.all.to_device();
+    const Array<char> crowd(2 * mib, {.kind = AllocKind::Device});
+    EXPECT_EQ(manager().stats().evictions, 1U);
+    EXPECT_TRUE(following_the_member.over());
+  });
+}
+
+TEST(Attached, AGroupsObjectsEndAsBlocksDo) {
+  const Warnings warnings;
+  Group group({.label = "parts"});
+  auto* const cells = group.allocate<std::uint8_t>(10);
+  const std::array meshes = {group.allocate<Mesh>(1), group.allocate<Mesh>(1)};
+  for (Mesh* const mesh : meshes) {
+    *mesh = {1, cells, 2};
+    attach(&mesh->cells);
+  }
+  group.release(meshes[0]);
+  EXPECT_TRUE(throws<InvalidPointer>([&] { detach(&meshes[0]->cells); }, {"not attached"}));
+  EXPECT_TRUE(warnings.lines().empty());
+  group.release(cells);
+  EXPECT_EQ(warnings.lines().size(), 1U);
+  EXPECT_TRUE(throws<InvalidPointer>([&] { to_device(meshes[1], 1); }, {"released object", "'parts'"}));
+}
+
 TEST(Attached, MayPointIntoItsOwnBlockOrAtDeviceMemory) {
   Array<std::uint8_t> scratch(10, {.kind = AllocKind::Device});
   Array<Mesh> meshes(2);

@@ -96,6 +96,8 @@ class Group::State {
           ptr));
     }
     const Object object = found->second;
+    const std::size_t first = block.offset_of(ptr);
+    runtime_.mirrors.before_release(block, {first, first + object.bytes});
     objects_.erase(found);
     for_each_page(object, [&](std::uint32_t& users) { pages_in_use_ -= --users == 0 ? 1 : 0; });
     park(object);

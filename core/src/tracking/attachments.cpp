@@ -57,11 +57,16 @@ bool Attachments::remove(const std::byte* address) noexcept {
   return !removed.empty();
 }
 
-void Attachments::remove_all_in(const BlockView& holder) noexcept {
+void Attachments::remove_all_in(const Target& part) noexcept {
   Entries removed;  // outlives the lock
   const std::scoped_lock lock(mutex_);
-  const auto entries = entries_in({holder, {0, holder.bytes}});
+  const auto entries = entries_in(part);
   for (auto entry = entries.begin(); entry != entries.end();) removed.insert(extract(entry++));
+}
+
+void Attachments::note_dangling(const std::byte* address) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (const auto entry = entries_.find(address); entry != entries_.end()) entry->second.member.dangles = true;
 }
 
 std::vector<Member> Attachments::members_in(const Target& part) const {
@@ -71,15 +76,18 @@ std::vector<Member> Attachments::members_in(const Target& part) const {
   return members;
 }
 
-std::vector<Member> Attachments::members_pointing_into(const BlockView& target) const {
+std::vector<Member> Attachments::members_pointing_into(const Target& part) const {
+  const auto& [target, range] = part;
   std::vector<Member> members;
   const std::scoped_lock lock(mutex_);
   for (auto link = by_target_.lower_bound({target.record, nullptr});
        link != by_target_.end() && link->first == target.record; ++link) {
     const Member& member = entries_.at(link->second).member;
-    if (member.target.version != target.version) continue;
+    if (member.target.version != target.version || member.dangles) continue;
     const std::byte* const value = member.value();
-    if (target.on_host(value) || target.on_device(value)) members.push_back(member);
+    if (!target.on_host(value) && !target.on_device(value)) continue;
+    if (const std::size_t offset = target.offset_of(value); range.begin <= offset && offset < range.end)
+      members.push_back(member);
   }
   return members;
 }
@@ -88,7 +96,7 @@ std::vector<Member> Attachments::outdated_in(const Target& part) const {
   std::vector<Member> members;
   const std::scoped_lock lock(mutex_);
   for (const auto& [address, entry] : entries_in(part)) {
-    if (entry.member.value() != entry.member.on_host || !is_live(entry.member.target))
+    if (entry.member.value() != entry.member.on_host || entry.member.dangles || !is_live(entry.member.target))
       members.push_back(entry.member);
   }
   return members;

@@ -4,12 +4,12 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include <ranges>
 #include "base/locks.hpp"
 #include "tracking/block_hold.hpp"
 #include "tracking/operand.hpp"
@@ -25,6 +25,8 @@ struct Member {
   std::byte* on_device = nullptr;
   /// Of the target. The last copy locks the target as it ends, so it must end with no record locked.
   std::shared_ptr<BlockHold> hold;
+  /// What it pointed at has been released, though the block may live on, as a group's does.
+  bool dangles = false;
 
   std::byte* address() const { return holder.host + offset; }
   Range range() const { return {offset, offset + sizeof(void*)}; }
@@ -50,10 +52,11 @@ class Attachments {
   void put(Member member);
   /// False if none is there.
   bool remove(const std::byte* address) noexcept;
-  void remove_all_in(const BlockView& holder) noexcept;
+  void remove_all_in(const Target& part) noexcept;
+  void note_dangling(const std::byte* address) noexcept;
 
   std::vector<Member> members_in(const Target& part) const;
-  std::vector<Member> members_pointing_into(const BlockView& target) const;
+  std::vector<Member> members_pointing_into(const Target& part) const;
   /// Those that the host has pointed elsewhere, or whose target has gone.
   std::vector<Member> outdated_in(const Target& part) const;
 

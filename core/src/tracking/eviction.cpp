@@ -57,6 +57,7 @@ class Mirrors::Hold final : public BlockHold {
     const Held held(*block_.record);
     if (!held.block || held.block.version != block_.version) return;
     --held.tracker()->holds;
+    held.lose_track_of_work();  // whoever had its address may have left a kernel running
     held.note_use();
   }
 

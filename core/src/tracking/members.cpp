@@ -45,6 +45,7 @@ Member Mirrors::aimed(std::string_view operation, Member member, std::byte* valu
     target = held.block;
   }
   member.target = target;
+  member.dangles = false;
   member.on_host = value;
   member.on_device = target.device + target.offset_of(value);
   return member;
@@ -94,8 +95,15 @@ void Mirrors::attach(const void* address) {
   const Member found = member_at("attach", address);
   const Member member = aimed("attach", found, found.value());
   blocks_.report_releases_to(*this);
-  write_member(member, member.on_device);
+  // The table comes first, or an eviction could bring the mirror's value back to the host.
+  const bool again = attachments_.any_in({member.holder, member.range()});
   attachments_.put(member);
+  try {
+    write_member(member, member.on_device);
+  } catch (...) {
+    if (!again) attachments_.remove(member.address());
+    throw;
+  }
 }
 
 void Mirrors::detach(const void* address) {
@@ -113,13 +121,17 @@ void Mirrors::detach(const void* address) {
     // Another block may be at that address by now, but nothing says that the program means it.
     if (value == member.on_host) {
       member.hold->require_in_place(fmt::format("{}: {} is still attached", operation, describe(member)));
+      if (member.dangles) {
+        throw InvalidPointer(fmt::format("twinmem: {}: {} is still attached to a released object in {}",
+                                         operation, describe(member), blocks_.describe(member.target)));
+      }
     }
     attachments_.put(aimed(operation, member, value));
   }
 }
 
 void Mirrors::refuse_cutting_targets(const BlockView& block, std::size_t bytes) const {
-  for (const Member& member : attachments_.members_pointing_into(block)) {
+  for (const Member& member : attachments_.members_pointing_into({block, {0, block.bytes}})) {
     const bool goes_too = member.holder.record == block.record && member.range().end > bytes;
     if (goes_too || block.offset_of(member.value()) < bytes) continue;
     throw InvalidPointer(
@@ -142,7 +154,7 @@ void Mirrors::move_members(const BlockView& from, const BlockView& to) {
     std::byte* const value = member.value();
     members.push_back(moved(value) == value ? member : aimed("resize", member, moved(value)));
   }
-  for (const Member& member : attachments_.members_pointing_into(from)) {
+  for (const Member& member : attachments_.members_pointing_into({from, {0, from.bytes}})) {
     if (member.holder.record != from.record)
       members.push_back(aimed("resize", member, moved(member.value())));
   }
@@ -159,15 +171,18 @@ void Mirrors::move_members(const BlockView& from, const BlockView& to) {
   }
   for (const Member& member : members) attachments_.put(member);
   for (const Member* member : redirected) member->set_value(member->on_host);
-  attachments_.remove_all_in(from);
+  attachments_.remove_all_in({from, {0, from.bytes}});
 }
 
-void Mirrors::before_release(const BlockView& block) noexcept {
+void Mirrors::before_release(const BlockView& block) noexcept { before_release(block, {0, block.bytes}); }
+
+void Mirrors::before_release(const BlockView& block, const Range& range) noexcept {
   if (!attachments_.any()) return;
-  attachments_.remove_all_in(block);
+  attachments_.remove_all_in({block, range});
   or_warn("release", [&] {
-    const std::vector<Member> members = attachments_.members_pointing_into(block);
+    const std::vector<Member> members = attachments_.members_pointing_into({block, range});
     if (members.empty()) return;
+    for (const Member& member : members) attachments_.note_dangling(member.address());
     warn(fmt::format("release of {}: {} is attached to it and now dangles; detach that first",
                      blocks_.describe(block), describe(members.front())));
   });

@@ -85,6 +85,8 @@ class Mirrors final : public ReleaseListener {
   void attach(const void* address);
   void detach(const void* address);
   void before_release(const BlockView& block) noexcept override;
+  /// For an owner that releases one object of a block.
+  void before_release(const BlockView& block, const Range& range) noexcept;
   const Attachments& attachments() const { return attachments_; }
 
   // resize.cpp

@@ -15,8 +15,8 @@ void Mirrors::move_contents(Held& from, Held& to) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
                             blocks_.describe(from.block)));
   }
-  // Two mirrors of it need not fit at once.
-  if (from.tracker() != nullptr && from.tracker()->eviction_entry) evict(from);
+  // Two mirrors of it need not fit at once, unless something keeps the old one's address.
+  if (from.tracker() != nullptr && from.tracker()->eviction_entry && from.tracker()->holds == 0) evict(from);
   streams_.wait_all();
 
   const Permit permit;
@@ -28,7 +28,9 @@ void Mirrors::move_contents(Held& from, Held& to) {
     return from.hazards() == nullptr || from.tracker()->validity.stale(side, kept) != std::vector{kept};
   };
   if (from.block.device != nullptr) give_mirror(to);
-  if (worth_copying(Side::Host)) std::memcpy(to.block.host, from.block.host, kept.size());
+  // Only the host has its own value of an attached member, however stale the rest is.
+  if (worth_copying(Side::Host) || attachments_.any_in({from.block, kept}))
+    std::memcpy(to.block.host, from.block.host, kept.size());
   if (worth_copying(Side::Device)) {
     copier_.on_device(from.block.placement.device_id, {}, [&](NativeStream stream) {
       copier_.copy_plainly({to.block.device, from.block.device, kept.size()}, stream);
