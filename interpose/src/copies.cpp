@@ -18,8 +18,7 @@ cudaError_t copy(const Call& call, void* to, const void* from, std::size_t bytes
     if (!towards || cuda.stream_is_capturing(stream, &capture) != cudaSuccess ||
         capture != cudaStreamCaptureStatusNone)
       return call.pass_on();
-    // One byte goes the program's way, so the runtime checks the arguments and orders the default stream as
-    // usual.
+    // One byte goes the program's way, so the runtime checks the arguments and orders the default stream.
     cudaError_t status = cuda.memcpy_async(to, from, 1, kind, stream);
     if (status == cudaSuccess) status = cuda.stream_synchronize(stream);
     if (status == cudaSuccess) detail::services::copy_loan(*towards, to, from, bytes);

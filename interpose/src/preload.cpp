@@ -55,9 +55,8 @@ const Cuda& runtime() {
   // Not through the warning handler, whose objects may have been destroyed by now.
   const std::string line = fmt::format(
       "twinmem-run: nothing was intercepted, since '{}' itself allocated nothing through a shared CUDA "
-      "runtime. If it "
-      "links the runtime statically, as nvcc does by default, link twinmem::interpose, or relink with "
-      "-cudart shared\n",
+      "runtime. If it links the runtime statically, as nvcc does by default, link twinmem::interpose, or "
+      "relink with -cudart shared\n",
       program_invocation_short_name);
   static_cast<void>(std::fputs(line.c_str(), stderr));
 }

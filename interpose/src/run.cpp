@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <span>
@@ -12,7 +13,6 @@
 #include <string_view>
 #include <system_error>
 
-#include <cstdio>
 #include "launch.hpp"
 
 namespace {

@@ -1,6 +1,5 @@
 // The entry points for a program that is linked with --wrap, which sends its calls of NAME to __wrap_NAME,
-// and ours of
-// __real_NAME to the runtime.
+// and ours of __real_NAME to the runtime.
 #include "handlers.hpp"
 
 struct cudaGraphEdgeData_st;  // NOLINT(readability-identifier-naming): CUDA 12.3 brought it
