@@ -77,7 +77,7 @@ TEST(Adopt, PinsInPlaceOnlyWhenAskedAndUnpinsAfterwards) {
 }
 
 TEST(Adopt, PinningCountsAgainstTheBudget) {
-  if (!discrete()) GTEST_SKIP();
+  if (!small_budgets_bind()) GTEST_SKIP();
   with_config({.pinned_budget = mib}, [] {
     Bytes first(mib);
     Bytes second(mib);

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -133,7 +135,8 @@ TEST(Model, TrackedAccessMatchesPlainArrays) { run_programs(false); }
 TEST(Model, EvictionMatchesPlainArrays) {
   with_config({.device_budget = 4 * RandomProgram::block_bytes}, [] {
     // Check mode adds to the budget.
-    const Array<char> ballast(config().check ? 200 * kib : 0, {.kind = AllocKind::Device});
+    const Array<char> ballast(config().check ? 50 * static_cast<std::size_t>(getpagesize()) : 0,
+                              {.kind = AllocKind::Device});
     run_programs(true);
     EXPECT_EQ(manager().stats().evictions > 0, discrete());
   });

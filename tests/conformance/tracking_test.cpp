@@ -191,7 +191,7 @@ std::vector<Array<std::uint8_t>> evictable_arrays(std::uint8_t count) {
 }
 
 TEST(Eviction, DropsTheLeastRecentlyUsedAndWritesBackOnlyWhatChanged) {
-  if (!discrete()) GTEST_SKIP();
+  if (!small_budgets_bind()) GTEST_SKIP();
   with_config({.device_budget = 2 * mib}, [] {
     auto arrays = evictable_arrays(3);
     const OwnedStream stream;
@@ -213,7 +213,7 @@ TEST(Eviction, DropsTheLeastRecentlyUsedAndWritesBackOnlyWhatChanged) {
 }
 
 TEST(Eviction, NeverTakesAMirrorInUseAndListsThoseThatDoNotFit) {
-  if (!discrete()) GTEST_SKIP();
+  if (!small_budgets_bind()) GTEST_SKIP();
   with_config({.device_budget = 2 * mib}, [] {
     auto arrays = evictable_arrays(3);
     {

@@ -1,5 +1,7 @@
 #include "support/support.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <chrono>
 #include <cstdlib>
@@ -89,6 +91,10 @@ testing::AssertionResult mentions(std::string_view text, std::initializer_list<s
     }
   }
   return testing::AssertionSuccess();
+}
+
+bool small_budgets_bind() {
+  return discrete() && (std::getenv("TWINMEM_CHECK") == nullptr || getpagesize() == 4 * kib);
 }
 
 void in_fresh_process(const std::function<void()>& body) {

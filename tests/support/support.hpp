@@ -26,6 +26,8 @@ inline MemoryManager& manager() { return MemoryManager::instance(); }
 // These read TWINMEM_BACKEND, and so do not start twinmem.
 bool on_backend(std::string_view name);
 inline bool discrete() { return !on_backend("cpu"); }
+/// Whether a budget of a MiB or two is soon reached. Check mode adds 64 pages to it, which may be more.
+bool small_budgets_bind();
 bool on_real_gpu();
 /// Managed memory can hang a shared card, so on a real one it is used only if TEST_MANAGED_MEMORY is set.
 bool managed_allowed();

@@ -21,8 +21,9 @@ std::size_t Tenant::budget_for(Space space, int device) const {
   if (!budget) return no_budget;
   const std::size_t bytes =
       budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : host_capacity());
-  // What fits without margins should fit with them.
-  return config_.check && bytes != 0 && bytes < max_bytes ? bytes + (bytes / 8) + (256 * kib) : bytes;
+  // What fits without margins should fit with them, and each takes whole pages.
+  const std::size_t margins = (bytes / 8) + (64 * system_page());
+  return config_.check && bytes != 0 && bytes < max_bytes ? bytes + margins : bytes;
 }
 
 [[gnu::noinline]] Pool& Tenant::create(Space space, int device) {
