@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <thread>
 
@@ -20,7 +21,10 @@ Checker* the_checker = nullptr;
 /// The command that turns an instruction into a source line.
 std::string where_is(const void* code) {
   Dl_info module = {};
-  if (code == nullptr || dladdr(code, &module) == 0 || module.dli_fname == nullptr) return {};
+  if (code == nullptr) return {};
+  // The loader knows nothing of a static program.
+  if (dladdr(code, &module) == 0 || module.dli_fname == nullptr)
+    module = {program_invocation_name, {}, {}, {}};
   // A program that is not position-independent is loaded low, at the addresses in its file.
   const std::uintptr_t base = address_of(module.dli_fbase) > 0xFFFFFFFFU ? address_of(module.dli_fbase) : 0;
   return fmt::format(" [addr2line -ie {} {:#x}]", module.dli_fname, address_of(code) - base);
