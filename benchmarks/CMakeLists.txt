@@ -31,6 +31,13 @@ if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_KOKKOS AND "CUDA" IN_LIST twinmem_kokko
   target_link_libraries(kokkos_benchmarks PRIVATE benchmark_harness twinmem::mpi twinmem::kokkos)
 endif()
 
+if(TARGET twinmem_run AND TWINMEM_ENABLE_KOKKOS AND "CUDA" IN_LIST twinmem_kokkos_devices)
+  add_executable(unmodified_kokkos unmodified.cpp)
+  twinmem_target(unmodified_kokkos KOKKOS)
+  target_link_libraries(unmodified_kokkos PRIVATE Kokkos::kokkos CUDA::cudart)
+  add_dependencies(unmodified_kokkos twinmem_run)
+endif()
+
 find_package(rmm QUIET)
 if(rmm_FOUND)
   target_sources(core_benchmarks PRIVATE rmm.cpp)

@@ -14,6 +14,7 @@ using twinmem::kokkos::DeviceSpace;
 using CudaSpace = Kokkos::DefaultExecutionSpace::memory_space;
 using Mirrored = Kokkos::View<double*, twinmem::kokkos::MirroredSpace>;
 using Dual = Kokkos::DualView<double*>;
+using OurDual = twinmem::kokkos::DualView<double*>;
 
 constexpr std::size_t count = 512 * mib / sizeof(double);
 
@@ -40,22 +41,42 @@ void change_and_sync(const View& view, twinmem::Side to) {
   }
 }
 
+template <class AnyDual>
+std::function<void(State&)> syncing(AnyDual dual, twinmem::Side to, bool changes = true) {
+  return [=, up = to == twinmem::Side::Device](State& state) mutable {
+    repeat(state, [&] {
+      if (changes) up ? dual.modify_host() : dual.modify_device();
+      benchmark::ClobberMemory();
+      up ? dual.sync_device() : dual.sync_host();
+    });
+  };
+}
+
 void add_sync_contests(twinmem::Side to) {
   const bool up = to == twinmem::Side::Device;
   const std::string direction = up ? " up" : " down";
   const Mirrored mirrored("mirrored", count);
-  const auto dual_sync = [=, dual = Dual("dual", count)](State& state) mutable {
-    repeat(state, [&] {
-      up ? dual.modify_host() : dual.modify_device();
-      up ? dual.sync_device() : dual.sync_host();
-    });
-  };
+  const auto dual_sync = syncing(Dual("dual", count), to);
   add({"View sync, 512 MiB" + direction,
        2,
        {{"twinmem", [=](State& state) { repeat(state, [&] { change_and_sync(mirrored, to); }); }},
         {"`DualView`", dual_sync, "3.5"}},
        1,
        7});
+
+  add({"`DualView` sync, 512 MiB" + direction,
+       2,
+       {{"twinmem", syncing(OurDual("ours", count), to)}, {"Kokkos's", dual_sync, "3.5"}},
+       1,
+       7});
+  constexpr std::size_t few = 4 * kib / sizeof(double);
+  add({"`DualView` sync, 4 KiB" + direction,
+       500,
+       {{"twinmem", syncing(OurDual("ours", few), to)}, {"Kokkos's", syncing(Dual("dual", few), to), "1"}}});
+  add({"`DualView` sync with nothing to do," + direction,
+       1000000,
+       {{"twinmem", syncing(OurDual("ours", few), to, false)},
+        {"Kokkos's", syncing(Dual("dual", few), to, false), "1"}}});
 
   // The part is changed, and the whole View asked for.
   const std::pair range(count / 2, (count / 2) + (count / 100));
