@@ -20,7 +20,10 @@ TEST(BadPlans, FailOnEveryRankWithTheCause) {
                            std::initializer_list<std::string_view> parts) {
     return throws<Error>([&] { mpi::HaloPlan(comm, odd_one_out() ? odd : usual); }, parts);
   };
-  EXPECT_TRUE(refused(line_grid, {{1, 1, 1}, {2, 0, 0}}, {culprit, "2 ghost layers but only 1 owned"}));
+  const mpi::Grid empty = {{0, 1, 1}, {2, 0, 0}};
+  EXPECT_TRUE(refused(empty, empty, {"axis 0 is periodic", "no rank has a cell"}));
+  EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_SELF, {{1}, {1'000'000'000}}, {{0, 0}}); },
+                            {"more than 4096 ranks or periods"}));
   EXPECT_TRUE(refused(line_grid, {{-4, 1, 1}, {2, 0, 0}}, {culprit, "negative"}));
   EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, line_grid); }, {"Cartesian"}));
   EXPECT_TRUE(throws<Error>([] { mpi::HaloPlan(MPI_COMM_WORLD, line_grid, {{.upper = 999}}, {}); }, {"999"}));
@@ -132,7 +135,6 @@ TEST(BadCalls, AReverseExchangeThatWouldMissAnOwnerOfAStaggeredValueIsRefused) {
   };
   EXPECT_TRUE(refused({{4, 4, 1}, {0, 1, 0}}, "a ghost layer"));
   EXPECT_TRUE(refused({{4, 4, 1}, {1, 1, 0}, false}, "corners"));
-  EXPECT_TRUE(refused({{1, 4, 1}, {1, 1, 0}}, "more owned cells"));
 }
 
 TEST(BadCalls, AContainerShorterThanItsGridIsRefusedEvenInsideALongerBlock) {

@@ -29,8 +29,10 @@ struct Decomposition {
       periodic.push_back(below(3) != 0 ? 1 : 0);
       ghost[axis] = below(6) == 0 ? 0 : 1 + below(3);
       starts[axis] = {0};
+      const bool thin = ghost[axis] != 0 && below(3) == 0;  // and some ranks are empty
       for (int i = 0; i < sizes[axis]; ++i)
-        starts[axis].push_back(starts[axis].back() + ghost[axis] + 1 + below(4));
+        starts[axis].push_back(starts[axis].back() + (thin ? below(3) : ghost[axis] + 1 + below(4)));
+      if (total(axis) == 0) starts[axis].back() = 1;
     }
   }
 
@@ -112,7 +114,7 @@ class RandomField {
       const int layer = std::max(-point[axis], point[axis] - owned_[axis] + 1);
       const int total = mesh_.total(axis);
       int at = first_[axis] + point[axis];
-      if (mesh_.wraps(axis)) at = (at + total) % total;
+      if (mesh_.wraps(axis)) at = ((at % total) + total) % total;
       outside += layer > 0 ? 1 : 0;
       reached = reached && layer <= options_.depth.value_or(99) && at >= 0 && at < total + extra_[axis];
       local += static_cast<std::size_t>(point[axis] + mesh_.ghost[axis]) * strides_[axis];
@@ -237,6 +239,29 @@ TEST(RandomGrids, MatchTheirGlobalCoordinatesOnEveryTransport) {
   unsigned seed = 0;
   for (const Transport transport : transports()) {
     for (unsigned i = 0; i < cases; ++i) run_case(seed++, transport);
+  }
+}
+
+TEST(ThinRanks, ReachEachOtherBesideAHoleThatBarsOneWay) {
+  if (world_size() != 8) GTEST_SKIP();
+  // Three by three cells, one a rank, without the middle one.
+  const auto rank_at = [](int x, int y) {
+    const int cell = x + (3 * y);
+    if (x < 0 || x > 2 || y < 0 || y > 2 || cell == 4) return MPI_PROC_NULL;
+    return cell < 4 ? cell : cell - 1;
+  };
+  const int cell = world_rank() < 4 ? world_rank() : world_rank() + 1;
+  const int x = cell % 3;
+  const int y = cell / 3;
+  mpi::HaloPlan plan(MPI_COMM_WORLD, {.cells = {1, 1}, .ghost = {2, 2}},
+                     {{rank_at(x - 1, y), rank_at(x + 1, y)}, {rank_at(x, y - 1), rank_at(x, y + 1)}});
+  std::array<std::array<int, 5>, 5> values = {};
+  values[2][2] = 10 + cell;
+  plan.exchange({mpi::field(values[0].data())});
+  if (cell == 0) {
+    EXPECT_EQ(values[3], (std::array{0, 0, 13, 0, 15}));
+  } else if (cell == 5) {
+    EXPECT_EQ(values[1], (std::array{10, 11, 12, 0, 0}));
   }
 }
 

@@ -42,21 +42,23 @@ GlobalId id_of(int rank, const Point& cells, const Point& cell) {
 
 /// What a cell, counted from the first owned one, should hold after an exchange. It uses none of the packing
 /// code.
-GlobalId expected_id(const detail::Topology& topology, int own_rank, Point cell, bool exchanged) {
-  const Point& cells = topology.own.grid.cells;
-  std::size_t direction = centre;
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (cell[axis] < 0) direction -= direction_strides[axis];
-    if (cell[axis] >= cells[axis]) direction += direction_strides[axis];
+GlobalId expected_id(const detail::Topology& topology, int own_rank, const Point& cell, bool exchanged) {
+  const auto id_in = [&](const detail::Link& link) {
+    Point theirs = {};
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const std::int64_t index = cell[axis] - link.offset[axis];
+      if (index < 0 || index >= link.cells[axis]) return untouched;
+      theirs[axis] = static_cast<int>(index);
+    }
+    return id_of(link.rank, link.cells, theirs);
+  };
+  GlobalId id = id_in({own_rank, {}, {}, topology.own.grid.cells});
+  if (!exchanged) return id;
+  for (const detail::Link& link : topology.links.all()) {
+    if (id != untouched) break;
+    id = id_in(link);
   }
-  if (direction == centre) return id_of(own_rank, cells, cell);
-  if (!exchanged || topology.own.neighbours[direction] == no_rank) return untouched;
-  const Point& theirs = topology.neighbour_cells[direction];
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (cell[axis] >= cells[axis]) cell[axis] -= cells[axis];
-    if (cell[axis] < 0) cell[axis] += theirs[axis];
-  }
-  return id_of(topology.own.neighbours[direction], theirs, cell);
+  return id;
 }
 
 template <class Visit>

@@ -19,6 +19,36 @@ ByRank<Subdomain> tell_neighbours(const Communicator& comm, const Subdomain& sub
   return deliver(comm, letters);
 }
 
+bool anywhere(const Communicator& comm, bool holds) {
+  checkpoint(comm);
+  return on_any_rank(comm, holds);
+}
+
+/// Ranks beyond a thin one become known to each other one hop a round, through their face neighbours.
+Topology link_up(const Communicator& comm, const Subdomain& subdomain) {
+  Topology topology = fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
+  if (!anywhere(comm, is_thin(topology))) return topology;
+  std::vector<Link> news(topology.links.all().begin(), topology.links.all().end());
+  while (anywhere(comm, !news.empty())) {
+    ByRank<Link> letters;
+    for (std::size_t axis = 0; axis < 3 && !news.empty(); ++axis) {
+      for (const int step : {-1, 1}) {
+        if (const int rank = topology.own.neighbours[face(axis, step)]; rank != no_rank) letters[rank] = news;
+      }
+    }
+    news = reach_further(topology, deliver(comm, letters));
+  }
+  // Beside a hole in the grid, only one end may have found a path.
+  ByRank<Link> letters;
+  for (const Link& link : topology.links.all()) {
+    if (link.is_far()) letters[link.rank].push_back(link.reversed(comm.rank, subdomain.grid.cells));
+  }
+  for (const auto& [rank, links] : deliver(comm, letters)) {
+    for (const Link& link : links) topology.links.add(link);
+  }
+  return topology;
+}
+
 }  // namespace
 
 Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
@@ -47,7 +77,7 @@ Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
     if (exists)
       check(MPI_Cart_rank(comm.handle, there.data(), &subdomain.neighbours[direction]), "MPI_Cart_rank");
   }
-  return fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
+  return link_up(comm, subdomain);
 }
 
 Topology custom_topology(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes) {
@@ -70,7 +100,7 @@ Topology custom_topology(const Communicator& comm, const Grid& grid, const std::
     const ByRank<Subdomain> others = tell_neighbours(comm, subdomain);
     if (grid.corners) find_diagonals(subdomain, moves, others);
   }
-  return fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
+  return link_up(comm, subdomain);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -32,28 +32,34 @@ struct End {
 
 enum class Layer : std::uint8_t { Owned, Ghost };
 
-/// The owned values that the neighbour in `direction` has as ghosts, or the ghosts that it owns. A staggered
-/// value on the boundary is both ranks': a copy leaves it alone, and a reduction takes it in on both.
-Zone zone_of(const Grid& grid, const Call& call, const FieldLayout& field, std::size_t direction,
-             Layer layer) {
+/// An observer's ghosts that `link` has the values of, counted from `origin` cells before its first owned
+/// one. A staggered value on a boundary belongs to both sides: a copy takes it from the nearer owner and
+/// leaves the observer's own alone, and a reduction takes it in on both.
+Zone ghosts_over(const Link& link, const Grid& observer, const std::array<std::int64_t, 3>& origin,
+                 const Call& call, const FieldLayout& field) {
   Zone zone = {{}, field.extents};
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    const auto cells = static_cast<std::size_t>(grid.cells[axis]);
-    const auto ghost = static_cast<std::size_t>(grid.ghost[axis]);
-    const std::size_t depth = std::min(ghost, static_cast<std::size_t>(call.depth));
-    const std::size_t extra = field.staggered[axis] ? 1 : 0;
-    const std::size_t shared = call.operation == Operation::Forward ? 0 : extra;
-    const int step = step_of(direction, axis);
-    zone.count[axis] = step == 0 ? cells + extra : depth + shared;
-    if (step == 0) {
-      zone.first[axis] = ghost;
-    } else if (step < 0) {
-      zone.first[axis] = layer == Layer::Ghost ? ghost - depth : ghost + extra - shared;
-    } else {
-      zone.first[axis] = layer == Layer::Ghost ? ghost + cells + extra - shared : ghost + cells - depth;
-    }
+    const std::int64_t depth = std::min(observer.ghost[axis], call.depth);
+    const std::int64_t extra = field.staggered[axis] ? 1 : 0;
+    std::int64_t first = link.offset[axis];
+    std::int64_t end = first + link.cells[axis] + extra;
+    if (call.operation == Operation::Forward && link.hops[axis] > 0) first += extra;
+    if (call.operation == Operation::Forward && link.hops[axis] < 0) end -= extra;
+    first = std::max(first, -depth);
+    end = std::min(end, observer.cells[axis] + extra + depth);
+    if (first >= end) return {};
+    zone.first[axis] = static_cast<std::size_t>(first + origin[axis]);
+    zone.count[axis] = static_cast<std::size_t>(end - first);
   }
   return zone;
+}
+
+/// The owned values that the link's rank has as ghosts, or the ghosts that it owns.
+Zone zone_of(const Grid& grid, const Call& call, const FieldLayout& field, const Link& link, Layer layer) {
+  std::array<std::int64_t, 3> origin = {grid.ghost[0], grid.ghost[1], grid.ghost[2]};
+  if (layer == Layer::Ghost) return ghosts_over(link, grid, origin, call, field);
+  for (std::size_t axis = 0; axis < 3; ++axis) origin[axis] += link.offset[axis];
+  return ghosts_over(link.reversed(no_rank, grid.cells), {link.cells, grid.ghost}, origin, call, field);
 }
 
 End in_field(const FieldLayout& field, std::size_t position, const Zone& zone) {
@@ -104,36 +110,30 @@ void add_boxes(std::vector<BoxCopy>& boxes, const FieldLayout& field, const PerA
   }
 }
 
-/// For each direction, a group of directions whose owned zones do not overlap. They depend on the grid alone,
-/// so that a sum's terms come in the same order on every transport.
-std::array<std::size_t, directions> groups_of(const Subdomain& subdomain, const Call& call,
-                                              const FieldLayout& field) {
-  std::array<std::size_t, directions> groups = {};
+/// For each link, a group of links whose owned zones do not overlap. They depend on the grid alone, so that a
+/// sum's terms come in the same order on every transport.
+std::vector<std::size_t> groups_of(const Topology& topology, const Call& call, const FieldLayout& field) {
+  std::vector<std::size_t> groups;
   std::vector<std::vector<Zone>> members;
-  for (std::size_t direction = 0; direction < directions; ++direction) {
-    if (subdomain.neighbours[direction] == no_rank) continue;
-    const Zone zone = zone_of(subdomain.grid, call, field, direction, Layer::Owned);
+  for (const Link& link : topology.links.all()) {
+    const Zone zone = zone_of(topology.own.grid, call, field, link, Layer::Owned);
     const auto free = std::ranges::find_if(members, [&](const std::vector<Zone>& group) {
       return std::ranges::none_of(group, [&](const Zone& member) { return member.overlaps(zone); });
     });
-    groups[direction] = static_cast<std::size_t>(free - members.begin());
+    groups.push_back(static_cast<std::size_t>(free - members.begin()));
     (free == members.end() ? members.emplace_back() : *free).push_back(zone);
   }
   return groups;
 }
 
 /// Every copy of a staggered boundary value must reach all of its owners, or they would end up differing.
-void require_whole_reduction(const Topology& topology, const Call& call, const FieldLayout& field,
-                             std::size_t position) {
+void require_whole_reduction(const Topology& topology, const FieldLayout& field, std::size_t position) {
   const Grid& grid = topology.own.grid;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (!field.staggered[axis] || topology.faces_joined[axis] == 0) continue;
     std::string_view needed;
     if (grid.ghost[axis] == 0) needed = "a ghost layer there";
     if (!grid.corners && std::ranges::count(topology.faces_joined, 0) < 2) needed = "a grid with corners";
-    if (topology.faces_joined[axis] == 2 && std::min(call.depth, grid.ghost[axis]) >= grid.cells[axis]) {
-      needed = "more owned cells there than the depth";
-    }
     if (needed.empty()) continue;
     throw Error(fmt::format("twinmem: field {}: a reverse exchange of values staggered on axis {} needs {}",
                             position, axis, needed));
@@ -143,8 +143,8 @@ void require_whole_reduction(const Topology& topology, const Call& call, const F
 }  // namespace
 
 GridPattern::GridPattern(const Topology& topology) : topology_(topology) {
-  for (const int rank : topology.own.neighbours) {
-    if (rank != no_rank && std::ranges::count(peers_, rank) == 0) peers_.push_back(rank);
+  for (const Link& link : topology.links.all()) {
+    if (std::ranges::count(peers_, link.rank) == 0) peers_.push_back(link.rank);
   }
   std::ranges::sort(peers_);
 }
@@ -189,18 +189,18 @@ std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fi
       if (fields[i].extents[axis] > 1) order += "xyzc"[axis];
     }
     text += fmt::format("field {} with its axes in the order {}\n", i, order);
-    if (call.operation != Operation::Forward) require_whole_reduction(topology_, call, fields[i], i);
+    if (call.operation != Operation::Forward) require_whole_reduction(topology_, fields[i], i);
   }
   return text;
 }
 
 PackingList GridPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
                                       std::optional<std::size_t> in_place, const LocateTable& /*locate*/) {
-  const Subdomain& subdomain = topology_.own;
+  const Grid& grid = topology_.own.grid;
+  const std::span<const Link> links = topology_.links.all();
   const bool forward = call.operation == Operation::Forward;
-  const auto peer_towards = [&](std::size_t direction) {
-    return static_cast<std::size_t>(std::ranges::find(peers_, subdomain.neighbours[direction]) -
-                                    peers_.begin());
+  const auto peer_of = [&](const Link& link) {
+    return static_cast<std::size_t>(std::ranges::lower_bound(peers_, link.rank) - peers_.begin());
   };
   PackingList list;
   list.independent = forward;
@@ -208,33 +208,30 @@ PackingList GridPattern::packing_list(const Call& call, std::span<const FieldLay
   list.in.resize(peers_.size());
   if (!forward) list.groups.resize(peers_.size());
 
-  // Parts are in the order of the direction of travel, so a peer that is both neighbours gets neither
-  // swapped.
+  // Parts are in the order of the sender's links, so a peer that is linked several times gets none swapped.
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
-    const auto groups = forward ? std::array<std::size_t, directions>{} : groups_of(subdomain, call, field);
-    for (std::size_t travel = 0; travel < directions; ++travel) {
-      const Zone sent = zone_of(subdomain.grid, call, field, travel, forward ? Layer::Owned : Layer::Ghost);
-      const Zone filled =
-          zone_of(subdomain.grid, call, field, opposite(travel), forward ? Layer::Ghost : Layer::Owned);
-      const std::size_t receiver = peer_towards(travel);
-      const std::size_t sender = peer_towards(opposite(travel));
-      if (forward && receiver == in_place) {
+    for (const Link& link : links) {
+      const Zone sent = zone_of(grid, call, field, link, forward ? Layer::Owned : Layer::Ghost);
+      if (forward && peer_of(link) == in_place) {
+        const Zone filled = zone_of(grid, call, field, link.reversed(link.rank, grid.cells), Layer::Ghost);
         add_boxes(list.own, field, sent.count, in_field(field, i, filled), in_field(field, i, sent),
                   Combine::Replace);
-        continue;
-      }
-      if (receiver != peers_.size()) {
-        MessageContents& out = list.out[receiver];
+      } else {
+        MessageContents& out = list.out[peer_of(link)];
         add_boxes(out.boxes, field, sent.count, in_message(field, sent, out), in_field(field, i, sent),
                   Combine::Replace);
       }
-      if (sender != peers_.size()) {
-        MessageContents& in = list.in[sender];
-        add_boxes(in.boxes, field, filled.count, in_field(field, i, filled), in_message(field, filled, in),
-                  call.combine());
-        if (!forward) list.groups[sender].resize(in.boxes.size(), groups[opposite(travel)]);
-      }
+    }
+    const auto groups = forward ? std::vector<std::size_t>() : groups_of(topology_, call, field);
+    for (std::size_t k = links.size(); k-- > 0;) {
+      const std::size_t sender = peer_of(links[k]);
+      if (forward && sender == in_place) continue;
+      const Zone filled = zone_of(grid, call, field, links[k], forward ? Layer::Ghost : Layer::Owned);
+      MessageContents& in = list.in[sender];
+      add_boxes(in.boxes, field, filled.count, in_field(field, i, filled), in_message(field, filled, in),
+                call.combine());
+      if (!forward) list.groups[sender].resize(in.boxes.size(), groups[k]);
     }
   }
   return list;

@@ -35,12 +35,6 @@ std::string own_problem(const Subdomain& subdomain) {
       return fmt::format("axis {} has {} cells and {} ghosts; neither can be negative", axis,
                          grid.cells[axis], grid.ghost[axis]);
     }
-    const bool exchanged =
-        subdomain.neighbours[face(axis, -1)] != no_rank || subdomain.neighbours[face(axis, 1)] != no_rank;
-    if (exchanged && grid.ghost[axis] > grid.cells[axis]) {
-      return fmt::format("axis {} has {} ghost layers but only {} owned cells; use fewer ranks on that axis",
-                         axis, grid.ghost[axis], grid.cells[axis]);
-    }
   }
   return {};
 }
@@ -66,6 +60,15 @@ std::string misfit(const Subdomain& own, std::size_t direction, const Subdomain*
     }
   }
   return {};
+}
+
+Link link_towards(std::size_t direction, int rank, const Grid& own, const Grid& theirs) {
+  Link link = {rank, {}, {}, theirs.cells};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    link.hops[axis] = step_of(direction, axis);
+    if (link.hops[axis] != 0) link.offset[axis] = link.hops[axis] < 0 ? -theirs.cells[axis] : own.cells[axis];
+  }
+  return link;
 }
 
 }  // namespace
@@ -94,7 +97,7 @@ void find_diagonals(Subdomain& subdomain, std::size_t moves, const ByRank<Subdom
 }
 
 Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank) {
-  Topology topology = {subdomain, {}, {}};
+  Topology topology = {subdomain, Links(own_rank), {}};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     for (const int step : {-1, 1})
       topology.faces_joined[axis] += subdomain.neighbours[face(axis, step)] != no_rank ? 1 : 0;
@@ -106,14 +109,49 @@ Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& other
     const auto found = others.find(rank);
     problem = misfit(subdomain, direction, found == others.end() ? nullptr : found->second.data(), own_rank);
     if (!problem.empty()) break;
-    topology.neighbour_cells[direction] = found->second.front().grid.cells;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (step_of(direction, axis) != 0 && subdomain.grid.ghost[axis] == 0) rank = no_rank;
     }
     if (!subdomain.grid.corners && moved_axes(direction) > 1) rank = no_rank;
+    if (rank != no_rank)
+      topology.links.add(link_towards(direction, rank, subdomain.grid, found->second.front().grid));
   }
   if (!problem.empty()) throw Error(problem);
   return topology;
+}
+
+bool is_thin(const Topology& topology) {
+  const Subdomain& own = topology.own;
+  return std::ranges::any_of(std::array<std::size_t, 3>{0, 1, 2}, [&](std::size_t axis) {
+    return own.neighbours[face(axis, -1)] != no_rank && own.neighbours[face(axis, 1)] != no_rank &&
+           own.grid.cells[axis] <= own.grid.ghost[axis];
+  });
+}
+
+std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs) {
+  const Grid& grid = topology.own.grid;
+  std::vector<Link> found;
+  const auto look_through = [&](const Link& neighbour, std::size_t axis) {
+    const auto letter = theirs.find(neighbour.rank);
+    if (letter == theirs.end()) return;
+    for (Link link : letter->second) {
+      if (link.hops[axis] * neighbour.hops[axis] <= 0) continue;
+      link.hops[axis] += neighbour.hops[axis];
+      link.offset[axis] += neighbour.offset[axis];
+      const std::int64_t gap =
+          link.hops[axis] > 0 ? link.offset[axis] - grid.cells[axis] : -link.offset[axis] - link.cells[axis];
+      // Cells just beyond the last ghost still share a staggered value with it.
+      if (gap <= grid.ghost[axis] && topology.links.add(link)) found.push_back(link);
+    }
+  };
+  const std::vector known(topology.links.all().begin(), topology.links.all().end());
+  for (const Link& link : known) {
+    if (link.is_far() || std::ranges::count(link.hops, 0) != 2) continue;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (link.hops[axis] != 0) look_through(link, axis);
+    }
+  }
+  return found;
 }
 
 }  // namespace twinmem::mpi::detail

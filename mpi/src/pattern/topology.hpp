@@ -6,6 +6,7 @@
 
 #include <twinmem/mpi/grid.hpp>
 
+#include "pattern/links.hpp"
 #include "pattern/pattern.hpp"
 
 namespace twinmem::mpi::detail {
@@ -36,9 +37,9 @@ struct Subdomain {
 
 struct Topology {
   Subdomain own;
-  std::array<std::array<int, 3>, directions> neighbour_cells;
-  std::array<int, 3>
-      faces_joined;  ///< on each axis, how many have a rank behind them, with ghosts or without
+  Links links;
+  /// On each axis, how many have a rank behind them, with ghosts or without.
+  std::array<int, 3> faces_joined;
 };
 
 /// With no neighbours yet. Axes from `axes` on get one cell and no ghosts.
@@ -51,7 +52,13 @@ Subdomain lone_subdomain(Grid grid, std::size_t axes);
 void find_diagonals(Subdomain& subdomain, std::size_t moves, const ByRank<Subdomain>& others);
 
 /// Throws `Error` unless the subdomain fits its neighbours'. The result leaves out those with which nothing
-/// is exchanged.
+/// is exchanged, and links only ranks that touch.
 Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank);
+
+/// Whether a neighbour's ghosts reach through this rank to the one behind it.
+bool is_thin(const Topology& topology);
+
+/// Adds what lies one hop further, given the links that each face neighbour found last. Returns the new ones.
+std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs);
 
 }  // namespace twinmem::mpi::detail
