@@ -101,7 +101,8 @@ TEST(SystemMemory, IsRefusedWithTheReasonWhereAccessIsNotCoherent) {
       const std::string_view reason = by_faults ? "page faults" : "cannot reach";
       EXPECT_TRUE(throws<Error>([] { Array<int>(10, {.label = "u"}); }, {"'u'", "coherent", reason}));
       std::vector<int> own(10);
-      EXPECT_TRUE(throws<Error>([&] { Adoption(own, {.kind = AllocKind::System}); }, {"adopt", reason}));
+      EXPECT_TRUE(
+          throws<Error>([&] { const Adoption held(own, {.kind = AllocKind::System}); }, {"adopt", reason}));
       EXPECT_EQ(manager().debug_count(), 0U);
     });
   }

@@ -1,6 +1,7 @@
 #include "pool/tenant.hpp"
 
 #include "base/host_capacity.hpp"
+#include "base/host_memory.hpp"
 
 namespace twinmem::detail {
 
