@@ -234,8 +234,8 @@ TEST(Bound, BindingAgainAndAgainTakesNoMoreMemory) {
     manager().trim();
     const std::size_t before = manager().stats().reserved_bytes;
     for (int i = 0; i < 30; ++i) {
-      mpi::BoundExchange halo = relay.bind();
-      halo.enqueue(stream);
+      relay.bind().enqueue(stream);
+      stream.wait();  // an exchange keeps its buffers until its queued work has run
     }
     manager().trim();
     EXPECT_LE(manager().stats().reserved_bytes, before + (32 * mib));
