@@ -323,6 +323,9 @@ class CudaBackend final : public Backend {
   void run(const ArenaCommand& command, NativeStream stream) override {
     launch(stream, [&] { return cuda::launch_command(command, stream); });
   }
+  void take_census(const Census& census, NativeStream stream) override {
+    launch(stream, [&] { return cuda::launch_census(census, stream); });
+  }
 
   void begin_capture(NativeStream stream) override {
     device_waits_.expect_captures();

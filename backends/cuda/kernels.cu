@@ -17,6 +17,7 @@ namespace twinmem::detail::cuda {
 namespace {
 
 constexpr unsigned block_threads = 256;
+constexpr unsigned warp_threads = 32;
 
 // A launch's cost grows with the size of its arguments, so two kernels also come in a small form.
 constexpr std::size_t few_pieces = 16;
@@ -44,12 +45,22 @@ __device__ std::size_t threads_in_row() { return std::size_t{gridDim.x} * block_
 
 __device__ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 
+/// A thread's place among those that share a box.
+struct Team {
+  unsigned member;
+  unsigned size;
+};
+
+__device__ Team blocks_along_x() {
+  return {blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads};
+}
+
 template <class Word, class Index>
-__device__ void copy_words(const BoxCopy& box, char* to, const char* from) {
+__device__ void copy_words(const BoxCopy& box, char* to, const char* from, Team team) {
   const auto row_words = static_cast<Index>(box.shape.row_bytes / sizeof(Word));
   const auto rows = static_cast<Index>(box.shape.rows);
   const Index words = row_words * rows * static_cast<Index>(box.shape.planes);
-  for (Index i = blockIdx.x * block_threads + threadIdx.x; i < words; i += gridDim.x * block_threads) {
+  for (Index i = team.member; i < words; i += team.size) {
     const Index line = i / row_words;
     const Index plane = line / rows;
     const Index row = line - plane * rows;
@@ -62,10 +73,9 @@ __device__ void copy_words(const BoxCopy& box, char* to, const char* from) {
   }
 }
 
-/// The blocks along x share one box.
-__device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_base) {
+__device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_base, Team team) {
   const std::size_t bytes = box.shape.row_bytes * box.shape.rows * box.shape.planes;
-  if (std::size_t{blockIdx.x} * block_threads >= bytes) return;
+  if (team.member >= bytes) return;
   char* const to = static_cast<char*>(to_base) + box.to.offset;
   const char* const from = static_cast<const char*>(from_base) + box.from.offset;
   const std::uintptr_t bits = bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride |
@@ -73,34 +83,44 @@ __device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_bas
   with_word(bits, [&](auto word) {
     // Dividing in 32 bits is several times faster.
     if (bytes < (std::size_t{1} << 31U)) {
-      copy_words<decltype(word), std::uint32_t>(box, to, from);
+      copy_words<decltype(word), std::uint32_t>(box, to, from, team);
     } else {
-      copy_words<decltype(word), std::uint64_t>(box, to, from);
+      copy_words<decltype(word), std::uint64_t>(box, to, from, team);
     }
   });
 }
 
-__global__ void box_kernel(const BoxCopy box, void* to, const void* from) { copy_box(box, to, from); }
+__global__ void box_kernel(const BoxCopy box, void* to, const void* from) {
+  copy_box(box, to, from, blocks_along_x());
+}
 
 template <std::size_t Capacity>
 struct Bases {
   void* address[Capacity];
 };
 
+__device__ void run_box(const BoxCopy box, void* const* bases, Team team) {
+  void* const to = bases[box.to.base];
+  void* const from = bases[box.from.base];
+  if (box.combine == Combine::Replace) {
+    copy_box(box, to, from, team);
+  } else {
+    combine_share(box, to, from, team.member, team.size);
+  }
+}
+
 template <std::size_t Capacity>
 __global__ void boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity> bases) {
   const BoxCopy* __restrict__ const table = boxes.turn.of(boxes.boxes);
   const auto count = static_cast<unsigned>(boxes.count);
-  for (unsigned i = blockIdx.y; i < count; i += gridDim.y) {
-    const BoxCopy box = table[i];
-    void* const to = bases.address[box.to.base];
-    void* const from = bases.address[box.from.base];
-    if (box.combine == Combine::Replace) {
-      copy_box(box, to, from);
-    } else {
-      combine_share(box, to, from, thread_in_row(), threads_in_row());
-    }
-  }
+  for (unsigned i = blockIdx.y; i < count; i += gridDim.y) run_box(table[i], bases.address, blocks_along_x());
+}
+
+/// A warp for each box.
+__global__ void small_boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<max_bases> bases) {
+  const std::size_t i = thread_in_row() / warp_threads;
+  if (i < boxes.count)
+    run_box(boxes.turn.of(boxes.boxes)[i], bases.address, {threadIdx.x % warp_threads, warp_threads});
 }
 
 struct FewBoxes {
@@ -110,7 +130,7 @@ struct FewBoxes {
 };
 
 __global__ void few_boxes_kernel(const IN_PLACE FewBoxes few) {
-  copy_box(few.box[blockIdx.y], few.to[blockIdx.y], few.from[blockIdx.y]);
+  copy_box(few.box[blockIdx.y], few.to[blockIdx.y], few.from[blockIdx.y], blocks_along_x());
 }
 
 __global__ void reduction_kernel(const Reduction reduction, const IN_PLACE Bases<max_bases> bases) {
@@ -172,6 +192,8 @@ __global__ void command_kernel(ArenaCommand command) {
   if (threadIdx.x == 0) command.run();
 }
 
+__global__ void census_kernel(const IN_PLACE Census census) { census.run(thread_in_row(), threads_in_row()); }
+
 /// `Signal::run`, with a thread for each gate.
 __global__ void signal_kernel(const Signal signal) {
   __shared__ bool halted;
@@ -204,10 +226,15 @@ dim3 grid_for(const BoxTable& table) {
 }
 
 template <std::size_t Capacity>
+Bases<Capacity> as_argument(std::span<void* const> bases) {
+  Bases<Capacity> argument = {};
+  std::copy(bases.begin(), bases.end(), argument.address);
+  return argument;
+}
+
+template <std::size_t Capacity>
 cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  Bases<Capacity> arguments = {};
-  std::copy(bases.begin(), bases.end(), arguments.address);
-  return launch(boxes_kernel<Capacity>, grid_for(table), stream, table, arguments);
+  return launch(boxes_kernel<Capacity>, grid_for(table), stream, table, as_argument<Capacity>(bases));
 }
 
 bool fits_arguments(const BoxTable& table) {
@@ -253,19 +280,26 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   if (fits_arguments(table)) return launch_few_boxes(table, bases, stream);
+  if (table.small_boxes) {
+    return launch(small_boxes_kernel, blocks_for(table.count * warp_threads, 1, INT32_MAX), stream, table,
+                  as_argument<max_bases>(bases));
+  }
   return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
                                    : launch_table<max_bases>(table, bases, stream);
 }
 
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream) {
-  Bases<max_bases> arguments = {};
-  std::copy(bases.begin(), bases.end(), arguments.address);
-  return launch(reduction_kernel, blocks_for(values, 1, 4096), stream, reduction, arguments);
+  return launch(reduction_kernel, blocks_for(values, 1, 4096), stream, reduction,
+                as_argument<max_bases>(bases));
 }
 
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
   return launch(command_kernel, 1, stream, command);
+}
+
+cudaError_t launch_census(const Census& census, cudaStream_t stream) {
+  return launch(census_kernel, blocks_for(census.count, 1, 4096), stream, census);
 }
 
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
@@ -287,10 +321,11 @@ cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
 
 cudaError_t load_kernels() {
   const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
-  for (const void* kernel : {address(box_kernel), address(few_boxes_kernel), address(boxes_kernel<few_bases>),
-                             address(boxes_kernel<max_bases>), address(reduction_kernel),
-                             address(pieces_kernel<few_pieces>), address(pieces_kernel<copies_a_launch>),
-                             address(fill_kernel), address(command_kernel), address(signal_kernel)}) {
+  for (const void* kernel :
+       {address(box_kernel), address(few_boxes_kernel), address(boxes_kernel<few_bases>),
+        address(boxes_kernel<max_bases>), address(small_boxes_kernel), address(reduction_kernel),
+        address(pieces_kernel<few_pieces>), address(pieces_kernel<copies_a_launch>), address(fill_kernel),
+        address(command_kernel), address(census_kernel), address(signal_kernel)}) {
     cudaFuncAttributes attributes;
     if (const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel); status != cudaSuccess)
       return status;

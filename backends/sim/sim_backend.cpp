@@ -267,6 +267,11 @@ class SimBackend final : public Backend {
     require_reach({command.memory()}, stream);
     enqueue(stream, [command] { command.run(); });
   }
+  void take_census(const Census& census, NativeStream stream) override {
+    require_reach({census.list, census.tally}, stream);
+    if (census.owners.count != 0) require_reach({census.owners.nodes}, stream);
+    enqueue(stream, [census] { census.run(0, 1); });
+  }
   void begin_capture(NativeStream stream) override { streams_.begin_capture(stream); }
   std::unique_ptr<Replay> end_capture(NativeStream stream) override {
     return std::make_unique<SimReplay>(*this, streams_.end_capture(stream));

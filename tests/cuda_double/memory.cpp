@@ -287,6 +287,10 @@ cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
   return launch(stream, {command.memory()}, [command] { command.run(); });
 }
 
+cudaError_t launch_census(const Census& census, cudaStream_t stream) {
+  return launch(stream, {census.list, census.tally}, [census] { census.run(0, 1); });
+}
+
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
                         cudaStream_t stream) {
   return launch(stream, {to},

@@ -18,6 +18,7 @@
 #include "base/backend_traits.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
+#include "base/departures.hpp"
 #include "base/flags.hpp"
 #include "base/stream_ref.hpp"
 
@@ -173,6 +174,7 @@ class Backend {
                       NativeStream stream) = 0;
   virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) = 0;
   virtual void run(const ArenaCommand& command, NativeStream stream) = 0;
+  virtual void take_census(const Census& census, NativeStream stream) = 0;
 
   // Graphs and flags, which only a discrete backend has. The others throw.
   /// Only this thread's calls can spoil the capture.

@@ -18,7 +18,8 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-/// Where a box lies, relative to one of the base addresses given at launch.
+/// Where a box lies, relative to one of the base addresses given at launch. Sums of offsets and strides wrap
+/// around, so a stride may be the negative of a size.
 struct Place {
   std::size_t offset = 0;
   std::size_t row_stride = 0;
@@ -29,7 +30,17 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-enum class Combine : std::uint8_t { Replace, Sum, Min, Max };
+constexpr bool runs_backwards(std::size_t stride) { return static_cast<std::ptrdiff_t>(stride) < 0; }
+
+/// What becomes of a number in `to`. `Reflect` and `Fill` replace it, using the box's `Operands`.
+enum class Combine : std::uint8_t { Replace, Sum, Min, Max, Reflect, Fill };
+
+/// `Reflect` subtracts the number from each of these in turn. `Fill` writes the first, and reads nothing.
+struct Operands {
+  static constexpr std::size_t most = 3;
+
+  double values[most] = {};
+};
 
 struct BoxCopy {
   Place to;
@@ -37,6 +48,8 @@ struct BoxCopy {
   Shape shape;
   Combine combine = Combine::Replace;
   Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
+  std::uint8_t operand_count = 0;
+  Operands operands = {};
 };
 
 /// Makes a launch take turns between two lists of boxes. The choice is made as it runs, so that a graph can
@@ -59,6 +72,8 @@ struct BoxTable {
   /// The same boxes on the host, if a short list may go in the launch's arguments instead. That makes the
   /// launch dearer and the kernel quicker, which pays in a graph.
   const BoxCopy* on_host = nullptr;
+  /// There are many, and none exceeds `small_box_bytes`, so a few threads take each.
+  bool small_boxes = false;
 };
 
 struct Copy {
@@ -70,12 +85,13 @@ struct Copy {
 /// As many copies, and as many addresses, as fit a kernel's arguments.
 inline constexpr std::size_t copies_a_launch = 200;
 inline constexpr std::size_t max_bases = 480;
+inline constexpr std::size_t small_box_bytes = 4096;
 
 constexpr Place dense(const Shape& shape, std::size_t offset, std::uint32_t base) {
   return {offset, shape.row_bytes, shape.row_bytes * shape.rows, base, nullptr};
 }
 
-/// One past the last byte of a box that is not empty.
+/// One past the last byte of a box that is not empty, and does not run backwards.
 constexpr std::size_t end_of(const Place& place, const Shape& shape) {
   return place.offset + ((shape.planes - 1) * place.plane_stride) + ((shape.rows - 1) * place.row_stride) +
          shape.row_bytes;

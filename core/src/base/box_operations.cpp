@@ -17,8 +17,10 @@ void copy_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
     for (std::size_t row = 0; row < box.shape.rows; ++row) {
       const std::size_t to_row = box.to.row_list == nullptr ? row : box.to.row_list[row];
       const std::size_t from_row = box.from.row_list == nullptr ? row : box.from.row_list[row];
-      std::memcpy(to + (plane * box.to.plane_stride) + (to_row * box.to.row_stride),
-                  from + (plane * box.from.plane_stride) + (from_row * box.from.row_stride), row_bytes);
+      std::memcpy(
+          to + (box.to.offset + (plane * box.to.plane_stride) + (to_row * box.to.row_stride)),
+          from + (box.from.offset + (plane * box.from.plane_stride) + (from_row * box.from.row_stride)),
+          row_bytes);
     }
   }
 }
@@ -47,10 +49,12 @@ BoxCopy simplified(BoxCopy box) {
 }
 
 std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const StridedAxis> axes) {
-  std::vector<StridedAxis> joined = {{element_bytes, 1, 1}};
+  std::vector<StridedAxis> joined;
+  joined.reserve(axes.size() + 1);
+  joined.push_back({element_bytes, 1, 1});
   for (const StridedAxis& axis : axes) {
     StridedAxis& last = joined.back();
-    if (axis.to == checked_product(last.count, last.to) &&
+    if (!runs_backwards(last.to) && axis.to == checked_product(last.count, last.to) &&
         axis.from == checked_product(last.count, last.from)) {
       last.count = checked_product(last.count, axis.count);
     } else if (axis.count != 1) {
@@ -93,8 +97,8 @@ void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
     combine_share(box, bases[box.to.base], bases[box.from.base], 0, 1);
     return;
   }
-  std::byte* const to = static_cast<std::byte*>(bases[box.to.base]) + box.to.offset;
-  const std::byte* const from = static_cast<const std::byte*>(bases[box.from.base]) + box.from.offset;
+  auto* const to = static_cast<std::byte*>(bases[box.to.base]);
+  const auto* const from = static_cast<const std::byte*>(bases[box.from.base]);
   switch (box.shape.row_bytes) {
     case 8:
       copy_rows<8>(box, to, from);

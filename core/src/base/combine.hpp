@@ -72,11 +72,34 @@ TWINMEM_PORTABLE T combined(Combine combine, T first, T second) {
   return (combine == Combine::Min ? second < first : second > first) ? second : first;
 }
 
+/// `total - value`. For integers the total is a whole number, and the result wraps around.
+template <class T>
+TWINMEM_PORTABLE T reflected(double total, T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<std::uint64_t>(static_cast<std::int64_t>(total)) -
+                          static_cast<std::uint64_t>(value));
+  } else {
+    return static_cast<T>(total - static_cast<double>(value));
+  }
+}
+
+/// The new value of a number that a box combines.
+template <class T>
+TWINMEM_PORTABLE T combined(const BoxCopy& box, const T& old, const T& source) {
+  if (box.combine == Combine::Fill) return static_cast<T>(box.operands.values[0]);
+  if (box.combine != Combine::Reflect) return combined(box.combine, old, source);
+  T value = source;
+  for (std::size_t i = 0; i < Operands::most; ++i) {  // a fixed count keeps the box in registers
+    if (i < box.operand_count) value = reflected(box.operands.values[i], value);
+  }
+  return value;
+}
+
 template <class T>
 TWINMEM_PORTABLE T& value_at(void* base, const Place& place, std::size_t plane, std::size_t row,
                              std::size_t index) {
-  return reinterpret_cast<T*>(static_cast<char*>(base) + place.offset + (plane * place.plane_stride) +
-                              (row * place.row_stride))[index];
+  return reinterpret_cast<T*>(static_cast<char*>(base) + (place.offset + (plane * place.plane_stride) +
+                                                          (row * place.row_stride)))[index];
 }
 
 /// Reduces the values numbered `first`, `first + step` and so on.
@@ -116,7 +139,7 @@ TWINMEM_PORTABLE inline void combine_share(const BoxCopy& box, void* to, void* f
       const std::size_t row = i / width % box.shape.rows;
       const std::size_t plane = i / width / box.shape.rows;
       T& result = value_at<T>(to, box.to, plane, row, i % width);
-      result = combined(box.combine, result, value_at<T>(from, box.from, plane, row, i % width));
+      result = combined(box, result, value_at<T>(from, box.from, plane, row, i % width));
     }
   });
 }

@@ -8,24 +8,31 @@
 
 #include <twinmem/export.hpp>
 
+#include "base/bounds_tree.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
 
 namespace twinmem::detail::services {
 
+using detail::BoundsTree;
 using detail::BoxCopy;
 using detail::BoxTable;
 using detail::Combine;
 using detail::end_of;
+using detail::Hull;
 using detail::max_bases;
+using detail::Operands;
 using detail::Place;
 using detail::Reduction;
+using detail::reflected;
 using detail::Scalar;
 using detail::scalar_bytes;
 using detail::Shape;
+using detail::small_box_bytes;
 using detail::Source;
 using detail::StridedAxis;
 using detail::Turn;
+using detail::with_scalar;
 
 TWINMEM_EXPORT BoxCopy simplified(const BoxCopy& box);
 TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,

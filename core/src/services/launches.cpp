@@ -13,6 +13,10 @@ void launch_reduction(const Reduction& reduction, std::size_t values, std::span<
   runtime().backend->reduce(reduction, values, bases, stream.native);
 }
 
+void launch_census(const Census& census, const StreamRef& stream) {
+  runtime().backend->take_census(census, stream.native);
+}
+
 void copy_across(const Crossing& crossing, const StreamRef& stream) {
   const HostMemory host = crossing.host_is_pinned ? HostMemory::Pinned : HostMemory::Pageable;
   runtime().copier.copy({crossing.towards, host, crossing.device}, {&crossing.copy, 1}, stream);

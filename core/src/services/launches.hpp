@@ -7,10 +7,15 @@
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
 
+#include "base/departures.hpp"
 #include "services/boxes.hpp"
 #include "services/streams.hpp"
 
 namespace twinmem::detail::services {
+
+using detail::Census;
+using detail::Coordinates;
+using detail::Departure;
 
 // One launch each. Their tables are in device memory, and stay in place until the stream has passed them.
 
@@ -19,6 +24,7 @@ TWINMEM_EXPORT void launch_copies(const BoxTable& table, std::span<void* const> 
 /// It writes at most `values` numbers.
 TWINMEM_EXPORT void launch_reduction(const Reduction& reduction, std::size_t values,
                                      std::span<void* const> bases, const StreamRef& stream);
+TWINMEM_EXPORT void launch_census(const Census& census, const StreamRef& stream);
 
 /// A copy between host memory and one device's.
 struct Crossing {

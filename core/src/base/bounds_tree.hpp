@@ -1,0 +1,48 @@
+// Finding the boxes of space that touch a given one, on the host or in a kernel.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <twinmem/export.hpp>
+
+namespace twinmem::detail {
+
+/// The points from `lower` to `upper`, both included.
+struct Hull {
+  double lower[3] = {};
+  double upper[3] = {};
+
+  TWINMEM_PORTABLE bool touches(const Hull& other) const {
+    bool apart = false;
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      apart |= lower[axis] > other.upper[axis] || other.lower[axis] > upper[axis];
+    return !apart;
+  }
+};
+
+/// A binary tree of hulls, each around those below it. Nodes lie in depth-first order, so a search needs no
+/// stack.
+struct BoundsTree {
+  struct Node {
+    Hull hull;
+    std::uint32_t next;  ///< the first node that is not below this one
+    std::uint32_t item;  ///< what a leaf stands for
+  };
+
+  const Node* nodes = nullptr;
+  std::size_t count = 0;
+
+  /// Calls `visit` with the item of each leaf that touches `wanted`.
+  template <class Visit>
+  TWINMEM_PORTABLE void search(const Hull& wanted, const Visit& visit) const {
+    for (std::size_t i = 0; i < count;) {
+      const Node& node = nodes[i];
+      const bool touches = node.hull.touches(wanted);
+      if (touches && node.next == i + 1) visit(node.item);
+      i = touches ? i + 1 : node.next;
+    }
+  }
+};
+
+}  // namespace twinmem::detail
