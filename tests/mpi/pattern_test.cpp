@@ -9,6 +9,7 @@
 #include "pattern/allreduce_pattern.hpp"
 #include "pattern/grid_pattern.hpp"
 #include "pattern/id_directory.hpp"
+#include "pattern/topology.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -64,9 +65,10 @@ ByRank<Subdomain> pair_of(const Grid& left, const Grid& right, bool periodic) {
 std::vector<Rank> line_of_two(bool periodic) {
   const ByRank<Subdomain> all = pair_of({.cells = {3}, .ghost = {2}}, {.cells = {2}, .ghost = {2}}, periodic);
   std::vector<Rank> ranks(2);
-  ranks[0] = {std::make_unique<GridPattern>(fit_together(all.at(0)[0], all, 0)),
+  ranks[0] = {std::make_unique<GridPattern>(subgrid_of(fit_together(all.at(0)[0], all, 0), {periodic})),
               {-1, -2, 10, 11, 12, -3, -4}};
-  ranks[1] = {std::make_unique<GridPattern>(fit_together(all.at(1)[0], all, 1)), {-5, -6, 20, 21, -7, -8}};
+  ranks[1] = {std::make_unique<GridPattern>(subgrid_of(fit_together(all.at(1)[0], all, 1), {periodic})),
+              {-5, -6, 20, 21, -7, -8}};
   return ranks;
 }
 

@@ -4,6 +4,7 @@
 
 #include <twinmem/mpi/allreduce.hpp>
 #include <twinmem/mpi/bound_exchange.hpp>
+#include <twinmem/mpi/boundary.hpp>
 #include <twinmem/mpi/field.hpp>
 #include <twinmem/mpi/halo_plan.hpp>
 #include <twinmem/mpi/index_plan.hpp>

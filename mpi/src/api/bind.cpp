@@ -65,10 +65,10 @@ class Binder {
     std::vector<int> far = far_peers();
     const bool start_writes = schedules_.size() > 1 || schedules_.front().packing_writes_fields;
     auto circuit = std::make_shared<Circuit>(plan_.geometry(), plan_.comm().rank, plan_.options().timeout);
-    bound = std::make_shared<StreamedExchange>(circuit, arguments_.fields, start_writes, plan_.device());
+    bound = std::make_shared<StreamedExchange>(circuit, arguments_.arrays, start_writes, plan_.device());
     for (int tag = 0; Schedule & schedule : schedules_)
       circuit->stages()
-          .emplace_back(std::move(schedule), arguments_.fields, comm->get(), tag++)
+          .emplace_back(std::move(schedule), arguments_.bases, comm->get(), tag++)
           .wire(plan_.router());
     circuit->watch(comm, std::move(far));
     if (circuit->care() != Care::None) Attendant::instance().start_thread();
@@ -85,7 +85,7 @@ class Binder {
     collectively(own->comm(), operation, [&] {
       for (const ExchangeOptions& stage : stages_) own->prepare_collectively(fields_, stage);
       bound =
-          std::make_shared<BlockingExchange>(own, fields_, arguments_.fields, stages_, advice_on(obstacle));
+          std::make_shared<BlockingExchange>(own, fields_, arguments_.arrays, stages_, advice_on(obstacle));
       if (lifetime == Lifetime::WithinPlan) plan_.add_dependent(bound);
     });
     plan_.note_obstacle(advice_on(obstacle));

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "comm/discovery.hpp"
+#include "pattern/topology.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -25,9 +26,7 @@ bool anywhere(const Communicator& comm, bool holds) {
 }
 
 /// Ranks beyond a thin one become known to each other one hop a round, through their face neighbours.
-Topology link_up(const Communicator& comm, const Subdomain& subdomain) {
-  Topology topology = fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
-  if (!anywhere(comm, is_thin(topology))) return topology;
+void link_past_thin_ranks(const Communicator& comm, Topology& topology) {
   std::vector<Link> news(topology.links.all().begin(), topology.links.all().end());
   while (anywhere(comm, !news.empty())) {
     ByRank<Link> letters;
@@ -41,17 +40,28 @@ Topology link_up(const Communicator& comm, const Subdomain& subdomain) {
   // Beside a hole in the grid, only one end may have found a path.
   ByRank<Link> letters;
   for (const Link& link : topology.links.all()) {
-    if (link.is_far()) letters[link.rank].push_back(link.reversed(comm.rank, subdomain.grid.cells));
+    if (!link.is_far()) continue;
+    letters[link.rank].emplace_back(link.reversed(comm.rank, topology.own.grid.cells)).walled =
+        topology.walled;
   }
   for (const auto& [rank, links] : deliver(comm, letters)) {
     for (const Link& link : links) topology.links.add(link);
   }
-  return topology;
+}
+
+Subgrid link_up(const Communicator& comm, const Subdomain& subdomain) {
+  Topology topology = fit_together(subdomain, tell_neighbours(comm, subdomain), comm.rank);
+  std::array<int, 4> found = {0, 0, 0, is_thin(topology) ? 1 : 0};  // a wall on each axis, and a thin rank
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    found[axis] = topology.walled[axis][0] || topology.walled[axis][1] ? 1 : 0;
+  reduce_over_ranks<int>(comm, found, MPI_INT, MPI_MAX);
+  if (found[3] != 0) link_past_thin_ranks(comm, topology);
+  return subgrid_of(topology, {found[0] == 0, found[1] == 0, found[2] == 0});
 }
 
 }  // namespace
 
-Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
+Subgrid cartesian_subgrid(const Communicator& comm, const Grid& grid) {
   int kind = MPI_UNDEFINED;
   int axes = 0;
   MPI_Topo_test(comm.handle, &kind);
@@ -80,7 +90,7 @@ Topology cartesian_topology(const Communicator& comm, const Grid& grid) {
   return link_up(comm, subdomain);
 }
 
-Topology custom_topology(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes) {
+Subgrid custom_subgrid(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes) {
   Subdomain subdomain = lone_subdomain(grid, std::min<std::size_t>(axes.size(), 3));
   std::string problem;
   if (axes.size() > 3)

@@ -7,11 +7,11 @@
 #include <twinmem/mpi/halo_plan.hpp>
 
 #include "comm/communicator.hpp"
-#include "pattern/topology.hpp"
+#include "pattern/subgrid.hpp"
 
 namespace twinmem::mpi::detail {
 
-Topology cartesian_topology(const Communicator& comm, const Grid& grid);
-Topology custom_topology(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes);
+Subgrid cartesian_subgrid(const Communicator& comm, const Grid& grid);
+Subgrid custom_subgrid(const Communicator& comm, const Grid& grid, const std::vector<Neighbours>& axes);
 
 }  // namespace twinmem::mpi::detail

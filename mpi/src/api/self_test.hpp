@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <vector>
 
 #include <twinmem/array.hpp>
@@ -20,12 +21,13 @@ inline void require_room_for_ids(std::size_t count) {
 }
 
 /// Exchanges `ids` on the plan's device. It is for use inside `collectively`.
-inline void exchange_on_device(PlanState& plan, std::vector<GlobalId>& ids,
-                               Operation operation = Operation::Forward) {
+inline void exchange_on_device(
+    PlanState& plan, std::vector<GlobalId>& ids, Operation operation,
+    const std::function<Field(GlobalId*)>& as_field = [](GlobalId* all) { return field(all); }) {
   Array<GlobalId> there(ids.size(),
                         {.kind = AllocKind::Device, .label = "self_test", .device = plan.device()});
   copy(there.data(), ids.data(), ids.size());
-  plan.exchange_collectively(field(there.data()), operation);
+  plan.exchange_collectively(as_field(there.data()), operation);
   copy(ids.data(), there.data(), ids.size());
 }
 

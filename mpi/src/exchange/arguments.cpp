@@ -1,25 +1,30 @@
 #include "exchange/arguments.hpp"
-#include "services/warnings.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "pattern/walls.hpp"
+#include "services/warnings.hpp"
+
 namespace twinmem::mpi::detail {
 
 namespace {
 
-Operand operand_of(const void* data, const FieldLayout& layout, std::size_t position) {
+Operand operand_of(const void* data, const FieldLayout& layout, std::size_t position, std::size_t patch) {
+  const ArrayLayout array = layout.array(patch);
   try {
-    return operand_at("an exchange", data, layout.span_bytes());
+    return operand_at("an exchange", data, array.span_bytes(layout.element_bytes));
   } catch (const InvalidPointer& error) {
     throw InvalidPointer(fmt::format(
-        "{} (field {} should hold {} x {} x {} values with ghosts, of {} component(s))", error.what(),
-        position, layout.extents[0], layout.extents[1], layout.extents[2], layout.extents[component_axis]));
+        "{} (field {} should hold {} x {} x {} values with ghosts, of {} component(s){})", error.what(),
+        position, array.extents[0], array.extents[1], array.extents[2], array.extents[component_axis],
+        layout.arrays.empty() ? "" : fmt::format(", for patch {}", patch)));
   }
 }
 
-void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t position) {
+void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t position,
+                        std::size_t patch) {
   const std::size_t bytes = scalar_bytes(layout.scalar);
   if (bytes == 0) {
     throw Error(
@@ -28,7 +33,7 @@ void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t
                     position));
   }
   if (address_of(data) % bytes != 0 ||
-      std::ranges::any_of(layout.strides, [&](auto stride) { return stride % bytes != 0; })) {
+      std::ranges::any_of(layout.array(patch).strides, [&](auto stride) { return stride % bytes != 0; })) {
     throw Error(fmt::format("twinmem: field {}: its address and pitch must be multiples of {} bytes",
                             position, bytes));
   }
@@ -50,19 +55,41 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
   call = pattern.call(options);
   require_field_count(given.size());
   layouts.clear();
-  fields.clear();
+  bases.clear();
+  arrays.clear();
   for (const Field& field : given) {
-    const std::size_t position = layouts.size();
-    FieldLayout& layout = layouts.emplace_back(pattern.layout(field.spec(), position));
-    const Operand& operand = fields.emplace_back(operand_of(field.spec().data, layout, position));
-    layout.side = operand.side;
-    if (call.operation != Operation::Forward) require_arithmetic(layout, operand.data, position);
-    if (operand.side == Side::Host) continue;
-    if ((!on_every_device(operand) && operand.device != device) || (stream && device_of(stream) != device)) {
+    layouts.push_back(pattern.layout(field.spec(), layouts.size()));
+    locate_arrays(field.spec(), device);
+  }
+}
+
+/// Adds those of the last field, and completes its layout.
+void Arguments::locate_arrays(const FieldSpec& field, int device) {
+  FieldLayout& layout = layouts.back();
+  const std::size_t position = layouts.size() - 1;
+  const std::span<void* const> addresses =
+      field.patches ? std::span(field.patches->data) : std::span(&field.data, 1);
+  const bool arithmetic = call.operation != Operation::Forward || computes(layout.boundaries);
+  void*& base = bases.emplace_back(nullptr);
+  for (std::size_t patch = 0; patch < addresses.size(); ++patch) {
+    const Operand& array = arrays.emplace_back(operand_of(addresses[patch], layout, position, patch));
+    if (arithmetic) require_arithmetic(layout, array.data, position, patch);
+    if (std::ranges::count(layout.array(patch).extents, 0U) != 0) continue;
+    if (base != nullptr && array.side != layout.side) {
+      throw Error(
+          fmt::format("twinmem: field {} has arrays on both the host and the device, as patch {} shows",
+                      position, patch));
+    }
+    layout.side = array.side;
+    if (base == nullptr || address_of(array.data) < address_of(base)) base = array.data;
+    if (array.side == Side::Host) continue;
+    if ((!on_every_device(array) && array.device != device) || (stream && device_of(stream) != device)) {
       throw Error(fmt::format("twinmem: field {} or the stream is not on device {}, where the plan was made",
                               position, device));
     }
   }
+  for (std::size_t patch = 0; patch < layout.arrays.size(); ++patch)
+    layout.arrays[patch].offset = address_of(addresses[patch]) - address_of(base);
 }
 
 bool Arguments::any_on(Side side) const { return std::ranges::count(layouts, side, &FieldLayout::side) != 0; }

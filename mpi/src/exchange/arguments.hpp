@@ -15,7 +15,8 @@ struct Arguments {
   Call call = {};
   StreamRef stream;  ///< the user's; may be none
   std::vector<FieldLayout> layouts;
-  std::vector<Operand> fields;  ///< where each one is, in the same order
+  std::vector<void*> bases;     ///< of each field
+  std::vector<Operand> arrays;  ///< of all fields, one after another
 
   /// Throws for all that this rank can tell is wrong by itself. `device` is the plan's.
   void fill(std::span<const Field> given, const ExchangeOptions& options, const Pattern& pattern, int device);
@@ -23,6 +24,9 @@ struct Arguments {
   bool any_on(Side side) const;
   /// What peers must agree on. Throws if the pattern cannot do this, and warns of what looks like a mistake.
   std::string terms(Pattern& pattern) const;
+
+ private:
+  void locate_arrays(const FieldSpec& field, int device);
 };
 
 }  // namespace twinmem::mpi::detail

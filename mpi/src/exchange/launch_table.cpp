@@ -7,15 +7,18 @@
 
 namespace twinmem::mpi::detail {
 
-LaunchTable::LaunchTable(std::vector<Entry> entries, std::map<Side, Reduction> reductions, int device)
-    : reductions_(std::move(reductions)) {
+LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions,
+                         bool small_boxes, int device)
+    : reductions_(std::move(reductions)), small_boxes_(small_boxes) {
   const auto launch_of = [&](std::size_t i) {
     return std::tuple(entries[i].chunk, entries[i].pass, entries[i].side);
   };
   // Within a launch the order is kept, since a reduction finds each peer's box by its position.
   std::vector<std::size_t> order(entries.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(launch_of(i), i); });
+  if (!std::ranges::is_sorted(order, {}, launch_of))
+    std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(launch_of(i), i); });
+  boxes_.reserve(entries.size());
   for (std::size_t i = 0; i < order.size(); ++i) {
     const Entry& entry = entries[order[i]];
     if (i == 0 || launch_of(order[i]) != launch_of(order[i - 1]))
@@ -65,7 +68,8 @@ void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::spa
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_on_device_.data()) + launch.first;
   if (reductions_.empty()) {
     const BoxCopy* const on_host = stream.captured ? &boxes_[launch.first] : nullptr;
-    return launch_copies({boxes, launch.count, launch.largest_bytes, turn, on_host}, bases, stream);
+    return launch_copies({boxes, launch.count, launch.largest_bytes, turn, on_host, small_boxes_}, bases,
+                         stream);
   }
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;

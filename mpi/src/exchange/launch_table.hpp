@@ -25,9 +25,12 @@ class LaunchTable {
   };
 
   LaunchTable() = default;
-  /// With `reductions`, a launch folds its boxes by those lists instead of copying them. Throws
-  /// `OutOfMemory`.
-  LaunchTable(std::vector<Entry> entries, std::map<Side, Reduction> reductions, int device);
+  /// With `reductions`, a launch folds its boxes by those lists instead of copying them. `small_boxes` is
+  /// as in `BoxTable`. Throws `OutOfMemory`.
+  LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions, bool small_boxes,
+              int device);
+
+  std::size_t bytes() const { return boxes_.size() * sizeof(BoxCopy); }
 
   bool has_work(std::size_t chunk, Side side) const;
   /// Runs one chunk's launches for the fields on one side. The stream is for the device's. They read the
@@ -53,6 +56,7 @@ class LaunchTable {
   std::size_t to_odd_boxes_ = 0;
   ScratchMemory boxes_on_device_;
   std::map<Side, Reduction> reductions_;
+  bool small_boxes_ = false;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -52,7 +52,7 @@ void PendingExchange::move_to(const StreamRef& stream) {
 
 /// Chooses the stream and the tag, and has each channel provide its buffers.
 void PendingExchange::set_up(const Arguments& arguments) {
-  fields_ = arguments.fields;
+  fields_ = arguments.arrays;
   move_to(arguments.stream);
   chunks_launched_ = chunks_unpacked_ = 0;
   packed_.resize(std::max(packed_.size(), schedule_->chunks_out));
@@ -63,7 +63,7 @@ void PendingExchange::set_up(const Arguments& arguments) {
   round_.sends.clear();
   round_.host_fields = schedule_->host_work;
   round_.bases.assign(schedule_->base_count, nullptr);
-  std::ranges::transform(fields_, round_.bases.begin(), &Operand::data);
+  std::ranges::copy(arguments.bases, round_.bases.begin());
 
   carriers_.clear();
   for (const auto& [channel, traffic] : schedule_->shipments) {

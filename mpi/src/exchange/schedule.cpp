@@ -42,8 +42,10 @@ std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, s
 }
 
 /// Cuts a plain copy to the size of a chunk, so that no box holds up many chunks.
-std::vector<BoxCopy> pieces_of(const BoxCopy& box, const MessageLayout& message) {
-  return split_box(box, box.combine == Combine::Replace ? message.chunk_bytes : max_bytes);
+std::vector<BoxCopy> pieces_of(const BoxCopy& box, const PackingList& list,
+                               std::size_t chunk_bytes = max_bytes) {
+  if (list.small_boxes) return split_box(box, small_box_bytes);
+  return split_box(box, box.combine == Combine::Replace ? chunk_bytes : max_bytes);
 }
 
 /// The box with one of its ends moved into a message, and the same for the message's second copy.
@@ -62,15 +64,19 @@ std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const Pa
   for (std::size_t peer = 0; peer < routes.size(); ++peer) {
     const MessageLayout& message = routes[peer].out;
     for (const BoxCopy& whole : list.out[peer].boxes) {
-      for (const BoxCopy& box : pieces_of(whole, message)) {
+      for (const BoxCopy& box : pieces_of(whole, list, message.chunk_bytes)) {
         const auto [first, second] = in_message(box, &BoxCopy::to, message);
         entries.push_back(
             {box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side, first, second});
       }
     }
   }
-  for (const BoxCopy& box : list.own)
-    entries.push_back({schedule.chunks_out - 1, 0, schedule.layouts[box.from.base].side, box, box});
+  entries.reserve(entries.size() + list.own.size());
+  for (const BoxCopy& whole : list.own) {
+    for (const BoxCopy& box : pieces_of(whole, list))
+      entries.push_back({schedule.chunks_out - 1, list.independent ? 0U : 1U,
+                         schedule.layouts[box.from.base].side, box, box});
+  }
   return entries;
 }
 
@@ -85,7 +91,7 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
     for (std::size_t i = 0; i < list.in[peer].boxes.size(); ++i) {
       const BoxCopy& whole = list.in[peer].boxes[i];
       const std::size_t group = list.groups.empty() ? 0 : list.groups[peer][i];
-      for (const BoxCopy& box : by_lists ? std::vector{whole} : pieces_of(whole, message)) {
+      for (const BoxCopy& box : by_lists ? std::vector{whole} : pieces_of(whole, list, message.chunk_bytes)) {
         const std::size_t chunk = box.combine == Combine::Replace
                                       ? (end_of(box.from, box.shape) - 1) / message.chunk_bytes
                                       : schedule.chunks_in - 1;
@@ -125,8 +131,9 @@ void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
     schedule.chunks_out = std::max(schedule.chunks_out, route.out.chunks());
     schedule.chunks_in = std::max(schedule.chunks_in, route.in.chunks());
   }
-  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, geometry.device()};
-  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, geometry.device()};
+  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, list.small_boxes, geometry.device()};
+  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, list.small_boxes,
+                        geometry.device()};
 }
 
 }  // namespace twinmem::mpi::detail

@@ -14,7 +14,7 @@ namespace twinmem::mpi::detail {
 
 /// One kind of exchange, worked out once: which channel carries each message, where the messages lie, and the
 /// launches that pack and unpack them. It holds no address of a field or a buffer, so it serves any fields
-/// with the same layouts.
+/// with the same layouts. Those of patches include the distances between their arrays.
 struct Schedule {
   struct Shipment {
     Channel* channel;

@@ -6,10 +6,10 @@
 
 namespace twinmem::mpi::detail {
 
-Stage::Stage(Schedule schedule, std::span<const Operand> fields, const Communicator& comm, int tag)
+Stage::Stage(Schedule schedule, std::span<void* const> field_bases, const Communicator& comm, int tag)
     : schedule_(std::move(schedule)),
       wiring_{comm, tag, schedule_.host_work, std::vector<void*>(schedule_.base_count)} {
-  std::ranges::transform(fields, wiring_.bases.begin(), &Operand::data);
+  std::ranges::copy(field_bases, wiring_.bases.begin());
   for (const LaunchTable* table : {&schedule_.packing, &schedule_.unpacking}) {
     for (std::size_t chunk = 0; chunk < std::max(schedule_.chunks_out, schedule_.chunks_in); ++chunk) {
       if (!table->has_work(chunk, Side::Host)) continue;

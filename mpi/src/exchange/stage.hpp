@@ -16,7 +16,7 @@ namespace twinmem::mpi::detail {
 class Stage {
  public:
   /// The stages of one exchange differ in their tags.
-  Stage(Schedule schedule, std::span<const Operand> fields, const Communicator& comm, int tag);
+  Stage(Schedule schedule, std::span<void* const> field_bases, const Communicator& comm, int tag);
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
   ~Stage() = default;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <tuple>
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -90,7 +91,7 @@ std::string_view name_of(Scalar scalar) {
   return names.at(static_cast<std::size_t>(scalar));
 }
 
-std::size_t FieldLayout::span_bytes() const {
+std::size_t ArrayLayout::span_bytes(std::size_t element_bytes) const {
   std::size_t bytes = element_bytes;
   for (std::size_t axis = 0; axis < field_axes; ++axis) {
     if (extents[axis] == 0) return 0;
@@ -99,11 +100,12 @@ std::size_t FieldLayout::span_bytes() const {
   return bytes;
 }
 
-PerAxis FieldLayout::order() const {
+PerAxis FieldLayout::order(const PerAxis& longest) const {
   PerAxis axes = {0, 1, 2, 3};
   // The stride of an axis with one value means nothing, and may differ between ranks.
   std::ranges::sort(axes, {}, [&](std::size_t axis) {
-    return std::pair(extents[axis] > 1 ? strides[axis] : max_bytes, axis);
+    return longest[axis] > 1 ? std::tuple(strides[axis], extents[axis] > 1, axis)
+                             : std::tuple(max_bytes, false, axis);
   });
   return axes;
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <twinmem/error.hpp>
 #include <twinmem/mpi/plan.hpp>
@@ -22,21 +23,38 @@ inline constexpr std::size_t component_axis = 3;
 inline constexpr std::size_t max_field_bytes = 16 * kib * gib;
 using PerAxis = std::array<std::size_t, field_axes>;
 
-/// All that a field's packing depends on: everything but its address.
+/// One array of a field.
+struct ArrayLayout {
+  PerAxis extents;
+  PerAxis strides;         ///< in bytes
+  std::size_t offset = 0;  ///< from the field's base, which is the lowest address of any of its arrays
+
+  bool operator==(const ArrayLayout&) const = default;
+  /// From its first byte to its last.
+  std::size_t span_bytes(std::size_t element_bytes) const;
+};
+
+/// All that a field's packing depends on: everything but its base.
 struct FieldLayout {
   std::size_t element_bytes;
   Scalar scalar;
   std::array<bool, 3> staggered;
-  PerAxis extents;
-  PerAxis strides;  ///< in bytes
+  PerAxis extents;  ///< of its first array that has values
+  PerAxis strides;
   Side side = Side::Host;
+  Boundaries boundaries = {};
+  std::vector<ArrayLayout> arrays = {};  ///< if it was given as a list, one for each patch
 
   bool operator==(const FieldLayout&) const = default;
 
-  /// From its first byte to its last.
-  std::size_t span_bytes() const;
+  ArrayLayout array(std::size_t patch) const {
+    return arrays.empty() ? ArrayLayout{extents, strides} : arrays[patch];
+  }
+  std::size_t span_bytes() const { return ArrayLayout{extents, strides}.span_bytes(element_bytes); }
   /// The axes from fastest to slowest. Messages keep that order, so that packing reads memory in order.
-  PerAxis order() const;
+  /// `longest` are the extents that any of its arrays may have, on any rank.
+  PerAxis order(const PerAxis& longest) const;
+  PerAxis order() const { return order(extents); }
 };
 
 /// `points` are the extents of a cell-centred field, of which the first `axes` can be staggered.

@@ -1,18 +1,16 @@
 #pragma once
 
 #include "pattern/pattern.hpp"
-#include "pattern/topology.hpp"
+#include "pattern/subgrid.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// Faces, edges and corners of a structured grid.
+/// Faces, edges, corners and walls of a structured grid, around any number of patches.
 class GridPattern final : public Pattern {
  public:
-  explicit GridPattern(const Topology& topology);
+  explicit GridPattern(Subgrid grid);
 
-  const Topology& topology() const { return topology_; }
-  /// The extents of a dense cell-centred field.
-  std::array<std::size_t, 3> points() const;
+  const Subgrid& grid() const { return grid_; }
 
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override;
@@ -22,7 +20,9 @@ class GridPattern final : public Pattern {
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
-  Topology topology_;
+  FieldLayout layout_of_list(const FieldSpec& field, std::size_t position) const;
+
+  Subgrid grid_;
   std::vector<int> peers_;
 };
 

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "pattern/walls.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -60,6 +62,9 @@ FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) c
     throw Error(fmt::format(
         "twinmem: field {}: an IndexPlan has no centring; make a plan for each kind of entity", position));
   }
+  if (field.patches)
+    throw Error(fmt::format("twinmem: field {} is a patch_field, which only a PatchPlan takes", position));
+  check_boundaries(field, position, 0, {});
   return layout_of(field, position, {lists_.size, 1, 1}, 0);
 }
 

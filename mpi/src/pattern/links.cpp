@@ -9,8 +9,9 @@
 
 namespace twinmem::mpi::detail {
 
-Link Link::reversed(int own_rank, const std::array<int, 3>& own_cells) const {
-  return {own_rank, {-hops[0], -hops[1], -hops[2]}, {-offset[0], -offset[1], -offset[2]}, own_cells};
+Link Link::reversed(int own_rank, const std::array<int, 3>& own_cells, std::uint32_t own_patch) const {
+  return {
+      own_rank, {-hops[0], -hops[1], -hops[2]}, {-offset[0], -offset[1], -offset[2]}, own_cells, own_patch};
 }
 
 bool Link::is_far() const {
@@ -18,7 +19,6 @@ bool Link::is_far() const {
 }
 
 bool Links::add(const Link& link) {
-  constexpr std::size_t most = 4096;  // so that a wild number of ghosts is refused soon
   const auto key = [](const Link& of) { return std::array{of.hops[2], of.hops[1], of.hops[0]}; };
   const auto place = std::ranges::lower_bound(links_, key(link), {}, key);
   if (place != links_.end() && place->hops == link.hops) {
@@ -31,9 +31,10 @@ bool Links::add(const Link& link) {
         std::ranges::find_if(link.hops, [](int count) { return count != 0; }) - link.hops.begin();
     throw Error(fmt::format("axis {} is periodic and has ghosts, but no rank has a cell on it", axis));
   }
-  if (links_.size() == most) {
+  if (links_.size() == max_reach) {
     throw Error(fmt::format(
-        "the ghosts reach over more than {} ranks or periods; use fewer ghost layers, or fewer ranks", most));
+        "the ghosts reach over more than {} ranks or periods; use fewer ghost layers, or fewer ranks",
+        max_reach));
   }
   links_.insert(place, link);
   return true;

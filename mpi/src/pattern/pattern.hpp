@@ -36,8 +36,10 @@ struct PackingList {
   std::vector<MessageContents> in;
   /// No value is both sent and received into.
   bool independent = false;
-  /// From field to field, in place of a message to oneself.
+  /// From field to field. They run with the packing if the list is independent, and else after it.
   std::vector<BoxCopy> own;
+  /// There are so many that it pays to cut them all small, and give each only a few threads.
+  bool small_boxes = false;
   /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not.
   std::vector<std::vector<std::size_t>> groups;
   /// If there are any, each peer's `in` has one box for each field, and the lists for the field's side fold

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <climits>
 #include <string>
 
 namespace twinmem::mpi::detail {
@@ -15,28 +14,32 @@ std::size_t moved_axes(std::size_t direction) {
   return count;
 }
 
-std::string name_of(std::size_t direction) {
+std::string direction_name(std::size_t direction) {
   return fmt::format("({}, {}, {})", step_of(direction, 0), step_of(direction, 1), step_of(direction, 2));
 }
 
-std::string own_problem(const Subdomain& subdomain) {
-  const Grid& grid = subdomain.grid;
-  double values = 1;
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    const double extent = grid.cells[axis] + (2.0 * grid.ghost[axis]);
-    values *= extent;
-    if (extent >= INT_MAX || values > static_cast<double>(max_field_bytes)) {
-      return fmt::format(
-          "{} x {} x {} cells with {}, {} and {} ghost layers are beyond the limits of 2^31 values on an "
-          "axis and 2^44 in all",
-          grid.cells[0], grid.cells[1], grid.cells[2], grid.ghost[0], grid.ghost[1], grid.ghost[2]);
-    }
-    if (grid.cells[axis] < 0 || grid.ghost[axis] < 0) {
-      return fmt::format("axis {} has {} cells and {} ghosts; neither can be negative", axis,
-                         grid.cells[axis], grid.ghost[axis]);
-    }
+WalledFaces walled_faces(const Subdomain& subdomain) {
+  WalledFaces walled = {};
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    walled[axis] = {subdomain.neighbours[face(axis, -1)] == no_rank,
+                    subdomain.neighbours[face(axis, 1)] == no_rank};
+  return walled;
+}
+
+/// The nearest on each side: this rank's own, or that of a thin rank in line with it.
+Walls walls_on(const Topology& topology, std::size_t axis) {
+  Walls walls;
+  const auto look_at = [&](const Link& link) {
+    const std::int64_t first = link.offset[axis];
+    const std::int64_t end = first + link.cells[axis];
+    if (link.hops[axis] <= 0 && link.walled[axis][0]) walls[0] = std::max(first, walls[0].value_or(first));
+    if (link.hops[axis] >= 0 && link.walled[axis][1]) walls[1] = std::min(end, walls[1].value_or(end));
+  };
+  look_at({no_rank, {}, {}, topology.own.grid.cells, 0, topology.walled});
+  for (const Link& link : topology.links.all()) {
+    if (link.hops[(axis + 1) % 3] == 0 && link.hops[(axis + 2) % 3] == 0) look_at(link);
   }
-  return {};
+  return walls;
 }
 
 std::string misfit(const Subdomain& own, std::size_t direction, const Subdomain* theirs, int own_rank) {
@@ -44,7 +47,7 @@ std::string misfit(const Subdomain& own, std::size_t direction, const Subdomain*
   if (theirs == nullptr || theirs->neighbours[opposite(direction)] != own_rank) {
     return fmt::format(
         "rank {} is the neighbour towards {}, but does not have this rank as its neighbour towards {}", rank,
-        name_of(direction), name_of(opposite(direction)));
+        direction_name(direction), direction_name(opposite(direction)));
   }
   if (theirs->grid.corners != own.grid.corners) {
     return fmt::format("corners is {}, but {} on rank {}", own.grid.corners, theirs->grid.corners, rank);
@@ -62,11 +65,11 @@ std::string misfit(const Subdomain& own, std::size_t direction, const Subdomain*
   return {};
 }
 
-Link link_towards(std::size_t direction, int rank, const Grid& own, const Grid& theirs) {
-  Link link = {rank, {}, {}, theirs.cells};
+Link link_towards(std::size_t direction, int rank, const Grid& own, const Subdomain& theirs) {
+  Link link = {rank, {}, {}, theirs.grid.cells, 0, walled_faces(theirs)};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     link.hops[axis] = step_of(direction, axis);
-    if (link.hops[axis] != 0) link.offset[axis] = link.hops[axis] < 0 ? -theirs.cells[axis] : own.cells[axis];
+    if (link.hops[axis] != 0) link.offset[axis] = link.hops[axis] < 0 ? -link.cells[axis] : own.cells[axis];
   }
   return link;
 }
@@ -97,12 +100,8 @@ void find_diagonals(Subdomain& subdomain, std::size_t moves, const ByRank<Subdom
 }
 
 Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank) {
-  Topology topology = {subdomain, Links(own_rank), {}};
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    for (const int step : {-1, 1})
-      topology.faces_joined[axis] += subdomain.neighbours[face(axis, step)] != no_rank ? 1 : 0;
-  }
-  std::string problem = own_problem(subdomain);
+  Topology topology = {subdomain, Links(own_rank), walled_faces(subdomain)};
+  std::string problem = size_problem(subdomain.grid.cells, subdomain.grid.ghost);
   for (std::size_t direction = 0; direction < directions && problem.empty(); ++direction) {
     int& rank = topology.own.neighbours[direction];
     if (rank == no_rank) continue;
@@ -114,7 +113,7 @@ Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& other
     }
     if (!subdomain.grid.corners && moved_axes(direction) > 1) rank = no_rank;
     if (rank != no_rank)
-      topology.links.add(link_towards(direction, rank, subdomain.grid, found->second.front().grid));
+      topology.links.add(link_towards(direction, rank, subdomain.grid, found->second.front()));
   }
   if (!problem.empty()) throw Error(problem);
   return topology;
@@ -152,6 +151,22 @@ std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs) 
     }
   }
   return found;
+}
+
+Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic) {
+  const Grid& grid = topology.own.grid;
+  Subgrid subgrid = {topology.own.axes, grid.ghost, grid.corners, periodic, grid.cells};
+  LinkedPatch& patch = subgrid.patches.emplace_back(LinkedPatch{grid.cells});
+  patch.links.assign(topology.links.all().begin(), topology.links.all().end());
+  constexpr std::array enclosed = {true, true};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    patch.walls[axis] = walls_on(topology, axis);
+    if (topology.walled[axis] == enclosed) continue;
+    if (grid.ghost[axis] == 0) subgrid.lack_for_sharing[axis] = "a ghost layer there";
+    if (!grid.corners && std::ranges::count(topology.walled, enclosed) < 2)
+      subgrid.lack_for_sharing[axis] = "a grid with corners";
+  }
+  return subgrid;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -6,8 +6,8 @@
 
 #include <twinmem/mpi/grid.hpp>
 
-#include "pattern/links.hpp"
 #include "pattern/pattern.hpp"
+#include "pattern/subgrid.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -38,8 +38,7 @@ struct Subdomain {
 struct Topology {
   Subdomain own;
   Links links;
-  /// On each axis, how many have a rank behind them, with ghosts or without.
-  std::array<int, 3> faces_joined;
+  WalledFaces walled;  ///< those with no rank behind them, with ghosts or without
 };
 
 /// With no neighbours yet. Axes from `axes` on get one cell and no ghosts.
@@ -60,5 +59,8 @@ bool is_thin(const Topology& topology);
 
 /// Adds what lies one hop further, given the links that each face neighbour found last. Returns the new ones.
 std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs);
+
+/// As one patch. An axis is `periodic` if no rank has a wall on it.
+Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic);
 
 }  // namespace twinmem::mpi::detail

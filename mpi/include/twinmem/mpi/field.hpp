@@ -3,9 +3,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
+#include <twinmem/mpi/boundary.hpp>
 #include <twinmem/scalar.hpp>
 #include <twinmem/typed.hpp>
 
@@ -34,6 +38,26 @@ concept ShapedArray = requires(const A& array) {
   static_cast<std::size_t>(A::rank);
 };
 
+template <class T>
+constexpr bool holds_complex() {
+  using Element = std::remove_all_extents_t<T>;
+  if constexpr (twinmem::detail::is_std_array<Element>) {
+    return holds_complex<typename Element::value_type>();
+  } else {
+    return twinmem::detail::Complex<Element>;
+  }
+}
+
+/// For each axis, the lower and the upper.
+using Boundaries = std::array<std::array<Boundary, 2>, 3>;
+
+/// The arrays of a field that has one for each patch.
+struct PatchArrays {
+  std::vector<void*> data;
+  std::vector<ArrayShape> shapes = {};    ///< if they know their dimensions
+  std::vector<std::size_t> lengths = {};  ///< if they are containers
+};
+
 struct FieldSpec {
   void* data = nullptr;
   std::size_t element_bytes = 0;
@@ -45,6 +69,10 @@ struct FieldSpec {
   std::optional<std::array<std::size_t, 4>> strides = {};
   std::optional<ArrayShape> shape = {};
   std::optional<std::size_t> length = {};  ///< in elements, of a container
+  bool complex = false;
+  Boundaries boundaries = {};
+  std::optional<int> stray_axis = {};               ///< that was given a boundary, and is not 0, 1 or 2
+  std::shared_ptr<const PatchArrays> patches = {};  ///< in place of `data`, `shape` and `length`
 };
 }  // namespace detail
 
@@ -52,7 +80,7 @@ struct FieldSpec {
 class Field {
  public:
   Field() = default;
-  explicit Field(const detail::FieldSpec& spec) : spec_(spec) {}
+  explicit Field(detail::FieldSpec spec) : spec_(std::move(spec)) {}
 
   [[nodiscard]] Field centred(Centring centring) const {
     Field changed = *this;
@@ -82,6 +110,19 @@ class Field {
     return changed;
   }
 
+  /// What a forward exchange writes beyond the two walls of an axis. Other operations pass over it. An
+  /// exchange throws `Error` if the axis is periodic or not the plan's, or the rule does not suit the
+  /// elements.
+  [[nodiscard]] Field boundary(int axis, Boundary lower, Boundary upper) const {
+    Field changed = *this;
+    if (axis >= 0 && axis < 3) {
+      changed.spec_.boundaries[static_cast<std::size_t>(axis)] = {lower, upper};
+    } else {
+      changed.spec_.stray_axis = axis;
+    }
+    return changed;
+  }
+
   const detail::FieldSpec& spec() const { return spec_; }
 
  private:
@@ -93,7 +134,10 @@ template <class T>
 Field field(T* data) {
   static_assert(!std::is_const_v<T>, "an exchange writes the field");
   static_assert(std::is_trivially_copyable_v<T>, "elements travel as bytes");
-  return Field({.data = data, .element_bytes = sizeof(T), .scalar = twinmem::detail::scalar_of<T>()});
+  return Field({.data = data,
+                .element_bytes = sizeof(T),
+                .scalar = twinmem::detail::scalar_of<T>(),
+                .complex = detail::holds_complex<T>()});
 }
 
 /// One side of an `Array`, a vector or the like that is in the registry. Its length is checked.

@@ -18,7 +18,8 @@ struct Neighbours {
   int upper = MPI_PROC_NULL;
 };
 
-/// Halo exchange on a structured grid. Ghosts with no neighbour behind them are left alone.
+/// Halo exchange on a structured grid. Ghosts with no neighbour behind them are left alone, unless the field
+/// has a `boundary` there.
 class TWINMEM_EXPORT HaloPlan : public Plan {
  public:
   /// A rank that passes `MPI_COMM_NULL` gets a plan that does nothing.

@@ -36,7 +36,7 @@ enum class Operation : std::uint8_t {
 };
 
 struct ExchangeOptions {
-  std::optional<int> depth = {};  ///< `HaloPlan` only; by default every ghost layer
+  std::optional<int> depth = {};  ///< not for an `IndexPlan`; by default every ghost layer
   Stream stream = {};
   Operation operation = Operation::Forward;
 };
@@ -74,9 +74,9 @@ class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
   int exceptions_ = 0;
 };
 
-/// What `HaloPlan` and `IndexPlan` share. A plan holds geometry and buffers on the device that was current
-/// when it was made, never a field's address. One thread uses it at a time. Making one and exchanging are
-/// collective and ordered; destroying one never waits for a peer.
+/// What `HaloPlan`, `PatchPlan` and `IndexPlan` share. A plan holds geometry and buffers on the device that
+/// was current when it was made, and is tied to no field. One thread uses it at a time. Making one and
+/// exchanging are collective and ordered; destroying one never waits for a peer.
 class TWINMEM_EXPORT Plan {
  public:
   Plan(const Plan&) = delete;

@@ -1,0 +1,56 @@
+// Fields that have an array for each of a rank's patches.
+#pragma once
+
+#include <memory>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include <twinmem/mpi/field.hpp>
+
+namespace twinmem::mpi {
+
+namespace detail {
+/// One field from those that `field_of` makes of each array. The `model` gives the type, even if there is
+/// none.
+template <class Arrays, class FieldOf>
+Field joined_field(const Field& model, Arrays& arrays, const FieldOf& field_of) {
+  PatchArrays patches;
+  for (auto& array : arrays) {
+    const Field one = field_of(array);
+    patches.data.push_back(one.spec().data);
+    if (one.spec().shape) patches.shapes.push_back(*one.spec().shape);
+    if (one.spec().length) patches.lengths.push_back(*one.spec().length);
+  }
+  FieldSpec spec = model.spec();
+  spec.patches = std::make_shared<const PatchArrays>(std::move(patches));
+  return Field(std::move(spec));
+}
+}  // namespace detail
+
+/// An array for each patch, in their order, each laid out as a `HaloPlan`'s field is. All are on the host, or
+/// all on the device. The list is copied.
+template <class T>
+Field patch_field(const std::vector<T*>& arrays) {
+  detail::FieldSpec spec = field(static_cast<T*>(nullptr)).spec();
+  spec.patches =
+      std::make_shared<const detail::PatchArrays>(detail::PatchArrays{{arrays.begin(), arrays.end()}});
+  return Field(std::move(spec));
+}
+
+/// One side of an `Array`, a vector or the like for each patch. Their lengths are checked.
+template <twinmem::detail::Elements R>
+Field patch_field(std::vector<R>& arrays, Side side) {
+  return detail::joined_field(field(static_cast<std::ranges::range_value_t<R>*>(nullptr)), arrays,
+                              [&](R& array) { return field(array, side); });
+}
+
+/// A Kokkos View for each patch. Their extents are checked.
+template <detail::ShapedArray A>
+Field patch_field(const std::vector<A>& arrays) {
+  using Pointer = decltype(arrays.front().data());
+  return detail::joined_field(field(Pointer{}).components(1, ComponentAxis::Last), arrays,
+                              [](const A& array) { return field(array); });
+}
+
+}  // namespace twinmem::mpi

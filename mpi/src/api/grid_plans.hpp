@@ -1,0 +1,16 @@
+// What `HaloPlan` and `PatchPlan` share, beyond `Plan`. The state is that of either.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "exchange/plan_state.hpp"
+
+namespace twinmem::mpi::detail {
+
+Box grid_interior(const PlanState& plan, std::size_t patch, std::optional<int> depth);
+std::vector<Box> grid_shell(const PlanState& plan, std::size_t patch, std::optional<int> depth);
+void test_grid(PlanState& plan);
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,247 @@
+// A message has a part for each field and link: the box around all that the two patches exchange. Parts are
+// in the order of the sender's patches and links. The receiver takes from each what it needs.
+#include "pattern/grid_packing.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <tuple>
+
+#include "pattern/halo.hpp"
+#include "pattern/walls.hpp"
+#include "pattern/zone_copies.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+/// From this many patches on, their boxes alone keep a device busy.
+constexpr std::size_t many_patches = 16;
+
+/// Values that a patch can read during an exchange, without waiting for another box to write them.
+struct Supply {
+  Zone zone;
+  Addressing from;
+  std::vector<BoxCopy>* boxes;  ///< that copy from there
+};
+
+/// A link of one of this rank's patches.
+struct LinkAt {
+  std::uint32_t patch;
+  std::uint32_t link;
+};
+
+/// Adds one field to a packing list.
+class FieldPacker {
+ public:
+  FieldPacker(const Subgrid& grid, std::span<const int> peers, const Call& call, const ZoneCopier& copier,
+              std::optional<int> in_place, PackingList& list)
+      : grid_(grid),
+        peers_(peers),
+        call_(call),
+        copier_(copier),
+        halo_(grid, call, copier.field()),
+        in_place_(in_place),
+        list_(list),
+        arrived_(grid.patches.size()) {}
+
+  void send(std::size_t patch) {
+    for (const Link& link : grid_.patches[patch].links) {
+      if (link.rank == in_place_) continue;
+      find_parts(patch, link, forward() ? Values::Owned : Values::Ghosts);
+      const Zone zone = around(parts_);
+      MessageContents& out = list_.out[peer_of(link)];
+      copier_.copy(out.boxes, zone, copier_.in_message(zone, out), copier_.in_array(patch));
+    }
+  }
+
+  /// Finds a link's part of its message. Call it for each in the sender's order, before any is received.
+  void expect(const LinkAt& at) {
+    const std::vector<Link>& links = grid_.patches[at.patch].links;
+    find_parts(at.patch, links[at.link], forward() ? Values::Ghosts : Values::Owned);
+    arrived_[at.patch].resize(links.size());
+    arrived_[at.patch][at.link] = copier_.in_message(around(parts_), list_.in[peer_of(links[at.link])]);
+  }
+
+  void receive(std::size_t patch) {
+    if (!forward()) return fold(patch);
+    fill_ghosts(patch);
+    const LinkedPatch& own = grid_.patches[patch];
+    for (const WallFill& fill : wall_fills(own.walls, halo_.reach(own.cells), copier_.field()))
+      fill_wall(patch, fill);
+  }
+
+ private:
+  enum class Values : std::uint8_t { Owned, Ghosts };
+
+  bool forward() const { return call_.operation == Operation::Forward; }
+  std::size_t peer_of(const Link& link) const {
+    return static_cast<std::size_t>(std::ranges::lower_bound(peers_, link.rank) - peers_.begin());
+  }
+
+  /// The patch's values that the link has as ghosts, or its ghosts that the link owns.
+  void find_parts(std::size_t patch, const Link& link, Values values) {
+    const std::array<int, 3>& cells = grid_.patches[patch].cells;
+    if (values == Values::Ghosts) return halo_.shared_with(link, cells, parts_);
+    halo_.shared_with(link.reversed(link.rank, cells), link.cells, parts_);
+    for (Zone& part : parts_) part = part.shifted(link.offset);
+  }
+
+  /// A staggered value that several links own comes from the nearest.
+  void fill_ghosts(std::size_t patch) {
+    const std::vector<Link>& links = grid_.patches[patch].links;
+    const bool shared = std::ranges::count(copier_.field().staggered, true) != 0;
+    std::vector<std::size_t> order(links.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto distance = [&](std::size_t i) {
+      const auto [x, y, z] = links[i].hops;
+      return std::pair(std::int64_t{std::abs(x)} + std::abs(y) + std::abs(z), i);
+    };
+    if (shared) std::ranges::sort(order, {}, distance);
+
+    const Addressing array = copier_.in_array(patch);
+    supplies_.assign(1, {halo_.owned(grid_.patches[patch].cells), array, &list_.own});
+    for (const std::size_t i : order) {
+      const Link& link = links[i];
+      find_parts(patch, link, Values::Ghosts);
+      for (std::size_t k = 0; shared && k < supplies_.size(); ++k) cut_out(parts_, supplies_[k].zone);
+      const bool here = link.rank == in_place_;
+      const Addressing from =
+          here ? copier_.in_array(link.patch).from({-link.offset[0], -link.offset[1], -link.offset[2]})
+               : arrived_[patch][i];
+      std::vector<BoxCopy>& boxes = here ? list_.own : list_.in[peer_of(link)].boxes;
+      for (const Zone& part : parts_) {
+        copier_.copy(boxes, part, array, from);
+        supplies_.push_back({part, from, &boxes});
+      }
+    }
+  }
+
+  /// The mirror image of a ghost is read from where that ghost comes from, so both fit in one launch.
+  void fill_wall(std::size_t patch, const WallFill& fill) {
+    const Addressing array = copier_.in_array(patch);
+    halo_.ghosts_in(fill.target, grid_.patches[patch].cells, parts_);
+    for (const Supply& supply : supplies_)
+      cut_out(parts_, supply.zone);  // a rank may lie round a wall's corner
+    for (const Zone& part : parts_) {
+      if (fill.arithmetic.combine == Combine::Fill) {
+        copier_.copy(list_.own, part, array, array, fill.arithmetic);
+        continue;
+      }
+      const Zone source = fill.source_of(part);
+      std::vector left_alone = {source};
+      for (const Supply& supply : supplies_) {
+        const Zone read = supply.zone & source;
+        if (read.empty()) continue;
+        mirror(array, fill, fill.target_of(read) & part, supply);
+        cut_out(left_alone, read);
+      }
+      for (const Zone& read : left_alone) mirror(array, fill, fill.target_of(read) & part, supplies_.front());
+    }
+  }
+
+  /// The source is read forwards, since its end says which chunk of a message it needs.
+  void mirror(const Addressing& array, const WallFill& fill, const Zone& written,
+              const Supply& supply) const {
+    Zone steps;
+    Point start = written.first;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      steps.end[axis] = written.end[axis] - written.first[axis];
+      if (fill.step[axis] < 0) start[axis] = written.end[axis] - 1;
+    }
+    Addressing to = array.from(start);
+    Addressing from = supply.from.from(fill.source_of(written).first);
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (fill.step[axis] < 0) to.strides[axis] = 0 - to.strides[axis];
+      if (fill.step[axis] == 0) from.strides[axis] = 0;
+    }
+    copier_.copy(*supply.boxes, steps, to, from, fill.arithmetic);
+  }
+
+  /// Links go in groups whose values do not overlap. Those depend on the grid alone, so that a sum's terms
+  /// come in the same order on every transport, and whichever ranks have the patches.
+  void fold(std::size_t patch) {
+    const std::vector<Link>& links = grid_.patches[patch].links;
+    std::vector<std::vector<Zone>> groups;
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      find_parts(patch, links[i], Values::Owned);
+      if (parts_.empty()) continue;
+      const Zone zone = around(parts_);
+      const auto free = std::ranges::find_if(groups, [&](const std::vector<Zone>& members) {
+        return std::ranges::all_of(members, [&](const Zone& member) { return (member & zone).empty(); });
+      });
+      const auto group = static_cast<std::size_t>(free - groups.begin());
+      (free == groups.end() ? groups.emplace_back() : *free).push_back(zone);
+
+      const std::size_t sender = peer_of(links[i]);
+      std::vector<BoxCopy>& boxes = list_.in[sender].boxes;
+      for (const Zone& part : parts_)
+        copier_.copy(boxes, part, copier_.in_array(patch), arrived_[patch][i], {{}, {}, {}, call_.combine()});
+      list_.groups[sender].resize(boxes.size(), group);
+    }
+  }
+
+  const Subgrid& grid_;
+  std::span<const int> peers_;
+  const Call& call_;
+  const ZoneCopier& copier_;
+  Halo halo_;
+  std::optional<int> in_place_;  // the rank whose values need no message
+  PackingList& list_;
+  std::vector<std::vector<Addressing>> arrived_;  // by patch and link
+  std::vector<Zone> parts_;
+  std::vector<Supply> supplies_;  // of the patch at hand: first its own values, then its links'
+};
+
+std::vector<LinkAt> in_senders_order(const Subgrid& grid, std::optional<int> in_place) {
+  std::vector<LinkAt> all;
+  for (std::uint32_t patch = 0; patch < grid.patches.size(); ++patch) {
+    for (std::uint32_t link = 0; link < grid.patches[patch].links.size(); ++link) {
+      if (grid.patches[patch].links[link].rank != in_place) all.push_back({patch, link});
+    }
+  }
+  std::ranges::sort(all, [&](const LinkAt& first, const LinkAt& second) {
+    const Link& one = grid.patches[first.patch].links[first.link];
+    const Link& other = grid.patches[second.patch].links[second.link];
+    if (one.patch != other.patch) return one.patch < other.patch;
+    return one.reversed(0, grid.patches[first.patch].cells, first.patch).order() <
+           other.reversed(0, grid.patches[second.patch].cells, second.patch).order();
+  });
+  return all;
+}
+
+}  // namespace
+
+PerAxis longest_extents(const Subgrid& grid, const FieldLayout& field) {
+  PerAxis longest = field.extents;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    longest[axis] = static_cast<std::size_t>(grid.most_cells[axis]) +
+                    (2 * static_cast<std::size_t>(grid.ghost[axis])) + (field.staggered[axis] ? 1 : 0);
+  }
+  return longest;
+}
+
+PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, const Call& call,
+                              std::span<const FieldLayout> fields, std::optional<std::size_t> in_place) {
+  PackingList list;
+  list.independent = call.operation == Operation::Forward;
+  list.small_boxes = grid.patches.size() >= many_patches;
+  list.out.resize(peers.size());
+  list.in.resize(peers.size());
+  if (!list.independent) list.groups.resize(peers.size());
+  std::optional<int> own_rank;
+  if (in_place && list.independent) own_rank = peers[*in_place];
+  const std::vector<LinkAt> arrivals = in_senders_order(grid, own_rank);
+
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const ZoneCopier copier(fields[i], i, fields[i].order(longest_extents(grid, fields[i])), grid.ghost);
+    FieldPacker packer(grid, peers, call, copier, own_rank, list);
+    for (const LinkAt& at : arrivals) packer.expect(at);
+    for (std::size_t patch = 0; patch < grid.patches.size(); ++patch) {
+      packer.send(patch);
+      packer.receive(patch);
+    }
+  }
+  return list;
+}
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,40 @@
+// What a field's boundaries write into the ghosts beyond a wall.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "pattern/field_layout.hpp"
+#include "pattern/subgrid.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Throws `Error` unless a field's boundaries suit its elements, and lie on axes that are among the first
+/// `axes` and not periodic.
+void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t axes,
+                      const std::array<bool, 3>& periodic);
+
+/// Whether any boundary writes numbers of its own.
+bool computes(const Boundaries& boundaries);
+
+/// Ghosts that take their values from other values of the same patch, which no boundary writes. Those may be
+/// ghosts too.
+struct WallFill {
+  Zone target;
+  Point source;        ///< of the target's first value
+  Point step;          ///< of the source, for a step of the target: 1, -1 or 0
+  BoxCopy arithmetic;  ///< if it fills in a constant, there is no source
+
+  /// All that a part of the target reads.
+  Zone source_of(const Zone& part) const;
+  /// The part of the target that reads this part of the source.
+  Zone target_of(const Zone& read) const;
+};
+
+/// Covers all of `reach` that lies beyond a wall with a rule. The result is as if axes were filled in turn.
+std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const Zone& reach,
+                                 const FieldLayout& field);
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,58 @@
+#include "pattern/zone_copies.hpp"
+
+#include <algorithm>
+
+namespace twinmem::mpi::detail {
+
+Addressing ZoneCopier::in_array(std::size_t patch) const {
+  const ArrayLayout array = field_.array(patch);
+  return Addressing{array.offset, array.strides, static_cast<std::uint32_t>(position_)}.from(
+      {ghost_[0], ghost_[1], ghost_[2]});
+}
+
+Addressing ZoneCopier::in_message(const Zone& zone, MessageContents& message) const {
+  Addressing part;
+  if (zone.empty()) return part;
+  std::size_t bytes = field_.element_bytes;
+  for (const std::size_t axis : order_) {
+    part.strides[axis] = bytes;
+    bytes *= axis == component_axis ? field_.extents[axis] : zone.count(axis);
+  }
+  part.offset = message.append(bytes);
+  return part.from({-zone.first[0], -zone.first[1], -zone.first[2]});
+}
+
+// A box has rows and planes, and a zone up to four axes: the longest two go in each box.
+void ZoneCopier::copy(std::vector<BoxCopy>& boxes, const Zone& zone, const Addressing& to,
+                      const Addressing& from, BoxCopy model) const {
+  if (zone.empty() || field_.extents[component_axis] == 0) return;
+  std::array<StridedAxis, field_axes> all;
+  std::ranges::transform(order_, all.begin(), [&](std::size_t axis) {
+    return StridedAxis{axis == component_axis ? field_.extents[axis] : zone.count(axis), to.strides[axis],
+                       from.strides[axis]};
+  });
+  std::vector<StridedAxis> axes = joined_axes(field_.element_bytes, all);
+  const std::size_t row_bytes = axes.front().count;
+  axes.erase(axes.begin());
+  std::array<StridedAxis, 2> looped;
+  for (std::size_t i = 0; axes.size() > 2; ++i) {
+    const auto shortest = std::ranges::min_element(axes, {}, &StridedAxis::count);
+    looped.at(i) = *shortest;
+    axes.erase(shortest);
+  }
+  axes.resize(2);
+  const std::size_t to_first = to.from(zone.first).offset;
+  const std::size_t from_first = from.from(zone.first).offset;
+  model.shape = {row_bytes, axes[0].count, axes[1].count};
+  model.scalar = field_.scalar;
+  for (std::size_t i = 0; i < looped[0].count; ++i) {
+    for (std::size_t j = 0; j < looped[1].count; ++j) {
+      model.to = {to_first + (i * looped[0].to) + (j * looped[1].to), axes[0].to, axes[1].to, to.base};
+      model.from = {from_first + (i * looped[0].from) + (j * looped[1].from), axes[0].from, axes[1].from,
+                    from.base};
+      boxes.push_back(simplified(model));
+    }
+  }
+}
+
+}  // namespace twinmem::mpi::detail
