@@ -59,10 +59,12 @@ void Plan::note_refusal() const noexcept {
 }
 
 void Plan::exchange(std::span<const Field> fields, const ExchangeOptions& options) {
+  state().vet(fields, options);
   state().end(state().begin(fields, options, true));
 }
 
 Exchange Plan::begin(std::span<const Field> fields, const ExchangeOptions& options) {
+  state().vet(fields, options);
   return {plan_, state().begin(fields, options, false)};
 }
 

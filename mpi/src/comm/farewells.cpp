@@ -60,6 +60,13 @@ const Failure* Farewells::failure_of(int rank, std::uint64_t exchange) {
   return heard.failed && heard.failure.misses(exchange) ? &heard.failure : nullptr;
 }
 
+const Failure* Farewells::any_failure(std::uint64_t exchange) {
+  for (const auto& peer : memory_->peers) {
+    if (const Failure* const failure = failure_of(peer.first, exchange)) return failure;
+  }
+  return nullptr;
+}
+
 bool farewell_is_waiting(const Communicator& comm) {
   // Open MPI takes in what has come only after a probe has found nothing.
   const auto look = [&] { return probe(comm, MPI_ANY_SOURCE, tag_of(ControlTag::Farewell)).has_value(); };

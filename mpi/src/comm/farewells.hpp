@@ -31,6 +31,8 @@ class Farewells {
   void accept(const Arrival& arrival);
   /// Null unless that peer has said that it has failed, and will miss that exchange. Never blocks.
   const Failure* failure_of(int rank, std::uint64_t exchange);
+  /// The same, for whichever peer.
+  const Failure* any_failure(std::uint64_t exchange);
   bool heard_from_all() const;
 
  private:

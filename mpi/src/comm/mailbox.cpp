@@ -4,9 +4,12 @@
 
 #include <new>
 
+#include "comm/keep_for_ever.hpp"
 #include "comm/tags.hpp"
 
 namespace twinmem::mpi::detail {
+
+constexpr unsigned polls_between_checks = 256;
 
 std::unique_ptr<Farewells> Mailbox::prepare_peers(std::span<const int> peers) const {
   return std::make_unique<Farewells>(comm_, peers);
@@ -35,7 +38,6 @@ void Mailbox::watch(Requests& requests, std::size_t index, const Diagnose& diagn
 }
 
 void Mailbox::wait(Requests& requests, std::size_t first, std::size_t last, const Diagnose& diagnose) {
-  constexpr unsigned polls_between_checks = 256;
   std::optional<Clock::time_point> start;
   for (unsigned polls = 1; !requests.test(first, last); ++polls) {
     if (polls % polls_between_checks != 0) continue;
@@ -57,6 +59,32 @@ std::string Mailbox::receive_text(int rank, int tag, const Diagnose& diagnose) {
     }
     diagnose(rank, tag);
     if (failure != nullptr) throw PeerFailed(*failure);
+  }
+}
+
+Mailbox::Ballot Mailbox::least_of_all(const Ballot& own) {
+  *ballot_ = own;
+  MPI_Request request = MPI_REQUEST_NULL;
+  check(MPI_Iallreduce(MPI_IN_PLACE, ballot_->data(), std::tuple_size_v<Ballot>, MPI_INT64_T, MPI_MIN,
+                       comm().handle, &request),
+        "MPI_Iallreduce");
+  try {
+    const Clock::time_point start = Clock::now();
+    for (unsigned polls = 1;; ++polls) {
+      int done = 0;
+      check(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+      if (done != 0) return *ballot_;
+      if (polls % polls_between_checks != 0) continue;
+      if (const Failure* const failure = farewells_->any_failure(exchanges_ + 1)) throw PeerFailed(*failure);
+      if (timeout_ && Clock::now() - start > *timeout_) {
+        throw Error(fmt::format("twinmem: rank {} waited {} s for the other ranks; have all made this call?",
+                                comm().rank, timeout_->count()));
+      }
+    }
+  } catch (...) {
+    comm_->set_loose_ends(lost_requests_ = true);  // a collective request can be neither cancelled nor freed
+    keep_for_ever(std::move(ballot_));
+    throw;
   }
 }
 

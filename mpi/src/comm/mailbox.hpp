@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -41,6 +42,10 @@ class Mailbox {
   void watch(Requests& requests, std::size_t index, const Diagnose& diagnose);
   std::string receive_text(int rank, int tag, const Diagnose& diagnose);
 
+  using Ballot = std::array<std::int64_t, 3>;
+  /// Collective. The least of each number over all ranks. Throws if a peer has failed, or at the time-out.
+  Ballot least_of_all(const Ballot& own);
+
   /// Nobody will wait for these. If any is unfinished it returns true, and its memory must be kept for good.
   bool abandon(Requests& requests) noexcept;
 
@@ -64,7 +69,8 @@ class Mailbox {
   std::optional<Failure> failure_;
   std::uint64_t exchanges_ = 0;
   Requests abandoned_;
-  bool lost_requests_ = false;  // some were abandoned with no memory to list them in
+  std::unique_ptr<Ballot> ballot_ = std::make_unique<Ballot>();  // MPI may write it after a time-out
+  bool lost_requests_ = false;  // some were abandoned that are not listed there
 };
 
 }  // namespace twinmem::mpi::detail

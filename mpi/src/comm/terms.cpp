@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "comm/discovery.hpp"
@@ -15,14 +16,15 @@ namespace {
 /// Terms travel behind one letter, which says whether the sender has host fields.
 std::string with_side(const Terms& terms, bool host_fields) { return (host_fields ? 'h' : 'd') + terms; }
 
-[[noreturn]] void throw_first_difference(int own_rank, const Terms& own, int rank, const Terms& theirs) {
+[[noreturn]] void throw_first_difference(int own_rank, const Terms& own, int rank, const Terms& theirs,
+                                         std::string_view subject = "an exchange") {
   std::istringstream own_lines(own);
   std::istringstream their_lines(theirs);
   std::string here;
   std::string there;
   while (here == there && std::getline(own_lines, here) && std::getline(their_lines, there)) {
   }
-  throw Error(fmt::format("twinmem: ranks disagree on an exchange: rank {} has {}, but rank {} has {}",
+  throw Error(fmt::format("twinmem: ranks disagree on {}: rank {} has {}, but rank {} has {}", subject,
                           own_rank, here, rank, there));
 }
 
@@ -40,6 +42,15 @@ std::vector<bool> agree_on_terms(const Communicator& comm, std::span<const int> 
     same_side.push_back(letter.front() == own.front());
   }
   return same_side;
+}
+
+void agree_with_all(const Communicator& comm, std::string_view subject, const Terms& terms) {
+  std::array length = {comm.rank == 0 ? static_cast<int>(terms.size()) : 0};
+  reduce_over_ranks<int>(comm, length, MPI_INT, MPI_MAX);
+  Terms first = comm.rank == 0 ? terms : Terms(static_cast<std::size_t>(length[0]), '\0');
+  checkpoint(comm);
+  check(MPI_Bcast(first.data(), length[0], MPI_CHAR, 0, comm.handle), "MPI_Bcast");
+  if (first != terms) throw_first_difference(comm.rank, terms, 0, first, subject);
 }
 
 void TermsBook::set_peers(std::vector<int> peers) noexcept {

@@ -18,6 +18,9 @@ using Terms = std::string;
 std::vector<bool> agree_on_terms(const Communicator& comm, std::span<const int> peers, const Terms& terms,
                                  bool host_fields);
 
+/// Collective, inside `collectively`. Throws `Error` if the lines about `subject` differ from rank 0's.
+void agree_with_all(const Communicator& comm, std::string_view subject, const Terms& terms);
+
 /// The terms that a plan's peers have agreed on, which keep ranks that disagree from hanging or reading
 /// garbage.
 ///

@@ -111,6 +111,31 @@ auto PlanState::telling_peers_of_failure(PendingExchange* exchange, const Work& 
   }
 }
 
+bool PlanState::take_roll(std::string_view operation, std::int64_t number,
+                          const std::exception_ptr& refusal) {
+  const auto [accepted, least, negated_most] = telling_peers_of_failure(
+      nullptr, [&] { return mailbox_.least_of_all({refusal ? 0 : 1, number, -1 - number}); });
+  if (accepted == 0) {
+    collectively(comm(), operation, [&] {
+      if (refusal) std::rethrow_exception(refusal);
+    });
+  }
+  return least == -1 - negated_most;
+}
+
+void PlanState::vet(std::span<const Field> fields, const ExchangeOptions& options) {
+  if (!vets_) return;
+  require_mpi("an exchange");
+  // Peers go first, so that a time-out can name the one that is missing.
+  telling_peers_of_failure(nullptr, [&] { return terms_.number_of("a first exchange\n", false); });
+  roll_call("an exchange", [&] {
+    arguments_.fill(fields, options, pattern(), device_);
+    arguments_.terms(pattern());
+    return 0;
+  });
+  vets_ = false;
+}
+
 PendingExchange& PlanState::idle_exchange() {
   PendingExchange* first = nullptr;
   for (const auto& exchange : exchanges_) {

@@ -1,6 +1,7 @@
 // Start here: the public `Plan` and `Exchange` call this class, and it calls the rest of the folder.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -40,6 +41,26 @@ class PlanState {
   /// Gives up on an exchange without waiting for any peer, and destroys it.
   void abandon(PendingExchange& exchange) noexcept;
 
+  /// Collective. `work` talks to no rank, and gives a number. If it throws on any rank, all throw, and the
+  /// plan goes on working. Otherwise this says whether all gave the same number. It heeds the time-out.
+  template <class Work>
+  bool roll_call(std::string_view operation, const Work& work) {
+    require_mpi(operation);
+    require_working();
+    std::int64_t number = 0;
+    std::exception_ptr refusal;
+    try {
+      number = work();
+    } catch (...) {
+      refusal = std::current_exception();
+    }
+    return take_roll(operation, number, refusal);
+  }
+  /// Until an exchange has passed it, `vet` holds a roll call on the arguments. Without one, only the rank
+  /// with the mistake throws.
+  void vet_next_exchange() noexcept { vets_ = true; }
+  void vet(std::span<const Field> fields, const ExchangeOptions& options);
+
   /// Call it in a handler. The latest call was refused before any message. If no other follows, peers that
   /// made it without the mistake are told when the plan is destroyed.
   void note_refusal() noexcept { refusal_ = Failure::of_current_exception(comm().rank); }
@@ -68,6 +89,7 @@ class PlanState {
   void prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options);
 
  private:
+  bool take_roll(std::string_view operation, std::int64_t number, const std::exception_ptr& refusal);
   PendingExchange& idle_exchange();
   /// Fills in `arguments_`.
   std::shared_ptr<const Schedule> schedule_for(std::span<const Field> fields, const ExchangeOptions& options);
@@ -89,6 +111,7 @@ class PlanState {
   std::optional<Failure> refusal_;
   std::vector<std::weak_ptr<BoundState>> dependents_;
   std::string_view obstacle_;
+  bool vets_ = false;
 };
 
 }  // namespace twinmem::mpi::detail
