@@ -26,4 +26,11 @@ std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& optio
   return plan;
 }
 
+/// Runs `work` on every rank of a plan, as `collectively` does.
+template <class Work>
+void on_every_rank(const PlanState& plan, std::string_view operation, const Work& work) {
+  require_mpi(operation);
+  collectively(plan.comm(), operation, work);
+}
+
 }  // namespace twinmem::mpi::detail

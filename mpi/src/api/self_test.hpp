@@ -31,11 +31,4 @@ inline void exchange_on_device(
   copy(ids.data(), there.data(), ids.size());
 }
 
-/// Runs `work` on every rank of a plan, as `collectively` does.
-template <class Work>
-void on_every_rank(const PlanState& plan, std::string_view operation, const Work& work) {
-  require_mpi(operation);
-  collectively(plan.comm(), operation, work);
-}
-
 }  // namespace twinmem::mpi::detail

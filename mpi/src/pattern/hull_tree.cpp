@@ -1,0 +1,39 @@
+#include "pattern/hull_tree.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace twinmem::mpi::detail {
+
+HullTree::HullTree(std::vector<Leaf> leaves) {
+  nodes_.reserve(2 * leaves.size());
+  if (!leaves.empty()) add_subtree(leaves);
+}
+
+// It halves the leaves along the axis on which their lower corners are furthest apart.
+void HullTree::add_subtree(std::span<Leaf> leaves) {  // NOLINT(misc-no-recursion): 32 deep at most
+  Hull all = leaves.front().hull;
+  std::array<double, 3> spread = {};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    double last = all.lower[axis];
+    for (const Leaf& leaf : leaves) {
+      all.lower[axis] = std::min(all.lower[axis], leaf.hull.lower[axis]);
+      all.upper[axis] = std::max(all.upper[axis], leaf.hull.upper[axis]);
+      last = std::max(last, leaf.hull.lower[axis]);
+    }
+    if (last > all.lower[axis]) spread[axis] = last - all.lower[axis];
+  }
+  const auto next = static_cast<std::uint32_t>(nodes_.size() + (2 * leaves.size()) - 1);
+  nodes_.push_back({all, next, leaves.front().item});
+  if (leaves.size() == 1) return;
+
+  const auto widest = std::ranges::max_element(spread) - spread.begin();
+  const std::span<Leaf> below = leaves.first(leaves.size() / 2);
+  std::ranges::nth_element(leaves, leaves.begin() + std::ssize(below), {},
+                           [&](const Leaf& leaf) { return leaf.hull.lower[widest]; });
+  add_subtree(below);
+  add_subtree(leaves.subspan(below.size()));
+}
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,258 @@
+#include "pattern/patch_directory.hpp"
+
+#include <fmt/core.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <set>
+
+#include "pattern/hull_tree.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+std::int64_t period_of(std::int64_t index, std::int64_t cells) {
+  return (index < 0 ? index - cells + 1 : index) / cells;
+}
+
+/// A patch with a margin. Here `end` counts too, since patches that only touch share staggered values.
+Zone with_margin(const Patch& patch, const std::array<int, 3>& margin) {
+  Zone zone;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    zone.first[axis] = std::int64_t{patch.first[axis]} - margin[axis];
+    zone.end[axis] = std::int64_t{patch.first[axis]} + patch.cells[axis] + margin[axis];
+  }
+  return zone;
+}
+
+Hull hull_of(const Zone& zone) {
+  Hull hull;
+  std::ranges::copy(zone.first, std::begin(hull.lower));
+  std::ranges::copy(zone.end, std::begin(hull.upper));
+  return hull;
+}
+
+/// The copies of the domain that a patch's ghosts can touch, in periods.
+Zone periods_near(const Patch& patch, const Domain& domain) {
+  const Zone reach = with_margin(patch, domain.ghost);
+  Zone periods = {{}, {1, 1, 1}};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (!domain.periodic[axis]) continue;
+    periods.first[axis] = period_of(reach.first[axis] - 1, domain.cells[axis]);
+    periods.end[axis] = period_of(reach.end[axis], domain.cells[axis]) + 1;
+  }
+  return periods;
+}
+
+/// Stops once `visit` gives false.
+template <class Visit>
+void for_each_point(const Zone& zone, const Visit& visit) {
+  for (std::int64_t z = zone.first[2]; z < zone.end[2]; ++z) {
+    for (std::int64_t y = zone.first[1]; y < zone.end[1]; ++y) {
+      for (std::int64_t x = zone.first[0]; x < zone.end[0]; ++x) {
+        if (!visit(Point{x, y, z})) return;
+      }
+    }
+  }
+}
+
+std::string in_words(const Patch& patch, const Domain& domain) {
+  const auto axes = static_cast<std::size_t>(domain.axes);
+  return fmt::format("{} cells from ({})", fmt::join(std::span(patch.cells).first(axes), " x "),
+                     fmt::join(std::span(patch.first).first(axes), ", "));
+}
+
+/// Its hops are one more than the cells between the two.
+Link link_to(const Listing& seen, const Point& shift, const Patch& observer) {
+  Link link = {seen.rank, {}, {}, seen.patch.cells, seen.index};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    link.offset[axis] = shift[axis] + seen.patch.first[axis] - observer.first[axis];
+    const std::int64_t gap_above = link.offset[axis] - observer.cells[axis];
+    const std::int64_t gap_below = -link.offset[axis] - link.cells[axis];
+    link.hops[axis] =
+        static_cast<int>(std::max<std::int64_t>(gap_above + 1, 0) - std::max<std::int64_t>(gap_below + 1, 0));
+  }
+  return link;
+}
+
+bool has_cells(const Patch& patch) { return std::ranges::count(patch.cells, 0) == 0; }
+
+}  // namespace
+
+Domain checked_domain(Domain domain) {
+  if (domain.axes < 1 || domain.axes > 3)
+    throw Error(fmt::format("a domain has 1 to 3 axes, not {}", domain.axes));
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (axis >= static_cast<std::size_t>(domain.axes)) {
+      domain.cells[axis] = 1;
+      domain.ghost[axis] = 0;
+      domain.periodic[axis] = false;
+    }
+    if (domain.cells[axis] < 1 || domain.ghost[axis] < 0) {
+      throw Error(fmt::format("the domain has {} cells and {} ghosts on axis {}; the least are 1 and 0",
+                              domain.cells[axis], domain.ghost[axis], axis));
+    }
+  }
+  return domain;
+}
+
+std::string describe(const Domain& domain) {
+  std::string text = fmt::format("{} axes\n{}\n", domain.axes, domain.corners ? "corners" : "no corners");
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    text +=
+        fmt::format("{1} cells on axis {0}\n{2} ghosts on axis {0}\n{3} axis {0}\n", axis, domain.cells[axis],
+                    domain.ghost[axis], domain.periodic[axis] ? "a periodic" : "walls on");
+  }
+  return text;
+}
+
+std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain& domain) {
+  std::vector<Patch> all(patches.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    Patch& patch = all[i];
+    std::copy_n(patches[i].first.begin(), domain.axes, patch.first.begin());
+    std::copy_n(patches[i].cells.begin(), domain.axes, patch.cells.begin());
+    const auto refuse = [&](std::string_view problem) {
+      throw Error(fmt::format("patch {}, of {}: {}", i, in_words(patch, domain), problem));
+    };
+    if (const std::string problem = size_problem(patch.cells, domain.ghost); !problem.empty())
+      refuse(problem);
+    const Zone periods = periods_near(patch, domain);
+    double copies = 1;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (patch.first[axis] < 0 || patch.first[axis] > domain.cells[axis] - patch.cells[axis])
+        refuse(fmt::format("it leaves the domain, which has {} cells on axis {}", domain.cells[axis], axis));
+      copies *= static_cast<double>(periods.count(axis));
+    }
+    if (copies > max_reach) refuse(fmt::format("its ghosts reach over more than {} periods", max_reach));
+  }
+  return all;
+}
+
+PatchWidths widths_of(std::span<const Patch> patches, const Domain& domain) {
+  PatchWidths widths = {0, 0, 0, std::ssize(patches)};
+  for (const Patch& patch : patches) {
+    const Zone reach = with_margin(patch, domain.ghost);
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      widths[axis] += static_cast<std::int64_t>(std::bit_width(reach.count(axis)));
+  }
+  return widths;
+}
+
+PatchDirectory::PatchDirectory(const Domain& domain, const PatchWidths& of_all_ranks, int own_rank, int ranks)
+    : domain_(domain), own_rank_(own_rank), ranks_(ranks) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const std::int64_t mean_bits = of_all_ranks[axis] / std::max<std::int64_t>(of_all_ranks[3], 1);
+    bin_cells_[axis] = static_cast<std::int64_t>(std::uint64_t{2} << static_cast<unsigned>(mean_bits));
+  }
+}
+
+std::int64_t PatchDirectory::bin_at(std::size_t axis, std::int64_t index) const {
+  const std::int64_t cells = domain_.cells[axis];
+  if (domain_.periodic[axis]) index -= period_of(index, cells) * cells;
+  return std::clamp<std::int64_t>(index, 0, cells - 1) / bin_cells_[axis];
+}
+
+int PatchDirectory::keeper_of(const Point& bin) const {
+  constexpr std::uint64_t scatter = 0x9e3779b97f4a7c15;
+  std::uint64_t hash = 0;
+  for (const std::int64_t index : bin) {
+    hash = (hash + static_cast<std::uint64_t>(index) + 1) * scatter;
+    hash ^= hash >> 32U;
+  }
+  return static_cast<int>(hash % static_cast<std::uint64_t>(ranks_));
+}
+
+std::vector<int> PatchDirectory::keepers_near(const Patch& patch) const {
+  const Zone reach = with_margin(patch, domain_.ghost);
+  Point all = {};
+  Zone bins;  // counted on past the domain's last, where they wrap
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const std::int64_t cells = domain_.cells[axis];
+    const std::int64_t wraps =
+        domain_.periodic[axis] ? period_of(reach.end[axis], cells) - period_of(reach.first[axis], cells) : 0;
+    all[axis] = bin_at(axis, cells - 1) + 1;
+    bins.first[axis] = bin_at(axis, reach.first[axis]);
+    bins.end[axis] =
+        std::min(bin_at(axis, reach.end[axis]) + 1 + (wraps * all[axis]), bins.first[axis] + all[axis]);
+  }
+  std::set<int> keepers;
+  for_each_point(bins, [&](const Point& bin) {
+    keepers.insert(keeper_of({bin[0] % all[0], bin[1] % all[1], bin[2] % all[2]}));
+    return std::ssize(keepers) < ranks_;
+  });
+  return {keepers.begin(), keepers.end()};
+}
+
+ByRank<Listing> PatchDirectory::list(std::span<const Patch> mine) const {
+  ByRank<Listing> letters;
+  for (std::uint32_t i = 0; i < mine.size(); ++i) {
+    for (const int rank : keepers_near(mine[i])) letters[rank].push_back({mine[i], own_rank_, i});
+  }
+  return letters;
+}
+
+bool PatchDirectory::links_here(const Patch& observer, const Patch& seen, const Point& shift) const {
+  if (ranks_ == 1) return true;
+  const Point first = (with_margin(observer, domain_.ghost) & with_margin(seen, {}).shifted(shift)).first;
+  return keeper_of({bin_at(0, first[0]), bin_at(1, first[1]), bin_at(2, first[2])}) == own_rank_;
+}
+
+ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) const {
+  std::vector<Listing> all;
+  for (const auto& letter : listed) all.insert(all.end(), letter.second.begin(), letter.second.end());
+  std::vector<HullTree::Leaf> leaves(all.size());
+  for (std::uint32_t i = 0; i < all.size(); ++i) leaves[i] = {hull_of(with_margin(all[i].patch, {})), i};
+  const HullTree tree(std::move(leaves));
+
+  ByRank<FoundLink> letters;
+  for (const Listing& observer : all) {
+    const auto meet = [&](const Listing& seen, const Point& shift) {
+      if ((&seen == &observer && shift == Point{}) || !links_here(observer.patch, seen.patch, shift)) return;
+      const Link link = link_to(seen, shift, observer.patch);
+      if (link.hops == std::array{0, 0, 0} && has_cells(observer.patch) && has_cells(seen.patch)) {
+        throw Error(fmt::format("patches overlap: patch {} of rank {} has {}, and patch {} of rank {} has {}",
+                                observer.index, observer.rank, in_words(observer.patch, domain_), seen.index,
+                                seen.rank, in_words(seen.patch, domain_)));
+      }
+      if (domain_.corners ||
+          std::ranges::count_if(link.hops, [](int hops) { return std::abs(hops) > 1; }) <= 1)
+        letters[observer.rank].push_back({observer.index, link});
+    };
+    const Zone reach = with_margin(observer.patch, domain_.ghost);
+    for_each_point(periods_near(observer.patch, domain_), [&](Point shift) {
+      for (std::size_t axis = 0; axis < 3; ++axis) shift[axis] *= domain_.cells[axis];
+      tree.view().search(hull_of(reach.shifted({-shift[0], -shift[1], -shift[2]})),
+                         [&](std::uint32_t i) { meet(all[i], shift); });
+      return true;
+    });
+  }
+  return letters;
+}
+
+Subgrid PatchDirectory::subgrid(std::span<const Patch> mine, const ByRank<FoundLink>& found) const {
+  Subgrid grid = {static_cast<std::size_t>(domain_.axes), domain_.ghost, domain_.corners, domain_.periodic,
+                  domain_.cells};
+  std::vector<std::size_t> link_counts(mine.size());
+  for (const auto& letter : found) {
+    for (const FoundLink& one : letter.second) ++link_counts[one.observer];
+  }
+  grid.patches.reserve(mine.size());
+  for (std::size_t i = 0; i < mine.size(); ++i) {
+    LinkedPatch& patch = grid.patches.emplace_back(LinkedPatch{mine[i].cells});
+    patch.links.reserve(link_counts[i]);
+    for (std::size_t axis = 0; axis < grid.axes; ++axis) {
+      const int first = mine[i].first[axis];
+      if (!domain_.periodic[axis]) patch.walls[axis] = {-first, domain_.cells[axis] - first};
+    }
+  }
+  for (const auto& letter : found) {
+    for (const auto& [observer, link] : letter.second) grid.patches[observer].links.push_back(link);
+  }
+  for (LinkedPatch& patch : grid.patches) std::ranges::sort(patch.links, {}, &Link::order);
+  return grid;
+}
+
+}  // namespace twinmem::mpi::detail
