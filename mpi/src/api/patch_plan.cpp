@@ -15,9 +15,10 @@ constexpr std::string_view patch_plan_name = "PatchPlan";
 std::unique_ptr<Pattern> link_patches(const Communicator& comm, const Domain& domain,
                                       std::span<const Patch> given) {
   const std::vector<Patch> mine = checked_patches(given, domain);
-  PatchWidths widths = widths_of(mine, domain);
-  reduce_over_ranks<std::int64_t>(comm, widths, MPI_INT64_T, MPI_SUM);
-  const PatchDirectory directory(domain, widths, comm.rank, comm.size);
+  PatchSizes sizes = sizes_of(mine, domain);
+  reduce_over_ranks<std::int64_t>(comm, sizes.sums, MPI_INT64_T, MPI_SUM);
+  reduce_over_ranks<int>(comm, sizes.fewest_cells, MPI_INT, MPI_MIN);
+  const PatchDirectory directory(domain, sizes, comm.rank, comm.size);
   const ByRank<FoundLink> found = deliver(comm, directory.link(deliver(comm, directory.list(mine))));
   return std::make_unique<GridPattern>(directory.subgrid(mine, found));
 }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <string_view>
-#include <tuple>
+#include <utility>
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -100,12 +100,11 @@ std::size_t ArrayLayout::span_bytes(std::size_t element_bytes) const {
   return bytes;
 }
 
-PerAxis FieldLayout::order(const PerAxis& longest) const {
+PerAxis FieldLayout::order(const PerAxis& shortest) const {
   PerAxis axes = {0, 1, 2, 3};
   // The stride of an axis with one value means nothing, and may differ between ranks.
   std::ranges::sort(axes, {}, [&](std::size_t axis) {
-    return longest[axis] > 1 ? std::tuple(strides[axis], extents[axis] > 1, axis)
-                             : std::tuple(max_bytes, false, axis);
+    return std::pair(shortest[axis] > 1 ? strides[axis] : max_bytes, axis);
   });
   return axes;
 }

@@ -52,8 +52,8 @@ struct FieldLayout {
   }
   std::size_t span_bytes() const { return ArrayLayout{extents, strides}.span_bytes(element_bytes); }
   /// The axes from fastest to slowest. Messages keep that order, so that packing reads memory in order.
-  /// `longest` are the extents that any of its arrays may have, on any rank.
-  PerAxis order(const PerAxis& longest) const;
+  /// `shortest` are the least extents that any of its arrays has, here or on a peer.
+  PerAxis order(const PerAxis& shortest) const;
   PerAxis order() const { return order(extents); }
 };
 

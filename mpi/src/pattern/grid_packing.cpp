@@ -211,13 +211,13 @@ std::vector<LinkAt> in_senders_order(const Subgrid& grid, std::optional<int> in_
 
 }  // namespace
 
-PerAxis longest_extents(const Subgrid& grid, const FieldLayout& field) {
-  PerAxis longest = field.extents;
+PerAxis shortest_extents(const Subgrid& grid, const FieldLayout& field) {
+  PerAxis shortest = field.extents;
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    longest[axis] = static_cast<std::size_t>(grid.most_cells[axis]) +
-                    (2 * static_cast<std::size_t>(grid.ghost[axis])) + (field.staggered[axis] ? 1 : 0);
+    shortest[axis] = static_cast<std::size_t>(grid.fewest_cells[axis]) +
+                     (2 * static_cast<std::size_t>(grid.ghost[axis])) + (field.staggered[axis] ? 1 : 0);
   }
-  return longest;
+  return std::ranges::count(shortest, 0U) == 0 ? shortest : PerAxis{};  // an empty array has no strides
 }
 
 PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, const Call& call,
@@ -233,7 +233,7 @@ PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, c
   const std::vector<LinkAt> arrivals = in_senders_order(grid, own_rank);
 
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    const ZoneCopier copier(fields[i], i, fields[i].order(longest_extents(grid, fields[i])), grid.ghost);
+    const ZoneCopier copier(fields[i], i, fields[i].order(shortest_extents(grid, fields[i])), grid.ghost);
     FieldPacker packer(grid, peers, call, copier, own_rank, list);
     for (const LinkAt& at : arrivals) packer.expect(at);
     for (std::size_t patch = 0; patch < grid.patches.size(); ++patch) {

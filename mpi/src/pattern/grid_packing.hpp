@@ -9,8 +9,9 @@
 
 namespace twinmem::mpi::detail {
 
-/// The extents that a field's arrays may have on any rank, as far as being longer than one value goes.
-PerAxis longest_extents(const Subgrid& grid, const FieldLayout& field);
+/// The least extents of a field's arrays on this rank and its peers, as far as being longer than one value
+/// goes.
+PerAxis shortest_extents(const Subgrid& grid, const FieldLayout& field);
 
 /// As `Pattern::packing_list`.
 PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, const Call& call,

@@ -74,7 +74,10 @@ FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position) co
 FieldLayout GridPattern::layout_of_list(const FieldSpec& field, std::size_t position) const {
   const PatchArrays& given = *field.patches;
   FieldSpec array = field;
-  FieldLayout layout = layout_of(array, position, {}, grid_.axes);
+  FieldSpec dense = field;  // with no patch, a pitch or strides mean nothing
+  dense.pitch_bytes.reset();
+  dense.strides.reset();
+  FieldLayout layout = layout_of(dense, position, {}, grid_.axes);
   std::ranges::fill_n(layout.extents.begin(), 3, 0);
   layout.arrays.reserve(grid_.patches.size());
   for (std::size_t patch = 0; patch < grid_.patches.size(); ++patch) {
@@ -101,10 +104,10 @@ FieldLayout GridPattern::layout_of_list(const FieldSpec& field, std::size_t posi
 std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
   std::string text = describe(call, fields);
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    const PerAxis longest = longest_extents(grid_, fields[i]);
+    const PerAxis shortest = shortest_extents(grid_, fields[i]);
     std::string order;
-    for (const std::size_t axis : fields[i].order(longest)) {
-      if (longest[axis] > 1) order += "xyzc"[axis];
+    for (const std::size_t axis : fields[i].order(shortest)) {
+      if (shortest[axis] > 1) order += "xyzc"[axis];
     }
     text += fmt::format("field {} with its axes in the order {}\n", i, order);
     if (call.operation != Operation::Forward) require_whole_reduction(grid_, fields[i], i);

@@ -131,20 +131,22 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
   return all;
 }
 
-PatchWidths widths_of(std::span<const Patch> patches, const Domain& domain) {
-  PatchWidths widths = {0, 0, 0, std::ssize(patches)};
+PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain) {
+  PatchSizes sizes = {{0, 0, 0, std::ssize(patches)}, domain.cells};
   for (const Patch& patch : patches) {
     const Zone reach = with_margin(patch, domain.ghost);
-    for (std::size_t axis = 0; axis < 3; ++axis)
-      widths[axis] += static_cast<std::int64_t>(std::bit_width(reach.count(axis)));
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      sizes.sums[axis] += static_cast<std::int64_t>(std::bit_width(reach.count(axis)));
+      sizes.fewest_cells[axis] = std::min(sizes.fewest_cells[axis], patch.cells[axis]);
+    }
   }
-  return widths;
+  return sizes;
 }
 
-PatchDirectory::PatchDirectory(const Domain& domain, const PatchWidths& of_all_ranks, int own_rank, int ranks)
-    : domain_(domain), own_rank_(own_rank), ranks_(ranks) {
+PatchDirectory::PatchDirectory(const Domain& domain, const PatchSizes& of_all_ranks, int own_rank, int ranks)
+    : domain_(domain), fewest_cells_(of_all_ranks.fewest_cells), own_rank_(own_rank), ranks_(ranks) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    const std::int64_t mean_bits = of_all_ranks[axis] / std::max<std::int64_t>(of_all_ranks[3], 1);
+    const std::int64_t mean_bits = of_all_ranks.sums[axis] / std::max<std::int64_t>(of_all_ranks.sums[3], 1);
     bin_cells_[axis] = static_cast<std::int64_t>(std::uint64_t{2} << static_cast<unsigned>(mean_bits));
   }
 }
@@ -234,7 +236,7 @@ ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) const {
 
 Subgrid PatchDirectory::subgrid(std::span<const Patch> mine, const ByRank<FoundLink>& found) const {
   Subgrid grid = {static_cast<std::size_t>(domain_.axes), domain_.ghost, domain_.corners, domain_.periodic,
-                  domain_.cells};
+                  fewest_cells_};
   std::vector<std::size_t> link_counts(mine.size());
   for (const auto& letter : found) {
     for (const FoundLink& one : letter.second) ++link_counts[one.observer];

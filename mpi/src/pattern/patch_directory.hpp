@@ -25,9 +25,13 @@ std::string describe(const Domain& domain);
 /// Throws `Error` for a patch that leaves the domain, or that no array could hold.
 std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain& domain);
 
-/// What sizes the bins, once summed over the ranks: the logarithms of the patches' widths, and their count.
-using PatchWidths = std::array<std::int64_t, 4>;
-PatchWidths widths_of(std::span<const Patch> patches, const Domain& domain);
+/// What ranks learn of each other's patches.
+struct PatchSizes {
+  std::array<std::int64_t, 4> sums =
+      {};  ///< of the logarithms of their widths on each axis; then their count
+  std::array<int, 3> fewest_cells = {};
+};
+PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain);
 
 struct Listing {
   Patch patch;
@@ -43,7 +47,7 @@ struct FoundLink {
 /// One rank's part. Its three steps have an exchange of letters between them.
 class PatchDirectory {
  public:
-  PatchDirectory(const Domain& domain, const PatchWidths& of_all_ranks, int own_rank, int ranks);
+  PatchDirectory(const Domain& domain, const PatchSizes& of_all_ranks, int own_rank, int ranks);
 
   ByRank<Listing> list(std::span<const Patch> mine) const;
   /// Throws `Error` if two patches overlap.
@@ -59,6 +63,7 @@ class PatchDirectory {
 
   Domain domain_;
   Point bin_cells_ = {};
+  std::array<int, 3> fewest_cells_;
   int own_rank_;
   int ranks_;
 };

@@ -30,7 +30,7 @@ struct Subgrid {
   std::array<int, 3> ghost;
   bool corners;
   std::array<bool, 3> periodic;
-  std::array<int, 3> most_cells;  ///< that a linked patch can have on an axis without ghosts
+  std::array<int, 3> fewest_cells;  ///< that a linked patch can have on an axis without ghosts
   /// On each axis, what the plan lacks to link every patch that shares a staggered value; empty if nothing.
   std::array<std::string_view, 3> lack_for_sharing = {};
   std::vector<LinkedPatch> patches = {};
