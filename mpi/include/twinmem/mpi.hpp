@@ -9,6 +9,7 @@
 #include <twinmem/mpi/halo_plan.hpp>
 #include <twinmem/mpi/index_plan.hpp>
 #include <twinmem/mpi/messages.hpp>
+#include <twinmem/mpi/migration.hpp>
 #include <twinmem/mpi/patch_plan.hpp>
 #include <twinmem/mpi/plan.hpp>
 #include <twinmem/mpi/report.hpp>

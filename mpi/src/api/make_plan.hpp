@@ -8,6 +8,14 @@
 
 namespace twinmem::mpi::detail {
 
+/// Owns it. A forked child has a copy that must not be destroyed.
+template <class T>
+std::shared_ptr<T> shared_unless_forked(T* made) {
+  return {made, [](const T* ended) {
+            if (!in_forked_child()) delete ended;
+          }};
+}
+
 /// Collective. `make_pattern` is given the new plan's state, and runs inside `collectively`.
 template <class MakePattern>
 std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& options, std::string_view name,
@@ -18,9 +26,7 @@ std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& optio
   std::shared_ptr<PlanState> plan;
   collectively(comm, name, [&] {
     shared = std::make_shared<OwnedCommunicator>(std::move(duplicate));
-    plan.reset(new PlanState(shared, options), [](const PlanState* ended) {
-      if (!in_forked_child()) delete ended;
-    });
+    plan = shared_unless_forked(new PlanState(shared, options));
     plan->set_pattern(make_pattern(*plan));
   });
   return plan;

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <cstdint>
 #include <exception>
+#include <numeric>
 
 #include "comm/requests.hpp"
 #include "comm/tags.hpp"
@@ -12,8 +15,7 @@ namespace twinmem::mpi::detail {
 // A synchronous send completes only once it has been matched. So when a barrier that each rank enters after
 // its own sends completes, every announcement has been received (Hoefler, Siebert and Lumsdaine's NBX). Only
 // sizes travel this way, since a rank can take those in even when it has no memory left.
-std::map<int, std::size_t> announce(const Communicator& comm,
-                                    const std::map<int, std::span<const std::byte>>& outgoing) {
+std::map<int, std::size_t> announce(const Communicator& comm, const std::map<int, std::size_t>& outgoing) {
   constexpr int tag = tag_of(ControlTag::Announcement);
   struct Announcement {
     int rank;
@@ -21,13 +23,8 @@ std::map<int, std::size_t> announce(const Communicator& comm,
     MPI_Request request = MPI_REQUEST_NULL;
   };
   std::vector<Announcement> own;
-  for (const auto& [rank, letter] : outgoing) {
-    if (letter.size() > max_letter_bytes) {
-      throw Error(fmt::format("{} of ids would go to rank {}, and the limit is 2 GiB",
-                              readable(letter.size()), rank));
-    }
-    own.push_back({rank, letter.size()});
-  }
+  own.reserve(outgoing.size());
+  for (const auto& [rank, size] : outgoing) own.push_back({rank, size});
   checkpoint(comm);  // it also keeps a fast rank's announcements out of a slow one's previous round
 
   for (auto& [rank, bytes, request] : own)
@@ -59,6 +56,12 @@ std::map<int, std::size_t> announce(const Communicator& comm,
   return sizes;
 }
 
+std::size_t size_of_letter(std::span<const std::byte> letter, int rank) {
+  if (letter.size() <= max_letter_bytes) return letter.size();
+  throw Error(
+      fmt::format("{} of ids would go to rank {}, and the limit is 2 GiB", readable(letter.size()), rank));
+}
+
 void swap_letters(const Communicator& comm, const std::map<int, std::span<const std::byte>>& outgoing,
                   const std::map<int, std::span<std::byte>>& incoming) {
   Requests requests;
@@ -68,6 +71,23 @@ void swap_letters(const Communicator& comm, const std::map<int, std::span<const 
     requests.receive(comm, letter, rank, tag_of(ControlTag::Letter));
   for (const auto& [rank, letter] : outgoing) requests.send(comm, letter, rank, tag_of(ControlTag::Letter));
   requests.wait();
+}
+
+void gather_bytes(const Communicator& comm, std::span<const std::byte> own,
+                  const std::function<void*(std::size_t bytes)>& make_room) {
+  std::array<std::uint64_t, 1> total = {own.size()};
+  reduce_over_ranks<std::uint64_t>(comm, total, MPI_UINT64_T, MPI_SUM);
+  if (total[0] > max_letter_bytes)
+    throw Error(fmt::format("each rank would gather {}, and the limit is 2 GiB", readable(total[0])));
+  void* const all = make_room(total[0]);
+  std::vector<int> sizes(static_cast<std::size_t>(comm.size));
+  std::vector<int> starts(sizes.size());
+  const auto size = static_cast<int>(own.size());
+  checkpoint(comm);
+  check(MPI_Allgather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, comm.handle), "MPI_Allgather");
+  std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), 0);
+  check(MPI_Allgatherv(own.data(), size, MPI_BYTE, all, sizes.data(), starts.data(), MPI_BYTE, comm.handle),
+        "MPI_Allgatherv");
 }
 
 }  // namespace twinmem::mpi::detail

@@ -58,6 +58,11 @@ void TermsBook::set_peers(std::vector<int> peers) noexcept {
   entries_.clear();
 }
 
+bool TermsBook::has_changed_sides(const Terms& terms, bool host_fields) const {
+  const auto known = std::ranges::find(entries_, terms, &Entry::terms);
+  return known != entries_.end() && known->host_fields != host_fields;
+}
+
 bool TermsBook::would_start_afresh(const Terms& terms) const {
   return entries_.size() == new_terms && std::ranges::find(entries_, terms, &Entry::terms) == entries_.end();
 }
@@ -66,7 +71,7 @@ std::size_t TermsBook::number_of(const Terms& terms, bool host_fields) {
   const auto known = std::ranges::find(entries_, terms, &Entry::terms);
   if (known != entries_.end()) return static_cast<std::size_t>(known - entries_.begin());
   std::vector<bool> same_side = compare_with_peers(terms, host_fields);
-  entries_.push_back({terms, std::move(same_side)});
+  entries_.push_back({terms, host_fields, std::move(same_side)});
   return entries_.size() - 1;
 }
 

@@ -31,6 +31,7 @@ class TermsBook {
  public:
   struct Entry {
     Terms terms;
+    bool host_fields;             ///< on this rank, when they were agreed
     std::vector<bool> same_side;  ///< for each peer: when they were agreed, both had host fields, or neither
   };
 
@@ -38,6 +39,10 @@ class TermsBook {
 
   /// Also forgets all terms.
   void set_peers(std::vector<int> peers) noexcept;
+  /// All ranks do this together.
+  void forget() noexcept { entries_.clear(); }
+  /// Whether these terms were agreed with this rank's fields on the other side.
+  bool has_changed_sides(const Terms& terms, bool host_fields) const;
 
   /// True if agreeing on these terms would make every rank forget the others, since the numbers have run out.
   bool would_start_afresh(const Terms& terms) const;

@@ -73,6 +73,16 @@ void PlanState::set_pattern(std::shared_ptr<Geometry> geometry) {
   }
 }
 
+void PlanState::update_pattern(std::unique_ptr<Pattern> pattern) {
+  auto geometry = std::make_shared<Geometry>(std::move(pattern), device_);
+  checkpoint(comm());
+  if (on_any_rank(comm(), geometry->pattern().peers() != geometry_->pattern().peers()))
+    return set_pattern(std::move(geometry));
+  router_.all_quiet();
+  schedules_.clear();
+  geometry_ = std::move(geometry);
+}
+
 void PlanState::exchange_collectively(const Field& field, Operation operation) {
   on_every_rank_or_none([&] { end(begin({&field, 1}, {.operation = operation}, true)); });
 }
@@ -134,6 +144,21 @@ void PlanState::vet(std::span<const Field> fields, const ExchangeOptions& option
     return 0;
   });
   vets_ = false;
+}
+
+void PlanState::vet_alike(std::string_view operation, std::span<const Field> fields,
+                          const ExchangeOptions& options) {
+  Terms terms;
+  const bool as_agreed = roll_call(operation, [&] {
+    arguments_.fill(fields, options, pattern(), device_);
+    terms = arguments_.terms(pattern());
+    const int moved = terms_.has_changed_sides(terms, arguments_.any_on(Side::Host)) ? 1 + comm().rank : 0;
+    return static_cast<std::int64_t>(std::hash<Terms>{}(terms)) ^ moved;
+  });
+  if (as_agreed) return;
+  collectively(comm(), operation, [&] { agree_with_all(comm(), "the fields", terms); });
+  terms_.forget();
+  schedules_.clear();
 }
 
 PendingExchange& PlanState::idle_exchange() {

@@ -60,6 +60,9 @@ class PlanState {
   /// with the mistake throws.
   void vet_next_exchange() noexcept { vets_ = true; }
   void vet(std::span<const Field> fields, const ExchangeOptions& options);
+  /// A roll call on arguments whose terms must be the same on all ranks, peers or not. Each rank may have
+  /// moved its fields between host and device since the last.
+  void vet_alike(std::string_view operation, std::span<const Field> fields, const ExchangeOptions& options);
 
   /// Call it in a handler. The latest call was refused before any message. If no other follows, peers that
   /// made it without the mistake are told when the plan is destroyed.
@@ -83,6 +86,8 @@ class PlanState {
   /// Every rank has called `require_quiet`. If it throws, the plan is as it was.
   void set_pattern(std::unique_ptr<Pattern> pattern);
   void set_pattern(std::shared_ptr<Geometry> geometry);
+  /// The same, for a plan with no bound exchanges. Unless a rank's peers change, their agreements stay.
+  void update_pattern(std::unique_ptr<Pattern> pattern);
   /// A whole exchange that fails on every rank or on none, and then leaves no message behind.
   void exchange_collectively(const Field& field, Operation operation);
   /// In the same way, all that the first such exchange would do before its first message.

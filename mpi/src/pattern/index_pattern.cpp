@@ -19,12 +19,18 @@ std::vector<Index> sorted_set(const ByRank<Index>& lists, int rank) {
   return indices;
 }
 
-/// Entries are rows. Components are part of a row if they are adjacent, and planes otherwise.
-bool components_in_row(const FieldLayout& field) {
-  return field.extents[component_axis] == 1 || field.strides[component_axis] == field.element_bytes;
+}  // namespace
+
+Place listed_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices) {
+  return {0, field.strides[0], field.strides[component_axis], position, indices};
 }
 
-}  // namespace
+Shape shape_of_entries(const FieldLayout& field, std::size_t count) {
+  const std::size_t components = field.extents[component_axis];
+  const bool adjacent = components == 1 || field.strides[component_axis] == field.element_bytes;
+  return adjacent ? Shape{field.element_bytes * components, count, 1}
+                  : Shape{field.element_bytes, count, components};
+}
 
 IndexPattern::IndexPattern(IndexLists lists, int own_rank) : lists_(std::move(lists)), own_rank_(own_rank) {
   for (const ByRank<Index>* side : {&lists_.sends, &lists_.receives}) {
@@ -60,7 +66,8 @@ Call IndexPattern::call(const ExchangeOptions& options) const {
 FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) const {
   if (field.centring != Centring::Cell) {
     throw Error(fmt::format(
-        "twinmem: field {}: an IndexPlan has no centring; make a plan for each kind of entity", position));
+        "twinmem: field {}: a list of entries has no centring; make a plan for each kind of entity",
+        position));
   }
   if (field.patches)
     throw Error(fmt::format("twinmem: field {} is a patch_field, which only a PatchPlan takes", position));
@@ -184,12 +191,10 @@ PackingList IndexPattern::packing_list(const Call& call, std::span<const FieldLa
     const auto box_for = [&](Flattened& lists, std::size_t peer, MessageContents& message) {
       const std::size_t rows = lists.starts[peer + 1] - lists.starts[peer];
       const std::size_t entry_bytes = field.element_bytes * components;
-      const Place listed = {0, field.strides[0], field.strides[component_axis], i,
-                            locate(field.side, lists.indices) + lists.starts[peer]};
-      const bool whole = components_in_row(field);
-      const Place packed = {message.append(rows * entry_bytes), entry_bytes, whole ? 0 : field.element_bytes,
-                            0, nullptr};
-      const Shape shape = whole ? Shape{entry_bytes, rows, 1} : Shape{field.element_bytes, rows, components};
+      const Place listed = listed_entries(field, i, locate(field.side, lists.indices) + lists.starts[peer]);
+      const Shape shape = shape_of_entries(field, rows);
+      const Place packed = {message.append(rows * entry_bytes), entry_bytes,
+                            shape.planes == 1 ? 0 : field.element_bytes, 0, nullptr};
       return BoxCopy{listed, packed, shape, call.combine(), field.scalar};
     };
     for (std::size_t peer = 0; peer < peers_.size(); ++peer) {

@@ -19,6 +19,10 @@ struct IndexLists {
   bool shared_nodes = false;  ///< nobody owns an entry, so there is nothing to copy forward
 };
 
+// A field's entries as one end of a box. They are its rows; components are planes, unless they are adjacent.
+Place listed_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices);
+Shape shape_of_entries(const FieldLayout& field, std::size_t count);
+
 /// Index lists of an unstructured mesh.
 class IndexPattern final : public Pattern {
  public:

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+
+namespace twinmem::mpi {
+
+/// The positions from `lower` up to, but not including, `upper`. A box that ends on a wall includes the wall.
+struct Bounds {
+  std::array<double, 3> lower = {};
+  std::array<double, 3> upper = {};
+};
+
+/// Where particles move. It is the same on every rank, and axes from `axes` on are ignored.
+struct ParticleSpace {
+  int axes = 3;
+  Bounds bounds = {};
+  std::array<bool, 3> periodic = {};
+  bool drops_strays = false;  ///< a particle that lies in no box is dropped, and is no error
+};
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,161 @@
+#include <twinmem/mpi/migration.hpp>
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "api/make_plan.hpp"
+#include "comm/discovery.hpp"
+#include "exchange/census_taker.hpp"
+#include "exchange/territory.hpp"
+#include "pattern/migration_pattern.hpp"
+
+namespace twinmem::mpi {
+namespace detail {
+
+/// A plan whose pattern each `prepare` replaces.
+class MigrationState {
+ public:
+  static constexpr std::string_view name = "Migration";
+
+  explicit MigrationState(PlanState& plan) : plan_(plan), taker_(plan.device()) {}
+
+  std::string explain() const { return plan_.explain(); }
+
+  void set_boxes(const ParticleSpace& space, std::span<const Bounds> mine) {
+    plan_.roll_call(name, [] { return 0; });
+    std::optional<Territory> territory;
+    on_every_rank(plan_, name, [&] { territory.emplace(plan_.comm(), space, mine); });
+    territory_ = std::move(territory);
+  }
+
+  std::size_t prepare(const int* ranks, std::size_t count, Stream stream) {
+    const Field list = field(const_cast<int*>(ranks));  // NOLINT(*-const-cast): it is only read
+    return prepare({&list, 1}, count, stream, [&] { return Census{.ranks = ranks}; });
+  }
+
+  std::size_t prepare(std::span<const Field> positions, std::size_t count, Stream stream) {
+    return prepare(positions, count, stream, [&] {
+      if (!territory_) throw Error("positions need the ranks' boxes; call set_boxes first");
+      return territory_->census_of(arrays_, plan_.device());
+    });
+  }
+
+  void move(std::span<const Field> fields, Stream stream) {
+    plan_.require_working();
+    if (!prepared_) throw Error("twinmem: Migration: move needs a prepare that has succeeded");
+    plan_.vet_alike(name, fields, {.stream = stream});
+    plan_.end(plan_.begin(fields, {.stream = stream}, true));
+  }
+
+ private:
+  /// Meeting a new peer takes many rounds, so one with no traffic is kept for this many migrations.
+  static constexpr int patience = 16;
+
+  template <class MakeCensus>
+  std::size_t prepare(std::span<const Field> read, std::size_t count, Stream stream,
+                      const MakeCensus& make_census) {
+    prepared_ = false;
+    Census census;
+    std::vector<Departure> found;
+    Leavers leavers;
+    plan_.roll_call(name, [&] {
+      arrays_.fill(read, {.stream = stream}, MigrationPattern({count, {}, {}}, {}, 0), plan_.device());
+      census = make_census();
+      census.count = count;
+      census.own_rank = plan_.comm().rank;
+      found = taker_.find(census, arrays_);
+      leavers = leavers_among(found, census);
+      return 0;
+    });
+    std::size_t new_count = 0;
+    std::map<int, int> idle;
+    on_every_rank(plan_, name, [&] {
+      plan_.require_quiet();
+      idle = idle_;
+      const std::map<int, std::size_t> arrivals = count_arrivals(leavers.sends, idle);
+      auto pattern = std::make_unique<MigrationPattern>(std::move(leavers), arrivals, census.own_rank);
+      new_count = pattern->new_count();
+      plan_.update_pattern(std::move(pattern));
+      if (census.axes != 0 && territory_->wraps()) taker_.wrap(census, arrays_, found);
+    });
+    idle_ = std::move(idle);
+    prepared_ = true;
+    return new_count;
+  }
+
+  /// Throws `Error` for the first that has nowhere to go.
+  Leavers leavers_among(std::span<const Departure> found, const Census& census) const {
+    Leavers leavers = {census.count, {}, {}};
+    leavers.holes.reserve(found.size());
+    for (const auto [index, rank] : found) {
+      if (rank == census.own_rank) continue;  // it only wraps
+      leavers.holes.push_back(static_cast<Index>(index));
+      if (rank >= 0 && rank < plan_.comm().size) {
+        leavers.sends[rank].push_back(static_cast<Index>(index));
+      } else if (census.axes == 0 && rank != Departure::dropped) {
+        throw Error(
+            fmt::format("entry {} is to go to rank {}, which is not one of {} ranks; -1 drops an entry",
+                        index, rank, plan_.comm().size));
+      } else if (rank == Departure::not_finite) {
+        throw Error(fmt::format("the position of entry {} is NaN or infinite", index));
+      } else if (rank == Departure::in_no_box && !territory_->space().drops_strays) {
+        throw Error(fmt::format(
+            "the position of entry {} lies in no rank's box; to drop such, set drops_strays", index));
+      }
+    }
+    return leavers;
+  }
+
+  /// Collective. How many come from each peer. Both ends know of traffic either way, so they agree on `idle`.
+  std::map<int, std::size_t> count_arrivals(const ByRank<Index>& sends, std::map<int, int>& idle) const {
+    std::map<int, std::size_t> counts;
+    for (const auto& [rank, indices] : sends) counts[rank] = indices.size();
+    std::map<int, std::size_t> arrivals = announce(plan_.comm(), counts);
+    for (const auto& sent : sends) arrivals.try_emplace(sent.first);
+    for (auto& peer : idle) ++peer.second;
+    for (const auto& busy : arrivals) idle[busy.first] = 0;
+    std::erase_if(idle, [](const auto& peer) { return peer.second > patience; });
+    for (const auto& peer : idle) arrivals.try_emplace(peer.first);
+    return arrivals;
+  }
+
+  PlanState& plan_;
+  CensusTaker taker_;
+  Arguments arrays_;  // that the latest census read
+  std::optional<Territory> territory_;
+  std::map<int, int> idle_;  // for each peer, the migrations since it had traffic
+  bool prepared_ = false;
+};
+
+}  // namespace detail
+
+Migration::Migration(MPI_Comm comm, const PlanOptions& options) {
+  plan_ = detail::make_plan(comm, options, detail::MigrationState::name, [&](detail::PlanState& plan) {
+    state_ = detail::shared_unless_forked(new detail::MigrationState(plan));
+    return std::make_unique<detail::MigrationPattern>(detail::Leavers{}, std::map<int, std::size_t>{}, 0);
+  });
+}
+
+detail::MigrationState& Migration::state() const {
+  if (!state_) throw Error("twinmem: this Migration has been moved from");
+  return *state_;
+}
+
+std::size_t Migration::prepare(const int* ranks, std::size_t count, Stream stream) {
+  return state().prepare(ranks, count, stream);
+}
+
+void Migration::set_boxes(const ParticleSpace& space, std::span<const Bounds> mine) {
+  state().set_boxes(space, mine);
+}
+
+std::size_t Migration::prepare(std::span<const Field> positions, std::size_t count, Stream stream) {
+  return state().prepare(positions, count, stream);
+}
+
+void Migration::move(std::span<const Field> fields, Stream stream) { state().move(fields, stream); }
+
+std::string Migration::explain() const { return state().explain(); }
+
+}  // namespace twinmem::mpi

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include <twinmem/mpi/particle_space.hpp>
+
+#include "comm/communicator.hpp"
+#include "exchange/arguments.hpp"
+#include "pattern/hull_tree.hpp"
+#include "services/launches.hpp"
+#include "services/scratch.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Every rank's boxes of a `ParticleSpace`, which say who owns a position.
+class Territory {
+ public:
+  /// Collective, inside `collectively`. Throws `Error` if spaces differ, or boxes overlap or leave theirs.
+  Territory(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine);
+
+  const ParticleSpace& space() const { return space_; }
+  bool wraps() const;
+
+  /// One that reads these positions, and the boxes on the same side. Throws `Error` if they are no positions
+  /// in this space.
+  Census census_of(const Arguments& positions, int device);
+
+ private:
+  ParticleSpace space_;
+  HullTree owners_;
+  ScratchMemory owners_on_device_;
+};
+
+}  // namespace twinmem::mpi::detail
