@@ -11,8 +11,6 @@ namespace {
 
 const mpi::Grid line_grid = {{4, 1, 1}, {2, 0, 0}};
 
-bool odd_one_out() { return world_rank() == world_size() - 1; }
-
 TEST(BadPlans, FailOnEveryRankWithTheCause) {
   const Cartesian comm({world_size(), 1}, {1, 0});
   const std::string culprit = "rank " + std::to_string(world_size() - 1);

@@ -1,14 +1,15 @@
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <random>
+#include <utility>
 
-#include "mpi/world.hpp"
+#include "mpi/random_field.hpp"
 
 namespace twinmem::test {
 namespace {
 
 using Point = std::array<int, 3>;
-using Value = std::int64_t;
 
 /// Every rank draws the same one.
 struct Decomposition {
@@ -47,124 +48,52 @@ struct Decomposition {
   bool corners;
 };
 
-/// One field with a random layout, and what the exchange should do to it, worked out from global coordinates.
-class RandomField {
- public:
-  RandomField(const Decomposition& mesh, const Point& here, const mpi::ExchangeOptions& options, bool on_host,
-              std::mt19937& random)
-      : mesh_(mesh), options_(options), components_(1 + (random() % 3)) {
-    const bool forward = options.operation == mpi::Operation::Forward;
-    unsigned staggering = forward || mesh.corners ? random() % 8 : 0;
-    for (std::size_t axis = 0; axis < 3 && !forward; ++axis)
-      staggering &= mesh.ghost[axis] == 0 ? ~(1U << axis) : 7U;
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      const auto at = static_cast<std::size_t>(here[axis]);
-      first_[axis] = mesh.starts[axis][at];
-      extra_[axis] = axis < mesh.axes && (staggering >> axis) % 2 == 1 ? 1 : 0;
-      owned_[axis] = mesh.starts[axis][at + 1] - first_[axis] + extra_[axis];
-    }
-    const std::size_t form = random() % 4;
-    std::array<std::size_t, 4> order = {3, 0, 1, 2};
-    if (form == 1) order = {0, 1, 2, 3};
-    if (form == 3) std::ranges::shuffle(order, random);
-    std::size_t size = form == 3 ? 1 + (random() % 2) : 1;
-    for (const std::size_t axis : order) {
-      strides_[axis] = size;
-      size *= axis == 3 ? components_ : static_cast<std::size_t>(owned_[axis] + (2 * mesh.ghost[axis]));
-      if (form >= 2 && axis == 0) size += 3;
-    }
-    prepare(size);
-    if (on_host) {
-      memory_ = Array<Value>(size, {.kind = AllocKind::HostOnly});
-      std::ranges::copy(before_, memory_.begin());
-    } else {
-      memory_ = on_the_device(before_);
-    }
-    field_ = mpi::field(memory_.data())
-                 .centred(static_cast<mpi::Centring>(staggering))
-                 .components(components_, form == 1 ? mpi::ComponentAxis::Last : mpi::ComponentAxis::First);
-    if (form == 2) field_ = field_.pitch(strides_[1] * sizeof(Value));
-    if (form == 3) field_ = field_.strides({strides_[0], strides_[1], strides_[2]}, strides_[3]);
+CutDomain cut_of(const Decomposition& mesh, const Point& here) {
+  CutDomain cut = {{static_cast<int>(mesh.axes), {}, mesh.ghost, {}, mesh.corners}, {{}}, {{}}, true};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const auto at = static_cast<std::size_t>(here[axis]);
+    cut.domain.cells[axis] = cut.all[0].cells[axis] = mesh.total(axis);
+    cut.domain.periodic[axis] = mesh.wraps(axis);
+    cut.mine[0].first[axis] = mesh.starts[axis][at];
+    cut.mine[0].cells[axis] = mesh.starts[axis][at + 1] - mesh.starts[axis][at];
   }
+  return cut;
+}
 
-  const mpi::Field& field() const { return field_; }
-  void check() const { EXPECT_TRUE(values_of(memory_) == after_); }
-
- private:
-  enum class Role : std::uint8_t { Owned, Ghost, Untouched };
-
-  /// Calls `visit(role, local index, global index)` for each value.
-  template <class Visit>
-  void for_each_value(const Visit& visit) const {
-    const Point& ghost = mesh_.ghost;
-    for (int z = -ghost[2]; z < owned_[2] + ghost[2]; ++z) {
-      for (int y = -ghost[1]; y < owned_[1] + ghost[1]; ++y) {
-        for (int x = -ghost[0]; x < owned_[0] + ghost[0]; ++x) visit_point({x, y, z}, visit);
-      }
-    }
+mpi::Domain random_domain(std::mt19937& random) {
+  mpi::Domain domain = {.axes = static_cast<int>(1 + (random() % 3)), .corners = random() % 3 != 0};
+  for (std::size_t axis = 0; std::cmp_less(axis, domain.axes); ++axis) {
+    const unsigned most =
+        random() % 5 == 0 ? 2 : std::array{200U, 30U, 9U}.at(static_cast<std::size_t>(domain.axes - 1));
+    domain.cells[axis] = static_cast<int>(1 + (random() % most));
+    domain.ghost[axis] = static_cast<int>(random() % 6 == 0 ? 0 : 1 + (random() % 3));
+    domain.periodic[axis] = random() % 2 == 0;
   }
+  return domain;
+}
 
-  template <class Visit>
-  void visit_point(const Point& point, const Visit& visit) const {
-    int outside = 0;
-    bool reached = true;
-    std::size_t local = 0;
-    std::size_t global = 0;
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      const int layer = std::max(-point[axis], point[axis] - owned_[axis] + 1);
-      const int total = mesh_.total(axis);
-      int at = first_[axis] + point[axis];
-      if (mesh_.wraps(axis)) at = ((at % total) + total) % total;
-      outside += layer > 0 ? 1 : 0;
-      reached = reached && layer <= options_.depth.value_or(99) && at >= 0 && at < total + extra_[axis];
-      local += static_cast<std::size_t>(point[axis] + mesh_.ghost[axis]) * strides_[axis];
-      global = (global * static_cast<std::size_t>(total + 1)) + static_cast<std::size_t>(at);
-    }
-    Role role = reached && (mesh_.corners || outside == 1) ? Role::Ghost : Role::Untouched;
-    if (outside == 0) role = Role::Owned;
-    for (std::size_t c = 0; c < components_; ++c)
-      visit(role, local + (c * strides_[3]), (global * components_) + c);
+/// Halves patches at random, leaves some out, and deals the rest to some of the ranks.
+CutDomain random_cut(const mpi::Domain& domain, std::mt19937& random) {
+  CutDomain cut = {domain, {{{}, domain.cells}}, {}};
+  for (auto cuts = random() % (random() % 3 == 0 ? 60 : 12); cuts > 0; --cuts) {
+    mpi::Patch& lower = cut.all[random() % cut.all.size()];
+    const std::size_t axis = random() % static_cast<unsigned>(domain.axes);
+    mpi::Patch upper = lower;
+    const auto cells = static_cast<int>(random() % static_cast<unsigned>(lower.cells[axis] + 1));
+    if ((cells == 0 || cells == lower.cells[axis]) && random() % 8 != 0) continue;  // few are empty
+    upper.first[axis] += lower.cells[axis] = cells;
+    upper.cells[axis] -= cells;
+    cut.all.push_back(upper);
   }
-
-  void prepare(std::size_t size) {
-    before_.resize(size);
-    for (std::size_t i = 0; i < size; ++i)
-      before_[i] = -static_cast<Value>((i * 7919 % 1009) + 1) * (world_rank() + 1);
-    after_ = before_;
-    if (options_.operation == mpi::Operation::Forward) {
-      for_each_value([&](Role role, std::size_t local, std::size_t global) {
-        if (role == Role::Owned) before_[local] = static_cast<Value>(global);
-        if (role != Role::Untouched) after_[local] = static_cast<Value>(global);
-      });
-      return;
-    }
-    const bool sums = options_.operation == mpi::Operation::ReverseSum;
-    std::vector<Value> all(
-        static_cast<std::size_t>((mesh_.total(0) + 1) * (mesh_.total(1) + 1) * (mesh_.total(2) + 1)) *
-        components_);
-    for_each_value([&](Role role, std::size_t local, std::size_t global) {
-      if (role != Role::Untouched)
-        all[global] = sums ? all[global] + before_[local] : std::min(all[global], before_[local]);
-    });
-    MPI_Allreduce(MPI_IN_PLACE, all.data(), static_cast<int>(all.size()), MPI_INT64_T,
-                  sums ? MPI_SUM : MPI_MIN, MPI_COMM_WORLD);
-    for_each_value([&](Role role, std::size_t local, std::size_t global) {
-      if (role == Role::Owned) after_[local] = all[global];
-    });
+  if (random() % 2 == 0) std::erase_if(cut.all, [&](const mpi::Patch&) { return random() % 4 == 0; });
+  std::ranges::shuffle(cut.all, random);
+  const auto ranks = static_cast<unsigned>(world_size());
+  const auto owners = random() % 3 == 0 ? 1 + (random() % ranks) : ranks;
+  for (const mpi::Patch& patch : cut.all) {
+    if (std::cmp_equal(random() % owners, world_rank())) cut.mine.push_back(patch);
   }
-
-  const Decomposition& mesh_;
-  mpi::ExchangeOptions options_;
-  std::size_t components_;
-  Point first_ = {};
-  Point extra_ = {};
-  Point owned_ = {};
-  std::array<std::size_t, 4> strides_ = {};
-  std::vector<Value> before_;
-  std::vector<Value> after_;
-  Array<Value> memory_;
-  mpi::Field field_;
-};
+  return cut;
+}
 
 mpi::HaloPlan make_plan(const Cartesian& comm, const Decomposition& mesh, Transport transport,
                         bool own_neighbours) {
@@ -180,14 +109,8 @@ mpi::HaloPlan make_plan(const Cartesian& comm, const Decomposition& mesh, Transp
   return {comm, grid, {.transport = transport}};
 }
 
-void run_case(unsigned seed, Transport transport) {
-  SCOPED_TRACE(testing::Message() << "seed " << seed << ", transport " << static_cast<int>(transport));
-  std::mt19937 random(seed);
-  const Decomposition mesh(random);
-  const Cartesian comm(mesh.sizes, mesh.periodic);
-  mpi::HaloPlan plan = make_plan(comm, mesh, transport, random() % 3 == 0);
-  plan.self_test();
-
+/// Three exchanges of random kinds, in flight together.
+void exchange_at_random(mpi::Plan& plan, const CutDomain& cut, std::mt19937& random) {
   const std::array<OwnedStream, 2> streams;
   std::vector<std::vector<RandomField>> rounds(3);
   std::vector<mpi::Exchange> in_flight;
@@ -197,14 +120,12 @@ void run_case(unsigned seed, Transport transport) {
     mpi::ExchangeOptions options = {
         .operation = std::array{Forward, Forward, ReverseSum, ReverseMin}.at(random() % 4)};
     if (random() % 2 == 0)
-      options.depth = std::min(static_cast<int>(random() % 3), std::ranges::max(mesh.ghost));
+      options.depth = std::min(static_cast<int>(random() % 3), std::ranges::max(cut.domain.ghost));
     if (random() % 3 != 0) options.stream = streams.at(random() % 2);
     const bool some_on_host = random() % 4 == 0;
     std::vector<mpi::Field> list(1 + (random() % 3));
     for (mpi::Field& field : list) {
-      field =
-          fields.emplace_back(mesh, comm.coordinates(), options, some_on_host && random() % 2 == 0, random)
-              .field();
+      field = fields.emplace_back(cut, options, some_on_host && random() % 2 == 0, random).field();
     }
     switch (random() % 3) {
       case 0:
@@ -233,13 +154,41 @@ void run_case(unsigned seed, Transport transport) {
   for (mpi::BoundExchange& exchange : bound) exchange.check();
 }
 
-TEST(RandomGrids, MatchTheirGlobalCoordinatesOnEveryTransport) {
+void for_each_case(const std::function<void(std::mt19937&, Transport)>& run) {
   const char* const asked = std::getenv("TEST_PROGRAMS");
   const unsigned long cases = asked == nullptr ? 25 : std::stoul(asked);
   unsigned seed = 0;
   for (const Transport transport : transports()) {
-    for (unsigned i = 0; i < cases; ++i) run_case(seed++, transport);
+    for (unsigned i = 0; i < cases; ++i, ++seed) {
+      SCOPED_TRACE(testing::Message() << "seed " << seed << ", transport " << static_cast<int>(transport));
+      std::mt19937 random(seed);
+      run(random, transport);
+    }
   }
+}
+
+TEST(RandomGrids, MatchOneUndividedArrayOnEveryTransport) {
+  for_each_case([](std::mt19937& random, Transport transport) {
+    const Decomposition mesh(random);
+    const Cartesian comm(mesh.sizes, mesh.periodic);
+    mpi::HaloPlan plan = make_plan(comm, mesh, transport, random() % 3 == 0);
+    plan.self_test();
+    exchange_at_random(plan, cut_of(mesh, comm.coordinates()), random);
+  });
+}
+
+TEST(RandomPatches, MatchOneUndividedArrayOnEveryTransport) {
+  for_each_case([](std::mt19937& random, Transport transport) {
+    const mpi::Domain domain = random_domain(random);
+    CutDomain cut = random_cut(domain, random);
+    mpi::PatchPlan plan(MPI_COMM_WORLD, domain, cut.mine, {.transport = transport});
+    plan.self_test();
+    if (random() % 2 == 0) {
+      cut = random_cut(domain, random);
+      plan.rebuild(cut.mine);
+    }
+    exchange_at_random(plan, cut, random);
+  });
 }
 
 TEST(ThinRanks, ReachEachOtherBesideAHoleThatBarsOneWay) {

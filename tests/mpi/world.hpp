@@ -14,6 +14,8 @@ namespace twinmem::test {
 int world_rank();
 int world_size();
 inline int rank_after(int steps) { return (world_rank() + steps + world_size()) % world_size(); }
+/// The rank that makes the mistake.
+inline bool odd_one_out() { return world_rank() == world_size() - 1; }
 
 /// Those that can work here. NCCL is slow to start, so it has runs to itself, in which `TEST_NCCL` is set.
 std::vector<Transport> transports();
