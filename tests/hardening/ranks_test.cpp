@@ -123,6 +123,37 @@ TEST(OneRanksFault, InARebuildLeavesEveryRanksPlanAsItWas) {
   });
 }
 
+TEST(OneRanksFault, InMakingOrRebuildingAPatchPlanIsEveryRanks) {
+  const mpi::Domain domain = {.axes = 1, .cells = {2 * world_size()}, .ghost = {1}};
+  const std::vector<mpi::Patch> mine = {{{2 * world_rank()}, {2}}};
+  sweep([&](const Attempt& attempt) {
+    attempt([&] { const mpi::PatchPlan plan(MPI_COMM_WORLD, domain, mine); });
+  });
+  sweep([&](const Attempt& attempt) {
+    mpi::PatchPlan plan(MPI_COMM_WORLD, domain, {});
+    if (attempt([&] { plan.rebuild(mine); })) plan.rebuild(mine);
+    plan.self_test();
+  });
+}
+
+TEST(OneRanksFault, InPreparingAMigrationIsEveryRanksAndLetsItBeTriedAgain) {
+  const double ranks = world_size();
+  const mpi::ParticleSpace space = {1, {{0}, {ranks}}, {true}};
+  const std::vector<mpi::Bounds> mine = {{{world_rank() + 0.0}, {world_rank() + 1.0}}};
+  sweep([&](const Attempt& attempt) {
+    attempt([&] { mpi::Migration(MPI_COMM_WORLD).set_boxes(space, mine); });
+  });
+  sweep([&](const Attempt& attempt) {
+    mpi::Migration migration(MPI_COMM_WORLD);
+    migration.set_boxes(space, mine);
+    Array<double> x = on_the_device(std::vector{world_rank() + 1.5, world_rank() + 0.25});
+    const std::array fields = {mpi::field(x.data())};
+    if (attempt([&] { migration.prepare(fields, 2); })) migration.prepare(fields, 2);
+    migration.move(fields);
+    EXPECT_EQ(values_of(x), (std::vector{world_rank() + 0.5, world_rank() + 0.25}));
+  });
+}
+
 TEST(OneRanksFault, InASelfTestIsEveryRanks) {
   const Cartesian comm({world_size(), 1}, {1, 1});
   const std::vector<mpi::GlobalId> ids = {world_rank(), rank_after(1)};
