@@ -18,9 +18,9 @@ std::unique_ptr<Pattern> link_patches(const Communicator& comm, const Domain& do
   PatchSizes sizes = sizes_of(mine, domain);
   reduce_over_ranks<std::int64_t>(comm, sizes.sums, MPI_INT64_T, MPI_SUM);
   reduce_over_ranks<int>(comm, sizes.fewest_cells, MPI_INT, MPI_MIN);
-  const PatchDirectory directory(domain, sizes, comm.rank, comm.size);
-  const ByRank<FoundLink> found = deliver(comm, directory.link(deliver(comm, directory.list(mine))));
-  return std::make_unique<GridPattern>(directory.subgrid(mine, found));
+  PatchDirectory directory(domain, mine, sizes, comm.rank, comm.size);
+  const ByRank<FoundLink> found = deliver(comm, directory.link(deliver(comm, directory.list())));
+  return std::make_unique<GridPattern>(directory.finish(found));
 }
 
 }  // namespace

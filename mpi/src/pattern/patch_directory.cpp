@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdlib>
 #include <set>
+#include <utility>
 
 #include "pattern/hull_tree.hpp"
 
@@ -143,8 +144,21 @@ PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain) {
   return sizes;
 }
 
-PatchDirectory::PatchDirectory(const Domain& domain, const PatchSizes& of_all_ranks, int own_rank, int ranks)
-    : domain_(domain), fewest_cells_(of_all_ranks.fewest_cells), own_rank_(own_rank), ranks_(ranks) {
+PatchDirectory::PatchDirectory(const Domain& domain, std::span<const Patch> mine,
+                               const PatchSizes& of_all_ranks, int own_rank, int ranks)
+    : domain_(domain),
+      mine_(mine),
+      grid_{static_cast<std::size_t>(domain.axes), domain.ghost, domain.corners, domain.periodic,
+            of_all_ranks.fewest_cells},
+      own_rank_(own_rank),
+      ranks_(ranks) {
+  grid_.patches.reserve(mine.size());
+  for (const auto& [first, cells] : mine) {
+    LinkedPatch& patch = grid_.patches.emplace_back(LinkedPatch{cells});
+    for (std::size_t axis = 0; axis < grid_.axes; ++axis) {
+      if (!domain.periodic[axis]) patch.walls[axis] = {-first[axis], domain.cells[axis] - first[axis]};
+    }
+  }
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t mean_bits = of_all_ranks.sums[axis] / std::max<std::int64_t>(of_all_ranks.sums[3], 1);
     bin_cells_[axis] = static_cast<std::int64_t>(std::uint64_t{2} << static_cast<unsigned>(mean_bits));
@@ -188,10 +202,10 @@ std::vector<int> PatchDirectory::keepers_near(const Patch& patch) const {
   return {keepers.begin(), keepers.end()};
 }
 
-ByRank<Listing> PatchDirectory::list(std::span<const Patch> mine) const {
+ByRank<Listing> PatchDirectory::list() const {
   ByRank<Listing> letters;
-  for (std::uint32_t i = 0; i < mine.size(); ++i) {
-    for (const int rank : keepers_near(mine[i])) letters[rank].push_back({mine[i], own_rank_, i});
+  for (std::uint32_t i = 0; i < mine_.size(); ++i) {
+    for (const int rank : keepers_near(mine_[i])) letters[rank].push_back({mine_[i], own_rank_, i});
   }
   return letters;
 }
@@ -202,7 +216,29 @@ bool PatchDirectory::links_here(const Patch& observer, const Patch& seen, const 
   return keeper_of({bin_at(0, first[0]), bin_at(1, first[1]), bin_at(2, first[2])}) == own_rank_;
 }
 
-ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) const {
+void PatchDirectory::find_links(const Listing& observer, std::span<const Listing> all, const BoundsTree& tree,
+                                std::vector<Link>& links) const {
+  const auto meet = [&](const Listing& seen, const Point& shift) {
+    if ((&seen == &observer && shift == Point{}) || !links_here(observer.patch, seen.patch, shift)) return;
+    const Link link = link_to(seen, shift, observer.patch);
+    if (link.hops == std::array{0, 0, 0} && has_cells(observer.patch) && has_cells(seen.patch)) {
+      throw Error(fmt::format("patches overlap: patch {} of rank {} has {}, and patch {} of rank {} has {}",
+                              observer.index, observer.rank, in_words(observer.patch, domain_), seen.index,
+                              seen.rank, in_words(seen.patch, domain_)));
+    }
+    if (domain_.corners || std::ranges::count_if(link.hops, [](int hops) { return std::abs(hops) > 1; }) <= 1)
+      links.push_back(link);
+  };
+  const Zone reach = with_margin(observer.patch, domain_.ghost);
+  for_each_point(periods_near(observer.patch, domain_), [&](Point shift) {
+    for (std::size_t axis = 0; axis < 3; ++axis) shift[axis] *= domain_.cells[axis];
+    tree.search(hull_of(reach.shifted({-shift[0], -shift[1], -shift[2]})),
+                [&](std::uint32_t i) { meet(all[i], shift); });
+    return true;
+  });
+}
+
+ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) {
   std::vector<Listing> all;
   for (const auto& letter : listed) all.insert(all.end(), letter.second.begin(), letter.second.end());
   std::vector<HullTree::Leaf> leaves(all.size());
@@ -210,51 +246,25 @@ ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) const {
   const HullTree tree(std::move(leaves));
 
   ByRank<FoundLink> letters;
+  std::vector<Link> links;
   for (const Listing& observer : all) {
-    const auto meet = [&](const Listing& seen, const Point& shift) {
-      if ((&seen == &observer && shift == Point{}) || !links_here(observer.patch, seen.patch, shift)) return;
-      const Link link = link_to(seen, shift, observer.patch);
-      if (link.hops == std::array{0, 0, 0} && has_cells(observer.patch) && has_cells(seen.patch)) {
-        throw Error(fmt::format("patches overlap: patch {} of rank {} has {}, and patch {} of rank {} has {}",
-                                observer.index, observer.rank, in_words(observer.patch, domain_), seen.index,
-                                seen.rank, in_words(seen.patch, domain_)));
-      }
-      if (domain_.corners ||
-          std::ranges::count_if(link.hops, [](int hops) { return std::abs(hops) > 1; }) <= 1)
-        letters[observer.rank].push_back({observer.index, link});
-    };
-    const Zone reach = with_margin(observer.patch, domain_.ghost);
-    for_each_point(periods_near(observer.patch, domain_), [&](Point shift) {
-      for (std::size_t axis = 0; axis < 3; ++axis) shift[axis] *= domain_.cells[axis];
-      tree.view().search(hull_of(reach.shifted({-shift[0], -shift[1], -shift[2]})),
-                         [&](std::uint32_t i) { meet(all[i], shift); });
-      return true;
-    });
+    links.clear();
+    find_links(observer, all, tree.view(), links);
+    if (observer.rank == own_rank_) {
+      grid_.patches[observer.index].links = links;
+    } else {
+      for (const Link& link : links) letters[observer.rank].push_back({observer.index, link});
+    }
   }
   return letters;
 }
 
-Subgrid PatchDirectory::subgrid(std::span<const Patch> mine, const ByRank<FoundLink>& found) const {
-  Subgrid grid = {static_cast<std::size_t>(domain_.axes), domain_.ghost, domain_.corners, domain_.periodic,
-                  fewest_cells_};
-  std::vector<std::size_t> link_counts(mine.size());
+Subgrid PatchDirectory::finish(const ByRank<FoundLink>& found) {
   for (const auto& letter : found) {
-    for (const FoundLink& one : letter.second) ++link_counts[one.observer];
+    for (const auto& [observer, link] : letter.second) grid_.patches[observer].links.push_back(link);
   }
-  grid.patches.reserve(mine.size());
-  for (std::size_t i = 0; i < mine.size(); ++i) {
-    LinkedPatch& patch = grid.patches.emplace_back(LinkedPatch{mine[i].cells});
-    patch.links.reserve(link_counts[i]);
-    for (std::size_t axis = 0; axis < grid.axes; ++axis) {
-      const int first = mine[i].first[axis];
-      if (!domain_.periodic[axis]) patch.walls[axis] = {-first, domain_.cells[axis] - first};
-    }
-  }
-  for (const auto& letter : found) {
-    for (const auto& [observer, link] : letter.second) grid.patches[observer].links.push_back(link);
-  }
-  for (LinkedPatch& patch : grid.patches) std::ranges::sort(patch.links, {}, &Link::order);
-  return grid;
+  for (LinkedPatch& patch : grid_.patches) std::ranges::sort(patch.links, {}, &Link::order);
+  return std::move(grid_);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -47,23 +47,27 @@ struct FoundLink {
 /// One rank's part. Its three steps have an exchange of letters between them.
 class PatchDirectory {
  public:
-  PatchDirectory(const Domain& domain, const PatchSizes& of_all_ranks, int own_rank, int ranks);
+  PatchDirectory(const Domain& domain, std::span<const Patch> mine, const PatchSizes& of_all_ranks,
+                 int own_rank, int ranks);
 
-  ByRank<Listing> list(std::span<const Patch> mine) const;
-  /// Throws `Error` if two patches overlap.
-  ByRank<FoundLink> link(const ByRank<Listing>& listed) const;
-  Subgrid subgrid(std::span<const Patch> mine, const ByRank<FoundLink>& found) const;
+  ByRank<Listing> list() const;
+  /// Gives what it finds for other ranks. Throws `Error` if two patches overlap.
+  ByRank<FoundLink> link(const ByRank<Listing>& listed);
+  Subgrid finish(const ByRank<FoundLink>& found);
 
  private:
   std::int64_t bin_at(std::size_t axis, std::int64_t index) const;
   int keeper_of(const Point& bin) const;
   std::vector<int> keepers_near(const Patch& patch) const;
+  void find_links(const Listing& observer, std::span<const Listing> all, const BoundsTree& tree,
+                  std::vector<Link>& links) const;
   /// Whether this rank is the one to link the two, with `seen` moved by whole periods.
   bool links_here(const Patch& observer, const Patch& seen, const Point& shift) const;
 
   Domain domain_;
+  std::span<const Patch> mine_;
+  Subgrid grid_;
   Point bin_cells_ = {};
-  std::array<int, 3> fewest_cells_;
   int own_rank_;
   int ranks_;
 };
