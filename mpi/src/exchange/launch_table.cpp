@@ -27,12 +27,14 @@ LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduc
     launches_.back().largest_bytes = std::max(launches_.back().largest_bytes, entry.box.shape.bytes());
     boxes_.push_back(entry.box);
   }
-  const auto alternates = [](const Entry& entry) {
-    return entry.box.to != entry.odd_box.to || entry.box.from != entry.odd_box.from;
-  };
-  if (std::ranges::any_of(entries, alternates)) {
+  if (std::ranges::any_of(entries,
+                          [](const Entry& entry) { return entry.odd_to != 0 || entry.odd_from != 0; })) {
     to_odd_boxes_ = boxes_.size();
-    for (const std::size_t i : order) boxes_.push_back(entries[i].odd_box);
+    for (const std::size_t i : order) {
+      BoxCopy& odd = boxes_.emplace_back(entries[i].box);
+      odd.to.offset += entries[i].odd_to;
+      odd.from.offset += entries[i].odd_from;
+    }
   }
   if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) {
     boxes_on_device_ = ScratchMemory::uploaded(std::as_bytes(std::span(boxes_)), device);

@@ -21,7 +21,9 @@ class LaunchTable {
     std::size_t pass;   ///< within a chunk, passes run in order, since their boxes may overlap
     Side side;
     BoxCopy box;
-    BoxCopy odd_box;  ///< in its place while the count of turns is odd
+    // Added to the offsets of the box's ends while the count of turns is odd. The sums wrap around.
+    std::size_t odd_to = 0;
+    std::size_t odd_from = 0;
   };
 
   LaunchTable() = default;

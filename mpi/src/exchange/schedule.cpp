@@ -48,13 +48,11 @@ std::vector<BoxCopy> pieces_of(const BoxCopy& box, const PackingList& list,
   return split_box(box, box.combine == Combine::Replace ? chunk_bytes : max_bytes);
 }
 
-/// The box with one of its ends moved into a message, and the same for the message's second copy.
-std::array<BoxCopy, 2> in_message(BoxCopy box, Place BoxCopy::* end, const MessageLayout& message) {
+/// The box with one of its ends moved into a message.
+BoxCopy in_message(BoxCopy box, Place BoxCopy::* end, const MessageLayout& message) {
   (box.*end).base = static_cast<std::uint32_t>(message.base);
   (box.*end).offset += message.offset;
-  BoxCopy second = box;
-  (second.*end).offset += message.to_second_copy;
-  return {box, second};
+  return box;
 }
 
 /// A box is packed with the chunk in which it starts, so chunk k is whole once launches 0 to k have run.
@@ -65,17 +63,16 @@ std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const Pa
     const MessageLayout& message = routes[peer].out;
     for (const BoxCopy& whole : list.out[peer].boxes) {
       for (const BoxCopy& box : pieces_of(whole, list, message.chunk_bytes)) {
-        const auto [first, second] = in_message(box, &BoxCopy::to, message);
-        entries.push_back(
-            {box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side, first, second});
+        entries.push_back({box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side,
+                           in_message(box, &BoxCopy::to, message), message.to_second_copy});
       }
     }
   }
   entries.reserve(entries.size() + list.own.size());
   for (const BoxCopy& whole : list.own) {
     for (const BoxCopy& box : pieces_of(whole, list))
-      entries.push_back({schedule.chunks_out - 1, list.independent ? 0U : 1U,
-                         schedule.layouts[box.from.base].side, box, box});
+      entries.push_back(
+          {schedule.chunks_out - 1, list.independent ? 0U : 1U, schedule.layouts[box.from.base].side, box});
   }
   return entries;
 }
@@ -96,8 +93,10 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
                                       ? (end_of(box.from, box.shape) - 1) / message.chunk_bytes
                                       : schedule.chunks_in - 1;
         // The count of turns has gone up since the message was packed.
-        const auto [first, second] = in_message(box, &BoxCopy::from, message);
-        entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side, second, first});
+        BoxCopy second = in_message(box, &BoxCopy::from, message);
+        second.from.offset += message.to_second_copy;
+        entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side, second, 0,
+                           0 - message.to_second_copy});
       }
     }
   }
