@@ -85,6 +85,35 @@ TEST_F(ViewFields, RefuseExtentsThatAreNotTheGrids) {
   EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(flat)}); }, {"axis 1"}));
 }
 
+TEST_F(ViewFields, ServePatchesWithWalls) {
+  // Rank 0 has both patches, and rank 1 none.
+  std::vector<mpi::Patch> mine = {{{0}, {1}}, {{1}, {3}}};
+  if (rank() != 0) mine.clear();
+  mpi::PatchPlan patch_plan(MPI_COMM_WORLD, {.axes = 1, .cells = {4}, .ghost = {1}}, mine);
+  std::vector<View<int* [2], Kokkos::LayoutLeft>> views;
+  for (const mpi::Patch& patch : mine) {
+    views.emplace_back("patch", patch.cells[0] + 2);
+    Kokkos::deep_copy(on_device(views.back(), Access::Write), patch.cells[0]);
+  }
+  patch_plan.exchange({mpi::patch_field(views).boundary(0, mpi::Boundary::odd(), mpi::Boundary::constant(9))},
+                      {.stream = Exec()});
+  if (rank() != 0) return;
+  const auto first = on_host(views[0], Access::Read);
+  const auto second = on_host(views[1], Access::Read);
+  EXPECT_EQ((std::array{first(0, 1), first(2, 1), second(0, 1), second(4, 1)}), (std::array{-1, 3, 1, 9}));
+}
+
+TEST_F(ViewFields, Migrate) {
+  const View<int* [2], Kokkos::LayoutLeft> view("view", 5);
+  Kokkos::deep_copy(on_device(view, Access::Write), rank());
+  mpi::Migration migration(MPI_COMM_WORLD);
+  const std::array ranks = {rank(), 1 - rank()};
+  EXPECT_EQ(migration.prepare(ranks.data(), ranks.size()), 2U);
+  migration.move({mpi::field(view)}, Exec());
+  EXPECT_EQ(on_host(view, Access::Read)(0, 1), rank());
+  EXPECT_EQ(on_host(view, Access::Read)(1, 1), 1 - rank());
+}
+
 TEST_F(ViewFields, ServeAnIndexPlan) {
   const std::vector<std::int64_t> ids = {rank(), 1 - rank()};
   mpi::IndexPlan index_plan(MPI_COMM_WORLD, mpi::GhostIds{ids, 1});
