@@ -22,6 +22,8 @@ if(TWINMEM_ENABLE_MPI)
   target_link_libraries(halo_benchmarks PRIVATE twinmem::mpi)
   add_benchmark(step_benchmarks step_work.cu steps_main.cpp)
   target_link_libraries(step_benchmarks PRIVATE twinmem::mpi)
+  add_benchmark(mesh_benchmarks mesh_work.cu meshes_main.cpp partition.cu)
+  target_link_libraries(mesh_benchmarks PRIVATE twinmem::mpi)
 endif()
 
 if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_KOKKOS AND "CUDA" IN_LIST twinmem_kokkos_devices)
