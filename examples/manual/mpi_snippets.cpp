@@ -1,9 +1,32 @@
-// The snippets of docs/mpi.md and docs/steps.md, on a ring of ranks.
+// The snippets of the manual's pages on MPI, on a ring of ranks.
 #include <array>
+#include <vector>
 
 #include "common/ranks.hpp"
 
 namespace {
+
+bool walls_are_filled(const example::World& world, twinmem::Stream stream) {
+  namespace mpi = twinmem::mpi;
+  std::vector<mpi::Patch> mine;
+  std::vector<twinmem::Array<double>> arrays;
+  for (int x = 16 * world.rank; x < 64; x += 16 * world.size) {
+    mine.push_back({.first = {x, 0}, .cells = {16, 64}});
+    twinmem::Array<double>& array = arrays.emplace_back(std::size_t{20} * 68);
+    twinmem::fill(array.device_data(), array.size(), 1.0, stream);
+  }
+
+  const mpi::Domain domain = {.axes = 2, .cells = {64, 64}, .ghost = {2, 2}, .periodic = {true, false}};
+  mpi::PatchPlan plan(MPI_COMM_WORLD, domain, mine);  // each has its first cell and its size
+
+  const mpi::Field rho = mpi::patch_field(arrays, twinmem::Side::Device)
+                             .boundary(1, mpi::Boundary::even(), mpi::Boundary::constant(0));
+  plan.exchange({rho}, {.stream = stream});
+
+  twinmem::Array<double>& first = arrays.front();
+  first.to_host();
+  return first[0] == 1 && first[first.size() - 1] == 0;
+}
 
 int run(const example::World& world) {
   constexpr int nx = 6, ny = 5, nz = 4, count = 1, tag = 0;
@@ -50,7 +73,8 @@ int run(const example::World& world) {
   sum.check();
 
   MPI_Comm_free(&cartesian);
-  return updated == std::size_t{nx} * ny * nz && mass[0] == world.size ? 0 : 1;
+  return updated == std::size_t{nx} * ny * nz && mass[0] == world.size && walls_are_filled(world, stream) ? 0
+                                                                                                          : 1;
 }
 
 }  // namespace
