@@ -154,6 +154,18 @@ TEST(OneRanksFault, InPreparingAMigrationIsEveryRanksAndLetsItBeTriedAgain) {
   });
 }
 
+TEST(OneRanksFault, InAMoveReachesRanksThatHaveNoPeer) {
+  const int partner = world_rank() < 2 ? 1 - world_rank() : world_rank();
+  sweep([&](const Attempt& attempt) {
+    mpi::Migration migration(MPI_COMM_WORLD, {.transport = Transport::Staged});
+    Array<int> value = on_the_device(std::vector{world_rank()});
+    migration.prepare(&partner, 1);
+    if (!attempt([&] { migration.move({mpi::field(value.data())}); })) {
+      EXPECT_EQ(values_of(value).front(), partner);
+    }
+  });
+}
+
 TEST(OneRanksFault, InASelfTestIsEveryRanks) {
   const Cartesian comm({world_size(), 1}, {1, 1});
   const std::vector<mpi::GlobalId> ids = {world_rank(), rank_after(1)};

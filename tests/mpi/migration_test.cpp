@@ -1,3 +1,7 @@
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -199,6 +203,32 @@ TEST(Migration, FindsOwnersAmongManyBoxesAndDropsStraysIfAsked) {
     EXPECT_EQ(owner_of(static_cast<int>(x + (across * (y + (across * z))))), world_rank());
 }
 
+#ifdef __x86_64__
+TEST(Migration, TakesAFaceAtZeroWhereDenormalsCountAsZero) {
+  const unsigned before = _mm_getcsr();
+  _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+  const std::vector<mpi::Bounds> halves = {{{-1}, {0}}, {{0}, {1}}};
+  EXPECT_NO_THROW(mpi::Migration(MPI_COMM_SELF).set_boxes({1, {{-1}, {1}}}, halves));
+  _mm_setcsr(before);
+}
+#endif
+
+TEST(Migration, PreparesOnlyAfterMovesOnEveryStream) {
+  mpi::Migration migration(MPI_COMM_SELF);
+  const std::array<OwnedStream, 3> streams;
+  Array<int> first = on_the_device(std::vector{1, 2, 3});
+  Array<int> second = on_the_device(std::vector{1, 2, 3});
+  const std::array ranks = {-1, 0, 0};
+  migration.prepare(ranks.data(), 3);
+  stall(streams[0]);
+  migration.move({mpi::field(first.data())}, streams[0]);
+  migration.move({mpi::field(second.data())}, streams[1]);
+  migration.prepare(ranks.data(), 2, streams[2]);
+  migration.move({mpi::field(first.data())}, streams[2]);
+  streams[2].wait();
+  EXPECT_EQ(first_of(first, 1).front(), 2);
+}
+
 TEST(BadMigrations, OfRanksOrArraysFailOnEveryRankAndChangeNothing) {
   mpi::Migration migration(MPI_COMM_WORLD);
   Array<int> values = on_the_device(std::vector{world_rank(), 7});
@@ -263,14 +293,24 @@ TEST(BadMigrations, OfBoxesFailOnEveryRank) {
   }
 }
 
-TEST(BadMigrations, ThatARankNeverJoinsEndAtTheTimeOut) {
+TEST(BadMigrations, WhoseMoveOneRankSkipsFailOnAll) {
+  if (world_size() == 1) GTEST_SKIP();
+  mpi::Migration migration(MPI_COMM_WORLD);
+  migration.prepare(nullptr, 0);
+  EXPECT_TRUE(throws<Error>([&] { odd_one_out() ? void(migration.prepare(nullptr, 0)) : migration.move({}); },
+                            {"every rank makes every call"}));
+}
+
+TEST(BadMigrations, ThatARankJoinsLateEndAtTheTimeOutOnBoth) {
   if (world_size() != 2) GTEST_SKIP();
   mpi::Migration migration(MPI_COMM_WORLD, {.timeout = std::chrono::milliseconds(50)});
-  if (world_rank() == 0) {
-    EXPECT_TRUE(throws<Error>([&] { migration.prepare(nullptr, 0); }, {"waited 0.05 s"}));
-    EXPECT_TRUE(throws<Error>([&] { migration.prepare(nullptr, 0); }, {"has failed"}));
+  for (int turn = 0; turn < 2; ++turn) {
+    if (world_rank() == turn) {
+      EXPECT_TRUE(throws<Error>([&] { migration.prepare(nullptr, 0); }, {"waited 0.05 s"}));
+      EXPECT_TRUE(throws<Error>([&] { migration.prepare(nullptr, 0); }, {"has failed"}));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
   }
-  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 }  // namespace

@@ -16,13 +16,12 @@ namespace detail {
 /// A plan whose pattern each `prepare` replaces.
 class MigrationState {
  public:
-  static constexpr std::string_view name = "Migration";
-
   explicit MigrationState(PlanState& plan) : plan_(plan), taker_(plan.device()) {}
 
   std::string explain() const { return plan_.explain(); }
 
   void set_boxes(const ParticleSpace& space, std::span<const Bounds> mine) {
+    constexpr std::string_view name = "Migration::set_boxes";
     plan_.roll_call(name, [] { return 0; });
     std::optional<Territory> territory;
     on_every_rank(plan_, name, [&] { territory.emplace(plan_.comm(), space, mine); });
@@ -42,10 +41,12 @@ class MigrationState {
   }
 
   void move(std::span<const Field> fields, Stream stream) {
+    constexpr std::string_view name = "Migration::move";
     plan_.require_working();
-    if (!prepared_) throw Error("twinmem: Migration: move needs a prepare that has succeeded");
+    if (!prepared_) throw Error("twinmem: Migration::move needs a prepare that has succeeded");
     plan_.vet_alike(name, fields, {.stream = stream});
-    plan_.end(plan_.begin(fields, {.stream = stream}, true));
+    // Word of a failure would reach only peers, and a rank may have none.
+    on_every_rank(plan_, name, [&] { plan_.exchange_collectively(fields, {.stream = stream}); });
   }
 
  private:
@@ -55,6 +56,7 @@ class MigrationState {
   template <class MakeCensus>
   std::size_t prepare(std::span<const Field> read, std::size_t count, Stream stream,
                       const MakeCensus& make_census) {
+    constexpr std::string_view name = "Migration::prepare";
     prepared_ = false;
     Census census;
     std::vector<Departure> found;
@@ -131,7 +133,7 @@ class MigrationState {
 }  // namespace detail
 
 Migration::Migration(MPI_Comm comm, const PlanOptions& options) {
-  plan_ = detail::make_plan(comm, options, detail::MigrationState::name, [&](detail::PlanState& plan) {
+  plan_ = detail::make_plan(comm, options, "Migration", [&](detail::PlanState& plan) {
     state_ = detail::shared_unless_forked(new detail::MigrationState(plan));
     return std::make_unique<detail::MigrationPattern>(detail::Leavers{}, std::map<int, std::size_t>{}, 0);
   });

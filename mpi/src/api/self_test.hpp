@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -27,7 +28,7 @@ inline void exchange_on_device(
   Array<GlobalId> there(ids.size(),
                         {.kind = AllocKind::Device, .label = "self_test", .device = plan.device()});
   copy(there.data(), ids.data(), ids.size());
-  plan.exchange_collectively(as_field(there.data()), operation);
+  plan.exchange_collectively(std::array{as_field(there.data())}, {.operation = operation});
   copy(ids.data(), there.data(), ids.size());
 }
 

@@ -42,7 +42,7 @@ class Mailbox {
   void watch(Requests& requests, std::size_t index, const Diagnose& diagnose);
   std::string receive_text(int rank, int tag, const Diagnose& diagnose);
 
-  using Ballot = std::array<std::int64_t, 3>;
+  using Ballot = std::array<std::int64_t, 6>;
   /// Collective. The least of each number over all ranks. Throws if a peer has failed, or at the time-out.
   Ballot least_of_all(const Ballot& own);
 

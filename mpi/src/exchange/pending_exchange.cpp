@@ -71,6 +71,7 @@ void PendingExchange::set_up(const Arguments& arguments) {
     carriers_.push_back({*endpoints_.at(channel), traffic});
     carriers_.back().endpoint.provide(traffic, round_);
   }
+  if (carriers_.empty() && round_.stream) round_.last_unpack.wait_on(round_.stream);  // as endpoints do
 }
 
 /// Orders what follows against the user's tracked accesses to the fields.

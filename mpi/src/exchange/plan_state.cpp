@@ -83,8 +83,8 @@ void PlanState::update_pattern(std::unique_ptr<Pattern> pattern) {
   geometry_ = std::move(geometry);
 }
 
-void PlanState::exchange_collectively(const Field& field, Operation operation) {
-  on_every_rank_or_none([&] { end(begin({&field, 1}, {.operation = operation}, true)); });
+void PlanState::exchange_collectively(std::span<const Field> fields, const ExchangeOptions& options) {
+  on_every_rank_or_none([&] { end(begin(fields, options, true)); });
 }
 
 void PlanState::prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options) {
@@ -123,14 +123,27 @@ auto PlanState::telling_peers_of_failure(PendingExchange* exchange, const Work& 
 
 bool PlanState::take_roll(std::string_view operation, std::int64_t number,
                           const std::exception_ptr& refusal) {
-  const auto [accepted, least, negated_most] = telling_peers_of_failure(
-      nullptr, [&] { return mailbox_.least_of_all({refusal ? 0 : 1, number, -1 - number}); });
+  // The least of a number's complement gives its greatest.
+  const auto call = static_cast<std::int64_t>(std::hash<std::string_view>{}(operation));
+  const Mailbox::Ballot own = {refusal ? 0 : 1, options_.timeout ? 0 : 1, call, -1 - call, number,
+                               -1 - number};
+  const auto vote = [&] {
+    return telling_peers_of_failure(nullptr, [&] { return mailbox_.least_of_all(own); });
+  };
+  const auto [accepted, patient, least_call, most_call, least, most] = vote();
+  if (patient == 0)
+    vote();  // a rank that has timed out has left its first ballot behind, and casts no second
+  if (least_call != -1 - most_call) {
+    throw Error(
+        fmt::format("twinmem: rank {} has called {}, but another has not; every rank makes every call",
+                    comm().rank, operation));
+  }
   if (accepted == 0) {
     collectively(comm(), operation, [&] {
       if (refusal) std::rethrow_exception(refusal);
     });
   }
-  return least == -1 - negated_most;
+  return least == -1 - most;
 }
 
 void PlanState::vet(std::span<const Field> fields, const ExchangeOptions& options) {

@@ -89,7 +89,7 @@ class PlanState {
   /// The same, for a plan with no bound exchanges. Unless a rank's peers change, their agreements stay.
   void update_pattern(std::unique_ptr<Pattern> pattern);
   /// A whole exchange that fails on every rank or on none, and then leaves no message behind.
-  void exchange_collectively(const Field& field, Operation operation);
+  void exchange_collectively(std::span<const Field> fields, const ExchangeOptions& options);
   /// In the same way, all that the first such exchange would do before its first message.
   void prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options);
 

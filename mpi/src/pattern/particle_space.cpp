@@ -5,11 +5,21 @@
 
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <utility>
 
 #include <twinmem/error.hpp>
 
 namespace twinmem::mpi::detail {
+namespace {
+
+double last_below(double face) {
+  using Limits = std::numeric_limits<double>;
+  const double last = std::nextafter(face, -Limits::infinity());
+  return last < face ? last : -Limits::min();  // a program linked with -ffast-math takes denormals for zero
+}
+
+}  // namespace
 
 std::string describe(const ParticleSpace& space) {
   if (space.axes < 1 || space.axes > 3)
@@ -47,7 +57,7 @@ std::vector<HullTree::Leaf> leaves_of(std::span<const Bounds> boxes, const Parti
       empty = empty || lower == upper;
       const bool on_wall = !space.periodic[axis] && upper == space.bounds.upper[axis];
       leaf.hull.lower[axis] = lower;
-      leaf.hull.upper[axis] = on_wall ? upper : std::nextafter(upper, lower);
+      leaf.hull.upper[axis] = on_wall ? upper : last_below(upper);
     }
     if (!empty) leaves.push_back(leaf);
   }
