@@ -33,10 +33,6 @@ HaloPlan::HaloPlan(MPI_Comm comm, const Grid& grid, const std::vector<Neighbours
         return detail::custom_subgrid(own, grid, axes);
       })) {}
 
-void detail::fail_to_make_halo_plan(MPI_Comm comm) {
-  fail_on_every_rank(OwnedCommunicator(comm, halo_plan_name).get(), halo_plan_name);
-}
-
 Box HaloPlan::interior(std::optional<int> depth) const { return detail::grid_interior(state(), 0, depth); }
 
 std::vector<Box> HaloPlan::shell(std::optional<int> depth) const {

@@ -54,10 +54,6 @@ detail::PlanState& Plan::state() const {
   return *plan_;
 }
 
-void Plan::note_refusal() const noexcept {
-  if (plan_) plan_->note_refusal();
-}
-
 void Plan::exchange(std::span<const Field> fields, const ExchangeOptions& options) {
   state().vet(fields, options);
   state().end(state().begin(fields, options, true));

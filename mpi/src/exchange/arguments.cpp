@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <twinmem/mpi/binding.hpp>
+
 #include "pattern/walls.hpp"
 #include "services/warnings.hpp"
 
@@ -51,6 +53,7 @@ void require_field_count(std::size_t count) {
 
 void Arguments::fill(std::span<const Field> given, const ExchangeOptions& options, const Pattern& pattern,
                      int device) {
+  if (!given.empty() && given.front().spec().refusal) std::rethrow_exception(given.front().spec().refusal);
   stream = resolve_uncaptured(options.stream, "an exchange");
   call = pattern.call(options);
   require_field_count(given.size());

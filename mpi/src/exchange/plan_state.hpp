@@ -64,9 +64,6 @@ class PlanState {
   /// moved its fields between host and device since the last.
   void vet_alike(std::string_view operation, std::span<const Field> fields, const ExchangeOptions& options);
 
-  /// Call it in a handler. The latest call was refused before any message. If no other follows, peers that
-  /// made it without the mistake are told when the plan is destroyed.
-  void note_refusal() noexcept { refusal_ = Failure::of_current_exception(comm().rank); }
   /// Throws `Error`, with the first cause, if the plan has failed.
   void require_working() const { mailbox_.require_working(); }
 
@@ -94,6 +91,9 @@ class PlanState {
   void prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options);
 
  private:
+  /// Call it in a handler. The latest call was refused before any message. If no other follows, peers that
+  /// made it without the mistake are told when the plan is destroyed.
+  void note_refusal() noexcept { refusal_ = Failure::of_current_exception(comm().rank); }
   bool take_roll(std::string_view operation, std::int64_t number, const std::exception_ptr& refusal);
   PendingExchange& idle_exchange();
   /// Fills in `arguments_`.

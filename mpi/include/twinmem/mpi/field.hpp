@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <type_traits>
@@ -73,6 +74,8 @@ struct FieldSpec {
   Boundaries boundaries = {};
   std::optional<int> stray_axis = {};               ///< that was given a boundary, and is not 0, 1 or 2
   std::shared_ptr<const PatchArrays> patches = {};  ///< in place of `data`, `shape` and `length`
+  /// Why a binding could not convert a call's arguments. The call throws it as it would its own complaint.
+  std::exception_ptr refusal = {};
 };
 }  // namespace detail
 

@@ -41,10 +41,4 @@ class TWINMEM_EXPORT HaloPlan : public Plan {
   void self_test();
 };
 
-namespace detail {
-/// For a binding that cannot get as far as the constructor on this rank. Call it in a handler: it takes the
-/// constructor's place among the ranks, and throws on all of them.
-[[noreturn]] TWINMEM_EXPORT void fail_to_make_halo_plan(MPI_Comm comm);
-}  // namespace detail
-
 }  // namespace twinmem::mpi

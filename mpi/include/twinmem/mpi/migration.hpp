@@ -60,6 +60,8 @@ class TWINMEM_EXPORT Migration {
   std::string explain() const;
 
  private:
+  friend struct detail::Binding;
+
   detail::MigrationState& state() const;
 
   std::shared_ptr<detail::PlanState> plan_;

@@ -20,9 +20,7 @@ namespace twinmem::mpi {
 namespace detail {
 class PlanState;
 class PendingExchange;
-
-/// Throws `Error` if one exchange cannot take that many.
-TWINMEM_EXPORT void require_field_count(std::size_t count);
+struct Binding;
 }  // namespace detail
 
 /// All but `Forward` need elements made of `float`, `double` or integers of 32 or 64 bits, and fold their
@@ -113,10 +111,10 @@ class TWINMEM_EXPORT Plan {
   ~Plan() = default;
 
   detail::PlanState& state() const;
-  /// For a binding that refuses the arguments of an exchange itself. Call it in a handler.
-  void note_refusal() const noexcept;
 
  private:
+  friend struct detail::Binding;
+
   std::shared_ptr<detail::PlanState> plan_;
 };
 
