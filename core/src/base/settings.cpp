@@ -214,10 +214,10 @@ bool describes_installation(std::string_view name) {
   return std::ranges::count(suffixes, name.substr(name.find('_') + 1)) != 0;
 }
 
-void warn_unknown(std::string_view name) {
-  std::string known;
+std::string known_settings() {
+  std::string known = "the settings are";
   for (const Setting& setting : settings) known += fmt::format(" {}", setting.name);
-  warn(fmt::format("{} is not a setting and is ignored; the settings are{}", name, known));
+  return known;
 }
 
 void check(const Config& config) {
@@ -254,10 +254,25 @@ Config with_environment(Config config, std::span<const std::string_view> variabl
     if (setting != settings.end()) {
       setting->apply(config, value);
     } else if (!describes_installation(name)) {
-      warn_unknown(name);
+      warn(fmt::format("{} is not a setting and is ignored; {}", name, known_settings()));
     }
   }
   check(config);
+  return config;
+}
+
+Config config_from(std::span<const std::string_view> lines) {
+  Config config;
+  for (const std::string_view line : lines) {
+    const std::size_t equals = line.find('=');
+    std::string name(trimmed(line.substr(0, equals)));
+    for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+    if (!name.starts_with("TWINMEM_")) name.insert(0, "TWINMEM_");
+    const auto* const setting = std::ranges::find(settings, name, &Setting::name);
+    if (setting == settings.end() || equals == std::string_view::npos)
+      throw Error(fmt::format("twinmem: '{}' is not of the form setting=value; {}", line, known_settings()));
+    setting->apply(config, Value(name, line.substr(equals + 1)));
+  }
   return config;
 }
 

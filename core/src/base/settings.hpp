@@ -14,6 +14,10 @@ std::vector<std::string_view> environment();
 /// Applies the `TWINMEM_*` variables and checks the result. Bad values throw `Error`; unknown names warn.
 Config with_environment(Config config, std::span<const std::string_view> variables);
 
+/// From lines such as "device_budget = 4 GiB", whose names may be in any case and lack "TWINMEM_". Throws
+/// `Error` for an unknown name too.
+Config config_from(std::span<const std::string_view> lines);
+
 /// This process's rank and the number of ranks, as its launcher tells them; 0 of 1 without one.
 struct Launch {
   int rank = 0;

@@ -1,10 +1,13 @@
 #include "services/device.hpp"
 
+#include "base/settings.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail::services {
 
 const Config& settings() { return runtime().config; }
+
+Config config_from(std::span<const std::string_view> lines) { return detail::config_from(lines); }
 
 const BackendTraits& backend_traits() { return runtime().backend->traits(); }
 

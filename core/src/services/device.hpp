@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string_view>
 
 #include <twinmem/config.hpp>
 #include <twinmem/export.hpp>
@@ -15,6 +17,8 @@ using detail::DeviceIdentity;
 using detail::Platform;
 
 TWINMEM_EXPORT const Config& settings();
+/// From lines such as "device_budget = 4 GiB", for other languages. This one starts nothing. Throws `Error`.
+TWINMEM_EXPORT Config config_from(std::span<const std::string_view> lines);
 TWINMEM_EXPORT const BackendTraits& backend_traits();
 TWINMEM_EXPORT int device_in_use();
 /// The same in every process that uses this device, and in no other.

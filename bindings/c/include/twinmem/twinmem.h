@@ -1,5 +1,7 @@
 /* The C interface (C99). Each call is the C++ one of the same name, with sizes in bytes and results last.
- * A call that fails changes nothing, and twinmem_error_message says why. */
+ * A call that fails changes nothing, and twinmem_error_message says why. Text that a call gives is valid
+ * until the thread's next such call. A call that destroys an object sets its handle to NULL, and given NULL
+ * does nothing. */
 #ifndef TWINMEM_TWINMEM_H
 #define TWINMEM_TWINMEM_H
 
@@ -23,6 +25,10 @@ typedef enum twinmem_status {
 /* Of this thread's last failure, and valid until its next; empty if it has had none. */
 const char* twinmem_error_message(void);
 
+/* Gets each line that cannot be a status, in place of standard error. NULL restores that. */
+typedef void (*twinmem_warning_handler)(const char* line, void* argument);
+twinmem_status twinmem_set_warning_handler(twinmem_warning_handler handler, void* argument);
+
 /* A cudaStream_t, or one from twinmem_stream_create. NULL is "no stream": the call waits for all earlier work
  * on the device, and is complete on return. */
 typedef struct CUstream_st* twinmem_stream;
@@ -30,9 +36,28 @@ typedef struct CUstream_st* twinmem_stream;
 twinmem_status twinmem_stream_create(twinmem_stream* stream);
 /* Waits for its work first. */
 twinmem_status twinmem_stream_destroy(twinmem_stream stream);
+/* Your own stream is then as cheap as one from twinmem_stream_create. Give it back before you destroy it. */
+twinmem_status twinmem_stream_borrow(twinmem_stream stream);
+twinmem_status twinmem_stream_give_back(twinmem_stream stream);
 twinmem_status twinmem_stream_wait(twinmem_stream stream);
 /* The work calls neither CUDA nor twinmem. On sim, this is how a kernel runs. */
 twinmem_status twinmem_stream_enqueue(twinmem_stream stream, void (*host_work)(void*), void* argument);
+
+typedef struct twinmem_event_object* twinmem_event;
+twinmem_status twinmem_event_create(twinmem_event* event);
+void twinmem_event_destroy(twinmem_event* event);
+twinmem_status twinmem_event_record(twinmem_event event, twinmem_stream stream);
+twinmem_status twinmem_event_done(twinmem_event event, int* done);
+twinmem_status twinmem_event_wait(twinmem_event event);
+twinmem_status twinmem_event_order(twinmem_event event, twinmem_stream later);
+
+/* If `work` gives another status than TWINMEM_SUCCESS, so does the call that ran it. On cpu that is each
+ * launch, so `argument` must outlive the graph. */
+typedef struct twinmem_graph_object* twinmem_graph;
+twinmem_status twinmem_graph_create(twinmem_stream stream, twinmem_status (*work)(void*), void* argument,
+                                    twinmem_graph* graph);
+void twinmem_graph_destroy(twinmem_graph* graph);
+twinmem_status twinmem_graph_launch(twinmem_graph graph, twinmem_stream stream);
 
 typedef enum twinmem_kind {
   TWINMEM_KIND_DEFAULT,
@@ -51,6 +76,21 @@ typedef enum twinmem_mirror {
 } twinmem_mirror;
 typedef enum twinmem_side { TWINMEM_HOST, TWINMEM_DEVICE } twinmem_side;
 typedef enum twinmem_access { TWINMEM_READ, TWINMEM_WRITE, TWINMEM_READ_WRITE } twinmem_access;
+typedef enum twinmem_memory_type {
+  TWINMEM_MEMORY_NULL,
+  TWINMEM_MEMORY_PAGEABLE,
+  TWINMEM_MEMORY_PINNED,
+  TWINMEM_MEMORY_DEVICE,
+  TWINMEM_MEMORY_UNIFIED
+} twinmem_memory_type;
+typedef enum twinmem_advice {
+  TWINMEM_ADVICE_NONE,
+  TWINMEM_PREFER_HOST,
+  TWINMEM_PREFER_DEVICE,
+  TWINMEM_READ_MOSTLY,
+  TWINMEM_ACCESSED_BY_HOST,
+  TWINMEM_ACCESSED_BY_DEVICE
+} twinmem_advice;
 
 /* Here and in every struct of options, zero is each field's default, and so is NULL for the whole. */
 typedef struct twinmem_alloc_options {
@@ -63,6 +103,9 @@ typedef struct twinmem_alloc_options {
 
 /* Optional: it starts twinmem, and so finds a bad setting early. */
 twinmem_status twinmem_initialize(void);
+/* The same, with settings such as "device_budget = 4 GiB". They are named and written as the environment's
+ * are, with or without TWINMEM_, and the environment wins over them. */
+twinmem_status twinmem_initialize_with(const char* const* settings, size_t count);
 twinmem_status twinmem_finalize(void);
 /* "cuda", "cpu" or "sim". */
 twinmem_status twinmem_backend(const char** name);
@@ -76,6 +119,77 @@ twinmem_status twinmem_allocate(size_t count, size_t element_bytes, const twinme
 twinmem_status twinmem_adopt(void* host, size_t bytes, const twinmem_alloc_options* options);
 twinmem_status twinmem_release(const void* ptr, twinmem_stream stream);
 twinmem_status twinmem_trim(void);
+/* Pairs two arrays that you own. */
+twinmem_status twinmem_adopt_pair(void* host, void* device, size_t bytes,
+                                  const twinmem_alloc_options* options);
+twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes);
+
+typedef struct twinmem_pool_object* twinmem_pool;
+typedef struct twinmem_scope_object* twinmem_scope;
+typedef struct twinmem_group_object* twinmem_group;
+
+/* Where a block's memory comes from, and who owns it. */
+typedef struct twinmem_home {
+  const int* device; /* by default the current one */
+  twinmem_pool pool;
+  twinmem_scope scope; /* only for twinmem_allocate_in */
+} twinmem_home;
+twinmem_status twinmem_allocate_in(const twinmem_home* home, size_t count, size_t element_bytes,
+                                   const twinmem_alloc_options* options, void** result);
+/* With a `device` array, it makes a pair. */
+twinmem_status twinmem_adopt_in(const twinmem_home* home, void* host, void* device, size_t bytes,
+                                const twinmem_alloc_options* options);
+
+/* `label` may be NULL, and a `budget` of zero is none. */
+twinmem_status twinmem_pool_create(const char* label, size_t budget, twinmem_pool* pool);
+void twinmem_pool_destroy(twinmem_pool* pool);
+twinmem_status twinmem_pool_trim(twinmem_pool pool);
+typedef struct twinmem_pool_usage {
+  size_t reserved_bytes, free_bytes, largest_free_bytes;
+  size_t blocks, free_blocks;
+} twinmem_pool_usage;
+twinmem_status twinmem_pool_get_usage(twinmem_pool pool, twinmem_memory_type type, twinmem_pool_usage* usage);
+
+/* At its end it releases the blocks that it still owns, or with `reports_leftovers` names them and leaves
+ * them. */
+twinmem_status twinmem_scope_create(const char* label, int reports_leftovers, twinmem_scope* scope);
+void twinmem_scope_destroy(twinmem_scope* scope);
+twinmem_status twinmem_scope_release(twinmem_scope scope, const void* ptr, twinmem_stream stream);
+twinmem_status twinmem_scope_size(twinmem_scope scope, size_t* blocks);
+
+typedef struct twinmem_group_options {
+  twinmem_kind kind;
+  size_t page_size;
+  const char* label;
+  size_t alignment;
+  const int* device;
+  twinmem_pool pool;
+} twinmem_group_options;
+twinmem_status twinmem_group_create(const twinmem_group_options* options, twinmem_group* group);
+void twinmem_group_destroy(twinmem_group* group);
+/* An `alignment` of zero suits any type of that size. */
+twinmem_status twinmem_group_allocate(twinmem_group group, size_t count, size_t element_bytes,
+                                      size_t alignment, void** result);
+twinmem_status twinmem_group_release(twinmem_group group, const void* ptr);
+twinmem_status twinmem_group_clear(twinmem_group group);
+twinmem_status twinmem_group_move_to(twinmem_group group, twinmem_side side, twinmem_stream stream);
+twinmem_status twinmem_group_move_to_device(twinmem_group group, int device, twinmem_stream stream);
+twinmem_status twinmem_group_advise(twinmem_group group, twinmem_advice advice, const int* device);
+twinmem_status twinmem_group_pages(twinmem_group group, size_t* pages);
+
+/* Row y of plane z starts (z * extents[1] + y) * pitch bytes from `data`, on either side. Release its `data`.
+ */
+typedef struct twinmem_pitched {
+  void* data;
+  size_t pitch;
+  size_t element_bytes;
+  size_t extents[3];
+} twinmem_pitched;
+twinmem_status twinmem_allocate_pitched(const size_t extents[3], size_t element_bytes,
+                                        const twinmem_alloc_options* options, twinmem_pitched* result);
+/* `first` and `count` have three entries, or are both NULL for all of it. */
+twinmem_status twinmem_sync_pitched(const twinmem_pitched* array, twinmem_side to, const size_t* first,
+                                    const size_t* count, twinmem_stream stream);
 
 /* NULL if the address is unknown, or its block has no such side. */
 void* twinmem_device_ptr(const void* ptr);
@@ -89,6 +203,14 @@ typedef struct twinmem_block {
   int device_id;
 } twinmem_block;
 twinmem_status twinmem_find(const void* ptr, twinmem_block* block);
+twinmem_status twinmem_label(const void* ptr, const char** text);
+twinmem_status twinmem_classify(const void* ptr, twinmem_memory_type* type);
+/* `device` may be NULL, for the block's. */
+twinmem_status twinmem_advise(const void* ptr, size_t bytes, twinmem_advice advice, const int* device);
+
+/* `member` is the address of a pointer inside a mirrored block. */
+twinmem_status twinmem_attach(const void* member);
+twinmem_status twinmem_detach(const void* member);
 
 typedef struct twinmem_region {
   const void* data;
@@ -139,6 +261,10 @@ typedef struct twinmem_stats {
   size_t live_blocks;
 } twinmem_stats;
 twinmem_status twinmem_get_stats(twinmem_stats* stats);
+
+typedef enum twinmem_format { TWINMEM_TABLE, TWINMEM_JSON } twinmem_format;
+twinmem_status twinmem_start_report(void);
+twinmem_status twinmem_report(twinmem_format format, const char** text);
 
 /* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
 #pragma GCC visibility pop

@@ -1,0 +1,208 @@
+// The calls that take fields: plain and bound exchanges, sums, and migrations.
+#include <algorithm>
+#include <vector>
+
+#include "mpi_objects.hpp"
+#include "services/boxes.hpp"
+
+using namespace twinmem;          // NOLINT(google-build-using-namespace)
+using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position) {
+  mpi::detail::FieldSpec spec = {
+      field.data,
+      field.element_bytes,
+      enumerator(field.scalar, Scalar::UInt64, "twinmem_scalar"),
+      enumerator(field.centring, mpi::Centring::Vertex, "twinmem_centring"),
+      std::max<std::size_t>(field.components, 1),
+      enumerator(field.component_axis, mpi::ComponentAxis::Last, "twinmem_component_axis")};
+  if (spec.element_bytes == 0 ||
+      (spec.scalar != Scalar::Opaque && spec.element_bytes % scalar_bytes(spec.scalar) != 0)) {
+    throw Error(
+        fmt::format("twinmem: field {}: element_bytes is {}, which is not a whole number of its scalars",
+                    position, spec.element_bytes));
+  }
+  if (field.pitch != 0) spec.pitch_bytes = field.pitch;
+  if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
+  return spec;
+}
+
+mpi::detail::FieldSpec spec_from(const twinmem_patch_field& field, std::size_t position) {
+  mpi::detail::FieldSpec spec = spec_from(field.layout, position);
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    std::ranges::transform(field.boundaries[axis], spec.boundaries[axis].begin(), boundary_from);
+  if (spec.data != nullptr) {
+    if (field.patch_count != 0)
+      throw Error(fmt::format("twinmem: field {} has both data and patches", position));
+    return spec;
+  }
+  const std::span arrays = required(field.patches, field.patch_count, "patches");
+  spec.patches =
+      std::make_shared<mpi::detail::PatchArrays>(mpi::detail::PatchArrays{{arrays.begin(), arrays.end()}});
+  return spec;
+}
+
+template <class CField>
+void convert_fields(const CField* given, std::size_t count, std::vector<mpi::Field>& fields) {
+  mpi::detail::require_field_count(count);
+  for (const CField& field : required(given, count, "fields"))
+    fields.emplace_back(spec_from(field, fields.size()));
+}
+
+template <class Object, class CField>
+twinmem_status run_exchange(twinmem_halo_plan plan, const CField* given, std::size_t count,
+                            const twinmem_exchange_options* options, Object** result) {
+  return for_c([&] {
+    exchange_for_c(plan, result, [&](std::vector<mpi::Field>& fields) {
+      convert_fields(given, count, fields);
+      return exchange_options_from(options);
+    });
+  });
+}
+
+mpi::Bounds bounds_from(const twinmem_bounds& given) {
+  return {std::to_array(given.lower), std::to_array(given.upper)};
+}
+
+}  // namespace
+
+twinmem_status twinmem_halo_exchange(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
+                                     const twinmem_exchange_options* options) {
+  return run_exchange<void>(plan, fields, count, options, nullptr);
+}
+
+twinmem_status twinmem_halo_begin(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
+                                  const twinmem_exchange_options* options, twinmem_exchange* exchange) {
+  return run_exchange(plan, fields, count, options, exchange);
+}
+
+twinmem_status twinmem_patch_exchange(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
+                                      const twinmem_exchange_options* options) {
+  return run_exchange<void>(plan, fields, count, options, nullptr);
+}
+
+twinmem_status twinmem_patch_begin(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
+                                   const twinmem_exchange_options* options, twinmem_exchange* exchange) {
+  return run_exchange(plan, fields, count, options, exchange);
+}
+
+twinmem_status twinmem_halo_progress(twinmem_exchange exchange, int* done) {
+  return for_c([&] {
+    const bool arrived = exchange == nullptr || exchange->made.progress();
+    if (done != nullptr) *done = arrived ? 1 : 0;
+  });
+}
+
+twinmem_status twinmem_halo_end(twinmem_exchange* exchange) {
+  return for_c([&] {
+    if (const auto object = taken(exchange, "exchange")) object->made.end();
+  });
+}
+
+twinmem_status twinmem_halo_bind(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
+                                 const twinmem_exchange_options* options, twinmem_bound* bound) {
+  return run_exchange(plan, fields, count, options, bound);
+}
+
+twinmem_status twinmem_patch_bind(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
+                                  const twinmem_exchange_options* options, twinmem_bound* bound) {
+  return run_exchange(plan, fields, count, options, bound);
+}
+
+twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count, twinmem_scalar scalar,
+                                      twinmem_reduce reduce, const twinmem_plan_options* options,
+                                      twinmem_bound* bound) {
+  return for_c([&] {
+    create_allreduce(comm, bound, [&] {
+      const Scalar type = enumerator(scalar, Scalar::UInt64, "twinmem_scalar");
+      if (type == Scalar::Opaque) throw Error("plain bytes cannot be reduced; name their twinmem_scalar");
+      return std::tuple(
+          mpi::Field(
+              {.data = values, .element_bytes = scalar_bytes(type), .scalar = type, .components = count}),
+          enumerator(reduce, mpi::Reduce::Max, "twinmem_reduce"), plan_options_from(options));
+    });
+  });
+}
+
+void twinmem_bound_destroy(twinmem_bound* bound) { destroy(bound); }
+
+twinmem_status twinmem_bound_start(twinmem_bound bound, twinmem_stream stream) {
+  return for_c([&] { required(bound, "bound").made.start(stream_from(stream)); });
+}
+
+twinmem_status twinmem_bound_finish(twinmem_bound bound, twinmem_stream stream) {
+  return for_c([&] { required(bound, "bound").made.finish(stream_from(stream)); });
+}
+
+twinmem_status twinmem_bound_enqueue(twinmem_bound bound, twinmem_stream stream) {
+  return for_c([&] { required(bound, "bound").made.enqueue(stream_from(stream)); });
+}
+
+twinmem_status twinmem_bound_check(twinmem_bound bound) {
+  return for_c([&] { required(bound, "bound").made.check(); });
+}
+
+twinmem_status twinmem_migration_create(MPI_Comm comm, const twinmem_plan_options* options,
+                                        twinmem_migration* migration) {
+  return for_c([&] {
+    create_together(
+        comm, "Migration", migration, [&] { return plan_options_from(options); },
+        [&](twinmem_migration_object& object, const auto& converted) {
+          object.made.emplace(comm, converted);
+        });
+  });
+}
+
+void twinmem_migration_destroy(twinmem_migration* migration) { destroy(migration); }
+
+twinmem_status twinmem_migration_explain(twinmem_migration migration, const char** text) {
+  return for_c([&] { required(text, "text") = text_for_c(migration_from(migration).explain()); });
+}
+
+twinmem_status twinmem_migration_set_boxes(twinmem_migration migration, const twinmem_space* space,
+                                           const twinmem_bounds* mine, size_t count) {
+  return for_c([&] {
+    const auto [converted, boxes] =
+        converted_together(migration_from(migration), "Migration::set_boxes", [&] {
+          const auto& [axes, bounds, periodic, drops_strays] = required(space, "space");
+          std::vector<mpi::Bounds> own(count);
+          std::ranges::transform(required(mine, count, "mine"), own.begin(), bounds_from);
+          return std::pair(mpi::ParticleSpace{axes,
+                                              bounds_from(bounds),
+                                              {periodic[0] != 0, periodic[1] != 0, periodic[2] != 0},
+                                              drops_strays != 0},
+                           own);
+        });
+    migration_from(migration).set_boxes(converted, boxes);
+  });
+}
+
+twinmem_status twinmem_migration_prepare(twinmem_migration migration, const int* ranks, size_t count,
+                                         twinmem_stream stream, size_t* new_count) {
+  return for_c([&] {
+    const std::size_t after = migration_from(migration).prepare(ranks, count, stream_from(stream));
+    if (new_count != nullptr) *new_count = after;
+  });
+}
+
+twinmem_status twinmem_migration_prepare_positions(twinmem_migration migration,
+                                                   const twinmem_field* positions, size_t field_count,
+                                                   size_t count, twinmem_stream stream, size_t* new_count) {
+  return for_c([&] {
+    const std::size_t after = Binding::with_fields(
+        [&](auto& fields) { convert_fields(positions, field_count, fields); },
+        [&](Fields fields) { return migration_from(migration).prepare(fields, count, stream_from(stream)); });
+    if (new_count != nullptr) *new_count = after;
+  });
+}
+
+twinmem_status twinmem_migration_move(twinmem_migration migration, const twinmem_field* fields, size_t count,
+                                      twinmem_stream stream) {
+  return for_c([&] {
+    Binding::with_fields(
+        [&](auto& converted) { convert_fields(fields, count, converted); },
+        [&](Fields converted) { migration_from(migration).move(converted, stream_from(stream)); });
+  });
+}

@@ -1,0 +1,44 @@
+// What the handles of owners point to, and the options that name them.
+#pragma once
+
+#include <optional>
+
+#include "crossing.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): the names are C's
+struct twinmem_pool_object {
+  explicit twinmem_pool_object(const twinmem::PoolOptions& options) : allocator(options) {}
+  twinmem::PoolAllocator allocator;
+};
+struct twinmem_scope_object : twinmem::Scope {
+  using Scope::Scope;
+};
+struct twinmem_group_object : twinmem::Group {
+  using Group::Group;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace twinmem::detail {
+
+inline std::optional<AllocKind> kind_from(const twinmem_kind& kind) {
+  const int number = enumerator(kind, int{TWINMEM_KIND_SYSTEM}, "twinmem_kind");
+  if (number == TWINMEM_KIND_DEFAULT) return std::nullopt;
+  if (number == TWINMEM_KIND_SYSTEM) return AllocKind::System;
+  return static_cast<AllocKind>(enumerator(kind, int{TWINMEM_KIND_HOST_ONLY}, "twinmem_kind") - 1);
+}
+
+inline std::string_view label_from(const char* label) {
+  return label == nullptr ? std::string_view() : label;
+}
+
+inline std::optional<int> device_from(const int* device) {
+  return device == nullptr ? std::nullopt : std::optional(*device);
+}
+
+inline PoolAllocator* pool_from(twinmem_pool pool) { return pool == nullptr ? nullptr : &pool->allocator; }
+
+inline Advice advice_from(const twinmem_advice& advice) {
+  return enumerator(advice, Advice::AccessedByDevice, "twinmem_advice");
+}
+
+}  // namespace twinmem::detail

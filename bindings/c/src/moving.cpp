@@ -1,0 +1,140 @@
+// Syncs, copies and tracked access.
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "crossing.hpp"
+#include "services/sizes.hpp"
+
+using namespace twinmem;          // NOLINT(google-build-using-namespace)
+using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+Access access_from(const twinmem_access& access) {
+  return enumerator(access, Access::ReadWrite, "twinmem_access");
+}
+
+std::vector<Region> regions_from(const twinmem_region* regions, std::size_t count) {
+  std::vector<Region> converted;
+  for (const twinmem_region& region : required(regions, count, "regions"))
+    converted.push_back({region.data, region.bytes});
+  return converted;
+}
+
+Box box_from(const void* host, const twinmem_box* given) {
+  const twinmem_box& box = required(given, "box");
+  Box converted = {std::to_array(box.extents), std::to_array(box.first), std::to_array(box.count)};
+  if (host == nullptr) return converted;  // an empty array, whose zeros are meant
+  for (std::size_t axis = 2; axis > 0 && box.extents[axis] + box.first[axis] + box.count[axis] == 0; --axis) {
+    converted.extents[axis] = converted.count[axis] = 1;
+  }
+  return converted;
+}
+
+}  // namespace
+
+twinmem_status twinmem_to_device(const void* host, size_t bytes, twinmem_stream stream) {
+  return for_c([&] { MemoryManager::instance().to_device(host, bytes, stream_from(stream), {}); });
+}
+
+twinmem_status twinmem_to_host(void* host, size_t bytes, twinmem_stream stream) {
+  return for_c([&] { MemoryManager::instance().to_host(host, bytes, stream_from(stream), {}); });
+}
+
+twinmem_status twinmem_to_device_batch(const twinmem_region* regions, size_t count, twinmem_stream stream) {
+  return for_c(
+      [&] { MemoryManager::instance().to_device(regions_from(regions, count), stream_from(stream), {}); });
+}
+
+twinmem_status twinmem_to_host_batch(const twinmem_region* regions, size_t count, twinmem_stream stream) {
+  return for_c(
+      [&] { MemoryManager::instance().to_host(regions_from(regions, count), stream_from(stream), {}); });
+}
+
+twinmem_status twinmem_to_device_box(const void* host, size_t element_bytes, const twinmem_box* box,
+                                     twinmem_stream stream) {
+  return for_c([&] {
+    MemoryManager::instance().to_device(host, element_bytes, box_from(host, box), stream_from(stream), {});
+  });
+}
+
+twinmem_status twinmem_to_host_box(void* host, size_t element_bytes, const twinmem_box* box,
+                                   twinmem_stream stream) {
+  return for_c([&] {
+    MemoryManager::instance().to_host(host, element_bytes, box_from(host, box), stream_from(stream), {});
+  });
+}
+
+twinmem_status twinmem_prefetch(const void* ptr, size_t bytes, twinmem_side to, twinmem_stream stream) {
+  return for_c(
+      [&] { MemoryManager::instance().prefetch(ptr, bytes, side_from(to), stream_from(stream), {}); });
+}
+
+twinmem_status twinmem_copy(void* to, const void* from, size_t bytes, twinmem_stream stream) {
+  return for_c([&] { copy_bytes(to, from, bytes, stream_from(stream), {}); });
+}
+
+twinmem_status twinmem_fill(void* to, size_t count, size_t element_bytes, const void* value,
+                            twinmem_stream stream) {
+  return for_c([&] {
+    if (element_bytes > max_fill_bytes) {
+      throw Error(fmt::format("twinmem: fill takes elements of up to {} bytes, not {}", max_fill_bytes,
+                              element_bytes));
+    }
+    const std::byte& first = required(static_cast<const std::byte*>(value), "value");
+    fill_bytes(to, services::checked_product(count, element_bytes), {&first, element_bytes},
+               stream_from(stream), {});
+  });
+}
+
+twinmem_status twinmem_on_device(const void* host, size_t bytes, twinmem_access access, twinmem_stream stream,
+                                 twinmem_device_access* opened) {
+  return for_c([&] {
+    twinmem_device_access& result = required(opened, "opened");
+    auto lease = std::make_unique<Lease>();
+    *lease = access_device(host, bytes, access_from(access), stream_from(stream), {});
+    result.data = lease->data();
+    result.handle = lease.release();
+  });
+}
+
+void twinmem_end_access(twinmem_device_access* opened) {
+  if (opened != nullptr) delete static_cast<Lease*>(std::exchange(*opened, {}).handle);
+}
+
+twinmem_status twinmem_on_host(void* host, size_t bytes, twinmem_access access) {
+  return for_c([&] { access_host(host, bytes, access_from(access), {}); });
+}
+
+twinmem_status twinmem_mark_modified(const void* host, size_t bytes, twinmem_side side) {
+  return for_c([&] { mark_bytes_modified(host, bytes, side_from(side), {}); });
+}
+
+twinmem_status twinmem_is_current(const void* ptr, size_t bytes, twinmem_side side, int* current) {
+  return for_c(
+      [&] { required(current, "current") = bytes_are_current(ptr, bytes, side_from(side)) ? 1 : 0; });
+}
+
+twinmem_status twinmem_sync_pitched(const twinmem_pitched* array, twinmem_side to, const size_t* first,
+                                    const size_t* count, twinmem_stream stream) {
+  return for_c([&] {
+    const auto& [data, pitch, element_bytes, extents] = required(array, "array");
+    const auto axes = [](const size_t* given) {
+      return std::array{required(given, "first or count"), given[1], given[2]};
+    };
+    const bool whole = first == nullptr && count == nullptr;
+    sync_pitched(side_from(to),
+                 {static_cast<const std::byte*>(data), pitch, extents[0], extents[1], extents[2]},
+                 element_bytes, whole ? Axes<0>() : axes(first), whole ? std::to_array(extents) : axes(count),
+                 stream_from(stream), {});
+  });
+}
+
+twinmem_status twinmem_attach(const void* member) {
+  return for_c([&] { attach_member(member); });
+}
+
+twinmem_status twinmem_detach(const void* member) {
+  return for_c([&] { detach_member(member); });
+}

@@ -1,0 +1,152 @@
+/* On two ranks. */
+#include <twinmem/twinmem_mpi.h>
+
+#include "checks.h"
+
+static int rank = 0;
+static int other = 0;
+
+static twinmem_field of_ints(int* data) {
+  return (twinmem_field){.data = data, .element_bytes = sizeof *data, .scalar = TWINMEM_INT32};
+}
+
+static void patches_have_walls_and_bind(void) {
+  const twinmem_domain domain = {.axes = 1, .cells = {4}, .ghost = {1}};
+  const twinmem_patch all[] = {{{0}, {2}}, {{2}, {2}}};
+  int values[2][4] = {{0, 1, 2, 0}, {0, 3, 4, 0}};
+  void* const arrays[] = {values[0], values[1]};
+  twinmem_patch_field field = {.layout = of_ints(NULL)};
+  twinmem_exchange exchange = NULL;
+  twinmem_halo_plan plan = NULL;
+  twinmem_bound bound = NULL;
+  twinmem_box boxes[6];
+  size_t count = rank == 0 ? 2 : 0;
+  const char* text = NULL;
+  REFUSED(twinmem_patch_plan_create(MPI_COMM_WORLD, rank == 1 ? NULL : &domain, all, count, NULL, &plan),
+          "on rank 1");
+  OK(twinmem_patch_plan_create(MPI_COMM_WORLD, &domain, all, count, NULL, &plan));
+  field.patches = arrays;
+  field.patch_count = count;
+  field.boundaries[0][0].rule = rank == 0 ? TWINMEM_ODD : (twinmem_boundary_rule)7;
+  REFUSED(twinmem_patch_exchange(plan, &field, 1, NULL), "on rank 1, 7 is not a twinmem_boundary_rule");
+  REFUSED(twinmem_patch_bind(plan, &field, 1, NULL, &bound), "on rank 1, 7 is not");
+  field.boundaries[0][0].rule = TWINMEM_ODD;
+  field.boundaries[0][1] = (twinmem_boundary){TWINMEM_CONSTANT, 9};
+  OK(twinmem_patch_begin(plan, &field, 1, NULL, &exchange));
+  OK(twinmem_halo_end(&exchange));
+  EXPECT(rank == 1 || (values[0][0] == -1 && values[0][3] == 3 && values[1][3] == 9));
+
+  REFUSED(twinmem_patch_plan_rebuild(plan, rank == 1 ? NULL : all, 1), "on rank 1");
+  OK(twinmem_patch_plan_rebuild(plan, &all[rank], 1));
+  OK(twinmem_halo_plan_self_test(plan));
+  field.patches = &arrays[rank];
+  field.patch_count = 1;
+  values[0][3] = 0;
+  OK(twinmem_patch_bind(plan, &field, 1, NULL, &bound));
+  OK(twinmem_bound_start(bound, NULL));
+  OK(twinmem_bound_finish(bound, NULL));
+  EXPECT(values[rank][3] == (rank == 0 ? 3 : 9));
+  OK(twinmem_patch_plan_interior(plan, 0, 1, boxes));
+  EXPECT(boxes[0].first[0] == 1U + (size_t)rank && boxes[0].count[0] == 1);
+  OK(twinmem_patch_plan_shell(plan, 0, 1, boxes, &count));
+  OK(twinmem_halo_plan_explain(plan, &text));
+  EXPECT(count == 1 && strstr(text, rank == 0 ? "rank 1:" : "rank 0:") != NULL);
+  REFUSED(twinmem_halo_plan_interior(plan, 1, boxes), "another kind of plan");
+  twinmem_halo_plan_destroy(&plan);
+  REFUSED(twinmem_bound_check(bound), "destroyed");
+  twinmem_bound_destroy(&bound);
+}
+
+static void meshes_take_every_form(void) {
+  const int32_t entries[] = {0, 1};
+  const int64_t ids[] = {rank, other};
+  const twinmem_index_list send = {other, &entries[0], 1};
+  const twinmem_index_list receive = {other, &entries[1], 1};
+  const twinmem_exchange_options shared_sum = {.operation = TWINMEM_SHARED_SUM};
+  twinmem_mesh mesh = {TWINMEM_SENDS_AND_RECEIVES, 2, 1, ids, &send, 1, &receive, 1};
+  twinmem_mesh lists;
+  twinmem_halo_plan plan = NULL;
+  OK(twinmem_index_plan_create(MPI_COMM_WORLD, &mesh, NULL, &plan));
+  for (int form = TWINMEM_SENDS_AND_RECEIVES; form <= TWINMEM_SHARED_IDS; ++form) {
+    const int shared = form == TWINMEM_SHARED_IDS;
+    int values[] = {10 + rank, 100};
+    const twinmem_field field = of_ints(values);
+    mesh.form = (twinmem_mesh_form)form;
+    OK(twinmem_index_plan_rebuild(plan, &mesh));
+    OK(twinmem_index_plan_self_test(plan, ids, 2));
+    twinmem_bound bound = NULL;
+    OK(twinmem_halo_bind(plan, &field, 1, shared ? &shared_sum : NULL, &bound));
+    OK(twinmem_bound_enqueue(bound, NULL));
+    twinmem_bound_destroy(&bound);
+    EXPECT(values[1] == (shared ? 110 : 10) + other);
+    OK(twinmem_index_plan_lists(plan, &lists));
+    EXPECT(lists.size == 2 && lists.receive_count == 1 && lists.receives[0].rank == other);
+    EXPECT(shared || (lists.sends[0].indices[0] == 0 && lists.receives[0].indices[0] == 1));
+  }
+  REFUSED(twinmem_index_plan_self_test(plan, rank == 0 ? NULL : ids, 2), "on rank 0");
+  twinmem_halo_plan_destroy(&plan);
+}
+
+static void sums_run_on_a_stream(void) {
+  double* value = NULL;
+  twinmem_stream stream = NULL;
+  twinmem_bound sum = NULL;
+  const char* text = NULL;
+  OK(twinmem_stream_create(&stream));
+  OK(twinmem_allocate(1, sizeof *value, &(twinmem_alloc_options){.label = "mass"}, (void**)&value));
+  REFUSED(twinmem_bind_allreduce(MPI_COMM_WORLD, value, 1, rank == 0 ? TWINMEM_DOUBLE : TWINMEM_BYTES,
+                                 TWINMEM_SUM, NULL, &sum),
+          "on rank 1, plain bytes");
+  OK(twinmem_bind_allreduce(MPI_COMM_WORLD, twinmem_device_ptr(value), 1, TWINMEM_DOUBLE, TWINMEM_SUM, NULL,
+                            &sum));
+  *value = 1.5 + rank;
+  OK(twinmem_to_device(value, sizeof *value, stream));
+  OK(twinmem_bound_enqueue(sum, stream));
+  OK(twinmem_to_host(value, sizeof *value, stream));
+  OK(twinmem_stream_wait(stream));
+  OK(twinmem_bound_check(sum));
+  EXPECT(*value == 4);
+  OK(twinmem_ranks_report(MPI_COMM_WORLD, TWINMEM_TABLE, &text));
+  EXPECT(strstr(text, "mass") != NULL);
+  twinmem_bound_destroy(&sum);
+  OK(twinmem_release(value, NULL));
+  OK(twinmem_stream_destroy(stream));
+}
+
+static void particles_migrate(void) {
+  const twinmem_space space = {.axes = 1, .bounds = {{0}, {2}}, .periodic = {1}};
+  const twinmem_bounds mine = {{rank}, {rank + 1}};
+  const int ranks[] = {0, 0};
+  double x[4] = {rank + 1.5, rank + 0.25};
+  const twinmem_field field = {.data = x, .element_bytes = sizeof *x, .scalar = TWINMEM_DOUBLE};
+  twinmem_migration migration = NULL;
+  size_t count = 0;
+  const char* text = NULL;
+  OK(twinmem_migration_create(MPI_COMM_WORLD, NULL, &migration));
+  REFUSED(twinmem_migration_set_boxes(migration, &space, rank == 0 ? &mine : NULL, 1), "on rank 1");
+  OK(twinmem_migration_set_boxes(migration, &space, &mine, 1));
+  OK(twinmem_migration_prepare_positions(migration, &field, 1, 2, NULL, &count));
+  REFUSED(twinmem_migration_move(migration, rank == 0 ? &field : NULL, 1, NULL), "on rank 1");
+  OK(twinmem_migration_move(migration, &field, 1, NULL));
+  EXPECT(count == 2 && x[0] == rank + 0.5);
+  OK(twinmem_migration_prepare(migration, ranks, 2, NULL, &count));
+  OK(twinmem_migration_move(migration, &field, 1, NULL));
+  EXPECT(rank == 0 ? count == 4 && x[3] == 1.25 : count == 0);
+  OK(twinmem_migration_explain(migration, &text));
+  EXPECT(strstr(text, "rank") != NULL);
+  twinmem_migration_destroy(&migration);
+}
+
+int main(int argc, char** argv) {
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  other = 1 - rank;
+  OK(twinmem_select_device(MPI_COMM_WORLD, NULL));
+  patches_have_walls_and_bind();
+  meshes_take_every_form();
+  sums_run_on_a_stream();
+  particles_migrate();
+  MPI_Finalize();
+  return 0;
+}
