@@ -146,13 +146,7 @@ twinmem_status twinmem_bound_check(twinmem_bound bound) {
 
 twinmem_status twinmem_migration_create(MPI_Comm comm, const twinmem_plan_options* options,
                                         twinmem_migration* migration) {
-  return for_c([&] {
-    create_together(
-        comm, "Migration", migration, [&] { return plan_options_from(options); },
-        [&](twinmem_migration_object& object, const auto& converted) {
-          object.made.emplace(comm, converted);
-        });
-  });
+  return for_c([&] { create_migration(comm, migration, [&] { return plan_options_from(options); }); });
 }
 
 void twinmem_migration_destroy(twinmem_migration* migration) { destroy(migration); }

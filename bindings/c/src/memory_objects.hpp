@@ -20,7 +20,8 @@ struct twinmem_group_object : twinmem::Group {
 
 namespace twinmem::detail {
 
-inline std::optional<AllocKind> kind_from(const twinmem_kind& kind) {
+template <class CEnum>
+std::optional<AllocKind> kind_from(const CEnum& kind) {
   const int number = enumerator(kind, int{TWINMEM_KIND_SYSTEM}, "twinmem_kind");
   if (number == TWINMEM_KIND_DEFAULT) return std::nullopt;
   if (number == TWINMEM_KIND_SYSTEM) return AllocKind::System;

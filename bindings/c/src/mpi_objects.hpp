@@ -124,6 +124,14 @@ void create_allreduce(MPI_Comm comm, twinmem_bound* handle, const Convert& conve
                   });
 }
 
+/// `convert` gives the options.
+template <class Convert>
+void create_migration(MPI_Comm comm, twinmem_migration* handle, const Convert& convert) {
+  create_together(
+      comm, "Migration", handle, convert,
+      [&](twinmem_migration_object& object, const auto& options) { object.made.emplace(comm, options); });
+}
+
 /// What `convert` gives, once it has succeeded on every rank of a plan or a migration.
 template <class Owner, class Convert>
 auto converted_together(const Owner& owner, std::string_view name, const Convert& convert) {

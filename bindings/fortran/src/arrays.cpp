@@ -5,6 +5,7 @@
 
 #include <twinmem/interop.hpp>
 
+#include "arguments.hpp"
 #include "crossing.hpp"
 #include "descriptors.hpp"
 #include "services/warnings.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 using twinmem::detail::Dimension;
 using twinmem::detail::for_c;
+using twinmem::fortran::Argument;
 using twinmem::fortran::Facts;
 using twinmem::fortran::Verdict;
 
@@ -35,6 +37,11 @@ std::vector<Dimension> dimensions_of(const CFI_cdesc_t& array, const Facts& fact
   return dimensions;
 }
 
+void* on_side(const twinmem_region& region, Argument side) {
+  return twinmem::fortran::address_on(*twinmem::fortran::scalar_in<int>(side, "side"), region.data,
+                                      region.bytes == 0);
+}
+
 }  // namespace
 
 extern "C" {
@@ -43,7 +50,7 @@ twinmem_status twinmem_fortran_sync(twinmem_side to, const CFI_cdesc_t* array, c
                                     twinmem_stream stream) {
   return for_c([&] {
     twinmem::detail::sync_strided(twinmem::detail::side_from(to), array->base_addr, array->elem_len,
-                                  dimensions_of(*array, *facts), stream, {});
+                                  dimensions_of(*array, *facts), twinmem::detail::stream_from(stream), {});
   });
 }
 
@@ -63,7 +70,30 @@ twinmem_status twinmem_fortran_region(const CFI_cdesc_t* array, const Facts* fac
   });
 }
 
-void* twinmem_fortran_device_ptr(const CFI_cdesc_t* array) { return twinmem_device_ptr(array->base_addr); }
+void* twinmem_fortran_address(const CFI_cdesc_t* array) { return array->base_addr; }
+
+twinmem_status twinmem_fortran_fill(Argument array, const twinmem_region* region, Argument side,
+                                    Argument value, twinmem_stream stream) {
+  void* to = nullptr;
+  const twinmem_status status = for_c([&] {
+    if (value->rank != 0 || value->type != array->type || value->elem_len != array->elem_len)
+      throw twinmem::Error("twinmem: twinmem_fill takes one value, of the array's own type and kind");
+    to = on_side(*region, side);
+  });
+  if (status != TWINMEM_SUCCESS || to == nullptr) return status;
+  return twinmem_fill(to, region->bytes / value->elem_len, value->elem_len, value->base_addr, stream);
+}
+
+twinmem_status twinmem_fortran_copy(const twinmem_region* to, Argument to_side, const twinmem_region* from,
+                                    Argument from_side, twinmem_stream stream) {
+  return for_c([&] {
+    if (to->bytes != from->bytes)
+      throw twinmem::Error(
+          fmt::format("twinmem: twinmem_copy of {} bytes into an array of {}", from->bytes, to->bytes));
+    twinmem::detail::copy_bytes(on_side(*to, to_side), on_side(*from, from_side), to->bytes,
+                                twinmem::detail::stream_from(stream), {});
+  });
+}
 
 /// Zero if twinmem cannot start, which the call that asks for the name then reports.
 int twinmem_fortran_backend_name_length() {

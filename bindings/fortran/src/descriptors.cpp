@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include <twinmem/twinmem.h>
+#include "crossing.hpp"
 
 namespace twinmem::fortran {
 namespace {
@@ -54,6 +54,17 @@ Verdict judge(const CFI_cdesc_t& array, const Facts& facts) {
   const bool whole =
       !position || (position->offset < facts.span && elements * facts.span == position->block_bytes);
   return whole ? Verdict::Sound : Verdict::ComponentSection;
+}
+
+void* address_on(int side, const void* first, bool empty) {
+  constexpr int in_place = 2;
+  if (detail::enumerator(side, in_place, "side") == in_place && !empty)
+    return const_cast<void*>(first);  // NOLINT(*-const-cast)
+  if (empty) return nullptr;
+  void* const address = detail::side_ptr(first, static_cast<Side>(side));
+  if (address != nullptr) return address;
+  throw InvalidPointer(
+      "twinmem: an array has no such side; allocate it with twinmem, adopt it, or give TWINMEM_IN_PLACE");
 }
 
 std::string_view objection_to(Verdict verdict) {

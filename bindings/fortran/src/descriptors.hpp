@@ -27,6 +27,11 @@ enum class Verdict : std::uint8_t {
 
 Verdict judge(const CFI_cdesc_t& array, const Facts& facts);
 
+/// Where an array's first element is on a side, or its own address for `TWINMEM_IN_PLACE`. Null if it is
+/// empty. Throws `InvalidPointer` if it has no such side, since memory outside the registry could be a
+/// temporary that has gone.
+void* address_on(int side, const void* first, bool empty);
+
 /// Why such an array cannot be taken, and what to pass instead.
 std::string_view objection_to(Verdict verdict);
 

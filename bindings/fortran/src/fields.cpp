@@ -1,34 +1,15 @@
-// Halo fields from array descriptors, and Fortran's communicators.
+#include "fields.hpp"
+
 #include <algorithm>
-#include <array>
-#include <vector>
+#include <cstring>
 
 #include "descriptors.hpp"
-#include "mpi_objects.hpp"
 
+namespace twinmem::fortran {
 namespace {
 
-namespace mpi = twinmem::mpi;
-using twinmem::detail::enumerator;
-using twinmem::detail::for_c;
-using twinmem::detail::Scalar;
-using twinmem::fortran::Verdict;
-
-constexpr std::size_t most_dimensions = 4;
-
-/// As `twinmem_field` in the module. A function makes it, so it is checked only when it is used.
-struct DescribedField {
-  void* data;
-  std::size_t element_bytes;
-  std::array<std::ptrdiff_t, most_dimensions> extents;
-  std::array<std::ptrdiff_t, most_dimensions> stride_bytes;
-  int rank;
-  int type;
-  twinmem_side side;
-  twinmem_centring centring;
-  twinmem_component_axis component_axis;
-  int verdict;
-};
+using detail::enumerator;
+using detail::Scalar;
 
 Scalar scalar_of(int type) {
   if (type == CFI_type_float || type == CFI_type_float_Complex) return Scalar::Float32;
@@ -37,110 +18,148 @@ Scalar scalar_of(int type) {
   return type == CFI_type_int64_t ? Scalar::Int64 : Scalar::Opaque;
 }
 
-mpi::Field field_from(const DescribedField& field, std::size_t position) {
-  const auto refuse = [&](std::string_view reason) {
-    return fmt::format("twinmem: field {}: {}", position, reason);
-  };
-  const auto rank = static_cast<std::size_t>(field.rank);
-  if (rank < 1 || rank > most_dimensions)
-    throw twinmem::Error(refuse("it has 1 to 3 axes, and perhaps one more for components"));
-  // An exchange that silently did nothing would leave stale ghosts, so a doubtful array is refused too.
+/// An exchange that silently did nothing would leave stale ghosts, so a doubtful array is refused too.
+mpi::detail::FieldSpec elements_of(const DescribedField& field) {
   const auto verdict = static_cast<Verdict>(field.verdict);
-  if (verdict != Verdict::Sound && verdict != Verdict::Empty)
-    throw twinmem::Error(refuse(objection_to(verdict)));
-  mpi::detail::ArrayShape shape = {.rank = rank};
-  bool empty = false;
+  if (verdict != Verdict::Sound && verdict != Verdict::Empty) throw Error(std::string(objection_to(verdict)));
+  if (field.element_bytes == 0) throw Error("it was not made by twinmem_field");
+  return {.data = address_on(field.side, field.data, verdict == Verdict::Empty),
+          .element_bytes = field.element_bytes,
+          .scalar = scalar_of(field.type),
+          .complex = field.type == CFI_type_float_Complex || field.type == CFI_type_double_Complex};
+}
+
+mpi::detail::FieldSpec spec_of(const DescribedField& field) {
+  const auto rank = static_cast<std::size_t>(field.rank);
+  if (rank < 1 || rank > DescribedField::most_dimensions)
+    throw Error("it has 1 to 3 axes, and perhaps one more for components");
+  mpi::detail::FieldSpec spec = elements_of(field);
+  mpi::detail::ArrayShape& shape = spec.shape.emplace(mpi::detail::ArrayShape{.rank = rank});
+  const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
   for (std::size_t i = 0; i < rank; ++i) {
-    const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
-    if (field.extents.at(i) > 1 &&
-        (field.stride_bytes.at(i) <= 0 || field.stride_bytes.at(i) % element != 0)) {
-      throw twinmem::Error(refuse("its section goes backwards, or by part of an element"));
-    }
-    empty = empty || field.extents.at(i) <= 0;
+    if (spec.data != nullptr && field.extents.at(i) > 1 &&
+        (field.stride_bytes.at(i) <= 0 || field.stride_bytes.at(i) % element != 0))
+      throw Error("its section goes backwards, or by part of an element");
     shape.extents.at(i) = static_cast<std::size_t>(std::max<std::ptrdiff_t>(field.extents.at(i), 0));
     shape.strides.at(i) =
         static_cast<std::size_t>(std::max<std::ptrdiff_t>(field.stride_bytes.at(i) / element, 0));
   }
-  // Any other memory could be a temporary that has gone.
-  void* const data = twinmem::detail::side_ptr(field.data, twinmem::detail::side_from(field.side));
-  if (data == nullptr && !empty) {
-    throw twinmem::InvalidPointer(
-        refuse("its array has no such side; allocate it with twinmem, or adopt it"));
+  spec.centring = enumerator(field.centring, mpi::Centring::Vertex, "centring");
+  spec.component_axis = enumerator(field.component_axis, mpi::ComponentAxis::Last, "component axis");
+  if (field.walled_axes > 3) spec.stray_axis = field.walled_axes - 1;
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    std::ranges::transform(field.boundaries.at(axis), spec.boundaries.at(axis).begin(),
+                           detail::boundary_from);
+  return spec;
+}
+
+const DescribedField& element_of(Argument list, std::size_t row, std::size_t column) {
+  const auto offset = [&](std::size_t dimension, std::size_t index) {
+    return index == 0 ? 0 : static_cast<std::ptrdiff_t>(index) * (&list->dim[0])[dimension].sm;
+  };
+  return *reinterpret_cast<const DescribedField*>(static_cast<const std::byte*>(list->base_addr) +
+                                                  offset(0, row) + offset(1, column));
+}
+
+mpi::detail::FieldSpec patches_of(Argument list, std::size_t column) {
+  mpi::detail::FieldSpec first = {.element_bytes = 1};  // a rank with no patches has no type to give
+  mpi::detail::PatchArrays arrays;
+  for (std::size_t patch = 0; patch < extent_of(list, 0); ++patch) {
+    const mpi::detail::FieldSpec spec = spec_of(element_of(list, patch, column));
+    const auto form = [](const auto& of) {
+      return std::tie(of.element_bytes, of.scalar, of.centring, of.component_axis, of.boundaries);
+    };
+    if (patch == 0) first = spec;
+    if (form(spec) != form(first))
+      throw Error("its patches differ in their type, their layout or their boundaries");
+    arrays.data.push_back(spec.data);
+    arrays.shapes.push_back(*spec.shape);
   }
-  return mpi::Field(
-      {.data = data,
-       .element_bytes = field.element_bytes,
-       .scalar = scalar_of(field.type),
-       .centring = enumerator(field.centring, mpi::Centring::Vertex, "centring"),
-       .component_axis = enumerator(field.component_axis, mpi::ComponentAxis::Last, "component axis"),
-       .shape = shape});
+  first.data = nullptr;
+  first.shape.reset();
+  first.patches = std::make_shared<mpi::detail::PatchArrays>(std::move(arrays));
+  return first;
+}
+
+/// mpi_f08's handles are structures of one integer.
+MPI_Fint handle_in(Argument handle, std::string_view name) {
+  if (handle->type != CFI_type_struct || handle->elem_len != sizeof(MPI_Fint))
+    return *scalar_in<int>(handle, name);
+  return *static_cast<const MPI_Fint*>(handle->base_addr);
 }
 
 /// Converting a handle is an MPI call too. Where that would abort, any handle draws twinmem's own error.
-MPI_Comm communicator_from(MPI_Fint handle) {
+bool mpi_is_running() {
   int started = 0;
   int finished = 0;
   MPI_Initialized(&started);
   MPI_Finalized(&finished);
-  return started != 0 && finished == 0 ? MPI_Comm_f2c(handle) : MPI_COMM_NULL;
-}
-
-void check_axes(MPI_Comm comm, const int* neighbours, int axes) {
-  if (axes == 0)
-    throw twinmem::Error("cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes");
-  int topology = MPI_UNDEFINED;
-  int dimensions = 0;
-  if (neighbours == nullptr && comm != MPI_COMM_NULL) MPI_Topo_test(comm, &topology);
-  if (topology == MPI_CART) MPI_Cartdim_get(comm, &dimensions);
-  if (dimensions > axes)
-    throw twinmem::Error(fmt::format("the communicator has {} axes, and the grid {}", dimensions, axes));
+  return started != 0 && finished == 0;
 }
 
 }  // namespace
 
-extern "C" {
+void convert_fields(Argument given, std::vector<mpi::Field>& fields) {
+  if (given->rank > 2) throw Error("twinmem: a list of fields has one dimension, or two for patches");
+  const bool patched = given->rank == 2;
+  const std::size_t count = extent_of(given, patched ? 1 : 0);
+  mpi::detail::require_field_count(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto located = [&](std::string_view cause) {
+      if (cause.starts_with("twinmem: ")) cause.remove_prefix(cause.find(' ') + 1);
+      return fmt::format("twinmem: field {}: {}", i, cause);
+    };
+    try {
+      fields.emplace_back(patched ? patches_of(given, i) : spec_of(element_of(given, i, 0)));
+    } catch (const InvalidPointer& error) {
+      throw InvalidPointer(located(error.what()));
+    } catch (const Error& error) {
+      throw Error(located(error.what()));
+    }
+  }
+}
 
-void twinmem_fortran_describe(const CFI_cdesc_t* array, const twinmem::fortran::Facts* facts,
-                              DescribedField* field) {
+mpi::detail::FieldSpec as_one_entry(const DescribedField& field) {
+  mpi::detail::FieldSpec spec = elements_of(field);
+  if (field.contiguous_bytes < 0) throw Error("twinmem: the section is not contiguous");
+  spec.components = static_cast<std::size_t>(field.contiguous_bytes) / field.element_bytes;
+  return spec;
+}
+
+MPI_Comm communicator_in(Argument comm) {
+  return mpi_is_running() ? MPI_Comm_f2c(handle_in(comm, "comm")) : MPI_COMM_NULL;
+}
+
+MPI_Datatype datatype_in(Argument datatype) {
+  return mpi_is_running() ? MPI_Type_f2c(handle_in(datatype, "datatype")) : MPI_DATATYPE_NULL;
+}
+
+mpi::PlanOptions plan_options_in(Argument transport, Argument timeout) {
+  const int number = enumerator(scalar_in<int>(transport, "transport").value_or(0),
+                                int{TWINMEM_TRANSPORT_NCCL}, "transport");
+  const twinmem_plan_options options = {static_cast<twinmem_transport>(number),
+                                        scalar_in<double>(timeout, "timeout").value_or(0)};
+  return detail::plan_options_from(&options);
+}
+
+}  // namespace twinmem::fortran
+
+extern "C" void twinmem_fortran_describe(const CFI_cdesc_t* array, const twinmem::fortran::Facts* facts,
+                                         twinmem::fortran::DescribedField* field) {
   field->verdict = static_cast<int>(judge(*array, *facts));
   field->data = array->base_addr;
   field->element_bytes = std::max<std::size_t>(array->elem_len, 1);
   field->rank = static_cast<unsigned char>(array->rank);
   field->type = static_cast<std::make_unsigned_t<CFI_type_t>>(array->type);
-  const CFI_dim_t* const dimensions = &array->dim[0];
-  for (std::size_t i = 0; i < std::min(static_cast<std::size_t>(field->rank), most_dimensions); ++i) {
-    field->extents.at(i) = dimensions[i].extent;
-    field->stride_bytes.at(i) = dimensions[i].sm;
+  auto bytes = static_cast<std::ptrdiff_t>(array->elem_len);
+  bool gaps = false;
+  for (std::size_t i = 0;
+       const CFI_dim_t& dimension : std::span(&array->dim[0], static_cast<std::size_t>(field->rank))) {
+    gaps = gaps || (dimension.extent > 1 && dimension.sm != bytes);
+    bytes *= std::max<std::ptrdiff_t>(dimension.extent, 0);
+    if (i == field->extents.size()) continue;
+    field->extents.at(i) = dimension.extent;
+    field->stride_bytes.at(i++) = dimension.sm;
   }
-}
-
-twinmem_status twinmem_fortran_exchange(twinmem_halo_plan plan, const DescribedField* fields,
-                                        std::size_t count, const twinmem_exchange_options* options,
-                                        twinmem_exchange* begun) {
-  return for_c([&] {
-    const auto field_at = [&](std::size_t position) {
-      if (options->depth < 0)
-        throw twinmem::Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
-      return field_from(fields[position], position);
-    };
-    twinmem::detail::exchange_for_c(plan, count, field_at, options, begun);
-  });
-}
-
-twinmem_status twinmem_fortran_select_device(MPI_Fint comm) {
-  return twinmem_select_device(communicator_from(comm), nullptr);
-}
-
-/// With no `neighbours`, the communicator is Cartesian. Fortran's `MPI_PROC_NULL` is C's. `axes` is zero if
-/// the arguments disagree on it.
-twinmem_status twinmem_fortran_create_plan(MPI_Fint handle, const twinmem_grid* grid, const int* neighbours,
-                                           int axes, twinmem_halo_plan* plan) {
-  MPI_Comm comm = communicator_from(handle);
-  const twinmem_status status =
-      for_c([&] { twinmem::detail::before_making_plan(comm, [&] { check_axes(comm, neighbours, axes); }); });
-  if (status != TWINMEM_SUCCESS) return status;
-  return neighbours == nullptr
-             ? twinmem_halo_plan_create(comm, grid, nullptr, plan)
-             : twinmem_halo_plan_create_with_neighbours(comm, grid, neighbours, axes, nullptr, plan);
-}
+  field->contiguous_bytes = gaps && bytes != 0 ? -1 : bytes;
 }

@@ -1,2 +1,2 @@
-integer, intent(out), optional :: stat
+type(*), optional :: stat(..)  ! an integer of any kind
 character(*), intent(inout), optional :: errmsg

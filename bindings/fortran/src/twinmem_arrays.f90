@@ -2,19 +2,27 @@
 module twinmem_arrays
   use, intrinsic :: iso_c_binding
   use twinmem_base
+  use twinmem_owners
   implicit none
   private
-  public :: twinmem_allocate, twinmem_deallocate, twinmem_adopt, twinmem_release, twinmem_device_ptr
-  public :: region_of
+  public :: twinmem_release
+  public :: twinmem_allocate, twinmem_deallocate, twinmem_resize, twinmem_adopt, region_of
 
-  ! For pointer arrays of rank 1 to 7, with these bounds.
+  ! For pointer arrays of rank 1 to 7, with these bounds; or for a c_ptr, with its bytes.
   interface twinmem_allocate
+    module procedure allocate_address
     include 'allocate_names.inc'
   end interface
 
-  ! Releases an array from twinmem_allocate, and nullifies the pointer.
+  ! Releases what twinmem_allocate gave, and nullifies the pointer.
   interface twinmem_deallocate
+    module procedure deallocate_address
     include 'deallocate_names.inc'
+  end interface
+
+  ! Gives the last dimension a new upper bound, and keeps the values on both sides.
+  interface twinmem_resize
+    include 'resize_names.inc'
   end interface
 
   ! Gives an allocatable array a mirror; release it before it is deallocated or reallocated. Any other array is given
@@ -29,32 +37,47 @@ module twinmem_arrays
     integer(c_size_t) :: bytes
   end type
 
-  type, bind(c) :: c_alloc_options
-    integer(c_int) :: kind = TWINMEM_KIND_DEFAULT
-    type(c_ptr) :: label = c_null_ptr, stream = c_null_ptr
-    integer(c_size_t) :: alignment = 0
-    integer(c_int) :: mirror = TWINMEM_MIRROR_EAGER
+  ! As Allocation in allocation.cpp.
+  type, bind(c) :: c_allocation
+    type(c_ptr) :: memory
+    integer(c_size_t) :: element_bytes, dimensions, count
+    integer(c_int64_t) :: lower(7), upper(7)
   end type
 
-  ! What empty arrays point to, since an associated pointer cannot be null.
-  complex(c_double), target, save :: nothing
-
   interface
-    integer(c_int) function c_allocate(count, element_bytes, options, memory) bind(c, name='twinmem_allocate')
+    integer(c_int) function c_allocate(made, lower, upper, kind, label, stream, mirror, alignment, device, pool, &
+        scope, group) bind(c, name='twinmem_fortran_allocate')
       import
-      integer(c_size_t), value :: count, element_bytes
-      type(c_alloc_options), intent(in) :: options
-      type(c_ptr), intent(inout) :: memory
+      type(c_allocation), intent(inout) :: made
+      type(*), intent(in), optional :: lower(..)
+      type(*), intent(in) :: upper(..)
+      type(*), intent(in), optional :: kind(..), label(..), mirror(..), alignment(..), device(..)
+      type(c_ptr), intent(in), optional :: stream
+      type(twinmem_pool), intent(in), optional :: pool
+      type(twinmem_scope), intent(in), optional :: scope
+      type(twinmem_group), intent(in), optional :: group
     end function
-    integer(c_int) function c_adopt(host, bytes, options) bind(c, name='twinmem_adopt')
+    integer(c_int) function c_resize(made, upper) bind(c, name='twinmem_fortran_resize')
+      import
+      type(c_allocation), intent(inout) :: made
+      type(*), intent(in) :: upper(..)
+    end function
+    integer(c_int) function c_adopt(host, bytes, pair, kind, label, stream, mirror, alignment, device, pool) bind(c, &
+        name='twinmem_fortran_adopt')
       import
       type(c_ptr), value :: host
-      integer(c_size_t), value :: bytes
-      type(c_alloc_options), intent(in) :: options
+      type(*), intent(in) :: bytes(..)
+      type(c_ptr), intent(in), optional :: pair
+      type(*), intent(in), optional :: kind(..), label(..), mirror(..), alignment(..), device(..)
+      type(c_ptr), intent(in), optional :: stream
+      type(twinmem_pool), intent(in), optional :: pool
     end function
-    integer(c_int) function c_release(ptr, stream) bind(c, name='twinmem_release')
+    integer(c_int) function c_release(memory, stream, scope, group) bind(c, name='twinmem_fortran_release')
       import
-      type(c_ptr), value :: ptr, stream
+      type(c_ptr), value :: memory
+      type(c_ptr), intent(in), optional :: stream
+      type(twinmem_scope), intent(in), optional :: scope
+      type(twinmem_group), intent(in), optional :: group
     end function
     integer(c_int) function c_region_of(array, facts, region) bind(c, name='twinmem_fortran_region')
       import
@@ -62,30 +85,47 @@ module twinmem_arrays
       type(c_facts), intent(in) :: facts
       type(c_region), intent(out) :: region
     end function
-    type(c_ptr) function c_device_ptr(array) bind(c, name='twinmem_fortran_device_ptr')
-      import
-      type(*), target, intent(in) :: array(..)
-    end function
   end interface
 
 contains
 
-  ! The device address of the first element; null if there is none.
-  type(c_ptr) function twinmem_device_ptr(array)
-    type(*), target, intent(in) :: array(..)
-    twinmem_device_ptr = c_device_ptr(array)
-  end function
-
-  subroutine adopt_address(first, bytes, kind, label, stream, mirror, stat, errmsg)
-    type(c_ptr), intent(in) :: first
-    integer(c_size_t), intent(in) :: bytes
-    integer, intent(in), optional :: kind, mirror
-    character(*), intent(in), optional :: label
-    type(c_ptr), intent(in), optional :: stream
+  subroutine allocate_address(address, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, &
+      scope, group)
+    type(c_ptr), intent(out) :: address
+    type(*), intent(in) :: bytes(..)
+    include 'options.inc'
+    type(twinmem_scope), intent(in), optional :: scope
+    type(twinmem_group), intent(in), optional :: group
     include 'stat.inc'
-    character(:, c_char), allocatable, target :: text
-    call make_c_text(label, text)
-    call finish(c_adopt(first, bytes, options_of(kind, c_loc(text), stream, mirror)), stat, errmsg)
+    type(c_allocation) :: made
+    made%memory = c_null_ptr
+    made%element_bytes = 1
+    made%dimensions = 1
+    call finish(c_allocate(made, upper=bytes, kind=kind, label=label, stream=stream, mirror=mirror, &
+        alignment=alignment, device=device, pool=pool, scope=scope, group=group), stat, errmsg)
+    address = made%memory
+  end subroutine
+
+  subroutine deallocate_address(address, stream, stat, errmsg, scope, group)
+    type(c_ptr), intent(inout) :: address
+    type(c_ptr), intent(in), optional :: stream
+    type(twinmem_scope), intent(in), optional :: scope
+    type(twinmem_group), intent(in), optional :: group
+    include 'stat.inc'
+    integer(c_int) :: status
+    status = c_release(address, stream, scope, group)
+    call finish(status, stat, errmsg)
+    if (status == TWINMEM_SUCCESS) address = c_null_ptr
+  end subroutine
+
+  ! pair is a device array of your own, in place of a mirror.
+  subroutine adopt_address(first, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, pair)
+    type(c_ptr), intent(in) :: first
+    type(*), intent(in) :: bytes(..)
+    include 'options.inc'
+    type(c_ptr), intent(in), optional :: pair
+    include 'stat.inc'
+    call finish(c_adopt(first, bytes, pair, kind, label, stream, mirror, alignment, device, pool), stat, errmsg)
   end subroutine
 
   ! Frees the mirror of an adopted array, without copying it back.
@@ -102,51 +142,42 @@ contains
     region_of = c_region_of(array, facts_of(array), region)
   end function
 
-  integer(c_int) function release_elements(array, stream) result(status)
+  integer(c_int) function release_elements(array, stream, scope, group) result(status)
     type(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
+    type(twinmem_scope), intent(in), optional :: scope
+    type(twinmem_group), intent(in), optional :: group
     type(c_region) :: region
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_release(region%data, or_no_stream(stream))
+    if (status == TWINMEM_SUCCESS) status = c_release(region%data, stream, scope, group)
   end function
 
-  ! Trailing blanks are a fixed-length variable's padding.
-  subroutine make_c_text(label, text)
-    character(*), intent(in), optional :: label
-    character(:, c_char), allocatable, intent(out) :: text
-    text = c_null_char
-    if (present(label)) text = trim(label)//c_null_char
-  end subroutine
-
-  type(c_alloc_options) function options_of(kind, label, stream, mirror) result(options)
-    integer, intent(in), optional :: kind, mirror
-    type(c_ptr), intent(in) :: label
-    type(c_ptr), intent(in), optional :: stream
-    options = c_alloc_options(label=label, stream=or_no_stream(stream))
-    if (present(kind)) options%kind = kind
-    if (present(mirror)) options%mirror = mirror
+  ! The specifics share these two, since each call to C++ takes much code.
+  integer(c_int) function allocate_elements(made, dimensions, bits, lower, upper, kind, label, stream, mirror, &
+      alignment, device, pool, scope, group) result(status)
+    type(c_allocation), intent(out) :: made
+    integer, intent(in) :: dimensions, bits
+    type(*), intent(in) :: lower(..), upper(..)
+    include 'options.inc'
+    type(twinmem_scope), intent(in), optional :: scope
+    type(twinmem_group), intent(in), optional :: group
+    made%element_bytes = bits/8
+    made%dimensions = dimensions
+    status = c_allocate(made, lower, upper, kind, label, stream, mirror, alignment, device, pool, scope, group)
   end function
 
-  integer(c_int) function allocate_elements(dimensions, lower, upper, bits, kind, label, stream, mirror, memory, count) &
-    result(status)
-    integer, intent(in) :: dimensions, lower(:), upper(:), bits
-    integer, intent(in), optional :: kind, mirror
-    character(*), intent(in), optional :: label
-    type(c_ptr), intent(in), optional :: stream
-    type(c_ptr), intent(out) :: memory
-    integer(c_size_t), intent(out) :: count
-    character(:, c_char), allocatable, target :: text
-    integer(c_size_t), allocatable :: extents(:)
-    if (size(lower) /= dimensions .or. size(upper) /= dimensions) then
-      status = refusal('twinmem_allocate takes a lower and an upper bound for each dimension')
-      return
-    end if
-    allocate (extents, source=max(0_c_size_t, int(upper, c_size_t) - lower + 1))
-    count = huge(count)  ! which is refused as an overflow
-    if (product(real(extents, c_double)) < 2.0_c_double**62) count = product(extents)
-    call make_c_text(label, text)
-    status = c_allocate(count, int(bits/8, c_size_t), options_of(kind, c_loc(text), stream, mirror), memory)
-    if (count == 0) memory = c_loc(nothing)
+  integer(c_int) function resize_elements(made, array, bits, first, last, upper) result(status)
+    type(c_allocation), intent(out) :: made
+    type(*), target, intent(in) :: array(..)
+    integer, intent(in) :: bits
+    integer(c_int64_t), intent(in) :: first(:), last(:)
+    type(*), intent(in) :: upper(..)
+    type(c_region) :: region
+    status = region_of(array, region)
+    made = c_allocation(region%data, bits/8, size(first), 0, 0, 0)
+    made%lower(:size(first)) = first
+    made%upper(:size(first)) = last
+    if (status == TWINMEM_SUCCESS) status = c_resize(made, upper)
   end function
 
   include 'specifics.inc'

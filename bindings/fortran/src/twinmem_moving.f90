@@ -7,6 +7,18 @@ module twinmem_moving
   private
   public :: twinmem_to_device, twinmem_to_host, twinmem_prefetch
   public :: twinmem_on_device, twinmem_end_access, twinmem_on_host, twinmem_mark_modified
+  public :: twinmem_to_device_batch, twinmem_to_host_batch, twinmem_fill, twinmem_copy, twinmem_advise
+  public :: twinmem_attach, twinmem_detach
+
+  ! One entry of a batch. It is made from a contiguous array.
+  type, bind(c), public :: twinmem_region
+    private
+    type(c_ptr) :: data = c_null_ptr
+    integer(c_size_t) :: bytes = 0  ! negative if the array was refused
+  end type
+  interface twinmem_region
+    module procedure batch_entry
+  end interface
 
   ! It covers the work put on its stream until twinmem_end_access.
   type, bind(c), public :: twinmem_device_access
@@ -21,7 +33,17 @@ module twinmem_moving
       integer(c_size_t), value :: bytes
       integer(c_int), value :: how
     end function
+    integer(c_int) function batch_call(regions, count, stream) bind(c)
+      import
+      type(twinmem_region), intent(in) :: regions(*)
+      integer(c_size_t), value :: count
+      type(c_ptr), value :: stream
+    end function
   end interface
+  procedure(batch_call), bind(c, name='twinmem_to_device_batch') :: c_to_device_batch
+  procedure(batch_call), bind(c, name='twinmem_to_host_batch') :: c_to_host_batch
+  procedure(c_handle_call), bind(c, name='twinmem_attach') :: c_attach
+  procedure(c_handle_call), bind(c, name='twinmem_detach') :: c_detach
   procedure(range_call), bind(c, name='twinmem_on_host') :: c_on_host
   procedure(range_call), bind(c, name='twinmem_mark_modified') :: c_mark_modified
 
@@ -45,6 +67,25 @@ module twinmem_moving
       integer(c_size_t), value :: bytes
       integer(c_int), value :: access
       type(twinmem_device_access), intent(inout) :: opened
+    end function
+    integer(c_int) function c_fill(array, region, side, value, stream) bind(c, name='twinmem_fortran_fill')
+      import
+      type(*), target, intent(in) :: array(..)
+      type(c_region), intent(in) :: region
+      type(*), intent(in) :: side(..), value(..)
+      type(c_ptr), value :: stream
+    end function
+    integer(c_int) function c_copy(to, to_side, from, from_side, stream) bind(c, name='twinmem_fortran_copy')
+      import
+      type(c_region), intent(in) :: to, from
+      type(*), intent(in) :: to_side(..), from_side(..)
+      type(c_ptr), value :: stream
+    end function
+    integer(c_int) function c_advise(region, advice, device) bind(c, name='twinmem_fortran_advise')
+      import
+      type(c_region), intent(in) :: region
+      integer(c_int), value :: advice
+      type(*), intent(in), optional :: device(..)
     end function
     subroutine twinmem_end_access(opened) bind(c)
       import
@@ -72,50 +113,137 @@ contains
   ! The rest refuse a section that is not contiguous.
   subroutine twinmem_prefetch(array, to, stream, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
-    integer, intent(in) :: to
+    type(*), intent(in) :: to(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
     type(c_region) :: region
     integer(c_int) :: status
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_prefetch(region%data, region%bytes, to, or_no_stream(stream))
+    if (status == TWINMEM_SUCCESS) status = c_prefetch(region%data, region%bytes, int_of(to), or_no_stream(stream))
     call finish(status, stat, errmsg)
   end subroutine
 
   subroutine twinmem_on_device(array, access, opened, stream, stat, errmsg)
     type(*), target, intent(in) :: array(..)
-    integer, intent(in) :: access
+    type(*), intent(in) :: access(..)
     type(twinmem_device_access), intent(out) :: opened
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
     type(c_region) :: region
     integer(c_int) :: status
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_on_device(region%data, region%bytes, access, or_no_stream(stream), opened)
+    if (status == TWINMEM_SUCCESS) status = c_on_device(region%data, region%bytes, int_of(access), &
+                                                        or_no_stream(stream), opened)
     call finish(status, stat, errmsg)
   end subroutine
 
   subroutine twinmem_on_host(array, access, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
-    integer, intent(in) :: access
+    type(*), intent(in) :: access(..)
     include 'stat.inc'
     call finish(on_region(c_on_host, array, access), stat, errmsg)
   end subroutine
 
   subroutine twinmem_mark_modified(array, side, stat, errmsg)
     type(*), target, intent(in) :: array(..)
-    integer, intent(in) :: side
+    type(*), intent(in) :: side(..)
     include 'stat.inc'
     call finish(on_region(c_mark_modified, array, side), stat, errmsg)
   end subroutine
 
+  type(twinmem_region) function batch_entry(array)
+    type(*), target, intent(in) :: array(..)
+    type(c_region) :: region
+    batch_entry%bytes = -1
+    if (region_of(array, region) /= TWINMEM_SUCCESS) return
+    batch_entry%data = region%data
+    batch_entry%bytes = region%bytes
+  end function
+
+  subroutine twinmem_to_device_batch(regions, stream, stat, errmsg)
+    type(twinmem_region), intent(in) :: regions(:)
+    type(c_ptr), intent(in), optional :: stream
+    include 'stat.inc'
+    call finish(on_batch(c_to_device_batch, regions, stream), stat, errmsg)
+  end subroutine
+
+  subroutine twinmem_to_host_batch(regions, stream, stat, errmsg)
+    type(twinmem_region), intent(in) :: regions(:)
+    type(c_ptr), intent(in), optional :: stream
+    include 'stat.inc'
+    call finish(on_batch(c_to_host_batch, regions, stream), stat, errmsg)
+  end subroutine
+
+  ! The value has the array's type and kind.
+  subroutine twinmem_fill(array, side, value, stream, stat, errmsg)
+    type(*), target, intent(inout) :: array(..)
+    type(*), intent(in) :: side(..), value(..)
+    type(c_ptr), intent(in), optional :: stream
+    include 'stat.inc'
+    type(c_region) :: region
+    integer(c_int) :: status
+    status = region_of(array, region)
+    if (status == TWINMEM_SUCCESS) status = c_fill(array, region, side, value, or_no_stream(stream))
+    call finish(status, stat, errmsg)
+  end subroutine
+
+  subroutine twinmem_copy(to, to_side, from, from_side, stream, stat, errmsg)
+    type(*), target, intent(inout) :: to(..)
+    type(*), target, intent(in) :: from(..)
+    type(*), intent(in) :: to_side(..), from_side(..)
+    type(c_ptr), intent(in), optional :: stream
+    include 'stat.inc'
+    type(c_region) :: written, read
+    integer(c_int) :: status
+    status = region_of(to, written)
+    if (status == TWINMEM_SUCCESS) status = region_of(from, read)
+    if (status == TWINMEM_SUCCESS) status = c_copy(written, to_side, read, from_side, or_no_stream(stream))
+    call finish(status, stat, errmsg)
+  end subroutine
+
+  subroutine twinmem_advise(array, advice, device, stat, errmsg)
+    type(*), target, intent(in) :: array(..)
+    type(*), intent(in) :: advice(..)
+    type(*), intent(in), optional :: device(..)
+    include 'stat.inc'
+    type(c_region) :: region
+    integer(c_int) :: status
+    status = region_of(array, region)
+    if (status == TWINMEM_SUCCESS) status = c_advise(region, int_of(advice), device)
+    call finish(status, stat, errmsg)
+  end subroutine
+
+  ! The member is a component of a structure in a mirrored block.
+  subroutine twinmem_attach(member, stat, errmsg)
+    type(c_ptr), target, intent(inout) :: member
+    include 'stat.inc'
+    call finish(c_attach(c_loc(member)), stat, errmsg)
+  end subroutine
+
+  subroutine twinmem_detach(member, stat, errmsg)
+    type(c_ptr), target, intent(inout) :: member
+    include 'stat.inc'
+    call finish(c_detach(c_loc(member)), stat, errmsg)
+  end subroutine
+
+  integer(c_int) function on_batch(c_call, regions, stream) result(status)
+    procedure(batch_call) :: c_call
+    type(twinmem_region), intent(in) :: regions(:)
+    type(c_ptr), intent(in), optional :: stream
+    if (any(regions%bytes < 0)) then
+      status = refusal('an array of the batch is not contiguous, or has no known end')
+    else
+      status = c_call(regions, size(regions, kind=c_size_t), or_no_stream(stream))
+    end if
+  end function
+
   integer(c_int) function on_region(c_call, array, how) result(status)
     procedure(range_call) :: c_call
     type(*), target, intent(in) :: array(..)
-    integer, intent(in) :: how
+    type(*), intent(in) :: how(..)
     type(c_region) :: region
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_call(region%data, region%bytes, how)
+    if (status == TWINMEM_SUCCESS) status = c_call(region%data, region%bytes, int_of(how))
   end function
 
 end module

@@ -1,12 +1,12 @@
-! Start and end, devices, streams and statistics. A stream is a c_ptr: a cudaStream_t, or one made here.
+! Start and end, warnings, devices, statistics and the report.
 module twinmem_runtime
   use, intrinsic :: iso_c_binding
   use twinmem_base
   implicit none
   private
-  public :: twinmem_initialize, twinmem_finalize, twinmem_trim, twinmem_backend, twinmem_get_stats
-  public :: twinmem_device_count, twinmem_current_device, twinmem_set_device
-  public :: twinmem_stream_create, twinmem_stream_destroy, twinmem_stream_wait, twinmem_stream_enqueue
+  public :: twinmem_initialize, twinmem_finalize, twinmem_trim, twinmem_device_count, twinmem_current_device
+  public :: twinmem_set_device, twinmem_get_stats, twinmem_set_warning_handler, twinmem_start_report, twinmem_report
+  public :: twinmem_backend
 
   type, bind(c), public :: twinmem_stats
     integer(c_size_t) :: live_bytes, peak_bytes, reserved_bytes, upstream_allocations
@@ -14,31 +14,19 @@ module twinmem_runtime
   end type
 
   abstract interface
-    integer(c_int) function plain_call() bind(c)
+    integer(c_int) function c_query(answer) bind(c)
       import
-    end function
-    integer(c_int) function stream_call(stream) bind(c)
-      import
-      type(c_ptr), value :: stream
-    end function
-    integer(c_int) function pointer_query(answer) bind(c)
-      import
-      type(c_ptr), intent(inout) :: answer
-    end function
-    integer(c_int) function number_query(answer) bind(c)
-      import
-      integer(c_int), intent(out) :: answer
+      type(*) :: answer
     end function
   end interface
-  procedure(plain_call), bind(c, name='twinmem_initialize') :: c_initialize
-  procedure(plain_call), bind(c, name='twinmem_finalize') :: c_finalize
-  procedure(plain_call), bind(c, name='twinmem_trim') :: c_trim
-  procedure(stream_call), bind(c, name='twinmem_stream_destroy') :: c_stream_destroy
-  procedure(stream_call), bind(c, name='twinmem_stream_wait') :: c_stream_wait
-  procedure(pointer_query), bind(c, name='twinmem_stream_create') :: c_stream_create
-  procedure(pointer_query), bind(c, name='twinmem_backend') :: c_backend
-  procedure(number_query), bind(c, name='twinmem_device_count') :: c_device_count
-  procedure(number_query), bind(c, name='twinmem_current_device') :: c_current_device
+  procedure(c_plain_call), bind(c, name='twinmem_initialize') :: c_initialize
+  procedure(c_plain_call), bind(c, name='twinmem_finalize') :: c_finalize
+  procedure(c_plain_call), bind(c, name='twinmem_trim') :: c_trim
+  procedure(c_plain_call), bind(c, name='twinmem_start_report') :: c_start_report
+  procedure(c_query), bind(c, name='twinmem_backend') :: c_backend
+  procedure(c_query), bind(c, name='twinmem_device_count') :: c_device_count
+  procedure(c_query), bind(c, name='twinmem_current_device') :: c_current_device
+  procedure(c_query), bind(c, name='twinmem_get_stats') :: c_get_stats
 
   interface
     pure integer(c_int) function c_backend_name_length() bind(c, name='twinmem_fortran_backend_name_length')
@@ -48,23 +36,47 @@ module twinmem_runtime
       import
       integer(c_int), value :: device
     end function
-    integer(c_int) function c_stream_enqueue(stream, host_work, argument) bind(c, name='twinmem_stream_enqueue')
+    integer(c_int) function c_initialize_with(settings, count) bind(c, name='twinmem_initialize_with')
       import
-      type(c_ptr), value :: stream, argument
-      type(c_funptr), value :: host_work
+      type(c_ptr), intent(in) :: settings(*)
+      integer(c_size_t), value :: count
     end function
-    integer(c_int) function c_get_stats(stats) bind(c, name='twinmem_get_stats')
+    integer(c_int) function c_set_warning_handler(handler, argument) bind(c, name='twinmem_set_warning_handler')
       import
-      type(twinmem_stats), intent(out) :: stats
+      type(c_funptr), value :: handler
+      type(c_ptr), value :: argument
+    end function
+    integer(c_int) function c_report(format, text) bind(c, name='twinmem_report')
+      import
+      integer(c_int), value :: format
+      type(c_ptr), intent(out) :: text
     end function
   end interface
 
 contains
 
-  subroutine twinmem_initialize(stat, errmsg)
+  ! Settings are lines such as 'device_budget = 4 GiB'.
+  subroutine twinmem_initialize(stat, errmsg, settings)
     include 'stat.inc'
-    call finish(c_initialize(), stat, errmsg)
+    character(*), intent(in), optional :: settings(:)
+    if (present(settings)) then
+      call finish(initialize_with(settings), stat, errmsg)
+    else
+      call finish(c_initialize(), stat, errmsg)
+    end if
   end subroutine
+
+  integer(c_int) function initialize_with(settings) result(status)
+    character(*), intent(in) :: settings(:)
+    character(len(settings) + 1, c_char), target :: lines(size(settings))
+    type(c_ptr) :: addresses(size(settings))
+    integer :: i
+    do i = 1, size(settings)
+      lines(i) = trim(settings(i))//c_null_char
+      addresses(i) = c_loc(lines(i))
+    end do
+    status = c_initialize_with(addresses, size(settings, kind=c_size_t))
+  end function
 
   subroutine twinmem_finalize(stat, errmsg)
     include 'stat.inc'
@@ -99,9 +111,9 @@ contains
   end function
 
   subroutine twinmem_set_device(device, stat, errmsg)
-    integer, intent(in) :: device
+    type(*), intent(in) :: device(..)
     include 'stat.inc'
-    call finish(c_set_device(device), stat, errmsg)
+    call finish(c_set_device(int_of(device)), stat, errmsg)
   end subroutine
 
   subroutine twinmem_get_stats(stats, stat, errmsg)
@@ -110,32 +122,27 @@ contains
     call finish(c_get_stats(stats), stat, errmsg)
   end subroutine
 
-  subroutine twinmem_stream_create(stream, stat, errmsg)
-    type(c_ptr), intent(out) :: stream
+  ! handler is a bind(c) subroutine that takes a C string and a c_ptr by value, or c_null_funptr.
+  subroutine twinmem_set_warning_handler(handler, argument, stat, errmsg)
+    type(c_funptr), intent(in) :: handler
+    type(c_ptr), intent(in) :: argument
     include 'stat.inc'
-    stream = c_null_ptr
-    call finish(c_stream_create(stream), stat, errmsg)
+    call finish(c_set_warning_handler(handler, argument), stat, errmsg)
   end subroutine
 
-  subroutine twinmem_stream_destroy(stream, stat, errmsg)
-    type(c_ptr), intent(inout) :: stream
+  subroutine twinmem_start_report(stat, errmsg)
     include 'stat.inc'
-    call finish(c_stream_destroy(stream), stat, errmsg)
-    stream = c_null_ptr
+    call finish(c_start_report(), stat, errmsg)
   end subroutine
 
-  subroutine twinmem_stream_wait(stream, stat, errmsg)
-    type(c_ptr), intent(in), optional :: stream
+  subroutine twinmem_report(text, format, stat, errmsg)
+    type(*), intent(in), optional :: format(..)
+    character(:), allocatable, intent(out) :: text
     include 'stat.inc'
-    call finish(c_stream_wait(or_no_stream(stream)), stat, errmsg)
-  end subroutine
-
-  ! host_work is a bind(c) subroutine that takes one c_ptr by value.
-  subroutine twinmem_stream_enqueue(stream, host_work, argument, stat, errmsg)
-    type(c_ptr), intent(in) :: stream, argument
-    type(c_funptr), intent(in) :: host_work
-    include 'stat.inc'
-    call finish(c_stream_enqueue(stream, host_work, argument), stat, errmsg)
+    type(c_ptr) :: answer
+    integer(c_int) :: status
+    status = c_report(int_of(format), answer)
+    call finish_text(status, answer, text, stat, errmsg)
   end subroutine
 
 end module

@@ -1,0 +1,134 @@
+#include "arguments.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "crossing.hpp"
+#include "services/warnings.hpp"
+
+namespace twinmem::fortran {
+namespace {
+
+template <class T>
+T read(const void* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+bool is_integer(const CFI_cdesc_t& array) {
+  return array.type == CFI_type_int8_t || array.type == CFI_type_int16_t || array.type == CFI_type_int32_t ||
+         array.type == CFI_type_int64_t;
+}
+
+/// Compilers have codes of their own for logicals, so it is whatever is no number.
+bool may_be_logical(const CFI_cdesc_t& array) {
+  return !is_integer(array) && array.type != CFI_type_float && array.type != CFI_type_double &&
+         array.elem_len <= 8;
+}
+
+std::int64_t bits_at(const void* address, std::size_t bytes) {
+  if (bytes <= 2) return bytes == 1 ? read<std::int8_t>(address) : read<std::int16_t>(address);
+  return bytes == 4 ? read<std::int32_t>(address) : read<std::int64_t>(address);
+}
+
+template <class T>
+T element_at(const void* address, const CFI_cdesc_t& array, std::string_view name) {
+  const auto refuse = [&](std::string_view due) {
+    return Error(fmt::format("twinmem: '{}' must be {}", name, due));
+  };
+  if constexpr (std::is_same_v<T, bool>) {
+    if (!may_be_logical(array)) throw refuse("logical");
+    return bits_at(address, array.elem_len) != 0;
+  } else if constexpr (std::is_same_v<T, double>) {
+    if (array.type == CFI_type_float) return read<float>(address);
+    if (array.type == CFI_type_double) return read<double>(address);
+    if (!is_integer(array)) throw refuse("a number of 4 or 8 bytes");
+    return static_cast<double>(bits_at(address, array.elem_len));
+  } else {
+    if (!is_integer(array)) throw refuse("an integer");
+    const std::int64_t number = bits_at(address, array.elem_len);
+    if (!std::in_range<T>(number))
+      throw Error(fmt::format("twinmem: '{}' is out of range: {}", name, number));
+    return static_cast<T>(number);
+  }
+}
+
+}  // namespace
+
+template <class T>
+std::optional<T> scalar_in(Argument argument, std::string_view name) {
+  if (argument == nullptr) return std::nullopt;
+  if (argument->rank != 0) throw Error(fmt::format("twinmem: '{}' must be a scalar", name));
+  return element_at<T>(argument->base_addr, *argument, name);
+}
+
+template <class T>
+std::vector<T> array_in(Argument argument, std::string_view name) {
+  if (argument == nullptr) return {};
+  if (argument->rank > 2) throw Error(fmt::format("twinmem: '{}' has too many dimensions", name));
+  const std::span dimensions(&argument->dim[0], static_cast<std::size_t>(argument->rank));
+  const auto offset = [&](std::size_t dimension, std::size_t index) {
+    return index == 0 ? 0 : static_cast<std::ptrdiff_t>(index) * dimensions[dimension].sm;
+  };
+  std::vector<T> values;
+  for (std::size_t j = 0; j < extent_of(argument, 1); ++j) {
+    for (std::size_t i = 0; i < extent_of(argument, 0); ++i)
+      values.push_back(element_at<T>(
+          static_cast<const std::byte*>(argument->base_addr) + offset(0, i) + offset(1, j), *argument, name));
+  }
+  return values;
+}
+
+template std::optional<int> scalar_in(Argument, std::string_view);
+template std::optional<std::int64_t> scalar_in(Argument, std::string_view);
+template std::optional<std::size_t> scalar_in(Argument, std::string_view);
+template std::optional<bool> scalar_in(Argument, std::string_view);
+template std::optional<double> scalar_in(Argument, std::string_view);
+template std::vector<int> array_in(Argument, std::string_view);
+template std::vector<std::int64_t> array_in(Argument, std::string_view);
+template std::vector<bool> array_in(Argument, std::string_view);
+template std::vector<double> array_in(Argument, std::string_view);
+
+std::string_view text_in(Argument argument) {
+  if (argument == nullptr) return {};
+  const std::string_view text(static_cast<const char*>(argument->base_addr), argument->elem_len);
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+std::size_t extent_of(Argument argument, std::size_t dimension) {
+  if (argument == nullptr) return 0;
+  if (std::cmp_greater_equal(dimension, +argument->rank)) return 1;
+  return static_cast<std::size_t>(std::max<std::ptrdiff_t>((&argument->dim[0])[dimension].extent, 0));
+}
+
+}  // namespace twinmem::fortran
+
+extern "C" {
+
+/// For a number that goes on to a C call, which refuses what this gives for a bad one.
+int twinmem_fortran_int(twinmem::fortran::Argument argument) {
+  int number = INT_MIN;
+  twinmem::detail::services::or_warn(
+      "an argument", [&] { number = twinmem::fortran::scalar_in<int>(argument, "it").value_or(0); });
+  return number;
+}
+
+/// Sets an integer or a logical. Gives false if it is neither, or is absent.
+bool twinmem_fortran_set(twinmem::fortran::Argument argument, std::int64_t value) {
+  using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
+  if (argument == nullptr || argument->rank != 0 || !(is_integer(*argument) || may_be_logical(*argument)))
+    return false;
+  const auto write = [&]<class T>(T narrowed) {
+    std::memcpy(argument->base_addr, &narrowed, sizeof narrowed);
+  };
+  if (argument->elem_len == 1) write(static_cast<std::int8_t>(value));
+  if (argument->elem_len == 2) write(static_cast<std::int16_t>(value));
+  if (argument->elem_len == 4) write(static_cast<std::int32_t>(value));
+  if (argument->elem_len == 8) write(value);
+  return bits_at(argument->base_addr, argument->elem_len) == value;
+}
+}
