@@ -12,6 +12,7 @@ option(TWINMEM_WERROR "Treat compiler warnings as errors" OFF)
 option(TWINMEM_TEST_MANAGED "Also test managed memory on a real GPU" OFF)
 set(TWINMEM_TEST_TIMEOUT 600 CACHE STRING "Seconds that a test may take")
 set(TWINMEM_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+set(TWINMEM_OFFLOAD_FLAGS "" CACHE STRING "GCC's flags that put the directives of tests and examples on the GPU")
 
 # CUDA, MPI, Kokkos and Fortran are on when found. Set one to ON to make its absence an error.
 if(NOT DEFINED TWINMEM_ENABLE_CUDA)

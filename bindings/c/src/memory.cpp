@@ -15,6 +15,7 @@ AllocOptions options_from(const twinmem_alloc_options* given, const twinmem_home
   if (home != nullptr) {
     options.device = device_from(home->device);
     options.pool = pool_from(home->pool);
+    options.present = directives_from(home->present);
   }
   if (given == nullptr) return options;
   options.kind = kind_from(given->kind);

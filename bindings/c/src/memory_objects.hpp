@@ -3,6 +3,8 @@
 
 #include <optional>
 
+#include <twinmem/directives.hpp>
+
 #include "crossing.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are C's
@@ -37,6 +39,13 @@ inline std::optional<int> device_from(const int* device) {
 }
 
 inline PoolAllocator* pool_from(twinmem_pool pool) { return pool == nullptr ? nullptr : &pool->allocator; }
+
+template <class CEnum>
+const Directives* directives_from(const CEnum& directives) {
+  const int number = enumerator(directives, int{TWINMEM_OPENMP}, "twinmem_directives");
+  if (number == TWINMEM_NO_DIRECTIVES) return nullptr;
+  return number == TWINMEM_OPENACC ? openacc() : openmp();
+}
 
 inline Advice advice_from(const twinmem_advice& advice) {
   return enumerator(advice, Advice::AccessedByDevice, "twinmem_advice");

@@ -49,14 +49,15 @@ std::optional<AllocKind> kind_in(Argument kind) {
 }
 
 AllocOptions options_in(Argument kind, Argument label, const twinmem_stream* stream, Argument mirror,
-                        Argument alignment, Argument device, const twinmem_pool* pool) {
+                        Argument alignment, Argument device, const twinmem_pool* pool, Argument present_for) {
   return {kind_in(kind),
           text_in(label),
           stream_from(or_null(stream)),
           scalar_in<std::size_t>(alignment, "alignment").value_or(AllocOptions().alignment),
           scalar_in<int>(device, "device"),
           enumerator(scalar_in<int>(mirror, "mirror").value_or(0), Mirror::Evictable, "twinmem_mirror"),
-          pool == nullptr ? nullptr : &required(*pool, "pool").allocator};
+          pool == nullptr ? nullptr : &required(*pool, "pool").allocator,
+          directives_from(scalar_in<int>(present_for, "present_for").value_or(0))};
 }
 
 void read_bounds(Allocation& made, Argument lower, Argument upper) {
@@ -81,14 +82,16 @@ extern "C" {
 twinmem_status twinmem_fortran_allocate(Allocation* made, Argument lower, Argument upper, Argument kind,
                                         Argument label, const twinmem_stream* stream, Argument mirror,
                                         Argument alignment, Argument device, const twinmem_pool* pool,
-                                        const twinmem_scope* scope, const twinmem_group* group) {
+                                        const twinmem_scope* scope, const twinmem_group* group,
+                                        Argument present_for) {
   return for_c([&] {
     read_bounds(*made, lower, upper);
     const std::size_t bytes = made->bytes();
-    const AllocOptions options = options_in(kind, label, stream, mirror, alignment, device, pool);
+    const AllocOptions options =
+        options_in(kind, label, stream, mirror, alignment, device, pool, present_for);
     if (group != nullptr) {
       if (kind != nullptr || label != nullptr || mirror != nullptr || device != nullptr || pool != nullptr ||
-          scope != nullptr)
+          scope != nullptr || present_for != nullptr)
         throw Error("twinmem: an array in a group takes an alignment, and its other options from the group");
       made->memory = required(*group, "group")
                          .allocate<std::byte>(
@@ -116,9 +119,11 @@ twinmem_status twinmem_fortran_resize(Allocation* made, Argument upper) {
 
 twinmem_status twinmem_fortran_adopt(void* host, Argument bytes, void* const* pair, Argument kind,
                                      Argument label, const twinmem_stream* stream, Argument mirror,
-                                     Argument alignment, Argument device, const twinmem_pool* pool) {
+                                     Argument alignment, Argument device, const twinmem_pool* pool,
+                                     Argument present_for) {
   return for_c([&] {
-    const AllocOptions options = options_in(kind, label, stream, mirror, alignment, device, pool);
+    const AllocOptions options =
+        options_in(kind, label, stream, mirror, alignment, device, pool, present_for);
     const std::size_t size = *scalar_in<std::size_t>(bytes, "bytes");
     MemoryManager& manager = MemoryManager::instance();
     pair == nullptr ? manager.adopt(host, size, options, {}) : manager.adopt(host, *pair, size, options, {});
@@ -149,7 +154,7 @@ twinmem_status twinmem_fortran_create_group(twinmem_group* group, Argument kind,
                                             Argument page_size, Argument alignment, Argument device,
                                             const twinmem_pool* pool) {
   return for_c([&] {
-    const AllocOptions options = options_in(kind, label, nullptr, nullptr, nullptr, device, pool);
+    const AllocOptions options = options_in(kind, label, nullptr, nullptr, nullptr, device, pool, nullptr);
     create(group,
            GroupOptions{options.kind,
                         scalar_in<std::size_t>(page_size, "page_size").value_or(GroupOptions().page_size),

@@ -8,6 +8,7 @@ module twinmem
   use twinmem_arrays
   use twinmem_lookups
   use twinmem_moving
+  use twinmem_directives
 #ifdef TWINMEM_HAS_MPI
   use twinmem_fields
   use twinmem_plans

@@ -46,12 +46,12 @@ module twinmem_arrays
 
   interface
     integer(c_int) function c_allocate(made, lower, upper, kind, label, stream, mirror, alignment, device, pool, &
-        scope, group) bind(c, name='twinmem_fortran_allocate')
+        scope, group, present_for) bind(c, name='twinmem_fortran_allocate')
       import
       type(c_allocation), intent(inout) :: made
       type(*), intent(in), optional :: lower(..)
       type(*), intent(in) :: upper(..)
-      type(*), intent(in), optional :: kind(..), label(..), mirror(..), alignment(..), device(..)
+      type(*), intent(in), optional :: kind(..), label(..), mirror(..), alignment(..), device(..), present_for(..)
       type(c_ptr), intent(in), optional :: stream
       type(twinmem_pool), intent(in), optional :: pool
       type(twinmem_scope), intent(in), optional :: scope
@@ -62,13 +62,13 @@ module twinmem_arrays
       type(c_allocation), intent(inout) :: made
       type(*), intent(in) :: upper(..)
     end function
-    integer(c_int) function c_adopt(host, bytes, pair, kind, label, stream, mirror, alignment, device, pool) bind(c, &
-        name='twinmem_fortran_adopt')
+    integer(c_int) function c_adopt(host, bytes, pair, kind, label, stream, mirror, alignment, device, pool, &
+        present_for) bind(c, name='twinmem_fortran_adopt')
       import
       type(c_ptr), value :: host
       type(*), intent(in) :: bytes(..)
       type(c_ptr), intent(in), optional :: pair
-      type(*), intent(in), optional :: kind(..), label(..), mirror(..), alignment(..), device(..)
+      type(*), intent(in), optional :: kind(..), label(..), mirror(..), alignment(..), device(..), present_for(..)
       type(c_ptr), intent(in), optional :: stream
       type(twinmem_pool), intent(in), optional :: pool
     end function
@@ -90,7 +90,7 @@ module twinmem_arrays
 contains
 
   subroutine allocate_address(address, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, &
-      scope, group)
+      scope, group, present_for)
     type(c_ptr), intent(out) :: address
     type(*), intent(in) :: bytes(..)
     include 'options.inc'
@@ -102,7 +102,7 @@ contains
     made%element_bytes = 1
     made%dimensions = 1
     call finish(c_allocate(made, upper=bytes, kind=kind, label=label, stream=stream, mirror=mirror, &
-        alignment=alignment, device=device, pool=pool, scope=scope, group=group), stat, errmsg)
+        alignment=alignment, device=device, pool=pool, scope=scope, group=group, present_for=present_for), stat, errmsg)
     address = made%memory
   end subroutine
 
@@ -119,13 +119,14 @@ contains
   end subroutine
 
   ! pair is a device array of your own, in place of a mirror.
-  subroutine adopt_address(first, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, pair)
+  subroutine adopt_address(first, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, pair, &
+      present_for)
     type(c_ptr), intent(in) :: first
     type(*), intent(in) :: bytes(..)
     include 'options.inc'
     type(c_ptr), intent(in), optional :: pair
     include 'stat.inc'
-    call finish(c_adopt(first, bytes, pair, kind, label, stream, mirror, alignment, device, pool), stat, errmsg)
+    call finish(c_adopt(first, bytes, pair, kind, label, stream, mirror, alignment, device, pool, present_for), stat, errmsg)
   end subroutine
 
   ! Frees the mirror of an adopted array, without copying it back.
@@ -154,7 +155,7 @@ contains
 
   ! The specifics share these two, since each call to C++ takes much code.
   integer(c_int) function allocate_elements(made, dimensions, bits, lower, upper, kind, label, stream, mirror, &
-      alignment, device, pool, scope, group) result(status)
+      alignment, device, pool, scope, group, present_for) result(status)
     type(c_allocation), intent(out) :: made
     integer, intent(in) :: dimensions, bits
     type(*), intent(in) :: lower(..), upper(..)
@@ -163,7 +164,7 @@ contains
     type(twinmem_group), intent(in), optional :: group
     made%element_bytes = bits/8
     made%dimensions = dimensions
-    status = c_allocate(made, lower, upper, kind, label, stream, mirror, alignment, device, pool, scope, group)
+    status = c_allocate(made, lower, upper, kind, label, stream, mirror, alignment, device, pool, scope, group, present_for)
   end function
 
   integer(c_int) function resize_elements(made, array, bits, first, last, upper) result(status)

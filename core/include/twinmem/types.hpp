@@ -48,6 +48,7 @@ enum class Advice : std::uint8_t {
 };
 
 class PoolAllocator;
+class Directives;
 
 struct AllocOptions {
   std::optional<AllocKind> kind = {};
@@ -56,7 +57,8 @@ struct AllocOptions {
   std::size_t alignment = 256;
   std::optional<int> device = {};  ///< by default the current one
   Mirror mirror = Mirror::Eager;
-  PoolAllocator* pool = nullptr;  ///< by default the shared pools
+  PoolAllocator* pool = nullptr;        ///< by default the shared pools
+  const Directives* present = nullptr;  ///< `openacc()` or `openmp()`; see <twinmem/directives.hpp>
 };
 
 struct Block {

@@ -95,7 +95,7 @@ void require_backend_for(std::string_view library, std::optional<int> cuda_devic
 void* allocate_for(std::string_view library, bool on_cuda, std::size_t bytes, AllocOptions options) {
   require_backend_for(library, on_cuda ? std::optional(runtime().streams.current_device()) : std::nullopt);
   options.kind = AllocKind::Device;
-  void* const ptr = runtime().blocks.allocate(bytes, 1, options, {});
+  void* const ptr = runtime().allocate(bytes, 1, options, {});
   runtime().blocks.expose(ptr);
   return ptr;
 }

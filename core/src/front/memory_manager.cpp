@@ -2,10 +2,11 @@
 
 #include <twinmem/access.hpp>
 #include <twinmem/advice.hpp>
+#include <twinmem/attach.hpp>
 #include <twinmem/memory_manager.hpp>
 #include <twinmem/temporary.hpp>
 
-#include <twinmem/attach.hpp>
+#include "base/directives.hpp"
 #include "base/process.hpp"
 #include "front/runtime.hpp"
 
@@ -42,7 +43,7 @@ MemoryManager& MemoryManager::instance() {
 
 void* MemoryManager::allocate_bytes(std::size_t bytes, std::size_t type_alignment,
                                     const AllocOptions& options, CallSite site) {
-  return runtime_->blocks.allocate(bytes, type_alignment, options, site);
+  return runtime_->allocate(bytes, type_alignment, options, site);
 }
 
 void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
@@ -50,7 +51,10 @@ void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type
 }
 
 void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite site) {
-  runtime_->blocks.adopt(host, nullptr, bytes, options, site);
+  const bool maps = options.present != nullptr && host != nullptr && bytes != 0;
+  runtime_->blocks.adopt(host, maps ? options.present->mirror_of(host, bytes) : nullptr, bytes, options,
+                         site);
+  if (maps) runtime_->mirrors.present_or_released(host, options);
 }
 
 void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options,
@@ -58,6 +62,7 @@ void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const All
   if (device == nullptr && bytes != 0)
     throw InvalidPointer("twinmem: adopt: the device array of a pair is null");
   runtime_->blocks.adopt(host, device, bytes, options, site);
+  if (options.present != nullptr && bytes != 0) runtime_->mirrors.present_or_released(host, options);
 }
 
 void MemoryManager::release(const void* ptr, Stream stream) noexcept {

@@ -34,6 +34,14 @@ class Runtime {
             config.check ? std::make_unique<Checker>(streams, reclaimer, scratch, blocks, copier) : nullptr,
             Reporter::Sources{pools, blocks, mirrors}, timeline.get()) {}
 
+  /// A block with a user's options.
+  void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site) {
+    if (options.present == nullptr) [[likely]] {
+      return blocks.allocate(bytes, type_alignment, options, site);
+    }
+    return mirrors.present_or_released(blocks.allocate(bytes, type_alignment, options, site), options);
+  }
+
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Registry registry;
   Config config;

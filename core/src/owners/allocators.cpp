@@ -124,7 +124,7 @@ MemoryResource::MemoryResource(const AllocOptions& options, CallSite site)
 void* MemoryResource::do_allocate(std::size_t bytes, std::size_t alignment) {
   AllocOptions options = options_;
   options.label = label_;
-  return detail::runtime().blocks.allocate(std::max<std::size_t>(bytes, 1), alignment, options, site_);
+  return detail::runtime().allocate(std::max<std::size_t>(bytes, 1), alignment, options, site_);
 }
 
 void MemoryResource::do_deallocate(void* ptr, std::size_t /*bytes*/, std::size_t /*alignment*/) {

@@ -37,7 +37,7 @@ class Scope::State {
   void* allocate(std::size_t bytes, std::size_t type_alignment, AllocOptions options, CallSite site) {
     if (options.label.empty()) options.label = label_;
     detail::Runtime& runtime = detail::runtime();
-    void* const ptr = runtime.blocks.allocate(bytes, type_alignment, options, site);
+    void* const ptr = runtime.allocate(bytes, type_alignment, options, site);
     if (ptr == nullptr) return nullptr;
     const detail::BlockView block = runtime.registry.find(ptr);
     try {

@@ -10,6 +10,8 @@
 #include <twinmem/stream.hpp>
 #include <twinmem/types.hpp>
 
+#include "base/directives.hpp"
+
 namespace twinmem::detail::services {
 
 /// Throws `InvalidPointer` where `release` would warn.
@@ -29,6 +31,8 @@ TWINMEM_EXPORT bool books_are_sound();
 
 // These take any address in a block.
 
+/// Enters it in their table until it is released or resized.
+TWINMEM_EXPORT void enter_in(const Directives& directives, const void* ptr);
 /// Tells check mode that host code may touch its device side.
 TWINMEM_EXPORT void expose_to_host(const void* ptr) noexcept;
 /// A new block is tracked from now on, and its first writer is on the device.

@@ -80,4 +80,15 @@ std::unique_ptr<BlockHold> Mirrors::hold(const BlockView& block) {
   return std::make_unique<Hold>(*this, block);
 }
 
+std::unique_ptr<BlockHold> Mirrors::hold_with_mirror(BlockView& block) {
+  std::unique_ptr<BlockHold> kept = hold(block);
+  if (block.placement.mirror == Mirror::Eager || !discrete_) return kept;
+  Held held(block);
+  const bool evicted = held.block.device == nullptr && block.placement.mirror == Mirror::Evictable;
+  give_mirror(held);
+  if (evicted) refresh(held, Side::Device, held.whole(), {});
+  block = held.block;
+  return kept;
+}
+
 }  // namespace twinmem::detail

@@ -36,14 +36,7 @@ Member Mirrors::aimed(std::string_view operation, Member member, std::byte* valu
   }
 
   const Recording::Pause pause;
-  member.hold = hold(target);
-  if (target.placement.mirror != Mirror::Eager && discrete_) {
-    Held held(target);
-    const bool evicted = held.block.device == nullptr && target.placement.mirror == Mirror::Evictable;
-    give_mirror(held);
-    if (evicted) refresh(held, Side::Device, held.whole(), {});
-    target = held.block;
-  }
+  member.hold = hold_with_mirror(target);
   member.target = target;
   member.dangles = false;
   member.on_host = value;
@@ -174,7 +167,10 @@ void Mirrors::move_members(const BlockView& from, const BlockView& to) {
   attachments_.remove_all_in({from, {0, from.bytes}});
 }
 
-void Mirrors::before_release(const BlockView& block) noexcept { before_release(block, {0, block.bytes}); }
+void Mirrors::before_release(const BlockView& block) noexcept {
+  presences_.end(block);
+  before_release(block, {0, block.bytes});
+}
 
 void Mirrors::before_release(const BlockView& block, const Range& range) noexcept {
   if (!attachments_.any()) return;

@@ -15,6 +15,7 @@
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
 #include "tracking/operand.hpp"
+#include "tracking/presences.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
@@ -89,6 +90,11 @@ class Mirrors final : public ReleaseListener {
   void before_release(const BlockView& block, const Range& range) noexcept;
   const Attachments& attachments() const { return attachments_; }
 
+  // presences.cpp
+  void make_present(const void* ptr, const Directives& directives);
+  /// For a new block, or null, whose options ask for that. If it fails, the block is released.
+  void* present_or_released(void* made, const AllocOptions& options);
+
   // resize.cpp
   void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
 
@@ -137,6 +143,8 @@ class Mirrors final : public ReleaseListener {
 
   bool evict_one(int device);
   void evict(Held& held);
+  /// Gives the block a mirror that stays, and updates `block`. Every record is unlocked.
+  std::unique_ptr<BlockHold> hold_with_mirror(BlockView& block);
   void move_contents(Held& from, Held& to);
 
   // Those that are given no `Held` need every record to be unlocked.
@@ -167,6 +175,7 @@ class Mirrors final : public ReleaseListener {
   Timeline* timeline_;
   EvictionOrder eviction_order_;
   Attachments attachments_;
+  Presences presences_;
   std::array<std::atomic<std::size_t>, 2> bytes_to_ = {};
   std::atomic<std::size_t> evictions_ = 0;
 };

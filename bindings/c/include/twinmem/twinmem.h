@@ -128,11 +128,16 @@ typedef struct twinmem_pool_object* twinmem_pool;
 typedef struct twinmem_scope_object* twinmem_scope;
 typedef struct twinmem_group_object* twinmem_group;
 
-/* Where a block's memory comes from, and who owns it. */
+typedef enum twinmem_directives { TWINMEM_NO_DIRECTIVES, TWINMEM_OPENACC, TWINMEM_OPENMP } twinmem_directives;
+twinmem_status twinmem_make_present(const void* ptr, twinmem_directives directives);
+twinmem_status twinmem_openacc_stream(int queue, twinmem_stream* stream);
+
+/* Where a block's memory comes from, and who owns it or maps it. */
 typedef struct twinmem_home {
   const int* device; /* by default the current one */
   twinmem_pool pool;
   twinmem_scope scope; /* only for twinmem_allocate_in */
+  twinmem_directives present;
 } twinmem_home;
 twinmem_status twinmem_allocate_in(const twinmem_home* home, size_t count, size_t element_bytes,
                                    const twinmem_alloc_options* options, void** result);

@@ -1,0 +1,46 @@
+! OpenACC and OpenMP offload on twinmem's mirrors.
+module twinmem_directives
+  use, intrinsic :: iso_c_binding
+  use twinmem_base
+  use twinmem_arrays, only: c_region, region_of
+  implicit none
+  private
+  public :: twinmem_make_present, twinmem_openacc_stream
+
+  integer(c_int), parameter, public :: TWINMEM_NO_DIRECTIVES = 0, TWINMEM_OPENACC = 1, TWINMEM_OPENMP = 2
+
+  interface
+    integer(c_int) function c_make_present(address, directives) bind(c, name='twinmem_make_present')
+      import
+      type(c_ptr), value :: address
+      integer(c_int), value :: directives
+    end function
+    integer(c_int) function c_openacc_stream(queue, stream) bind(c, name='twinmem_openacc_stream')
+      import
+      integer(c_int), value :: queue
+      type(c_ptr), intent(inout) :: stream
+    end function
+  end interface
+
+contains
+
+  subroutine twinmem_make_present(array, directives, stat, errmsg)
+    type(*), target, intent(in) :: array(..)
+    type(*), intent(in) :: directives(..)
+    include 'stat.inc'
+    type(c_region) :: region
+    integer(c_int) :: status
+    status = region_of(array, region)
+    if (status == TWINMEM_SUCCESS) status = c_make_present(region%data, int_of(directives))
+    call finish(status, stat, errmsg)
+  end subroutine
+
+  subroutine twinmem_openacc_stream(queue, stream, stat, errmsg)
+    type(*), intent(in) :: queue(..)
+    type(c_ptr), intent(out) :: stream
+    include 'stat.inc'
+    stream = c_null_ptr
+    call finish(c_openacc_stream(int_of(queue), stream), stat, errmsg)
+  end subroutine
+
+end module
