@@ -1,23 +1,17 @@
-! heat3d in Fortran: heat3d_fortran [cells along each edge] [steps]. It prints the same checksum.
+! heat3d in Fortran and OpenACC: heat3d_fortran [cells along each edge] [steps]. It prints the same checksum.
 program heat3d
   use, intrinsic :: iso_c_binding
   use mpi_f08
+  use openacc
   use twinmem
   implicit none
-
-  interface
-    integer(c_int) function diffuse_cells(cells, u, next, stream) bind(c)
-      import
-      integer(c_int), intent(in) :: cells(3)
-      type(c_ptr), value :: u, next, stream
-    end function
-  end interface
 
   real(c_double), parameter :: pi = acos(-1.0_c_double), diffusion_number = 0.125_c_double
   real(c_double), parameter :: amplitudes(3) = [1.0_c_double, 0.8_c_double, 0.6_c_double]
   real(c_double), parameter :: phases(3) = [0.3_c_double, 1.1_c_double, 2.0_c_double]
   real(c_double), parameter :: periods(3, 3) = reshape([1, 1, 0, 1, -1, 1, 0, 2, -1], [3, 3])
   real(c_double), parameter :: decay_rates(3) = 4*pi**2*sum(periods**2, dim=1)
+  integer, parameter :: queue = 1
 
   real(c_double), pointer :: u(:, :, :), next(:, :, :), swap(:, :, :)
   type(MPI_Comm) :: cube
@@ -32,10 +26,11 @@ program heat3d
   call split_the_cube()
 
   call twinmem_select_device(cube)
-  call twinmem_stream_create(stream)
+  call acc_set_device_num(twinmem_current_device(), acc_get_device_type())
+  call twinmem_openacc_stream(queue, stream)
   call twinmem_halo_plan_create(plan, cube, cells, ghost=[1, 1, 1], corners=.false.)
-  call twinmem_allocate(u, first - 1, last + 1, label='temperature')
-  call twinmem_allocate(next, first - 1, last + 1, label='next temperature')
+  call twinmem_allocate(u, first - 1, last + 1, label='temperature', present_for=TWINMEM_OPENACC)
+  call twinmem_allocate(next, first - 1, last + 1, label='next temperature', present_for=TWINMEM_OPENACC)
 
   do k = first(3), last(3)
     do j = first(2), last(2)
@@ -47,7 +42,7 @@ program heat3d
   call twinmem_to_device(u(first(1):last(1), first(2):last(2), first(3):last(3)))
   do step = 1, steps
     call twinmem_halo_exchange(plan, [twinmem_field(u, TWINMEM_DEVICE)], stream=stream)
-    if (diffuse_cells(cells, twinmem_device_ptr(u), twinmem_device_ptr(next), stream) /= 0) error stop 'the kernel failed'
+    call diffuse(cells(1), cells(2), cells(3), u, next)
     swap => u
     u => next
     next => swap
@@ -58,12 +53,30 @@ program heat3d
   call twinmem_deallocate(u)
   call twinmem_deallocate(next)
   call twinmem_halo_plan_destroy(plan)
-  call twinmem_stream_destroy(stream)
   call twinmem_finalize()
   call MPI_Finalize()
   if (.not. passed) error stop
 
 contains
+
+  ! The brackets keep C++'s order of operations.
+  subroutine diffuse(nx, ny, nz, old, new)
+    integer, value :: nx, ny, nz
+    real(c_double), intent(in) :: old(0:nx + 1, 0:ny + 1, 0:nz + 1)
+    real(c_double), intent(inout) :: new(0:nx + 1, 0:ny + 1, 0:nz + 1)
+    real(c_double) :: around
+    integer :: x, y, z
+    !$acc parallel loop collapse(3) private(around) present(old, new) async(queue)
+    do z = 1, nz
+      do y = 1, ny
+        do x = 1, nx
+          around = ((((old(x - 1, y, z) + old(x + 1, y, z)) + old(x, y - 1, z)) + old(x, y + 1, z)) &
+                    + old(x, y, z - 1)) + old(x, y, z + 1)
+          new(x, y, z) = old(x, y, z) + (diffusion_number*(around - (6*old(x, y, z))))
+        end do
+      end do
+    end do
+  end subroutine
 
   integer function argument(position, otherwise, least) result(number)
     integer, intent(in) :: position, otherwise, least
