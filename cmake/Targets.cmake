@@ -35,7 +35,7 @@ function(twinmem_target name)
   endif()
   target_compile_options(${name} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>"
-    "$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:Fortran>:${fortran_flags}>")
+    "$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:${fortran_flags}>")
   if(TWINMEM_SANITIZE)
     target_compile_options(${name} PRIVATE
       "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TWINMEM_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")

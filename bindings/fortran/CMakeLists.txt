@@ -7,7 +7,8 @@ set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)
 set_target_properties(twinmem_fortran PROPERTIES Fortran_MODULE_DIRECTORY ${modules})
 target_include_directories(twinmem_fortran PUBLIC $<BUILD_INTERFACE:${modules}> PRIVATE ../c/src)
 target_link_libraries(twinmem_fortran PUBLIC twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt)
-install(FILES ${modules}/twinmem.mod DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+# flang's file for a module refers to those of the modules that it uses.
+install(DIRECTORY ${modules}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 # A procedure for each type and rank. One of assumed rank would not do: gfortran tells it a pointer's rank only if
 # the pointer is defined.
@@ -36,8 +37,16 @@ endforeach()
 target_include_directories(twinmem_fortran PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # The descriptors are the Fortran compiler's, whichever compiler reads them.
-execute_process(COMMAND ${CMAKE_Fortran_COMPILER} -print-file-name=include/ISO_Fortran_binding.h
-  OUTPUT_VARIABLE header OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  execute_process(COMMAND ${CMAKE_Fortran_COMPILER} -print-file-name=include/ISO_Fortran_binding.h
+    OUTPUT_VARIABLE header OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+else()
+  file(REAL_PATH ${CMAKE_Fortran_COMPILER} flang)
+  cmake_path(SET header NORMALIZE ${flang}/../../include/flang/ISO_Fortran_binding.h)
+  if(CMAKE_Fortran_COMPILER_VERSION VERSION_LESS 20)
+    target_compile_options(twinmem_fortran PUBLIC "$<$<COMPILE_LANGUAGE:Fortran>:SHELL:-mmlir -allow-assumed-rank>")
+  endif()
+endif()
 configure_file(${header} descriptors/ISO_Fortran_binding.h COPYONLY)
 target_include_directories(twinmem_fortran SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/descriptors)
 

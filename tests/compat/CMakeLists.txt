@@ -43,7 +43,7 @@ if(TWINMEM_ENABLE_FORTRAN)
   compat_program(v1_fortran.f90 fortran)
   # Without stat=, a failure stops the program with its message.
   twinmem_test(compat.v1_fortran.stops BACKEND nonsense COMMAND v1_fortran)
-  set_tests_properties(compat.v1_fortran.stops PROPERTIES PASS_REGULAR_EXPRESSION "ERROR STOP twinmem: [^\n]*nonsense")
+  set_tests_properties(compat.v1_fortran.stops PROPERTIES PASS_REGULAR_EXPRESSION "ERROR STOP:? twinmem: [^\n]*nonsense")
 endif()
 if(twinmem_fortran_has_mpi)
   compat_program(v1_fortran_mpi.f90 fortran RANKS 3)

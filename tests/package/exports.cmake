@@ -2,7 +2,7 @@
 # private under its own version.
 foreach(library IN LISTS LIBRARIES)
   execute_process(COMMAND nm --dynamic --defined-only --demangle ${library} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX REPLACE "[0-9a-f]+ [A-Za-z] ((typeinfo|typeinfo name|vtable) for )?(twinmem[:_]|__twinmem|TWINMEM_|kokkosp_)[^\n]*\n" ""
+  string(REGEX REPLACE "[0-9a-f]+ [A-Za-z] ((typeinfo|typeinfo name|vtable) for )?(twinmem[:_]|__twinmem|_QMtwinmem|TWINMEM_|kokkosp_)[^\n]*\n" ""
     strangers "${symbols}")
   string(REGEX MATCH "detail::(Blocks|Mirrors|Pool|PoolDirectory|Heap|Streams)::[^\n]*@TWINMEM_1" internal "${symbols}")
   execute_process(COMMAND readelf --dynamic ${library} OUTPUT_VARIABLE header COMMAND_ERROR_IS_FATAL ANY)

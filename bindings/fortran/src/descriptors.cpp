@@ -41,6 +41,7 @@ Verdict judge(const CFI_cdesc_t& array, const Facts& facts) {
   const auto empty = [](const CFI_dim_t& dimension) { return dimension.extent <= 0; };
   if (std::ranges::any_of(dimensions.first(dimensions.size() - 1), empty)) return Verdict::Empty;
   if (facts.last_extent == -1) return judge_unknown_extent(array, dimensions.back());
+  if (facts.span == 0 && dimensions.back().extent == -1) return Verdict::AssumedSize;
   if (empty(dimensions.back()) || array.elem_len == 0) return Verdict::Empty;
   if (facts.span <= array.elem_len) return Verdict::Sound;
 

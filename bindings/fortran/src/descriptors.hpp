@@ -9,7 +9,8 @@
 
 namespace twinmem::fortran {
 
-/// As `c_facts` in the module: what gfortran knows of an array, and leaves out of its C descriptor.
+/// As `c_facts` in the module: what gfortran knows of an array, and leaves out of its C descriptor. Other
+/// compilers' descriptors say all, and their `span` is zero.
 struct Facts {
   std::ptrdiff_t last_extent;  ///< as Fortran's `shape` gives it, which is -1 for an assumed size
   std::size_t span;            ///< bytes from one element to the next, before any section's stride

@@ -86,13 +86,14 @@ contains
 
   type(c_facts) function facts_of(array) result(facts)
     type(*), target, intent(in) :: array(..)
+#ifdef __GFORTRAN__
     integer(c_ptrdiff_t) :: extents(rank(array))
     facts = c_facts()
     if (rank(array) == 0) return
     extents = shape(array, kind=c_ptrdiff_t)
-    facts%last_extent = extents(rank(array))
-#ifdef __GFORTRAN__
-    facts%span = twinmem_fortran_span(array)
+    facts = c_facts(extents(rank(array)), twinmem_fortran_span(array))
+#else
+    facts = c_facts()
 #endif
   end function
 
