@@ -25,8 +25,8 @@ class Temporary {
   /// It is on the stream's device. With no stream it is on the current one, and any stream may use it. Throws
   /// `OutOfMemory`.
   Temporary(std::size_t count, Stream stream, std::string_view label = {}, CallSite site = CallSite::here())
-      : data_(
-            static_cast<T*>(detail::allocate_for_stream(count, sizeof(T), alignof(T), stream, label, site))),
+      : data_(static_cast<T*>(
+            detail::allocate_for_stream(count, detail::bytes_of<T>(1), alignof(T), stream, label, site))),
         size_(count),
         stream_(stream) {}
 
