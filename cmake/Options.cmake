@@ -65,3 +65,18 @@ elseif(TWINMEM_ENABLE_FORTRAN)
 else()
   option(TWINMEM_ENABLE_FORTRAN "Build twinmem::fortran" OFF)
 endif()
+
+# pip sets this. Otherwise it is on at the top level, if Python has nanobind.
+if(TWINMEM_ENABLE_PYTHON OR (NOT DEFINED TWINMEM_ENABLE_PYTHON AND PROJECT_IS_TOP_LEVEL AND TWINMEM_SHARED))
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  if(Python_FOUND)
+    execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+      OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    find_package(nanobind CONFIG QUIET)
+  endif()
+endif()
+if(nanobind_FOUND AND TWINMEM_SHARED)
+  option(TWINMEM_ENABLE_PYTHON "Build the Python package" ON)
+elseif(TWINMEM_ENABLE_PYTHON)
+  message(FATAL_ERROR "twinmem's Python package needs shared libraries, and Python 3.11 or later with its headers and nanobind")
+endif()

@@ -1,0 +1,26 @@
+# The package is importable from this folder of the build tree. Only a wheel installs it.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/twinmem)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} twinmem/*.py twinmem/*.pyi twinmem/*.typed)
+foreach(file IN LISTS files)
+  configure_file(${file} ${file} COPYONLY)
+endforeach()
+add_custom_target(twinmem_python)
+
+function(add_extension name library)
+  list(TRANSFORM ARGN PREPEND src/)
+  nanobind_add_module(${name} NB_DOMAIN twinmem NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
+  twinmem_target(${name})
+  target_link_libraries(${name} PRIVATE ${library} twinmem_internals)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN" UNITY_BUILD ON)
+  add_dependencies(twinmem_python ${name})
+  if(SKBUILD)
+    # A wheel holds no links, so the file is named by its SONAME. That name is also why a process loads one copy.
+    set_property(TARGET ${library} PROPERTY VERSION)
+    install(TARGETS ${name} ${library} LIBRARY DESTINATION twinmem COMPONENT python NAMELINK_SKIP)
+  endif()
+endfunction()
+
+add_extension(_core twinmem allocators.cpp blocks.cpp core.cpp)
+if(TWINMEM_ENABLE_MPI)
+  add_extension(_mpi twinmem_mpi mpi.cpp)
+endif()

@@ -1,0 +1,137 @@
+// The block behind an Array, and its export through DLPack.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <twinmem/interop.hpp>
+
+#include "common.hpp"
+#include "services/blocks.hpp"
+
+namespace twinmem::python {
+namespace {
+
+namespace services = detail::services;
+using nb::literals::operator""_a;
+
+/// It is released when the last array over it, of any library, has gone. Their work may be on any stream.
+class OwnedBlock {
+ public:
+  /// `adopted` is a NumPy array at `address`, or `None` for new memory.
+  OwnedBlock(std::size_t bytes, nb::object adopted, std::uintptr_t address, std::optional<AllocKind> kind,
+             const std::string& label, std::optional<int> device)
+      : adopted_(std::move(adopted)) {
+    const AllocOptions options = {.kind = kind, .label = label, .device = device};
+    const bool allocates = adopted_.is_none();
+    const nb::gil_scoped_release others_run;
+    MemoryManager& manager = MemoryManager::instance();
+    if (allocates) {
+      first_ = manager.allocate<std::byte>(bytes, options, {});
+    } else if (bytes != 0) {
+      first_ = pointer_at(address);
+      manager.adopt(first_, bytes, options, {});
+    }
+    block_ = manager.find(first_).value_or(
+        Block{nullptr, nullptr, 0, kind.value_or(AllocKind::HostPinned), device.value_or(current_device())});
+    if (first_ != nullptr && manager.backend() == "sim")
+      services::expose_to_host(first_);  // NumPy is its kernels
+  }
+  OwnedBlock(const OwnedBlock&) = delete;
+  OwnedBlock& operator=(const OwnedBlock&) = delete;
+  ~OwnedBlock() {
+    const nb::gil_scoped_release others_run;
+    MemoryManager::instance().release(first_);
+  }
+
+  const Block& block() const { return block_; }
+  const void* first() const { return first_; }
+
+ private:
+  nb::object adopted_;
+  void* first_ = nullptr;
+  Block block_ = {};
+};
+
+struct OpenAccess {
+  detail::Lease lease;
+};
+
+void sync_part(Side to, std::uintptr_t origin, std::size_t element_bytes,
+               const std::vector<std::size_t>& shape, const std::vector<std::ptrdiff_t>& strides,
+               const StreamObject* stream) {
+  std::vector<detail::Dimension> dimensions;
+  for (std::size_t i = shape.size(); i-- > 0;) dimensions.push_back({shape[i], strides.at(i)});
+  detail::sync_strided(to, pointer_at(origin), element_bytes, dimensions, StreamObject::of(stream), {});
+}
+
+/// An object whose `__dlpack__` gives the memory, and keeps `owner` until the consumer lets go.
+nb::ndarray<nb::array_api> exported(nb::handle owner, std::uintptr_t data,
+                                    const std::vector<std::size_t>& shape,
+                                    const std::vector<std::int64_t>& strides, std::uint8_t code,
+                                    std::uint8_t bits, int device_type, int device) {
+  return {pointer_at(data), shape.size(),    shape.data(), owner,
+          strides.data(),   {code, bits, 1}, device_type,  device};
+}
+
+void bind_enumerations(nb::module_& module) {
+  nb::enum_<AllocKind>(module, "Kind")
+      .value("pinned", AllocKind::HostPinned)
+      .value("aligned", AllocKind::HostAligned)
+      .value("device", AllocKind::Device)
+      .value("unified", AllocKind::Unified)
+      .value("mapped", AllocKind::Mapped)
+      .value("host_only", AllocKind::HostOnly)
+      .value("system", AllocKind::System);
+  nb::enum_<Side>(module, "Side").value("host", Side::Host).value("device", Side::Device);
+  nb::enum_<Access>(module, "Access")
+      .value("read", Access::Read)
+      .value("write", Access::Write)
+      .value("read_write", Access::ReadWrite);
+}
+
+}  // namespace
+
+void bind_blocks(nb::module_& module) {
+  bind_enumerations(module);
+  nb::class_<OpenAccess>(module, "OpenAccess")
+      .def("end", [](OpenAccess& self) { self.lease = {}; }, WithoutGil());
+  nb::class_<OwnedBlock>(module, "Block")
+      .def(nb::init<std::size_t, nb::object, std::uintptr_t, std::optional<AllocKind>, const std::string&,
+                    std::optional<int>>(),
+           "bytes"_a, "adopted"_a.none(), "address"_a, "kind"_a.none(), "label"_a, "device"_a.none())
+      .def_prop_ro("host", [](const OwnedBlock& self) { return number_of(self.block().host); })
+      .def_prop_ro("device", [](const OwnedBlock& self) { return number_of(self.block().device); })
+      .def_prop_ro("device_id", [](const OwnedBlock& self) { return self.block().device_id; })
+      .def_prop_ro("kind", [](const OwnedBlock& self) { return self.block().kind; })
+      .def(
+          "on_host",
+          [](const OwnedBlock& self, Access access) {
+            detail::access_host(self.first(), self.block().bytes, access, {});
+          },
+          WithoutGil())
+      .def(
+          "on_device",
+          [](const OwnedBlock& self, Access access, const StreamObject* stream) {
+            return OpenAccess{detail::access_device(self.first(), self.block().bytes, access,
+                                                    StreamObject::of(stream), {})};
+          },
+          "access"_a, "stream"_a.none(), WithoutGil())
+      .def(
+          "mark_modified",
+          [](const OwnedBlock& self, Side side) {
+            detail::mark_bytes_modified(self.first(), self.block().bytes, side, {});
+          },
+          WithoutGil())
+      .def(
+          "is_current",
+          [](const OwnedBlock& self, Side side) {
+            return detail::bytes_are_current(self.first(), self.block().bytes, side);
+          },
+          WithoutGil());
+  module.def("sync", &sync_part, "to"_a, "origin"_a, "element_bytes"_a, "shape"_a, "strides"_a,
+             "stream"_a.none(), WithoutGil());
+  module.def("exported", &exported);
+}
+
+}  // namespace twinmem::python

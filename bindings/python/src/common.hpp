@@ -1,0 +1,54 @@
+// What the extension modules share. They hold what needs C++; the package's Python checks the arguments.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <optional>
+
+#include <twinmem/twinmem.hpp>
+
+namespace twinmem::python {
+
+namespace nb = nanobind;
+
+/// For a call that may wait.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <class T = void>
+T* pointer_at(std::uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <class T>
+std::uintptr_t number_of(T* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+/// Python's `Stream`: a new one, or another library's, which it keeps alive.
+class StreamObject {
+ public:
+  StreamObject() : owned_(std::in_place), stream_(*owned_) {}
+  StreamObject(std::uintptr_t handle, nb::object owner)
+      : stream_(pointer_at<CUstream_st>(handle)), owner_(std::move(owner)) {}
+  StreamObject(const StreamObject&) = delete;
+  StreamObject& operator=(const StreamObject&) = delete;
+  ~StreamObject() {
+    if (!owned_) return;
+    const nb::gil_scoped_release others_run;
+    owned_.reset();
+  }
+
+  /// `None` is "no stream".
+  static Stream of(const StreamObject* object) { return object == nullptr ? Stream() : object->stream_; }
+
+ private:
+  std::optional<OwnedStream> owned_;
+  Stream stream_;
+  nb::object owner_;
+};
+
+void bind_allocators(nb::module_& module);
+void bind_blocks(nb::module_& module);
+
+}  // namespace twinmem::python

@@ -1,0 +1,235 @@
+// twinmem._mpi. Where Python finds a mistake in the arguments of a collective call, it makes the call anyway,
+// with a refusal in their place, so that the other ranks fail too.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <twinmem/mpi.hpp>
+#include <twinmem/mpi/binding.hpp>
+
+#include "common.hpp"
+
+namespace twinmem::python {
+namespace {
+
+using mpi::Boundary;
+using mpi::Field;
+using nb::literals::operator""_a;
+using Fields = std::vector<Field>;
+using Triple = std::array<int, 3>;
+
+/// Its end may wait for a peer or the device, so Python closes it first, without the GIL.
+template <class Handle>
+struct Closing {
+  Handle handle;
+
+  void close() { handle = {}; }
+};
+
+Field field_of(std::uintptr_t data, std::size_t element_bytes, detail::Scalar scalar, bool complex,
+               const std::vector<std::size_t>& extents, const std::vector<std::size_t>& strides,
+               mpi::Centring centring, mpi::ComponentAxis component_axis) {
+  mpi::detail::ArrayShape shape = {.rank = extents.size()};
+  for (std::size_t i = 0; i < shape.rank; ++i) {
+    shape.extents.at(i) = extents[i];
+    shape.strides.at(i) = strides.at(i);
+  }
+  return Field({.data = pointer_at(data),
+                .element_bytes = element_bytes,
+                .scalar = scalar,
+                .centring = centring,
+                .component_axis = component_axis,
+                .shape = shape,
+                .complex = complex});
+}
+
+void bind_enumerations(nb::module_& module) {
+  using detail::Scalar;
+  using mpi::Centring;
+  using mpi::Operation;
+  nb::enum_<Scalar>(module, "Scalar")
+      .value("opaque", Scalar::Opaque)
+      .value("float32", Scalar::Float32)
+      .value("float64", Scalar::Float64)
+      .value("int32", Scalar::Int32)
+      .value("int64", Scalar::Int64)
+      .value("uint32", Scalar::UInt32)
+      .value("uint64", Scalar::UInt64);
+  nb::enum_<Centring>(module, "Centring")
+      .value("cell", Centring::Cell)
+      .value("face_x", Centring::FaceX)
+      .value("face_y", Centring::FaceY)
+      .value("face_z", Centring::FaceZ)
+      .value("edge_x", Centring::EdgeX)
+      .value("edge_y", Centring::EdgeY)
+      .value("edge_z", Centring::EdgeZ)
+      .value("vertex", Centring::Vertex);
+  nb::enum_<mpi::ComponentAxis>(module, "ComponentAxis")
+      .value("first", mpi::ComponentAxis::First)
+      .value("last", mpi::ComponentAxis::Last);
+  nb::enum_<Operation>(module, "Operation")
+      .value("forward", Operation::Forward)
+      .value("reverse_sum", Operation::ReverseSum)
+      .value("reverse_min", Operation::ReverseMin)
+      .value("reverse_max", Operation::ReverseMax)
+      .value("shared_sum", Operation::SharedSum);
+  nb::enum_<mpi::Reduce>(module, "Reduce")
+      .value("sum", mpi::Reduce::Sum)
+      .value("min", mpi::Reduce::Min)
+      .value("max", mpi::Reduce::Max);
+  nb::enum_<Transport>(module, "Transport")
+      .value("auto", Transport::Auto)
+      .value("staged", Transport::Staged)
+      .value("direct", Transport::Direct)
+      .value("ipc", Transport::Ipc)
+      .value("nccl", Transport::Nccl);
+}
+
+void bind_fields(nb::module_& module) {
+  nb::class_<Boundary>(module, "Boundary", "What a forward exchange writes into the ghosts beyond a wall.")
+      .def_static("keep", &Boundary::keep, "Nothing, which is the default.")
+      .def_static("even", &Boundary::even, "The mirror image.")
+      .def_static("odd", &Boundary::odd, "about"_a = 0.0, "2 * about, less the mirror image.")
+      .def_static("nearest", &Boundary::nearest, "The last value inside.")
+      .def_static("constant", &Boundary::constant, "value"_a, "That value.");
+  nb::class_<Field>(module, "Field").def("boundary", &Field::boundary);
+  module.def("field", &field_of);
+  module.def("refused_field",
+             [](const std::string& why) { return Field({.refusal = std::make_exception_ptr(Error(why))}); });
+}
+
+void bind_exchanges(nb::module_& module) {
+  using Exchange = Closing<mpi::Exchange>;
+  using Bound = Closing<mpi::BoundExchange>;
+  nb::class_<Exchange>(module, "Exchange")
+      .def(
+          "progress", [](Exchange& self) { return self.handle.progress(); }, WithoutGil())
+      .def(
+          "end", [](Exchange& self) { self.handle.end(); }, WithoutGil())
+      .def("close", &Exchange::close, WithoutGil());
+  const auto on_stream = [](void (mpi::BoundExchange::*call)(Stream)) {
+    return [=](Bound& self, const StreamObject* stream) { (self.handle.*call)(StreamObject::of(stream)); };
+  };
+  nb::class_<Bound>(module, "Bound")
+      .def("start", on_stream(&mpi::BoundExchange::start), "stream"_a.none(), WithoutGil())
+      .def("finish", on_stream(&mpi::BoundExchange::finish), "stream"_a.none(), WithoutGil())
+      .def("enqueue", on_stream(&mpi::BoundExchange::enqueue), "stream"_a.none(), WithoutGil())
+      .def("check", [](Bound& self) { self.handle.check(); })
+      .def("close", &Bound::close, WithoutGil());
+  nb::class_<mpi::ExchangeOptions>(module, "ExchangeOptions")
+      .def(
+          "__init__",
+          [](mpi::ExchangeOptions* self, std::optional<int> depth, const StreamObject* stream,
+             mpi::Operation operation) {
+            new (self) mpi::ExchangeOptions{depth, StreamObject::of(stream), operation};
+          },
+          "depth"_a.none(), "stream"_a.none(), "operation"_a);
+  nb::class_<mpi::Plan>(module, "Plan")
+      .def(
+          "exchange",
+          [](mpi::Plan& self, const Fields& fields, const mpi::ExchangeOptions& options) {
+            self.exchange(fields, options);
+          },
+          WithoutGil())
+      .def(
+          "begin",
+          [](mpi::Plan& self, const Fields& fields, const mpi::ExchangeOptions& options) {
+            return Exchange{self.begin(fields, options)};
+          },
+          WithoutGil())
+      .def(
+          "bind",
+          [](mpi::Plan& self, const Fields& fields, const mpi::ExchangeOptions& options) {
+            return Bound{self.bind(fields, options)};
+          },
+          WithoutGil())
+      .def("explain", &mpi::Plan::explain);
+  module.def(
+      "bind_allreduce",
+      [](MPI_Fint comm, std::uintptr_t data, std::size_t scalar_bytes, detail::Scalar scalar,
+         std::size_t count, mpi::Reduce reduce, const mpi::PlanOptions& options) {
+        const Field values(
+            {.data = pointer_at(data), .element_bytes = scalar_bytes, .scalar = scalar, .components = count});
+        return Bound{mpi::detail::bind_allreduce(MPI_Comm_f2c(comm), values, reduce, options)};
+      },
+      WithoutGil());
+}
+
+mpi::HaloPlan halo_plan(MPI_Fint comm, const Triple& cells, const Triple& ghost, bool corners,
+                        const std::optional<std::vector<std::pair<int, int>>>& neighbours,
+                        const mpi::PlanOptions& options) {
+  const mpi::Grid grid = {cells, ghost, corners};
+  if (!neighbours) return {MPI_Comm_f2c(comm), grid, options};
+  std::vector<mpi::Neighbours> axes;
+  for (const auto& [lower, upper] : *neighbours) axes.push_back({lower, upper});
+  return {MPI_Comm_f2c(comm), grid, axes, options};
+}
+
+mpi::IndexPlan index_plan(MPI_Fint comm, std::uintptr_t first, std::size_t count,
+                          std::optional<std::size_t> owned, const mpi::PlanOptions& options) {
+  const std::span ids(pointer_at<const mpi::GlobalId>(first), count);
+  if (owned) return {MPI_Comm_f2c(comm), mpi::GhostIds{ids, *owned}, options};
+  return {MPI_Comm_f2c(comm), mpi::SharedIds{ids}, options};
+}
+
+void bind_plans(nb::module_& module) {
+  using Indices = std::array<std::size_t, 3>;
+  nb::class_<Box>(module, "Box")
+      .def_prop_ro("first", [](const Box& self) -> Indices { return self.first; })
+      .def_prop_ro("count", [](const Box& self) -> Indices { return self.count; });
+  nb::class_<mpi::PlanOptions>(module, "PlanOptions")
+      .def(
+          "__init__",
+          [](mpi::PlanOptions* self, std::optional<Transport> transport, std::optional<double> timeout) {
+            new (self) mpi::PlanOptions{transport};
+            if (timeout) self->timeout.emplace(*timeout);
+          },
+          "transport"_a.none(), "timeout"_a.none());
+  nb::class_<mpi::HaloPlan, mpi::Plan>(module, "HaloPlan")
+      .def("interior", &mpi::HaloPlan::interior, "depth"_a.none())
+      .def("shell", &mpi::HaloPlan::shell, "depth"_a.none())
+      .def("self_test", &mpi::HaloPlan::self_test, WithoutGil());
+  const nb::class_<mpi::IndexPlan, mpi::Plan> index_plans(module, "IndexPlan");
+  module.def("halo_plan", &halo_plan, "comm"_a, "cells"_a, "ghost"_a, "corners"_a, "neighbours"_a.none(),
+             "options"_a, WithoutGil());
+  module.def("index_plan", &index_plan, "comm"_a, "first"_a, "count"_a, "owned"_a.none(), "options"_a,
+             WithoutGil());
+  module.def(
+      "refuse_to_make",
+      [](MPI_Fint comm, const std::string& name, const std::string& why) {
+        mpi::detail::Binding::before_making(MPI_Comm_f2c(comm), name, [&] { throw Error(why); });
+      },
+      WithoutGil());
+}
+
+void bind_ranks(nb::module_& module) {
+  module.def("library_version", [] {
+    std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text = {};
+    int length = 0;
+    MPI_Get_library_version(text.data(), &length);
+    return std::string(text.data());
+  });
+  module.def(
+      "select_device", [](MPI_Fint comm) { return mpi::select_device(MPI_Comm_f2c(comm)); }, WithoutGil());
+  module.def(
+      "ranks_report",
+      [](MPI_Fint comm, bool json) {
+        const RanksReport all = mpi::report(MPI_Comm_f2c(comm));
+        return json ? to_json(all) : to_table(all);
+      },
+      WithoutGil());
+}
+
+}  // namespace
+}  // namespace twinmem::python
+
+NB_MODULE(_mpi, module) {
+  nanobind::module_::import_("twinmem._core");
+  twinmem::python::bind_enumerations(module);
+  twinmem::python::bind_fields(module);
+  twinmem::python::bind_exchanges(module);
+  twinmem::python::bind_plans(module);
+  twinmem::python::bind_ranks(module);
+}

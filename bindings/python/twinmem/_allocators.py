@@ -1,0 +1,36 @@
+"""twinmem's pools under CuPy and PyTorch."""
+
+from twinmem import _core
+from twinmem._core import Error
+
+
+def _require_cuda(library: str) -> None:
+    if _core.backend() != "cuda":
+        raise Error(f"twinmem: {library}'s kernels cannot use the memory of the {_core.backend()} backend")
+    _core.expect_streamless_releases()
+
+
+def use_for_cupy() -> None:
+    """CuPy's new arrays come from twinmem's pools, count in its budget and show in its report."""
+    _require_cuda("CuPy")
+    import cupy
+
+    from_pool = cupy.cuda.memory.CFunctionAllocator(0, _core.allocate_for_cupy, _core.release_for_cupy, _core).malloc
+
+    def allocate(size: int) -> object:
+        memory = from_pool(size)
+        if not memory.ptr:
+            _core.raise_last_failure()
+        return memory
+
+    cupy.cuda.set_allocator(allocate)
+
+
+def use_for_torch() -> None:
+    """The same for PyTorch, which allows it only before its first use of the GPU."""
+    _require_cuda("PyTorch")
+    from torch.cuda import memory
+
+    memory.change_current_allocator(
+        memory.CUDAPluggableAllocator(_core.__file__, "twinmem_allocate_for_torch", "twinmem_release_for_torch")
+    )

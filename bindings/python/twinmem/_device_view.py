@@ -1,0 +1,117 @@
+"""The device side of an Array, for other libraries."""
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from twinmem import _core
+from twinmem._core import InvalidPointer, Stream
+from twinmem._storage import Storage
+from twinmem._streams import as_stream, order
+
+if TYPE_CHECKING:
+    from typing_extensions import CapsuleType
+
+# DLPack's numbers.
+_CPU, _CUDA = 1, 2
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_UNORDERED = -1
+
+
+class DeviceView:
+    """Give it to `from_dlpack` or `asarray` of CuPy, PyTorch or JAX, or to a halo plan. Nothing is copied.
+
+    The consumer's work follows what twinmem has queued for the array, and the memory lives until the consumer lets go.
+    On `cpu` and `sim` it is the host's memory, which NumPy takes too.
+    """
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._ended = False
+        self._lent: _core.Block | None = None  # a consumer of an array interface holds this view, and nothing else
+        self._consumers: list[Stream] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._storage.layout.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._storage.layout.dtype
+
+    @property
+    def ptr(self) -> int:
+        """The address of its first element, for your own kernels. Nothing is ordered."""
+        return self._live().block.device
+
+    def __repr__(self) -> str:
+        return f"<the device side of {self._storage.name}>"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_CUDA, self._live().block.device_id) if _core.backend() == "cuda" else (_CPU, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> "CapsuleType":
+        storage, dtype = self._live(), self.dtype
+        if dtype.kind not in _TYPE_CODES or not dtype.isnative or dtype.char in "gG":
+            raise BufferError(f"twinmem: DLPack has no type for the {dtype} of {storage.name}")
+        device = self.__dlpack_device__()
+        if device[0] == _CPU:
+            storage.order_before(None)
+        elif stream != _UNORDERED:
+            consumer = as_stream(stream or 0)
+            storage.order_before(consumer)
+            if self._consumers is not None and consumer is not None:
+                self._consumers.append(consumer)
+        strides = [stride // dtype.itemsize for stride in storage.layout.strides]
+        exported = _core.exported(
+            storage.block, self.ptr, self.shape, strides, _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, *device
+        )
+        return exported.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if _core.backend() != "cuda":
+            raise AttributeError(f"twinmem: the {_core.backend()} backend has no CUDA arrays")
+        # PyTorch ignores the stream that this could name, so the host waits instead.
+        return self._interface() | {"stream": None}
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if _core.backend() == "cuda":
+            raise AttributeError("twinmem: a GPU's memory has no NumPy interface")
+        return self._interface()
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
+        """NumPy comes here only on a GPU, and would otherwise wrap this view in an array of objects."""
+        raise TypeError(f"twinmem: NumPy cannot read the device side of {self._storage.name}; use its `host`")
+
+    def _interface(self) -> dict[str, Any]:
+        self._lent = self._live().order_before(None)
+        return self._storage.layout.interface(self.ptr)
+
+    def _live(self) -> Storage:
+        if self._ended:
+            raise InvalidPointer(f"twinmem: this view of {self._storage.name} ended with its `with` block")
+        return self._storage
+
+
+class TrackedView(DeviceView):
+    """The view inside `on_device`, which remembers the streams that have taken it."""
+
+    def __init__(self, storage: Storage) -> None:
+        super().__init__(storage)
+        self._consumers = []
+
+    def end(self, stream: Stream | None) -> None:
+        """The access covers only its own stream, so that follows the consumers'. With none, it covers them all."""
+        self._ended = True
+        if stream is not None:
+            for consumer in self._consumers or ():
+                order(consumer, stream)

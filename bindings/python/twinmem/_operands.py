@@ -1,0 +1,107 @@
+"""Any library's array, as memory that twinmem may write."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from twinmem import _core
+from twinmem._array import Array
+from twinmem._core import Stream
+from twinmem._device_view import DeviceView
+from twinmem._storage import Layout, Storage
+from twinmem._streams import as_stream, order
+
+
+@dataclasses.dataclass
+class Operand:
+    address: int
+    layout: Layout
+    owner: object  # keeps the memory alive
+    on_host: bool = False
+    storage: Storage | None = None  # if it is twinmem's
+    producer: Stream | None = None  # has its pending work, if it is another library's
+
+    def use_on(self, stream: Stream | None) -> None:
+        if self.storage is not None:
+            self.storage.use_on(stream)
+        elif stream is not None:
+            order(self.producer, stream)
+
+    def span(self) -> range:
+        if 0 in self.layout.shape:
+            return range(0)
+        reach = sum(
+            (extent - 1) * stride for extent, stride in zip(self.layout.shape, self.layout.strides, strict=True)
+        )
+        return range(self.address, self.address + reach + self.layout.dtype.itemsize)
+
+
+def _from_cuda(array: object, interface: dict[str, Any]) -> tuple[Operand, bool]:
+    if _core.backend() != "cuda":
+        raise ValueError(f"is on a GPU, but twinmem's backend is {_core.backend()}")
+    if interface.get("mask") is not None:
+        raise ValueError("has a mask")
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    strides = interface.get("strides") or [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    address, read_only = interface["data"]
+    return Operand(
+        address, Layout(shape, tuple(strides), dtype), array, producer=as_stream(interface.get("stream"))
+    ), read_only
+
+
+def _described(array: object) -> tuple[Operand, bool]:
+    """Also gives whether it is read-only."""
+    if isinstance(array, DeviceView):
+        storage = array._live()
+        return Operand(array.ptr, storage.layout, storage.block, storage=storage), False
+    if isinstance(array, Array):
+        raise TypeError("has two sides; pass its `device` or its `host`")
+    if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
+        return _from_cuda(array, interface)
+    if not hasattr(array, "__dlpack__"):
+        raise TypeError(f"is a {type(array).__name__}, not an array of NumPy, CuPy, PyTorch or twinmem")
+    view = array if isinstance(array, np.ndarray) else np.from_dlpack(array, copy=False)
+    layout = Layout(view.shape, view.strides, view.dtype)
+    return Operand(view.ctypes.data, layout, view, on_host=True), not view.flags.writeable
+
+
+def _require_distinct_elements(layout: Layout) -> None:
+    covered = layout.dtype.itemsize
+    for stride, extent in sorted(zip(layout.strides, layout.shape, strict=True)):
+        if extent == 1:
+            continue
+        if stride < 0 or stride % layout.dtype.itemsize != 0:
+            raise ValueError("goes backwards, or by part of an element")
+        if stride < covered:
+            raise ValueError("overlaps itself")
+        covered += stride * (extent - 1)
+
+
+def operand_of(name: str, array: object) -> Operand:
+    """Raises `TypeError` or `ValueError`, with that name for the array."""
+    try:
+        operand, read_only = _described(array)
+        if read_only:
+            raise ValueError("is read-only")
+        if operand.layout.dtype.hasobject:
+            raise TypeError("holds Python objects")
+        if 0 not in operand.layout.shape:
+            _require_distinct_elements(operand.layout)
+    except (TypeError, ValueError, BufferError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"twinmem: {name} {error}") from None
+    return operand
+
+
+def require_apart(operands: Sequence[Operand]) -> None:
+    spans = [operand.span() for operand in operands] if len(operands) > 1 else []
+    for (i, a), (j, b) in itertools.combinations(enumerate(spans), 2):
+        # NumPy only does arithmetic on these addresses, which may be a GPU's.
+        if max(a.start, b.start) < min(a.stop, b.stop) and np.shares_memory(
+            operands[i].layout.at(a.start, None), operands[j].layout.at(b.start, None)
+        ):
+            raise ValueError(f"twinmem: fields {i} and {j} overlap")

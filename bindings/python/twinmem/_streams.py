@@ -1,0 +1,52 @@
+"""Other libraries' streams, as twinmem's."""
+
+from typing import Protocol, TypeAlias
+
+from twinmem import _core
+from twinmem._core import Stream
+
+_LEGACY = 1  # cudaStreamLegacy
+
+
+class _CudaStream(Protocol):
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+
+class _CuPyStream(Protocol):
+    @property
+    def ptr(self) -> int: ...
+
+
+class _TorchStream(Protocol):
+    @property
+    def cuda_stream(self) -> int: ...
+
+
+StreamLike: TypeAlias = Stream | _CudaStream | _CuPyStream | _TorchStream | int | None
+"""`None` is no stream: the call waits for the device, and is complete on return. A number must stay a valid handle
+while an array that it was used with lives."""
+
+
+def as_stream(given: StreamLike) -> Stream | None:
+    if given is None or isinstance(given, Stream):
+        return given
+    if hasattr(given, "__cuda_stream__"):
+        handle: object = given.__cuda_stream__()[1]
+    else:
+        handle = getattr(given, "cuda_stream", getattr(given, "ptr", given))
+    if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
+        raise TypeError(f"twinmem: {given!r} is not a stream of twinmem, CuPy or PyTorch, nor a handle")
+    # To those libraries 0 is CUDA's default stream, but to twinmem it is no stream.
+    if handle == 0:
+        return _core.foreign_stream(_LEGACY, given) if _core.backend() == "cuda" else None
+    return _core.foreign_stream(handle, given)
+
+
+def order(earlier: Stream | None, later: Stream | None) -> None:
+    """Later work on one stream follows the other's so far. With no `later`, the host waits."""
+    if earlier is None:
+        return
+    if later is None:
+        earlier.wait()
+    elif later.ptr != earlier.ptr:
+        _core.order(earlier, later)

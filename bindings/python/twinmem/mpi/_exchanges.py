@@ -1,0 +1,129 @@
+"""Exchanges in flight, and bound ones. Each keeps its arrays alive."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+from mpi4py import MPI
+
+from twinmem import _core, _mpi
+from twinmem._choices import choice
+from twinmem._core import Error, Stream
+from twinmem._operands import Operand, operand_of
+from twinmem._streams import StreamLike, as_stream
+from twinmem.mpi._communicators import plan_options, preparing
+from twinmem.mpi._fields import scalar_of
+
+
+def after_exchange(operands: Sequence[Operand], stream: Stream | None) -> None:
+    """NumPy knows of no streams, so it must find its arrays complete."""
+    if stream is not None and any(operand.on_host for operand in operands):
+        stream.wait()
+
+
+class Exchange:
+    """From `Plan.begin`. Until it ends, leave its ghosts alone. It ends with its `with` block."""
+
+    def __init__(self, native: _mpi.Exchange, operands: Sequence[Operand], stream: Stream | None) -> None:
+        self._native, self._operands, self._stream = native, operands, stream
+
+    def progress(self) -> bool:
+        """Lets MPI move along. True once `end` would not wait for a peer."""
+        return self._native.progress()
+
+    def end(self) -> None:
+        """Waits for the peers, and puts the unpacking on the stream; with none, completes it."""
+        self._native.end()
+        for operand in self._operands:
+            if operand.storage is not None and not operand.storage.released:
+                operand.use_on(self._stream)
+        after_exchange(self._operands, self._stream)
+        self._operands = ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def __del__(self) -> None:
+        self._native.close()
+        after_exchange(self._operands, self._stream)
+
+
+class BoundExchange:
+    """From `Plan.bind` or `bind_allreduce`. Its calls only put work on a stream; with none, they block.
+
+    Ranks start their exchanges in the same order. Other libraries' work on the arrays belongs on the same stream.
+    """
+
+    def __init__(self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None) -> None:
+        self._native, self._operands, self._plan = native, operands, plan
+        self._closed = self._queued = False
+
+    def start(self, stream: StreamLike = None) -> None:
+        """Packs after earlier work on the stream, and sends. Until `finish`, leave the ghosts alone."""
+        self._native.start(self._using(stream))
+
+    def finish(self, stream: StreamLike = None) -> None:
+        """Later work on the stream sees what has arrived."""
+        self._native.finish(self._using(stream))
+
+    def enqueue(self, stream: StreamLike = None) -> None:
+        """Both."""
+        self._native.enqueue(self._using(stream))
+
+    def check(self) -> None:
+        """Raises `Error` if a peer has failed or timed out. Call it after a wait, before you trust the values."""
+        self._require_open()
+        self._native.check()
+
+    def close(self) -> None:
+        """Waits for the device, if work may be queued, and lets go of the arrays. So does its `with` block's end."""
+        self._closed = True
+        self._native.close()
+        if self._queued:
+            self._queued = False
+            _core.synchronize()
+        self._operands, self._plan = (), None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise Error("twinmem: the bound exchange has been closed")
+
+    def _using(self, stream: StreamLike) -> Stream | None:
+        self._require_open()
+        on = as_stream(stream)
+        for operand in self._operands:
+            if operand.storage is not None:
+                operand.use_on(on)
+        self._queued = self._queued or on is not None
+        return on
+
+
+def bind_allreduce(
+    comm: MPI.Comm, values: object, reduce: str = "sum", *, transport: str | None = None, timeout: float | None = None
+) -> BoundExchange:
+    """Each run replaces a contiguous array by its "sum", "min" or "max" over the ranks, with the same bits on each.
+
+    Collective; raises `Error` on every rank if any has a mistake, or they differ.
+    """
+    with preparing(comm, "bind_allreduce") as handle:
+        operand = operand_of("the array to reduce", values)
+        dtype, count = operand.layout.dtype, math.prod(operand.layout.shape)
+        if scalar_of(dtype) is _mpi.Scalar.opaque or dtype.kind == "c":
+            raise TypeError(f"the array to reduce has the dtype {dtype}, not floats or integers of 32 or 64 bits")
+        if len(operand.span()) != count * dtype.itemsize:
+            raise ValueError("the array to reduce is not contiguous")
+        how, options = choice("reduce", reduce, _mpi.Reduce), plan_options(transport, timeout)
+    native = _mpi.bind_allreduce(handle, operand.address, dtype.itemsize, scalar_of(dtype), count, how, options)
+    return BoundExchange(native, [operand])

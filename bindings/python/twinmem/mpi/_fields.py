@@ -1,0 +1,65 @@
+"""Arrays to exchange."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from twinmem import _mpi
+from twinmem._choices import choice
+from twinmem._mpi import Boundary, Scalar
+from twinmem._operands import Operand, operand_of
+from twinmem.mpi._communicators import c_int
+
+_SCALARS = {np.dtype(name): scalar for name, scalar in Scalar.__members__.items() if scalar is not Scalar.opaque}
+_SCALARS |= {np.dtype("complex64"): Scalar.float32, np.dtype("complex128"): Scalar.float64}
+
+
+def scalar_of(dtype: np.dtype[Any]) -> Scalar:
+    return _SCALARS.get(dtype, Scalar.opaque)
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """An array, ghosts included, where a plan needs to know more than the array says.
+
+    Its dimensions are the plan's axes, in any order in memory, and one more holds the components: the last, or with
+    `component_axis="first"` the first. `centring` is "cell", "vertex", "face_x", "edge_x" and so on. `boundaries` gives
+    an axis the rules for its lower and its upper wall.
+    """
+
+    array: object
+    _: dataclasses.KW_ONLY
+    centring: str = "cell"
+    component_axis: str = "last"
+    boundaries: Mapping[int, tuple[Boundary, Boundary]] = dataclasses.field(default_factory=dict)
+
+
+def converted(position: int, given: object) -> tuple[Operand, _mpi.Field]:
+    field = given if isinstance(given, Field) else Field(given)
+    operand = operand_of(f"field {position}", field.array)
+    layout = operand.layout
+    if not 1 <= len(layout.shape) <= 4:
+        raise ValueError(
+            f"twinmem: field {position} has the shape {layout.shape}, not 1 to 3 axes and perhaps its components"
+        )
+    native = _mpi.field(
+        operand.address,
+        layout.dtype.itemsize,
+        scalar_of(layout.dtype),
+        layout.dtype.kind == "c",
+        layout.shape,
+        [max(stride // layout.dtype.itemsize, 1) for stride in layout.strides],
+        choice("centring", field.centring, _mpi.Centring),
+        choice("component_axis", field.component_axis, _mpi.ComponentAxis),
+    )
+    for axis, rules in field.boundaries.items():
+        if (
+            not isinstance(rules, tuple | list)
+            or len(rules) != 2
+            or not all(isinstance(rule, Boundary) for rule in rules)
+        ):
+            raise TypeError(f"twinmem: field {position} needs two of `Boundary` for axis {axis}, not {rules!r}")
+        native = native.boundary(c_int("boundaries", axis), *rules)
+    return operand, native
