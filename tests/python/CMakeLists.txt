@@ -1,0 +1,25 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import mpi4py, numpy, PIL, pytest, scikit_build_core"
+  RESULT_VARIABLE missing ERROR_QUIET)
+if(missing)
+  message(STATUS "twinmem: no Python tests, since they need the packages in tools/requirements.txt")
+  return()
+endif()
+
+# JAX would take most of a GPU.
+set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/bindings/python PYTHONDONTWRITEBYTECODE=1 XLA_PYTHON_CLIENT_PREALLOCATE=false)
+set(pytest ${Python_EXECUTABLE} -m pytest --quiet)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+foreach(backend IN LISTS backends_to_test)
+  set(settings BACKEND ${backend} LABELS python $<$<STREQUAL:${backend},cuda>:gpu> ENVIRONMENT ${environment})
+  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} --ignore ${here}/test_halos.py)
+  if(TWINMEM_ENABLE_MPI)
+    foreach(ranks 1 3)
+      twinmem_mpi_test(python.halos.${backend}.${ranks} RANKS ${ranks} ${settings} COMMAND ${pytest} -x ${here}/test_halos.py)
+    endforeach()
+    twinmem_mpi_test(example.heat_python.${backend} RANKS 4 ${settings}
+      COMMAND ${Python_EXECUTABLE} -m mpi4py ${PROJECT_SOURCE_DIR}/examples/heat_python/main.py --size 45 --steps 50)
+  endif()
+endforeach()
+
+twinmem_test(package.wheel BACKEND sim LABELS package python
+  COMMAND ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/wheel.cmake)

@@ -1,0 +1,12 @@
+# A wheel with neither CUDA nor MPI installs, and passes the tests of arrays with nothing left of its build.
+set(work ${CMAKE_CURRENT_BINARY_DIR}/wheel)
+file(REMOVE_RECURSE ${work})
+execute_process(COMMAND ${PYTHON} -m pip install --quiet --no-deps --no-build-isolation --target ${work} ${SOURCE}
+    -Ccmake.define.TWINMEM_ENABLE_CUDA=OFF -Ccmake.define.TWINMEM_ENABLE_MPI=OFF -Ccmake.build-type=None
+  COMMAND_ERROR_IS_FATAL ANY)
+set(ENV{PYTHONPATH} ${work})
+execute_process(COMMAND ${PYTHON} -B -m pytest --quiet ${SOURCE}/tests/python/test_arrays.py COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${PYTHON} -c "import twinmem.mpi" ERROR_VARIABLE error)
+if(NOT error MATCHES "built without MPI")
+  message(FATAL_ERROR "Importing twinmem.mpi gave: ${error}")
+endif()
