@@ -64,7 +64,7 @@ TEST(Presence, RestoresAnEvictableMirrorAndKeepsIt) {
 TEST(Presence, PairsAnArrayThatTheRuntimeHasMapped) {
   Bytes own = pattern(100);
   auto* const mirror = static_cast<std::uint8_t*>(acc_create(own.data(), 60));
-  EXPECT_TRUE(throws<Error>([&] { Adoption(own, {.present = openacc()}); }, {"a part of it"}));
+  EXPECT_TRUE(throws<Error>([&] { const Adoption pair(own, {.present = openacc()}); }, {"a part of it"}));
   {
     const Adoption pair(own.data(), 60, {.present = openacc()});
     manager().to_device(own.data(), 60);
@@ -76,6 +76,13 @@ TEST(Presence, PairsAnArrayThatTheRuntimeHasMapped) {
     EXPECT_TRUE(throws<Error>([&] { make_present(own.data(), openacc()); }, {"'own'", "other memory"}));
   }
   acc_delete(own.data(), 60);
+}
+
+TEST(Presence, IsRefusedIfTheInteriorIsMapped) {
+  Array<double> u(100);
+  acc_create(u.data() + 1, 98 * sizeof(double));
+  EXPECT_TRUE(throws<Error>([&] { make_present(u.data(), openacc()); }, {"other memory"}));
+  acc_delete(u.data() + 1, 98 * sizeof(double));
 }
 
 TEST(Presence, IsRefusedWithNothingLeftBehind) {

@@ -32,6 +32,11 @@ static void regions_use_the_mirror(double* u) {
   for (int i = 0; i < Count; ++i) EXPECT(u[i] == 3 * i);
 }
 
+static void* left_for_exit;
+
+/* By now the runtime may have ended. */
+__attribute__((destructor)) static void release_late(void) { OK(twinmem_release(left_for_exit, NULL)); }
+
 int main(void) {
   const twinmem_home home = {.present = DIRECTIVES};
   static double own[Count];
@@ -55,5 +60,6 @@ int main(void) {
   EXPECT(!has_two_sides || !IS_PRESENT(own));
   REFUSED(twinmem_make_present(own, DIRECTIVES), "no live block");
   REFUSED(twinmem_make_present(own, TWINMEM_NO_DIRECTIVES), "OpenACC or OpenMP");
+  OK(twinmem_allocate_in(&home, Count, 1, NULL, &left_for_exit));
   return 0;
 }

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <cstdlib>
 #include <string>
 
 #include <twinmem/directives.hpp>
@@ -26,6 +28,16 @@ bool host_can_read(const void* byte) {
 
 std::byte* last_byte(void* first, std::size_t bytes) { return static_cast<std::byte*>(first) + bytes - 1; }
 
+/// A runtime may have ended before the program's last static objects do, and its table no longer matters
+/// then.
+std::function<void()> until_exit(std::function<void()> work) {
+  static constinit std::atomic<bool> exiting = false;
+  [[maybe_unused]] static const int registered = std::atexit([] { exiting = true; });
+  return [work = std::move(work)] {
+    if (!exiting) work();
+  };
+}
+
 }  // namespace
 
 void Table::refuse_missing(std::string_view function) const {
@@ -46,10 +58,19 @@ Table::Reach Table::reach_of(int device) const {
   return reaches_[device] = reach;
 }
 
+/// Neither runtime says whether a range overlaps its table, so this tries both ends and evenly between them.
+bool Table::is_any_mapped(void* host, std::size_t bytes) const {
+  constexpr std::size_t samples = 64;
+  for (std::size_t offset = 0; offset < bytes; offset += (bytes / samples) + 1) {
+    if (is_mapped(static_cast<std::byte*>(host) + offset)) return true;
+  }
+  return is_mapped(last_byte(host, bytes));
+}
+
 void* Table::mirror_of(void* host, std::size_t bytes) const {
   if (!current_device()) return nullptr;
   std::byte* const last = last_byte(host, bytes);
-  if (!is_mapped(host) && !is_mapped(last)) return nullptr;
+  if (!is_any_mapped(host, bytes)) return nullptr;
   void* const mirror = is_mapped(host) && is_mapped(last) ? mapped_address(host) : nullptr;
   if (mirror == nullptr || mapped_address(last) != last_byte(mirror, bytes))
     throw Error(
@@ -80,7 +101,7 @@ std::function<void()> Table::map(const Block& block) const {
         "its regions run on device {}, and the mirror is on device {}; select the same one in both",
         *reach.device, block.device_id));
   }
-  if (is_mapped(block.host) || is_mapped(last_byte(block.host, block.bytes))) {
+  if (is_any_mapped(block.host, block.bytes)) {
     if (is_mapped(block.host) && is_mapped(last_byte(block.host, block.bytes)) && maps_to_mirror(block))
       return {};
     refuse("a directive has mapped it to other memory; end that first, or adopt the array with this option");
@@ -88,7 +109,7 @@ std::function<void()> Table::map(const Block& block) const {
   std::function<void()> undo = associate(block);
   if (!undo) refuse("the runtime would not map it");
   if (backend != "cuda") services::expose_to_host(block.host);
-  return undo;
+  return until_exit(std::move(undo));
 }
 
 }  // namespace detail

@@ -54,6 +54,7 @@ class Table : public Directives {
   virtual std::function<void()> associate(const Block& block) const = 0;
 
   [[noreturn]] void refuse_missing(std::string_view function) const;
+  bool is_any_mapped(void* host, std::size_t bytes) const;
   Reach reach_of(int device) const;
 
   std::string_view name_;
