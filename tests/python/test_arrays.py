@@ -139,6 +139,7 @@ def test_an_adopted_array_is_kept_alive_and_shared(xp):
         (lambda: twinmem.Array(2, kind="Device").host, twinmem.InvalidPointer, "no host side"),
         (lambda: twinmem.Array(2, kind="HostOnly").to_device(), twinmem.InvalidPointer, "no device side"),
         (lambda: twinmem.Array(2).to_device("fast"), TypeError, "not a stream"),
+        (lambda: twinmem.Array(2).to_device(twinmem.Array(2).device), TypeError, "not a stream"),
         (lambda: copy.copy(twinmem.Array(2)), TypeError, "copied"),
         (lambda: twinmem.adopt([1, 2]), TypeError, "not list"),
         (lambda: twinmem.adopt(np.frombuffer(b"12345678"), label="b"), ValueError, "'b' is read-only"),
@@ -185,9 +186,40 @@ def test_threads_work_side_by_side():
     assert results == [True] * 200
 
 
+def test_a_thread_that_reads_hides_no_work_from_another(xp):
+    u, stream, done = twinmem.Array(4), twinmem.Stream(), threading.Event()
+    on_device = xp.from_dlpack(u.device)
+
+    def read():
+        while not done.wait(1e-5):
+            assert u.host.shape == (4,)
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        for value in range(2000):
+            on_device[0] = value
+            twinmem.synchronize()
+            u.to_host(stream)
+            assert u.host[0] == value
+    finally:
+        done.set()
+        reader.join()
+
+
+@pytest.mark.skipif(twinmem.backend() != "sim", reason="only sim can tell a bad handle")
+def test_a_refused_stream_leaves_the_array_usable():
+    u = twinmem.Array(4)
+    u.host[...] = 1
+    with pytest.raises(twinmem.Error):
+        u.to_device(12345)
+    u.to_device()
+    assert u.host.sum() == 4
+
+
 def test_settings_apply_and_exit_is_quiet():
     program = """
-import twinmem
+import threading, time, twinmem
 twinmem.initialize(backend="SIM", device_budget="8 MiB", check=True)
 stream, u = twinmem.Stream(), twinmem.Array(1000)
 u.host[...] = 0
@@ -196,6 +228,8 @@ try:
     twinmem.Array(1 << 21)
 except MemoryError:
     print(twinmem.backend())
+threading.Thread(target=lambda: any(twinmem.report_table() is None for _ in iter(int, 1)), daemon=True).start()
+time.sleep(0.05)
 """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TWINMEM_")}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)

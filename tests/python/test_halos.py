@@ -1,6 +1,7 @@
 """Run these under mpirun, on any number of ranks."""
 
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -72,12 +73,49 @@ def test_a_bound_exchange_follows_syncs_and_keeps_its_plan(ring, transport):
             u.to_host(up)
             assert (u.host - step).tolist() == after
         bound.check()
-        WORLD.Barrier()
         u.release()
         with pytest.raises(twinmem.InvalidPointer, match="'u' has been released"):
             bound.enqueue(stream)
     with pytest.raises(twinmem.Error, match="closed"):
         bound.start()
+
+
+@pytest.mark.parametrize("side", ["host", "device"])
+def test_an_exchange_keeps_its_place_among_an_arrays_syncs(ring, side):
+    before, after = halo()
+    u, first, second = twinmem.Array(before.shape), twinmem.Stream(), twinmem.Stream()
+    towards, away = (u.to_host, u.to_device) if side == "host" else (u.to_device, u.to_host)
+    plan, field = mpi.HaloPlan(ring, CELLS), getattr(u, side)
+    with plan.bind(field) as bound:
+        for exchange in (bound.enqueue, lambda stream: plan.begin(field, stream=stream).end()):
+            u.host[...] = before
+            u.to_device()
+            towards(first)
+            exchange(second)
+            away(first)
+            u.to_host(second)
+            assert u.host.tolist() == after
+
+
+@pytest.mark.skipif(RANKS == 1, reason="needs a peer to be late")
+def test_the_end_of_a_with_block_waits_for_a_late_peer(ring):
+    before, after = halo()
+    u, stream = twinmem.adopt(before), twinmem.Stream()
+    u.to_device()
+    with mpi.HaloPlan(ring, CELLS, timeout=60).bind(u.device) as bound:
+        time.sleep(2.5 if LAST else 0)
+        bound.enqueue(stream)
+    u.to_host()
+    assert before.tolist() == after
+
+
+@pytest.mark.skipif(RANKS == 1, reason="needs a peer to differ from")
+def test_a_sum_needs_one_order_in_memory():
+    with pytest.raises(twinmem.Error, match="different orders"):
+        mpi.bind_allreduce(WORLD, np.zeros((2, 3), order="F" if LAST else "C"))
+    values = np.asfortranarray([[0, 1, 2], [3, 4, 5]])
+    mpi.bind_allreduce(WORLD, values).enqueue()
+    assert values[0, 1] == RANKS
 
 
 def test_the_interior_and_the_shell_tile_the_cells(ring):
@@ -113,7 +151,6 @@ def test_meshes_and_sums(xp):
     values = xp.array([RANK, -RANK])
     with mpi.bind_allreduce(WORLD, values, "MAX") as largest:
         largest.enqueue()
-        WORLD.Barrier()
     assert values.tolist() == [RANKS - 1, 0]
     assert mpi.report(WORLD)["ranks"] == RANKS and mpi.report_table(WORLD)
 
@@ -151,6 +188,7 @@ def test_one_ranks_bad_field_fails_every_bind(ring, fields, words):
         (lambda ring: mpi.HaloPlan(ring, (3, 4.5, 5) if LAST else CELLS), "4.5"),
         (lambda ring: mpi.HaloPlan(ring, (3, 4) if LAST else CELLS), "on 3 of"),
         (lambda ring: mpi.HaloPlan(ring, CELLS, transport="fast" if LAST else None), "one of auto"),
+        (lambda ring: mpi.HaloPlan(ring, CELLS, timeout=-1 if LAST else None), "positive"),
         (lambda ring: mpi.IndexPlan(ring, [0.5 if LAST else 0]), "ids are integers"),
         (lambda ring: mpi.bind_allreduce(ring, np.zeros(2, "i2" if LAST else "i4")), "dtype int16"),
         (lambda ring: mpi.bind_allreduce(ring, np.zeros(4)[:: 1 + LAST]), "not contiguous"),

@@ -33,6 +33,9 @@ def test_jax_sees_both_sides():
     array = jnp.from_dlpack(u.device)
     assert array.unsafe_buffer_pointer() == u.device.ptr and array[-1, -1] == 3
     assert jnp.from_dlpack(u.host).unsafe_buffer_pointer() == u.host.ctypes.data
+    kept, blocks = jnp.asarray(u.device), twinmem.stats().live_blocks
+    del array, u
+    assert twinmem.stats().live_blocks == blocks and kept[0, 0] == 3
 
 
 @on_a_gpu

@@ -24,7 +24,7 @@ class OwnedBlock {
       : adopted_(std::move(adopted)) {
     const AllocOptions options = {.kind = kind, .label = label, .device = device};
     const bool allocates = adopted_.is_none();
-    const nb::gil_scoped_release others_run;
+    const GilRelease others_run;
     MemoryManager& manager = MemoryManager::instance();
     if (allocates) {
       first_ = manager.allocate<std::byte>(bytes, options, {});
@@ -40,7 +40,7 @@ class OwnedBlock {
   OwnedBlock(const OwnedBlock&) = delete;
   OwnedBlock& operator=(const OwnedBlock&) = delete;
   ~OwnedBlock() {
-    const nb::gil_scoped_release others_run;
+    const GilRelease others_run;
     MemoryManager::instance().release(first_);
   }
 

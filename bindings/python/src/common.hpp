@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <optional>
@@ -12,8 +13,27 @@ namespace twinmem::python {
 
 namespace nb = nanobind;
 
+/// Lets other threads run while it lives.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease() {
+    // At exit, Python ends a daemon thread here by unwinding it, which would abort the process.
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* thread_ = PyEval_SaveThread();
+};
+
 /// For a call that may wait.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<GilRelease>;
 
 template <class T = void>
 T* pointer_at(std::uintptr_t address) {
@@ -35,7 +55,7 @@ class StreamObject {
   StreamObject& operator=(const StreamObject&) = delete;
   ~StreamObject() {
     if (!owned_) return;
-    const nb::gil_scoped_release others_run;
+    const GilRelease others_run;
     owned_.reset();
   }
 

@@ -1,10 +1,12 @@
 // twinmem._core: the runtime, streams and reports.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "common.hpp"
 #include "services/device.hpp"
+#include "services/streams.hpp"
 
 namespace twinmem::python {
 namespace {
@@ -15,6 +17,27 @@ void bind_errors(nb::module_& module) {
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   const nb::exception<InvalidPointer> invalid_pointer(module, "InvalidPointer", error);
   const nb::exception<OutOfMemory> out_of_memory(module, "OutOfMemory", PyExc_MemoryError);
+}
+
+// The handles of CUDA's default streams name those of the current device, or of `device`. Captured work runs
+// when its graph is launched, so like a kernel it is the program's to order.
+
+/// A point behind the stream's work so far.
+std::optional<Event> mark(const StreamObject& stream, std::optional<int> device) {
+  std::optional<detail::services::DeviceScope> scope;
+  if (device) scope.emplace(*device);
+  if (detail::services::is_captured(StreamObject::of(&stream))) return std::nullopt;
+  Event event;
+  event.record(StreamObject::of(&stream));
+  return event;
+}
+
+/// With no stream, the host waits.
+void follow(const Event& point, const StreamObject* stream, std::optional<int> device) {
+  if (stream == nullptr) return point.wait();
+  std::optional<detail::services::DeviceScope> scope;
+  if (device) scope.emplace(*device);
+  if (!detail::services::is_captured(StreamObject::of(stream))) point.order(StreamObject::of(stream));
 }
 
 void bind_streams(nb::module_& module) {
@@ -30,14 +53,9 @@ void bind_streams(nb::module_& module) {
   module.def("foreign_stream", [](std::uintptr_t number, nb::object owner) {
     return new StreamObject(number, std::move(owner));
   });
-  module.def(
-      "order",
-      [](const StreamObject& earlier, const StreamObject& later) {
-        Event event;
-        event.record(StreamObject::of(&earlier));
-        event.order(StreamObject::of(&later));
-      },
-      WithoutGil());
+  nb::class_<Event>(module, "Mark");
+  module.def("mark", &mark, "stream"_a, "device"_a.none() = nb::none(), WithoutGil());
+  module.def("follow", &follow, "mark"_a, "stream"_a.none(), "device"_a.none() = nb::none(), WithoutGil());
   module.def("synchronize", [] { Stream().wait(); }, WithoutGil(), "Waits for all work on the device.");
 }
 

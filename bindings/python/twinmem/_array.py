@@ -16,7 +16,7 @@ from twinmem import _core
 from twinmem._choices import choice
 from twinmem._core import Access, InvalidPointer, Kind, OutOfMemory, Side
 from twinmem._device_view import DeviceView, TrackedView
-from twinmem._storage import Layout, Storage
+from twinmem._storage import Layout, Storage, queuing
 from twinmem._streams import StreamLike, as_stream
 
 _Part: TypeAlias = SupportsIndex | slice | EllipsisType | None
@@ -98,7 +98,7 @@ class Array:
 
     @property
     def host(self) -> NDArray[Any]:
-        """The host side, with no copy. It waits for the stream that twinmem last used for this array."""
+        """The host side, with no copy. It waits for twinmem's pending work on this array."""
         self._storage.order_before(None)
         return self._host_now()
 
@@ -132,24 +132,26 @@ class Array:
     def on_device(self, access: str = "read_write", stream: StreamLike = None) -> Iterator[DeviceView]:
         """The same on the device. It covers the block's work on `stream`, or with none on any."""
         how, on = choice("access", access, Access), as_stream(stream)
-        self._require(Side.device)
-        opened = self._storage.use_on(on).on_device(how, on)
+        block = self._require(Side.device)
+        with queuing([self._storage], on):
+            opened = block.on_device(how, on)
         view = TrackedView(self._storage)
         try:
             yield view
         finally:
             try:
-                view.end(on)
+                with queuing([self._storage], on):
+                    view.end(on)
             finally:
                 opened.end()
 
     def mark_modified(self, side: str) -> None:
         """Tells tracked access of a write through `host` or `device`."""
-        self._storage.block.mark_modified(choice("side", side, Side))
+        self._storage.live_block().mark_modified(choice("side", side, Side))
 
     def is_current(self, side: str) -> bool:
         """Whether a tracked access on that side would find nothing stale."""
-        return self._storage.block.is_current(choice("side", side, Side))
+        return self._storage.live_block().is_current(choice("side", side, Side))
 
     def release(self) -> None:
         """Any later use raises `InvalidPointer`. The memory goes when other libraries' arrays over it have gone too."""
@@ -169,7 +171,7 @@ class Array:
         raise TypeError(f"twinmem: {self._storage.name} cannot be pickled or copied; do that to its `host`")
 
     def _require(self, side: Side) -> _core.Block:
-        block = self._storage.block
+        block = self._storage.live_block()
         if block.kind is (Kind.device if side is Side.host else Kind.host_only):
             raise InvalidPointer(
                 f"twinmem: {self._storage.name} is of the kind {block.kind.name}, and has no {side.name} side"
@@ -178,7 +180,7 @@ class Array:
 
     def _host_now(self) -> NDArray[Any]:
         block = self._require(Side.host)
-        return self._storage.layout.at(block.host, block)
+        return self._storage.layout.at(block.host, block, self._storage)
 
     def _sync(self, to: Side, stream: StreamLike, index: Index) -> None:
         self._require(Side.device)
@@ -195,8 +197,8 @@ class Array:
             origin, shape, strides = part.ctypes.data, part.shape, part.strides
         if 0 not in shape:
             on = as_stream(stream)
-            self._storage.use_on(on)
-            _core.sync(to, origin, self.dtype.itemsize, shape, strides, on)
+            with queuing([self._storage], on):
+                _core.sync(to, origin, self.dtype.itemsize, shape, strides, on)
 
 
 def adopt(array: NDArray[Any], *, kind: str | None = None, label: str = "", device: int | None = None) -> Array:

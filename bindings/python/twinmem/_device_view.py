@@ -1,5 +1,6 @@
 """The device side of an Array, for other libraries."""
 
+import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -42,13 +43,13 @@ class DeviceView:
     @property
     def ptr(self) -> int:
         """The address of its first element, for your own kernels. Nothing is ordered."""
-        return self._live().block.device
+        return self._live().live_block().device
 
     def __repr__(self) -> str:
         return f"<the device side of {self._storage.name}>"
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (_CUDA, self._live().block.device_id) if _core.backend() == "cuda" else (_CPU, 0)
+        return (_CUDA, self._live().live_block().device_id) if _core.backend() == "cuda" else (_CPU, 0)
 
     def __dlpack__(
         self,
@@ -66,12 +67,12 @@ class DeviceView:
             storage.order_before(None)
         elif stream != _UNORDERED:
             consumer = as_stream(stream or 0)
-            storage.order_before(consumer)
+            storage.order_before(consumer, device[1])
             if self._consumers is not None and consumer is not None:
                 self._consumers.append(consumer)
         strides = [stride // dtype.itemsize for stride in storage.layout.strides]
         exported = _core.exported(
-            storage.block, self.ptr, self.shape, strides, _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, *device
+            storage.live_block(), self.ptr, self.shape, strides, _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, *device
         )
         return exported.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
 
@@ -92,8 +93,13 @@ class DeviceView:
         """NumPy comes here only on a GPU, and would otherwise wrap this view in an array of objects."""
         raise TypeError(f"twinmem: NumPy cannot read the device side of {self._storage.name}; use its `host`")
 
+    def __jax_array__(self) -> object:
+        """JAX asks for this first. Through CUDA's array interface it would not keep the memory alive."""
+        return sys.modules["jax.numpy"].from_dlpack(self)
+
     def _interface(self) -> dict[str, Any]:
-        self._lent = self._live().order_before(None)
+        self._lent = self._live().live_block()
+        self._storage.order_before(None)
         return self._storage.layout.interface(self.ptr)
 
     def _live(self) -> Storage:
@@ -108,10 +114,11 @@ class TrackedView(DeviceView):
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage)
         self._consumers = []
+        self._device = storage.live_block().device_id
 
     def end(self, stream: Stream | None) -> None:
         """The access covers only its own stream, so that follows the consumers'. With none, it covers them all."""
         self._ended = True
         if stream is not None:
             for consumer in self._consumers or ():
-                order(consumer, stream)
+                order(consumer, stream, self._device)

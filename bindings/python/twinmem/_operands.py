@@ -1,10 +1,11 @@
 """Any library's array, as memory that twinmem may write."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from twinmem import _core
 from twinmem._array import Array
 from twinmem._core import Stream
 from twinmem._device_view import DeviceView
-from twinmem._storage import Layout, Storage
+from twinmem._storage import Layout, Storage, queuing
 from twinmem._streams import as_stream, order
 
 
@@ -25,12 +26,6 @@ class Operand:
     storage: Storage | None = None  # if it is twinmem's
     producer: Stream | None = None  # has its pending work, if it is another library's
 
-    def use_on(self, stream: Stream | None) -> None:
-        if self.storage is not None:
-            self.storage.use_on(stream)
-        elif stream is not None:
-            order(self.producer, stream)
-
     def span(self) -> range:
         if 0 in self.layout.shape:
             return range(0)
@@ -38,6 +33,16 @@ class Operand:
             (extent - 1) * stride for extent, stride in zip(self.layout.shape, self.layout.strides, strict=True)
         )
         return range(self.address, self.address + reach + self.layout.dtype.itemsize)
+
+
+def follow_producers(operands: Sequence[Operand], stream: Stream | None) -> None:
+    for operand in operands:
+        if operand.producer is not None and stream is not None:
+            order(operand.producer, stream)
+
+
+def working_on(operands: Sequence[Operand], stream: Stream | None) -> contextlib.AbstractContextManager[None]:
+    return queuing([operand.storage for operand in operands if operand.storage is not None], stream)
 
 
 def _from_cuda(array: object, interface: dict[str, Any]) -> tuple[Operand, bool]:
@@ -57,16 +62,16 @@ def _described(array: object) -> tuple[Operand, bool]:
     """Also gives whether it is read-only."""
     if isinstance(array, DeviceView):
         storage = array._live()
-        return Operand(array.ptr, storage.layout, storage.block, storage=storage), False
+        return Operand(array.ptr, storage.layout, storage.live_block(), storage=storage), False
     if isinstance(array, Array):
         raise TypeError("has two sides; pass its `device` or its `host`")
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
         return _from_cuda(array, interface)
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"is a {type(array).__name__}, not an array of NumPy, CuPy, PyTorch or twinmem")
-    view = array if isinstance(array, np.ndarray) else np.from_dlpack(array, copy=False)
+    view = array if isinstance(array, np.ndarray) else np.from_dlpack(cast(Any, array), copy=False)
     layout = Layout(view.shape, view.strides, view.dtype)
-    return Operand(view.ctypes.data, layout, view, on_host=True), not view.flags.writeable
+    return Operand(view.ctypes.data, layout, view, on_host=True, storage=Storage.under(view)), not view.flags.writeable
 
 
 def _require_distinct_elements(layout: Layout) -> None:
@@ -102,6 +107,6 @@ def require_apart(operands: Sequence[Operand]) -> None:
     for (i, a), (j, b) in itertools.combinations(enumerate(spans), 2):
         # NumPy only does arithmetic on these addresses, which may be a GPU's.
         if max(a.start, b.start) < min(a.stop, b.stop) and np.shares_memory(
-            operands[i].layout.at(a.start, None), operands[j].layout.at(b.start, None)
+            operands[i].layout.at(a.start), operands[j].layout.at(b.start)
         ):
             raise ValueError(f"twinmem: fields {i} and {j} overlap")

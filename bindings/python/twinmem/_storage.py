@@ -1,6 +1,8 @@
 """What an Array and its views share."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,6 @@ from numpy.typing import NDArray
 
 from twinmem import _core
 from twinmem._core import InvalidPointer, Stream
-from twinmem._streams import order
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,52 +29,67 @@ class Layout:
             "data": (address, False),
         }
 
-    def at(self, address: int, owner: object) -> NDArray[Any]:
-        """A NumPy array over that memory, which keeps `owner` alive."""
+    def at(self, address: int, block: _core.Block | None = None, storage: "Storage | None" = None) -> NDArray[Any]:
+        """A NumPy array over that memory, which keeps the block alive."""
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         opaque = dataclasses.replace(self, dtype=np.dtype((np.void, self.dtype.itemsize)))
-        return np.asarray(_Memory(opaque.interface(address), owner)).view(self.dtype)
+        return np.asarray(_Memory(opaque.interface(address), block, storage)).view(self.dtype)
 
 
 @dataclasses.dataclass
 class _Memory:
     __array_interface__: dict[str, Any]
-    owner: object
+    block: _core.Block | None
+    storage: "Storage | None"
 
 
 class Storage:
-    """A block, until its array is released, and the stream that has its latest work."""
+    """A block, until its array is released, and the points behind twinmem's pending work on it."""
 
     def __init__(self, block: _core.Block, layout: Layout, label: str) -> None:
         self.layout = layout
         self.name = f"the array {label!r}" if label else f"the array of shape {layout.shape}"
         self._block: _core.Block | None = block
-        self._last: Stream | None = None
+        # There is more than one only where threads have queued work at once. Each change is one atomic call.
+        self._marks: set[_core.Mark] = set()
 
-    @property
-    def block(self) -> _core.Block:
-        if self._block is None:
+    @staticmethod
+    def under(array: NDArray[Any]) -> "Storage | None":
+        """The live one whose host side the array is a view of."""
+        base: object = array
+        while isinstance(base, np.ndarray):
+            base = base.base
+        return base.storage if isinstance(base, _Memory) and base.storage and not base.storage.released else None
+
+    def live_block(self) -> _core.Block:
+        if (block := self._block) is None:
             raise InvalidPointer(f"twinmem: {self.name} has been released")
-        return self._block
+        return block
 
     @property
     def released(self) -> bool:
         return self._block is None
 
     def release(self) -> None:
-        self._block = self._last = None
+        self._block = None
 
-    def order_before(self, stream: Stream | None) -> _core.Block:
-        """Later work on the stream, or with none on the host, follows the block's."""
-        block, last = self.block, self._last
-        order(last, stream)
-        if stream is None and self._last is last:
-            self._last = None
-        return block
+    def order_before(self, stream: Stream | None, device: int | None = None) -> tuple[_core.Mark, ...]:
+        """Later work on the stream, or with none on the host, follows the marks that this gives."""
+        marks = tuple(self._marks)
+        for mark in marks:
+            _core.follow(mark, stream, device)
+        if stream is None:
+            self._marks.difference_update(marks)
+        return marks
 
-    def use_on(self, stream: Stream | None) -> _core.Block:
-        """The same, for work of twinmem's own, which what comes later must follow in turn."""
-        block = self.order_before(stream)
-        self._last = stream
-        return block
+
+@contextlib.contextmanager
+def queuing(storages: Sequence[Storage], stream: Stream | None) -> Iterator[None]:
+    """Around twinmem's own work, which follows earlier work on these blocks, and which later work will follow."""
+    followed = [storage.order_before(stream) for storage in storages]
+    yield
+    if storages and stream is not None and (mark := _core.mark(stream)):
+        for storage, marks in zip(storages, followed, strict=True):
+            storage._marks.add(mark)
+            storage._marks.difference_update(marks)

@@ -23,8 +23,7 @@ class _TorchStream(Protocol):
 
 
 StreamLike: TypeAlias = Stream | _CudaStream | _CuPyStream | _TorchStream | int | None
-"""`None` is no stream: the call waits for the device, and is complete on return. A number must stay a valid handle
-while an array that it was used with lives."""
+"""`None` is no stream: the call waits for the device, and is complete on return. A number is a handle."""
 
 
 def as_stream(given: StreamLike) -> Stream | None:
@@ -34,7 +33,7 @@ def as_stream(given: StreamLike) -> Stream | None:
         handle: object = given.__cuda_stream__()[1]
     else:
         handle = getattr(given, "cuda_stream", getattr(given, "ptr", given))
-    if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
+    if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0 or hasattr(given, "__dlpack__"):
         raise TypeError(f"twinmem: {given!r} is not a stream of twinmem, CuPy or PyTorch, nor a handle")
     # To those libraries 0 is CUDA's default stream, but to twinmem it is no stream.
     if handle == 0:
@@ -42,11 +41,7 @@ def as_stream(given: StreamLike) -> Stream | None:
     return _core.foreign_stream(handle, given)
 
 
-def order(earlier: Stream | None, later: Stream | None) -> None:
-    """Later work on one stream follows the other's so far. With no `later`, the host waits."""
-    if earlier is None:
-        return
-    if later is None:
-        earlier.wait()
-    elif later.ptr != earlier.ptr:
-        _core.order(earlier, later)
+def order(earlier: Stream, later: Stream, device: int | None = None) -> None:
+    """Later work on one stream follows the other's so far."""
+    if earlier.ptr != later.ptr and (mark := _core.mark(earlier, device)):
+        _core.follow(mark, later, device)

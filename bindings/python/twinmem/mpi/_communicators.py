@@ -51,6 +51,8 @@ def c_int(what: str, number: SupportsIndex) -> int:
 
 
 def plan_options(transport: str | None, timeout: float | None) -> _mpi.PlanOptions:
+    if timeout is not None and not float(timeout) > 0:
+        raise ValueError(f"twinmem: the timeout is {timeout}, not a positive number of seconds")
     return _mpi.PlanOptions(
         None if transport is None else choice("transport", transport, _mpi.Transport),
         None if timeout is None else float(timeout),

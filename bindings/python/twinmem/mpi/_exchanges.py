@@ -1,7 +1,7 @@
 """Exchanges in flight, and bound ones. Each keeps its arrays alive."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from mpi4py import MPI
@@ -9,7 +9,7 @@ from mpi4py import MPI
 from twinmem import _core, _mpi
 from twinmem._choices import choice
 from twinmem._core import Error, Stream
-from twinmem._operands import Operand, operand_of
+from twinmem._operands import Operand, operand_of, working_on
 from twinmem._streams import StreamLike, as_stream
 from twinmem.mpi._communicators import plan_options, preparing
 from twinmem.mpi._fields import scalar_of
@@ -33,10 +33,8 @@ class Exchange:
 
     def end(self) -> None:
         """Waits for the peers, and puts the unpacking on the stream; with none, completes it."""
-        self._native.end()
-        for operand in self._operands:
-            if operand.storage is not None and not operand.storage.released:
-                operand.use_on(self._stream)
+        with working_on(self._operands, self._stream):
+            self._native.end()
         after_exchange(self._operands, self._stream)
         self._operands = ()
 
@@ -63,15 +61,15 @@ class BoundExchange:
 
     def start(self, stream: StreamLike = None) -> None:
         """Packs after earlier work on the stream, and sends. Until `finish`, leave the ghosts alone."""
-        self._native.start(self._using(stream))
+        self._queue(self._native.start, stream)
 
     def finish(self, stream: StreamLike = None) -> None:
         """Later work on the stream sees what has arrived."""
-        self._native.finish(self._using(stream))
+        self._queue(self._native.finish, stream)
 
     def enqueue(self, stream: StreamLike = None) -> None:
         """Both."""
-        self._native.enqueue(self._using(stream))
+        self._queue(self._native.enqueue, stream)
 
     def check(self) -> None:
         """Raises `Error` if a peer has failed or timed out. Call it after a wait, before you trust the values."""
@@ -79,35 +77,51 @@ class BoundExchange:
         self._native.check()
 
     def close(self) -> None:
-        """Waits for the device, if work may be queued, and lets go of the arrays. So does its `with` block's end."""
-        self._closed = True
-        self._native.close()
-        if self._queued:
-            self._queued = False
-            _core.synchronize()
-        self._operands, self._plan = (), None
+        """Waits for queued work, raises what `check` would, and lets go of the arrays, as its `with` block does."""
+        try:
+            if not self._closed:
+                self._wait()
+                self._native.check()
+        finally:
+            self._abandon()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._abandon()
 
     def __del__(self) -> None:
-        self.close()
+        self._abandon()
+
+    def _abandon(self) -> None:
+        """Queued work gives up on a peer that is late."""
+        self._closed = True
+        self._native.close()
+        self._wait()
+        self._operands, self._plan = (), None
+
+    def _wait(self) -> None:
+        if self._queued:
+            _core.synchronize()
+            self._queued = False
 
     def _require_open(self) -> None:
         if self._closed:
             raise Error("twinmem: the bound exchange has been closed")
 
-    def _using(self, stream: StreamLike) -> Stream | None:
+    def _queue(self, call: Callable[[Stream | None], None], stream: StreamLike) -> None:
         self._require_open()
-        on = as_stream(stream)
         for operand in self._operands:
             if operand.storage is not None:
-                operand.use_on(on)
+                operand.storage.live_block()
+        on = as_stream(stream)
         self._queued = self._queued or on is not None
-        return on
+        with working_on(self._operands, on):
+            call(on)
 
 
 def bind_allreduce(
@@ -126,4 +140,14 @@ def bind_allreduce(
             raise ValueError("the array to reduce is not contiguous")
         how, options = choice("reduce", reduce, _mpi.Reduce), plan_options(transport, timeout)
     native = _mpi.bind_allreduce(handle, operand.address, dtype.itemsize, scalar_of(dtype), count, how, options)
-    return BoundExchange(native, [operand])
+    bound = BoundExchange(native, [operand])
+    # The ranks' values meet in the order of memory.
+    strides = [
+        stride for stride, extent in zip(operand.layout.strides, operand.layout.shape, strict=True) if extent > 1
+    ]
+    arrangement = None if strides == sorted(strides, reverse=True) else (operand.layout.shape, tuple(strides))
+    if comm != MPI.COMM_NULL and len(set(comm.allgather(arrangement))) > 1:
+        raise Error(
+            "twinmem: bind_allreduce: the ranks' arrays are in different orders in memory, such as C's and Fortran's"
+        )
+    return bound

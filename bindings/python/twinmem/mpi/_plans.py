@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from twinmem import _mpi
 from twinmem._choices import choice
 from twinmem._core import Stream
-from twinmem._operands import Operand, require_apart
+from twinmem._operands import Operand, follow_producers, require_apart, working_on
 from twinmem._streams import StreamLike, as_stream
 from twinmem.mpi._communicators import c_int, plan_options, preparing, reason
 from twinmem.mpi._exchanges import BoundExchange, Exchange, after_exchange
@@ -24,7 +24,7 @@ class _Call(NamedTuple):
     stream: Stream | None
 
 
-def _prepared(fields: object, depth: int | None, operation: str, stream: StreamLike, *, runs: bool) -> _Call:
+def _prepared(fields: object, depth: int | None, operation: str, stream: StreamLike) -> _Call:
     """A mistake becomes a field that holds it, so that it reaches the ranks that one in C++ would."""
     try:
         pairs = [converted(*each) for each in enumerate(fields if isinstance(fields, list | tuple) else [fields])]
@@ -32,8 +32,7 @@ def _prepared(fields: object, depth: int | None, operation: str, stream: StreamL
         require_apart(operands)
         how = choice("operation", operation, _mpi.Operation)
         options = _mpi.ExchangeOptions(None if depth is None else c_int("depth", depth), on, how)
-        for operand in operands if runs else ():
-            operand.use_on(on)
+        follow_producers(operands, on)
         return _Call([native for _, native in pairs], options, operands, on)
     except Exception as error:
         return _Call(
@@ -54,20 +53,22 @@ class Plan:
         self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
     ) -> None:
         """Waits for the peers. With no stream, or with arrays on the host, it is complete on return."""
-        call = _prepared(fields, depth, operation, stream, runs=True)
-        self._native.exchange(call.fields, call.options)
+        call = _prepared(fields, depth, operation, stream)
+        with working_on(call.operands, call.stream):
+            self._native.exchange(call.fields, call.options)
         after_exchange(call.operands, call.stream)
 
     def begin(
         self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
     ) -> Exchange:
         """Packs and sends, so that other work can run until the exchange ends."""
-        call = _prepared(fields, depth, operation, stream, runs=True)
-        return Exchange(self._native.begin(call.fields, call.options), call.operands, call.stream)
+        call = _prepared(fields, depth, operation, stream)
+        with working_on(call.operands, call.stream):
+            return Exchange(self._native.begin(call.fields, call.options), call.operands, call.stream)
 
     def bind(self, fields: object, *, depth: int | None = None, operation: str = "forward") -> BoundExchange:
         """Fixes an exchange of these arrays, and does all that may block. If it fails, it does on every rank."""
-        call = _prepared(fields, depth, operation, None, runs=False)
+        call = _prepared(fields, depth, operation, None)
         return BoundExchange(self._native.bind(call.fields, call.options), call.operands, self)
 
     def explain(self) -> str:
