@@ -1,4 +1,6 @@
 // The one file that knows all backends.
+#include <fmt/core.h>
+
 #include <twinmem/error.hpp>
 
 #include "base/backend.hpp"
@@ -14,15 +16,16 @@ namespace twinmem::detail {
 std::unique_ptr<Backend> make_backend(const Config& config) {
   if (config.backend == BackendKind::Cpu) return make_cpu_backend();
   if (config.backend == BackendKind::Sim) return make_sim_backend(config);
+  std::string_view missing = "CUDA in this twinmem, which was built without the CUDA toolkit";
 #ifdef TWINMEM_HAS_CUDA
-  if (auto backend = make_cuda_backend(config)) return backend;
-#else
-  if (config.backend == BackendKind::Cuda) {
-    throw Error(
-        "twinmem: the cuda backend was asked for, but this twinmem was built without the CUDA toolkit");
-  }
+  if (auto backend = make_cuda_backend(config, missing)) return backend;
 #endif
-  return make_cpu_backend();
+  if (config.backend == BackendKind::Cuda) {
+    throw Error(fmt::format(
+        "twinmem: the cuda backend was asked for, but there is no {}; TWINMEM_BACKEND=sim runs without one",
+        missing));
+  }
+  return make_cpu_backend(missing);
 }
 
 }  // namespace twinmem::detail

@@ -12,7 +12,8 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() : Backend({.name = "cpu", .discrete = false}) {}
+  explicit CpuBackend(std::string_view missing)
+      : Backend({.name = "cpu", .discrete = false, .missing = missing}) {}
 
   int current_device() override { return 0; }
   void set_device(int /*device*/) override {}
@@ -88,6 +89,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend() { return std::make_unique<CpuBackend>(); }
+std::unique_ptr<Backend> make_cpu_backend(std::string_view missing) {
+  return std::make_unique<CpuBackend>(missing);
+}
 
 }  // namespace twinmem::detail

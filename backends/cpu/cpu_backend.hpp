@@ -6,7 +6,7 @@
 
 namespace twinmem::detail {
 
-/// One memory, and streams that run their work as it is submitted.
-std::unique_ptr<Backend> make_cpu_backend();
+/// One memory, and streams that run their work as it is submitted. See `BackendTraits::missing`.
+std::unique_ptr<Backend> make_cpu_backend(std::string_view missing = {});
 
 }  // namespace twinmem::detail

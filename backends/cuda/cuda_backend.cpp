@@ -75,6 +75,7 @@ class CudaBackend final : public Backend {
   }
   bool has_context(int device) override { return cuda::has_context(device); }
   std::size_t capacity(int device) override { return properties_of(device).totalGlobalMem; }
+  std::string model(int device) override { return properties_of(device).name; }
   DeviceIdentity identity(int device) override {
     return std::bit_cast<DeviceIdentity>(properties_of(device).uuid);
   }
@@ -418,7 +419,7 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(const Config& config) {
+std::unique_ptr<Backend> make_cuda_backend(const Config& config, std::string_view& missing) {
   int devices = 0;
   const cudaError_t status = submit("cudaGetDeviceCount", [&] { return cudaGetDeviceCount(&devices); },
                                     {cudaErrorNoDevice, cudaErrorInsufficientDriver, cudaErrorStubLibrary});
@@ -434,11 +435,8 @@ std::unique_ptr<Backend> make_cuda_backend(const Config& config) {
                     "update it, rebuild, or set TWINMEM_BACKEND=cpu",
                     driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000));
   }
-  if (config.backend == BackendKind::Auto) return nullptr;
-  throw Error(
-      fmt::format("twinmem: the cuda backend was asked for, but there is no {}; TWINMEM_BACKEND=sim runs "
-                  "without one",
-                  status == cudaErrorNoDevice || status == cudaSuccess ? "CUDA device" : "NVIDIA driver"));
+  missing = status == cudaErrorNoDevice || status == cudaSuccess ? "CUDA device" : "NVIDIA driver";
+  return nullptr;
 }
 
 }  // namespace twinmem::detail

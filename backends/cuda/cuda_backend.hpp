@@ -6,7 +6,7 @@
 
 namespace twinmem::detail {
 
-/// Null if the backend is `Auto` and there is no device or no driver. Any other failure throws.
-std::unique_ptr<Backend> make_cuda_backend(const Config& config);
+/// Null if there is no device or no driver, and `missing` then says which. Any other failure throws.
+std::unique_ptr<Backend> make_cuda_backend(const Config& config, std::string_view& missing);
 
 }  // namespace twinmem::detail

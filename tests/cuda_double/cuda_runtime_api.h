@@ -61,6 +61,7 @@ struct cudaUUID_t {
   char bytes[16];
 };
 struct cudaDeviceProp {
+  char name[256];
   cudaUUID_t uuid;
   std::size_t totalGlobalMem;
 };

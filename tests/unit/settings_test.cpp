@@ -31,6 +31,27 @@ TEST(Settings, AreTakenAsPeopleTypeThemAndWinOverTheConfig) {
                             .sim_seed = 9}));
 }
 
+TEST(Settings, AsTextTheyCanBeTypedAgain) {
+  const Config config = {.backend = BackendKind::Sim,
+                         .kind = AllocKind::Mapped,
+                         .device_budget = 1536 * mib,
+                         .pinned_budget = Budget::share(0.125),
+                         .copy_threads = 3,
+                         .transport = Transport::Nccl,
+                         .gpu_aware_mpi = false,
+                         .sim_seed = 7,
+                         .sim_devices = 2,
+                         .sim_capacity = mib,
+                         .pool = false,
+                         .check = true,
+                         .trace = "My trace.json"};
+  Config typed;
+  for (const auto& [name, value] : as_text(config))
+    typed = parsed({std::string(name).append("=").append(value)}, typed);
+  EXPECT_EQ(typed, config);
+  EXPECT_EQ(as_text(config).at("TWINMEM_PINNED_BUDGET"), "12.5%");
+}
+
 TEST(Settings, SizesTakeAnyUsualSpelling) {
   for (const std::string_view text : {"1536M", "1536 mb", "1.5G", " 1.5 GiB ", "1.5gi", "1610612736",
                                       "1572864 KB", "1610612736 bytes", "50%", "50.0 %"}) {

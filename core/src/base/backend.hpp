@@ -98,6 +98,8 @@ class Backend {
   /// False only if no work can be pending there.
   virtual bool has_context(int /*device*/) { return true; }
   virtual std::size_t capacity(int device) = 0;
+  /// Its product name, for people.
+  virtual std::string model(int /*device*/) { return std::string(traits_.name); }
   /// The same in every process that uses this device, and in no other.
   virtual DeviceIdentity identity(int /*device*/) { return {}; }
   /// Whether the host may touch managed memory while the device is busy.

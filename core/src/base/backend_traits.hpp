@@ -24,6 +24,8 @@ struct BackendTraits {
   bool simulated = false;
   /// A child of `fork` can go on using it.
   bool survives_fork = true;
+  /// What there is none of, if `auto` fell back to this backend.
+  std::string_view missing = {};
 };
 
 /// Names an allocation to other processes on the machine.

@@ -9,7 +9,6 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
-#include <initializer_list>
 #include <limits>
 #include <optional>
 #include <string>
@@ -49,6 +48,43 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(padding) - first + 1);
 }
 
+template <class T, std::size_t N>
+using Words = std::array<std::pair<std::string_view, T>, N>;
+
+constexpr Words<bool, 8> flag_words = {{{"on", true},
+                                        {"off", false},
+                                        {"yes", true},
+                                        {"no", false},
+                                        {"true", true},
+                                        {"false", false},
+                                        {"1", true},
+                                        {"0", false}}};
+constexpr Words<BackendKind, 4> backend_words = {{{"auto", BackendKind::Auto},
+                                                  {"cuda", BackendKind::Cuda},
+                                                  {"cpu", BackendKind::Cpu},
+                                                  {"sim", BackendKind::Sim}}};
+constexpr Words<AllocKind, 5> kind_words = {{{"pinned", AllocKind::HostPinned},
+                                             {"aligned", AllocKind::HostAligned},
+                                             {"unified", AllocKind::Unified},
+                                             {"mapped", AllocKind::Mapped},
+                                             {"system", AllocKind::System}}};
+constexpr Words<Transport, 5> transport_words = {{{"auto", Transport::Auto},
+                                                  {"staged", Transport::Staged},
+                                                  {"direct", Transport::Direct},
+                                                  {"ipc", Transport::Ipc},
+                                                  {"nccl", Transport::Nccl}}};
+
+template <class T, std::size_t N>
+std::string word_for(T value, const Words<T, N>& words) {
+  return std::string(std::ranges::find(words, value, &std::pair<std::string_view, T>::second)->first);
+}
+
+std::string budget_text(const Budget& budget) {
+  if (budget.bytes_of(0) == budget.bytes_of(max_bytes)) return readable(budget.bytes_of(0));
+  return fmt::format("{:g}%",
+                     100 * static_cast<double>(budget.bytes_of(max_bytes)) / static_cast<double>(max_bytes));
+}
+
 /// One variable's value, read as whatever its setting takes.
 class Value {
  public:
@@ -59,8 +95,8 @@ class Value {
   bool empty() const { return text_.empty(); }
   bool is(std::string_view word) const { return text_ == word; }
 
-  template <class T>
-  T choice(std::initializer_list<std::pair<std::string_view, T>> options) const {
+  template <class T, std::size_t N>
+  T choice(const Words<T, N>& options) const {
     std::string allowed;
     for (const auto& [word, value] : options) {
       if (word == text_) return value;
@@ -76,17 +112,6 @@ class Value {
       refuse(fmt::format("a file name, such as {}", example));
     const std::size_t first = typed_.find_first_not_of(" \t\r\n");
     return std::string(typed_.substr(first, typed_.find_last_not_of(" \t\r\n") - first + 1));
-  }
-
-  bool flag() const {
-    return choice<bool>({{"on", true},
-                         {"off", false},
-                         {"yes", true},
-                         {"no", false},
-                         {"true", true},
-                         {"false", false},
-                         {"1", true},
-                         {"0", false}});
   }
 
   template <class T>
@@ -155,55 +180,56 @@ class Value {
 struct Setting {
   std::string_view name;
   void (*apply)(Config&, const Value&);
+  std::string (*show)(const Config&);
 };
 
+/// A setting that takes one of some words.
+template <auto Member, const auto& Choices>
+constexpr Setting one_of(std::string_view name) {
+  return {name, [](Config& config, const Value& value) { config.*Member = value.choice(Choices); },
+          [](const Config& config) { return word_for(config.*Member, Choices); }};
+}
+
 constexpr std::array<Setting, 16> settings = {{
-    {"TWINMEM_BACKEND",
-     [](Config& config, const Value& value) {
-       using enum BackendKind;
-       config.backend =
-           value.choice<BackendKind>({{"auto", Auto}, {"cuda", Cuda}, {"cpu", Cpu}, {"sim", Sim}});
-     }},
-    {"TWINMEM_KIND",
-     [](Config& config, const Value& value) {
-       using enum AllocKind;
-       config.kind = value.choice<AllocKind>({{"pinned", HostPinned},
-                                              {"aligned", HostAligned},
-                                              {"unified", Unified},
-                                              {"mapped", Mapped},
-                                              {"system", System}});
-     }},
+    one_of<&Config::backend, backend_words>("TWINMEM_BACKEND"),
+    one_of<&Config::kind, kind_words>("TWINMEM_KIND"),
     {"TWINMEM_DEVICE_BUDGET",
      [](Config& config, const Value& value) {
        config.device_budget = value.is("none") ? std::nullopt : std::optional(value.budget());
-     }},
+     },
+     [](const Config& config) { return config.device_budget ? budget_text(*config.device_budget) : "none"; }},
     {"TWINMEM_PINNED_BUDGET",
-     [](Config& config, const Value& value) { config.pinned_budget = value.budget(); }},
+     [](Config& config, const Value& value) { config.pinned_budget = value.budget(); },
+     [](const Config& config) { return budget_text(config.pinned_budget); }},
     {"TWINMEM_COPY_THREADS",
-     [](Config& config, const Value& value) { config.copy_threads = value.integer(1, max_copy_threads); }},
-    {"TWINMEM_TRANSPORT",
-     [](Config& config, const Value& value) {
-       using enum Transport;
-       config.transport = value.choice<Transport>(
-           {{"auto", Auto}, {"staged", Staged}, {"direct", Direct}, {"ipc", Ipc}, {"nccl", Nccl}});
-     }},
+     [](Config& config, const Value& value) { config.copy_threads = value.integer(1, max_copy_threads); },
+     [](const Config& config) { return std::to_string(copy_threads(config)); }},
+    one_of<&Config::transport, transport_words>("TWINMEM_TRANSPORT"),
     {"TWINMEM_GPU_AWARE_MPI",
-     [](Config& config, const Value& value) { config.gpu_aware_mpi = value.flag(); }},
-    {"TWINMEM_POOL", [](Config& config, const Value& value) { config.pool = value.flag(); }},
-    {"TWINMEM_PREFETCH", [](Config& config, const Value& value) { config.prefetch = value.flag(); }},
-    {"TWINMEM_CHECK", [](Config& config, const Value& value) { config.check = value.flag(); }},
-    {"TWINMEM_REPORT", [](Config& config, const Value& value) { config.report = value.flag(); }},
+     [](Config& config, const Value& value) { config.gpu_aware_mpi = value.choice(flag_words); },
+     [](const Config& config) {
+       return config.gpu_aware_mpi ? word_for(*config.gpu_aware_mpi, flag_words) : "";
+     }},
+    one_of<&Config::pool, flag_words>("TWINMEM_POOL"),
+    one_of<&Config::prefetch, flag_words>("TWINMEM_PREFETCH"),
+    one_of<&Config::check, flag_words>("TWINMEM_CHECK"),
+    one_of<&Config::report, flag_words>("TWINMEM_REPORT"),
     {"TWINMEM_TRACE",
-     [](Config& config, const Value& value) { config.trace = value.file_name("trace.json"); }},
+     [](Config& config, const Value& value) { config.trace = value.file_name("trace.json"); },
+     [](const Config& config) { return config.trace; }},
     {"TWINMEM_NCCL_LIBRARY",
-     [](Config& config, const Value& value) { config.nccl_library = value.file_name("libnccl.so.2"); }},
+     [](Config& config, const Value& value) { config.nccl_library = value.file_name("libnccl.so.2"); },
+     [](const Config& config) { return config.nccl_library; }},
     {"TWINMEM_SIM_SEED",
      [](Config& config, const Value& value) {
        config.sim_seed = value.integer<std::uint64_t>(0, std::numeric_limits<std::uint64_t>::max());
-     }},
+     },
+     [](const Config& config) { return std::to_string(config.sim_seed); }},
     {"TWINMEM_SIM_DEVICES",
-     [](Config& config, const Value& value) { config.sim_devices = value.integer(1, max_devices); }},
-    {"TWINMEM_SIM_CAPACITY", [](Config& config, const Value& value) { config.sim_capacity = value.size(); }},
+     [](Config& config, const Value& value) { config.sim_devices = value.integer(1, max_devices); },
+     [](const Config& config) { return std::to_string(config.sim_devices); }},
+    {"TWINMEM_SIM_CAPACITY", [](Config& config, const Value& value) { config.sim_capacity = value.size(); },
+     [](const Config& config) { return readable(config.sim_capacity); }},
 }};
 
 /// Module systems and package managers set such names for every package that is loaded.
@@ -274,6 +300,12 @@ Config config_from(std::span<const std::string_view> lines) {
     setting->apply(config, Value(name, line.substr(equals + 1)));
   }
   return config;
+}
+
+std::map<std::string, std::string> as_text(const Config& config) {
+  std::map<std::string, std::string> values;
+  for (const Setting& setting : settings) values.emplace(setting.name, setting.show(config));
+  return values;
 }
 
 Launch launch_from_environment() {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +19,9 @@ Config with_environment(Config config, std::span<const std::string_view> variabl
 /// From lines such as "device_budget = 4 GiB", whose names may be in any case and lack "TWINMEM_". Throws
 /// `Error` for an unknown name too.
 Config config_from(std::span<const std::string_view> lines);
+
+/// Each variable's name and value, as people would type it. Sizes are rounded, and what is unset is empty.
+std::map<std::string, std::string> as_text(const Config& config);
 
 /// This process's rank and the number of ranks, as its launcher tells them; 0 of 1 without one.
 struct Launch {

@@ -7,6 +7,10 @@ namespace twinmem::detail::services {
 
 const Config& settings() { return runtime().config; }
 
+std::map<std::string, std::string> settings_as_text() { return as_text(settings()); }
+
+int copy_threads_in_use() { return copy_threads(settings()); }
+
 Config config_from(std::span<const std::string_view> lines) { return detail::config_from(lines); }
 
 const BackendTraits& backend_traits() { return runtime().backend->traits(); }
@@ -14,6 +18,10 @@ const BackendTraits& backend_traits() { return runtime().backend->traits(); }
 int device_in_use() { return runtime().streams.current_device(); }
 
 DeviceIdentity identity_of(int device) { return runtime().backend->identity(device); }
+
+std::string model_of(int device) { return runtime().backend->model(device); }
+
+std::size_t capacity_of(int device) { return runtime().backend->capacity(device); }
 
 void set_default_device(int device) { runtime().backend->set_default_device(device); }
 
