@@ -6,6 +6,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 option(TWINMEM_SHARED "Build shared libraries, so that a process has one registry" ON)
+option(TWINMEM_BUILD_INFO "Build twinmem-info" ${PROJECT_IS_TOP_LEVEL})
 option(TWINMEM_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TWINMEM_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TWINMEM_WERROR "Treat compiler warnings as errors" OFF)

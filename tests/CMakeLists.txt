@@ -155,6 +155,9 @@ endif()
 if(TWINMEM_ENABLE_PYTHON)
   add_subdirectory(python)
 endif()
+if(TWINMEM_BUILD_INFO)
+  add_subdirectory(info)
+endif()
 add_subdirectory(compat)
 
 if(TWINMEM_ENABLE_KOKKOS AND "sim" IN_LIST twinmem_kokkos_backends)
@@ -169,7 +172,7 @@ foreach(mode installed fetched)
   twinmem_test(package.${mode} BACKEND sim LABELS package ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_COMMAND} -DMODE=${mode} -DSOURCE=${PROJECT_SOURCE_DIR} -DBINARY=${PROJECT_BINARY_DIR}
       -DNVCC=${CMAKE_CUDA_COMPILER} -DKOKKOS=${run_kokkos} -DFORTRAN=${fortran_compiler} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
-      -DINTERPOSE=$<TARGET_EXISTS:twinmem_run> -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
+      -DINFO=${TWINMEM_BUILD_INFO} -DINTERPOSE=$<TARGET_EXISTS:twinmem_run> -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
 
 if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded late

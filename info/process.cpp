@@ -1,0 +1,94 @@
+#include "process.hpp"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+
+#include <twinmem/twinmem.hpp>
+
+#include "services/device.hpp"
+#include "services/sizes.hpp"
+
+namespace twinmem::info {
+namespace {
+
+namespace services = detail::services;
+
+std::string why_this_backend() {
+  if (config().backend != BackendKind::Auto) return "TWINMEM_BACKEND asks for it";
+  const std::string_view missing = services::backend_traits().missing;
+  return missing.empty() ? "there is a CUDA device" : fmt::format("there is no {}", missing);
+}
+
+Device describe_device() {
+  const int index = current_device();
+  const auto identity = std::bit_cast<std::array<std::uint8_t, 16>>(services::identity_of(index));
+  return {
+      .index = index,
+      .count = device_count(),
+      .model = services::model_of(index),
+      .identity = services::backend_traits().discrete ? fmt::format("{:02x}", fmt::join(identity, "")) : "",
+      .bytes = services::capacity_of(index)};
+}
+
+Link measure(const char* memory, AllocKind kind) {
+  constexpr std::size_t bytes = 32 * services::mib;
+  constexpr int runs = 5;
+  const OwnedStream stream;
+  const auto wait = [&] { stream.wait(); };
+  Array<std::uint32_t> values(bytes / sizeof(std::uint32_t), {.kind = kind, .label = "twinmem-info"});
+  std::iota(values.begin(), values.end(), 0U);
+  const double up = seconds_each(runs, [&] { values.to_device(stream); }, wait);
+  std::ranges::fill(values, 0U);
+  const double down = seconds_each(runs, [&] { values.to_host(stream); }, wait);
+  for (std::uint32_t i = 0; i < values.size(); ++i) {
+    if (values[i] != i)
+      throw Error(fmt::format("element {} of {} memory came back wrong from the device", i, memory));
+  }
+  return {memory, bytes / up, bytes / down};
+}
+
+}  // namespace
+
+Build describe_build() {
+  return {
+      .version = fmt::format("{}.{}.{}", TWINMEM_VERSION_MAJOR, TWINMEM_VERSION_MINOR, TWINMEM_VERSION_PATCH),
+      .compiler = TWINMEM_COMPILER,
+      .parts = {TWINMEM_PARTS}};
+}
+
+Process start_process() {
+  Process process;
+  utsname machine = {};
+  if (uname(&machine) == 0) process.host = machine.nodename;
+  set_warning_handler([&](std::string_view line) { process.warnings.emplace_back(line); });
+  attempt(process.error, [] { initialize(); });
+  set_warning_handler({});
+  return process;
+}
+
+void describe(Process& process) {
+  attempt(process.error, [&] {
+    process.backend = MemoryManager::instance().backend();
+    process.why = why_this_backend();
+    process.settings = services::settings_as_text();
+    process.copy_threads = services::copy_threads_in_use();
+    process.host_bytes = services::host_capacity();
+    process.pinned_budget_bytes = config().pinned_budget.bytes_of(process.host_bytes);
+    process.device = describe_device();
+  });
+}
+
+void measure_link(Process& process) {
+  attempt(process.error, [&] {
+    if (!services::backend_traits().discrete) return;
+    process.links.push_back(measure("pageable", AllocKind::HostAligned));
+    process.links.push_back(measure("pinned", AllocKind::HostPinned));
+  });
+}
+
+}  // namespace twinmem::info

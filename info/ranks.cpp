@@ -1,0 +1,80 @@
+#include "ranks.hpp"
+
+#include <array>
+
+#include <twinmem/mpi.hpp>
+
+#include "comm/gpu_support.hpp"
+#include "exchanges.hpp"
+#include "process.hpp"
+#include "world.hpp"
+
+namespace twinmem::info {
+namespace {
+
+Mpi describe_mpi(int level) {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text = {};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string library = text.data();
+  const std::map<int, const char*> levels = {{MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"},
+                                             {MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
+                                             {MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
+                                             {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"}};
+  return {library.substr(0, library.find_first_of(",\n")), levels.at(level),
+          mpi::detail::mpi_takes_cuda_memory()};
+}
+
+constexpr std::array peer_kinds = {"itself", "a rank on the same device", "a rank on the same node",
+                                   "a rank on another node"};
+
+/// An index into `peer_kinds`.
+std::size_t kind_of(const Process& one, const Process& other) {
+  if (&one == &other) return 0;
+  if (one.host != other.host) return 3;
+  return !one.device.identity.empty() && one.device.identity == other.device.identity ? 1 : 2;
+}
+
+/// Tries the first pair of ranks of each kind. Only rank 0 has the `ranks`, and gets the result.
+std::vector<Peer> try_peers(const std::vector<Process>& ranks) {
+  constexpr int nobody = -1;
+  std::array<std::array<int, 2>, peer_kinds.size()> pairs = {};
+  pairs.fill({nobody, nobody});
+  for (std::size_t from = 0; from < ranks.size(); ++from) {
+    for (std::size_t to = from; to < ranks.size(); ++to) {
+      std::array<int, 2>& pair = pairs.at(kind_of(ranks[from], ranks[to]));
+      if (pair[0] == nobody) pair = {static_cast<int>(from), static_cast<int>(to)};
+    }
+  }
+  MPI_Bcast(pairs.data(), 2 * pairs.size(), MPI_INT, 0, MPI_COMM_WORLD);
+  std::vector<Peer> peers;
+  for (std::size_t kind = 0; kind < pairs.size(); ++kind) {
+    const auto [from, to] = pairs.at(kind);
+    if (from == nobody) continue;
+    const std::vector<Peer> views = gathered(try_pair(peer_kinds.at(kind), from, to));
+    if (!views.empty()) peers.push_back(views.at(static_cast<std::size_t>(from)));
+  }
+  return peers;
+}
+
+}  // namespace
+
+std::optional<Findings> survey_ranks(bool measures) {
+  int level = MPI_THREAD_SINGLE;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
+  Findings findings;
+  findings.mpi = describe_mpi(level);
+  Process process = start_process();
+  if (on_all_ranks(process.error.empty())) attempt(process.error, [] { mpi::select_device(MPI_COMM_WORLD); });
+  describe(process);
+  const bool can_exchange = on_all_ranks(process.error.empty());
+  if (measures) measure_link(process);
+  findings.ranks = gathered(process);
+  if (can_exchange) findings.peers = try_peers(findings.ranks);
+  if (can_exchange && measures) findings.exchanges = try_transports();
+  const bool reports = world_rank() == 0;
+  MPI_Finalize();
+  return reports ? std::optional(findings) : std::nullopt;
+}
+
+}  // namespace twinmem::info
