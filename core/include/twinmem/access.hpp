@@ -68,9 +68,12 @@ Access allowed(Access access) {
 template <class T>
 class TWINMEM_HANDLE DeviceAccess {
  public:
+  /// For `on_device`.
   DeviceAccess(detail::Lease lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
 
+  /// The device address, which is for this access's work alone. Null once it has been moved from.
   T* data() const { return static_cast<T*>(lease_.data()); }
+  /// In elements.
   std::size_t size() const { return data() == nullptr ? 0 : size_; }
 
  private:
@@ -78,6 +81,10 @@ class TWINMEM_HANDLE DeviceAccess {
   std::size_t size_;
 };
 
+/// Copies what is stale on the device, and orders the stream behind work that conflicts. With a stream it
+/// blocks only for pageable memory or to evict; with none, the range is ready on return. Throws
+/// `InvalidPointer` unless the range lies in a block with a device side, `OutOfMemory` if there is no room
+/// for its mirror, and `Error` during a capture.
 template <class T>
 [[nodiscard]] DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {},
                                         CallSite site = CallSite::here()) {
@@ -85,7 +92,8 @@ template <class T>
           count};
 }
 
-/// The span holds until the next access that conflicts with it.
+/// Waits for device work that conflicts, and copies what is stale on the host. The span holds until the next
+/// access that conflicts with it. Throws `InvalidPointer` unless the range lies in a block with a host side.
 template <class T>
 std::span<T> on_host(T* host, std::size_t count, Access access, CallSite site = CallSite::here()) {
   void* const data = detail::access_host(host, detail::bytes_of<T>(count), detail::allowed<T>(access), site);
@@ -93,13 +101,15 @@ std::span<T> on_host(T* host, std::size_t count, Access access, CallSite site = 
 }
 
 /// Reports a write through a raw pointer. A device write may still be running, on any stream. If the same
-/// bytes were marked on the other side with no sync between, those values are dropped with a warning.
+/// bytes were marked on the other side with no sync between, those values are dropped with a warning. Throws
+/// `InvalidPointer` unless the range lies in a block.
 template <class T>
 void mark_modified(T* host, std::size_t count, Side side, CallSite site = CallSite::here()) {
   detail::mark_bytes_modified(host, detail::bytes_of<T>(count), side, site);
 }
 
-/// Whether an access on `side` would find nothing stale.
+/// Whether an access on `side` would find nothing stale. It waits for no device work. Throws `InvalidPointer`
+/// unless the range lies in a block.
 template <class T>
 bool is_current(const T* ptr, std::size_t count, Side side) {
   return detail::bytes_are_current(ptr, detail::bytes_of<T>(count), side);

@@ -14,6 +14,7 @@ namespace twinmem {
 /// Each allocation is a block with these options. The kind has a host side, and the stream is not used.
 class TWINMEM_EXPORT MemoryResource final : public std::pmr::memory_resource {
  public:
+  /// It copies the label, and allocates nothing yet.
   explicit MemoryResource(const AllocOptions& options = {}, CallSite site = CallSite::here());
 
  private:
@@ -30,11 +31,15 @@ class TWINMEM_EXPORT MemoryResource final : public std::pmr::memory_resource {
 template <class T>
 class StdAllocator {
  public:
+  ///@{
+  /// What the standard's containers ask of an allocator.
   using value_type = T;
   using propagate_on_container_move_assignment = std::true_type;
   using propagate_on_container_swap = std::true_type;
   using is_always_equal = std::true_type;  // any of them can release any block
+  ///@}
 
+  /// With the default options. Copies share the options of their original.
   StdAllocator() = default;
   explicit StdAllocator(const AllocOptions& options, CallSite site = CallSite::here())
       : resource_(std::make_shared<MemoryResource>(options, site)) {}
@@ -46,10 +51,12 @@ class StdAllocator {
   StdAllocator& operator=(const StdAllocator&) = default;
   ~StdAllocator() = default;
 
+  /// As `MemoryManager::allocate`.
   T* allocate(std::size_t count) {
     if (!resource_) return MemoryManager::instance().allocate<T>(count, {}, {});
     return static_cast<T*>(resource_->allocate(detail::bytes_of<T>(count), alignof(T)));
   }
+  /// Safe while work on any stream still uses the block.
   void deallocate(T* ptr, std::size_t /*count*/) noexcept { MemoryManager::instance().release(ptr); }
 
   template <class U>

@@ -13,8 +13,10 @@ namespace twinmem {
 /// Mirrors an array that you own for as long as it lives. The array must outlive it and stay in place.
 class TWINMEM_HANDLE Adoption {
  public:
+  /// It holds nothing.
   Adoption() = default;
 
+  /// As `MemoryManager::adopt`, in elements.
   template <class T>
   Adoption(T* host, std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : host_(count == 0 ? nullptr : host) {
@@ -30,6 +32,7 @@ class TWINMEM_HANDLE Adoption {
     MemoryManager::instance().adopt(host, device, detail::bytes_of<T>(count), options, site);
   }
 
+  /// For a vector, an array or a span.
   template <detail::Elements R>
   explicit Adoption(R& host, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : Adoption(std::ranges::data(host), std::ranges::size(host), options, site) {}

@@ -19,8 +19,9 @@ class Blocks;
 /// Memory on one side at a time. Implementations are thread-safe.
 class TWINMEM_EXPORT Allocator {
  public:
-  static constexpr std::size_t alignment = 256;
+  static constexpr std::size_t alignment = 256;  ///< of all that `allocate` gives
 
+  /// For a class of your own, which can then be a pool's upstream.
   Allocator() = default;
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
@@ -31,7 +32,7 @@ class TWINMEM_EXPORT Allocator {
   /// Work on any stream may still be using the memory.
   virtual void release(Side side, void* ptr) noexcept = 0;
 
-  /// Release its `data`.
+  /// An array with aligned rows, from `allocate`. Release its `data`.
   template <class T>
   Pitched<T> allocate_pitched(Side side, const Axes<1>& extents) {
     static_assert(alignof(T) <= alignment);
@@ -56,6 +57,7 @@ class TWINMEM_EXPORT PinnedAllocator final : public Allocator {
   void release(Side side, void* ptr) noexcept override;
 };
 
+/// For a `PoolAllocator`.
 struct PoolOptions {
   std::string_view label = {};  ///< its name, copied; also for what its `allocate` returns
   /// For each type of memory, and each device. The process's own budgets apply as well.
@@ -65,18 +67,20 @@ struct PoolOptions {
   std::shared_ptr<Allocator> upstream = {};
 };
 
+/// What a pool holds of one type of memory.
 struct PoolUsage {
-  std::size_t reserved_bytes = 0;
-  std::size_t free_bytes = 0;  ///< some may be waiting for a stream
-  std::size_t largest_free_bytes = 0;
-  std::size_t blocks = 0;  ///< in use or free
-  std::size_t free_blocks = 0;
+  std::size_t reserved_bytes = 0;      ///< taken from the driver or the upstream
+  std::size_t free_bytes = 0;          ///< some may be waiting for a stream
+  std::size_t largest_free_bytes = 0;  ///< in one piece
+  std::size_t blocks = 0;              ///< in use or free
+  std::size_t free_blocks = 0;         ///< pieces that are free
 };
 
 /// Pools of its own, with sides as `PinnedAllocator`'s. For any other kind, name it in `AllocOptions::pool`.
 /// When it ends it gives its memory back; blocks that are still live are reported, and stay usable.
 class TWINMEM_EXPORT PoolAllocator final : public Allocator {
  public:
+  /// It reserves nothing yet.
   explicit PoolAllocator(const PoolOptions& options = {});
   PoolAllocator(const PoolAllocator&) = delete;
   PoolAllocator& operator=(const PoolAllocator&) = delete;
@@ -85,9 +89,11 @@ class TWINMEM_EXPORT PoolAllocator final : public Allocator {
   void* allocate(Side side, std::size_t bytes) override;
   void release(Side side, void* ptr) noexcept override;
 
+  /// The options' label.
   const std::string& label() const;
   /// Over all devices. On `cpu`, all memory is pageable.
   PoolUsage usage(MemoryType type) const;
+  /// Waits for the last uses of its released blocks, and gives its unused memory back.
   void trim();
 
  private:

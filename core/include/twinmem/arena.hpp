@@ -8,6 +8,7 @@
 
 namespace twinmem {
 
+/// A way to allocate from an `Arena`, which outlives it. Pass it to kernels by value.
 class ArenaRef;
 
 namespace detail {
@@ -89,17 +90,18 @@ class ArenaRef {
 class TWINMEM_EXPORT Arena {
  public:
   /// The kind is `Device` by default, where each request from a host thread costs a launch on a GPU. In a
-  /// `Mapped` or `Unified` arena it does not, but the host must not allocate while a kernel does.
+  /// `Mapped` or `Unified` arena it does not, but the host must not allocate while a kernel does. Throws
+  /// `OutOfMemory`.
   explicit Arena(std::size_t bytes, const AllocOptions& options = {}, CallSite site = CallSite::here());
 
+  /// For kernels and host threads to allocate with.
   ArenaRef ref() const;
+  /// In bytes.
   std::size_t capacity() const { return memory_.empty() ? 0 : memory_.size() - ArenaRef::state_room; }
 
-  // These two wait for the stream; with none, for the device.
-
-  /// Whether a request has failed since the last reset.
+  /// Whether a request has failed since the last reset. Waits for the stream; with none, for the device.
   bool exhausted(Stream stream = {}) const;
-  /// The most bytes that were ever in use.
+  /// The most bytes that were ever in use. Waits for the stream; with none, for the device.
   std::size_t high_water(Stream stream = {}) const;
 
   /// Frees everything and clears `exhausted`, in stream order.

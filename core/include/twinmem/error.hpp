@@ -11,6 +11,7 @@
 
 namespace twinmem {
 
+/// What twinmem throws for any failure but a lack of memory. Its text names the cause.
 struct TWINMEM_EXPORT Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -22,8 +23,11 @@ struct TWINMEM_EXPORT InvalidPointer : Error {
 
 /// Memory or a budget ran out, or a size overflowed.
 struct TWINMEM_EXPORT OutOfMemory : std::bad_alloc {
+  /// With no text of its own.
   OutOfMemory() = default;
+  /// With that text.
   explicit OutOfMemory(std::string message);
+  /// What was asked for, and what holds the memory.
   const char* what() const noexcept override;
 
  private:

@@ -14,6 +14,7 @@ namespace twinmem {
 /// end.
 class TWINMEM_EXPORT Event {
  public:
+  /// It is not recorded yet.
   Event();
   Event(Event&& other) noexcept = default;
   Event& operator=(Event&& other) noexcept = default;
@@ -23,8 +24,9 @@ class TWINMEM_EXPORT Event {
 
   /// Moves it behind the stream's work so far. With no stream it is behind all device work, and may block.
   void record(Stream stream);
-  /// Never blocks.
+  /// Whether the stream has passed it. Never blocks.
   bool done() const;
+  /// Blocks until the stream has passed it. Throws `Error` if that work has failed.
   void wait() const;
   /// Later work on that stream follows it, and the host does not wait. With no stream, the host does. Throws
   /// `Error` if the stream is being captured and the event was recorded outside the capture.

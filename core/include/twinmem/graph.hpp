@@ -17,6 +17,7 @@ namespace twinmem {
 /// with no stream, and the release of a block from outside. One thread uses a graph at a time.
 class TWINMEM_EXPORT Graph {
  public:
+  /// It is empty, and cannot be launched.
   Graph() noexcept;
   /// Calls `work` once, and runs nothing that it queues. On `cpu`, where streams run work at once, `work` is
   /// kept and called at each launch instead, so what it refers to must outlive the graph. If `work` throws,

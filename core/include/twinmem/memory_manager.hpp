@@ -34,24 +34,28 @@ std::size_t bytes_of(std::size_t count) {
 /// device and is complete on return; with a stream, it is ordered on that stream.
 class TWINMEM_EXPORT MemoryManager {
  public:
+  /// It starts twinmem if need be, and throws `Error` if the settings or the backend do not allow that.
   static MemoryManager& instance();
 
   MemoryManager(const MemoryManager&) = delete;
   MemoryManager& operator=(const MemoryManager&) = delete;
 
   /// Uninitialised memory: the host address, or the device address of a `Device` block. Null for zero
-  /// elements.
+  /// elements. It is ready for the options' stream, or with none for any, and may wait for released memory
+  /// instead of growing a pool. Throws `OutOfMemory` once trimming and eviction have failed, and `Error` for
+  /// options that do not go together.
   template <class T>
   T* allocate(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here()) {
     return static_cast<T*>(allocate_bytes(detail::bytes_of<T>(count), alignof(T), options, site));
   }
 
   /// Gives memory that you own a mirror. It is pinned in place only if the kind says `HostPinned` or
-  /// `Mapped`.
+  /// `Mapped`. It stays in place until its release. Throws `InvalidPointer` if it overlaps a block, and
+  /// `OutOfMemory`.
   void adopt(void* host, std::size_t bytes, const AllocOptions& options = {},
              CallSite site = CallSite::here());
 
-  /// Pairs two arrays that you own.
+  /// Pairs two arrays that you own. Throws `InvalidPointer` if either overlaps a block.
   void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options = {},
              CallSite site = CallSite::here());
 
@@ -67,30 +71,37 @@ class TWINMEM_EXPORT MemoryManager {
     return static_cast<T*>(resize_bytes(ptr, detail::bytes_of<T>(count), alignof(T), site));
   }
 
-  /// Explicit syncs always copy, since writes through raw pointers cannot be seen.
+  /// Copies the range to its mirror. It always copies, since writes through raw pointers cannot be seen.
+  /// Leave the range alone until the stream has passed it; a pageable one may block. Throws `InvalidPointer`
+  /// unless it lies in a block with both sides.
   void to_device(const void* host, std::size_t bytes, Stream stream = {}, CallSite site = CallSite::here());
+  /// As `to_device`, in the other direction.
   void to_host(const void* host, std::size_t bytes, Stream stream = {}, CallSite site = CallSite::here());
 
   /// Many ranges at once. If one is invalid, nothing is copied.
   void to_device(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here());
+  /// As the `to_device` of many ranges.
   void to_host(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here());
 
   /// A box of the array that starts at `host`.
   void to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {},
                  CallSite site = CallSite::here());
+  /// As the `to_device` of a box.
   void to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {},
                CallSite site = CallSite::here());
 
-  /// Copies only the bytes that are stale on side `to`.
+  /// Copies only the bytes that are stale on side `to`. It blocks and throws as `to_device` does.
   void prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream = {},
                 CallSite site = CallSite::here());
 
-  /// Null if `ptr` is unknown or its block has no such side.
+  /// The same byte on the device. Null if `ptr` is unknown or its block has no such side now.
   void* device_ptr(const void* ptr) const noexcept;
+  /// The same byte on the host. Null if `ptr` is unknown or its block has no such side.
   void* host_ptr(const void* ptr) const noexcept;
+  /// The block that holds `ptr`, if any.
   std::optional<Block> find(const void* ptr) const noexcept;
 
-  /// Throws `InvalidPointer` if `ptr` is unknown.
+  /// Its block's label. Throws `InvalidPointer` if `ptr` is unknown.
   std::string label(const void* ptr) const;
 
   /// "cuda", "cpu" or "sim".
@@ -102,6 +113,7 @@ class TWINMEM_EXPORT MemoryManager {
   /// The number of the user's live blocks.
   std::size_t debug_count() const noexcept;
 
+  /// Over all devices and pools.
   Stats stats() const;
 
   /// Waits for the last uses of released blocks, and gives unused pool memory back.

@@ -10,17 +10,20 @@ namespace twinmem {
 /// Where the elements of a 2D or 3D array with padded rows lie. It owns nothing, and kernels may take it.
 template <class T>
 struct Pitched {
-  T* data = nullptr;
-  std::size_t pitch = 0;  ///< bytes from one row to the next
-  std::size_t width = 0;  ///< elements in a row
-  std::size_t height = 0;
-  std::size_t depth = 0;
+  T* data = nullptr;       ///< the first element, on one side
+  std::size_t pitch = 0;   ///< bytes from one row to the next
+  std::size_t width = 0;   ///< elements in a row
+  std::size_t height = 0;  ///< rows in a plane
+  std::size_t depth = 0;   ///< planes
 
+  /// Padding included.
   TWINMEM_PORTABLE std::size_t bytes() const { return pitch * height * depth; }
+  /// Its first element. Bounds are not checked.
   TWINMEM_PORTABLE T* row(std::size_t y, std::size_t z = 0) const {
     using Byte = std::conditional_t<std::is_const_v<T>, const char, char>;
     return reinterpret_cast<T*>(reinterpret_cast<Byte*>(data) + (((z * height) + y) * pitch));
   }
+  /// Bounds are not checked.
   TWINMEM_PORTABLE T& operator()(std::size_t x, std::size_t y, std::size_t z = 0) const {
     return row(y, z)[x];
   }
@@ -45,14 +48,17 @@ class PitchedArray {
   static_assert(std::is_trivially_copyable_v<T>, "elements are moved between sides as bytes");
 
  public:
+  /// It is empty.
   PitchedArray() = default;
+  /// Uninitialised, with axis 0 fastest. Throws `OutOfMemory`.
   explicit PitchedArray(const Axes<1>& extents, const AllocOptions& options = {},
                         CallSite site = CallSite::here())
       : shape_(detail::pitched_shape<T>(extents, options.alignment)),
         storage_(shape_.bytes(), aligned(options), site) {}
 
-  /// Their `data` is null if the array has no such side.
+  /// The host side. Its `data` is null if there is none.
   Pitched<T> host() const { return at(host_ptr(storage_.data())); }
+  /// The device side. Its `data` is null if there is none.
   Pitched<T> device() const { return at(device_ptr(storage_.data())); }
 
   /// The block, padding included, for tracked access.
@@ -64,14 +70,16 @@ class PitchedArray {
     return placed;
   }
 
+  /// As `twinmem::to_device`, of all elements.
   void to_device(Stream stream = {}, CallSite site = CallSite::here()) const {
     sync(Side::Device, {}, extents(), stream, site);
   }
+  /// As `twinmem::to_host`, of all elements.
   void to_host(Stream stream = {}, CallSite site = CallSite::here()) {
     sync(Side::Host, {}, extents(), stream, site);
   }
 
-  /// `count` elements on each axis, from `first`.
+  /// `count` elements on each axis, from `first`. Throws if those leave the array.
   void to_device(const Axes<0>& first, const Axes<1>& count, Stream stream = {},
                  CallSite site = CallSite::here()) const {
     sync(Side::Device, first, count, stream, site);

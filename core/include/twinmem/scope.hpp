@@ -15,15 +15,18 @@ enum class Leftovers : std::uint8_t {
   Report  ///< a warning names them, and they stay live
 };
 
+/// For a `Scope`.
 struct ScopeOptions {
-  std::string_view label = {};  ///< copied; also for its blocks that are given none
-  Leftovers leftovers = Leftovers::Release;
+  std::string_view label = {};               ///< copied; also for its blocks that are given none
+  Leftovers leftovers = Leftovers::Release;  ///< what its end does
 };
 
 /// Owns the blocks of one solver or module. Thread-safe.
 class TWINMEM_EXPORT Scope {
  public:
+  /// With the default options.
   Scope();
+  /// It owns nothing yet.
   explicit Scope(const ScopeOptions& options);
   Scope(Scope&& other) noexcept;
   Scope& operator=(Scope&& other) noexcept;
@@ -31,6 +34,7 @@ class TWINMEM_EXPORT Scope {
   Scope& operator=(const Scope&) = delete;
   ~Scope();
 
+  /// As `MemoryManager::allocate`, and the scope owns the block.
   template <class T>
   T* allocate(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here()) {
     return static_cast<T*>(allocate_bytes(detail::bytes_of<T>(count), alignof(T), options, site));

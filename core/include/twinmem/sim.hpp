@@ -10,6 +10,7 @@
 
 namespace twinmem::sim {
 
+/// The kinds of call that the simulated device counts, and can fail.
 enum class Call : std::uint8_t {
   Allocate,  ///< taking or pinning memory; fails as out of memory
   Copy,
@@ -22,13 +23,14 @@ enum class Call : std::uint8_t {
   Flag    ///< making a stream raise a flag, or wait for one
 };
 
+/// Calls that are to fail.
 struct Failure {
-  Call call;
+  Call call;              ///< their kind
   std::size_t after = 0;  ///< calls of that kind that still succeed
   std::size_t times = 1;  ///< calls that then fail
 };
 
-/// Replaces any failure still planned for the same kind of call.
+/// Plans a failure. Replaces any failure still planned for the same kind of call.
 TWINMEM_EXPORT void inject(const Failure& failure);
 
 /// How many calls of a kind the device has been given.

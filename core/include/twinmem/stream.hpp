@@ -23,17 +23,23 @@ struct StreamSource {};
 /// A cheap handle that owns nothing. Null is "no stream", not CUDA's default stream.
 class TWINMEM_EXPORT Stream {
  public:
+  /// "No stream": a call that is given it waits for earlier device work, and is complete on return.
   Stream() = default;
+  /// From a `cudaStream_t`. Each release on it costs an event, which a `BorrowedStream` avoids.
   Stream(CUstream_st* native) : native_(native) {}
+  /// From a `cudaStream_t` that another interface keeps as `void*`.
   template <std::same_as<void> V>
   Stream(V* native) : native_(static_cast<CUstream_st*>(native)) {}
+  /// From a Kokkos execution space instance.
   template <class T>
     requires requires(const T& source) { detail::StreamSource<T>::native(source); }
   Stream(const T& source) : native_(detail::StreamSource<T>::native(source)) {}
 
+  /// The `cudaStream_t`.
   CUstream_st* native() const { return native_; }
 
-  /// Waits for the stream's work; with no stream, for all device work.
+  /// Waits for the stream's work; with no stream, for all device work. Throws `Error` if that work has
+  /// failed, or is being captured.
   void wait() const;
 
   /// Runs `host_work` in stream order; with no stream, now, after all device work.
@@ -53,6 +59,7 @@ class TWINMEM_EXPORT Stream {
 /// access on it need no events. The destructor waits for its work.
 class TWINMEM_EXPORT OwnedStream {
  public:
+  /// It starts twinmem if need be. Throws `Error` if the device gives no stream.
   OwnedStream();
   OwnedStream(OwnedStream&& other) noexcept;
   OwnedStream& operator=(OwnedStream&& other) noexcept;
@@ -60,11 +67,15 @@ class TWINMEM_EXPORT OwnedStream {
   OwnedStream& operator=(const OwnedStream&) = delete;
   ~OwnedStream();
 
+  /// A handle, which this object must outlive.
   operator Stream() const& { return handle_; }
   operator Stream() const&& = delete;
 
+  /// The `cudaStream_t`, for your kernels. Do not destroy it.
   CUstream_st* native() const { return handle_.native(); }
+  /// As `Stream::wait`.
   void wait() const { handle_.wait(); }
+  /// As `Stream::enqueue`.
   void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
 
  private:
@@ -87,11 +98,15 @@ class TWINMEM_EXPORT BorrowedStream {
   BorrowedStream& operator=(const BorrowedStream&) = delete;
   ~BorrowedStream();
 
+  /// A handle, which this object must outlive.
   operator Stream() const& { return handle_; }
   operator Stream() const&& = delete;
 
+  /// What it was made from.
   CUstream_st* native() const { return handle_.native(); }
+  /// As `Stream::wait`.
   void wait() const { handle_.wait(); }
+  /// As `Stream::enqueue`.
   void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
 
  private:

@@ -21,6 +21,7 @@ class Temporary {
   static_assert(std::is_trivially_copyable_v<T>, "no constructor or destructor runs on the device");
 
  public:
+  /// It is empty.
   Temporary() = default;
   /// It is on the stream's device. With no stream it is on the current one, and any stream may use it. Throws
   /// `OutOfMemory`.
@@ -45,8 +46,10 @@ class Temporary {
 
   /// A device address; null if the size is zero.
   T* data() const noexcept { return data_; }
+  /// In elements.
   std::size_t size() const noexcept { return size_; }
 
+  /// No element moves.
   void swap(Temporary& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);

@@ -35,31 +35,36 @@ class ThrustTemporaries {
 };
 }  // namespace detail
 
-/// For `thrust::device_vector`.
+/// `Device` blocks for `thrust::device_vector`.
 template <class T>
 class ThrustAllocator : public thrust::device_malloc_allocator<T> {
  public:
+  /// What Thrust asks of an allocator.
   template <class U>
-  struct rebind {  // NOLINT(readability-identifier-naming)
-    using other = ThrustAllocator<U>;
+  struct rebind {                      // NOLINT(readability-identifier-naming)
+    using other = ThrustAllocator<U>;  ///< the same for another type
   };
 
+  /// Its blocks have no label.
   ThrustAllocator() = default;
   /// The label's text must outlive the allocator and its copies.
   explicit ThrustAllocator(std::string_view label) : label_(label) {}
   template <class U>
   ThrustAllocator(const ThrustAllocator<U>& other) : label_(other.label()) {}
 
+  /// Throws `OutOfMemory`, and `Error` if Thrust's system cannot use the backend's device memory.
   thrust::device_ptr<T> allocate(std::size_t count) {
     const AllocOptions options = {.label = label_, .alignment = alignof(T) > 256 ? alignof(T) : 256};
     void* const memory =
         detail::allocate_for("Thrust", detail::thrust_on_cuda, detail::bytes_of<T>(count), options);
     return thrust::device_ptr<T>(static_cast<T*>(memory));
   }
+  /// Safe while work on any stream still uses the block.
   void deallocate(thrust::device_ptr<T> ptr, std::size_t /*count*/) noexcept {
     MemoryManager::instance().release(ptr.get());
   }
 
+  /// Of its blocks.
   std::string_view label() const { return label_; }
 
  private:

@@ -32,11 +32,14 @@ concept Elements = std::ranges::contiguous_range<R> && std::ranges::sized_range<
                    !std::is_same_v<std::ranges::range_value_t<R>, Region>;
 }  // namespace detail
 
+/// The same element on the device. Null if `ptr` is unknown or its block has no such side now. It copies
+/// nothing.
 template <class T>
 T* device_ptr(T* ptr) noexcept {
   return static_cast<T*>(detail::side_ptr(ptr, Side::Device));
 }
 
+/// The same element on the host. Null if `ptr` is unknown or its block has no such side. It copies nothing.
 template <class T>
 T* host_ptr(T* ptr) noexcept {
   return static_cast<T*>(detail::side_ptr(ptr, Side::Host));
@@ -48,6 +51,7 @@ std::span<T> device_span(std::span<T, Extent> host) {
   return {static_cast<T*>(detail::device_range(host.data(), host.size_bytes())), host.size()};
 }
 
+/// One entry of a batch. It is checked when the batch is synced.
 template <class T>
 Region region(const T* data, std::size_t count) {
   return {data, detail::bytes_of<T>(count)};
@@ -58,16 +62,21 @@ Region region(const R& elements) {
   return region(std::ranges::data(elements), std::ranges::size(elements));
 }
 
+/// Copies the elements to their mirror, whether they have changed or not. With a stream, leave them alone
+/// until it has passed; pageable ones may block. With none, it waits for earlier device work and is complete
+/// on return. Throws `InvalidPointer` unless they lie in a block with both sides.
 template <class T>
 void to_device(const T* host, std::size_t count, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().to_device(host, detail::bytes_of<T>(count), stream, site);
 }
 
+/// As `to_device`, in the other direction. Wait for the stream before you read the elements.
 template <class T>
 void to_host(const T* host, std::size_t count, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().to_host(host, detail::bytes_of<T>(count), stream, site);
 }
 
+/// Copies only the elements that are stale on side `to`. It blocks and throws as `to_device` does.
 template <class T>
 void prefetch(const T* ptr, std::size_t count, Side to, Stream stream = {},
               CallSite site = CallSite::here()) {
@@ -89,10 +98,12 @@ void prefetch(const R& elements, Side to, Stream stream = {}, CallSite site = Ca
   prefetch(std::ranges::data(elements), std::ranges::size(elements), to, stream, site);
 }
 
+/// Many ranges at once. If one is invalid, nothing is copied.
 inline void to_device(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().to_device(regions, stream, site);
 }
 
+/// Many ranges at once. If one is invalid, nothing is copied.
 inline void to_host(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().to_host(regions, stream, site);
 }
@@ -107,11 +118,13 @@ inline void to_host(std::initializer_list<Region> regions, Stream stream = {},
   to_host(std::span<const Region>(regions), stream, site);
 }
 
+/// A box of the array that starts at `host`.
 template <class T>
 void to_device(const T* host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().to_device(host, sizeof(T), box, stream, site);
 }
 
+/// A box of the array that starts at `host`.
 template <class T>
 void to_host(const T* host, const Box& box, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().to_host(host, sizeof(T), box, stream, site);
@@ -130,13 +143,16 @@ void to_host(const R& host, const Box& box, Stream stream = {}, CallSite site = 
 }
 
 /// Copies between any two arrays that do not overlap. Each address says its side, and need not be twinmem's.
+/// It blocks with no stream, and may for pageable memory. Throws `InvalidPointer` if a range starts in a
+/// block and leaves it.
 template <class T>
 void copy(T* to, const T* from, std::size_t count, Stream stream = {}, CallSite site = CallSite::here()) {
   static_assert(std::is_trivially_copyable_v<T>, "copy moves elements as bytes");
   detail::copy_bytes(to, from, detail::bytes_of<T>(count), stream, site);
 }
 
-/// Sets `count` elements on the side that `to` addresses.
+/// Sets `count` elements on the side that `to` addresses. It blocks with no stream. Throws `InvalidPointer`
+/// if the range starts in a block and leaves it.
 template <class T>
 void fill(T* to, std::size_t count, const std::type_identity_t<T>& value, Stream stream = {},
           CallSite site = CallSite::here()) {
@@ -153,7 +169,7 @@ void fill(T* to, Count count, const std::type_identity_t<T>& value, Stream strea
           CallSite site = {}) = delete;
 
 /// The first element whose bytes differ between host and device, if any. Waits for the device, changes
-/// nothing.
+/// nothing. Throws `InvalidPointer` unless the range lies in a block.
 template <class T>
 std::optional<std::size_t> first_difference(const T* ptr, std::size_t count) {
   const std::optional<std::size_t> byte = detail::first_different_byte(ptr, detail::bytes_of<T>(count));

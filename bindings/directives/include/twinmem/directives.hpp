@@ -11,6 +11,7 @@ namespace twinmem {
 /// runtime has mapped already, makes a pair with the runtime's own mirror: release it before that goes.
 /// They throw `Error` if the program has no such runtime.
 TWINMEM_EXPORT const Directives* openacc();
+/// As `openacc`, for OpenMP offload.
 TWINMEM_EXPORT const Directives* openmp();
 
 /// From now on, `present` and `map` clauses find the mirror of the block at `ptr`, on the calling thread's

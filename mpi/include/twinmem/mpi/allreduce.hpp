@@ -10,6 +10,7 @@
 
 namespace twinmem::mpi {
 
+/// How `bind_allreduce` combines the ranks' values.
 enum class Reduce : std::uint8_t { Sum, Min, Max };
 
 namespace detail {

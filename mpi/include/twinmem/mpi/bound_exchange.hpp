@@ -22,7 +22,9 @@ class BoundState;
 /// but `start` and `finish` block as `begin` and `end` do; `Plan::explain` then says so.
 class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
  public:
+  /// It is empty, and its calls throw `Error`.
   BoundExchange() = default;
+  /// For `Plan::bind`.
   explicit BoundExchange(std::shared_ptr<detail::BoundState> state) noexcept;
   BoundExchange(BoundExchange&& other) noexcept = default;
   BoundExchange& operator=(BoundExchange&& other) noexcept;
@@ -32,14 +34,13 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   /// two seconds late. If it has been in a capture other than a `Graph`'s, this waits for the device.
   ~BoundExchange();
 
-  // These three throw whatever `check` would, and `Error` if they come out of turn.
-
   /// Packs after earlier work on the stream, and sends. Until `finish`, leave alone the values that it
-  /// receives into.
+  /// receives into. Throws whatever `check` would, and `Error` if it has started already.
   void start(Stream stream);
-  /// Later work on the stream, which need not be the same one, sees what has arrived.
+  /// Later work on the stream, which need not be the same one, sees what has arrived. Throws whatever `check`
+  /// would, and `Error` if it has not started.
   void finish(Stream stream);
-  /// Both.
+  /// `start`, and then `finish`.
   void enqueue(Stream stream);
 
   /// Never blocks. Throws `Error` if a peer has failed, has been destroyed, or has outlasted the plan's

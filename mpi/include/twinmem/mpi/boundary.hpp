@@ -10,8 +10,10 @@ namespace twinmem::mpi {
 /// `double` or integers of 32 or 64 bits that can hold their value; `odd` needs signed ones.
 class Boundary {
  public:
+  /// One for each function below.
   enum class Rule : std::uint8_t { Keep, Even, Odd, Nearest, Constant };
 
+  /// As `keep`.
   constexpr Boundary() = default;
 
   /// Nothing, which is the default.
@@ -22,8 +24,10 @@ class Boundary {
   static constexpr Boundary odd(double about = 0) { return {Rule::Odd, about}; }
   /// The last value inside.
   static constexpr Boundary nearest() { return {Rule::Nearest, 0}; }
+  /// That value.
   static constexpr Boundary constant(double value) { return {Rule::Constant, value}; }
 
+  /// Which function made it.
   constexpr Rule rule() const { return rule_; }
   /// What `odd` or `constant` was given.
   constexpr double value() const { return value_; }

@@ -82,15 +82,19 @@ struct FieldSpec {
 /// An array to exchange, from its first ghost. It owns nothing; each method returns a changed copy.
 class Field {
  public:
+  /// It names no array.
   Field() = default;
+  /// For `field` and `patch_field`.
   explicit Field(detail::FieldSpec spec) : spec_(std::move(spec)) {}
 
+  /// By default its values sit in the cells.
   [[nodiscard]] Field centred(Centring centring) const {
     Field changed = *this;
     changed.spec_.centring = centring;
     return changed;
   }
 
+  /// It has `count` elements at each point.
   [[nodiscard]] Field components(std::size_t count, ComponentAxis axis) const {
     Field changed = *this;
     changed.spec_.components = count;
@@ -126,13 +130,15 @@ class Field {
     return changed;
   }
 
+  /// For twinmem's own use.
   const detail::FieldSpec& spec() const { return spec_; }
 
  private:
   detail::FieldSpec spec_;
 };
 
-/// By default a dense array of cells + 2 * ghost, axis 0 fastest.
+/// An array on the side that `data` addresses. By default it is dense, of cells + 2 * ghost, with axis 0
+/// fastest. It is checked when it is exchanged.
 template <class T>
 Field field(T* data) {
   static_assert(!std::is_const_v<T>, "an exchange writes the field");

@@ -14,15 +14,16 @@ namespace twinmem::mpi {
 
 /// The ranks across the two faces of one axis.
 struct Neighbours {
-  int lower = MPI_PROC_NULL;
-  int upper = MPI_PROC_NULL;
+  int lower = MPI_PROC_NULL;  ///< `MPI_PROC_NULL` at a wall
+  int upper = MPI_PROC_NULL;  ///< `MPI_PROC_NULL` at a wall
 };
 
 /// Halo exchange on a structured grid. Ghosts with no neighbour behind them are left alone, unless the field
 /// has a `boundary` there.
 class TWINMEM_EXPORT HaloPlan : public Plan {
  public:
-  /// A rank that passes `MPI_COMM_NULL` gets a plan that does nothing.
+  /// Collective. Throws `Error` on every rank if the communicator is not Cartesian, or neighbours' grids do
+  /// not fit together. A rank that passes `MPI_COMM_NULL` gets a plan that does nothing.
   HaloPlan(MPI_Comm cartesian, const Grid& grid, const PlanOptions& options = {});
 
   /// For any communicator, with one entry for each axis. The plan finds the diagonal neighbours.
@@ -30,7 +31,7 @@ class TWINMEM_EXPORT HaloPlan : public Plan {
            const PlanOptions& options = {});
 
   /// The owned cells that a stencil of radius `depth` can update before the exchange ends, in the indices of
-  /// a dense cell-centred field.
+  /// a dense cell-centred field. By default `depth` is every ghost layer.
   Box interior(std::optional<int> depth = {}) const;
 
   /// The other owned cells, as boxes that do not overlap.

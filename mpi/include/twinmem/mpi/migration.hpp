@@ -25,6 +25,7 @@ class MigrationState;
 /// they were.
 class TWINMEM_EXPORT Migration {
  public:
+  /// For the ranks of any communicator.
   explicit Migration(MPI_Comm comm, const PlanOptions& options = {});
   Migration(Migration&& other) noexcept = default;
   Migration& operator=(Migration&& other) noexcept = default;

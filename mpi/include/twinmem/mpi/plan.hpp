@@ -23,8 +23,8 @@ class PendingExchange;
 struct Binding;
 }  // namespace detail
 
-/// All but `Forward` need elements made of `float`, `double` or integers of 32 or 64 bits, and fold their
-/// terms in a fixed order.
+/// What an exchange does. All but `Forward` need elements made of `float`, `double` or integers of 32 or 64
+/// bits, and fold their terms in a fixed order.
 enum class Operation : std::uint8_t {
   Forward,     ///< copies owners into their ghosts
   ReverseSum,  ///< adds ghosts into their owners; the ghosts keep their values
@@ -33,12 +33,14 @@ enum class Operation : std::uint8_t {
   SharedSum  ///< `IndexPlan` only: every sharer of a node gets the same sum, bit for bit
 };
 
+/// For one exchange. The ranks agree on the depth and the operation.
 struct ExchangeOptions {
-  std::optional<int> depth = {};  ///< not for an `IndexPlan`; by default every ghost layer
-  Stream stream = {};
-  Operation operation = Operation::Forward;
+  std::optional<int> depth = {};             ///< not for an `IndexPlan`; by default every ghost layer
+  Stream stream = {};                        ///< packing follows its earlier work; with none, all device work
+  Operation operation = Operation::Forward;  ///< by default ghosts are filled
 };
 
+/// For a plan, a sum or a migration.
 struct PlanOptions {
   std::optional<Transport> transport = {};  ///< by default the setting's
   /// How long an exchange waits for a peer before it throws; by default for ever.
@@ -50,6 +52,7 @@ struct PlanOptions {
 /// failed, every later call throws.
 class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
  public:
+  /// It has ended.
   Exchange() = default;
   Exchange(Exchange&& other) noexcept;
   Exchange& operator=(Exchange&& other) noexcept;
@@ -80,13 +83,16 @@ class TWINMEM_EXPORT Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
+  /// `begin`, and then `Exchange::end`. It blocks for earlier work on the stream and for the peers.
   void exchange(std::span<const Field> fields, const ExchangeOptions& options = {});
   void exchange(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     exchange(std::span<const Field>(fields), options);
   }
 
   /// Packs after earlier work on the stream, and posts every message. The first call with given types, depth
-  /// and operation, and the first after a rebuild, waits to compare them with every peer's.
+  /// and operation, and the first after a rebuild, waits to compare them with every peer's. A bad field
+  /// throws `Error` or `InvalidPointer` before anything is sent. Throws `Error` if a peer has failed, or has
+  /// other types, depth or operation.
   [[nodiscard]] Exchange begin(std::span<const Field> fields, const ExchangeOptions& options = {});
   [[nodiscard]] Exchange begin(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     return begin(std::span<const Field>(fields), options);

@@ -31,6 +31,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   friend class DualView;
 
  public:
+  ///@{
+  /// The type of that name in `Kokkos::DualView`.
   using traits = typename Original::traits;
   using host_mirror_space = typename Original::host_mirror_space;
   using t_dev = typename Original::t_dev;
@@ -45,13 +47,16 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   using t_host_const_um = typename Original::t_host_const_um;
   using t_dev_const_randomread_um = typename Original::t_dev_const_randomread_um;
   using t_host_const_randomread_um = typename Original::t_host_const_randomread_um;
+  ///@}
 
+  /// For Kokkos's own code.
   static constexpr bool impl_dualview_is_single_device =
       std::is_same_v<typename t_dev::device_type, typename t_host::device_type>;
 
-  t_dev d_view;
-  t_host h_view;
+  t_dev d_view;   ///< the device side
+  t_host h_view;  ///< the host side
 
+  /// Each constructor takes what `Kokkos::DualView`'s does. Those that allocate throw `OutOfMemory`.
   DualView() = default;
 
   template <detail::Extent... N>
@@ -89,9 +94,12 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     }
   }
 
+  /// As it is, with no sync.
   KOKKOS_FUNCTION const t_host& view_host() const { return h_view; }
+  /// As it is, with no sync.
   KOKKOS_FUNCTION const t_dev& view_device() const { return d_view; }
 
+  /// The side that `Device` names, with no sync.
   template <class Device>
   KOKKOS_FUNCTION auto view() const {
     if constexpr (detail::host_only) note_undirected();
@@ -111,13 +119,18 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     return Original::template get_device_side<Device>();
   }
 
+  ///@{
+  /// Marks that side as changed. As Kokkos does, it aborts if the other side is marked too.
   void modify_host() { modify(Side::Host); }
   void modify_device() { modify(Side::Device); }
   template <class Device>
   void modify() {
     get_device_side<Device>() < 0 ? note_undirected() : modify(side_of<Device>());
   }
+  ///@}
 
+  ///@{
+  /// Whether the other side is marked as changed.
   bool need_sync_host() const { return is_stale(Side::Host); }
   bool need_sync_device() const { return is_stale(Side::Device); }
   template <class Device>
@@ -126,11 +139,15 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     return is_stale(Side::Host) || is_stale(Side::Device) ||
            (undirected() && detail::compare_sides(h_view, false));
   }
+  ///@}
 
+  /// Forgets both marks.
   void clear_sync_state() {
     if (flags_.data() != nullptr) modified(Side::Host) = modified(Side::Device) = false;
   }
 
+  ///@{
+  /// Copies to that side if the other is marked as changed. Throws `Error` if the elements are const.
   void sync_host(CallSite site = CallSite::here()) { sync(Side::Host, site); }
   void sync_device(CallSite site = CallSite::here()) { sync(Side::Device, site); }
   template <class Device>
@@ -150,7 +167,9 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   void sync(const Exec& instance, CallSite site = CallSite::here()) {
     get_device_side<Device>() < 0 ? sync_undirected() : sync(side_of<Device>(), site, instance);
   }
+  ///@}
 
+  /// New extents, without the contents.
   template <detail::Extent... N>
   void realloc(N... extents) {
     realloc(Kokkos::view_alloc(), extents...);
@@ -176,6 +195,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     clear_sync_state();
   }
 
+  /// New extents, with the contents of one side, which then counts as modified.
   template <detail::Extent... N>
   void resize(N... extents) {
     resize(Kokkos::view_alloc(), extents...);
@@ -185,7 +205,6 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   void resize(const Property& property, N... extents) {
     resize(Kokkos::view_alloc(property), extents...);
   }
-  /// Keeps the contents of one side, which then counts as modified.
   template <class... P, detail::Extent... N>
   void resize(const detail::Properties<P...>& properties, N... extents) {
     using Given = detail::Properties<P...>;
@@ -208,6 +227,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
       sync(kept == Side::Host ? Side::Device : Side::Host, {});
   }
 
+  ///@{
+  /// As that of `d_view`.
   KOKKOS_FUNCTION constexpr bool is_allocated() const {
     return d_view.is_allocated() && h_view.is_allocated();
   }
@@ -225,6 +246,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   KOKKOS_FUNCTION constexpr int extent_int(const Integer& axis) const {
     return static_cast<int>(extent(axis));
   }
+  ///@}
 
   /// For `deep_copy`.
   template <class D, class... P, class... Exec>
@@ -335,6 +357,7 @@ DualView<D, P...> dual_view_like(const Kokkos::View<D, P...>&);
 
 }  // namespace detail
 
+/// Part of both sides. It shares the marks of `whole`.
 template <class D, class... P, class... Slices>
 auto subview(const DualView<D, P...>& whole, Slices... slices) {
   return decltype(detail::dual_view_like(Kokkos::subview(whole.d_view, slices...)))(whole, slices...);
@@ -351,6 +374,7 @@ void deep_copy(const DualView<D, P...>& to, const DualView<E, Q...>& from) {
   DualView<D, P...>(to).impl_copy_from(from);
 }
 
+/// As `DualView::resize`.
 template <class D, class... P, class... Arguments>
 void resize(DualView<D, P...>& dual, const Arguments&... arguments) {
   dual.resize(arguments...);
@@ -361,6 +385,7 @@ void resize(const Property& property, DualView<D, P...>& dual, N... extents) {
   dual.resize(property, extents...);
 }
 
+/// As `DualView::realloc`.
 template <class D, class... P, class... Arguments>
 void realloc(DualView<D, P...>& dual, const Arguments&... arguments) {
   dual.realloc(arguments...);

@@ -11,6 +11,7 @@ namespace twinmem::kokkos {
 
 /// From now on, Views in Kokkos's own spaces are entered in the registry under their labels. A host View gets
 /// a mirror when it is first synced. Call it after `Kokkos::initialize`; a loaded tool keeps its events.
+/// Throws `Error` if it comes before that.
 inline void install_hook() {
   namespace tools = Kokkos::Tools::Experimental;
   if (!Kokkos::is_initialized()) {

@@ -78,7 +78,8 @@ auto unmanaged(T* ptr, const Extents&... extents) {
 
 }  // namespace detail
 
-/// The same elements on the host, as they are. The result keeps `view`'s allocation alive.
+/// The same elements on the host, as they are. The result keeps `view`'s allocation alive. It copies nothing,
+/// and throws `InvalidPointer` if there is no such side.
 template <detail::View V>
 auto host_view(const V& view) {
   const std::size_t bytes = detail::span_bytes(view);
@@ -87,6 +88,7 @@ auto host_view(const V& view) {
       view.label());
 }
 
+/// As `host_view`, on the device.
 template <detail::View V>
 auto device_view(const V& view) {
   detail::offer_to_kernels(view.data(), detail::devices_of(Stream()));
@@ -103,6 +105,7 @@ auto host_view(T* ptr, const Extents&... extents) {
   return host_view(detail::unmanaged<DataType, Layout>(ptr, extents...));
 }
 
+/// As the `host_view` of a block, on the device.
 template <class DataType, class Layout = detail::DefaultLayout, class T, class... Extents>
 auto device_view(T* ptr, const Extents&... extents) {
   return device_view(detail::unmanaged<DataType, Layout>(ptr, extents...));
@@ -118,13 +121,13 @@ void to_device(const V& view, Stream stream = {}, CallSite site = CallSite::here
   kokkos::detail::sync(Side::Device, view, stream, site);
 }
 
+/// Copies exactly the View's elements.
 template <kokkos::detail::View V>
 void to_host(const V& view, Stream stream = {}, CallSite site = CallSite::here()) {
   kokkos::detail::sync(Side::Host, view, stream, site);
 }
 
-// The rest take a View with gaps for its whole span.
-
+/// A View with gaps is taken for its whole span, here and in tracked access.
 template <kokkos::detail::View V>
 void prefetch(const V& view, Side to, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().prefetch(view.data(), kokkos::detail::span_bytes(view), to, stream, site);
