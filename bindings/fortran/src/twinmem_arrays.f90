@@ -1,4 +1,4 @@
-! Arrays come into the registry and leave it.
+!> Arrays come into the registry and leave it.
 module twinmem_arrays
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -8,25 +8,25 @@ module twinmem_arrays
   public :: twinmem_release
   public :: twinmem_allocate, twinmem_deallocate, twinmem_resize, twinmem_adopt, region_of
 
-  ! For pointer arrays of rank 1 to 7, with these bounds; or for a c_ptr, with its bytes.
+  !> As ::twinmem_allocate in C. For pointer arrays of rank 1 to 7, with these bounds; or for a c_ptr, with its bytes.
   interface twinmem_allocate
     module procedure allocate_address
     include 'allocate_names.inc'
   end interface
 
-  ! Releases what twinmem_allocate gave, and nullifies the pointer.
+  !> Releases what twinmem_allocate gave, and nullifies the pointer.
   interface twinmem_deallocate
     module procedure deallocate_address
     include 'deallocate_names.inc'
   end interface
 
-  ! Gives the last dimension a new upper bound, and keeps the values on both sides.
+  !> As ::twinmem_resize in C. Gives the last dimension a new upper bound, and keeps the values on both sides.
   interface twinmem_resize
     include 'resize_names.inc'
   end interface
 
-  ! Gives an allocatable array a mirror; release it before it is deallocated or reallocated. Any other array is given
-  ! by c_loc and its bytes, since a dummy that took any array could be handed a temporary.
+  !> As ::twinmem_adopt in C. Gives an allocatable array a mirror; release it before it is deallocated or reallocated.
+  !! Any other array is given by c_loc and its bytes, since a dummy that took any array could be handed a temporary.
   interface twinmem_adopt
     module procedure adopt_address
     include 'adopt_names.inc'
@@ -129,7 +129,7 @@ contains
     call finish(c_adopt(first, bytes, pair, kind, label, stream, mirror, alignment, device, pool, present_for), stat, errmsg)
   end subroutine
 
-  ! Frees the mirror of an adopted array, without copying it back.
+  !> As ::twinmem_release in C. Frees the mirror of an adopted array, without copying it back.
   subroutine twinmem_release(array, stream, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
     type(c_ptr), intent(in), optional :: stream

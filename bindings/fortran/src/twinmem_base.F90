@@ -1,24 +1,32 @@
-! Constants, and how a status from C becomes stat= and errmsg=.
+!> Constants, and how a status from C becomes stat= and errmsg=.
 module twinmem_base
   use, intrinsic :: iso_c_binding
   implicit none
   private
   public :: finish, finish_with, finish_text, copy_text, or_no_stream, refusal, facts_of, int_of
 
+  !> The values of ::twinmem_status in C.
   integer(c_int), parameter, public :: TWINMEM_SUCCESS = 0, TWINMEM_ERROR = 1, TWINMEM_INVALID_POINTER = 2, &
     TWINMEM_OUT_OF_MEMORY = 3
+  !> The values of ::twinmem_kind in C.
   integer(c_int), parameter, public :: TWINMEM_KIND_DEFAULT = 0, TWINMEM_KIND_HOST_ALIGNED = 1, &
     TWINMEM_KIND_HOST_PINNED = 2, TWINMEM_KIND_DEVICE = 3, TWINMEM_KIND_UNIFIED = 4, TWINMEM_KIND_MAPPED = 5, &
     TWINMEM_KIND_HOST_ONLY = 6, TWINMEM_KIND_SYSTEM = 8
+  !> The values of ::twinmem_mirror in C.
   integer(c_int), parameter, public :: TWINMEM_MIRROR_EAGER = 0, TWINMEM_MIRROR_LAZY = 1, TWINMEM_MIRROR_EVICTABLE = 2
+  !> The values of ::twinmem_side in C.
   integer(c_int), parameter, public :: TWINMEM_HOST = 0, TWINMEM_DEVICE = 1
-  ! In place of a side: the array's own address, wherever that is. You vouch that it is no temporary of the compiler's.
+  !> In place of a side: the array's own address, wherever that is. You vouch that it is no temporary of the compiler's.
   integer(c_int), parameter, public :: TWINMEM_IN_PLACE = 2
+  !> The values of ::twinmem_access in C.
   integer(c_int), parameter, public :: TWINMEM_READ = 0, TWINMEM_WRITE = 1, TWINMEM_READ_WRITE = 2
+  !> The values of ::twinmem_memory_type in C.
   integer(c_int), parameter, public :: TWINMEM_MEMORY_NULL = 0, TWINMEM_MEMORY_PAGEABLE = 1, TWINMEM_MEMORY_PINNED = 2, &
     TWINMEM_MEMORY_DEVICE = 3, TWINMEM_MEMORY_UNIFIED = 4
+  !> The values of ::twinmem_advice in C.
   integer(c_int), parameter, public :: TWINMEM_ADVICE_NONE = 0, TWINMEM_PREFER_HOST = 1, TWINMEM_PREFER_DEVICE = 2, &
     TWINMEM_READ_MOSTLY = 3, TWINMEM_ACCESSED_BY_HOST = 4, TWINMEM_ACCESSED_BY_DEVICE = 5
+  !> The values of ::twinmem_format in C.
   integer(c_int), parameter, public :: TWINMEM_TABLE = 0, TWINMEM_JSON = 1
 
   ! What a C descriptor leaves out; descriptors.hpp says what is made of it.
@@ -107,7 +115,7 @@ contains
     text = transfer(letters, text)
   end subroutine
 
-  ! As with allocate: without stat a failure stops the program, and errmsg changes only on one.
+  !> \private As with allocate: without stat a failure stops the program, and errmsg changes only on one.
   subroutine finish(status, stat, errmsg)
     integer(c_int), intent(in) :: status
     include 'stat.inc'

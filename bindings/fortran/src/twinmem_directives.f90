@@ -1,4 +1,4 @@
-! OpenACC and OpenMP offload on twinmem's mirrors.
+!> OpenACC and OpenMP offload on twinmem's mirrors.
 module twinmem_directives
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -7,6 +7,7 @@ module twinmem_directives
   private
   public :: twinmem_make_present, twinmem_openacc_stream
 
+  !> The values of ::twinmem_directives in C.
   integer(c_int), parameter, public :: TWINMEM_NO_DIRECTIVES = 0, TWINMEM_OPENACC = 1, TWINMEM_OPENMP = 2
 
   interface
@@ -24,6 +25,7 @@ module twinmem_directives
 
 contains
 
+  !> As ::twinmem_make_present in C.
   subroutine twinmem_make_present(array, directives, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(*), intent(in) :: directives(..)
@@ -35,6 +37,7 @@ contains
     call finish(status, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_openacc_stream in C.
   subroutine twinmem_openacc_stream(queue, stream, stat, errmsg)
     type(*), intent(in) :: queue(..)
     type(c_ptr), intent(out) :: stream

@@ -1,24 +1,28 @@
-! What an exchange, a message or a migration is told of an array.
+!> What an exchange, a message or a migration is told of an array.
 module twinmem_fields
   use, intrinsic :: iso_c_binding
   use twinmem_base
   implicit none
   private
 
+  !> The values of ::twinmem_centring in C.
   integer(c_int), parameter, public :: TWINMEM_CELL = 0, TWINMEM_FACE_X = 1, TWINMEM_FACE_Y = 2, TWINMEM_EDGE_Z = 3, &
     TWINMEM_FACE_Z = 4, TWINMEM_EDGE_Y = 5, TWINMEM_EDGE_X = 6, TWINMEM_VERTEX = 7
+  !> The values of ::twinmem_component_axis in C.
   integer(c_int), parameter, public :: TWINMEM_COMPONENTS_FIRST = 0, TWINMEM_COMPONENTS_LAST = 1
+  !> The values of ::twinmem_boundary_rule in C.
   integer(c_int), parameter, public :: TWINMEM_KEEP = 0, TWINMEM_EVEN = 1, TWINMEM_ODD = 2, TWINMEM_NEAREST = 3, &
     TWINMEM_CONSTANT = 4
 
+  !> As ::twinmem_boundary in C.
   type, bind(c), public :: twinmem_boundary
     integer(c_int) :: rule = TWINMEM_KEEP
     real(c_double) :: value = 0
   end type
 
-  ! As DescribedField in fields.hpp.
+  !> A field for an exchange, a message or a migration. The function of this name makes one.
   type, bind(c), public :: twinmem_field
-    private
+    private  ! as DescribedField in fields.hpp
     type(c_ptr) :: data = c_null_ptr
     integer(c_size_t) :: element_bytes = 0
     integer(c_ptrdiff_t) :: extents(4) = 0, stride_bytes(4) = 0, contiguous_bytes = 0
@@ -27,6 +31,9 @@ module twinmem_fields
     type(twinmem_boundary) :: boundaries(2, 3) = twinmem_boundary()
   end type
 
+  !> twinmem_field(array, side, [centring, component_axis, below, above]) is one side of an array or section, ghosts
+  !! included. Its dimensions are the plan's axes, and one more holds the components. below and above have a rule for
+  !! each axis's wall.
   interface twinmem_field
     module procedure field_of
   end interface
@@ -42,8 +49,6 @@ module twinmem_fields
 
 contains
 
-  ! One side of an array or section, ghosts included. Its dimensions are the plan's axes, and one more holds the
-  ! components. below and above have a rule for each axis's wall.
   type(twinmem_field) function field_of(array, side, centring, component_axis, below, above) result(field)
     type(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)

@@ -1,4 +1,4 @@
-! Plain and bound exchanges, and sums. For patches, fields(patch, field) has a column for each field.
+!> Plain and bound exchanges, and sums. For patches, fields(patch, field) has a column for each field.
 module twinmem_halos
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -10,14 +10,18 @@ module twinmem_halos
   public :: twinmem_bind_allreduce, twinmem_bound_destroy, twinmem_bound_start, twinmem_bound_finish
   public :: twinmem_bound_enqueue, twinmem_bound_check
 
+  !> The values of ::twinmem_operation in C.
   integer(c_int), parameter, public :: TWINMEM_FORWARD = 0, TWINMEM_REVERSE_SUM = 1, TWINMEM_REVERSE_MIN = 2, &
     TWINMEM_REVERSE_MAX = 3, TWINMEM_SHARED_SUM = 4
+  !> The values of ::twinmem_reduce in C.
   integer(c_int), parameter, public :: TWINMEM_SUM = 0, TWINMEM_MIN = 1, TWINMEM_MAX = 2
 
+  !> As ::twinmem_exchange in C.
   type, bind(c), public :: twinmem_exchange
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
+  !> As ::twinmem_bound in C.
   type, bind(c), public :: twinmem_bound
     type(c_ptr), private :: handle = c_null_ptr
   end type
@@ -55,6 +59,7 @@ module twinmem_halos
 
 contains
 
+  !> As ::twinmem_halo_exchange in C.
   subroutine twinmem_halo_exchange(plan, fields, depth, stream, operation, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -64,6 +69,7 @@ contains
     call finish(c_exchange(plan, fields, depth, or_no_stream(stream), operation), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_halo_begin in C.
   subroutine twinmem_halo_begin(plan, fields, exchange, depth, stream, operation, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -74,6 +80,7 @@ contains
     call finish(c_exchange(plan, fields, depth, or_no_stream(stream), operation, begun=exchange%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_halo_progress in C.
   subroutine twinmem_halo_progress(exchange, done, stat, errmsg)
     type(twinmem_exchange), intent(in) :: exchange
     type(*), optional :: done(..)
@@ -85,12 +92,14 @@ contains
     call finish_with(status, int(answer, c_int64_t), done, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_halo_end in C.
   subroutine twinmem_halo_end(exchange, stat, errmsg)
     type(twinmem_exchange), intent(inout) :: exchange
     include 'stat.inc'
     call finish(c_end(exchange%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_halo_bind in C.
   subroutine twinmem_halo_bind(plan, fields, bound, depth, operation, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -100,7 +109,7 @@ contains
     call finish(c_exchange(plan, fields, depth, c_null_ptr, operation, bound=bound%handle), stat, errmsg)
   end subroutine
 
-  ! values is a scalar or a contiguous array.
+  !> As ::twinmem_bind_allreduce in C. values is a scalar or a contiguous array.
   subroutine twinmem_bind_allreduce(comm, values, reduce, bound, transport, timeout, stat, errmsg)
     type(*), intent(in) :: comm(..), reduce(..)
     type(twinmem_field), intent(in) :: values
@@ -110,11 +119,13 @@ contains
     call finish(c_bind_allreduce(bound%handle, comm, values, reduce, transport, timeout), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_bound_destroy in C.
   subroutine twinmem_bound_destroy(bound)
     type(twinmem_bound), intent(inout) :: bound
     call c_bound_destroy(bound%handle)
   end subroutine
 
+  !> As ::twinmem_bound_start in C.
   subroutine twinmem_bound_start(bound, stream, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     type(c_ptr), intent(in), optional :: stream
@@ -122,6 +133,7 @@ contains
     call finish(c_bound_start(bound%handle, or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_bound_finish in C.
   subroutine twinmem_bound_finish(bound, stream, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     type(c_ptr), intent(in), optional :: stream
@@ -129,6 +141,7 @@ contains
     call finish(c_bound_finish(bound%handle, or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_bound_enqueue in C.
   subroutine twinmem_bound_enqueue(bound, stream, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     type(c_ptr), intent(in), optional :: stream
@@ -136,6 +149,7 @@ contains
     call finish(c_bound_enqueue(bound%handle, or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_bound_check in C.
   subroutine twinmem_bound_check(bound, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     include 'stat.inc'

@@ -1,4 +1,4 @@
-! What the registry knows of an array, given any part of it.
+!> What the registry knows of an array, given any part of it.
 module twinmem_lookups
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -7,6 +7,7 @@ module twinmem_lookups
   private
   public :: twinmem_device_ptr, twinmem_find, twinmem_label, twinmem_classify, twinmem_is_current
 
+  !> As ::twinmem_block in C.
   type, bind(c), public :: twinmem_block
     type(c_ptr) :: host = c_null_ptr, device = c_null_ptr
     integer(c_size_t) :: bytes = 0
@@ -18,7 +19,7 @@ module twinmem_lookups
   procedure(c_result_call), bind(c, name='twinmem_classify') :: c_classify
 
   interface
-    ! The host address of a byte whose address on either side is given; null if there is none.
+    !> The host address of a byte whose address on either side is given; null if there is none.
     type(c_ptr) function twinmem_host_ptr(address) bind(c)
       import
       type(c_ptr), value :: address
@@ -43,12 +44,13 @@ module twinmem_lookups
 
 contains
 
-  ! The device address of the first element; null if there is none.
+  !> The device address of the first element; null if there is none.
   type(c_ptr) function twinmem_device_ptr(array)
     type(*), target, intent(in) :: array(..)
     twinmem_device_ptr = c_device_ptr(c_address_of(array))
   end function
 
+  !> As ::twinmem_find in C.
   subroutine twinmem_find(array, block, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(twinmem_block), intent(out) :: block
@@ -56,6 +58,7 @@ contains
     call finish(c_find(c_address_of(array), block), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_label in C.
   subroutine twinmem_label(array, text, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     character(:), allocatable, intent(out) :: text
@@ -66,6 +69,7 @@ contains
     call finish_text(status, answer, text, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_classify in C.
   subroutine twinmem_classify(address, type, stat, errmsg)
     type(c_ptr), intent(in) :: address
     type(*) :: type(..)
@@ -77,6 +81,7 @@ contains
     call finish_with(status, int(answer, c_int64_t), type, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_is_current in C.
   subroutine twinmem_is_current(array, side, current, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)

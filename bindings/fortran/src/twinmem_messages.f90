@@ -1,4 +1,4 @@
-! Messages from and to either side of a contiguous array. A datatype is an integer or mpi_f08's.
+!> Messages from and to either side of a contiguous array. A datatype is an integer or mpi_f08's.
 module twinmem_messages
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -7,11 +7,12 @@ module twinmem_messages
   private
   public :: twinmem_isend, twinmem_irecv, twinmem_request_wait, twinmem_request_test
 
+  !> As ::twinmem_request in C.
   type, bind(c), public :: twinmem_request
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
-  ! Of a message that has arrived.
+  !> Of a message that has arrived. It has the sender, the tag and the length.
   type, bind(c), public :: twinmem_message_status
     integer(c_int) :: source = 0, tag = 0
     integer(c_int64_t) :: bytes = 0
@@ -37,6 +38,7 @@ module twinmem_messages
 
 contains
 
+  !> As ::twinmem_isend in C.
   subroutine twinmem_isend(buffer, datatype, to, tag, comm, request, stream, stat, errmsg)
     type(twinmem_field), intent(in) :: buffer
     type(*), intent(in) :: datatype(..), to(..), tag(..), comm(..)
@@ -47,6 +49,7 @@ contains
         errmsg)
   end subroutine
 
+  !> As ::twinmem_irecv in C.
   subroutine twinmem_irecv(buffer, datatype, from, tag, comm, request, stream, stat, errmsg)
     type(twinmem_field), intent(in) :: buffer
     type(*), intent(in) :: datatype(..), from(..), tag(..), comm(..)
@@ -57,6 +60,7 @@ contains
         stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_request_wait in C.
   subroutine twinmem_request_wait(request, status, stat, errmsg)
     type(twinmem_request), intent(inout) :: request
     type(twinmem_message_status), intent(out), optional :: status
@@ -64,6 +68,7 @@ contains
     call finish(c_complete(request%handle, status=status), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_request_test in C.
   subroutine twinmem_request_test(request, done, status, stat, errmsg)
     type(twinmem_request), intent(inout) :: request
     type(*) :: done(..)

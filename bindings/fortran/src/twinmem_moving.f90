@@ -1,4 +1,5 @@
-! Syncs and tracked access. Each takes an array, a section or an element, of any type.
+!> Syncs and tracked access. Each takes an array, a section or an element, of any type. All but
+!! twinmem_to_device and twinmem_to_host refuse a section that is not contiguous.
 module twinmem_moving
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -10,17 +11,18 @@ module twinmem_moving
   public :: twinmem_to_device_batch, twinmem_to_host_batch, twinmem_fill, twinmem_copy, twinmem_advise
   public :: twinmem_attach, twinmem_detach
 
-  ! One entry of a batch. It is made from a contiguous array.
+  !> One entry of a batch. It is made from a contiguous array.
   type, bind(c), public :: twinmem_region
     private
     type(c_ptr) :: data = c_null_ptr
     integer(c_size_t) :: bytes = 0  ! negative if the array was refused
   end type
+  !> Makes one of a contiguous array.
   interface twinmem_region
     module procedure batch_entry
   end interface
 
-  ! It covers the work put on its stream until twinmem_end_access.
+  !> As ::twinmem_device_access in C. It covers the work put on its stream until twinmem_end_access.
   type, bind(c), public :: twinmem_device_access
     type(c_ptr) :: data = c_null_ptr
     type(c_ptr), private :: handle = c_null_ptr
@@ -87,6 +89,7 @@ module twinmem_moving
       integer(c_int), value :: advice
       type(*), intent(in), optional :: device(..)
     end function
+    !> As ::twinmem_end_access in C.
     subroutine twinmem_end_access(opened) bind(c)
       import
       type(twinmem_device_access), intent(inout) :: opened
@@ -95,7 +98,7 @@ module twinmem_moving
 
 contains
 
-  ! These two copy exactly the elements of any section.
+  !> As ::twinmem_to_device in C, for exactly the elements of any section.
   subroutine twinmem_to_device(array, stream, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
@@ -103,6 +106,7 @@ contains
     call finish(c_sync(TWINMEM_DEVICE, array, facts_of(array), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_to_host in C, for exactly the elements of any section.
   subroutine twinmem_to_host(array, stream, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
     type(c_ptr), intent(in), optional :: stream
@@ -110,7 +114,7 @@ contains
     call finish(c_sync(TWINMEM_HOST, array, facts_of(array), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
-  ! The rest refuse a section that is not contiguous.
+  !> As ::twinmem_prefetch in C.
   subroutine twinmem_prefetch(array, to, stream, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: to(..)
@@ -123,6 +127,7 @@ contains
     call finish(status, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_on_device in C.
   subroutine twinmem_on_device(array, access, opened, stream, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(*), intent(in) :: access(..)
@@ -137,6 +142,7 @@ contains
     call finish(status, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_on_host in C.
   subroutine twinmem_on_host(array, access, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: access(..)
@@ -144,6 +150,7 @@ contains
     call finish(on_region(c_on_host, array, access), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_mark_modified in C.
   subroutine twinmem_mark_modified(array, side, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
@@ -160,6 +167,7 @@ contains
     batch_entry%bytes = region%bytes
   end function
 
+  !> As ::twinmem_to_device_batch in C.
   subroutine twinmem_to_device_batch(regions, stream, stat, errmsg)
     type(twinmem_region), intent(in) :: regions(:)
     type(c_ptr), intent(in), optional :: stream
@@ -167,6 +175,7 @@ contains
     call finish(on_batch(c_to_device_batch, regions, stream), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_to_host_batch in C.
   subroutine twinmem_to_host_batch(regions, stream, stat, errmsg)
     type(twinmem_region), intent(in) :: regions(:)
     type(c_ptr), intent(in), optional :: stream
@@ -174,7 +183,7 @@ contains
     call finish(on_batch(c_to_host_batch, regions, stream), stat, errmsg)
   end subroutine
 
-  ! The value has the array's type and kind.
+  !> As ::twinmem_fill in C. The value has the array's type and kind.
   subroutine twinmem_fill(array, side, value, stream, stat, errmsg)
     type(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: side(..), value(..)
@@ -187,6 +196,7 @@ contains
     call finish(status, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_copy in C.
   subroutine twinmem_copy(to, to_side, from, from_side, stream, stat, errmsg)
     type(*), target, intent(inout) :: to(..)
     type(*), target, intent(in) :: from(..)
@@ -201,6 +211,7 @@ contains
     call finish(status, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_advise in C.
   subroutine twinmem_advise(array, advice, device, stat, errmsg)
     type(*), target, intent(in) :: array(..)
     type(*), intent(in) :: advice(..)
@@ -213,13 +224,14 @@ contains
     call finish(status, stat, errmsg)
   end subroutine
 
-  ! The member is a component of a structure in a mirrored block.
+  !> As ::twinmem_attach in C. The member is a component of a structure in a mirrored block.
   subroutine twinmem_attach(member, stat, errmsg)
     type(c_ptr), target, intent(inout) :: member
     include 'stat.inc'
     call finish(c_attach(c_loc(member)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_detach in C.
   subroutine twinmem_detach(member, stat, errmsg)
     type(c_ptr), target, intent(inout) :: member
     include 'stat.inc'

@@ -1,4 +1,4 @@
-! Named pools, scopes and groups. Arrays come from them through options of twinmem_allocate.
+!> Named pools, scopes and groups. Arrays come from them through options of twinmem_allocate.
 module twinmem_owners
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -9,18 +9,22 @@ module twinmem_owners
   public :: twinmem_group_destroy, twinmem_group_clear, twinmem_group_move_to, twinmem_group_move_to_device
   public :: twinmem_group_advise, twinmem_group_pages
 
+  !> As ::twinmem_pool in C.
   type, bind(c), public :: twinmem_pool
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
+  !> As ::twinmem_scope in C.
   type, bind(c), public :: twinmem_scope
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
+  !> As ::twinmem_group in C.
   type, bind(c), public :: twinmem_group
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
+  !> As ::twinmem_pool_usage in C.
   type, bind(c), public :: twinmem_pool_usage
     integer(c_size_t) :: reserved_bytes, free_bytes, largest_free_bytes, blocks, free_blocks
   end type
@@ -79,6 +83,7 @@ module twinmem_owners
 
 contains
 
+  !> As ::twinmem_pool_create in C.
   subroutine twinmem_pool_create(pool, label, budget, stat, errmsg)
     type(twinmem_pool), intent(out) :: pool
     character(*), intent(in), optional :: label
@@ -87,17 +92,20 @@ contains
     call finish(c_pool_create(pool%handle, label, budget), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_pool_destroy in C.
   subroutine twinmem_pool_destroy(pool)
     type(twinmem_pool), intent(inout) :: pool
     call c_pool_destroy(pool%handle)
   end subroutine
 
+  !> As ::twinmem_pool_trim in C.
   subroutine twinmem_pool_trim(pool, stat, errmsg)
     type(twinmem_pool), intent(in) :: pool
     include 'stat.inc'
     call finish(c_pool_trim(pool%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_pool_get_usage in C.
   subroutine twinmem_pool_get_usage(pool, type, usage, stat, errmsg)
     type(twinmem_pool), intent(in) :: pool
     type(*), intent(in) :: type(..)
@@ -106,6 +114,7 @@ contains
     call finish(c_pool_get_usage(pool%handle, int_of(type), usage), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_scope_create in C.
   subroutine twinmem_scope_create(scope, label, reports_leftovers, stat, errmsg)
     type(twinmem_scope), intent(out) :: scope
     character(*), intent(in), optional :: label
@@ -114,11 +123,13 @@ contains
     call finish(c_scope_create(scope%handle, label, reports_leftovers), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_scope_destroy in C.
   subroutine twinmem_scope_destroy(scope)
     type(twinmem_scope), intent(inout) :: scope
     call c_scope_destroy(scope%handle)
   end subroutine
 
+  !> As ::twinmem_scope_size in C.
   subroutine twinmem_scope_size(scope, blocks, stat, errmsg)
     type(twinmem_scope), intent(in) :: scope
     type(*) :: blocks(..)
@@ -130,6 +141,7 @@ contains
     call finish_with(status, int(answer, c_int64_t), blocks, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_group_create in C.
   subroutine twinmem_group_create(group, kind, label, page_size, alignment, device, pool, stat, errmsg)
     type(twinmem_group), intent(out) :: group
     character(*), intent(in), optional :: label
@@ -139,17 +151,20 @@ contains
     call finish(c_group_create(group%handle, kind, label, page_size, alignment, device, pool), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_group_destroy in C.
   subroutine twinmem_group_destroy(group)
     type(twinmem_group), intent(inout) :: group
     call c_group_destroy(group%handle)
   end subroutine
 
+  !> As ::twinmem_group_clear in C.
   subroutine twinmem_group_clear(group, stat, errmsg)
     type(twinmem_group), intent(in) :: group
     include 'stat.inc'
     call finish(c_group_clear(group%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_group_move_to in C.
   subroutine twinmem_group_move_to(group, side, stream, stat, errmsg)
     type(twinmem_group), intent(in) :: group
     type(*), intent(in) :: side(..)
@@ -158,6 +173,7 @@ contains
     call finish(c_group_move_to(group%handle, int_of(side), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_group_move_to_device in C.
   subroutine twinmem_group_move_to_device(group, device, stream, stat, errmsg)
     type(twinmem_group), intent(in) :: group
     type(*), intent(in) :: device(..)
@@ -166,6 +182,7 @@ contains
     call finish(c_group_move_to_device(group%handle, int_of(device), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_group_advise in C.
   subroutine twinmem_group_advise(group, advice, device, stat, errmsg)
     type(twinmem_group), intent(in) :: group
     type(*), intent(in) :: advice(..)
@@ -174,6 +191,7 @@ contains
     call finish(c_group_advise(group%handle, int_of(advice), device), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_group_pages in C.
   subroutine twinmem_group_pages(group, pages, stat, errmsg)
     type(twinmem_group), intent(in) :: group
     type(*) :: pages(..)

@@ -1,4 +1,4 @@
-! Migration. A field has one dimension of entries, and may have one more of components.
+!> Migration. A field has one dimension of entries, and may have one more of components.
 module twinmem_particles
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -8,6 +8,7 @@ module twinmem_particles
   public :: twinmem_migration_create, twinmem_migration_destroy, twinmem_migration_explain
   public :: twinmem_migration_set_boxes, twinmem_migration_prepare, twinmem_migration_move
 
+  !> As ::twinmem_migration in C.
   type, bind(c), public :: twinmem_migration
     type(c_ptr), private :: handle = c_null_ptr
   end type
@@ -46,6 +47,7 @@ module twinmem_particles
 
 contains
 
+  !> As ::twinmem_migration_create in C.
   subroutine twinmem_migration_create(migration, comm, transport, timeout, stat, errmsg)
     type(twinmem_migration), intent(out) :: migration
     type(*), intent(in) :: comm(..)
@@ -54,11 +56,13 @@ contains
     call finish(c_create(migration%handle, comm, transport, timeout), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_migration_destroy in C.
   subroutine twinmem_migration_destroy(migration)
     type(twinmem_migration), intent(inout) :: migration
     call c_migration_destroy(migration%handle)
   end subroutine
 
+  !> As ::twinmem_migration_explain in C.
   subroutine twinmem_migration_explain(migration, text, stat, errmsg)
     type(twinmem_migration), intent(in) :: migration
     character(:), allocatable, intent(out) :: text
@@ -69,7 +73,8 @@ contains
     call finish_text(status, answer, text, stat, errmsg)
   end subroutine
 
-  ! The space has a bound for each axis; lower(axes, boxes) and upper are this rank's boxes.
+  !> As ::twinmem_migration_set_boxes in C. The space has a bound for each axis; lower(axes, boxes) and upper are this
+  !! rank's boxes.
   subroutine twinmem_migration_set_boxes(migration, space_lower, space_upper, lower, upper, periodic, drops_strays, &
       stat, errmsg)
     type(twinmem_migration), intent(in) :: migration
@@ -80,7 +85,8 @@ contains
         errmsg)
   end subroutine
 
-  ! The fields are positions, or one contiguous array of ranks as integers of 4 bytes.
+  !> As ::twinmem_migration_prepare in C. The fields are positions, or one contiguous array of ranks as integers of 4
+  !! bytes.
   subroutine twinmem_migration_prepare(migration, fields, count, new_count, stream, stat, errmsg)
     type(twinmem_migration), intent(in) :: migration
     type(twinmem_field), intent(in) :: fields(..)
@@ -95,6 +101,7 @@ contains
     call finish_with(status, int(answer, c_int64_t), new_count, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_migration_move in C.
   subroutine twinmem_migration_move(migration, fields, stream, stat, errmsg)
     type(twinmem_migration), intent(in) :: migration
     type(twinmem_field), intent(in) :: fields(..)

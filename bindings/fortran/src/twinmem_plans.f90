@@ -1,4 +1,4 @@
-! Making plans, and asking about them. A communicator is an integer or mpi_f08's, and indices count from 1.
+!> Making plans, and asking about them. A communicator is an integer or mpi_f08's, and indices count from 1.
 module twinmem_plans
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -10,17 +10,18 @@ module twinmem_plans
   public :: twinmem_halo_plan_self_test, twinmem_halo_plan_explain, twinmem_halo_plan_interior
   public :: twinmem_halo_plan_shell
 
+  !> The values of ::twinmem_transport in C.
   integer(c_int), parameter, public :: TWINMEM_TRANSPORT_DEFAULT = 0, TWINMEM_TRANSPORT_AUTO = 1, &
     TWINMEM_TRANSPORT_STAGED = 2, TWINMEM_TRANSPORT_DIRECT = 3, TWINMEM_TRANSPORT_IPC = 4, TWINMEM_TRANSPORT_NCCL = 5
 
-  ! On a grid, on patches, or on a mesh. As DescribedPlan in fields.hpp.
+  !> A plan on a grid, on patches, or on a mesh.
   type, bind(c), public :: twinmem_halo_plan
-    private
+    private  ! as DescribedPlan in fields.hpp
     type(c_ptr) :: handle = c_null_ptr
     integer(c_int) :: axes = 0, ghost(3) = 0
   end type
 
-  ! A box of cells, counted from 1 at the first that is no ghost. It is empty if any upper is below its lower.
+  !> A box of cells, counted from 1 at the first that is no ghost. It is empty if any upper is below its lower.
   type, bind(c), public :: twinmem_cells
     integer(c_int) :: lower(3) = 1, upper(3) = 0
   end type
@@ -97,12 +98,14 @@ module twinmem_plans
 
 contains
 
+  !> As ::twinmem_select_device in C.
   subroutine twinmem_select_device(comm, stat, errmsg)
     type(*), intent(in) :: comm(..)
     include 'stat.inc'
     call finish(c_select_device(comm), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_ranks_report in C.
   subroutine twinmem_ranks_report(comm, text, format, stat, errmsg)
     type(*), intent(in) :: comm(..)
     type(*), intent(in), optional :: format(..)
@@ -114,7 +117,8 @@ contains
     call finish_text(status, answer, text, stat, errmsg)
   end subroutine
 
-  ! Without neighbours(2, axes), the lower and upper rank on each axis, the communicator is Cartesian.
+  !> As ::twinmem_halo_plan_create in C. Without neighbours(2, axes), the lower and upper rank on each axis, the
+  !! communicator is Cartesian.
   subroutine twinmem_halo_plan_create(plan, comm, cells, ghost, corners, neighbours, stat, errmsg, transport, timeout)
     type(twinmem_halo_plan), intent(out) :: plan
     type(*), intent(in) :: comm(..), cells(..), ghost(..)
@@ -123,7 +127,8 @@ contains
     call finish(c_create_grid(plan, comm, cells, ghost, corners, neighbours, transport, timeout), stat, errmsg)
   end subroutine
 
-  ! lower(axes, patches) and upper are the first and last cells of this rank's patches.
+  !> As ::twinmem_patch_plan_create in C. lower(axes, patches) and upper are the first and last cells of this rank's
+  !! patches.
   subroutine twinmem_patch_plan_create(plan, comm, cells, ghost, lower, upper, periodic, corners, transport, &
       timeout, stat, errmsg)
     type(twinmem_halo_plan), intent(out) :: plan
@@ -134,6 +139,7 @@ contains
         stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_patch_plan_rebuild in C.
   subroutine twinmem_patch_plan_rebuild(plan, lower, upper, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(*), intent(in) :: lower(..), upper(..)
@@ -141,8 +147,8 @@ contains
     call finish(c_rebuild_patches(plan, lower, upper), stat, errmsg)
   end subroutine
 
-  ! It takes ids, and for ghosts owned too; or else sends, with owned or with receives and the count of all entries.
-  ! Entry send_entries(i) goes to send_ranks(i).
+  !> As ::twinmem_index_plan_create in C. It takes ids, and for ghosts owned too; or else sends, with owned or with
+  !! receives and the count of all entries. Entry send_entries(i) goes to send_ranks(i).
   subroutine twinmem_index_plan_create(plan, comm, ids, owned, entries, send_ranks, send_entries, receive_ranks, &
       receive_entries, transport, timeout, stat, errmsg)
     type(twinmem_halo_plan), intent(out) :: plan
@@ -155,6 +161,7 @@ contains
         receive_entries, transport, timeout), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_index_plan_rebuild in C.
   subroutine twinmem_index_plan_rebuild(plan, ids, owned, entries, send_ranks, send_entries, receive_ranks, &
       receive_entries, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
@@ -165,7 +172,7 @@ contains
         stat, errmsg)
   end subroutine
 
-  ! How many entries a field has, and where those that arrive come from.
+  !> How many entries a field has, and where those that arrive come from.
   subroutine twinmem_index_plan_receives(plan, entries, receive_ranks, receive_entries, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(*) :: entries(..)
@@ -181,6 +188,7 @@ contains
     call finish_with(status, int(total, c_int64_t), entries, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_index_plan_self_test in C.
   subroutine twinmem_index_plan_self_test(plan, ids, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(*), intent(in) :: ids(..)
@@ -188,17 +196,20 @@ contains
     call finish(c_test_mesh(plan, ids), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_halo_plan_destroy in C.
   subroutine twinmem_halo_plan_destroy(plan)
     type(twinmem_halo_plan), intent(inout) :: plan
     call c_halo_plan_destroy(plan%handle)
   end subroutine
 
+  !> As ::twinmem_halo_plan_self_test in C.
   subroutine twinmem_halo_plan_self_test(plan, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     include 'stat.inc'
     call finish(c_halo_plan_self_test(plan%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_halo_plan_explain in C.
   subroutine twinmem_halo_plan_explain(plan, text, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     character(:), allocatable, intent(out) :: text
@@ -209,7 +220,7 @@ contains
     call finish_text(status, answer, text, stat, errmsg)
   end subroutine
 
-  ! patch is for a plan on patches.
+  !> As ::twinmem_halo_plan_interior in C. patch is for a plan on patches.
   subroutine twinmem_halo_plan_interior(plan, interior, depth, patch, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_cells), intent(out) :: interior
@@ -222,6 +233,7 @@ contains
     interior = boxes(1)
   end subroutine
 
+  !> As ::twinmem_halo_plan_shell in C.
   subroutine twinmem_halo_plan_shell(plan, shell, depth, patch, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_cells), allocatable, intent(out) :: shell(:)

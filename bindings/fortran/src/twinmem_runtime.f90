@@ -1,4 +1,4 @@
-! Start and end, warnings, devices, statistics and the report.
+!> Start and end, warnings, devices, statistics and the report.
 module twinmem_runtime
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -8,6 +8,7 @@ module twinmem_runtime
   public :: twinmem_set_device, twinmem_get_stats, twinmem_set_warning_handler, twinmem_start_report, twinmem_report
   public :: twinmem_backend
 
+  !> As ::twinmem_stats in C.
   type, bind(c), public :: twinmem_stats
     integer(c_size_t) :: live_bytes, peak_bytes, reserved_bytes, upstream_allocations
     integer(c_size_t) :: bytes_to_device, bytes_to_host, pinned_fallbacks, evictions, live_blocks
@@ -55,7 +56,7 @@ module twinmem_runtime
 
 contains
 
-  ! Settings are lines such as 'device_budget = 4 GiB'.
+  !> As ::twinmem_initialize in C. Settings are lines such as 'device_budget = 4 GiB'.
   subroutine twinmem_initialize(stat, errmsg, settings)
     include 'stat.inc'
     character(*), intent(in), optional :: settings(:)
@@ -78,11 +79,13 @@ contains
     status = c_initialize_with(addresses, size(settings, kind=c_size_t))
   end function
 
+  !> As ::twinmem_finalize in C.
   subroutine twinmem_finalize(stat, errmsg)
     include 'stat.inc'
     call finish(c_finalize(), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_trim in C.
   subroutine twinmem_trim(stat, errmsg)
     include 'stat.inc'
     call finish(c_trim(), stat, errmsg)
@@ -92,7 +95,7 @@ contains
     backend_name_length = c_backend_name_length()
   end function
 
-  ! The functions start twinmem if need be, and stop the program if that fails.
+  !> As ::twinmem_backend in C. It stops the program if twinmem cannot start.
   function twinmem_backend() result(name)
     character(backend_name_length()) :: name
     character(:), allocatable :: text
@@ -102,27 +105,32 @@ contains
     name = text
   end function
 
+  !> As ::twinmem_device_count in C. It stops the program if twinmem cannot start.
   integer(c_int) function twinmem_device_count() result(count)
     call finish(c_device_count(count))
   end function
 
+  !> As ::twinmem_current_device in C. It stops the program if twinmem cannot start.
   integer(c_int) function twinmem_current_device() result(device)
     call finish(c_current_device(device))
   end function
 
+  !> As ::twinmem_set_device in C.
   subroutine twinmem_set_device(device, stat, errmsg)
     type(*), intent(in) :: device(..)
     include 'stat.inc'
     call finish(c_set_device(int_of(device)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_get_stats in C.
   subroutine twinmem_get_stats(stats, stat, errmsg)
     type(twinmem_stats), intent(out) :: stats
     include 'stat.inc'
     call finish(c_get_stats(stats), stat, errmsg)
   end subroutine
 
-  ! handler is a bind(c) subroutine that takes a C string and a c_ptr by value, or c_null_funptr.
+  !> As ::twinmem_set_warning_handler in C. handler is a bind(c) subroutine that takes a C string and a c_ptr by value,
+  !! or c_null_funptr.
   subroutine twinmem_set_warning_handler(handler, argument, stat, errmsg)
     type(c_funptr), intent(in) :: handler
     type(c_ptr), intent(in) :: argument
@@ -130,11 +138,13 @@ contains
     call finish(c_set_warning_handler(handler, argument), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_start_report in C.
   subroutine twinmem_start_report(stat, errmsg)
     include 'stat.inc'
     call finish(c_start_report(), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_report in C.
   subroutine twinmem_report(text, format, stat, errmsg)
     type(*), intent(in), optional :: format(..)
     character(:), allocatable, intent(out) :: text

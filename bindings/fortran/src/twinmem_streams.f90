@@ -1,4 +1,4 @@
-! Streams, events and graphs. A stream is a c_ptr: a cudaStream_t, or one made here.
+!> Streams, events and graphs. A stream is a c_ptr: a cudaStream_t, or one made here.
 module twinmem_streams
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -9,10 +9,12 @@ module twinmem_streams
   public :: twinmem_event_record, twinmem_event_done, twinmem_event_wait, twinmem_event_order, twinmem_graph_create
   public :: twinmem_graph_destroy, twinmem_graph_launch
 
+  !> As ::twinmem_event in C.
   type, bind(c), public :: twinmem_event
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
+  !> As ::twinmem_graph in C.
   type, bind(c), public :: twinmem_graph
     type(c_ptr), private :: handle = c_null_ptr
   end type
@@ -53,6 +55,7 @@ module twinmem_streams
 
 contains
 
+  !> As ::twinmem_stream_create in C.
   subroutine twinmem_stream_create(stream, stat, errmsg)
     type(c_ptr), intent(out) :: stream
     include 'stat.inc'
@@ -60,6 +63,7 @@ contains
     call finish(c_stream_create(stream), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_stream_destroy in C.
   subroutine twinmem_stream_destroy(stream, stat, errmsg)
     type(c_ptr), intent(inout) :: stream
     include 'stat.inc'
@@ -67,13 +71,14 @@ contains
     stream = c_null_ptr
   end subroutine
 
+  !> As ::twinmem_stream_wait in C.
   subroutine twinmem_stream_wait(stream, stat, errmsg)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
     call finish(c_stream_wait(or_no_stream(stream)), stat, errmsg)
   end subroutine
 
-  ! host_work is a bind(c) subroutine that takes one c_ptr by value.
+  !> As ::twinmem_stream_enqueue in C. host_work is a bind(c) subroutine that takes one c_ptr by value.
   subroutine twinmem_stream_enqueue(stream, host_work, argument, stat, errmsg)
     type(c_ptr), intent(in) :: stream, argument
     type(c_funptr), intent(in) :: host_work
@@ -81,29 +86,34 @@ contains
     call finish(c_stream_enqueue(stream, host_work, argument), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_stream_borrow in C.
   subroutine twinmem_stream_borrow(stream, stat, errmsg)
     type(c_ptr), intent(in) :: stream
     include 'stat.inc'
     call finish(c_stream_borrow(stream), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_stream_give_back in C.
   subroutine twinmem_stream_give_back(stream, stat, errmsg)
     type(c_ptr), intent(in) :: stream
     include 'stat.inc'
     call finish(c_stream_give_back(stream), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_event_create in C.
   subroutine twinmem_event_create(event, stat, errmsg)
     type(twinmem_event), intent(out) :: event
     include 'stat.inc'
     call finish(c_event_create(event%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_event_destroy in C.
   subroutine twinmem_event_destroy(event)
     type(twinmem_event), intent(inout) :: event
     call c_event_destroy(event%handle)
   end subroutine
 
+  !> As ::twinmem_event_record in C.
   subroutine twinmem_event_record(event, stream, stat, errmsg)
     type(twinmem_event), intent(in) :: event
     type(c_ptr), intent(in), optional :: stream
@@ -111,6 +121,7 @@ contains
     call finish(c_event_record(event%handle, or_no_stream(stream)), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_event_done in C.
   subroutine twinmem_event_done(event, done, stat, errmsg)
     type(twinmem_event), intent(in) :: event
     type(*) :: done(..)
@@ -122,12 +133,14 @@ contains
     call finish_with(status, int(answer, c_int64_t), done, stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_event_wait in C.
   subroutine twinmem_event_wait(event, stat, errmsg)
     type(twinmem_event), intent(in) :: event
     include 'stat.inc'
     call finish(c_event_wait(event%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_event_order in C.
   subroutine twinmem_event_order(event, stream, stat, errmsg)
     type(twinmem_event), intent(in) :: event
     type(c_ptr), intent(in), optional :: stream
@@ -135,7 +148,8 @@ contains
     call finish(c_event_order(event%handle, or_no_stream(stream)), stat, errmsg)
   end subroutine
 
-  ! work is a bind(c) function that takes one c_ptr by value, and gives a status as an integer(c_int).
+  !> As ::twinmem_graph_create in C. work is a bind(c) function that takes one c_ptr by value, and gives a status as an
+  !! integer(c_int).
   subroutine twinmem_graph_create(graph, stream, work, argument, stat, errmsg)
     type(twinmem_graph), intent(out) :: graph
     type(c_ptr), intent(in) :: stream, argument
@@ -144,11 +158,13 @@ contains
     call finish(c_graph_create(stream, work, argument, graph%handle), stat, errmsg)
   end subroutine
 
+  !> As ::twinmem_graph_destroy in C.
   subroutine twinmem_graph_destroy(graph)
     type(twinmem_graph), intent(inout) :: graph
     call c_graph_destroy(graph%handle)
   end subroutine
 
+  !> As ::twinmem_graph_launch in C.
   subroutine twinmem_graph_launch(graph, stream, stat, errmsg)
     type(twinmem_graph), intent(in) :: graph
     type(c_ptr), intent(in), optional :: stream

@@ -11,7 +11,7 @@ def _require_cuda(library: str) -> None:
 
 
 def use_for_cupy() -> None:
-    """CuPy's new arrays come from twinmem's pools, count in its budget and show in its report."""
+    """CuPy's new arrays come from twinmem's pools, budget and report. Raises `Error` unless the backend is cuda."""
     _require_cuda("CuPy")
     import cupy
 
@@ -27,7 +27,7 @@ def use_for_cupy() -> None:
 
 
 def use_for_torch() -> None:
-    """The same for PyTorch, which allows it only before its first use of the GPU."""
+    """As `use_for_cupy`, for PyTorch, which allows it only before its first use of the GPU."""
     _require_cuda("PyTorch")
     from torch.cuda import memory
 

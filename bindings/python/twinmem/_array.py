@@ -81,19 +81,22 @@ class Array:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of either side."""
         return self._storage.layout.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """Of its elements."""
         return self._storage.layout.dtype
 
     @property
     def nbytes(self) -> int:
-        """Of one side."""
+        """The size of one side."""
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def label(self) -> str:
+        """Its name in errors and in the report."""
         return self._label
 
     @property
@@ -130,7 +133,7 @@ class Array:
 
     @contextlib.contextmanager
     def on_device(self, access: str = "read_write", stream: StreamLike = None) -> Iterator[DeviceView]:
-        """The same on the device. It covers the block's work on `stream`, or with none on any."""
+        """As `on_host`, on the device. It covers the `with` block's work on `stream`, or with none on any stream."""
         how, on = choice("access", access, Access), as_stream(stream)
         block = self._require(Side.device)
         with queuing([self._storage], on):

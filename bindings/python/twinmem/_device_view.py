@@ -34,10 +34,12 @@ class DeviceView:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The array's."""
         return self._storage.layout.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The array's."""
         return self._storage.layout.dtype
 
     @property

@@ -46,16 +46,22 @@ class Transport(enum.Enum):
     nccl = ...
 
 class Boundary:
+    """What a forward exchange writes into the ghosts beyond a wall."""
     @staticmethod
-    def keep() -> Boundary: ...
+    def keep() -> Boundary:
+        """Nothing, which is the default."""
     @staticmethod
-    def even() -> Boundary: ...
+    def even() -> Boundary:
+        """The mirror image."""
     @staticmethod
-    def odd(about: float = 0.0) -> Boundary: ...
+    def odd(about: float = 0.0) -> Boundary:
+        """`2 * about`, less the mirror image."""
     @staticmethod
-    def nearest() -> Boundary: ...
+    def nearest() -> Boundary:
+        """The last value inside."""
     @staticmethod
-    def constant(value: float) -> Boundary: ...
+    def constant(value: float) -> Boundary:
+        """That value."""
 
 class Field:
     def boundary(self, axis: int, lower: Boundary, upper: Boundary, /) -> Field: ...

@@ -45,5 +45,5 @@ def report(comm: MPI.Comm) -> dict[str, Any]:
 
 
 def report_table(comm: MPI.Comm) -> str:
-    """The same, as text."""
+    """As `report`, as text. Collective."""
     return _mpi.ranks_report(handle_of(comm), False)

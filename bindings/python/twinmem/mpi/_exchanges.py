@@ -68,7 +68,7 @@ class BoundExchange:
         self._queue(self._native.finish, stream)
 
     def enqueue(self, stream: StreamLike = None) -> None:
-        """Both."""
+        """`start`, and then `finish`."""
         self._queue(self._native.enqueue, stream)
 
     def check(self) -> None:
