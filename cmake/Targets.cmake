@@ -1,3 +1,6 @@
+# It rises when a program has to be recompiled, whatever the release is called.
+set(twinmem_soversion 2)
+
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 if(TWINMEM_SHARED)
@@ -59,7 +62,7 @@ function(twinmem_library name export_name)
   target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
   set_target_properties(${name} PROPERTIES
-    EXPORT_NAME ${export_name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
+    EXPORT_NAME ${export_name} VERSION ${twinmem_soversion}.${PROJECT_VERSION} SOVERSION ${twinmem_soversion} INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${name} EXPORT twinmem_${export_name})
   install(EXPORT twinmem_${export_name} NAMESPACE twinmem:: FILE ${export_name}-targets.cmake
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)

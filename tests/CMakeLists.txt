@@ -191,7 +191,7 @@ if(TWINMEM_SHARED)
       list(APPEND libraries $<TARGET_FILE:${library}>)
     endif()
   endforeach()
-  add_test(NAME package.exports COMMAND ${CMAKE_COMMAND} "-DLIBRARIES=${libraries}" -DMAJOR=${PROJECT_VERSION_MAJOR}
+  add_test(NAME package.exports COMMAND ${CMAKE_COMMAND} "-DLIBRARIES=${libraries}" -DSOVERSION=${twinmem_soversion}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
   set_tests_properties(package.exports PROPERTIES LABELS package)
 endif()
