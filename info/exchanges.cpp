@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 #include <set>
 #include <sstream>
@@ -19,15 +20,15 @@ namespace {
 /// A transport that is broken must end as a finding, and not as a wait for ever.
 constexpr std::chrono::seconds patience(30);
 
-/// Splits each line of `Plan::explain` that reads "rank 3: transport (why)".
-std::vector<Peer> routes_of(const mpi::Plan& plan) {
-  std::vector<Peer> routes;
+/// Splits each line of `Plan::explain` that reads "rank 3: transport (why)", by that rank.
+std::map<int, Peer> routes_of(const mpi::Plan& plan) {
+  std::map<int, Peer> routes;
   std::istringstream text(plan.explain());
   for (std::string line; std::getline(text, line);) {
     if (!line.starts_with("rank ")) continue;
     const std::size_t name = line.find(": ") + 2;
     const std::size_t why = line.find(" (", name);
-    Peer& route = routes.emplace_back();
+    Peer& route = routes[std::stoi(line.substr(line.find(' ')))];
     route.transport = line.substr(name, why - name);
     route.why = line.substr(why + 1);
   }
@@ -107,7 +108,7 @@ Trial try_transport(MPI_Comm cartesian, const char* name, Transport transport, s
                  mpi::PlanOptions{.transport = transport, .timeout = patience});
   });
   if (!plan) return trial;
-  for (const Peer& route : routes_of(*plan)) used.insert(route.transport);
+  for (const auto& [rank, route] : routes_of(*plan)) used.insert(route.transport);
 
   // No rank enters a collective call unless all do.
   std::optional<OwnedStream> stream;
@@ -146,7 +147,7 @@ Peer try_pair(const std::string& kind, int from, int to) {
       const int other = world_rank() == to ? 0 : 1;
       mpi::HaloPlan plan(pair, {.ghost = {1}}, {{other, other}}, {.timeout = patience});
       const mpi::BoundExchange bound = plan.bind({mpi::field(values, Side::Device)});
-      peer = routes_of(plan).at(0);
+      peer = routes_of(plan).at(other);
     });
     if (peer.error.empty()) peer.error = failure;
     MPI_Comm_free(&pair);
