@@ -184,6 +184,12 @@ std::vector<Trial> try_transports() {
       if (trial.error.empty() && !parts[rank].error.empty())
         trial.error = fmt::format("on rank {}, {}", rank, parts[rank].error);
     }
+    if (transport != Transport::Auto && trial.ghosts_right && !used.contains(name)) {
+      Trial untried;  // its times are another transport's
+      untried.asked = name;
+      untried.refusal = fmt::format("no peer took it; they took {}", trial.used);
+      trial = untried;
+    }
   }
   MPI_Comm_free(&cartesian);
   return trials;
