@@ -43,6 +43,7 @@ program v1_1_fortran
   call require_distinct([TWINMEM_TABLE, TWINMEM_JSON])
   call twinmem_report(text, TWINMEM_TABLE)
   if (index(text, 'setup') == 0) error stop 'report'
+  deallocate (text)
   call twinmem_stream_destroy(stream)
 
 contains

@@ -19,6 +19,7 @@ program v1_1_fortran_mpi
   call particles()
   call twinmem_ranks_report(MPI_COMM_WORLD, text)
   if (len(text) == 0) error stop 'report'
+  deallocate (text)
   call MPI_Finalize()
 
 contains
