@@ -53,7 +53,7 @@ void bind_streams(nb::module_& module) {
   module.def("foreign_stream", [](std::uintptr_t number, nb::object owner) {
     return new StreamObject(number, std::move(owner));
   });
-  nb::class_<Event>(module, "Mark");
+  const nb::class_<Event> mark_type(module, "Mark");
   module.def("mark", &mark, "stream"_a, "device"_a.none() = nb::none(), WithoutGil());
   module.def("follow", &follow, "mark"_a, "stream"_a.none(), "device"_a.none() = nb::none(), WithoutGil());
   module.def("synchronize", [] { Stream().wait(); }, WithoutGil(), "Waits for all work on the device.");
