@@ -7,7 +7,10 @@ set_target_properties(twinmem_info PROPERTIES OUTPUT_NAME twinmem-info RUNTIME_O
 install(TARGETS twinmem_info)
 
 if(TWINMEM_ENABLE_MPI)
-  target_sources(twinmem_info PRIVATE exchanges.cpp ranks.cpp ${PROJECT_SOURCE_DIR}/mpi/src/comm/gpu_support.cpp)
+  target_sources(twinmem_info PRIVATE exchanges.cpp ranks.cpp)
+  if(TWINMEM_SHARED)  # the shared library hides it
+    target_sources(twinmem_info PRIVATE ${PROJECT_SOURCE_DIR}/mpi/src/comm/gpu_support.cpp)
+  endif()
   target_include_directories(twinmem_info PRIVATE ${PROJECT_SOURCE_DIR}/mpi/src)
   target_compile_definitions(twinmem_info PRIVATE TWINMEM_HAS_MPI)
   target_link_libraries(twinmem_info PRIVATE twinmem_mpi)
