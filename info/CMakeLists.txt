@@ -8,9 +8,6 @@ install(TARGETS twinmem_info)
 
 if(TWINMEM_ENABLE_MPI)
   target_sources(twinmem_info PRIVATE exchanges.cpp ranks.cpp)
-  if(TWINMEM_SHARED)  # the shared library hides it
-    target_sources(twinmem_info PRIVATE ${PROJECT_SOURCE_DIR}/mpi/src/comm/gpu_support.cpp)
-  endif()
   target_include_directories(twinmem_info PRIVATE ${PROJECT_SOURCE_DIR}/mpi/src)
   target_compile_definitions(twinmem_info PRIVATE TWINMEM_HAS_MPI)
   target_link_libraries(twinmem_info PRIVATE twinmem_mpi)
