@@ -30,9 +30,11 @@ test_objects(conformance
   conformance/allocators_test.cpp
   conformance/arena_test.cpp
   conformance/attach_test.cpp
+  conformance/census_test.cpp
   conformance/exit_test.cpp
   conformance/footprint_test.cpp
-  conformance/graph_test.cpp conformance/group_test.cpp
+  conformance/graph_test.cpp
+  conformance/group_test.cpp
   conformance/model_test.cpp
   conformance/pool_test.cpp
   conformance/process_test.cpp
@@ -44,6 +46,7 @@ test_objects(conformance
   conformance/threads_test.cpp
   conformance/tracking_test.cpp
   conformance/waits_test.cpp)
+target_link_libraries(conformance PRIVATE twinmem_internals)
 
 test_objects(diagnostics diagnostics/check_test.cpp diagnostics/report_test.cpp diagnostics/timeline_test.cpp)
 target_link_libraries(diagnostics PRIVATE nlohmann_json::nlohmann_json)

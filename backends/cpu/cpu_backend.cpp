@@ -81,7 +81,7 @@ class CpuBackend final : public Backend {
     fill_on_host(to, bytes, pattern);
   }
   void run(const ArenaCommand& command, NativeStream /*stream*/) override { command.run(); }
-  void take_census(const Census& census, NativeStream /*stream*/) override { census.run(0, 1); }
+  void take_census(const Census& census, NativeStream /*stream*/) override { take_census_on_host(census); }
   void advise(const void* /*memory*/, std::size_t /*bytes*/, Advice /*advice*/, int /*device*/) override {}
   void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
                NativeStream /*stream*/) override {}

@@ -6,18 +6,10 @@
 
 #include <twinmem/typed.hpp>
 
-// Lets a kernel index its arguments where they lie. CUDA 12 still builds for cards that cannot.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
-#define IN_PLACE
-#else
-#define IN_PLACE __grid_constant__
-#endif
+#include "cuda/launch.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
-
-constexpr unsigned block_threads = 256;
-constexpr unsigned warp_threads = 32;
 
 // A launch's cost grows with the size of its arguments, so two kernels also come in a small form.
 constexpr std::size_t few_pieces = 16;
@@ -40,8 +32,20 @@ __device__ void with_word(std::uintptr_t bits, const Work& work) {
   }
 }
 
-__device__ std::size_t thread_in_row() { return std::size_t{blockIdx.x} * block_threads + threadIdx.x; }
-__device__ std::size_t threads_in_row() { return std::size_t{gridDim.x} * block_threads; }
+__device__ std::size_t bytes_of(const BoxCopy& box) {
+  return box.shape.row_bytes * box.shape.rows * box.shape.planes;
+}
+
+/// Calls `work` with a value of a type that counts the box's words. Dividing in 32 bits is several times
+/// faster.
+template <class Work>
+__device__ void with_index(const BoxCopy& box, const Work& work) {
+  if (bytes_of(box) < (std::size_t{1} << 31U)) {
+    work(std::uint32_t{});
+  } else {
+    work(std::uint64_t{});
+  }
+}
 
 __device__ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 
@@ -74,19 +78,13 @@ __device__ void copy_words(const BoxCopy& box, char* to, const char* from, Team 
 }
 
 __device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_base, Team team) {
-  const std::size_t bytes = box.shape.row_bytes * box.shape.rows * box.shape.planes;
-  if (team.member >= bytes) return;
+  if (team.member >= bytes_of(box)) return;
   char* const to = static_cast<char*>(to_base) + box.to.offset;
   const char* const from = static_cast<const char*>(from_base) + box.from.offset;
   const std::uintptr_t bits = bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride |
                               box.to.plane_stride | box.from.row_stride | box.from.plane_stride;
   with_word(bits, [&](auto word) {
-    // Dividing in 32 bits is several times faster.
-    if (bytes < (std::size_t{1} << 31U)) {
-      copy_words<decltype(word), std::uint32_t>(box, to, from, team);
-    } else {
-      copy_words<decltype(word), std::uint64_t>(box, to, from, team);
-    }
+    with_index(box, [&](auto index) { copy_words<decltype(word), decltype(index)>(box, to, from, team); });
   });
 }
 
@@ -105,7 +103,8 @@ __device__ void run_box(const BoxCopy box, void* const* bases, Team team) {
   if (box.combine == Combine::Replace) {
     copy_box(box, to, from, team);
   } else {
-    combine_share(box, to, from, team.member, team.size);
+    with_index(box,
+               [&](auto index) { combine_share<decltype(index)>(box, to, from, team.member, team.size); });
   }
 }
 
@@ -183,16 +182,9 @@ __global__ void fill_kernel(void* to, std::size_t bytes, unsigned period, const 
   });
 }
 
-unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned most) {
-  const std::size_t tile = block_threads * word_bytes;
-  return static_cast<unsigned>(std::clamp<std::size_t>((bytes + tile - 1) / tile, 1, most));
-}
-
 __global__ void command_kernel(ArenaCommand command) {
   if (threadIdx.x == 0) command.run();
 }
-
-__global__ void census_kernel(const IN_PLACE Census census) { census.run(thread_in_row(), threads_in_row()); }
 
 /// `Signal::run`, with a thread for each gate.
 __global__ void signal_kernel(const Signal signal) {
@@ -209,13 +201,6 @@ __global__ void signal_kernel(const Signal signal) {
   for (std::size_t gate = threadIdx.x; gate < signal.gate_count; gate += block_threads)
     signal.raise(gate, round);
   if (threadIdx.x == 0) write_flag(*signal.begun, round + 1);
-}
-
-template <class... Arguments>
-cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
-                   const std::type_identity_t<Arguments>&... arguments) {
-  void* addresses[] = {const_cast<void*>(static_cast<const void*>(&arguments))...};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block_threads, addresses, 0, stream);
 }
 
 dim3 grid_for(const BoxTable& table) {
@@ -298,10 +283,6 @@ cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
   return launch(command_kernel, 1, stream, command);
 }
 
-cudaError_t launch_census(const Census& census, cudaStream_t stream) {
-  return launch(census_kernel, blocks_for(census.count, 1, 4096), stream, census);
-}
-
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
                         cudaStream_t stream) {
   // Repeating a short pattern lets the kernel store wide words.
@@ -320,17 +301,10 @@ cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
 }
 
 cudaError_t load_kernels() {
-  const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
-  for (const void* kernel :
-       {address(box_kernel), address(few_boxes_kernel), address(boxes_kernel<few_bases>),
-        address(boxes_kernel<max_bases>), address(small_boxes_kernel), address(reduction_kernel),
-        address(pieces_kernel<few_pieces>), address(pieces_kernel<copies_a_launch>), address(fill_kernel),
-        address(command_kernel), address(census_kernel), address(signal_kernel)}) {
-    cudaFuncAttributes attributes;
-    if (const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel); status != cudaSuccess)
-      return status;
-  }
-  return cudaSuccess;
+  if (const cudaError_t status = load_census_kernels(); status != cudaSuccess) return status;
+  return load(box_kernel, few_boxes_kernel, boxes_kernel<few_bases>, boxes_kernel<max_bases>,
+              small_boxes_kernel, reduction_kernel, pieces_kernel<few_pieces>, pieces_kernel<copies_a_launch>,
+              fill_kernel, command_kernel, signal_kernel);
 }
 
 }  // namespace twinmem::detail::cuda

@@ -268,9 +268,11 @@ class SimBackend final : public Backend {
     enqueue(stream, [command] { command.run(); });
   }
   void take_census(const Census& census, NativeStream stream) override {
-    require_reach({census.list, census.tally}, stream);
+    if (census.task == Census::Task::Find)
+      require_reach({census.leavers, census.by_rank, census.workspace, census.found, census.parties}, stream);
+    if (census.task == Census::Task::Place) require_reach({census.table}, stream);
     if (census.owners.count != 0) require_reach({census.owners.nodes}, stream);
-    enqueue(stream, [census] { census.run(0, 1); });
+    enqueue(stream, [census] { take_census_on_host(census); });
   }
   void begin_capture(NativeStream stream) override { streams_.begin_capture(stream); }
   std::unique_ptr<Replay> end_capture(NativeStream stream) override {

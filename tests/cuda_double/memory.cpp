@@ -288,7 +288,7 @@ cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
 }
 
 cudaError_t launch_census(const Census& census, cudaStream_t stream) {
-  return launch(stream, {census.list, census.tally}, [census] { census.run(0, 1); });
+  return launch(stream, {}, [census] { take_census_on_host(census); });
 }
 
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,

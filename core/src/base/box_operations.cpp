@@ -94,7 +94,7 @@ std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
   if (box.combine != Combine::Replace) {
-    combine_share(box, bases[box.to.base], bases[box.from.base], 0, 1);
+    combine_share<std::size_t>(box, bases[box.to.base], bases[box.from.base], 0, 1);
     return;
   }
   auto* const to = static_cast<std::byte*>(bases[box.to.base]);

@@ -130,14 +130,15 @@ TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* cons
 }
 
 /// Folds the values numbered `first`, `first + step` and so on of a box without row lists.
-TWINMEM_PORTABLE inline void combine_share(const BoxCopy& box, void* to, void* from, std::size_t first,
-                                           std::size_t step) {
+template <class Index>
+TWINMEM_PORTABLE void combine_share(const BoxCopy& box, void* to, void* from, Index first, Index step) {
   with_scalar(box.scalar, [&](auto zero) {
     using T = decltype(zero);
-    const std::size_t width = box.shape.row_bytes / sizeof(T);
-    for (std::size_t i = first; i < width * box.shape.rows * box.shape.planes; i += step) {
-      const std::size_t row = i / width % box.shape.rows;
-      const std::size_t plane = i / width / box.shape.rows;
+    const auto width = static_cast<Index>(box.shape.row_bytes / sizeof(T));
+    const auto rows = static_cast<Index>(box.shape.rows);
+    for (Index i = first; i < width * rows * static_cast<Index>(box.shape.planes); i += step) {
+      const Index row = i / width % rows;
+      const Index plane = i / width / rows;
       T& result = value_at<T>(to, box.to, plane, row, i % width);
       result = combined(box, result, value_at<T>(from, box.from, plane, row, i % width));
     }

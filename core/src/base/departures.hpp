@@ -1,5 +1,5 @@
-// Finding the particles that leave a rank. It is shared by the host and by kernels, so that both find the
-// same.
+// Finding the particles that leave a rank, and where others take their places. It is shared by the host and
+// by kernels, so that both find the same.
 #pragma once
 
 #include <cmath>
@@ -46,16 +46,25 @@ struct Coordinates {
   }
 };
 
-/// One pass over a rank's particles. Each has a rank to go to, or else a position.
+/// The leavers that have one destination: a stretch of `Census::by_rank`.
+struct Party {
+  Departure first;
+  std::uint32_t size;
+};
+
+/// Work on one rank's particles, where they are. Each has a rank to go to, or else a position. Only counts
+/// come back to the host.
 struct Census {
   enum class Task : std::uint8_t {
-    Find,  ///< lists, in any order, those that leave or lie beyond a periodic axis, and changes none
-    Wrap   ///< wraps the positions of those that are listed
+    Find,   ///< fills `found` and, if the capacity allows, `leavers`, `by_rank` and `parties`
+    Place,  ///< fills `table` from what was found
+    Wrap    ///< wraps the positions on periodic axes
   };
 
   Task task = Task::Find;
-  std::size_t count = 0;  ///< of the particles, or of the list to wrap
+  std::size_t count = 0;  ///< of the particles
   std::int32_t own_rank = 0;
+  std::int32_t rank_count = 1;
   const std::int32_t* ranks = nullptr;
 
   std::size_t axes = 0;
@@ -63,58 +72,108 @@ struct Census {
   Coordinates coordinates[3] = {};
   BoundsTree owners = {};  ///< its items are ranks
 
-  Departure* list = nullptr;
-  std::size_t capacity = 0;        ///< those beyond it are only counted
-  std::uint64_t* tally = nullptr;  ///< goes up by one for each that is found
-  std::uint64_t tally_before = 0;
+  std::size_t capacity = 0;
+  Departure* leavers = nullptr;    ///< by index
+  Departure* by_rank = nullptr;    ///< by `key`, and then by index
+  std::byte* workspace = nullptr;  ///< `workspace_bytes()`, for a device
+  // The host reads these two.
+  std::uint64_t* found = nullptr;
+  Party* parties = nullptr;  ///< one for each key in use, in any order
 
-  /// Takes those numbered `first`, `first + step` and so on.
-  TWINMEM_PORTABLE void run(std::size_t first, std::size_t step) const {
-    for (std::size_t i = first; i < count; i += step) {
-      if (ranks != nullptr) {
-        if (ranks[i] != own_rank) note(i, ranks[i]);
-      } else if (task == Task::Find) {
-        single_precision ? find_owner<float>(i) : find_owner<double>(i);
-      } else {
-        single_precision ? wrap<float>(list[i].index) : wrap<double>(list[i].index);
-      }
-    }
+  std::size_t leaving = 0;
+  std::size_t arriving = 0;
+  /// The indices of `by_rank`, then a place for each arrival, and then for each entry beyond the new count.
+  std::uint32_t* table = nullptr;
+
+  static constexpr std::size_t counter_bytes = 65536;
+  /// Counters, a third list, and a bit for each particle.
+  constexpr std::size_t workspace_bytes() const {
+    return counter_bytes + (capacity * sizeof(Departure)) + (count / 8) + sizeof(std::uint32_t);
+  }
+
+  /// A rank, or one of `Departure`'s constants, or whatever else `ranks` holds.
+  TWINMEM_PORTABLE std::int32_t destination(std::size_t index) const {
+    if (ranks != nullptr) return ranks[index];
+    return single_precision ? owner<float>(index) : owner<double>(index);
+  }
+
+  /// Ranks come first. Destinations that can only be mistakes share the last key.
+  TWINMEM_PORTABLE std::uint32_t key(std::int32_t rank) const {
+    if (rank >= 0 && rank < rank_count) return static_cast<std::uint32_t>(rank);
+    return key_count() - (rank == Departure::dropped ? 3 : rank == Departure::in_no_box ? 2 : 1);
+  }
+  TWINMEM_PORTABLE std::uint32_t key_count() const { return static_cast<std::uint32_t>(rank_count) + 3; }
+
+  /// The party that starts there, among `end` leavers.
+  TWINMEM_PORTABLE Party party_at(std::size_t start, std::size_t end) const {
+    const std::uint32_t own = key(by_rank[start].rank);
+    const std::size_t next = first_where(end, [&](std::size_t i) { return key(by_rank[i].rank) > own; });
+    return {by_rank[start], static_cast<std::uint32_t>(next - start)};
+  }
+
+  TWINMEM_PORTABLE std::size_t places() const { return leaving > arriving ? leaving : arriving; }
+  /// `Place` and `Wrap` are this many steps, in any order.
+  TWINMEM_PORTABLE std::size_t steps() const { return task == Task::Place ? places() : count; }
+  TWINMEM_PORTABLE void take_step(std::size_t i) const {
+    if (task == Task::Wrap) return single_precision ? wrap<float>(i) : wrap<double>(i);
+    if (i < leaving) table[i] = by_rank[i].index;
+    table[leaving + i] = static_cast<std::uint32_t>(place(i));
   }
 
  private:
-  TWINMEM_PORTABLE void note(std::size_t index, std::int32_t rank) const {
-#ifdef __CUDA_ARCH__
-    const std::uint64_t place = atomicAdd(reinterpret_cast<unsigned long long*>(tally), 1ULL) - tally_before;
-#else
-    const std::uint64_t place = (*tally)++ - tally_before;
-#endif
-    if (place < capacity) list[place] = {static_cast<std::uint32_t>(index), rank};
+  /// Bisects, as kernels have no `std::partition_point`.
+  template <class Holds>
+  TWINMEM_PORTABLE static std::size_t first_where(std::size_t end, const Holds& holds) {
+    std::size_t first = 0;
+    while (first < end) {
+      const std::size_t middle = first + ((end - first) / 2);
+      if (holds(middle)) {
+        end = middle;
+      } else {
+        first = middle + 1;
+      }
+    }
+    return first;
+  }
+
+  TWINMEM_PORTABLE std::size_t holes_before(std::size_t index) const {
+    return first_where(leaving, [&](std::size_t i) { return leavers[i].index >= index; });
+  }
+
+  /// Arrivals fill the first holes, and the rest go to the end. Entries beyond the new count fill the holes
+  /// that are left, in order. One that has itself left is copied onto itself.
+  TWINMEM_PORTABLE std::size_t place(std::size_t i) const {
+    const std::size_t at_end = count + i - leaving;
+    if (i < arriving) return i < leaving ? leavers[i].index : at_end;
+    const std::size_t before = holes_before(at_end);
+    if (before < leaving && leavers[before].index == at_end) return at_end;
+    return leavers[i - (before - holes_before(count + arriving - leaving))].index;
   }
 
   template <class T>
-  TWINMEM_PORTABLE void find_owner(std::size_t index) const {
+  TWINMEM_PORTABLE std::int32_t owner(std::size_t index) const {
     Hull point;
-    bool wraps = false;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (axis >= axes) continue;  // a fixed count keeps the point in registers
       const T value = coordinates[axis].at<T>(index);
-      if (!std::isfinite(value)) return note(index, Departure::not_finite);
-      const T home = coordinates[axis].wrapped(value);
-      wraps |= home != value;
-      point.lower[axis] = point.upper[axis] = home;
+      if (!std::isfinite(value)) return Departure::not_finite;
+      point.lower[axis] = point.upper[axis] = coordinates[axis].wrapped(value);
     }
-    std::int32_t owner = Departure::in_no_box;
-    owners.search(point, [&](std::uint32_t rank) { owner = static_cast<std::int32_t>(rank); });
-    if (owner != own_rank || wraps) note(index, owner);
+    std::int32_t rank = Departure::in_no_box;
+    owners.search(point, [&](std::uint32_t item) { rank = static_cast<std::int32_t>(item); });
+    return rank;
   }
 
   template <class T>
   TWINMEM_PORTABLE void wrap(std::size_t index) const {
     for (std::size_t axis = 0; axis < axes; ++axis) {
+      if (!coordinates[axis].periodic) continue;
       T& value = coordinates[axis].at<T>(index);
-      value = coordinates[axis].wrapped(value);
+      if (const T home = coordinates[axis].wrapped(value); home != value) value = home;
     }
   }
 };
+
+void take_census_on_host(const Census& census);
 
 }  // namespace twinmem::detail

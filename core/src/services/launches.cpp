@@ -13,7 +13,8 @@ void launch_reduction(const Reduction& reduction, std::size_t values, std::span<
   runtime().backend->reduce(reduction, values, bases, stream.native);
 }
 
-void launch_census(const Census& census, const StreamRef& stream) {
+void take_census(const Census& census, const StreamRef& stream) {
+  if (!stream) return take_census_on_host(census);
   runtime().backend->take_census(census, stream.native);
 }
 

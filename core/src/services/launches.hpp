@@ -16,6 +16,7 @@ namespace twinmem::detail::services {
 using detail::Census;
 using detail::Coordinates;
 using detail::Departure;
+using detail::Party;
 
 // One launch each. Their tables are in device memory, and stay in place until the stream has passed them.
 
@@ -24,7 +25,9 @@ TWINMEM_EXPORT void launch_copies(const BoxTable& table, std::span<void* const> 
 /// It writes at most `values` numbers.
 TWINMEM_EXPORT void launch_reduction(const Reduction& reduction, std::size_t values,
                                      std::span<void* const> bases, const StreamRef& stream);
-TWINMEM_EXPORT void launch_census(const Census& census, const StreamRef& stream);
+
+/// A few launches. With no stream it runs on the host.
+TWINMEM_EXPORT void take_census(const Census& census, const StreamRef& stream);
 
 /// A copy between host memory and one device's.
 struct Crossing {

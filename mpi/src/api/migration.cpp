@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <optional>
 
 #include "api/make_plan.hpp"
@@ -59,42 +60,39 @@ class MigrationState {
     constexpr std::string_view name = "Migration::prepare";
     prepared_ = false;
     Census census;
-    std::vector<Departure> found;
-    Leavers leavers;
+    MigrationCounts counts = {count};
     plan_.roll_call(name, [&] {
-      arrays_.fill(read, {.stream = stream}, MigrationPattern({count, {}, {}}, {}, 0), plan_.device());
+      plan_.require_quiet();
+      arrays_.fill(read, {.stream = stream}, MigrationPattern(counts), plan_.device());
       census = make_census();
       census.count = count;
       census.own_rank = plan_.comm().rank;
-      found = taker_.find(census, arrays_);
-      leavers = leavers_among(found, census);
+      census.rank_count = plan_.comm().size;
+      count_leavers(taker_.find(census, arrays_), census, counts);
       return 0;
     });
-    std::size_t new_count = 0;
     std::map<int, int> idle;
     on_every_rank(plan_, name, [&] {
-      plan_.require_quiet();
       idle = idle_;
-      const std::map<int, std::size_t> arrivals = count_arrivals(leavers.sends, idle);
-      auto pattern = std::make_unique<MigrationPattern>(std::move(leavers), arrivals, census.own_rank);
-      new_count = pattern->new_count();
+      counts.arrivals = count_arrivals(counts.sent, idle);
+      auto pattern =
+          std::make_unique<MigrationPattern>(counts, std::bind_front(&CensusTaker::table, &taker_));
+      taker_.place(counts.arriving());
       plan_.update_pattern(std::move(pattern));
-      if (census.axes != 0 && territory_->wraps()) taker_.wrap(census, arrays_, found);
+      if (census.axes != 0 && territory_->wraps()) taker_.wrap(arrays_);
     });
     idle_ = std::move(idle);
     prepared_ = true;
-    return new_count;
+    return counts.after();
   }
 
   /// Throws `Error` for the first that has nowhere to go.
-  Leavers leavers_among(std::span<const Departure> found, const Census& census) const {
-    Leavers leavers = {census.count, {}, {}};
-    leavers.holes.reserve(found.size());
-    for (const auto [index, rank] : found) {
-      if (rank == census.own_rank) continue;  // it only wraps
-      leavers.holes.push_back(static_cast<Index>(index));
+  void count_leavers(std::span<const Party> parties, const Census& census, MigrationCounts& counts) const {
+    for (const Party& party : parties) {
+      const auto [index, rank] = party.first;
+      counts.leaving += party.size;
       if (rank >= 0 && rank < plan_.comm().size) {
-        leavers.sends[rank].push_back(static_cast<Index>(index));
+        counts.sent[rank] = party.size;
       } else if (census.axes == 0 && rank != Departure::dropped) {
         throw Error(
             fmt::format("entry {} is to go to rank {}, which is not one of {} ranks; -1 drops an entry",
@@ -106,14 +104,12 @@ class MigrationState {
             "the position of entry {} lies in no rank's box; to drop such, set drops_strays", index));
       }
     }
-    return leavers;
   }
 
   /// Collective. How many come from each peer. Both ends know of traffic either way, so they agree on `idle`.
-  std::map<int, std::size_t> count_arrivals(const ByRank<Index>& sends, std::map<int, int>& idle) const {
-    std::map<int, std::size_t> counts;
-    for (const auto& [rank, indices] : sends) counts[rank] = indices.size();
-    std::map<int, std::size_t> arrivals = announce(plan_.comm(), counts);
+  std::map<int, std::size_t> count_arrivals(const std::map<int, std::size_t>& sends,
+                                            std::map<int, int>& idle) const {
+    std::map<int, std::size_t> arrivals = announce(plan_.comm(), sends);
     for (const auto& sent : sends) arrivals.try_emplace(sent.first);
     for (auto& peer : idle) ++peer.second;
     for (const auto& busy : arrivals) idle[busy.first] = 0;
@@ -135,7 +131,7 @@ class MigrationState {
 Migration::Migration(MPI_Comm comm, const PlanOptions& options) {
   plan_ = detail::make_plan(comm, options, "Migration", [&](detail::PlanState& plan) {
     state_ = detail::shared_unless_forked(new detail::MigrationState(plan));
-    return std::make_unique<detail::MigrationPattern>(detail::Leavers{}, std::map<int, std::size_t>{}, 0);
+    return std::make_unique<detail::MigrationPattern>();
   });
 }
 

@@ -1,9 +1,6 @@
 #include "exchange/census_taker.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
-#include <utility>
 
 #include "services/trace.hpp"
 
@@ -20,84 +17,98 @@ StreamRef follow_user(const Arguments& arrays, Access access, int device, std::v
   return arrays.stream ? arrays.stream : blocking_stream(device);
 }
 
-/// Threads list them in any order. Dealing them into buckets first is several times faster than one sort.
-std::vector<Departure> by_index(std::span<const Departure> found, std::size_t count) {
-  const auto bucket_of = [&](const Departure& one) { return one.index * found.size() / count; };
-  std::vector<std::uint32_t> ends(found.size() + 1);
-  for (const Departure& one : found) ++ends[bucket_of(one) + 1];
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<Departure> sorted(found.size());
-  for (const Departure& one : found) sorted[ends[bucket_of(one)]++] = one;
-  for (std::uint32_t first = 0; const std::uint32_t end : ends) {
-    if (end - first > 1)
-      std::ranges::sort(sorted.begin() + first, sorted.begin() + end, {}, &Departure::index);
-    first = end;
-  }
-  return sorted;
+/// Room for twice as many as last time, so that a census seldom runs again.
+std::size_t capacity_after(std::size_t leaving, std::size_t count) {
+  return std::min(std::max<std::size_t>(1024, 2 * leaving), count);
 }
 
 }  // namespace
 
-std::vector<Departure> CensusTaker::find(Census census, const Arguments& arrays) {
+std::byte* CensusTaker::Room::of(std::size_t bytes, On where, int device) {
+  const std::size_t held = where == On::Host ? host_.size() : scratch_.bytes();
+  if (held < bytes || held > 8 * bytes + mib) {
+    const std::size_t ample = bytes + (bytes / 4);
+    if (where == On::Host) {
+      host_ = std::vector<std::byte>(ample);
+    } else {
+      scratch_ = {};
+      scratch_ = (where == On::Pinned ? ScratchMemory::pinned : ScratchMemory::on_device)(ample, device);
+    }
+  }
+  return where == On::Host ? host_.data() : scratch_.data();
+}
+
+std::byte* CensusTaker::take(Room& room, std::size_t bytes, Side side) const {
+  return room.of(bytes, side == Side::Host ? Room::On::Host : Room::On::Device, device_);
+}
+
+void CensusTaker::provide_lists(std::size_t capacity) {
+  census_.capacity = capacity;
+  const std::size_t list_bytes = capacity * sizeof(Departure);
+  std::byte* const lists = take(lists_, (2 * list_bytes) + (stream_ ? census_.workspace_bytes() : 0), side());
+  census_.leavers = reinterpret_cast<Departure*>(lists);
+  census_.by_rank = census_.leavers + capacity;
+  census_.workspace = lists + (2 * list_bytes);
+
+  const std::size_t most_parties = std::min<std::size_t>(capacity, census_.key_count());
+  std::byte* const results = results_.of(sizeof(std::uint64_t) + (most_parties * sizeof(Party)),
+                                         stream_ ? Room::On::Pinned : Room::On::Host, device_);
+  census_.found = reinterpret_cast<std::uint64_t*>(results);
+  census_.parties = reinterpret_cast<Party*>(census_.found + 1);
+}
+
+std::vector<Party> CensusTaker::find(const Census& census, const Arguments& arrays) {
+  placed_.wait_on_host();
+  table_across_.reset();
+  std::size_t leaving = census_.leaving;
+  census_ = census;
+  stream_ = {};
   if (census.count == 0) return {};
   std::vector<Lease> leases;
-  const StreamRef stream = follow_user(arrays, Access::Read, device_, leases);
-  const TraceSpan span("find leavers", 0, stream);
-  return by_index(stream ? find_on_device(census, stream) : find_on_host(census), census.count);
+  stream_ = follow_user(arrays, Access::Read, device_, leases);
+  const TraceSpan span("find leavers", 0, stream_);
+  do {
+    provide_lists(capacity_after(leaving, census.count));
+    take_census(census_, stream_);
+    if (stream_) wait_for(stream_);
+    leaving = *census_.found;
+  } while (leaving > census_.capacity);
+  census_.leaving = leaving;
+
+  std::vector<Party> parties;
+  for (std::size_t seen = 0; seen < leaving; seen += parties.back().size)
+    parties.push_back(census_.parties[parties.size()]);
+  std::ranges::sort(parties, {}, [](const Party& party) { return party.first.index; });
+  return parties;
 }
 
-// Both run again if the list was too short.
-
-std::span<const Departure> CensusTaker::find_on_host(Census census) {
-  for (std::uint64_t found = 0;; capacity_ = 2 * std::exchange(found, 0)) {
-    host_list_.resize(capacity_);
-    census.list = host_list_.data();
-    census.capacity = capacity_;
-    census.tally = &found;
-    census.run(0, 1);
-    if (found <= capacity_) return {census.list, found};
-  }
+void CensusTaker::place(std::size_t arriving) {
+  census_.task = Census::Task::Place;
+  census_.arriving = arriving;
+  if (census_.steps() == 0) return;
+  census_.table = reinterpret_cast<std::uint32_t*>(take(table_, table_bytes(), side()));
+  take_census(census_, stream_);
+  if (stream_) placed_.set(stream_);
 }
 
-std::span<const Departure> CensusTaker::find_on_device(Census census, const StreamRef& stream) {
-  ScratchMemory tally = std::move(tally_);  // after a failure its value is unknown
-  if (tally.data() == nullptr) {
-    tally_before_ = 0;
-    tally = ScratchMemory::uploaded(std::as_bytes(std::span(&tally_before_, 1)), device_);
-  }
-  for (std::uint64_t found = 0;; capacity_ = 2 * found) {
-    const std::size_t bytes = sizeof found + (capacity_ * sizeof(Departure));
-    if (pinned_.bytes() < bytes) pinned_ = ScratchMemory::pinned(bytes, device_);
-    census.list = pinned_list();
-    census.capacity = capacity_;
-    census.tally = reinterpret_cast<std::uint64_t*>(tally.data());
-    census.tally_before = tally_before_;
-    launch_census(census, stream);
-    copy_across({Side::Host, device_, {pinned_.data(), tally.data(), sizeof found}, true}, stream);
-    wait_for(stream);
-    std::memcpy(&tally_before_, pinned_.data(), sizeof found);
-    found = tally_before_ - census.tally_before;
-    if (found > capacity_) continue;
-    tally_ = std::move(tally);
-    return {census.list, found};
-  }
-}
-
-Departure* CensusTaker::pinned_list() const {
-  return reinterpret_cast<Departure*>(pinned_.data() + sizeof tally_before_);
-}
-
-void CensusTaker::wrap(Census census, const Arguments& arrays, std::span<Departure> found) {
-  if (found.empty()) return;
+void CensusTaker::wrap(const Arguments& arrays) {
+  if (census_.count == 0) return;
   std::vector<Lease> leases;
   const StreamRef stream = follow_user(arrays, Access::ReadWrite, device_, leases);
-  census.task = Census::Task::Wrap;
-  census.count = found.size();
-  census.list = stream ? pinned_list() : found.data();
-  if (!stream) return census.run(0, 1);
-  census.tally = reinterpret_cast<std::uint64_t*>(tally_.data());
-  launch_census(census, stream);
-  wait_for(stream);
+  census_.task = Census::Task::Wrap;
+  take_census(census_, stream);
+  if (stream) wait_for(stream);
+}
+
+const std::uint32_t* CensusTaker::table(Side reader) {
+  placed_.wait_on_host();
+  if (reader == side() || census_.table == nullptr) return census_.table;
+  if (!table_across_) {
+    std::byte* const copy = take(table_, table_bytes(), reader);
+    copy_across({reader, device_, {copy, census_.table, table_bytes()}});
+    table_across_ = reinterpret_cast<const std::uint32_t*>(copy);
+  }
+  return *table_across_;
 }
 
 }  // namespace twinmem::mpi::detail

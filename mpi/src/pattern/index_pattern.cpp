@@ -19,7 +19,25 @@ std::vector<Index> sorted_set(const ByRank<Index>& lists, int rank) {
   return indices;
 }
 
+/// In a message an entry's components are always adjacent, whatever each rank's layout.
+Place packed_entries(MessageContents& message, const FieldLayout& field, const Shape& shape) {
+  return {message.append(shape.bytes()), shape.row_bytes * shape.planes,
+          shape.planes == 1 ? 0 : field.element_bytes};
+}
+
 }  // namespace
+
+FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std::size_t count) {
+  if (field.centring != Centring::Cell) {
+    throw Error(fmt::format(
+        "twinmem: field {}: a list of entries has no centring; make a plan for each kind of entity",
+        position));
+  }
+  if (field.patches)
+    throw Error(fmt::format("twinmem: field {} is a patch_field, which only a PatchPlan takes", position));
+  check_boundaries(field, position, 0, {});
+  return layout_of(field, position, {count, 1, 1}, 0);
+}
 
 Place listed_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices) {
   return {0, field.strides[0], field.strides[component_axis], position, indices};
@@ -30,6 +48,20 @@ Shape shape_of_entries(const FieldLayout& field, std::size_t count) {
   const bool adjacent = components == 1 || field.strides[component_axis] == field.element_bytes;
   return adjacent ? Shape{field.element_bytes * components, count, 1}
                   : Shape{field.element_bytes, count, components};
+}
+
+void add_gather(MessageContents& message, const FieldLayout& field, std::uint32_t position,
+                std::span<const std::uint32_t> list) {
+  const Shape shape = shape_of_entries(field, list.size());
+  message.boxes.push_back(
+      {packed_entries(message, field, shape), listed_entries(field, position, list.data()), shape});
+}
+
+void add_scatter(MessageContents& message, const FieldLayout& field, std::uint32_t position,
+                 std::span<const std::uint32_t> list, Combine combine) {
+  const Shape shape = shape_of_entries(field, list.size());
+  message.boxes.push_back({listed_entries(field, position, list.data()),
+                           packed_entries(message, field, shape), shape, combine, field.scalar});
 }
 
 IndexPattern::IndexPattern(IndexLists lists, int own_rank) : lists_(std::move(lists)), own_rank_(own_rank) {
@@ -64,15 +96,7 @@ Call IndexPattern::call(const ExchangeOptions& options) const {
 }
 
 FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) const {
-  if (field.centring != Centring::Cell) {
-    throw Error(fmt::format(
-        "twinmem: field {}: a list of entries has no centring; make a plan for each kind of entity",
-        position));
-  }
-  if (field.patches)
-    throw Error(fmt::format("twinmem: field {} is a patch_field, which only a PatchPlan takes", position));
-  check_boundaries(field, position, 0, {});
-  return layout_of(field, position, {lists_.size, 1, 1}, 0);
+  return layout_of_entries(field, position, lists_.size);
 }
 
 std::optional<int> IndexPattern::lopsided_peer() const {
@@ -186,22 +210,13 @@ PackingList IndexPattern::packing_list(const Call& call, std::span<const FieldLa
 
   for (std::uint32_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
-    const std::size_t components = field.extents[component_axis];
-    // In a message an entry's components are always adjacent, whatever each rank's layout.
-    const auto box_for = [&](Flattened& lists, std::size_t peer, MessageContents& message) {
-      const std::size_t rows = lists.starts[peer + 1] - lists.starts[peer];
-      const std::size_t entry_bytes = field.element_bytes * components;
-      const Place listed = listed_entries(field, i, locate(field.side, lists.indices) + lists.starts[peer]);
-      const Shape shape = shape_of_entries(field, rows);
-      const Place packed = {message.append(rows * entry_bytes), entry_bytes,
-                            shape.planes == 1 ? 0 : field.element_bytes, 0, nullptr};
-      return BoxCopy{listed, packed, shape, call.combine(), field.scalar};
+    const auto of_peer = [&](const Flattened& lists, std::size_t peer) {
+      return std::span(locate(field.side, lists.indices) + lists.starts[peer],
+                       lists.starts[peer + 1] - lists.starts[peer]);
     };
     for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
-      const BoxCopy gather = box_for(departures, peer, list.out[peer]);
-      list.out[peer].boxes.push_back({gather.from, gather.to, gather.shape});
-      const BoxCopy scatter = box_for(arrivals, peer, list.in[peer]);
-      list.in[peer].boxes.push_back(scatter);
+      add_gather(list.out[peer], field, i, of_peer(departures, peer));
+      add_scatter(list.in[peer], field, i, of_peer(arrivals, peer), call.combine());
     }
   }
   return list;

@@ -19,9 +19,18 @@ struct IndexLists {
   bool shared_nodes = false;  ///< nobody owns an entry, so there is nothing to copy forward
 };
 
+/// For a field of that many entries.
+FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std::size_t count);
+
 // A field's entries as one end of a box. They are its rows; components are planes, unless they are adjacent.
 Place listed_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices);
 Shape shape_of_entries(const FieldLayout& field, std::size_t count);
+
+// Each adds the listed entries to the end of a message, as one box. The list is where the field is.
+void add_gather(MessageContents& message, const FieldLayout& field, std::uint32_t position,
+                std::span<const std::uint32_t> list);
+void add_scatter(MessageContents& message, const FieldLayout& field, std::uint32_t position,
+                 std::span<const std::uint32_t> list, Combine combine);
 
 /// Index lists of an unstructured mesh.
 class IndexPattern final : public Pattern {

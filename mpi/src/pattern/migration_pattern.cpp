@@ -6,54 +6,22 @@
 #include <limits>
 #include <utility>
 
-namespace twinmem::mpi::detail {
-namespace {
+#include "pattern/index_pattern.hpp"
 
-std::size_t count_after(const Leavers& leavers, const std::map<int, std::size_t>& arrivals) {
-  std::size_t count = leavers.count - leavers.holes.size();
+namespace twinmem::mpi::detail {
+
+std::size_t MigrationCounts::arriving() const {
+  std::size_t count = 0;
   for (const auto& sender : arrivals) count += sender.second;
-  require_particle_count(count);
   return count;
 }
 
-std::vector<std::uint32_t> compaction_of(const Leavers& leavers, std::size_t new_count) {
-  if (new_count >= leavers.count) return {};
-  const auto unfilled = std::span(leavers.holes).last(leavers.count - new_count);
-  auto beyond = std::ranges::lower_bound(unfilled, static_cast<Index>(new_count));
-  std::vector<std::uint32_t> table(unfilled.begin(), beyond);
-  for (auto index = static_cast<Index>(new_count); std::cmp_less(index, leavers.count); ++index) {
-    if (beyond != unfilled.end() && *beyond == index) {
-      ++beyond;
-    } else {
-      table.push_back(static_cast<std::uint32_t>(index));
-    }
-  }
-  return table;
+MigrationPattern::MigrationPattern(MigrationCounts counts, Table table)
+    : counts_(std::move(counts)), table_(std::move(table)) {
+  if (counts_.after() > std::numeric_limits<Index>::max())
+    throw Error(fmt::format("{} entries on one rank are more than an Index counts", counts_.after()));
+  for (const auto& peer : counts_.arrivals) peers_.push_back(peer.first);
 }
-
-IndexLists lists_of(Leavers leavers, const std::map<int, std::size_t>& arrivals, std::size_t new_count) {
-  IndexLists lists = {std::max(leavers.count, new_count), std::move(leavers.sends), {}};
-  auto hole = leavers.holes.begin();
-  auto end = static_cast<Index>(leavers.count);
-  for (const auto& [rank, count] : arrivals) {
-    std::vector<Index>& places = lists.receives[rank];
-    places.resize(count);
-    for (Index& place : places) place = hole != leavers.holes.end() ? *hole++ : end++;
-  }
-  return lists;
-}
-
-}  // namespace
-
-void require_particle_count(std::size_t count) {
-  if (count > std::numeric_limits<Index>::max())
-    throw Error(fmt::format("{} entries on one rank are more than an Index counts", count));
-}
-
-MigrationPattern::MigrationPattern(Leavers leavers, const std::map<int, std::size_t>& arrivals, int own_rank)
-    : new_count_(count_after(leavers, arrivals)),
-      compaction_(compaction_of(leavers, new_count_)),
-      messages_(lists_of(std::move(leavers), arrivals, new_count_), own_rank) {}
 
 FieldLayout MigrationPattern::layout(const FieldSpec& field, std::size_t position) const {
   if (field.components > 1 && field.component_axis == ComponentAxis::Last && !field.strides && !field.shape) {
@@ -62,17 +30,32 @@ FieldLayout MigrationPattern::layout(const FieldSpec& field, std::size_t positio
                     "give its strides",
                     position));
   }
-  return messages_.layout(field, position);
+  return layout_of_entries(field, position, std::max(counts_.before, counts_.after()));
 }
 
-PackingList MigrationPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
-                                           std::optional<std::size_t> in_place, const LocateTable& locate) {
-  PackingList list = messages_.packing_list(call, fields, in_place, locate);
-  const std::size_t rows = compaction_.size() / 2;
-  for (std::uint32_t i = 0; i < fields.size() && rows != 0; ++i) {
-    const std::uint32_t* const table = locate(fields[i].side, compaction_);
-    list.own.push_back({listed_entries(fields[i], i, table), listed_entries(fields[i], i, table + rows),
-                        shape_of_entries(fields[i], rows)});
+PackingList MigrationPattern::packing_list(const Call& /*call*/, std::span<const FieldLayout> fields,
+                                           std::optional<std::size_t> /*in_place*/,
+                                           const LocateTable& /*locate*/) {
+  PackingList list;
+  list.out.resize(peers_.size());
+  list.in.resize(peers_.size());
+  const std::size_t after = counts_.after();
+  for (std::uint32_t i = 0; i < fields.size(); ++i) {
+    const FieldLayout& field = fields[i];
+    const std::uint32_t* leavers = table_(field.side);
+    const std::uint32_t* places = leavers + counts_.leaving;
+    for (std::size_t peer = 0; const auto& [rank, arriving] : counts_.arrivals) {
+      const std::size_t sent = counts_.sent.contains(rank) ? counts_.sent.at(rank) : 0;
+      add_gather(list.out[peer], field, i, {leavers, sent});
+      add_scatter(list.in[peer++], field, i, {places, arriving}, Combine::Replace);
+      leavers += sent;
+      places += arriving;
+    }
+    if (after >= counts_.before) continue;
+    Place last = listed_entries(field, i, nullptr);
+    last.offset = after * last.row_stride;
+    list.own.push_back(
+        {listed_entries(field, i, places), last, shape_of_entries(field, counts_.before - after)});
   }
   return list;
 }

@@ -2,32 +2,36 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
 
-#include "pattern/index_pattern.hpp"
+#include "pattern/pattern.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// What leaves a rank's arrays in one migration.
-struct Leavers {
-  std::size_t count = 0;     ///< of all entries
-  std::vector<Index> holes;  ///< those that are sent or dropped, in increasing order
-  ByRank<Index> sends;
+/// How many entries one migration moves on this rank.
+struct MigrationCounts {
+  std::size_t before = 0;                    ///< all entries
+  std::size_t leaving = 0;                   ///< those that are sent or dropped
+  std::map<int, std::size_t> sent = {};      ///< by rank
+  std::map<int, std::size_t> arrivals = {};  ///< for each peer, even if it is zero
+
+  std::size_t arriving() const;
+  std::size_t after() const { return before - leaving + arriving(); }
 };
 
-/// One migration. Arrivals fill the first holes, in the order of their senders' ranks, and the rest go to the
-/// end. If holes are left, the last entries that stay fill them. So the work follows the entries that move.
+/// One migration. It knows only counts: which entries move is in a `Census::table`, which the host never
+/// reads.
 class MigrationPattern final : public Pattern {
  public:
-  /// `arrivals` has a count for each peer, even if it is zero.
-  MigrationPattern(Leavers leavers, const std::map<int, std::size_t>& arrivals, int own_rank);
+  using Table = std::function<const std::uint32_t*(Side reader)>;
 
-  std::size_t new_count() const { return new_count_; }
+  explicit MigrationPattern(MigrationCounts counts = {}, Table table = {});
 
-  const std::vector<int>& peers() const override { return messages_.peers(); }
-  Call call(const ExchangeOptions& options) const override { return messages_.call(options); }
+  const std::vector<int>& peers() const override { return peers_; }
+  Call call(const ExchangeOptions& options) const override { return {options.operation, 1}; }
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
   std::string terms(const Call& call, std::span<const FieldLayout> fields) const override {
     return describe(call, fields);
@@ -36,12 +40,9 @@ class MigrationPattern final : public Pattern {
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
-  std::size_t new_count_;
-  std::vector<std::uint32_t> compaction_;  // the holes that are left, then the entries that fill them
-  IndexPattern messages_;
+  MigrationCounts counts_;
+  Table table_;
+  std::vector<int> peers_;
 };
-
-/// Throws `Error` if one rank cannot have that many.
-void require_particle_count(std::size_t count);
 
 }  // namespace twinmem::mpi::detail

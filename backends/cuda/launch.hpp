@@ -1,0 +1,52 @@
+// What the files of kernels share. Only nvcc compiles it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <type_traits>
+
+// Lets a kernel index its arguments where they lie. CUDA 12 still builds for cards that cannot.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define IN_PLACE
+#else
+#define IN_PLACE __grid_constant__
+#endif
+
+namespace twinmem::detail::cuda {
+
+inline constexpr unsigned block_threads = 256;
+inline constexpr unsigned warp_threads = 32;
+
+__device__ inline std::size_t thread_in_row() {
+  return std::size_t{blockIdx.x} * block_threads + threadIdx.x;
+}
+__device__ inline std::size_t threads_in_row() { return std::size_t{gridDim.x} * block_threads; }
+
+inline unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned most) {
+  const std::size_t tile = block_threads * word_bytes;
+  return static_cast<unsigned>(std::clamp<std::size_t>((bytes + tile - 1) / tile, 1, most));
+}
+
+template <class... Arguments>
+cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
+                   const std::type_identity_t<Arguments>&... arguments) {
+  void* addresses[] = {const_cast<void*>(static_cast<const void*>(&arguments))...};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block_threads, addresses, 0, stream);
+}
+
+/// Loads kernels, as their first launches would.
+template <class... Kernels>
+cudaError_t load(Kernels*... kernels) {
+  for (const void* kernel : {reinterpret_cast<const void*>(kernels)...}) {
+    cudaFuncAttributes attributes;
+    if (const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel); status != cudaSuccess)
+      return status;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t load_census_kernels();
+
+}  // namespace twinmem::detail::cuda
