@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "harness.hpp"
 
@@ -27,6 +28,6 @@ struct ParticleArrays {
 /// With Thrust, orders the indices so that those with rank 0 come first, and gathers every array by them.
 /// Gives how many stay.
 std::size_t partition_and_gather(const int* ranks, std::size_t count, int* order, const ParticleArrays& from,
-                                 const ParticleArrays& to, twinmem::Stream stream);
+                                 const ParticleArrays& to, std::optional<twinmem::Stream> pooled_on);
 
 }  // namespace bench

@@ -198,14 +198,18 @@ void add_migration(std::size_t count, std::string_view in_words) {
       return staying;
     });
   };
-  const auto theirs = [=](State& state) {
-    timed(state, [&](Particles& all) {
-      return partition_and_gather(all.ranks.data(), count, all.order.data(), all.from, all.to, all.stream);
-    });
+  const auto theirs = [=](std::optional<twinmem::Stream> pooled_on) {
+    return [=](State& state) {
+      timed(state, [&](Particles& all) {
+        return partition_and_gather(all.ranks.data(), count, all.order.data(), all.from, all.to, pooled_on);
+      });
+    };
   };
   add({fmt::format("Migration of 7 arrays, 1% of {} leaving", in_words),
        20,
-       {{"twinmem", ours}, {"Thrust partition and gather", theirs, "3.5"}},
+       {{"twinmem", ours},
+        {"Thrust partition and gather", theirs(std::nullopt), "3.5"},
+        {"the same with `thrust_policy`", theirs(particles->stream)}},
        1,
        9});
 }
