@@ -37,9 +37,15 @@ twinmem_status for_c(const Work& work) noexcept {
   }
 }
 
+/// Throws `Error`. It is out of line, so that a check costs its caller only the comparison.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<Parts&...> reason, Parts... parts) {
+  throw Error("twinmem: " + fmt::format(reason, parts...));
+}
+
 template <class T>
 T& required(T* argument, std::string_view name) {
-  if (argument == nullptr) throw Error(fmt::format("twinmem: the argument '{}' is NULL", name));
+  if (argument == nullptr) refuse("the argument '{}' is NULL", name);
   return *argument;
 }
 
@@ -67,8 +73,7 @@ Enum enumerator(const CEnum& value, Enum last, std::string_view type) {
   int number = 0;
   static_assert(sizeof value == sizeof number);
   std::memcpy(&number, &value, sizeof number);
-  if (number < 0 || number > static_cast<int>(last))
-    throw Error(fmt::format("twinmem: {} is not a {}", number, type));
+  if (number < 0 || number > static_cast<int>(last)) refuse("{} is not a {}", number, type);
   return static_cast<Enum>(number);
 }
 

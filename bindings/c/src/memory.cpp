@@ -28,8 +28,8 @@ AllocOptions options_from(const twinmem_alloc_options* given, const twinmem_home
 
 }  // namespace
 
-twinmem_status twinmem_allocate(size_t count, size_t element_bytes, const twinmem_alloc_options* options,
-                                void** result) {
+[[gnu::flatten]] twinmem_status twinmem_allocate(size_t count, size_t element_bytes,
+                                                 const twinmem_alloc_options* options, void** result) {
   return twinmem_allocate_in(nullptr, count, element_bytes, options, result);
 }
 
@@ -88,7 +88,7 @@ twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes) {
   });
 }
 
-twinmem_status twinmem_release(const void* ptr, twinmem_stream stream) {
+[[gnu::flatten]] twinmem_status twinmem_release(const void* ptr, twinmem_stream stream) {
   return for_c([&] {
     if (ptr != nullptr) services::release_or_throw(ptr, stream_from(stream));
   });

@@ -54,7 +54,7 @@ class KnownStreams {
     ++edition;
   }
 
-  Stream find(twinmem_stream handle) {
+  [[gnu::noinline]] Stream find(twinmem_stream handle) {
     const std::scoped_lock lock(mutex_);
     const auto found = by_handle_.find(handle);
     if (found == by_handle_.end()) return handle;

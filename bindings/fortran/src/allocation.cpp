@@ -79,11 +79,12 @@ void read_bounds(Allocation& made, Argument lower, Argument upper) {
 extern "C" {
 
 /// With no `lower`, `upper` is the bytes behind a bare address.
-twinmem_status twinmem_fortran_allocate(Allocation* made, Argument lower, Argument upper, Argument kind,
-                                        Argument label, const twinmem_stream* stream, Argument mirror,
-                                        Argument alignment, Argument device, const twinmem_pool* pool,
-                                        const twinmem_scope* scope, const twinmem_group* group,
-                                        Argument present_for) {
+[[gnu::flatten]] twinmem_status twinmem_fortran_allocate(Allocation* made, Argument lower, Argument upper,
+                                                         Argument kind, Argument label,
+                                                         const twinmem_stream* stream, Argument mirror,
+                                                         Argument alignment, Argument device,
+                                                         const twinmem_pool* pool, const twinmem_scope* scope,
+                                                         const twinmem_group* group, Argument present_for) {
   return for_c([&] {
     read_bounds(*made, lower, upper);
     const std::size_t bytes = made->bytes();

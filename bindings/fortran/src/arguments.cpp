@@ -37,22 +37,18 @@ std::int64_t bits_at(const void* address, std::size_t bytes) {
 
 template <class T>
 T element_at(const void* address, const CFI_cdesc_t& array, std::string_view name) {
-  const auto refuse = [&](std::string_view due) {
-    return Error(fmt::format("twinmem: '{}' must be {}", name, due));
-  };
   if constexpr (std::is_same_v<T, bool>) {
-    if (!may_be_logical(array)) throw refuse("logical");
+    if (!may_be_logical(array)) detail::refuse("'{}' must be logical", name);
     return bits_at(address, array.elem_len) != 0;
   } else if constexpr (std::is_same_v<T, double>) {
     if (array.type == CFI_type_float) return read<float>(address);
     if (array.type == CFI_type_double) return read<double>(address);
-    if (!is_integer(array)) throw refuse("a number of 4 or 8 bytes");
+    if (!is_integer(array)) detail::refuse("'{}' must be a number of 4 or 8 bytes", name);
     return static_cast<double>(bits_at(address, array.elem_len));
   } else {
-    if (!is_integer(array)) throw refuse("an integer");
+    if (!is_integer(array)) detail::refuse("'{}' must be an integer", name);
     const std::int64_t number = bits_at(address, array.elem_len);
-    if (!std::in_range<T>(number))
-      throw Error(fmt::format("twinmem: '{}' is out of range: {}", name, number));
+    if (!std::in_range<T>(number)) detail::refuse("'{}' is out of range: {}", name, number);
     return static_cast<T>(number);
   }
 }
@@ -60,10 +56,9 @@ T element_at(const void* address, const CFI_cdesc_t& array, std::string_view nam
 }  // namespace
 
 template <class T>
-std::optional<T> scalar_in(Argument argument, std::string_view name) {
-  if (argument == nullptr) return std::nullopt;
-  if (argument->rank != 0) throw Error(fmt::format("twinmem: '{}' must be a scalar", name));
-  return element_at<T>(argument->base_addr, *argument, name);
+T given_scalar(const CFI_cdesc_t& argument, std::string_view name) {
+  if (argument.rank != 0) detail::refuse("'{}' must be a scalar", name);
+  return element_at<T>(argument.base_addr, argument, name);
 }
 
 template <class T>
@@ -83,11 +78,11 @@ std::vector<T> array_in(Argument argument, std::string_view name) {
   return values;
 }
 
-template std::optional<int> scalar_in(Argument, std::string_view);
-template std::optional<std::int64_t> scalar_in(Argument, std::string_view);
-template std::optional<std::size_t> scalar_in(Argument, std::string_view);
-template std::optional<bool> scalar_in(Argument, std::string_view);
-template std::optional<double> scalar_in(Argument, std::string_view);
+template int given_scalar(const CFI_cdesc_t&, std::string_view);
+template std::int64_t given_scalar(const CFI_cdesc_t&, std::string_view);
+template std::size_t given_scalar(const CFI_cdesc_t&, std::string_view);
+template bool given_scalar(const CFI_cdesc_t&, std::string_view);
+template double given_scalar(const CFI_cdesc_t&, std::string_view);
 template std::vector<int> array_in(Argument, std::string_view);
 template std::vector<std::int64_t> array_in(Argument, std::string_view);
 template std::vector<bool> array_in(Argument, std::string_view);

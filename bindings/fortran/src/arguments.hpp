@@ -19,7 +19,12 @@ using Argument = const CFI_cdesc_t*;
 /// `T` is `int`, `std::int64_t` or `std::size_t`; `bool` for a logical; or `double`, which also takes
 /// integers.
 template <class T>
-std::optional<T> scalar_in(Argument argument, std::string_view name);
+T given_scalar(const CFI_cdesc_t& argument, std::string_view name);
+
+template <class T>
+[[gnu::always_inline]] inline std::optional<T> scalar_in(Argument argument, std::string_view name) {
+  return argument == nullptr ? std::nullopt : std::optional(given_scalar<T>(*argument, name));
+}
 
 /// In array element order. Empty if it is absent.
 template <class T>

@@ -15,12 +15,6 @@ void throw_size_overflow(std::size_t count, std::size_t element_bytes) {
                   readable(element_bytes)));
 }
 
-std::size_t checked_product(std::size_t count, std::size_t size) {
-  std::size_t product = 0;
-  if (__builtin_mul_overflow(count, size, &product)) throw_size_overflow(count, size);
-  return product;
-}
-
 std::string readable(std::size_t bytes) {
   if (bytes < kib) return fmt::format("{} B", bytes);
   constexpr std::array<std::string_view, 6> units = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

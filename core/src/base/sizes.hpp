@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include <twinmem/memory_manager.hpp>
+
 namespace twinmem::detail {
 
 inline constexpr std::size_t kib = 1024;
@@ -24,7 +26,11 @@ inline std::byte* aligned_up(void* memory, std::size_t alignment) {
 }
 
 /// Throws `OutOfMemory` if the product overflows.
-std::size_t checked_product(std::size_t count, std::size_t size);
+inline std::size_t checked_product(std::size_t count, std::size_t size) {
+  std::size_t product = 0;
+  if (__builtin_mul_overflow(count, size, &product)) throw_size_overflow(count, size);
+  return product;
+}
 
 /// "800 B", "1.5 GiB".
 std::string readable(std::size_t bytes);

@@ -150,6 +150,8 @@ class Blocks {
                    const StreamRef& stream, bool worked_on, bool idle = false) noexcept;
   void release_checked(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
+  /// False, with no warning, if no block that a user may release starts there.
+  bool try_release_at(const void* ptr, Stream stream) noexcept;
   void finish_marked(Remains remains, BlockObserver* observer, StreamRef stream, Ending ending) noexcept;
   std::string why_not_released(const void* ptr) const;
   void warn_bad_release(const void* ptr) const noexcept;

@@ -25,7 +25,11 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   release_at(ptr, stream);
 }
 
-[[gnu::noinline, gnu::flatten]] void Blocks::release_at(const void* ptr, Stream stream) noexcept {
+void Blocks::release_at(const void* ptr, Stream stream) noexcept {
+  if (!try_release_at(ptr, stream)) warn_bad_release(ptr);
+}
+
+[[gnu::noinline, gnu::flatten]] bool Blocks::try_release_at(const void* ptr, Stream stream) noexcept {
   StreamRef last_use;
   try {
     last_use = streams_.resolve(stream);
@@ -34,8 +38,7 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   const auto found = [&](const BlockView& block) {
     return (ptr == block.host || ptr == block.device) && release_block(block, last_use, Ending::ByUser);
   };
-  if (!registry_.index().visit(ptr, registry_.hint_for_release(ptr), found, [] { return false; }))
-    warn_bad_release(ptr);
+  return registry_.index().visit(ptr, registry_.hint_for_release(ptr), found, [] { return false; });
 }
 
 void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexcept {
@@ -150,6 +153,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
 
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
   if (lost_in_fork()) return;
+  if (Recording::current() == nullptr && !checks_ && try_release_at(ptr, stream)) return;
   const BlockView block = registry_.find(ptr);
   if (!block || block.offset_of(ptr) != 0 || marks_of(block).owned)
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));

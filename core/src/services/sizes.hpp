@@ -12,6 +12,7 @@
 namespace twinmem::detail::services {
 
 using detail::address_of;
+using detail::checked_product;
 using detail::divide_up;
 using detail::gib;
 using detail::kib;
@@ -20,8 +21,6 @@ using detail::mib;
 using detail::round_up;
 using detail::throw_size_overflow;
 
-/// Throws `OutOfMemory` if the product overflows.
-TWINMEM_EXPORT std::size_t checked_product(std::size_t count, std::size_t size);
 /// "800 B", "1.5 GiB".
 TWINMEM_EXPORT std::string readable(std::size_t bytes);
 /// The host memory that this process may use.
