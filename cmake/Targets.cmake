@@ -84,10 +84,12 @@ function(add_binding library headers)
   install(DIRECTORY ${headers}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()
 
-# twinmem_directives(<target> <-fopenacc or -fopenmp>), for GCC. Without offload flags, regions run on the host.
+# twinmem_directives(<target> <-fopenacc or -fopenmp> [openacc_double]), for GCC. Without offload flags, or on the
+# double, regions run on the host.
 function(twinmem_directives name flag)
   separate_arguments(offload UNIX_COMMAND "${TWINMEM_OFFLOAD_FLAGS}")
-  if(NOT offload)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  if(NOT offload OR ARGN)
     set(offload -foffload=disable)
   endif()
   target_compile_options(${name} PRIVATE ${flag} ${offload})

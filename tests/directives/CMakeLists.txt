@@ -15,9 +15,9 @@ twinmem_test(directives.presence BACKEND sim LABELS threads ENVIRONMENT TWINMEM_
 function(regions_program name flag)
   add_executable(${name} regions_test.c)
   twinmem_target(${name})
-  twinmem_directives(${name} ${flag})
+  twinmem_directives(${name} ${flag} ${ARGN})
   target_include_directories(${name} PRIVATE ..)
-  target_link_libraries(${name} PRIVATE twinmem ${ARGN})
+  target_link_libraries(${name} PRIVATE twinmem)
 endfunction()
 
 regions_program(openacc_regions_on_double -fopenacc openacc_double)
