@@ -1,10 +1,9 @@
 // A `Census` on the device. `Find` marks the leavers, lists them in order, and sorts that list by rank. The
 // host queues it all without knowing how many there are.
 //
-// CUB's device-wide algorithms would clear the last-error slot, which a static build shares with the program.
+// CUB's algorithms would clear the last-error slot, which a static build shares with the program.
 #include <bit>
 #include <cstdint>
-#include <cub/block/block_scan.cuh>
 
 #include "cuda/kernels.hpp"
 #include "cuda/launch.hpp"
@@ -52,6 +51,15 @@ __device__ Share words_of_block(const Census& census) {
 __device__ unsigned lane() { return threadIdx.x % warp_threads; }
 __device__ unsigned warp_in_row() { return blockIdx.x * warps_a_block + threadIdx.x / warp_threads; }
 
+__device__ unsigned sum_of_lower_lanes(unsigned own) {
+  unsigned sum = own;
+  for (unsigned distance = 1; distance < warp_threads; distance *= 2) {
+    const unsigned lower = __shfl_up_sync(whole_warp, sum, distance);
+    if (lane() >= distance) sum += lower;
+  }
+  return sum - own;
+}
+
 __global__ void mark_kernel(const IN_PLACE Census census, const Workspace work) {
   __shared__ unsigned marked;
   if (threadIdx.x == 0) marked = 0;
@@ -72,16 +80,19 @@ __global__ void mark_kernel(const IN_PLACE Census census, const Workspace work) 
 
 /// It has the grid of `mark_kernel`.
 __global__ void list_kernel(const IN_PLACE Census census, const Workspace work) {
-  using Scan = cub::BlockScan<unsigned, block_threads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ Scan::TempStorage storage;
+  __shared__ unsigned of_warp[warps_a_block];
   unsigned listed = 0;
+  // Every thread calls it together, and gets the first of its places in the list.
   const auto take_places = [&](unsigned wanted) {
-    unsigned before = 0;
-    unsigned all = 0;
-    Scan(storage).ExclusiveSum(wanted, before, all);
+    unsigned first = sum_of_lower_lanes(wanted);
+    if (lane() == warp_threads - 1) of_warp[threadIdx.x / warp_threads] = first + wanted;
     __syncthreads();
-    listed += all;
-    return listed - all + before;
+    for (unsigned warp = 0; warp < warps_a_block; ++warp) {
+      if (warp == threadIdx.x / warp_threads) first += listed;
+      listed += of_warp[warp];
+    }
+    __syncthreads();
+    return first;
   };
   unsigned of_earlier_blocks = 0;
   for (unsigned block = threadIdx.x; block < blockIdx.x; block += block_threads)
@@ -93,7 +104,7 @@ __global__ void list_kernel(const IN_PLACE Census census, const Workspace work) 
     const unsigned word = first + threadIdx.x;
     unsigned bits = word < words.end ? work.marks[word] : 0;
     for (unsigned place = take_places(__popc(bits)); bits != 0 && place < census.capacity; bits &= bits - 1) {
-      const std::uint32_t index = word * warp_threads + (__ffs(static_cast<int>(bits)) - 1);
+      const std::uint32_t index = word * warp_threads + __popc(~bits & (bits - 1));
       census.leavers[place++] = {index, census.destination(index)};
     }
   }
@@ -119,7 +130,7 @@ class Hand {
         digit((census.key(leaver.rank) >> pass.shift) % warp_threads),
         holders_(__ballot_sync(whole_warp, held)) {
     for (unsigned bit = 0; bit < digit_bits; ++bit)
-      with_bit_[bit] = __ballot_sync(whole_warp, (digit >> bit) % 2);
+      with_bit_[bit] = __ballot_sync(whole_warp, (digit >> bit) % 2 == 1);
   }
 
   __device__ unsigned lanes_with(unsigned wanted) const {
@@ -161,11 +172,7 @@ __device__ unsigned first_place(const Counters& counters) {
     of_all += count;
     of_earlier_warps += warp < warp_in_row() ? count : 0;
   }
-  using Scan = cub::WarpScan<unsigned>;
-  __shared__ Scan::TempStorage storage[warps_a_block];
-  unsigned of_lower_digits = 0;
-  Scan(storage[threadIdx.x / warp_threads]).ExclusiveSum(of_all, of_lower_digits);
-  return of_lower_digits + of_earlier_warps;
+  return sum_of_lower_lanes(of_all) + of_earlier_warps;
 }
 
 __global__ void deal_kernel(const IN_PLACE Census census, Counters* counters, const SortingPass pass) {
