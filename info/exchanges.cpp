@@ -187,6 +187,7 @@ std::vector<Trial> try_transports() {
     if (transport != Transport::Auto && trial.ghosts_right && !used.contains(name)) {
       Trial untried;  // its times are another transport's
       untried.asked = name;
+      untried.used = trial.used;
       untried.refusal = fmt::format("no peer took it; they took {}", trial.used);
       trial = untried;
     }

@@ -65,7 +65,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Peer, kind, from, to, transport, why, error)
 struct Trial {
   std::string asked;
   std::string used;     ///< by plain exchanges, from any rank to any peer
-  std::string refusal;  ///< why no plan could be made with it, which is no fault
+  std::string refusal;  ///< why no plan could be made with it, or no peer took it; neither is a fault
   double plain_seconds = 0, bound_seconds = 0;
   bool ghosts_right = false;
   std::string error;

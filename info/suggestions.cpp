@@ -66,6 +66,7 @@ void about_transports(const Findings& findings, Lines& lines) {
     return std::pair(!trial.ghosts_right, trial.plain_seconds + trial.bound_seconds);
   });
   if (chosen == trials.end() || !best->ghosts_right) return;
+  if (!chosen->refusal.empty() && !chosen->used.empty()) return;  // other transports stood in for it
   constexpr double worth_changing = 1.25;
   const double gain =
       (chosen->plain_seconds + chosen->bound_seconds) / (best->plain_seconds + best->bound_seconds);

@@ -49,8 +49,11 @@ expect("^ON$" exchanges 0 ghosts_right)
 expect("^staged$" exchanges 1 used)
 expect("does not report GPU support" exchanges 2 refusal)
 
-run(0 TWINMEM_BACKEND=cpu ${MPIEXEC} -n 2 ${INFO} --measure)
+run(0 TWINMEM_BACKEND=cpu TWINMEM_TRANSPORT=nccl ${MPIEXEC} -n 2 ${INFO} --measure)
 expect("nccl +refused: no peer took it")
+if(output MATCHES "does not work here")
+  message(FATAL_ERROR "A transport that no peer needed is called broken:\n${output}")
+endif()
 
 # One rank's mistake is reported, and hangs no other.
 run(1 ${MPIEXEC} -n 1 ${INFO} --measure : -n 1 env TWINMEM_POOL=maybe ${INFO} --measure)
