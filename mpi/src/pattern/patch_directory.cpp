@@ -78,6 +78,8 @@ Link link_to(const Listing& seen, const Point& shift, const Patch& observer) {
   return link;
 }
 
+constexpr auto in_order = [](const Link& one, const Link& other) { return one.order() < other.order(); };
+
 bool has_cells(const Patch& patch) { return std::ranges::count(patch.cells, 0) == 0; }
 
 }  // namespace
@@ -251,6 +253,7 @@ ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) {
     links.clear();
     find_links(observer, all, tree.view(), links);
     if (observer.rank == own_rank_) {
+      std::ranges::sort(links, in_order);  // while they are in the cache
       grid_.patches[observer.index].links = links;
     } else {
       for (const Link& link : links) letters[observer.rank].push_back({observer.index, link});
@@ -263,7 +266,9 @@ Subgrid PatchDirectory::finish(const ByRank<FoundLink>& found) {
   for (const auto& letter : found) {
     for (const auto& [observer, link] : letter.second) grid_.patches[observer].links.push_back(link);
   }
-  for (LinkedPatch& patch : grid_.patches) std::ranges::sort(patch.links, {}, &Link::order);
+  if (!found.empty()) {
+    for (LinkedPatch& patch : grid_.patches) std::ranges::sort(patch.links, in_order);
+  }
   return std::move(grid_);
 }
 
