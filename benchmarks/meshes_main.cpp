@@ -1,5 +1,6 @@
 // Patches, walls and migration, on one rank.
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <numeric>
@@ -124,13 +125,20 @@ void add_patches(int width) {
        9});
 }
 
-void add_planning() {
-  const auto planning = [](int length) {
-    return [length, patches = cubes_of(8, length)](State& state) {
-      repeat(state, [&] { const mpi::PatchPlan plan(MPI_COMM_SELF, periodic_domain(length), patches); });
+/// The C library keeps a small plan's memory for the next one, and gives a large plan's back to the system.
+/// With `fresh_memory`, both start as a program's first plan does.
+void add_planning(bool fresh_memory) {
+  const auto planning = [=](int length) {
+    return [=, patches = cubes_of(8, length)](State& state) {
+      repeat(state, [&] {
+        {
+          const mpi::PatchPlan plan(MPI_COMM_SELF, periodic_domain(length), patches);
+        }
+        if (fresh_memory) malloc_trim(0);
+      });
     };
   };
-  add({"Making a plan for 4,096 patches",
+  add({fmt::format("Making a plan for 4,096 patches, {}", fresh_memory ? "in fresh memory" : "again"),
        1,
        {{"twinmem", planning(side)}, {"ten times as many", planning(10 * side), "at most 12"}},
        1,
@@ -223,7 +231,7 @@ int main(int argc, char** argv) {
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &thread_level);
   const int status = bench::run(argc, argv, [] {
     for (const int width : {8, 16, 32, 64}) bench::add_patches(width);
-    bench::add_planning();
+    for (const bool fresh_memory : {true, false}) bench::add_planning(fresh_memory);
     bench::add_walls();
     bench::add_migration(100000, "100,000");
     bench::add_migration(10000000, "10 million");
