@@ -27,7 +27,8 @@ std::vector<std::uint32_t> expected_table(const std::vector<int>& ranks, std::si
     if (ranks[i] != 0) holes.push_back(i);
   }
   std::vector<std::uint32_t> table = holes;
-  std::ranges::stable_sort(table, {}, [&](std::uint32_t i) { return static_cast<unsigned>(ranks[i]); });
+  std::ranges::sort(table, {},
+                    [&](std::uint32_t i) { return std::pair(static_cast<unsigned>(ranks[i]), i); });
   auto hole = holes.begin();
   auto end = static_cast<std::uint32_t>(ranks.size());
   for (std::size_t i = 0; i < arriving; ++i) table.push_back(hole == holes.end() ? end++ : *hole++);
