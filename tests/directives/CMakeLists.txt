@@ -40,8 +40,9 @@ endforeach()
 
 # Clang can make the host a device with a table of its own.
 find_program(TWINMEM_CLANG clang-19)
+find_program(TWINMEM_OFFLOAD_PACKAGER clang-offload-packager PATHS /usr/lib/llvm-19/bin NO_DEFAULT_PATH)
 find_library(TWINMEM_OMPTARGET omptarget PATHS /usr/lib/llvm-19/lib)
-if(TWINMEM_CLANG AND TWINMEM_OMPTARGET AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(TWINMEM_CLANG AND TWINMEM_OFFLOAD_PACKAGER AND TWINMEM_OMPTARGET AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(program ${CMAKE_CURRENT_BINARY_DIR}/openmp_regions_by_clang)
   cmake_path(GET TWINMEM_OMPTARGET PARENT_PATH llvm)
   add_custom_command(OUTPUT ${program} DEPENDS regions_test.c twinmem
