@@ -2,7 +2,8 @@
 set(work ${CMAKE_CURRENT_BINARY_DIR}/wheel)
 file(REMOVE_RECURSE ${work})
 execute_process(COMMAND ${PYTHON} -m pip install --quiet --no-deps --no-build-isolation --target ${work} ${SOURCE}
-    -Ccmake.define.TWINMEM_ENABLE_CUDA=OFF -Ccmake.define.TWINMEM_ENABLE_MPI=OFF -Ccmake.build-type=None
+    --config-settings=cmake.define.TWINMEM_ENABLE_CUDA=OFF --config-settings=cmake.define.TWINMEM_ENABLE_MPI=OFF
+    --config-settings=cmake.build-type=None
   COMMAND_ERROR_IS_FATAL ANY)
 set(ENV{PYTHONPATH} ${work})
 execute_process(COMMAND ${PYTHON} -B -m pytest --quiet ${SOURCE}/tests/python/test_arrays.py COMMAND_ERROR_IS_FATAL ANY)
