@@ -76,6 +76,8 @@ function(add_binding library headers)
   add_library(${objects} OBJECT ${ARGN})
   twinmem_target(${objects})
   set_target_properties(${objects} PROPERTIES UNITY_BUILD ON)
+  # Lets one exported function be inlined in another.
+  target_compile_options(${objects} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_include_directories(${objects} PRIVATE $<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>)
   target_compile_definitions(${objects} PRIVATE $<TARGET_PROPERTY:${library},COMPILE_DEFINITIONS>)
   target_link_libraries(${objects} PRIVATE twinmem_internals fmt::fmt)

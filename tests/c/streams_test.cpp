@@ -1,6 +1,8 @@
 // Streams that C has created or borrowed take the paths of an `OwnedStream`, which need no events.
 #include <gtest/gtest.h>
 
+#include <vector>
+
 #include <twinmem/twinmem.h>
 #include <twinmem/sim.hpp>
 #include <twinmem/stream.hpp>
@@ -24,6 +26,20 @@ TEST(StreamsFromC, AreCheapIfCreatedThere) {
     ASSERT_EQ(twinmem_stream_create(&stream), TWINMEM_SUCCESS);
     EXPECT_EQ(events_for_pairs(stream), 0U);
     ASSERT_EQ(twinmem_stream_destroy(stream), TWINMEM_SUCCESS);
+  }
+}
+
+TEST(StreamsFromC, StayCheapAmongThousandsThatComeAndGo) {
+  std::vector<twinmem_stream> streams(2000);
+  for (twinmem_stream& stream : streams) ASSERT_EQ(twinmem_stream_create(&stream), TWINMEM_SUCCESS);
+  const twinmem::OwnedStream elsewhere;
+  EXPECT_GT(events_for_pairs(elsewhere.native()), 0U);
+  for (std::size_t i = 0; i < streams.size(); ++i) {
+    if (i % 50 == 0) {
+      ASSERT_EQ(twinmem_trim(), TWINMEM_SUCCESS);
+      EXPECT_EQ(events_for_pairs(streams[i]), 0U);
+    }
+    ASSERT_EQ(twinmem_stream_destroy(streams[i]), TWINMEM_SUCCESS);
   }
 }
 

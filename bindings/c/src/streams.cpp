@@ -30,16 +30,20 @@ class KnownStreams {
     return *streams;
   }
 
-  /// Goes up when one comes or goes, which outdates what threads remember.
-  static inline constinit std::atomic<std::uint64_t> edition = 0;
-
   template <class Kind>
   void add(Kind stream) {
-    twinmem_stream handle = stream.native();
+    const Stream known = stream;
+    twinmem_stream handle = known.native();
     const std::scoped_lock lock(mutex_);
     if (!by_handle_.try_emplace(handle, std::move(stream)).second)
       throw Error(fmt::format("twinmem: the stream {} is twinmem's, or borrowed already", fmt::ptr(handle)));
-    ++edition;
+    Slot& slot = slot_of(handle);
+    if (slot.handle == nullptr) {
+      slot.stream = known;
+      slot.handle = handle;
+    } else {
+      ++slot.turned_away;
+    }
   }
 
   template <class Kind>
@@ -51,10 +55,38 @@ class KnownStreams {
     if (found == by_handle_.end() || !std::holds_alternative<Kind>(found->second))
       throw Error(fmt::format("twinmem: {} is not a live stream from {}", fmt::ptr(handle), origin));
     removed = by_handle_.extract(found);
-    ++edition;
+    Slot& slot = slot_of(handle);
+    if (slot.handle == handle) {
+      slot.handle = nullptr;
+    } else {
+      --slot.turned_away;
+    }
   }
 
-  [[gnu::noinline]] Stream find(twinmem_stream handle) {
+  /// It takes a lock only where two known streams have one slot.
+  static Stream find(twinmem_stream handle) {
+    if (handle == nullptr) return {};
+    const Slot& slot = slot_of(handle);
+    if (slot.handle == handle) return slot.stream;
+    return slot.turned_away == 0 ? Stream(handle) : instance().find_in_map(handle);
+  }
+
+ private:
+  /// The first known stream with some hash. It changes under the lock, and is read without.
+  struct Slot {
+    std::atomic<twinmem_stream> handle = nullptr;
+    std::atomic<std::size_t> turned_away = 0;  ///< known streams that found it taken
+    Stream stream;
+  };
+
+  static Slot& slot_of(twinmem_stream handle) {
+    constexpr unsigned bits = 10;
+    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    static constinit std::array<Slot, std::size_t{1} << bits> slots = {};
+    return slots[(reinterpret_cast<std::uintptr_t>(handle) * golden_ratio) >> (64 - bits)];
+  }
+
+  [[gnu::noinline]] Stream find_in_map(twinmem_stream handle) {
     const std::scoped_lock lock(mutex_);
     const auto found = by_handle_.find(handle);
     if (found == by_handle_.end()) return handle;
@@ -62,7 +94,6 @@ class KnownStreams {
     return owned != nullptr ? Stream(*owned) : Stream(*std::get_if<BorrowedStream>(&found->second));
   }
 
- private:
   std::mutex mutex_;
   std::map<twinmem_stream, std::variant<OwnedStream, BorrowedStream>> by_handle_;
 };
@@ -78,21 +109,8 @@ void throw_unless_success(twinmem_status status) {
 
 }  // namespace
 
-// Each thread remembers its last few, so that a call takes no lock.
 Stream twinmem::detail::services::stream_from(twinmem_stream handle) noexcept {
-  struct Recent {
-    std::uint64_t edition = 0;
-    std::size_t next = 0;
-    std::array<Stream, 8> streams = {};
-  };
-  thread_local constinit Recent recent;
-  const std::uint64_t edition = KnownStreams::edition.load(std::memory_order_acquire);
-  if (handle == nullptr || edition == 0) return handle;
-  if (recent.edition != edition) recent = {edition};
-  for (const Stream& stream : recent.streams) {
-    if (stream.native() == handle) return stream;
-  }
-  return recent.streams[recent.next++ % recent.streams.size()] = KnownStreams::instance().find(handle);
+  return KnownStreams::find(handle);
 }
 
 twinmem_status twinmem_stream_create(twinmem_stream* stream) {
