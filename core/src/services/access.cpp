@@ -12,6 +12,11 @@ Lease touch(const Operand& operand, Access access, const StreamRef& stream) {
   return runtime().mirrors.touch(operand, access, stream);
 }
 
+void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
+           std::vector<Lease>& leases) {
+  runtime().mirrors.touch(operands, access, stream, leases);
+}
+
 void wrote(const Operand& operand) { runtime().mirrors.wrote(operand); }
 
 void touch_at_each_replay(std::string_view operation, const Operand& operand, Access access) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include <twinmem/access.hpp>
 #include <twinmem/export.hpp>
@@ -33,6 +35,9 @@ inline Operand first_bytes_of(Operand operand, std::size_t bytes) {
 /// Orders the work that follows, if the block has had a tracked access. Without a stream, that work is over
 /// before the lease ends.
 TWINMEM_EXPORT Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+/// The same for each, at far less cost for thousands. It adds to `leases`.
+TWINMEM_EXPORT void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
+                          std::vector<Lease>& leases);
 /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
 TWINMEM_EXPORT void wrote(const Operand& operand);
 

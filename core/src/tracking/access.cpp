@@ -178,11 +178,23 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
   return operand;
 }
 
+/// Gives whether the block has two sides to keep in step.
+inline bool Mirrors::note_work(const BlockView& block, const StreamRef& stream) const {
+  if (!block || !discrete_) return false;
+  if (stream) block.record->note_work_on(stream.id);
+  return !block.one_sided();
+}
+
+void Mirrors::touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
+                    std::vector<Lease>& leases) {
+  for (const Operand& operand : operands) {
+    if (note_work(operand.target.block, stream)) leases.push_back(touch(operand, access, stream));
+  }
+}
+
 Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& stream) {
   const auto& [block, range] = operand.target;
-  if (!block || !discrete_) return {};
-  if (stream) block.record->note_work_on(stream.id);
-  if (block.one_sided()) return {};
+  if (!note_work(block, stream)) return {};
   Held held(block);
   if (held.hazards() == nullptr) return {};
   begin_access(held, operand.side, range, access, stream);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <twinmem/access.hpp>
 
@@ -68,6 +69,8 @@ class Mirrors final : public ReleaseListener {
   /// Declares the library's own work on an operand: a tracked access, if its block has had one. Without a
   /// stream, the work is over before the lease ends.
   Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+  void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
+             std::vector<Lease>& leases);
   /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
   void wrote(const Operand& operand);
 
@@ -112,6 +115,7 @@ class Mirrors final : public ReleaseListener {
                                   std::size_t bytes) const;
   Target resolve_in(const BlockView& block, std::string_view operation, const void* ptr,
                     std::size_t bytes) const;
+  bool note_work(const BlockView& block, const StreamRef& stream) const;
   void wait_for_earlier_work(const BlockView& block);
   Tracker& tracker(Held& held) const;
   Hazards& track(Held& held) const;

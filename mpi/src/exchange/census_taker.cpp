@@ -11,8 +11,7 @@ namespace {
 StreamRef follow_user(const Arguments& arrays, Access access, int device, std::vector<Lease>& leases) {
   const bool on_host = arrays.any_on(Side::Host);
   if (on_host || !arrays.stream) wait_for(arrays.stream);
-  for (const Operand& array : arrays.arrays)
-    leases.push_back(touch(array, access, on_host ? StreamRef{} : arrays.stream));
+  touch(arrays.arrays, access, on_host ? StreamRef{} : arrays.stream, leases);
   if (on_host) return {};
   return arrays.stream ? arrays.stream : blocking_stream(device);
 }

@@ -93,7 +93,7 @@ void StreamedExchange::submit(Halves halves, Stream /*stream*/, const StreamRef&
 void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
   const auto end_leases = [](std::vector<Lease>* leases) { leases->clear(); };
   const std::unique_ptr<std::vector<Lease>, decltype(end_leases)> leases(&leases_, end_leases);
-  for (const Operand& field : fields_) leases->push_back(touch(field, access_of(halves), stream));
+  touch(fields_, access_of(halves), stream, *leases);
   position_.trail.follow(stream);
   try {
     // First, since submitting may block behind the round's own waits, as it does under CUDA_LAUNCH_BLOCKING.
