@@ -1,11 +1,13 @@
 #include "cuda/kernels.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
 #include <twinmem/typed.hpp>
 
+#include "base/teams.hpp"
 #include "cuda/launch.hpp"
 
 namespace twinmem::detail::cuda {
@@ -15,6 +17,14 @@ namespace {
 constexpr std::size_t few_pieces = 16;
 constexpr std::size_t few_bases = 48;
 constexpr std::size_t few_boxes = 12;
+
+/// The words that a thread has in flight, where it has several to move.
+constexpr unsigned deep = 4;
+/// Wide indices leave no registers for that.
+template <class Index, unsigned Wanted>
+constexpr unsigned depth_with = sizeof(Index) == 4 ? Wanted : 1;
+/// Holds the kernels of tables to 64 registers.
+constexpr unsigned resident_blocks = 4;
 
 /// Calls `work` with a value of the widest word that divides `bits`.
 template <class Work>
@@ -49,34 +59,41 @@ __device__ void with_index(const BoxCopy& box, const Work& work) {
 
 __device__ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 
-/// A thread's place among those that share a box.
-struct Team {
-  unsigned member;
-  unsigned size;
-};
-
 __device__ Team blocks_along_x() {
   return {blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads};
 }
 
-template <class Word, class Index>
+/// Each thread reads `Depth` words before it writes one, so that their latencies overlap.
+template <unsigned Depth, class Word, class Index>
 __device__ void copy_words(const BoxCopy& box, char* to, const char* from, Team team) {
   const auto row_words = static_cast<Index>(box.shape.row_bytes / sizeof(Word));
   const auto rows = static_cast<Index>(box.shape.rows);
   const Index words = row_words * rows * static_cast<Index>(box.shape.planes);
-  for (Index i = team.member; i < words; i += team.size) {
-    const Index line = i / row_words;
-    const Index plane = line / rows;
-    const Index row = line - plane * rows;
-    const std::size_t byte = (i - line * row_words) * sizeof(Word);
-    const std::size_t to_row = box.to.row_list == nullptr ? row : box.to.row_list[row];
-    const std::size_t from_row = box.from.row_list == nullptr ? row : box.from.row_list[row];
-    *reinterpret_cast<Word*>(to + plane * box.to.plane_stride + to_row * box.to.row_stride + byte) =
-        *reinterpret_cast<const Word*>(from + plane * box.from.plane_stride + from_row * box.from.row_stride +
-                                       byte);
+  for (Index first = team.member; first < words; first += Depth * team.size) {
+    Word read[Depth];
+    char* target[Depth];
+#pragma unroll
+    for (unsigned k = 0; k < Depth; ++k) {
+      const Index i = first + k * team.size;
+      if (i >= words) continue;
+      const Index line = i / row_words;
+      const Index plane = line / rows;
+      const Index row = line - plane * rows;
+      const std::size_t byte = (i - line * row_words) * sizeof(Word);
+      const std::size_t to_row = box.to.row_list == nullptr ? row : box.to.row_list[row];
+      const std::size_t from_row = box.from.row_list == nullptr ? row : box.from.row_list[row];
+      target[k] = to + plane * box.to.plane_stride + to_row * box.to.row_stride + byte;
+      read[k] = *reinterpret_cast<const Word*>(from + plane * box.from.plane_stride +
+                                               from_row * box.from.row_stride + byte);
+    }
+#pragma unroll
+    for (unsigned k = 0; k < Depth; ++k) {
+      if (first + k * team.size < words) *reinterpret_cast<Word*>(target[k]) = read[k];
+    }
   }
 }
 
+template <unsigned Depth = 1>
 __device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_base, Team team) {
   if (team.member >= bytes_of(box)) return;
   char* const to = static_cast<char*>(to_base) + box.to.offset;
@@ -84,7 +101,9 @@ __device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_bas
   const std::uintptr_t bits = bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride |
                               box.to.plane_stride | box.from.row_stride | box.from.plane_stride;
   with_word(bits, [&](auto word) {
-    with_index(box, [&](auto index) { copy_words<decltype(word), decltype(index)>(box, to, from, team); });
+    with_index(box, [&](auto index) {
+      copy_words<depth_with<decltype(index), Depth>, decltype(word), decltype(index)>(box, to, from, team);
+    });
   });
 }
 
@@ -97,29 +116,42 @@ struct Bases {
   void* address[Capacity];
 };
 
-__device__ void run_box(const BoxCopy box, void* const* bases, Team team) {
+template <unsigned Depth>
+__device__ void run_box(const BoxCopy* given, void* const* bases, Team team) {
+  BoxCopy box = *given;
+  if (box.abreast.words[0] != 0) {
+    const Assignment own = assignment(box.abreast, team);
+    if (!own.has_work) return;
+    box = given[own.distance];
+    team = own.team;
+  }
   void* const to = bases[box.to.base];
   void* const from = bases[box.from.base];
   if (box.combine == Combine::Replace) {
-    copy_box(box, to, from, team);
+    copy_box<Depth>(box, to, from, team);
   } else {
-    with_index(box,
-               [&](auto index) { combine_share<decltype(index)>(box, to, from, team.member, team.size); });
+    with_index(box, [&](auto index) {
+      combine_share<decltype(index), depth_with<decltype(index), deep>>(box, to, from, team.member,
+                                                                        team.size);
+    });
   }
 }
 
 template <std::size_t Capacity>
-__global__ void boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity> bases) {
+__global__ void __launch_bounds__(block_threads, resident_blocks)
+    boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity> bases) {
   const BoxCopy* __restrict__ const table = boxes.turn.of(boxes.boxes);
   const auto count = static_cast<unsigned>(boxes.count);
-  for (unsigned i = blockIdx.y; i < count; i += gridDim.y) run_box(table[i], bases.address, blocks_along_x());
+  for (unsigned i = blockIdx.y; i < count; i += gridDim.y)
+    run_box<1>(table + i, bases.address, blocks_along_x());
 }
 
-/// A warp for each box.
-__global__ void small_boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<max_bases> bases) {
-  const std::size_t i = thread_in_row() / warp_threads;
+__global__ void __launch_bounds__(block_threads, resident_blocks)
+    small_boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<max_bases> bases, unsigned team_bits) {
+  const std::size_t i = thread_in_row() >> team_bits;
+  const unsigned size = 1U << team_bits;
   if (i < boxes.count)
-    run_box(boxes.turn.of(boxes.boxes)[i], bases.address, {threadIdx.x % warp_threads, warp_threads});
+    run_box<deep>(boxes.turn.of(boxes.boxes) + i, bases.address, {threadIdx.x & (size - 1), size});
 }
 
 struct FewBoxes {
@@ -205,7 +237,7 @@ __global__ void signal_kernel(const Signal signal) {
 
 dim3 grid_for(const BoxTable& table) {
   // Enough blocks to fill the device, and few enough that those beyond a small box's end cost little.
-  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 4096 / table.count));
+  const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 2048 / table.count));
   return {blocks_for(table.largest_bytes, 8, most),
           static_cast<unsigned>(std::min<std::size_t>(table.count, 65535))};
 }
@@ -220,6 +252,14 @@ Bases<Capacity> as_argument(std::span<void* const> bases) {
 template <std::size_t Capacity>
 cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   return launch(boxes_kernel<Capacity>, grid_for(table), stream, table, as_argument<Capacity>(bases));
+}
+
+/// Each box gets the threads that move one of the mean size in a single pass.
+cudaError_t launch_small_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
+  const std::size_t wanted = table.bytes / table.count / (deep * sizeof(uint4));
+  const std::size_t team = std::bit_ceil(std::clamp<std::size_t>(wanted, Abreast::most_words, block_threads));
+  return launch(small_boxes_kernel, blocks_for(table.count * team, 1, INT32_MAX), stream, table,
+                as_argument<max_bases>(bases), static_cast<unsigned>(std::countr_zero(team)));
 }
 
 bool fits_arguments(const BoxTable& table) {
@@ -265,10 +305,7 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   if (fits_arguments(table)) return launch_few_boxes(table, bases, stream);
-  if (table.small_boxes) {
-    return launch(small_boxes_kernel, blocks_for(table.count * warp_threads, 1, INT32_MAX), stream, table,
-                  as_argument<max_bases>(bases));
-  }
+  if (table.small_boxes) return launch_small_boxes(table, bases, stream);
   return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
                                    : launch_table<max_bases>(table, bases, stream);
 }

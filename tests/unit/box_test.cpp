@@ -4,6 +4,10 @@
 
 #include <array>
 #include <numeric>
+#include <set>
+
+#include "base/combine.hpp"
+#include "base/teams.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -24,6 +28,72 @@ TEST(SplitBox, GivesPartsWithinTheLimitThatTogetherCopyTheSame) {
       }
       EXPECT_EQ(to, expected) << most;
     }
+  }
+}
+
+/// Boxes of 8 rows that continue each other, from byte 0 of rows that are 1 KiB apart.
+std::vector<BoxCopy> boxes_in_a_row(const std::vector<std::size_t>& widths) {
+  std::vector<BoxCopy> boxes;
+  for (std::size_t offset = 0; const std::size_t width : widths) {
+    boxes.push_back({{offset, 1024, 8192, 0, nullptr}, {0, 1024, 8192, 1, nullptr}, {width, 8, 1}});
+    offset += width;
+  }
+  return boxes;
+}
+
+TEST(Abreast, AreOnlyBoxesWhoseShortRowsJoin) {
+  const auto words_of = [](std::vector<BoxCopy> boxes) {
+    find_abreast(boxes);
+    std::vector<int> words;
+    for (const BoxCopy& box : boxes) words.push_back(std::span(box.abreast.words)[box.abreast.position]);
+    return words;
+  };
+  EXPECT_EQ(words_of(boxes_in_a_row({16, 64, 16})), (std::vector{1, 4, 1}));
+  EXPECT_EQ(words_of(boxes_in_a_row({8, 64, 8})), (std::vector{1, 8, 1}));
+  EXPECT_EQ(words_of(boxes_in_a_row({16, 512, 16})), (std::vector{0, 0, 0}));
+  EXPECT_EQ(words_of(boxes_in_a_row({8, 8, 8, 8, 8})), (std::vector{1, 1, 1, 1, 0}));
+  std::vector<BoxCopy> uneven = boxes_in_a_row({16, 16, 16});
+  uneven[0].shape.rows = 7;
+  EXPECT_EQ(words_of(uneven), (std::vector{0, 1, 1}));
+}
+
+TEST(Abreast, GiveEachBoxAWholeTeam) {
+  for (const std::vector<std::size_t>& widths :
+       {std::vector<std::size_t>{8, 8}, {16, 64, 16}, {16, 240}, {1, 7, 3, 2}}) {
+    std::vector<BoxCopy> boxes = boxes_in_a_row(widths);
+    find_abreast(boxes);
+    for (const unsigned size : {16U, 32U, 768U}) {
+      std::vector<std::multiset<unsigned>> members(boxes.size());
+      std::vector<std::set<unsigned>> sizes(boxes.size());
+      for (unsigned thread = 0; thread < boxes.size() * size; ++thread) {
+        const Assignment own = assignment(boxes[thread / size].abreast, {thread % size, size});
+        if (!own.has_work) continue;
+        const std::size_t box = (thread / size) + static_cast<std::size_t>(own.distance);
+        members.at(box).insert(own.team.member);
+        sizes.at(box).insert(own.team.size);
+      }
+      for (std::size_t box = 0; box < boxes.size(); ++box) {
+        ASSERT_EQ(sizes[box].size(), 1U);
+        std::vector<unsigned> everyone(*sizes[box].begin());
+        std::iota(everyone.begin(), everyone.end(), 0U);
+        EXPECT_EQ(members[box], std::multiset(everyone.begin(), everyone.end()));
+      }
+    }
+  }
+}
+
+TEST(CombineShare, GivesTheSameAtAnyDepthAndStep) {
+  const BoxCopy box = {
+      {4, 20, 120, 0, nullptr}, {0, 12, 60, 1, nullptr}, {12, 5, 3}, Combine::Sum, Scalar::Int32};
+  std::vector<std::int32_t> from(45);
+  std::iota(from.begin(), from.end(), 1);
+  std::vector<std::int32_t> expected(90, 100);
+  copy_on_host(box, std::array<void*, 2>{expected.data(), from.data()});
+  for (unsigned step = 1; step < 50; ++step) {
+    std::vector<std::int32_t> to(90, 100);
+    for (unsigned first = 0; first < step; ++first)
+      combine_share<unsigned, 4>(box, to.data(), from.data(), first, step);
+    EXPECT_EQ(to, expected) << step;
   }
 }
 

@@ -42,6 +42,17 @@ struct Operands {
   double values[most] = {};
 };
 
+/// Boxes that follow each other in a table, and whose short rows join where they are written. A device writes
+/// a part of a 32-byte sector far more slowly than a whole one, so it writes such rows together. Each box
+/// still says all of its own work.
+struct Abreast {
+  static constexpr std::size_t most_boxes = 4;
+  static constexpr std::size_t most_words = 16;  ///< in a joined row
+
+  std::uint8_t position = 0;            ///< of this box among them
+  std::uint8_t words[most_boxes] = {};  ///< in a row of each, and then zeros; all zero for a box on its own
+};
+
 struct BoxCopy {
   Place to;
   Place from;
@@ -49,6 +60,7 @@ struct BoxCopy {
   Combine combine = Combine::Replace;
   Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
   std::uint8_t operand_count = 0;
+  Abreast abreast = {};
   Operands operands = {};
 };
 
@@ -70,10 +82,11 @@ struct BoxTable {
   std::size_t largest_bytes;
   Turn turn = {};
   /// The same boxes on the host, if a short list may go in the launch's arguments instead. That makes the
-  /// launch dearer and the kernel quicker, which pays in a graph.
+  /// launch dearer and the kernel quicker, which pays in a graph, and where `boxes` are in host memory.
   const BoxCopy* on_host = nullptr;
   /// There are many, and none exceeds `small_box_bytes`, so a few threads take each.
   bool small_boxes = false;
+  std::size_t bytes = 0;  ///< of all the boxes; it matters only if they are small
 };
 
 struct Copy {

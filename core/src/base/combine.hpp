@@ -129,18 +129,29 @@ TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* cons
   });
 }
 
-/// Folds the values numbered `first`, `first + step` and so on of a box without row lists.
-template <class Index>
+/// Folds the values numbered `first`, `first + step` and so on of a box without row lists. It reads `Depth`
+/// of them before it writes one, so that on a device their latencies overlap.
+template <class Index, unsigned Depth = 1>
 TWINMEM_PORTABLE void combine_share(const BoxCopy& box, void* to, void* from, Index first, Index step) {
   with_scalar(box.scalar, [&](auto zero) {
     using T = decltype(zero);
     const auto width = static_cast<Index>(box.shape.row_bytes / sizeof(T));
     const auto rows = static_cast<Index>(box.shape.rows);
-    for (Index i = first; i < width * rows * static_cast<Index>(box.shape.planes); i += step) {
-      const Index row = i / width % rows;
-      const Index plane = i / width / rows;
-      T& result = value_at<T>(to, box.to, plane, row, i % width);
-      result = combined(box, result, value_at<T>(from, box.from, plane, row, i % width));
+    const Index values = width * rows * static_cast<Index>(box.shape.planes);
+    for (Index start = first; start < values; start += Depth * step) {
+      T* results[Depth] = {};
+      T sources[Depth] = {};
+      for (unsigned k = 0; k < Depth; ++k) {
+        const Index i = start + (k * step);
+        if (i >= values) continue;
+        const Index row = i / width % rows;
+        const Index plane = i / width / rows;
+        results[k] = &value_at<T>(to, box.to, plane, row, i % width);
+        if (box.combine != Combine::Fill) sources[k] = value_at<T>(from, box.from, plane, row, i % width);
+      }
+      for (unsigned k = 0; k < Depth; ++k) {
+        if (results[k] != nullptr) *results[k] = combined(box, *results[k], sources[k]);
+      }
     }
   });
 }

@@ -10,6 +10,8 @@ std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const 
   return detail::joined_axes(element_bytes, axes);
 }
 
+void find_abreast(std::span<BoxCopy> boxes) { detail::find_abreast(boxes); }
+
 std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
   return detail::split_box(box, most_bytes);
 }

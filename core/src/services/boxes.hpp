@@ -38,6 +38,7 @@ TWINMEM_EXPORT BoxCopy simplified(const BoxCopy& box);
 TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,
                                                     std::span<const StridedAxis> axes);
 TWINMEM_EXPORT std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
+TWINMEM_EXPORT void find_abreast(std::span<BoxCopy> boxes);
 
 TWINMEM_EXPORT void copy_on_host(const BoxTable& table, std::span<void* const> bases);
 TWINMEM_EXPORT void reduce_on_host(const Reduction& reduction, std::span<void* const> bases);

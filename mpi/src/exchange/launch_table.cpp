@@ -5,19 +5,36 @@
 #include <tuple>
 #include <utility>
 
+#include "services/boxes.hpp"
+
 namespace twinmem::mpi::detail {
 
+namespace {
+
+/// The entries' numbers by launch. Within a launch, they are in the order of their destinations if
+/// `by_destination`, and else as they came.
+std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entries, bool by_destination) {
+  const auto key = [&](std::size_t i) {
+    const LaunchTable::Entry& entry = entries[i];
+    const Place to = by_destination ? entry.box.to : Place{};
+    return std::tuple(entry.chunk, entry.pass, entry.side, to.base, to.offset, i);
+  };
+  std::vector<std::size_t> order(entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, key);
+  return order;
+}
+
+}  // namespace
+
 LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions,
-                         bool small_boxes, int device)
-    : reductions_(std::move(reductions)), small_boxes_(small_boxes) {
+                         LaunchHints hints, int device)
+    : reductions_(std::move(reductions)), hints_(hints) {
   const auto launch_of = [&](std::size_t i) {
     return std::tuple(entries[i].chunk, entries[i].pass, entries[i].side);
   };
-  // Within a launch the order is kept, since a reduction finds each peer's box by its position.
-  std::vector<std::size_t> order(entries.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (!std::ranges::is_sorted(order, {}, launch_of))
-    std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(launch_of(i), i); });
+  // A reduction finds each peer's box by its position.
+  const std::vector<std::size_t> order = launch_order(entries, reductions_.empty());
   boxes_.reserve(entries.size());
   for (std::size_t i = 0; i < order.size(); ++i) {
     const Entry& entry = entries[order[i]];
@@ -25,20 +42,22 @@ LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduc
       launches_.push_back({entry.chunk, entry.side, i, 0, 0});
     ++launches_.back().count;
     launches_.back().largest_bytes = std::max(launches_.back().largest_bytes, entry.box.shape.bytes());
+    launches_.back().bytes += entry.box.shape.bytes();
     boxes_.push_back(entry.box);
   }
+  for (const Launch& launch : launches_) find_abreast(std::span(boxes_).subspan(launch.first, launch.count));
   if (std::ranges::any_of(entries,
                           [](const Entry& entry) { return entry.odd_to != 0 || entry.odd_from != 0; })) {
     to_odd_boxes_ = boxes_.size();
-    for (const std::size_t i : order) {
-      BoxCopy& odd = boxes_.emplace_back(entries[i].box);
-      odd.to.offset += entries[i].odd_to;
-      odd.from.offset += entries[i].odd_from;
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      BoxCopy odd = boxes_[i];
+      odd.to.offset += entries[order[i]].odd_to;
+      odd.from.offset += entries[order[i]].odd_from;
+      boxes_.push_back(odd);
     }
   }
-  if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) {
-    boxes_on_device_ = ScratchMemory::uploaded(std::as_bytes(std::span(boxes_)), device);
-  }
+  if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0)
+    boxes_for_device_ = ScratchMemory::uploaded(std::as_bytes(std::span(boxes_)), device);
 }
 
 bool LaunchTable::has_work(std::size_t chunk, Side side) const {
@@ -67,11 +86,12 @@ void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<
 
 void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
                                 const StreamRef& stream) const {
-  const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_on_device_.data()) + launch.first;
+  const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_for_device_.data()) + launch.first;
   if (reductions_.empty()) {
     const BoxCopy* const on_host = stream.captured ? &boxes_[launch.first] : nullptr;
-    return launch_copies({boxes, launch.count, launch.largest_bytes, turn, on_host, small_boxes_}, bases,
-                         stream);
+    return launch_copies(
+        {boxes, launch.count, launch.largest_bytes, turn, on_host, hints_.small_boxes, launch.bytes}, bases,
+        stream);
   }
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;

@@ -27,9 +27,9 @@ class LaunchTable {
   };
 
   LaunchTable() = default;
-  /// With `reductions`, a launch folds its boxes by those lists instead of copying them. `small_boxes` is
-  /// as in `BoxTable`. Throws `OutOfMemory`.
-  LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions, bool small_boxes,
+  /// With `reductions`, a launch folds its boxes by those lists instead of copying them. Throws
+  /// `OutOfMemory`.
+  LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions, LaunchHints hints,
               int device);
 
   std::size_t bytes() const { return boxes_.size() * sizeof(BoxCopy); }
@@ -47,6 +47,7 @@ class LaunchTable {
     std::size_t first;
     std::size_t count;
     std::size_t largest_bytes;
+    std::size_t bytes = 0;
   };
 
   void run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const;
@@ -56,9 +57,9 @@ class LaunchTable {
   std::vector<Launch> launches_;  // by chunk
   std::vector<BoxCopy> boxes_;    // and behind them the odd ones, if any differs
   std::size_t to_odd_boxes_ = 0;
-  ScratchMemory boxes_on_device_;
+  ScratchMemory boxes_for_device_;
   std::map<Side, Reduction> reductions_;
-  bool small_boxes_ = false;
+  LaunchHints hints_;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -44,7 +44,7 @@ std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, s
 /// Cuts a plain copy to the size of a chunk, so that no box holds up many chunks.
 std::vector<BoxCopy> pieces_of(const BoxCopy& box, const PackingList& list,
                                std::size_t chunk_bytes = max_bytes) {
-  if (list.small_boxes) return split_box(box, small_box_bytes);
+  if (list.hints.small_boxes) return split_box(box, small_box_bytes);
   return split_box(box, box.combine == Combine::Replace ? chunk_bytes : max_bytes);
 }
 
@@ -130,8 +130,8 @@ void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
     schedule.chunks_out = std::max(schedule.chunks_out, route.out.chunks());
     schedule.chunks_in = std::max(schedule.chunks_in, route.in.chunks());
   }
-  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, list.small_boxes, geometry.device()};
-  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, list.small_boxes,
+  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, list.hints, geometry.device()};
+  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, list.hints,
                         geometry.device()};
 }
 

@@ -14,8 +14,8 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// From this many patches on, their boxes alone keep a device busy.
-constexpr std::size_t many_patches = 16;
+/// From this many patches on, most of a launch's threads would idle if each box had as many as the largest.
+constexpr std::size_t many_patches = 4;
 
 /// Values that a patch can read during an exchange, without waiting for another box to write them.
 struct Supply {
@@ -224,7 +224,7 @@ PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, c
                               std::span<const FieldLayout> fields, std::optional<std::size_t> in_place) {
   PackingList list;
   list.independent = call.operation == Operation::Forward;
-  list.small_boxes = grid.patches.size() >= many_patches;
+  list.hints.small_boxes = grid.patches.size() >= many_patches;
   list.out.resize(peers.size());
   list.in.resize(peers.size());
   if (!list.independent) list.groups.resize(peers.size());

@@ -30,6 +30,12 @@ struct MessageContents {
   }
 };
 
+/// What a list's launches can expect.
+struct LaunchHints {
+  /// There are so many boxes that it pays to cut them all small, and give each only a few threads.
+  bool small_boxes = false;
+};
+
 /// What to pack and unpack for one call, for each peer.
 struct PackingList {
   std::vector<MessageContents> out;
@@ -38,8 +44,7 @@ struct PackingList {
   bool independent = false;
   /// From field to field. They run with the packing if the list is independent, and else after it.
   std::vector<BoxCopy> own;
-  /// There are so many that it pays to cut them all small, and give each only a few threads.
-  bool small_boxes = false;
+  LaunchHints hints;
   /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not.
   std::vector<std::vector<std::size_t>> groups;
   /// If there are any, each peer's `in` has one box for each field, and the lists for the field's side fold
