@@ -56,8 +56,19 @@ LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduc
       boxes_.push_back(odd);
     }
   }
-  if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0)
-    boxes_for_device_ = ScratchMemory::uploaded(std::as_bytes(std::span(boxes_)), device);
+  if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) hand_to_device(device);
+}
+
+// An upload stops the host for longer than a few blocks of threads take to read their boxes across the link.
+void LaunchTable::hand_to_device(int device) {
+  const std::span table = std::as_bytes(std::span(boxes_));
+  const auto few_blocks = [](const Launch& launch) { return launch.count * launch.largest_bytes <= mib; };
+  if (hints_.short_lived && std::ranges::all_of(launches_, few_blocks)) {
+    boxes_for_device_ = ScratchMemory::pinned(table.size(), device);
+    std::ranges::copy(table, boxes_for_device_.data());
+  } else {
+    boxes_for_device_ = ScratchMemory::uploaded(table, device);
+  }
 }
 
 bool LaunchTable::has_work(std::size_t chunk, Side side) const {
@@ -88,7 +99,7 @@ void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::spa
                                 const StreamRef& stream) const {
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_for_device_.data()) + launch.first;
   if (reductions_.empty()) {
-    const BoxCopy* const on_host = stream.captured ? &boxes_[launch.first] : nullptr;
+    const BoxCopy* const on_host = stream.captured || hints_.short_lived ? &boxes_[launch.first] : nullptr;
     return launch_copies(
         {boxes, launch.count, launch.largest_bytes, turn, on_host, hints_.small_boxes, launch.bytes}, bases,
         stream);

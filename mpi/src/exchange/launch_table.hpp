@@ -50,6 +50,7 @@ class LaunchTable {
     std::size_t bytes = 0;
   };
 
+  void hand_to_device(int device);
   void run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const;
   void run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
                      const StreamRef& stream) const;

@@ -37,6 +37,7 @@ PackingList MigrationPattern::packing_list(const Call& /*call*/, std::span<const
                                            std::optional<std::size_t> /*in_place*/,
                                            const LocateTable& /*locate*/) {
   PackingList list;
+  list.hints.short_lived = true;
   list.out.resize(peers_.size());
   list.in.resize(peers_.size());
   const std::size_t after = counts_.after();

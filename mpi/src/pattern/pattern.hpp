@@ -34,6 +34,8 @@ struct MessageContents {
 struct LaunchHints {
   /// There are so many boxes that it pays to cut them all small, and give each only a few threads.
   bool small_boxes = false;
+  /// The list will probably run only once.
+  bool short_lived = false;
 };
 
 /// What to pack and unpack for one call, for each peer.
