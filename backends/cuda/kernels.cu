@@ -256,7 +256,8 @@ cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cu
 
 /// Each box gets the threads that move one of the mean size in a single pass.
 cudaError_t launch_small_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  const std::size_t wanted = table.bytes / table.count / (deep * sizeof(uint4));
+  const std::size_t a_thread_each = table.count * deep * sizeof(uint4);
+  const std::size_t wanted = (table.bytes + a_thread_each - 1) / a_thread_each;
   const std::size_t team = std::bit_ceil(std::clamp<std::size_t>(wanted, Abreast::most_words, block_threads));
   return launch(small_boxes_kernel, blocks_for(table.count * team, 1, INT32_MAX), stream, table,
                 as_argument<max_bases>(bases), static_cast<unsigned>(std::countr_zero(team)));
