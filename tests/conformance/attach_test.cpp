@@ -173,6 +173,31 @@ TEST(MembersUnderPressure, AFormerTargetIsNotEvictedUnderEarlierWork) {
   });
 }
 
+TEST(MembersUnderPressure, ATargetThatAnotherThreadWouldEvictHasItsMirrorWhileAttached) {
+  if (!discrete()) GTEST_SKIP();
+  with_config({.device_budget = 4 * mib}, [] {
+    const AllocOptions evictable = {.mirror = Mirror::Evictable};
+    Meshes meshes(1, {}, evictable, mib);
+    const std::jthread crowding([&](const std::stop_token& stop) {
+      std::array<Array<char>, 6> tiles;
+      for (Array<char>& tile : tiles) tile = Array<char>(mib, evictable);
+      while (!stop.stop_requested()) {
+        for (Array<char>& tile : tiles) static_cast<void>(on_device(tile, Access::Write));
+      }
+    });
+    for (std::size_t round = 0; round < 30; ++round) {
+      detach(&meshes.all[0].cells);
+      const std::size_t enough = manager().stats().evictions + (round % 5);
+      while (manager().stats().evictions < enough) std::this_thread::yield();
+      attach(&meshes.all[0].cells);
+      meshes.all.to_device();
+      const std::uint8_t* const cells = mesh_at(meshes.all.device_data()).cells;
+      ASSERT_EQ(cells, on_device(meshes.cells, Access::Read).data());
+      ASSERT_EQ(peek(cells, 2), Bytes(2, 3));
+    }
+  });
+}
+
 TEST(Attached, AGroupsObjectsEndAsBlocksDo) {
   const Warnings warnings;
   Group group({.label = "parts"});
