@@ -43,8 +43,8 @@ struct Operands {
 };
 
 /// Boxes that follow each other in a table, and whose short rows join where they are written. A device writes
-/// a part of a 32-byte sector far more slowly than a whole one, so it writes such rows together. Each box
-/// still says all of its own work.
+/// such rows together, which takes fewer requests to its cache than writing each part alone. Each box still
+/// says all of its own work.
 struct Abreast {
   static constexpr std::size_t most_boxes = 4;
   static constexpr std::size_t most_words = 16;  ///< in a joined row
