@@ -25,27 +25,8 @@ endfunction()
 
 test_objects(test_support support/support.cpp)
 test_objects(test_main support/main.cpp)
-test_objects(conformance
-  conformance/adoption_test.cpp
-  conformance/allocators_test.cpp
-  conformance/arena_test.cpp
-  conformance/attach_test.cpp
-  conformance/census_test.cpp
-  conformance/exit_test.cpp
-  conformance/footprint_test.cpp
-  conformance/graph_test.cpp
-  conformance/group_test.cpp
-  conformance/model_test.cpp
-  conformance/pool_test.cpp
-  conformance/process_test.cpp
-  conformance/registry_test.cpp
-  conformance/sim_test.cpp
-  conformance/sync_test.cpp
-  conformance/system_memory_test.cpp
-  conformance/temporaries_test.cpp
-  conformance/threads_test.cpp
-  conformance/tracking_test.cpp
-  conformance/waits_test.cpp)
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
+test_objects(conformance ${conformance_sources})
 target_link_libraries(conformance PRIVATE twinmem_internals)
 
 test_objects(diagnostics diagnostics/check_test.cpp diagnostics/report_test.cpp diagnostics/timeline_test.cpp)

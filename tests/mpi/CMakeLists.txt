@@ -1,10 +1,10 @@
 test_objects(mpi_world world.cpp)
 target_link_libraries(mpi_world PRIVATE twinmem::mpi)
 
-test_program(mpi_tests
-  allreduce_test.cpp bad_input_test.cpp bound_failures_test.cpp bound_test.cpp buffers_test.cpp halo_test.cpp
-  index_plan_test.cpp messages_test.cpp migration_test.cpp nccl_test.cpp patch_plan_test.cpp random_field.cpp
-  random_grid_test.cpp report_test.cpp waits_test.cpp)
+# The tests that are left out have programs of their own, or need CUDA.
+file(GLOB mpi_test_sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER mpi_test_sources EXCLUDE REGEX "/(capture|gpu_support|pattern)_test.cpp$")
+test_program(mpi_tests random_field.cpp ${mpi_test_sources})
 target_link_libraries(mpi_tests PRIVATE mpi_world twinmem::mpi)
 # It exports its MPI_Isend, so that the library calls that one.
 set_target_properties(mpi_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
