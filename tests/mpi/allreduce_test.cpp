@@ -1,5 +1,6 @@
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <limits>
 
 #include "mpi/relay.hpp"
@@ -40,6 +41,39 @@ TEST(Allreduce, TakesEachKindOfNumberOnEitherSide) {
   expect_each_reduction<unsigned>(AllocKind::Device);
   expect_each_reduction<std::int64_t>(AllocKind::Device);
   expect_each_reduction<std::uint64_t>(AllocKind::HostOnly);
+}
+
+TEST(Allreduce, SumsComplexNumbers) {
+  const auto rank = static_cast<float>(world_rank());
+  const auto ranks = static_cast<float>(world_size());
+  const auto expect_sums = [&]<class T>(T /*zero*/, AllocKind kind) {
+    EXPECT_EQ(reduced<T>({{rank, -1}, {2, rank}}, Reduce::Sum, Transport::Auto, kind),
+              (std::vector<T>{{ranks * (ranks - 1) / 2, -ranks}, {2 * ranks, ranks * (ranks - 1) / 2}}));
+  };
+  expect_sums(std::complex<double>(), AllocKind::Device);
+  expect_sums(std::complex<float>(), AllocKind::HostOnly);
+}
+
+TEST(Allreduce, ComplexNumbersHaveNoMinOrMax) {
+  std::complex<double> value = {1, 2};
+  const auto bind = [](auto* first, Reduce reduce) {
+    static_cast<void>(mpi::bind_allreduce(MPI_COMM_WORLD, first, 1, reduce));
+  };
+  EXPECT_TRUE(throws<Error>([&] { bind(&value, Reduce::Min); }, {"complex", "Min"}));
+  EXPECT_TRUE(throws<Error>([&] { bind(&value, Reduce::Max); }, {"complex", "Max"}));
+
+  const Cartesian line = ring();
+  mpi::HaloPlan plan(line, {.cells = {1}, .ghost = {1}});
+  std::array<std::complex<float>, 3> row = {};
+  plan.exchange({mpi::field(row.data())}, {.operation = mpi::Operation::ReverseSum});
+  EXPECT_TRUE(throws<Error>(
+      [&] { plan.exchange({mpi::field(row.data())}, {.operation = mpi::Operation::ReverseMax}); },
+      {"complex", "ReverseMax"}));
+
+  if (world_size() == 1) return;
+  double real = 0;
+  EXPECT_TRUE(throws<Error>([&] { odd_one_out() ? bind(&value, Reduce::Sum) : bind(&real, Reduce::Sum); },
+                            {"complex double"}));
 }
 
 TEST(Allreduce, GivesEveryRankTheSameBitsOnEveryTransport) {

@@ -70,9 +70,13 @@ std::vector<ExchangeOptions> AllreducePattern::stages(const ExchangeOptions& opt
 
 std::string AllreducePattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
   constexpr std::array<std::string_view, 4> names = {"", "Sum", "Min", "Max"};
-  return fmt::format("the reduction {}\nvalues of type {}\n{} value(s)\n",
-                     names.at(static_cast<std::size_t>(call.combine())), name_of(fields.front().scalar),
-                     fields.front().extents[component_axis]);
+  const std::string_view name = names.at(static_cast<std::size_t>(call.combine()));
+  const FieldLayout& values = fields.front();
+  require_operation(call, name, values, "the values");
+  const std::size_t number_bytes = scalar_bytes(values.scalar) * (values.complex ? 2 : 1);
+  return fmt::format("the reduction {}\nvalues of type {}{}\n{} value(s)\n", name,
+                     values.complex ? "complex " : "", name_of(values.scalar),
+                     values.extents[component_axis] * values.element_bytes / number_bytes);
 }
 
 PackingList AllreducePattern::packing_list(const Call& call, std::span<const FieldLayout> fields,

@@ -83,6 +83,10 @@ std::string_view operation_name(Operation operation) {
   return names.at(static_cast<std::size_t>(operation));
 }
 
+std::string_view type_of(const FieldLayout& field) {
+  return field.type_name != nullptr ? field.type_name : name_of(field.scalar);
+}
+
 }  // namespace
 
 std::string_view name_of(Scalar scalar) {
@@ -115,6 +119,8 @@ FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::a
     throw Error(fmt::format("twinmem: field {} is empty; make it with twinmem::mpi::field", position));
   }
   FieldLayout layout = {field.element_bytes, field.scalar, {}, {0, 0, 0, field.components}, {}};
+  layout.complex = field.complex;
+  layout.type_name = field.type_name;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     layout.staggered[axis] = axis < axes && (static_cast<unsigned>(field.centring) >> axis) % 2 == 1;
     layout.extents[axis] = points[axis] + (layout.staggered[axis] ? 1 : 0);
@@ -148,16 +154,33 @@ Combine Call::combine() const {
   return operation == Operation::ReverseMax ? Combine::Max : Combine::Sum;
 }
 
+void require_operation(const Call& call, std::string_view name, const FieldLayout& field,
+                       std::string_view subject) {
+  if (call.combine() == Combine::Replace) return;
+  if (field.scalar == Scalar::Opaque) {
+    throw Error(
+        fmt::format("twinmem: {}: elements of {} bytes ({}) have no {}; only float, double and integers "
+                    "of 32 or 64 bits can be reduced; pass a structure of them as components",
+                    subject, field.element_bytes, type_of(field), name));
+  }
+  if (field.complex && call.combine() != Combine::Sum) {
+    throw Error(
+        fmt::format("twinmem: {}: complex numbers have no {}, since they have no order; to compare "
+                    "their parts, pass those as real numbers",
+                    subject, name));
+  }
+}
+
 std::string describe(const Call& call, std::span<const FieldLayout> fields) {
   std::string text = fmt::format("the operation {}\ndepth {}\n{} field(s)\n", operation_name(call.operation),
                                  call.depth, fields.size());
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
+    require_operation(call, operation_name(call.operation), field, fmt::format("field {}", i));
     std::string staggered;
     for (std::size_t axis = 0; axis < 3; ++axis)
       staggered += field.staggered[axis] ? std::string(1, "xyz"[axis]) : "";
-    text += fmt::format("field {} with elements of {} bytes ({})\n", i, field.element_bytes,
-                        name_of(field.scalar));
+    text += fmt::format("field {} with elements of {} bytes ({})\n", i, field.element_bytes, type_of(field));
     text += fmt::format("field {} with {} component(s)\n", i, field.extents[component_axis]);
     text +=
         fmt::format("field {} {}{}\n", i, staggered.empty() ? "cell-centred" : "staggered in ", staggered);

@@ -42,8 +42,10 @@ struct FieldLayout {
   PerAxis extents;  ///< of its first array that has values
   PerAxis strides;
   Side side = Side::Host;
+  bool complex = false;  ///< its numbers are pairs of `scalar`
   Boundaries boundaries = {};
   std::vector<ArrayLayout> arrays = {};  ///< if it was given as a list, one for each patch
+  const char* type_name = nullptr;       ///< as in `FieldSpec`
 
   bool operator==(const FieldLayout&) const = default;
 
@@ -72,7 +74,13 @@ struct Call {
 
 std::string_view name_of(Scalar scalar);
 
-/// What two ranks must agree on, a line for each thing, in words fit for an error message.
+/// Throws `Error` unless the field's elements have the arithmetic of the call. `name` is the operation's, and
+/// `subject` the field's.
+void require_operation(const Call& call, std::string_view name, const FieldLayout& field,
+                       std::string_view subject);
+
+/// Throws as `require_operation` does. Returns what two ranks must agree on, a line for each thing, in words
+/// fit for an error message.
 std::string describe(const Call& call, std::span<const FieldLayout> fields);
 
 }  // namespace twinmem::mpi::detail

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <twinmem/export.hpp>
 #include <twinmem/mpi/plan.hpp>
-#include <type_traits>
 
 namespace twinmem::mpi {
 
@@ -20,12 +19,15 @@ TWINMEM_EXPORT BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, 
 
 /// Each run replaces `values`, on the device or the host, by their reductions over all ranks. Every rank gets
 /// the same bits, on every run and transport with as many ranks. Integer sums wrap, and a NaN wins every
-/// comparison. Collective; throws on every rank if they differ in the type, the count or the reduction.
+/// comparison. Complex numbers have only a sum. Collective; throws on every rank if the ranks differ in the
+/// type, the count or the reduction, or if the type does not have that reduction.
 template <class T>
 [[nodiscard]] BoundExchange bind_allreduce(MPI_Comm comm, T* values, std::size_t count, Reduce reduce,
                                            const PlanOptions& options = {}) {
-  static_assert(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8),
-                "float, double, or an integer of 32 or 64 bits");
+  static_assert(
+      twinmem::detail::scalar_of<T>() != twinmem::detail::Scalar::Opaque,
+      "bind_allreduce takes float, double, integers of 32 or 64 bits, and arrays or complex numbers "
+      "of those");
   return detail::bind_allreduce(comm, field(values).components(count, ComponentAxis::First), reduce, options);
 }
 

@@ -76,6 +76,8 @@ struct FieldSpec {
   std::shared_ptr<const PatchArrays> patches = {};  ///< in place of `data`, `shape` and `length`
   /// Why a binding could not convert a call's arguments. The call throws it as it would its own complaint.
   std::exception_ptr refusal = {};
+  /// A binding's name for an opaque element type, on which the ranks must agree. The text is never freed.
+  const char* type_name = nullptr;
 };
 }  // namespace detail
 
