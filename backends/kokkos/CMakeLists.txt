@@ -1,5 +1,5 @@
 # Only its headers include Kokkos, so it is compiled without it.
-twinmem_library(twinmem_kokkos kokkos src/comparison.cpp src/hook.cpp src/spaces.cpp)
+twinmem_library(twinmem_kokkos kokkos src/hook.cpp src/spaces.cpp)
 target_link_libraries(twinmem_kokkos
   PUBLIC twinmem
   INTERFACE Kokkos::kokkos

@@ -4,6 +4,12 @@ set_target_properties(kokkos_tests PROPERTIES UNITY_BUILD ON)
 # Kokkos reads a View's label through the record type of the View's own space, whatever space made it.
 target_compile_options(kokkos_tests PRIVATE -fno-sanitize=vptr)
 
+# One call such as modify<Space>() changes every DualView of a host-only program, so those have their own.
+test_program(kokkos_by_space_tests KOKKOS dual_view_by_space_test.cpp main.cpp)
+target_link_libraries(kokkos_by_space_tests PRIVATE twinmem::kokkos)
+set_target_properties(kokkos_by_space_tests PROPERTIES UNITY_BUILD ON)
+target_compile_options(kokkos_by_space_tests PRIVATE -fno-sanitize=vptr)
+
 add_library(kokkos_test_tool MODULE tool.cpp)
 twinmem_target(kokkos_test_tool)
 add_dependencies(kokkos_tests kokkos_test_tool)
@@ -18,6 +24,7 @@ foreach(backend IN LISTS twinmem_kokkos_backends)
   set(settings BACKEND ${backend} LABELS kokkos $<$<STREQUAL:${backend},cuda>:gpu>
     ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
   twinmem_test(kokkos.${backend} ${settings} COMMAND kokkos_tests)
+  twinmem_test(kokkos.by_space.${backend} ${settings} COMMAND kokkos_by_space_tests)
   if(TWINMEM_ENABLE_MPI)
     twinmem_mpi_test(kokkos.mpi.${backend} RANKS 2 ${settings} COMMAND $<TARGET_FILE:kokkos_mpi_tests>)
   endif()

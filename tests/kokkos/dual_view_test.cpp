@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "fixture.hpp"
+#include "random_calls.hpp"
 
 namespace twinmem::test {
 namespace {
 
 using kokkos::DualView;
 using Dual = DualView<int*>;
-using HostSide = Dual::host_mirror_space;
 
 static_assert(std::is_same_v<Dual::t_dev, Kokkos::DualView<int*>::t_dev>);
 static_assert(std::is_same_v<Dual::t_host, Kokkos::DualView<int*>::t_host>);
@@ -65,25 +65,99 @@ TEST(DualView, CopiesOnlyAfterAMarkAndCountsIt) {
   });
 }
 
-TEST(DualView, SpacesAsTemplateArgumentsCarryChangesEitherWay) {
+TEST(DualView, RandomCallsGiveWhatKokkossDualViewGives) {
+  with_kokkos([] { compare_random_calls<SidesByName>(); });
+}
+
+// Kokkos aborts in a debug build, and from 4.7 on.
+#if KOKKOS_VERSION >= 40700 || defined(KOKKOS_ENABLE_DEBUG_DUALVIEW_MODIFY_CHECK)
+TEST(DualView, AbortsWhenBothSidesAreMarked) {
+  if (!discrete()) GTEST_SKIP();
+  Dual dual("u", 2);
+  dual.modify_device();
+  EXPECT_DEATH(dual.modify_host(), "Concurrent modification");
+}
+#else
+TEST(DualView, TheLaterMarkWins) {
   with_kokkos([] {
-    Dual dual(Kokkos::view_alloc("u", Kokkos::WithoutInitializing), 20);
-    count_on_host(0, dual.h_view);
-    dual.modify<HostSide>();
-    EXPECT_EQ(dual.need_sync<Exec>(), sides_are_apart());
-    dual.sync<Exec>();
-    EXPECT_EQ(values_of(dual.d_view), counting(0, 20));
-
-    count_from(5, dual.view<Exec>());
-    dual.modify<Exec>();
-    dual.sync<HostSide>();
-    EXPECT_EQ(values_of(dual.h_view), counting(5, 20));
-
-    dual.view<HostSide>()(0) = -1;
+    Dual dual("u", 2);
+    count_from(1, dual.d_view);
+    dual.modify_device();
+    Kokkos::fence();
+    count_on_host(5, dual.h_view);
     dual.modify_host();
-    dual.resize(2);
+    dual.sync_host();
     dual.sync_device();
-    EXPECT_EQ(values_of(dual.d_view), (Values{-1, 6}));
+    EXPECT_EQ(values_of(dual.h_view), counting(5, 2));
+    EXPECT_EQ(values_of(dual.d_view), counting(5, 2));
+  });
+}
+
+TEST(DualView, AHostWriteAfterResizesLosesNoValue) {
+  with_kokkos([] {
+    Dual dual("u", 2);
+    count_on_host(1, dual.h_view);
+    dual.modify_host();
+    dual.sync_device();
+    dual.resize(3);
+    dual.resize(4);
+    EXPECT_EQ(dual.need_sync_host(), sides_are_apart());
+    dual.h_view(3) = 9;
+    dual.modify_host();
+    dual.sync_device();
+    EXPECT_EQ(values_of(dual.d_view), (Values{1, 2, 0, 9}));
+  });
+}
+#endif
+
+TEST(DualView, SyncsViewsThatWereAssignedToAnEmptyOne) {
+  with_kokkos([] {
+    const Dual owner("u", 3);
+    Dual dual;
+    dual.d_view = owner.d_view;
+    dual.h_view = owner.h_view;
+    count_on_host(4, dual.h_view);
+    dual.modify_host();
+    dual.sync_device();
+    EXPECT_EQ(values_of(dual.d_view), counting(4, 3));
+  });
+}
+
+template <class D>
+Values kept_across_realloc() {
+  D dual("u", 2);
+  const auto old = dual.view_device();
+  count_from(1, old);
+  dual.realloc(2);
+  return values_of(old);
+}
+
+TEST(DualView, ReallocTreatsOldViewsAsKokkosDoes) {
+  with_kokkos([] { EXPECT_EQ(kept_across_realloc<Dual>(), kept_across_realloc<Kokkos::DualView<int*>>()); });
+}
+
+#if KOKKOS_VERSION < 40700
+TEST(DualView, TakesTwoHostViews) {
+  with_kokkos([] {
+    using OnHost = DualView<int*, Kokkos::HostSpace>;
+    OnHost dual(OnHost::t_dev("first", 2), OnHost::t_host("second", 2));
+    count_on_host(3, dual.h_view);
+    dual.modify_host();
+    dual.sync_device();
+    EXPECT_EQ(values_of(dual.d_view), counting(3, 2));
+  });
+}
+#endif
+
+TEST(DualView, RawWritesSurviveATrackedAccessToTheSameSide) {
+  with_kokkos([] {
+    const Dual dual("u", 3);
+    count_on_host(1, dual.h_view);
+    EXPECT_EQ(values_of(on_host(dual.h_view, Access::Read)), counting(1, 3));
+    const Dual marked("marked", 3);
+    count_on_host(2, marked.h_view);
+    mark_modified(marked.h_view, Side::Host);
+    EXPECT_EQ(values_of(on_device(marked.h_view, Access::Read)), counting(2, 3));
   });
 }
 
@@ -191,6 +265,26 @@ TEST(DualView, ObjectsAreMadeOnBothSidesAndEndedOnce) {
       EXPECT_EQ(inner.use_count(), 2);
     }
     EXPECT_EQ(inner.use_count(), 1);
+  });
+}
+
+TEST(DualView, ObjectsKeepOneReferenceThroughResizeAndRealloc) {
+  with_kokkos([] {
+    const Kokkos::View<int, Kokkos::HostSpace> inner("inner");
+    DualView<Counted*> dual("objects", 1);
+    for (const int count_after_realloc : {3, 1}) {
+      dual.h_view(0).inner = inner;
+      dual.modify_host();
+      dual.sync_device();
+      for (const int count : {2, 3}) {
+        dual.resize(count);
+        EXPECT_EQ(inner.use_count(), 2);
+      }
+      dual.sync_host();
+      EXPECT_EQ(dual.h_view(0).inner.data(), inner.data());
+      dual.realloc(count_after_realloc);
+      EXPECT_EQ(inner.use_count(), 1);
+    }
   });
 }
 

@@ -1,5 +1,9 @@
 #include "kokkos/fixture.hpp"
 
+#if KOKKOS_VERSION < 40000
+#include <impl/Kokkos_ViewLayoutTiled.hpp>
+#endif
+
 namespace twinmem::test {
 namespace {
 
@@ -19,6 +23,30 @@ TEST(MirroredViews, StartOnTheDeviceAndMoveOnlyStaleBytes) {
   EXPECT_EQ(values_of(on_device(view, Access::Read, Exec()))[10], -1);
   EXPECT_EQ(traffic.up(), if_discrete(40));
   EXPECT_EQ(traffic.down(), if_discrete(4000));
+}
+
+TEST(MirroredViews, SyncEveryScalarOfAKokkosArray) {
+  const Kokkos::View<Kokkos::Array<int, 3>*, Kokkos::LayoutLeft, kokkos::MirroredSpace> view("triples", 4);
+  int* const device = reinterpret_cast<int*>(view.data());
+  copy(device, counting(1, 12).data(), 12);
+  to_host(view);
+  EXPECT_EQ(Values(host_ptr(device), host_ptr(device) + 12), counting(1, 12));
+}
+
+#if KOKKOS_VERSION < 40000
+TEST(MirroredViews, RefuseALayoutWithNoStrides) {
+  using Tiled = Kokkos::Experimental::LayoutTiled<Kokkos::Iterate::Left, Kokkos::Iterate::Left, 2, 2>;
+  const Kokkos::View<int**, Tiled, kokkos::MirroredSpace> tiled("tiled", 4, 4);
+  EXPECT_TRUE(throws<Error>([&] { to_host(tiled); }, {"'tiled'", "LayoutTiled"}));
+  EXPECT_TRUE(throws<Error>([&] { mark_modified(tiled, Side::Device); }, {"LayoutTiled"}));
+}
+#endif
+
+TEST(MirroredViews, RefuseHostWritesToObjectsThatEndOnTheDevice) {
+  using Inner = Kokkos::View<int, Kokkos::HostSpace>;
+  const Kokkos::View<Inner*, kokkos::MirroredSpace> views("views", 2);
+  EXPECT_TRUE(throws<Error>([&] { on_host(views, Access::ReadWrite); }, {"'views'", "destructor"}));
+  EXPECT_EQ(on_host(views, Access::Read)(1).data(), nullptr);
 }
 
 TEST(MirroredViews, AnAccessLastsAsLongAsAnyCopyOfItsView) {

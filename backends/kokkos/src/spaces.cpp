@@ -11,6 +11,7 @@
 
 #include "services/access.hpp"
 #include "services/blocks.hpp"
+#include "services/device.hpp"
 
 namespace twinmem::kokkos::detail {
 namespace {
@@ -29,8 +30,11 @@ std::optional<AllocKind> kind_of(Memory memory) {
   if (memory == Memory::Device) return AllocKind::Device;
   if (memory == Memory::Pinned) return AllocKind::Mapped;
   if (memory == Memory::Unified) return AllocKind::Unified;
+  if (memory == Memory::Shared && services::backend_traits().discrete) return AllocKind::Unified;
   return std::nullopt;
 }
+
+constinit std::atomic<bool> named_by_type = false;
 
 struct Records {
   std::mutex mutex;
@@ -86,6 +90,13 @@ void offer_to_kernels(const void* ptr, const Devices& devices) {
                             services::describe_block(ptr), *device, *devices.instance));
   }
 }
+
+bool note_sides_named_by_type() noexcept {
+  named_by_type = true;
+  return true;
+}
+
+bool sides_named_by_type() noexcept { return named_by_type; }
 
 void remember_record(const void* data, void* record) {
   const std::scoped_lock lock(records().mutex);

@@ -11,7 +11,8 @@
 
 namespace twinmem::kokkos::detail {
 
-enum class Memory : std::uint8_t { Device, Pinned, Unified, Mirrored, Dual };
+/// `Dual` and `Shared` are for a `DualView`. The sides of a `Shared` block have one address, even on `sim`.
+enum class Memory : std::uint8_t { Device, Pinned, Unified, Mirrored, Dual, Shared };
 
 /// The device of a CUDA instance; none with a host-only Kokkos.
 using CudaDevice = std::optional<int>;
@@ -38,17 +39,10 @@ TWINMEM_EXPORT void remember_record(const void* data, void* record);
 TWINMEM_EXPORT void* recall_record(const void* data);
 TWINMEM_EXPORT void forget_record(const void* data) noexcept;
 
-// With a host-only Kokkos one type names both sides of a `DualView`, so `sync<Space>()` has no direction.
-// Where those sides are apart, as on `sim`, a third copy holds what they last agreed on, and shows which of
-// them has changed. These take host addresses, and do nothing for any other block.
-
-/// Starts the third copy of a new block, and makes its sides equal.
-TWINMEM_EXPORT void start_comparing(void* block, std::size_t bytes);
-TWINMEM_EXPORT void stop_comparing(const void* block) noexcept;
-/// Notes the elements on which the sides agree. With `merge`, each of the others first goes from the side
-/// that changed it to the other, or from the host if both did. Returns whether any differed.
-TWINMEM_EXPORT bool compare_sides(const void* first, std::size_t count, std::size_t element_bytes,
-                                  bool merge);
+/// Records that the program names a side of some `DualView` by a type, as in `modify<Space>()`, with a
+/// host-only Kokkos. It runs before `main`, and returns true so that it can initialise a variable.
+TWINMEM_EXPORT bool note_sides_named_by_type() noexcept;
+TWINMEM_EXPORT bool sides_named_by_type() noexcept;
 
 /// True for the first caller in the process.
 TWINMEM_EXPORT bool claim_hook();

@@ -20,10 +20,17 @@ namespace twinmem::kokkos::detail {
 
 inline constexpr bool host_only = std::is_same_v<KernelSpace, Kokkos::HostSpace>;
 
-/// `compare_sides` for a host View, where one type names both sides.
-template <View Host>
-bool compare_sides(const Host& host, bool merge) {
-  return host_only && compare_sides(host.data(), span_of(host), sizeof(typename Host::value_type), merge);
+/// With a host-only Kokkos, `Device` names both sides of a `DualView`, so nothing says which of two arrays a
+/// call such as `modify<Device>()` means. Each such call instantiates this variable, whose initialiser runs
+/// before `main`, so that every `DualView` of that program is made as one array.
+template <class Device>
+inline const bool names_both_sides = note_sides_named_by_type();
+
+/// Whether a `DualView` of `T` is one array on `sim` too. A host-only Kokkos runs constructors and
+/// destructors in its kernels, so objects that own resources cannot have a second copy there.
+template <class T>
+bool needs_one_array() {
+  return host_only && (OwnsResources<T> || sides_named_by_type());
 }
 
 /// The block under both Views. Only the host's elements are objects; the device's are copies of their bytes.
@@ -35,8 +42,8 @@ class DualBlock {
         count_(count),
         bytes_(twinmem::detail::bytes_of<T>(count)),
         // A size that wraps is still refused.
-        block_(static_cast<std::byte*>(
-            allocate(Memory::Dual, std::max(bytes_, bytes_ + room), label_, devices))) {
+        block_(static_cast<std::byte*>(allocate(needs_one_array<T>() ? Memory::Shared : Memory::Dual,
+                                                std::max(bytes_, bytes_ + room), label_, devices))) {
     tell_tools(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
   }
   DualBlock(const DualBlock&) = delete;
@@ -44,7 +51,6 @@ class DualBlock {
   ~DualBlock() {
     if (constructed_) std::destroy_n(host(), count_);
     tell_tools_of_end(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
-    if (host_only) stop_comparing(block_);
     MemoryManager::instance().release(block_);
   }
 
@@ -52,7 +58,6 @@ class DualBlock {
   T* device() const { return reinterpret_cast<T*>(mirror() + room); }
 
   void prepare() {
-    if (host_only) start_comparing(block_, bytes_ + room);
     write_header(block_ + room, label_);
     write_header(mirror() + room, label_);
   }
@@ -68,7 +73,6 @@ class DualBlock {
       constructed_ = true;
       MemoryManager::instance().to_device(host(), bytes_, Stream(), CallSite());
     }
-    if (host_only) compare_sides(host(), count_, sizeof(T), false);
   }
 
  private:
@@ -151,7 +155,6 @@ void copy_across(Side to, const Device& device, const Host& host, const Exec& in
   if (are_twins(device, host)) {
     if (stream_of(instance) == nullptr) instance.fence();
     sync(to, host, instance, site);
-    compare_sides(host, false);
   } else if (to == Side::Device) {
     Kokkos::deep_copy(instance, device, host);
   } else {

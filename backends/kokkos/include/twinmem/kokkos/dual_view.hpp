@@ -6,6 +6,8 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -18,12 +20,24 @@ namespace detail {
 template <class N>
 concept Extent = std::convertible_to<N, std::size_t>;
 
+/// Which side of a `DualView` was marked last.
+enum class Mark : std::uint8_t {
+  None,
+  Host,
+  Device,
+  Resized,  ///< `resize` has marked the device, and the host has the same values
+};
+
 }  // namespace detail
 
 // NOLINTBEGIN(readability-identifier-naming,*-non-private-member-variables-in-classes): they are Kokkos's
 
 /// Stands in for `Kokkos::DualView`, whose manual describes every member. Both sides are one pooled block of
 /// the default kind, and its Views are of Kokkos's own spaces. A sync is complete on return.
+///
+/// With a host-only Kokkos, the calls that take a `Device` cannot tell the sides apart. In a program that has
+/// such a call, each `DualView` is one array, as Kokkos's is. They throw `Error` for one that was made from
+/// two.
 template <class DataType, class... Properties>
 class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   using Original = Kokkos::DualView<DataType, Properties...>;
@@ -69,17 +83,16 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
 
   template <class D, class... P>
-  DualView(const DualView<D, P...>& other)
-      : d_view(other.d_view), h_view(other.h_view), flags_(other.flags_) {}
+  DualView(const DualView<D, P...>& other) : d_view(other.d_view), h_view(other.h_view), mark_(other.mark_) {}
 
   /// A subview, which shares the state of `whole`.
   template <class D, class... P, class First, class... Rest>
   DualView(const DualView<D, P...>& whole, const First& first, Rest... rest)
       : d_view(Kokkos::subview(whole.d_view, first, rest...)),
         h_view(Kokkos::subview(whole.h_view, first, rest...)),
-        flags_(whole.flags_) {}
+        mark_(whole.mark_) {}
 
-  DualView(const t_dev& device, const t_host& host) : d_view(device), h_view(host), flags_(new_flags()) {
+  DualView(const t_dev& device, const t_host& host) : d_view(device), h_view(host), mark_(new_mark()) {
     if constexpr (static_cast<std::size_t>(t_dev::rank) != 0) {
       for (std::size_t axis = 0; axis < static_cast<std::size_t>(t_dev::rank); ++axis) {
         if (device.extent(axis) != host.extent(axis) || device.stride(axis) != host.stride(axis))
@@ -87,7 +100,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
               "twinmem: DualView constructed with incompatible views: their extents or strides differ");
       }
     }
-    if (KOKKOS_VERSION >= 40400 &&
+    if (detail::aborts_on_two_host_views &&
         Kokkos::SpaceAccessibility<Kokkos::HostSpace, typename t_dev::memory_space>::accessible &&
         device.data() != host.data() && !detail::are_twins(device, host)) {
       Kokkos::abort("DualView storing one View constructed from two different Views");
@@ -102,7 +115,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   /// The side that `Device` names, with no sync.
   template <class Device>
   KOKKOS_FUNCTION auto view() const {
-    if constexpr (detail::host_only) note_undirected();
+    if constexpr (detail::host_only) static_cast<void>(side_named<Device>("view"));
     if constexpr (detail::Instance<Device> ? std::is_same_v<Device, typename t_dev::execution_space>
                   : std::is_same_v<Device, typename t_host::device_type>
                       ? impl_dualview_is_single_device
@@ -120,12 +133,14 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
 
   ///@{
-  /// Marks that side as changed. As Kokkos does, it aborts if the other side is marked too.
+  /// Marks that side as changed. If the other side is marked too, it aborts where Kokkos does, which is in a
+  /// debug build and from Kokkos 4.7 on. Otherwise the later mark wins.
   void modify_host() { modify(Side::Host); }
   void modify_device() { modify(Side::Device); }
   template <class Device>
   void modify() {
-    get_device_side<Device>() < 0 ? note_undirected() : modify(side_of<Device>());
+    if (detail::marks_when_empty && !impl_dualview_is_single_device) ensure_mark();
+    if (const auto side = side_named<Device>("modify")) modify(*side);
   }
   ///@}
 
@@ -135,15 +150,14 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   bool need_sync_device() const { return is_stale(Side::Device); }
   template <class Device>
   bool need_sync() const {
-    if (get_device_side<Device>() >= 0) return is_stale(side_of<Device>());
-    return is_stale(Side::Host) || is_stale(Side::Device) ||
-           (undirected() && detail::compare_sides(h_view, false));
+    const auto side = side_named<Device>("need_sync");
+    return side && is_stale(*side);
   }
   ///@}
 
   /// Forgets both marks.
   void clear_sync_state() {
-    if (flags_.data() != nullptr) modified(Side::Host) = modified(Side::Device) = false;
+    if (mark_.data() != nullptr) mark_() = Mark::None;
   }
 
   ///@{
@@ -152,7 +166,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   void sync_device(CallSite site = CallSite::here()) { sync(Side::Device, site); }
   template <class Device>
   void sync(CallSite site = CallSite::here()) {
-    get_device_side<Device>() < 0 ? sync_undirected() : sync(side_of<Device>(), site);
+    if (const auto side = side_named<Device>("sync")) sync(*side, site);
+    if constexpr (is_managed) Kokkos::fence();
   }
 
   template <detail::Instance Exec>
@@ -165,7 +180,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
   template <class Device, detail::Instance Exec>
   void sync(const Exec& instance, CallSite site = CallSite::here()) {
-    get_device_side<Device>() < 0 ? sync_undirected() : sync(side_of<Device>(), site, instance);
+    if (const auto side = side_named<Device>("sync")) sync(*side, site, instance);
+    if constexpr (is_managed) Kokkos::fence();
   }
   ///@}
 
@@ -182,15 +198,19 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   template <class... P, detail::Extent... N>
   void realloc(const detail::Properties<P...>& properties, N... extents) {
     const detail::Extents wanted = detail::extents_from(extents...);
-    if (!has_extents(wanted)) {
+    if (!detail::realloc_keeps_allocation || !has_extents(wanted)) {
       const std::string label = d_view.label();
       take({});  // first, so that both need not fit at once
       take(detail::make_sides<t_dev, t_host>(properties, label, wanted));
     } else if constexpr (detail::Properties<P...>::initialize) {
-      Kokkos::deep_copy(detail::instance_in<typename t_dev::execution_space>(properties), d_view,
-                        typename t_dev::value_type{});
-      if (d_view.data() != h_view.data()) Kokkos::deep_copy(h_view, typename t_host::value_type{});
-      detail::compare_sides(h_view, false);
+      if constexpr (holds_objects) {
+        Kokkos::deep_copy(h_view, typename t_host::value_type{});
+        copy(Side::Device, {});
+      } else {
+        Kokkos::deep_copy(detail::instance_in<typename t_dev::execution_space>(properties), d_view,
+                          typename t_dev::value_type{});
+        if (d_view.data() != h_view.data()) Kokkos::deep_copy(h_view, typename t_host::value_type{});
+      }
     }
     clear_sync_state();
   }
@@ -208,23 +228,34 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   template <class... P, detail::Extent... N>
   void resize(const detail::Properties<P...>& properties, N... extents) {
     using Given = detail::Properties<P...>;
-    Side kept = is_stale(Side::Device) || detail::InitialisesOnHost<Given> ? Side::Host : Side::Device;
+    Side marked = is_stale(Side::Device) ? Side::Host : Side::Device;
     if constexpr (Given::has_execution_space) {
       using Reach = Kokkos::SpaceAccessibility<typename Given::execution_space, typename t_dev::memory_space>;
-      kept = Reach::accessible ? Side::Device : Side::Host;
-      sync(kept, {});
+      marked = Reach::accessible ? Side::Device : Side::Host;
+      sync(marked, {});
     }
     const detail::Extents wanted = detail::extents_from(extents...);
     if (has_extents(wanted)) return;
-    sync(kept, {});
 
+    // Only the host's elements are objects, so only an assignment there counts their references.
+    const Side kept =
+        detail::InitialisesOnHost<Given> || (holds_objects && Given::initialize) ? Side::Host : marked;
+    const bool host_had_values = mark() != Mark::Device;
+    const bool was_empty = h_view.size() == 0;
+    sync(kept, {});
     const auto fresh = detail::make_sides<t_dev, t_host>(properties, d_view.label(), wanted);
     kept == Side::Device ? detail::copy_overlap(fresh.device, d_view)
                          : detail::copy_overlap(fresh.host, h_view);
     take(fresh);
-    modify(kept);
-    if (detail::InitialisesOnHost<Given> || undirected())
-      sync(kept == Side::Host ? Side::Device : Side::Host, {});
+    if (is_one_array()) return;
+    if (detail::InitialisesOnHost<Given> || kept != marked) copy(Side::Device, {});
+    if (detail::InitialisesOnHost<Given>) return;
+
+    // Where a later `modify_host` may overrule the mark, the host keeps its values too, so that none is lost.
+    const bool fills_host = !detail::aborts_on_two_marks && marked == Side::Device && host_had_values;
+    if (fills_host && kept == Side::Device && !was_empty) copy(Side::Host, {});
+    modify(marked);
+    if (fills_host) mark_() = Mark::Resized;
   }
 
   ///@{
@@ -250,9 +281,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
 
   /// For `deep_copy`.
   template <class D, class... P, class... Exec>
-  void impl_copy_from(DualView<D, P...> from, const Exec&... instance) {
-    if (from.undirected()) from.sync_undirected();
-    if (undirected()) sync_undirected();
+  void impl_copy_from(const DualView<D, P...>& from, const Exec&... instance) {
     const Side side = from.need_sync_device() ? Side::Host : Side::Device;
     side == Side::Host ? Kokkos::deep_copy(instance..., h_view, from.h_view)
                        : Kokkos::deep_copy(instance..., d_view, from.d_view);
@@ -260,26 +289,36 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
 
  private:
-  using Flags = Kokkos::View<bool[3], Kokkos::LayoutLeft, Kokkos::HostSpace>;  // NOLINT(*-avoid-c-arrays)
+  using Mark = detail::Mark;
+  using SharedMark = Kokkos::View<Mark, Kokkos::LayoutLeft, Kokkos::HostSpace>;
 
-  static Flags new_flags() { return Flags(std::string("DualView::modified_flags")); }
+  static constexpr bool holds_objects = detail::OwnsResources<typename traits::value_type>;
+  /// Kernels and the host use one array of managed memory, so `sync<Device>` waits even with nothing marked.
+  static constexpr bool is_managed =
+      !impl_dualview_is_single_device &&
+      std::is_same_v<typename t_dev::memory_space, typename t_host::memory_space>;
 
-  template <class Device>
-  static Side side_of() {
-    return get_device_side<Device>() == 1 ? Side::Device : Side::Host;
+  static SharedMark new_mark() { return SharedMark(std::string("DualView::modified_flags")); }
+  void ensure_mark() {
+    if (mark_.data() == nullptr) mark_ = new_mark();
   }
-
-  bool& modified(Side side) const { return flags_(side == Side::Host ? 0 : 1); }
+  Mark mark() const { return mark_.data() == nullptr ? Mark::None : mark_(); }
   bool is_stale(Side side) const {
-    return flags_.data() != nullptr && modified(side == Side::Host ? Side::Device : Side::Host);
+    return side == Side::Host ? mark() >= Mark::Device : mark() == Mark::Host;
   }
-  /// Then there is nothing to mark or to copy.
+  /// A `DualView` that is one array has nothing to mark or to copy.
   bool is_one_array() const { return impl_dualview_is_single_device && d_view.data() == h_view.data(); }
 
-  /// Once a type has stood for either side, marks no longer tell which has changed.
-  bool undirected() const { return detail::host_only && flags_.data() != nullptr && flags_(2); }
-  void note_undirected() const {
-    if (flags_.data() != nullptr && !is_one_array()) flags_(2) = true;
+  /// The side that `Device` names, or none if it names both and they are one array.
+  template <class Device>
+  std::optional<Side> side_named(const char* call) const {
+    if constexpr (detail::host_only) static_cast<void>(&detail::names_both_sides<Device>);
+    const int side = get_device_side<Device>();
+    if (side >= 0) return side == 1 ? Side::Device : Side::Host;
+    if (d_view.data() == h_view.data()) return std::nullopt;
+    throw Error(std::string("twinmem: ") + call + "<Space>() of DualView '" + d_view.label() +
+                "': the type names both sides, but they are two arrays; call " + call + "_host or " + call +
+                "_device");
   }
 
   bool has_extents(const detail::Extents& extents) const {
@@ -290,7 +329,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
 
   void take(const detail::DualSides<t_dev, t_host>& sides) {
-    if (flags_.data() == nullptr) flags_ = new_flags();
+    ensure_mark();
     d_view = sides.device;
     h_view = sides.host;
   }
@@ -303,19 +342,19 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
 
   void modify(Side side) {
-    if (flags_.data() == nullptr || is_one_array()) return;
+    if (is_one_array() || (mark_.data() == nullptr && h_view.data() == nullptr)) return;
+    ensure_mark();  // the program may have assigned both Views of a default-constructed DualView
     tell_tools(Kokkos::Tools::Experimental::get_callbacks().modify_dual_view, side);
-    if (is_stale(side) && !undirected()) {
+    if (detail::aborts_on_two_marks && is_stale(side)) {
       Kokkos::abort(("twinmem: Concurrent modification of host and device views in DualView \"" +
                      d_view.label() + "\"; sync it, or call clear_sync_state\n")
                         .c_str());
     }
-    modified(side) = true;
+    mark_() = side == Side::Host ? Mark::Host : Mark::Device;
   }
 
   template <class... Exec>
   void sync(Side to, CallSite site, const Exec&... instance) {
-    if (undirected()) return sync_undirected();
     if (is_stale(to)) copy(to, site, instance...);
   }
 
@@ -335,17 +374,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     }
   }
 
-  void sync_undirected() {
-    if (is_one_array()) return;
-    note_undirected();
-    Kokkos::fence();
-    if (!undirected()) return;
-    detail::compare_sides(h_view, true);
-    clear_sync_state();
-  }
-
-  /// Shared by copies and subviews: whether the host is modified, whether the device is, and `undirected`.
-  Flags flags_;
+  /// Copies and subviews share it.
+  SharedMark mark_;
 };
 
 // NOLINTEND(readability-identifier-naming,*-non-private-member-variables-in-classes)

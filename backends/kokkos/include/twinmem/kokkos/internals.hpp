@@ -28,6 +28,19 @@ inline constexpr std::size_t header_room = 256;
 inline constexpr std::size_t header_room = 0;
 #endif
 
+/// Whether `Kokkos::DualView` aborts when both sides are marked. Otherwise the later mark wins.
+#if KOKKOS_VERSION >= 40700 || defined(KOKKOS_ENABLE_DEBUG_DUALVIEW_MODIFY_CHECK)
+inline constexpr bool aborts_on_two_marks = true;
+#else
+inline constexpr bool aborts_on_two_marks = false;
+#endif
+/// Whether `Kokkos::DualView` aborts when it is made from two different host Views.
+inline constexpr bool aborts_on_two_host_views = KOKKOS_VERSION >= 40700;
+/// Whether `modify<Device>()` marks a default-constructed `Kokkos::DualView`.
+inline constexpr bool marks_when_empty = KOKKOS_VERSION >= 30700 && KOKKOS_VERSION < 40700;
+/// Whether a `realloc` to the same extents keeps the allocation, which other Views may share.
+inline constexpr bool realloc_keeps_allocation = KOKKOS_VERSION >= 30500;
+
 /// The address by which tools know a View.
 inline const void* header_of(const void* data) { return static_cast<const Header*>(data) - 1; }
 
@@ -85,9 +98,17 @@ class KeepingRecord final : public LabelledRecord {
   Kept kept_;
 };
 
+/// Whether each element is stored as separate scalars, as `Kokkos::Array` is before Kokkos 4.4.
+template <class View>
+concept SplitsElements = !std::is_same_v<decltype(std::declval<View>().data()), typename View::value_type*>;
+
 /// A View like `view` in `MemorySpace`, of the data at `data`. It and its copies keep `kept` alive.
 template <class MemorySpace, class View, class Kept>
 auto view_at(const void* data, const View& view, Kept kept, const std::string& label) {
+  static_assert(
+      !SplitsElements<View>,
+      "twinmem cannot make another View of elements that Kokkos stores as separate scalars, as it does "
+      "Kokkos::Array before 4.4; give the View a dimension for the components instead");
   using Result = Kokkos::View<typename View::data_type, typename View::array_layout, MemorySpace>;
   if (view.data() == nullptr) return Result();
   void* const first = const_cast<void*>(data);  // NOLINT(*-const-cast): the result is as const as `view`
@@ -106,6 +127,7 @@ auto view_at(const void* data, const View& view, Kept kept, const std::string& l
 }
 
 /// Elements from the first to the last. Kokkos 3's `span` can reach beyond that, and beyond the allocation.
+/// Throws `Error` if the strides do not locate the View's elements.
 template <class View>
 std::size_t span_of(const View& view) {
   if (view.data() == nullptr || view.size() == 0) return 0;
@@ -113,6 +135,18 @@ std::size_t span_of(const View& view) {
   if constexpr (static_cast<std::size_t>(View::rank) != 0) {
     for (std::size_t i = 0; i < static_cast<std::size_t>(View::rank); ++i)
       span += (view.extent(i) - 1) * view.stride(i);
+  }
+  if (span < view.size() && !std::is_same_v<typename View::array_layout, Kokkos::LayoutStride>) {
+    throw Error("twinmem: View '" + view.label() +
+                "' has a layout with no strides, such as LayoutTiled; use LayoutLeft, LayoutRight or "
+                "LayoutStride");
+  }
+  if constexpr (SplitsElements<View>) {
+    if (view.span() * sizeof(*view.data()) != view.size() * sizeof(typename View::value_type)) {
+      throw Error("twinmem: View '" + view.label() +
+                  "' stores each element as separate scalars, and its strides do not locate them; give it a "
+                  "dimension for the components instead");
+    }
   }
   return span;
 }
@@ -165,6 +199,10 @@ void copy_overlap(const View& to, const View& from) {
     Kokkos::fence();
   }
 }
+
+/// An element such as a struct that holds a View. A copy of its bytes is not a second object.
+template <class T>
+concept OwnsResources = !std::is_trivially_destructible_v<T>;
 
 template <class View>
 concept InMirroredSpace = std::is_same_v<typename View::memory_space, Space<Memory::Mirrored>>;

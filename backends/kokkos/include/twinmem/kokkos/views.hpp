@@ -39,7 +39,7 @@ Access access_to_span(const V& view, Access access) {
 
 template <View V>
 void sync(Side to, const V& view, Stream stream, CallSite site) {
-  if (view.data() == nullptr) return;
+  if (span_of(view) == 0) return;
   constexpr std::size_t element_bytes = sizeof(typename V::value_type);
   std::array<twinmem::detail::Dimension, static_cast<std::size_t>(V::rank)> dimensions = {};
   if constexpr (static_cast<std::size_t>(V::rank) != 0) {
@@ -147,9 +147,18 @@ template <kokkos::detail::View V>
   return kokkos::detail::on_device(view, access, stream, site);
 }
 
-/// A host View that holds until the next access that conflicts with it.
+/// A host View that holds until the next access that conflicts with it. Kokkos constructs and destroys the
+/// elements of a `MirroredSpace` View on the device, so if they have a destructor, it throws `Error` unless
+/// `access` is `Read`.
 template <kokkos::detail::View V>
 auto on_host(const V& view, Access access, CallSite site = CallSite::here()) {
+  if constexpr (kokkos::detail::InMirroredSpace<V> && kokkos::detail::OwnsResources<typename V::value_type>) {
+    if (access != Access::Read) {
+      throw Error("twinmem: on_host of '" + view.label() +
+                  "': its elements have a destructor, and the host has only a copy of their bytes, which "
+                  "allows only Access::Read; use twinmem::kokkos::DualView, whose objects are on the host");
+    }
+  }
   detail::access_host(view.data(), kokkos::detail::span_bytes(view),
                       kokkos::detail::access_to_span(view, access), site);
   return kokkos::host_view(view);
