@@ -1,34 +1,19 @@
 #include "check/checker.hpp"
 
-#include <dlfcn.h>
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <thread>
 
 #include "base/permit.hpp"
 #include "base/warnings.hpp"
 #include "check/faults.hpp"
+#include "check/source_lines.hpp"
 #include "check/watch.hpp"
 
 namespace twinmem::detail {
 namespace {
 
 Checker* the_checker = nullptr;
-
-/// The command that turns an instruction into a source line.
-std::string where_is(const void* code) {
-  Dl_info module = {};
-  if (code == nullptr) return {};
-  // The loader knows nothing of a static program.
-  if (dladdr(code, &module) == 0 || module.dli_fname == nullptr)
-    module = {program_invocation_name, {}, {}, {}};
-  // A program that is not position-independent is loaded low, at the addresses in its file.
-  const std::uintptr_t base = address_of(module.dli_fbase) > 0xFFFFFFFFU ? address_of(module.dli_fbase) : 0;
-  return fmt::format(" [addr2line -ie {} {:#x}]", module.dli_fname, address_of(code) - base);
-}
 
 }  // namespace
 
@@ -83,7 +68,7 @@ bool Checker::on_fault(const void* address, const void* code) noexcept {
   try {
     complaint = watch->fault(address);
     lock.unlock();
-    if (!complaint.empty()) warn(complaint + where_is(code));
+    if (!complaint.empty()) warn(complaint + addr2line_commands(code));
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
     // The pages are open, and the program goes on.
   }
