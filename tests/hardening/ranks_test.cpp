@@ -45,6 +45,7 @@ using Attempt = std::function<bool(const std::function<void()>& call)>;
 void sweep(const std::function<void(const Attempt&)>& scenario, void (*afterwards)() = [] {}) {
   const Warnings warnings;
   std::size_t failures = 0;
+  free_unused_communicators();
   for (const int victim : {0, world_size() - 1}) {
     for (const OneRankFault& fault : every_fault()) {
       bool struck = true;
@@ -67,6 +68,7 @@ void sweep(const std::function<void(const Attempt&)>& scenario, void (*afterward
           return threw;
         });
         afterwards();
+        free_unused_communicators();
         EXPECT_EQ(live_communicators(), before);
         EXPECT_EQ(manager().debug_count(), 0U);
       }

@@ -90,6 +90,14 @@ std::array<int, 3> Cartesian::coordinates() const {
 
 int live_communicators() { return static_cast<int>(duplicate_count); }
 
+void free_unused_communicators() {
+  // In the first rounds, a plan that has failed takes in its peers' last messages.
+  for (int round = 0; round < 3; ++round) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    const mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SendsOnly{}, {.transport = Transport::Staged});
+  }
+}
+
 void lengthen_next_send() { lengthening = true; }
 
 void damage_next_send() { damaging = true; }

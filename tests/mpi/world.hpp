@@ -66,6 +66,8 @@ class Wiretap {
 
 /// Duplicates that have been made, less those that have been freed.
 int live_communicators();
+/// Collective. The ranks free the communicators of destroyed plans when they next make one, which this does.
+void free_unused_communicators();
 
 /// Makes this rank's next send one byte longer. Its buffer must have room.
 void lengthen_next_send();

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <list>
 #include <string_view>
 
 #include "comm/calls.hpp"
+#include "comm/retired_communicators.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -11,17 +14,18 @@ struct Communicator {
   MPI_Comm handle = MPI_COMM_NULL;
   int rank = 0;
   int size = 1;
+  std::int64_t id = 0;  ///< the same on all of its ranks, and unlike that of any other communicator
 };
 
 /// A private duplicate of a user's communicator.
 class OwnedCommunicator {
  public:
-  /// Collective, and it allocates nothing, so no rank can fail in it alone. `MPI_COMM_NULL` gives a
-  /// communicator of this rank only. Throws `Error` for an inter-communicator, or if MPI is not running.
+  /// Collective, and no rank fails in it alone. `MPI_COMM_NULL` gives a communicator of this rank only.
+  /// Throws `Error` for an inter-communicator, or if MPI is not running.
   OwnedCommunicator(MPI_Comm original, std::string_view operation);
   OwnedCommunicator(OwnedCommunicator&& other) noexcept;
   OwnedCommunicator& operator=(OwnedCommunicator&&) = delete;
-  /// Frees it, unless a message on it may stay unmatched: that could turn up on a later communicator.
+  /// Retires the communicator, and waits for no other rank.
   ~OwnedCommunicator();
 
   const Communicator& get() const { return comm_; }
@@ -31,6 +35,7 @@ class OwnedCommunicator {
 
  private:
   Communicator comm_;
+  std::list<RetiredCommunicator> record_;  // one, which the destructor hands over without allocating
   bool loose_ends_ = false;
 };
 
