@@ -49,8 +49,9 @@ struct Mpi {
   std::string library;  ///< empty if MPI was not used
   std::string thread_level;
   bool gpu_aware = false;
+  std::string gpu_support;  ///< why it counts as GPU-aware, or why not
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mpi, library, thread_level, gpu_aware)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mpi, library, thread_level, gpu_aware, gpu_support)
 
 /// Two ranks that stand for all pairs of their kind.
 struct Peer {

@@ -21,8 +21,9 @@ Mpi describe_mpi(int level) {
                                              {MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
                                              {MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
                                              {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"}};
+  const mpi::detail::GpuSupport support = mpi::detail::gpu_support_of_mpi();
   return {library.substr(0, library.find_first_of(",\n")), levels.at(level),
-          mpi::detail::mpi_takes_cuda_memory()};
+          support == mpi::detail::GpuSupport::Complete, std::string(mpi::detail::describe(support))};
 }
 
 constexpr std::array peer_kinds = {"itself", "a rank on the same device", "a rank on the same node",

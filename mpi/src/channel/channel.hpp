@@ -1,6 +1,7 @@
 // The interface that every transport implements.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -71,6 +72,7 @@ struct Cargo {
   bool host_fields;
   bool same_side;  ///< when the terms were agreed, both ranks had host fields, or neither
   bool empty;
+  std::size_t bytes = max_bytes;  ///< of the larger of the two messages
 };
 
 /// `Channel::stand_in_for`, where MPI carries only notices of device data. Those and staged data look
@@ -129,10 +131,13 @@ class Channel {
   virtual void wire(const Traffic& traffic, Wiring& wiring) = 0;
 };
 
+using Timeout = std::optional<std::chrono::duration<double>>;
+
 /// What a channel is made from. The communicator outlives it.
 struct ChannelContext {
   const Communicator& comm;
   int device;
+  Timeout timeout;  ///< of the plan
 };
 
 // Each is in the file of its name.

@@ -46,11 +46,13 @@ class DirectChannel final : public Channel {
     // Such an MPI calls CUDA, and so can be held up by the very stream that waits for it.
     if (meeting.asked_for(Transport::Staged) || meeting.use == Use::Bound) return {false};
     if (!meeting.both_have_devices()) return {false, "a rank has no device"};
-    const bool gpu_aware = meeting.own.gpu_aware && meeting.theirs.gpu_aware;
-    if (meeting.asked_for(Transport::Direct))
-      return {gpu_aware, gpu_aware ? "asked for" : "MPI is GPU-aware at only one end"};
-    return {gpu_aware, fmt::format("{}, and MPI is {}GPU-aware", meeting.passed_over,
-                                   gpu_aware ? "" : "not known to be ")};
+    if (meeting.asked_for(Transport::Direct)) {
+      const bool allowed = allows_direct(meeting.gpu_support());
+      return {allowed, allowed ? "asked for" : "MPI is GPU-aware at only one end"};
+    }
+    if (meeting.on_one_node()) return {false};
+    return {meeting.direct_by_default(),
+            fmt::format("{}, and {}", meeting.passed_over, describe(meeting.gpu_support()))};
   }
 
   /// The host cannot pack into device memory. The message looks the same to MPI, so the peer need not know.

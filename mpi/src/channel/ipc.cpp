@@ -110,7 +110,11 @@ struct Samples {
   SharedHandle flags = {};
 };
 
-/// How far a rank got with them.
+constexpr std::string_view advice_on_failure =
+    "IPC could not be set up; under Slurm, let each rank see all of its node's GPUs, with --gpus-per-node "
+    "in place of --gpus-per-task, or with --gres-flags=allow-task-sharing";
+
+/// How far a rank got with the samples.
 enum class Reach : std::uint8_t { Nothing, Memory, MemoryAndFlags };
 
 class IpcChannel final : public Channel {
@@ -127,7 +131,7 @@ class IpcChannel final : public Channel {
       return {false};
     if (meeting.own.simulated != meeting.theirs.simulated)
       return {false, "only one of the devices is simulated"};
-    if (meeting.own.node != meeting.theirs.node) return {false, "it is on another node"};
+    if (!meeting.on_one_node()) return {false, "it is on another node"};
     return {true, "it is on this node, and each can read the other's device memory"};
   }
 
@@ -145,7 +149,7 @@ class IpcChannel final : public Channel {
     for (std::size_t i = 0; i < ranks.size(); ++i) {
       const Reach both = std::min(reach[i], their_reach[i]);
       if (both != Reach::MemoryAndFlags) flags_.close(ranks[i]);
-      if (both == Reach::Nothing) failed[ranks[i]] = {false, "IPC could not be set up"};
+      if (both == Reach::Nothing) failed[ranks[i]] = {false, std::string(advice_on_failure)};
     }
     return failed;
   }

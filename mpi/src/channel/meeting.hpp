@@ -1,12 +1,14 @@
 // What two ranks know of each other when they choose a transport. Both know the same, so they choose alike.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 
 #include <twinmem/config.hpp>
 
 #include "channel/traffic.hpp"
+#include "comm/gpu_support.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -16,8 +18,8 @@ struct Greeting {
   Transport wanted;
   bool has_device;
   bool simulated;
-  bool gpu_aware;  ///< its MPI takes device addresses
-  bool threaded;   ///< any of its threads may call MPI
+  GpuSupport gpu_support;  ///< of its MPI
+  bool threaded;           ///< any of its threads may call MPI
 };
 
 struct Meeting {
@@ -31,6 +33,11 @@ struct Meeting {
 
   bool asked_for(Transport transport) const { return own.wanted == transport || theirs.wanted == transport; }
   bool both_have_devices() const { return own.has_device && theirs.has_device; }
+  bool on_one_node() const { return own.node == theirs.node; }
+  GpuSupport gpu_support() const { return std::min(own.gpu_support, theirs.gpu_support); }
+  /// Whether plain exchanges use `direct` if no transport is asked for. On one node they use `ipc`, and where
+  /// that cannot open the peer's memory, a GPU-aware MPI fails in the same way and does not fall back.
+  bool direct_by_default() const { return !on_one_node() && gpu_support() == GpuSupport::Complete; }
 };
 
 /// Whether a channel serves a peer, and why or why not, in the words of `Plan::explain`.

@@ -45,8 +45,9 @@ class NcclChannel final : public Channel {
     if (!meeting.both_have_devices() || !either_way(meeting.own) || !either_way(meeting.theirs))
       return {false};
     if (meeting.asked_for(Transport::Nccl)) return {true, "asked for"};
-    return {meeting.use == Use::Bound && meeting.own.node != meeting.theirs.node && meeting.own.threaded &&
-            meeting.theirs.threaded};
+    // NCCL's kernels and those of a GPU-aware MPI can wait for each other for ever.
+    return {meeting.use == Use::Bound && !meeting.on_one_node() && !meeting.direct_by_default() &&
+            meeting.own.threaded && meeting.theirs.threaded};
   }
 
   std::map<int, Verdict> try_out(std::span<const int> ranks, Use use) override {

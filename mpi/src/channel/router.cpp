@@ -16,13 +16,17 @@ namespace {
 constexpr std::array channels_by_preference = {make_nccl_channel, make_local_channel, make_ipc_channel,
                                                make_direct_channel, make_staged_channel};
 
+GpuSupport own_gpu_support(Transport wanted) {
+  if (const std::optional<bool> vouched = settings().gpu_aware_mpi)
+    return *vouched ? GpuSupport::Complete : GpuSupport::NotReported;
+  const bool matters = wanted != Transport::Staged && backend_traits().platform == Platform::Cuda;
+  return matters ? gpu_support_of_mpi() : GpuSupport::NotReported;
+}
+
 Greeting own_greeting(Transport wanted) {
   const BackendTraits& traits = backend_traits();
-  const std::optional<bool> vouched = settings().gpu_aware_mpi;
-  const bool gpu_aware =
-      vouched ? *vouched
-              : wanted != Transport::Staged && traits.platform == Platform::Cuda && mpi_takes_cuda_memory();
-  Greeting own = {{}, wanted, traits.discrete, traits.simulated, gpu_aware, any_thread_may_call_mpi()};
+  Greeting own = {
+      {}, wanted, traits.discrete, traits.simulated, own_gpu_support(wanted), any_thread_may_call_mpi()};
   int length = 0;
   MPI_Get_processor_name(own.node.data(), &length);
   return own;
@@ -30,14 +34,15 @@ Greeting own_greeting(Transport wanted) {
 
 }  // namespace
 
-Router::Router(const Communicator& comm, Transport wanted, int device)
+Router::Router(const Communicator& comm, Transport wanted, int device, Timeout timeout)
     : comm_(comm), own_(own_greeting(wanted)) {
-  if (wanted == Transport::Direct && own_.has_device && !own_.gpu_aware) {
+  if (wanted == Transport::Direct && own_.has_device && !allows_direct(own_.gpu_support)) {
     throw Error(
-        "the transport 'direct' was asked for, but this MPI does not report GPU support; if it has it, set "
-        "TWINMEM_GPU_AWARE_MPI=on");
+        fmt::format("the transport 'direct' was asked for, but {}; if MPI does take device memory, set "
+                    "TWINMEM_GPU_AWARE_MPI=on",
+                    describe(own_.gpu_support)));
   }
-  for (const auto make : channels_by_preference) channels_.push_back(make({comm, device}));
+  for (const auto make : channels_by_preference) channels_.push_back(make({comm, device, timeout}));
 }
 
 std::vector<Meeting> Router::meet(std::span<const int> strangers) const {

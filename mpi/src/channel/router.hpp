@@ -14,7 +14,7 @@ namespace twinmem::mpi::detail {
 class Router {
  public:
   /// Throws `Error` if `direct` is forced on an MPI that is not GPU-aware.
-  Router(const Communicator& comm, Transport wanted, int device);
+  Router(const Communicator& comm, Transport wanted, int device, Timeout timeout = {});
 
   /// Collective, inside `collectively`. Chooses a channel for each peer that is new. If it throws, nothing
   /// has changed.

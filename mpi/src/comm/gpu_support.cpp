@@ -3,9 +3,14 @@
 #include <dlfcn.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <string_view>
+#include <optional>
+#include <sstream>
+#include <string>
+
+#include "comm/ucx_library.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -17,35 +22,60 @@ Function* extension(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
-bool is_open_mpi_before_5() {
+std::string library_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text = {};
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
-  constexpr std::string_view name = "Open MPI v";
-  const std::string_view version = text.data();
-  return version.starts_with(name) && std::strtol(&text[name.size()], nullptr, 10) < 5;
+  return text.data();
 }
 
-/// Reads one of MPI's settings through its tools interface. False if there is no such setting.
-bool setting_is_on(const char* name) {
-  // Open MPI 4 takes the level that the tools interface is given for its own.
-  int level = MPI_THREAD_SINGLE;
-  MPI_Query_thread(&level);
-  if (MPI_T_init_thread(level, &level) != MPI_SUCCESS) return false;
-  int index = 0;
-  int count = 0;
-  MPI_T_cvar_handle handle = MPI_T_CVAR_HANDLE_NULL;
-  std::array<long long, 2> value = {};  // room for a flag of any width
-  if (MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS &&
-      MPI_T_cvar_handle_alloc(index, nullptr, &handle, &count) == MPI_SUCCESS) {
-    if (count == 1) MPI_T_cvar_read(handle, value.data());
-    MPI_T_cvar_handle_free(&handle);
+using Release = std::array<int, 3>;
+
+/// The numbers that follow `name`, if the text starts with it.
+std::optional<Release> release_of(std::string_view name, const std::string& version) {
+  if (!version.starts_with(name)) return std::nullopt;
+  std::istringstream numbers(version.substr(name.size()));
+  Release release = {};
+  for (int& number : release) {
+    if (!(numbers >> number) || numbers.get() != '.') break;
   }
-  MPI_T_finalize();
-  return value[0] != 0;
+  return release;
 }
 
-bool ask_mpi() {
+/// Reads MPI's settings through its tools interface.
+class ControlVariables {
+ public:
+  ControlVariables() {
+    // Open MPI 4 takes the level that the tools interface is given for its own.
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    open_ = MPI_T_init_thread(level, &level) == MPI_SUCCESS;
+  }
+  ControlVariables(const ControlVariables&) = delete;
+  ControlVariables& operator=(const ControlVariables&) = delete;
+  ~ControlVariables() {
+    if (open_) MPI_T_finalize();
+  }
+
+  /// Whether a flag or a number is other than zero. It is empty if there is no such variable.
+  std::optional<bool> read(const char* name) const {
+    int index = 0;
+    int count = 0;
+    MPI_T_cvar_handle handle = MPI_T_CVAR_HANDLE_NULL;
+    if (!open_ || MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS ||
+        MPI_T_cvar_handle_alloc(index, nullptr, &handle, &count) != MPI_SUCCESS)
+      return std::nullopt;
+    std::array<long long, 2> value = {};  // room for a number of any width
+    const bool known = count == 1 && MPI_T_cvar_read(handle, value.data()) == MPI_SUCCESS;
+    MPI_T_cvar_handle_free(&handle);
+    return known ? std::optional(value[0] != 0) : std::nullopt;
+  }
+
+ private:
+  bool open_;
+};
+
+bool reports_support() {
   // MPICH and its kin have both queries, and before MPICH 4.0 the second one aborts.
   if (auto* const query = extension<int(int, int*)>("MPIX_GPU_query_support")) {
     constexpr int cuda = 0;  // MPIX_GPU_SUPPORT_CUDA
@@ -53,16 +83,70 @@ bool ask_mpi() {
     return query(cuda, &supported) == MPI_SUCCESS && supported != 0;
   }
   auto* const query = extension<int()>("MPIX_Query_cuda_support");
-  if (query == nullptr || query() != 1) return false;
-  // There the query tells only how it was built.
-  return !is_open_mpi_before_5() || setting_is_on("opal_cuda_support");
+  return query != nullptr && query() == 1;
+}
+
+GpuSupport support_of_ucx(const char* settings_prefix) {
+  if (!ucx::is_loaded()) return GpuSupport::UnknownPath;
+  return ucx::takes_cuda_memory(settings_prefix) ? GpuSupport::Complete : GpuSupport::UcxLacksCuda;
+}
+
+GpuSupport support_of_open_mpi(const Release& release) {
+  const ControlVariables variables;
+  // Before version 5, the query tells only how Open MPI was built.
+  if (release[0] < 5 && !variables.read("opal_cuda_support").value_or(false)) return GpuSupport::NotReported;
+  // Only the point-to-point layer that was selected keeps its variables. Of those, ob1 copies device memory
+  // itself, ucx passes it on to UCX, and cm passes it on to a library that cannot be asked.
+  if (variables.read("pml_ucx_priority").has_value()) return support_of_ucx("MPI");
+  return variables.read("pml_ob1_priority").has_value() ? GpuSupport::Complete : GpuSupport::UnknownPath;
+}
+
+GpuSupport support_of_mpich(const Release& release, const std::string& version) {
+  const GpuSupport network =
+      version.find("ch4:ucx") == std::string::npos ? GpuSupport::Complete : support_of_ucx(nullptr);
+  // Before 4.3.1, MPICH drops a cached IPC handle only in its own cudaFree, which a static CUDA runtime never
+  // calls. After a trim, a peer could read the memory that used to be at an address.
+  return release < Release{4, 3, 1} ? std::min(network, GpuSupport::StaleIpcHandles) : network;
+}
+
+GpuSupport support_of_cray_mpich() {
+  const char* const enabled = std::getenv("MPICH_GPU_SUPPORT_ENABLED");  // NOLINT(concurrency-mt-unsafe)
+  if (enabled == nullptr || std::string_view(enabled) != "1") return GpuSupport::OffInCrayMpich;
+  return reports_support() ? GpuSupport::Complete : GpuSupport::NotReported;
+}
+
+GpuSupport ask_mpi() {
+  const std::string version = library_version();
+  if (version.find("CRAY MPICH") != std::string::npos) return support_of_cray_mpich();
+  if (!reports_support()) return GpuSupport::NotReported;
+  if (const auto release = release_of("Open MPI v", version)) return support_of_open_mpi(*release);
+  if (const auto release = release_of("MPICH Version:", version)) return support_of_mpich(*release, version);
+  return GpuSupport::UnknownPath;
 }
 
 }  // namespace
 
-bool mpi_takes_cuda_memory() {
-  static const bool answer = ask_mpi();
+GpuSupport gpu_support_of_mpi() {
+  static const GpuSupport answer = ask_mpi();
   return answer;
+}
+
+std::string_view describe(GpuSupport support) {
+  switch (support) {
+    case GpuSupport::NotReported:
+      return "MPI does not report GPU support";
+    case GpuSupport::OffInCrayMpich:
+      return "Cray MPICH takes device memory only with MPICH_GPU_SUPPORT_ENABLED=1";
+    case GpuSupport::UcxLacksCuda:
+      return "MPI runs over a UCX that does not report CUDA support";
+    case GpuSupport::StaleIpcHandles:
+      return "MPICH before 4.3.1 keeps IPC handles of device memory that has been freed";
+    case GpuSupport::UnknownPath:
+      return "MPI reports GPU support, but its network library is not known to take device memory";
+    case GpuSupport::Complete:
+      break;
+  }
+  return "MPI is GPU-aware";
 }
 
 }  // namespace twinmem::mpi::detail
