@@ -240,31 +240,5 @@ TEST(Access, ThatIsAliveDoesNotClaimTheHostWritesAroundASyncedBox) {
   EXPECT_EQ(std::ranges::count(on_host(array, Access::Read), 7), 100);
 }
 
-TEST(BothSides, WarnsOnceWhenTheyChangeTheSameBytes) {
-  if (!discrete()) GTEST_SKIP();
-  for (const auto& [first, second] : {std::pair(Side::Host, Side::Device), {Side::Device, Side::Host}}) {
-    const Warnings warnings;
-    Array<std::uint8_t> array(300, {.label = "pressure"});
-    mark_modified(array.data(), 100, first);
-    mark_modified(&array[100], 100, second);
-    EXPECT_TRUE(warnings.lines().empty()) << "new bytes are nobody's change, and these are apart";
-    array.to_host();
-    mark_modified(array.data(), 100, second);
-    EXPECT_TRUE(warnings.lines().empty()) << "a sync came between";
-    for (int again = 0; again < 2; ++again) mark_modified(&array[50], 100, again == 0 ? first : second);
-    ASSERT_EQ(warnings.lines().size(), 1U);
-    EXPECT_TRUE(mentions(warnings.lines()[0], {"byte 50 of 'pressure'", "both sides"}));
-  }
-}
-
-TEST(BothSides, AnAccessThatPromisesToOverwriteIsNoLoss) {
-  const Warnings warnings;
-  Array<std::uint8_t> array(300);
-  mark_modified(array, Side::Host);
-  static_cast<void>(on_device(array, Access::Write));
-  mark_modified(array, Side::Device);
-  EXPECT_TRUE(warnings.lines().empty());
-}
-
 }  // namespace
 }  // namespace twinmem::test

@@ -123,12 +123,15 @@ TEST(Check, SeesAHostWriteThatTrackingWasNotToldOf) {
   });
 }
 
-TEST(Check, SeesAFillThatTheFirstTrackedAccessUploadsOver) {
+TEST(Check, LetsTheHostUseAnUntrackedBlockAfterAFillOnTheDevice) {
   Reports::of([](Reports& reports) {
-    Array<Byte> u(100, {.label = "u"});
-    fill(u.device_data() + 10, 5, Byte{1});
-    static_cast<void>(on_device(u, Access::Read));
-    EXPECT_TRUE(reports.one({"byte 10 of 'u'", "before its first tracked access"}));
+    Array<Byte> u(10000, {.label = "u"});
+    fill(u.device_data(), u.size(), Byte{1});
+    write(&u[5000], 2);
+    u.to_device();
+    fill(u.device_data() + 10, 5, Byte{3});
+    EXPECT_EQ(on_host(u, Access::Read)[10], 3);
+    EXPECT_EQ(reports.rest(), Lines());
   });
 }
 
@@ -212,7 +215,7 @@ TEST(Check, LetsKernelsUseThreadsAndHostWorkMakeSystemCalls) {
     EXPECT_EQ(got, std::ssize(u));
 
     static_cast<void>(on_device(u, Access::Write));
-    mark_modified(u, Side::Host);
+    on_host(u, Access::Write);
     EXPECT_EQ(::read(zeros, u.data(), u.size()), std::ssize(u));
     std::jthread([&] {
       sigset_t all;

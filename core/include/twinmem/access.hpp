@@ -100,9 +100,10 @@ std::span<T> on_host(T* host, std::size_t count, Access access, CallSite site = 
   return {static_cast<T*>(data), count};
 }
 
-/// Reports a write through a raw pointer. A device write may still be running, on any stream. If the same
-/// bytes were marked on the other side with no sync between, those values are dropped with a warning. Throws
-/// `InvalidPointer` unless the range lies in a block.
+/// Reports a write through a raw pointer. A device write may still be running, on any stream. Throws `Error`,
+/// and changes nothing, if the other side has written any of these bytes since they were last synced; an
+/// access with `Access::Write` discards such values. Throws `InvalidPointer` unless the range lies in a
+/// block.
 template <class T>
 void mark_modified(T* host, std::size_t count, Side side, CallSite site = CallSite::here()) {
   detail::mark_bytes_modified(host, detail::bytes_of<T>(count), side, site);

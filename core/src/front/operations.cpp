@@ -103,7 +103,9 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
     const Operand& device = target.side == Side::Host ? source : target;
     runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
   }
-  runtime.mirrors.wrote(target);
+  const bool is_sync = target.target.block && target.target.block.record == source.target.block.record &&
+                       target.target.range == source.target.range;
+  is_sync ? runtime.mirrors.note_equal(target.target) : runtime.mirrors.wrote(target);
 }
 
 void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <tuple>
 #include <unordered_map>
@@ -13,6 +15,7 @@
 
 #include "base/locks.hpp"
 #include "base/process.hpp"
+#include "base/recording.hpp"
 #include "front/runtime.hpp"
 #include "owners/holes.hpp"
 
@@ -20,6 +23,32 @@ namespace twinmem {
 
 using detail::BlockView;
 using detail::Range;
+
+namespace {
+
+using Counter = std::atomic<std::uint64_t>;
+
+/// A `Graph` replays the copies of the pages that were in use when `move_to` was recorded, and no others.
+class MoveInGraph final : public detail::Replayed {
+ public:
+  MoveInGraph(std::shared_ptr<const Counter> growths, std::string label)
+      : growths_(std::move(growths)), recorded_(*growths_), label_(std::move(label)) {}
+
+  void check() override {
+    if (*growths_ == recorded_) return;
+    throw Error(
+        fmt::format("twinmem: launch of a Graph: group '{}' has objects on pages that its move_to in the "
+                    "graph does not copy; make the graph again",
+                    label_));
+  }
+
+ private:
+  std::shared_ptr<const Counter> growths_;
+  std::uint64_t recorded_;
+  std::string label_;
+};
+
+}  // namespace
 
 /// Pages come from chunks, which are blocks of the registry. Pages are numbered across chunks and bytes
 /// across pages, each with gaps between, so that free ranges merge only inside a chunk or a page.
@@ -53,6 +82,7 @@ class Group::State {
   }
 
   void* allocate(std::size_t bytes, std::size_t alignment, std::size_t type_alignment) {
+    detail::Recording::refuse("Group::allocate");
     check_alignment(alignment);
     check_alignment(type_alignment);
     if (bytes == 0) return nullptr;
@@ -81,12 +111,15 @@ class Group::State {
       throw;
     }
     ++chunk.objects;
+    const std::size_t pages_before = pages_in_use_;
     for_each_page(*object, [&](std::uint32_t& users) { pages_in_use_ += users++ == 0 ? 1 : 0; });
+    if (pages_in_use_ != pages_before) ++*growths_;
     return address;
   }
 
   void release(const void* ptr) {
     if (ptr == nullptr) return;
+    detail::Recording::refuse("Group::release");
     const std::scoped_lock lock(mutex_);
     const BlockView block = runtime_.registry.find(ptr);
     const auto found = block ? objects_.find(Chunk::first_of(block) + block.offset_of(ptr)) : objects_.end();
@@ -107,6 +140,8 @@ class Group::State {
   void clear() noexcept {
     if (detail::lost_in_fork()) return;
     const std::scoped_lock lock(mutex_);
+    // All members go first, or one that points into another chunk would be reported as dangling.
+    for (const auto& entry : chunks_) runtime_.mirrors.detach_all_in(entry.second.block);
     for (const auto& entry : chunks_) runtime_.blocks.release_own(entry.second.block, {});
     chunks_.clear();
     objects_.clear();
@@ -117,6 +152,8 @@ class Group::State {
   }
 
   void move_to(Side side, std::optional<int> device, Stream stream, CallSite site) {
+    if (detail::Recording* const recording = detail::Recording::current())
+      recording->part<MoveInGraph>(growths_.get(), growths_, label_);
     const std::vector<Region> runs = runs_in_use();
     const AllocKind kind = options_.kind.value_or(runtime_.config.kind);
     if (device) detail::require_device(runtime_.backend->traits(), *device, "group", label_);
@@ -296,6 +333,7 @@ class Group::State {
   detail::Holes free_bytes_;  // in pages that small objects share
   std::vector<std::pair<Advice, std::optional<int>>> advice_;
   std::size_t pages_in_use_ = 0;
+  std::shared_ptr<Counter> growths_ = std::make_shared<Counter>(0);  // allocations that began to use a page
   std::size_t pages_held_ = 0;
   std::size_t parked_bytes_ = 0;
 };

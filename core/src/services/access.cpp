@@ -19,12 +19,18 @@ void touch(std::span<const Operand> operands, Access access, const StreamRef& st
 
 void wrote(const Operand& operand) { runtime().mirrors.wrote(operand); }
 
+void note_equal(const Operand& operand) {
+  if (operand.target.block) runtime().mirrors.note_equal(operand.target);
+}
+
 void touch_at_each_replay(std::string_view operation, const Operand& operand, Access access) {
-  runtime().mirrors.note_captured(operation, {operand.target, operand.side, access});
+  runtime().mirrors.note_captured(
+      operation,
+      {.target = operand.target, .side = operand.side, .access = access, .written = operand.written});
 }
 
 std::unique_ptr<BlockHold> hold(const Operand& operand) {
-  return operand.target.block ? runtime().mirrors.hold(operand.target.block) : nullptr;
+  return operand.target.block ? runtime().mirrors.hold(operand.target) : nullptr;
 }
 
 }  // namespace twinmem::detail::services

@@ -18,6 +18,7 @@ namespace twinmem::detail::services {
 using detail::BlockHold;
 using detail::Lease;
 using detail::Operand;
+using detail::WrittenBytes;
 
 /// Finds out where the memory is. Throws `InvalidPointer` if it starts in a block and leaves it.
 TWINMEM_EXPORT Operand operand_at(std::string_view operation, const void* ptr, std::size_t bytes);
@@ -32,20 +33,23 @@ inline Operand first_bytes_of(Operand operand, std::size_t bytes) {
   return operand;
 }
 
-/// Orders the work that follows, if the block has had a tracked access. Without a stream, that work is over
-/// before the lease ends.
+/// Brings stale bytes and orders the work that follows, if the operand has had a tracked access. `ReadWrite`
+/// counts as a write in any case. Without a stream, the work is over before the lease ends.
 TWINMEM_EXPORT Lease touch(const Operand& operand, Access access, const StreamRef& stream);
 /// The same for each, at far less cost for thousands. It adds to `leases`.
 TWINMEM_EXPORT void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
                           std::vector<Lease>& leases);
 /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
 TWINMEM_EXPORT void wrote(const Operand& operand);
+/// Both sides of the operand hold the same values, as after a sync. It is no tracked access.
+TWINMEM_EXPORT void note_equal(const Operand& operand);
 
 /// In place of `touch`, before work is put on a stream that is being captured. Outside a `Graph` it throws
 /// `Error` for a tracked block.
 TWINMEM_EXPORT void touch_at_each_replay(std::string_view operation, const Operand& operand, Access access);
 
-/// Keeps the operand's mirror from eviction. Null for memory that is not twinmem's.
+/// Keeps the operand's mirror from eviction, and notices the release of its block or its `Group`'s object.
+/// Null for memory that is not twinmem's.
 TWINMEM_EXPORT std::unique_ptr<BlockHold> hold(const Operand& operand);
 
 }  // namespace twinmem::detail::services

@@ -1,7 +1,6 @@
 // Tracked access.
 #include <fmt/core.h>
 
-#include "base/warnings.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {
@@ -31,7 +30,7 @@ constexpr unsigned version_shift = 32;
 
 void Mirrors::begin_access(Held& held, Side side, const Range& range, Access access,
                            const StreamRef& stream) {
-  Hazards& hazards = track(held);
+  Hazards& hazards = track(held, range);
   const Placement& placement = held.block.placement;
   // On a stream, only a pageable copy makes the host wait.
   if (!stream || placement.host_memory == HostMemory::Pageable) wait_ahead(held, side, range, access, stream);
@@ -47,6 +46,15 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
   if (side == Side::Host && placement.kind == AllocKind::Unified &&
       !backend_.shares_managed_memory(placement.device_id)) {
     streams_.wait_all();
+  }
+}
+
+void Mirrors::begin_own_access(Held& held, Side side, const Range& range, Access access,
+                               const StreamRef& stream) {
+  if (held.tracks(range)) {
+    begin_access(held, side, range, access, stream);
+  } else if (Hazards* const hazards = held.hazards()) {
+    hazards->order(held.use(side, range, access != Access::Read), stream);
   }
 }
 
@@ -98,14 +106,19 @@ void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
   return target.block.host + target.range.begin;
 }
 
-/// A program may mean to overwrite what the other side wrote, so this cannot be an error.
-void Mirrors::warn_of_both_sides(Held& held, Side side, std::size_t byte) const {
-  if (held.block.one_address() || std::exchange(held.tracker()->warned_of_both_sides, true)) return;
+/// An attached member has a value of its own on each side, so a mark cannot drop it.
+void Mirrors::refuse_dropping_values(Held& held, Side side, const Range& range) const {
+  if (held.block.one_address() || held.tracker() == nullptr) return;
+  held.tracker()->history.apply();
+  std::vector<Range> dropped = held.tracker()->validity.unsynced(other(side), range);
+  if (!dropped.empty() && attachments_.any()) dropped = attachments_.around_members(held.block, dropped);
+  if (dropped.empty()) return;
   const auto name = [](Side of) { return of == Side::Host ? "host" : "device"; };
-  warn(
-      fmt::format("mark_modified: byte {} of {} has changed on both sides with no sync between, and the {}'s "
-                  "values are dropped. Sync first, or overwrite them through on_{} with Access::Write",
-                  byte, blocks_.describe(held.block), name(other(side)), name(side)));
+  throw Error(fmt::format(
+      "twinmem: mark_modified: byte {0} of {1} has changed on both sides with no sync between, so the mark "
+      "would drop the {2}'s values. "
+      "Call on_{3} before writing on the {3}, with Access::Write if those values are to be discarded",
+      dropped.front().begin, blocks_.describe(held.block), name(other(side)), name(side)));
 }
 
 void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
@@ -120,9 +133,9 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
                     "written it; use on_device",
                     blocks_.describe(held.block)));
   }
-  Hazards& hazards = track(held);
-  if (const auto lost = held.tracker()->validity.marked(side, target.range))
-    warn_of_both_sides(held, side, *lost);
+  refuse_dropping_values(held, side, target.range);
+  Hazards& hazards = track(held, target.range);
+  held.tracker()->validity.written(side, target.range);
   if (BlockGuard* const guard = held.guard()) guard->wrote(side, target.range, true);
   if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
 }
@@ -130,14 +143,16 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
 void Mirrors::start_afresh(const BlockView& block, const Range& range) {
   if (block.one_sided() || block.one_address()) return;
   Held held(block);
-  if (held.tracker() != nullptr || held.record().uploaded) tracker(held).validity.written(Side::Host, range);
+  Tracker& state = tracker(held);
+  state.history.renewed(range);
+  state.untracked_objects.insert_or_assign(range.end, range.begin);
 }
 
 void Mirrors::start_on_device(const BlockView& block) {
   if (!discrete_) return;
   Held held(block);
-  track(held).note(std::array{held.use(Side::Device, held.whole(), true)}, {});
-  held.tracker()->validity.written(Side::Device, held.whole());
+  track(held, held.whole()).note(std::array{held.use(Side::Device, held.whole(), true)}, {});
+  held.tracker()->validity.start_on(Side::Device, held.whole());
 }
 
 bool Mirrors::is_current(const void* ptr, std::size_t bytes, Side side) {
@@ -146,6 +161,7 @@ bool Mirrors::is_current(const void* ptr, std::size_t bytes, Side side) {
   if (target.block.one_address()) return true;
   const Held held(target.block);
   if (held.tracker() == nullptr) return side == Side::Host || held.record().uploaded;
+  held.tracker()->history.apply();
   return !held.tracker()->validity.any_stale(side, target.range);
 }
 
@@ -187,22 +203,36 @@ inline bool Mirrors::note_work(const BlockView& block, const StreamRef& stream) 
 
 void Mirrors::touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
                     std::vector<Lease>& leases) {
+  const Operand* noted = nullptr;  // it stands for all of its field's arrays in an untracked block
   for (const Operand& operand : operands) {
-    if (note_work(operand.target.block, stream)) leases.push_back(touch(operand, access, stream));
+    const BlockView& block = operand.target.block;
+    if (noted != nullptr && block.record == noted->target.block.record &&
+        operand.written.bytes == noted->written.bytes) {
+      continue;
+    }
+    if (!note_work(block, stream)) continue;
+    Lease& lease = leases.emplace_back();  // first, since a lease must not end while its block is locked
+    Held held(block);
+    lease = touch(held, operand, access, stream);
+    noted = held.hazards() == nullptr && operand.written.bytes != nullptr ? &operand : nullptr;
   }
 }
 
 Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& stream) {
+  if (!note_work(operand.target.block, stream)) return {};
+  Held held(operand.target.block);
+  return touch(held, operand, access, stream);
+}
+
+Lease Mirrors::touch(Held& held, const Operand& operand, Access access, const StreamRef& stream) {
   const auto& [block, range] = operand.target;
-  if (!note_work(block, stream)) return {};
-  Held held(block);
-  if (held.hazards() == nullptr) return {};
-  begin_access(held, operand.side, range, access, stream);
+  begin_own_access(held, operand.side, range, access, stream);
   if (operand.side == Side::Device && held.block.device != block.device) {
     throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
                                      blocks_.describe(held.block)));
   }
-  if (access == Access::ReadWrite) held.tracker()->validity.written(operand.side, range);
+  if (access == Access::ReadWrite) note_write(held, operand.side, range, operand.written);
+  if (held.hazards() == nullptr) return {};
   if (BlockGuard* const guard = held.guard();
       guard != nullptr && access == Access::Write && operand.side == Side::Host) {
     guard->excuse(range);
@@ -216,9 +246,15 @@ Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& str
 void Mirrors::wrote(const Operand& operand) {
   const auto& [block, range] = operand.target;
   if (!block || !discrete_ || block.one_sided()) return;
-  const Held held(block);
-  if (held.hazards() != nullptr) held.tracker()->validity.written(operand.side, range);
-  if (BlockGuard* const guard = held.guard()) guard->wrote(operand.side, range, held.hazards() != nullptr);
+  Held held(block);
+  note_write(held, operand.side, range, operand.written);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(operand.side, range, true);
+}
+
+void Mirrors::note_equal(const Target& part) {
+  if (!discrete_ || part.block.one_sided()) return;
+  Held held(part.block);
+  mark_synced(held, part.range);
 }
 
 Lease Mirrors::hold_mirror(const BlockView& block) {

@@ -13,7 +13,7 @@ class BlockHold {
   BlockHold& operator=(const BlockHold&) = delete;
   virtual ~BlockHold() = default;
 
-  /// Throws `InvalidPointer` if it has been.
+  /// Throws `InvalidPointer` if it has been, or if a `Group` has released an object in a held range.
   virtual void require_in_place(std::string_view operation) const = 0;
 };
 

@@ -10,7 +10,7 @@ namespace twinmem::detail {
     return;
   }
   const bool evictable = held.block.placement.mirror == Mirror::Evictable;
-  if (evictable) track(held);
+  if (evictable) track(held, held.whole());
   blocks_.attach_mirror(held.block);
   attachments_.note_missing({held.block, held.whole()});
   try {
@@ -44,7 +44,16 @@ bool Mirrors::evict_one(int device) {
 
 class Mirrors::Hold final : public BlockHold {
  public:
-  Hold(Mirrors& mirrors, const BlockView& block) : block_(block), name_(mirrors.blocks_.describe(block)) {
+  Hold(Mirrors& mirrors, const BlockView& block, std::optional<Range> range)
+      : block_(block), name_(mirrors.blocks_.describe(block)) {
+    if (range && mirrors.blocks_.marks_of(block).owned) {
+      Held held(block);
+      std::shared_ptr<ReleasedRanges>& released = mirrors.tracker(held).released;
+      if (!released) released = std::make_shared<ReleasedRanges>();
+      released_ = released;
+      range_ = *range;
+      releases_seen_ = released->count();
+    }
     if (!evictable()) return;
     Held held(block);
     ++mirrors.tracker(held).holds;
@@ -62,7 +71,7 @@ class Mirrors::Hold final : public BlockHold {
   }
 
   void require_in_place(std::string_view operation) const override {
-    if (is_live(block_)) return;
+    if (is_live(block_)) return require_objects_live(operation);
     throw InvalidPointer(
         fmt::format("twinmem: {}: {} has been released or resized since its address was taken; start again "
                     "from the new one",
@@ -72,12 +81,31 @@ class Mirrors::Hold final : public BlockHold {
  private:
   bool evictable() const { return block_.placement.mirror == Mirror::Evictable; }
 
+  void require_objects_live(std::string_view operation) const {
+    const std::uint64_t releases = released_ ? released_->count() : 0;
+    if (releases == releases_seen_) return;
+    if (released_->any_since(releases_seen_, range_)) {
+      throw InvalidPointer(
+          fmt::format("twinmem: {}: an object in bytes {} to {} of {} has been released from its Group since "
+                      "its address was taken; start again from a live one",
+                      operation, range_.begin, range_.end, name_));
+    }
+    releases_seen_ = releases;
+  }
+
   BlockView block_;
   std::string name_;
+  std::shared_ptr<const ReleasedRanges> released_;  // null unless it holds a range of a Group's block
+  Range range_ = {};
+  mutable std::atomic<std::uint64_t> releases_seen_ = 0;
 };
 
 std::unique_ptr<BlockHold> Mirrors::hold(const BlockView& block) {
-  return std::make_unique<Hold>(*this, block);
+  return std::make_unique<Hold>(*this, block, std::nullopt);
+}
+
+std::unique_ptr<BlockHold> Mirrors::hold(const Target& part) {
+  return std::make_unique<Hold>(*this, part.block, part.range);
 }
 
 std::unique_ptr<BlockHold> Mirrors::hold_with_mirror(BlockView& block) {

@@ -20,7 +20,7 @@ class Mirrors::Held {
   Held(const Held&) = delete;
   Held& operator=(const Held&) = delete;
   ~Held() {
-    if (BlockGuard* const watching = guard(); watching != nullptr && tracker() != nullptr) [[unlikely]] {
+    if (BlockGuard* const watching = guard(); watching != nullptr && hazards() != nullptr) [[unlikely]] {
       watching->follow(tracker()->validity);
     }
   }
@@ -53,6 +53,14 @@ class Mirrors::Held {
   Hazards* hazards() const {
     Tracker* const state = tracker();
     return state != nullptr && state->hazards ? &*state->hazards : nullptr;
+  }
+
+  /// Whether twinmem's own work on the range is a tracked access.
+  bool tracks(const Range& range) const {
+    if (hazards() == nullptr) return false;
+    const auto& objects = tracker()->untracked_objects;
+    const auto next = objects.upper_bound(range.begin);
+    return next == objects.end() || next->second >= range.end;
   }
 
   /// Null outside check mode, and once the block has gone.

@@ -14,7 +14,7 @@ class Mirrors::InGraph final : public Replayed {
   explicit InGraph(Mirrors& mirrors) : mirrors_(mirrors) {}
 
   void add(const CapturedUse& use) {
-    entries_.push_back({use, mirrors_.hold(use.target.block), mirrors_.attachments_.offsets_in(use.target)});
+    entries_.push_back({use, mirrors_.hold(use.target), mirrors_.attachments_.offsets_in(use.target)});
   }
 
   void check() override {
@@ -68,7 +68,11 @@ void Mirrors::note_captured(std::string_view operation, const CapturedUse& use) 
                     "use twinmem::Graph",
                     operation, blocks_.describe(block)));
   }
-  if (use.syncs) mark_synced(held, use);
+  if (use.syncs) {
+    mark_synced(held, use);
+  } else if (use.access != Access::Read) {
+    note_write(held, use.side, use.target.range, use.written);
+  }
 }
 
 void Mirrors::mark_synced(Held& held, const CapturedUse& sync) const {
@@ -85,8 +89,8 @@ void Mirrors::before_replay(const CapturedUse& use, const StreamRef& stream) {
     prepare_sync(held, use.side, range, stream);
     before(held, use.side, range, stream);
     if (attachments_.any() && use.side == Side::Device) rewrite_members(held, range, stream);
-  } else if (held.hazards() != nullptr) {
-    begin_access(held, use.side, range, use.access, stream);
+  } else {
+    begin_own_access(held, use.side, range, use.access, stream);
   }
 }
 
@@ -106,10 +110,10 @@ void Mirrors::after_replay(const CapturedUse& use, const StreamRef& stream) {
   const bool writes = use.access != Access::Read;
   if (Hazards* const hazards = held.hazards()) {
     hazards->note(std::array{held.use(use.side, range, writes)}, stream);
-    if (writes) held.tracker()->validity.written(use.side, range);
   }
+  if (writes) note_write(held, use.side, range, use.written);
   if (BlockGuard* const guard = held.guard(); guard != nullptr && use.access == Access::Write)
-    guard->wrote(use.side, range, held.hazards() != nullptr);
+    guard->wrote(use.side, range, true);
 }
 
 }  // namespace twinmem::detail

@@ -169,10 +169,19 @@ void Mirrors::move_members(const BlockView& from, const BlockView& to) {
 
 void Mirrors::before_release(const BlockView& block) noexcept {
   presences_.end(block);
-  before_release(block, {0, block.bytes});
+  release_members({block, {0, block.bytes}});
 }
 
 void Mirrors::before_release(const BlockView& block, const Range& range) noexcept {
+  if (const Held held(*block.record); held.block && held.tracker() != nullptr) {
+    held.tracker()->untracked_objects.erase(range.end);
+    if (held.tracker()->released) held.tracker()->released->add(range);
+  }
+  release_members({block, range});
+}
+
+void Mirrors::release_members(const Target& part) noexcept {
+  const auto& [block, range] = part;
   if (!attachments_.any()) return;
   attachments_.remove_all_in({block, range});
   or_warn("release", [&] {

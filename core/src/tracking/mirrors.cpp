@@ -71,22 +71,25 @@ void Mirrors::wait_for_earlier_work(const BlockView& block) {
 
 Tracker& Mirrors::tracker(Held& held) const {
   if (held.tracker() == nullptr) {
-    auto fresh = std::make_unique<Tracker>();
-    if (!held.record().uploaded) fresh->validity.written(Side::Host, held.whole());
+    auto fresh = std::make_unique<Tracker>(held.block.bytes);
+    if (!held.record().uploaded) fresh->validity.start_on(Side::Host, held.whole());
     held.record().state = std::move(fresh);
   }
   return *held.tracker();
 }
 
-Hazards& Mirrors::track(Held& held) const {
-  if (Hazards* const hazards = held.hazards()) [[likely]] {
-    return *hazards;
+Hazards& Mirrors::track(Held& held, const Range& range) const {
+  Tracker& state = tracker(held);
+  state.history.apply();
+  if (!state.hazards) [[unlikely]] {
+    state.hazards.emplace(streams_, held.block.placement.mirror == Mirror::Evictable);
+    // Untracked work records no events, so what it left running is known only by its stream.
+    state.hazards->note_unknown(held.record().busy_on.load());
   }
-  Hazards& hazards =
-      tracker(held).hazards.emplace(streams_, held.block.placement.mirror == Mirror::Evictable);
-  // Explicit syncs record no events, so what they left running is known only by its stream.
-  hazards.note_unknown(held.record().busy_on.load());
-  return hazards;
+  auto& objects = state.untracked_objects;
+  for (auto next = objects.upper_bound(range.begin); next != objects.end() && next->second < range.end;)
+    next = objects.erase(next);
+  return *state.hazards;
 }
 
 void Mirrors::before(Held& held, Side to, const Range& bounds, const StreamRef& stream) {
@@ -157,19 +160,37 @@ void Mirrors::refresh(Held& held, Side to, const Range& range, const StreamRef& 
 
 void Mirrors::mark_synced(Held& held, const Range& range) const {
   Record& record = held.record();
-  if (held.tracker() == nullptr && (record.uploaded || range == held.whole())) {
-    record.uploaded = true;
-    return;
-  }
-  tracker(held).validity.synced(range);
+  const bool whole = range == held.whole();
+  if (whole) record.uploaded = true;
+  if (held.tracker() == nullptr && (whole || (record.uploaded && held.block.one_address()))) return;
+  History& history = tracker(held).history;
+  history.synced(range);
+  if (held.hazards() == nullptr) return;
+  history.apply();
   keep_open_writes_stale(held, range);
 }
 
 void Mirrors::mark_synced(Held& held, const BoxCopy& box) const {
-  if (held.tracker() == nullptr && held.record().uploaded) return;
   const BoxCopy rows = simplified(box);
-  tracker(held).validity.synced(rows.to, rows.shape);
+  Tracker& state = tracker(held);
+  if (!state.hazards) return state.history.synced(rows.to, rows.shape);
+  state.history.set_synced_in_parts(true);
+  state.history.apply();
+  state.validity.synced(rows.to, rows.shape);
   keep_open_writes_stale(held, {rows.to.offset, end_of(rows.to, rows.shape)});
+}
+
+void Mirrors::note_write(Held& held, Side side, const Range& range, const WrittenPart& written) const {
+  if (held.tracks(range)) {
+    held.tracker()->history.apply();
+    held.tracker()->validity.written(side, range);
+  } else if (held.block.one_address()) {
+    return;
+  } else if (written.bytes != nullptr) {
+    tracker(held).history.written(side, *written.bytes, range.begin - written.array_offset);
+  } else {
+    tracker(held).history.written(side, range);
+  }
 }
 
 /// More kernels may follow while a writing access lives, so its bytes cannot count as current on the host.

@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -15,19 +17,29 @@
 #include "tracking/block_hold.hpp"
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
+#include "tracking/history.hpp"
 #include "tracking/operand.hpp"
 #include "tracking/presences.hpp"
+#include "tracking/released_ranges.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
 
 /// What a block carries once a few bits no longer describe it.
 struct Tracker final : BlockState {
-  Validity validity;
+  explicit Tracker(std::size_t block_bytes) : history(validity, block_bytes) {}
+
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes)
+  Validity validity;  ///< up to date after `history.apply()`
+  History history;
   std::optional<Hazards> hazards;  ///< from its first tracked access
   std::optional<EvictionOrder::Entry> eviction_entry;
   int holds = 0;  ///< that keep an evictable mirror in place
-  bool warned_of_both_sides = false;
+
+  // For the blocks of a `Group`.
+  std::map<std::size_t, std::size_t> untracked_objects;  ///< the first byte of each, by its end
+  std::shared_ptr<ReleasedRanges> released;              ///< from the first hold of a range
+  // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
 /// What captured work does to a block at each replay: it accesses one side, or copies to it from the other.
@@ -37,6 +49,7 @@ struct CapturedUse {
   Access access = Access::Write;
   bool syncs = false;
   std::optional<BoxCopy> box = {};  ///< of a sync that does not cover its range
+  WrittenPart written = {};         ///< of an exchange, which keeps it alive while the graph can be launched
 };
 
 /// Keeps the two sides of blocks in step. Thread-safe: each block has its own lock.
@@ -58,7 +71,7 @@ class Mirrors final : public ReleaseListener {
   Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
   void* access_host(const void* ptr, std::size_t bytes, Access access);
   void mark_modified(const void* ptr, std::size_t bytes, Side side);
-  /// A range has a new owner, who starts on the host. It is no tracked access.
+  /// A range has a new owner, who starts on the host. It is untracked until its first tracked access.
   void start_afresh(const BlockView& block, const Range& range);
   /// A new block is tracked from now on, and its first writer is on the device.
   void start_on_device(const BlockView& block);
@@ -66,19 +79,23 @@ class Mirrors final : public ReleaseListener {
   void end_access(Record& record, std::uint64_t token) noexcept;
   /// Throws `InvalidPointer` if the range starts in a block and leaves it.
   Operand operand(std::string_view operation, const void* ptr, std::size_t bytes) const;
-  /// Declares the library's own work on an operand: a tracked access, if its block has had one. Without a
-  /// stream, the work is over before the lease ends.
+  /// Declares the library's own work on an operand: a tracked access, if the operand has had one. Otherwise
+  /// nothing is copied, but a write still counts. Without a stream, the work is over before the lease ends.
   Lease touch(const Operand& operand, Access access, const StreamRef& stream);
   void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
              std::vector<Lease>& leases);
   /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
   void wrote(const Operand& operand);
+  /// Both sides of the range hold the same values, as after a sync. It is no tracked access.
+  void note_equal(const Target& part);
 
   /// Gives the mirror's first byte and keeps it from eviction, without syncing anything.
   Lease hold_mirror(const BlockView& block);
 
   // eviction.cpp
   std::unique_ptr<BlockHold> hold(const BlockView& block);
+  /// This hold is also out of place once a `Group` has released an object in the range.
+  std::unique_ptr<BlockHold> hold(const Target& part);
 
   // in_graph.cpp
   /// In place of `touch` and `wrote`, before work is put on a stream that is being captured. Outside a
@@ -91,6 +108,10 @@ class Mirrors final : public ReleaseListener {
   void before_release(const BlockView& block) noexcept override;
   /// For an owner that releases one object of a block.
   void before_release(const BlockView& block, const Range& range) noexcept;
+  /// For an owner that is about to release several blocks, whose members may point into each other.
+  void detach_all_in(const BlockView& block) noexcept {
+    if (attachments_.any()) attachments_.remove_all_in({block, {0, block.bytes}});
+  }
   const Attachments& attachments() const { return attachments_; }
 
   // presences.cpp
@@ -118,7 +139,8 @@ class Mirrors final : public ReleaseListener {
   bool note_work(const BlockView& block, const StreamRef& stream) const;
   void wait_for_earlier_work(const BlockView& block);
   Tracker& tracker(Held& held) const;
-  Hazards& track(Held& held) const;
+  /// From now on the block is tracked, except for a `Group`'s objects outside `range`.
+  Hazards& track(Held& held, const Range& range) const;
   void give_mirror(Held& held);
 
   // A transfer is `before`, the copy, and `after`; `bounds` holds all that it moves.
@@ -140,9 +162,14 @@ class Mirrors final : public ReleaseListener {
   void before_replay(const CapturedUse& use, const StreamRef& stream);
   void after_replay(const CapturedUse& use, const StreamRef& stream);
 
-  void warn_of_both_sides(Held& held, Side side, std::size_t byte) const;
+  void refuse_dropping_values(Held& held, Side side, const Range& range) const;
   void wait_ahead(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   void begin_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
+  /// For twinmem's own work. It copies only to a range that is tracked.
+  void begin_own_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
+  /// Counts one of twinmem's own writes, whether the range is tracked or not.
+  void note_write(Held& held, Side side, const Range& range, const WrittenPart& written) const;
+  Lease touch(Held& held, const Operand& operand, Access access, const StreamRef& stream);
   static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
 
   bool evict_one(int device);
@@ -166,6 +193,7 @@ class Mirrors final : public ReleaseListener {
   void write_members(Held& held, std::span<const Attachments::Value> values, const StreamRef& stream);
   void write_missing_members(Held& held, const Range& range, const StreamRef& stream);
   void rewrite_members(Held& held, const Range& range, const StreamRef& stream);
+  void release_members(const Target& part) noexcept;
   void refuse_cutting_targets(const BlockView& block, std::size_t bytes) const;
   void move_members(const BlockView& from, const BlockView& to);
 

@@ -40,9 +40,22 @@ void Mirrors::move_contents(Held& from, Held& to) {
   if (from.block.one_sided()) return;
   to.record().uploaded = from.record().uploaded;
   if (from.tracker() == nullptr) return;
-  tracker(to).validity = from.tracker()->validity;
-  to.tracker()->validity.resize(from.block.bytes, to.block.bytes);
-  if (from.hazards() != nullptr) track(to);
+  from.tracker()->history.apply();
+  Tracker& state = tracker(to);
+  state.validity = from.tracker()->validity;
+  state.validity.resize(from.block.bytes, to.block.bytes);
+  state.history.set_synced_in_parts(from.tracker()->history.synced_in_parts());
+  if (from.hazards() != nullptr) {
+    track(to, to.whole());
+  } else if (const Range added = {kept.end, to.block.bytes}; added.size() != 0) {
+    // The program may fill these through a raw pointer on either side, so an earlier write must not claim
+    // them.
+    if (to.record().uploaded) {
+      state.validity.synced(added);
+    } else if (state.validity.any_stale(Side::Host, added)) {
+      state.validity.start_on(Side::Host, added);
+    }
+  }
 }
 
 void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {

@@ -251,9 +251,10 @@ void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream strea
   const StreamRef on = streams_.resolve_uncaptured(stream, "prefetch of a mirrored block");
   if (!on) wait_for_earlier_work(target.block);
   Held held(target.block);
-  Hazards& hazards = track(held);
+  Hazards& hazards = track(held, target.range);
   if (to == Side::Device) give_mirror(held);
   refresh(held, to, target.range, on);
+  if (attachments_.any() && to == Side::Device) write_missing_members(held, target.range, on);
   // Bytes that count as current may still be arriving on another stream.
   hazards.order(held.use(to, target.range, false), on);
 }

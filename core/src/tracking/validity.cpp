@@ -24,27 +24,26 @@ void Validity::make_newest(Side side, const Range& range) {
   stale_[index_of(other(side))].insert(range);
 }
 
-void Validity::written(Side side, const Range& range) {
-  if (!marked_) {
-    RangeSet all = stale_[0];
-    all.insert(stale_[1]);
-    marked_ = std::move(all);
+std::vector<Range> Validity::unsynced(Side side, const Range& range) {
+  std::vector<Range> parts;
+  for (Range rest : stale(other(side), range)) {
+    for (const Range& gap : unwritten_.within(rest)) {
+      if (rest.begin < gap.begin) parts.push_back({rest.begin, gap.begin});
+      rest.begin = gap.end;
+    }
+    if (rest.begin < rest.end) parts.push_back(rest);
   }
-  make_newest(side, range);
-  if (!marked_->empty()) marked_->erase(range);
+  return parts;
 }
 
-std::optional<std::size_t> Validity::marked(Side side, const Range& range) {
-  if (stale_[0].empty() && stale_[1].empty()) marked_.reset();
-  std::optional<std::size_t> first;
-  for (const Range& part : stale(side, range)) {
-    if (marked_ && !marked_->overlaps(part)) continue;
-    first = marked_ ? marked_->within(part).front().begin : part.begin;
-    break;
-  }
+void Validity::written(Side side, const Range& range) {
   make_newest(side, range);
-  if (marked_) marked_->insert(range);
-  return first;
+  if (!unwritten_.empty()) unwritten_.erase(range);
+}
+
+void Validity::start_on(Side side, const Range& range) {
+  make_newest(side, range);
+  unwritten_.insert(range);
 }
 
 void Validity::refreshed(Side side, const Range& range) {
@@ -91,7 +90,8 @@ void Validity::apply(const SyncedBox& box) {
 void Validity::resize(std::size_t old_bytes, std::size_t new_bytes) {
   apply_overlapping({0, old_bytes});
   changed_ = {0, new_bytes};
-  if (marked_ && new_bytes < old_bytes) marked_->erase({new_bytes, old_bytes});
+  if (new_bytes < old_bytes) unwritten_.erase({new_bytes, old_bytes});
+  if (new_bytes > old_bytes) unwritten_.insert({old_bytes, new_bytes});
   for (RangeSet& stale : stale_) {
     if (new_bytes < old_bytes) stale.erase({new_bytes, old_bytes});
     if (new_bytes > old_bytes && stale.overlaps({old_bytes - 1, old_bytes}))

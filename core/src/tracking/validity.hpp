@@ -26,11 +26,13 @@ class Validity {
   /// False only if nothing is.
   bool may_be_stale(Side side, const Range& range) const { return stale_[index_of(side)].overlaps(range); }
 
+  /// The parts of `range` that were written on `side`, and that the other side lacks.
+  std::vector<Range> unsynced(Side side, const Range& range);
+
   /// `side` now holds the only current copy.
   void written(Side side, const Range& range);
-  /// As `written`, for a raw write. Gives its first byte that has a raw write on the other side too, which no
-  /// sync has brought over.
-  std::optional<std::size_t> marked(Side side, const Range& range);
+  /// As `written`, for new bytes. They hold no values that twinmem knows of, so they are not `unsynced`.
+  void start_on(Side side, const Range& range);
   /// All that was stale on `side` has been copied there.
   void refreshed(Side side, const Range& range);
   /// Both sides are current.
@@ -40,7 +42,7 @@ class Validity {
   /// Bounds on the bytes whose state may have changed since the last call.
   std::optional<Range> take_changes() { return std::exchange(changed_, std::nullopt); }
 
-  /// New bytes take the state of the last old one.
+  /// New bytes are stale where the last old one is, and unwritten.
   void resize(std::size_t old_bytes, std::size_t new_bytes);
 
  private:
@@ -60,8 +62,7 @@ class Validity {
   void apply_overlapping(const Range& range);
 
   std::array<RangeSet, 2> stale_;
-  // The bytes whose latest write was a raw one. It is not kept while that holds for every stale byte.
-  std::optional<RangeSet> marked_;
+  RangeSet unwritten_;  // since `start_on`
   std::vector<SyncedBox> boxes_;
   std::optional<Range> changed_;
 };

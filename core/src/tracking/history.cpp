@@ -1,0 +1,153 @@
+#include "tracking/history.hpp"
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+namespace twinmem::detail {
+namespace {
+
+/// In order and with neighbours merged, from the field's base.
+std::span<const Range> sorted_rows(const WrittenBytes& bytes) {
+  const std::scoped_lock lock(bytes.mutex);
+  if (bytes.rows) return *bytes.rows;
+  std::vector<Range> rows;
+  for (const auto& [place, shape] : bytes.boxes) {
+    for (std::size_t plane = 0; plane < shape.planes; ++plane) {
+      for (std::size_t i = 0; i < shape.rows; ++i) {
+        const std::size_t row = place.row_list != nullptr ? place.row_list[i] : i;
+        const std::size_t begin = place.offset + (plane * place.plane_stride) + (row * place.row_stride);
+        rows.push_back({begin, begin + shape.row_bytes});
+      }
+    }
+  }
+  std::ranges::sort(rows, {}, &Range::begin);
+  std::vector<Range> merged;
+  for (const Range& row : rows) {
+    if (!merged.empty() && row.begin <= merged.back().end) {
+      merged.back() = merged.back().joined_with(row);
+    } else {
+      merged.push_back(row);
+    }
+  }
+  return bytes.rows.emplace(std::move(merged));
+}
+
+/// Visits those of a field's sorted ranges that lie in a block, as ranges of the block.
+template <class Visit>
+void for_each_in_block(std::span<const Range> ranges, std::size_t origin, const Range& whole,
+                       const Visit& visit) {
+  const Range window = {runs_backwards(origin) ? 0 - origin : 0, whole.end - origin};
+  for (auto next = std::ranges::upper_bound(ranges, window.begin, {}, &Range::end);
+       next != ranges.end() && next->begin < window.end; ++next) {
+    const Range part = next->clipped_to(window);
+    visit(Range{part.begin + origin, part.end + origin});
+  }
+}
+
+}  // namespace
+
+void History::synced(const Range& range) {
+  synced_in_parts_ = range != whole_;
+  add(Kind::Synced, Side::Host, range);
+}
+
+void History::synced(const Place& place, const Shape& shape) {
+  const Range bounds = {place.offset, end_of(place, shape)};
+  if (bounds.size() == shape.bytes()) return synced(bounds);
+  synced_in_parts_ = true;
+  if (pending_.empty() && !validity_.may_be_stale(Side::Host, bounds) &&
+      !validity_.may_be_stale(Side::Device, bounds)) {
+    return;
+  }
+  defer({Kind::Synced, Side::Host, place.offset, shape.row_bytes, shape.rows, shape.planes, place.row_stride,
+         place.plane_stride});
+}
+
+void History::written(Side side, const Range& range) { add(Kind::Written, side, range); }
+
+void History::written(Side side, const WrittenBytes& bytes, std::size_t origin) {
+  defer({.kind = Kind::Written, .side = side, .offset = origin, .bytes = &bytes});
+}
+
+void History::renewed(const Range& range) { add(Kind::Renewed, Side::Host, range); }
+
+void History::add(Kind kind, Side side, const Range& range) {
+  const Change change = {kind, side, range.begin, range.size()};
+  if (!pending_.empty() && range != whole_) return defer(change);
+  enter(change);
+  clear();
+}
+
+void History::defer(const Change& change) {
+  if (latest_ == change) return;
+  auto found = pending_.find(change);
+  if (found == pending_.end()) {
+    // Without this, a program that keeps making new plans would keep the boxes of every old one.
+    const auto outdated = [](const auto& entry) {
+      return entry.second.bytes && entry.second.bytes->owner.expired();
+    };
+    constexpr std::size_t most_changes = 16384;
+    if (pending_.size() == most_changes ||
+        (change.bytes != nullptr && std::ranges::any_of(pending_, outdated)))
+      apply_pending();
+    found =
+        pending_
+            .emplace(change, Entry{0, change.bytes != nullptr ? change.bytes->shared_from_this() : nullptr})
+            .first;
+  }
+  found->second.sequence = ++sequence_;
+  latest_ = change;
+}
+
+void History::clear() noexcept {
+  pending_.clear();
+  latest_.reset();
+}
+
+/// If this throws, every change stays pending. Entering one twice does no harm.
+[[gnu::noinline]] void History::apply_pending() {
+  std::vector<std::pair<std::uint64_t, const Change*>> in_order;
+  in_order.reserve(pending_.size());
+  for (const auto& [change, entry] : pending_) in_order.emplace_back(entry.sequence, &change);
+  std::ranges::sort(in_order);
+  for (const auto& numbered : in_order) enter(*numbered.second);
+  clear();
+}
+
+void History::enter(const Change& change) {
+  const Range range = {change.offset, change.offset + change.row_bytes};
+  if (change.bytes != nullptr) {
+    enter(change.side, *change.bytes, change.offset);
+  } else if (change.kind == Kind::Written) {
+    validity_.written(change.side, range);
+  } else if (change.kind == Kind::Renewed) {
+    validity_.start_on(change.side, range);
+  } else if (change.rows * change.planes == 1) {
+    validity_.synced(range);
+  } else {
+    validity_.synced({change.offset, change.row_stride, change.plane_stride},
+                     {change.row_bytes, change.rows, change.planes});
+  }
+}
+
+/// A program that syncs a block only as a whole computes on the side where it exchanges, so all of the field
+/// counts as written there. One that syncs parts may move only the faces and ghosts, and compute on the other
+/// side.
+void History::enter(Side side, const WrittenBytes& bytes, std::size_t origin) {
+  bool covered = false;
+  if (!synced_in_parts_ && !bytes.arrays.empty()) {
+    covered = true;
+    for_each_in_block(bytes.arrays, origin, whole_, [&](const Range& array) {
+      const std::vector<Range> kept = validity_.unsynced(other(side), array);
+      validity_.written(side, array);
+      for (const Range& part : kept) validity_.written(other(side), part);
+      covered = covered && kept.empty();
+    });
+  }
+  if (covered) return;
+  for_each_in_block(sorted_rows(bytes), origin, whole_,
+                    [&](const Range& row) { validity_.written(side, row); });
+}
+
+}  // namespace twinmem::detail
