@@ -275,15 +275,6 @@ TEST(Streams, RunHostWorkInOrderAndAreWaitedForAtTheirEnd) {
   EXPECT_EQ(order, (std::vector{1, 2, 3, 4}));
 }
 
-TEST(Streams, ReportHostWorkThatThrows) {
-  const Warnings warnings;
-  const OwnedStream stream;
-  stream.enqueue([] { throw std::runtime_error("bad physics"); });
-  stream.wait();
-  ASSERT_EQ(warnings.lines().size(), 1U);
-  EXPECT_TRUE(mentions(warnings.lines()[0], {"bad physics"}));
-}
-
 TEST(Boxes, MustFitTheSpanThatTheyAreGivenWith) {
   Array<int> array(100);
   EXPECT_TRUE(throws<InvalidPointer>(

@@ -14,6 +14,7 @@
 #include "base/backend.hpp"
 #include "base/locks.hpp"
 #include "base/recording.hpp"
+#include "base/stream_failures.hpp"
 #include "base/stream_ref.hpp"
 
 namespace twinmem::detail {
@@ -111,6 +112,19 @@ class Streams {
   void wait(const StreamRef& stream);
   /// Waits for the current device and every one that twinmem has used. Others are left without a context.
   void wait_all();
+  /// As `wait`, for a call that then shows the results to the host. Throws if they are wrong.
+  void wait_for_results(const StreamRef& stream) {
+    wait(stream);
+    require_right_results(stream);
+  }
+  /// Throws if work on the stream is known to have given wrong results; with no stream, any work.
+  void require_right_results(const StreamRef& stream) {
+    if (failures_.any_pending()) [[unlikely]] {
+      failures_.check(stream ? backend_.stream_id(stream.native) : any_stream);
+    }
+  }
+  StreamFailures& failures() { return failures_; }
+
   void note_used(int device) {
     const std::uint64_t bit = std::uint64_t{1} << static_cast<unsigned>(device);
     if ((used_devices_.load(std::memory_order_relaxed) & bit) == 0) used_devices_.fetch_or(bit);
@@ -140,6 +154,7 @@ class Streams {
   Backend& backend_;
   std::atomic<std::uint64_t> used_devices_ = 0;
   std::atomic<std::size_t> pending_host_work_ = 0;
+  StreamFailures failures_;
   Mutex<LockRank::StreamList> mutex_;
   std::array<PerDevice, max_devices> devices_;
 };

@@ -10,9 +10,8 @@ namespace twinmem::detail {
 void warn(std::string_view text, std::string_view more = {}) noexcept;
 
 /// Runs `work`, and passes what it throws to `report` as text. Returns whether it succeeded.
-template <class Work>
-bool report_failure(std::string_view context, const Work& work,
-                    void (*report)(std::string_view, std::string_view) noexcept) noexcept {
+template <class Work, class Report>
+bool report_failure(std::string_view context, const Work& work, const Report& report) noexcept {
   try {
     work();
     return true;

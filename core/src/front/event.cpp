@@ -15,10 +15,12 @@ struct Event::State final : detail::Replayed {
       markers = {streams.mark(stream)};
     }
     captured = stream.captured;
+    if (!captured) streams.failures().take_snapshot(stream.id, depends_on);
   }
 
   void recorded() override {
     markers.clear();
+    depends_on = {};
     captured = false;
   }
   void after(const detail::StreamRef& stream) override { record(stream); }
@@ -29,8 +31,13 @@ struct Event::State final : detail::Replayed {
       throw Error(fmt::format("twinmem: {}: it was recorded in a capture; record it again", operation));
   }
 
+  void require_right_results() const {
+    if (depends_on.stream != detail::no_stream) detail::runtime().streams.failures().check(depends_on);
+  }
+
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   detail::Fence markers;
+  detail::StreamFailures::Snapshot depends_on;
   bool captured = false;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
@@ -52,18 +59,22 @@ void Event::record(Stream stream) {
   if (!fence) streams.wait_all();
   own.markers = std::move(fence).value_or(detail::Fence());
   own.captured = false;
+  streams.failures().take_snapshot(detail::any_stream, own.depends_on);
 }
 
 bool Event::done() const {
   state().require_uncaptured("Event::done");
-  return std::ranges::all_of(state_->markers, [](const detail::Marker& marker) {
+  const bool passed = std::ranges::all_of(state_->markers, [](const detail::Marker& marker) {
     return detail::runtime().backend->glance(marker->native);
   });
+  if (passed) state_->require_right_results();
+  return passed;
 }
 
 void Event::wait() const {
   state().require_uncaptured("Event::wait");
   for (const detail::Marker& marker : state_->markers) detail::runtime().backend->wait_event(marker->native);
+  state_->require_right_results();
 }
 
 void Event::order(Stream later) const {
@@ -73,6 +84,8 @@ void Event::order(Stream later) const {
   if (!state_->captured) runtime.streams.refuse_capture(later.native(), "a wait for an Event from outside");
   for (const detail::Marker& marker : state_->markers)
     runtime.backend->order_after(marker->native, later.native());
+  if (!state_->captured && !state_->depends_on.rounds.empty())
+    runtime.streams.failures().inherit(state_->depends_on, runtime.streams.resolve(later).id);
 }
 
 }  // namespace twinmem

@@ -128,6 +128,7 @@ void Graph::launch(Stream stream) {
   const OwnedStream own;
   state_->replay_on(streams.resolve(own));
   own.wait();
+  streams.require_right_results({});
 }
 
 }  // namespace twinmem

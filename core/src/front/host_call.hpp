@@ -10,7 +10,7 @@ namespace twinmem::detail {
 /// Host work that streams run any number of times, captured or not. It outlives every run.
 class HostCall {
  public:
-  explicit HostCall(std::function<void()> work) : work_(guarded(runtime(), std::move(work))) {
+  explicit HostCall(std::function<void()> work) : work_(guarded(runtime(), std::move(work), any_stream)) {
     ++runtime().streams.pending_host_work();
   }
   HostCall(const HostCall&) = delete;
@@ -19,11 +19,16 @@ class HostCall {
 
   void submit(NativeStream stream) const { runtime().backend->call(stream, work_); }
 
-  /// The work as a stream may run it: it throws nothing, and check mode lets it touch any block.
-  static std::function<void()> guarded(Runtime& runtime, std::function<void()> work) {
-    return [&runtime, work = std::move(work)] {
-      or_warn("work given to enqueue threw, and nobody can catch it",
-              [&] { runtime.diagnostics.run_permitted(work); });
+  /// The work as a stream may run it: check mode lets it touch any block, and what it throws is kept for the
+  /// next wait for `stream`.
+  static std::function<void()> guarded(Runtime& runtime, std::function<void()> work, StreamId stream) {
+    return [&runtime, work = std::move(work), stream] {
+      report_failure(
+          "work given to enqueue threw", [&] { runtime.diagnostics.run_permitted(work); },
+          [&](std::string_view context, std::string_view cause) noexcept {
+            warn(context, cause);
+            runtime.streams.failures().add_exception(stream, context, cause);
+          });
     };
   }
 

@@ -86,7 +86,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   StreamRef on = resolve_for("copy", stream);
   if (on.captured) return copy_in_graph(target, source, bytes, on.native);
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
-  if (!on || on_host) runtime.streams.wait(std::exchange(on, {}));
+  if (!on || on_host) runtime.streams.wait_for_results(std::exchange(on, {}));
 
   if (to == from) return;
   const Lease reading = runtime.mirrors.touch(source, Access::Read, on);
@@ -101,6 +101,11 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   } else {
     const Operand& host = target.side == Side::Host ? target : source;
     const Operand& device = target.side == Side::Host ? source : target;
+    // A copy with pageable memory blocks, though it has a stream.
+    if (on && runtime.streams.failures().any_pending() &&
+        runtime.backend->locate(host.data).type == MemoryType::Pageable) {
+      runtime.streams.wait_for_results(on);
+    }
     runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
   }
   const bool is_sync = target.target.block && target.target.block.record == source.target.block.record &&
@@ -116,7 +121,7 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   const Operand target = runtime.mirrors.operand("fill", to, bytes);
   StreamRef on = resolve_for("fill", stream);
   if (on.captured) return fill_in_graph(target, bytes, pattern, on.native);
-  if (!on || target.side == Side::Host) runtime.streams.wait(std::exchange(on, {}));
+  if (!on || target.side == Side::Host) runtime.streams.wait_for_results(std::exchange(on, {}));
   const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
   const Phase phase(runtime.timeline.get(), "fill", {}, bytes, on);
   if (target.side == Side::Host) {
@@ -132,7 +137,7 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   if (bytes == 0) return std::nullopt;
   Runtime& runtime = detail::runtime();
   const auto [block, range] = runtime.mirrors.resolve("first_difference", ptr, bytes);
-  runtime.streams.wait_all();
+  runtime.streams.wait_for_results({});
   if (block.one_address()) return std::nullopt;
   const Lease resident = runtime.mirrors.hold_mirror(block);
   const auto* const mirror = static_cast<const std::byte*>(resident.data());

@@ -10,13 +10,13 @@
 
 namespace twinmem {
 
-void Stream::wait() const { detail::runtime().streams.wait({.native = native_}); }
+void Stream::wait() const { detail::runtime().streams.wait_for_results({.native = native_}); }
 
 void Stream::enqueue(std::function<void()> host_work) const {
   if (!host_work) throw Error("twinmem: enqueue was given an empty function");
   detail::Runtime& runtime = detail::runtime();
   if (native_ == nullptr) {
-    runtime.streams.wait_all();
+    runtime.streams.wait_for_results({});
     runtime.diagnostics.run_permitted(host_work);
     return;
   }
@@ -30,11 +30,11 @@ void Stream::enqueue(std::function<void()> host_work) const {
   std::atomic<std::size_t>& pending = runtime.streams.pending_host_work();
   ++pending;
   try {
-    runtime.backend->enqueue(native_,
-                             [&pending, work = detail::HostCall::guarded(runtime, std::move(host_work))] {
-                               work();
-                               --pending;
-                             });
+    runtime.backend->enqueue(
+        native_, [&pending, work = detail::HostCall::guarded(runtime, std::move(host_work), stream.id)] {
+          work();
+          --pending;
+        });
   } catch (...) {
     --pending;
     throw;
@@ -72,6 +72,7 @@ void OwnedStream::close() noexcept {
   if (!detail::or_warn(context, wait)) {
     detail::or_warn(context, [&] { runtime.streams.wait_all(); });
   }
+  runtime.streams.failures().end_stream(state_->ref().id);
   runtime.blocks.drop_cache_of(*state_);
   runtime.pools.retire(state_->ref().id);
   runtime.streams.destroy(*state_);

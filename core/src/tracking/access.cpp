@@ -95,6 +95,7 @@ void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
   if (discrete_) {
     Held held(target.block);
     begin_access(held, Side::Host, target.range, access, {});
+    streams_.require_right_results({});
     if (access != Access::Read) held.tracker()->validity.written(Side::Host, target.range);
     if (BlockGuard* const guard = held.guard()) {
       // What a living device access may still write stays stale, though it has just been copied.
@@ -102,6 +103,8 @@ void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
       for (const Range& range : held.tracker()->validity.stale(Side::Host, target.range))
         guard->excuse(range);
     }
+  } else {
+    streams_.require_right_results({});
   }
   return target.block.host + target.range.begin;
 }

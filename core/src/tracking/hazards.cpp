@@ -55,7 +55,22 @@ void Hazards::follow(const Marker& marker, const StreamRef& stream) {
   if (absorbs) work_.erase(older);
 }
 
+/// The stream's results will be wrong if those of the work that it must follow are.
+[[gnu::noinline]] void Hazards::inherit_failures(const Use& use, const StreamRef& stream) {
+  const auto inherit = [&](StreamId earlier) {
+    if (earlier != stream.id) streams_.failures().inherit(earlier, stream.id);
+  };
+  if (unknown_ != no_stream) inherit(unknown_);
+  for (const OpenOnStream& open : open_) {
+    if (conflicts(open, use)) inherit(open.stream ? open.stream.id : any_stream);
+  }
+  for (const Work& work : work_) {
+    if (work.conflicts(use) && std::ranges::count(work.waiters, stream.id) == 0) inherit(work.stream);
+  }
+}
+
 void Hazards::order(const Use& use, const StreamRef& stream) {
+  if (streams_.failures().any_pending() && stream) inherit_failures(use, stream);
   if (unknown_ != no_stream && unknown_ != stream.id) wait_for_everything();
   for (const OpenOnStream& open : open_) {
     if (!conflicts(open, use) || (stream && open.stream.id == stream.id)) continue;

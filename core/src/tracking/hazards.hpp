@@ -85,6 +85,7 @@ class Hazards {
   bool conflicts(const OpenOnStream& open, const Use& use) const;
   std::vector<OpenOnStream>::iterator open_on(StreamId stream);
   bool still_names(const StreamRef& stream) const;
+  void inherit_failures(const Use& use, const StreamRef& stream);
   void wait_for_everything();
   void follow(const Marker& marker, const StreamRef& stream);
   void follow_work(std::size_t index, const StreamRef& stream);

@@ -69,6 +69,15 @@ void Mirrors::wait_for_earlier_work(const BlockView& block) {
   }
 }
 
+void Mirrors::wait_if_blocking(const BlockView& block, const StreamRef& stream) {
+  if (!stream) {
+    wait_for_earlier_work(block);
+    streams_.require_right_results({});
+  } else if (block.placement.host_memory == HostMemory::Pageable && !block.one_address()) {
+    streams_.wait_for_results(stream);
+  }
+}
+
 Tracker& Mirrors::tracker(Held& held) const {
   if (held.tracker() == nullptr) {
     auto fresh = std::make_unique<Tracker>(held.block.bytes);

@@ -138,6 +138,9 @@ class Mirrors final : public ReleaseListener {
                     std::size_t bytes) const;
   bool note_work(const BlockView& block, const StreamRef& stream) const;
   void wait_for_earlier_work(const BlockView& block);
+  /// Waits if a sync of the block blocks, as one does with no stream or with pageable memory, and then throws
+  /// if the results are wrong. The copy would wait for its stream anyway, but with the block's lock held.
+  void wait_if_blocking(const BlockView& block, const StreamRef& stream);
   Tracker& tracker(Held& held) const;
   /// From now on the block is tracked, except for a `Group`'s objects outside `range`.
   Hazards& track(Held& held, const Range& range) const;

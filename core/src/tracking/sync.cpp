@@ -61,9 +61,6 @@ bool Mirrors::prepare_sync(Held& held, Side to, const Range& bounds, const Strea
 }
 
 void Mirrors::sync_target(Side to, const Target& target, const StreamRef& stream) {
-  // The copy would wait for the stream anyway, but with the block's lock held.
-  if (stream && target.block.placement.host_memory == HostMemory::Pageable && !target.block.one_address())
-    streams_.wait(stream);
   Held held(target.block);
   if (!prepare_sync(held, to, target.range, stream)) {
     before(held, to, target.range, stream);  // its write-back may still be on its way
@@ -113,12 +110,12 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve(name_of(to), ptr, bytes);
   follow_members(name_of(to), to, target);
-  if (!discrete_) return;
+  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) [[unlikely]] {
     return sync_captured(to, target, nullptr, on.native);
   }
-  if (!on) wait_for_earlier_work(target.block);
+  wait_if_blocking(target.block, on);
   sync_target(to, target, on);
 }
 
@@ -133,13 +130,17 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
     if (region.bytes != 0) targets.push_back(resolve(name_of(to), region.data, region.bytes));
   }
   for (const Target& target : targets) follow_members(name_of(to), to, target);
-  if (!discrete_ || targets.empty()) return;
+  if (targets.empty()) return;
+  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) {
     for (const Target& target : targets) sync_captured(to, target, nullptr, on.native);
     return;
   }
-  if (!on) streams_.wait_all();
+  const auto pageable = [](const Target& target) {
+    return target.block.placement.host_memory == HostMemory::Pageable && !target.block.one_address();
+  };
+  if (!on || std::ranges::any_of(targets, pageable)) streams_.wait_for_results(on);
 
   // An evictable mirror could go between the two passes, one address leaves nothing to gather, and members
   // need more than a copy.
@@ -202,13 +203,13 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   place.offset += target.range.begin;
   target.range.begin = place.offset;
   follow_members(name_of(to), to, target);
-  if (!discrete_) return;
+  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
   BoxCopy copy = {place, place, shape};
   copy.from.base = 1;
 
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) return sync_captured(to, target, &copy, on.native);
-  if (!on) wait_for_earlier_work(target.block);
+  wait_if_blocking(target.block, on);
   Held held(target.block);
   const bool has_mirror = prepare_sync(held, to, target.range, on);
   before(held, to, target.range, on);
@@ -231,7 +232,7 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
 
 void Mirrors::migrate(std::span<const Region> regions, int device, Stream stream) {
   const StreamRef on = streams_.resolve_uncaptured(stream, "a move to another device");
-  if (!on) streams_.wait_all();
+  if (!on) streams_.wait_for_results({});
   if (!migrates_) return;
   copier_.on_device(device, on, [&](NativeStream native) {
     for (const Region& region : regions)
@@ -243,13 +244,13 @@ void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream strea
   if (bytes == 0) return;
   const Target target = resolve("prefetch", ptr, bytes);
   follow_members("prefetch", to, target);
-  if (!discrete_) return;
+  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
   if (target.block.one_address()) {
     sync(to, ptr, bytes, stream);
     return;
   }
   const StreamRef on = streams_.resolve_uncaptured(stream, "prefetch of a mirrored block");
-  if (!on) wait_for_earlier_work(target.block);
+  if (!on) wait_if_blocking(target.block, on);
   Held held(target.block);
   Hazards& hazards = track(held, target.range);
   if (to == Side::Device) give_mirror(held);
@@ -257,6 +258,8 @@ void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream strea
   if (attachments_.any() && to == Side::Device) write_missing_members(held, target.range, on);
   // Bytes that count as current may still be arriving on another stream.
   hazards.order(held.use(to, target.range, false), on);
+  if (on && to == Side::Host && held.block.placement.host_memory == HostMemory::Pageable)
+    streams_.require_right_results(on);
 }
 
 }  // namespace twinmem::detail

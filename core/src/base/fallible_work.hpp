@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "base/stream_ref.hpp"
+
+namespace twinmem::detail {
+
+/// Work on streams that can fail without the driver knowing, such as an exchange whose peer is gone. The
+/// stream then goes on with wrong values. The work is queued in rounds, which count from 1 and end in order.
+class FallibleWork {
+ public:
+  enum class Outcome : std::uint8_t { Unknown, Right, Wrong };
+  using Poll = void (*)() noexcept;
+
+  /// Stands for every round that will ever be queued.
+  static constexpr std::uint64_t all_rounds = ~std::uint64_t{0};
+
+  FallibleWork() = default;
+  FallibleWork(const FallibleWork&) = delete;
+  FallibleWork& operator=(const FallibleWork&) = delete;
+  virtual ~FallibleWork() = default;
+
+  /// The outcome of the rounds up to `round`. It takes no lock, and never changes once it is known.
+  virtual Outcome outcome_of(std::uint64_t round) const noexcept = 0;
+  /// Null if a round is known to be wrong before a stream can pass it. Otherwise, the function that brings
+  /// the outcomes of all such work up to date.
+  virtual Poll poll() const noexcept { return nullptr; }
+
+  // These two may be called only once a round is wrong.
+  virtual std::string_view cause() const noexcept = 0;
+  [[noreturn]] virtual void throw_failure() const = 0;
+
+ private:
+  friend class StreamFailures;
+
+  /// The latest round that one stream's results depend on.
+  struct Queued {
+    StreamId stream;
+    std::uint64_t round;
+    bool reported;  ///< a call has thrown since, so the program knows that these results are wrong
+  };
+
+  // The lock of `StreamFailures` guards these.
+  std::vector<Queued> queued_;
+  bool listed_ = false;
+  bool owned_ = true;  // the program still has an object for this work
+};
+
+}  // namespace twinmem::detail

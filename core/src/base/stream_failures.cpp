@@ -1,0 +1,247 @@
+#include "base/stream_failures.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <optional>
+
+#include <twinmem/error.hpp>
+
+namespace twinmem::detail {
+namespace {
+
+using Outcome = FallibleWork::Outcome;
+
+/// An exception from host work, which was caught where the stream ran it.
+class CaughtException final : public FallibleWork {
+ public:
+  CaughtException(std::string_view context, std::string_view cause) {
+    fmt::format_to_n(text_.data(), text_.size() - 1, "{}: {}", context, cause);
+  }
+
+  /// It has no rounds of its own, so an event that was recorded before it ran looks for this one.
+  static constexpr std::uint64_t round = 0;
+
+  Outcome outcome_of(std::uint64_t /*round*/) const noexcept override { return Outcome::Wrong; }
+  std::string_view cause() const noexcept override { return text_.data(); }
+  [[noreturn]] void throw_failure() const override { throw Error(fmt::format("twinmem: {}", cause())); }
+
+ private:
+  std::array<char, 1024> text_ = {};
+};
+
+bool same_stream(StreamId one, StreamId other) {
+  return one == other || one == any_stream || other == any_stream;
+}
+
+/// It goes to standard error and not to the warning handler, which could hide it.
+void print_unreported(std::string_view cause) noexcept {
+  std::cout.flush();
+  static_cast<void>(std::fflush(nullptr));
+  static_cast<void>(std::fprintf(  // NOLINT(*-vararg): it needs no memory
+      stderr, "twinmem: a stream's results are wrong, and no call has thrown, so the process fails: %.*s\n",
+      static_cast<int>(cause.size()), cause.data()));
+}
+
+/// Other threads may be running, so the handlers of exit are not called.
+void fail_process_for(const std::shared_ptr<FallibleWork>& work) noexcept {
+  if (!work) return;
+  print_unreported(work->cause());
+  std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace
+
+void StreamFailures::add_locked(const std::shared_ptr<FallibleWork>& work, std::uint64_t round,
+                                StreamId stream) {
+  if (!watches_exit_) {
+    static const pid_t process = getpid();  // a child of fork has none of this process's results
+    const auto handler = [](int status, void* self) {
+      if (getpid() == process) static_cast<StreamFailures*>(self)->end_process(status);
+    };
+    if (on_exit(handler, this) != 0) throw std::bad_alloc();
+    watches_exit_ = true;
+  }
+  if (!work->listed_) {
+    if (pending_.size() >= drop_at_size_) drop_settled();
+    pending_.push_back(work);
+    work->listed_ = true;
+    any_pending_ = true;
+  }
+  std::vector<Queued>& queued = work->queued_;
+  const bool reported =
+      std::ranges::any_of(queued, [&](const Queued& old) { return old.reported && old.round >= round; });
+  const auto found = std::ranges::find(queued, stream, &Queued::stream);
+  if (found == queued.end()) {
+    std::erase_if(queued, [&](const Queued& old) { return work->outcome_of(old.round) == Outcome::Right; });
+    queued.push_back({stream, round, reported});
+  } else if (round > found->round) {
+    *found = {stream, round, reported};
+  }
+}
+
+void StreamFailures::drop_settled() noexcept {
+  std::erase_if(pending_, [](const std::shared_ptr<FallibleWork>& work) {
+    std::erase_if(work->queued_, [&](const Queued& queued) {
+      return (queued.reported && !work->owned_) || work->outcome_of(queued.round) == Outcome::Right;
+    });
+    work->listed_ = !work->queued_.empty();
+    return !work->listed_;
+  });
+  drop_at_size_ = 16 + (2 * pending_.size());
+  any_pending_ = !pending_.empty();
+}
+
+/// One failure usually brings down the other exchanges of its stream, which the program need not hear of too.
+void StreamFailures::mark_reported(const FallibleWork& work) noexcept {
+  for (const auto& other : pending_) {
+    for (Queued& queued : other->queued_) {
+      queued.reported = queued.reported || std::ranges::any_of(work.queued_, [&](const Queued& failed) {
+                          return same_stream(failed.stream, queued.stream);
+                        });
+    }
+  }
+}
+
+template <class Filter>
+std::shared_ptr<FallibleWork> StreamFailures::take_failure(const Filter& counts) noexcept {
+  const Lock lock(mutex_);
+  drop_settled();
+  std::shared_ptr<FallibleWork> first;
+  for (const auto& work : pending_) {
+    const auto wrong = std::ranges::find_if(work->queued_, [&](const Queued& queued) {
+      return counts(*work, queued) && work->outcome_of(queued.round) == Outcome::Wrong;
+    });
+    if (wrong == work->queued_.end()) continue;
+    if (!first) first = work;
+    if (!wrong->reported) mark_reported(*work);
+  }
+  return first;
+}
+
+void StreamFailures::add(const std::shared_ptr<FallibleWork>& work, std::uint64_t round, StreamId stream) {
+  const Lock lock(mutex_);
+  add_locked(work, round, stream);
+}
+
+void StreamFailures::add_exception(StreamId stream, std::string_view context, std::string_view cause) noexcept
+    try {
+  const std::shared_ptr<FallibleWork> caught = std::make_shared<CaughtException>(context, cause);
+  caught->owned_ = false;
+  const Lock lock(mutex_);
+  // Work that throws at every step would otherwise fill the list.
+  const bool known = std::ranges::any_of(pending_, [&](const auto& work) {
+    return std::ranges::any_of(work->queued_, [&](const Queued& queued) {
+      return queued.stream == stream && queued.round == CaughtException::round && !queued.reported;
+    });
+  });
+  if (!known) add_locked(caught, CaughtException::round, stream);
+} catch (const std::bad_alloc&) {
+  print_unreported(cause);
+  std::_Exit(EXIT_FAILURE);
+}
+
+void StreamFailures::inherit(StreamId earlier, StreamId later) {
+  const Lock lock(mutex_);
+  for (const auto& work : pending_) {
+    std::optional<std::uint64_t> latest;
+    for (const Queued& queued : work->queued_) {
+      if (same_stream(queued.stream, earlier) && (work->owned_ || !queued.reported))
+        latest = std::max(latest.value_or(0), queued.round);
+    }
+    if (latest) add_locked(work, *latest, later);  // the work is listed, so `pending_` stays as it is
+  }
+}
+
+void StreamFailures::inherit(const Snapshot& earlier, StreamId later) {
+  for (const Round& round : earlier.rounds) add(round.work, round.number, later);
+}
+
+void StreamFailures::take_snapshot(StreamId stream, Snapshot& snapshot) {
+  snapshot.stream = stream;
+  snapshot.rounds.clear();
+  if (!any_pending()) return;
+  const Lock lock(mutex_);
+  drop_settled();
+  for (const auto& work : pending_) {
+    for (const Queued& queued : work->queued_) {
+      if (same_stream(queued.stream, stream)) snapshot.rounds.push_back({work, queued.round});
+    }
+  }
+}
+
+void StreamFailures::check(StreamId stream) {
+  FallibleWork::Poll poll = nullptr;
+  const auto on_stream = [&](const FallibleWork& work, const Queued& queued) {
+    if (!same_stream(queued.stream, stream)) return false;
+    if (poll == nullptr) poll = work.poll();
+    return true;
+  };
+  std::shared_ptr<FallibleWork> failed = take_failure(on_stream);
+  if (!failed && poll != nullptr) {
+    poll();
+    failed = take_failure(on_stream);
+  }
+  if (failed) failed->throw_failure();
+}
+
+void StreamFailures::check(const Snapshot& snapshot) {
+  for (const auto& [work, number] : snapshot.rounds) {
+    if (work->poll() != nullptr && work->outcome_of(number) == Outcome::Unknown) work->poll()();
+    if (work->outcome_of(number) != Outcome::Wrong) continue;
+    set_reported(*work);
+    work->throw_failure();
+  }
+  if (snapshot.stream == no_stream || !any_pending()) return;
+  const std::shared_ptr<FallibleWork> failed = take_failure([&](const FallibleWork&, const Queued& queued) {
+    return queued.round == CaughtException::round && same_stream(queued.stream, snapshot.stream);
+  });
+  if (failed) failed->throw_failure();
+}
+
+void StreamFailures::check_disowned() {
+  if (!any_pending()) return;
+  const auto disowned = [](const FallibleWork& work, const Queued&) { return !work.owned_; };
+  if (const std::shared_ptr<FallibleWork> failed = take_failure(disowned)) failed->throw_failure();
+}
+
+void StreamFailures::set_reported(const FallibleWork& work) noexcept {
+  const Lock lock(mutex_);
+  mark_reported(work);
+}
+
+void StreamFailures::disown(FallibleWork& work) noexcept {
+  Lock lock(mutex_);
+  work.owned_ = false;
+  const bool unreported = std::ranges::any_of(work.queued_, [&](const Queued& queued) {
+    return !queued.reported && work.outcome_of(queued.round) == Outcome::Wrong;
+  });
+  lock.unlock();
+  if (!unreported || std::uncaught_exceptions() != 0) return;
+  fail_process_for(take_failure([&](const FallibleWork& other, const Queued&) { return &other == &work; }));
+}
+
+void StreamFailures::end_stream(StreamId stream) noexcept {
+  if (!any_pending() || std::uncaught_exceptions() != 0) return;
+  fail_process_for(take_failure([&](const FallibleWork& work, const Queued& queued) {
+    return !work.owned_ && queued.stream == stream;
+  }));
+}
+
+void StreamFailures::end_process(int status) noexcept {
+  const std::shared_ptr<FallibleWork> failed =
+      take_failure([](const FallibleWork&, const Queued& queued) { return !queued.reported; });
+  if (!failed) return;
+  print_unreported(failed->cause());
+  // The C library goes on with the remaining handlers, which flush the program's files, and takes this
+  // status.
+  if (status == 0) std::exit(EXIT_FAILURE);
+}
+
+}  // namespace twinmem::detail
