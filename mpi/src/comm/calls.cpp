@@ -4,25 +4,12 @@
 #include <pthread.h>
 
 #include <array>
-#include <atomic>
-#include <mutex>
-
-#include "services/process.hpp"
 
 namespace twinmem::mpi::detail {
 
 namespace {
 
 constinit bool forked_from_rank = false;
-
-constinit std::array<std::atomic<void (*)() noexcept>, 3> finalize_steps = {};
-
-int run_finalize_steps(MPI_Comm /*comm*/, int /*key*/, void* /*value*/, void* /*state*/) {
-  for (const auto& step : finalize_steps) {
-    if (auto* const work = step.load()) work();
-  }
-  return MPI_SUCCESS;
-}
 
 void note_fork() {
   int started = 0;
@@ -74,20 +61,6 @@ bool is_inter_communicator(MPI_Comm comm) {
   int inter = 0;
   check(MPI_Comm_test_inter(comm, &inter), "MPI_Comm_test_inter");
   return inter != 0;
-}
-
-void at_mpi_finalize(FinalizeStep step, void (*work)() noexcept) {
-  finalize_steps.at(static_cast<std::size_t>(step)) = work;
-  static std::once_flag once;
-  std::call_once(once, [] {
-    stay_loaded(&forked_from_rank);
-    // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
-    int key = MPI_KEYVAL_INVALID;
-    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, run_finalize_steps, &key, nullptr),
-          "MPI_Comm_create_keyval");
-    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr), "MPI_Comm_set_attr");
-    MPI_Comm_free_keyval(&key);
-  });
 }
 
 }  // namespace twinmem::mpi::detail
