@@ -228,8 +228,8 @@ __global__ void signal_kernel(const Signal signal) {
     __threadfence_system();
   }
   __syncthreads();
-  if (threadIdx.x == 0) *signal.rounds = round + 1;
   if (halted) return;
+  if (threadIdx.x == 0) *signal.rounds = round + 1;
   for (std::size_t gate = threadIdx.x; gate < signal.gate_count; gate += block_threads)
     signal.raise(gate, round);
   if (threadIdx.x == 0) write_flag(*signal.begun, round + 1);

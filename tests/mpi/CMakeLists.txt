@@ -34,8 +34,17 @@ endforeach()
 foreach(level single funneled serialized)
   mpi_test(sim.${level} sim 3 ${bound} ENVIRONMENT ${vouched} TEST_THREAD_LEVEL=${level} TEST_PROGRAMS=4)
 endforeach()
-foreach(order MpiFirst TwinmemFirst WithBoundWaits)
+foreach(order MpiFirst TwinmemFirst WithBoundWaits WithALateRound ByExitWithALateRound)
   mpi_test(sim.${order} sim 2 Shutdown.${order})
+endforeach()
+mpi_test(sim.progress_device sim 2 Shutdown.TheProgressThread* ENVIRONMENT TWINMEM_SIM_DEVICES=2)
+# These must print the cause and end with a status other than zero.
+foreach(ending WhenTheExchangeEnds WhenTheStreamEnds WhenTheProcessEnds)
+  twinmem_test(mpi.sim.unreported.${ending} BACKEND sim LABELS mpi ENVIRONMENT ${twinmem_mpi_environment}
+    COMMAND sh -c "\"$@\" 2>&1; echo status $?" sh ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 ${MPIEXEC_PREFLAGS}
+      $<TARGET_FILE:mpi_tests> --gtest_filter=Shutdown.Unreported${ending})
+  set_tests_properties(mpi.sim.unreported.${ending} PROPERTIES PROCESSORS 2 FAIL_REGULAR_EXPRESSION "went on"
+    PASS_REGULAR_EXPRESSION "no call has thrown[^\n]*has been destroyed.*status [1-9]")
 endforeach()
 mpi_test(sim.huge sim 1 Huge.* LABELS huge)
 

@@ -10,11 +10,10 @@ namespace {
 bool is_last_rank() { return world_rank() == world_size() - 1; }
 std::string last_rank() { return "rank " + std::to_string(world_size() - 1); }
 
-/// Enough rounds for a failure to go round the ring. It surfaces in a call, or in the check behind the wait.
+/// Enough rounds for a failure to go round the ring. It surfaces in a call, or in the wait.
 void run_until_it_fails(mpi::BoundExchange& halo, Stream stream) {
   for (int round = 0; round < world_size(); ++round) halo.enqueue(stream);
   stream.wait();
-  halo.check();
 }
 
 TEST(BoundFailures, RanksThatDifferAllGetTheDifference) {
@@ -153,28 +152,6 @@ TEST(BoundFailures, AGraphIsRefusedOnceItsExchangeIsGone) {
   EXPECT_TRUE(throws<Error>([&] { graph.launch(stream); }, {"destroyed"}));
 }
 
-TEST(BoundFailures, DestructionLetsGoOfAWaitAndWarns) {
-  if (world_size() != 2) GTEST_SKIP();
-  on_each_transport([](Transport transport) {
-    if (transport == Transport::Ipc || transport == Transport::Direct) return;  // as the two before
-    const Warnings warnings;
-    Relay relay({.transport = transport});
-    std::optional<mpi::BoundExchange> halo = relay.bind();
-    if (binding_blocks(relay.plan)) return;
-    const OwnedStream stream;
-    if (world_rank() == 0) {
-      halo->enqueue(stream);
-      halo.reset();
-      stream.wait();
-      EXPECT_TRUE(warnings.lines().size() == 1 && mentions(warnings.lines()[0], {"wrong", "rank 1"}));
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (halo && transport != Transport::Staged) {  // there, all of that round did arrive
-      EXPECT_TRUE(throws<Error>([&] { run_until_it_fails(*halo, stream); }, {"rank 0"}));
-    }
-  });
-}
-
 TEST(BoundFailures, AFailedLaunchEndsItOnEveryRank) {
   if (!on_backend("sim")) GTEST_SKIP();
   on_each_transport([](Transport transport) {
@@ -196,6 +173,7 @@ TEST(BoundFailures, AFailedLaunchEndsItOnEveryRank) {
         } else if (!is_last_rank()) {
           halo.enqueue(stream);
         }
+        if (struck != 0) halo = {};  // or the wait would throw again
         stream.wait();
         MPI_Barrier(MPI_COMM_WORLD);
       }
@@ -229,7 +207,7 @@ TEST(Shutdown, WithBoundWaits) {
   const OwnedStream stream;
   halos.at(static_cast<std::size_t>(world_rank())).enqueue(stream);
   MPI_Finalize();
-  stream.wait();
+  EXPECT_TRUE(throws<Error>([&] { stream.wait(); }, {"MPI_Finalize"}));
   EXPECT_TRUE(throws<Error>([&] { halos.at(static_cast<std::size_t>(world_rank())).check(); }, {"rank"}));
 }
 

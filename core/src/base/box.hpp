@@ -64,14 +64,16 @@ struct BoxCopy {
   Operands operands = {};
 };
 
-/// Makes a launch take turns between two lists of boxes. The choice is made as it runs, so that a graph can
-/// alternate between two buffers.
+/// Makes a launch take turns among several lists of boxes. The choice is made as it runs, so that a graph can
+/// use another buffer at each launch.
 struct Turn {
-  const std::uint64_t* count = nullptr;  ///< while it is odd, the second list is used; null if there is none
-  std::size_t distance = 0;              ///< in boxes, from the first list to the second
+  static constexpr std::size_t lists = 3;
+
+  const std::uint64_t* count = nullptr;  ///< modulo `lists`, it selects the list; null if there is only one
+  std::size_t distance = 0;              ///< in boxes, from one list to the next
 
   TWINMEM_PORTABLE const BoxCopy* of(const BoxCopy* first) const {
-    return count != nullptr && *count % 2 == 1 ? first + distance : first;
+    return count == nullptr ? first : first + (*count % lists * distance);
   }
 };
 

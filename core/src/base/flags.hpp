@@ -66,7 +66,7 @@ struct Gate {
 struct Signal {
   std::uint64_t* rounds;  ///< in device memory: how many have begun
   Flag* begun;            ///< the host's copy of that count
-  const Flag* halted;     ///< once it is set, peers are told nothing more
+  const Flag* halted;     ///< once it is set, the count stands still and peers are told nothing more
   const Gate* gates;      ///< in device memory
   std::size_t gate_count;
 
@@ -82,8 +82,8 @@ struct Signal {
 
   /// All of it, on one thread.
   void run() const {
-    const std::uint64_t round = (*rounds)++;
     if (read_flag(*halted) != 0) return;
+    const std::uint64_t round = (*rounds)++;
     for (std::size_t gate = 0; gate < gate_count; ++gate) {
       prepare(gate, round);
       raise(gate, round);

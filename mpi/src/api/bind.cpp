@@ -71,7 +71,8 @@ class Binder {
           .emplace_back(std::move(schedule), arguments_.bases, comm->get(), tag++)
           .wire(plan_.router());
     circuit->watch(comm, std::move(far));
-    if (circuit->care() != Care::None) Attendant::instance().start_thread();
+    if (circuit->care() != Care::None) Attendant::instance().start_thread(plan_.device());
+    if (circuit->needs_poll()) circuit->outcomes()->set_poll(Attendant::poll);
     return circuit;
   }
 
@@ -126,6 +127,7 @@ BoundExchange bind(PlanState& plan, std::span<const Field> fields, const Exchang
   std::shared_ptr<Circuit> circuit;
   collectively(plan.comm(), operation, [&] {
     refuse_capture({}, operation);
+    check_disowned_work();
     binder.draft(options);
     obstacle = binder.find_obstacle();
     if (obstacle != Obstacle::None) return;

@@ -24,6 +24,7 @@ BoundExchange::~BoundExchange() {
     static_cast<void>(new (std::nothrow) auto(std::move(state_)));  // it is the parent's
   } else {
     state_->release("the bound exchange has been destroyed");
+    state_->disown_results();
   }
 }
 

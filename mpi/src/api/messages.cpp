@@ -10,6 +10,7 @@
 #include "api/complete_or_abandon.hpp"
 #include "channel/staging.hpp"
 #include "comm/datatypes.hpp"
+#include "services/failures.hpp"
 #include "services/sizes.hpp"
 #include "services/trace.hpp"
 
@@ -134,7 +135,7 @@ class Message {
 
   void hand_over_host_buffer(Access access) {
     if (footprint_.bytes == 0) return;
-    wait_for(stream_);
+    wait_for_results(stream_);
     touch(operand_, access, {});
   }
 

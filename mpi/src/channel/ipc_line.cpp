@@ -1,9 +1,10 @@
 // A bound exchange between ranks on one node, with no host in the way. A sender packs into its receiver's
 // inbox and raises a flag on the receiver's board, on which that rank's stream waits.
 //
-// An inbox has two halves, for even and odd rounds. That is enough, because each rank signals to every peer
-// in each round, whether it has data for it or not: a rank that begins round n + 2 has heard that its peers
-// began n + 1, and so that they have unpacked n.
+// Rounds take turns among three copies of an inbox. Each rank signals to every peer in each round, whether it
+// has data for it or not, so a rank that has begun round n knows that its peers have begun n - 1, and have
+// unpacked n - 2. The copy for round n + 1 is therefore free even if round n never ends. A rank that gives up
+// stops counting rounds, so its stream writes only that copy, and spoils nothing that a peer still needs.
 #include "channel/ipc_line.hpp"
 
 #include <fmt/core.h>
@@ -14,6 +15,7 @@
 #include <twinmem/error.hpp>
 
 #include "comm/discovery.hpp"
+#include "services/boxes.hpp"
 #include "services/scratch.hpp"
 #include "services/sharing.hpp"
 
@@ -23,9 +25,9 @@ namespace {
 /// The start of a rank's shared pages. A `Slot` for each peer follows, and then the inboxes that a host must
 /// reach.
 struct alignas(message_alignment) Board {
-  Flag begun;    ///< rounds
-  Flag tainted;  ///< this rank or a peer has given up, and its stream may be writing anything into inboxes
-  Flag ended;    ///< `failure` says why
+  Flag begun;   ///< rounds
+  Flag halted;  ///< this rank has given up, so its stream signals no more rounds
+  Flag ended;   ///< `failure` says why
   Failure failure;
 };
 
@@ -59,7 +61,7 @@ class IpcLine final : public Line {
     for (const Route& route : routes) {
       std::size_t& end = route.host_fields ? host_bytes : device_bytes;
       invitations.push_back({{}, {}, invitations.size(), end});
-      end += 2 * route.in.to_second_copy;
+      end += Turn::lists * route.in.to_next_copy;
     }
     if (device_bytes != 0) inboxes_ = DeviceBuffer(device_bytes, device_, true);
     pages_ = SharedPages::create(host_bytes, device_);
@@ -96,7 +98,7 @@ class IpcLine final : public Line {
 
   void send(std::size_t chunk, Feed& feed) override {
     if (chunk != 0) return;
-    launch_signal({reinterpret_cast<std::uint64_t*>(rounds_.data()), &board().begun, &board().tainted,
+    launch_signal({reinterpret_cast<std::uint64_t*>(rounds_.data()), &board().begun, &board().halted,
                    reinterpret_cast<const Gate*>(gates_.data()), slots_},
                   feed.stream());
   }
@@ -108,10 +110,6 @@ class IpcLine final : public Line {
   }
 
   Care care() const override { return Care::Watch; }
-
-  const Failure* trouble() const override {
-    return read_flag(board().tainted) == 0 ? nullptr : absence_from(0);
-  }
 
   Progress serve() override {
     const std::uint64_t begun = read_flag(board().begun);
@@ -140,10 +138,7 @@ class IpcLine final : public Line {
   void tell(const Failure& failure) noexcept override {
     board().failure = failure;
     write_flag(board().ended, Flag{1});
-    if (!failure.misses(0)) return;
-    // Before any line lets go, so that no rank passes on what this one's stream writes from then on.
-    for (const Peer& peer : peers_) write_flag(board_of(*peer.pages).tainted, Flag{1});
-    write_flag(board().tainted, Flag{1});
+    if (failure.gave_up) write_flag(board().halted, Flag{1});
   }
 
   void let_go() noexcept override {
@@ -203,7 +198,7 @@ void lay_out_for_ipc_line(Traffic& traffic, std::size_t& next_base) {
   for (Route& route : traffic.routes) {
     for (MessageLayout* message : {&route.out, &route.in}) {
       message->base = next_base++;
-      message->to_second_copy = round_up(message->bytes, message_alignment);
+      message->to_next_copy = round_up(message->bytes, message_alignment);
     }
   }
 }

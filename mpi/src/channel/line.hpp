@@ -45,7 +45,10 @@ class Line {
   /// Makes the stream follow whatever `send` has put on others, since no fork may cross the edge of a graph.
   virtual void gather_on(const StreamRef& /*stream*/) {}
   virtual Care care() const { return Care::None; }
-  /// On any thread. Null unless what has arrived may be wrong, because something else has given up.
+  /// True if a peer's `let_go` may lose data of rounds that the peer has finished, or send wrong data, and if
+  /// another line's `let_go` may let this one's stream go on.
+  virtual bool aborts_communicator() const { return false; }
+  /// Null unless what has arrived may be wrong, because another line has aborted the communicator.
   virtual const Failure* trouble() const { return nullptr; }
 
   // On one thread at a time, which makes no CUDA call. None blocks.
@@ -76,7 +79,7 @@ struct Wiring {
   bool host_fields;
   std::vector<void*> bases;  ///< lines fill in those of their buffers
   std::vector<std::unique_ptr<Line>> lines = {};
-  // The count of turns, as each side reads it. A line sets them if its messages have second copies, and adds
+  // The count of turns, as each side reads it. A line sets them if its messages have several copies, and adds
   // one when it sends.
   const std::uint64_t* turns_on_device = nullptr;
   const std::uint64_t* turns_on_host = nullptr;

@@ -134,6 +134,7 @@ class NcclLine final : public Line {
   void gather_on(const StreamRef& stream) override { lane_.join(stream); }
 
   Care care() const override { return others_.empty() ? Care::None : Care::Watch; }
+  bool aborts_communicator() const override { return true; }
   const Failure* trouble() const override { return lane_.nccl().aborted() ? &aborted_ : nullptr; }
 
   Progress serve() override {

@@ -25,7 +25,7 @@ struct MessageLayout {
   std::size_t base = 0;
   std::size_t offset = 0;
   std::size_t chunk_bytes = max_bytes;
-  std::size_t to_second_copy = 0;  ///< if rounds take turns between two places
+  std::size_t to_next_copy = 0;  ///< if rounds take turns among several places
 
   /// Even an empty message is sent, so that a peer that disagrees is found out.
   std::size_t chunks() const { return bytes == 0 ? 1 : divide_up(bytes, chunk_bytes); }

@@ -20,6 +20,7 @@ Failure Failure::of_current_exception(int rank) noexcept {
   } catch (const PeerFailed& error) {
     Failure passed_on = error.failure();
     passed_on.first_missed = 0;
+    passed_on.gave_up = false;
     return passed_on;
   } catch (const InvalidPointer& error) {
     return of(rank, error.what(), Kind::InvalidPointer);

@@ -23,7 +23,9 @@ struct Failure {
 
   int rank = 0;  ///< where it began
   Kind kind = Kind::Other;
-  std::array<char, 1011> text = {};
+  /// The rank has abandoned rounds of a bound exchange, as opposed to ending it between two rounds.
+  bool gave_up = false;
+  std::array<char, 1010> text = {};
   /// If not zero, the rank has done its part of all exchanges before this one.
   std::uint64_t first_missed = 0;
 };

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
+
+#include <twinmem/device.hpp>
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -24,7 +27,8 @@ Attendant& Attendant::instance() {
 
 Attendant::Attendant() {
   at_mpi_finalize(FinalizeStep::EndBoundExchanges, []() noexcept { instance().end_with_mpi(); });
-  if (std::atexit([] { instance().end_with_process(); }) != 0) throw std::bad_alloc();
+  if (on_exit([](int status, void*) { instance().end_with_process(status); }, nullptr) != 0)
+    throw std::bad_alloc();
 }
 
 std::unique_lock<std::mutex> Attendant::visit() {
@@ -39,9 +43,23 @@ void Attendant::add(std::shared_ptr<Circuit> circuit) {
   circuits_.push_back(std::move(circuit));
 }
 
-void Attendant::start_thread() {
+void Attendant::start_thread(int device) {
   const std::unique_lock lock = visit();
-  if (!thread_.joinable()) thread_ = std::thread(&Attendant::run, this);
+  if (thread_.joinable()) return;
+  // Setting the device may block behind a waiting stream, so it is over before any round is queued.
+  std::packaged_task<void()> set_up([device] { set_device(device); });
+  std::future<void> ready = set_up.get_future();
+  thread_ = std::thread([this, first = std::move(set_up)]() mutable {
+    first();
+    run();
+  });
+  ready.get();
+}
+
+void Attendant::poll() noexcept {
+  if (in_forked_child()) return;
+  const std::unique_lock lock = instance().visit();
+  instance().attend_all(Clock::now());
 }
 
 void Attendant::wake(Care needed) noexcept {
@@ -118,10 +136,7 @@ void Attendant::reap(Patience patience) noexcept {
 
 void Attendant::close_all(std::string_view reason) noexcept {
   const std::unique_lock lock = visit();
-  for (const auto& circuit : circuits_) {
-    circuit->close(Failure::of(circuit->rank(), reason));
-    circuit->hurry();
-  }
+  for (const auto& circuit : circuits_) circuit->close(Failure::of(circuit->rank(), reason));
   attend_all(Clock::now());
 }
 
@@ -136,14 +151,16 @@ void Attendant::stop_thread() noexcept {
   if (thread_.joinable()) thread_.join();
 }
 
-void Attendant::end_with_mpi() noexcept {
-  constexpr std::string_view reason = "MPI_Finalize was called";
+void Attendant::finish_queued_rounds(std::string_view reason) noexcept {
   {
+    // Peers that wait for a round which this rank has not queued must hear of it before this rank waits.
     const std::unique_lock lock = visit();
-    for (const auto& circuit : circuits_) circuit->hurry();
+    for (const auto& circuit : circuits_) {
+      if (!circuit->uncounted()) circuit->close(Failure::of(circuit->rank(), reason));
+    }
+    wake(attend_all(Clock::now()).needed);
   }
-  // Once the device is idle, every round has begun, and so has a clock running.
-  if (!or_warn("MPI_Finalize", [] { wait_for({}); })) halt_all(reason);
+  if (!or_warn(reason, [] { wait_for({}); })) halt_all(reason);
   close_all(reason);
   const auto all_ended = [&] {
     const std::unique_lock lock = visit();
@@ -151,15 +168,22 @@ void Attendant::end_with_mpi() noexcept {
   };
   while (!all_ended()) std::this_thread::sleep_for(longest_nap);
   stop_thread();
+}
+
+void Attendant::end_with_mpi() noexcept {
+  finish_queued_rounds("MPI_Finalize was called");
   reap(Patience::None);
 }
 
-void Attendant::end_with_process() noexcept {
+void Attendant::end_with_process(int status) noexcept {
   if (in_forked_child()) return;
   constexpr std::string_view reason = "the process has exited";
+  // A static object's destructor may still call MPI_Finalize. A process that is failing waits for nobody.
+  if (status == 0 && mpi_running()) finish_queued_rounds(reason);
   stop_thread();
   close_all(reason);
   halt_all(reason);
+  fail_exit_if_unreported(status);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -12,8 +12,9 @@
 namespace twinmem::mpi::detail {
 
 /// The process's one thread for bound exchanges, and the list of their circuits. It moves the messages of
-/// peers behind MPI, and lets a stream go on when its peer has failed or is overdue. It makes no CUDA call,
-/// so nothing that blocks the device can block it, and it sleeps while no round is queued. Thread-safe.
+/// peers behind MPI, and lets a stream go on when its peer has failed or is overdue. Once it has
+/// started it makes no CUDA call, so nothing that blocks the device can block it. It sleeps while no round is
+/// queued. Thread-safe.
 ///
 /// Freeing a circuit does call CUDA, so that is left to users' threads, in `reap`.
 class Attendant {
@@ -23,8 +24,11 @@ class Attendant {
 
   /// Keeps the circuit until it has been disowned and reaped.
   void add(std::shared_ptr<Circuit> circuit);
-  /// For a circuit that needs any care.
-  void start_thread();
+  /// For a circuit that needs any care. The thread makes that device current, since its MPI calls also
+  /// advance the program's own messages, and a GPU-aware MPI needs a context for those.
+  void start_thread(int device);
+  /// Attends to every circuit now, on the calling thread.
+  static void poll() noexcept;
 
   /// Calls one of the circuit's methods that need this lock, and sees to what follows from it.
   template <class Change>
@@ -56,7 +60,8 @@ class Attendant {
   void close_all(std::string_view reason) noexcept;
   void halt_all(std::string_view reason) noexcept;
   void end_with_mpi() noexcept;
-  void end_with_process() noexcept;
+  void end_with_process(int status) noexcept;
+  void finish_queued_rounds(std::string_view reason) noexcept;
 
   /// Over the list and its circuits. twinmem's core is not called under it, but for warnings.
   std::mutex mutex_;

@@ -18,7 +18,9 @@ class BlockingExchange final : public BoundState {
 
  private:
   void submit(Halves halves, Stream stream, const StreamRef& on) override;
-  void check_peers() const override { plan_->require_working(); }
+  void check_peers() const override {
+    if (!stopped()) plan_->require_working();
+  }
   void tell_peers(const Failure& cause) noexcept override;
   void drop_buffers() noexcept override { plan_.reset(); }
 

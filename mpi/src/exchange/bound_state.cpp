@@ -52,8 +52,8 @@ void BoundState::run(Halves halves, Stream stream) {
 
 void BoundState::check(std::string_view operation) {
   if (in_forked_child()) throw Error("twinmem: a bound exchange cannot be used in a forked process");
+  check_peers();
   if (!stopped_) {
-    check_peers();
     try {
       for (const auto& held : holds_) held->require_in_place(operation);
       return;

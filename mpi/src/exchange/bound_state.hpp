@@ -48,17 +48,21 @@ class BoundState {
 
   /// Nothing more can be started. What has been goes on, and a peer that starts more gets the reason.
   void stop(std::string_view reason) noexcept { stop(Failure::of(rank_, reason)); }
-  /// The same, and it gives up its buffers. From now on a missing peer is waited for only briefly.
+  /// The same, and it gives up its buffers.
   void release(std::string_view reason) noexcept;
+  /// The program's object is gone. Ends the process if a round was wrong and no call has thrown.
+  virtual void disown_results() noexcept {}
 
  protected:
   BoundState(int rank, int device, std::span<const Operand> fields);
 
   int rank() const { return rank_; }
+  bool stopped() const { return stopped_.has_value(); }
   /// After `check` has passed. `on` is the stream, resolved; it may be captured, or none.
   virtual void submit(Halves halves, Stream stream, const StreamRef& on) = 0;
   /// Looks for failures that only a call to MPI or the device shows, for `check_peers` to throw.
   virtual void enquire() const noexcept {}
+  /// It is also called once the exchange has been stopped, since rounds that were queued may fail later.
   virtual void check_peers() const = 0;
   /// Called once.
   virtual void tell_peers(const Failure& cause) noexcept = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "services/failures.hpp"
 #include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
@@ -10,7 +11,7 @@ namespace {
 /// Orders a census after the user's earlier work on the arrays, and gives the stream to run it on, if any.
 StreamRef follow_user(const Arguments& arrays, Access access, int device, std::vector<Lease>& leases) {
   const bool on_host = arrays.any_on(Side::Host);
-  if (on_host || !arrays.stream) wait_for(arrays.stream);
+  if (on_host || !arrays.stream) wait_for_results(arrays.stream);
   touch(arrays.arrays, access, on_host ? StreamRef{} : arrays.stream, leases);
   if (on_host) return {};
   return arrays.stream ? arrays.stream : blocking_stream(device);
@@ -69,7 +70,7 @@ std::vector<Party> CensusTaker::find(const Census& census, const Arguments& arra
   do {
     provide_lists(capacity_after(leaving, census.count));
     take_census(census_, stream_);
-    if (stream_) wait_for(stream_);
+    if (stream_) wait_for_results(stream_);
     leaving = *census_.found;
   } while (leaving > census_.capacity);
   census_.leaving = leaving;

@@ -7,8 +7,6 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// How long a destroyed exchange still waits for a peer, which may be only a little late.
-constexpr Circuit::Seconds grace{2};
 /// Asking why a line waits would slow down an exchange that is simply on its way.
 constexpr std::chrono::milliseconds usual_wait{1};
 
@@ -23,6 +21,7 @@ void Circuit::watch(std::shared_ptr<OwnedCommunicator> comm, std::vector<int> fa
       lines_.push_back(line.get());
       if (line->care() != Care::None) watched_.push_back({line.get()});
       care_ = std::max(care_, line->care());
+      aborts_communicator_ = aborts_communicator_ || line->aborts_communicator();
     }
   }
   if (far_peers.empty()) return;
@@ -36,20 +35,6 @@ void Circuit::open() noexcept {
   if (farewells_) farewells_->set_in_force(true);
 }
 
-void Circuit::check() const {
-  try {
-    throw_if_troubled();
-  } catch (const PeerFailed&) {
-    throw_if_halted();  // its own halt troubles its lines too, and has the first cause
-    throw;
-  }
-  throw_if_halted();
-}
-
-void Circuit::throw_if_halted() const {
-  if (halted_) throw PeerFailed(failure_);
-}
-
 void Circuit::throw_if_troubled() const {
   for (const Line* line : lines_) {
     if (const Failure* const trouble = line->trouble()) throw PeerFailed(*trouble);
@@ -61,7 +46,8 @@ Circuit::Activity Circuit::attend(Clock::time_point now) noexcept {
   try {
     const Activity activity = serve_lines(now);
     if (closed_ && settled_) {
-      for (const Watched& watched : watched_) closed_->first_missed = watched.progress.over + 1;
+      closed_->first_missed = outcomes_->complete() + 1;
+      outcomes_->set_complete(FallibleWork::all_rounds);
       end(*closed_);
     }
     return ended_ ? Activity{} : activity;
@@ -86,6 +72,9 @@ Circuit::Activity Circuit::serve_lines(Clock::time_point now) {
       watched = {watched.line, progress, now};
       activity.served |= watched.line->care() == Care::Serve;
     }
+  }
+  publish_complete_rounds();
+  for (const Watched& watched : watched_) {
     const bool waiting = watched.progress.begun > watched.progress.over;
     if (waiting && now - watched.since > usual_wait) question(watched, now);
     settled_ = settled_ && !waiting && watched.progress.over >= queued;
@@ -94,19 +83,38 @@ Circuit::Activity Circuit::serve_lines(Clock::time_point now) {
   return activity;
 }
 
-void Circuit::throw_if_a_far_peer_misses(std::uint64_t round) {
+void Circuit::publish_complete_rounds() {
+  std::uint64_t complete = FallibleWork::all_rounds;
+  for (const Watched& watched : watched_) complete = std::min(complete, watched.progress.over);
+  if (watched_.empty() || complete == outcomes_->complete()) return;
+  if (aborts_communicator_) {
+    // A round also ends when the communicator is aborted, or when a peer that has given up sends wrong data.
+    throw_if_troubled();
+    if (comm_) static_cast<void>(farewell_is_waiting(comm_->get()));  // takes in what has come
+    throw_if_a_far_peer_misses(complete, false);
+  }
+  outcomes_->set_complete(complete);
+}
+
+void Circuit::throw_if_a_far_peer_misses(std::uint64_t round, bool or_gave_up) {
   for (const int rank : far_peers_) {
-    if (const Failure* const absence = farewells_->failure_of(rank, round)) throw PeerFailed(*absence);
+    const Failure* const failure = farewells_->failure_of(rank, FallibleWork::all_rounds);
+    if (failure != nullptr && (failure->misses(round) || (or_gave_up && failure->gave_up)))
+      throw PeerFailed(*failure);
   }
 }
 
-void Circuit::take_stock(const std::optional<Failure>& device_fault) noexcept {
+void Circuit::look_for_failed_peers() noexcept {
   attend(Clock::now());
-  if (!open_ || ended_) return;
-  if (device_fault && !settled()) return halt(*device_fault);
+  if (!open_ || ended_ || !settled_) return;
   try {
+    throw_if_troubled();
+    for (const Line* line : lines_) {
+      const Failure* const failure = line->absence_from(FallibleWork::all_rounds);
+      if (failure != nullptr && failure->gave_up) throw PeerFailed(*failure);
+    }
     if (comm_) static_cast<void>(farewell_is_waiting(comm_->get()));  // takes in what has come
-    throw_if_a_far_peer_misses(queued_);
+    throw_if_a_far_peer_misses(outcomes_->complete(), true);
   } catch (...) {
     halt(Failure::of_current_exception(rank_));
   }
@@ -115,7 +123,7 @@ void Circuit::take_stock(const std::optional<Failure>& device_fault) noexcept {
 void Circuit::question(const Watched& watched, Clock::time_point now) {
   const std::uint64_t round = watched.progress.over + 1;
   if (const Failure* const absence = watched.line->absence_from(round)) throw PeerFailed(*absence);
-  throw_if_a_far_peer_misses(round);
+  throw_if_a_far_peer_misses(round, watched.line->aborts_communicator());
   if (!timeout_ || now - watched.since <= *timeout_) return;
   const std::vector<int> missing = watched.line->awaited();
   if (missing.empty()) return;  // they have just come
@@ -128,11 +136,6 @@ void Circuit::close(const Failure& cause) noexcept {
   if (!open_) ended_ = true;
 }
 
-void Circuit::hurry() noexcept {
-  hurried_ = true;
-  timeout_ = std::min(timeout_.value_or(grace), grace);
-}
-
 void Circuit::end(const Failure& cause) noexcept {
   ended_ = true;
   for (Line* line : lines_) line->tell(cause);
@@ -141,14 +144,14 @@ void Circuit::end(const Failure& cause) noexcept {
 
 void Circuit::halt(Failure cause) noexcept {
   if (!open_ || ended_) return;
-  cause.first_missed = 0;
-  failure_ = cause;
-  halted_ = true;
+  cause.first_missed = outcomes_->complete() + 1;
+  cause.gave_up = true;
+  outcomes_->fail(cause);
   if (comm_) comm_->set_loose_ends(true);
   end(cause);
-  if (hurried_)
-    warn("a bound exchange was ended before it was over, and its results are wrong", cause.cause());
-  for (Line* line : lines_) line->let_go();  // last, so that whoever waits for the stream has been warned
+  if (disowned_)
+    warn("a bound exchange failed after it was destroyed, and its results are wrong", cause.cause());
+  for (Line* line : lines_) line->let_go();  // last, so that whoever waits for the stream finds the failure
 }
 
 bool Circuit::detach() noexcept {

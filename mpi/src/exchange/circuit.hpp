@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "comm/farewells.hpp"
+#include "exchange/round_outcomes.hpp"
 #include "exchange/stage.hpp"
 
 namespace twinmem::mpi::detail {
@@ -17,7 +18,7 @@ namespace twinmem::mpi::detail {
 ///
 /// It ends in one of two ways, and tells its peers either way. A *closed* one ends once the rounds that were
 /// queued are over. One that fails *halts*: it ends at once and lets its streams go on, with wrong data,
-/// which `check` reports.
+/// which its `RoundOutcomes` report.
 class Circuit {
  public:
   using Clock = std::chrono::steady_clock;
@@ -46,6 +47,7 @@ class Circuit {
   /// For calls with no stream.
   Stream own_stream() const { return own_stream_; }
   void count_queued(std::uint64_t rounds) { queued_ += rounds; }
+  std::uint64_t queued() const { return queued_; }
   /// Of rounds that were counted, and then not queued after all.
   void take_back(std::uint64_t rounds) {
     if (care_ != Care::None) queued_ -= rounds;
@@ -53,23 +55,19 @@ class Circuit {
   /// It is in a graph whose launches nobody counts, so it is watched from now on.
   void lose_count() { uncounted_ = true; }
   bool uncounted() const { return uncounted_; }
-  /// Throws `PeerFailed` if results may be wrong.
-  void check() const;
-  void throw_if_halted() const;
+  const std::shared_ptr<RoundOutcomes>& outcomes() const { return outcomes_; }
+  /// True if a stream can pass a wrong round before `attend` has found out.
+  bool needs_poll() const { return aborts_communicator_; }
 
   // Under the attendant's lock. None blocks, or calls CUDA.
 
   /// Every rank has bound it.
   void open() noexcept;
   Activity attend(Clock::time_point now) noexcept;
-  /// Halts if a far peer has said that it misses a round that is queued, or if the device's fault has left
-  /// one undone.
-  void take_stock(const std::optional<Failure>& device_fault) noexcept;
+  /// Halts if no round is in flight and a peer has given up, so that the next round would fail.
+  void look_for_failed_peers() noexcept;
   /// Only the first cause counts.
   void close(const Failure& cause) noexcept;
-  /// From now on a peer that is missing gets only a moment. Nobody may be left to call `check`, so a halt
-  /// gives a warning.
-  void hurry() noexcept;
   /// After `close`. It may be freed once it has ended.
   void disown() noexcept { disowned_ = true; }
   void halt(Failure cause) noexcept;
@@ -93,7 +91,9 @@ class Circuit {
   /// Throws if the line, which is waiting, has no more reason to.
   void question(const Watched& watched, Clock::time_point now);
   void throw_if_troubled() const;
-  void throw_if_a_far_peer_misses(std::uint64_t round);
+  /// With `or_gave_up`, it also throws for a peer that gave up in a later round.
+  void throw_if_a_far_peer_misses(std::uint64_t round, bool or_gave_up);
+  void publish_complete_rounds();
   void end(const Failure& cause) noexcept;
 
   std::shared_ptr<Geometry> geometry_;
@@ -107,16 +107,15 @@ class Circuit {
   std::vector<Line*> lines_;
   std::vector<Watched> watched_;
   Care care_ = Care::None;
+  bool aborts_communicator_ = false;
 
   std::atomic<std::uint64_t> queued_ = 0;
   std::atomic<bool> uncounted_ = false;
-  std::atomic<bool> halted_ = false;  // then `failure_` is set, and stays
-  Failure failure_;
+  std::shared_ptr<RoundOutcomes> outcomes_ = std::make_shared<RoundOutcomes>();
 
   bool open_ = false;
   bool settled_ = true;
   std::optional<Failure> closed_;
-  bool hurried_ = false;
   bool disowned_ = false;
   bool ended_ = false;
 };

@@ -46,14 +46,17 @@ LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduc
     boxes_.push_back(entry.box);
   }
   for (const Launch& launch : launches_) find_abreast(std::span(boxes_).subspan(launch.first, launch.count));
-  if (std::ranges::any_of(entries,
-                          [](const Entry& entry) { return entry.odd_to != 0 || entry.odd_from != 0; })) {
-    to_odd_boxes_ = boxes_.size();
+  if (std::ranges::any_of(
+          entries, [](const Entry& entry) { return entry.to_stride != 0 || entry.from_stride != 0; })) {
+    boxes_in_a_turn_ = boxes_.size();
+    boxes_.resize(Turn::lists * boxes_in_a_turn_);
     for (std::size_t i = 0; i < order.size(); ++i) {
-      BoxCopy odd = boxes_[i];
-      odd.to.offset += entries[order[i]].odd_to;
-      odd.from.offset += entries[order[i]].odd_from;
-      boxes_.push_back(odd);
+      const BoxCopy first = boxes_[i];
+      for (std::size_t turn = 0; turn < Turn::lists; ++turn) {
+        BoxCopy& box = boxes_[(turn * boxes_in_a_turn_) + i] = first;
+        box.to.offset += turn * entries[order[i]].to_stride;
+        box.from.offset += (turn + Turn::lists - 1) % Turn::lists * entries[order[i]].from_stride;
+      }
     }
   }
   if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) hand_to_device(device);
@@ -79,7 +82,7 @@ bool LaunchTable::has_work(std::size_t chunk, Side side) const {
 
 void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
                       const std::uint64_t* turns) const {
-  const Turn turn = {to_odd_boxes_ == 0 ? nullptr : turns, to_odd_boxes_};
+  const Turn turn = {boxes_in_a_turn_ == 0 ? nullptr : turns, boxes_in_a_turn_};
   for (const Launch& launch : std::ranges::equal_range(launches_, chunk, {}, &Launch::chunk)) {
     if (launch.side != side || launch.largest_bytes == 0) continue;
     side == Side::Host ? run_on_host(launch, turn, bases) : run_on_device(launch, turn, bases, stream);

@@ -21,9 +21,10 @@ class LaunchTable {
     std::size_t pass;   ///< within a chunk, passes run in order, since their boxes may overlap
     Side side;
     BoxCopy box;
-    // Added to the offsets of the box's ends while the count of turns is odd. The sums wrap around.
-    std::size_t odd_to = 0;
-    std::size_t odd_from = 0;
+    // If an end of the box is in a message that has a copy for each turn, the bytes from one copy to the
+    // next. A box writes the copy of the current turn, and reads that of the turn before.
+    std::size_t to_stride = 0;
+    std::size_t from_stride = 0;
   };
 
   LaunchTable() = default;
@@ -56,8 +57,8 @@ class LaunchTable {
                      const StreamRef& stream) const;
 
   std::vector<Launch> launches_;  // by chunk
-  std::vector<BoxCopy> boxes_;    // and behind them the odd ones, if any differs
-  std::size_t to_odd_boxes_ = 0;
+  std::vector<BoxCopy> boxes_;    // one list for each turn, if the turns differ
+  std::size_t boxes_in_a_turn_ = 0;
   ScratchMemory boxes_for_device_;
   std::map<Side, Reduction> reductions_;
   LaunchHints hints_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "services/failures.hpp"
 #include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
@@ -107,7 +108,7 @@ void PendingExchange::begin(std::shared_ptr<const Schedule> schedule, const Argu
   const TraceSpan span("halo begin");
   set_up(arguments);
   // The host and the library's own stream are not ordered after the user's earlier work.
-  if (!users_stream_ || round_.host_fields) wait_for(users_stream_);
+  if (!users_stream_ || round_.host_fields) wait_for_results(users_stream_);
   touch_fields(ends_at_once || schedule_->packing_writes_fields ? Access::ReadWrite : Access::Read);
   launch_packing_up_to(chunks_packed_ahead);
 
@@ -162,7 +163,7 @@ void PendingExchange::end() {
     }
     if (chunks_unpacked_ == 0 && user_had_control_) {
       // Work since `begin` may be reading what is about to change. Waiting only now lets MPI overlap it.
-      if (!users_stream_ || round_.host_fields) wait_for(users_stream_);
+      if (!users_stream_ || round_.host_fields) wait_for_results(users_stream_);
       touch_fields(Access::ReadWrite);
     }
     unpack_next_chunk();

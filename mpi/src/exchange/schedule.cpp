@@ -64,7 +64,7 @@ std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const Pa
     for (const BoxCopy& whole : list.out[peer].boxes) {
       for (const BoxCopy& box : pieces_of(whole, list, message.chunk_bytes)) {
         entries.push_back({box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side,
-                           in_message(box, &BoxCopy::to, message), message.to_second_copy});
+                           in_message(box, &BoxCopy::to, message), message.to_next_copy});
       }
     }
   }
@@ -93,10 +93,8 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
                                       ? (end_of(box.from, box.shape) - 1) / message.chunk_bytes
                                       : schedule.chunks_in - 1;
         // The count of turns has gone up since the message was packed.
-        BoxCopy second = in_message(box, &BoxCopy::from, message);
-        second.from.offset += message.to_second_copy;
-        entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side, second, 0,
-                           0 - message.to_second_copy});
+        entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side,
+                           in_message(box, &BoxCopy::from, message), 0, message.to_next_copy});
       }
     }
   }

@@ -46,6 +46,7 @@ class StreamedExchange::InGraph final : public Replayed {
     if (!first_.start) exchange_->gather_on(stream);
     exchange_->count_queued(rounds_);
     counted_ = true;
+    exchange_->add_queued_rounds(stream);
   }
 
   void not_launched() noexcept override {
@@ -71,6 +72,7 @@ StreamedExchange::StreamedExchange(std::shared_ptr<Circuit> circuit, std::vector
     : BoundState(circuit->rank(), device, fields),
       attendant_(Attendant::instance()),
       circuit_(std::move(circuit)),
+      outcomes_(circuit_->outcomes()),
       fields_(std::move(fields)),
       start_writes_(start_writes) {
   leases_.reserve(fields_.size());
@@ -86,8 +88,7 @@ void StreamedExchange::submit(Halves halves, Stream /*stream*/, const StreamRef&
   wait_for({});
   queue(halves, own);
   wait_for(own);
-  enquire();
-  check_peers();
+  require_right_results();
 }
 
 void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
@@ -98,10 +99,11 @@ void StreamedExchange::queue(Halves halves, const StreamRef& stream) {
   try {
     // First, since submitting may block behind the round's own waits, as it does under CUDA_LAUNCH_BLOCKING.
     count_queued(halves.start ? 1 : 0);
+    add_queued_rounds(stream);
     put_on(stream, halves);
     position_.advance(halves, stream);
   } catch (...) {
-    circuit_->throw_if_halted();
+    check_peers();
     halt();  // nobody knows how much of a round is on the stream
     throw;
   }
@@ -118,6 +120,7 @@ void StreamedExchange::capture_elsewhere(Halves halves, const StreamRef& stream)
   captured_.require_ready_for(halves);
   for (const Operand& field : fields_) touch_at_each_replay(halves.name(), field, access_of(halves));
   if (!halves.start) captured_.trail.follow(stream);  // an earlier round may belong to another capture
+  if (circuit_->care() != Care::None) add_round(outcomes_, FallibleWork::all_rounds, stream);
   circuit_->lose_count();
   attendant_.wake(circuit_->care());
   put_on(stream, halves);
@@ -147,49 +150,51 @@ void StreamedExchange::count_queued(std::uint64_t rounds) {
   attendant_.wake(circuit_->care());
 }
 
+void StreamedExchange::add_queued_rounds(const StreamRef& stream) {
+  if (circuit_->care() != Care::None) add_round(outcomes_, circuit_->queued(), stream);
+}
+
 void StreamedExchange::halt() const noexcept {
   const Failure failure = Failure::of_current_exception(rank());
-  attendant_.change(*circuit_, [&](Circuit& circuit) { circuit.halt(failure); });
+  attendant_.change(*circuit_, [&](Circuit& circuit) {
+    circuit.attend(Circuit::Clock::now());  // so that rounds which are complete stay right
+    circuit.halt(failure);
+  });
+  set_reported(*outcomes_);
+}
+
+void StreamedExchange::halt_if_the_device_failed() const noexcept {
+  if (circuit_->care() == Care::None || in_graph()) return;
+  try {
+    require_working_device(resolve_uncaptured(circuit_->own_stream(), "a bound exchange"));
+  } catch (...) {
+    halt();
+  }
 }
 
 void StreamedExchange::check_peers() const {
-  try {
-    circuit_->check();
-  } catch (...) {
-    halt();  // with nothing queued it has not passed the failure on
-    throw;
-  }
+  if (!outcomes_->failed()) return;
+  set_reported(*outcomes_);
+  outcomes_->throw_failure();
 }
 
 void StreamedExchange::enquire() const noexcept {
   if (circuit_->care() == Care::None) return;
-  std::optional<Failure> fault;
-  try {
-    if (!in_graph()) require_working_device(resolve_uncaptured(circuit_->own_stream(), "a bound exchange"));
-  } catch (...) {
-    fault = Failure::of_current_exception(rank());
-  }
-  attendant_.change(*circuit_, [&](Circuit& circuit) { circuit.take_stock(fault); });
+  halt_if_the_device_failed();
+  attendant_.change(*circuit_, std::mem_fn(&Circuit::look_for_failed_peers));
 }
 
 void StreamedExchange::tell_peers(const Failure& cause) noexcept {
-  enquire();
-  if (circuit_->uncounted() && !in_graph()) {
-    // Only a wait shows whether launches are pending.
-    attendant_.change(*circuit_, std::mem_fn(&Circuit::hurry));
-    or_warn("ending a bound exchange", [] { wait_for({}); });
-  }
+  halt_if_the_device_failed();
+  // Only a wait shows whether launches of a graph that the program captured are pending.
+  if (circuit_->uncounted() && !in_graph()) or_warn("ending a bound exchange", [] { wait_for({}); });
   attendant_.change(*circuit_, [&](Circuit& circuit) { circuit.close(cause); });
 }
 
 void StreamedExchange::drop_buffers() noexcept {
   if (!circuit_) return;
   // The attendant keeps it alive.
-  Circuit& circuit = *std::exchange(circuit_, nullptr);
-  attendant_.change(circuit, [](Circuit& released) {
-    released.hurry();
-    released.disown();
-  });
+  attendant_.change(*std::exchange(circuit_, nullptr), std::mem_fn(&Circuit::disown));
   attendant_.reap(Attendant::Patience::None);
 }
 

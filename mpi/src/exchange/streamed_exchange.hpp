@@ -20,6 +20,8 @@ class StreamedExchange final : public BoundState, public std::enable_shared_from
   StreamedExchange& operator=(const StreamedExchange&) = delete;
   ~StreamedExchange() override { release("binding has failed"); }
 
+  void disown_results() noexcept override { disown(*outcomes_); }
+
  private:
   class InGraph;
 
@@ -35,8 +37,12 @@ class StreamedExchange final : public BoundState, public std::enable_shared_from
   void put_on(const StreamRef& stream, Halves halves);
   /// Between `start` and `finish`, at either end of a graph.
   void gather_on(const StreamRef& stream);
-  /// In a handler.
+  /// In a handler, for a failure that the program hears of in another way than from a wait.
   void halt() const noexcept;
+  /// A device that has faulted never runs the queued rounds, so the peers must not wait for them.
+  void halt_if_the_device_failed() const noexcept;
+  /// The stream's later results depend on the rounds that have been queued so far.
+  void add_queued_rounds(const StreamRef& stream);
   Access access_of(Halves halves) const {
     return halves.finish || start_writes_ ? Access::ReadWrite : Access::Read;
   }
@@ -44,6 +50,7 @@ class StreamedExchange final : public BoundState, public std::enable_shared_from
 
   Attendant& attendant_;
   std::shared_ptr<Circuit> circuit_;  // null once it has been released
+  std::shared_ptr<RoundOutcomes> outcomes_;
   std::vector<Operand> fields_;
   bool start_writes_;
   Position position_;
