@@ -288,6 +288,120 @@ TEST(Attached, AReleasedTargetIsReportedAtOnceAndAtEachUploadUntilItIsMended) {
   meshes.expect_own_addresses();
 }
 
+TEST_P(Attach, FollowsTheResizeOfABlockThatItWasPointedAt) {
+  const Warnings warnings;
+  for (const std::size_t count : {2U, 400U}) {
+    Array<std::uint8_t> other(1000, options());
+    Meshes meshes(count, options(), options());
+    meshes.all.to_device();
+    meshes.all[1].cells = &other[900];
+    EXPECT_TRUE(throws<InvalidPointer>([&] { other.resize(900); }, {"beyond its end"}));
+    other.resize(mib);
+    EXPECT_EQ(meshes.all[1].cells, &other[900]);
+    EXPECT_EQ(mesh_at(meshes.all.device_data() + 1).cells, other.device_data() + 900);
+    EXPECT_EQ(meshes.all[0].cells, meshes.cells.data());
+  }
+  EXPECT_TRUE(warnings.lines().empty());
+}
+
+TEST(Repointed, AMembersOldTargetMayBeResizedOrReleased) {
+  const Warnings warnings;
+  Array<std::uint8_t> other(10, {.mirror = Mirror::Lazy});
+  Bytes foreign(10);
+  Meshes meshes(3);
+  meshes.all[0].cells = other.data();
+  meshes.all[1].cells = nullptr;
+  meshes.all[2].cells = foreign.data();
+  meshes.cells.resize(1);
+  EXPECT_EQ(meshes.all[1].cells, nullptr);
+  EXPECT_EQ(meshes.all[2].cells, foreign.data());
+  EXPECT_EQ(mesh_at(meshes.all.device_data()).cells, other.device_data());
+  EXPECT_EQ(mesh_at(meshes.all.device_data() + 1).cells, nullptr);
+  meshes.all.resize(4);
+  for (const std::size_t i : {1U, 2U}) {
+    EXPECT_TRUE(throws<InvalidPointer>([&] { to_device(&meshes.all[i], 1); }, {"no live block"}));
+    meshes.all[i].cells = meshes.cells.data();
+  }
+  meshes.all.to_device();
+
+  for (std::size_t i = 0; i < 3; ++i) meshes.all[i].cells = nullptr;
+  meshes.cells.reset();
+  manager().trim();
+  meshes.cells = Array<std::uint8_t>(1);  // probably at the same address
+  for (std::size_t i = 0; i < 3; ++i) meshes.all[i].cells = meshes.cells.data();
+  meshes.all.to_device();
+  EXPECT_EQ(mesh_at(meshes.all.device_data() + 2).cells, meshes.cells.device_data());
+  EXPECT_TRUE(warnings.lines().empty());
+}
+
+TEST(Repointed, TheReleaseOfItsNewTargetIsReportedThoughTheMemoryIsUsedAgain) {
+  Group group({.label = "other"});
+  static_cast<void>(group.allocate<int>(1));
+  for (const bool in_group : {false, true}) {
+    Array<std::uint8_t> other(1000, {.label = "other"});
+    Meshes meshes(1);
+    const Warnings warnings;
+    meshes.all[0].cells = in_group ? group.allocate<std::uint8_t>(10) : other.data();
+    in_group ? group.release(meshes.all[0].cells) : other.reset();
+    ASSERT_EQ(warnings.lines().size(), 1U);
+    EXPECT_TRUE(mentions(warnings.lines()[0], {"'other'", "byte 8 of 'meshes'"}));
+    manager().trim();
+    Array<std::uint8_t> next(1000);
+    next.resize(2000);
+    EXPECT_TRUE(throws<InvalidPointer>([&] { meshes.all.to_device(); }, {"'other'", "released"}));
+  }
+}
+
+TEST(Repointed, AGraphAndAPrefetchUploadItsNewTarget) {
+  Array<std::uint8_t> other(10);
+  Meshes meshes(1);
+  const OwnedStream stream;
+  Graph graph(stream, [&] { meshes.all.to_device(stream); });
+  meshes.all[0].cells = &other[3];
+  other.resize(mib);
+  graph.launch(stream);
+  EXPECT_EQ(mesh_at(meshes.all.device_data()).cells, other.device_data() + 3);
+  meshes.all[0].cells = meshes.cells.data();
+  meshes.all.prefetch(Side::Device, stream);
+  meshes.expect_own_addresses();
+}
+
+TEST(Repointed, MayBeMarkedWhileTheRestOfItsBlockIsNewerOnTheDevice) {
+  if (config().check) GTEST_SKIP() << "it shares a page with stale bytes";
+  Meshes meshes(1);
+  static_cast<void>(on_device(meshes.all, Access::ReadWrite));
+  meshes.all[0].cells = &meshes.cells[5];
+  mark_modified(&meshes.all[0].cells, 1, Side::Host);
+  EXPECT_EQ(mesh_at(on_device(meshes.all, Access::Read).data()).cells, meshes.cells.device_data() + 5);
+}
+
+TEST(MembersUnderPressure, ARepointedMemberFollowsTheResizeOfAnEvictedBlock) {
+  if (!discrete()) GTEST_SKIP();
+  with_config({.device_budget = 4 * mib}, [] {
+    Array<std::uint8_t> other(mib, {.mirror = Mirror::Evictable});
+    Meshes meshes(1);
+    fill(on_device(other, Access::Write).data(), mib, 7);
+    meshes.all[0].cells = other.data();
+    static_cast<void>(Array<char>(3 * mib, {.kind = AllocKind::Device}));
+    EXPECT_EQ(manager().stats().evictions, 1U);
+    other.resize(2 * mib);
+    EXPECT_EQ(meshes.all[0].cells, other.data());
+    EXPECT_EQ(peek(mesh_at(meshes.all.device_data()).cells, 2), Bytes(2, 7));
+  });
+}
+
+TEST(Attached, AGroupEndsInSilenceThoughItsObjectsPointAtEachOther) {
+  const Warnings warnings;
+  {
+    Group group;
+    auto* const cells = group.allocate<std::uint8_t>(256 * kib);
+    auto* const mesh = group.allocate<Mesh>(1);
+    mesh->cells = cells;
+    attach(&mesh->cells);
+  }
+  EXPECT_TRUE(warnings.lines().empty());
+}
+
 TEST(Attached, ThreadsMayAttachToOneTargetTogether) {
   Array<std::uint8_t> cells(100, {.mirror = Mirror::Lazy});
   std::vector<std::jthread> threads;

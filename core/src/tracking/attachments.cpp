@@ -8,13 +8,22 @@
 #include "registry/record.hpp"
 
 namespace twinmem::detail {
+namespace {
+
+/// A search reads members that other threads may be assigning to. Such a member is no concern of the block
+/// that is being released or resized, so either of its values will do.
+[[gnu::no_sanitize("thread")]] std::byte* pointer_at(const std::byte* address) noexcept {
+  std::byte* value = nullptr;
+  __builtin_memcpy(static_cast<void*>(&value), address, sizeof(void*));
+  return value;
+}
+
+}  // namespace
 
 // The host's copy is never overwritten by a sync, so it is right even where check mode takes it for stale.
 std::byte* Member::value() const noexcept {
   const Permit permit;
-  std::byte* value = nullptr;
-  std::memcpy(static_cast<void*>(&value), address(), sizeof(void*));
-  return value;
+  return pointer_at(address());
 }
 
 void Member::set_value(std::byte* value) const noexcept {
@@ -30,25 +39,55 @@ std::ranges::subrange<Attachments::Entries::const_iterator> Attachments::entries
   return {entries_.lower_bound(block.host + first), entries_.lower_bound(block.host + range.end)};
 }
 
+std::optional<Attachments::Link> Attachments::link_of(const Member& member) noexcept {
+  if (!member.target || member.dangles) return std::nullopt;
+  return Link(member.target.record, member.target.offset_of(member.on_host), member.address());
+}
+
 Attachments::Entries::node_type Attachments::extract(Entries::const_iterator entry) noexcept {
-  by_target_.erase(by_target_.find({entry->second.member.target.record, entry->first}));
+  const Entry& leaving = entry->second;
+  if (const std::optional<Link> link = link_of(leaving.member)) by_target_.erase(*link);
+  entries_.find(addresses_.back())->second.position = leaving.position;
+  addresses_[leaving.position] = addresses_.back();
+  addresses_.pop_back();
+  if (addresses_.empty()) addresses_ = std::vector<const std::byte*>();
+  migrating_ -= pages_migrate(leaving.member.holder.placement.kind) ? 1 : 0;
   Entries::node_type node = entries_.extract(entry);
   any_ = !entries_.empty();
   return node;
 }
 
-void Attachments::put(Member member) {
+void Attachments::enter(Member member, bool only_if_there) {
   const std::byte* const address = member.address();
-  const Record* const target = member.target.record;
-  Entries fresh;
-  fresh.emplace(address, Entry{std::move(member)});
-  Entries::node_type replaced;  // outlives the lock
+  std::set<Link> link;
+  if (const std::optional<Link> made = link_of(member)) link.insert(*made);
+  Entries fresh;  // it ends with the member that was replaced, and outlives the lock
+  Entry& entry = fresh.emplace(address, Entry{std::move(member)}).first->second;
+
   const std::scoped_lock lock(mutex_);
-  by_target_.emplace(target, address);
-  if (const auto old = entries_.find(address); old != entries_.end()) replaced = extract(old);
-  entries_.merge(fresh);
-  any_ = true;
+  const auto old = entries_.find(address);
+  if (old != entries_.end()) {
+    const BlockView& holder = old->second.member.holder;
+    const bool same =
+        holder.record == entry.member.holder.record && holder.version == entry.member.holder.version;
+    if (only_if_there && !same) return;
+    if (const std::optional<Link> outdated = link_of(old->second.member)) by_target_.erase(*outdated);
+    std::swap(old->second.member, entry.member);
+    old->second.missing = true;
+  } else {
+    if (only_if_there) return;
+    entry.position = addresses_.size();
+    addresses_.push_back(address);
+    migrating_ += pages_migrate(entry.member.holder.placement.kind) ? 1 : 0;
+    entries_.merge(fresh);
+    any_ = true;
+  }
+  by_target_.merge(link);
 }
+
+void Attachments::put(Member member) { enter(std::move(member), false); }
+
+void Attachments::update(Member member) { enter(std::move(member), true); }
 
 bool Attachments::remove(const std::byte* address) noexcept {
   Entries::node_type removed;  // outlives the lock
@@ -64,11 +103,6 @@ void Attachments::remove_all_in(const Target& part) noexcept {
   for (auto entry = entries.begin(); entry != entries.end();) removed.insert(extract(entry++));
 }
 
-void Attachments::note_dangling(const std::byte* address) noexcept {
-  const std::scoped_lock lock(mutex_);
-  if (const auto entry = entries_.find(address); entry != entries_.end()) entry->second.member.dangles = true;
-}
-
 std::vector<Member> Attachments::members_in(const Target& part) const {
   std::vector<Member> members;
   const std::scoped_lock lock(mutex_);
@@ -76,28 +110,44 @@ std::vector<Member> Attachments::members_in(const Target& part) const {
   return members;
 }
 
-std::vector<Member> Attachments::members_pointing_into(const Target& part) const {
-  const auto& [target, range] = part;
-  std::vector<Member> members;
+std::vector<Attachments::Dependent> Attachments::dependents_of(const Target& part, Search search) const {
+  const BlockView& target = part.block;
+  const Range& range = part.range;
+  const auto inside = [&](const std::byte* value) {
+    return (target.on_host(value) || target.on_device(value)) &&
+           target.offset_of(value) - range.begin < range.size();
+  };
+  std::vector<Dependent> dependents;
   const std::scoped_lock lock(mutex_);
-  for (auto link = by_target_.lower_bound({target.record, nullptr});
-       link != by_target_.end() && link->first == target.record; ++link) {
-    const Member& member = entries_.at(link->second).member;
-    if (member.target.version != target.version || member.dangles) continue;
-    const std::byte* const value = member.value();
-    if (!target.on_host(value) && !target.on_device(value)) continue;
-    if (const std::size_t offset = target.offset_of(value); range.begin <= offset && offset < range.end)
-      members.push_back(member);
+  const Permit permit;
+  const Link end = {target.record, range.end, nullptr};
+  for (auto link = by_target_.lower_bound({target.record, range.begin, nullptr});
+       link != by_target_.end() && *link < end; ++link) {
+    const Member& member = entries_.at(std::get<const std::byte*>(*link)).member;
+    std::byte* const value = pointer_at(member.address());
+    if (member.target.version == target.version) dependents.push_back({member, value, inside(value)});
   }
-  return members;
+
+  constexpr std::size_t few = 256;
+  if (search == Search::AllIfFew && (addresses_.size() > few || migrating_ != 0)) return dependents;
+  for (const std::byte* const address : addresses_) {
+    std::byte* const value = pointer_at(address);
+    if (!inside(value)) continue;
+    const Member& member = entries_.at(address).member;
+    const bool listed = member.target.record == target.record && member.target.version == target.version &&
+                        !member.dangles && inside(member.on_host);
+    if (!listed && !member.dangles_with(value)) dependents.push_back({member, value, true});
+  }
+  return dependents;
 }
 
 std::vector<Member> Attachments::outdated_in(const Target& part) const {
   std::vector<Member> members;
   const std::scoped_lock lock(mutex_);
   for (const auto& [address, entry] : entries_in(part)) {
-    if (entry.member.value() != entry.member.on_host || entry.member.dangles || !is_live(entry.member.target))
-      members.push_back(entry.member);
+    const Member& member = entry.member;
+    const std::byte* const value = member.value();
+    if (!member.target || value != member.on_host || member.dangles_with(value)) members.push_back(member);
   }
   return members;
 }

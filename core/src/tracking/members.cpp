@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <vector>
 
 #include "base/warnings.hpp"
 #include "tracking/held.hpp"
@@ -111,59 +113,79 @@ void Mirrors::detach(const void* address) {
 [[gnu::noinline]] void Mirrors::follow_outdated_members(std::string_view operation, const Target& part) {
   for (const Member& member : attachments_.outdated_in(part)) {
     std::byte* const value = member.value();
-    // Another block may be at that address by now, but nothing says that the program means it.
-    if (value == member.on_host) {
+    if (member.dangles_with(value)) {
       member.hold->require_in_place(fmt::format("{}: {} is still attached", operation, describe(member)));
-      if (member.dangles) {
-        throw InvalidPointer(fmt::format("twinmem: {}: {} is still attached to a released object in {}",
-                                         operation, describe(member), blocks_.describe(member.target)));
-      }
+      throw InvalidPointer(fmt::format("twinmem: {}: {} is still attached to a released object in {}",
+                                       operation, describe(member), blocks_.describe(member.target)));
     }
-    attachments_.put(aimed(operation, member, value));
+    attachments_.update(aimed(operation, member, value));
   }
 }
 
-void Mirrors::refuse_cutting_targets(const BlockView& block, std::size_t bytes) const {
-  for (const Member& member : attachments_.members_pointing_into({block, {0, block.bytes}})) {
+std::vector<Attachments::Dependent> Mirrors::dependents_of_resize(const BlockView& block, std::size_t bytes) {
+  if (!attachments_.any()) return {};
+  streams_.wait_all();  // work on a stream may be assigning to members
+  std::vector<Attachments::Dependent> dependents =
+      attachments_.dependents_of({block, {0, block.bytes}}, Attachments::Search::All);
+  for (const auto& [member, value, points_there] : dependents) {
     const bool goes_too = member.holder.record == block.record && member.range().end > bytes;
-    if (goes_too || block.offset_of(member.value()) < bytes) continue;
+    if (!points_there || goes_too || block.offset_of(value) < bytes) continue;
     throw InvalidPointer(
         fmt::format("twinmem: resize of {} to {}: {} would point beyond its end; detach that first",
                     blocks_.describe(block), readable(bytes), describe(member)));
   }
+  return dependents;
 }
 
-/// The members in `from` go with it, and those that point into it follow it.
-void Mirrors::move_members(const BlockView& from, const BlockView& to) {
-  const auto moved = [&](std::byte* value) {
-    return from.on_host(value) || from.on_device(value)
-               ? (from.on_host(value) ? to.host : to.record->device.load()) + from.offset_of(value)
-               : value;
-  };
-  std::vector<Member> members;
-  for (Member member : attachments_.members_in({from, {0, from.bytes}})) {
-    if (member.range().end > to.bytes) continue;
-    member.holder = to;
-    std::byte* const value = member.value();
-    members.push_back(moved(value) == value ? member : aimed("resize", member, moved(value)));
+/// Writes the mirrors' copies of the members, with one copy for each holder. Complete on return.
+void Mirrors::write_members(std::span<const Member> members) {
+  std::map<const std::byte*, const Member*> in_order;
+  for (const Member& member : members) in_order.emplace(member.address(), &member);
+  for (auto next = in_order.begin(); next != in_order.end();) {
+    const BlockView& holder = next->second->holder;
+    std::vector<Attachments::Value> values;
+    for (; next != in_order.end() && next->second->holder.record == holder.record; ++next)
+      values.push_back({next->second->offset, next->second->on_device});
+    Held held(holder);
+    write_members(held, values, {});
   }
-  for (const Member& member : attachments_.members_pointing_into({from, {0, from.bytes}})) {
-    if (member.holder.record != from.record)
-      members.push_back(aimed("resize", member, moved(member.value())));
+}
+
+/// The members in `from` go with it, and those that point into it follow it. All earlier work is over.
+void Mirrors::move_members(const BlockView& from, const BlockView& to,
+                           std::span<const Attachments::Dependent> dependents) {
+  std::vector<Member> redirected;
+  std::vector<Member> moved_pointers;  // those of them whose value changes on the host too
+  for (auto [member, value, points_there] : dependents) {
+    if (member.holder.record == from.record) member.holder = to;
+    if (member.range().end > member.holder.bytes) continue;
+    if (points_there) {
+      std::byte* const first = from.on_host(value) ? to.host : to.record->device.load();
+      moved_pointers.push_back(
+          redirected.emplace_back(aimed("resize", member, first + from.offset_of(value))));
+      continue;
+    }
+    // The mirror's copy must not keep the old address.
+    try {
+      redirected.push_back(aimed("resize", member, value));
+    } catch (const InvalidPointer&) {
+      redirected.push_back(
+          member.without_target());  // the next upload reports it, unless it is mended by then
+    }
   }
 
-  std::vector<const Member*> redirected;
-  for (const Member& member : members) {
-    if (member.target.record == to.record) redirected.push_back(&member);
-  }
   try {
-    for (const Member* member : redirected) write_member(*member, member->on_device);
+    write_members(redirected);
+    for (Member member : attachments_.members_in({from, {0, from.bytes}})) {
+      member.holder = to;
+      if (member.range().end <= to.bytes) attachments_.put(member);
+    }
+    for (const Member& member : redirected) attachments_.update(member);
   } catch (...) {
-    for (const Member* member : redirected) attachments_.note_missing({member->holder, member->range()});
+    for (const Member& member : redirected) attachments_.note_missing({member.holder, member.range()});
     throw;
   }
-  for (const Member& member : members) attachments_.put(member);
-  for (const Member* member : redirected) member->set_value(member->on_host);
+  for (const Member& member : moved_pointers) member.set_value(member.on_host);
   attachments_.remove_all_in({from, {0, from.bytes}});
 }
 
@@ -181,15 +203,27 @@ void Mirrors::before_release(const BlockView& block, const Range& range) noexcep
 }
 
 void Mirrors::release_members(const Target& part) noexcept {
-  const auto& [block, range] = part;
   if (!attachments_.any()) return;
-  attachments_.remove_all_in({block, range});
+  attachments_.remove_all_in(part);
   or_warn("release", [&] {
-    const std::vector<Member> members = attachments_.members_pointing_into({block, range});
-    if (members.empty()) return;
-    for (const Member& member : members) attachments_.note_dangling(member.address());
+    std::optional<Member> dangling;
+    std::shared_ptr<BlockHold> names_block;
+    for (auto& [member, value, points_there] :
+         attachments_.dependents_of(part, Attachments::Search::AllIfFew)) {
+      Member changed = member.without_target();
+      if (points_there) {
+        if (!names_block) names_block = hold(part.block);
+        changed.target = part.block;
+        changed.on_host = value;
+        changed.hold = names_block;
+        changed.dangles = true;
+        if (!dangling) dangling = changed;
+      }
+      attachments_.update(std::move(changed));
+    }
+    if (!dangling) return;
     warn(fmt::format("release of {}: {} is attached to it and now dangles; detach that first",
-                     blocks_.describe(block), describe(members.front())));
+                     blocks_.describe(part.block), describe(*dangling)));
   });
 }
 

@@ -197,8 +197,11 @@ class Mirrors final : public ReleaseListener {
   void write_missing_members(Held& held, const Range& range, const StreamRef& stream);
   void rewrite_members(Held& held, const Range& range, const StreamRef& stream);
   void release_members(const Target& part) noexcept;
-  void refuse_cutting_targets(const BlockView& block, std::size_t bytes) const;
-  void move_members(const BlockView& from, const BlockView& to);
+  void write_members(std::span<const Member> members);
+  /// Throws `InvalidPointer` if one would point beyond the new end.
+  std::vector<Attachments::Dependent> dependents_of_resize(const BlockView& block, std::size_t bytes);
+  void move_members(const BlockView& from, const BlockView& to,
+                    std::span<const Attachments::Dependent> dependents);
 
   Streams& streams_;
   Backend& backend_;

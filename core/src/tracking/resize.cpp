@@ -71,7 +71,7 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
   }
   if (bytes == old.bytes) return ptr;
   Recording::refuse("resize");
-  if (attachments_.any()) refuse_cutting_targets(old, bytes);
+  const std::vector<Attachments::Dependent> dependents = dependents_of_resize(old, bytes);
   std::string label;
   void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label), site);
   try {
@@ -80,7 +80,7 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
       Held to(registry_.find(fresh));
       move_contents(from, to);
     }
-    if (fresh != nullptr && attachments_.any()) move_members(old.record->view(), registry_.find(fresh));
+    if (fresh != nullptr && attachments_.any()) move_members(old, registry_.find(fresh), dependents);
   } catch (...) {
     blocks_.release(fresh, {});
     throw;
