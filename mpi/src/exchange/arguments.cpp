@@ -7,7 +7,6 @@
 #include <twinmem/mpi/binding.hpp>
 
 #include "pattern/walls.hpp"
-#include "services/warnings.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -28,12 +27,7 @@ Operand operand_of(const void* data, const FieldLayout& layout, std::size_t posi
 void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t position,
                         std::size_t patch) {
   const std::size_t bytes = scalar_bytes(layout.scalar);
-  if (bytes == 0) {
-    throw Error(
-        fmt::format("twinmem: field {}: only float, double and integers of 32 or 64 bits can be reduced; "
-                    "pass a structure of them as components",
-                    position));
-  }
+  if (bytes == 0) return;  // the pattern's terms refuse it, and name the operation
   if (address_of(data) % bytes != 0 ||
       std::ranges::any_of(layout.array(patch).strides, [&](auto stride) { return stride % bytes != 0; })) {
     throw Error(fmt::format("twinmem: field {}: its address and pitch must be multiples of {} bytes",
@@ -97,10 +91,6 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
 
 bool Arguments::any_on(Side side) const { return std::ranges::count(layouts, side, &FieldLayout::side) != 0; }
 
-std::string Arguments::terms(Pattern& pattern) const {
-  std::string text = pattern.terms(call, layouts);
-  if (const std::optional<std::string> warning = pattern.take_warning()) warn(*warning);
-  return text;
-}
+std::string Arguments::terms(Pattern& pattern) const { return pattern.terms(call, layouts); }
 
 }  // namespace twinmem::mpi::detail

@@ -22,7 +22,7 @@ struct Arguments {
   void fill(std::span<const Field> given, const ExchangeOptions& options, const Pattern& pattern, int device);
 
   bool any_on(Side side) const;
-  /// What peers must agree on. Throws if the pattern cannot do this, and warns of what looks like a mistake.
+  /// What peers must agree on. Throws if the pattern cannot do this.
   std::string terms(Pattern& pattern) const;
 
  private:
