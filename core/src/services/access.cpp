@@ -33,4 +33,16 @@ std::unique_ptr<BlockHold> hold(const Operand& operand) {
   return operand.target.block ? runtime().mirrors.hold(operand.target) : nullptr;
 }
 
+std::vector<std::unique_ptr<BlockHold>> hold(std::span<const Operand> operands) {
+  std::vector<std::unique_ptr<BlockHold>> holds;
+  const Record* held_whole = nullptr;
+  for (const Operand& operand : operands) {
+    const BlockView& block = operand.target.block;
+    if (!block || block.record == held_whole) continue;
+    holds.push_back(hold(operand));
+    held_whole = runtime().blocks.marks_of(block).owned ? nullptr : block.record;
+  }
+  return holds;
+}
+
 }  // namespace twinmem::detail::services

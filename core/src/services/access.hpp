@@ -18,6 +18,7 @@ namespace twinmem::detail::services {
 using detail::BlockHold;
 using detail::Lease;
 using detail::Operand;
+using detail::Range;
 using detail::WrittenBytes;
 
 /// Finds out where the memory is. Throws `InvalidPointer` if it starts in a block and leaves it.
@@ -51,5 +52,7 @@ TWINMEM_EXPORT void touch_at_each_replay(std::string_view operation, const Opera
 /// Keeps the operand's mirror from eviction, and notices the release of its block or its `Group`'s object.
 /// Null for memory that is not twinmem's.
 TWINMEM_EXPORT std::unique_ptr<BlockHold> hold(const Operand& operand);
+/// The same for all of them, with one hold for those that follow each other in a block that has no objects.
+TWINMEM_EXPORT std::vector<std::unique_ptr<BlockHold>> hold(std::span<const Operand> operands);
 
 }  // namespace twinmem::detail::services

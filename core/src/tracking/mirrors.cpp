@@ -193,7 +193,7 @@ void Mirrors::note_write(Held& held, Side side, const Range& range, const Writte
   if (held.tracks(range)) {
     held.tracker()->history.apply();
     held.tracker()->validity.written(side, range);
-  } else if (held.block.one_address()) {
+  } else if (held.block.one_address() || (written.bytes != nullptr && written.bytes->empty())) {
     return;
   } else if (written.bytes != nullptr) {
     tracker(held).history.written(side, *written.bytes, range.begin - written.array_offset);

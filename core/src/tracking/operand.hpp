@@ -27,6 +27,8 @@ struct WrittenBytes : std::enable_shared_from_this<WrittenBytes> {
   std::vector<Range> arrays;              ///< the field's, in order; none if any of them has gaps
   std::weak_ptr<const void> owner;        ///< expires when no later operation will write these boxes
 
+  bool empty() const { return boxes.empty() && arrays.empty(); }
+
   // The boxes' rows, which tracking works out when it first needs them.
   mutable std::mutex mutex;
   mutable std::optional<std::vector<Range>> rows;

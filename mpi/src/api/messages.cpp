@@ -9,6 +9,7 @@
 
 #include "api/complete_or_abandon.hpp"
 #include "channel/staging.hpp"
+#include "comm/datatype_writes.hpp"
 #include "comm/datatypes.hpp"
 #include "services/failures.hpp"
 #include "services/sizes.hpp"
@@ -89,6 +90,12 @@ class Message {
     }
     if (!staged()) hand_over_host_buffer(Access::ReadWrite);
     check(MPI_Irecv(origin(), counted.count(), counted.type(), from, tag, comm, &request_), "MPI_Irecv");
+    const auto& block = operand_.target.block;
+    const bool mirrored = block && !block.one_sided() && !block.one_address();
+    if (mirrored && !footprint_.contiguous && operand_.target.range.size() == footprint_.bytes) {
+      written_ = bytes_written_by(static_cast<std::size_t>(counted.count()), counted.type(), comm);
+      operand_.written.bytes = written_.get();
+    }
   }
 
   MPI_Status wait() { return *advance(true); }
@@ -136,7 +143,11 @@ class Message {
   void hand_over_host_buffer(Access access) {
     if (footprint_.bytes == 0) return;
     wait_for_results(stream_);
-    touch(operand_, access, {});
+    // In an untracked block, only the bytes that arrive count as written.
+    static const WrittenBytes none;
+    Operand buffer = operand_;
+    buffer.written.bytes = &none;
+    touch(buffer, access, {});
   }
 
   void finish() {
@@ -149,8 +160,12 @@ class Message {
     }
     if (!staged()) {
       // Again, since the block may have been synced while the message was on its way.
-      touch(operand_, footprint_.contiguous ? Access::Write : Access::ReadWrite, {});
-      wrote(operand_);
+      const Operand written = footprint_.contiguous
+                                  ? first_bytes_of(operand_, divide_up(bytes, footprint_.element_bytes) *
+                                                                 footprint_.element_bytes)
+                                  : operand_;
+      touch(written, footprint_.contiguous ? Access::Write : Access::ReadWrite, {});
+      wrote(written);
       return;
     }
     if (!footprint_.in_order && bytes % footprint_.element_bytes != 0) {
@@ -167,6 +182,7 @@ class Message {
   StreamRef stream_;
   Footprint footprint_;
   Operand operand_;
+  std::shared_ptr<const WrittenBytes> written_;  // of a receive whose datatype has gaps
   Staging staging_;
   bool receiving_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;
