@@ -80,6 +80,15 @@ TEST(Attached, NeighboursOfAMemberStillCrossAndAnUploadMendsIt) {
   meshes.expect_own_addresses();
 }
 
+TEST(Attached, AnAccessMendsAMemberThatAFillHasOverwritten) {
+  if (!discrete()) GTEST_SKIP();
+  Meshes meshes(2);
+  fill(meshes.all.device_data(), 2, Mesh{8, nullptr, 9});
+  const Mesh seen = mesh_at(on_device(meshes.all, Access::Read).data());
+  EXPECT_EQ(seen.cells, meshes.cells.device_data());
+  EXPECT_EQ(seen.after, 9U);
+}
+
 TEST(Attached, AnUploadDoesNotWaitForItsStream) {
   if (!discrete()) GTEST_SKIP();
   Meshes meshes(300);

@@ -65,10 +65,16 @@ TEST(UntrackedBlock, IsCopiedOnlyByExplicitSyncs) {
 }
 
 TEST(UntrackedBlock, KeepsRawWritesThatFollowASyncOrACopyBetweenItsSides) {
-  for (const bool by_copy : {false, true}) {
+  const OwnedStream stream;
+  for (int way = 0; way < 3; ++way) {
     Array<std::uint8_t> u(100);
     fill(u.device_data(), 100, 1);
-    by_copy ? copy(u.data(), u.device_data(), 60) : to_host(u.data(), 60);
+    const auto download = [&] { copy(u.data(), u.device_data(), 60, stream); };
+    if (way == 0) to_host(u.data(), 60);
+    if (way == 1) download();
+    if (way == 2) Graph(stream, download).launch(stream);
+    stream.wait();
+    EXPECT_TRUE(is_current(u.data(), 60, Side::Device));
     std::fill_n(u.data(), 60, 2);
     mark_modified(u.data(), 60, Side::Host);
     EXPECT_EQ(seen_by_device(u.data(), 100), joined(Bytes(60, 2), Bytes(40, 1)));

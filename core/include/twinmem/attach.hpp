@@ -17,7 +17,7 @@ TWINMEM_EXPORT void detach_member(const void* member);
 ///
 /// It waits for the device, gives the target a mirror, and keeps that from eviction. It copies none of the
 /// target. Throws `InvalidPointer` if the member is in no such block, or points at none that the device can
-/// use.
+/// use, and `Error` if a capture of the program's own has synced it.
 template <class T>
 void attach(T* const* member) {
   detail::attach_member(static_cast<const void*>(member));

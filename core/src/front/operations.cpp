@@ -38,6 +38,12 @@ void require_replayable(std::string_view operation, const Operand& operand, std:
     Recording::refuse(fmt::format("{} on another device", operation));
 }
 
+/// Whether a copy goes between the two sides of the same bytes, and so leaves both current.
+bool is_sync(const Operand& target, const Operand& source) {
+  return target.target.block && target.target.block.record == source.target.block.record &&
+         target.target.range == source.target.range;
+}
+
 void copy_in_graph(const Operand& target, const Operand& source, std::size_t bytes, NativeStream stream) {
   if (target.data == source.data) return;
   Runtime& runtime = detail::runtime();
@@ -47,7 +53,7 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
     require_replayable("copy", source, bytes);
   }
   runtime.mirrors.note_captured("copy", {source.target, source.side, Access::Read});
-  runtime.mirrors.note_captured("copy", {target.target, target.side, Access::Write});
+  runtime.mirrors.note_captured("copy", {target.target, target.side, Access::Write, is_sync(target, source)});
   const Copy copy = {target.data, source.data, bytes};
   if (!on_host) return runtime.copier.copy_plainly(copy, stream);
   enqueue_in_graph(*Recording::current(), stream, [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
@@ -108,9 +114,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
     }
     runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
   }
-  const bool is_sync = target.target.block && target.target.block.record == source.target.block.record &&
-                       target.target.range == source.target.range;
-  is_sync ? runtime.mirrors.note_equal(target.target) : runtime.mirrors.wrote(target);
+  is_sync(target, source) ? runtime.mirrors.note_equal(target.target) : runtime.mirrors.wrote(target);
 }
 
 void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,

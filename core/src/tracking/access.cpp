@@ -148,6 +148,7 @@ void Mirrors::start_afresh(const BlockView& block, const Range& range) {
   Held held(block);
   Tracker& state = tracker(held);
   state.history.renewed(range);
+  state.synced_by_captures.erase(range);
   state.untracked_objects.insert_or_assign(range.end, range.begin);
 }
 

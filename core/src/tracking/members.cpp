@@ -85,9 +85,19 @@ void Mirrors::write_member(const Member& member, std::byte* on_device) {
   write_members(held, std::array{Attachments::Value{member.offset, on_device}}, {});
 }
 
+void Mirrors::refuse_captured_syncs(const Member& member) const {
+  const Held held(member.holder);
+  if (held.tracker() == nullptr || !held.tracker()->synced_by_captures.overlaps(member.range())) return;
+  throw Error(
+      fmt::format("twinmem: attach: {} is copied by a sync that was captured in a CUDA graph, whose launches "
+                  "would overwrite it; use twinmem::Graph",
+                  describe(member)));
+}
+
 void Mirrors::attach(const void* address) {
   Recording::refuse("attach");
   const Member found = member_at("attach", address);
+  refuse_captured_syncs(found);
   const Member member = aimed("attach", found, found.value());
   blocks_.report_releases_to(*this);
   // The table comes first, or an eviction could bring the mirror's value back to the host.

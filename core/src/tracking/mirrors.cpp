@@ -189,7 +189,8 @@ void Mirrors::mark_synced(Held& held, const BoxCopy& box) const {
   keep_open_writes_stale(held, {rows.to.offset, end_of(rows.to, rows.shape)});
 }
 
-void Mirrors::note_write(Held& held, Side side, const Range& range, const WrittenPart& written) const {
+void Mirrors::note_write(Held& held, Side side, const Range& range, const WrittenPart& written) {
+  if (attachments_.any() && side == Side::Device) attachments_.note_missing({held.block, range});
   if (held.tracks(range)) {
     held.tracker()->history.apply();
     held.tracker()->validity.written(side, range);

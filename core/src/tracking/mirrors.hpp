@@ -34,7 +34,9 @@ struct Tracker final : BlockState {
   History history;
   std::optional<Hazards> hazards;  ///< from its first tracked access
   std::optional<EvictionOrder::Entry> eviction_entry;
-  int holds = 0;  ///< that keep an evictable mirror in place
+  RangeSet
+      synced_by_captures;  ///< what a capture of the program's own copies at launches that twinmem cannot see
+  int holds = 0;           ///< that keep an evictable mirror in place
 
   // For the blocks of a `Group`.
   std::map<std::size_t, std::size_t> untracked_objects;  ///< the first byte of each, by its end
@@ -171,7 +173,7 @@ class Mirrors final : public ReleaseListener {
   /// For twinmem's own work. It copies only to a range that is tracked.
   void begin_own_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   /// Counts one of twinmem's own writes, whether the range is tracked or not.
-  void note_write(Held& held, Side side, const Range& range, const WrittenPart& written) const;
+  void note_write(Held& held, Side side, const Range& range, const WrittenPart& written);
   Lease touch(Held& held, const Operand& operand, Access access, const StreamRef& stream);
   static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
 
@@ -184,6 +186,7 @@ class Mirrors final : public ReleaseListener {
   // Those that are given no `Held` need every record to be unlocked.
   std::string describe(const Member& member) const;
   Member member_at(std::string_view operation, const void* address) const;
+  void refuse_captured_syncs(const Member& member) const;
   Member aimed(std::string_view operation, Member member, std::byte* value);
   /// Before a range goes to the device: takes up what the host has assigned to its members.
   void follow_members(std::string_view operation, Side to, const Target& part) {

@@ -94,7 +94,8 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   note_captured(name_of(to),
                 {target, to, Access::Write, true, box != nullptr ? std::optional(*box) : std::nullopt});
   if (block.one_address()) return;
-  const Held held(block);
+  Held held(block);
+  if (Recording::current() == nullptr) tracker(held).synced_by_captures.insert(target.range);
   if (has_members) {
     for (const Range& range :
          attachments_.around_members(block, box != nullptr ? rows_of(*box) : std::vector{target.range}))
