@@ -53,15 +53,15 @@ __all__ = [
 ]
 
 
-def initialize(**settings: str | int) -> None:
+def initialize(**settings: str | int | None) -> None:
     """Optional: starts twinmem with settings such as `device_budget="4 GiB"` or `check=True`.
 
-    They are written as the environment's are, and the environment wins. Raises `Error` for a bad one, or if twinmem
-    runs already with others.
+    They are written as the environment's are, and the environment wins. `None` and "" are unset. Raises `Error` for a
+    bad one, or if twinmem runs already with others.
     """
-    words = {True: "on", False: "off"}
+    words = {True: "on", False: "off", None: ""}
     _core.initialize(
-        [f"{name}={words[value] if isinstance(value, bool) else value}" for name, value in settings.items()]
+        [f"{name}={words[value] if isinstance(value, bool | None) else value}" for name, value in settings.items()]
     )
 
 

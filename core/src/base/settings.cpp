@@ -290,6 +290,7 @@ Config with_environment(Config config, std::span<const std::string_view> variabl
 Config config_from(std::span<const std::string_view> lines) {
   Config config;
   for (const std::string_view line : lines) {
+    if (trimmed(line).empty()) continue;
     const std::size_t equals = line.find('=');
     std::string name(trimmed(line.substr(0, equals)));
     for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
@@ -297,7 +298,7 @@ Config config_from(std::span<const std::string_view> lines) {
     const auto* const setting = std::ranges::find(settings, name, &Setting::name);
     if (setting == settings.end() || equals == std::string_view::npos)
       throw Error(fmt::format("twinmem: '{}' is not of the form setting=value; {}", line, known_settings()));
-    setting->apply(config, Value(name, line.substr(equals + 1)));
+    if (const Value value(name, line.substr(equals + 1)); !value.empty()) setting->apply(config, value);
   }
   return config;
 }

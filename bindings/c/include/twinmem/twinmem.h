@@ -129,7 +129,8 @@ typedef struct twinmem_alloc_options {
 /** Optional: it starts twinmem, and so finds a bad setting early. */
 twinmem_status twinmem_initialize(void);
 /** As twinmem_initialize, with settings such as "device_budget = 4 GiB". They are named and written as the
- * environment's are, with or without TWINMEM_, and the environment wins over them. */
+ * environment's are, with or without TWINMEM_, and the environment wins over them. An empty value is
+ * unset, and a blank line is skipped. */
 twinmem_status twinmem_initialize_with(const char* const* settings, size_t count);
 /** As \ref twinmem::finalize, which waits for the devices. */
 twinmem_status twinmem_finalize(void);
