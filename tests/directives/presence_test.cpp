@@ -131,6 +131,11 @@ TEST(Presence, MakesAQueueAStreamBeforeItsFirstUse) {
     const Stream stream = openacc_stream(3);
     EXPECT_NE(stream.native(), nullptr);
     EXPECT_EQ(stream.native(), acc_get_cuda_stream(3));
+    const Stream bare = openacc_stream(acc_async_noval);
+    EXPECT_NE(bare.native(), nullptr);
+    EXPECT_NE(bare.native(), stream.native());
+    EXPECT_EQ(bare.native(), acc_get_cuda_stream(acc_async_noval));
+    EXPECT_EQ(openacc_stream(acc_async_sync).native(), nullptr);
   }).join();
   EXPECT_TRUE(throws<Error>([] { openacc_stream(-7); }, {"-7 is not a queue"}));
 }

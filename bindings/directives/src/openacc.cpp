@@ -18,9 +18,12 @@ class OpenAcc final : public detail::Table {
   }
 
   Stream stream_of(int queue) const {
-    if (queue < 0)
-      throw Error(fmt::format("twinmem: openacc_stream: {} is not a queue, since they count from 0", queue));
-    if (!current_device()) return {};
+    if (queue < 0 && queue != default_queue && queue != no_queue) {
+      throw Error(fmt::format(
+          "twinmem: openacc_stream: {} is not a queue; give 0 or more, acc_async_noval or acc_async_sync",
+          queue));
+    }
+    if (queue == no_queue || !current_device()) return {};
     auto* const cuda_stream = require<void*(int)>("acc_get_cuda_stream");
     if (void* const stream = cuda_stream(queue)) return stream;
     // GCC's runtime starts at its first use, and makes a queue at that queue's.
@@ -33,6 +36,8 @@ class OpenAcc final : public detail::Table {
  private:
   /// `acc_device_host`. Implementations agree on this one, and on no number of a GPU.
   static constexpr int host_type = 2;
+  static constexpr int default_queue = -1;  ///< `acc_async_noval`
+  static constexpr int no_queue = -2;       ///< `acc_async_sync`
 
   std::optional<int> current_device() const override {
     const int type = get_device_type_();

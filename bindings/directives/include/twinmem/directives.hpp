@@ -22,8 +22,8 @@ TWINMEM_EXPORT const Directives* openmp();
 /// where the mirror is not, or if it has mapped the array elsewhere.
 TWINMEM_EXPORT void make_present(const void* ptr, const Directives* directives);
 
-/// The stream under `async(queue)`, on the calling thread's device. It is "no stream" where regions run on
-/// the host.
+/// The stream under `async(queue)`, on the calling thread's device. `acc_async_noval` is the queue of a bare
+/// `async`. It is "no stream" for `acc_async_sync`, and where regions run on the host.
 TWINMEM_EXPORT Stream openacc_stream(int queue);
 
 }  // namespace twinmem
