@@ -31,12 +31,21 @@ constexpr int own_failure = 125;
 constexpr int cannot_run = 126;
 constexpr int not_found = 127;
 
-void append_to(const char* variable, const std::string& entry) {
-  const char* const before = std::getenv(variable);
-  const std::string value =
-      before == nullptr || *before == '\0' ? entry : fmt::format("{}:{}", before, entry);
+void set(const char* variable, const std::string& value) {
   if (setenv(variable, value.c_str(), 1) != 0)
     throw std::system_error(errno, std::generic_category(), variable);
+}
+
+void append_to(const char* variable, const std::string& entry) {
+  const char* const before = std::getenv(variable);
+  set(variable, before == nullptr || *before == '\0' ? entry : fmt::format("{}:{}", before, entry));
+}
+
+/// AddressSanitizer stops a program if another library is loaded ahead of its own, in case that one replaces
+/// `malloc`. twinmem's does not. The user's options come last, and so win.
+void allow_preload_under_asan() {
+  const char* const own = std::getenv("ASAN_OPTIONS");
+  set("ASAN_OPTIONS", fmt::format("verify_asan_link_order=0:{}", own == nullptr ? "" : own));
 }
 
 void preload() {
@@ -68,6 +77,7 @@ int run(std::span<char*> command) {
   if (first != "--" && first.starts_with('-'))
     throw std::runtime_error(fmt::format("'{}' is not an option.\n{}", first, usage));
   preload();
+  allow_preload_under_asan();
   execvp(command.front(), command.data());
   const int error = errno;
   fmt::print(stderr, "twinmem-run: cannot run '{}': {}\n", command.front(),

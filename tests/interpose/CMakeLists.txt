@@ -9,7 +9,7 @@ function(interposer_tests name interposer library)
   add_dependencies(interposed_${name}_run ${interposer}_run)
   test_program(interposed_${name}_linked)
   target_link_libraries(interposed_${name}_linked PRIVATE interposed_${name} ${interposer}_wrap ${suite_STATIC})
-  set(settings BACKEND cuda LABELS ${suite_LABELS} ENVIRONMENT TWINMEM_COPY_THREADS=2 ASAN_OPTIONS=verify_asan_link_order=0)
+  set(settings BACKEND cuda LABELS ${suite_LABELS} ENVIRONMENT TWINMEM_COPY_THREADS=2)
   twinmem_test(interpose.run.${name} ${settings} COMMAND ${interposer}_run $<TARGET_FILE:interposed_${name}_run>)
   twinmem_test(interpose.linked.${name} ${settings} COMMAND interposed_${name}_linked)
 endfunction()
@@ -41,6 +41,15 @@ twinmem_target(launched)
 target_include_directories(launched SYSTEM PRIVATE ${twinmem_cuda_headers})
 target_link_libraries(launched PRIVATE cudart_double ${CMAKE_DL_LIBS})
 if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded into the shell
+  add_executable(launched_with_asan launched.cpp)
+  twinmem_target(launched_with_asan)
+  target_include_directories(launched_with_asan SYSTEM PRIVATE ${twinmem_cuda_headers})
+  target_link_libraries(launched_with_asan PRIVATE cudart_double ${CMAKE_DL_LIBS})
+  # GCC links the sanitizer's runtime as a shared library, which checks that it was loaded first.
+  target_link_options(launched_with_asan PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fsanitize=address>)
+  twinmem_test(interpose.launcher.asan BACKEND cuda ENVIRONMENT TWINMEM_REPORT=on ASAN_OPTIONS=detect_leaks=0
+    COMMAND double_run $<TARGET_FILE:launched_with_asan>)
+  set_tests_properties(interpose.launcher.asan PROPERTIES PASS_REGULAR_EXPRESSION "report.*pressure")
   twinmem_test(interpose.launcher BACKEND cuda ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launcher $<TARGET_FILE:double_run> $<TARGET_FILE:double_preload> $<TARGET_FILE:launched>
       $<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}>)
