@@ -51,6 +51,7 @@ function(twinmem_library name export_name)
   add_library(${name} ${twinmem_library_type} ${ARGN})
   add_library(twinmem::${export_name} ALIAS ${name})
   twinmem_target(${name})
+  set_property(GLOBAL APPEND PROPERTY TWINMEM_LIBRARIES ${name})
   # Asking it of a directory that has no C++ compiler is an error, even if only C is compiled there.
   target_compile_features(${name} INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
   target_include_directories(${name} PUBLIC $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -68,8 +69,8 @@ function(twinmem_library name export_name)
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)
 endfunction()
 
-# add_binding(<library> <folder of headers> <file in src> ...): a binding that is part of the library that it serves.
-function(add_binding library headers)
+# twinmem_binding(<library> <folder of headers> <file in src> ...): a binding that is part of the library that it serves.
+function(twinmem_binding library headers)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
   set(objects ${library}_${folder})
   list(TRANSFORM ARGN PREPEND src/)

@@ -113,6 +113,62 @@ static void sums_run_on_a_stream(void) {
   OK(twinmem_stream_destroy(stream));
 }
 
+static void complex_numbers_have_only_a_sum(void) {
+  double wide[] = {1 + rank, -1 - rank, 5, 7};
+  float narrow[] = {1, 2, 3, 4};
+  twinmem_bound sum = NULL;
+  OK(twinmem_bind_allreduce(MPI_COMM_WORLD, wide, 2, TWINMEM_COMPLEX_DOUBLE, TWINMEM_SUM, NULL, &sum));
+  OK(twinmem_bound_enqueue(sum, NULL));
+  twinmem_bound_destroy(&sum);
+  OK(twinmem_bind_allreduce(MPI_COMM_WORLD, narrow, 1, TWINMEM_COMPLEX_FLOAT, TWINMEM_SUM, NULL, &sum));
+  OK(twinmem_bound_enqueue(sum, NULL));
+  twinmem_bound_destroy(&sum);
+  EXPECT(wide[0] == 3 && wide[1] == -3 && wide[3] == 14 && narrow[1] == 4 && narrow[2] == 3);
+  REFUSED(twinmem_bind_allreduce(MPI_COMM_WORLD, wide, 2, TWINMEM_COMPLEX_DOUBLE, TWINMEM_MAX, NULL, &sum),
+          "complex");
+
+  const int64_t ids[] = {0};
+  const twinmem_mesh mesh = {.form = TWINMEM_SHARED_IDS, .size = 1, .ids = ids};
+  twinmem_field field = {.data = wide, .element_bytes = sizeof *wide, .scalar = TWINMEM_COMPLEX_DOUBLE};
+  const twinmem_exchange_options shared_sum = {.operation = TWINMEM_SHARED_SUM};
+  twinmem_halo_plan plan = NULL;
+  OK(twinmem_index_plan_create(MPI_COMM_WORLD, &mesh, NULL, &plan));
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, &shared_sum), "whole number of its scalars");
+  field.element_bytes *= 2;
+  OK(twinmem_halo_exchange(plan, &field, 1, &shared_sum));
+  EXPECT(wide[0] == 6 && wide[1] == -6);
+  twinmem_halo_plan_destroy(&plan);
+}
+
+/* The error comes from the enqueue if that blocks, and otherwise from each call that waits. */
+static void waits_report_a_failed_exchange(void) {
+  twinmem_stream stream = NULL;
+  twinmem_event event = NULL;
+  twinmem_bound sum = NULL;
+  double* value = NULL;
+  int done = 0;
+  OK(twinmem_stream_create(&stream));
+  OK(twinmem_event_create(&event));
+  OK(twinmem_allocate(1, sizeof *value, NULL, (void**)&value));
+  OK(twinmem_fill(twinmem_device_ptr(value), 1, sizeof *value, &(double){1}, NULL));
+  OK(twinmem_bind_allreduce(MPI_COMM_WORLD, twinmem_device_ptr(value), 1, TWINMEM_DOUBLE, TWINMEM_SUM, NULL,
+                            &sum));
+  if (rank == 1) twinmem_bound_destroy(&sum);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 0 && twinmem_bound_enqueue(sum, stream) == TWINMEM_SUCCESS) {
+    OK(twinmem_event_record(event, stream));
+    REFUSED(twinmem_stream_wait(stream), "rank 1");
+    REFUSED(twinmem_event_wait(event), "rank 1");
+    REFUSED(twinmem_event_done(event, &done), "rank 1");
+    REFUSED(twinmem_to_host(value, sizeof *value, NULL), "rank 1");
+  }
+  EXPECT(rank == 1 || strstr(twinmem_error_message(), "destroyed") != NULL);
+  twinmem_bound_destroy(&sum);
+  twinmem_event_destroy(&event);
+  OK(twinmem_release(value, NULL));
+  OK(twinmem_stream_destroy(stream));
+}
+
 static void particles_migrate(void) {
   const twinmem_space space = {.axes = 1, .bounds = {{0}, {2}}, .periodic = {1}};
   const twinmem_bounds mine = {{rank}, {rank + 1}};
@@ -146,6 +202,8 @@ int main(int argc, char** argv) {
   patches_have_walls_and_bind();
   meshes_take_every_form();
   sums_run_on_a_stream();
+  complex_numbers_have_only_a_sum();
+  waits_report_a_failed_exchange();
   particles_migrate();
   MPI_Finalize();
   return 0;

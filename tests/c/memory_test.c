@@ -15,14 +15,41 @@ static twinmem_stats stats_now(void) {
 static void settings_are_text(void) {
   const char* const misspelt[] = {"devise_budget=1G"};
   const char* const bad[] = {"device_budget=lots"};
-  const char* const good[] = {" Device_Budget = 64 MiB ", "TWINMEM_COPY_THREADS=1"};
+  const char* const good[] = {" Device_Budget = 64 MiB ", "TWINMEM_COPY_THREADS=1", "pinned_budget = ", " "};
   const twinmem_alloc_options on_device = {.kind = TWINMEM_KIND_DEVICE};
   void* block = NULL;
   REFUSED(twinmem_initialize_with(misspelt, 1), "devise_budget");
   REFUSED(twinmem_initialize_with(bad, 1), "lots");
-  OK(twinmem_initialize_with(good, 2));
+  OK(twinmem_initialize_with(good, 4));
   REFUSED(twinmem_initialize_with(NULL, 0), "other settings");
   if (!on_cpu()) EXPECT(twinmem_allocate(65, 1U << 20U, &on_device, &block) == TWINMEM_OUT_OF_MEMORY);
+}
+
+static void every_kind_round_trips(void) {
+  const twinmem_kind kinds[] = {TWINMEM_KIND_HOST_ALIGNED, TWINMEM_KIND_HOST_PINNED, TWINMEM_KIND_DEVICE,
+                                TWINMEM_KIND_MAPPED,       TWINMEM_KIND_HOST_ONLY,   TWINMEM_KIND_UNIFIED,
+                                TWINMEM_KIND_SYSTEM};
+  const char* backend = NULL;
+  OK(twinmem_backend(&backend));
+  /* A GPU may have neither of the last two. */
+  const size_t count = (sizeof kinds / sizeof *kinds) - (strcmp(backend, "cuda") == 0 ? 2 : 0);
+  for (size_t i = 0; i < count; ++i) {
+    void* memory = NULL;
+    twinmem_block block;
+    OK(twinmem_allocate(10, 8, &(twinmem_alloc_options){.kind = kinds[i]}, &memory));
+    OK(twinmem_find(memory, &block));
+    EXPECT(block.kind == kinds[i]);
+    OK(twinmem_release(memory, NULL));
+  }
+}
+
+static void a_mark_drops_no_values(void) {
+  double* value = NULL;
+  if (on_cpu()) return;
+  OK(twinmem_allocate(1, sizeof *value, NULL, (void**)&value));
+  OK(twinmem_mark_modified(value, sizeof *value, TWINMEM_DEVICE));
+  EXPECT(twinmem_mark_modified(value, sizeof *value, TWINMEM_HOST) == TWINMEM_ERROR);
+  OK(twinmem_release(value, NULL));
 }
 
 static void keep_line(const char* line, void* kept) { (void)snprintf(kept, 200, "%s", line); }
@@ -179,6 +206,8 @@ static void graphs_replay_and_pass_failures_on(void) {
 
 int main(void) {
   settings_are_text();
+  every_kind_round_trips();
+  a_mark_drops_no_values();
   scopes_own_and_name_their_blocks();
   pools_keep_their_budgets();
   groups_move_together();

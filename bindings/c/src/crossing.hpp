@@ -3,7 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -75,6 +77,14 @@ Enum enumerator(const CEnum& value, Enum last, std::string_view type) {
   std::memcpy(&number, &value, sizeof number);
   if (number < 0 || number > static_cast<int>(last)) refuse("{} is not a {}", number, type);
   return static_cast<Enum>(number);
+}
+
+/// Whether each C enumerator's number is `offset` more than that of the C++ one in the same position.
+template <class CEnum, class Enum>
+constexpr bool same_numbers(std::initializer_list<CEnum> in_c, std::initializer_list<Enum> in_cpp,
+                            int offset = 0) {
+  return std::ranges::equal(
+      in_c, in_cpp, [=](CEnum c, Enum cpp) { return static_cast<int>(c) == static_cast<int>(cpp) + offset; });
 }
 
 inline Side side_from(const twinmem_side& side) { return enumerator(side, Side::Device, "twinmem_side"); }

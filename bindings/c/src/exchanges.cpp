@@ -10,16 +10,27 @@ using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
+/// Describes one number of that type. Plain bytes have a size of zero.
+mpi::detail::FieldSpec number_from(const twinmem_scalar& given) {
+  const int type = enumerator(given, int{TWINMEM_COMPLEX_DOUBLE}, "twinmem_scalar");
+  const bool complex = type >= TWINMEM_COMPLEX_FLOAT;
+  const Scalar part = type == TWINMEM_COMPLEX_FLOAT ? Scalar::Float32 : Scalar::Float64;
+  const Scalar scalar = complex ? part : static_cast<Scalar>(type);
+  return {.element_bytes = scalar_bytes(scalar) * (complex ? 2 : 1), .scalar = scalar, .complex = complex};
+}
+
 mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position) {
+  const mpi::detail::FieldSpec number = number_from(field.scalar);
   mpi::detail::FieldSpec spec = {
       field.data,
       field.element_bytes,
-      enumerator(field.scalar, Scalar::UInt64, "twinmem_scalar"),
+      number.scalar,
       enumerator(field.centring, mpi::Centring::Vertex, "twinmem_centring"),
       std::max<std::size_t>(field.components, 1),
       enumerator(field.component_axis, mpi::ComponentAxis::Last, "twinmem_component_axis")};
+  spec.complex = number.complex;
   if (spec.element_bytes == 0 ||
-      (spec.scalar != Scalar::Opaque && spec.element_bytes % scalar_bytes(spec.scalar) != 0)) {
+      (spec.scalar != Scalar::Opaque && spec.element_bytes % number.element_bytes != 0)) {
     throw Error(
         fmt::format("twinmem: field {}: element_bytes is {}, which is not a whole number of its scalars",
                     position, spec.element_bytes));
@@ -116,12 +127,13 @@ twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count,
                                       twinmem_bound* bound) {
   return for_c([&] {
     create_allreduce(comm, bound, [&] {
-      const Scalar type = enumerator(scalar, Scalar::UInt64, "twinmem_scalar");
-      if (type == Scalar::Opaque) throw Error("plain bytes cannot be reduced; name their twinmem_scalar");
-      return std::tuple(
-          mpi::Field(
-              {.data = values, .element_bytes = scalar_bytes(type), .scalar = type, .components = count}),
-          enumerator(reduce, mpi::Reduce::Max, "twinmem_reduce"), plan_options_from(options));
+      mpi::detail::FieldSpec spec = number_from(scalar);
+      if (spec.scalar == Scalar::Opaque)
+        throw Error("plain bytes cannot be reduced; name their twinmem_scalar");
+      spec.data = values;
+      spec.components = count;
+      return std::tuple(mpi::Field(spec), enumerator(reduce, mpi::Reduce::Max, "twinmem_reduce"),
+                        plan_options_from(options));
     });
   });
 }

@@ -105,8 +105,7 @@ twinmem_status twinmem_find(const void* ptr, twinmem_block* block) {
   return for_c([&] {
     const std::optional<Block> found = MemoryManager::instance().find(ptr);
     if (!found) throw InvalidPointer(fmt::format("twinmem: find of {}: no live block is there", ptr));
-    required(block, "block") = {found->host, found->device, found->bytes,
-                                static_cast<twinmem_kind>(static_cast<int>(found->kind) + 1),
+    required(block, "block") = {found->host, found->device, found->bytes, kind_for_c(found->kind),
                                 found->device_id};
   });
 }

@@ -30,6 +30,11 @@ std::optional<AllocKind> kind_from(const CEnum& kind) {
   return static_cast<AllocKind>(enumerator(kind, int{TWINMEM_KIND_HOST_ONLY}, "twinmem_kind") - 1);
 }
 
+inline twinmem_kind kind_for_c(AllocKind kind) {
+  return kind == AllocKind::System ? TWINMEM_KIND_SYSTEM
+                                   : static_cast<twinmem_kind>(static_cast<int>(kind) + 1);
+}
+
 inline std::string_view label_from(const char* label) {
   return label == nullptr ? std::string_view() : label;
 }

@@ -138,7 +138,7 @@ twinmem_status twinmem_stream_give_back(twinmem_stream stream) {
 }
 
 twinmem_status twinmem_stream_wait(twinmem_stream stream) {
-  return for_c([&] { Stream(stream).wait(); });
+  return for_c([&] { stream_from(stream).wait(); });
 }
 
 twinmem_status twinmem_stream_enqueue(twinmem_stream stream, void (*host_work)(void*), void* argument) {

@@ -57,7 +57,9 @@ typedef enum twinmem_scalar {
   TWINMEM_INT32,
   TWINMEM_INT64,
   TWINMEM_UINT32,
-  TWINMEM_UINT64
+  TWINMEM_UINT64,
+  TWINMEM_COMPLEX_FLOAT, /**< a real and an imaginary part, as in float _Complex */
+  TWINMEM_COMPLEX_DOUBLE
 } twinmem_scalar;
 /** As \ref twinmem::mpi::Centring. */
 typedef enum twinmem_centring {
@@ -255,7 +257,8 @@ twinmem_status twinmem_halo_bind(twinmem_halo_plan plan, const twinmem_field* fi
 /** As twinmem_halo_bind, for fields with patches or boundaries. */
 twinmem_status twinmem_patch_bind(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
                                   const twinmem_exchange_options* options, twinmem_bound* bound);
-/** As \ref twinmem::mpi::bind_allreduce, which is collective. */
+/** As \ref twinmem::mpi::bind_allreduce, which is collective. A complex number counts once, and has no
+ * minimum or maximum. */
 twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count, twinmem_scalar scalar,
                                       twinmem_reduce reduce, const twinmem_plan_options* options,
                                       twinmem_bound* bound);
