@@ -14,6 +14,10 @@ install(DIRECTORY ${modules}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 # the pointer is defined.
 file(READ src/specifics.f90.in template)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/specifics.f90.in)
+set(parts specifics adopt_names allocate_names deallocate_names resize_names)
+foreach(part IN LISTS parts)
+  set(${part} "")
+endforeach()
 foreach(type "real(c_float)" "real(c_double)" "complex(c_float)" "complex(c_double)" "integer(c_int8_t)"
     "integer(c_int32_t)" "integer(c_int64_t)" "logical(4)" "logical(8)")
   set(colons :)
@@ -31,13 +35,14 @@ foreach(type "real(c_float)" "real(c_double)" "complex(c_float)" "complex(c_doub
     endforeach()
   endforeach()
 endforeach()
-foreach(part specifics adopt_names allocate_names deallocate_names resize_names)
+foreach(part IN LISTS parts)
   file(CONFIGURE OUTPUT generated/${part}.inc CONTENT "${${part}}")
 endforeach()
 target_include_directories(twinmem_fortran PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # The descriptors are the Fortran compiler's, whichever compiler reads them.
 if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  target_sources(twinmem_fortran PRIVATE src/gfortran_descriptors.cpp)
   execute_process(COMMAND ${CMAKE_Fortran_COMPILER} -print-file-name=include/ISO_Fortran_binding.h
     OUTPUT_VARIABLE header OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 else()

@@ -13,7 +13,8 @@ program arrays_test
 
   call empty_arrays_move_nothing()
   call assumed_size_arrays_are_refused()
-  call polymorphic_arrays_are_refused()
+  call an_upper_bound_of_minus_one_is_no_assumed_size()
+  call components_are_refused()
   call pointers_to_components_work_only_whole()
   call labels_stay_whole_among_threads()
 
@@ -31,6 +32,7 @@ contains
     integer :: last
     call twinmem_allocate(v, [1, 1], [10, 10])
     do last = 5, 2, -1
+      if (last == 4) cycle  ! gfortran describes v(6:4, 3) as it does an assumed-size array
       call twinmem_to_device(v(6:last, 3))
       call twinmem_to_device(v(:, 6:last))
       call twinmem_to_device(v(6:last, :))
@@ -54,6 +56,7 @@ contains
     call twinmem_allocate(u, [1], [30])
     call c_f_pointer(c_loc(u), flat, [30])
     call take_assumed_size(flat, flat(7:), flat)
+    call take_assumed_size(flat(7:), flat, flat(7:))
     call twinmem_deallocate(u)
   end subroutine
 
@@ -67,25 +70,41 @@ contains
     call expect_refusal('assumed-size')
   end subroutine
 
-  subroutine polymorphic_arrays_are_refused()
-    type(ion), target :: ions(10)
+  subroutine an_upper_bound_of_minus_one_is_no_assumed_size()
+    real(c_double), pointer :: u(:, :)
     integer(c_size_t) :: before
-    ions = ion(1, 2, 3)
-    call twinmem_adopt(c_loc(ions), int(10*storage_size(ions)/8, c_size_t))
+    call twinmem_allocate(u, [1, -5], [2, -1])
     before = bytes_up()
-    call upload(ions)
-    call expect(bytes_up() - before == 240, 'select type moves whole elements, and the refusal none')
-    call twinmem_release(ions)
+    call twinmem_to_device(u)
+    call expect(bytes_up() - before == 80, 'a whole array moves, whatever its bounds')
+    call twinmem_deallocate(u)
   end subroutine
 
-  subroutine upload(species)
-    class(particle), target, intent(in) :: species(:)
-    call twinmem_to_device(species, stat=stat, errmsg=errmsg)
-    call expect_refusal('polymorphic')
-    select type (species)
-    type is (ion)
-      call twinmem_to_device(species)
-    end select
+  subroutine components_are_refused()
+    type(ion), target :: ions(9)
+    type(particle), pointer :: parents(:)
+    complex(c_double), pointer :: waves(:)
+    real(c_double) :: plain(9)
+    type(particle), target :: unregistered(9)
+    ions = ion(1, 2, 3)
+    call twinmem_adopt(c_loc(ions), 216)
+    call twinmem_to_device(ions%speed, stat=stat, errmsg=errmsg)
+    call expect_refusal('one component')
+    call twinmem_to_device(ions(2:4)%particle, stat=stat, errmsg=errmsg)
+    call expect_refusal('one component')
+    call expect(.not. c_associated(twinmem_device_ptr(ions%speed)), 'a component has no known address')
+    parents => ions%particle
+    call twinmem_to_device(parents, stat=stat, errmsg=errmsg)
+    call expect_refusal('pointer to a component')
+    call twinmem_release(ions)
+
+    unregistered = particle(1, 2)
+    call twinmem_copy(plain, TWINMEM_IN_PLACE, unregistered%speed, TWINMEM_IN_PLACE, stat=stat, errmsg=errmsg)
+    call expect_refusal('one component')
+    call twinmem_allocate(waves, [1], [4])
+    call twinmem_to_host(waves%im, stat=stat, errmsg=errmsg)
+    call expect_refusal('one component')
+    call twinmem_deallocate(waves)
   end subroutine
 
   subroutine pointers_to_components_work_only_whole()
@@ -94,6 +113,7 @@ contains
     particles = particle(1, 2)
     call twinmem_adopt(c_loc(particles), 160_c_size_t)
     speeds => particles%speed
+    call twinmem_to_device(speeds)
     call upload_parts(speeds)
     call twinmem_release(particles)
   end subroutine

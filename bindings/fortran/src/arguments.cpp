@@ -1,6 +1,7 @@
 #include "arguments.hpp"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstring>
 #include <span>
@@ -24,10 +25,11 @@ bool is_integer(const CFI_cdesc_t& array) {
          array.type == CFI_type_int64_t;
 }
 
-/// Compilers have codes of their own for logicals, so it is whatever is no number.
+/// Compilers have codes of their own for logicals, so it is whatever is no number, text or structure.
 bool may_be_logical(const CFI_cdesc_t& array) {
-  return !is_integer(array) && array.type != CFI_type_float && array.type != CFI_type_double &&
-         array.elem_len <= 8;
+  constexpr std::array<int, 5> others = {CFI_type_float, CFI_type_double, CFI_type_float_Complex,
+                                         CFI_type_char, CFI_type_struct};
+  return !is_integer(array) && std::ranges::count(others, +array.type) == 0 && array.elem_len <= 8;
 }
 
 std::int64_t bits_at(const void* address, std::size_t bytes) {

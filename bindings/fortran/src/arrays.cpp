@@ -1,6 +1,7 @@
-// The module passes an array's descriptor, so the compiler makes no temporary of a section. It may of an
-// expression or of one component of an array, but the registry does not know such an address, and refuses it.
-#include <atomic>
+// The calls that take an array of any type. The module passes its description, so the compiler makes no
+// temporary of a section. It may of an expression, but the registry does not know such an address, and
+// refuses it.
+#include <utility>
 #include <vector>
 
 #include <twinmem/interop.hpp>
@@ -8,89 +9,95 @@
 #include "arguments.hpp"
 #include "crossing.hpp"
 #include "descriptors.hpp"
-#include "services/warnings.hpp"
 
 namespace {
 
 using twinmem::detail::Dimension;
 using twinmem::detail::for_c;
 using twinmem::fortran::Argument;
-using twinmem::fortran::Facts;
+using twinmem::fortran::DescribedArray;
 using twinmem::fortran::Verdict;
 
-std::vector<Dimension> dimensions_of(const CFI_cdesc_t& array, const Facts& facts) {
-  const Verdict verdict = judge(array, facts);
-  static std::atomic<bool> warned = false;
-  if (verdict == Verdict::EmptyOrAssumedSize && !warned.exchange(true)) {
-    twinmem::detail::services::warn(
-        "an array was taken for an empty section, though gfortran describes an assumed-size array in the "
-        "same way; "
-        "if it is one, nothing was done with it, so pass a section of it");
-  }
-  if (verdict == Verdict::Empty || verdict == Verdict::EmptyOrAssumedSize) return {{0, 0}};
-  if (verdict != Verdict::Sound)
-    throw twinmem::Error(fmt::format("twinmem: the array is refused: {}", objection_to(verdict)));
+std::vector<Dimension> dimensions_of(const DescribedArray& array) {
+  require_known_elements(array.verdict);
+  if (array.empty()) return {{0, 0}};
   std::vector<Dimension> dimensions;
-  for (const CFI_dim_t& dim : std::span(&array.dim[0], static_cast<std::size_t>(array.rank))) {
-    dimensions.push_back({static_cast<std::size_t>(dim.extent), dim.sm});
-  }
+  for (std::size_t i = 0; std::cmp_less(i, array.rank); ++i)
+    dimensions.push_back({static_cast<std::size_t>(array.extents.at(i)), array.stride_bytes.at(i)});
   return dimensions;
 }
 
-void* on_side(const twinmem_region& region, Argument side) {
-  return twinmem::fortran::address_on(*twinmem::fortran::scalar_in<int>(side, "side"), region.data,
-                                      region.bytes == 0);
+twinmem_region region_of(const DescribedArray& array) {
+  require_known_elements(array.verdict);
+  const std::ptrdiff_t bytes = array.contiguous_bytes();
+  if (bytes < 0) {
+    throw twinmem::Error(
+        "twinmem: the section is not contiguous; only twinmem_to_device, twinmem_to_host and halo fields "
+        "take one with gaps");
+  }
+  return {bytes == 0 ? nullptr : array.data, static_cast<std::size_t>(bytes)};
+}
+
+void* on_side(const DescribedArray& array, Argument side) {
+  return address_on(*twinmem::fortran::scalar_in<int>(side, "side"), array.data, array.verdict);
 }
 
 }  // namespace
 
 extern "C" {
 
-twinmem_status twinmem_fortran_sync(twinmem_side to, const CFI_cdesc_t* array, const Facts* facts,
+twinmem_status twinmem_fortran_sync(twinmem_side to, const DescribedArray* array, twinmem_stream stream) {
+  return for_c([&] {
+    twinmem::detail::sync_strided(twinmem::detail::side_from(to), array->data, array->element_bytes,
+                                  dimensions_of(*array), twinmem::detail::stream_from(stream), {});
+  });
+}
+
+/// Gives the bytes of a contiguous array; null if it has none.
+twinmem_status twinmem_fortran_region(const DescribedArray* array, twinmem_region* region) {
+  return for_c([&] { *region = region_of(*array); });
+}
+
+/// For a call that acts on a whole block. Gives where a contiguous array starts, or what a `c_ptr` holds.
+twinmem_status twinmem_fortran_start(const DescribedArray* array, const void** start) {
+  return for_c(
+      [&] { *start = array->verdict == Verdict::Address ? array->address() : region_of(*array).data; });
+}
+
+/// Returns an address in the array's block.
+void* twinmem_fortran_address(const DescribedArray* array) { return array->address(); }
+
+/// Returns null for an array whose first element's address is not known.
+void* twinmem_fortran_device_ptr(const DescribedArray* array) {
+  const bool unknown = array->verdict == Verdict::Component || array->verdict == Verdict::ComponentPointer;
+  return unknown ? nullptr : twinmem_device_ptr(array->address());
+}
+
+twinmem_status twinmem_fortran_fill(const DescribedArray* array, Argument side, const DescribedArray* value,
                                     twinmem_stream stream) {
-  return for_c([&] {
-    twinmem::detail::sync_strided(twinmem::detail::side_from(to), array->base_addr, array->elem_len,
-                                  dimensions_of(*array, *facts), twinmem::detail::stream_from(stream), {});
-  });
-}
-
-/// The bytes of a contiguous array; null if it has none.
-twinmem_status twinmem_fortran_region(const CFI_cdesc_t* array, const Facts* facts, twinmem_region* region) {
-  return for_c([&] {
-    std::size_t bytes = array->elem_len;
-    for (const Dimension& dimension : dimensions_of(*array, *facts)) {
-      if (dimension.count > 1 && dimension.stride_bytes != static_cast<std::ptrdiff_t>(bytes)) {
-        throw twinmem::Error(
-            "twinmem: the section is not contiguous; only twinmem_to_device, twinmem_to_host and halo fields "
-            "take one with gaps");
-      }
-      bytes *= dimension.count;
-    }
-    *region = {bytes == 0 ? nullptr : array->base_addr, bytes};
-  });
-}
-
-void* twinmem_fortran_address(const CFI_cdesc_t* array) { return array->base_addr; }
-
-twinmem_status twinmem_fortran_fill(Argument array, const twinmem_region* region, Argument side,
-                                    Argument value, twinmem_stream stream) {
   void* to = nullptr;
+  std::size_t bytes = 0;
   const twinmem_status status = for_c([&] {
-    if (value->rank != 0 || value->type != array->type || value->elem_len != array->elem_len)
+    bytes = region_of(*array).bytes;
+    if (value->rank != 0 || value->type != array->type || value->element_bytes != array->element_bytes)
       throw twinmem::Error("twinmem: twinmem_fill takes one value, of the array's own type and kind");
-    to = on_side(*region, side);
+    to = on_side(*array, side);
   });
   if (status != TWINMEM_SUCCESS || to == nullptr) return status;
-  return twinmem_fill(to, region->bytes / value->elem_len, value->elem_len, value->base_addr, stream);
+  return twinmem_fill(to, bytes / value->element_bytes, value->element_bytes, value->data, stream);
 }
 
-twinmem_status twinmem_fortran_copy(const twinmem_region* to, Argument to_side, const twinmem_region* from,
+twinmem_status twinmem_fortran_copy(const DescribedArray* to, Argument to_side, const DescribedArray* from,
                                     Argument from_side, twinmem_stream stream) {
   return for_c([&] {
-    if (to->bytes != from->bytes)
+    const std::size_t bytes = region_of(*to).bytes;
+    if (const std::size_t given = region_of(*from).bytes; given != bytes)
       throw twinmem::Error(
-          fmt::format("twinmem: twinmem_copy of {} bytes into an array of {}", from->bytes, to->bytes));
-    twinmem::detail::copy_bytes(on_side(*to, to_side), on_side(*from, from_side), to->bytes,
+          fmt::format("twinmem: twinmem_copy of {} bytes into an array of {}", given, bytes));
+    if (to->type != from->type && to->type != CFI_type_struct && from->type != CFI_type_struct)
+      throw twinmem::Error(
+          "twinmem: twinmem_copy converts nothing, so its arrays must be of one type and kind");
+    twinmem::detail::copy_bytes(on_side(*to, to_side), on_side(*from, from_side), bytes,
                                 twinmem::detail::stream_from(stream), {});
   });
 }

@@ -1,39 +1,48 @@
-// What an array's descriptor can be trusted to say.
+// Describes an array of any type, and decides whether the compiler's descriptor of it can be trusted.
 #pragma once
 
-#include <ISO_Fortran_binding.h>
-
+#include <array>
 #include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 namespace twinmem::fortran {
 
-/// As `c_facts` in the module: what gfortran knows of an array, and leaves out of its C descriptor. Other
-/// compilers' descriptors say all, and their `span` is zero.
-struct Facts {
-  std::ptrdiff_t last_extent;  ///< as Fortran's `shape` gives it, which is -1 for an assumed size
-  std::size_t span;            ///< bytes from one element to the next, before any section's stride
-};
-
-enum class Verdict : std::uint8_t {
+enum class Verdict : int {  // NOLINT(performance-enum-size): the module holds it as an int
   Sound,
   Empty,
-  EmptyOrAssumedSize,  ///< gfortran describes `u(6:4)` exactly as it does an assumed-size array that starts
-                       ///< at `u(6)`
+  /// It is outside the registry, and gfortran describes `u(1:-1)` exactly as it does an assumed-size array.
+  EmptyOrAssumedSize,
   AssumedSize,
-  Polymorphic,
-  ComponentSection
+  Component,         ///< such as `p%x`, of which gfortran passes the address of `p`
+  ComponentPointer,  ///< a pointer to a component, whose address or stride gfortran may have lost
+  Address            ///< a scalar `c_ptr`
 };
 
-Verdict judge(const CFI_cdesc_t& array, const Facts& facts);
+/// As `c_array` in the module.
+struct DescribedArray {
+  static constexpr std::size_t most_dimensions = 15;
 
-/// Where an array's first element is on a side, or its own address for `TWINMEM_IN_PLACE`. Null if it is
-/// empty. Throws `InvalidPointer` if it has no such side, since memory outside the registry could be a
+  void* data;
+  std::size_t element_bytes;  ///< of the dynamic type
+  std::array<std::ptrdiff_t, most_dimensions> extents;
+  std::array<std::ptrdiff_t, most_dimensions> stride_bytes;
+  int rank;
+  int type;  ///< a `CFI_type_t`
+  Verdict verdict;
+
+  /// The address of the first element, or the address that a `c_ptr` holds.
+  void* address() const { return verdict == Verdict::Address ? *static_cast<void**>(data) : data; }
+  bool empty() const { return verdict == Verdict::Empty || verdict == Verdict::EmptyOrAssumedSize; }
+  /// The array's size in bytes, or -1 if it has gaps.
+  std::ptrdiff_t contiguous_bytes() const;
+};
+
+/// Throws `InvalidPointer` or `Error`, which says what to pass instead, unless the elements' places are
+/// known.
+void require_known_elements(Verdict verdict);
+
+/// Returns where an array's first element is on a side, or its own address for `TWINMEM_IN_PLACE`; null if it
+/// is empty. Throws `InvalidPointer` if it has no such side, since memory outside the registry could be a
 /// temporary that has gone.
-void* address_on(int side, const void* first, bool empty);
-
-/// Why such an array cannot be taken, and what to pass instead.
-std::string_view objection_to(Verdict verdict);
+void* address_on(int side, void* first, Verdict verdict);
 
 }  // namespace twinmem::fortran

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "descriptors.hpp"
-
 namespace twinmem::fortran {
 namespace {
 
@@ -18,15 +16,36 @@ Scalar scalar_of(int type) {
   return type == CFI_type_int64_t ? Scalar::Int64 : Scalar::Opaque;
 }
 
-/// An exchange that silently did nothing would leave stale ghosts, so a doubtful array is refused too.
+/// Names an intrinsic type that has no arithmetic here, for errors and for the ranks to compare.
+const char* opaque_type_name(int type) {
+  if (type == CFI_type_int8_t || type == CFI_type_int16_t) return "a short integer";
+#ifdef CFI_type_mask
+  if (scalar_of(type) != Scalar::Opaque) return nullptr;
+  switch (type & CFI_type_mask) {
+    case CFI_type_Integer:
+      return "a 128-bit integer";
+    case CFI_type_Logical:
+      return "logical";
+    case CFI_type_Character:
+      return "character";
+    case CFI_type_Real:
+      return "real of extended or quad precision";
+    case CFI_type_Complex:
+      return "complex of extended or quad precision";
+    default:
+      break;
+  }
+#endif
+  return nullptr;
+}
+
 mpi::detail::FieldSpec elements_of(const DescribedField& field) {
-  const auto verdict = static_cast<Verdict>(field.verdict);
-  if (verdict != Verdict::Sound && verdict != Verdict::Empty) throw Error(std::string(objection_to(verdict)));
   if (field.element_bytes == 0) throw Error("it was not made by twinmem_field");
-  return {.data = address_on(field.side, field.data, verdict == Verdict::Empty),
+  return {.data = address_on(field.side, field.data, field.verdict),
           .element_bytes = field.element_bytes,
           .scalar = scalar_of(field.type),
-          .complex = field.type == CFI_type_float_Complex || field.type == CFI_type_double_Complex};
+          .complex = field.type == CFI_type_float_Complex || field.type == CFI_type_double_Complex,
+          .type_name = opaque_type_name(field.type)};
 }
 
 mpi::detail::FieldSpec spec_of(const DescribedField& field) {
@@ -144,22 +163,14 @@ mpi::PlanOptions plan_options_in(Argument transport, Argument timeout) {
 
 }  // namespace twinmem::fortran
 
-extern "C" void twinmem_fortran_describe(const CFI_cdesc_t* array, const twinmem::fortran::Facts* facts,
+extern "C" void twinmem_fortran_describe(const twinmem::fortran::DescribedArray* array,
                                          twinmem::fortran::DescribedField* field) {
-  field->verdict = static_cast<int>(judge(*array, *facts));
-  field->data = array->base_addr;
-  field->element_bytes = std::max<std::size_t>(array->elem_len, 1);
-  field->rank = static_cast<unsigned char>(array->rank);
-  field->type = static_cast<std::make_unsigned_t<CFI_type_t>>(array->type);
-  auto bytes = static_cast<std::ptrdiff_t>(array->elem_len);
-  bool gaps = false;
-  for (std::size_t i = 0;
-       const CFI_dim_t& dimension : std::span(&array->dim[0], static_cast<std::size_t>(field->rank))) {
-    gaps = gaps || (dimension.extent > 1 && dimension.sm != bytes);
-    bytes *= std::max<std::ptrdiff_t>(dimension.extent, 0);
-    if (i == field->extents.size()) continue;
-    field->extents.at(i) = dimension.extent;
-    field->stride_bytes.at(i++) = dimension.sm;
-  }
-  field->contiguous_bytes = gaps && bytes != 0 ? -1 : bytes;
+  field->verdict = array->verdict;
+  field->data = array->data;
+  field->element_bytes = std::max<std::size_t>(array->element_bytes, 1);
+  field->rank = array->rank;
+  field->type = array->type;
+  std::copy_n(array->extents.begin(), field->extents.size(), field->extents.begin());
+  std::copy_n(array->stride_bytes.begin(), field->stride_bytes.size(), field->stride_bytes.begin());
+  field->contiguous_bytes = array->contiguous_bytes();
 }

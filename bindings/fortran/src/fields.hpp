@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "arguments.hpp"
+#include "descriptors.hpp"
 #include "mpi_objects.hpp"
 
 namespace twinmem::fortran {
@@ -24,7 +25,7 @@ struct DescribedField {
   int side;
   twinmem_centring centring;
   twinmem_component_axis component_axis;
-  int verdict;
+  Verdict verdict;
   int walled_axes;
   std::array<std::array<twinmem_boundary, 2>, 3> boundaries;
 };

@@ -6,7 +6,7 @@ module twinmem_arrays
   implicit none
   private
   public :: twinmem_release
-  public :: twinmem_allocate, twinmem_deallocate, twinmem_resize, twinmem_adopt, region_of
+  public :: twinmem_allocate, twinmem_deallocate, twinmem_resize, twinmem_adopt, region_of, start_of
 
   !> As ::twinmem_allocate in C. For pointer arrays of rank 1 to 7, with these bounds; or for a c_ptr, with its bytes.
   interface twinmem_allocate
@@ -79,11 +79,15 @@ module twinmem_arrays
       type(twinmem_scope), intent(in), optional :: scope
       type(twinmem_group), intent(in), optional :: group
     end function
-    integer(c_int) function c_region_of(array, facts, region) bind(c, name='twinmem_fortran_region')
+    integer(c_int) function c_region_of(array, region) bind(c, name='twinmem_fortran_region')
       import
-      type(*), target, intent(in) :: array(..)
-      type(c_facts), intent(in) :: facts
+      type(c_array), intent(in) :: array
       type(c_region), intent(out) :: region
+    end function
+    integer(c_int) function c_start_of(array, start) bind(c, name='twinmem_fortran_start')
+      import
+      type(c_array), intent(in) :: array
+      type(c_ptr), intent(out) :: start
     end function
   end interface
 
@@ -129,28 +133,35 @@ contains
     call finish(c_adopt(first, bytes, pair, kind, label, stream, mirror, alignment, device, pool, present_for), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_release in C. Frees the mirror of an adopted array, without copying it back.
+  !> As ::twinmem_release in C. Frees the mirror of an adopted array, without copying it back. It takes the array, or
+  !! its address as a c_ptr.
   subroutine twinmem_release(array, stream, stat, errmsg)
-    type(*), target, intent(inout) :: array(..)
+    class(*), target :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
     call finish(release_elements(array, stream), stat, errmsg)
   end subroutine
 
   integer(c_int) function region_of(array, region)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(c_region), intent(out) :: region
-    region_of = c_region_of(array, facts_of(array), region)
+    region_of = c_region_of(described(array), region)
+  end function
+
+  integer(c_int) function start_of(array, start)
+    class(*), target, intent(in) :: array(..)
+    type(c_ptr), intent(out) :: start
+    start_of = c_start_of(described(array), start)
   end function
 
   integer(c_int) function release_elements(array, stream, scope, group) result(status)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     type(twinmem_scope), intent(in), optional :: scope
     type(twinmem_group), intent(in), optional :: group
-    type(c_region) :: region
-    status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_release(region%data, stream, scope, group)
+    type(c_ptr) :: start
+    status = start_of(array, start)
+    if (status == TWINMEM_SUCCESS) status = c_release(start, stream, scope, group)
   end function
 
   ! The specifics share these two, since each call to C++ takes much code.
@@ -169,7 +180,7 @@ contains
 
   integer(c_int) function resize_elements(made, array, bits, first, last, upper) result(status)
     type(c_allocation), intent(out) :: made
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     integer, intent(in) :: bits
     integer(c_int64_t), intent(in) :: first(:), last(:)
     type(*), intent(in) :: upper(..)

@@ -3,7 +3,7 @@ module twinmem_base
   use, intrinsic :: iso_c_binding
   implicit none
   private
-  public :: finish, finish_with, finish_text, copy_text, or_no_stream, refusal, facts_of, int_of
+  public :: finish, finish_with, finish_text, copy_text, or_no_stream, refusal, described, int_of
 
   !> The values of ::twinmem_status in C.
   integer(c_int), parameter, public :: TWINMEM_SUCCESS = 0, TWINMEM_ERROR = 1, TWINMEM_INVALID_POINTER = 2, &
@@ -29,10 +29,12 @@ module twinmem_base
   !> The values of ::twinmem_format in C.
   integer(c_int), parameter, public :: TWINMEM_TABLE = 0, TWINMEM_JSON = 1
 
-  ! What a C descriptor leaves out; descriptors.hpp says what is made of it.
-  type, bind(c), public :: c_facts
-    integer(c_ptrdiff_t) :: last_extent = 1
-    integer(c_size_t) :: span = 0
+  ! As DescribedArray in descriptors.hpp.
+  type, bind(c), public :: c_array
+    type(c_ptr) :: data
+    integer(c_size_t) :: element_bytes
+    integer(c_ptrdiff_t) :: extents(15), stride_bytes(15)
+    integer(c_int) :: rank, type, verdict
   end type
 
   ! The shapes that many C calls share.
@@ -62,10 +64,18 @@ module twinmem_base
 
   interface
 #ifdef __GFORTRAN__
-    integer(c_size_t) function twinmem_fortran_span(array)
+    subroutine twinmem_fortran_describe_class(array, description)
+      import
+      class(*), target, intent(in) :: array(..)
+      type(c_array), intent(out) :: description
+    end subroutine
+#else
+    subroutine c_describe_array(array, is_c_ptr, description) bind(c, name='twinmem_fortran_describe_array')
       import
       type(*), target, intent(in) :: array(..)
-    end function
+      logical(c_bool), value :: is_c_ptr
+      type(c_array), intent(out) :: description
+    end subroutine
 #endif
     ! Zero if it is absent.
     integer(c_int) function int_of(number) bind(c, name='twinmem_fortran_int')
@@ -92,16 +102,14 @@ module twinmem_base
 
 contains
 
-  type(c_facts) function facts_of(array) result(facts)
-    type(*), target, intent(in) :: array(..)
+  type(c_array) function described(array)
+    class(*), target, intent(in) :: array(..)
 #ifdef __GFORTRAN__
-    integer(c_ptrdiff_t) :: extents(rank(array))
-    facts = c_facts()
-    if (rank(array) == 0) return
-    extents = shape(array, kind=c_ptrdiff_t)
-    facts = c_facts(extents(rank(array)), twinmem_fortran_span(array))
+    call twinmem_fortran_describe_class(array, described)
 #else
-    facts = c_facts()
+    class(*), allocatable :: any_c_ptr
+    allocate (any_c_ptr, source=c_null_ptr)
+    call c_describe_array(array, logical(rank(array) == 0 .and. same_type_as(array, any_c_ptr), c_bool), described)
 #endif
   end function
 

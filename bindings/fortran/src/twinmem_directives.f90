@@ -2,7 +2,7 @@
 module twinmem_directives
   use, intrinsic :: iso_c_binding
   use twinmem_base
-  use twinmem_arrays, only: c_region, region_of
+  use twinmem_arrays, only: start_of
   implicit none
   private
   public :: twinmem_make_present, twinmem_openacc_stream
@@ -27,13 +27,13 @@ contains
 
   !> As ::twinmem_make_present in C.
   subroutine twinmem_make_present(array, directives, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: directives(..)
     include 'stat.inc'
-    type(c_region) :: region
+    type(c_ptr) :: start
     integer(c_int) :: status
-    status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_make_present(region%data, int_of(directives))
+    status = start_of(array, start)
+    if (status == TWINMEM_SUCCESS) status = c_make_present(start, int_of(directives))
     call finish(status, stat, errmsg)
   end subroutine
 

@@ -39,10 +39,9 @@ module twinmem_fields
   end interface
 
   interface
-    subroutine c_describe(array, facts, field) bind(c, name='twinmem_fortran_describe')
+    subroutine c_describe(array, field) bind(c, name='twinmem_fortran_describe')
       import
-      type(*), target, intent(in) :: array(..)
-      type(c_facts), intent(in) :: facts
+      type(c_array), intent(in) :: array
       type(twinmem_field), intent(inout) :: field
     end subroutine
   end interface
@@ -50,11 +49,11 @@ module twinmem_fields
 contains
 
   type(twinmem_field) function field_of(array, side, centring, component_axis, below, above) result(field)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
     type(*), intent(in), optional :: centring(..), component_axis(..)
     type(twinmem_boundary), intent(in), optional :: below(:), above(:)
-    call c_describe(array, facts_of(array), field)
+    call c_describe(described(array), field)
     field%side = int_of(side)
     if (present(centring)) field%centring = int_of(centring)
     if (present(component_axis)) field%component_axis = int_of(component_axis)

@@ -1,4 +1,4 @@
-!> What the registry knows of an array, given any part of it.
+!> What the registry knows of an array, given any part of it or an address as a c_ptr.
 module twinmem_lookups
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -24,13 +24,13 @@ module twinmem_lookups
       import
       type(c_ptr), value :: address
     end function
-    type(c_ptr) function c_device_ptr(address) bind(c, name='twinmem_device_ptr')
+    type(c_ptr) function c_device_ptr(array) bind(c, name='twinmem_fortran_device_ptr')
       import
-      type(c_ptr), value :: address
+      type(c_array), intent(in) :: array
     end function
     type(c_ptr) function c_address_of(array) bind(c, name='twinmem_fortran_address')
       import
-      type(*), target, intent(in) :: array(..)
+      type(c_array), intent(in) :: array
     end function
     integer(c_int) function c_is_current(address, bytes, side, current) bind(c, name='twinmem_is_current')
       import
@@ -46,26 +46,26 @@ contains
 
   !> The device address of the first element; null if there is none.
   type(c_ptr) function twinmem_device_ptr(array)
-    type(*), target, intent(in) :: array(..)
-    twinmem_device_ptr = c_device_ptr(c_address_of(array))
+    class(*), target, intent(in) :: array(..)
+    twinmem_device_ptr = c_device_ptr(described(array))
   end function
 
   !> As ::twinmem_find in C.
   subroutine twinmem_find(array, block, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(twinmem_block), intent(out) :: block
     include 'stat.inc'
-    call finish(c_find(c_address_of(array), block), stat, errmsg)
+    call finish(c_find(c_address_of(described(array)), block), stat, errmsg)
   end subroutine
 
   !> As ::twinmem_label in C.
   subroutine twinmem_label(array, text, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     character(:), allocatable, intent(out) :: text
     include 'stat.inc'
     type(c_ptr) :: answer
     integer(c_int) :: status
-    status = c_label(c_address_of(array), answer)
+    status = c_label(c_address_of(described(array)), answer)
     call finish_text(status, answer, text, stat, errmsg)
   end subroutine
 
@@ -83,7 +83,7 @@ contains
 
   !> As ::twinmem_is_current in C.
   subroutine twinmem_is_current(array, side, current, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
     type(*) :: current(..)
     include 'stat.inc'

@@ -50,11 +50,10 @@ module twinmem_moving
   procedure(range_call), bind(c, name='twinmem_mark_modified') :: c_mark_modified
 
   interface
-    integer(c_int) function c_sync(to, array, facts, stream) bind(c, name='twinmem_fortran_sync')
+    integer(c_int) function c_sync(to, array, stream) bind(c, name='twinmem_fortran_sync')
       import
       integer(c_int), value :: to
-      type(*), target :: array(..)
-      type(c_facts), intent(in) :: facts
+      type(c_array), intent(in) :: array
       type(c_ptr), value :: stream
     end function
     integer(c_int) function c_prefetch(ptr, bytes, to, stream) bind(c, name='twinmem_prefetch')
@@ -70,16 +69,15 @@ module twinmem_moving
       integer(c_int), value :: access
       type(twinmem_device_access), intent(inout) :: opened
     end function
-    integer(c_int) function c_fill(array, region, side, value, stream) bind(c, name='twinmem_fortran_fill')
+    integer(c_int) function c_fill(array, side, value, stream) bind(c, name='twinmem_fortran_fill')
       import
-      type(*), target, intent(in) :: array(..)
-      type(c_region), intent(in) :: region
-      type(*), intent(in) :: side(..), value(..)
+      type(c_array), intent(in) :: array, value
+      type(*), intent(in) :: side(..)
       type(c_ptr), value :: stream
     end function
     integer(c_int) function c_copy(to, to_side, from, from_side, stream) bind(c, name='twinmem_fortran_copy')
       import
-      type(c_region), intent(in) :: to, from
+      type(c_array), intent(in) :: to, from
       type(*), intent(in) :: to_side(..), from_side(..)
       type(c_ptr), value :: stream
     end function
@@ -100,23 +98,23 @@ contains
 
   !> As ::twinmem_to_device in C, for exactly the elements of any section.
   subroutine twinmem_to_device(array, stream, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_sync(TWINMEM_DEVICE, array, facts_of(array), or_no_stream(stream)), stat, errmsg)
+    call finish(c_sync(TWINMEM_DEVICE, described(array), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
   !> As ::twinmem_to_host in C, for exactly the elements of any section.
   subroutine twinmem_to_host(array, stream, stat, errmsg)
-    type(*), target, intent(inout) :: array(..)
+    class(*), target, intent(inout) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_sync(TWINMEM_HOST, array, facts_of(array), or_no_stream(stream)), stat, errmsg)
+    call finish(c_sync(TWINMEM_HOST, described(array), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
   !> As ::twinmem_prefetch in C.
   subroutine twinmem_prefetch(array, to, stream, stat, errmsg)
-    type(*), target, intent(inout) :: array(..)
+    class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: to(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
@@ -129,7 +127,7 @@ contains
 
   !> As ::twinmem_on_device in C.
   subroutine twinmem_on_device(array, access, opened, stream, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: access(..)
     type(twinmem_device_access), intent(out) :: opened
     type(c_ptr), intent(in), optional :: stream
@@ -144,7 +142,7 @@ contains
 
   !> As ::twinmem_on_host in C.
   subroutine twinmem_on_host(array, access, stat, errmsg)
-    type(*), target, intent(inout) :: array(..)
+    class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: access(..)
     include 'stat.inc'
     call finish(on_region(c_on_host, array, access), stat, errmsg)
@@ -152,14 +150,14 @@ contains
 
   !> As ::twinmem_mark_modified in C.
   subroutine twinmem_mark_modified(array, side, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
     include 'stat.inc'
     call finish(on_region(c_mark_modified, array, side), stat, errmsg)
   end subroutine
 
   type(twinmem_region) function batch_entry(array)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(c_region) :: region
     batch_entry%bytes = -1
     if (region_of(array, region) /= TWINMEM_SUCCESS) return
@@ -185,35 +183,27 @@ contains
 
   !> As ::twinmem_fill in C. The value has the array's type and kind.
   subroutine twinmem_fill(array, side, value, stream, stat, errmsg)
-    type(*), target, intent(inout) :: array(..)
-    type(*), intent(in) :: side(..), value(..)
+    class(*), target, intent(inout) :: array(..)
+    type(*), intent(in) :: side(..)
+    class(*), target, intent(in) :: value(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    type(c_region) :: region
-    integer(c_int) :: status
-    status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_fill(array, region, side, value, or_no_stream(stream))
-    call finish(status, stat, errmsg)
+    call finish(c_fill(described(array), side, described(value), or_no_stream(stream)), stat, errmsg)
   end subroutine
 
   !> As ::twinmem_copy in C.
   subroutine twinmem_copy(to, to_side, from, from_side, stream, stat, errmsg)
-    type(*), target, intent(inout) :: to(..)
-    type(*), target, intent(in) :: from(..)
+    class(*), target, intent(inout) :: to(..)
+    class(*), target, intent(in) :: from(..)
     type(*), intent(in) :: to_side(..), from_side(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    type(c_region) :: written, read
-    integer(c_int) :: status
-    status = region_of(to, written)
-    if (status == TWINMEM_SUCCESS) status = region_of(from, read)
-    if (status == TWINMEM_SUCCESS) status = c_copy(written, to_side, read, from_side, or_no_stream(stream))
-    call finish(status, stat, errmsg)
+    call finish(c_copy(described(to), to_side, described(from), from_side, or_no_stream(stream)), stat, errmsg)
   end subroutine
 
   !> As ::twinmem_advise in C.
   subroutine twinmem_advise(array, advice, device, stat, errmsg)
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: advice(..)
     type(*), intent(in), optional :: device(..)
     include 'stat.inc'
@@ -243,7 +233,7 @@ contains
     type(twinmem_region), intent(in) :: regions(:)
     type(c_ptr), intent(in), optional :: stream
     if (any(regions%bytes < 0)) then
-      status = refusal('an array of the batch is not contiguous, or has no known end')
+      status = refusal('an array of the batch is not contiguous, has no known end, or is a component or a c_ptr')
     else
       status = c_call(regions, size(regions, kind=c_size_t), or_no_stream(stream))
     end if
@@ -251,7 +241,7 @@ contains
 
   integer(c_int) function on_region(c_call, array, how) result(status)
     procedure(range_call) :: c_call
-    type(*), target, intent(in) :: array(..)
+    class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: how(..)
     type(c_region) :: region
     status = region_of(array, region)

@@ -1,0 +1,162 @@
+// Reads gfortran's own descriptor of a `class(*)` argument. The C descriptor that gfortran makes of one has
+// the wrong element size and strides.
+#include <ISO_Fortran_binding.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "crossing.hpp"
+#include "descriptors.hpp"
+
+namespace twinmem::fortran {
+namespace {
+
+/// libgfortran's `bt`. Polymorphic arguments and `c_ptr` have higher numbers.
+enum class BasicType : std::uint8_t { Integer = 1, Logical, Real, Complex, Derived, Character };
+
+/// A `class(*)` argument of assumed rank, as gfortran has laid it out since version 8.
+struct ClassArgument {
+  struct Bounds {
+    std::ptrdiff_t stride, lower, upper;
+  };
+  struct TypeTable {
+    std::int32_t hash;  ///< zero for `c_ptr`
+    std::size_t size;
+  };
+
+  void* data;
+  std::size_t offset;
+  std::size_t declared_bytes;  ///< for `p%x`, this and `type` are those of `p`
+  std::int32_t version;
+  std::uint8_t rank;
+  BasicType type;
+  std::int16_t attribute;
+  std::size_t span;  ///< the unit of the strides, in bytes; it is set only for arrays of intrinsic types
+  std::array<Bounds, DescribedArray::most_dimensions> bounds;
+  const TypeTable* dynamic_type;
+  std::size_t characters;  ///< zero for other types
+
+  bool has_declared_type() const { return type <= BasicType::Character; }
+  /// gfortran gives a character literal the type of an integer.
+  bool is_text() const { return type == BasicType::Character || characters != 0; }
+  bool is_intrinsic() const { return has_declared_type() && type != BasicType::Derived; }
+};
+
+std::size_t element_bytes_of(const ClassArgument& given) {
+  return given.dynamic_type->size * (given.is_text() ? given.characters : 1);
+}
+
+int type_code_of(const ClassArgument& given) {
+  const auto with_kind = [](int type, std::size_t bytes) {
+    return type + static_cast<int>(bytes << CFI_type_kind_shift);
+  };
+  const std::size_t bytes = given.dynamic_type->size;
+  switch (given.is_text() ? BasicType::Character : given.type) {
+    case BasicType::Integer:
+      return with_kind(CFI_type_Integer, bytes);
+    case BasicType::Logical:
+      return with_kind(CFI_type_Logical, bytes);
+    case BasicType::Real:
+      return with_kind(CFI_type_Real, bytes);
+    case BasicType::Complex:
+      return with_kind(CFI_type_Complex, bytes / 2);
+    case BasicType::Character:
+      return with_kind(CFI_type_Character, bytes);
+    default:
+      return CFI_type_struct;
+  }
+}
+
+struct Position {
+  std::size_t offset;
+  std::size_t block_bytes;
+};
+
+std::optional<Position> position_in_block(const void* address) {
+  const auto* const host = static_cast<const std::byte*>(twinmem_host_ptr(address));
+  const auto* const first =
+      host != nullptr ? host : static_cast<const std::byte*>(twinmem_device_ptr(address));
+  twinmem_block block;
+  if (first == nullptr || twinmem_find(first, &block) != TWINMEM_SUCCESS) return std::nullopt;
+  return Position{static_cast<std::size_t>(
+                      first - static_cast<const std::byte*>(host != nullptr ? block.host : block.device)),
+                  block.bytes};
+}
+
+/// For an array whose last upper bound is -1, which is also how gfortran marks an assumed size.
+Verdict judge_doubtful_end(const DescribedArray& array, std::ptrdiff_t last_extent) {
+  const std::optional<Position> position = position_in_block(array.data);
+  if (!position) return last_extent <= 0 ? Verdict::EmptyOrAssumedSize : Verdict::AssumedSize;
+  // An assumed-size array cannot go on past the end of its block.
+  const bool ends_with_block =
+      last_extent > 0 && std::cmp_equal(array.contiguous_bytes(), position->block_bytes - position->offset);
+  return ends_with_block ? Verdict::Sound : Verdict::AssumedSize;
+}
+
+std::size_t element_count(const DescribedArray& array) {
+  std::size_t count = 1;
+  for (const std::ptrdiff_t extent : std::span(array.extents).first(static_cast<std::size_t>(array.rank)))
+    count *= static_cast<std::size_t>(extent);
+  return count;
+}
+
+/// gfortran 12 gives a section of a pointer to a component the wrong first address. Only a pointer that has a
+/// part of every structure in its block is known to be right.
+Verdict judge_component_pointer(const DescribedArray& array, std::size_t span) {
+  const std::optional<Position> position = position_in_block(array.data);
+  const bool whole =
+      position && position->offset < span && element_count(array) * span == position->block_bytes;
+  return whole ? Verdict::Sound : Verdict::ComponentPointer;
+}
+
+/// gfortran drops the stride of a pointer to a component of a derived type. Such a pointer shows only if its
+/// block is no array of that type, and divides into one longer structure for each element.
+Verdict judge_structures(const DescribedArray& array) {
+  const std::size_t count = element_count(array);
+  const std::optional<Position> position = count > 1 ? position_in_block(array.data) : std::nullopt;
+  if (!position || array.contiguous_bytes() < 0) return Verdict::Sound;
+  const auto [offset, block_bytes] = *position;
+  const bool block_of_this_type = offset % array.element_bytes == 0 && block_bytes % array.element_bytes == 0;
+  const bool fits_as_component =
+      block_bytes % count == 0 && offset + array.element_bytes <= block_bytes / count;
+  return !block_of_this_type && fits_as_component ? Verdict::ComponentPointer : Verdict::Sound;
+}
+
+Verdict judge(const ClassArgument& given, const DescribedArray& array, std::size_t span) {
+  const std::span bounds = std::span(given.bounds).first(given.rank);
+  if (array.element_bytes == 0) return Verdict::Empty;
+  if (bounds.empty())
+    return !given.has_declared_type() && given.dynamic_type->hash == 0 ? Verdict::Address : Verdict::Sound;
+  const auto empty = [](const ClassArgument::Bounds& each) { return each.upper < each.lower; };
+  if (std::ranges::any_of(bounds.first(bounds.size() - 1), empty)) return Verdict::Empty;
+  const bool doubtful_end = bounds.back().upper == -1;
+  if (!doubtful_end && empty(bounds.back())) return Verdict::Empty;
+  if (given.has_declared_type() && array.element_bytes < given.declared_bytes) return Verdict::Component;
+  if (doubtful_end) return judge_doubtful_end(array, -bounds.back().lower);
+  if (span > array.element_bytes) return judge_component_pointer(array, span);
+  return given.type == BasicType::Derived ? judge_structures(array) : Verdict::Sound;
+}
+
+}  // namespace
+}  // namespace twinmem::fortran
+
+/// The module calls this without `bind(c)`, so that gfortran converts nothing.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" void twinmem_fortran_describe_class_(const void* argument,
+                                                twinmem::fortran::DescribedArray* array) {
+  using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
+  const auto& given = *static_cast<const ClassArgument*>(argument);
+  const std::size_t element_bytes = element_bytes_of(given);
+  const std::size_t span =
+      given.rank != 0 && given.is_intrinsic() ? std::max(given.span, element_bytes) : element_bytes;
+  *array = {given.data, element_bytes, {}, {}, given.rank, type_code_of(given), Verdict::Sound};
+  for (std::size_t i = 0; i < given.rank; ++i) {
+    const auto [stride, lower, upper] = given.bounds.at(i);
+    array->extents.at(i) = std::max<std::ptrdiff_t>(upper - lower + 1, 0);
+    array->stride_bytes.at(i) = static_cast<std::ptrdiff_t>(static_cast<std::size_t>(stride) * span);
+  }
+  array->verdict = judge(given, *array, span);
+}
