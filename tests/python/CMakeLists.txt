@@ -11,18 +11,27 @@ set(pytest ${Python_EXECUTABLE} -m pytest --quiet)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 foreach(backend IN LISTS backends_to_test)
   set(settings BACKEND ${backend} LABELS python $<$<STREQUAL:${backend},cuda>:gpu> ENVIRONMENT ${environment})
-  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} --ignore ${here}/test_halos.py)
+  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} --ignore ${here}/test_halos.py --ignore ${here}/test_elements.py)
   twinmem_test(compat.v1_1_python.${backend} ${settings} COMMAND ${Python_EXECUTABLE} ${here}/../compat/v1_1_python.py)
   if(TWINMEM_ENABLE_MPI)
     twinmem_mpi_test(compat.v1_1_python_mpi.${backend} RANKS 2 ${settings}
       COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/../compat/v1_1_python_mpi.py)
     foreach(ranks 1 3)
-      twinmem_mpi_test(python.halos.${backend}.${ranks} RANKS ${ranks} ${settings} COMMAND ${pytest} -x ${here}/test_halos.py)
+      twinmem_mpi_test(python.halos.${backend}.${ranks} RANKS ${ranks} ${settings}
+        COMMAND ${pytest} -x ${here}/test_halos.py ${here}/test_elements.py)
     endforeach()
     twinmem_mpi_test(example.heat_python.${backend} RANKS 4 ${settings}
       COMMAND ${Python_EXECUTABLE} -m mpi4py ${PROJECT_SOURCE_DIR}/examples/heat_python/main.py --size 45 --steps 50)
   endif()
 endforeach()
+
+if(TWINMEM_ENABLE_MPI)
+  set(failing RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
+    COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/failed_exchange.py)
+  twinmem_mpi_test(python.failed_exchange ${failing})
+  twinmem_mpi_test(python.failed_exchange.unseen ${failing} unseen)
+  set_tests_properties(python.failed_exchange.unseen PROPERTIES PASS_REGULAR_EXPRESSION "the process fails.*rank 1")
+endif()
 
 twinmem_test(package.wheel BACKEND sim LABELS package python
   COMMAND ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/wheel.cmake)

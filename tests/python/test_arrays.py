@@ -234,3 +234,24 @@ time.sleep(0.05)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TWINMEM_")}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("sim\n", "")
+
+
+def test_adopt_refuses_an_array_that_is_not_its_bytes():
+    with pytest.raises(TypeError, match="masked"):
+        twinmem.adopt(np.ma.masked_equal([1.0, 2.0], 2))
+    with pytest.raises(ValueError, match="only the members"):
+        twinmem.adopt(np.zeros(4, [("x", "f8"), ("rho", "f8")])[["rho"]])
+
+
+def test_a_mark_drops_no_values(two_sides):
+    u = twinmem.Array(4)
+    u.mark_modified("device")
+    with pytest.raises(twinmem.Error):
+        u.mark_modified("host")
+    assert u.is_current("device") and not u.is_current("host")
+
+
+def test_an_empty_setting_is_unset(tmp_path):
+    program = "import twinmem; twinmem.initialize(backend='sim', copy_threads='', trace=None); twinmem.Array(4)"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())

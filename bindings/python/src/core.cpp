@@ -57,6 +57,13 @@ void bind_streams(nb::module_& module) {
   module.def("mark", &mark, "stream"_a, "device"_a.none() = nb::none(), WithoutGil());
   module.def("follow", &follow, "mark"_a, "stream"_a.none(), "device"_a.none() = nb::none(), WithoutGil());
   module.def("synchronize", [] { Stream().wait(); }, WithoutGil(), "Waits for all work on the device.");
+  // Python ignores an exception from a finaliser, but twinmem would count a failed exchange as reported.
+  module.def(
+      "wait_without_check",
+      [](const StreamObject* stream) {
+        detail::services::wait_for(detail::services::resolve_uncaptured(StreamObject::of(stream), "a wait"));
+      },
+      "stream"_a.none(), WithoutGil());
 }
 
 void bind_runtime(nb::module_& module) {

@@ -6,6 +6,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <set>
+
 #include <twinmem/mpi.hpp>
 #include <twinmem/mpi/binding.hpp>
 
@@ -28,9 +30,16 @@ struct Closing {
   void close() { handle = {}; }
 };
 
+/// Returns a copy that is never freed, at one address for equal names. The GIL guards the set.
+const char* interned(const std::string& name) {
+  static auto* const names = new std::set<std::string>;
+  return names->insert(name).first->c_str();
+}
+
 Field field_of(std::uintptr_t data, std::size_t element_bytes, detail::Scalar scalar, bool complex,
-               const std::vector<std::size_t>& extents, const std::vector<std::size_t>& strides,
-               mpi::Centring centring, mpi::ComponentAxis component_axis) {
+               const std::optional<std::string>& type_name, const std::vector<std::size_t>& extents,
+               const std::vector<std::size_t>& strides, mpi::Centring centring,
+               mpi::ComponentAxis component_axis) {
   mpi::detail::ArrayShape shape = {.rank = extents.size()};
   for (std::size_t i = 0; i < shape.rank; ++i) {
     shape.extents.at(i) = extents[i];
@@ -42,7 +51,8 @@ Field field_of(std::uintptr_t data, std::size_t element_bytes, detail::Scalar sc
                 .centring = centring,
                 .component_axis = component_axis,
                 .shape = shape,
-                .complex = complex});
+                .complex = complex,
+                .type_name = type_name ? interned(*type_name) : nullptr});
 }
 
 void bind_enumerations(nb::module_& module) {
@@ -95,7 +105,8 @@ void bind_fields(nb::module_& module) {
       .def_static("nearest", &Boundary::nearest, "The last value inside.")
       .def_static("constant", &Boundary::constant, "value"_a, "That value.");
   nb::class_<Field>(module, "Field").def("boundary", &Field::boundary);
-  module.def("field", &field_of);
+  module.def("field", &field_of, "data"_a, "element_bytes"_a, "scalar"_a, "complex"_a, "type_name"_a.none(),
+             "extents"_a, "strides"_a, "centring"_a, "component_axis"_a);
   module.def("refused_field",
              [](const std::string& why) { return Field({.refusal = std::make_exception_ptr(Error(why))}); });
 }
@@ -148,10 +159,13 @@ void bind_exchanges(nb::module_& module) {
       .def("explain", &mpi::Plan::explain);
   module.def(
       "bind_allreduce",
-      [](MPI_Fint comm, std::uintptr_t data, std::size_t scalar_bytes, detail::Scalar scalar,
+      [](MPI_Fint comm, std::uintptr_t data, std::size_t element_bytes, detail::Scalar scalar, bool complex,
          std::size_t count, mpi::Reduce reduce, const mpi::PlanOptions& options) {
-        const Field values(
-            {.data = pointer_at(data), .element_bytes = scalar_bytes, .scalar = scalar, .components = count});
+        const Field values({.data = pointer_at(data),
+                            .element_bytes = element_bytes,
+                            .scalar = scalar,
+                            .components = count,
+                            .complex = complex});
         return Bound{mpi::detail::bind_allreduce(MPI_Comm_f2c(comm), values, reduce, options)};
       },
       WithoutGil());

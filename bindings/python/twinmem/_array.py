@@ -16,6 +16,7 @@ from twinmem import _core
 from twinmem._choices import choice
 from twinmem._core import Access, InvalidPointer, Kind, OutOfMemory, Side
 from twinmem._device_view import DeviceView, TrackedView
+from twinmem._meaning import require_no_mask, require_whole_records
 from twinmem._storage import Layout, Storage, queuing
 from twinmem._streams import StreamLike, as_stream
 
@@ -207,12 +208,18 @@ class Array:
 def adopt(array: NDArray[Any], *, kind: str | None = None, label: str = "", device: int | None = None) -> Array:
     """Gives a contiguous NumPy array a mirror, and keeps it alive. With `kind="pinned"` it is pinned in place.
 
-    Raises `ValueError` if it is read-only or has gaps, and `InvalidPointer` if it overlaps a block.
+    Raises `ValueError` if it is read-only, has gaps or views only some members of its records, `TypeError` if it is
+    masked, and `InvalidPointer` if it overlaps a block.
     """
     if not isinstance(array, np.ndarray):
         raise TypeError(f"twinmem: adopt takes a NumPy array, not {type(array).__name__}")
     _require_plain_bytes(array.dtype)
     name = repr(label) if label else f"an array of shape {array.shape}"
+    try:
+        require_no_mask(array)
+        require_whole_records(array)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"twinmem: adopt: {name} {error}") from None
     if not array.flags.writeable:
         raise ValueError(f"twinmem: adopt: {name} is read-only, and to_host would write it")
     if not array.flags.forc:

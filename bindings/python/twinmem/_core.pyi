@@ -151,3 +151,5 @@ def synchronize() -> None:
 
 def trim() -> None:
     """Waits for the last uses of released arrays, and gives unused memory back."""
+
+def wait_without_check(stream: Stream | None) -> None: ...

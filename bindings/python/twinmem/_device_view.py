@@ -82,6 +82,8 @@ class DeviceView:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if _core.backend() != "cuda":
             raise AttributeError(f"twinmem: the {_core.backend()} backend has no CUDA arrays")
+        if not self.dtype.isnative:
+            raise TypeError(f"twinmem: a GPU cannot read the byte order of the {self.dtype} of {self._storage.name}")
         # PyTorch ignores the stream that this could name, so the host waits instead.
         return self._interface() | {"stream": None}
 

@@ -104,13 +104,22 @@ class HaloPlan(Plan):
 class IndexPlan(Plan): ...
 
 def bind_allreduce(
-    comm: int, data: int, scalar_bytes: int, scalar: Scalar, count: int, reduce: Reduce, options: PlanOptions, /
+    comm: int,
+    data: int,
+    element_bytes: int,
+    scalar: Scalar,
+    complex: bool,
+    count: int,
+    reduce: Reduce,
+    options: PlanOptions,
+    /,
 ) -> Bound: ...
 def field(
     data: int,
     element_bytes: int,
     scalar: Scalar,
     complex: bool,
+    type_name: str | None,
     extents: Sequence[int],
     strides: Sequence[int],
     centring: Centring,

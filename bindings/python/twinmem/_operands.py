@@ -13,6 +13,7 @@ from twinmem import _core
 from twinmem._array import Array
 from twinmem._core import Stream
 from twinmem._device_view import DeviceView
+from twinmem._meaning import require_no_mask, require_plain_tensor, require_whole_records
 from twinmem._storage import Layout, Storage, queuing
 from twinmem._streams import as_stream, order
 
@@ -51,6 +52,9 @@ def _from_cuda(array: object, interface: dict[str, Any]) -> tuple[Operand, bool]
     if interface.get("mask") is not None:
         raise ValueError("has a mask")
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    names = [name for name, *_ in interface.get("descr") or ()]
+    if any(names) and not all(names):
+        raise ValueError("has gaps in its records, which may be other members; pass each member by itself")
     strides = interface.get("strides") or [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     address, read_only = interface["data"]
     return Operand(
@@ -65,11 +69,14 @@ def _described(array: object) -> tuple[Operand, bool]:
         return Operand(array.ptr, storage.layout, storage.live_block(), storage=storage), False
     if isinstance(array, Array):
         raise TypeError("has two sides; pass its `device` or its `host`")
+    require_no_mask(array)
+    require_plain_tensor(array)
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
         return _from_cuda(array, interface)
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"is a {type(array).__name__}, not an array of NumPy, CuPy, PyTorch or twinmem")
     view = array if isinstance(array, np.ndarray) else np.from_dlpack(cast(Any, array), copy=False)
+    require_whole_records(view)
     layout = Layout(view.shape, view.strides, view.dtype)
     return Operand(view.ctypes.data, layout, view, on_host=True, storage=Storage.under(view)), not view.flags.writeable
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinmem import _core
-from twinmem._core import InvalidPointer, Stream
+from twinmem._core import Error, InvalidPointer, Stream
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Storage:
         self._block: _core.Block | None = block
         # There is more than one only where threads have queued work at once. Each change is one atomic call.
         self._marks: set[_core.Mark] = set()
+        self._work_failed = False
 
     @staticmethod
     def under(array: NDArray[Any]) -> "Storage | None":
@@ -77,11 +78,27 @@ class Storage:
     def order_before(self, stream: Stream | None, device: int | None = None) -> tuple[_core.Mark, ...]:
         """Later work on the stream, or with none on the host, follows the marks that this gives."""
         marks = tuple(self._marks)
-        for mark in marks:
-            _core.follow(mark, stream, device)
         if stream is None:
-            self._marks.difference_update(marks)
+            self._wait_for(marks)
+        else:
+            for mark in marks:
+                _core.follow(mark, stream, device)
         return marks
+
+    def _wait_for(self, marks: Sequence[_core.Mark]) -> None:
+        # A mark behind a failed exchange raises for ever. A wait for the device raises only until that exchange has
+        # been closed, after which the program may fill the array again.
+        if self._work_failed:
+            _core.synchronize()
+            self._work_failed = False
+        else:
+            try:
+                for mark in marks:
+                    _core.follow(mark, None)
+            except Error:
+                self._work_failed = True
+                raise
+        self._marks.difference_update(marks)
 
 
 @contextlib.contextmanager

@@ -46,7 +46,8 @@ class Exchange:
 
     def __del__(self) -> None:
         self._native.close()
-        after_exchange(self._operands, self._stream)
+        if self._stream is not None and any(operand.on_host for operand in self._operands):
+            _core.wait_without_check(self._stream)
 
 
 class BoundExchange:
@@ -72,7 +73,7 @@ class BoundExchange:
         self._queue(self._native.enqueue, stream)
 
     def check(self) -> None:
-        """Raises `Error` if a peer has failed or timed out. Call it after a wait, before you trust the values."""
+        """Raises `Error` if a peer has failed or timed out. So does any wait for a stream that a failed run is on."""
         self._require_open()
         self._native.check()
 
@@ -91,17 +92,22 @@ class BoundExchange:
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         if kind is None:
             self.close()
-        else:
+            return
+        try:
+            self._wait()
+        finally:
             self._abandon()
 
     def __del__(self) -> None:
         self._abandon()
 
     def _abandon(self) -> None:
-        """Queued work gives up on a peer that is late."""
+        """Lets go of the arrays once queued work is over. A failure that nothing raises ends the process."""
         self._closed = True
         self._native.close()
-        self._wait()
+        if self._queued:
+            _core.wait_without_check(None)
+            self._queued = False
         self._operands, self._plan = (), None
 
     def _wait(self) -> None:
@@ -129,17 +135,22 @@ def bind_allreduce(
 ) -> BoundExchange:
     """Each run replaces a contiguous array by its "sum", "min" or "max" over the ranks, with the same bits on each.
 
-    Collective; raises `Error` on every rank if any has a mistake, or they differ.
+    Complex numbers have only a sum. Collective; raises `Error` on every rank if any has a mistake, or they differ.
     """
     with preparing(comm, "bind_allreduce") as handle:
         operand = operand_of("the array to reduce", values)
         dtype, count = operand.layout.dtype, math.prod(operand.layout.shape)
-        if scalar_of(dtype) is _mpi.Scalar.opaque or dtype.kind == "c":
-            raise TypeError(f"the array to reduce has the dtype {dtype}, not floats or integers of 32 or 64 bits")
+        if scalar_of(dtype) is _mpi.Scalar.opaque:
+            raise TypeError(
+                f"the array to reduce has the dtype {dtype}, not real, complex or whole numbers of 32 or 64 bits a "
+                "part, in this machine's byte order"
+            )
         if len(operand.span()) != count * dtype.itemsize:
             raise ValueError("the array to reduce is not contiguous")
         how, options = choice("reduce", reduce, _mpi.Reduce), plan_options(transport, timeout)
-    native = _mpi.bind_allreduce(handle, operand.address, dtype.itemsize, scalar_of(dtype), count, how, options)
+    native = _mpi.bind_allreduce(
+        handle, operand.address, dtype.itemsize, scalar_of(dtype), dtype.kind == "c", count, how, options
+    )
     bound = BoundExchange(native, [operand])
     # The ranks' values meet in the order of memory.
     strides = [

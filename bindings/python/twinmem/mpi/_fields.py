@@ -1,6 +1,7 @@
 """Arrays to exchange."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,18 @@ _SCALARS |= {np.dtype("complex64"): Scalar.float32, np.dtype("complex128"): Scal
 
 def scalar_of(dtype: np.dtype[Any]) -> Scalar:
     return _SCALARS.get(dtype, Scalar.opaque)
+
+
+@functools.lru_cache
+def _type_name(dtype: np.dtype[Any]) -> str | None:
+    """What the ranks compare, and errors say, for elements that twinmem can only copy. Plain bytes have no name."""
+    if scalar_of(dtype) is not Scalar.opaque or (dtype.type is np.void and dtype.names is None):
+        return None
+    # A record array and a structured array of the same members have the same name.
+    members = (
+        dtype if dtype.fields is None else [(name, str(kind), at) for name, (kind, at, *_) in dtype.fields.items()]
+    )
+    return f"the dtype {members}" + ("" if dtype.isnative else ", in the other byte order")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +62,7 @@ def converted(position: int, given: object) -> tuple[Operand, _mpi.Field]:
         layout.dtype.itemsize,
         scalar_of(layout.dtype),
         layout.dtype.kind == "c",
+        _type_name(layout.dtype),
         layout.shape,
         [max(stride // layout.dtype.itemsize, 1) for stride in layout.strides],
         choice("centring", field.centring, _mpi.Centring),

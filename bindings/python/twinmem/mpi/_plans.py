@@ -157,6 +157,8 @@ class IndexPlan(Plan):
         timeout: float | None = None,
     ) -> None:
         with preparing(comm, "IndexPlan") as handle:
+            if isinstance(ids, np.ma.MaskedArray):
+                raise TypeError("ids is a masked array, but every entry needs an id")
             given = np.asarray(ids)
             if given.ndim != 1 or (given.size != 0 and given.dtype.kind not in "iu"):
                 raise TypeError(f"ids are integers on one axis, not {given.dtype} of shape {given.shape}")
