@@ -1,6 +1,9 @@
 """Exchanges in flight, and bound ones. Each keeps its arrays alive."""
 
+import atexit
+import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -19,6 +22,16 @@ def after_exchange(operands: Sequence[Operand], stream: Stream | None) -> None:
     """NumPy knows of no streams, so it must find its arrays complete."""
     if stream is not None and any(operand.on_host for operand in operands):
         stream.wait()
+
+
+@functools.cache
+def _wait_at_exit() -> None:
+    """Queued runs complete before mpi4py finalises MPI, unless an uncaught exception is about to abort the ranks."""
+
+    @atexit.register
+    def wait() -> None:
+        if not hasattr(sys, "last_value"):
+            _core.wait_without_check(None)
 
 
 class Exchange:
@@ -59,6 +72,7 @@ class BoundExchange:
     def __init__(self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None) -> None:
         self._native, self._operands, self._plan = native, operands, plan
         self._closed = self._queued = False
+        _wait_at_exit()
 
     def start(self, stream: StreamLike = None) -> None:
         """Packs after earlier work on the stream, and sends. Until `finish`, leave the ghosts alone."""
