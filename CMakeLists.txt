@@ -9,31 +9,8 @@ include(GNUInstallDirs)
 include(cmake/Options.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Testing.cmake)
+include(cmake/Dependencies.cmake)
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
-
-if(TWINMEM_ENABLE_CUDA)
-  enable_language(CUDA)
-  find_package(CUDAToolkit 12 REQUIRED)
-endif()
-include(cmake/twinmem-cuda20.cmake)
-if(TWINMEM_ENABLE_MPI)
-  find_package(MPI REQUIRED COMPONENTS CXX)
-endif()
-set(twinmem_fortran_has_mpi OFF)
-if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_FORTRAN)
-  find_package(MPI QUIET COMPONENTS CXX Fortran)
-  if(MPI_Fortran_FOUND AND MPI_Fortran_HAVE_F08_MODULE)
-    set(twinmem_fortran_has_mpi ON)
-    # FindMPI would give MPICH's Fortran flags to a target's C++ files too.
-    set_property(TARGET MPI::MPI_Fortran PROPERTY INTERFACE_COMPILE_OPTIONS
-      "$<$<COMPILE_LANGUAGE:Fortran>:${MPI_Fortran_COMPILE_OPTIONS}>")
-  else()
-    message(STATUS "twinmem: no halo plans in Fortran, since they need MPI's mpi_f08 module")
-  endif()
-endif()
 message(STATUS "twinmem: CUDA ${TWINMEM_ENABLE_CUDA}, MPI ${TWINMEM_ENABLE_MPI}, Kokkos ${TWINMEM_ENABLE_KOKKOS}, "
   "Fortran ${TWINMEM_ENABLE_FORTRAN}")
 

@@ -58,6 +58,30 @@ if(MODE STREQUAL "installed")
     run(${CMAKE_COMMAND} --build ${work}/${language})
     run(${work}/${language}/mirror)
   endfunction()
+  # expect_of_consumer(<pattern> ...) configures consumer/ with those options. "" expects that to succeed.
+  function(expect_of_consumer pattern)
+    execute_process(COMMAND ${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${work}/consumer -G ${GENERATOR}
+      -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_PREFIX_PATH=${work}/prefix -Wno-deprecated --no-warn-unused-cli
+      -DOWN_TARGETS=OFF -DCMAKE_DISABLE_FIND_PACKAGE_MPI=OFF ${ARGN}
+      RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE errors)
+    string(REGEX REPLACE "[ \n]+" " " errors "${errors}")
+    if((pattern AND NOT (failed AND errors MATCHES "${pattern}")) OR (NOT pattern AND (failed OR errors)))
+      message(FATAL_ERROR "With ${ARGN}, expected '${pattern}', but got: ${errors}")
+    endif()
+  endfunction()
+  expect_of_consumer("" -DCOMPONENTS=twinmem)
+  expect_of_consumer("component fortan is missing, because twinmem has only" -DCOMPONENTS=fortan)
+  expect_of_consumer("component fortran is missing, because (Fortran is not|.*_ENABLE_FORTRAN)" -DCOMPONENTS=fortran)
+  expect_of_consumer("component mpi is missing, because (no MPI|.*_ENABLE_MPI)" -DCOMPONENTS=mpi
+    -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON)
+  if(MPIEXEC)
+    expect_of_consumer("" -DCOMPONENTS=mpi -DOWN_TARGETS=ON)
+  endif()
+  if(KOKKOS)
+    expect_of_consumer("" -DCOMPONENTS=kokkos -DOWN_TARGETS=ON)
+    expect_of_consumer("" -DCOMPONENTS=kokkos)
+  endif()
+
   function(make target)
     run(make -C ${work}/quickstart ${target} ${ARGN})
     run(${work}/quickstart/${target})
