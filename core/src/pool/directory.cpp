@@ -123,6 +123,11 @@ void PoolDirectory::let_go(const StreamState& stream) noexcept {
   for_each_pool([&](Pool& pool) { pool.let_go(stream); });
 }
 
+void PoolDirectory::mark_lanes() {
+  const Lock held = lock();
+  for_each_pool([](Pool& pool) { pool.mark_lanes(); });
+}
+
 void PoolDirectory::trim() {
   Lock held = lock();
   for_each_pool([&](Pool& pool) { pool.trim(held); });

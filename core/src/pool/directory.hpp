@@ -62,6 +62,8 @@ class PoolDirectory {
   void retire(StreamId stream) noexcept;
   void let_go(const StreamState& stream) noexcept;
   void trim();
+  /// See `Pool::mark_lanes`.
+  void mark_lanes();
 
   Tenant& open(PoolAllocator& owner, const PoolOptions& options);
   void trim(Tenant& tenant);

@@ -42,6 +42,11 @@ struct alignas(32) Extent {
 struct SlotRun {
   std::array<Slot, max_run_slots> slots = {};
   std::uint64_t free_mask = 0;
+
+  // For `Heap::defer`.
+  std::uint64_t deferred_mask = 0;
+  Ticket deferred_ticket = 0;
+  Extent* next_deferred = nullptr;
 };
 
 /// Divides an offset into a run of small blocks by their size, without a division.

@@ -87,7 +87,13 @@ bool Pool::grow(std::size_t bytes, int device, Lock& lock) {
   return true;
 }
 
-void Pool::give_upstream(const std::vector<Slab>& slabs, Lock& lock) {
+/// It needs no host memory, so trimming works when that has run out.
+void Pool::give_all_idle_upstream(Lock& lock) {
+  for (Slab slab = heap_.remove_one_idle(); slab.memory != nullptr; slab = heap_.remove_one_idle())
+    give_upstream({&slab, 1}, lock);
+}
+
+void Pool::give_upstream(std::span<const Slab> slabs, Lock& lock) {
   if (slabs.empty()) return;
   const Counted call(upstream_calls());
   const int device = device_;
@@ -95,7 +101,10 @@ void Pool::give_upstream(const std::vector<Slab>& slabs, Lock& lock) {
     const Unlocked unlocked(lock);
     for (const Slab& slab : slabs) upstream_.give(space_, slab, device);
   }
-  for (const Slab& slab : slabs) unreserve(slab.bytes - slab.padding);
+  for (const Slab& slab : slabs) {
+    unreserve(slab.bytes - slab.padding);
+    largest_returned_ = std::max(largest_returned_, slab.bytes - slab.padding);
+  }
 }
 
 }  // namespace twinmem::detail

@@ -52,13 +52,31 @@ std::vector<Slab> Heap::remove_idle(std::size_t bytes, std::size_t stale_bytes) 
   std::size_t total = 0;
   for (Extent* const extent : idle) {
     if (total >= bytes && (total >= stale_bytes || age(extent) < stale_age)) break;
-    if (poisons_) __asan_unpoison_memory_region(extent->base, extent->bytes());
     total += extent->bytes();
-    removed.push_back(slabs_.extract(std::prev(slabs_.upper_bound(address_of(extent->base)))).mapped().slab);
-    remove(*extent);
-    extents_.give(*extent);
+    removed.push_back(remove_slab(*extent));
   }
   return removed;
+}
+
+Slab Heap::remove_one_idle() noexcept {
+  Extent* const idle = clean_.large[whole_slabs].fit(1);
+  return idle == nullptr ? Slab{nullptr, 0} : remove_slab(*idle);
+}
+
+Slab Heap::remove_slab(Extent& idle) noexcept {
+  if (poisons_) __asan_unpoison_memory_region(idle.base, idle.bytes());
+  const Slab slab = slabs_.extract(std::prev(slabs_.upper_bound(address_of(idle.base)))).mapped().slab;
+  remove(idle);
+  extents_.give(idle);
+  return slab;
+}
+
+std::size_t Heap::largest_idle_bytes(std::size_t limit) const {
+  std::size_t largest = 0;
+  clean_.large[whole_slabs].for_each([&](const Extent& extent) {
+    if (extent.bytes() <= limit) largest = std::max(largest, extent.bytes());
+  });
+  return largest;
 }
 
 std::size_t Heap::idle_bytes() const {
@@ -205,6 +223,66 @@ Piece Heap::take(const Request& request, FreeSet& waiting) {
   held.pop_back();
   waiting.bytes -= request.bytes();
   return piece;
+}
+
+Piece Heap::cut(const Request& request, FreeSet& set, std::size_t most_pages) {
+  if (request.small()) return take(request, set);
+  Extent* best = nullptr;
+  for (const FreeIndex& band : set.large) {
+    Extent* const fit = band.fit(request.pages);
+    if (fit != nullptr && (best == nullptr || fit->pages < best->pages)) best = fit;
+  }
+  if (best == nullptr || best->pages > most_pages) return {};
+  extents_.reserve(1);
+  remove(*best);
+  best->unwanted_pages = 0;
+  if (best->pages != request.pages) {
+    if (best->whole_slab())
+      best->band = static_cast<std::uint8_t>(std::min(band_of(best->pages), whole_slabs - 1));
+    place(split(*best, request.pages), set);
+  }
+  return {best, aligned_up(best->base, request.alignment)};
+}
+
+Piece Heap::take_any(FreeSet& set) noexcept {
+  for (std::vector<FreeSet::Held>& stack : set.small) {
+    if (stack.empty()) continue;
+    const Piece piece = stack.back().piece;
+    stack.pop_back();
+    set.bytes -= piece.bytes();
+    return piece;
+  }
+  for (const FreeIndex& band : set.large) {
+    Extent* const extent = band.fit(1);
+    if (extent == nullptr) continue;
+    remove(*extent);
+    extent->unwanted_pages = 0;
+    return {extent, extent->base};
+  }
+  return {};
+}
+
+void Heap::defer(const Piece& piece, Ticket ticket) noexcept {
+  SlotRun& run = *piece.extent->run;
+  if (run.deferred_mask == 0) run.next_deferred = std::exchange(deferred_, piece.extent);
+  run.deferred_mask |= std::uint64_t{1} << piece.index_in_run();
+  run.deferred_ticket = ticket;
+}
+
+void Heap::clean_deferred(Ticket passed) noexcept {
+  for (Extent** link = &deferred_; *link != nullptr;) {
+    Extent& extent = **link;
+    SlotRun& run = *extent.run;
+    if (run.deferred_ticket > passed) {
+      link = &run.next_deferred;
+      continue;
+    }
+    *link = run.next_deferred;
+    for (std::uint64_t left = std::exchange(run.deferred_mask, 0); left != 0; left &= left - 1) {
+      const auto slot = static_cast<std::size_t>(std::countr_zero(left));
+      give({&extent, extent.base + (slot * class_bytes(extent.size_class))});
+    }
+  }
 }
 
 [[gnu::noinline]] void Heap::give(Piece piece) noexcept {

@@ -47,11 +47,15 @@ class Heap {
   /// Removes slabs that are wholly clean, longest unused first, until it has `bytes`. It goes on to
   /// `stale_bytes` with those that have lain unused while several others were added.
   std::vector<Slab> remove_idle(std::size_t bytes = max_bytes, std::size_t stale_bytes = 0);
+  /// Removes one wholly clean slab, and needs no host memory. The slab's address is null if there is none.
+  Slab remove_one_idle() noexcept;
   std::vector<Slab> slabs() const;
   bool overlaps(const void* first, std::size_t bytes) const;
   bool starts_slab(const void* address) const { return slabs_.contains(address_of(address)); }
   /// What `remove_idle` could remove.
   std::size_t idle_bytes() const;
+  /// The largest wholly clean slab of at most `limit` bytes, or zero.
+  std::size_t largest_idle_bytes(std::size_t limit) const;
 
   /// Memory that nothing is waiting for, or an empty piece.
   Piece take(const Request& request);
@@ -62,6 +66,16 @@ class Heap {
   /// Memory from a waiting set; an empty piece if there is none, or clean memory suits better.
   Piece take(const Request& request, FreeSet& waiting);
   void give(const Piece& piece, FreeSet& waiting, Ticket ticket);
+
+  /// Memory from a set, cut to size from a slab of any band. The free range is at most `most_pages` long.
+  Piece cut(const Request& request, FreeSet& set, std::size_t most_pages);
+  /// Takes any one piece from a set. It is empty if the set is.
+  static Piece take_any(FreeSet& set) noexcept;
+
+  /// Keeps a small piece that a waiting set had no host memory for, until `clean_deferred`.
+  void defer(const Piece& piece, Ticket ticket) noexcept;
+  bool any_deferred() const { return deferred_ != nullptr; }
+  void clean_deferred(Ticket passed) noexcept;
 
   /// Makes clean all that `waiting` holds with a ticket up to `passed`.
   void make_clean(FreeSet& waiting, Ticket passed) noexcept;
@@ -97,6 +111,7 @@ class Heap {
   Extent* make_run(std::size_t size_class, Extent* from);
   bool open_run(std::size_t size_class, Extent* from);
 
+  Slab remove_slab(Extent& idle) noexcept;
   void place(Extent& extent, FreeSet& set) const noexcept;
   void insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept;
   Extent& split(Extent& extent, std::size_t pages);
@@ -109,6 +124,7 @@ class Heap {
   std::array<Extent*, size_classes> open_runs_ = {};
   std::map<std::uintptr_t, Carved> slabs_;
   std::uint32_t slabs_added_ = 0;
+  Extent* deferred_ = nullptr;  // the first run with deferred slots
   FreeSet clean_;
 };
 

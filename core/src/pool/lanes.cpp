@@ -83,10 +83,7 @@ void Pool::let_go(const StreamState& stream) noexcept {
       return mark_release(*lane, stream.ref().native, lane->issued);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): parking is right in every case
   }
-  try {
-    heap_.move(lane->free, parked_);
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest waits for a release
-  }
+  park_all(lane->free);
 }
 
 /// Makes sure that a checkpoint lies behind the lane's last release. False if there is nothing to wait for.
@@ -102,6 +99,16 @@ bool Pool::cover(Lane& lane) {
   }
   lane.last_checkpoint_shared = true;
   return !lane.checkpoints.empty();
+}
+
+void Pool::mark_lanes() {
+  drain_caches_();
+  for (const auto& lane : lanes_) cover(*lane);
+}
+
+/// For when host memory has run out, since `collect_lanes` needs some.
+void Pool::park_lanes() noexcept {
+  for (const auto& lane : lanes_) park_all(lane->free);
 }
 
 void Pool::collect_lanes(Patience patience, Lock& lock) {

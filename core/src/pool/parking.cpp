@@ -16,13 +16,18 @@ void Pool::park(const Piece& piece) noexcept {
   try {
     heap_.give(piece, parked_, ++tickets_);
     ++parked_releases_;
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the slot stays out of use, which is safe
+  } catch (const std::bad_alloc&) {
+    heap_.defer(piece, tickets_);
   }
+}
+
+void Pool::park_all(FreeSet& set) noexcept {
+  while (const Piece piece = Heap::take_any(set)) park(piece);
 }
 
 /// Waits for the whole device, if anything is parked or fenced.
 void Pool::clear_parked(Lock& lock) {
-  if (parked_bytes() == 0) return;
+  if (parked_bytes() == 0 && !heap_.any_deferred()) return;
   const Ticket released = tickets_;
   {
     const Unlocked unlocked(lock);
@@ -30,6 +35,7 @@ void Pool::clear_parked(Lock& lock) {
   }
   heap_.make_clean(fenced_, released);
   heap_.make_clean(parked_, released);
+  heap_.clean_deferred(released);
 }
 
 /// The new fence replaces any older one. False if the driver has none.

@@ -81,7 +81,7 @@ Pool::Taken Pool::take_scarce(const Request& request, const StreamRef& stream, i
     if (const Taken taken = take_ready(request, stream)) return taken;
     await_upstream_calls(lock);
     if (const Taken taken = take_ready(request, stream)) return taken;
-    give_upstream(heap_.remove_idle(), lock);
+    give_all_idle_upstream(lock);
     const bool grew = grow(request.extent_bytes(), device, lock);
     if (const Taken taken = take_ready(request, stream)) return taken;
     if (const Piece lent = heap_.take_from_any_band(request)) return {revealed(lent, request)};
@@ -114,15 +114,27 @@ void Pool::give(const Piece& piece, const StreamRef& stream) noexcept {
 void Pool::collect_all(Lock& lock) {
   drain_caches_();
   clear_parked(lock);
-  collect_lanes(Patience::WaitForAll, lock);
+  try {
+    collect_lanes(Patience::WaitForAll, lock);
+  } catch (const std::bad_alloc&) {
+    park_lanes();
+    clear_parked(lock);
+  }
+}
+
+void Pool::collect_for(const Request& request, Lock& lock) {
+  drain_caches_();
+  collect_lanes(Patience::Poll, lock);
+  if (!heap_.can_serve(request) && request.bytes() >= mib && waiting_bytes() >= request.bytes())
+    collect_all(lock);
 }
 
 void Pool::trim(Lock& lock) {
   return_unpooled(lock);
   collect_all(lock);
-  give_upstream(heap_.remove_idle(), lock);
+  give_all_idle_upstream(lock);
   retention_.reset();
-  parked_releases_ = spare_bytes_ = 0;
+  parked_releases_ = spare_bytes_ = largest_returned_ = 0;
   fence_at_ = no_budget;
 }
 

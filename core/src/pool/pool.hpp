@@ -86,6 +86,12 @@ class Pool {
   /// Call at the end of a borrowed stream. Its lane becomes that of a foreign one.
   void let_go(const StreamState& stream) noexcept;
   void trim(Lock& lock);
+  /// Records an event behind each lane's releases. Call before a capture begins, since a captured stream
+  /// takes none, and its lane could not be reused meanwhile.
+  void mark_lanes();
+  /// Makes released memory clean, for a request with no stream whose memory will be held for long. It waits
+  /// where that may save a slab of 1 MiB or more.
+  void collect_for(const Request& request, Lock& lock);
   /// Gives back idle slabs, without waiting, until little is left for someone else to miss.
   void keep_little_spare(Lock& lock);
   /// Waits until no other thread is taking or returning memory under this pool's budget.
@@ -98,6 +104,8 @@ class Pool {
   Space space() const { return space_; }
   int device() const { return device_; }
   const Pool* parent() const { return parent_; }
+  /// The pool of the process whose budget covers this one.
+  const Pool& root() const { return parent_ != nullptr ? *parent_ : *this; }
   void set_budget(std::size_t budget) noexcept { budget_ = budget; }
   std::size_t budget() const { return budget_; }
   std::size_t own_room() const { return budget_ - std::min(budget_, reserved_ + charged_); }
@@ -115,6 +123,12 @@ class Pool {
   std::size_t reserved_bytes() const { return reserved_; }
   std::size_t upstream_allocations() const { return upstream_allocations_; }
   const Heap& heap() const { return heap_; }
+  Heap& heap() { return heap_; }
+  /// The largest slab, up to `limit`, that is idle or has made way for others since the last trim; or zero.
+  std::size_t largest_unused_slab(std::size_t limit) const {
+    return std::max(heap_.largest_idle_bytes(limit), largest_returned_ <= limit ? largest_returned_ : 0);
+  }
+  bool pooled() const { return pooled_; }
 
  private:
   struct Checkpoint {
@@ -177,11 +191,13 @@ class Pool {
   std::size_t surplus_in_lanes() const;
   bool cover(Lane& lane);
   void note_passed(Lane& lane, Ticket passed) noexcept;
+  void park_lanes() noexcept;
   void collect_lanes(Patience patience, Lock& lock);
 
   // parking.cpp
   std::size_t parked_bytes() const { return parked_.bytes + fenced_.bytes; }
   void park(const Piece& piece) noexcept;
+  void park_all(FreeSet& set) noexcept;
   void clear_parked(Lock& lock);
   bool fence_parked();
   void collect_fenced(bool wait, Lock& lock);
@@ -200,7 +216,8 @@ class Pool {
   Slab fetch(std::size_t bytes, std::size_t alignment, int device, Lock& lock);
   void unreserve(std::size_t bytes) noexcept;
   bool grow(std::size_t bytes, int device, Lock& lock);
-  void give_upstream(const std::vector<Slab>& slabs, Lock& lock);
+  void give_upstream(std::span<const Slab> slabs, Lock& lock);
+  void give_all_idle_upstream(Lock& lock);
 
   Streams& streams_;
   Backend& backend_;
@@ -217,6 +234,7 @@ class Pool {
   std::size_t reserved_ = 0;
   std::size_t charged_ = 0;
   std::size_t upstream_allocations_ = 0;
+  std::size_t largest_returned_ = 0;
   int upstream_calls_ = 0;  // under way, with the lock let go
   Ticket tickets_ = 0;      // shared, so that none outlives its meaning when a lane is remade
   Extent* given_unpooled_ = nullptr;

@@ -37,6 +37,13 @@ bool Reclaimer::make_room(int device, std::size_t bytes, const std::function<boo
     pools_.for_each_pool([&](Pool& other) { other.trim(lock); });
     return pool.take(request, stream, device, lock);
   };
+  // The pool's own idle slabs stay, since it may be able to use them as they are.
+  const auto take_from_same_budget = [&] {
+    pools_.for_each_pool([&](Pool& other) {
+      if (&other != &pool && &other.root() == &pool.root()) other.trim(lock);
+    });
+    return pool.take(request, stream, device, lock);
+  };
   Pool::Taken taken;
   // Other threads may take what comes back, and release it into the same hold.
   for (int round = 0; flush_quarantine_ && round < 1000 && !taken.piece; ++round) {
@@ -44,9 +51,9 @@ bool Reclaimer::make_room(int device, std::size_t bytes, const std::function<boo
     taken = pool.take(request, stream, device, lock);
     if (!flushed) break;
   }
-  if (!taken.piece && pools_.any_named() && others_can_help()) taken = trim_and_take();
+  if (!taken.piece && pools_.any_named() && others_can_help()) taken = take_from_same_budget();
   while (!taken.piece && pool.space() == Space::Device && others_can_help() && evicted()) {
-    taken = !pools_.any_named() ? pool.take(request, stream, device, lock) : trim_and_take();
+    taken = take_from_same_budget();
   }
   // Pools of other memory can relieve only a real shortage, not one of budget.
   return taken.piece || pool.cost_of(request) > pool.room() ? taken : trim_and_take();

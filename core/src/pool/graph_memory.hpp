@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <map>
+#include <vector>
+
+#include "pool/reclaimer.hpp"
+
+namespace twinmem::detail {
+
+/// The memory of the blocks that one graph uses and that have been released. Each launch uses it again, so it
+/// stays out of the pools until the graph ends. While the graph is being captured, its later allocations may
+/// reuse it. Every call needs the allocator's lock.
+class GraphMemory {
+ public:
+  /// Says which allocations follow a piece's last use: those on one stream of the capture, which the caller
+  /// numbers, or one of the two values below.
+  using Order = std::size_t;
+  /// No allocation is known to follow it, until the capture's streams have been joined.
+  static constexpr Order unordered = std::numeric_limits<Order>::max();
+  /// Every allocation follows it.
+  static constexpr Order joined = unordered - 1;
+
+  /// Makes all later work of the capture follow all earlier work, or returns false. It keeps the lock.
+  using Join = std::function<bool()>;
+  /// How an allocation may reuse what was released in another order than its own.
+  struct Joining {
+    Join join;
+    std::size_t worth_bytes;  ///< how much memory must wait for it
+  };
+
+  GraphMemory(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
+
+  /// Device memory for an expected block, from this graph's or else from `pool`, which has pooling on. The
+  /// piece is empty if there is no room. An allocation that any stream may use has the order `joined`.
+  Piece take(Pool& pool, const Request& request, Order order, const Joining& joining, Pool::Lock& lock);
+
+  /// Makes room for both pieces of one more block, so that `keep` cannot fail.
+  void expect_block(Tenant& tenant);
+  /// Takes a piece of such a block.
+  void keep(Pool& pool, const Piece& piece, Order order) noexcept;
+  /// Call once for each such block, when it has no piece left to keep.
+  void forget_block() noexcept { expected_pieces_ -= 2; }
+
+  /// Call when the capture has ended. It frees the lists that only `take` needs.
+  void end_capture() noexcept;
+  /// Gives everything to the pools. Pending launches may still be using it.
+  void end_graph(Pool::Lock& lock) noexcept;
+
+ private:
+  struct Kept {
+    Pool* pool;
+    Piece piece;
+  };
+  using Sets = std::map<std::pair<Pool*, Order>, FreeSet>;
+
+  Piece reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages);
+  bool join(Pool& pool, Order order, const Joining& joining);
+  std::size_t outgrown_bytes(Pool& pool, const Request& request, Order order);
+  Piece take_with_room_to_grow(Pool& pool, const Request& request, Order order, Pool::Lock& lock);
+
+  PoolDirectory& pools_;
+  Reclaimer& reclaimer_;
+  Sets sets_;
+  std::vector<Kept> kept_;
+  std::size_t expected_pieces_ = 0;  // `kept_` has room for that many more
+  std::vector<Tenant*> tenants_;     // named ones, in each of which this counts as a block
+  bool capturing_ = true;
+  bool ended_ = false;
+};
+
+}  // namespace twinmem::detail
