@@ -333,6 +333,10 @@ class CudaBackend final : public Backend {
     cuda::begin_capture(stream);
   }
   std::unique_ptr<Replay> end_capture(NativeStream stream) override { return cuda::end_capture(stream); }
+  std::uint64_t capture_id(NativeStream stream) override { return cuda::capture_id(stream); }
+  void keep_with_graph(NativeStream stream, std::shared_ptr<void> object) override {
+    cuda::keep_with_graph(stream, std::move(object));
+  }
   bool has_flags(int device) override { return cuda::has_flags(device); }
   void use_flags(std::span<const FlagStep> steps, NativeStream stream) override {
     launch(stream, [&] { return cuda::use_flags(steps, stream), cudaSuccess; });

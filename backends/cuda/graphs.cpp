@@ -32,6 +32,20 @@ class GraphReplay final : public Replay {
   cudaGraphExec_t executable_ = nullptr;
 };
 
+struct OpenCapture {
+  unsigned long long id = 0;
+  cudaGraph_t graph = nullptr;
+};
+
+/// None if the stream is in no capture, or in one that has been invalidated.
+std::optional<OpenCapture> capture_of(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  OpenCapture capture;
+  submit("cudaStreamGetCaptureInfo",
+         [&] { return cudaStreamGetCaptureInfo(stream, &status, &capture.id, &capture.graph); });
+  return status == cudaStreamCaptureStatusActive ? std::optional(capture) : std::nullopt;
+}
+
 }  // namespace
 
 // In this mode CUDA refuses what the thread itself does that cannot be replayed, and other threads go on
@@ -56,6 +70,31 @@ std::unique_ptr<Replay> end_capture(cudaStream_t stream) {
   }
   const OnDevice scope(device_of_stream(stream));
   return std::make_unique<GraphReplay>(captured);
+}
+
+std::uint64_t capture_id(cudaStream_t stream) {
+  const std::optional<OpenCapture> capture = capture_of(stream);
+  return capture ? capture->id + 1 : 0;
+}
+
+// Instantiating or cloning a graph copies its references to user objects, and a launch holds them too.
+void keep_with_graph(cudaStream_t stream, std::shared_ptr<void> object) {
+  const std::optional<OpenCapture> capture = capture_of(stream);
+  if (!capture) throw Error("twinmem: the stream's capture has ended or failed");
+  using Kept = std::shared_ptr<void>;
+  auto kept = std::make_unique<Kept>(std::move(object));
+  const auto destroy = [](void* data) { delete static_cast<Kept*>(data); };
+  cudaUserObject_t owner = nullptr;
+  check("cudaUserObjectCreate",
+        [&] { return cudaUserObjectCreate(&owner, kept.get(), destroy, 1, cudaUserObjectNoDestructorSync); });
+  static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the user object owns it now
+  try {
+    check("cudaGraphRetainUserObject",
+          [&] { return cudaGraphRetainUserObject(capture->graph, owner, 1, cudaGraphUserObjectMove); });
+  } catch (...) {
+    succeeds([&] { return cudaUserObjectRelease(owner, 1); });
+    throw;
+  }
 }
 
 }  // namespace twinmem::detail::cuda

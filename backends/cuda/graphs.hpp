@@ -8,5 +8,8 @@ namespace twinmem::detail::cuda {
 
 void begin_capture(cudaStream_t stream);
 std::unique_ptr<Replay> end_capture(cudaStream_t stream);
+/// See `Backend` for these two.
+std::uint64_t capture_id(cudaStream_t stream);
+void keep_with_graph(cudaStream_t stream, std::shared_ptr<void> object);
 
 }  // namespace twinmem::detail::cuda

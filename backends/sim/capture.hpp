@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -21,6 +22,8 @@ class Capture {
   using Past = std::map<std::uint64_t, std::size_t>;
 
   explicit Capture(std::uint64_t origin) : origin_(origin) { pasts_[origin]; }
+
+  std::uint64_t id() const { return id_; }
 
   void add(std::uint64_t stream, Scheduler::Step step) {
     steps_.push_back(std::move(step));
@@ -52,6 +55,9 @@ class Capture {
   bool unattended() const { return unattended_; }
 
  private:
+  static inline constinit std::atomic<std::uint64_t> captures_begun = 0;
+
+  std::uint64_t id_ = ++captures_begun;
   std::uint64_t origin_;
   std::vector<Scheduler::Step> steps_;
   std::map<std::uint64_t, Past> pasts_;

@@ -278,6 +278,7 @@ class SimBackend final : public Backend {
   std::unique_ptr<Replay> end_capture(NativeStream stream) override {
     return std::make_unique<SimReplay>(*this, streams_.end_capture(stream));
   }
+  std::uint64_t capture_id(NativeStream stream) override { return streams_.capture_id(stream); }
   bool has_flags(int /*device*/) override { return true; }
   void use_flags(std::span<const FlagStep> steps, NativeStream stream) override {
     faults_.check(Call::Flag, "a stream's use of a flag");

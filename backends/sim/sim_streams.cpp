@@ -107,6 +107,12 @@ bool SimStreams::capturing(NativeStream stream) {
   return captures_ != 0 && state_of(stream).capture;
 }
 
+std::uint64_t SimStreams::capture_id(NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  const State& state = state_of(stream);
+  return state.capture ? state.capture->id() : 0;
+}
+
 bool SimStreams::any_capture() {
   const std::scoped_lock lock(mutex_);
   return captures_ != 0;

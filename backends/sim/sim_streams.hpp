@@ -39,6 +39,8 @@ class SimStreams {
   void set_going(NativeStream stream, bool for_ever);
 
   bool capturing(NativeStream stream);
+  /// Zero if the stream is in no capture.
+  std::uint64_t capture_id(NativeStream stream);
   bool any_capture();
   void begin_capture(NativeStream stream);
   std::shared_ptr<const Capture> end_capture(NativeStream stream);

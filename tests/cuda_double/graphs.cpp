@@ -4,8 +4,19 @@
 
 #include "machine.hpp"
 
+/// It stands for the caller's one reference. Those of graphs are copies of `data`.
+struct CUuserObject_st {
+  std::shared_ptr<void> data;
+};
+
 namespace cuda_double {
 namespace {
+
+/// By their numbers. They have no nodes yet, except one for each user object.
+std::map<int, CUgraph_st*>& graphs_being_captured() {
+  static auto* const graphs = new std::map<int, CUgraph_st*>;
+  return *graphs;
+}
 
 thread_local cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
 
@@ -63,6 +74,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
                                                       ++machine().graphs});
     machine().captures.insert(found.capture);
     machine().captured = true;
+    graphs_being_captured()[found.capture->number] = new CUgraph_st{found.capture->number};
     return cudaSuccess;
   });
 }
@@ -76,10 +88,46 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
       if (other.capture == capture) other.capture.reset();
     }
     *graph = nullptr;
+    std::unique_ptr<CUgraph_st> made(graphs_being_captured().extract(capture->number).mapped());
     const bool unjoined = capture->steps.end().has_value();
     if (capture->spoilt) return cudaErrorStreamCaptureInvalidated;
     if (unjoined) return cudaErrorStreamCaptureUnjoined;
-    return *graph = new CUgraph_st{capture->number, capture->steps.steps()}, cudaSuccess;
+    made->nodes.insert(made->nodes.begin(), capture->steps.steps().begin(), capture->steps.steps().end());
+    return *graph = made.release(), cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph) {
+  return call_on(stream, [&](Stream& found) {
+    const std::scoped_lock lock(machine().mutex);
+    *status = found.capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    if (!found.capture) return cudaSuccess;
+    *id = static_cast<unsigned long long>(found.capture->number);
+    return *graph = graphs_being_captured().at(found.capture->number), cudaSuccess;
+  });
+}
+
+cudaError_t cudaUserObjectCreate(cudaUserObject_t* object, void* data, void (*destroy)(void*), unsigned count,
+                                 unsigned flags) {
+  return call([&] {
+    if (count != 1 || flags != cudaUserObjectNoDestructorSync) return cudaErrorInvalidValue;
+    return *object = new CUuserObject_st{{data, destroy}}, cudaSuccess;
+  });
+}
+
+cudaError_t cudaUserObjectRelease(cudaUserObject_t object, unsigned count) {
+  return call([&] { return count != 1 ? cudaErrorInvalidValue : (delete object, cudaSuccess); });
+}
+
+// The reference is in a last node, so that copies of the graph and its pending launches hold it too.
+cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object, unsigned count,
+                                      unsigned flags) {
+  return call([&] {
+    if (count != 1) return cudaErrorInvalidValue;
+    graph->nodes.push_back({[data = object->data] {}});
+    if (flags == cudaGraphUserObjectMove) delete object;
+    return cudaSuccess;
   });
 }
 

@@ -17,6 +17,11 @@ void Backend::begin_capture(NativeStream /*stream*/) { throw_lacking(traits_, "c
 
 std::unique_ptr<Replay> Backend::end_capture(NativeStream /*stream*/) { throw_lacking(traits_, "captures"); }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
+void Backend::keep_with_graph(NativeStream /*stream*/, std::shared_ptr<void> /*object*/) {
+  throw_lacking(traits_, "captures outside a Graph");
+}
+
 void Backend::use_flags(std::span<const FlagStep> /*steps*/, NativeStream /*stream*/) {
   throw_lacking(traits_, "flags");
 }

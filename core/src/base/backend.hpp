@@ -183,6 +183,11 @@ class Backend {
   virtual void begin_capture(NativeStream stream);
   /// The capture is over even if it throws.
   virtual std::unique_ptr<Replay> end_capture(NativeStream stream);
+  /// Identifies the capture that the stream is in, for the life of the process. Zero if it is in none.
+  virtual std::uint64_t capture_id(NativeStream /*stream*/) { return 0; }
+  /// Keeps `object` until the graph that the stream is capturing, its copies and all their launches have
+  /// ended. Its destructor may run on a thread of the driver, so it must not block or call the driver.
+  virtual void keep_with_graph(NativeStream stream, std::shared_ptr<void> object);
   virtual bool has_flags(int /*device*/) { return false; }
   virtual void use_flags(std::span<const FlagStep> steps, NativeStream stream);
   virtual void signal(const Signal& signal, NativeStream stream);
