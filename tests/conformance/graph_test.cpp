@@ -103,7 +103,7 @@ TEST(Graphs, OwnTheBlocksThatComeAndGoInside) {
       Cells array(100, {.kind = AllocKind::Device});
       device_set(array.data(), 100, 7, stream);
     });
-    EXPECT_EQ(manager().debug_count(), before + 2);
+    EXPECT_EQ(manager().debug_count(), before);
     manager().trim();
     std::vector<Temporary<std::uint8_t>> later;
     for (int i = 0; i < 8; ++i) device_set(later.emplace_back(100, stream).data(), 100, 1, stream);
@@ -188,6 +188,134 @@ TEST(Graphs, ForkAndJoinThroughEvents) {
   EXPECT_NO_THROW(side.wait());
 }
 
+TEST(Graphs, WaitAtEachLaunchForAnEventFromOutside) {
+  for (const bool recorded_by_a_graph : {false, true}) {
+    for (const bool recorded_before : {false, true}) {
+      const OwnedStream uploads, steps;
+      Cells input(100), output(100);
+      Event ready;
+      if (recorded_before) ready.record(uploads);
+      const auto upload = [&] {
+        stall(uploads, 2000);
+        input.to_device(uploads);
+        ready.record(uploads);
+      };
+      Graph first = recorded_by_a_graph ? Graph(uploads, upload) : Graph();
+      Graph second(steps, [&] {
+        ready.order(steps);
+        copy(output.device_data(), input.device_data(), 100, steps);
+        output.to_host(steps);
+      });
+      for (std::uint8_t value = 1; value < 4; ++value) {
+        std::ranges::fill(input, value);
+        recorded_by_a_graph ? first.launch(uploads) : upload();
+        second.launch(steps);
+        steps.wait();
+        EXPECT_EQ(output[99], value);
+      }
+    }
+  }
+}
+
+TEST(Graphs, WaitForTheEarlierRecordOfAnEventThatTheyRecordAgain) {
+  const OwnedStream stream, other;
+  Cells cells(100, {.kind = AllocKind::Device});
+  Event turn;
+  stall(other);
+  device_set(cells.data(), 100, 5, other);
+  turn.record(other);
+  Graph graph(stream, [&] {
+    turn.order(stream);
+    add_one(cells.data(), 100, stream);
+    turn.record(stream);
+  });
+  graph.launch(stream);
+  turn.order(other);
+  add_one(cells.data(), 100, other);
+  other.wait();
+  EXPECT_EQ(peek(cells.data(), 100), Bytes(100, 7));
+}
+
+TEST(Graphs, LeaveAnEventAsItWasUntilTheyAreLaunched) {
+  const OwnedStream stream, other;
+  const LateWork work(other);
+  Event event;
+  event.record(other);
+  const Graph graph(stream, [&] { event.record(stream); });
+  event.wait();
+  EXPECT_TRUE(work.over());
+}
+
+TEST(Graphs, ShareNoRecordBetweenEventsOnceOneIsRecordedAgain) {
+  const OwnedStream stream, idle;
+  Event first, second;
+  Graph graph(stream, [&] {
+    first.record(stream);
+    second.record(stream);
+  });
+  const LateWork work(stream);
+  graph.launch(stream);
+  first.record(idle);
+  second.wait();
+  EXPECT_TRUE(work.over());
+}
+
+TEST(Graphs, OutliveTheirEventsButRefuseOneThatWasReplaced) {
+  if (!discrete()) GTEST_SKIP();
+  const OwnedStream stream, other;
+  auto gone = std::make_unique<Event>();
+  Event replaced;
+  Graph waiting(stream, [&] { gone->order(stream); });
+  Graph outdated(stream, [&] { replaced.order(stream); });
+  const LateWork work(other);
+  gone->record(other);
+  gone.reset();
+  waiting.launch(stream);
+  stream.wait();
+  EXPECT_TRUE(work.over());
+  replaced = Event();
+  EXPECT_TRUE(throws<Error>([&] { outdated.launch(stream); }, {"Event", "assigned"}));
+}
+
+TEST(Graphs, RefuseAnAddressThatHasPassedToAnotherBlock) {
+  const OwnedStream stream;
+  for (const bool launched_before : {false, true}) {
+    auto* const cells = manager().allocate<std::uint8_t>(100, {.kind = AllocKind::Device});
+    Graph graph(stream, [&] {
+      const Temporary<std::uint8_t> scratch(200, stream);
+      fill(scratch.data(), 200, 1, stream);
+      copy(cells, scratch.data(), 100, stream);
+    });
+    const Temporary<std::uint8_t> unrelated(200, stream);
+    for (int i = 0; launched_before && i < 3; ++i) graph.launch(stream);
+    manager().release(cells);
+    manager().trim();
+    EXPECT_TRUE(throws<InvalidPointer>([&] { graph.launch(stream); }, {"released"}));
+    Cells successor(100, {.kind = AllocKind::Device});
+    device_set(successor.data(), 100, 9, stream);
+    EXPECT_TRUE(throws<InvalidPointer>([&] { graph.launch(stream); }, {"released"}));
+    EXPECT_EQ(peek(successor.data(), 100), Bytes(100, 9));
+  }
+}
+
+TEST(Graphs, RefuseToLaunchOnceAGroupsObjectHasGone) {
+  const OwnedStream stream;
+  for (const bool launched_before : {false, true}) {
+    Group group({.kind = AllocKind::Device});
+    auto* const used = group.allocate<std::uint8_t>(100);
+    auto* const unused = group.allocate<std::uint8_t>(100);
+    auto* const kept = group.allocate<std::uint8_t>(100);
+    Graph outdated(stream, [&] { fill(used, 100, 1, stream); });
+    Graph valid(stream, [&] { fill(kept, 100, 2, stream); });
+    group.release(unused);
+    if (launched_before) outdated.launch(stream);
+    group.release(used);
+    EXPECT_TRUE(throws<InvalidPointer>([&] { outdated.launch(stream); }, {"released"}));
+    valid.launch(stream);
+    EXPECT_EQ(peek(kept, 100), Bytes(100, 2));
+  }
+}
+
 TEST(Graphs, RefuseToLaunchOnceABlockHasMoved) {
   if (!discrete()) GTEST_SKIP();
   const OwnedStream stream;
@@ -228,7 +356,8 @@ TEST(Graphs, RefuseWhatTheyCannotReplayAndLeaveTheCaptureValid) {
       [&] { Stream().wait(); },
       [&] { other.enqueue([] {}); },
       [&] { outside.wait(); },
-      [&] { outside.order(stream); },
+      [&] { outside.order(other); },
+      [&] { Arena(100); },
       [&] { inner.launch(stream); },
       [&] { Graph(other, [] {}); }};
   Graph graph(stream, [&] {

@@ -227,6 +227,7 @@ TEST(Capture, SurvivesTheCallsThatItsOwnStreamRefuses) {
     Event event;
     event.record(stream);
     EXPECT_TRUE(throws<Error>([&] { event.wait(); }, {"capture"}));
+    EXPECT_TRUE(throws<Error>([&] { Event().order(stream); }, {"captured"}));
     array.reset(stream);
   }));
 }

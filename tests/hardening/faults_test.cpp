@@ -116,6 +116,34 @@ void use_the_family(Stream stream) {
   manager().trim();
 }
 
+void replay(Stream stream) {
+  const OwnedStream side;
+  PoolAllocator pool({.label = "for a graph"});
+  Array<Byte> result(10);
+  Array<Byte*> holder(1);
+  holder[0] = result.data();
+  attach(holder.data());
+  on_host(result, Access::Write);
+  Event outside, forked;
+  Graph graph(stream, [&] {
+    outside.order(stream);
+    holder.to_device(stream);
+    forked.record(stream);
+    forked.order(side);
+    for (const std::size_t bytes : {std::size_t{10}, 100 * kib, 150 * kib}) {
+      const Temporary<Byte> scratch(bytes, side);
+      const Array<Byte> pooled(bytes, {.pool = &pool});
+      fill(scratch.data(), 10, Byte{6}, side);
+      copy(result.device_data(), scratch.data(), 10, side);
+    }
+    copy(result.data(), result.data() + 5, 5, stream);
+    forked.record(side);
+    forked.order(stream);
+  });
+  graph.launch(stream);
+  require(all_are(on_host(result, Access::Read), 6));
+}
+
 void exchange([[maybe_unused]] Stream stream) {
 #ifdef TEST_WITH_MPI
   Array<Byte> u(6);
@@ -152,6 +180,7 @@ std::size_t try_each(const Fault& fault, bool with_messages) {
     track(elders, stream);
     adopt(stream);
     use_the_family(stream);
+    replay(stream);
   };
   const Warnings warnings;
   for (std::size_t n = 0;; ++n) {
@@ -222,6 +251,27 @@ TEST(Faults, OfTheBackendLoseNothing) {
                         with_messages);
     }
     EXPECT_GT(tried, 15U);
+  });
+}
+
+TEST(Faults, OfTheHostsHeapInEveryReleaseAndTrimLoseNothing) {
+  in_fresh_process([] {
+    const OwnedStream stream;
+    for (const Stream released_on : {Stream(), Stream(stream), Stream(stream.native())}) {
+      for (const AllocKind kind : {AllocKind::HostPinned, AllocKind::Device}) {
+        std::vector<Array<Byte>> blocks;
+        while (blocks.size() < 1000) blocks.emplace_back(64, AllocOptions{.kind = kind});
+        for (Array<Byte>& block : blocks) {
+          allocations_until_failure() = 0;
+          block.reset(released_on);
+        }
+        allocations_until_failure() = 0;
+        manager().trim();
+        allocations_until_failure() = -1;
+        EXPECT_EQ(manager().stats().reserved_bytes, 0U);
+        EXPECT_TRUE(books_are_sound());
+      }
+    }
   });
 }
 

@@ -10,14 +10,15 @@ namespace twinmem {
 /// A point on a stream. Until it is first recorded, it counts as passed. Any number of threads may ask about
 /// it while none records it.
 ///
-/// Inside a `Graph` it forks and joins streams. From then on, each launch of that graph records it at its
-/// end.
+/// Inside a `Graph` it forks and joins streams, and each launch of that graph records it at its end. If the
+/// graph waits for it before recording it, each launch waits for the record that it has by then.
 class TWINMEM_EXPORT Event {
  public:
   /// It is not recorded yet.
   Event();
   Event(Event&& other) noexcept = default;
-  Event& operator=(Event&& other) noexcept = default;
+  /// A `Graph` that used the event which this one held before can no longer be launched.
+  Event& operator=(Event&& other) noexcept;
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;
   ~Event() = default;
@@ -29,11 +30,12 @@ class TWINMEM_EXPORT Event {
   /// Blocks until the stream has passed it. Throws `Error` if that work has failed.
   void wait() const;
   /// Later work on that stream follows it, and the host does not wait. With no stream, the host does. Throws
-  /// `Error` if the stream is being captured and the event was recorded outside the capture.
+  /// `Error` if the stream is in a CUDA capture of your own, and the event was not recorded in that capture.
   void order(Stream later) const;
 
  private:
   struct State;
+  class InGraph;
   State& state() const;
 
   std::shared_ptr<State> state_;

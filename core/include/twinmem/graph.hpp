@@ -12,9 +12,10 @@ namespace twinmem {
 /// kernel.
 ///
 /// Inside `work`, kernels, `enqueue`, syncs of pinned blocks, `copy`, `fill` and bound exchanges go on the
-/// graph's stream, or on one that has joined it through an `Event`. Blocks that are allocated and released
-/// there belong to the graph. Whatever could not be replayed throws `Error`: waits, tracked access, calls
-/// with no stream, and the release of a block from outside. One thread uses a graph at a time.
+/// graph's stream, or on one that has joined it through an `Event`. The memory of a block that is allocated
+/// and released there stays with the graph, whose later `Device` blocks reuse it. Whatever could not be
+/// replayed throws `Error`: waits, tracked access, calls with no stream, and the release of a block from
+/// outside. One thread uses a graph at a time.
 class TWINMEM_EXPORT Graph {
  public:
   /// It is empty, and cannot be launched.
@@ -32,8 +33,8 @@ class TWINMEM_EXPORT Graph {
 
   /// Queues the work on any stream of the same device, after the graph's previous launch. With no stream it
   /// follows all device work, and is complete on return. Throws `InvalidPointer`, and runs nothing, if a
-  /// block that twinmem's calls in `work` used has been released or resized; it cannot see what your kernels
-  /// use.
+  /// block or a `Group`'s object that twinmem's calls in `work` used has been released or resized; it cannot
+  /// see what your kernels use. On `cpu`, a first launch runs `work` up to the call that uses such a block.
   void launch(Stream stream);
 
  private:

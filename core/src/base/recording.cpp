@@ -1,7 +1,5 @@
 #include "base/recording.hpp"
 
-#include <algorithm>
-
 #include <fmt/format.h>
 
 #include <twinmem/error.hpp>
@@ -13,15 +11,12 @@ thread_local Recording* threads_recording = nullptr;
 
 }  // namespace
 
-Recording::Recording(Parts& parts, int device) noexcept : parts_(parts), device_(device) {
+Recording::Recording(Parts& parts, Streams& streams, const StreamRef& origin, int device)
+    : parts_(parts), streams_(streams, origin), device_(device) {
   threads_recording = this;
-  ++on_any_thread;
 }
 
-Recording::~Recording() {
-  --on_any_thread;
-  threads_recording = nullptr;
-}
+Recording::~Recording() { threads_recording = nullptr; }
 
 [[gnu::noinline]] Recording* Recording::on_this_thread() noexcept { return threads_recording; }
 
@@ -34,8 +29,10 @@ Recording* Recording::exchange(Recording* next) noexcept { return std::exchange(
 }
 
 std::shared_ptr<Replayed>& Recording::slot(const void* key) {
-  const auto found = std::ranges::find(parts_, key, &Parts::value_type::first);
-  return found != parts_.end() ? found->second : parts_.emplace_back(key, nullptr).second;
+  if (const auto found = positions_.find(key); found != positions_.end()) return parts_[found->second].second;
+  parts_.emplace_back(key, nullptr);
+  positions_.emplace(key, parts_.size() - 1);
+  return parts_.back().second;
 }
 
 void Recording::spoil(std::string_view reason) noexcept {

@@ -5,8 +5,10 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 
+#include "base/captured_streams.hpp"
 #include "base/replayed.hpp"
 
 namespace twinmem::detail {
@@ -29,15 +31,25 @@ class Recording {
     Recording* paused_;
   };
 
-  Recording(Parts& parts, int device) noexcept;
+  /// While one lives, allocation and release leave their fast paths on every thread, to look for graphs.
+  class SlowPaths {
+   public:
+    SlowPaths() noexcept { ++slow_paths; }
+    SlowPaths(const SlowPaths&) = delete;
+    SlowPaths& operator=(const SlowPaths&) = delete;
+    ~SlowPaths() { --slow_paths; }
+
+    static bool taken() noexcept { return slow_paths.load(std::memory_order_relaxed) != 0; }
+  };
+
+  /// `origin` is the stream on which the capture began.
+  Recording(Parts& parts, Streams& streams, const StreamRef& origin, int device);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording();
 
   /// Null outside one. Until any thread records, it costs one load.
-  static Recording* current() noexcept {
-    return on_any_thread.load(std::memory_order_relaxed) == 0 ? nullptr : on_this_thread();
-  }
+  static Recording* current() noexcept { return SlowPaths::taken() ? on_this_thread() : nullptr; }
   /// Throws `Error` inside one.
   static void refuse(std::string_view operation) {
     if (current() != nullptr) [[unlikely]] {
@@ -46,6 +58,7 @@ class Recording {
   }
 
   int device() const { return device_; }
+  CapturedStreams& streams() { return streams_; }
 
   /// Null the first time that the key is asked for.
   std::shared_ptr<Replayed>& slot(const void* key);
@@ -65,9 +78,12 @@ class Recording {
   static Recording* exchange(Recording* next) noexcept;
   [[noreturn]] static void throw_not_replayable(std::string_view operation);
 
-  static inline constinit std::atomic<int> on_any_thread = 0;
+  static inline constinit std::atomic<int> slow_paths = 0;
 
+  SlowPaths slow_paths_;
   Parts& parts_;
+  std::unordered_map<const void*, std::size_t> positions_;  // in `parts_`
+  CapturedStreams streams_;
   int device_;
   bool spoilt_ = false;
   std::string reason_;

@@ -27,7 +27,9 @@ void Streams::refuse_capture(NativeStream stream, std::string_view operation) co
 
 StreamRef Streams::resolve_capturable(Stream stream, std::string_view operation) const {
   if (stream.native_ != nullptr && backend_.capturing(stream.native_)) [[unlikely]] {
-    return {stream.native_, any_stream, stream.state_, true};
+    const StreamRef captured = {stream.native_, any_stream, stream.state_, true};
+    if (Recording* const recording = Recording::current()) recording->streams().use(captured);
+    return captured;
   }
   if (Recording::current() != nullptr) [[unlikely]] {
     Recording::refuse(
@@ -93,8 +95,11 @@ Marker Streams::spare_event(int device) {
         : PooledEvent{nullptr, on_device}, owner(streams), spares(spare_events) {
       const std::scoped_lock lock(owner.mutex_);
       if (spares.empty()) {
-        spares.reserve(spares.capacity() + 1);  // room for every event, so that returning one cannot throw
+        std::size_t& events = owner.devices_.at(static_cast<std::size_t>(device)).events;
+        spares.reserve(
+            std::bit_ceil(events + 1));  // room for every event, so that returning one cannot throw
         native = owner.backend_.create_event(device);
+        ++events;
       } else {
         native = spares.back();
         spares.pop_back();

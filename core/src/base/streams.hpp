@@ -29,6 +29,8 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
 
   const StreamRef& ref() const { return ref_; }
   int device() const { return device_; }
+  /// False once it has been destroyed, or is no longer borrowed.
+  bool open() const { return open_; }
 
   /// Null until the allocator has made one. It is set under the allocator's lock.
   StreamCache* cache() const { return cache_.load(std::memory_order_acquire); }
@@ -41,7 +43,7 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   std::atomic<StreamCache*> cache_ = nullptr;
   int device_;
   Mutex<LockRank::Stream> mutex_;  // orders late markers against destruction
-  bool open_ = true;
+  std::atomic<bool> open_ = true;
   // A borrowed stream is not waited for at its end. Its work ends at this marker, or failing that, nobody
   // knows where.
   std::shared_ptr<const PooledEvent> last_marker_;
@@ -136,6 +138,7 @@ class Streams {
  private:
   struct PerDevice {
     std::vector<NativeEvent> spare_events;
+    std::size_t events = 0;  ///< spare or not
     std::array<std::shared_ptr<StreamState>, 2> services;
   };
 

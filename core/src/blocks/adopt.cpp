@@ -4,6 +4,7 @@
 #include <twinmem/error.hpp>
 
 #include "blocks/draft.hpp"
+#include "blocks/first_launch.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -196,6 +197,7 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
     unpin(placement, host, bytes);
     throw;
   }
+  FirstLaunch::note_new_block(host, bytes);
   if (observer_.load() != nullptr) introduce(host, options.label, site);
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/warnings.hpp"
 #include "blocks/draft.hpp"
+#include "blocks/first_launch.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -93,15 +94,33 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
-  if (Recording* const recording = Recording::current()) [[unlikely]] {
-    return allocate_in_graph(*recording, bytes, type_alignment, options, site);
+  if (Recording::SlowPaths::taken()) [[unlikely]] {
+    return allocate_beside_graphs(bytes, type_alignment, options, site);
   }
   return allocate_with<true>(bytes, type_alignment, options, site);
 }
 
+[[gnu::noinline]] void* Blocks::allocate_beside_graphs(std::size_t bytes, std::size_t type_alignment,
+                                                       const AllocOptions& options, CallSite site) {
+  if (Recording* const recording = Recording::current())
+    return allocate_in_graph(*recording, bytes, type_alignment, options, site);
+  void* ptr = allocate_with<true>(bytes, type_alignment, options, site);
+  // A named pool's budget may have no room for a second block.
+  while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes))
+    ptr = allocate_with<true>(bytes, type_alignment, options, site);
+  FirstLaunch::note_new_block(ptr, bytes);
+  return ptr;
+}
+
+// For in_graph.cpp.
+template void* Blocks::allocate_with<false>(std::size_t, std::size_t, const AllocOptions&, CallSite);
+
 [[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Placement placement, std::size_t bytes,
                                                            std::size_t alignment, const AllocOptions& options,
                                                            bool guarded) {
+  if (user_captures_.any_graph_ended()) [[unlikely]] {
+    collect_ended_graphs();
+  }
   Draft draft(*this, placement, bytes, alignment, options, streams_.resolve(options.stream), guarded);
   BlockView& block = draft.block();
   if (placement.kind == AllocKind::Device || placement.kind == AllocKind::Unified) {

@@ -21,7 +21,8 @@ Blocks::Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Recla
       checks_(config.check),
       // AddressSanitizer must hear of each release of host memory.
       caches_(registry, traits_.discrete ? Space::Device : Space::Pageable,
-              traits_.discrete || !address_sanitizer_present()) {
+              traits_.discrete || !address_sanitizer_present()),
+      user_captures_(streams, pools, reclaimer) {
   pools.set_cache_drain([this] { caches_.drain(); });
 }
 

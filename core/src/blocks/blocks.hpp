@@ -5,8 +5,10 @@
 #include <string_view>
 
 #include "base/phase.hpp"
+#include "blocks/graph_blocks.hpp"
 #include "blocks/loans.hpp"
 #include "blocks/stream_caches.hpp"
+#include "blocks/user_captures.hpp"
 #include "pool/reclaimer.hpp"
 #include "registry/observer.hpp"
 #include "registry/registry.hpp"
@@ -33,6 +35,7 @@ class Blocks {
   /// Gives the pools any released memory that is being held back from them.
   void flush_released() noexcept {
     if (Observer* const observer = observer_.load()) observer->flush_released();
+    if (user_captures_.any_graph_ended()) collect_ended_graphs();
   }
   void give_back(const Remains& remains, const StreamRef& stream) noexcept;
 
@@ -54,6 +57,17 @@ class Blocks {
   void notice(void* memory, std::size_t bytes, AllocKind kind, std::string_view label);
   /// Releases a block that `notice` made, and leaves any other alone.
   void forget(const void* memory) noexcept;
+
+  // in_graph.cpp
+  /// Notes that the call which is being recorded uses the block. Returns whether that graph allocated it.
+  bool note_use_in_graph(Recording& recording, const BlockView& block);
+
+  // user_captures.cpp
+  /// As `allocate` with no stream. If `stream` is being captured, the block's memory stays with that graph
+  /// once it has been released, and later allocations on that stream in that capture may reuse it.
+  void* allocate_for_library(std::size_t bytes, const AllocOptions& options, NativeStream stream);
+  /// Prevents that reuse, unless `stream` is the one that the block was allocated for.
+  void note_use_on_other_stream(const void* ptr, NativeStream stream) noexcept;
 
   // loans.cpp
   /// A block that only `end_loan` ends. The program may adopt it, as it could the driver's memory.
@@ -114,8 +128,26 @@ class Blocks {
   // in_graph.cpp
   void* allocate_in_graph(Recording& recording, std::size_t bytes, std::size_t type_alignment,
                           const AllocOptions& options, CallSite site);
-  /// False if it is to be released as usual.
-  bool release_in_graph(Recording& recording, const BlockView& block, Stream stream) noexcept;
+  void before_release_in_graph(Recording& recording, const BlockView& block, Stream stream) noexcept;
+  /// A block whose memory goes to `entry`'s graph when it is released. Device memory may come from there too.
+  void* allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
+                           const GraphMemory::Joining& joining, std::size_t bytes, std::size_t type_alignment,
+                           const AllocOptions& options, CallSite site);
+  void* take_from_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
+                        const GraphMemory::Joining& joining, const Placement& placement,
+                        const Request& request, const AllocOptions& options);
+  /// Returns false if the block's memory belongs to no graph. It needs the lock.
+  bool give_to_graph(const Remains& remains, const BlockView& pieces) noexcept;
+  // user_captures.cpp
+  void keep_for_users_capture(const void* ptr, Stream stream) noexcept;
+  void collect_ended_graphs() noexcept;
+
+  // These two are for when `Recording::SlowPaths` are taken.
+  void* allocate_beside_graphs(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                               CallSite site);
+  void release_beside_graphs(const void* ptr, Stream stream) noexcept;
+  /// Check mode neither waits for the block nor paints it at its release, since a graph goes on using it.
+  static void stop_guarding(const BlockView& block) noexcept;
 
   /// For a block that has just been published. If it fails, the block is released.
   void introduce(const void* ptr, std::string_view label, CallSite site);
@@ -170,6 +202,8 @@ class Blocks {
   std::size_t pinned_fallbacks_ = 0;
   mutable StreamCaches caches_;
   Loans loans_;
+  GraphBlocks graph_blocks_;
+  UserCaptures user_captures_;
   Pool::Lock held_for_fork_;
 };
 

@@ -1,38 +1,97 @@
 // Blocks that are allocated or released inside the work of a `Graph`.
 
 #include <algorithm>
-#include <vector>
+#include <optional>
+#include <unordered_map>
 
-#include <bit>
 #include "base/naming.hpp"
 #include "base/warnings.hpp"
-#include "blocks/blocks.hpp"
+#include "blocks/draft.hpp"
 
 namespace twinmem::detail {
 
-/// The blocks that were allocated inside one graph. Each launch uses them, so one that is released inside
-/// stays live, as the graph's own, until the graph ends.
+/// The blocks that were allocated inside one graph. The memory of those that are released there stays with
+/// the graph, and the others must live for as long as it is launched.
 class Blocks::InGraph final : public Replayed {
  public:
-  struct Entry {
-    BlockView block;
-    std::string label;
-    bool reusable;  ///< by a request that differs only in its size
-    bool released = false;
-    NativeStream released_on = nullptr;
-  };
-
-  explicit InGraph(Blocks& blocks) : blocks_(blocks) {}
+  explicit InGraph(Blocks& blocks)
+      : blocks_(blocks), memory_(std::make_shared<GraphMemory>(blocks.pools_, blocks.reclaimer_)) {}
   InGraph(const InGraph&) = delete;
   InGraph& operator=(const InGraph&) = delete;
   ~InGraph() override {
-    for (const Entry& entry : entries_) {
-      if (entry.released) blocks_.release_own(entry.block, {});
-    }
+    const Recording::Pause pause;
+    Pool::Lock lock = blocks_.pools_.lock();
+    memory_->end_graph(lock);
   }
 
+  void* allocate(Recording& recording, std::size_t bytes, std::size_t type_alignment,
+                 const AllocOptions& options, CallSite site) {
+    const GraphMemory::Order order = order_of(recording, options.stream).value_or(GraphMemory::joined);
+    CapturedStreams& streams = recording.streams();
+    bool shares = options.kind.value_or(blocks_.config_.kind) == AllocKind::Device;
+    // A join makes streams wait for each other, so with several it must free room for two such blocks.
+    constexpr std::size_t least_worth_a_join = 8 * mib;
+    const GraphMemory::Joining joining = {
+        [&] { return shares = streams.join_all(); },
+        std::max(least_worth_a_join, streams.forked() ? std::min(2 * bytes, bytes + (64 * mib)) : bytes)};
+
+    const Recording::Pause pause;
+    void* const ptr =
+        blocks_.allocate_for_graph({memory_}, order, joining, bytes, type_alignment, options, site);
+    const BlockView block = blocks_.registry_.find(ptr);
+    if (!block) return ptr;
+    try {
+      live_.insert_or_assign(block.record, Entry{block, std::string(options.label)});
+    } catch (...) {
+      blocks_.release_own(block, {});
+      throw;
+    }
+    live_bytes_ += bytes;
+    peak_bytes_ = std::max(peak_bytes_, live_bytes_);
+    if (!shares) unshared_bytes_ += bytes;
+    return ptr;
+  }
+
+  /// Returns false if the block was not allocated in this graph.
+  bool note_use(const BlockView& block, GraphMemory::Order order) {
+    Entry* const entry = find(block);
+    if (entry != nullptr)
+      entry->used_in = entry->used_in.value_or(order) == order ? order : GraphMemory::unordered;
+    return entry != nullptr;
+  }
+
+  void before_release(Recording& recording, const BlockView& block, Stream stream) {
+    const GraphMemory::Order order = order_of(recording, stream).value_or(GraphMemory::unordered);
+    if (!note_use(block, order)) {
+      if (!is_live(block)) return;
+      return recording.spoil(fmt::format("it releases {}, which it did not allocate; release that outside",
+                                         blocks_.describe(block)));
+    }
+    const auto released = live_.extract(block.record);
+    live_bytes_ -= block.bytes;
+    blocks_.stop_guarding(block);
+    const Pool::Lock lock = blocks_.pools_.lock();
+    if (GraphBlocks::Entry* const entry = blocks_.graph_blocks_.find(GraphBlocks::key_of(block)))
+      entry->released_in = released.mapped().used_in.value_or(order);
+  }
+
+  void ending(const StreamRef& /*stream*/) override {
+    if (unshared_bytes_ <= (2 * peak_bytes_) + (64 * mib)) return;
+    throw Error(fmt::format(
+        "twinmem: a Graph would hold {} for blocks that need {} outside one. Only Device blocks can share "
+        "memory there, and on your own side streams only those that name their stream; use a Temporary, or "
+        "allocate the blocks outside the graph",
+        readable(unshared_bytes_), readable(peak_bytes_)));
+  }
+  void recorded() override {
+    const Pool::Lock lock = blocks_.pools_.lock();
+    for (const auto& [record, entry] : live_) {
+      if (is_live(entry.block)) blocks_.graph_blocks_.remove(GraphBlocks::key_of(entry.block));
+    }
+    memory_->end_capture();
+  }
   void check() override {
-    for (const Entry& entry : entries_) {
+    for (const auto& [record, entry] : live_) {
       if (is_live(entry.block)) continue;
       throw InvalidPointer(
           fmt::format("twinmem: launch of a Graph: a block{} that was allocated in its work has been "
@@ -41,65 +100,120 @@ class Blocks::InGraph final : public Replayed {
     }
   }
   void after(const StreamRef& stream) override {
-    for (const Entry& entry : entries_) entry.block.record->note_work_on(stream.id);
+    for (const auto& [record, entry] : live_) entry.block.record->note_work_on(stream.id);
   }
 
-  std::vector<Entry>& entries() { return entries_; }
-
  private:
+  struct Entry {
+    BlockView block;
+    std::string label;
+    std::optional<GraphMemory::Order> used_in = {};  // by twinmem's calls
+  };
+
+  Entry* find(const BlockView& block) {
+    const auto found = live_.find(block.record);
+    return found != live_.end() && found->second.block.version == block.version ? &found->second : nullptr;
+  }
+  /// None unless the stream is in the capture.
+  std::optional<GraphMemory::Order> order_of(Recording& recording, Stream stream) const {
+    if (stream.native() == nullptr || !blocks_.backend_.capturing(stream.native())) return std::nullopt;
+    blocks_.streams_.resolve_capturable(stream, "a block");
+    return recording.streams().current();
+  }
+
   Blocks& blocks_;
-  std::vector<Entry> entries_;
+  std::shared_ptr<GraphMemory> memory_;
+  std::unordered_map<const Record*, Entry> live_;
+  std::size_t live_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;
+  std::size_t unshared_bytes_ = 0;  // of blocks that could not reuse an earlier one's memory
 };
 
 [[gnu::cold, gnu::noinline]] void* Blocks::allocate_in_graph(Recording& recording, std::size_t bytes,
                                                              std::size_t type_alignment,
                                                              const AllocOptions& options, CallSite site) {
-  std::vector<InGraph::Entry>& entries = recording.part<InGraph>(this, *this).entries();
-  const Placement placement = placement_of("allocate", options.kind.value_or(config_.kind), options);
-  const bool reusable = placement.kind == AllocKind::Device && options.pool == nullptr;
-  // Only its own stream is known to follow a block's last use.
-  const auto spare = std::ranges::find_if(entries, [&](const InGraph::Entry& entry) {
-    return entry.reusable && entry.released_on != nullptr && entry.released_on == options.stream.native() &&
-           entry.block.bytes == bytes && entry.block.placement.device_id == placement.device_id &&
-           entry.label == options.label &&
-           address_of(entry.block.device) % std::max(options.alignment, type_alignment) == 0;
-  });
-  if (reusable && spare != entries.end()) {
-    spare->released = false;
-    spare->released_on = nullptr;
-    return spare->block.device;
-  }
-
-  InGraph::Entry entry = {{}, std::string(options.label), reusable};
-  entries.reserve(std::bit_ceil(entries.size() + 1));
-  const Recording::Pause pause;
-  AllocOptions for_any_stream = options;
-  for_any_stream.stream = {};
-  void* const ptr = allocate(bytes, type_alignment, for_any_stream, site);
-  entry.block = registry_.find(ptr);
-  if (entry.block) entries.push_back(std::move(entry));
-  return ptr;
+  return recording.part<InGraph>(this, *this).allocate(recording, bytes, type_alignment, options, site);
 }
 
-[[gnu::cold, gnu::noinline]] bool Blocks::release_in_graph(Recording& recording, const BlockView& block,
-                                                           Stream stream) noexcept {
+[[gnu::cold, gnu::noinline]] void Blocks::before_release_in_graph(Recording& recording,
+                                                                  const BlockView& block,
+                                                                  Stream stream) noexcept {
   try {
-    for (InGraph::Entry& entry : recording.part<InGraph>(this, *this).entries()) {
-      if (entry.block.record != block.record || entry.block.version != block.version) continue;
-      if (std::exchange(entry.released, true)) {
-        warn("release", fmt::format("{} was released already", describe(block)));
-      }
-      entry.released_on = stream.native();
-      return true;
-    }
-    if (is_live(block)) {
-      recording.spoil(
-          fmt::format("it releases {}, which it did not allocate; release that outside", describe(block)));
-    }
+    recording.part<InGraph>(this, *this).before_release(recording, block, stream);
   } catch (const std::exception& error) {
     recording.spoil(error.what());
   }
-  return false;
+}
+
+bool Blocks::note_use_in_graph(Recording& recording, const BlockView& block) {
+  return recording.part<InGraph>(this, *this).note_use(block, recording.streams().current());
+}
+
+void* Blocks::allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
+                                 const GraphMemory::Joining& joining, std::size_t bytes,
+                                 std::size_t type_alignment, const AllocOptions& options, CallSite site) {
+  const Placement placement = placement_of("allocate", options.kind.value_or(config_.kind), options);
+  const std::size_t alignment = std::max(options.alignment, type_alignment);
+  if (placement.kind == AllocKind::Device && config_.pool && bytes != 0 &&
+      std::max(bytes, alignment) <= max_bytes) {
+    // It has no margins in check mode, since the graph's other blocks would overwrite them.
+    void* const ptr = take_from_graph(entry, order, joining, placement, {bytes, alignment}, options);
+    if (observer_.load() != nullptr) introduce(ptr, options.label, site);
+    return ptr;
+  }
+  AllocOptions for_any_stream = options;
+  for_any_stream.stream = {};
+  void* const ptr = allocate_with<false>(bytes, type_alignment, for_any_stream, site);
+  if (ptr == nullptr) return nullptr;
+  const BlockView block = registry_.find(ptr);
+  try {
+    const Pool::Lock lock = pools_.lock();
+    graph_blocks_.add(block, entry);
+  } catch (...) {
+    release_own(block, {});
+    throw;
+  }
+  return ptr;
+}
+
+void* Blocks::take_from_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
+                              const GraphMemory::Joining& joining, const Placement& placement,
+                              const Request& request, const AllocOptions& options) {
+  Pool::Lock lock = pools_.lock();
+  Tenant& tenant = pools_of(options);
+  Pool& pool = tenant.pool(Space::Device, placement.device_id);
+  GraphMemory& memory = *entry.memory;
+  memory.expect_block(tenant);
+  Piece piece;
+  try {
+    piece = memory.take(pool, request, order, joining, lock);
+    if (!piece) throw_out_of_memory(tenant, pool, placement.device_id, request.exact_bytes, options.label);
+    registry_.prepare_draft(options.label);
+    graph_blocks_.add_expected(piece.address, entry);
+  } catch (...) {
+    if (piece) memory.keep(pool, piece, order);
+    memory.forget_block();
+    throw;
+  }
+  if (&tenant != &pools_.shared()) tenant.add_block();
+  publish({&registry_.take_draft(), 0, placement, nullptr, piece.address, request.exact_bytes}, tenant, {},
+          {piece}, request.alignment, {}, {.apart = true}, lock);
+  return piece.address;
+}
+
+bool Blocks::give_to_graph(const Remains& remains, const BlockView& pieces) noexcept {
+  const void* const key = GraphBlocks::key_of(remains.block);
+  const GraphBlocks::Entry* const entry = graph_blocks_.find(key);
+  if (entry == nullptr) return false;
+  const Placement& placement = pieces.placement;
+  const auto keep = [&](Space space, const Piece& piece) {
+    if (piece)
+      entry->memory->keep(remains.pools->existing(space, placement.device_id), piece, entry->released_in);
+  };
+  keep(device_space(placement), {remains.device_extent, pieces.device});
+  keep(host_space(placement), {remains.host_extent, pieces.host});
+  graph_blocks_.remove(key);
+  return true;
 }
 
 }  // namespace twinmem::detail

@@ -80,12 +80,17 @@ void Blocks::expose(const void* ptr) const noexcept {
   if (observer != nullptr && observer->guard() != nullptr) observer->guard()->expose();
 }
 
+void Blocks::stop_guarding(const BlockView& block) noexcept {
+  const BlockObserver* const observer = block.record->observer.load();
+  if (observer != nullptr && observer->guard() != nullptr) observer->guard()->abandon();
+}
+
 [[gnu::noinline]] void Blocks::release_checked(const void* ptr, Stream stream) noexcept {
   or_warn("check mode", [&] {
     const BlockView block = registry_.find(ptr);
     if (!block || block.offset_of(ptr) != 0 || !caught_capturing(stream, "release", describe(block))) return;
-    const BlockObserver* const observer = block.record->observer.load();
-    if (observer != nullptr && observer->guard() != nullptr) observer->guard()->abandon();
+    keep_for_users_capture(ptr, stream);
+    stop_guarding(block);
     stream = {};
   });
   release_at(ptr, stream);

@@ -7,22 +7,35 @@
 #include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "blocks/draft.hpp"
+#include "blocks/first_launch.hpp"
 
 namespace twinmem::detail {
 
 void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr || lost_in_fork()) return;
-  if (Recording* const recording = Recording::current()) [[unlikely]] {
-    const Recording::Pause pause;
-    const BlockView block = registry_.find(ptr);
-    if (!block || block.offset_of(ptr) != 0 || !release_in_graph(*recording, block, stream))
-      release_at(ptr, {});
-    return;
+  if (Recording::SlowPaths::taken()) [[unlikely]] {
+    return release_beside_graphs(ptr, stream);
   }
   if (checks_) [[unlikely]] {
     return release_checked(ptr, stream);
   }
   release_at(ptr, stream);
+}
+
+[[gnu::noinline]] void Blocks::release_beside_graphs(const void* ptr, Stream stream) noexcept {
+  const BlockView block = registry_.find(ptr);
+  if (!block || block.offset_of(ptr) != 0 || marks_of(block).owned) return warn_bad_release(ptr);
+  if (Recording* const recording = Recording::current()) {
+    before_release_in_graph(*recording, block, stream);
+    const Recording::Pause pause;
+    return release_at(ptr, {});
+  }
+  if (traits_.discrete) {
+    keep_for_users_capture(ptr, stream);
+  } else {
+    FirstLaunch::note_release(ptr, block.bytes);
+  }
+  checks_ ? release_checked(ptr, stream) : release_at(ptr, stream);
 }
 
 void Blocks::release_at(const void* ptr, Stream stream) noexcept {
@@ -33,7 +46,8 @@ void Blocks::release_at(const void* ptr, Stream stream) noexcept {
   StreamRef last_use;
   try {
     last_use = streams_.resolve(stream);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no stream, it waits for all of them
+  } catch (const std::exception&) {
+    keep_for_users_capture(ptr, stream);  // if that is not the cause, the release follows all streams
   }
   const auto found = [&](const BlockView& block) {
     return (ptr == block.host || ptr == block.device) && release_block(block, last_use, Ending::ByUser);
@@ -43,10 +57,10 @@ void Blocks::release_at(const void* ptr, Stream stream) noexcept {
 
 void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexcept {
   if (lost_in_fork()) return;
-  Recording* const recording = Recording::current();
+  if (Recording* const recording = Recording::current()) before_release_in_graph(*recording, block, {});
+  if (!traits_.discrete && is_live(block)) FirstLaunch::note_release(GraphBlocks::key_of(block), block.bytes);
   const Recording::Pause pause;
-  if (recording == nullptr || !release_in_graph(*recording, block, {}))
-    release_block(block, stream, Ending::ByOwner);
+  release_block(block, stream, Ending::ByOwner);
 }
 
 bool Blocks::release_block(const BlockView& block, StreamRef stream, Ending ending) noexcept {
@@ -57,7 +71,10 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, Ending endi
   Record& record = *block.record;
   if (StreamCache* const cache =
           stream.owned != nullptr && record.isolated ? stream.owned->cache() : nullptr) {
-    if (record.busy_on.load(std::memory_order_relaxed) == stream.id && cache->release(block)) return true;
+    // Marks are read without the lock, since only the thread that releases an isolated block sets one.
+    if (record.busy_on.load(std::memory_order_relaxed) == stream.id && !record.marks.apart &&
+        cache->release(block))
+      return true;
   }
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
@@ -146,14 +163,16 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
   if (remains.host_extent != nullptr) pieces.host -= remains.lead;
   if (remains.device_extent != nullptr) pieces.device -= remains.lead;
   Pool::Lock lock = pools_.lock();
-  give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream, remains.worked_on,
-              remains.idle);
+  if (graph_blocks_.empty() || !give_to_graph(remains, pieces)) {
+    give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream, remains.worked_on,
+                remains.idle);
+  }
   pools_.after_release(*remains.pools, lock);
 }
 
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
   if (lost_in_fork()) return;
-  if (Recording::current() == nullptr && !checks_ && try_release_at(ptr, stream)) return;
+  if (!Recording::SlowPaths::taken() && !checks_ && try_release_at(ptr, stream)) return;
   const BlockView block = registry_.find(ptr);
   if (!block || block.offset_of(ptr) != 0 || marks_of(block).owned)
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));

@@ -1,29 +1,35 @@
 #include <twinmem/event.hpp>
 
 #include <algorithm>
+#include <unordered_set>
+
 #include "front/runtime.hpp"
 
 namespace twinmem {
 
-/// It is also its own part of each graph that it was recorded in.
-struct Event::State final : detail::Replayed {
+struct Event::State {
   void record(const detail::StreamRef& stream) {
     detail::Streams& streams = detail::runtime().streams;
-    if (markers.size() == 1) {
+    if (stream.captured) {
+      captured = streams.mark(stream);
+      return;
+    }
+    if (markers.size() == 1 && markers.front().use_count() == 1) {
       streams.mark_again(markers.front(), stream);
     } else {
       markers = {streams.mark(stream)};
     }
-    captured = stream.captured;
-    if (!captured) streams.failures().take_snapshot(stream.id, depends_on);
+    captured = nullptr;
+    streams.failures().take_snapshot(stream.id, depends_on);
   }
 
-  void recorded() override {
-    markers.clear();
-    depends_on = {};
-    captured = false;
+  /// The stream is not being captured.
+  void order(Stream later) const {
+    detail::Streams& streams = detail::runtime().streams;
+    for (const detail::Marker& marker : markers)
+      streams.backend().order_after(marker->native, later.native());
+    if (!depends_on.rounds.empty()) streams.failures().inherit(depends_on, streams.resolve(later).id);
   }
-  void after(const detail::StreamRef& stream) override { record(stream); }
 
   void require_uncaptured(std::string_view operation) const {
     detail::Recording::refuse(operation);
@@ -36,13 +42,70 @@ struct Event::State final : detail::Replayed {
   }
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
-  detail::Fence markers;
+  detail::Fence markers;  ///< of its last record outside a capture
   detail::StreamFailures::Snapshot depends_on;
-  bool captured = false;
+  detail::Marker captured;  ///< of a later record in a capture; a `Graph` clears it once it is made
+  bool replaced = false;    ///< its `Event` has been assigned another
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
+/// The events that one graph records, and those from outside that it waits for.
+class Event::InGraph final : public detail::Replayed {
+ public:
+  static InGraph& of(detail::Recording& recording) {
+    static constexpr char key = 0;
+    return recording.part<InGraph>(&key);
+  }
+
+  void record(const std::shared_ptr<State>& event, detail::Recording& recording) {
+    recorded_.insert(event);
+    event->captured = recording.streams().mark_current();
+  }
+  void await(const std::shared_ptr<State>& event) { awaited_.insert(event); }
+
+  void recorded() override {
+    for (const auto& event : recorded_) event->captured = nullptr;
+    // These were local to the work, and only forked and joined its streams.
+    std::erase_if(recorded_, [](const auto& event) { return event.use_count() == 1; });
+  }
+  void check() override {
+    const auto replaced = [](const auto& event) { return event->replaced; };
+    if (std::ranges::any_of(recorded_, replaced) || std::ranges::any_of(awaited_, replaced)) {
+      throw Error(
+          "twinmem: launch of a Graph: an Event that it uses has been assigned another; make the graph "
+          "again");
+    }
+    for (const auto& event : awaited_) event->require_uncaptured("launch of a Graph that waits for an Event");
+  }
+  // The whole launch waits, since a graph's node could wait only for an event that is fixed when it is made.
+  void before(const detail::StreamRef& stream) override {
+    for (const auto& event : awaited_) event->order(stream.native);
+  }
+  // Only these events share the marker, and all of them move.
+  void after(const detail::StreamRef& stream) override {
+    if (recorded_.empty()) return;
+    detail::runtime().streams.mark_again(end_, stream);
+    for (const auto& event : recorded_) {
+      event->markers.assign(1, end_);
+      detail::runtime().streams.failures().take_snapshot(stream.id, event->depends_on);
+      event->captured = nullptr;
+    }
+  }
+
+ private:
+  std::unordered_set<std::shared_ptr<State>> recorded_;
+  std::unordered_set<std::shared_ptr<State>> awaited_;
+  detail::Marker end_;
+};
+
 Event::Event() : state_(std::make_shared<State>()) {}
+
+Event& Event::operator=(Event&& other) noexcept {
+  if (this == &other) return *this;
+  if (state_) state_->replaced = true;
+  state_ = std::move(other.state_);
+  return *this;
+}
 
 Event::State& Event::state() const {
   if (!state_) throw Error("twinmem: this Event has been moved from");
@@ -53,12 +116,13 @@ void Event::record(Stream stream) {
   State& own = state();
   detail::Streams& streams = detail::runtime().streams;
   const detail::StreamRef on = streams.resolve_capturable(stream, "Event::record");
-  if (detail::Recording* const recording = detail::Recording::current()) recording->slot(&own) = state_;
+  if (detail::Recording* const recording = detail::Recording::current())
+    return InGraph::of(*recording).record(state_, *recording);
   if (on) return own.record(on);
   std::optional<detail::Fence> fence = streams.mark_all();
   if (!fence) streams.wait_all();
   own.markers = std::move(fence).value_or(detail::Fence());
-  own.captured = false;
+  own.captured = nullptr;
   streams.failures().take_snapshot(detail::any_stream, own.depends_on);
 }
 
@@ -79,13 +143,17 @@ void Event::wait() const {
 
 void Event::order(Stream later) const {
   if (later.native() == nullptr) return wait();
-  if (state().markers.empty()) return;
+  const State& own = state();
   detail::Runtime& runtime = detail::runtime();
-  if (!state_->captured) runtime.streams.refuse_capture(later.native(), "a wait for an Event from outside");
-  for (const detail::Marker& marker : state_->markers)
-    runtime.backend->order_after(marker->native, later.native());
-  if (!state_->captured && !state_->depends_on.rounds.empty())
-    runtime.streams.failures().inherit(state_->depends_on, runtime.streams.resolve(later).id);
+  detail::Recording* const recording = detail::Recording::current();
+  if (own.captured) runtime.backend->order_after(own.captured->native, later.native());
+  if (recording != nullptr) {
+    runtime.streams.resolve_capturable(later, "a wait for an Event");
+    own.captured ? recording->streams().note_wait(*own.captured) : InGraph::of(*recording).await(state_);
+  }
+  if (own.captured || recording != nullptr) return;
+  runtime.streams.refuse_capture(later.native(), "a wait for an Event from outside");
+  own.order(later);
 }
 
 }  // namespace twinmem

@@ -1,8 +1,11 @@
 #include <twinmem/graph.hpp>
 
 #include <exception>
+#include <optional>
+#include <vector>
 
 #include "base/process.hpp"
+#include "blocks/first_launch.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem {
@@ -30,6 +33,32 @@ class Attempts {
 
 }  // namespace
 
+namespace detail {
+
+/// A graph of a backend that has no captures. It calls its work at each launch.
+class CalledWork {
+ public:
+  explicit CalledWork(std::function<void()> work)
+      : work_(std::move(work)), first_launch_(std::in_place, runtime().registry, runtime().blocks) {}
+
+  void launch() {
+    for (const auto& hold : holds_) hold->require_in_place("launch of a Graph");
+    if (!first_launch_) return work_();
+    for (const auto& [block, range] : first_launch_->run(work_)) {
+      // One that has gone was allocated and released in the work.
+      if (is_live(block)) holds_.push_back(runtime().mirrors.hold(Target{block, range}));
+    }
+    first_launch_.reset();
+  }
+
+ private:
+  std::function<void()> work_;
+  std::optional<FirstLaunch> first_launch_;
+  std::vector<std::unique_ptr<BlockHold>> holds_;
+};
+
+}  // namespace detail
+
 struct Graph::State {
   void record(Stream stream, const std::function<void()>& recorded_work);
   void check() const;
@@ -39,19 +68,22 @@ struct Graph::State {
   int device = 0;
   detail::Recording::Parts parts;
   std::unique_ptr<detail::Replay> replay;
-  std::function<void()> work;  ///< in place of those two, where there is no capture
+  std::optional<detail::CalledWork> called;  ///< in place of those two, where there is no capture
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
 void Graph::State::record(Stream stream, const std::function<void()>& recorded_work) {
   detail::Backend& backend = *detail::runtime().backend;
+  detail::Streams& streams = detail::runtime().streams;
+  detail::runtime().blocks.flush_released();  // so that the graph can use the memory of an earlier step
+  detail::runtime().pools.mark_lanes();
   backend.begin_capture(stream.native());
   Attempts attempts;
   attempts.make([&] {
-    detail::Recording recording(parts, device);
+    detail::Recording recording(parts, streams, {.native = stream.native()}, device);
     recorded_work();
     recording.throw_if_spoilt();
-    const detail::StreamRef captured = detail::runtime().streams.resolve_capturable(stream, "making a Graph");
+    const detail::StreamRef captured = streams.resolve_capturable(stream, "making a Graph");
     for (const auto& part : parts) {
       if (part.second) part.second->ending(captured);
     }
@@ -88,7 +120,7 @@ Graph::Graph(Stream stream, std::function<void()> work) : state_(std::make_uniqu
   if (!work) throw Error("twinmem: a Graph was given an empty function");
   detail::Runtime& runtime = detail::runtime();
   if (!runtime.backend->traits().discrete) {
-    state_->work = std::move(work);
+    state_->called.emplace(std::move(work));
     return;
   }
   if (stream.native() == nullptr)
@@ -112,7 +144,7 @@ Graph::~Graph() {
 
 void Graph::launch(Stream stream) {
   if (!state_) throw Error("twinmem: this Graph is empty, or has been moved from");
-  if (state_->work) return state_->work();
+  if (state_->called) return state_->called->launch();
   detail::Streams& streams = detail::runtime().streams;
   const detail::StreamRef on = streams.resolve_uncaptured(stream, "the launch of a Graph");
   if (on && streams.device_of(on) != state_->device) {

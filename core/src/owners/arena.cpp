@@ -21,6 +21,7 @@ void submit(const detail::ArenaCommand& command, const detail::StreamRef& stream
 }  // namespace
 
 Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
+  detail::Recording::refuse("making an Arena");
   AllocOptions own = options;
   own.kind = options.kind.value_or(AllocKind::Device);
   own.label = options.label.empty() ? "Arena" : options.label;
@@ -78,6 +79,7 @@ void Arena::reset(Stream stream) {
 }
 
 void* detail::take_through_device(const ArenaRef& arena, std::size_t bytes, std::size_t alignment) {
+  Recording::refuse("the host's allocation from an Arena");
   Scratch answer = runtime().scratch.pinned(sizeof(void*), device_holding(arena.state_));
   void** const result = reinterpret_cast<void**>(answer.data());
   submit({arena, result, bytes, alignment}, {});

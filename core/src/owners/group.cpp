@@ -16,6 +16,7 @@
 #include "base/locks.hpp"
 #include "base/process.hpp"
 #include "base/recording.hpp"
+#include "blocks/first_launch.hpp"
 #include "front/runtime.hpp"
 #include "owners/holes.hpp"
 
@@ -110,6 +111,7 @@ class Group::State {
       park(*object);
       throw;
     }
+    detail::FirstLaunch::note_new_block(address, bytes);
     ++chunk.objects;
     const std::size_t pages_before = pages_in_use_;
     for_each_page(*object, [&](std::uint32_t& users) { pages_in_use_ += users++ == 0 ? 1 : 0; });
@@ -131,6 +133,7 @@ class Group::State {
     const Object object = found->second;
     const std::size_t first = block.offset_of(ptr);
     runtime_.mirrors.before_release(block, {first, first + object.bytes});
+    detail::FirstLaunch::note_release(found->first, object.bytes);
     objects_.erase(found);
     for_each_page(object, [&](std::uint32_t& users) { pages_in_use_ -= --users == 0 ? 1 : 0; });
     park(object);

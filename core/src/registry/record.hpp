@@ -35,7 +35,7 @@ struct Marks {
   bool noticed : 1 = false;     ///< adopted on behalf of an allocator that frees it only when it is idle
   bool loose_tail : 1 = false;  ///< its last `loose_tail_bytes` may not be its own
 
-  bool apart : 1 = false;  ///< from a named pool, or from none
+  bool apart : 1 = false;  ///< from a named pool or from none, or its memory goes to a graph
   bool owned : 1 = false;  ///< only its owner may release it
   bool advised : 1 = false;
 

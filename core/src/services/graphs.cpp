@@ -8,6 +8,10 @@ namespace twinmem::detail::services {
 
 bool in_graph() noexcept { return Recording::current() != nullptr; }
 
+std::uint64_t capture_id(const StreamRef& stream) {
+  return stream ? runtime().backend->capture_id(stream.native) : 0;
+}
+
 std::shared_ptr<Replayed>& graph_part(const void* key) { return Recording::current()->slot(key); }
 
 void keep_for_replays(std::shared_ptr<const void> object) {
@@ -23,6 +27,14 @@ void keep_for_replays(std::shared_ptr<const void> object) {
   static Mutex<LockRank::Leaf> mutex;
   const std::scoped_lock lock(mutex);
   for_ever->insert(std::move(object));
+}
+
+void* allocate_for_library(std::size_t bytes, const AllocOptions& options, Stream stream) {
+  return runtime().blocks.allocate_for_library(bytes, options, stream.native());
+}
+
+void note_use_on_other_stream(const void* ptr, Stream stream) noexcept {
+  running()->blocks.note_use_on_other_stream(ptr, stream.native());
 }
 
 HostWork::HostWork(std::function<void()> work) : call_(std::make_unique<HostCall>(std::move(work))) {}

@@ -4,6 +4,8 @@
 #include <functional>
 #include <memory>
 
+#include <twinmem/types.hpp>
+
 #include "base/replayed.hpp"
 #include "services/streams.hpp"
 
@@ -17,10 +19,21 @@ using detail::Replayed;
 
 /// Whether this thread is inside the work of a `Graph` that is being made.
 TWINMEM_EXPORT bool in_graph() noexcept;
-/// That graph's part for the object at `key`. It is null the first time.
+/// Identifies the capture that the stream is in, for the life of the process. Zero if it is in none.
+TWINMEM_EXPORT std::uint64_t capture_id(const StreamRef& stream);
+/// The part of the `Graph` that is being made for the object at `key`. It is null the first time.
 TWINMEM_EXPORT std::shared_ptr<Replayed>& graph_part(const void* key);
 /// Keeps an object that captured work uses: as long as the `Graph` lives, or for ever in any other capture.
 TWINMEM_EXPORT void keep_for_replays(std::shared_ptr<const void> object);
+
+// For another library's allocator hook, which is told the stream of an allocation but not that of its last
+// use.
+
+/// Device memory that any stream may use. If `stream` is being captured, the memory stays out of the pools
+/// while the captured graph lives, and later allocations on that stream in that capture may reuse it.
+TWINMEM_EXPORT void* allocate_for_library(std::size_t bytes, const AllocOptions& options, Stream stream);
+/// Another stream uses the block at `ptr` too, so its capture must not reuse it.
+TWINMEM_EXPORT void note_use_on_other_stream(const void* ptr, Stream stream) noexcept;
 
 /// Host work that streams run any number of times, captured or not. It outlives every run.
 class TWINMEM_EXPORT HostWork {

@@ -1,6 +1,7 @@
 // Tracked access.
 #include <fmt/core.h>
 
+#include "blocks/first_launch.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {
@@ -177,6 +178,7 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
         "twinmem: {} of {} at a null pointer; has its block no such side, or a lazy or evictable mirror?",
         operation, readable(bytes)));
   }
+  FirstLaunch::note_use(ptr, bytes);
   BlockView block = registry_.find(ptr);
   // What starts in a loose tail and leaves the block is a neighbour that twinmem does not know.
   if (block && bytes > block.bytes - block.offset_of(ptr) && block.ends_soon_after(ptr) &&

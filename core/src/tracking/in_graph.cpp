@@ -1,59 +1,194 @@
 // The library's own uses of blocks, when they are captured. Nothing happens to a block then, so a `Graph`
 // notes each use, and keeps the block's books at every launch.
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
 #include <vector>
 
-#include <fmt/core.h>
 #include "base/box_operations.hpp"
+#include "tracking/captured_block.hpp"
 #include "tracking/held.hpp"
+#include "tracking/member_values.hpp"
 
 namespace twinmem::detail {
 
+/// A read of a tracked block needs its bytes current. Those that the graph has not changed by then are copied
+/// before each launch. Those that it has written on the other side are copied by the graph itself.
 class Mirrors::InGraph final : public Replayed {
  public:
   explicit InGraph(Mirrors& mirrors) : mirrors_(mirrors) {}
 
-  void add(const CapturedUse& use) {
-    entries_.push_back({use, mirrors_.hold(use.target), mirrors_.attachments_.offsets_in(use.target)});
+  void add(Recording& recording, std::string_view operation, const CapturedUse& use) {
+    const auto& [block, range] = use.target;
+    Entry entry = {.use = use, .made_inside = mirrors_.blocks_.note_use_in_graph(recording, block)};
+    if (entry.made_inside && block.one_sided()) return;
+    CapturedBlock& captured = blocks_[{block.record, block.version}];
+    if (!block.one_sided()) {
+      // A download first brings back what an eviction has dropped.
+      const bool restores =
+          use.syncs && use.side == Side::Host && block.placement.mirror == Mirror::Evictable;
+      if (use.syncs ? restores : use.access != Access::Write)
+        plan_read(recording, operation, captured, entry);
+    }
+    append(recording, operation, captured, std::move(entry));
+  }
+
+  void recorded() override {
+    blocks_.clear();
+    std::erase_if(entries_,
+                  [](const Entry& entry) { return entry.made_inside && !is_live(entry.use.target.block); });
   }
 
   void check() override {
-    constexpr std::string_view operation = "launch of a Graph";
-    for (const auto& [use, hold, members] : entries_) {
-      hold->require_in_place(operation);
-      if (!use.syncs || (members.empty() && !mirrors_.attachments_.any())) continue;
-      if (mirrors_.attachments_.offsets_in(use.target) != members) {
-        throw Error(fmt::format(
-            "twinmem: {}: members of {} have been attached or detached since it was made; make it again",
-            operation, mirrors_.blocks_.describe(use.target.block)));
-      }
-      mirrors_.follow_members(operation, use.side, use.target);
+    for (const Entry& entry : entries_) {
+      const Target& target = entry.use.target;
+      entry.hold->require_in_place(launch);
+      if (entry.reads_stale_bytes && Held(target.block).tracks(target.range))
+        refuse(target, "it has had its first tracked access since the graph was made");
+      if (!entry.use.syncs || (entry.members.empty() && !mirrors_.attachments_.any())) continue;
+      if (mirrors_.attachments_.offsets_in(target) != entry.members)
+        refuse(target, "members have been attached or detached there since the graph was made");
     }
   }
-  // Whatever is copied here is current before the graph, so it does no harm if the graph overwrites it first.
+
   void before(const StreamRef& stream) override {
-    for (const Entry& entry : entries_) mirrors_.before_replay(entry.use, stream);
+    for (const Entry& entry : entries_) {
+      const CapturedUse& use = entry.use;
+      use.target.block.record->note_work_on(stream.id);
+      if (use.target.block.one_sided()) continue;
+      if (use.syncs && !entry.implicit) mirrors_.follow_members(launch, use.side, use.target);
+      Held held(use.target.block);
+      if (held.hazards() != nullptr) prepare_tracked(held, entry, stream);
+      if (!entry.member_values) continue;
+      mirrors_.attachments_.note_missing(use.target);
+      entry.member_values->set(mirrors_.attachments_.take_missing(use.target), mirrors_.copier_, stream);
+    }
   }
+
+  void not_launched() noexcept override {
+    for (const Entry& entry : entries_) {
+      if (entry.member_values) mirrors_.attachments_.note_missing(entry.use.target);
+    }
+  }
+
   void after(const StreamRef& stream) override {
-    for (const Entry& entry : entries_) mirrors_.after_replay(entry.use, stream);
+    for (const Entry& entry : entries_) {
+      mirrors_.after_replay(entry.use, stream);
+      if (entry.member_values) entry.member_values->launched(stream);
+    }
   }
 
  private:
+  static constexpr std::string_view launch = "launch of a Graph";
+
   struct Entry {
     CapturedUse use;
-    std::unique_ptr<BlockHold> hold;
-    std::vector<std::size_t> members;  // which its copies go around
+    bool made_inside = false;
+    bool implicit = false;           // a sync that stands for tracking's own copy
+    bool reads_stale_bytes = false;  // which is right only while the block is untracked
+    std::vector<Range> read_as_at_launch = {};
+    std::unique_ptr<BlockHold> hold = {};
+    std::vector<std::size_t> members = {};  // which its copies go around
+    std::unique_ptr<MemberValues> member_values = {};
   };
+
+  static Side side_read_by(const CapturedUse& use) { return use.syncs ? other(use.side) : use.side; }
+
+  [[noreturn]] void refuse(const Target& target, std::string_view reason) const {
+    throw Error(fmt::format("twinmem: {} that uses {}: {}; make it again", launch,
+                            mirrors_.blocks_.describe(target.block), reason));
+  }
+  [[noreturn]] void refuse_capture(std::string_view operation, const Target& target,
+                                   std::string_view reason) const {
+    throw Error(fmt::format("twinmem: {} of {} cannot be captured in a Graph: {}", operation,
+                            mirrors_.blocks_.describe(target.block), reason));
+  }
+
+  void plan_read(Recording& recording, std::string_view operation, CapturedBlock& captured, Entry& entry) {
+    const auto& [block, range] = entry.use.target;
+    const Side side = side_read_by(entry.use);
+    entry.read_as_at_launch = captured.unchanged(range);
+    const std::vector<Range> stale = captured.stale(side, range);
+    if (stale.empty()) return;
+    entry.reads_stale_bytes = !Held(block).tracks(range);
+    if (entry.reads_stale_bytes) return;
+    if (block.placement.host_memory != HostMemory::Pinned) {
+      refuse_capture(operation, entry.use.target,
+                     "it is tracked, and needs values that the graph writes on its other side, but its host "
+                     "side is not pinned; make it HostPinned");
+    }
+    NativeStream stream = recording.streams().native(recording.streams().current());
+    for (const Range& part : stale) {
+      append(recording, operation, captured,
+             {.use = {{block, part}, side, Access::Write, true},
+              .made_inside = entry.made_inside,
+              .implicit = true});
+      const Held held(block);
+      for (const Range& piece : mirrors_.attachments_.around_members(block, {&part, 1}))
+        mirrors_.copier_.copy_plainly(held.copy(side, piece), stream);
+    }
+  }
+
+  void append(Recording& recording, std::string_view operation, CapturedBlock& captured, Entry entry) {
+    const CapturedUse& use = entry.use;
+    const auto& [block, range] = use.target;
+    const bool mirrored = !block.one_sided() && !block.one_address();
+    CapturedStreams& streams = recording.streams();
+    entry.hold = mirrors_.hold(use.target);
+    if (use.syncs) entry.members = mirrors_.attachments_.offsets_in(use.target);
+    const auto overwritten = [&](std::size_t offset) {
+      return captured.written_on_host({offset, offset + sizeof(void*)});
+    };
+    if (use.side == Side::Device && std::ranges::any_of(entry.members, overwritten))
+      refuse_capture(operation, use.target, "the graph has overwritten an attached member on the host");
+
+    const auto order = [&](Side side, bool writes) {
+      captured.order({mirrored ? side : Side::Device, range, writes}, streams);
+    };
+    if (use.syncs) order(other(use.side), false);
+    if (!use.syncs || mirrored) order(use.side, use.access != Access::Read);
+    if (mirrored && use.side == Side::Device && !entry.members.empty()) {
+      entry.member_values =
+          std::make_unique<MemberValues>(mirrors_.blocks_, mirrors_.streams_, block.record->view(),
+                                         entry.members, streams.native(streams.current()));
+    }
+    if (mirrored && use.syncs) {
+      for (const Range& row : use.box ? rows_of(*use.box) : std::vector{range}) captured.synced(row);
+    } else if (mirrored && use.access != Access::Read) {
+      captured.written(use.side, range);
+    }
+    entries_.push_back(std::move(entry));
+  }
+
+  void prepare_tracked(Held& held, const Entry& entry, const StreamRef& stream) const {
+    const CapturedUse& use = entry.use;
+    const Range& range = use.target.range;
+    if (held.tracks(range)) {
+      for (const Range& part : entry.read_as_at_launch)
+        mirrors_.begin_access(held, side_read_by(use), part, Access::Read, stream);
+    }
+    if (use.syncs) {
+      Mirrors::before(held, use.side, range, stream);
+    } else if (use.access != Access::Read) {
+      mirrors_.begin_own_access(held, use.side, range, Access::Write, stream);
+    } else {
+      held.hazards()->order(held.use(use.side, range, false), stream);
+    }
+  }
 
   Mirrors& mirrors_;
   std::vector<Entry> entries_;
+  std::map<std::pair<const Record*, std::uint32_t>, CapturedBlock> blocks_;  // until the graph is made
 };
 
 void Mirrors::note_captured(std::string_view operation, const CapturedUse& use) {
   const BlockView& block = use.target.block;
   if (!block) return;
   if (Recording* const recording = Recording::current()) {
-    recording->part<InGraph>(this, *this).add(use);
+    recording->part<InGraph>(this, *this).add(*recording, operation, use);
   } else {
     block.record->note_work_on(any_stream);
   }
@@ -78,20 +213,6 @@ void Mirrors::note_captured(std::string_view operation, const CapturedUse& use) 
 void Mirrors::mark_synced(Held& held, const CapturedUse& sync) const {
   if (!held.block.one_address())
     sync.box ? mark_synced(held, *sync.box) : mark_synced(held, sync.target.range);
-}
-
-void Mirrors::before_replay(const CapturedUse& use, const StreamRef& stream) {
-  const auto& [block, range] = use.target;
-  block.record->note_work_on(stream.id);
-  if (block.one_sided()) return;
-  Held held(block);
-  if (use.syncs) {
-    prepare_sync(held, use.side, range, stream);
-    before(held, use.side, range, stream);
-    if (attachments_.any() && use.side == Side::Device) rewrite_members(held, range, stream);
-  } else {
-    begin_own_access(held, use.side, range, use.access, stream);
-  }
 }
 
 void Mirrors::after_replay(const CapturedUse& use, const StreamRef& stream) {

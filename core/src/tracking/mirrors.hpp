@@ -164,7 +164,6 @@ class Mirrors final : public ReleaseListener {
   void sync_target(Side to, const Target& target, const StreamRef& stream);
   void sync_captured(Side to, const Target& target, const BoxCopy* box, NativeStream stream);
 
-  void before_replay(const CapturedUse& use, const StreamRef& stream);
   void after_replay(const CapturedUse& use, const StreamRef& stream);
 
   void refuse_dropping_values(Held& held, Side side, const Range& range) const;

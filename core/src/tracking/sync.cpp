@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/box_operations.hpp"
+#include "blocks/first_launch.hpp"
 #include "tracking/held.hpp"
 
 namespace twinmem::detail {
@@ -27,6 +28,12 @@ std::pair<Place, Shape> in_bytes(Side to, const Box& box, std::size_t element_by
   return {{(box.first[2] * plane) + (box.first[1] * row) + (box.first[0] * element_bytes), row, plane, 0,
            nullptr},
           {box.count[0] * element_bytes, box.count[1], box.count[2]}};
+}
+
+/// There is nothing to copy, but the call still reports what is wrong.
+void sync_in_one_memory(Streams& streams, std::span<const Target> targets, Stream stream) {
+  for (const auto& [block, range] : targets) FirstLaunch::note_use(block.host + range.begin, range.size());
+  streams.require_right_results({.native = stream.native()});
 }
 
 /// The copies of a batch that take one route.
@@ -111,7 +118,7 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve(name_of(to), ptr, bytes);
   follow_members(name_of(to), to, target);
-  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
+  if (!discrete_) return sync_in_one_memory(streams_, {&target, 1}, stream);
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) [[unlikely]] {
     return sync_captured(to, target, nullptr, on.native);
@@ -132,7 +139,7 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
   }
   for (const Target& target : targets) follow_members(name_of(to), to, target);
   if (targets.empty()) return;
-  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
+  if (!discrete_) return sync_in_one_memory(streams_, targets, stream);
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) {
     for (const Target& target : targets) sync_captured(to, target, nullptr, on.native);
@@ -204,7 +211,7 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   place.offset += target.range.begin;
   target.range.begin = place.offset;
   follow_members(name_of(to), to, target);
-  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
+  if (!discrete_) return sync_in_one_memory(streams_, {&target, 1}, stream);
   BoxCopy copy = {place, place, shape};
   copy.from.base = 1;
 

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "base/stream_ref.hpp"
+
+namespace twinmem::detail {
+
+class Streams;
+struct PooledEvent;
+
+/// The streams that the work of a `Graph` has used so far. It adds the order between them that twinmem's
+/// calls would have had outside a graph.
+class CapturedStreams {
+ public:
+  /// Streams are numbered as they appear, since a destroyed stream's handle can be given to a new one.
+  using Index = std::size_t;
+
+  CapturedStreams(Streams& streams, const StreamRef& origin);
+
+  /// Call before twinmem puts work on a captured stream.
+  Index use(const StreamRef& stream);
+  /// The stream of the call that is being recorded.
+  Index current() const { return current_; }
+  NativeStream native(Index stream) const { return entries_[stream].native; }
+  /// Counts twinmem's calls on the current stream.
+  std::size_t position() const { return entries_[current_].past.at(current_); }
+
+  /// Records an event behind the current stream's work so far.
+  std::shared_ptr<const PooledEvent> mark_current() { return mark(current_); }
+  /// Call once the current stream has been made to wait for an event.
+  void note_wait(const PooledEvent& event);
+  /// Later work on the current stream follows the call at `position` of `earlier`, unless it does already.
+  void follow(Index earlier, std::size_t position);
+
+  /// Whether any stream but the first has been used.
+  bool forked() const { return entries_.size() > 1; }
+  /// Later work on every stream follows all work so far. Returns false, and does nothing, if a stream that
+  /// twinmem does not own may have been destroyed.
+  bool join_all();
+
+ private:
+  /// For each stream, the position of the latest call that some point follows.
+  using Past = std::map<Index, std::size_t>;
+
+  struct Entry {
+    NativeStream native;
+    std::shared_ptr<StreamState> owned;
+    std::shared_ptr<const PooledEvent> end;  // behind twinmem's calls on it; null if there has been one since
+    Past past = {};
+  };
+
+  static bool destroyed(const Entry& entry);
+  std::shared_ptr<const PooledEvent> mark(Index stream);
+  void note_wait(Index stream, const PooledEvent& event);
+  void wait(Index stream, const PooledEvent& event);
+
+  Streams& streams_;
+  std::vector<Entry> entries_;
+  std::unordered_map<NativeStream, Index> by_handle_;
+  std::unordered_map<const PooledEvent*, Past> pasts_of_events_;
+  std::vector<Index> to_join_;  // all but the first, and those that were destroyed before the last join
+  std::shared_ptr<const PooledEvent> joined_;
+  Index current_ = 0;
+};
+
+}  // namespace twinmem::detail

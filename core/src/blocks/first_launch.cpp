@@ -1,0 +1,176 @@
+#include "blocks/first_launch.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+#include <new>
+#include <unordered_set>
+#include <utility>
+
+#include <twinmem/error.hpp>
+
+#include "blocks/blocks.hpp"
+
+namespace twinmem::detail {
+namespace {
+
+/// The addresses that have been released while any graph awaited its first launch. Thread-safe.
+class ReleaseLog {
+ public:
+  /// Returns the number of releases so far.
+  std::uint64_t add_reader() {
+    const std::scoped_lock lock(mutex_);
+    ++readers_;
+    newer_blocks_ = {};
+    return releases_;
+  }
+  void remove_reader() noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (--readers_ != 0) return;
+    ranges_.clear();
+    newer_blocks_.clear();
+  }
+
+  void add(const Range& range) noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (readers_ == 0 || newer_blocks_.erase(range.begin) != 0) return;
+    ++releases_;
+    try {
+      erase_locked(range);
+      ranges_[range.end] = {range.begin, releases_};
+    } catch (const std::bad_alloc&) {
+      last_unlogged_ = releases_;
+    }
+  }
+  /// A block that some graph's work makes is as old as that graph, whatever was at its address.
+  void add_block(const Range& range, bool made_by_work) noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (readers_ == 0) return;
+    try {
+      if (made_by_work) erase_locked(range);
+      newer_blocks_.insert(range.begin);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a launch then throws, which is safe
+    }
+  }
+
+  /// Whether a later release than the first `releases` has touched the range.
+  bool released_since(std::uint64_t releases, const Range& range) {
+    const std::scoped_lock lock(mutex_);
+    for (auto next = ranges_.upper_bound(range.begin); overlaps(next, range); ++next) {
+      if (next->second.release > releases) return true;
+    }
+    return false;
+  }
+  /// Whether the host's heap had no room to log one of those releases.
+  bool incomplete_since(std::uint64_t releases) {
+    const std::scoped_lock lock(mutex_);
+    return last_unlogged_ > releases;
+  }
+
+ private:
+  struct Released {
+    std::uintptr_t begin;
+    std::uint64_t release;
+  };
+  using Ranges = std::map<std::uintptr_t, Released>;  // by their ends; they do not overlap
+
+  bool overlaps(Ranges::const_iterator entry, const Range& range) const {
+    return entry != ranges_.end() && entry->second.begin < range.end;
+  }
+  void erase_locked(const Range& range) {
+    for (auto next = ranges_.upper_bound(range.begin); overlaps(next, range); next = ranges_.erase(next)) {
+      if (next->second.begin < range.begin) ranges_[range.begin] = next->second;
+      if (next->first <= range.end) continue;
+      next->second.begin = range.end;
+      return;
+    }
+  }
+
+  Mutex<LockRank::Leaf> mutex_;
+  std::size_t readers_ = 0;
+  std::uint64_t releases_ = 0;
+  std::uint64_t last_unlogged_ = 0;
+  Ranges ranges_;
+  std::unordered_set<std::uintptr_t>
+      newer_blocks_;  // than every graph, whose release is therefore not logged
+};
+
+ReleaseLog& release_log() noexcept {
+  // Never destroyed, since a static graph may outlive it.
+  alignas(ReleaseLog) static std::array<std::byte, sizeof(ReleaseLog)> storage;
+  static auto* const log = new (storage.data()) ReleaseLog;
+  return *log;
+}
+
+Range addresses(const void* first, std::size_t bytes) {
+  return {address_of(first), address_of(first) + bytes};
+}
+
+thread_local FirstLaunch* threads_first_launch = nullptr;
+
+}  // namespace
+
+FirstLaunch::FirstLaunch(const Registry& registry, Blocks& blocks)
+    : registry_(registry), blocks_(blocks), earlier_releases_(release_log().add_reader()) {}
+
+FirstLaunch::~FirstLaunch() { release_log().remove_reader(); }
+
+std::vector<FirstLaunch::Use> FirstLaunch::run(const std::function<void()>& work) {
+  if (release_log().incomplete_since(earlier_releases_))
+    throw OutOfMemory("twinmem: launch of a Graph: host memory ran out since it was made; make it again");
+  uses_.clear();
+  FirstLaunch* const outer = std::exchange(threads_first_launch, this);
+  const auto finish = [&] {
+    threads_first_launch = outer;
+    for (const void* const block : std::exchange(set_aside_, {})) blocks_.release(block, {});
+  };
+  try {
+    work();
+  } catch (...) {
+    finish();
+    throw;
+  }
+  finish();
+  return std::exchange(uses_, {});
+}
+
+[[gnu::noinline]] void FirstLaunch::check_use(const void* first, std::size_t bytes) {
+  FirstLaunch* const launch = threads_first_launch;
+  if (launch == nullptr || bytes == 0) return;
+  if (release_log().released_since(launch->earlier_releases_, addresses(first, bytes))) {
+    throw InvalidPointer(
+        fmt::format("twinmem: launch of a Graph: its work uses {} at {}, which has been released or resized "
+                    "since the graph was made; make it again",
+                    readable(bytes), first));
+  }
+  if (const BlockView block = launch->registry_.find(first)) {
+    const std::size_t begin = block.offset_of(first);
+    launch->uses_.push_back({block, {begin, begin + std::min(bytes, block.bytes - begin)}});
+  }
+}
+
+[[gnu::noinline]] void FirstLaunch::log_release(const void* first, std::size_t bytes) noexcept {
+  release_log().add(addresses(first, bytes));
+}
+
+[[gnu::noinline]] void FirstLaunch::log_new_block(const void* first, std::size_t bytes) noexcept {
+  if (first != nullptr) release_log().add_block(addresses(first, bytes), threads_first_launch != nullptr);
+}
+
+bool FirstLaunch::set_aside(const void* first, std::size_t bytes) {
+  FirstLaunch* const launch = threads_first_launch;
+  if (launch == nullptr || first == nullptr ||
+      !release_log().released_since(launch->earlier_releases_, addresses(first, bytes)))
+    return false;
+  try {
+    launch->set_aside_.push_back(first);
+  } catch (...) {
+    launch->blocks_.release(first, {});
+    throw;
+  }
+  release_log().add_block(addresses(first, bytes), false);
+  return true;
+}
+
+}  // namespace twinmem::detail

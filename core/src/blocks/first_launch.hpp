@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "base/range.hpp"
+#include "base/recording.hpp"
+#include "registry/registry.hpp"
+
+namespace twinmem::detail {
+
+class Blocks;
+
+/// Where nothing can be captured, a `Graph` calls its work at each launch, and so learns which blocks that
+/// uses only at the first. One of these lives from the making of such a graph until then. It notes what is
+/// released meanwhile, so that the work cannot use an address that has gone, or passed to another block.
+class FirstLaunch {
+ public:
+  struct Use {
+    BlockView block;
+    Range range;
+  };
+
+  FirstLaunch(const Registry& registry, Blocks& blocks);
+  FirstLaunch(const FirstLaunch&) = delete;
+  FirstLaunch& operator=(const FirstLaunch&) = delete;
+  ~FirstLaunch();
+
+  /// Calls `work`, and returns what twinmem's calls in it used.
+  std::vector<Use> run(const std::function<void()>& work);
+
+  // Each of these costs one load, unless a graph is being made or awaits its first launch.
+
+  /// Inside `run`, it throws `InvalidPointer` if any of the bytes have been released since the graph was
+  /// made.
+  static void note_use(const void* first, std::size_t bytes) {
+    if (Recording::SlowPaths::taken()) [[unlikely]] {
+      check_use(first, bytes);
+    }
+  }
+  static void note_release(const void* first, std::size_t bytes) noexcept {
+    if (Recording::SlowPaths::taken()) [[unlikely]] {
+      log_release(first, bytes);
+    }
+  }
+  static void note_new_block(const void* first, std::size_t bytes) noexcept {
+    if (Recording::SlowPaths::taken()) [[unlikely]] {
+      log_new_block(first, bytes);
+    }
+  }
+
+  /// Inside `run`, a new block must not lie where one has been released, or a use of the old address could
+  /// not be told from a use of the new block. This returns true for such a block, which then stays unused
+  /// until `run` releases it.
+  static bool set_aside(const void* first, std::size_t bytes);
+
+ private:
+  static void check_use(const void* first, std::size_t bytes);
+  static void log_release(const void* first, std::size_t bytes) noexcept;
+  static void log_new_block(const void* first, std::size_t bytes) noexcept;
+
+  Recording::SlowPaths slow_paths_;
+  const Registry& registry_;
+  Blocks& blocks_;
+  std::uint64_t earlier_releases_;
+  std::vector<const void*> set_aside_;
+  std::vector<Use> uses_;
+};
+
+}  // namespace twinmem::detail

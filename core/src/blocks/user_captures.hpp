@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "pool/graph_memory.hpp"
+
+namespace twinmem::detail {
+
+/// The CUDA captures that a program has begun itself, and in which it has allocated or released a block. The
+/// driver reports the end of each one's graph. All but `any_graph_ended` need the allocator's lock.
+class UserCaptures {
+ public:
+  struct Capture {
+    std::uint64_t id = 0;
+    std::shared_ptr<GraphMemory> memory;
+    std::weak_ptr<void> graph;  ///< expires when the graph, its copies and their launches have ended
+    /// twinmem's own stream in the capture, which shows when that is over. The program's may be gone by then.
+    NativeStream stream = nullptr;
+    std::set<std::thread::id> threads;  ///< that have allocated or released in it
+    std::optional<Recording::SlowPaths> slow_paths;
+  };
+
+  UserCaptures(Streams& streams, PoolDirectory& pools, Reclaimer& reclaimer)
+      : streams_(streams), pools_(pools), reclaimer_(reclaimer) {}
+
+  /// The capture that a stream is in, or null. This thread counts as taking part in it from now on.
+  Capture* of_stream(NativeStream stream);
+  /// The open capture in which this thread takes part, or null.
+  Capture* of_this_thread();
+
+  /// Notes which captures have ended.
+  void poll();
+  bool any_graph_ended() const { return graph_ended_.load(std::memory_order_acquire); }
+  /// Gives the memory of the graphs that have ended to the pools.
+  void collect(Pool::Lock& lock) noexcept;
+
+ private:
+  Capture& add(std::uint64_t id, NativeStream stream);
+  void close(std::list<Capture>::iterator capture) noexcept;
+
+  Streams& streams_;
+  PoolDirectory& pools_;
+  Reclaimer& reclaimer_;
+  std::list<Capture> open_;
+  std::list<Capture> closed_;
+  std::atomic<bool> graph_ended_ = false;
+};
+
+}  // namespace twinmem::detail

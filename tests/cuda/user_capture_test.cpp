@@ -1,0 +1,160 @@
+// Blocks that are allocated or released in a capture that the program begins itself, as PyTorch and CuPy do.
+// These run on a GPU and on the double alike.
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "services/graphs.hpp"
+#include "support/support.hpp"
+
+namespace twinmem::test {
+namespace {
+
+class CudaGraph {
+ public:
+  /// The stream that it was captured on is destroyed at once.
+  explicit CudaGraph(const std::function<void(cudaStream_t)>& work) {
+    cudaStream_t stream = nullptr;
+    cudaGraph_t graph = nullptr;
+    EXPECT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+    work(stream);
+    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphInstantiate(&executable_, graph, 0), cudaSuccess);
+    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+    EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+  }
+  CudaGraph(const CudaGraph&) = delete;
+  CudaGraph& operator=(const CudaGraph&) = delete;
+  ~CudaGraph() { EXPECT_EQ(cudaGraphExecDestroy(executable_), cudaSuccess); }
+
+  /// Launches it while new blocks take all that the pool has, and gives whether those kept their values.
+  bool spares_new_blocks() const {
+    const OwnedStream stream;
+    std::vector<Array<std::uint8_t>> blocks;
+    Stream().wait();
+    while (blocks.size() < 40)
+      device_set(blocks.emplace_back(mib, AllocOptions{.kind = AllocKind::Device}).data(), mib, 1, stream);
+    EXPECT_EQ(cudaGraphLaunch(executable_, stream.native()), cudaSuccess);
+    return std::ranges::all_of(blocks,
+                               [](const auto& block) { return peek(block.data(), mib) == Bytes(mib, 1); });
+  }
+
+ private:
+  cudaGraphExec_t executable_ = nullptr;
+};
+
+class UsersGraph : public testing::Test {
+ protected:
+  void SetUp() override { before_ = reserved(); }
+  /// CUDA reports a graph's end from a thread of its own.
+  void TearDown() override {
+    for (int i = 0; i < 500 && reserved() != before_; ++i)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    EXPECT_EQ(reserved(), before_);
+  }
+
+  static std::size_t reserved() {
+    Stream().wait();
+    manager().trim();
+    return manager().stats().reserved_bytes;
+  }
+  static std::uint8_t* tensor(cudaStream_t stream) {
+    return static_cast<std::uint8_t*>(
+        detail::services::allocate_for_library(mib, {.kind = AllocKind::Device}, stream));
+  }
+  static std::uint8_t* written(std::uint8_t* tensor, cudaStream_t stream) {
+    device_set(tensor, mib, 7, stream);
+    return tensor;
+  }
+
+ private:
+  std::size_t before_ = 0;
+};
+
+TEST_F(UsersGraph, KeepsWhatALibraryFreesDuringTheCaptureAndReusesIt) {
+  std::set<const void*> addresses;
+  const CudaGraph graph([&](cudaStream_t stream) {
+    for (int i = 0; i < 50; ++i) {
+      const std::uint8_t* const temporary = written(tensor(stream), stream);
+      addresses.insert(temporary);
+      manager().release(temporary);
+    }
+  });
+  EXPECT_EQ(addresses.size(), 1U);
+  EXPECT_TRUE(graph.spares_new_blocks());
+  manager().trim();
+  EXPECT_TRUE(graph.spares_new_blocks());
+}
+
+TEST_F(UsersGraph, KeepsWhatALibraryFreesAfterTheCapture) {
+  const std::uint8_t* result = nullptr;
+  const CudaGraph graph([&](cudaStream_t stream) { result = written(tensor(stream), stream); });
+  manager().release(result);
+  EXPECT_TRUE(graph.spares_new_blocks());
+}
+
+TEST_F(UsersGraph, MayEndBeforeItsResultDoes) {
+  std::uint8_t* result = nullptr;
+  EXPECT_TRUE(
+      CudaGraph([&](cudaStream_t stream) { result = written(tensor(stream), stream); }).spares_new_blocks());
+  EXPECT_NE(reserved(), 0U);
+  EXPECT_TRUE(peek(result, mib) == Bytes(mib, 7));
+  manager().release(result);
+}
+
+TEST_F(UsersGraph, KeepsAnOlderBlockThatIsFreedDuringTheCapture) {
+  std::uint8_t* const older = tensor(nullptr);
+  const CudaGraph graph([&](cudaStream_t stream) {
+    manager().release(tensor(stream));
+    manager().release(written(older, stream));
+  });
+  EXPECT_TRUE(graph.spares_new_blocks());
+}
+
+TEST_F(UsersGraph, KeepsABlockThatIsReleasedOnItsStream) {
+  Array<std::uint8_t> older(mib, {.kind = AllocKind::Device});
+  const CudaGraph graph([&](cudaStream_t stream) {
+    written(older.data(), stream);
+    older.reset(stream);
+  });
+  EXPECT_TRUE(graph.spares_new_blocks());
+}
+
+TEST_F(UsersGraph, KeepsTheResultOfAnotherGraphThatEndsFirst) {
+  std::uint8_t* result = nullptr;
+  auto first =
+      std::make_unique<CudaGraph>([&](cudaStream_t stream) { result = written(tensor(stream), stream); });
+  const CudaGraph second([&](cudaStream_t stream) {
+    manager().release(tensor(stream));
+    manager().release(written(result, stream));
+  });
+  first.reset();
+  manager().trim();
+  EXPECT_TRUE(second.spares_new_blocks());
+}
+
+TEST_F(UsersGraph, DoesNotReuseABlockThatAnotherStreamUses) {
+  const OwnedStream other;
+  const CudaGraph graph([&](cudaStream_t stream) {
+    const std::uint8_t* const shared = written(tensor(stream), stream);
+    detail::services::note_use_on_other_stream(shared, other);
+    manager().release(shared);
+    const std::uint8_t* const next = tensor(stream);
+    EXPECT_NE(next, shared);
+    manager().release(next);
+  });
+}
+
+TEST_F(UsersGraph, KeepsNothingThatIsAllocatedAfterTheCapture) {
+  const CudaGraph graph([&](cudaStream_t stream) { manager().release(written(tensor(stream), stream)); });
+  const std::size_t held = reserved();
+  Array<char>(64 * mib, {.kind = AllocKind::Device}).reset();
+  EXPECT_EQ(reserved(), held);
+}
+
+}  // namespace
+}  // namespace twinmem::test
