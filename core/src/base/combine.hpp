@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include <twinmem/export.hpp>
@@ -59,17 +60,44 @@ TWINMEM_PORTABLE inline std::size_t scalar_bytes(Scalar scalar) {
   return bytes;
 }
 
+/// Sum, min or max of two floating-point numbers. The result has the same bits for either order of the two,
+/// and on the host as on a device: every NaN becomes the same quiet one, and -0 is less than +0.
+template <class T>
+TWINMEM_PORTABLE T combined_reals(Combine combine, T first, T second) {
+  using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+  constexpr auto quiet_nan = static_cast<Bits>(sizeof(T) == 8 ? 0x7ff8000000000000 : 0x7fc00000);
+  constexpr Bits sign = ~(~Bits{0} >> 1U);
+  constexpr Bits infinity = quiet_nan & (quiet_nan << 1U) & ~sign;
+  const auto bits_of = [](T value) {
+    Bits bits = 0;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+  };
+  const auto is_nan = [](Bits bits) { return (bits & ~sign) > infinity; };
+  // Comparing the bits raises no floating-point exception for a NaN.
+  const auto order_of = [](Bits bits) { return (bits & sign) != 0 ? ~bits : bits | sign; };
+
+  Bits result = bits_of(combine == Combine::Sum ? first + second : first);
+  if (combine != Combine::Sum && !is_nan(result)) {
+    const Bits other = bits_of(second);
+    if (is_nan(other) || (order_of(other) < order_of(result)) == (combine == Combine::Min)) result = other;
+  }
+  if (is_nan(result)) result = quiet_nan;
+  T value = 0;
+  std::memcpy(&value, &result, sizeof value);
+  return value;
+}
+
 template <class T>
 TWINMEM_PORTABLE T combined(Combine combine, T first, T second) {
   if constexpr (std::is_integral_v<T>) {
     using Wrapping = std::make_unsigned_t<T>;
     if (combine == Combine::Sum)
       return static_cast<T>(static_cast<Wrapping>(first) + static_cast<Wrapping>(second));
+    return (combine == Combine::Min ? second < first : second > first) ? second : first;
   } else {
-    if (combine == Combine::Sum) return first + second;
-    if (second != second) return second;  // NOLINT(misc-redundant-expression): a NaN must not be hidden
+    return combined_reals(combine, first, second);
   }
-  return (combine == Combine::Min ? second < first : second > first) ? second : first;
 }
 
 /// `total - value`. For integers the total is a whole number, and the result wraps around.
