@@ -241,19 +241,73 @@ TEST(IndexPlan, ReducesEveryKindOfNumberAsThatKind) {
   expect_folded<std::array<float, 3>>(Operation::ReverseMax, {1, 5, 3}, {4, 2, 6}, {4, 5, 6});
 }
 
-TEST(IndexPlan, ThatRelaysAnEntryFailsItsSelfTestAndWarnsOnce) {
+TEST(IndexPlan, GivesMinAndMaxOfZerosOneSignInEitherOrder) {
+  const std::vector<Index> first = {0};
+  mpi::IndexPlan plan(MPI_COMM_SELF, mpi::SendsOnly{1, {{0, first}}});
+  for (const double zero : {0.0, -0.0}) {
+    for (const Operation operation : {Operation::ReverseMin, Operation::ReverseMax}) {
+      Array<double> values = on_the_device(std::vector{zero, -zero});
+      plan.exchange({mpi::field(values.data())}, {.operation = operation});
+      EXPECT_EQ(std::signbit(values_of(values)[0]), operation == Operation::ReverseMin);
+    }
+  }
+}
+
+TEST(IndexPlan, ThatSendsOnAReceivedEntryIsRefusedOnEveryRank) {
   const std::vector<Index> sent = {0, 1};
   const std::vector<Index> received = {1, 2};
-  mpi::IndexPlan plan(MPI_COMM_WORLD,
-                      mpi::SendsAndReceives{3, {{rank_after(1), sent}}, {{rank_after(-1), received}}});
-  const Warnings warnings;
-  EXPECT_TRUE(throws<Error>([&] { plan.self_test(std::vector<GlobalId>(3, 7)); },
-                            {"entry 1 is received", "also sent"}));
-  std::array values = {10, 20, 30};
-  plan.exchange({mpi::field(values.data())});
-  EXPECT_EQ(values, (std::array{10, 10, 20})) << "a shift is what some programs mean";
-  plan.exchange({mpi::field(values.data())}, {.operation = Operation::ReverseSum});
-  EXPECT_EQ(warnings.lines().size(), 1U);
+  const mpi::SendsAndReceives shift = {3, {{rank_after(1), sent}}, {{rank_after(-1), received}}};
+  EXPECT_TRUE(
+      throws<Error>([&] { mpi::IndexPlan(MPI_COMM_WORLD, shift); }, {"entry 1 is received", "also sent"}));
+
+  mpi::IndexPlan plan(MPI_COMM_WORLD, mpi::SendsOnly{2, {{rank_after(1), sent}}});
+  EXPECT_TRUE(throws<Error>([&] { plan.rebuild(shift); }, {"entry 1 is received"}));
+  EXPECT_EQ(plan.size(), 4U);
+}
+
+TEST(IndexPlan, WhoseSharersOfANodeDoNotAllMeetIsRefused) {
+  if (world_size() < 3) GTEST_SKIP();
+  const std::vector<Index> first = {0};
+  std::vector<mpi::IndexList> chain;
+  for (const int rank : {world_rank() - 1, world_rank() + 1}) {
+    if (rank >= 0 && rank < world_size()) chain.push_back({rank, first});
+  }
+  EXPECT_TRUE(throws<Error>([&] { mpi::IndexPlan(MPI_COMM_WORLD, mpi::SendsAndReceives{1, chain, chain}); },
+                            {"entry 0 is received", "each sharer to every other"}));
+}
+
+TEST(IndexPlan, ThatMixesSharedNodesWithGhostsIsRefused) {
+  const std::vector<Index> sent = {0, 1, 2};
+  const std::vector<Index> received = {1, 0, 3};
+  EXPECT_TRUE(throws<Error>(
+      [&] { mpi::IndexPlan(MPI_COMM_SELF, mpi::SendsAndReceives{4, {{0, sent}}, {{0, received}}}); },
+      {"entry 3 is a ghost of entry 2"}));
+}
+
+TEST(IndexPlan, FromListsOfSharedNodesInAnyOrderGivesEverySharerTheSameBits) {
+  // Each rank has one node three times, and its lists name the last entry first.
+  std::array<std::vector<Index>, 2> from;  // for other ranks, and for this one
+  std::array<std::vector<Index>, 2> to;
+  for (Index pair = 8; pair >= 0; --pair) {
+    for (std::size_t own = 0; own < (pair / 3 == pair % 3 ? 1U : 2U); ++own) {
+      from.at(own).push_back(pair / 3);
+      to.at(own).push_back(pair % 3);
+    }
+  }
+  mpi::SendsAndReceives lists = {3, {}, {}};
+  double expected = 0;
+  const auto terms_of = [](int rank) { return std::vector{1.0 + rank, 1e17, -1e17}; };
+  for (int rank = 0; rank < world_size(); ++rank) {
+    lists.sends.push_back({rank, from.at(rank == world_rank() ? 1 : 0)});
+    lists.receives.push_back({rank, to.at(rank == world_rank() ? 1 : 0)});
+    for (const double term : terms_of(rank)) expected += term;
+  }
+  mpi::IndexPlan plan(MPI_COMM_WORLD, lists);
+  for (const Operation operation : {Operation::SharedSum, Operation::ReverseSum}) {
+    Array<double> values = on_the_device(terms_of(world_rank()));
+    plan.exchange({mpi::field(values.data())}, {.operation = operation});
+    EXPECT_EQ(values_of(values), std::vector(3, expected));
+  }
 }
 
 }  // namespace

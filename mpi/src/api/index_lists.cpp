@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <numeric>
 
@@ -10,6 +11,7 @@
 
 #include "comm/discovery.hpp"
 #include "pattern/id_directory.hpp"
+#include "pattern/shared_entries.hpp"
 #include "services/access.hpp"
 
 namespace twinmem::mpi::detail {
@@ -64,6 +66,23 @@ ByRank<std::size_t> discover_senders(const Communicator& comm, const ByRank<Inde
   return deliver(comm, counts);
 }
 
+/// If any rank sends an entry that it receives, this throws unless all lists are those of shared nodes, and
+/// fills in their origins.
+void refuse_relays(const Communicator& comm, IndexLists& lists) {
+  const auto most_of_all = [&](int own) {
+    std::array most = {own};
+    reduce_over_ranks<int>(comm, most, MPI_INT, MPI_MAX);
+    return most[0];
+  };
+  if (most_of_all(sends_a_received_entry(lists) ? 1 : 0) == 0) return;
+  lists.origins = deliver(comm, lists.sends);
+  const TermHashes hashes(lists, comm.rank);
+  const std::optional<TermHashes::Mismatch> mismatch = hashes.mismatch(deliver(comm, hashes.of_sends()));
+  // An entry that is sent on is the cause, and the mismatch at its receiver only follows from that.
+  const int worst = most_of_all(mismatch && mismatch->sent_on ? 1 : 0);
+  if (mismatch && (mismatch->sent_on || worst == 0)) throw Error(mismatch->text);
+}
+
 /// Gives the claims for which this rank is the directory.
 ByRank<Claim> swap_claims(const Communicator& comm, std::span<const GlobalId> given, std::size_t owned) {
   const std::vector<GlobalId> ids = on_the_host(given);
@@ -88,6 +107,7 @@ IndexLists find_lists(const Communicator& comm, const SendsAndReceives& given) {
                               expected, count.front()));
     }
   }
+  refuse_relays(comm, lists);
   return lists;
 }
 

@@ -35,25 +35,15 @@ void rebuild_from(PlanState& plan, const Source& source) {
   });
 }
 
-const detail::IndexPattern& index_pattern_of(const PlanState& plan) {
-  return dynamic_cast<const detail::IndexPattern&>(plan.pattern());
+const IndexLists& lists_of(const PlanState& plan) {
+  return dynamic_cast<const detail::IndexPattern&>(plan.pattern()).lists();
 }
-
-const IndexLists& lists_of(const PlanState& plan) { return index_pattern_of(plan).lists(); }
 
 std::vector<IndexList> as_spans(const ByRank<Index>& lists) {
   std::vector<IndexList> spans;
   spans.reserve(lists.size());
   for (const auto& [rank, indices] : lists) spans.push_back({rank, indices});
   return spans;
-}
-
-/// Shared nodes are both sent and received too, but then every rank gets back all that it sends.
-void check_for_relays(const PlanState& plan) {
-  std::array<int, 1> lopsided = {index_pattern_of(plan).lopsided_peer() ? 1 : 0};
-  detail::reduce_over_ranks<int>(plan.comm(), lopsided, MPI_INT, MPI_MAX);
-  if (lopsided[0] == 0) return;
-  if (const std::optional<std::string> relay = index_pattern_of(plan).relay()) throw Error(*relay);
 }
 
 /// Each entry holds its own id, and gets those of all that are linked to it. If the least and the greatest of
@@ -110,7 +100,6 @@ void IndexPlan::self_test(std::span<const GlobalId> ids) {
   detail::on_every_rank(state(), "self_test", [&] {
     if (ids.size() != size())
       throw Error(fmt::format("{} ids were given for {} entries", ids.size(), size()));
-    check_for_relays(state());
     check_linked_ids(state(), detail::ids_on_the_host(ids));
     check_arrivals(state());
   });

@@ -11,14 +11,6 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-std::vector<Index> sorted_set(const ByRank<Index>& lists, int rank) {
-  const auto found = lists.find(rank);
-  std::vector<Index> indices = found == lists.end() ? std::vector<Index>() : found->second;
-  std::ranges::sort(indices);
-  indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
-  return indices;
-}
-
 /// In a message an entry's components are always adjacent, whatever each rank's layout.
 Place packed_entries(MessageContents& message, const FieldLayout& field, const Shape& shape) {
   return {message.append(shape.bytes()), shape.row_bytes * shape.planes,
@@ -99,35 +91,6 @@ FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) c
   return layout_of_entries(field, position, lists_.size);
 }
 
-std::optional<int> IndexPattern::lopsided_peer() const {
-  const auto found = std::ranges::find_if(
-      peers_, [&](int rank) { return sorted_set(lists_.sends, rank) != sorted_set(lists_.receives, rank); });
-  return found == peers_.end() ? std::nullopt : std::optional(*found);
-}
-
-std::optional<std::string> IndexPattern::relay() const {
-  if (lists_.shared_nodes) return std::nullopt;
-  std::vector<bool> received(lists_.size);
-  for (const auto& list : lists_.receives) {
-    for (const Index index : list.second) received[static_cast<std::size_t>(index)] = true;
-  }
-  for (const auto& [rank, indices] : lists_.sends) {
-    const auto found =
-        std::ranges::find_if(indices, [&](Index index) { return received[static_cast<std::size_t>(index)]; });
-    if (found == indices.end()) continue;
-    return fmt::format(
-        "entry {} is received and also sent to rank {}, which gets the value that it had before the "
-        "exchange; send it from its owner",
-        *found, rank);
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> IndexPattern::take_warning() {
-  const std::optional<std::string> warning = std::exchange(warned_, true) ? std::nullopt : relay();
-  return warning && lopsided_peer() ? warning : std::nullopt;
-}
-
 std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
   if (call.operation == Operation::Forward) {
     std::vector<bool> filled(lists_.size);
@@ -143,12 +106,12 @@ std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> f
       }
     }
   }
-  if (const std::optional<int> peer =
-          call.operation == Operation::SharedSum ? lopsided_peer() : std::nullopt) {
+  if (call.operation == Operation::SharedSum && !lists_.shared_nodes && lists_.origins.empty() &&
+      !peers_.empty()) {
     throw Error(
         fmt::format("twinmem: SharedSum needs the entries sent to rank {} to be those received from it; "
                     "for owners and ghosts use ReverseSum, then Forward",
-                    *peer));
+                    peers_.front()));
   }
   return describe(call, fields);
 }
@@ -164,11 +127,15 @@ void IndexPattern::build_folds(Flattened& arrivals, Flattened& departures) const
   };
   std::vector<Term> terms;
   for (std::uint32_t peer = 0; peer < peers_.size(); ++peer) {
+    const auto origins = lists_.origins.find(peers_[peer]);
     for (std::uint32_t row = 0; row < arrivals.starts[peer + 1] - arrivals.starts[peer]; ++row) {
-      const std::uint32_t target = arrivals.indices[arrivals.starts[peer] + row];
-      const bool own = peers_[peer] == own_rank_;
-      terms.push_back(
-          {target, peers_[peer], own ? departures.indices[departures.starts[peer] + row] : row, {peer, row}});
+      std::uint32_t key = row;  // lists that twinmem has made are in the order of the sender's entries
+      if (peers_[peer] == own_rank_) {
+        key = departures.indices[departures.starts[peer] + row];
+      } else if (origins != lists_.origins.end()) {
+        key = static_cast<std::uint32_t>(origins->second[row]);
+      }
+      terms.push_back({arrivals.indices[arrivals.starts[peer] + row], peers_[peer], key, {peer, row}});
     }
   }
   std::vector<std::uint32_t> words = arrivals.indices;
@@ -196,7 +163,9 @@ Reduction IndexPattern::reduction(const Flattened& arrivals, Side side, const Lo
 
 PackingList IndexPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
                                        std::optional<std::size_t> /*in_place*/, const LocateTable& locate) {
-  const bool reverse = call.operation != Operation::Forward && call.operation != Operation::SharedSum;
+  // Shared nodes have the same terms in either direction, and `origins` gives their order in this one.
+  const bool reverse = call.operation != Operation::Forward && call.operation != Operation::SharedSum &&
+                       lists_.origins.empty();
   Flattened& departures = reverse ? receives_ : sends_;
   Flattened& arrivals = reverse ? sends_ : receives_;
   PackingList list;

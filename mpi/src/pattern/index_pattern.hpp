@@ -17,6 +17,8 @@ struct IndexLists {
   ByRank<Index> sends;
   ByRank<Index> receives;
   bool shared_nodes = false;  ///< nobody owns an entry, so there is nothing to copy forward
+  /// For shared nodes that the user has listed: the sender's entry for each one in `receives`.
+  ByRank<Index> origins = {};
 };
 
 /// For a field of that many entries.
@@ -39,12 +41,6 @@ class IndexPattern final : public Pattern {
 
   const IndexLists& lists() const { return lists_; }
 
-  /// A peer that is sent other entries than are received from it. Lists of shared nodes have none.
-  std::optional<int> lopsided_peer() const;
-  /// What is wrong with the first entry that is both received and sent, if there is one.
-  std::optional<std::string> relay() const;
-
-  std::optional<std::string> take_warning() override;
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override;
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
@@ -71,7 +67,6 @@ class IndexPattern final : public Pattern {
   std::vector<int> peers_;
   Flattened sends_;
   Flattened receives_;
-  bool warned_ = false;
 };
 
 }  // namespace twinmem::mpi::detail

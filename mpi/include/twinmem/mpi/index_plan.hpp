@@ -18,7 +18,9 @@ struct IndexList {
   std::span<const Index> indices;  ///< on the host or the device; copied
 };
 
-/// Each rank says what it sends and where it puts what it receives. Arrays have `size` entries.
+/// Each rank says what it sends and where it puts what it receives. Arrays have `size` entries. No entry is
+/// both received and sent, unless all listed entries are shared nodes, which each sharer sends to every
+/// other.
 struct SendsAndReceives {
   std::size_t size;                 ///< of each array on this rank
   std::vector<IndexList> sends;     ///< to each peer
@@ -45,8 +47,8 @@ struct SharedIds {
 /// Halo exchange on an unstructured mesh. A field is one axis of `size()` entries.
 class TWINMEM_EXPORT IndexPlan : public Plan {
  public:
-  /// Each form is collective, and throws `Error` on every rank if an index or a rank is out of range, or the
-  /// ranks' lists or ids do not fit together.
+  /// Each form is collective, and throws `Error` on every rank if an index or a rank is out of range, if the
+  /// ranks' lists or ids do not fit together, or if an entry is received and also sent on.
   IndexPlan(MPI_Comm comm, const SendsAndReceives& lists, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const SendsOnly& lists, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const GhostIds& ids, const PlanOptions& options = {});
@@ -67,8 +69,8 @@ class TWINMEM_EXPORT IndexPlan : public Plan {
   /// As `sends`, for what arrives.
   std::vector<IndexList> receives() const;
 
-  /// Exchanges `ids`, one for each entry, on the device and checks that every ghost has its owner's. An entry
-  /// that is received and also sent on fails the test. Collective; throws on every rank if one is wrong.
+  /// Exchanges `ids`, one for each entry, on the device and checks that every ghost has its owner's.
+  /// Collective; throws on every rank if one is wrong.
   void self_test(std::span<const GlobalId> ids);
 };
 
