@@ -59,6 +59,25 @@ Subgrid link_up(const Communicator& comm, const Subdomain& subdomain) {
   return subgrid_of(topology, {found[0] == 0, found[1] == 0, found[2] == 0});
 }
 
+/// Beside a hole in the grid, the two owners of a face may have found paths to different ranks.
+void check_shared_faces(const Communicator& comm, Subgrid& grid) {
+  const std::vector<Link>& links = grid.patches.front().links;
+  ByRank<Link> letters;
+  for (const Link& link : links) {
+    if (!link.is_far() && std::ranges::count(link.hops, 0) == 2) letters.try_emplace(link.rank, links);
+  }
+  const ByRank<Link> theirs = deliver(comm, letters);
+  std::array<int, 3> missed = {};
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    missed[axis] = misses_terms_of_face(grid, axis, theirs) ? 1 : 0;
+  reduce_over_ranks<int>(comm, missed, MPI_INT, MPI_MAX);
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (missed[axis] != 0 && grid.lack_for_sharing[axis].empty())
+      grid.lack_for_sharing[axis] =
+          "a path between all ranks that have such a value, and a missing rank bars one";
+  }
+}
+
 }  // namespace
 
 Subgrid cartesian_subgrid(const Communicator& comm, const Grid& grid) {
@@ -110,7 +129,9 @@ Subgrid custom_subgrid(const Communicator& comm, const Grid& grid, const std::ve
     const ByRank<Subdomain> others = tell_neighbours(comm, subdomain);
     if (grid.corners) find_diagonals(subdomain, moves, others);
   }
-  return link_up(comm, subdomain);
+  Subgrid subgrid = link_up(comm, subdomain);
+  check_shared_faces(comm, subgrid);
+  return subgrid;
 }
 
 }  // namespace twinmem::mpi::detail

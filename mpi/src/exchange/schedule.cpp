@@ -4,16 +4,22 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 
 namespace twinmem::mpi::detail {
 
 namespace {
 
-/// Groups the peers by channel, and has each channel place their messages. Gives each peer's route.
+Traffic& traffic_of(Schedule& schedule, Channel* channel) {
+  const auto found = std::ranges::find(schedule.shipments, channel, &Schedule::Shipment::channel);
+  if (found != schedule.shipments.end()) return found->traffic;
+  return schedule.shipments.emplace_back(Schedule::Shipment{channel, {schedule.use}}).traffic;
+}
+
+/// Groups the peers by channel, and has each channel place their messages. Gives each message's route.
 std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, std::span<const int> peers,
                                   const Router& router, const std::vector<bool>& same_side) {
   const bool host_fields = std::ranges::count(schedule.layouts, Side::Host, &FieldLayout::side) != 0;
-  std::vector<Schedule::Shipment>& shipments = schedule.shipments;
   std::vector<Route> routes;
   for (std::size_t i = 0; i < peers.size(); ++i) {
     const Cargo cargo = {schedule.use, host_fields, same_side[i], list.out[i].bytes + list.in[i].bytes == 0};
@@ -25,14 +31,16 @@ std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, s
       routes.push_back(route);
       continue;
     }
-    const auto found = std::ranges::find(shipments, channel, &Schedule::Shipment::channel);
-    Schedule::Shipment& shipment = found != shipments.end()
-                                       ? *found
-                                       : shipments.emplace_back(Schedule::Shipment{channel, {schedule.use}});
-    shipment.traffic.routes.push_back(route);
+    traffic_of(schedule, channel).routes.push_back(route);
+  }
+  if (list.out.size() > peers.size()) {
+    constexpr int after_all_ranks = std::numeric_limits<int>::max();
+    const auto local = std::ranges::find_if(router.channels(), &Channel::allows_copies_in_place);
+    const MessageLayout saved = {list.out.back().bytes};
+    traffic_of(schedule, local->get()).routes.push_back({after_all_ranks, {}, saved, saved, host_fields});
   }
   schedule.base_count = schedule.layouts.size();
-  for (auto& [channel, traffic] : shipments) {
+  for (auto& [channel, traffic] : schedule.shipments) {
     channel->lay_out(traffic, schedule.base_count);
     schedule.needs_current_device |= channel->gives_mpi_device_memory();
     routes.insert(routes.end(), traffic.routes.begin(), traffic.routes.end());
@@ -97,6 +105,11 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
                            in_message(box, &BoxCopy::from, message), 0, message.to_next_copy});
       }
     }
+  }
+  constexpr std::size_t last_pass = std::numeric_limits<std::size_t>::max();
+  for (const BoxCopy& whole : list.last) {
+    for (const BoxCopy& box : pieces_of(whole, list))
+      entries.push_back({schedule.chunks_in - 1, last_pass, schedule.layouts[box.to.base].side, box});
   }
   return entries;
 }

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <numeric>
 #include <tuple>
 
 #include "pattern/halo.hpp"
 #include "pattern/walls.hpp"
 #include "pattern/zone_copies.hpp"
+#include "pattern/zone_overlaps.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -66,13 +68,24 @@ class FieldPacker {
     if (!forward()) return fold(patch);
     fill_ghosts(patch);
     const LinkedPatch& own = grid_.patches[patch];
-    for (const WallFill& fill : wall_fills(own.walls, halo_.reach(own.cells), copier_.field()))
-      fill_wall(patch, fill);
+    const std::vector<WallFill> fills = wall_fills(own.walls, halo_.reach(own.cells), copier_.field());
+    if (fills.empty()) return;
+    std::vector<Zone> supplied(supplies_.size());
+    std::ranges::transform(supplies_, supplied.begin(), &Supply::zone);
+    for (const WallFill& fill : fills) fill_wall(patch, fill, supplied);
   }
 
  private:
   enum class Values : std::uint8_t { Owned, Ghosts };
 
+  /// What a reduction folds into a patch: the values of a link, or some of the patch's own that were saved.
+  struct Term {
+    Link source;
+    Addressing from;
+    std::optional<Zone> saved = {};
+  };
+
+  bool staggered() const { return std::ranges::count(copier_.field().staggered, true) != 0; }
   bool forward() const { return call_.operation == Operation::Forward; }
   std::size_t peer_of(const Link& link) const {
     return static_cast<std::size_t>(std::ranges::lower_bound(peers_, link.rank) - peers_.begin());
@@ -89,21 +102,34 @@ class FieldPacker {
   /// A staggered value that several links own comes from the nearest.
   void fill_ghosts(std::size_t patch) {
     const std::vector<Link>& links = grid_.patches[patch].links;
-    const bool shared = std::ranges::count(copier_.field().staggered, true) != 0;
     std::vector<std::size_t> order(links.size());
     std::iota(order.begin(), order.end(), 0);
-    const auto distance = [&](std::size_t i) {
-      const auto [x, y, z] = links[i].hops;
-      return std::pair(std::int64_t{std::abs(x)} + std::abs(y) + std::abs(z), i);
-    };
-    if (shared) std::ranges::sort(order, {}, distance);
+    std::vector<Zone> sources;  // in that order, if they can overlap
+    if (staggered()) {
+      std::ranges::sort(order, {}, [&](std::size_t i) {
+        const auto [x, y, z] = links[i].hops;
+        return std::pair(std::int64_t{std::abs(x)} + std::abs(y) + std::abs(z), i);
+      });
+      const auto zone_of = [&](std::size_t i) {
+        return halo_.owned(links[i].cells).shifted(links[i].offset) & halo_.reach(grid_.patches[patch].cells);
+      };
+      order.erase(std::ranges::unique(order, {}, zone_of).begin(), order.end());
+      std::ranges::transform(order, std::back_inserter(sources), zone_of);
+    }
+    ZoneOverlaps overlaps(sources);
+    std::vector<Zone> nearer;
 
     const Addressing array = copier_.in_array(patch);
     supplies_.assign(1, {halo_.owned(grid_.patches[patch].cells), array, &list_.own});
-    for (const std::size_t i : order) {
+    for (std::size_t k = 0; k < order.size(); ++k) {
+      const std::size_t i = order[k];
       const Link& link = links[i];
       find_parts(patch, link, Values::Ghosts);
-      for (std::size_t k = 0; shared && k < supplies_.size(); ++k) cut_out(parts_, supplies_[k].zone);
+      if (!sources.empty() && !parts_.empty()) {
+        nearer.clear();
+        for (const std::uint32_t other : overlaps.before(k)) nearer.push_back(sources[other]);
+        cut_out(parts_, nearer);
+      }
       const bool here = link.rank == in_place_;
       const Addressing from =
           here ? copier_.in_array(link.patch).from({-link.offset[0], -link.offset[1], -link.offset[2]})
@@ -117,24 +143,22 @@ class FieldPacker {
   }
 
   /// The mirror image of a ghost is read from where that ghost comes from, so both fit in one launch.
-  void fill_wall(std::size_t patch, const WallFill& fill) {
+  void fill_wall(std::size_t patch, const WallFill& fill, std::span<const Zone> supplied) {
     const Addressing array = copier_.in_array(patch);
     halo_.ghosts_in(fill.target, grid_.patches[patch].cells, parts_);
-    for (const Supply& supply : supplies_)
-      cut_out(parts_, supply.zone);  // a rank may lie round a wall's corner
+    cut_out(parts_, supplied);  // a rank may lie round a wall's corner
     for (const Zone& part : parts_) {
       if (fill.arithmetic.combine == Combine::Fill) {
         copier_.copy(list_.own, part, array, array, fill.arithmetic);
         continue;
       }
       const Zone source = fill.source_of(part);
-      std::vector left_alone = {source};
       for (const Supply& supply : supplies_) {
         const Zone read = supply.zone & source;
-        if (read.empty()) continue;
-        mirror(array, fill, fill.target_of(read) & part, supply);
-        cut_out(left_alone, read);
+        if (!read.empty()) mirror(array, fill, fill.target_of(read) & part, supply);
       }
+      std::vector left_alone = {source};
+      cut_out(left_alone, supplied);
       for (const Zone& read : left_alone) mirror(array, fill, fill.target_of(read) & part, supplies_.front());
     }
   }
@@ -157,27 +181,75 @@ class FieldPacker {
     copier_.copy(*supply.boxes, steps, to, from, fill.arithmetic);
   }
 
-  /// Links go in groups whose values do not overlap. Those depend on the grid alone, so that a sum's terms
+  /// Terms go in groups whose values do not overlap. Those depend on the grid alone, so that a sum's terms
   /// come in the same order on every transport, and whichever ranks have the patches.
   void fold(std::size_t patch) {
-    const std::vector<Link>& links = grid_.patches[patch].links;
-    std::vector<std::vector<Zone>> groups;
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      find_parts(patch, links[i], Values::Owned);
-      if (parts_.empty()) continue;
-      const Zone zone = around(parts_);
-      const auto free = std::ranges::find_if(groups, [&](const std::vector<Zone>& members) {
-        return std::ranges::all_of(members, [&](const Zone& member) { return (member & zone).empty(); });
-      });
-      const auto group = static_cast<std::size_t>(free - groups.begin());
-      (free == groups.end() ? groups.emplace_back() : *free).push_back(zone);
+    const LinkedPatch& own = grid_.patches[patch];
+    const Addressing array = copier_.in_array(patch);
+    if (own.same_as)
+      return copier_.copy(list_.last, halo_.owned(own.cells), array, copier_.in_array(*own.same_as));
 
-      const std::size_t sender = peer_of(links[i]);
-      std::vector<BoxCopy>& boxes = list_.in[sender].boxes;
-      for (const Zone& part : parts_)
-        copier_.copy(boxes, part, copier_.in_array(patch), arrived_[patch][i], {{}, {}, {}, call_.combine()});
-      list_.groups[sender].resize(boxes.size(), group);
+    std::vector<Term> terms;
+    for (std::size_t i = 0; i < own.links.size(); ++i) terms.push_back({own.links[i], arrived_[patch][i]});
+    const bool ordered = owners_could_round_differently();
+    if (ordered) put_in_common_order(patch, terms);
+    std::vector<Zone> zones;
+    for (const Term& term : terms) {
+      find_parts(patch, term);
+      zones.push_back(around(parts_));
     }
+
+    const std::vector<std::size_t> passes =
+        assign_passes(zones, ordered ? PassOrder::AsListed : PassOrder::Any);
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      const std::size_t sender = terms[i].saved ? peers_.size() : peer_of(terms[i].source);
+      std::vector<BoxCopy>& boxes = list_.in[sender].boxes;
+      find_parts(patch, terms[i]);
+      for (const Zone& part : parts_)
+        copier_.copy(boxes, part, array, terms[i].from, {{}, {}, {}, call_.combine()});
+      list_.groups[sender].resize(boxes.size(), 1 + passes[i]);  // group 0 clears the saved values
+    }
+  }
+
+  void find_parts(std::size_t patch, const Term& term) {
+    term.saved ? parts_.assign(1, *term.saved) : find_parts(patch, term.source, Values::Owned);
+  }
+
+  /// Min, max and integer sums give the same bits in any order.
+  bool owners_could_round_differently() const {
+    const Scalar scalar = copier_.field().scalar;
+    return staggered() && call_.combine() == Combine::Sum &&
+           (scalar == Scalar::Float32 || scalar == Scalar::Float64);
+  }
+
+  /// Sorts terms by where their patches lie, which gives every owner of a value the same order. The patch's
+  /// own term has its place in that order, so its shared values are saved, and their sums start from zero.
+  void put_in_common_order(std::size_t patch, std::vector<Term>& terms) {
+    const std::array<int, 3>& cells = grid_.patches[patch].cells;
+    const Zone owned = halo_.owned(cells);
+    std::vector<Zone> shared;
+    for (const Term& term : terms) {
+      const Zone common = halo_.owned(term.source.cells).shifted(term.source.offset) & owned;
+      if (!common.empty()) shared.push_back(common);
+    }
+
+    const Addressing array = copier_.in_array(patch);
+    const Link itself = {grid_.own_rank, {}, {}, cells, static_cast<std::uint32_t>(patch)};
+    // Adding a number to -0 gives that number, even if it is a zero of either sign.
+    const BoxCopy clear = {{}, {}, {}, Combine::Fill, {}, 0, {}, {{-0.0}}};
+    MessageContents& out = list_.out.back();
+    for (const Zone& zone : union_within(owned, std::move(shared))) {
+      const Addressing saved = copier_.in_message(zone, out);
+      copier_.copy(out.boxes, zone, saved, array);
+      copier_.copy(list_.in.back().boxes, zone, array, saved, clear);
+      terms.push_back({itself, saved, zone});
+    }
+    list_.in.back().bytes = out.bytes;
+    list_.groups.back().resize(list_.in.back().boxes.size(), 0);
+    std::ranges::stable_sort(terms, {}, [](const Term& term) {
+      const Link& link = term.source;
+      return std::tie(link.offset[2], link.offset[1], link.offset[0], link.cells, link.rank, link.patch);
+    });
   }
 
   const Subgrid& grid_;
@@ -225,9 +297,9 @@ PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, c
   PackingList list;
   list.independent = call.operation == Operation::Forward;
   list.hints.small_boxes = grid.patches.size() >= many_patches;
-  list.out.resize(peers.size());
-  list.in.resize(peers.size());
-  if (!list.independent) list.groups.resize(peers.size());
+  list.out.resize(peers.size() + 1);
+  list.in.resize(peers.size() + 1);
+  if (!list.independent) list.groups.resize(peers.size() + 1);
   std::optional<int> own_rank;
   if (in_place && list.independent) own_rank = peers[*in_place];
   const std::vector<LinkAt> arrivals = in_senders_order(grid, own_rank);
@@ -240,6 +312,10 @@ PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, c
       packer.send(patch);
       packer.receive(patch);
     }
+  }
+  if (list.out.back().bytes == 0) {  // no values were saved
+    list.out.pop_back();
+    list.in.pop_back();
   }
   return list;
 }

@@ -44,6 +44,7 @@ class Links {
  public:
   explicit Links(int own_rank) : own_rank_(own_rank) {}
 
+  int own_rank() const { return own_rank_; }
   std::span<const Link> all() const { return links_; }
   /// False if it is known. Throws `Error` if it cannot be part of a grid, or if there are too many.
   bool add(const Link& link);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -154,9 +155,16 @@ PatchDirectory::PatchDirectory(const Domain& domain, std::span<const Patch> mine
             of_all_ranks.fewest_cells},
       own_rank_(own_rank),
       ranks_(ranks) {
+  grid_.own_rank = own_rank;
   grid_.patches.reserve(mine.size());
+  std::map<std::array<std::array<int, 3>, 2>, std::uint32_t> first_without_cells;  // by place and size
   for (const auto& [first, cells] : mine) {
+    const auto index = static_cast<std::uint32_t>(grid_.patches.size());
     LinkedPatch& patch = grid_.patches.emplace_back(LinkedPatch{cells});
+    if (!has_cells({first, cells})) {
+      const auto [entry, fresh] = first_without_cells.try_emplace({first, cells}, index);
+      if (!fresh) patch.same_as = entry->second;
+    }
     for (std::size_t axis = 0; axis < grid_.axes; ++axis) {
       if (!domain.periodic[axis]) patch.walls[axis] = {-first[axis], domain.cells[axis] - first[axis]};
     }
@@ -207,7 +215,8 @@ std::vector<int> PatchDirectory::keepers_near(const Patch& patch) const {
 ByRank<Listing> PatchDirectory::list() const {
   ByRank<Listing> letters;
   for (std::uint32_t i = 0; i < mine_.size(); ++i) {
-    for (const int rank : keepers_near(mine_[i])) letters[rank].push_back({mine_[i], own_rank_, i});
+    const Listing listing = {mine_[i], own_rank_, i, grid_.patches[i].same_as ? 1U : 0U};
+    for (const int rank : keepers_near(mine_[i])) letters[rank].push_back(listing);
   }
   return letters;
 }
@@ -243,15 +252,18 @@ void PatchDirectory::find_links(const Listing& observer, std::span<const Listing
 ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) {
   std::vector<Listing> all;
   for (const auto& letter : listed) all.insert(all.end(), letter.second.begin(), letter.second.end());
-  std::vector<HullTree::Leaf> leaves(all.size());
-  for (std::uint32_t i = 0; i < all.size(); ++i) leaves[i] = {hull_of(with_margin(all[i].patch, {})), i};
-  const HullTree tree(std::move(leaves));
+  std::array<std::vector<HullTree::Leaf>, 2> leaves;
+  for (std::uint32_t i = 0; i < all.size(); ++i)
+    leaves.at(all[i].repeats).push_back({hull_of(with_margin(all[i].patch, {})), i});
+  const HullTree originals(std::move(leaves[0]));
+  const HullTree repeats(std::move(leaves[1]));
 
   ByRank<FoundLink> letters;
   std::vector<Link> links;
   for (const Listing& observer : all) {
     links.clear();
-    find_links(observer, all, tree.view(), links);
+    find_links(observer, all, originals.view(), links);
+    if (observer.repeats == 0 && !repeats.nodes().empty()) find_links(observer, all, repeats.view(), links);
     if (observer.rank == own_rank_) {
       std::ranges::sort(links, in_order);  // while they are in the cache
       grid_.patches[observer.index].links = links;

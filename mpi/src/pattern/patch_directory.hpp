@@ -3,6 +3,9 @@
 // The domain is cut into bins a few patches wide, which are scattered over the ranks. A patch is listed with
 // each rank that has a bin within reach of its ghosts. So any two neighbours are both listed with the rank
 // that has the first point that they share, and that rank links them.
+//
+// Any number of patches without cells may lie in one place. Only each rank's first is linked with the others
+// there, so that links do not grow with the square of their number.
 #pragma once
 
 #include <array>
@@ -36,7 +39,8 @@ PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain);
 struct Listing {
   Patch patch;
   int rank;
-  std::uint32_t index;  ///< among that rank's
+  std::uint32_t index;    ///< among that rank's
+  std::uint32_t repeats;  ///< 1 if the patch has a `LinkedPatch::same_as`
 };
 
 struct FoundLink {

@@ -40,14 +40,19 @@ struct LaunchHints {
 
 /// What to pack and unpack for one call, for each peer.
 struct PackingList {
+  /// After those of the peers there may be one more message, which does not leave this rank. It saves values
+  /// that the unpacking overwrites before it has read them.
   std::vector<MessageContents> out;
   std::vector<MessageContents> in;
   /// No value is both sent and received into.
   bool independent = false;
   /// From field to field. They run with the packing if the list is independent, and else after it.
   std::vector<BoxCopy> own;
+  /// From field to field, after all unpacking.
+  std::vector<BoxCopy> last;
   LaunchHints hints;
-  /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not.
+  /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not. Groups
+  /// are unpacked in the order of their numbers.
   std::vector<std::vector<std::size_t>> groups;
   /// If there are any, each peer's `in` has one box for each field, and the lists for the field's side fold
   /// them.
@@ -74,8 +79,6 @@ class Pattern {
   virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
   /// Throws if the call makes no sense here. Returns the lines that peers must agree on.
   virtual std::string terms(const Call& call, std::span<const FieldLayout> fields) const = 0;
-  /// What looks like a mistake, though a program may mean it. It is given once.
-  virtual std::optional<std::string> take_warning() { return std::nullopt; }
   /// `in_place` is the position among the peers of this rank, if it needs no message.
   virtual PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
                                    std::optional<std::size_t> in_place, const LocateTable& locate) = 0;

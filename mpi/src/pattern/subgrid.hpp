@@ -22,6 +22,9 @@ struct LinkedPatch {
   std::array<int, 3> cells;
   std::array<Walls, 3> walls = {};
   std::vector<Link> links = {};  ///< in their order; the other end of each has it too, reversed
+  /// An earlier patch of this rank that has no cells either, and the same place and size. No two patches that
+  /// have one are linked, so a reduction copies its results from that patch.
+  std::optional<std::uint32_t> same_as = {};
 };
 
 /// A rank's patches, and what surrounds each. A `HaloPlan` has one.
@@ -34,6 +37,7 @@ struct Subgrid {
   /// On each axis, what the plan lacks to link every patch that shares a staggered value; empty if nothing.
   std::array<std::string_view, 3> lack_for_sharing = {};
   std::vector<LinkedPatch> patches = {};
+  int own_rank = 0;
 
   /// The extents of a dense cell-centred array.
   std::array<std::size_t, 3> points(std::size_t patch) const;

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <set>
 #include <string>
+#include <utility>
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -153,9 +156,35 @@ std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs) 
   return found;
 }
 
+bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Link>& theirs) {
+  if (!grid.corners) return false;  // `subgrid_of` has dealt with that
+  const LinkedPatch& own = grid.patches.front();
+  const auto vertices_of = [](const Link& link, const std::array<int, 3>& margin) {
+    Zone zone;
+    for (std::size_t i = 0; i < 3; ++i) {
+      zone.first[i] = link.offset[i] - margin[i];
+      zone.end[i] = link.offset[i] + link.cells[i] + 1 + margin[i];
+    }
+    return zone;
+  };
+  std::set<std::pair<int, Point>> known = {{grid.own_rank, {}}};
+  for (const Link& link : own.links) known.emplace(link.rank, link.offset);
+  for (const Link& neighbour : own.links) {
+    if (std::abs(neighbour.hops[axis]) != 1 || std::ranges::count(neighbour.hops, 0) != 2) continue;
+    const Zone shared = vertices_of(neighbour, {}) & vertices_of({grid.own_rank, {}, {}, own.cells}, {});
+    for (Link link : theirs.at(neighbour.rank)) {
+      link.offset[axis] += neighbour.offset[axis];
+      if (!(vertices_of(link, grid.ghost) & shared).empty() && !known.contains({link.rank, link.offset}))
+        return true;
+    }
+  }
+  return false;
+}
+
 Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic) {
   const Grid& grid = topology.own.grid;
   Subgrid subgrid = {topology.own.axes, grid.ghost, grid.corners, periodic, grid.cells};
+  subgrid.own_rank = topology.links.own_rank();
   LinkedPatch& patch = subgrid.patches.emplace_back(LinkedPatch{grid.cells});
   patch.links.assign(topology.links.all().begin(), topology.links.all().end());
   constexpr std::array enclosed = {true, true};

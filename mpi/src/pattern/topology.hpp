@@ -60,6 +60,10 @@ bool is_thin(const Topology& topology);
 /// Adds what lies one hop further, given the links that each face neighbour found last. Returns the new ones.
 std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs);
 
+/// Whether the neighbour across a face of that axis is linked with a rank that has values of that face, and
+/// this rank is not. The two would then sum different terms. `theirs` are each such neighbour's links.
+bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Link>& theirs);
+
 /// As one patch. An axis is `periodic` if no rank has a wall on it.
 Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic);
 

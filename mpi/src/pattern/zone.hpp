@@ -17,6 +17,7 @@ struct Zone {
   Point first = {};
   Point end = {};
 
+  bool operator==(const Zone&) const = default;
   bool empty() const { return first[0] >= end[0] || first[1] >= end[1] || first[2] >= end[2]; }
   std::size_t count(std::size_t axis) const { return static_cast<std::size_t>(end[axis] - first[axis]); }
 
@@ -41,6 +42,12 @@ struct Zone {
 
 /// Takes `hole` out of zones that do not overlap. Those that are left do not either.
 void cut_out(std::vector<Zone>& zones, const Zone& hole);
+
+/// Takes out any number of holes, which may overlap each other, in time that is about linear in their number.
+void cut_out(std::vector<Zone>& zones, std::span<const Zone> holes);
+
+/// The values of `whole` that lie in any of `parts`, as zones that do not overlap.
+std::vector<Zone> union_within(const Zone& whole, std::vector<Zone> parts);
 
 /// The least zone around some that are not empty. With none, it is empty.
 Zone around(std::span<const Zone> zones);

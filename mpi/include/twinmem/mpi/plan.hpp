@@ -24,7 +24,7 @@ struct Binding;
 }  // namespace detail
 
 /// What an exchange does. All but `Forward` need elements made of `float`, `double` or integers of 32 or 64
-/// bits, and fold their terms in a fixed order.
+/// bits, and give every owner of a value the same bits. Complex numbers have no min or max.
 enum class Operation : std::uint8_t {
   Forward,     ///< copies owners into their ghosts
   ReverseSum,  ///< adds ghosts into their owners; the ghosts keep their values
