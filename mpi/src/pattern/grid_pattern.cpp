@@ -110,7 +110,11 @@ std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fi
       if (shortest[axis] > 1) order += "xyzc"[axis];
     }
     text += fmt::format("field {} with its axes in the order {}\n", i, order);
-    if (call.operation != Operation::Forward) require_whole_reduction(grid_, fields[i], i);
+    if (call.operation != Operation::Forward) {
+      require_whole_reduction(grid_, fields[i], i);
+    } else if (!grid_.patches.empty()) {  // all patches lie between the same walls
+      refuse_too_many_images(grid_.patches.front().walls, grid_.ghost, call.depth, fields[i], i);
+    }
   }
   return text;
 }

@@ -75,10 +75,25 @@ struct WalledAxis {
     return std::nullopt;
   }
 
-  /// Follows an index back to its source. In a thin domain a mirror image lies beyond the other wall.
-  Run trace(std::int64_t index) const {
-    Run run = {index, index + 1, index};
-    while (const std::optional<std::size_t> side = side_of(run.source)) {
+  /// How many steps from `index` stay on its side of both walls, up to `most`.
+  std::int64_t steps_on_one_side(std::int64_t index, std::int64_t step, std::int64_t most) const {
+    for (std::size_t side = 0; side < 2; ++side) {
+      if (!walls[side]) continue;
+      const std::int64_t first_above = *walls[side] + (side == 1 ? extra : 0);
+      if (step > 0 && index < first_above) most = std::min(most, first_above - index);
+      if (step < 0 && index >= first_above) most = std::min(most, index - first_above + 1);
+    }
+    return most;
+  }
+
+  /// Follows the indices from `first` back to their sources, for as many before `end` as go the same way. In
+  /// a thin domain a mirror image lies beyond the other wall.
+  Run trace(std::int64_t first, std::int64_t end) const {
+    Run run = {first, end, first};
+    while (true) {
+      run.end = first + steps_on_one_side(run.source, run.step, run.end - first);
+      const std::optional<std::size_t> side = side_of(run.source);
+      if (!side) break;
       const Boundary& boundary = rules[*side];
       const std::int64_t wall = *walls[*side];
       if (boundary.rule() == Rule::Keep || (boundary.rule() != Rule::Constant && walls[0] == walls[1])) break;
@@ -100,8 +115,7 @@ struct WalledAxis {
   std::vector<Run> runs(std::int64_t first, std::int64_t end) const {
     std::vector<Run> all;
     for (std::int64_t index = first; index < end; index = all.back().end) {
-      Run run = trace(index);
-      if (!side_of(index)) run.end = walls[1] ? std::min(end, *walls[1] + extra) : end;
+      Run run = trace(index, end);
       if (!all.empty() && continues(all.back(), run)) {
         all.back().end = run.end;
       } else {
@@ -175,6 +189,28 @@ void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t 
       if (const std::string problem = arithmetic_problem(boundary, field); !problem.empty())
         refuse(axis, problem);
     }
+  }
+}
+
+void refuse_too_many_images(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
+                            const FieldLayout& field, std::size_t position) {
+  constexpr std::size_t most_in_all = 65536;
+  const auto mirrors = [](const Boundary& side) {
+    return side.rule() == Rule::Even || side.rule() == Rule::Odd;
+  };
+  std::size_t in_all = 1;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const auto& [lower, upper] = walls[axis];
+    if (!lower || !upper || *lower == *upper || !std::ranges::all_of(field.boundaries[axis], mirrors))
+      continue;
+    const int layers = std::min(ghost[axis], depth);
+    const auto images = static_cast<std::size_t>(1 + (2 * (layers / (*upper - *lower))));
+    in_all *= images;
+    if (images <= max_reach && in_all <= most_in_all) continue;
+    throw Error(fmt::format(
+        "twinmem: field {}: on axis {}, {} ghost layers lie beyond walls that are {} cell(s) apart, "
+        "and would hold too many mirror images; the limits are {} on an axis and {} in all",
+        position, axis, layers, *upper - *lower, max_reach, most_in_all));
   }
 }
 

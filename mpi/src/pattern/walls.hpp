@@ -16,6 +16,11 @@ namespace twinmem::mpi::detail {
 void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t axes,
                       const std::array<bool, 3>& periodic);
 
+/// Throws `Error` if the ghosts are so much deeper than the domain that the boxes for its mirror images would
+/// take long to list.
+void refuse_too_many_images(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
+                            const FieldLayout& field, std::size_t position);
+
 /// Whether any boundary writes numbers of its own.
 bool computes(const Boundaries& boundaries);
 
