@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <twinmem/error.hpp>
 #include <twinmem/mpi/boundary.hpp>
 #include <twinmem/scalar.hpp>
 #include <twinmem/typed.hpp>
@@ -38,6 +39,21 @@ concept ShapedArray = requires(const A& array) {
   array.stride(0);
   static_cast<std::size_t>(A::rank);
 };
+
+/// Throws `Error` if `data()` and the strides do not locate the elements of an `A`. It goes by the type, so
+/// every rank throws.
+template <ShapedArray A>
+void require_strided_elements() {
+  using Stored = std::remove_pointer_t<decltype(std::declval<const A&>().data())>;
+  if constexpr (requires { requires !std::is_same_v<const typename A::value_type, const Stored>; }) {
+    throw Error(
+        "twinmem: field: the View stores each element as separate scalars, as Kokkos before 4.4 does for "
+        "Kokkos::Array; give the View a dimension for the components instead, such as double**[3]");
+  } else if constexpr (requires { requires A::array_layout::is_array_layout_tiled; }) {
+    throw Error(
+        "twinmem: field: a View of LayoutTiled has no strides; use LayoutLeft, LayoutRight or LayoutStride");
+  }
+}
 
 template <class T>
 constexpr bool holds_complex() {
@@ -166,6 +182,7 @@ template <detail::ShapedArray A>
 Field field(const A& array) {
   constexpr auto rank = static_cast<std::size_t>(A::rank);
   static_assert(rank >= 1 && rank <= 4, "a field has up to three axes, and its components");
+  detail::require_strided_elements<A>();
   detail::FieldSpec spec = field(array.data()).spec();
   spec.component_axis = ComponentAxis::Last;
   detail::ArrayShape& shape = spec.shape.emplace(detail::ArrayShape{.rank = rank});

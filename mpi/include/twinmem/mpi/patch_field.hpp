@@ -48,6 +48,7 @@ Field patch_field(std::vector<R>& arrays, Side side) {
 /// A Kokkos View for each patch. Their extents are checked.
 template <detail::ShapedArray A>
 Field patch_field(const std::vector<A>& arrays) {
+  detail::require_strided_elements<A>();
   using Pointer = decltype(arrays.front().data());
   return detail::joined_field(field(Pointer{}).components(1, ComponentAxis::Last), arrays,
                               [](const A& array) { return field(array); });
