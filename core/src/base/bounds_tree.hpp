@@ -8,16 +8,33 @@
 
 namespace twinmem::detail {
 
-/// The points from `lower` to `upper`, both included.
+/// The points from `lower` to `upper`. Each test says whether it includes `upper`.
 struct Hull {
   double lower[3] = {};
   double upper[3] = {};
 
+  /// Both include their upper faces.
   TWINMEM_PORTABLE bool touches(const Hull& other) const {
     bool apart = false;
     for (std::size_t axis = 0; axis < 3; ++axis)
       apart |= lower[axis] > other.upper[axis] || other.lower[axis] > upper[axis];
     return !apart;
+  }
+
+  /// Neither includes its upper faces.
+  TWINMEM_PORTABLE bool overlaps(const Hull& other) const {
+    bool apart = false;
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      apart |= lower[axis] >= other.upper[axis] || other.lower[axis] >= upper[axis];
+    return !apart;
+  }
+
+  /// It does not include its upper faces.
+  TWINMEM_PORTABLE bool holds(const double (&point)[3]) const {
+    bool outside = false;
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      outside |= point[axis] < lower[axis] || point[axis] >= upper[axis];
+    return !outside;
   }
 };
 
@@ -33,15 +50,21 @@ struct BoundsTree {
   const Node* nodes = nullptr;
   std::size_t count = 0;
 
+  /// Calls `visit` with the item of each leaf whose hull passes `test`. So must any hull around such a one.
+  template <class Test, class Visit>
+  TWINMEM_PORTABLE void search_where(const Test& test, const Visit& visit) const {
+    for (std::size_t i = 0; i < count;) {
+      const Node& node = nodes[i];
+      const bool passes = test(node.hull);
+      if (passes && node.next == i + 1) visit(node.item);
+      i = passes ? i + 1 : node.next;
+    }
+  }
+
   /// Calls `visit` with the item of each leaf that touches `wanted`.
   template <class Visit>
   TWINMEM_PORTABLE void search(const Hull& wanted, const Visit& visit) const {
-    for (std::size_t i = 0; i < count;) {
-      const Node& node = nodes[i];
-      const bool touches = node.hull.touches(wanted);
-      if (touches && node.next == i + 1) visit(node.item);
-      i = touches ? i + 1 : node.next;
-    }
+    search_where([&](const Hull& hull) { return hull.touches(wanted); }, visit);
   }
 };
 

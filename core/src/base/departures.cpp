@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
+
+#include "base/floating_point.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -19,7 +22,7 @@ void sort_by_rank(const Census& census, std::span<const Departure> leavers) {
     Party* const place = std::to_address(found);
     std::copy_backward(place, parties.data() + parties.size(), parties.data() + parties.size() + 1);
     parties = {parties.data(), parties.size() + 1};
-    return *place = {one, 0};
+    return *place = census.party_from(one, 0);
   };
   for (const Departure& one : leavers) ++party_of(one).size;
   // For a while, each size says where the party's next member goes.
@@ -43,6 +46,8 @@ void find(const Census& census) {
 }  // namespace
 
 void take_census_on_host(const Census& census) {
+  std::optional<MaskedFloatingPoint> masked;
+  if (census.axes != 0) masked.emplace();
   if (census.task == Census::Task::Find) return find(census);
   for (std::size_t i = 0; i < census.steps(); ++i) census.take_step(i);
 }

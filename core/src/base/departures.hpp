@@ -29,7 +29,10 @@ struct Coordinates {
   bool periodic = false;
   double lower = 0;
   double upper = 0;
-  double first = 0;  ///< the least number of the coordinates' type that is not below `lower`
+  /// The least and the greatest coordinate that count as inside. On a periodic axis, `first` is the least
+  /// number of the coordinates' type that is not below `lower`.
+  double first = 0;
+  double last = 0;
 
   template <class T>
   TWINMEM_PORTABLE T& at(std::size_t index) const {
@@ -50,6 +53,7 @@ struct Coordinates {
 struct Party {
   Departure first;
   std::uint32_t size;
+  double position[3] = {};  ///< of the first, before any wrapping, if its position gave it no rank
 };
 
 /// Work on one rank's particles, where they are. Each has a rank to go to, or else a position. Only counts
@@ -70,7 +74,10 @@ struct Census {
   std::size_t axes = 0;
   bool single_precision = false;
   Coordinates coordinates[3] = {};
-  BoundsTree owners = {};  ///< its items are ranks
+  /// The items of both trees are ranks. The second has the gaps between boxes closed that rounding has left,
+  /// and serves positions that the first does not hold.
+  BoundsTree owners = {};
+  BoundsTree owners_of_gaps = {};
 
   std::size_t capacity = 0;
   Departure* leavers = nullptr;    ///< by index
@@ -108,7 +115,17 @@ struct Census {
   TWINMEM_PORTABLE Party party_at(std::size_t start, std::size_t end) const {
     const std::uint32_t own = key(by_rank[start].rank);
     const std::size_t next = first_where(end, [&](std::size_t i) { return key(by_rank[i].rank) > own; });
-    return {by_rank[start], static_cast<std::uint32_t>(next - start)};
+    return party_from(by_rank[start], static_cast<std::uint32_t>(next - start));
+  }
+
+  TWINMEM_PORTABLE Party party_from(const Departure& first, std::uint32_t size) const {
+    Party party = {first, size};
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (axis >= axes || first.rank >= 0) continue;
+      party.position[axis] = single_precision ? coordinates[axis].at<float>(first.index)
+                                              : coordinates[axis].at<double>(first.index);
+    }
+    return party;
   }
 
   TWINMEM_PORTABLE std::size_t places() const { return leaving > arriving ? leaving : arriving; }
@@ -152,15 +169,21 @@ struct Census {
 
   template <class T>
   TWINMEM_PORTABLE std::int32_t owner(std::size_t index) const {
-    Hull point;
+    double point[3] = {};
+    bool outside = false;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (axis >= axes) continue;  // a fixed count keeps the point in registers
       const T value = coordinates[axis].at<T>(index);
       if (!std::isfinite(value)) return Departure::not_finite;
-      point.lower[axis] = point.upper[axis] = coordinates[axis].wrapped(value);
+      point[axis] = coordinates[axis].wrapped(value);
+      outside |= point[axis] < coordinates[axis].first || point[axis] > coordinates[axis].last;
     }
     std::int32_t rank = Departure::in_no_box;
-    owners.search(point, [&](std::uint32_t item) { rank = static_cast<std::int32_t>(item); });
+    if (outside) return rank;
+    const auto holds = [&](const Hull& box) { return box.holds(point); };
+    const auto take = [&](std::uint32_t item) { rank = static_cast<std::int32_t>(item); };
+    owners.search_where(holds, take);
+    if (rank == Departure::in_no_box) owners_of_gaps.search_where(holds, take);
     return rank;
   }
 

@@ -11,6 +11,7 @@
 #include "base/bounds_tree.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
+#include "base/floating_point.hpp"
 
 namespace twinmem::detail::services {
 
@@ -20,6 +21,7 @@ using detail::BoxTable;
 using detail::Combine;
 using detail::end_of;
 using detail::Hull;
+using detail::MaskedFloatingPoint;
 using detail::max_bases;
 using detail::Operands;
 using detail::Place;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <memory>
 #include <string_view>
 
@@ -16,6 +18,16 @@ std::shared_ptr<T> shared_unless_forked(T* made) {
           }};
 }
 
+/// Throws `Error` if the timeout is NaN. A timeout of over 30,000 years is cut to that, since a longer one
+/// could overflow when it is compared with a time in nanoseconds.
+inline PlanOptions checked_options(PlanOptions options) {
+  constexpr double most_seconds = 1e12;
+  if (!options.timeout) return options;
+  if (std::isnan(options.timeout->count())) throw Error("the timeout is NaN");
+  options.timeout.emplace(std::clamp(options.timeout->count(), -most_seconds, most_seconds));
+  return options;
+}
+
 /// Collective. `make_pattern` is given the new plan's state, and runs inside `collectively`.
 template <class MakePattern>
 std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& options, std::string_view name,
@@ -26,7 +38,7 @@ std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& optio
   std::shared_ptr<PlanState> plan;
   collectively(comm, name, [&] {
     shared = std::make_shared<OwnedCommunicator>(std::move(duplicate));
-    plan = shared_unless_forked(new PlanState(shared, options));
+    plan = shared_unless_forked(new PlanState(shared, checked_options(options)));
     plan->set_pattern(make_pattern(*plan));
   });
   return plan;

@@ -86,6 +86,18 @@ class MigrationState {
     return counts.after();
   }
 
+  /// With the fewest digits that tell each number from its neighbours of the same type.
+  static std::string position_of(const Party& party, const Census& census) {
+    const MaskedFloatingPoint masked;
+    std::string text;
+    for (const double value : std::span(party.position).first(census.axes)) {
+      if (!text.empty()) text += ", ";
+      text +=
+          census.single_precision ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
+    }
+    return text;
+  }
+
   /// Throws `Error` for the first that has nowhere to go.
   void count_leavers(std::span<const Party> parties, const Census& census, MigrationCounts& counts) const {
     for (const Party& party : parties) {
@@ -98,10 +110,12 @@ class MigrationState {
             fmt::format("entry {} is to go to rank {}, which is not one of {} ranks; -1 drops an entry",
                         index, rank, plan_.comm().size));
       } else if (rank == Departure::not_finite) {
-        throw Error(fmt::format("the position of entry {} is NaN or infinite", index));
+        throw Error(fmt::format("the position of entry {}, ({}), is NaN or infinite", index,
+                                position_of(party, census)));
       } else if (rank == Departure::in_no_box && !territory_->space().drops_strays) {
         throw Error(fmt::format(
-            "the position of entry {} lies in no rank's box; to drop such, set drops_strays", index));
+            "the position of entry {}, ({}), lies in no rank's box; to drop such, set drops_strays", index,
+            position_of(party, census)));
       }
     }
   }

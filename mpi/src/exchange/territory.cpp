@@ -3,13 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <vector>
 
 #include "comm/discovery.hpp"
 #include "comm/terms.hpp"
-#include "pattern/particle_space.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -38,9 +35,11 @@ std::vector<Coordinates> coordinates_in(const Arguments& positions) {
   return all;
 }
 
-double first_float_from(double lower) {
-  const auto nearest = static_cast<float>(lower);
-  return nearest >= lower ? nearest : std::nextafter(nearest, std::numeric_limits<float>::infinity());
+/// Uploads the tree's nodes into `copy` the first time.
+BoundsTree on_device(const HullTree& tree, ScratchMemory& copy, int device) {
+  if (tree.nodes().empty()) return {};
+  if (copy.data() == nullptr) copy = ScratchMemory::uploaded(std::as_bytes(tree.nodes()), device);
+  return {reinterpret_cast<const BoundsTree::Node*>(copy.data()), tree.nodes().size()};
 }
 
 }  // namespace
@@ -48,9 +47,7 @@ double first_float_from(double lower) {
 Territory::Territory(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine)
     : space_(space) {
   agree_with_all(comm, "the space", describe(space));
-  const std::vector<HullTree::Leaf> own = leaves_of(mine, space, comm.rank);
-  owners_ = HullTree(gather_from_all(comm, own));
-  refuse_overlaps(own, owners_, space);
+  map_ = map_owners(gather_from_all(comm, owned_boxes(mine, space, comm.rank)), space, comm.rank);
 }
 
 bool Territory::wraps() const {
@@ -59,22 +56,25 @@ bool Territory::wraps() const {
 
 Census Territory::census_of(const Arguments& positions, int device) {
   const std::vector<Coordinates> found = coordinates_in(positions);
-  Census census = {.axes = found.size(), .owners = owners_.view()};
+  Census census = {
+      .axes = found.size(), .owners = map_.owners.view(), .owners_of_gaps = map_.owners_of_gaps.view()};
   if (std::ssize(found) != space_.axes)
     throw Error(
         fmt::format("a position has {} number(s), but the space has {} axes", found.size(), space_.axes));
   census.single_precision = positions.layouts.front().scalar == Scalar::Float32;
   for (std::size_t axis = 0; axis < census.axes; ++axis) {
-    const double lower = space_.bounds.lower[axis];
-    census.coordinates[axis] = {
-        found[axis].data,          found[axis].stride,
-        space_.periodic[axis],     lower,
-        space_.bounds.upper[axis], census.single_precision ? first_float_from(lower) : lower};
+    const auto [first, last] = (census.single_precision ? map_.for_float : map_.for_double)[axis];
+    census.coordinates[axis] = {found[axis].data,
+                                found[axis].stride,
+                                space_.periodic[axis],
+                                space_.bounds.lower[axis],
+                                space_.bounds.upper[axis],
+                                first,
+                                last};
   }
-  if (positions.any_on(Side::Host) || owners_.nodes().empty()) return census;
-  if (owners_on_device_.data() == nullptr)
-    owners_on_device_ = ScratchMemory::uploaded(std::as_bytes(owners_.nodes()), device);
-  census.owners.nodes = reinterpret_cast<const BoundsTree::Node*>(owners_on_device_.data());
+  if (positions.any_on(Side::Host)) return census;
+  census.owners = on_device(map_.owners, owners_on_device_, device);
+  census.owners_of_gaps = on_device(map_.owners_of_gaps, gaps_on_device_, device);
   return census;
 }
 

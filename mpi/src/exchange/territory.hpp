@@ -6,7 +6,7 @@
 
 #include "comm/communicator.hpp"
 #include "exchange/arguments.hpp"
-#include "pattern/hull_tree.hpp"
+#include "pattern/particle_space.hpp"
 #include "services/launches.hpp"
 #include "services/scratch.hpp"
 
@@ -27,8 +27,9 @@ class Territory {
 
  private:
   ParticleSpace space_;
-  HullTree owners_;
+  OwnerMap map_;
   ScratchMemory owners_on_device_;
+  ScratchMemory gaps_on_device_;
 };
 
 }  // namespace twinmem::mpi::detail

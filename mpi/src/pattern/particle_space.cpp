@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <limits>
@@ -10,18 +11,88 @@
 
 #include <twinmem/error.hpp>
 
+#include "pattern/axis_faces.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
-double last_below(double face) {
-  using Limits = std::numeric_limits<double>;
-  const double last = std::nextafter(face, -Limits::infinity());
-  return last < face ? last : -Limits::min();  // a program linked with -ffast-math takes denormals for zero
+using twinmem::detail::services::MaskedFloatingPoint;
+
+constexpr double no_limit = std::numeric_limits<double>::infinity();
+
+[[noreturn]] void refuse_box(std::size_t index, const Bounds& box, const ParticleSpace& space,
+                             std::size_t axis) {
+  throw Error(fmt::format("box {} goes from {} to {} on axis {}, which is no part of the space's {} to {}",
+                          index, box.lower[axis], box.upper[axis], axis, space.bounds.lower[axis],
+                          space.bounds.upper[axis]));
+}
+
+/// A position that is clamped to a wall holds the `float` nearest to the wall, which may lie outside.
+OwnerMap::Limits limits_for_float(const OwnerMap::Limits& exact, bool periodic) {
+  constexpr double most = std::numeric_limits<float>::max();
+  const auto nearest = [&](double value) { return static_cast<float>(std::clamp(value, -most, most)); };
+  const float first = nearest(exact.first);
+  if (!periodic)
+    return {std::min<double>(first, exact.first), std::max<double>(nearest(exact.last), exact.last)};
+  return {first >= exact.first ? first : std::nextafter(first, std::numeric_limits<float>::infinity()),
+          exact.last};
+}
+
+/// Each box as it was given, and with every face moved to the least of its group.
+struct BoxHulls {
+  std::vector<HullTree::Leaf> given;
+  std::vector<HullTree::Leaf> joined;
+  bool differ = false;
+  bool refused_elsewhere = false;  ///< another rank throws, because its box leaves the space
+};
+
+/// Fills in one axis of the hulls and of the limits. A box that ends at an end of the space reaches to the
+/// limits there, which alone say whether a position is inside.
+void map_axis(std::span<const OwnedBox> all, const AxisFaces& faces, const ParticleSpace& space,
+              std::size_t axis, int own_rank, BoxHulls& hulls, OwnerMap& map) {
+  const AxisFaces::Group& lowest = faces.group_of(space.bounds.lower[axis]);
+  const AxisFaces::Group& highest = faces.group_of(space.bounds.upper[axis]);
+  map.for_double[axis] = space.periodic[axis]
+                             ? OwnerMap::Limits{space.bounds.lower[axis], space.bounds.upper[axis]}
+                             : OwnerMap::Limits{lowest.least, highest.greatest};
+  map.for_float[axis] = limits_for_float(map.for_double[axis], space.periodic[axis]);
+  const double least = std::min(map.for_double[axis].first, map.for_float[axis].first);
+
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const Bounds& box = all[i].bounds;
+    const AxisFaces::Group& lower = faces.group_of(box.lower[axis]);
+    const AxisFaces::Group& upper = faces.group_of(box.upper[axis]);
+    if (&lower < &lowest || &upper > &highest) {
+      if (std::cmp_equal(all[i].rank, own_rank)) refuse_box(all[i].index, box, space, axis);
+      hulls.refused_elsewhere = true;
+    }
+    HullTree::Hull& given = hulls.given[i].hull;
+    HullTree::Hull& joined = hulls.joined[i].hull;
+    given.lower[axis] = &lower == &lowest ? least : box.lower[axis];
+    given.upper[axis] = &upper == &highest ? no_limit : box.upper[axis];
+    joined.lower[axis] = &lower == &lowest ? least : lower.least;
+    joined.upper[axis] = &upper == &highest ? no_limit : upper.least;
+    hulls.differ |= given.lower[axis] != joined.lower[axis] || given.upper[axis] != joined.upper[axis];
+  }
+}
+
+void refuse_overlaps(const OwnedBox& box, const HullTree::Hull& hull, const HullTree& all,
+                     const ParticleSpace& space) {
+  bool met_itself = false;
+  const auto overlaps = [&](const HullTree::Hull& other) { return hull.overlaps(other); };
+  all.view().search_where(overlaps, [&](std::uint32_t rank) {
+    if (rank == box.rank && !std::exchange(met_itself, true)) return;
+    const std::span corner(box.bounds.lower.data(), static_cast<std::size_t>(space.axes));
+    throw Error(
+        fmt::format("the box that starts at ({}) overlaps one of rank {}, by more than rounding explains",
+                    fmt::join(corner, ", "), rank));
+  });
 }
 
 }  // namespace
 
 std::string describe(const ParticleSpace& space) {
+  const MaskedFloatingPoint masked;
   if (space.axes < 1 || space.axes > 3)
     throw Error(fmt::format("a space has 1 to 3 axes, not {}", space.axes));
   std::string text =
@@ -39,42 +110,41 @@ std::string describe(const ParticleSpace& space) {
   return text;
 }
 
-std::vector<HullTree::Leaf> leaves_of(std::span<const Bounds> boxes, const ParticleSpace& space, int rank) {
-  std::vector<HullTree::Leaf> leaves;
-  for (std::size_t i = 0; i < boxes.size(); ++i) {
-    HullTree::Leaf leaf = {{}, static_cast<std::uint32_t>(rank)};
+std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleSpace& space, int rank) {
+  const MaskedFloatingPoint masked;
+  std::vector<OwnedBox> owned;
+  for (std::uint32_t i = 0; i < boxes.size(); ++i) {
     bool empty = false;
     for (std::size_t axis = 0; axis < static_cast<std::size_t>(space.axes); ++axis) {
-      const double lower = boxes[i].lower[axis];
-      const double upper = boxes[i].upper[axis];
-      const bool inside =
-          space.bounds.lower[axis] <= lower && lower <= upper && upper <= space.bounds.upper[axis];
-      if (!inside) {
-        throw Error(
-            fmt::format("box {} goes from {} to {} on axis {}, which is no part of the space's {} to {}", i,
-                        lower, upper, axis, space.bounds.lower[axis], space.bounds.upper[axis]));
-      }
-      empty = empty || lower == upper;
-      const bool on_wall = !space.periodic[axis] && upper == space.bounds.upper[axis];
-      leaf.hull.lower[axis] = lower;
-      leaf.hull.upper[axis] = on_wall ? upper : last_below(upper);
+      if (!std::islessequal(boxes[i].lower[axis], boxes[i].upper[axis])) refuse_box(i, boxes[i], space, axis);
+      empty = empty || boxes[i].lower[axis] == boxes[i].upper[axis];
     }
-    if (!empty) leaves.push_back(leaf);
+    if (!empty) owned.push_back({boxes[i], static_cast<std::uint32_t>(rank), i});
   }
-  return leaves;
+  return owned;
 }
 
-void refuse_overlaps(std::span<const HullTree::Leaf> own, const HullTree& all, const ParticleSpace& space) {
-  for (const HullTree::Leaf& leaf : own) {
-    bool met_itself = false;
-    all.view().search(leaf.hull, [&](std::uint32_t rank) {
-      if (rank == leaf.item && !std::exchange(met_itself, true)) return;
-      const std::span corner(leaf.hull.lower, static_cast<std::size_t>(space.axes));
-      throw Error(fmt::format(
-          "the box that starts at ({}) overlaps one of rank {}; neighbours need the same number for a face",
-          fmt::join(corner, ", "), rank));
-    });
+OwnerMap map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank) {
+  const MaskedFloatingPoint masked;
+  std::vector<Bounds> boxes;
+  BoxHulls hulls;
+  for (const OwnedBox& box : all) {
+    boxes.push_back(box.bounds);
+    hulls.given.push_back({{{}, {no_limit, no_limit, no_limit}}, box.rank});  // ignored axes hold 0
   }
+  hulls.joined = hulls.given;
+  OwnerMap map;
+  for (std::size_t axis = 0; axis < static_cast<std::size_t>(space.axes); ++axis)
+    map_axis(all, AxisFaces(space, axis, boxes), space, axis, own_rank, hulls, map);
+  if (hulls.refused_elsewhere) return map;
+
+  map.owners = HullTree(std::move(hulls.given));
+  if (hulls.differ) map.owners_of_gaps = HullTree(hulls.joined);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (std::cmp_equal(all[i].rank, own_rank))
+      refuse_overlaps(all[i], hulls.joined[i].hull, hulls.differ ? map.owners_of_gaps : map.owners, space);
+  }
+  return map;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -1,6 +1,7 @@
 // Checking where particles may move, and which rank has which part of it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -16,10 +17,32 @@ namespace twinmem::mpi::detail {
 /// agree on.
 std::string describe(const ParticleSpace& space);
 
-/// The positions that each box holds, for those that hold any. Throws `Error` for one that leaves the space.
-std::vector<HullTree::Leaf> leaves_of(std::span<const Bounds> boxes, const ParticleSpace& space, int rank);
+/// A box that is not empty.
+struct OwnedBox {
+  Bounds bounds;
+  std::uint32_t rank;
+  std::uint32_t index;  ///< among that rank's
+};
 
-/// Throws `Error` if one of a rank's boxes shares a position with another in the tree, which has all.
-void refuse_overlaps(std::span<const HullTree::Leaf> own, const HullTree& all, const ParticleSpace& space);
+/// This rank's boxes that are not empty. Throws `Error` for one whose faces are NaN or in the wrong order.
+std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleSpace& space, int rank);
+
+/// The trees and limits that a `Census` needs to find the owner of a position.
+struct OwnerMap {
+  /// As `Coordinates::first` and `Coordinates::last`.
+  struct Limits {
+    double first;
+    double last;
+  };
+
+  HullTree owners;
+  HullTree owners_of_gaps;  ///< empty if all faces meet exactly
+  std::array<Limits, 3> for_double = {};
+  std::array<Limits, 3> for_float = {};
+};
+
+/// From the boxes of all ranks. Throws `Error` if one of this rank's overlaps another or leaves the space, by
+/// more than rounding explains.
+OwnerMap map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank);
 
 }  // namespace twinmem::mpi::detail

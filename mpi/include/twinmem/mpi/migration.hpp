@@ -38,7 +38,8 @@ class TWINMEM_EXPORT Migration {
   /// count.
   std::size_t prepare(const int* ranks, std::size_t count, Stream stream = {});
 
-  /// Names this rank's boxes, which may be any number, and overlap no others. Every rank learns them all.
+  /// Names this rank's boxes, which may be any number, and overlap no others by more than rounding. Every
+  /// rank learns them all.
   void set_boxes(const ParticleSpace& space, std::span<const Bounds> mine);
 
   /// After `set_boxes`, each entry goes to the rank whose box holds it. Positions are wrapped in place on

@@ -4,7 +4,8 @@
 
 namespace twinmem::mpi {
 
-/// The positions from `lower` up to, but not including, `upper`. A box that ends on a wall includes the wall.
+/// The positions from `lower` up to, but not including, `upper`. A box that ends on a wall includes the wall,
+/// and for `float` positions the `float` nearest to it. Faces that differ only by rounding count as one.
 struct Bounds {
   std::array<double, 3> lower = {};  ///< on each axis
   std::array<double, 3> upper = {};  ///< on each axis
