@@ -18,6 +18,7 @@
 #include "base/settings.hpp"
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"
+#include "cuda/attributes.hpp"
 #include "cuda/calls.hpp"
 #include "cuda/device_waits.hpp"
 #include "cuda/flags.hpp"
@@ -28,27 +29,20 @@
 namespace twinmem::detail {
 namespace {
 
+using cuda::attribute;
 using cuda::check;
+using cuda::properties_of;
 using cuda::submit;
 using cuda::succeeds;
-
-bool attribute(cudaDeviceAttr which, int device) {
-  int value = 0;
-  submit("cudaDeviceGetAttribute", [&] { return cudaDeviceGetAttribute(&value, which, device); });
-  return value != 0;
-}
-
-cudaDeviceProp properties_of(int device) {
-  cudaDeviceProp properties = {};
-  submit("cudaGetDeviceProperties", [&] { return cudaGetDeviceProperties(&properties, device); });
-  return properties;
-}
 
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int devices, int threads)
-      : Backend(
-            {.name = "cuda", .platform = Platform::Cuda, .device_count = devices, .survives_fork = false}),
+      : Backend({.name = "cuda",
+                 .platform = Platform::Cuda,
+                 .device_count = devices,
+                 .survives_fork = false,
+                 .uses_host_page_tables = cuda::any_uses_host_page_tables(devices)}),
         threads_(threads) {
     for (int device = 0; device < devices; ++device) {
       shares_managed_.push_back(attribute(cudaDevAttrConcurrentManagedAccess, device));
@@ -93,8 +87,7 @@ class CudaBackend final : public Backend {
   void* allocate(Space space, std::size_t bytes, int device) override {
     if (space == Space::Pageable) return map_pages(bytes);
     if (space == Space::Pinned && bytes > physical_memory()) return nullptr;
-    if (void* const pinned = space == Space::Pinned && pins_in_place_ ? map_and_pin(bytes, device) : nullptr)
-      return pinned;
+    if (void* const pinned = space == Space::Pinned ? map_and_pin(bytes, device) : nullptr) return pinned;
     const cuda::OnDevice scope(device);
     void* memory = nullptr;
     const auto take = [&] {
@@ -388,8 +381,10 @@ class CudaBackend final : public Backend {
     submit("a kernel launch", start);
   }
 
-  /// Pinning huge pages that are already backed takes about half the time of cudaHostAlloc.
+  /// Pinning huge pages that are already backed takes about half the time of cudaHostAlloc. With the host's
+  /// page tables, cudaHostRegister only populates the pages, which may then move, so this returns null.
   void* map_and_pin(std::size_t bytes, int device) {
+    if (!pins_in_place_ || traits().uses_host_page_tables) return nullptr;
     const auto unmap = [bytes](void* memory) { unmap_pages(memory, bytes); };
     std::unique_ptr<void, decltype(unmap)> pages(map_pages(bytes), unmap);
     if (!pages) return nullptr;

@@ -81,6 +81,8 @@ struct Machine {
   std::array<std::atomic<bool>, devices> has_context = {};
   std::atomic<int> prefetches = 0;
   std::atomic<int> batches = 0;
+  std::atomic<int> registrations = 0;
+  std::atomic<std::size_t> pageable_bytes_copied = 0;
   std::atomic<int> graphs = 0;
   std::atomic<bool> captured = false;
   std::atomic<int> open_ranges = 0;

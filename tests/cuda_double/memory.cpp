@@ -45,6 +45,8 @@ cudaError_t give_back(void* memory, bool host) {
 cudaError_t copy(Stream& stream, void* to, const void* from, std::size_t bytes) {
   if (!machine().memory.uniform(to, bytes) || !machine().memory.uniform(from, bytes))
     return cudaErrorInvalidValue;
+  if (type_of(to) == MemoryType::Pageable || type_of(from) == MemoryType::Pageable)
+    machine().pageable_bytes_copied += bytes;
   if (type_of(from) == MemoryType::Pageable) {  // read at once, delivered late
     const auto* const first = static_cast<const char*>(from);
     return submit(stream, [to, staged = std::vector(first, first + bytes)] {
@@ -155,6 +157,7 @@ cudaError_t cudaFreeHost(void* memory) { return give_back(memory, true); }
 cudaError_t cudaHostRegister(void* memory, std::size_t bytes, unsigned /*flags*/) {
   return call_unsafely([&] {
     if (!platform().host_register) return cudaErrorNotSupported;
+    ++machine().registrations;
     const bool done = machine().memory.pin(memory, bytes) == twinmem::detail::Pinning::Done;
     return done ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
   });

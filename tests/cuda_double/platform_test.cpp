@@ -120,6 +120,40 @@ TEST(PinnedMemory, ComesFromCudaHostAllocWhereRegisteringIsUnsupported) {
   }
 }
 
+TEST(HostPageTables, MakePinnedMemoryComeFromCudaHostAlloc) {
+  for (const bool used : {false, true}) {
+    in_fresh_process([=] {
+      platform().pageable_access = platform().host_page_tables = used;
+      EXPECT_EQ(classify(Array<int>(10).data()), MemoryType::Pinned);
+      EXPECT_EQ(machine().registrations == 0, used);
+      manager().trim();
+      EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+
+      Bytes own(mib, 7);
+      const Adoption held(own);
+      to_device(own.data(), mib);
+      EXPECT_EQ(peek(device_ptr(own.data()), mib), own) << "a program's own array can still be adopted";
+    });
+  }
+}
+
+TEST(HostPageTables, LeavePageableCopiesToTheDriver) {
+  for (const bool used : {false, true}) {
+    in_fresh_process([=] {
+      platform().pageable_access = platform().host_page_tables = used;
+      setenv("TWINMEM_COPY_THREADS", "4", 1);
+      constexpr std::size_t bytes = 32 * mib;
+      Array<std::uint8_t> array(bytes, {.kind = AllocKind::HostAligned});
+      std::ranges::fill(array, 5);
+      array.to_device();
+      std::ranges::fill(array, 0);
+      to_host({region(array.data(), mib), region(&array[bytes - mib], mib)});
+      EXPECT_EQ(machine().pageable_bytes_copied, used ? bytes + (2 * mib) : 0);
+      EXPECT_EQ((Bytes{array[0], array[mib], array[bytes - 1]}), (Bytes{5, 0, 5}));
+    });
+  }
+}
+
 TEST(Drivers, OfEveryVersionTellAStreamsDevice) {
   for (const int version : {12000, 12050, 12080, 13000}) {
     in_fresh_process([=] {

@@ -24,6 +24,8 @@ struct BackendTraits {
   bool simulated = false;
   /// A child of `fork` can go on using it.
   bool survives_fork = true;
+  /// The device reaches pageable memory through the host's page tables, as on Grace Hopper.
+  bool uses_host_page_tables = false;
   /// What there is none of, if `auto` fell back to this backend.
   std::string_view missing = {};
 };

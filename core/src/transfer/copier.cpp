@@ -20,6 +20,13 @@ const void* host_end(const Route& route, const Copy& copy) {
   return route.to == Side::Host ? copy.to : copy.from;
 }
 
+/// Whether the copies take longer than a call to the driver and a wait for each of them.
+bool are_large(std::span<const Copy> copies) {
+  std::size_t bytes = 0;
+  for (const Copy& copy : copies) bytes += copy.bytes;
+  return bytes / copies.size() >= 256 * kib;
+}
+
 /// Copies laid end to end, and cut into chunks.
 class Packing {
  public:
@@ -99,8 +106,8 @@ void Copier::copy(const Route& route, std::span<const Copy> copies, const Stream
         backend_.copy_many(copies, native);
       }
     });
-  } else if (copies.size() == 1) {
-    copy_unpinned(route, copies.front(), stream);
+  } else if (copies.size() == 1 || (backend_.traits().uses_host_page_tables && are_large(copies))) {
+    for (const Copy& one : copies) copy_unpinned(route, one, stream);
   } else {
     stage(route, copies, stream);
   }

@@ -31,8 +31,11 @@ class Copier {
   /// Bases 0 and 1 are `to` and `from`.
   void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 
-  /// Whether a pageable copy of that size gets several threads, and so beats the driver's.
-  bool speeds_up(std::size_t bytes) const { return pipeline_.threads_for(bytes) > 1; }
+  /// Whether a pageable copy of that size gets several threads, and so beats the driver's. A device that uses
+  /// the host's page tables copies pageable memory in place, which no staging beats.
+  bool speeds_up(std::size_t bytes) const {
+    return !backend_.traits().uses_host_page_tables && pipeline_.threads_for(bytes) > 1;
+  }
 
   /// Uploads small values, which are read at once. The host does not wait for the stream.
   void put(int device, std::span<const Copy> values, const StreamRef& stream);
