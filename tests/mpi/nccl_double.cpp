@@ -3,12 +3,15 @@
 //
 // Like the real one, it refuses two ranks on one device, holds a stream up until its peers come or it is
 // aborted, and matches messages only if both ends made their calls in the same order and captured them alike.
+// A non-blocking communicator finishes each call only as it is polled, and takes no other meanwhile. With
+// `TEST_NCCL_ONLY_BLOCKS` defined it has none, like NCCL before 2.14.
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -22,6 +25,7 @@
 #pragma GCC visibility pop
 
 #include "channel/nccl_library.hpp"
+#include "nccl_double.hpp"
 #include "services/streams.hpp"
 
 namespace {
@@ -33,6 +37,12 @@ static_assert(sizeof(Declared::UniqueId) == sizeof(ncclUniqueId) &&
               sizeof(Declared::Result) == sizeof(ncclResult_t));
 static_assert(Declared::success == ncclSuccess && Declared::in_progress == ncclInProgress &&
               Declared::type_of_bytes == ncclUint8);
+
+static_assert(offsetof(Declared::NonBlocking, magic) == offsetof(ncclConfig_t, magic) &&
+              offsetof(Declared::NonBlocking, version) == offsetof(ncclConfig_t, version) &&
+              offsetof(Declared::NonBlocking, blocking) == offsetof(ncclConfig_t, blocking));
+
+constinit twinmem::test::NcclDouble state;
 
 struct Shared {
   fs::path folder;
@@ -46,9 +56,10 @@ struct Message {
   const char* from;
   char* to;
   std::size_t bytes;
-  twinmem::Event* last_call = nullptr;  ///< its communicator's
+  ncclComm* comm = nullptr;
 };
 
+thread_local std::string device_error;
 thread_local int group_depth = 0;
 thread_local std::vector<Message> group;
 thread_local cudaStream_t group_stream = nullptr;
@@ -72,8 +83,11 @@ void carry(const std::vector<Message>& messages, std::size_t run) {
   const auto path_of = [&](const Message& message) {
     return message.shared->folder / (message.name + std::to_string(run));
   };
+  const bool large = messages.front().bytes >= std::size_t{512} * 1024;
+  std::this_thread::sleep_for(std::chrono::milliseconds(large ? state.large_message_delay_ms.load()
+                                                              : state.small_message_delay_ms.load()));
   for (const Message& message : messages) {
-    if (message.from != nullptr && !message.shared->aborted)
+    if (message.from != nullptr && !message.shared->aborted && !state.loses_messages)
       publish(path_of(message), {message.from, message.bytes});
   }
   for (const Message& message : messages) {
@@ -92,6 +106,8 @@ struct ncclComm {
   std::shared_ptr<Shared> shared = std::make_shared<Shared>();
   int rank = 0;
   int ranks = 0;
+  bool blocking = true;
+  std::function<ncclResult_t()> unfinished;  // each poll runs it, until it is no longer in progress
   twinmem::Event last_call;  // NCCL runs a communicator's calls in order, whatever their streams
   std::map<std::pair<int, int>, int> sends;  // from and to
   std::map<std::pair<int, int>, int> receives;
@@ -106,9 +122,11 @@ ncclResult_t add(ncclComm& comm, std::pair<int, int> ends, Message message, nccl
       twinmem::classify(message.to != nullptr ? message.to : message.from) != twinmem::MemoryType::Device) {
     return ncclInvalidArgument;
   }
+  if (comm.unfinished) return ncclInvalidArgument;
   if (!group.empty() && stream != group_stream) return ncclInvalidUsage;
+  if (message.from != nullptr) ++state.sends;
   message.shared = comm.shared;
-  message.last_call = &comm.last_call;
+  message.comm = &comm;
   int& calls = (message.from != nullptr ? comm.sends : comm.receives)[ends];
   for (const int number : {ends.first, ends.second, calls++}) message.name += std::to_string(number) + '-';
   ncclGroupStart();
@@ -117,7 +135,60 @@ ncclResult_t add(ncclComm& comm, std::pair<int, int> ends, Message message, nccl
   return ncclGroupEnd();
 }
 
+/// Blocks until the work has a result, or leaves it to the polls of a non-blocking communicator.
+ncclResult_t run(ncclComm& comm, std::function<ncclResult_t()> work) {
+  if (!comm.blocking) {
+    comm.unfinished = std::move(work);
+    return ncclInProgress;
+  }
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    if (const ncclResult_t result = work(); result != ncclInProgress) return result;
+  }
+}
+
+/// A rank that fails tells no other.
+ncclResult_t start(ncclComm_t* result, int ranks, const ncclUniqueId& id, int rank, bool blocking) {
+  ncclComm& comm = *(*result = new ncclComm);
+  ++state.starts;
+  ++state.live_handles;
+  comm.rank = rank;
+  comm.ranks = ranks;
+  comm.blocking = blocking;
+  const fs::path& folder = comm.shared->folder = &id.internal[0];
+  std::array<char, 256> host = {};
+  gethostname(host.data(), host.size() - 1);
+  const std::string device = host.data() + std::to_string(twinmem::current_device());
+  if (!state.start_fails && !state.start_hangs) publish(folder / std::to_string(rank), device);
+  return run(comm, [=, &comm] {
+    if (state.start_fails) return ncclSystemError;
+    for (int other = 0; other < ranks; ++other) {
+      std::ifstream file(folder / std::to_string(other));
+      if (!file) return ncclInProgress;
+      if (std::string theirs; other != comm.rank && file >> theirs && theirs == device)
+        return ncclInvalidUsage;
+    }
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t launch(const std::vector<Message>& messages, cudaStream_t native) {
+  try {
+    const twinmem::Stream stream(native);
+    twinmem::Event& last_call = messages.front().comm->last_call;
+    const bool captured = twinmem::detail::services::is_captured(stream);
+    if (!captured) last_call.order(stream);
+    stream.enqueue([messages, runs = std::make_shared<std::size_t>()] { carry(messages, (*runs)++); });
+    if (!captured) last_call.record(stream);
+  } catch (const std::exception& error) {
+    device_error = error.what();
+    return ncclUnhandledCudaError;
+  }
+  return ncclSuccess;
+}
+
 }  // namespace
+
+twinmem::test::NcclDouble* twinmem::test::nccl_double_state() { return &state; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = {};
@@ -126,24 +197,22 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* result, int ranks, ncclUniqueId id, int rank) {
-  auto comm = std::make_unique<ncclComm>();
-  comm->rank = rank;
-  comm->ranks = ranks;
-  const fs::path& folder = comm->shared->folder = &id.internal[0];
-  std::array<char, 256> host = {};
-  gethostname(host.data(), host.size() - 1);
-  const std::string device = host.data() + std::to_string(twinmem::current_device());
-  publish(folder / std::to_string(rank), device);
-  for (int other = 0; other < ranks; ++other) {
-    if (await(*comm->shared, folder / std::to_string(other)) == device && other != rank)
-      return ncclInvalidUsage;
-  }
-  *result = comm.release();
-  return ncclSuccess;
+  return start(result, ranks, id, rank, true);
 }
+
+#ifndef TEST_NCCL_ONLY_BLOCKS
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  const ncclConfig_t defaults = NCCL_CONFIG_INITIALIZER;
+  if (config->magic != defaults.magic || config->size < offsetof(ncclConfig_t, cgaClusterSize))
+    return ncclInvalidArgument;
+  return start(result, ranks, id, rank, config->version < NCCL_VERSION(2, 14, 0) || config->blocking != 0);
+}
+#endif
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   const std::unique_ptr<ncclComm> ended(comm);
+  --state.live_handles;
   std::error_code ignored;  // the last rank finds the folder empty
   fs::remove(comm->shared->folder / std::to_string(comm->rank), ignored);
   fs::remove(comm->shared->folder, ignored);
@@ -152,6 +221,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const std::unique_ptr<ncclComm> ended(comm);
+  --state.live_handles;
   comm->shared->aborted = true;
   std::error_code ignored;
   fs::remove_all(comm->shared->folder, ignored);
@@ -159,11 +229,17 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
+  if (comm->unfinished) {
+    *error = comm->unfinished();
+    if (*error != ncclInProgress) comm->unfinished = nullptr;
+    if (*error != ncclSuccess) return ncclSuccess;
+  }
   *error = comm->shared->error;
   return ncclSuccess;
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {
+  if (result == ncclUnhandledCudaError) return device_error.c_str();
   return result == ncclInvalidUsage ? "invalid usage" : "some other error";
 }
 
@@ -175,18 +251,8 @@ ncclResult_t ncclGroupStart() {
 ncclResult_t ncclGroupEnd() {
   if (group_depth == 0) return ncclInvalidUsage;
   if (--group_depth != 0 || group.empty()) return ncclSuccess;
-  try {
-    const std::vector<Message> messages = std::exchange(group, {});
-    const twinmem::Stream stream(group_stream);
-    twinmem::Event& last_call = *messages.front().last_call;
-    const bool captured = twinmem::detail::services::is_captured(stream);
-    if (!captured) last_call.order(stream);
-    stream.enqueue([messages, runs = std::make_shared<std::size_t>()] { carry(messages, (*runs)++); });
-    if (!captured) last_call.record(stream);
-  } catch (const std::exception&) {
-    return ncclUnhandledCudaError;
-  }
-  return ncclSuccess;
+  const std::vector<Message> messages = std::exchange(group, {});
+  return run(*messages.front().comm, [messages, stream = group_stream] { return launch(messages, stream); });
 }
 
 ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,

@@ -5,12 +5,12 @@ namespace twinmem::test {
 namespace {
 
 /// It runs where NCCL can be loaded, and each rank has a device of its own.
-TEST(Nccl, ServesWhenAskedForAndBoundExchangesBetweenHosts) {
+TEST(Nccl, ServesWhenAskedForAndIsTimedForBoundExchangesBetweenHosts) {
   EXPECT_TRUE(mentions(Relay({.transport = Transport::Nccl}).plan.explain(), {"nccl (asked for)"}));
   Relay relay({});
   mpi::BoundExchange halo = relay.bind();
-  const bool chosen = relay.plan.explain().find("nccl") != std::string::npos;
-  EXPECT_EQ(chosen, std::getenv("TEST_TWO_HOSTS") != nullptr) << relay.plan.explain();
+  const bool timed = relay.plan.explain().find("faster than staging") != std::string::npos;
+  EXPECT_EQ(timed, std::getenv("TEST_TWO_HOSTS") != nullptr) << relay.plan.explain();
   relay.compute({});
   halo.enqueue({});
   EXPECT_TRUE(relay.is_after(1));

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <map>
+#include <thread>
 #include <utility>
 
 namespace twinmem::test {
@@ -12,6 +13,8 @@ namespace {
 std::vector<Wiretap::Message>* tapped = nullptr;
 std::atomic<bool> damaging = false;
 std::atomic<bool> lengthening = false;
+std::atomic<bool> separate_nodes = false;
+std::atomic<std::chrono::milliseconds> send_delay;
 std::array<MPI_Comm, 4096> duplicates;  // not on the heap, whose allocations tests make fail
 std::size_t duplicate_count = 0;
 
@@ -102,6 +105,14 @@ void lengthen_next_send() { lengthening = true; }
 
 void damage_next_send() { damaging = true; }
 
+SeparateNodes::SeparateNodes() { separate_nodes = true; }
+
+SeparateNodes::~SeparateNodes() { separate_nodes = false; }
+
+SlowSends::SlowSends(std::chrono::milliseconds delay) { send_delay = delay; }
+
+SlowSends::~SlowSends() { send_delay = std::chrono::milliseconds(0); }
+
 Wiretap::Wiretap() { tapped = &messages_; }
 
 Wiretap::~Wiretap() { tapped = nullptr; }
@@ -126,6 +137,7 @@ extern "C" [[gnu::visibility("default")]] int MPI_Isend(const void* buffer, int 
   if (twinmem::test::damaging.exchange(false))
     *static_cast<std::byte*>(const_cast<void*>(buffer)) ^= std::byte{1};
   if (twinmem::test::lengthening.exchange(false)) ++count;
+  if (count >= 4096) std::this_thread::sleep_for(twinmem::test::send_delay.load());
   return PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 
@@ -133,6 +145,20 @@ extern "C" [[gnu::visibility("default")]] int MPI_Irecv(void* buffer, int count,
                                                         int tag, MPI_Comm comm, MPI_Request* request) {
   twinmem::test::note(false, buffer, count, type, from, tag, comm);
   return PMPI_Irecv(buffer, count, type, from, tag, comm, request);
+}
+
+extern "C" [[gnu::visibility("default")]] int MPI_Get_processor_name(char* name, int* length) {
+  if (!twinmem::test::separate_nodes) return PMPI_Get_processor_name(name, length);
+  const std::string own = "node" + std::to_string(twinmem::test::world_rank());
+  *length = static_cast<int>(own.size());
+  std::copy_n(own.c_str(), own.size() + 1, name);
+  return MPI_SUCCESS;
+}
+
+extern "C" [[gnu::visibility("default")]] int MPI_Comm_split(MPI_Comm comm, int colour, int key,
+                                                             MPI_Comm* part) {
+  return PMPI_Comm_split(comm, twinmem::test::separate_nodes ? twinmem::test::world_rank() : colour, key,
+                         part);
 }
 
 extern "C" [[gnu::visibility("default")]] int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* duplicate) {

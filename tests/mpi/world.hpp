@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <vector>
 
@@ -62,6 +63,25 @@ class Wiretap {
 
  private:
   std::vector<Message> messages_;
+};
+
+/// While it lives, each rank passes for a node of its own, with a GPU of its own: MPI gives it a processor
+/// name of its own, and `MPI_Comm_split` leaves it alone.
+class SeparateNodes {
+ public:
+  SeparateNodes();
+  SeparateNodes(const SeparateNodes&) = delete;
+  SeparateNodes& operator=(const SeparateNodes&) = delete;
+  ~SeparateNodes();
+};
+
+/// While it lives, each send of 4 KiB or more takes that much longer.
+class SlowSends {
+ public:
+  explicit SlowSends(std::chrono::milliseconds delay);
+  SlowSends(const SlowSends&) = delete;
+  SlowSends& operator=(const SlowSends&) = delete;
+  ~SlowSends();
 };
 
 /// Duplicates that have been made, less those that have been freed.

@@ -72,7 +72,7 @@ struct Cargo {
   bool host_fields;
   bool same_side;  ///< when the terms were agreed, both ranks had host fields, or neither
   bool empty;
-  std::size_t bytes = max_bytes;  ///< of the larger of the two messages
+  std::size_t bytes;  ///< of the larger of the two messages
 };
 
 /// `Channel::stand_in_for`, where MPI carries only notices of device data. Those and staged data look
@@ -106,7 +106,7 @@ class Channel {
   virtual void keep_only(std::span<const int> /*ranks*/) noexcept {}
   virtual Verdict judge(const Meeting& meeting) const = 0;
   /// Collective, inside `collectively`. Tries out the peers that `judge` has accepted, and gives a last
-  /// verdict for those that fail.
+  /// verdict for any of them.
   virtual std::map<int, Verdict> try_out(std::span<const int> /*ranks*/, Use /*use*/) { return {}; }
   virtual void add_peer(int /*rank*/) {}
   /// The meeting has failed on some rank.

@@ -44,7 +44,8 @@ struct Meeting {
 struct Verdict {
   bool serves;
   std::string reason = {};
-  bool surprising = false;  ///< it does not serve, though it was asked for by name
+  bool surprising = false;      ///< it does not serve, though it was asked for by name
+  std::size_t least_bytes = 0;  ///< it serves only messages of this size or more, and smaller ones are staged
 };
 
 }  // namespace twinmem::mpi::detail

@@ -41,6 +41,8 @@ NcclLibrary look_up_nccl() {
   find(nccl.group_end, "ncclGroupEnd");
   find(nccl.send, "ncclSend");
   find(nccl.receive, "ncclRecv");
+  nccl.init_rank_config =
+      reinterpret_cast<decltype(nccl.init_rank_config)>(dlsym(library, "ncclCommInitRankConfig"));
   return nccl;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <climits>
 #include <cstddef>
 #include <string_view>
 #include <twinmem/stream.hpp>
@@ -14,6 +15,14 @@ namespace twinmem::mpi::detail {
 struct NcclLibrary {
   struct UniqueId {
     std::array<char, 128> bytes;
+  };
+  /// `ncclConfig_t` as version 2.14 has it. Later versions give their other fields the defaults.
+  struct NonBlocking {
+    std::size_t size = sizeof(NonBlocking);
+    unsigned magic = 0xcafebeef;
+    unsigned version = 21400;
+    int blocking = 0;
+    int padding = INT_MIN;  // NCCL_CONFIG_UNDEF_INT, since later versions have a field here
   };
   using Result = int;
   static constexpr Result success = 0;
@@ -27,6 +36,7 @@ struct NcclLibrary {
 
   Result (*get_unique_id)(UniqueId*);
   Result (*init_rank)(ncclComm**, int ranks, UniqueId, int rank);
+  Result (*init_rank_config)(ncclComm**, int ranks, UniqueId, int rank, NonBlocking*);  ///< null before 2.14
   Result (*destroy)(ncclComm*);
   Result (*abort)(ncclComm*);
   Result (*get_async_error)(ncclComm*, Result*);

@@ -67,7 +67,7 @@ void Router::offer(Channel& channel, std::vector<Meeting>& unserved, Use use) {
   for (Meeting& meeting : unserved) {
     Verdict& verdict = verdicts[meeting.rank];
     if (verdict.serves) {
-      links[meeting.rank] = {&channel, verdict.reason + meeting.remark, meeting.theirs};
+      links[meeting.rank] = {&channel, verdict.reason + meeting.remark, meeting.theirs, verdict.least_bytes};
       if (use == Use::Plain) channel.add_peer(meeting.rank);
     } else if (verdict.surprising) {
       meeting.remark = fmt::format("; not {}, since {}", channel.name(), verdict.reason);
@@ -110,9 +110,10 @@ void Router::all_quiet() noexcept {
 }
 
 Router::Choice Router::choose(int rank, const Cargo& cargo) const {
-  Channel* const channel = (cargo.use == Use::Plain ? links_ : bound_links_).at(rank).channel;
-  const std::optional<Framing> stand_in = channel->stand_in_for(cargo);
-  return stand_in ? Choice{channels_.back().get(), *stand_in} : Choice{channel, {}};
+  const Link& link = (cargo.use == Use::Plain ? links_ : bound_links_).at(rank);
+  std::optional<Framing> stand_in = link.channel->stand_in_for(cargo);
+  if (!stand_in && cargo.bytes < link.least_bytes) stand_in = Framing{};
+  return stand_in ? Choice{channels_.back().get(), *stand_in} : Choice{link.channel, {}};
 }
 
 std::string Router::explain(std::span<const int> peers) const {
@@ -120,9 +121,16 @@ std::string Router::explain(std::span<const int> peers) const {
   for (const int rank : peers) {
     const Link& link = links_.at(rank);
     text += fmt::format("rank {}: {} ({})", rank, link.channel->name(), link.reason);
-    const auto bound = bound_links_.find(rank);
-    if (bound != bound_links_.end() && bound->second.channel != link.channel)
-      text += fmt::format("; bound exchanges use {}", bound->second.channel->name());
+    if (const auto found = bound_links_.find(rank); found != bound_links_.end()) {
+      const Link& bound = found->second;
+      const bool has_own_reason = link.reason.find(bound.reason) == std::string::npos;
+      if (bound.channel != link.channel) {
+        text += fmt::format("; bound exchanges use {}", bound.channel->name());
+        if (has_own_reason) text += fmt::format(" ({})", bound.reason);
+      } else if (has_own_reason) {
+        text += fmt::format("; for bound exchanges, {}", bound.reason);
+      }
+    }
     text += '\n';
   }
   return text.empty() ? "no peers\n" : text;

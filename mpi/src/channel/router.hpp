@@ -14,7 +14,7 @@ namespace twinmem::mpi::detail {
 class Router {
  public:
   /// Throws `Error` if `direct` is forced on an MPI that is not GPU-aware.
-  Router(const Communicator& comm, Transport wanted, int device, Timeout timeout = {});
+  Router(const Communicator& comm, Transport wanted, int device, Timeout timeout);
 
   /// Collective, inside `collectively`. Chooses a channel for each peer that is new. If it throws, nothing
   /// has changed.
@@ -42,6 +42,7 @@ class Router {
     Channel* channel;
     std::string reason;
     Greeting theirs;
+    std::size_t least_bytes;
   };
 
   std::vector<Meeting> meet(std::span<const int> strangers) const;

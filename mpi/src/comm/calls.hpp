@@ -35,7 +35,7 @@ bool any_thread_may_call_mpi();
 bool is_inter_communicator(MPI_Comm comm);
 
 /// What `MPI_Finalize` does for the library, in order.
-enum class FinalizeStep : std::uint8_t { EndBoundExchanges, WaitForKernels, EndConversations };
+enum class FinalizeStep : std::uint8_t { EndBoundExchanges, WaitForKernels, EndConversations, EndNccl };
 
 /// Has `MPI_Finalize` call `work` while MPI still works. A step has one function, however often it is given.
 void at_mpi_finalize(FinalizeStep step, void (*work)() noexcept);

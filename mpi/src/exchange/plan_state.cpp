@@ -15,7 +15,7 @@ PlanState::PlanState(std::shared_ptr<OwnedCommunicator> comm, const PlanOptions&
       mailbox_(std::move(comm), options.timeout),
       terms_(mailbox_),
       device_(device_in_use()),
-      router_(mailbox_.comm(), options.transport.value_or(settings().transport), device_),
+      router_(mailbox_.comm(), options.transport.value_or(settings().transport), device_, options.timeout),
       schedules_(terms_, router_) {}
 
 PlanState::~PlanState() {

@@ -22,7 +22,8 @@ std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, s
   const bool host_fields = std::ranges::count(schedule.layouts, Side::Host, &FieldLayout::side) != 0;
   std::vector<Route> routes;
   for (std::size_t i = 0; i < peers.size(); ++i) {
-    const Cargo cargo = {schedule.use, host_fields, same_side[i], list.out[i].bytes + list.in[i].bytes == 0};
+    const Cargo cargo = {schedule.use, host_fields, same_side[i], list.out[i].bytes + list.in[i].bytes == 0,
+                         std::max(list.out[i].bytes, list.in[i].bytes)};
     const auto [channel, framing] = router.choose(peers[i], cargo);
     const Route route = {
         peers[i], framing, {list.out[i].bytes}, {list.in[i].bytes}, host_fields || !same_side[i]};
