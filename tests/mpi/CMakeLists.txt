@@ -3,7 +3,7 @@ target_link_libraries(mpi_world PRIVATE twinmem::mpi)
 
 # The tests that are left out have programs of their own, or need CUDA.
 file(GLOB mpi_test_sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER mpi_test_sources EXCLUDE REGEX "/(capture|gpu_support|pattern)_test.cpp$")
+list(FILTER mpi_test_sources EXCLUDE REGEX "/(capture|gpu_support|old_mpich|pattern)_test.cpp$")
 test_program(mpi_tests random_field.cpp ${mpi_test_sources})
 target_link_libraries(mpi_tests PRIVATE mpi_world twinmem::mpi)
 # It exports its MPI_Isend, so that the library calls that one.
@@ -90,6 +90,11 @@ set_target_properties(mpi_hardening_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUI
 foreach(ranks 2 3)
   twinmem_mpi_test(mpi.hardening.${ranks} BACKEND sim RANKS ${ranks} ENVIRONMENT ${vouched} COMMAND $<TARGET_FILE:mpi_hardening_tests>)
 endforeach()
+
+test_program(old_mpich_tests old_mpich_test.cpp)
+target_link_libraries(old_mpich_tests PRIVATE mpi_world twinmem::mpi)
+set_target_properties(old_mpich_tests PROPERTIES ENABLE_EXPORTS ON)
+twinmem_mpi_test(mpi.old_mpich BACKEND sim RANKS 2 COMMAND $<TARGET_FILE:old_mpich_tests>)
 
 # It is not linked to MPI, and no backend starts.
 file(GLOB patterns CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/mpi/src/pattern/*.cpp)

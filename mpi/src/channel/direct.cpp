@@ -47,6 +47,8 @@ class DirectChannel final : public Channel {
     if (meeting.asked_for(Transport::Staged) || meeting.use == Use::Bound) return {false};
     if (!meeting.both_have_devices()) return {false, "a rank has no device"};
     if (meeting.asked_for(Transport::Direct)) {
+      if (meeting.on_one_node() && meeting.gpu_support() == GpuSupport::StaleIpcHandles)
+        return {false, std::string(describe(GpuSupport::StaleIpcHandles)), true};
       const bool allowed = allows_direct(meeting.gpu_support());
       return {allowed, allowed ? "asked for" : "MPI is GPU-aware at only one end"};
     }

@@ -19,7 +19,7 @@ constexpr std::array channels_by_preference = {make_nccl_channel, make_local_cha
 GpuSupport own_gpu_support(Transport wanted) {
   if (const std::optional<bool> vouched = settings().gpu_aware_mpi)
     return *vouched ? GpuSupport::Complete : GpuSupport::NotReported;
-  const bool matters = wanted != Transport::Staged && backend_traits().platform == Platform::Cuda;
+  const bool matters = wanted != Transport::Staged && backend_traits().discrete;
   return matters ? gpu_support_of_mpi() : GpuSupport::NotReported;
 }
 
