@@ -43,6 +43,7 @@ class Binder {
           schedules_.emplace_back(Schedule{plan_.pattern().call(stage), arguments_.layouts, Use::Bound});
       work_out(schedule, *plan_.geometry(), plan_.router(), same_side);
     }
+    if (schedules_.size() == 1) schedules_.front().writes.describe(arguments_.layouts, arguments_.arrays);
   }
 
   /// The same on every rank, since both ends of a message must be of one kind.

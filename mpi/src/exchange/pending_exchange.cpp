@@ -54,6 +54,7 @@ void PendingExchange::move_to(const StreamRef& stream) {
 /// Chooses the stream and the tag, and has each channel provide its buffers.
 void PendingExchange::set_up(const Arguments& arguments) {
   fields_ = arguments.arrays;
+  schedule_->writes.describe(arguments.layouts, fields_);
   move_to(arguments.stream);
   chunks_launched_ = chunks_unpacked_ = 0;
   packed_.resize(std::max(packed_.size(), schedule_->chunks_out));

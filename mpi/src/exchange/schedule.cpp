@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 
 namespace twinmem::mpi::detail {
@@ -124,8 +123,13 @@ void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
   for (std::size_t i = 0; i < peers.size(); ++i) {
     if (router.allows_copies_in_place(peers[i])) in_place = i;
   }
-  const PackingList list = geometry.pattern().packing_list(schedule.call, schedule.layouts, in_place,
-                                                           std::bind_front(&Geometry::locate, &geometry));
+  FieldWrites::Tables tables;
+  const auto locate = [&](Side side, std::span<const std::uint32_t> table) {
+    const std::uint32_t* const located = geometry.locate(side, table);
+    if (!table.empty()) tables.emplace(located, table);
+    return located;
+  };
+  const PackingList list = geometry.pattern().packing_list(schedule.call, schedule.layouts, in_place, locate);
   for (const FieldLayout& field : schedule.layouts) {
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
@@ -142,9 +146,12 @@ void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
     schedule.chunks_out = std::max(schedule.chunks_out, route.out.chunks());
     schedule.chunks_in = std::max(schedule.chunks_in, route.in.chunks());
   }
-  schedule.packing = {boxes_to_pack(schedule, list, routes), {}, list.hints, geometry.device()};
-  schedule.unpacking = {boxes_to_unpack(schedule, list, routes), list.reductions, list.hints,
-                        geometry.device()};
+  const std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, routes);
+  const std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, routes);
+  schedule.packing = {packing, {}, list.hints, geometry.device()};
+  schedule.unpacking = {unpacking, list.reductions, list.hints, geometry.device()};
+  schedule.writes = list.entries_after ? FieldWrites(schedule.layouts, *list.entries_after)
+                                       : FieldWrites(schedule.layouts, packing, unpacking, tables);
 }
 
 }  // namespace twinmem::mpi::detail

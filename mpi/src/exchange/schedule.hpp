@@ -7,6 +7,7 @@
 #include "channel/router.hpp"
 #include "comm/terms.hpp"
 #include "exchange/arguments.hpp"
+#include "exchange/field_writes.hpp"
 #include "exchange/geometry.hpp"
 #include "exchange/launch_table.hpp"
 
@@ -35,6 +36,7 @@ struct Schedule {
   std::size_t chunks_in = 1;
   LaunchTable packing = {};
   LaunchTable unpacking = {};
+  FieldWrites writes = {};
 
   bool host_work = false;  ///< a field on that side has values
   bool device_work = false;

@@ -41,6 +41,7 @@ PackingList MigrationPattern::packing_list(const Call& /*call*/, std::span<const
   list.out.resize(peers_.size());
   list.in.resize(peers_.size());
   const std::size_t after = counts_.after();
+  list.entries_after = after;
   for (std::uint32_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
     const std::uint32_t* leavers = table_(field.side);

@@ -57,6 +57,8 @@ struct PackingList {
   /// If there are any, each peer's `in` has one box for each field, and the lists for the field's side fold
   /// them.
   std::map<Side, Reduction> reductions;
+  /// How many entries a migration leaves. Other lists get all their row lists from `LocateTable`.
+  std::optional<std::size_t> entries_after;
 };
 
 /// Gives an address at which code on that side can read a table of the pattern's, for as long as the pattern

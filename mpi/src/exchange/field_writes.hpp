@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "exchange/arguments.hpp"
+#include "exchange/launch_table.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// The bytes that one schedule changes in each of its fields. Tracking needs them for a block that has had no
+/// tracked access yet, where the rest of a field may be newer on the other side.
+class FieldWrites {
+ public:
+  /// The host's copy of each index list, by the address at which launches read it.
+  using Tables = std::map<const std::uint32_t*, std::span<const std::uint32_t>>;
+
+  FieldWrites() = default;
+  /// From the boxes of its launches, whose row lists lie in `tables`.
+  FieldWrites(std::span<const FieldLayout> layouts, std::span<const LaunchTable::Entry> packing,
+              std::span<const LaunchTable::Entry> unpacking, const Tables& tables);
+  /// For a migration, which may change any of the entries that it leaves.
+  FieldWrites(std::span<const FieldLayout> layouts, std::size_t entries);
+
+  /// Sets `written` in the arrays of all fields, which follow each other as in `Arguments`. This must outlive
+  /// their use.
+  void describe(std::span<const FieldLayout> layouts, std::span<Operand> arrays) const;
+
+ private:
+  using Fields = std::vector<std::shared_ptr<WrittenBytes>>;
+
+  WrittenBytes& add_field();
+
+  std::shared_ptr<Fields> fields_;
+};
+
+}  // namespace twinmem::mpi::detail
