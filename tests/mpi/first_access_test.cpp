@@ -125,6 +125,20 @@ TEST_P(FirstAccessAfterExchange, GivesTheListedEntriesAndKeepsAFillOnTheOtherSid
   EXPECT_EQ(first_read_on(opposite(side()), u), (Ints{world_rank(), rank_after(-1), 7, rank_after(-1)}));
 }
 
+TEST(BoundToGroupObjects, StopsOnceAnyOfThemIsReleased) {
+  const Cartesian cartesian = ring();
+  mpi::HaloPlan plan(cartesian, {.cells = {3, 1, 1}, .ghost = {1, 0, 0}});
+  Group group({.label = "fields"});
+  const std::array objects = {group.allocate<int>(5), group.allocate<int>(5), group.allocate<int>(5)};
+  mpi::BoundExchange bound =
+      plan.bind({mpi::field(device_ptr(objects[0])), mpi::field(device_ptr(objects[1]))});
+  group.release(objects[2]);
+  bound.enqueue({});
+  MPI_Barrier(MPI_COMM_WORLD);
+  group.release(objects[1]);
+  EXPECT_TRUE(throws<Error>([&] { bound.enqueue({}); }, {"'fields'", "released"}));
+}
+
 TEST(FirstAccessAfter, ASum) {
   for (const Side side : {Side::Host, Side::Device}) {
     Array<int> u = on_both_sides({1, 1, 1});

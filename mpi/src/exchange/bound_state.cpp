@@ -26,11 +26,7 @@ void Position::advance(Halves halves, const StreamRef& stream) {
 }
 
 BoundState::BoundState(int rank, int device, std::span<const Operand> fields) : rank_(rank), device_(device) {
-  const void* last = nullptr;  // many patches may lie in one block
-  for (const Operand& field : fields) {
-    if (std::exchange(last, field.target.block.record) == field.target.block.record) continue;
-    if (std::unique_ptr<BlockHold> held = hold(field)) holds_.push_back(std::move(held));
-  }
+  holds_ = hold(fields);
 }
 
 void BoundState::run(Halves halves, Stream stream) {
