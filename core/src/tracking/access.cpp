@@ -114,6 +114,7 @@ void* Mirrors::access_host(const void* ptr, std::size_t bytes, Access access) {
 void Mirrors::refuse_dropping_values(Held& held, Side side, const Range& range) const {
   if (held.block.one_address() || held.tracker() == nullptr) return;
   held.tracker()->history.apply();
+  if (!held.tracker()->validity.may_be_stale(side, range)) return;
   std::vector<Range> dropped = held.tracker()->validity.unsynced(other(side), range);
   if (!dropped.empty() && attachments_.any()) dropped = attachments_.around_members(held.block, dropped);
   if (dropped.empty()) return;

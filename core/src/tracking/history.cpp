@@ -47,11 +47,6 @@ void for_each_in_block(std::span<const Range> ranges, std::size_t origin, const 
 
 }  // namespace
 
-void History::synced(const Range& range) {
-  synced_in_parts_ = range != whole_;
-  add(Kind::Synced, Side::Host, range);
-}
-
 void History::synced(const Place& place, const Shape& shape) {
   const Range bounds = {place.offset, end_of(place, shape)};
   if (bounds.size() == shape.bytes()) return synced(bounds);
@@ -76,7 +71,7 @@ void History::add(Kind kind, Side side, const Range& range) {
   const Change change = {kind, side, range.begin, range.size()};
   if (!pending_.empty() && range != whole_) return defer(change);
   enter(change);
-  clear();
+  if (!pending_.empty()) clear();
 }
 
 void History::defer(const Change& change) {

@@ -21,7 +21,10 @@ class History {
  public:
   History(Validity& validity, std::size_t block_bytes) : validity_(validity), whole_{0, block_bytes} {}
 
-  void synced(const Range& range);
+  void synced(const Range& range) {
+    synced_in_parts_ = range != whole_;
+    if (!pending_.empty() || !validity_.all_current()) add(Kind::Synced, Side::Host, range);
+  }
   void synced(const Place& place, const Shape& shape);
   void written(Side side, const Range& range);
   /// An exchange or a message has written some bytes of a field. `origin` is the offset of the field's base
@@ -30,6 +33,7 @@ class History {
   /// The range has become a new object, which starts on the host.
   void renewed(const Range& range);
 
+  bool any_pending() const { return !pending_.empty(); }
   /// Brings the `Validity` up to date.
   void apply() {
     if (!pending_.empty()) [[unlikely]] {

@@ -88,9 +88,18 @@ Tracker& Mirrors::tracker(Held& held) const {
 }
 
 Hazards& Mirrors::track(Held& held, const Range& range) const {
+  Tracker* const state = held.tracker();
+  if (state != nullptr && state->hazards && !state->history.any_pending() && state->untracked_objects.empty())
+      [[likely]] {
+    return *state->hazards;
+  }
+  return start_tracking(held, range);
+}
+
+[[gnu::noinline]] Hazards& Mirrors::start_tracking(Held& held, const Range& range) const {
   Tracker& state = tracker(held);
   state.history.apply();
-  if (!state.hazards) [[unlikely]] {
+  if (!state.hazards) {
     state.hazards.emplace(streams_, held.block.placement.mirror == Mirror::Evictable);
     // Untracked work records no events, so what it left running is known only by its stream.
     state.hazards->note_unknown(held.record().busy_on.load());

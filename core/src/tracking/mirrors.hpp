@@ -146,6 +146,7 @@ class Mirrors final : public ReleaseListener {
   Tracker& tracker(Held& held) const;
   /// From now on the block is tracked, except for a `Group`'s objects outside `range`.
   Hazards& track(Held& held, const Range& range) const;
+  Hazards& start_tracking(Held& held, const Range& range) const;
   void give_mirror(Held& held);
 
   // A transfer is `before`, the copy, and `after`; `bounds` holds all that it moves.

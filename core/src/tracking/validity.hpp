@@ -22,6 +22,7 @@ class Validity {
   /// The parts of `range` that are stale on `side`.
   std::vector<Range> stale(Side side, const Range& range);
 
+  bool all_current() const { return stale_[0].empty() && stale_[1].empty(); }
   bool any_stale(Side side, const Range& range);
   /// False only if nothing is.
   bool may_be_stale(Side side, const Range& range) const { return stale_[index_of(side)].overlaps(range); }
