@@ -104,7 +104,6 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
   std::array<std::optional<WatchedSide>, 2> sides_;  // by side
   RangeSet stale_;                                   // on the host
   RangeSet excused_;                                 // reported already, or being written by the library
-  RangeSet written_untracked_;                       // on the device, by the library
   PendingCopies copies_;
   SourceLine made_stale_at_;
   bool open_ = false;

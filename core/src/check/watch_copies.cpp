@@ -15,10 +15,7 @@ std::uint64_t Watch::begin_copy(Side to, std::vector<Range> ranges, bool after_a
   PendingCopies::Copy copy = {to, std::move(ranges), copy_of(current_site)};
   const Range bounds = copy.bounds();
   const Checker::Lock lock = checker_.lock();
-  for (const Range& range : copy.ranges) {
-    excused_.erase(range);
-    written_untracked_.erase(range);
-  }
+  for (const Range& range : copy.ranges) excused_.erase(range);
   const std::uint64_t id = copies_.add(std::move(copy));
   protect_host(bounds);
   return id;
@@ -109,24 +106,7 @@ void Watch::report_untold_write(const Range& range, Validity& validity) {
 }
 
 void Watch::before_read(Side side, const Range& range, Validity& validity) {
-  if (!mirrored_) return;
-  if (side == Side::Device) report_untold_write(range, validity);
-  Checker::Lock lock = checker_.lock();
-  const std::vector<Range> unseen = written_untracked_.within(range);
-  if (unseen.empty()) return;
-  written_untracked_.erase(range);
-  lock.unlock();
-  // On the host they are missed; on the device they are lost only if an upload goes over them.
-  const auto lost = std::ranges::find_if(unseen, [&](const Range& part) {
-    return side == Side::Host ? validity.stale(Side::Host, part).empty()
-                              : !validity.stale(Side::Device, part).empty();
-  });
-  if (lost == unseen.end()) return;
-  warn(
-      fmt::format("check: the access at {} misses what twinmem wrote on the device to {} before its first "
-                  "tracked access; "
-                  "write it through on_device",
-                  text_of(copy_of(current_site)), describe(static_cast<std::ptrdiff_t>(lost->begin))));
+  if (mirrored_ && side == Side::Device) report_untold_write(range, validity);
 }
 
 void Watch::excuse(const Range& range) {
@@ -135,16 +115,12 @@ void Watch::excuse(const Range& range) {
   protect_host(range);
 }
 
-void Watch::wrote(Side side, const Range& range, bool tracked) {
-  if (!mirrored_) return;
+void Watch::wrote(Side side, const Range& range, bool /*tracked*/) {
+  if (!mirrored_ || side != Side::Host) return;
   const Checker::Lock lock = checker_.lock();
-  written_untracked_.erase(range);
-  if (side == Side::Device && !tracked) written_untracked_.insert(range);
-  if (side == Side::Host) {
-    stale_.erase(range);
-    excused_.erase(range);
-    protect_host(range);
-  }
+  stale_.erase(range);
+  excused_.erase(range);
+  protect_host(range);
 }
 
 }  // namespace twinmem::detail
