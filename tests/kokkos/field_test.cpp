@@ -2,6 +2,10 @@
 
 #include "kokkos/fixture.hpp"
 
+#if KOKKOS_VERSION < 40000
+#include <impl/Kokkos_ViewLayoutTiled.hpp>
+#endif
+
 namespace twinmem::test {
 namespace {
 
@@ -83,6 +87,54 @@ TEST_F(ViewFields, RefuseExtentsThatAreNotTheGrids) {
   EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(wide)}); }, {"8 x 5", "6 values", "axis 0"}));
   const View<int*, Kokkos::LayoutLeft> flat("flat", nx + 2);
   EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(flat)}); }, {"axis 1"}));
+}
+
+#if KOKKOS_VERSION < 40000
+TEST_F(ViewFields, RefuseViewsWhoseStridesDoNotLocateTheirElements) {
+  using Triples = View<Kokkos::Array<int, 3>**, Kokkos::LayoutRight>;
+  const Triples triples("triples", nx + 2, ny + 2);
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(triples)}); }, {"Kokkos::Array"}));
+  EXPECT_TRUE(throws<Error>([&] { mpi::patch_field(std::vector<Triples>()); }, {"Kokkos::Array"}));
+
+  using Tiled = Kokkos::Experimental::LayoutTiled<Kokkos::Iterate::Left, Kokkos::Iterate::Left, 2, 2>;
+  const View<int**, Tiled> tiled("tiled", nx + 2, ny + 2);
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(tiled)}); }, {"strides"}));
+}
+#endif
+
+TEST_F(ViewFields, SumKokkosComplexButHaveNoMinimumOfIt) {
+  using Complex = Kokkos::complex<double>;
+  const std::vector<std::int64_t> ids = {rank(), 1 - rank()};
+  mpi::IndexPlan index_plan(MPI_COMM_WORLD, mpi::GhostIds{ids, 1});
+  const View<Complex*, Kokkos::LayoutLeft> view("view", 2);
+  Kokkos::deep_copy(on_host(view, Access::Write), Complex(rank() + 1, 10 * (rank() + 1)));
+  EXPECT_TRUE(throws<Error>(
+      [&] { index_plan.exchange({mpi::field(view)}, {.operation = mpi::Operation::ReverseMin}); },
+      {"complex"}));
+  index_plan.exchange({mpi::field(view)}, {.operation = mpi::Operation::ReverseSum});
+  EXPECT_EQ(on_host(view, Access::Read)(0), Complex(3, 30));
+
+  mpi::BoundExchange sum = mpi::bind_allreduce(MPI_COMM_WORLD, view.data(), 1, mpi::Reduce::Sum);
+  sum.enqueue(Exec());
+  EXPECT_EQ(on_host(view, Access::Read)(0), Complex(6, 60));
+}
+
+TEST_F(ViewFields, TakeEitherSideOfADualView) {
+  for (const Side side : {Side::Host, Side::Device}) {
+    kokkos::DualView<int**, Kokkos::LayoutLeft> dual("dual", nx + 2, ny + 2);
+    Kokkos::deep_copy(dual.view_host(), rank() + 1);
+    dual.modify_host();
+    if (side == Side::Host) {
+      plan.exchange({mpi::field(dual.view_host())});
+    } else {
+      dual.sync_device();
+      plan.exchange({mpi::field(dual.view_device())}, {.stream = Exec()});
+      dual.modify_device();
+    }
+    dual.sync_host();
+    EXPECT_EQ(dual.view_host()(0, 1), 2 - rank());
+    EXPECT_EQ(dual.view_host()(1, 1), rank() + 1);
+  }
 }
 
 TEST_F(ViewFields, ServePatchesWithWalls) {
