@@ -73,9 +73,13 @@ TEST(DualView, RandomCallsGiveWhatKokkossDualViewGives) {
 #if KOKKOS_VERSION >= 40700 || defined(KOKKOS_ENABLE_DEBUG_DUALVIEW_MODIFY_CHECK)
 TEST(DualView, AbortsWhenBothSidesAreMarked) {
   if (!discrete()) GTEST_SKIP();
-  Dual dual("u", 2);
-  dual.modify_device();
-  EXPECT_DEATH(dual.modify_host(), "Concurrent modification");
+  const auto mark_both = [] {
+    const Kokkos::ScopeGuard kokkos;
+    Dual dual("u", 2);
+    dual.modify_device();
+    dual.modify_host();
+  };
+  EXPECT_DEATH(mark_both(), "Concurrent modification");
 }
 #else
 TEST(DualView, TheLaterMarkWins) {

@@ -25,6 +25,15 @@ TEST(MirroredViews, StartOnTheDeviceAndMoveOnlyStaleBytes) {
   EXPECT_EQ(traffic.down(), if_discrete(4000));
 }
 
+TEST(MirroredViews, AHostMarkCannotDropWhatResizeKeptOnTheDevice) {
+  if (!discrete()) GTEST_SKIP();
+  Mirrored view("view", 3);
+  count_from(1, on_device(view, Access::Write));
+  Kokkos::resize(view, 4);
+  EXPECT_TRUE(throws<Error>([&] { mark_modified(view, Side::Host); }, {"both sides"}));
+  EXPECT_EQ(values_of(on_host(view, Access::Read)), (Values{1, 2, 3, 0}));
+}
+
 TEST(MirroredViews, SyncEveryScalarOfAKokkosArray) {
   const Kokkos::View<Kokkos::Array<int, 3>*, Kokkos::LayoutLeft, kokkos::MirroredSpace> view("triples", 4);
   int* const device = reinterpret_cast<int*>(view.data());

@@ -67,7 +67,10 @@ class DualBlock {
     if (count_ == 0) return;
     if constexpr (std::is_trivial_v<T>) {
       std::memset(static_cast<void*>(host()), 0, bytes_);
-      if (device() != host()) twinmem::fill(mirror() + room, bytes_, std::byte{0}, instance, {});
+      // `twinmem::fill` would count as a write, and a later `on_host` would copy its zeros over the host's
+      // values.
+      const Kokkos::View<char*, KernelSpace> device_bytes(reinterpret_cast<char*>(device()), bytes_);
+      if (device() != host()) Kokkos::deep_copy(instance, device_bytes, char{0});
     } else {
       std::uninitialized_value_construct_n(host(), count_);
       constructed_ = true;

@@ -219,7 +219,9 @@ struct MirroredRemap {
     const bool was_on_host = span_of(from) != 0 && is_current(from.data(), span_of(from), Side::Host);
     prefetch(from.data(), span_of(from), Side::Device, {}, {});
     const Kokkos::Impl::ViewRemap<BuiltInTo, BuiltInFrom> remap(to, from, instance...);
-    if (was_on_host && InMirroredSpace<To>) to_host(to.data(), span_of(to), {}, {});
+    if (!InMirroredSpace<To> || span_of(from) == 0) return;
+    was_on_host ? to_host(to.data(), span_of(to), {}, {})
+                : mark_modified(to.data(), span_of(to), Side::Device, {});
   }
 };
 
