@@ -31,6 +31,7 @@ program elements_test
   call twinmem_halo_plan_create(plan, ring, [2], [1])
   call structures_and_their_components()
   call operations_that_a_type_lacks()
+  call an_empty_array_from_zero_is_a_field()
   call waits_report_a_failed_exchange()
   call twinmem_halo_plan_destroy(plan)
   call MPI_Finalize()
@@ -81,6 +82,18 @@ contains
     call twinmem_bound_enqueue(bound)
     call twinmem_bound_destroy(bound)
     call expect(all(waves == (3, -2)), 'a complex sum')
+  end subroutine
+
+  ! gfortran describes x(0:-1) as it does an assumed-size array.
+  subroutine an_empty_array_from_zero_is_a_field()
+    real(c_double), allocatable, target :: x(:)
+    type(twinmem_halo_plan) :: mesh
+    integer :: i
+    allocate (x(0:rank - 1), source=1.0_c_double)
+    call twinmem_index_plan_create(mesh, ring, [(i, i=1, rank)])
+    call twinmem_halo_exchange(mesh, [twinmem_field(x, TWINMEM_IN_PLACE)], operation=TWINMEM_SHARED_SUM, stat=stat)
+    call expect(stat == 0 .and. all(x == 1), 'a rank may have no entries')
+    call twinmem_halo_plan_destroy(mesh)
   end subroutine
 
   subroutine waits_report_a_failed_exchange()

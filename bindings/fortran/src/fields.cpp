@@ -39,9 +39,9 @@ const char* opaque_type_name(int type) {
   return nullptr;
 }
 
-mpi::detail::FieldSpec elements_of(const DescribedField& field) {
+mpi::detail::FieldSpec elements_of(const DescribedField& field, Verdict verdict) {
   if (field.element_bytes == 0) throw Error("it was not made by twinmem_field");
-  return {.data = address_on(field.side, field.data, field.verdict),
+  return {.data = address_on(field.side, field.data, verdict),
           .element_bytes = field.element_bytes,
           .scalar = scalar_of(field.type),
           .complex = field.type == CFI_type_float_Complex || field.type == CFI_type_double_Complex,
@@ -52,7 +52,11 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   const auto rank = static_cast<std::size_t>(field.rank);
   if (rank < 1 || rank > DescribedField::most_dimensions)
     throw Error("it has 1 to 3 axes, and perhaps one more for components");
-  mpi::detail::FieldSpec spec = elements_of(field);
+  // The plan checks the extent of every axis but that of the components, so an assumed size cannot pass for
+  // empty.
+  const bool last_is_checked = rank == 1 || field.component_axis == TWINMEM_COMPONENTS_FIRST;
+  const bool empty = last_is_checked && field.verdict == Verdict::EmptyOrAssumedSize;
+  mpi::detail::FieldSpec spec = elements_of(field, empty ? Verdict::Empty : field.verdict);
   mpi::detail::ArrayShape& shape = spec.shape.emplace(mpi::detail::ArrayShape{.rank = rank});
   const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
   for (std::size_t i = 0; i < rank; ++i) {
@@ -139,7 +143,7 @@ void convert_fields(Argument given, std::vector<mpi::Field>& fields) {
 }
 
 mpi::detail::FieldSpec as_one_entry(const DescribedField& field) {
-  mpi::detail::FieldSpec spec = elements_of(field);
+  mpi::detail::FieldSpec spec = elements_of(field, field.verdict);
   if (field.contiguous_bytes < 0) throw Error("twinmem: the section is not contiguous");
   spec.components = static_cast<std::size_t>(field.contiguous_bytes) / field.element_bytes;
   return spec;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <utility>
@@ -120,8 +121,9 @@ Verdict judge_structures(const DescribedArray& array) {
   if (!position || array.contiguous_bytes() < 0) return Verdict::Sound;
   const auto [offset, block_bytes] = *position;
   const bool block_of_this_type = offset % array.element_bytes == 0 && block_bytes % array.element_bytes == 0;
+  const std::size_t alignment = std::gcd(array.element_bytes, alignof(double));
   const bool fits_as_component =
-      block_bytes % count == 0 && offset + array.element_bytes <= block_bytes / count;
+      block_bytes % (count * alignment) == 0 && offset + array.element_bytes <= block_bytes / count;
   return !block_of_this_type && fits_as_component ? Verdict::ComponentPointer : Verdict::Sound;
 }
 
