@@ -49,7 +49,7 @@ void require_strided_elements() {
     throw Error(
         "twinmem: field: the View stores each element as separate scalars, as Kokkos before 4.4 does for "
         "Kokkos::Array; give the View a dimension for the components instead, such as double**[3]");
-  } else if constexpr (requires { requires A::array_layout::is_array_layout_tiled; }) {
+  } else if constexpr (requires { A::array_layout::inner_pattern; }) {
     throw Error(
         "twinmem: field: a View of LayoutTiled has no strides; use LayoutLeft, LayoutRight or LayoutStride");
   }
