@@ -80,13 +80,17 @@ TEST(Attached, NeighboursOfAMemberStillCrossAndAnUploadMendsIt) {
   meshes.expect_own_addresses();
 }
 
-TEST(Attached, AnAccessMendsAMemberThatAFillHasOverwritten) {
+TEST(Attached, AnAccessMendsAMemberThatAFillOrCopyHasOverwritten) {
   if (!discrete()) GTEST_SKIP();
-  Meshes meshes(2);
-  fill(meshes.all.device_data(), 2, Mesh{8, nullptr, 9});
-  const Mesh seen = mesh_at(on_device(meshes.all, Access::Read).data());
-  EXPECT_EQ(seen.cells, meshes.cells.device_data());
-  EXPECT_EQ(seen.after, 9U);
+  for (const bool fills : {true, false}) {
+    Meshes meshes(2);
+    Mesh* const mirror = meshes.all.device_data();
+    meshes.all.to_device();
+    fills ? fill(mirror, 2, Mesh{8, nullptr, 9}) : copy(mirror, meshes.all.data(), 2);
+    const Mesh seen = mesh_at(on_device(meshes.all, Access::Read).data());
+    EXPECT_EQ(seen.cells, meshes.cells.device_data());
+    EXPECT_EQ(seen.after, fills ? 9U : 2U);
+  }
 }
 
 TEST(Attached, AnUploadDoesNotWaitForItsStream) {

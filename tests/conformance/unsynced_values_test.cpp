@@ -190,7 +190,6 @@ TEST(Mark, DropsNothingInNewBytesOrInOneAddress) {
 }
 
 TEST(GroupInGraph, DoesNotLaunchOnceAnObjectThatItUsedIsReleased) {
-  if (!discrete()) GTEST_SKIP();
   const OwnedStream stream;
   for (const AllocKind kind : {AllocKind::HostPinned, AllocKind::Device, AllocKind::Mapped}) {
     Group group({.kind = kind, .label = "parts"});

@@ -38,10 +38,11 @@ void require_replayable(std::string_view operation, const Operand& operand, std:
     Recording::refuse(fmt::format("{} on another device", operation));
 }
 
-/// Whether a copy goes between the two sides of the same bytes, and so leaves both current.
+/// Whether a copy goes between the two sides of the same bytes, and so leaves both current. An attached
+/// member needs another value on each side, so a copy over one counts as a write.
 bool is_sync(const Operand& target, const Operand& source) {
   return target.target.block && target.target.block.record == source.target.block.record &&
-         target.target.range == source.target.range;
+         target.target.range == source.target.range && !runtime().mirrors.attachments().any_in(target.target);
 }
 
 void copy_in_graph(const Operand& target, const Operand& source, std::size_t bytes, NativeStream stream) {
