@@ -10,12 +10,19 @@ include(cmake/Options.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Testing.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/FloatingPoint.cmake)
 
 message(STATUS "twinmem: CUDA ${TWINMEM_ENABLE_CUDA}, MPI ${TWINMEM_ENABLE_MPI}, Kokkos ${TWINMEM_ENABLE_KOKKOS}, "
   "Fortran ${TWINMEM_ENABLE_FORTRAN}")
 
 add_subdirectory(core)
 add_subdirectory(backends)
+# CMake adds the C++ runtime to a link only in directories that have a C++ compiler, which a parent's may not.
+get_directory_property(parent_has_cxx DIRECTORY ${CMAKE_SOURCE_DIR} DEFINITION CMAKE_CXX_COMPILER_LOADED)
+if(NOT TWINMEM_SHARED AND NOT parent_has_cxx)
+  target_link_libraries(twinmem INTERFACE "$<BUILD_INTERFACE:${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES}>")
+  target_link_directories(twinmem INTERFACE "$<BUILD_INTERFACE:${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES}>")
+endif()
 if(TWINMEM_ENABLE_MPI)
   add_subdirectory(mpi)
 endif()

@@ -159,6 +159,10 @@ foreach(mode installed fetched)
       -DINFO=${TWINMEM_BUILD_INFO} -DINTERPOSE=$<TARGET_EXISTS:twinmem_run> -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
 
+add_test(NAME package.parent COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/parent
+  -DCOMPILER=${CMAKE_CXX_COMPILER} -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/parent.cmake)
+set_tests_properties(package.parent PROPERTIES LABELS package)
+
 if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded late
   add_library(plug_in MODULE package/plug_in/step.c)
   add_executable(plug_in_host package/plug_in/host.c)

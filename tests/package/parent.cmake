@@ -1,0 +1,71 @@
+# Configures projects that add twinmem as a subdirectory, and checks the commands that would build it. Nothing is built.
+cmake_minimum_required(VERSION 3.22)
+
+function(configure project build)
+  file(REMOVE_RECURSE ${build})
+  execute_process(COMMAND ${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/${project} -B ${build} -G "Unix Makefiles"
+    -DSOURCE=${SOURCE} -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_BUILD_TYPE=Release -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+    --no-warn-unused-cli -Wno-deprecated ${ARGN} OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+# Sets `result` to whether the command, run with the further arguments, prints something that matches the pattern.
+function(prints result pattern command)
+  separate_arguments(command UNIX_COMMAND "${command}")
+  execute_process(COMMAND ${command} ${ARGN} WORKING_DIRECTORY ${directory} OUTPUT_VARIABLE text ERROR_VARIABLE text
+    COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "${pattern}" found "${text}")
+  set(${result} "${found}" PARENT_SCOPE)
+endfunction()
+
+configure(parent_in_c ${WORK}/c -DTWINMEM_SHARED=OFF -DTWINMEM_ENABLE_CUDA=OFF -DTWINMEM_ENABLE_MPI=OFF
+  -DTWINMEM_ENABLE_KOKKOS=OFF)
+file(READ ${WORK}/c/CMakeFiles/mirror.dir/link.txt command)
+if(NOT command MATCHES "-l(stdc|c)\\+\\+")
+  message(FATAL_ERROR "a C program would be linked with a static twinmem and no C++ runtime: ${command}")
+endif()
+
+set(not_installed -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
+configure(parent ${WORK}/static ${not_installed} -DTWINMEM_SHARED=OFF -DFMT_TYPE=STATIC -DTWINMEM_ENABLE_CUDA=OFF)
+if(NVCC)
+  set(cuda -DTWINMEM_ENABLE_CUDA=ON -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_ARCHITECTURES=90)
+else()
+  set(cuda -DTWINMEM_ENABLE_CUDA=OFF)
+endif()
+configure(parent ${WORK}/shared ${not_installed} -DFMT_TYPE=SHARED ${cuda})
+
+file(READ ${WORK}/shared/compile_commands.json commands)
+string(JSON count LENGTH "${commands}")
+math(EXPR last "${count} - 1")
+set(asked "")
+foreach(index RANGE ${last})
+  foreach(key command directory file)
+    string(JSON ${key} GET "${commands}" ${index} ${key})
+  endforeach()
+  string(REGEX REPLACE " (-x cu -c|-o) .*" "" command "${command}")
+  if(command IN_LIST asked)
+    continue()
+  endif()
+  list(APPEND asked "${command}")
+  if(file MATCHES "\\.cu$")
+    prints(fast "-ftz=1|-prec_div=0|-prec_sqrt=0|warning" "${command}" --dryrun -c ${file})
+  else()
+    prints(fast "__FINITE_MATH_ONLY__ 1|__FAST_MATH__|__NO_SIGNED_ZEROS__" "${command}" -dM -E -x c++ /dev/null)
+  endif()
+  if(directory MATCHES "/shared/twinmem" AND fast)
+    message(FATAL_ERROR "${file} is compiled with ${fast}: ${command}")
+  elseif(NOT directory MATCHES "/shared/twinmem" AND NOT fast)
+    message(FATAL_ERROR "the parent's ${file} has lost its fast math: ${command}")
+  endif()
+endforeach()
+
+set(directory ${WORK}/shared/twinmem/core)
+file(READ ${directory}/CMakeFiles/twinmem.dir/link.txt command)
+# The objects have not been built, so an empty source takes their place.
+separate_arguments(command UNIX_COMMAND "${command}")
+list(FILTER command EXCLUDE REGEX "\\.(o|so)$")
+list(JOIN command " " command)
+prints(fast crtfastmath "${command}" "-###" -x c++ /dev/null)
+if(fast)
+  message(FATAL_ERROR "libtwinmem would make its process flush denormals: ${command}")
+endif()
+file(REMOVE_RECURSE ${WORK})
