@@ -66,6 +66,17 @@ TEST(GraphTemporaries, ThatNameNoStreamOrANamedPoolShareMemoryToo) {
   }
 }
 
+TEST(GraphTemporaries, ThatAreSmallReuseRangesThatHaveMerged) {
+  const OwnedStream stream;
+  const auto sweep = [&] {
+    for (int round = 0; round < 10; ++round) {
+      std::vector<Temporary<char>> parts;
+      while (parts.size() < 100) parts.emplace_back(40 * kib, stream);
+    }
+  };
+  EXPECT_LE(held_by_graph(stream, sweep), 12 * mib);
+}
+
 TEST(GraphTemporaries, UseTheMemoryOfAWarmUpStep) {
   if (!discrete()) GTEST_SKIP();
   with_config({.device_budget = 64 * mib}, [] {

@@ -49,7 +49,10 @@ class CudaGraph {
 
 class UsersGraph : public testing::Test {
  protected:
-  void SetUp() override { before_ = reserved(); }
+  void SetUp() override {
+    std::ranges::fill(sevens_, 7);
+    before_ = reserved();
+  }
   /// CUDA reports a graph's end from a thread of its own.
   void TearDown() override {
     for (int i = 0; i < 500 && reserved() != before_; ++i)
@@ -66,12 +69,13 @@ class UsersGraph : public testing::Test {
     return static_cast<std::uint8_t*>(
         detail::services::allocate_for_library(mib, {.kind = AllocKind::Device}, stream));
   }
-  static std::uint8_t* written(std::uint8_t* tensor, cudaStream_t stream) {
-    device_set(tensor, mib, 7, stream);
+  std::uint8_t* written(std::uint8_t* tensor, cudaStream_t stream) const {
+    EXPECT_EQ(cudaMemcpyAsync(tensor, sevens_.data(), mib, cudaMemcpyDefault, stream), cudaSuccess);
     return tensor;
   }
 
  private:
+  Array<std::uint8_t> sevens_{mib, {.kind = AllocKind::Mapped}};
   std::size_t before_ = 0;
 };
 
@@ -101,7 +105,7 @@ TEST_F(UsersGraph, MayEndBeforeItsResultDoes) {
   std::uint8_t* result = nullptr;
   EXPECT_TRUE(
       CudaGraph([&](cudaStream_t stream) { result = written(tensor(stream), stream); }).spares_new_blocks());
-  EXPECT_NE(reserved(), 0U);
+  manager().trim();
   EXPECT_TRUE(peek(result, mib) == Bytes(mib, 7));
   manager().release(result);
 }

@@ -236,7 +236,7 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
       "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", readable(bytes), memory,
       label.empty() ? "" : " for", in_quotes(label), in_quotes(tenant.name()),
       readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
-      budgeted ? "Release blocks or raise the budget"
+      budgeted ? "Release blocks, or graphs with temporaries, or raise the budget"
                : "The driver or the system has no more; release blocks or ask for less"));
 }
 

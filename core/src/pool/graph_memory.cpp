@@ -7,8 +7,8 @@
 namespace twinmem::detail {
 namespace {
 
-/// A block is not cut from a free range that is larger by more than this factor, since a later block of that
-/// size would then need a second one.
+/// A block is not cut from a free range that is larger by more than this factor, and larger than its band's
+/// slabs, since a later block of that size would then need a second one.
 constexpr std::size_t largest_cut = 8;
 
 }  // namespace
@@ -73,7 +73,8 @@ Piece GraphMemory::take_with_room_to_grow(Pool& pool, const Request& request, Or
 
 Piece GraphMemory::take(Pool& pool, const Request& request, Order order, const Joining& joining,
                         Pool::Lock& lock) {
-  const std::size_t most_pages = largest_cut * request.pages;
+  const std::size_t most_pages =
+      std::max(largest_cut * request.pages, most_slab_pages(request.extent_pages()));
   Piece piece = reuse(pool, request, order, most_pages);
   if (!piece && join(pool, order, joining)) piece = reuse(pool, request, order, most_pages);
   if (!piece && !request.small()) piece = take_with_room_to_grow(pool, request, order, lock);
