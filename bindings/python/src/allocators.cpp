@@ -1,19 +1,27 @@
 // The functions that CuPy and PyTorch call for device memory. Neither says every stream that has used an
 // array, so memory is released with none: the device orders its reuse, and the host does not wait.
+// The stream of an allocation is needed only in case it is being captured.
 #include <exception>
 #include <string_view>
 
 #include "common.hpp"
 #include "services/blocks.hpp"
+#include "services/graphs.hpp"
 
 namespace twinmem::python {
 namespace {
 
-void* allocate_on(int device, std::size_t bytes, std::string_view label) {
+void* allocate_on(int device, std::size_t bytes, std::string_view label, Stream stream) {
   // Both libraries' own allocators align to this.
   constexpr std::size_t alignment = 512;
-  return MemoryManager::instance().allocate<std::byte>(
-      bytes, {.kind = AllocKind::Device, .label = label, .alignment = alignment, .device = device}, {});
+  return detail::services::allocate_for_library(
+      bytes, {.kind = AllocKind::Device, .label = label, .alignment = alignment, .device = device}, stream);
+}
+
+/// CuPy's allocator functions take no stream, so its current one is left here before each call.
+CUstream_st*& next_cupy_stream() {
+  thread_local CUstream_st* stream = nullptr;
+  return stream;
 }
 
 std::exception_ptr& last_failure() {
@@ -24,7 +32,7 @@ std::exception_ptr& last_failure() {
 /// CuPy can take no exception, and does not look at the result.
 void* allocate_for_cupy(void* /*context*/, std::size_t bytes, int device) noexcept {
   try {
-    return allocate_on(device, bytes, "CuPy");
+    return allocate_on(device, bytes, "CuPy", std::exchange(next_cupy_stream(), nullptr));
   } catch (...) {
     last_failure() = std::current_exception();
     return nullptr;
@@ -35,11 +43,22 @@ void release_for_cupy(void* /*context*/, void* ptr, int /*device*/) noexcept {
   MemoryManager::instance().release(ptr);
 }
 
+void record_stream_for_torch(void* ptr, CUstream_st* stream) noexcept {
+  detail::services::note_use_on_other_stream(ptr, stream);
+}
+
 }  // namespace
 
 void bind_allocators(nb::module_& module) {
   module.attr("allocate_for_cupy") = number_of(&allocate_for_cupy);
   module.attr("release_for_cupy") = number_of(&release_for_cupy);
+  module.attr("record_stream_for_torch") = number_of(&record_stream_for_torch);
+  module.def(
+      "set_next_cupy_stream",
+      [](std::uintptr_t stream) {
+        next_cupy_stream() = reinterpret_cast<CUstream_st*>(stream);  // NOLINT(performance-no-int-to-ptr)
+      },
+      nb::arg("stream"));
   module.def("raise_last_failure", [] {
     if (last_failure()) std::rethrow_exception(std::exchange(last_failure(), nullptr));
   });
@@ -50,8 +69,8 @@ void bind_allocators(nb::module_& module) {
 
 // PyTorch finds these by name, and makes a Python exception of what they throw.
 extern "C" TWINMEM_EXPORT void* twinmem_allocate_for_torch(std::size_t bytes, int device,
-                                                           CUstream_st* /*stream*/) {
-  return twinmem::python::allocate_on(device, bytes, "PyTorch");
+                                                           CUstream_st* stream) {
+  return twinmem::python::allocate_on(device, bytes, "PyTorch", stream);
 }
 
 extern "C" TWINMEM_EXPORT void twinmem_release_for_torch(void* ptr, std::size_t /*bytes*/, int /*device*/,

@@ -16,8 +16,12 @@ def use_for_cupy() -> None:
     import cupy
 
     from_pool = cupy.cuda.memory.CFunctionAllocator(0, _core.allocate_for_cupy, _core.release_for_cupy, _core).malloc
+    current_stream = cupy.cuda.get_current_stream
 
     def allocate(size: int) -> object:
+        # CuPy calls no allocator for zero bytes, and the default stream cannot be captured.
+        if size and (stream := current_stream().ptr):
+            _core.set_next_cupy_stream(stream)
         memory = from_pool(size)
         if not memory.ptr:
             _core.raise_last_failure()
@@ -31,6 +35,6 @@ def use_for_torch() -> None:
     _require_cuda("PyTorch")
     from torch.cuda import memory
 
-    memory.change_current_allocator(
-        memory.CUDAPluggableAllocator(_core.__file__, "twinmem_allocate_for_torch", "twinmem_release_for_torch")
-    )
+    allocator = memory.CUDAPluggableAllocator(_core.__file__, "twinmem_allocate_for_torch", "twinmem_release_for_torch")
+    allocator.allocator().set_record_stream_fn(_core.record_stream_for_torch)
+    memory.change_current_allocator(allocator)

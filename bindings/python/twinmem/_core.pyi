@@ -99,6 +99,7 @@ class _Exported(Protocol):
     ) -> CapsuleType: ...
 
 allocate_for_cupy: int
+record_stream_for_torch: int
 release_for_cupy: int
 
 def backend() -> str:
@@ -111,6 +112,7 @@ def device_count() -> int:
     """How many devices this process sees. The `cpu` backend counts as one."""
 
 def expect_streamless_releases() -> None: ...
+def set_next_cupy_stream(stream: int) -> None: ...
 def exported(
     owner: object,
     data: int,
