@@ -224,6 +224,34 @@ TEST_F(BoundResults, APeerThatFailsLaterSpoilsNoEarlierRound) {
   });
 }
 
+TEST_F(BoundResults, InAGraphEachStartFollowsTheOneBeforeItOnAnotherBranch) {
+  std::array relays = {Relay({}), Relay({})};
+  std::array halos = {relays[0].bind(), relays[1].bind()};
+  const OwnedStream stream;
+  const OwnedStream branch;
+  std::atomic<bool> first_reached = false;
+  std::atomic<bool> in_order = false;
+  Event fork;
+  Event join;
+  Graph graph(stream, [&] {
+    fork.record(stream);
+    fork.order(branch);
+    stall(branch);
+    branch.enqueue([&] {
+      pause_for(50);
+      first_reached = true;
+    });
+    halos[0].enqueue(branch);
+    halos[1].enqueue(stream);
+    stream.enqueue([&] { in_order = first_reached.load(); });
+    join.record(branch);
+    join.order(stream);
+  });
+  graph.launch(stream);
+  stream.wait();
+  EXPECT_TRUE(in_order);
+}
+
 // Each of the following runs alone, on two ranks.
 
 /// Rank 1 is late for a round that is still queued when rank 0 calls `end`.

@@ -2,6 +2,7 @@
 
 #include <twinmem/error.hpp>
 
+#include "exchange/start_order.hpp"
 #include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
@@ -132,8 +133,11 @@ void StreamedExchange::put_on(const StreamRef& stream, Halves halves) {
   if (circuit_->care() != Care::None) run_unattended(stream);
   Feed feed(stream, halves.start && halves.finish);
   const std::deque<Stage>& stages = circuit_->stages();
+  const bool orders_start = halves.start && stream.captured && circuit_->care() != Care::None;
+  if (orders_start) follow_previous_start(stream);
   for (const Stage& stage : stages) {
     if (halves.start) stage.start(feed);
+    if (orders_start && &stage == &stages.back()) mark_start(feed.stream());
     if (&stage == &stages.back() ? halves.finish : halves.start) stage.finish(feed);
   }
   feed.flush();

@@ -1,0 +1,30 @@
+#include "exchange/start_order.hpp"
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "services/graphs.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+/// Calls `use` with the mark of the latest start in the stream's capture.
+void with_latest_start(const StreamRef& stream, void (Trail::*use)(const StreamRef&)) {
+  // twinmem does not see the end of a capture that the program began, so it keeps only the newest ones.
+  constexpr std::size_t most_open_captures = 64;
+  static auto* const starts = new std::map<std::uint64_t, Trail>;
+  static std::mutex mutex;
+  const std::uint64_t capture = capture_id(stream);
+  const std::scoped_lock lock(mutex);
+  ((*starts)[capture].*use)(stream);
+  if (starts->size() > most_open_captures) starts->erase(starts->begin());
+}
+
+}  // namespace
+
+void follow_previous_start(const StreamRef& stream) { with_latest_start(stream, &Trail::follow); }
+
+void mark_start(const StreamRef& stream) { with_latest_start(stream, &Trail::mark); }
+
+}  // namespace twinmem::mpi::detail
