@@ -68,9 +68,7 @@ int run(const example::World& world) {
     mass.to_host(stream);
   });
   for (int i = 0; i < 100; ++i) step.launch(stream);
-  stream.wait();
-  ghosts.check();
-  sum.check();
+  stream.wait();  // throws if an exchange has failed
 
   MPI_Comm_free(&cartesian);
   return updated == std::size_t{nx} * ny * nz && mass[0] == world.size && walls_are_filled(world, stream) ? 0

@@ -39,11 +39,12 @@ class TWINMEM_EXPORT Stream {
   CUstream_st* native() const { return native_; }
 
   /// Waits for the stream's work; with no stream, for all device work. Throws `Error` if that work has
-  /// failed, or is being captured.
+  /// failed, as a kernel, a bound exchange or host work can, or if it is being captured.
   void wait() const;
 
   /// Runs `host_work` in stream order; with no stream, now, after all device work.
-  /// The work calls neither CUDA nor twinmem. On `sim`, this is how a kernel runs.
+  /// The work calls neither CUDA nor twinmem. On `sim`, this is how a kernel runs. If it throws on a stream,
+  /// the next wait for that stream throws `Error`; if no call does, the process ends with status 1.
   void enqueue(std::function<void()> host_work) const;
 
  private:

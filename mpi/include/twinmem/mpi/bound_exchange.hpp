@@ -18,6 +18,9 @@ class BoundState;
 /// uses an exchange, its plan and its graphs. With no stream, a call follows all device work and is complete
 /// on return.
 ///
+/// If a round fails, its stream goes on with wrong values, and every call that shows the host that stream's
+/// results throws `Error` until this object is destroyed.
+///
 /// On `cpu`, and where a peer is reached through MPI below `MPI_THREAD_MULTIPLE`, the results are the same,
 /// but `start` and `finish` block as `begin` and `end` do; `Plan::explain` then says so.
 class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
@@ -30,8 +33,9 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   BoundExchange& operator=(BoundExchange&& other) noexcept;
   BoundExchange(const BoundExchange&) = delete;
   BoundExchange& operator=(const BoundExchange&) = delete;
-  /// Never waits for a peer. Work that is queued still runs, but gives up, with a warning, on a peer that is
-  /// two seconds late. If it has been in a capture other than a `Graph`'s, this waits for the device.
+  /// Does not wait, and rounds that are queued still complete. If it has been in a capture other than a
+  /// `Graph`'s, this waits for the device. If a round gave wrong values and no call has thrown, this prints the
+  /// cause and ends the process.
   ~BoundExchange();
 
   /// Packs after earlier work on the stream, and sends. Until `finish`, leave alone the values that it
@@ -44,9 +48,9 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   void enqueue(Stream stream);
 
   /// Never blocks. Throws `Error` if a peer has failed, has been destroyed, or has outlasted the plan's
-  /// timeout: the stream then goes on with wrong values, so call this after a wait and before you trust them.
-  /// It also throws once the plan has been rebuilt or destroyed, and `InvalidPointer` once a field's block
-  /// has been released or resized.
+  /// timeout. twinmem's own waits throw that too, so this is useful after a wait that was made through CUDA. It
+  /// also throws once the plan has been rebuilt or destroyed, and `InvalidPointer` once a field's block has been
+  /// released or resized.
   void check();
 
  private:
