@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "comm/farewells.hpp"
-#include "exchange/round_outcomes.hpp"
+#include "comm/round_outcomes.hpp"
 #include "exchange/stage.hpp"
 
 namespace twinmem::mpi::detail {
