@@ -23,7 +23,7 @@ class FallibleWork {
   FallibleWork& operator=(const FallibleWork&) = delete;
   virtual ~FallibleWork() = default;
 
-  /// The outcome of the rounds up to `round`. It takes no lock, and never changes once it is known.
+  /// The outcome of the rounds up to `round`. It calls neither the driver nor the rest of the core.
   virtual Outcome outcome_of(std::uint64_t round) const noexcept = 0;
   /// Null if a round is known to be wrong before a stream can pass it. Otherwise, the function that brings
   /// the outcomes of all such work up to date.

@@ -66,7 +66,7 @@ class IpcEndpoint final : public Endpoint {
       if (notice.outbox == Notice::nothing) continue;
       borrowed_.emplace_back(route.rank, notice.outbox);
       if (notice.packed_at != 0)
-        waits_.push_back(flags_.wait_for(route.rank, notice.outbox, notice.packed_at));
+        waits_.push_back(flags_.wait_for(route.rank, notice.outbox, notice.packed_at, round.stream));
     }
     if (!waits_.empty()) use_flags(waits_, round.stream);
   }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <memory>
 
+#include "channel/peer_flags.hpp"
 #include "comm/calls.hpp"
 #include "services/flags.hpp"
 #include "services/sharing.hpp"
@@ -26,18 +28,20 @@ class OutboxFlags {
   SharedHandle offer();
   /// False if the peer's flags are out of reach.
   bool open(int rank, const SharedHandle& handle);
-  void close(int rank) noexcept { theirs_.erase(rank); }
+  void close(int rank) noexcept;
   bool shared_with(int rank) const { return theirs_.contains(rank); }
 
   /// Gives the value that the outbox's flag has once the stream has got this far.
   Flag raise(std::size_t outbox, const StreamRef& stream);
-  FlagStep wait_for(int rank, std::size_t outbox, Flag value) const;
+  /// The step that makes `stream` wait for that peer's outbox. The stream's results then depend on that peer.
+  FlagStep wait_for(int rank, std::size_t outbox, Flag value, const StreamRef& stream);
 
  private:
   int device_;
   Flag latest_ = 0;
+  std::array<Flag, max_outboxes> raised_ = {};  // the latest value that a stream was given for each
   std::unique_ptr<SharedPages> own_;
-  std::map<int, std::unique_ptr<SharedPages>> theirs_;
+  std::map<int, std::shared_ptr<PeerFlags>> theirs_;
 };
 
 }  // namespace twinmem::mpi::detail

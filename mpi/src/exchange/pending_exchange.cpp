@@ -172,7 +172,7 @@ void PendingExchange::end() {
   // Each endpoint has waited for the previous value, on the host or on this stream, so this one implies it.
   if (round_.stream && users_stream_) round_.last_unpack.set(round_.stream);
   mailbox_.wait(round_.sends, 0, round_.sends.size(), diagnosis);
-  if (round_.stream && !users_stream_) wait_for(round_.stream);
+  if (round_.stream && !users_stream_) wait_for_results(round_.stream);
   leases_.clear();
   schedule_.reset();
 }
