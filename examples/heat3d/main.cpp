@@ -53,8 +53,6 @@ Times solve(mpi::HaloPlan& plan, twinmem::Array<double>& u, int steps, bool voca
     std::swap(halo, next_halo);
     if (step % std::max(1, steps / 5) != 0 && step != steps) continue;
     timed(times.wait, [&] { stream.wait(); });
-    halo.check();
-    next_halo.check();
     if (vocal) std::printf("  step %d of %d\n", step, steps);
     static_cast<void>(std::fflush(stdout));
   }

@@ -111,7 +111,6 @@ Outcome solve_from_graph(Problem& problem, Gradients& solver, twinmem::Stream st
     for (std::size_t i = 0; i < batch && !solved; ++i, ++done) solved = problem.is_solved(norms[i]);
   }
   stream.wait();
-  for (mpi::BoundExchange* exchange : {&halo, &curvature, &norm}) exchange->check();
   return {done, MPI_Wtime() - start};
 }
 

@@ -83,8 +83,6 @@ double bound(const Problem& p, Values& u, Values& next, twinmem::Stream stream) 
       stream.wait();
     });
   }
-  ghosts_of_u.check();
-  ghosts_of_next.check();
   return seconds;
 }
 

@@ -25,7 +25,7 @@ class TWINMEM_EXPORT Event {
 
   /// Moves it behind the stream's work so far. With no stream it is behind all device work, and may block.
   void record(Stream stream);
-  /// Whether the stream has passed it. Never blocks.
+  /// Whether the stream has passed it. Never blocks. Throws `Error` if the work before it has failed.
   bool done() const;
   /// Blocks until the stream has passed it. Throws `Error` if that work has failed.
   void wait() const;

@@ -262,7 +262,8 @@ twinmem_status twinmem_patch_bind(twinmem_halo_plan plan, const twinmem_patch_fi
 twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count, twinmem_scalar scalar,
                                       twinmem_reduce reduce, const twinmem_plan_options* options,
                                       twinmem_bound* bound);
-/** It never waits for a peer. */
+/** Does not wait, and rounds that are queued still complete. If a round gave wrong values and no call has
+ * returned an error for it, this prints the cause and ends the process. */
 void twinmem_bound_destroy(twinmem_bound* bound);
 /** As \ref twinmem::mpi::BoundExchange::start. */
 twinmem_status twinmem_bound_start(twinmem_bound bound, twinmem_stream stream);
@@ -270,7 +271,7 @@ twinmem_status twinmem_bound_start(twinmem_bound bound, twinmem_stream stream);
 twinmem_status twinmem_bound_finish(twinmem_bound bound, twinmem_stream stream);
 /** Starts it, and then finishes it. */
 twinmem_status twinmem_bound_enqueue(twinmem_bound bound, twinmem_stream stream);
-/** As \ref twinmem::mpi::BoundExchange::check. Call it after a wait, before you trust the values. */
+/** As \ref twinmem::mpi::BoundExchange::check. twinmem's own waits return its error too. */
 twinmem_status twinmem_bound_check(twinmem_bound bound);
 
 /** A \ref twinmem::mpi::Migration. */
