@@ -39,12 +39,12 @@ foreach(order MpiFirst TwinmemFirst WithBoundWaits WithALateRound ByExitWithALat
 endforeach()
 mpi_test(sim.progress_device sim 2 Shutdown.TheProgressThread* ENVIRONMENT TWINMEM_SIM_DEVICES=2)
 # These must print the cause and end with a status other than zero.
-foreach(ending WhenTheExchangeEnds WhenTheStreamEnds WhenTheProcessEnds)
+foreach(ending WhenTheExchangeEnds WhenTheStreamEnds WhenTheProcessEnds WhenAPlainExchangeEnds)
   twinmem_test(mpi.sim.unreported.${ending} BACKEND sim LABELS mpi ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND sh -c "\"$@\" 2>&1; echo status $?" sh ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 ${MPIEXEC_PREFLAGS}
       $<TARGET_FILE:mpi_tests> --gtest_filter=Shutdown.Unreported${ending})
   set_tests_properties(mpi.sim.unreported.${ending} PROPERTIES PROCESSORS 2 FAIL_REGULAR_EXPRESSION "went on"
-    PASS_REGULAR_EXPRESSION "no call has thrown[^\n]*has been destroyed.*status [1-9]")
+    PASS_REGULAR_EXPRESSION "no call has thrown[^\n]*(has been destroyed|did not answer).*status [1-9]")
 endforeach()
 mpi_test(sim.huge sim 1 Huge.* LABELS huge)
 

@@ -252,6 +252,31 @@ TEST_F(BoundResults, InAGraphEachStartFollowsTheOneBeforeItOnAnotherBranch) {
   EXPECT_TRUE(in_order);
 }
 
+TEST_F(BoundResults, APlainIpcExchangeWhoseSenderNeverPacksFailsTheReceiversWait) {
+  if (!on_backend("sim") || transports().front() == Transport::Nccl) GTEST_SKIP();
+  const Warnings warnings;
+  std::optional<Relay> relay(std::in_place, mpi::PlanOptions{.transport = Transport::Ipc});
+  const OwnedStream stream;
+  relay->plan.exchange({relay->field()});
+  if (world_rank() == 0) {
+    relay->plan.exchange({relay->field()}, {.stream = stream});
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_TRUE(throws<Error>([&] { stream.wait(); }, {"device failed", "rank 1"}));
+    MPI_Barrier(MPI_COMM_WORLD);
+    return;
+  }
+  // A device that has faulted runs nothing more, and fails every wait.
+  const Barrier never_packs(stream);
+  relay->plan.exchange({relay->field()}, {.stream = stream});
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (const sim::Call call : {sim::Call::Wait, sim::Call::WaitForDevice}) sim::inject({call, 0, 1000});
+  {
+    const mpi::HaloPlan destroyed = std::move(relay->plan);
+  }
+  for (const sim::Call call : {sim::Call::Wait, sim::Call::WaitForDevice}) sim::inject({call, 0, 0});
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 // Each of the following runs alone, on two ranks.
 
 /// Rank 1 is late for a round that is still queued when rank 0 calls `end`.
@@ -320,6 +345,14 @@ TEST(Shutdown, UnreportedWhenTheStreamEnds) {
     abandoned.sum = {};
   }
   say_that_it_went_on();
+}
+
+TEST(Shutdown, UnreportedWhenAPlainExchangeEnds) {
+  Relay relay({.timeout = std::chrono::seconds(1)});
+  relay.plan.exchange({relay.field()});
+  if (world_rank() == 0) static_cast<void>(relay.plan.begin({relay.field()}));
+  say_that_it_went_on();
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 TEST(Shutdown, UnreportedWhenTheProcessEnds) { fail_unseen(*new AbandonedSum); }

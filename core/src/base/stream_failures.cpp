@@ -45,18 +45,20 @@ void print_unreported(std::string_view cause) noexcept {
   std::cout.flush();
   static_cast<void>(std::fflush(nullptr));
   static_cast<void>(std::fprintf(  // NOLINT(*-vararg): it needs no memory
-      stderr, "twinmem: a stream's results are wrong, and no call has thrown, so the process fails: %.*s\n",
+      stderr, "twinmem: the process fails, because results are wrong and no call has thrown: %.*s\n",
       static_cast<int>(cause.size()), cause.data()));
 }
 
-/// Other threads may be running, so the handlers of exit are not called.
 void fail_process_for(const std::shared_ptr<FallibleWork>& work) noexcept {
-  if (!work) return;
-  print_unreported(work->cause());
-  std::_Exit(EXIT_FAILURE);
+  if (work) fail_process(work->cause());
 }
 
 }  // namespace
+
+void fail_process(std::string_view cause) noexcept {
+  print_unreported(cause);
+  std::_Exit(EXIT_FAILURE);  // other threads may be running, so the handlers of exit are not called
+}
 
 void StreamFailures::add_locked(const std::shared_ptr<FallibleWork>& work, std::uint64_t round,
                                 StreamId stream) {
@@ -143,8 +145,7 @@ void StreamFailures::add_exception(StreamId stream, std::string_view context, st
   });
   if (!known) add_locked(caught, CaughtException::round, stream);
 } catch (const std::bad_alloc&) {
-  print_unreported(cause);
-  std::_Exit(EXIT_FAILURE);
+  fail_process(cause);
 }
 
 void StreamFailures::inherit(StreamId earlier, StreamId later) {

@@ -11,6 +11,9 @@
 
 namespace twinmem::detail {
 
+/// For wrong results that no call can throw. Prints the cause and ends the process with status 1.
+[[noreturn]] void fail_process(std::string_view cause) noexcept;
+
 /// Knows which `FallibleWork` the results of each stream depend on, so that a call which shows results to the
 /// host can throw if they are wrong. Thread-safe.
 ///

@@ -18,6 +18,8 @@ void set_reported(const FallibleWork& work) noexcept { running()->streams.failur
 
 void disown(FallibleWork& work) noexcept { running()->streams.failures().disown(work); }
 
+void fail_process(std::string_view cause) noexcept { detail::fail_process(cause); }
+
 void fail_exit_if_unreported(int status) noexcept { running()->streams.failures().end_process(status); }
 
 }  // namespace twinmem::detail::services

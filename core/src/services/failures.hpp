@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "base/fallible_work.hpp"
 #include "services/streams.hpp"
@@ -24,6 +25,8 @@ TWINMEM_EXPORT void check_disowned_work();
 TWINMEM_EXPORT void set_reported(const FallibleWork& work) noexcept;
 /// The program's object for the work has been destroyed. A failure that no call has thrown ends the process.
 TWINMEM_EXPORT void disown(FallibleWork& work) noexcept;
+/// For wrong results that no call can throw. Prints the cause and ends the process.
+[[noreturn]] TWINMEM_EXPORT void fail_process(std::string_view cause) noexcept;
 /// The process is exiting with that status. A failure that no call has thrown makes the status non-zero.
 TWINMEM_EXPORT void fail_exit_if_unreported(int status) noexcept;
 

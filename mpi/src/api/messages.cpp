@@ -70,7 +70,7 @@ class Message {
 
   ~Message() {
     if (request_ != MPI_REQUEST_NULL)
-      complete_or_abandon(operation_, exceptions_, [&] { wait(); }, [&] { abandon(); });
+      complete_or_abandon(exceptions_, failure_ != nullptr, [&] { wait(); }, [&] { abandon(); });
   }
 
   void send(const IntCount& counted, int to, int tag, MPI_Comm comm) {

@@ -25,10 +25,7 @@ Exchange& Exchange::operator=(Exchange&& other) noexcept {
 Exchange::~Exchange() {
   if (pending_ == nullptr || !plan_) return;
   detail::complete_or_abandon(
-      "ending an exchange in its destructor", exceptions_, [&] { end(); },
-      [&] {
-        if (pending_ != nullptr) plan_->abandon(*pending_);
-      });
+      exceptions_, plan_->failed(), [&] { end(); }, [&] { plan_->abandon(*pending_); });
 }
 
 // An exchange that has failed has no pending part, and keeps its plan, which knows the cause.

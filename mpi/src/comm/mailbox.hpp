@@ -52,6 +52,7 @@ class Mailbox {
   /// Ends the plan's life here, and tells the peers why. Only the first failure counts.
   void fail(const Failure& failure) noexcept;
   void require_working() const;
+  bool failed() const { return failure_.has_value(); }
 
   /// Collective, once the plan has failed on every rank. It completes or cancels every message, so that the
   /// communicator can be freed.

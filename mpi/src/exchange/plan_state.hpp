@@ -66,6 +66,7 @@ class PlanState {
 
   /// Throws `Error`, with the first cause, if the plan has failed.
   void require_working() const { mailbox_.require_working(); }
+  bool failed() const { return mailbox_.failed(); }
 
   /// A bound exchange, which ends when the plan is rebuilt or destroyed.
   void add_dependent(const std::shared_ptr<BoundState>& bound);
