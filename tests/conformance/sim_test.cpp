@@ -166,9 +166,7 @@ TEST_F(Sim, WorkThatCallsTwinmemIsReportedAndDoesNotHang) {
   const Warnings warnings;
   const OwnedStream stream;
   stream.enqueue([&] { array.to_device(); });
-  stream.wait();
-  ASSERT_EQ(warnings.lines().size(), 1U);
-  EXPECT_TRUE(mentions(warnings.lines()[0], {"must not call twinmem"}));
+  EXPECT_TRUE(throws<Error>([&] { stream.wait(); }, {"must not call twinmem"}));
 }
 
 TEST_F(Sim, MemoryOutsideThePoolsEvictsBeforeItFailsButNotInVain) {
