@@ -61,7 +61,7 @@ foreach(backend cpu sim)
   twinmem_test(system_memory.${backend} BACKEND ${backend} ${on_system_memory} conformance_tests --gtest_filter=*System*)
 endforeach()
 # Correct programs, which check mode must pass in silence.
-set(correct Model.*:*Attach*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*)
+set(correct Model.*:*Attach*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*:Graphs.Wait*:Graphs.Leave*:GraphTemporaries.*)
 twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
   COMMAND conformance_tests --gtest_filter=${correct})
 
@@ -82,7 +82,7 @@ foreach(version 12000 13000)
   target_include_directories(on_double_${version} PUBLIC cuda_double ${backends})
   target_compile_definitions(on_double_${version} PUBLIC TWINMEM_HAS_CUDA CUDART_VERSION=${version})
   target_link_libraries(on_double_${version} PUBLIC twinmem_internals)
-  test_program(${program} cuda/interop_test.cpp cuda_double/platform_test.cpp)
+  test_program(${program} cuda/interop_test.cpp cuda/user_capture_test.cpp cuda_double/platform_test.cpp)
   target_link_libraries(${program} PRIVATE on_double_${version} conformance diagnostics test_main twinmem_core twinmem_host_backends)
   twinmem_test(conformance.double${version} BACKEND cuda LABELS threads COMMAND ${program})
 endforeach()
@@ -91,8 +91,8 @@ twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_fi
 
 if(TWINMEM_ENABLE_CUDA)
   test_objects(gpu_kernels support/gpu_kernels.cu)
-  test_program(cuda_interop_tests cuda/interop_test.cpp)
-  target_link_libraries(cuda_interop_tests PRIVATE test_main twinmem gpu_kernels CUDA::cudart_static)
+  test_program(cuda_interop_tests cuda/interop_test.cpp cuda/user_capture_test.cpp)
+  target_link_libraries(cuda_interop_tests PRIVATE test_main twinmem twinmem_internals gpu_kernels CUDA::cudart_static)
   twinmem_test(interop.gpu BACKEND cuda LABELS gpu COMMAND cuda_interop_tests)
   target_link_libraries(conformance_tests PRIVATE gpu_kernels CUDA::cudart_static)
   twinmem_test(conformance.gpu BACKEND cuda LABELS gpu COMMAND conformance_tests --gtest_filter=-*/Unified)
