@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "comm/keep_for_ever.hpp"
+
 namespace twinmem::mpi::detail {
 
 OutboxFlags::~OutboxFlags() {
@@ -16,6 +18,7 @@ OutboxFlags::~OutboxFlags() {
   if (first_lost > latest_) return;
   write_flag(flags.first_lost, first_lost);
   for (Flag& flag : flags.packed) write_flag(flag, latest_);
+  keep_for_ever(std::move(own_));  // in case the stream does run
 }
 
 void OutboxFlags::close(int rank) noexcept {
