@@ -42,6 +42,8 @@ bool same_stream(StreamId one, StreamId other) {
 
 /// It goes to standard error and not to the warning handler, which could hide it.
 void print_unreported(std::string_view cause) noexcept {
+  constexpr std::string_view prefix = "twinmem: ";
+  if (cause.starts_with(prefix)) cause.remove_prefix(prefix.size());
   std::cout.flush();
   static_cast<void>(std::fflush(nullptr));
   static_cast<void>(std::fprintf(  // NOLINT(*-vararg): it needs no memory
