@@ -106,6 +106,30 @@ TEST(Capture, SyncsMoveFreshDataAtEachReplayAndTheRestFailsLoudly) {
   EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
+TEST(Capture, TakesFillsAndCopiesOnTheDeviceAndKeepsMembersFromWhatItSyncs) {
+  Array<std::uint8_t> from(100);
+  Array<std::uint8_t> to(100);
+  Array<std::uint8_t*> holder(1);
+  holder[0] = to.data();
+  cudaStream_t stream = new_stream();
+  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  fill(from.device_data(), from.size(), 7, stream);
+  copy(to.data(), from.device_data(), from.size(), stream);
+  holder.to_device(stream);
+  EXPECT_TRUE(throws<Error>([&] { fill(to.data(), 1, 0, stream); }, {"host memory", "captured"}));
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
+  ASSERT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess);
+  Stream(stream).wait();
+  EXPECT_EQ(host_bytes(to.data(), to.size()), Bytes(100, 7));
+  EXPECT_TRUE(throws<Error>([&] { attach(holder.data()); }, {"captured"}));
+  EXPECT_EQ(cudaGraphExecDestroy(executable), cudaSuccess);
+  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+}
+
 TEST(Capture, CheckModeReportsAllocatingAndReleasingAndKeepsTheGraphValid) {
   with_config({.check = true}, [] {
     const Warnings warnings;

@@ -14,28 +14,29 @@
 namespace twinmem::detail {
 namespace {
 
-/// Only a `Graph` can keep the books of a copy or a fill that is replayed.
-StreamRef resolve_for(std::string_view operation, Stream stream) {
-  const Streams& streams = runtime().streams;
-  return Recording::current() != nullptr ? streams.resolve_capturable(stream, operation)
-                                         : streams.resolve_uncaptured(stream, operation);
-}
-
 Operand end_of_copy(const void* ptr, std::size_t bytes) {
   Operand operand = runtime().mirrors.operand("copy", ptr, bytes);
   if (operand.in_system_memory()) operand.side = Side::Host;
   return operand;
 }
 
-void require_replayable(std::string_view operation, const Operand& operand, std::size_t bytes) {
+void require_replayable(std::string_view operation, const Operand& operand, std::size_t bytes,
+                        NativeStream stream) {
   Runtime& runtime = detail::runtime();
   const auto pinned = [&](const void* address) {
     return runtime.backend->locate(address).type != MemoryType::Pageable;
   };
-  if (operand.side == Side::Host && !(pinned(operand.data) && pinned(operand.data + bytes - 1)))
-    Recording::refuse(fmt::format("{} between the device and host memory that is not pinned", operation));
-  if (operand.side == Side::Device && operand.device != Recording::current()->device())
-    Recording::refuse(fmt::format("{} on another device", operation));
+  if (operand.side == Side::Host && !(pinned(operand.data) && pinned(operand.data + bytes - 1))) {
+    runtime.streams.refuse_capture(
+        stream, fmt::format("{} between the device and host memory that is not pinned", operation));
+  }
+  if (operand.side == Side::Device && operand.device != runtime.streams.device_of({.native = stream}))
+    runtime.streams.refuse_capture(stream, fmt::format("{} on another device", operation));
+}
+
+/// Only a `Graph` can keep host work alive for its launches.
+void require_graph(std::string_view operation, NativeStream stream) {
+  if (Recording::current() == nullptr) runtime().streams.refuse_capture(stream, operation);
 }
 
 /// Whether a copy goes between the two sides of the same bytes, and so leaves both current. An attached
@@ -49,9 +50,11 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
   if (target.data == source.data) return;
   Runtime& runtime = detail::runtime();
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
-  if (!on_host) {
-    require_replayable("copy", target, bytes);
-    require_replayable("copy", source, bytes);
+  if (on_host) {
+    require_graph("a copy within the host", stream);
+  } else {
+    require_replayable("copy", target, bytes, stream);
+    require_replayable("copy", source, bytes, stream);
   }
   runtime.mirrors.note_captured("copy", {source.target, source.side, Access::Read});
   runtime.mirrors.note_captured("copy", {target.target, target.side, Access::Write, is_sync(target, source)});
@@ -62,7 +65,11 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
 
 void fill_in_graph(const Operand& target, std::size_t bytes, std::span<const std::byte> pattern,
                    NativeStream stream) {
-  if (target.side == Side::Device) require_replayable("fill", target, bytes);
+  if (target.side == Side::Host) {
+    require_graph("a fill of host memory", stream);
+  } else {
+    require_replayable("fill", target, bytes, stream);
+  }
   runtime().mirrors.note_captured("fill", {target.target, target.side, Access::Write});
   if (target.side == Side::Device) return runtime().backend->fill(target.data, bytes, pattern, stream);
   enqueue_in_graph(*Recording::current(), stream,
@@ -90,7 +97,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
     throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));
   }
-  StreamRef on = resolve_for("copy", stream);
+  StreamRef on = runtime.streams.resolve_capturable(stream, "copy");
   if (on.captured) return copy_in_graph(target, source, bytes, on.native);
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
   if (!on || on_host) runtime.streams.wait_for_results(std::exchange(on, {}));
@@ -124,7 +131,7 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   Runtime& runtime = detail::runtime();
   const AtSite at(runtime.diagnostics, site);
   const Operand target = runtime.mirrors.operand("fill", to, bytes);
-  StreamRef on = resolve_for("fill", stream);
+  StreamRef on = runtime.streams.resolve_capturable(stream, "fill");
   if (on.captured) return fill_in_graph(target, bytes, pattern, on.native);
   if (!on || target.side == Side::Host) runtime.streams.wait_for_results(std::exchange(on, {}));
   const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
