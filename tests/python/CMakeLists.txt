@@ -30,7 +30,7 @@ if(TWINMEM_ENABLE_MPI)
     COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/failed_exchange.py)
   twinmem_mpi_test(python.failed_exchange ${failing})
   twinmem_mpi_test(python.failed_exchange.unseen ${failing} unseen)
-  set_tests_properties(python.failed_exchange.unseen PROPERTIES PASS_REGULAR_EXPRESSION "no call has thrown, so the process fails")
+  set_tests_properties(python.failed_exchange.unseen PROPERTIES PASS_REGULAR_EXPRESSION "results are wrong and no call has thrown")
 endif()
 
 twinmem_test(package.wheel BACKEND sim LABELS package python
