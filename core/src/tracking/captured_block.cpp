@@ -28,7 +28,7 @@ void CapturedBlock::written(Side side, const Range& range) {
   changed_.insert(range);
   stale_[index_of(side)].erase(range);
   stale_[index_of(other(side))].insert(range);
-  if (side == Side::Host) written_on_host_.insert(range);
+  (side == Side::Host ? written_on_host_ : members_overwritten_).insert(range);
 }
 
 void CapturedBlock::synced(const Range& range) {

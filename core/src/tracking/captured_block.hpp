@@ -27,6 +27,13 @@ class CapturedBlock {
   /// Whether the graph has written any of `range` on the host, other than by a sync.
   bool written_on_host(const Range& range) const { return written_on_host_.overlaps(range); }
 
+  /// The parts of `range` that the graph has written on the device since it last wrote their attached
+  /// members.
+  std::vector<Range> members_overwritten(const Range& range) const {
+    return members_overwritten_.within(range);
+  }
+
+  void members_written(const Range& range) { members_overwritten_.erase(range); }
   void written(Side side, const Range& range);
   void synced(const Range& range);
 
@@ -40,6 +47,7 @@ class CapturedBlock {
   std::map<CapturedStreams::Index, StreamUses> uses_;
   RangeSet changed_;
   RangeSet written_on_host_;
+  RangeSet members_overwritten_;
   std::array<RangeSet, 2> stale_;
 };
 

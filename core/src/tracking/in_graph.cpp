@@ -32,6 +32,8 @@ class Mirrors::InGraph final : public Replayed {
           use.syncs && use.side == Side::Host && block.placement.mirror == Mirror::Evictable;
       if (use.syncs ? restores : use.access != Access::Write)
         plan_read(recording, operation, captured, entry);
+      if (!use.syncs && use.side == Side::Device && use.access != Access::Write)
+        plan_members(recording, operation, captured, entry);
     }
     append(recording, operation, captured, std::move(entry));
   }
@@ -48,7 +50,7 @@ class Mirrors::InGraph final : public Replayed {
       entry.hold->require_in_place(launch);
       if (entry.reads_stale_bytes && Held(target.block).tracks(target.range))
         refuse(target, "it has had its first tracked access since the graph was made");
-      if (!entry.use.syncs || (entry.members.empty() && !mirrors_.attachments_.any())) continue;
+      if (entry.members.empty() && !(entry.use.syncs && mirrors_.attachments_.any())) continue;
       if (mirrors_.attachments_.offsets_in(target) != entry.members)
         refuse(target, "members have been attached or detached there since the graph was made");
     }
@@ -77,7 +79,9 @@ class Mirrors::InGraph final : public Replayed {
   void after(const StreamRef& stream) override {
     for (const Entry& entry : entries_) {
       mirrors_.after_replay(entry.use, stream);
-      if (entry.member_values) entry.member_values->launched(stream);
+      if (!entry.member_values) continue;
+      entry.member_values->launched(stream);
+      mirrors_.attachments_.take_missing(entry.use.target);  // an earlier write of the graph has marked them
     }
   }
 
@@ -87,7 +91,7 @@ class Mirrors::InGraph final : public Replayed {
   struct Entry {
     CapturedUse use;
     bool made_inside = false;
-    bool implicit = false;           // a sync that stands for tracking's own copy
+    bool implicit = false;           // it stands for tracking's own copy, or its write of members
     bool reads_stale_bytes = false;  // which is right only while the block is untracked
     std::vector<Range> read_as_at_launch = {};
     std::unique_ptr<BlockHold> hold = {};
@@ -132,28 +136,43 @@ class Mirrors::InGraph final : public Replayed {
     }
   }
 
+  /// A tracked read on the device first puts back the attached members that twinmem has overwritten there.
+  void plan_members(Recording& recording, std::string_view operation, CapturedBlock& captured, Entry& entry) {
+    const auto& [block, range] = entry.use.target;
+    for (const Range& part : captured.members_overwritten(range)) {
+      if (!mirrors_.attachments_.any_in({block, part})) continue;
+      if (!Held(block).tracks(range)) {
+        entry.reads_stale_bytes = true;
+        return;
+      }
+      append(recording, operation, captured,
+             {.use = {{block, part}, Side::Device, Access::Read}, .implicit = true});
+    }
+  }
+
   void append(Recording& recording, std::string_view operation, CapturedBlock& captured, Entry entry) {
     const CapturedUse& use = entry.use;
     const auto& [block, range] = use.target;
     const bool mirrored = !block.one_sided() && !block.one_address();
     CapturedStreams& streams = recording.streams();
     entry.hold = mirrors_.hold(use.target);
-    if (use.syncs) entry.members = mirrors_.attachments_.offsets_in(use.target);
+    if (use.syncs || entry.implicit) entry.members = mirrors_.attachments_.offsets_in(use.target);
     const auto overwritten = [&](std::size_t offset) {
       return captured.written_on_host({offset, offset + sizeof(void*)});
     };
-    if (use.side == Side::Device && std::ranges::any_of(entry.members, overwritten))
+    if (use.syncs && use.side == Side::Device && std::ranges::any_of(entry.members, overwritten))
       refuse_capture(operation, use.target, "the graph has overwritten an attached member on the host");
 
     const auto order = [&](Side side, bool writes) {
       captured.order({mirrored ? side : Side::Device, range, writes}, streams);
     };
     if (use.syncs) order(other(use.side), false);
-    if (!use.syncs || mirrored) order(use.side, use.access != Access::Read);
+    if (!use.syncs || mirrored) order(use.side, use.access != Access::Read || entry.implicit);
     if (mirrored && use.side == Side::Device && !entry.members.empty()) {
       entry.member_values =
           std::make_unique<MemberValues>(mirrors_.blocks_, mirrors_.streams_, block.record->view(),
                                          entry.members, streams.native(streams.current()));
+      captured.members_written(range);
     }
     if (mirrored && use.syncs) {
       for (const Range& row : use.box ? rows_of(*use.box) : std::vector{range}) captured.synced(row);
@@ -175,6 +194,8 @@ class Mirrors::InGraph final : public Replayed {
     } else if (use.access != Access::Read) {
       mirrors_.begin_own_access(held, use.side, range, Access::Write, stream);
     } else {
+      if (use.side == Side::Device && !entry.implicit && mirrors_.attachments_.any() && held.tracks(range))
+        mirrors_.write_missing_members(held, range, stream);
       held.hazards()->order(held.use(use.side, range, false), stream);
     }
   }
