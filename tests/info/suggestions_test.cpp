@@ -10,7 +10,7 @@ namespace {
 /// Two ranks on a node, with nothing to improve.
 Findings well_set_up() {
   Findings findings;
-  findings.mpi = {"an MPI", "MPI_THREAD_MULTIPLE", false};
+  findings.mpi = {"an MPI", "MPI_THREAD_MULTIPLE", false, ""};
   for (const char* const device : {"first", "second"}) {
     Process& process = findings.ranks.emplace_back();
     process.backend = "cuda";
