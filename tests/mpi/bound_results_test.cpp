@@ -267,9 +267,12 @@ TEST_F(BoundResults, APlainIpcExchangeWhoseSenderNeverPacksFailsTheReceiversWait
   }
   // A device that has faulted runs nothing more, and fails every wait.
   const Barrier never_packs(stream);
-  relay->plan.exchange({relay->field()}, {.stream = stream});
-  MPI_Barrier(MPI_COMM_WORLD);
-  for (const sim::Call call : {sim::Call::Wait, sim::Call::WaitForDevice}) sim::inject({call, 0, 1000});
+  EXPECT_TRUE(throws<Error>([&] {
+    const mpi::Exchange abandoned = relay->plan.begin({relay->field()}, {.stream = stream});
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (const sim::Call call : {sim::Call::Wait, sim::Call::WaitForDevice}) sim::inject({call, 0, 1000});
+    stream.wait();
+  }));
   {
     const mpi::HaloPlan destroyed = std::move(relay->plan);
   }
