@@ -196,7 +196,8 @@ class RandomProgram {
     return [this, choice = pick(5), slot = pick(seen_members_.size())] {
       const Stream stream = streams_.at(current_);
       // With one memory, a fill would overwrite the host's pointer too.
-      if (choice == 0 && discrete()) return fill(holder_.device_data(), 1, static_cast<std::uint8_t*>(nullptr), stream);
+      if (choice == 0 && discrete())
+        return fill(holder_.device_data(), 1, static_cast<std::uint8_t*>(nullptr), stream);
       if (choice == 1) return holder_.to_host(stream);
       if (choice == 2) holder_.to_device(stream);
       copy(seen_members_.data() + slot, holder_.device_data(), 1, stream);

@@ -34,8 +34,8 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   BoundExchange(const BoundExchange&) = delete;
   BoundExchange& operator=(const BoundExchange&) = delete;
   /// Does not wait, and rounds that are queued still complete. If it has been in a capture other than a
-  /// `Graph`'s, this waits for the device. If a round gave wrong values and no call has thrown, this prints the
-  /// cause and ends the process.
+  /// `Graph`'s, this waits for the device. If a round gave wrong values and no call has thrown, this prints
+  /// the cause and ends the process.
   ~BoundExchange();
 
   /// Packs after earlier work on the stream, and sends. Until `finish`, leave alone the values that it
@@ -48,9 +48,9 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   void enqueue(Stream stream);
 
   /// Never blocks. Throws `Error` if a peer has failed, has been destroyed, or has outlasted the plan's
-  /// timeout. twinmem's own waits throw that too, so this is useful after a wait that was made through CUDA. It
-  /// also throws once the plan has been rebuilt or destroyed, and `InvalidPointer` once a field's block has been
-  /// released or resized.
+  /// timeout. twinmem's own waits throw that too, so this is useful after a wait that was made through CUDA.
+  /// It also throws once the plan has been rebuilt or destroyed, and `InvalidPointer` once a field's block
+  /// has been released or resized.
   void check();
 
  private:
