@@ -1,6 +1,6 @@
 twinmem_library(twinmem_fortran fortran
-  src/allocation.cpp src/arguments.cpp src/arrays.cpp src/descriptors.cpp src/twinmem.F90 src/twinmem_arrays.f90
-  src/twinmem_base.F90 src/twinmem_directives.f90 src/twinmem_lookups.f90 src/twinmem_moving.f90 src/twinmem_owners.f90
+  src/allocation.cpp src/arguments.cpp src/arrays.cpp src/descriptors.cpp src/structure_sizes.cpp src/twinmem.F90
+  src/twinmem_arrays.f90 src/twinmem_base.F90 src/twinmem_directives.f90 src/twinmem_lookups.f90 src/twinmem_moving.f90 src/twinmem_owners.f90
   src/twinmem_runtime.f90 src/twinmem_streams.f90)
 set_target_properties(twinmem_fortran PROPERTIES UNITY_BUILD ON)
 set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)

@@ -16,6 +16,7 @@ program arrays_test
   call an_upper_bound_of_minus_one_is_no_assumed_size()
   call components_are_refused()
   call pointers_to_components_work_only_whole()
+  call a_pointer_to_a_structure_in_a_structure_is_refused()
   call labels_stay_whole_among_threads()
 
 contains
@@ -105,6 +106,29 @@ contains
     call twinmem_to_host(waves%im, stat=stat, errmsg=errmsg)
     call expect_refusal('one component')
     call twinmem_deallocate(waves)
+  end subroutine
+
+  ! The pointer's descriptor is also that of a section of twice as many particles.
+  subroutine a_pointer_to_a_structure_in_a_structure_is_refused()
+    type :: collision
+      type(particle) :: first, second
+    end type
+    type(collision), target :: collisions(8)
+    type(particle), pointer :: seconds(:)
+    integer(c_size_t) :: before
+    collisions = collision(particle(1, 2), particle(3, 4))
+    call twinmem_adopt(c_loc(collisions), 256)
+    call twinmem_to_device(collisions)
+    seconds => collisions%second
+    call twinmem_to_device(seconds, stat=stat, errmsg=errmsg)
+    call expect_refusal('pointer to a component')
+    seconds => collisions(2:7:2)%second
+    call twinmem_to_device(seconds, stat=stat, errmsg=errmsg)
+    call expect_refusal('pointer to a component')
+    before = bytes_up()
+    call twinmem_to_device(collisions(1:4))
+    call expect(bytes_up() - before == 128, 'a section of the whole structures still moves')
+    call twinmem_release(collisions)
   end subroutine
 
   subroutine pointers_to_components_work_only_whole()

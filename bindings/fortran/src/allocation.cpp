@@ -5,6 +5,7 @@
 #include "arguments.hpp"
 #include "memory_objects.hpp"
 #include "services/sizes.hpp"
+#include "structure_sizes.hpp"
 
 using namespace twinmem;           // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;   // NOLINT(google-build-using-namespace)
@@ -128,12 +129,14 @@ twinmem_status twinmem_fortran_adopt(void* host, Argument bytes, void* const* pa
     const std::size_t size = *scalar_in<std::size_t>(bytes, "bytes");
     MemoryManager& manager = MemoryManager::instance();
     pair == nullptr ? manager.adopt(host, size, options, {}) : manager.adopt(host, *pair, size, options, {});
+    forget_structure_size(host);
   });
 }
 
 twinmem_status twinmem_fortran_release(const void* memory, const twinmem_stream* stream,
                                        const twinmem_scope* scope, const twinmem_group* group) {
   if (memory == nullptr) return TWINMEM_SUCCESS;
+  forget_structure_size(memory);
   if (group != nullptr) return twinmem_group_release(*group, memory);
   return scope != nullptr ? twinmem_scope_release(*scope, memory, or_null(stream))
                           : twinmem_release(memory, or_null(stream));

@@ -11,6 +11,7 @@
 
 #include "crossing.hpp"
 #include "descriptors.hpp"
+#include "structure_sizes.hpp"
 
 namespace twinmem::fortran {
 namespace {
@@ -73,7 +74,7 @@ int type_code_of(const ClassArgument& given) {
 
 struct Position {
   std::size_t offset;
-  std::size_t block_bytes;
+  twinmem_block block;
 };
 
 std::optional<Position> position_in_block(const void* address) {
@@ -84,7 +85,7 @@ std::optional<Position> position_in_block(const void* address) {
   if (first == nullptr || twinmem_find(first, &block) != TWINMEM_SUCCESS) return std::nullopt;
   return Position{static_cast<std::size_t>(
                       first - static_cast<const std::byte*>(host != nullptr ? block.host : block.device)),
-                  block.bytes};
+                  block};
 }
 
 /// For an array whose last upper bound is -1, which is also how gfortran marks an assumed size.
@@ -93,7 +94,7 @@ Verdict judge_doubtful_end(const DescribedArray& array, std::ptrdiff_t last_exte
   if (!position) return last_extent <= 0 ? Verdict::EmptyOrAssumedSize : Verdict::AssumedSize;
   // An assumed-size array cannot go on past the end of its block.
   const bool ends_with_block =
-      last_extent > 0 && std::cmp_equal(array.contiguous_bytes(), position->block_bytes - position->offset);
+      last_extent > 0 && std::cmp_equal(array.contiguous_bytes(), position->block.bytes - position->offset);
   return ends_with_block ? Verdict::Sound : Verdict::AssumedSize;
 }
 
@@ -109,17 +110,38 @@ std::size_t element_count(const DescribedArray& array) {
 Verdict judge_component_pointer(const DescribedArray& array, std::size_t span) {
   const std::optional<Position> position = position_in_block(array.data);
   const bool whole =
-      position && position->offset < span && element_count(array) * span == position->block_bytes;
+      position && position->offset < span && element_count(array) * span == position->block.bytes;
   return whole ? Verdict::Sound : Verdict::ComponentPointer;
 }
 
-/// gfortran drops the stride of a pointer to a component of a derived type. Such a pointer shows only if its
-/// block is no array of that type, and divides into one longer structure for each element.
+/// Whether the array's elements do not all lie inside one of a block's structures.
+bool spans_structures(const DescribedArray& array, std::size_t offset, std::size_t structure_bytes) {
+  auto first = static_cast<std::ptrdiff_t>(offset % structure_bytes);
+  std::ptrdiff_t last = first + static_cast<std::ptrdiff_t>(array.element_bytes) - 1;
+  for (std::size_t i = 0; std::cmp_less(i, array.rank); ++i) {
+    const std::ptrdiff_t reach = (array.extents.at(i) - 1) * array.stride_bytes.at(i);
+    (reach < 0 ? first : last) += reach;
+  }
+  return first < 0 || std::cmp_greater_equal(last, structure_bytes);
+}
+
+/// gfortran drops the stride of a pointer to a component of a derived type, so the pointer looks like a
+/// contiguous array. It shows if the block is known to hold longer structures. It also shows if the block is
+/// no array of this type, and divides into one longer structure for each element.
 Verdict judge_structures(const DescribedArray& array) {
   const std::size_t count = element_count(array);
   const std::optional<Position> position = count > 1 ? position_in_block(array.data) : std::nullopt;
-  if (!position || array.contiguous_bytes() < 0) return Verdict::Sound;
-  const auto [offset, block_bytes] = *position;
+  if (!position) return Verdict::Sound;
+  const std::size_t offset = position->offset;
+  const std::size_t block_bytes = position->block.bytes;
+  if (offset == 0 && std::cmp_equal(array.contiguous_bytes(), block_bytes)) {
+    note_structure_size(position->block, array.element_bytes);
+    return Verdict::Sound;
+  }
+  const std::size_t structure_bytes = structure_size_of(position->block).value_or(0);
+  if (structure_bytes > array.element_bytes && spans_structures(array, offset, structure_bytes))
+    return Verdict::ComponentPointer;
+  if (structure_bytes == array.element_bytes || array.contiguous_bytes() < 0) return Verdict::Sound;
   const bool block_of_this_type = offset % array.element_bytes == 0 && block_bytes % array.element_bytes == 0;
   const std::size_t alignment = std::gcd(array.element_bytes, alignof(double));
   const bool fits_as_component =
