@@ -25,8 +25,7 @@ class OpenMp final : public detail::Table {
     if (mapped_ptr_ != nullptr) return mapped_ptr_(byte, default_device_());
     throw Error(
         "twinmem: adopt: OpenMP has mapped this array, but its runtime is too old to say where, since it "
-        "lacks "
-        "omp_get_mapped_ptr; take the address with use_device_addr, and adopt the two as a pair");
+        "lacks omp_get_mapped_ptr; take the address with use_device_addr, and adopt the two as a pair");
   }
 
   /// OpenMP accepts a pair that it has already, and refuses any other.

@@ -25,10 +25,8 @@ void require_known_elements(Verdict verdict) {
     case Verdict::AssumedSize:
       throw Error(
           "twinmem: an assumed-size array has no known end; pass a section of it. gfortran describes two "
-          "other "
-          "arrays in the same way: give an empty section an upper bound that is one below its lower, and "
-          "pass "
-          "an array whose last upper bound is -1 as u(:)");
+          "other arrays in the same way: give an empty section an upper bound that is one below its lower, "
+          "and pass an array whose last upper bound is -1 as u(:)");
     case Verdict::Component:
       throw InvalidPointer(
           "twinmem: the array is one component of an array of structures, whose address gfortran does not "
@@ -55,9 +53,8 @@ void* address_on(int side, void* first, Verdict verdict) {
   if (void* const address = detail::side_ptr(first, static_cast<Side>(side))) return address;
   throw InvalidPointer(
       "twinmem: an array has no such side; allocate it with twinmem, or adopt it. If it is in the registry, "
-      "the "
-      "compiler has passed a temporary copy, as it does of an expression, a vector subscript or a component. "
-      "Give TWINMEM_IN_PLACE only for an array of your own that is no such copy");
+      "the compiler has passed a temporary copy, as it does of an expression, a vector subscript or a "
+      "component. Give TWINMEM_IN_PLACE only for an array of your own that is no such copy");
 }
 
 }  // namespace twinmem::fortran

@@ -12,8 +12,8 @@ TWINMEM_EXPORT void detach_member(const void* member);
 
 /// `member` lies in a block with two sides, and points into another block, its target. From now on each
 /// side's copy of it holds that side's address, through syncs in either direction and resizes of either
-/// block. The host may point it at another block, which is its target from then on. The device's copy follows
-/// at the next sync or access towards the device, or when the old or the new target is resized.
+/// block. The host may point it at another block, which is its target from then on. The device's copy is
+/// updated at the next sync or access towards the device, or when the old or the new target is resized.
 ///
 /// It waits for the device, gives the target a mirror, and keeps that from eviction. It copies none of the
 /// target. Throws `InvalidPointer` if the member is in no such block, or points at none that the device can

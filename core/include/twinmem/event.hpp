@@ -11,13 +11,14 @@ namespace twinmem {
 /// it while none records it.
 ///
 /// Inside a `Graph` it forks and joins streams, and each launch of that graph records it at its end. If the
-/// graph waits for it before recording it, each launch waits for the record that it has by then.
+/// graph waits for it before recording it, each launch waits for the event's latest record at the time of
+/// that launch.
 class TWINMEM_EXPORT Event {
  public:
   /// It is not recorded yet.
   Event();
   Event(Event&& other) noexcept = default;
-  /// A `Graph` that used the event which this one held before can no longer be launched.
+  /// After the assignment, `launch` throws for any `Graph` that used this object's previous event.
   Event& operator=(Event&& other) noexcept;
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;

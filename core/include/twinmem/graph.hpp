@@ -34,7 +34,8 @@ class TWINMEM_EXPORT Graph {
   /// Queues the work on any stream of the same device, after the graph's previous launch. With no stream it
   /// follows all device work, and is complete on return. Throws `InvalidPointer`, and runs nothing, if a
   /// block or a `Group`'s object that twinmem's calls in `work` used has been released or resized; it cannot
-  /// see what your kernels use. On `cpu`, a first launch runs `work` up to the call that uses such a block.
+  /// see what your kernels use. On `cpu`, the first launch runs `work` as far as the call that uses such a
+  /// block, and throws there.
   void launch(Stream stream);
 
  private:

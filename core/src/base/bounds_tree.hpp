@@ -50,7 +50,8 @@ struct BoundsTree {
   const Node* nodes = nullptr;
   std::size_t count = 0;
 
-  /// Calls `visit` with the item of each leaf whose hull passes `test`. So must any hull around such a one.
+  /// Calls `visit` with the item of each leaf whose hull passes `test`. If a hull passes `test`, every hull
+  /// that contains it must pass too.
   template <class Test, class Visit>
   TWINMEM_PORTABLE void search_where(const Test& test, const Visit& visit) const {
     for (std::size_t i = 0; i < count;) {

@@ -34,23 +34,25 @@ class CapturedStreams {
   std::shared_ptr<const PooledEvent> mark_current() { return mark(current_); }
   /// Call once the current stream has been made to wait for an event.
   void note_wait(const PooledEvent& event);
-  /// Later work on the current stream follows the call at `position` of `earlier`, unless it does already.
+  /// Makes the current stream wait for the call at `position` of stream `earlier`, unless it already does.
   void follow(Index earlier, std::size_t position);
 
   /// Whether any stream but the first has been used.
   bool forked() const { return entries_.size() > 1; }
-  /// Later work on every stream follows all work so far. Returns false, and does nothing, if a stream that
-  /// twinmem does not own may have been destroyed.
+  /// Makes every stream wait for all work that has been captured so far. Returns false, and does nothing, if
+  /// a stream that twinmem does not own may have been destroyed.
   bool join_all();
 
  private:
-  /// For each stream, the position of the latest call that some point follows.
+  /// A vector clock: for each stream, the position of its latest call that an event or a stream is ordered
+  /// after.
   using Past = std::map<Index, std::size_t>;
 
   struct Entry {
     NativeStream native;
     std::shared_ptr<StreamState> owned;
-    std::shared_ptr<const PooledEvent> end;  // behind twinmem's calls on it; null if there has been one since
+    /// An event after twinmem's latest call on the stream, or null if none has been recorded since that call.
+    std::shared_ptr<const PooledEvent> end;
     Past past = {};
   };
 
@@ -63,7 +65,8 @@ class CapturedStreams {
   std::vector<Entry> entries_;
   std::unordered_map<NativeStream, Index> by_handle_;
   std::unordered_map<const PooledEvent*, Past> pasts_of_events_;
-  std::vector<Index> to_join_;  // all but the first, and those that were destroyed before the last join
+  /// Every stream except the first, and except those that were destroyed before the last `join_all`.
+  std::vector<Index> to_join_;
   std::shared_ptr<const PooledEvent> joined_;
   Index current_ = 0;
 };

@@ -25,8 +25,8 @@ class FallibleWork {
 
   /// The outcome of the rounds up to `round`. It calls neither the driver nor the rest of the core.
   virtual Outcome outcome_of(std::uint64_t round) const noexcept = 0;
-  /// Null if a round is known to be wrong before a stream can pass it. Otherwise, the function that brings
-  /// the outcomes of all such work up to date.
+  /// Returns null if this work always records a failure before its stream goes on. Otherwise it returns a
+  /// function that updates the outcomes of all work of this type, which a wait must call.
   virtual Poll poll() const noexcept { return nullptr; }
 
   // These two may be called only once a round is wrong.

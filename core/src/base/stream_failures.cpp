@@ -25,7 +25,8 @@ class CaughtException final : public FallibleWork {
     fmt::format_to_n(text_.data(), text_.size() - 1, "{}: {}", context, cause);
   }
 
-  /// It has no rounds of its own, so an event that was recorded before it ran looks for this one.
+  /// Host work has no round numbers, and may throw after an event has taken its snapshot. `check` therefore
+  /// looks for this number on the snapshot's stream.
   static constexpr std::uint64_t round = 0;
 
   Outcome outcome_of(std::uint64_t /*round*/) const noexcept override { return Outcome::Wrong; }
@@ -40,7 +41,7 @@ bool same_stream(StreamId one, StreamId other) {
   return one == other || one == any_stream || other == any_stream;
 }
 
-/// It goes to standard error and not to the warning handler, which could hide it.
+/// The message goes to standard error and not to the warning handler, which could hide it.
 void print_unreported(std::string_view cause) noexcept {
   constexpr std::string_view prefix = "twinmem: ";
   if (cause.starts_with(prefix)) cause.remove_prefix(prefix.size());
@@ -102,7 +103,8 @@ void StreamFailures::drop_settled() noexcept {
   any_pending_ = !pending_.empty();
 }
 
-/// One failure usually brings down the other exchanges of its stream, which the program need not hear of too.
+/// Marks all work on the failed work's streams as reported, since one failure usually makes the other
+/// exchanges of its stream fail too.
 void StreamFailures::mark_reported(const FallibleWork& work) noexcept {
   for (const auto& other : pending_) {
     for (Queued& queued : other->queued_) {
@@ -242,8 +244,8 @@ void StreamFailures::end_process(int status) noexcept {
       take_failure([](const FallibleWork&, const Queued& queued) { return !queued.reported; });
   if (!failed) return;
   print_unreported(failed->cause());
-  // The C library goes on with the remaining handlers, which flush the program's files, and takes this
-  // status.
+  // When `exit` is called from an exit handler, the C library still runs the remaining handlers, which flush
+  // the program's files, and then uses the new status.
   if (status == 0) std::exit(EXIT_FAILURE);
 }
 

@@ -43,7 +43,8 @@ class ReleaseLog {
       last_unlogged_ = releases_;
     }
   }
-  /// A block that some graph's work makes is as old as that graph, whatever was at its address.
+  /// If a graph's work allocated the block, earlier releases at its address are forgotten, so that the work
+  /// may use it.
   void add_block(const Range& range, bool made_by_work) noexcept {
     const std::scoped_lock lock(mutex_);
     if (readers_ == 0) return;
@@ -54,7 +55,7 @@ class ReleaseLog {
     }
   }
 
-  /// Whether a later release than the first `releases` has touched the range.
+  /// Whether any part of the range has been released since the count of releases was `releases`.
   bool released_since(std::uint64_t releases, const Range& range) {
     const std::scoped_lock lock(mutex_);
     for (auto next = ranges_.upper_bound(range.begin); overlaps(next, range); ++next) {
@@ -62,7 +63,7 @@ class ReleaseLog {
     }
     return false;
   }
-  /// Whether the host's heap had no room to log one of those releases.
+  /// Whether a release since the count was `releases` went unlogged, for lack of host memory.
   bool incomplete_since(std::uint64_t releases) {
     const std::scoped_lock lock(mutex_);
     return last_unlogged_ > releases;
@@ -92,8 +93,8 @@ class ReleaseLog {
   std::uint64_t releases_ = 0;
   std::uint64_t last_unlogged_ = 0;
   Ranges ranges_;
-  std::unordered_set<std::uintptr_t>
-      newer_blocks_;  // than every graph, whose release is therefore not logged
+  /// The blocks that were allocated after every waiting graph was made. Their releases are not logged.
+  std::unordered_set<std::uintptr_t> newer_blocks_;
 };
 
 ReleaseLog& release_log() noexcept {

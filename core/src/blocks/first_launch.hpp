@@ -13,9 +13,10 @@ namespace twinmem::detail {
 
 class Blocks;
 
-/// Where nothing can be captured, a `Graph` calls its work at each launch, and so learns which blocks that
-/// uses only at the first. One of these lives from the making of such a graph until then. It notes what is
-/// released meanwhile, so that the work cannot use an address that has gone, or passed to another block.
+/// On a backend without captures, a `Graph` calls its work at each launch, and so learns which blocks the
+/// work uses only at the first launch. A `FirstLaunch` lives from the graph's construction until that launch.
+/// It logs the releases in between, so that the launch throws if the work uses an address that has been
+/// released, or reused for another block.
 class FirstLaunch {
  public:
   struct Use {

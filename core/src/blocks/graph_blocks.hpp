@@ -24,15 +24,16 @@ class GraphBlocks {
   }
 
   bool empty() const { return entries_.empty(); }
-  /// Null if there is none.
+  /// Returns null if the block belongs to no graph.
   Entry* find(const void* key) {
     const auto found = entries_.find(key);
     return found == entries_.end() ? nullptr : &found->second;
   }
 
-  /// The graph's memory already expects the block.
+  /// Adds a block for which the caller has already called `GraphMemory::expect_block`.
   void add_expected(const void* key, Entry entry) { entries_.emplace(key, std::move(entry)); }
-  /// For a live block, in place of any earlier entry. It takes the block's release off the fast path.
+  /// Adds a live block, and replaces any earlier entry for it. This takes the block's release off the fast
+  /// path.
   void add(const BlockView& block, const Entry& entry) {
     remove(key_of(block));
     entry.memory->expect_block(*block.record->pools);

@@ -18,7 +18,7 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
   capture.graph = graph;
   capture.slow_paths.emplace();
   try {
-    // It joins the capture and is joined back at once, which adds nothing to the graph.
+    // The new stream joins the capture and is joined back at once, which adds nothing to the graph.
     capture.stream = backend.create_stream(streams_.device_of({.native = stream}));
     backend.order_after(streams_.mark({.native = stream})->native, capture.stream);
     backend.order_after(streams_.mark({.native = capture.stream})->native, stream);

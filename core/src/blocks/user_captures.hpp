@@ -19,9 +19,10 @@ class UserCaptures {
     std::uint64_t id = 0;
     std::shared_ptr<GraphMemory> memory;
     std::weak_ptr<void> graph;  ///< expires when the graph, its copies and their launches have ended
-    /// twinmem's own stream in the capture, which shows when that is over. The program's may be gone by then.
+    /// A stream of twinmem's that has joined the capture, and is queried to learn when the capture has ended.
+    /// The program may have destroyed its own stream by then.
     NativeStream stream = nullptr;
-    std::set<std::thread::id> threads;  ///< that have allocated or released in it
+    std::set<std::thread::id> threads;  ///< those that have allocated or released in the capture
     std::optional<Recording::SlowPaths> slow_paths;
   };
 

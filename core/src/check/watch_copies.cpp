@@ -100,8 +100,7 @@ void Watch::report_untold_write(const Range& range, Validity& validity) {
   if (!first) return;
   warn(
       fmt::format("check: the device access at {} gets a stale mirror: the host wrote {} since it was "
-                  "synced, and tracking "
-                  "was not told; use on_host or mark_modified",
+                  "synced, and tracking was not told; use on_host or mark_modified",
                   text_of(copy_of(current_site)), describe(*first)));
 }
 

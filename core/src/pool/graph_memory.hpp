@@ -18,17 +18,18 @@ class GraphMemory {
   /// Says which allocations follow a piece's last use: those on one stream of the capture, which the caller
   /// numbers, or one of the two values below.
   using Order = std::size_t;
-  /// No allocation is known to follow it, until the capture's streams have been joined.
+  /// No allocation is known to follow the piece's last use, until the capture's streams have been joined.
   static constexpr Order unordered = std::numeric_limits<Order>::max();
-  /// Every allocation follows it.
+  /// Every later allocation follows the piece's last use.
   static constexpr Order joined = unordered - 1;
 
-  /// Makes all later work of the capture follow all earlier work, or returns false. It keeps the lock.
+  /// Makes all later work of the capture follow all earlier work, or returns false. It does not release the
+  /// lock.
   using Join = std::function<bool()>;
   /// How an allocation may reuse what was released in another order than its own.
   struct Joining {
     Join join;
-    std::size_t worth_bytes;  ///< how much memory must wait for it
+    std::size_t worth_bytes;  ///< `join` is called only if it makes at least this much memory reusable
   };
 
   GraphMemory(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
@@ -39,9 +40,9 @@ class GraphMemory {
 
   /// Makes room for both pieces of one more block, so that `keep` cannot fail.
   void expect_block(Tenant& tenant);
-  /// Takes a piece of such a block.
+  /// Keeps one piece of a released block for which `expect_block` was called.
   void keep(Pool& pool, const Piece& piece, Order order) noexcept;
-  /// Call once for each such block, when it has no piece left to keep.
+  /// Call once for each `expect_block`, when that block has no piece left to keep.
   void forget_block() noexcept { expected_pieces_ -= 2; }
 
   /// Call when the capture has ended. It frees the lists that only `take` needs.
@@ -66,7 +67,7 @@ class GraphMemory {
   Sets sets_;
   std::vector<Kept> kept_;
   std::size_t expected_pieces_ = 0;  // `kept_` has room for that many more
-  std::vector<Tenant*> tenants_;     // named ones, in each of which this counts as a block
+  std::vector<Tenant*> tenants_;     // the named pools used; each counts this graph as one live block
   bool capturing_ = true;
   bool ended_ = false;
 };

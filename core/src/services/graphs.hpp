@@ -26,8 +26,8 @@ TWINMEM_EXPORT std::shared_ptr<Replayed>& graph_part(const void* key);
 /// Keeps an object that captured work uses: as long as the `Graph` lives, or for ever in any other capture.
 TWINMEM_EXPORT void keep_for_replays(std::shared_ptr<const void> object);
 
-// For another library's allocator hook, which is told the stream of an allocation but not that of its last
-// use.
+// These serve another library's allocator hook, which is told the stream of an allocation, but not the stream
+// of the block's last use.
 
 /// Device memory that any stream may use. If `stream` is being captured, the memory stays out of the pools
 /// while the captured graph lives, and later allocations on that stream in that capture may reuse it.

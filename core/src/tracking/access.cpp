@@ -119,11 +119,11 @@ void Mirrors::refuse_dropping_values(Held& held, Side side, const Range& range) 
   if (!dropped.empty() && attachments_.any()) dropped = attachments_.around_members(held.block, dropped);
   if (dropped.empty()) return;
   const auto name = [](Side of) { return of == Side::Host ? "host" : "device"; };
-  throw Error(fmt::format(
-      "twinmem: mark_modified: byte {0} of {1} has changed on both sides with no sync between, so the mark "
-      "would drop the {2}'s values. "
-      "Call on_{3} before writing on the {3}, with Access::Write if those values are to be discarded",
-      dropped.front().begin, blocks_.describe(held.block), name(other(side)), name(side)));
+  throw Error(
+      fmt::format("twinmem: mark_modified: byte {0} of {1} has changed on both sides with no sync between, "
+                  "so the mark would drop the {2}'s values. Call on_{3} before writing on the {3}, with "
+                  "Access::Write if those values are to be discarded",
+                  dropped.front().begin, blocks_.describe(held.block), name(other(side)), name(side)));
 }
 
 void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {

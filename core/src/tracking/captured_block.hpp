@@ -39,7 +39,7 @@ class CapturedBlock {
 
  private:
   struct StreamUses {
-    std::size_t position = 0;  // of the latest
+    std::size_t position = 0;  // of the stream's latest use of the block
     std::array<RangeSet, 2> reads;
     std::array<RangeSet, 2> writes;
   };

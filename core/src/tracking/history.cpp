@@ -7,7 +7,7 @@
 namespace twinmem::detail {
 namespace {
 
-/// In order and with neighbours merged, from the field's base.
+/// Returns the written rows as offsets from the field's base, sorted, with adjacent rows merged.
 std::span<const Range> sorted_rows(const WrittenBytes& bytes) {
   const std::scoped_lock lock(bytes.mutex);
   if (bytes.rows) return *bytes.rows;

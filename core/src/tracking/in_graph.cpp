@@ -92,10 +92,10 @@ class Mirrors::InGraph final : public Replayed {
     CapturedUse use;
     bool made_inside = false;
     bool implicit = false;           // it stands for tracking's own copy, or its write of members
-    bool reads_stale_bytes = false;  // which is right only while the block is untracked
+    bool reads_stale_bytes = false;  // a launch throws if the block has become tracked since
     std::vector<Range> read_as_at_launch = {};
     std::unique_ptr<BlockHold> hold = {};
-    std::vector<std::size_t> members = {};  // which its copies go around
+    std::vector<std::size_t> members = {};  // offsets of the attached members that its copies skip
     std::unique_ptr<MemberValues> member_values = {};
   };
 
@@ -220,8 +220,7 @@ void Mirrors::note_captured(std::string_view operation, const CapturedUse& use) 
   if (held.hazards() != nullptr) {
     throw Error(
         fmt::format("twinmem: {} of {} cannot be captured in a CUDA graph: the block is tracked, and replays "
-                    "would not be; "
-                    "use twinmem::Graph",
+                    "would not be; use twinmem::Graph",
                     operation, blocks_.describe(block)));
   }
   if (use.syncs) {

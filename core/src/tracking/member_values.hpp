@@ -30,7 +30,7 @@ class MemberValues {
   Blocks& blocks_;
   Streams& streams_;
   BlockView table_;
-  std::vector<std::byte*> values_;  // that the table holds
+  std::vector<std::byte*> values_;  // what `table_` holds now
   Marker last_use_;
 };
 

@@ -28,7 +28,7 @@ class ReleasedRanges {
   mutable Mutex<LockRank::Leaf> mutex_;
   std::atomic<std::uint64_t> count_ = 0;
   std::map<std::size_t, Release> by_end_;  // they do not overlap
-  std::uint64_t unrecorded_ = 0;           // the latest that found no memory; it counts for every byte
+  std::uint64_t unrecorded_ = 0;  // the latest release not stored for lack of memory; it covers every byte
 };
 
 }  // namespace twinmem::detail

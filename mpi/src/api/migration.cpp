@@ -86,7 +86,7 @@ class MigrationState {
     return counts.after();
   }
 
-  /// With the fewest digits that tell each number from its neighbours of the same type.
+  /// Prints each number with the fewest digits that identify it in its type.
   static std::string position_of(const Party& party, const Census& census) {
     const MaskedFloatingPoint masked;
     std::string text;

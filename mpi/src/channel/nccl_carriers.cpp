@@ -19,8 +19,7 @@ constexpr std::size_t header_bytes = 16;
 
 constexpr std::string_view out_of_order =
     "two ranks have started their exchanges in different orders; over NCCL the order must be the same on "
-    "every "
-    "rank, also between plans";
+    "every rank, also between plans";
 
 OwnedStream stream_on(int device) {
   const DeviceScope scope(device);

@@ -19,8 +19,8 @@ namespace {
 /// What each step of starting NCCL may take, if the plan has no timeout.
 constexpr std::chrono::duration<double> default_timeout(120);
 
-/// Collective, and no checkpoint. Two splits leave a rank with those whose device's identity has the same 62
-/// bits of hash.
+/// Collective, and does not call `checkpoint`. Two calls of `MPI_Comm_split`, each on 31 bits of a hash of
+/// the device's identity, group the ranks that have the same device.
 bool any_ranks_share_a_device(const Communicator& comm, const DeviceIdentity& own) {
   const std::size_t hash =
       std::hash<std::string_view>()({reinterpret_cast<const char*>(own.data()), own.size()});
@@ -95,7 +95,7 @@ NcclGroup::Taken NcclGroup::take(const Communicator& comm, int device) {
   });
   Taken taken(known.empty() ? nullptr : known.front().release());
   const bool usable = taken && !(taken->nccl_ && taken->nccl_->aborted());
-  // The least of a number's negative gives its greatest.
+  // One `MPI_MIN` over the id and its negative gives both the least and the greatest id.
   std::array<std::int64_t, 2> least = {usable ? taken->id_ : 0, usable ? -taken->id_ : 0};
   reduce_over_ranks<std::int64_t>(comm, least, MPI_INT64_T, MPI_MIN);
   if (usable && least[0] == -least[1]) return taken;
@@ -114,8 +114,8 @@ std::vector<NcclPeer> NcclGroup::translate(const Communicator& comm, std::span<c
 void NcclGroup::prepare(const Communicator& comm, std::span<const NcclPeer> peers,
                         std::span<const NcclPeer> to_time, bool required, Timeout timeout) {
   const bool was_running = nccl_ != nullptr;
-  // A step that runs out of time aborts the communicator, which must not happen lightly to one that is in
-  // use.
+  // A step that times out aborts the communicator. If other plans already use the communicator, a step
+  // therefore gets at least the default timeout.
   Timeout patience = was_running ? std::max(timeout.value_or(default_timeout), default_timeout)
                                  : timeout.value_or(default_timeout);
   if (comm.size == 1) patience.reset();
@@ -124,7 +124,8 @@ void NcclGroup::prepare(const Communicator& comm, std::span<const NcclPeer> peer
 
   const std::vector<NcclPeer> strangers = peers_missing_from(connected_, peers);
   const std::vector<NcclPeer> untimed = peers_missing_from(timed_, to_time);
-  // These are allocated now, so that both ends of a pair note it or neither.
+  // The entries are allocated before connecting, so that running out of memory cannot leave a pair recorded
+  // on only one of its ranks.
   std::set<int> connected;
   std::map<int, std::optional<std::size_t>> timed;
   for (const NcclPeer& peer : strangers) connected.insert(peer.nccl_rank);

@@ -16,8 +16,8 @@ namespace twinmem::mpi::detail {
 
 /// NCCL for one set of processes, which all their plans and sums share whatever the order of their ranks.
 /// Kernels of several communicators can wait for each other for ever, and each takes seconds to start and
-/// hundreds of MiB. Every rank has the same view of whether it runs, and both ends of a pair have the same
-/// view of that pair.
+/// hundreds of MiB. All ranks agree on whether NCCL is running, and both ranks of a pair agree on whether
+/// they have been connected and timed.
 ///
 /// The calls that take a `Communicator` are collective, inside `collectively`.
 class NcclGroup {
@@ -25,7 +25,7 @@ class NcclGroup {
   struct PutBack {
     void operator()(NcclGroup* group) const noexcept;
   };
-  /// No other thread finds the group while one has it.
+  /// Exclusive use of a group. No other thread can take the group until this pointer is destroyed.
   using Taken = std::unique_ptr<NcclGroup, PutBack>;
 
   /// Gives the group of these ranks, or a new one if any rank lacks it or has aborted its communicator.
@@ -62,7 +62,7 @@ class NcclGroup {
   std::int64_t id_;
   std::shared_ptr<NcclCommunicator> nccl_;
   std::string_view refusal_;
-  // These two are by NCCL's ranks.
+  // `connected_` and `timed_` are keyed by the peer's NCCL rank.
   std::set<int> connected_;
   std::map<int, std::optional<std::size_t>> timed_;
 };

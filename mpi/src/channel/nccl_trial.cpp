@@ -53,7 +53,7 @@ class TrialMessages {
     receives_.reserve(downloaded_.size() * peers_.size());
     sends_.reserve(downloaded_.size() * peers_.size());
   }
-  /// No work uses the buffers any more.
+  /// Frees the buffers. Call it only once no work uses them.
   void release() noexcept {
     on_device_.release_idle();
     on_host_.release_idle();
@@ -70,8 +70,8 @@ class TrialMessages {
   void exchange_through_host(const Communicator& comm) {
     constexpr int tag = tag_of(ControlTag::Letter);
     const std::size_t chunks = downloaded_.size();
-    const std::size_t part =
-        bytes_ / chunks;  // a buffer has each peer's part of one chunk, and then the next
+    // A buffer holds every peer's part of chunk 0, then every peer's part of chunk 1, and so on.
+    const std::size_t part = bytes_ / chunks;
     const std::size_t count = peers_.size();
     const auto message = [&](std::size_t chunk, std::size_t peer) {
       return std::span(on_host_.data() + (((chunk * count) + peer) * part), part);

@@ -25,7 +25,7 @@ struct SharedOutboxFlags {
 };
 
 /// One peer's flags, as a receiver sees them. A round's number is the value that its stream waits for, and
-/// the round is wrong if the peer's host raised the flag in place of its device.
+/// the round is wrong if the peer's device failed, so that the peer's host set the flag instead.
 class PeerFlags final : public FallibleWork {
  public:
   PeerFlags(int rank, std::unique_ptr<SharedPages> pages);

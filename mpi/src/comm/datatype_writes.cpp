@@ -34,7 +34,8 @@ int datatype_runs_key() {
   return key;
 }
 
-/// Has MPI unpack ones over zeros, which works however the datatype was made.
+/// Finds the byte ranges of one element by calling `MPI_Unpack` with bytes of 1 into a zeroed buffer, which
+/// works for any datatype.
 std::optional<std::vector<Range>> runs_of_element(MPI_Datatype type, MPI_Comm comm) {
   MPI_Count size = 0;
   MPI_Type_size_x(type, &size);

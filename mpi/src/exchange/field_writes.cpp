@@ -10,7 +10,8 @@ namespace {
 
 std::size_t array_count(const FieldLayout& field) { return std::max<std::size_t>(field.arrays.size(), 1); }
 
-/// None if any has gaps, which may hold other data.
+/// Returns the byte range of each of the field's arrays. Returns none if any array has gaps, which may hold
+/// other data.
 std::vector<Range> dense_arrays(const FieldLayout& field) {
   std::vector<Range> ranges;
   for (std::size_t patch = 0; patch < array_count(field); ++patch) {

@@ -22,7 +22,7 @@ class FieldWrites {
   /// From the boxes of its launches, whose row lists lie in `tables`.
   FieldWrites(std::span<const FieldLayout> layouts, std::span<const LaunchTable::Entry> packing,
               std::span<const LaunchTable::Entry> unpacking, const Tables& tables);
-  /// For a migration, which may change any of the entries that it leaves.
+  /// For a migration, which may change any of the first `entries` entries of each field.
   FieldWrites(std::span<const FieldLayout> layouts, std::size_t entries);
 
   /// Sets `written` in the arrays of all fields, which follow each other as in `Arguments`. This must outlive

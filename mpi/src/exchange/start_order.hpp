@@ -11,7 +11,7 @@ namespace twinmem::mpi::detail {
 
 /// Makes the captured stream follow the latest start in its capture.
 void follow_previous_start(const StreamRef& stream);
-/// The captured stream has just been given a start.
+/// Records the start that has just been put on the captured stream, as the latest in its capture.
 void mark_start(const StreamRef& stream);
 
 }  // namespace twinmem::mpi::detail

@@ -13,7 +13,7 @@ struct Face {
   bool is_wall;  ///< or an end of a periodic axis
 };
 
-/// In increasing order, each once.
+/// Returns the faces on one axis in increasing order, without duplicates.
 std::vector<Face> distinct_faces(const ParticleSpace& space, std::size_t axis,
                                  std::span<const Bounds> boxes) {
   std::vector<Face> all;
@@ -35,8 +35,8 @@ std::vector<Face> distinct_faces(const ParticleSpace& space, std::size_t axis,
   return distinct;
 }
 
-/// The size of the numbers that the faces were computed from. A very distant wall stands for no wall, and no
-/// face was computed from it.
+/// The size of the numbers that the faces were computed from. A wall at 1e12 or beyond is taken to mean an
+/// unbounded axis, and is ignored.
 double scale_of(std::span<const Face> faces) {
   constexpr double distant = 1e12;
   double scale = 0;

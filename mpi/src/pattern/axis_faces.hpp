@@ -17,7 +17,7 @@ class AxisFaces {
     double greatest;
   };
 
-  /// No box is empty.
+  /// The boxes must not be empty.
   AxisFaces(const ParticleSpace& space, std::size_t axis, std::span<const Bounds> boxes);
 
   /// The group of one of the faces.

@@ -27,8 +27,8 @@ class TermHashes {
     bool sent_on;  ///< the entry is both received and sent
     std::string text;
   };
-  /// An entry that would sum other terms than one that is sent to it; if there is a choice, one that is sent
-  /// on. `theirs` are the senders' hashes.
+  /// Finds a received entry whose hash differs from that of the sender's entry, so that the two would sum
+  /// different terms. It prefers an entry that is also sent. `theirs` are the senders' hashes.
   std::optional<Mismatch> mismatch(const ByRank<std::uint64_t>& theirs) const;
 
  private:

@@ -42,7 +42,8 @@ std::span<const std::uint32_t> ZoneOverlaps::before(std::size_t i) {
   return found_;
 }
 
-// Equal zones in a row take passes in a row and are searched as one, since there may be very many of them.
+// Consecutive equal zones get consecutive passes and are searched as one, since there may be very many of
+// them.
 std::vector<std::size_t> assign_passes(std::span<const Zone> zones, PassOrder order) {
   std::vector<Zone> distinct;
   std::vector<std::size_t> repeats;

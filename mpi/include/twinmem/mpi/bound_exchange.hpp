@@ -33,8 +33,8 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   BoundExchange& operator=(BoundExchange&& other) noexcept;
   BoundExchange(const BoundExchange&) = delete;
   BoundExchange& operator=(const BoundExchange&) = delete;
-  /// Does not wait, and rounds that are queued still complete. If it has been in a capture other than a
-  /// `Graph`'s, this waits for the device. If a round gave wrong values and no call has thrown, this prints
+  /// Does not wait, and rounds that are queued still complete. If the exchange has been in a CUDA capture of
+  /// your own, this waits for the device. If a round gave wrong values and no call has thrown, this prints
   /// the cause and ends the process.
   ~BoundExchange();
 

@@ -40,8 +40,8 @@ concept ShapedArray = requires(const A& array) {
   static_cast<std::size_t>(A::rank);
 };
 
-/// Throws `Error` if `data()` and the strides do not locate the elements of an `A`. It goes by the type, so
-/// every rank throws.
+/// Throws `Error` if `data()` and the strides do not locate the elements of an `A`. The check depends only on
+/// the type, so every rank throws.
 template <ShapedArray A>
 void require_strided_elements() {
   using Stored = std::remove_pointer_t<decltype(std::declval<const A&>().data())>;

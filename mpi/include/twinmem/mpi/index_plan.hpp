@@ -48,7 +48,8 @@ struct SharedIds {
 class TWINMEM_EXPORT IndexPlan : public Plan {
  public:
   /// Each form is collective, and throws `Error` on every rank if an index or a rank is out of range, if the
-  /// ranks' lists or ids do not fit together, or if an entry is received and also sent on.
+  /// ranks' lists or ids do not fit together, or if an entry is both received and sent, other than as a
+  /// shared node.
   IndexPlan(MPI_Comm comm, const SendsAndReceives& lists, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const SendsOnly& lists, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const GhostIds& ids, const PlanOptions& options = {});

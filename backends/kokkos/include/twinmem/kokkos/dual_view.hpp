@@ -36,8 +36,8 @@ enum class Mark : std::uint8_t {
 /// the default kind, and its Views are of Kokkos's own spaces. A sync is complete on return.
 ///
 /// With a host-only Kokkos, the calls that take a `Device` cannot tell the sides apart. In a program that has
-/// such a call, each `DualView` is one array, as Kokkos's is. They throw `Error` for one that was made from
-/// two.
+/// such a call, each `DualView` is one array, as Kokkos's is. Those calls throw `Error` for a `DualView` that
+/// was made from two different Views.
 template <class DataType, class... Properties>
 class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   using Original = Kokkos::DualView<DataType, Properties...>;
@@ -374,7 +374,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     }
   }
 
-  /// Copies and subviews share it.
+  /// Which side was marked last. Copies and subviews of this `DualView` share the mark.
   SharedMark mark_;
 };
 
