@@ -16,10 +16,10 @@ using twinmem::detail::Dimension;
 using twinmem::detail::for_c;
 using twinmem::fortran::Argument;
 using twinmem::fortran::DescribedArray;
-using twinmem::fortran::Verdict;
+using twinmem::fortran::DescriptorState;
 
 std::vector<Dimension> dimensions_of(const DescribedArray& array) {
-  require_known_elements(array.verdict);
+  require_known_elements(array.state);
   if (array.empty()) return {{0, 0}};
   std::vector<Dimension> dimensions;
   for (std::size_t i = 0; std::cmp_less(i, array.rank); ++i)
@@ -28,7 +28,7 @@ std::vector<Dimension> dimensions_of(const DescribedArray& array) {
 }
 
 twinmem_region region_of(const DescribedArray& array) {
-  require_known_elements(array.verdict);
+  require_known_elements(array.state);
   const std::ptrdiff_t bytes = array.contiguous_bytes();
   if (bytes < 0) {
     throw twinmem::Error(
@@ -39,7 +39,7 @@ twinmem_region region_of(const DescribedArray& array) {
 }
 
 void* on_side(const DescribedArray& array, Argument side) {
-  return address_on(*twinmem::fortran::scalar_in<int>(side, "side"), array.data, array.verdict);
+  return address_on(*twinmem::fortran::scalar_in<int>(side, "side"), array.data, array.state);
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ twinmem_status twinmem_fortran_region(const DescribedArray* array, twinmem_regio
 /// For a call that acts on a whole block. Gives where a contiguous array starts, or what a `c_ptr` holds.
 twinmem_status twinmem_fortran_start(const DescribedArray* array, const void** start) {
   return for_c(
-      [&] { *start = array->verdict == Verdict::Address ? array->address() : region_of(*array).data; });
+      [&] { *start = array->state == DescriptorState::Address ? array->address() : region_of(*array).data; });
 }
 
 /// Returns an address in the array's block.
@@ -69,7 +69,8 @@ void* twinmem_fortran_address(const DescribedArray* array) { return array->addre
 
 /// Returns null for an array whose first element's address is not known.
 void* twinmem_fortran_device_ptr(const DescribedArray* array) {
-  const bool unknown = array->verdict == Verdict::Component || array->verdict == Verdict::ComponentPointer;
+  const bool unknown =
+      array->state == DescriptorState::Component || array->state == DescriptorState::ComponentPointer;
   return unknown ? nullptr : twinmem_device_ptr(array->address());
 }
 

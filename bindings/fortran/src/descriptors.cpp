@@ -20,35 +20,35 @@ std::ptrdiff_t DescribedArray::contiguous_bytes() const {
   return bytes;
 }
 
-void require_known_elements(Verdict verdict) {
-  switch (verdict) {
-    case Verdict::AssumedSize:
+void require_known_elements(DescriptorState state) {
+  switch (state) {
+    case DescriptorState::AssumedSize:
       throw Error(
           "twinmem: an assumed-size array has no known end; pass a section of it. gfortran describes two "
           "other arrays in the same way: give an empty section an upper bound that is one below its lower, "
           "and pass an array whose last upper bound is -1 as u(:)");
-    case Verdict::Component:
+    case DescriptorState::Component:
       throw InvalidPointer(
           "twinmem: the array is one component of an array of structures, whose address gfortran does not "
           "pass; pass the whole structures, or a pointer to the whole component (x => p%x)");
-    case Verdict::ComponentPointer:
+    case DescriptorState::ComponentPointer:
       throw Error(
           "twinmem: the array looks like a pointer to a component, whose address or stride gfortran can get "
           "wrong. Such a pointer must be of an intrinsic type, and cover a whole block of the registry; "
           "otherwise pass the whole structures. Pass a class(*) array inside 'select type'");
-    case Verdict::Address:
+    case DescriptorState::Address:
       throw Error("twinmem: a c_ptr has no size; make an array of it with c_f_pointer, and pass that");
     default:
       return;
   }
 }
 
-void* address_on(int side, void* first, Verdict verdict) {
+void* address_on(int side, void* first, DescriptorState state) {
   constexpr int in_place = 2;
   const bool own_address = detail::enumerator(side, in_place, "side") == in_place;
-  require_known_elements(own_address && verdict == Verdict::EmptyOrAssumedSize ? Verdict::AssumedSize
-                                                                               : verdict);
-  if (verdict != Verdict::Sound) return nullptr;
+  require_known_elements(
+      own_address && state == DescriptorState::EmptyOrAssumedSize ? DescriptorState::AssumedSize : state);
+  if (state != DescriptorState::Sound) return nullptr;
   if (own_address) return first;
   if (void* const address = detail::side_ptr(first, static_cast<Side>(side))) return address;
   throw InvalidPointer(
@@ -62,16 +62,16 @@ void* address_on(int side, void* first, Verdict verdict) {
 /// For compilers whose C descriptor of a `class(*)` argument is complete.
 extern "C" void twinmem_fortran_describe_array(const CFI_cdesc_t* given, bool is_c_ptr,
                                                twinmem::fortran::DescribedArray* array) {
-  using twinmem::fortran::Verdict;
-  *array = {given->base_addr, given->elem_len, {}, {}, +given->rank, +given->type, Verdict::Sound};
+  using twinmem::fortran::DescriptorState;
+  *array = {given->base_addr, given->elem_len, {}, {}, +given->rank, +given->type, DescriptorState::Sound};
   const std::span dimensions(&given->dim[0], static_cast<std::size_t>(array->rank));
   std::ranges::transform(dimensions, array->extents.begin(), &CFI_dim_t::extent);
   std::ranges::transform(dimensions, array->stride_bytes.begin(), &CFI_dim_t::sm);
   if (is_c_ptr) {
-    array->verdict = Verdict::Address;
+    array->state = DescriptorState::Address;
   } else if (given->elem_len == 0 || std::ranges::count(dimensions, 0, &CFI_dim_t::extent) != 0) {
-    array->verdict = Verdict::Empty;
+    array->state = DescriptorState::Empty;
   } else if (!dimensions.empty() && dimensions.back().extent == -1) {
-    array->verdict = Verdict::AssumedSize;
+    array->state = DescriptorState::AssumedSize;
   }
 }

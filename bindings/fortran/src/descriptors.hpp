@@ -6,7 +6,7 @@
 
 namespace twinmem::fortran {
 
-enum class Verdict : int {  // NOLINT(performance-enum-size): the module holds it as an int
+enum class DescriptorState : int {  // NOLINT(performance-enum-size): the module holds it as an int
   Sound,
   Empty,
   /// It is outside the registry, and gfortran describes `u(1:-1)` exactly as it does an assumed-size array.
@@ -27,22 +27,24 @@ struct DescribedArray {
   std::array<std::ptrdiff_t, most_dimensions> stride_bytes;
   int rank;
   int type;  ///< a `CFI_type_t`
-  Verdict verdict;
+  DescriptorState state;
 
   /// The address of the first element, or the address that a `c_ptr` holds.
-  void* address() const { return verdict == Verdict::Address ? *static_cast<void**>(data) : data; }
-  bool empty() const { return verdict == Verdict::Empty || verdict == Verdict::EmptyOrAssumedSize; }
+  void* address() const { return state == DescriptorState::Address ? *static_cast<void**>(data) : data; }
+  bool empty() const {
+    return state == DescriptorState::Empty || state == DescriptorState::EmptyOrAssumedSize;
+  }
   /// The array's size in bytes, or -1 if it has gaps.
   std::ptrdiff_t contiguous_bytes() const;
 };
 
 /// Throws `InvalidPointer` or `Error`, which says what to pass instead, unless the elements' places are
 /// known.
-void require_known_elements(Verdict verdict);
+void require_known_elements(DescriptorState state);
 
 /// Returns where an array's first element is on a side, or its own address for `TWINMEM_IN_PLACE`; null if it
 /// is empty. Throws `InvalidPointer` if it has no such side, since memory outside the registry could be a
 /// temporary that has gone.
-void* address_on(int side, void* first, Verdict verdict);
+void* address_on(int side, void* first, DescriptorState state);
 
 }  // namespace twinmem::fortran

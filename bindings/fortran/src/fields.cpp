@@ -39,9 +39,9 @@ const char* opaque_type_name(int type) {
   return nullptr;
 }
 
-mpi::detail::FieldSpec elements_of(const DescribedField& field, Verdict verdict) {
+mpi::detail::FieldSpec elements_of(const DescribedField& field, DescriptorState state) {
   if (field.element_bytes == 0) throw Error("it was not made by twinmem_field");
-  return {.data = address_on(field.side, field.data, verdict),
+  return {.data = address_on(field.side, field.data, state),
           .element_bytes = field.element_bytes,
           .scalar = scalar_of(field.type),
           .complex = field.type == CFI_type_float_Complex || field.type == CFI_type_double_Complex,
@@ -55,8 +55,8 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   // The plan checks the extent of every axis but that of the components, so an assumed size cannot pass for
   // empty.
   const bool last_is_checked = rank == 1 || field.component_axis == TWINMEM_COMPONENTS_FIRST;
-  const bool empty = last_is_checked && field.verdict == Verdict::EmptyOrAssumedSize;
-  mpi::detail::FieldSpec spec = elements_of(field, empty ? Verdict::Empty : field.verdict);
+  const bool empty = last_is_checked && field.state == DescriptorState::EmptyOrAssumedSize;
+  mpi::detail::FieldSpec spec = elements_of(field, empty ? DescriptorState::Empty : field.state);
   mpi::detail::ArrayShape& shape = spec.shape.emplace(mpi::detail::ArrayShape{.rank = rank});
   const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
   for (std::size_t i = 0; i < rank; ++i) {
@@ -143,7 +143,7 @@ void convert_fields(Argument given, std::vector<mpi::Field>& fields) {
 }
 
 mpi::detail::FieldSpec as_one_entry(const DescribedField& field) {
-  mpi::detail::FieldSpec spec = elements_of(field, field.verdict);
+  mpi::detail::FieldSpec spec = elements_of(field, field.state);
   if (field.contiguous_bytes < 0) throw Error("twinmem: the section is not contiguous");
   spec.components = static_cast<std::size_t>(field.contiguous_bytes) / field.element_bytes;
   return spec;
@@ -169,7 +169,7 @@ mpi::PlanOptions plan_options_in(Argument transport, Argument timeout) {
 
 extern "C" void twinmem_fortran_describe(const twinmem::fortran::DescribedArray* array,
                                          twinmem::fortran::DescribedField* field) {
-  field->verdict = array->verdict;
+  field->state = array->state;
   field->data = array->data;
   field->element_bytes = std::max<std::size_t>(array->element_bytes, 1);
   field->rank = array->rank;

@@ -25,7 +25,7 @@ struct DescribedField {
   int side;
   twinmem_centring centring;
   twinmem_component_axis component_axis;
-  Verdict verdict;
+  DescriptorState state;
   int walled_axes;
   std::array<std::array<twinmem_boundary, 2>, 3> boundaries;
 };

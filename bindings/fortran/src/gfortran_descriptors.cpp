@@ -89,13 +89,13 @@ std::optional<Position> position_in_block(const void* address) {
 }
 
 /// For an array whose last upper bound is -1, which is also how gfortran marks an assumed size.
-Verdict judge_doubtful_end(const DescribedArray& array, std::ptrdiff_t last_extent) {
+DescriptorState classify_doubtful_end(const DescribedArray& array, std::ptrdiff_t last_extent) {
   const std::optional<Position> position = position_in_block(array.data);
-  if (!position) return last_extent <= 0 ? Verdict::EmptyOrAssumedSize : Verdict::AssumedSize;
+  if (!position) return last_extent <= 0 ? DescriptorState::EmptyOrAssumedSize : DescriptorState::AssumedSize;
   // An assumed-size array cannot go on past the end of its block.
   const bool ends_with_block =
       last_extent > 0 && std::cmp_equal(array.contiguous_bytes(), position->block.bytes - position->offset);
-  return ends_with_block ? Verdict::Sound : Verdict::AssumedSize;
+  return ends_with_block ? DescriptorState::Sound : DescriptorState::AssumedSize;
 }
 
 std::size_t element_count(const DescribedArray& array) {
@@ -107,11 +107,11 @@ std::size_t element_count(const DescribedArray& array) {
 
 /// gfortran 12 gives a section of a pointer to a component the wrong first address. Only a pointer that has a
 /// part of every structure in its block is known to be right.
-Verdict judge_component_pointer(const DescribedArray& array, std::size_t span) {
+DescriptorState classify_component_pointer(const DescribedArray& array, std::size_t span) {
   const std::optional<Position> position = position_in_block(array.data);
   const bool whole =
       position && position->offset < span && element_count(array) * span == position->block.bytes;
-  return whole ? Verdict::Sound : Verdict::ComponentPointer;
+  return whole ? DescriptorState::Sound : DescriptorState::ComponentPointer;
 }
 
 /// Whether the array's elements do not all lie inside one of a block's structures.
@@ -128,40 +128,43 @@ bool spans_structures(const DescribedArray& array, std::size_t offset, std::size
 /// gfortran drops the stride of a pointer to a component of a derived type, so the pointer looks like a
 /// contiguous array. It shows if the block is known to hold longer structures. It also shows if the block is
 /// no array of this type, and divides into one longer structure for each element.
-Verdict judge_structures(const DescribedArray& array) {
+DescriptorState classify_structures(const DescribedArray& array) {
   const std::size_t count = element_count(array);
   const std::optional<Position> position = count > 1 ? position_in_block(array.data) : std::nullopt;
-  if (!position) return Verdict::Sound;
+  if (!position) return DescriptorState::Sound;
   const std::size_t offset = position->offset;
   const std::size_t block_bytes = position->block.bytes;
   if (offset == 0 && std::cmp_equal(array.contiguous_bytes(), block_bytes)) {
     note_structure_size(position->block, array.element_bytes);
-    return Verdict::Sound;
+    return DescriptorState::Sound;
   }
   const std::size_t structure_bytes = structure_size_of(position->block).value_or(0);
   if (structure_bytes > array.element_bytes && spans_structures(array, offset, structure_bytes))
-    return Verdict::ComponentPointer;
-  if (structure_bytes == array.element_bytes || array.contiguous_bytes() < 0) return Verdict::Sound;
+    return DescriptorState::ComponentPointer;
+  if (structure_bytes == array.element_bytes || array.contiguous_bytes() < 0) return DescriptorState::Sound;
   const bool block_of_this_type = offset % array.element_bytes == 0 && block_bytes % array.element_bytes == 0;
   const std::size_t alignment = std::gcd(array.element_bytes, alignof(double));
   const bool fits_as_component =
       block_bytes % (count * alignment) == 0 && offset + array.element_bytes <= block_bytes / count;
-  return !block_of_this_type && fits_as_component ? Verdict::ComponentPointer : Verdict::Sound;
+  return !block_of_this_type && fits_as_component ? DescriptorState::ComponentPointer
+                                                  : DescriptorState::Sound;
 }
 
-Verdict judge(const ClassArgument& given, const DescribedArray& array, std::size_t span) {
+DescriptorState classify(const ClassArgument& given, const DescribedArray& array, std::size_t span) {
   const std::span bounds = std::span(given.bounds).first(given.rank);
-  if (array.element_bytes == 0) return Verdict::Empty;
+  if (array.element_bytes == 0) return DescriptorState::Empty;
   if (bounds.empty())
-    return !given.has_declared_type() && given.dynamic_type->hash == 0 ? Verdict::Address : Verdict::Sound;
+    return !given.has_declared_type() && given.dynamic_type->hash == 0 ? DescriptorState::Address
+                                                                       : DescriptorState::Sound;
   const auto empty = [](const ClassArgument::Bounds& each) { return each.upper < each.lower; };
-  if (std::ranges::any_of(bounds.first(bounds.size() - 1), empty)) return Verdict::Empty;
+  if (std::ranges::any_of(bounds.first(bounds.size() - 1), empty)) return DescriptorState::Empty;
   const bool doubtful_end = bounds.back().upper == -1;
-  if (!doubtful_end && empty(bounds.back())) return Verdict::Empty;
-  if (given.has_declared_type() && array.element_bytes < given.declared_bytes) return Verdict::Component;
-  if (doubtful_end) return judge_doubtful_end(array, -bounds.back().lower);
-  if (span > array.element_bytes) return judge_component_pointer(array, span);
-  return given.type == BasicType::Derived ? judge_structures(array) : Verdict::Sound;
+  if (!doubtful_end && empty(bounds.back())) return DescriptorState::Empty;
+  if (given.has_declared_type() && array.element_bytes < given.declared_bytes)
+    return DescriptorState::Component;
+  if (doubtful_end) return classify_doubtful_end(array, -bounds.back().lower);
+  if (span > array.element_bytes) return classify_component_pointer(array, span);
+  return given.type == BasicType::Derived ? classify_structures(array) : DescriptorState::Sound;
 }
 
 }  // namespace
@@ -176,11 +179,11 @@ extern "C" void twinmem_fortran_describe_class_(const void* argument,
   const std::size_t element_bytes = element_bytes_of(given);
   const std::size_t span =
       given.rank != 0 && given.is_intrinsic() ? std::max(given.span, element_bytes) : element_bytes;
-  *array = {given.data, element_bytes, {}, {}, given.rank, type_code_of(given), Verdict::Sound};
+  *array = {given.data, element_bytes, {}, {}, given.rank, type_code_of(given), DescriptorState::Sound};
   for (std::size_t i = 0; i < given.rank; ++i) {
     const auto [stride, lower, upper] = given.bounds.at(i);
     array->extents.at(i) = std::max<std::ptrdiff_t>(upper - lower + 1, 0);
     array->stride_bytes.at(i) = static_cast<std::ptrdiff_t>(static_cast<std::size_t>(stride) * span);
   }
-  array->verdict = judge(given, *array, span);
+  array->state = classify(given, *array, span);
 }

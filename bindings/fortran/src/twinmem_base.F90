@@ -34,7 +34,7 @@ module twinmem_base
     type(c_ptr) :: data
     integer(c_size_t) :: element_bytes
     integer(c_ptrdiff_t) :: extents(15), stride_bytes(15)
-    integer(c_int) :: rank, type, verdict
+    integer(c_int) :: rank, type, state
   end type
 
   ! The shapes that many C calls share.

@@ -27,7 +27,7 @@ module twinmem_fields
     integer(c_size_t) :: element_bytes = 0
     integer(c_ptrdiff_t) :: extents(4) = 0, stride_bytes(4) = 0, contiguous_bytes = 0
     integer(c_int) :: rank = 0, type = 0, side = TWINMEM_HOST, centring = TWINMEM_CELL
-    integer(c_int) :: component_axis = TWINMEM_COMPONENTS_LAST, verdict = 0, walled_axes = 0
+    integer(c_int) :: component_axis = TWINMEM_COMPONENTS_LAST, state = 0, walled_axes = 0
     type(twinmem_boundary) :: boundaries(2, 3) = twinmem_boundary()
   end type
 
