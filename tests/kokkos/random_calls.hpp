@@ -88,6 +88,7 @@ class RandomCalls {
     for (int& value : values) value = static_cast<int>(below(3));
     int* const data = Sides::view(dual, side, variant()).data();
     const Kokkos::View<int*, Kokkos::HostSpace> from(values.data(), count);
+    // NOLINTNEXTLINE(bugprone-branch-clone): the two spaces differ with CUDA
     side == Side::Host ? Kokkos::deep_copy(Kokkos::View<int*, Kokkos::HostSpace>(data, count), from)
                        : Kokkos::deep_copy(Kokkos::View<int*, KernelSpace>(data, count), from);
     Sides::modify(dual, side, variant());

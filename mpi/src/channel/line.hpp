@@ -62,7 +62,7 @@ class Line {
   virtual const Failure* absence_from(std::uint64_t /*round*/) const { return nullptr; }
   /// Says so to those peers.
   virtual void tell(const Failure& /*failure*/) noexcept {}
-  /// After `tell`. No wait holds a stream up any more, and nothing more counts as sent.
+  /// Called after `tell`. Ends every wait of the stream for this line, now and later.
   virtual void let_go() noexcept {}
 
   // Once no stream uses it.

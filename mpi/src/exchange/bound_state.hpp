@@ -48,7 +48,7 @@ class BoundState {
 
   /// Nothing more can be started. What has been goes on, and a peer that starts more gets the reason.
   void stop(std::string_view reason) noexcept { stop(Failure::of(rank_, reason)); }
-  /// The same, and it gives up its buffers.
+  /// Calls `stop`, and lets the buffers be freed once the queued rounds are over.
   void release(std::string_view reason) noexcept;
   /// The program's object is gone. Ends the process if a round was wrong and no call has thrown.
   virtual void disown_results() noexcept {}
