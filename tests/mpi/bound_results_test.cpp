@@ -152,6 +152,30 @@ TEST_F(BoundResults, OtherStreamsAndEarlierEventsDoNotThrowAndDestructionClearsI
   EXPECT_NO_THROW(abandoned.mass.to_host());
 }
 
+TEST_F(BoundResults, AnOldEventDoesNotBringACaughtFailureBack) {
+  AbandonedSum abandoned;
+  if (world_rank() == 1) return;
+  Event old;
+  abandoned.sum.enqueue(abandoned.stream);
+  old.record(abandoned.stream);
+  EXPECT_TRUE(names_the_peer([&] { abandoned.stream.wait(); }));
+  abandoned.sum = {};
+  old.order(abandoned.stream);
+  EXPECT_NO_THROW(abandoned.stream.wait());
+  EXPECT_NO_THROW(old.wait());
+}
+
+TEST_F(BoundResults, AHandlerMayDestroyOtherFailedExchangesWhoseStreamsStillThrow) {
+  std::array<AbandonedSum, 2> both = {AbandonedSum(), AbandonedSum()};
+  if (world_rank() == 1) return;
+  for (AbandonedSum& each : both) each.sum.enqueue(each.stream);
+  const LateWork behind(both[1].stream);
+  while (!behind.over()) pause_for(1);
+  EXPECT_TRUE(names_the_peer([&] { both[0].stream.wait(); }));
+  for (AbandonedSum& each : both) each.sum = {};
+  EXPECT_TRUE(names_the_peer([&] { both[1].stream.wait(); }));
+}
+
 TEST_F(BoundResults, AFailureAfterDestructionIsThrownOnceByAWaitOrABind) {
   std::atomic<int> warnings = 0;
   const WarningHandler before = set_warning_handler([&](std::string_view) { ++warnings; });

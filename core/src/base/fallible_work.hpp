@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -40,11 +41,19 @@ class FallibleWork {
   struct Queued {
     StreamId stream;
     std::uint64_t round;
-    bool reported;  ///< a call has thrown since, so the program knows that these results are wrong
   };
+
+  bool is_reported(std::uint64_t round) const { return reported_ >= round; }
+  bool is_excused(std::uint64_t round) const { return excused_ >= round; }
+  /// Whether no call throws that round's failure any more.
+  bool is_forgotten(std::uint64_t round) const { return !owned_ && is_reported(round); }
 
   // The lock of `StreamFailures` guards these.
   std::vector<Queued> queued_;
+  // The program has been told that the results of the rounds up to this one are wrong.
+  std::optional<std::uint64_t> reported_;
+  // Some call has thrown since the rounds up to this one were queued, so their failure ends no process.
+  std::optional<std::uint64_t> excused_;
   bool listed_ = false;
   bool owned_ = true;  // the program still has an object for this work
 };

@@ -80,21 +80,19 @@ void StreamFailures::add_locked(const std::shared_ptr<FallibleWork>& work, std::
     any_pending_ = true;
   }
   std::vector<Queued>& queued = work->queued_;
-  const bool reported =
-      std::ranges::any_of(queued, [&](const Queued& old) { return old.reported && old.round >= round; });
   const auto found = std::ranges::find(queued, stream, &Queued::stream);
   if (found == queued.end()) {
     std::erase_if(queued, [&](const Queued& old) { return work->outcome_of(old.round) == Outcome::Right; });
-    queued.push_back({stream, round, reported});
+    queued.push_back({stream, round});
   } else if (round > found->round) {
-    *found = {stream, round, reported};
+    *found = {stream, round};
   }
 }
 
 void StreamFailures::drop_settled() noexcept {
   std::erase_if(pending_, [](const std::shared_ptr<FallibleWork>& work) {
     std::erase_if(work->queued_, [&](const Queued& queued) {
-      return (queued.reported && !work->owned_) || work->outcome_of(queued.round) == Outcome::Right;
+      return work->is_forgotten(queued.round) || work->outcome_of(queued.round) == Outcome::Right;
     });
     work->listed_ = !work->queued_.empty();
     return !work->listed_;
@@ -103,14 +101,20 @@ void StreamFailures::drop_settled() noexcept {
   any_pending_ = !pending_.empty();
 }
 
-/// Marks all work on the failed work's streams as reported, since one failure usually makes the other
-/// exchanges of its stream fail too.
+/// One failure usually brings down other exchanges. Those of the same streams count as reported too. Those of
+/// other streams are still thrown by a wait, but the program may destroy them while it handles this error.
 void StreamFailures::mark_reported(const FallibleWork& work) noexcept {
   for (const auto& other : pending_) {
-    for (Queued& queued : other->queued_) {
-      queued.reported = queued.reported || std::ranges::any_of(work.queued_, [&](const Queued& failed) {
-                          return same_stream(failed.stream, queued.stream);
-                        });
+    for (const Queued& queued : other->queued_) {
+      // Rounds that nobody counts may be launched long after this error.
+      if (queued.round == FallibleWork::all_rounds && other->outcome_of(queued.round) != Outcome::Wrong)
+        continue;
+      other->excused_ = std::max(other->excused_.value_or(0), queued.round);
+      const auto shares_stream = [&](const Queued& failed) {
+        return same_stream(failed.stream, queued.stream);
+      };
+      if (std::ranges::any_of(work.queued_, shares_stream))
+        other->reported_ = std::max(other->reported_.value_or(0), queued.round);
     }
   }
 }
@@ -126,7 +130,7 @@ std::shared_ptr<FallibleWork> StreamFailures::take_failure(const Filter& counts)
     });
     if (wrong == work->queued_.end()) continue;
     if (!first) first = work;
-    if (!wrong->reported) mark_reported(*work);
+    if (!work->is_reported(wrong->round)) mark_reported(*work);
   }
   return first;
 }
@@ -144,7 +148,8 @@ void StreamFailures::add_exception(StreamId stream, std::string_view context, st
   // Work that throws at every step would otherwise fill the list.
   const bool known = std::ranges::any_of(pending_, [&](const auto& work) {
     return std::ranges::any_of(work->queued_, [&](const Queued& queued) {
-      return queued.stream == stream && queued.round == CaughtException::round && !queued.reported;
+      return queued.stream == stream && queued.round == CaughtException::round &&
+             !work->is_reported(queued.round);
     });
   });
   if (!known) add_locked(caught, CaughtException::round, stream);
@@ -157,7 +162,7 @@ void StreamFailures::inherit(StreamId earlier, StreamId later) {
   for (const auto& work : pending_) {
     std::optional<std::uint64_t> latest;
     for (const Queued& queued : work->queued_) {
-      if (same_stream(queued.stream, earlier) && (work->owned_ || !queued.reported))
+      if (same_stream(queued.stream, earlier) && !work->is_forgotten(queued.round))
         latest = std::max(latest.value_or(0), queued.round);
     }
     if (latest) add_locked(work, *latest, later);  // the work is listed, so `pending_` stays as it is
@@ -165,7 +170,10 @@ void StreamFailures::inherit(StreamId earlier, StreamId later) {
 }
 
 void StreamFailures::inherit(const Snapshot& earlier, StreamId later) {
-  for (const Round& round : earlier.rounds) add(round.work, round.number, later);
+  const Lock lock(mutex_);
+  for (const auto& [work, number] : earlier.rounds) {
+    if (!work->is_forgotten(number)) add_locked(work, number, later);
+  }
 }
 
 void StreamFailures::take_snapshot(StreamId stream, Snapshot& snapshot) {
@@ -200,7 +208,9 @@ void StreamFailures::check(const Snapshot& snapshot) {
   for (const auto& [work, number] : snapshot.rounds) {
     if (work->poll() != nullptr && work->outcome_of(number) == Outcome::Unknown) work->poll()();
     if (work->outcome_of(number) != Outcome::Wrong) continue;
-    set_reported(*work);
+    const Lock lock(mutex_);
+    if (work->is_forgotten(number)) continue;
+    mark_reported(*work);
     work->throw_failure();
   }
   if (snapshot.stream == no_stream || !any_pending()) return;
@@ -212,7 +222,9 @@ void StreamFailures::check(const Snapshot& snapshot) {
 
 void StreamFailures::check_disowned() {
   if (!any_pending()) return;
-  const auto disowned = [](const FallibleWork& work, const Queued&) { return !work.owned_; };
+  const auto disowned = [](const FallibleWork& work, const Queued& queued) {
+    return !work.owned_ && !work.is_excused(queued.round);
+  };
   if (const std::shared_ptr<FallibleWork> failed = take_failure(disowned)) failed->throw_failure();
 }
 
@@ -225,7 +237,7 @@ void StreamFailures::disown(FallibleWork& work) noexcept {
   Lock lock(mutex_);
   work.owned_ = false;
   const bool unreported = std::ranges::any_of(work.queued_, [&](const Queued& queued) {
-    return !queued.reported && work.outcome_of(queued.round) == Outcome::Wrong;
+    return !work.is_excused(queued.round) && work.outcome_of(queued.round) == Outcome::Wrong;
   });
   lock.unlock();
   if (!unreported || std::uncaught_exceptions() != 0) return;
@@ -235,13 +247,13 @@ void StreamFailures::disown(FallibleWork& work) noexcept {
 void StreamFailures::end_stream(StreamId stream) noexcept {
   if (!any_pending() || std::uncaught_exceptions() != 0) return;
   fail_process_for(take_failure([&](const FallibleWork& work, const Queued& queued) {
-    return !work.owned_ && queued.stream == stream;
+    return !work.owned_ && queued.stream == stream && !work.is_excused(queued.round);
   }));
 }
 
 void StreamFailures::end_process(int status) noexcept {
-  const std::shared_ptr<FallibleWork> failed =
-      take_failure([](const FallibleWork&, const Queued& queued) { return !queued.reported; });
+  const std::shared_ptr<FallibleWork> failed = take_failure(
+      [](const FallibleWork& work, const Queued& queued) { return !work.is_excused(queued.round); });
   if (!failed) return;
   print_unreported(failed->cause());
   // When `exit` is called from an exit handler, the C library still runs the remaining handlers, which flush
