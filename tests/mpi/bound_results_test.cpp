@@ -152,6 +152,19 @@ TEST_F(BoundResults, OtherStreamsAndEarlierEventsDoNotThrowAndDestructionClearsI
   EXPECT_NO_THROW(abandoned.mass.to_host());
 }
 
+TEST_F(BoundResults, AFinishOnAnotherStreamSharesTheFailuresBeforeItsStart) {
+  AbandonedSum abandoned;
+  mpi::BoundExchange next =
+      mpi::bind_allreduce(MPI_COMM_WORLD, abandoned.mass.device_data(), 1, mpi::Reduce::Sum);
+  const OwnedStream other;
+  if (world_rank() == 0) abandoned.sum.enqueue(abandoned.stream);
+  next.start(abandoned.stream);
+  next.finish(other);
+  if (world_rank() == 0) {
+    EXPECT_TRUE(names_the_peer([&] { other.wait(); }));
+  }
+}
+
 TEST_F(BoundResults, AnOldEventDoesNotBringACaughtFailureBack) {
   AbandonedSum abandoned;
   if (world_rank() == 1) return;

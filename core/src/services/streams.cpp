@@ -38,6 +38,8 @@ void StreamEvent::wait_on(const StreamRef& stream) const {
 
 void Trail::follow(const StreamRef& stream) {
   if (!last_ || !stream || (last_.native == stream.native && last_.id == stream.id)) return;
+  StreamFailures& failures = runtime().streams.failures();
+  if (failures.any_pending() && !stream.captured) failures.inherit(last_.id, stream.id);
   if (!unmarked_) return event_.wait_on(stream);
   if (const Marker marker = runtime().streams.mark_if_open(*unmarked_))
     runtime().backend->order_after(marker->native, stream.native);
