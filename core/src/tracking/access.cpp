@@ -78,7 +78,7 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
                                               Stream stream) {
   if (bytes == 0) return {};
   const Target target = resolve("on_device", ptr, bytes);
-  follow_members("on_device", Side::Device, target);
+  follow_members("on_device", Side::Device, target, stream);
   if (!discrete_) return Lease(target.block.host + target.range.begin);
   const StreamRef on = streams_.resolve_uncaptured(stream, "on_device");
   Held held(target.block);
@@ -227,6 +227,7 @@ void Mirrors::touch(std::span<const Operand> operands, Access access, const Stre
 
 Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& stream) {
   if (!note_work(operand.target.block, stream)) return {};
+  follow_members_for_read("a read on the device", operand.side, access, operand.target);
   Held held(operand.target.block);
   return touch(held, operand, access, stream);
 }

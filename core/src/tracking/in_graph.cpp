@@ -61,7 +61,11 @@ class Mirrors::InGraph final : public Replayed {
       const CapturedUse& use = entry.use;
       use.target.block.record->note_work_on(stream.id);
       if (use.target.block.one_sided()) continue;
-      if (use.syncs && !entry.implicit) mirrors_.follow_members(launch, use.side, use.target);
+      if (!use.syncs) {
+        mirrors_.follow_members_for_read(launch, use.side, use.access, use.target);
+      } else if (!entry.implicit && use.side == Side::Device && mirrors_.attachments_.any()) {
+        mirrors_.follow_outdated_members(launch, use.target);
+      }
       Held held(use.target.block);
       if (held.hazards() != nullptr) prepare_tracked(held, entry, stream);
       if (!entry.member_values) continue;
