@@ -33,6 +33,21 @@ mpi::Migration migration_among(const mpi::ParticleSpace& space, const std::vecto
   return migration;
 }
 
+TEST(Rounding, ARunningSumOfFloatWidthsReachesTheWall) {
+  mpi::Migration migration(MPI_COMM_SELF);
+  for (int count = 100; count <= 256; count += 4) {
+    std::vector<mpi::Bounds> boxes;
+    const float width = 1.0F / static_cast<float>(count);
+    for (float face = 0; std::ssize(boxes) < count;) {
+      boxes.push_back({{face}, {face + width}});
+      face += width;
+    }
+    migration.set_boxes({.axes = 1, .bounds = {{0}, {1}}, .drops_strays = true}, boxes);
+    float on_the_wall = 1;
+    EXPECT_EQ(migration.prepare({mpi::field(&on_the_wall)}, 1), 1U) << count << " boxes";
+  }
+}
+
 TEST(Rounding, KeepsAFloatOnAWallAndNoneBeyondIt) {
   for (const double wall : {0.1, 0.7}) {  // the nearest float lies outside the first, and inside the second
     mpi::Migration migration =

@@ -48,7 +48,7 @@ double scale_of(std::span<const Face> faces) {
 }
 
 /// How far apart rounding can have put two faces that were meant to be one.
-double rounding_error(const Face& lower, const Face& upper, double scale) {
+double rounding_error(const Face& lower, const Face& upper, double scale, std::size_t face_count) {
   const double size = std::max(std::abs(lower.place), std::abs(upper.place));
   const auto is_whole = [](const Face& face) { return face.place == std::trunc(face.place); };
   if (is_whole(lower) && is_whole(upper) && size < 0x1p24) return 0;  // even a float counts these exactly
@@ -56,8 +56,10 @@ double rounding_error(const Face& lower, const Face& upper, double scale) {
     return face.is_wall || (std::abs(face.place) <= std::numeric_limits<float>::max() &&
                             static_cast<float>(face.place) == face.place);
   };
+  // A face may be the running sum of the widths below it, and each addition rounds.
   if (may_be_float(lower) && may_be_float(upper))
-    return 8 * std::numeric_limits<float>::epsilon() * std::max(size, scale);
+    return std::max(8.0, static_cast<double>(face_count) / 2) * std::numeric_limits<float>::epsilon() *
+           std::max(size, scale);
   // This allows for a face that is the running sum of 100,000 widths.
   return 65536 * std::numeric_limits<double>::epsilon() * std::max(size, scale);
 }
@@ -73,7 +75,7 @@ AxisFaces::AxisFaces(const ParticleSpace& space, std::size_t axis, std::span<con
     const Face& face = faces[i];
     narrowest = std::min(narrowest, face.width);
     // The comparisons are strict, so that an infinite face joins no other.
-    if (i != 0 && face.place - faces[i - 1].place < rounding_error(faces[i - 1], face, scale) &&
+    if (i != 0 && face.place - faces[i - 1].place < rounding_error(faces[i - 1], face, scale, faces.size()) &&
         face.place - groups_.back().least < most_of_a_width * narrowest) {
       groups_.back().greatest = face.place;
     } else {
