@@ -17,6 +17,7 @@ program arrays_test
   call components_are_refused()
   call pointers_to_components_work_only_whole()
   call a_pointer_to_a_structure_in_a_structure_is_refused()
+  call a_component_of_a_polymorphic_array_is_refused()
   call labels_stay_whole_among_threads()
 
 contains
@@ -106,6 +107,23 @@ contains
     call twinmem_to_host(waves%im, stat=stat, errmsg=errmsg)
     call expect_refusal('one component')
     call twinmem_deallocate(waves)
+  end subroutine
+
+  subroutine a_component_of_a_polymorphic_array_is_refused()
+    type :: base
+      real(c_double) :: x
+    end type
+    type, extends(base) :: cell
+      real(c_double) :: y
+    end type
+    type(cell), target :: cells(4)
+    class(base), pointer :: bases(:)
+    cells = cell(1, 2)
+    bases => cells
+    call twinmem_adopt(c_loc(cells), 64)
+    call twinmem_to_device(bases%x, stat=stat, errmsg=errmsg)
+    call expect_refusal('one component')
+    call twinmem_release(cells)
   end subroutine
 
   ! The pointer's descriptor is also that of a section of twice as many particles.

@@ -1,6 +1,7 @@
 // Reads gfortran's own descriptor of a `class(*)` argument. The C descriptor that gfortran makes of one has
 // the wrong element size and strides.
 #include <ISO_Fortran_binding.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -70,6 +71,19 @@ int type_code_of(const ClassArgument& given) {
     default:
       return CFI_type_struct;
   }
+}
+
+/// Whether the dynamic type is a number or a logical. gfortran's hash of such a type is that of its name.
+bool has_intrinsic_dynamic_type(const ClassArgument& given) {
+  const auto is_named = [&](std::string_view type, std::size_t kind) {
+    std::uint32_t hash = 0;
+    for (const char letter : fmt::format("{}({})", type, kind))
+      hash = (hash * 65599U) + static_cast<std::uint32_t>(letter);
+    return std::cmp_equal(hash % 100'000'000U, given.dynamic_type->hash);
+  };
+  const std::size_t bytes = given.dynamic_type->size;
+  return is_named("INTEGER", bytes) || is_named("LOGICAL", bytes) || is_named("REAL", bytes) ||
+         is_named("COMPLEX", bytes / 2);
 }
 
 struct Position {
@@ -161,6 +175,9 @@ DescriptorState classify(const ClassArgument& given, const DescribedArray& array
   const bool doubtful_end = bounds.back().upper == -1;
   if (!doubtful_end && empty(bounds.back())) return DescriptorState::Empty;
   if (given.has_declared_type() && array.element_bytes < given.declared_bytes)
+    return DescriptorState::Component;
+  // A component of a polymorphic array can be as long as the declared type.
+  if (given.type == BasicType::Derived && has_intrinsic_dynamic_type(given))
     return DescriptorState::Component;
   if (doubtful_end) return classify_doubtful_end(array, -bounds.back().lower);
   if (span > array.element_bytes) return classify_component_pointer(array, span);
