@@ -107,6 +107,14 @@ def test_members_and_padded_records_are_fields(plan):
     assert (cells["x"][0], cells["rho"][0], padded["rho"][0]) == (RANK, LOWER, LOWER)
 
 
+def test_some_members_of_a_nested_record_are_refused(plan):
+    triple = np.dtype([("rho", "f8"), ("mom", "f8"), ("energy", "f8")])
+    nested, subarray = np.zeros(6, [("old", triple), ("new", triple)]), np.zeros(1, [("n", "i8"), ("all", triple, 6)])
+    for records in (nested["new"], subarray["all"][0]):
+        with pytest.raises(twinmem.Error, match="only the members"):
+            plan.exchange(records[["rho", "energy"]])
+
+
 def test_masked_ids_are_refused():
     with pytest.raises(twinmem.Error, match="masked"):
         mpi.IndexPlan(WORLD, np.ma.masked_equal([0, 1], 1) if LAST else [0, 1])

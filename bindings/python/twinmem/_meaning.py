@@ -60,13 +60,21 @@ def _underlying_dtypes(array: NDArray[Any]) -> Iterator[np.dtype[Any]]:
         base = base.base
 
 
+def _records_in(dtype: np.dtype[Any]) -> Iterator[np.dtype[Any]]:
+    """The record itself, and the records in its members and subarrays."""
+    if (element := dtype.base).names is not None:
+        yield element
+        for name in element.names:
+            yield from _records_in(element[name])
+
+
 def require_whole_records(array: NDArray[Any]) -> None:
     """Raises `ValueError` for a view such as `cells[["rho", "energy"]]`, which has other members in its gaps."""
     dtype = array.dtype
     if dtype.names is None or (used := _member_bytes(dtype)) >= dtype.itemsize:
         return
     underlying = list(_underlying_dtypes(array))
-    if records := [other for other in underlying if other.names is not None]:
+    if records := [record for other in underlying for record in _records_in(other)]:
         hides_members = any(other.itemsize == dtype.itemsize and _member_bytes(other) > used for other in records)
     else:
         hides_members = bool(underlying) and dtype != _aligned(dtype)
