@@ -50,9 +50,26 @@ def every_way_to_the_values_raises() -> None:
 def another_exception_does_not_hide_it() -> None:
     if (total := failed_sum(twinmem.Array(1), stream := twinmem.Stream())) is None:
         return
+    with pytest.raises(twinmem.Error, match="rank 1"):
+        stream.wait()
     with pytest.raises(twinmem.Error, match="rank 1") as raised, total:
         raise KeyError(stream)
     assert isinstance(raised.value.__context__, KeyError)
+
+
+def dropping_an_exchange_waits_for_no_peer() -> None:
+    mass, stream = twinmem.Array(1), twinmem.Stream()
+    mass.host[...] = 1
+    mass.to_device()
+    total = mpi.bind_allreduce(WORLD, mass.device)
+    if WORLD.rank == 1:
+        WORLD.Barrier()
+    total.enqueue(stream)
+    del total
+    if WORLD.rank == 0:
+        WORLD.Barrier()
+    mass.to_host()
+    assert mass.host[0] == 2
 
 
 if sys.argv[1:] == ["unseen"]:
@@ -60,3 +77,4 @@ if sys.argv[1:] == ["unseen"]:
 else:
     every_way_to_the_values_raises()
     another_exception_does_not_hide_it()
+    dropping_an_exchange_waits_for_no_peer()

@@ -57,6 +57,17 @@ void bind_streams(nb::module_& module) {
   module.def("mark", &mark, "stream"_a, "device"_a.none() = nb::none(), WithoutGil());
   module.def("follow", &follow, "mark"_a, "stream"_a.none(), "device"_a.none() = nb::none(), WithoutGil());
   module.def("synchronize", [] { Stream().wait(); }, WithoutGil(), "Waits for all work on the device.");
+  // Unlike a mark, it reports no failed exchange. Captured work is left out, since its end cannot be known.
+  nb::class_<detail::services::StreamEvent>(module, "Progress")
+      .def(nb::init<>())
+      .def("record",
+           [](detail::services::StreamEvent& self, const StreamObject& stream) {
+             const detail::StreamRef on =
+                 detail::services::resolve_capturable(StreamObject::of(&stream), "a bound exchange");
+             if (!on.captured) self.record(on);
+             return !on.captured;
+           })
+      .def("done", &detail::services::StreamEvent::done, WithoutGil());
   // Python ignores an exception from a finaliser, but twinmem would count a failed exchange as reported.
   module.def(
       "wait_without_check",

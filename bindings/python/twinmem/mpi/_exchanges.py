@@ -1,7 +1,5 @@
 """Exchanges in flight, and bound ones. Each keeps its arrays alive."""
 
-import atexit
-import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -16,22 +14,13 @@ from twinmem._operands import Operand, operand_of, working_on
 from twinmem._streams import StreamLike, as_stream
 from twinmem.mpi._communicators import plan_options, preparing
 from twinmem.mpi._fields import scalar_of
+from twinmem.mpi._queued import QueuedRuns
 
 
 def after_exchange(operands: Sequence[Operand], stream: Stream | None) -> None:
     """NumPy knows of no streams, so it must find its arrays complete."""
     if stream is not None and any(operand.on_host for operand in operands):
         stream.wait()
-
-
-@functools.cache
-def _wait_at_exit() -> None:
-    """Queued runs complete before mpi4py finalises MPI, unless an uncaught exception is about to abort the ranks."""
-
-    @atexit.register
-    def wait() -> None:
-        if not hasattr(sys, "last_value"):
-            _core.wait_without_check(None)
 
 
 class Exchange:
@@ -70,9 +59,9 @@ class BoundExchange:
     """
 
     def __init__(self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None) -> None:
-        self._native, self._operands, self._plan = native, operands, plan
+        self._native, self._operands = native, operands
         self._closed = self._queued = False
-        _wait_at_exit()
+        self._runs: QueuedRuns | None = QueuedRuns((operands, plan))
 
     def start(self, stream: StreamLike = None) -> None:
         """Packs after earlier work on the stream, and sends. Until `finish`, leave the ghosts alone."""
@@ -95,7 +84,8 @@ class BoundExchange:
         """Waits for queued work, raises what `check` would, and lets go of the arrays, as its `with` block does."""
         try:
             if not self._closed:
-                self._wait()
+                if self._queued:
+                    _core.synchronize()
                 self._native.check()
         finally:
             self._abandon()
@@ -107,8 +97,10 @@ class BoundExchange:
         if kind is None:
             self.close()
             return
+        # A peer may never come, so this does not wait. A run that has already failed is raised as well.
         try:
-            self._wait()
+            if not self._closed:
+                self._native.check()
         finally:
             self._abandon()
 
@@ -116,18 +108,12 @@ class BoundExchange:
         self._abandon()
 
     def _abandon(self) -> None:
-        """Lets go of the arrays once queued work is over. A failure that nothing raises ends the process."""
+        """Does not wait. A failure that nothing raises ends the process."""
         self._closed = True
         self._native.close()
-        if self._queued:
-            _core.wait_without_check(None)
-            self._queued = False
-        self._operands, self._plan = (), None
-
-    def _wait(self) -> None:
-        if self._queued:
-            _core.synchronize()
-            self._queued = False
+        if self._runs is not None and not sys.is_finalizing():
+            self._runs.abandon()
+        self._operands, self._runs = (), None
 
     def _require_open(self) -> None:
         if self._closed:
@@ -142,6 +128,8 @@ class BoundExchange:
         self._queued = self._queued or on is not None
         with working_on(self._operands, on):
             call(on)
+            if on is not None and self._runs is not None:
+                self._runs.add(on)
 
 
 def bind_allreduce(
