@@ -12,7 +12,7 @@ namespace {
 
 /// A search reads members that other threads may be assigning to. Such a member is no concern of the block
 /// that is being released or resized, so either of its values will do.
-[[gnu::no_sanitize("thread")]] std::byte* pointer_at(const std::byte* address) noexcept {
+__attribute__((no_sanitize("thread"))) std::byte* pointer_at(const std::byte* address) noexcept {
   std::byte* value = nullptr;
   __builtin_memcpy(static_cast<void*>(&value), address, sizeof(void*));
   return value;

@@ -105,6 +105,7 @@ void NcclCommunicator::check() {
   if (error != NcclLibrary::in_progress) nccl_.require(error, "a transfer of NCCL's");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): fmt throws only for a bad format
 void NcclCommunicator::abort(const std::optional<Failure>& cause) noexcept {
   if (!abort_begun_.test_and_set() && cause) {
     cause_.rank = cause->rank;

@@ -190,6 +190,7 @@ class FieldPacker {
       return copier_.copy(list_.last, halo_.owned(own.cells), array, copier_.in_array(*own.same_as));
 
     std::vector<Term> terms;
+    terms.reserve(own.links.size() + 1);
     for (std::size_t i = 0; i < own.links.size(); ++i) terms.push_back({own.links[i], arrived_[patch][i]});
     const bool ordered = owners_could_round_differently();
     if (ordered) put_in_common_order(patch, terms);
@@ -246,7 +247,7 @@ class FieldPacker {
     }
     list_.in.back().bytes = out.bytes;
     list_.groups.back().resize(list_.in.back().boxes.size(), 0);
-    std::ranges::stable_sort(terms, {}, [](const Term& term) {
+    std::ranges::sort(terms, {}, [](const Term& term) {
       const Link& link = term.source;
       return std::tie(link.offset[2], link.offset[1], link.offset[0], link.cells, link.rank, link.patch);
     });

@@ -62,8 +62,8 @@ void cut_out(std::vector<Zone>& zones, std::span<const Zone> holes) {
 
 std::vector<Zone> union_within(const Zone& whole, std::vector<Zone> parts) {
   // Cutting the largest parts first leaves the fewest pieces.
-  std::ranges::stable_sort(parts, std::greater(),
-                           [](const Zone& part) { return part.count(0) * part.count(1) * part.count(2); });
+  std::ranges::sort(parts, std::greater(),
+                    [](const Zone& part) { return part.count(0) * part.count(1) * part.count(2); });
   std::vector others = {whole};
   cut_out(others, parts);
   std::vector all = {whole};
