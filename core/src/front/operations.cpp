@@ -34,13 +34,9 @@ void require_replayable(std::string_view operation, const Operand& operand, std:
     runtime.streams.refuse_capture(stream, fmt::format("{} on another device", operation));
 }
 
-/// Only a `Graph` can keep host work alive for its launches. Outside a graph the call would be over on return,
-/// so the memory may be a local variable, unless it is a block, whose end each launch can see.
-void require_replayable_on_host(std::string_view operation, const Operand& operand, NativeStream stream) {
-  const Streams& streams = runtime().streams;
-  if (Recording::current() == nullptr) streams.refuse_capture(stream, fmt::format("{} of host memory", operation));
-  if (!operand.target.block)
-    streams.refuse_capture(stream, fmt::format("{} of host memory that is not twinmem's", operation));
+/// Only a `Graph` can keep host work alive for its launches.
+void require_graph(std::string_view operation, NativeStream stream) {
+  if (Recording::current() == nullptr) runtime().streams.refuse_capture(stream, operation);
 }
 
 /// Whether a copy goes between the two sides of the same bytes, and so leaves both current. An attached
@@ -55,8 +51,7 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
   Runtime& runtime = detail::runtime();
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
   if (on_host) {
-    require_replayable_on_host("copy", target, stream);
-    require_replayable_on_host("copy", source, stream);
+    require_graph("a copy within the host", stream);
   } else {
     require_replayable("copy", target, bytes, stream);
     require_replayable("copy", source, bytes, stream);
@@ -71,7 +66,7 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
 void fill_in_graph(const Operand& target, std::size_t bytes, std::span<const std::byte> pattern,
                    NativeStream stream) {
   if (target.side == Side::Host) {
-    require_replayable_on_host("fill", target, stream);
+    require_graph("a fill of host memory", stream);
   } else {
     require_replayable("fill", target, bytes, stream);
   }
