@@ -24,14 +24,6 @@ class RepointedMember : public testing::Test {
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
-TEST_F(RepointedMember, ByHostWorkIsFollowedByTheUploadBehindIt) {
-  const OwnedStream stream;
-  stall(stream);
-  stream.enqueue([&] { holder[0] = second.data(); });
-  holder.to_device(stream);
-  EXPECT_EQ(seen_on_the_device(), second.device_data());
-}
-
 TEST_F(RepointedMember, UnderATrackedAccessIsFollowedByACopyFromTheDevice) {
   on_host(holder, Access::ReadWrite)[0] = second.data();
   EXPECT_EQ(seen_on_the_device(), second.device_data());

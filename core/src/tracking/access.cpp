@@ -78,7 +78,7 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
                                               Stream stream) {
   if (bytes == 0) return {};
   const Target target = resolve("on_device", ptr, bytes);
-  follow_members("on_device", Side::Device, target, stream);
+  follow_members("on_device", Side::Device, target);
   if (!discrete_) return Lease(target.block.host + target.range.begin);
   const StreamRef on = streams_.resolve_uncaptured(stream, "on_device");
   Held held(target.block);

@@ -63,8 +63,8 @@ class Mirrors::InGraph final : public Replayed {
       if (use.target.block.one_sided()) continue;
       if (!use.syncs) {
         mirrors_.follow_members_for_read(launch, use.side, use.access, use.target);
-      } else if (!entry.implicit && use.side == Side::Device && mirrors_.attachments_.any()) {
-        mirrors_.follow_outdated_members(launch, use.target);
+      } else if (!entry.implicit) {
+        mirrors_.follow_members(launch, use.side, use.target);
       }
       Held held(use.target.block);
       if (held.hazards() != nullptr) prepare_tracked(held, entry, stream);

@@ -120,17 +120,12 @@ void Mirrors::detach(const void* address) {
   attachments_.remove(member.address());
 }
 
-void Mirrors::follow_members_for_read(std::string_view operation, Side side, Access access, const Target& part) {
+void Mirrors::follow_members_for_read(std::string_view operation, Side side, Access access,
+                                      const Target& part) {
   if (side == Side::Device && access != Access::Write && attachments_.any_in(part) &&
       Held(part.block).tracks(part.range)) {
     follow_outdated_members(operation, part);
   }
-}
-
-/// Host work on the stream may be assigning to the members, which are read when the call is made.
-void Mirrors::wait_for_members(const Target& part, Stream stream) {
-  if (streams_.pending_host_work() == 0 || !attachments_.any_in(part) || Recording::current() != nullptr) return;
-  if (stream.native() == nullptr || !backend_.capturing(stream.native())) streams_.wait({.native = stream.native()});
 }
 
 [[gnu::noinline]] void Mirrors::follow_outdated_members(std::string_view operation, const Target& part) {

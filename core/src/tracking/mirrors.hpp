@@ -189,16 +189,14 @@ class Mirrors final : public ReleaseListener {
   void refuse_captured_syncs(const Member& member) const;
   Member aimed(std::string_view operation, Member member, std::byte* value);
   /// Before a range goes to the device: takes up what the host has assigned to its members.
-  void follow_members(std::string_view operation, Side to, const Target& part, Stream stream) {
+  void follow_members(std::string_view operation, Side to, const Target& part) {
     if (attachments_.any() && to == Side::Device) [[unlikely]] {
-      wait_for_members(part, stream);
       follow_outdated_members(operation, part);
     }
   }
   /// Follows the members before twinmem's own read of the device side, if that read is a tracked access.
   void follow_members_for_read(std::string_view operation, Side side, Access access, const Target& part);
   void follow_outdated_members(std::string_view operation, const Target& part);
-  void wait_for_members(const Target& part, Stream stream);
   void write_member(const Member& member, std::byte* on_device);
   void write_members(Held& held, std::span<const Attachments::Value> values, const StreamRef& stream);
   void write_missing_members(Held& held, const Range& range, const StreamRef& stream);

@@ -117,7 +117,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
 void Mirrors::sync(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve(name_of(to), ptr, bytes);
-  follow_members(name_of(to), to, target, stream);
+  follow_members(name_of(to), to, target);
   if (!discrete_) return sync_in_one_memory(streams_, {&target, 1}, stream);
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) [[unlikely]] {
@@ -137,7 +137,7 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
   for (const Region& region : regions) {
     if (region.bytes != 0) targets.push_back(resolve(name_of(to), region.data, region.bytes));
   }
-  for (const Target& target : targets) follow_members(name_of(to), to, target, stream);
+  for (const Target& target : targets) follow_members(name_of(to), to, target);
   if (targets.empty()) return;
   if (!discrete_) return sync_in_one_memory(streams_, targets, stream);
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
@@ -210,7 +210,7 @@ void Mirrors::sync(Side to, const void* ptr, std::size_t element_bytes, const Bo
   Target target = resolve(name_of(to), ptr, end_of(place, shape));
   place.offset += target.range.begin;
   target.range.begin = place.offset;
-  follow_members(name_of(to), to, target, stream);
+  follow_members(name_of(to), to, target);
   if (!discrete_) return sync_in_one_memory(streams_, {&target, 1}, stream);
   BoxCopy copy = {place, place, shape};
   copy.from.base = 1;
@@ -251,7 +251,7 @@ void Mirrors::migrate(std::span<const Region> regions, int device, Stream stream
 void Mirrors::prefetch(Side to, const void* ptr, std::size_t bytes, Stream stream) {
   if (bytes == 0) return;
   const Target target = resolve("prefetch", ptr, bytes);
-  follow_members("prefetch", to, target, stream);
+  follow_members("prefetch", to, target);
   if (!discrete_) return streams_.require_right_results({.native = stream.native()});
   if (target.block.one_address()) {
     sync(to, ptr, bytes, stream);
