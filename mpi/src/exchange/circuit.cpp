@@ -51,6 +51,9 @@ Circuit::Activity Circuit::attend(Clock::time_point now) noexcept {
       end(*closed_);
     }
     return ended_ ? Activity{} : activity;
+  } catch (const PeerFailed& error) {
+    halt(error.failure());
+    return {};
   } catch (...) {
     halt(Failure::of_current_exception(rank_));
     return {};
@@ -144,7 +147,9 @@ void Circuit::end(const Failure& cause) noexcept {
 
 void Circuit::halt(Failure cause) noexcept {
   if (!open_ || ended_) return;
-  cause.first_missed = outcomes_->complete() + 1;
+  // After a timeout or an error, `first_missed` is zero, and every rank that is waiting gives up too. After a
+  // peer's end, only the rounds that the peer missed are lost.
+  cause.first_missed = std::min(cause.first_missed, outcomes_->complete() + 1);
   cause.gave_up = true;
   outcomes_->fail(cause);
   if (comm_) comm_->set_loose_ends(true);
