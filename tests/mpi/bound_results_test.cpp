@@ -243,6 +243,7 @@ TEST_F(BoundResults, APeerThatFailsLaterSpoilsNoEarlierRound) {
     mpi::BoundExchange halo = relay.bind();
     const OwnedStream stream;
     if (world_rank() == 0) {
+      MPI_Barrier(MPI_COMM_WORLD);  // so that rank 1 destroys its exchange while its round is incomplete
       Barrier hold(stream);
       for (int round = 0; round < 8; ++round) relay.compute(stream), halo.enqueue(stream);
       hold.lift();
@@ -256,6 +257,7 @@ TEST_F(BoundResults, APeerThatFailsLaterSpoilsNoEarlierRound) {
     halo.finish(stream);
     halo = {};
     MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);  // rank 0 has failed
     EXPECT_TRUE(hold.lift());
     EXPECT_TRUE(relay.is_after(1));
   });
