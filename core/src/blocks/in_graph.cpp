@@ -184,14 +184,23 @@ void* Blocks::take_from_graph(const GraphBlocks::Entry& entry, GraphMemory::Orde
   Pool& pool = tenant.pool(Space::Device, placement.device_id);
   GraphMemory& memory = *entry.memory;
   memory.expect_block(tenant);
-  Piece piece;
+  // The two handlers are apart on purpose. With one handler that tested `piece`, GCC 12 at -O3 let that
+  // handler see an uninitialised value when `take` threw.
+  const Piece piece = [&] {
+    try {
+      const Piece taken = memory.take(pool, request, order, joining, lock);
+      if (!taken) throw_out_of_memory(tenant, pool, placement.device_id, request.exact_bytes, options.label);
+      return taken;
+    } catch (...) {
+      memory.forget_block();
+      throw;
+    }
+  }();
   try {
-    piece = memory.take(pool, request, order, joining, lock);
-    if (!piece) throw_out_of_memory(tenant, pool, placement.device_id, request.exact_bytes, options.label);
     registry_.prepare_draft(options.label);
     graph_blocks_.add_expected(piece.address, entry);
   } catch (...) {
-    if (piece) memory.keep(pool, piece, order);
+    memory.keep(pool, piece, order);
     memory.forget_block();
     throw;
   }
