@@ -38,7 +38,7 @@ class Watch final : public BlockGuard, public std::enable_shared_from_this<Watch
   void follow(Validity& validity) noexcept override;
   void before_read(Side side, const Range& range, Validity& validity) override;
   void excuse(const Range& range) override;
-  void wrote(Side side, const Range& range, bool tracked) override;
+  void wrote(Side side, const Range& range) override;
   void lose_sight() noexcept override;
   void expose() noexcept override;
   void abandon() noexcept override;

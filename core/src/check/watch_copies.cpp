@@ -114,7 +114,7 @@ void Watch::excuse(const Range& range) {
   protect_host(range);
 }
 
-void Watch::wrote(Side side, const Range& range, bool /*tracked*/) {
+void Watch::wrote(Side side, const Range& range) {
   if (!mirrored_ || side != Side::Host) return;
   const Checker::Lock lock = checker_.lock();
   stale_.erase(range);

@@ -54,8 +54,8 @@ class BlockGuard {
   virtual void before_read(Side side, const Range& range, Validity& validity) = 0;
   /// The host may use these bytes until they are next copied, written or made stale.
   virtual void excuse(const Range& range) = 0;
-  /// The library has written, and `tracked` says whether that counted.
-  virtual void wrote(Side side, const Range& range, bool tracked) = 0;
+  /// The library has written that range on that side.
+  virtual void wrote(Side side, const Range& range) = 0;
   /// Copies will be replayed unseen.
   virtual void lose_sight() noexcept = 0;
   /// Host code may touch the device side.

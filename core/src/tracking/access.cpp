@@ -85,7 +85,7 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
   begin_access(held, Side::Device, target.range, access, on);
   held.hazards()->reserve_open();
   if (access != Access::Read) held.tracker()->validity.written(Side::Device, target.range);
-  if (BlockGuard* const guard = held.guard()) guard->wrote(Side::Device, target.range, true);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(Side::Device, target.range);
   return open_lease(held, Side::Device, target.range, access, on);
 }
 
@@ -141,7 +141,7 @@ void Mirrors::mark_modified(const void* ptr, std::size_t bytes, Side side) {
   refuse_dropping_values(held, side, target.range);
   Hazards& hazards = track(held, target.range);
   held.tracker()->validity.written(side, target.range);
-  if (BlockGuard* const guard = held.guard()) guard->wrote(side, target.range, true);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(side, target.range);
   if (side == Side::Device) hazards.note(std::array{held.use(side, target.range, true)}, {});
 }
 
@@ -256,7 +256,7 @@ void Mirrors::wrote(const Operand& operand) {
   if (!block || !discrete_ || block.one_sided()) return;
   Held held(block);
   note_write(held, operand.side, range, operand.written);
-  if (BlockGuard* const guard = held.guard()) guard->wrote(operand.side, range, true);
+  if (BlockGuard* const guard = held.guard()) guard->wrote(operand.side, range);
 }
 
 void Mirrors::note_equal(const Target& part) {

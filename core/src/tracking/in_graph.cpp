@@ -258,7 +258,7 @@ void Mirrors::after_replay(const CapturedUse& use, const StreamRef& stream) {
   }
   if (writes) note_write(held, use.side, range, use.written);
   if (BlockGuard* const guard = held.guard(); guard != nullptr && use.access == Access::Write)
-    guard->wrote(use.side, range, true);
+    guard->wrote(use.side, range);
 }
 
 }  // namespace twinmem::detail
