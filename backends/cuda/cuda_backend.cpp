@@ -179,9 +179,9 @@ class CudaBackend final : public Backend {
   }
   int stream_device(NativeStream stream) override { return cuda::device_of_stream(stream); }
   bool capturing(NativeStream stream) override {
-    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    submit("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
-    return status != cudaStreamCaptureStatusNone;
+    if (cuda::exiting()) return false;
+    int status = 0;
+    return driver_is_capturing_(stream, &status) == 0 ? status != 0 : cuda::capturing(stream);
   }
   bool idle(NativeStream stream) override {
     return check("cudaStreamQuery", [&] { return cudaStreamQuery(stream); }, {cudaErrorNotReady}) ==
@@ -406,6 +406,8 @@ class CudaBackend final : public Backend {
     std::call_once(contexts_.at(static_cast<std::size_t>(device)), cuda::watch_for_exit);
   }
 
+  // Every release on a stream calls it.
+  decltype(cuda::Driver::stream_is_capturing) driver_is_capturing_ = cuda::driver().stream_is_capturing;
   cuda::Stamps stamps_;
   cuda::DeviceWaits device_waits_;
   int threads_;

@@ -48,6 +48,7 @@ Driver load() {
   require(functions.current_context, "cuCtxGetCurrent");
   require(functions.set_current_context, "cuCtxSetCurrent");
   require(functions.stream_context, "cuStreamGetCtx");
+  require(functions.stream_is_capturing, "cuStreamIsCapturing");
   require(functions.device_attribute, "cuDeviceGetAttribute");
   require(functions.memory_operations, "cuStreamBatchMemOp");
   find(functions.record_context, "cuCtxRecordEvent", 12050);

@@ -1,4 +1,4 @@
-// The functions of CUDA's driver API that the runtime has no match for.
+// The functions of CUDA's driver API that the runtime lacks, or makes slower.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -33,6 +33,8 @@ struct Driver {
   int (*current_context)(Context* context);
   int (*set_current_context)(Context context);
   int (*stream_context)(cudaStream_t stream, Context* context);
+  /// It takes a third of the time of the runtime's call, and needs no current context for a created stream.
+  int (*stream_is_capturing)(cudaStream_t stream, int* status);
   int (*device_attribute)(int* value, int attribute, int handle);
   int (*memory_operations)(cudaStream_t stream, unsigned count, MemoryOperation* operations, unsigned flags);
   /// Null before the driver of CUDA 12.5, whatever the toolkit.

@@ -48,6 +48,12 @@ std::optional<OpenCapture> capture_of(cudaStream_t stream) {
 
 }  // namespace
 
+bool capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  submit("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
+  return status != cudaStreamCaptureStatusNone;
+}
+
 // In this mode CUDA refuses what the thread itself does that cannot be replayed, and other threads go on
 // freely.
 void begin_capture(cudaStream_t stream) {

@@ -6,6 +6,8 @@
 
 namespace twinmem::detail::cuda {
 
+/// Asks the runtime, which gives the thread a context if the stream needs one, and names the cause of a failure.
+bool capturing(cudaStream_t stream);
 void begin_capture(cudaStream_t stream);
 std::unique_ptr<Replay> end_capture(cudaStream_t stream);
 /// See `Backend` for these two.

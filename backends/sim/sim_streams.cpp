@@ -103,19 +103,15 @@ void SimStreams::set_going(NativeStream stream, bool for_ever) {
 }
 
 bool SimStreams::capturing(NativeStream stream) {
+  if (!any_capture()) return false;
   const std::scoped_lock lock(mutex_);
-  return captures_ != 0 && state_of(stream).capture;
+  return state_of(stream).capture != nullptr;
 }
 
 std::uint64_t SimStreams::capture_id(NativeStream stream) {
   const std::scoped_lock lock(mutex_);
   const State& state = state_of(stream);
   return state.capture ? state.capture->id() : 0;
-}
-
-bool SimStreams::any_capture() {
-  const std::scoped_lock lock(mutex_);
-  return captures_ != 0;
 }
 
 void SimStreams::begin_capture(NativeStream stream) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string_view>
@@ -41,7 +42,7 @@ class SimStreams {
   bool capturing(NativeStream stream);
   /// Zero if the stream is in no capture.
   std::uint64_t capture_id(NativeStream stream);
-  bool any_capture();
+  bool any_capture() const { return captures_ != 0; }
   void begin_capture(NativeStream stream);
   std::shared_ptr<const Capture> end_capture(NativeStream stream);
 
@@ -59,7 +60,7 @@ class SimStreams {
   Mutex<LockRank::Driver> mutex_;
   std::map<std::uintptr_t, State> streams_;
   std::map<std::pair<std::thread::id, int>, State> default_streams_;
-  int captures_ = 0;
+  std::atomic<int> captures_ = 0;
 };
 
 }  // namespace twinmem::detail

@@ -130,23 +130,6 @@ TEST(Capture, TakesFillsAndCopiesOnTheDeviceAndKeepsMembersFromWhatItSyncs) {
   EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
-TEST(Capture, CheckModeReportsAllocatingAndReleasingAndKeepsTheGraphValid) {
-  with_config({.check = true}, [] {
-    const Warnings warnings;
-    Array<char> early(100, {.kind = AllocKind::Device, .label = "early"});
-    cudaStream_t stream = new_stream();
-    ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-    const Array<char> late(100, {.kind = AllocKind::Device, .label = "late", .stream = stream});
-    early.reset(stream);
-    cudaGraph_t graph = nullptr;
-    ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
-    ASSERT_EQ(warnings.lines().size(), 2U);
-    EXPECT_TRUE(mentions(warnings.lines()[0], {"allocate of 'late'", "interop_test.cpp", "captured"}));
-    EXPECT_TRUE(mentions(warnings.lines()[1], {"release of 'early'", "captured"}));
-  });
-}
-
 TEST(UsersMemory, ThatIsPinnedWhollyOrInPartIsUsedAndNeverUnpinned) {
   Bytes vector = pattern(mib);
   for (const auto& [first, count] : {std::pair(0 * kib, mib), std::pair(0 * kib, 300 * kib),
@@ -247,7 +230,6 @@ TEST(Capture, SurvivesTheCallsThatItsOwnStreamRefuses) {
     EXPECT_TRUE(throws<Error>([&] { Stream(stream).wait(); }, {"captured"}));
     EXPECT_TRUE(throws<Error>([&] { BorrowedStream{stream}; }, {"captured"}));
     EXPECT_TRUE(throws<Error>([&] { Graph(stream, [] {}); }, {"captured"}));
-    EXPECT_TRUE(throws<Error>([&] { Temporary<int>(10, stream); }, {"captured"}));
     Event event;
     event.record(stream);
     EXPECT_TRUE(throws<Error>([&] { event.wait(); }, {"capture"}));

@@ -18,15 +18,11 @@ class CudaGraph {
   /// The stream that it was captured on is destroyed at once.
   explicit CudaGraph(const std::function<void(cudaStream_t)>& work) {
     cudaStream_t stream = nullptr;
-    cudaGraph_t graph = nullptr;
     EXPECT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
-    EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-    work(stream);
-    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-    EXPECT_EQ(cudaGraphInstantiate(&executable_, graph, 0), cudaSuccess);
-    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+    capture(stream, work);
     EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
   }
+  CudaGraph(cudaStream_t stream, const std::function<void(cudaStream_t)>& work) { capture(stream, work); }
   CudaGraph(const CudaGraph&) = delete;
   CudaGraph& operator=(const CudaGraph&) = delete;
   ~CudaGraph() { EXPECT_EQ(cudaGraphExecDestroy(executable_), cudaSuccess); }
@@ -44,6 +40,15 @@ class CudaGraph {
   }
 
  private:
+  void capture(cudaStream_t stream, const std::function<void(cudaStream_t)>& work) {
+    cudaGraph_t graph = nullptr;
+    EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+    work(stream);
+    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphInstantiate(&executable_, graph, 0), cudaSuccess);
+    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+  }
+
   cudaGraphExec_t executable_ = nullptr;
 };
 
@@ -126,6 +131,53 @@ TEST_F(UsersGraph, KeepsABlockThatIsReleasedOnItsStream) {
     older.reset(stream);
   });
   EXPECT_TRUE(graph.spares_new_blocks());
+}
+
+TEST_F(UsersGraph, KeepsAndReusesTemporariesOnAnyKindOfStream) {
+  const auto expect_kept = [&](Stream stream) {
+    static_cast<void>(Temporary<std::uint8_t>(mib, stream));  // so that the stream has one cached
+    std::set<const void*> addresses;
+    const CudaGraph graph(stream.native(), [&](cudaStream_t native) {
+      for (int i = 0; i < 50; ++i)
+        addresses.insert(written(Temporary<std::uint8_t>(mib, stream).data(), native));
+    });
+    EXPECT_EQ(addresses.size(), 1U);
+    EXPECT_FALSE(addresses.contains(Temporary<std::uint8_t>(mib, stream).data()));
+    EXPECT_TRUE(graph.spares_new_blocks());
+  };
+  const OwnedStream owned;
+  expect_kept(owned);
+  const OwnedStream lender;
+  expect_kept(lender.native());
+  const BorrowedStream borrowed(lender.native());
+  expect_kept(borrowed);
+}
+
+TEST_F(UsersGraph, DoesNotReuseABlockThatIsReleasedWithNoStream) {
+  const CudaGraph graph([&](cudaStream_t stream) {
+    const AllocOptions options = {.kind = AllocKind::Device, .stream = stream};
+    const std::uint8_t* const first = written(Array<std::uint8_t>(mib, options).data(), stream);
+    EXPECT_NE(written(Array<std::uint8_t>(mib, options).data(), stream), first);
+  });
+  EXPECT_TRUE(graph.spares_new_blocks());
+}
+
+TEST(UsersGraphInCheckMode, KeepsItsTemporariesAndGetsNoReport) {
+  with_config({.check = true}, [] {
+    const Warnings warnings;
+    const Array<std::uint8_t> source(mib, {.kind = AllocKind::Mapped});
+    const OwnedStream owned;
+    for (const Stream stream : {Stream(owned), Stream(owned.native())}) {
+      const CudaGraph graph(owned.native(), [&](cudaStream_t native) {
+        const Temporary<std::uint8_t> temporary(mib, stream);
+        EXPECT_EQ(cudaMemcpyAsync(temporary.data(), source.data(), mib, cudaMemcpyDefault, native),
+                  cudaSuccess);
+      });
+      EXPECT_TRUE(graph.spares_new_blocks());
+    }
+    manager().trim();
+    EXPECT_TRUE(warnings.lines().empty());
+  });
 }
 
 TEST_F(UsersGraph, KeepsTheResultOfAnotherGraphThatEndsFirst) {

@@ -13,6 +13,7 @@ struct CUctx_st {  // NOLINT(readability-identifier-naming): CUDA's name
 namespace cuda_double {
 namespace {
 
+constexpr int invalid_context = 201;
 constexpr int invalid_handle = 400;
 constexpr int first_device_handle = 70;  // nothing says that a CUdevice is the device's number
 
@@ -47,6 +48,17 @@ int stream_context(cudaStream_t handle, CUctx_st** context) {
   std::abort();
 }
 
+int stream_is_capturing(cudaStream_t handle, int* status) {
+  const bool default_stream =
+      handle == nullptr || handle == cudaStreamLegacy || handle == cudaStreamPerThread;
+  if (default_stream && !current_context()) return invalid_context;
+  if (machine().sticky != cudaSuccess) return machine().sticky;
+  const Stream* const stream = find_stream(handle);
+  if (stream == nullptr) return invalid_handle;
+  const std::scoped_lock lock(machine().mutex);
+  return *status = stream->capture != nullptr ? 1 : 0, 0;
+}
+
 int stream_device(cudaStream_t handle, int* device) {
   Stream* const stream = find_stream(handle);
   if (stream == nullptr) return invalid_handle;
@@ -55,7 +67,6 @@ int stream_device(cudaStream_t handle, int* device) {
 }
 
 int record_context(CUctx_st* context, cudaEvent_t event) {
-  constexpr int invalid_context = 201;
   constexpr int capture_unsupported = 900;
   if (context == nullptr) return invalid_context;
   if (context->device != event->device) return invalid_handle;
@@ -113,13 +124,14 @@ int get_address(const char* name, void** entry, int version, unsigned long long 
     void* function;
   };
   const auto address = [](auto* function) { return reinterpret_cast<void*>(function); };
-  const std::array<Version, 11> oldest_first = {
+  const std::array<Version, 12> oldest_first = {
       {{"cuDeviceGet", 2000, address(device_get)},
        {"cuDeviceGetAttribute", 2000, address(device_attribute)},
        {"cuCtxGetCurrent", 4000, address(get_current)},
        {"cuCtxSetCurrent", 4000, address(set_current)},
        {"cuDevicePrimaryCtxGetState", 7000, address(primary_state)},
        {"cuStreamGetCtx", 9020, address(stream_context)},
+       {"cuStreamIsCapturing", 10000, address(stream_is_capturing)},
        {"cuStreamBatchMemOp", 11070, address(batch_operations)},
        {"cuGetProcAddress", 12000, address(get_address)},
        {"cuStreamGetCtx", 12050, address(stream_context_and_green_context)},

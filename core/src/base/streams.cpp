@@ -26,7 +26,7 @@ void Streams::refuse_capture(NativeStream stream, std::string_view operation) co
 }
 
 StreamRef Streams::resolve_capturable(Stream stream, std::string_view operation) const {
-  if (stream.native_ != nullptr && backend_.capturing(stream.native_)) [[unlikely]] {
+  if (capturing(stream)) [[unlikely]] {
     const StreamRef captured = {stream.native_, any_stream, stream.state_, true};
     if (Recording* const recording = Recording::current()) recording->streams().use(captured);
     return captured;

@@ -74,8 +74,21 @@ class Streams {
 
   Backend& backend() const { return backend_; }
 
-  /// It is for a stream that is not being captured. For speed only a foreign one is checked, whose capture
-  /// would be spoilt; that throws `Error`.
+  bool capturing(Stream stream) const { return stream.native_ != nullptr && backend_.capturing(stream.native_); }
+  /// Whether the stream is neither an `OwnedStream` nor a `BorrowedStream`, and is being captured.
+  bool capturing_foreign(Stream stream) const { return stream.state_ == nullptr && capturing(stream); }
+
+  /// A foreign stream must not be in a capture, since asking for its id would invalidate the capture.
+  StreamRef identify(Stream stream) const {
+    StreamId id = no_stream;
+    if (stream.state_ != nullptr) {
+      id = stream.state_->ref().id;
+    } else if (stream.native_ != nullptr) {
+      id = backend_.stream_id(stream.native_);
+    }
+    return {stream.native_, id, stream.state_};
+  }
+  /// As `identify`, but it throws `Error` for a foreign stream that is being captured.
   StreamRef resolve(Stream stream) const {
     if (stream.state_ == nullptr && stream.native_ != nullptr) refuse_capture(stream.native_, "this call");
     return identify(stream);
@@ -142,15 +155,6 @@ class Streams {
     std::array<std::shared_ptr<StreamState>, 2> services;
   };
 
-  StreamRef identify(Stream stream) const {
-    StreamId id = no_stream;
-    if (stream.state_ != nullptr) {
-      id = stream.state_->ref().id;
-    } else if (stream.native_ != nullptr) {
-      id = backend_.stream_id(stream.native_);
-    }
-    return {stream.native_, id, stream.state_};
-  }
   Marker spare_event(int device);
   std::uint64_t devices_with_work() const;
 

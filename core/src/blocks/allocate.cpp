@@ -68,7 +68,7 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
     return allocate_observed(placement, bytes, alignment, options, site);
   }
   if (placement.kind == AllocKind::Device && options.pool == nullptr) {
-    const StreamRef stream = streams_.resolve(options.stream);
+    const StreamRef stream = streams_.identify(options.stream);
     if (StreamCache* const cache = stream.owned != nullptr ? stream.owned->cache() : nullptr;
         UsesCache && cache != nullptr) {
       if (std::byte* const address =
@@ -94,7 +94,9 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
-  if (Recording::SlowPaths::taken()) [[unlikely]] {
+  // Asking CUDA about an owned or borrowed stream would add a quarter to the cost of an allocation and its
+  // release. Memory that is ready for the stream is right in a capture too, and the release does ask.
+  if (Recording::SlowPaths::taken() || streams_.capturing_foreign(options.stream)) [[unlikely]] {
     return allocate_beside_graphs(bytes, type_alignment, options, site);
   }
   return allocate_with<true>(bytes, type_alignment, options, site);
@@ -104,6 +106,10 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
                                                        const AllocOptions& options, CallSite site) {
   if (Recording* const recording = Recording::current())
     return allocate_in_graph(*recording, bytes, type_alignment, options, site);
+  if (streams_.capturing(options.stream)) {
+    return allocate_in_users_capture(bytes, type_alignment, options, site, options.stream.native(),
+                                     GraphMemory::unordered);
+  }
   void* ptr = allocate_with<true>(bytes, type_alignment, options, site);
   // A named pool's budget may have no room for a second block.
   while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes))
@@ -121,7 +127,7 @@ template void* Blocks::allocate_with<false>(std::size_t, std::size_t, const Allo
   if (user_captures_.any_graph_ended()) [[unlikely]] {
     collect_ended_graphs();
   }
-  Draft draft(*this, placement, bytes, alignment, options, streams_.resolve(options.stream), guarded);
+  Draft draft(*this, placement, bytes, alignment, options, streams_.identify(options.stream), guarded);
   BlockView& block = draft.block();
   if (placement.kind == AllocKind::Device || placement.kind == AllocKind::Unified) {
     draft.take_device();

@@ -139,6 +139,9 @@ class Blocks {
   /// Returns false if the block's memory belongs to no graph. It needs the lock.
   bool give_to_graph(const Remains& remains, const BlockView& pieces) noexcept;
   // user_captures.cpp
+  /// `released_in` says which later allocations may reuse the block if it is released with no stream.
+  void* allocate_in_users_capture(std::size_t bytes, std::size_t type_alignment, AllocOptions options,
+                                  CallSite site, NativeStream stream, GraphMemory::Order released_in);
   void keep_for_users_capture(const void* ptr, Stream stream) noexcept;
   void collect_ended_graphs() noexcept;
 
@@ -152,8 +155,6 @@ class Blocks {
   /// For a block that has just been published. If it fails, the block is released.
   void introduce(const void* ptr, std::string_view label, CallSite site);
   void observe(const BlockView& block, std::string_view label, CallSite site);
-  /// True, with a report, in check mode if the stream is being captured.
-  bool caught_capturing(Stream stream, std::string_view operation, std::string_view what) const;
   Tenant& pools_of(const AllocOptions& options) {
     return options.pool == nullptr ? pools_.shared() : *options.pool->pools_;
   }
@@ -180,7 +181,9 @@ class Blocks {
   bool release_block(const BlockView& block, StreamRef stream, Ending ending) noexcept;
   void give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
                    const StreamRef& stream, bool worked_on, bool idle = false) noexcept;
-  void release_checked(const void* ptr, Stream stream) noexcept;
+  /// The stream that a release follows. If that stream is being captured, there is none, and the block's
+  /// memory goes to the graph.
+  StreamRef last_use_of(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
   /// False, with no warning, if no block that a user may release starts there.
   bool try_release_at(const void* ptr, Stream stream) noexcept;

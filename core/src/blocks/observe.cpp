@@ -4,33 +4,17 @@
 #include <utility>
 #include <vector>
 
-#include "base/warnings.hpp"
 #include "blocks/draft.hpp"
 
 namespace twinmem::detail {
-
-bool Blocks::caught_capturing(Stream stream, std::string_view operation, std::string_view what) const {
-  if (!checks_ || stream.native() == nullptr || !backend_.capturing(stream.native())) return false;
-  warn(
-      fmt::format("check: {} of {} on a stream that is being captured; a graph would not repeat it, so do it "
-                  "outside the capture",
-                  operation, what));
-  return true;
-}
 
 [[gnu::noinline]] void* Blocks::allocate_observed(Placement placement, std::size_t bytes,
                                                   std::size_t alignment, const AllocOptions& options,
                                                   CallSite site) {
   const Phase phase(timeline_, "allocate", options.label, bytes);
   AllocOptions used = options;
-  bool guarded = false;
-  if (checks_) {
-    const std::string what =
-        fmt::format("'{}' at {}:{}", options.label, site.file != nullptr ? site.file : "?", site.line);
-    guarded = !caught_capturing(options.stream, "allocate", what);
-    used.stream = {};  // margins are painted at once
-  }
-  void* const ptr = allocate_any(placement, bytes, alignment, used, guarded);
+  if (checks_) used.stream = {};  // margins are painted at once
+  void* const ptr = allocate_any(placement, bytes, alignment, used, checks_);
   introduce(ptr, options.label, site);
   return ptr;
 }
@@ -83,17 +67,6 @@ void Blocks::expose(const void* ptr) const noexcept {
 void Blocks::stop_guarding(const BlockView& block) noexcept {
   const BlockObserver* const observer = block.record->observer.load();
   if (observer != nullptr && observer->guard() != nullptr) observer->guard()->abandon();
-}
-
-[[gnu::noinline]] void Blocks::release_checked(const void* ptr, Stream stream) noexcept {
-  or_warn("check mode", [&] {
-    const BlockView block = registry_.find(ptr);
-    if (!block || block.offset_of(ptr) != 0 || !caught_capturing(stream, "release", describe(block))) return;
-    keep_for_users_capture(ptr, stream);
-    stop_guarding(block);
-    stream = {};
-  });
-  release_at(ptr, stream);
 }
 
 std::string Blocks::why_unknown(const void* ptr, std::string_view otherwise) const {

@@ -16,9 +16,6 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (Recording::SlowPaths::taken()) [[unlikely]] {
     return release_beside_graphs(ptr, stream);
   }
-  if (checks_) [[unlikely]] {
-    return release_checked(ptr, stream);
-  }
   release_at(ptr, stream);
 }
 
@@ -35,20 +32,27 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   } else {
     FirstLaunch::note_release(ptr, block.bytes);
   }
-  checks_ ? release_checked(ptr, stream) : release_at(ptr, stream);
+  release_at(ptr, stream);
 }
 
 void Blocks::release_at(const void* ptr, Stream stream) noexcept {
   if (!try_release_at(ptr, stream)) warn_bad_release(ptr);
 }
 
-[[gnu::noinline, gnu::flatten]] bool Blocks::try_release_at(const void* ptr, Stream stream) noexcept {
-  StreamRef last_use;
+StreamRef Blocks::last_use_of(const void* ptr, Stream stream) noexcept {
   try {
-    last_use = streams_.resolve(stream);
+    if (!streams_.capturing(stream)) [[likely]] {
+      return streams_.identify(stream);
+    }
   } catch (const std::exception&) {
-    keep_for_users_capture(ptr, stream);  // if that is not the cause, the release follows all streams
+    return {};  // the stream has failed, so the release follows all streams
   }
+  keep_for_users_capture(ptr, stream);
+  return {};
+}
+
+[[gnu::noinline, gnu::flatten]] bool Blocks::try_release_at(const void* ptr, Stream stream) noexcept {
+  const StreamRef last_use = last_use_of(ptr, stream);
   const auto found = [&](const BlockView& block) {
     return (ptr == block.host || ptr == block.device) && release_block(block, last_use, Ending::ByUser);
   };
@@ -172,7 +176,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
 
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
   if (lost_in_fork()) return;
-  if (!Recording::SlowPaths::taken() && !checks_ && try_release_at(ptr, stream)) return;
+  if (!Recording::SlowPaths::taken() && try_release_at(ptr, stream)) return;
   const BlockView block = registry_.find(ptr);
   if (!block || block.offset_of(ptr) != 0 || marks_of(block).owned)
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));

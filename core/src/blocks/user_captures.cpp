@@ -78,17 +78,26 @@ void UserCaptures::collect(Pool::Lock& lock) noexcept {
 void* Blocks::allocate_for_library(std::size_t bytes, const AllocOptions& options, NativeStream stream) {
   if (stream == nullptr || Recording::current() != nullptr || !backend_.capturing(stream))
     return allocate(bytes, 1, options, {});
+  return allocate_in_users_capture(bytes, 1, options, {}, stream, address_of(stream));
+}
+
+[[gnu::cold, gnu::noinline]] void* Blocks::allocate_in_users_capture(std::size_t bytes,
+                                                                     std::size_t type_alignment,
+                                                                     AllocOptions options, CallSite site,
+                                                                     NativeStream stream,
+                                                                     GraphMemory::Order released_in) {
+  options.stream = {};
   if (user_captures_.any_graph_ended()) collect_ended_graphs();
   Pool::Lock lock = pools_.lock();
   user_captures_.poll();
   const UserCaptures::Capture* const capture = user_captures_.of_stream(stream);
   if (capture == nullptr) {  // the capture has failed, and makes no graph
     lock.unlock();
-    return allocate(bytes, 1, options, {});
+    return allocate(bytes, type_alignment, options, site);
   }
-  const GraphBlocks::Entry entry = {capture->memory, address_of(stream), capture->graph};
+  const GraphBlocks::Entry entry = {capture->memory, released_in, capture->graph};
   lock.unlock();
-  return allocate_for_graph(entry, address_of(stream), {}, bytes, 1, options, {});
+  return allocate_for_graph(entry, address_of(stream), {}, bytes, type_alignment, options, site);
 }
 
 void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noexcept {
@@ -108,12 +117,18 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
     const UserCaptures::Capture* capture = user_captures_.of_stream(stream.native());
     if (capture == nullptr && stream.native() == nullptr) capture = user_captures_.of_this_thread();
     if (capture == nullptr || !is_live(block) || block.record->marks.owned) return;
-    const GraphBlocks::Entry* const entry = graph_blocks_.find(GraphBlocks::key_of(block));
-    if (entry != nullptr && entry->memory == capture->memory) return;
-    if (const std::shared_ptr<void> earlier = entry != nullptr ? entry->users_graph.lock() : nullptr) {
+    // Nothing reuses the block if twinmem's own calls may have used it on another stream.
+    const StreamId own_id = streams_.capturing_foreign(stream) ? no_stream : streams_.identify(stream).id;
+    const StreamId busy_on = block.record->busy_on.load();
+    const bool in_order = stream.native() != nullptr && (busy_on == no_stream || busy_on == own_id);
+    const GraphMemory::Order order = in_order ? address_of(stream.native()) : GraphMemory::unordered;
+    GraphBlocks::Entry* const entry = graph_blocks_.find(GraphBlocks::key_of(block));
+    if (entry != nullptr && entry->memory == capture->memory) {
+      if (stream.native() != nullptr) entry->released_in = order;
+    } else if (const std::shared_ptr<void> earlier = entry != nullptr ? entry->users_graph.lock() : nullptr) {
       backend_.keep_with_graph(capture->stream, earlier);  // both graphs use the block
     } else {
-      graph_blocks_.add(block, {capture->memory, GraphMemory::unordered, capture->graph});
+      graph_blocks_.add(block, {capture->memory, order, capture->graph});
     }
   } catch (const std::exception&) {
     return;  // the stream or its capture has failed, so there will be no graph
