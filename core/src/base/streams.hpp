@@ -74,7 +74,11 @@ class Streams {
 
   Backend& backend() const { return backend_; }
 
-  bool capturing(Stream stream) const { return stream.native_ != nullptr && backend_.capturing(stream.native_); }
+  /// Null unless it is an `OwnedStream` or a `BorrowedStream`.
+  static StreamState* state_of(Stream stream) { return stream.state_; }
+  bool capturing(Stream stream) const {
+    return stream.native_ != nullptr && backend_.capturing(stream.native_);
+  }
   /// Whether the stream is neither an `OwnedStream` nor a `BorrowedStream`, and is being captured.
   bool capturing_foreign(Stream stream) const { return stream.state_ == nullptr && capturing(stream); }
 

@@ -28,11 +28,14 @@ template <class... Values>
                                 in_quotes(label), readable(bytes), readable(alignment)));
 }
 
+/// `std::has_single_bit` calls a library function unless the build may use the `popcnt` instruction.
+constexpr bool is_power_of_two(std::size_t number) { return number != 0 && (number & (number - 1)) == 0; }
+
 }  // namespace
 
 Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
                                const AllocOptions& options) const {
-  if (options.alignment == 0 || (options.alignment & (options.alignment - 1)) != 0) [[unlikely]] {
+  if (!is_power_of_two(options.alignment)) [[unlikely]] {
     refuse(operation, options, "the alignment {} is not a power of two", options.alignment);
   }
   if (kind > AllocKind::System) [[unlikely]] {
@@ -57,9 +60,9 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
           pinned ? HostMemory::Pinned : HostMemory::Pageable, static_cast<std::uint8_t>(device)};
 }
 
-template <bool UsesCache>
-void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
-                            CallSite site) {
+[[gnu::noinline, gnu::flatten]] void* Blocks::allocate_from_pool(std::size_t bytes,
+                                                                 std::size_t type_alignment,
+                                                                 const AllocOptions& options, CallSite site) {
   const Placement placement = placement_of("allocate", options.kind.value_or(config_.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
@@ -69,14 +72,6 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
   }
   if (placement.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.identify(options.stream);
-    if (StreamCache* const cache = stream.owned != nullptr ? stream.owned->cache() : nullptr;
-        UsesCache && cache != nullptr) {
-      if (std::byte* const address =
-              cache->take(bytes, alignment, placement.device_id, options.label, stream.id)) {
-        if (traits_.simulated) backend_.poison(address, bytes, stream.native);
-        return address;
-      }
-    }
     // Memory that is ready, so there is nothing to undo and all stays in registers.
     Pool::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
@@ -92,6 +87,25 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
   return allocate_any(placement, bytes, alignment, options, false);
 }
 
+/// A stream's cache holds only `Device` blocks of the shared pools, and none while diagnostics are on.
+/// Options that are not valid go on to `allocate_from_pool`, which refuses them.
+void* Blocks::allocate_outside_graphs(std::size_t bytes, std::size_t type_alignment,
+                                      const AllocOptions& options, CallSite site) {
+  const StreamState* const stream = Streams::state_of(options.stream);
+  StreamCache* const cache = stream != nullptr ? stream->cache() : nullptr;
+  const std::size_t alignment = std::max(options.alignment, type_alignment);
+  if (cache != nullptr && options.kind.value_or(config_.kind) == AllocKind::Device &&
+      options.pool == nullptr && options.mirror == Mirror::Eager && bytes - 1 < max_bytes &&
+      alignment <= max_bytes && is_power_of_two(options.alignment)) {
+    const int device = options.device ? *options.device : streams_.current_device();
+    if (std::byte* const address = cache->take(bytes, alignment, device, options.label, stream->ref().id)) {
+      if (traits_.simulated) backend_.poison(address, bytes, stream->ref().native);
+      return address;
+    }
+  }
+  return allocate_from_pool(bytes, type_alignment, options, site);
+}
+
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
   // Asking CUDA about an owned or borrowed stream would add a quarter to the cost of an allocation and its
@@ -99,7 +113,7 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
   if (Recording::SlowPaths::taken() || streams_.capturing_foreign(options.stream)) [[unlikely]] {
     return allocate_beside_graphs(bytes, type_alignment, options, site);
   }
-  return allocate_with<true>(bytes, type_alignment, options, site);
+  return allocate_outside_graphs(bytes, type_alignment, options, site);
 }
 
 [[gnu::noinline]] void* Blocks::allocate_beside_graphs(std::size_t bytes, std::size_t type_alignment,
@@ -110,16 +124,13 @@ void* Blocks::allocate_with(std::size_t bytes, std::size_t type_alignment, const
     return allocate_in_users_capture(bytes, type_alignment, options, site, options.stream.native(),
                                      GraphMemory::unordered);
   }
-  void* ptr = allocate_with<true>(bytes, type_alignment, options, site);
+  void* ptr = allocate_outside_graphs(bytes, type_alignment, options, site);
   // A named pool's budget may have no room for a second block.
   while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes))
-    ptr = allocate_with<true>(bytes, type_alignment, options, site);
+    ptr = allocate_outside_graphs(bytes, type_alignment, options, site);
   FirstLaunch::note_new_block(ptr, bytes);
   return ptr;
 }
-
-// For in_graph.cpp.
-template void* Blocks::allocate_with<false>(std::size_t, std::size_t, const AllocOptions&, CallSite);
 
 [[gnu::noinline, gnu::flatten]] void* Blocks::allocate_any(Placement placement, std::size_t bytes,
                                                            std::size_t alignment, const AllocOptions& options,
@@ -158,7 +169,7 @@ template void* Blocks::allocate_with<false>(std::size_t, std::size_t, const Allo
 BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, CallSite site) {
   Recording::refuse("the growth of a Group");
   const BlockView block =
-      registry_.find(allocate_with<false>(bytes, 1, options, site));  // a cached block can have no marks
+      registry_.find(allocate_from_pool(bytes, 1, options, site));  // a cached block can have no marks
   const Pool::Lock lock = pools_.lock();
   block.record->marks.owned = true;
   return block;

@@ -118,9 +118,10 @@ class Blocks {
                std::size_t alignment, const StreamRef& stream, Marks marks, Pool::Lock& lock) noexcept;
   /// The allocator's lock, with no block left in a stream's cache.
   Pool::Lock lock_for_totals() const noexcept;
-  template <bool UsesCache>
-  void* allocate_with(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
-                      CallSite site);
+  void* allocate_outside_graphs(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                                CallSite site);
+  void* allocate_from_pool(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                           CallSite site);
   void* allocate_any(Placement placement, std::size_t bytes, std::size_t alignment,
                      const AllocOptions& options, bool guarded);
   void* allocate_observed(Placement placement, std::size_t bytes, std::size_t alignment,

@@ -163,7 +163,7 @@ void* Blocks::allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::O
   }
   AllocOptions for_any_stream = options;
   for_any_stream.stream = {};
-  void* const ptr = allocate_with<false>(bytes, type_alignment, for_any_stream, site);
+  void* const ptr = allocate_from_pool(bytes, type_alignment, for_any_stream, site);
   if (ptr == nullptr) return nullptr;
   const BlockView block = registry_.find(ptr);
   try {

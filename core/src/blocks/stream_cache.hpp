@@ -27,21 +27,21 @@ class alignas(128) StreamCache {
   /// Makes a block live, and gives its address; null if none suits.
   std::byte* take(std::size_t bytes, std::size_t alignment, int device, std::string_view label,
                   StreamId stream) noexcept {
-    if ((sizes_.load(std::memory_order_relaxed) & bit_for(bytes)) == 0) return nullptr;
     const Key key(bytes, alignment, device);
+    if ((sizes_.load(std::memory_order_relaxed) & key.bit()) == 0) return nullptr;
     const std::scoped_lock held(lock_);
     if (credit_ < bytes) return nullptr;
     for (std::size_t i = count_; i-- > 0;) {
       Record& record = *entries_[i].record;
       if (entries_[i].key != key || (record.label ? *record.label : std::string_view()) != label) continue;
-      entries_[i] = entries_[--count_];
+      if (i != --count_) entries_[i] = entries_[count_];
       credit_ -= bytes;
       record.busy_on.store(stream, std::memory_order_relaxed);  // the last owner's work may still be running
       record.bytes.store(bytes, std::memory_order_release);
       record.version.store(record.version.load(std::memory_order_relaxed) + 1, std::memory_order_release);
       return record.device.load(std::memory_order_relaxed);
     }
-    sizes_.store(sizes_.load(std::memory_order_relaxed) & ~bit_for(bytes), std::memory_order_relaxed);
+    sizes_.store(sizes_.load(std::memory_order_relaxed) & ~key.bit(), std::memory_order_relaxed);
     return nullptr;
   }
 
@@ -66,7 +66,7 @@ class alignas(128) StreamCache {
                   Placement::unpacked(record.placement.load(std::memory_order_relaxed)).device_id);
     entries_[count_++] = {key, &record};
     credit_ += bytes;
-    sizes_.store(sizes_.load(std::memory_order_relaxed) | bit_for(bytes), std::memory_order_relaxed);
+    sizes_.store(sizes_.load(std::memory_order_relaxed) | key.bit(), std::memory_order_relaxed);
   }
   std::size_t give_up_credit() noexcept { return std::exchange(credit_, 0); }
   /// Passes each record to `give`, and is then empty.
@@ -89,14 +89,14 @@ class alignas(128) StreamCache {
     Key(std::size_t bytes, std::size_t aligned_to, int on_device)
         : rounded_bytes(Request(bytes, aligned_to).bytes()), alignment(aligned_to), device(on_device) {}
     bool operator==(const Key&) const = default;
+    /// Its bit in `sizes_`, from a multiplicative hash of the size.
+    std::uint64_t bit() const { return std::uint64_t{1} << (rounded_bytes * 0x9e3779b97f4a7c15U >> 58U); }
   };
 
   struct Entry {
     Key key;
     Record* record;
   };
-
-  static std::uint64_t bit_for(std::size_t bytes) { return std::uint64_t{1} << (class_of(bytes) % 64); }
 
   std::atomic<std::uint64_t> sizes_ =
       0;  // a bit for each that has been put here and not missed since, so that most misses take no lock
