@@ -27,8 +27,12 @@ std::size_t count_ending_before(const Vector& sorted, std::size_t offset) {
 }  // namespace
 
 RangeSet::Position RangeSet::first_reaching(std::size_t offset) const {
+  // A loop that goes through a block in order asks only about the last range, or about what follows it.
+  if (leaves_.empty() || leaves_.back().end < offset) return {leaves_.size(), 0};
+  const std::vector<Range>& last = leaves_.back().ranges;
+  if (last.size() > 1 && last[last.size() - 2].end < offset) return {leaves_.size() - 1, last.size() - 1};
   const std::size_t leaf = count_ending_before(leaves_, offset);
-  return {leaf, leaf == leaves_.size() ? 0 : count_ending_before(leaves_[leaf].ranges, offset)};
+  return {leaf, count_ending_before(leaves_[leaf].ranges, offset)};
 }
 
 bool RangeSet::overlaps(const Range& range) const {
