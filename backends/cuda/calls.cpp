@@ -75,4 +75,36 @@ void copy_batch(std::span<const Copy> copies, cudaStream_t stream) { copy_each(c
 
 #endif
 
+namespace {
+
+/// Makes a call whose last parameter is a count. CUDA 13 has put a parameter for the edges' data before that.
+template <class Call, class Count, class... Arguments>
+cudaError_t without_edge_data(Call call, Count count, Arguments... first) {
+#if CUDART_VERSION >= 13000
+  return call(first..., nullptr, count);
+#else
+  return call(first..., count);
+#endif
+}
+
+}  // namespace
+
+std::vector<cudaGraphNode_t> full_dependencies_of(cudaGraphNode_t node) {
+  std::vector<cudaGraphNode_t> nodes;
+  std::size_t count = 0;
+  const auto query = [&] {
+    return without_edge_data(cudaGraphNodeGetDependencies, &count, node, nodes.data());
+  };
+  if (!succeeds(query) || count == 0) return {};
+  nodes.resize(count);
+  // The query fails with `cudaErrorLossyQuery` if an edge has data.
+  if (!succeeds(query)) nodes.clear();
+  return nodes;
+}
+
+void add_dependency(cudaGraph_t graph, cudaGraphNode_t from, cudaGraphNode_t to) {
+  submit("cudaGraphAddDependencies",
+         [&] { return without_edge_data(cudaGraphAddDependencies, std::size_t{1}, graph, &from, &to); });
+}
+
 }  // namespace twinmem::detail::cuda

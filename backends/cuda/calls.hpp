@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/backend.hpp"
 #include "cuda/devices.hpp"
@@ -68,5 +69,10 @@ cudaError_t prefetch(const void* memory, std::size_t bytes, Side to, int device,
 cudaError_t advise(const void* memory, std::size_t bytes, cudaMemoryAdvise advice, std::optional<int> device);
 /// Engine copies, with the batch call where the toolkit has it and the stream allows it.
 void copy_batch(std::span<const Copy> copies, cudaStream_t stream);
+
+/// The nodes that are complete before `node` starts. It gives none for a programmatic dependent launch, which
+/// may overlap its dependencies.
+std::vector<cudaGraphNode_t> full_dependencies_of(cudaGraphNode_t node);
+void add_dependency(cudaGraph_t graph, cudaGraphNode_t from, cudaGraphNode_t to);
 
 }  // namespace twinmem::detail::cuda

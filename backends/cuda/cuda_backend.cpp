@@ -321,11 +321,10 @@ class CudaBackend final : public Backend {
     launch(stream, [&] { return cuda::launch_census(census, stream); });
   }
 
-  void begin_capture(NativeStream stream) override {
+  std::unique_ptr<GraphCapture> begin_capture(NativeStream stream) override {
     device_waits_.expect_captures();
-    cuda::begin_capture(stream);
+    return cuda::begin_capture(stream);
   }
-  std::unique_ptr<Replay> end_capture(NativeStream stream) override { return cuda::end_capture(stream); }
   std::uint64_t capture_id(NativeStream stream) override { return cuda::capture_id(stream); }
   void keep_with_graph(NativeStream stream, std::shared_ptr<void> object) override {
     cuda::keep_with_graph(stream, std::move(object));

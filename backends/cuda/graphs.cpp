@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <vector>
+
 #include <twinmem/error.hpp>
+
+#include "cuda/barriers.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
@@ -46,6 +50,47 @@ std::optional<OpenCapture> capture_of(cudaStream_t stream) {
   return status == cudaStreamCaptureStatusActive ? std::optional(capture) : std::nullopt;
 }
 
+class StreamCapture final : public GraphCapture {
+ public:
+  // In this mode CUDA refuses what the thread itself does that cannot be replayed, and other threads go on
+  // freely.
+  explicit StreamCapture(cudaStream_t stream) : stream_(stream) {
+    submit("cudaStreamBeginCapture",
+           [&] { return cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal); });
+  }
+
+  // The node gets its edges at the end, when the work that must wait for it is known.
+  void add_barrier() override {
+    const std::optional<OpenCapture> capture = capture_of(stream_);
+    if (!capture) return;  // it has been invalidated, which `end` reports
+    cudaGraphNode_t node = nullptr;
+    submit("cudaGraphAddEmptyNode", [&] { return cudaGraphAddEmptyNode(&node, capture->graph, nullptr, 0); });
+    barriers_.push_back(node);
+  }
+
+  std::unique_ptr<Replay> end() override {
+    cudaGraph_t captured = nullptr;
+    const cudaError_t status =
+        submit("cudaStreamEndCapture", [&] { return cudaStreamEndCapture(stream_, &captured); },
+               {cudaErrorStreamCaptureInvalidated, cudaErrorStreamCaptureUnjoined});
+    const std::unique_ptr<CUgraph_st, DestroyGraph> graph(captured);
+    if (status != cudaSuccess) {
+      throw Error(
+          fmt::format("twinmem: the capture failed: {}",
+                      status == cudaErrorStreamCaptureUnjoined
+                          ? "a stream that joined it was not waited for"
+                          : "a CUDA call that cannot be captured was made, such as a wait or cudaMalloc"));
+    }
+    const OnDevice scope(device_of_stream(stream_));
+    connect_barriers(captured, barriers_);
+    return std::make_unique<GraphReplay>(captured);
+  }
+
+ private:
+  cudaStream_t stream_;
+  std::vector<cudaGraphNode_t> barriers_;
+};
+
 }  // namespace
 
 bool capturing(cudaStream_t stream) {
@@ -54,28 +99,8 @@ bool capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-// In this mode CUDA refuses what the thread itself does that cannot be replayed, and other threads go on
-// freely.
-void begin_capture(cudaStream_t stream) {
-  submit("cudaStreamBeginCapture",
-         [&] { return cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal); });
-}
-
-std::unique_ptr<Replay> end_capture(cudaStream_t stream) {
-  cudaGraph_t captured = nullptr;
-  const cudaError_t status =
-      submit("cudaStreamEndCapture", [&] { return cudaStreamEndCapture(stream, &captured); },
-             {cudaErrorStreamCaptureInvalidated, cudaErrorStreamCaptureUnjoined});
-  const std::unique_ptr<CUgraph_st, DestroyGraph> graph(captured);
-  if (status != cudaSuccess) {
-    throw Error(
-        fmt::format("twinmem: the capture failed: {}",
-                    status == cudaErrorStreamCaptureUnjoined
-                        ? "a stream that joined it was not waited for"
-                        : "a CUDA call that cannot be captured was made, such as a wait or cudaMalloc"));
-  }
-  const OnDevice scope(device_of_stream(stream));
-  return std::make_unique<GraphReplay>(captured);
+std::unique_ptr<GraphCapture> begin_capture(cudaStream_t stream) {
+  return std::make_unique<StreamCapture>(stream);
 }
 
 std::uint64_t capture_id(cudaStream_t stream) {

@@ -6,11 +6,12 @@
 
 namespace twinmem::detail::cuda {
 
-/// Asks the runtime, which gives the thread a context if the stream needs one, and names the cause of a failure.
+/// Asks the runtime, which gives the thread a context if the stream needs one, and names the cause of a
+/// failure.
 bool capturing(cudaStream_t stream);
-void begin_capture(cudaStream_t stream);
-std::unique_ptr<Replay> end_capture(cudaStream_t stream);
-/// See `Backend` for these two.
+
+// See `Backend` for these three.
+std::unique_ptr<GraphCapture> begin_capture(cudaStream_t stream);
 std::uint64_t capture_id(cudaStream_t stream);
 void keep_with_graph(cudaStream_t stream, std::shared_ptr<void> object);
 

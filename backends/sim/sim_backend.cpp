@@ -274,9 +274,8 @@ class SimBackend final : public Backend {
     if (census.owners.count != 0) require_reach({census.owners.nodes}, stream);
     enqueue(stream, [census] { take_census_on_host(census); });
   }
-  void begin_capture(NativeStream stream) override { streams_.begin_capture(stream); }
-  std::unique_ptr<Replay> end_capture(NativeStream stream) override {
-    return std::make_unique<SimReplay>(*this, streams_.end_capture(stream));
+  std::unique_ptr<GraphCapture> begin_capture(NativeStream stream) override {
+    return std::make_unique<SimCapture>(*this, stream);
   }
   std::uint64_t capture_id(NativeStream stream) override { return streams_.capture_id(stream); }
   bool has_flags(int /*device*/) override { return true; }
@@ -323,6 +322,23 @@ class SimBackend final : public Backend {
     SimBackend& backend_;
     std::shared_ptr<const Capture> capture_;
     Scheduler::Point last_;
+  };
+
+  class SimCapture final : public GraphCapture {
+   public:
+    SimCapture(SimBackend& backend, NativeStream stream) : backend_(backend), stream_(stream) {
+      backend.streams_.begin_capture(stream);
+    }
+
+    // A launch runs the steps of all streams in the order of their capture, so it needs no barriers.
+    void add_barrier() override {}
+    std::unique_ptr<Replay> end() override {
+      return std::make_unique<SimReplay>(backend_, backend_.streams_.end_capture(stream_));
+    }
+
+   private:
+    SimBackend& backend_;
+    NativeStream stream_;
   };
 
   static SimStreams::Event& simulated(NativeEvent event) {

@@ -78,13 +78,22 @@ struct cudaExtent {
 };
 struct cudaPitchedPtr;
 struct cudaChannelFormatDesc;
-struct CUgraphNode_st;
+struct cudaGraphEdgeData_st;
+using cudaGraphEdgeData = cudaGraphEdgeData_st;
+using cudaGraphNode_t = struct CUgraphNode_st*;
 using cudaArray_t = struct cudaArray*;
 using cudaMemPool_t = struct CUmemPoolHandle_st*;
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
-using cudaGraphExec_t = struct CUgraph_st*;
+using cudaGraphExec_t = struct CUgraphExec_st*;
+
+// CUDA 13 has given some calls a parameter for the edges' data.
+#if CUDART_VERSION >= 13000
+#define CUDA_DOUBLE_EDGE_DATA(parameter) parameter,
+#else
+#define CUDA_DOUBLE_EDGE_DATA(parameter)
+#endif
 
 #define cudaStreamLegacy (reinterpret_cast<cudaStream_t>(1))
 #define cudaStreamPerThread (reinterpret_cast<cudaStream_t>(2))
@@ -153,6 +162,15 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags);
+cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                  const cudaGraphNode_t* dependencies, std::size_t count);
+cudaError_t cudaGraphDestroyNode(cudaGraphNode_t node);
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, std::size_t* count);
+cudaError_t cudaGraphNodeGetDependencies(cudaGraphNode_t node, cudaGraphNode_t* dependencies,
+                                         CUDA_DOUBLE_EDGE_DATA(cudaGraphEdgeData* edges) std::size_t* count);
+cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t* from,
+                                     const cudaGraphNode_t* to,
+                                     CUDA_DOUBLE_EDGE_DATA(const cudaGraphEdgeData* edges) std::size_t count);
 cudaError_t cudaGraphDebugDotPrint(cudaGraph_t graph, const char* path, unsigned flags);
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
 

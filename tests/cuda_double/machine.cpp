@@ -1,6 +1,7 @@
 // Errors, devices, streams and events.
 #include "machine.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -94,7 +95,10 @@ cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaEr
 
 cudaError_t submit_step(Stream& stream, twinmem::detail::Scheduler::Step step) {
   if (stream.capture) {
-    stream.capture->steps.add(stream.queue->id(), std::move(step));
+    Capture& capture = *stream.capture;
+    std::vector<cudaGraphNode_t>& last = capture.last_nodes[stream.queue->id()];
+    last = {&capture.graph->nodes.emplace_back(CUgraphNode_st{capture.graph.get(), last, std::move(step)})};
+    capture.steps.add(stream.queue->id(), {});
   } else {
     machine().scheduler.push(stream.queue, std::move(step));
   }
@@ -217,6 +221,10 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     if (!event->capture) return machine().scheduler.order_after(found.queue, event->point), cudaSuccess;
     if (!event->capture->steps.open()) return cudaErrorInvalidValue;
     event->capture->steps.follow(found.queue->id(), event->past);
+    std::vector<cudaGraphNode_t>& last = event->capture->last_nodes[found.queue->id()];
+    for (cudaGraphNode_t node : event->last_nodes) {
+      if (std::ranges::count(last, node) == 0) last.push_back(node);
+    }
     const std::scoped_lock lock(machine().mutex);
     found.capture = event->capture;
     return cudaSuccess;
@@ -245,7 +253,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return call_on(stream, [&](Stream& found) {
     if (found.queue->device() != event->device) return cudaErrorInvalidResourceHandle;
     event->capture = found.capture;
-    if (found.capture) event->past = found.capture->steps.past_of(found.queue->id());
+    if (found.capture) {
+      event->past = found.capture->steps.past_of(found.queue->id());
+      event->last_nodes = found.capture->last_nodes[found.queue->id()];
+    }
     event->point = machine().scheduler.end_of(found.queue);
     return cudaSuccess;
   });

@@ -1,6 +1,6 @@
 // A double of the CUDA runtime that allows only what CUDA documents, and is as unhelpful as it may be:
-// work runs late, handles are reused, freeing waits for nothing until there has been a capture, and device 1
-// aligns to just 256 bytes.
+// work runs late, a graph's later branches run first, handles are reused, freeing waits for nothing until
+// there has been a capture, and device 1 aligns to just 256 bytes.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -27,10 +28,16 @@ namespace cuda_double {
 struct Capture;
 }
 
+struct CUgraphNode_st {
+  CUgraph_st* graph;
+  std::vector<CUgraphNode_st*> dependencies;
+  twinmem::detail::Scheduler::Step step = {};
+};
+
 struct CUgraph_st {
   int number;
-  std::vector<twinmem::detail::Scheduler::Step> nodes = {};
-  twinmem::detail::Scheduler::Point last_launch = {};
+  std::list<CUgraphNode_st> nodes = {};
+  std::vector<std::shared_ptr<void>> user_objects = {};
 };
 
 struct CUevent_st {
@@ -38,6 +45,7 @@ struct CUevent_st {
   twinmem::detail::Scheduler::Point point;
   std::shared_ptr<cuda_double::Capture> capture = {};
   twinmem::detail::Capture::Past past = {};
+  std::vector<cudaGraphNode_t> last_nodes = {};
 };
 
 namespace cuda_double {
@@ -52,6 +60,7 @@ struct Platform {
   bool host_register = true;
   bool host_register_attribute = true;  ///< a virtual machine may claim it, and then refuse
   bool prints_graphs = true;
+  bool lists_nodes_backwards = false;
   int taken_device = -1;                   ///< another process holds it in exclusive mode
   std::string_view missing_function = {};  ///< of the driver
 };
@@ -62,7 +71,9 @@ struct Capture {
   cudaStreamCaptureMode mode;
   std::thread::id thread;
   int device;
-  int number;
+  std::unique_ptr<CUgraph_st> graph;
+  /// What each stream's next node depends on, by the stream's id.
+  std::map<std::uint64_t, std::vector<cudaGraphNode_t>> last_nodes = {};
   bool spoilt = false;
 };
 

@@ -181,6 +181,20 @@ TEST(Drivers, ThatPrintNoGraphStillWaitForTheDevice) {
   });
 }
 
+TEST(Drivers, ThatListAGraphsNodesInAnotherOrderGetNoBarriers) {
+  in_fresh_process([] {
+    platform().lists_nodes_backwards = true;
+    const OwnedStream stream;
+    const auto work = [&] {
+      for (int i = 0; i < 2; ++i) {
+        Array<std::uint8_t> block(16 * mib, {.kind = AllocKind::Device});
+        device_set(block.data(), 1, 1, stream);
+      }
+    };
+    EXPECT_TRUE(throws<Error>([&] { Graph(stream, work); }, {"order of their capture", "Temporary"}));
+  });
+}
+
 TEST(Drivers, ThatLackAFunctionAreAnErrorThatNamesIt) {
   in_fresh_process([] {
     platform().missing_function = "cuStreamGetCtx";

@@ -13,9 +13,9 @@ namespace {
 
 }  // namespace
 
-void Backend::begin_capture(NativeStream /*stream*/) { throw_lacking(traits_, "captures"); }
-
-std::unique_ptr<Replay> Backend::end_capture(NativeStream /*stream*/) { throw_lacking(traits_, "captures"); }
+std::unique_ptr<GraphCapture> Backend::begin_capture(NativeStream /*stream*/) {
+  throw_lacking(traits_, "captures");
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
 void Backend::keep_with_graph(NativeStream /*stream*/, std::shared_ptr<void> /*object*/) {

@@ -20,6 +20,7 @@
 #include "base/combine.hpp"
 #include "base/departures.hpp"
 #include "base/flags.hpp"
+#include "base/graph_capture.hpp"
 #include "base/stream_ref.hpp"
 
 struct CUevent_st;
@@ -58,18 +59,6 @@ class Stamp {
 
   /// When the stream passed it, if it has. Never blocks, or moves a simulated stream along.
   virtual std::optional<Clock::time_point> time() const = 0;
-};
-
-/// The work of a capture, ready to run. It may end while launches are pending.
-class Replay {
- public:
-  Replay() = default;
-  Replay(const Replay&) = delete;
-  Replay& operator=(const Replay&) = delete;
-  virtual ~Replay() = default;
-
-  /// Each launch also follows the one before it.
-  virtual void launch(NativeStream stream) = 0;
 };
 
 /// A device, as core sees it. Thread-safe. Failures throw `Error` unless a result says otherwise, streams are
@@ -179,10 +168,7 @@ class Backend {
   virtual void take_census(const Census& census, NativeStream stream) = 0;
 
   // Graphs and flags, which only a discrete backend has. The others throw.
-  /// Only this thread's calls can spoil the capture.
-  virtual void begin_capture(NativeStream stream);
-  /// The capture is over even if it throws.
-  virtual std::unique_ptr<Replay> end_capture(NativeStream stream);
+  virtual std::unique_ptr<GraphCapture> begin_capture(NativeStream stream);
   /// Identifies the capture that the stream is in, for the life of the process. Zero if it is in none.
   virtual std::uint64_t capture_id(NativeStream /*stream*/) { return 0; }
   /// Keeps `object` until the graph that the stream is capturing, its copies and all their launches have

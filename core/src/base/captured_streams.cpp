@@ -19,10 +19,7 @@ CapturedStreams::Index CapturedStreams::use(const StreamRef& stream) {
     current_ = found->second;
   } else {
     entries_.push_back({stream.native, nullptr, nullptr});
-    to_join_.push_back(entries_.size() - 1);
     current_ = by_handle_[stream.native] = entries_.size() - 1;
-    // It may have joined the capture through an event from before the last `join_all`.
-    if (joined_) wait(current_, *joined_);
   }
   Entry& entry = entries_[current_];
   if (current_ != 0 && !entry.owned && stream.owned != nullptr)
@@ -39,18 +36,11 @@ Marker CapturedStreams::mark(Index stream) {
   return entry.end = std::move(end);
 }
 
-void CapturedStreams::note_wait(Index stream, const PooledEvent& event) {
+void CapturedStreams::note_wait(const PooledEvent& event) {
   const auto found = pasts_of_events_.find(&event);
   if (found == pasts_of_events_.end()) return;  // another thread has recorded it
-  Past& past = entries_[stream].past;
+  Past& past = entries_[current_].past;
   for (const auto& [other, position] : found->second) past[other] = std::max(past[other], position);
-}
-
-void CapturedStreams::note_wait(const PooledEvent& event) { note_wait(current_, event); }
-
-void CapturedStreams::wait(Index stream, const PooledEvent& event) {
-  streams_.backend().order_after(event.native, native(stream));
-  note_wait(stream, event);
 }
 
 void CapturedStreams::follow(Index earlier, std::size_t position) {
@@ -58,22 +48,9 @@ void CapturedStreams::follow(Index earlier, std::size_t position) {
   const Entry& entry = entries_[earlier];
   if (!entry.end && destroyed(entry))
     throw Error("twinmem: a stream of a Graph was destroyed before an Event was recorded behind its work");
-  wait(current_, entry.end ? *entry.end : *mark(earlier));
-}
-
-bool CapturedStreams::join_all() {
-  const auto reachable = [&](Index index) {
-    const Entry& entry = entries_[index];
-    return entry.owned && (entry.end || !destroyed(entry));
-  };
-  if (!std::ranges::all_of(to_join_, reachable)) return false;
-  // An open stream is marked again, since the program's own kernels may lie behind twinmem's last call there.
-  for (const Index index : to_join_)
-    wait(0, destroyed(entries_[index]) ? *entries_[index].end : *mark(index));
-  std::erase_if(to_join_, [&](Index index) { return destroyed(entries_[index]); });
-  joined_ = mark(0);
-  for (const Index index : to_join_) wait(index, *joined_);
-  return true;
+  const Marker end = entry.end ? entry.end : mark(earlier);
+  streams_.backend().order_after(end->native, native(current_));
+  note_wait(*end);
 }
 
 }  // namespace twinmem::detail

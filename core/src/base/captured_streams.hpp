@@ -39,9 +39,6 @@ class CapturedStreams {
 
   /// Whether any stream but the first has been used.
   bool forked() const { return entries_.size() > 1; }
-  /// Makes every stream wait for all work that has been captured so far. Returns false, and does nothing, if
-  /// a stream that twinmem does not own may have been destroyed.
-  bool join_all();
 
  private:
   /// A vector clock: for each stream, the position of its latest call that an event or a stream is ordered
@@ -58,16 +55,11 @@ class CapturedStreams {
 
   static bool destroyed(const Entry& entry);
   std::shared_ptr<const PooledEvent> mark(Index stream);
-  void note_wait(Index stream, const PooledEvent& event);
-  void wait(Index stream, const PooledEvent& event);
 
   Streams& streams_;
   std::vector<Entry> entries_;
   std::unordered_map<NativeStream, Index> by_handle_;
   std::unordered_map<const PooledEvent*, Past> pasts_of_events_;
-  /// Every stream except the first, and except those that were destroyed before the last `join_all`.
-  std::vector<Index> to_join_;
-  std::shared_ptr<const PooledEvent> joined_;
   Index current_ = 0;
 };
 

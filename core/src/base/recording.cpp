@@ -4,6 +4,8 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/sizes.hpp"
+
 namespace twinmem::detail {
 namespace {
 
@@ -11,8 +13,9 @@ thread_local Recording* threads_recording = nullptr;
 
 }  // namespace
 
-Recording::Recording(Parts& parts, Streams& streams, const StreamRef& origin, int device)
-    : parts_(parts), streams_(streams, origin), device_(device) {
+Recording::Recording(Parts& parts, GraphCapture& capture, Streams& streams, const StreamRef& origin,
+                     int device, const void* frame)
+    : parts_(parts), capture_(capture), streams_(streams, origin), device_(device), frame_(frame) {
   threads_recording = this;
 }
 
@@ -25,6 +28,17 @@ Recording* Recording::exchange(Recording* next) noexcept { return std::exchange(
 [[gnu::cold, gnu::noinline]] void Recording::throw_not_replayable(std::string_view operation) {
   throw Error(fmt::format(
       "twinmem: {} cannot be captured in a Graph, which could not replay it; do it outside the graph's work",
+      operation));
+}
+
+void Recording::refuse_local(std::string_view operation, const void* address) const {
+  // The stack grows downwards.
+  if (address_of(address) < address_of(__builtin_frame_address(0)) ||
+      address_of(address) >= address_of(frame_))
+    return;
+  throw Error(fmt::format(
+      "twinmem: {} in a Graph names a local variable of the graph's work, which is gone before any "
+      "launch; declare it outside the work",
       operation));
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/captured_streams.hpp"
+#include "base/graph_capture.hpp"
 #include "base/replayed.hpp"
 
 namespace twinmem::detail {
@@ -42,8 +43,9 @@ class Recording {
     static bool taken() noexcept { return slow_paths.load(std::memory_order_relaxed) != 0; }
   };
 
-  /// `origin` is the stream on which the capture began.
-  Recording(Parts& parts, Streams& streams, const StreamRef& origin, int device);
+  /// `origin` is the stream on which the capture began. `frame` is that of the function which calls the work.
+  Recording(Parts& parts, GraphCapture& capture, Streams& streams, const StreamRef& origin, int device,
+            const void* frame);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording();
@@ -57,7 +59,11 @@ class Recording {
     }
   }
 
+  /// Throws `Error` if the address is that of a local variable of the work, which no launch could use.
+  void refuse_local(std::string_view operation, const void* address) const;
+
   int device() const { return device_; }
+  GraphCapture& capture() { return capture_; }
   CapturedStreams& streams() { return streams_; }
 
   /// Null the first time that the key is asked for.
@@ -83,8 +89,10 @@ class Recording {
   SlowPaths slow_paths_;
   Parts& parts_;
   std::unordered_map<const void*, std::size_t> positions_;  // in `parts_`
+  GraphCapture& capture_;
   CapturedStreams streams_;
   int device_;
+  const void* frame_;
   bool spoilt_ = false;
   std::string reason_;
 };

@@ -27,13 +27,10 @@ class Blocks::InGraph final : public Replayed {
   void* allocate(Recording& recording, std::size_t bytes, std::size_t type_alignment,
                  const AllocOptions& options, CallSite site) {
     const GraphMemory::Order order = order_of(recording, options.stream).value_or(GraphMemory::joined);
-    CapturedStreams& streams = recording.streams();
-    bool shares = options.kind.value_or(blocks_.config_.kind) == AllocKind::Device;
-    // A join makes streams wait for each other, so with several it must free room for two such blocks.
-    constexpr std::size_t least_worth_a_join = 8 * mib;
-    const GraphMemory::Joining joining = {
-        [&] { return shares = streams.join_all(); },
-        std::max(least_worth_a_join, streams.forked() ? std::min(2 * bytes, bytes + (64 * mib)) : bytes)};
+    // A barrier makes streams wait for each other, so with several it must free room for two such blocks.
+    constexpr std::size_t least_worth_a_barrier = 8 * mib;
+    const std::size_t wanted = recording.streams().forked() ? std::min(2 * bytes, bytes + (64 * mib)) : bytes;
+    const GraphMemory::Joining joining = {&recording.capture(), std::max(least_worth_a_barrier, wanted)};
 
     const Recording::Pause pause;
     void* const ptr =
@@ -48,7 +45,7 @@ class Blocks::InGraph final : public Replayed {
     }
     live_bytes_ += bytes;
     peak_bytes_ = std::max(peak_bytes_, live_bytes_);
-    if (!shares) unshared_bytes_ += bytes;
+    if (block.placement.kind != AllocKind::Device) unshared_bytes_ += bytes;
     return ptr;
   }
 
@@ -79,8 +76,7 @@ class Blocks::InGraph final : public Replayed {
     if (unshared_bytes_ <= (2 * peak_bytes_) + (64 * mib)) return;
     throw Error(fmt::format(
         "twinmem: a Graph would hold {} for blocks that need {} outside one. Only Device blocks can share "
-        "memory there, and on your own side streams only those that name their stream; use a Temporary, or "
-        "allocate the blocks outside the graph",
+        "memory there; use a Temporary, or allocate the blocks outside the graph",
         readable(unshared_bytes_), readable(peak_bytes_)));
   }
   void recorded() override {

@@ -73,14 +73,15 @@ struct Graph::State {
 };
 
 void Graph::State::record(Stream stream, const std::function<void()>& recorded_work) {
-  detail::Backend& backend = *detail::runtime().backend;
   detail::Streams& streams = detail::runtime().streams;
   detail::runtime().blocks.flush_released();  // so that the graph can use the memory of an earlier step
   detail::runtime().pools.mark_lanes();
-  backend.begin_capture(stream.native());
+  const std::unique_ptr<detail::GraphCapture> capture =
+      detail::runtime().backend->begin_capture(stream.native());
   Attempts attempts;
   attempts.make([&] {
-    detail::Recording recording(parts, streams, {.native = stream.native()}, device);
+    detail::Recording recording(parts, *capture, streams, {.native = stream.native()}, device,
+                                __builtin_frame_address(0));
     recorded_work();
     recording.throw_if_spoilt();
     const detail::StreamRef captured = streams.resolve_capturable(stream, "making a Graph");
@@ -88,7 +89,7 @@ void Graph::State::record(Stream stream, const std::function<void()>& recorded_w
       if (part.second) part.second->ending(captured);
     }
   });
-  attempts.make([&] { replay = backend.end_capture(stream.native()); });
+  attempts.make([&] { replay = capture->end(); });
   std::erase_if(parts, [](const auto& part) { return part.second == nullptr; });
   for (const auto& part : parts) attempts.make([&] { part.second->recorded(); });
   attempts.throw_first_failure();

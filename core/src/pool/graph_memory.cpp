@@ -24,12 +24,13 @@ Piece GraphMemory::reuse(Pool& pool, const Request& request, Order order, std::s
 
 /// Returns whether any memory has become available to `order`.
 bool GraphMemory::join(Pool& pool, Order order, const Joining& joining) {
-  if (!joining.join) return false;
+  if (joining.capture == nullptr) return false;
   std::size_t waiting = 0;
   for (const auto& [key, set] : sets_) {
     if (key.first == &pool && key.second != order && key.second != joined) waiting += set.bytes;
   }
-  if (waiting < joining.worth_bytes || !joining.join()) return false;
+  if (waiting < joining.worth_bytes) return false;
+  joining.capture->add_barrier();
   for (auto set = sets_.begin(); set != sets_.end();) {
     const auto [its_pool, its_order] = set->first;
     if (its_order != joined) its_pool->heap().move(set->second, sets_[{its_pool, joined}]);
@@ -80,7 +81,7 @@ Piece GraphMemory::take(Pool& pool, const Request& request, Order order, const J
   if (!piece && !request.small()) piece = take_with_room_to_grow(pool, request, order, lock);
   if (!piece) piece = pool.take(request, {}, pool.device(), lock).piece;
   if (!piece) piece = reuse(pool, request, order, max_bytes);
-  if (!piece && join(pool, order, {joining.join, 1})) piece = reuse(pool, request, order, max_bytes);
+  if (!piece && join(pool, order, {joining.capture, 1})) piece = reuse(pool, request, order, max_bytes);
   return piece ? piece : reclaimer_.take(pool, request, {}, pool.device(), lock).piece;
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <limits>
 #include <map>
 #include <vector>
 
+#include "base/graph_capture.hpp"
 #include "pool/reclaimer.hpp"
 
 namespace twinmem::detail {
@@ -18,18 +18,15 @@ class GraphMemory {
   /// Says which allocations follow a piece's last use: those on one stream of the capture, which the caller
   /// numbers, or one of the two values below.
   using Order = std::size_t;
-  /// No allocation is known to follow the piece's last use, until the capture's streams have been joined.
+  /// No allocation is known to follow the piece's last use, until the capture has got a barrier.
   static constexpr Order unordered = std::numeric_limits<Order>::max();
   /// Every later allocation follows the piece's last use.
   static constexpr Order joined = unordered - 1;
 
-  /// Makes all later work of the capture follow all earlier work, or returns false. It does not release the
-  /// lock.
-  using Join = std::function<bool()>;
   /// How an allocation may reuse what was released in another order than its own.
   struct Joining {
-    Join join;
-    std::size_t worth_bytes;  ///< `join` is called only if it makes at least this much memory reusable
+    GraphCapture* capture = nullptr;  ///< null if it may not, as in a capture of the program's own
+    std::size_t worth_bytes = 0;  ///< the capture gets a barrier only if that makes this much memory reusable
   };
 
   GraphMemory(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
