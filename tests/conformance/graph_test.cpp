@@ -188,6 +188,42 @@ TEST(Graphs, ForkAndJoinThroughEvents) {
   EXPECT_NO_THROW(side.wait());
 }
 
+TEST(Graphs, RecordTheirEventsAtTheEndOfALaunch) {
+  const OwnedStream stream;
+  Cells cells(100);
+  Event first;
+  Graph graph(stream, [&] {
+    first.record(stream);
+    stall(stream);
+    device_set(cells.device_data(), 100, 5, stream);
+    cells.to_host(stream);
+  });
+  cells[99] = 0;
+  graph.launch(stream);
+  first.wait();
+  EXPECT_EQ(cells[99], 5);
+}
+
+// With a stack of its own for locals, AddressSanitizer reports this mistake itself.
+[[gnu::noinline, gnu::no_sanitize_address]] void copy_with_local(std::uint8_t* outside, bool from_local,
+                                                                 Stream stream) {
+  std::uint8_t local = 7;
+  from_local ? copy(outside, &local, 1, stream) : copy(&local, outside, 1, stream);
+}
+
+TEST(Graphs, RefuseHostCopiesWithLocalVariablesOfTheirWork) {
+  if (!discrete()) GTEST_SKIP() << "on cpu, the work is called at each launch";
+  const OwnedStream stream;
+  std::uint8_t outside = 0;
+  for (const bool from_local : {false, true}) {
+    const auto work = [&] { copy_with_local(&outside, from_local, stream); };
+    EXPECT_TRUE(throws<Error>([&] { Graph(stream, work); }, {"copy", "local variable"}));
+  }
+  Graph(stream, [&] { fill(&outside, 1, 3, stream); }).launch(stream);
+  stream.wait();
+  EXPECT_EQ(outside, 3);
+}
+
 TEST(Graphs, WaitAtEachLaunchForAnEventFromOutside) {
   for (const bool recorded_by_a_graph : {false, true}) {
     for (const bool recorded_before : {false, true}) {
