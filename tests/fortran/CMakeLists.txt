@@ -5,6 +5,7 @@ foreach(width "" _wide)
   set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules${width})
   set_target_properties(fortran_checks${width} PROPERTIES Fortran_MODULE_DIRECTORY ${modules})
   target_include_directories(fortran_checks${width} INTERFACE ${modules})
+  target_link_libraries(fortran_checks${width} PRIVATE twinmem::fortran)
 endforeach()
 target_compile_options(fortran_checks_wide PUBLIC -fdefault-integer-8)
 

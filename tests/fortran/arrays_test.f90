@@ -22,12 +22,6 @@ program arrays_test
 
 contains
 
-  integer(c_size_t) function bytes_up()
-    type(twinmem_stats) :: stats
-    call twinmem_get_stats(stats)
-    bytes_up = stats%bytes_to_device
-  end function
-
   subroutine empty_arrays_move_nothing()
     real(c_double), pointer :: v(:, :), none(:)
     real(c_double), allocatable, target :: own(:)

@@ -1,5 +1,6 @@
-! Assertions for the Fortran tests.
+! Assertions and queries for the Fortran tests.
 module checks
+  use, intrinsic :: iso_c_binding, only: c_size_t
   implicit none
   integer :: stat = 0
   character(400) :: errmsg = ''
@@ -17,4 +18,11 @@ contains
     call expect(stat /= 0 .and. index(errmsg, words) > 0, 'a refusal that mentions '//words)
     errmsg = ''
   end subroutine
+
+  integer(c_size_t) function bytes_up()
+    use twinmem, only: twinmem_get_stats, twinmem_stats
+    type(twinmem_stats) :: stats
+    call twinmem_get_stats(stats)
+    bytes_up = stats%bytes_to_device
+  end function
 end module

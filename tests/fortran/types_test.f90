@@ -42,12 +42,6 @@ program types_test
 
 contains
 
-  integer(c_size_t) function bytes_up()
-    type(twinmem_stats) :: stats
-    call twinmem_get_stats(stats)
-    bytes_up = stats%bytes_to_device
-  end function
-
   subroutine types_may_have_procedures()
     type(cell), target :: cells(6)
     type(twinmem_device_access) :: opened
