@@ -236,6 +236,7 @@ void StreamFailures::set_reported(const FallibleWork& work) noexcept {
 void StreamFailures::disown(FallibleWork& work) noexcept {
   Lock lock(mutex_);
   work.owned_ = false;
+  // `take_failure` reads all pending work, which would make destroying many exchanges quadratic.
   const bool unreported = std::ranges::any_of(work.queued_, [&](const Queued& queued) {
     return !work.is_excused(queued.round) && work.outcome_of(queued.round) == Outcome::Wrong;
   });
