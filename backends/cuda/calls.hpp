@@ -70,8 +70,8 @@ cudaError_t advise(const void* memory, std::size_t bytes, cudaMemoryAdvise advic
 /// Engine copies, with the batch call where the toolkit has it and the stream allows it.
 void copy_batch(std::span<const Copy> copies, cudaStream_t stream);
 
-/// The nodes that are complete before `node` starts. It gives none for a programmatic dependent launch, which
-/// may overlap its dependencies.
+/// The nodes that are complete before `node` starts. The list is empty if any of its edges is programmatic,
+/// since the node may then overlap its dependencies.
 std::vector<cudaGraphNode_t> full_dependencies_of(cudaGraphNode_t node);
 void add_dependency(cudaGraph_t graph, cudaGraphNode_t from, cudaGraphNode_t to);
 

@@ -405,7 +405,7 @@ class CudaBackend final : public Backend {
     std::call_once(contexts_.at(static_cast<std::size_t>(device)), cuda::watch_for_exit);
   }
 
-  // Every release on a stream calls it.
+  // The pointer is kept here because every release on a stream calls the function.
   decltype(cuda::Driver::stream_is_capturing) driver_is_capturing_ = cuda::driver().stream_is_capturing;
   cuda::Stamps stamps_;
   cuda::DeviceWaits device_waits_;

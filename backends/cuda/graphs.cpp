@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <vector>
-
 #include <twinmem/error.hpp>
 
 #include "cuda/barriers.hpp"
@@ -59,13 +57,9 @@ class StreamCapture final : public GraphCapture {
            [&] { return cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal); });
   }
 
-  // The node gets its edges at the end, when the work that must wait for it is known.
   void add_barrier() override {
-    const std::optional<OpenCapture> capture = capture_of(stream_);
-    if (!capture) return;  // it has been invalidated, which `end` reports
-    cudaGraphNode_t node = nullptr;
-    submit("cudaGraphAddEmptyNode", [&] { return cudaGraphAddEmptyNode(&node, capture->graph, nullptr, 0); });
-    barriers_.push_back(node);
+    // There is none if the capture has been invalidated, which `end` reports.
+    if (const std::optional<OpenCapture> capture = capture_of(stream_)) barriers_.add(capture->graph);
   }
 
   std::unique_ptr<Replay> end() override {
@@ -82,13 +76,13 @@ class StreamCapture final : public GraphCapture {
                           : "a CUDA call that cannot be captured was made, such as a wait or cudaMalloc"));
     }
     const OnDevice scope(device_of_stream(stream_));
-    connect_barriers(captured, barriers_);
+    barriers_.connect(captured);
     return std::make_unique<GraphReplay>(captured);
   }
 
  private:
   cudaStream_t stream_;
-  std::vector<cudaGraphNode_t> barriers_;
+  Barriers barriers_;
 };
 
 }  // namespace

@@ -6,8 +6,7 @@
 
 namespace twinmem::detail::cuda {
 
-/// Asks the runtime, which gives the thread a context if the stream needs one, and names the cause of a
-/// failure.
+/// For when `cuStreamIsCapturing` has failed. It creates a missing context, or throws CUDA's error.
 bool capturing(cudaStream_t stream);
 
 // See `Backend` for these three.

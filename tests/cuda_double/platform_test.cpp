@@ -181,7 +181,7 @@ TEST(Drivers, ThatPrintNoGraphStillWaitForTheDevice) {
   });
 }
 
-TEST(Drivers, ThatListAGraphsNodesInAnotherOrderGetNoBarriers) {
+TEST(Drivers, ThatListAGraphsNodesInAnotherOrderCannotShareItsMemory) {
   in_fresh_process([] {
     platform().lists_nodes_backwards = true;
     const OwnedStream stream;
@@ -191,7 +191,7 @@ TEST(Drivers, ThatListAGraphsNodesInAnotherOrderGetNoBarriers) {
         device_set(block.data(), 1, 1, stream);
       }
     };
-    EXPECT_TRUE(throws<Error>([&] { Graph(stream, work); }, {"order of their capture", "Temporary"}));
+    EXPECT_TRUE(throws<Error>([&] { Graph(stream, work); }, {"order of their capture", "outside the graph"}));
   });
 }
 
