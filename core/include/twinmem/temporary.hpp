@@ -39,7 +39,7 @@ class Temporary {
   Temporary(const Temporary&) = delete;
   Temporary& operator=(const Temporary&) = delete;
 
-  /// Never blocks.
+  /// It never blocks, except that it may wait for the device inside a CUDA capture of your own.
   ~Temporary() {
     if (data_ != nullptr) MemoryManager::instance().release(data_, stream_);
   }

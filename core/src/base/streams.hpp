@@ -79,8 +79,6 @@ class Streams {
   bool capturing(Stream stream) const {
     return stream.native_ != nullptr && backend_.capturing(stream.native_);
   }
-  /// Whether the stream is neither an `OwnedStream` nor a `BorrowedStream`, and is being captured.
-  bool capturing_foreign(Stream stream) const { return stream.state_ == nullptr && capturing(stream); }
 
   /// A foreign stream must not be in a capture, since asking for its id would invalidate the capture.
   StreamRef identify(Stream stream) const {

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include <twinmem/error.hpp>
@@ -89,31 +88,35 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
 
 /// A stream's cache holds only `Device` blocks of the shared pools, and none while diagnostics are on.
 /// Options that are not valid go on to `allocate_from_pool`, which refuses them.
-void* Blocks::allocate_outside_graphs(std::size_t bytes, std::size_t type_alignment,
-                                      const AllocOptions& options, CallSite site) {
+void* Blocks::allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_alignment,
+                                          const AllocOptions& options, CallSite site) {
   const StreamState* const stream = Streams::state_of(options.stream);
   StreamCache* const cache = stream != nullptr ? stream->cache() : nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
   if (cache != nullptr && options.kind.value_or(config_.kind) == AllocKind::Device &&
-      options.pool == nullptr && options.mirror == Mirror::Eager && bytes - 1 < max_bytes &&
-      alignment <= max_bytes && is_power_of_two(options.alignment)) {
+      options.pool == nullptr && options.mirror == Mirror::Eager && bytes != 0 &&
+      std::max(bytes, alignment) <= max_bytes && is_power_of_two(options.alignment)) {
     const int device = options.device ? *options.device : streams_.current_device();
     if (std::byte* const address = cache->take(bytes, alignment, device, options.label, stream->ref().id)) {
       if (traits_.simulated) backend_.poison(address, bytes, stream->ref().native);
       return address;
     }
   }
+  // A cached block is spared this query, which takes a third of its time. Its release makes the query
+  // instead.
+  if (streams_.capturing(options.stream)) [[unlikely]] {
+    return allocate_in_users_capture(bytes, type_alignment, options, site, options.stream.native(),
+                                     GraphMemory::unordered);
+  }
   return allocate_from_pool(bytes, type_alignment, options, site);
 }
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
-  // Asking CUDA about an owned or borrowed stream would add a quarter to the cost of an allocation and its
-  // release. Memory that is ready for the stream is right in a capture too, and the release does ask.
-  if (Recording::SlowPaths::taken() || streams_.capturing_foreign(options.stream)) [[unlikely]] {
+  if (Recording::SlowPaths::taken()) [[unlikely]] {
     return allocate_beside_graphs(bytes, type_alignment, options, site);
   }
-  return allocate_outside_graphs(bytes, type_alignment, options, site);
+  return allocate_from_cache_or_pool(bytes, type_alignment, options, site);
 }
 
 [[gnu::noinline]] void* Blocks::allocate_beside_graphs(std::size_t bytes, std::size_t type_alignment,
@@ -124,10 +127,10 @@ void* Blocks::allocate_outside_graphs(std::size_t bytes, std::size_t type_alignm
     return allocate_in_users_capture(bytes, type_alignment, options, site, options.stream.native(),
                                      GraphMemory::unordered);
   }
-  void* ptr = allocate_outside_graphs(bytes, type_alignment, options, site);
+  void* ptr = allocate_from_cache_or_pool(bytes, type_alignment, options, site);
   // A named pool's budget may have no room for a second block.
   while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes))
-    ptr = allocate_outside_graphs(bytes, type_alignment, options, site);
+    ptr = allocate_from_cache_or_pool(bytes, type_alignment, options, site);
   FirstLaunch::note_new_block(ptr, bytes);
   return ptr;
 }

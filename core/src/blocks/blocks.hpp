@@ -68,6 +68,9 @@ class Blocks {
   void* allocate_for_library(std::size_t bytes, const AllocOptions& options, NativeStream stream);
   /// Prevents that reuse, unless `stream` is the one that the block was allocated for.
   void note_use_on_other_stream(const void* ptr, NativeStream stream) noexcept;
+  /// As `allocate`, for a block that will be released on the stream of its options.
+  void* allocate_temporary(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                           CallSite site);
 
   // loans.cpp
   /// A block that only `end_loan` ends. The program may adopt it, as it could the driver's memory.
@@ -118,8 +121,8 @@ class Blocks {
                std::size_t alignment, const StreamRef& stream, Marks marks, Pool::Lock& lock) noexcept;
   /// The allocator's lock, with no block left in a stream's cache.
   Pool::Lock lock_for_totals() const noexcept;
-  void* allocate_outside_graphs(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
-                                CallSite site);
+  void* allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_alignment,
+                                    const AllocOptions& options, CallSite site);
   void* allocate_from_pool(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                            CallSite site);
   void* allocate_any(Placement placement, std::size_t bytes, std::size_t alignment,
@@ -140,10 +143,13 @@ class Blocks {
   /// Returns false if the block's memory belongs to no graph. It needs the lock.
   bool give_to_graph(const Remains& remains, const BlockView& pieces) noexcept;
   // user_captures.cpp
-  /// `released_in` says which later allocations may reuse the block if it is released with no stream.
+  /// Blocks of the same `order` may share memory, unless that order is `unordered`.
   void* allocate_in_users_capture(std::size_t bytes, std::size_t type_alignment, AllocOptions options,
-                                  CallSite site, NativeStream stream, GraphMemory::Order released_in);
-  void keep_for_users_capture(const void* ptr, Stream stream) noexcept;
+                                  CallSite site, NativeStream stream, GraphMemory::Order order);
+  /// Returns whether the block's memory goes to a graph of the program's own when it is released.
+  bool keep_for_users_capture(const void* ptr, Stream stream) noexcept;
+  /// For a block that came from a stream's cache, and is being released with no stream.
+  void keep_if_its_stream_is_captured(const BlockView& block) noexcept;
   void collect_ended_graphs() noexcept;
 
   // These two are for when `Recording::SlowPaths` are taken.
@@ -184,7 +190,7 @@ class Blocks {
                    const StreamRef& stream, bool worked_on, bool idle = false) noexcept;
   /// The stream that a release follows. If that stream is being captured, there is none, and the block's
   /// memory goes to the graph.
-  StreamRef last_use_of(const void* ptr, Stream stream) noexcept;
+  StreamRef resolve_or_keep_for_capture(const void* ptr, Stream stream) noexcept;
   void release_at(const void* ptr, Stream stream) noexcept;
   /// False, with no warning, if no block that a user may release starts there.
   bool try_release_at(const void* ptr, Stream stream) noexcept;

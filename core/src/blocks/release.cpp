@@ -27,19 +27,16 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
     const Recording::Pause pause;
     return release_at(ptr, {});
   }
-  if (traits_.discrete) {
-    keep_for_users_capture(ptr, stream);
-  } else {
-    FirstLaunch::note_release(ptr, block.bytes);
-  }
-  release_at(ptr, stream);
+  if (!traits_.discrete) FirstLaunch::note_release(ptr, block.bytes);
+  const bool kept = traits_.discrete && keep_for_users_capture(ptr, stream);
+  release_at(ptr, kept ? Stream() : stream);
 }
 
 void Blocks::release_at(const void* ptr, Stream stream) noexcept {
   if (!try_release_at(ptr, stream)) warn_bad_release(ptr);
 }
 
-StreamRef Blocks::last_use_of(const void* ptr, Stream stream) noexcept {
+StreamRef Blocks::resolve_or_keep_for_capture(const void* ptr, Stream stream) noexcept {
   try {
     if (!streams_.capturing(stream)) [[likely]] {
       return streams_.identify(stream);
@@ -52,9 +49,13 @@ StreamRef Blocks::last_use_of(const void* ptr, Stream stream) noexcept {
 }
 
 [[gnu::noinline, gnu::flatten]] bool Blocks::try_release_at(const void* ptr, Stream stream) noexcept {
-  const StreamRef last_use = last_use_of(ptr, stream);
+  const StreamRef last_use = resolve_or_keep_for_capture(ptr, stream);
   const auto found = [&](const BlockView& block) {
-    return (ptr == block.host || ptr == block.device) && release_block(block, last_use, Ending::ByUser);
+    if (ptr != block.host && ptr != block.device) return false;
+    if (stream.native() == nullptr && block.record->isolated) [[unlikely]] {
+      keep_if_its_stream_is_captured(block);
+    }
+    return release_block(block, last_use, Ending::ByUser);
   };
   return registry_.index().visit(ptr, registry_.hint_for_release(ptr), found, [] { return false; });
 }

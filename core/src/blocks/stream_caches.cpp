@@ -29,6 +29,17 @@ StreamCaches::Owned& StreamCaches::cache_of(StreamState& stream) {
   }
 }
 
+std::vector<NativeStream> StreamCaches::possible_streams_of(const Record& record) const {
+  const StreamId busy_on = record.busy_on.load();
+  std::vector<NativeStream> streams;
+  for (const Owned& owned : caches_) {
+    if (busy_on == any_stream ? owned.thread == std::this_thread::get_id()
+                              : busy_on == owned.stream->ref().id)
+      streams.push_back(owned.stream->ref().native);
+  }
+  return streams;
+}
+
 void StreamCaches::drain_locked(const Owned& owned) noexcept {
   registry_.take_back_credit(owned.cache->give_up_credit());
   owned.cache->drain([&](Record& record) {

@@ -30,6 +30,10 @@ class StreamCaches {
     }
   }
 
+  /// The streams from whose caches a live block may have come. Once twinmem's calls have used the block on
+  /// several streams, these are the streams that this thread uses.
+  std::vector<NativeStream> possible_streams_of(const Record& record) const;
+
   /// Gives every idle block to its pool. The registry's totals are then exact.
   void drain() noexcept;
   /// Call at a stream's end.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "base/warnings.hpp"
 #include "blocks/draft.hpp"
 
 namespace twinmem::detail {
@@ -11,6 +12,7 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
   Backend& backend = streams_.backend();
   const std::shared_ptr<void> graph(&graph_ended_, [](std::atomic<bool>* ended) { *ended = true; });
   backend.keep_with_graph(stream, graph);
+  pools_.for_each_pool([](Pool& pool) { pool.park_captured_lanes(); });
   const auto memory = std::make_shared<GraphMemory>(pools_, reclaimer_);
   Capture& capture = open_.emplace_back();
   capture.id = id;
@@ -81,11 +83,26 @@ void* Blocks::allocate_for_library(std::size_t bytes, const AllocOptions& option
   return allocate_in_users_capture(bytes, 1, options, {}, stream, address_of(stream));
 }
 
+/// Only a `Temporary` shares memory in a capture of the program's own, since any other block might have to
+/// keep its values between launches. Its stream is known by its id, since a raw handle can pass to a new
+/// stream.
+void* Blocks::allocate_temporary(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                                 CallSite site) {
+  const StreamState* const stream = Streams::state_of(options.stream);
+  if (Recording::SlowPaths::taken() && stream != nullptr && Recording::current() == nullptr &&
+      streams_.capturing(options.stream)) [[unlikely]] {
+    constexpr GraphMemory::Order beyond_handles = GraphMemory::Order{1} << 62U;
+    return allocate_in_users_capture(bytes, type_alignment, options, site, stream->ref().native,
+                                     beyond_handles + stream->ref().id);
+  }
+  return allocate(bytes, type_alignment, options, site);
+}
+
 [[gnu::cold, gnu::noinline]] void* Blocks::allocate_in_users_capture(std::size_t bytes,
                                                                      std::size_t type_alignment,
                                                                      AllocOptions options, CallSite site,
                                                                      NativeStream stream,
-                                                                     GraphMemory::Order released_in) {
+                                                                     GraphMemory::Order order) {
   options.stream = {};
   if (user_captures_.any_graph_ended()) collect_ended_graphs();
   Pool::Lock lock = pools_.lock();
@@ -95,9 +112,9 @@ void* Blocks::allocate_for_library(std::size_t bytes, const AllocOptions& option
     lock.unlock();
     return allocate(bytes, type_alignment, options, site);
   }
-  const GraphBlocks::Entry entry = {capture->memory, released_in, capture->graph};
+  const GraphBlocks::Entry entry = {capture->memory, order, capture->graph};
   lock.unlock();
-  return allocate_for_graph(entry, address_of(stream), {}, bytes, type_alignment, options, site);
+  return allocate_for_graph(entry, order, {}, bytes, type_alignment, options, site);
 }
 
 void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noexcept {
@@ -108,32 +125,46 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
 }
 
 /// A block that is released while a capture is open may be one that the capture has used.
-[[gnu::cold, gnu::noinline]] void Blocks::keep_for_users_capture(const void* ptr, Stream stream) noexcept {
+[[gnu::cold, gnu::noinline]] bool Blocks::keep_for_users_capture(const void* ptr, Stream stream) noexcept {
   const BlockView block = registry_.find(ptr);
-  if (!block || block.offset_of(ptr) != 0) return;
+  if (!block || block.offset_of(ptr) != 0) return false;
   try {
     const Pool::Lock lock = pools_.lock();
     user_captures_.poll();
-    const UserCaptures::Capture* capture = user_captures_.of_stream(stream.native());
-    if (capture == nullptr && stream.native() == nullptr) capture = user_captures_.of_this_thread();
-    if (capture == nullptr || !is_live(block) || block.record->marks.owned) return;
-    // Nothing reuses the block if twinmem's own calls may have used it on another stream.
-    const StreamId own_id = streams_.capturing_foreign(stream) ? no_stream : streams_.identify(stream).id;
-    const StreamId busy_on = block.record->busy_on.load();
-    const bool in_order = stream.native() != nullptr && (busy_on == no_stream || busy_on == own_id);
-    const GraphMemory::Order order = in_order ? address_of(stream.native()) : GraphMemory::unordered;
-    GraphBlocks::Entry* const entry = graph_blocks_.find(GraphBlocks::key_of(block));
-    if (entry != nullptr && entry->memory == capture->memory) {
-      if (stream.native() != nullptr) entry->released_in = order;
-    } else if (const std::shared_ptr<void> earlier = entry != nullptr ? entry->users_graph.lock() : nullptr) {
+    const UserCaptures::Capture* const capture = stream.native() != nullptr
+                                                     ? user_captures_.of_stream(stream.native())
+                                                     : user_captures_.of_this_thread();
+    if (capture == nullptr || !is_live(block) || block.record->marks.owned) return false;
+    const GraphBlocks::Entry* const entry = graph_blocks_.find(GraphBlocks::key_of(block));
+    const std::shared_ptr<void> earlier = entry != nullptr ? entry->users_graph.lock() : nullptr;
+    if (earlier && entry->memory != capture->memory) {
       backend_.keep_with_graph(capture->stream, earlier);  // both graphs use the block
-    } else {
-      graph_blocks_.add(block, {capture->memory, order, capture->graph});
+    } else if (!earlier) {
+      // Each launch may read what the block held before the capture, so the capture does not reuse it.
+      graph_blocks_.add(block, {capture->memory, GraphMemory::unordered, capture->graph});
     }
+  } catch (const std::exception&) {
+    return false;  // the stream or its capture has failed, so there will be no graph
+  }
+  stop_guarding(block);
+  // A block from a stream's cache may have been allocated in the capture, while work from before the capture
+  // still uses its memory. A launch on another stream would not follow that work.
+  if (block.record->isolated) or_warn("release in a capture", [&] { streams_.wait_all(); });
+  return true;
+}
+
+/// The block's allocation did not ask whether its stream was being captured. Other threads' streams are left
+/// alone, since only one thread may add to a capture at a time.
+[[gnu::noinline]] void Blocks::keep_if_its_stream_is_captured(const BlockView& block) noexcept {
+  bool captured = false;
+  try {
+    const Pool::Lock lock = pools_.lock();
+    for (NativeStream stream : caches_.possible_streams_of(*block.record))
+      captured = (backend_.capturing(stream) && user_captures_.of_stream(stream) != nullptr) || captured;
   } catch (const std::exception&) {
     return;  // the stream or its capture has failed, so there will be no graph
   }
-  stop_guarding(block);
+  if (captured) keep_for_users_capture(block.device, {});
 }
 
 }  // namespace twinmem::detail

@@ -156,7 +156,7 @@ void* allocate_for_stream(std::size_t count, std::size_t element_bytes, std::siz
   if (stream.native() != nullptr && started.backend->traits().device_count > 1) {
     options.device = started.streams.device_of(started.streams.resolve_capturable(stream, "a Temporary"));
   }
-  return started.blocks.allocate(checked_product(count, element_bytes), alignment, options, site);
+  return started.blocks.allocate_temporary(checked_product(count, element_bytes), alignment, options, site);
 }
 
 void* side_ptr(const void* ptr, Side side) noexcept {

@@ -14,6 +14,7 @@ constexpr std::size_t largest_cut = 8;
 }  // namespace
 
 Piece GraphMemory::reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages) {
+  if (order == unordered) return {};
   for (const Order from : {order, joined}) {
     const auto set = sets_.find({&pool, from});
     if (set == sets_.end()) continue;
@@ -56,6 +57,10 @@ std::size_t GraphMemory::outgrown_bytes(Pool& pool, const Request& request, Orde
 /// the largest block. An idle slab is better still, since a step that has run before leaves one of the right
 /// size.
 Piece GraphMemory::take_with_room_to_grow(Pool& pool, const Request& request, Order order, Pool::Lock& lock) {
+  if (order == unordered) {
+    pool.collect_for(request, lock);
+    return {};
+  }
   const std::size_t bytes = request.bytes();
   const std::size_t outgrown = outgrown_bytes(pool, request, order);
   const bool growing = 2 * outgrown >= bytes;

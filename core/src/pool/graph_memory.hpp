@@ -32,7 +32,8 @@ class GraphMemory {
   GraphMemory(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 
   /// Device memory for an expected block, from this graph's or else from `pool`, which has pooling on. The
-  /// piece is empty if there is no room. An allocation that any stream may use has the order `joined`.
+  /// piece is empty if there is no room. An allocation that any stream may use has the order `joined`, and
+  /// one that must reuse nothing has the order `unordered`.
   Piece take(Pool& pool, const Request& request, Order order, const Joining& joining, Pool::Lock& lock);
 
   /// Makes room for both pieces of one more block, so that `keep` cannot fail.

@@ -106,6 +106,13 @@ void Pool::mark_lanes() {
   for (const auto& lane : lanes_) cover(*lane);
 }
 
+void Pool::park_captured_lanes() {
+  drain_caches_();
+  for (const auto& lane : lanes_) {
+    if (lane->owned != nullptr && backend_.capturing(lane->owned->ref().native)) park_all(lane->free);
+  }
+}
+
 /// For when host memory has run out, since `collect_lanes` needs some.
 void Pool::park_lanes() noexcept {
   for (const auto& lane : lanes_) park_all(lane->free);

@@ -89,6 +89,9 @@ class Pool {
   /// Records an event behind each lane's releases. Call before a capture begins, since a captured stream
   /// takes none, and its lane could not be reused meanwhile.
   void mark_lanes();
+  /// For a capture that has begun without `mark_lanes`. The captured streams' memory can then be reused after
+  /// a wait for the device.
+  void park_captured_lanes();
   /// Makes released memory clean, for a request with no stream whose memory will be held for long. It waits
   /// where that may save a slab of 1 MiB or more.
   void collect_for(const Request& request, Lock& lock);
