@@ -86,5 +86,30 @@ TEST_F(ForkedGraph, OrdersAStreamThatJoinsThroughAnEarlierEvent) {
   EXPECT_EQ(peek(seen.data(), 2), Bytes(2, 1));
 }
 
+TEST_F(ForkedGraph, TellsApartStreamsThatHaveHadOneHandle) {
+  const OwnedStream stream;
+  Array<std::uint8_t> tracked(1);
+  on_host(tracked, Access::Write);
+  std::set<const void*> addresses;
+  Graph graph(stream, [&] {
+    order(stream.native(), side());
+    for (std::uint8_t value = 1; value <= 2; ++value) {
+      cudaStream_t branch = nullptr;
+      ASSERT_EQ(cudaStreamCreateWithFlags(&branch, cudaStreamNonBlocking), cudaSuccess);
+      order(side(), branch);
+      addresses.insert(Temporary<char>(100, branch).data());
+      if (value == 1) stall(branch);
+      fill(tracked.device_data(), 1, value, branch);
+      order(branch, stream.native());
+      ASSERT_EQ(cudaStreamDestroy(branch), cudaSuccess);
+    }
+    copy(tracked.data(), tracked.device_data(), 1, stream);
+  });
+  EXPECT_EQ(addresses.size(), 2U);
+  graph.launch(stream);
+  stream.wait();
+  EXPECT_EQ(tracked[0], 2);
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -8,8 +8,11 @@
 
 namespace twinmem::detail {
 
-CapturedStreams::CapturedStreams(Streams& streams, const StreamRef& origin)
-    : streams_(streams), entries_{{origin.native, nullptr, nullptr}}, by_handle_{{origin.native, 0}} {}
+CapturedStreams::CapturedStreams(Streams& streams, GraphCapture& capture, const StreamRef& origin)
+    : streams_(streams),
+      capture_(capture),
+      entries_{{origin.native, nullptr, nullptr}},
+      by_handle_{{origin.native, 0}} {}
 
 bool CapturedStreams::destroyed(const Entry& entry) { return entry.owned && !entry.owned->open(); }
 
@@ -44,6 +47,7 @@ void CapturedStreams::note_wait(const PooledEvent& event) {
 }
 
 void CapturedStreams::follow(Index earlier, std::size_t position) {
+  if (foreign(earlier) || foreign(current_)) return capture_.add_barrier();
   if (entries_[current_].past[earlier] >= position) return;
   const Entry& entry = entries_[earlier];
   if (!entry.end && destroyed(entry))

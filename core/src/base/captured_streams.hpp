@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/graph_capture.hpp"
 #include "base/stream_ref.hpp"
 
 namespace twinmem::detail {
@@ -20,13 +21,16 @@ class CapturedStreams {
   /// Streams are numbered as they appear, since a destroyed stream's handle can be given to a new one.
   using Index = std::size_t;
 
-  CapturedStreams(Streams& streams, const StreamRef& origin);
+  CapturedStreams(Streams& streams, GraphCapture& capture, const StreamRef& origin);
 
   /// Call before twinmem puts work on a captured stream.
   Index use(const StreamRef& stream);
   /// The stream of the call that is being recorded.
   Index current() const { return current_; }
   NativeStream native(Index stream) const { return entries_[stream].native; }
+  /// Whether it is a side stream that twinmem neither owns nor has borrowed. The program may destroy such a
+  /// stream unseen, so its index may stand for several streams that have had the same handle.
+  bool foreign(Index stream) const { return stream != 0 && !entries_[stream].owned; }
   /// Counts twinmem's calls on the current stream.
   std::size_t position() const { return entries_[current_].past.at(current_); }
 
@@ -57,6 +61,7 @@ class CapturedStreams {
   std::shared_ptr<const PooledEvent> mark(Index stream);
 
   Streams& streams_;
+  GraphCapture& capture_;
   std::vector<Entry> entries_;
   std::unordered_map<NativeStream, Index> by_handle_;
   std::unordered_map<const PooledEvent*, Past> pasts_of_events_;

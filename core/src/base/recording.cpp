@@ -15,7 +15,7 @@ thread_local Recording* threads_recording = nullptr;
 
 Recording::Recording(Parts& parts, GraphCapture& capture, Streams& streams, const StreamRef& origin,
                      int device, const void* frame)
-    : parts_(parts), capture_(capture), streams_(streams, origin), device_(device), frame_(frame) {
+    : parts_(parts), capture_(capture), streams_(streams, capture, origin), device_(device), frame_(frame) {
   threads_recording = this;
 }
 

@@ -110,11 +110,12 @@ class Blocks::InGraph final : public Replayed {
     const auto found = live_.find(block.record);
     return found != live_.end() && found->second.block.version == block.version ? &found->second : nullptr;
   }
-  /// None unless the stream is in the capture.
+  /// None unless the stream is in the capture, and twinmem can tell it from other streams.
   std::optional<GraphMemory::Order> order_of(Recording& recording, Stream stream) const {
     if (stream.native() == nullptr || !blocks_.backend_.capturing(stream.native())) return std::nullopt;
     blocks_.streams_.resolve_capturable(stream, "a block");
-    return recording.streams().current();
+    const CapturedStreams& streams = recording.streams();
+    return streams.foreign(streams.current()) ? std::nullopt : std::optional(streams.current());
   }
 
   Blocks& blocks_;
