@@ -150,6 +150,30 @@ TEST(GraphTemporaries, ThatCannotShareMemoryAreRefusedOnceTheyAddUp) {
   EXPECT_EQ(reserved_after_trim(), before);
 }
 
+TEST(GraphTemporaries, NeverOverwriteABlockThatOutlivesTheWork) {
+  if (!discrete() || !config().pool) GTEST_SKIP() << "no memory is shared";
+  const OwnedStream stream;
+  Array<std::uint8_t> table;
+  const auto make_table = [&] {
+    table = Array<std::uint8_t>(mib, {.kind = AllocKind::Device, .label = "table", .stream = stream});
+  };
+  const auto use_temporary = [&] { fill(Temporary<std::uint8_t>(mib, stream).data(), mib, 7, stream); };
+  Graph graph(stream, [&] {
+    make_table();
+    use_temporary();
+  });
+  fill(table.data(), mib, 1);
+  graph.launch(stream);
+  EXPECT_TRUE(peek(table.data(), mib) == Bytes(mib, 1));
+
+  table.reset();
+  const auto table_last = [&] {
+    use_temporary();
+    make_table();
+  };
+  EXPECT_TRUE(throws<Error>([&] { Graph(stream, table_last); }, {"'table'", "before making the graph"}));
+}
+
 TEST(GraphTemporaries, KeepWhatTheHostWroteWhileTheGraphWasMade) {
   const OwnedStream stream;
   Array<std::uint8_t> results(3);

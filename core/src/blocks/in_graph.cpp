@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/naming.hpp"
+#include "base/range_set.hpp"
 #include "base/warnings.hpp"
 #include "blocks/draft.hpp"
 
@@ -27,7 +28,8 @@ class Blocks::InGraph final : public Replayed {
   void* allocate(Recording& recording, std::size_t bytes, std::size_t type_alignment,
                  const AllocOptions& options, CallSite site) {
     const GraphMemory::Order order = order_of(recording, options.stream).value_or(GraphMemory::joined);
-    // A barrier makes streams wait for each other, so with several it must free room for two such blocks.
+    // A barrier makes streams wait for each other. In a forked graph it must therefore make twice the request
+    // reusable, or the request plus 64 MiB if that is less.
     constexpr std::size_t least_worth_a_barrier = 8 * mib;
     const std::size_t wanted = recording.streams().forked() ? std::min(2 * bytes, bytes + (64 * mib)) : bytes;
     const GraphMemory::Joining joining = {&recording.capture(), std::max(least_worth_a_barrier, wanted)};
@@ -38,7 +40,8 @@ class Blocks::InGraph final : public Replayed {
     const BlockView block = blocks_.registry_.find(ptr);
     if (!block) return ptr;
     try {
-      live_.insert_or_assign(block.record, Entry{block, std::string(options.label)});
+      live_.insert_or_assign(
+          block.record, Entry{block, std::string(options.label), released_.overlaps(addresses_of(block))});
     } catch (...) {
       blocks_.release_own(block, {});
       throw;
@@ -64,6 +67,7 @@ class Blocks::InGraph final : public Replayed {
       return recording.spoil(fmt::format("it releases {}, which it did not allocate; release that outside",
                                          blocks_.describe(block)));
     }
+    if (block.placement.kind == AllocKind::Device) released_.insert(addresses_of(block));
     const auto released = live_.extract(block.record);
     live_bytes_ -= block.bytes;
     blocks_.stop_guarding(block);
@@ -73,6 +77,13 @@ class Blocks::InGraph final : public Replayed {
   }
 
   void ending(const StreamRef& /*stream*/) override {
+    for (const auto& [record, entry] : live_) {
+      if (!entry.reuses_memory || !is_live(entry.block)) continue;
+      throw Error(fmt::format(
+          "twinmem: a block{} that is allocated in a Graph's work and outlives it has the memory of one of "
+          "the work's temporaries, so each launch would overwrite it; allocate it before making the graph",
+          in_quotes(entry.label)));
+    }
     if (unshared_bytes_ <= (2 * peak_bytes_) + (64 * mib)) return;
     throw Error(fmt::format(
         "twinmem: a Graph would hold {} for blocks that need {} outside one. Only Device blocks can share "
@@ -103,9 +114,14 @@ class Blocks::InGraph final : public Replayed {
   struct Entry {
     BlockView block;
     std::string label;
+    bool reuses_memory;                              // of a block that was released earlier in the graph
     std::optional<GraphMemory::Order> used_in = {};  // by twinmem's calls
   };
 
+  static Range addresses_of(const BlockView& block) {
+    const std::size_t first = address_of(GraphBlocks::key_of(block));
+    return {first, first + block.bytes};
+  }
   Entry* find(const BlockView& block) {
     const auto found = live_.find(block.record);
     return found != live_.end() && found->second.block.version == block.version ? &found->second : nullptr;
@@ -121,6 +137,7 @@ class Blocks::InGraph final : public Replayed {
   Blocks& blocks_;
   std::shared_ptr<GraphMemory> memory_;
   std::unordered_map<const Record*, Entry> live_;
+  RangeSet released_;  // the addresses of the `Device` blocks that have been released
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
   std::size_t unshared_bytes_ = 0;  // of blocks that could not reuse an earlier one's memory
