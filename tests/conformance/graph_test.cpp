@@ -224,6 +224,19 @@ TEST(Graphs, RefuseHostCopiesWithLocalVariablesOfTheirWork) {
   EXPECT_EQ(outside, 3);
 }
 
+TEST(Graphs, KeepAClosureWhoseVariableTheyCopy) {
+  const OwnedStream stream;
+  Cells cells(1);
+  const auto value = std::make_shared<std::uint8_t>(42);
+  Graph graph(stream, [&, value] { copy(cells.data(), value.get(), 1, stream); });
+  EXPECT_EQ(value.use_count(), 2);
+  graph.launch(stream);
+  stream.wait();
+  EXPECT_EQ(cells[0], 42);
+  graph = Graph(stream, [&, value] { fill(cells.data(), 1, *value, stream); });
+  EXPECT_EQ(value.use_count(), discrete() ? 1 : 2);
+}
+
 TEST(Graphs, WaitAtEachLaunchForAnEventFromOutside) {
   for (const bool recorded_by_a_graph : {false, true}) {
     for (const bool recorded_before : {false, true}) {

@@ -6,7 +6,7 @@
 
 namespace twinmem::detail {
 
-/// The work of a capture, ready to run. It may end while launches are pending.
+/// The work of a capture, ready to run. It may be destroyed while launches are pending.
 class Replay {
  public:
   Replay() = default;

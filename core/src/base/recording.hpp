@@ -43,7 +43,8 @@ class Recording {
     static bool taken() noexcept { return slow_paths.load(std::memory_order_relaxed) != 0; }
   };
 
-  /// `origin` is the stream on which the capture began. `frame` is that of the function which calls the work.
+  /// `origin` is the stream on which the capture began. `frame` is the stack frame of the work's caller, so
+  /// the work's local variables lie below it.
   Recording(Parts& parts, GraphCapture& capture, Streams& streams, const StreamRef& origin, int device,
             const void* frame);
   Recording(const Recording&) = delete;
@@ -61,6 +62,10 @@ class Recording {
 
   /// Throws `Error` if the address is that of a local variable of the work, which no launch could use.
   void refuse_local(std::string_view operation, const void* address) const;
+  /// Notes that launches use host memory which is in no block, and may therefore belong to the work's
+  /// closure.
+  void note_unknown_memory() { uses_unknown_memory_ = true; }
+  bool uses_unknown_memory() const { return uses_unknown_memory_; }
 
   int device() const { return device_; }
   GraphCapture& capture() { return capture_; }
@@ -93,6 +98,7 @@ class Recording {
   CapturedStreams streams_;
   int device_;
   const void* frame_;
+  bool uses_unknown_memory_ = false;
   bool spoilt_ = false;
   std::string reason_;
 };

@@ -60,29 +60,32 @@ class CalledWork {
 }  // namespace detail
 
 struct Graph::State {
-  void record(Stream stream, const std::function<void()>& recorded_work);
+  void record(Stream stream);
   void check() const;
   void replay_on(const detail::StreamRef& stream) const;
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   int device = 0;
+  std::function<void()> work;  ///< kept after the capture only if launches may use its closure's variables
   detail::Recording::Parts parts;
   std::unique_ptr<detail::Replay> replay;
   std::optional<detail::CalledWork> called;  ///< in place of those two, where there is no capture
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
-void Graph::State::record(Stream stream, const std::function<void()>& recorded_work) {
+void Graph::State::record(Stream stream) {
   detail::Streams& streams = detail::runtime().streams;
   detail::runtime().blocks.flush_released();  // so that the graph can use the memory of an earlier step
   detail::runtime().pools.mark_lanes();
   const std::unique_ptr<detail::GraphCapture> capture =
       detail::runtime().backend->begin_capture(stream.native());
+  bool keeps_work = false;
   Attempts attempts;
   attempts.make([&] {
     detail::Recording recording(parts, *capture, streams, {.native = stream.native()}, device,
                                 __builtin_frame_address(0));
-    recorded_work();
+    work();
+    keeps_work = recording.uses_unknown_memory();
     recording.throw_if_spoilt();
     const detail::StreamRef captured = streams.resolve_capturable(stream, "making a Graph");
     for (const auto& part : parts) {
@@ -92,6 +95,7 @@ void Graph::State::record(Stream stream, const std::function<void()>& recorded_w
   attempts.make([&] { replay = capture->end(); });
   std::erase_if(parts, [](const auto& part) { return part.second == nullptr; });
   for (const auto& part : parts) attempts.make([&] { part.second->recorded(); });
+  if (!keeps_work) work = nullptr;
   attempts.throw_first_failure();
 }
 
@@ -128,7 +132,8 @@ Graph::Graph(Stream stream, std::function<void()> work) : state_(std::make_uniqu
     throw Error("twinmem: a Graph needs a stream to record, such as an OwnedStream");
   state_->device = runtime.streams.device_of(runtime.streams.resolve_uncaptured(stream, "making a Graph"));
   runtime.streams.note_used(state_->device);
-  state_->record(stream, work);
+  state_->work = std::move(work);
+  state_->record(stream);
 }
 
 Graph::Graph(Graph&& other) noexcept = default;

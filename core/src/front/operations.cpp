@@ -36,10 +36,14 @@ void require_replayable(std::string_view operation, const Operand& operand, std:
 
 /// Only a `Graph` can keep host work alive for its launches, and the memory that it uses must outlive the
 /// capture.
-void require_graph(std::string_view operation, NativeStream stream, std::initializer_list<const void*> used) {
-  const Recording* const recording = Recording::current();
+void require_graph(std::string_view operation, NativeStream stream,
+                   std::initializer_list<const Operand*> used) {
+  Recording* const recording = Recording::current();
   if (recording == nullptr) return runtime().streams.refuse_capture(stream, operation);
-  for (const void* const address : used) recording->refuse_local(operation, address);
+  for (const Operand* const operand : used) {
+    recording->refuse_local(operation, operand->data);
+    if (!operand->target.block) recording->note_unknown_memory();
+  }
 }
 
 /// Whether a copy goes between the two sides of the same bytes, and so leaves both current. An attached
@@ -54,7 +58,7 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
   Runtime& runtime = detail::runtime();
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
   if (on_host) {
-    require_graph("a copy within the host", stream, {target.data, source.data});
+    require_graph("a copy within the host", stream, {&target, &source});
   } else {
     require_replayable("copy", target, bytes, stream);
     require_replayable("copy", source, bytes, stream);
@@ -69,7 +73,7 @@ void copy_in_graph(const Operand& target, const Operand& source, std::size_t byt
 void fill_in_graph(const Operand& target, std::size_t bytes, std::span<const std::byte> pattern,
                    NativeStream stream) {
   if (target.side == Side::Host) {
-    require_graph("a fill of host memory", stream, {target.data});
+    require_graph("a fill of host memory", stream, {&target});
   } else {
     require_replayable("fill", target, bytes, stream);
   }
