@@ -12,10 +12,10 @@ namespace twinmem {
 /// kernel.
 ///
 /// Inside `work`, kernels, `enqueue`, syncs of pinned blocks, `copy`, `fill` and bound exchanges go on the
-/// graph's stream, or on one that has joined it through an `Event`. The memory of a block that is allocated
-/// and released there stays with the graph, whose later `Device` blocks reuse it. Whatever could not be
-/// replayed throws `Error`: waits, tracked access, calls with no stream, and the release of a block from
-/// outside. One thread uses a graph at a time.
+/// graph's stream, or on one that has joined it through an `Event` or a CUDA event. The memory of a block
+/// that is allocated and released there stays with the graph, whose later `Device` blocks reuse it. Whatever
+/// could not be replayed throws `Error`: waits, tracked access, calls with no stream, and the release of a
+/// block from outside. One thread uses a graph at a time.
 class TWINMEM_EXPORT Graph {
  public:
   /// It is empty, and cannot be launched.
