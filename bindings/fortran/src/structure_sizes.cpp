@@ -1,5 +1,6 @@
 #include "structure_sizes.hpp"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <new>
@@ -17,6 +18,9 @@ struct StructureSizes {
   std::map<const void*, Sizes> by_address;
 };
 
+/// While this is false, a release takes no lock.
+constinit std::atomic<bool> any_noted = false;
+
 /// It is never destroyed, since blocks may be released at exit.
 StructureSizes& structure_sizes() noexcept {
   alignas(StructureSizes) static std::byte room[sizeof(StructureSizes)];
@@ -33,6 +37,7 @@ const void* first_byte_of(const twinmem_block& block) {
 void note_structure_size(const twinmem_block& block, std::size_t bytes) noexcept try {
   const std::scoped_lock lock(structure_sizes().mutex);
   structure_sizes().by_address[first_byte_of(block)] = {block.bytes, bytes};
+  any_noted = true;
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
 }
 
@@ -44,8 +49,10 @@ std::optional<std::size_t> structure_size_of(const twinmem_block& block) noexcep
 }
 
 void forget_structure_size(const void* first) noexcept {
+  if (!any_noted) return;
   const std::scoped_lock lock(structure_sizes().mutex);
   structure_sizes().by_address.erase(first);
+  any_noted = !structure_sizes().by_address.empty();
 }
 
 }  // namespace twinmem::fortran
