@@ -83,9 +83,10 @@ void* Blocks::allocate_for_library(std::size_t bytes, const AllocOptions& option
   return allocate_in_users_capture(bytes, 1, options, {}, stream, address_of(stream));
 }
 
-/// Only a `Temporary` shares memory in a capture of the program's own, since any other block might have to
-/// keep its values between launches. Its stream is known by its id, since a raw handle can pass to a new
-/// stream.
+/// Of a program's own blocks, only a `Temporary` shares memory in the program's capture, since any other
+/// might have to keep its values between launches. The order is the stream's id, since a raw handle can pass
+/// to a new stream. It is offset so that it differs from the handles that `allocate_for_library` uses as
+/// orders.
 void* Blocks::allocate_temporary(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                                  CallSite site) {
   const StreamState* const stream = Streams::state_of(options.stream);
@@ -153,8 +154,8 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
   return true;
 }
 
-/// The block's allocation did not ask whether its stream was being captured. Other threads' streams are left
-/// alone, since only one thread may add to a capture at a time.
+/// The block's allocation did not ask whether its stream was being captured. Only the streams that it may
+/// have come from are asked now, since joining a capture that another thread is adding to is not safe.
 [[gnu::noinline]] void Blocks::keep_if_its_stream_is_captured(const BlockView& block) noexcept {
   bool captured = false;
   try {
