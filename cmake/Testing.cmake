@@ -14,12 +14,13 @@ function(twinmem_test name)
   endif()
 endfunction()
 
-# Lets Open MPI run as root, as CI does, and run more ranks than there are cores. MPI leaks by design.
+# Lets Open MPI run as root, as CI does, and run more ranks than there are cores. MPI leaks by design, and
+# ThreadSanitizer cannot see the atomic operations by which an MPI library orders its own threads.
 set(twinmem_mpi_environment
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
   OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
-  ASAN_OPTIONS=detect_leaks=0)
+  ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=report_signal_unsafe=0:ignore_noninstrumented_modules=1)
 
 # As twinmem_test, started by mpirun on RANKS ranks.
 function(twinmem_mpi_test name)

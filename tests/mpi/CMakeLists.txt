@@ -31,6 +31,11 @@ mpi_test(sim.devices sim 3 "SelectDevice.*:Migration.*:Messages.*:Halo.Stalled*:
 foreach(backend cpu sim)
   mpi_test(${backend}.27 ${backend} 27 "Random*:Migration.Conserves*:Migration.Finds*:IndexPlan.From*:IndexPlan.Gives*:Allreduce.*:Bound.Ghosts*:Bound.AGraph*:BoundFailures.APeer*" ENVIRONMENT ${vouched} TEST_PROGRAMS=3)
 endforeach()
+# These exercise the progress thread, so they run under ThreadSanitizer too.
+foreach(ranks 1 2)
+  mpi_test(sim.threads.${ranks} sim ${ranks} "Bound*:Allreduce.*" LABELS threads)
+endforeach()
+mpi_test(sim.threads.shutdown sim 2 Shutdown.WithBoundWaits LABELS threads)
 foreach(level single funneled serialized)
   mpi_test(sim.${level} sim 3 ${bound} ENVIRONMENT ${vouched} TEST_THREAD_LEVEL=${level} TEST_PROGRAMS=4)
 endforeach()
