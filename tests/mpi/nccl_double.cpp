@@ -24,7 +24,7 @@
 #include <sstream>
 #pragma GCC visibility pop
 
-#include "channel/nccl_library.hpp"
+#include "transport/nccl_library.hpp"
 #include "nccl_double.hpp"
 #include "services/streams.hpp"
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "api/complete_or_abandon.hpp"
-#include "channel/staging.hpp"
+#include "transport/staging.hpp"
 #include "comm/datatype_writes.hpp"
 #include "comm/datatypes.hpp"
 #include "services/failures.hpp"

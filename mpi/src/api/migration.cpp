@@ -7,8 +7,8 @@
 
 #include "api/make_plan.hpp"
 #include "comm/discovery.hpp"
-#include "exchange/census_taker.hpp"
-#include "exchange/territory.hpp"
+#include "particles/partitioner.hpp"
+#include "particles/owner_map.hpp"
 #include "pattern/migration_pattern.hpp"
 
 namespace twinmem::mpi {

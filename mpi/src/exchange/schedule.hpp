@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "channel/router.hpp"
+#include "transport/router.hpp"
 #include "comm/terms.hpp"
 #include "exchange/arguments.hpp"
 #include "exchange/field_writes.hpp"

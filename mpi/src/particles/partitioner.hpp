@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "transport/milestone.hpp"
+#include "exchange/arguments.hpp"
+#include "services/launches.hpp"
+#include "services/scratch.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Runs a `Census` where the particles are, on the host or on one device, and keeps its lists there.
+class CensusTaker {
+ public:
+  explicit CensusTaker(int device) : device_(device) {}
+
+  /// Blocks, and gives the parties, by their first entries. `arrays` are what the census reads, all on one
+  /// side. No launch may still be reading the last table.
+  std::vector<Party> find(const Census& census, const Arguments& arrays);
+  /// After `find`, starts on the table.
+  void place(std::size_t arriving);
+  /// After `find`, wraps the positions, and blocks until that is done.
+  void wrap(const Arguments& arrays);
+
+  /// After `place`, its table, complete and where code on that side can read it.
+  const std::uint32_t* table(Side reader);
+
+ private:
+  /// Memory that is kept from one census to the next, on each side.
+  class Room {
+   public:
+    enum class On : std::uint8_t { Host, Pinned, Device };
+
+    /// Its contents are unknown.
+    std::byte* of(std::size_t bytes, On where, int device);
+
+   private:
+    std::vector<std::byte> host_;
+    ScratchMemory scratch_;
+  };
+
+  Side side() const { return stream_ ? Side::Device : Side::Host; }
+  std::byte* take(Room& room, std::size_t bytes, Side side) const;
+  void provide_lists(std::size_t capacity);
+  std::size_t table_bytes() const { return (census_.leaving + census_.places()) * sizeof(std::uint32_t); }
+
+  int device_;
+  Census census_;     // the latest
+  StreamRef stream_;  // that it runs on, unless it is on the host
+  Room lists_;
+  Room results_;
+  Room table_;
+  Milestone placed_;
+  std::optional<const std::uint32_t*> table_across_;
+};
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,62 @@
+#include "transport/nccl_library.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <string>
+#include <twinmem/error.hpp>
+
+#include "comm/calls.hpp"
+#include "services/device.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+void* open_nccl() {
+  if constexpr (TWINMEM_LOADS_NCCL == 0) throw Error("twinmem was built with TWINMEM_ENABLE_NCCL=OFF");
+  const std::string& named = settings().nccl_library;
+  if (named.empty() && backend_traits().platform != Platform::Cuda)
+    throw Error("NCCL needs the cuda backend");
+  void* const library = dlopen(named.empty() ? "libnccl.so.2" : named.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library != nullptr) return library;
+  const char* const reason = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own
+  throw Error(fmt::format("NCCL cannot be loaded ({}); set TWINMEM_NCCL_LIBRARY to its file", reason));
+}
+
+NcclLibrary look_up_nccl() {
+  void* const library = open_nccl();
+  const auto find = [&]<class Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(dlsym(library, name));
+    if (function == nullptr)
+      throw Error(fmt::format("this NCCL has no {}; twinmem needs version 2.7 or later", name));
+  };
+  NcclLibrary nccl = {};
+  find(nccl.get_unique_id, "ncclGetUniqueId");
+  find(nccl.init_rank, "ncclCommInitRank");
+  find(nccl.destroy, "ncclCommDestroy");
+  find(nccl.abort, "ncclCommAbort");
+  find(nccl.get_async_error, "ncclCommGetAsyncError");
+  find(nccl.error_string, "ncclGetErrorString");
+  find(nccl.group_start, "ncclGroupStart");
+  find(nccl.group_end, "ncclGroupEnd");
+  find(nccl.send, "ncclSend");
+  find(nccl.receive, "ncclRecv");
+  nccl.init_rank_config =
+      reinterpret_cast<decltype(nccl.init_rank_config)>(dlsym(library, "ncclCommInitRankConfig"));
+  return nccl;
+}
+
+}  // namespace
+
+const NcclLibrary& NcclLibrary::load() {
+  static const NcclLibrary nccl = look_up_nccl();
+  return nccl;
+}
+
+void NcclLibrary::require(Result result, std::string_view call) const {
+  if (result != success)
+    throw Error(
+        fmt::format("twinmem: {} failed: {}; NCCL_DEBUG=WARN shows more", call, error_string(result)));
+}
+
+}  // namespace twinmem::mpi::detail
