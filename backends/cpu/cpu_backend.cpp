@@ -81,7 +81,9 @@ class CpuBackend final : public Backend {
     fill_on_host(to, bytes, pattern);
   }
   void run(const ArenaCommand& command, NativeStream /*stream*/) override { command.run(); }
-  void take_census(const Census& census, NativeStream /*stream*/) override { take_census_on_host(census); }
+  void run_partition(const Partition& partition, NativeStream /*stream*/) override {
+    run_partition_on_host(partition);
+  }
   void advise(const void* /*memory*/, std::size_t /*bytes*/, Advice /*advice*/, int /*device*/) override {}
   void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
                NativeStream /*stream*/) override {}

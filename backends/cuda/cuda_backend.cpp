@@ -317,8 +317,8 @@ class CudaBackend final : public Backend {
   void run(const ArenaCommand& command, NativeStream stream) override {
     launch(stream, [&] { return cuda::launch_command(command, stream); });
   }
-  void take_census(const Census& census, NativeStream stream) override {
-    launch(stream, [&] { return cuda::launch_census(census, stream); });
+  void run_partition(const Partition& partition, NativeStream stream) override {
+    launch(stream, [&] { return cuda::launch_partition(partition, stream); });
   }
 
   std::unique_ptr<GraphCapture> begin_capture(NativeStream stream) override {

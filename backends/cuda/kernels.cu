@@ -339,7 +339,7 @@ cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
 }
 
 cudaError_t load_kernels() {
-  if (const cudaError_t status = load_census_kernels(); status != cudaSuccess) return status;
+  if (const cudaError_t status = load_partition_kernels(); status != cudaSuccess) return status;
   return load(box_kernel, few_boxes_kernel, boxes_kernel<few_bases>, boxes_kernel<max_bases>,
               small_boxes_kernel, reduction_kernel, pieces_kernel<few_pieces>, pieces_kernel<copies_a_launch>,
               fill_kernel, command_kernel, signal_kernel);

@@ -8,8 +8,8 @@
 
 #include "base/arena_command.hpp"
 #include "base/combine.hpp"
-#include "base/departures.hpp"
 #include "base/flags.hpp"
+#include "base/partition.hpp"
 
 namespace twinmem::detail::cuda {
 
@@ -20,7 +20,7 @@ cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cu
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream);
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);
-cudaError_t launch_census(const Census& census, cudaStream_t stream);
+cudaError_t launch_partition(const Partition& partition, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
 
 cudaError_t launch_signal(const Signal& signal, cudaStream_t stream);

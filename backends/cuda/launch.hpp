@@ -47,6 +47,6 @@ cudaError_t load(Kernels*... kernels) {
   return cudaSuccess;
 }
 
-cudaError_t load_census_kernels();
+cudaError_t load_partition_kernels();
 
 }  // namespace twinmem::detail::cuda

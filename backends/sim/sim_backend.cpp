@@ -267,12 +267,14 @@ class SimBackend final : public Backend {
     require_reach({command.memory()}, stream);
     enqueue(stream, [command] { command.run(); });
   }
-  void take_census(const Census& census, NativeStream stream) override {
-    if (census.task == Census::Task::Find)
-      require_reach({census.leavers, census.by_rank, census.workspace, census.found, census.parties}, stream);
-    if (census.task == Census::Task::Place) require_reach({census.table}, stream);
-    if (census.owners.count != 0) require_reach({census.owners.nodes}, stream);
-    enqueue(stream, [census] { take_census_on_host(census); });
+  void run_partition(const Partition& partition, NativeStream stream) override {
+    if (partition.task == Partition::Task::Find)
+      require_reach(
+          {partition.leavers, partition.by_rank, partition.workspace, partition.found, partition.buckets},
+          stream);
+    if (partition.task == Partition::Task::Place) require_reach({partition.table}, stream);
+    if (partition.owners.count != 0) require_reach({partition.owners.nodes}, stream);
+    enqueue(stream, [partition] { run_partition_on_host(partition); });
   }
   std::unique_ptr<GraphCapture> begin_capture(NativeStream stream) override {
     return std::make_unique<SimCapture>(*this, stream);

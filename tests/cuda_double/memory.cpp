@@ -290,8 +290,8 @@ cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
   return launch(stream, {command.memory()}, [command] { command.run(); });
 }
 
-cudaError_t launch_census(const Census& census, cudaStream_t stream) {
-  return launch(stream, {}, [census] { take_census_on_host(census); });
+cudaError_t launch_partition(const Partition& partition, cudaStream_t stream) {
+  return launch(stream, {}, [partition] { run_partition_on_host(partition); });
 }
 
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,

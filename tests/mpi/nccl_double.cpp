@@ -24,9 +24,9 @@
 #include <sstream>
 #pragma GCC visibility pop
 
-#include "transport/nccl_library.hpp"
 #include "nccl_double.hpp"
 #include "services/streams.hpp"
+#include "transport/nccl_library.hpp"
 
 namespace {
 

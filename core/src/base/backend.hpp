@@ -18,9 +18,9 @@
 #include "base/backend_traits.hpp"
 #include "base/box.hpp"
 #include "base/combine.hpp"
-#include "base/departures.hpp"
 #include "base/flags.hpp"
 #include "base/graph_capture.hpp"
+#include "base/partition.hpp"
 #include "base/stream_ref.hpp"
 
 struct CUevent_st;
@@ -165,7 +165,7 @@ class Backend {
                       NativeStream stream) = 0;
   virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, NativeStream stream) = 0;
   virtual void run(const ArenaCommand& command, NativeStream stream) = 0;
-  virtual void take_census(const Census& census, NativeStream stream) = 0;
+  virtual void run_partition(const Partition& partition, NativeStream stream) = 0;
 
   // Graphs and flags, which only a discrete backend has. The others throw.
   virtual std::unique_ptr<GraphCapture> begin_capture(NativeStream stream);

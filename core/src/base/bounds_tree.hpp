@@ -9,12 +9,12 @@
 namespace twinmem::detail {
 
 /// The points from `lower` to `upper`. Each test says whether it includes `upper`.
-struct Hull {
+struct BoundingBox {
   double lower[3] = {};
   double upper[3] = {};
 
   /// Both include their upper faces.
-  TWINMEM_PORTABLE bool touches(const Hull& other) const {
+  TWINMEM_PORTABLE bool touches(const BoundingBox& other) const {
     bool apart = false;
     for (std::size_t axis = 0; axis < 3; ++axis)
       apart |= lower[axis] > other.upper[axis] || other.lower[axis] > upper[axis];
@@ -22,7 +22,7 @@ struct Hull {
   }
 
   /// Neither includes its upper faces.
-  TWINMEM_PORTABLE bool overlaps(const Hull& other) const {
+  TWINMEM_PORTABLE bool overlaps(const BoundingBox& other) const {
     bool apart = false;
     for (std::size_t axis = 0; axis < 3; ++axis)
       apart |= lower[axis] >= other.upper[axis] || other.lower[axis] >= upper[axis];
@@ -38,11 +38,11 @@ struct Hull {
   }
 };
 
-/// A binary tree of hulls, each around those below it. Nodes lie in depth-first order, so a search needs no
-/// stack.
+/// A binary tree of bounding boxes, each around those below it. Nodes lie in depth-first order, so a search
+/// needs no stack.
 struct BoundsTree {
   struct Node {
-    Hull hull;
+    BoundingBox bounding_box;
     std::uint32_t next;  ///< the first node that is not below this one
     std::uint32_t item;  ///< what a leaf stands for
   };
@@ -50,13 +50,13 @@ struct BoundsTree {
   const Node* nodes = nullptr;
   std::size_t count = 0;
 
-  /// Calls `visit` with the item of each leaf whose hull passes `test`. If a hull passes `test`, every hull
-  /// that contains it must pass too.
+  /// Calls `visit` with the item of each leaf whose bounding box passes `test`. If a bounding box passes
+  /// `test`, every bounding box that contains it must pass too.
   template <class Test, class Visit>
   TWINMEM_PORTABLE void search_where(const Test& test, const Visit& visit) const {
     for (std::size_t i = 0; i < count;) {
       const Node& node = nodes[i];
-      const bool passes = test(node.hull);
+      const bool passes = test(node.bounding_box);
       if (passes && node.next == i + 1) visit(node.item);
       i = passes ? i + 1 : node.next;
     }
@@ -64,8 +64,8 @@ struct BoundsTree {
 
   /// Calls `visit` with the item of each leaf that touches `wanted`.
   template <class Visit>
-  TWINMEM_PORTABLE void search(const Hull& wanted, const Visit& visit) const {
-    search_where([&](const Hull& hull) { return hull.touches(wanted); }, visit);
+  TWINMEM_PORTABLE void search(const BoundingBox& wanted, const Visit& visit) const {
+    search_where([&](const BoundingBox& bounding_box) { return bounding_box.touches(wanted); }, visit);
   }
 };
 

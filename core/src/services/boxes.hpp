@@ -15,12 +15,12 @@
 
 namespace twinmem::detail::services {
 
+using detail::BoundingBox;
 using detail::BoundsTree;
 using detail::BoxCopy;
 using detail::BoxTable;
 using detail::Combine;
 using detail::end_of;
-using detail::Hull;
 using detail::MaskedFloatingPoint;
 using detail::max_bases;
 using detail::Operands;

@@ -13,9 +13,9 @@ void launch_reduction(const Reduction& reduction, std::size_t values, std::span<
   runtime().backend->reduce(reduction, values, bases, stream.native);
 }
 
-void take_census(const Census& census, const StreamRef& stream) {
-  if (!stream) return take_census_on_host(census);
-  runtime().backend->take_census(census, stream.native);
+void run_partition(const Partition& partition, const StreamRef& stream) {
+  if (!stream) return run_partition_on_host(partition);
+  runtime().backend->run_partition(partition, stream.native);
 }
 
 void copy_across(const Crossing& crossing, const StreamRef& stream) {

@@ -7,16 +7,16 @@
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
 
-#include "base/departures.hpp"
+#include "base/partition.hpp"
 #include "services/boxes.hpp"
 #include "services/streams.hpp"
 
 namespace twinmem::detail::services {
 
-using detail::Census;
+using detail::Bucket;
 using detail::Coordinates;
 using detail::Departure;
-using detail::Party;
+using detail::Partition;
 
 // One launch each. Their tables are in device memory, and stay in place until the stream has passed them.
 
@@ -27,7 +27,7 @@ TWINMEM_EXPORT void launch_reduction(const Reduction& reduction, std::size_t val
                                      std::span<void* const> bases, const StreamRef& stream);
 
 /// A few launches. With no stream it runs on the host.
-TWINMEM_EXPORT void take_census(const Census& census, const StreamRef& stream);
+TWINMEM_EXPORT void run_partition(const Partition& partition, const StreamRef& stream);
 
 /// A copy between host memory and one device's.
 struct Crossing {

@@ -8,12 +8,12 @@
 #include <utility>
 
 #include "api/complete_or_abandon.hpp"
-#include "transport/staging.hpp"
 #include "comm/datatype_writes.hpp"
 #include "comm/datatypes.hpp"
 #include "services/failures.hpp"
 #include "services/sizes.hpp"
 #include "services/trace.hpp"
+#include "transport/staging.hpp"
 
 namespace twinmem::mpi {
 namespace detail {

@@ -7,8 +7,8 @@
 
 #include "api/make_plan.hpp"
 #include "comm/discovery.hpp"
-#include "particles/partitioner.hpp"
 #include "particles/owner_map.hpp"
+#include "particles/partitioner.hpp"
 #include "pattern/migration_pattern.hpp"
 
 namespace twinmem::mpi {
@@ -17,27 +17,27 @@ namespace detail {
 /// A plan whose pattern each `prepare` replaces.
 class MigrationState {
  public:
-  explicit MigrationState(PlanState& plan) : plan_(plan), taker_(plan.device()) {}
+  explicit MigrationState(PlanState& plan) : plan_(plan), partitioner_(plan.device()) {}
 
   std::string explain() const { return plan_.explain(); }
 
   void set_boxes(const ParticleSpace& space, std::span<const Bounds> mine) {
     constexpr std::string_view name = "Migration::set_boxes";
     plan_.roll_call(name, [] { return 0; });
-    std::optional<Territory> territory;
-    on_every_rank(plan_, name, [&] { territory.emplace(plan_.comm(), space, mine); });
-    territory_ = std::move(territory);
+    std::optional<OwnerMap> owners;
+    on_every_rank(plan_, name, [&] { owners.emplace(plan_.comm(), space, mine); });
+    owners_ = std::move(owners);
   }
 
   std::size_t prepare(const int* ranks, std::size_t count, Stream stream) {
     const Field list = field(const_cast<int*>(ranks));  // NOLINT(*-const-cast): it is only read
-    return prepare({&list, 1}, count, stream, [&] { return Census{.ranks = ranks}; });
+    return prepare({&list, 1}, count, stream, [&] { return Partition{.ranks = ranks}; });
   }
 
   std::size_t prepare(std::span<const Field> positions, std::size_t count, Stream stream) {
     return prepare(positions, count, stream, [&] {
-      if (!territory_) throw Error("positions need the ranks' boxes; call set_boxes first");
-      return territory_->census_of(arrays_, plan_.device());
+      if (!owners_) throw Error("positions need the ranks' boxes; call set_boxes first");
+      return owners_->partition_of(arrays_, plan_.device());
     });
   }
 
@@ -54,21 +54,21 @@ class MigrationState {
   /// Meeting a new peer takes many rounds, so one with no traffic is kept for this many migrations.
   static constexpr int patience = 16;
 
-  template <class MakeCensus>
+  template <class MakePartition>
   std::size_t prepare(std::span<const Field> read, std::size_t count, Stream stream,
-                      const MakeCensus& make_census) {
+                      const MakePartition& make_partition) {
     constexpr std::string_view name = "Migration::prepare";
     prepared_ = false;
-    Census census;
+    Partition partition;
     MigrationCounts counts = {count};
     plan_.roll_call(name, [&] {
       plan_.require_quiet();
       arrays_.fill(read, {.stream = stream}, MigrationPattern(counts), plan_.device());
-      census = make_census();
-      census.count = count;
-      census.own_rank = plan_.comm().rank;
-      census.rank_count = plan_.comm().size;
-      count_leavers(taker_.find(census, arrays_), census, counts);
+      partition = make_partition();
+      partition.count = count;
+      partition.own_rank = plan_.comm().rank;
+      partition.rank_count = plan_.comm().size;
+      count_leavers(partitioner_.find(partition, arrays_), partition, counts);
       return 0;
     });
     std::map<int, int> idle;
@@ -76,10 +76,10 @@ class MigrationState {
       idle = idle_;
       counts.arrivals = count_arrivals(counts.sent, idle);
       auto pattern =
-          std::make_unique<MigrationPattern>(counts, std::bind_front(&CensusTaker::table, &taker_));
-      taker_.place(counts.arriving());
+          std::make_unique<MigrationPattern>(counts, std::bind_front(&Partitioner::table, &partitioner_));
+      partitioner_.place(counts.arriving());
       plan_.update_pattern(std::move(pattern));
-      if (census.axes != 0 && territory_->wraps()) taker_.wrap(arrays_);
+      if (partition.axes != 0 && owners_->wraps()) partitioner_.wrap(arrays_);
     });
     idle_ = std::move(idle);
     prepared_ = true;
@@ -87,35 +87,36 @@ class MigrationState {
   }
 
   /// Prints each number with the fewest digits that identify it in its type.
-  static std::string position_of(const Party& party, const Census& census) {
+  static std::string position_of(const Bucket& bucket, const Partition& partition) {
     const MaskedFloatingPoint masked;
     std::string text;
-    for (const double value : std::span(party.position).first(census.axes)) {
+    for (const double value : std::span(bucket.position).first(partition.axes)) {
       if (!text.empty()) text += ", ";
-      text +=
-          census.single_precision ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
+      text += partition.single_precision ? fmt::format("{}", static_cast<float>(value))
+                                         : fmt::format("{}", value);
     }
     return text;
   }
 
   /// Throws `Error` for the first that has nowhere to go.
-  void count_leavers(std::span<const Party> parties, const Census& census, MigrationCounts& counts) const {
-    for (const Party& party : parties) {
-      const auto [index, rank] = party.first;
-      counts.leaving += party.size;
+  void count_leavers(std::span<const Bucket> buckets, const Partition& partition,
+                     MigrationCounts& counts) const {
+    for (const Bucket& bucket : buckets) {
+      const auto [index, rank] = bucket.first;
+      counts.leaving += bucket.size;
       if (rank >= 0 && rank < plan_.comm().size) {
-        counts.sent[rank] = party.size;
-      } else if (census.axes == 0 && rank != Departure::dropped) {
+        counts.sent[rank] = bucket.size;
+      } else if (partition.axes == 0 && rank != Departure::dropped) {
         throw Error(
             fmt::format("entry {} is to go to rank {}, which is not one of {} ranks; -1 drops an entry",
                         index, rank, plan_.comm().size));
       } else if (rank == Departure::not_finite) {
         throw Error(fmt::format("the position of entry {}, ({}), is NaN or infinite", index,
-                                position_of(party, census)));
-      } else if (rank == Departure::in_no_box && !territory_->space().drops_strays) {
+                                position_of(bucket, partition)));
+      } else if (rank == Departure::in_no_box && !owners_->space().drops_strays) {
         throw Error(fmt::format(
             "the position of entry {}, ({}), lies in no rank's box; to drop such, set drops_strays", index,
-            position_of(party, census)));
+            position_of(bucket, partition)));
       }
     }
   }
@@ -133,9 +134,9 @@ class MigrationState {
   }
 
   PlanState& plan_;
-  CensusTaker taker_;
-  Arguments arrays_;  // that the latest census read
-  std::optional<Territory> territory_;
+  Partitioner partitioner_;
+  Arguments arrays_;  // that the latest partition read
+  std::optional<OwnerMap> owners_;
   std::map<int, int> idle_;  // for each peer, the migrations since it had traffic
   bool prepared_ = false;
 };

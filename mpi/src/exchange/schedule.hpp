@@ -4,12 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "transport/router.hpp"
 #include "comm/terms.hpp"
 #include "exchange/arguments.hpp"
 #include "exchange/field_writes.hpp"
 #include "exchange/geometry.hpp"
 #include "exchange/launch_table.hpp"
+#include "transport/router.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -36,7 +36,7 @@ std::vector<Coordinates> coordinates_in(const Arguments& positions) {
 }
 
 /// Uploads the tree's nodes into `copy` the first time.
-BoundsTree on_device(const HullTree& tree, ScratchMemory& copy, int device) {
+BoundsTree on_device(const BoundingBoxTree& tree, ScratchMemory& copy, int device) {
   if (tree.nodes().empty()) return {};
   if (copy.data() == nullptr) copy = ScratchMemory::uploaded(std::as_bytes(tree.nodes()), device);
   return {reinterpret_cast<const BoundsTree::Node*>(copy.data()), tree.nodes().size()};
@@ -44,38 +44,38 @@ BoundsTree on_device(const HullTree& tree, ScratchMemory& copy, int device) {
 
 }  // namespace
 
-Territory::Territory(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine)
+OwnerMap::OwnerMap(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine)
     : space_(space) {
   agree_with_all(comm, "the space", describe(space));
   map_ = map_owners(gather_from_all(comm, owned_boxes(mine, space, comm.rank)), space, comm.rank);
 }
 
-bool Territory::wraps() const {
+bool OwnerMap::wraps() const {
   return std::count(space_.periodic.begin(), space_.periodic.begin() + space_.axes, true) != 0;
 }
 
-Census Territory::census_of(const Arguments& positions, int device) {
+Partition OwnerMap::partition_of(const Arguments& positions, int device) {
   const std::vector<Coordinates> found = coordinates_in(positions);
-  Census census = {
+  Partition partition = {
       .axes = found.size(), .owners = map_.owners.view(), .owners_of_gaps = map_.owners_of_gaps.view()};
   if (std::ssize(found) != space_.axes)
     throw Error(
         fmt::format("a position has {} number(s), but the space has {} axes", found.size(), space_.axes));
-  census.single_precision = positions.layouts.front().scalar == Scalar::Float32;
-  for (std::size_t axis = 0; axis < census.axes; ++axis) {
-    const auto [first, last] = (census.single_precision ? map_.for_float : map_.for_double)[axis];
-    census.coordinates[axis] = {found[axis].data,
-                                found[axis].stride,
-                                space_.periodic[axis],
-                                space_.bounds.lower[axis],
-                                space_.bounds.upper[axis],
-                                first,
-                                last};
+  partition.single_precision = positions.layouts.front().scalar == Scalar::Float32;
+  for (std::size_t axis = 0; axis < partition.axes; ++axis) {
+    const auto [first, last] = (partition.single_precision ? map_.for_float : map_.for_double)[axis];
+    partition.coordinates[axis] = {found[axis].data,
+                                   found[axis].stride,
+                                   space_.periodic[axis],
+                                   space_.bounds.lower[axis],
+                                   space_.bounds.upper[axis],
+                                   first,
+                                   last};
   }
-  if (positions.any_on(Side::Host)) return census;
-  census.owners = on_device(map_.owners, owners_on_device_, device);
-  census.owners_of_gaps = on_device(map_.owners_of_gaps, gaps_on_device_, device);
-  return census;
+  if (positions.any_on(Side::Host)) return partition;
+  partition.owners = on_device(map_.owners, owners_on_device_, device);
+  partition.owners_of_gaps = on_device(map_.owners_of_gaps, gaps_on_device_, device);
+  return partition;
 }
 
 }  // namespace twinmem::mpi::detail

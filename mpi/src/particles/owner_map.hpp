@@ -13,21 +13,21 @@
 namespace twinmem::mpi::detail {
 
 /// Every rank's boxes of a `ParticleSpace`, which say who owns a position.
-class Territory {
+class OwnerMap {
  public:
   /// Collective, inside `collectively`. Throws `Error` if spaces differ, or boxes overlap or leave theirs.
-  Territory(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine);
+  OwnerMap(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine);
 
   const ParticleSpace& space() const { return space_; }
   bool wraps() const;
 
   /// One that reads these positions, and the boxes on the same side. Throws `Error` if they are no positions
   /// in this space.
-  Census census_of(const Arguments& positions, int device);
+  Partition partition_of(const Arguments& positions, int device);
 
  private:
   ParticleSpace space_;
-  OwnerMap map_;
+  OwnerTrees map_;
   ScratchMemory owners_on_device_;
   ScratchMemory gaps_on_device_;
 };

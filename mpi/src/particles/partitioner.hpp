@@ -5,21 +5,21 @@
 #include <optional>
 #include <vector>
 
-#include "transport/milestone.hpp"
 #include "exchange/arguments.hpp"
 #include "services/launches.hpp"
 #include "services/scratch.hpp"
+#include "transport/milestone.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// Runs a `Census` where the particles are, on the host or on one device, and keeps its lists there.
-class CensusTaker {
+/// Runs a `Partition` where the particles are, on the host or on one device, and keeps its lists there.
+class Partitioner {
  public:
-  explicit CensusTaker(int device) : device_(device) {}
+  explicit Partitioner(int device) : device_(device) {}
 
-  /// Blocks, and gives the parties, by their first entries. `arrays` are what the census reads, all on one
+  /// Blocks, and gives the buckets, by their first entries. `arrays` are what the partition reads, all on one
   /// side. No launch may still be reading the last table.
-  std::vector<Party> find(const Census& census, const Arguments& arrays);
+  std::vector<Bucket> find(const Partition& partition, const Arguments& arrays);
   /// After `find`, starts on the table.
   void place(std::size_t arriving);
   /// After `find`, wraps the positions, and blocks until that is done.
@@ -29,7 +29,7 @@ class CensusTaker {
   const std::uint32_t* table(Side reader);
 
  private:
-  /// Memory that is kept from one census to the next, on each side.
+  /// Memory that is kept from one partition to the next, on each side.
   class Room {
    public:
     enum class On : std::uint8_t { Host, Pinned, Device };
@@ -45,11 +45,13 @@ class CensusTaker {
   Side side() const { return stream_ ? Side::Device : Side::Host; }
   std::byte* take(Room& room, std::size_t bytes, Side side) const;
   void provide_lists(std::size_t capacity);
-  std::size_t table_bytes() const { return (census_.leaving + census_.places()) * sizeof(std::uint32_t); }
+  std::size_t table_bytes() const {
+    return (partition_.leaving + partition_.places()) * sizeof(std::uint32_t);
+  }
 
   int device_;
-  Census census_;     // the latest
-  StreamRef stream_;  // that it runs on, unless it is on the host
+  Partition partition_;  // the latest
+  StreamRef stream_;     // that it runs on, unless it is on the host
   Room lists_;
   Room results_;
   Room table_;

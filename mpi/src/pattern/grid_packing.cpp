@@ -9,9 +9,9 @@
 #include <tuple>
 
 #include "pattern/halo.hpp"
+#include "pattern/index_box_copies.hpp"
+#include "pattern/index_box_overlaps.hpp"
 #include "pattern/walls.hpp"
-#include "pattern/zone_copies.hpp"
-#include "pattern/zone_overlaps.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::size_t many_patches = 4;
 
 /// Values that a patch can read during an exchange, without waiting for another box to write them.
 struct Supply {
-  Zone zone;
+  IndexBox zone;
   Addressing from;
   std::vector<BoxCopy>* boxes;  ///< that copy from there
 };
@@ -35,7 +35,7 @@ struct LinkAt {
 /// Adds one field to a packing list.
 class FieldPacker {
  public:
-  FieldPacker(const Subgrid& grid, std::span<const int> peers, const Call& call, const ZoneCopier& copier,
+  FieldPacker(const Subgrid& grid, std::span<const int> peers, const Call& call, const IndexBoxCopier& copier,
               std::optional<int> in_place, PackingList& list)
       : grid_(grid),
         peers_(peers),
@@ -50,7 +50,7 @@ class FieldPacker {
     for (const Link& link : grid_.patches[patch].links) {
       if (link.rank == in_place_) continue;
       find_parts(patch, link, forward() ? Values::Owned : Values::Ghosts);
-      const Zone zone = around(parts_);
+      const IndexBox zone = around(parts_);
       MessageContents& out = list_.out[peer_of(link)];
       copier_.copy(out.boxes, zone, copier_.in_message(zone, out), copier_.in_array(patch));
     }
@@ -70,7 +70,7 @@ class FieldPacker {
     const LinkedPatch& own = grid_.patches[patch];
     const std::vector<WallFill> fills = wall_fills(own.walls, halo_.reach(own.cells), copier_.field());
     if (fills.empty()) return;
-    std::vector<Zone> supplied(supplies_.size());
+    std::vector<IndexBox> supplied(supplies_.size());
     std::ranges::transform(supplies_, supplied.begin(), &Supply::zone);
     for (const WallFill& fill : fills) fill_wall(patch, fill, supplied);
   }
@@ -82,7 +82,7 @@ class FieldPacker {
   struct Term {
     Link source;
     Addressing from;
-    std::optional<Zone> saved = {};
+    std::optional<IndexBox> saved = {};
   };
 
   bool staggered() const { return std::ranges::count(copier_.field().staggered, true) != 0; }
@@ -96,7 +96,7 @@ class FieldPacker {
     const std::array<int, 3>& cells = grid_.patches[patch].cells;
     if (values == Values::Ghosts) return halo_.shared_with(link, cells, parts_);
     halo_.shared_with(link.reversed(link.rank, cells), link.cells, parts_);
-    for (Zone& part : parts_) part = part.shifted(link.offset);
+    for (IndexBox& part : parts_) part = part.shifted(link.offset);
   }
 
   /// A staggered value that several links own comes from the nearest.
@@ -104,7 +104,7 @@ class FieldPacker {
     const std::vector<Link>& links = grid_.patches[patch].links;
     std::vector<std::size_t> order(links.size());
     std::iota(order.begin(), order.end(), 0);
-    std::vector<Zone> sources;  // in that order, if they can overlap
+    std::vector<IndexBox> sources;  // in that order, if they can overlap
     if (staggered()) {
       std::ranges::sort(order, {}, [&](std::size_t i) {
         const auto [x, y, z] = links[i].hops;
@@ -116,8 +116,8 @@ class FieldPacker {
       order.erase(std::ranges::unique(order, {}, zone_of).begin(), order.end());
       std::ranges::transform(order, std::back_inserter(sources), zone_of);
     }
-    ZoneOverlaps overlaps(sources);
-    std::vector<Zone> nearer;
+    IndexBoxOverlaps overlaps(sources);
+    std::vector<IndexBox> nearer;
 
     const Addressing array = copier_.in_array(patch);
     supplies_.assign(1, {halo_.owned(grid_.patches[patch].cells), array, &list_.own});
@@ -135,7 +135,7 @@ class FieldPacker {
           here ? copier_.in_array(link.patch).from({-link.offset[0], -link.offset[1], -link.offset[2]})
                : arrived_[patch][i];
       std::vector<BoxCopy>& boxes = here ? list_.own : list_.in[peer_of(link)].boxes;
-      for (const Zone& part : parts_) {
+      for (const IndexBox& part : parts_) {
         copier_.copy(boxes, part, array, from);
         supplies_.push_back({part, from, &boxes});
       }
@@ -143,30 +143,31 @@ class FieldPacker {
   }
 
   /// The mirror image of a ghost is read from where that ghost comes from, so both fit in one launch.
-  void fill_wall(std::size_t patch, const WallFill& fill, std::span<const Zone> supplied) {
+  void fill_wall(std::size_t patch, const WallFill& fill, std::span<const IndexBox> supplied) {
     const Addressing array = copier_.in_array(patch);
     halo_.ghosts_in(fill.target, grid_.patches[patch].cells, parts_);
     cut_out(parts_, supplied);  // a rank may lie round a wall's corner
-    for (const Zone& part : parts_) {
+    for (const IndexBox& part : parts_) {
       if (fill.arithmetic.combine == Combine::Fill) {
         copier_.copy(list_.own, part, array, array, fill.arithmetic);
         continue;
       }
-      const Zone source = fill.source_of(part);
+      const IndexBox source = fill.source_of(part);
       for (const Supply& supply : supplies_) {
-        const Zone read = supply.zone & source;
+        const IndexBox read = supply.zone & source;
         if (!read.empty()) mirror(array, fill, fill.target_of(read) & part, supply);
       }
       std::vector left_alone = {source};
       cut_out(left_alone, supplied);
-      for (const Zone& read : left_alone) mirror(array, fill, fill.target_of(read) & part, supplies_.front());
+      for (const IndexBox& read : left_alone)
+        mirror(array, fill, fill.target_of(read) & part, supplies_.front());
     }
   }
 
   /// The source is read forwards, since its end says which chunk of a message it needs.
-  void mirror(const Addressing& array, const WallFill& fill, const Zone& written,
+  void mirror(const Addressing& array, const WallFill& fill, const IndexBox& written,
               const Supply& supply) const {
-    Zone steps;
+    IndexBox steps;
     Point start = written.first;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       steps.end[axis] = written.end[axis] - written.first[axis];
@@ -194,7 +195,7 @@ class FieldPacker {
     for (std::size_t i = 0; i < own.links.size(); ++i) terms.push_back({own.links[i], arrived_[patch][i]});
     const bool ordered = owners_could_round_differently();
     if (ordered) put_in_common_order(patch, terms);
-    std::vector<Zone> zones;
+    std::vector<IndexBox> zones;
     for (const Term& term : terms) {
       find_parts(patch, term);
       zones.push_back(around(parts_));
@@ -206,7 +207,7 @@ class FieldPacker {
       const std::size_t sender = terms[i].saved ? peers_.size() : peer_of(terms[i].source);
       std::vector<BoxCopy>& boxes = list_.in[sender].boxes;
       find_parts(patch, terms[i]);
-      for (const Zone& part : parts_)
+      for (const IndexBox& part : parts_)
         copier_.copy(boxes, part, array, terms[i].from, {{}, {}, {}, call_.combine()});
       list_.groups[sender].resize(boxes.size(), 1 + passes[i]);  // group 0 clears the saved values
     }
@@ -227,10 +228,10 @@ class FieldPacker {
   /// own term has its place in that order, so its shared values are saved, and their sums start from zero.
   void put_in_common_order(std::size_t patch, std::vector<Term>& terms) {
     const std::array<int, 3>& cells = grid_.patches[patch].cells;
-    const Zone owned = halo_.owned(cells);
-    std::vector<Zone> shared;
+    const IndexBox owned = halo_.owned(cells);
+    std::vector<IndexBox> shared;
     for (const Term& term : terms) {
-      const Zone common = halo_.owned(term.source.cells).shifted(term.source.offset) & owned;
+      const IndexBox common = halo_.owned(term.source.cells).shifted(term.source.offset) & owned;
       if (!common.empty()) shared.push_back(common);
     }
 
@@ -239,7 +240,7 @@ class FieldPacker {
     // Adding a number to -0 gives that number, even if it is a zero of either sign.
     const BoxCopy clear = {{}, {}, {}, Combine::Fill, {}, 0, {}, {{-0.0}}};
     MessageContents& out = list_.out.back();
-    for (const Zone& zone : union_within(owned, std::move(shared))) {
+    for (const IndexBox& zone : union_within(owned, std::move(shared))) {
       const Addressing saved = copier_.in_message(zone, out);
       copier_.copy(out.boxes, zone, saved, array);
       copier_.copy(list_.in.back().boxes, zone, array, saved, clear);
@@ -256,12 +257,12 @@ class FieldPacker {
   const Subgrid& grid_;
   std::span<const int> peers_;
   const Call& call_;
-  const ZoneCopier& copier_;
+  const IndexBoxCopier& copier_;
   Halo halo_;
   std::optional<int> in_place_;  // the rank whose values need no message
   PackingList& list_;
   std::vector<std::vector<Addressing>> arrived_;  // by patch and link
-  std::vector<Zone> parts_;
+  std::vector<IndexBox> parts_;
   std::vector<Supply> supplies_;  // of the patch at hand: first its own values, then its links'
 };
 
@@ -306,7 +307,7 @@ PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, c
   const std::vector<LinkAt> arrivals = in_senders_order(grid, own_rank);
 
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    const ZoneCopier copier(fields[i], i, fields[i].order(shortest_extents(grid, fields[i])), grid.ghost);
+    const IndexBoxCopier copier(fields[i], i, fields[i].order(shortest_extents(grid, fields[i])), grid.ghost);
     FieldPacker packer(grid, peers, call, copier, own_rank, list);
     for (const LinkAt& at : arrivals) packer.expect(at);
     for (std::size_t patch = 0; patch < grid.patches.size(); ++patch) {

@@ -12,12 +12,12 @@ Halo::Halo(const Subgrid& grid, const Call& call, const FieldLayout& field)
   }
 }
 
-Zone Halo::owned(const std::array<int, 3>& cells) const {
+IndexBox Halo::owned(const std::array<int, 3>& cells) const {
   return {{}, {cells[0] + extra_[0], cells[1] + extra_[1], cells[2] + extra_[2]}};
 }
 
-Zone Halo::reach(const std::array<int, 3>& cells) const {
-  Zone zone = owned(cells);
+IndexBox Halo::reach(const std::array<int, 3>& cells) const {
+  IndexBox zone = owned(cells);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     zone.first[axis] -= depth_[axis];
     zone.end[axis] += depth_[axis];
@@ -25,13 +25,14 @@ Zone Halo::reach(const std::array<int, 3>& cells) const {
   return zone;
 }
 
-void Halo::ghosts_in(const Zone& zone, const std::array<int, 3>& cells, std::vector<Zone>& parts) const {
-  const Zone own = owned(cells);
-  const Zone all = reach(cells);
+void Halo::ghosts_in(const IndexBox& zone, const std::array<int, 3>& cells,
+                     std::vector<IndexBox>& parts) const {
+  const IndexBox own = owned(cells);
+  const IndexBox all = reach(cells);
   parts.clear();
   if (corners_) parts.push_back(zone & all);
   for (std::size_t axis = 0; axis < 3 && !corners_; ++axis) {
-    Zone column = own;
+    IndexBox column = own;
     column.first[axis] = all.first[axis];
     column.end[axis] = all.end[axis];
     parts.push_back(zone & column);
@@ -39,10 +40,11 @@ void Halo::ghosts_in(const Zone& zone, const std::array<int, 3>& cells, std::vec
   cut_out(parts, own);
 }
 
-void Halo::shared_with(const Link& link, const std::array<int, 3>& cells, std::vector<Zone>& parts) const {
-  const Zone theirs = owned(link.cells).shifted(link.offset);
+void Halo::shared_with(const Link& link, const std::array<int, 3>& cells,
+                       std::vector<IndexBox>& parts) const {
+  const IndexBox theirs = owned(link.cells).shifted(link.offset);
   ghosts_in(theirs, cells, parts);
-  const Zone common = theirs & owned(cells);
+  const IndexBox common = theirs & owned(cells);
   if (!reduces_ || common.empty()) return;
   parts.push_back(common);
   if (corners_) parts = {around(parts)};

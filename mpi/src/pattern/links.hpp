@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "pattern/zone.hpp"
+#include "pattern/index_box.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -22,7 +22,7 @@ struct MigrationCounts {
   std::size_t after() const { return before - leaving + arriving(); }
 };
 
-/// One migration. It knows only counts: which entries move is in a `Census::table`, which the host never
+/// One migration. It knows only counts: which entries move is in a `Partition::table`, which the host never
 /// reads.
 class MigrationPattern final : public Pattern {
  public:

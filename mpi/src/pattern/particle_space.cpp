@@ -28,7 +28,7 @@ constexpr double no_limit = std::numeric_limits<double>::infinity();
 }
 
 /// A position that is clamped to a wall holds the `float` nearest to the wall, which may lie outside.
-OwnerMap::Limits limits_for_float(const OwnerMap::Limits& exact, bool periodic) {
+OwnerTrees::Limits limits_for_float(const OwnerTrees::Limits& exact, bool periodic) {
   constexpr double most = std::numeric_limits<float>::max();
   const auto nearest = [&](double value) { return static_cast<float>(std::clamp(value, -most, most)); };
   const float first = nearest(exact.first);
@@ -39,22 +39,22 @@ OwnerMap::Limits limits_for_float(const OwnerMap::Limits& exact, bool periodic) 
 }
 
 /// Each box as it was given, and with every face moved to the least of its group.
-struct BoxHulls {
-  std::vector<HullTree::Leaf> given;
-  std::vector<HullTree::Leaf> joined;
+struct BoundingBoxes {
+  std::vector<BoundingBoxTree::Leaf> given;
+  std::vector<BoundingBoxTree::Leaf> joined;
   bool differ = false;
   bool refused_elsewhere = false;  ///< another rank throws, because its box leaves the space
 };
 
-/// Fills in one axis of the hulls and of the limits. A box that ends at an end of the space reaches to the
-/// limits there, which alone say whether a position is inside.
+/// Fills in one axis of the bounding boxes and of the limits. A box that ends at an end of the space reaches
+/// to the limits there, which alone say whether a position is inside.
 void map_axis(std::span<const OwnedBox> all, const AxisFaces& faces, const ParticleSpace& space,
-              std::size_t axis, int own_rank, BoxHulls& hulls, OwnerMap& map) {
+              std::size_t axis, int own_rank, BoundingBoxes& bounding_boxes, OwnerTrees& map) {
   const AxisFaces::Group& lowest = faces.group_of(space.bounds.lower[axis]);
   const AxisFaces::Group& highest = faces.group_of(space.bounds.upper[axis]);
   map.for_double[axis] = space.periodic[axis]
-                             ? OwnerMap::Limits{space.bounds.lower[axis], space.bounds.upper[axis]}
-                             : OwnerMap::Limits{lowest.least, highest.greatest};
+                             ? OwnerTrees::Limits{space.bounds.lower[axis], space.bounds.upper[axis]}
+                             : OwnerTrees::Limits{lowest.least, highest.greatest};
   map.for_float[axis] = limits_for_float(map.for_double[axis], space.periodic[axis]);
   const double least = std::min(map.for_double[axis].first, map.for_float[axis].first);
 
@@ -64,22 +64,25 @@ void map_axis(std::span<const OwnedBox> all, const AxisFaces& faces, const Parti
     const AxisFaces::Group& upper = faces.group_of(box.upper[axis]);
     if (&lower < &lowest || &upper > &highest) {
       if (std::cmp_equal(all[i].rank, own_rank)) refuse_box(all[i].index, box, space, axis);
-      hulls.refused_elsewhere = true;
+      bounding_boxes.refused_elsewhere = true;
     }
-    HullTree::Hull& given = hulls.given[i].hull;
-    HullTree::Hull& joined = hulls.joined[i].hull;
+    BoundingBoxTree::BoundingBox& given = bounding_boxes.given[i].bounding_box;
+    BoundingBoxTree::BoundingBox& joined = bounding_boxes.joined[i].bounding_box;
     given.lower[axis] = &lower == &lowest ? least : box.lower[axis];
     given.upper[axis] = &upper == &highest ? no_limit : box.upper[axis];
     joined.lower[axis] = &lower == &lowest ? least : lower.least;
     joined.upper[axis] = &upper == &highest ? no_limit : upper.least;
-    hulls.differ |= given.lower[axis] != joined.lower[axis] || given.upper[axis] != joined.upper[axis];
+    bounding_boxes.differ |=
+        given.lower[axis] != joined.lower[axis] || given.upper[axis] != joined.upper[axis];
   }
 }
 
-void refuse_overlaps(const OwnedBox& box, const HullTree::Hull& hull, const HullTree& all,
-                     const ParticleSpace& space) {
+void refuse_overlaps(const OwnedBox& box, const BoundingBoxTree::BoundingBox& bounding_box,
+                     const BoundingBoxTree& all, const ParticleSpace& space) {
   bool met_itself = false;
-  const auto overlaps = [&](const HullTree::Hull& other) { return hull.overlaps(other); };
+  const auto overlaps = [&](const BoundingBoxTree::BoundingBox& other) {
+    return bounding_box.overlaps(other);
+  };
   all.view().search_where(overlaps, [&](std::uint32_t rank) {
     if (rank == box.rank && !std::exchange(met_itself, true)) return;
     const std::span corner(box.bounds.lower.data(), static_cast<std::size_t>(space.axes));
@@ -124,25 +127,26 @@ std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleS
   return owned;
 }
 
-OwnerMap map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank) {
+OwnerTrees map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank) {
   const MaskedFloatingPoint masked;
   std::vector<Bounds> boxes;
-  BoxHulls hulls;
+  BoundingBoxes bounding_boxes;
   for (const OwnedBox& box : all) {
     boxes.push_back(box.bounds);
-    hulls.given.push_back({{{}, {no_limit, no_limit, no_limit}}, box.rank});  // ignored axes hold 0
+    bounding_boxes.given.push_back({{{}, {no_limit, no_limit, no_limit}}, box.rank});  // ignored axes hold 0
   }
-  hulls.joined = hulls.given;
-  OwnerMap map;
+  bounding_boxes.joined = bounding_boxes.given;
+  OwnerTrees map;
   for (std::size_t axis = 0; axis < static_cast<std::size_t>(space.axes); ++axis)
-    map_axis(all, AxisFaces(space, axis, boxes), space, axis, own_rank, hulls, map);
-  if (hulls.refused_elsewhere) return map;
+    map_axis(all, AxisFaces(space, axis, boxes), space, axis, own_rank, bounding_boxes, map);
+  if (bounding_boxes.refused_elsewhere) return map;
 
-  map.owners = HullTree(std::move(hulls.given));
-  if (hulls.differ) map.owners_of_gaps = HullTree(hulls.joined);
+  map.owners = BoundingBoxTree(std::move(bounding_boxes.given));
+  if (bounding_boxes.differ) map.owners_of_gaps = BoundingBoxTree(bounding_boxes.joined);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (std::cmp_equal(all[i].rank, own_rank))
-      refuse_overlaps(all[i], hulls.joined[i].hull, hulls.differ ? map.owners_of_gaps : map.owners, space);
+      refuse_overlaps(all[i], bounding_boxes.joined[i].bounding_box,
+                      bounding_boxes.differ ? map.owners_of_gaps : map.owners, space);
   }
   return map;
 }

@@ -9,7 +9,7 @@
 
 #include <twinmem/mpi/particle_space.hpp>
 
-#include "pattern/hull_tree.hpp"
+#include "pattern/bounding_box_tree.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -27,22 +27,22 @@ struct OwnedBox {
 /// This rank's boxes that are not empty. Throws `Error` for one whose faces are NaN or in the wrong order.
 std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleSpace& space, int rank);
 
-/// The trees and limits that a `Census` needs to find the owner of a position.
-struct OwnerMap {
+/// The trees and limits that a `Partition` needs to find the owner of a position.
+struct OwnerTrees {
   /// As `Coordinates::first` and `Coordinates::last`.
   struct Limits {
     double first;
     double last;
   };
 
-  HullTree owners;
-  HullTree owners_of_gaps;  ///< empty if all faces meet exactly
+  BoundingBoxTree owners;
+  BoundingBoxTree owners_of_gaps;  ///< empty if all faces meet exactly
   std::array<Limits, 3> for_double = {};
   std::array<Limits, 3> for_float = {};
 };
 
 /// From the boxes of all ranks. Throws `Error` if one of this rank's overlaps another or leaves the space, by
 /// more than rounding explains.
-OwnerMap map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank);
+OwnerTrees map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank);
 
 }  // namespace twinmem::mpi::detail

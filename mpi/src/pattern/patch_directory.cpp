@@ -10,7 +10,7 @@
 #include <set>
 #include <utility>
 
-#include "pattern/hull_tree.hpp"
+#include "pattern/bounding_box_tree.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -20,8 +20,8 @@ std::int64_t period_of(std::int64_t index, std::int64_t cells) {
 }
 
 /// A patch with a margin. Here `end` counts too, since patches that only touch share staggered values.
-Zone with_margin(const Patch& patch, const std::array<int, 3>& margin) {
-  Zone zone;
+IndexBox with_margin(const Patch& patch, const std::array<int, 3>& margin) {
+  IndexBox zone;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     zone.first[axis] = std::int64_t{patch.first[axis]} - margin[axis];
     zone.end[axis] = std::int64_t{patch.first[axis]} + patch.cells[axis] + margin[axis];
@@ -29,17 +29,17 @@ Zone with_margin(const Patch& patch, const std::array<int, 3>& margin) {
   return zone;
 }
 
-Hull hull_of(const Zone& zone) {
-  Hull hull;
-  std::ranges::copy(zone.first, std::begin(hull.lower));
-  std::ranges::copy(zone.end, std::begin(hull.upper));
-  return hull;
+BoundingBox bounding_box_of(const IndexBox& zone) {
+  BoundingBox bounding_box;
+  std::ranges::copy(zone.first, std::begin(bounding_box.lower));
+  std::ranges::copy(zone.end, std::begin(bounding_box.upper));
+  return bounding_box;
 }
 
 /// The copies of the domain that a patch's ghosts can touch, in periods.
-Zone periods_near(const Patch& patch, const Domain& domain) {
-  const Zone reach = with_margin(patch, domain.ghost);
-  Zone periods = {{}, {1, 1, 1}};
+IndexBox periods_near(const Patch& patch, const Domain& domain) {
+  const IndexBox reach = with_margin(patch, domain.ghost);
+  IndexBox periods = {{}, {1, 1, 1}};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (!domain.periodic[axis]) continue;
     periods.first[axis] = period_of(reach.first[axis] - 1, domain.cells[axis]);
@@ -50,7 +50,7 @@ Zone periods_near(const Patch& patch, const Domain& domain) {
 
 /// Stops once `visit` gives false.
 template <class Visit>
-void for_each_point(const Zone& zone, const Visit& visit) {
+void for_each_point(const IndexBox& zone, const Visit& visit) {
   for (std::int64_t z = zone.first[2]; z < zone.end[2]; ++z) {
     for (std::int64_t y = zone.first[1]; y < zone.end[1]; ++y) {
       for (std::int64_t x = zone.first[0]; x < zone.end[0]; ++x) {
@@ -123,7 +123,7 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
     };
     if (const std::string problem = size_problem(patch.cells, domain.ghost); !problem.empty())
       refuse(problem);
-    const Zone periods = periods_near(patch, domain);
+    const IndexBox periods = periods_near(patch, domain);
     double copies = 1;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (patch.first[axis] < 0 || patch.first[axis] > domain.cells[axis] - patch.cells[axis])
@@ -138,7 +138,7 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
 PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain) {
   PatchSizes sizes = {{0, 0, 0, std::ssize(patches)}, domain.cells};
   for (const Patch& patch : patches) {
-    const Zone reach = with_margin(patch, domain.ghost);
+    const IndexBox reach = with_margin(patch, domain.ghost);
     for (std::size_t axis = 0; axis < 3; ++axis) {
       sizes.sums[axis] += static_cast<std::int64_t>(std::bit_width(reach.count(axis)));
       sizes.fewest_cells[axis] = std::min(sizes.fewest_cells[axis], patch.cells[axis]);
@@ -192,9 +192,9 @@ int PatchDirectory::keeper_of(const Point& bin) const {
 }
 
 std::vector<int> PatchDirectory::keepers_near(const Patch& patch) const {
-  const Zone reach = with_margin(patch, domain_.ghost);
+  const IndexBox reach = with_margin(patch, domain_.ghost);
   Point all = {};
-  Zone bins;  // counted on past the domain's last, where they wrap
+  IndexBox bins;  // counted on past the domain's last, where they wrap
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t cells = domain_.cells[axis];
     const std::int64_t wraps =
@@ -240,10 +240,10 @@ void PatchDirectory::find_links(const Listing& observer, std::span<const Listing
     if (domain_.corners || std::ranges::count_if(link.hops, [](int hops) { return std::abs(hops) > 1; }) <= 1)
       links.push_back(link);
   };
-  const Zone reach = with_margin(observer.patch, domain_.ghost);
+  const IndexBox reach = with_margin(observer.patch, domain_.ghost);
   for_each_point(periods_near(observer.patch, domain_), [&](Point shift) {
     for (std::size_t axis = 0; axis < 3; ++axis) shift[axis] *= domain_.cells[axis];
-    tree.search(hull_of(reach.shifted({-shift[0], -shift[1], -shift[2]})),
+    tree.search(bounding_box_of(reach.shifted({-shift[0], -shift[1], -shift[2]})),
                 [&](std::uint32_t i) { meet(all[i], shift); });
     return true;
   });
@@ -252,11 +252,11 @@ void PatchDirectory::find_links(const Listing& observer, std::span<const Listing
 ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) {
   std::vector<Listing> all;
   for (const auto& letter : listed) all.insert(all.end(), letter.second.begin(), letter.second.end());
-  std::array<std::vector<HullTree::Leaf>, 2> leaves;
+  std::array<std::vector<BoundingBoxTree::Leaf>, 2> leaves;
   for (std::uint32_t i = 0; i < all.size(); ++i)
-    leaves.at(all[i].repeats).push_back({hull_of(with_margin(all[i].patch, {})), i});
-  const HullTree originals(std::move(leaves[0]));
-  const HullTree repeats(std::move(leaves[1]));
+    leaves.at(all[i].repeats).push_back({bounding_box_of(with_margin(all[i].patch, {})), i});
+  const BoundingBoxTree originals(std::move(leaves[0]));
+  const BoundingBoxTree repeats(std::move(leaves[1]));
 
   ByRank<FoundLink> letters;
   std::vector<Link> links;

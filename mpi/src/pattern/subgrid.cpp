@@ -31,13 +31,13 @@ std::array<std::array<bool, 2>, 3> receiving_sides(const LinkedPatch& patch,
   return sides;
 }
 
-Zone cells_of(const LinkedPatch& patch) { return {{}, {patch.cells[0], patch.cells[1], patch.cells[2]}}; }
+IndexBox cells_of(const LinkedPatch& patch) { return {{}, {patch.cells[0], patch.cells[1], patch.cells[2]}}; }
 
-Zone interior_of(const Subgrid& grid, std::size_t patch, int radius) {
+IndexBox interior_of(const Subgrid& grid, std::size_t patch, int radius) {
   if (patch >= grid.patches.size())
     throw Error(fmt::format("twinmem: there is no patch {}; this rank has {}", patch, grid.patches.size()));
   const auto sides = receiving_sides(grid.patches[patch], grid.ghost);
-  Zone zone = cells_of(grid.patches[patch]);
+  IndexBox zone = cells_of(grid.patches[patch]);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t margin = std::min(radius, grid.ghost[axis]);
     if (sides[axis][0]) zone.first[axis] = std::min(margin, zone.end[axis]);
@@ -46,7 +46,7 @@ Zone interior_of(const Subgrid& grid, std::size_t patch, int radius) {
   return zone;
 }
 
-Box as_box(const Subgrid& grid, std::size_t patch, const Zone& zone) {
+Box as_box(const Subgrid& grid, std::size_t patch, const IndexBox& zone) {
   Box box = {.extents = grid.points(patch)};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     box.first[axis] = static_cast<std::size_t>(zone.first[axis] + grid.ghost[axis]);
@@ -70,12 +70,12 @@ Box Subgrid::interior(std::size_t patch, int radius) const {
 }
 
 std::vector<Box> Subgrid::shell(std::size_t patch, int radius) const {
-  const Zone inner = interior_of(*this, patch, radius);
+  const IndexBox inner = interior_of(*this, patch, radius);
   std::vector zones = {cells_of(patches[patch])};
   cut_out(zones, inner);
   std::vector<Box> boxes;
   boxes.reserve(zones.size());
-  for (const Zone& zone : zones) boxes.push_back(as_box(*this, patch, zone));
+  for (const IndexBox& zone : zones) boxes.push_back(as_box(*this, patch, zone));
   return boxes;
 }
 

@@ -160,7 +160,7 @@ bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Li
   if (!grid.corners) return false;  // `subgrid_of` has dealt with that
   const LinkedPatch& own = grid.patches.front();
   const auto vertices_of = [](const Link& link, const std::array<int, 3>& margin) {
-    Zone zone;
+    IndexBox zone;
     for (std::size_t i = 0; i < 3; ++i) {
       zone.first[i] = link.offset[i] - margin[i];
       zone.end[i] = link.offset[i] + link.cells[i] + 1 + margin[i];
@@ -171,7 +171,7 @@ bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Li
   for (const Link& link : own.links) known.emplace(link.rank, link.offset);
   for (const Link& neighbour : own.links) {
     if (std::abs(neighbour.hops[axis]) != 1 || std::ranges::count(neighbour.hops, 0) != 2) continue;
-    const Zone shared = vertices_of(neighbour, {}) & vertices_of({grid.own_rank, {}, {}, own.cells}, {});
+    const IndexBox shared = vertices_of(neighbour, {}) & vertices_of({grid.own_rank, {}, {}, own.cells}, {});
     for (Link link : theirs.at(neighbour.rank)) {
       link.offset[axis] += neighbour.offset[axis];
       if (!(vertices_of(link, grid.ghost) & shared).empty() && !known.contains({link.rank, link.offset}))

@@ -219,8 +219,8 @@ bool computes(const Boundaries& boundaries) {
                              [](const auto& sides) { return std::ranges::any_of(sides, is_arithmetic); });
 }
 
-Zone WallFill::source_of(const Zone& part) const {
-  Zone read;
+IndexBox WallFill::source_of(const IndexBox& part) const {
+  IndexBox read;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const auto source_at = [&](std::int64_t index) {
       return source[axis] + (step[axis] * (index - target.first[axis]));
@@ -231,8 +231,8 @@ Zone WallFill::source_of(const Zone& part) const {
   return read;
 }
 
-Zone WallFill::target_of(const Zone& read) const {
-  Zone part = target;
+IndexBox WallFill::target_of(const IndexBox& read) const {
+  IndexBox part = target;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (step[axis] == 0) continue;
     part.first[axis] +=
@@ -242,7 +242,7 @@ Zone WallFill::target_of(const Zone& read) const {
   return part;
 }
 
-std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const Zone& reach,
+std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const IndexBox& reach,
                                  const FieldLayout& field) {
   if (field.boundaries == Boundaries{}) return {};
   std::array<std::vector<Run>, 3> runs;

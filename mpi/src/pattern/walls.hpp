@@ -27,19 +27,19 @@ bool computes(const Boundaries& boundaries);
 /// Ghosts that take their values from other values of the same patch, which no boundary writes. Those may be
 /// ghosts too.
 struct WallFill {
-  Zone target;
+  IndexBox target;
   Point source;        ///< of the target's first value
   Point step;          ///< of the source, for a step of the target: 1, -1 or 0
   BoxCopy arithmetic;  ///< if it fills in a constant, there is no source
 
   /// All that a part of the target reads.
-  Zone source_of(const Zone& part) const;
+  IndexBox source_of(const IndexBox& part) const;
   /// The part of the target that reads this part of the source.
-  Zone target_of(const Zone& read) const;
+  IndexBox target_of(const IndexBox& read) const;
 };
 
 /// Covers all of `reach` that lies beyond a wall with a rule. The result is as if axes were filled in turn.
-std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const Zone& reach,
+std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const IndexBox& reach,
                                  const FieldLayout& field);
 
 }  // namespace twinmem::mpi::detail

@@ -11,11 +11,11 @@
 #include <string_view>
 #include <vector>
 
+#include "comm/requests.hpp"
 #include "transport/line.hpp"
 #include "transport/meeting.hpp"
 #include "transport/milestone.hpp"
 #include "transport/traffic.hpp"
-#include "comm/requests.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -1,8 +1,8 @@
 // The `direct` transport: kernels pack into device memory, which a GPU-aware MPI sends.
 #include <fmt/core.h>
 
-#include "transport/through_mpi.hpp"
 #include "services/sharing.hpp"
+#include "transport/through_mpi.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "comm/discovery.hpp"
 #include "transport/channel.hpp"
 #include "transport/ipc_flags.hpp"
 #include "transport/ipc_line.hpp"
 #include "transport/ipc_outboxes.hpp"
 #include "transport/ipc_trial.hpp"
-#include "comm/discovery.hpp"
 
 namespace twinmem::mpi::detail {
 

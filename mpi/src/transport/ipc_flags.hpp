@@ -5,10 +5,10 @@
 #include <map>
 #include <memory>
 
-#include "transport/peer_flags.hpp"
 #include "comm/calls.hpp"
 #include "services/flags.hpp"
 #include "services/sharing.hpp"
+#include "transport/peer_flags.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "transport/feed.hpp"
 #include "comm/communicator.hpp"
 #include "comm/failure.hpp"
+#include "transport/feed.hpp"
 
 namespace twinmem::mpi::detail {
 

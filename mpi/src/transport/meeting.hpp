@@ -7,8 +7,8 @@
 
 #include <twinmem/config.hpp>
 
-#include "transport/traffic.hpp"
 #include "comm/gpu_support.hpp"
+#include "transport/traffic.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -5,9 +5,9 @@
 #include <set>
 #include <twinmem/error.hpp>
 
+#include "comm/collective.hpp"
 #include "transport/nccl_carriers.hpp"
 #include "transport/nccl_group.hpp"
-#include "comm/collective.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include <thread>
 #include <twinmem/error.hpp>
 
-#include "transport/nccl_threads.hpp"
 #include "services/device.hpp"
+#include "transport/nccl_threads.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

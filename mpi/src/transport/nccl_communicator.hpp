@@ -9,9 +9,9 @@
 #include <span>
 #include <string_view>
 
-#include "transport/nccl_library.hpp"
 #include "comm/failure.hpp"
 #include "services/streams.hpp"
+#include "transport/nccl_library.hpp"
 
 namespace twinmem::mpi::detail {
 

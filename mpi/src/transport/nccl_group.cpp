@@ -9,9 +9,9 @@
 #include <mutex>
 #include <twinmem/error.hpp>
 
-#include "transport/nccl_threads.hpp"
 #include "comm/collective.hpp"
 #include "services/device.hpp"
+#include "transport/nccl_threads.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

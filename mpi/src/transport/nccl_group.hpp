@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "transport/nccl_trial.hpp"
 #include "comm/process_group.hpp"
+#include "transport/nccl_trial.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string_view>
 
-#include "transport/channel.hpp"
 #include "comm/failure.hpp"
+#include "transport/channel.hpp"
 
 namespace twinmem::mpi::detail {
 

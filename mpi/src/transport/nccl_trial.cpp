@@ -5,12 +5,12 @@
 #include <exception>
 #include <vector>
 
-#include "transport/nccl_threads.hpp"
 #include "comm/collective.hpp"
 #include "comm/tags.hpp"
 #include "services/device.hpp"
 #include "services/launches.hpp"
 #include "services/scratch.hpp"
+#include "transport/nccl_threads.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

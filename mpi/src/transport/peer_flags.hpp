@@ -5,11 +5,11 @@
 #include <memory>
 #include <mutex>
 
-#include "transport/ipc_outboxes.hpp"
 #include "comm/failure.hpp"
 #include "services/failures.hpp"
 #include "services/flags.hpp"
 #include "services/sharing.hpp"
+#include "transport/ipc_outboxes.hpp"
 
 namespace twinmem::mpi::detail {
 

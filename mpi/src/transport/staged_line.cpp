@@ -7,9 +7,9 @@
 #include <memory>
 #include <set>
 
-#include "transport/through_mpi.hpp"
 #include "comm/farewells.hpp"
 #include "services/scratch.hpp"
+#include "transport/through_mpi.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

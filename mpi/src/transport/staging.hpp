@@ -2,9 +2,9 @@
 
 #include <cstddef>
 
-#include "transport/milestone.hpp"
 #include "services/access.hpp"
 #include "services/scratch.hpp"
+#include "transport/milestone.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -6,23 +6,23 @@
 #include <span>
 #include <vector>
 
-#include "pattern/hull_tree.hpp"
-#include "pattern/zone.hpp"
+#include "pattern/bounding_box_tree.hpp"
+#include "pattern/index_box.hpp"
 
 namespace twinmem::mpi::detail {
 
 /// Searches a list of zones, which must outlive it.
-class ZoneOverlaps {
+class IndexBoxOverlaps {
  public:
-  explicit ZoneOverlaps(std::span<const Zone> zones);
+  explicit IndexBoxOverlaps(std::span<const IndexBox> zones);
 
   /// The positions of the zones that come before zone `i` and overlap it, in increasing order. The result
   /// holds until the next call.
   std::span<const std::uint32_t> before(std::size_t i);
 
  private:
-  std::span<const Zone> zones_;
-  HullTree tree_;  // empty if the zones are few
+  std::span<const IndexBox> zones_;
+  BoundingBoxTree tree_;  // empty if the zones are few
   std::vector<std::uint32_t> found_;
 };
 
@@ -32,6 +32,6 @@ enum class PassOrder : std::uint8_t {
 };
 
 /// A pass for each zone, counted from 0, such that the zones of one pass do not overlap.
-std::vector<std::size_t> assign_passes(std::span<const Zone> zones, PassOrder order);
+std::vector<std::size_t> assign_passes(std::span<const IndexBox> zones, PassOrder order);
 
 }  // namespace twinmem::mpi::detail

@@ -13,16 +13,16 @@ namespace twinmem::mpi::detail {
 using Point = std::array<std::int64_t, 3>;
 
 /// The values from `first` up to `end`, counted from a patch's first cell.
-struct Zone {
+struct IndexBox {
   Point first = {};
   Point end = {};
 
-  bool operator==(const Zone&) const = default;
+  bool operator==(const IndexBox&) const = default;
   bool empty() const { return first[0] >= end[0] || first[1] >= end[1] || first[2] >= end[2]; }
   std::size_t count(std::size_t axis) const { return static_cast<std::size_t>(end[axis] - first[axis]); }
 
   /// What both have.
-  Zone operator&(Zone other) const {
+  IndexBox operator&(IndexBox other) const {
     for (std::size_t axis = 0; axis < 3; ++axis) {
       other.first[axis] = std::max(first[axis], other.first[axis]);
       other.end[axis] = std::min(end[axis], other.end[axis]);
@@ -30,8 +30,8 @@ struct Zone {
     return other;
   }
 
-  Zone shifted(const Point& by) const {
-    Zone moved = *this;
+  IndexBox shifted(const Point& by) const {
+    IndexBox moved = *this;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       moved.first[axis] += by[axis];
       moved.end[axis] += by[axis];
@@ -41,15 +41,15 @@ struct Zone {
 };
 
 /// Takes `hole` out of zones that do not overlap. Those that are left do not either.
-void cut_out(std::vector<Zone>& zones, const Zone& hole);
+void cut_out(std::vector<IndexBox>& zones, const IndexBox& hole);
 
 /// Takes out any number of holes, which may overlap each other, in time that is about linear in their number.
-void cut_out(std::vector<Zone>& zones, std::span<const Zone> holes);
+void cut_out(std::vector<IndexBox>& zones, std::span<const IndexBox> holes);
 
 /// The values of `whole` that lie in any of `parts`, as zones that do not overlap.
-std::vector<Zone> union_within(const Zone& whole, std::vector<Zone> parts);
+std::vector<IndexBox> union_within(const IndexBox& whole, std::vector<IndexBox> parts);
 
 /// The least zone around some that are not empty. With none, it is empty.
-Zone around(std::span<const Zone> zones);
+IndexBox around(std::span<const IndexBox> zones);
 
 }  // namespace twinmem::mpi::detail

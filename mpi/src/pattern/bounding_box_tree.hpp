@@ -9,18 +9,18 @@
 namespace twinmem::mpi::detail {
 
 /// Builds and owns the nodes of a `BoundsTree`.
-class HullTree {
+class BoundingBoxTree {
  public:
-  using Hull = twinmem::detail::services::Hull;
+  using BoundingBox = twinmem::detail::services::BoundingBox;
   using View = twinmem::detail::services::BoundsTree;
 
   struct Leaf {
-    Hull hull;
+    BoundingBox bounding_box;
     std::uint32_t item;
   };
 
-  HullTree() = default;
-  explicit HullTree(std::vector<Leaf> leaves);
+  BoundingBoxTree() = default;
+  explicit BoundingBoxTree(std::vector<Leaf> leaves);
 
   View view() const { return {nodes_.data(), nodes_.size()}; }
   std::span<const View::Node> nodes() const { return nodes_; }

@@ -1,4 +1,4 @@
-#include "pattern/hull_tree.hpp"
+#include "pattern/bounding_box_tree.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,21 +6,21 @@
 
 namespace twinmem::mpi::detail {
 
-HullTree::HullTree(std::vector<Leaf> leaves) {
+BoundingBoxTree::BoundingBoxTree(std::vector<Leaf> leaves) {
   nodes_.reserve(2 * leaves.size());
   if (!leaves.empty()) add_subtree(leaves);
 }
 
 // It halves the leaves along the axis on which their lower corners are furthest apart.
-void HullTree::add_subtree(std::span<Leaf> leaves) {  // NOLINT(misc-no-recursion): 32 deep at most
-  Hull all = leaves.front().hull;
+void BoundingBoxTree::add_subtree(std::span<Leaf> leaves) {  // NOLINT(misc-no-recursion): 32 deep at most
+  BoundingBox all = leaves.front().bounding_box;
   std::array<double, 3> spread = {};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     double last = all.lower[axis];
     for (const Leaf& leaf : leaves) {
-      all.lower[axis] = std::min(all.lower[axis], leaf.hull.lower[axis]);
-      all.upper[axis] = std::max(all.upper[axis], leaf.hull.upper[axis]);
-      last = std::max(last, leaf.hull.lower[axis]);
+      all.lower[axis] = std::min(all.lower[axis], leaf.bounding_box.lower[axis]);
+      all.upper[axis] = std::max(all.upper[axis], leaf.bounding_box.upper[axis]);
+      last = std::max(last, leaf.bounding_box.lower[axis]);
     }
     if (last > all.lower[axis]) spread[axis] = last - all.lower[axis];
   }
@@ -31,7 +31,7 @@ void HullTree::add_subtree(std::span<Leaf> leaves) {  // NOLINT(misc-no-recursio
   const auto widest = std::ranges::max_element(spread) - spread.begin();
   const std::span<Leaf> below = leaves.first(leaves.size() / 2);
   std::ranges::nth_element(leaves, leaves.begin() + std::ssize(below), {},
-                           [&](const Leaf& leaf) { return leaf.hull.lower[widest]; });
+                           [&](const Leaf& leaf) { return leaf.bounding_box.lower[widest]; });
   add_subtree(below);
   add_subtree(leaves.subspan(below.size()));
 }

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "pattern/index_box.hpp"
 #include "pattern/pattern.hpp"
-#include "pattern/zone.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -26,20 +26,20 @@ struct Addressing {
 };
 
 /// Writes the boxes for one field.
-class ZoneCopier {
+class IndexBoxCopier {
  public:
   /// Messages have their axes in that `order`.
-  ZoneCopier(const FieldLayout& field, std::size_t position, const PerAxis& order,
-             const std::array<int, 3>& ghost)
+  IndexBoxCopier(const FieldLayout& field, std::size_t position, const PerAxis& order,
+                 const std::array<int, 3>& ghost)
       : field_(field), position_(position), order_(order), ghost_(ghost) {}
 
   const FieldLayout& field() const { return field_; }
   Addressing in_array(std::size_t patch) const;
   /// Makes room for the zone at the end of the message.
-  Addressing in_message(const Zone& zone, MessageContents& message) const;
+  Addressing in_message(const IndexBox& zone, MessageContents& message) const;
 
   /// The boxes take their arithmetic from `model`.
-  void copy(std::vector<BoxCopy>& boxes, const Zone& zone, const Addressing& to, const Addressing& from,
+  void copy(std::vector<BoxCopy>& boxes, const IndexBox& zone, const Addressing& to, const Addressing& from,
             BoxCopy model = {}) const;
 
  private:

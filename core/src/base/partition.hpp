@@ -49,8 +49,8 @@ struct Coordinates {
   }
 };
 
-/// The leavers that have one destination: a stretch of `Census::by_rank`.
-struct Party {
+/// The leavers that have one destination: a stretch of `Partition::by_rank`.
+struct Bucket {
   Departure first;
   std::uint32_t size;
   double position[3] = {};  ///< of the first, before any wrapping, if its position gave it no rank
@@ -58,9 +58,9 @@ struct Party {
 
 /// Work on one rank's particles, where they are. Each has a rank to go to, or else a position. Only counts
 /// come back to the host.
-struct Census {
+struct Partition {
   enum class Task : std::uint8_t {
-    Find,   ///< fills `found` and, if the capacity allows, `leavers`, `by_rank` and `parties`
+    Find,   ///< fills `found` and, if the capacity allows, `leavers`, `by_rank` and `buckets`
     Place,  ///< fills `table` from what was found
     Wrap    ///< wraps the positions on periodic axes
   };
@@ -85,7 +85,7 @@ struct Census {
   std::byte* workspace = nullptr;  ///< `workspace_bytes()`, for a device
   // The host reads these two.
   std::uint64_t* found = nullptr;
-  Party* parties = nullptr;  ///< one for each key in use, in any order
+  Bucket* buckets = nullptr;  ///< one for each key in use, in any order
 
   std::size_t leaving = 0;
   std::size_t arriving = 0;
@@ -111,21 +111,21 @@ struct Census {
   }
   TWINMEM_PORTABLE std::uint32_t key_count() const { return static_cast<std::uint32_t>(rank_count) + 3; }
 
-  /// The party that starts there, among `end` leavers.
-  TWINMEM_PORTABLE Party party_at(std::size_t start, std::size_t end) const {
+  /// The bucket that starts there, among `end` leavers.
+  TWINMEM_PORTABLE Bucket bucket_at(std::size_t start, std::size_t end) const {
     const std::uint32_t own = key(by_rank[start].rank);
     const std::size_t next = first_where(end, [&](std::size_t i) { return key(by_rank[i].rank) > own; });
-    return party_from(by_rank[start], static_cast<std::uint32_t>(next - start));
+    return bucket_from(by_rank[start], static_cast<std::uint32_t>(next - start));
   }
 
-  TWINMEM_PORTABLE Party party_from(const Departure& first, std::uint32_t size) const {
-    Party party = {first, size};
+  TWINMEM_PORTABLE Bucket bucket_from(const Departure& first, std::uint32_t size) const {
+    Bucket bucket = {first, size};
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (axis >= axes || first.rank >= 0) continue;
-      party.position[axis] = single_precision ? coordinates[axis].at<float>(first.index)
-                                              : coordinates[axis].at<double>(first.index);
+      bucket.position[axis] = single_precision ? coordinates[axis].at<float>(first.index)
+                                               : coordinates[axis].at<double>(first.index);
     }
-    return party;
+    return bucket;
   }
 
   TWINMEM_PORTABLE std::size_t places() const { return leaving > arriving ? leaving : arriving; }
@@ -180,7 +180,7 @@ struct Census {
     }
     std::int32_t rank = Departure::in_no_box;
     if (outside) return rank;
-    const auto holds = [&](const Hull& box) { return box.holds(point); };
+    const auto holds = [&](const BoundingBox& box) { return box.holds(point); };
     const auto take = [&](std::uint32_t item) { rank = static_cast<std::int32_t>(item); };
     owners.search_where(holds, take);
     if (rank == Departure::in_no_box) owners_of_gaps.search_where(holds, take);
@@ -197,6 +197,6 @@ struct Census {
   }
 };
 
-void take_census_on_host(const Census& census);
+void run_partition_on_host(const Partition& partition);
 
 }  // namespace twinmem::detail

@@ -12,7 +12,7 @@ namespace {
 
 namespace services = detail::services;
 
-struct CensusCase {
+struct PartitionCase {
   std::size_t count;
   int ranks;
   unsigned percent_leaving;
@@ -37,7 +37,7 @@ std::vector<std::uint32_t> expected_table(const std::vector<int>& ranks, std::si
   return table;
 }
 
-void check_census(const CensusCase& given) {
+void check_partition(const PartitionCase& given) {
   std::mt19937 random(static_cast<unsigned>(given.ranks));  // NOLINT(cert-msc*)
   std::vector<int> ranks(given.count);
   std::map<int, std::uint32_t> sizes;
@@ -53,58 +53,58 @@ void check_census(const CensusCase& given) {
 
   const AllocOptions on_device = {.kind = AllocKind::Device};
   const OwnedStream stream;
-  const auto take = [&](const services::Census& census) {
-    services::take_census(census, services::resolve_uncaptured(stream, "a census"));
+  const auto take = [&](const services::Partition& partition) {
+    services::run_partition(partition, services::resolve_uncaptured(stream, "a partition"));
     stream.wait();
   };
   Array<int> listed(given.count, on_device);
   copy(listed.data(), ranks.data(), given.count);
   Array<services::Departure> lists(2 * leaving, on_device);
   Array<std::uint64_t> found(1, on_device);
-  Array<services::Party> parties(sizes.size(), on_device);
+  Array<services::Bucket> buckets(sizes.size(), on_device);
   Array<std::uint32_t> table(expected.size(), on_device);
-  services::Census census = {.count = given.count,
-                             .rank_count = given.ranks,
-                             .ranks = listed.data(),
-                             .capacity = leaving,
-                             .leavers = lists.data(),
-                             .by_rank = lists.data() + leaving,
-                             .found = found.data(),
-                             .parties = parties.data(),
-                             .leaving = leaving,
-                             .arriving = given.arriving,
-                             .table = table.data()};
-  Array<std::byte> workspace(census.workspace_bytes(), on_device);
-  census.workspace = workspace.data();
+  services::Partition partition = {.count = given.count,
+                                   .rank_count = given.ranks,
+                                   .ranks = listed.data(),
+                                   .capacity = leaving,
+                                   .leavers = lists.data(),
+                                   .by_rank = lists.data() + leaving,
+                                   .found = found.data(),
+                                   .buckets = buckets.data(),
+                                   .leaving = leaving,
+                                   .arriving = given.arriving,
+                                   .table = table.data()};
+  Array<std::byte> workspace(partition.workspace_bytes(), on_device);
+  partition.workspace = workspace.data();
   for (const std::size_t capacity : {leaving / 2, leaving}) {
-    census.capacity = capacity;
-    take(census);
+    partition.capacity = capacity;
+    take(partition);
     std::uint64_t counted = 0;
     copy(&counted, found.data(), 1);
     EXPECT_EQ(counted, leaving);
   }
-  std::vector<services::Party> seen(sizes.size());
-  copy(seen.data(), parties.data(), seen.size());
+  std::vector<services::Bucket> seen(sizes.size());
+  copy(seen.data(), buckets.data(), seen.size());
   std::map<int, std::uint32_t> sizes_seen;
-  for (const services::Party& party : seen) sizes_seen[party.first.rank] = party.size;
+  for (const services::Bucket& bucket : seen) sizes_seen[bucket.first.rank] = bucket.size;
   EXPECT_TRUE(sizes_seen == sizes);
 
-  census.task = services::Census::Task::Place;
-  take(census);
+  partition.task = services::Partition::Task::Place;
+  take(partition);
   std::vector<std::uint32_t> made(expected.size());
   copy(made.data(), table.data(), made.size());
   EXPECT_TRUE(made == expected);
 }
 
-TEST(Census, SortsLeaversByRankAndFindsPlacesForThoseThatReplaceThem) {
-  for (const CensusCase& given : {CensusCase{2, 1, 100, 0},
-                                  {33, 29, 50, 40},
-                                  {5000, 30, 100, 17},
-                                  {70001, 1022, 10, 3000},
-                                  {9000, 40000, 30, 0},
-                                  {600000, 8, 1, 100}}) {
+TEST(Partition, SortsLeaversByRankAndFindsPlacesForThoseThatReplaceThem) {
+  for (const PartitionCase& given : {PartitionCase{2, 1, 100, 0},
+                                     {33, 29, 50, 40},
+                                     {5000, 30, 100, 17},
+                                     {70001, 1022, 10, 3000},
+                                     {9000, 40000, 30, 0},
+                                     {600000, 8, 1, 100}}) {
     SCOPED_TRACE(testing::Message() << given.count << " particles, " << given.ranks << " ranks");
-    check_census(given);
+    check_partition(given);
   }
 }
 

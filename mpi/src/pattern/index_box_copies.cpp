@@ -1,16 +1,16 @@
-#include "pattern/zone_copies.hpp"
+#include "pattern/index_box_copies.hpp"
 
 #include <algorithm>
 
 namespace twinmem::mpi::detail {
 
-Addressing ZoneCopier::in_array(std::size_t patch) const {
+Addressing IndexBoxCopier::in_array(std::size_t patch) const {
   const ArrayLayout array = field_.array(patch);
   return Addressing{array.offset, array.strides, static_cast<std::uint32_t>(position_)}.from(
       {ghost_[0], ghost_[1], ghost_[2]});
 }
 
-Addressing ZoneCopier::in_message(const Zone& zone, MessageContents& message) const {
+Addressing IndexBoxCopier::in_message(const IndexBox& zone, MessageContents& message) const {
   Addressing part;
   if (zone.empty()) return part;
   std::size_t bytes = field_.element_bytes;
@@ -23,8 +23,8 @@ Addressing ZoneCopier::in_message(const Zone& zone, MessageContents& message) co
 }
 
 // A box has rows and planes, and a zone up to four axes: the longest two go in each box.
-void ZoneCopier::copy(std::vector<BoxCopy>& boxes, const Zone& zone, const Addressing& to,
-                      const Addressing& from, BoxCopy model) const {
+void IndexBoxCopier::copy(std::vector<BoxCopy>& boxes, const IndexBox& zone, const Addressing& to,
+                          const Addressing& from, BoxCopy model) const {
   if (zone.empty() || field_.extents[component_axis] == 0) return;
   std::array<StridedAxis, field_axes> all;
   std::ranges::transform(order_, all.begin(), [&](std::size_t axis) {

@@ -1,4 +1,4 @@
-#include "pattern/zone_overlaps.hpp"
+#include "pattern/index_box_overlaps.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -6,28 +6,28 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-HullTree::Hull hull_of_values(const Zone& zone) {
-  HullTree::Hull hull;
+BoundingBoxTree::BoundingBox bounding_box_of_values(const IndexBox& zone) {
+  BoundingBoxTree::BoundingBox bounding_box;
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    hull.lower[axis] = static_cast<double>(zone.first[axis]);
-    hull.upper[axis] = static_cast<double>(zone.end[axis] - 1);
+    bounding_box.lower[axis] = static_cast<double>(zone.first[axis]);
+    bounding_box.upper[axis] = static_cast<double>(zone.end[axis] - 1);
   }
-  return hull;
+  return bounding_box;
 }
 
 }  // namespace
 
-ZoneOverlaps::ZoneOverlaps(std::span<const Zone> zones) : zones_(zones) {
+IndexBoxOverlaps::IndexBoxOverlaps(std::span<const IndexBox> zones) : zones_(zones) {
   constexpr std::size_t few_zones = 64;
   if (zones.size() <= few_zones) return;
-  std::vector<HullTree::Leaf> leaves;
+  std::vector<BoundingBoxTree::Leaf> leaves;
   for (std::uint32_t i = 0; i < zones.size(); ++i) {
-    if (!zones[i].empty()) leaves.push_back({hull_of_values(zones[i]), i});
+    if (!zones[i].empty()) leaves.push_back({bounding_box_of_values(zones[i]), i});
   }
-  tree_ = HullTree(std::move(leaves));
+  tree_ = BoundingBoxTree(std::move(leaves));
 }
 
-std::span<const std::uint32_t> ZoneOverlaps::before(std::size_t i) {
+std::span<const std::uint32_t> IndexBoxOverlaps::before(std::size_t i) {
   found_.clear();
   if (zones_[i].empty()) return found_;
   const auto consider = [&](std::uint32_t other) {
@@ -36,7 +36,7 @@ std::span<const std::uint32_t> ZoneOverlaps::before(std::size_t i) {
   if (tree_.nodes().empty()) {
     for (std::uint32_t other = 0; other < i; ++other) consider(other);
   } else {
-    tree_.view().search(hull_of_values(zones_[i]), consider);
+    tree_.view().search(bounding_box_of_values(zones_[i]), consider);
     std::ranges::sort(found_);
   }
   return found_;
@@ -44,10 +44,10 @@ std::span<const std::uint32_t> ZoneOverlaps::before(std::size_t i) {
 
 // Consecutive equal zones get consecutive passes and are searched as one, since there may be very many of
 // them.
-std::vector<std::size_t> assign_passes(std::span<const Zone> zones, PassOrder order) {
-  std::vector<Zone> distinct;
+std::vector<std::size_t> assign_passes(std::span<const IndexBox> zones, PassOrder order) {
+  std::vector<IndexBox> distinct;
   std::vector<std::size_t> repeats;
-  for (const Zone& zone : zones) {
+  for (const IndexBox& zone : zones) {
     if (distinct.empty() || zone != distinct.back()) {
       distinct.push_back(zone);
       repeats.push_back(0);
@@ -55,7 +55,7 @@ std::vector<std::size_t> assign_passes(std::span<const Zone> zones, PassOrder or
     ++repeats.back();
   }
 
-  ZoneOverlaps overlaps(distinct);
+  IndexBoxOverlaps overlaps(distinct);
   std::vector<std::size_t> firsts(distinct.size());
   std::vector<std::pair<std::size_t, std::size_t>> taken;  // the first pass of each, and the end
   std::vector<std::size_t> passes;
