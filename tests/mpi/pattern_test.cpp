@@ -1,4 +1,4 @@
-// The geometry of exchanges, with no MPI and no device: the ranks are objects, and their messages are
+// Tests the communication patterns without MPI or a device: the ranks are objects, and their messages are
 // vectors.
 #include <gtest/gtest.h>
 
@@ -50,7 +50,7 @@ void exchange(std::vector<Rank>& ranks, const ExchangeOptions& options = {}) {
   }
 }
 
-/// Two ranks side by side on axis 0.
+/// Returns the subdomains of two ranks that lie side by side on axis 0.
 ByRank<Subdomain> pair_of(const Grid& left, const Grid& right, bool periodic) {
   ByRank<Subdomain> all = {{0, {lone_subdomain(left, 1)}}, {1, {lone_subdomain(right, 1)}}};
   all[0][0].neighbours[face(0, 1)] = 1;
@@ -117,24 +117,24 @@ TEST(FieldLayout, OrdersAxesByStrideAndRefusesOnesThatOverlap) {
   EXPECT_THROW(layout_of(field(&value).strides({5, 1, 2}).spec(), 0, {4, 2, 3}, 3), Error);
 }
 
-/// Plays both rounds of letters, for ranks that each own their first `owned` ids.
+/// Simulates both rounds of messages of the id directory, for ranks that each own their first `owned` ids.
 std::vector<IndexLists> lists_for(const std::vector<std::vector<GlobalId>>& ids, std::size_t owned) {
   const int count = static_cast<int>(ids.size());
   std::vector<GlobalId> all;
   for (const auto& some : ids) all.insert(all.end(), some.begin(), some.end());
-  std::map<int, ByRank<Claim>> claims;
+  std::map<int, ByRank<Claim>> records;
   for (int rank = 0; const auto& own : ids) {
-    for (const auto& [to, letter] : claims_of(own, owned, bounds_of(all), rank, count))
-      claims[to][rank] = letter;
+    for (const auto& [to, message] : claims_of(own, owned, bounds_of(all), rank, count))
+      records[to][rank] = message;
     ++rank;
   }
-  std::map<int, ByRank<Introduction>> answers;
-  for (const auto& [directory, letters] : claims) {
-    for (const auto& [to, letter] : introduce_owners(letters)) answers[to][directory] = letter;
+  std::map<int, ByRank<Introduction>> replies;
+  for (const auto& [directory, received] : records) {
+    for (const auto& [to, message] : introduce_owners(received)) replies[to][directory] = message;
   }
   std::vector<IndexLists> lists;
   for (int rank = 0; const auto& own : ids) {
-    lists.push_back(lists_from(answers[rank], rank, own.size()));
+    lists.push_back(lists_from(replies[rank], rank, own.size()));
     ++rank;
   }
   return lists;

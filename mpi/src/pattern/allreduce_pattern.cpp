@@ -8,63 +8,65 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-constexpr std::int64_t most_parts = 8;
+constexpr std::int64_t max_parts = 8;
 
-/// Ranks in a row.
+/// Describes a range of consecutive ranks.
 struct RankGroup {
   int first;
   int size;
 
-  bool holds(int rank) const { return rank >= first && rank < first + size; }
-  /// Parts differ in size by at most one.
+  bool contains(int rank) const { return rank >= first && rank < first + size; }
+  /// Splits the group into `parts` parts, whose sizes differ by at most 1, and returns part `index`.
   RankGroup part(std::int64_t index, std::int64_t parts) const {
     const auto start = [&](std::int64_t i) { return first + static_cast<int>(size * i / parts); };
     return {start(index), start(index + 1) - start(index)};
   }
 };
 
-/// In a reverse exchange, values leave by the lists of receives, and arrive by those of sends.
-void link_with(const RankGroup& other, const RankGroup& own, int own_rank, IndexLists& lists) {
-  const int place = own_rank - own.first;
-  lists.sends[other.first + (place % other.size)] = {0};
-  for (int theirs = place; theirs < other.size; theirs += own.size)
-    lists.receives[other.first + theirs] = {0};
+/// Makes this rank receive the total of `other` from one of its ranks, and send the total of `own` to the
+/// ranks of `other` that expect it from this rank. A reverse exchange sends the entries of `lists.receives`,
+/// and receives into those of `lists.sends`.
+void add_exchange_with(const RankGroup& other, const RankGroup& own, int own_rank, IndexLists& lists) {
+  const int own_index = own_rank - own.first;
+  lists.sends[other.first + (own_index % other.size)] = {0};
+  for (int other_index = own_index; other_index < other.size; other_index += own.size)
+    lists.receives[other.first + other_index] = {0};
 }
 
 }  // namespace
 
 AllreducePattern::AllreducePattern(int own_rank, int ranks) {
   std::int64_t largest_part = 1;
-  while (largest_part * most_parts < ranks) largest_part *= most_parts;
+  while (largest_part * max_parts < ranks) largest_part *= max_parts;
 
-  std::vector<IndexLists> stages;  // the last first
-  for (RankGroup group = {0, ranks}; largest_part != 0; largest_part /= most_parts) {
+  std::vector<IndexLists> stages;  // The loop builds the last stage first.
+  for (RankGroup group = {0, ranks}; largest_part != 0; largest_part /= max_parts) {
     const std::int64_t parts = (group.size + largest_part - 1) / largest_part;
     std::int64_t own = 0;
-    while (!group.part(own, parts).holds(own_rank)) ++own;
+    while (!group.part(own, parts).contains(own_rank)) ++own;
     IndexLists& lists = stages.emplace_back(IndexLists{1, {}, {}, true});
     for (std::int64_t other = 0; other < parts; ++other) {
-      if (other != own) link_with(group.part(other, parts), group.part(own, parts), own_rank, lists);
+      if (other != own) add_exchange_with(group.part(other, parts), group.part(own, parts), own_rank, lists);
     }
     group = group.part(own, parts);
   }
 
-  ByRank<Index> every_peer;
+  ByRank<Index> all_peers;
   for (const IndexLists& lists : stages) {
     for (const ByRank<Index>* side : {&lists.sends, &lists.receives}) {
-      for (const auto& entry : *side) every_peer.try_emplace(entry.first);
+      for (const auto& entry : *side) all_peers.try_emplace(entry.first);
     }
   }
   std::ranges::reverse(stages);
   for (IndexLists& lists : stages) {
-    lists.sends.insert(every_peer.begin(), every_peer.end());
+    lists.sends.insert(all_peers.begin(), all_peers.end());
     stages_.push_back(std::make_unique<IndexPattern>(std::move(lists), own_rank));
   }
 }
 
 std::vector<ExchangeOptions> AllreducePattern::stages(const ExchangeOptions& options) const {
   std::vector<ExchangeOptions> all(stages_.size(), options);
-  for (int stage = 0; ExchangeOptions & each : all) each.depth = stage++;
+  for (int stage = 0; ExchangeOptions & stage_options : all) stage_options.depth = stage++;
   return all;
 }
 

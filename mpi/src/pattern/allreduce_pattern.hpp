@@ -1,3 +1,4 @@
+// Implements an allreduce as a few exchanges of a single entry, whose components are the values to reduce.
 #pragma once
 
 #include <memory>
@@ -7,17 +8,17 @@
 
 namespace twinmem::mpi::detail {
 
-/// A reduction over all ranks, as a few exchanges of one entry whose components are the values.
-///
-/// The ranks are cut into at most eight parts, and each part again, down to single ranks. From the smallest
-/// parts up, a rank gets the total of each other part of its group, and folds the totals in the order of the
-/// parts. So every rank does the same arithmetic, and there is one more stage for eight times the ranks.
+/// Splits the ranks into at most eight parts, and each part again, down to single ranks. Each level is one
+/// stage. Starting from the smallest parts, a rank receives the total of each other part of its group, and
+/// combines the totals in the order of the parts. Every rank therefore does the same arithmetic, and eight
+/// times as many ranks need one more stage.
 class AllreducePattern final : public Pattern {
  public:
   AllreducePattern(int own_rank, int ranks);
 
   const std::vector<int>& peers() const override { return stages_.front()->peers(); }
-  /// A stage's number is its depth. The operation is a reverse one.
+  /// Returns the options of each stage, with the stage's number as `depth`. `options.operation` must be a
+  /// reverse operation.
   std::vector<ExchangeOptions> stages(const ExchangeOptions& options) const override;
   Call call(const ExchangeOptions& options) const override {
     return {options.operation, options.depth.value_or(0)};
@@ -30,7 +31,8 @@ class AllreducePattern final : public Pattern {
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
-  std::vector<std::unique_ptr<IndexPattern>> stages_;  // each has every peer, if only with empty lists
+  // Every stage has the same peers, some of them with empty index lists.
+  std::vector<std::unique_ptr<IndexPattern>> stages_;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -1,3 +1,4 @@
+// Builds a bounding volume hierarchy, which finds the boxes that touch a given box or point.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace twinmem::mpi::detail {
 
-/// Builds and owns the nodes of a `BoundsTree`.
+/// Builds and owns the nodes of a `BoundsTree`, the non-owning view that host code and kernels search.
 class BoundingBoxTree {
  public:
   using BoundingBox = twinmem::detail::services::BoundingBox;

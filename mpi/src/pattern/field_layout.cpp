@@ -9,7 +9,8 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-std::size_t grown(std::size_t stride, std::size_t extent) {
+/// Returns `stride * extent`, and throws if the product exceeds `max_bytes`.
+std::size_t checked_bytes(std::size_t stride, std::size_t extent) {
   const std::size_t bytes = checked_product(stride, extent);
   if (bytes > max_bytes) throw_size_overflow(extent, stride);
   return bytes;
@@ -18,62 +19,62 @@ std::size_t grown(std::size_t stride, std::size_t extent) {
 PerAxis dense_strides(const FieldSpec& field, std::size_t position, const PerAxis& extents) {
   const bool first = field.component_axis == ComponentAxis::First;
   PerAxis strides = {};
-  strides[0] = grown(field.element_bytes, first ? field.components : 1);
-  const std::size_t row = grown(strides[0], extents[0]);
+  strides[0] = checked_bytes(field.element_bytes, first ? field.components : 1);
+  const std::size_t row = checked_bytes(strides[0], extents[0]);
   strides[1] = field.pitch_bytes.value_or(row);
   if (strides[1] < row) {
     throw Error(fmt::format("twinmem: field {}: its pitch of {} bytes is less than a row's {}", position,
                             strides[1], row));
   }
-  strides[2] = grown(strides[1], extents[1]);
-  strides[component_axis] = first ? field.element_bytes : grown(strides[2], extents[2]);
+  strides[2] = checked_bytes(strides[1], extents[1]);
+  strides[component_axis] = first ? field.element_bytes : checked_bytes(strides[2], extents[2]);
   return strides;
 }
 
-void refuse_overlapping_elements(const FieldLayout& layout, std::size_t position) {
-  std::size_t reach = layout.element_bytes;
+void check_elements_disjoint(const FieldLayout& layout, std::size_t position) {
+  std::size_t covered_bytes = layout.element_bytes;
   for (const std::size_t axis : layout.order()) {
     if (layout.extents[axis] <= 1) continue;
-    if (layout.strides[axis] < reach) {
+    if (layout.strides[axis] < covered_bytes) {
       throw Error(
           fmt::format("twinmem: field {}: its strides are too small for {} x {} x {} values with ghosts",
                       position, layout.extents[0], layout.extents[1], layout.extents[2]));
     }
-    reach += grown(layout.strides[axis], layout.extents[axis] - 1);
+    covered_bytes += checked_bytes(layout.strides[axis], layout.extents[axis] - 1);
   }
 }
 
-/// Takes the strides and the components from an array's own shape. A grid's extents must match, since a field
-/// with other ghosts would exchange the wrong cells; a list may be longer than its plan.
+/// Takes the strides and the number of components from an array's own shape. On a grid the extents must
+/// match, since a field with another ghost width would exchange the wrong cells. With index lists (`axes` is
+/// 0) the array may be longer than the plan needs.
 void apply_shape(FieldLayout& layout, const FieldSpec& field, std::size_t position, std::size_t axes) {
   const ArrayShape& shape = *field.shape;
-  const auto refuse = [&](std::string_view reason) {
+  const auto fail = [&](std::string_view reason) {
     std::string extents;
     for (std::size_t i = 0; i < shape.rank; ++i)
       extents += fmt::format("{}{}", i == 0 ? "" : " x ", shape.extents[i]);
     throw Error(fmt::format("twinmem: field {}: its extents are {}, but {}", position, extents, reason));
   };
-  if (field.strides || field.pitch_bytes)
-    refuse("it was also given strides or a pitch; a View knows its own");
+  if (field.strides || field.pitch_bytes) fail("it was also given strides or a pitch; a View knows its own");
   const std::size_t spatial = std::min(shape.rank, std::max<std::size_t>(axes, 1));
   if (shape.rank > spatial + 1)
-    refuse(fmt::format("the plan has {} axes, and one more is for components", spatial));
+    fail(fmt::format("the plan has {} axes, and one more is for components", spatial));
   const bool has_components = shape.rank > spatial;
   const bool leading = has_components && field.component_axis == ComponentAxis::First;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::size_t dimension = axis + (leading ? 1 : 0);
     const std::size_t extent = axis < spatial ? shape.extents[dimension] : 1;
     if (axes == 0 ? extent < layout.extents[axis] : extent != layout.extents[axis]) {
-      refuse(
-          fmt::format("the plan needs {} values, ghosts included, on axis {}", layout.extents[axis], axis));
+      fail(fmt::format("the plan needs {} values, ghosts included, on axis {}", layout.extents[axis], axis));
     }
-    if (axis < spatial) layout.strides[axis] = grown(field.element_bytes, shape.strides[dimension]);
+    if (axis < spatial) layout.strides[axis] = checked_bytes(field.element_bytes, shape.strides[dimension]);
   }
   const std::size_t dimension = leading ? 0 : spatial;
   layout.extents[component_axis] = has_components ? shape.extents[dimension] : 1;
-  if (has_components) layout.strides[component_axis] = grown(field.element_bytes, shape.strides[dimension]);
+  if (has_components)
+    layout.strides[component_axis] = checked_bytes(field.element_bytes, shape.strides[dimension]);
   if (field.components != 1 && field.components != layout.extents[component_axis]) {
-    refuse(fmt::format("it was given {} components", field.components));
+    fail(fmt::format("it was given {} components", field.components));
   }
 }
 
@@ -99,7 +100,7 @@ std::size_t ArrayLayout::span_bytes(std::size_t element_bytes) const {
   std::size_t bytes = element_bytes;
   for (std::size_t axis = 0; axis < field_axes; ++axis) {
     if (extents[axis] == 0) return 0;
-    bytes += grown(strides[axis], extents[axis] - 1);
+    bytes += checked_bytes(strides[axis], extents[axis] - 1);
   }
   return bytes;
 }
@@ -126,16 +127,17 @@ FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::a
     layout.extents[axis] = points[axis] + (layout.staggered[axis] ? 1 : 0);
   }
   if (field.shape) {
-    if (points[1] != 0 || axes != 0) apply_shape(layout, field, position, axes);  // else outside the grid
+    // A rank that is outside the grid has no extents to compare the shape with.
+    if (points[1] != 0 || axes != 0) apply_shape(layout, field, position, axes);
   } else if (field.strides) {
     for (std::size_t axis = 0; axis < field_axes; ++axis) {
-      layout.strides[axis] = grown(field.element_bytes, (*field.strides)[axis]);
+      layout.strides[axis] = checked_bytes(field.element_bytes, (*field.strides)[axis]);
     }
   } else {
     layout.strides = dense_strides(field, position, layout.extents);
   }
   const std::size_t bytes = layout.span_bytes();
-  if (bytes != 0 && (field.shape || field.strides)) refuse_overlapping_elements(layout, position);
+  if (bytes != 0 && (field.shape || field.strides)) check_elements_disjoint(layout, position);
   if (field.length && bytes > *field.length * field.element_bytes) {
     throw InvalidPointer(fmt::format(
         "twinmem: field {}: its container has {} elements, but the plan needs {}, ghosts included", position,

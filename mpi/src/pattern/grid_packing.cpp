@@ -1,5 +1,6 @@
-// A message has a part for each field and link: the box around all that the two patches exchange. Parts are
-// in the order of the sender's patches and links. The receiver takes from each what it needs.
+// A message has one part for each field and link: the smallest box that contains all values that the two
+// patches exchange. The parts are in the order of the sender's patches and links. The receiver copies from
+// each part only the values that it needs.
 #include "pattern/grid_packing.hpp"
 
 #include <algorithm>
@@ -16,23 +17,24 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// From this many patches on, most of a launch's threads would idle if each box had as many as the largest.
+/// With this many patches or more, most threads of a launch would idle if each copy had as many threads as
+/// the largest copy.
 constexpr std::size_t many_patches = 4;
 
-/// Values that a patch can read during an exchange, without waiting for another box to write them.
-struct Supply {
-  IndexBox zone;
+/// Locates values that a patch can read during an exchange without waiting for another copy to write them.
+struct ValueSource {
+  IndexBox box;
   Addressing from;
-  std::vector<BoxCopy>* boxes;  ///< that copy from there
+  std::vector<BoxCopy>* copies;  ///< Points to the list that takes the copies that read these values.
 };
 
-/// A link of one of this rank's patches.
-struct LinkAt {
+/// Identifies a link of one of this rank's patches.
+struct LinkIndex {
   std::uint32_t patch;
   std::uint32_t link;
 };
 
-/// Adds one field to a packing list.
+/// Adds the copies of one field to a packing list.
 class FieldPacker {
  public:
   FieldPacker(const Subgrid& grid, std::span<const int> peers, const Call& call, const IndexBoxCopier& copier,
@@ -44,41 +46,44 @@ class FieldPacker {
         halo_(grid, call, copier.field()),
         in_place_(in_place),
         list_(list),
-        arrived_(grid.patches.size()) {}
+        incoming_(grid.patches.size()) {}
 
-  void send(std::size_t patch) {
+  void add_packing(std::size_t patch) {
     for (const Link& link : grid_.patches[patch].links) {
       if (link.rank == in_place_) continue;
       find_parts(patch, link, forward() ? Values::Owned : Values::Ghosts);
-      const IndexBox zone = around(parts_);
+      const IndexBox box = enclosing_box(parts_);
       MessageContents& out = list_.out[peer_of(link)];
-      copier_.copy(out.boxes, zone, copier_.in_message(zone, out), copier_.in_array(patch));
+      copier_.copy(out.boxes, box, copier_.in_message(box, out), copier_.in_array(patch));
     }
   }
 
-  /// Finds a link's part of its message. Call it for each in the sender's order, before any is received.
-  void expect(const LinkAt& at) {
-    const std::vector<Link>& links = grid_.patches[at.patch].links;
-    find_parts(at.patch, links[at.link], forward() ? Values::Ghosts : Values::Owned);
-    arrived_[at.patch].resize(links.size());
-    arrived_[at.patch][at.link] = copier_.in_message(around(parts_), list_.in[peer_of(links[at.link])]);
+  /// Locates a link's part in the incoming message. Call this function for every link, in the sender's order,
+  /// before any call of `add_unpacking`.
+  void locate_incoming(const LinkIndex& index) {
+    const std::vector<Link>& links = grid_.patches[index.patch].links;
+    find_parts(index.patch, links[index.link], forward() ? Values::Ghosts : Values::Owned);
+    incoming_[index.patch].resize(links.size());
+    incoming_[index.patch][index.link] =
+        copier_.in_message(enclosing_box(parts_), list_.in[peer_of(links[index.link])]);
   }
 
-  void receive(std::size_t patch) {
-    if (!forward()) return fold(patch);
+  void add_unpacking(std::size_t patch) {
+    if (!forward()) return add_reduction(patch);
     fill_ghosts(patch);
     const LinkedPatch& own = grid_.patches[patch];
-    const std::vector<WallFill> fills = wall_fills(own.walls, halo_.reach(own.cells), copier_.field());
+    const std::vector<WallFill> fills = wall_fills(own.walls, halo_.with_ghosts(own.cells), copier_.field());
     if (fills.empty()) return;
-    std::vector<IndexBox> supplied(supplies_.size());
-    std::ranges::transform(supplies_, supplied.begin(), &Supply::zone);
-    for (const WallFill& fill : fills) fill_wall(patch, fill, supplied);
+    std::vector<IndexBox> available(value_sources_.size());
+    std::ranges::transform(value_sources_, available.begin(), &ValueSource::box);
+    for (const WallFill& fill : fills) fill_wall(patch, fill, available);
   }
 
  private:
   enum class Values : std::uint8_t { Owned, Ghosts };
 
-  /// What a reduction folds into a patch: the values of a link, or some of the patch's own that were saved.
+  /// Describes one input of a reduction into a patch: either a neighbour's values, or the box `saved` of the
+  /// patch's own values.
   struct Term {
     Link source;
     Addressing from;
@@ -91,125 +96,135 @@ class FieldPacker {
     return static_cast<std::size_t>(std::ranges::lower_bound(peers_, link.rank) - peers_.begin());
   }
 
-  /// The patch's values that the link has as ghosts, or its ghosts that the link owns.
+  /// Sets `parts_` to the patch's values that the neighbour has as ghosts (`Owned`), or to the patch's ghosts
+  /// that the neighbour owns (`Ghosts`).
   void find_parts(std::size_t patch, const Link& link, Values values) {
     const std::array<int, 3>& cells = grid_.patches[patch].cells;
-    if (values == Values::Ghosts) return halo_.shared_with(link, cells, parts_);
-    halo_.shared_with(link.reversed(link.rank, cells), link.cells, parts_);
+    if (values == Values::Ghosts) return halo_.exchanged_with(link, cells, parts_);
+    halo_.exchanged_with(link.reversed(link.rank, cells), link.cells, parts_);
     for (IndexBox& part : parts_) part = part.shifted(link.offset);
   }
 
-  /// A staggered value that several links own comes from the nearest.
+  /// Adds the copies that fill a patch's ghosts from its neighbours. A staggered value that several
+  /// neighbours own comes from the nearest neighbour.
   void fill_ghosts(std::size_t patch) {
     const std::vector<Link>& links = grid_.patches[patch].links;
     std::vector<std::size_t> order(links.size());
     std::iota(order.begin(), order.end(), 0);
-    std::vector<IndexBox> sources;  // in that order, if they can overlap
+    // Only staggered neighbours can overlap, so only then are their boxes listed, in `order`.
+    std::vector<IndexBox> neighbour_boxes;
     if (staggered()) {
       std::ranges::sort(order, {}, [&](std::size_t i) {
         const auto [x, y, z] = links[i].hops;
         return std::pair(std::int64_t{std::abs(x)} + std::abs(y) + std::abs(z), i);
       });
-      const auto zone_of = [&](std::size_t i) {
-        return halo_.owned(links[i].cells).shifted(links[i].offset) & halo_.reach(grid_.patches[patch].cells);
+      const auto box_of = [&](std::size_t i) {
+        return halo_.owned(links[i].cells).shifted(links[i].offset) &
+               halo_.with_ghosts(grid_.patches[patch].cells);
       };
-      order.erase(std::ranges::unique(order, {}, zone_of).begin(), order.end());
-      std::ranges::transform(order, std::back_inserter(sources), zone_of);
+      order.erase(std::ranges::unique(order, {}, box_of).begin(), order.end());
+      std::ranges::transform(order, std::back_inserter(neighbour_boxes), box_of);
     }
-    IndexBoxOverlaps overlaps(sources);
+    IndexBoxOverlaps overlaps(neighbour_boxes);
     std::vector<IndexBox> nearer;
 
     const Addressing array = copier_.in_array(patch);
-    supplies_.assign(1, {halo_.owned(grid_.patches[patch].cells), array, &list_.own});
+    value_sources_.assign(1, {halo_.owned(grid_.patches[patch].cells), array, &list_.own});
     for (std::size_t k = 0; k < order.size(); ++k) {
       const std::size_t i = order[k];
       const Link& link = links[i];
       find_parts(patch, link, Values::Ghosts);
-      if (!sources.empty() && !parts_.empty()) {
+      if (!neighbour_boxes.empty() && !parts_.empty()) {
         nearer.clear();
-        for (const std::uint32_t other : overlaps.before(k)) nearer.push_back(sources[other]);
-        cut_out(parts_, nearer);
+        for (const std::uint32_t other : overlaps.earlier_overlaps(k))
+          nearer.push_back(neighbour_boxes[other]);
+        subtract(parts_, nearer);
       }
-      const bool here = link.rank == in_place_;
+      const bool is_local = link.rank == in_place_;
       const Addressing from =
-          here ? copier_.in_array(link.patch).from({-link.offset[0], -link.offset[1], -link.offset[2]})
-               : arrived_[patch][i];
-      std::vector<BoxCopy>& boxes = here ? list_.own : list_.in[peer_of(link)].boxes;
+          is_local
+              ? copier_.in_array(link.patch).with_origin({-link.offset[0], -link.offset[1], -link.offset[2]})
+              : incoming_[patch][i];
+      std::vector<BoxCopy>& copies = is_local ? list_.own : list_.in[peer_of(link)].boxes;
       for (const IndexBox& part : parts_) {
-        copier_.copy(boxes, part, array, from);
-        supplies_.push_back({part, from, &boxes});
+        copier_.copy(copies, part, array, from);
+        value_sources_.push_back({part, from, &copies});
       }
     }
   }
 
-  /// The mirror image of a ghost is read from where that ghost comes from, so both fit in one launch.
-  void fill_wall(std::size_t patch, const WallFill& fill, std::span<const IndexBox> supplied) {
+  /// Adds the copies that fill the ghosts beyond a wall. If a mirrored value is itself a ghost, it is read
+  /// from that ghost's source, so that both copies fit in one launch.
+  void fill_wall(std::size_t patch, const WallFill& fill, std::span<const IndexBox> available) {
     const Addressing array = copier_.in_array(patch);
     halo_.ghosts_in(fill.target, grid_.patches[patch].cells, parts_);
-    cut_out(parts_, supplied);  // a rank may lie round a wall's corner
+    subtract(parts_, available);  // Another rank may own ghosts around the corner of a wall.
     for (const IndexBox& part : parts_) {
       if (fill.arithmetic.combine == Combine::Fill) {
         copier_.copy(list_.own, part, array, array, fill.arithmetic);
         continue;
       }
       const IndexBox source = fill.source_of(part);
-      for (const Supply& supply : supplies_) {
-        const IndexBox read = supply.zone & source;
-        if (!read.empty()) mirror(array, fill, fill.target_of(read) & part, supply);
+      for (const ValueSource& value_source : value_sources_) {
+        const IndexBox read = value_source.box & source;
+        if (!read.empty()) add_mirror_copy(array, fill, fill.target_of(read) & part, value_source);
       }
-      std::vector left_alone = {source};
-      cut_out(left_alone, supplied);
-      for (const IndexBox& read : left_alone)
-        mirror(array, fill, fill.target_of(read) & part, supplies_.front());
+      std::vector unchanged = {source};
+      subtract(unchanged, available);
+      for (const IndexBox& read : unchanged)
+        add_mirror_copy(array, fill, fill.target_of(read) & part, value_sources_.front());
     }
   }
 
-  /// The source is read forwards, since its end says which chunk of a message it needs.
-  void mirror(const Addressing& array, const WallFill& fill, const IndexBox& written,
-              const Supply& supply) const {
+  /// Adds the copy that fills `written` from `value_source`. The copy reads forwards and may write backwards,
+  /// since the end of its source determines which chunk of a message it needs.
+  void add_mirror_copy(const Addressing& array, const WallFill& fill, const IndexBox& written,
+                       const ValueSource& value_source) const {
     IndexBox steps;
     Point start = written.first;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       steps.end[axis] = written.end[axis] - written.first[axis];
       if (fill.step[axis] < 0) start[axis] = written.end[axis] - 1;
     }
-    Addressing to = array.from(start);
-    Addressing from = supply.from.from(fill.source_of(written).first);
+    Addressing to = array.with_origin(start);
+    Addressing from = value_source.from.with_origin(fill.source_of(written).first);
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (fill.step[axis] < 0) to.strides[axis] = 0 - to.strides[axis];
       if (fill.step[axis] == 0) from.strides[axis] = 0;
     }
-    copier_.copy(*supply.boxes, steps, to, from, fill.arithmetic);
+    copier_.copy(*value_source.copies, steps, to, from, fill.arithmetic);
   }
 
-  /// Terms go in groups whose values do not overlap. Those depend on the grid alone, so that a sum's terms
-  /// come in the same order on every transport, and whichever ranks have the patches.
-  void fold(std::size_t patch) {
+  /// Adds the copies that reduce the neighbours' values into a patch, in groups that do not overlap. The
+  /// groups depend only on the grid, so the terms of a sum come in the same order on every transport, and
+  /// whichever ranks have the patches.
+  void add_reduction(std::size_t patch) {
     const LinkedPatch& own = grid_.patches[patch];
     const Addressing array = copier_.in_array(patch);
-    if (own.same_as)
-      return copier_.copy(list_.last, halo_.owned(own.cells), array, copier_.in_array(*own.same_as));
+    if (own.duplicate_of)
+      return copier_.copy(list_.last, halo_.owned(own.cells), array, copier_.in_array(*own.duplicate_of));
 
     std::vector<Term> terms;
     terms.reserve(own.links.size() + 1);
-    for (std::size_t i = 0; i < own.links.size(); ++i) terms.push_back({own.links[i], arrived_[patch][i]});
+    for (std::size_t i = 0; i < own.links.size(); ++i) terms.push_back({own.links[i], incoming_[patch][i]});
     const bool ordered = owners_could_round_differently();
     if (ordered) put_in_common_order(patch, terms);
-    std::vector<IndexBox> zones;
+    std::vector<IndexBox> term_boxes;
     for (const Term& term : terms) {
       find_parts(patch, term);
-      zones.push_back(around(parts_));
+      term_boxes.push_back(enclosing_box(parts_));
     }
 
     const std::vector<std::size_t> passes =
-        assign_passes(zones, ordered ? PassOrder::AsListed : PassOrder::Any);
+        assign_passes(term_boxes, ordered ? PassOrder::AsListed : PassOrder::Any);
     for (std::size_t i = 0; i < terms.size(); ++i) {
       const std::size_t sender = terms[i].saved ? peers_.size() : peer_of(terms[i].source);
-      std::vector<BoxCopy>& boxes = list_.in[sender].boxes;
+      std::vector<BoxCopy>& copies = list_.in[sender].boxes;
       find_parts(patch, terms[i]);
       for (const IndexBox& part : parts_)
-        copier_.copy(boxes, part, array, terms[i].from, {{}, {}, {}, call_.combine()});
-      list_.groups[sender].resize(boxes.size(), 1 + passes[i]);  // group 0 clears the saved values
+        copier_.copy(copies, part, array, terms[i].from, {{}, {}, {}, call_.combine()});
+      // Group 0 is reserved for clearing the values that were saved.
+      list_.groups[sender].resize(copies.size(), 1 + passes[i]);
     }
   }
 
@@ -217,15 +232,17 @@ class FieldPacker {
     term.saved ? parts_.assign(1, *term.saved) : find_parts(patch, term.source, Values::Owned);
   }
 
-  /// Min, max and integer sums give the same bits in any order.
+  /// Returns true for a floating-point sum of staggered values, which have several owners. Min, max and
+  /// integer sums give the same bits in any order.
   bool owners_could_round_differently() const {
     const Scalar scalar = copier_.field().scalar;
     return staggered() && call_.combine() == Combine::Sum &&
            (scalar == Scalar::Float32 || scalar == Scalar::Float64);
   }
 
-  /// Sorts terms by where their patches lie, which gives every owner of a value the same order. The patch's
-  /// own term has its place in that order, so its shared values are saved, and their sums start from zero.
+  /// Sorts the terms by the positions of their patches, which gives every owner of a value the same order.
+  /// The patch's own term has a place in that order too, so its shared values are saved, and their sums start
+  /// from zero.
   void put_in_common_order(std::size_t patch, std::vector<Term>& terms) {
     const std::array<int, 3>& cells = grid_.patches[patch].cells;
     const IndexBox owned = halo_.owned(cells);
@@ -240,11 +257,11 @@ class FieldPacker {
     // Adding a number to -0 gives that number, even if it is a zero of either sign.
     const BoxCopy clear = {{}, {}, {}, Combine::Fill, {}, 0, {}, {{-0.0}}};
     MessageContents& out = list_.out.back();
-    for (const IndexBox& zone : union_within(owned, std::move(shared))) {
-      const Addressing saved = copier_.in_message(zone, out);
-      copier_.copy(out.boxes, zone, saved, array);
-      copier_.copy(list_.in.back().boxes, zone, array, saved, clear);
-      terms.push_back({itself, saved, zone});
+    for (const IndexBox& box : union_within(owned, std::move(shared))) {
+      const Addressing saved = copier_.in_message(box, out);
+      copier_.copy(out.boxes, box, saved, array);
+      copier_.copy(list_.in.back().boxes, box, array, saved, clear);
+      terms.push_back({itself, saved, box});
     }
     list_.in.back().bytes = out.bytes;
     list_.groups.back().resize(list_.in.back().boxes.size(), 0);
@@ -259,21 +276,24 @@ class FieldPacker {
   const Call& call_;
   const IndexBoxCopier& copier_;
   Halo halo_;
-  std::optional<int> in_place_;  // the rank whose values need no message
+  // Holds this rank's number if the values that it sends to itself need no message.
+  std::optional<int> in_place_;
   PackingList& list_;
-  std::vector<std::vector<Addressing>> arrived_;  // by patch and link
+  // Locates each link's part of its incoming message, indexed by patch and then by link.
+  std::vector<std::vector<Addressing>> incoming_;
   std::vector<IndexBox> parts_;
-  std::vector<Supply> supplies_;  // of the patch at hand: first its own values, then its links'
+  // Lists the sources of the current patch: first its own values, then those of its neighbours.
+  std::vector<ValueSource> value_sources_;
 };
 
-std::vector<LinkAt> in_senders_order(const Subgrid& grid, std::optional<int> in_place) {
-  std::vector<LinkAt> all;
+std::vector<LinkIndex> in_senders_order(const Subgrid& grid, std::optional<int> in_place) {
+  std::vector<LinkIndex> all;
   for (std::uint32_t patch = 0; patch < grid.patches.size(); ++patch) {
     for (std::uint32_t link = 0; link < grid.patches[patch].links.size(); ++link) {
       if (grid.patches[patch].links[link].rank != in_place) all.push_back({patch, link});
     }
   }
-  std::ranges::sort(all, [&](const LinkAt& first, const LinkAt& second) {
+  std::ranges::sort(all, [&](const LinkIndex& first, const LinkIndex& second) {
     const Link& one = grid.patches[first.patch].links[first.link];
     const Link& other = grid.patches[second.patch].links[second.link];
     if (one.patch != other.patch) return one.patch < other.patch;
@@ -291,7 +311,8 @@ PerAxis shortest_extents(const Subgrid& grid, const FieldLayout& field) {
     shortest[axis] = static_cast<std::size_t>(grid.fewest_cells[axis]) +
                      (2 * static_cast<std::size_t>(grid.ghost[axis])) + (field.staggered[axis] ? 1 : 0);
   }
-  return std::ranges::count(shortest, 0U) == 0 ? shortest : PerAxis{};  // an empty array has no strides
+  // An empty array has no meaningful strides, so no axis counts as longer than 1.
+  return std::ranges::count(shortest, 0U) == 0 ? shortest : PerAxis{};
 }
 
 PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, const Call& call,
@@ -304,18 +325,18 @@ PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, c
   if (!list.independent) list.groups.resize(peers.size() + 1);
   std::optional<int> own_rank;
   if (in_place && list.independent) own_rank = peers[*in_place];
-  const std::vector<LinkAt> arrivals = in_senders_order(grid, own_rank);
+  const std::vector<LinkIndex> incoming_links = in_senders_order(grid, own_rank);
 
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const IndexBoxCopier copier(fields[i], i, fields[i].order(shortest_extents(grid, fields[i])), grid.ghost);
     FieldPacker packer(grid, peers, call, copier, own_rank, list);
-    for (const LinkAt& at : arrivals) packer.expect(at);
+    for (const LinkIndex& index : incoming_links) packer.locate_incoming(index);
     for (std::size_t patch = 0; patch < grid.patches.size(); ++patch) {
-      packer.send(patch);
-      packer.receive(patch);
+      packer.add_packing(patch);
+      packer.add_unpacking(patch);
     }
   }
-  if (list.out.back().bytes == 0) {  // no values were saved
+  if (list.out.back().bytes == 0) {  // The extra message is dropped if no values were saved.
     list.out.pop_back();
     list.in.pop_back();
   }

@@ -12,8 +12,9 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// Every copy of a staggered boundary value must reach all of its owners, or they would end up differing.
-void require_whole_reduction(const Subgrid& grid, const FieldLayout& field, std::size_t position) {
+/// Throws `Error` unless every copy of a staggered boundary value can reach all owners of that value.
+/// Otherwise a reduction would leave the owners with different results.
+void require_all_owners_linked(const Subgrid& grid, const FieldLayout& field, std::size_t position) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (!field.staggered[axis] || grid.lack_for_sharing[axis].empty()) continue;
     throw Error(fmt::format("twinmem: field {}: a reverse exchange of values staggered on axis {} needs {}",
@@ -64,17 +65,17 @@ FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position) co
         "twinmem: field {} has {} array(s), but this rank has {} patch(es); give patch_field one for each",
         position, arrays, grid_.patches.size()));
   }
-  FieldLayout layout = field.patches ? layout_of_list(field, position)
+  FieldLayout layout = field.patches ? layout_of_patch_arrays(field, position)
                                      : layout_of(field, position, grid_.points(0), grid_.axes);
   check_boundaries(field, position, grid_.axes, grid_.periodic);
   layout.boundaries = field.boundaries;
   return layout;
 }
 
-FieldLayout GridPattern::layout_of_list(const FieldSpec& field, std::size_t position) const {
+FieldLayout GridPattern::layout_of_patch_arrays(const FieldSpec& field, std::size_t position) const {
   const PatchArrays& given = *field.patches;
   FieldSpec array = field;
-  FieldSpec dense = field;  // with no patch, a pitch or strides mean nothing
+  FieldSpec dense = field;  // A pitch or strides mean nothing without a patch.
   dense.pitch_bytes.reset();
   dense.strides.reset();
   FieldLayout layout = layout_of(dense, position, {}, grid_.axes);
@@ -102,21 +103,21 @@ FieldLayout GridPattern::layout_of_list(const FieldSpec& field, std::size_t posi
 }
 
 std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
-  std::string text = describe(call, fields);
+  std::string signature = describe(call, fields);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const PerAxis shortest = shortest_extents(grid_, fields[i]);
     std::string order;
     for (const std::size_t axis : fields[i].order(shortest)) {
       if (shortest[axis] > 1) order += "xyzc"[axis];
     }
-    text += fmt::format("field {} with its axes in the order {}\n", i, order);
+    signature += fmt::format("field {} with its axes in the order {}\n", i, order);
     if (call.operation != Operation::Forward) {
-      require_whole_reduction(grid_, fields[i], i);
-    } else if (!grid_.patches.empty()) {  // all patches lie between the same walls
-      refuse_too_many_images(grid_.patches.front().walls, grid_.ghost, call.depth, fields[i], i);
+      require_all_owners_linked(grid_, fields[i], i);
+    } else if (!grid_.patches.empty()) {  // All patches lie between the same walls.
+      check_mirror_image_count(grid_.patches.front().walls, grid_.ghost, call.depth, fields[i], i);
     }
   }
-  return text;
+  return signature;
 }
 
 PackingList GridPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,

@@ -1,3 +1,4 @@
+// Implements the `Pattern` of `HaloPlan` and `PatchPlan`.
 #pragma once
 
 #include "pattern/pattern.hpp"
@@ -5,7 +6,8 @@
 
 namespace twinmem::mpi::detail {
 
-/// Faces, edges, corners and walls of a structured grid, around any number of patches.
+/// Exchanges the faces, edges and corners of any number of patches of a structured grid, and fills the ghosts
+/// beyond walls.
 class GridPattern final : public Pattern {
  public:
   explicit GridPattern(Subgrid grid);
@@ -20,7 +22,7 @@ class GridPattern final : public Pattern {
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
-  FieldLayout layout_of_list(const FieldSpec& field, std::size_t position) const;
+  FieldLayout layout_of_patch_arrays(const FieldSpec& field, std::size_t position) const;
 
   Subgrid grid_;
   std::vector<int> peers_;

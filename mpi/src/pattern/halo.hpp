@@ -1,3 +1,4 @@
+// Computes which values of a field one call reads and writes around a patch of a structured grid.
 #pragma once
 
 #include <array>
@@ -8,25 +9,27 @@
 
 namespace twinmem::mpi::detail {
 
-/// Which values of a field one call reads and writes around a patch of any size.
+/// Describes the halo of one field in one call. Each method takes the size of a patch as `cells`.
 class Halo {
  public:
   Halo(const Subgrid& grid, const Call& call, const FieldLayout& field);
 
-  /// A staggered value on the patch's boundary is its own, and its neighbour's too.
+  /// Returns the values that the patch owns. A staggered value on the patch's boundary belongs to both the
+  /// patch and its neighbour.
   IndexBox owned(const std::array<int, 3>& cells) const;
-  /// Those, and the ghosts to the call's depth.
-  IndexBox reach(const std::array<int, 3>& cells) const;
+  /// Returns the owned values together with the ghosts up to the call's depth.
+  IndexBox with_ghosts(const std::array<int, 3>& cells) const;
 
-  /// Sets `parts` to the ghosts in a zone that the call takes in. They do not overlap.
-  void ghosts_in(const IndexBox& zone, const std::array<int, 3>& cells, std::vector<IndexBox>& parts) const;
-  /// The same for all that a patch exchanges with a link. A copy leaves the values that both own alone, and a
-  /// reduction takes them in.
-  void shared_with(const Link& link, const std::array<int, 3>& cells, std::vector<IndexBox>& parts) const;
+  /// Sets `parts` to disjoint boxes that cover the ghosts in `box` that the call exchanges.
+  void ghosts_in(const IndexBox& box, const std::array<int, 3>& cells, std::vector<IndexBox>& parts) const;
+  /// Sets `parts` to disjoint boxes that cover the patch's ghosts that the neighbour in `link` owns. For a
+  /// reduction, the boxes also cover the values that both patches own.
+  void exchanged_with(const Link& link, const std::array<int, 3>& cells, std::vector<IndexBox>& parts) const;
 
  private:
   Point depth_ = {};
-  Point extra_ = {};
+  /// `stagger_` is 1 on each axis on which the field is staggered, and otherwise 0.
+  Point stagger_ = {};
   bool corners_;
   bool reduces_;
 };

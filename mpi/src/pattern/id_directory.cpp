@@ -10,41 +10,45 @@ namespace twinmem::mpi::detail {
 
 namespace {
 
-std::vector<Claim> by_id(const ByRank<Claim>& letters) {
-  std::vector<Claim> claims;
-  for (const auto& letter : letters) claims.insert(claims.end(), letter.second.begin(), letter.second.end());
-  std::ranges::sort(claims, {}, [](const Claim& c) { return std::tuple(c.id, c.ghost, c.rank, c.index); });
-  return claims;
+std::vector<Claim> sorted_by_id(const ByRank<Claim>& messages) {
+  std::vector<Claim> records;
+  for (const auto& message : messages)
+    records.insert(records.end(), message.second.begin(), message.second.end());
+  std::ranges::sort(records, {}, [](const Claim& record) {
+    return std::tuple(record.id, record.ghost, record.rank, record.index);
+  });
+  return records;
 }
 
 template <class Visit>
-void for_each_id(const std::vector<Claim>& claims, const Visit& visit) {
-  for (auto first = claims.begin(); first != claims.end();) {
+void for_each_id(const std::vector<Claim>& records, const Visit& visit) {
+  for (auto first = records.begin(); first != records.end();) {
     const auto last =
-        std::find_if(first, claims.end(), [&](const Claim& claim) { return claim.id != first->id; });
+        std::find_if(first, records.end(), [&](const Claim& record) { return record.id != first->id; });
     visit(std::span<const Claim>(first, last));
     first = last;
   }
 }
 
-void introduce(ByRank<Introduction>& letters, const Claim& from, const Claim& to) {
+void add_pair(ByRank<Introduction>& messages, const Claim& from, const Claim& to) {
   const Introduction pair = {from.id, from.rank, from.index, to.rank, to.index};
-  letters[from.rank].push_back(pair);
-  if (to.rank != from.rank) letters[to.rank].push_back(pair);
+  messages[from.rank].push_back(pair);
+  if (to.rank != from.rank) messages[to.rank].push_back(pair);
 }
 
-/// Every holder of a shared id sends to every other, so a few thousand equal ids ask for gigabytes.
-void refuse_too_many_pairs(const std::vector<Claim>& claims, std::size_t most_bytes) {
+/// Throws `Error` if there would be too many pairs. Every holder of a shared id sends to every other holder,
+/// so a few thousand equal ids would need gigabytes.
+void check_pair_count(const std::vector<Claim>& records, std::size_t byte_limit) {
   constexpr std::size_t max_holders = 4096;
   std::map<int, std::size_t> pairs;
-  for_each_id(claims, [&](std::span<const Claim> holders) {
+  for_each_id(records, [&](std::span<const Claim> holders) {
     if (holders.size() > max_holders) {
       throw Error(fmt::format("{} entries have the id {}, and at most {} may share one; were the ids set?",
                               holders.size(), holders.front().id, max_holders));
     }
     for (const Claim& holder : holders) {
       pairs[holder.rank] += holders.size() - 1;
-      if (pairs[holder.rank] <= most_bytes / sizeof(Introduction)) continue;
+      if (pairs[holder.rank] <= byte_limit / sizeof(Introduction)) continue;
       throw Error(fmt::format(
           "the entries of rank {} share ids in so many pairs that their list would pass the limit of 2 GiB",
           holder.rank));
@@ -55,34 +59,35 @@ void refuse_too_many_pairs(const std::vector<Claim>& claims, std::size_t most_by
 }  // namespace
 
 IdBounds bounds_of(std::span<const GlobalId> ids) {
-  constexpr GlobalId most = std::numeric_limits<GlobalId>::max();
-  IdBounds bounds = {most, most};
+  constexpr GlobalId max_id = std::numeric_limits<GlobalId>::max();
+  IdBounds bounds = {max_id, max_id};
   for (const GlobalId id : ids)
     bounds = {std::min(bounds[0], id), std::min(bounds[1], ~id)};  // NOLINT(*-signed-bitwise)
   return bounds;
 }
 
-// Directories hold ranges of ids, so a mesh with any locality in its numbering talks to few of them.
+// Each directory rank serves a contiguous range of ids, so a rank whose ids are close together sends to few
+// directory ranks.
 ByRank<Claim> claims_of(std::span<const GlobalId> ids, std::size_t owned, const IdBounds& all, int own_rank,
                         int ranks) {
   const auto least = static_cast<std::uint64_t>(all[0]);
-  const std::uint64_t share =
+  const std::uint64_t range_per_rank =
       (~static_cast<std::uint64_t>(all[1]) - least) / static_cast<std::uint64_t>(ranks);
 
-  ByRank<Claim> letters;
+  ByRank<Claim> messages;
   for (std::size_t i = 0; i < ids.size(); ++i) {
     const std::uint64_t directory =
-        ranks == 1 ? 0 : (static_cast<std::uint64_t>(ids[i]) - least) / (share + 1);
-    letters[static_cast<int>(directory)].push_back(
+        ranks == 1 ? 0 : (static_cast<std::uint64_t>(ids[i]) - least) / (range_per_rank + 1);
+    messages[static_cast<int>(directory)].push_back(
         {ids[i], own_rank, static_cast<Index>(i), i >= owned ? 1 : 0});
   }
-  return letters;
+  return messages;
 }
 
-ByRank<Introduction> introduce_owners(const ByRank<Claim>& letters) {
-  ByRank<Introduction> answers;
+ByRank<Introduction> introduce_owners(const ByRank<Claim>& messages) {
+  ByRank<Introduction> replies;
   std::string problem;
-  for_each_id(by_id(letters), [&](std::span<const Claim> holders) {
+  for_each_id(sorted_by_id(messages), [&](std::span<const Claim> holders) {
     const Claim& owner = holders.front();
     if (owner.ghost != 0) {
       problem = fmt::format("the id {} turned out to have no owner, but rank {} has it as a ghost", owner.id,
@@ -91,32 +96,32 @@ ByRank<Introduction> introduce_owners(const ByRank<Claim>& letters) {
       problem = fmt::format("the id {} turned out to be owned twice, by ranks {} and {}", owner.id,
                             owner.rank, holders[1].rank);
     }
-    for (const Claim& ghost : holders.subspan(1)) introduce(answers, owner, ghost);
+    for (const Claim& ghost : holders.subspan(1)) add_pair(replies, owner, ghost);
   });
   if (!problem.empty()) throw Error(problem);
-  return answers;
+  return replies;
 }
 
-ByRank<Introduction> introduce_sharers(const ByRank<Claim>& letters, std::size_t most_bytes) {
-  const std::vector<Claim> claims = by_id(letters);
-  refuse_too_many_pairs(claims, most_bytes);
-  ByRank<Introduction> answers;
-  for_each_id(claims, [&](std::span<const Claim> holders) {
+ByRank<Introduction> introduce_sharers(const ByRank<Claim>& messages, std::size_t byte_limit) {
+  const std::vector<Claim> records = sorted_by_id(messages);
+  check_pair_count(records, byte_limit);
+  ByRank<Introduction> replies;
+  for_each_id(records, [&](std::span<const Claim> holders) {
     for (const Claim& from : holders) {
       for (const Claim& to : holders) {
-        if (&from != &to) introduce(answers, from, to);
+        if (&from != &to) add_pair(replies, from, to);
       }
     }
   });
-  return answers;
+  return replies;
 }
 
-IndexLists lists_from(const ByRank<Introduction>& answers, int own_rank, std::size_t size) {
-  // Directories come by rank and each lists its ids in order, so both ends see a pair's entries in the same
-  // order.
+IndexLists lists_from(const ByRank<Introduction>& replies, int own_rank, std::size_t size) {
+  // The replies are sorted by directory rank and each reply is sorted by id, so a sender and its receiver
+  // list their entries in the same order.
   IndexLists lists = {size, {}, {}};
-  for (const auto& letter : answers) {
-    for (const Introduction& pair : letter.second) {
+  for (const auto& message : replies) {
+    for (const Introduction& pair : message.second) {
       if (pair.from_rank == own_rank) lists.sends[pair.to_rank].push_back(pair.from_index);
       if (pair.to_rank == own_rank) lists.receives[pair.from_rank].push_back(pair.to_index);
     }

@@ -1,5 +1,6 @@
-// Index lists from global ids. Each id has a directory rank, which hears from all who hold it and introduces
-// them to each other. These are the steps between the two rounds of letters.
+// Builds index lists from global ids with a distributed directory. Each id has a directory rank, which
+// receives a record from every rank that holds the id, and replies with the pairs of entries that exchange
+// values. The caller sends both rounds of messages; nothing here communicates.
 #pragma once
 
 #include <array>
@@ -10,15 +11,15 @@
 
 namespace twinmem::mpi::detail {
 
-/// A rank tells the directory that it holds an id.
+/// Tells a directory rank that entry `index` of `rank` has the id `id`.
 struct Claim {
   GlobalId id;
   int rank;
   Index index;
-  std::int64_t ghost;  // a whole word, so that no padding travels
+  std::int64_t ghost;  ///< The flag is 1 for a ghost, and has 64 bits so that no padding is sent.
 };
 
-/// The directory tells two holders of an id that one sends its value to the other.
+/// Tells two holders of an id that the `from` entry sends its value to the `to` entry.
 struct Introduction {
   GlobalId id;
   int from_rank;
@@ -27,21 +28,24 @@ struct Introduction {
   Index to_index;
 };
 
-/// The least id, and the complement of the greatest. The minimum of each over all ranks bounds all ids.
+/// Holds the least id and the bitwise complement of the greatest id, so that one `MPI_MIN` reduction gives
+/// the bounds over all ranks.
 using IdBounds = std::array<GlobalId, 2>;
 IdBounds bounds_of(std::span<const GlobalId> ids);
 
-/// This rank's letters to the directories. The first `owned` ids are its own, and the rest its ghosts.
+/// Returns this rank's message to each directory rank. This rank owns the first `owned` ids, and the rest are
+/// its ghosts.
 ByRank<Claim> claims_of(std::span<const GlobalId> ids, std::size_t owned, const IdBounds& all, int own_rank,
                         int ranks);
 
-// A directory's answers to the letters that it got.
+/// Returns a directory rank's replies, which pair the owner of each id with each of its ghosts. Throws
+/// `Error` for an id with no owner, or with two owners.
+ByRank<Introduction> introduce_owners(const ByRank<Claim>& messages);
+/// Returns a directory rank's replies, which pair each holder of an id with every other holder. Throws
+/// `Error` if the reply to any rank would exceed `byte_limit`.
+ByRank<Introduction> introduce_sharers(const ByRank<Claim>& messages, std::size_t byte_limit);
 
-/// Throws `Error` for an id with no owner, or with two.
-ByRank<Introduction> introduce_owners(const ByRank<Claim>& letters);
-/// Throws `Error` if the answer to any rank would be more than `most_bytes`.
-ByRank<Introduction> introduce_sharers(const ByRank<Claim>& letters, std::size_t most_bytes);
-
-IndexLists lists_from(const ByRank<Introduction>& answers, int own_rank, std::size_t size);
+/// Builds this rank's index lists, for arrays of `size` entries, from the replies of the directory ranks.
+IndexLists lists_from(const ByRank<Introduction>& replies, int own_rank, std::size_t size);
 
 }  // namespace twinmem::mpi::detail

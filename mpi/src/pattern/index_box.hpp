@@ -1,4 +1,4 @@
-// Boxes of a grid's values, and the set operations on them.
+// Defines `IndexBox`, a box of grid indices, and set operations on such boxes.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace twinmem::mpi::detail {
 
 using Point = std::array<std::int64_t, 3>;
 
-/// The values from `first` up to `end`, counted from a patch's first cell.
+/// Covers the indices from `first` up to, but not including, `end`. Index 0 is a patch's first cell.
 struct IndexBox {
   Point first = {};
   Point end = {};
@@ -21,7 +21,7 @@ struct IndexBox {
   bool empty() const { return first[0] >= end[0] || first[1] >= end[1] || first[2] >= end[2]; }
   std::size_t count(std::size_t axis) const { return static_cast<std::size_t>(end[axis] - first[axis]); }
 
-  /// What both have.
+  /// Returns the intersection of the two boxes.
   IndexBox operator&(IndexBox other) const {
     for (std::size_t axis = 0; axis < 3; ++axis) {
       other.first[axis] = std::max(first[axis], other.first[axis]);
@@ -40,16 +40,17 @@ struct IndexBox {
   }
 };
 
-/// Takes `hole` out of zones that do not overlap. Those that are left do not either.
-void cut_out(std::vector<IndexBox>& zones, const IndexBox& hole);
+/// Removes `hole` from `boxes`. The boxes must be disjoint, and stay disjoint.
+void subtract(std::vector<IndexBox>& boxes, const IndexBox& hole);
 
-/// Takes out any number of holes, which may overlap each other, in time that is about linear in their number.
-void cut_out(std::vector<IndexBox>& zones, std::span<const IndexBox> holes);
+/// Removes all `holes` from `boxes`, in time about linear in the number of holes. The holes may overlap.
+void subtract(std::vector<IndexBox>& boxes, std::span<const IndexBox> holes);
 
-/// The values of `whole` that lie in any of `parts`, as zones that do not overlap.
+/// Returns disjoint boxes that cover the indices of `whole` that lie in any of `parts`.
 std::vector<IndexBox> union_within(const IndexBox& whole, std::vector<IndexBox> parts);
 
-/// The least zone around some that are not empty. With none, it is empty.
-IndexBox around(std::span<const IndexBox> zones);
+/// Returns the smallest box that contains all `boxes`, none of which may be empty. Returns an empty box for
+/// an empty list.
+IndexBox enclosing_box(std::span<const IndexBox> boxes);
 
 }  // namespace twinmem::mpi::detail

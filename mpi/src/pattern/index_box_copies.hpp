@@ -1,4 +1,4 @@
-// Turning zones of fields and messages into the boxes that a launch copies.
+// Turns index boxes of fields and messages into the strided copies (`BoxCopy`) that kernels run.
 #pragma once
 
 #include <cstddef>
@@ -10,14 +10,15 @@
 
 namespace twinmem::mpi::detail {
 
-/// Where values lie in memory, by their place in a patch's indices.
+/// Maps a patch's indices to byte offsets from a base address.
 struct Addressing {
-  std::size_t offset = 0;  ///< of the value at (0, 0, 0), which need not exist: sums wrap around
+  /// Locates the value at (0, 0, 0). That value need not exist, because unsigned sums wrap around.
+  std::size_t offset = 0;
   PerAxis strides = {};
   std::uint32_t base = 0;
 
-  /// The same values, for indices that start at `origin` of these.
-  Addressing from(const Point& origin) const {
+  /// Returns an addressing of the same memory in which (0, 0, 0) is the value that is now at `origin`.
+  Addressing with_origin(const Point& origin) const {
     Addressing moved = *this;
     for (std::size_t axis = 0; axis < 3; ++axis)
       moved.offset += static_cast<std::size_t>(origin[axis]) * strides[axis];
@@ -25,22 +26,24 @@ struct Addressing {
   }
 };
 
-/// Writes the boxes for one field.
+/// Generates the copies for one field.
 class IndexBoxCopier {
  public:
-  /// Messages have their axes in that `order`.
+  /// `order` lists the axes of the values in a message, from fastest to slowest.
   IndexBoxCopier(const FieldLayout& field, std::size_t position, const PerAxis& order,
                  const std::array<int, 3>& ghost)
       : field_(field), position_(position), order_(order), ghost_(ghost) {}
 
   const FieldLayout& field() const { return field_; }
+  /// Returns the addressing of the field's array for `patch`.
   Addressing in_array(std::size_t patch) const;
-  /// Makes room for the zone at the end of the message.
-  Addressing in_message(const IndexBox& zone, MessageContents& message) const;
+  /// Reserves space for `box` at the end of `message`, and returns the addressing of that space.
+  Addressing in_message(const IndexBox& box, MessageContents& message) const;
 
-  /// The boxes take their arithmetic from `model`.
-  void copy(std::vector<BoxCopy>& boxes, const IndexBox& zone, const Addressing& to, const Addressing& from,
-            BoxCopy model = {}) const;
+  /// Appends to `copies` the copies that move the values of `box`. Each copy takes its `combine` and its
+  /// operands from `prototype`.
+  void copy(std::vector<BoxCopy>& copies, const IndexBox& box, const Addressing& to, const Addressing& from,
+            BoxCopy prototype = {}) const;
 
  private:
   const FieldLayout& field_;

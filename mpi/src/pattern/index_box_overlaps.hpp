@@ -1,4 +1,4 @@
-// Finding the zones that overlap, among any number of them.
+// Finds the overlaps in a list of index boxes, and sorts the boxes into passes that are free of overlaps.
 #pragma once
 
 #include <cstddef>
@@ -11,27 +11,28 @@
 
 namespace twinmem::mpi::detail {
 
-/// Searches a list of zones, which must outlive it.
+/// Searches a list of boxes for overlaps. The list must outlive this object.
 class IndexBoxOverlaps {
  public:
-  explicit IndexBoxOverlaps(std::span<const IndexBox> zones);
+  explicit IndexBoxOverlaps(std::span<const IndexBox> boxes);
 
-  /// The positions of the zones that come before zone `i` and overlap it, in increasing order. The result
-  /// holds until the next call.
-  std::span<const std::uint32_t> before(std::size_t i);
+  /// Returns the positions of the boxes that come before box `i` and overlap it, in increasing order. The
+  /// result is valid until the next call.
+  std::span<const std::uint32_t> earlier_overlaps(std::size_t i);
 
  private:
-  std::span<const IndexBox> zones_;
-  BoundingBoxTree tree_;  // empty if the zones are few
+  std::span<const IndexBox> boxes_;
+  // The tree stays empty if there are so few boxes that a linear search will do.
+  BoundingBoxTree tree_;
   std::vector<std::uint32_t> found_;
 };
 
 enum class PassOrder : std::uint8_t {
-  Any,      ///< each zone takes the first pass that is free
-  AsListed  ///< zones that overlap come in the order of the list
+  Any,      ///< Each box takes the first pass that is free.
+  AsListed  ///< Boxes that overlap get their passes in the order of the list.
 };
 
-/// A pass for each zone, counted from 0, such that the zones of one pass do not overlap.
-std::vector<std::size_t> assign_passes(std::span<const IndexBox> zones, PassOrder order);
+/// Returns a pass number for each box, counted from 0, such that the boxes of one pass do not overlap.
+std::vector<std::size_t> assign_passes(std::span<const IndexBox> boxes, PassOrder order);
 
 }  // namespace twinmem::mpi::detail

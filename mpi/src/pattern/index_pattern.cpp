@@ -11,8 +11,9 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// In a message an entry's components are always adjacent, whatever each rank's layout.
-Place packed_entries(MessageContents& message, const FieldLayout& field, const Shape& shape) {
+/// Reserves space for `shape` at the end of `message`, and returns its place. In a message the components of
+/// an entry are always adjacent, whatever each rank's layout is.
+Place reserve_entries(MessageContents& message, const FieldLayout& field, const Shape& shape) {
   return {message.append(shape.bytes()), shape.row_bytes * shape.planes,
           shape.planes == 1 ? 0 : field.element_bytes};
 }
@@ -31,7 +32,7 @@ FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std:
   return layout_of(field, position, {count, 1, 1}, 0);
 }
 
-Place listed_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices) {
+Place place_of_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices) {
   return {0, field.strides[0], field.strides[component_axis], position, indices};
 }
 
@@ -46,14 +47,14 @@ void add_gather(MessageContents& message, const FieldLayout& field, std::uint32_
                 std::span<const std::uint32_t> list) {
   const Shape shape = shape_of_entries(field, list.size());
   message.boxes.push_back(
-      {packed_entries(message, field, shape), listed_entries(field, position, list.data()), shape});
+      {reserve_entries(message, field, shape), place_of_entries(field, position, list.data()), shape});
 }
 
 void add_scatter(MessageContents& message, const FieldLayout& field, std::uint32_t position,
                  std::span<const std::uint32_t> list, Combine combine) {
   const Shape shape = shape_of_entries(field, list.size());
-  message.boxes.push_back({listed_entries(field, position, list.data()),
-                           packed_entries(message, field, shape), shape, combine, field.scalar});
+  message.boxes.push_back({place_of_entries(field, position, list.data()),
+                           reserve_entries(message, field, shape), shape, combine, field.scalar});
 }
 
 IndexPattern::IndexPattern(IndexLists lists, int own_rank) : lists_(std::move(lists)), own_rank_(own_rank) {
@@ -66,15 +67,15 @@ IndexPattern::IndexPattern(IndexLists lists, int own_rank) : lists_(std::move(li
   receives_ = flatten(lists_.receives);
 }
 
-IndexPattern::Flattened IndexPattern::flatten(const ByRank<Index>& lists) const {
-  Flattened flat;
-  std::vector<std::uint32_t>& words = flat.indices;
+IndexPattern::FlatLists IndexPattern::flatten(const ByRank<Index>& lists) const {
+  FlatLists flat;
+  std::vector<std::uint32_t>& table = flat.indices;
   for (const int rank : peers_) {
-    flat.starts.push_back(words.size());
+    flat.starts.push_back(table.size());
     const auto found = lists.find(rank);
-    if (found != lists.end()) words.insert(words.end(), found->second.begin(), found->second.end());
+    if (found != lists.end()) table.insert(table.end(), found->second.begin(), found->second.end());
   }
-  flat.starts.push_back(words.size());
+  flat.starts.push_back(table.size());
   return flat;
 }
 
@@ -116,9 +117,9 @@ std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> f
   return describe(call, fields);
 }
 
-/// Terms go by rank, and within this rank by the entry they come from, so every sharer folds the same
-/// sequence.
-void IndexPattern::build_folds(Flattened& arrivals, Flattened& departures) const {
+/// Sorts the terms of each target by the sender's rank and then by the sender's entry, so that every rank
+/// that shares a node combines the same sequence.
+void IndexPattern::build_reduction_table(FlatLists& incoming, FlatLists& outgoing) const {
   struct Term {
     std::uint32_t target;
     int rank;
@@ -128,64 +129,66 @@ void IndexPattern::build_folds(Flattened& arrivals, Flattened& departures) const
   std::vector<Term> terms;
   for (std::uint32_t peer = 0; peer < peers_.size(); ++peer) {
     const auto origins = lists_.origins.find(peers_[peer]);
-    for (std::uint32_t row = 0; row < arrivals.starts[peer + 1] - arrivals.starts[peer]; ++row) {
-      std::uint32_t key = row;  // lists that twinmem has made are in the order of the sender's entries
+    for (std::uint32_t row = 0; row < incoming.starts[peer + 1] - incoming.starts[peer]; ++row) {
+      // Lists that twinmem has built are already in the order of the sender's entries.
+      std::uint32_t key = row;
       if (peers_[peer] == own_rank_) {
-        key = departures.indices[departures.starts[peer] + row];
+        key = outgoing.indices[outgoing.starts[peer] + row];
       } else if (origins != lists_.origins.end()) {
         key = static_cast<std::uint32_t>(origins->second[row]);
       }
-      terms.push_back({arrivals.indices[arrivals.starts[peer] + row], peers_[peer], key, {peer, row}});
+      terms.push_back({incoming.indices[incoming.starts[peer] + row], peers_[peer], key, {peer, row}});
     }
   }
-  std::vector<std::uint32_t> words = arrivals.indices;
-  std::ranges::sort(words);
-  words.erase(std::unique(words.begin(), words.end()), words.end());
-  const std::size_t targets = words.size();
-  for (const std::uint32_t target : words) terms.push_back({target, own_rank_, target, {Source::own, 0}});
+  std::vector<std::uint32_t> table = incoming.indices;
+  std::ranges::sort(table);
+  table.erase(std::unique(table.begin(), table.end()), table.end());
+  const std::size_t targets = table.size();
+  for (const std::uint32_t target : table) terms.push_back({target, own_rank_, target, {Source::own, 0}});
   std::ranges::sort(terms, {}, [](const Term& term) {
     return std::tuple(term.target, term.rank, term.key, term.source.box, term.source.row);
   });
   for (std::uint32_t i = 0; i <= terms.size(); ++i) {
-    if (i == 0 || i == terms.size() || terms[i].target != terms[i - 1].target) words.push_back(i);
+    if (i == 0 || i == terms.size() || terms[i].target != terms[i - 1].target) table.push_back(i);
   }
-  for (const Term& term : terms) words.insert(words.end(), {term.source.box, term.source.row});
-  arrivals.folds = std::move(words);
-  arrivals.fold_targets = targets;
+  for (const Term& term : terms) table.insert(table.end(), {term.source.box, term.source.row});
+  incoming.reduction_table = std::move(table);
+  incoming.target_count = targets;
 }
 
-Reduction IndexPattern::reduction(const Flattened& arrivals, Side side, const LocateTable& locate) {
-  const std::size_t targets = arrivals.fold_targets.value_or(0);
-  const std::uint32_t* const words = locate(side, arrivals.folds);
-  return {nullptr, words, words + targets, reinterpret_cast<const Source*>(words + (2 * targets) + 1),
+Reduction IndexPattern::reduction(const FlatLists& incoming, Side side, const LocateTable& locate) {
+  const std::size_t targets = incoming.target_count.value_or(0);
+  const std::uint32_t* const table = locate(side, incoming.reduction_table);
+  return {nullptr, table, table + targets, reinterpret_cast<const Source*>(table + (2 * targets) + 1),
           targets};
 }
 
 PackingList IndexPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
                                        std::optional<std::size_t> /*in_place*/, const LocateTable& locate) {
-  // Shared nodes have the same terms in either direction, and `origins` gives their order in this one.
+  // Shared nodes have the same terms in either direction, and `origins` gives the order of the terms in the
+  // forward direction.
   const bool reverse = call.operation != Operation::Forward && call.operation != Operation::SharedSum &&
                        lists_.origins.empty();
-  Flattened& departures = reverse ? receives_ : sends_;
-  Flattened& arrivals = reverse ? sends_ : receives_;
+  FlatLists& outgoing = reverse ? receives_ : sends_;
+  FlatLists& incoming = reverse ? sends_ : receives_;
   PackingList list;
   list.out.resize(peers_.size());
   list.in.resize(peers_.size());
   if (call.operation != Operation::Forward) {
-    if (!arrivals.fold_targets) build_folds(arrivals, departures);
+    if (!incoming.target_count) build_reduction_table(incoming, outgoing);
     for (const FieldLayout& field : fields)
-      list.reductions[field.side] = reduction(arrivals, field.side, locate);
+      list.reductions[field.side] = reduction(incoming, field.side, locate);
   }
 
   for (std::uint32_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
-    const auto of_peer = [&](const Flattened& lists, std::size_t peer) {
+    const auto of_peer = [&](const FlatLists& lists, std::size_t peer) {
       return std::span(locate(field.side, lists.indices) + lists.starts[peer],
                        lists.starts[peer + 1] - lists.starts[peer]);
     };
     for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
-      add_gather(list.out[peer], field, i, of_peer(departures, peer));
-      add_scatter(list.in[peer], field, i, of_peer(arrivals, peer), call.combine());
+      add_gather(list.out[peer], field, i, of_peer(outgoing, peer));
+      add_scatter(list.in[peer], field, i, of_peer(incoming, peer), call.combine());
     }
   }
   return list;

@@ -1,3 +1,5 @@
+// Implements the `Pattern` of `IndexPlan`, which gathers and scatters the entries of an unstructured mesh by
+// index lists.
 #pragma once
 
 #include <array>
@@ -11,30 +13,37 @@
 
 namespace twinmem::mpi::detail {
 
-/// Checked lists. Both ends of each have the same length.
+/// Holds index lists that have been checked. Each send list is as long as the peer's matching receive list.
 struct IndexLists {
   std::size_t size = 0;
   ByRank<Index> sends;
   ByRank<Index> receives;
-  bool shared_nodes = false;  ///< nobody owns an entry, so there is nothing to copy forward
-  /// For shared nodes that the user has listed: the sender's entry for each one in `receives`.
+  /// `shared_nodes` is true if no rank owns an entry, so that a forward exchange has nothing to copy.
+  bool shared_nodes = false;
+  /// Gives the sender's index of each entry in `receives`. It is set only for shared nodes that the user has
+  /// listed.
   ByRank<Index> origins = {};
 };
 
-/// For a field of that many entries.
+/// Checks `field` and returns its layout as an array of `count` entries.
 FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std::size_t count);
 
-// A field's entries as one end of a box. They are its rows; components are planes, unless they are adjacent.
-Place listed_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices);
+/// Returns the field's end of a `BoxCopy` whose rows are the entries in `indices`.
+Place place_of_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices);
+/// Returns the shape of a `BoxCopy` that has a row for each of `count` entries. Components are planes, unless
+/// they are adjacent in memory.
 Shape shape_of_entries(const FieldLayout& field, std::size_t count);
 
-// Each adds the listed entries to the end of a message, as one box. The list is where the field is.
+/// Appends to `message` one copy that packs the entries in `list`. The list must be on the same side (host or
+/// device) as the field.
 void add_gather(MessageContents& message, const FieldLayout& field, std::uint32_t position,
                 std::span<const std::uint32_t> list);
+/// Appends to `message` one copy that unpacks into the entries in `list`. The list must be on the same side
+/// (host or device) as the field.
 void add_scatter(MessageContents& message, const FieldLayout& field, std::uint32_t position,
                  std::span<const std::uint32_t> list, Combine combine);
 
-/// Index lists of an unstructured mesh.
+/// Exchanges the entries that a set of `IndexLists` names.
 class IndexPattern final : public Pattern {
  public:
   IndexPattern(IndexLists lists, int own_rank);
@@ -49,24 +58,25 @@ class IndexPattern final : public Pattern {
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 
  private:
-  /// The sends or the receives, for each peer, laid end to end.
-  struct Flattened {
+  /// Holds the send lists or the receive lists of all peers, concatenated in the order of the peers.
+  struct FlatLists {
     std::vector<std::uint32_t> indices;
     std::vector<std::size_t> starts;
-    /// Targets, then starts, then sources, for folding values that arrive at these indices.
-    std::vector<std::uint32_t> folds;
-    std::optional<std::size_t> fold_targets;
+    /// Holds the targets, then the starts, then the sources of the `Reduction` that combines the values
+    /// received at `indices`. The table is built on first use.
+    std::vector<std::uint32_t> reduction_table;
+    std::optional<std::size_t> target_count;
   };
 
-  Flattened flatten(const ByRank<Index>& lists) const;
-  void build_folds(Flattened& arrivals, Flattened& departures) const;
-  static Reduction reduction(const Flattened& arrivals, Side side, const LocateTable& locate);
+  FlatLists flatten(const ByRank<Index>& lists) const;
+  void build_reduction_table(FlatLists& incoming, FlatLists& outgoing) const;
+  static Reduction reduction(const FlatLists& incoming, Side side, const LocateTable& locate);
 
   IndexLists lists_;
   int own_rank_;
   std::vector<int> peers_;
-  Flattened sends_;
-  Flattened receives_;
+  FlatLists sends_;
+  FlatLists receives_;
 };
 
 }  // namespace twinmem::mpi::detail

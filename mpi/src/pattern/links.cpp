@@ -19,24 +19,24 @@ bool Link::is_far() const {
 }
 
 bool Links::add(const Link& link) {
-  const auto key = [](const Link& of) { return std::array{of.hops[2], of.hops[1], of.hops[0]}; };
-  const auto place = std::ranges::lower_bound(links_, key(link), {}, key);
-  if (place != links_.end() && place->hops == link.hops) {
-    if (*place == link) return false;
+  const auto key = [](const Link& other) { return std::array{other.hops[2], other.hops[1], other.hops[0]}; };
+  const auto position = std::ranges::lower_bound(links_, key(link), {}, key);
+  if (position != links_.end() && position->hops == link.hops) {
+    if (*position == link) return false;
     throw Error(fmt::format("ranks {} and {} both lie at ({}, {}, {}) from this one, by different paths",
-                            place->rank, link.rank, link.hops[0], link.hops[1], link.hops[2]));
+                            position->rank, link.rank, link.hops[0], link.hops[1], link.hops[2]));
   }
   if (link.rank == own_rank_ && link.offset == std::array<std::int64_t, 3>{}) {
     const auto axis =
         std::ranges::find_if(link.hops, [](int count) { return count != 0; }) - link.hops.begin();
     throw Error(fmt::format("axis {} is periodic and has ghosts, but no rank has a cell on it", axis));
   }
-  if (links_.size() == max_reach) {
+  if (links_.size() == max_ghost_reach) {
     throw Error(fmt::format(
         "the ghosts reach over more than {} ranks or periods; use fewer ghost layers, or fewer ranks",
-        max_reach));
+        max_ghost_reach));
   }
-  links_.insert(place, link);
+  links_.insert(position, link);
   return true;
 }
 

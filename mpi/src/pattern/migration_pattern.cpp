@@ -44,20 +44,20 @@ PackingList MigrationPattern::packing_list(const Call& /*call*/, std::span<const
   list.entries_after = after;
   for (std::uint32_t i = 0; i < fields.size(); ++i) {
     const FieldLayout& field = fields[i];
-    const std::uint32_t* leavers = table_(field.side);
-    const std::uint32_t* places = leavers + counts_.leaving;
+    const std::uint32_t* send_indices = table_(field.side);
+    const std::uint32_t* target_indices = send_indices + counts_.leaving;
     for (std::size_t peer = 0; const auto& [rank, arriving] : counts_.arrivals) {
       const std::size_t sent = counts_.sent.contains(rank) ? counts_.sent.at(rank) : 0;
-      add_gather(list.out[peer], field, i, {leavers, sent});
-      add_scatter(list.in[peer++], field, i, {places, arriving}, Combine::Replace);
-      leavers += sent;
-      places += arriving;
+      add_gather(list.out[peer], field, i, {send_indices, sent});
+      add_scatter(list.in[peer++], field, i, {target_indices, arriving}, Combine::Replace);
+      send_indices += sent;
+      target_indices += arriving;
     }
     if (after >= counts_.before) continue;
-    Place last = listed_entries(field, i, nullptr);
-    last.offset = after * last.row_stride;
+    Place tail = place_of_entries(field, i, nullptr);
+    tail.offset = after * tail.row_stride;
     list.own.push_back(
-        {listed_entries(field, i, places), last, shape_of_entries(field, counts_.before - after)});
+        {place_of_entries(field, i, target_indices), tail, shape_of_entries(field, counts_.before - after)});
   }
   return list;
 }

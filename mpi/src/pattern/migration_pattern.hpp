@@ -1,3 +1,4 @@
+// Implements the `Pattern` that moves entries, such as particles, to other ranks.
 #pragma once
 
 #include <cstddef>
@@ -11,21 +12,23 @@
 
 namespace twinmem::mpi::detail {
 
-/// How many entries one migration moves on this rank.
+/// Counts the entries that one migration moves on this rank.
 struct MigrationCounts {
-  std::size_t before = 0;                    ///< all entries
-  std::size_t leaving = 0;                   ///< those that are sent or dropped
-  std::map<int, std::size_t> sent = {};      ///< by rank
-  std::map<int, std::size_t> arrivals = {};  ///< for each peer, even if it is zero
+  std::size_t before = 0;                ///< Counts all entries before the migration.
+  std::size_t leaving = 0;               ///< Counts the entries that are sent or dropped.
+  std::map<int, std::size_t> sent = {};  ///< Counts the entries sent to each rank.
+  /// Counts the entries from each peer, even if there are none.
+  std::map<int, std::size_t> arrivals = {};
 
   std::size_t arriving() const;
   std::size_t after() const { return before - leaving + arriving(); }
 };
 
-/// One migration. It knows only counts: which entries move is in a `Partition::table`, which the host never
-/// reads.
+/// Describes one migration by its counts alone. The indices of the entries that move are in a
+/// `Partition::table`, which this class passes to the copies and never reads.
 class MigrationPattern final : public Pattern {
  public:
+  /// Returns the address of the `Partition::table` for code that runs on the side `reader`.
   using Table = std::function<const std::uint32_t*(Side reader)>;
 
   explicit MigrationPattern(MigrationCounts counts = {}, Table table = {});

@@ -1,4 +1,5 @@
-// Checking where particles may move, and which rank has which part of it.
+// Checks a `ParticleSpace` and the ranks' boxes in it, and builds the search trees that give the owner of a
+// position.
 #pragma once
 
 #include <array>
@@ -13,36 +14,41 @@
 
 namespace twinmem::mpi::detail {
 
-/// Throws `Error` if there can be no such space. Otherwise it gives a line for each thing that ranks must
-/// agree on.
+/// Returns the signature of `space`, with one line for each property that ranks must agree on. Throws `Error`
+/// if the space is invalid.
 std::string describe(const ParticleSpace& space);
 
-/// A box that is not empty.
+/// Describes a box that is not empty, and the rank that owns it.
 struct OwnedBox {
   Bounds bounds;
   std::uint32_t rank;
-  std::uint32_t index;  ///< among that rank's
+  std::uint32_t index;  ///< Indexes the boxes that `rank` passed.
 };
 
-/// This rank's boxes that are not empty. Throws `Error` for one whose faces are NaN or in the wrong order.
+/// Returns this rank's boxes that are not empty. Throws `Error` for a box whose faces are NaN or in the wrong
+/// order.
 std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleSpace& space, int rank);
 
-/// The trees and limits that a `Partition` needs to find the owner of a position.
+/// Holds the search trees and the limits that a `Partition` needs to find the rank that owns a position.
 struct OwnerTrees {
-  /// As `Coordinates::first` and `Coordinates::last`.
+  /// Holds the least and the greatest coordinate that count as inside the space on one axis, for
+  /// `Coordinates::first` and `Coordinates::last`.
   struct Limits {
     double first;
     double last;
   };
 
+  /// Holds the boxes as the ranks gave them.
   BoundingBoxTree owners;
-  BoundingBoxTree owners_of_gaps;  ///< empty if all faces meet exactly
+  /// Holds the boxes with the gaps that rounding left between them closed. It is empty if all faces meet
+  /// exactly.
+  BoundingBoxTree owners_of_gaps;
   std::array<Limits, 3> for_double = {};
   std::array<Limits, 3> for_float = {};
 };
 
-/// From the boxes of all ranks. Throws `Error` if one of this rank's overlaps another or leaves the space, by
-/// more than rounding explains.
+/// Builds the trees from the boxes of all ranks. Throws `Error` if a box of this rank overlaps another box or
+/// leaves the space, by more than rounding explains.
 OwnerTrees map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank);
 
 }  // namespace twinmem::mpi::detail

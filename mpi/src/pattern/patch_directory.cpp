@@ -19,59 +19,62 @@ std::int64_t period_of(std::int64_t index, std::int64_t cells) {
   return (index < 0 ? index - cells + 1 : index) / cells;
 }
 
-/// A patch with a margin. Here `end` counts too, since patches that only touch share staggered values.
+/// Returns the box of `patch`, grown by `margin`. Callers treat `end` as part of the box, since patches that
+/// only touch share staggered values.
 IndexBox with_margin(const Patch& patch, const std::array<int, 3>& margin) {
-  IndexBox zone;
+  IndexBox box;
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    zone.first[axis] = std::int64_t{patch.first[axis]} - margin[axis];
-    zone.end[axis] = std::int64_t{patch.first[axis]} + patch.cells[axis] + margin[axis];
+    box.first[axis] = std::int64_t{patch.first[axis]} - margin[axis];
+    box.end[axis] = std::int64_t{patch.first[axis]} + patch.cells[axis] + margin[axis];
   }
-  return zone;
+  return box;
 }
 
-BoundingBox bounding_box_of(const IndexBox& zone) {
-  BoundingBox bounding_box;
-  std::ranges::copy(zone.first, std::begin(bounding_box.lower));
-  std::ranges::copy(zone.end, std::begin(bounding_box.upper));
-  return bounding_box;
+BoundingBox bounding_box_of(const IndexBox& box) {
+  BoundingBox bounds;
+  std::ranges::copy(box.first, std::begin(bounds.lower));
+  std::ranges::copy(box.end, std::begin(bounds.upper));
+  return bounds;
 }
 
-/// The copies of the domain that a patch's ghosts can touch, in periods.
+/// Returns the range of periodic images of the domain that a patch's ghosts can touch. Image 0 is the domain
+/// itself.
 IndexBox periods_near(const Patch& patch, const Domain& domain) {
-  const IndexBox reach = with_margin(patch, domain.ghost);
+  const IndexBox with_ghosts = with_margin(patch, domain.ghost);
   IndexBox periods = {{}, {1, 1, 1}};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (!domain.periodic[axis]) continue;
-    periods.first[axis] = period_of(reach.first[axis] - 1, domain.cells[axis]);
-    periods.end[axis] = period_of(reach.end[axis], domain.cells[axis]) + 1;
+    periods.first[axis] = period_of(with_ghosts.first[axis] - 1, domain.cells[axis]);
+    periods.end[axis] = period_of(with_ghosts.end[axis], domain.cells[axis]) + 1;
   }
   return periods;
 }
 
-/// Stops once `visit` gives false.
+/// Calls `visit` for each point of `box`, and stops when `visit` returns false.
 template <class Visit>
-void for_each_point(const IndexBox& zone, const Visit& visit) {
-  for (std::int64_t z = zone.first[2]; z < zone.end[2]; ++z) {
-    for (std::int64_t y = zone.first[1]; y < zone.end[1]; ++y) {
-      for (std::int64_t x = zone.first[0]; x < zone.end[0]; ++x) {
+void for_each_point(const IndexBox& box, const Visit& visit) {
+  for (std::int64_t z = box.first[2]; z < box.end[2]; ++z) {
+    for (std::int64_t y = box.first[1]; y < box.end[1]; ++y) {
+      for (std::int64_t x = box.first[0]; x < box.end[0]; ++x) {
         if (!visit(Point{x, y, z})) return;
       }
     }
   }
 }
 
-std::string in_words(const Patch& patch, const Domain& domain) {
+std::string describe_patch(const Patch& patch, const Domain& domain) {
   const auto axes = static_cast<std::size_t>(domain.axes);
   return fmt::format("{} cells from ({})", fmt::join(std::span(patch.cells).first(axes), " x "),
                      fmt::join(std::span(patch.first).first(axes), ", "));
 }
 
-/// Its hops are one more than the cells between the two.
-Link link_to(const Listing& seen, const Point& shift, const Patch& observer) {
-  Link link = {seen.rank, {}, {}, seen.patch.cells, seen.index};
+/// Returns the link from `from` to `neighbour`, moved by `shift`. On an axis on which the patches do not
+/// overlap, the number of hops is 1 more than the number of cells between them.
+Link link_to(const PatchRecord& neighbour, const Point& shift, const Patch& from) {
+  Link link = {neighbour.rank, {}, {}, neighbour.patch.cells, neighbour.index};
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    link.offset[axis] = shift[axis] + seen.patch.first[axis] - observer.first[axis];
-    const std::int64_t gap_above = link.offset[axis] - observer.cells[axis];
+    link.offset[axis] = shift[axis] + neighbour.patch.first[axis] - from.first[axis];
+    const std::int64_t gap_above = link.offset[axis] - from.cells[axis];
     const std::int64_t gap_below = -link.offset[axis] - link.cells[axis];
     link.hops[axis] =
         static_cast<int>(std::max<std::int64_t>(gap_above + 1, 0) - std::max<std::int64_t>(gap_below + 1, 0));
@@ -103,13 +106,14 @@ Domain checked_domain(Domain domain) {
 }
 
 std::string describe(const Domain& domain) {
-  std::string text = fmt::format("{} axes\n{}\n", domain.axes, domain.corners ? "corners" : "no corners");
+  std::string signature =
+      fmt::format("{} axes\n{}\n", domain.axes, domain.corners ? "corners" : "no corners");
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    text +=
+    signature +=
         fmt::format("{1} cells on axis {0}\n{2} ghosts on axis {0}\n{3} axis {0}\n", axis, domain.cells[axis],
                     domain.ghost[axis], domain.periodic[axis] ? "a periodic" : "walls on");
   }
-  return text;
+  return signature;
 }
 
 std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain& domain) {
@@ -118,19 +122,19 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
     Patch& patch = all[i];
     std::copy_n(patches[i].first.begin(), domain.axes, patch.first.begin());
     std::copy_n(patches[i].cells.begin(), domain.axes, patch.cells.begin());
-    const auto refuse = [&](std::string_view problem) {
-      throw Error(fmt::format("patch {}, of {}: {}", i, in_words(patch, domain), problem));
+    const auto fail = [&](std::string_view problem) {
+      throw Error(fmt::format("patch {}, of {}: {}", i, describe_patch(patch, domain), problem));
     };
-    if (const std::string problem = size_problem(patch.cells, domain.ghost); !problem.empty())
-      refuse(problem);
+    if (const std::string problem = size_error(patch.cells, domain.ghost); !problem.empty()) fail(problem);
     const IndexBox periods = periods_near(patch, domain);
     double copies = 1;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (patch.first[axis] < 0 || patch.first[axis] > domain.cells[axis] - patch.cells[axis])
-        refuse(fmt::format("it leaves the domain, which has {} cells on axis {}", domain.cells[axis], axis));
+        fail(fmt::format("it leaves the domain, which has {} cells on axis {}", domain.cells[axis], axis));
       copies *= static_cast<double>(periods.count(axis));
     }
-    if (copies > max_reach) refuse(fmt::format("its ghosts reach over more than {} periods", max_reach));
+    if (copies > max_ghost_reach)
+      fail(fmt::format("its ghosts reach over more than {} periods", max_ghost_reach));
   }
   return all;
 }
@@ -138,39 +142,40 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
 PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain) {
   PatchSizes sizes = {{0, 0, 0, std::ssize(patches)}, domain.cells};
   for (const Patch& patch : patches) {
-    const IndexBox reach = with_margin(patch, domain.ghost);
+    const IndexBox with_ghosts = with_margin(patch, domain.ghost);
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      sizes.sums[axis] += static_cast<std::int64_t>(std::bit_width(reach.count(axis)));
+      sizes.sums[axis] += static_cast<std::int64_t>(std::bit_width(with_ghosts.count(axis)));
       sizes.fewest_cells[axis] = std::min(sizes.fewest_cells[axis], patch.cells[axis]);
     }
   }
   return sizes;
 }
 
-PatchDirectory::PatchDirectory(const Domain& domain, std::span<const Patch> mine,
-                               const PatchSizes& of_all_ranks, int own_rank, int ranks)
+PatchDirectory::PatchDirectory(const Domain& domain, std::span<const Patch> own_patches,
+                               const PatchSizes& global_sizes, int own_rank, int ranks)
     : domain_(domain),
-      mine_(mine),
+      own_patches_(own_patches),
       grid_{static_cast<std::size_t>(domain.axes), domain.ghost, domain.corners, domain.periodic,
-            of_all_ranks.fewest_cells},
+            global_sizes.fewest_cells},
       own_rank_(own_rank),
       ranks_(ranks) {
   grid_.own_rank = own_rank;
-  grid_.patches.reserve(mine.size());
-  std::map<std::array<std::array<int, 3>, 2>, std::uint32_t> first_without_cells;  // by place and size
-  for (const auto& [first, cells] : mine) {
+  grid_.patches.reserve(own_patches.size());
+  // The key is a patch's position and size.
+  std::map<std::array<std::array<int, 3>, 2>, std::uint32_t> first_without_cells;
+  for (const auto& [first, cells] : own_patches) {
     const auto index = static_cast<std::uint32_t>(grid_.patches.size());
     LinkedPatch& patch = grid_.patches.emplace_back(LinkedPatch{cells});
     if (!has_cells({first, cells})) {
-      const auto [entry, fresh] = first_without_cells.try_emplace({first, cells}, index);
-      if (!fresh) patch.same_as = entry->second;
+      const auto [entry, inserted] = first_without_cells.try_emplace({first, cells}, index);
+      if (!inserted) patch.duplicate_of = entry->second;
     }
     for (std::size_t axis = 0; axis < grid_.axes; ++axis) {
       if (!domain.periodic[axis]) patch.walls[axis] = {-first[axis], domain.cells[axis] - first[axis]};
     }
   }
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    const std::int64_t mean_bits = of_all_ranks.sums[axis] / std::max<std::int64_t>(of_all_ranks.sums[3], 1);
+    const std::int64_t mean_bits = global_sizes.sums[axis] / std::max<std::int64_t>(global_sizes.sums[3], 1);
     bin_cells_[axis] = static_cast<std::int64_t>(std::uint64_t{2} << static_cast<unsigned>(mean_bits));
   }
 }
@@ -181,102 +186,106 @@ std::int64_t PatchDirectory::bin_at(std::size_t axis, std::int64_t index) const 
   return std::clamp<std::int64_t>(index, 0, cells - 1) / bin_cells_[axis];
 }
 
-int PatchDirectory::keeper_of(const Point& bin) const {
-  constexpr std::uint64_t scatter = 0x9e3779b97f4a7c15;
+int PatchDirectory::directory_rank_of(const Point& bin) const {
+  constexpr std::uint64_t odd_multiplier = 0x9e3779b97f4a7c15;
   std::uint64_t hash = 0;
   for (const std::int64_t index : bin) {
-    hash = (hash + static_cast<std::uint64_t>(index) + 1) * scatter;
+    hash = (hash + static_cast<std::uint64_t>(index) + 1) * odd_multiplier;
     hash ^= hash >> 32U;
   }
   return static_cast<int>(hash % static_cast<std::uint64_t>(ranks_));
 }
 
-std::vector<int> PatchDirectory::keepers_near(const Patch& patch) const {
-  const IndexBox reach = with_margin(patch, domain_.ghost);
-  Point all = {};
-  IndexBox bins;  // counted on past the domain's last, where they wrap
+std::vector<int> PatchDirectory::directory_ranks_near(const Patch& patch) const {
+  const IndexBox with_ghosts = with_margin(patch, domain_.ghost);
+  Point bin_counts = {};
+  IndexBox bins;  // On a periodic axis the range can pass the last bin, so the loop wraps each index.
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t cells = domain_.cells[axis];
-    const std::int64_t wraps =
-        domain_.periodic[axis] ? period_of(reach.end[axis], cells) - period_of(reach.first[axis], cells) : 0;
-    all[axis] = bin_at(axis, cells - 1) + 1;
-    bins.first[axis] = bin_at(axis, reach.first[axis]);
-    bins.end[axis] =
-        std::min(bin_at(axis, reach.end[axis]) + 1 + (wraps * all[axis]), bins.first[axis] + all[axis]);
+    const std::int64_t wraps = domain_.periodic[axis] ? period_of(with_ghosts.end[axis], cells) -
+                                                            period_of(with_ghosts.first[axis], cells)
+                                                      : 0;
+    bin_counts[axis] = bin_at(axis, cells - 1) + 1;
+    bins.first[axis] = bin_at(axis, with_ghosts.first[axis]);
+    bins.end[axis] = std::min(bin_at(axis, with_ghosts.end[axis]) + 1 + (wraps * bin_counts[axis]),
+                              bins.first[axis] + bin_counts[axis]);
   }
-  std::set<int> keepers;
+  std::set<int> directory_ranks;
   for_each_point(bins, [&](const Point& bin) {
-    keepers.insert(keeper_of({bin[0] % all[0], bin[1] % all[1], bin[2] % all[2]}));
-    return std::ssize(keepers) < ranks_;
+    directory_ranks.insert(
+        directory_rank_of({bin[0] % bin_counts[0], bin[1] % bin_counts[1], bin[2] % bin_counts[2]}));
+    return std::ssize(directory_ranks) < ranks_;
   });
-  return {keepers.begin(), keepers.end()};
+  return {directory_ranks.begin(), directory_ranks.end()};
 }
 
-ByRank<Listing> PatchDirectory::list() const {
-  ByRank<Listing> letters;
-  for (std::uint32_t i = 0; i < mine_.size(); ++i) {
-    const Listing listing = {mine_[i], own_rank_, i, grid_.patches[i].same_as ? 1U : 0U};
-    for (const int rank : keepers_near(mine_[i])) letters[rank].push_back(listing);
+ByRank<PatchRecord> PatchDirectory::list() const {
+  ByRank<PatchRecord> messages;
+  for (std::uint32_t i = 0; i < own_patches_.size(); ++i) {
+    const PatchRecord record = {own_patches_[i], own_rank_, i, grid_.patches[i].duplicate_of ? 1U : 0U};
+    for (const int rank : directory_ranks_near(own_patches_[i])) messages[rank].push_back(record);
   }
-  return letters;
+  return messages;
 }
 
-bool PatchDirectory::links_here(const Patch& observer, const Patch& seen, const Point& shift) const {
+bool PatchDirectory::is_responsible_for(const Patch& from, const Patch& neighbour, const Point& shift) const {
   if (ranks_ == 1) return true;
-  const Point first = (with_margin(observer, domain_.ghost) & with_margin(seen, {}).shifted(shift)).first;
-  return keeper_of({bin_at(0, first[0]), bin_at(1, first[1]), bin_at(2, first[2])}) == own_rank_;
+  const Point first = (with_margin(from, domain_.ghost) & with_margin(neighbour, {}).shifted(shift)).first;
+  return directory_rank_of({bin_at(0, first[0]), bin_at(1, first[1]), bin_at(2, first[2])}) == own_rank_;
 }
 
-void PatchDirectory::find_links(const Listing& observer, std::span<const Listing> all, const BoundsTree& tree,
-                                std::vector<Link>& links) const {
-  const auto meet = [&](const Listing& seen, const Point& shift) {
-    if ((&seen == &observer && shift == Point{}) || !links_here(observer.patch, seen.patch, shift)) return;
-    const Link link = link_to(seen, shift, observer.patch);
-    if (link.hops == std::array{0, 0, 0} && has_cells(observer.patch) && has_cells(seen.patch)) {
+void PatchDirectory::find_links(const PatchRecord& from, std::span<const PatchRecord> all,
+                                const BoundsTree& tree, std::vector<Link>& links) const {
+  const auto add_link = [&](const PatchRecord& neighbour, const Point& shift) {
+    if ((&neighbour == &from && shift == Point{}) || !is_responsible_for(from.patch, neighbour.patch, shift))
+      return;
+    const Link link = link_to(neighbour, shift, from.patch);
+    if (link.hops == std::array{0, 0, 0} && has_cells(from.patch) && has_cells(neighbour.patch)) {
       throw Error(fmt::format("patches overlap: patch {} of rank {} has {}, and patch {} of rank {} has {}",
-                              observer.index, observer.rank, in_words(observer.patch, domain_), seen.index,
-                              seen.rank, in_words(seen.patch, domain_)));
+                              from.index, from.rank, describe_patch(from.patch, domain_), neighbour.index,
+                              neighbour.rank, describe_patch(neighbour.patch, domain_)));
     }
     if (domain_.corners || std::ranges::count_if(link.hops, [](int hops) { return std::abs(hops) > 1; }) <= 1)
       links.push_back(link);
   };
-  const IndexBox reach = with_margin(observer.patch, domain_.ghost);
-  for_each_point(periods_near(observer.patch, domain_), [&](Point shift) {
+  const IndexBox with_ghosts = with_margin(from.patch, domain_.ghost);
+  for_each_point(periods_near(from.patch, domain_), [&](Point shift) {
     for (std::size_t axis = 0; axis < 3; ++axis) shift[axis] *= domain_.cells[axis];
-    tree.search(bounding_box_of(reach.shifted({-shift[0], -shift[1], -shift[2]})),
-                [&](std::uint32_t i) { meet(all[i], shift); });
+    tree.search(bounding_box_of(with_ghosts.shifted({-shift[0], -shift[1], -shift[2]})),
+                [&](std::uint32_t i) { add_link(all[i], shift); });
     return true;
   });
 }
 
-ByRank<FoundLink> PatchDirectory::link(const ByRank<Listing>& listed) {
-  std::vector<Listing> all;
-  for (const auto& letter : listed) all.insert(all.end(), letter.second.begin(), letter.second.end());
+ByRank<FoundLink> PatchDirectory::link(const ByRank<PatchRecord>& received) {
+  std::vector<PatchRecord> all;
+  for (const auto& message : received) all.insert(all.end(), message.second.begin(), message.second.end());
   std::array<std::vector<BoundingBoxTree::Leaf>, 2> leaves;
   for (std::uint32_t i = 0; i < all.size(); ++i)
-    leaves.at(all[i].repeats).push_back({bounding_box_of(with_margin(all[i].patch, {})), i});
+    leaves.at(all[i].is_duplicate).push_back({bounding_box_of(with_margin(all[i].patch, {})), i});
   const BoundingBoxTree originals(std::move(leaves[0]));
-  const BoundingBoxTree repeats(std::move(leaves[1]));
+  const BoundingBoxTree duplicates(std::move(leaves[1]));
 
-  ByRank<FoundLink> letters;
+  ByRank<FoundLink> messages;
   std::vector<Link> links;
-  for (const Listing& observer : all) {
+  for (const PatchRecord& from : all) {
     links.clear();
-    find_links(observer, all, originals.view(), links);
-    if (observer.repeats == 0 && !repeats.nodes().empty()) find_links(observer, all, repeats.view(), links);
-    if (observer.rank == own_rank_) {
-      std::ranges::sort(links, in_order);  // while they are in the cache
-      grid_.patches[observer.index].links = links;
+    find_links(from, all, originals.view(), links);
+    if (from.is_duplicate == 0 && !duplicates.nodes().empty())
+      find_links(from, all, duplicates.view(), links);
+    if (from.rank == own_rank_) {
+      std::ranges::sort(links, in_order);  // The links are sorted now, while they are in the cache.
+      grid_.patches[from.index].links = links;
     } else {
-      for (const Link& link : links) letters[observer.rank].push_back({observer.index, link});
+      for (const Link& link : links) messages[from.rank].push_back({from.index, link});
     }
   }
-  return letters;
+  return messages;
 }
 
 Subgrid PatchDirectory::finish(const ByRank<FoundLink>& found) {
-  for (const auto& letter : found) {
-    for (const auto& [observer, link] : letter.second) grid_.patches[observer].links.push_back(link);
+  for (const auto& message : found) {
+    for (const auto& [patch_index, link] : message.second) grid_.patches[patch_index].links.push_back(link);
   }
   if (!found.empty()) {
     for (LinkedPatch& patch : grid_.patches) std::ranges::sort(patch.links, in_order);

@@ -1,3 +1,5 @@
+// Defines `Pattern`, the interface that tells an exchange which values go to which rank, and the
+// `PackingList` of copies that a pattern produces for one call.
 #pragma once
 
 #include <cstddef>
@@ -16,13 +18,13 @@ namespace twinmem::mpi::detail {
 template <class T>
 using ByRank = std::map<int, std::vector<T>>;
 
-/// One peer's message in one direction. In each box, the field's end has the field's position as its base,
-/// and the other end an offset into the message.
+/// Lists the copies that pack or unpack one message. In each copy, the field's end has the field's position
+/// in the call as its base, and the message's end has an offset into the message.
 struct MessageContents {
   std::size_t bytes = 0;
   std::vector<BoxCopy> boxes;
 
-  /// Room for one more part, aligned for the widest word.
+  /// Reserves `part_bytes` at the end of the message, aligned to 16 bytes, and returns their offset.
   std::size_t append(std::size_t part_bytes) {
     const std::size_t offset = round_up(bytes, 16);
     bytes = offset + part_bytes;
@@ -30,42 +32,44 @@ struct MessageContents {
   }
 };
 
-/// What a list's launches can expect.
+/// Helps to choose how the kernels of a `PackingList` are launched.
 struct LaunchHints {
-  /// There are so many boxes that it pays to cut them all small, and give each only a few threads.
+  /// The list has so many copies that it pays to split them all into small copies of a few threads each.
   bool small_boxes = false;
   /// The list will probably run only once.
   bool short_lived = false;
 };
 
-/// What to pack and unpack for one call, for each peer.
+/// Lists the copies that one call runs to pack and unpack the messages of all peers.
 struct PackingList {
-  /// After those of the peers there may be one more message, which does not leave this rank. It saves values
-  /// that the unpacking overwrites before it has read them.
+  /// `out` and `in` have a message for each peer, and may end with an extra message that does not leave this
+  /// rank. The extra message saves values that unpacking overwrites before it has read them.
   std::vector<MessageContents> out;
   std::vector<MessageContents> in;
-  /// No value is both sent and received into.
+  /// `independent` is true if no value is both read for sending and written by receiving.
   bool independent = false;
-  /// From field to field. They run with the packing if the list is independent, and else after it.
+  /// These field-to-field copies run together with packing if the list is `independent`, and otherwise after
+  /// packing.
   std::vector<BoxCopy> own;
-  /// From field to field, after all unpacking.
+  /// These field-to-field copies run after all unpacking.
   std::vector<BoxCopy> last;
   LaunchHints hints;
-  /// If there are any, the boxes of `in` overlap: for each peer and box, a group whose members do not. Groups
-  /// are unpacked in the order of their numbers.
+  /// Gives a group number for each copy of each message of `in`, or is empty if those copies do not overlap.
+  /// The copies of one group do not overlap, and groups are unpacked in increasing order.
   std::vector<std::vector<std::size_t>> groups;
-  /// If there are any, each peer's `in` has one box for each field, and the lists for the field's side fold
-  /// them.
+  /// If this map is not empty, each message of `in` has one copy for each field, and the `Reduction` for the
+  /// field's side (host or device) combines the received values.
   std::map<Side, Reduction> reductions;
-  /// How many entries a migration leaves. Other lists get all their row lists from `LocateTable`.
+  /// Holds the number of entries after a migration, and is set only for a migration. All other packing lists
+  /// get their row lists from `LocateTable`.
   std::optional<std::size_t> entries_after;
 };
 
-/// Gives an address at which code on that side can read a table of the pattern's, for as long as the pattern
-/// lives.
+/// Returns an address at which code on `side` can read an index table of the pattern. The address is valid
+/// for as long as the pattern lives.
 using LocateTable = std::function<const std::uint32_t*(Side side, std::span<const std::uint32_t> table)>;
 
-/// A mesh's geometry: who the peers are, and which values go to each.
+/// Describes the communication pattern of a mesh: which ranks are peers, and which values go to each peer.
 class Pattern {
  public:
   Pattern() = default;
@@ -73,15 +77,20 @@ class Pattern {
   Pattern& operator=(const Pattern&) = delete;
   virtual ~Pattern() = default;
 
-  /// In increasing order. A peer has this rank as a peer too, even if values go only one way.
+  /// Returns the ranks of the peers in increasing order. A peer has this rank as a peer too, even if values
+  /// go only one way.
   virtual const std::vector<int>& peers() const = 0;
-  /// The exchanges, one after another, that binding with these options stands for.
+  /// Returns the options of each exchange that a `BoundExchange` with `options` runs, in order.
   virtual std::vector<ExchangeOptions> stages(const ExchangeOptions& options) const { return {options}; }
+  /// Returns the operation and the depth that `options` ask for. Throws if the pattern does not support them.
   virtual Call call(const ExchangeOptions& options) const = 0;
+  /// Checks the field at `position` in the call's list of fields, and returns its memory layout.
   virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
-  /// Throws if the call makes no sense here. Returns the lines that peers must agree on.
+  /// Returns the call's signature, the text that peers must agree on. Throws if the pattern does not support
+  /// the call.
   virtual std::string terms(const Call& call, std::span<const FieldLayout> fields) const = 0;
-  /// `in_place` is the position among the peers of this rank, if it needs no message.
+  /// Returns the copies for one call. `in_place` is the position of this rank in `peers()`, if the values
+  /// that the rank sends to itself need no message.
   virtual PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
                                    std::optional<std::size_t> in_place, const LocateTable& locate) = 0;
 };

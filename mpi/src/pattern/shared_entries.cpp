@@ -8,7 +8,7 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// Hashes are added, so the order of the terms does not count.
+/// Returns the hash of one term. The hashes of an entry's terms are added, so their order does not matter.
 std::uint64_t hash_of_term(int rank, Index index) {
   constexpr std::uint64_t odd_multiplier = 0x9e3779b97f4a7c15;
   std::uint64_t hash = (static_cast<std::uint64_t>(rank) << 32U) + static_cast<std::uint64_t>(index) + 1;
@@ -48,18 +48,18 @@ TermHashes::TermHashes(const IndexLists& lists, int own_rank) : lists_(lists) {
 }
 
 ByRank<std::uint64_t> TermHashes::of_sends() const {
-  ByRank<std::uint64_t> letters;
+  ByRank<std::uint64_t> messages;
   for (const auto& [rank, indices] : lists_.sends) {
-    std::vector<std::uint64_t>& hashes = letters[rank];
+    std::vector<std::uint64_t>& hashes = messages[rank];
     for (const Index index : indices) hashes.push_back(entries_.at(index).hash);
   }
-  return letters;
+  return messages;
 }
 
-std::optional<TermHashes::Mismatch> TermHashes::mismatch(const ByRank<std::uint64_t>& theirs) const {
+std::optional<TermHashes::Mismatch> TermHashes::mismatch(const ByRank<std::uint64_t>& sender_hashes) const {
   std::optional<Mismatch> found;
   for (const auto& [rank, indices] : lists_.receives) {
-    const std::vector<std::uint64_t>& hashes = theirs.at(rank);
+    const std::vector<std::uint64_t>& hashes = sender_hashes.at(rank);
     for (std::size_t i = 0; i < indices.size(); ++i) {
       const Entry& entry = entries_.at(indices[i]);
       if (entry.hash == hashes[i]) continue;

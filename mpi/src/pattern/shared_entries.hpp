@@ -1,7 +1,8 @@
-// Checks of index lists in which an entry is both received and sent.
+// Checks index lists in which an entry is both received and sent.
 //
-// An exchange packs before it unpacks, so it cannot pass a value on. Such lists make sense only for shared
-// nodes, each of whose entries is sent to every other. Then all entries of a node sum the same terms.
+// An exchange packs before it unpacks, so it cannot forward a value that it receives. Such lists make sense
+// only for shared nodes, where each entry of a node is sent to every other entry. All entries of a node then
+// sum the same terms.
 #pragma once
 
 #include <cstdint>
@@ -15,21 +16,21 @@ namespace twinmem::mpi::detail {
 
 bool sends_a_received_entry(const IndexLists& lists);
 
-/// A hash of the terms that each listed entry would sum, for lists that have their `origins`.
+/// Computes a hash of the terms that each listed entry would sum. The lists must have their `origins`.
 class TermHashes {
  public:
   TermHashes(const IndexLists& lists, int own_rank);
 
-  /// The hash of each entry of each send list.
+  /// Returns the hash of each entry of each send list.
   ByRank<std::uint64_t> of_sends() const;
 
   struct Mismatch {
-    bool sent_on;  ///< the entry is both received and sent
+    bool sent_on;  ///< `sent_on` is true if the entry is both received and sent.
     std::string text;
   };
-  /// Finds a received entry whose hash differs from that of the sender's entry, so that the two would sum
-  /// different terms. It prefers an entry that is also sent. `theirs` are the senders' hashes.
-  std::optional<Mismatch> mismatch(const ByRank<std::uint64_t>& theirs) const;
+  /// Finds a received entry whose hash differs from that of the sender's entry, which means that the two
+  /// entries would sum different terms. Prefers an entry that is also sent.
+  std::optional<Mismatch> mismatch(const ByRank<std::uint64_t>& sender_hashes) const;
 
  private:
   struct Entry {

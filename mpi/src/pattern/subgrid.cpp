@@ -10,14 +10,16 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// The sides of a patch that a stencil must stay away from, lower and upper for each axis.
+/// Returns the sides of a patch that a stencil must stay away from during an exchange, lower and upper for
+/// each axis.
 std::array<std::array<bool, 2>, 3> receiving_sides(const LinkedPatch& patch,
                                                    const std::array<int, 3>& ghost) {
   std::array<std::array<bool, 2>, 3> sides = {};
-  // A diagonal link is out of reach once any one of its sides is kept away from, so faces go first.
-  for (const int beside : {2, 1, 0}) {
+  // A stencil cannot reach a diagonal neighbour once it stays away from any one side towards that neighbour,
+  // so face neighbours are handled first.
+  for (const int zero_hop_axes : {2, 1, 0}) {
     for (const Link& link : patch.links) {
-      if (std::ranges::count(link.hops, 0) != beside) continue;
+      if (std::ranges::count(link.hops, 0) != zero_hop_axes) continue;
       bool* needed = nullptr;
       bool covered = false;
       for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -37,20 +39,20 @@ IndexBox interior_of(const Subgrid& grid, std::size_t patch, int radius) {
   if (patch >= grid.patches.size())
     throw Error(fmt::format("twinmem: there is no patch {}; this rank has {}", patch, grid.patches.size()));
   const auto sides = receiving_sides(grid.patches[patch], grid.ghost);
-  IndexBox zone = cells_of(grid.patches[patch]);
+  IndexBox index_box = cells_of(grid.patches[patch]);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t margin = std::min(radius, grid.ghost[axis]);
-    if (sides[axis][0]) zone.first[axis] = std::min(margin, zone.end[axis]);
-    if (sides[axis][1]) zone.end[axis] = std::max(zone.first[axis], zone.end[axis] - margin);
+    if (sides[axis][0]) index_box.first[axis] = std::min(margin, index_box.end[axis]);
+    if (sides[axis][1]) index_box.end[axis] = std::max(index_box.first[axis], index_box.end[axis] - margin);
   }
-  return zone;
+  return index_box;
 }
 
-Box as_box(const Subgrid& grid, std::size_t patch, const IndexBox& zone) {
+Box as_box(const Subgrid& grid, std::size_t patch, const IndexBox& index_box) {
   Box box = {.extents = grid.points(patch)};
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    box.first[axis] = static_cast<std::size_t>(zone.first[axis] + grid.ghost[axis]);
-    box.count[axis] = zone.count(axis);
+    box.first[axis] = static_cast<std::size_t>(index_box.first[axis] + grid.ghost[axis]);
+    box.count[axis] = index_box.count(axis);
   }
   return box;
 }
@@ -71,15 +73,15 @@ Box Subgrid::interior(std::size_t patch, int radius) const {
 
 std::vector<Box> Subgrid::shell(std::size_t patch, int radius) const {
   const IndexBox inner = interior_of(*this, patch, radius);
-  std::vector zones = {cells_of(patches[patch])};
-  cut_out(zones, inner);
+  std::vector parts = {cells_of(patches[patch])};
+  subtract(parts, inner);
   std::vector<Box> boxes;
-  boxes.reserve(zones.size());
-  for (const IndexBox& zone : zones) boxes.push_back(as_box(*this, patch, zone));
+  boxes.reserve(parts.size());
+  for (const IndexBox& index_box : parts) boxes.push_back(as_box(*this, patch, index_box));
   return boxes;
 }
 
-std::string size_problem(const std::array<int, 3>& cells, const std::array<int, 3>& ghost) {
+std::string size_error(const std::array<int, 3>& cells, const std::array<int, 3>& ghost) {
   double values = 1;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const double extent = cells[axis] + (2.0 * ghost[axis]);

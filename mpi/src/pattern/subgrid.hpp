@@ -1,3 +1,4 @@
+// Defines `Subgrid`, one rank's part of a structured grid: its patches, their neighbours and their walls.
 #pragma once
 
 #include <array>
@@ -14,40 +15,44 @@
 
 namespace twinmem::mpi::detail {
 
-/// Where the lower and the upper wall of an axis lie, in cells from a patch's first. One that is beyond the
-/// reach of the ghosts may be missing.
+/// Holds the positions of the lower and the upper wall (non-periodic boundary) of an axis, in cells from a
+/// patch's first cell. A wall that the ghosts cannot reach may be missing.
 using Walls = std::array<std::optional<std::int64_t>, 2>;
 
 struct LinkedPatch {
   std::array<int, 3> cells;
   std::array<Walls, 3> walls = {};
-  std::vector<Link> links = {};  ///< in their order; the other end of each has it too, reversed
-  /// An earlier patch of this rank that has no cells either, and the same place and size. No two patches that
-  /// have one are linked, so a reduction copies its results from that patch.
-  std::optional<std::uint32_t> same_as = {};
+  /// Holds the links, sorted by `Link::order`. The neighbour in each link has the reversed link.
+  std::vector<Link> links = {};
+  /// For a patch without cells, names an earlier patch of this rank with the same position and size. Two such
+  /// duplicates are never linked, so a reduction copies a duplicate's results from the earlier patch.
+  std::optional<std::uint32_t> duplicate_of = {};
 };
 
-/// A rank's patches, and what surrounds each. A `HaloPlan` has one.
+/// Holds a rank's patches and what surrounds each patch. A `HaloPlan` has exactly one patch.
 struct Subgrid {
-  std::size_t axes;  ///< 0 on a rank that is outside the grid, and need not have arrays
+  std::size_t axes;  ///< `axes` is 0 on a rank that is outside the grid, which need not have arrays.
   std::array<int, 3> ghost;
   bool corners;
   std::array<bool, 3> periodic;
-  std::array<int, 3> fewest_cells;  ///< that a linked patch can have on an axis without ghosts
-  /// On each axis, what the plan lacks to link every patch that shares a staggered value; empty if nothing.
+  /// Holds the fewest cells that a linked patch can have. The number matters only on an axis without ghosts.
+  std::array<int, 3> fewest_cells;
+  /// Says for each axis what the plan would need in order to link all patches that share a staggered value.
+  /// The text goes into an error message, and is empty if nothing is missing.
   std::array<std::string_view, 3> lack_for_sharing = {};
   std::vector<LinkedPatch> patches = {};
   int own_rank = 0;
 
-  /// The extents of a dense cell-centred array.
+  /// Returns the extents of a dense cell-centred array for `patch`, ghosts included.
   std::array<std::size_t, 3> points(std::size_t patch) const;
-  /// The cells whose stencil of that radius touches no ghost that an exchange brings.
+  /// Returns the cells of `patch` whose stencil of `radius` touches no ghost that an exchange receives.
   Box interior(std::size_t patch, int radius) const;
-  /// The other cells.
+  /// Returns the cells of `patch` that are not in `interior`, as disjoint boxes.
   std::vector<Box> shell(std::size_t patch, int radius) const;
 };
 
-/// Why one array cannot have those cells and ghosts; empty if it can.
-std::string size_problem(const std::array<int, 3>& cells, const std::array<int, 3>& ghost);
+/// Returns the reason why no array can have `cells` with `ghost` layers, or an empty string if the sizes are
+/// valid.
+std::string size_error(const std::array<int, 3>& cells, const std::array<int, 3>& ghost);
 
 }  // namespace twinmem::mpi::detail

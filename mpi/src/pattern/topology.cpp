@@ -11,7 +11,7 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-std::size_t moved_axes(std::size_t direction) {
+std::size_t count_stepped_axes(std::size_t direction) {
   std::size_t count = 0;
   for (std::size_t axis = 0; axis < 3; ++axis) count += step_of(direction, axis) != 0 ? 1U : 0U;
   return count;
@@ -29,47 +29,51 @@ WalledFaces walled_faces(const Subdomain& subdomain) {
   return walled;
 }
 
-/// The nearest on each side: this rank's own, or that of a thin rank in line with it.
+/// Returns the nearest wall on each side of `axis`. A wall is a face of this rank, or of a linked rank in
+/// line with this rank.
 Walls walls_on(const Topology& topology, std::size_t axis) {
   Walls walls;
-  const auto look_at = [&](const Link& link) {
+  const auto update_walls = [&](const Link& link) {
     const std::int64_t first = link.offset[axis];
     const std::int64_t end = first + link.cells[axis];
     if (link.hops[axis] <= 0 && link.walled[axis][0]) walls[0] = std::max(first, walls[0].value_or(first));
     if (link.hops[axis] >= 0 && link.walled[axis][1]) walls[1] = std::min(end, walls[1].value_or(end));
   };
-  look_at({no_rank, {}, {}, topology.own.grid.cells, 0, topology.walled});
+  update_walls({no_rank, {}, {}, topology.own.grid.cells, 0, topology.walled});
   for (const Link& link : topology.links.all()) {
-    if (link.hops[(axis + 1) % 3] == 0 && link.hops[(axis + 2) % 3] == 0) look_at(link);
+    if (link.hops[(axis + 1) % 3] == 0 && link.hops[(axis + 2) % 3] == 0) update_walls(link);
   }
   return walls;
 }
 
-std::string misfit(const Subdomain& own, std::size_t direction, const Subdomain* theirs, int own_rank) {
+/// Returns the reason why the neighbour in `direction` does not match this rank, or an empty string if it
+/// matches.
+std::string mismatch_error(const Subdomain& own, std::size_t direction, const Subdomain* other,
+                           int own_rank) {
   const int rank = own.neighbours[direction];
-  if (theirs == nullptr || theirs->neighbours[opposite(direction)] != own_rank) {
+  if (other == nullptr || other->neighbours[opposite(direction)] != own_rank) {
     return fmt::format(
         "rank {} is the neighbour towards {}, but does not have this rank as its neighbour towards {}", rank,
         direction_name(direction), direction_name(opposite(direction)));
   }
-  if (theirs->grid.corners != own.grid.corners) {
-    return fmt::format("corners is {}, but {} on rank {}", own.grid.corners, theirs->grid.corners, rank);
+  if (other->grid.corners != own.grid.corners) {
+    return fmt::format("corners is {}, but {} on rank {}", own.grid.corners, other->grid.corners, rank);
   }
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (theirs->grid.ghost[axis] != own.grid.ghost[axis]) {
+    if (other->grid.ghost[axis] != own.grid.ghost[axis]) {
       return fmt::format("axis {} has {} ghost layers, but {} on rank {}", axis, own.grid.ghost[axis],
-                         theirs->grid.ghost[axis], rank);
+                         other->grid.ghost[axis], rank);
     }
-    if (step_of(direction, axis) == 0 && theirs->grid.cells[axis] != own.grid.cells[axis]) {
+    if (step_of(direction, axis) == 0 && other->grid.cells[axis] != own.grid.cells[axis]) {
       return fmt::format("the face shared with rank {} has {} cells along axis {}, but {} on that rank", rank,
-                         own.grid.cells[axis], axis, theirs->grid.cells[axis]);
+                         own.grid.cells[axis], axis, other->grid.cells[axis]);
     }
   }
   return {};
 }
 
-Link link_towards(std::size_t direction, int rank, const Grid& own, const Subdomain& theirs) {
-  Link link = {rank, {}, {}, theirs.grid.cells, 0, walled_faces(theirs)};
+Link link_towards(std::size_t direction, int rank, const Grid& own, const Subdomain& other) {
+  Link link = {rank, {}, {}, other.grid.cells, 0, walled_faces(other)};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     link.hops[axis] = step_of(direction, axis);
     if (link.hops[axis] != 0) link.offset[axis] = link.hops[axis] < 0 ? -link.cells[axis] : own.cells[axis];
@@ -89,32 +93,33 @@ Subdomain lone_subdomain(Grid grid, std::size_t axes) {
   return subdomain;
 }
 
-void find_diagonals(Subdomain& subdomain, std::size_t moves, const ByRank<Subdomain>& others) {
+void find_diagonals(Subdomain& subdomain, std::size_t axis_count, const ByRank<Subdomain>& others) {
   for (std::size_t direction = 0; direction < directions; ++direction) {
-    for (std::size_t axis = 0; axis < 3 && moved_axes(direction) == moves; ++axis) {
+    for (std::size_t axis = 0; axis < 3 && count_stepped_axes(direction) == axis_count; ++axis) {
       const int step = step_of(direction, axis);
       if (step == 0 || subdomain.neighbours[direction] != no_rank) continue;
-      const auto through = others.find(subdomain.neighbours[face(axis, step)]);
-      if (through == others.end()) continue;
+      const auto face_neighbour = others.find(subdomain.neighbours[face(axis, step)]);
+      if (face_neighbour == others.end()) continue;
       subdomain.neighbours[direction] =
-          through->second.front().neighbours[direction + centre - face(axis, step)];
+          face_neighbour->second.front().neighbours[direction + centre - face(axis, step)];
     }
   }
 }
 
 Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank) {
   Topology topology = {subdomain, Links(own_rank), walled_faces(subdomain)};
-  std::string problem = size_problem(subdomain.grid.cells, subdomain.grid.ghost);
+  std::string problem = size_error(subdomain.grid.cells, subdomain.grid.ghost);
   for (std::size_t direction = 0; direction < directions && problem.empty(); ++direction) {
     int& rank = topology.own.neighbours[direction];
     if (rank == no_rank) continue;
     const auto found = others.find(rank);
-    problem = misfit(subdomain, direction, found == others.end() ? nullptr : found->second.data(), own_rank);
+    problem = mismatch_error(subdomain, direction, found == others.end() ? nullptr : found->second.data(),
+                             own_rank);
     if (!problem.empty()) break;
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (step_of(direction, axis) != 0 && subdomain.grid.ghost[axis] == 0) rank = no_rank;
     }
-    if (!subdomain.grid.corners && moved_axes(direction) > 1) rank = no_rank;
+    if (!subdomain.grid.corners && count_stepped_axes(direction) > 1) rank = no_rank;
     if (rank != no_rank)
       topology.links.add(link_towards(direction, rank, subdomain.grid, found->second.front()));
   }
@@ -130,13 +135,13 @@ bool is_thin(const Topology& topology) {
   });
 }
 
-std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs) {
+std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& neighbour_links) {
   const Grid& grid = topology.own.grid;
   std::vector<Link> found;
-  const auto look_through = [&](const Link& neighbour, std::size_t axis) {
-    const auto letter = theirs.find(neighbour.rank);
-    if (letter == theirs.end()) return;
-    for (Link link : letter->second) {
+  const auto extend_through = [&](const Link& neighbour, std::size_t axis) {
+    const auto message = neighbour_links.find(neighbour.rank);
+    if (message == neighbour_links.end()) return;
+    for (Link link : message->second) {
       if (link.hops[axis] * neighbour.hops[axis] <= 0) continue;
       link.hops[axis] += neighbour.hops[axis];
       link.offset[axis] += neighbour.offset[axis];
@@ -150,29 +155,29 @@ std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& theirs) 
   for (const Link& link : known) {
     if (link.is_far() || std::ranges::count(link.hops, 0) != 2) continue;
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      if (link.hops[axis] != 0) look_through(link, axis);
+      if (link.hops[axis] != 0) extend_through(link, axis);
     }
   }
   return found;
 }
 
-bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Link>& theirs) {
-  if (!grid.corners) return false;  // `subgrid_of` has dealt with that
+bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Link>& neighbour_links) {
+  if (!grid.corners) return false;  // `subgrid_of` has already handled grids without corners.
   const LinkedPatch& own = grid.patches.front();
   const auto vertices_of = [](const Link& link, const std::array<int, 3>& margin) {
-    IndexBox zone;
+    IndexBox box;
     for (std::size_t i = 0; i < 3; ++i) {
-      zone.first[i] = link.offset[i] - margin[i];
-      zone.end[i] = link.offset[i] + link.cells[i] + 1 + margin[i];
+      box.first[i] = link.offset[i] - margin[i];
+      box.end[i] = link.offset[i] + link.cells[i] + 1 + margin[i];
     }
-    return zone;
+    return box;
   };
   std::set<std::pair<int, Point>> known = {{grid.own_rank, {}}};
   for (const Link& link : own.links) known.emplace(link.rank, link.offset);
   for (const Link& neighbour : own.links) {
     if (std::abs(neighbour.hops[axis]) != 1 || std::ranges::count(neighbour.hops, 0) != 2) continue;
     const IndexBox shared = vertices_of(neighbour, {}) & vertices_of({grid.own_rank, {}, {}, own.cells}, {});
-    for (Link link : theirs.at(neighbour.rank)) {
+    for (Link link : neighbour_links.at(neighbour.rank)) {
       link.offset[axis] += neighbour.offset[axis];
       if (!(vertices_of(link, grid.ghost) & shared).empty() && !known.contains({link.rank, link.offset}))
         return true;

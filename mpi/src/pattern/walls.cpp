@@ -18,7 +18,7 @@ bool is_arithmetic(const Boundary& boundary) {
   return boundary.rule() == Rule::Odd || boundary.rule() == Rule::Constant;
 }
 
-/// The number that its arithmetic uses.
+/// Returns the operand of an `odd` or a `constant` rule.
 double operand_of(const Boundary& boundary) {
   return boundary.rule() == Rule::Odd ? 2 * boundary.value() : boundary.value();
 }
@@ -37,8 +37,8 @@ bool can_hold(Scalar scalar, double number) {
   return fits;
 }
 
-/// Empty if there is none.
-std::string arithmetic_problem(const Boundary& boundary, const FieldSpec& field) {
+/// Returns the reason why the field's elements do not support the rule, or an empty string if they do.
+std::string arithmetic_error(const Boundary& boundary, const FieldSpec& field) {
   const bool odd = boundary.rule() == Rule::Odd;
   if (field.scalar == Scalar::Opaque)
     return "needs float, double or integers of 32 or 64 bits; pass a structure of them as components";
@@ -51,7 +51,7 @@ std::string arithmetic_problem(const Boundary& boundary, const FieldSpec& field)
                      name_of(field.scalar));
 }
 
-/// Neighbouring indices on one axis whose values come about in the same way.
+/// Describes consecutive indices on one axis whose values are all computed in the same way.
 struct Run {
   std::int64_t first;
   std::int64_t end;
@@ -59,35 +59,40 @@ struct Run {
   std::int64_t step = 1;
   bool written = false;
   std::optional<double> constant = {};
-  std::vector<double> totals = {};  ///< that the value is subtracted from, in turn
+  /// The source value is subtracted from each of these operands in turn.
+  std::vector<double> reflections = {};
 };
 
-/// One axis of a field, between its walls.
+/// Describes one axis of a field, with its walls and their rules.
 struct WalledAxis {
   Walls walls;
   std::array<Boundary, 2> rules;
-  std::int64_t extra;
+  /// `stagger` is 1 if the field is staggered on this axis, and otherwise 0.
+  std::int64_t stagger;
 
-  /// 0 or 1 for an index beyond the lower or the upper wall.
+  /// Returns 0 for an index beyond the lower wall, 1 for an index beyond the upper wall, and otherwise
+  /// nothing.
   std::optional<std::size_t> side_of(std::int64_t index) const {
     if (walls[0] && index < *walls[0]) return 0;
-    if (walls[1] && index >= *walls[1] + extra) return 1;
+    if (walls[1] && index >= *walls[1] + stagger) return 1;
     return std::nullopt;
   }
 
-  /// How many steps from `index` stay on its side of both walls, up to `most`.
-  std::int64_t steps_on_one_side(std::int64_t index, std::int64_t step, std::int64_t most) const {
+  /// Returns how many indices, from `index` in the direction of `step`, lie on the same side of both walls.
+  /// The result is at most `max_steps`.
+  std::int64_t steps_on_one_side(std::int64_t index, std::int64_t step, std::int64_t max_steps) const {
     for (std::size_t side = 0; side < 2; ++side) {
       if (!walls[side]) continue;
-      const std::int64_t first_above = *walls[side] + (side == 1 ? extra : 0);
-      if (step > 0 && index < first_above) most = std::min(most, first_above - index);
-      if (step < 0 && index >= first_above) most = std::min(most, index - first_above + 1);
+      const std::int64_t first_above = *walls[side] + (side == 1 ? stagger : 0);
+      if (step > 0 && index < first_above) max_steps = std::min(max_steps, first_above - index);
+      if (step < 0 && index >= first_above) max_steps = std::min(max_steps, index - first_above + 1);
     }
-    return most;
+    return max_steps;
   }
 
-  /// Follows the indices from `first` back to their sources, for as many before `end` as go the same way. In
-  /// a thin domain a mirror image lies beyond the other wall.
+  /// Returns the run that starts at `first` and ends no later than `end`, by following its indices back to
+  /// their sources. In a thin domain a mirror image can lie beyond the other wall, and is then followed
+  /// further.
   Run trace(std::int64_t first, std::int64_t end) const {
     Run run = {first, end, first};
     while (true) {
@@ -102,13 +107,13 @@ struct WalledAxis {
         run.constant = boundary.value();
         break;
       }
-      if (boundary.rule() == Rule::Odd) run.totals.push_back(operand_of(boundary));
+      if (boundary.rule() == Rule::Odd) run.reflections.push_back(operand_of(boundary));
       const bool mirrors = boundary.rule() != Rule::Nearest;
       run.step = mirrors ? -run.step : 0;
-      const std::int64_t last_inside = *side == 0 ? wall : wall + extra - 1;
-      run.source = mirrors ? (2 * wall) + extra - 1 - run.source : last_inside;
+      const std::int64_t last_inside = *side == 0 ? wall : wall + stagger - 1;
+      run.source = mirrors ? (2 * wall) + stagger - 1 - run.source : last_inside;
     }
-    std::ranges::reverse(run.totals);
+    std::ranges::reverse(run.reflections);
     return run;
   }
 
@@ -126,27 +131,30 @@ struct WalledAxis {
   }
 
   static bool continues(const Run& run, const Run& next) {
-    return run.written == next.written && run.constant == next.constant && run.totals == next.totals &&
-           run.step == next.step && next.source == run.source + (run.step * (run.end - run.first));
+    return run.written == next.written && run.constant == next.constant &&
+           run.reflections == next.reflections && run.step == next.step &&
+           next.source == run.source + (run.step * (run.end - run.first));
   }
 };
 
-BoxCopy arithmetic_of(const std::optional<double>& constant, std::vector<double> totals, Scalar scalar) {
+BoxCopy arithmetic_of(const std::optional<double>& constant, std::vector<double> reflections, Scalar scalar) {
   BoxCopy box = {};
   if (constant) {
     box.combine = Combine::Fill;
     with_scalar(scalar, [&]<class T>(T /*zero*/) {
       auto value = static_cast<T>(*constant);
-      for (const double total : totals) value = reflected(total, value);
+      for (const double operand : reflections) value = reflected(operand, value);
       box.operands.values[0] = static_cast<double>(value);
     });
-  } else if (!totals.empty()) {
-    // Only a domain that is thinner than its ghosts has more reflections than axes. Three make one.
-    for (; totals.size() > Operands::most; totals.erase(totals.begin(), totals.begin() + 2))
-      totals[2] -= totals[1] - totals[0];
+  } else if (!reflections.empty()) {
+    // Only a domain that is thinner than its ghosts has more reflections than axes. Three reflections in a
+    // row equal a single reflection.
+    for (; reflections.size() > Operands::most;
+         reflections.erase(reflections.begin(), reflections.begin() + 2))
+      reflections[2] -= reflections[1] - reflections[0];
     box.combine = Combine::Reflect;
-    box.operand_count = static_cast<std::uint8_t>(totals.size());
-    std::ranges::copy(totals, std::begin(box.operands.values));
+    box.operand_count = static_cast<std::uint8_t>(reflections.size());
+    std::ranges::copy(reflections, std::begin(box.operands.values));
   }
   return box;
 }
@@ -154,20 +162,20 @@ BoxCopy arithmetic_of(const std::optional<double>& constant, std::vector<double>
 WallFill fill_of(const std::array<const Run*, 3>& runs, Scalar scalar) {
   WallFill fill = {};
   std::optional<double> constant;
-  std::vector<double> totals;
+  std::vector<double> reflections;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const Run& run = *runs[axis];
     fill.target.first[axis] = run.first;
     fill.target.end[axis] = run.end;
     fill.source[axis] = run.source;
     fill.step[axis] = run.step;
-    if (run.constant) {  // it overwrites what the earlier axes gave
+    if (run.constant) {  // A constant overwrites the result of the earlier axes.
       constant = run.constant;
-      totals.clear();
+      reflections.clear();
     }
-    totals.insert(totals.end(), run.totals.begin(), run.totals.end());
+    reflections.insert(reflections.end(), run.reflections.begin(), run.reflections.end());
   }
-  fill.arithmetic = arithmetic_of(constant, std::move(totals), scalar);
+  fill.arithmetic = arithmetic_of(constant, std::move(reflections), scalar);
   return fill;
 }
 
@@ -175,42 +183,42 @@ WallFill fill_of(const std::array<const Run*, 3>& runs, Scalar scalar) {
 
 void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t axes,
                       const std::array<bool, 3>& periodic) {
-  const auto refuse = [&](auto axis, std::string_view problem) {
+  const auto fail = [&](auto axis, std::string_view problem) {
     throw Error(fmt::format("twinmem: field {}: its boundary on axis {} {}", position, axis, problem));
   };
   constexpr std::string_view no_such_axis = "has no walls to fill, since the plan has no such axis";
-  if (field.stray_axis) refuse(*field.stray_axis, no_such_axis);
+  if (field.stray_axis) fail(*field.stray_axis, no_such_axis);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     for (const Boundary& boundary : field.boundaries[axis]) {
       if (boundary.rule() == Rule::Keep) continue;
-      if (axis >= axes) refuse(axis, no_such_axis);
-      if (periodic[axis]) refuse(axis, "has no walls to fill, since that axis is periodic");
+      if (axis >= axes) fail(axis, no_such_axis);
+      if (periodic[axis]) fail(axis, "has no walls to fill, since that axis is periodic");
       if (!is_arithmetic(boundary)) continue;
-      if (const std::string problem = arithmetic_problem(boundary, field); !problem.empty())
-        refuse(axis, problem);
+      if (const std::string problem = arithmetic_error(boundary, field); !problem.empty())
+        fail(axis, problem);
     }
   }
 }
 
-void refuse_too_many_images(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
-                            const FieldLayout& field, std::size_t position) {
-  constexpr std::size_t most_in_all = 65536;
+void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
+                              const FieldLayout& field, std::size_t position) {
+  constexpr std::size_t max_total_images = 65536;
   const auto mirrors = [](const Boundary& side) {
     return side.rule() == Rule::Even || side.rule() == Rule::Odd;
   };
-  std::size_t in_all = 1;
+  std::size_t total_images = 1;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const auto& [lower, upper] = walls[axis];
     if (!lower || !upper || *lower == *upper || !std::ranges::all_of(field.boundaries[axis], mirrors))
       continue;
     const int layers = std::min(ghost[axis], depth);
     const auto images = static_cast<std::size_t>(1 + (2 * (layers / (*upper - *lower))));
-    in_all *= images;
-    if (images <= max_reach && in_all <= most_in_all) continue;
+    total_images *= images;
+    if (images <= max_ghost_reach && total_images <= max_total_images) continue;
     throw Error(fmt::format(
         "twinmem: field {}: on axis {}, {} ghost layers lie beyond walls that are {} cell(s) apart, "
         "and would hold too many mirror images; the limits are {} on an axis and {} in all",
-        position, axis, layers, *upper - *lower, max_reach, most_in_all));
+        position, axis, layers, *upper - *lower, max_ghost_reach, max_total_images));
   }
 }
 
@@ -242,13 +250,13 @@ IndexBox WallFill::target_of(const IndexBox& read) const {
   return part;
 }
 
-std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const IndexBox& reach,
+std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const IndexBox& with_ghosts,
                                  const FieldLayout& field) {
   if (field.boundaries == Boundaries{}) return {};
   std::array<std::vector<Run>, 3> runs;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     runs[axis] = WalledAxis{walls[axis], field.boundaries[axis], field.staggered[axis] ? 1 : 0}.runs(
-        reach.first[axis], reach.end[axis]);
+        with_ghosts.first[axis], with_ghosts.end[axis]);
   }
   std::vector<WallFill> fills;
   for (const Run& z : runs[2]) {

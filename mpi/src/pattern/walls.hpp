@@ -1,4 +1,4 @@
-// What a field's boundaries write into the ghosts beyond a wall.
+// Works out what a field's `Boundary` rules write into the ghosts beyond a wall (a non-periodic boundary).
 #pragma once
 
 #include <array>
@@ -11,35 +11,36 @@
 
 namespace twinmem::mpi::detail {
 
-/// Throws `Error` unless a field's boundaries suit its elements, and lie on axes that are among the first
-/// `axes` and not periodic.
+/// Throws `Error` unless a field's boundary rules suit its element type, and apply only to non-periodic axes
+/// among the first `axes`.
 void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t axes,
                       const std::array<bool, 3>& periodic);
 
-/// Throws `Error` if the ghosts are so much deeper than the domain that the boxes for its mirror images would
-/// take long to list.
-void refuse_too_many_images(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
-                            const FieldLayout& field, std::size_t position);
+/// Throws `Error` if the ghosts are so much deeper than the domain that listing the copies for its mirror
+/// images would take too long.
+void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
+                              const FieldLayout& field, std::size_t position);
 
-/// Whether any boundary writes numbers of its own.
+/// Returns true if any rule computes values (`odd` or `constant`), rather than only copying bytes.
 bool computes(const Boundaries& boundaries);
 
-/// Ghosts that take their values from other values of the same patch, which no boundary writes. Those may be
-/// ghosts too.
+/// Describes a box of ghosts that are filled from other values of the same patch. No boundary rule writes
+/// those source values, but they may be ghosts too.
 struct WallFill {
   IndexBox target;
-  Point source;        ///< of the target's first value
-  Point step;          ///< of the source, for a step of the target: 1, -1 or 0
-  BoxCopy arithmetic;  ///< if it fills in a constant, there is no source
+  Point source;        ///< Locates the source of the target's first value.
+  Point step;          ///< Gives the step in the source for each step in the target: 1, -1 or 0.
+  BoxCopy arithmetic;  ///< Holds the operation and its operands. `Combine::Fill` reads no source.
 
-  /// All that a part of the target reads.
+  /// Returns the box of source values that `part` of the target reads.
   IndexBox source_of(const IndexBox& part) const;
-  /// The part of the target that reads this part of the source.
+  /// Returns the part of the target that reads the source values in `read`.
   IndexBox target_of(const IndexBox& read) const;
 };
 
-/// Covers all of `reach` that lies beyond a wall with a rule. The result is as if axes were filled in turn.
-std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const IndexBox& reach,
+/// Returns the fills that cover every value of `with_ghosts` that lies beyond a wall with a rule. The fills
+/// give the same result as filling the axes one after another.
+std::vector<WallFill> wall_fills(const std::array<Walls, 3>& walls, const IndexBox& with_ghosts,
                                  const FieldLayout& field);
 
 }  // namespace twinmem::mpi::detail
