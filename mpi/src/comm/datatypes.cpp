@@ -10,10 +10,11 @@ namespace twinmem::mpi::detail {
 
 namespace {
 
-/// How a datatype was made.
-struct Construction {
+/// Describes how a datatype was constructed.
+struct TypeContents {
   int combiner = MPI_COMBINER_NAMED;
-  MPI_Datatype element = MPI_DATATYPE_NULL;  ///< only if it repeats or duplicates one; the caller frees it
+  /// Holds the old type of a contiguous or duplicated datatype. The caller frees a derived old type.
+  MPI_Datatype element = MPI_DATATYPE_NULL;
 
   bool predefined() const {
     return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
@@ -21,39 +22,41 @@ struct Construction {
   }
 };
 
-Construction construction_of(MPI_Datatype type, bool with_element) {
-  Construction made;
+TypeContents contents_of(MPI_Datatype type, bool with_element) {
+  TypeContents contents;
   std::array<int, 1> count = {};
-  std::array<MPI_Aint, 1> none = {};
-#if MPI_VERSION >= \
-    4  // where the calls that count in `int` abort for a datatype that was made with a large count
-  std::array<MPI_Count, 4> numbers = {};
+  std::array<MPI_Aint, 1> addresses = {};
+#if MPI_VERSION >= 4
+  // The calls that count in `int` abort for a datatype that was made with a large count.
+  std::array<MPI_Count, 4> envelope = {};
   std::array<MPI_Count, 1> large_count = {};
-  check(MPI_Type_get_envelope_c(type, numbers.data(), &numbers[1], &numbers[2], &numbers[3], &made.combiner),
+  check(MPI_Type_get_envelope_c(type, envelope.data(), &envelope[1], &envelope[2], &envelope[3],
+                                &contents.combiner),
         "MPI_Type_get_envelope_c");
   const auto get_contents = [&] {
-    return MPI_Type_get_contents_c(type, numbers[0], 0, numbers[2], 1, count.data(), none.data(),
-                                   large_count.data(), &made.element);
+    return MPI_Type_get_contents_c(type, envelope[0], 0, envelope[2], 1, count.data(), addresses.data(),
+                                   large_count.data(), &contents.element);
   };
 #else
-  std::array<int, 3> numbers = {};
-  check(MPI_Type_get_envelope(type, numbers.data(), &numbers[1], &numbers[2], &made.combiner),
+  std::array<int, 3> envelope = {};
+  check(MPI_Type_get_envelope(type, envelope.data(), &envelope[1], &envelope[2], &contents.combiner),
         "MPI_Type_get_envelope");
   const auto get_contents = [&] {
-    return MPI_Type_get_contents(type, numbers[0], 0, 1, count.data(), none.data(), &made.element);
+    return MPI_Type_get_contents(type, envelope[0], 0, 1, count.data(), addresses.data(), &contents.element);
   };
 #endif
-  if (with_element && (made.combiner == MPI_COMBINER_CONTIGUOUS || made.combiner == MPI_COMBINER_DUP))
+  if (with_element && (contents.combiner == MPI_COMBINER_CONTIGUOUS || contents.combiner == MPI_COMBINER_DUP))
     check(get_contents(), "MPI_Type_get_contents");
-  return made;
+  return contents;
 }
 
-/// True for a predefined datatype, and for whatever only repeats or duplicates one.
+/// Returns true for a predefined datatype, and for a datatype built from a predefined datatype only by
+/// `MPI_Type_contiguous` and `MPI_Type_dup`.
 bool known_to_be_in_order(MPI_Datatype type) {
-  Construction made = construction_of(type, true);
-  if (made.element == MPI_DATATYPE_NULL) return made.predefined();
-  const bool in_order = known_to_be_in_order(made.element);
-  if (!construction_of(made.element, false).predefined()) MPI_Type_free(&made.element);
+  TypeContents contents = contents_of(type, true);
+  if (contents.element == MPI_DATATYPE_NULL) return contents.predefined();
+  const bool in_order = known_to_be_in_order(contents.element);
+  if (!contents_of(contents.element, false).predefined()) MPI_Type_free(&contents.element);
   return in_order;
 }
 

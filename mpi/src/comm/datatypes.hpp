@@ -1,4 +1,4 @@
-// What a single message needs to know of its datatype.
+// Works out which bytes a message of an MPI datatype occupies, and passes counts above `INT_MAX` to MPI.
 #pragma once
 
 #include <cstddef>
@@ -7,19 +7,22 @@
 
 namespace twinmem::mpi::detail {
 
-/// The bytes that `count` elements of a datatype lie in.
+/// Describes the range of bytes that `count` elements of a datatype span, relative to the buffer's address.
 struct Footprint {
   MPI_Count offset = 0;
   std::size_t bytes = 0;
   std::size_t element_bytes = 0;
   bool contiguous = true;
-  bool in_order = true;  ///< part of an element is a prefix of its bytes
+  /// `in_order` is true if a partly received element is known to fill a prefix of the element's bytes.
+  bool in_order = true;
 };
 
-/// Throws `Error` for a null datatype, and `OutOfMemory` for a count that overflows.
+/// Returns the footprint of `count` elements of `type`. Throws `Error` for a null datatype, and `OutOfMemory`
+/// for a count that overflows.
 Footprint footprint_of(std::size_t count, MPI_Datatype type);
 
-/// A count and a datatype that MPI's `int` arguments can hold.
+/// Expresses any count as an `int` count and a datatype. A count above `INT_MAX` becomes one element of a
+/// derived datatype, which this object owns.
 class IntCount {
  public:
   IntCount(std::size_t count, MPI_Datatype type);

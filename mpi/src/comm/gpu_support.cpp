@@ -16,9 +16,10 @@ namespace twinmem::mpi::detail {
 
 namespace {
 
-/// The MPI that is loaded may not be the one that twinmem was built with.
+/// Looks up an MPI extension at run time, since the loaded MPI may differ from the MPI that twinmem was built
+/// with. Returns null if the function is missing.
 template <class Function>
-Function* extension(const char* name) {
+Function* find_mpi_extension(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
@@ -31,7 +32,7 @@ std::string library_version() {
 
 using Release = std::array<int, 3>;
 
-/// The numbers that follow `name`, if the text starts with it.
+/// Returns the release number that follows `name`, if `version` starts with `name`.
 std::optional<Release> release_of(std::string_view name, const std::string& version) {
   if (!version.starts_with(name)) return std::nullopt;
   std::istringstream numbers(version.substr(name.size()));
@@ -42,47 +43,49 @@ std::optional<Release> release_of(std::string_view name, const std::string& vers
   return release;
 }
 
-/// Reads MPI's settings through its tools interface.
+/// Reads MPI's control variables through the tool information interface (`MPI_T`).
 class ControlVariables {
  public:
   ControlVariables() {
-    // Open MPI 4 takes the level that the tools interface is given for its own.
+    // Open MPI 4 overwrites its own thread level with the level passed to `MPI_T_init_thread`, so the current
+    // level is passed.
     int level = MPI_THREAD_SINGLE;
     MPI_Query_thread(&level);
-    open_ = MPI_T_init_thread(level, &level) == MPI_SUCCESS;
+    initialised_ = MPI_T_init_thread(level, &level) == MPI_SUCCESS;
   }
   ControlVariables(const ControlVariables&) = delete;
   ControlVariables& operator=(const ControlVariables&) = delete;
   ~ControlVariables() {
-    if (open_) MPI_T_finalize();
+    if (initialised_) MPI_T_finalize();
   }
 
-  /// Whether a flag or a number is other than zero. It is empty if there is no such variable.
+  /// Returns whether the flag or number `name` is nonzero, or nothing if the variable cannot be read.
   std::optional<bool> read(const char* name) const {
     int index = 0;
     int count = 0;
     MPI_T_cvar_handle handle = MPI_T_CVAR_HANDLE_NULL;
-    if (!open_ || MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS ||
+    if (!initialised_ || MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS ||
         MPI_T_cvar_handle_alloc(index, nullptr, &handle, &count) != MPI_SUCCESS)
       return std::nullopt;
-    std::array<long long, 2> value = {};  // room for a number of any width
+    std::array<long long, 2> value = {};  // The array has room for a number of any width.
     const bool known = count == 1 && MPI_T_cvar_read(handle, value.data()) == MPI_SUCCESS;
     MPI_T_cvar_handle_free(&handle);
     return known ? std::optional(value[0] != 0) : std::nullopt;
   }
 
  private:
-  bool open_;
+  bool initialised_;
 };
 
 bool reports_support() {
-  // MPICH and its kin have both queries, and before MPICH 4.0 the second one aborts.
-  if (auto* const query = extension<int(int, int*)>("MPIX_GPU_query_support")) {
-    constexpr int cuda = 0;  // MPIX_GPU_SUPPORT_CUDA
+  // MPICH and its derivatives have both queries. Before MPICH 4.0, `MPIX_Query_cuda_support` aborts, so it is
+  // tried last.
+  if (auto* const query = find_mpi_extension<int(int, int*)>("MPIX_GPU_query_support")) {
+    constexpr int cuda = 0;  // This is the value of MPIX_GPU_SUPPORT_CUDA.
     int supported = 0;
     return query(cuda, &supported) == MPI_SUCCESS && supported != 0;
   }
-  auto* const query = extension<int()>("MPIX_Query_cuda_support");
+  auto* const query = find_mpi_extension<int()>("MPIX_Query_cuda_support");
   return query != nullptr && query() == 1;
 }
 
@@ -93,10 +96,11 @@ GpuSupport support_of_ucx(const char* settings_prefix) {
 
 GpuSupport support_of_open_mpi(const Release& release) {
   const ControlVariables variables;
-  // Before version 5, the query tells only how Open MPI was built.
+  // Before Open MPI 5, `MPIX_Query_cuda_support` tells only how Open MPI was built.
   if (release[0] < 5 && !variables.read("opal_cuda_support").value_or(false)) return GpuSupport::NotReported;
-  // Only the point-to-point layer that was selected keeps its variables. Of those, ob1 copies device memory
-  // itself, ucx passes it on to UCX, and cm passes it on to a library that cannot be asked.
+  // Only the selected point-to-point layer (PML) keeps its control variables. The layer ob1 copies device
+  // memory itself, ucx passes device memory on to UCX, and cm passes it on to a library that cannot be
+  // queried.
   if (variables.read("pml_ucx_priority").has_value()) return support_of_ucx("MPI");
   return variables.read("pml_ob1_priority").has_value() ? GpuSupport::Complete : GpuSupport::UnknownPath;
 }
@@ -105,7 +109,7 @@ GpuSupport support_of_mpich(const Release& release, const std::string& version) 
   const GpuSupport network =
       version.find("ch4:ucx") == std::string::npos ? GpuSupport::Complete : support_of_ucx(nullptr);
   // Before 4.3.1, MPICH drops a cached IPC handle only in its own cudaFree, which a static CUDA runtime never
-  // calls. After a trim, a peer could read the memory that used to be at an address.
+  // calls. After twinmem frees cached memory, a peer could read the memory that used to be at an address.
   return release < Release{4, 3, 1} ? std::min(network, GpuSupport::StaleIpcHandles) : network;
 }
 
@@ -115,7 +119,7 @@ GpuSupport support_of_cray_mpich() {
   return reports_support() ? GpuSupport::Complete : GpuSupport::NotReported;
 }
 
-GpuSupport ask_mpi() {
+GpuSupport query_gpu_support() {
   const std::string version = library_version();
   if (version.find("CRAY MPICH") != std::string::npos) return support_of_cray_mpich();
   if (!reports_support()) return GpuSupport::NotReported;
@@ -127,8 +131,8 @@ GpuSupport ask_mpi() {
 }  // namespace
 
 GpuSupport gpu_support_of_mpi() {
-  static const GpuSupport answer = ask_mpi();
-  return answer;
+  static const GpuSupport support = query_gpu_support();
+  return support;
 }
 
 std::string_view describe(GpuSupport support) {

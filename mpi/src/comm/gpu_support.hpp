@@ -1,3 +1,4 @@
+// Detects whether the MPI library in use is CUDA-aware.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +8,14 @@
 
 namespace twinmem::mpi::detail {
 
-/// Whether MPI takes CUDA device addresses, from worst to best.
+/// Says whether MPI accepts CUDA device addresses. The enumerators go from worst to best.
 enum class GpuSupport : std::uint8_t {
-  // A device address would crash these.
+  // In the next three cases, a device address would crash MPI.
   NotReported,
   OffInCrayMpich,
   UcxLacksCuda,
-  // These report support, so the transport `direct` may be asked for, but `auto` does not choose it.
+  // In the next two cases MPI reports support, so the user may ask for the transport `direct`, but `auto`
+  // does not choose it.
   StaleIpcHandles,
   UnknownPath,
   /// MPI and the libraries beneath it all take device addresses.
@@ -22,9 +24,9 @@ enum class GpuSupport : std::uint8_t {
 
 constexpr bool allows_direct(GpuSupport support) { return support >= GpuSupport::StaleIpcHandles; }
 
-/// Asks the MPI that is running, and the UCX beneath it. They are asked only once.
+/// Queries the running MPI library, and the UCX beneath it. The first call caches the result.
 TWINMEM_EXPORT GpuSupport gpu_support_of_mpi();
-/// A clause for `Plan::explain` and for errors.
+/// Returns a clause that describes `support`, for `Plan::explain` and for error messages.
 TWINMEM_EXPORT std::string_view describe(GpuSupport support);
 
 }  // namespace twinmem::mpi::detail

@@ -1,11 +1,11 @@
+// Wraps an `MPI_Group`, to compare the processes of communicators and to translate their ranks.
 #pragma once
 
 #include "comm/calls.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// The processes of a communicator, in its order. No call here communicates, and it may outlive the
-/// communicator.
+/// Owns the group of a communicator. No method communicates, and the object may outlive the communicator.
 class ProcessGroup {
  public:
   explicit ProcessGroup(MPI_Comm comm) noexcept { MPI_Comm_group(comm, &group_); }
@@ -15,11 +15,11 @@ class ProcessGroup {
     if (mpi_running()) MPI_Group_free(&group_);
   }
 
-  /// The order does not matter.
+  /// Returns true if both groups have the same processes, in any order.
   bool has_same_processes_as(const ProcessGroup& other) const noexcept {
-    int likeness = MPI_UNEQUAL;
-    MPI_Group_compare(group_, other.group_, &likeness);
-    return likeness != MPI_UNEQUAL;
+    int comparison = MPI_UNEQUAL;
+    MPI_Group_compare(group_, other.group_, &comparison);
+    return comparison != MPI_UNEQUAL;
   }
 
   bool includes(const ProcessGroup& other) const noexcept {
@@ -30,7 +30,8 @@ class ProcessGroup {
     return true;
   }
 
-  /// The rank here of the process that has that rank in the other group, or `MPI_UNDEFINED`.
+  /// Translates `rank` in `other` to a rank in this group. Returns `MPI_UNDEFINED` if the process is not in
+  /// this group.
   int rank_of(const ProcessGroup& other, int rank) const noexcept {
     int translated = MPI_UNDEFINED;
     MPI_Group_translate_ranks(other.group_, 1, &rank, group_, &translated);

@@ -12,11 +12,12 @@ struct CloseLibrary {
 };
 using Library = std::unique_ptr<void, CloseLibrary>;
 
-/// Open MPI loads UCX with a plug-in, which keeps it out of the global scope.
+/// Returns a handle to UCX if it is already loaded. Open MPI loads UCX through a plug-in, which keeps its
+/// symbols out of the global scope.
 Library loaded_library() { return Library(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD)); }
 
 template <class Function>
-Function* find(const Library& library, const char* name) {
+Function* find_symbol(const Library& library, const char* name) {
   return library ? reinterpret_cast<Function*>(dlsym(library.get(), name)) : nullptr;
 }
 
@@ -24,17 +25,17 @@ Function* find(const Library& library, const char* name) {
 
 bool is_loaded() { return loaded_library() != nullptr; }
 
-// MPI keeps its own UCX context private, so this makes another one with the same settings.
+// MPI keeps its own UCX context private, so this function creates another context with the same settings.
 bool takes_cuda_memory(const char* settings_prefix) {
   using Status = std::int8_t;
   constexpr Status ok = 0;
   const Library ucp = loaded_library();
-  auto* const read_config = find<Status(const char*, const char*, void**)>(ucp, "ucp_config_read");
-  auto* const release_config = find<void(void*)>(ucp, "ucp_config_release");
-  auto* const init =
-      find<Status(unsigned, unsigned, const Parameters*, const void*, void**)>(ucp, "ucp_init_version");
-  auto* const query = find<Status(void*, Attributes*)>(ucp, "ucp_context_query");
-  auto* const clean_up = find<void(void*)>(ucp, "ucp_cleanup");
+  auto* const read_config = find_symbol<Status(const char*, const char*, void**)>(ucp, "ucp_config_read");
+  auto* const release_config = find_symbol<void(void*)>(ucp, "ucp_config_release");
+  auto* const init = find_symbol<Status(unsigned, unsigned, const Parameters*, const void*, void**)>(
+      ucp, "ucp_init_version");
+  auto* const query = find_symbol<Status(void*, Attributes*)>(ucp, "ucp_context_query");
+  auto* const clean_up = find_symbol<void(void*)>(ucp, "ucp_cleanup");
   if (read_config == nullptr || release_config == nullptr || init == nullptr || query == nullptr ||
       clean_up == nullptr)
     return false;
@@ -43,13 +44,13 @@ bool takes_cuda_memory(const char* settings_prefix) {
   if (read_config(settings_prefix, nullptr, &config) != ok) return false;
   const Parameters parameters;
   void* context = nullptr;
-  const Status started = init(1, 0, &parameters, config, &context);
+  const Status init_status = init(1, 0, &parameters, config, &context);
   release_config(config);
-  if (started != ok) return false;
+  if (init_status != ok) return false;
   Attributes attributes;
-  const Status asked = query(context, &attributes);
+  const Status query_status = query(context, &attributes);
   clean_up(context);
-  return asked == ok && (attributes.memory_types & Attributes::cuda_memory) != 0;
+  return query_status == ok && (attributes.memory_types & Attributes::cuda_memory) != 0;
 }
 
 }  // namespace twinmem::mpi::detail::ucx

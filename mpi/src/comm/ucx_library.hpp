@@ -1,5 +1,5 @@
-// The part of UCX's interface that tells which memory it can send. It is declared here and looked up at run
-// time, so twinmem builds and runs where there is no UCX.
+// Asks UCX whether it can send CUDA memory. The UCX types are declared here and its functions are looked up
+// at run time, so twinmem builds and runs without UCX.
 #pragma once
 
 #include <array>
@@ -8,7 +8,8 @@
 
 namespace twinmem::mpi::detail::ucx {
 
-/// The start of `ucp_params_t`. UCX reads only the fields that the mask names, but may copy the whole.
+/// Mirrors the start of `ucp_params_t`. UCX reads only the fields that the mask names, but may copy the whole
+/// structure.
 struct Parameters {
   static constexpr std::uint64_t features_field = 1;
   static constexpr std::uint64_t tag_matching = 1;
@@ -18,7 +19,7 @@ struct Parameters {
   std::array<std::uint64_t, 30> rest = {};
 };
 
-/// The start of `ucp_context_attr_t`.
+/// Mirrors the start of `ucp_context_attr_t`.
 struct Attributes {
   static constexpr std::uint64_t memory_types_field = 4;
   static constexpr std::uint64_t cuda_memory = 2;
@@ -30,10 +31,11 @@ struct Attributes {
   std::array<std::uint64_t, 28> rest = {};
 };
 
-/// Whether this process has loaded UCX.
+/// Returns true if this process has loaded UCX.
 bool is_loaded();
-/// Whether the UCX that is loaded sends CUDA memory, given the settings that have that prefix or none. It is
-/// false if UCX cannot start, or is too old to tell.
+/// Returns true if the loaded UCX can send CUDA memory. `settings_prefix` is the prefix of the environment
+/// variables for `ucp_config_read`, or null. Returns false if UCX cannot start, or is too old to report its
+/// memory types.
 bool takes_cuda_memory(const char* settings_prefix);
 
 }  // namespace twinmem::mpi::detail::ucx
