@@ -1,3 +1,4 @@
+// Declares `bind_allreduce`, a reproducible allreduce that is set up once and run many times.
 #pragma once
 
 #include <mpi.h>
@@ -9,7 +10,7 @@
 
 namespace twinmem::mpi {
 
-/// How `bind_allreduce` combines the ranks' values.
+/// Selects how `bind_allreduce` combines the ranks' values.
 enum class Reduce : std::uint8_t { Sum, Min, Max };
 
 namespace detail {
@@ -17,10 +18,12 @@ TWINMEM_EXPORT BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, 
                                             const PlanOptions& options);
 }  // namespace detail
 
-/// Each run replaces `values`, on the device or the host, by their reductions over all ranks. Every rank gets
-/// the same bits, on every run and transport with as many ranks. Integer sums wrap, and a NaN wins every
-/// comparison. Complex numbers have only a sum. Collective; throws on every rank if the ranks differ in the
-/// type, the count or the reduction, or if the type does not have that reduction.
+/// Returns an exchange that, on each run, replaces `values` by their reductions over all ranks. The values
+/// may be on the device or the host. For a given number of ranks, every rank gets the same bits on every run
+/// and transport. Integer sums wrap, and a NaN wins every comparison. Complex numbers support only `Sum`.
+///
+/// The call is collective. It throws on every rank if the ranks differ in the type, the count or the
+/// reduction, or if the type does not support the reduction.
 template <class T>
 [[nodiscard]] BoundExchange bind_allreduce(MPI_Comm comm, T* values, std::size_t count, Reduce reduce,
                                            const PlanOptions& options = {}) {

@@ -1,3 +1,4 @@
+// Defines the boundary conditions that a halo exchange can apply at a wall (a non-periodic boundary).
 #pragma once
 
 #include <bit>
@@ -5,31 +6,32 @@
 
 namespace twinmem::mpi {
 
-/// What a forward exchange writes into the ghosts beyond a wall. A staggered axis mirrors about its value on
-/// the wall, which stays. `odd` and `constant` treat each number of an element alike, and need `float`,
-/// `double` or integers of 32 or 64 bits that can hold their value; `odd` needs signed ones.
+/// Says what a forward exchange writes into the ghosts beyond a wall. On a staggered axis, values are
+/// mirrored about the value on the wall, which does not change. `odd` and `constant` treat each number of an
+/// element alike. Both need `float`, `double` or integers of 32 or 64 bits that can hold their value, and
+/// `odd` needs a signed type.
 class Boundary {
  public:
-  /// One for each function below.
+  /// Names the rules: `keep`, `even`, `odd`, `nearest` and `constant`.
   enum class Rule : std::uint8_t { Keep, Even, Odd, Nearest, Constant };
 
-  /// As `keep`.
+  /// Makes the rule `keep`.
   constexpr Boundary() = default;
 
-  /// Nothing, which is the default.
+  /// Leaves the ghosts unchanged, which is the default.
   static constexpr Boundary keep() { return {}; }
-  /// The mirror image.
+  /// Fills each ghost with its mirror image inside the wall.
   static constexpr Boundary even() { return {Rule::Even, 0}; }
-  /// `2 * about`, less the mirror image.
+  /// Fills each ghost with `2 * about` minus its mirror image inside the wall.
   static constexpr Boundary odd(double about = 0) { return {Rule::Odd, about}; }
-  /// The last value inside.
+  /// Fills each ghost with the last value inside the wall.
   static constexpr Boundary nearest() { return {Rule::Nearest, 0}; }
-  /// That value.
+  /// Fills each ghost with `value`.
   static constexpr Boundary constant(double value) { return {Rule::Constant, value}; }
 
-  /// Which function made it.
+  /// Returns the rule of this boundary.
   constexpr Rule rule() const { return rule_; }
-  /// What `odd` or `constant` was given.
+  /// Returns the argument that `odd` or `constant` was given.
   constexpr double value() const { return value_; }
 
   bool operator==(const Boundary& other) const {

@@ -1,3 +1,5 @@
+// Defines `Field`, which describes an array to exchange, and the `field` functions that make a `Field` from a
+// pointer, a container or a Kokkos View.
 #pragma once
 
 #include <array>
@@ -17,15 +19,17 @@
 
 namespace twinmem::mpi {
 
-/// Where a field's values sit. Along each axis that is named, it has one more value than there are cells, and
-/// the value on a boundary belongs to the ranks on both sides. An edge along z sits on x and y faces.
+/// Says where in a cell a field's values sit. `FaceX` is staggered along x, `EdgeZ` along x and y, and
+/// `Vertex` along every axis. Along a staggered axis the field has one more value than there are cells, and
+/// the value on a boundary belongs to the ranks on both sides.
 enum class Centring : std::uint8_t { Cell, FaceX, FaceY, EdgeZ, FaceZ, EdgeY, EdgeX, Vertex };
 
-/// `First` is the fastest axis (an array of structures); `Last` is the slowest (a structure of arrays).
+/// Says where the components lie. `First` makes them the fastest axis (an array of structures), and `Last`
+/// makes them the slowest axis (a structure of arrays).
 enum class ComponentAxis : std::uint8_t { First, Last };
 
 namespace detail {
-/// The dimensions of an array that knows them. Strides are in elements.
+/// Holds the dimensions of an array that knows them, such as a Kokkos View. Strides are in elements.
 struct ArrayShape {
   std::size_t rank = 0;
   std::array<std::size_t, 4> extents = {};
@@ -65,14 +69,14 @@ constexpr bool holds_complex() {
   }
 }
 
-/// For each axis, the lower and the upper.
+/// Holds the lower and the upper boundary of each axis.
 using Boundaries = std::array<std::array<Boundary, 2>, 3>;
 
-/// The arrays of a field that has one for each patch.
+/// Holds the arrays of a field that has one array for each patch.
 struct PatchArrays {
   std::vector<void*> data;
-  std::vector<ArrayShape> shapes = {};    ///< if they know their dimensions
-  std::vector<std::size_t> lengths = {};  ///< if they are containers
+  std::vector<ArrayShape> shapes = {};    ///< `shapes` is empty unless the arrays know their dimensions.
+  std::vector<std::size_t> lengths = {};  ///< `lengths` is empty unless the arrays are containers.
 };
 
 struct FieldSpec {
@@ -85,34 +89,40 @@ struct FieldSpec {
   std::optional<std::size_t> pitch_bytes = {};
   std::optional<std::array<std::size_t, 4>> strides = {};
   std::optional<ArrayShape> shape = {};
-  std::optional<std::size_t> length = {};  ///< in elements, of a container
+  /// Holds the number of elements, if the array is a container.
+  std::optional<std::size_t> length = {};
   bool complex = false;
   Boundaries boundaries = {};
-  std::optional<int> stray_axis = {};               ///< that was given a boundary, and is not 0, 1 or 2
-  std::shared_ptr<const PatchArrays> patches = {};  ///< in place of `data`, `shape` and `length`
-  /// Why a binding could not convert a call's arguments. The call throws it as it would its own complaint.
+  /// Holds an axis other than 0, 1 or 2 that was given a boundary, so that the exchange can report it.
+  std::optional<int> stray_axis = {};
+  /// Replaces `data`, `shape` and `length` in a field from `patch_field`.
+  std::shared_ptr<const PatchArrays> patches = {};
+  /// Holds the error of a language binding that could not convert a call's arguments. The exchange throws
+  /// this error as it would throw an argument error of its own.
   std::exception_ptr refusal = {};
-  /// A binding's name for an opaque element type, on which the ranks must agree. The text is never freed.
+  /// Holds a language binding's name for an opaque element type, on which the ranks must agree. The text is
+  /// never freed.
   const char* type_name = nullptr;
 };
 }  // namespace detail
 
-/// An array to exchange, from its first ghost. It owns nothing; each method returns a changed copy.
+/// Describes an array to exchange, starting at its first ghost. A `Field` owns no memory, and each method
+/// that sets a property returns a changed copy.
 class Field {
  public:
-  /// It names no array.
+  /// Makes a field that refers to no array.
   Field() = default;
-  /// For `field` and `patch_field`.
+  /// Wraps `spec`. Call `field` or `patch_field` instead of this constructor.
   explicit Field(detail::FieldSpec spec) : spec_(std::move(spec)) {}
 
-  /// By default its values sit in the cells.
+  /// Returns a copy whose values sit at `centring`. The default is `Centring::Cell`.
   [[nodiscard]] Field centred(Centring centring) const {
     Field changed = *this;
     changed.spec_.centring = centring;
     return changed;
   }
 
-  /// It has `count` elements at each point.
+  /// Returns a copy that has `count` elements at each point, laid out as `axis` says.
   [[nodiscard]] Field components(std::size_t count, ComponentAxis axis) const {
     Field changed = *this;
     changed.spec_.components = count;
@@ -120,24 +130,24 @@ class Field {
     return changed;
   }
 
-  /// Bytes from one row along axis 0 to the next.
+  /// Returns a copy in which rows along axis 0 start `row_bytes` bytes apart.
   [[nodiscard]] Field pitch(std::size_t row_bytes) const {
     Field changed = *this;
     changed.spec_.pitch_bytes = row_bytes;
     return changed;
   }
 
-  /// Elements between neighbours along each axis, and between components. They replace the pitch and the
-  /// component axis.
+  /// Returns a copy with the given strides, in elements, along each axis and between components. The strides
+  /// replace the pitch and the component axis.
   [[nodiscard]] Field strides(const std::array<std::size_t, 3>& axes, std::size_t components = 1) const {
     Field changed = *this;
     changed.spec_.strides = {axes[0], axes[1], axes[2], components};
     return changed;
   }
 
-  /// What a forward exchange writes beyond the two walls of an axis. Other operations pass over it. An
-  /// exchange throws `Error` if the axis is periodic or not the plan's, or the rule does not suit the
-  /// elements.
+  /// Returns a copy for which a forward exchange applies `lower` and `upper` beyond the two walls of `axis`.
+  /// Other operations ignore these rules. An exchange throws `Error` if the axis is periodic or is not an
+  /// axis of the plan, or if a rule does not suit the element type.
   [[nodiscard]] Field boundary(int axis, Boundary lower, Boundary upper) const {
     Field changed = *this;
     if (axis >= 0 && axis < 3) {
@@ -148,15 +158,15 @@ class Field {
     return changed;
   }
 
-  /// For twinmem's own use.
+  /// Returns the description of the field, for twinmem's own use.
   const detail::FieldSpec& spec() const { return spec_; }
 
  private:
   detail::FieldSpec spec_;
 };
 
-/// An array on the side that `data` addresses. By default it is dense, of cells + 2 * ghost, with axis 0
-/// fastest. It is checked when it is exchanged.
+/// Returns a field for the array at `data`, on the host or the device. By default the array is dense, has
+/// cells + 2 * ghost values along each axis, and has axis 0 fastest. The exchange checks the array.
 template <class T>
 Field field(T* data) {
   static_assert(!std::is_const_v<T>, "an exchange writes the field");
@@ -167,7 +177,8 @@ Field field(T* data) {
                 .complex = detail::holds_complex<T>()});
 }
 
-/// One side of an `Array`, a vector or the like that is in the registry. Its length is checked.
+/// Returns a field for the host or the device copy of a container in the registry, such as an `Array` or a
+/// vector. The exchange checks the container's length.
 template <twinmem::detail::Elements R>
 Field field(R& elements, Side side) {
   auto* const data = std::ranges::data(elements);
@@ -176,8 +187,9 @@ Field field(R& elements, Side side) {
   return Field(spec);
 }
 
-/// A Kokkos View or subview of any layout, ghosts included. Its dimensions are the plan's axes in order; one
-/// more holds the components, and is the last unless `components` says `First`. The extents are checked.
+/// Returns a field for a Kokkos View or subview of any layout, ghosts included. The View's dimensions are the
+/// plan's axes, in order. One more dimension may hold the components, and is the last dimension unless
+/// `components` says `First`. The exchange checks the extents.
 template <detail::ShapedArray A>
 Field field(const A& array) {
   constexpr auto rank = static_cast<std::size_t>(A::rank);

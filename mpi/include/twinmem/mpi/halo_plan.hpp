@@ -1,3 +1,4 @@
+// Declares `HaloPlan`, the halo exchange for a structured grid with one box of cells on each rank.
 #pragma once
 
 #include <mpi.h>
@@ -12,33 +13,35 @@
 
 namespace twinmem::mpi {
 
-/// The ranks across the two faces of one axis.
+/// Names the ranks across the two faces of one axis.
 struct Neighbours {
-  int lower = MPI_PROC_NULL;  ///< `MPI_PROC_NULL` at a wall
-  int upper = MPI_PROC_NULL;  ///< `MPI_PROC_NULL` at a wall
+  int lower = MPI_PROC_NULL;  ///< `lower` is `MPI_PROC_NULL` at the lower wall.
+  int upper = MPI_PROC_NULL;  ///< `upper` is `MPI_PROC_NULL` at the upper wall.
 };
 
-/// Halo exchange on a structured grid. Ghosts with no neighbour behind them are left alone, unless the field
+/// Exchanges halos on a structured grid. Ghosts that no neighbour owns are left unchanged, unless the field
 /// has a `boundary` there.
 class TWINMEM_EXPORT HaloPlan : public Plan {
  public:
-  /// Collective. Throws `Error` on every rank if the communicator is not Cartesian, or neighbours' grids do
-  /// not fit together. A rank that passes `MPI_COMM_NULL` gets a plan that does nothing.
+  /// Makes a plan for a Cartesian communicator. The call is collective, and throws `Error` on every rank if
+  /// the communicator is not Cartesian, or if the grids of neighbours do not match. A rank that passes
+  /// `MPI_COMM_NULL` gets a plan that does nothing.
   HaloPlan(MPI_Comm cartesian, const Grid& grid, const PlanOptions& options = {});
 
-  /// For any communicator, with one entry for each axis. The plan finds the diagonal neighbours.
+  /// Makes a plan for any communicator, from the face neighbours on each axis. The plan finds the diagonal
+  /// neighbours. The call is collective.
   HaloPlan(MPI_Comm comm, const Grid& grid, const std::vector<Neighbours>& axes,
            const PlanOptions& options = {});
 
-  /// The owned cells that a stencil of radius `depth` can update before the exchange ends, in the indices of
-  /// a dense cell-centred field. By default `depth` is every ghost layer.
+  /// Returns the owned cells that a stencil of radius `depth` can update before the exchange ends, in the
+  /// indices of a dense cell-centred field. By default `depth` covers every ghost layer.
   Box interior(std::optional<int> depth = {}) const;
 
-  /// The other owned cells, as boxes that do not overlap.
+  /// Returns the owned cells that are not in `interior(depth)`, as boxes that do not overlap.
   std::vector<Box> shell(std::optional<int> depth = {}) const;
 
-  /// Exchanges global ids on the device and checks every ghost. Collective; throws on every rank if one is
-  /// wrong.
+  /// Exchanges global ids on the device and checks every ghost. The call is collective, and throws on every
+  /// rank if a ghost is wrong.
   void self_test();
 };
 

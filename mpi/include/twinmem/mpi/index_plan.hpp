@@ -1,3 +1,5 @@
+// Declares `IndexPlan`, the halo exchange for an unstructured mesh, and the four ways to describe which
+// entries it exchanges.
 #pragma once
 
 #include <mpi.h>
@@ -12,66 +14,74 @@
 
 namespace twinmem::mpi {
 
-/// Entries of this rank's arrays, in the order in which they travel to or from `rank`.
+/// Lists entries of this rank's arrays, in the order in which they are sent to or received from `rank`.
 struct IndexList {
-  int rank;                        ///< in the plan's communicator
-  std::span<const Index> indices;  ///< on the host or the device; copied
+  int rank;  ///< `rank` is a rank of the plan's communicator.
+  /// `indices` may be on the host or the device. The plan copies the indices.
+  std::span<const Index> indices;
 };
 
-/// Each rank says what it sends and where it puts what it receives. Arrays have `size` entries. No entry is
-/// both received and sent, unless all listed entries are shared nodes, which each sharer sends to every
-/// other.
+/// Describes an exchange in which each rank lists the entries that it sends and the entries that it receives
+/// into. No entry may be both received and sent, unless all listed entries are shared nodes, which each
+/// sharing rank sends to every other sharing rank.
 struct SendsAndReceives {
-  std::size_t size;                 ///< of each array on this rank
-  std::vector<IndexList> sends;     ///< to each peer
-  std::vector<IndexList> receives;  ///< from each peer
+  std::size_t size;                 ///< Counts the entries of each array on this rank.
+  std::vector<IndexList> sends;     ///< `sends` has a list for each rank that this rank sends to.
+  std::vector<IndexList> receives;  ///< `receives` has a list for each rank that this rank receives from.
 };
 
-/// Only senders know. What arrives goes behind the `owned` entries, in the order of the senders' ranks.
+/// Describes an exchange by its send lists alone. Received entries are stored after the `owned` entries, in
+/// the order of the senders' ranks.
 struct SendsOnly {
-  std::size_t owned;             ///< the entries that this rank has before any arrive
-  std::vector<IndexList> sends;  ///< to each peer
+  std::size_t owned;             ///< Counts the entries that this rank has before any arrive.
+  std::vector<IndexList> sends;  ///< `sends` has a list for each rank that this rank sends to.
 };
 
-/// An id for each entry, on the host or the device. The first `owned` are this rank's, the rest its ghosts.
+/// Describes an exchange by a global id for each entry. This rank owns the first `owned` entries, and the
+/// rest are its ghosts.
 struct GhostIds {
-  std::span<const GlobalId> ids;  ///< read only while the plan is made
-  std::size_t owned;              ///< how many are this rank's
+  /// `ids` may be on the host or the device. The ids are read only while the plan is made.
+  std::span<const GlobalId> ids;
+  std::size_t owned;  ///< Counts the entries that this rank owns.
 };
 
-/// An id for each entry. Entries with the same id are one node, for `Operation::SharedSum`.
+/// Describes an exchange by a global id for each entry. Entries with the same id are one shared node, for
+/// `Operation::SharedSum`.
 struct SharedIds {
-  std::span<const GlobalId> ids;  ///< on the host or the device
+  std::span<const GlobalId> ids;  ///< `ids` may be on the host or the device.
 };
 
-/// Halo exchange on an unstructured mesh. A field is one axis of `size()` entries.
+/// Exchanges halos on an unstructured mesh. A field has one axis of `size()` entries.
 class TWINMEM_EXPORT IndexPlan : public Plan {
  public:
-  /// Each form is collective, and throws `Error` on every rank if an index or a rank is out of range, if the
-  /// ranks' lists or ids do not fit together, or if an entry is both received and sent, other than as a
-  /// shared node.
+  /// Each constructor is collective. It throws `Error` on every rank if an index or a rank is out of range,
+  /// if the ranks' lists or ids do not match, or if an entry that is not a shared node is both received and
+  /// sent.
   IndexPlan(MPI_Comm comm, const SendsAndReceives& lists, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const SendsOnly& lists, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const GhostIds& ids, const PlanOptions& options = {});
   IndexPlan(MPI_Comm comm, const SharedIds& ids, const PlanOptions& options = {});
 
-  /// For a new mesh, keeping the communicator, the buffers and what is known of each peer. Collective, with
-  /// no exchange in flight. If it throws, it does so on every rank and the plan is as it was.
+  /// Rebuilds the plan for a new mesh, and keeps the communicator, the buffers and what is known of each
+  /// peer. The call is collective, and no exchange may be in flight. If the call throws, it throws on every
+  /// rank and leaves the plan unchanged.
   void rebuild(const SendsAndReceives& lists);
   void rebuild(const SendsOnly& lists);
   void rebuild(const GhostIds& ids);
   void rebuild(const SharedIds& ids);
 
-  /// How many entries a field has, those received included.
+  /// Returns the number of entries in a field, including the received entries.
   std::size_t size() const;
 
-  /// The lists to send that are not empty, by rank, on the host. They hold until the next rebuild.
+  /// Returns the send lists that are not empty, sorted by rank, in host memory. The lists are valid until the
+  /// next `rebuild`.
   std::vector<IndexList> sends() const;
-  /// As `sends`, for what arrives.
+  /// Returns the receive lists that are not empty, sorted by rank, in host memory. The lists are valid until
+  /// the next `rebuild`.
   std::vector<IndexList> receives() const;
 
-  /// Exchanges `ids`, one for each entry, on the device and checks that every ghost has its owner's.
-  /// Collective; throws on every rank if one is wrong.
+  /// Exchanges `ids`, which has an id for each entry, on the device, and checks that every ghost has its
+  /// owner's id. The call is collective, and throws on every rank if a ghost is wrong.
   void self_test(std::span<const GlobalId> ids);
 };
 

@@ -1,12 +1,13 @@
+// Defines the integer types that identify the entries of an unstructured mesh.
 #pragma once
 
 #include <cstdint>
 
 namespace twinmem::mpi {
 
-/// The position of an entry in this rank's arrays.
+/// Gives the position of an entry in this rank's arrays.
 using Index = std::int32_t;
-/// What all ranks call an entry.
+/// Identifies an entry across all ranks.
 using GlobalId = std::int64_t;
 
 }  // namespace twinmem::mpi

@@ -1,3 +1,5 @@
+// Declares stream-ordered point-to-point messages for host and device buffers, and `select_device`, which
+// gives each rank a GPU.
 #pragma once
 
 #include <mpi.h>
@@ -15,18 +17,19 @@ namespace detail {
 class Message;
 }  // namespace detail
 
-/// Deals the ranks of each node to its devices in turn, and makes this rank's current, on this thread and on
-/// every one that chooses no device itself. Collective. Gives the device's number.
+/// Assigns the ranks of each node to the node's devices in round-robin order, and returns this rank's device
+/// number. That device becomes current on this thread, and on every thread that chooses no device itself. The
+/// call is collective.
 TWINMEM_EXPORT int select_device(MPI_Comm comm);
 
-/// A message in flight. If it is unfinished, its destructor completes it; during unwinding or after
-/// `MPI_Finalize` it is abandoned instead. Its stream outlives it, and so must the host buffer of an
-/// abandoned send. Once it has failed, every later call throws the same error.
+/// Represents a message in flight. The destructor completes an unfinished message, but abandons it during
+/// stack unwinding or after `MPI_Finalize`. The stream must outlive the request, and so must the host buffer
+/// of an abandoned send. Once a request has failed, every later call throws the same error.
 class TWINMEM_HANDLE TWINMEM_EXPORT Request {
  public:
-  /// It is finished.
+  /// Makes a request that is already finished.
   Request();
-  /// For `isend` and `irecv`.
+  /// Wraps `message`. Call `isend` or `irecv` instead of this constructor.
   explicit Request(std::unique_ptr<detail::Message> message);
   Request(Request&& other) noexcept;
   Request& operator=(Request&& other) noexcept;
@@ -34,22 +37,24 @@ class TWINMEM_HANDLE TWINMEM_EXPORT Request {
   Request& operator=(const Request&) = delete;
   ~Request();
 
-  /// Blocks for MPI, then puts the upload of the bytes received on the stream; with no stream, completes it.
+  /// Blocks until MPI has finished the message, then enqueues the upload of the received bytes on the stream.
+  /// If the request has no stream, the upload completes before the call returns.
   MPI_Status wait();
-  /// As `wait`, if MPI has finished.
+  /// Does what `wait` does if MPI has finished the message, and otherwise returns nothing.
   std::optional<MPI_Status> test();
 
  private:
   std::unique_ptr<detail::Message> message_;
 };
 
-/// MPI's own arguments, and one ordinary message, so the other end may be plain MPI. It follows earlier work
-/// on the stream and is posted before the call returns. Device memory needs a contiguous datatype. Throws
-/// `InvalidPointer` if the buffer starts in a block and leaves it, and `Error` for MPI's failures.
+/// Starts a send, with the arguments of `MPI_Isend`. The data travels as one ordinary message, so the
+/// receiver may use plain MPI. The send follows earlier work on `stream`, and is posted before the call
+/// returns. Device memory needs a contiguous datatype. Throws `InvalidPointer` if the buffer starts in a
+/// block and runs past its end, and `Error` if MPI fails.
 [[nodiscard]] TWINMEM_EXPORT Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to,
                                            int tag, MPI_Comm comm, Stream stream = {});
-/// As `isend`, for receiving. Leave the buffer alone until `Request::wait`, and then until the stream has
-/// passed.
+/// Starts a receive, with the arguments of `MPI_Irecv`. The rules and the errors of `isend` apply. Do not
+/// touch the buffer until `Request::wait` has returned and the stream has run the work that `wait` enqueued.
 [[nodiscard]] TWINMEM_EXPORT Request irecv(void* buffer, std::size_t count, MPI_Datatype type, int from,
                                            int tag, MPI_Comm comm, Stream stream = {});
 

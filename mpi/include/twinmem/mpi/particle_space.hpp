@@ -1,22 +1,25 @@
+// Describes the space in which particles move, and the boxes of that space that ranks own.
 #pragma once
 
 #include <array>
 
 namespace twinmem::mpi {
 
-/// The positions from `lower` up to, but not including, `upper`. A box that ends on a wall includes the wall,
-/// and for `float` positions the `float` nearest to it. Faces that differ only by rounding count as one.
+/// Covers the positions from `lower` up to, but not including, `upper`. A box that ends on a wall includes
+/// the wall and, for `float` positions, the `float` nearest to the wall. Faces that differ only by rounding
+/// count as the same face.
 struct Bounds {
-  std::array<double, 3> lower = {};  ///< on each axis
-  std::array<double, 3> upper = {};  ///< on each axis
+  std::array<double, 3> lower = {};  ///< Holds the lower bound on each axis.
+  std::array<double, 3> upper = {};  ///< Holds the upper bound on each axis.
 };
 
-/// Where particles move. It is the same on every rank, and axes from `axes` on are ignored.
+/// Describes the space in which particles move. Every rank passes the same space, and axes from `axes` on are
+/// ignored.
 struct ParticleSpace {
-  int axes = 3;                       ///< from 1 to 3
-  Bounds bounds = {};                 ///< of the whole space
-  std::array<bool, 3> periodic = {};  ///< whether each axis wraps
-  bool drops_strays = false;          ///< a particle that lies in no box is dropped, and is no error
+  int axes = 3;                       ///< A space has 1 to 3 axes.
+  Bounds bounds = {};                 ///< Covers the whole space.
+  std::array<bool, 3> periodic = {};  ///< Says whether each axis wraps around.
+  bool drops_strays = false;          ///< Drops a particle that lies in no box, instead of throwing.
 };
 
 }  // namespace twinmem::mpi

@@ -1,4 +1,4 @@
-// Fields that have an array for each of a rank's patches.
+// Declares `patch_field`, which makes a field that has an array for each of a rank's patches.
 #pragma once
 
 #include <memory>
@@ -11,8 +11,8 @@
 namespace twinmem::mpi {
 
 namespace detail {
-/// One field from those that `field_of` makes of each array. The `model` gives the type, even if there is
-/// none.
+/// Returns one field that joins the fields that `field_of` makes of each array. `model` gives the element
+/// type, even if there are no arrays.
 template <class Arrays, class FieldOf>
 Field joined_field(const Field& model, Arrays& arrays, const FieldOf& field_of) {
   PatchArrays patches;
@@ -28,8 +28,9 @@ Field joined_field(const Field& model, Arrays& arrays, const FieldOf& field_of) 
 }
 }  // namespace detail
 
-/// An array for each patch, in their order, each laid out as a `HaloPlan`'s field is. All are on the host, or
-/// all on the device. The list is copied.
+/// Returns a field with an array for each patch, in the order of the patches. Each array is laid out like a
+/// field of a `HaloPlan`. The arrays are all on the host, or all on the device. The list of pointers is
+/// copied.
 template <class T>
 Field patch_field(const std::vector<T*>& arrays) {
   detail::FieldSpec spec = field(static_cast<T*>(nullptr)).spec();
@@ -38,14 +39,15 @@ Field patch_field(const std::vector<T*>& arrays) {
   return Field(std::move(spec));
 }
 
-/// One side of an `Array`, a vector or the like for each patch. Their lengths are checked.
+/// Returns a field with the host or the device copy of a container for each patch, such as an `Array` or a
+/// vector. The exchange checks the containers' lengths.
 template <twinmem::detail::Elements R>
 Field patch_field(std::vector<R>& arrays, Side side) {
   return detail::joined_field(field(static_cast<std::ranges::range_value_t<R>*>(nullptr)), arrays,
                               [&](R& array) { return field(array, side); });
 }
 
-/// A Kokkos View for each patch. Their extents are checked.
+/// Returns a field with a Kokkos View for each patch. The exchange checks the Views' extents.
 template <detail::ShapedArray A>
 Field patch_field(const std::vector<A>& arrays) {
   detail::require_strided_elements<A>();

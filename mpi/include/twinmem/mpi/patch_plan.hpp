@@ -1,3 +1,4 @@
+// Declares `PatchPlan`, the halo exchange for a structured grid with any number of patches on each rank.
 #pragma once
 
 #include <mpi.h>
@@ -14,29 +15,32 @@
 
 namespace twinmem::mpi {
 
-/// Halo exchange among any number of patches on each rank. They do not overlap, and need not cover the
-/// domain. A ghost that lies over any patch gets its value, and others are left alone. Fields come from
-/// `patch_field`. The first exchange after it is made or rebuilt waits for all ranks, and bad arguments to
-/// that one throw on all.
+/// Exchanges halos among patches, which must not overlap and need not cover the domain. A ghost that lies
+/// over any patch gets that patch's value, and other ghosts are left unchanged. Fields come from
+/// `patch_field`. The first exchange after the plan is made or rebuilt waits for all ranks, and bad arguments
+/// to that exchange throw on every rank.
 class TWINMEM_EXPORT PatchPlan : public Plan {
  public:
-  /// Collective. Throws `Error` on every rank if patches overlap or leave the domain, or domains differ.
+  /// Makes a plan in which this rank has the patches `mine`. The call is collective, and throws `Error` on
+  /// every rank if patches overlap or leave the domain, or if the ranks' domains differ.
   PatchPlan(MPI_Comm comm, const Domain& domain, std::span<const Patch> mine,
             const PlanOptions& options = {});
 
-  /// For new patches in the same domain, keeping the communicator, the buffers and what is known of each
-  /// peer. Collective, with no exchange in flight. If it throws, it does so on every rank and the plan is as
-  /// it was.
+  /// Rebuilds the plan for new patches in the same domain, and keeps the communicator, the buffers and what
+  /// is known of each peer. The call is collective, and no exchange may be in flight. If the call throws, it
+  /// throws on every rank and leaves the plan unchanged.
   void rebuild(std::span<const Patch> mine);
 
-  /// The cells of one of this rank's patches that a stencil of radius `depth` can update before the exchange
-  /// ends, in the indices of a dense cell-centred array. Throws `Error` if there is no such patch.
+  /// Returns the cells of this rank's patch number `patch` that a stencil of radius `depth` can update before
+  /// the exchange ends, in the indices of a dense cell-centred array. Throws `Error` if there is no such
+  /// patch.
   Box interior(std::size_t patch, std::optional<int> depth = {}) const;
 
-  /// Its other cells, as boxes that do not overlap.
+  /// Returns the cells of the patch that are not in `interior(patch, depth)`, as boxes that do not overlap.
   std::vector<Box> shell(std::size_t patch, std::optional<int> depth = {}) const;
 
-  /// Exchanges ids on the device and checks every ghost. Collective; throws on every rank if one is wrong.
+  /// Exchanges ids on the device and checks every ghost. The call is collective, and throws on every rank if
+  /// a ghost is wrong.
   void self_test();
 
  private:

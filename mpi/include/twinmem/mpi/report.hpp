@@ -1,3 +1,4 @@
+// Declares the report that covers all ranks of a communicator.
 #pragma once
 
 #include <mpi.h>
@@ -6,7 +7,8 @@
 
 namespace twinmem::mpi {
 
-/// Every rank's `twinmem::report()` in one, which every rank gets. Collective.
+/// Combines the `twinmem::report()` of all ranks, and returns the result on every rank. The call is
+/// collective.
 TWINMEM_EXPORT RanksReport report(MPI_Comm comm);
 
 }  // namespace twinmem::mpi
