@@ -65,7 +65,7 @@ class CudaBackend final : public Backend {
   void set_default_device(int device) override { cuda::set_default_device(device); }
   DeviceChoice enter_device(int device) override { return address_of(cuda::enter_device(device)); }
   void leave_device(DeviceChoice before) noexcept override {
-    cuda::leave_device(reinterpret_cast<cuda::Context>(before));  // NOLINT(performance-no-int-to-ptr)
+    cuda::leave_device(reinterpret_cast<CUcontext>(before));  // NOLINT(performance-no-int-to-ptr)
   }
   bool has_context(int device) override { return cuda::has_context(device); }
   std::size_t capacity(int device) override { return properties_of(device).totalGlobalMem; }
@@ -180,8 +180,9 @@ class CudaBackend final : public Backend {
   int stream_device(NativeStream stream) override { return cuda::device_of_stream(stream); }
   bool capturing(NativeStream stream) override {
     if (cuda::exiting()) return false;
-    int status = 0;
-    return driver_is_capturing_(stream, &status) == 0 ? status != 0 : cuda::capturing(stream);
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (driver_is_capturing_(stream, &status) != CUDA_SUCCESS) return cuda::capturing(stream);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
   bool idle(NativeStream stream) override {
     return check("cudaStreamQuery", [&] { return cudaStreamQuery(stream); }, {cudaErrorNotReady}) ==
@@ -406,7 +407,7 @@ class CudaBackend final : public Backend {
   }
 
   // The pointer is kept here because every release on a stream calls the function.
-  decltype(cuda::Driver::stream_is_capturing) driver_is_capturing_ = cuda::driver().stream_is_capturing;
+  PFN_cuStreamIsCapturing_v10000 driver_is_capturing_ = cuda::driver().stream_is_capturing;
   cuda::Stamps stamps_;
   cuda::DeviceWaits device_waits_;
   int threads_;

@@ -20,9 +20,9 @@ constinit std::atomic<int> device_to_lend = no_device;
 
 bool nothing_to_choose() noexcept { return device_count == 1 || exiting(); }
 
-Context current_context() noexcept {
-  Context context = nullptr;
-  return driver().current_context(&context) == 0 ? context : nullptr;
+CUcontext current_context() noexcept {
+  CUcontext context = nullptr;
+  return driver().current_context(&context) == CUDA_SUCCESS ? context : nullptr;
 }
 
 int device_of_current_context() {
@@ -71,15 +71,15 @@ int device_of_stream(cudaStream_t stream) {
     failed("cudaStreamIsCapturing", status);
   // The short way spoils a capture.
   if (driver().stream_device != nullptr && capture == cudaStreamCaptureStatusNone) {
-    int handle = 0;
+    CUdevice handle = 0;
     check_driver("cuStreamGetDevice", driver().stream_device(stream, &handle));
     for (int device = 0; device < device_count; ++device) {
       if (handle_of(device) == handle) return device;
     }
   }
-  Context context = nullptr;
+  CUcontext context = nullptr;
   check_driver("cuStreamGetCtx", driver().stream_context(stream, &context));
-  Context before = current_context();
+  CUcontext before = current_context();
   check_driver("cuCtxSetCurrent", driver().set_current_context(context));
   int device = 0;
   const cudaError_t status = cudaGetDevice(&device);
@@ -100,17 +100,17 @@ bool has_context(int device) {
 
 bool record_device(cudaEvent_t event, int device) {
   if (current_context() == nullptr) set_device(device);  // with one device, `OnDevice` does nothing
-  return driver().record_context(current_context(), event) == 0;
+  return driver().record_context(current_context(), event) == CUDA_SUCCESS;
 }
 
-Context enter_device(int device) {
-  Context before = nothing_to_choose() ? nullptr : current_context();
+CUcontext enter_device(int device) {
+  CUcontext before = nothing_to_choose() ? nullptr : current_context();
   if (before == nullptr || device_of_current_context() != device) set_device(device);
   offer_for_lending(device);
   return before;
 }
 
-void leave_device(Context before) noexcept {
+void leave_device(CUcontext before) noexcept {
   if (!nothing_to_choose()) driver().set_current_context(before);
 }
 

@@ -25,8 +25,8 @@ bool has_context(int device);
 bool record_device(cudaEvent_t event, int device);
 
 /// Makes a device current, and gives what `leave_device` must put back.
-Context enter_device(int device);
-void leave_device(Context before) noexcept;
+CUcontext enter_device(int device);
+void leave_device(CUcontext before) noexcept;
 
 /// Makes a device current for a scope.
 class OnDevice {
@@ -37,7 +37,7 @@ class OnDevice {
   ~OnDevice() { leave_device(before_); }
 
  private:
-  Context before_ = nullptr;
+  CUcontext before_ = nullptr;
 };
 
 /// For a call that works on any device: a thread with no context is lent one that exists already.

@@ -20,8 +20,9 @@ void* entry_point(const char* name, int version) {
   void* look_up = nullptr;
   const cudaError_t status =
       cudaGetDriverEntryPoint("cuGetProcAddress", &look_up, cudaEnableDefault, nullptr);
-  using LookUp = int (*)(const char*, void**, int, unsigned long long, int*);
-  if (look_up == nullptr || reinterpret_cast<LookUp>(look_up)(name, &entry, version, 0, nullptr) != 0)
+  const auto get_address = reinterpret_cast<PFN_cuGetProcAddress_v12000>(look_up);
+  if (get_address == nullptr ||
+      get_address(name, &entry, version, CU_GET_PROC_ADDRESS_DEFAULT, nullptr) != CUDA_SUCCESS)
     entry = nullptr;
 #endif
   if (status == cudaSuccess) return entry;
@@ -63,12 +64,13 @@ const Driver& driver() {
   return functions;
 }
 
-void check_driver(std::string_view name, int result) {
-  if (result != 0) throw Error(fmt::format("twinmem: {} failed with the driver's error {}", name, result));
+void check_driver(std::string_view name, CUresult result) {
+  if (result != CUDA_SUCCESS)
+    throw Error(fmt::format("twinmem: {} failed with the driver's error {}", name, static_cast<int>(result)));
 }
 
-int handle_of(int device) {
-  int handle = 0;
+CUdevice handle_of(int device) {
+  CUdevice handle = 0;
   check_driver("cuDeviceGet", driver().device_handle(&handle, device));
   return handle;
 }

@@ -1,54 +1,40 @@
 // The functions of CUDA's driver API that the runtime lacks, or makes slower.
 #pragma once
 
+#include <cuda.h>
+#include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
-#include <array>
-#include <cstdint>
-#include <string_view>
 
-struct CUctx_st;
+#include <string_view>
 
 namespace twinmem::detail::cuda {
 
-using Context = CUctx_st*;
-
-/// The driver's `CUstreamBatchMemOpParams`, as its waits and writes use it.
-struct MemoryOperation {
-  // NOLINTNEXTLINE(performance-enum-size): the driver's layout
-  enum class Kind : std::uint32_t { Write32 = 2, Wait64 = 4, Write64 = 5 };
-
-  Kind kind;
-  void* address;
-  std::uint64_t value;
-  std::uint32_t flags = 0;  ///< a wait is for at least the value, and a write follows earlier ones
-  std::array<std::uint64_t, 2> reserved = {};
-};
-static_assert(sizeof(MemoryOperation) == 48);
-
-/// A name can stand for several signatures: `cuStreamGetCtx` gained an argument in CUDA 12.5. So each is
-/// looked up for the version whose signature is given here. Each returns zero for success.
+/// The driver's entry points. One name can have several signatures: `cuStreamGetCtx` gained an argument in
+/// CUDA 12.5. Each function is therefore looked up for a CUDA version that has the signature given here.
 struct Driver {
-  int (*device_handle)(int* handle, int device);
-  int (*primary_context_state)(int handle, unsigned* flags, int* active);
-  int (*current_context)(Context* context);
-  int (*set_current_context)(Context context);
-  int (*stream_context)(cudaStream_t stream, Context* context);
-  /// It takes a third of the time of the runtime's call, and needs no current context for a created stream.
-  int (*stream_is_capturing)(cudaStream_t stream, int* status);
-  int (*device_attribute)(int* value, int attribute, int handle);
-  int (*memory_operations)(cudaStream_t stream, unsigned count, MemoryOperation* operations, unsigned flags);
-  /// Null before the driver of CUDA 12.5, whatever the toolkit.
-  int (*record_context)(Context context, cudaEvent_t event);
-  /// Null before the driver of CUDA 12.8, whatever the toolkit.
-  int (*stream_device)(cudaStream_t stream, int* handle);
+  PFN_cuDeviceGet_v2000 device_handle;
+  PFN_cuDevicePrimaryCtxGetState_v7000 primary_context_state;
+  PFN_cuCtxGetCurrent_v4000 current_context;
+  PFN_cuCtxSetCurrent_v4000 set_current_context;
+  PFN_cuStreamGetCtx_v9020 stream_context;
+  /// This call takes a third of the time of the runtime's, and needs no current context for a created stream.
+  PFN_cuStreamIsCapturing_v10000 stream_is_capturing;
+  PFN_cuDeviceGetAttribute_v2000 device_attribute;
+  PFN_cuStreamBatchMemOp_v11070 memory_operations;
+
+  // The headers of CUDA 12.0 have no types for these two functions, which a newer driver still provides.
+  /// This is `cuCtxRecordEvent`, or null if the driver is older than CUDA 12.5.
+  CUresult (*record_context)(CUcontext context, CUevent event);
+  /// This is `cuStreamGetDevice`, or null if the driver is older than CUDA 12.8.
+  CUresult (*stream_device)(CUstream stream, CUdevice* device);
 };
 
-/// Throws `Error` if the driver lacks one that may not be null.
+/// Throws `Error` if the driver lacks a function of CUDA 12.0.
 const Driver& driver();
 
-/// Throws `Error` unless `result` is success.
-void check_driver(std::string_view name, int result);
-/// The driver's name for a device.
-int handle_of(int device);
+/// Throws `Error` unless `result` is `CUDA_SUCCESS`.
+void check_driver(std::string_view name, CUresult result);
+/// Returns the driver's handle for a device ordinal.
+CUdevice handle_of(int device);
 
 }  // namespace twinmem::detail::cuda

@@ -7,22 +7,39 @@
 namespace twinmem::detail::cuda {
 namespace {
 
-MemoryOperation operation_for(const FlagStep& step) {
-  using enum MemoryOperation::Kind;
-  if (step.kind == FlagStep::Kind::Lower) return {Write32, step.flag, 0};
-  return {step.kind == FlagStep::Kind::Await ? Wait64 : Write64, step.flag, step.value};
+CUstreamBatchMemOpParams operation_for(const FlagStep& step) {
+  const auto address = reinterpret_cast<CUdeviceptr>(step.flag);
+  CUstreamBatchMemOpParams parameters = {};
+  // NOLINTBEGIN(*-union-access): the driver's type is a union
+  if (step.kind == FlagStep::Kind::Await) {
+    parameters.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_64;
+    parameters.waitValue.address = address;
+    parameters.waitValue.value64 = step.value;
+    parameters.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
+  } else {
+    const bool lowers = step.kind == FlagStep::Kind::Lower;
+    parameters.writeValue.operation =
+        lowers ? CU_STREAM_MEM_OP_WRITE_VALUE_32 : CU_STREAM_MEM_OP_WRITE_VALUE_64;
+    parameters.writeValue.address = address;
+    parameters.writeValue.value64 = lowers ? 0 : step.value;
+    parameters.writeValue.flags =
+        CU_STREAM_WRITE_VALUE_DEFAULT;  // The write follows the stream's earlier ones.
+  }
+  // NOLINTEND(*-union-access)
+  return parameters;
 }
 
 }  // namespace
 
 bool has_flags(int device) {
-  constexpr int wide_operations = 122;  // CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
   int supported = 0;
-  return driver().device_attribute(&supported, wide_operations, handle_of(device)) == 0 && supported != 0;
+  const CUresult result = driver().device_attribute(
+      &supported, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, handle_of(device));
+  return result == CUDA_SUCCESS && supported != 0;
 }
 
 void use_flags(std::span<const FlagStep> steps, cudaStream_t stream) {
-  std::array<MemoryOperation, 16> batch = {};
+  std::array<CUstreamBatchMemOpParams, 16> batch = {};
   unsigned count = 0;
   for (const FlagStep& step : steps) {
     batch.at(count++) = operation_for(step);

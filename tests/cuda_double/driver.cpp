@@ -1,9 +1,11 @@
 // The driver's functions, each with the signatures that cudaTypedefs.h gives it in each version.
+#include <cuda.h>
+
 #include <cstdint>
 #include <cstdlib>
-
 #include <cstring>
 #include <span>
+
 #include "machine.hpp"
 
 struct CUctx_st {  // NOLINT(readability-identifier-naming): CUDA's name
@@ -13,111 +15,108 @@ struct CUctx_st {  // NOLINT(readability-identifier-naming): CUDA's name
 namespace cuda_double {
 namespace {
 
-constexpr int invalid_context = 201;
-constexpr int invalid_handle = 400;
 constexpr int first_device_handle = 70;  // nothing says that a CUdevice is the device's number
 
 std::array<CUctx_st, Machine::devices> contexts = {{{0}, {1}}};
 
-CUctx_st* context_of(int device) { return &contexts.at(static_cast<std::size_t>(device)); }
+CUcontext context_of(int device) { return &contexts.at(static_cast<std::size_t>(device)); }
 
-int device_get(int* handle, int device) { return *handle = first_device_handle + device, 0; }
+CUresult device_get(CUdevice* handle, int device) {
+  return *handle = first_device_handle + device, CUDA_SUCCESS;
+}
 
-int primary_state(int handle, unsigned* /*flags*/, int* active) {
+CUresult primary_state(CUdevice handle, unsigned* /*flags*/, int* active) {
   return *active = machine().has_context.at(static_cast<std::size_t>(handle - first_device_handle)) ? 1 : 0,
-         0;
+         CUDA_SUCCESS;
 }
 
-int get_current(CUctx_st** context) {
-  return *context = current_context() ? context_of(*current_context()) : nullptr, 0;
+CUresult get_current(CUcontext* context) {
+  return *context = current_context() ? context_of(*current_context()) : nullptr, CUDA_SUCCESS;
 }
 
-int set_current(CUctx_st* context) {
-  return current_context() = context == nullptr ? std::nullopt : std::optional(context->device), 0;
+CUresult set_current(CUcontext context) {
+  return current_context() = context == nullptr ? std::nullopt : std::optional(context->device), CUDA_SUCCESS;
 }
 
-int stream_context(cudaStream_t handle, CUctx_st** context) {
+CUresult stream_context(CUstream handle, CUcontext* context) {
   const Stream* const stream = find_stream(handle);
-  if (stream == nullptr) return invalid_handle;
-  return *context = context_of(stream->queue->device()), 0;
+  if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return *context = context_of(stream->queue->device()), CUDA_SUCCESS;
 }
 
 /// Whoever asked for this one by mistake would have it write through a stray third argument.
-[[noreturn]] int stream_context_and_green_context(cudaStream_t /*handle*/, CUctx_st** /*context*/,
-                                                  void** /*green*/) {
+[[noreturn]] CUresult stream_context_and_green_context(CUstream /*handle*/, CUcontext* /*context*/,
+                                                       void** /*green*/) {
   std::abort();
 }
 
-int stream_is_capturing(cudaStream_t handle, int* status) {
+CUresult stream_is_capturing(CUstream handle, CUstreamCaptureStatus* status) {
   const bool default_stream =
       handle == nullptr || handle == cudaStreamLegacy || handle == cudaStreamPerThread;
-  if (default_stream && !current_context()) return invalid_context;
-  if (machine().sticky != cudaSuccess) return machine().sticky;
+  if (default_stream && !current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (machine().sticky != cudaSuccess) return static_cast<CUresult>(machine().sticky.load());
   const Stream* const stream = find_stream(handle);
-  if (stream == nullptr) return invalid_handle;
+  if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   const std::scoped_lock lock(machine().mutex);
-  return *status = stream->capture != nullptr ? 1 : 0, 0;
+  return *status =
+             stream->capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE,
+         CUDA_SUCCESS;
 }
 
-int stream_device(cudaStream_t handle, int* device) {
+CUresult stream_device(CUstream handle, CUdevice* device) {
   Stream* const stream = find_stream(handle);
-  if (stream == nullptr) return invalid_handle;
+  if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   if (stream->capture != nullptr) stream->capture->spoilt = true;
   return device_get(device, stream->queue->device());
 }
 
-int record_context(CUctx_st* context, cudaEvent_t event) {
-  constexpr int capture_unsupported = 900;
-  if (context == nullptr) return invalid_context;
-  if (context->device != event->device) return invalid_handle;
-  if (spoil_captures_on(context->device)) return capture_unsupported;
+CUresult record_context(CUcontext context, CUevent event) {
+  if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (context->device != event->device) return CUDA_ERROR_INVALID_HANDLE;
+  if (spoil_captures_on(context->device)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   event->capture.reset();
   event->point = machine().scheduler.end_of_device(context->device);
-  return 0;
+  return CUDA_SUCCESS;
 }
 
-int device_attribute(int* value, int attribute, int /*device*/) {
-  constexpr int can_use_64_bit_stream_mem_ops = 122;
-  return *value = attribute == can_use_64_bit_stream_mem_ops ? 1 : 0, 0;
+CUresult device_attribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  return *value = attribute == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS ? 1 : 0, CUDA_SUCCESS;
 }
 
-/// The waits and writes of `CUstreamBatchMemOpParams`.
-union BatchOperation {
-  struct {
-    int operation;
-    unsigned long long address;
-    std::uint64_t value;
-    unsigned flags;
-    unsigned long long alias;
-  } use;
-  std::array<std::uint64_t, 6> pad;
-};
-
-int batch_operations(cudaStream_t handle, unsigned count, const BatchOperation* operations,
-                     unsigned /*flags*/) {
-  constexpr int write_32 = 2;
-  constexpr int wait_64 = 4;
-  constexpr int write_64 = 5;
-  Stream* const stream = find_stream(handle);
-  if (stream == nullptr) return invalid_handle;
-  for (const BatchOperation& each : std::span(operations, count)) {
-    const auto use = each.use;                                         // NOLINT(*-union-access)
-    auto* const word = reinterpret_cast<std::uint64_t*>(use.address);  // NOLINT(*-int-to-ptr)
-    if (use.flags != 0 || machine().memory.locate(word).type == twinmem::MemoryType::Pageable) return 1;
-    if (use.operation == wait_64) {
-      submit_step(*stream, {.allowed = [=] { return std::atomic_ref(*word).load() >= use.value; }});
-    } else if (use.operation == write_64) {
-      submit(*stream, [=] { std::atomic_ref(*word).store(use.value); });
-    } else if (use.operation == write_32) {
-      submit(*stream, [=] { std::memcpy(word, &use.value, 4); });
-    } else {
-      return 1;
-    }
+// NOLINTBEGIN(*-union-access, *-int-to-ptr): the driver's type is a union, and holds addresses as integers
+template <class Parameters>
+CUresult submit_operation(Stream& stream, const Parameters& use) {
+  auto* const word = reinterpret_cast<std::uint64_t*>(use.address);
+  if (use.flags != 0 || machine().memory.locate(word).type == twinmem::MemoryType::Pageable)
+    return CUDA_ERROR_INVALID_VALUE;
+  if (use.operation == CU_STREAM_MEM_OP_WAIT_VALUE_64) {
+    submit_step(stream, {.allowed = [=] { return std::atomic_ref(*word).load() >= use.value64; }});
+  } else if (use.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64) {
+    submit(stream, [=] { std::atomic_ref(*word).store(use.value64); });
+  } else if (use.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32) {
+    submit(stream, [=] { std::memcpy(word, &use.value, sizeof(use.value)); });
+  } else {
+    return CUDA_ERROR_INVALID_VALUE;
   }
-  return 0;
+  return CUDA_SUCCESS;
 }
 
-int get_address(const char* name, void** entry, int version, unsigned long long /*flags*/, int* /*result*/) {
+CUresult batch_operations(CUstream handle, unsigned count, CUstreamBatchMemOpParams* operations,
+                          unsigned /*flags*/) {
+  Stream* const stream = find_stream(handle);
+  if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  for (const CUstreamBatchMemOpParams& each : std::span(operations, count)) {
+    const CUresult result = each.operation == CU_STREAM_MEM_OP_WAIT_VALUE_64
+                                ? submit_operation(*stream, each.waitValue)
+                                : submit_operation(*stream, each.writeValue);
+    if (result != CUDA_SUCCESS) return result;
+  }
+  return CUDA_SUCCESS;
+}
+// NOLINTEND(*-union-access, *-int-to-ptr)
+
+CUresult get_address(const char* name, void** entry, int version, cuuint64_t /*flags*/,
+                     CUdriverProcAddressQueryResult* /*result*/) {
   struct Version {
     std::string_view name;
     int since;
@@ -138,17 +137,18 @@ int get_address(const char* name, void** entry, int version, unsigned long long 
        {"cuCtxRecordEvent", 12050, address(record_context)},
        {"cuStreamGetDevice", 12080, address(stream_device)}}};
   *entry = nullptr;
-  if (version > platform().driver_version) return 1;
+  if (version > platform().driver_version) return CUDA_ERROR_INVALID_VALUE;
   for (const Version& known : oldest_first) {
     if (known.name == name && known.since <= version && known.name != platform().missing_function)
       *entry = known.function;
   }
-  return 0;
+  return CUDA_SUCCESS;
 }
 
 cudaError_t look_up(const char* name, void** entry, int version) {
   return call_without_context([&] {
-    return get_address(name, entry, version, 0, nullptr) == 0 ? cudaSuccess : cudaErrorInvalidValue;
+    return get_address(name, entry, version, 0, nullptr) == CUDA_SUCCESS ? cudaSuccess
+                                                                         : cudaErrorInvalidValue;
   });
 }
 
