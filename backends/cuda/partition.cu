@@ -197,7 +197,7 @@ __global__ void buckets_kernel(const IN_PLACE Partition partition, Counters* cou
 }
 
 __global__ void steps_kernel(const IN_PLACE Partition partition) {
-  for (std::size_t i = thread_in_row(); i < partition.steps(); i += threads_in_row()) partition.take_step(i);
+  for (std::size_t i = thread_in_row(); i < partition.steps(); i += threads_in_row()) partition.run_step(i);
 }
 
 cudaError_t launch_find(const Partition& partition, cudaStream_t stream) {
