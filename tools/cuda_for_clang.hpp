@@ -23,8 +23,6 @@ __device__ unsigned long long atomicExch(unsigned long long*, unsigned long long
 __device__ unsigned atomicAdd(unsigned*, unsigned);
 __device__ double atomicAdd(double*, double);
 __device__ double __shfl_down_sync(unsigned, double, unsigned);
-__device__ unsigned __shfl_sync(unsigned, unsigned, int);
-__device__ unsigned __shfl_up_sync(unsigned, unsigned, unsigned);
 __device__ unsigned __ballot_sync(unsigned, int);
 __device__ unsigned __popc(unsigned);
 __device__ void __threadfence_system();
@@ -32,3 +30,28 @@ __device__ void* malloc(size_t);
 __device__ void free(void*);
 #define __CUDACC__
 __device__ void __nanosleep(unsigned);
+
+// These are the parts of CUB that backends/cuda/partition.cu uses.
+namespace cub {
+enum BlockScanAlgorithm { BLOCK_SCAN_WARP_SCANS };
+template <class T, int Threads>
+struct BlockReduce {
+  struct TempStorage {};
+  __device__ BlockReduce(TempStorage&);
+  __device__ T Sum(T);
+};
+template <class T, int Threads, BlockScanAlgorithm>
+struct BlockScan {
+  struct TempStorage {};
+  __device__ BlockScan(TempStorage&);
+  __device__ void ExclusiveSum(T, T&);
+  __device__ void ExclusiveSum(T, T&, T&);
+};
+template <int Threads, int Bits, bool Descending>
+struct BlockRadixRankMatch {
+  struct TempStorage {};
+  __device__ BlockRadixRankMatch(TempStorage&);
+  template <class Key, int Items, class DigitExtractor>
+  __device__ void RankKeys(Key (&)[Items], int (&)[Items], DigitExtractor, int (&)[1]) {}
+};
+}  // namespace cub
