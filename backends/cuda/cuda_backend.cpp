@@ -306,6 +306,12 @@ class CudaBackend final : public Backend {
     }
   }
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
+    if (table.completion && !cuda::kernel_writes_flag(table)) {
+      BoxTable without_flag = table;
+      without_flag.completion = {};
+      launch(stream, [&] { return cuda::launch_boxes(without_flag, bases, stream); });
+      return use_flags({&table.completion.step, 1}, stream);
+    }
     launch(stream, [&] { return cuda::launch_boxes(table, bases, stream); });
   }
   void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include <twinmem/typed.hpp>
 
@@ -111,6 +112,19 @@ __global__ void box_kernel(const BoxCopy box, void* to, const void* from) {
   copy_box(box, to, from, blocks_along_x());
 }
 
+/// Every thread of the grid calls this last. The last block to finish writes the flag, and its increment
+/// wraps the counter around to zero. Fences are cumulative, so only that block needs a system-wide fence.
+__device__ void complete(const CompletionFlag& completion) {
+  if (!completion) return;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  __threadfence();
+  const unsigned last = gridDim.x * gridDim.y - 1;
+  if (atomicInc(completion.counter, last) != last) return;
+  __threadfence_system();
+  completion.write();
+}
+
 template <std::size_t Capacity>
 struct Bases {
   void* address[Capacity];
@@ -144,6 +158,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
   const auto count = static_cast<unsigned>(boxes.count);
   for (unsigned i = blockIdx.y; i < count; i += gridDim.y)
     run_box<1>(table + i, bases.address, blocks_along_x());
+  complete(boxes.completion);
 }
 
 __global__ void __launch_bounds__(block_threads, resident_blocks)
@@ -154,14 +169,51 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
     run_box<deep>(boxes.turn.of(boxes.boxes) + i, bases.address, {threadIdx.x & (size - 1), size});
 }
 
+/// A plain copy whose addresses and word size the host has worked out. It takes 64 bytes of a kernel's
+/// arguments, where a `BoxCopy` takes 136.
+struct CompactBox {
+  struct End {
+    char* first;
+    const std::uint32_t* row_list;
+    std::int32_t row_stride;
+    std::int32_t plane_stride;
+
+    __device__ char* row_at(std::uint32_t plane, std::uint32_t row) const {
+      return first + std::int64_t{plane} * plane_stride +
+             std::int64_t{row_list == nullptr ? row : row_list[row]} * row_stride;
+    }
+  };
+
+  End to;
+  End from;
+  std::uint32_t word_bytes;
+  std::uint32_t row_words;
+  std::uint32_t rows;
+  std::uint32_t words;
+};
+
 struct FewBoxes {
-  BoxCopy box[few_boxes];
-  void* to[few_boxes];
-  const void* from[few_boxes];
+  CompletionFlag completion;
+  CompactBox box[few_boxes];
 };
 
 __global__ void few_boxes_kernel(const IN_PLACE FewBoxes few) {
-  copy_box(few.box[blockIdx.y], few.to[blockIdx.y], few.from[blockIdx.y], blocks_along_x());
+  const CompactBox box = few.box[blockIdx.y];
+  const Team team = blocks_along_x();
+#pragma unroll 1
+  for (std::uint32_t i = team.member; i < box.words; i += team.size) {
+    const std::uint32_t line = i / box.row_words;
+    const std::uint32_t plane = line / box.rows;
+    const std::uint32_t row = line - plane * box.rows;
+    const std::uint32_t byte = (i - line * box.row_words) * box.word_bytes;
+    char* const to = box.to.row_at(plane, row) + byte;
+    const char* const from = box.from.row_at(plane, row) + byte;
+    with_word(box.word_bytes, [&](auto word) {
+      using Word = decltype(word);
+      *reinterpret_cast<Word*>(to) = *reinterpret_cast<const Word*>(from);
+    });
+  }
+  complete(few.completion);
 }
 
 __global__ void reduction_kernel(const Reduction reduction, const IN_PLACE Bases<max_bases> bases) {
@@ -263,19 +315,42 @@ cudaError_t launch_small_boxes(const BoxTable& table, std::span<void* const> bas
                 as_argument<max_bases>(bases), static_cast<unsigned>(std::countr_zero(team)));
 }
 
+bool can_be_compact(const BoxCopy& box) {
+  const auto fits = [](std::size_t size) {
+    return std::in_range<std::int32_t>(static_cast<std::ptrdiff_t>(size));
+  };
+  return box.combine == Combine::Replace && fits(box.shape.bytes()) && fits(box.to.row_stride) &&
+         fits(box.to.plane_stride) && fits(box.from.row_stride) && fits(box.from.plane_stride);
+}
+
+CompactBox compacted(const BoxCopy& box, std::span<void* const> bases) {
+  std::uintptr_t bits = sizeof(uint4) | box.shape.row_bytes;
+  const auto end_at = [&](const Place& place) {
+    const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(bases[place.base]) + place.offset;
+    bits |= first | place.row_stride | place.plane_stride;
+    return CompactBox::End{reinterpret_cast<char*>(first), place.row_list,
+                           static_cast<std::int32_t>(place.row_stride),
+                           static_cast<std::int32_t>(place.plane_stride)};
+  };
+  const CompactBox::End to = end_at(box.to);
+  const CompactBox::End from = end_at(box.from);
+  const int word_bits = std::countr_zero(bits);
+  return {to,
+          from,
+          1U << word_bits,
+          static_cast<std::uint32_t>(box.shape.row_bytes >> word_bits),
+          static_cast<std::uint32_t>(box.shape.rows),
+          static_cast<std::uint32_t>(box.shape.bytes() >> word_bits)};
+}
+
 bool fits_arguments(const BoxTable& table) {
-  const auto replaces = [](const BoxCopy& box) { return box.combine == Combine::Replace; };
   return table.on_host != nullptr && table.count <= few_boxes && table.turn.count == nullptr &&
-         std::all_of(table.on_host, table.on_host + table.count, replaces);
+         std::all_of(table.on_host, table.on_host + table.count, can_be_compact);
 }
 
 cudaError_t launch_few_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  FewBoxes few = {};
-  for (std::size_t i = 0; i < table.count; ++i) {
-    few.box[i] = table.on_host[i];
-    few.to[i] = bases[few.box[i].to.base];
-    few.from[i] = bases[few.box[i].from.base];
-  }
+  FewBoxes few = {table.completion, {}};
+  for (std::size_t i = 0; i < table.count; ++i) few.box[i] = compacted(table.on_host[i], bases);
   return launch(few_boxes_kernel, grid_for(table), stream, few);
 }
 

@@ -13,6 +13,15 @@
 
 namespace twinmem::detail::cuda {
 
+/// Says whether `launch_boxes` can write the table's completion flag. Every block of threads then pays for a
+/// fence and an atomic operation, so a large launch leaves the flag to a stream memory operation.
+inline bool kernel_writes_flag(const BoxTable& table) {
+  constexpr std::size_t most_boxes = 128;
+  constexpr std::size_t most_bytes = std::size_t{1} << 20U;
+  return table.completion.counter != nullptr && !table.small_boxes && table.count <= most_boxes &&
+         table.count * table.largest_bytes <= most_bytes;
+}
+
 /// At most `copies_a_launch`, each under 4 GiB.
 cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream);
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);

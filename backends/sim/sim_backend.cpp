@@ -248,8 +248,11 @@ class SimBackend final : public Backend {
   }
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
     require_reach({table.boxes}, stream);
+    if (table.completion) require_reach({table.completion.step.flag}, stream);
+    if (table.completion.counter != nullptr) require_reach({table.completion.counter}, stream);
     enqueue(stream,
             [table, addresses = std::vector(bases.begin(), bases.end())] { copy_on_host(table, addresses); });
+    if (table.completion) set_going(stream, false);
   }
   void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
               NativeStream stream) override {
@@ -286,7 +289,7 @@ class SimBackend final : public Backend {
     for (const FlagStep& step : steps) {
       require_reach({step.flag}, stream);
       streams_.submit(stream, simulated(step));
-      if (step.kind == FlagStep::Kind::Set) set_going(stream, false);
+      if (step.kind != FlagStep::Kind::Await) set_going(stream, false);
     }
   }
   void signal(const Signal& signal, NativeStream stream) override {

@@ -275,7 +275,12 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 }
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  return launch(stream, {table.boxes},
+  std::vector<const void*> reached = {table.boxes};
+  if (table.completion) {
+    if (!kernel_writes_flag(table)) return cudaErrorInvalidValue;
+    reached.insert(reached.end(), {table.completion.step.flag, table.completion.counter});
+  }
+  return launch(stream, reached,
                 [=, addresses = std::vector(bases.begin(), bases.end())] { copy_on_host(table, addresses); });
 }
 

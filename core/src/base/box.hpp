@@ -7,6 +7,8 @@
 #include <twinmem/export.hpp>
 #include <twinmem/scalar.hpp>
 
+#include "base/flags.hpp"
+
 namespace twinmem::detail {
 
 struct Shape {
@@ -83,12 +85,13 @@ struct BoxTable {
   std::size_t count;
   std::size_t largest_bytes;
   Turn turn = {};
-  /// The same boxes on the host, if a short list may go in the launch's arguments instead. That makes the
-  /// launch dearer and the kernel quicker, which pays in a graph, and where `boxes` are in host memory.
+  /// If the host has a copy of the boxes here, a short list may go in the launch's arguments instead. The
+  /// kernel then starts copying sooner, but it ignores `BoxCopy::abreast`.
   const BoxCopy* on_host = nullptr;
   /// There are many, and none exceeds `small_box_bytes`, so a few threads take each.
   bool small_boxes = false;
   std::size_t bytes = 0;  ///< of all the boxes; it matters only if they are small
+  CompletionFlag completion = {};
 };
 
 struct Copy {

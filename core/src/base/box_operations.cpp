@@ -158,6 +158,7 @@ void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
 
 void copy_on_host(const BoxTable& table, std::span<void* const> bases) {
   for (const BoxCopy& box : std::span(table.turn.of(table.boxes), table.count)) copy_on_host(box, bases);
+  if (table.completion) table.completion.write();
 }
 
 std::vector<Range> rows_of(const BoxCopy& copy) {

@@ -47,10 +47,27 @@ TWINMEM_PORTABLE void write_flag(Word& word, Word value) {
 }
 // NOLINTEND(*-vararg)
 
-inline void lower_flag(Flag& flag) { write_flag(reinterpret_cast<std::uint32_t*>(&flag)[0], 0U); }
+TWINMEM_PORTABLE inline void lower_flag(Flag& flag) {
+  write_flag(reinterpret_cast<std::uint32_t*>(&flag)[0], 0U);
+}
 
 /// No later wait for the value 1 holds a stream up. Only the host writes a flag's upper half.
 inline void let_go_of(Flag& flag) { write_flag(reinterpret_cast<std::uint32_t*>(&flag)[1], 1U); }
+
+/// A flag that a launch sets or lowers once the host can see everything that the launch has written. The
+/// effect is that of `use_flags` after the launch, but a small kernel writes the flag itself, 1 µs sooner.
+struct CompletionFlag {
+  /// The kind is `Set` or `Lower`. A null flag means that the launch writes no flag.
+  FlagStep step = {FlagStep::Kind::Set, nullptr};
+  /// The kernel counts its finished blocks in this word of device memory, which is zero before and after each
+  /// launch. Launches that may overlap need a counter each. With no counter, the stream writes the flag.
+  std::uint32_t* counter = nullptr;
+
+  TWINMEM_PORTABLE explicit operator bool() const { return step.flag != nullptr; }
+  TWINMEM_PORTABLE void write() const {
+    step.kind == FlagStep::Kind::Set ? write_flag(*step.flag, step.value) : lower_flag(*step.flag);
+  }
+};
 
 /// How one process tells another, round after round, that its message is there.
 ///

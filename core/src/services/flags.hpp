@@ -8,6 +8,7 @@
 
 namespace twinmem::detail::services {
 
+using detail::CompletionFlag;
 using detail::Flag;
 using detail::FlagStep;
 using detail::Gate;

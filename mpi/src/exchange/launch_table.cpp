@@ -11,6 +11,9 @@ namespace twinmem::mpi::detail {
 
 namespace {
 
+/// Up to this size, latency decides a launch's time, so its boxes are best passed as the kernel's arguments.
+constexpr std::size_t small_launch_bytes = std::size_t{256} * 1024;
+
 /// The entries' numbers by launch. Within a launch, they are in the order of their destinations if
 /// `by_destination`, and else as they came.
 std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entries, bool by_destination) {
@@ -81,11 +84,23 @@ bool LaunchTable::has_work(std::size_t chunk, Side side) const {
 }
 
 void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
-                      const std::uint64_t* turns) const {
+                      const std::uint64_t* turns, const CompletionFlag& completion) const {
   const Turn turn = {boxes_in_a_turn_ == 0 ? nullptr : turns, boxes_in_a_turn_};
+  const auto run_one = [&](const Launch& launch, const CompletionFlag& flag) {
+    side == Side::Host ? run_on_host(launch, turn, bases) : run_on_device(launch, turn, bases, stream, flag);
+  };
+  const Launch* last = nullptr;
   for (const Launch& launch : std::ranges::equal_range(launches_, chunk, {}, &Launch::chunk)) {
     if (launch.side != side || launch.largest_bytes == 0) continue;
-    side == Side::Host ? run_on_host(launch, turn, bases) : run_on_device(launch, turn, bases, stream);
+    if (last != nullptr) run_one(*last, {});
+    last = &launch;
+  }
+  if (last != nullptr) run_one(*last, completion);
+  if (!completion) return;
+  if (side == Side::Host) {
+    completion.write();
+  } else if (last == nullptr || !reductions_.empty()) {
+    use_flags({&completion.step, 1}, stream);
   }
 }
 
@@ -99,13 +114,14 @@ void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<
 }
 
 void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
-                                const StreamRef& stream) const {
+                                const StreamRef& stream, const CompletionFlag& completion) const {
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_for_device_.data()) + launch.first;
   if (reductions_.empty()) {
-    const BoxCopy* const on_host = stream.captured || hints_.short_lived ? &boxes_[launch.first] : nullptr;
-    return launch_copies(
-        {boxes, launch.count, launch.largest_bytes, turn, on_host, hints_.small_boxes, launch.bytes}, bases,
-        stream);
+    const bool as_arguments = stream.captured || hints_.short_lived || launch.bytes <= small_launch_bytes;
+    const BoxCopy* const on_host = as_arguments ? &boxes_[launch.first] : nullptr;
+    return launch_copies({boxes, launch.count, launch.largest_bytes, turn, on_host, hints_.small_boxes,
+                          launch.bytes, completion},
+                         bases, stream);
   }
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pattern/pattern.hpp"
+#include "services/flags.hpp"
 #include "services/launches.hpp"
 #include "services/scratch.hpp"
 
@@ -37,9 +38,10 @@ class LaunchTable {
 
   bool has_work(std::size_t chunk, Side side) const;
   /// Runs one chunk's launches for the fields on one side. The stream is for the device's. They read the
-  /// count of `turns`, if there is one, as they run.
+  /// count of `turns`, if there is one, as they run. The `completion` flag is written after the last launch,
+  /// even if the chunk has no work.
   void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
-           const std::uint64_t* turns = nullptr) const;
+           const std::uint64_t* turns = nullptr, const CompletionFlag& completion = {}) const;
 
  private:
   struct Launch {
@@ -54,7 +56,7 @@ class LaunchTable {
   void hand_to_device(int device);
   void run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const;
   void run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
-                     const StreamRef& stream) const;
+                     const StreamRef& stream, const CompletionFlag& completion) const;
 
   std::vector<Launch> launches_;  // by chunk
   std::vector<BoxCopy> boxes_;    // one list for each turn, if the turns differ
