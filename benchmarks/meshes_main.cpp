@@ -1,10 +1,9 @@
-// Patches, walls and migration, on one rank.
+// These benchmarks time patches and walls on one rank.
 #include <fmt/core.h>
 #include <malloc.h>
 
 #include <algorithm>
 #include <numeric>
-#include <random>
 #include <stdexcept>
 
 #include <twinmem/mpi.hpp>
@@ -55,7 +54,8 @@ class PatchedCube {
     bound_ = plan_.bind({field_});
     pairs_ = twinmem::Array<IndexPair>(pairs.size(), on_device);
     twinmem::copy(pairs_.data(), pairs.data(), pairs.size());
-    if (result_of(&PatchedCube::bound) != result_of(&PatchedCube::floor))
+    const std::vector<double> expected = result_of(&PatchedCube::floor);
+    if (result_of(&PatchedCube::bound) != expected || result_of(&PatchedCube::plain) != expected)
       throw std::runtime_error("the floor's ghosts differ from twinmem's");
   }
 
@@ -116,13 +116,16 @@ void add_patches(int width) {
       });
     };
   };
-  add({fmt::format("Ghosts of 128³ in patches of {}³, bound", width),
-       50,
-       {{"twinmem", timed(&PatchedCube::bound)},
-        {"one kernel over index pairs", timed(&PatchedCube::floor), "0.77"},
-        {"a plain exchange", timed(&PatchedCube::plain)}},
-       1,
-       9});
+  const auto against_floor = [&](std::string_view how, void (PatchedCube::*exchange)(),
+                                 const std::string& target) {
+    add({fmt::format("Ghosts of 128³ in patches of {}³, {}", width, how),
+         50,
+         {{"twinmem", timed(exchange)}, {"one kernel over index pairs", timed(&PatchedCube::floor), target}},
+         1,
+         9});
+  };
+  against_floor("bound", &PatchedCube::bound, "0.77");
+  against_floor("plain", &PatchedCube::plain, "0.7");
 }
 
 /// The C library keeps a small plan's memory for the next one, and gives a large plan's back to the system.
@@ -169,59 +172,6 @@ void add_walls() {
        9});
 }
 
-/// On one rank those that leave are dropped, so neither contender packs or sends them.
-void add_migration(std::size_t count, std::string_view in_words) {
-  struct Particles {
-    twinmem::Array<int> ranks;
-    twinmem::Array<int> order;
-    std::vector<twinmem::Array<double>> arrays;
-    std::vector<mpi::Field> fields;
-    ParticleArrays from;
-    ParticleArrays to;
-    twinmem::OwnedStream stream;
-  };
-  const auto particles = std::make_shared<Particles>();
-  std::vector<int> ranks(count);
-  std::fill_n(ranks.begin(), count / 100, -1);
-  std::ranges::shuffle(ranks, std::mt19937(1));
-  particles->ranks = twinmem::Array<int>(count, on_device);
-  particles->order = twinmem::Array<int>(count, on_device);
-  twinmem::copy(particles->ranks.data(), ranks.data(), count);
-  for (double*& array : particles->from.array)
-    particles->fields.push_back(mpi::field(array = particles->arrays.emplace_back(count, on_device).data()));
-  for (double*& array : particles->to.array) array = particles->arrays.emplace_back(count, on_device).data();
-
-  const auto timed = [=](State& state, const auto& migrate) {
-    repeat(state, [&] {
-      if (migrate(*particles) != count - (count / 100))
-        throw std::runtime_error("the wrong number of particles stayed");
-      particles->stream.wait();
-    });
-  };
-  const auto ours = [=](State& state) {
-    mpi::Migration migration(MPI_COMM_SELF);
-    timed(state, [&](Particles& all) {
-      const std::size_t staying = migration.prepare(all.ranks.data(), count, all.stream);
-      migration.move(all.fields, all.stream);
-      return staying;
-    });
-  };
-  const auto theirs = [=](std::optional<twinmem::Stream> pooled_on) {
-    return [=](State& state) {
-      timed(state, [&](Particles& all) {
-        return partition_and_gather(all.ranks.data(), count, all.order.data(), all.from, all.to, pooled_on);
-      });
-    };
-  };
-  add({fmt::format("Migration of 7 arrays, 1% of {} leaving", in_words),
-       20,
-       {{"twinmem", ours},
-        {"Thrust partition and gather", theirs(std::nullopt), "3.5"},
-        {"the same with `thrust_policy`", theirs(particles->stream)}},
-       1,
-       9});
-}
-
 }  // namespace
 }  // namespace bench
 
@@ -233,8 +183,6 @@ int main(int argc, char** argv) {
     for (const int width : {8, 16, 32, 64}) bench::add_patches(width);
     for (const bool fresh_memory : {true, false}) bench::add_planning(fresh_memory);
     bench::add_walls();
-    bench::add_migration(100000, "100,000");
-    bench::add_migration(10000000, "10 million");
   });
   MPI_Finalize();
   return status;

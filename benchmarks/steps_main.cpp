@@ -124,6 +124,7 @@ struct Case {
   std::string_view route;
   std::string bound_target;
   std::string graph_target;
+  std::string plain_target = {};
 };
 
 void add_case(const Case& what, int peer, int batches) {
@@ -140,7 +141,7 @@ void add_case(const Case& what, int peer, int batches) {
          static_cast<double>(batches * steps_in_batch),
          9});
   };
-  if (what.work == Work::Step) against_hand(", plain", Way::Plain, "");
+  if (what.work == Work::Step) against_hand(", plain", Way::Plain, what.plain_target);
   against_hand(", bound", Way::Bound, what.bound_target);
   against_hand(", from a graph", Way::Graph, what.graph_target);
 }
@@ -181,7 +182,7 @@ void add_contests(int rank, int ranks) {
   }
   for (const Case& what : {Case{Work::Step, 32, Transport::Auto, "one rank", "", "7"},
                            Case{Work::Iteration, 32, Transport::Auto, "one rank", "", "4"},
-                           Case{Work::Step, 16, Transport::Staged, "`staged` to itself", "1.4", ""},
+                           Case{Work::Step, 16, Transport::Staged, "`staged` to itself", "1.4", "1.6", "1"},
                            Case{Work::Step, 128, Transport::Staged, "`staged` to itself", "1", ""}})
     add_case(what, 0, 20);
   if (has_nccl()) add_case({Work::Step, 32, Transport::Nccl, "`nccl` to itself", "", "2.6"}, 0, 20);
