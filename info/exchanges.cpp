@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <optional>
 #include <set>
-#include <sstream>
 
 #include <twinmem/mpi.hpp>
 
@@ -20,19 +18,16 @@ namespace {
 /// A transport that is broken must end as a finding, and not as a wait for ever.
 constexpr std::chrono::seconds patience(30);
 
-/// Splits each line of `Plan::explain` that reads "rank 3: transport (why)", by that rank.
-std::map<int, Peer> routes_of(const mpi::Plan& plan) {
-  std::map<int, Peer> routes;
-  std::istringstream text(plan.explain());
-  for (std::string line; std::getline(text, line);) {
-    if (!line.starts_with("rank ")) continue;
-    const std::size_t name = line.find(": ") + 2;
-    const std::size_t why = line.find(" (", name);
-    Peer& route = routes[std::stoi(line.substr(line.find(' ')))];
-    route.transport = line.substr(name, why - name);
-    route.why = line.substr(why + 1);
-  }
-  return routes;
+/// Returns the words of `twinmem-info` for a route, which also say how bound exchanges go if that differs.
+Peer describe(const mpi::PeerRoutes& routes) {
+  Peer peer;
+  peer.transport = mpi::name_of(routes.plain.kind);
+  peer.why = fmt::format("({})", routes.plain.reason);
+  if (routes.bound &&
+      (routes.bound->kind != routes.plain.kind || !routes.plain.reason.starts_with(routes.bound->reason)))
+    peer.why +=
+        fmt::format("; bound exchanges use {} ({})", mpi::name_of(routes.bound->kind), routes.bound->reason);
+  return peer;
 }
 
 /// A periodic field of doubles with a cube on each rank, in which every cell holds its own number.
@@ -108,7 +103,7 @@ Trial try_transport(MPI_Comm cartesian, const char* name, Transport transport, s
                  mpi::PlanOptions{.transport = transport, .timeout = patience});
   });
   if (!plan) return trial;
-  for (const auto& [rank, route] : routes_of(*plan)) used.insert(route.transport);
+  for (const mpi::PeerRoutes& peer : plan->routes().peers) used.emplace(mpi::name_of(peer.plain.kind));
 
   // No rank enters a collective call unless all do.
   std::optional<OwnedStream> stream;
@@ -147,7 +142,7 @@ Peer try_pair(const std::string& kind, int from, int to) {
       const int other = world_rank() == to ? 0 : 1;
       mpi::HaloPlan plan(pair, {.ghost = {1}}, {{other, other}}, {.timeout = patience});
       const mpi::BoundExchange bound = plan.bind({mpi::field(values, Side::Device)});
-      peer = routes_of(plan).at(other);
+      peer = describe(plan.routes().peers.at(0));
     });
     if (peer.error.empty()) peer.error = failure;
     MPI_Comm_free(&pair);

@@ -1,9 +1,16 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+if(TWINMEM_ENABLE_NCCL)
+  list(FILTER sources EXCLUDE REGEX "/no_nccl.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/transport/nccl[a-z_]*.cpp$")
+endif()
 twinmem_library(twinmem_mpi mpi ${sources})
 target_include_directories(twinmem_mpi PRIVATE src)
 target_link_libraries(twinmem_mpi
   PUBLIC twinmem MPI::MPI_CXX
   PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt ${CMAKE_DL_LIBS})
-target_compile_definitions(twinmem_mpi PRIVATE TWINMEM_LOADS_NCCL=$<BOOL:${TWINMEM_ENABLE_NCCL}>)
+if(TWINMEM_ENABLE_NCCL)
+  target_include_directories(twinmem_mpi SYSTEM PRIVATE ${TWINMEM_NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+endif()
 set_target_properties(twinmem_mpi PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 twinmem_link_before_mpi(twinmem_mpi)

@@ -184,7 +184,7 @@ TEST(OneRanksFault, InASelfTestIsEveryRanks) {
   });
 }
 
-/// A bound exchange's communicator and buffers wait for its peers to let go, and a later bind frees them.
+/// A bound exchange's communicator and buffers wait for its peers to shut down, and a later bind frees them.
 void free_ended_exchanges() {
   for (int round = 0; round < 3; ++round) {
     MPI_Barrier(MPI_COMM_WORLD);

@@ -270,8 +270,7 @@ void finalize_with_a_plan_alive(bool mpi_first) {
   plan->exchange({mpi::field(values.data())});
   const mpi::Exchange unfinished = plan->begin({mpi::field(values.data())});
   const Warnings warnings;
-  std::atomic<bool> kernels_are_over =
-      plan->explain().find(": ipc") == std::string::npos;  // they may read a peer's memory
+  std::atomic<bool> kernels_are_over = !uses(*plan, mpi::Route::Kind::Ipc);  // they may read a peer's memory
   const OwnedStream stream;
   stall(stream);
   stream.enqueue([&] { kernels_are_over = true; });
@@ -297,7 +296,7 @@ TEST(Disagreement, OnTheSideMattersOnlyToIpc) {
       for (int step = 0; step < world_size(); ++step)
         plan.exchange({mpi::field(odd_one_out() ? array.data() : array.device_data())});
     };
-    if (mentions(plan.explain(), {": ipc"})) {
+    if (uses(plan, mpi::Route::Kind::Ipc)) {
       EXPECT_TRUE(throws<Error>(part_ways, {"between host and device"}));
     } else {
       EXPECT_NO_THROW(part_ways());

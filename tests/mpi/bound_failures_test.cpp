@@ -159,7 +159,7 @@ TEST(BoundFailures, AFailedLaunchEndsItOnEveryRank) {
       for (std::size_t after = 0; after < (world_size() > 3 ? 1U : 3U); ++after) {
         Relay relay({.transport = transport});
         mpi::BoundExchange halo = relay.bind();
-        if (binding_blocks(relay.plan)) return;
+        if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
         const OwnedStream stream;
         int struck = 0;
         if (is_last_rank()) {
@@ -187,7 +187,7 @@ TEST(BoundFailures, AGraphThatFailsToLaunchCanBeLaunchedAgain) {
   on_each_transport([](Transport transport) {
     Relay relay({.transport = transport});
     mpi::BoundExchange halo = relay.bind();
-    if (binding_blocks(relay.plan)) return;
+    if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
     const OwnedStream stream;
     Graph step(stream, [&] { relay.compute(stream), halo.enqueue(stream); });
     sim::inject({sim::Call::Launch});

@@ -114,7 +114,7 @@ TEST(Bound, NeverStopsTheHost) {
   on_each_transport([](Transport transport) {
     Relay relay({.transport = transport});
     mpi::BoundExchange halo = relay.bind();
-    if (binding_blocks(relay.plan)) return;
+    if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
     const OwnedStream stream;
     relay.compute(stream);  // a kernel's first launch may block
     halo.enqueue(stream);
@@ -134,7 +134,7 @@ TEST(Bound, NeedsNothingMoreFromTheHost) {
   on_each_transport([](Transport transport) {
     Relay relay({.transport = transport}, 100 * kib);
     mpi::BoundExchange halo = relay.bind();
-    if (binding_blocks(relay.plan)) return;
+    if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
     const OwnedStream stream;
     for (int step = 0; step < 4; ++step) {
       relay.compute(stream);
@@ -154,7 +154,7 @@ TEST(Bound, AGraphReplaysItWithNewData) {
   on_each_transport([](Transport transport) {
     Relay relay({.transport = transport});
     mpi::BoundExchange halo = relay.bind();
-    if (discrete() && binding_blocks(relay.plan)) return;
+    if (discrete() && binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
     const std::array<OwnedStream, 2> streams;
     const auto step = [&] {
       relay.compute(streams[0]);
@@ -176,7 +176,7 @@ TEST(Bound, AGraphMayHoldTheEndOfOneRoundAndTheStartOfTheNext) {
   on_each_transport([](Transport transport) {
     Relay relay({.transport = transport});
     mpi::BoundExchange halo = relay.bind();
-    if (discrete() && binding_blocks(relay.plan)) return;
+    if (discrete() && binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
     const OwnedStream stream;
     Graph graph(stream, [&] {
       halo.finish(stream);

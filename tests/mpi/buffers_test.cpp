@@ -47,7 +47,7 @@ TEST(FullDevice, APlanEvictsMirrorsForItsBuffers) {
     };
     fill_device();
     mpi::HaloPlan plan(comm, {{ghost, 1, 1}, {ghost, 0, 0}}, {.transport = transport});
-    EXPECT_TRUE(mentions(plan.explain(), {transport == Transport::Ipc ? "ipc (" : "direct ("}));
+    EXPECT_TRUE(uses(plan, transport == Transport::Ipc ? mpi::Route::Kind::Ipc : mpi::Route::Kind::Direct));
     fill_device();
     device_set(row.data(), row.size(), static_cast<std::uint8_t>(world_rank()), stream);
     plan.exchange({mpi::field(row.data())}, {.stream = stream});

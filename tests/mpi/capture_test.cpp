@@ -11,7 +11,7 @@ TEST(UsersCapture, ReplaysABoundExchange) {
   on_each_transport([](Transport transport) {
     Relay relay({.transport = transport});
     mpi::BoundExchange halo = relay.bind();
-    if (binding_blocks(relay.plan)) return;
+    if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
     const OwnedStream stream;
     cudaGraph_t captured = nullptr;
     cudaGraphExec_t step = nullptr;

@@ -135,6 +135,22 @@ TEST(Halo, ExplainsEachPeersTransportAndFallsBack) {
   }
 }
 
+TEST(Halo, GivesItsRoutesAsData) {
+  mpi::HaloPlan plan(ring(), {{4, 1, 1}, {1, 0, 0}}, {.transport = Transport::Staged});
+  Array<int> row(6, {.kind = AllocKind::Device});
+  for (const bool after_bind : {false, true}) {
+    std::set<int> ranks;
+    for (const mpi::PeerRoutes& peer : plan.routes().peers) {
+      ranks.insert(peer.rank);
+      EXPECT_EQ(mpi::name_of(peer.plain.kind), "staged");
+      EXPECT_EQ(peer.plain.reason, "asked for");
+      EXPECT_EQ(peer.bound && peer.bound->kind == mpi::Route::Kind::Staged, after_bind);
+    }
+    EXPECT_EQ(ranks, (std::set{rank_after(-1), rank_after(1)}));
+    static_cast<void>(plan.bind({mpi::field(row.data())}));
+  }
+}
+
 TEST(Halo, DestroyedPlansGiveTheirBuffersBack) {
   const Cartesian comm = ring();
   const auto reserved_after_a_plan = [&] {

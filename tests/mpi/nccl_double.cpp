@@ -26,21 +26,10 @@
 
 #include "nccl_double.hpp"
 #include "services/streams.hpp"
-#include "transport/nccl_library.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
-using Declared = twinmem::mpi::detail::NcclLibrary;
-
-static_assert(sizeof(Declared::UniqueId) == sizeof(ncclUniqueId) &&
-              sizeof(Declared::Result) == sizeof(ncclResult_t));
-static_assert(Declared::success == ncclSuccess && Declared::in_progress == ncclInProgress &&
-              Declared::type_of_bytes == ncclUint8);
-
-static_assert(offsetof(Declared::NonBlocking, magic) == offsetof(ncclConfig_t, magic) &&
-              offsetof(Declared::NonBlocking, version) == offsetof(ncclConfig_t, version) &&
-              offsetof(Declared::NonBlocking, blocking) == offsetof(ncclConfig_t, blocking));
 
 constinit twinmem::test::NcclDouble state;
 

@@ -22,7 +22,7 @@ void exchange_once(Relay& relay, mpi::BoundExchange& halo, int step = 1) {
   EXPECT_TRUE(relay.is_after(step));
 }
 
-bool binds_with_nccl(const mpi::Plan& plan) { return mentions(plan.explain(), {"bound exchanges use nccl"}); }
+bool binds_with_nccl(const mpi::Plan& plan) { return bound_route(plan, mpi::Route::Kind::Nccl).has_value(); }
 
 /// Runs a halo and a sum together: directly, from a `Graph`, and with only rank 0 using the graph. The
 /// double follows NCCL's manual, which rules that out, so there all ranks use the graph.
@@ -32,7 +32,7 @@ void expect_right_halos_and_sums(const mpi::PlanOptions& options) {
   mpi::BoundExchange halo = relay.bind();
   mpi::BoundExchange sum =
       mpi::bind_allreduce(MPI_COMM_WORLD, total.device_data(), 1, mpi::Reduce::Sum, options);
-  EXPECT_TRUE(mentions(relay.plan.explain(), {"nccl"}));
+  EXPECT_TRUE(binds_with_nccl(relay.plan));
   const OwnedStream stream;
   const auto step = [&](bool in_halves) {
     relay.compute(stream);
@@ -144,6 +144,7 @@ TEST_F(NcclDoubled, CarriesOnlyTheSizesAtWhichItIsFaster) {
   for (const std::size_t width : {std::size_t{5}, mib}) {
     Relay relay({}, width);
     mpi::BoundExchange halo = relay.bind();
+    EXPECT_EQ(bound_route(relay.plan, mpi::Route::Kind::Nccl).value().min_bytes, mib);
     EXPECT_TRUE(mentions(relay.plan.explain(), {"use nccl", "MiB or more"}));
     const int sends = nccl().sends;
     exchange_once(relay, halo);

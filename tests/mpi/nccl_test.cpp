@@ -9,7 +9,9 @@ TEST(Nccl, ServesWhenAskedForAndIsTimedForBoundExchangesBetweenHosts) {
   EXPECT_TRUE(mentions(Relay({.transport = Transport::Nccl}).plan.explain(), {"nccl (asked for)"}));
   Relay relay({});
   mpi::BoundExchange halo = relay.bind();
-  const bool timed = relay.plan.explain().find("faster than staging") != std::string::npos;
+  const bool timed = std::ranges::any_of(relay.plan.routes().peers, [](const mpi::PeerRoutes& peer) {
+    return static_cast<bool>(mentions(peer.bound->reason, {"faster than staging"}));
+  });
   EXPECT_EQ(timed, std::getenv("TEST_TWO_HOSTS") != nullptr) << relay.plan.explain();
   relay.compute({});
   halo.enqueue({});

@@ -166,6 +166,25 @@ TEST(BadPatches, ARankThatNeverExchangesIsNamedAtTheTimeOut) {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+TEST(PatchPlan, ChecksARememberedFieldAgainOnceABlockOfItsHasChanged) {
+  const std::vector<mpi::Patch> patches = {{{0}, {2}}, {{2}, {2}}};
+  mpi::PatchPlan plan(MPI_COMM_SELF, {.axes = 1, .cells = {4}, .ghost = {1}, .periodic = {true}}, patches);
+  Array<int> first = on_the_device<int>({0, 1, 2, 0});
+  Array<int> second(4, {.kind = AllocKind::Device});
+  std::vector<int*> arrays = {first.data(), second.data()};
+  for (int round = 0; round < 3; ++round) {
+    fill(second.data(), 4, round);
+    plan.exchange({mpi::patch_field(arrays)});
+    EXPECT_EQ(values_of(first), (std::vector{round, 1, 2, round}));
+  }
+  // The pool gives a shorter block the same address.
+  second.reset();
+  manager().trim();
+  second = Array<int>(3, {.kind = AllocKind::Device, .label = "shorter"});
+  arrays[1] = second.data();
+  EXPECT_TRUE(throws<InvalidPointer>([&] { plan.exchange({mpi::patch_field(arrays)}); }, {"shorter"}));
+}
+
 TEST(Walls, MirrorFloatsExactlyAndAStaggeredAxisAboutItsValueOnTheWall) {
   mpi::HaloPlan plan(MPI_COMM_SELF, {{3}, {2}}, {mpi::Neighbours{}});
   Array<float> cells = on_the_device<float>({9, 9, 0.1F, 0.2F, 0.3F, 9, 9});

@@ -52,7 +52,8 @@ void exchange(std::vector<Rank>& ranks, const ExchangeOptions& options = {}) {
 
 /// Returns the subdomains of two ranks that lie side by side on axis 0.
 ByRank<Subdomain> pair_of(const Grid& left, const Grid& right, bool periodic) {
-  ByRank<Subdomain> all = {{0, {lone_subdomain(left, 1)}}, {1, {lone_subdomain(right, 1)}}};
+  ByRank<Subdomain> all = {{0, {subdomain_without_neighbours(left, 1)}},
+                           {1, {subdomain_without_neighbours(right, 1)}}};
   all[0][0].neighbours[face(0, 1)] = 1;
   all[1][0].neighbours[face(0, -1)] = 0;
   if (periodic) {
@@ -65,9 +66,9 @@ ByRank<Subdomain> pair_of(const Grid& left, const Grid& right, bool periodic) {
 std::vector<Rank> line_of_two(bool periodic) {
   const ByRank<Subdomain> all = pair_of({.cells = {3}, .ghost = {2}}, {.cells = {2}, .ghost = {2}}, periodic);
   std::vector<Rank> ranks(2);
-  ranks[0] = {std::make_unique<GridPattern>(subgrid_of(fit_together(all.at(0)[0], all, 0), {periodic})),
+  ranks[0] = {std::make_unique<GridPattern>(subgrid_of(build_topology(all.at(0)[0], all, 0), {periodic})),
               {-1, -2, 10, 11, 12, -3, -4}};
-  ranks[1] = {std::make_unique<GridPattern>(subgrid_of(fit_together(all.at(1)[0], all, 1), {periodic})),
+  ranks[1] = {std::make_unique<GridPattern>(subgrid_of(build_topology(all.at(1)[0], all, 1), {periodic})),
               {-5, -6, 20, 21, -7, -8}};
   return ranks;
 }
@@ -95,12 +96,12 @@ TEST(GridPattern, AddsGhostsIntoTheirOwners) {
 
 TEST(Topology, RefusesNeighboursThatDoNotFit) {
   const ByRank<Subdomain> all = pair_of({.cells = {3}, .ghost = {2}}, {.cells = {3}, .ghost = {1}}, false);
-  EXPECT_THROW(fit_together(all.at(0)[0], all, 0), Error);
-  EXPECT_THROW(fit_together(all.at(0)[0], {}, 0), Error);
+  EXPECT_THROW(build_topology(all.at(0)[0], all, 0), Error);
+  EXPECT_THROW(build_topology(all.at(0)[0], {}, 0), Error);
 }
 
 TEST(Topology, FindsACornerThroughEitherFace) {
-  Subdomain own = lone_subdomain({}, 2);
+  Subdomain own = subdomain_without_neighbours({}, 2);
   Subdomain above = own;
   own.neighbours[face(1, 1)] = 4;
   above.neighbours[face(0, -1)] = 7;
@@ -122,15 +123,15 @@ std::vector<IndexLists> lists_for(const std::vector<std::vector<GlobalId>>& ids,
   const int count = static_cast<int>(ids.size());
   std::vector<GlobalId> all;
   for (const auto& some : ids) all.insert(all.end(), some.begin(), some.end());
-  std::map<int, ByRank<Claim>> records;
+  std::map<int, ByRank<IdRecord>> records;
   for (int rank = 0; const auto& own : ids) {
-    for (const auto& [to, message] : claims_of(own, owned, bounds_of(all), rank, count))
+    for (const auto& [to, message] : id_records_by_directory(own, owned, bounds_of(all), rank, count))
       records[to][rank] = message;
     ++rank;
   }
-  std::map<int, ByRank<Introduction>> replies;
+  std::map<int, ByRank<EntryPair>> replies;
   for (const auto& [directory, received] : records) {
-    for (const auto& [to, message] : introduce_owners(received)) replies[to][directory] = message;
+    for (const auto& [to, message] : pair_owners_with_ghosts(received)) replies[to][directory] = message;
   }
   std::vector<IndexLists> lists;
   for (int rank = 0; const auto& own : ids) {

@@ -45,7 +45,7 @@ TEST(MpiWaits, ABufferIsNotReplacedWhileAnUnpackMayReadIt) {
     const LateWork before_the_unpack(stream);
     exchange.end();
     plan.exchange({wide}, {.stream = stream});
-    const bool reads_in_place = plan.explain().find(": ipc") != std::string::npos;  // and replaces nothing
+    const bool reads_in_place = uses(plan, mpi::Route::Kind::Ipc);  // and replaces nothing
     EXPECT_TRUE(reads_in_place || before_the_unpack.over());
     EXPECT_EQ(values_of(small), (std::vector{7, 7}));
   }

@@ -17,6 +17,7 @@ std::atomic<bool> separate_nodes = false;
 std::atomic<std::chrono::milliseconds> send_delay;
 std::array<MPI_Comm, 4096> duplicates;  // not on the heap, whose allocations tests make fail
 std::size_t duplicate_count = 0;
+thread_local int collectives = 0;
 
 void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm) {
   if (tapped == nullptr) return;
@@ -71,8 +72,18 @@ std::vector<Transport> transports() {
   return all;
 }
 
-bool binding_blocks(const mpi::Plan& plan) {
-  return plan.explain().find("bound exchanges block") != std::string::npos;
+bool binding_blocks(const mpi::Plan& plan) { return !plan.routes().why_bound_exchanges_block.empty(); }
+
+bool uses(const mpi::Plan& plan, mpi::Route::Kind transport) {
+  return std::ranges::any_of(plan.routes().peers,
+                             [&](const auto& peer) { return peer.plain.kind == transport; });
+}
+
+std::optional<mpi::Route> bound_route(const mpi::Plan& plan, mpi::Route::Kind transport) {
+  for (const mpi::PeerRoutes& peer : plan.routes().peers) {
+    if (peer.bound && peer.bound->kind == transport) return peer.bound;
+  }
+  return std::nullopt;
 }
 
 Cartesian::Cartesian(const std::vector<int>& sizes, const std::vector<int>& periodic) {
@@ -89,6 +100,12 @@ std::array<int, 3> Cartesian::coordinates() const {
   MPI_Cartdim_get(comm_, &axes);
   MPI_Cart_coords(comm_, world_rank(), axes, coordinates.data());
   return coordinates;
+}
+
+int count_collectives(const std::function<void()>& work) {
+  const int before = collectives;
+  work();
+  return collectives - before;
 }
 
 int live_communicators() { return static_cast<int>(duplicate_count); }
@@ -157,11 +174,13 @@ extern "C" [[gnu::visibility("default")]] int MPI_Get_processor_name(char* name,
 
 extern "C" [[gnu::visibility("default")]] int MPI_Comm_split(MPI_Comm comm, int colour, int key,
                                                              MPI_Comm* part) {
+  ++twinmem::test::collectives;
   return PMPI_Comm_split(comm, twinmem::test::separate_nodes ? twinmem::test::world_rank() : colour, key,
                          part);
 }
 
 extern "C" [[gnu::visibility("default")]] int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* duplicate) {
+  ++twinmem::test::collectives;
   const int result = PMPI_Comm_dup(comm, duplicate);
   twinmem::test::duplicates.at(twinmem::test::duplicate_count++) = *duplicate;
   return result;
@@ -173,6 +192,36 @@ extern "C" [[gnu::visibility("default")]] int MPI_Comm_free(MPI_Comm* comm) {
       std::ranges::remove(std::span(twinmem::test::duplicates).first(duplicate_count), *comm).size();
   return PMPI_Comm_free(comm);
 }
+
+extern "C" [[gnu::visibility("default")]] int MPI_Comm_get_attr(MPI_Comm comm, int key, void* value,
+                                                                int* found) {
+  const int result = PMPI_Comm_get_attr(comm, key, value, found);
+  static int few_tags = 40;
+  if (key == MPI_TAG_UB && std::getenv("TEST_FEW_TAGS") != nullptr) *static_cast<int**>(value) = &few_tags;
+  return result;
+}
+
+// NOLINTBEGIN(*-macro-usage)
+#define COUNTED(name, parameters, arguments)                            \
+  extern "C" [[gnu::visibility("default")]] int MPI_##name parameters { \
+    ++twinmem::test::collectives;                                       \
+    return PMPI_##name arguments;                                       \
+  }
+// NOLINTEND(*-macro-usage)
+COUNTED(Barrier, (MPI_Comm comm), (comm))
+COUNTED(Ibarrier, (MPI_Comm comm, MPI_Request* request), (comm, request))
+COUNTED(Bcast, (void* data, int count, MPI_Datatype type, int root, MPI_Comm comm),
+        (data, count, type, root, comm))
+COUNTED(Allreduce, (const void* from, void* to, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm),
+        (from, to, count, type, op, comm))
+COUNTED(Iallreduce,
+        (const void* from, void* to, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm,
+         MPI_Request* request),
+        (from, to, count, type, op, comm, request))
+COUNTED(Allgather,
+        (const void* from, int sent, MPI_Datatype from_type, void* to, int count, MPI_Datatype type,
+         MPI_Comm comm),
+        (from, sent, from_type, to, count, type, comm))
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 int main(int argc, char** argv) {

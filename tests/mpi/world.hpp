@@ -4,6 +4,8 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <functional>
+#include <optional>
 #include <vector>
 
 #include <twinmem/mpi.hpp>
@@ -22,6 +24,10 @@ inline bool odd_one_out() { return world_rank() == world_size() - 1; }
 std::vector<Transport> transports();
 /// After a `bind`.
 bool binding_blocks(const mpi::Plan& plan);
+/// Returns true if plain exchanges reach any peer through that transport.
+bool uses(const mpi::Plan& plan, mpi::Route::Kind transport);
+/// Returns a route of the plan's latest `bind` through that transport, if it has one.
+std::optional<mpi::Route> bound_route(const mpi::Plan& plan, mpi::Route::Kind transport);
 
 class Cartesian {
  public:
@@ -83,6 +89,9 @@ class SlowSends {
   SlowSends& operator=(const SlowSends&) = delete;
   ~SlowSends();
 };
+
+/// Returns the number of collective calls that this thread has made through MPI while it ran `work`.
+int count_collectives(const std::function<void()>& work);
 
 /// Duplicates that have been made, less those that have been freed.
 int live_communicators();

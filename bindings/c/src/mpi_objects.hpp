@@ -83,7 +83,7 @@ void create_together(MPI_Comm comm, std::string_view name, Object** handle, cons
                      const Make& make) {
   std::optional<decltype(convert())> arguments;
   std::unique_ptr<Object> object;
-  Binding::before_making(comm, name, [&] {
+  Binding::before(comm, name, [&] {
     required(handle, "result");
     arguments = convert();
     object = std::make_unique<Object>();
@@ -132,7 +132,8 @@ void create_migration(MPI_Comm comm, twinmem_migration* handle, const Convert& c
       [&](twinmem_migration_object& object, const auto& options) { object.made.emplace(comm, options); });
 }
 
-/// What `convert` gives, once it has succeeded on every rank of a plan or a migration.
+/// Returns what `convert` gives. If `convert` throws, the call `name` of the plan or migration fails on every
+/// rank.
 template <class Owner, class Convert>
 auto converted_together(const Owner& owner, std::string_view name, const Convert& convert) {
   decltype(convert()) arguments;

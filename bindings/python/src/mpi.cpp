@@ -213,7 +213,7 @@ void bind_plans(nb::module_& module) {
   module.def(
       "refuse_to_make",
       [](MPI_Fint comm, const std::string& name, const std::string& why) {
-        mpi::detail::Binding::before_making(MPI_Comm_f2c(comm), name, [&] { throw Error(why); });
+        mpi::detail::Binding::before(MPI_Comm_f2c(comm), name, [&] { throw Error(why); });
       },
       WithoutGil());
 }

@@ -143,6 +143,7 @@ Stats MemoryManager::stats() const {
 }
 
 void MemoryManager::trim() {
+  if (auto* const release = detail::release_before_trim.load()) release();
   runtime_->blocks.flush_released();
   runtime_->pools.trim();
 }

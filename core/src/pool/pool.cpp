@@ -26,6 +26,11 @@ Pool::~Pool() {
   for (const Slab& slab : heap_.slabs()) upstream_.give(space_, slab, device_);
 }
 
+bool& Pool::grows_before_waiting() noexcept {
+  thread_local bool grows = false;
+  return grows;
+}
+
 /// Tells AddressSanitizer that a piece of clean memory is in use.
 Piece Pool::revealed(const Piece& piece, const Request& request) const noexcept {
   if (heap_.poisons() && piece) [[unlikely]] {
@@ -56,6 +61,9 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   if (const Taken taken = take_ready(request, stream)) return taken;
   collect_lanes(Patience::Poll, lock);
   if (const Taken taken = take_ready(request, stream)) return taken;
+  if (grows_before_waiting() && grow(slab_bytes_for(request, 0), device, lock)) {
+    if (const Taken taken = take_ready(request, stream)) return taken;
+  }
   if (const Taken recycled = take_parked(request, stream, device, lock)) return recycled;
   if (surplus_in_lanes() >= worth_a_wait(request)) {
     collect_lanes(Patience::WaitForSurplus, lock);

@@ -62,6 +62,9 @@ class Pool {
     return take_slowly(request, stream, device, lock);
   }
 
+  /// While this is set, `take` on this thread asks the driver for memory before it waits for a stream.
+  static bool& grows_before_waiting() noexcept;
+
   /// Only memory that needs no wait and no driver call.
   Taken take_ready(const Request& request, const StreamRef& stream);
 

@@ -8,6 +8,17 @@ Operand operand_at(std::string_view operation, const void* ptr, std::size_t byte
   return runtime().mirrors.operand(operation, ptr, bytes);
 }
 
+bool blocks_are_unchanged(std::span<const Operand> operands) noexcept {
+  const Record* checked = nullptr;
+  for (const Operand& operand : operands) {
+    const BlockView& block = operand.target.block;
+    if (!block || block.record == checked) continue;
+    if (!is_live(block) || block.record->device.load(std::memory_order_acquire) != block.device) return false;
+    checked = block.record;
+  }
+  return true;
+}
+
 Lease touch(const Operand& operand, Access access, const StreamRef& stream) {
   return runtime().mirrors.touch(operand, access, stream);
 }

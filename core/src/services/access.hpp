@@ -24,6 +24,10 @@ using detail::WrittenBytes;
 /// Finds out where the memory is. Throws `InvalidPointer` if it starts in a block and leaves it.
 TWINMEM_EXPORT Operand operand_at(std::string_view operation, const void* ptr, std::size_t bytes);
 
+/// Returns true if none of the operands' blocks has been released or resized, or has got or lost its mirror,
+/// since `operand_at` found it.
+TWINMEM_EXPORT bool blocks_are_unchanged(std::span<const Operand> operands) noexcept;
+
 /// Whether kernels on every device can use it.
 inline bool on_every_device(const Operand& operand) {
   return operand.target.block && operand.target.block.one_address();

@@ -43,4 +43,9 @@ void ScratchMemory::abandon() noexcept {
   memory_.reset();
 }
 
+GrowPoolsBeforeWaiting::GrowPoolsBeforeWaiting() noexcept
+    : before_(std::exchange(Pool::grows_before_waiting(), true)) {}
+
+GrowPoolsBeforeWaiting::~GrowPoolsBeforeWaiting() { Pool::grows_before_waiting() = before_; }
+
 }  // namespace twinmem::detail::services

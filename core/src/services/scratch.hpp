@@ -45,4 +45,17 @@ class TWINMEM_EXPORT ScratchMemory {
   std::size_t bytes_ = 0;
 };
 
+/// While this object lives, a pool that has nothing ready for this thread takes new memory from the driver
+/// before it waits for a stream.
+class TWINMEM_EXPORT GrowPoolsBeforeWaiting {
+ public:
+  GrowPoolsBeforeWaiting() noexcept;
+  GrowPoolsBeforeWaiting(const GrowPoolsBeforeWaiting&) = delete;
+  GrowPoolsBeforeWaiting& operator=(const GrowPoolsBeforeWaiting&) = delete;
+  ~GrowPoolsBeforeWaiting();
+
+ private:
+  bool before_;
+};
+
 }  // namespace twinmem::detail::services

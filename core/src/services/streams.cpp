@@ -26,7 +26,10 @@ bool is_captured(Stream stream) { return runtime().backend->capturing(stream.nat
 
 void require_working_device(const StreamRef& stream) { runtime().backend->idle(stream.native); }
 
-void StreamEvent::record(const StreamRef& stream) { runtime().streams.mark_again(event_, stream); }
+void StreamEvent::record(const StreamRef& stream) {
+  if (event_.use_count() > 1) event_.reset();
+  runtime().streams.mark_again(event_, stream);
+}
 
 bool StreamEvent::done() const { return runtime().backend->done(event_->native); }
 
@@ -55,6 +58,15 @@ void Trail::mark_loosely(const StreamRef& stream) {
   if (stream.owned == nullptr || stream.captured) return mark(stream);
   if (unmarked_.get() != stream.owned) unmarked_ = stream.owned->shared_from_this();
   last_ = stream;
+}
+
+bool Trail::done() {
+  if (unmarked_) {
+    event_.event_ = runtime().streams.mark_if_open(*unmarked_);
+    unmarked_.reset();
+    if (!event_.event_) last_ = {};
+  }
+  return !last_ || event_.done();
 }
 
 }  // namespace twinmem::detail::services

@@ -34,7 +34,8 @@ TWINMEM_EXPORT void wait_for(const StreamRef& stream);
 /// Never blocks. Throws if the stream's device has failed, as after a kernel's fault.
 TWINMEM_EXPORT void require_working_device(const StreamRef& stream);
 
-/// A point on a stream. All but `record` need it to have been recorded.
+/// Marks a point on a stream. All calls but `record` need it to have been recorded. A copy keeps its point
+/// when the original is recorded again.
 class TWINMEM_EXPORT StreamEvent {
  public:
   void record(const StreamRef& stream);
@@ -45,6 +46,8 @@ class TWINMEM_EXPORT StreamEvent {
   void wait_on(const StreamRef& stream) const;
 
  private:
+  friend class Trail;
+
   std::shared_ptr<const PooledEvent> event_;
 };
 
@@ -58,6 +61,8 @@ class TWINMEM_EXPORT Trail {
   void mark(const StreamRef& stream);
   /// The same, but the mark may also fall behind later work. On an owned or borrowed stream that is free.
   void mark_loosely(const StreamRef& stream);
+  /// Returns true if the stream has passed the mark, or if there is no mark. It never blocks.
+  bool done();
 
  private:
   StreamRef last_;  // only to compare with

@@ -13,4 +13,5 @@
 #include <twinmem/mpi/patch_plan.hpp>
 #include <twinmem/mpi/plan.hpp>
 #include <twinmem/mpi/report.hpp>
+#include <twinmem/mpi/routes.hpp>
 #include <twinmem/twinmem.hpp>

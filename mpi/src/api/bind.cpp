@@ -1,144 +1,187 @@
-#include "api/bind.hpp"
+// This file makes bound exchanges, for `Plan::bind` and for `bind_allreduce`.
+#include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <set>
 
-#include "api/make_plan.hpp"
-#include "exchange/attendant.hpp"
-#include "exchange/blocking_exchange.hpp"
-#include "exchange/streamed_exchange.hpp"
+#include <twinmem/mpi/allreduce.hpp>
 
-namespace twinmem::mpi::detail {
+#include "api/make_plan.hpp"
+#include "pattern/allreduce_pattern.hpp"
+
+namespace twinmem::mpi {
+namespace detail {
 namespace {
 
-/// What keeps an exchange from being only work on a stream.
-enum class Obstacle : std::uint8_t { None, ThreadLevel, NoFlags, NoDevice };
+/// Says why an exchange needs the host driver. If ranks have different reasons, the last one counts.
+enum class WhyBlocking : std::uint8_t { DoesNotBlock, ThreadLevel, NoStreamMemoryOperations, NoDevice };
 
-std::string_view advice_on(Obstacle obstacle) {
+std::string_view advice_on(WhyBlocking reason) {
   constexpr std::array<std::string_view, 4> advice = {
       "", "a peer is reached through MPI; start MPI with MPI_Init_thread and MPI_THREAD_MULTIPLE",
       "a device's streams cannot wait on memory; update the driver",
       "a rank has no device, and runs all work as it is submitted"};
-  return advice.at(static_cast<std::size_t>(obstacle));
+  return advice.at(static_cast<std::size_t>(reason));
 }
 
-/// One call of `bind`, on one rank. Each step is collective.
+/// Returns true if the peers on that transport send their data or their shutdown messages through MPI.
+bool uses_mpi(Route::Kind transport) {
+  return transport != Route::Kind::LocalCopy && transport != Route::Kind::Ipc;
+}
+
+/// Holds one rank's part of making one bound exchange. It outlives the ranks' last agreement, since until
+/// then the peers may be mapping its buffers.
 class Binder {
  public:
-  Binder(PlanState& plan, std::span<const Field> fields) : plan_(plan), fields_(fields) {}
+  /// All bound exchanges that are made from one communicator share one duplicate of it.
+  Binder(MPI_Comm parent, std::string_view operation)
+      : comm_(duplicate_after_cleanup(parent, operation, Occasion::Bind)), operation_(operation) {}
 
-  /// Checks the arguments here and with the peers, and works out the stages.
-  void draft(ExchangeOptions options) {
-    plan_.require_working();
-    options.stream = {};
-    stages_ = plan_.pattern().stages(options);
-    arguments_.fill(fields_, stages_.front(), plan_.pattern(), plan_.device());
-    const std::vector<int>& peers = plan_.pattern().peers();
-    const std::vector<bool> same_side =
-        agree_on_terms(plan_.comm(), peers, arguments_.terms(plan_.pattern()), arguments_.any_on(Side::Host));
-    plan_.router().connect_for_binding(peers);
-    for (const ExchangeOptions& stage : stages_) {
-      Schedule& schedule =
-          schedules_.emplace_back(Schedule{plan_.pattern().call(stage), arguments_.layouts, Use::Bound});
-      work_out(schedule, *plan_.geometry(), plan_.router(), same_side);
-    }
-    if (schedules_.size() == 1) schedules_.front().writes.describe(arguments_.layouts, arguments_.arrays);
-  }
+  const std::shared_ptr<OwnedCommunicator>& comm() const { return comm_; }
+  std::string_view why_it_blocks() const { return advice_on(why_blocking_); }
+  const std::shared_ptr<BoundState>& bound() const { return bound_; }
 
-  /// The same on every rank, since both ends of a message must be of one kind.
-  Obstacle find_obstacle() const {
-    Obstacle own = Obstacle::None;
-    if (!far_peers().empty() && !any_thread_may_call_mpi()) own = Obstacle::ThreadLevel;
-    if (!has_flags(plan_.device())) own = backend_traits().discrete ? Obstacle::NoFlags : Obstacle::NoDevice;
-    std::array worst = {static_cast<int>(own)};
-    reduce_over_ranks<int>(plan_.comm(), worst, MPI_INT, MPI_MAX);
-    return static_cast<Obstacle>(worst[0]);
-  }
-
-  /// `bound` is set early, and must outlive the ranks' agreement on a failure: until then peers may be
-  /// mapping its buffers.
-  std::shared_ptr<Circuit> make_streamed(const std::shared_ptr<OwnedCommunicator>& comm,
-                                         std::shared_ptr<BoundState>& bound) {
-    // Every rank is here, so each round that a stream waits for has been queued, or never will be.
-    Attendant::instance().reap(Attendant::Patience::ForPeers);
-    load_kernels(plan_.device());
-    std::vector<int> far = far_peers();
-    const bool start_writes = schedules_.size() > 1 || schedules_.front().packing_writes_fields;
-    auto circuit = std::make_shared<Circuit>(plan_.geometry(), plan_.comm().rank, plan_.options().timeout);
-    bound = std::make_shared<StreamedExchange>(circuit, arguments_.arrays, start_writes, plan_.device());
-    for (int tag = 0; Schedule & schedule : schedules_)
-      circuit->stages()
-          .emplace_back(std::move(schedule), arguments_.bases, comm->get(), tag++)
-          .wire(plan_.router());
-    circuit->watch(comm, std::move(far));
-    if (circuit->care() != Care::None) Attendant::instance().start_thread(plan_.device());
-    if (circuit->needs_poll()) circuit->outcomes()->set_poll(Attendant::poll);
-    return circuit;
-  }
-
-  /// Outside `collectively`, since the ranks agree on the new plan's communicator.
-  std::shared_ptr<BoundState> make_blocking(Obstacle obstacle, Lifetime lifetime,
-                                            std::string_view operation) {
-    const std::shared_ptr<PlanState> own =
-        make_plan(plan_.comm().handle, plan_.options(), operation,
-                  [&](const PlanState& /*own*/) { return plan_.geometry(); });
-    std::shared_ptr<BoundState> bound;
-    collectively(own->comm(), operation, [&] {
-      for (const ExchangeOptions& stage : stages_) own->prepare_collectively(fields_, stage);
-      bound =
-          std::make_shared<BlockingExchange>(own, fields_, arguments_.arrays, stages_, advice_on(obstacle));
-      if (lifetime == Lifetime::WithinPlan) plan_.add_dependent(bound);
+  /// Runs the collective call. `work` must call `build`.
+  template <class Work>
+  BoundExchange run(const Work& work) {
+    Collective(*comm_, operation_).run([&](Collective& collective) {
+      refuse_capture({}, operation_);
+      check_disowned_work();
+      // Reusing memory that was released with no stream would wait for streams that wait for other ranks.
+      std::optional<GrowPoolsBeforeWaiting> growing;
+      if (ProgressThread::instance().any_stream_may_wait(true)) growing.emplace();
+      work(collective);
     });
-    plan_.note_obstacle(advice_on(obstacle));
-    return bound;
+    exchange_->monitor().set_peers(std::move(monitored_));
+    if (bound_->stream_driver() != nullptr) bound_->stream_driver()->open();
+    return BoundExchange(bound_);
+  }
+
+  /// Checks the arguments, adds the routes that the exchange needs to `routes`, and makes the exchange.
+  void build(Collective& collective, const std::shared_ptr<Geometry>& geometry, const Selector& selector,
+             RouteTable& routes, Timeout timeout, std::span<const Field> fields, ExchangeOptions options) {
+    const DeviceScope scope(geometry->device());
+    const Pattern& pattern = geometry->pattern();
+    options.stream = {};
+    const std::vector<ExchangeOptions> stages = pattern.stages(options);
+    const auto arguments = std::make_shared<Arguments>();
+    arguments->fill(fields, stages.front(), pattern, geometry->device());
+    const bool host_fields = arguments->any_on(Side::Host);
+    const std::vector<bool> same_side =
+        compare_with_peers(collective, pattern.peers(), arguments->signature(pattern), host_fields);
+
+    selector.select(collective, pattern.peers(), DriverKind::Stream, routes);
+    const std::int64_t number =
+        agree_on_driver_and_number(collective, own_reason(*geometry, routes, host_fields));
+    const ExchangeMode mode = {why_it_blocks().empty() ? DriverKind::Stream : DriverKind::Host, true};
+    if (mode.driver == DriverKind::Host)
+      selector.select(collective, pattern.peers(), DriverKind::Host, routes);
+
+    exchange_ = std::make_shared<Exchange>(std::make_shared<PeerMonitor>(comm_, timeout, number),
+                                           geometry->device(), mode);
+    for (std::size_t index = 0; index < stages.size(); ++index) {
+      auto schedule = std::make_shared<Schedule>(
+          Schedule{pattern.call(stages[index]), arguments->layouts, mode, geometry});
+      build_schedule(*schedule, routes, same_side);
+      if (stages.size() == 1) schedule->writes.describe(arguments->layouts, arguments->arrays);
+      // Two ranks send the messages of their stages in the same order, so the stages can share a tag.
+      Stage& stage = exchange_->stage(index);
+      stage.context.tag = BoundTags::data_tag(number);
+      stage.context.id = std::hash<std::string>{}(fmt::format("{} {} {}", comm_->get().id, number, index));
+      stage.context.binding = &collective;
+      exchange_->prepare(stage, std::move(schedule), arguments);
+      stage.context.binding = nullptr;
+    }
+    monitored_ = {ranks_behind_mpi(), collective.rank()};
+    StreamDriver* stream_driver = nullptr;
+    if (mode.driver == DriverKind::Stream) {
+      stream_driver = &exchange_->make_driver<StreamDriver>();
+    } else {
+      exchange_->make_driver<HostDriver>();
+    }
+    bound_ = std::make_shared<BoundState>(exchange_, stream_driver, why_it_blocks());
   }
 
  private:
-  /// Those for which the attendant would call MPI.
-  std::vector<int> far_peers() const {
+  WhyBlocking own_reason(const Geometry& geometry, const RouteTable& routes, bool host_fields) const {
+    if (!has_flags(geometry.device()))
+      return backend_traits().discrete ? WhyBlocking::NoStreamMemoryOperations : WhyBlocking::NoDevice;
+    const auto needs_thread = [&](int rank) {
+      const Route::Kind transport = routes.route(rank, DriverKind::Stream).kind;
+      const bool nccl_to_itself = transport == Route::Kind::Nccl && rank == comm_->get().rank && !host_fields;
+      return uses_mpi(transport) && !nccl_to_itself;
+    };
+    return !any_thread_may_call_mpi() && std::ranges::any_of(geometry.pattern().peers(), needs_thread)
+               ? WhyBlocking::ThreadLevel
+               : WhyBlocking::DoesNotBlock;
+  }
+
+  /// Both ends of a message need the same driver and the same tag. Returns the number that gives the tags.
+  /// Once MPI's tags have wrapped around, the ranks may need several agreements to find one that is free on
+  /// all.
+  std::int64_t agree_on_driver_and_number(Collective& collective, WhyBlocking own) {
+    for (std::int64_t least = 0;;) {
+      const std::int64_t number = comm_->bound_tags().first_free(least);
+      const Collective::Values all = collective.agree({-static_cast<std::int64_t>(own), number, -number});
+      why_blocking_ = static_cast<WhyBlocking>(-all[0]);
+      least = -all[2];
+      if (all[1] == least) return number;
+    }
+  }
+
+  std::vector<int> ranks_behind_mpi() const {
     std::set<int> ranks;
-    for (const Schedule& schedule : schedules_) {
-      for (const auto& [channel, traffic] : schedule.shipments) {
-        for (const Route& route : traffic.routes) {
-          if (channel->line_calls_mpi(route.rank)) ranks.insert(route.rank);
-        }
+    for (const Stage& stage : exchange_->stages()) {
+      for (const auto& [transport, messages] : stage.schedule->by_transport) {
+        if (!uses_mpi(transport->kind())) continue;
+        for (const PeerMessages& peer : messages.peers) ranks.insert(peer.rank);
       }
     }
     return {ranks.begin(), ranks.end()};
   }
 
-  PlanState& plan_;
-  std::span<const Field> fields_;
-  std::vector<ExchangeOptions> stages_;
-  Arguments arguments_;
-  std::vector<Schedule> schedules_;
+  std::shared_ptr<OwnedCommunicator> comm_;
+  std::string_view operation_;
+  WhyBlocking why_blocking_ = WhyBlocking::DoesNotBlock;
+  std::shared_ptr<Exchange> exchange_;
+  PeerMonitor::Peers monitored_;
+  std::shared_ptr<BoundState> bound_;
 };
 
 }  // namespace
 
-BoundExchange bind(PlanState& plan, std::span<const Field> fields, const ExchangeOptions& options,
-                   Lifetime lifetime, std::string_view operation) {
-  OwnedCommunicator duplicate(plan.comm().handle, operation);
-  const DeviceScope scope(plan.device());
-  Binder binder(plan, fields);
-  Obstacle obstacle = Obstacle::None;
-  std::shared_ptr<OwnedCommunicator> comm;
-  std::shared_ptr<BoundState> bound;
-  std::shared_ptr<Circuit> circuit;
-  collectively(plan.comm(), operation, [&] {
-    refuse_capture({}, operation);
-    check_disowned_work();
-    binder.draft(options);
-    obstacle = binder.find_obstacle();
-    if (obstacle != Obstacle::None) return;
-    comm = std::make_shared<OwnedCommunicator>(std::move(duplicate));
-    circuit = binder.make_streamed(comm, bound);
-    if (lifetime == Lifetime::WithinPlan) plan.add_dependent(bound);
+BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce, const PlanOptions& given) {
+  constexpr std::array operations = {Operation::ReverseSum, Operation::ReverseMin, Operation::ReverseMax};
+  Binder binder(comm, "bind_allreduce");
+  std::optional<Selector> selector;  // The peers may map its memory until the last agreement.
+  return binder.run([&](Collective& collective) {
+    const PlanOptions options = checked_options(given);
+    const auto which = static_cast<std::size_t>(reduce);
+    if (which >= operations.size()) throw Error(fmt::format("{} is not a Reduce", which));
+    const auto geometry = std::make_shared<Geometry>(
+        std::make_unique<AllreducePattern>(collective.rank(), collective.size()), device_in_use());
+    selector.emplace(collective, TransportContext{binder.comm(), geometry->device(), options.timeout},
+                     options.transport.value_or(settings().transport));
+    RouteTable routes;
+    binder.build(collective, geometry, *selector, routes, options.timeout, {&values, 1},
+                 {.operation = operations.at(which)});
   });
-  if (obstacle != Obstacle::None) return BoundExchange(binder.make_blocking(obstacle, lifetime, operation));
-  Attendant::instance().change(*circuit, std::mem_fn(&Circuit::open));
-  return BoundExchange(std::move(bound));
 }
 
-}  // namespace twinmem::mpi::detail
+}  // namespace detail
+
+BoundExchange Plan::bind(std::span<const Field> fields, const ExchangeOptions& options) {
+  detail::PlanState& plan = state();
+  detail::Binder binder(plan.collective("bind").comm().handle, "bind");
+  detail::RouteTable routes;
+  BoundExchange bound = binder.run([&](detail::Collective& collective) {
+    plan.exchanges().require_working();
+    routes = plan.route_table();
+    binder.build(collective, plan.geometry(), plan.selector(), routes, plan.timeout(), fields, options);
+    plan.add_bound(binder.bound());
+  });
+  plan.record_bind(std::move(routes), binder.why_it_blocks());
+  return bound;
+}
+
+}  // namespace twinmem::mpi

@@ -1,32 +1,22 @@
 #include <twinmem/mpi/binding.hpp>
 
-#include "comm/collective.hpp"
-#include "exchange/plan_state.hpp"
+#include "api/make_plan.hpp"
 
 namespace twinmem::mpi::detail {
-namespace {
 
-void convert_together(PlanState& plan, std::string_view name, const std::function<void()>& convert) {
-  plan.roll_call(name, [&] {
-    convert();
-    return 0;
-  });
+void Binding::fail_in_place_of_call(MPI_Comm comm, std::string_view name) {
+  const Occasion occasion = name == "bind_allreduce" ? Occasion::Bind : Occasion::PlanBeginsOrEnds;
+  const std::shared_ptr<OwnedCommunicator> duplicate = duplicate_after_cleanup(comm, name, occasion);
+  Collective(*duplicate, name).fail_on_every_rank();
 }
 
-}  // namespace
-
-void Binding::fail_to_make(MPI_Comm comm, std::string_view name) {
-  fail_on_every_rank(OwnedCommunicator(comm, name).get(), name);
+void Binding::fail_in_place_of_call(const Plan& plan, std::string_view name) {
+  plan.state().collective(name).fail_on_every_rank();
 }
 
-void Binding::before(const Plan& plan, std::string_view name, const std::function<void()>& convert) {
-  convert_together(plan.state(), name, convert);
-}
-
-void Binding::before(const Migration& migration, std::string_view name,
-                     const std::function<void()>& convert) {
-  migration.state();  // throws if it has been moved from
-  convert_together(*migration.plan_, name, convert);
+void Binding::fail_in_place_of_call(const Migration& migration, std::string_view name) {
+  migration.state();  // This throws if the migration has been moved from.
+  migration.plan_->collective(name, Collective::Wait::UntilTimeout).fail_on_every_rank();
 }
 
 }  // namespace twinmem::mpi::detail

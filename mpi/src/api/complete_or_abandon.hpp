@@ -8,10 +8,10 @@
 
 namespace twinmem::mpi::detail {
 
-/// For the destructor of something in flight. It is abandoned if completing it could hang, as it could during
-/// unwinding or after `MPI_Finalize`, or if a call has `thrown` its failure already. Otherwise it is
-/// completed. A destructor cannot throw, so a failure then ends the process. `exceptions` is how many were
-/// uncaught when it began.
+/// The destructor of a request or an exchange in flight calls this. It calls `abandon` if completing could
+/// hang, as it could during unwinding or after `MPI_Finalize`, or if a call has `thrown` the failure already.
+/// Otherwise it calls `complete`, and a failure there ends the process. `exceptions` is the number of
+/// exceptions that were uncaught when the operation began.
 template <class Complete, class Abandon>
 void complete_or_abandon(int exceptions, bool thrown, const Complete& complete,
                          const Abandon& abandon) noexcept {

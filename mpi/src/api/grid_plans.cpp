@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <twinmem/mpi/patch_field.hpp>
 
+#include "api/routes.hpp"
 #include "api/self_test.hpp"
 #include "pattern/grid_pattern.hpp"
 
@@ -17,7 +18,8 @@ const Subgrid& grid_of(const PlanState& plan) {
 
 constexpr GlobalId untouched = -1;
 
-/// The id of a cell, counted from an observer's first, if the link has it.
+/// Returns the id of `cell` if the linked patch has it. `cell` counts from the first cell of this rank's
+/// patch.
 GlobalId id_in(const Link& link, const Point& cell) {
   std::uint64_t id = 0;
   for (std::size_t axis = 3; axis-- > 0;) {
@@ -26,12 +28,12 @@ GlobalId id_in(const Link& link, const Point& cell) {
     id = (id * static_cast<std::uint64_t>(link.cells[axis])) + static_cast<std::uint64_t>(index);
   }
   constexpr std::uint64_t cells_a_rank = std::uint64_t{1} << 38U;
-  constexpr std::uint64_t scatter = 0x9e3779b97f4a7c15;  // keeps patches' ids far apart
+  constexpr std::uint64_t scatter = 0x9e3779b97f4a7c15;  // This keeps the ids of patches far apart.
   id += (static_cast<std::uint64_t>(link.rank) * cells_a_rank) + (link.patch * scatter);
   return static_cast<GlobalId>(id % (std::uint64_t{1} << 63U));
 }
 
-/// What a cell should hold after an exchange. It uses none of the packing code.
+/// Returns the id that a cell should hold after an exchange. This function uses none of the packing code.
 GlobalId exchanged_id(const Subgrid& grid, const Link& own, const Point& cell) {
   int outside = 0;
   for (std::size_t axis = 0; axis < 3; ++axis)
@@ -48,7 +50,8 @@ template <class Visit>
 void for_each_cell(const Subgrid& grid, int rank, const Visit& visit) {
   const std::array<int, 3>& ghost = grid.ghost;
   for (std::uint32_t patch = 0; patch < grid.patches.size(); ++patch) {
-    if (std::ranges::count(grid.points(patch), 0U) != 0) continue;  // however long the other axes are
+    if (std::ranges::count(grid.points(patch), 0U) != 0)
+      continue;  // The patch is empty, however long its other axes are.
     const Link own = {rank, {}, {}, grid.patches[patch].cells, patch};
     for (int z = -ghost[2]; z < own.cells[2] + ghost[2]; ++z) {
       for (int y = -ghost[1]; y < own.cells[1] + ghost[1]; ++y) {
@@ -71,7 +74,7 @@ std::vector<Box> grid_shell(const PlanState& plan, std::size_t patch, std::optio
 void test_grid(PlanState& plan) {
   const Subgrid& grid = grid_of(plan);
   const int rank = plan.comm().rank;
-  on_every_rank(plan, "self_test", [&] {
+  plan.collective("self_test").run([&](Collective& collective) {
     std::vector<std::size_t> starts;
     std::size_t count = 0;
     for (std::size_t patch = 0; patch < grid.patches.size(); ++patch) {
@@ -83,7 +86,7 @@ void test_grid(PlanState& plan) {
     std::vector<GlobalId> ids;
     ids.reserve(count);
     for_each_cell(grid, rank, [&](const Link& own, const Point& cell) { ids.push_back(id_in(own, cell)); });
-    exchange_on_device(plan, ids, Operation::Forward, [&](GlobalId* all) {
+    exchange_on_device(collective, plan, ids, Operation::Forward, [&](GlobalId* all) {
       std::vector<GlobalId*> arrays(starts.size());
       std::ranges::transform(starts, arrays.begin(), [&](std::size_t start) { return all + start; });
       return patch_field(arrays);
@@ -94,7 +97,7 @@ void test_grid(PlanState& plan) {
       const GlobalId expected = exchanged_id(grid, own, cell);
       if (*id != expected) {
         throw Error(fmt::format("cell ({}, {}, {}) of patch {} holds the id {:#x}, not {:#x}. Its links: {}",
-                                cell[0], cell[1], cell[2], own.patch, *id, expected, plan.explain()));
+                                cell[0], cell[1], cell[2], own.patch, *id, expected, explain(plan.routes())));
       }
       ++id;
     });

@@ -1,4 +1,4 @@
-// What `HaloPlan` and `PatchPlan` share, beyond `Plan`. The state is that of either.
+// These functions implement the calls that both `HaloPlan` and `PatchPlan` have.
 #pragma once
 
 #include <cstddef>

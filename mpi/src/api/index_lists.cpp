@@ -9,7 +9,7 @@
 
 #include <twinmem/twinmem.hpp>
 
-#include "comm/discovery.hpp"
+#include "comm/sparse_exchange.hpp"
 #include "pattern/id_directory.hpp"
 #include "pattern/shared_entries.hpp"
 #include "services/access.hpp"
@@ -59,46 +59,44 @@ ByRank<Index> checked(const std::vector<IndexList>& lists, std::string_view role
   return by_rank;
 }
 
-/// How many values each sender has for this rank.
-ByRank<std::size_t> discover_senders(const Communicator& comm, const ByRank<Index>& sends) {
+/// Returns how many values each sender has for this rank.
+ByRank<std::size_t> discover_senders(Collective& collective, const ByRank<Index>& sends) {
   ByRank<std::size_t> counts;
   for (const auto& [rank, indices] : sends) counts[rank] = {indices.size()};
-  return deliver(comm, counts);
+  return sparse_exchange(collective, counts);
 }
 
 /// If any rank sends an entry that it receives, this throws unless all lists are those of shared nodes, and
 /// fills in their origins.
-void refuse_relays(const Communicator& comm, IndexLists& lists) {
-  const auto most_of_all = [&](int own) {
-    std::array most = {own};
-    reduce_over_ranks<int>(comm, most, MPI_INT, MPI_MAX);
-    return most[0];
-  };
-  if (most_of_all(sends_a_received_entry(lists) ? 1 : 0) == 0) return;
-  lists.origins = deliver(comm, lists.sends);
-  const TermHashes hashes(lists, comm.rank);
-  const std::optional<TermHashes::Mismatch> mismatch = hashes.mismatch(deliver(comm, hashes.of_sends()));
+void refuse_relays(Collective& collective, IndexLists& lists) {
+  if (!collective.any(sends_a_received_entry(lists))) return;
+  lists.origins = sparse_exchange(collective, lists.sends);
+  const TermHashes hashes(lists, collective.rank());
+  const std::optional<TermHashes::Mismatch> mismatch =
+      hashes.mismatch(sparse_exchange(collective, hashes.of_sends()));
   // An entry that is sent on is the cause, and the mismatch at its receiver only follows from that.
-  const int worst = most_of_all(mismatch && mismatch->sent_on ? 1 : 0);
-  if (mismatch && (mismatch->sent_on || worst == 0)) throw Error(mismatch->text);
+  const bool any_also_sent = collective.any(mismatch && mismatch->also_sent);
+  if (mismatch && (mismatch->also_sent || !any_also_sent)) throw Error(mismatch->text);
 }
 
-/// Gives the claims for which this rank is the directory.
-ByRank<Claim> swap_claims(const Communicator& comm, std::span<const GlobalId> given, std::size_t owned) {
+/// Sends each id's record to the rank that is its directory, and returns the records that this rank receives.
+ByRank<IdRecord> exchange_id_records(Collective& collective, std::span<const GlobalId> given,
+                                     std::size_t owned) {
   const std::vector<GlobalId> ids = on_the_host(given);
   IdBounds bounds = bounds_of(ids);
-  reduce_over_ranks<GlobalId>(comm, bounds, MPI_INT64_T, MPI_MIN);
-  return deliver(comm, claims_of(ids, owned, bounds, comm.rank, comm.size));
+  allreduce<GlobalId>(collective, bounds, MPI_INT64_T, MPI_MIN);
+  return sparse_exchange(collective,
+                         id_records_by_directory(ids, owned, bounds, collective.rank(), collective.size()));
 }
 
 }  // namespace
 
 std::vector<GlobalId> ids_on_the_host(std::span<const GlobalId> ids) { return on_the_host(ids); }
 
-IndexLists find_lists(const Communicator& comm, const SendsAndReceives& given) {
-  IndexLists lists = {given.size, checked(given.sends, "send", given.size, comm.size),
-                      checked(given.receives, "receive", given.size, comm.size)};
-  ByRank<std::size_t> counts = discover_senders(comm, lists.sends);
+IndexLists find_lists(Collective& collective, const SendsAndReceives& given) {
+  IndexLists lists = {given.size, checked(given.sends, "send", given.size, collective.size()),
+                      checked(given.receives, "receive", given.size, collective.size())};
+  ByRank<std::size_t> counts = discover_senders(collective, lists.sends);
   for (const auto& entry : lists.receives) counts.try_emplace(entry.first, 1, 0);
   for (const auto& [rank, count] : counts) {
     const std::size_t expected = lists.receives.contains(rank) ? lists.receives.at(rank).size() : 0;
@@ -107,13 +105,13 @@ IndexLists find_lists(const Communicator& comm, const SendsAndReceives& given) {
                               expected, count.front()));
     }
   }
-  refuse_relays(comm, lists);
+  refuse_relays(collective, lists);
   return lists;
 }
 
-IndexLists find_lists(const Communicator& comm, const SendsOnly& given) {
-  IndexLists lists = {given.owned, checked(given.sends, "send", given.owned, comm.size), {}};
-  for (const auto& [rank, count] : discover_senders(comm, lists.sends)) {
+IndexLists find_lists(Collective& collective, const SendsOnly& given) {
+  IndexLists lists = {given.owned, checked(given.sends, "send", given.owned, collective.size()), {}};
+  for (const auto& [rank, count] : discover_senders(collective, lists.sends)) {
     require_indexable(lists.size + count.front() + 1);
     std::vector<Index>& indices = lists.receives[rank];
     indices.resize(count.front());
@@ -123,17 +121,18 @@ IndexLists find_lists(const Communicator& comm, const SendsOnly& given) {
   return lists;
 }
 
-IndexLists find_lists(const Communicator& comm, const GhostIds& given) {
+IndexLists find_lists(Collective& collective, const GhostIds& given) {
   if (given.owned > given.ids.size())
     throw Error(fmt::format("{} of only {} ids are said to be owned", given.owned, given.ids.size()));
-  const ByRank<Introduction> answers = introduce_owners(swap_claims(comm, given.ids, given.owned));
-  return lists_from(deliver(comm, answers), comm.rank, given.ids.size());
+  const ByRank<EntryPair> answers =
+      pair_owners_with_ghosts(exchange_id_records(collective, given.ids, given.owned));
+  return lists_from(sparse_exchange(collective, answers), collective.rank(), given.ids.size());
 }
 
-IndexLists find_lists(const Communicator& comm, const SharedIds& given) {
-  const ByRank<Introduction> answers =
-      introduce_sharers(swap_claims(comm, given.ids, given.ids.size()), max_letter_bytes);
-  IndexLists lists = lists_from(deliver(comm, answers), comm.rank, given.ids.size());
+IndexLists find_lists(Collective& collective, const SharedIds& given) {
+  const ByRank<EntryPair> answers =
+      pair_shared_entries(exchange_id_records(collective, given.ids, given.ids.size()), max_message_bytes);
+  IndexLists lists = lists_from(sparse_exchange(collective, answers), collective.rank(), given.ids.size());
   lists.shared_nodes = true;
   return lists;
 }

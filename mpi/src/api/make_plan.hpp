@@ -1,3 +1,4 @@
+// These functions make the state behind a public plan.
 #pragma once
 
 #include <algorithm>
@@ -5,12 +6,12 @@
 #include <memory>
 #include <string_view>
 
-#include "comm/collective.hpp"
+#include "exchange/cleanup.hpp"
 #include "exchange/plan_state.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// Owns it. A forked child has a copy that must not be destroyed.
+/// Takes ownership of `made`. A forked child has a copy of the object, which it must not destroy.
 template <class T>
 std::shared_ptr<T> shared_unless_forked(T* made) {
   return {made, [](const T* ended) {
@@ -28,27 +29,33 @@ inline PlanOptions checked_options(PlanOptions options) {
   return options;
 }
 
-/// Collective. `make_pattern` is given the new plan's state, and runs inside `collectively`.
+/// Duplicates a communicator for a new plan or bound exchange. It first frees what earlier ones have left, so
+/// that their communicators are freed in the same step.
+inline std::shared_ptr<OwnedCommunicator> duplicate_after_cleanup(MPI_Comm original, std::string_view name,
+                                                                  Occasion occasion) {
+  require_mpi(name);
+  release_unused_in_trim_and_finalize();
+  release_unused(occasion);
+  using enum OwnedCommunicator::Sharing;
+  return OwnedCommunicator::duplicate(original, name, occasion == Occasion::Bind ? Shared : Exclusive);
+}
+
+/// Makes a plan on every rank or on none. `make_pattern` is given the `Collective` and the new plan.
 template <class MakePattern>
 std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& options, std::string_view name,
                                      const MakePattern& make_pattern) {
-  OwnedCommunicator duplicate(original, name);
-  const Communicator comm = duplicate.get();
-  std::shared_ptr<OwnedCommunicator> shared;  // it must outlive the ranks' agreement on a failure
-  std::shared_ptr<PlanState> plan;
-  collectively(comm, name, [&] {
-    shared = std::make_shared<OwnedCommunicator>(std::move(duplicate));
-    plan = shared_unless_forked(new PlanState(shared, checked_options(options)));
-    plan->set_pattern(make_pattern(*plan));
+  const std::shared_ptr<OwnedCommunicator> comm =
+      duplicate_after_cleanup(original, name, Occasion::PlanBeginsOrEnds);
+  std::shared_ptr<PlanState>
+      plan;  // Peers may map the plan's memory until the ranks have agreed on a failure.
+  PlanState::Rebuild first;
+  Collective(*comm, name).run([&](Collective& collective) {
+    plan = shared_unless_forked(new PlanState(collective, comm, checked_options(options)));
+    first = plan->prepare_rebuild(collective, make_pattern(collective, *plan));
   });
+  plan->commit(std::move(first));
+  release_unused(Occasion::PlanBeginsOrEnds);
   return plan;
-}
-
-/// Runs `work` on every rank of a plan, as `collectively` does.
-template <class Work>
-void on_every_rank(const PlanState& plan, std::string_view operation, const Work& work) {
-  require_mpi(operation);
-  collectively(plan.comm(), operation, work);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -2,25 +2,24 @@
 
 #include <fmt/core.h>
 
-#include <climits>
 #include <exception>
 #include <optional>
 #include <utility>
 
 #include "api/complete_or_abandon.hpp"
+#include "api/staging.hpp"
 #include "comm/datatype_writes.hpp"
 #include "comm/datatypes.hpp"
 #include "services/failures.hpp"
 #include "services/sizes.hpp"
 #include "services/trace.hpp"
-#include "transport/staging.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
 
 namespace {
 
-/// As integers, since a buffer may be `MPI_BOTTOM`.
+/// Adds to an address as an integer, since a buffer may be `MPI_BOTTOM`.
 void* shifted(const void* address, MPI_Count bytes) {
   const std::uintptr_t result = address_of(address) + static_cast<std::uintptr_t>(bytes);
   return reinterpret_cast<void*>(result);  // NOLINT(performance-no-int-to-ptr)
@@ -34,20 +33,14 @@ void check_envelope(std::string_view operation, int peer, int tag, MPI_Comm comm
   if ((peer < 0 || peer >= ranks) && peer != MPI_PROC_NULL && (!receiving || peer != MPI_ANY_SOURCE)) {
     throw Error(fmt::format("twinmem: {}: rank {} is not one of {} ranks", operation, peer, ranks));
   }
-  static const int largest_tag = [] {
-    int* value = nullptr;
-    int found = 0;
-    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&value), &found);
-    return found != 0 ? *value : INT_MAX;
-  }();
-  if ((tag < 0 || tag > largest_tag) && (!receiving || tag != MPI_ANY_TAG)) {
-    throw Error(fmt::format("twinmem: {}: the tag {} is not from 0 to {}", operation, tag, largest_tag));
+  if ((tag < 0 || tag > largest_tag()) && (!receiving || tag != MPI_ANY_TAG)) {
+    throw Error(fmt::format("twinmem: {}: the tag {} is not from 0 to {}", operation, tag, largest_tag()));
   }
 }
 
 }  // namespace
 
-/// One send or receive. Device memory goes through a pinned buffer, so MPI sees only host addresses.
+/// Runs one send or receive. Device memory goes through a pinned buffer, so MPI sees only host addresses.
 class Message {
  public:
   Message(std::string_view operation, const void* buffer, std::size_t count, MPI_Datatype type, int peer,
@@ -62,8 +55,7 @@ class Message {
       throw Error(fmt::format(
           "twinmem: {}: device memory needs a contiguous datatype; pack it, or use a plan", operation));
     }
-    Milestone unused;
-    staging_.reserve(footprint_.bytes, operand_.device, unused);
+    if (footprint_.bytes != 0) staging_.allocate(footprint_.bytes, operand_.device);
   }
   Message(const Message&) = delete;
   Message& operator=(const Message&) = delete;
@@ -85,7 +77,7 @@ class Message {
 
   void receive(const IntCount& counted, int from, int tag, MPI_Comm comm) {
     receiving_ = true;
-    if (from == MPI_PROC_NULL) {  // MPICH 4.0's MPI_Irecv leaves this out of the status
+    if (from == MPI_PROC_NULL) {  // MPICH 4.0's `MPI_Irecv` leaves this source out of the status.
       return check(MPI_Recv(nullptr, 0, MPI_BYTE, from, tag, comm, &status_), "MPI_Recv");
     }
     if (!staged()) hand_over_host_buffer(Access::ReadWrite);
@@ -136,7 +128,7 @@ class Message {
   bool staged() const { return operand_.side == Side::Device; }
 
   void* origin() {
-    if (footprint_.bytes == 0) return &status_;  // any host address
+    if (footprint_.bytes == 0) return &status_;  // Any host address will do.
     return shifted(staged() ? staging_.data() : operand_.data, -footprint_.offset);
   }
 
@@ -159,7 +151,7 @@ class Message {
       return;
     }
     if (!staged()) {
-      // Again, since the block may have been synced while the message was on its way.
+      // The write is recorded again, since the block may have been synced while the message was on its way.
       const Operand written = footprint_.contiguous
                                   ? first_bytes_of(operand_, divide_up(bytes, footprint_.element_bytes) *
                                                                  footprint_.element_bytes)
@@ -182,7 +174,7 @@ class Message {
   StreamRef stream_;
   Footprint footprint_;
   Operand operand_;
-  std::shared_ptr<const WrittenBytes> written_;  // of a receive whose datatype has gaps
+  std::shared_ptr<const WrittenBytes> written_;  // It is set for a receive whose datatype has gaps.
   Staging staging_;
   bool receiving_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;

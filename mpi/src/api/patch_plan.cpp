@@ -2,7 +2,7 @@
 
 #include "api/grid_plans.hpp"
 #include "api/make_plan.hpp"
-#include "comm/discovery.hpp"
+#include "comm/sparse_exchange.hpp"
 #include "pattern/grid_pattern.hpp"
 #include "pattern/patch_directory.hpp"
 
@@ -12,14 +12,15 @@ namespace {
 
 constexpr std::string_view patch_plan_name = "PatchPlan";
 
-std::unique_ptr<Pattern> link_patches(const Communicator& comm, const Domain& domain,
+std::unique_ptr<Pattern> link_patches(Collective& collective, const Domain& domain,
                                       std::span<const Patch> given) {
   const std::vector<Patch> mine = checked_patches(given, domain);
   PatchSizes sizes = sizes_of(mine, domain);
-  reduce_over_ranks<std::int64_t>(comm, sizes.sums, MPI_INT64_T, MPI_SUM);
-  reduce_over_ranks<int>(comm, sizes.fewest_cells, MPI_INT, MPI_MIN);
-  PatchDirectory directory(domain, mine, sizes, comm.rank, comm.size);
-  const ByRank<FoundLink> found = deliver(comm, directory.link(deliver(comm, directory.list())));
+  allreduce<std::int64_t>(collective, sizes.sums, MPI_INT64_T, MPI_SUM);
+  allreduce<int>(collective, sizes.fewest_cells, MPI_INT, MPI_MIN);
+  PatchDirectory directory(domain, mine, sizes, collective.rank(), collective.size());
+  const ByRank<FoundLink> found =
+      sparse_exchange(collective, directory.link(sparse_exchange(collective, directory.list())));
   return std::make_unique<GridPattern>(directory.finish(found));
 }
 
@@ -29,22 +30,20 @@ std::unique_ptr<Pattern> link_patches(const Communicator& comm, const Domain& do
 PatchPlan::PatchPlan(MPI_Comm comm, const Domain& domain, std::span<const Patch> mine,
                      const PlanOptions& options)
     : Plan(detail::make_plan(comm, options, detail::patch_plan_name,
-                             [&](const detail::PlanState& plan) {
+                             [&](detail::Collective& collective, const detail::PlanState& /*plan*/) {
                                const Domain own = detail::checked_domain(domain);
-                               detail::agree_with_all(plan.comm(), "the domain", detail::describe(own));
-                               return detail::link_patches(plan.comm(), own, mine);
+                               detail::compare_with_rank_0(collective, "the domain", detail::describe(own));
+                               return detail::link_patches(collective, own, mine);
                              })),
       domain_(detail::checked_domain(domain)) {
-  state().vet_next_exchange();
+  state().check_next_exchange_on_all_ranks();
 }
 
 void PatchPlan::rebuild(std::span<const Patch> mine) {
-  detail::PlanState& plan = state();
-  detail::on_every_rank(plan, detail::patch_plan_name, [&] {
-    plan.require_quiet();
-    plan.set_pattern(detail::link_patches(plan.comm(), domain_, mine));
+  state().rebuild(detail::patch_plan_name, [&](detail::Collective& collective) {
+    return detail::link_patches(collective, domain_, mine);
   });
-  plan.vet_next_exchange();
+  state().check_next_exchange_on_all_ranks();
 }
 
 Box PatchPlan::interior(std::size_t patch, std::optional<int> depth) const {

@@ -4,11 +4,12 @@
 #include <utility>
 
 #include "api/complete_or_abandon.hpp"
+#include "api/routes.hpp"
 #include "exchange/plan_state.hpp"
 
 namespace twinmem::mpi {
 
-Exchange::Exchange(std::shared_ptr<detail::PlanState> plan, detail::PendingExchange& pending)
+Exchange::Exchange(std::shared_ptr<detail::PlanState> plan, detail::PlainExchange& pending)
     : plan_(std::move(plan)), pending_(&pending), exceptions_(std::uncaught_exceptions()) {}
 
 Exchange::Exchange(Exchange&& other) noexcept
@@ -25,24 +26,24 @@ Exchange& Exchange::operator=(Exchange&& other) noexcept {
 Exchange::~Exchange() {
   if (pending_ == nullptr || !plan_) return;
   detail::complete_or_abandon(
-      exceptions_, plan_->failed(), [&] { end(); }, [&] { plan_->abandon(*pending_); });
+      exceptions_, plan_->has_failed(), [&] { end(); }, [&] { plan_->exchanges().abandon(*pending_); });
 }
 
-// An exchange that has failed has no pending part, and keeps its plan, which knows the cause.
+// An exchange that has failed has a null `pending_`, and keeps its plan, which knows the cause.
 
 bool Exchange::progress() {
   if (!plan_) return true;
-  if (pending_ == nullptr) plan_->require_working();
-  detail::PendingExchange* const pending = std::exchange(pending_, nullptr);
-  const bool arrived = plan_->progress(*pending);
+  if (pending_ == nullptr) plan_->exchanges().require_working();
+  detail::PlainExchange* const pending = std::exchange(pending_, nullptr);
+  const bool arrived = plan_->exchanges().test(*pending);
   pending_ = pending;
   return arrived;
 }
 
 void Exchange::end() {
   if (!plan_) return;
-  if (pending_ == nullptr) plan_->require_working();
-  plan_->end(*std::exchange(pending_, nullptr));
+  if (pending_ == nullptr) plan_->exchanges().require_working();
+  plan_->exchanges().end(*std::exchange(pending_, nullptr));
   plan_.reset();
 }
 
@@ -52,15 +53,17 @@ detail::PlanState& Plan::state() const {
 }
 
 void Plan::exchange(std::span<const Field> fields, const ExchangeOptions& options) {
-  state().vet(fields, options);
-  state().end(state().begin(fields, options, true));
+  state().before_exchange(fields, options);
+  state().exchanges().exchange(fields, options);
 }
 
 Exchange Plan::begin(std::span<const Field> fields, const ExchangeOptions& options) {
-  state().vet(fields, options);
-  return {plan_, state().begin(fields, options, false)};
+  state().before_exchange(fields, options);
+  return {plan_, state().exchanges().begin(fields, options)};
 }
 
-std::string Plan::explain() const { return state().explain(); }
+Routes Plan::routes() const { return state().routes(); }
+
+std::string Plan::explain() const { return detail::explain(routes()); }
 
 }  // namespace twinmem::mpi

@@ -8,7 +8,7 @@
 
 #include <twinmem/mpi/report.hpp>
 
-#include "comm/discovery.hpp"
+#include "comm/sparse_exchange.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
@@ -25,8 +25,8 @@ std::vector<char> packed(const std::set<Key>& keys) {
   return {bytes.begin(), bytes.end()};
 }
 
-void unpack_into(std::set<Key>& keys, const std::vector<char>& letter) {
-  for (std::string_view bytes(letter.data(), letter.size()); !bytes.empty();) {
+void unpack_into(std::set<Key>& keys, const std::vector<char>& message) {
+  for (std::string_view bytes(message.data(), message.size()); !bytes.empty();) {
     std::array<std::size_t, 3> head = {};
     std::memcpy(head.data(), bytes.data(), sizeof head);
     bytes.remove_prefix(sizeof head);
@@ -36,26 +36,27 @@ void unpack_into(std::set<Key>& keys, const std::vector<char>& letter) {
   }
 }
 
-/// Up a binomial tree and back, so that no rank holds anything as long as the communicator.
-void unite(std::set<Key>& keys, const Communicator& comm) {
-  for (int step = 1; step < comm.size; step *= 2) {
-    std::map<int, std::vector<char>> letters;
-    if (comm.rank % (2 * step) == step) letters[comm.rank - step] = packed(keys);
-    for (const auto& letter : deliver(comm, letters)) unpack_into(keys, letter.second);
+/// Gives every rank the union of all keys. The keys go up a binomial tree, so that no rank holds anything as
+/// long as the communicator.
+void unite(std::set<Key>& keys, Collective& collective) {
+  for (int step = 1; step < collective.size(); step *= 2) {
+    std::map<int, std::vector<char>> messages;
+    if (collective.rank() % (2 * step) == step) messages[collective.rank() - step] = packed(keys);
+    for (const auto& message : sparse_exchange(collective, messages)) unpack_into(keys, message.second);
   }
   std::vector<char> all = packed(keys);
   std::array<int, 1> size = {static_cast<int>(all.size())};
-  reduce_over_ranks<int>(comm, size, MPI_INT, MPI_MAX);  // rank 0's, which has every key
+  allreduce<int>(collective, size, MPI_INT, MPI_MAX);  // Rank 0 has every key, and so the largest size.
   all.resize(static_cast<std::size_t>(size[0]));
-  checkpoint(comm);
-  check(MPI_Bcast(all.data(), size[0], MPI_CHAR, 0, comm.handle), "MPI_Bcast");
+  collective.agree();
+  check(MPI_Bcast(all.data(), size[0], MPI_CHAR, 0, collective.comm().handle), "MPI_Bcast");
   unpack_into(keys, all);
 }
 
-std::vector<Spread> spreads_of(const std::vector<std::uint64_t>& figures, const Communicator& comm) {
+std::vector<Spread> spreads_of(const std::vector<std::uint64_t>& figures, Collective& collective) {
   const auto reduced = [&](MPI_Op operation) {
     std::vector<std::uint64_t> result = figures;
-    reduce_over_ranks<std::uint64_t>(comm, result, MPI_UINT64_T, operation);
+    allreduce<std::uint64_t>(collective, result, MPI_UINT64_T, operation);
     return result;
   };
   const auto least = reduced(MPI_MIN);
@@ -64,11 +65,11 @@ std::vector<Spread> spreads_of(const std::vector<std::uint64_t>& figures, const 
   std::vector<Spread> spreads;
   spreads.reserve(figures.size());
   for (std::size_t i = 0; i < figures.size(); ++i)
-    spreads.push_back({least[i], static_cast<double>(sum[i]) / comm.size, most[i]});
+    spreads.push_back({least[i], static_cast<double>(sum[i]) / collective.size(), most[i]});
   return spreads;
 }
 
-RanksReport combined_report(const Communicator& ranks) {
+RanksReport combined_report(Collective& collective) {
   const Report own = twinmem::report();
   std::map<Key, BlockReport> rows;
   std::set<Key> keys;
@@ -82,7 +83,7 @@ RanksReport combined_report(const Communicator& ranks) {
     totals.to_device.copies += block.to_device.copies;
     totals.to_host.copies += block.to_host.copies;
   }
-  unite(keys, ranks);
+  unite(keys, collective);
 
   std::vector<std::uint64_t> figures = {own.totals.reserved_bytes};
   const auto add = [&](const BlockReport& row) {
@@ -91,13 +92,13 @@ RanksReport combined_report(const Communicator& ranks) {
   };
   add(totals);
   for (const Key& key : keys) add(rows[key]);
-  const std::vector<Spread> spreads = spreads_of(figures, ranks);
+  const std::vector<Spread> spreads = spreads_of(figures, collective);
 
   auto next = spreads.begin();
   const auto take = [&](const Key& key) {
     return BlockSpread{key.first, key.second, *next++, *next++, *next++, *next++, *next++, *next++};
   };
-  RanksReport all = {ranks.size, *next++, take({}), {}};
+  RanksReport all = {collective.size(), *next++, take({}), {}};
   for (const Key& key : keys) all.blocks.push_back(take(key));
   std::ranges::sort(all.blocks, [](const BlockSpread& a, const BlockSpread& b) {
     return std::tie(b.peak_bytes.max, a.label, a.site) < std::tie(a.peak_bytes.max, b.label, b.site);
@@ -110,9 +111,11 @@ RanksReport combined_report(const Communicator& ranks) {
 
 RanksReport report(MPI_Comm comm) {
   constexpr std::string_view operation = "mpi::report";
-  const detail::OwnedCommunicator ranks(comm, operation);
+  const auto ranks = detail::OwnedCommunicator::duplicate(comm, operation);
   RanksReport all;
-  detail::collectively(ranks.get(), operation, [&] { all = detail::combined_report(ranks.get()); });
+  detail::Collective(*ranks, operation).run([&](detail::Collective& collective) {
+    all = detail::combined_report(collective);
+  });
   return all;
 }
 

@@ -9,14 +9,14 @@ namespace twinmem::mpi {
 int select_device(MPI_Comm comm) {
   constexpr std::string_view operation = "select_device";
   detail::require_communicator(comm, operation);
-  const detail::OwnedCommunicator ranks(comm, operation);
+  const auto ranks = detail::OwnedCommunicator::duplicate(comm, operation);
   MPI_Comm node = MPI_COMM_NULL;
-  detail::check(MPI_Comm_split_type(ranks.get().handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
+  detail::check(MPI_Comm_split_type(ranks->get().handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
                 "MPI_Comm_split_type");
   int device = 0;
   MPI_Comm_rank(node, &device);
   MPI_Comm_free(&node);
-  detail::collectively(ranks.get(), operation, [&] {
+  detail::Collective(*ranks, operation).run([&](detail::Collective& /*collective*/) {
     device %= device_count();
     set_device(device);
   });

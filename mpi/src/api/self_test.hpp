@@ -1,3 +1,4 @@
+// The plans' `self_test` calls share these functions.
 #pragma once
 
 #include <fmt/core.h>
@@ -14,21 +15,23 @@
 
 namespace twinmem::mpi::detail {
 
-/// Throws `OutOfMemory` unless the machine could hold that many ids, before any is made.
+/// Throws `OutOfMemory` unless the machine could hold that many ids.
 inline void require_room_for_ids(std::size_t count) {
   if (count <= host_capacity() / sizeof(GlobalId) / 2) return;
   throw OutOfMemory(fmt::format("an id for each of {} values would take more than half of the host's {}",
                                 count, readable(host_capacity())));
 }
 
-/// Exchanges `ids` on the plan's device. It is for use inside `collectively`.
+/// Exchanges `ids` on the plan's device.
 inline void exchange_on_device(
-    PlanState& plan, std::vector<GlobalId>& ids, Operation operation,
+    Collective& collective, PlanState& plan, std::vector<GlobalId>& ids, Operation operation,
     const std::function<Field(GlobalId*)>& as_field = [](GlobalId* all) { return field(all); }) {
   Array<GlobalId> there(ids.size(),
                         {.kind = AllocKind::Device, .label = "self_test", .device = plan.device()});
   copy(there.data(), ids.data(), ids.size());
-  plan.exchange_collectively(std::array{as_field(there.data())}, {.operation = operation});
+  const std::array fields = {as_field(there.data())};
+  collective.agree();
+  plan.exchanges().exchange_in_collective(fields, {.operation = operation});
   copy(ids.data(), there.data(), ids.size());
 }
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <array>
+#include <climits>
 
 namespace twinmem::mpi::detail {
 
@@ -55,6 +56,26 @@ bool any_thread_may_call_mpi() {
   int level = MPI_THREAD_SINGLE;
   check(MPI_Query_thread(&level), "MPI_Query_thread");
   return level == MPI_THREAD_MULTIPLE;
+}
+
+bool this_thread_may_call_mpi() noexcept {
+  if (!mpi_running()) return false;
+  int level = MPI_THREAD_SINGLE;
+  int is_main = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&is_main);
+  // At `MPI_THREAD_SERIALIZED`, another thread may be inside MPI.
+  return level == MPI_THREAD_MULTIPLE || (level != MPI_THREAD_SERIALIZED && is_main != 0);
+}
+
+int largest_tag() noexcept {
+  static const int largest = [] {
+    int* value = nullptr;
+    int found = 0;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&value), &found);
+    return found != 0 ? *value : INT_MAX;
+  }();
+  return largest;
 }
 
 bool is_inter_communicator(MPI_Comm comm) {

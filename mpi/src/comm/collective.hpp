@@ -1,47 +1,109 @@
-// The one way for all ranks to agree that a step failed.
+// This is the one way for all ranks to agree that a collective call has failed.
 //
-// A rank that throws inside `collectively` takes its exception to the next checkpoint that the others reach,
-// whichever that is. So no rank is left waiting if all code in it keeps one rule: call `checkpoint` before
-// each round of communication, and throw nothing from there until that round is over.
+// An agreement is one `MPI_Iallreduce`. A rank that throws inside a collective call goes straight to an
+// agreement, which matches whichever agreement the other ranks reach next, and all ranks then throw the same
+// error. While a rank waits in an agreement it answers the point-to-point messages of the call, so those need
+// no agreement of their own. Only MPI's blocking collectives need one just before them.
 #pragma once
 
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 
-#include "comm/communicator.hpp"
-#include "comm/failure.hpp"
+#include "comm/peer_monitor.hpp"
+#include "comm/tags.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// Collective. If any rank has failed, it throws the lowest one's `Failure`, which only `collectively`
-/// catches.
-void checkpoint(const Communicator& comm);
+/// Runs one rank's part of one collective call. Every function that takes a `Collective` is collective too,
+/// unless it says that it involves only neighbours.
+class Collective {
+ public:
+  /// An agreement reduces these numbers with `MPI_MIN`. A negated number gives the maximum.
+  using Values = std::array<std::int64_t, 6>;
 
-/// Collective, and no checkpoint: every rank must be known to get here.
-bool on_any_rank(const Communicator& comm, bool holds);
+  /// Describes a round of point-to-point messages.
+  struct Messages {
+    std::map<int, std::span<const std::byte>> outgoing;  ///< has a message under 2 GiB for each destination
+    /// Returns the memory for a message that has arrived. If it throws, the round is completed first.
+    std::function<std::span<std::byte>(int rank, std::size_t bytes)> make_room;
+  };
 
-/// A checkpoint, and then a reduction in place.
-template <class T>
-void reduce_over_ranks(const Communicator& comm, std::span<T> values, MPI_Datatype type, MPI_Op operation) {
-  checkpoint(comm);
-  check(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), type, operation,
-                      comm.handle),
-        "MPI_Allreduce");
-}
+  /// With `UntilTimeout`, the call's first agreement gives up at the plan's timeout, or when a peer has
+  /// failed.
+  enum class Wait : std::uint8_t { ForEver, UntilTimeout };
 
-/// Call it in a handler. It brings the exception to the others' checkpoint, and throws what all then throw.
-[[noreturn]] void fail_on_every_rank(const Communicator& comm, std::string_view operation);
+  /// `monitor` is that of the plan whose communicator this is, if the plan has been made.
+  Collective(OwnedCommunicator& comm, std::string_view operation, PeerMonitor* monitor = nullptr,
+             Wait wait = Wait::ForEver);
 
-/// Runs `work` on every rank. If it throws on any, all throw the same error, which names the rank and the
-/// cause.
-template <class Work>
-void collectively(const Communicator& comm, std::string_view operation, const Work& work) {
-  try {
-    work();
-    checkpoint(comm);
-  } catch (...) {
-    fail_on_every_rank(comm, operation);
+  const Communicator& comm() const { return comm_.get(); }
+  int rank() const { return comm().rank; }
+  int size() const { return comm().size; }
+
+  /// Calls `work` with this object, and then makes a last agreement. If `work` throws on any rank, every rank
+  /// throws the same error, which names the operation, the rank and the cause.
+  template <class Work>
+  void run(const Work& work) {
+    run_to_last_agreement([&](Collective& self) { work(self), agree(); });
   }
-}
+  /// Does what `run` does, for `work` that makes the last agreement itself and throws nothing after that.
+  template <class Work>
+  void run_to_last_agreement(const Work& work) {
+    try {
+      work(*this);
+    } catch (...) {
+      fail_on_every_rank();
+    }
+  }
+  /// Takes the exception that the caller is handling to the other ranks' next agreement, and throws the error
+  /// that all ranks then throw.
+  [[noreturn]] void fail_on_every_rank();
+
+  /// Returns the minimum of each value over all ranks. It throws if any rank has failed.
+  Values agree(const Values& own = {}) { return agree(own, {}); }
+  /// Also delivers messages to ranks that do not know their senders, with the NBX algorithm of Hoefler,
+  /// Siebert and Lumsdaine. The agreement serves as that algorithm's barrier.
+  Values agree(const Values& own, const Messages& messages);
+  /// Makes an agreement, and returns true if `holds` is true on any rank.
+  bool any(bool holds) { return agree({holds ? 0 : 1})[0] == 0; }
+  /// Makes an agreement for a step that is allowed to fail, and returns the failure of the lowest rank that
+  /// has one. Every rank must be known to get here. `values` are reduced in place.
+  std::optional<Failure> first_failure(const std::optional<Failure>& own, Values& values);
+
+  /// Sends a message to each neighbour, and receives one from each. Only the neighbours are involved.
+  void exchange_with_neighbours(const Messages& messages);
+
+  /// Sets this rank's flag, which the next agreement carries along at no cost.
+  void set_flag(bool flag) { flag_ = flag, flag_is_reduced_ = false; }
+  /// Returns true if any rank has set its flag. It makes an agreement if none has followed `set_flag`.
+  bool flag_on_any_rank();
+
+ private:
+  struct Vote;
+
+  Vote own_vote(const Values& values) const;
+  /// Makes one agreement, which reduces this rank's vote in place, and returns the first failure.
+  std::optional<Failure> vote(Vote& all, const std::optional<Failure>& failure, const Messages& messages);
+  void reduce(Vote& vote, const Messages& messages, bool may_give_up);
+  void check_wait(Clock::time_point since) const;
+  [[noreturn]] void give_up(Failure cause, bool tells_other_ranks);
+  void receive_into(const Messages& messages, const Arrival& arrival);
+  int tag_now(ControlTag pair) const { return tag_of(pair) + comm_.agreement_parity(); }
+
+  OwnedCommunicator& comm_;
+  std::string_view operation_;
+  PeerMonitor* monitor_;
+  Wait wait_;
+  bool flag_ = false;
+  bool flag_is_reduced_ = false;
+  std::exception_ptr receive_error_;  // `make_room` threw this in the current round.
+};
 
 }  // namespace twinmem::mpi::detail

@@ -20,7 +20,7 @@ Failure Failure::of_current_exception(int rank) noexcept {
   } catch (const PeerFailed& error) {
     Failure passed_on = error.failure();
     passed_on.first_missed = 0;
-    passed_on.gave_up = false;
+    passed_on.aborted = passed_on.joins_agreement = false;
     return passed_on;
   } catch (const InvalidPointer& error) {
     return of(rank, error.what(), Kind::InvalidPointer);
@@ -31,6 +31,12 @@ Failure Failure::of_current_exception(int rank) noexcept {
   } catch (...) {
     return of(rank, "an unknown exception");
   }
+}
+
+void Failure::throw_as(const std::string& message) const {
+  if (kind == Kind::OutOfMemory) throw OutOfMemory(message);
+  if (kind == Kind::InvalidPointer) throw InvalidPointer(message);
+  throw Error(message);
 }
 
 PeerFailed::PeerFailed(const Failure& failure)

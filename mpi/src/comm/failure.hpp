@@ -2,35 +2,40 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include <twinmem/error.hpp>
 
 namespace twinmem::mpi::detail {
 
-/// Why a rank failed, in a form that can be made, kept and sent when there is no memory left.
+/// Says why a rank has failed or stopped. A `Failure` can be made, kept and sent when no memory is left.
 struct Failure {
   enum class Kind : std::uint8_t { Other, InvalidPointer, OutOfMemory };
 
-  /// Call it in a handler.
+  /// Describes the exception that the caller is handling.
   static Failure of_current_exception(int rank) noexcept;
-  /// A long cause is cut.
+  /// A cause that does not fit in `text` is cut short.
   static Failure of(int rank, std::string_view cause, Kind kind = Kind::Other) noexcept;
 
   std::string_view cause() const { return text.data(); }
-  /// Whether the rank takes no part in that exchange. The first is 1.
-  bool misses(std::uint64_t exchange) const { return exchange >= first_missed; }
+  /// Returns true if the rank takes no part in that round of its exchange. Rounds count from 1.
+  bool misses(std::uint64_t round) const { return round >= first_missed; }
+  /// Throws the exception that belongs to `kind`, with that message.
+  [[noreturn]] void throw_as(const std::string& message) const;
 
-  int rank = 0;  ///< where it began
+  int rank = 0;  ///< is the rank on which the failure began
   Kind kind = Kind::Other;
-  /// The rank has abandoned rounds of a bound exchange, as opposed to ending it between two rounds.
-  bool gave_up = false;
-  std::array<char, 1010> text = {};
-  /// If not zero, the rank has done its part of all exchanges before this one.
+  /// The rank has abandoned a round of a bound exchange, as opposed to stopping between two rounds.
+  bool aborted = false;
+  /// The rank has failed inside a collective call, and will take part in that call's next agreement.
+  bool joins_agreement = false;
+  std::array<char, 1009> text = {};
+  /// The rank has done its part of every round before this one. Zero says nothing about any round.
   std::uint64_t first_missed = 0;
 };
 
-/// What a rank throws when the peer that it waits for has failed. It passes the first cause on unchanged.
+/// A rank throws this when a peer that it waits for has failed. The first cause is passed on unchanged.
 class PeerFailed : public Error {
  public:
   explicit PeerFailed(const Failure& failure);

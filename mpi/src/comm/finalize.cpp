@@ -1,4 +1,4 @@
-// What the library does when the program calls MPI_Finalize.
+// This file runs the library's last steps when the program calls `MPI_Finalize`.
 #include <dlfcn.h>
 
 #include <array>

@@ -1,61 +1,80 @@
 #include "comm/requests.hpp"
 
 #include <algorithm>
+#include <new>
 
 namespace twinmem::mpi::detail {
+namespace {
+
+// Requests are tested one at a time, since MPICH raises an error of `MPI_Testall` on `MPI_COMM_WORLD`, where
+// it is fatal.
+bool is_complete(MPI_Request& request) {
+  int complete = 1;
+  if (request != MPI_REQUEST_NULL) check(MPI_Test(&request, &complete, MPI_STATUS_IGNORE), "MPI_Test");
+  return complete != 0;
+}
+
+}  // namespace
+
+MPI_Request* Requests::add(int rank, int tag, bool cancellable) {
+  return &requests_.emplace_back(Request{MPI_REQUEST_NULL, {rank, tag}, cancellable}).handle;
+}
 
 void Requests::send(const Communicator& comm, std::span<const std::byte> from, int rank, int tag) {
-  Request& request = requests_.emplace_back(Request{MPI_REQUEST_NULL, rank, tag, false});
-  check(MPI_Isend(from.data(), static_cast<int>(from.size()), MPI_BYTE, rank, tag, comm.handle,
-                  &request.handle),
-        "MPI_Isend");
+  const auto count = static_cast<int>(from.size());
+  check(MPI_Isend(from.data(), count, MPI_BYTE, rank, tag, comm.handle, add(rank, tag, false)), "MPI_Isend");
+}
+
+void Requests::send_synchronously(const Communicator& comm, std::span<const std::byte> from, int rank,
+                                  int tag) {
+  const auto count = static_cast<int>(from.size());
+  check(MPI_Issend(from.data(), count, MPI_BYTE, rank, tag, comm.handle, add(rank, tag, false)),
+        "MPI_Issend");
 }
 
 void Requests::receive(const Communicator& comm, std::span<std::byte> into, int rank, int tag) {
-  Request& request = requests_.emplace_back(Request{MPI_REQUEST_NULL, rank, tag, true});
-  check(MPI_Irecv(into.data(), static_cast<int>(into.size()), MPI_BYTE, rank, tag, comm.handle,
-                  &request.handle),
-        "MPI_Irecv");
+  const auto count = static_cast<int>(into.size());
+  check(MPI_Irecv(into.data(), count, MPI_BYTE, rank, tag, comm.handle, add(rank, tag, true)), "MPI_Irecv");
 }
 
-// One at a time: MPICH raises an error in MPI_Testall or MPI_Waitall on MPI_COMM_WORLD, where it is fatal.
+bool Requests::test(std::size_t count) {
+  while (complete_ < count && is_complete(requests_[complete_].handle)) ++complete_;
+  return complete_ >= count;
+}
 
-bool Requests::test(std::size_t first, std::size_t last) {
-  for (Request& request : std::span(requests_).subspan(first, last - first)) {
-    int done = 1;
-    if (request.handle != MPI_REQUEST_NULL)
-      check(MPI_Test(&request.handle, &done, MPI_STATUS_IGNORE), "MPI_Test");
-    if (done == 0) return false;
+void Requests::list_unfinished(std::vector<Envelope>& envelopes) {
+  for (Request& request : requests_) {
+    if (!is_complete(request.handle)) envelopes.push_back(request.envelope);
   }
-  return true;
 }
 
-void Requests::wait() {
-  for (Request& request : requests_) check(MPI_Wait(&request.handle, MPI_STATUS_IGNORE), "MPI_Wait");
-}
-
-bool Requests::any_unfinished() const noexcept {
-  return std::ranges::any_of(requests_,
-                             [](const Request& request) { return request.handle != MPI_REQUEST_NULL; });
-}
-
-void Requests::take_unfinished(Requests& other) {
-  for (const Request& request : other.requests_) {
-    if (request.handle != MPI_REQUEST_NULL) requests_.push_back(request);
-  }
-  other.clear();
+bool Requests::are_over(bool may_call_mpi) noexcept {
+  if (!mpi_running()) return true;
+  return std::ranges::all_of(requests_, [&](Request& request) {
+    int complete = 0;
+    if (may_call_mpi && request.handle != MPI_REQUEST_NULL)
+      MPI_Test(&request.handle, &complete, MPI_STATUS_IGNORE);
+    return request.handle == MPI_REQUEST_NULL;
+  });
 }
 
 void Requests::cancel_receives() noexcept {
   for (Request& request : requests_) {
-    if (request.receives && request.handle != MPI_REQUEST_NULL) MPI_Cancel(&request.handle);
+    if (request.cancellable && request.handle != MPI_REQUEST_NULL) MPI_Cancel(&request.handle);
+    request.cancellable = false;
   }
 }
 
 void Requests::free() noexcept {
+  cancel_receives();
   for (Request& request : requests_) {
     if (request.handle != MPI_REQUEST_NULL) MPI_Request_free(&request.handle);
   }
+}
+
+void Requests::clear() noexcept {
+  requests_.clear();
+  complete_ = 0;
 }
 
 std::optional<Arrival> probe(const Communicator& comm, int rank, int tag) {
@@ -72,6 +91,13 @@ void receive(const Communicator& comm, const Arrival& arrival, std::span<std::by
   check(MPI_Recv(into.data(), static_cast<int>(into.size()), MPI_BYTE, arrival.rank, arrival.tag, comm.handle,
                  MPI_STATUS_IGNORE),
         "MPI_Recv");
+}
+
+void discard(const Communicator& comm, const Arrival& arrival) noexcept {
+  // Without memory the message is truncated. MPI reports that as an error, but still completes the send.
+  const std::unique_ptr<std::byte[]> buffer(new (std::nothrow) std::byte[arrival.bytes]);
+  MPI_Recv(buffer.get(), buffer ? static_cast<int>(arrival.bytes) : 0, MPI_BYTE, arrival.rank, arrival.tag,
+           comm.handle, MPI_STATUS_IGNORE);
 }
 
 }  // namespace twinmem::mpi::detail

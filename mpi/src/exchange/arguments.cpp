@@ -27,7 +27,7 @@ Operand operand_of(const void* data, const FieldLayout& layout, std::size_t posi
 void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t position,
                         std::size_t patch) {
   const std::size_t bytes = scalar_bytes(layout.scalar);
-  if (bytes == 0) return;  // the pattern's terms refuse it, and name the operation
+  if (bytes == 0) return;  // `Pattern::signature` refuses such elements, and names the operation.
   if (address_of(data) % bytes != 0 ||
       std::ranges::any_of(layout.array(patch).strides, [&](auto stride) { return stride % bytes != 0; })) {
     throw Error(fmt::format("twinmem: field {}: its address and pitch must be multiples of {} bytes",
@@ -38,7 +38,7 @@ void require_arithmetic(const FieldLayout& layout, const void* data, std::size_t
 }  // namespace
 
 void require_field_count(std::size_t count) {
-  constexpr std::size_t max_fields = 400;  // leaves room among a launch's bases for a node's other ranks
+  constexpr std::size_t max_fields = 400;  // This leaves room in a launch's addresses for the peers' buffers.
   if (count > max_fields) {
     throw Error(fmt::format("twinmem: an exchange takes at most {} fields, not {}; use components",
                             max_fields, count));
@@ -54,19 +54,27 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
   layouts.clear();
   bases.clear();
   arrays.clear();
+  all_in_blocks = true;
   for (const Field& field : given) {
     layouts.push_back(pattern.layout(field.spec(), layouts.size()));
     locate_arrays(field.spec(), device);
   }
 }
 
-/// Adds those of the last field, and completes its layout.
+bool Arguments::reuse(const ExchangeOptions& options, int device) {
+  // Other memory can be freed, and its addresses reused on the other side, without twinmem knowing.
+  if (!all_in_blocks || !blocks_are_unchanged(arrays)) return false;
+  stream = resolve_uncaptured(options.stream, "an exchange");
+  return !stream || device_of(stream) == device;
+}
+
+/// Adds the arrays of the last field, and completes that field's layout.
 void Arguments::locate_arrays(const FieldSpec& field, int device) {
   FieldLayout& layout = layouts.back();
   const std::size_t position = layouts.size() - 1;
   const std::span<void* const> addresses =
       field.patches ? std::span(field.patches->data) : std::span(&field.data, 1);
-  const bool arithmetic = call.operation != Operation::Forward || computes(layout.boundaries);
+  const bool arithmetic = call.operation != Operation::Forward || has_arithmetic_rule(layout.boundaries);
   void*& base = bases.emplace_back(nullptr);
   for (std::size_t patch = 0; patch < addresses.size(); ++patch) {
     const Operand& array = arrays.emplace_back(operand_of(addresses[patch], layout, position, patch));
@@ -78,6 +86,7 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
                       position, patch));
     }
     layout.side = array.side;
+    all_in_blocks = all_in_blocks && array.target.block;
     if (base == nullptr || address_of(array.data) < address_of(base)) base = array.data;
     if (array.side == Side::Host) continue;
     if ((!on_every_device(array) && array.device != device) || (stream && device_of(stream) != device)) {
@@ -91,6 +100,6 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
 
 bool Arguments::any_on(Side side) const { return std::ranges::count(layouts, side, &FieldLayout::side) != 0; }
 
-std::string Arguments::terms(Pattern& pattern) const { return pattern.terms(call, layouts); }
+std::string Arguments::signature(const Pattern& pattern) const { return pattern.signature(call, layouts); }
 
 }  // namespace twinmem::mpi::detail

@@ -9,21 +9,24 @@
 
 namespace twinmem::mpi::detail {
 
-/// What a user has passed to one exchange, checked. A plan keeps one and fills it anew, so as not to
-/// allocate.
+/// Holds the checked arguments of one exchange. `fill` reuses the memory of the previous arguments.
 struct Arguments {
   Call call = {};
-  StreamRef stream;  ///< the user's; may be none
+  StreamRef stream;  ///< is the program's, and may be empty
   std::vector<FieldLayout> layouts;
-  std::vector<void*> bases;     ///< of each field
-  std::vector<Operand> arrays;  ///< of all fields, one after another
+  std::vector<void*> bases;     ///< has each field's lowest address
+  std::vector<Operand> arrays;  ///< has the arrays of all fields, one field after another
+  bool all_in_blocks = true;    ///< every array that has values lies in one of twinmem's blocks
 
-  /// Throws for all that this rank can tell is wrong by itself. `device` is the plan's.
+  /// Throws for every mistake that this rank can find by itself. `device` is the plan's.
   void fill(std::span<const Field> given, const ExchangeOptions& options, const Pattern& pattern, int device);
+  /// Takes the stream of another call with the same fields, depth and operation. Returns false if `fill` is
+  /// needed, because the arrays may no longer be what they were.
+  bool reuse(const ExchangeOptions& options, int device);
 
   bool any_on(Side side) const;
-  /// What peers must agree on. Throws if the pattern cannot do this.
-  std::string terms(Pattern& pattern) const;
+  /// Returns the text that the peers must agree on. Throws `Error` if the pattern cannot do such an exchange.
+  std::string signature(const Pattern& pattern) const;
 
  private:
   void locate_arrays(const FieldSpec& field, int device);

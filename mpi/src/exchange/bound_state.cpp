@@ -4,51 +4,48 @@
 
 #include <utility>
 
-#include <twinmem/error.hpp>
+#include "exchange/cleanup.hpp"
+#include "exchange/graph_rounds.hpp"
 
 namespace twinmem::mpi::detail {
 
-std::string_view Halves::name() const {
-  if (start && finish) return "BoundExchange::enqueue";
-  return start ? "BoundExchange::start" : "BoundExchange::finish";
-}
+BoundState::BoundState(std::shared_ptr<Exchange> exchange, StreamDriver* stream_driver,
+                       std::string_view why_it_blocks)
+    : exchange_(std::move(exchange)),
+      stream_driver_(stream_driver),
+      why_it_blocks_(why_it_blocks),
+      rank_(exchange_->monitor().comm().rank),
+      outcomes_(exchange_->outcomes()),
+      holds_(hold(exchange_->fields())) {}
 
-void Position::require_ready_for(Halves halves) const {
-  if (started && halves.start) throw Error("twinmem: a bound exchange was started again before its finish");
-  if (!started && !halves.start)
-    throw Error("twinmem: finish was called on a bound exchange that has had no start");
-}
-
-void Position::advance(Halves halves, const StreamRef& stream) {
-  started = !halves.finish;
-  // A finish on another stream must not wait for the work that is meant to overlap the exchange.
-  started ? trail.mark(stream) : trail.mark_loosely(stream);
-}
-
-BoundState::BoundState(int rank, int device, std::span<const Operand> fields) : rank_(rank), device_(device) {
-  holds_ = hold(fields);
-}
-
-void BoundState::run(Halves halves, Stream stream) {
-  check(halves.name());
+void BoundState::run(Phases phases, Stream stream) {
+  check(phases.name());
   try {
-    require_mpi(halves.name());
-    const StreamRef on = resolve_capturable(stream, halves.name());
-    if (on && device_of(on) != device_) {
-      throw Error(fmt::format("twinmem: {}: the stream is not on device {}, where the exchange was bound",
-                              halves.name(), device_));
-    }
-    submit(halves, stream, on);
-    refusal_.reset();
+    require_mpi(phases.name());
+    submit(phases, resolve_capturable(stream, phases.name()));
+    latest_refusal_.reset();
   } catch (...) {
-    refusal_ = Failure::of_current_exception(rank_);
+    latest_refusal_ = Failure::of_current_exception(rank_);
     throw;
   }
 }
 
+void BoundState::submit(Phases phases, const StreamRef& stream) {
+  if (stream && device_of(stream) != exchange_->device()) {
+    throw Error(fmt::format("twinmem: {}: the stream is not on device {}, where the exchange was bound",
+                            phases.name(), exchange_->device()));
+  }
+  if (!stream.captured) return exchange_->run(phases, stream);
+  if (stream_driver_ == nullptr)
+    throw Error(
+        fmt::format("twinmem: {} cannot be captured, since it blocks: {}", phases.name(), why_it_blocks_));
+  in_graph() ? capture_in_graph(shared_from_this(), phases, stream)
+             : stream_driver_->capture_uncounted(phases, stream);
+}
+
 void BoundState::check(std::string_view operation) {
   if (in_forked_child()) throw Error("twinmem: a bound exchange cannot be used in a forked process");
-  check_peers();
+  outcomes_->throw_if_failed();  // Rounds that were queued may fail even after the exchange has been stopped.
   if (!stopped_) {
     try {
       for (const auto& held : holds_) held->require_in_place(operation);
@@ -57,13 +54,11 @@ void BoundState::check(std::string_view operation) {
       stop(Failure::of_current_exception(rank_));
     }
   }
-  const std::string text = fmt::format("twinmem: {}", stopped_->cause());
-  if (stopped_->kind == Failure::Kind::InvalidPointer) throw InvalidPointer(text);
-  throw Error(text);
+  stopped_->throw_as(fmt::format("twinmem: {}", stopped_->cause()));
 }
 
 void BoundState::check_thoroughly(std::string_view operation) {
-  if (!in_forked_child() && !stopped_) enquire();
+  if (!in_forked_child() && !stopped_ && stream_driver_ != nullptr) stream_driver_->look_for_failures();
   check(operation);
 }
 
@@ -71,12 +66,15 @@ void BoundState::stop(const Failure& cause) noexcept {
   if (stopped_) return;
   stopped_ = cause;
   holds_.clear();
-  tell_peers(refusal_.value_or(cause));
+  exchange_->stop(latest_refusal_.value_or(cause));
 }
 
 void BoundState::release(std::string_view reason) noexcept {
   stop(reason);
-  drop_buffers();
+  if (!exchange_) return;
+  if (stream_driver_ != nullptr) std::exchange(stream_driver_, nullptr)->set_unowned();
+  release_later(std::exchange(exchange_, nullptr));
+  release_unused(Occasion::BoundExchangeEnds);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -1,82 +1,57 @@
-// Start here for bound exchanges. `BoundExchange` calls this class. `StreamedExchange` is the kind that never
-// stops the host, and `BlockingExchange` stands in where that cannot be had.
 #pragma once
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
-#include "comm/calls.hpp"
-#include "comm/failure.hpp"
-#include "services/access.hpp"
+#include "exchange/stream_driver.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// What one call puts on a stream.
-struct Halves {
-  bool start;
-  bool finish;
-
-  std::string_view name() const;
-};
-
-/// Where the calls so far have left a bound exchange: the real ones, or those of one capture.
-struct Position {
-  bool started = false;
-  Trail trail;
-
-  /// Throws `Error` unless those halves may come next.
-  void require_ready_for(Halves halves) const;
-  /// They have been put on that stream, after `trail.follow`.
-  void advance(Halves halves, const StreamRef& stream);
-};
-
-/// What every bound exchange does: it holds its fields in place, and has a life that several things can end.
-class BoundState {
+/// Stands behind the public `BoundExchange`. It keeps the fields' blocks in place, checks each call, and
+/// passes the call to its `Exchange` or to the `Graph` that is being made. The exchange is stopped when a
+/// field's block is released, when its plan is rebuilt or destroyed, or when the program destroys it.
+class BoundState : public std::enable_shared_from_this<BoundState> {
  public:
+  /// `stream_driver` is the exchange's driver. It is null if the exchange has a host driver, and then
+  /// `why_it_blocks`, which is a literal, gives the reason.
+  BoundState(std::shared_ptr<Exchange> exchange, StreamDriver* stream_driver, std::string_view why_it_blocks);
   BoundState(const BoundState&) = delete;
   BoundState& operator=(const BoundState&) = delete;
-  virtual ~BoundState() = default;
+  ~BoundState() { release("binding has failed"); }
 
-  void run(Halves halves, Stream stream);
-  /// Throws whatever keeps it from running, or has made its results wrong.
+  void run(Phases phases, Stream stream);
+  /// Throws whatever keeps the exchange from running, or has made its results wrong.
   void check(std::string_view operation);
-  /// The same, at the price of a few calls to MPI and the device.
+  /// Does what `check` does, after asking MPI and the device for failures.
   void check_thoroughly(std::string_view operation);
 
-  /// Nothing more can be started. What has been goes on, and a peer that starts more gets the reason.
+  /// Lets no more rounds start. Queued rounds still complete, and a peer that starts another gets the reason.
   void stop(std::string_view reason) noexcept { stop(Failure::of(rank_, reason)); }
   /// Calls `stop`, and lets the buffers be freed once the queued rounds are over.
   void release(std::string_view reason) noexcept;
-  /// The program's object is gone. Ends the process if a round was wrong and no call has thrown.
-  virtual void disown_results() noexcept {}
+  /// Records that the program's object is gone. It ends the process if a round was wrong and no call has
+  /// thrown.
+  void disown_results() noexcept { disown(*outcomes_); }
 
- protected:
-  BoundState(int rank, int device, std::span<const Operand> fields);
-
-  int rank() const { return rank_; }
-  bool stopped() const { return stopped_.has_value(); }
-  /// After `check` has passed. `on` is the stream, resolved; it may be captured, or none.
-  virtual void submit(Halves halves, Stream stream, const StreamRef& on) = 0;
-  /// Looks for failures that only a call to MPI or the device shows, for `check_peers` to throw.
-  virtual void enquire() const noexcept {}
-  /// It is also called once the exchange has been stopped, since rounds that were queued may fail later.
-  virtual void check_peers() const = 0;
-  /// Called once.
-  virtual void tell_peers(const Failure& cause) noexcept = 0;
-  /// After that, any number of times.
-  virtual void drop_buffers() noexcept = 0;
+  // These two are null after `release`.
+  Exchange* exchange() const { return exchange_.get(); }
+  StreamDriver* stream_driver() const { return stream_driver_; }
 
  private:
+  void submit(Phases phases, const StreamRef& stream);
   void stop(const Failure& cause) noexcept;
 
+  std::shared_ptr<Exchange> exchange_;
+  StreamDriver* stream_driver_;
+  std::string_view why_it_blocks_;
   int rank_;
-  int device_;
+  std::shared_ptr<RoundOutcomes> outcomes_;
   std::vector<std::unique_ptr<BlockHold>> holds_;
   std::optional<Failure> stopped_;
-  std::optional<Failure> refusal_;  // of the latest call, which is the likely cause if no other follows
+  // If the latest call was refused and no other follows, that refusal is the likely cause of the stop.
+  std::optional<Failure> latest_refusal_;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -59,7 +59,7 @@ FieldWrites::FieldWrites(std::span<const FieldLayout> layouts, std::span<const L
 
 FieldWrites::FieldWrites(std::span<const FieldLayout> layouts, std::size_t entries) {
   for (const FieldLayout& layout : layouts) {
-    if (entries == layout.extents[0]) return;  // then every byte may change, in every field
+    if (entries == layout.extents[0]) return;  // Every byte of every field may change.
     ArrayLayout left = layout.array(0);
     left.extents[0] = entries;
     WrittenBytes& field = add_field();

@@ -14,8 +14,8 @@ namespace {
 /// Up to this size, latency decides a launch's time, so its boxes are best passed as the kernel's arguments.
 constexpr std::size_t small_launch_bytes = std::size_t{256} * 1024;
 
-/// The entries' numbers by launch. Within a launch, they are in the order of their destinations if
-/// `by_destination`, and else as they came.
+/// Returns the entries' indices, sorted by launch. Within a launch, they are in the order of their
+/// destinations if `by_destination`, and else as they came.
 std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entries, bool by_destination) {
   const auto key = [&](std::size_t i) {
     const LaunchTable::Entry& entry = entries[i];
@@ -51,22 +51,22 @@ LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduc
   for (const Launch& launch : launches_) find_abreast(std::span(boxes_).subspan(launch.first, launch.count));
   if (std::ranges::any_of(
           entries, [](const Entry& entry) { return entry.to_stride != 0 || entry.from_stride != 0; })) {
-    boxes_in_a_turn_ = boxes_.size();
-    boxes_.resize(Turn::lists * boxes_in_a_turn_);
+    boxes_in_a_list_ = boxes_.size();
+    boxes_.resize(Turn::lists * boxes_in_a_list_);
     for (std::size_t i = 0; i < order.size(); ++i) {
       const BoxCopy first = boxes_[i];
       for (std::size_t turn = 0; turn < Turn::lists; ++turn) {
-        BoxCopy& box = boxes_[(turn * boxes_in_a_turn_) + i] = first;
+        BoxCopy& box = boxes_[(turn * boxes_in_a_list_) + i] = first;
         box.to.offset += turn * entries[order[i]].to_stride;
         box.from.offset += (turn + Turn::lists - 1) % Turn::lists * entries[order[i]].from_stride;
       }
     }
   }
-  if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) hand_to_device(device);
+  if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) copy_to_device(device);
 }
 
 // An upload stops the host for longer than a few blocks of threads take to read their boxes across the link.
-void LaunchTable::hand_to_device(int device) {
+void LaunchTable::copy_to_device(int device) {
   const std::span table = std::as_bytes(std::span(boxes_));
   const auto few_blocks = [](const Launch& launch) { return launch.count * launch.largest_bytes <= mib; };
   if (hints_.short_lived && std::ranges::all_of(launches_, few_blocks)) {
@@ -77,6 +77,11 @@ void LaunchTable::hand_to_device(int device) {
   }
 }
 
+bool LaunchTable::is_one_small_launch() const {
+  return launches_.size() == 1 && launches_.front().side == Side::Device && launches_.front().bytes != 0 &&
+         launches_.front().bytes <= small_launch_bytes && !hints_.small_boxes;
+}
+
 bool LaunchTable::has_work(std::size_t chunk, Side side) const {
   return std::ranges::any_of(
       std::ranges::equal_range(launches_, chunk, {}, &Launch::chunk),
@@ -84,8 +89,8 @@ bool LaunchTable::has_work(std::size_t chunk, Side side) const {
 }
 
 void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
-                      const std::uint64_t* turns, const CompletionFlag& completion) const {
-  const Turn turn = {boxes_in_a_turn_ == 0 ? nullptr : turns, boxes_in_a_turn_};
+                      const std::uint64_t* rounds, const CompletionFlag& completion) const {
+  const Turn turn = {boxes_in_a_list_ == 0 ? nullptr : rounds, boxes_in_a_list_};
   const auto run_one = [&](const Launch& launch, const CompletionFlag& flag) {
     side == Side::Host ? run_on_host(launch, turn, bases) : run_on_device(launch, turn, bases, stream, flag);
   };
@@ -96,12 +101,7 @@ void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases
     last = &launch;
   }
   if (last != nullptr) run_one(*last, completion);
-  if (!completion) return;
-  if (side == Side::Host) {
-    completion.write();
-  } else if (last == nullptr || !reductions_.empty()) {
-    use_flags({&completion.step, 1}, stream);
-  }
+  if (completion && !reductions_.empty()) use_flags({&completion.step, 1}, stream);
 }
 
 void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const {

@@ -12,36 +12,43 @@
 
 namespace twinmem::mpi::detail {
 
-/// The boxes that one half of an exchange copies, packing or unpacking, gathered into as few launches as can
-/// be. A launch for host fields is a loop on the host.
+/// Holds the boxes that an exchange packs, or those that it unpacks, and gathers them into as few launches as
+/// possible. A launch for host fields is a loop on the host.
 class LaunchTable {
  public:
   /// Entries that agree in all but their boxes share a launch.
   struct Entry {
-    std::size_t chunk;  ///< of the messages: the one that packing completes, or the last that unpacking needs
-    std::size_t pass;   ///< within a chunk, passes run in order, since their boxes may overlap
+    std::size_t chunk;  ///< is the chunk that the box helps to pack, or the last one that its unpacking needs
+    std::size_t
+        pass;  ///< orders the launches within a chunk, since the boxes of different passes may overlap
     Side side;
     BoxCopy box;
-    // If an end of the box is in a message that has a copy for each turn, the bytes from one copy to the
-    // next. A box writes the copy of the current turn, and reads that of the turn before.
+    // If an end of the box is in a message that has several copies, these are the bytes from one copy to the
+    // next. Packing writes the copy of the current count of rounds. Unpacking reads that of the previous
+    // count.
     std::size_t to_stride = 0;
     std::size_t from_stride = 0;
   };
 
   LaunchTable() = default;
-  /// With `reductions`, a launch folds its boxes by those lists instead of copying them. Throws
+  /// With `reductions`, a launch reduces its boxes by those lists instead of copying them. Throws
   /// `OutOfMemory`.
   LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions, LaunchHints hints,
               int device);
 
   std::size_t bytes() const { return boxes_.size() * sizeof(BoxCopy); }
 
+  /// Frees the device's copy of the boxes, which no stream uses any more.
+  void release_idle() noexcept { boxes_for_device_.release_idle(); }
+
+  /// Returns true if the table has one launch, which is a kernel so small that its latency decides its time.
+  bool is_one_small_launch() const;
   bool has_work(std::size_t chunk, Side side) const;
-  /// Runs one chunk's launches for the fields on one side. The stream is for the device's. They read the
-  /// count of `turns`, if there is one, as they run. The `completion` flag is written after the last launch,
-  /// even if the chunk has no work.
+  /// Runs one chunk's launches for the fields on one side. Only launches on the device use `stream`. If
+  /// messages have several copies, the launches read the count of `rounds` as they run. The stream writes the
+  /// `completion` flag after the last launch, which must be on the device.
   void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
-           const std::uint64_t* turns = nullptr, const CompletionFlag& completion = {}) const;
+           const std::uint64_t* rounds = nullptr, const CompletionFlag& completion = {}) const;
 
  private:
   struct Launch {
@@ -53,14 +60,14 @@ class LaunchTable {
     std::size_t bytes = 0;
   };
 
-  void hand_to_device(int device);
+  void copy_to_device(int device);
   void run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const;
   void run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
                      const StreamRef& stream, const CompletionFlag& completion) const;
 
-  std::vector<Launch> launches_;  // by chunk
-  std::vector<BoxCopy> boxes_;    // one list for each turn, if the turns differ
-  std::size_t boxes_in_a_turn_ = 0;
+  std::vector<Launch> launches_;  // They are in the order of their chunks.
+  std::vector<BoxCopy> boxes_;    // It has a list for each copy of the messages.
+  std::size_t boxes_in_a_list_ = 0;
   ScratchMemory boxes_for_device_;
   std::map<Side, Reduction> reductions_;
   LaunchHints hints_;

@@ -1,123 +1,94 @@
-// Start here: the public `Plan` and `Exchange` call this class, and it calls the rest of the folder.
 #pragma once
 
-#include <exception>
-#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
+#include <string_view>
 #include <vector>
 
+#include <twinmem/mpi/routes.hpp>
+
 #include "exchange/bound_state.hpp"
-#include "exchange/pending_exchange.hpp"
-#include "exchange/schedule_cache.hpp"
+#include "exchange/plain_exchanges.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// All that a plan holds. For each exchange it checks the `Arguments`, finds a `Schedule` for them, and gives
-/// both to an idle `PendingExchange`. It also sees to it that a failure on this rank never leaves a peer
-/// waiting.
+/// Stands behind the public `Plan`. It holds the communicator, the pattern and the routes to the peers, and
+/// changes them on every rank or on none.
 class PlanState {
  public:
-  PlanState(std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options);
+  /// Holds a new pattern and all that it needs, until the ranks have agreed that none of them has failed.
+  struct Rebuild {
+    std::shared_ptr<Geometry> geometry;
+    RouteTable routes;
+    PeerMonitor::Peers monitored;
+    std::vector<int> peers;
+  };
+
+  /// The plan has no pattern until the first `commit`.
+  PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options);
   PlanState(const PlanState&) = delete;
   PlanState& operator=(const PlanState&) = delete;
   ~PlanState();
 
-  const Communicator& comm() const { return mailbox_.comm(); }
+  const Communicator& comm() const { return comm_->get(); }
   int device() const { return device_; }
-  const PlanOptions& options() const { return options_; }
+  Timeout timeout() const { return monitor_->timeout(); }
   Pattern& pattern() const { return geometry_->pattern(); }
   const std::shared_ptr<Geometry>& geometry() const { return geometry_; }
-  Router& router() { return router_; }
-  std::string explain() const;
+  const Selector& selector() const { return *selector_; }
+  const RouteTable& route_table() const { return route_table_; }
+  PlainExchanges& exchanges() { return *exchanges_; }
+  bool has_failed() const { return monitor_->own_failure().has_value(); }
+  Routes routes() const;
 
-  /// Bad arguments throw before any message, and leave the plan working. Any other failure, here or in the
-  /// next two calls, ends the plan's life and destroys the exchange.
-  PendingExchange& begin(std::span<const Field> fields, const ExchangeOptions& options, bool ends_at_once);
-  bool progress(PendingExchange& exchange);
-  void end(PendingExchange& exchange);
-  /// Gives up on an exchange without waiting for any peer, and destroys it.
-  void abandon(PendingExchange& exchange) noexcept;
+  /// Begins a collective call on the plan's communicator. Throws `Error` if no such call is possible any
+  /// more.
+  Collective collective(std::string_view operation, Collective::Wait wait = Collective::Wait::ForEver);
 
-  /// Collective. `work` talks to no rank, and gives a number. If it throws on any rank, all throw, and the
-  /// plan goes on working. Otherwise this says whether all gave the same number. It heeds the time-out.
-  template <class Work>
-  bool roll_call(std::string_view operation, const Work& work) {
-    require_mpi(operation);
-    require_working();
-    std::int64_t number = 0;
-    std::exception_ptr refusal;
-    try {
-      number = work();
-    } catch (...) {
-      refusal = std::current_exception();
-    }
-    return take_roll(operation, number, refusal);
+  /// Chooses the routes for a new pattern. The plan's exchanges must be idle.
+  Rebuild prepare_rebuild(Collective& collective, std::unique_ptr<Pattern> pattern);
+  /// Every rank makes this call after the agreement that follows `prepare_rebuild`. It stops the bound
+  /// exchanges.
+  void commit(Rebuild rebuild) noexcept;
+  /// Replaces the pattern on every rank or on none. `make_pattern` is given the `Collective`.
+  template <class MakePattern>
+  void rebuild(std::string_view operation, const MakePattern& make_pattern) {
+    Rebuild prepared;
+    collective(operation).run([&](Collective& call) {
+      exchanges().require_idle();
+      prepared = prepare_rebuild(call, make_pattern(call));
+    });
+    commit(std::move(prepared));
   }
-  /// Until an exchange has passed it, `vet` holds a roll call on the arguments. Without one, only the rank
-  /// with the mistake throws.
-  void vet_next_exchange() noexcept { vets_ = true; }
-  void vet(std::span<const Field> fields, const ExchangeOptions& options);
-  /// A roll call on arguments whose terms must be the same on all ranks, peers or not. Each rank may have
-  /// moved its fields between host and device since the last.
-  void vet_alike(std::string_view operation, std::span<const Field> fields, const ExchangeOptions& options);
+  /// Replaces the pattern by one with the same peers, in a plan with no bound exchanges. It involves no other
+  /// rank, but all ranks must have agreed that their exchanges are idle.
+  void replace_pattern(std::unique_ptr<Pattern> pattern);
 
-  /// Throws `Error`, with the first cause, if the plan has failed.
-  void require_working() const { mailbox_.require_working(); }
-  bool failed() const { return mailbox_.failed(); }
+  /// Makes the next plain exchange check its arguments on all ranks. Otherwise only a rank with a mistake
+  /// throws.
+  void check_next_exchange_on_all_ranks() noexcept { checks_next_exchange_ = true; }
+  /// Every plain exchange makes this call first.
+  void before_exchange(std::span<const Field> fields, const ExchangeOptions& options);
 
-  /// A bound exchange, which ends when the plan is rebuilt or destroyed.
-  void add_dependent(const std::shared_ptr<BoundState>& bound);
-  /// Why bound exchanges block, for `explain`.
-  void note_obstacle(std::string_view obstacle) noexcept { obstacle_ = obstacle; }
-  /// Ends the plan's life, and tells the peers why.
-  void fail(const Failure& cause) noexcept { mailbox_.fail(cause); }
-  /// The same between exchanges. Peers may still end those that this rank has done.
-  void retire(Failure cause) noexcept;
-
-  // The rest are for use inside `collectively`, of comm/collective.hpp.
-
-  /// Waits for this rank's kernels. Throws if the plan has failed, or an exchange is in flight.
-  void require_quiet();
-  /// Every rank has called `require_quiet`. If it throws, the plan is as it was.
-  void set_pattern(std::unique_ptr<Pattern> pattern);
-  void set_pattern(std::shared_ptr<Geometry> geometry);
-  /// The same, for a plan with no bound exchanges. Unless a rank's peers change, their agreements stay.
-  void update_pattern(std::unique_ptr<Pattern> pattern);
-  /// A whole exchange that fails on every rank or on none, and then leaves no message behind.
-  void exchange_collectively(std::span<const Field> fields, const ExchangeOptions& options);
-  /// In the same way, all that the first such exchange would do before its first message.
-  void prepare_collectively(std::span<const Field> fields, const ExchangeOptions& options);
+  /// Adds a bound exchange, which ends when the plan is rebuilt or destroyed.
+  void add_bound(const std::shared_ptr<BoundState>& bound);
+  /// Records the outcome of a `bind` that has succeeded. `why_it_blocks` is a literal, and is empty unless
+  /// the exchange has a host driver.
+  void record_bind(RouteTable routes, std::string_view why_it_blocks) noexcept;
 
  private:
-  /// Call it in a handler. The latest call was refused before any message. If no other follows, peers that
-  /// made it without the mistake are told when the plan is destroyed.
-  void note_refusal() noexcept { refusal_ = Failure::of_current_exception(comm().rank); }
-  bool take_roll(std::string_view operation, std::int64_t number, const std::exception_ptr& refusal);
-  PendingExchange& idle_exchange();
-  /// Fills in `arguments_`.
-  std::shared_ptr<const Schedule> schedule_for(std::span<const Field> fields, const ExchangeOptions& options);
-  void on_every_rank_or_none(const std::function<void()>& work);
-
-  /// Once peers are involved, a failure leaves them waiting unless they are told.
-  template <class Work>
-  auto telling_peers_of_failure(PendingExchange* exchange, const Work& work);
-
-  PlanOptions options_;
-  Mailbox mailbox_;
-  TermsBook terms_;
+  std::shared_ptr<OwnedCommunicator> comm_;
   int device_;
-  Router router_;
+  std::shared_ptr<PeerMonitor> monitor_;
   std::shared_ptr<Geometry> geometry_;
-  ScheduleCache schedules_;
-  std::vector<std::unique_ptr<PendingExchange>> exchanges_;  // as many as have been in flight at once
-  Arguments arguments_;
-  std::optional<Failure> refusal_;
-  std::vector<std::weak_ptr<BoundState>> dependents_;
-  std::string_view obstacle_;
-  bool vets_ = false;
+  RouteTable route_table_;
+  // The destructor must destroy these two before it frees what they have left.
+  std::optional<Selector> selector_;
+  std::optional<PlainExchanges> exchanges_;
+  std::vector<std::weak_ptr<BoundState>> bound_;
+  std::optional<DriverKind> driver_of_latest_bind_;
+  std::string_view why_bound_exchanges_block_;
+  bool checks_next_exchange_ = false;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -9,70 +9,68 @@ namespace twinmem::mpi::detail {
 
 namespace {
 
-Traffic& traffic_of(Schedule& schedule, Channel* channel) {
-  const auto found = std::ranges::find(schedule.shipments, channel, &Schedule::Shipment::channel);
-  if (found != schedule.shipments.end()) return found->traffic;
-  return schedule.shipments.emplace_back(Schedule::Shipment{channel, {schedule.use}}).traffic;
+Messages& messages_of(Schedule& schedule, Transport* transport) {
+  const auto found =
+      std::ranges::find(schedule.by_transport, transport, &Schedule::TransportMessages::transport);
+  if (found != schedule.by_transport.end()) return found->messages;
+  return schedule.by_transport.emplace_back(Schedule::TransportMessages{transport, {schedule.mode}}).messages;
 }
 
-/// Groups the peers by channel, and has each channel place their messages. Gives each message's route.
-std::vector<Route> place_messages(Schedule& schedule, const PackingList& list, std::span<const int> peers,
-                                  const Router& router, const std::vector<bool>& same_side) {
+/// Groups the peers by transport, and has each transport lay out their messages. Returns all messages in the
+/// order of the packing list.
+std::vector<PeerMessages> place_messages(Schedule& schedule, const PackingList& list,
+                                         std::span<const int> peers, const RouteTable& routes,
+                                         const std::vector<bool>& same_side) {
   const bool host_fields = std::ranges::count(schedule.layouts, Side::Host, &FieldLayout::side) != 0;
-  std::vector<Route> routes;
+  std::vector<PeerMessages> all;
   for (std::size_t i = 0; i < peers.size(); ++i) {
-    const Cargo cargo = {schedule.use, host_fields, same_side[i], list.out[i].bytes + list.in[i].bytes == 0,
-                         std::max(list.out[i].bytes, list.in[i].bytes)};
-    const auto [channel, framing] = router.choose(peers[i], cargo);
-    const Route route = {
-        peers[i], framing, {list.out[i].bytes}, {list.in[i].bytes}, host_fields || !same_side[i]};
-    // An empty message serves only to find a peer that disagrees, which binding has ruled out.
-    if (cargo.empty && schedule.use == Use::Bound) {
-      routes.push_back(route);
-      continue;
-    }
-    traffic_of(schedule, channel).routes.push_back(route);
+    const std::size_t bytes = std::max(list.out[i].bytes, list.in[i].bytes);
+    const auto [transport, format] =
+        routes.choose({schedule.mode, peers[i], host_fields, same_side[i], bytes});
+    const PeerMessages peer = {
+        peers[i], format, {list.out[i].bytes}, {list.in[i].bytes}, host_fields || !same_side[i]};
+    // An empty message serves only to find a peer with another signature, which `bind` has ruled out.
+    (bytes == 0 && schedule.mode.bound ? all : messages_of(schedule, transport).peers).push_back(peer);
   }
   if (list.out.size() > peers.size()) {
     constexpr int after_all_ranks = std::numeric_limits<int>::max();
-    const auto local = std::ranges::find_if(router.channels(), &Channel::allows_copies_in_place);
     const MessageLayout saved = {list.out.back().bytes};
-    traffic_of(schedule, local->get()).routes.push_back({after_all_ranks, {}, saved, saved, host_fields});
+    messages_of(schedule, routes.local()).peers.push_back({after_all_ranks, {}, saved, saved, host_fields});
   }
   schedule.base_count = schedule.layouts.size();
-  for (auto& [channel, traffic] : schedule.shipments) {
-    channel->lay_out(traffic, schedule.base_count);
-    schedule.needs_current_device |= channel->gives_mpi_device_memory();
-    routes.insert(routes.end(), traffic.routes.begin(), traffic.routes.end());
+  for (auto& [transport, messages] : schedule.by_transport) {
+    transport->lay_out(messages, schedule.base_count);
+    schedule.gives_mpi_device_memory |= transport->kind() == Route::Kind::Direct;
+    all.insert(all.end(), messages.peers.begin(), messages.peers.end());
   }
-  std::ranges::sort(routes, {}, &Route::rank);
-  return routes;
+  std::ranges::sort(all, {}, &PeerMessages::rank);
+  return all;
 }
 
-/// Cuts a plain copy to the size of a chunk, so that no box holds up many chunks.
+/// Cuts a box that only copies to the size of a chunk, so that no box holds up many chunks.
 std::vector<BoxCopy> pieces_of(const BoxCopy& box, const PackingList& list,
                                std::size_t chunk_bytes = max_bytes) {
   if (list.hints.small_boxes) return split_box(box, small_box_bytes);
   return split_box(box, box.combine == Combine::Replace ? chunk_bytes : max_bytes);
 }
 
-/// The box with one of its ends moved into a message.
+/// Returns the box with one of its ends moved into a message.
 BoxCopy in_message(BoxCopy box, Place BoxCopy::* end, const MessageLayout& message) {
   (box.*end).base = static_cast<std::uint32_t>(message.base);
   (box.*end).offset += message.offset;
   return box;
 }
 
-/// A box is packed with the chunk in which it starts, so chunk k is whole once launches 0 to k have run.
+/// A box is packed with the chunk in which it starts, so chunk k is complete once launches 0 to k have run.
 std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const PackingList& list,
-                                              std::span<const Route> routes) {
+                                              std::span<const PeerMessages> messages) {
   std::vector<LaunchTable::Entry> entries;
-  for (std::size_t peer = 0; peer < routes.size(); ++peer) {
-    const MessageLayout& message = routes[peer].out;
+  for (std::size_t peer = 0; peer < messages.size(); ++peer) {
+    const MessageLayout& message = messages[peer].out;
     for (const BoxCopy& whole : list.out[peer].boxes) {
       for (const BoxCopy& box : pieces_of(whole, list, message.chunk_bytes)) {
         entries.push_back({box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side,
-                           in_message(box, &BoxCopy::to, message), message.to_next_copy});
+                           in_message(box, &BoxCopy::to, message), message.copy_stride});
       }
     }
   }
@@ -85,14 +83,15 @@ std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const Pa
   return entries;
 }
 
-/// A copy is unpacked with the chunk in which it ends. Arithmetic waits for the last, so that its order never
-/// changes.
+/// A copy is unpacked with the chunk in which it ends. Arithmetic waits for the last chunk, so that its order
+/// never changes.
 std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const PackingList& list,
-                                                std::span<const Route> routes) {
-  const bool by_lists = !list.reductions.empty();  // then each field has one pass, with one box for each peer
+                                                std::span<const PeerMessages> messages) {
+  // With reduction lists, each field has one pass, with one box for each peer.
+  const bool by_lists = !list.reductions.empty();
   std::vector<LaunchTable::Entry> entries;
-  for (std::size_t peer = 0; peer < routes.size(); ++peer) {
-    const MessageLayout& message = routes[peer].in;
+  for (std::size_t peer = 0; peer < messages.size(); ++peer) {
+    const MessageLayout& message = messages[peer].in;
     for (std::size_t i = 0; i < list.in[peer].boxes.size(); ++i) {
       const BoxCopy& whole = list.in[peer].boxes[i];
       const std::size_t group = list.groups.empty() ? 0 : list.groups[peer][i];
@@ -100,9 +99,9 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
         const std::size_t chunk = box.combine == Combine::Replace
                                       ? (end_of(box.from, box.shape) - 1) / message.chunk_bytes
                                       : schedule.chunks_in - 1;
-        // The count of turns has gone up since the message was packed.
+        // The count of rounds has gone up since the message was packed.
         entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side,
-                           in_message(box, &BoxCopy::from, message), 0, message.to_next_copy});
+                           in_message(box, &BoxCopy::from, message), 0, message.copy_stride});
       }
     }
   }
@@ -116,12 +115,13 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
 
 }  // namespace
 
-void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
-              const std::vector<bool>& same_side) {
+void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vector<bool>& same_side) {
+  Geometry& geometry = *schedule.geometry;
   const std::vector<int>& peers = geometry.pattern().peers();
-  std::optional<std::size_t> in_place;  // where this rank is among its own peers, if it needs no message
+  std::optional<std::size_t>
+      in_place;  // It is this rank's index among its own peers, if it needs no message.
   for (std::size_t i = 0; i < peers.size(); ++i) {
-    if (router.allows_copies_in_place(peers[i])) in_place = i;
+    if (routes.route(peers[i], schedule.mode.driver).kind == Route::Kind::LocalCopy) in_place = i;
   }
   FieldWrites::Tables tables;
   const auto locate = [&](Side side, std::span<const std::uint32_t> table) {
@@ -134,20 +134,20 @@ void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
   schedule.packing_writes_fields = !list.own.empty();
-  schedule.unpacks_early = list.independent;
+  schedule.may_unpack_early = list.independent;
 
-  const std::vector<Route> routes = place_messages(schedule, list, peers, router, same_side);
+  const std::vector<PeerMessages> messages = place_messages(schedule, list, peers, routes, same_side);
   if (schedule.device_work && schedule.base_count > max_bases) {
     const std::size_t fields = schedule.layouts.size();
     throw Error(fmt::format("twinmem: {} fields are too many for one exchange, which takes {}", fields,
                             max_bases - std::min(max_bases, schedule.base_count - fields)));
   }
-  for (const Route& route : routes) {
-    schedule.chunks_out = std::max(schedule.chunks_out, route.out.chunks());
-    schedule.chunks_in = std::max(schedule.chunks_in, route.in.chunks());
+  for (const PeerMessages& peer : messages) {
+    schedule.chunks_out = std::max(schedule.chunks_out, peer.out.chunks());
+    schedule.chunks_in = std::max(schedule.chunks_in, peer.in.chunks());
   }
-  const std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, routes);
-  const std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, routes);
+  const std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, messages);
+  const std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, messages);
   schedule.packing = {packing, {}, list.hints, geometry.device()};
   schedule.unpacking = {unpacking, list.reductions, list.hints, geometry.device()};
   schedule.writes = list.entries_after ? FieldWrites(schedule.layouts, *list.entries_after)

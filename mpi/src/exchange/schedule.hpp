@@ -1,53 +1,54 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
+#include <memory>
 #include <vector>
 
-#include "comm/terms.hpp"
 #include "exchange/arguments.hpp"
 #include "exchange/field_writes.hpp"
 #include "exchange/geometry.hpp"
 #include "exchange/launch_table.hpp"
-#include "transport/router.hpp"
+#include "exchange/signature.hpp"
+#include "transport/selector.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// One kind of exchange, worked out once: which channel carries each message, where the messages lie, and the
-/// launches that pack and unpack them. It holds no address of a field or a buffer, so it serves any fields
-/// with the same layouts. Those of patches include the distances between their arrays.
+/// A schedule is worked out once for each kind of exchange. It says which transport carries each message,
+/// where the messages lie, and which launches pack and unpack them. It holds no address of a field or a
+/// buffer, so it serves any fields with the same layouts. The layout of patches includes the distances
+/// between their arrays.
 struct Schedule {
-  struct Shipment {
-    Channel* channel;
-    Traffic traffic;
+  struct TransportMessages {
+    Transport* transport;
+    Messages messages;
   };
 
-  // What it is for.
+  // The caller of `build_schedule` sets these.
   Call call;
   std::vector<FieldLayout> layouts;
-  Use use;
-  Terms terms = {};
-  std::size_t terms_number = 0;  ///< in the plan's `TermsBook`
+  ExchangeMode mode;
+  std::shared_ptr<Geometry> geometry;  ///< has the index lists that the launches read
+  Signature signature = {};
+  std::size_t signature_number = 0;  ///< is that of a plain exchange in its plan's `SignatureCache`
 
-  std::vector<Shipment> shipments = {};  ///< one for each channel that it uses
+  std::vector<TransportMessages> by_transport = {};
   std::size_t base_count =
-      0;  ///< how many addresses its launches take: the fields', then the channels' buffers'
-  std::size_t chunks_out = 1;  ///< of the longest message each way
+      0;  ///< counts the addresses that its launches take: the fields', and then the buffers'
+  std::size_t chunks_out = 1;  ///< counts the chunks of the longest outgoing message
   std::size_t chunks_in = 1;
   LaunchTable packing = {};
   LaunchTable unpacking = {};
   FieldWrites writes = {};
 
-  bool host_work = false;  ///< a field on that side has values
-  bool device_work = false;
-  bool packing_writes_fields = false;  ///< since it copies a rank's own ghosts in place
-  bool unpacks_early = false;          ///< unpacking may begin before all is packed
-  bool needs_current_device = false;   ///< around calls to MPI
+  bool host_work = false;              ///< a field on the host has values
+  bool device_work = false;            ///< a field on the device has values
+  bool packing_writes_fields = false;  ///< the packing also copies the rank's own ghosts from field to field
+  bool may_unpack_early = false;       ///< no value is both sent and received into
+  bool gives_mpi_device_memory = false;
 };
 
-/// Fills in the rest of a schedule that says what it is for. `same_side` has an entry for each of the
-/// pattern's peers: both ranks have host fields, or neither.
-void work_out(Schedule& schedule, Geometry& geometry, const Router& router,
-              const std::vector<bool>& same_side);
+/// Fills in the rest of the schedule. For each of the pattern's peers, `same_side` says whether both ranks
+/// have host fields or neither has.
+void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vector<bool>& same_side);
 
 }  // namespace twinmem::mpi::detail

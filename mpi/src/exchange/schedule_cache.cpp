@@ -4,31 +4,86 @@
 #include <utility>
 
 namespace twinmem::mpi::detail {
+namespace {
 
-std::shared_ptr<const Schedule> ScheduleCache::find(const Arguments& arguments) const {
-  const auto found = std::ranges::find_if(schedules_, [&](const auto& known) {
-    return known->call == arguments.call && known->layouts == arguments.layouts;
-  });
-  return found == schedules_.end() ? nullptr : *found;
+/// A program may make its list of patches anew for each call, so lists are compared by their contents.
+bool is_same_field(const FieldSpec& known, const Field& given) {
+  const FieldSpec& spec = given.spec();
+  if (known.patches == spec.patches || !known.patches || !spec.patches) return known == spec;
+  FieldSpec with_known_list = spec;
+  with_known_list.patches = known.patches;
+  return known == with_known_list && *known.patches == *spec.patches;
 }
 
-std::shared_ptr<const Schedule> ScheduleCache::add(const Arguments& arguments, Terms terms,
-                                                   Geometry& geometry) {
+void set_schedule(CheckedCall& call, std::shared_ptr<Schedule> schedule) {
+  schedule->writes.describe(call.arguments.layouts, call.arguments.arrays);
+  call.schedule = std::move(schedule);
+}
+
+}  // namespace
+
+std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
+                                                  const ExchangeOptions& options, const Geometry& geometry) {
+  constexpr std::size_t max_recent_calls = 16;
+  const Pattern& pattern = geometry.pattern();
+  auto found = std::ranges::find_if(recent_calls_, [&](const std::shared_ptr<CheckedCall>& call) {
+    return std::ranges::equal(call->fields, fields, is_same_field) &&
+           call->arguments.call == pattern.call(options);
+  });
+  const bool is_known = found != recent_calls_.end();
+  if (!is_known && recent_calls_.size() < max_recent_calls)
+    recent_calls_.push_back(std::make_shared<CheckedCall>());
+  if (!is_known) found = recent_calls_.end() - 1;
+  std::rotate(recent_calls_.begin(), found, found + 1);
+  std::shared_ptr<CheckedCall>& call = recent_calls_.front();
+  if (is_known && call->arguments.reuse(options, geometry.device())) return call;
+
+  if (call.use_count() > 1)
+    call = std::make_shared<CheckedCall>();  // An exchange in flight uses the old one.
+  try {
+    call->arguments.fill(fields, options, pattern, geometry.device());
+    call->fields.clear();
+    for (const Field& field : fields) call->fields.push_back(field.spec());
+    call->schedule.reset();
+    const auto schedule = std::ranges::find_if(schedules_, [&](const std::shared_ptr<Schedule>& known) {
+      return known->call == call->arguments.call && known->layouts == call->arguments.layouts;
+    });
+    if (schedule != schedules_.end()) {
+      set_schedule(*call, *schedule);
+    } else {
+      call->signature = call->arguments.signature(pattern);
+    }
+  } catch (...) {
+    recent_calls_.erase(recent_calls_.begin());
+    throw;
+  }
+  return call;
+}
+
+void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<Geometry>& geometry,
+                             const RouteTable& routes, SignatureCache& signatures) {
   constexpr std::size_t max_schedules = 128;
   constexpr std::size_t max_table_bytes =
-      512 * mib;  // patches whose arrays keep moving must not fill the device
+      512 * mib;  // Patches whose arrays keep moving must not fill the device.
   std::size_t table_bytes = 0;
   for (const auto& known : schedules_) table_bytes += known->packing.bytes() + known->unpacking.bytes();
-  // Terms are numbered anew when the numbers run out, and schedules hold those numbers. Their launch tables
-  // may still be in use, but the pool hands out no dropped scratch memory until the device has finished with
+  // Schedules hold the numbers of their signatures, so they must go when the numbers start again. Kernels may
+  // still read their launch tables, but the pool reuses that memory only once the device has finished with
   // it.
-  if (schedules_.size() == max_schedules || table_bytes > max_table_bytes || terms_.would_start_afresh(terms))
-    schedules_.clear();
-  const std::size_t number = terms_.number_of(terms, arguments.any_on(Side::Host));
+  if (schedules_.size() == max_schedules || table_bytes > max_table_bytes ||
+      signatures.would_renumber(call.signature))
+    clear();
+  const Arguments& arguments = call.arguments;
+  const std::size_t number = signatures.number_of(call.signature, arguments.any_on(Side::Host));
   auto schedule = std::make_shared<Schedule>(
-      Schedule{arguments.call, arguments.layouts, Use::Plain, std::move(terms), number});
-  work_out(*schedule, geometry, router_, terms_[number].same_side);
-  return schedules_.emplace_back(std::move(schedule));
+      Schedule{arguments.call, arguments.layouts, ExchangeMode{}, geometry, call.signature, number});
+  build_schedule(*schedule, routes, signatures[number].same_side);
+  set_schedule(call, schedules_.emplace_back(std::move(schedule)));
+}
+
+void ScheduleCache::clear() noexcept {
+  schedules_.clear();
+  recent_calls_.clear();
 }
 
 }  // namespace twinmem::mpi::detail

@@ -1,28 +1,37 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "exchange/schedule.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// A plan's schedules, one for each kind of exchange that it has seen.
+/// Holds one call of a plain exchange, whose arguments have been checked.
+struct CheckedCall {
+  std::vector<FieldSpec> fields;
+  Arguments arguments;
+  std::shared_ptr<Schedule> schedule;  ///< is null until `ScheduleCache::complete` has made one
+  Signature signature;                 ///< is set only while there is no schedule
+};
+
+/// Keeps a plan's schedules, one for each kind of plain exchange that it has seen. It also remembers the
+/// latest calls, so that a field of thousands of patches is checked only once.
 class ScheduleCache {
  public:
-  ScheduleCache(TermsBook& terms, const Router& router) : terms_(terms), router_(router) {}
-
-  /// Null if no exchange so far had this call and these layouts.
-  std::shared_ptr<const Schedule> find(const Arguments& arguments) const;
-  /// If the terms are new, this waits for every peer's, and throws `Error` if any differ.
-  std::shared_ptr<const Schedule> add(const Arguments& arguments, Terms terms, Geometry& geometry);
-  /// For a new pattern.
-  void clear() noexcept { schedules_.clear(); }
+  /// Checks the arguments, and finds their schedule if there is one. It involves no other rank.
+  std::shared_ptr<CheckedCall> check(std::span<const Field> fields, const ExchangeOptions& options,
+                                     const Geometry& geometry);
+  /// Makes the call's schedule. If its signature is new, this waits for every peer's, and throws `Error` if
+  /// one differs.
+  void complete(CheckedCall& call, const std::shared_ptr<Geometry>& geometry, const RouteTable& routes,
+                SignatureCache& signatures);
+  void clear() noexcept;
 
  private:
-  TermsBook& terms_;
-  const Router& router_;
-  std::vector<std::shared_ptr<const Schedule>> schedules_;
+  std::vector<std::shared_ptr<Schedule>> schedules_;
+  std::vector<std::shared_ptr<CheckedCall>> recent_calls_;  // The latest call comes first.
 };
 
 }  // namespace twinmem::mpi::detail

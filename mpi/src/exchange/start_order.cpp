@@ -9,7 +9,7 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// Calls `use` with the mark of the latest start in the stream's capture.
+/// Calls `use` on the mark of the latest start in the stream's capture.
 void with_latest_start(const StreamRef& stream, void (Trail::*use)(const StreamRef&)) {
   // twinmem does not see the end of a capture that the program began, so it keeps only the newest ones.
   constexpr std::size_t most_open_captures = 64;

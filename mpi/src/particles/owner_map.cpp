@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "comm/discovery.hpp"
-#include "comm/terms.hpp"
+#include "comm/sparse_exchange.hpp"
+#include "exchange/signature.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
 
-/// Where the first particle's coordinates are, in the order of the axes.
+/// Returns where the first particle's coordinates are, in the order of the axes.
 std::vector<Coordinates> coordinates_in(const Arguments& positions) {
   std::vector<Coordinates> all;
   for (std::size_t i = 0; i < positions.layouts.size(); ++i) {
@@ -44,10 +44,11 @@ BoundsTree on_device(const BoundingBoxTree& tree, ScratchMemory& copy, int devic
 
 }  // namespace
 
-OwnerMap::OwnerMap(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine)
+OwnerMap::OwnerMap(Collective& collective, const ParticleSpace& space, std::span<const Bounds> mine)
     : space_(space) {
-  agree_with_all(comm, "the space", describe(space));
-  map_ = map_owners(gather_from_all(comm, owned_boxes(mine, space, comm.rank)), space, comm.rank);
+  compare_with_rank_0(collective, "the space", describe(space));
+  map_ = build_owner_trees(allgather(collective, owned_boxes(mine, space, collective.rank())), space,
+                           collective.rank());
 }
 
 bool OwnerMap::wraps() const {

@@ -4,7 +4,7 @@
 
 #include <twinmem/mpi/particle_space.hpp>
 
-#include "comm/communicator.hpp"
+#include "comm/collective.hpp"
 #include "exchange/arguments.hpp"
 #include "pattern/particle_space.hpp"
 #include "services/launches.hpp"
@@ -12,17 +12,18 @@
 
 namespace twinmem::mpi::detail {
 
-/// Every rank's boxes of a `ParticleSpace`, which say who owns a position.
+/// Holds every rank's boxes of a `ParticleSpace`, and so maps a position to the rank that owns it.
 class OwnerMap {
  public:
-  /// Collective, inside `collectively`. Throws `Error` if spaces differ, or boxes overlap or leave theirs.
-  OwnerMap(const Communicator& comm, const ParticleSpace& space, std::span<const Bounds> mine);
+  /// Throws `Error` if the ranks' spaces differ, or if boxes overlap or leave the space.
+  OwnerMap(Collective& collective, const ParticleSpace& space, std::span<const Bounds> mine);
 
   const ParticleSpace& space() const { return space_; }
+  /// Returns true if an axis is periodic.
   bool wraps() const;
 
-  /// One that reads these positions, and the boxes on the same side. Throws `Error` if they are no positions
-  /// in this space.
+  /// Returns a partition that reads these positions, and the boxes on the same side. Throws `Error` if they
+  /// are no positions in this space.
   Partition partition_of(const Arguments& positions, int device);
 
  private:

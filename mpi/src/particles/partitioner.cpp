@@ -8,8 +8,9 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// Orders a partition after the user's earlier work on the arrays, and gives the stream to run it on, if any.
-StreamRef follow_user(const Arguments& arrays, Access access, int device, std::vector<Lease>& leases) {
+/// Orders a partition after the program's earlier work on the arrays, and returns the stream to run it on, if
+/// any.
+StreamRef follow_program(const Arguments& arrays, Access access, int device, std::vector<Lease>& leases) {
   const bool on_host = arrays.any_on(Side::Host);
   if (on_host || !arrays.stream) wait_for_results(arrays.stream);
   touch(arrays.arrays, access, on_host ? StreamRef{} : arrays.stream, leases);
@@ -17,14 +18,14 @@ StreamRef follow_user(const Arguments& arrays, Access access, int device, std::v
   return arrays.stream ? arrays.stream : blocking_stream(device);
 }
 
-/// Room for twice as many as last time, so that a partition seldom runs again.
+/// Returns a capacity for twice as many leavers as last time, so that a partition seldom has to run again.
 std::size_t capacity_after(std::size_t leaving, std::size_t count) {
   return std::min(std::max<std::size_t>(1024, 2 * leaving), count);
 }
 
 }  // namespace
 
-std::byte* Partitioner::Room::of(std::size_t bytes, On where, int device) {
+std::byte* Partitioner::Buffer::reserve(std::size_t bytes, On where, int device) {
   const std::size_t held = where == On::Host ? host_.size() : scratch_.bytes();
   if (held < bytes || held > 8 * bytes + mib) {
     const std::size_t ample = bytes + (bytes / 4);
@@ -38,38 +39,38 @@ std::byte* Partitioner::Room::of(std::size_t bytes, On where, int device) {
   return where == On::Host ? host_.data() : scratch_.data();
 }
 
-std::byte* Partitioner::take(Room& room, std::size_t bytes, Side side) const {
-  return room.of(bytes, side == Side::Host ? Room::On::Host : Room::On::Device, device_);
+std::byte* Partitioner::reserve(Buffer& buffer, std::size_t bytes, Side side) const {
+  return buffer.reserve(bytes, side == Side::Host ? Buffer::On::Host : Buffer::On::Device, device_);
 }
 
-void Partitioner::provide_lists(std::size_t capacity) {
+void Partitioner::reserve_lists(std::size_t capacity) {
   partition_.capacity = capacity;
   const std::size_t list_bytes = capacity * sizeof(Departure);
   std::byte* const lists =
-      take(lists_, (2 * list_bytes) + (stream_ ? partition_.workspace_bytes() : 0), side());
+      reserve(lists_, (2 * list_bytes) + (stream_ ? partition_.workspace_bytes() : 0), side());
   partition_.leavers = reinterpret_cast<Departure*>(lists);
   partition_.by_rank = partition_.leavers + capacity;
   partition_.workspace = lists + (2 * list_bytes);
 
   const std::size_t most_buckets = std::min<std::size_t>(capacity, partition_.key_count());
-  std::byte* const results = results_.of(sizeof(std::uint64_t) + (most_buckets * sizeof(Bucket)),
-                                         stream_ ? Room::On::Pinned : Room::On::Host, device_);
+  std::byte* const results = results_.reserve(sizeof(std::uint64_t) + (most_buckets * sizeof(Bucket)),
+                                              stream_ ? Buffer::On::Pinned : Buffer::On::Host, device_);
   partition_.found = reinterpret_cast<std::uint64_t*>(results);
   partition_.buckets = reinterpret_cast<Bucket*>(partition_.found + 1);
 }
 
 std::vector<Bucket> Partitioner::find(const Partition& partition, const Arguments& arrays) {
   placed_.wait_on_host();
-  table_across_.reset();
+  table_on_other_side_.reset();
   std::size_t leaving = partition_.leaving;
   partition_ = partition;
   stream_ = {};
   if (partition.count == 0) return {};
   std::vector<Lease> leases;
-  stream_ = follow_user(arrays, Access::Read, device_, leases);
+  stream_ = follow_program(arrays, Access::Read, device_, leases);
   const TraceSpan span("find leavers", 0, stream_);
   do {
-    provide_lists(capacity_after(leaving, partition.count));
+    reserve_lists(capacity_after(leaving, partition.count));
     run_partition(partition_, stream_);
     if (stream_) wait_for_results(stream_);
     leaving = *partition_.found;
@@ -87,15 +88,15 @@ void Partitioner::place(std::size_t arriving) {
   partition_.task = Partition::Task::Place;
   partition_.arriving = arriving;
   if (partition_.steps() == 0) return;
-  partition_.table = reinterpret_cast<std::uint32_t*>(take(table_, table_bytes(), side()));
+  partition_.table = reinterpret_cast<std::uint32_t*>(reserve(table_, table_bytes(), side()));
   run_partition(partition_, stream_);
-  if (stream_) placed_.set(stream_);
+  if (stream_) placed_.record(stream_);
 }
 
 void Partitioner::wrap(const Arguments& arrays) {
   if (partition_.count == 0) return;
   std::vector<Lease> leases;
-  const StreamRef stream = follow_user(arrays, Access::ReadWrite, device_, leases);
+  const StreamRef stream = follow_program(arrays, Access::ReadWrite, device_, leases);
   partition_.task = Partition::Task::Wrap;
   run_partition(partition_, stream);
   if (stream) wait_for(stream);
@@ -104,12 +105,12 @@ void Partitioner::wrap(const Arguments& arrays) {
 const std::uint32_t* Partitioner::table(Side reader) {
   placed_.wait_on_host();
   if (reader == side() || partition_.table == nullptr) return partition_.table;
-  if (!table_across_) {
-    std::byte* const copy = take(table_, table_bytes(), reader);
+  if (!table_on_other_side_) {
+    std::byte* const copy = reserve(table_, table_bytes(), reader);
     copy_across({reader, device_, {copy, partition_.table, table_bytes()}});
-    table_across_ = reinterpret_cast<const std::uint32_t*>(copy);
+    table_on_other_side_ = reinterpret_cast<const std::uint32_t*>(copy);
   }
-  return *table_across_;
+  return *table_on_other_side_;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -8,7 +8,7 @@
 #include "exchange/arguments.hpp"
 #include "services/launches.hpp"
 #include "services/scratch.hpp"
-#include "transport/milestone.hpp"
+#include "transport/optional_event.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -17,25 +17,25 @@ class Partitioner {
  public:
   explicit Partitioner(int device) : device_(device) {}
 
-  /// Blocks, and gives the buckets, by their first entries. `arrays` are what the partition reads, all on one
-  /// side. No launch may still be reading the last table.
+  /// Finds the leavers, and returns their buckets in the order of their first entries. It blocks. `arrays`
+  /// are what the partition reads, all on one side. No launch may still be reading the last table.
   std::vector<Bucket> find(const Partition& partition, const Arguments& arrays);
-  /// After `find`, starts on the table.
+  /// After `find`, queues the work that fills the table of places.
   void place(std::size_t arriving);
   /// After `find`, wraps the positions, and blocks until that is done.
   void wrap(const Arguments& arrays);
 
-  /// After `place`, its table, complete and where code on that side can read it.
+  /// After `place`, waits for the table, and returns an address at which code on that side can read it.
   const std::uint32_t* table(Side reader);
 
  private:
-  /// Memory that is kept from one partition to the next, on each side.
-  class Room {
+  /// Keeps memory from one partition to the next, on each side.
+  class Buffer {
    public:
     enum class On : std::uint8_t { Host, Pinned, Device };
 
-    /// Its contents are unknown.
-    std::byte* of(std::size_t bytes, On where, int device);
+    /// Returns at least that many bytes, whose contents are unknown.
+    std::byte* reserve(std::size_t bytes, On where, int device);
 
    private:
     std::vector<std::byte> host_;
@@ -43,20 +43,20 @@ class Partitioner {
   };
 
   Side side() const { return stream_ ? Side::Device : Side::Host; }
-  std::byte* take(Room& room, std::size_t bytes, Side side) const;
-  void provide_lists(std::size_t capacity);
+  std::byte* reserve(Buffer& buffer, std::size_t bytes, Side side) const;
+  void reserve_lists(std::size_t capacity);
   std::size_t table_bytes() const {
     return (partition_.leaving + partition_.places()) * sizeof(std::uint32_t);
   }
 
   int device_;
-  Partition partition_;  // the latest
-  StreamRef stream_;     // that it runs on, unless it is on the host
-  Room lists_;
-  Room results_;
-  Room table_;
-  Milestone placed_;
-  std::optional<const std::uint32_t*> table_across_;
+  Partition partition_;  // This is the latest partition.
+  StreamRef stream_;     // The latest partition runs on this stream, which is empty on the host.
+  Buffer lists_;
+  Buffer results_;
+  Buffer table_;
+  OptionalEvent placed_;
+  std::optional<const std::uint32_t*> table_on_other_side_;
 };
 
 }  // namespace twinmem::mpi::detail

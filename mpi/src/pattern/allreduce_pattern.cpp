@@ -70,7 +70,7 @@ std::vector<ExchangeOptions> AllreducePattern::stages(const ExchangeOptions& opt
   return all;
 }
 
-std::string AllreducePattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
+std::string AllreducePattern::signature(const Call& call, std::span<const FieldLayout> fields) const {
   constexpr std::array<std::string_view, 4> names = {"", "Sum", "Min", "Max"};
   const std::string_view name = names.at(static_cast<std::size_t>(call.combine()));
   const FieldLayout& values = fields.front();

@@ -26,7 +26,7 @@ class AllreducePattern final : public Pattern {
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override {
     return stages_.front()->layout(field, position);
   }
-  std::string terms(const Call& call, std::span<const FieldLayout> fields) const override;
+  std::string signature(const Call& call, std::span<const FieldLayout> fields) const override;
   PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 

@@ -16,9 +16,9 @@ namespace {
 /// Otherwise a reduction would leave the owners with different results.
 void require_all_owners_linked(const Subgrid& grid, const FieldLayout& field, std::size_t position) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (!field.staggered[axis] || grid.lack_for_sharing[axis].empty()) continue;
+    if (!field.staggered[axis] || grid.missing_for_staggered_reduction[axis].empty()) continue;
     throw Error(fmt::format("twinmem: field {}: a reverse exchange of values staggered on axis {} needs {}",
-                            position, axis, grid.lack_for_sharing[axis]));
+                            position, axis, grid.missing_for_staggered_reduction[axis]));
   }
 }
 
@@ -102,7 +102,7 @@ FieldLayout GridPattern::layout_of_patch_arrays(const FieldSpec& field, std::siz
   return layout;
 }
 
-std::string GridPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
+std::string GridPattern::signature(const Call& call, std::span<const FieldLayout> fields) const {
   std::string signature = describe(call, fields);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const PerAxis shortest = shortest_extents(grid_, fields[i]);

@@ -12,7 +12,7 @@
 namespace twinmem::mpi::detail {
 
 /// Tells a directory rank that entry `index` of `rank` has the id `id`.
-struct Claim {
+struct IdRecord {
   GlobalId id;
   int rank;
   Index index;
@@ -20,7 +20,7 @@ struct Claim {
 };
 
 /// Tells two holders of an id that the `from` entry sends its value to the `to` entry.
-struct Introduction {
+struct EntryPair {
   GlobalId id;
   int from_rank;
   Index from_index;
@@ -35,17 +35,17 @@ IdBounds bounds_of(std::span<const GlobalId> ids);
 
 /// Returns this rank's message to each directory rank. This rank owns the first `owned` ids, and the rest are
 /// its ghosts.
-ByRank<Claim> claims_of(std::span<const GlobalId> ids, std::size_t owned, const IdBounds& all, int own_rank,
-                        int ranks);
+ByRank<IdRecord> id_records_by_directory(std::span<const GlobalId> ids, std::size_t owned,
+                                         const IdBounds& all, int own_rank, int ranks);
 
 /// Returns a directory rank's replies, which pair the owner of each id with each of its ghosts. Throws
 /// `Error` for an id with no owner, or with two owners.
-ByRank<Introduction> introduce_owners(const ByRank<Claim>& messages);
+ByRank<EntryPair> pair_owners_with_ghosts(const ByRank<IdRecord>& messages);
 /// Returns a directory rank's replies, which pair each holder of an id with every other holder. Throws
 /// `Error` if the reply to any rank would exceed `byte_limit`.
-ByRank<Introduction> introduce_sharers(const ByRank<Claim>& messages, std::size_t byte_limit);
+ByRank<EntryPair> pair_shared_entries(const ByRank<IdRecord>& messages, std::size_t byte_limit);
 
 /// Builds this rank's index lists, for arrays of `size` entries, from the replies of the directory ranks.
-IndexLists lists_from(const ByRank<Introduction>& replies, int own_rank, std::size_t size);
+IndexLists lists_from(const ByRank<EntryPair>& replies, int own_rank, std::size_t size);
 
 }  // namespace twinmem::mpi::detail

@@ -92,7 +92,7 @@ FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) c
   return layout_of_entries(field, position, lists_.size);
 }
 
-std::string IndexPattern::terms(const Call& call, std::span<const FieldLayout> fields) const {
+std::string IndexPattern::signature(const Call& call, std::span<const FieldLayout> fields) const {
   if (call.operation == Operation::Forward) {
     std::vector<bool> filled(lists_.size);
     for (const auto& [rank, indices] : lists_.receives) {

@@ -53,7 +53,7 @@ class IndexPattern final : public Pattern {
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override;
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
-  std::string terms(const Call& call, std::span<const FieldLayout> fields) const override;
+  std::string signature(const Call& call, std::span<const FieldLayout> fields) const override;
   PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
                            std::optional<std::size_t> in_place, const LocateTable& locate) override;
 

@@ -36,7 +36,7 @@ class MigrationPattern final : public Pattern {
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override { return {options.operation, 1}; }
   FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
-  std::string terms(const Call& call, std::span<const FieldLayout> fields) const override {
+  std::string signature(const Call& call, std::span<const FieldLayout> fields) const override {
     return describe(call, fields);
   }
   PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,

@@ -132,7 +132,7 @@ std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleS
   return owned;
 }
 
-OwnerTrees map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank) {
+OwnerTrees build_owner_trees(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank) {
   const MaskedFloatingPoint masked;
   std::vector<Bounds> boxes;
   TreeLeaves leaves;

@@ -49,6 +49,6 @@ struct OwnerTrees {
 
 /// Builds the trees from the boxes of all ranks. Throws `Error` if a box of this rank overlaps another box or
 /// leaves the space, by more than rounding explains.
-OwnerTrees map_owners(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank);
+OwnerTrees build_owner_trees(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank);
 
 }  // namespace twinmem::mpi::detail

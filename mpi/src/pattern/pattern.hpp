@@ -88,7 +88,7 @@ class Pattern {
   virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
   /// Returns the call's signature, the text that peers must agree on. Throws if the pattern does not support
   /// the call.
-  virtual std::string terms(const Call& call, std::span<const FieldLayout> fields) const = 0;
+  virtual std::string signature(const Call& call, std::span<const FieldLayout> fields) const = 0;
   /// Returns the copies for one call. `in_place` is the position of this rank in `peers()`, if the values
   /// that the rank sends to itself need no message.
   virtual PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,

@@ -25,7 +25,7 @@ class TermHashes {
   ByRank<std::uint64_t> of_sends() const;
 
   struct Mismatch {
-    bool sent_on;  ///< `sent_on` is true if the entry is both received and sent.
+    bool also_sent;  ///< `also_sent` is true if the entry is both received and sent.
     std::string text;
   };
   /// Finds a received entry whose hash differs from that of the sender's entry, which means that the two

@@ -39,7 +39,7 @@ struct Subgrid {
   std::array<int, 3> fewest_cells;
   /// Says for each axis what the plan would need in order to link all patches that share a staggered value.
   /// The text goes into an error message, and is empty if nothing is missing.
-  std::array<std::string_view, 3> lack_for_sharing = {};
+  std::array<std::string_view, 3> missing_for_staggered_reduction = {};
   std::vector<LinkedPatch> patches = {};
   int own_rank = 0;
 

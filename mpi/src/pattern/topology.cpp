@@ -83,7 +83,7 @@ Link link_towards(std::size_t direction, int rank, const Grid& own, const Subdom
 
 }  // namespace
 
-Subdomain lone_subdomain(Grid grid, std::size_t axes) {
+Subdomain subdomain_without_neighbours(Grid grid, std::size_t axes) {
   for (std::size_t axis = axes; axis < 3; ++axis) {
     grid.cells[axis] = 1;
     grid.ghost[axis] = 0;
@@ -106,7 +106,7 @@ void find_diagonals(Subdomain& subdomain, std::size_t axis_count, const ByRank<S
   }
 }
 
-Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank) {
+Topology build_topology(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank) {
   Topology topology = {subdomain, Links(own_rank), walled_faces(subdomain)};
   std::string problem = size_error(subdomain.grid.cells, subdomain.grid.ghost);
   for (std::size_t direction = 0; direction < directions && problem.empty(); ++direction) {
@@ -127,15 +127,7 @@ Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& other
   return topology;
 }
 
-bool is_thin(const Topology& topology) {
-  const Subdomain& own = topology.own;
-  return std::ranges::any_of(std::array<std::size_t, 3>{0, 1, 2}, [&](std::size_t axis) {
-    return own.neighbours[face(axis, -1)] != no_rank && own.neighbours[face(axis, 1)] != no_rank &&
-           own.grid.cells[axis] <= own.grid.ghost[axis];
-  });
-}
-
-std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& neighbour_links) {
+std::vector<Link> extend_links(Topology& topology, const ByRank<Link>& neighbour_links) {
   const Grid& grid = topology.own.grid;
   std::vector<Link> found;
   const auto extend_through = [&](const Link& neighbour, std::size_t axis) {
@@ -161,7 +153,8 @@ std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& neighbou
   return found;
 }
 
-bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Link>& neighbour_links) {
+bool lacks_link_of_face_neighbour(const Subgrid& grid, std::size_t axis,
+                                  const ByRank<Link>& neighbour_links) {
   if (!grid.corners) return false;  // `subgrid_of` has already handled grids without corners.
   const LinkedPatch& own = grid.patches.front();
   const auto vertices_of = [](const Link& link, const std::array<int, 3>& margin) {
@@ -196,9 +189,9 @@ Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic
   for (std::size_t axis = 0; axis < 3; ++axis) {
     patch.walls[axis] = walls_on(topology, axis);
     if (topology.walled[axis] == enclosed) continue;
-    if (grid.ghost[axis] == 0) subgrid.lack_for_sharing[axis] = "a ghost layer there";
+    if (grid.ghost[axis] == 0) subgrid.missing_for_staggered_reduction[axis] = "a ghost layer there";
     if (!grid.corners && std::ranges::count(topology.walled, enclosed) < 2)
-      subgrid.lack_for_sharing[axis] = "a grid with corners";
+      subgrid.missing_for_staggered_reduction[axis] = "a grid with corners";
   }
   return subgrid;
 }

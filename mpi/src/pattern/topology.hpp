@@ -47,7 +47,7 @@ struct Topology {
 };
 
 /// Returns a subdomain that has no neighbours yet. Each axis from `axes` on gets one cell and no ghosts.
-Subdomain lone_subdomain(Grid grid, std::size_t axes);
+Subdomain subdomain_without_neighbours(Grid grid, std::size_t axes);
 
 /// Adds the diagonal neighbours that lie a step away on `axis_count` axes. Each is found as a neighbour of a
 /// face neighbour, by whichever path exists. `others` holds the subdomain of each rank that has this rank as
@@ -57,19 +57,16 @@ void find_diagonals(Subdomain& subdomain, std::size_t axis_count, const ByRank<S
 /// Returns the topology with links to the adjacent ranks, leaving out neighbours with which nothing is
 /// exchanged. `others` holds the subdomain of each rank that has this rank as a neighbour. Throws `Error` if
 /// those subdomains do not match `subdomain`.
-Topology fit_together(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank);
-
-/// Returns true if this rank has so few cells that a neighbour's ghosts reach through it to the next rank.
-bool is_thin(const Topology& topology);
+Topology build_topology(const Subdomain& subdomain, const ByRank<Subdomain>& others, int own_rank);
 
 /// Adds the links that lie one hop further, and returns the new links. `neighbour_links` holds the links that
 /// each face neighbour found in the previous round.
-std::vector<Link> reach_further(Topology& topology, const ByRank<Link>& neighbour_links);
+std::vector<Link> extend_links(Topology& topology, const ByRank<Link>& neighbour_links);
 
 /// Returns true if a face neighbour on `axis` is linked with a rank that has values of the shared face, and
 /// this rank is not. The two owners of the face would then sum different terms. `neighbour_links` holds the
 /// links of each face neighbour.
-bool misses_terms_of_face(const Subgrid& grid, std::size_t axis, const ByRank<Link>& neighbour_links);
+bool lacks_link_of_face_neighbour(const Subgrid& grid, std::size_t axis, const ByRank<Link>& neighbour_links);
 
 /// Returns the topology as a `Subgrid` with one patch. An axis is `periodic` if no rank has a wall on it.
 Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic);

@@ -222,7 +222,7 @@ void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::arra
   }
 }
 
-bool computes(const Boundaries& boundaries) {
+bool has_arithmetic_rule(const Boundaries& boundaries) {
   return std::ranges::any_of(boundaries,
                              [](const auto& sides) { return std::ranges::any_of(sides, is_arithmetic); });
 }

@@ -22,7 +22,7 @@ void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::arra
                               const FieldLayout& field, std::size_t position);
 
 /// Returns true if any rule computes values (`odd` or `constant`), rather than only copying bytes.
-bool computes(const Boundaries& boundaries);
+bool has_arithmetic_rule(const Boundaries& boundaries);
 
 /// Describes a box of ghosts that are filled from other values of the same patch. No boundary rule writes
 /// those source values, but they may be ghosts too.

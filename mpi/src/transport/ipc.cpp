@@ -1,193 +1,239 @@
-// The `ipc` transport, between ranks on one node. A sender packs into an outbox on its device and sends a
-// notice through MPI. The receiver's stream waits for the outbox's flag and reads it in place, and a later
-// notice says that it has. Bound exchanges need no notices: see ipc_line.cpp.
+// The `ipc` transport lets the kernels of one node's ranks use each other's device memory.
+//
+// In a plain exchange, a sender packs into an outbox on its own device and sends a control message through
+// MPI. The receiver's stream waits for the outbox's flag and unpacks straight from it, and the receiver's
+// next control message returns the outbox. A bound exchange needs no control messages, and has the connection
+// of ipc_inbox.hpp.
 #include <algorithm>
 #include <utility>
 
-#include "comm/discovery.hpp"
-#include "transport/channel.hpp"
+#include "comm/sparse_exchange.hpp"
 #include "transport/ipc_flags.hpp"
-#include "transport/ipc_line.hpp"
-#include "transport/ipc_outboxes.hpp"
+#include "transport/ipc_inbox.hpp"
 #include "transport/ipc_trial.hpp"
+#include "transport/round_requests.hpp"
+#include "transport/transport.hpp"
 
 namespace twinmem::mpi::detail {
-
 namespace {
 
-class IpcEndpoint final : public Endpoint {
+/// Says what a rank can map of a peer's.
+enum class IpcAccess : std::uint8_t { Nothing, DeviceMemory, DeviceMemoryAndFlags };
+
+/// Holds what a plan's plain connections share.
+struct IpcState {
+  std::shared_ptr<Outboxes> outboxes;
+  OutboxFlags flags;
+  std::map<int, IpcAccess> access = {};  ///< has what both ranks of each pair can do
+};
+
+class OutboxConnection final : public Connection {
  public:
-  IpcEndpoint(Outboxes& outboxes, OutboxFlags& flags) : outboxes_(outboxes), flags_(flags) {}
+  OutboxConnection(ConnectionContext& context, IpcState& state) : Connection(context), state_(state) {}
 
-  void provide(const Traffic& traffic, Round& round) override {
-    // Waiting for the last exchange would leave the device idle, so this returns what the one before it read.
-    before_last_.wait_on_host();
-    give_back(borrowed_before_);
-    std::swap(borrowed_before_, borrowed_);
-    round.last_unpack.wait_on(round.stream);
-    before_last_.set(round.stream);
+  void prepare(const Messages& messages) override {
+    // Waiting for the previous round would leave the device idle, so this returns what the round before it
+    // read.
+    unpacked_before_.wait_on_host();
+    give_back(read_before_);
+    std::swap(read_before_, read_);
+    unpacked_before_ = context().last_unpack;
 
-    notices_in_.resize(traffic.routes.size());
-    notices_out_.resize(traffic.routes.size());
-    borrowed_.reserve(traffic.routes.size());
-    if (traffic.out.bytes == 0) return;
-    outbox_ = outboxes_.claim(traffic.out.bytes);
-    round.bases[traffic.out.base] = outboxes_.data(outbox_);
+    messages_ = &messages;
+    incoming_.resize(messages.peers.size());
+    outgoing_.resize(messages.peers.size());
+    read_.reserve(messages.peers.size());
+    const auto lacks_flags = [&](const PeerMessages& peer) {
+      return state_.access.at(peer.rank) != IpcAccess::DeviceMemoryAndFlags;
+    };
+    // If a peer cannot wait for this rank's flags, the host waits for the packing in its place.
+    set_needs({.post = std::ranges::any_of(messages.peers, lacks_flags), .poll = true});
+    if (messages.out.bytes == 0) return;
+    outbox_ = state_.outboxes->acquire(messages.out.bytes);
+    context().bases[messages.out.base] = state_.outboxes->data(outbox_);
   }
 
-  void expect(const Traffic& traffic, std::size_t chunk, Round& round) override {
+  void send(std::size_t chunk, StreamBatch& batch) override {
+    if (chunk != 0 || needs().post) return;
+    post_control_messages(messages_->out.bytes == 0 ? 0 : state_.flags.raise(outbox_, batch.flush()));
+  }
+
+  void post(std::size_t chunk) override {
+    if (chunk == 0) post_control_messages(0);
+  }
+
+  void receive(std::size_t chunk, StreamBatch& batch) override {
     if (chunk != 0) return;
-    for (std::size_t i = 0; i < traffic.routes.size(); ++i) {
-      round.receives.receive(round.comm, writable_bytes_of(notices_in_[i]), traffic.routes[i].rank,
-                             round.tag);
+    for (std::size_t i = 0; i < incoming_.size(); ++i) {
+      const PeerMessages& peer = messages_->peers[i];
+      const OutboxMessage& message = incoming_[i];
+      context().bases[peer.in.base] = state_.outboxes->accept(peer.rank, message);
+      if (message.outbox == OutboxMessage::no_outbox) continue;
+      read_.emplace_back(peer.rank, message.outbox);
+      if (message.flag_value != 0)
+        batch.add(state_.flags.wait_for(peer.rank, message.outbox, message.flag_value, batch.stream()));
     }
   }
 
-  void send(const Traffic& traffic, std::size_t chunk, Milestone& packed, Round& round) override {
-    if (chunk != 0) return;
-    const Flag packed_at = traffic.out.bytes == 0 ? 0 : announce_packing(traffic, packed, round.stream);
-    for (std::size_t i = 0; i < traffic.routes.size(); ++i) {
-      const Route& route = traffic.routes[i];
-      if (route.out.bytes != 0) outboxes_.lend(outbox_, route.rank);
-      notices_out_[i] =
-          outboxes_.notice(route.rank, route.out.bytes == 0 ? Notice::nothing : outbox_, route.out.offset);
-      notices_out_[i].packed_at = packed_at;
-      round.sends.send(round.comm, writable_bytes_of(notices_out_[i]), route.rank, round.tag);
-    }
+  Progress poll() override { return requests_.poll(); }
+  void list_awaited(std::vector<Envelope>& awaited) override { requests_.list_awaited(awaited); }
+
+  void on_idle() override {
+    give_back(read_before_);
+    give_back(read_);
   }
 
-  void accept(const Traffic& traffic, std::size_t chunk, Round& round) override {
-    if (chunk != 0) return;
-    waits_.clear();
-    for (std::size_t i = 0; i < traffic.routes.size(); ++i) {
-      const Route& route = traffic.routes[i];
-      const Notice& notice = notices_in_[i];
-      round.bases[route.in.base] = outboxes_.read(route.rank, notice);
-      if (notice.outbox == Notice::nothing) continue;
-      borrowed_.emplace_back(route.rank, notice.outbox);
-      if (notice.packed_at != 0)
-        waits_.push_back(flags_.wait_for(route.rank, notice.outbox, notice.packed_at, round.stream));
-    }
-    if (!waits_.empty()) use_flags(waits_, round.stream);
-  }
-
-  void recycle(Milestone& last_unpack) override {
-    if ((borrowed_.empty() && borrowed_before_.empty()) || !last_unpack.passed()) return;
-    give_back(borrowed_before_);
-    give_back(borrowed_);
+  bool close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
+    return requests_.close(limits, peers_have_shut_down);
   }
 
  private:
-  using Borrowed = std::vector<std::pair<int, std::size_t>>;  // rank and outbox
+  /// Each entry is a peer's rank and one of its outboxes.
+  using PeerOutboxes = std::vector<std::pair<int, std::size_t>>;
 
-  void give_back(Borrowed& borrowed) {
-    for (const auto& [rank, outbox] : borrowed) outboxes_.finished_reading(rank, outbox);
-    borrowed.clear();
+  void give_back(PeerOutboxes& outboxes) const {
+    for (const auto& [rank, outbox] : outboxes) state_.outboxes->finished_reading(rank, outbox);
+    outboxes.clear();
   }
 
-  /// For `Notice::packed_at`. If a peer cannot see this rank's flags, the host waits in its place.
-  Flag announce_packing(const Traffic& traffic, Milestone& packed, const StreamRef& stream) {
-    const auto sees_flags = [&](const Route& route) { return flags_.shared_with(route.rank); };
-    if (std::ranges::all_of(traffic.routes, sees_flags)) return flags_.raise(outbox_, stream);
-    packed.wait_on_host();
-    return 0;
+  void post_control_messages(Flag flag_value) {
+    const Communicator& comm = context().comm;
+    requests_.begin_round();
+    for (std::size_t i = 0; i < incoming_.size(); ++i) {
+      const PeerMessages& peer = messages_->peers[i];
+      requests_.receives().receive(comm, writable_bytes_of(incoming_[i]), peer.rank, context().tag);
+      const std::size_t outbox = peer.out.bytes == 0 ? OutboxMessage::no_outbox : outbox_;
+      outgoing_[i] = state_.outboxes->message_for(peer.rank, outbox, peer.out.offset);
+      outgoing_[i].flag_value = flag_value;
+      requests_.sends().send(comm, writable_bytes_of(outgoing_[i]), peer.rank, context().tag);
+    }
+    requests_.end_chunk();
+    requests_.end_sends();
   }
 
-  Outboxes& outboxes_;
-  OutboxFlags& flags_;
-  std::size_t outbox_ = Notice::nothing;
-  std::vector<Notice> notices_out_;
-  std::vector<Notice> notices_in_;
-  std::vector<FlagStep> waits_;
-  Borrowed borrowed_;
-  Borrowed borrowed_before_;
-  Milestone before_last_;  // behind the kernels that read `borrowed_before_`
-};
-
-/// What a rank lets a new peer try.
-struct Samples {
-  TrialBuffer buffer;
-  SharedHandle flags = {};
+  IpcState& state_;
+  const Messages* messages_ = nullptr;
+  std::size_t outbox_ = OutboxMessage::no_outbox;
+  std::vector<OutboxMessage> outgoing_;
+  std::vector<OutboxMessage> incoming_;
+  RoundRequests requests_;
+  PeerOutboxes read_;  // The latest round has read these.
+  PeerOutboxes
+      read_before_;  // The round before it has read these, in kernels that end at `unpacked_before_`.
+  OptionalEvent unpacked_before_;
 };
 
 constexpr std::string_view advice_on_failure =
     "IPC could not be set up; under Slurm, let each rank see all of its node's GPUs, with --gpus-per-node "
     "in place of --gpus-per-task, or with --gres-flags=allow-task-sharing";
 
-/// How far a rank got with the samples.
-enum class Reach : std::uint8_t { Nothing, Memory, MemoryAndFlags };
-
-class IpcChannel final : public Channel {
+class IpcTransport final : public Transport {
  public:
-  explicit IpcChannel(const ChannelContext& context)
-      : context_(context), flags_(context.device), outboxes_(context.comm, context.device) {}
+  explicit IpcTransport(const TransportContext& context)
+      : Transport(Route::Kind::Ipc),
+        device_(context.device),
+        state_{std::make_shared<Outboxes>(context.comm, device_), OutboxFlags(device_)} {}
+  IpcTransport(const IpcTransport&) = delete;
+  IpcTransport& operator=(const IpcTransport&) = delete;
+  ~IpcTransport() override {
+    state_.outboxes->close();
+    release_later(std::move(state_.outboxes));
+  }
 
-  std::string_view name() const override { return "ipc"; }
-
-  Verdict judge(const Meeting& meeting) const override {
-    if (meeting.use == Use::Bound) return {flags_.shared_with(meeting.rank)};
-    if (meeting.with_self || !meeting.both_have_devices() || meeting.asked_for(Transport::Staged) ||
-        meeting.asked_for(Transport::Direct))
+  Support supports(const PeerInfo& peer, DriverKind /*driver*/) const override {
+    if (peer.is_self || !peer.both_have_devices() || peer.either_requests(TransportOption::Staged) ||
+        peer.either_requests(TransportOption::Direct))
       return {false};
-    if (meeting.own.simulated != meeting.theirs.simulated)
-      return {false, "only one of the devices is simulated"};
-    if (!meeting.on_one_node()) return {false, "it is on another node"};
+    if (peer.own.simulated != peer.theirs.simulated) return {false, "only one of the devices is simulated"};
+    // If NCCL has given a reason for a peer on another node, that reason is the more useful one.
+    if (!peer.on_one_node()) return {false, peer.why_not_preferred.empty() ? "it is on another node" : ""};
     return {true, "it is on this node, and each can read the other's device memory"};
   }
 
-  std::map<int, Verdict> try_out(std::span<const int> ranks, Use use) override {
-    if (use == Use::Bound) return {};
-    const Samples own = ranks.empty() ? Samples() : Samples{trial_buffer(context_.device), flags_.offer()};
-    const std::vector<Samples> theirs = swap_with(context_.comm, ranks, std::vector(ranks.size(), own));
-    std::vector<Reach> reach(ranks.size(), Reach::Nothing);
+  std::map<int, Support> probe(Collective& collective, std::span<const PeerInfo> peers,
+                               DriverKind driver) override {
+    if (peers.empty()) return {};
+    std::vector<int> ranks(peers.size());
+    std::ranges::transform(peers, ranks.begin(), &PeerInfo::rank);
+    const std::vector<IpcAccess> own = try_access(collective, ranks);
+    const std::vector<IpcAccess> theirs = neighbour_exchange(collective, ranks, own);
+    std::map<int, Support> refused;
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      if (can_read(theirs[i].buffer, context_.device))
-        reach[i] = flags_.open(ranks[i], theirs[i].flags) ? Reach::MemoryAndFlags : Reach::Memory;
+      const IpcAccess both = state_.access[ranks[i]] = std::min(own[i], theirs[i]);
+      if (both == IpcAccess::Nothing) {
+        refused[ranks[i]] = {false, std::string(advice_on_failure)};
+      } else if (driver == DriverKind::Host) {
+        state_.outboxes->add_peer(ranks[i]);
+      } else if (both == IpcAccess::DeviceMemory) {
+        refused[ranks[i]] = {false, "the two ranks cannot share host memory"};
+      }
     }
-    const std::vector<Reach> their_reach = swap_with(context_.comm, ranks, reach);
-    std::map<int, Verdict> failed;
-    for (std::size_t i = 0; i < ranks.size(); ++i) {
-      const Reach both = std::min(reach[i], their_reach[i]);
-      if (both != Reach::MemoryAndFlags) flags_.close(ranks[i]);
-      if (both == Reach::Nothing) failed[ranks[i]] = {false, std::string(advice_on_failure)};
-    }
-    return failed;
+    return refused;
   }
 
-  void keep_only(std::span<const int> ranks) noexcept override { outboxes_.keep_only(ranks); }
-  void add_peer(int rank) override { outboxes_.add_peer(rank); }
-  void forget_peer(int rank) noexcept override { outboxes_.forget_peer(rank); }
-  void all_quiet() noexcept override { outboxes_.reset(); }
-
-  std::optional<Framing> stand_in_for(const Cargo& cargo) const override {
-    return cargo.use == Use::Bound ? std::nullopt : stand_in_unless_between_devices(cargo);
+  void on_rebuild(Rebuild step, std::span<const int> peers) noexcept override {
+    step == Rebuild::Begins ? state_.outboxes->unmap_all_but(peers) : state_.outboxes->reset(peers);
   }
 
-  /// Each message in lies in its sender's outbox, and so has a base of its own.
-  void lay_out(Traffic& traffic, std::size_t& next_base) const override {
-    if (traffic.use == Use::Bound) return lay_out_for_ipc_line(traffic, next_base);
-    traffic.out.base = next_base++;
-    for (Route& route : traffic.routes) {
-      traffic.out.append(route.out);
-      route.in.base = next_base++;
+  std::optional<WireFormat> fallback(const MessageProperties& properties) const override {
+    // Only a stream can run an inbox's signalling kernel in order with the packing of host fields.
+    if (properties.mode.driver == DriverKind::Stream) return std::nullopt;
+    if (properties.mode.bound && state_.access.at(properties.rank) != IpcAccess::DeviceMemoryAndFlags)
+      return WireFormat{};
+    return fallback_unless_between_devices(properties);
+  }
+
+  void lay_out(Messages& messages, std::size_t& next_base) const override {
+    if (messages.mode.bound) return lay_out_inboxes(messages, next_base);
+    messages.out.base = next_base++;
+    for (PeerMessages& peer : messages.peers) {
+      messages.out.append(peer.out);
+      peer.in.base = next_base++;  // An incoming message lies in its sender's outbox.
     }
   }
 
-  std::unique_ptr<Endpoint> make_endpoint() override {
-    return std::make_unique<IpcEndpoint>(outboxes_, flags_);
+  std::unique_ptr<Connection> connect(ConnectionContext& context) override {
+    if (context.mode.bound) return make_inbox_connection(context);
+    return std::make_unique<OutboxConnection>(context, state_);
   }
-  void wire(const Traffic& traffic, Wiring& wiring) override { wire_ipc_line(context_, traffic, wiring); }
 
  private:
-  ChannelContext context_;
-  OutboxFlags flags_;
-  Outboxes outboxes_;
+  /// A rank lets each peer try to map these.
+  struct Handles {
+    TrialBuffer buffer;
+    IpcHandle flags;
+  };
+
+  /// Returns what this rank can map of each peer's. Each peer is tried once.
+  std::vector<IpcAccess> try_access(Collective& collective, std::span<const int> ranks) {
+    const Handles own = {trial_buffer(device_), state_.flags.handle()};
+    const std::vector<Handles> theirs = neighbour_exchange(collective, ranks, std::vector(ranks.size(), own));
+    const auto reader = std::make_shared<TrialReader>();
+    std::vector<IpcAccess> access;
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      if (!own_access_.contains(ranks[i])) {
+        IpcAccess found = IpcAccess::Nothing;
+        if (reader->can_read(theirs[i].buffer, device_)) {
+          found = state_.flags.open(ranks[i], theirs[i].flags) ? IpcAccess::DeviceMemoryAndFlags
+                                                               : IpcAccess::DeviceMemory;
+        }
+        own_access_[ranks[i]] = found;
+      }
+      access.push_back(own_access_.at(ranks[i]));
+    }
+    release_later(reader);
+    return access;
+  }
+
+  int device_;
+  IpcState state_;
+  std::map<int, IpcAccess> own_access_;
 };
 
 }  // namespace
 
-std::unique_ptr<Channel> make_ipc_channel(const ChannelContext& context) {
-  return std::make_unique<IpcChannel>(context);
+std::unique_ptr<Transport> make_ipc_transport(const TransportContext& context) {
+  return std::make_unique<IpcTransport>(context);
 }
 
 }  // namespace twinmem::mpi::detail

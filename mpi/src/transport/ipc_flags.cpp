@@ -1,16 +1,82 @@
 #include "transport/ipc_flags.hpp"
 
 #include <algorithm>
+#include <mutex>
 
-#include "comm/keep_for_ever.hpp"
+#include "comm/failure.hpp"
+#include "services/failures.hpp"
 
 namespace twinmem::mpi::detail {
+namespace {
+
+/// A sender shares this structure with its receivers.
+struct SharedFlags {
+  std::array<Flag, max_outboxes> packed;
+  /// If this is not zero, the sender's device failed before it had packed the exchange with this value.
+  Flag first_lost;
+
+  static SharedFlags& in(std::byte* memory) { return *reinterpret_cast<SharedFlags*>(memory); }
+};
+
+}  // namespace
+
+/// Tells a receiver's streams whether one peer has really packed what they waited for. A round's number is
+/// the value that the stream waits for. The round is wrong if the peer's device failed, so that the peer's
+/// host set the flag instead.
+class OutboxFlags::PeerFlags final : public FallibleWork {
+ public:
+  PeerFlags(int rank, std::unique_ptr<IpcMapping> memory)
+      : failure_(Failure::of(rank, "a peer's device failed before it had packed its part of an exchange")),
+        memory_(std::move(memory)) {}
+
+  FlagStep wait_for(std::size_t outbox, Flag value) {
+    const std::scoped_lock lock(mutex_);
+    awaited_.at(outbox) = std::max(awaited_.at(outbox), value);
+    outboxes_used_ = std::max(outboxes_used_, outbox + 1);
+    return {FlagStep::Kind::Await, &SharedFlags::in(memory_->host()).packed.at(outbox), value};
+  }
+
+  /// Unmaps the flags, for which no stream waits any more.
+  void close() noexcept {
+    std::unique_ptr<IpcMapping> unmapped;  // It is destroyed after the lock has been released.
+    const std::scoped_lock lock(mutex_);
+    first_lost_when_closed_ = read_flag(SharedFlags::in(memory_->host()).first_lost);
+    unmapped = std::move(memory_);
+  }
+
+  Outcome outcome_of(std::uint64_t round) const noexcept override {
+    const std::scoped_lock lock(mutex_);
+    bool packed = true;
+    Flag first_lost = first_lost_when_closed_;
+    if (memory_) {
+      const SharedFlags& flags = SharedFlags::in(memory_->host());
+      for (std::size_t outbox = 0; outbox < outboxes_used_; ++outbox)
+        packed = packed && (awaited_[outbox] > round || read_flag(flags.packed[outbox]) >= awaited_[outbox]);
+      first_lost = read_flag(flags.first_lost);  // The peer writes this before the flags, so it is read last.
+    }
+    if (first_lost != 0 && round >= first_lost) return Outcome::Wrong;
+    return packed ? Outcome::Right : Outcome::Unknown;
+  }
+  std::string_view cause() const noexcept override { return failure_.cause(); }
+  [[noreturn]] void throw_failure() const override { throw PeerFailed(failure_); }
+
+ private:
+  Failure failure_;
+  mutable std::mutex mutex_;
+  std::unique_ptr<IpcMapping> memory_;
+  std::array<Flag, max_outboxes> awaited_ = {};  // It has the latest value that was awaited for each outbox.
+  std::size_t outboxes_used_ = 0;
+  Flag first_lost_when_closed_ = 0;
+};
 
 OutboxFlags::~OutboxFlags() {
-  while (!theirs_.empty()) close(theirs_.begin()->first);
+  for (const auto& peer : theirs_) {
+    peer.second->close();
+    disown(*peer.second);
+  }
   if (!own_) return;
-  // If this rank's device has failed, its peers' devices must still go on, and their hosts must hear of it.
-  SharedOutboxFlags& flags = SharedOutboxFlags::in(*own_);
+  // If this rank's device has failed, its peers' streams must still go on, and their hosts must learn of it.
+  SharedFlags& flags = SharedFlags::in(own_->host());
   Flag first_lost = latest_ + 1;
   for (std::size_t outbox = 0; outbox < max_outboxes; ++outbox) {
     if (read_flag(flags.packed[outbox]) < raised_[outbox]) first_lost = std::min(first_lost, raised_[outbox]);
@@ -18,31 +84,26 @@ OutboxFlags::~OutboxFlags() {
   if (first_lost > latest_) return;
   write_flag(flags.first_lost, first_lost);
   for (Flag& flag : flags.packed) write_flag(flag, latest_);
-  keep_for_ever(std::move(own_));  // in case the stream does run
+  static_cast<void>(own_.release());  // The memory is never reused, in case the stream does write to it.
 }
 
-void OutboxFlags::close(int rank) noexcept {
-  const auto peer = theirs_.extract(rank);
-  if (!peer) return;
-  peer.mapped()->close();
-  disown(*peer.mapped());
+IpcHandle OutboxFlags::handle() {
+  if (!own_ && has_flags(device_)) {
+    own_ = IpcAllocation::create(sizeof(SharedFlags), 0, device_);
+    if (own_) SharedFlags::in(own_->host()) = {};
+  }
+  return own_ ? own_->handle() : IpcHandle{};
 }
 
-SharedHandle OutboxFlags::offer() {
-  if (!own_ && has_flags(device_)) own_ = SharedPages::create(sizeof(SharedOutboxFlags), device_);
-  return own_ ? own_->handle() : SharedHandle{};
-}
-
-bool OutboxFlags::open(int rank, const SharedHandle& handle) {
-  close(rank);
-  std::unique_ptr<SharedPages> flags =
-      own_ && handle != SharedHandle{} ? SharedPages::open(handle, device_) : nullptr;
-  if (flags) theirs_.emplace(rank, std::make_shared<PeerFlags>(rank, std::move(flags)));
-  return shared_with(rank);
+bool OutboxFlags::open(int rank, const IpcHandle& handle) {
+  if (theirs_.contains(rank)) return true;
+  std::unique_ptr<IpcMapping> memory = own_ ? IpcMapping::open(handle, false, device_) : nullptr;
+  if (memory) theirs_.emplace(rank, std::make_shared<PeerFlags>(rank, std::move(memory)));
+  return theirs_.contains(rank);
 }
 
 Flag OutboxFlags::raise(std::size_t outbox, const StreamRef& stream) {
-  const FlagStep step = {FlagStep::Kind::Set, &SharedOutboxFlags::in(*own_).packed.at(outbox), ++latest_};
+  const FlagStep step = {FlagStep::Kind::Set, &SharedFlags::in(own_->host()).packed.at(outbox), ++latest_};
   use_flags({&step, 1}, stream);
   return raised_.at(outbox) = step.value;
 }

@@ -5,42 +5,42 @@
 #include <map>
 #include <memory>
 
-#include "comm/calls.hpp"
 #include "services/flags.hpp"
-#include "services/sharing.hpp"
-#include "transport/peer_flags.hpp"
+#include "transport/ipc_memory.hpp"
+#include "transport/ipc_outboxes.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// A flag for each of a plan's outboxes, which the sender's stream raises once it has packed, and which the
-/// receivers' streams wait on. So no host waits for a pack, and ranks that share a GPU need one turn on it.
+/// Gives each of a plan's outboxes a flag in shared host memory. The sender's stream raises the flag once it
+/// has packed, and the receivers' streams wait for it, so no host waits for a packing kernel.
 ///
-/// A receiver hears of a value only after the sender has queued its raising, so no wait lacks its end.
+/// A receiver learns a flag's next value only after the sender has queued the write, so every wait ends.
 class OutboxFlags {
  public:
   explicit OutboxFlags(int device) : device_(device) {}
   OutboxFlags(const OutboxFlags&) = delete;
   OutboxFlags& operator=(const OutboxFlags&) = delete;
-  /// This rank's kernels have finished, or never will.
+  /// This rank's kernels must have finished, or never will.
   ~OutboxFlags();
 
-  /// What peers open. All zeros if there can be no flags here.
-  SharedHandle offer();
-  /// False if the peer's flags are out of reach.
-  bool open(int rank, const SharedHandle& handle);
-  void close(int rank) noexcept;
-  bool shared_with(int rank) const { return theirs_.contains(rank); }
+  /// Returns the handle that peers open. It names nothing if this rank cannot have flags.
+  IpcHandle handle();
+  /// Maps a peer's flags, unless they are mapped already. Returns false if they cannot be mapped.
+  bool open(int rank, const IpcHandle& handle);
 
-  /// Gives the value that the outbox's flag has once the stream has got this far.
+  /// Makes the stream raise that outbox's flag, and returns the value that the flag then has.
   Flag raise(std::size_t outbox, const StreamRef& stream);
-  /// The step that makes `stream` wait for that peer's outbox. The stream's results then depend on that peer.
+  /// Returns the step that makes `stream` wait for a peer's outbox. The stream's results then depend on that
+  /// peer.
   FlagStep wait_for(int rank, std::size_t outbox, Flag value, const StreamRef& stream);
 
  private:
+  class PeerFlags;
+
   int device_;
   Flag latest_ = 0;
-  std::array<Flag, max_outboxes> raised_ = {};  // the latest value that a stream was given for each
-  std::unique_ptr<SharedPages> own_;
+  std::array<Flag, max_outboxes> raised_ = {};  // It has the latest value that was queued for each outbox.
+  std::unique_ptr<IpcAllocation> own_;
   std::map<int, std::shared_ptr<PeerFlags>> theirs_;
 };
 

@@ -11,101 +11,125 @@
 namespace twinmem::mpi::detail {
 
 void Outboxes::add_peer(int rank) {
-  // A peer may exit after MPI_Finalize, so no kernel may still be reading its memory.
+  // A peer may exit after `MPI_Finalize`, so no kernel may still be reading its memory by then.
   at_mpi_finalize(FinalizeStep::WaitForKernels,
                   []() noexcept { or_warn("MPI_Finalize", [] { wait_for({}); }); });
-  close_.requests().reserve(2 * (peers_.size() + 1));
+  unmapped_messages_.reserve(2 * (peers_.size() + 1));
   peers_[rank];
 }
 
-Outboxes::~Outboxes() {
-  for (auto& peer : peers_) peer.second.mappings.clear();
-  const bool told = mpi_running() && or_warn("destroying a plan", [&] {
-                      for (const auto& peer : peers_) {
-                        close_.requests().send(comm_, {}, peer.first, tag_of(ControlTag::Unmapped));
-                        close_.requests().receive(comm_, {}, peer.first, tag_of(ControlTag::Unmapped));
-                      }
-                    });
-  if (!told) close_.never_finish();
-  close_.keep(std::move(outboxes_));
-}
-
-std::size_t Outboxes::claim(std::size_t bytes) {
-  std::vector<DeviceBuffer>& outboxes = *outboxes_;
-  OutboxSet taken = retired_;
-  for (const auto& peer : peers_) taken |= peer.second.lent;
+std::size_t Outboxes::acquire(std::size_t bytes) {
+  OutboxSet taken = outgrown_;
+  for (const auto& peer : peers_) taken |= peer.second.reading;
   OutboxSet too_small;
-  for (std::size_t outbox = 0; outbox < outboxes.size(); ++outbox) {
+  for (std::size_t outbox = 0; outbox < outboxes_.size(); ++outbox) {
     if (taken[outbox]) continue;
-    if (outboxes[outbox].bytes() >= bytes) return outbox;
+    if (outboxes_[outbox].bytes() >= bytes) return outbox;
     too_small.set(outbox);
   }
-  retired_ |= too_small;
-  for (auto& peer : peers_) peer.second.news.retired |= too_small & peer.second.mapped;
-  free_retired();
+  outgrown_ |= too_small;
+  for (auto& peer : peers_) peer.second.updates.outgrown |= too_small & peer.second.mapped;
+  free_outgrown();
 
   const auto place =
-      static_cast<std::size_t>(std::ranges::find(outboxes, 0U, &DeviceBuffer::bytes) - outboxes.begin());
+      static_cast<std::size_t>(std::ranges::find(outboxes_, 0U, &DeviceBuffer::bytes) - outboxes_.begin());
   if (place == max_outboxes) throw Error("twinmem: a plan has run out of IPC buffers; make a new one");
-  if (place == outboxes.size()) outboxes.emplace_back();
-  outboxes[place] = DeviceBuffer(bytes, device_, true);
+  if (place == outboxes_.size()) outboxes_.emplace_back();
+  outboxes_[place] = DeviceBuffer(bytes, device_, true);
   return place;
 }
 
-void Outboxes::free_retired() noexcept {
-  OutboxSet closed = retired_;
-  for (const auto& peer : peers_) closed &= ~peer.second.mapped;
-  for (std::size_t outbox = 0; outbox < outboxes_->size(); ++outbox) {
-    if (closed[outbox]) (*outboxes_)[outbox] = {};
+void Outboxes::free_outgrown() noexcept {
+  OutboxSet unmapped = outgrown_;
+  for (const auto& peer : peers_) unmapped &= ~peer.second.mapped;
+  for (std::size_t outbox = 0; outbox < outboxes_.size(); ++outbox) {
+    if (unmapped[outbox]) outboxes_[outbox] = {};
   }
-  retired_ &= ~closed;
+  outgrown_ &= ~unmapped;
 }
 
-Notice Outboxes::notice(int rank, std::size_t outbox, std::size_t offset) {
-  return {outbox, offset, outbox == Notice::nothing ? SharedHandle{} : (*outboxes_)[outbox].handle(),
-          std::exchange(peers_.at(rank).news, {})};
-}
-
-std::byte* Outboxes::read(int rank, const Notice& notice) {
+OutboxMessage Outboxes::message_for(int rank, std::size_t outbox, std::size_t offset) {
   Peer& peer = peers_.at(rank);
-  peer.lent &= ~notice.news.finished;
-  if (notice.news.retired.any()) {
-    std::erase_if(peer.mappings, [&](const auto& mapping) { return notice.news.retired[mapping.first]; });
-    peer.news.closed |= notice.news.retired;
+  OutboxMessage message = {outbox, offset, {}, std::exchange(peer.updates, {})};
+  if (outbox == OutboxMessage::no_outbox) return message;
+  peer.reading.set(outbox);
+  peer.mapped.set(outbox);
+  message.handle = outboxes_[outbox].handle();
+  return message;
+}
+
+std::byte* Outboxes::accept(int rank, const OutboxMessage& message) {
+  Peer& peer = peers_.at(rank);
+  const OutboxUpdates& updates = message.updates;
+  peer.reading &= ~updates.read;
+  if (updates.outgrown.any()) {
+    std::erase_if(peer.mappings, [&](const auto& mapping) { return updates.outgrown[mapping.first]; });
+    peer.updates.unmapped |= updates.outgrown;
   }
-  if (notice.news.closed.any()) {
-    peer.mapped &= ~notice.news.closed;
-    free_retired();
+  if (updates.unmapped.any()) {
+    peer.mapped &= ~updates.unmapped;
+    free_outgrown();
   }
-  if (notice.outbox == Notice::nothing) return nullptr;
-  auto found = peer.mappings.find(notice.outbox);
+  if (message.outbox == OutboxMessage::no_outbox) return nullptr;
+  auto found = peer.mappings.find(message.outbox);
   if (found == peer.mappings.end()) {
-    PeerMapping memory = map_peer_buffer(notice.handle, device_);
+    PeerMapping memory = map_peer_buffer(message.handle, device_);
     if (memory == nullptr) {
       throw Error(
           fmt::format("twinmem: cannot map the halo buffer of rank {}; set TWINMEM_TRANSPORT=staged", rank));
     }
-    found = peer.mappings.emplace(notice.outbox, std::move(memory)).first;
+    found = peer.mappings.emplace(message.outbox, std::move(memory)).first;
   }
-  return found->second.get() + notice.offset;
+  return found->second.get() + message.offset;
 }
 
-void Outboxes::keep_only(std::span<const int> ranks) noexcept {
+void Outboxes::unmap_all_but(std::span<const int> ranks) noexcept {
+  std::erase_if(peers_, [](const auto& peer) { return !peer.second.agreed; });
   for (auto& [rank, peer] : peers_) {
-    peer.current = std::ranges::binary_search(ranks, rank);
-    if (!peer.current) peer.mappings.clear();
+    if (!std::ranges::binary_search(ranks, rank)) peer.mappings.clear();
   }
 }
 
-void Outboxes::reset() noexcept {
+void Outboxes::reset(std::span<const int> ranks) noexcept {
   for (auto& [rank, peer] : peers_) {
-    peer.lent.reset();
-    peer.news.finished.reset();
-    if (peer.current) continue;
-    peer.mapped.reset();
-    peer.news = {};
+    peer.reading.reset();
+    peer.updates.read.reset();
+    if (std::ranges::binary_search(ranks, rank)) {
+      peer.agreed = true;
+    } else {
+      peer.mapped.reset();
+      peer.updates = {};
+    }
   }
-  free_retired();
+  free_outgrown();
+}
+
+void Outboxes::close() noexcept {
+  std::erase_if(peers_, [](const auto& peer) { return !peer.second.agreed; });
+  const auto post_receives = [&] {
+    for (const auto& peer : peers_)
+      unmapped_messages_.receive(comm_->get(), {}, peer.first, tag_of(ControlTag::Unmapped));
+  };
+  const bool can_hear = peers_.empty() || (mpi_running() && or_warn("destroying a plan", post_receives));
+  state_ = can_hear ? State::Closed : State::NeverFreed;
+}
+
+bool Outboxes::try_release(const ReleaseLimits& limits) noexcept {
+  if (peers_.empty() && outboxes_.empty()) return true;
+  const bool has_mappings =
+      std::ranges::any_of(peers_, [](const auto& peer) { return !peer.second.mappings.empty(); });
+  if (has_mappings && !limits.may_wait_for_device) return false;
+  for (auto& peer : peers_) peer.second.mappings.clear();
+  if (!limits.may_call_mpi) return false;
+  if (state_ == State::Closed) {
+    const bool told = or_warn("destroying a plan", [&] {
+      for (const auto& peer : peers_)
+        unmapped_messages_.send(comm_->get(), {}, peer.first, tag_of(ControlTag::Unmapped));
+    });
+    state_ = told ? State::Unmapped : State::NeverFreed;
+  }
+  return state_ == State::Unmapped && unmapped_messages_.are_over(true) &&
+         (outboxes_.empty() || limits.may_wait_for_device);
 }
 
 }  // namespace twinmem::mpi::detail

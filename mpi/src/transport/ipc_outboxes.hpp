@@ -1,5 +1,6 @@
-// The books of the `ipc` transport: which of a rank's shared buffers each peer is reading, and its mappings
-// of theirs.
+// An outbox is a device buffer into which a rank packs a plain exchange, and which its peers read in place.
+// This file records which outboxes each peer is reading or has mapped, and keeps this rank's mappings of the
+// peers'.
 #pragma once
 
 #include <bitset>
@@ -10,7 +11,8 @@
 #include <span>
 #include <vector>
 
-#include "comm/deferred_close.hpp"
+#include "comm/deferred_release.hpp"
+#include "comm/requests.hpp"
 #include "services/sharing.hpp"
 
 namespace twinmem::mpi::detail {
@@ -19,76 +21,75 @@ inline constexpr std::size_t max_outboxes = 256;
 
 using OutboxSet = std::bitset<max_outboxes>;
 
-/// What a rank has to tell a peer about outboxes, since its last notice.
-struct News {
-  OutboxSet finished;  ///< the peer's, which it has read
-  OutboxSet retired;   ///< its own, which have been outgrown, so that the peer is to close them
-  OutboxSet closed;    ///< the peer's, which it has closed
+/// Lists what has changed since a rank's last control message to one peer.
+struct OutboxUpdates {
+  OutboxSet read;      ///< has the peer's outboxes that the rank has finished reading
+  OutboxSet outgrown;  ///< has the rank's own outboxes that are too small, and that the peer must unmap
+  OutboxSet unmapped;  ///< has the peer's outboxes that the rank has unmapped
 };
 
-/// What travels through MPI in place of the data.
-struct Notice {
-  static constexpr std::uint64_t nothing = max_outboxes;
+/// This control message travels through MPI in place of the data.
+struct OutboxMessage {
+  static constexpr std::uint64_t no_outbox = max_outboxes;
 
-  std::uint64_t outbox = nothing;
+  std::uint64_t outbox = no_outbox;
   std::uint64_t offset = 0;
   SharedHandle handle = {};
-  News news;
-  std::uint64_t packed_at =
-      0;  ///< the value of the outbox's flag once the message is whole; zero if it is now
+  OutboxUpdates updates;
+  /// The data is packed once the outbox's flag has this value. Zero means that it is packed already.
+  std::uint64_t flag_value = 0;
 };
 
-/// One plan's outboxes, and its mappings of its peers'.
-class Outboxes {
+/// Holds one plan's outboxes, and its mappings of its peers' outboxes.
+class Outboxes final : public DeferredRelease {
  public:
-  Outboxes(const Communicator& comm, int device) : comm_(comm), device_(device) {}
-  Outboxes(const Outboxes&) = delete;
-  Outboxes& operator=(const Outboxes&) = delete;
-  /// This rank's kernels must have finished with every outbox. Its own are freed later, once each peer has
-  /// said that it has closed them.
-  ~Outboxes();
+  Outboxes(std::shared_ptr<OwnedCommunicator> comm, int device) : comm_(std::move(comm)), device_(device) {}
 
+  /// The rank becomes a peer at the next call of `reset` that lists it.
   void add_peer(int rank);
-  void forget_peer(int rank) noexcept { peers_.erase(rank); }
 
-  /// An outbox that no peer is reading. Hand it to at least one, or it stays free. If it must be made, the
-  /// free ones are too small, and are retired.
-  std::size_t claim(std::size_t bytes);
-  std::byte* data(std::size_t outbox) const { return (*outboxes_)[outbox].data(); }
-  void lend(std::size_t outbox, int rank) {
-    peers_.at(rank).lent.set(outbox);
-    peers_.at(rank).mapped.set(outbox);
-  }
-  /// The notice for a message at `offset`, which also carries the news.
-  Notice notice(int rank, std::size_t outbox, std::size_t offset);
+  /// Returns an outbox that no peer is reading. If none is large enough, it allocates one, and the free ones
+  /// count as outgrown.
+  std::size_t acquire(std::size_t bytes);
+  std::byte* data(std::size_t outbox) const { return outboxes_[outbox].data(); }
+  /// Returns the control message for data at `offset`. The outbox is in use until that peer has read it.
+  OutboxMessage message_for(int rank, std::size_t outbox, std::size_t offset);
 
-  /// Takes in a peer's notice, and gives the address of its message.
-  std::byte* read(int rank, const Notice& notice);
-  void finished_reading(int rank, std::size_t outbox) { peers_.at(rank).news.finished.set(outbox); }
+  /// Applies a peer's control message, and returns the address of the peer's data.
+  std::byte* accept(int rank, const OutboxMessage& message);
+  void finished_reading(int rank, std::size_t outbox) { peers_.at(rank).updates.read.set(outbox); }
 
-  /// Closes the outboxes of all but these ranks. No kernel is reading any.
-  void keep_only(std::span<const int> ranks) noexcept;
-  /// Every rank has finished reading everything, and has called `keep_only`.
-  void reset() noexcept;
+  /// Unmaps the outboxes of all other ranks than these. No kernel may be reading any outbox.
+  void unmap_all_but(std::span<const int> ranks) noexcept;
+  /// Marks every outbox as free. All ranks must have finished reading, and have called `unmap_all_but`.
+  void reset(std::span<const int> ranks) noexcept;
+
+  /// Starts the end of the plan, whose kernels have finished. `try_release` then unmaps the peers' outboxes,
+  /// and succeeds once each peer has said that it has unmapped this rank's.
+  void close() noexcept;
+  bool try_release(const ReleaseLimits& limits) noexcept override;
+  void free_requests() noexcept override { unmapped_messages_.free(); }
 
  private:
   struct Peer {
-    OutboxSet lent;
-    OutboxSet mapped;  ///< this rank's, which it may have open
-    News news;
+    bool agreed = false;  ///< both ranks know that they are peers
+    OutboxSet reading;    ///< has this rank's outboxes that the peer may be reading
+    OutboxSet mapped;     ///< has this rank's outboxes that the peer may have mapped
+    OutboxUpdates updates;
     std::map<std::uint64_t, PeerMapping> mappings;
-    bool current = true;  ///< if not, no notices pass between the two
   };
+  enum class State : std::uint8_t { Open, Closed, Unmapped, NeverFreed };
 
-  /// Frees the retired outboxes that no peer has open.
-  void free_retired() noexcept;
+  /// Frees the outgrown outboxes that no peer has mapped.
+  void free_outgrown() noexcept;
 
-  Communicator comm_;
+  std::shared_ptr<OwnedCommunicator> comm_;
   int device_;
-  std::shared_ptr<std::vector<DeviceBuffer>> outboxes_ = std::make_shared<std::vector<DeviceBuffer>>();
-  OutboxSet retired_;
-  DeferredClose close_;
+  std::vector<DeviceBuffer> outboxes_;
+  OutboxSet outgrown_;
   std::map<int, Peer> peers_;
+  State state_ = State::Open;
+  Requests unmapped_messages_;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -9,7 +9,7 @@
 namespace twinmem::mpi::detail {
 
 TrialBuffer trial_buffer(int device) {
-  static constinit std::mutex mutex;  // taken with no other lock held
+  static constinit std::mutex mutex;  // It is taken while no other lock is held.
   static auto* const by_device = new std::map<int, TrialBuffer>;
   const std::scoped_lock lock(mutex);
   TrialBuffer& found = (*by_device)[device];
@@ -23,8 +23,9 @@ TrialBuffer trial_buffer(int device) {
   return found;
 }
 
-bool can_read(const TrialBuffer& theirs, int device) {
-  const PeerMapping memory = theirs.token == 0 ? nullptr : map_peer_buffer(theirs.handle, device);
+bool TrialReader::can_read(const TrialBuffer& theirs, int device) {
+  if (theirs.token == 0) return false;
+  const PeerMapping& memory = mappings_.emplace_back(map_peer_buffer(theirs.handle, device));
   if (!memory) return false;
   std::uint64_t token = 0;
   copy_across({Side::Host, device, {&token, memory.get(), sizeof token}});

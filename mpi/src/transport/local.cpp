@@ -1,89 +1,57 @@
-// The `local` transport, from a rank to itself: one kernel packs into a buffer, and the next unpacks from it.
-#include "transport/channel.hpp"
-#include "transport/staging.hpp"
+// The `local` transport carries what a rank sends to itself. One kernel packs into a buffer, and the next
+// unpacks from it. Most patterns need no buffer, and copy from field to field instead.
+#include "transport/transport.hpp"
 
 namespace twinmem::mpi::detail {
-
 namespace {
 
-class LocalEndpoint final : public Endpoint {
+class LocalConnection final : public Connection {
  public:
-  explicit LocalEndpoint(int device) : device_(device) {}
+  using Connection::Connection;
 
-  void provide(const Traffic& traffic, Round& round) override {
-    const std::size_t bytes = traffic.out.bytes;
-    if (round.host_fields) {
-      round.last_unpack.wait_on_host();
-      round.bases[traffic.out.base] = on_host_.reserve(bytes, device_, round.last_unpack);
-      return;
-    }
-    if (bytes > on_device_.bytes()) {
-      round.last_unpack.wait_on_host();
-      on_device_.release_idle();
-      on_device_ = ScratchMemory::on_device(bytes, device_);
-    }
-    round.last_unpack.wait_on(round.stream);
-    round.bases[traffic.out.base] = on_device_.data();
+  void prepare(const Messages& messages) override {
+    context().host_fields ? reserve(pinned_, messages.out, Side::Host)
+                          : reserve(on_device_, messages.out, Side::Device);
   }
 
-  void release_idle() noexcept override {
-    on_host_.release_idle();
+  bool close(const ReleaseLimits& /*limits*/, bool /*peers_have_shut_down*/) noexcept override {
+    pinned_.release_idle();
     on_device_.release_idle();
+    return true;
   }
 
  private:
-  int device_;
-  Staging on_host_;  // which both the host and kernels can use
+  ScratchMemory pinned_;  // Both the host and kernels can use this buffer.
   ScratchMemory on_device_;
 };
 
-class LocalLine final : public Line {
+class LocalTransport final : public Transport {
  public:
-  LocalLine(const Traffic& traffic, Wiring& wiring, int device)
-      : buffer_((wiring.host_fields ? ScratchMemory::pinned : ScratchMemory::on_device)(traffic.out.bytes,
-                                                                                        device)) {
-    wiring.bases[traffic.out.base] = buffer_.data();
+  LocalTransport() : Transport(Route::Kind::LocalCopy) {}
+
+  Support supports(const PeerInfo& peer, DriverKind /*driver*/) const override {
+    const bool mpi_is_requested = peer.either_requests(TransportOption::Staged) ||
+                                  (peer.either_requests(TransportOption::Direct) && peer.both_have_devices());
+    return peer.is_self && !mpi_is_requested ? Support{true, "it is this rank"} : Support{false};
   }
 
- private:
-  ScratchMemory buffer_;
-};
-
-class LocalChannel final : public Channel {
- public:
-  explicit LocalChannel(int device) : device_(device) {}
-
-  std::string_view name() const override { return "local copy"; }
-  bool allows_copies_in_place() const override { return true; }
-
-  Verdict judge(const Meeting& meeting) const override {
-    const bool through_mpi = meeting.asked_for(Transport::Staged) ||
-                             (meeting.asked_for(Transport::Direct) && meeting.both_have_devices());
-    return meeting.with_self && !through_mpi ? Verdict{true, "it is this rank"} : Verdict{false};
-  }
-
-  void lay_out(Traffic& traffic, std::size_t& next_base) const override {
-    traffic.out.base = next_base++;
-    for (Route& route : traffic.routes) {
-      traffic.out.append(route.out);
-      route.in = route.out;
+  void lay_out(Messages& messages, std::size_t& next_base) const override {
+    messages.out.base = next_base++;
+    for (PeerMessages& peer : messages.peers) {
+      messages.out.append(peer.out);
+      peer.in = peer.out;
     }
   }
-  std::unique_ptr<Endpoint> make_endpoint() override { return std::make_unique<LocalEndpoint>(device_); }
 
-  void wire(const Traffic& traffic, Wiring& wiring) override {
-    if (!traffic.routes.empty())
-      wiring.lines.push_back(std::make_unique<LocalLine>(traffic, wiring, device_));
+  std::unique_ptr<Connection> connect(ConnectionContext& context) override {
+    return std::make_unique<LocalConnection>(context);
   }
-
- private:
-  int device_;
 };
 
 }  // namespace
 
-std::unique_ptr<Channel> make_local_channel(const ChannelContext& context) {
-  return std::make_unique<LocalChannel>(context.device);
+std::unique_ptr<Transport> make_local_transport(const TransportContext& /*context*/) {
+  return std::make_unique<LocalTransport>();
 }
 
 }  // namespace twinmem::mpi::detail

@@ -1,106 +1,103 @@
-// The `nccl` transport: kernels pack into device memory, which NCCL's kernels send. It serves when it is
-// asked for. Otherwise it takes bound exchanges to other nodes, where it has been timed and found faster.
+// The `nccl` transport serves a peer if either rank requests it. Otherwise it takes the stream driver's
+// messages to other nodes, at the sizes at which it has been timed and found faster than `staged`.
 #include <fmt/core.h>
 
-#include <set>
+#include <array>
 #include <twinmem/error.hpp>
 
-#include "comm/collective.hpp"
-#include "transport/nccl_carriers.hpp"
+#include "transport/nccl_connection.hpp"
 #include "transport/nccl_group.hpp"
+#include "transport/transport.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
 
-Verdict verdict_from_trial(std::optional<std::size_t> least_bytes) {
-  if (!least_bytes) return {false, std::string(NcclGroup::too_slow)};
+Support support_from_timing(std::optional<std::size_t> min_bytes) {
+  if (!min_bytes) return {false, std::string(NcclGroup::too_slow)};
   const std::string sizes =
-      *least_bytes == 0 ? "" : fmt::format(" for messages of {} or more", readable(*least_bytes));
-  return {.serves = true, .reason = "it was faster than staging" + sizes, .least_bytes = *least_bytes};
+      *min_bytes == 0 ? "" : fmt::format(" for messages of {} or more", readable(*min_bytes));
+  return {.supported = true, .reason = "it was faster than staging" + sizes, .min_bytes = *min_bytes};
 }
 
-class NcclChannel final : public Channel {
+class NcclTransport final : public Transport {
  public:
-  explicit NcclChannel(const ChannelContext& context) : context_(context) {}
+  explicit NcclTransport(const TransportContext& context)
+      : Transport(Route::Kind::Nccl), device_(context.device), timeout_(context.timeout) {}
 
-  std::string_view name() const override { return "nccl"; }
-
-  Verdict judge(const Meeting& meeting) const override {
-    const auto either_way = [](const Greeting& rank) {
-      return rank.wanted == Transport::Nccl || rank.wanted == Transport::Auto;
+  Support supports(const PeerInfo& peer, DriverKind driver) const override {
+    const auto allows_nccl = [](const Capabilities& rank) {
+      return rank.requested == TransportOption::Nccl || rank.requested == TransportOption::Auto;
     };
-    if (!meeting.both_have_devices() || !either_way(meeting.own) || !either_way(meeting.theirs))
-      return {false};
-    if (meeting.asked_for(Transport::Nccl))
-      return meeting.use == Use::Plain || asked_.contains(meeting.rank) ? Verdict{true, "asked for"}
-                                                                        : Verdict{false};
+    if (!peer.both_have_devices() || !allows_nccl(peer.own) || !allows_nccl(peer.theirs)) return {false};
+    if (peer.either_requests(TransportOption::Nccl)) return {true, "asked for"};
     // NCCL's kernels and those of a GPU-aware MPI can wait for each other for ever.
-    return {meeting.use == Use::Bound && !meeting.on_one_node() && !meeting.direct_by_default() &&
-            meeting.own.threaded && meeting.theirs.threaded};
+    return {driver == DriverKind::Stream && !peer.on_one_node() && !peer.direct_by_default() &&
+            peer.own.thread_multiple && peer.theirs.thread_multiple};
   }
 
-  std::map<int, Verdict> try_out(std::span<const int> ranks, Use use) override {
-    NcclLink& link = use == Use::Plain ? plain_ : bound_;
-    if (use == Use::Bound) bound_ = {};
-    checkpoint(context_.comm);
-    if (!on_any_rank(context_.comm, !ranks.empty())) return {};
+  std::map<int, Support> probe(Collective& collective, std::span<const PeerInfo> accepted,
+                               DriverKind driver) override {
+    // The first selection is part of making a plan or a sum, in which a request for NCCL must not fail
+    // silently.
+    const bool is_first = !requested_on_any_rank_.has_value();
+    if (driver == DriverKind::Host) {
+      if (is_first) requested_on_any_rank_ = collective.flag_on_any_rank();
+      if (!*requested_on_any_rank_) return {};
+    }
+    NcclPeers& reachable = peers_for(driver);
+    if (driver == DriverKind::Stream) reachable = {};
 
-    const NcclGroup::Taken group = NcclGroup::take(context_.comm, context_.device);
-    if (link.nccl && link.nccl != group->communicator())
+    NcclGroup::Request request = {.required = driver == DriverKind::Host, .timeout = timeout_};
+    for (const PeerInfo& peer : accepted) {
+      request.peers.push_back(
+          {.rank = peer.rank, .is_requested = peer.either_requests(TransportOption::Nccl)});
+      request.required |= is_first && request.peers.back().is_requested;
+    }
+    const NcclGroup::Lease group = NcclGroup::acquire(collective, device_, request);
+    if (!requested_on_any_rank_) requested_on_any_rank_ = collective.flag_on_any_rank();
+    if (request.peers.empty()) return {};
+    if (reachable.nccl && reachable.nccl != group->communicator())
       throw Error(fmt::format("{}; make a new plan", NcclCommunicator::after_abort));
-    // A plain exchange gets here only if it was asked for.
-    const auto is_asked = [&](const NcclPeer& peer) {
-      return use == Use::Plain || asked_.contains(peer.rank);
-    };
-    const std::vector<NcclPeer> peers = group->translate(context_.comm, ranks);
-    std::vector<NcclPeer> to_time = peers;
-    std::erase_if(to_time, is_asked);
-    checkpoint(context_.comm);
-    group->prepare(context_.comm, peers, to_time, use == Use::Plain, context_.timeout);
 
-    link.nccl = group->communicator();
-    std::map<int, Verdict> verdicts;
-    for (const NcclPeer& peer : peers) {
-      link.ranks[peer.rank] = peer.nccl_rank;
-      if (!link.nccl) {
-        verdicts[peer.rank] = {false, std::string(group->refusal()), is_asked(peer)};
-      } else if (!is_asked(peer)) {
-        verdicts[peer.rank] = verdict_from_trial(group->least_bytes(peer));
+    reachable.nccl = group->communicator();
+    std::map<int, Support> answers;
+    for (const NcclPeer& peer : request.peers) {
+      reachable.ranks[peer.rank] = peer.nccl_rank;
+      if (!reachable.nccl) {
+        answers[peer.rank] = {false, std::string(group->why_not_running()), peer.is_requested};
+      } else if (!peer.is_requested) {
+        answers[peer.rank] = support_from_timing(group->min_bytes(peer));
       }
     }
-    return verdicts;
+    return answers;
   }
 
-  void add_peer(int rank) override { asked_.insert(rank); }
-  void forget_peer(int rank) noexcept override { asked_.erase(rank); }
-
-  std::optional<Framing> stand_in_for(const Cargo& cargo) const override {
-    return stand_in_unless_between_devices(cargo);
+  std::optional<WireFormat> fallback(const MessageProperties& properties) const override {
+    return fallback_unless_between_devices(properties);
   }
 
-  void lay_out(Traffic& traffic, std::size_t& next_base) const override {
-    lay_out_for_nccl(traffic, next_base);
+  void lay_out(Messages& messages, std::size_t& next_base) const override {
+    lay_out_for_nccl(messages, next_base);
   }
 
-  std::unique_ptr<Endpoint> make_endpoint() override { return make_nccl_endpoint(plain_, context_.timeout); }
-
-  /// Word of a peer's failure comes through MPI.
-  bool line_calls_mpi(int rank) const override { return rank != context_.comm.rank; }
-  void wire(const Traffic& traffic, Wiring& wiring) override {
-    if (!traffic.routes.empty()) wiring.lines.push_back(make_nccl_line(bound_, traffic, wiring));
+  std::unique_ptr<Connection> connect(ConnectionContext& context) override {
+    return make_nccl_connection(context, peers_for(context.mode.driver));
   }
 
  private:
-  ChannelContext context_;
-  std::set<int> asked_;  // the peers whose plain exchanges it carries
-  NcclLink plain_;
-  NcclLink bound_;  // as of the latest binding, which gets a new communicator if the last one was aborted
+  NcclPeers& peers_for(DriverKind driver) { return peers_by_driver_.at(static_cast<std::size_t>(driver)); }
+
+  int device_;
+  Timeout timeout_;
+  std::optional<bool> requested_on_any_rank_;
+  // Each `bind` replaces the stream driver's entry, and gets a new communicator if the last one was aborted.
+  std::array<NcclPeers, 2> peers_by_driver_;
 };
 
 }  // namespace
 
-std::unique_ptr<Channel> make_nccl_channel(const ChannelContext& context) {
-  return std::make_unique<NcclChannel>(context);
+std::unique_ptr<Transport> make_nccl_transport(const TransportContext& context) {
+  return std::make_unique<NcclTransport>(context);
 }
 
 }  // namespace twinmem::mpi::detail

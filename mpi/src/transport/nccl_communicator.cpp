@@ -18,7 +18,7 @@ namespace {
 
 }  // namespace
 
-/// Keeps `abort` from freeing the handle under a call.
+/// Keeps `abort` from freeing the handle while a call of NCCL's is using it.
 class NcclCommunicator::InUse {
  public:
   explicit InUse(NcclCommunicator& comm) : calls_(comm.calls_) {
@@ -37,7 +37,7 @@ class NcclCommunicator::InUse {
 
 NcclCommunicator::~NcclCommunicator() {
   if (!live_ || !mpi_running()) return;
-  // NCCL may wait for the node's other ranks, which destroying a plan must not.
+  // `ncclCommDestroy` may wait for the node's other ranks, but destroying a plan must not wait for them.
   or_warn("destroying an NCCL communicator", [&] {
     run_detached([destroy = nccl_.destroy, handle = handle_] {
       destroy(handle);
@@ -45,29 +45,28 @@ NcclCommunicator::~NcclCommunicator() {
   });
 }
 
-void NcclCommunicator::start(const NcclLibrary::UniqueId& id, int ranks, int rank) {
+void NcclCommunicator::start(const ncclUniqueId& id, int ranks, int rank) {
   const DeviceScope scope(device_);
   alone_ = ranks == 1;
-  // Only a non-blocking start can be aborted. It makes each later call dearer, and a single rank waits for
-  // nobody.
+  // Only a non-blocking start can be aborted, but it makes each later call slower. A single rank waits for
+  // nobody, and so needs no abort.
   non_blocking_ = ranks > 1 && nccl_.init_rank_config != nullptr;
-  NcclLibrary::NonBlocking config;
-  const NcclLibrary::Result result =
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  const ncclResult_t result =
       complete(non_blocking_ ? nccl_.init_rank_config(&handle_, ranks, id, rank, &config)
                              : nccl_.init_rank(&handle_, ranks, id, rank));
-  live_ = handle_ != nullptr;  // NCCL leaves a handle after most failures too
+  live_ = handle_ != nullptr;  // NCCL leaves a handle after most failures too.
   if (aborted_) abort_live_handle();
   nccl_.require(result, "ncclCommInitRank");
 }
 
-NcclLibrary::Result NcclCommunicator::complete(NcclLibrary::Result result) const {
-  constexpr int polls_before_naps = 10000;
-  for (int polls = 0; result == NcclLibrary::in_progress && !aborted_;
-       polls += polls < polls_before_naps ? 1 : 0) {
-    polls < polls_before_naps ? std::this_thread::yield()
-                              : std::this_thread::sleep_for(std::chrono::microseconds(200));
-    if (const auto asked = nccl_.get_async_error(handle_, &result); asked != NcclLibrary::success)
-      return asked;
+ncclResult_t NcclCommunicator::complete(ncclResult_t result) const {
+  constexpr int polls_before_sleeping = 10000;
+  for (int polls = 0; result == ncclInProgress && !aborted_; polls += polls < polls_before_sleeping ? 1 : 0) {
+    polls < polls_before_sleeping ? std::this_thread::yield()
+                                  : std::this_thread::sleep_for(std::chrono::microseconds(200));
+    if (const auto asked = nccl_.get_async_error(handle_, &result); asked != ncclSuccess) return asked;
   }
   return result;
 }
@@ -79,36 +78,35 @@ void NcclCommunicator::exchange(std::span<const Transfer> transfers, const Strea
   const DeviceScope scope(device_);
   for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = ++counts_[transfers[i].rank];
   nccl_.require(nccl_.group_start(), "ncclGroupStart");
-  NcclLibrary::Result result = NcclLibrary::success;
-  const auto going_well = [&] {
-    return result == NcclLibrary::success || result == NcclLibrary::in_progress;
-  };
+  ncclResult_t result = ncclSuccess;
+  const auto has_not_failed = [&] { return result == ncclSuccess || result == ncclInProgress; };
   for (const auto& [rank, out, in] : transfers) {
-    if (going_well() && !out.empty())
-      result = nccl_.send(out.data(), out.size(), NcclLibrary::type_of_bytes, rank, handle_, stream.native);
-    if (going_well() && !in.empty())
-      result = nccl_.receive(in.data(), in.size(), NcclLibrary::type_of_bytes, rank, handle_, stream.native);
+    if (has_not_failed() && !out.empty())
+      result = nccl_.send(out.data(), out.size(), ncclUint8, rank, handle_, stream.native);
+    if (has_not_failed() && !in.empty())
+      result = nccl_.receive(in.data(), in.size(), ncclUint8, rank, handle_, stream.native);
   }
-  // The group ends even after a failure. Its kernel is on the stream only once the call is complete.
-  const NcclLibrary::Result ended = complete(nccl_.group_end());
+  // The group ends even after a failure. NCCL's kernel is on the stream only once `ncclGroupEnd` is complete.
+  const ncclResult_t ended = complete(nccl_.group_end());
   if (aborted_) throw_aborted();
-  if (!going_well()) nccl_.require(result, "ncclSend or ncclRecv");
+  if (!has_not_failed()) nccl_.require(result, "ncclSend or ncclRecv");
   nccl_.require(ended, "ncclGroupEnd");
 }
 
 void NcclCommunicator::check() {
   const InUse use(*this);
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) return;  // the call that has the lock sees any error
-  NcclLibrary::Result error = NcclLibrary::success;
+  if (!lock) return;  // The call that has the lock sees any error.
+  ncclResult_t error = ncclSuccess;
   nccl_.require(nccl_.get_async_error(handle_, &error), "ncclCommGetAsyncError");
-  if (error != NcclLibrary::in_progress) nccl_.require(error, "a transfer of NCCL's");
+  if (error != ncclInProgress) nccl_.require(error, "a transfer of NCCL's");
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): fmt throws only for a bad format
 void NcclCommunicator::abort(const std::optional<Failure>& cause) noexcept {
   if (!abort_begun_.test_and_set() && cause) {
     cause_.rank = cause->rank;
+    cause_.aborted = true;
     fmt::format_to_n(cause_.text.data(), cause_.text.size() - 1, "{}: {}", after_abort, cause->cause());
     has_cause_ = true;
   }

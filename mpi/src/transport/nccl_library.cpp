@@ -13,13 +13,12 @@ namespace twinmem::mpi::detail {
 namespace {
 
 void* open_nccl() {
-  if constexpr (TWINMEM_LOADS_NCCL == 0) throw Error("twinmem was built with TWINMEM_ENABLE_NCCL=OFF");
   const std::string& named = settings().nccl_library;
   if (named.empty() && backend_traits().platform != Platform::Cuda)
     throw Error("NCCL needs the cuda backend");
   void* const library = dlopen(named.empty() ? "libnccl.so.2" : named.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library != nullptr) return library;
-  const char* const reason = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own
+  const char* const reason = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own text
   throw Error(fmt::format("NCCL cannot be loaded ({}); set TWINMEM_NCCL_LIBRARY to its file", reason));
 }
 
@@ -53,8 +52,8 @@ const NcclLibrary& NcclLibrary::load() {
   return nccl;
 }
 
-void NcclLibrary::require(Result result, std::string_view call) const {
-  if (result != success)
+void NcclLibrary::require(ncclResult_t result, std::string_view call) const {
+  if (result != ncclSuccess)
     throw Error(
         fmt::format("twinmem: {} failed: {}; NCCL_DEBUG=WARN shows more", call, error_string(result)));
 }

@@ -1,50 +1,30 @@
-// The few calls of NCCL that the transport makes. They are declared here and looked up at run time, so
-// twinmem builds and runs where there is no NCCL.
+// NCCL's functions are looked up at run time, so that twinmem runs where NCCL is not installed.
 #pragma once
 
-#include <array>
-#include <climits>
-#include <cstddef>
-#include <string_view>
-#include <twinmem/stream.hpp>
+#include <nccl.h>
 
-struct ncclComm;  // NOLINT(readability-identifier-naming)
+#include <string_view>
 
 namespace twinmem::mpi::detail {
 
 struct NcclLibrary {
-  struct UniqueId {
-    std::array<char, 128> bytes;
-  };
-  /// `ncclConfig_t` as version 2.14 has it. Later versions give their other fields the defaults.
-  struct NonBlocking {
-    std::size_t size = sizeof(NonBlocking);
-    unsigned magic = 0xcafebeef;
-    unsigned version = 21400;
-    int blocking = 0;
-    int padding = INT_MIN;  // NCCL_CONFIG_UNDEF_INT, since later versions have a field here
-  };
-  using Result = int;
-  static constexpr Result success = 0;
-  static constexpr Result in_progress = 7;
-  static constexpr int type_of_bytes = 1;  // ncclUint8
-
-  /// Throws `Error`, with the reason, if it cannot be loaded. It is never unloaded.
+  /// Loads NCCL the first time, and never unloads it. Throws `Error`, with the reason, if it cannot be
+  /// loaded.
   static const NcclLibrary& load();
-  /// Throws `Error` unless the call has succeeded.
-  void require(Result result, std::string_view call) const;
+  /// Throws `Error` unless `result`, which that call has returned, is a success.
+  void require(ncclResult_t result, std::string_view call) const;
 
-  Result (*get_unique_id)(UniqueId*);
-  Result (*init_rank)(ncclComm**, int ranks, UniqueId, int rank);
-  Result (*init_rank_config)(ncclComm**, int ranks, UniqueId, int rank, NonBlocking*);  ///< null before 2.14
-  Result (*destroy)(ncclComm*);
-  Result (*abort)(ncclComm*);
-  Result (*get_async_error)(ncclComm*, Result*);
-  const char* (*error_string)(Result);
-  Result (*group_start)();
-  Result (*group_end)();
-  Result (*send)(const void*, std::size_t count, int type, int rank, ncclComm*, CUstream_st*);
-  Result (*receive)(void*, std::size_t count, int type, int rank, ncclComm*, CUstream_st*);
+  decltype(&ncclGetUniqueId) get_unique_id;
+  decltype(&ncclCommInitRank) init_rank;
+  decltype(&ncclCommInitRankConfig) init_rank_config;  ///< is null before NCCL 2.14
+  decltype(&ncclCommDestroy) destroy;
+  decltype(&ncclCommAbort) abort;
+  decltype(&ncclCommGetAsyncError) get_async_error;
+  decltype(&ncclGetErrorString) error_string;
+  decltype(&ncclGroupStart) group_start;
+  decltype(&ncclGroupEnd) group_end;
+  decltype(&ncclSend) send;
+  decltype(&ncclRecv) receive;
 };
 
 }  // namespace twinmem::mpi::detail

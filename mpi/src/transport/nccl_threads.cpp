@@ -2,11 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <atomic>
 #include <thread>
-
-#include "comm/collective.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -38,9 +35,9 @@ void wait_for_detached_work() noexcept {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-std::optional<Failure> run_on_all_ranks(const Communicator& comm, std::string_view what, Timeout timeout,
+std::optional<Failure> run_on_all_ranks(Collective& collective, std::string_view what, Timeout timeout,
                                         std::function<void()> work) {
-  checkpoint(comm);
+  collective.agree();
   const auto start = std::chrono::steady_clock::now();
   std::future<void> result;
   std::optional<Failure> failure;
@@ -52,18 +49,11 @@ std::optional<Failure> run_on_all_ranks(const Communicator& comm, std::string_vi
       if (!ended && timeout && std::chrono::steady_clock::now() - start > *timeout)
         throw Error(fmt::format("{} took more than {} s", what, timeout->count()));
     } catch (...) {
-      failure = Failure::of_current_exception(comm.rank);
+      failure = Failure::of_current_exception(collective.rank());
     }
-    std::array least = {failure ? comm.rank : comm.size, ended ? 1 : 0};
-    check(MPI_Allreduce(MPI_IN_PLACE, least.data(), least.size(), MPI_INT, MPI_MIN, comm.handle),
-          "MPI_Allreduce");
-    const auto [failed_rank, ended_on_all] = least;
-    if (failed_rank != comm.size) {
-      Failure first = failure.value_or(Failure{});
-      check(MPI_Bcast(&first, sizeof first, MPI_BYTE, failed_rank, comm.handle), "MPI_Bcast");
-      return first;
-    }
-    if (ended_on_all != 0) return std::nullopt;
+    Collective::Values ended_on_all = {ended ? 1 : 0};
+    if (const std::optional<Failure> first = collective.first_failure(failure, ended_on_all)) return first;
+    if (ended_on_all[0] != 0) return std::nullopt;
   }
 }
 

@@ -5,7 +5,7 @@
 #include <exception>
 #include <vector>
 
-#include "comm/collective.hpp"
+#include "comm/sparse_exchange.hpp"
 #include "comm/tags.hpp"
 #include "services/device.hpp"
 #include "services/launches.hpp"
@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::array trial_sizes = {mib, 64 * kib, 4 * kib};
 
-/// The median of five runs, after one that warms up.
+/// Returns the median time of five runs, after one run that warms up.
 template <class Run>
 double median_seconds(const Run& run) {
   run();
@@ -31,7 +31,7 @@ double median_seconds(const Run& run) {
   return seconds[seconds.size() / 2];
 }
 
-/// A message of one size to and from each peer, on the device. Detached work shares it, and may outlive the
+/// Holds a message of one size to and from each peer. Detached threads share this object, and may outlive the
 /// trial.
 class TrialMessages {
  public:
@@ -68,7 +68,7 @@ class TrialMessages {
   /// As a bound exchange on the transport `staged` does, this overlaps the copies with MPI. It sends all its
   /// messages even if the device fails, and keeps that error for `throw_device_error`.
   void exchange_through_host(const Communicator& comm) {
-    constexpr int tag = tag_of(ControlTag::Letter);
+    constexpr int tag = tag_of(ControlTag::NcclTrial);
     const std::size_t chunks = downloaded_.size();
     // A buffer holds every peer's part of chunk 0, then every peer's part of chunk 1, and so on.
     const std::size_t part = bytes_ / chunks;
@@ -95,11 +95,12 @@ class TrialMessages {
         sends_.send(comm, message(chunk, peer), peers_[peer].rank, tag);
     }
     for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
-      while (!receives_.test(chunk * count, (chunk + 1) * count)) {
+      while (!receives_.test((chunk + 1) * count)) {
       }
       keeping_device_error([&] { copy(Side::Device, chunks + chunk); });
     }
-    sends_.wait();
+    while (!sends_.test()) {
+    }
     keeping_device_error([&] { wait_for(stream_); });
   }
   void throw_device_error() const {
@@ -123,7 +124,7 @@ class TrialMessages {
   std::shared_ptr<NcclCommunicator> nccl_;
   std::vector<NcclPeer> peers_;
   std::size_t bytes_;
-  ScratchMemory on_device_;  // the messages out, and then the messages in
+  ScratchMemory on_device_;  // It holds the outgoing messages, and then the incoming ones.
   ScratchMemory on_host_;
   std::optional<OwnedStream> owned_;
   StreamRef stream_;
@@ -136,17 +137,17 @@ class TrialMessages {
 
 }  // namespace
 
-std::optional<Failure> connect_nccl(const Communicator& comm, const std::shared_ptr<NcclCommunicator>& nccl,
+std::optional<Failure> connect_nccl(Collective& collective, const std::shared_ptr<NcclCommunicator>& nccl,
                                     std::span<const NcclPeer> peers, Timeout timeout) {
   const auto messages = std::make_shared<TrialMessages>(nccl, peers, 1);
   if (!peers.empty()) messages->allocate_on_device();
-  return run_on_all_ranks(comm, "connecting NCCL", timeout, [messages, takes_part = !peers.empty()] {
+  return run_on_all_ranks(collective, "connecting NCCL", timeout, [messages, takes_part = !peers.empty()] {
     if (takes_part) messages->exchange_through_nccl();
     messages->release();
   });
 }
 
-NcclTrial time_nccl(const Communicator& comm, const std::shared_ptr<NcclCommunicator>& nccl,
+NcclTrial time_nccl(Collective& collective, const std::shared_ptr<NcclCommunicator>& nccl,
                     std::span<const NcclPeer> peers, Timeout timeout) {
   NcclTrial trial;
   const bool takes_part = !peers.empty();
@@ -156,20 +157,21 @@ NcclTrial time_nccl(const Communicator& comm, const std::shared_ptr<NcclCommunic
     const auto allocate = [=] {
       if (takes_part) messages->allocate_on_device(), messages->allocate_on_host();
     };
-    if (run_on_all_ranks(comm, "allocating", std::nullopt, allocate)) return trial;
+    if (run_on_all_ranks(collective, "allocating", std::nullopt, allocate)) return trial;
 
     const auto nccl_seconds = std::make_shared<double>();
-    trial.failure = run_on_all_ranks(comm, "timing NCCL", timeout, [=] {
+    trial.failure = run_on_all_ranks(collective, "timing NCCL", timeout, [=] {
       if (takes_part) *nccl_seconds = median_seconds([&] { messages->exchange_through_nccl(); });
     });
     if (trial.failure) return trial;
-    std::array seconds = {*nccl_seconds,
-                          takes_part ? median_seconds([&] { messages->exchange_through_host(comm); }) : 0.0};
+    std::array seconds = {
+        *nccl_seconds,
+        takes_part ? median_seconds([&] { messages->exchange_through_host(collective.comm()); }) : 0.0};
     messages->throw_device_error();
     messages->release();
-    reduce_over_ranks<double>(comm, seconds, MPI_DOUBLE, MPI_MAX);
+    allreduce<double>(collective, seconds, MPI_DOUBLE, MPI_MAX);
     if (seconds[0] >= seconds[1]) return trial;
-    trial.least_bytes = bytes == trial_sizes.back() ? 0 : bytes;
+    trial.min_bytes = bytes == trial_sizes.back() ? 0 : bytes;
   }
   return trial;
 }

@@ -1,11 +1,10 @@
-// What bindings for other languages need, so that a mistake that they find on one rank reaches all.
+// Bindings for other languages use these calls, so that a mistake that they find on one rank reaches all.
 #pragma once
 
 #include <mpi.h>
 
 #include <cstddef>
 #include <exception>
-#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -15,24 +14,21 @@
 
 namespace twinmem::mpi::detail {
 
-/// Throws `Error` if one exchange cannot take that many.
+/// Throws `Error` if one exchange cannot take that many fields.
 TWINMEM_EXPORT void require_field_count(std::size_t count);
 
 /// Each call takes `convert`, which prepares this rank's arguments for the collective call that follows.
 struct TWINMEM_EXPORT Binding {
-  /// Before a constructor. If `convert` throws, this takes the constructor's place, and all ranks throw.
-  template <class Convert>
-  static void before_making(MPI_Comm comm, std::string_view name, const Convert& convert) {
+  /// If `convert` throws, this takes the place of the call `name`, and all ranks throw. `owner` is the
+  /// communicator that a constructor is given, or else the plan or migration whose call follows.
+  template <class Owner, class Convert>
+  static void before(const Owner& owner, std::string_view name, const Convert& convert) {
     try {
       convert();
     } catch (...) {
-      fail_to_make(comm, name);
+      fail_in_place_of_call(owner, name);
     }
   }
-
-  /// Before a call with no fields. Collective; if `convert` throws on any rank, all throw.
-  static void before(const Plan& plan, std::string_view name, const std::function<void()>& convert);
-  static void before(const Migration& migration, std::string_view name, const std::function<void()>& convert);
 
   /// `convert` fills a vector of fields. If it throws, `call` gets a field that holds the exception instead.
   template <class Convert, class Call>
@@ -49,7 +45,9 @@ struct TWINMEM_EXPORT Binding {
   }
 
  private:
-  [[noreturn]] static void fail_to_make(MPI_Comm comm, std::string_view name);
+  [[noreturn]] static void fail_in_place_of_call(MPI_Comm comm, std::string_view name);
+  [[noreturn]] static void fail_in_place_of_call(const Plan& plan, std::string_view name);
+  [[noreturn]] static void fail_in_place_of_call(const Migration& migration, std::string_view name);
 };
 
 }  // namespace twinmem::mpi::detail

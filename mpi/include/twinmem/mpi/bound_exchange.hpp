@@ -10,9 +10,9 @@ namespace detail {
 class BoundState;
 }  // namespace detail
 
-/// An exchange whose fields are fixed, from `Plan::bind` or `bind_allreduce`. Its calls only put work on a
-/// stream, and can be captured in a `Graph`. Once every rank has started it, it needs nothing more from their
-/// threads.
+/// `Plan::bind` and `bind_allreduce` return this exchange, whose fields are fixed. Its calls only put work on
+/// a stream, and can be captured in a `Graph`. Once every rank has started it, it needs nothing more from
+/// their threads.
 ///
 /// Ranks start their exchanges in the same order, and finish each after starting it. One thread at a time
 /// uses an exchange, its plan and its graphs. With no stream, a call follows all device work and is complete
@@ -25,9 +25,9 @@ class BoundState;
 /// but `start` and `finish` block as `begin` and `end` do; `Plan::explain` then says so.
 class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
  public:
-  /// It is empty, and its calls throw `Error`.
+  /// Makes an empty exchange, whose calls throw `Error`.
   BoundExchange() = default;
-  /// For `Plan::bind`.
+  /// Only the library calls this constructor.
   explicit BoundExchange(std::shared_ptr<detail::BoundState> state) noexcept;
   BoundExchange(BoundExchange&& other) noexcept = default;
   BoundExchange& operator=(BoundExchange&& other) noexcept;
@@ -44,7 +44,7 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   /// Later work on the stream, which need not be the same one, sees what has arrived. Throws whatever `check`
   /// would, and `Error` if it has not started.
   void finish(Stream stream);
-  /// `start`, and then `finish`.
+  /// Does `start` and then `finish`.
   void enqueue(Stream stream);
 
   /// Never blocks. Throws `Error` if a peer has failed, has been destroyed, or has outlasted the plan's

@@ -34,6 +34,8 @@ struct ArrayShape {
   std::size_t rank = 0;
   std::array<std::size_t, 4> extents = {};
   std::array<std::size_t, 4> strides = {};
+
+  bool operator==(const ArrayShape&) const = default;
 };
 
 template <class A>
@@ -77,6 +79,8 @@ struct PatchArrays {
   std::vector<void*> data;
   std::vector<ArrayShape> shapes = {};    ///< `shapes` is empty unless the arrays know their dimensions.
   std::vector<std::size_t> lengths = {};  ///< `lengths` is empty unless the arrays are containers.
+
+  bool operator==(const PatchArrays&) const = default;
 };
 
 struct FieldSpec {
@@ -103,6 +107,8 @@ struct FieldSpec {
   /// Holds a language binding's name for an opaque element type, on which the ranks must agree. The text is
   /// never freed.
   const char* type_name = nullptr;
+
+  bool operator==(const FieldSpec&) const = default;
 };
 }  // namespace detail
 

@@ -21,11 +21,11 @@ class MigrationState;
 /// the order changes, in the same way for every field and on every run. It uses the device that was current
 /// when it was made, and one thread uses it at a time.
 ///
-/// All calls but `explain` are collective. Bad arguments on any rank throw on all, and leave the arrays as
-/// they were.
+/// All calls but `routes` and `explain` are collective. Bad arguments on any rank throw on all, and leave the
+/// arrays as they were.
 class TWINMEM_EXPORT Migration {
  public:
-  /// For the ranks of any communicator.
+  /// Makes a migration between the ranks of any communicator.
   explicit Migration(MPI_Comm comm, const PlanOptions& options = {});
   Migration(Migration&& other) noexcept = default;
   Migration& operator=(Migration&& other) noexcept = default;
@@ -58,7 +58,9 @@ class TWINMEM_EXPORT Migration {
     move(std::span<const Field>(fields), stream);
   }
 
-  /// A line for each peer: how device fields reach it, and why.
+  /// Returns the transport that carries device fields to each peer, and the reason for it.
+  Routes routes() const;
+  /// Returns `routes` as text, with a line for each peer.
   std::string explain() const;
 
  private:
@@ -67,7 +69,7 @@ class TWINMEM_EXPORT Migration {
   detail::MigrationState& state() const;
 
   std::shared_ptr<detail::PlanState> plan_;
-  std::shared_ptr<detail::MigrationState> state_;  // uses the plan
+  std::shared_ptr<detail::MigrationState> state_;  // It uses the plan, and so is destroyed first.
 };
 
 }  // namespace twinmem::mpi

@@ -1,0 +1,30 @@
+#include "api/staging.hpp"
+
+#include "services/failures.hpp"
+#include "services/launches.hpp"
+
+namespace twinmem::mpi::detail {
+
+void Staging::download(const Operand& from, std::size_t bytes, const StreamRef& stream) {
+  if (!stream || from.in_system_memory()) wait_for_results(stream);
+  {
+    const Lease reading = touch(from, Access::Read, stream);
+    copy_across({Side::Host, from.device, {data(), from.data, bytes}, true}, stream);
+  }
+  if (stream) wait_for_results(stream);
+}
+
+void Staging::upload(const Operand& to, std::size_t bytes, const StreamRef& stream) {
+  if (!stream) wait_for_results(stream);
+  const Operand written = first_bytes_of(to, bytes);
+  const Lease writing = touch(written, Access::Write, stream);
+  copy_across({Side::Device, to.device, {to.data, data(), bytes}, true}, stream);
+  wrote(written);
+  if (stream) {
+    memory_.release_after(stream);
+  } else {
+    memory_.release_idle();
+  }
+}
+
+}  // namespace twinmem::mpi::detail

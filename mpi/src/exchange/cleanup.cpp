@@ -1,0 +1,59 @@
+#include "exchange/cleanup.hpp"
+
+#include <atomic>
+#include <limits>
+#include <thread>
+
+#include "exchange/progress_thread.hpp"
+#include "services/graphs.hpp"
+#include "services/process.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+constinit std::atomic<bool> has_run_since_trim = false;
+
+/// Frees all that it can. Memory that a peer still has mapped, or is still sending to, needs that peer to
+/// make this call too, so it tries again for as long as `patience`.
+void release_all(const ReleaseLimits& limits, std::chrono::milliseconds patience) noexcept {
+  for (const Clock::time_point deadline = Clock::now() + patience;; std::this_thread::yield()) {
+    const bool all_released = release_deferred(limits, std::numeric_limits<std::size_t>::max());
+    if ((free_unused_ipc_memory() && all_released) || Clock::now() >= deadline) return;
+  }
+}
+
+void release_in_trim() noexcept {
+  if (in_forked_child() || in_graph()) return;
+  const bool may_have_news = has_run_since_trim.exchange(false);
+  release_all({this_thread_may_call_mpi(), true, true}, std::chrono::milliseconds(may_have_news ? 100 : 0));
+}
+
+/// The peers are on their way here too, and some MPIs complain of messages that nobody has received. A peer
+/// whose plan outlives MPI sends nothing, so the wait is bounded.
+void release_in_finalize() noexcept {
+  release_all({true, true, true}, std::chrono::seconds(1));
+  free_deferred_requests();
+}
+
+}  // namespace
+
+void release_unused(Occasion occasion) noexcept {
+  constexpr std::size_t most_attempts_in_vain = 8;
+  if (in_forked_child() || in_graph()) return;
+  has_run_since_trim = true;
+  // An exchange in the program's own graph may wait at any time. If that also held back the buffers of plans,
+  // they would never be freed.
+  const bool may_wait =
+      !ProgressThread::instance().any_stream_may_wait(occasion != Occasion::PlanBeginsOrEnds);
+  const bool may_call_mpi =
+      occasion == Occasion::BoundExchangeEnds ? this_thread_may_call_mpi() : mpi_running();
+  release_deferred({may_call_mpi, may_wait, false}, most_attempts_in_vain);
+  if (may_wait) free_unused_ipc_memory();
+}
+
+void release_unused_in_trim_and_finalize() {
+  at_mpi_finalize(FinalizeStep::ReleaseDeferred, release_in_finalize);
+  before_each_trim(release_in_trim);
+}
+
+}  // namespace twinmem::mpi::detail

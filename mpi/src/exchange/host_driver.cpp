@@ -1,0 +1,203 @@
+#include "exchange/host_driver.hpp"
+
+#include <algorithm>
+
+#include "services/failures.hpp"
+#include "services/flags.hpp"
+#include "services/trace.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+/// Returns true if every connection's progress satisfies the predicate. It polls all of them in any case.
+template <class Predicate>
+bool poll_all(const Stage& stage, const Predicate& is_enough) {
+  bool enough = true;
+  for (Connection* connection : stage.connections) enough = is_enough(connection->poll()) && enough;
+  return enough;
+}
+
+bool is_complete(const Stage& stage) {
+  return poll_all(stage, [](const Progress& progress) { return !progress.is_waiting(); });
+}
+
+bool chunk_has_arrived(const Stage& stage, std::size_t chunk) {
+  return poll_all(stage, [&](const Progress& progress) { return progress.arrived > chunk; });
+}
+
+}  // namespace
+
+template <class Work>
+auto HostDriver::failing_on_error(const Work& work) {
+  try {
+    // A GPU-aware MPI needs the device to be current whenever it may move device memory.
+    std::optional<DeviceScope> scope;
+    if (exchange_.stages().back().schedule->gives_mpi_device_memory) scope.emplace(exchange_.device());
+    return work();
+  } catch (...) {
+    Failure failure = Failure::of_current_exception(exchange_.monitor().comm().rank);
+    failure.aborted = true;
+    exchange_.outcomes()->fail(failure);
+    exchange_.shut_down(failure);
+    abort();
+    throw;
+  }
+}
+
+void HostDriver::submit(Phases phases, const StreamRef& stream) {
+  programs_stream_ = stream;
+  failing_on_error([&] { run(phases); });
+}
+
+void HostDriver::run(Phases phases) {
+  const Schedule& schedule = *exchange_.stages().back().schedule;
+  StreamRef stream;
+  if (schedule.device_work)
+    stream = programs_stream_ ? programs_stream_ : blocking_stream(exchange_.device());
+  if (!phases.start) refuse_capture(programs_stream_, "the end of an exchange");
+  exchange_.follow_previous_call(programs_stream_);
+  // An `ipc` peer of a bound exchange waits for this rank's stream, and not for a message.
+  if (stream && exchange_.is_bound()) run_unattended(stream);
+  must_access_fields_ = !phases.start;
+  if (phases.start) {
+    ++rounds_;
+    access_fields(exchange_.access_of(phases));
+    stream && !schedule.host_work ? last_unpack().wait_on(stream) : last_unpack().wait_on_host();
+  }
+
+  StreamBatch batch(stream, phases.start && phases.finish);
+  exchange_.queue(phases, batch);
+  if (phases.finish) {
+    if (stream && programs_stream_) last_unpack().record(stream);
+    for (Stage& stage : exchange_.stages()) wait_until(stage, [&] { return is_complete(stage); });
+  }
+  // Without a stream, the program cannot order its next work after the library's own stream.
+  if (stream && !programs_stream_) phases.finish ? wait_for_results(stream) : wait_for(stream);
+  leases_.clear();
+  exchange_.advance(phases, programs_stream_);
+}
+
+void HostDriver::access_fields(Access access) {
+  const bool host_fields = exchange_.stages().back().context.host_fields;
+  // Neither the host nor the library's own stream is ordered after the program's earlier work.
+  if (!programs_stream_ || host_fields) wait_for_results(programs_stream_);
+  if (!host_fields) return touch(exchange_.fields(), access, programs_stream_, leases_);
+  for (const Operand& field : exchange_.fields())
+    leases_.push_back(touch(field, access, field.side == Side::Device ? programs_stream_ : StreamRef{}));
+}
+
+void HostDriver::copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk,
+                              StreamBatch& /*batch*/) {
+  table.run(chunk, Side::Host, stage.context.bases, {});
+}
+
+CompletionFlag HostDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& /*batch*/) {
+  if (chunk == 0) chunks_posted_ = 0;
+  uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing.is_one_small_launch() &&
+                      stage.needs(&Connection::Needs::post) &&
+                      (packed_flag_ || has_flags(exchange_.device()));
+  if (!uses_packed_flag_) return {};
+  if (!packed_flag_) packed_flag_.emplace(exchange_.device());
+  return packed_flag_->next();
+}
+
+// The host posts a chunk only after it has queued the packing of the next one, so the device stays busy.
+// Packing runs no further ahead, so that MPI still finds each chunk in the processor's cache.
+void HostDriver::after_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) {
+  const std::size_t chunks = stage.schedule->chunks_out;
+  if (!stage.needs(&Connection::Needs::post)) return;
+  const StreamRef& stream = batch.flush();
+  if (uses_packed_flag_) {
+    packed_flag_->wait(stream);
+  } else if (stream) {
+    chunks > 1 ? packed_.at(chunk % 2).record(stream) : wait_for(stream);
+  }
+  const std::size_t postable = stream && chunk + 1 < chunks ? chunk : chunk + 1;
+  for (; chunks_posted_ < postable; ++chunks_posted_) {
+    packed_.at(chunks_posted_ % 2).wait_on_host();
+    for (Connection* connection : stage.connections) {
+      if (connection->needs().post) connection->post(chunks_posted_);
+    }
+  }
+}
+
+bool HostDriver::has_arrived(Stage& stage, std::size_t chunk) {
+  return chunks_posted_ != 0 && chunk_has_arrived(stage, chunk);
+}
+
+void HostDriver::before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& /*batch*/) {
+  if (!stage.connections.empty()) {
+    const TraceSpan span("halo wait");
+    wait_until(stage, [&] { return chunk_has_arrived(stage, chunk); });
+  }
+  // Work since the start may be reading what is about to change. Waiting for it only now lets MPI overlap it.
+  if (std::exchange(must_access_fields_, false)) access_fields(Access::ReadWrite);
+}
+
+template <class IsDone>
+void HostDriver::wait_until(Stage& stage, const IsDone& is_done) {
+  PeerMonitor::wait_until(is_done, [&](Clock::time_point since) { check_peers(stage, since); });
+}
+
+void HostDriver::check_peers(Stage& stage, std::optional<Clock::time_point> waiting_since) {
+  PeerMonitor& monitor = exchange_.monitor();
+  monitor.poll();
+  std::vector<Envelope> awaited;
+  for (Connection* connection : stage.connections) {
+    const Failure* const failure = connection->failure(rounds_);
+    const std::size_t before = awaited.size();
+    connection->list_awaited(awaited);
+    if (failure != nullptr && awaited.size() != before) throw PeerFailed(*failure);
+  }
+  if (signatures_ != nullptr) {
+    for (const Envelope& envelope : awaited)
+      signatures_->look_for_mismatch(envelope, stage.schedule->signature);
+  }
+  monitor.check_awaited(awaited, rounds_, waiting_since);
+}
+
+bool HostDriver::test() {
+  return failing_on_error([&] {
+    Stage& stage = exchange_.stages().back();
+    if (is_complete(stage)) return true;
+    check_peers(stage, std::nullopt);
+    return false;
+  });
+}
+
+void HostDriver::check_idle(bool wait) {
+  if (wait) last_unpack().wait_on_host();
+  if (!last_unpack().is_complete()) return;
+  for (const auto& entry : exchange_.stages().back().by_transport) entry.second->on_idle();
+}
+
+void HostDriver::abort() noexcept {
+  if (std::exchange(has_aborted_, true)) return;
+  exchange_.abort_connections();
+  leases_.clear();
+  // A plain exchange's kernels may be reading peers' memory, which its plan is about to unmap.
+  if (!exchange_.is_bound()) streams_are_done_ = or_warn("abandoning an exchange", [] { wait_for({}); });
+}
+
+void HostDriver::stop(const Failure& cause) noexcept {
+  if (has_aborted_) return;
+  const bool in_a_round = exchange_.state() == Exchange::State::Started;
+  if (exchange_.is_bound()) {
+    Failure told = cause;
+    told.aborted = in_a_round;
+    told.first_missed = in_a_round ? 0 : rounds_ + 1;
+    exchange_.shut_down(told);
+  }
+  if (in_a_round) return abort();
+  if (!exchange_.is_bound())
+    streams_are_done_ = or_warn("destroying a plan", [&] { last_unpack().wait_on_host(); });
+}
+
+bool HostDriver::close(const ReleaseLimits& limits) noexcept {
+  if (!streams_are_done_)
+    streams_are_done_ = exchange_.streams_are_done(limits, exchange_.is_bound() && !has_aborted_);
+  if (streams_are_done_ && packed_flag_) packed_flag_->release_idle();
+  return streams_are_done_;
+}
+
+}  // namespace twinmem::mpi::detail

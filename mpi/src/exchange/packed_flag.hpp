@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+
+#include "comm/calls.hpp"
+#include "services/flags.hpp"
+#include "services/scratch.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// A small packing kernel raises this flag in pinned memory when it ends. The host sees the flag about 2 µs
+/// sooner than `cudaStreamSynchronize` returns.
+class PackedFlag {
+ public:
+  explicit PackedFlag(int device)
+      : flag_(ScratchMemory::pinned(sizeof(Flag), device)),
+        counter_(ScratchMemory::uploaded(std::array<std::byte, sizeof(std::uint32_t)>{}, device)) {
+    write_flag(flag(), value_);
+  }
+
+  /// Returns the flag for the next launch.
+  CompletionFlag next() {
+    return {{FlagStep::Kind::Set, &flag(), ++value_}, reinterpret_cast<std::uint32_t*>(counter_.data())};
+  }
+
+  /// Waits for that launch, which is the last work on `stream`. A long wait is left to the driver, which
+  /// reports a fault of the device and may let the thread sleep.
+  void wait(const StreamRef& stream) const {
+    constexpr std::chrono::microseconds longest_spin{50};
+    for (const Clock::time_point deadline = Clock::now() + longest_spin; read_flag(flag()) != value_;) {
+      if (Clock::now() > deadline) return wait_for(stream);
+    }
+  }
+
+  /// Frees the memory, which no stream uses any more.
+  void release_idle() noexcept {
+    flag_.release_idle();
+    counter_.release_idle();
+  }
+
+ private:
+  Flag& flag() const { return *reinterpret_cast<Flag*>(flag_.data()); }
+
+  ScratchMemory flag_;
+  ScratchMemory counter_;
+  Flag value_ = 0;
+};
+
+}  // namespace twinmem::mpi::detail

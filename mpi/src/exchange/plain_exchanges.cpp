@@ -1,0 +1,141 @@
+#include "exchange/plain_exchanges.hpp"
+
+#include <fmt/core.h>
+
+#include "services/trace.hpp"
+
+namespace twinmem::mpi::detail {
+
+PlainExchanges::~PlainExchanges() {
+  while (!exchanges_.empty()) abandon(exchanges_.front());
+}
+
+void PlainExchanges::require_working() const {
+  const std::optional<Failure>& failure = monitor_->own_failure();
+  if (!failure) return;
+  throw Error(fmt::format("twinmem: this plan has failed; make a new one. The cause was on rank {}: {}",
+                          failure->rank, failure->cause()));
+}
+
+void PlainExchanges::require_idle() {
+  require_working();
+  for (const PlainExchange& plain : exchanges_) {
+    if (plain.exchange->state() != Exchange::State::Idle) throw Error("an exchange is still in flight");
+    plain.driver->check_idle(true);
+  }
+}
+
+void PlainExchanges::reset(std::optional<std::vector<int>> new_peers) noexcept {
+  schedules_.clear();
+  for (const PlainExchange& plain : exchanges_) plain.exchange->stages().front().schedule.reset();
+  if (new_peers) signatures_.set_peers(std::move(*new_peers));
+}
+
+template <class Work>
+auto PlainExchanges::failing_on_error(PlainExchange* plain, const Work& work) {
+  try {
+    require_working();
+    return work();
+  } catch (...) {
+    monitor_->shut_down(Failure::of_current_exception(monitor_->comm().rank));
+    if (plain != nullptr) abandon(*plain);
+    throw;
+  }
+}
+
+PlainExchange& PlainExchanges::idle_exchange() {
+  PlainExchange* first = nullptr;
+  for (PlainExchange& plain : exchanges_) {
+    if (plain.exchange->state() != Exchange::State::Idle) continue;
+    if (first == nullptr) {
+      first = &plain;
+    } else {
+      plain.driver->check_idle(
+          false);  // An exchange that is seldom needed must not keep its peers' outboxes.
+    }
+  }
+  if (first != nullptr) return *first;
+  if (exchanges_.size() == max_exchanges_in_flight) {
+    throw Error(fmt::format("twinmem: a plan can have {} exchanges in flight; end some first",
+                            max_exchanges_in_flight));
+  }
+  const auto exchange = std::make_shared<Exchange>(monitor_, geometry_->device(), ExchangeMode{});
+  exchange->stage(0);
+  return exchanges_.emplace_back(PlainExchange{exchange, &exchange->make_driver<HostDriver>(&signatures_)});
+}
+
+PlainExchange& PlainExchanges::run(std::span<const Field> fields, const ExchangeOptions& options,
+                                   bool also_finish) {
+  require_mpi("an exchange");
+  require_working();
+  PlainExchange* plain = nullptr;
+  std::shared_ptr<CheckedCall> call;
+  try {
+    plain = &idle_exchange();
+    call = schedules_.check(fields, options, *geometry_);
+  } catch (...) {
+    latest_refusal_ = Failure::of_current_exception(monitor_->comm().rank);
+    throw;
+  }
+  latest_refusal_.reset();
+  failing_on_error(plain, [&] {
+    if (!call->schedule) schedules_.complete(*call, geometry_, routes_, signatures_);
+    const TraceSpan span("halo begin");
+    Stage& stage = plain->exchange->stages().front();
+    stage.context.tag = signatures_.take_tag(call->schedule->signature_number);
+    plain->stream = call->arguments.stream;
+    plain->exchange->prepare(stage, call->schedule, {call, &call->arguments});
+    plain->exchange->run({.start = true, .finish = also_finish}, plain->stream);
+  });
+  return *plain;
+}
+
+bool PlainExchanges::test(PlainExchange& plain) {
+  return failing_on_error(&plain, [&] {
+    require_mpi("progress");
+    return plain.driver->test();
+  });
+}
+
+void PlainExchanges::end(PlainExchange& plain) {
+  failing_on_error(&plain, [&] {
+    require_mpi("the end of an exchange");
+    plain.exchange->run({.start = false, .finish = true}, plain.stream);
+  });
+}
+
+void PlainExchanges::abandon(PlainExchange& plain) noexcept {
+  plain.exchange->stop(Failure::of(monitor_->comm().rank, "the exchange was abandoned"));
+  if (!plain.exchange->try_release({.may_call_mpi = mpi_running()})) release_later(plain.exchange);
+  std::erase_if(exchanges_, [gone = &plain](const PlainExchange& one) { return &one == gone; });
+}
+
+void PlainExchanges::exchange_in_collective(std::span<const Field> fields, const ExchangeOptions& options) {
+  monitor_->set_joins_agreement(true);  // A failure ends the plan's life, so nothing resets this after one.
+  failing_on_error(nullptr, [&] { exchange(fields, options); });
+  monitor_->set_joins_agreement(false);
+}
+
+void PlainExchanges::check_arguments(std::span<const Field> fields, const ExchangeOptions& options) {
+  schedules_.check(fields, options, *geometry_);
+}
+
+void PlainExchanges::compare_on_all_ranks(Collective& collective, std::span<const Field> fields,
+                                          const ExchangeOptions& options) {
+  const std::shared_ptr<CheckedCall> call = schedules_.check(fields, options, *geometry_);
+  const Signature& signature = call->schedule ? call->schedule->signature : call->signature;
+  const auto hash = static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
+  const bool has_moved = signatures_.has_changed_sides(signature, call->arguments.any_on(Side::Host));
+  const Collective::Values least = collective.agree({hash, -hash, has_moved ? -1 : 0});
+  if (least[0] != -least[1]) compare_with_rank_0(collective, "the fields", signature);
+  if (least[2] == 0) return;
+  signatures_.clear();
+  schedules_.clear();
+}
+
+void PlainExchanges::wait_for_peers() {
+  require_mpi("an exchange");
+  failing_on_error(nullptr, [&] { signatures_.number_of("a first exchange\n", false); });
+}
+
+}  // namespace twinmem::mpi::detail

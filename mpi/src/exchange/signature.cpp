@@ -1,0 +1,175 @@
+#include "exchange/signature.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "comm/sparse_exchange.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+/// A signature travels behind one character, which says whether the sender has host fields.
+std::string message_of(const Signature& signature, bool host_fields) {
+  return (host_fields ? 'h' : 'd') + signature;
+}
+
+[[noreturn]] void throw_first_difference(int own_rank, const Signature& own, int rank,
+                                         const Signature& theirs, std::string_view subject = "an exchange") {
+  if (own == theirs) {
+    throw Error(fmt::format(
+        "twinmem: ranks {} and {} share a node, and only one of them has moved these fields between "
+        "host and device; move both, or use the transport 'staged'",
+        own_rank, rank));
+  }
+  std::istringstream own_lines(own);
+  std::istringstream their_lines(theirs);
+  std::string here;
+  std::string there;
+  while (here == there && std::getline(own_lines, here) && std::getline(their_lines, there)) {
+  }
+  throw Error(fmt::format("twinmem: ranks disagree on {}: rank {} has {}, but rank {} has {}", subject,
+                          own_rank, here, rank, there));
+}
+
+/// Throws `Error` unless the two messages hold the same signature, and returns whether they name the same
+/// side.
+bool compare_messages(int own_rank, std::string_view own, int rank, std::string_view theirs) {
+  if (own.substr(1) != theirs.substr(1))
+    throw_first_difference(own_rank, Signature(own.substr(1)), rank, Signature(theirs.substr(1)));
+  return own.front() == theirs.front();
+}
+
+}  // namespace
+
+std::vector<bool> compare_with_peers(Collective& collective, std::span<const int> peers,
+                                     const Signature& signature, bool host_fields) {
+  const std::string own = message_of(signature, host_fields);
+  std::map<int, std::vector<char>> outgoing;
+  for (const int rank : peers) outgoing[rank].assign(own.begin(), own.end());
+  std::vector<bool> same_side;
+  for (const auto& [rank, theirs] : neighbour_exchange(collective, outgoing))
+    same_side.push_back(compare_messages(collective.rank(), own, rank, {theirs.data(), theirs.size()}));
+  return same_side;
+}
+
+void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature) {
+  const auto hash = static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
+  const Collective::Values least =
+      collective.agree({hash, -hash, collective.rank() == 0 ? -std::ssize(signature) : 0});
+  if (least[0] == -least[1]) return;
+  const auto length = static_cast<int>(-least[2]);
+  Signature first = collective.rank() == 0 ? signature : Signature(static_cast<std::size_t>(length), '\0');
+  collective.agree();
+  check(MPI_Bcast(first.data(), length, MPI_CHAR, 0, collective.comm().handle), "MPI_Bcast");
+  if (first != signature) throw_first_difference(collective.rank(), signature, 0, first, subject);
+  collective.agree();  // Another rank has a difference, so this throws its error.
+}
+
+/// Keeps a signature's text for as long as MPI may be sending it.
+class SignatureCache::Sends final : public DeferredRelease {
+ public:
+  Sends(std::shared_ptr<PeerMonitor> monitor, std::string text)
+      : monitor_(std::move(monitor)), text_(std::move(text)) {}
+
+  const std::string& text() const { return text_; }
+  Requests& requests() { return requests_; }
+  void send(int rank, int tag) {
+    requests_.send(monitor_->comm(), std::as_bytes(std::span(text_)), rank, tag);
+  }
+
+  bool try_release(const ReleaseLimits& limits) noexcept override {
+    return requests_.are_over(limits.may_call_mpi);
+  }
+
+ private:
+  std::shared_ptr<PeerMonitor> monitor_;
+  std::string text_;
+  Requests requests_;
+};
+
+void SignatureCache::set_peers(std::vector<int> peers) noexcept {
+  peers_ = std::move(peers);
+  entries_.clear();
+}
+
+bool SignatureCache::has_changed_sides(const Signature& signature, bool host_fields) const {
+  const auto known = std::ranges::find(entries_, signature, &Entry::signature);
+  return known != entries_.end() && known->host_fields != host_fields;
+}
+
+bool SignatureCache::would_renumber(const Signature& signature) const {
+  return entries_.size() == new_signature &&
+         std::ranges::find(entries_, signature, &Entry::signature) == entries_.end();
+}
+
+std::size_t SignatureCache::number_of(const Signature& signature, bool host_fields) {
+  const auto known = std::ranges::find(entries_, signature, &Entry::signature);
+  if (known != entries_.end()) return static_cast<std::size_t>(known - entries_.begin());
+  std::vector<bool> same_side = compare(signature, host_fields);
+  entries_.push_back({signature, host_fields, std::move(same_side)});
+  return entries_.size() - 1;
+}
+
+std::string SignatureCache::receive_text(const Arrival& arrival) const {
+  std::string text(arrival.bytes, '\0');
+  receive(monitor_->comm(), arrival, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+std::vector<bool> SignatureCache::compare(const Signature& signature, bool host_fields) {
+  const Communicator& comm = monitor_->comm();
+  const int tag = tag_of_next_exchange(new_signature, exchanges_);
+  const auto sends = std::make_shared<Sends>(monitor_, message_of(signature, host_fields));
+  std::vector<bool> same_side(peers_.size(), true);
+  const auto check_awaited = [&](std::span<const Envelope> awaited, Clock::time_point since) {
+    for (const Envelope& envelope : awaited) look_for_mismatch(envelope, signature);
+    monitor_->check_awaited(awaited, exchanges_ + 1, since);
+  };
+  try {
+    for (const int rank : peers_) {
+      if (rank != comm.rank) sends->send(rank, tag);
+    }
+    for (std::size_t i = 0; i < peers_.size(); ++i) {
+      if (peers_[i] == comm.rank) continue;
+      std::optional<Arrival> arrival;
+      const auto has_arrived = [&] { return arrival || (arrival = probe(comm, peers_[i], tag)); };
+      PeerMonitor::wait_until(has_arrived, [&](Clock::time_point since) {
+        monitor_->poll();
+        if (!has_arrived()) check_awaited(std::array{Envelope{peers_[i], tag}}, since);
+      });
+      same_side[i] = compare_messages(comm.rank, sends->text(), peers_[i], receive_text(*arrival));
+    }
+    // The numbers start again before the wait, in which a peer's data under number 0 must not look like a
+    // mismatch.
+    if (entries_.size() == new_signature) entries_.clear();
+    PeerMonitor::wait_until([&] { return sends->requests().test(); },
+                            [&](Clock::time_point since) {
+                              monitor_->poll();
+                              std::vector<Envelope> awaited;
+                              sends->requests().list_unfinished(awaited);
+                              check_awaited(awaited, since);
+                            });
+  } catch (...) {
+    release_later(sends);
+    throw;
+  }
+  return same_side;
+}
+
+void SignatureCache::look_for_mismatch(const Envelope& awaited, const Signature& signature) const {
+  const Communicator& comm = monitor_->comm();
+  const std::optional<Arrival> arrival = probe(comm, awaited.rank, MPI_ANY_TAG);
+  if (!arrival || arrival->tag == awaited.tag || arrival->tag < first_data_tag) return;
+  const PlainTag theirs = PlainTag::of(arrival->tag);
+  if (theirs.sequence != PlainTag::of(awaited.tag).sequence) return;  // The message is for a later exchange.
+  if (theirs.signature == new_signature)
+    throw_first_difference(comm.rank, signature, awaited.rank, receive_text(*arrival).substr(1));
+  // Once the peer has this rank's new signature, its data may rightly be waiting under the next number.
+  if (theirs.signature < entries_.size())
+    throw_first_difference(comm.rank, signature, awaited.rank, entries_[theirs.signature].signature);
+}
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,78 @@
+// A signature is a text with a line for each thing that the ranks of an exchange must agree on, such as the
+// operation, the depth and each field's type. Ranks that differ would hang or read garbage, so they compare
+// their signatures first, and an error quotes the first line that differs.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "comm/collective.hpp"
+
+namespace twinmem::mpi::detail {
+
+using Signature = std::string;
+
+/// Throws `Error` if a peer's signature differs. For each peer, it returns whether both ranks have host
+/// fields or neither has. Only the peers are involved.
+std::vector<bool> compare_with_peers(Collective& collective, std::span<const int> peers,
+                                     const Signature& signature, bool host_fields);
+
+/// Throws `Error` if the signature, which describes `subject`, differs from rank 0's.
+void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature);
+
+/// Keeps the signatures of a plan's plain exchanges, so that each is compared only once.
+///
+/// Every rank gives a signature the same number, and that number is part of each tag. A rank that waits in
+/// vain can therefore find the peer's message under another tag, and say what differs.
+class SignatureCache {
+ public:
+  struct Entry {
+    Signature signature;
+    bool host_fields;             ///< says whether this rank had host fields at the comparison
+    std::vector<bool> same_side;  ///< is what `compare_with_peers` returns
+  };
+
+  explicit SignatureCache(std::shared_ptr<PeerMonitor> monitor) : monitor_(std::move(monitor)) {}
+
+  /// Sets the peers, and forgets all signatures.
+  void set_peers(std::vector<int> peers) noexcept;
+  /// Forgets all signatures. All ranks must make this call at the same point.
+  void clear() noexcept { entries_.clear(); }
+  /// Returns true if the signature was compared while this rank's fields were on the other side.
+  bool has_changed_sides(const Signature& signature, bool host_fields) const;
+
+  /// Returns true if the numbers have run out, so that this signature would make every rank forget the
+  /// others.
+  bool would_renumber(const Signature& signature) const;
+  /// Returns the signature's number. If the signature is new, this waits for every peer's, and throws `Error`
+  /// if one differs.
+  std::size_t number_of(const Signature& signature, bool host_fields);
+  const Entry& operator[](std::size_t number) const { return entries_[number]; }
+
+  /// Counts an exchange with that signature number, and returns its tag.
+  int take_tag(std::size_t number) { return tag_of_next_exchange(number, exchanges_++); }
+  /// Throws `Error` if the peer has sent a message for the same exchange as `awaited`, with another
+  /// signature.
+  void look_for_mismatch(const Envelope& awaited, const Signature& signature) const;
+
+ private:
+  class Sends;
+
+  /// A signature travels under this number while it is compared.
+  static constexpr std::size_t new_signature = PlainTag::signature_numbers - 1;
+
+  static int tag_of_next_exchange(std::size_t number, std::uint64_t exchanges) {
+    return PlainTag{exchanges % PlainTag::sequence_numbers, number}.value();
+  }
+  std::vector<bool> compare(const Signature& signature, bool host_fields);
+  std::string receive_text(const Arrival& arrival) const;
+
+  std::shared_ptr<PeerMonitor> monitor_;
+  std::vector<int> peers_;
+  std::vector<Entry> entries_;
+  std::uint64_t exchanges_ = 0;
+};
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,186 @@
+#include "exchange/stream_driver.hpp"
+
+#include <algorithm>
+
+#include "services/device.hpp"
+#include "services/trace.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+std::vector<std::unique_ptr<ChunkFlags>> make_flags(Exchange& exchange) {
+  std::vector<std::unique_ptr<ChunkFlags>> flags(exchange.stages().size());
+  for (const Stage& stage : exchange.stages()) {
+    if (stage.needs(&Connection::Needs::post)) {
+      flags[stage.index] = std::make_unique<ChunkFlags>(stage.schedule->chunks_out, stage.schedule->chunks_in,
+                                                        exchange.device());
+    }
+  }
+  return flags;
+}
+
+}  // namespace
+
+StreamDriver::StreamDriver(Exchange& exchange)
+    : exchange_(exchange), flags_(make_flags(exchange)), progress_(exchange, flags_) {
+  for (const Stage& stage : exchange.stages()) {
+    const Schedule& schedule = *stage.schedule;
+    for (const LaunchTable* table : {&schedule.packing, &schedule.unpacking}) {
+      for (std::size_t chunk = 0; chunk < std::max(schedule.chunks_out, schedule.chunks_in); ++chunk) {
+        if (!table->has_work(chunk, Side::Host)) continue;
+        host_work_.try_emplace({table, chunk}, [&context = stage.context, table, chunk] {
+          table->run(chunk, Side::Host, context.bases, {}, context.rounds_on_host);
+        });
+      }
+    }
+  }
+  leases_.reserve(exchange.fields().size());
+  if (progress_.finds_failures_late()) exchange.outcomes()->set_poll(ProgressThread::poll);
+  load_kernels(exchange.device());
+  ProgressThread::instance().add(progress_, exchange.device());
+}
+
+StreamDriver::~StreamDriver() { ProgressThread::instance().remove(progress_); }
+
+void StreamDriver::open() noexcept {
+  ProgressThread::instance().change(progress_, std::mem_fn(&StreamProgress::open));
+}
+
+void StreamDriver::submit(Phases phases, const StreamRef& stream) {
+  if (stream) return submit_to(phases, stream);
+  if (!own_stream_) {
+    const DeviceScope scope(exchange_.device());
+    own_stream_.emplace();
+  }
+  const StreamRef own = resolve_uncaptured(*own_stream_, phases.name());
+  wait_for({});
+  submit_to(phases, own);
+  wait_for(own);
+  require_right_results();
+}
+
+void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
+  const auto end_leases = [](std::vector<Lease>* leases) { leases->clear(); };
+  const std::unique_ptr<std::vector<Lease>, decltype(end_leases)> leases(&leases_, end_leases);
+  touch(exchange_.fields(), exchange_.access_of(phases), stream, *leases);
+  exchange_.follow_previous_call(stream);
+  try {
+    // The round is counted first, since queueing may block behind its own waits, as under
+    // CUDA_LAUNCH_BLOCKING.
+    add_rounds(phases.start ? 1 : 0, stream);
+    queue(phases, stream);
+    exchange_.advance(phases, stream);
+  } catch (...) {
+    all_marked_ = false;
+    exchange_.outcomes()->throw_if_failed();
+    abort();  // It is unknown how much of the round is on the stream.
+    throw;
+  }
+}
+
+void StreamDriver::queue(Phases phases, const StreamRef& stream) {
+  const TraceSpan span(phases.name(), 0, stream);
+  if (waits_for_peers()) run_unattended(stream);
+  StreamBatch batch(stream, phases.start && phases.finish);
+  exchange_.queue(phases, batch);
+}
+
+void StreamDriver::capture_uncounted(Phases phases, const StreamRef& stream) {
+  Exchange::require_turn(captured_state_, phases);
+  for (const Operand& field : exchange_.fields())
+    touch_at_each_replay(phases.name(), field, exchange_.access_of(phases));
+  if (!phases.start) captured_call_.follow(stream);  // The call before a start may belong to another capture.
+  if (waits_for_peers()) add_round(exchange_.outcomes(), FallibleWork::all_rounds, stream);
+  progress_.set_uncounted();
+  if (waits_for_peers()) ProgressThread::instance().notify(progress_);
+  queue(phases, stream);
+  captured_state_ = Exchange::state_after(phases);
+  mark_call(captured_call_, phases, stream);
+}
+
+void StreamDriver::add_rounds(std::uint64_t rounds, const StreamRef& stream) {
+  if (!waits_for_peers()) return;
+  add_round(exchange_.outcomes(), progress_.queued_rounds() + rounds, stream);
+  if (rounds == 0) return;
+  progress_.add_queued_rounds(rounds);
+  ProgressThread::instance().notify(progress_);
+}
+
+void StreamDriver::remove_rounds(std::uint64_t rounds) noexcept {
+  if (waits_for_peers()) progress_.remove_queued_rounds(rounds);
+}
+
+void StreamDriver::join(const StreamRef& stream) {
+  for (Connection* connection : exchange_.stages().back().connections) connection->join(stream);
+}
+
+void StreamDriver::copy_on_host(Stage& /*stage*/, const LaunchTable& table, std::size_t chunk,
+                                StreamBatch& batch) {
+  host_work_.at({&table, chunk}).submit(batch.flush());
+}
+
+CompletionFlag StreamDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) {
+  const std::unique_ptr<ChunkFlags>& flags = flags_[stage.index];
+  return flags ? flags->flag_after_packing(chunk, batch) : CompletionFlag{};
+}
+
+void StreamDriver::before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& batch) {
+  if (const auto& flags = flags_[stage.index]) flags->queue_wait_for_arrival(chunk, batch);
+}
+
+void StreamDriver::abort() noexcept {
+  const Failure failure = Failure::of_current_exception(progress_.rank());
+  ProgressThread::instance().change(progress_, [&](StreamProgress& progress) {
+    progress.poll(Clock::now());  // Rounds that are already complete must stay right.
+    progress.abort(failure);
+  });
+  set_reported(*exchange_.outcomes());
+}
+
+void StreamDriver::abort_if_device_failed() noexcept {
+  if (!waits_for_peers() || in_graph()) return;
+  try {
+    require_working_device(blocking_stream(exchange_.device()));
+  } catch (...) {
+    abort();
+  }
+}
+
+void StreamDriver::look_for_failures() noexcept {
+  if (!waits_for_peers()) return;
+  abort_if_device_failed();
+  ProgressThread::instance().change(progress_, std::mem_fn(&StreamProgress::look_for_failed_peers));
+}
+
+void StreamDriver::stop(const Failure& cause) noexcept {
+  abort_if_device_failed();
+  // A start may have left work on NCCL's stream, which only a finish joins.
+  if (exchange_.state() == Exchange::State::Started) all_marked_ = false;
+  // Only a wait shows whether launches of a graph that the program has captured itself are pending.
+  if (progress_.is_uncounted() && (in_graph() || !or_warn("ending a bound exchange", [] { wait_for({}); })))
+    all_marked_ = false;
+  ProgressThread::instance().change(progress_, [&](StreamProgress& progress) { progress.close(cause); });
+}
+
+void StreamDriver::set_unowned() noexcept {
+  ProgressThread::instance().change(progress_, std::mem_fn(&StreamProgress::set_unowned));
+}
+
+bool StreamDriver::close(const ReleaseLimits& limits) noexcept {
+  const auto has_ended = [&] {
+    bool ended = false;
+    ProgressThread::instance().change(progress_, [&](StreamProgress& progress) {
+      progress.poll(Clock::now());
+      ended = progress.has_ended();
+    });
+    return ended;
+  };
+  if (!limits.may_wait_for_queued_rounds && !has_ended()) return false;
+  if (!exchange_.streams_are_done(limits, all_marked_) || !has_ended()) return false;
+  for (const auto& flags : flags_) {
+    if (flags) flags->release_idle();
+  }
+  return true;
+}
+
+}  // namespace twinmem::mpi::detail

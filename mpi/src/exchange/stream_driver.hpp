@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "exchange/driver.hpp"
+#include "exchange/progress_thread.hpp"
+#include "services/graphs.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Runs a bound exchange as nothing but work on a stream, so that the host never waits and a round can be
+/// captured. The stream waits on flags, which the peers' streams or the progress thread raise.
+class StreamDriver final : public Driver {
+ public:
+  /// All stages of the exchange must have been prepared.
+  explicit StreamDriver(Exchange& exchange);
+  ~StreamDriver() override;
+
+  /// Records that every rank has bound the exchange.
+  void open() noexcept;
+  void submit(Phases phases, const StreamRef& stream) override;
+  void stop(const Failure& cause) noexcept override;
+  bool close(const ReleaseLimits& limits) noexcept override;
+
+  /// Looks for failures that only a call to MPI or to the device shows, and records them in the outcomes.
+  void look_for_failures() noexcept;
+  /// Records that the program's object has been destroyed.
+  void set_unowned() noexcept;
+
+  // Captures make these calls.
+
+  /// Queues the phases, without ordering them after anything.
+  void queue(Phases phases, const StreamRef& stream);
+  /// Queues the phases in a capture that the program has begun itself, whose launches cannot be counted.
+  void capture_uncounted(Phases phases, const StreamRef& stream);
+  /// Tells the progress thread of rounds that are about to be queued, on which the stream's results then
+  /// depend.
+  void add_rounds(std::uint64_t rounds, const StreamRef& stream);
+  /// Takes back the latest `add_rounds`, whose rounds were not queued after all.
+  void remove_rounds(std::uint64_t rounds) noexcept;
+  /// Makes `stream` wait for what a start has put on other streams, since no fork may cross the edge of a
+  /// graph.
+  void join(const StreamRef& stream);
+
+ private:
+  void copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk, StreamBatch& batch) override;
+  CompletionFlag before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
+  void before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
+
+  bool waits_for_peers() const { return progress_.polling() != Polling::Never; }
+  void submit_to(Phases phases, const StreamRef& stream);
+  /// Aborts with the exception that the caller is handling, which the program learns of without a wait.
+  void abort() noexcept;
+  /// A device that has faulted never runs the queued rounds, so the peers must not wait for them.
+  void abort_if_device_failed() noexcept;
+
+  Exchange& exchange_;
+  std::vector<std::unique_ptr<ChunkFlags>> flags_;  // It has an entry for each stage.
+  std::map<std::pair<const LaunchTable*, std::size_t>, HostWork>
+      host_work_;  // The key is a table and a chunk.
+  StreamProgress progress_;
+  std::optional<OwnedStream> own_stream_;  // The first call with no stream makes it.
+  std::vector<Lease> leases_;
+  // These two follow the calls in the program's own captures.
+  Exchange::State captured_state_ = Exchange::State::Idle;
+  Trail captured_call_;
+  bool all_marked_ = true;  // All queued work lies before the exchange's mark of its previous call.
+};
+
+}  // namespace twinmem::mpi::detail
