@@ -14,7 +14,7 @@ set(twinmem_cuda_host_sources ${twinmem_cuda_host_sources} PARENT_SCOPE)
 
 if(TWINMEM_ENABLE_CUDA)
   # A private, static runtime: the library loads where CUDA is not installed, and has its own last-error slot.
-  target_sources(twinmem PRIVATE ${twinmem_cuda_host_sources} cuda/partition.cu cuda/kernels.cu)
+  target_sources(twinmem PRIVATE ${twinmem_cuda_host_sources} cuda/partition.cu cuda/kernels.cu cuda/launch.cu)
   target_compile_definitions(twinmem PRIVATE TWINMEM_HAS_CUDA)
   target_link_libraries(twinmem PRIVATE CUDA::cudart_static)
   set_target_properties(twinmem PROPERTIES CUDA_RUNTIME_LIBRARY None)

@@ -332,6 +332,9 @@ class CudaBackend final : public Backend {
     device_waits_.expect_captures();
     return cuda::begin_capture(stream);
   }
+  std::unique_ptr<Replay> build_graph(NativeStream stream, const std::function<void()>& work) override {
+    return cuda::build_graph(stream, work);
+  }
   std::uint64_t capture_id(NativeStream stream) override { return cuda::capture_id(stream); }
   void keep_with_graph(NativeStream stream, std::shared_ptr<void> object) override {
     cuda::keep_with_graph(stream, std::move(object));

@@ -37,9 +37,7 @@ void find(Function*& function, const char* name, int version) {
 
 template <class Function>
 void require(Function*& function, const char* name) {
-  constexpr int oldest_supported = 12000;
-  find(function, name, oldest_supported);
-  if (function == nullptr) throw Error(fmt::format("twinmem: the NVIDIA driver has no {}", name));
+  function = driver_function<Function*>(name);
 }
 
 Driver load() {
@@ -58,6 +56,13 @@ Driver load() {
 }
 
 }  // namespace
+
+void* driver_function(const char* name) {
+  constexpr int oldest_supported = 12000;
+  void* const function = entry_point(name, oldest_supported);
+  if (function == nullptr) throw Error(fmt::format("twinmem: the NVIDIA driver has no {}", name));
+  return function;
+}
 
 const Driver& driver() {
   static const Driver functions = load();

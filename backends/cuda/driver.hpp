@@ -32,6 +32,13 @@ struct Driver {
 /// Throws `Error` if the driver lacks a function of CUDA 12.0.
 const Driver& driver();
 
+/// Returns a function of the driver as CUDA 12.0 has it. Throws `Error` if the driver lacks it.
+void* driver_function(const char* name);
+template <class Function>
+Function driver_function(const char* name) {
+  return reinterpret_cast<Function>(driver_function(name));
+}
+
 /// Throws `Error` unless `result` is `CUDA_SUCCESS`.
 void check_driver(std::string_view name, CUresult result);
 /// Returns the driver's handle for a device ordinal.

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cuda/driver.hpp"
+#include "cuda/graph_builder.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
@@ -44,7 +44,10 @@ void use_flags(std::span<const FlagStep> steps, cudaStream_t stream) {
   for (const FlagStep& step : steps) {
     batch.at(count++) = operation_for(step);
     if (count != batch.size() && &step != &steps.back()) continue;
-    check_driver("cuStreamBatchMemOp", driver().memory_operations(stream, count, batch.data(), 0));
+    GraphBuilder* const builder = GraphBuilder::current();
+    check_driver("cuStreamBatchMemOp", builder != nullptr
+                                           ? builder->add_memory_operations({batch.data(), count})
+                                           : driver().memory_operations(stream, count, batch.data(), 0));
     count = 0;
   }
 }

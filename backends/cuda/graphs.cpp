@@ -5,6 +5,7 @@
 #include <twinmem/error.hpp>
 
 #include "cuda/barriers.hpp"
+#include "cuda/kernels.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
@@ -91,6 +92,18 @@ bool capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   submit("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
   return status != cudaStreamCaptureStatusNone;
+}
+
+std::unique_ptr<Replay> build_graph(cudaStream_t stream, const std::function<void()>& work) {
+  const OnDevice scope(device_of_stream(stream));
+  cudaGraph_t made = nullptr;
+  check("cudaGraphCreate", [&] { return cudaGraphCreate(&made, 0); });
+  const std::unique_ptr<CUgraph_st, DestroyGraph> graph(made);
+  {
+    const std::unique_ptr<GraphBuilder> builder = make_graph_builder(made);
+    work();
+  }
+  return std::make_unique<GraphReplay>(made);
 }
 
 std::unique_ptr<GraphCapture> begin_capture(cudaStream_t stream) {

@@ -14,10 +14,11 @@
 namespace twinmem::detail::cuda {
 namespace {
 
-// A launch's cost grows with the size of its arguments, so two kernels also come in a small form.
+// A launch's cost grows with the size of its arguments, so three kernels also come in a small form.
 constexpr std::size_t few_pieces = 16;
 constexpr std::size_t few_bases = 48;
 constexpr std::size_t few_boxes = 12;
+constexpr std::size_t faces = 6;
 
 /// The words that a thread has in flight, where it has several to move.
 constexpr unsigned deep = 4;
@@ -192,12 +193,14 @@ struct CompactBox {
   std::uint32_t words;
 };
 
+template <std::size_t Capacity>
 struct FewBoxes {
   CompletionFlag completion;
-  CompactBox box[few_boxes];
+  CompactBox box[Capacity];
 };
 
-__global__ void few_boxes_kernel(const IN_PLACE FewBoxes few) {
+template <std::size_t Capacity>
+__global__ void few_boxes_kernel(const IN_PLACE FewBoxes<Capacity> few) {
   const CompactBox box = few.box[blockIdx.y];
   const Team team = blocks_along_x();
 #pragma unroll 1
@@ -348,10 +351,11 @@ bool fits_arguments(const BoxTable& table) {
          std::all_of(table.on_host, table.on_host + table.count, can_be_compact);
 }
 
+template <std::size_t Capacity>
 cudaError_t launch_few_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  FewBoxes few = {table.completion, {}};
+  FewBoxes<Capacity> few = {table.completion, {}};
   for (std::size_t i = 0; i < table.count; ++i) few.box[i] = compacted(table.on_host[i], bases);
-  return launch(few_boxes_kernel, grid_for(table), stream, few);
+  return launch(few_boxes_kernel<Capacity>, grid_for(table), stream, few);
 }
 
 template <std::size_t Capacity>
@@ -380,7 +384,9 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 }
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  if (fits_arguments(table)) return launch_few_boxes(table, bases, stream);
+  if (fits_arguments(table))
+    return table.count <= faces ? launch_few_boxes<faces>(table, bases, stream)
+                                : launch_few_boxes<few_boxes>(table, bases, stream);
   if (table.small_boxes) return launch_small_boxes(table, bases, stream);
   return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
                                    : launch_table<max_bases>(table, bases, stream);
@@ -415,9 +421,9 @@ cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
 
 cudaError_t load_kernels() {
   if (const cudaError_t status = load_partition_kernels(); status != cudaSuccess) return status;
-  return load(box_kernel, few_boxes_kernel, boxes_kernel<few_bases>, boxes_kernel<max_bases>,
-              small_boxes_kernel, reduction_kernel, pieces_kernel<few_pieces>, pieces_kernel<copies_a_launch>,
-              fill_kernel, command_kernel, signal_kernel);
+  return load(box_kernel, few_boxes_kernel<faces>, few_boxes_kernel<few_boxes>, boxes_kernel<few_bases>,
+              boxes_kernel<max_bases>, small_boxes_kernel, reduction_kernel, pieces_kernel<few_pieces>,
+              pieces_kernel<copies_a_launch>, fill_kernel, command_kernel, signal_kernel);
 }
 
 }  // namespace twinmem::detail::cuda

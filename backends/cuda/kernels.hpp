@@ -4,12 +4,14 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <memory>
 #include <span>
 
 #include "base/arena_command.hpp"
 #include "base/combine.hpp"
 #include "base/flags.hpp"
 #include "base/partition.hpp"
+#include "cuda/graph_builder.hpp"
 
 namespace twinmem::detail::cuda {
 
@@ -33,6 +35,9 @@ cudaError_t launch_partition(const Partition& partition, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
 
 cudaError_t launch_signal(const Signal& signal, cudaStream_t stream);
+
+/// Makes this thread's launches go into that empty graph, for as long as the result lives.
+std::unique_ptr<GraphBuilder> make_graph_builder(cudaGraph_t graph);
 
 /// Loads them all, as their first launches would.
 cudaError_t load_kernels();

@@ -29,11 +29,14 @@ inline unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned m
   return static_cast<unsigned>(std::clamp<std::size_t>((bytes + tile - 1) / tile, 1, most));
 }
 
+/// Launches `block_threads` threads in each block.
+cudaError_t launch_kernel(const void* kernel, dim3 grid, void** arguments, cudaStream_t stream);
+
 template <class... Arguments>
 cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, cudaStream_t stream,
                    const std::type_identity_t<Arguments>&... arguments) {
   void* addresses[] = {const_cast<void*>(static_cast<const void*>(&arguments))...};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block_threads, addresses, 0, stream);
+  return launch_kernel(reinterpret_cast<const void*>(kernel), grid, addresses, stream);
 }
 
 /// Loads kernels, as their first launches would.

@@ -309,6 +309,9 @@ cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
   return launch(stream, {signal.rounds, signal.begun, signal.halted}, [signal] { signal.run(); });
 }
 
+/// Only bound exchanges build graphs, and no test runs those on this double.
+std::unique_ptr<GraphBuilder> make_graph_builder(cudaGraph_t /*graph*/) { std::abort(); }
+
 cudaError_t load_kernels() {
   return call([] { return cudaSuccess; });
 }

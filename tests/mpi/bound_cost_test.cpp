@@ -50,13 +50,17 @@ TEST(BoundCost, BindingAndDestroyingWaitForNoRankOutside) {
   if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
   const OwnedStream stream;
   const OwnedStream other;
-  Array<double> value = on_the_device(std::vector{3.0});
+  Array<double> value = on_the_device(std::vector{3.0, 3.0, 3.0});
+  mpi::HaloPlan alone(MPI_COMM_SELF, {{1}, {1}}, {{0, 0}}, {.transport = Transport::Staged});
   Array<char> unused(mib, {.kind = AllocKind::Device});
   relay.compute(stream);
   if (world_rank() == 0) {
     halo.enqueue(stream);
     unused.reset();  // Reusing its memory would wait for every stream.
-    for (int i = 0; i < 20; ++i) sum_of(value.data(), MPI_COMM_SELF).enqueue(other);
+    for (int i = 0; i < 20; ++i) {
+      sum_of(value.data(), MPI_COMM_SELF).enqueue(other);
+      alone.bind({mpi::field(value.data())}).enqueue(other);
+    }
   }
   MPI_Barrier(MPI_COMM_WORLD);
   if (world_rank() == 1) halo.enqueue(stream);

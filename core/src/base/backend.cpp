@@ -18,6 +18,17 @@ std::unique_ptr<GraphCapture> Backend::begin_capture(NativeStream /*stream*/) {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
+std::unique_ptr<Replay> Backend::build_graph(NativeStream stream, const std::function<void()>& work) {
+  const std::unique_ptr<GraphCapture> capture = begin_capture(stream);
+  try {
+    work();
+  } catch (...) {
+    capture->end();
+    throw;
+  }
+  return capture->end();
+}
+
 void Backend::keep_with_graph(NativeStream /*stream*/, std::shared_ptr<void> /*object*/) {
   throw_lacking(traits_, "captures outside a Graph");
 }

@@ -169,6 +169,9 @@ class Backend {
 
   // Graphs and flags, which only a discrete backend has. The others throw.
   virtual std::unique_ptr<GraphCapture> begin_capture(NativeStream stream);
+  /// Makes a graph of the launches and flag steps that `work` gives to `stream`, which nothing else may be
+  /// using. By default it captures them.
+  virtual std::unique_ptr<Replay> build_graph(NativeStream stream, const std::function<void()>& work);
   /// Identifies the capture that the stream is in, for the life of the process. Zero if it is in none.
   virtual std::uint64_t capture_id(NativeStream /*stream*/) { return 0; }
   /// Keeps `object` until the graph that the stream is capturing, its copies and all their launches have

@@ -37,6 +37,16 @@ void note_use_on_other_stream(const void* ptr, Stream stream) noexcept {
   running()->blocks.note_use_on_other_stream(ptr, stream.native());
 }
 
+PrebuiltWork::PrebuiltWork(const std::function<void(const StreamRef&)>& work) {
+  const OwnedStream owned;
+  const StreamRef stream = resolve_uncaptured(owned, "building a graph");
+  graph_ = runtime().backend->build_graph(stream.native, [&] { work(stream); });
+}
+
+PrebuiltWork::~PrebuiltWork() = default;
+
+void PrebuiltWork::submit(const StreamRef& stream) const { graph_->launch(stream.native); }
+
 HostWork::HostWork(std::function<void()> work) : call_(std::make_unique<HostCall>(std::move(work))) {}
 
 HostWork::~HostWork() = default;

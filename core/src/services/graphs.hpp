@@ -11,6 +11,7 @@
 
 namespace twinmem::detail {
 class HostCall;
+class Replay;
 }  // namespace twinmem::detail
 
 namespace twinmem::detail::services {
@@ -34,6 +35,23 @@ TWINMEM_EXPORT void keep_for_replays(std::shared_ptr<const void> object);
 TWINMEM_EXPORT void* allocate_for_library(std::size_t bytes, const AllocOptions& options, Stream stream);
 /// Another stream uses the block at `ptr` too, so its capture must not reuse it.
 TWINMEM_EXPORT void note_use_on_other_stream(const void* ptr, Stream stream) noexcept;
+
+/// Holds a few launches and flag steps that never change. Queueing them as one graph takes the host less than
+/// half the time of queueing them one by one.
+class TWINMEM_EXPORT PrebuiltWork {
+ public:
+  /// `work` must queue only kernels and flag steps on the stream that it is given. They do not run.
+  explicit PrebuiltWork(const std::function<void(const StreamRef&)>& work);
+  PrebuiltWork(const PrebuiltWork&) = delete;
+  PrebuiltWork& operator=(const PrebuiltWork&) = delete;
+  ~PrebuiltWork();
+
+  /// The stream must be on the device that was current when this was made, and must not be being captured.
+  void submit(const StreamRef& stream) const;
+
+ private:
+  std::unique_ptr<Replay> graph_;
+};
 
 /// Host work that streams run any number of times, captured or not. It outlives every run.
 class TWINMEM_EXPORT HostWork {

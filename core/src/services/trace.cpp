@@ -4,6 +4,8 @@
 
 namespace twinmem::detail::services {
 
+bool is_tracing() { return runtime().timeline != nullptr; }
+
 TraceSpan::TraceSpan(std::string_view name, std::size_t bytes, const StreamRef& stream)
     : phase_(runtime().timeline.get(), name, {}, bytes, stream) {}
 

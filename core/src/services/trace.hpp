@@ -9,6 +9,9 @@
 
 namespace twinmem::detail::services {
 
+/// Returns true if a timeline is being written.
+TWINMEM_EXPORT bool is_tracing();
+
 /// A span of the timeline, if one is wanted. With a stream, it also shows when the work submitted meanwhile
 /// ran there.
 class TWINMEM_EXPORT TraceSpan {

@@ -96,6 +96,7 @@ class Binder {
     StreamDriver* stream_driver = nullptr;
     if (mode.driver == DriverKind::Stream) {
       stream_driver = &exchange_->make_driver<StreamDriver>();
+      stream_driver->prebuild_round();
     } else {
       exchange_->make_driver<HostDriver>();
     }

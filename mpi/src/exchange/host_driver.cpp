@@ -93,7 +93,8 @@ void HostDriver::copy_on_host(Stage& stage, const LaunchTable& table, std::size_
 
 CompletionFlag HostDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& /*batch*/) {
   if (chunk == 0) chunks_posted_ = 0;
-  uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing.is_one_small_launch() &&
+  uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing.is_small() &&
+                      stage.schedule->packing.has_work(0, Side::Device) &&
                       stage.needs(&Connection::Needs::post) &&
                       (packed_flag_ || has_flags(exchange_.device()));
   if (!uses_packed_flag_) return {};

@@ -77,9 +77,11 @@ void LaunchTable::copy_to_device(int device) {
   }
 }
 
-bool LaunchTable::is_one_small_launch() const {
-  return launches_.size() == 1 && launches_.front().side == Side::Device && launches_.front().bytes != 0 &&
-         launches_.front().bytes <= small_launch_bytes && !hints_.small_boxes;
+bool LaunchTable::is_small() const {
+  std::size_t bytes = 0;
+  for (const Launch& launch : launches_) bytes += launch.bytes;
+  return bytes <= small_launch_bytes && !hints_.small_boxes &&
+         std::ranges::count(launches_, Side::Host, &Launch::side) == 0;
 }
 
 bool LaunchTable::has_work(std::size_t chunk, Side side) const {
@@ -101,7 +103,6 @@ void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases
     last = &launch;
   }
   if (last != nullptr) run_one(*last, completion);
-  if (completion && !reductions_.empty()) use_flags({&completion.step, 1}, stream);
 }
 
 void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const {

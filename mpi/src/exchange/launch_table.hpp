@@ -41,12 +41,12 @@ class LaunchTable {
   /// Frees the device's copy of the boxes, which no stream uses any more.
   void release_idle() noexcept { boxes_for_device_.release_idle(); }
 
-  /// Returns true if the table has one launch, which is a kernel so small that its latency decides its time.
-  bool is_one_small_launch() const;
+  /// Returns true if the table has only kernels, which are so small that their latency decides their time.
+  bool is_small() const;
   bool has_work(std::size_t chunk, Side side) const;
   /// Runs one chunk's launches for the fields on one side. Only launches on the device use `stream`. If
   /// messages have several copies, the launches read the count of `rounds` as they run. The stream writes the
-  /// `completion` flag after the last launch, which must be on the device.
+  /// `completion` flag after the last launch, which must be a copy on the device.
   void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
            const std::uint64_t* rounds = nullptr, const CompletionFlag& completion = {}) const;
 

@@ -19,6 +19,19 @@ std::vector<std::unique_ptr<ChunkFlags>> make_flags(Exchange& exchange) {
   return flags;
 }
 
+/// Returns true for a small exchange through MPI. Its time is mostly the host's calls to CUDA, of which a
+/// graph saves two in three. A timeline needs the separate calls, and NCCL's kernels cannot be added to a
+/// graph by hand.
+bool is_worth_a_graph(Exchange& exchange) {
+  const auto is_small = [](const Stage& stage) {
+    return !stage.needs(&Connection::Needs::check_every_round) && !stage.schedule->host_work &&
+           stage.schedule->packing.is_small() && stage.schedule->unpacking.is_small();
+  };
+  const auto posts = [](const Stage& stage) { return stage.needs(&Connection::Needs::post); };
+  return std::ranges::all_of(exchange.stages(), is_small) && std::ranges::any_of(exchange.stages(), posts) &&
+         !is_tracing();
+}
+
 }  // namespace
 
 StreamDriver::StreamDriver(Exchange& exchange)
@@ -41,6 +54,14 @@ StreamDriver::StreamDriver(Exchange& exchange)
 }
 
 StreamDriver::~StreamDriver() { ProgressThread::instance().remove(progress_); }
+
+void StreamDriver::prebuild_round() {
+  if (!is_worth_a_graph(exchange_)) return;
+  whole_round_.emplace([&](const StreamRef& stream) {
+    StreamBatch batch(stream, true);
+    exchange_.queue({.start = true, .finish = true}, batch);
+  });
+}
 
 void StreamDriver::open() noexcept {
   ProgressThread::instance().change(progress_, std::mem_fn(&StreamProgress::open));
@@ -81,7 +102,9 @@ void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
 void StreamDriver::queue(Phases phases, const StreamRef& stream) {
   const TraceSpan span(phases.name(), 0, stream);
   if (waits_for_peers()) run_unattended(stream);
-  StreamBatch batch(stream, phases.start && phases.finish);
+  const bool is_whole_round = phases.start && phases.finish;
+  if (whole_round_ && is_whole_round && !stream.captured) return whole_round_->submit(stream);
+  StreamBatch batch(stream, is_whole_round);
   exchange_.queue(phases, batch);
 }
 

@@ -20,6 +20,8 @@ class StreamDriver final : public Driver {
   explicit StreamDriver(Exchange& exchange);
   ~StreamDriver() override;
 
+  /// Makes a graph of a whole round, if launching that is faster. The exchange must already have this driver.
+  void prebuild_round();
   /// Records that every rank has bound the exchange.
   void open() noexcept;
   void submit(Phases phases, const StreamRef& stream) override;
@@ -63,6 +65,8 @@ class StreamDriver final : public Driver {
   std::map<std::pair<const LaunchTable*, std::size_t>, HostWork>
       host_work_;  // The key is a table and a chunk.
   StreamProgress progress_;
+  std::optional<PrebuiltWork>
+      whole_round_;                        // It stands in for the chunk loop in `enqueue`, if that is faster.
   std::optional<OwnedStream> own_stream_;  // The first call with no stream makes it.
   std::vector<Lease> leases_;
   // These two follow the calls in the program's own captures.
