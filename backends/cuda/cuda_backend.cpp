@@ -310,7 +310,7 @@ class CudaBackend final : public Backend {
       BoxTable without_flag = table;
       without_flag.completion = {};
       launch(stream, [&] { return cuda::launch_boxes(without_flag, bases, stream); });
-      return use_flags({&table.completion.step, 1}, stream);
+      return queue_stream_mem_ops({&table.completion.step, 1}, stream);
     }
     launch(stream, [&] { return cuda::launch_boxes(table, bases, stream); });
   }
@@ -339,9 +339,9 @@ class CudaBackend final : public Backend {
   void keep_with_graph(NativeStream stream, std::shared_ptr<void> object) override {
     cuda::keep_with_graph(stream, std::move(object));
   }
-  bool has_flags(int device) override { return cuda::has_flags(device); }
-  void use_flags(std::span<const FlagStep> steps, NativeStream stream) override {
-    launch(stream, [&] { return cuda::use_flags(steps, stream), cudaSuccess; });
+  bool supports_stream_mem_ops(int device) override { return cuda::supports_stream_mem_ops(device); }
+  void queue_stream_mem_ops(std::span<const StreamMemOp> steps, NativeStream stream) override {
+    launch(stream, [&] { return cuda::queue_stream_mem_ops(steps, stream), cudaSuccess; });
   }
   void signal(const Signal& signal, NativeStream stream) override {
     launch(stream, [&] { return cuda::launch_signal(signal, stream); });

@@ -7,17 +7,17 @@
 namespace twinmem::detail::cuda {
 namespace {
 
-CUstreamBatchMemOpParams operation_for(const FlagStep& step) {
+CUstreamBatchMemOpParams operation_for(const StreamMemOp& step) {
   const auto address = reinterpret_cast<CUdeviceptr>(step.flag);
   CUstreamBatchMemOpParams parameters = {};
   // NOLINTBEGIN(*-union-access): the driver's type is a union
-  if (step.kind == FlagStep::Kind::Await) {
+  if (step.kind == StreamMemOp::Kind::Await) {
     parameters.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_64;
     parameters.waitValue.address = address;
     parameters.waitValue.value64 = step.value;
     parameters.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
   } else {
-    const bool lowers = step.kind == FlagStep::Kind::Lower;
+    const bool lowers = step.kind == StreamMemOp::Kind::Lower;
     parameters.writeValue.operation =
         lowers ? CU_STREAM_MEM_OP_WRITE_VALUE_32 : CU_STREAM_MEM_OP_WRITE_VALUE_64;
     parameters.writeValue.address = address;
@@ -31,17 +31,17 @@ CUstreamBatchMemOpParams operation_for(const FlagStep& step) {
 
 }  // namespace
 
-bool has_flags(int device) {
+bool supports_stream_mem_ops(int device) {
   int supported = 0;
   const CUresult result = driver().device_attribute(
       &supported, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, handle_of(device));
   return result == CUDA_SUCCESS && supported != 0;
 }
 
-void use_flags(std::span<const FlagStep> steps, cudaStream_t stream) {
+void queue_stream_mem_ops(std::span<const StreamMemOp> steps, cudaStream_t stream) {
   std::array<CUstreamBatchMemOpParams, 16> batch = {};
   unsigned count = 0;
-  for (const FlagStep& step : steps) {
+  for (const StreamMemOp& step : steps) {
     batch.at(count++) = operation_for(step);
     if (count != batch.size() && &step != &steps.back()) continue;
     GraphBuilder* const builder = GraphBuilder::current();

@@ -9,8 +9,8 @@
 
 namespace twinmem::detail::cuda {
 
-bool has_flags(int device);
+bool supports_stream_mem_ops(int device);
 /// The stream's device is current.
-void use_flags(std::span<const FlagStep> steps, cudaStream_t stream);
+void queue_stream_mem_ops(std::span<const StreamMemOp> steps, cudaStream_t stream);
 
 }  // namespace twinmem::detail::cuda

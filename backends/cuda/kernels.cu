@@ -134,8 +134,8 @@ struct Bases {
 template <unsigned Depth>
 __device__ void run_box(const BoxCopy* given, void* const* bases, Team team) {
   BoxCopy box = *given;
-  if (box.abreast.words[0] != 0) {
-    const Assignment own = assignment(box.abreast, team);
+  if (box.coalesced.words[0] != 0) {
+    const Assignment own = assignment(box.coalesced, team);
     if (!own.has_work) return;
     box = given[own.distance];
     team = own.team;
@@ -155,7 +155,7 @@ __device__ void run_box(const BoxCopy* given, void* const* bases, Team team) {
 template <std::size_t Capacity>
 __global__ void __launch_bounds__(block_threads, resident_blocks)
     boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity> bases) {
-  const BoxCopy* __restrict__ const table = boxes.turn.of(boxes.boxes);
+  const BoxCopy* __restrict__ const table = boxes.rotation.of(boxes.boxes);
   const auto count = static_cast<unsigned>(boxes.count);
   for (unsigned i = blockIdx.y; i < count; i += gridDim.y)
     run_box<1>(table + i, bases.address, blocks_along_x());
@@ -167,7 +167,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
   const std::size_t i = thread_in_row() >> team_bits;
   const unsigned size = 1U << team_bits;
   if (i < boxes.count)
-    run_box<deep>(boxes.turn.of(boxes.boxes) + i, bases.address, {threadIdx.x & (size - 1), size});
+    run_box<deep>(boxes.rotation.of(boxes.boxes) + i, bases.address, {threadIdx.x & (size - 1), size});
 }
 
 /// A plain copy whose addresses and word size the host has worked out. It takes 64 bytes of a kernel's
@@ -313,7 +313,8 @@ cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cu
 cudaError_t launch_small_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   const std::size_t a_thread_each = table.count * deep * sizeof(uint4);
   const std::size_t wanted = (table.bytes + a_thread_each - 1) / a_thread_each;
-  const std::size_t team = std::bit_ceil(std::clamp<std::size_t>(wanted, Abreast::most_words, block_threads));
+  const std::size_t team =
+      std::bit_ceil(std::clamp<std::size_t>(wanted, CoalescedRows::most_words, block_threads));
   return launch(small_boxes_kernel, blocks_for(table.count * team, 1, INT32_MAX), stream, table,
                 as_argument<max_bases>(bases), static_cast<unsigned>(std::countr_zero(team)));
 }
@@ -347,7 +348,7 @@ CompactBox compacted(const BoxCopy& box, std::span<void* const> bases) {
 }
 
 bool fits_arguments(const BoxTable& table) {
-  return table.on_host != nullptr && table.count <= few_boxes && table.turn.count == nullptr &&
+  return table.on_host != nullptr && table.count <= few_boxes && table.rotation.count == nullptr &&
          std::all_of(table.on_host, table.on_host + table.count, can_be_compact);
 }
 

@@ -283,20 +283,20 @@ class SimBackend final : public Backend {
     return std::make_unique<SimCapture>(*this, stream);
   }
   std::uint64_t capture_id(NativeStream stream) override { return streams_.capture_id(stream); }
-  bool has_flags(int /*device*/) override { return true; }
-  void use_flags(std::span<const FlagStep> steps, NativeStream stream) override {
+  bool supports_stream_mem_ops(int /*device*/) override { return true; }
+  void queue_stream_mem_ops(std::span<const StreamMemOp> steps, NativeStream stream) override {
     faults_.check(Call::Flag, "a stream's use of a flag");
-    for (const FlagStep& step : steps) {
+    for (const StreamMemOp& step : steps) {
       require_reach({step.flag}, stream);
       streams_.submit(stream, simulated(step));
-      if (step.kind != FlagStep::Kind::Await) set_going(stream, false);
+      if (step.kind != StreamMemOp::Kind::Await) set_going(stream, false);
     }
   }
   void signal(const Signal& signal, NativeStream stream) override {
     require_reach({signal.rounds, signal.begun, signal.halted}, stream);
     enqueue(stream, [signal] { signal.run(); });
   }
-  void run_unattended(NativeStream stream) override { set_going(stream, true); }
+  void let_simulated_stream_run(NativeStream stream) override { set_going(stream, true); }
 
   void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
                NativeStream /*stream*/) override {
@@ -350,10 +350,10 @@ class SimBackend final : public Backend {
     return *reinterpret_cast<SimStreams::Event*>(event);
   }
 
-  static Scheduler::Step simulated(FlagStep step) {
-    if (step.kind == FlagStep::Kind::Await)
+  static Scheduler::Step simulated(StreamMemOp step) {
+    if (step.kind == StreamMemOp::Kind::Await)
       return {.allowed = [step] { return read_flag(*step.flag) >= step.value; }};
-    if (step.kind == FlagStep::Kind::Set) return {[step] { write_flag(*step.flag, step.value); }};
+    if (step.kind == StreamMemOp::Kind::Set) return {[step] { write_flag(*step.flag, step.value); }};
     return {[step] { lower_flag(*step.flag); }};
   }
 

@@ -17,7 +17,7 @@ namespace {
 namespace services = detail::services;
 using detail::BoxCopy;
 using detail::Flag;
-using detail::FlagStep;
+using detail::StreamMemOp;
 
 struct BoxTableCase {
   std::size_t boxes;
@@ -80,7 +80,7 @@ class PackedBoxes {
     return expected;
   }
 
-  void pack(FlagStep step, Stream stream) {
+  void pack(StreamMemOp step, Stream stream) {
     detail::BoxTable table = {reinterpret_cast<const BoxCopy*>(table_.data()), boxes_.size(), 0};
     for (const BoxCopy& box : boxes_) table.largest_bytes = std::max(table.largest_bytes, box.shape.bytes());
     table.on_host = given_.as_arguments ? boxes_.data() : nullptr;
@@ -125,7 +125,7 @@ TEST(BoxTables, SetTheirCompletionFlagOnceTheHostCanSeeEveryCopy) {
     PackedBoxes packed(given);
     for (unsigned round = 1; round <= 3; ++round) {
       const Bytes expected = packed.refill(round);
-      packed.pack({FlagStep::Kind::Set, &packed.flag(), round}, stream);
+      packed.pack({StreamMemOp::Kind::Set, &packed.flag(), round}, stream);
       EXPECT_TRUE(packed.flag_becomes(round, stream));
       EXPECT_TRUE(packed.message() == expected);
       stream.wait();
@@ -141,7 +141,7 @@ TEST(BoxTables, LowerOnlyTheLowerHalfOfTheirCompletionFlagAtEachLaunchOfAGraph) 
   for (const BoxTableCase& given : box_table_cases) {
     SCOPED_TRACE(testing::Message() << given.boxes << " boxes of " << given.rows << " rows");
     PackedBoxes packed(given);
-    Graph graph(stream, [&] { packed.pack({FlagStep::Kind::Lower, &packed.flag()}, stream); });
+    Graph graph(stream, [&] { packed.pack({StreamMemOp::Kind::Lower, &packed.flag()}, stream); });
     for (unsigned round = 1; round <= 3; ++round) {
       const Bytes expected = packed.refill(round);
       detail::write_flag(packed.flag(), upper_half | 1U);

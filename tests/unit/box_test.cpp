@@ -41,11 +41,11 @@ std::vector<BoxCopy> boxes_in_a_row(const std::vector<std::size_t>& widths) {
   return boxes;
 }
 
-TEST(Abreast, AreOnlyBoxesWhoseShortRowsJoin) {
+TEST(CoalescedRows, AreOnlyBoxesWhoseShortRowsJoin) {
   const auto words_of = [](std::vector<BoxCopy> boxes) {
-    find_abreast(boxes);
+    find_coalesced_rows(boxes);
     std::vector<int> words;
-    for (const BoxCopy& box : boxes) words.push_back(std::span(box.abreast.words)[box.abreast.position]);
+    for (const BoxCopy& box : boxes) words.push_back(std::span(box.coalesced.words)[box.coalesced.position]);
     return words;
   };
   EXPECT_EQ(words_of(boxes_in_a_row({16, 64, 16})), (std::vector{1, 4, 1}));
@@ -57,16 +57,16 @@ TEST(Abreast, AreOnlyBoxesWhoseShortRowsJoin) {
   EXPECT_EQ(words_of(uneven), (std::vector{0, 1, 1}));
 }
 
-TEST(Abreast, GiveEachBoxAWholeTeam) {
+TEST(CoalescedRows, GiveEachBoxAWholeTeam) {
   for (const std::vector<std::size_t>& widths :
        {std::vector<std::size_t>{8, 8}, {16, 64, 16}, {16, 240}, {1, 7, 3, 2}}) {
     std::vector<BoxCopy> boxes = boxes_in_a_row(widths);
-    find_abreast(boxes);
+    find_coalesced_rows(boxes);
     for (const unsigned size : {16U, 32U, 768U}) {
       std::vector<std::multiset<unsigned>> members(boxes.size());
       std::vector<std::set<unsigned>> sizes(boxes.size());
       for (unsigned thread = 0; thread < boxes.size() * size; ++thread) {
-        const Assignment own = assignment(boxes[thread / size].abreast, {thread % size, size});
+        const Assignment own = assignment(boxes[thread / size].coalesced, {thread % size, size});
         if (!own.has_work) continue;
         const std::size_t box = (thread / size) + static_cast<std::size_t>(own.distance);
         members.at(box).insert(own.team.member);

@@ -92,7 +92,7 @@ twinmem_status twinmem_on_device(const void* host, size_t bytes, twinmem_access 
                                  twinmem_device_access* opened) {
   return for_c([&] {
     twinmem_device_access& result = required(opened, "opened");
-    auto lease = std::make_unique<Lease>();
+    auto lease = std::make_unique<AccessGuard>();
     *lease = access_device(host, bytes, access_from(access), stream_from(stream), {});
     result.data = lease->data();
     result.handle = lease.release();
@@ -100,7 +100,7 @@ twinmem_status twinmem_on_device(const void* host, size_t bytes, twinmem_access 
 }
 
 void twinmem_end_access(twinmem_device_access* opened) {
-  if (opened != nullptr) delete static_cast<Lease*>(std::exchange(*opened, {}).handle);
+  if (opened != nullptr) delete static_cast<AccessGuard*>(std::exchange(*opened, {}).handle);
 }
 
 twinmem_status twinmem_on_host(void* host, size_t bytes, twinmem_access access) {

@@ -54,7 +54,7 @@ class OwnedBlock {
 };
 
 struct OpenAccess {
-  detail::Lease lease;
+  detail::AccessGuard lease;
 };
 
 void sync_part(Side to, std::uintptr_t origin, std::size_t element_bytes,

@@ -72,7 +72,8 @@ void bind_streams(nb::module_& module) {
   module.def(
       "wait_without_check",
       [](const StreamObject* stream) {
-        detail::services::wait_for(detail::services::resolve_uncaptured(StreamObject::of(stream), "a wait"));
+        detail::services::synchronize(
+            detail::services::resolve_uncaptured(StreamObject::of(stream), "a wait"));
       },
       "stream"_a.none(), WithoutGil());
 }

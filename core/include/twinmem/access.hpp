@@ -17,19 +17,19 @@ namespace detail {
 struct Record;
 
 /// An open device access, untyped. It keeps its block's mirror in place until it ends.
-class TWINMEM_EXPORT Lease {
+class TWINMEM_EXPORT AccessGuard {
  public:
-  Lease() = default;
-  explicit Lease(void* data, Record* record = nullptr, std::uint64_t token = 0)
+  AccessGuard() = default;
+  explicit AccessGuard(void* data, Record* record = nullptr, std::uint64_t token = 0)
       : data_(data), record_(record), token_(token) {}
-  Lease(Lease&& other) noexcept { swap(other); }
-  Lease& operator=(Lease&& other) noexcept {
-    Lease(std::move(other)).swap(*this);
+  AccessGuard(AccessGuard&& other) noexcept { swap(other); }
+  AccessGuard& operator=(AccessGuard&& other) noexcept {
+    AccessGuard(std::move(other)).swap(*this);
     return *this;
   }
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-  ~Lease() {
+  AccessGuard(const AccessGuard&) = delete;
+  AccessGuard& operator=(const AccessGuard&) = delete;
+  ~AccessGuard() {
     if (record_ != nullptr) end();
   }
 
@@ -37,7 +37,7 @@ class TWINMEM_EXPORT Lease {
 
  private:
   void end() noexcept;
-  void swap(Lease& other) noexcept {
+  void swap(AccessGuard& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(record_, other.record_);
     std::swap(token_, other.token_);
@@ -48,8 +48,8 @@ class TWINMEM_EXPORT Lease {
   std::uint64_t token_ = 0;
 };
 
-TWINMEM_EXPORT Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream,
-                                   CallSite site);
+TWINMEM_EXPORT AccessGuard access_device(const void* ptr, std::size_t bytes, Access access, Stream stream,
+                                         CallSite site);
 TWINMEM_EXPORT void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite site);
 TWINMEM_EXPORT void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite site);
 TWINMEM_EXPORT bool bytes_are_current(const void* ptr, std::size_t bytes, Side side);
@@ -69,7 +69,7 @@ template <class T>
 class TWINMEM_HANDLE DeviceAccess {
  public:
   /// For `on_device`.
-  DeviceAccess(detail::Lease lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
+  DeviceAccess(detail::AccessGuard lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
 
   /// The device address, which is for this access's work alone. Null once it has been moved from.
   T* data() const { return static_cast<T*>(lease_.data()); }
@@ -77,7 +77,7 @@ class TWINMEM_HANDLE DeviceAccess {
   std::size_t size() const { return data() == nullptr ? 0 : size_; }
 
  private:
-  detail::Lease lease_;
+  detail::AccessGuard lease_;
   std::size_t size_;
 };
 

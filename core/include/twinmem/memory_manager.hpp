@@ -116,7 +116,8 @@ class TWINMEM_EXPORT MemoryManager {
   /// Over all devices and pools.
   Stats stats() const;
 
-  /// Waits for the last uses of released blocks, and gives unused pool memory back.
+  /// Waits for the last uses of released blocks and of destroyed exchanges, and gives unused pool memory
+  /// back.
   void trim();
 
  private:

@@ -33,7 +33,7 @@ void Backend::keep_with_graph(NativeStream /*stream*/, std::shared_ptr<void> /*o
   throw_lacking(traits_, "captures outside a Graph");
 }
 
-void Backend::use_flags(std::span<const FlagStep> /*steps*/, NativeStream /*stream*/) {
+void Backend::queue_stream_mem_ops(std::span<const StreamMemOp> /*steps*/, NativeStream /*stream*/) {
   throw_lacking(traits_, "flags");
 }
 

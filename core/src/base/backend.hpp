@@ -177,11 +177,11 @@ class Backend {
   /// Keeps `object` until the graph that the stream is capturing, its copies and all their launches have
   /// ended. Its destructor may run on a thread of the driver, so it must not block or call the driver.
   virtual void keep_with_graph(NativeStream stream, std::shared_ptr<void> object);
-  virtual bool has_flags(int /*device*/) { return false; }
-  virtual void use_flags(std::span<const FlagStep> steps, NativeStream stream);
+  virtual bool supports_stream_mem_ops(int /*device*/) { return false; }
+  virtual void queue_stream_mem_ops(std::span<const StreamMemOp> steps, NativeStream stream);
   virtual void signal(const Signal& signal, NativeStream stream);
   /// Other processes depend on this stream. A simulated one runs by itself from now on.
-  virtual void run_unattended(NativeStream /*stream*/) {}
+  virtual void let_simulated_stream_run(NativeStream /*stream*/) {}
   /// A kernel's first launch may wait for every stream, which this does in its place.
   virtual void load_kernels(int /*device*/) {}
 

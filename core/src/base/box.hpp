@@ -47,7 +47,7 @@ struct Operands {
 /// Boxes that follow each other in a table, and whose short rows join where they are written. A device writes
 /// such rows together, which takes fewer requests to its cache than writing each part alone. Each box still
 /// says all of its own work.
-struct Abreast {
+struct CoalescedRows {
   static constexpr std::size_t most_boxes = 4;
   static constexpr std::size_t most_words = 16;  ///< in a joined row
 
@@ -62,20 +62,20 @@ struct BoxCopy {
   Combine combine = Combine::Replace;
   Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
   std::uint8_t operand_count = 0;
-  Abreast abreast = {};
+  CoalescedRows coalesced = {};
   Operands operands = {};
 };
 
 /// Makes a launch take turns among several lists of boxes. The choice is made as it runs, so that a graph can
 /// use another buffer at each launch.
-struct Turn {
-  static constexpr std::size_t lists = 3;
+struct BufferRotation {
+  static constexpr std::size_t buffers = 3;
 
-  const std::uint64_t* count = nullptr;  ///< modulo `lists`, it selects the list; null if there is only one
+  const std::uint64_t* count = nullptr;  ///< modulo `buffers`, it selects the list; null if there is only one
   std::size_t distance = 0;              ///< in boxes, from one list to the next
 
   TWINMEM_PORTABLE const BoxCopy* of(const BoxCopy* first) const {
-    return count == nullptr ? first : first + (*count % lists * distance);
+    return count == nullptr ? first : first + (*count % buffers * distance);
   }
 };
 
@@ -84,9 +84,9 @@ struct BoxTable {
   const BoxCopy* boxes;
   std::size_t count;
   std::size_t largest_bytes;
-  Turn turn = {};
+  BufferRotation rotation = {};
   /// If the host has a copy of the boxes here, a short list may go in the launch's arguments instead. The
-  /// kernel then starts copying sooner, but it ignores `BoxCopy::abreast`.
+  /// kernel then starts copying sooner, but it ignores `BoxCopy::coalesced`.
   const BoxCopy* on_host = nullptr;
   /// There are many, and none exceeds `small_box_bytes`, so a few threads take each.
   bool small_boxes = false;

@@ -44,18 +44,18 @@ std::size_t word_bytes(std::span<const BoxCopy> boxes) {
 }
 
 /// Does nothing if their rows together are long.
-void mark_as_abreast(std::span<BoxCopy> boxes) {
+void mark_as_coalesced(std::span<BoxCopy> boxes) {
   const std::size_t word = word_bytes(boxes);
-  Abreast abreast;
+  CoalescedRows coalesced;
   std::size_t row_words = 0;
-  for (std::uint8_t* words = std::begin(abreast.words); const BoxCopy& box : boxes) {
+  for (std::uint8_t* words = std::begin(coalesced.words); const BoxCopy& box : boxes) {
     row_words += box.shape.row_bytes / word;
-    if (box.shape.row_bytes == 0 || row_words > Abreast::most_words) return;
+    if (box.shape.row_bytes == 0 || row_words > CoalescedRows::most_words) return;
     *words++ = static_cast<std::uint8_t>(box.shape.row_bytes / word);
   }
   for (BoxCopy& box : boxes) {
-    box.abreast = abreast;
-    ++abreast.position;
+    box.coalesced = coalesced;
+    ++coalesced.position;
   }
 }
 
@@ -126,13 +126,13 @@ std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
   return parts;
 }
 
-void find_abreast(std::span<BoxCopy> boxes) {
+void find_coalesced_rows(std::span<BoxCopy> boxes) {
   while (!boxes.empty()) {
     std::size_t count = 1;
-    while (count < std::min(boxes.size(), Abreast::most_boxes) &&
+    while (count < std::min(boxes.size(), CoalescedRows::most_boxes) &&
            continues_rows(boxes[count - 1], boxes[count]))
       ++count;
-    if (count > 1) mark_as_abreast(boxes.first(count));
+    if (count > 1) mark_as_coalesced(boxes.first(count));
     boxes = boxes.subspan(count);
   }
 }
@@ -157,7 +157,7 @@ void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
 }
 
 void copy_on_host(const BoxTable& table, std::span<void* const> bases) {
-  for (const BoxCopy& box : std::span(table.turn.of(table.boxes), table.count)) copy_on_host(box, bases);
+  for (const BoxCopy& box : std::span(table.rotation.of(table.boxes), table.count)) copy_on_host(box, bases);
   if (table.completion) table.completion.write();
 }
 

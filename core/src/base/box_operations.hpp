@@ -21,8 +21,8 @@ std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const 
 /// planes together, even if they are more than that.
 std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
 
-/// Fills in `BoxCopy::abreast` for the boxes of one launch, which are in the order of their destinations.
-void find_abreast(std::span<BoxCopy> boxes);
+/// Fills in `BoxCopy::coalesced` for the boxes of one launch, which are in the order of their destinations.
+void find_coalesced_rows(std::span<BoxCopy> boxes);
 
 /// The bytes that it writes, from its base, in order.
 std::vector<Range> rows_of(const BoxCopy& copy);

@@ -29,7 +29,7 @@ struct Reduction {
   const std::uint32_t* starts;  ///< into `sources`; one more than there are targets
   const Source* sources;
   std::size_t target_count;
-  Turn turn = {};
+  BufferRotation rotation = {};
 };
 
 /// Calls `work` with a value of the type.
@@ -133,7 +133,7 @@ TWINMEM_PORTABLE T& value_at(void* base, const Place& place, std::size_t plane, 
 /// Reduces the values numbered `first`, `first + step` and so on.
 TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* const* bases, std::size_t first,
                                           std::size_t step) {
-  const BoxCopy* const boxes = reduction.turn.of(reduction.boxes);
+  const BoxCopy* const boxes = reduction.rotation.of(reduction.boxes);
   const BoxCopy& model = boxes[0];
   with_scalar(model.scalar, [&](auto zero) {
     using T = decltype(zero);

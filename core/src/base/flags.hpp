@@ -15,11 +15,11 @@ using Flag = std::uint64_t;
 static_assert(std::endian::native == std::endian::little, "parts of a flag are written by their addresses");
 
 /// One thing that a stream does to a flag, after its earlier work.
-struct FlagStep {
+struct StreamMemOp {
   enum class Kind : std::uint8_t {
     Await,  ///< holds the stream until the flag is at least `value`
     Set,
-    Lower  ///< clears its lower half, and so leaves it up for good once `let_go_of` has been called
+    Lower  ///< clears its lower half, and so leaves it up for good once `abort_waits_on` has been called
   };
 
   Kind kind;
@@ -52,20 +52,21 @@ TWINMEM_PORTABLE inline void lower_flag(Flag& flag) {
 }
 
 /// No later wait for the value 1 holds a stream up. Only the host writes a flag's upper half.
-inline void let_go_of(Flag& flag) { write_flag(reinterpret_cast<std::uint32_t*>(&flag)[1], 1U); }
+inline void abort_waits_on(Flag& flag) { write_flag(reinterpret_cast<std::uint32_t*>(&flag)[1], 1U); }
 
 /// A flag that a launch sets or lowers once the host can see everything that the launch has written. The
-/// effect is that of `use_flags` after the launch, but a small kernel writes the flag itself, 1 µs sooner.
+/// effect is that of `queue_stream_mem_ops` after the launch, but a small kernel writes the flag itself, 1 µs
+/// sooner.
 struct CompletionFlag {
   /// The kind is `Set` or `Lower`. A null flag means that the launch writes no flag.
-  FlagStep step = {FlagStep::Kind::Set, nullptr};
+  StreamMemOp step = {StreamMemOp::Kind::Set, nullptr};
   /// The kernel counts its finished blocks in this word of device memory, which is zero before and after each
   /// launch. Launches that may overlap need a counter each. With no counter, the stream writes the flag.
   std::uint32_t* counter = nullptr;
 
   TWINMEM_PORTABLE explicit operator bool() const { return step.flag != nullptr; }
   TWINMEM_PORTABLE void write() const {
-    step.kind == FlagStep::Kind::Set ? write_flag(*step.flag, step.value) : lower_flag(*step.flag);
+    step.kind == StreamMemOp::Kind::Set ? write_flag(*step.flag, step.value) : lower_flag(*step.flag);
   }
 };
 
@@ -74,7 +75,7 @@ struct CompletionFlag {
 /// A graph replays constants, so a wait cannot name its round; and a peer may be a round ahead, so one flag
 /// could be raised twice before it was lowered. So there is a flag for even rounds and one for odd ones, and
 /// the receiver waits for both. It excuses the one that is out of turn by raising another byte of it.
-struct Gate {
+struct DoubleBufferedFlag {
   Flag* own;  ///< two flags each
   Flag* theirs;
 };
@@ -84,7 +85,7 @@ struct Signal {
   std::uint64_t* rounds;  ///< in device memory: how many have begun
   Flag* begun;            ///< the host's copy of that count
   const Flag* halted;     ///< once it is set, the count stands still and peers are told nothing more
-  const Gate* gates;      ///< in device memory
+  const DoubleBufferedFlag* gates;  ///< in device memory
   std::size_t gate_count;
 
   /// Comes first. The peer cannot begin its next round before it has heard of this one.

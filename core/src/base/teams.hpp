@@ -20,22 +20,22 @@ struct Assignment {
   Team team = {};
 };
 
-/// What a thread does whose box lies abreast of others. They pool their teams, which must be alike and have
-/// `Abreast::most_words` threads or more, so that consecutive threads write consecutive words.
-TWINMEM_PORTABLE inline Assignment assignment(const Abreast& abreast, Team team) {
+/// Returns the work of a thread whose box is coalesced with others. Those boxes pool their teams, which must be alike and have
+/// `CoalescedRows::most_words` threads or more, so that consecutive threads write consecutive words.
+TWINMEM_PORTABLE inline Assignment assignment(const CoalescedRows& coalesced, Team team) {
   unsigned threads = 0;
   unsigned row_words = 0;
-  for (const unsigned words : abreast.words) {
+  for (const unsigned words : coalesced.words) {
     threads += words == 0 ? 0 : team.size;
     row_words += words;
   }
-  const unsigned thread = (abreast.position * team.size) + team.member;
+  const unsigned thread = (coalesced.position * team.size) + team.member;
   const unsigned row = thread / row_words;
   const unsigned rows = threads / row_words;
   unsigned word = thread % row_words;
   Assignment found;
-  int distance = -abreast.position;
-  for (const unsigned words : abreast.words) {  // a fixed count keeps them in registers
+  int distance = -coalesced.position;
+  for (const unsigned words : coalesced.words) {  // a fixed count keeps them in registers
     if (word < words) found = {row < rows, distance, {(row * words) + word, rows * words}};
     word -= words;  // once found, it wraps around and stays large
     ++distance;

@@ -54,7 +54,7 @@ class CalledWork {
  private:
   std::function<void()> work_;
   std::optional<FirstLaunch> first_launch_;
-  std::vector<std::unique_ptr<BlockHold>> holds_;
+  std::vector<std::unique_ptr<ResidencyPin>> holds_;
 };
 
 }  // namespace detail

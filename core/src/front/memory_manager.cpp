@@ -177,7 +177,7 @@ void* device_range(const void* ptr, std::size_t bytes) {
   return device;
 }
 
-Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
+AccessGuard access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
   Runtime& started = runtime();
   const AtSite at(started.diagnostics, site);
   return started.mirrors.access_device(ptr, bytes, access, stream);
@@ -212,7 +212,7 @@ void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::option
   runtime().blocks.advise(block, {ptr, bytes}, advice, device.value_or(block.placement.device_id));
 }
 
-void Lease::end() noexcept {
+void AccessGuard::end() noexcept {
   if (!lost_in_fork()) running()->mirrors.end_access(*record_, token_);
 }
 

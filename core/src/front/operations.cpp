@@ -110,8 +110,8 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   if (!on || on_host) runtime.streams.wait_for_results(std::exchange(on, {}));
 
   if (to == from) return;
-  const Lease reading = runtime.mirrors.touch(source, Access::Read, on);
-  const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
+  const AccessGuard reading = runtime.mirrors.touch(source, Access::Read, on);
+  const AccessGuard writing = runtime.mirrors.touch(target, Access::Write, on);
   const Copy copy = {to, from, bytes};
   const Phase phase(runtime.timeline.get(), "copy", {}, bytes, on);
   if (on_host) {
@@ -141,7 +141,7 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   StreamRef on = runtime.streams.resolve_capturable(stream, "fill");
   if (on.captured) return fill_in_graph(target, bytes, pattern, on.native);
   if (!on || target.side == Side::Host) runtime.streams.wait_for_results(std::exchange(on, {}));
-  const Lease writing = runtime.mirrors.touch(target, Access::Write, on);
+  const AccessGuard writing = runtime.mirrors.touch(target, Access::Write, on);
   const Phase phase(runtime.timeline.get(), "fill", {}, bytes, on);
   if (target.side == Side::Host) {
     fill_on_host(to, bytes, pattern);
@@ -158,7 +158,7 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   const auto [block, range] = runtime.mirrors.resolve("first_difference", ptr, bytes);
   runtime.streams.wait_for_results({});
   if (block.one_address()) return std::nullopt;
-  const Lease resident = runtime.mirrors.hold_mirror(block);
+  const AccessGuard resident = runtime.mirrors.hold_mirror(block);
   const auto* const mirror = static_cast<const std::byte*>(resident.data());
 
   const Permit permit;

@@ -101,7 +101,7 @@ void finalize() {
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
   runtime->diagnostics.wrap_up(false);
   runtime->blocks.report_leaks();
-  runtime->pools.trim();
+  MemoryManager::instance().trim();
 }
 
 void start_report() { detail::runtime().diagnostics.start_report(); }

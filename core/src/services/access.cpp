@@ -19,12 +19,12 @@ bool blocks_are_unchanged(std::span<const Operand> operands) noexcept {
   return true;
 }
 
-Lease touch(const Operand& operand, Access access, const StreamRef& stream) {
+AccessGuard touch(const Operand& operand, Access access, const StreamRef& stream) {
   return runtime().mirrors.touch(operand, access, stream);
 }
 
 void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
-           std::vector<Lease>& leases) {
+           std::vector<AccessGuard>& leases) {
   runtime().mirrors.touch(operands, access, stream, leases);
 }
 
@@ -40,12 +40,12 @@ void touch_at_each_replay(std::string_view operation, const Operand& operand, Ac
       {.target = operand.target, .side = operand.side, .access = access, .written = operand.written});
 }
 
-std::unique_ptr<BlockHold> hold(const Operand& operand) {
+std::unique_ptr<ResidencyPin> hold(const Operand& operand) {
   return operand.target.block ? runtime().mirrors.hold(operand.target) : nullptr;
 }
 
-std::vector<std::unique_ptr<BlockHold>> hold(std::span<const Operand> operands) {
-  std::vector<std::unique_ptr<BlockHold>> holds;
+std::vector<std::unique_ptr<ResidencyPin>> hold(std::span<const Operand> operands) {
+  std::vector<std::unique_ptr<ResidencyPin>> holds;
   const Record* held_whole = nullptr;
   for (const Operand& operand : operands) {
     const BlockView& block = operand.target.block;

@@ -10,15 +10,15 @@
 #include <twinmem/export.hpp>
 
 #include "services/streams.hpp"
-#include "tracking/block_hold.hpp"
 #include "tracking/operand.hpp"
+#include "tracking/residency_pin.hpp"
 
 namespace twinmem::detail::services {
 
-using detail::BlockHold;
-using detail::Lease;
+using detail::AccessGuard;
 using detail::Operand;
 using detail::Range;
+using detail::ResidencyPin;
 using detail::WrittenBytes;
 
 /// Finds out where the memory is. Throws `InvalidPointer` if it starts in a block and leaves it.
@@ -40,10 +40,10 @@ inline Operand first_bytes_of(Operand operand, std::size_t bytes) {
 
 /// Brings stale bytes and orders the work that follows, if the operand has had a tracked access. `ReadWrite`
 /// counts as a write in any case. Without a stream, the work is over before the lease ends.
-TWINMEM_EXPORT Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+TWINMEM_EXPORT AccessGuard touch(const Operand& operand, Access access, const StreamRef& stream);
 /// The same for each, at far less cost for thousands. It adds to `leases`.
 TWINMEM_EXPORT void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
-                          std::vector<Lease>& leases);
+                          std::vector<AccessGuard>& leases);
 /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
 TWINMEM_EXPORT void wrote(const Operand& operand);
 /// Both sides of the operand hold the same values, as after a sync. It is no tracked access.
@@ -55,8 +55,8 @@ TWINMEM_EXPORT void touch_at_each_replay(std::string_view operation, const Opera
 
 /// Keeps the operand's mirror from eviction, and notices the release of its block or its `Group`'s object.
 /// Null for memory that is not twinmem's.
-TWINMEM_EXPORT std::unique_ptr<BlockHold> hold(const Operand& operand);
+TWINMEM_EXPORT std::unique_ptr<ResidencyPin> hold(const Operand& operand);
 /// The same for all of them, with one hold for those that follow each other in a block that has no objects.
-TWINMEM_EXPORT std::vector<std::unique_ptr<BlockHold>> hold(std::span<const Operand> operands);
+TWINMEM_EXPORT std::vector<std::unique_ptr<ResidencyPin>> hold(std::span<const Operand> operands);
 
 }  // namespace twinmem::detail::services

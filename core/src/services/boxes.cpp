@@ -10,7 +10,7 @@ std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const 
   return detail::joined_axes(element_bytes, axes);
 }
 
-void find_abreast(std::span<BoxCopy> boxes) { detail::find_abreast(boxes); }
+void find_coalesced_rows(std::span<BoxCopy> boxes) { detail::find_coalesced_rows(boxes); }
 
 std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
   return detail::split_box(box, most_bytes);

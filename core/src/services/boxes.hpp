@@ -19,6 +19,7 @@ using detail::BoundingBox;
 using detail::BoundsTree;
 using detail::BoxCopy;
 using detail::BoxTable;
+using detail::BufferRotation;
 using detail::Combine;
 using detail::end_of;
 using detail::MaskedFloatingPoint;
@@ -33,14 +34,13 @@ using detail::Shape;
 using detail::small_box_bytes;
 using detail::Source;
 using detail::StridedAxis;
-using detail::Turn;
 using detail::with_scalar;
 
 TWINMEM_EXPORT BoxCopy simplified(const BoxCopy& box);
 TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,
                                                     std::span<const StridedAxis> axes);
 TWINMEM_EXPORT std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
-TWINMEM_EXPORT void find_abreast(std::span<BoxCopy> boxes);
+TWINMEM_EXPORT void find_coalesced_rows(std::span<BoxCopy> boxes);
 
 TWINMEM_EXPORT void copy_on_host(const BoxTable& table, std::span<void* const> bases);
 TWINMEM_EXPORT void reduce_on_host(const Reduction& reduction, std::span<void* const> bases);

@@ -4,7 +4,8 @@
 
 namespace twinmem::detail::services {
 
-void add_round(const std::shared_ptr<FallibleWork>& work, std::uint64_t round, const StreamRef& stream) {
+void make_stream_depend_on_round(const std::shared_ptr<FallibleWork>& work, std::uint64_t round,
+                                 const StreamRef& stream) {
   runtime().streams.failures().add(work, round, stream.id);
 }
 

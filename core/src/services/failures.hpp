@@ -13,9 +13,9 @@ namespace twinmem::detail::services {
 using detail::FallibleWork;
 
 /// The stream's later results depend on that round. A captured stream stands for all streams.
-TWINMEM_EXPORT void add_round(const std::shared_ptr<FallibleWork>& work, std::uint64_t round,
-                              const StreamRef& stream);
-/// As `wait_for`, and throws if the results of the work that it has waited for are wrong.
+TWINMEM_EXPORT void make_stream_depend_on_round(const std::shared_ptr<FallibleWork>& work,
+                                                std::uint64_t round, const StreamRef& stream);
+/// As `synchronize`, and throws if the results of the work that it has waited for are wrong.
 TWINMEM_EXPORT void wait_for_results(const StreamRef& stream);
 /// Throws if the results of work on any stream are known to be wrong. It does not wait.
 TWINMEM_EXPORT void require_right_results();

@@ -4,17 +4,19 @@
 
 namespace twinmem::detail::services {
 
-bool has_flags(int device) { return runtime().backend->has_flags(device); }
+bool supports_stream_mem_ops(int device) { return runtime().backend->supports_stream_mem_ops(device); }
 
-void use_flags(std::span<const FlagStep> steps, const StreamRef& stream) {
-  runtime().backend->use_flags(steps, stream.native);
+void queue_stream_mem_ops(std::span<const StreamMemOp> steps, const StreamRef& stream) {
+  runtime().backend->queue_stream_mem_ops(steps, stream.native);
 }
 
 void launch_signal(const Signal& signal, const StreamRef& stream) {
   runtime().backend->signal(signal, stream.native);
 }
 
-void run_unattended(const StreamRef& stream) { runtime().backend->run_unattended(stream.native); }
+void let_simulated_stream_run(const StreamRef& stream) {
+  runtime().backend->let_simulated_stream_run(stream.native);
+}
 
 void load_kernels(int device) { runtime().backend->load_kernels(device); }
 

@@ -6,7 +6,7 @@
 
 namespace twinmem::detail::services {
 
-bool in_graph() noexcept { return Recording::current() != nullptr; }
+bool is_making_graph() noexcept { return Recording::current() != nullptr; }
 
 std::uint64_t capture_id(const StreamRef& stream) {
   return stream ? runtime().backend->capture_id(stream.native) : 0;

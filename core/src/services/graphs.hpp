@@ -19,7 +19,7 @@ namespace twinmem::detail::services {
 using detail::Replayed;
 
 /// Whether this thread is inside the work of a `Graph` that is being made.
-TWINMEM_EXPORT bool in_graph() noexcept;
+TWINMEM_EXPORT bool is_making_graph() noexcept;
 /// Identifies the capture that the stream is in, for the life of the process. Zero if it is in none.
 TWINMEM_EXPORT std::uint64_t capture_id(const StreamRef& stream);
 /// The part of the `Graph` that is being made for the object at `key`. It is null the first time.

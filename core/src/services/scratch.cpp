@@ -26,6 +26,10 @@ ScratchMemory ScratchMemory::uploaded(std::span<const std::byte> bytes, int devi
   return memory;
 }
 
+ScratchMemory ScratchMemory::zeroed_on_device(std::size_t bytes, int device) {
+  return uploaded(std::vector<std::byte>(bytes), device);
+}
+
 std::byte* ScratchMemory::data() const { return memory_ ? memory_->data() : nullptr; }
 
 void ScratchMemory::release_idle() noexcept {

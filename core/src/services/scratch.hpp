@@ -23,6 +23,8 @@ class TWINMEM_EXPORT ScratchMemory {
   static ScratchMemory on_device(std::size_t bytes, int device);
   /// A copy in device memory, complete on return.
   static ScratchMemory uploaded(std::span<const std::byte> bytes, int device);
+  /// Returns device memory that is zero. It throws as the others do.
+  static ScratchMemory zeroed_on_device(std::size_t bytes, int device);
 
   ScratchMemory();
   ScratchMemory(ScratchMemory&& other) noexcept;

@@ -20,7 +20,7 @@ int device_of(const StreamRef& stream) { return runtime().streams.device_of(stre
 
 StreamRef blocking_stream(int device) { return runtime().streams.service(Service::Blocking, device); }
 
-void wait_for(const StreamRef& stream) { runtime().streams.wait(stream); }
+void synchronize(const StreamRef& stream) { runtime().streams.wait(stream); }
 
 bool is_captured(Stream stream) { return runtime().backend->capturing(stream.native()); }
 
@@ -39,7 +39,7 @@ void StreamEvent::wait_on(const StreamRef& stream) const {
   runtime().backend->order_after(event_->native, stream.native);
 }
 
-void Trail::follow(const StreamRef& stream) {
+void LazyEvent::make_stream_wait(const StreamRef& stream) {
   if (!last_ || !stream || (last_.native == stream.native && last_.id == stream.id)) return;
   StreamFailures& failures = runtime().streams.failures();
   if (failures.any_pending() && !stream.captured) failures.inherit(last_.id, stream.id);
@@ -48,19 +48,19 @@ void Trail::follow(const StreamRef& stream) {
     runtime().backend->order_after(marker->native, stream.native);
 }
 
-void Trail::mark(const StreamRef& stream) {
+void LazyEvent::record(const StreamRef& stream) {
   if (stream) event_.record(stream);
   unmarked_.reset();
   last_ = stream;
 }
 
-void Trail::mark_loosely(const StreamRef& stream) {
-  if (stream.owned == nullptr || stream.captured) return mark(stream);
+void LazyEvent::record_lazily(const StreamRef& stream) {
+  if (stream.owned == nullptr || stream.captured) return record(stream);
   if (unmarked_.get() != stream.owned) unmarked_ = stream.owned->shared_from_this();
   last_ = stream;
 }
 
-bool Trail::done() {
+bool LazyEvent::done() {
   if (unmarked_) {
     event_.event_ = runtime().streams.mark_if_open(*unmarked_);
     unmarked_.reset();

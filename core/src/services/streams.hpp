@@ -29,8 +29,9 @@ TWINMEM_EXPORT int device_of(const StreamRef& stream);
 /// The library's own stream, for work that the host will wait for at once.
 TWINMEM_EXPORT StreamRef blocking_stream(int device);
 
-/// Blocks until the stream's work is over; with no stream, all device work.
-TWINMEM_EXPORT void wait_for(const StreamRef& stream);
+/// Blocks until the stream's work is over, or with no stream until all device work is.
+TWINMEM_EXPORT void synchronize(const StreamRef& stream);
+inline void synchronize_device() { synchronize({}); }
 /// Never blocks. Throws if the stream's device has failed, as after a kernel's fault.
 TWINMEM_EXPORT void require_working_device(const StreamRef& stream);
 
@@ -46,22 +47,23 @@ class TWINMEM_EXPORT StreamEvent {
   void wait_on(const StreamRef& stream) const;
 
  private:
-  friend class Trail;
+  friend class LazyEvent;
 
   std::shared_ptr<const PooledEvent> event_;
 };
 
-/// Keeps one object's work in order as it moves from stream to stream. Its streams are all in one capture, or
-/// in none.
-class TWINMEM_EXPORT Trail {
+/// This event keeps one object's work in order as it moves from stream to stream, and can put off being
+/// recorded until another stream needs it. Its streams are all in one capture, or in none.
+class TWINMEM_EXPORT LazyEvent {
  public:
-  /// Later work on the stream follows the mark, if there is one.
-  void follow(const StreamRef& stream);
-  /// Moves the mark behind the stream's work so far.
-  void mark(const StreamRef& stream);
-  /// The same, but the mark may also fall behind later work. On an owned or borrowed stream that is free.
-  void mark_loosely(const StreamRef& stream);
-  /// Returns true if the stream has passed the mark, or if there is no mark. It never blocks.
+  /// Makes later work on the stream wait for the event, if it has been recorded.
+  void make_stream_wait(const StreamRef& stream);
+  /// Records the event after the stream's work so far.
+  void record(const StreamRef& stream);
+  /// Does what `record` does, but the event may also come after later work. On an owned or borrowed stream,
+  /// that calls no CUDA function.
+  void record_lazily(const StreamRef& stream);
+  /// Returns true if the stream has passed the event, or if it has not been recorded. It never blocks.
   bool done();
 
  private:

@@ -59,12 +59,13 @@ void Mirrors::begin_own_access(Held& held, Side side, const Range& range, Access
   }
 }
 
-Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream) {
+AccessGuard Mirrors::open_lease(Held& held, Side side, const Range& range, Access access,
+                                const StreamRef& stream) {
   const std::uint32_t token = held.hazards()->open(held.use(side, range, access != Access::Read), stream);
   held.record().note_work_on(stream ? stream.id : any_stream);
   held.note_use();
-  return Lease(held.address(side) + range.begin, &held.record(),
-               std::uint64_t{held.block.version} << version_shift | token);
+  return AccessGuard(held.address(side) + range.begin, &held.record(),
+                     std::uint64_t{held.block.version} << version_shift | token);
 }
 
 [[gnu::flatten]] void Mirrors::end_access(Record& record, std::uint64_t token) noexcept {
@@ -74,12 +75,12 @@ Lease Mirrors::open_lease(Held& held, Side side, const Range& range, Access acce
   held.note_use();
 }
 
-[[gnu::flatten]] Lease Mirrors::access_device(const void* ptr, std::size_t bytes, Access access,
-                                              Stream stream) {
+[[gnu::flatten]] AccessGuard Mirrors::access_device(const void* ptr, std::size_t bytes, Access access,
+                                                    Stream stream) {
   if (bytes == 0) return {};
   const Target target = resolve("on_device", ptr, bytes);
   follow_members("on_device", Side::Device, target);
-  if (!discrete_) return Lease(target.block.host + target.range.begin);
+  if (!discrete_) return AccessGuard(target.block.host + target.range.begin);
   const StreamRef on = streams_.resolve_uncaptured(stream, "on_device");
   Held held(target.block);
   begin_access(held, Side::Device, target.range, access, on);
@@ -209,7 +210,7 @@ inline bool Mirrors::note_work(const BlockView& block, const StreamRef& stream) 
 }
 
 void Mirrors::touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
-                    std::vector<Lease>& leases) {
+                    std::vector<AccessGuard>& leases) {
   const Operand* noted = nullptr;  // it stands for all of its field's arrays in an untracked block
   for (const Operand& operand : operands) {
     const BlockView& block = operand.target.block;
@@ -218,21 +219,22 @@ void Mirrors::touch(std::span<const Operand> operands, Access access, const Stre
       continue;
     }
     if (!note_work(block, stream)) continue;
-    Lease& lease = leases.emplace_back();  // first, since a lease must not end while its block is locked
+    AccessGuard& lease =
+        leases.emplace_back();  // first, since a lease must not end while its block is locked
     Held held(block);
     lease = touch(held, operand, access, stream);
     noted = held.hazards() == nullptr && operand.written.bytes != nullptr ? &operand : nullptr;
   }
 }
 
-Lease Mirrors::touch(const Operand& operand, Access access, const StreamRef& stream) {
+AccessGuard Mirrors::touch(const Operand& operand, Access access, const StreamRef& stream) {
   if (!note_work(operand.target.block, stream)) return {};
   follow_members_for_read("a read on the device", operand.side, access, operand.target);
   Held held(operand.target.block);
   return touch(held, operand, access, stream);
 }
 
-Lease Mirrors::touch(Held& held, const Operand& operand, Access access, const StreamRef& stream) {
+AccessGuard Mirrors::touch(Held& held, const Operand& operand, Access access, const StreamRef& stream) {
   const auto& [block, range] = operand.target;
   begin_own_access(held, operand.side, range, access, stream);
   if (operand.side == Side::Device && held.block.device != block.device) {
@@ -265,12 +267,12 @@ void Mirrors::note_equal(const Target& part) {
   mark_synced(held, part.range);
 }
 
-Lease Mirrors::hold_mirror(const BlockView& block) {
+AccessGuard Mirrors::hold_mirror(const BlockView& block) {
   Held held(block);
   if (held.block.device == nullptr) {
     throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", blocks_.describe(held.block)));
   }
-  if (block.placement.mirror != Mirror::Evictable) return Lease(held.block.device);
+  if (block.placement.mirror != Mirror::Evictable) return AccessGuard(held.block.device);
   return open_lease(held, Side::Device, held.whole(), Access::Read, {});
 }
 

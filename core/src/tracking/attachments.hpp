@@ -13,8 +13,8 @@
 
 #include "base/locks.hpp"
 #include "registry/record.hpp"
-#include "tracking/block_hold.hpp"
 #include "tracking/operand.hpp"
+#include "tracking/residency_pin.hpp"
 
 namespace twinmem::detail {
 
@@ -26,7 +26,7 @@ struct Member {
   std::byte* on_host = nullptr;  ///< its value there, when it was last looked at
   std::byte* on_device = nullptr;
   /// Of the target. The last copy locks the target as it ends, so it must end with no record locked.
-  std::shared_ptr<BlockHold> hold;
+  std::shared_ptr<ResidencyPin> hold;
   /// What it pointed at has been released, though the block may live on, as a group's does.
   bool dangles = false;
 

@@ -42,7 +42,7 @@ bool Mirrors::evict_one(int device) {
   return true;
 }
 
-class Mirrors::Hold final : public BlockHold {
+class Mirrors::Hold final : public ResidencyPin {
  public:
   Hold(Mirrors& mirrors, const BlockView& block, std::optional<Range> range)
       : block_(block), name_(mirrors.blocks_.describe(block)) {
@@ -100,16 +100,16 @@ class Mirrors::Hold final : public BlockHold {
   mutable std::atomic<std::uint64_t> releases_seen_ = 0;
 };
 
-std::unique_ptr<BlockHold> Mirrors::hold(const BlockView& block) {
+std::unique_ptr<ResidencyPin> Mirrors::hold(const BlockView& block) {
   return std::make_unique<Hold>(*this, block, std::nullopt);
 }
 
-std::unique_ptr<BlockHold> Mirrors::hold(const Target& part) {
+std::unique_ptr<ResidencyPin> Mirrors::hold(const Target& part) {
   return std::make_unique<Hold>(*this, part.block, part.range);
 }
 
-std::unique_ptr<BlockHold> Mirrors::hold_with_mirror(BlockView& block) {
-  std::unique_ptr<BlockHold> kept = hold(block);
+std::unique_ptr<ResidencyPin> Mirrors::hold_with_mirror(BlockView& block) {
+  std::unique_ptr<ResidencyPin> kept = hold(block);
   if (block.placement.mirror == Mirror::Eager || !discrete_) return kept;
   Held held(block);
   const bool evicted = held.block.device == nullptr && block.placement.mirror == Mirror::Evictable;

@@ -98,7 +98,7 @@ class Mirrors::InGraph final : public Replayed {
     bool implicit = false;           // it stands for tracking's own copy, or its write of members
     bool reads_stale_bytes = false;  // a launch throws if the block has become tracked since
     std::vector<Range> read_as_at_launch = {};
-    std::unique_ptr<BlockHold> hold = {};
+    std::unique_ptr<ResidencyPin> hold = {};
     std::vector<std::size_t> members = {};  // offsets of the attached members that its copies skip
     std::unique_ptr<MemberValues> member_values = {};
   };

@@ -225,7 +225,7 @@ void Mirrors::release_members(const Target& part) noexcept {
   attachments_.remove_all_in(part);
   or_warn("release", [&] {
     std::optional<Member> dangling;
-    std::shared_ptr<BlockHold> names_block;
+    std::shared_ptr<ResidencyPin> names_block;
     for (auto& [member, value, points_there] :
          attachments_.dependents_of(part, Attachments::Search::AllIfFew)) {
       Member changed = member.without_target();

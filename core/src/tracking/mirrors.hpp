@@ -14,13 +14,13 @@
 
 #include "blocks/blocks.hpp"
 #include "tracking/attachments.hpp"
-#include "tracking/block_hold.hpp"
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
 #include "tracking/history.hpp"
 #include "tracking/operand.hpp"
 #include "tracking/presences.hpp"
 #include "tracking/released_ranges.hpp"
+#include "tracking/residency_pin.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
@@ -70,7 +70,7 @@ class Mirrors final : public ReleaseListener {
   void migrate(std::span<const Region> regions, int device, Stream stream);
 
   // access.cpp
-  Lease access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
+  AccessGuard access_device(const void* ptr, std::size_t bytes, Access access, Stream stream);
   void* access_host(const void* ptr, std::size_t bytes, Access access);
   void mark_modified(const void* ptr, std::size_t bytes, Side side);
   /// A range has a new owner, who starts on the host. It is untracked until its first tracked access.
@@ -83,21 +83,21 @@ class Mirrors final : public ReleaseListener {
   Operand operand(std::string_view operation, const void* ptr, std::size_t bytes) const;
   /// Declares the library's own work on an operand: a tracked access, if the operand has had one. Otherwise
   /// nothing is copied, but a write still counts. Without a stream, the work is over before the lease ends.
-  Lease touch(const Operand& operand, Access access, const StreamRef& stream);
+  AccessGuard touch(const Operand& operand, Access access, const StreamRef& stream);
   void touch(std::span<const Operand> operands, Access access, const StreamRef& stream,
-             std::vector<Lease>& leases);
+             std::vector<AccessGuard>& leases);
   /// Completes a `Write` once its work has been submitted. Until then, a failure leaves the old data current.
   void wrote(const Operand& operand);
   /// Both sides of the range hold the same values, as after a sync. It is no tracked access.
   void note_equal(const Target& part);
 
   /// Gives the mirror's first byte and keeps it from eviction, without syncing anything.
-  Lease hold_mirror(const BlockView& block);
+  AccessGuard hold_mirror(const BlockView& block);
 
   // eviction.cpp
-  std::unique_ptr<BlockHold> hold(const BlockView& block);
+  std::unique_ptr<ResidencyPin> hold(const BlockView& block);
   /// This hold is also out of place once a `Group` has released an object in the range.
-  std::unique_ptr<BlockHold> hold(const Target& part);
+  std::unique_ptr<ResidencyPin> hold(const Target& part);
 
   // in_graph.cpp
   /// In place of `touch` and `wrote`, before work is put on a stream that is being captured. Outside a
@@ -174,13 +174,14 @@ class Mirrors final : public ReleaseListener {
   void begin_own_access(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
   /// Counts one of twinmem's own writes, whether the range is tracked or not.
   void note_write(Held& held, Side side, const Range& range, const WrittenPart& written);
-  Lease touch(Held& held, const Operand& operand, Access access, const StreamRef& stream);
-  static Lease open_lease(Held& held, Side side, const Range& range, Access access, const StreamRef& stream);
+  AccessGuard touch(Held& held, const Operand& operand, Access access, const StreamRef& stream);
+  static AccessGuard open_lease(Held& held, Side side, const Range& range, Access access,
+                                const StreamRef& stream);
 
   bool evict_one(int device);
   void evict(Held& held);
   /// Gives the block a mirror that stays, and updates `block`. Every record is unlocked.
-  std::unique_ptr<BlockHold> hold_with_mirror(BlockView& block);
+  std::unique_ptr<ResidencyPin> hold_with_mirror(BlockView& block);
   void move_contents(Held& from, Held& to);
 
   // Those that are given no `Held` need every record to be unlocked.

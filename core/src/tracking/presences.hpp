@@ -7,7 +7,7 @@
 
 #include "base/locks.hpp"
 #include "registry/block_view.hpp"
-#include "tracking/block_hold.hpp"
+#include "tracking/residency_pin.hpp"
 
 namespace twinmem::detail {
 
@@ -15,7 +15,7 @@ namespace twinmem::detail {
 class Presences {
  public:
   struct Entry {
-    std::unique_ptr<BlockHold> hold;
+    std::unique_ptr<ResidencyPin> hold;
     std::function<void()> unmap;
   };
 

@@ -89,7 +89,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
   const bool has_members = attachments_.any_in(target);
   if (has_members && Recording::current() == nullptr && !block.one_address())
     refuse("it has attached members, which replays would not keep; use twinmem::Graph");
-  std::unique_ptr<BlockHold> in_place;
+  std::unique_ptr<ResidencyPin> in_place;
   if (Recording::current() != nullptr) {
     const Recording::Pause pause;
     in_place = hold(block);

@@ -13,7 +13,8 @@ namespace twinmem::mpi {
 namespace detail {
 namespace {
 
-/// Says why an exchange needs the host driver. If ranks have different reasons, the last one counts.
+/// Says why an exchange needs the host driver. If ranks have different reasons, the greatest enumerator is
+/// used.
 enum class WhyBlocking : std::uint8_t { DoesNotBlock, ThreadLevel, NoStreamMemoryOperations, NoDevice };
 
 std::string_view advice_on(WhyBlocking reason) {
@@ -58,32 +59,33 @@ class Binder {
   }
 
   /// Checks the arguments, adds the routes that the exchange needs to `routes`, and makes the exchange.
-  void build(Collective& collective, const std::shared_ptr<Geometry>& geometry, const Selector& selector,
-             RouteTable& routes, Timeout timeout, std::span<const Field> fields, ExchangeOptions options) {
-    const DeviceScope scope(geometry->device());
-    const Pattern& pattern = geometry->pattern();
+  void build(Collective& collective, const std::shared_ptr<DevicePattern>& device_pattern,
+             const Selector& selector, RouteTable& routes, Timeout timeout, std::span<const Field> fields,
+             ExchangeOptions options) {
+    const DeviceScope scope(device_pattern->device());
+    const Pattern& pattern = device_pattern->pattern();
     options.stream = {};
     const std::vector<ExchangeOptions> stages = pattern.stages(options);
     const auto arguments = std::make_shared<Arguments>();
-    arguments->fill(fields, stages.front(), pattern, geometry->device());
+    arguments->fill(fields, stages.front(), pattern, device_pattern->device());
     const bool host_fields = arguments->any_on(Side::Host);
     const std::vector<bool> same_side =
         compare_with_peers(collective, pattern.peers(), arguments->signature(pattern), host_fields);
 
     selector.select(collective, pattern.peers(), DriverKind::Stream, routes);
     const std::int64_t number =
-        agree_on_driver_and_number(collective, own_reason(*geometry, routes, host_fields));
+        agree_on_driver_and_number(collective, own_reason(*device_pattern, routes, host_fields));
     const ExchangeMode mode = {why_it_blocks().empty() ? DriverKind::Stream : DriverKind::Host, true};
     if (mode.driver == DriverKind::Host)
       selector.select(collective, pattern.peers(), DriverKind::Host, routes);
 
     exchange_ = std::make_shared<Exchange>(std::make_shared<PeerMonitor>(comm_, timeout, number),
-                                           geometry->device(), mode);
+                                           device_pattern->device(), mode);
     for (std::size_t index = 0; index < stages.size(); ++index) {
       auto schedule = std::make_shared<Schedule>(
-          Schedule{pattern.call(stages[index]), arguments->layouts, mode, geometry});
+          Schedule{pattern.call(stages[index]), arguments->layouts, mode, device_pattern});
       build_schedule(*schedule, routes, same_side);
-      if (stages.size() == 1) schedule->writes.describe(arguments->layouts, arguments->arrays);
+      if (stages.size() == 1) schedule->writes.attach_to_arrays(arguments->layouts, arguments->arrays);
       // Two ranks send the messages of their stages in the same order, so the stages can share a tag.
       Stage& stage = exchange_->stage(index);
       stage.context.tag = BoundTags::data_tag(number);
@@ -92,7 +94,7 @@ class Binder {
       exchange_->prepare(stage, std::move(schedule), arguments);
       stage.context.binding = nullptr;
     }
-    monitored_ = {ranks_behind_mpi(), collective.rank()};
+    monitored_ = {ranks_reached_through_mpi(), collective.rank()};
     StreamDriver* stream_driver = nullptr;
     if (mode.driver == DriverKind::Stream) {
       stream_driver = &exchange_->make_driver<StreamDriver>();
@@ -104,15 +106,16 @@ class Binder {
   }
 
  private:
-  WhyBlocking own_reason(const Geometry& geometry, const RouteTable& routes, bool host_fields) const {
-    if (!has_flags(geometry.device()))
+  WhyBlocking own_reason(const DevicePattern& device_pattern, const RouteTable& routes,
+                         bool host_fields) const {
+    if (!supports_stream_mem_ops(device_pattern.device()))
       return backend_traits().discrete ? WhyBlocking::NoStreamMemoryOperations : WhyBlocking::NoDevice;
     const auto needs_thread = [&](int rank) {
       const Route::Kind transport = routes.route(rank, DriverKind::Stream).kind;
       const bool nccl_to_itself = transport == Route::Kind::Nccl && rank == comm_->get().rank && !host_fields;
       return uses_mpi(transport) && !nccl_to_itself;
     };
-    return !any_thread_may_call_mpi() && std::ranges::any_of(geometry.pattern().peers(), needs_thread)
+    return !any_thread_may_call_mpi() && std::ranges::any_of(device_pattern.pattern().peers(), needs_thread)
                ? WhyBlocking::ThreadLevel
                : WhyBlocking::DoesNotBlock;
   }
@@ -130,7 +133,7 @@ class Binder {
     }
   }
 
-  std::vector<int> ranks_behind_mpi() const {
+  std::vector<int> ranks_reached_through_mpi() const {
     std::set<int> ranks;
     for (const Stage& stage : exchange_->stages()) {
       for (const auto& [transport, messages] : stage.schedule->by_transport) {
@@ -159,12 +162,12 @@ BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce, 
     const PlanOptions options = checked_options(given);
     const auto which = static_cast<std::size_t>(reduce);
     if (which >= operations.size()) throw Error(fmt::format("{} is not a Reduce", which));
-    const auto geometry = std::make_shared<Geometry>(
+    const auto device_pattern = std::make_shared<DevicePattern>(
         std::make_unique<AllreducePattern>(collective.rank(), collective.size()), device_in_use());
-    selector.emplace(collective, TransportContext{binder.comm(), geometry->device(), options.timeout},
+    selector.emplace(collective, TransportContext{binder.comm(), device_pattern->device(), options.timeout},
                      options.transport.value_or(settings().transport));
     RouteTable routes;
-    binder.build(collective, geometry, *selector, routes, options.timeout, {&values, 1},
+    binder.build(collective, device_pattern, *selector, routes, options.timeout, {&values, 1},
                  {.operation = operations.at(which)});
   });
 }
@@ -178,7 +181,7 @@ BoundExchange Plan::bind(std::span<const Field> fields, const ExchangeOptions& o
   BoundExchange bound = binder.run([&](detail::Collective& collective) {
     plan.exchanges().require_working();
     routes = plan.route_table();
-    binder.build(collective, plan.geometry(), plan.selector(), routes, plan.timeout(), fields, options);
+    binder.build(collective, plan.device_pattern(), plan.selector(), routes, plan.timeout(), fields, options);
     plan.add_bound(binder.bound());
   });
   plan.record_bind(std::move(routes), binder.why_it_blocks());

@@ -1,3 +1,6 @@
+// A *link* records a rank whose cells this rank's ghosts reach. A rank is *thin* if it has no more cells on
+// an axis than there are ghost layers, and a *far* link passes through a thin rank. A *wall* is a face with
+// no neighbour.
 #include "api/neighbours.hpp"
 
 #include <fmt/core.h>
@@ -100,8 +103,8 @@ void check_shared_faces(Collective& collective, Subgrid& grid) {
 
 /// Links the rank with all ranks that its ghosts reach. Unless a rank is thin or the grid of ranks has a
 /// hole, this takes one agreement.
-Subgrid link_up(Collective& collective, const Subdomain& subdomain, bool beside_hole) {
-  // The agreement finds out whether any rank has a wall on each axis, is thin, or lies beside a hole.
+Subgrid find_links(Collective& collective, const Subdomain& subdomain, bool beside_hole) {
+  // These five values say whether any rank has a wall on axis 0, 1 or 2, is thin, or lies beside a hole.
   Collective::Values found = {0, 0, 0, is_thin(subdomain) ? -1 : 0, beside_hole ? -1 : 0};
   for (std::size_t axis = 0; axis < 3; ++axis)
     found[axis] =
@@ -145,7 +148,7 @@ Subgrid cartesian_subgrid(Collective& collective, const Grid& grid) {
       check(MPI_Cart_rank(collective.comm().handle, there.data(), &subdomain.neighbours[direction]),
             "MPI_Cart_rank");
   }
-  return link_up(collective, subdomain, false);
+  return find_links(collective, subdomain, false);
 }
 
 Subgrid custom_subgrid(Collective& collective, const Grid& grid, const std::vector<Neighbours>& axes) {
@@ -175,7 +178,7 @@ Subgrid custom_subgrid(Collective& collective, const Grid& grid, const std::vect
   }
   neighbours = neighbour_exchange(collective, messages);
   if (grid.corners) find_diagonals(subdomain, 3, neighbours);
-  return link_up(collective, subdomain, beside_hole);
+  return find_links(collective, subdomain, beside_hole);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -8,7 +8,7 @@ namespace twinmem::mpi::detail {
 void Staging::download(const Operand& from, std::size_t bytes, const StreamRef& stream) {
   if (!stream || from.in_system_memory()) wait_for_results(stream);
   {
-    const Lease reading = touch(from, Access::Read, stream);
+    const AccessGuard reading = touch(from, Access::Read, stream);
     copy_across({Side::Host, from.device, {data(), from.data, bytes}, true}, stream);
   }
   if (stream) wait_for_results(stream);
@@ -17,7 +17,7 @@ void Staging::download(const Operand& from, std::size_t bytes, const StreamRef& 
 void Staging::upload(const Operand& to, std::size_t bytes, const StreamRef& stream) {
   if (!stream) wait_for_results(stream);
   const Operand written = first_bytes_of(to, bytes);
-  const Lease writing = touch(written, Access::Write, stream);
+  const AccessGuard writing = touch(written, Access::Write, stream);
   copy_across({Side::Device, to.device, {to.data, data(), bytes}, true}, stream);
   wrote(written);
   if (stream) {

@@ -33,14 +33,14 @@ std::string timeout_text(int rank, double seconds) {
 /// Every member is reduced with `MPI_MIN`.
 struct Collective::Vote {
   std::int64_t failed_rank = none;
-  std::int64_t departed_rank = none;          ///< has given up on this agreement or the previous one
-  std::int64_t departed_microseconds = none;  ///< is the timeout at which it gave up
-  std::int64_t operation = none;              ///< is a hash of the call's name
+  std::int64_t gave_up_rank = none;          ///< has given up on this agreement or the previous one
+  std::int64_t gave_up_microseconds = none;  ///< is the timeout at which it gave up
+  std::int64_t operation = none;             ///< is a hash of the call's name
   std::int64_t negated_operation = none;
   // These two are microseconds on the system clock.
   std::int64_t half_of_timeout = none;  ///< is the time at which half of this rank's timeout has passed
-  std::int64_t negated_arrival = none;
-  std::int64_t negated_flag = 0;
+  std::int64_t negated_entry_time = none;
+  std::int64_t negated_nccl_request = 0;
   Values values = {};
 };
 
@@ -51,11 +51,11 @@ Collective::Vote Collective::own_vote(const Values& values) const {
   const auto operation = static_cast<std::int64_t>(std::hash<std::string_view>{}(operation_) >> 1U);
   return {.operation = operation,
           .negated_operation = -operation,
-          .negated_flag = flag_ ? -1 : 0,
+          .negated_nccl_request = nccl_requested_ ? -1 : 0,
           .values = values};
 }
 
-Collective::Values Collective::agree(const Values& own, const Messages& messages) {
+Collective::Values Collective::agree(const Values& own, const SparseMessages& messages) {
   Vote all = own_vote(own);
   if (const std::optional<Failure> failure = vote(all, std::nullopt, messages)) throw AgreedFailure{*failure};
   if (receive_error_) std::rethrow_exception(std::exchange(receive_error_, nullptr));
@@ -70,9 +70,9 @@ std::optional<Failure> Collective::first_failure(const std::optional<Failure>& o
   return failure;
 }
 
-bool Collective::flag_on_any_rank() {
-  if (!flag_is_reduced_) agree();
-  return flag_;
+bool Collective::nccl_is_requested_on_any_rank() {
+  if (!nccl_request_is_reduced_) agree();
+  return nccl_requested_;
 }
 
 void Collective::fail_on_every_rank() {
@@ -99,22 +99,23 @@ void Collective::fail_on_every_rank() {
 }
 
 std::optional<Failure> Collective::vote(Vote& all, const std::optional<Failure>& failure,
-                                        const Messages& messages) {
+                                        const SparseMessages& messages) {
   const bool may_give_up = std::exchange(wait_, Wait::ForEver) == Wait::UntilTimeout;
   reduce(all, messages, may_give_up);
-  // A rank that gives up leaves its vote behind, on which a late rank would go on. The late rank finds out in
-  // a second reduction, which is needed only if it was nearly as late as the shortest timeout.
-  if (all.departed_rank == none && -all.negated_arrival > all.half_of_timeout) reduce(all, {}, may_give_up);
+  // A rank that times out cannot cancel its `MPI_Iallreduce`, so a late rank sees that reduction succeed. If
+  // any rank came after half of the shortest timeout, all ranks therefore reduce again, and learn whether one
+  // has given up.
+  if (all.gave_up_rank == none && -all.negated_entry_time > all.half_of_timeout) reduce(all, {}, may_give_up);
   comm_.count_agreement();
-  flag_ = all.negated_flag != 0;
-  flag_is_reduced_ = true;
+  nccl_requested_ = all.negated_nccl_request != 0;
+  nccl_request_is_reduced_ = true;
 
-  if (all.departed_rank != none) {
-    const auto departed = static_cast<int>(all.departed_rank);
+  if (all.gave_up_rank != none) {
+    const auto departed = static_cast<int>(all.gave_up_rank);
     give_up(Failure::of(departed,
-                        all.departed_microseconds == none
+                        all.gave_up_microseconds == none
                             ? "a peer has failed"
-                            : timeout_text(departed, static_cast<double>(all.departed_microseconds) / 1e6)),
+                            : timeout_text(departed, static_cast<double>(all.gave_up_microseconds) / 1e6)),
             false);
   }
   if (all.failed_rank != none) {
@@ -129,7 +130,7 @@ std::optional<Failure> Collective::vote(Vote& all, const std::optional<Failure>&
       rank(), "this call was made, but another rank made a different one; every rank makes every call");
 }
 
-void Collective::reduce(Vote& vote, const Messages& messages, bool may_give_up) {
+void Collective::reduce(Vote& vote, const SparseMessages& messages, bool may_give_up) {
   const auto now = [] { return microseconds_in(std::chrono::system_clock::now().time_since_epoch()); };
   // MPI may write to the vote after this rank has given up, so a vote that can be abandoned is on the heap.
   std::unique_ptr<Vote> abandonable(may_give_up ? new (std::nothrow) Vote : nullptr);
@@ -154,7 +155,7 @@ void Collective::reduce(Vote& vote, const Messages& messages, bool may_give_up) 
     // A synchronous send completes once it is matched, so the reduction ends only after all have been
     // received.
     if (!reduction && sends.test()) {
-      buffer->negated_arrival = -now();
+      buffer->negated_entry_time = -now();
       check(MPI_Iallreduce(MPI_IN_PLACE, buffer, sizeof(Vote) / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
                            comm().handle, &reduction.emplace()),
             "MPI_Iallreduce");
@@ -185,9 +186,9 @@ void Collective::give_up(Failure cause, bool tells_other_ranks) {
   comm_.abandon();
   if (monitor_ != nullptr) monitor_->shut_down(cause);
   // Nobody waits for this last vote, and its memory is never freed. The ranks that get here later read it.
-  if (auto* const last = tells_other_ranks ? new (std::nothrow) Vote{.departed_rank = rank()} : nullptr) {
+  if (auto* const last = tells_other_ranks ? new (std::nothrow) Vote{.gave_up_rank = rank()} : nullptr) {
     if (cause.rank == rank() && monitor_->timeout())
-      last->departed_microseconds = microseconds_in(*monitor_->timeout());
+      last->gave_up_microseconds = microseconds_in(*monitor_->timeout());
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, last, sizeof(Vote) / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
                    comm().handle, &request);
@@ -195,7 +196,7 @@ void Collective::give_up(Failure cause, bool tells_other_ranks) {
   throw AgreedFailure{cause};
 }
 
-void Collective::receive_into(const Messages& messages, const Arrival& arrival) {
+void Collective::receive_into(const SparseMessages& messages, const Arrival& arrival) {
   if (!messages.make_room || receive_error_) return discard(comm(), arrival);
   std::span<std::byte> room;
   try {
@@ -206,7 +207,7 @@ void Collective::receive_into(const Messages& messages, const Arrival& arrival) 
   room.size() == arrival.bytes ? receive(comm(), arrival, room) : discard(comm(), arrival);
 }
 
-void Collective::exchange_with_neighbours(const Messages& messages) {
+void Collective::exchange_with_neighbours(const SparseMessages& messages) {
   const int tag = tag_now(ControlTag::Neighbour);
   Requests sends;
   sends.reserve(messages.outgoing.size());

@@ -28,10 +28,11 @@ class Collective {
   /// An agreement reduces these numbers with `MPI_MIN`. A negated number gives the maximum.
   using Values = std::array<std::int64_t, 6>;
 
-  /// Describes a round of point-to-point messages.
-  struct Messages {
+  /// Describes one set of point-to-point messages.
+  struct SparseMessages {
     std::map<int, std::span<const std::byte>> outgoing;  ///< has a message under 2 GiB for each destination
-    /// Returns the memory for a message that has arrived. If it throws, the round is completed first.
+    /// Returns the memory for a message that has arrived. If it throws, the other messages are completed
+    /// first.
     std::function<std::span<std::byte>(int rank, std::size_t bytes)> make_room;
   };
 
@@ -70,40 +71,44 @@ class Collective {
   Values agree(const Values& own = {}) { return agree(own, {}); }
   /// Also delivers messages to ranks that do not know their senders, with the NBX algorithm of Hoefler,
   /// Siebert and Lumsdaine. The agreement serves as that algorithm's barrier.
-  Values agree(const Values& own, const Messages& messages);
+  Values agree(const Values& own, const SparseMessages& messages);
   /// Makes an agreement, and returns true if `holds` is true on any rank.
   bool any(bool holds) { return agree({holds ? 0 : 1})[0] == 0; }
   /// Makes an agreement for a step that is allowed to fail, and returns the failure of the lowest rank that
-  /// has one. Every rank must be known to get here. `values` are reduced in place.
+  /// has one. Call it only directly after an agreement, so that no rank can have thrown in between. `values`
+  /// are reduced in place.
   std::optional<Failure> first_failure(const std::optional<Failure>& own, Values& values);
 
   /// Sends a message to each neighbour, and receives one from each. Only the neighbours are involved.
-  void exchange_with_neighbours(const Messages& messages);
+  void exchange_with_neighbours(const SparseMessages& messages);
 
-  /// Sets this rank's flag, which the next agreement carries along at no cost.
-  void set_flag(bool flag) { flag_ = flag, flag_is_reduced_ = false; }
-  /// Returns true if any rank has set its flag. It makes an agreement if none has followed `set_flag`.
-  bool flag_on_any_rank();
+  /// Says whether this rank has requested NCCL. The next agreement carries that along, which saves one of its
+  /// own.
+  void set_nccl_requested(bool requested) { nccl_requested_ = requested, nccl_request_is_reduced_ = false; }
+  /// Returns true if any rank has requested NCCL. It makes an agreement if none has followed
+  /// `set_nccl_requested`.
+  bool nccl_is_requested_on_any_rank();
 
  private:
   struct Vote;
 
   Vote own_vote(const Values& values) const;
   /// Makes one agreement, which reduces this rank's vote in place, and returns the first failure.
-  std::optional<Failure> vote(Vote& all, const std::optional<Failure>& failure, const Messages& messages);
-  void reduce(Vote& vote, const Messages& messages, bool may_give_up);
+  std::optional<Failure> vote(Vote& all, const std::optional<Failure>& failure,
+                              const SparseMessages& messages);
+  void reduce(Vote& vote, const SparseMessages& messages, bool may_give_up);
   void check_wait(Clock::time_point since) const;
   [[noreturn]] void give_up(Failure cause, bool tells_other_ranks);
-  void receive_into(const Messages& messages, const Arrival& arrival);
+  void receive_into(const SparseMessages& messages, const Arrival& arrival);
   int tag_now(ControlTag pair) const { return tag_of(pair) + comm_.agreement_parity(); }
 
   OwnedCommunicator& comm_;
   std::string_view operation_;
   PeerMonitor* monitor_;
   Wait wait_;
-  bool flag_ = false;
-  bool flag_is_reduced_ = false;
-  std::exception_ptr receive_error_;  // `make_room` threw this in the current round.
+  bool nccl_requested_ = false;
+  bool nccl_request_is_reduced_ = false;
+  std::exception_ptr receive_error_;  // `make_room` threw this for the current set of messages.
 };
 
 }  // namespace twinmem::mpi::detail

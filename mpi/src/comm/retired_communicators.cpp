@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "comm/extract_if.hpp"
 #include "comm/never_destroyed.hpp"
 #include "comm/process_group.hpp"
 
@@ -49,10 +50,8 @@ RetiredCandidates::RetiredCandidates(MPI_Comm voters) noexcept {
     others.swap(retired.communicators);
   }
   const ProcessGroup present(voters);
-  for (auto next = others.begin(); next != others.end();) {
-    if (const auto one = next++; present.includes(ProcessGroup(one->handle)))
-      candidates_.splice(candidates_.end(), others, one);
-  }
+  candidates_ = extract_if(
+      others, [&](const RetiredCommunicator& one) { return present.includes(ProcessGroup(one.handle)); });
   retire(others);
   candidates_.sort([](const auto& a, const auto& b) { return a.id < b.id; });
 }

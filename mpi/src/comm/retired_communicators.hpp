@@ -17,7 +17,8 @@ struct RetiredCommunicator {
   std::int64_t id = 0;
   /// This rank has left a collective request on the communicator that may never complete.
   bool has_open_request = false;
-  /// Other ranks still used the communicator at the last vote, which had no room for later communicators.
+  /// The last vote was full, and some rank had not retired this communicator. Later votes leave it out until
+  /// one has room, so that higher ids get counted.
   bool skipped = false;
 };
 

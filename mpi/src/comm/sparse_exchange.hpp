@@ -21,13 +21,13 @@ std::span<const std::byte> checked_message(std::span<const std::byte> bytes, int
 
 /// Describes a round that sends `outgoing`, and stores what arrives in `incoming`.
 template <class T>
-Collective::Messages messages_of(const std::map<int, std::vector<T>>& outgoing,
-                                 std::map<int, std::vector<T>>& incoming) {
+Collective::SparseMessages messages_of(const std::map<int, std::vector<T>>& outgoing,
+                                       std::map<int, std::vector<T>>& incoming) {
   static_assert(std::is_trivially_copyable_v<T>);
-  Collective::Messages messages = {{}, [&incoming](int rank, std::size_t bytes) {
-                                     incoming[rank].resize(bytes / sizeof(T));
-                                     return std::as_writable_bytes(std::span(incoming[rank]));
-                                   }};
+  Collective::SparseMessages messages = {{}, [&incoming](int rank, std::size_t bytes) {
+                                           incoming[rank].resize(bytes / sizeof(T));
+                                           return std::as_writable_bytes(std::span(incoming[rank]));
+                                         }};
   for (const auto& [rank, items] : outgoing)
     messages.outgoing[rank] = checked_message(std::as_bytes(std::span(items)), rank);
   return messages;

@@ -54,7 +54,7 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
   layouts.clear();
   bases.clear();
   arrays.clear();
-  all_in_blocks = true;
+  all_from_twinmem = true;
   for (const Field& field : given) {
     layouts.push_back(pattern.layout(field.spec(), layouts.size()));
     locate_arrays(field.spec(), device);
@@ -63,7 +63,7 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
 
 bool Arguments::reuse(const ExchangeOptions& options, int device) {
   // Other memory can be freed, and its addresses reused on the other side, without twinmem knowing.
-  if (!all_in_blocks || !blocks_are_unchanged(arrays)) return false;
+  if (!all_from_twinmem || !blocks_are_unchanged(arrays)) return false;
   stream = resolve_uncaptured(options.stream, "an exchange");
   return !stream || device_of(stream) == device;
 }
@@ -86,7 +86,7 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
                       position, patch));
     }
     layout.side = array.side;
-    all_in_blocks = all_in_blocks && array.target.block;
+    all_from_twinmem = all_from_twinmem && array.target.block;
     if (base == nullptr || address_of(array.data) < address_of(base)) base = array.data;
     if (array.side == Side::Host) continue;
     if ((!on_every_device(array) && array.device != device) || (stream && device_of(stream) != device)) {

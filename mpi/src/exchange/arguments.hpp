@@ -14,9 +14,9 @@ struct Arguments {
   Call call = {};
   StreamRef stream;  ///< is the program's, and may be empty
   std::vector<FieldLayout> layouts;
-  std::vector<void*> bases;     ///< has each field's lowest address
-  std::vector<Operand> arrays;  ///< has the arrays of all fields, one field after another
-  bool all_in_blocks = true;    ///< every array that has values lies in one of twinmem's blocks
+  std::vector<void*> bases;      ///< has each field's lowest address
+  std::vector<Operand> arrays;   ///< has the arrays of all fields, one field after another
+  bool all_from_twinmem = true;  ///< every array that has values lies in memory that twinmem knows
 
   /// Throws for every mistake that this rank can find by itself. `device` is the plan's.
   void fill(std::span<const Field> given, const ExchangeOptions& options, const Pattern& pattern, int device);

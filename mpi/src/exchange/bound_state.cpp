@@ -16,7 +16,7 @@ BoundState::BoundState(std::shared_ptr<Exchange> exchange, StreamDriver* stream_
       why_it_blocks_(why_it_blocks),
       rank_(exchange_->monitor().comm().rank),
       outcomes_(exchange_->outcomes()),
-      holds_(hold(exchange_->fields())) {}
+      pins_(hold(exchange_->arrays())) {}
 
 void BoundState::run(Phases phases, Stream stream) {
   check(phases.name());
@@ -39,8 +39,8 @@ void BoundState::submit(Phases phases, const StreamRef& stream) {
   if (stream_driver_ == nullptr)
     throw Error(
         fmt::format("twinmem: {} cannot be captured, since it blocks: {}", phases.name(), why_it_blocks_));
-  in_graph() ? capture_in_graph(shared_from_this(), phases, stream)
-             : stream_driver_->capture_uncounted(phases, stream);
+  is_making_graph() ? capture_in_graph(shared_from_this(), phases, stream)
+                    : stream_driver_->capture_in_programs_graph(phases, stream);
 }
 
 void BoundState::check(std::string_view operation) {
@@ -48,7 +48,7 @@ void BoundState::check(std::string_view operation) {
   outcomes_->throw_if_failed();  // Rounds that were queued may fail even after the exchange has been stopped.
   if (!stopped_) {
     try {
-      for (const auto& held : holds_) held->require_in_place(operation);
+      for (const auto& held : pins_) held->require_in_place(operation);
       return;
     } catch (...) {
       stop(Failure::of_current_exception(rank_));
@@ -65,7 +65,7 @@ void BoundState::check_thoroughly(std::string_view operation) {
 void BoundState::stop(const Failure& cause) noexcept {
   if (stopped_) return;
   stopped_ = cause;
-  holds_.clear();
+  pins_.clear();
   exchange_->stop(latest_refusal_.value_or(cause));
 }
 

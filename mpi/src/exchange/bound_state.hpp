@@ -9,9 +9,10 @@
 
 namespace twinmem::mpi::detail {
 
-/// Stands behind the public `BoundExchange`. It keeps the fields' blocks in place, checks each call, and
-/// passes the call to its `Exchange` or to the `Graph` that is being made. The exchange is stopped when a
-/// field's block is released, when its plan is rebuilt or destroyed, or when the program destroys it.
+/// Implements the public `BoundExchange`. It keeps the fields' allocations from being evicted, checks each
+/// call, and passes the call to its `Exchange` or to the `Graph` that is being made. The exchange is stopped
+/// when a field's allocation is released, when its plan is rebuilt or destroyed, or when the program destroys
+/// it.
 class BoundState : public std::enable_shared_from_this<BoundState> {
  public:
   /// `stream_driver` is the exchange's driver. It is null if the exchange has a host driver, and then
@@ -48,7 +49,7 @@ class BoundState : public std::enable_shared_from_this<BoundState> {
   std::string_view why_it_blocks_;
   int rank_;
   std::shared_ptr<RoundOutcomes> outcomes_;
-  std::vector<std::unique_ptr<BlockHold>> holds_;
+  std::vector<std::unique_ptr<ResidencyPin>> pins_;
   std::optional<Failure> stopped_;
   // If the latest call was refused and no other follows, that refusal is the likely cause of the stop.
   std::optional<Failure> latest_refusal_;

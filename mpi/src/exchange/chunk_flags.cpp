@@ -1,7 +1,6 @@
 #include "exchange/chunk_flags.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -17,7 +16,7 @@ ChunkFlags::ChunkFlags(std::size_t chunks_out, std::size_t chunks_in, int device
     : chunks_out_(chunks_out),
       chunks_in_(chunks_in),
       flags_(ScratchMemory::pinned(std::max(chunks_out, chunks_in) * sizeof(PaddedFlag), device)),
-      counter_(ScratchMemory::uploaded(std::array<std::byte, sizeof(std::uint32_t)>{}, device)) {
+      counter_(ScratchMemory::zeroed_on_device(sizeof(std::uint32_t), device)) {
   for (std::size_t chunk = 0; chunk < std::max(chunks_out, chunks_in); ++chunk) flag(chunk) = 1;
 }
 
@@ -28,12 +27,12 @@ Flag& ChunkFlags::flag(std::size_t chunk) const {
 CompletionFlag ChunkFlags::flag_after_packing(std::size_t chunk, StreamBatch& batch) const {
   // If more chunks arrive than are sent, their flags are lowered before the first chunk is packed.
   for (std::size_t extra = chunks_out_; chunk == 0 && extra < chunks_in_; ++extra)
-    batch.add({FlagStep::Kind::Lower, &flag(extra)});
-  return {{FlagStep::Kind::Lower, &flag(chunk)}, reinterpret_cast<std::uint32_t*>(counter_.data())};
+    batch.add({StreamMemOp::Kind::Lower, &flag(extra)});
+  return {{StreamMemOp::Kind::Lower, &flag(chunk)}, reinterpret_cast<std::uint32_t*>(counter_.data())};
 }
 
 void ChunkFlags::queue_wait_for_arrival(std::size_t chunk, StreamBatch& batch) const {
-  batch.add({FlagStep::Kind::Await, &flag(chunk)});
+  batch.add({StreamMemOp::Kind::Await, &flag(chunk)});
 }
 
 std::size_t ChunkFlags::count_packed() {
@@ -54,7 +53,7 @@ void ChunkFlags::end_round() {
 }
 
 void ChunkFlags::abort() noexcept {
-  for (std::size_t chunk = 0; chunk < chunks_in_; ++chunk) let_go_of(flag(chunk));
+  for (std::size_t chunk = 0; chunk < chunks_in_; ++chunk) abort_waits_on(flag(chunk));
 }
 
 void ChunkFlags::release_idle() noexcept {

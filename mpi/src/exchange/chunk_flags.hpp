@@ -24,7 +24,8 @@ class ChunkFlags {
 
   /// Returns how many of the round's chunks the stream has packed.
   std::size_t count_packed();
-  /// Lets the stream unpack the round's first `chunks` chunks, but never the last chunk.
+  /// Lets the stream unpack the round's first `chunks` chunks, but never the last chunk, after which the
+  /// stream would pack the next round over sends that are still in flight.
   void raise_arrived(std::size_t chunks);
   /// Lets the stream unpack every chunk, and so go on to pack the next round.
   void end_round();
@@ -40,7 +41,7 @@ class ChunkFlags {
   std::size_t chunks_out_;
   std::size_t chunks_in_;
   ScratchMemory flags_;
-  ScratchMemory counter_;  // A packing kernel counts its finished blocks here.
+  ScratchMemory counter_;  // A packing kernel counts its finished thread blocks here.
   std::size_t packed_ = 0;
   std::size_t arrived_ = 0;
 };

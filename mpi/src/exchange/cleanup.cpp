@@ -7,25 +7,27 @@
 #include "exchange/progress_thread.hpp"
 #include "services/graphs.hpp"
 #include "services/process.hpp"
+#include "transport/ipc_memory.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
 
-constinit std::atomic<bool> has_run_since_trim = false;
+constinit std::atomic<bool> released_since_trim = false;
 
 /// Frees all that it can. Memory that a peer still has mapped, or is still sending to, needs that peer to
-/// make this call too, so it tries again for as long as `patience`.
-void release_all(const ReleaseLimits& limits, std::chrono::milliseconds patience) noexcept {
-  for (const Clock::time_point deadline = Clock::now() + patience;; std::this_thread::yield()) {
+/// make this call too, so it tries again for as long as `longest_wait`.
+void release_all(const ReleaseLimits& limits, std::chrono::milliseconds longest_wait) noexcept {
+  for (const Clock::time_point deadline = Clock::now() + longest_wait;; std::this_thread::yield()) {
     const bool all_released = release_deferred(limits, std::numeric_limits<std::size_t>::max());
     if ((free_unused_ipc_memory() && all_released) || Clock::now() >= deadline) return;
   }
 }
 
 void release_in_trim() noexcept {
-  if (in_forked_child() || in_graph()) return;
-  const bool may_have_news = has_run_since_trim.exchange(false);
-  release_all({this_thread_may_call_mpi(), true, true}, std::chrono::milliseconds(may_have_news ? 100 : 0));
+  if (in_forked_child() || is_making_graph()) return;
+  const bool peers_may_be_releasing = released_since_trim.exchange(false);
+  release_all({this_thread_may_call_mpi(), true, true},
+              std::chrono::milliseconds(peers_may_be_releasing ? 100 : 0));
 }
 
 /// The peers are on their way here too, and some MPIs complain of messages that nobody has received. A peer
@@ -38,16 +40,16 @@ void release_in_finalize() noexcept {
 }  // namespace
 
 void release_unused(Occasion occasion) noexcept {
-  constexpr std::size_t most_attempts_in_vain = 8;
-  if (in_forked_child() || in_graph()) return;
-  has_run_since_trim = true;
+  constexpr std::size_t most_in_use = 8;
+  if (in_forked_child() || is_making_graph()) return;
+  released_since_trim = true;
   // An exchange in the program's own graph may wait at any time. If that also held back the buffers of plans,
   // they would never be freed.
   const bool may_wait =
       !ProgressThread::instance().any_stream_may_wait(occasion != Occasion::PlanBeginsOrEnds);
   const bool may_call_mpi =
       occasion == Occasion::BoundExchangeEnds ? this_thread_may_call_mpi() : mpi_running();
-  release_deferred({may_call_mpi, may_wait, false}, most_attempts_in_vain);
+  release_deferred({may_call_mpi, may_wait, false}, most_in_use);
   if (may_wait) free_unused_ipc_memory();
 }
 

@@ -22,7 +22,7 @@ class Driver {
   virtual void stop(const Failure& cause) noexcept = 0;
   /// After `stop`, returns true once neither the driver nor a stream uses the exchange, and frees the
   /// driver's own memory.
-  virtual bool close(const ReleaseLimits& limits) noexcept = 0;
+  virtual bool try_release(const ReleaseLimits& limits) noexcept = 0;
 
   // The exchange's chunk loop makes these calls.
 

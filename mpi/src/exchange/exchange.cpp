@@ -13,10 +13,10 @@ std::string_view Phases::name() const {
   return start ? "BoundExchange::start" : "BoundExchange::finish";
 }
 
-void mark_call(Trail& previous_call, Phases phases, const StreamRef& stream) {
-  // A finish on another stream must not wait for the work that is meant to overlap the exchange, so the mark
-  // of a start is exact.
-  phases.finish ? previous_call.mark_loosely(stream) : previous_call.mark(stream);
+void record_call(LazyEvent& previous_call, Phases phases, const StreamRef& stream) {
+  // A finish on another stream must not wait for the work that is meant to overlap the exchange, so the event
+  // of a start is recorded at once.
+  phases.finish ? previous_call.record_lazily(stream) : previous_call.record(stream);
 }
 
 void Exchange::require_turn(State state, Phases phases) {
@@ -40,7 +40,7 @@ void Exchange::prepare(Stage& stage, std::shared_ptr<Schedule> schedule,
                        std::shared_ptr<const Arguments> arguments) {
   arguments_ = std::move(arguments);
   stage.schedule = std::move(schedule);
-  stage.context.host_fields = stage.schedule->host_work;
+  stage.context.host_work = stage.schedule->host_work;
   stage.context.bases.assign(stage.schedule->base_count, nullptr);
   std::ranges::copy(arguments_->bases, stage.context.bases.begin());
   stage.connections.clear();
@@ -117,7 +117,7 @@ void Exchange::copy(Stage& stage, const LaunchTable& table, std::size_t chunk, S
 void Exchange::advance(Phases phases, const StreamRef& stream) {
   state_ = state_after(phases);
   if (mode_.bound) {
-    mark_call(previous_call_, phases, stream);
+    record_call(previous_call_, phases, stream);
   } else if (phases.finish) {
     arguments_.reset();  // The plan can now reuse that memory for another call.
   }
@@ -142,11 +142,12 @@ void Exchange::abort_connections() noexcept {
   }
 }
 
-bool Exchange::streams_are_done(const ReleaseLimits& limits, bool all_marked) noexcept {
+bool Exchange::streams_are_done(const ReleaseLimits& limits, bool event_covers_all_work) noexcept {
   try {
-    if (all_marked && previous_call_.done()) return true;
-    if (!(all_marked ? limits.may_wait_for_queued_rounds : limits.may_wait_for_device)) return false;
-    wait_for({});
+    if (event_covers_all_work && previous_call_.done()) return true;
+    if (!(event_covers_all_work ? limits.may_wait_for_queued_rounds : limits.may_wait_for_device))
+      return false;
+    synchronize_device();
     return true;
   } catch (...) {
     return false;  // The stream is being captured, or the device has failed.
@@ -154,12 +155,12 @@ bool Exchange::streams_are_done(const ReleaseLimits& limits, bool all_marked) no
 }
 
 bool Exchange::try_release(const ReleaseLimits& limits) noexcept {
-  if (!driver_->close(limits)) return false;
+  if (!driver_->try_release(limits)) return false;
   if (mode_.bound) release_later(monitor_);
   bool closed = true;
   for (const Stage& stage : stages_) {
     for (const auto& entry : stage.by_transport)
-      closed = entry.second->close(limits, monitor_->peers_have_shut_down()) && closed;
+      closed = entry.second->try_release(limits, monitor_->peers_have_shut_down()) && closed;
     if (!mode_.bound) continue;  // Other plain exchanges may share the schedule.
     stage.schedule->packing.release_idle();
     stage.schedule->unpacking.release_idle();

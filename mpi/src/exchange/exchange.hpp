@@ -3,6 +3,10 @@
 // An exchange runs a `Schedule`: it packs each chunk, lets a `Connection` of each transport move it, and
 // unpacks it. Its `Driver` does the waiting. A plan reuses its plain exchanges with a new schedule and new
 // fields for each round, while a bound exchange keeps the same ones.
+//
+// A *plain* exchange is one call of `Plan::exchange` or `Plan::begin`. A *bound* exchange comes from `bind`,
+// and is like one of MPI's persistent requests. A *round* is one start and its finish. A *chunk* is a part of
+// a large message.
 #pragma once
 
 #include <algorithm>
@@ -53,7 +57,8 @@ class Exchange final : public DeferredRelease {
     Stopped   ///< no call may follow, because the exchange has failed or its owner has ended it
   };
 
-  /// Throws `Error` unless those phases may follow that state.
+  /// Throws `Error` for a start before the previous finish, or for a finish with no start. The caller checks
+  /// for `Stopped`.
   static void require_turn(State state, Phases phases);
   static State state_after(Phases phases) { return phases.finish ? State::Idle : State::Started; }
 
@@ -79,7 +84,8 @@ class Exchange final : public DeferredRelease {
   bool is_bound() const { return mode_.bound; }
   PeerMonitor& monitor() const { return *monitor_; }
   const std::shared_ptr<RoundOutcomes>& outcomes() const { return outcomes_; }
-  std::span<const Operand> fields() const { return arguments_->arrays; }
+  /// Returns the arrays of all fields. A field of patches has many.
+  std::span<const Operand> arrays() const { return arguments_->arrays; }
   /// Returns what those phases do to the fields.
   Access access_of(Phases phases) const;
 
@@ -96,12 +102,12 @@ class Exchange final : public DeferredRelease {
   /// This is the chunk loop. It queues the packing and sending, or the receiving and unpacking, or both.
   void queue(Phases phases, StreamBatch& batch);
   /// Makes `stream` wait for the exchange's previous call, if that was on another stream.
-  void follow_previous_call(const StreamRef& stream) { previous_call_.follow(stream); }
+  void follow_previous_call(const StreamRef& stream) { previous_call_.make_stream_wait(stream); }
   /// Records that those phases are on that stream.
   void advance(Phases phases, const StreamRef& stream);
-  /// Returns true once the streams have run all that the exchange has queued. With `all_marked` false, some
-  /// of that work is not behind the previous call, and only a wait for the device shows that it is over.
-  bool streams_are_done(const ReleaseLimits& limits, bool all_marked) noexcept;
+  /// Returns true once the streams have run all that the exchange has queued. With `event_covers_all_work`
+  /// false, some work was queued after the event of the previous call, so the device must be synchronised.
+  bool streams_are_done(const ReleaseLimits& limits, bool event_covers_all_work) noexcept;
   /// Tells the peers that this rank has stopped, through MPI and through the connections.
   void shut_down(const Failure& cause) noexcept;
   /// Ends every wait of a stream for this exchange.
@@ -120,11 +126,11 @@ class Exchange final : public DeferredRelease {
   std::shared_ptr<RoundOutcomes> outcomes_ = std::make_shared<RoundOutcomes>();
   std::shared_ptr<const Arguments> arguments_;
   std::deque<Stage> stages_;
-  Trail previous_call_;
+  LazyEvent previous_call_;
   std::unique_ptr<Driver> driver_;
 };
 
-/// Marks the end of a bound exchange's call on a stream, so that its next call can follow it.
-void mark_call(Trail& previous_call, Phases phases, const StreamRef& stream);
+/// Records the event after a bound exchange's call, for which its next call waits if it is on another stream.
+void record_call(LazyEvent& previous_call, Phases phases, const StreamRef& stream);
 
 }  // namespace twinmem::mpi::detail

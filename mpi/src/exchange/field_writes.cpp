@@ -35,12 +35,13 @@ WrittenBytes& FieldWrites::add_field() {
 }
 
 FieldWrites::FieldWrites(std::span<const FieldLayout> layouts, std::span<const LaunchTable::Entry> packing,
-                         std::span<const LaunchTable::Entry> unpacking, const Tables& tables) {
+                         std::span<const LaunchTable::Entry> unpacking, const IndexListCopies& index_lists) {
   // A block may need the lists after the plan has gone.
   const auto copies = std::make_shared<std::map<const std::uint32_t*, std::vector<std::uint32_t>>>();
   const auto copy_of = [&](const std::uint32_t* list) {
-    const auto& [first, table] = *std::prev(tables.upper_bound(list));
-    return copies->try_emplace(first, table.begin(), table.end()).first->second.data() + (list - first);
+    const auto& [first, whole_list] = *std::prev(index_lists.upper_bound(list));
+    return copies->try_emplace(first, whole_list.begin(), whole_list.end()).first->second.data() +
+           (list - first);
   };
   for (const FieldLayout& layout : layouts) {
     WrittenBytes& field = add_field();
@@ -67,7 +68,7 @@ FieldWrites::FieldWrites(std::span<const FieldLayout> layouts, std::size_t entri
   }
 }
 
-void FieldWrites::describe(std::span<const FieldLayout> layouts, std::span<Operand> arrays) const {
+void FieldWrites::attach_to_arrays(std::span<const FieldLayout> layouts, std::span<Operand> arrays) const {
   if (!fields_) return;
   auto next = arrays.begin();
   for (std::size_t i = 0; i < fields_->size(); ++i) {

@@ -57,7 +57,7 @@ void HostDriver::run(Phases phases) {
   if (!phases.start) refuse_capture(programs_stream_, "the end of an exchange");
   exchange_.follow_previous_call(programs_stream_);
   // An `ipc` peer of a bound exchange waits for this rank's stream, and not for a message.
-  if (stream && exchange_.is_bound()) run_unattended(stream);
+  if (stream && exchange_.is_bound()) let_simulated_stream_run(stream);
   must_access_fields_ = !phases.start;
   if (phases.start) {
     ++rounds_;
@@ -72,18 +72,19 @@ void HostDriver::run(Phases phases) {
     for (Stage& stage : exchange_.stages()) wait_until(stage, [&] { return is_complete(stage); });
   }
   // Without a stream, the program cannot order its next work after the library's own stream.
-  if (stream && !programs_stream_) phases.finish ? wait_for_results(stream) : wait_for(stream);
-  leases_.clear();
+  if (stream && !programs_stream_) phases.finish ? wait_for_results(stream) : synchronize(stream);
+  access_guards_.clear();
   exchange_.advance(phases, programs_stream_);
 }
 
 void HostDriver::access_fields(Access access) {
-  const bool host_fields = exchange_.stages().back().context.host_fields;
+  const bool host_fields = exchange_.stages().back().context.host_work;
   // Neither the host nor the library's own stream is ordered after the program's earlier work.
   if (!programs_stream_ || host_fields) wait_for_results(programs_stream_);
-  if (!host_fields) return touch(exchange_.fields(), access, programs_stream_, leases_);
-  for (const Operand& field : exchange_.fields())
-    leases_.push_back(touch(field, access, field.side == Side::Device ? programs_stream_ : StreamRef{}));
+  if (!host_fields) return touch(exchange_.arrays(), access, programs_stream_, access_guards_);
+  for (const Operand& field : exchange_.arrays())
+    access_guards_.push_back(
+        touch(field, access, field.side == Side::Device ? programs_stream_ : StreamRef{}));
 }
 
 void HostDriver::copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk,
@@ -96,7 +97,7 @@ CompletionFlag HostDriver::before_packing(Stage& stage, std::size_t chunk, Strea
   uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing.is_small() &&
                       stage.schedule->packing.has_work(0, Side::Device) &&
                       stage.needs(&Connection::Needs::post) &&
-                      (packed_flag_ || has_flags(exchange_.device()));
+                      (packed_flag_ || supports_stream_mem_ops(exchange_.device()));
   if (!uses_packed_flag_) return {};
   if (!packed_flag_) packed_flag_.emplace(exchange_.device());
   return packed_flag_->next();
@@ -111,7 +112,7 @@ void HostDriver::after_packing(Stage& stage, std::size_t chunk, StreamBatch& bat
   if (uses_packed_flag_) {
     packed_flag_->wait(stream);
   } else if (stream) {
-    chunks > 1 ? packed_.at(chunk % 2).record(stream) : wait_for(stream);
+    chunks > 1 ? packed_.at(chunk % 2).record(stream) : synchronize(stream);
   }
   const std::size_t postable = stream && chunk + 1 < chunks ? chunk : chunk + 1;
   for (; chunks_posted_ < postable; ++chunks_posted_) {
@@ -175,9 +176,10 @@ void HostDriver::check_idle(bool wait) {
 void HostDriver::abort() noexcept {
   if (std::exchange(has_aborted_, true)) return;
   exchange_.abort_connections();
-  leases_.clear();
+  access_guards_.clear();
   // A plain exchange's kernels may be reading peers' memory, which its plan is about to unmap.
-  if (!exchange_.is_bound()) streams_are_done_ = or_warn("abandoning an exchange", [] { wait_for({}); });
+  if (!exchange_.is_bound())
+    streams_are_done_ = or_warn("abandoning an exchange", [] { synchronize_device(); });
 }
 
 void HostDriver::stop(const Failure& cause) noexcept {
@@ -194,7 +196,7 @@ void HostDriver::stop(const Failure& cause) noexcept {
     streams_are_done_ = or_warn("destroying a plan", [&] { last_unpack().wait_on_host(); });
 }
 
-bool HostDriver::close(const ReleaseLimits& limits) noexcept {
+bool HostDriver::try_release(const ReleaseLimits& limits) noexcept {
   if (!streams_are_done_)
     streams_are_done_ = exchange_.streams_are_done(limits, exchange_.is_bound() && !has_aborted_);
   if (streams_are_done_ && packed_flag_) packed_flag_->release_idle();

@@ -24,7 +24,7 @@ class HostDriver final : public Driver {
 
   void submit(Phases phases, const StreamRef& stream) override;
   void stop(const Failure& cause) noexcept override;
-  bool close(const ReleaseLimits& limits) noexcept override;
+  bool try_release(const ReleaseLimits& limits) noexcept override;
 
   /// Lets MPI make progress, and returns true once a finish would not wait for a peer.
   bool test();
@@ -58,7 +58,7 @@ class HostDriver final : public Driver {
   std::uint64_t rounds_ = 0;
   StreamRef programs_stream_;
   bool must_access_fields_ = false;  // The program has run since the start, and may be using the fields.
-  std::vector<Lease> leases_;
+  std::vector<AccessGuard> access_guards_;
   std::array<OptionalEvent, 2> packed_;    // These follow the packing of an even chunk and of an odd chunk.
   std::optional<PackedFlag> packed_flag_;  // The first small exchange that goes through MPI makes it.
   bool uses_packed_flag_ = false;

@@ -48,24 +48,27 @@ LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduc
     launches_.back().bytes += entry.box.shape.bytes();
     boxes_.push_back(entry.box);
   }
-  for (const Launch& launch : launches_) find_abreast(std::span(boxes_).subspan(launch.first, launch.count));
+  for (const Launch& launch : launches_)
+    find_coalesced_rows(std::span(boxes_).subspan(launch.first, launch.count));
   if (std::ranges::any_of(
           entries, [](const Entry& entry) { return entry.to_stride != 0 || entry.from_stride != 0; })) {
     boxes_in_a_list_ = boxes_.size();
-    boxes_.resize(Turn::lists * boxes_in_a_list_);
+    boxes_.resize(BufferRotation::buffers * boxes_in_a_list_);
     for (std::size_t i = 0; i < order.size(); ++i) {
       const BoxCopy first = boxes_[i];
-      for (std::size_t turn = 0; turn < Turn::lists; ++turn) {
-        BoxCopy& box = boxes_[(turn * boxes_in_a_list_) + i] = first;
-        box.to.offset += turn * entries[order[i]].to_stride;
-        box.from.offset += (turn + Turn::lists - 1) % Turn::lists * entries[order[i]].from_stride;
+      for (std::size_t buffer = 0; buffer < BufferRotation::buffers; ++buffer) {
+        BoxCopy& box = boxes_[(buffer * boxes_in_a_list_) + i] = first;
+        box.to.offset += buffer * entries[order[i]].to_stride;
+        box.from.offset +=
+            (buffer + BufferRotation::buffers - 1) % BufferRotation::buffers * entries[order[i]].from_stride;
       }
     }
   }
   if (std::ranges::count(launches_, Side::Device, &Launch::side) != 0) copy_to_device(device);
 }
 
-// An upload stops the host for longer than a few blocks of threads take to read their boxes across the link.
+// A small table that is used once stays in pinned memory, since uploading it would block the host for longer
+// than the kernel takes to read it over PCIe.
 void LaunchTable::copy_to_device(int device) {
   const std::span table = std::as_bytes(std::span(boxes_));
   const auto few_blocks = [](const Launch& launch) { return launch.count * launch.largest_bytes <= mib; };
@@ -92,9 +95,10 @@ bool LaunchTable::has_work(std::size_t chunk, Side side) const {
 
 void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
                       const std::uint64_t* rounds, const CompletionFlag& completion) const {
-  const Turn turn = {boxes_in_a_list_ == 0 ? nullptr : rounds, boxes_in_a_list_};
+  const BufferRotation rotation = {boxes_in_a_list_ == 0 ? nullptr : rounds, boxes_in_a_list_};
   const auto run_one = [&](const Launch& launch, const CompletionFlag& flag) {
-    side == Side::Host ? run_on_host(launch, turn, bases) : run_on_device(launch, turn, bases, stream, flag);
+    side == Side::Host ? run_on_host(launch, rotation, bases)
+                       : run_on_device(launch, rotation, bases, stream, flag);
   };
   const Launch* last = nullptr;
   for (const Launch& launch : std::ranges::equal_range(launches_, chunk, {}, &Launch::chunk)) {
@@ -105,28 +109,30 @@ void LaunchTable::run(std::size_t chunk, Side side, std::span<void* const> bases
   if (last != nullptr) run_one(*last, completion);
 }
 
-void LaunchTable::run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const {
+void LaunchTable::run_on_host(const Launch& launch, const BufferRotation& rotation,
+                              std::span<void* const> bases) const {
   if (reductions_.empty())
-    return copy_on_host({&boxes_[launch.first], launch.count, launch.largest_bytes, turn}, bases);
+    return copy_on_host({&boxes_[launch.first], launch.count, launch.largest_bytes, rotation}, bases);
   Reduction reduction = reductions_.at(Side::Host);
   reduction.boxes = &boxes_[launch.first];
-  reduction.turn = turn;
+  reduction.rotation = rotation;
   reduce_on_host(reduction, bases);
 }
 
-void LaunchTable::run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
-                                const StreamRef& stream, const CompletionFlag& completion) const {
+void LaunchTable::run_on_device(const Launch& launch, const BufferRotation& rotation,
+                                std::span<void* const> bases, const StreamRef& stream,
+                                const CompletionFlag& completion) const {
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_for_device_.data()) + launch.first;
   if (reductions_.empty()) {
     const bool as_arguments = stream.captured || hints_.short_lived || launch.bytes <= small_launch_bytes;
     const BoxCopy* const on_host = as_arguments ? &boxes_[launch.first] : nullptr;
-    return launch_copies({boxes, launch.count, launch.largest_bytes, turn, on_host, hints_.small_boxes,
+    return launch_copies({boxes, launch.count, launch.largest_bytes, rotation, on_host, hints_.small_boxes,
                           launch.bytes, completion},
                          bases, stream);
   }
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;
-  reduction.turn = turn;
+  reduction.rotation = rotation;
   const Shape& shape = boxes_[launch.first].shape;
   constexpr std::size_t smallest_number = 4;
   launch_reduction(reduction, reduction.target_count * shape.planes * shape.row_bytes / smallest_number,

@@ -12,8 +12,8 @@
 
 namespace twinmem::mpi::detail {
 
-/// Holds the boxes that an exchange packs, or those that it unpacks, and gathers them into as few launches as
-/// possible. A launch for host fields is a loop on the host.
+/// Holds the boxes, which are strided copies in three dimensions, that an exchange packs or unpacks, and
+/// gathers them into as few launches as possible. A launch for host fields is a loop on the host.
 class LaunchTable {
  public:
   /// Entries that agree in all but their boxes share a launch.
@@ -23,9 +23,8 @@ class LaunchTable {
         pass;  ///< orders the launches within a chunk, since the boxes of different passes may overlap
     Side side;
     BoxCopy box;
-    // If an end of the box is in a message that has several copies, these are the bytes from one copy to the
-    // next. Packing writes the copy of the current count of rounds. Unpacking reads that of the previous
-    // count.
+    // A bound `ipc` message has three buffers, which lie this many bytes apart. Packing writes buffer `rounds
+    // % 3`. The signalling kernel then adds one to `rounds`, so unpacking reads buffer `(rounds - 1) % 3`.
     std::size_t to_stride = 0;
     std::size_t from_stride = 0;
   };
@@ -45,7 +44,7 @@ class LaunchTable {
   bool is_small() const;
   bool has_work(std::size_t chunk, Side side) const;
   /// Runs one chunk's launches for the fields on one side. Only launches on the device use `stream`. If
-  /// messages have several copies, the launches read the count of `rounds` as they run. The stream writes the
+  /// messages have three buffers, the launches read the count of `rounds` as they run. The stream writes the
   /// `completion` flag after the last launch, which must be a copy on the device.
   void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
            const std::uint64_t* rounds = nullptr, const CompletionFlag& completion = {}) const;
@@ -61,12 +60,12 @@ class LaunchTable {
   };
 
   void copy_to_device(int device);
-  void run_on_host(const Launch& launch, const Turn& turn, std::span<void* const> bases) const;
-  void run_on_device(const Launch& launch, const Turn& turn, std::span<void* const> bases,
+  void run_on_host(const Launch& launch, const BufferRotation& rotation, std::span<void* const> bases) const;
+  void run_on_device(const Launch& launch, const BufferRotation& rotation, std::span<void* const> bases,
                      const StreamRef& stream, const CompletionFlag& completion) const;
 
   std::vector<Launch> launches_;  // They are in the order of their chunks.
-  std::vector<BoxCopy> boxes_;    // It has a list for each copy of the messages.
+  std::vector<BoxCopy> boxes_;    // It has a list for each buffer of the messages.
   std::size_t boxes_in_a_list_ = 0;
   ScratchMemory boxes_for_device_;
   std::map<Side, Reduction> reductions_;

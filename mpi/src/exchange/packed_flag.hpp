@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "comm/calls.hpp"
 #include "services/flags.hpp"
 #include "services/scratch.hpp"
@@ -14,21 +12,21 @@ class PackedFlag {
  public:
   explicit PackedFlag(int device)
       : flag_(ScratchMemory::pinned(sizeof(Flag), device)),
-        counter_(ScratchMemory::uploaded(std::array<std::byte, sizeof(std::uint32_t)>{}, device)) {
+        counter_(ScratchMemory::zeroed_on_device(sizeof(std::uint32_t), device)) {
     write_flag(flag(), value_);
   }
 
   /// Returns the flag for the next launch.
   CompletionFlag next() {
-    return {{FlagStep::Kind::Set, &flag(), ++value_}, reinterpret_cast<std::uint32_t*>(counter_.data())};
+    return {{StreamMemOp::Kind::Set, &flag(), ++value_}, reinterpret_cast<std::uint32_t*>(counter_.data())};
   }
 
-  /// Waits for that launch, which is the last work on `stream`. A long wait is left to the driver, which
+  /// Waits for that launch, which is the last work on `stream`. A long wait is left to CUDA, which
   /// reports a fault of the device and may let the thread sleep.
   void wait(const StreamRef& stream) const {
     constexpr std::chrono::microseconds longest_spin{50};
     for (const Clock::time_point deadline = Clock::now() + longest_spin; read_flag(flag()) != value_;) {
-      if (Clock::now() > deadline) return wait_for(stream);
+      if (Clock::now() > deadline) return synchronize(stream);
     }
   }
 

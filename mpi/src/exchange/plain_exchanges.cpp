@@ -59,7 +59,7 @@ PlainExchange& PlainExchanges::idle_exchange() {
     throw Error(fmt::format("twinmem: a plan can have {} exchanges in flight; end some first",
                             max_exchanges_in_flight));
   }
-  const auto exchange = std::make_shared<Exchange>(monitor_, geometry_->device(), ExchangeMode{});
+  const auto exchange = std::make_shared<Exchange>(monitor_, device_pattern_->device(), ExchangeMode{});
   exchange->stage(0);
   return exchanges_.emplace_back(PlainExchange{exchange, &exchange->make_driver<HostDriver>(&signatures_)});
 }
@@ -72,14 +72,14 @@ PlainExchange& PlainExchanges::run(std::span<const Field> fields, const Exchange
   std::shared_ptr<CheckedCall> call;
   try {
     plain = &idle_exchange();
-    call = schedules_.check(fields, options, *geometry_);
+    call = schedules_.check(fields, options, *device_pattern_);
   } catch (...) {
     latest_refusal_ = Failure::of_current_exception(monitor_->comm().rank);
     throw;
   }
   latest_refusal_.reset();
   failing_on_error(plain, [&] {
-    if (!call->schedule) schedules_.complete(*call, geometry_, routes_, signatures_);
+    if (!call->schedule) schedules_.complete(*call, device_pattern_, routes_, signatures_);
     const TraceSpan span("halo begin");
     Stage& stage = plain->exchange->stages().front();
     stage.context.tag = signatures_.take_tag(call->schedule->signature_number);
@@ -117,14 +117,14 @@ void PlainExchanges::exchange_in_collective(std::span<const Field> fields, const
 }
 
 void PlainExchanges::check_arguments(std::span<const Field> fields, const ExchangeOptions& options) {
-  schedules_.check(fields, options, *geometry_);
+  schedules_.check(fields, options, *device_pattern_);
 }
 
 void PlainExchanges::compare_on_all_ranks(Collective& collective, std::span<const Field> fields,
                                           const ExchangeOptions& options) {
-  const std::shared_ptr<CheckedCall> call = schedules_.check(fields, options, *geometry_);
+  const std::shared_ptr<CheckedCall> call = schedules_.check(fields, options, *device_pattern_);
   const Signature& signature = call->schedule ? call->schedule->signature : call->signature;
-  const auto hash = static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
+  const std::int64_t hash = hash_of(signature);
   const bool has_moved = signatures_.has_changed_sides(signature, call->arguments.any_on(Side::Host));
   const Collective::Values least = collective.agree({hash, -hash, has_moved ? -1 : 0});
   if (least[0] != -least[1]) compare_with_rank_0(collective, "the fields", signature);

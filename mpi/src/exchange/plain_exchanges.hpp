@@ -10,7 +10,7 @@
 
 namespace twinmem::mpi::detail {
 
-/// Stands behind the public `Exchange`.
+/// Implements the public `twinmem::mpi::Exchange`, which is another class than `detail::Exchange`.
 struct PlainExchange {
   std::shared_ptr<Exchange> exchange;
   HostDriver* driver;
@@ -25,9 +25,9 @@ struct PlainExchange {
 class PlainExchanges {
  public:
   /// The plan owns `geometry` and `routes`, and calls `reset` whenever it changes them.
-  PlainExchanges(std::shared_ptr<PeerMonitor> monitor, const std::shared_ptr<Geometry>& geometry,
+  PlainExchanges(std::shared_ptr<PeerMonitor> monitor, const std::shared_ptr<DevicePattern>& device_pattern,
                  const RouteTable& routes)
-      : monitor_(std::move(monitor)), geometry_(geometry), routes_(routes), signatures_(monitor_) {}
+      : monitor_(std::move(monitor)), device_pattern_(device_pattern), routes_(routes), signatures_(monitor_) {}
   PlainExchanges(const PlainExchanges&) = delete;
   PlainExchanges& operator=(const PlainExchanges&) = delete;
   /// Waits for the exchanges' kernels.
@@ -74,7 +74,7 @@ class PlainExchanges {
   auto failing_on_error(PlainExchange* plain, const Work& work);
 
   std::shared_ptr<PeerMonitor> monitor_;
-  const std::shared_ptr<Geometry>& geometry_;
+  const std::shared_ptr<DevicePattern>& device_pattern_;
   const RouteTable& routes_;
   SignatureCache signatures_;
   ScheduleCache schedules_;

@@ -11,7 +11,7 @@ PlanState::PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> 
       monitor_(std::make_shared<PeerMonitor>(comm_, options.timeout)),
       selector_(std::in_place, collective, TransportContext{comm_, device_, options.timeout},
                 options.transport.value_or(settings().transport)),
-      exchanges_(std::in_place, monitor_, geometry_, route_table_) {}
+      exchanges_(std::in_place, monitor_, device_pattern_, route_table_) {}
 
 PlanState::~PlanState() {
   // If the latest call was refused, peers that made it without the mistake are still waiting, and learn of it
@@ -45,19 +45,21 @@ Collective PlanState::collective(std::string_view operation, Collective::Wait wa
 
 PlanState::Rebuild PlanState::prepare_rebuild(Collective& collective, std::unique_ptr<Pattern> pattern) {
   const std::vector<int> peers = pattern->peers();
-  Rebuild rebuild = {
-      std::make_shared<Geometry>(std::move(pattern), device_), route_table_, {peers, comm().rank}, peers};
-  selector_->on_rebuild(Transport::Rebuild::Begins, peers);
+  Rebuild rebuild = {std::make_shared<DevicePattern>(std::move(pattern), device_),
+                     route_table_,
+                     {peers, comm().rank},
+                     peers};
+  selector_->on_rebuild(Transport::RebuildStep::Begins, peers);
   selector_->select(collective, peers, DriverKind::Host, rebuild.routes);
   return rebuild;
 }
 
 void PlanState::commit(Rebuild rebuild) noexcept {
-  selector_->on_rebuild(Transport::Rebuild::Succeeds, rebuild.peers);
+  selector_->on_rebuild(Transport::RebuildStep::Succeeds, rebuild.peers);
   monitor_->set_peers(std::move(rebuild.monitored));
   exchanges_->reset(std::move(rebuild.peers));
   route_table_ = std::move(rebuild.routes);
-  geometry_ = std::move(rebuild.geometry);
+  device_pattern_ = std::move(rebuild.device_pattern);
   driver_of_latest_bind_.reset();
   why_bound_exchanges_block_ = {};
   for (const auto& weak : bound_) {
@@ -67,9 +69,9 @@ void PlanState::commit(Rebuild rebuild) noexcept {
 }
 
 void PlanState::replace_pattern(std::unique_ptr<Pattern> pattern) {
-  selector_->on_rebuild(Transport::Rebuild::Succeeds, pattern->peers());
+  selector_->on_rebuild(Transport::RebuildStep::Succeeds, pattern->peers());
   exchanges_->reset(std::nullopt);
-  geometry_ = std::make_shared<Geometry>(std::move(pattern), device_);
+  device_pattern_ = std::make_shared<DevicePattern>(std::move(pattern), device_);
 }
 
 void PlanState::before_exchange(std::span<const Field> fields, const ExchangeOptions& options) {

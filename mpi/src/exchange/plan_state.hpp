@@ -12,13 +12,13 @@
 
 namespace twinmem::mpi::detail {
 
-/// Stands behind the public `Plan`. It holds the communicator, the pattern and the routes to the peers, and
+/// Implements the public `Plan`. It holds the communicator, the pattern and the routes to the peers, and
 /// changes them on every rank or on none.
 class PlanState {
  public:
   /// Holds a new pattern and all that it needs, until the ranks have agreed that none of them has failed.
   struct Rebuild {
-    std::shared_ptr<Geometry> geometry;
+    std::shared_ptr<DevicePattern> device_pattern;
     RouteTable routes;
     PeerMonitor::Peers monitored;
     std::vector<int> peers;
@@ -33,8 +33,8 @@ class PlanState {
   const Communicator& comm() const { return comm_->get(); }
   int device() const { return device_; }
   Timeout timeout() const { return monitor_->timeout(); }
-  Pattern& pattern() const { return geometry_->pattern(); }
-  const std::shared_ptr<Geometry>& geometry() const { return geometry_; }
+  Pattern& pattern() const { return device_pattern_->pattern(); }
+  const std::shared_ptr<DevicePattern>& device_pattern() const { return device_pattern_; }
   const Selector& selector() const { return *selector_; }
   const RouteTable& route_table() const { return route_table_; }
   PlainExchanges& exchanges() { return *exchanges_; }
@@ -80,7 +80,7 @@ class PlanState {
   std::shared_ptr<OwnedCommunicator> comm_;
   int device_;
   std::shared_ptr<PeerMonitor> monitor_;
-  std::shared_ptr<Geometry> geometry_;
+  std::shared_ptr<DevicePattern> device_pattern_;
   RouteTable route_table_;
   // The destructor must destroy these two before it frees what they have left.
   std::optional<Selector> selector_;

@@ -86,12 +86,12 @@ void ProgressThread::poll() noexcept {
   instance().poll_active(Clock::now());
 }
 
-bool ProgressThread::any_stream_may_wait(bool or_uncounted) noexcept {
+bool ProgressThread::any_stream_may_wait(bool or_in_programs_graph) noexcept {
   const std::unique_lock lock = lock_ahead_of_thread();
   poll_active(Clock::now());
   return std::ranges::any_of(active_, [&](const StreamProgress* exchange) {
     return exchange->has_round_in_flight() ||
-           (or_uncounted && exchange->is_uncounted() && !exchange->has_ended());
+           (or_in_programs_graph && exchange->is_in_programs_graph() && !exchange->has_ended());
   });
 }
 
@@ -168,10 +168,10 @@ void ProgressThread::change_all(std::string_view reason, const Change& change) n
 void ProgressThread::finish_queued_rounds(std::string_view reason) noexcept {
   // Peers that wait for a round which this rank has not queued must learn of that before this rank waits.
   change_all(reason, [](StreamProgress& exchange, const Failure& cause) {
-    if (!exchange.is_uncounted()) exchange.close(cause);
+    if (!exchange.is_in_programs_graph()) exchange.stop(cause);
   });
-  if (!or_warn(reason, [] { wait_for({}); })) change_all(reason, std::mem_fn(&StreamProgress::abort));
-  change_all(reason, std::mem_fn(&StreamProgress::close));
+  if (!or_warn(reason, [] { synchronize_device(); })) change_all(reason, std::mem_fn(&StreamProgress::abort));
+  change_all(reason, std::mem_fn(&StreamProgress::stop));
   while (any_stream_may_wait(true)) std::this_thread::sleep_for(longest_sleep);
   stop_thread();
 }
@@ -182,7 +182,7 @@ void ProgressThread::end_with_process(int status) noexcept {
   // A static object's destructor may still call `MPI_Finalize`. A process that is failing waits for nobody.
   if (status == 0 && mpi_running()) finish_queued_rounds(reason);
   stop_thread();
-  change_all(reason, std::mem_fn(&StreamProgress::close));
+  change_all(reason, std::mem_fn(&StreamProgress::stop));
   change_all(reason, std::mem_fn(&StreamProgress::abort));
   fail_exit_if_unreported(status);
 }

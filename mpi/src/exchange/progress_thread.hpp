@@ -12,8 +12,10 @@
 namespace twinmem::mpi::detail {
 
 /// The process has one progress thread, which polls every exchange that has a `StreamDriver` and a round in
-/// flight. It sleeps while no round is queued, and idle exchanges cost it nothing. Once it has started it
-/// makes no CUDA call, so nothing that blocks the device can block it. This class is thread-safe.
+/// flight. It sleeps while no round is queued, and idle exchanges cost it nothing. An exchange in a graph
+/// that the program has captured itself is polled until it is destroyed, since its launches cannot be
+/// counted. Once it has started it makes no CUDA call, so nothing that blocks the device can block it. This
+/// class is thread-safe.
 class ProgressThread {
  public:
   static ProgressThread& instance() noexcept;
@@ -37,9 +39,9 @@ class ProgressThread {
 
   /// Polls every exchange that has a round in flight, on the calling thread.
   static void poll() noexcept;
-  /// Returns true if a stream may be waiting for a peer. With `or_uncounted`, that includes any exchange in a
-  /// graph that the program has captured itself.
-  bool any_stream_may_wait(bool or_uncounted) noexcept;
+  /// Returns true if a stream may be waiting for a peer. With `or_in_programs_graph`, that includes any
+  /// exchange in a graph that the program has captured itself.
+  bool any_stream_may_wait(bool or_in_programs_graph) noexcept;
 
  private:
   /// The thread holds the lock almost all the time while it spins, so other threads ask it to stand back.

@@ -30,8 +30,13 @@ std::vector<PeerMessages> place_messages(Schedule& schedule, const PackingList& 
     const PeerMessages peer = {
         peers[i], format, {list.out[i].bytes}, {list.in[i].bytes}, host_fields || !same_side[i]};
     // An empty message serves only to find a peer with another signature, which `bind` has ruled out.
-    (bytes == 0 && schedule.mode.bound ? all : messages_of(schedule, transport).peers).push_back(peer);
+    if (bytes == 0 && schedule.mode.bound) {
+      all.push_back(peer);
+    } else {
+      messages_of(schedule, transport).peers.push_back(peer);
+    }
   }
+  // A sum over a staggered field saves this rank's own terms in one more message, which it sends to itself.
   if (list.out.size() > peers.size()) {
     constexpr int after_all_ranks = std::numeric_limits<int>::max();
     const MessageLayout saved = {list.out.back().bytes};
@@ -70,7 +75,7 @@ std::vector<LaunchTable::Entry> boxes_to_pack(const Schedule& schedule, const Pa
     for (const BoxCopy& whole : list.out[peer].boxes) {
       for (const BoxCopy& box : pieces_of(whole, list, message.chunk_bytes)) {
         entries.push_back({box.to.offset / message.chunk_bytes, 0, schedule.layouts[box.from.base].side,
-                           in_message(box, &BoxCopy::to, message), message.copy_stride});
+                           in_message(box, &BoxCopy::to, message), message.buffer_stride});
       }
     }
   }
@@ -99,9 +104,9 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
         const std::size_t chunk = box.combine == Combine::Replace
                                       ? (end_of(box.from, box.shape) - 1) / message.chunk_bytes
                                       : schedule.chunks_in - 1;
-        // The count of rounds has gone up since the message was packed.
+        // `LaunchTable::Entry` says which buffer of a triple-buffered message the box reads.
         entries.push_back({chunk, by_lists ? i : group, schedule.layouts[box.to.base].side,
-                           in_message(box, &BoxCopy::from, message), 0, message.copy_stride});
+                           in_message(box, &BoxCopy::from, message), 0, message.buffer_stride});
       }
     }
   }
@@ -116,20 +121,21 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
 }  // namespace
 
 void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vector<bool>& same_side) {
-  Geometry& geometry = *schedule.geometry;
-  const std::vector<int>& peers = geometry.pattern().peers();
+  DevicePattern& device_pattern = *schedule.device_pattern;
+  const std::vector<int>& peers = device_pattern.pattern().peers();
   std::optional<std::size_t>
       in_place;  // It is this rank's index among its own peers, if it needs no message.
   for (std::size_t i = 0; i < peers.size(); ++i) {
     if (routes.route(peers[i], schedule.mode.driver).kind == Route::Kind::LocalCopy) in_place = i;
   }
-  FieldWrites::Tables tables;
-  const auto locate = [&](Side side, std::span<const std::uint32_t> table) {
-    const std::uint32_t* const located = geometry.locate(side, table);
-    if (!table.empty()) tables.emplace(located, table);
+  FieldWrites::IndexListCopies index_lists;
+  const auto locate = [&](Side side, std::span<const std::uint32_t> index_list) {
+    const std::uint32_t* const located = device_pattern.index_list_address(side, index_list);
+    if (!index_list.empty()) index_lists.emplace(located, index_list);
     return located;
   };
-  const PackingList list = geometry.pattern().packing_list(schedule.call, schedule.layouts, in_place, locate);
+  const PackingList list =
+      device_pattern.pattern().packing_list(schedule.call, schedule.layouts, in_place, locate);
   for (const FieldLayout& field : schedule.layouts) {
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
@@ -148,10 +154,10 @@ void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vec
   }
   const std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, messages);
   const std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, messages);
-  schedule.packing = {packing, {}, list.hints, geometry.device()};
-  schedule.unpacking = {unpacking, list.reductions, list.hints, geometry.device()};
+  schedule.packing = {packing, {}, list.hints, device_pattern.device()};
+  schedule.unpacking = {unpacking, list.reductions, list.hints, device_pattern.device()};
   schedule.writes = list.entries_after ? FieldWrites(schedule.layouts, *list.entries_after)
-                                       : FieldWrites(schedule.layouts, packing, unpacking, tables);
+                                       : FieldWrites(schedule.layouts, packing, unpacking, index_lists);
 }
 
 }  // namespace twinmem::mpi::detail

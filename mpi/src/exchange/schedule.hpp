@@ -5,18 +5,18 @@
 #include <vector>
 
 #include "exchange/arguments.hpp"
+#include "exchange/device_pattern.hpp"
 #include "exchange/field_writes.hpp"
-#include "exchange/geometry.hpp"
 #include "exchange/launch_table.hpp"
 #include "exchange/signature.hpp"
 #include "transport/selector.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// A schedule is worked out once for each kind of exchange. It says which transport carries each message,
-/// where the messages lie, and which launches pack and unpack them. It holds no address of a field or a
-/// buffer, so it serves any fields with the same layouts. The layout of patches includes the distances
-/// between their arrays.
+/// A schedule is worked out once for each kind of exchange, from the `Pattern` that says which values go to
+/// which rank. It says which transport carries each message, where the messages lie, and which launches pack
+/// and unpack them. It holds no address of a field or a buffer, so it serves any fields with the same
+/// layouts. The layout of patches includes the distances between their arrays.
 struct Schedule {
   struct TransportMessages {
     Transport* transport;
@@ -27,7 +27,7 @@ struct Schedule {
   Call call;
   std::vector<FieldLayout> layouts;
   ExchangeMode mode;
-  std::shared_ptr<Geometry> geometry;  ///< has the index lists that the launches read
+  std::shared_ptr<DevicePattern> device_pattern;  ///< has the index lists that the launches read
   Signature signature = {};
   std::size_t signature_number = 0;  ///< is that of a plain exchange in its plan's `SignatureCache`
 

@@ -16,16 +16,17 @@ bool is_same_field(const FieldSpec& known, const Field& given) {
 }
 
 void set_schedule(CheckedCall& call, std::shared_ptr<Schedule> schedule) {
-  schedule->writes.describe(call.arguments.layouts, call.arguments.arrays);
+  schedule->writes.attach_to_arrays(call.arguments.layouts, call.arguments.arrays);
   call.schedule = std::move(schedule);
 }
 
 }  // namespace
 
 std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
-                                                  const ExchangeOptions& options, const Geometry& geometry) {
+                                                  const ExchangeOptions& options,
+                                                  const DevicePattern& device_pattern) {
   constexpr std::size_t max_recent_calls = 16;
-  const Pattern& pattern = geometry.pattern();
+  const Pattern& pattern = device_pattern.pattern();
   auto found = std::ranges::find_if(recent_calls_, [&](const std::shared_ptr<CheckedCall>& call) {
     return std::ranges::equal(call->fields, fields, is_same_field) &&
            call->arguments.call == pattern.call(options);
@@ -36,12 +37,12 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
   if (!is_known) found = recent_calls_.end() - 1;
   std::rotate(recent_calls_.begin(), found, found + 1);
   std::shared_ptr<CheckedCall>& call = recent_calls_.front();
-  if (is_known && call->arguments.reuse(options, geometry.device())) return call;
+  if (is_known && call->arguments.reuse(options, device_pattern.device())) return call;
 
   if (call.use_count() > 1)
     call = std::make_shared<CheckedCall>();  // An exchange in flight uses the old one.
   try {
-    call->arguments.fill(fields, options, pattern, geometry.device());
+    call->arguments.fill(fields, options, pattern, device_pattern.device());
     call->fields.clear();
     for (const Field& field : fields) call->fields.push_back(field.spec());
     call->schedule.reset();
@@ -60,7 +61,7 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
   return call;
 }
 
-void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<Geometry>& geometry,
+void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<DevicePattern>& device_pattern,
                              const RouteTable& routes, SignatureCache& signatures) {
   constexpr std::size_t max_schedules = 128;
   constexpr std::size_t max_table_bytes =
@@ -76,7 +77,7 @@ void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<Geometry>&
   const Arguments& arguments = call.arguments;
   const std::size_t number = signatures.number_of(call.signature, arguments.any_on(Side::Host));
   auto schedule = std::make_shared<Schedule>(
-      Schedule{arguments.call, arguments.layouts, ExchangeMode{}, geometry, call.signature, number});
+      Schedule{arguments.call, arguments.layouts, ExchangeMode{}, device_pattern, call.signature, number});
   build_schedule(*schedule, routes, signatures[number].same_side);
   set_schedule(call, schedules_.emplace_back(std::move(schedule)));
 }

@@ -13,7 +13,7 @@ struct CheckedCall {
   std::vector<FieldSpec> fields;
   Arguments arguments;
   std::shared_ptr<Schedule> schedule;  ///< is null until `ScheduleCache::complete` has made one
-  Signature signature;                 ///< is set only while there is no schedule
+  Signature signature;                 ///< is valid only while `schedule` is null
 };
 
 /// Keeps a plan's schedules, one for each kind of plain exchange that it has seen. It also remembers the
@@ -22,11 +22,11 @@ class ScheduleCache {
  public:
   /// Checks the arguments, and finds their schedule if there is one. It involves no other rank.
   std::shared_ptr<CheckedCall> check(std::span<const Field> fields, const ExchangeOptions& options,
-                                     const Geometry& geometry);
+                                     const DevicePattern& device_pattern);
   /// Makes the call's schedule. If its signature is new, this waits for every peer's, and throws `Error` if
   /// one differs.
-  void complete(CheckedCall& call, const std::shared_ptr<Geometry>& geometry, const RouteTable& routes,
-                SignatureCache& signatures);
+  void complete(CheckedCall& call, const std::shared_ptr<DevicePattern>& device_pattern,
+                const RouteTable& routes, SignatureCache& signatures);
   void clear() noexcept;
 
  private:

@@ -19,10 +19,10 @@ std::string message_of(const Signature& signature, bool host_fields) {
 [[noreturn]] void throw_first_difference(int own_rank, const Signature& own, int rank,
                                          const Signature& theirs, std::string_view subject = "an exchange") {
   if (own == theirs) {
-    throw Error(fmt::format(
-        "twinmem: ranks {} and {} share a node, and only one of them has moved these fields between "
-        "host and device; move both, or use the transport 'staged'",
-        own_rank, rank));
+    throw Error(
+        fmt::format("twinmem: only one of ranks {} and {} has moved these fields between "
+                    "host and device; move them on both, or use the transport 'staged'",
+                    own_rank, rank));
   }
   std::istringstream own_lines(own);
   std::istringstream their_lines(theirs);
@@ -56,7 +56,7 @@ std::vector<bool> compare_with_peers(Collective& collective, std::span<const int
 }
 
 void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature) {
-  const auto hash = static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
+  const std::int64_t hash = hash_of(signature);
   const Collective::Values least =
       collective.agree({hash, -hash, collective.rank() == 0 ? -std::ssize(signature) : 0});
   if (least[0] == -least[1]) return;

@@ -14,6 +14,11 @@ namespace twinmem::mpi::detail {
 
 using Signature = std::string;
 
+/// Returns a hash that is not negative, so that an agreement can carry its negation too.
+inline std::int64_t hash_of(const Signature& signature) {
+  return static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
+}
+
 /// Throws `Error` if a peer's signature differs. For each peer, it returns whether both ranks have host
 /// fields or neither has. Only the peers are involved.
 std::vector<bool> compare_with_peers(Collective& collective, std::span<const int> peers,

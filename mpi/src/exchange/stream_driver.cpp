@@ -47,8 +47,8 @@ StreamDriver::StreamDriver(Exchange& exchange)
       }
     }
   }
-  leases_.reserve(exchange.fields().size());
-  if (progress_.finds_failures_late()) exchange.outcomes()->set_poll(ProgressThread::poll);
+  access_guards_.reserve(exchange.arrays().size());
+  if (progress_.checks_every_round()) exchange.outcomes()->set_poll(ProgressThread::poll);
   load_kernels(exchange.device());
   ProgressThread::instance().add(progress_, exchange.device());
 }
@@ -74,16 +74,17 @@ void StreamDriver::submit(Phases phases, const StreamRef& stream) {
     own_stream_.emplace();
   }
   const StreamRef own = resolve_uncaptured(*own_stream_, phases.name());
-  wait_for({});
+  synchronize_device();
   submit_to(phases, own);
-  wait_for(own);
+  synchronize(own);
   require_right_results();
 }
 
 void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
-  const auto end_leases = [](std::vector<Lease>* leases) { leases->clear(); };
-  const std::unique_ptr<std::vector<Lease>, decltype(end_leases)> leases(&leases_, end_leases);
-  touch(exchange_.fields(), exchange_.access_of(phases), stream, *leases);
+  const auto end_accesses = [](std::vector<AccessGuard>* access_guards) { access_guards->clear(); };
+  const std::unique_ptr<std::vector<AccessGuard>, decltype(end_accesses)> access_guards(&access_guards_,
+                                                                                        end_accesses);
+  touch(exchange_.arrays(), exchange_.access_of(phases), stream, *access_guards);
   exchange_.follow_previous_call(stream);
   try {
     // The round is counted first, since queueing may block behind its own waits, as under
@@ -92,7 +93,7 @@ void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
     queue(phases, stream);
     exchange_.advance(phases, stream);
   } catch (...) {
-    all_marked_ = false;
+    event_covers_all_work_ = false;
     exchange_.outcomes()->throw_if_failed();
     abort();  // It is unknown how much of the round is on the stream.
     throw;
@@ -101,29 +102,30 @@ void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
 
 void StreamDriver::queue(Phases phases, const StreamRef& stream) {
   const TraceSpan span(phases.name(), 0, stream);
-  if (waits_for_peers()) run_unattended(stream);
+  if (waits_for_peers()) let_simulated_stream_run(stream);
   const bool is_whole_round = phases.start && phases.finish;
   if (whole_round_ && is_whole_round && !stream.captured) return whole_round_->submit(stream);
   StreamBatch batch(stream, is_whole_round);
   exchange_.queue(phases, batch);
 }
 
-void StreamDriver::capture_uncounted(Phases phases, const StreamRef& stream) {
+void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& stream) {
   Exchange::require_turn(captured_state_, phases);
-  for (const Operand& field : exchange_.fields())
+  for (const Operand& field : exchange_.arrays())
     touch_at_each_replay(phases.name(), field, exchange_.access_of(phases));
-  if (!phases.start) captured_call_.follow(stream);  // The call before a start may belong to another capture.
-  if (waits_for_peers()) add_round(exchange_.outcomes(), FallibleWork::all_rounds, stream);
-  progress_.set_uncounted();
+  if (!phases.start)
+    captured_call_.make_stream_wait(stream);  // The call before a start may belong to another capture.
+  if (waits_for_peers()) make_stream_depend_on_round(exchange_.outcomes(), FallibleWork::all_rounds, stream);
+  progress_.set_in_programs_graph();
   if (waits_for_peers()) ProgressThread::instance().notify(progress_);
   queue(phases, stream);
   captured_state_ = Exchange::state_after(phases);
-  mark_call(captured_call_, phases, stream);
+  record_call(captured_call_, phases, stream);
 }
 
 void StreamDriver::add_rounds(std::uint64_t rounds, const StreamRef& stream) {
   if (!waits_for_peers()) return;
-  add_round(exchange_.outcomes(), progress_.queued_rounds() + rounds, stream);
+  make_stream_depend_on_round(exchange_.outcomes(), progress_.queued_rounds() + rounds, stream);
   if (rounds == 0) return;
   progress_.add_queued_rounds(rounds);
   ProgressThread::instance().notify(progress_);
@@ -161,7 +163,7 @@ void StreamDriver::abort() noexcept {
 }
 
 void StreamDriver::abort_if_device_failed() noexcept {
-  if (!waits_for_peers() || in_graph()) return;
+  if (!waits_for_peers() || is_making_graph()) return;
   try {
     require_working_device(blocking_stream(exchange_.device()));
   } catch (...) {
@@ -178,18 +180,19 @@ void StreamDriver::look_for_failures() noexcept {
 void StreamDriver::stop(const Failure& cause) noexcept {
   abort_if_device_failed();
   // A start may have left work on NCCL's stream, which only a finish joins.
-  if (exchange_.state() == Exchange::State::Started) all_marked_ = false;
+  if (exchange_.state() == Exchange::State::Started) event_covers_all_work_ = false;
   // Only a wait shows whether launches of a graph that the program has captured itself are pending.
-  if (progress_.is_uncounted() && (in_graph() || !or_warn("ending a bound exchange", [] { wait_for({}); })))
-    all_marked_ = false;
-  ProgressThread::instance().change(progress_, [&](StreamProgress& progress) { progress.close(cause); });
+  if (progress_.is_in_programs_graph() &&
+      (is_making_graph() || !or_warn("ending a bound exchange", [] { synchronize_device(); })))
+    event_covers_all_work_ = false;
+  ProgressThread::instance().change(progress_, [&](StreamProgress& progress) { progress.stop(cause); });
 }
 
 void StreamDriver::set_unowned() noexcept {
   ProgressThread::instance().change(progress_, std::mem_fn(&StreamProgress::set_unowned));
 }
 
-bool StreamDriver::close(const ReleaseLimits& limits) noexcept {
+bool StreamDriver::try_release(const ReleaseLimits& limits) noexcept {
   const auto has_ended = [&] {
     bool ended = false;
     ProgressThread::instance().change(progress_, [&](StreamProgress& progress) {
@@ -199,7 +202,7 @@ bool StreamDriver::close(const ReleaseLimits& limits) noexcept {
     return ended;
   };
   if (!limits.may_wait_for_queued_rounds && !has_ended()) return false;
-  if (!exchange_.streams_are_done(limits, all_marked_) || !has_ended()) return false;
+  if (!exchange_.streams_are_done(limits, event_covers_all_work_) || !has_ended()) return false;
   for (const auto& flags : flags_) {
     if (flags) flags->release_idle();
   }

@@ -26,7 +26,7 @@ class StreamDriver final : public Driver {
   void open() noexcept;
   void submit(Phases phases, const StreamRef& stream) override;
   void stop(const Failure& cause) noexcept override;
-  bool close(const ReleaseLimits& limits) noexcept override;
+  bool try_release(const ReleaseLimits& limits) noexcept override;
 
   /// Looks for failures that only a call to MPI or to the device shows, and records them in the outcomes.
   void look_for_failures() noexcept;
@@ -38,14 +38,14 @@ class StreamDriver final : public Driver {
   /// Queues the phases, without ordering them after anything.
   void queue(Phases phases, const StreamRef& stream);
   /// Queues the phases in a capture that the program has begun itself, whose launches cannot be counted.
-  void capture_uncounted(Phases phases, const StreamRef& stream);
+  void capture_in_programs_graph(Phases phases, const StreamRef& stream);
   /// Tells the progress thread of rounds that are about to be queued, on which the stream's results then
   /// depend.
   void add_rounds(std::uint64_t rounds, const StreamRef& stream);
   /// Takes back the latest `add_rounds`, whose rounds were not queued after all.
   void remove_rounds(std::uint64_t rounds) noexcept;
-  /// Makes `stream` wait for what a start has put on other streams, since no fork may cross the edge of a
-  /// graph.
+  /// Makes `stream` wait for what a start has put on other streams, since a capture must join every stream
+  /// that it has forked.
   void join(const StreamRef& stream);
 
  private:
@@ -55,7 +55,7 @@ class StreamDriver final : public Driver {
 
   bool waits_for_peers() const { return progress_.polling() != Polling::Never; }
   void submit_to(Phases phases, const StreamRef& stream);
-  /// Aborts with the exception that the caller is handling, which the program learns of without a wait.
+  /// Aborts the exchange with the current exception, and marks that failure as reported to the program.
   void abort() noexcept;
   /// A device that has faulted never runs the queued rounds, so the peers must not wait for them.
   void abort_if_device_failed() noexcept;
@@ -68,11 +68,11 @@ class StreamDriver final : public Driver {
   std::optional<PrebuiltWork>
       whole_round_;                        // It stands in for the chunk loop in `enqueue`, if that is faster.
   std::optional<OwnedStream> own_stream_;  // The first call with no stream makes it.
-  std::vector<Lease> leases_;
+  std::vector<AccessGuard> access_guards_;
   // These two follow the calls in the program's own captures.
   Exchange::State captured_state_ = Exchange::State::Idle;
-  Trail captured_call_;
-  bool all_marked_ = true;  // All queued work lies before the exchange's mark of its previous call.
+  LazyEvent captured_call_;
+  bool event_covers_all_work_ = true;  // The event of the exchange's previous call follows all its work.
 };
 
 }  // namespace twinmem::mpi::detail

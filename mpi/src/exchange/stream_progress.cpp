@@ -27,7 +27,7 @@ StreamProgress::StreamProgress(Exchange& exchange, std::span<const std::unique_p
 bool StreamProgress::needs_poll() const {
   if (state_ == State::Binding || has_ended()) return false;
   const std::uint64_t queued = queued_;
-  return in_flight_ || uncounted_ || std::ranges::any_of(polled_, [&](const Polled& polled) {
+  return in_flight_ || in_programs_graph_ || std::ranges::any_of(polled_, [&](const Polled& polled) {
            return polled.progress.complete < queued;
          });
 }
@@ -35,11 +35,11 @@ bool StreamProgress::needs_poll() const {
 StreamProgress::Activity StreamProgress::poll(Clock::time_point now) noexcept {
   try {
     const Activity activity = needs_poll() ? poll_connections(now) : Activity{};
-    if (state_ != State::Closing || in_flight_) return activity;
-    cause_of_closing_.first_missed = outcomes_.complete() + 1;
+    if (state_ != State::Stopping || in_flight_) return activity;
+    cause_of_stopping_.first_missed = outcomes_.complete() + 1;
     outcomes_.set_complete(FallibleWork::all_rounds);
     state_ = State::Ended;
-    exchange_.shut_down(cause_of_closing_);
+    exchange_.shut_down(cause_of_stopping_);
   } catch (const PeerFailed& error) {
     abort(error.failure());
   } catch (...) {
@@ -55,7 +55,7 @@ StreamProgress::Activity StreamProgress::poll_connections(Clock::time_point now)
   for (Polled& polled : polled_) {
     if (polled.flags != nullptr) polled.packed = polled.flags->count_packed();
   }
-  throw_if_spoilt();
+  throw_if_connection_failed();
   Activity activity;
   for (Polled& polled : polled_) {
     if (!poll_one(polled)) continue;
@@ -68,7 +68,7 @@ StreamProgress::Activity StreamProgress::poll_connections(Clock::time_point now)
     if (polled.progress.is_waiting() && now - polled.since > usual_wait) check_stalled(polled);
     in_flight_ |= polled.progress.is_waiting() || polled.progress.complete < queued;
   }
-  if (in_flight_ || uncounted_) activity.needed = polling_;
+  if (in_flight_ || in_programs_graph_) activity.needed = polling_;
   return activity;
 }
 
@@ -82,7 +82,7 @@ bool StreamProgress::poll_one(Polled& polled) {
     polled.flags->raise_arrived(progress.arrived);
   } else if (polled.flags != nullptr) {
     // The stream of a peer that has aborted may have packed again over what its MPI was still sending.
-    throw_if_a_peer_misses(progress.complete, false);
+    throw_if_peer_stopped_before(progress.complete, false);
     polled.flags->end_round();
     polled.packed = polled.posted = 0;
   }
@@ -95,13 +95,13 @@ void StreamProgress::publish_complete_rounds() {
   for (const Polled& polled : polled_) complete = std::min(complete, polled.progress.complete);
   if (polled_.empty() || complete == outcomes_.complete()) return;
   if (checks_every_round_) {
-    throw_if_spoilt();
-    throw_if_a_peer_misses(complete, false);
+    throw_if_connection_failed();
+    throw_if_peer_stopped_before(complete, false);
   }
   outcomes_.set_complete(complete);
 }
 
-void StreamProgress::throw_if_spoilt() const {
+void StreamProgress::throw_if_connection_failed() const {
   if (!checks_every_round_) return;
   for (const Stage& stage : exchange_.stages()) {
     for (const Connection* connection : stage.connections) {
@@ -112,7 +112,7 @@ void StreamProgress::throw_if_spoilt() const {
   }
 }
 
-void StreamProgress::throw_if_a_peer_misses(std::uint64_t round, bool or_aborted) {
+void StreamProgress::throw_if_peer_stopped_before(std::uint64_t round, bool or_aborted) {
   exchange_.monitor().poll();
   exchange_.monitor().throw_if_any_peer(
       [&](const Failure& failure) { return failure.misses(round) || (or_aborted && failure.aborted); });
@@ -121,7 +121,7 @@ void StreamProgress::throw_if_a_peer_misses(std::uint64_t round, bool or_aborted
 void StreamProgress::check_stalled(const Polled& polled) {
   const std::uint64_t round = polled.progress.complete + 1;
   if (const Failure* const failure = polled.connection->failure(round)) throw PeerFailed(*failure);
-  throw_if_a_peer_misses(round, polled.connection->needs().check_every_round);
+  throw_if_peer_stopped_before(round, polled.connection->needs().check_every_round);
   const Timeout timeout = exchange_.monitor().timeout();
   if (!timeout || Clock::now() - polled.since <= *timeout) return;
   std::vector<Envelope> awaited;
@@ -137,17 +137,17 @@ void StreamProgress::look_for_failed_peers() noexcept {
       const Failure* const failure = polled.connection->failure(FallibleWork::all_rounds);
       if (failure != nullptr && failure->aborted) throw PeerFailed(*failure);
     }
-    throw_if_a_peer_misses(outcomes_.complete(), true);
+    throw_if_peer_stopped_before(outcomes_.complete(), true);
   } catch (...) {
     abort(Failure::of_current_exception(rank()));
   }
 }
 
-void StreamProgress::close(const Failure& cause) noexcept {
+void StreamProgress::stop(const Failure& cause) noexcept {
   if (state_ == State::Binding) state_ = State::Ended;
   if (state_ != State::Open) return;
-  state_ = State::Closing;
-  cause_of_closing_ = cause;
+  state_ = State::Stopping;
+  cause_of_stopping_ = cause;
 }
 
 void StreamProgress::abort(Failure cause) noexcept {

@@ -38,15 +38,15 @@ class StreamProgress {
 
   Polling polling() const { return polling_; }
   /// Returns true if a stream can pass a wrong round before `poll` has found out.
-  bool finds_failures_late() const { return checks_every_round_; }
+  bool checks_every_round() const { return checks_every_round_; }
   std::uint64_t queued_rounds() const { return queued_; }
   void add_queued_rounds(std::uint64_t rounds) { queued_ += rounds; }
   /// Takes back rounds that were added, but then not queued.
   void remove_queued_rounds(std::uint64_t rounds) { queued_ -= rounds; }
   /// Records that the program has captured the exchange in a graph of its own, whose launches cannot be
   /// counted.
-  void set_uncounted() { uncounted_ = true; }
-  bool is_uncounted() const { return uncounted_; }
+  void set_in_programs_graph() { in_programs_graph_ = true; }
+  bool is_in_programs_graph() const { return in_programs_graph_; }
 
   // These calls need the `ProgressThread`'s lock. They neither block nor call CUDA.
 
@@ -56,7 +56,7 @@ class StreamProgress {
   /// Aborts if no round is in flight and a peer has aborted, so that the next round would fail.
   void look_for_failed_peers() noexcept;
   /// Ends the exchange once its queued rounds are complete. Only the first cause counts.
-  void close(const Failure& cause) noexcept;
+  void stop(const Failure& cause) noexcept;
   /// Ends the exchange at once, and lets its streams go on with wrong data.
   void abort(Failure cause) noexcept;
   /// Records that the program's object has been destroyed, so that a later failure gives a warning.
@@ -72,7 +72,7 @@ class StreamProgress {
  private:
   friend class ProgressThread;
 
-  enum class State : std::uint8_t { Binding, Open, Closing, Ended };
+  enum class State : std::uint8_t { Binding, Open, Stopping, Ended };
 
   struct Polled {
     Connection* connection;
@@ -89,10 +89,10 @@ class StreamProgress {
   /// Throws if the peers of a connection that has stalled have failed, or have outlasted the timeout.
   void check_stalled(const Polled& polled);
   /// Throws if a connection with `Needs::check_every_round` has a failure.
-  void throw_if_spoilt() const;
+  void throw_if_connection_failed() const;
   /// Throws if a peer has said through MPI that it misses that round, or with `or_aborted` that it has
   /// aborted.
-  void throw_if_a_peer_misses(std::uint64_t round, bool or_aborted);
+  void throw_if_peer_stopped_before(std::uint64_t round, bool or_aborted);
   void publish_complete_rounds();
 
   Exchange& exchange_;
@@ -102,10 +102,10 @@ class StreamProgress {
   bool checks_every_round_ = false;
 
   std::atomic<std::uint64_t> queued_ = 0;
-  std::atomic<bool> uncounted_ = false;
+  std::atomic<bool> in_programs_graph_ = false;
 
   State state_ = State::Binding;
-  Failure cause_of_closing_;
+  Failure cause_of_stopping_;
   bool in_flight_ = false;
   bool is_owned_ = true;
 

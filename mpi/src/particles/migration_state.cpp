@@ -70,7 +70,7 @@ std::size_t MigrationState::prepare(std::span<const Field> read, std::size_t cou
     partition.count = count;
     partition.own_rank = collective.rank();
     partition.rank_count = collective.size();
-    count_leavers(partitioner_.find(partition, destinations_), partition);
+    count_leavers(partitioner_.find_leavers(partition, destinations_), partition);
     if (!exchange_counts(collective)) return;
 
     idle = idle_;
@@ -125,7 +125,7 @@ void MigrationState::count_leavers(std::span<const Bucket> buckets, const Partit
 
 bool MigrationState::exchange_counts(Collective& collective) {
   // Every peer has its entry before the agreement, so receiving a count allocates only if the peers change.
-  Collective::Messages messages = {
+  Collective::SparseMessages messages = {
       {}, [this](int rank, std::size_t /*bytes*/) { return writable_bytes_of(counts_.arrivals[rank]); }};
   bool peers_may_change = false;
   std::size_t most_sent = 0;
@@ -156,13 +156,13 @@ void MigrationState::count_idle_migrations(IdleCounts& idle) const noexcept {
 
 std::unique_ptr<Pattern> MigrationState::make_pattern() {
   auto pattern =
-      std::make_unique<MigrationPattern>(counts_, std::bind_front(&Partitioner::table, &partitioner_));
-  partitioner_.place(counts_.arriving());
+      std::make_unique<MigrationPattern>(counts_, std::bind_front(&Partitioner::slot_indices, &partitioner_));
+  partitioner_.assign_slots(counts_.arriving());
   return pattern;
 }
 
 void MigrationState::wrap_positions(const Partition& partition) {
-  if (partition.axes != 0 && owners_->wraps()) partitioner_.wrap(destinations_);
+  if (partition.axes != 0 && owners_->wraps()) partitioner_.wrap_periodic_positions(destinations_);
 }
 
 void MigrationState::move(std::span<const Field> fields, Stream stream) {

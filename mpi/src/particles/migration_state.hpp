@@ -13,7 +13,7 @@
 
 namespace twinmem::mpi::detail {
 
-/// Stands behind the public `Migration`, which is a plan whose pattern each `prepare` replaces.
+/// Implements the public `Migration`, which is a plan whose pattern each `prepare` replaces.
 ///
 /// While no rank's peers change, `prepare` makes one agreement, which also carries the counts. `move` makes
 /// one before the exchange, so that bad arguments change no array, and one after it, so that a failure
@@ -38,7 +38,8 @@ class MigrationState {
   void require_working();
   /// Fills in the outgoing counts. Throws `Error` for the first entry that has nowhere to go.
   void count_leavers(std::span<const Bucket> buckets, const Partition& partition);
-  /// Fills in the incoming counts, and returns true unless every rank keeps its peers and its count fits.
+  /// Fills in the incoming counts, and returns true if any rank's peers may change, or if any rank's new
+  /// count may overflow `Index`.
   bool exchange_counts(Collective& collective);
   void count_idle_migrations(IdleCounts& idle) const noexcept;
   /// Makes the pattern for `counts_`, and queues the work that finds the places of the arrivals.

@@ -10,10 +10,11 @@ namespace {
 
 /// Orders a partition after the program's earlier work on the arrays, and returns the stream to run it on, if
 /// any.
-StreamRef follow_program(const Arguments& arrays, Access access, int device, std::vector<Lease>& leases) {
+StreamRef follow_program(const Arguments& arrays, Access access, int device,
+                         std::vector<AccessGuard>& access_guards) {
   const bool on_host = arrays.any_on(Side::Host);
   if (on_host || !arrays.stream) wait_for_results(arrays.stream);
-  touch(arrays.arrays, access, on_host ? StreamRef{} : arrays.stream, leases);
+  touch(arrays.arrays, access, on_host ? StreamRef{} : arrays.stream, access_guards);
   if (on_host) return {};
   return arrays.stream ? arrays.stream : blocking_stream(device);
 }
@@ -59,15 +60,15 @@ void Partitioner::reserve_lists(std::size_t capacity) {
   partition_.buckets = reinterpret_cast<Bucket*>(partition_.found + 1);
 }
 
-std::vector<Bucket> Partitioner::find(const Partition& partition, const Arguments& arrays) {
+std::vector<Bucket> Partitioner::find_leavers(const Partition& partition, const Arguments& arrays) {
   placed_.wait_on_host();
   table_on_other_side_.reset();
   std::size_t leaving = partition_.leaving;
   partition_ = partition;
   stream_ = {};
   if (partition.count == 0) return {};
-  std::vector<Lease> leases;
-  stream_ = follow_program(arrays, Access::Read, device_, leases);
+  std::vector<AccessGuard> access_guards;
+  stream_ = follow_program(arrays, Access::Read, device_, access_guards);
   const TraceSpan span("find leavers", 0, stream_);
   do {
     reserve_lists(capacity_after(leaving, partition.count));
@@ -84,7 +85,7 @@ std::vector<Bucket> Partitioner::find(const Partition& partition, const Argument
   return buckets;
 }
 
-void Partitioner::place(std::size_t arriving) {
+void Partitioner::assign_slots(std::size_t arriving) {
   partition_.task = Partition::Task::Place;
   partition_.arriving = arriving;
   if (partition_.steps() == 0) return;
@@ -93,16 +94,16 @@ void Partitioner::place(std::size_t arriving) {
   if (stream_) placed_.record(stream_);
 }
 
-void Partitioner::wrap(const Arguments& arrays) {
+void Partitioner::wrap_periodic_positions(const Arguments& arrays) {
   if (partition_.count == 0) return;
-  std::vector<Lease> leases;
-  const StreamRef stream = follow_program(arrays, Access::ReadWrite, device_, leases);
+  std::vector<AccessGuard> access_guards;
+  const StreamRef stream = follow_program(arrays, Access::ReadWrite, device_, access_guards);
   partition_.task = Partition::Task::Wrap;
   run_partition(partition_, stream);
-  if (stream) wait_for(stream);
+  if (stream) synchronize(stream);
 }
 
-const std::uint32_t* Partitioner::table(Side reader) {
+const std::uint32_t* Partitioner::slot_indices(Side reader) {
   placed_.wait_on_host();
   if (reader == side() || partition_.table == nullptr) return partition_.table;
   if (!table_on_other_side_) {

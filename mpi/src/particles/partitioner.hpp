@@ -12,21 +12,24 @@
 
 namespace twinmem::mpi::detail {
 
-/// Runs a `Partition` where the particles are, on the host or on one device, and keeps its lists there.
+/// Finds the particles that leave this rank, groups them by destination, and computes the slots that incoming
+/// particles take. The work and its lists are where the particles are, on the host or on one device.
 class Partitioner {
  public:
   explicit Partitioner(int device) : device_(device) {}
 
   /// Finds the leavers, and returns their buckets in the order of their first entries. It blocks. `arrays`
-  /// are what the partition reads, all on one side. No launch may still be reading the last table.
-  std::vector<Bucket> find(const Partition& partition, const Arguments& arrays);
-  /// After `find`, queues the work that fills the table of places.
-  void place(std::size_t arriving);
-  /// After `find`, wraps the positions, and blocks until that is done.
-  void wrap(const Arguments& arrays);
+  /// are what the partition reads, all on one side. No launch may still be reading the last list of slots.
+  std::vector<Bucket> find_leavers(const Partition& partition, const Arguments& arrays);
+  /// After `find_leavers`, queues the work that lists the leavers' indices and the slots of the arrivals.
+  void assign_slots(std::size_t arriving);
+  /// After `find_leavers`, moves positions beyond a periodic edge back into the space, and blocks until that
+  /// is done.
+  void wrap_periodic_positions(const Arguments& arrays);
 
-  /// After `place`, waits for the table, and returns an address at which code on that side can read it.
-  const std::uint32_t* table(Side reader);
+  /// After `assign_slots`, waits for that list, and returns an address at which code on that side can read
+  /// it.
+  const std::uint32_t* slot_indices(Side reader);
 
  private:
   /// Keeps memory from one partition to the next, on each side.

@@ -1,4 +1,5 @@
-// A connection moves one exchange's messages over one transport.
+// A connection moves one exchange's messages over one transport. A round of an exchange is one start and its
+// finish.
 #pragma once
 
 #include <cstddef>
@@ -24,12 +25,12 @@ struct ConnectionContext {
   std::uint64_t id = 0;
   /// While an exchange is being bound, its connections can talk to their peers through this.
   Collective* binding = nullptr;
-  bool host_fields = false;
+  bool host_work = false;         ///< says whether the host packs or unpacks any field
   std::vector<void*> bases = {};  ///< gets the addresses of the buffers from the connections
-  /// A plain exchange records this event behind its unpacking, which may still read the buffers.
+  /// A plain exchange records this event after its unpacking, which may still read the buffers.
   OptionalEvent last_unpack = {};
-  // A connection whose messages have several copies sets these to its count of rounds, from which kernels and
-  // host loops choose the copy.
+  // A connection whose messages have several buffers sets these to its count of rounds, from which kernels
+  // and host loops choose the buffer.
   const std::uint64_t* rounds_on_device = nullptr;
   const std::uint64_t* rounds_on_host = nullptr;
 };
@@ -87,7 +88,8 @@ class Connection {
   virtual Progress poll() { return {}; }
   /// Appends the messages that keep the current round from completing.
   virtual void list_awaited(std::vector<Envelope>& /*awaited*/) {}
-  /// Returns a failure that spoils that round, if the connection has learnt of it other than through MPI.
+  /// Returns a failure that makes that round wrong, if the connection has learnt of it other than through
+  /// MPI.
   virtual const Failure* failure(std::uint64_t /*round*/) const { return nullptr; }
   /// Tells the peers, other than through MPI, that this rank has stopped.
   virtual void shut_down(const Failure& /*cause*/) noexcept {}
@@ -98,7 +100,7 @@ class Connection {
   virtual void on_idle() {}
   /// Frees the buffers, which no stream uses any more. Returns false if MPI still uses them. With
   /// `peers_have_shut_down`, no more messages will arrive.
-  virtual bool close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept = 0;
+  virtual bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept = 0;
 
  protected:
   ConnectionContext& context() const { return context_; }

@@ -71,7 +71,7 @@ class OutboxConnection final : public Connection {
       if (message.outbox == OutboxMessage::no_outbox) continue;
       read_.emplace_back(peer.rank, message.outbox);
       if (message.flag_value != 0)
-        batch.add(state_.flags.wait_for(peer.rank, message.outbox, message.flag_value, batch.stream()));
+        batch.add(state_.flags.make_wait_op(peer.rank, message.outbox, message.flag_value, batch.stream()));
     }
   }
 
@@ -83,8 +83,8 @@ class OutboxConnection final : public Connection {
     give_back(read_);
   }
 
-  bool close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
-    return requests_.close(limits, peers_have_shut_down);
+  bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
+    return requests_.try_release(limits, peers_have_shut_down);
   }
 
  private:
@@ -136,7 +136,7 @@ class IpcTransport final : public Transport {
   IpcTransport(const IpcTransport&) = delete;
   IpcTransport& operator=(const IpcTransport&) = delete;
   ~IpcTransport() override {
-    state_.outboxes->close();
+    state_.outboxes->begin_release();
     release_later(std::move(state_.outboxes));
   }
 
@@ -171,8 +171,8 @@ class IpcTransport final : public Transport {
     return refused;
   }
 
-  void on_rebuild(Rebuild step, std::span<const int> peers) noexcept override {
-    step == Rebuild::Begins ? state_.outboxes->unmap_all_but(peers) : state_.outboxes->reset(peers);
+  void on_rebuild(RebuildStep step, std::span<const int> peers) noexcept override {
+    step == RebuildStep::Begins ? state_.outboxes->unmap_all_but(peers) : state_.outboxes->reset(peers);
   }
 
   std::optional<WireFormat> fallback(const MessageProperties& properties) const override {

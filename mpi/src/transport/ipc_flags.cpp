@@ -29,11 +29,11 @@ class OutboxFlags::PeerFlags final : public FallibleWork {
       : failure_(Failure::of(rank, "a peer's device failed before it had packed its part of an exchange")),
         memory_(std::move(memory)) {}
 
-  FlagStep wait_for(std::size_t outbox, Flag value) {
+  StreamMemOp make_wait_op(std::size_t outbox, Flag value) {
     const std::scoped_lock lock(mutex_);
     awaited_.at(outbox) = std::max(awaited_.at(outbox), value);
     outboxes_used_ = std::max(outboxes_used_, outbox + 1);
-    return {FlagStep::Kind::Await, &SharedFlags::in(memory_->host()).packed.at(outbox), value};
+    return {StreamMemOp::Kind::Await, &SharedFlags::in(memory_->host()).packed.at(outbox), value};
   }
 
   /// Unmaps the flags, for which no stream waits any more.
@@ -88,7 +88,7 @@ OutboxFlags::~OutboxFlags() {
 }
 
 IpcHandle OutboxFlags::handle() {
-  if (!own_ && has_flags(device_)) {
+  if (!own_ && supports_stream_mem_ops(device_)) {
     own_ = IpcAllocation::create(sizeof(SharedFlags), 0, device_);
     if (own_) SharedFlags::in(own_->host()) = {};
   }
@@ -103,15 +103,16 @@ bool OutboxFlags::open(int rank, const IpcHandle& handle) {
 }
 
 Flag OutboxFlags::raise(std::size_t outbox, const StreamRef& stream) {
-  const FlagStep step = {FlagStep::Kind::Set, &SharedFlags::in(own_->host()).packed.at(outbox), ++latest_};
-  use_flags({&step, 1}, stream);
+  const StreamMemOp step = {StreamMemOp::Kind::Set, &SharedFlags::in(own_->host()).packed.at(outbox),
+                            ++latest_};
+  queue_stream_mem_ops({&step, 1}, stream);
   return raised_.at(outbox) = step.value;
 }
 
-FlagStep OutboxFlags::wait_for(int rank, std::size_t outbox, Flag value, const StreamRef& stream) {
+StreamMemOp OutboxFlags::make_wait_op(int rank, std::size_t outbox, Flag value, const StreamRef& stream) {
   const std::shared_ptr<PeerFlags>& peer = theirs_.at(rank);
-  const FlagStep step = peer->wait_for(outbox, value);
-  add_round(peer, value, stream);
+  const StreamMemOp step = peer->make_wait_op(outbox, value);
+  make_stream_depend_on_round(peer, value, stream);
   return step;
 }
 

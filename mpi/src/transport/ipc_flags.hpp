@@ -32,7 +32,7 @@ class OutboxFlags {
   Flag raise(std::size_t outbox, const StreamRef& stream);
   /// Returns the step that makes `stream` wait for a peer's outbox. The stream's results then depend on that
   /// peer.
-  FlagStep wait_for(int rank, std::size_t outbox, Flag value, const StreamRef& stream);
+  StreamMemOp make_wait_op(int rank, std::size_t outbox, Flag value, const StreamRef& stream);
 
  private:
   class PeerFlags;

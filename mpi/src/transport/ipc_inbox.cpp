@@ -21,7 +21,9 @@ struct alignas(message_alignment) ControlBlock {
   Failure failure;
 };
 
-/// A peer raises these flags, one in even rounds and one in odd rounds.
+/// A peer raises these flags, one in even rounds and one in odd rounds. A graph cannot choose a flag by the
+/// round, so the stream waits for both. This rank's signalling kernel therefore sets the flag that is out of
+/// turn, and clears it for the next round.
 struct alignas(64) PeerSlot {
   std::array<Flag, 2> flags;
 };
@@ -51,16 +53,17 @@ class InboxConnection final : public Connection {
 
   void send(std::size_t chunk, StreamBatch& batch) override {
     if (chunk != 0) return;
-    launch_signal({reinterpret_cast<std::uint64_t*>(rounds_on_device_.data()), &own().rounds_begun,
-                   &own().aborted, reinterpret_cast<const Gate*>(gates_.data()), slots_.size()},
-                  batch.flush());
+    launch_signal(
+        {reinterpret_cast<std::uint64_t*>(rounds_on_device_.data()), &own().rounds_begun, &own().aborted,
+         reinterpret_cast<const DoubleBufferedFlag*>(flag_addresses_.data()), slots_.size()},
+        batch.flush());
     if (context().mode.driver == DriverKind::Host) ++rounds_queued_by_host_driver_;
   }
 
   void receive(std::size_t chunk, StreamBatch& batch) override {
     if (chunk != 0) return;
     for (PeerSlot& slot : slots_) {
-      for (Flag& flag : slot.flags) batch.add({FlagStep::Kind::Await, &flag});
+      for (Flag& flag : slot.flags) batch.add({StreamMemOp::Kind::Await, &flag});
     }
   }
 
@@ -93,11 +96,11 @@ class InboxConnection final : public Connection {
   }
 
   void abort() noexcept override {
-    for (PeerSlot& slot : slots_) std::ranges::for_each(slot.flags, let_go_of);
+    for (PeerSlot& slot : slots_) std::ranges::for_each(slot.flags, abort_waits_on);
   }
 
-  bool close(const ReleaseLimits& /*limits*/, bool /*peers_have_shut_down*/) noexcept override {
-    gates_.release_idle();
+  bool try_release(const ReleaseLimits& /*limits*/, bool /*peers_have_shut_down*/) noexcept override {
+    flag_addresses_.release_idle();
     rounds_on_device_.release_idle();
     peers_.clear();
     memory_.reset();
@@ -126,9 +129,9 @@ class InboxConnection final : public Connection {
     std::size_t device_bytes = 0;
     std::vector<InboxAddress> addresses;
     for (const PeerMessages& peer : peers) {
-      std::size_t& end = peer.host_fields ? host_bytes : device_bytes;
+      std::size_t& end = peer.either_has_host_fields ? host_bytes : device_bytes;
       addresses.push_back({{}, addresses.size(), end});
-      end += Turn::lists * peer.in.copy_stride;
+      end += BufferRotation::buffers * peer.in.buffer_stride;
     }
     memory_ = IpcAllocation::create(host_bytes, device_bytes, context().device);
     if (!memory_) {
@@ -140,17 +143,17 @@ class InboxConnection final : public Connection {
     std::ranges::fill(slots_, PeerSlot{});
     for (std::size_t i = 0; i < peers.size(); ++i) {
       addresses[i].memory = memory_->handle();
-      std::byte* const inboxes = peers[i].host_fields ? memory_->host() : memory_->device();
+      std::byte* const inboxes = peers[i].either_has_host_fields ? memory_->host() : memory_->device();
       context().bases[peers[i].in.base] = inboxes + addresses[i].offset;
     }
     return addresses;
   }
 
   void map_peers(std::span<const PeerMessages> peers, std::span<const InboxAddress> addresses) {
-    std::vector<Gate> gates;
+    std::vector<DoubleBufferedFlag> flag_addresses;
     for (std::size_t i = 0; i < peers.size(); ++i) {
       const auto& [handle, slot, offset] = addresses[i];
-      const bool writes_to_device = !peers[i].host_fields && peers[i].out.bytes != 0;
+      const bool writes_to_device = !peers[i].either_has_host_fields && peers[i].out.bytes != 0;
       std::unique_ptr<IpcMapping> memory = IpcMapping::open(handle, writes_to_device, context().device);
       if (!memory) {
         throw Error(
@@ -158,12 +161,12 @@ class InboxConnection final : public Connection {
       }
       if (peers[i].out.bytes != 0)
         context().bases[peers[i].out.base] = (writes_to_device ? memory->device() : memory->host()) + offset;
-      gates.push_back({slots_[i].flags.data(), slots_in(memory->host(), slot + 1).back().flags.data()});
+      flag_addresses.push_back(
+          {slots_[i].flags.data(), slots_in(memory->host(), slot + 1).back().flags.data()});
       peers_.push_back({peers[i].rank, std::move(memory)});
     }
-    gates_ = ScratchMemory::uploaded(std::as_bytes(std::span(gates)), context().device);
-    rounds_on_device_ =
-        ScratchMemory::uploaded(std::array<std::byte, sizeof(std::uint64_t)>{}, context().device);
+    flag_addresses_ = ScratchMemory::uploaded(std::as_bytes(std::span(flag_addresses)), context().device);
+    rounds_on_device_ = ScratchMemory::zeroed_on_device(sizeof(std::uint64_t), context().device);
     context().rounds_on_device = reinterpret_cast<const std::uint64_t*>(rounds_on_device_.data());
     context().rounds_on_host = &own().rounds_begun;
   }
@@ -171,7 +174,7 @@ class InboxConnection final : public Connection {
   std::unique_ptr<IpcAllocation> memory_;
   std::span<PeerSlot> slots_;
   std::vector<Peer> peers_;
-  ScratchMemory gates_;  // It tells the signalling kernel which flags to raise.
+  ScratchMemory flag_addresses_;  // It tells the signalling kernel which flags to raise.
   ScratchMemory rounds_on_device_;
   std::uint64_t rounds_queued_by_host_driver_ = 0;
 };
@@ -182,7 +185,7 @@ void lay_out_inboxes(Messages& messages, std::size_t& next_base) {
   for (PeerMessages& peer : messages.peers) {
     for (MessageLayout* message : {&peer.out, &peer.in}) {
       message->base = next_base++;
-      message->copy_stride = round_up(message->bytes, message_alignment);
+      message->buffer_stride = round_up(message->bytes, message_alignment);
     }
   }
 }

@@ -2,11 +2,11 @@
 // into its receiver's inbox, and raises a flag in the receiver's control block, on which that rank's stream
 // waits.
 //
-// Rounds use three copies of an inbox in turn. Each rank signals to every peer in each round, whether it has
+// Rounds use three inboxes in turn. Each rank signals to every peer in each round, whether it has
 // data for that peer or not. A rank that has begun round n therefore knows that its peers have begun round
-// n - 1, and have unpacked round n - 2, so the copy for round n + 1 is free even if round n never ends. A
-// rank that aborts stops counting rounds, so its stream writes only that copy, and spoils nothing that a peer
-// needs.
+// n - 1, and have unpacked round n - 2, so the inbox for round n + 1 is free even if round n never ends. A
+// rank that aborts stops counting rounds, so its stream writes only that inbox, and overwrites nothing that a
+// peer needs.
 #pragma once
 
 #include <memory>

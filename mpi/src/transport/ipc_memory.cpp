@@ -6,8 +6,9 @@
 #include <map>
 #include <mutex>
 
+#include "comm/extract_if.hpp"
 #include "comm/never_destroyed.hpp"
-#include "transport/transport.hpp"
+#include "transport/messages.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -137,15 +138,6 @@ std::optional<IpcArena::Allocation> allocate_in(IpcArena& arena, std::size_t hos
   if (allocation.device_offset) arena.used_on_device.add(*allocation.device_offset, device_bytes);
   arena.live.splice(arena.live.end(), arena.destroyed, std::prev(arena.destroyed.end()));
   return allocation;
-}
-
-template <class T, class Predicate>
-std::list<T> extract_if(std::list<T>& from, const Predicate& wanted) noexcept {
-  std::list<T> found;
-  for (auto next = from.begin(); next != from.end();) {
-    if (const auto one = next++; wanted(*one)) found.splice(found.end(), from, one);
-  }
-  return found;
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // This file hands out memory that the other ranks of a node can map.
 //
-// The driver shares device memory only in units of 2 MiB, and each piece of shared host memory needs a file
+// CUDA shares device memory only in units of 2 MiB, and each piece of shared host memory needs a file
 // descriptor. Allocations are therefore cut from arenas, which have a host part and a device part, and a peer
-// maps each arena once. Destroying an allocation or a mapping calls no driver function, so it never waits for
+// maps each arena once. Destroying an allocation or a mapping calls no CUDA function, so it never waits for
 // a stream. `free_unused_ipc_memory` gives the arenas back. Everything here is thread-safe.
 #pragma once
 
@@ -72,5 +72,9 @@ class IpcMapping {
   std::byte* host_ = nullptr;
   std::byte* device_ = nullptr;
 };
+
+/// Frees and unmaps the IPC memory that no exchange uses. It may wait for the device. Returns false if a peer
+/// still has memory mapped that this rank no longer uses.
+bool free_unused_ipc_memory() noexcept;
 
 }  // namespace twinmem::mpi::detail

@@ -13,7 +13,7 @@ namespace twinmem::mpi::detail {
 void Outboxes::add_peer(int rank) {
   // A peer may exit after `MPI_Finalize`, so no kernel may still be reading its memory by then.
   at_mpi_finalize(FinalizeStep::WaitForKernels,
-                  []() noexcept { or_warn("MPI_Finalize", [] { wait_for({}); }); });
+                  []() noexcept { or_warn("MPI_Finalize", [] { synchronize_device(); }); });
   unmapped_messages_.reserve(2 * (peers_.size() + 1));
   peers_[rank];
 }
@@ -104,7 +104,7 @@ void Outboxes::reset(std::span<const int> ranks) noexcept {
   free_outgrown();
 }
 
-void Outboxes::close() noexcept {
+void Outboxes::begin_release() noexcept {
   std::erase_if(peers_, [](const auto& peer) { return !peer.second.agreed; });
   const auto post_receives = [&] {
     for (const auto& peer : peers_)

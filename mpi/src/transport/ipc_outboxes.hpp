@@ -66,7 +66,7 @@ class Outboxes final : public DeferredRelease {
 
   /// Starts the end of the plan, whose kernels have finished. `try_release` then unmaps the peers' outboxes,
   /// and succeeds once each peer has said that it has unmapped this rank's.
-  void close() noexcept;
+  void begin_release() noexcept;
   bool try_release(const ReleaseLimits& limits) noexcept override;
   void free_requests() noexcept override { unmapped_messages_.free(); }
 

@@ -10,11 +10,11 @@ class LocalConnection final : public Connection {
   using Connection::Connection;
 
   void prepare(const Messages& messages) override {
-    context().host_fields ? reserve(pinned_, messages.out, Side::Host)
-                          : reserve(on_device_, messages.out, Side::Device);
+    context().host_work ? reserve(pinned_, messages.out, Side::Host)
+                        : reserve(on_device_, messages.out, Side::Device);
   }
 
-  bool close(const ReleaseLimits& /*limits*/, bool /*peers_have_shut_down*/) noexcept override {
+  bool try_release(const ReleaseLimits& /*limits*/, bool /*peers_have_shut_down*/) noexcept override {
     pinned_.release_idle();
     on_device_.release_idle();
     return true;

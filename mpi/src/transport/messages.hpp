@@ -18,7 +18,8 @@ enum class DriverKind : std::uint8_t { Host, Stream };
 
 struct ExchangeMode {
   DriverKind driver = DriverKind::Host;
-  /// The exchange comes from `bind`, so its messages have the same sizes in every round.
+  /// The exchange comes from `bind`, so its messages have the same sizes each time. Other exchanges are
+  /// called plain.
   bool bound = false;
 };
 
@@ -31,8 +32,8 @@ struct MessageLayout {
   std::size_t base = 0;  ///< is the index of its buffer in the list of base addresses
   std::size_t offset = 0;
   std::size_t chunk_bytes = max_bytes;
-  /// If this is not zero, consecutive rounds use several copies of the message, which lie this far apart.
-  std::size_t copy_stride = 0;
+  /// If this is not zero, consecutive rounds use several buffers for the message, which lie this far apart.
+  std::size_t buffer_stride = 0;
 
   /// Even an empty message has a chunk, so that a peer with another signature is found.
   std::size_t chunks() const { return bytes == 0 ? 1 : divide_up(bytes, chunk_bytes); }
@@ -50,7 +51,7 @@ struct PeerMessages {
   WireFormat format;
   MessageLayout out;
   MessageLayout in;
-  bool host_fields;  ///< is true if either rank has a field on the host
+  bool either_has_host_fields;  ///< says whether either rank has a field on the host
 };
 
 /// Describes a buffer that holds several messages.
@@ -58,7 +59,7 @@ struct BufferLayout {
   std::size_t base = 0;
   std::size_t bytes = 0;
 
-  /// Places the message behind those that the buffer already has.
+  /// Places the message after those that the buffer already has.
   void append(MessageLayout& message) {
     message.base = base;
     message.offset = bytes;
@@ -73,7 +74,7 @@ struct Messages {
   BufferLayout out = {};
   BufferLayout in = {};
 
-  /// Puts the outgoing messages in one buffer and the incoming ones in another, each behind `gap` unused
+  /// Puts the outgoing messages in one buffer and the incoming ones in another, each after `gap` unused
   /// bytes.
   void place_in_two_buffers(std::size_t& next_base, std::size_t gap = 0) {
     out.base = next_base++;

@@ -44,8 +44,8 @@ class MpiConnection final : public Connection {
   Progress poll() override { return requests_.poll(); }
   void list_awaited(std::vector<Envelope>& awaited) override { requests_.list_awaited(awaited); }
 
-  bool close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
-    if (!requests_.close(limits, peers_have_shut_down)) return false;
+  bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
+    if (!requests_.try_release(limits, peers_have_shut_down)) return false;
     out_.release_idle();
     in_.release_idle();
     return true;
@@ -140,7 +140,7 @@ class DirectTransport final : public Transport {
   /// The host cannot pack into device memory. A staged message in this format looks the same to MPI, so the
   /// peer need not know.
   std::optional<WireFormat> fallback(const MessageProperties& properties) const override {
-    return properties.host_fields ? std::optional(unchunked) : std::nullopt;
+    return properties.own_host_fields ? std::optional(unchunked) : std::nullopt;
   }
 
   void lay_out(Messages& messages, std::size_t& next_base) const override {

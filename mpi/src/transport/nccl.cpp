@@ -41,7 +41,7 @@ class NcclTransport final : public Transport {
     // silently.
     const bool is_first = !requested_on_any_rank_.has_value();
     if (driver == DriverKind::Host) {
-      if (is_first) requested_on_any_rank_ = collective.flag_on_any_rank();
+      if (is_first) requested_on_any_rank_ = collective.nccl_is_requested_on_any_rank();
       if (!*requested_on_any_rank_) return {};
     }
     NcclPeers& reachable = peers_for(driver);
@@ -53,8 +53,8 @@ class NcclTransport final : public Transport {
           {.rank = peer.rank, .is_requested = peer.either_requests(TransportOption::Nccl)});
       request.required |= is_first && request.peers.back().is_requested;
     }
-    const NcclGroup::Lease group = NcclGroup::acquire(collective, device_, request);
-    if (!requested_on_any_rank_) requested_on_any_rank_ = collective.flag_on_any_rank();
+    const NcclGroup::ExclusivePtr group = NcclGroup::acquire(collective, device_, request);
+    if (!requested_on_any_rank_) requested_on_any_rank_ = collective.nccl_is_requested_on_any_rank();
     if (request.peers.empty()) return {};
     if (reachable.nccl && reachable.nccl != group->communicator())
       throw Error(fmt::format("{}; make a new plan", NcclCommunicator::after_abort));

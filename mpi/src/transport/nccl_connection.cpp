@@ -30,7 +30,7 @@ class NcclConnection final : public Connection {
         out_of_order_(aborting_failure(context.comm.rank, out_of_order)) {
     const DeviceScope scope(context.device);
     side_stream_ = resolve_uncaptured(owned_stream_.emplace(), "an exchange");
-    run_unattended(side_stream_);
+    let_simulated_stream_run(side_stream_);
   }
 
   void prepare(const Messages& messages) override {
@@ -109,8 +109,8 @@ class NcclConnection final : public Connection {
   void shut_down(const Failure& cause) noexcept override { cause_of_shutdown_ = cause; }
   void abort() noexcept override { nccl_->abort(cause_of_shutdown_); }
 
-  bool close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
-    if (!control_messages_.close(limits, peers_have_shut_down)) return false;
+  bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
+    if (!control_messages_.try_release(limits, peers_have_shut_down)) return false;
     out_.release_idle();
     in_.release_idle();
     if (round_check_) round_check_->release_idle();
@@ -122,8 +122,8 @@ class NcclConnection final : public Connection {
   bool is_host_driven() const { return context().mode.driver == DriverKind::Host; }
 
   /// NCCL runs on a stream of its own, so that the program's work can overlap it. That is not worth its
-  /// events if nothing can overlap. NCCL may launch from another thread, for which a foreign stream could
-  /// mean another one.
+  /// events if nothing can overlap. If NCCL launches from a thread of its own, `cudaStreamPerThread` names
+  /// another stream there, so the program's stream is then used only if twinmem knows it.
   bool uses_programs_stream(const StreamBatch& batch) const {
     return !is_host_driven() && batch.is_whole_round() &&
            (!nccl_->launches_on_another_thread() || batch.stream().owned != nullptr);

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <twinmem/error.hpp>
 
+#include "comm/extract_if.hpp"
 #include "comm/sparse_exchange.hpp"
 #include "services/device.hpp"
 #include "transport/nccl_threads.hpp"
@@ -19,8 +20,9 @@ namespace {
 /// Each step of starting NCCL may take this long, if the plan has no timeout.
 constexpr std::chrono::duration<double> default_timeout(120);
 
-/// Every rank must be known to get here. Two calls of `MPI_Comm_split`, each on 31 bits of a hash of the
-/// device's identity, group the ranks that have the same device.
+/// Call this only directly after an agreement, so that no rank can have thrown in between. Two calls of
+/// `MPI_Comm_split`, each on 31 bits of a hash of the device's identity, group the ranks that have the same
+/// device.
 bool any_ranks_share_a_device(Collective& collective, const DeviceIdentity& own) {
   const Communicator& comm = collective.comm();
   const std::size_t hash =
@@ -65,12 +67,9 @@ struct NcclGroup::Registry {
   /// Removes the wanted groups and returns them, so that the caller destroys them outside the lock.
   template <class Predicate>
   Groups extract_if(const Predicate& wanted) {
-    Groups found;
     const std::scoped_lock lock(mutex);
-    for (auto next = groups.begin(); next != groups.end();) {
-      if (const auto group = next++; wanted(**group)) found.splice(found.end(), groups, group);
-    }
-    return found;
+    return detail::extract_if(groups,
+                              [&](const std::unique_ptr<NcclGroup>& group) { return wanted(*group); });
   }
 
   std::mutex mutex;
@@ -96,12 +95,12 @@ void NcclGroup::ReturnToRegistry::operator()(NcclGroup* group) const noexcept {
   });
 }
 
-NcclGroup::Lease NcclGroup::acquire(Collective& collective, int device, Request& request) {
+NcclGroup::ExclusivePtr NcclGroup::acquire(Collective& collective, int device, Request& request) {
   auto fresh = std::make_unique<NcclGroup>(collective.comm(), device);
   Registry::Groups known = registry().extract_if([&](const NcclGroup& group) {
     return group.device_ == device && group.processes_.has_same_processes_as(fresh->processes_);
   });
-  Lease group(known.empty() ? nullptr : known.front().release());
+  ExclusivePtr group(known.empty() ? nullptr : known.front().release());
   const bool usable = group && !(group->nccl_ && group->nccl_->aborted());
   if (usable) group->find_nccl_ranks(collective.comm(), request.peers);
   const bool has_peers = !request.peers.empty();
@@ -170,7 +169,7 @@ void NcclGroup::prepare(Collective& collective, const Request& request) {
   // NCCL runs a communicator's kernels in order, and the time of those that are queued must not count.
   if (was_running && collective.size() > 1) {
     if (const auto late = run_on_all_ranks(collective, "waiting for the device's earlier work", timeout,
-                                           [] { wait_for({}); }))
+                                           [] { synchronize_device(); }))
       throw PeerFailed(*late);
   }
   if (const auto failure = connect_nccl(collective, nccl_, unconnected, step_timeout))

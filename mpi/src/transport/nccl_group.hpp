@@ -29,13 +29,13 @@ class NcclGroup {
     void operator()(NcclGroup* group) const noexcept;
   };
   /// No other thread can acquire a group until this pointer is destroyed.
-  using Lease = std::unique_ptr<NcclGroup, ReturnToRegistry>;
+  using ExclusivePtr = std::unique_ptr<NcclGroup, ReturnToRegistry>;
 
   /// Returns the group of the collective's ranks, and fills in the peers' NCCL ranks. If any rank has a peer,
   /// it starts NCCL, connects the peers, and times those that have not requested NCCL, unless that has been
   /// done. When nothing is left to do, this takes one agreement. If no rank has a peer, the result may be
   /// null.
-  static Lease acquire(Collective& collective, int device, Request& request);
+  static ExclusivePtr acquire(Collective& collective, int device, Request& request);
 
   NcclGroup(const Communicator& comm, int device) : processes_(comm.handle), device_(device), id_(comm.id) {}
 

@@ -13,7 +13,7 @@ constexpr Shape one_header = {sizeof(Flag)};
 
 NcclRoundCheck::NcclRoundCheck(const Messages& messages, const ConnectionContext& context)
     : header_(context.id),
-      counts_on_device_(ScratchMemory::uploaded(std::array<std::byte, sizeof(Counts)>{}, context.device)) {
+      counts_on_device_(ScratchMemory::zeroed_on_device(sizeof(Counts), context.device)) {
   std::vector<BoxCopy> boxes;
   for (const PeerMessages& peer : messages.peers) {
     if (peer.rank == context.comm.rank) continue;

@@ -61,7 +61,7 @@ class TrialMessages {
 
   void exchange_through_nccl() {
     nccl_->exchange(transfers_, stream_);
-    wait_for(stream_);
+    synchronize(stream_);
     nccl_->check();
   }
 
@@ -101,7 +101,7 @@ class TrialMessages {
     }
     while (!sends_.test()) {
     }
-    keeping_device_error([&] { wait_for(stream_); });
+    keeping_device_error([&] { synchronize(stream_); });
   }
   void throw_device_error() const {
     if (device_error_) std::rethrow_exception(device_error_);

@@ -5,7 +5,7 @@
 
 namespace twinmem::mpi::detail {
 
-/// An event that counts as complete until it is recorded. It skips the driver's calls once it is known to be
+/// An event that counts as complete until it is recorded. It skips CUDA's calls once it is known to be
 /// complete, and for a wait on its own stream.
 class OptionalEvent {
  public:

@@ -32,7 +32,7 @@ void RoundRequests::list_awaited(std::vector<Envelope>& awaited) {
   sends_.list_unfinished(awaited);
 }
 
-bool RoundRequests::close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept {
+bool RoundRequests::try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept {
   // Until the peers have shut down, the receives stay posted, so that a late peer's sends can complete.
   if (peers_have_shut_down && limits.may_call_mpi) receives_.cancel_receives();
   return receives_.are_over(limits.may_call_mpi) && sends_.are_over(limits.may_call_mpi);

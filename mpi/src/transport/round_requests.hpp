@@ -25,8 +25,8 @@ class RoundRequests {
 
   Progress poll();
   void list_awaited(std::vector<Envelope>& awaited);
-  /// Does a connection's part of `Connection::close`.
-  bool close(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept;
+  /// Does a connection's part of `Connection::try_release`.
+  bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept;
 
  private:
   Requests receives_;

@@ -75,7 +75,7 @@ Selector::Selector(Collective& collective, const TransportContext& context, Tran
                     "TWINMEM_GPU_AWARE_MPI=on",
                     describe(own_.gpu_support)));
   }
-  collective.set_flag(requested == TransportOption::Nccl);
+  collective.set_nccl_requested(requested == TransportOption::Nccl);
   for (const auto make : transports_by_preference) transports_.push_back(make(context));
 }
 
@@ -123,7 +123,7 @@ void Selector::select(Collective& collective, std::span<const int> peers, Driver
   }
 }
 
-void Selector::on_rebuild(Transport::Rebuild step, std::span<const int> peers) const noexcept {
+void Selector::on_rebuild(Transport::RebuildStep step, std::span<const int> peers) const noexcept {
   for (const auto& transport : transports_) transport->on_rebuild(step, peers);
 }
 

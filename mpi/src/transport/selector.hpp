@@ -49,8 +49,8 @@ class RouteTable {
 /// Owns a plan's transports, and is the one place that chooses among them.
 class Selector {
  public:
-  /// Throws `Error` if `direct` is requested of an MPI that is not GPU-aware. It sets the collective's flag
-  /// if `nccl` is requested, and makes no agreement.
+  /// Throws `Error` if `direct` is requested of an MPI that is not GPU-aware. It tells the collective whether
+  /// `nccl` is requested, and makes no agreement.
   Selector(Collective& collective, const TransportContext& context, TransportOption requested);
 
   /// Adds a route for that driver to each of the peers. A route for the host driver is chosen once, and a
@@ -59,7 +59,7 @@ class Selector {
   void select(Collective& collective, std::span<const int> peers, DriverKind driver, RouteTable& table) const;
 
   /// Passes the step on to every transport.
-  void on_rebuild(Transport::Rebuild step, std::span<const int> peers) const noexcept;
+  void on_rebuild(Transport::RebuildStep step, std::span<const int> peers) const noexcept;
 
  private:
   void exchange_capabilities(Collective& collective, std::span<const int> peers, RouteTable& table) const;

@@ -9,7 +9,7 @@
 
 namespace twinmem::mpi::detail {
 
-/// Puts one call's work on a stream. Consecutive writes of flags and waits for flags go to the driver in one
+/// Puts one call's work on a stream. Consecutive writes of flags and waits for flags go to CUDA in one
 /// `cuStreamBatchMemOp`.
 class StreamBatch {
  public:
@@ -22,20 +22,20 @@ class StreamBatch {
   /// it.
   const StreamRef& stream() const { return stream_; }
 
-  void add(const FlagStep& step) {
+  void add(const StreamMemOp& step) {
     if (count_ == steps_.size()) flush();
     steps_.at(count_++) = step;
   }
   /// Queues the steps that have been added, and returns the stream for the work that follows them.
   const StreamRef& flush() {
-    if (count_ != 0) use_flags({steps_.data(), std::exchange(count_, 0)}, stream_);
+    if (count_ != 0) queue_stream_mem_ops({steps_.data(), std::exchange(count_, 0)}, stream_);
     return stream_;
   }
 
  private:
   StreamRef stream_;
   bool whole_round_;
-  std::array<FlagStep, 64> steps_ = {};
+  std::array<StreamMemOp, 64> steps_ = {};
   std::size_t count_ = 0;
 };
 

@@ -18,7 +18,7 @@ namespace twinmem::mpi::detail {
 struct MessageProperties {
   ExchangeMode mode;
   int rank;
-  bool host_fields;
+  bool own_host_fields;
   bool same_side;     ///< when they compared signatures, both ranks had host fields, or neither had
   std::size_t bytes;  ///< is the size of the larger message
 };
@@ -43,12 +43,12 @@ class Transport {
     return {};
   }
 
-  enum class Rebuild : std::uint8_t {
+  enum class RebuildStep : std::uint8_t {
     Begins,   ///< no kernel of this rank's plain exchanges is running
     Succeeds  ///< that now holds for every rank
   };
   /// Announces a step in giving the plan these peers, which are in increasing order.
-  virtual void on_rebuild(Rebuild /*step*/, std::span<const int> /*peers*/) noexcept {}
+  virtual void on_rebuild(RebuildStep /*step*/, std::span<const int> /*peers*/) noexcept {}
 
   /// If the transport cannot carry such messages, this returns the format in which `staged` carries them.
   virtual std::optional<WireFormat> fallback(const MessageProperties& /*properties*/) const { return {}; }
@@ -66,7 +66,7 @@ class Transport {
 /// compared signatures, their tags differ, and the mistake is found.
 inline std::optional<WireFormat> fallback_unless_between_devices(const MessageProperties& properties) {
   if (!properties.same_side || properties.bytes == 0) return WireFormat{};
-  if (!properties.host_fields) return std::nullopt;
+  if (!properties.own_host_fields) return std::nullopt;
   return WireFormat{.tag_variant = properties.mode.bound ? 0 : 1};
 }
 
@@ -83,9 +83,5 @@ std::unique_ptr<Transport> make_local_transport(const TransportContext& context)
 std::unique_ptr<Transport> make_ipc_transport(const TransportContext& context);
 std::unique_ptr<Transport> make_direct_transport(const TransportContext& context);
 std::unique_ptr<Transport> make_staged_transport(const TransportContext& context);
-
-/// Frees and unmaps the IPC memory that no exchange uses. It may wait for the device. Returns false if a peer
-/// still has memory mapped that this rank no longer uses.
-bool free_unused_ipc_memory() noexcept;
 
 }  // namespace twinmem::mpi::detail

@@ -56,7 +56,7 @@ auto on_device(const V& view, Access access, const Where& where, CallSite site) 
   struct Kept {
     V owner;
     Where where;
-    twinmem::detail::Lease lease;  // last, so that it ends first
+    twinmem::detail::AccessGuard lease;  // last, so that it ends first
   };
   const std::size_t bytes = span_bytes(view);
   Kept kept = {view, where,
