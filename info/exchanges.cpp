@@ -142,7 +142,9 @@ Peer try_pair(const std::string& kind, int from, int to) {
       const int other = world_rank() == to ? 0 : 1;
       mpi::HaloPlan plan(pair, {.ghost = {1}}, {{other, other}}, {.timeout = patience});
       const mpi::BoundExchange bound = plan.bind({mpi::field(values, Side::Device)});
-      peer = describe(plan.routes().peers.at(0));
+      for (const mpi::PeerRoutes& routes : plan.routes().peers) {
+        if (routes.rank == other) peer = describe(routes);
+      }
     });
     if (peer.error.empty()) peer.error = failure;
     MPI_Comm_free(&pair);
