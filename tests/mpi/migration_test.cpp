@@ -313,5 +313,19 @@ TEST(BadMigrations, ThatARankJoinsLateEndAtTheTimeOutOnBoth) {
   }
 }
 
+TEST(BadMigrations, ALateRankWithNoTimeOutLearnsThatItsReceiverHasGivenUp) {
+  if (world_size() != 2) GTEST_SKIP();
+  mpi::PlanOptions options;
+  if (world_rank() == 0) options.timeout = std::chrono::milliseconds(50);
+  mpi::Migration migration(MPI_COMM_WORLD, options);
+  const int other = rank_after(1);
+  for (int turn = 0; turn < 2; ++turn) {
+    if (world_rank() == turn) {
+      EXPECT_TRUE(throws<Error>([&] { migration.prepare(&other, 1); }, {"rank 0 waited 0.05 s"}));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
 }  // namespace
 }  // namespace twinmem::test

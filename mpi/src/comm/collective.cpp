@@ -178,6 +178,11 @@ void Collective::reduce(Vote& vote, const SparseMessages& messages, bool may_giv
 void Collective::check_wait(Clock::time_point since) const {
   monitor_->poll();
   monitor_->throw_if_any_peer([](const Failure& failure) { return !failure.joins_agreement; });
+  if (const std::optional<Arrival> arrival = probe(comm(), MPI_ANY_SOURCE, tag_of(ControlTag::GaveUp))) {
+    Failure failure;
+    receive(comm(), *arrival, writable_bytes_of(failure));
+    throw PeerFailed(failure);
+  }
   const Timeout timeout = monitor_->timeout();
   if (timeout && Clock::now() - since > *timeout) throw Error(timeout_text(rank(), timeout->count()));
 }
@@ -193,7 +198,20 @@ void Collective::give_up(Failure cause, bool tells_other_ranks) {
     MPI_Iallreduce(MPI_IN_PLACE, last, sizeof(Vote) / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
                    comm().handle, &request);
   }
+  if (tells_other_ranks && cause.rank == rank()) tell_every_rank(cause);
   throw AgreedFailure{cause};
+}
+
+// A late rank that sends to this one never begins the reduction, since nobody receives its message any more.
+// This rank cannot know which ranks those are.
+void Collective::tell_every_rank(const Failure& cause) const noexcept {
+  const Failure* const message = new (std::nothrow) Failure(cause);  // The sends may never complete.
+  for (int to = 0; message != nullptr && to < size(); ++to) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (to != rank() && MPI_Isend(message, sizeof cause, MPI_BYTE, to, tag_of(ControlTag::GaveUp),
+                                  comm().handle, &request) == MPI_SUCCESS)
+      MPI_Request_free(&request);
+  }
 }
 
 void Collective::receive_into(const SparseMessages& messages, const Arrival& arrival) {

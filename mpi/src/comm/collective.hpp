@@ -99,6 +99,7 @@ class Collective {
   void reduce(Vote& vote, const SparseMessages& messages, bool may_give_up);
   void check_wait(Clock::time_point since) const;
   [[noreturn]] void give_up(Failure cause, bool tells_other_ranks);
+  void tell_every_rank(const Failure& cause) const noexcept;
   void receive_into(const SparseMessages& messages, const Arrival& arrival);
   int tag_now(ControlTag pair) const { return tag_of(pair) + comm_.agreement_parity(); }
 

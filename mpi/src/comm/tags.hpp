@@ -16,12 +16,13 @@ enum class ControlTag : std::uint8_t {
   Refusal = 4,    ///< answers a `Neighbour` message, if its receiver has left that round out
   Shutdown,       ///< says that a plan has failed or has been destroyed
   Unmapped,       ///< says that the sender has closed the receiver's IPC buffers
-  NcclTrial       ///< marks the data against which NCCL is timed
+  NcclTrial,      ///< marks the data against which NCCL is timed
+  GaveUp          ///< says that the sender has timed out in an agreement
 };
 
 constexpr int tag_of(ControlTag tag) { return static_cast<int>(tag); }
 
-inline constexpr int first_data_tag = 8;
+inline constexpr int first_data_tag = 10;
 
 /// The tag of a plain exchange's data says which exchange the data belongs to, and which signature the sender
 /// has for that exchange. The data therefore needs no header, and never matches the receive of a rank that
