@@ -88,27 +88,39 @@ void ProgressThread::poll() noexcept {
 
 bool ProgressThread::any_stream_may_wait(bool or_in_programs_graph) noexcept {
   const std::unique_lock lock = lock_ahead_of_thread();
-  poll_active(Clock::now());
-  return std::ranges::any_of(active_, [&](const StreamProgress* exchange) {
-    return exchange->has_round_in_flight() ||
-           (or_in_programs_graph && exchange->is_in_programs_graph() && !exchange->has_ended());
-  });
-}
-
-StreamProgress::Activity ProgressThread::poll_active(Clock::time_point now) noexcept {
-  StreamProgress::Activity all;
+  const Clock::time_point now = Clock::now();
   for (auto next = active_.begin(); next != active_.end();) {
     StreamProgress& exchange = **next++;
-    const StreamProgress::Activity one = exchange.poll(now);
+    poll_one(exchange, now);
+    if (exchange.has_round_in_flight() ||
+        (or_in_programs_graph && exchange.is_in_programs_graph() && !exchange.has_ended()))
+      return true;
+  }
+  return false;
+}
+
+StreamProgress::Activity ProgressThread::poll_one(StreamProgress& exchange, Clock::time_point now) noexcept {
+  const StreamProgress::Activity activity = exchange.poll(now);
+  if (activity.needed != Polling::Never || activity.moved_data) exchange.last_needed_ = now;
+  if (now - exchange.last_needed_ < spin_time) return activity;
+  // `notify` counts its round before it reads this flag, so either it or this check sees the other.
+  exchange.is_active_ = false;
+  if (exchange.needs_poll()) {
+    exchange.is_active_ = true;
+  } else {
+    idle_.splice(idle_.end(), active_, exchange.place_);
+  }
+  return activity;
+}
+
+StreamProgress::Activity ProgressThread::poll_active(Clock::time_point now, bool gives_way) noexcept {
+  StreamProgress::Activity all;
+  for (auto next = active_.begin(); next != active_.end();) {
+    const StreamProgress::Activity one = poll_one(**next++, now);
     all = {std::max(all.needed, one.needed), all.moved_data || one.moved_data};
-    if (one.needed != Polling::Never || one.moved_data) exchange.last_needed_ = now;
-    if (now - exchange.last_needed_ < spin_time) continue;
-    // `notify` counts its round before it reads this flag, so either it or this check sees the other.
-    exchange.is_active_ = false;
-    if (exchange.needs_poll()) {
-      exchange.is_active_ = true;
-    } else {
-      idle_.splice(idle_.end(), active_, exchange.place_);
+    if (gives_way && lock_requests_ != 0 && next != active_.end()) {
+      active_.splice(active_.end(), active_, active_.begin(), next);  // The next pass begins with the rest.
+      return {Polling::Continuously, true};
     }
   }
   return all;
@@ -123,7 +135,7 @@ void ProgressThread::run() {
     while (lock_requests_ != 0) std::this_thread::yield();
     std::unique_lock lock(mutex_);
     const Clock::time_point now = Clock::now();
-    const StreamProgress::Activity activity = poll_active(now);
+    const StreamProgress::Activity activity = poll_active(now, true);
     lock.unlock();
     if (activity.moved_data || (activity.needed == Polling::Continuously && needed != Polling::Continuously))
       last_moved = now;

@@ -48,7 +48,11 @@ class ProgressThread {
   std::unique_lock<std::mutex> lock_ahead_of_thread();
   void activate(StreamProgress& exchange) noexcept;
   void wake(Polling needed) noexcept;
-  StreamProgress::Activity poll_active(Clock::time_point now) noexcept;
+  /// Polls an active exchange, and makes it idle if it has needed nothing for a while.
+  StreamProgress::Activity poll_one(StreamProgress& exchange, Clock::time_point now) noexcept;
+  /// With `gives_way`, the pass ends early if another thread wants the lock, and then asks for another pass
+  /// at once.
+  StreamProgress::Activity poll_active(Clock::time_point now, bool gives_way = false) noexcept;
   void run();
   void sleep(Polling needed, Clock::duration quiet_time, std::uint64_t wakes_seen);
   void stop_thread() noexcept;
@@ -72,8 +76,8 @@ class ProgressThread {
   std::condition_variable woken_;
   std::atomic<std::uint64_t> wakes_ = 0;
   std::atomic<bool> sleeping_ = false;
-  std::atomic<Polling> polling_while_asleep_ =
-      Polling::Never;  // The thread polls this often unless it is woken.
+  // The thread polls this often unless it is woken.
+  std::atomic<Polling> polling_while_asleep_ = Polling::Never;
 };
 
 }  // namespace twinmem::mpi::detail

@@ -40,6 +40,7 @@ StreamProgress::Activity StreamProgress::poll(Clock::time_point now) noexcept {
     outcomes_.set_complete(FallibleWork::all_rounds);
     state_ = State::Ended;
     exchange_.shut_down(cause_of_stopping_);
+    return {Polling::Never, activity.moved_data};
   } catch (const PeerFailed& error) {
     abort(error.failure());
   } catch (...) {
