@@ -200,6 +200,59 @@ TEST(Disagreement, IsAnErrorThatNamesThePeerAndTheDifference) {
   }
 }
 
+TEST(Disagreement, IsFoundWhileALaterExchangeIsEnded) {
+  if (world_size() != 2) GTEST_SKIP();
+  for (const Transport transport : transports()) {
+    if (transport == Transport::Nccl) continue;
+    mpi::HaloPlan plan(ring(), line_grid, {.transport = transport});
+    Array<double> doubles(8, {.kind = AllocKind::Device});
+    Array<float> floats(8, {.kind = AllocKind::Device});
+    std::array fields = {mpi::field(doubles.data()), mpi::field(floats.data())};
+    for (const mpi::Field& field : fields) plan.exchange({field});
+    if (odd_one_out()) std::swap(fields[0], fields[1]);
+    EXPECT_TRUE(throws<Error>(
+        [&] {
+          const mpi::Exchange first = plan.begin({fields[0]});
+          plan.begin({fields[1]}).end();
+        },
+        {"disagree", "double", "float"}));
+  }
+}
+
+TEST(Disagreement, IsFoundInAnExchangeThatStaysInFlightDuringManyOthers) {
+  if (world_size() != 2 || transports().front() == Transport::Nccl) GTEST_SKIP();
+  mpi::HaloPlan plan(ring(), line_grid);
+  std::array<double, 8> doubles = {};
+  std::array<float, 8> floats = {};
+  std::array<int, 8> ints = {};
+  const std::array fields = {mpi::field(doubles.data()), mpi::field(floats.data()), mpi::field(ints.data())};
+  for (const mpi::Field& field : fields) plan.exchange({field});
+  EXPECT_TRUE(throws<Error>(
+      [&] {
+        mpi::Exchange first = plan.begin({fields.at(odd_one_out() ? 0 : 1)});
+        for (int i = 0; i < 40; ++i) plan.exchange({fields[2]});
+        first.end();
+      },
+      {"disagree", "double", "float"}));
+}
+
+TEST(Disagreement, IsNotReportedForALaterExchangeWithTheSameSequenceNumber) {
+  if (world_size() != 2 || transports().front() == Transport::Nccl) GTEST_SKIP();
+  mpi::HaloPlan plan(ring(), line_grid);
+  std::array<double, 8> doubles = {0, 0, 1, 2, 3, 4, 0, 0};
+  std::array<float, 8> floats = {};
+  plan.exchange({mpi::field(doubles.data())});
+  plan.exchange({mpi::field(floats.data())});
+  doubles[2] = 5;
+  if (world_rank() == 0) slow_next_receive(std::chrono::milliseconds(500));
+  mpi::Exchange first = plan.begin({mpi::field(doubles.data())});
+  for (int i = 0; i < 63; ++i) plan.exchange({mpi::field(floats.data())});
+  if (world_rank() == 0) first.end();
+  plan.exchange({mpi::field(floats.data())});
+  first.end();
+  EXPECT_EQ(doubles[6], 5);
+}
+
 TEST(Disagreement, ARankThatGivesUpOnItsOwnMistakeReleasesItsPeers) {
   const Cartesian comm = ring();
   std::array<int, 8> values = {};
@@ -239,6 +292,25 @@ TEST(TimeOut, NamesThePeerThatNeverAnswered) {
     }
     MPI_Barrier(comm);
   }
+}
+
+TEST(TimeOut, DoesNotWaitForOtherStreams) {
+  if (world_size() != 2 || !discrete() || transports().front() == Transport::Nccl) GTEST_SKIP();
+  mpi::HaloPlan plan(ring(), line_grid, {.timeout = std::chrono::milliseconds(300)});
+  Array<int> values(8, {.kind = AllocKind::Device});
+  Array<double> term(1, {.kind = AllocKind::Device});
+  mpi::BoundExchange sum = mpi::bind_allreduce(MPI_COMM_WORLD, term.data(), 1, mpi::Reduce::Sum);
+  const OwnedStream stream;
+  const OwnedStream other;
+  plan.exchange({mpi::field(values.data())});
+  if (world_rank() == 0) {
+    sum.enqueue(other);
+    EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(values.data())}, {.stream = stream}); },
+                              {"did not answer"}));
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (world_rank() == 1) sum.enqueue(other);
+  other.wait();
 }
 
 TEST(Unwinding, AbandonsAnExchangeWithoutWaitingForAPeer) {

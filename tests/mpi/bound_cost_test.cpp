@@ -67,6 +67,51 @@ TEST(BoundCost, BindingAndDestroyingWaitForNoRankOutside) {
   EXPECT_TRUE(relay.is_after(1));
 }
 
+TEST(BoundCost, APlanIsDestroyedWithoutWaitingForItsPeersStream) {
+  if (world_size() != 2 || transports().front() == Transport::Nccl) GTEST_SKIP();
+  Relay relay({.transport = Transport::Ipc});
+  const mpi::BoundExchange halo = relay.bind();
+  if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
+  const OwnedStream stream;
+  relay.plan.exchange({relay.field()});
+  std::optional<Barrier> before_packing;
+  if (world_rank() == 1) before_packing.emplace(stream);
+  relay.compute(stream);
+  relay.plan.exchange({relay.field()}, {.stream = stream});
+  if (world_rank() == 0) const mpi::HaloPlan destroyed = std::move(relay.plan);
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_TRUE(!before_packing || before_packing->lift());
+  stream.wait();
+  EXPECT_EQ(peek(relay.row.data(), 1), Bytes{static_cast<std::uint8_t>(world_rank() == 0 ? 3 : 1)});
+}
+
+TEST(BoundCost, PlansReuseTheBuffersOfEarlierOnesWhileAStreamWaitsForAPeer) {
+  if (world_size() != 2 || !on_backend("sim") || transports().front() == Transport::Nccl) GTEST_SKIP();
+  Relay relay({.transport = Transport::Ipc});
+  mpi::BoundExchange halo = relay.bind();
+  Array<double> values(3, {.kind = AllocKind::Device});
+  const OwnedStream stream;
+  const OwnedStream other;
+  const auto use_plans = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      mpi::HaloPlan plan(ring(), {{1}, {1}}, {.transport = Transport::Ipc});
+      plan.exchange({mpi::field(values.data())}, {.stream = other});
+      other.wait();
+    }
+  };
+  if (world_rank() == 0) halo.enqueue(stream);
+  use_plans(5);
+  const std::size_t bytes = manager().stats().reserved_bytes;
+  const std::ptrdiff_t files = open_files();
+  const int communicators = live_communicators();
+  use_plans(40);
+  EXPECT_LE(manager().stats().reserved_bytes, bytes + (4 * mib));
+  EXPECT_LE(open_files(), files + 6);
+  EXPECT_LE(live_communicators(), communicators + 4);
+  if (world_rank() == 1) halo.enqueue(stream);
+  stream.wait();
+}
+
 TEST(BoundCost, TrimGivesEverythingBackInWhateverOrderTheRanksDestroyIt) {
   if (world_size() > 3) GTEST_SKIP();
   on_each_transport([](Transport transport) {

@@ -18,6 +18,8 @@ std::atomic<std::chrono::milliseconds> send_delay;
 std::array<MPI_Comm, 4096> duplicates;  // not on the heap, whose allocations tests make fail
 std::size_t duplicate_count = 0;
 thread_local int collectives = 0;
+thread_local std::optional<std::chrono::steady_clock::time_point> end_of_slow_receive;
+thread_local MPI_Request slow_receive = MPI_REQUEST_NULL;
 
 void note(bool is_send, const void* buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm) {
   if (tapped == nullptr) return;
@@ -122,6 +124,10 @@ void lengthen_next_send() { lengthening = true; }
 
 void damage_next_send() { damaging = true; }
 
+void slow_next_receive(std::chrono::milliseconds duration) {
+  end_of_slow_receive = std::chrono::steady_clock::now() + duration;
+}
+
 SeparateNodes::SeparateNodes() { separate_nodes = true; }
 
 SeparateNodes::~SeparateNodes() { separate_nodes = false; }
@@ -161,7 +167,21 @@ extern "C" [[gnu::visibility("default")]] int MPI_Isend(const void* buffer, int 
 extern "C" [[gnu::visibility("default")]] int MPI_Irecv(void* buffer, int count, MPI_Datatype type, int from,
                                                         int tag, MPI_Comm comm, MPI_Request* request) {
   twinmem::test::note(false, buffer, count, type, from, tag, comm);
-  return PMPI_Irecv(buffer, count, type, from, tag, comm, request);
+  const int result = PMPI_Irecv(buffer, count, type, from, tag, comm, request);
+  if (twinmem::test::end_of_slow_receive && twinmem::test::slow_receive == MPI_REQUEST_NULL)
+    twinmem::test::slow_receive = *request;
+  return result;
+}
+
+extern "C" [[gnu::visibility("default")]] int MPI_Test(MPI_Request* request, int* done, MPI_Status* status) {
+  using twinmem::test::end_of_slow_receive;
+  if (end_of_slow_receive && *request == twinmem::test::slow_receive) {
+    *done = 0;
+    if (std::chrono::steady_clock::now() < *end_of_slow_receive) return MPI_SUCCESS;
+    end_of_slow_receive.reset();
+    twinmem::test::slow_receive = MPI_REQUEST_NULL;
+  }
+  return PMPI_Test(request, done, status);
 }
 
 extern "C" [[gnu::visibility("default")]] int MPI_Get_processor_name(char* name, int* length) {
@@ -196,7 +216,7 @@ extern "C" [[gnu::visibility("default")]] int MPI_Comm_free(MPI_Comm* comm) {
 extern "C" [[gnu::visibility("default")]] int MPI_Comm_get_attr(MPI_Comm comm, int key, void* value,
                                                                 int* found) {
   const int result = PMPI_Comm_get_attr(comm, key, value, found);
-  static int few_tags = 40;
+  static int few_tags = 42;
   if (key == MPI_TAG_UB && std::getenv("TEST_FEW_TAGS") != nullptr) *static_cast<int**>(value) = &few_tags;
   return result;
 }

@@ -101,6 +101,9 @@ void free_unused_communicators();
 /// Makes this rank's next send one byte longer. Its buffer must have room.
 void lengthen_next_send();
 
+/// Makes this thread's next receive look unfinished for that long, as on a slow network.
+void slow_next_receive(std::chrono::milliseconds duration);
+
 /// Flips a bit of this rank's next send, which must be from writable host memory.
 void damage_next_send();
 

@@ -20,8 +20,9 @@ struct Assignment {
   Team team = {};
 };
 
-/// Returns the work of a thread whose box is coalesced with others. Those boxes pool their teams, which must be alike and have
-/// `CoalescedRows::most_words` threads or more, so that consecutive threads write consecutive words.
+/// Returns the work of a thread whose box is coalesced with others. Those boxes pool their teams, which must
+/// be alike and have `CoalescedRows::most_words` threads or more, so that consecutive threads write
+/// consecutive words.
 TWINMEM_PORTABLE inline Assignment assignment(const CoalescedRows& coalesced, Team team) {
   unsigned threads = 0;
   unsigned row_words = 0;

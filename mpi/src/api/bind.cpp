@@ -50,7 +50,7 @@ class Binder {
       check_disowned_work();
       // Reusing memory that was released with no stream would wait for streams that wait for other ranks.
       std::optional<GrowPoolsBeforeWaiting> growing;
-      if (ProgressThread::instance().any_stream_may_wait(true)) growing.emplace();
+      if (any_stream_may_wait(true)) growing.emplace();
       work(collective);
     });
     exchange_->monitor().set_peers(std::move(monitored_));

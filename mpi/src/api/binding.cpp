@@ -5,7 +5,7 @@
 namespace twinmem::mpi::detail {
 
 void Binding::fail_in_place_of_call(MPI_Comm comm, std::string_view name) {
-  const Occasion occasion = name == "bind_allreduce" ? Occasion::Bind : Occasion::PlanBeginsOrEnds;
+  const Occasion occasion = name == "bind_allreduce" ? Occasion::Bind : Occasion::PlanChanges;
   const std::shared_ptr<OwnedCommunicator> duplicate = duplicate_after_cleanup(comm, name, occasion);
   Collective(*duplicate, name).fail_on_every_rank();
 }

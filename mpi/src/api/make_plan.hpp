@@ -45,16 +45,16 @@ template <class MakePattern>
 std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& options, std::string_view name,
                                      const MakePattern& make_pattern) {
   const std::shared_ptr<OwnedCommunicator> comm =
-      duplicate_after_cleanup(original, name, Occasion::PlanBeginsOrEnds);
-  std::shared_ptr<PlanState>
-      plan;  // Peers may map the plan's memory until the ranks have agreed on a failure.
+      duplicate_after_cleanup(original, name, Occasion::PlanChanges);
+  // Peers may map the plan's memory until the ranks have agreed on a failure.
+  std::shared_ptr<PlanState> plan;
   PlanState::Rebuild first;
   Collective(*comm, name).run([&](Collective& collective) {
     plan = shared_unless_forked(new PlanState(collective, comm, checked_options(options)));
     first = plan->prepare_rebuild(collective, make_pattern(collective, *plan));
   });
   plan->commit(std::move(first));
-  release_unused(Occasion::PlanBeginsOrEnds);
+  release_unused(Occasion::PlanChanges);
   return plan;
 }
 

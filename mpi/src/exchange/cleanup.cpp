@@ -4,10 +4,13 @@
 #include <limits>
 #include <thread>
 
+#include "comm/peer_wait_pause.hpp"
 #include "exchange/progress_thread.hpp"
 #include "services/graphs.hpp"
 #include "services/process.hpp"
+#include "transport/ipc_flags.hpp"
 #include "transport/ipc_memory.hpp"
+#include "transport/ipc_trial.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -17,6 +20,7 @@ constinit std::atomic<bool> released_since_trim = false;
 /// Frees all that it can. Memory that a peer still has mapped, or is still sending to, needs that peer to
 /// make this call too, so it tries again for as long as `longest_wait`.
 void release_all(const ReleaseLimits& limits, std::chrono::milliseconds longest_wait) noexcept {
+  unmap_trial_buffers();
   for (const Clock::time_point deadline = Clock::now() + longest_wait;; std::this_thread::yield()) {
     const bool all_released = release_deferred(limits, std::numeric_limits<std::size_t>::max());
     if ((free_unused_ipc_memory() && all_released) || Clock::now() >= deadline) return;
@@ -39,18 +43,25 @@ void release_in_finalize() noexcept {
 
 }  // namespace
 
+bool any_stream_may_wait(bool or_in_programs_graph) noexcept {
+  return OutboxFlags::any_stream_may_wait() ||
+         ProgressThread::instance().any_stream_may_wait(or_in_programs_graph);
+}
+
 void release_unused(Occasion occasion) noexcept {
   constexpr std::size_t most_in_use = 8;
   if (in_forked_child() || is_making_graph()) return;
   released_since_trim = true;
+  const PeerWaitPause pause;
   // An exchange in the program's own graph may wait at any time. If that also held back the buffers of plans,
   // they would never be freed.
-  const bool may_wait =
-      !ProgressThread::instance().any_stream_may_wait(occasion != Occasion::PlanBeginsOrEnds);
+  const bool may_wait = !any_stream_may_wait(occasion != Occasion::PlanChanges);
   const bool may_call_mpi =
       occasion == Occasion::BoundExchangeEnds ? this_thread_may_call_mpi() : mpi_running();
   release_deferred({may_call_mpi, may_wait, false}, most_in_use);
-  if (may_wait) free_unused_ipc_memory();
+  if (!may_wait) return;
+  unmap_trial_buffers();
+  free_unused_ipc_memory();
 }
 
 void release_unused_in_trim_and_finalize() {

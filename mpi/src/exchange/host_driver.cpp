@@ -51,9 +51,10 @@ void HostDriver::submit(Phases phases, const StreamRef& stream) {
 
 void HostDriver::run(Phases phases) {
   const Schedule& schedule = *exchange_.stages().back().schedule;
-  StreamRef stream;
+  stream_ = {};
   if (schedule.device_work)
-    stream = programs_stream_ ? programs_stream_ : blocking_stream(exchange_.device());
+    stream_ = programs_stream_ ? programs_stream_ : blocking_stream(exchange_.device());
+  const StreamRef& stream = stream_;
   if (!phases.start) refuse_capture(programs_stream_, "the end of an exchange");
   exchange_.follow_previous_call(programs_stream_);
   // An `ipc` peer of a bound exchange waits for this rank's stream, and not for a message.
@@ -152,8 +153,7 @@ void HostDriver::check_peers(Stage& stage, std::optional<Clock::time_point> wait
     if (failure != nullptr && awaited.size() != before) throw PeerFailed(*failure);
   }
   if (signatures_ != nullptr) {
-    for (const Envelope& envelope : awaited)
-      signatures_->look_for_mismatch(envelope, stage.schedule->signature);
+    for (const Envelope& envelope : awaited) signatures_->look_for_mismatch(envelope.rank);
   }
   monitor.check_awaited(awaited, rounds_, waiting_since);
 }
@@ -173,13 +173,27 @@ void HostDriver::check_idle(bool wait) {
   for (const auto& entry : exchange_.stages().back().by_transport) entry.second->on_idle();
 }
 
+template <class Wait>
+bool HostDriver::wait_for_kernels(std::string_view occasion, const Wait& wait) noexcept {
+  if (or_warn(occasion, wait)) return true;
+  has_aborted_ = true;
+  for (const auto& entry : exchange_.stages().back().by_transport) entry.second->on_device_failure();
+  return false;
+}
+
 void HostDriver::abort() noexcept {
   if (std::exchange(has_aborted_, true)) return;
   exchange_.abort_connections();
   access_guards_.clear();
-  // A plain exchange's kernels may be reading peers' memory, which its plan is about to unmap.
-  if (!exchange_.is_bound())
-    streams_are_done_ = or_warn("abandoning an exchange", [] { synchronize_device(); });
+  if (exchange_.is_bound()) return;
+  // The program may now free the fields. Only this exchange's stream is waited for, since others may be
+  // waiting for late peers.
+  const bool has_waited = wait_for_kernels("abandoning an exchange", [&] {
+    last_unpack().wait_on_host();
+    if (stream_) is_captured(stream_.native) ? synchronize_device() : synchronize(stream_);
+  });
+  // NCCL has work on a stream of its own too.
+  streams_are_done_ = has_waited && !exchange_.stages().back().needs(&Connection::Needs::check_every_round);
 }
 
 void HostDriver::stop(const Failure& cause) noexcept {
@@ -191,14 +205,24 @@ void HostDriver::stop(const Failure& cause) noexcept {
     told.first_missed = in_a_round ? 0 : rounds_ + 1;
     exchange_.shut_down(told);
   }
-  if (in_a_round) return abort();
-  if (!exchange_.is_bound())
-    streams_are_done_ = or_warn("destroying a plan", [&] { last_unpack().wait_on_host(); });
+  if (in_a_round) abort();
+}
+
+bool HostDriver::has_unpacked(const ReleaseLimits& limits) noexcept {
+  bool is_complete = false;
+  wait_for_kernels("destroying a plan", [&] {
+    if (limits.may_wait_for_device) last_unpack().wait_on_host();
+    is_complete = last_unpack().is_complete();
+  });
+  return is_complete;
 }
 
 bool HostDriver::try_release(const ReleaseLimits& limits) noexcept {
-  if (!streams_are_done_)
-    streams_are_done_ = exchange_.streams_are_done(limits, exchange_.is_bound() && !has_aborted_);
+  if (!streams_are_done_) {
+    streams_are_done_ = exchange_.is_bound() || has_aborted_
+                            ? exchange_.streams_are_done(limits, !has_aborted_)
+                            : has_unpacked(limits);
+  }
   if (streams_are_done_ && packed_flag_) packed_flag_->release_idle();
   return streams_are_done_;
 }

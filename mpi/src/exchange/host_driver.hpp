@@ -50,13 +50,20 @@ class HostDriver final : public Driver {
   /// Throws if a peer that the stage waits for has failed, has another signature, or has outlasted the
   /// timeout.
   void check_peers(Stage& stage, std::optional<Clock::time_point> waiting_since);
+  /// Calls `wait`. If it throws, this warns, tells the connections, and returns false.
+  template <class Wait>
+  bool wait_for_kernels(std::string_view occasion, const Wait& wait) noexcept;
   void abort() noexcept;
+  /// Returns true if a plain exchange's last unpacking has run. That may wait for a peer's stream.
+  bool has_unpacked(const ReleaseLimits& limits) noexcept;
   OptionalEvent& last_unpack() { return exchange_.stages().back().context.last_unpack; }
 
   Exchange& exchange_;
   const SignatureCache* signatures_;
   std::uint64_t rounds_ = 0;
   StreamRef programs_stream_;
+  StreamRef
+      stream_;  // The latest call's kernels are on it. It is the library's own if the program gave none.
   bool must_access_fields_ = false;  // The program has run since the start, and may be using the fields.
   std::vector<AccessGuard> access_guards_;
   std::array<OptionalEvent, 2> packed_;    // These follow the packing of an even chunk and of an odd chunk.

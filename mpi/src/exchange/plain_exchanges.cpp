@@ -2,9 +2,19 @@
 
 #include <fmt/core.h>
 
+#include "exchange/cleanup.hpp"
 #include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
+namespace {
+
+void free_outgrown_memory(ConnectionContext& context) {
+  if (!context.has_outgrown_memory || any_stream_may_wait(false)) return;
+  context.has_outgrown_memory = false;
+  release_unused(Occasion::PlanChanges);
+}
+
+}  // namespace
 
 PlainExchanges::~PlainExchanges() {
   while (!exchanges_.empty()) abandon(exchanges_.front());
@@ -23,6 +33,7 @@ void PlainExchanges::require_idle() {
     if (plain.exchange->state() != Exchange::State::Idle) throw Error("an exchange is still in flight");
     plain.driver->check_idle(true);
   }
+  for (const PlainExchange& plain : exchanges_) free_outgrown_memory(plain.exchange->stages().front().context);
 }
 
 void PlainExchanges::reset(std::optional<std::vector<int>> new_peers) noexcept {
@@ -50,8 +61,8 @@ PlainExchange& PlainExchanges::idle_exchange() {
     if (first == nullptr) {
       first = &plain;
     } else {
-      plain.driver->check_idle(
-          false);  // An exchange that is seldom needed must not keep its peers' outboxes.
+      // An exchange that is seldom needed must not keep its peers' outboxes.
+      plain.driver->check_idle(false);
     }
   }
   if (first != nullptr) return *first;
@@ -62,6 +73,15 @@ PlainExchange& PlainExchanges::idle_exchange() {
   const auto exchange = std::make_shared<Exchange>(monitor_, device_pattern_->device(), ExchangeMode{});
   exchange->stage(0);
   return exchanges_.emplace_back(PlainExchange{exchange, &exchange->make_driver<HostDriver>(&signatures_)});
+}
+
+// Later exchanges have ended, so the peers' messages for that old one have arrived.
+void PlainExchanges::check_oldest_exchange() const {
+  const auto is_about_to_be_too_old = [&](const PlainExchange& plain) {
+    return plain.exchange->state() == Exchange::State::Started &&
+           signatures_.exchanges() - plain.number == max_exchanges_in_flight;
+  };
+  if (std::ranges::any_of(exchanges_, is_about_to_be_too_old)) signatures_.look_for_mismatch_with_any_peer();
 }
 
 PlainExchange& PlainExchanges::run(std::span<const Field> fields, const ExchangeOptions& options,
@@ -79,9 +99,12 @@ PlainExchange& PlainExchanges::run(std::span<const Field> fields, const Exchange
   }
   latest_refusal_.reset();
   failing_on_error(plain, [&] {
+    check_oldest_exchange();
     if (!call->schedule) schedules_.complete(*call, device_pattern_, routes_, signatures_);
     const TraceSpan span("halo begin");
     Stage& stage = plain->exchange->stages().front();
+    free_outgrown_memory(stage.context);
+    plain->number = signatures_.exchanges();
     stage.context.tag = signatures_.take_tag(call->schedule->signature_number);
     plain->stream = call->arguments.stream;
     plain->exchange->prepare(stage, call->schedule, {call, &call->arguments});

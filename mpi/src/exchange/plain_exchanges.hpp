@@ -14,7 +14,8 @@ namespace twinmem::mpi::detail {
 struct PlainExchange {
   std::shared_ptr<Exchange> exchange;
   HostDriver* driver;
-  StreamRef stream = {};  ///< is the program's stream for the current round
+  StreamRef stream = {};     ///< is the program's stream for the current round
+  std::uint64_t number = 0;  ///< counts the plan's exchanges before the current round
 };
 
 /// Runs one plan's plain exchanges. For each call it checks the arguments, finds a `Schedule` for them, and
@@ -24,13 +25,16 @@ struct PlainExchange {
 /// plan's life and is passed on to the peers, so that none of them is left waiting.
 class PlainExchanges {
  public:
-  /// The plan owns `geometry` and `routes`, and calls `reset` whenever it changes them.
+  /// The plan owns `device_pattern` and `routes`, and calls `reset` whenever it changes them.
   PlainExchanges(std::shared_ptr<PeerMonitor> monitor, const std::shared_ptr<DevicePattern>& device_pattern,
                  const RouteTable& routes)
-      : monitor_(std::move(monitor)), device_pattern_(device_pattern), routes_(routes), signatures_(monitor_) {}
+      : monitor_(std::move(monitor)),
+        device_pattern_(device_pattern),
+        routes_(routes),
+        signatures_(monitor_) {}
   PlainExchanges(const PlainExchanges&) = delete;
   PlainExchanges& operator=(const PlainExchanges&) = delete;
-  /// Waits for the exchanges' kernels.
+  /// Waits for no exchange that has ended. Its buffers are freed later if its kernels are still queued.
   ~PlainExchanges();
 
   /// Runs a whole exchange.
@@ -69,6 +73,9 @@ class PlainExchanges {
  private:
   PlainExchange& run(std::span<const Field> fields, const ExchangeOptions& options, bool also_finish);
   PlainExchange& idle_exchange();
+  /// Looks for a mismatch once more if an exchange in flight is about to become too old for `SignatureCache`
+  /// to find one.
+  void check_oldest_exchange() const;
   /// Calls `work`. If it throws, this tells the peers, and abandons `plain` unless that is null.
   template <class Work>
   auto failing_on_error(PlainExchange* plain, const Work& work);

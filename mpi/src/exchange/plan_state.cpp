@@ -24,7 +24,7 @@ PlanState::~PlanState() {
   selector_.reset();
   release_later(std::move(monitor_));
   comm_.reset();
-  release_unused(Occasion::PlanBeginsOrEnds);
+  release_unused(Occasion::PlanChanges);
 }
 
 Routes PlanState::routes() const {

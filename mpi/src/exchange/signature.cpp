@@ -125,7 +125,7 @@ std::vector<bool> SignatureCache::compare(const Signature& signature, bool host_
   const auto sends = std::make_shared<Sends>(monitor_, message_of(signature, host_fields));
   std::vector<bool> same_side(peers_.size(), true);
   const auto check_awaited = [&](std::span<const Envelope> awaited, Clock::time_point since) {
-    for (const Envelope& envelope : awaited) look_for_mismatch(envelope, signature);
+    for (const Envelope& envelope : awaited) look_for_mismatch(envelope.rank, &signature);
     monitor_->check_awaited(awaited, exchanges_ + 1, since);
   };
   try {
@@ -159,17 +159,41 @@ std::vector<bool> SignatureCache::compare(const Signature& signature, bool host_
   return same_side;
 }
 
-void SignatureCache::look_for_mismatch(const Envelope& awaited, const Signature& signature) const {
+int SignatureCache::take_tag(std::size_t number) {
+  const int tag = tag_of_next_exchange(number, exchanges_);
+  recent_numbers_.at(exchanges_++ % recent_numbers_.size()) = number;
+  return tag;
+}
+
+void SignatureCache::look_for_mismatch(int rank, const Signature* being_compared) const {
   const Communicator& comm = monitor_->comm();
-  const std::optional<Arrival> arrival = probe(comm, awaited.rank, MPI_ANY_TAG);
-  if (!arrival || arrival->tag == awaited.tag || arrival->tag < first_data_tag) return;
+  const std::optional<Arrival> arrival = probe(comm, rank, MPI_ANY_TAG);
+  if (!arrival || arrival->tag < first_data_tag) return;
+  // A peer is at most `max_exchanges_in_flight` exchanges ahead, so half of the sequence numbers belong to
+  // exchanges that this rank has begun. Their receives are all posted, and would have matched a right
+  // message.
   const PlainTag theirs = PlainTag::of(arrival->tag);
-  if (theirs.sequence != PlainTag::of(awaited.tag).sequence) return;  // The message is for a later exchange.
-  if (theirs.signature == new_signature)
-    throw_first_difference(comm.rank, signature, awaited.rank, receive_text(*arrival).substr(1));
-  // Once the peer has this rank's new signature, its data may rightly be waiting under the next number.
-  if (theirs.signature < entries_.size())
-    throw_first_difference(comm.rank, signature, awaited.rank, entries_[theirs.signature].signature);
+  const std::size_t age = (exchanges_ - theirs.sequence) % PlainTag::sequence_numbers;
+  std::optional<Signature> own;
+  if (age != 0 && age <= max_exchanges_in_flight) {
+    own = signature_with(recent_numbers_.at(theirs.sequence % recent_numbers_.size()));
+  } else if (age == 0 && being_compared != nullptr && theirs.signature < entries_.size()) {
+    // Once the peer has this rank's new signature, its data may rightly be waiting under the next number.
+    own = *being_compared;
+  }
+  if (!own) return;
+  throw_first_difference(comm.rank, *own, rank,
+                         theirs.signature == new_signature ? receive_text(*arrival).substr(1)
+                                                           : signature_with(theirs.signature));
+}
+
+void SignatureCache::look_for_mismatch_with_any_peer() const {
+  for (const int rank : peers_) look_for_mismatch(rank);
+}
+
+Signature SignatureCache::signature_with(std::size_t number) const {
+  return number < entries_.size() ? entries_[number].signature
+                                  : fmt::format("its exchange of kind {}\n", number);
 }
 
 }  // namespace twinmem::mpi::detail

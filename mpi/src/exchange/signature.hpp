@@ -3,6 +3,7 @@
 // their signatures first, and an error quotes the first line that differs.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -57,10 +58,14 @@ class SignatureCache {
   const Entry& operator[](std::size_t number) const { return entries_[number]; }
 
   /// Counts an exchange with that signature number, and returns its tag.
-  int take_tag(std::size_t number) { return tag_of_next_exchange(number, exchanges_++); }
-  /// Throws `Error` if the peer has sent a message for the same exchange as `awaited`, with another
-  /// signature.
-  void look_for_mismatch(const Envelope& awaited, const Signature& signature) const;
+  int take_tag(std::size_t number);
+  /// Returns the number of tags that have been taken.
+  std::uint64_t exchanges() const { return exchanges_; }
+  /// Throws `Error` if that peer has another signature for one of the last `max_exchanges_in_flight`
+  /// exchanges, or for the next exchange, whose signature is `being_compared`. The receives of all exchanges
+  /// that have taken a tag must have been posted.
+  void look_for_mismatch(int rank, const Signature* being_compared = nullptr) const;
+  void look_for_mismatch_with_any_peer() const;
 
  private:
   class Sends;
@@ -73,11 +78,15 @@ class SignatureCache {
   }
   std::vector<bool> compare(const Signature& signature, bool host_fields);
   std::string receive_text(const Arrival& arrival) const;
+  /// Returns the signature with that number, or a line that stands for it if it has been forgotten.
+  Signature signature_with(std::size_t number) const;
 
   std::shared_ptr<PeerMonitor> monitor_;
   std::vector<int> peers_;
   std::vector<Entry> entries_;
   std::uint64_t exchanges_ = 0;
+  // It has the signature numbers of the latest exchanges, at their sequence numbers modulo its size.
+  std::array<std::size_t, max_exchanges_in_flight> recent_numbers_ = {};
 };
 
 }  // namespace twinmem::mpi::detail

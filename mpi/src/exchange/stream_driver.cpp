@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "comm/peer_wait_pause.hpp"
 #include "services/device.hpp"
 #include "services/trace.hpp"
 
@@ -129,6 +130,7 @@ void StreamDriver::add_rounds(std::uint64_t rounds, const StreamRef& stream) {
   if (rounds == 0) return;
   progress_.add_queued_rounds(rounds);
   ProgressThread::instance().notify(progress_);
+  PeerWaitPause::wait_until_over();
 }
 
 void StreamDriver::remove_rounds(std::uint64_t rounds) noexcept {

@@ -62,11 +62,11 @@ class StreamDriver final : public Driver {
 
   Exchange& exchange_;
   std::vector<std::unique_ptr<ChunkFlags>> flags_;  // It has an entry for each stage.
-  std::map<std::pair<const LaunchTable*, std::size_t>, HostWork>
-      host_work_;  // The key is a table and a chunk.
+  // The key is a table and a chunk.
+  std::map<std::pair<const LaunchTable*, std::size_t>, HostWork> host_work_;
   StreamProgress progress_;
-  std::optional<PrebuiltWork>
-      whole_round_;                        // It stands in for the chunk loop in `enqueue`, if that is faster.
+  // This stands in for the chunk loop in `enqueue`, if that is faster.
+  std::optional<PrebuiltWork> whole_round_;
   std::optional<OwnedStream> own_stream_;  // The first call with no stream makes it.
   std::vector<AccessGuard> access_guards_;
   // These two follow the calls in the program's own captures.

@@ -29,6 +29,8 @@ struct ConnectionContext {
   std::vector<void*> bases = {};  ///< gets the addresses of the buffers from the connections
   /// A plain exchange records this event after its unpacking, which may still read the buffers.
   OptionalEvent last_unpack = {};
+  /// A plain exchange's connection sets this when it has outgrown memory that only `release_unused` frees.
+  bool has_outgrown_memory = false;
   // A connection whose messages have several buffers sets these to its count of rounds, from which kernels
   // and host loops choose the buffer.
   const std::uint64_t* rounds_on_device = nullptr;
@@ -98,6 +100,8 @@ class Connection {
 
   /// A plain exchange makes this call between two rounds, once its kernels have finished.
   virtual void on_idle() {}
+  /// A plain exchange makes this call if a wait for its kernels has failed, so that they may never run.
+  virtual void on_device_failure() noexcept {}
   /// Frees the buffers, which no stream uses any more. Returns false if MPI still uses them. With
   /// `peers_have_shut_down`, no more messages will arrive.
   virtual bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept = 0;

@@ -20,16 +20,26 @@ namespace {
 /// Says what a rank can map of a peer's.
 enum class IpcAccess : std::uint8_t { Nothing, DeviceMemory, DeviceMemoryAndFlags };
 
-/// Holds what a plan's plain connections share.
+/// Holds what a plan's plain connections share. Each connection keeps it until its kernels have finished,
+/// which may be after the plan has been destroyed.
 struct IpcState {
   std::shared_ptr<Outboxes> outboxes;
   OutboxFlags flags;
   std::map<int, IpcAccess> access = {};  ///< has what both ranks of each pair can do
 };
 
+std::shared_ptr<IpcState> make_state(const TransportContext& context) {
+  return {new IpcState{std::make_shared<Outboxes>(context.comm, context.device), OutboxFlags(context.device)},
+          [](IpcState* state) {
+            release_later(state->outboxes);
+            delete state;
+          }};
+}
+
 class OutboxConnection final : public Connection {
  public:
-  OutboxConnection(ConnectionContext& context, IpcState& state) : Connection(context), state_(state) {}
+  OutboxConnection(ConnectionContext& context, std::shared_ptr<IpcState> state)
+      : Connection(context), state_(std::move(state)) {}
 
   void prepare(const Messages& messages) override {
     // Waiting for the previous round would leave the device idle, so this returns what the round before it
@@ -44,18 +54,18 @@ class OutboxConnection final : public Connection {
     outgoing_.resize(messages.peers.size());
     read_.reserve(messages.peers.size());
     const auto lacks_flags = [&](const PeerMessages& peer) {
-      return state_.access.at(peer.rank) != IpcAccess::DeviceMemoryAndFlags;
+      return state_->access.at(peer.rank) != IpcAccess::DeviceMemoryAndFlags;
     };
     // If a peer cannot wait for this rank's flags, the host waits for the packing in its place.
     set_needs({.post = std::ranges::any_of(messages.peers, lacks_flags), .poll = true});
     if (messages.out.bytes == 0) return;
-    outbox_ = state_.outboxes->acquire(messages.out.bytes);
-    context().bases[messages.out.base] = state_.outboxes->data(outbox_);
+    outbox_ = state_->outboxes->acquire(messages.out.bytes);
+    context().bases[messages.out.base] = state_->outboxes->data(outbox_);
   }
 
   void send(std::size_t chunk, StreamBatch& batch) override {
     if (chunk != 0 || needs().post) return;
-    post_control_messages(messages_->out.bytes == 0 ? 0 : state_.flags.raise(outbox_, batch.flush()));
+    post_control_messages(messages_->out.bytes == 0 ? 0 : state_->flags.raise(outbox_, batch.flush()));
   }
 
   void post(std::size_t chunk) override {
@@ -67,16 +77,19 @@ class OutboxConnection final : public Connection {
     for (std::size_t i = 0; i < incoming_.size(); ++i) {
       const PeerMessages& peer = messages_->peers[i];
       const OutboxMessage& message = incoming_[i];
-      context().bases[peer.in.base] = state_.outboxes->accept(peer.rank, message);
+      context().bases[peer.in.base] = state_->outboxes->accept(peer.rank, message);
       if (message.outbox == OutboxMessage::no_outbox) continue;
       read_.emplace_back(peer.rank, message.outbox);
       if (message.flag_value != 0)
-        batch.add(state_.flags.make_wait_op(peer.rank, message.outbox, message.flag_value, batch.stream()));
+        batch.add(state_->flags.make_wait_op(peer.rank, message.outbox, message.flag_value, batch.stream()));
     }
+    context().has_outgrown_memory |= state_->outboxes->take_has_dropped_memory();
   }
 
   Progress poll() override { return requests_.poll(); }
   void list_awaited(std::vector<Envelope>& awaited) override { requests_.list_awaited(awaited); }
+
+  void on_device_failure() noexcept override { state_->flags.end_peers_waits(); }
 
   void on_idle() override {
     give_back(read_before_);
@@ -84,6 +97,7 @@ class OutboxConnection final : public Connection {
   }
 
   bool try_release(const ReleaseLimits& limits, bool peers_have_shut_down) noexcept override {
+    state_.reset();
     return requests_.try_release(limits, peers_have_shut_down);
   }
 
@@ -92,7 +106,7 @@ class OutboxConnection final : public Connection {
   using PeerOutboxes = std::vector<std::pair<int, std::size_t>>;
 
   void give_back(PeerOutboxes& outboxes) const {
-    for (const auto& [rank, outbox] : outboxes) state_.outboxes->finished_reading(rank, outbox);
+    for (const auto& [rank, outbox] : outboxes) state_->outboxes->finished_reading(rank, outbox);
     outboxes.clear();
   }
 
@@ -103,7 +117,7 @@ class OutboxConnection final : public Connection {
       const PeerMessages& peer = messages_->peers[i];
       requests_.receives().receive(comm, writable_bytes_of(incoming_[i]), peer.rank, context().tag);
       const std::size_t outbox = peer.out.bytes == 0 ? OutboxMessage::no_outbox : outbox_;
-      outgoing_[i] = state_.outboxes->message_for(peer.rank, outbox, peer.out.offset);
+      outgoing_[i] = state_->outboxes->message_for(peer.rank, outbox, peer.out.offset);
       outgoing_[i].flag_value = flag_value;
       requests_.sends().send(comm, writable_bytes_of(outgoing_[i]), peer.rank, context().tag);
     }
@@ -111,15 +125,15 @@ class OutboxConnection final : public Connection {
     requests_.end_sends();
   }
 
-  IpcState& state_;
+  std::shared_ptr<IpcState> state_;
   const Messages* messages_ = nullptr;
   std::size_t outbox_ = OutboxMessage::no_outbox;
   std::vector<OutboxMessage> outgoing_;
   std::vector<OutboxMessage> incoming_;
   RoundRequests requests_;
   PeerOutboxes read_;  // The latest round has read these.
-  PeerOutboxes
-      read_before_;  // The round before it has read these, in kernels that end at `unpacked_before_`.
+  // The round before it has read these, in kernels that end at `unpacked_before_`.
+  PeerOutboxes read_before_;
   OptionalEvent unpacked_before_;
 };
 
@@ -130,14 +144,12 @@ constexpr std::string_view advice_on_failure =
 class IpcTransport final : public Transport {
  public:
   explicit IpcTransport(const TransportContext& context)
-      : Transport(Route::Kind::Ipc),
-        device_(context.device),
-        state_{std::make_shared<Outboxes>(context.comm, device_), OutboxFlags(device_)} {}
+      : Transport(Route::Kind::Ipc), device_(context.device), state_(make_state(context)) {}
   IpcTransport(const IpcTransport&) = delete;
   IpcTransport& operator=(const IpcTransport&) = delete;
   ~IpcTransport() override {
-    state_.outboxes->begin_release();
-    release_later(std::move(state_.outboxes));
+    state_->outboxes->begin_release();
+    state_->flags.disown_results();
   }
 
   Support supports(const PeerInfo& peer, DriverKind /*driver*/) const override {
@@ -159,11 +171,11 @@ class IpcTransport final : public Transport {
     const std::vector<IpcAccess> theirs = neighbour_exchange(collective, ranks, own);
     std::map<int, Support> refused;
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      const IpcAccess both = state_.access[ranks[i]] = std::min(own[i], theirs[i]);
+      const IpcAccess both = state_->access[ranks[i]] = std::min(own[i], theirs[i]);
       if (both == IpcAccess::Nothing) {
         refused[ranks[i]] = {false, std::string(advice_on_failure)};
       } else if (driver == DriverKind::Host) {
-        state_.outboxes->add_peer(ranks[i]);
+        state_->outboxes->add_peer(ranks[i]);
       } else if (both == IpcAccess::DeviceMemory) {
         refused[ranks[i]] = {false, "the two ranks cannot share host memory"};
       }
@@ -172,13 +184,13 @@ class IpcTransport final : public Transport {
   }
 
   void on_rebuild(RebuildStep step, std::span<const int> peers) noexcept override {
-    step == RebuildStep::Begins ? state_.outboxes->unmap_all_but(peers) : state_.outboxes->reset(peers);
+    step == RebuildStep::Begins ? state_->outboxes->unmap_all_but(peers) : state_->outboxes->reset(peers);
   }
 
   std::optional<WireFormat> fallback(const MessageProperties& properties) const override {
     // Only a stream can run an inbox's signalling kernel in order with the packing of host fields.
     if (properties.mode.driver == DriverKind::Stream) return std::nullopt;
-    if (properties.mode.bound && state_.access.at(properties.rank) != IpcAccess::DeviceMemoryAndFlags)
+    if (properties.mode.bound && state_->access.at(properties.rank) != IpcAccess::DeviceMemoryAndFlags)
       return WireFormat{};
     return fallback_unless_between_devices(properties);
   }
@@ -206,27 +218,25 @@ class IpcTransport final : public Transport {
 
   /// Returns what this rank can map of each peer's. Each peer is tried once.
   std::vector<IpcAccess> try_access(Collective& collective, std::span<const int> ranks) {
-    const Handles own = {trial_buffer(device_), state_.flags.handle()};
+    const Handles own = {trial_buffer(device_), state_->flags.handle()};
     const std::vector<Handles> theirs = neighbour_exchange(collective, ranks, std::vector(ranks.size(), own));
-    const auto reader = std::make_shared<TrialReader>();
     std::vector<IpcAccess> access;
     for (std::size_t i = 0; i < ranks.size(); ++i) {
       if (!own_access_.contains(ranks[i])) {
         IpcAccess found = IpcAccess::Nothing;
-        if (reader->can_read(theirs[i].buffer, device_)) {
-          found = state_.flags.open(ranks[i], theirs[i].flags) ? IpcAccess::DeviceMemoryAndFlags
-                                                               : IpcAccess::DeviceMemory;
+        if (can_read(theirs[i].buffer, device_)) {
+          found = state_->flags.open(ranks[i], theirs[i].flags) ? IpcAccess::DeviceMemoryAndFlags
+                                                                : IpcAccess::DeviceMemory;
         }
         own_access_[ranks[i]] = found;
       }
       access.push_back(own_access_.at(ranks[i]));
     }
-    release_later(reader);
     return access;
   }
 
   int device_;
-  IpcState state_;
+  std::shared_ptr<IpcState> state_;
   std::map<int, IpcAccess> own_access_;
 };
 

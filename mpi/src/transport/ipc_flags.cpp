@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "comm/failure.hpp"
+#include "comm/never_destroyed.hpp"
+#include "comm/peer_wait_pause.hpp"
 #include "services/failures.hpp"
 
 namespace twinmem::mpi::detail {
@@ -69,22 +72,47 @@ class OutboxFlags::PeerFlags final : public FallibleWork {
   Flag first_lost_when_closed_ = 0;
 };
 
+/// Lists the flags, of all plans, for which a stream has been made to wait since they were last seen raised.
+struct OutboxFlags::AwaitedPeers {
+  std::mutex mutex;
+  std::set<const PeerFlags*> flags;
+};
+
 OutboxFlags::~OutboxFlags() {
+  auto& awaited = never_destroyed<AwaitedPeers>();
   for (const auto& peer : theirs_) {
     peer.second->close();
-    disown(*peer.second);
+    const std::scoped_lock lock(awaited.mutex);
+    awaited.flags.erase(peer.second.get());
   }
+  // That memory is never reused, in case the stream does write to it.
+  if (has_ended_waits_) static_cast<void>(own_.release());
+}
+
+void OutboxFlags::disown_results() noexcept {
+  for (const auto& peer : theirs_) disown(*peer.second);
+}
+
+bool OutboxFlags::any_stream_may_wait() noexcept {
+  auto& awaited = never_destroyed<AwaitedPeers>();
+  const std::scoped_lock lock(awaited.mutex);
+  for (auto& flags = awaited.flags; !flags.empty(); flags.erase(flags.begin())) {
+    if ((*flags.begin())->outcome_of(FallibleWork::all_rounds) == FallibleWork::Outcome::Unknown) return true;
+  }
+  return false;
+}
+
+void OutboxFlags::end_peers_waits() noexcept {
   if (!own_) return;
-  // If this rank's device has failed, its peers' streams must still go on, and their hosts must learn of it.
   SharedFlags& flags = SharedFlags::in(own_->host());
   Flag first_lost = latest_ + 1;
   for (std::size_t outbox = 0; outbox < max_outboxes; ++outbox) {
     if (read_flag(flags.packed[outbox]) < raised_[outbox]) first_lost = std::min(first_lost, raised_[outbox]);
   }
   if (first_lost > latest_) return;
-  write_flag(flags.first_lost, first_lost);
+  if (!has_ended_waits_) write_flag(flags.first_lost, first_lost);
   for (Flag& flag : flags.packed) write_flag(flag, latest_);
-  static_cast<void>(own_.release());  // The memory is never reused, in case the stream does write to it.
+  has_ended_waits_ = true;
 }
 
 IpcHandle OutboxFlags::handle() {
@@ -112,6 +140,12 @@ Flag OutboxFlags::raise(std::size_t outbox, const StreamRef& stream) {
 StreamMemOp OutboxFlags::make_wait_op(int rank, std::size_t outbox, Flag value, const StreamRef& stream) {
   const std::shared_ptr<PeerFlags>& peer = theirs_.at(rank);
   const StreamMemOp step = peer->make_wait_op(outbox, value);
+  {
+    auto& awaited = never_destroyed<AwaitedPeers>();
+    const std::scoped_lock lock(awaited.mutex);
+    awaited.flags.insert(peer.get());
+  }
+  PeerWaitPause::wait_until_over();
   make_stream_depend_on_round(peer, value, stream);
   return step;
 }

@@ -20,7 +20,7 @@ class OutboxFlags {
   explicit OutboxFlags(int device) : device_(device) {}
   OutboxFlags(const OutboxFlags&) = delete;
   OutboxFlags& operator=(const OutboxFlags&) = delete;
-  /// This rank's kernels must have finished, or never will.
+  /// This rank's kernels must have finished.
   ~OutboxFlags();
 
   /// Returns the handle that peers open. It names nothing if this rank cannot have flags.
@@ -34,11 +34,22 @@ class OutboxFlags {
   /// peer.
   StreamMemOp make_wait_op(int rank, std::size_t outbox, Flag value, const StreamRef& stream);
 
+  /// Lets the peers' streams go on after this rank's device has failed, and tells their hosts which exchanges
+  /// it has not packed.
+  void end_peers_waits() noexcept;
+  /// Records that the plan has been destroyed. A peer's failure that no call has thrown ends the process.
+  void disown_results() noexcept;
+
+  /// Returns true if any stream of this process may be waiting for a peer's outbox.
+  static bool any_stream_may_wait() noexcept;
+
  private:
   class PeerFlags;
+  struct AwaitedPeers;
 
   int device_;
   Flag latest_ = 0;
+  bool has_ended_waits_ = false;
   std::array<Flag, max_outboxes> raised_ = {};  // It has the latest value that was queued for each outbox.
   std::unique_ptr<IpcAllocation> own_;
   std::map<int, std::shared_ptr<PeerFlags>> theirs_;

@@ -25,9 +25,9 @@ constexpr std::size_t least_host_part = 256 * kib;
 constexpr std::size_t least_device_part = 2 * mib;
 
 /// A new part grows with the memory that the process already has, so that there are few arenas. It stays
-/// within 32 times the request, so that a small allocation cannot keep much memory from being freed.
+/// within 32 times the request, so that a small allocation cannot keep much memory from being freed. A large request gets a part of its own.
 std::size_t size_of_new_part(std::size_t request, std::size_t existing, std::size_t least) {
-  return std::max({request, least, std::min(existing / 4, 32 * request)});
+  return request > least ? request : std::max(least, std::min(existing / 4, 32 * request));
 }
 
 bool is_small_enough(std::size_t part, std::size_t request, std::size_t least) {

@@ -32,10 +32,10 @@ std::size_t Outboxes::acquire(std::size_t bytes) {
   free_outgrown();
 
   const auto place =
-      static_cast<std::size_t>(std::ranges::find(outboxes_, 0U, &DeviceBuffer::bytes) - outboxes_.begin());
+      static_cast<std::size_t>(std::ranges::find(outboxes_, 0U, &IpcDeviceBuffer::bytes) - outboxes_.begin());
   if (place == max_outboxes) throw Error("twinmem: a plan has run out of IPC buffers; make a new one");
   if (place == outboxes_.size()) outboxes_.emplace_back();
-  outboxes_[place] = DeviceBuffer(bytes, device_, true);
+  outboxes_[place] = IpcDeviceBuffer(bytes, device_);
   return place;
 }
 
@@ -46,6 +46,7 @@ void Outboxes::free_outgrown() noexcept {
     if (unmapped[outbox]) outboxes_[outbox] = {};
   }
   outgrown_ &= ~unmapped;
+  has_dropped_memory_ |= unmapped.any();
 }
 
 OutboxMessage Outboxes::message_for(int rank, std::size_t outbox, std::size_t offset) {
@@ -65,6 +66,7 @@ std::byte* Outboxes::accept(int rank, const OutboxMessage& message) {
   if (updates.outgrown.any()) {
     std::erase_if(peer.mappings, [&](const auto& mapping) { return updates.outgrown[mapping.first]; });
     peer.updates.unmapped |= updates.outgrown;
+    has_dropped_memory_ = true;
   }
   if (updates.unmapped.any()) {
     peer.mapped &= ~updates.unmapped;
@@ -73,14 +75,14 @@ std::byte* Outboxes::accept(int rank, const OutboxMessage& message) {
   if (message.outbox == OutboxMessage::no_outbox) return nullptr;
   auto found = peer.mappings.find(message.outbox);
   if (found == peer.mappings.end()) {
-    PeerMapping memory = map_peer_buffer(message.handle, device_);
-    if (memory == nullptr) {
+    IpcDeviceMapping memory(message.handle, device_);
+    if (memory.data() == nullptr) {
       throw Error(
           fmt::format("twinmem: cannot map the halo buffer of rank {}; set TWINMEM_TRANSPORT=staged", rank));
     }
     found = peer.mappings.emplace(message.outbox, std::move(memory)).first;
   }
-  return found->second.get() + message.offset;
+  return found->second.data() + message.offset;
 }
 
 void Outboxes::unmap_all_but(std::span<const int> ranks) noexcept {
@@ -116,10 +118,12 @@ void Outboxes::begin_release() noexcept {
 
 bool Outboxes::try_release(const ReleaseLimits& limits) noexcept {
   if (peers_.empty() && outboxes_.empty()) return true;
-  const bool has_mappings =
-      std::ranges::any_of(peers_, [](const auto& peer) { return !peer.second.mappings.empty(); });
-  if (has_mappings && !limits.may_wait_for_device) return false;
-  for (auto& peer : peers_) peer.second.mappings.clear();
+  for (auto& [rank, peer] : peers_) {
+    std::erase_if(peer.mappings, [&](const auto& mapping) {
+      return limits.may_wait_for_device || !mapping.second.destruction_waits_for_device();
+    });
+    if (!peer.mappings.empty()) return false;
+  }
   if (!limits.may_call_mpi) return false;
   if (state_ == State::Closed) {
     const bool told = or_warn("destroying a plan", [&] {
@@ -129,7 +133,8 @@ bool Outboxes::try_release(const ReleaseLimits& limits) noexcept {
     state_ = told ? State::Unmapped : State::NeverFreed;
   }
   return state_ == State::Unmapped && unmapped_messages_.are_over(true) &&
-         (outboxes_.empty() || limits.may_wait_for_device);
+         (limits.may_wait_for_device ||
+          std::ranges::none_of(outboxes_, &IpcDeviceBuffer::destruction_waits_for_device));
 }
 
 }  // namespace twinmem::mpi::detail

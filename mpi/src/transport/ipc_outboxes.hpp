@@ -9,11 +9,12 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "comm/deferred_release.hpp"
 #include "comm/requests.hpp"
-#include "services/sharing.hpp"
+#include "transport/ipc_device_buffer.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -34,7 +35,7 @@ struct OutboxMessage {
 
   std::uint64_t outbox = no_outbox;
   std::uint64_t offset = 0;
-  SharedHandle handle = {};
+  IpcHandle handle = {};
   OutboxUpdates updates;
   /// The data is packed once the outbox's flag has this value. Zero means that it is packed already.
   std::uint64_t flag_value = 0;
@@ -58,14 +59,16 @@ class Outboxes final : public DeferredRelease {
   /// Applies a peer's control message, and returns the address of the peer's data.
   std::byte* accept(int rank, const OutboxMessage& message);
   void finished_reading(int rank, std::size_t outbox) { peers_.at(rank).updates.read.set(outbox); }
+  /// Returns true if an outgrown outbox has been freed or unmapped since the last call.
+  bool take_has_dropped_memory() { return std::exchange(has_dropped_memory_, false); }
 
   /// Unmaps the outboxes of all other ranks than these. No kernel may be reading any outbox.
   void unmap_all_but(std::span<const int> ranks) noexcept;
   /// Marks every outbox as free. All ranks must have finished reading, and have called `unmap_all_but`.
   void reset(std::span<const int> ranks) noexcept;
 
-  /// Starts the end of the plan, whose kernels have finished. `try_release` then unmaps the peers' outboxes,
-  /// and succeeds once each peer has said that it has unmapped this rank's.
+  /// Starts the end of the plan. Once the plan's kernels have finished, `try_release` unmaps the peers'
+  /// outboxes, and succeeds once each peer has said that it has unmapped this rank's.
   void begin_release() noexcept;
   bool try_release(const ReleaseLimits& limits) noexcept override;
   void free_requests() noexcept override { unmapped_messages_.free(); }
@@ -76,7 +79,7 @@ class Outboxes final : public DeferredRelease {
     OutboxSet reading;    ///< has this rank's outboxes that the peer may be reading
     OutboxSet mapped;     ///< has this rank's outboxes that the peer may have mapped
     OutboxUpdates updates;
-    std::map<std::uint64_t, PeerMapping> mappings;
+    std::map<std::uint64_t, IpcDeviceMapping> mappings;
   };
   enum class State : std::uint8_t { Open, Closed, Unmapped, NeverFreed };
 
@@ -85,8 +88,9 @@ class Outboxes final : public DeferredRelease {
 
   std::shared_ptr<OwnedCommunicator> comm_;
   int device_;
-  std::vector<DeviceBuffer> outboxes_;
+  std::vector<IpcDeviceBuffer> outboxes_;
   OutboxSet outgrown_;
+  bool has_dropped_memory_ = false;
   std::map<int, Peer> peers_;
   State state_ = State::Open;
   Requests unmapped_messages_;

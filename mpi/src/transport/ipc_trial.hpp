@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "comm/calls.hpp"
-#include "comm/deferred_release.hpp"
 #include "services/sharing.hpp"
 
 namespace twinmem::mpi::detail {
@@ -20,16 +18,10 @@ struct TrialBuffer {
 /// time.
 TrialBuffer trial_buffer(int device);
 
-/// Reads peers' trial buffers. Unmapping them may wait for the device, so the reader is released later.
-class TrialReader final : public DeferredRelease {
- public:
-  bool can_read(const TrialBuffer& theirs, int device);
-  bool try_release(const ReleaseLimits& limits) noexcept override {
-    return mappings_.empty() || limits.may_wait_for_device;
-  }
+/// Returns true if kernels on `device` can read a peer's buffer. The buffer stays mapped for later calls.
+bool can_read(const TrialBuffer& theirs, int device);
 
- private:
-  std::vector<PeerMapping> mappings_;
-};
+/// Unmaps the peers' buffers. It may wait for the device.
+void unmap_trial_buffers() noexcept;
 
 }  // namespace twinmem::mpi::detail

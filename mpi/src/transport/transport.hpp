@@ -54,7 +54,7 @@ class Transport {
   virtual std::optional<WireFormat> fallback(const MessageProperties& /*properties*/) const { return {}; }
   /// Places the messages, whose sizes are set, in buffers. Each buffer takes the next base address.
   virtual void lay_out(Messages& messages, std::size_t& next_base) const = 0;
-  /// A plain exchange's connection must not be used after the transport has been destroyed.
+  /// A plain exchange's connection must begin no round after the transport has been destroyed.
   virtual std::unique_ptr<Connection> connect(ConnectionContext& context) = 0;
 
  private:

@@ -44,7 +44,8 @@ struct ExchangeOptions {
 /// These options apply to a plan, a sum or a migration.
 struct PlanOptions {
   std::optional<Transport> transport = {};  ///< by default the setting's
-  /// An exchange throws after waiting this long for a peer. By default it waits for ever.
+  /// An exchange throws after waiting this long for a peer. By default it waits for ever. Making, rebuilding
+  /// and binding a plan are collective calls that always wait for every rank.
   std::optional<std::chrono::duration<double>> timeout = {};
 };
 
