@@ -75,8 +75,10 @@ StreamProgress::Activity StreamProgress::poll_connections(Clock::time_point now)
 
 bool StreamProgress::poll_one(Polled& polled) {
   if (polled.flags != nullptr && polled.packed == 0) return false;
+  // MPI may copy a chunk inside the send. Posting one at a time lets the stream unpack the previous chunk
+  // meanwhile.
   const bool posts = polled.posted < polled.packed;
-  while (polled.posted < polled.packed) polled.connection->post(polled.posted++);
+  if (posts) polled.connection->post(polled.posted++);
   const Progress progress = polled.connection->poll();
   if (!posts && progress == polled.progress) return false;
   if (polled.flags != nullptr && progress.is_waiting()) {
