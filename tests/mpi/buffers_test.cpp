@@ -1,7 +1,7 @@
 // The memory that plans take for their messages.
 #include <numeric>
 
-#include "mpi/world.hpp"
+#include "mpi/relay.hpp"
 
 namespace twinmem::test {
 namespace {
@@ -30,6 +30,18 @@ TEST(Buffers, ThoseThatAHaloHasOutgrownGoBack) {
     // Three are in use, and one may be waiting for its peer to close it.
     EXPECT_LE(manager().stats().reserved_bytes, before + (5 * entries * components * sizeof(double)));
   }
+}
+
+/// It runs with a device budget of 8 MiB.
+TEST(TightBudget, LeavesRoomForAPlansBuffers) {
+  constexpr int ghost = 2 << 20;
+  Array<std::uint8_t> row(3 * ghost, {.kind = AllocKind::Device});
+  on_each_transport([&](Transport transport) {
+    mpi::HaloPlan plan(ring(), {{ghost, 1, 1}, {ghost, 0, 0}}, {.transport = transport});
+    fill(row.data(), row.size(), static_cast<std::uint8_t>(world_rank()));
+    plan.exchange({mpi::field(row.data())});
+    EXPECT_EQ(peek(row.data(), 1), Bytes{static_cast<std::uint8_t>(rank_after(-1))});
+  });
 }
 
 /// It runs on a simulated device of 64 MiB.

@@ -27,7 +27,8 @@ PoolDirectory::PoolDirectory(Streams& streams, AddressIndex& index, const Config
       index_(index),
       config_(config),
       shared_(streams, index, config, nullptr),
-      driver_(streams.backend(), index) {}
+      driver_(streams.backend(), index),
+      staging_(1 + static_cast<std::size_t>(streams.backend().traits().device_count)) {}
 
 void PoolDirectory::start_favouring_parking() {
   const Lock held = lock();
@@ -101,10 +102,11 @@ std::size_t PoolDirectory::upstream_allocations() const {
   return total;
 }
 
-Pool& PoolDirectory::staging(int device) {
-  if (!staging_)
-    staging_ = std::make_unique<Pool>(streams_, index_.pages(), driver_, Pool::Terms{Space::Pinned, device});
-  return *staging_;
+Pool& PoolDirectory::staging(Space space, int device) {
+  std::unique_ptr<Pool>& pool =
+      staging_.at(space == Space::Device ? 1 + static_cast<std::size_t>(device) : 0);
+  if (!pool) pool = std::make_unique<Pool>(streams_, index_.pages(), driver_, Pool::Terms{space, device});
+  return *pool;
 }
 
 void PoolDirectory::count_unpooled(std::ptrdiff_t bytes) noexcept {

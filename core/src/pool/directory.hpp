@@ -35,12 +35,14 @@ class PoolDirectory {
   /// The same, for every pool.
   template <class Visit>
   void for_each_pool(const Visit& visit) const {
-    if (staging_) visit(*staging_);
+    for (const std::unique_ptr<Pool>& pool : staging_) {
+      if (pool) visit(*pool);
+    }
     for_each_tenant([&](const Tenant& tenant) { tenant.for_each(visit); });
   }
   bool any_named() const { return !named_.empty(); }
-  /// Pinned memory for the library's own copies and messages. It has no budget.
-  Pool& staging(int device);
+  /// Returns the pool of pinned or device memory for the library's own copies and messages. It has no budget.
+  Pool& staging(Space space, int device);
 
   /// Call once a block that is not a plain one of the shared pools has given its memory back.
   void after_release(Tenant& tenant, Lock& lock) noexcept;
@@ -81,7 +83,7 @@ class PoolDirectory {
   Tenant shared_;
   std::vector<std::unique_ptr<Tenant>> named_;
   Upstream driver_;
-  std::unique_ptr<Pool> staging_;
+  std::vector<std::unique_ptr<Pool>> staging_;  // The pinned pool comes first, and then one for each device.
   std::atomic<bool> favours_parking_ = false;
   std::size_t unpooled_bytes_ = 0;
   std::size_t unpooled_allocations_ = 0;

@@ -37,10 +37,13 @@ bool Reclaimer::make_room(int device, std::size_t bytes, const std::function<boo
     pools_.for_each_pool([&](Pool& other) { other.trim(lock); });
     return pool.take(request, stream, device, lock);
   };
-  // The pool's own idle slabs stay, since it may be able to use them as they are.
+  // The pool's own idle slabs stay, since it may be able to use them as they are. A device's pool for
+  // messages shares no budget with the others, but does share the device.
   const auto take_from_same_budget = [&] {
     pools_.for_each_pool([&](Pool& other) {
-      if (&other != &pool && &other.root() == &pool.root()) other.trim(lock);
+      const bool on_same_device =
+          pool.space() == Space::Device && other.space() == Space::Device && other.device() == pool.device();
+      if (&other != &pool && (on_same_device || &other.root() == &pool.root())) other.trim(lock);
     });
     return pool.take(request, stream, device, lock);
   };

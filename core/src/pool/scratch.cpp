@@ -45,9 +45,9 @@ Scratch ScratchSource::take(Pool& pool, std::size_t bytes, int device, Pool::Loc
   return {pools_, pool, piece};
 }
 
-Scratch ScratchSource::pinned(std::size_t bytes, int device) {
+Scratch ScratchSource::outside_budget(Space space, std::size_t bytes, int device) {
   Pool::Lock lock = pools_.lock();
-  return take(pools_.staging(device), bytes, device, lock);
+  return take(pools_.staging(space, device), bytes, device, lock);
 }
 
 Scratch ScratchSource::on_device(std::size_t bytes, int device) {

@@ -32,13 +32,15 @@ class Scratch {
   Piece piece_;
 };
 
-/// Hands out `Scratch`. Both calls throw `OutOfMemory`. Thread-safe.
+/// Hands out `Scratch`. Its calls throw `OutOfMemory`. Thread-safe.
 class ScratchSource {
  public:
   ScratchSource(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 
-  /// Outside the budget, so that users' arrays cannot starve messages and copies.
-  Scratch pinned(std::size_t bytes, int device);
+  /// Returns pinned or device memory that no budget counts, so that users' arrays cannot starve messages and
+  /// copies.
+  Scratch outside_budget(Space space, std::size_t bytes, int device);
+  Scratch pinned(std::size_t bytes, int device) { return outside_budget(Space::Pinned, bytes, device); }
   Scratch on_device(std::size_t bytes, int device);
 
  private:

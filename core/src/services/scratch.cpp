@@ -16,6 +16,11 @@ ScratchMemory ScratchMemory::pinned(std::size_t bytes, int device) {
   return {runtime().scratch.pinned(bytes, device), bytes};
 }
 
+ScratchMemory ScratchMemory::for_messages(Side side, std::size_t bytes, int device) {
+  return {runtime().scratch.outside_budget(side == Side::Host ? Space::Pinned : Space::Device, bytes, device),
+          bytes};
+}
+
 ScratchMemory ScratchMemory::on_device(std::size_t bytes, int device) {
   return {runtime().scratch.on_device(bytes, device), bytes};
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include <twinmem/export.hpp>
+#include <twinmem/types.hpp>
 
 #include "services/streams.hpp"
 
@@ -17,13 +18,15 @@ namespace twinmem::detail::services {
 /// Pooled memory outside the registry. If it is simply dropped, any stream may still be using it.
 class TWINMEM_EXPORT ScratchMemory {
  public:
-  // These three throw `OutOfMemory`.
+  // These functions throw `OutOfMemory`.
   /// Outside the pinned budget, so that users' arrays cannot starve messages.
   static ScratchMemory pinned(std::size_t bytes, int device);
+  /// Returns pinned or device memory that no budget counts.
+  static ScratchMemory for_messages(Side side, std::size_t bytes, int device);
   static ScratchMemory on_device(std::size_t bytes, int device);
   /// A copy in device memory, complete on return.
   static ScratchMemory uploaded(std::span<const std::byte> bytes, int device);
-  /// Returns device memory that is zero. It throws as the others do.
+  /// Returns device memory that is zero.
   static ScratchMemory zeroed_on_device(std::size_t bytes, int device);
 
   ScratchMemory();

@@ -29,8 +29,8 @@ bool DeviceBuffer::allocate(std::size_t bytes, int device, bool shared) {
   return true;
 }
 
-DeviceBuffer::DeviceBuffer(std::size_t bytes, int device, bool shared) {
-  const auto attempt = [&] { return allocate(bytes, device, shared); };
+DeviceBuffer::DeviceBuffer(std::size_t bytes, int device) {
+  const auto attempt = [&] { return allocate(bytes, device, true); };
   if (attempt() || runtime().reclaimer.make_room(device, bytes, attempt)) return;
   throw OutOfMemory(fmt::format(
       "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none", device,

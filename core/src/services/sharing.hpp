@@ -1,4 +1,4 @@
-// Memory for MPI, and for other processes on the machine.
+// This file provides memory that other processes on the machine can map.
 #pragma once
 
 #include <cstddef>
@@ -17,12 +17,13 @@ namespace twinmem::detail::services {
 
 using detail::SharedHandle;
 
-/// A whole driver allocation, outside the pools: a handle names all of one, and MPI caches its own mappings.
+/// Owns a whole driver allocation that other processes can map. It lies outside the pools, since an IPC
+/// handle names all of one.
 class TWINMEM_EXPORT DeviceBuffer {
  public:
   DeviceBuffer() = default;
-  /// Only a `shared` one has a handle. It makes room if it must, and then throws `OutOfMemory`.
-  DeviceBuffer(std::size_t bytes, int device, bool shared);
+  /// Makes room if it must, and throws `OutOfMemory` if that fails.
+  DeviceBuffer(std::size_t bytes, int device);
   /// Empty if no room can be made, or the driver cannot share memory.
   static DeviceBuffer shared_if_possible(std::size_t bytes, int device);
   DeviceBuffer(DeviceBuffer&& other) noexcept { swap(other); }

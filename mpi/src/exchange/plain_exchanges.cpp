@@ -33,7 +33,8 @@ void PlainExchanges::require_idle() {
     if (plain.exchange->state() != Exchange::State::Idle) throw Error("an exchange is still in flight");
     plain.driver->check_idle(true);
   }
-  for (const PlainExchange& plain : exchanges_) free_outgrown_memory(plain.exchange->stages().front().context);
+  for (const PlainExchange& plain : exchanges_)
+    free_outgrown_memory(plain.exchange->stages().front().context);
 }
 
 void PlainExchanges::reset(std::optional<std::vector<int>> new_peers) noexcept {

@@ -115,8 +115,7 @@ class Connection {
     if (layout.bytes > buffer.bytes()) {
       context_.last_unpack.wait_on_host();
       buffer.release_idle();
-      buffer = (side == Side::Host ? ScratchMemory::pinned : ScratchMemory::on_device)(layout.bytes,
-                                                                                       context_.device);
+      buffer = ScratchMemory::for_messages(side, layout.bytes, context_.device);
     }
     context_.bases[layout.base] = buffer.data();
   }

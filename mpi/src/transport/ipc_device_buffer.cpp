@@ -9,7 +9,7 @@ IpcDeviceBuffer::IpcDeviceBuffer(std::size_t bytes, int device)
     : bytes_(round_up(bytes, std::max(64 * kib, std::bit_floor(bytes) / 4))),
       in_arena_(IpcAllocation::create(0, bytes_, device)) {
   if (in_arena_) return;
-  from_driver_ = DeviceBuffer(bytes, device, true);
+  from_driver_ = DeviceBuffer(bytes, device);
   bytes_ = from_driver_.bytes();
 }
 

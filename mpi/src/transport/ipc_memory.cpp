@@ -25,7 +25,8 @@ constexpr std::size_t least_host_part = 256 * kib;
 constexpr std::size_t least_device_part = 2 * mib;
 
 /// A new part grows with the memory that the process already has, so that there are few arenas. It stays
-/// within 32 times the request, so that a small allocation cannot keep much memory from being freed. A large request gets a part of its own.
+/// within 32 times the request, so that a small allocation cannot keep much memory from being freed. A large
+/// request gets a part of its own.
 std::size_t size_of_new_part(std::size_t request, std::size_t existing, std::size_t least) {
   return request > least ? request : std::max(least, std::min(existing / 4, 32 * request));
 }
@@ -127,7 +128,7 @@ std::optional<IpcArena::Allocation> allocate_in(IpcArena& arena, std::size_t hos
   IpcArena::Allocation allocation = {*on_host, std::nullopt};
   if (device_bytes != 0) {
     if (arena.on_device.bytes() == 0 && (arena.live.empty() || new_device_part <= least_device_part))
-      arena.on_device = DeviceBuffer(new_device_part, arena.device, true);
+      arena.on_device = DeviceBuffer(new_device_part, arena.device);
     allocation.device_offset = arena.used_on_device.find_room(device_bytes, 0, arena.on_device.bytes());
     if (!allocation.device_offset) return std::nullopt;
   }
