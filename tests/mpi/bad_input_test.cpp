@@ -276,6 +276,22 @@ TEST(BadCalls, AnExchangeThatHasFailedStaysFailed) {
   EXPECT_TRUE(throws<Error>([&] { exchange.progress(); }, {"injected failure"}));
 }
 
+TEST(BadCalls, AnEventThatFailsInALaterExchangeIsAnError) {
+  if (!on_backend("sim") || transports().front() == Transport::Nccl) GTEST_SKIP();
+  for (const Transport transport : transports()) {
+    mpi::HaloPlan plan(ring(), line_grid, {.transport = transport});
+    Array<int> values(8, {.kind = AllocKind::Device});
+    const OwnedStream stream;
+    plan.exchange({mpi::field(values.data())}, {.stream = stream});
+    mpi::Exchange exchange = plan.begin({mpi::field(values.data())}, {.stream = stream});
+    while (!exchange.progress()) {
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    sim::inject({sim::Call::Event});
+    EXPECT_TRUE(throws<Error>([&] { exchange.end(); }, {"injected"}));
+  }
+}
+
 TEST(TimeOut, NamesThePeerThatNeverAnswered) {
   if (world_size() == 1) GTEST_SKIP();
   const Cartesian comm({world_size()}, {0});

@@ -27,8 +27,11 @@ bool is_captured(Stream stream) { return runtime().backend->capturing(stream.nat
 void require_working_device(const StreamRef& stream) { runtime().backend->idle(stream.native); }
 
 void StreamEvent::record(const StreamRef& stream) {
-  if (event_.use_count() > 1) event_.reset();
-  runtime().streams.mark_again(event_, stream);
+  if (event_.use_count() > 1) {
+    event_ = runtime().streams.mark(stream);
+  } else {
+    runtime().streams.mark_again(event_, stream);
+  }
 }
 
 bool StreamEvent::done() const { return runtime().backend->done(event_->native); }

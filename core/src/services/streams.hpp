@@ -36,7 +36,7 @@ inline void synchronize_device() { synchronize({}); }
 TWINMEM_EXPORT void require_working_device(const StreamRef& stream);
 
 /// Marks a point on a stream. All calls but `record` need it to have been recorded. A copy keeps its point
-/// when the original is recorded again.
+/// when the original is recorded again, and so does an event whose recording fails.
 class TWINMEM_EXPORT StreamEvent {
  public:
   void record(const StreamRef& stream);
