@@ -25,6 +25,8 @@ __device__ double atomicAdd(double*, double);
 __device__ double __shfl_down_sync(unsigned, double, unsigned);
 __device__ unsigned __ballot_sync(unsigned, int);
 __device__ unsigned __popc(unsigned);
+__device__ unsigned atomicInc(unsigned*, unsigned);
+__device__ void __threadfence();
 __device__ void __threadfence_system();
 __device__ void* malloc(size_t);
 __device__ void free(void*);

@@ -332,6 +332,7 @@ CompactBox compacted(const BoxCopy& box, std::span<void* const> bases) {
   const auto end_at = [&](const Place& place) {
     const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(bases[place.base]) + place.offset;
     bits |= first | place.row_stride | place.plane_stride;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the offset may wrap around
     return CompactBox::End{reinterpret_cast<char*>(first), place.row_list,
                            static_cast<std::int32_t>(place.row_stride),
                            static_cast<std::int32_t>(place.plane_stride)};

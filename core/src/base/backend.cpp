@@ -29,6 +29,7 @@ std::unique_ptr<Replay> Backend::build_graph(NativeStream stream, const std::fun
   return capture->end();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the overrides take the object over
 void Backend::keep_with_graph(NativeStream /*stream*/, std::shared_ptr<void> /*object*/) {
   throw_lacking(traits_, "captures outside a Graph");
 }

@@ -168,7 +168,8 @@ void Collective::reduce(Vote& vote, const SparseMessages& messages, bool may_giv
     try {
       if (abandonable) check_wait(since);
     } catch (...) {
-      static_cast<void>(abandonable.release());  // A collective request can be neither cancelled nor freed.
+      // NOLINTNEXTLINE(bugprone-unused-return-value): a collective request can be neither cancelled nor freed
+      static_cast<void>(abandonable.release());
       give_up(Failure::of_current_exception(rank()), true);
     }
   });
@@ -230,6 +231,7 @@ void Collective::exchange_with_neighbours(const SparseMessages& messages) {
   Requests sends;
   sends.reserve(messages.outgoing.size());
   std::vector<int> awaited;
+  awaited.reserve(messages.outgoing.size());
   for (const auto& message : messages.outgoing) awaited.push_back(message.first);
 
   for (const auto& [to, bytes] : messages.outgoing) sends.send(comm(), bytes, to, tag);

@@ -11,19 +11,19 @@ namespace twinmem::mpi::detail {
 /// frees.
 class PeerWaitPause {
  public:
-  PeerWaitPause() noexcept { ++pauses_; }
+  PeerWaitPause() noexcept { ++pauses; }
   PeerWaitPause(const PeerWaitPause&) = delete;
   PeerWaitPause& operator=(const PeerWaitPause&) = delete;
-  ~PeerWaitPause() { --pauses_; }
+  ~PeerWaitPause() { --pauses; }
 
   /// A thread calls this after it has recorded that a stream will wait for a peer, and before it queues that
   /// wait. A thread that is about to free then either sees the record, or finishes first.
   static void wait_until_over() noexcept {
-    while (pauses_ != 0) std::this_thread::yield();
+    while (pauses != 0) std::this_thread::yield();
   }
 
  private:
-  static inline constinit std::atomic<int> pauses_ = 0;
+  static inline constinit std::atomic<int> pauses = 0;
 };
 
 }  // namespace twinmem::mpi::detail

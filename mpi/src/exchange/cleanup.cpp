@@ -8,9 +8,7 @@
 #include "exchange/progress_thread.hpp"
 #include "services/graphs.hpp"
 #include "services/process.hpp"
-#include "transport/ipc_flags.hpp"
-#include "transport/ipc_memory.hpp"
-#include "transport/ipc_trial.hpp"
+#include "transport/transport.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -20,10 +18,9 @@ constinit std::atomic<bool> released_since_trim = false;
 /// Frees all that it can. Memory that a peer still has mapped, or is still sending to, needs that peer to
 /// make this call too, so it tries again for as long as `longest_wait`.
 void release_all(const ReleaseLimits& limits, std::chrono::milliseconds longest_wait) noexcept {
-  unmap_trial_buffers();
   for (const Clock::time_point deadline = Clock::now() + longest_wait;; std::this_thread::yield()) {
     const bool all_released = release_deferred(limits, std::numeric_limits<std::size_t>::max());
-    if ((free_unused_ipc_memory() && all_released) || Clock::now() >= deadline) return;
+    if ((free_unused_transport_memory() && all_released) || Clock::now() >= deadline) return;
   }
 }
 
@@ -44,7 +41,7 @@ void release_in_finalize() noexcept {
 }  // namespace
 
 bool any_stream_may_wait(bool or_in_programs_graph) noexcept {
-  return OutboxFlags::any_stream_may_wait() ||
+  return any_plain_exchange_waits_on_a_stream() ||
          ProgressThread::instance().any_stream_may_wait(or_in_programs_graph);
 }
 
@@ -59,9 +56,7 @@ void release_unused(Occasion occasion) noexcept {
   const bool may_call_mpi =
       occasion == Occasion::BoundExchangeEnds ? this_thread_may_call_mpi() : mpi_running();
   release_deferred({may_call_mpi, may_wait, false}, most_in_use);
-  if (!may_wait) return;
-  unmap_trial_buffers();
-  free_unused_ipc_memory();
+  if (may_wait) free_unused_transport_memory();
 }
 
 void release_unused_in_trim_and_finalize() {

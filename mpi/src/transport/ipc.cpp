@@ -246,4 +246,11 @@ std::unique_ptr<Transport> make_ipc_transport(const TransportContext& context) {
   return std::make_unique<IpcTransport>(context);
 }
 
+bool any_plain_exchange_waits_on_a_stream() noexcept { return OutboxFlags::any_stream_may_wait(); }
+
+bool free_unused_transport_memory() noexcept {
+  unmap_trial_buffers();
+  return free_unused_ipc_memory();
+}
+
 }  // namespace twinmem::mpi::detail

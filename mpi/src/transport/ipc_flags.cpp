@@ -86,7 +86,7 @@ OutboxFlags::~OutboxFlags() {
     awaited.flags.erase(peer.second.get());
   }
   // That memory is never reused, in case the stream does write to it.
-  if (has_ended_waits_) static_cast<void>(own_.release());
+  if (has_ended_waits_) static_cast<void>(own_.release());  // NOLINT(bugprone-unused-return-value)
 }
 
 void OutboxFlags::disown_results() noexcept {

@@ -106,13 +106,15 @@ void Outboxes::reset(std::span<const int> ranks) noexcept {
   free_outgrown();
 }
 
+void Outboxes::post_receives() {
+  for (const auto& peer : peers_)
+    unmapped_messages_.receive(comm_->get(), {}, peer.first, tag_of(ControlTag::Unmapped));
+}
+
 void Outboxes::begin_release() noexcept {
   std::erase_if(peers_, [](const auto& peer) { return !peer.second.agreed; });
-  const auto post_receives = [&] {
-    for (const auto& peer : peers_)
-      unmapped_messages_.receive(comm_->get(), {}, peer.first, tag_of(ControlTag::Unmapped));
-  };
-  const bool can_hear = peers_.empty() || (mpi_running() && or_warn("destroying a plan", post_receives));
+  const bool can_hear =
+      peers_.empty() || (mpi_running() && or_warn("destroying a plan", [&] { post_receives(); }));
   state_ = can_hear ? State::Closed : State::NeverFreed;
 }
 

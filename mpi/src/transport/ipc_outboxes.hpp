@@ -85,6 +85,8 @@ class Outboxes final : public DeferredRelease {
 
   /// Frees the outgrown outboxes that no peer has mapped.
   void free_outgrown() noexcept;
+  /// Posts a receive for each peer's message that it has unmapped this rank's outboxes.
+  void post_receives();
 
   std::shared_ptr<OwnedCommunicator> comm_;
   int device_;

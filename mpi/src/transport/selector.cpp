@@ -51,7 +51,8 @@ std::map<int, Support> ask(Transport& transport, Collective& collective, std::sp
   std::map<int, Support> answers;
   std::vector<PeerInfo> accepted;
   for (const PeerInfo& peer : peers) {
-    if ((answers[peer.rank] = transport.supports(peer, driver)).supported) accepted.push_back(peer);
+    answers[peer.rank] = transport.supports(peer, driver);
+    if (answers[peer.rank].supported) accepted.push_back(peer);
   }
   for (auto& [rank, answer] : transport.probe(collective, accepted, driver))
     answers[rank] = std::move(answer);

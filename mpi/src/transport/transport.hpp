@@ -84,4 +84,12 @@ std::unique_ptr<Transport> make_ipc_transport(const TransportContext& context);
 std::unique_ptr<Transport> make_direct_transport(const TransportContext& context);
 std::unique_ptr<Transport> make_staged_transport(const TransportContext& context);
 
+// These two cover all plans of the process. Only `ipc` needs them, so they are in ipc.cpp.
+
+/// Returns true if a stream may be waiting for a peer in a plain exchange that has ended on the host.
+bool any_plain_exchange_waits_on_a_stream() noexcept;
+/// Frees and unmaps the shared memory that no exchange uses. It may wait for the device. Returns false if a
+/// peer still has memory mapped that this rank no longer uses.
+bool free_unused_transport_memory() noexcept;
+
 }  // namespace twinmem::mpi::detail
