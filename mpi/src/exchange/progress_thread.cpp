@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <future>
+#include <utility>
 
 #include <twinmem/device.hpp>
 
@@ -21,6 +22,9 @@ constexpr int sleeps_in_a_wait = 32;
 constexpr std::chrono::milliseconds longest_sleep{1};
 /// This is the interval of `Polling::Sometimes`.
 constexpr std::chrono::milliseconds time_between_rare_polls{5};
+/// The thread keeps that interval for this long after a round was last queued. A round that needs no more
+/// than that interval then costs its caller no system call to wake the thread.
+constexpr std::chrono::seconds rare_polling_time{1};
 
 }  // namespace
 
@@ -128,6 +132,8 @@ StreamProgress::Activity ProgressThread::poll_active(Clock::time_point now, bool
 
 void ProgressThread::run() {
   Clock::time_point last_moved;
+  Clock::time_point last_woken;
+  std::uint64_t wakes_before = 0;
   unsigned polls = 0;
   for (Polling needed = Polling::Never;;) {
     const std::uint64_t wakes_seen = wakes_;
@@ -140,8 +146,10 @@ void ProgressThread::run() {
     if (activity.moved_data || (activity.needed == Polling::Continuously && needed != Polling::Continuously))
       last_moved = now;
     needed = activity.needed;
+    if (std::exchange(wakes_before, wakes_seen) != wakes_seen) last_woken = now;
     if (now - last_moved >= spin_time) {
-      sleep(needed, now - last_moved, wakes_seen);
+      const Polling least = now - last_woken < rare_polling_time ? Polling::Sometimes : Polling::Never;
+      sleep(std::max(needed, least), now - last_moved, wakes_seen);
     } else if (++polls % polls_between_yields == 0) {
       std::this_thread::yield();
     }
