@@ -22,8 +22,8 @@ CUstreamBatchMemOpParams operation_for(const StreamMemOp& step) {
         lowers ? CU_STREAM_MEM_OP_WRITE_VALUE_32 : CU_STREAM_MEM_OP_WRITE_VALUE_64;
     parameters.writeValue.address = address;
     parameters.writeValue.value64 = lowers ? 0 : step.value;
-    parameters.writeValue.flags =
-        CU_STREAM_WRITE_VALUE_DEFAULT;  // The write follows the stream's earlier ones.
+    // The write follows the stream's earlier ones.
+    parameters.writeValue.flags = CU_STREAM_WRITE_VALUE_DEFAULT;
   }
   // NOLINTEND(*-union-access)
   return parameters;

@@ -17,8 +17,8 @@ BoundExchange& BoundExchange::operator=(BoundExchange&& other) noexcept {
 BoundExchange::~BoundExchange() {
   if (!state_) return;
   if (detail::in_forked_child()) {
-    static_cast<void>(
-        new (std::nothrow) auto(std::move(state_)));  // The state belongs to the parent process.
+    // The state belongs to the parent process.
+    static_cast<void>(new (std::nothrow) auto(std::move(state_)));
   } else {
     state_->release("the bound exchange has been destroyed");
     state_->disown_results();

@@ -62,8 +62,8 @@ class HostDriver final : public Driver {
   const SignatureCache* signatures_;
   std::uint64_t rounds_ = 0;
   StreamRef programs_stream_;
-  StreamRef
-      stream_;  // The latest call's kernels are on it. It is the library's own if the program gave none.
+  // The latest call's kernels are on it. It is the library's own if the program gave none.
+  StreamRef stream_;
   bool must_access_fields_ = false;  // The program has run since the start, and may be using the fields.
   std::vector<AccessGuard> access_guards_;
   std::array<OptionalEvent, 2> packed_;    // These follow the packing of an even chunk and of an odd chunk.

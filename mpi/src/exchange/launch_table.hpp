@@ -19,8 +19,8 @@ class LaunchTable {
   /// Entries that agree in all but their boxes share a launch.
   struct Entry {
     std::size_t chunk;  ///< is the chunk that the box helps to pack, or the last one that its unpacking needs
-    std::size_t
-        pass;  ///< orders the launches within a chunk, since the boxes of different passes may overlap
+    /// This orders the launches within a chunk, since the boxes of different passes may overlap.
+    std::size_t pass;
     Side side;
     BoxCopy box;
     // A bound `ipc` message has three buffers, which lie this many bytes apart. Packing writes buffer `rounds

@@ -123,8 +123,8 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
 void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vector<bool>& same_side) {
   DevicePattern& device_pattern = *schedule.device_pattern;
   const std::vector<int>& peers = device_pattern.pattern().peers();
-  std::optional<std::size_t>
-      in_place;  // It is this rank's index among its own peers, if it needs no message.
+  // It is this rank's index among its own peers, if it needs no message.
+  std::optional<std::size_t> in_place;
   for (std::size_t i = 0; i < peers.size(); ++i) {
     if (routes.route(peers[i], schedule.mode.driver).kind == Route::Kind::LocalCopy) in_place = i;
   }

@@ -32,8 +32,8 @@ struct Schedule {
   std::size_t signature_number = 0;  ///< is that of a plain exchange in its plan's `SignatureCache`
 
   std::vector<TransportMessages> by_transport = {};
-  std::size_t base_count =
-      0;  ///< counts the addresses that its launches take: the fields', and then the buffers'
+  /// This counts the addresses that its launches take: the fields', and then the buffers'.
+  std::size_t base_count = 0;
   std::size_t chunks_out = 1;  ///< counts the chunks of the longest outgoing message
   std::size_t chunks_in = 1;
   LaunchTable packing = {};

@@ -64,8 +64,8 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
 void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<DevicePattern>& device_pattern,
                              const RouteTable& routes, SignatureCache& signatures) {
   constexpr std::size_t max_schedules = 128;
-  constexpr std::size_t max_table_bytes =
-      512 * mib;  // Patches whose arrays keep moving must not fill the device.
+  // Patches whose arrays keep moving must not fill the device.
+  constexpr std::size_t max_table_bytes = 512 * mib;
   std::size_t table_bytes = 0;
   for (const auto& known : schedules_) table_bytes += known->packing.bytes() + known->unpacking.bytes();
   // Schedules hold the numbers of their signatures, so they must go when the numbers start again. Kernels may

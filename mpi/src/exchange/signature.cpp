@@ -178,7 +178,8 @@ void SignatureCache::look_for_mismatch(int rank, const Signature* being_compared
   if (age != 0 && age <= max_exchanges_in_flight) {
     own = signature_with(recent_numbers_.at(theirs.sequence % recent_numbers_.size()));
   } else if (age == 0 && being_compared != nullptr && theirs.signature < entries_.size()) {
-    // Once the peer has this rank's new signature, its data may rightly be waiting under the next number.
+    // The peer has sent data under a known signature. Data under the next free number would be right, since
+    // the peer may already have finished this comparison.
     own = *being_compared;
   }
   if (!own) return;

@@ -21,8 +21,8 @@ class NcclGroup {
  public:
   struct Request {
     std::vector<NcclPeer> peers = {};
-    bool required =
-        false;  ///< a failure to start NCCL is an error, and not a reason to use another transport
+    /// If this is set, a failure to start NCCL is an error, and not a reason to use another transport.
+    bool required = false;
     Timeout timeout = {};
   };
   struct ReturnToRegistry {
