@@ -22,12 +22,12 @@ class SharedMemory {
 
   std::span<std::byte> bytes() const { return bytes_; }
   const SharedHandle& handle() const { return handle_; }
-  /// Nobody else will open it, so its file descriptor can go.
-  void seal() noexcept;
 
  private:
   SharedMemory() = default;
   bool map(std::size_t bytes);
+  /// Nobody else will open it, so its file descriptor can go.
+  void seal() noexcept;
 
   int file_ = -1;
   std::span<std::byte> bytes_;

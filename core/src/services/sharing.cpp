@@ -96,6 +96,4 @@ SharedPages::~SharedPages() {
 
 const SharedHandle& SharedPages::handle() const { return memory_->handle(); }
 
-void SharedPages::seal() noexcept { memory_->seal(); }
-
 }  // namespace twinmem::detail::services

@@ -81,8 +81,6 @@ class TWINMEM_EXPORT SharedPages {
 
   std::byte* data() const { return data_; }
   const SharedHandle& handle() const;
-  /// Nobody else will open it.
-  void seal() noexcept;
 
  private:
   SharedPages(std::unique_ptr<SharedMemory> memory, int device);
