@@ -17,7 +17,6 @@ std::unique_ptr<GraphCapture> Backend::begin_capture(NativeStream /*stream*/) {
   throw_lacking(traits_, "captures");
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
 std::unique_ptr<Replay> Backend::build_graph(NativeStream stream, const std::function<void()>& work) {
   const std::unique_ptr<GraphCapture> capture = begin_capture(stream);
   try {
@@ -29,7 +28,7 @@ std::unique_ptr<Replay> Backend::build_graph(NativeStream stream, const std::fun
   return capture->end();
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the overrides take the object over
+// NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
 void Backend::keep_with_graph(NativeStream /*stream*/, std::shared_ptr<void> /*object*/) {
   throw_lacking(traits_, "captures outside a Graph");
 }
