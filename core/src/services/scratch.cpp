@@ -12,10 +12,6 @@ ScratchMemory::ScratchMemory(ScratchMemory&& other) noexcept = default;
 ScratchMemory& ScratchMemory::operator=(ScratchMemory&& other) noexcept = default;
 ScratchMemory::~ScratchMemory() = default;
 
-ScratchMemory ScratchMemory::pinned(std::size_t bytes, int device) {
-  return {runtime().scratch.pinned(bytes, device), bytes};
-}
-
 ScratchMemory ScratchMemory::for_messages(Side side, std::size_t bytes, int device) {
   return {runtime().scratch.outside_budget(side == Side::Host ? Space::Pinned : Space::Device, bytes, device),
           bytes};

@@ -19,10 +19,11 @@ namespace twinmem::detail::services {
 class TWINMEM_EXPORT ScratchMemory {
  public:
   // These functions throw `OutOfMemory`.
-  /// Outside the pinned budget, so that users' arrays cannot starve messages.
-  static ScratchMemory pinned(std::size_t bytes, int device);
-  /// Returns pinned or device memory that no budget counts.
+  /// Returns pinned or device memory that no budget counts, so that users' arrays cannot starve messages.
   static ScratchMemory for_messages(Side side, std::size_t bytes, int device);
+  static ScratchMemory pinned(std::size_t bytes, int device) {
+    return for_messages(Side::Host, bytes, device);
+  }
   static ScratchMemory on_device(std::size_t bytes, int device);
   /// A copy in device memory, complete on return.
   static ScratchMemory uploaded(std::span<const std::byte> bytes, int device);
