@@ -42,7 +42,7 @@ if(TWINMEM_ENABLE_PYTHON)
   add_subdirectory(bindings/python)
 endif()
 if(TWINMEM_BUILD_INFO)
-  add_subdirectory(info)
+  add_subdirectory(twinmem-info)
 endif()
 include(cmake/Install.cmake)
 

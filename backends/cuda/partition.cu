@@ -5,7 +5,7 @@
 // `DeviceSelect::If` and `DeviceRadixSort` take 1.1 to 2.2 times as long. CUB's device-wide algorithms also
 // clear CUDA's last-error slot, which a static build shares with the program, and they launch kernels that
 // `load_partition_kernels` could not name.
-#ifndef __clang_analyzer__  // For clang-tidy, tools/cuda_for_clang.hpp declares these classes.
+#ifndef __clang_analyzer__  // For clang-tidy, dev-scripts/cuda_for_clang.hpp declares these classes.
 #include <cub/block/block_radix_rank.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>

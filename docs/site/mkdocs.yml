@@ -1,4 +1,4 @@
-# tools/docs gathers the pages in build/docs/pages, where they lie as in the repository.
+# dev-scripts/docs gathers the pages in build/docs/pages, where they lie as in the repository.
 site_name: twinmem
 docs_dir: ../../build/docs/pages
 site_dir: ../../build/docs/site

@@ -1,5 +1,5 @@
-test_program(info_tests suggestions_test.cpp ${PROJECT_SOURCE_DIR}/info/suggestions.cpp)
-target_include_directories(info_tests PRIVATE ${PROJECT_SOURCE_DIR}/info)
+test_program(info_tests suggestions_test.cpp ${PROJECT_SOURCE_DIR}/twinmem-info/suggestions.cpp)
+target_include_directories(info_tests PRIVATE ${PROJECT_SOURCE_DIR}/twinmem-info)
 set_target_properties(info_tests PROPERTIES UNITY_BUILD ON)
 target_link_libraries(info_tests PRIVATE twinmem fmt::fmt nlohmann_json::nlohmann_json GTest::gtest_main)
 twinmem_test(info.suggestions BACKEND cpu COMMAND info_tests)

@@ -1,4 +1,4 @@
-// Waits that no other test depends on; tools/remove-waits finds them.
+// Waits that no other test depends on; dev-scripts/remove-waits finds them.
 #include "mpi/world.hpp"
 
 namespace twinmem::test {

@@ -1,7 +1,7 @@
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import mpi4py, numpy, PIL, pytest, scikit_build_core"
   RESULT_VARIABLE missing ERROR_QUIET)
 if(missing)
-  message(STATUS "twinmem: no Python tests, since they need the packages in tools/requirements.txt")
+  message(STATUS "twinmem: no Python tests, since they need the packages in dev-scripts/requirements.txt")
   return()
 endif()
 
