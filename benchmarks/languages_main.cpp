@@ -44,7 +44,9 @@ void pairs_in_cpp(State& state) {
 
 void pairs_in_c(State& state) {
   const auto stream = stream_of_c();
-  const twinmem_alloc_options options = {TWINMEM_KIND_DEVICE, nullptr, stream.get(), 0, TWINMEM_MIRROR_EAGER};
+  twinmem_alloc_options options = {};
+  options.kind = TWINMEM_KIND_DEVICE;
+  options.stream = stream.get();
   repeat(state, [&] {
     for (int i = 0; i < batch; ++i) {
       void* memory = nullptr;

@@ -1,5 +1,5 @@
 # It rises when a program has to be recompiled, whatever the release is called.
-set(twinmem_soversion 3)
+set(twinmem_soversion 4)
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

@@ -15,7 +15,7 @@ static void patches_have_walls_and_bind(void) {
   const twinmem_patch all[] = {{{0}, {2}}, {{2}, {2}}};
   int values[2][4] = {{0, 1, 2, 0}, {0, 3, 4, 0}};
   void* const arrays[] = {values[0], values[1]};
-  twinmem_patch_field field = {.layout = of_ints(NULL)};
+  twinmem_field field = of_ints(NULL);
   twinmem_exchange exchange = NULL;
   twinmem_halo_plan plan = NULL;
   twinmem_bound bound = NULL;
@@ -28,11 +28,11 @@ static void patches_have_walls_and_bind(void) {
   field.patches = arrays;
   field.patch_count = count;
   field.boundaries[0][0].rule = rank == 0 ? TWINMEM_ODD : (twinmem_boundary_rule)7;
-  REFUSED(twinmem_patch_exchange(plan, &field, 1, NULL), "on rank 1, 7 is not a twinmem_boundary_rule");
-  REFUSED(twinmem_patch_bind(plan, &field, 1, NULL, &bound), "on rank 1, 7 is not");
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, NULL), "on rank 1, 7 is not a twinmem_boundary_rule");
+  REFUSED(twinmem_halo_bind(plan, &field, 1, NULL, &bound), "on rank 1, 7 is not");
   field.boundaries[0][0].rule = TWINMEM_ODD;
   field.boundaries[0][1] = (twinmem_boundary){TWINMEM_CONSTANT, 9};
-  OK(twinmem_patch_begin(plan, &field, 1, NULL, &exchange));
+  OK(twinmem_halo_begin(plan, &field, 1, NULL, &exchange));
   OK(twinmem_halo_end(&exchange));
   EXPECT(rank == 1 || (values[0][0] == -1 && values[0][3] == 3 && values[1][3] == 9));
 
@@ -42,7 +42,7 @@ static void patches_have_walls_and_bind(void) {
   field.patches = &arrays[rank];
   field.patch_count = 1;
   values[0][3] = 0;
-  OK(twinmem_patch_bind(plan, &field, 1, NULL, &bound));
+  OK(twinmem_halo_bind(plan, &field, 1, NULL, &bound));
   OK(twinmem_bound_start(bound, NULL));
   OK(twinmem_bound_finish(bound, NULL));
   EXPECT(values[rank][3] == (rank == 0 ? 3 : 9));
@@ -55,6 +55,63 @@ static void patches_have_walls_and_bind(void) {
   twinmem_halo_plan_destroy(&plan);
   REFUSED(twinmem_bound_check(bound), "destroyed");
   twinmem_bound_destroy(&bound);
+}
+
+static void a_grid_has_walls_in_every_form_of_exchange(void) {
+  const twinmem_grid grid = {.cells = {3, 1, 1}, .ghost = {1}};
+  const int neighbours[] = {rank == 0 ? MPI_PROC_NULL : 0, rank == 0 ? 1 : MPI_PROC_NULL};
+  int values[] = {0, 1, 2, 3, 0};
+  void* const arrays[] = {values};
+  twinmem_field field = of_ints(values);
+  twinmem_halo_plan plan = NULL;
+  twinmem_exchange exchange = NULL;
+  twinmem_bound bound = NULL;
+  int* const beyond_wall = &values[rank == 0 ? 0 : 4];
+  OK(twinmem_halo_plan_create_with_neighbours(MPI_COMM_WORLD, &grid, neighbours, 1, NULL, &plan));
+  OK(twinmem_halo_exchange(plan, &field, 1, NULL));
+  EXPECT(*beyond_wall == 0 && values[rank == 0 ? 4 : 0] == (rank == 0 ? 1 : 3));
+
+  field.boundaries[0][0].rule = field.boundaries[0][1].rule = TWINMEM_EVEN;
+  OK(twinmem_halo_exchange(plan, &field, 1, NULL));
+  EXPECT(*beyond_wall == (rank == 0 ? 1 : 3));
+
+  field.boundaries[0][0] = field.boundaries[0][1] = (twinmem_boundary){TWINMEM_ODD, 5};
+  OK(twinmem_halo_begin(plan, &field, 1, NULL, &exchange));
+  OK(twinmem_halo_end(&exchange));
+  EXPECT(*beyond_wall == (rank == 0 ? 9 : 7));
+
+  field.boundaries[0][0] = field.boundaries[0][1] = (twinmem_boundary){TWINMEM_CONSTANT, 42};
+  OK(twinmem_halo_bind(plan, &field, 1, NULL, &bound));
+  OK(twinmem_bound_enqueue(bound, NULL));
+  twinmem_bound_destroy(&bound);
+  EXPECT(*beyond_wall == 42);
+
+  field.patches = arrays;
+  field.patch_count = 1;
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, NULL), "both data and patches");
+  twinmem_halo_plan_destroy(&plan);
+}
+
+/* A field with no data is an empty array here, and not an empty list of patches. */
+static void a_rank_with_no_entries_passes_no_data(void) {
+  const int64_t id = 0;
+  const twinmem_mesh mesh = {.form = TWINMEM_SHARED_IDS, .size = rank == 0 ? 1 : 0, .ids = &id};
+  const twinmem_exchange_options shared_sum = {.operation = TWINMEM_SHARED_SUM};
+  int value = 7;
+  twinmem_field field = of_ints(rank == 0 ? &value : NULL);
+  twinmem_halo_plan plan = NULL;
+  twinmem_migration migration = NULL;
+  OK(twinmem_index_plan_create(MPI_COMM_WORLD, &mesh, NULL, &plan));
+  OK(twinmem_halo_exchange(plan, &field, 1, &shared_sum));
+  OK(twinmem_migration_create(MPI_COMM_WORLD, NULL, &migration));
+  OK(twinmem_migration_prepare(migration, &rank, mesh.size, NULL, NULL));
+  OK(twinmem_migration_move(migration, &field, 1, NULL));
+  EXPECT(value == 7);
+  field.boundaries[0][0].rule = TWINMEM_EVEN;
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, &shared_sum), "boundary");
+  REFUSED(twinmem_migration_move(migration, &field, 1, NULL), "boundary");
+  twinmem_migration_destroy(&migration);
+  twinmem_halo_plan_destroy(&plan);
 }
 
 static void meshes_take_every_form(void) {
@@ -200,6 +257,8 @@ int main(int argc, char** argv) {
   other = 1 - rank;
   OK(twinmem_select_device(MPI_COMM_WORLD, NULL));
   patches_have_walls_and_bind();
+  a_grid_has_walls_in_every_form_of_exchange();
+  a_rank_with_no_entries_passes_no_data();
   meshes_take_every_form();
   sums_run_on_a_stream();
   complex_numbers_have_only_a_sum();

@@ -56,44 +56,69 @@ static void keep_line(const char* line, void* kept) { (void)snprintf(kept, 200, 
 
 static void scopes_own_and_name_their_blocks(void) {
   char line[200] = "";
-  twinmem_home home = {0};
+  twinmem_alloc_options options = {0};
   void* blocks[2];
   size_t count = 0;
   const char* text = NULL;
   OK(twinmem_start_report());
-  OK(twinmem_scope_create("solver", 1, &home.scope));
-  for (int i = 0; i < 2; ++i) OK(twinmem_allocate_in(&home, 10, 8, NULL, &blocks[i]));
-  OK(twinmem_scope_release(home.scope, blocks[0], NULL));
-  OK(twinmem_scope_size(home.scope, &count));
+  OK(twinmem_scope_create("solver", 1, &options.scope));
+  for (int i = 0; i < 2; ++i) OK(twinmem_allocate(10, 8, &options, &blocks[i]));
+  OK(twinmem_scope_release(options.scope, blocks[0], NULL));
+  OK(twinmem_scope_size(options.scope, &count));
   OK(twinmem_label(blocks[1], &text));
   EXPECT(count == 1 && strcmp(text, "solver") == 0);
   OK(twinmem_report(TWINMEM_JSON, &text));
   EXPECT(strstr(text, "\"solver\"") != NULL);
   OK(twinmem_set_warning_handler(keep_line, line));
-  twinmem_scope_destroy(&home.scope);
+  twinmem_scope_destroy(&options.scope);
   OK(twinmem_set_warning_handler(NULL, NULL));
-  EXPECT(home.scope == NULL && strstr(line, "solver") != NULL);
+  EXPECT(options.scope == NULL && strstr(line, "solver") != NULL);
   OK(twinmem_release(blocks[1], NULL));
 }
 
 static void pools_keep_their_budgets(void) {
   const int no_device = 99;
-  const twinmem_home nowhere = {.device = &no_device};
-  const twinmem_alloc_options on_host = {.kind = TWINMEM_KIND_HOST_ONLY};
-  twinmem_home home = {0};
+  const twinmem_alloc_options nowhere = {.device = &no_device};
+  twinmem_alloc_options options = {.kind = TWINMEM_KIND_HOST_ONLY};
   twinmem_pool_usage usage;
   void* block = NULL;
-  REFUSED(twinmem_allocate_in(&nowhere, 1, 1, NULL, &block), "99");
-  OK(twinmem_pool_create("tiles", 8U << 20U, &home.pool));
-  EXPECT(twinmem_allocate_in(&home, 9, 1U << 20U, &on_host, &block) == TWINMEM_OUT_OF_MEMORY);
-  OK(twinmem_allocate_in(&home, 1, 1U << 20U, &on_host, &block));
-  OK(twinmem_pool_get_usage(home.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
+  REFUSED(twinmem_allocate(1, 1, &nowhere, &block), "99");
+  OK(twinmem_pool_create("tiles", 8U << 20U, &options.pool));
+  EXPECT(twinmem_allocate(9, 1U << 20U, &options, &block) == TWINMEM_OUT_OF_MEMORY);
+  OK(twinmem_allocate(1, 1U << 20U, &options, &block));
+  OK(twinmem_pool_get_usage(options.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
   EXPECT(usage.reserved_bytes >= 1U << 20U);
   OK(twinmem_release(block, NULL));
-  OK(twinmem_pool_trim(home.pool));
-  OK(twinmem_pool_get_usage(home.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
+  OK(twinmem_pool_trim(options.pool));
+  OK(twinmem_pool_get_usage(options.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
   EXPECT(usage.reserved_bytes == 0);
-  twinmem_pool_destroy(&home.pool);
+  twinmem_pool_destroy(&options.pool);
+}
+
+static void every_call_that_makes_a_block_takes_its_pool_and_scope(void) {
+  static double own[4];
+  const size_t extents[] = {5, 3, 1};
+  twinmem_alloc_options options = {0};
+  twinmem_pool_usage usage;
+  twinmem_pitched array;
+  size_t count = 0;
+  OK(twinmem_pool_create("tiles", 0, &options.pool));
+  OK(twinmem_adopt(own, sizeof own, &options));
+  OK(twinmem_pool_get_usage(options.pool, TWINMEM_MEMORY_DEVICE, &usage));
+  EXPECT(on_cpu() || usage.reserved_bytes > usage.free_bytes);
+  OK(twinmem_release(own, NULL));
+
+  options.kind = TWINMEM_KIND_HOST_ONLY;
+  OK(twinmem_scope_create("images", 0, &options.scope));
+  OK(twinmem_allocate_pitched(extents, 4, &options, &array));
+  OK(twinmem_pool_get_usage(options.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
+  OK(twinmem_scope_size(options.scope, &count));
+  EXPECT(count == 1 && usage.reserved_bytes > usage.free_bytes);
+  REFUSED(twinmem_adopt(own, sizeof own, &options), "a scope owns only");
+  REFUSED(twinmem_adopt_pair(own, &own[2], sizeof *own, &options), "a scope owns only");
+  twinmem_scope_destroy(&options.scope);
+  EXPECT(twinmem_host_ptr(array.data) == NULL);
+  twinmem_pool_destroy(&options.pool);
 }
 
 static void groups_move_together(void) {
@@ -210,6 +235,7 @@ int main(void) {
   a_mark_drops_no_values();
   scopes_own_and_name_their_blocks();
   pools_keep_their_budgets();
+  every_call_that_makes_a_block_takes_its_pool_and_scope();
   groups_move_together();
   pitched_arrays_sync_in_part();
   members_follow_their_targets();

@@ -10,7 +10,9 @@
 namespace {
 
 std::size_t events_for_pairs(twinmem_stream stream) {
-  const twinmem_alloc_options options = {TWINMEM_KIND_DEVICE, nullptr, stream, 0, TWINMEM_MIRROR_EAGER};
+  twinmem_alloc_options options = {};
+  options.kind = TWINMEM_KIND_DEVICE;
+  options.stream = stream;
   const std::size_t before = twinmem::sim::calls(twinmem::sim::Call::Event);
   for (int i = 0; i < 10; ++i) {
     void* block = nullptr;

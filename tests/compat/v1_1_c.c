@@ -19,28 +19,29 @@ static void owners(void) {
   void* spare = NULL;
   const char* text = NULL;
   twinmem_pool_usage usage;
-  twinmem_home home = {&device, NULL, NULL, TWINMEM_NO_DIRECTIVES};
-  const twinmem_alloc_options host_only = {.kind = TWINMEM_KIND_HOST_ONLY};
-  OK(twinmem_pool_create("tiles", 1U << 26U, &home.pool));
-  OK(twinmem_adopt_in(&home, own, NULL, sizeof own, NULL));
+  twinmem_alloc_options options = {.device = &device, .present = TWINMEM_NO_DIRECTIVES};
+  OK(twinmem_pool_create("tiles", 1U << 26U, &options.pool));
+  OK(twinmem_adopt(own, sizeof own, &options));
   OK(twinmem_release(own, NULL));
-  OK(twinmem_scope_create("setup", 1, &home.scope));
-  OK(twinmem_allocate_in(&home, 8, 8, &host_only, &tile));
-  OK(twinmem_allocate_in(&home, 8, 8, NULL, &spare));
+  OK(twinmem_scope_create("setup", 1, &options.scope));
+  twinmem_alloc_options host_only = options;
+  host_only.kind = TWINMEM_KIND_HOST_ONLY;
+  OK(twinmem_allocate(8, 8, &host_only, &tile));
+  OK(twinmem_allocate(8, 8, &options, &spare));
   OK(twinmem_label(tile, &text));
   EXPECT(strcmp(text, "setup") == 0);
-  OK(twinmem_pool_get_usage(home.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
+  OK(twinmem_pool_get_usage(options.pool, TWINMEM_MEMORY_PAGEABLE, &usage));
   EXPECT(usage.reserved_bytes > usage.free_bytes && usage.free_bytes >= usage.largest_free_bytes &&
          usage.blocks + usage.free_blocks > 0);
-  OK(twinmem_scope_release(home.scope, spare, NULL));
-  OK(twinmem_scope_size(home.scope, &blocks));
+  OK(twinmem_scope_release(options.scope, spare, NULL));
+  OK(twinmem_scope_size(options.scope, &blocks));
   OK(twinmem_set_warning_handler(count_warning, &warnings));
-  twinmem_scope_destroy(&home.scope);
+  twinmem_scope_destroy(&options.scope);
   OK(twinmem_set_warning_handler(NULL, NULL));
   EXPECT(blocks == 1 && warnings > 0);
   OK(twinmem_release(tile, NULL));
-  OK(twinmem_pool_trim(home.pool));
-  twinmem_pool_destroy(&home.pool);
+  OK(twinmem_pool_trim(options.pool));
+  twinmem_pool_destroy(&options.pool);
 }
 
 static void groups(void) {

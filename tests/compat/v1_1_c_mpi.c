@@ -16,7 +16,11 @@ static void patches(void) {
   const twinmem_patch mine = {.first = {3 * rank}, .cells = {3}};
   double u[5] = {0};
   void* const arrays[] = {u};
-  const twinmem_patch_field field = {doubles(NULL), {{{TWINMEM_EVEN, 0}, {TWINMEM_NEAREST, 0}}}, arrays, 1};
+  const twinmem_field field = {.element_bytes = sizeof *u,
+                               .scalar = TWINMEM_DOUBLE,
+                               .boundaries = {{{TWINMEM_EVEN, 0}, {TWINMEM_NEAREST, 0}}},
+                               .patches = arrays,
+                               .patch_count = 1};
   twinmem_halo_plan plan = NULL;
   twinmem_exchange exchange = NULL;
   twinmem_bound bound = NULL;
@@ -26,13 +30,13 @@ static void patches(void) {
   const char* text = NULL;
   OK(twinmem_patch_plan_create(MPI_COMM_WORLD, &line, NULL, 0, NULL, &plan));
   OK(twinmem_patch_plan_rebuild(plan, &mine, 1));
-  OK(twinmem_patch_bind(plan, &field, 1, NULL, &bound));
+  OK(twinmem_halo_bind(plan, &field, 1, NULL, &bound));
   for (int way = 0; way < 3; ++way) {
     u[1] = u[3] = way + 10 * rank;
     if (way == 0) {
-      OK(twinmem_patch_exchange(plan, &field, 1, NULL));
+      OK(twinmem_halo_exchange(plan, &field, 1, NULL));
     } else if (way == 1) {
-      OK(twinmem_patch_begin(plan, &field, 1, NULL, &exchange));
+      OK(twinmem_halo_begin(plan, &field, 1, NULL, &exchange));
       OK(twinmem_halo_end(&exchange));
     } else {
       OK(twinmem_bound_start(bound, NULL));

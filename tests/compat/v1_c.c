@@ -76,7 +76,7 @@ static void* fail_on_another_thread(void* unused) {
 }
 
 static void bad_input(void) {
-  const twinmem_alloc_options no_kind = {.kind = (twinmem_kind)(TWINMEM_KIND_HOST_ONLY + 1)};
+  const twinmem_alloc_options no_kind = {.kind = (twinmem_kind)99};
   void* ptr = &ptr;
   FAILS(twinmem_allocate(SIZE_MAX, 8, NULL, &ptr), TWINMEM_OUT_OF_MEMORY, "overflows");
   FAILS(twinmem_allocate(1, 8, &no_kind, &ptr), TWINMEM_ERROR, "twinmem_kind");

@@ -38,10 +38,10 @@ static void* left_for_exit;
 __attribute__((destructor)) static void release_late(void) { OK(twinmem_release(left_for_exit, NULL)); }
 
 int main(void) {
-  const twinmem_home home = {.present = DIRECTIVES};
+  const twinmem_alloc_options options = {.present = DIRECTIVES};
   static double own[Count];
   double* u = NULL;
-  OK(twinmem_allocate_in(&home, Count, sizeof *u, NULL, (void**)&u));
+  OK(twinmem_allocate(Count, sizeof *u, &options, (void**)&u));
   regions_use_the_mirror(u);
 
   const int has_two_sides = twinmem_device_ptr(u) != u;
@@ -54,12 +54,12 @@ int main(void) {
   OK(twinmem_release(u, NULL));
   EXPECT(!has_two_sides || !IS_PRESENT(u));
 
-  OK(twinmem_adopt_in(&home, own, NULL, sizeof own, NULL));
+  OK(twinmem_adopt(own, sizeof own, &options));
   regions_use_the_mirror(own);
   OK(twinmem_release(own, NULL));
   EXPECT(!has_two_sides || !IS_PRESENT(own));
   REFUSED(twinmem_make_present(own, DIRECTIVES), "no live block");
   REFUSED(twinmem_make_present(own, TWINMEM_NO_DIRECTIVES), "OpenACC or OpenMP");
-  OK(twinmem_allocate_in(&home, Count, 1, NULL, &left_for_exit));
+  OK(twinmem_allocate(Count, 1, &options, &left_for_exit));
   return 0;
 }

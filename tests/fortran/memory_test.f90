@@ -28,7 +28,7 @@ program memory_test
   implicit none
   type(twinmem_stats) :: stats
 
-  call twinmem_initialize(stat, errmsg, ['budget=1G'])
+  call twinmem_initialize(['budget=1G'], stat, errmsg)
   call expect_refusal('budget=1G')
   call twinmem_initialize(settings=[character(40) :: 'Device_Budget = 64 MiB', 'sim_devices=2'])
   call expect(twinmem_device_count() == 2, 'the settings')

@@ -160,7 +160,7 @@ def test_the_report_is_data_and_a_table():
 
 
 def test_cpp_in_the_process_has_the_same_registry():
-    library = ctypes.CDLL("libtwinmem.so.3")
+    library = ctypes.CDLL("libtwinmem.so.4")
     library.twinmem_device_ptr.restype = ctypes.c_void_p
     u = twinmem.Array(8)
     assert library.twinmem_device_ptr(ctypes.c_void_p(u.host.ctypes.data)) == u.device.ptr

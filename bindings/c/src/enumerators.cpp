@@ -17,9 +17,10 @@ static_assert(same_numbers({TWINMEM_ADVICE_NONE, TWINMEM_PREFER_HOST, TWINMEM_PR
                            {Advice::None, Advice::PreferHost, Advice::PreferDevice, Advice::ReadMostly,
                             Advice::AccessedByHost, Advice::AccessedByDevice}));
 static_assert(same_numbers({TWINMEM_KIND_HOST_ALIGNED, TWINMEM_KIND_HOST_PINNED, TWINMEM_KIND_DEVICE,
-                            TWINMEM_KIND_UNIFIED, TWINMEM_KIND_MAPPED, TWINMEM_KIND_HOST_ONLY},
+                            TWINMEM_KIND_UNIFIED, TWINMEM_KIND_MAPPED, TWINMEM_KIND_HOST_ONLY,
+                            TWINMEM_KIND_SYSTEM},
                            {AllocKind::HostAligned, AllocKind::HostPinned, AllocKind::Device,
-                            AllocKind::Unified, AllocKind::Mapped, AllocKind::HostOnly},
+                            AllocKind::Unified, AllocKind::Mapped, AllocKind::HostOnly, AllocKind::System},
                            1));
 
 }  // namespace twinmem::detail

@@ -19,7 +19,9 @@ mpi::detail::FieldSpec number_from(const twinmem_scalar& given) {
   return {.element_bytes = scalar_bytes(scalar) * (complex ? 2 : 1), .scalar = scalar, .complex = complex};
 }
 
-mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position) {
+/// A field with neither `data` nor `patches` is an empty list of patches if `for_patch_plan` is set, and
+/// otherwise an empty array.
+mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position, bool for_patch_plan) {
   const mpi::detail::FieldSpec number = number_from(field.scalar);
   mpi::detail::FieldSpec spec = {
       field.data,
@@ -37,37 +39,30 @@ mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t positio
   }
   if (field.pitch != 0) spec.pitch_bytes = field.pitch;
   if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
-  return spec;
-}
-
-mpi::detail::FieldSpec spec_from(const twinmem_patch_field& field, std::size_t position) {
-  mpi::detail::FieldSpec spec = spec_from(field.layout, position);
   for (std::size_t axis = 0; axis < 3; ++axis)
     std::ranges::transform(field.boundaries[axis], spec.boundaries[axis].begin(), boundary_from);
-  if (spec.data != nullptr) {
-    if (field.patch_count != 0)
-      throw Error(fmt::format("twinmem: field {} has both data and patches", position));
-    return spec;
-  }
+  if (field.patch_count == 0 && (field.data != nullptr || !for_patch_plan)) return spec;
+  if (field.data != nullptr)
+    throw Error(fmt::format("twinmem: field {} has both data and patches", position));
   const std::span arrays = required(field.patches, field.patch_count, "patches");
   spec.patches =
       std::make_shared<mpi::detail::PatchArrays>(mpi::detail::PatchArrays{{arrays.begin(), arrays.end()}});
   return spec;
 }
 
-template <class CField>
-void convert_fields(const CField* given, std::size_t count, std::vector<mpi::Field>& fields) {
+void convert_fields(const twinmem_field* given, std::size_t count, std::vector<mpi::Field>& fields,
+                    bool for_patch_plan = false) {
   mpi::detail::require_field_count(count);
-  for (const CField& field : required(given, count, "fields"))
-    fields.emplace_back(spec_from(field, fields.size()));
+  for (const twinmem_field& field : required(given, count, "fields"))
+    fields.emplace_back(spec_from(field, fields.size(), for_patch_plan));
 }
 
-template <class Object, class CField>
-twinmem_status run_exchange(twinmem_halo_plan plan, const CField* given, std::size_t count,
+template <class Object>
+twinmem_status run_exchange(twinmem_halo_plan plan, const twinmem_field* given, std::size_t count,
                             const twinmem_exchange_options* options, Object** result) {
   return for_c([&] {
     exchange_for_c(plan, result, [&](std::vector<mpi::Field>& fields) {
-      convert_fields(given, count, fields);
+      convert_fields(given, count, fields, std::holds_alternative<mpi::PatchPlan>(plan->made));
       return exchange_options_from(options);
     });
   });
@@ -89,16 +84,6 @@ twinmem_status twinmem_halo_begin(twinmem_halo_plan plan, const twinmem_field* f
   return run_exchange(plan, fields, count, options, exchange);
 }
 
-twinmem_status twinmem_patch_exchange(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
-                                      const twinmem_exchange_options* options) {
-  return run_exchange<void>(plan, fields, count, options, nullptr);
-}
-
-twinmem_status twinmem_patch_begin(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
-                                   const twinmem_exchange_options* options, twinmem_exchange* exchange) {
-  return run_exchange(plan, fields, count, options, exchange);
-}
-
 twinmem_status twinmem_halo_progress(twinmem_exchange exchange, int* done) {
   return for_c([&] {
     const bool arrived = exchange == nullptr || exchange->made.progress();
@@ -114,11 +99,6 @@ twinmem_status twinmem_halo_end(twinmem_exchange* exchange) {
 
 twinmem_status twinmem_halo_bind(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                  const twinmem_exchange_options* options, twinmem_bound* bound) {
-  return run_exchange(plan, fields, count, options, bound);
-}
-
-twinmem_status twinmem_patch_bind(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
-                                  const twinmem_exchange_options* options, twinmem_bound* bound) {
   return run_exchange(plan, fields, count, options, bound);
 }
 

@@ -10,38 +10,42 @@ using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-AllocOptions options_from(const twinmem_alloc_options* given, const twinmem_home* home = nullptr) {
+AllocOptions options_from(const twinmem_alloc_options* given) {
   AllocOptions options;
-  if (home != nullptr) {
-    options.device = device_from(home->device);
-    options.pool = pool_from(home->pool);
-    options.present = directives_from(home->present);
-  }
   if (given == nullptr) return options;
   options.kind = kind_from(given->kind);
   options.label = label_from(given->label);
   if (given->alignment != 0) options.alignment = given->alignment;
   options.stream = stream_from(given->stream);
   options.mirror = enumerator(given->mirror, Mirror::Evictable, "twinmem_mirror");
+  options.device = device_from(given->device);
+  options.pool = pool_from(given->pool);
+  options.present = directives_from(given->present);
   return options;
+}
+
+twinmem_scope scope_from(const twinmem_alloc_options* given) {
+  return given == nullptr ? nullptr : given->scope;
+}
+
+AllocOptions adoption_options_from(const twinmem_alloc_options* given) {
+  if (scope_from(given) != nullptr) throw Error("twinmem: a scope owns only what it allocates");
+  return options_from(given);
+}
+
+void* allocate_block(std::size_t bytes, const AllocOptions& options, twinmem_scope scope) {
+  return scope != nullptr ? scope->allocate<std::byte>(bytes, options, {})
+                          : MemoryManager::instance().allocate<std::byte>(bytes, options, {});
 }
 
 }  // namespace
 
 [[gnu::flatten]] twinmem_status twinmem_allocate(size_t count, size_t element_bytes,
                                                  const twinmem_alloc_options* options, void** result) {
-  return twinmem_allocate_in(nullptr, count, element_bytes, options, result);
-}
-
-twinmem_status twinmem_allocate_in(const twinmem_home* home, size_t count, size_t element_bytes,
-                                   const twinmem_alloc_options* options, void** result) {
   return for_c([&] {
     void*& ptr = required(result, "result");
     const std::size_t bytes = services::checked_product(count, element_bytes);
-    const AllocOptions converted = options_from(options, home);
-    ptr = home != nullptr && home->scope != nullptr
-              ? home->scope->allocate<std::byte>(bytes, converted, {})
-              : MemoryManager::instance().allocate<std::byte>(bytes, converted, {});
+    ptr = allocate_block(bytes, options_from(options), scope_from(options));
   });
 }
 
@@ -52,7 +56,7 @@ twinmem_status twinmem_allocate_pitched(const size_t extents[3], size_t element_
     const AllocOptions converted = options_from(options);
     const Axes<1> axes = {required(extents, "extents"), extents[1], extents[2]};
     const std::size_t pitch = pitch_of(axes, element_bytes, converted.alignment);
-    array = {MemoryManager::instance().allocate<std::byte>(pitch * axes[1] * axes[2], converted, {}),
+    array = {allocate_block(pitch * axes[1] * axes[2], converted, scope_from(options)),
              pitch,
              element_bytes,
              {axes[0], axes[1], axes[2]}};
@@ -60,24 +64,13 @@ twinmem_status twinmem_allocate_pitched(const size_t extents[3], size_t element_
 }
 
 twinmem_status twinmem_adopt(void* host, size_t bytes, const twinmem_alloc_options* options) {
-  return twinmem_adopt_in(nullptr, host, nullptr, bytes, options);
+  return for_c([&] { MemoryManager::instance().adopt(host, bytes, adoption_options_from(options), {}); });
 }
 
 twinmem_status twinmem_adopt_pair(void* host, void* device, size_t bytes,
                                   const twinmem_alloc_options* options) {
-  return for_c([&] { MemoryManager::instance().adopt(host, device, bytes, options_from(options), {}); });
-}
-
-twinmem_status twinmem_adopt_in(const twinmem_home* home, void* host, void* device, size_t bytes,
-                                const twinmem_alloc_options* options) {
-  return for_c([&] {
-    if (home != nullptr && home->scope != nullptr)
-      throw Error("twinmem: a scope owns only what it allocates");
-    const AllocOptions converted = options_from(options, home);
-    MemoryManager& manager = MemoryManager::instance();
-    device == nullptr ? manager.adopt(host, bytes, converted, {})
-                      : manager.adopt(host, device, bytes, converted, {});
-  });
+  return for_c(
+      [&] { MemoryManager::instance().adopt(host, device, bytes, adoption_options_from(options), {}); });
 }
 
 twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes) {

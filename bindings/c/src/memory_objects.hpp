@@ -26,13 +26,11 @@ template <class CEnum>
 std::optional<AllocKind> kind_from(const CEnum& kind) {
   const int number = enumerator(kind, int{TWINMEM_KIND_SYSTEM}, "twinmem_kind");
   if (number == TWINMEM_KIND_DEFAULT) return std::nullopt;
-  if (number == TWINMEM_KIND_SYSTEM) return AllocKind::System;
-  return static_cast<AllocKind>(enumerator(kind, int{TWINMEM_KIND_HOST_ONLY}, "twinmem_kind") - 1);
+  return static_cast<AllocKind>(number - 1);
 }
 
 inline twinmem_kind kind_for_c(AllocKind kind) {
-  return kind == AllocKind::System ? TWINMEM_KIND_SYSTEM
-                                   : static_cast<twinmem_kind>(static_cast<int>(kind) + 1);
+  return static_cast<twinmem_kind>(static_cast<int>(kind) + 1);
 }
 
 inline std::string_view label_from(const char* label) {

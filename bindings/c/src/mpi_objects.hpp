@@ -72,9 +72,19 @@ inline mpi::ExchangeOptions exchange_options_from(const twinmem_exchange_options
 
 inline mpi::Boundary boundary_from(const twinmem_boundary& given) {
   using mpi::Boundary;
-  const std::array all = {Boundary::keep(), Boundary::even(), Boundary::odd(given.value), Boundary::nearest(),
-                          Boundary::constant(given.value)};
-  return all.at(enumerator(given.rule, all.size() - 1, "twinmem_boundary_rule"));
+  switch (enumerator(given.rule, Boundary::Rule::Constant, "twinmem_boundary_rule")) {
+    case Boundary::Rule::Keep:
+      break;
+    case Boundary::Rule::Even:
+      return Boundary::even();
+    case Boundary::Rule::Odd:
+      return Boundary::odd(given.value);
+    case Boundary::Rule::Nearest:
+      return Boundary::nearest();
+    case Boundary::Rule::Constant:
+      return Boundary::constant(given.value);
+  }
+  return Boundary::keep();
 }
 
 /// `convert` gives the arguments, which `make` takes after the object to fill.

@@ -93,8 +93,8 @@ module twinmem_arrays
 
 contains
 
-  subroutine allocate_address(address, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, &
-      scope, group, present_for)
+  subroutine allocate_address(address, bytes, kind, label, stream, mirror, alignment, device, pool, scope, group, &
+      present_for, stat, errmsg)
     type(c_ptr), intent(out) :: address
     type(*), intent(in) :: bytes(..)
     include 'options.inc'
@@ -110,7 +110,7 @@ contains
     address = made%memory
   end subroutine
 
-  subroutine deallocate_address(address, stream, stat, errmsg, scope, group)
+  subroutine deallocate_address(address, stream, scope, group, stat, errmsg)
     type(c_ptr), intent(inout) :: address
     type(c_ptr), intent(in), optional :: stream
     type(twinmem_scope), intent(in), optional :: scope
@@ -123,8 +123,8 @@ contains
   end subroutine
 
   ! pair is a device array of your own, in place of a mirror.
-  subroutine adopt_address(first, bytes, kind, label, stream, mirror, stat, errmsg, alignment, device, pool, pair, &
-      present_for)
+  subroutine adopt_address(first, bytes, kind, label, stream, mirror, alignment, device, pool, pair, present_for, &
+      stat, errmsg)
     type(c_ptr), intent(in) :: first
     type(*), intent(in) :: bytes(..)
     include 'options.inc'

@@ -11,7 +11,7 @@ module twinmem_base
   !> The values of ::twinmem_kind in C.
   integer(c_int), parameter, public :: TWINMEM_KIND_DEFAULT = 0, TWINMEM_KIND_HOST_ALIGNED = 1, &
     TWINMEM_KIND_HOST_PINNED = 2, TWINMEM_KIND_DEVICE = 3, TWINMEM_KIND_UNIFIED = 4, TWINMEM_KIND_MAPPED = 5, &
-    TWINMEM_KIND_HOST_ONLY = 6, TWINMEM_KIND_SYSTEM = 8
+    TWINMEM_KIND_HOST_ONLY = 6, TWINMEM_KIND_SYSTEM = 7
   !> The values of ::twinmem_mirror in C.
   integer(c_int), parameter, public :: TWINMEM_MIRROR_EAGER = 0, TWINMEM_MIRROR_LAZY = 1, TWINMEM_MIRROR_EVICTABLE = 2
   !> The values of ::twinmem_side in C.

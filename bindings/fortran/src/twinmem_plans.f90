@@ -119,7 +119,7 @@ contains
 
   !> As ::twinmem_halo_plan_create in C. Without neighbours(2, axes), the lower and upper rank on each axis, the
   !! communicator is Cartesian.
-  subroutine twinmem_halo_plan_create(plan, comm, cells, ghost, corners, neighbours, stat, errmsg, transport, timeout)
+  subroutine twinmem_halo_plan_create(plan, comm, cells, ghost, corners, neighbours, transport, timeout, stat, errmsg)
     type(twinmem_halo_plan), intent(out) :: plan
     type(*), intent(in) :: comm(..), cells(..), ghost(..)
     type(*), intent(in), optional :: corners(..), neighbours(..), transport(..), timeout(..)

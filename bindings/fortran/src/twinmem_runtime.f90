@@ -57,9 +57,9 @@ module twinmem_runtime
 contains
 
   !> As ::twinmem_initialize in C. Settings are lines such as 'device_budget = 4 GiB'.
-  subroutine twinmem_initialize(stat, errmsg, settings)
-    include 'stat.inc'
+  subroutine twinmem_initialize(settings, stat, errmsg)
     character(*), intent(in), optional :: settings(:)
+    include 'stat.inc'
     if (present(settings)) then
       call finish(initialize_with(settings), stat, errmsg)
     else

@@ -86,7 +86,7 @@ typedef enum twinmem_kind {
   TWINMEM_KIND_UNIFIED,
   TWINMEM_KIND_MAPPED,
   TWINMEM_KIND_HOST_ONLY,
-  TWINMEM_KIND_SYSTEM = 8 /**< programs rely on 7 being refused */
+  TWINMEM_KIND_SYSTEM
 } twinmem_kind;
 /** As \ref twinmem::Mirror. */
 typedef enum twinmem_mirror {
@@ -116,6 +116,16 @@ typedef enum twinmem_advice {
   TWINMEM_ACCESSED_BY_DEVICE
 } twinmem_advice;
 
+/** A \ref twinmem::PoolAllocator. */
+typedef struct twinmem_pool_object* twinmem_pool;
+/** A \ref twinmem::Scope. */
+typedef struct twinmem_scope_object* twinmem_scope;
+/** A \ref twinmem::Group. */
+typedef struct twinmem_group_object* twinmem_group;
+
+/** Whose clauses are to find a block's mirror. */
+typedef enum twinmem_directives { TWINMEM_NO_DIRECTIVES, TWINMEM_OPENACC, TWINMEM_OPENMP } twinmem_directives;
+
 /** As \ref twinmem::AllocOptions. Here and in every struct of options, zero is each field's default, and so
  * is NULL for the whole. */
 typedef struct twinmem_alloc_options {
@@ -124,6 +134,10 @@ typedef struct twinmem_alloc_options {
   twinmem_stream stream;
   size_t alignment;
   twinmem_mirror mirror;
+  const int* device;
+  twinmem_pool pool;
+  twinmem_scope scope;
+  twinmem_directives present;
 } twinmem_alloc_options;
 
 /** Optional: it starts twinmem, and so finds a bad setting early. */
@@ -159,34 +173,10 @@ twinmem_status twinmem_adopt_pair(void* host, void* device, size_t bytes,
 /** As \ref twinmem::MemoryManager::resize, which waits for the device. `*ptr` gets the new address. */
 twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes);
 
-/** A \ref twinmem::PoolAllocator. */
-typedef struct twinmem_pool_object* twinmem_pool;
-/** A \ref twinmem::Scope. */
-typedef struct twinmem_scope_object* twinmem_scope;
-/** A \ref twinmem::Group. */
-typedef struct twinmem_group_object* twinmem_group;
-
-/** Whose clauses are to find a block's mirror. */
-typedef enum twinmem_directives { TWINMEM_NO_DIRECTIVES, TWINMEM_OPENACC, TWINMEM_OPENMP } twinmem_directives;
 /** As \ref twinmem::make_present. */
 twinmem_status twinmem_make_present(const void* ptr, twinmem_directives directives);
 /** As \ref twinmem::openacc_stream. */
 twinmem_status twinmem_openacc_stream(int queue, twinmem_stream* stream);
-
-/** Where a block's memory comes from, and who owns it or maps it. The members are as those of \ref
- * twinmem::AllocOptions. */
-typedef struct twinmem_home {
-  const int* device; /**< by default the current one */
-  twinmem_pool pool;
-  twinmem_scope scope; /**< only for twinmem_allocate_in */
-  twinmem_directives present;
-} twinmem_home;
-/** As twinmem_allocate, in that home. */
-twinmem_status twinmem_allocate_in(const twinmem_home* home, size_t count, size_t element_bytes,
-                                   const twinmem_alloc_options* options, void** result);
-/** As twinmem_adopt, in that home. With a `device` array, it makes a pair. */
-twinmem_status twinmem_adopt_in(const twinmem_home* home, void* host, void* device, size_t bytes,
-                                const twinmem_alloc_options* options);
 
 /** `label` may be NULL, and a `budget` of zero is none. */
 twinmem_status twinmem_pool_create(const char* label, size_t budget, twinmem_pool* pool);

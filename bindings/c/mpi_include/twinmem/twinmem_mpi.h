@@ -103,16 +103,10 @@ typedef struct twinmem_field {
   twinmem_component_axis component_axis;
   size_t pitch;      /**< bytes from one row to the next */
   size_t strides[4]; /**< in elements, for the axes and then the components */
-} twinmem_field;
-
-/** As \ref twinmem::mpi::patch_field. A field with boundaries, or with an array for each patch, or both. A
- * grid's plan takes it too. */
-typedef struct twinmem_patch_field {
-  twinmem_field layout;              /**< its data is NULL if there are `patches`, or if this rank has none */
-  twinmem_boundary boundaries[3][2]; /**< for each axis, the lower and the upper */
+  twinmem_boundary boundaries[3][2];
   void* const* patches;
   size_t patch_count;
-} twinmem_patch_field;
+} twinmem_field;
 
 /** As \ref twinmem::mpi::Operation. */
 typedef enum twinmem_operation {
@@ -235,12 +229,6 @@ twinmem_status twinmem_halo_exchange(twinmem_halo_plan plan, const twinmem_field
 /** As \ref twinmem::mpi::Plan::begin. */
 twinmem_status twinmem_halo_begin(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                   const twinmem_exchange_options* options, twinmem_exchange* exchange);
-/** As twinmem_halo_exchange, for fields with patches or boundaries. */
-twinmem_status twinmem_patch_exchange(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
-                                      const twinmem_exchange_options* options);
-/** As twinmem_halo_begin, for fields with patches or boundaries. */
-twinmem_status twinmem_patch_begin(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
-                                   const twinmem_exchange_options* options, twinmem_exchange* exchange);
 /** As \ref twinmem::mpi::Exchange::progress. `done` may be NULL. */
 twinmem_status twinmem_halo_progress(twinmem_exchange exchange, int* done);
 /** As \ref twinmem::mpi::Exchange::end, which blocks. */
@@ -254,9 +242,6 @@ typedef enum twinmem_reduce { TWINMEM_SUM, TWINMEM_MIN, TWINMEM_MAX } twinmem_re
 /** As \ref twinmem::mpi::Plan::bind, which is collective. */
 twinmem_status twinmem_halo_bind(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                  const twinmem_exchange_options* options, twinmem_bound* bound);
-/** As twinmem_halo_bind, for fields with patches or boundaries. */
-twinmem_status twinmem_patch_bind(twinmem_halo_plan plan, const twinmem_patch_field* fields, size_t count,
-                                  const twinmem_exchange_options* options, twinmem_bound* bound);
 /** As \ref twinmem::mpi::bind_allreduce, which is collective. A complex number counts once, and has no
  * minimum or maximum. */
 twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count, twinmem_scalar scalar,
