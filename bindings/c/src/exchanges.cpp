@@ -1,8 +1,8 @@
-// The calls that take fields: plain and bound exchanges, sums, and migrations.
+// Implements the C calls that take fields: plain and bound exchanges, reductions and migrations.
 #include <algorithm>
 #include <vector>
 
-#include "mpi_objects.hpp"
+#include "mpi_handles.hpp"
 #include "services/boxes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
@@ -10,8 +10,8 @@ using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-/// Describes one number of that type. Plain bytes have a size of zero.
-mpi::detail::FieldSpec number_from(const twinmem_scalar& given) {
+/// Returns a field whose element is one number of the given type. Its size is zero for `TWINMEM_BYTES`.
+mpi::detail::FieldSpec scalar_spec_from(const twinmem_scalar& given) {
   const int type = enumerator(given, int{TWINMEM_COMPLEX_DOUBLE}, "twinmem_scalar");
   const bool complex = type >= TWINMEM_COMPLEX_FLOAT;
   const Scalar part = type == TWINMEM_COMPLEX_FLOAT ? Scalar::Float32 : Scalar::Float64;
@@ -22,7 +22,7 @@ mpi::detail::FieldSpec number_from(const twinmem_scalar& given) {
 /// A field with neither `data` nor `patches` is an empty list of patches if `for_patch_plan` is set, and
 /// otherwise an empty array.
 mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position, bool for_patch_plan) {
-  const mpi::detail::FieldSpec number = number_from(field.scalar);
+  const mpi::detail::FieldSpec number = scalar_spec_from(field.scalar);
   mpi::detail::FieldSpec spec = {
       field.data,
       field.element_bytes,
@@ -44,7 +44,7 @@ mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t positio
   if (field.patch_count == 0 && (field.data != nullptr || !for_patch_plan)) return spec;
   if (field.data != nullptr)
     throw Error(fmt::format("twinmem: field {} has both data and patches", position));
-  const std::span arrays = required(field.patches, field.patch_count, "patches");
+  const std::span arrays = not_null(field.patches, field.patch_count, "patches");
   spec.patches =
       std::make_shared<mpi::detail::PatchArrays>(mpi::detail::PatchArrays{{arrays.begin(), arrays.end()}});
   return spec;
@@ -53,16 +53,16 @@ mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t positio
 void convert_fields(const twinmem_field* given, std::size_t count, std::vector<mpi::Field>& fields,
                     bool for_patch_plan = false) {
   mpi::detail::require_field_count(count);
-  for (const twinmem_field& field : required(given, count, "fields"))
+  for (const twinmem_field& field : not_null(given, count, "fields"))
     fields.emplace_back(spec_from(field, fields.size(), for_patch_plan));
 }
 
 template <class Object>
 twinmem_status run_exchange(twinmem_halo_plan plan, const twinmem_field* given, std::size_t count,
                             const twinmem_exchange_options* options, Object** result) {
-  return for_c([&] {
-    exchange_for_c(plan, result, [&](std::vector<mpi::Field>& fields) {
-      convert_fields(given, count, fields, std::holds_alternative<mpi::PatchPlan>(plan->made));
+  return catch_as_status([&] {
+    convert_and_exchange(plan, result, [&](std::vector<mpi::Field>& fields) {
+      convert_fields(given, count, fields, std::holds_alternative<mpi::PatchPlan>(plan->plan));
       return exchange_options_from(options);
     });
   });
@@ -85,15 +85,15 @@ twinmem_status twinmem_halo_begin(twinmem_halo_plan plan, const twinmem_field* f
 }
 
 twinmem_status twinmem_halo_progress(twinmem_exchange exchange, int* done) {
-  return for_c([&] {
-    const bool arrived = exchange == nullptr || exchange->made.progress();
+  return catch_as_status([&] {
+    const bool arrived = exchange == nullptr || exchange->exchange.progress();
     if (done != nullptr) *done = arrived ? 1 : 0;
   });
 }
 
 twinmem_status twinmem_halo_end(twinmem_exchange* exchange) {
-  return for_c([&] {
-    if (const auto object = taken(exchange, "exchange")) object->made.end();
+  return catch_as_status([&] {
+    if (const auto object = take_ownership(exchange, "exchange")) object->exchange.end();
   });
 }
 
@@ -105,9 +105,9 @@ twinmem_status twinmem_halo_bind(twinmem_halo_plan plan, const twinmem_field* fi
 twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count, twinmem_scalar scalar,
                                       twinmem_reduce reduce, const twinmem_plan_options* options,
                                       twinmem_bound* bound) {
-  return for_c([&] {
+  return catch_as_status([&] {
     create_allreduce(comm, bound, [&] {
-      mpi::detail::FieldSpec spec = number_from(scalar);
+      mpi::detail::FieldSpec spec = scalar_spec_from(scalar);
       if (spec.scalar == Scalar::Opaque)
         throw Error("plain bytes cannot be reduced; name their twinmem_scalar");
       spec.data = values;
@@ -118,43 +118,45 @@ twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count,
   });
 }
 
-void twinmem_bound_destroy(twinmem_bound* bound) { destroy(bound); }
+void twinmem_bound_destroy(twinmem_bound* bound) { destroy_handle(bound); }
 
 twinmem_status twinmem_bound_start(twinmem_bound bound, twinmem_stream stream) {
-  return for_c([&] { required(bound, "bound").made.start(stream_from(stream)); });
+  return catch_as_status([&] { not_null(bound, "bound").exchange.start(stream_from(stream)); });
 }
 
 twinmem_status twinmem_bound_finish(twinmem_bound bound, twinmem_stream stream) {
-  return for_c([&] { required(bound, "bound").made.finish(stream_from(stream)); });
+  return catch_as_status([&] { not_null(bound, "bound").exchange.finish(stream_from(stream)); });
 }
 
 twinmem_status twinmem_bound_enqueue(twinmem_bound bound, twinmem_stream stream) {
-  return for_c([&] { required(bound, "bound").made.enqueue(stream_from(stream)); });
+  return catch_as_status([&] { not_null(bound, "bound").exchange.enqueue(stream_from(stream)); });
 }
 
 twinmem_status twinmem_bound_check(twinmem_bound bound) {
-  return for_c([&] { required(bound, "bound").made.check(); });
+  return catch_as_status([&] { not_null(bound, "bound").exchange.check(); });
 }
 
 twinmem_status twinmem_migration_create(MPI_Comm comm, const twinmem_plan_options* options,
                                         twinmem_migration* migration) {
-  return for_c([&] { create_migration(comm, migration, [&] { return plan_options_from(options); }); });
+  return catch_as_status(
+      [&] { create_migration(comm, migration, [&] { return plan_options_from(options); }); });
 }
 
-void twinmem_migration_destroy(twinmem_migration* migration) { destroy(migration); }
+void twinmem_migration_destroy(twinmem_migration* migration) { destroy_handle(migration); }
 
 twinmem_status twinmem_migration_explain(twinmem_migration migration, const char** text) {
-  return for_c([&] { required(text, "text") = text_for_c(migration_from(migration).explain()); });
+  return catch_as_status(
+      [&] { not_null(text, "text") = store_c_string(migration_from(migration).explain()); });
 }
 
 twinmem_status twinmem_migration_set_boxes(twinmem_migration migration, const twinmem_space* space,
                                            const twinmem_bounds* mine, size_t count) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const auto [converted, boxes] =
-        converted_together(migration_from(migration), "Migration::set_boxes", [&] {
-          const auto& [axes, bounds, periodic, drops_strays] = required(space, "space");
+        convert_collectively(migration_from(migration), "Migration::set_boxes", [&] {
+          const auto& [axes, bounds, periodic, drops_strays] = not_null(space, "space");
           std::vector<mpi::Bounds> own(count);
-          std::ranges::transform(required(mine, count, "mine"), own.begin(), bounds_from);
+          std::ranges::transform(not_null(mine, count, "mine"), own.begin(), bounds_from);
           return std::pair(mpi::ParticleSpace{axes,
                                               bounds_from(bounds),
                                               {periodic[0] != 0, periodic[1] != 0, periodic[2] != 0},
@@ -167,7 +169,7 @@ twinmem_status twinmem_migration_set_boxes(twinmem_migration migration, const tw
 
 twinmem_status twinmem_migration_prepare(twinmem_migration migration, const int* ranks, size_t count,
                                          twinmem_stream stream, size_t* new_count) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const std::size_t after = migration_from(migration).prepare(ranks, count, stream_from(stream));
     if (new_count != nullptr) *new_count = after;
   });
@@ -176,7 +178,7 @@ twinmem_status twinmem_migration_prepare(twinmem_migration migration, const int*
 twinmem_status twinmem_migration_prepare_positions(twinmem_migration migration,
                                                    const twinmem_field* positions, size_t field_count,
                                                    size_t count, twinmem_stream stream, size_t* new_count) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const std::size_t after = Binding::with_fields(
         [&](auto& fields) { convert_fields(positions, field_count, fields); },
         [&](Fields fields) { return migration_from(migration).prepare(fields, count, stream_from(stream)); });
@@ -186,7 +188,7 @@ twinmem_status twinmem_migration_prepare_positions(twinmem_migration migration,
 
 twinmem_status twinmem_migration_move(twinmem_migration migration, const twinmem_field* fields, size_t count,
                                       twinmem_stream stream) {
-  return for_c([&] {
+  return catch_as_status([&] {
     Binding::with_fields(
         [&](auto& converted) { convert_fields(fields, count, converted); },
         [&](Fields converted) { migration_from(migration).move(converted, stream_from(stream)); });

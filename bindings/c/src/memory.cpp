@@ -1,7 +1,7 @@
-// Blocks come into the registry, are looked up, and leave it.
+// Implements the C calls that allocate, adopt, look up and release blocks.
 #include <array>
 
-#include "memory_objects.hpp"
+#include "memory_handles.hpp"
 #include "services/blocks.hpp"
 #include "services/sizes.hpp"
 
@@ -42,8 +42,8 @@ void* allocate_block(std::size_t bytes, const AllocOptions& options, twinmem_sco
 
 [[gnu::flatten]] twinmem_status twinmem_allocate(size_t count, size_t element_bytes,
                                                  const twinmem_alloc_options* options, void** result) {
-  return for_c([&] {
-    void*& ptr = required(result, "result");
+  return catch_as_status([&] {
+    void*& ptr = not_null(result, "result");
     const std::size_t bytes = services::checked_product(count, element_bytes);
     ptr = allocate_block(bytes, options_from(options), scope_from(options));
   });
@@ -51,10 +51,10 @@ void* allocate_block(std::size_t bytes, const AllocOptions& options, twinmem_sco
 
 twinmem_status twinmem_allocate_pitched(const size_t extents[3], size_t element_bytes,
                                         const twinmem_alloc_options* options, twinmem_pitched* result) {
-  return for_c([&] {
-    twinmem_pitched& array = required(result, "result");
+  return catch_as_status([&] {
+    twinmem_pitched& array = not_null(result, "result");
     const AllocOptions converted = options_from(options);
-    const Axes<1> axes = {required(extents, "extents"), extents[1], extents[2]};
+    const Axes<1> axes = {not_null(extents, "extents"), extents[1], extents[2]};
     const std::size_t pitch = pitch_of(axes, element_bytes, converted.alignment);
     array = {allocate_block(pitch * axes[1] * axes[2], converted, scope_from(options)),
              pitch,
@@ -64,53 +64,55 @@ twinmem_status twinmem_allocate_pitched(const size_t extents[3], size_t element_
 }
 
 twinmem_status twinmem_adopt(void* host, size_t bytes, const twinmem_alloc_options* options) {
-  return for_c([&] { MemoryManager::instance().adopt(host, bytes, adoption_options_from(options), {}); });
+  return catch_as_status(
+      [&] { MemoryManager::instance().adopt(host, bytes, adoption_options_from(options), {}); });
 }
 
 twinmem_status twinmem_adopt_pair(void* host, void* device, size_t bytes,
                                   const twinmem_alloc_options* options) {
-  return for_c(
+  return catch_as_status(
       [&] { MemoryManager::instance().adopt(host, device, bytes, adoption_options_from(options), {}); });
 }
 
 twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes) {
-  return for_c([&] {
-    void*& block = required(ptr, "ptr");
+  return catch_as_status([&] {
+    void*& block = not_null(ptr, "ptr");
     block = MemoryManager::instance().resize(static_cast<std::byte*>(block),
                                              services::checked_product(count, element_bytes), {});
   });
 }
 
 [[gnu::flatten]] twinmem_status twinmem_release(const void* ptr, twinmem_stream stream) {
-  return for_c([&] {
+  return catch_as_status([&] {
     if (ptr != nullptr) services::release_or_throw(ptr, stream_from(stream));
   });
 }
 
 twinmem_status twinmem_trim() {
-  return for_c([] { MemoryManager::instance().trim(); });
+  return catch_as_status([] { MemoryManager::instance().trim(); });
 }
 
 void* twinmem_device_ptr(const void* ptr) { return side_ptr(ptr, Side::Device); }
 void* twinmem_host_ptr(const void* ptr) { return side_ptr(ptr, Side::Host); }
 
 twinmem_status twinmem_find(const void* ptr, twinmem_block* block) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const std::optional<Block> found = MemoryManager::instance().find(ptr);
     if (!found) throw InvalidPointer(fmt::format("twinmem: find of {}: no live block is there", ptr));
-    required(block, "block") = {found->host, found->device, found->bytes, kind_for_c(found->kind),
+    not_null(block, "block") = {found->host, found->device, found->bytes, kind_for_c(found->kind),
                                 found->device_id};
   });
 }
 
 twinmem_status twinmem_label(const void* ptr, const char** text) {
-  return for_c([&] { required(text, "text") = text_for_c(MemoryManager::instance().label(ptr)); });
+  return catch_as_status(
+      [&] { not_null(text, "text") = store_c_string(MemoryManager::instance().label(ptr)); });
 }
 
 twinmem_status twinmem_classify(const void* ptr, twinmem_memory_type* type) {
-  return for_c([&] { required(type, "type") = static_cast<twinmem_memory_type>(classify(ptr)); });
+  return catch_as_status([&] { not_null(type, "type") = static_cast<twinmem_memory_type>(classify(ptr)); });
 }
 
 twinmem_status twinmem_advise(const void* ptr, size_t bytes, twinmem_advice advice, const int* device) {
-  return for_c([&] { advise_bytes(ptr, bytes, advice_from(advice), device_from(device)); });
+  return catch_as_status([&] { advise_bytes(ptr, bytes, advice_from(advice), device_from(device)); });
 }

@@ -1,5 +1,5 @@
 // The C calls convert enumerators by their numbers. This file stops the build if the two languages disagree.
-#include "mpi_objects.hpp"
+#include "mpi_handles.hpp"
 
 namespace twinmem::detail {
 

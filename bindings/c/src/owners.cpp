@@ -1,56 +1,57 @@
-// Named pools, scopes and groups.
+// Implements the C calls for named pools, scopes and groups.
 #include <algorithm>
 #include <cstddef>
 
-#include "memory_objects.hpp"
+#include "memory_handles.hpp"
 #include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
 
 twinmem_status twinmem_pool_create(const char* label, size_t budget, twinmem_pool* pool) {
-  return for_c([&] {
-    create(pool, PoolOptions{label_from(label), budget == 0 ? std::nullopt : std::optional<Budget>(budget)});
+  return catch_as_status([&] {
+    create_handle(pool,
+                  PoolOptions{label_from(label), budget == 0 ? std::nullopt : std::optional<Budget>(budget)});
   });
 }
 
-void twinmem_pool_destroy(twinmem_pool* pool) { destroy(pool); }
+void twinmem_pool_destroy(twinmem_pool* pool) { destroy_handle(pool); }
 
 twinmem_status twinmem_pool_trim(twinmem_pool pool) {
-  return for_c([&] { required(pool, "pool").allocator.trim(); });
+  return catch_as_status([&] { not_null(pool, "pool").allocator.trim(); });
 }
 
 twinmem_status twinmem_pool_get_usage(twinmem_pool pool, twinmem_memory_type type,
                                       twinmem_pool_usage* usage) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const PoolUsage now =
-        required(pool, "pool").allocator.usage(enumerator(type, MemoryType::Unified, "twinmem_memory_type"));
-    required(usage, "usage") = {now.reserved_bytes, now.free_bytes, now.largest_free_bytes, now.blocks,
+        not_null(pool, "pool").allocator.usage(enumerator(type, MemoryType::Unified, "twinmem_memory_type"));
+    not_null(usage, "usage") = {now.reserved_bytes, now.free_bytes, now.largest_free_bytes, now.blocks,
                                 now.free_blocks};
   });
 }
 
 twinmem_status twinmem_scope_create(const char* label, int reports_leftovers, twinmem_scope* scope) {
-  return for_c([&] {
-    create(scope,
-           ScopeOptions{label_from(label), reports_leftovers != 0 ? Leftovers::Report : Leftovers::Release});
+  return catch_as_status([&] {
+    create_handle(scope, ScopeOptions{label_from(label),
+                                      reports_leftovers != 0 ? Leftovers::Report : Leftovers::Release});
   });
 }
 
-void twinmem_scope_destroy(twinmem_scope* scope) { destroy(scope); }
+void twinmem_scope_destroy(twinmem_scope* scope) { destroy_handle(scope); }
 
 twinmem_status twinmem_scope_release(twinmem_scope scope, const void* ptr, twinmem_stream stream) {
-  return for_c([&] { required(scope, "scope").release(ptr, stream_from(stream)); });
+  return catch_as_status([&] { not_null(scope, "scope").release(ptr, stream_from(stream)); });
 }
 
 twinmem_status twinmem_scope_size(twinmem_scope scope, size_t* blocks) {
-  return for_c([&] { required(blocks, "blocks") = required(scope, "scope").size(); });
+  return catch_as_status([&] { not_null(blocks, "blocks") = not_null(scope, "scope").size(); });
 }
 
 twinmem_status twinmem_group_create(const twinmem_group_options* options, twinmem_group* group) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const twinmem_group_options given = options == nullptr ? twinmem_group_options{} : *options;
-    create(
+    create_handle(
         group,
         GroupOptions{kind_from(given.kind), given.page_size == 0 ? GroupOptions().page_size : given.page_size,
                      label_from(given.label), std::max<std::size_t>(given.alignment, 1),
@@ -59,40 +60,40 @@ twinmem_status twinmem_group_create(const twinmem_group_options* options, twinme
   });
 }
 
-void twinmem_group_destroy(twinmem_group* group) { destroy(group); }
+void twinmem_group_destroy(twinmem_group* group) { destroy_handle(group); }
 
 twinmem_status twinmem_group_allocate(twinmem_group group, size_t count, size_t element_bytes,
                                       size_t alignment, void** result) {
-  return for_c([&] {
-    void*& ptr = required(result, "result");
+  return catch_as_status([&] {
+    void*& ptr = not_null(result, "result");
     const std::size_t natural =
         std::clamp<std::size_t>(element_bytes & (0 - element_bytes), 1, alignof(std::max_align_t));
-    ptr = required(group, "group")
+    ptr = not_null(group, "group")
               .allocate<std::byte>(services::checked_product(count, element_bytes),
                                    alignment == 0 ? natural : alignment);
   });
 }
 
 twinmem_status twinmem_group_release(twinmem_group group, const void* ptr) {
-  return for_c([&] { required(group, "group").release(ptr); });
+  return catch_as_status([&] { not_null(group, "group").release(ptr); });
 }
 
 twinmem_status twinmem_group_clear(twinmem_group group) {
-  return for_c([&] { required(group, "group").clear(); });
+  return catch_as_status([&] { not_null(group, "group").clear(); });
 }
 
 twinmem_status twinmem_group_move_to(twinmem_group group, twinmem_side side, twinmem_stream stream) {
-  return for_c([&] { required(group, "group").move_to(side_from(side), stream_from(stream), {}); });
+  return catch_as_status([&] { not_null(group, "group").move_to(side_from(side), stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_group_move_to_device(twinmem_group group, int device, twinmem_stream stream) {
-  return for_c([&] { required(group, "group").move_to(device, stream_from(stream), {}); });
+  return catch_as_status([&] { not_null(group, "group").move_to(device, stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_group_advise(twinmem_group group, twinmem_advice advice, const int* device) {
-  return for_c([&] { required(group, "group").advise(advice_from(advice), device_from(device)); });
+  return catch_as_status([&] { not_null(group, "group").advise(advice_from(advice), device_from(device)); });
 }
 
 twinmem_status twinmem_group_pages(twinmem_group group, size_t* pages) {
-  return for_c([&] { required(pages, "pages") = required(group, "group").pages(); });
+  return catch_as_status([&] { not_null(pages, "pages") = not_null(group, "group").pages(); });
 }

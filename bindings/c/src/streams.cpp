@@ -1,4 +1,4 @@
-// Streams, events and graphs.
+// Implements the C calls for streams, events and graphs.
 #include <fmt/format.h>
 
 #include <array>
@@ -8,7 +8,7 @@
 #include <mutex>
 #include <variant>
 
-#include "crossing.hpp"
+#include "c_interface.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -22,34 +22,34 @@ struct twinmem_graph_object : Graph {
 
 namespace {
 
-/// The streams whose lifetimes C has told us. A bare handle does not say that it is one of them.
-class KnownStreams {
+/// Owns the streams that C has created or borrowed, and maps each `cudaStream_t` back to its `Stream`.
+class StreamTable {
  public:
-  static KnownStreams& instance() {
-    static auto* const streams = new KnownStreams;
+  static StreamTable& instance() {
+    static auto* const streams = new StreamTable;
     return *streams;
   }
 
   template <class Kind>
   void add(Kind stream) {
-    const Stream known = stream;
-    twinmem_stream handle = known.native();
+    const Stream converted = stream;
+    twinmem_stream handle = converted.native();
     const std::scoped_lock lock(mutex_);
     if (!by_handle_.try_emplace(handle, std::move(stream)).second)
       throw Error(fmt::format("twinmem: the stream {} is twinmem's, or borrowed already", fmt::ptr(handle)));
     Slot& slot = slot_of(handle);
     if (slot.handle == nullptr) {
-      slot.stream = known;
+      slot.stream = converted;
       slot.handle = handle;
     } else {
-      ++slot.turned_away;
+      ++slot.collisions;
     }
   }
 
   template <class Kind>
   void remove(twinmem_stream handle, std::string_view origin) {
     if (handle == nullptr) return;
-    decltype(by_handle_)::node_type removed;  // ends after the lock, since it may wait
+    decltype(by_handle_)::node_type removed;  // Its destructor may wait, so it outlives the lock.
     const std::scoped_lock lock(mutex_);
     const auto found = by_handle_.find(handle);
     if (found == by_handle_.end() || !std::holds_alternative<Kind>(found->second))
@@ -59,23 +59,23 @@ class KnownStreams {
     if (slot.handle == handle) {
       slot.handle = nullptr;
     } else {
-      --slot.turned_away;
+      --slot.collisions;
     }
   }
 
-  /// It takes a lock only where two known streams have one slot.
+  /// Returns the `Stream` for any handle. It takes the lock only after a hash collision.
   static Stream find(twinmem_stream handle) {
     if (handle == nullptr) return {};
     const Slot& slot = slot_of(handle);
     if (slot.handle == handle) return slot.stream;
-    return slot.turned_away == 0 ? Stream(handle) : instance().find_in_map(handle);
+    return slot.collisions == 0 ? Stream(handle) : instance().find_in_map(handle);
   }
 
  private:
-  /// The first known stream with some hash. It changes under the lock, and is read without.
+  /// Caches the first stream that has a given hash. A slot is written under the lock, and read without it.
   struct Slot {
     std::atomic<twinmem_stream> handle = nullptr;
-    std::atomic<std::size_t> turned_away = 0;  ///< known streams that found it taken
+    std::atomic<std::size_t> collisions = 0;  ///< Counts the streams with this hash that are only in the map.
     Stream stream;
   };
 
@@ -98,7 +98,7 @@ class KnownStreams {
   std::map<twinmem_stream, std::variant<OwnedStream, BorrowedStream>> by_handle_;
 };
 
-void throw_unless_success(twinmem_status status) {
+void throw_if_failed(twinmem_status status) {
   if (status == TWINMEM_SUCCESS) return;
   const std::string text =
       fmt::format("twinmem: a graph's work has failed; the thread's last error: {}", twinmem_error_message());
@@ -110,75 +110,77 @@ void throw_unless_success(twinmem_status status) {
 }  // namespace
 
 Stream twinmem::detail::services::stream_from(twinmem_stream handle) noexcept {
-  return KnownStreams::find(handle);
+  return StreamTable::find(handle);
 }
 
 twinmem_status twinmem_stream_create(twinmem_stream* stream) {
-  return for_c([&] {
-    twinmem_stream& result = required(stream, "stream");
-    OwnedStream made;
-    twinmem_stream handle = made.native();
-    KnownStreams::instance().add(std::move(made));
+  return catch_as_status([&] {
+    twinmem_stream& result = not_null(stream, "stream");
+    OwnedStream created;
+    twinmem_stream handle = created.native();
+    StreamTable::instance().add(std::move(created));
     result = handle;
   });
 }
 
 twinmem_status twinmem_stream_destroy(twinmem_stream stream) {
-  return for_c([&] { KnownStreams::instance().remove<OwnedStream>(stream, "twinmem_stream_create"); });
+  return catch_as_status(
+      [&] { StreamTable::instance().remove<OwnedStream>(stream, "twinmem_stream_create"); });
 }
 
 twinmem_status twinmem_stream_borrow(twinmem_stream stream) {
-  return for_c([&] {
-    if (stream != nullptr) KnownStreams::instance().add(BorrowedStream(stream));
+  return catch_as_status([&] {
+    if (stream != nullptr) StreamTable::instance().add(BorrowedStream(stream));
   });
 }
 
 twinmem_status twinmem_stream_give_back(twinmem_stream stream) {
-  return for_c([&] { KnownStreams::instance().remove<BorrowedStream>(stream, "twinmem_stream_borrow"); });
+  return catch_as_status(
+      [&] { StreamTable::instance().remove<BorrowedStream>(stream, "twinmem_stream_borrow"); });
 }
 
 twinmem_status twinmem_stream_wait(twinmem_stream stream) {
-  return for_c([&] { stream_from(stream).wait(); });
+  return catch_as_status([&] { stream_from(stream).wait(); });
 }
 
 twinmem_status twinmem_stream_enqueue(twinmem_stream stream, void (*host_work)(void*), void* argument) {
-  return for_c([&] {
-    Stream(stream).enqueue([work = &required(host_work, "host_work"), argument] { work(argument); });
+  return catch_as_status([&] {
+    Stream(stream).enqueue([work = &not_null(host_work, "host_work"), argument] { work(argument); });
   });
 }
 
 twinmem_status twinmem_event_create(twinmem_event* event) {
-  return for_c([&] { create(event); });
+  return catch_as_status([&] { create_handle(event); });
 }
 
-void twinmem_event_destroy(twinmem_event* event) { destroy(event); }
+void twinmem_event_destroy(twinmem_event* event) { destroy_handle(event); }
 
 twinmem_status twinmem_event_record(twinmem_event event, twinmem_stream stream) {
-  return for_c([&] { required(event, "event").record(stream_from(stream)); });
+  return catch_as_status([&] { not_null(event, "event").record(stream_from(stream)); });
 }
 
 twinmem_status twinmem_event_done(twinmem_event event, int* done) {
-  return for_c([&] { required(done, "done") = required(event, "event").done() ? 1 : 0; });
+  return catch_as_status([&] { not_null(done, "done") = not_null(event, "event").done() ? 1 : 0; });
 }
 
 twinmem_status twinmem_event_wait(twinmem_event event) {
-  return for_c([&] { required(event, "event").wait(); });
+  return catch_as_status([&] { not_null(event, "event").wait(); });
 }
 
 twinmem_status twinmem_event_order(twinmem_event event, twinmem_stream later) {
-  return for_c([&] { required(event, "event").order(stream_from(later)); });
+  return catch_as_status([&] { not_null(event, "event").order(stream_from(later)); });
 }
 
 twinmem_status twinmem_graph_create(twinmem_stream stream, twinmem_status (*work)(void*), void* argument,
                                     twinmem_graph* graph) {
-  return for_c([&] {
-    create(graph, stream_from(stream),
-           [call = &required(work, "work"), argument] { throw_unless_success(call(argument)); });
+  return catch_as_status([&] {
+    create_handle(graph, stream_from(stream),
+                  [call = &not_null(work, "work"), argument] { throw_if_failed(call(argument)); });
   });
 }
 
-void twinmem_graph_destroy(twinmem_graph* graph) { destroy(graph); }
+void twinmem_graph_destroy(twinmem_graph* graph) { destroy_handle(graph); }
 
 twinmem_status twinmem_graph_launch(twinmem_graph graph, twinmem_stream stream) {
-  return for_c([&] { required(graph, "graph").launch(stream_from(stream)); });
+  return catch_as_status([&] { not_null(graph, "graph").launch(stream_from(stream)); });
 }

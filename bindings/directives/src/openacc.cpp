@@ -3,14 +3,14 @@
 #include <twinmem/directives.hpp>
 #include <twinmem/error.hpp>
 
-#include "table.hpp"
+#include "offload_runtime.hpp"
 
 namespace twinmem {
 namespace {
 
-class OpenAcc final : public detail::Table {
+class OpenAcc final : public detail::OffloadRuntime {
  public:
-  OpenAcc() : Table("OpenACC") {}
+  OpenAcc() : OffloadRuntime("OpenACC") {}
 
   static const OpenAcc& instance() {
     static const OpenAcc* const runtime = new OpenAcc;
@@ -26,18 +26,18 @@ class OpenAcc final : public detail::Table {
     if (queue == no_queue || !current_device()) return {};
     auto* const cuda_stream = require<void*(int)>("acc_get_cuda_stream");
     if (void* const stream = cuda_stream(queue)) return stream;
-    // GCC's runtime starts at its first use, and makes a queue at that queue's.
-    char nothing = 0;
-    is_mapped(&nothing);
+    // GCC's runtime starts at its first use, and creates each queue at that queue's first use.
+    char any_byte = 0;
+    is_mapped(&any_byte);
     require<void(int)>("acc_wait_all_async")(queue);
     return cuda_stream(queue);
   }
 
  private:
-  /// `acc_device_host`. Implementations agree on this one, and on no number of a GPU.
+  /// Implementations agree on the value of `acc_device_host`, but not on those of the GPU types.
   static constexpr int host_type = 2;
-  static constexpr int default_queue = -1;  ///< `acc_async_noval`
-  static constexpr int no_queue = -2;       ///< `acc_async_sync`
+  static constexpr int default_queue = -1;  ///< This is `acc_async_noval`.
+  static constexpr int no_queue = -2;       ///< This is `acc_async_sync`.
 
   std::optional<int> current_device() const override {
     const int type = get_device_type_();

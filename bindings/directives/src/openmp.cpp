@@ -1,14 +1,14 @@
 #include <twinmem/directives.hpp>
 #include <twinmem/error.hpp>
 
-#include "table.hpp"
+#include "offload_runtime.hpp"
 
 namespace twinmem {
 namespace {
 
-class OpenMp final : public detail::Table {
+class OpenMp final : public detail::OffloadRuntime {
  public:
-  OpenMp() : Table("OpenMP") {}
+  OpenMp() : OffloadRuntime("OpenMP") {}
 
  private:
   using Associate = int(const void*, const void*, std::size_t, std::size_t, int);
@@ -28,7 +28,8 @@ class OpenMp final : public detail::Table {
         "lacks omp_get_mapped_ptr; take the address with use_device_addr, and adopt the two as a pair");
   }
 
-  /// OpenMP accepts a pair that it has already, and refuses any other.
+  /// Without `omp_get_mapped_ptr`, this associates the two addresses again. OpenMP accepts an association
+  /// that already exists, and refuses any other.
   bool maps_to_mirror(const Block& block) const override {
     if (mapped_ptr_ != nullptr) return mapped_address(block.host) == block.device;
     return associate_(block.host, block.device, block.bytes, 0, default_device_()) == 0;
@@ -46,8 +47,8 @@ class OpenMp final : public detail::Table {
   Associate* associate_ = require<Associate>("omp_target_associate_ptr");
   int (*disassociate_)(const void*, int) = require<int(const void*, int)>("omp_target_disassociate_ptr");
   int (*is_present_)(const void*, int) = require<int(const void*, int)>("omp_target_is_present");
-  void* (*mapped_ptr_)(const void*,
-                       int) = look_up<void*(const void*, int)>("omp_get_mapped_ptr");  // since 5.1
+  /// `omp_get_mapped_ptr` is missing before OpenMP 5.1.
+  void* (*mapped_ptr_)(const void*, int) = look_up<void*(const void*, int)>("omp_get_mapped_ptr");
   void* (*alloc_)(std::size_t, int) = require<void*(std::size_t, int)>("omp_target_alloc");
   void (*free_)(void*, int) = require<void(void*, int)>("omp_target_free");
   int (*default_device_)() = require<int()>("omp_get_default_device");

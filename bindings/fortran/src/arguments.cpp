@@ -7,14 +7,14 @@
 #include <span>
 #include <utility>
 
-#include "crossing.hpp"
+#include "c_interface.hpp"
 #include "services/warnings.hpp"
 
 namespace twinmem::fortran {
 namespace {
 
 template <class T>
-T read(const void* address) {
+T load(const void* address) {
   T value;
   std::memcpy(&value, address, sizeof value);
   return value;
@@ -25,32 +25,33 @@ bool is_integer(const CFI_cdesc_t& array) {
          array.type == CFI_type_int64_t;
 }
 
-/// Compilers have codes of their own for logicals, so it is whatever is no number, text or structure.
+/// Each compiler has its own type codes for logicals, so any small type that is not a number, a character or
+/// a structure counts as a logical.
 bool may_be_logical(const CFI_cdesc_t& array) {
   constexpr std::array<int, 5> others = {CFI_type_float, CFI_type_double, CFI_type_float_Complex,
                                          CFI_type_char, CFI_type_struct};
   return !is_integer(array) && std::ranges::count(others, +array.type) == 0 && array.elem_len <= 8;
 }
 
-std::int64_t bits_at(const void* address, std::size_t bytes) {
-  if (bytes <= 2) return bytes == 1 ? read<std::int8_t>(address) : read<std::int16_t>(address);
-  return bytes == 4 ? read<std::int32_t>(address) : read<std::int64_t>(address);
+std::int64_t load_integer(const void* address, std::size_t bytes) {
+  if (bytes <= 2) return bytes == 1 ? load<std::int8_t>(address) : load<std::int16_t>(address);
+  return bytes == 4 ? load<std::int32_t>(address) : load<std::int64_t>(address);
 }
 
 template <class T>
 T element_at(const void* address, const CFI_cdesc_t& array, std::string_view name) {
   if constexpr (std::is_same_v<T, bool>) {
-    if (!may_be_logical(array)) detail::refuse("'{}' must be logical", name);
-    return bits_at(address, array.elem_len) != 0;
+    if (!may_be_logical(array)) detail::throw_error("'{}' must be logical", name);
+    return load_integer(address, array.elem_len) != 0;
   } else if constexpr (std::is_same_v<T, double>) {
-    if (array.type == CFI_type_float) return read<float>(address);
-    if (array.type == CFI_type_double) return read<double>(address);
-    if (!is_integer(array)) detail::refuse("'{}' must be a number of 4 or 8 bytes", name);
-    return static_cast<double>(bits_at(address, array.elem_len));
+    if (array.type == CFI_type_float) return load<float>(address);
+    if (array.type == CFI_type_double) return load<double>(address);
+    if (!is_integer(array)) detail::throw_error("'{}' must be a number of 4 or 8 bytes", name);
+    return static_cast<double>(load_integer(address, array.elem_len));
   } else {
-    if (!is_integer(array)) detail::refuse("'{}' must be an integer", name);
-    const std::int64_t number = bits_at(address, array.elem_len);
-    if (!std::in_range<T>(number)) detail::refuse("'{}' is out of range: {}", name, number);
+    if (!is_integer(array)) detail::throw_error("'{}' must be an integer", name);
+    const std::int64_t number = load_integer(address, array.elem_len);
+    if (!std::in_range<T>(number)) detail::throw_error("'{}' is out of range: {}", name, number);
     return static_cast<T>(number);
   }
 }
@@ -58,13 +59,13 @@ T element_at(const void* address, const CFI_cdesc_t& array, std::string_view nam
 }  // namespace
 
 template <class T>
-T given_scalar(const CFI_cdesc_t& argument, std::string_view name) {
-  if (argument.rank != 0) detail::refuse("'{}' must be a scalar", name);
+T read_present_scalar(const CFI_cdesc_t& argument, std::string_view name) {
+  if (argument.rank != 0) detail::throw_error("'{}' must be a scalar", name);
   return element_at<T>(argument.base_addr, argument, name);
 }
 
 template <class T>
-std::vector<T> array_in(Argument argument, std::string_view name) {
+std::vector<T> read_array(Argument argument, std::string_view name) {
   if (argument == nullptr) return {};
   if (argument->rank > 2) throw Error(fmt::format("twinmem: '{}' has too many dimensions", name));
   const std::span dimensions(&argument->dim[0], static_cast<std::size_t>(argument->rank));
@@ -80,17 +81,17 @@ std::vector<T> array_in(Argument argument, std::string_view name) {
   return values;
 }
 
-template int given_scalar(const CFI_cdesc_t&, std::string_view);
-template std::int64_t given_scalar(const CFI_cdesc_t&, std::string_view);
-template std::size_t given_scalar(const CFI_cdesc_t&, std::string_view);
-template bool given_scalar(const CFI_cdesc_t&, std::string_view);
-template double given_scalar(const CFI_cdesc_t&, std::string_view);
-template std::vector<int> array_in(Argument, std::string_view);
-template std::vector<std::int64_t> array_in(Argument, std::string_view);
-template std::vector<bool> array_in(Argument, std::string_view);
-template std::vector<double> array_in(Argument, std::string_view);
+template int read_present_scalar(const CFI_cdesc_t&, std::string_view);
+template std::int64_t read_present_scalar(const CFI_cdesc_t&, std::string_view);
+template std::size_t read_present_scalar(const CFI_cdesc_t&, std::string_view);
+template bool read_present_scalar(const CFI_cdesc_t&, std::string_view);
+template double read_present_scalar(const CFI_cdesc_t&, std::string_view);
+template std::vector<int> read_array(Argument, std::string_view);
+template std::vector<std::int64_t> read_array(Argument, std::string_view);
+template std::vector<bool> read_array(Argument, std::string_view);
+template std::vector<double> read_array(Argument, std::string_view);
 
-std::string_view text_in(Argument argument) {
+std::string_view read_text(Argument argument) {
   if (argument == nullptr) return {};
   const std::string_view text(static_cast<const char*>(argument->base_addr), argument->elem_len);
   return text.substr(0, text.find_last_not_of(' ') + 1);
@@ -106,16 +107,18 @@ std::size_t extent_of(Argument argument, std::size_t dimension) {
 
 extern "C" {
 
-/// For a number that goes on to a C call, which refuses what this gives for a bad one.
-int twinmem_fortran_int(twinmem::fortran::Argument argument) {
+/// Converts an integer of any kind for a C call. It returns zero for an absent argument. For a bad argument
+/// it warns and returns `INT_MIN`, which the C call then refuses.
+int twinmem_fortran_to_c_int(twinmem::fortran::Argument argument) {
   int number = INT_MIN;
   twinmem::detail::services::or_warn(
-      "an argument", [&] { number = twinmem::fortran::scalar_in<int>(argument, "it").value_or(0); });
+      "an argument", [&] { number = twinmem::fortran::read_scalar<int>(argument, "it").value_or(0); });
   return number;
 }
 
-/// Sets an integer or a logical. Gives false if it is neither, or is absent.
-bool twinmem_fortran_set(twinmem::fortran::Argument argument, std::int64_t value) {
+/// Stores `value` in an integer or a logical of any kind. Returns false if the argument is absent, has
+/// another type, or cannot hold the value.
+bool twinmem_fortran_store_integer(twinmem::fortran::Argument argument, std::int64_t value) {
   using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
   if (argument == nullptr || argument->rank != 0 || !(is_integer(*argument) || may_be_logical(*argument)))
     return false;
@@ -126,6 +129,6 @@ bool twinmem_fortran_set(twinmem::fortran::Argument argument, std::int64_t value
   if (argument->elem_len == 2) write(static_cast<std::int16_t>(value));
   if (argument->elem_len == 4) write(static_cast<std::int32_t>(value));
   if (argument->elem_len == 8) write(value);
-  return bits_at(argument->base_addr, argument->elem_len) == value;
+  return load_integer(argument->base_addr, argument->elem_len) == value;
 }
 }

@@ -1,5 +1,5 @@
-// Numbers and text from Fortran. The module takes them by descriptor, so that they may be of any kind,
-// whatever a program's default is. An argument that is absent is null.
+// Reads numbers, logicals and strings from Fortran. The module passes them by descriptor, so that they may be
+// of any kind, whatever a program's default kind is. An absent argument is a null pointer.
 #pragma once
 
 #include <ISO_Fortran_binding.h>
@@ -14,26 +14,27 @@ namespace twinmem::fortran {
 
 using Argument = const CFI_cdesc_t*;
 
-// These throw `Error`, with the argument's name, for another type or rank, or a number that `T` cannot hold.
-
-/// `T` is `int`, `std::int64_t` or `std::size_t`; `bool` for a logical; or `double`, which also takes
-/// integers.
+/// Returns the value of a scalar. `T` is `int`, `std::int64_t` or `std::size_t` for an integer, `bool` for a
+/// logical, or `double` for a real or an integer. Throws `Error`, with the argument's `name`, for another
+/// type or rank, or for a number that `T` cannot hold.
 template <class T>
-T given_scalar(const CFI_cdesc_t& argument, std::string_view name);
+T read_present_scalar(const CFI_cdesc_t& argument, std::string_view name);
 
+/// Calls `read_present_scalar`, or returns nothing if the argument is absent.
 template <class T>
-[[gnu::always_inline]] inline std::optional<T> scalar_in(Argument argument, std::string_view name) {
-  return argument == nullptr ? std::nullopt : std::optional(given_scalar<T>(*argument, name));
+[[gnu::always_inline]] inline std::optional<T> read_scalar(Argument argument, std::string_view name) {
+  return argument == nullptr ? std::nullopt : std::optional(read_present_scalar<T>(*argument, name));
 }
 
-/// In array element order. Empty if it is absent.
+/// Returns the elements of an array of rank 0 to 2 in Fortran's order, or none if the argument is absent.
+/// Throws `Error` for a higher rank, another type, or a number that `T` cannot hold.
 template <class T>
-std::vector<T> array_in(Argument argument, std::string_view name);
+std::vector<T> read_array(Argument argument, std::string_view name);
 
-/// Without the blanks that pad a variable.
-std::string_view text_in(Argument argument);
+/// Returns a string without its trailing blanks, or an empty string if the argument is absent.
+std::string_view read_text(Argument argument);
 
-/// Zero if it is absent, and 1 beyond its rank.
+/// Returns the extent of a dimension, which is 1 beyond the argument's rank, and 0 if the argument is absent.
 std::size_t extent_of(Argument argument, std::size_t dimension);
 
 }  // namespace twinmem::fortran

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "crossing.hpp"
+#include "c_interface.hpp"
 
 namespace twinmem::fortran {
 
@@ -48,7 +48,7 @@ void* address_on(int side, void* first, DescriptorState state) {
   const bool own_address = detail::enumerator(side, in_place, "side") == in_place;
   require_known_elements(
       own_address && state == DescriptorState::EmptyOrAssumedSize ? DescriptorState::AssumedSize : state);
-  if (state != DescriptorState::Sound) return nullptr;
+  if (state != DescriptorState::Valid) return nullptr;
   if (own_address) return first;
   if (void* const address = detail::side_ptr(first, static_cast<Side>(side))) return address;
   throw InvalidPointer(
@@ -59,11 +59,11 @@ void* address_on(int side, void* first, DescriptorState state) {
 
 }  // namespace twinmem::fortran
 
-/// For compilers whose C descriptor of a `class(*)` argument is complete.
+/// Describes a `class(*)` argument from its C descriptor, which compilers other than gfortran fill correctly.
 extern "C" void twinmem_fortran_describe_array(const CFI_cdesc_t* given, bool is_c_ptr,
                                                twinmem::fortran::DescribedArray* array) {
   using twinmem::fortran::DescriptorState;
-  *array = {given->base_addr, given->elem_len, {}, {}, +given->rank, +given->type, DescriptorState::Sound};
+  *array = {given->base_addr, given->elem_len, {}, {}, +given->rank, +given->type, DescriptorState::Valid};
   const std::span dimensions(&given->dim[0], static_cast<std::size_t>(array->rank));
   std::ranges::transform(dimensions, array->extents.begin(), &CFI_dim_t::extent);
   std::ranges::transform(dimensions, array->stride_bytes.begin(), &CFI_dim_t::sm);

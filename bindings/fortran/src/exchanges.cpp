@@ -1,4 +1,4 @@
-// The calls that take fields: exchanges, sums, messages and migrations.
+// Implements the Fortran calls that take fields: exchanges, reductions, messages and migrations.
 #include <algorithm>
 
 #include "fields.hpp"
@@ -9,7 +9,7 @@ using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-/// As `twinmem_message_status` in the module.
+/// Describes a received message, with the layout of `twinmem_message_status` in twinmem_messages.f90.
 struct MessageStatus {
   int source;
   int tag;
@@ -17,7 +17,7 @@ struct MessageStatus {
 };
 
 std::size_t count_of(MPI_Datatype type, std::size_t bytes) {
-  if (type == MPI_DATATYPE_NULL) return 0;  // which the library refuses, with the reason
+  if (type == MPI_DATATYPE_NULL) return 0;  // `isend` and `irecv` refuse this type, and say why.
   MPI_Aint lower = 0;
   MPI_Aint extent = 0;
   MPI_Type_get_extent(type, &lower, &extent);
@@ -27,9 +27,9 @@ std::size_t count_of(MPI_Datatype type, std::size_t bytes) {
   return bytes / static_cast<std::size_t>(extent);
 }
 
-std::vector<mpi::Bounds> boxes_in(Argument lower, Argument upper, std::size_t axes) {
-  const std::vector<double> firsts = array_in<double>(lower, "lower");
-  const std::vector<double> lasts = array_in<double>(upper, "upper");
+std::vector<mpi::Bounds> read_boxes(Argument lower, Argument upper, std::size_t axes) {
+  const std::vector<double> firsts = read_array<double>(lower, "lower");
+  const std::vector<double> lasts = read_array<double>(upper, "upper");
   if (axes < 1 || axes > 3 || extent_of(lower, 0) != axes || extent_of(upper, 0) != axes ||
       firsts.size() != lasts.size())
     throw Error("a space has 1 to 3 bounds of each kind, and so has each box");
@@ -41,8 +41,8 @@ std::vector<mpi::Bounds> boxes_in(Argument lower, Argument upper, std::size_t ax
   return boxes;
 }
 
-/// Whether the fields are a list of ranks, and not positions.
-bool lists_ranks(std::span<const mpi::Field> fields, std::size_t count) {
+/// Returns true if the fields are one array of destination ranks, and false if they are positions.
+bool is_rank_list(std::span<const mpi::Field> fields, std::size_t count) {
   if (fields.size() != 1 || !fields[0].spec().shape) return false;
   const mpi::detail::FieldSpec& spec = fields[0].spec();
   if (spec.scalar != Scalar::Int32 && spec.scalar != Scalar::Int64) return false;
@@ -56,57 +56,59 @@ bool lists_ranks(std::span<const mpi::Field> fields, std::size_t count) {
 
 extern "C" {
 
-/// With `begun` it begins, and with `bound` it binds.
+/// Binds an exchange if `bound` is present, begins one if `exchange` is present, and otherwise runs one to
+/// its end.
 twinmem_status twinmem_fortran_exchange(const DescribedPlan* plan, Argument given, Argument depth,
-                                        twinmem_stream stream, Argument operation, twinmem_exchange* begun,
+                                        twinmem_stream stream, Argument operation, twinmem_exchange* exchange,
                                         twinmem_bound* bound) {
-  return for_c([&] {
+  return catch_as_status([&] {
     const auto convert = [&](std::vector<mpi::Field>& fields) {
-      const mpi::ExchangeOptions options = {scalar_in<int>(depth, "depth"), stream_from(stream),
-                                            enumerator(scalar_in<int>(operation, "operation").value_or(0),
+      const mpi::ExchangeOptions options = {read_scalar<int>(depth, "depth"), stream_from(stream),
+                                            enumerator(read_scalar<int>(operation, "operation").value_or(0),
                                                        mpi::Operation::SharedSum, "twinmem_operation")};
       if (options.depth.value_or(1) < 1)
         throw Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
       convert_fields(given, fields);
       return options;
     };
-    if (bound != nullptr) return exchange_for_c(plan->handle, bound, convert);
-    begun != nullptr ? exchange_for_c(plan->handle, begun, convert)
-                     : exchange_for_c<void>(plan->handle, nullptr, convert);
+    if (bound != nullptr) return convert_and_exchange(plan->handle, bound, convert);
+    exchange != nullptr ? convert_and_exchange(plan->handle, exchange, convert)
+                        : convert_and_exchange<void>(plan->handle, nullptr, convert);
   });
 }
 
 twinmem_status twinmem_fortran_bind_allreduce(twinmem_bound* bound, Argument comm,
                                               const DescribedField* values, Argument reduce,
                                               Argument transport, Argument timeout) {
-  return for_c([&] {
-    create_allreduce(communicator_in(comm), bound, [&] {
-      return std::tuple(mpi::Field(as_one_entry(*values)),
-                        enumerator(*scalar_in<int>(reduce, "reduce"), mpi::Reduce::Max, "twinmem_reduce"),
-                        plan_options_in(transport, timeout));
+  return catch_as_status([&] {
+    create_allreduce(read_communicator(comm), bound, [&] {
+      return std::tuple(mpi::Field(contiguous_spec_of(*values)),
+                        enumerator(*read_scalar<int>(reduce, "reduce"), mpi::Reduce::Max, "twinmem_reduce"),
+                        read_plan_options(transport, timeout));
     });
   });
 }
 
-twinmem_status twinmem_fortran_post(bool sends, const DescribedField* buffer, Argument datatype,
-                                    Argument peer, Argument tag, Argument comm, twinmem_stream stream,
-                                    twinmem_request* request) {
-  return for_c([&] {
-    const mpi::detail::FieldSpec spec = as_one_entry(*buffer);
-    MPI_Datatype type = datatype_in(datatype);
+twinmem_status twinmem_fortran_post_message(bool sends, const DescribedField* buffer, Argument datatype,
+                                            Argument peer, Argument tag, Argument comm, twinmem_stream stream,
+                                            twinmem_request* request) {
+  return catch_as_status([&] {
+    const mpi::detail::FieldSpec spec = contiguous_spec_of(*buffer);
+    MPI_Datatype type = read_datatype(datatype);
     const std::size_t count = count_of(type, spec.components * spec.element_bytes);
-    const int rank = *scalar_in<int>(peer, sends ? "to" : "from");
-    const int number = *scalar_in<int>(tag, "tag");
+    const int rank = *read_scalar<int>(peer, sends ? "to" : "from");
+    const int number = *read_scalar<int>(tag, "tag");
     auto object = std::make_unique<twinmem_request_object>();
-    object->made =
-        sends ? mpi::isend(spec.data, count, type, rank, number, communicator_in(comm), stream_from(stream))
-              : mpi::irecv(spec.data, count, type, rank, number, communicator_in(comm), stream_from(stream));
+    object->request =
+        sends
+            ? mpi::isend(spec.data, count, type, rank, number, read_communicator(comm), stream_from(stream))
+            : mpi::irecv(spec.data, count, type, rank, number, read_communicator(comm), stream_from(stream));
     *request = object.release();
   });
 }
 
-/// With `done` it tests, and otherwise it waits.
-twinmem_status twinmem_fortran_complete(twinmem_request* request, int* done, MessageStatus* status) {
+/// Tests the request if `done` is present, and otherwise waits for it.
+twinmem_status twinmem_fortran_wait_or_test(twinmem_request* request, int* done, MessageStatus* status) {
   const bool pending = *request != nullptr;
   MPI_Status found = {};
   const twinmem_status outcome =
@@ -120,25 +122,27 @@ twinmem_status twinmem_fortran_complete(twinmem_request* request, int* done, Mes
 
 twinmem_status twinmem_fortran_create_migration(twinmem_migration* migration, Argument comm,
                                                 Argument transport, Argument timeout) {
-  return for_c([&] {
-    create_migration(communicator_in(comm), migration, [&] { return plan_options_in(transport, timeout); });
+  return catch_as_status([&] {
+    create_migration(read_communicator(comm), migration,
+                     [&] { return read_plan_options(transport, timeout); });
   });
 }
 
 twinmem_status twinmem_fortran_set_boxes(twinmem_migration migration, Argument space_lower,
                                          Argument space_upper, Argument lower, Argument upper,
                                          Argument periodic, Argument drops_strays) {
-  return for_c([&] {
-    const auto [space, boxes] = converted_together(migration_from(migration), "Migration::set_boxes", [&] {
+  return catch_as_status([&] {
+    const auto [space, boxes] = convert_collectively(migration_from(migration), "Migration::set_boxes", [&] {
       const std::size_t axes = extent_of(space_lower, 0);
       mpi::ParticleSpace whole = {static_cast<int>(axes),
-                                  boxes_in(space_lower, space_upper, axes).at(0),
+                                  read_boxes(space_lower, space_upper, axes).at(0),
                                   {},
-                                  scalar_in<bool>(drops_strays, "drops_strays").value_or(false)};
-      const std::vector<bool> wraps = array_in<bool>(periodic, "periodic");
-      if (periodic != nullptr && wraps.size() != axes) throw Error("periodic has one entry for each axis");
-      std::ranges::copy(wraps, whole.periodic.begin());
-      return std::pair(whole, boxes_in(lower, upper, axes));
+                                  read_scalar<bool>(drops_strays, "drops_strays").value_or(false)};
+      const std::vector<bool> periodic_axes = read_array<bool>(periodic, "periodic");
+      if (periodic != nullptr && periodic_axes.size() != axes)
+        throw Error("periodic has one entry for each axis");
+      std::ranges::copy(periodic_axes, whole.periodic.begin());
+      return std::pair(whole, read_boxes(lower, upper, axes));
     });
     migration_from(migration).set_boxes(space, boxes);
   });
@@ -146,13 +150,13 @@ twinmem_status twinmem_fortran_set_boxes(twinmem_migration migration, Argument s
 
 twinmem_status twinmem_fortran_prepare(twinmem_migration migration, Argument given, Argument given_count,
                                        twinmem_stream stream, std::size_t* new_count) {
-  return for_c([&] {
+  return catch_as_status([&] {
     std::size_t count = 0;
     bool by_rank = false;
     const auto convert = [&](std::vector<mpi::Field>& fields) {
-      count = *scalar_in<std::size_t>(given_count, "count");
+      count = *read_scalar<std::size_t>(given_count, "count");
       convert_fields(given, fields);
-      by_rank = lists_ranks(fields, count);
+      by_rank = is_rank_list(fields, count);
     };
     *new_count = Binding::with_fields(convert, [&](Fields fields) {
       mpi::Migration& own = migration_from(migration);
@@ -163,7 +167,7 @@ twinmem_status twinmem_fortran_prepare(twinmem_migration migration, Argument giv
 }
 
 twinmem_status twinmem_fortran_move(twinmem_migration migration, Argument given, twinmem_stream stream) {
-  return for_c([&] {
+  return catch_as_status([&] {
     Binding::with_fields([&](auto& fields) { convert_fields(given, fields); },
                          [&](Fields fields) { migration_from(migration).move(fields, stream_from(stream)); });
   });

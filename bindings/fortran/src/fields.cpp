@@ -39,7 +39,7 @@ const char* opaque_type_name(int type) {
   return nullptr;
 }
 
-mpi::detail::FieldSpec elements_of(const DescribedField& field, DescriptorState state) {
+mpi::detail::FieldSpec element_spec_of(const DescribedField& field, DescriptorState state) {
   if (field.element_bytes == 0) throw Error("it was not made by twinmem_field");
   return {.data = address_on(field.side, field.data, state),
           .element_bytes = field.element_bytes,
@@ -50,13 +50,13 @@ mpi::detail::FieldSpec elements_of(const DescribedField& field, DescriptorState 
 
 mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   const auto rank = static_cast<std::size_t>(field.rank);
-  if (rank < 1 || rank > DescribedField::most_dimensions)
+  if (rank < 1 || rank > DescribedField::max_rank)
     throw Error("it has 1 to 3 axes, and perhaps one more for components");
-  // The plan checks the extent of every axis but that of the components, so an assumed size cannot pass for
-  // empty.
+  // The plan checks the extent of every axis except the component axis. If the last axis is checked, an
+  // assumed-size array cannot be mistaken for an empty one.
   const bool last_is_checked = rank == 1 || field.component_axis == TWINMEM_COMPONENTS_FIRST;
   const bool empty = last_is_checked && field.state == DescriptorState::EmptyOrAssumedSize;
-  mpi::detail::FieldSpec spec = elements_of(field, empty ? DescriptorState::Empty : field.state);
+  mpi::detail::FieldSpec spec = element_spec_of(field, empty ? DescriptorState::Empty : field.state);
   mpi::detail::ArrayShape& shape = spec.shape.emplace(mpi::detail::ArrayShape{.rank = rank});
   const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
   for (std::size_t i = 0; i < rank; ++i) {
@@ -69,7 +69,7 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   }
   spec.centring = enumerator(field.centring, mpi::Centring::Vertex, "centring");
   spec.component_axis = enumerator(field.component_axis, mpi::ComponentAxis::Last, "component axis");
-  if (field.walled_axes > 3) spec.stray_axis = field.walled_axes - 1;
+  if (field.boundary_axes > 3) spec.stray_axis = field.boundary_axes - 1;
   for (std::size_t axis = 0; axis < 3; ++axis)
     std::ranges::transform(field.boundaries.at(axis), spec.boundaries.at(axis).begin(),
                            detail::boundary_from);
@@ -84,8 +84,8 @@ const DescribedField& element_of(Argument list, std::size_t row, std::size_t col
                                                   offset(0, row) + offset(1, column));
 }
 
-mpi::detail::FieldSpec patches_of(Argument list, std::size_t column) {
-  mpi::detail::FieldSpec first = {.element_bytes = 1};  // a rank with no patches has no type to give
+mpi::detail::FieldSpec patch_spec_of(Argument list, std::size_t column) {
+  mpi::detail::FieldSpec first = {.element_bytes = 1};  // A rank with no patches has no element type.
   mpi::detail::PatchArrays arrays;
   for (std::size_t patch = 0; patch < extent_of(list, 0); ++patch) {
     const mpi::detail::FieldSpec spec = spec_of(element_of(list, patch, column));
@@ -104,14 +104,15 @@ mpi::detail::FieldSpec patches_of(Argument list, std::size_t column) {
   return first;
 }
 
-/// mpi_f08's handles are structures of one integer.
-MPI_Fint handle_in(Argument handle, std::string_view name) {
+/// Reads an MPI handle, which is an integer, or in mpi_f08 a structure of one integer.
+MPI_Fint read_mpi_handle(Argument handle, std::string_view name) {
   if (handle->type != CFI_type_struct || handle->elem_len != sizeof(MPI_Fint))
-    return *scalar_in<int>(handle, name);
+    return *read_scalar<int>(handle, name);
   return *static_cast<const MPI_Fint*>(handle->base_addr);
 }
 
-/// Converting a handle is an MPI call too. Where that would abort, any handle draws twinmem's own error.
+/// `MPI_Comm_f2c` and `MPI_Type_f2c` may abort unless MPI is running. Their callers return a null handle
+/// instead, and twinmem then reports that MPI is not running.
 bool mpi_is_running() {
   int started = 0;
   int finished = 0;
@@ -128,47 +129,47 @@ void convert_fields(Argument given, std::vector<mpi::Field>& fields) {
   const std::size_t count = extent_of(given, patched ? 1 : 0);
   mpi::detail::require_field_count(count);
   for (std::size_t i = 0; i < count; ++i) {
-    const auto located = [&](std::string_view cause) {
+    const auto with_position = [&](std::string_view cause) {
       if (cause.starts_with("twinmem: ")) cause.remove_prefix(cause.find(' ') + 1);
       return fmt::format("twinmem: field {}: {}", i, cause);
     };
     try {
-      fields.emplace_back(patched ? patches_of(given, i) : spec_of(element_of(given, i, 0)));
+      fields.emplace_back(patched ? patch_spec_of(given, i) : spec_of(element_of(given, i, 0)));
     } catch (const InvalidPointer& error) {
-      throw InvalidPointer(located(error.what()));
+      throw InvalidPointer(with_position(error.what()));
     } catch (const Error& error) {
-      throw Error(located(error.what()));
+      throw Error(with_position(error.what()));
     }
   }
 }
 
-mpi::detail::FieldSpec as_one_entry(const DescribedField& field) {
-  mpi::detail::FieldSpec spec = elements_of(field, field.state);
+mpi::detail::FieldSpec contiguous_spec_of(const DescribedField& field) {
+  mpi::detail::FieldSpec spec = element_spec_of(field, field.state);
   if (field.contiguous_bytes < 0) throw Error("twinmem: the section is not contiguous");
   spec.components = static_cast<std::size_t>(field.contiguous_bytes) / field.element_bytes;
   return spec;
 }
 
-MPI_Comm communicator_in(Argument comm) {
-  return mpi_is_running() ? MPI_Comm_f2c(handle_in(comm, "comm")) : MPI_COMM_NULL;
+MPI_Comm read_communicator(Argument comm) {
+  return mpi_is_running() ? MPI_Comm_f2c(read_mpi_handle(comm, "comm")) : MPI_COMM_NULL;
 }
 
-MPI_Datatype datatype_in(Argument datatype) {
-  return mpi_is_running() ? MPI_Type_f2c(handle_in(datatype, "datatype")) : MPI_DATATYPE_NULL;
+MPI_Datatype read_datatype(Argument datatype) {
+  return mpi_is_running() ? MPI_Type_f2c(read_mpi_handle(datatype, "datatype")) : MPI_DATATYPE_NULL;
 }
 
-mpi::PlanOptions plan_options_in(Argument transport, Argument timeout) {
-  const int number = enumerator(scalar_in<int>(transport, "transport").value_or(0),
+mpi::PlanOptions read_plan_options(Argument transport, Argument timeout) {
+  const int number = enumerator(read_scalar<int>(transport, "transport").value_or(0),
                                 int{TWINMEM_TRANSPORT_NCCL}, "transport");
   const twinmem_plan_options options = {static_cast<twinmem_transport>(number),
-                                        scalar_in<double>(timeout, "timeout").value_or(0)};
+                                        read_scalar<double>(timeout, "timeout").value_or(0)};
   return detail::plan_options_from(&options);
 }
 
 }  // namespace twinmem::fortran
 
-extern "C" void twinmem_fortran_describe(const twinmem::fortran::DescribedArray* array,
-                                         twinmem::fortran::DescribedField* field) {
+extern "C" void twinmem_fortran_describe_field(const twinmem::fortran::DescribedArray* array,
+                                               twinmem::fortran::DescribedField* field) {
   field->state = array->state;
   field->data = array->data;
   field->element_bytes = std::max<std::size_t>(array->element_bytes, 1);

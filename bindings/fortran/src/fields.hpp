@@ -1,5 +1,5 @@
-// The module's fields, plans and MPI handles, as the library takes them. All of these throw `Error` for bad
-// ones.
+// Converts the Fortran module's fields, plan options and MPI handles to C++. Every function here throws
+// `Error` for a bad argument.
 #pragma once
 
 #include <array>
@@ -7,44 +7,46 @@
 
 #include "arguments.hpp"
 #include "descriptors.hpp"
-#include "mpi_objects.hpp"
+#include "mpi_handles.hpp"
 
 namespace twinmem::fortran {
 
-/// As `twinmem_field` in the module. A function makes it, so it is checked only when it is used.
+/// Describes a field, with the layout of `twinmem_field` in twinmem_fields.f90. The Fortran function that
+/// makes a field has no `stat` argument, so the call that uses the field checks it.
 struct DescribedField {
-  static constexpr std::size_t most_dimensions = 4;
+  static constexpr std::size_t max_rank = 4;
 
   void* data;
   std::size_t element_bytes;
-  std::array<std::ptrdiff_t, most_dimensions> extents;
-  std::array<std::ptrdiff_t, most_dimensions> stride_bytes;
-  std::ptrdiff_t contiguous_bytes;  ///< negative if it has gaps
+  std::array<std::ptrdiff_t, max_rank> extents;
+  std::array<std::ptrdiff_t, max_rank> stride_bytes;
+  std::ptrdiff_t contiguous_bytes;  ///< The size is negative if the array has gaps.
   int rank;
   int type;
   int side;
   twinmem_centring centring;
   twinmem_component_axis component_axis;
   DescriptorState state;
-  int walled_axes;
+  int boundary_axes;
   std::array<std::array<twinmem_boundary, 2>, 3> boundaries;
 };
 
-/// As `twinmem_halo_plan` in the module.
+/// Holds a plan's handle and geometry, with the layout of `twinmem_halo_plan` in twinmem_plans.f90.
 struct DescribedPlan {
   twinmem_halo_plan handle;
   int axes;
   std::array<int, 3> ghost;
 };
 
-/// `given` holds `DescribedField`s. If it has two dimensions, each column is one field's patches.
+/// Appends the array of `DescribedField`s in `given` to `fields`. If `given` has two dimensions, each column
+/// holds the patches of one field.
 void convert_fields(Argument given, std::vector<mpi::Field>& fields);
 
-/// All of a scalar or a contiguous array, as the components of one entry.
-mpi::detail::FieldSpec as_one_entry(const DescribedField& field);
+/// Returns a field of one entry, whose components are all the elements of a scalar or a contiguous array.
+mpi::detail::FieldSpec contiguous_spec_of(const DescribedField& field);
 
-MPI_Comm communicator_in(Argument comm);
-MPI_Datatype datatype_in(Argument datatype);
-mpi::PlanOptions plan_options_in(Argument transport, Argument timeout);
+MPI_Comm read_communicator(Argument comm);
+MPI_Datatype read_datatype(Argument datatype);
+mpi::PlanOptions read_plan_options(Argument transport, Argument timeout);
 
 }  // namespace twinmem::fortran

@@ -1,4 +1,5 @@
-// Plans, from Fortran's arrays of bounds and its indices that count from 1.
+// Implements the Fortran calls that create and query plans. Fortran gives boxes by their bounds, and counts
+// indices from 1.
 #include <algorithm>
 #include <climits>
 #include <map>
@@ -12,16 +13,16 @@ using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
 namespace {
 
 template <class T>
-std::array<T, 3> per_axis(Argument given, std::size_t axes, std::string_view name, T unused = {}) {
-  std::vector<T> values = array_in<T>(given, name);
+std::array<T, 3> read_per_axis(Argument given, std::size_t axes, std::string_view name, T unused = {}) {
+  std::vector<T> values = read_array<T>(given, name);
   if (axes < 1 || axes > 3 || (given != nullptr && values.size() != axes))
     throw Error("cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes");
   values.resize(3, unused);
   return {values[0], values[1], values[2]};
 }
 
-/// The least `int` stays, to be refused as it is.
-int from_zero(int index) { return index == INT_MIN ? index : index - 1; }
+/// Subtracts 1 from an index. `INT_MIN` would overflow, so it is returned unchanged for the plan to refuse.
+int to_zero_based(int index) { return index == INT_MIN ? index : index - 1; }
 
 void require_axes_of(MPI_Comm comm, int axes) {
   int topology = MPI_UNDEFINED;
@@ -32,54 +33,55 @@ void require_axes_of(MPI_Comm comm, int axes) {
     throw Error(fmt::format("the communicator has {} axes, and the grid {}", dimensions, axes));
 }
 
-/// Also notes the axes and the ghosts in the plan.
-mpi::Grid grid_in(DescribedPlan& plan, Argument cells, Argument ghost, Argument corners) {
+/// Reads a grid, and stores its number of axes and its ghost widths in `plan`.
+mpi::Grid read_grid(DescribedPlan& plan, Argument cells, Argument ghost, Argument corners) {
   const std::size_t axes = extent_of(cells, 0);
-  const mpi::Grid grid = {per_axis(cells, axes, "cells", 1), per_axis<int>(ghost, axes, "ghost"),
-                          scalar_in<bool>(corners, "corners").value_or(true)};
+  const mpi::Grid grid = {read_per_axis(cells, axes, "cells", 1), read_per_axis<int>(ghost, axes, "ghost"),
+                          read_scalar<bool>(corners, "corners").value_or(true)};
   plan = {nullptr, static_cast<int>(axes), grid.ghost};
   return grid;
 }
 
-/// Fortran's `MPI_PROC_NULL` is C's.
-std::vector<mpi::Neighbours> neighbours_in(Argument neighbours, int axes) {
+/// Reads the neighbours' ranks. `MPI_PROC_NULL` has the same value in Fortran and C, so it needs no
+/// conversion.
+std::vector<mpi::Neighbours> read_neighbours(Argument neighbours, int axes) {
   if (extent_of(neighbours, 0) != 2 || std::cmp_not_equal(extent_of(neighbours, 1), axes))
     throw Error("cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes");
-  const std::vector<int> ranks = array_in<int>(neighbours, "neighbours");
+  const std::vector<int> ranks = read_array<int>(neighbours, "neighbours");
   std::vector<mpi::Neighbours> pairs;
   for (std::size_t i = 0; i < ranks.size(); i += 2) pairs.push_back({ranks[i], ranks[i + 1]});
   return pairs;
 }
 
-std::vector<mpi::Patch> patches_in(const DescribedPlan& plan, Argument lower, Argument upper) {
+std::vector<mpi::Patch> read_patches(const DescribedPlan& plan, Argument lower, Argument upper) {
   const auto axes = static_cast<std::size_t>(plan.axes);
-  const std::vector<int> firsts = array_in<int>(lower, "lower");
-  const std::vector<int> lasts = array_in<int>(upper, "upper");
+  const std::vector<int> firsts = read_array<int>(lower, "lower");
+  const std::vector<int> lasts = read_array<int>(upper, "upper");
   if (extent_of(lower, 0) != axes || extent_of(upper, 0) != axes || firsts.size() != lasts.size())
     throw Error(fmt::format("lower and upper have the shape ({}, patches)", axes));
   std::vector<mpi::Patch> patches(extent_of(lower, 1));
   for (std::size_t i = 0; i < firsts.size(); ++i) {
-    patches[i / axes].first.at(i % axes) = from_zero(firsts[i]);
+    patches[i / axes].first.at(i % axes) = to_zero_based(firsts[i]);
     patches[i / axes].cells.at(i % axes) =
         static_cast<int>(std::clamp<std::int64_t>(std::int64_t{lasts[i]} - firsts[i] + 1, 0, INT_MAX));
   }
   return patches;
 }
 
-/// The arguments of an `IndexPlan`, and the copies that its lists point into.
+/// Holds the arguments of an `IndexPlan`, and the copies that the converted `Mesh` points into.
 struct MeshArguments {
   Argument ids, owned, entries, send_ranks, send_entries, receive_ranks, receive_entries;
-  std::vector<mpi::GlobalId> kept_ids = {};
-  std::array<std::map<int, std::vector<mpi::Index>>, 2> kept_lists = {};
+  std::vector<mpi::GlobalId> id_storage = {};
+  std::array<std::map<int, std::vector<mpi::Index>>, 2> list_storage = {};
 
   Mesh convert() {
-    const std::optional<std::size_t> own = scalar_in<std::size_t>(owned, "owned");
-    const std::optional<std::size_t> all = scalar_in<std::size_t>(entries, "entries");
+    const std::optional<std::size_t> own = read_scalar<std::size_t>(owned, "owned");
+    const std::optional<std::size_t> all = read_scalar<std::size_t>(entries, "entries");
     const bool sends = send_ranks != nullptr || send_entries != nullptr;
     const bool receives = receive_ranks != nullptr || receive_entries != nullptr;
-    kept_ids = array_in<mpi::GlobalId>(ids, "ids");
+    id_storage = read_array<mpi::GlobalId>(ids, "ids");
     if (ids != nullptr && !all && !sends && !receives)
-      return own ? Mesh(mpi::GhostIds{kept_ids, *own}) : mpi::SharedIds{kept_ids};
+      return own ? Mesh(mpi::GhostIds{id_storage, *own}) : mpi::SharedIds{id_storage};
     if (ids == nullptr && own && !all && !receives)
       return mpi::SendsOnly{*own, lists(0, send_ranks, send_entries)};
     if (ids == nullptr && all && !own)
@@ -90,19 +92,19 @@ struct MeshArguments {
   }
 
   std::vector<mpi::IndexList> lists(std::size_t which, Argument given_ranks, Argument given_entries) {
-    const std::vector<int> ranks = array_in<int>(given_ranks, "ranks");
-    const std::vector<int> indices = array_in<int>(given_entries, "entries");
+    const std::vector<int> ranks = read_array<int>(given_ranks, "ranks");
+    const std::vector<int> indices = read_array<int>(given_entries, "entries");
     if (ranks.size() != indices.size())
       throw Error(fmt::format("{} ranks were given for {} entries", ranks.size(), indices.size()));
     for (std::size_t i = 0; i < ranks.size(); ++i)
-      kept_lists.at(which)[ranks[i]].push_back(from_zero(indices[i]));
+      list_storage.at(which)[ranks[i]].push_back(to_zero_based(indices[i]));
     std::vector<mpi::IndexList> all;
-    for (const auto& [rank, list] : kept_lists.at(which)) all.push_back({rank, list});
+    for (const auto& [rank, list] : list_storage.at(which)) all.push_back({rank, list});
     return all;
   }
 };
 
-/// As `twinmem_cells` in the module.
+/// Describes a box of cells, with the layout of `twinmem_cells` in twinmem_plans.f90.
 struct Cells {
   std::array<int, 3> lower, upper;
 };
@@ -123,28 +125,29 @@ Cells cells_of(const Box& box, const DescribedPlan& plan) {
 extern "C" {
 
 twinmem_status twinmem_fortran_select_device(Argument comm) {
-  return for_c([&] { mpi::select_device(communicator_in(comm)); });
+  return catch_as_status([&] { mpi::select_device(read_communicator(comm)); });
 }
 
 twinmem_status twinmem_fortran_ranks_report(Argument comm, twinmem_format format, const char** text) {
-  return for_c([&] { *text = report_for_c(mpi::report(communicator_in(comm)), format); });
+  return catch_as_status([&] { *text = format_report(mpi::report(read_communicator(comm)), format); });
 }
 
 twinmem_status twinmem_fortran_create_grid_plan(DescribedPlan* plan, Argument given_comm, Argument cells,
                                                 Argument ghost, Argument corners, Argument neighbours,
                                                 Argument transport, Argument timeout) {
-  return for_c([&] {
-    MPI_Comm comm = communicator_in(given_comm);
+  return catch_as_status([&] {
+    MPI_Comm comm = read_communicator(given_comm);
     if (neighbours != nullptr) {
       return create_plan<mpi::HaloPlan>(comm, "HaloPlan", &plan->handle, [&] {
-        const mpi::Grid grid = grid_in(*plan, cells, ghost, corners);
-        return std::tuple(grid, neighbours_in(neighbours, plan->axes), plan_options_in(transport, timeout));
+        const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
+        return std::tuple(grid, read_neighbours(neighbours, plan->axes),
+                          read_plan_options(transport, timeout));
       });
     }
     create_plan<mpi::HaloPlan>(comm, "HaloPlan", &plan->handle, [&] {
-      const mpi::Grid grid = grid_in(*plan, cells, ghost, corners);
+      const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
       require_axes_of(comm, plan->axes);
-      return std::tuple(grid, plan_options_in(transport, timeout));
+      return std::tuple(grid, read_plan_options(transport, timeout));
     });
   });
 }
@@ -153,22 +156,23 @@ twinmem_status twinmem_fortran_create_patch_plan(DescribedPlan* plan, Argument c
                                                  Argument ghost, Argument lower, Argument upper,
                                                  Argument periodic, Argument corners, Argument transport,
                                                  Argument timeout) {
-  return for_c([&] {
-    create_plan<mpi::PatchPlan>(communicator_in(comm), "PatchPlan", &plan->handle, [&] {
-      const mpi::Grid grid = grid_in(*plan, cells, ghost, corners);
+  return catch_as_status([&] {
+    create_plan<mpi::PatchPlan>(read_communicator(comm), "PatchPlan", &plan->handle, [&] {
+      const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
       if (periodic != nullptr && extent_of(periodic, 0) != extent_of(cells, 0))
         throw Error("periodic has one entry for each axis");
       const mpi::Domain domain = {plan->axes, grid.cells, grid.ghost,
-                                  per_axis<bool>(periodic, extent_of(cells, 0), "periodic"), grid.corners};
-      return std::tuple(domain, patches_in(*plan, lower, upper), plan_options_in(transport, timeout));
+                                  read_per_axis<bool>(periodic, extent_of(cells, 0), "periodic"),
+                                  grid.corners};
+      return std::tuple(domain, read_patches(*plan, lower, upper), read_plan_options(transport, timeout));
     });
   });
 }
 
 twinmem_status twinmem_fortran_rebuild_patch_plan(const DescribedPlan* plan, Argument lower, Argument upper) {
-  return for_c([&] {
+  return catch_as_status([&] {
     auto& own = plan_as<mpi::PatchPlan>(plan->handle);
-    own.rebuild(converted_together(own, "PatchPlan", [&] { return patches_in(*plan, lower, upper); }));
+    own.rebuild(convert_collectively(own, "PatchPlan", [&] { return read_patches(*plan, lower, upper); }));
   });
 }
 
@@ -177,10 +181,10 @@ twinmem_status twinmem_fortran_create_index_plan(DescribedPlan* plan, Argument c
                                                  Argument send_entries, Argument receive_ranks,
                                                  Argument receive_entries, Argument transport,
                                                  Argument timeout) {
-  return for_c([&] {
+  return catch_as_status([&] {
     MeshArguments mesh = {ids, owned, entries, send_ranks, send_entries, receive_ranks, receive_entries};
-    create_index_plan(communicator_in(comm), &plan->handle,
-                      [&] { return std::pair(mesh.convert(), plan_options_in(transport, timeout)); });
+    create_index_plan(read_communicator(comm), &plan->handle,
+                      [&] { return std::pair(mesh.convert(), read_plan_options(transport, timeout)); });
   });
 }
 
@@ -188,25 +192,27 @@ twinmem_status twinmem_fortran_rebuild_index_plan(const DescribedPlan* plan, Arg
                                                   Argument entries, Argument send_ranks,
                                                   Argument send_entries, Argument receive_ranks,
                                                   Argument receive_entries) {
-  return for_c([&] {
+  return catch_as_status([&] {
     MeshArguments mesh = {ids, owned, entries, send_ranks, send_entries, receive_ranks, receive_entries};
     auto& own = plan_as<mpi::IndexPlan>(plan->handle);
     std::visit([&](const auto& form) { own.rebuild(form); },
-               converted_together(own, "IndexPlan", [&] { return mesh.convert(); }));
+               convert_collectively(own, "IndexPlan", [&] { return mesh.convert(); }));
   });
 }
 
 twinmem_status twinmem_fortran_test_index_plan(const DescribedPlan* plan, Argument ids) {
-  return for_c([&] {
+  return catch_as_status([&] {
     auto& own = plan_as<mpi::IndexPlan>(plan->handle);
-    own.self_test(converted_together(own, "self_test", [&] { return array_in<mpi::GlobalId>(ids, "ids"); }));
+    own.self_test(
+        convert_collectively(own, "self_test", [&] { return read_array<mpi::GlobalId>(ids, "ids"); }));
   });
 }
 
-/// Either list may be null.
-twinmem_status twinmem_fortran_arrivals(const DescribedPlan* plan, int* total, int* count, int* ranks,
-                                        int* entries) {
-  return for_c([&] {
+/// Writes the plan's size to `total`, and the number of received entries to `count`. If `ranks` or `entries`
+/// is present, it gets each received entry's sender or index.
+twinmem_status twinmem_fortran_receive_lists(const DescribedPlan* plan, int* total, int* count, int* ranks,
+                                             int* entries) {
+  return catch_as_status([&] {
     const auto& own = plan_as<mpi::IndexPlan>(plan->handle);
     *total = static_cast<int>(own.size());
     *count = 0;
@@ -220,19 +226,19 @@ twinmem_status twinmem_fortran_arrivals(const DescribedPlan* plan, int* total, i
   });
 }
 
-/// The interior, and then the shell.
-twinmem_status twinmem_fortran_cells(const DescribedPlan* plan, Argument given_depth, Argument patch,
-                                     Cells* boxes, int* count) {
-  return for_c([&] {
-    const std::optional<int> depth = scalar_in<int>(given_depth, "depth");
-    const auto give = [&](const auto& own, auto... which) {
+/// Writes the interior box and then the boxes of the shell to `boxes`, and adds their number to `count`.
+twinmem_status twinmem_fortran_interior_and_shell(const DescribedPlan* plan, Argument given_depth,
+                                                  Argument patch, Cells* boxes, int* count) {
+  return catch_as_status([&] {
+    const std::optional<int> depth = read_scalar<int>(given_depth, "depth");
+    const auto append_boxes = [&](const auto& own, auto... which) {
       boxes[(*count)++] = cells_of(own.interior(which..., depth), *plan);
       for (const Box& box : own.shell(which..., depth)) boxes[(*count)++] = cells_of(box, *plan);
     };
-    const std::optional<std::size_t> number = scalar_in<std::size_t>(patch, "patch");
+    const std::optional<std::size_t> number = read_scalar<std::size_t>(patch, "patch");
     if (number == 0U) throw Error("twinmem: patches count from 1");
-    number ? give(plan_as<mpi::PatchPlan>(plan->handle), *number - 1)
-           : give(plan_as<mpi::HaloPlan>(plan->handle));
+    number ? append_boxes(plan_as<mpi::PatchPlan>(plan->handle), *number - 1)
+           : append_boxes(plan_as<mpi::HaloPlan>(plan->handle));
   });
 }
 }

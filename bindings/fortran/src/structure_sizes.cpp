@@ -18,13 +18,13 @@ struct StructureSizes {
   std::map<const void*, Sizes> by_address;
 };
 
-/// While this is false, a release takes no lock.
-constinit std::atomic<bool> any_noted = false;
+/// A release takes no lock while this flag is false.
+constinit std::atomic<bool> any_recorded = false;
 
-/// It is never destroyed, since blocks may be released at exit.
+/// Returns the table, which is never destroyed because blocks may be released at exit.
 StructureSizes& structure_sizes() noexcept {
-  alignas(StructureSizes) static std::byte room[sizeof(StructureSizes)];
-  static auto* const sizes = new (room) StructureSizes;
+  alignas(StructureSizes) static std::byte storage[sizeof(StructureSizes)];
+  static auto* const sizes = new (storage) StructureSizes;
   return *sizes;
 }
 
@@ -34,10 +34,10 @@ const void* first_byte_of(const twinmem_block& block) {
 
 }  // namespace
 
-void note_structure_size(const twinmem_block& block, std::size_t bytes) noexcept try {
+void record_structure_size(const twinmem_block& block, std::size_t bytes) noexcept try {
   const std::scoped_lock lock(structure_sizes().mutex);
   structure_sizes().by_address[first_byte_of(block)] = {block.bytes, bytes};
-  any_noted = true;
+  any_recorded = true;
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
 }
 
@@ -48,11 +48,11 @@ std::optional<std::size_t> structure_size_of(const twinmem_block& block) noexcep
   return found->second.structure;
 }
 
-void forget_structure_size(const void* first) noexcept {
-  if (!any_noted) return;
+void erase_structure_size(const void* first) noexcept {
+  if (!any_recorded) return;
   const std::scoped_lock lock(structure_sizes().mutex);
   structure_sizes().by_address.erase(first);
-  any_noted = !structure_sizes().by_address.empty();
+  any_recorded = !structure_sizes().by_address.empty();
 }
 
 }  // namespace twinmem::fortran

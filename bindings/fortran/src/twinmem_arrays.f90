@@ -84,7 +84,7 @@ module twinmem_arrays
       type(c_array), intent(in) :: array
       type(c_region), intent(out) :: region
     end function
-    integer(c_int) function c_start_of(array, start) bind(c, name='twinmem_fortran_start')
+    integer(c_int) function c_start_of(array, start) bind(c, name='twinmem_fortran_start_address')
       import
       type(c_array), intent(in) :: array
       type(c_ptr), intent(out) :: start

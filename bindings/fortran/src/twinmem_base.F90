@@ -78,11 +78,11 @@ module twinmem_base
     end subroutine
 #endif
     ! Zero if it is absent.
-    integer(c_int) function int_of(number) bind(c, name='twinmem_fortran_int')
+    integer(c_int) function int_of(number) bind(c, name='twinmem_fortran_to_c_int')
       import
       type(*), intent(in), optional :: number(..)
     end function
-    logical(c_bool) function c_set(variable, value) bind(c, name='twinmem_fortran_set')
+    logical(c_bool) function c_set(variable, value) bind(c, name='twinmem_fortran_store_integer')
       import
       type(*), optional :: variable(..)
       integer(c_int64_t), value :: value
@@ -90,7 +90,7 @@ module twinmem_base
     type(c_ptr) function c_error_message() bind(c, name='twinmem_error_message')
       import
     end function
-    integer(c_int) function c_refuse(reason) bind(c, name='twinmem_fortran_refuse')
+    integer(c_int) function c_refuse(reason) bind(c, name='twinmem_fortran_set_error')
       import
       character(kind=c_char), intent(in) :: reason(*)
     end function

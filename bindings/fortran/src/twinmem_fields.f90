@@ -39,7 +39,7 @@ module twinmem_fields
   end interface
 
   interface
-    subroutine c_describe(array, field) bind(c, name='twinmem_fortran_describe')
+    subroutine c_describe(array, field) bind(c, name='twinmem_fortran_describe_field')
       import
       type(c_array), intent(in) :: array
       type(twinmem_field), intent(inout) :: field

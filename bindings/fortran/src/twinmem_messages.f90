@@ -20,7 +20,7 @@ module twinmem_messages
 
   interface
     integer(c_int) function c_post(sends, buffer, datatype, peer, tag, comm, stream, request) &
-        bind(c, name='twinmem_fortran_post')
+        bind(c, name='twinmem_fortran_post_message')
       import
       logical(c_bool), value :: sends
       type(twinmem_field), intent(in) :: buffer
@@ -28,7 +28,7 @@ module twinmem_messages
       type(c_ptr), value :: stream
       type(c_ptr), intent(inout) :: request
     end function
-    integer(c_int) function c_complete(request, done, status) bind(c, name='twinmem_fortran_complete')
+    integer(c_int) function c_complete(request, done, status) bind(c, name='twinmem_fortran_wait_or_test')
       import
       type(c_ptr), intent(inout) :: request
       integer(c_int), intent(inout), optional :: done

@@ -81,13 +81,13 @@ module twinmem_plans
       type(twinmem_halo_plan), intent(in) :: plan
       type(*), intent(in) :: ids(..)
     end function
-    integer(c_int) function c_arrivals(plan, total, count, ranks, entries) bind(c, name='twinmem_fortran_arrivals')
+    integer(c_int) function c_arrivals(plan, total, count, ranks, entries) bind(c, name='twinmem_fortran_receive_lists')
       import
       type(twinmem_halo_plan), intent(in) :: plan
       integer(c_int), intent(inout) :: total, count
       integer(c_int), intent(out), optional :: ranks(*), entries(*)
     end function
-    integer(c_int) function c_cells(plan, depth, patch, boxes, count) bind(c, name='twinmem_fortran_cells')
+    integer(c_int) function c_cells(plan, depth, patch, boxes, count) bind(c, name='twinmem_fortran_interior_and_shell')
       import
       type(twinmem_halo_plan), intent(in) :: plan
       type(*), intent(in), optional :: depth(..), patch(..)

@@ -1,4 +1,5 @@
-// OpenACC and OpenMP offload on twinmem's mirrors. The program links their runtime; twinmem does not.
+// Lets OpenACC and OpenMP offload use twinmem's mirrors. The program links their runtime, and twinmem does
+// not.
 #pragma once
 
 #include <twinmem/export.hpp>
@@ -7,23 +8,28 @@
 
 namespace twinmem {
 
-/// For `make_present` and `AllocOptions::present`. An array that is adopted with that option, and that the
-/// runtime has mapped already, makes a pair with the runtime's own mirror: release it before that goes.
-/// They throw `Error` if the program has no such runtime.
+/// Returns the program's OpenACC runtime, for `make_present` and `AllocOptions::present`. If you adopt an
+/// array with that option and the runtime has already mapped it, twinmem uses the runtime's device copy;
+/// release the array before its data region ends. Throws `Error` if the program has no OpenACC runtime.
 TWINMEM_EXPORT const Directives* openacc();
-/// As `openacc`, for OpenMP offload.
+/// Returns the program's OpenMP offload runtime, for `make_present` and `AllocOptions::present`. If you adopt
+/// an array with that option and the runtime has already mapped it, twinmem uses the runtime's device copy;
+/// release the array before its data region ends. Throws `Error` if the program has no OpenMP offload
+/// runtime.
 TWINMEM_EXPORT const Directives* openmp();
 
-/// From now on, `present` and `map` clauses find the mirror of the block at `ptr`, on the calling thread's
-/// device. That ends when the block is released or resized, and it is not evicted until then. Nothing is
-/// copied, except to restore an evictable mirror. A second call does nothing.
+/// Maps the block at `ptr` in the runtime `directives`, so that `present` and `map` clauses find its mirror
+/// on the calling thread's device. The mapping ends when the block is released or resized, and the mirror is
+/// not evicted until then. The call copies nothing, and does not block, except to restore an evictable
+/// mirror. A second call does nothing.
 ///
-/// Throws `InvalidPointer` if there is no block with two sides. Throws `Error` if the runtime's regions run
-/// where the mirror is not, or if it has mapped the array elsewhere.
+/// Throws `InvalidPointer` unless `ptr` is in a block with two sides. Throws `Error` if the runtime's regions
+/// run where the mirror is not, or if the runtime has mapped the array elsewhere.
 TWINMEM_EXPORT void make_present(const void* ptr, const Directives* directives);
 
-/// The stream under `async(queue)`, on the calling thread's device. `acc_async_noval` is the queue of a bare
-/// `async`. It is "no stream" for `acc_async_sync`, and where regions run on the host.
+/// Returns the CUDA stream that `async(queue)` uses on the calling thread's device. `acc_async_noval` is the
+/// queue of a bare `async`. The result is "no stream" for `acc_async_sync`, and if regions run on the host.
+/// Throws `Error` for any other negative queue, or if the program has no OpenACC runtime.
 TWINMEM_EXPORT Stream openacc_stream(int queue);
 
 }  // namespace twinmem

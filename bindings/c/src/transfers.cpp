@@ -1,9 +1,9 @@
-// Syncs, copies and tracked access.
+// Implements the C calls for syncs, copies and tracked access.
 #include <array>
 #include <memory>
 #include <vector>
 
-#include "crossing.hpp"
+#include "c_interface.hpp"
 #include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
@@ -17,15 +17,15 @@ Access access_from(const twinmem_access& access) {
 
 std::vector<Region> regions_from(const twinmem_region* regions, std::size_t count) {
   std::vector<Region> converted;
-  for (const twinmem_region& region : required(regions, count, "regions"))
+  for (const twinmem_region& region : not_null(regions, count, "regions"))
     converted.push_back({region.data, region.bytes});
   return converted;
 }
 
 Box box_from(const void* host, const twinmem_box* given) {
-  const twinmem_box& box = required(given, "box");
+  const twinmem_box& box = not_null(given, "box");
   Box converted = {std::to_array(box.extents), std::to_array(box.first), std::to_array(box.count)};
-  if (host == nullptr) return converted;  // an empty array, whose zeros are meant
+  if (host == nullptr) return converted;  // An empty array really has extents of zero.
   for (std::size_t axis = 2; axis > 0 && box.extents[axis] + box.first[axis] + box.count[axis] == 0; --axis) {
     converted.extents[axis] = converted.count[axis] = 1;
   }
@@ -35,54 +35,54 @@ Box box_from(const void* host, const twinmem_box* given) {
 }  // namespace
 
 twinmem_status twinmem_to_device(const void* host, size_t bytes, twinmem_stream stream) {
-  return for_c([&] { MemoryManager::instance().to_device(host, bytes, stream_from(stream), {}); });
+  return catch_as_status([&] { MemoryManager::instance().to_device(host, bytes, stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_to_host(void* host, size_t bytes, twinmem_stream stream) {
-  return for_c([&] { MemoryManager::instance().to_host(host, bytes, stream_from(stream), {}); });
+  return catch_as_status([&] { MemoryManager::instance().to_host(host, bytes, stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_to_device_batch(const twinmem_region* regions, size_t count, twinmem_stream stream) {
-  return for_c(
+  return catch_as_status(
       [&] { MemoryManager::instance().to_device(regions_from(regions, count), stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_to_host_batch(const twinmem_region* regions, size_t count, twinmem_stream stream) {
-  return for_c(
+  return catch_as_status(
       [&] { MemoryManager::instance().to_host(regions_from(regions, count), stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_to_device_box(const void* host, size_t element_bytes, const twinmem_box* box,
                                      twinmem_stream stream) {
-  return for_c([&] {
+  return catch_as_status([&] {
     MemoryManager::instance().to_device(host, element_bytes, box_from(host, box), stream_from(stream), {});
   });
 }
 
 twinmem_status twinmem_to_host_box(void* host, size_t element_bytes, const twinmem_box* box,
                                    twinmem_stream stream) {
-  return for_c([&] {
+  return catch_as_status([&] {
     MemoryManager::instance().to_host(host, element_bytes, box_from(host, box), stream_from(stream), {});
   });
 }
 
 twinmem_status twinmem_prefetch(const void* ptr, size_t bytes, twinmem_side to, twinmem_stream stream) {
-  return for_c(
+  return catch_as_status(
       [&] { MemoryManager::instance().prefetch(ptr, bytes, side_from(to), stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_copy(void* to, const void* from, size_t bytes, twinmem_stream stream) {
-  return for_c([&] { copy_bytes(to, from, bytes, stream_from(stream), {}); });
+  return catch_as_status([&] { copy_bytes(to, from, bytes, stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_fill(void* to, size_t count, size_t element_bytes, const void* value,
                             twinmem_stream stream) {
-  return for_c([&] {
+  return catch_as_status([&] {
     if (element_bytes > max_fill_bytes) {
       throw Error(fmt::format("twinmem: fill takes elements of up to {} bytes, not {}", max_fill_bytes,
                               element_bytes));
     }
-    const std::byte& first = required(static_cast<const std::byte*>(value), "value");
+    const std::byte& first = not_null(static_cast<const std::byte*>(value), "value");
     fill_bytes(to, services::checked_product(count, element_bytes), {&first, element_bytes},
                stream_from(stream), {});
   });
@@ -90,12 +90,12 @@ twinmem_status twinmem_fill(void* to, size_t count, size_t element_bytes, const 
 
 twinmem_status twinmem_on_device(const void* host, size_t bytes, twinmem_access access, twinmem_stream stream,
                                  twinmem_device_access* opened) {
-  return for_c([&] {
-    twinmem_device_access& result = required(opened, "opened");
-    auto lease = std::make_unique<AccessGuard>();
-    *lease = access_device(host, bytes, access_from(access), stream_from(stream), {});
-    result.data = lease->data();
-    result.handle = lease.release();
+  return catch_as_status([&] {
+    twinmem_device_access& result = not_null(opened, "opened");
+    auto guard = std::make_unique<AccessGuard>();
+    *guard = access_device(host, bytes, access_from(access), stream_from(stream), {});
+    result.data = guard->data();
+    result.handle = guard.release();
   });
 }
 
@@ -104,24 +104,24 @@ void twinmem_end_access(twinmem_device_access* opened) {
 }
 
 twinmem_status twinmem_on_host(void* host, size_t bytes, twinmem_access access) {
-  return for_c([&] { access_host(host, bytes, access_from(access), {}); });
+  return catch_as_status([&] { access_host(host, bytes, access_from(access), {}); });
 }
 
 twinmem_status twinmem_mark_modified(const void* host, size_t bytes, twinmem_side side) {
-  return for_c([&] { mark_bytes_modified(host, bytes, side_from(side), {}); });
+  return catch_as_status([&] { mark_bytes_modified(host, bytes, side_from(side), {}); });
 }
 
 twinmem_status twinmem_is_current(const void* ptr, size_t bytes, twinmem_side side, int* current) {
-  return for_c(
-      [&] { required(current, "current") = bytes_are_current(ptr, bytes, side_from(side)) ? 1 : 0; });
+  return catch_as_status(
+      [&] { not_null(current, "current") = bytes_are_current(ptr, bytes, side_from(side)) ? 1 : 0; });
 }
 
 twinmem_status twinmem_sync_pitched(const twinmem_pitched* array, twinmem_side to, const size_t* first,
                                     const size_t* count, twinmem_stream stream) {
-  return for_c([&] {
-    const auto& [data, pitch, element_bytes, extents] = required(array, "array");
+  return catch_as_status([&] {
+    const auto& [data, pitch, element_bytes, extents] = not_null(array, "array");
     const auto axes = [](const size_t* given) {
-      return std::array{required(given, "first or count"), given[1], given[2]};
+      return std::array{not_null(given, "first or count"), given[1], given[2]};
     };
     const bool whole = first == nullptr && count == nullptr;
     sync_pitched(side_from(to),
@@ -132,9 +132,9 @@ twinmem_status twinmem_sync_pitched(const twinmem_pitched* array, twinmem_side t
 }
 
 twinmem_status twinmem_attach(const void* member) {
-  return for_c([&] { attach_member(member); });
+  return catch_as_status([&] { attach_member(member); });
 }
 
 twinmem_status twinmem_detach(const void* member) {
-  return for_c([&] { detach_member(member); });
+  return catch_as_status([&] { detach_member(member); });
 }

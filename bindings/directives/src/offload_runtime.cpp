@@ -1,4 +1,4 @@
-#include "table.hpp"
+#include "offload_runtime.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -17,7 +17,8 @@ namespace twinmem {
 namespace detail {
 namespace {
 
-/// The kernel reads it for us, and so a GPU's address is an error and not a fault.
+/// Tests an address by writing its byte to a pipe. A GPU's address then makes `write` fail, instead of
+/// causing a segmentation fault.
 bool host_can_read(const void* byte) {
   std::array<int, 2> ends = {};
   if (pipe(ends.data()) != 0) throw Error("twinmem: make_present: the process has no file descriptors left");
@@ -28,9 +29,9 @@ bool host_can_read(const void* byte) {
 
 std::byte* last_byte(void* first, std::size_t bytes) { return static_cast<std::byte*>(first) + bytes - 1; }
 
-/// A runtime may have ended before the program's last static objects do, and its table no longer matters
-/// then.
-std::function<void()> until_exit(std::function<void()> work) {
+/// Wraps `work` so that it does nothing once the process is exiting. A runtime may shut down before the
+/// program's last static objects are destroyed, and its mappings do not matter after that.
+std::function<void()> skip_after_exit(std::function<void()> work) {
   static constinit std::atomic<bool> exiting = false;
   [[maybe_unused]] static const int registered = std::atexit([] { exiting = true; });
   return [work = std::move(work)] {
@@ -40,26 +41,27 @@ std::function<void()> until_exit(std::function<void()> work) {
 
 }  // namespace
 
-void Table::refuse_missing(std::string_view function) const {
+void OffloadRuntime::throw_missing_function(std::string_view function) const {
   throw Error(
       fmt::format("twinmem: this program has no {0} runtime with {1}; compile and link it for {0} offload",
                   name_, function));
 }
 
-/// The runtimes number devices in their own ways, so the answer comes from a sample of the device's memory.
-Table::Reach Table::reach_of(int device) const {
-  if (const auto known = reaches_.find(device); known != reaches_.end()) return known->second;
-  const auto give_back = [this](void* memory) { free(memory); };
-  const std::unique_ptr<void, decltype(give_back)> sample(allocate(1), give_back);
+/// The runtimes number devices in their own ways, so this allocates one byte and asks twinmem where it lies.
+OffloadRuntime::DeviceMemory OffloadRuntime::probe_device_memory(int device) const {
+  if (const auto known = probed_devices_.find(device); known != probed_devices_.end()) return known->second;
+  const auto free_sample = [this](void* ptr) { free(ptr); };
+  const std::unique_ptr<void, decltype(free_sample)> sample(allocate(1), free_sample);
   if (!sample) throw OutOfMemory(fmt::format("twinmem: make_present: {}'s device {} is full", name_, device));
   const Operand found = services::operand_at("make_present", sample.get(), 1);
-  const Reach reach =
-      found.side == Side::Device ? Reach{found.device, false} : Reach{{}, host_can_read(sample.get())};
-  return reaches_[device] = reach;
+  const DeviceMemory memory = found.side == Side::Device ? DeviceMemory{found.device, false}
+                                                         : DeviceMemory{{}, host_can_read(sample.get())};
+  return probed_devices_[device] = memory;
 }
 
-/// Neither runtime says whether a range overlaps its table, so this tries both ends and evenly between them.
-bool Table::is_any_mapped(void* host, std::size_t bytes) const {
+/// Neither runtime says whether a range overlaps a mapping, so this tests both ends and 64 evenly spaced
+/// bytes.
+bool OffloadRuntime::is_any_mapped(void* host, std::size_t bytes) const {
   constexpr std::size_t samples = 64;
   for (std::size_t offset = 0; offset < bytes; offset += (bytes / samples) + 1) {
     if (is_mapped(static_cast<std::byte*>(host) + offset)) return true;
@@ -67,7 +69,7 @@ bool Table::is_any_mapped(void* host, std::size_t bytes) const {
   return is_mapped(last_byte(host, bytes));
 }
 
-void* Table::mirror_of(void* host, std::size_t bytes) const {
+void* OffloadRuntime::mirror_of(void* host, std::size_t bytes) const {
   if (!current_device()) return nullptr;
   std::byte* const last = last_byte(host, bytes);
   if (!is_any_mapped(host, bytes)) return nullptr;
@@ -78,8 +80,8 @@ void* Table::mirror_of(void* host, std::size_t bytes) const {
   return mirror;
 }
 
-std::function<void()> Table::map(const Block& block) const {
-  const auto refuse = [&](std::string_view reason) {
+std::function<void()> OffloadRuntime::map(const Block& block) const {
+  const auto fail = [&](std::string_view reason) {
     throw Error(fmt::format("twinmem: {} cannot be present for {}: {}", services::describe_block(block.host),
                             name_, reason));
   };
@@ -88,28 +90,28 @@ std::function<void()> Table::map(const Block& block) const {
   const std::optional<int> device = current_device();
   if (!device) {
     if (block.host == block.device) return {};
-    refuse(
+    fail(
         fmt::format("its regions run on the host, and the mirror is on {}; compile for offload, or set "
                     "TWINMEM_BACKEND=cpu",
                     backend));
   }
-  const Reach reach = reach_of(*device);
-  if (!reach.device && (backend == "cuda" || !reach.host_memory))
-    refuse(fmt::format("its regions run on a device that the {} backend does not have", backend));
-  if (reach.device && *reach.device != block.device_id && block.host != block.device) {
-    refuse(fmt::format(
+  const DeviceMemory memory = probe_device_memory(*device);
+  if (!memory.device && (backend == "cuda" || !memory.host_readable))
+    fail(fmt::format("its regions run on a device that the {} backend does not have", backend));
+  if (memory.device && *memory.device != block.device_id && block.host != block.device) {
+    fail(fmt::format(
         "its regions run on device {}, and the mirror is on device {}; select the same one in both",
-        *reach.device, block.device_id));
+        *memory.device, block.device_id));
   }
   if (is_any_mapped(block.host, block.bytes)) {
     if (is_mapped(block.host) && is_mapped(last_byte(block.host, block.bytes)) && maps_to_mirror(block))
       return {};
-    refuse("a directive has mapped it to other memory; end that first, or adopt the array with this option");
+    fail("a directive has mapped it to other memory; end that first, or adopt the array with this option");
   }
   std::function<void()> undo = associate(block);
-  if (!undo) refuse("the runtime would not map it");
+  if (!undo) fail("the runtime would not map it");
   if (backend != "cuda") services::expose_to_host(block.host);
-  return until_exit(std::move(undo));
+  return skip_after_exit(std::move(undo));
 }
 
 }  // namespace detail

@@ -1,11 +1,11 @@
-// What the handles of owners point to, and the options that name them.
+// Defines the objects behind pool, scope and group handles, and converts the members of option structs.
 #pragma once
 
 #include <optional>
 
 #include <twinmem/directives.hpp>
 
-#include "crossing.hpp"
+#include "c_interface.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are C's
 struct twinmem_pool_object {

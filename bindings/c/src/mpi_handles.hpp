@@ -1,5 +1,6 @@
-// What the C handles point to, and the calls on them that the Fortran module shares. Those take functions
-// that convert their arguments, since a conversion that fails on one rank must fail the call on all.
+// Defines the objects behind the MPI handles, and the collective calls that C and Fortran share. Each such
+// call takes a function that converts its arguments, because a conversion that fails on one rank must fail
+// the call on every rank.
 #pragma once
 
 #include <memory>
@@ -13,26 +14,27 @@
 #include <twinmem/mpi.hpp>
 #include <twinmem/mpi/binding.hpp>
 
-#include "crossing.hpp"
+#include "c_interface.hpp"
 
-// NOLINTBEGIN(readability-identifier-naming): the names are C's. Each is allocated before the ranks fill it
-// together.
+// Each object is allocated empty before the collective call that fills it, so that no rank can run out of
+// memory after the others have succeeded. NOLINTBEGIN(readability-identifier-naming): the names are C's
 struct twinmem_request_object {
-  twinmem::mpi::Request made;
+  twinmem::mpi::Request request;
 };
 struct twinmem_halo_plan_object {
-  std::variant<std::monostate, twinmem::mpi::HaloPlan, twinmem::mpi::PatchPlan, twinmem::mpi::IndexPlan> made;
-  twinmem::mpi::Plan* plan = nullptr;
-  std::vector<twinmem_index_list> lists;  // that `twinmem_index_plan_lists` last gave
+  std::variant<std::monostate, twinmem::mpi::HaloPlan, twinmem::mpi::PatchPlan, twinmem::mpi::IndexPlan> plan;
+  twinmem::mpi::Plan* base = nullptr;  ///< Points to the object in `plan`.
+  /// Holds the lists that `twinmem_index_plan_lists` last returned.
+  std::vector<twinmem_index_list> lists;
 };
 struct twinmem_exchange_object {
-  twinmem::mpi::Exchange made;
+  twinmem::mpi::Exchange exchange;
 };
 struct twinmem_bound_object {
-  twinmem::mpi::BoundExchange made;
+  twinmem::mpi::BoundExchange exchange;
 };
 struct twinmem_migration_object {
-  std::optional<twinmem::mpi::Migration> made;
+  std::optional<twinmem::mpi::Migration> migration;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -44,14 +46,14 @@ using Mesh = std::variant<mpi::SendsAndReceives, mpi::SendsOnly, mpi::GhostIds, 
 
 template <class Kind>
 Kind& plan_as(twinmem_halo_plan handle) {
-  Kind* const plan = std::get_if<Kind>(&required(handle, "plan").made);
+  Kind* const plan = std::get_if<Kind>(&not_null(handle, "plan").plan);
   if (plan == nullptr)
     throw Error("twinmem: this call is for another kind of plan: a grid's, patches' or a mesh's");
   return *plan;
 }
 
 inline mpi::Migration& migration_from(twinmem_migration handle) {
-  return *required(handle, "migration").made;
+  return *not_null(handle, "migration").migration;
 }
 
 inline mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
@@ -87,14 +89,15 @@ inline mpi::Boundary boundary_from(const twinmem_boundary& given) {
   return Boundary::keep();
 }
 
-/// `convert` gives the arguments, which `make` takes after the object to fill.
+/// Runs the collective constructor `name`. `convert()` returns the arguments, and `make(object, arguments)`
+/// fills the new object.
 template <class Object, class Convert, class Make>
-void create_together(MPI_Comm comm, std::string_view name, Object** handle, const Convert& convert,
-                     const Make& make) {
+void create_collectively(MPI_Comm comm, std::string_view name, Object** handle, const Convert& convert,
+                         const Make& make) {
   std::optional<decltype(convert())> arguments;
   std::unique_ptr<Object> object;
   Binding::before(comm, name, [&] {
-    required(handle, "result");
+    not_null(handle, "result");
     arguments = convert();
     object = std::make_unique<Object>();
   });
@@ -102,59 +105,62 @@ void create_together(MPI_Comm comm, std::string_view name, Object** handle, cons
   *handle = object.release();
 }
 
-/// `convert` gives a tuple of the constructor's arguments after the communicator.
+/// Creates a plan of type `Kind`. `convert()` returns a tuple of the arguments that follow the communicator.
 template <class Kind, class Convert>
 void create_plan(MPI_Comm comm, std::string_view name, twinmem_halo_plan* handle, const Convert& convert) {
-  create_together(comm, name, handle, convert, [&](twinmem_halo_plan_object& object, const auto& arguments) {
-    std::apply([&](const auto&... each) { object.plan = &object.made.emplace<Kind>(comm, each...); },
-               arguments);
-  });
+  create_collectively(
+      comm, name, handle, convert, [&](twinmem_halo_plan_object& object, const auto& arguments) {
+        std::apply([&](const auto&... each) { object.base = &object.plan.emplace<Kind>(comm, each...); },
+                   arguments);
+      });
 }
 
-/// `convert` gives a `Mesh` and the options.
+/// Creates an `IndexPlan`. `convert()` returns a pair of a `Mesh` and the `PlanOptions`.
 template <class Convert>
 void create_index_plan(MPI_Comm comm, twinmem_halo_plan* handle, const Convert& convert) {
-  create_together(comm, "IndexPlan", handle, convert,
-                  [&](twinmem_halo_plan_object& object, const auto& arguments) {
-                    std::visit(
-                        [&](const auto& mesh) {
-                          object.plan = &object.made.emplace<mpi::IndexPlan>(comm, mesh, arguments.second);
-                        },
-                        arguments.first);
-                  });
+  create_collectively(
+      comm, "IndexPlan", handle, convert, [&](twinmem_halo_plan_object& object, const auto& arguments) {
+        std::visit(
+            [&](const auto& mesh) {
+              object.base = &object.plan.emplace<mpi::IndexPlan>(comm, mesh, arguments.second);
+            },
+            arguments.first);
+      });
 }
 
-/// `convert` gives a field, the reduction and the options.
+/// Binds an allreduce. `convert()` returns a tuple of a `Field`, the `Reduce` and the `PlanOptions`.
 template <class Convert>
 void create_allreduce(MPI_Comm comm, twinmem_bound* handle, const Convert& convert) {
-  create_together(comm, "bind_allreduce", handle, convert,
-                  [&](twinmem_bound_object& object, const auto& arguments) {
-                    const auto& [values, reduce, options] = arguments;
-                    object.made = mpi::detail::bind_allreduce(comm, values, reduce, options);
-                  });
+  create_collectively(comm, "bind_allreduce", handle, convert,
+                      [&](twinmem_bound_object& object, const auto& arguments) {
+                        const auto& [values, reduce, options] = arguments;
+                        object.exchange = mpi::detail::bind_allreduce(comm, values, reduce, options);
+                      });
 }
 
-/// `convert` gives the options.
+/// Creates a `Migration`. `convert()` returns the `PlanOptions`.
 template <class Convert>
 void create_migration(MPI_Comm comm, twinmem_migration* handle, const Convert& convert) {
-  create_together(
-      comm, "Migration", handle, convert,
-      [&](twinmem_migration_object& object, const auto& options) { object.made.emplace(comm, options); });
+  create_collectively(comm, "Migration", handle, convert,
+                      [&](twinmem_migration_object& object, const auto& options) {
+                        object.migration.emplace(comm, options);
+                      });
 }
 
-/// Returns what `convert` gives. If `convert` throws, the call `name` of the plan or migration fails on every
-/// rank.
+/// Returns the result of `convert()`. If `convert` throws, the call `name` of the plan or migration fails on
+/// every rank.
 template <class Owner, class Convert>
-auto converted_together(const Owner& owner, std::string_view name, const Convert& convert) {
+auto convert_collectively(const Owner& owner, std::string_view name, const Convert& convert) {
   decltype(convert()) arguments;
   Binding::before(owner, name, [&] { arguments = convert(); });
   return arguments;
 }
 
-/// `convert` fills a vector of fields, and gives the options. `Object` is `void` for a whole exchange.
+/// Calls `Plan::exchange` if `Object` is `void`, and otherwise `Plan::begin` or `Plan::bind`, whichever makes
+/// an `Object`. `convert(fields)` fills a vector of fields, and returns the `ExchangeOptions`.
 template <class Object, class Convert>
-void exchange_for_c(twinmem_halo_plan handle, Object** result, const Convert& convert) {
-  mpi::Plan& plan = *required(handle, "plan").plan;
+void convert_and_exchange(twinmem_halo_plan handle, Object** result, const Convert& convert) {
+  mpi::Plan& plan = *not_null(handle, "plan").base;
   mpi::ExchangeOptions options;
   if constexpr (std::is_void_v<Object>) {
     Binding::with_fields([&](auto& fields) { options = convert(fields); },
@@ -162,26 +168,26 @@ void exchange_for_c(twinmem_halo_plan handle, Object** result, const Convert& co
   } else {
     std::unique_ptr<Object> object;
     const auto prepare = [&](auto& fields) {
-      required(result, "result");
+      not_null(result, "result");
       object = std::make_unique<Object>();
       options = convert(fields);
     };
-    auto made = Binding::with_fields(prepare, [&](Fields fields) {
+    auto exchange = Binding::with_fields(prepare, [&](Fields fields) {
       if constexpr (std::is_same_v<Object, twinmem_bound_object>) {
         return plan.bind(fields, options);
       } else {
         return plan.begin(fields, options);
       }
     });
-    object->made = std::move(made);
+    object->exchange = std::move(exchange);
     *result = object.release();
   }
 }
 
-/// Takes the object from the caller's handle.
+/// Moves the object out of the caller's handle, and sets the handle to null.
 template <class Object>
-std::unique_ptr<Object> taken(Object** handle, std::string_view name) {
-  return std::unique_ptr<Object>(std::exchange(required(handle, name), nullptr));
+std::unique_ptr<Object> take_ownership(Object** handle, std::string_view name) {
+  return std::unique_ptr<Object>(std::exchange(not_null(handle, name), nullptr));
 }
 
 }  // namespace twinmem::detail

@@ -1,4 +1,4 @@
-// What every call from C goes through.
+// Helpers for the functions that C calls: they check arguments, and turn exceptions into status codes.
 #pragma once
 
 #include <fmt/core.h>
@@ -18,19 +18,20 @@
 namespace twinmem::detail {
 
 namespace services {
-/// Call it in a handler. It keeps the exception's message for this thread.
+/// Returns the status for the exception being handled, and stores its text for `twinmem_error_message`.
 TWINMEM_EXPORT twinmem_status status_of_exception() noexcept;
-/// Keeps it until this thread's next text.
-TWINMEM_EXPORT const char* text_for_c(std::string text);
-/// It has the cheap paths of an owned stream, if C has created or borrowed it.
+/// Stores `text` in a thread-local string, and returns a pointer that is valid until this thread's next call.
+TWINMEM_EXPORT const char* store_c_string(std::string text);
+/// Converts a handle. A stream from `twinmem_stream_create` or `twinmem_stream_borrow` gets the fast paths of
+/// an `OwnedStream`.
 TWINMEM_EXPORT Stream stream_from(twinmem_stream handle) noexcept;
 }  // namespace services
 
+using services::store_c_string;
 using services::stream_from;
-using services::text_for_c;
 
 template <class Work>
-twinmem_status for_c(const Work& work) noexcept {
+twinmem_status catch_as_status(const Work& work) noexcept {
   try {
     work();
     return TWINMEM_SUCCESS;
@@ -39,33 +40,34 @@ twinmem_status for_c(const Work& work) noexcept {
   }
 }
 
-/// Throws `Error`. It is out of line, so that a check costs its caller only the comparison.
+/// Throws `Error`. The function is out of line, so that a check costs its caller only the comparison.
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<Parts&...> reason, Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void throw_error(fmt::format_string<Parts&...> reason,
+                                                        Parts... parts) {
   throw Error("twinmem: " + fmt::format(reason, parts...));
 }
 
 template <class T>
-T& required(T* argument, std::string_view name) {
-  if (argument == nullptr) refuse("the argument '{}' is NULL", name);
+T& not_null(T* argument, std::string_view name) {
+  if (argument == nullptr) throw_error("the argument '{}' is NULL", name);
   return *argument;
 }
 
-/// An array, which may be NULL only if it is empty.
+/// Returns an array as a span. Throws `Error` if `first` is null and `count` is not zero.
 template <class T>
-std::span<T> required(T* first, std::size_t count, std::string_view name) {
-  return {count == 0 ? first : &required(first, name), count};
+std::span<T> not_null(T* first, std::size_t count, std::string_view name) {
+  return {count == 0 ? first : &not_null(first, name), count};
 }
 
-/// Makes the object behind a handle.
+/// Allocates an object, and stores its address in the caller's handle.
 template <class Object, class... Arguments>
-void create(Object** handle, Arguments&&... arguments) {
-  Object*& result = required(handle, "result");
+void create_handle(Object** handle, Arguments&&... arguments) {
+  Object*& result = not_null(handle, "result");
   result = new Object(std::forward<Arguments>(arguments)...);
 }
 
 template <class Object>
-void destroy(Object** handle) noexcept {
+void destroy_handle(Object** handle) noexcept {
   if (handle != nullptr) delete std::exchange(*handle, nullptr);
 }
 
@@ -75,7 +77,7 @@ Enum enumerator(const CEnum& value, Enum last, std::string_view type) {
   int number = 0;
   static_assert(sizeof value == sizeof number);
   std::memcpy(&number, &value, sizeof number);
-  if (number < 0 || number > static_cast<int>(last)) refuse("{} is not a {}", number, type);
+  if (number < 0 || number > static_cast<int>(last)) throw_error("{} is not a {}", number, type);
   return static_cast<Enum>(number);
 }
 
@@ -90,9 +92,9 @@ constexpr bool same_numbers(std::initializer_list<CEnum> in_c, std::initializer_
 inline Side side_from(const twinmem_side& side) { return enumerator(side, Side::Device, "twinmem_side"); }
 
 template <class AnyReport>
-const char* report_for_c(const AnyReport& report, const twinmem_format& format) {
+const char* format_report(const AnyReport& report, const twinmem_format& format) {
   const bool json = enumerator(format, int{TWINMEM_JSON}, "twinmem_format") == TWINMEM_JSON;
-  return text_for_c(json ? to_json(report) : to_table(report));
+  return store_c_string(json ? to_json(report) : to_table(report));
 }
 
 }  // namespace twinmem::detail
