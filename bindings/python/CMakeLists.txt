@@ -14,7 +14,7 @@ function(add_extension name library)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN" UNITY_BUILD ON)
   add_dependencies(twinmem_python ${name})
   if(SKBUILD)
-    # A wheel holds no links, so the file is named by its SONAME. That name is also why a process loads one copy.
+    # A wheel holds no links, so the file is named by its SONAME. That name also makes a process load only one copy.
     set_property(TARGET ${library} PROPERTY VERSION)
     install(TARGETS ${name} ${library} LIBRARY DESTINATION twinmem COMPONENT python NAMELINK_SKIP)
   endif()

@@ -1,6 +1,6 @@
-// The functions that CuPy and PyTorch call for device memory. Neither says every stream that has used an
-// array, so memory is released with none: the device orders its reuse, and the host does not wait.
-// The stream of an allocation is needed only in case it is being captured.
+// Implements the functions that CuPy and PyTorch call for device memory. Neither library reports every stream
+// that has used an array, so memory is released with no stream. An allocation needs its stream only in case
+// that stream is being captured.
 #include <exception>
 #include <string_view>
 
@@ -12,13 +12,13 @@ namespace twinmem::python {
 namespace {
 
 void* allocate_on(int device, std::size_t bytes, std::string_view label, Stream stream) {
-  // Both libraries' own allocators align to this.
+  // Both libraries' own allocators align to 512 bytes.
   constexpr std::size_t alignment = 512;
   return detail::services::allocate_for_library(
       bytes, {.kind = AllocKind::Device, .label = label, .alignment = alignment, .device = device}, stream);
 }
 
-/// CuPy's allocator functions take no stream, so its current one is left here before each call.
+/// CuPy's allocator functions take no stream, so Python stores CuPy's current stream here before each call.
 CUstream_st*& next_cupy_stream() {
   thread_local CUstream_st* stream = nullptr;
   return stream;
@@ -29,7 +29,8 @@ std::exception_ptr& last_failure() {
   return failure;
 }
 
-/// CuPy can take no exception, and does not look at the result.
+/// CuPy cannot catch an exception and does not check the result, so a failure is stored for
+/// `raise_last_failure`.
 void* allocate_for_cupy(void* /*context*/, std::size_t bytes, int device) noexcept {
   try {
     return allocate_on(device, bytes, "CuPy", std::exchange(next_cupy_stream(), nullptr));
@@ -50,9 +51,9 @@ void record_stream_for_torch(void* ptr, CUstream_st* stream) noexcept {
 }  // namespace
 
 void bind_allocators(nb::module_& module) {
-  module.attr("allocate_for_cupy") = number_of(&allocate_for_cupy);
-  module.attr("release_for_cupy") = number_of(&release_for_cupy);
-  module.attr("record_stream_for_torch") = number_of(&record_stream_for_torch);
+  module.attr("allocate_for_cupy") = address_of(&allocate_for_cupy);
+  module.attr("release_for_cupy") = address_of(&release_for_cupy);
+  module.attr("record_stream_for_torch") = address_of(&record_stream_for_torch);
   module.def(
       "set_next_cupy_stream",
       [](std::uintptr_t stream) {
@@ -67,7 +68,7 @@ void bind_allocators(nb::module_& module) {
 
 }  // namespace twinmem::python
 
-// PyTorch finds these by name, and makes a Python exception of what they throw.
+// PyTorch finds these two functions by name, and turns what they throw into a Python exception.
 extern "C" TWINMEM_EXPORT void* twinmem_allocate_for_torch(std::size_t bytes, int device,
                                                            CUstream_st* stream) {
   return twinmem::python::allocate_on(device, bytes, "PyTorch", stream);

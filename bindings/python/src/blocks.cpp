@@ -1,4 +1,4 @@
-// The block behind an Array, and its export through DLPack.
+// Binds the block that a Python `Array` owns, and exports its memory through DLPack.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -15,7 +15,8 @@ namespace {
 namespace services = detail::services;
 using nb::literals::operator""_a;
 
-/// It is released when the last array over it, of any library, has gone. Their work may be on any stream.
+/// Owns a block, and releases it when no array of any library views it any more. The release has no stream,
+/// because those libraries' work may be on any stream.
 class OwnedBlock {
  public:
   /// `adopted` is a NumPy array at `address`, or `None` for new memory.
@@ -24,7 +25,7 @@ class OwnedBlock {
       : adopted_(std::move(adopted)) {
     const AllocOptions options = {.kind = kind, .label = label, .device = device};
     const bool allocates = adopted_.is_none();
-    const GilRelease others_run;
+    const GilRelease without_gil;
     MemoryManager& manager = MemoryManager::instance();
     if (allocates) {
       first_ = manager.allocate<std::byte>(bytes, options, {});
@@ -34,13 +35,13 @@ class OwnedBlock {
     }
     block_ = manager.find(first_).value_or(
         Block{nullptr, nullptr, 0, kind.value_or(AllocKind::HostPinned), device.value_or(current_device())});
-    if (first_ != nullptr && manager.backend() == "sim")
-      services::expose_to_host(first_);  // NumPy is its kernels
+    // On `sim`, NumPy plays the part of kernels, so it must be able to read the device side.
+    if (first_ != nullptr && manager.backend() == "sim") services::expose_to_host(first_);
   }
   OwnedBlock(const OwnedBlock&) = delete;
   OwnedBlock& operator=(const OwnedBlock&) = delete;
   ~OwnedBlock() {
-    const GilRelease others_run;
+    const GilRelease without_gil;
     MemoryManager::instance().release(first_);
   }
 
@@ -53,23 +54,24 @@ class OwnedBlock {
   Block block_ = {};
 };
 
-struct OpenAccess {
-  detail::AccessGuard lease;
+struct AccessGuardObject {
+  detail::AccessGuard guard;
 };
 
-void sync_part(Side to, std::uintptr_t origin, std::size_t element_bytes,
-               const std::vector<std::size_t>& shape, const std::vector<std::ptrdiff_t>& strides,
-               const StreamObject* stream) {
+void sync_strided(Side to, std::uintptr_t origin, std::size_t element_bytes,
+                  const std::vector<std::size_t>& shape, const std::vector<std::ptrdiff_t>& strides,
+                  const StreamObject* stream) {
   std::vector<detail::Dimension> dimensions;
   for (std::size_t i = shape.size(); i-- > 0;) dimensions.push_back({shape[i], strides.at(i)});
   detail::sync_strided(to, pointer_at(origin), element_bytes, dimensions, StreamObject::of(stream), {});
 }
 
-/// An object whose `__dlpack__` gives the memory, and keeps `owner` until the consumer lets go.
-nb::ndarray<nb::array_api> exported(nb::handle owner, std::uintptr_t data,
-                                    const std::vector<std::size_t>& shape,
-                                    const std::vector<std::int64_t>& strides, std::uint8_t code,
-                                    std::uint8_t bits, int device_type, int device) {
+/// Returns an object whose `__dlpack__` exports the memory, and keeps `owner` alive until the consumer has
+/// finished.
+nb::ndarray<nb::array_api> export_dlpack(nb::handle owner, std::uintptr_t data,
+                                         const std::vector<std::size_t>& shape,
+                                         const std::vector<std::int64_t>& strides, std::uint8_t code,
+                                         std::uint8_t bits, int device_type, int device) {
   return {pointer_at(data), shape.size(),    shape.data(), owner,
           strides.data(),   {code, bits, 1}, device_type,  device};
 }
@@ -94,14 +96,14 @@ void bind_enumerations(nb::module_& module) {
 
 void bind_blocks(nb::module_& module) {
   bind_enumerations(module);
-  nb::class_<OpenAccess>(module, "OpenAccess")
-      .def("end", [](OpenAccess& self) { self.lease = {}; }, WithoutGil());
+  nb::class_<AccessGuardObject>(module, "AccessGuard")
+      .def("end", [](AccessGuardObject& self) { self.guard = {}; }, WithoutGil());
   nb::class_<OwnedBlock>(module, "Block")
       .def(nb::init<std::size_t, nb::object, std::uintptr_t, std::optional<AllocKind>, const std::string&,
                     std::optional<int>>(),
            "bytes"_a, "adopted"_a.none(), "address"_a, "kind"_a.none(), "label"_a, "device"_a.none())
-      .def_prop_ro("host", [](const OwnedBlock& self) { return number_of(self.block().host); })
-      .def_prop_ro("device", [](const OwnedBlock& self) { return number_of(self.block().device); })
+      .def_prop_ro("host", [](const OwnedBlock& self) { return address_of(self.block().host); })
+      .def_prop_ro("device", [](const OwnedBlock& self) { return address_of(self.block().device); })
       .def_prop_ro("device_id", [](const OwnedBlock& self) { return self.block().device_id; })
       .def_prop_ro("kind", [](const OwnedBlock& self) { return self.block().kind; })
       .def(
@@ -113,8 +115,8 @@ void bind_blocks(nb::module_& module) {
       .def(
           "on_device",
           [](const OwnedBlock& self, Access access, const StreamObject* stream) {
-            return OpenAccess{detail::access_device(self.first(), self.block().bytes, access,
-                                                    StreamObject::of(stream), {})};
+            return AccessGuardObject{detail::access_device(self.first(), self.block().bytes, access,
+                                                           StreamObject::of(stream), {})};
           },
           "access"_a, "stream"_a.none(), WithoutGil())
       .def(
@@ -129,9 +131,9 @@ void bind_blocks(nb::module_& module) {
             return detail::bytes_are_current(self.first(), self.block().bytes, side);
           },
           WithoutGil());
-  module.def("sync", &sync_part, "to"_a, "origin"_a, "element_bytes"_a, "shape"_a, "strides"_a,
+  module.def("sync", &sync_strided, "to"_a, "origin"_a, "element_bytes"_a, "shape"_a, "strides"_a,
              "stream"_a.none(), WithoutGil());
-  module.def("exported", &exported);
+  module.def("export_dlpack", &export_dlpack);
 }
 
 }  // namespace twinmem::python

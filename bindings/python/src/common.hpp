@@ -1,4 +1,5 @@
-// What the extension modules share. They hold what needs C++; the package's Python checks the arguments.
+// Declares the helpers that both extension modules use. The modules hold only what needs C++, and the
+// package's Python code checks the arguments.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -13,7 +14,7 @@ namespace twinmem::python {
 
 namespace nb = nanobind;
 
-/// Lets other threads run while it lives.
+/// Releases the GIL for the lifetime of this object.
 class GilRelease {
  public:
   GilRelease() = default;
@@ -32,7 +33,7 @@ class GilRelease {
   PyThreadState* thread_ = PyEval_SaveThread();
 };
 
-/// For a call that may wait.
+/// Releases the GIL during a bound function that may block.
 using WithoutGil = nb::call_guard<GilRelease>;
 
 template <class T = void>
@@ -41,11 +42,11 @@ T* pointer_at(std::uintptr_t address) {
 }
 
 template <class T>
-std::uintptr_t number_of(T* pointer) {
+std::uintptr_t address_of(T* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
-/// Python's `Stream`: a new one, or another library's, which it keeps alive.
+/// Implements Python's `Stream`. It either owns a new stream, or keeps another library's stream object alive.
 class StreamObject {
  public:
   StreamObject() : owned_(std::in_place), stream_(*owned_) {}
@@ -55,11 +56,11 @@ class StreamObject {
   StreamObject& operator=(const StreamObject&) = delete;
   ~StreamObject() {
     if (!owned_) return;
-    const GilRelease others_run;
+    const GilRelease without_gil;
     owned_.reset();
   }
 
-  /// `None` is "no stream".
+  /// Converts an argument, where Python's `None` is null and means "no stream".
   static Stream of(const StreamObject* object) { return object == nullptr ? Stream() : object->stream_; }
 
  private:

@@ -1,4 +1,4 @@
-// twinmem._core: the runtime, streams and reports.
+// Defines the module twinmem._core, and binds errors, streams, the runtime and reports.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -19,11 +19,12 @@ void bind_errors(nb::module_& module) {
   const nb::exception<OutOfMemory> out_of_memory(module, "OutOfMemory", PyExc_MemoryError);
 }
 
-// The handles of CUDA's default streams name those of the current device, or of `device`. Captured work runs
-// when its graph is launched, so like a kernel it is the program's to order.
+// In `record_event` and `wait_event`, the handle of a default stream refers to `device`, or else to the
+// current device. Both skip a stream that is being captured, because captured work runs only when the program
+// launches its graph.
 
-/// A point behind the stream's work so far.
-std::optional<Event> mark(const StreamObject& stream, std::optional<int> device) {
+/// Returns an event that follows the stream's work so far.
+std::optional<Event> record_event(const StreamObject& stream, std::optional<int> device) {
   std::optional<detail::services::DeviceScope> scope;
   if (device) scope.emplace(*device);
   if (detail::services::is_captured(StreamObject::of(&stream))) return std::nullopt;
@@ -32,33 +33,36 @@ std::optional<Event> mark(const StreamObject& stream, std::optional<int> device)
   return event;
 }
 
-/// With no stream, the host waits.
-void follow(const Event& point, const StreamObject* stream, std::optional<int> device) {
-  if (stream == nullptr) return point.wait();
+/// Makes later work on `stream` wait for `event`. With no stream, the host waits.
+void wait_event(const Event& event, const StreamObject* stream, std::optional<int> device) {
+  if (stream == nullptr) return event.wait();
   std::optional<detail::services::DeviceScope> scope;
   if (device) scope.emplace(*device);
-  if (!detail::services::is_captured(StreamObject::of(stream))) point.order(StreamObject::of(stream));
+  if (!detail::services::is_captured(StreamObject::of(stream))) event.order(StreamObject::of(stream));
 }
 
 void bind_streams(nb::module_& module) {
-  const auto handle = [](const StreamObject& self) { return number_of(StreamObject::of(&self).native()); };
-  nb::class_<StreamObject>(module, "Stream",
-                           "A non-blocking stream on the current device. Its end waits for its work.")
+  const auto handle = [](const StreamObject& self) { return address_of(StreamObject::of(&self).native()); };
+  nb::class_<StreamObject>(
+      module, "Stream",
+      "Creates a non-blocking stream on the current device. Destroying it waits for its work.")
       .def(nb::init<>())
-      .def_prop_ro("ptr", handle, "The cudaStream_t, as a number.")
+      .def_prop_ro("ptr", handle, "Returns the cudaStream_t as an integer.")
       .def("__cuda_stream__", [=](const StreamObject& self) { return nb::make_tuple(0, handle(self)); })
       .def(
           "wait", [](const StreamObject& self) { StreamObject::of(&self).wait(); }, WithoutGil(),
-          "Waits for its work.");
+          "Blocks until the stream's work is complete.");
   module.def("foreign_stream", [](std::uintptr_t number, nb::object owner) {
     return new StreamObject(number, std::move(owner));
   });
-  const nb::class_<Event> mark_type(module, "Mark");
-  module.def("mark", &mark, "stream"_a, "device"_a.none() = nb::none(), WithoutGil());
-  module.def("follow", &follow, "mark"_a, "stream"_a.none(), "device"_a.none() = nb::none(), WithoutGil());
+  const nb::class_<Event> event_type(module, "Event");
+  module.def("record_event", &record_event, "stream"_a, "device"_a.none() = nb::none(), WithoutGil());
+  module.def("wait_event", &wait_event, "event"_a, "stream"_a.none(), "device"_a.none() = nb::none(),
+             WithoutGil());
   module.def("synchronize", [] { Stream().wait(); }, WithoutGil(), "Waits for all work on the device.");
-  // Unlike a mark, it reports no failed exchange. Captured work is left out, since its end cannot be known.
-  nb::class_<detail::services::StreamEvent>(module, "Progress")
+  // Unlike `Event`, this event does not report a failed exchange. It is not recorded on a stream that is
+  // being captured, because the end of captured work cannot be known.
+  nb::class_<detail::services::StreamEvent>(module, "UncheckedEvent")
       .def(nb::init<>())
       .def("record",
            [](detail::services::StreamEvent& self, const StreamObject& stream) {
@@ -68,7 +72,8 @@ void bind_streams(nb::module_& module) {
              return !on.captured;
            })
       .def("done", &detail::services::StreamEvent::done, WithoutGil());
-  // Python ignores an exception from a finaliser, but twinmem would count a failed exchange as reported.
+  // Finalisers use this wait. Python ignores their exceptions, so a wait that threw would make twinmem count
+  // a failed exchange as reported.
   module.def(
       "wait_without_check",
       [](const StreamObject* stream) {
@@ -87,17 +92,17 @@ void bind_runtime(nb::module_& module) {
       },
       WithoutGil());
   module.def("finalize", &finalize, WithoutGil(),
-             "Optional: waits for the devices, reports live blocks and trims.");
+             "Waits for the devices, reports live blocks and trims the pools.");
+  module.def("trim", [] { MemoryManager::instance().trim(); }, WithoutGil(), "Frees unused pool memory.");
   module.def(
-      "trim", [] { MemoryManager::instance().trim(); }, WithoutGil(), "Gives unused pool memory back.");
-  module.def("backend", [] { return MemoryManager::instance().backend(); }, "'cuda', 'cpu' or 'sim'.");
-  module.def("device_count", &device_count, "The cpu backend counts as one device.");
-  module.def("current_device", &current_device, "The calling thread's device, which on cuda is CUDA's.");
-  module.def("set_device", &set_device, "device"_a, WithoutGil(), "Makes it the calling thread's device.");
+      "backend", [] { return MemoryManager::instance().backend(); }, "Returns 'cuda', 'cpu' or 'sim'.");
+  module.def("device_count", &device_count, "Returns the number of devices, which is 1 on the cpu backend.");
+  module.def("current_device", &current_device, "Returns the calling thread's device.");
+  module.def("set_device", &set_device, "device"_a, WithoutGil(), "Sets the calling thread's device.");
 }
 
 void bind_reports(nb::module_& module) {
-  nb::class_<Stats>(module, "Stats", "Bytes and counts, over all devices.")
+  nb::class_<Stats>(module, "Stats", "Holds byte and block counts over all devices.")
       .def_ro("live_bytes", &Stats::live_bytes)
       .def_ro("peak_bytes", &Stats::peak_bytes)
       .def_ro("reserved_bytes", &Stats::reserved_bytes)
@@ -114,10 +119,11 @@ void bind_reports(nb::module_& module) {
             .format(self);
       });
   module.def(
-      "stats", [] { return MemoryManager::instance().stats(); }, "The figures now, C++'s blocks included.");
-  module.def("start_report", &start_report, "Starts keeping what a report needs, and prints nothing.");
+      "stats", [] { return MemoryManager::instance().stats(); },
+      "Returns the process's totals, which include the blocks of C++.");
+  module.def("start_report", &start_report, "Starts recording what a report needs.");
   module.def("report_json", [] { return to_json(report()); }, WithoutGil());
-  module.def("report_table", [] { return to_table(report()); }, WithoutGil(), "The report, as text.");
+  module.def("report_table", [] { return to_table(report()); }, WithoutGil(), "Returns the report as text.");
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// twinmem._mpi. Where Python finds a mistake in the arguments of a collective call, it makes the call anyway,
-// with a refusal in their place, so that the other ranks fail too.
+// Defines the module twinmem._mpi. If Python finds a bad argument to a collective call, it calls
+// `fail_collective` or passes a `failed_field`, so that the other ranks fail too.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -20,17 +20,18 @@ using mpi::Boundary;
 using mpi::Field;
 using nb::literals::operator""_a;
 using Fields = std::vector<Field>;
-using Triple = std::array<int, 3>;
+using PerAxis = std::array<int, 3>;
 
-/// Its end may wait for a peer or the device, so Python closes it first, without the GIL.
+/// Wraps a handle whose destructor may wait for a peer or the device. Python calls `close` without the GIL
+/// before it destroys the wrapper.
 template <class Handle>
-struct Closing {
+struct Closable {
   Handle handle;
 
   void close() { handle = {}; }
 };
 
-/// Returns a copy that is never freed, at one address for equal names. The GIL guards the set.
+/// Returns a copy of `name` that is never freed. Equal names get the same address. The GIL guards the set.
 const char* interned(const std::string& name) {
   static auto* const names = new std::set<std::string>;
   return names->insert(name).first->c_str();
@@ -98,22 +99,25 @@ void bind_enumerations(nb::module_& module) {
 }
 
 void bind_fields(nb::module_& module) {
-  nb::class_<Boundary>(module, "Boundary", "What a forward exchange writes into the ghosts beyond a wall.")
-      .def_static("keep", &Boundary::keep, "Nothing, which is the default.")
-      .def_static("even", &Boundary::even, "The mirror image.")
-      .def_static("odd", &Boundary::odd, "about"_a = 0.0, "2 * about, less the mirror image.")
-      .def_static("nearest", &Boundary::nearest, "The last value inside.")
-      .def_static("constant", &Boundary::constant, "value"_a, "That value.");
+  nb::class_<Boundary>(module, "Boundary",
+                       "Says what a forward exchange writes into the ghosts beyond a wall.")
+      .def_static("keep", &Boundary::keep, "Leaves the ghosts unchanged, which is the default.")
+      .def_static("even", &Boundary::even, "Fills each ghost with its mirror image.")
+      .def_static("odd", &Boundary::odd, "about"_a = 0.0,
+                  "Fills each ghost with 2 * about minus its mirror image.")
+      .def_static("nearest", &Boundary::nearest, "Fills each ghost with the last value inside the wall.")
+      .def_static("constant", &Boundary::constant, "value"_a, "Fills each ghost with the value.");
   nb::class_<Field>(module, "Field").def("boundary", &Field::boundary);
   module.def("field", &field_of, "data"_a, "element_bytes"_a, "scalar"_a, "complex"_a, "type_name"_a.none(),
              "extents"_a, "strides"_a, "centring"_a, "component_axis"_a);
-  module.def("refused_field",
-             [](const std::string& why) { return Field({.refusal = std::make_exception_ptr(Error(why))}); });
+  module.def("failed_field", [](const std::string& message) {
+    return Field({.refusal = std::make_exception_ptr(Error(message))});
+  });
 }
 
 void bind_exchanges(nb::module_& module) {
-  using Exchange = Closing<mpi::Exchange>;
-  using Bound = Closing<mpi::BoundExchange>;
+  using Exchange = Closable<mpi::Exchange>;
+  using Bound = Closable<mpi::BoundExchange>;
   nb::class_<Exchange>(module, "Exchange")
       .def(
           "progress", [](Exchange& self) { return self.handle.progress(); }, WithoutGil())
@@ -171,7 +175,7 @@ void bind_exchanges(nb::module_& module) {
       WithoutGil());
 }
 
-mpi::HaloPlan halo_plan(MPI_Fint comm, const Triple& cells, const Triple& ghost, bool corners,
+mpi::HaloPlan halo_plan(MPI_Fint comm, const PerAxis& cells, const PerAxis& ghost, bool corners,
                         const std::optional<std::vector<std::pair<int, int>>>& neighbours,
                         const mpi::PlanOptions& options) {
   const mpi::Grid grid = {cells, ghost, corners};
@@ -211,9 +215,9 @@ void bind_plans(nb::module_& module) {
   module.def("index_plan", &index_plan, "comm"_a, "first"_a, "count"_a, "owned"_a.none(), "options"_a,
              WithoutGil());
   module.def(
-      "refuse_to_make",
-      [](MPI_Fint comm, const std::string& name, const std::string& why) {
-        mpi::detail::Binding::before(MPI_Comm_f2c(comm), name, [&] { throw Error(why); });
+      "fail_collective",
+      [](MPI_Fint comm, const std::string& name, const std::string& message) {
+        mpi::detail::Binding::before(MPI_Comm_f2c(comm), name, [&] { throw Error(message); });
       },
       WithoutGil());
 }

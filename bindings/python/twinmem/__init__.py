@@ -1,4 +1,7 @@
-"""Mirrored arrays for GPU simulations, in the registry that the process's C++ uses. Halos are in twinmem.mpi."""
+"""Provides mirrored arrays for GPU simulations, in the same registry as the process's C++.
+
+Halo exchange is in `twinmem.mpi`.
+"""
 
 import json
 from typing import Any
@@ -54,10 +57,10 @@ __all__ = [
 
 
 def initialize(**settings: str | int | None) -> None:
-    """Optional: starts twinmem with settings such as `device_budget="4 GiB"` or `check=True`.
+    """Starts twinmem with `settings` such as `device_budget="4 GiB"` or `check=True`. The call is optional.
 
-    They are written as the environment's are, and the environment wins. `None` and "" are unset. Raises `Error` for a
-    bad one, or if twinmem runs already with others.
+    Values are written as in the environment variables, which override them. `None` and "" leave a setting unset. Raises
+    `Error` for a bad setting, or if twinmem is already running with other settings.
     """
     words = {True: "on", False: "off", None: ""}
     _core.initialize(
@@ -66,6 +69,6 @@ def initialize(**settings: str | int | None) -> None:
 
 
 def report() -> dict[str, Any]:
-    """Where the bytes went, with the keys of the report's JSON. Copies count from `start_report`."""
+    """Returns the memory report, with the keys of its JSON form. Copies are counted from `start_report` on."""
     data: dict[str, Any] = json.loads(_core.report_json())
     return data

@@ -1,4 +1,4 @@
-"""twinmem's pools under CuPy and PyTorch."""
+"""Makes twinmem the device allocator of CuPy or PyTorch."""
 
 from twinmem import _core
 from twinmem._core import Error
@@ -11,7 +11,10 @@ def _require_cuda(library: str) -> None:
 
 
 def use_for_cupy() -> None:
-    """CuPy's new arrays come from twinmem's pools, budget and report. Raises `Error` unless the backend is cuda."""
+    """Makes CuPy allocate its new arrays from twinmem's pools, so that they count in the budget and the report.
+
+    Raises `Error` unless the backend is `cuda`.
+    """
     _require_cuda("CuPy")
     import cupy
 
@@ -31,7 +34,10 @@ def use_for_cupy() -> None:
 
 
 def use_for_torch() -> None:
-    """As `use_for_cupy`, for PyTorch, which allows it only before its first use of the GPU."""
+    """Makes PyTorch allocate its tensors from twinmem's pools, so that they count in the budget and the report.
+
+    PyTorch allows this only before its first use of the GPU. Raises `Error` unless the backend is `cuda`.
+    """
     _require_cuda("PyTorch")
     from torch.cuda import memory
 

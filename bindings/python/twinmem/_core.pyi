@@ -5,13 +5,13 @@ from typing import Protocol
 from typing_extensions import CapsuleType
 
 class Error(RuntimeError):
-    """Any failure but a lack of memory or a bad argument. Its text names the cause."""
+    """Reports any failure except a lack of memory or a bad argument. Its text names the cause."""
 
 class InvalidPointer(Error):
-    """An array that has been released, lacks the side that is asked for, or overlaps a block."""
+    """Reports an array that has been released, lacks the side that is asked for, or overlaps a block."""
 
 class OutOfMemory(MemoryError):
-    """Memory or a budget ran out, or a size overflowed."""
+    """Reports that memory or a budget has run out, or that a size has overflowed."""
 
 class Kind(enum.Enum):
     pinned = ...
@@ -32,48 +32,48 @@ class Access(enum.Enum):
     read_write = ...
 
 class Stream:
-    """A non-blocking stream on the current device. Its end waits for its work."""
+    """Creates a non-blocking stream on the current device. Destroying the stream waits for its work."""
     def __init__(self) -> None: ...
     @property
     def ptr(self) -> int:
-        """Its `cudaStream_t`, for other libraries."""
+        """Returns the `cudaStream_t` as an integer, for other libraries."""
     def __cuda_stream__(self) -> tuple[int, int]: ...
     def wait(self) -> None:
-        """Blocks for its work. Raises `Error` if that has failed."""
+        """Blocks until the stream's work is complete. Raises `Error` if that work has failed."""
 
-class Mark: ...
+class Event: ...
 
 class Stats:
-    """The process's totals."""
+    """Holds the process's totals over all devices and pools."""
     @property
     def live_bytes(self) -> int:
-        """As requested, counting each distinct copy."""
+        """Returns the requested bytes of all live blocks, counting each distinct copy."""
     @property
     def peak_bytes(self) -> int:
-        """The most that was live at once."""
+        """Returns the highest value that `live_bytes` has had."""
     @property
     def reserved_bytes(self) -> int:
-        """Held from the driver and the OS."""
+        """Returns the bytes that twinmem holds from the driver and the OS."""
     @property
     def upstream_allocations(self) -> int:
-        """Calls that took memory from them."""
+        """Returns the number of calls that took memory from the driver or the OS."""
     @property
     def bytes_to_device(self) -> int:
-        """Copied to mirrors."""
+        """Returns the bytes that have been copied to mirrors."""
     @property
     def bytes_to_host(self) -> int:
-        """Copied from mirrors."""
+        """Returns the bytes that have been copied from mirrors."""
     @property
     def pinned_fallbacks(self) -> int:
-        """Blocks of the default kind that were made pageable for lack of pinned memory."""
+        """Returns how many blocks of the default kind were made pageable for lack of pinned memory."""
     @property
     def evictions(self) -> int:
-        """Mirrors dropped to make room."""
+        """Returns how many mirrors were dropped to make room."""
     @property
     def live_blocks(self) -> int:
-        """Allocated or adopted, and not released."""
+        """Returns how many blocks have been allocated or adopted, and not released."""
 
-class OpenAccess:
+class AccessGuard:
     def end(self) -> None: ...
 
 class Block:
@@ -89,11 +89,11 @@ class Block:
     @property
     def kind(self) -> Kind: ...
     def on_host(self, access: Access, /) -> None: ...
-    def on_device(self, access: Access, stream: Stream | None) -> OpenAccess: ...
+    def on_device(self, access: Access, stream: Stream | None) -> AccessGuard: ...
     def mark_modified(self, side: Side, /) -> None: ...
     def is_current(self, side: Side, /) -> bool: ...
 
-class _Exported(Protocol):
+class _DLPackExporter(Protocol):
     def __dlpack__(
         self, *, max_version: tuple[int, int] | None, dl_device: tuple[int, int] | None, copy: bool | None
     ) -> CapsuleType: ...
@@ -103,17 +103,17 @@ record_stream_for_torch: int
 release_for_cupy: int
 
 def backend() -> str:
-    """Gives "cuda", "cpu" or "sim". It starts twinmem if need be, and raises `Error` if that fails."""
+    """Returns "cuda", "cpu" or "sim". It starts twinmem if need be, and raises `Error` if that fails."""
 
 def current_device() -> int:
-    """The calling thread's device."""
+    """Returns the calling thread's device."""
 
 def device_count() -> int:
-    """How many devices this process sees. The `cpu` backend counts as one."""
+    """Returns the number of devices that this process sees, which is 1 on the `cpu` backend."""
 
 def expect_streamless_releases() -> None: ...
 def set_next_cupy_stream(stream: int) -> None: ...
-def exported(
+def export_dlpack(
     owner: object,
     data: int,
     shape: Sequence[int],
@@ -123,38 +123,40 @@ def exported(
     device_type: int,
     device: int,
     /,
-) -> _Exported: ...
+) -> _DLPackExporter: ...
 def finalize() -> None:
-    """Optional: waits for the devices, reports live blocks and trims. Live arrays stay usable."""
+    """Waits for the devices, reports live blocks and trims the pools. The call is optional, and live arrays stay
+    usable.
+    """
 
-def follow(mark: Mark, stream: Stream | None, device: int | None = None) -> None: ...
+def wait_event(event: Event, stream: Stream | None, device: int | None = None) -> None: ...
 def foreign_stream(handle: int, owner: object, /) -> Stream: ...
 def initialize(settings: Sequence[str], /) -> None: ...
-def mark(stream: Stream, device: int | None = None) -> Mark | None: ...
+def record_event(stream: Stream, device: int | None = None) -> Event | None: ...
 def raise_last_failure() -> None: ...
 def report_json() -> str: ...
 def report_table() -> str:
-    """As `report`, as text."""
+    """Returns the memory report as text for people. Copies are counted from `start_report` on."""
 
 def set_device(device: int) -> None:
-    """Makes it the calling thread's. Raises `Error` if there is no such device."""
+    """Makes `device` the calling thread's device. Raises `Error` if there is no such device."""
 
 def start_report() -> None:
-    """Starts keeping what a report needs."""
+    """Starts recording the allocations and copies that a report shows. It prints nothing."""
 
 def stats() -> Stats:
-    """Over all devices and pools."""
+    """Returns the process's totals over all devices and pools, which include the blocks of C++."""
 
 def sync(
     to: Side, origin: int, element_bytes: int, shape: Sequence[int], strides: Sequence[int], stream: Stream | None
 ) -> None: ...
 def synchronize() -> None:
-    """Blocks for all work on the current device."""
+    """Blocks until all work on the current device is complete. Raises `Error` if that work has failed."""
 
 def trim() -> None:
-    """Waits for the last uses of released arrays, and gives unused memory back."""
+    """Waits for the last uses of released arrays, and returns unused pool memory to the driver and the OS."""
 
-class Progress:
+class UncheckedEvent:
     def __init__(self) -> None: ...
     def record(self, stream: Stream) -> bool: ...
     def done(self) -> bool: ...

@@ -1,4 +1,4 @@
-"""The device side of an Array, for other libraries."""
+"""Exposes the device side of an `Array` to other libraries."""
 
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -8,50 +8,52 @@ import numpy as np
 from twinmem import _core
 from twinmem._core import InvalidPointer, Stream
 from twinmem._storage import Storage
-from twinmem._streams import as_stream, order
+from twinmem._streams import as_stream, order_streams
 
 if TYPE_CHECKING:
     from typing_extensions import CapsuleType
 
-# DLPack's numbers.
+# The DLPack standard defines these device types, type codes and the stream number that asks for no ordering.
 _CPU, _CUDA = 1, 2
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _UNORDERED = -1
 
 
 class DeviceView:
-    """Give it to `from_dlpack` or `asarray` of CuPy, PyTorch or JAX, or to a halo plan. Nothing is copied.
+    """Views the device side of an `Array`. Get one from `Array.device` or `Array.on_device`.
 
-    The consumer's work follows what twinmem has queued for the array, and the memory lives until the consumer lets go.
-    On `cpu` and `sim` it is the host's memory, which NumPy takes too.
+    Pass the view to `from_dlpack` or `asarray` of CuPy, PyTorch or JAX, or to a halo plan. Nothing is copied. The
+    consumer's work follows the work that twinmem has queued for the array, and the memory lives as long as the
+    consumer's array. On `cpu` and `sim` the device side is in host memory, so NumPy accepts it too.
     """
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._ended = False
-        self._lent: _core.Block | None = None  # a consumer of an array interface holds this view, and nothing else
+        # A consumer of an array interface keeps only this view alive, so the view must keep the block alive.
+        self._exported_block: _core.Block | None = None
         self._consumers: list[Stream] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The array's."""
+        """Returns the array's shape."""
         return self._storage.layout.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The array's."""
+        """Returns the type of the array's elements."""
         return self._storage.layout.dtype
 
     @property
     def ptr(self) -> int:
-        """The address of its first element, for your own kernels. Nothing is ordered."""
-        return self._live().live_block().device
+        """Returns the address of the first element, for your own kernels. It does not wait for pending work."""
+        return self._live_storage().live_block().device
 
     def __repr__(self) -> str:
         return f"<the device side of {self._storage.name}>"
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (_CUDA, self._live().live_block().device_id) if _core.backend() == "cuda" else (_CPU, 0)
+        return (_CUDA, self._live_storage().live_block().device_id) if _core.backend() == "cuda" else (_CPU, 0)
 
     def __dlpack__(
         self,
@@ -61,7 +63,7 @@ class DeviceView:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> "CapsuleType":
-        storage, dtype = self._live(), self.dtype
+        storage, dtype = self._live_storage(), self.dtype
         if dtype.kind not in _TYPE_CODES or not dtype.isnative or dtype.char in "gG":
             raise BufferError(f"twinmem: DLPack has no type for the {dtype} of {storage.name}")
         device = self.__dlpack_device__()
@@ -73,7 +75,7 @@ class DeviceView:
             if self._consumers is not None and consumer is not None:
                 self._consumers.append(consumer)
         strides = [stride // dtype.itemsize for stride in storage.layout.strides]
-        exported = _core.exported(
+        exported = _core.export_dlpack(
             storage.live_block(), self.ptr, self.shape, strides, _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, *device
         )
         return exported.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
@@ -84,7 +86,7 @@ class DeviceView:
             raise AttributeError(f"twinmem: the {_core.backend()} backend has no CUDA arrays")
         if not self.dtype.isnative:
             raise TypeError(f"twinmem: a GPU cannot read the byte order of the {self.dtype} of {self._storage.name}")
-        # PyTorch ignores the stream that this could name, so the host waits instead.
+        # PyTorch ignores the interface's stream, so the host waits instead.
         return self._interface() | {"stream": None}
 
     @property
@@ -94,26 +96,26 @@ class DeviceView:
         return self._interface()
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
-        """NumPy comes here only on a GPU, and would otherwise wrap this view in an array of objects."""
+        """Raises `TypeError`. NumPy calls this only on a GPU, and would otherwise make an array of objects."""
         raise TypeError(f"twinmem: NumPy cannot read the device side of {self._storage.name}; use its `host`")
 
     def __jax_array__(self) -> object:
-        """JAX asks for this first. Through CUDA's array interface it would not keep the memory alive."""
+        """Converts through DLPack, because JAX would not keep the memory alive through CUDA's array interface."""
         return sys.modules["jax.numpy"].from_dlpack(self)
 
     def _interface(self) -> dict[str, Any]:
-        self._lent = self._live().live_block()
+        self._exported_block = self._live_storage().live_block()
         self._storage.order_before(None)
         return self._storage.layout.interface(self.ptr)
 
-    def _live(self) -> Storage:
+    def _live_storage(self) -> Storage:
         if self._ended:
             raise InvalidPointer(f"twinmem: this view of {self._storage.name} ended with its `with` block")
         return self._storage
 
 
 class TrackedView(DeviceView):
-    """The view inside `on_device`, which remembers the streams that have taken it."""
+    """Views an array inside `on_device`, and records the streams of the libraries that import it."""
 
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage)
@@ -121,8 +123,11 @@ class TrackedView(DeviceView):
         self._device = storage.live_block().device_id
 
     def end(self, stream: Stream | None) -> None:
-        """The access covers only its own stream, so that follows the consumers'. With none, it covers them all."""
+        """Ends the view, and makes `stream` wait for the consumers' streams, since the access covers only `stream`.
+
+        An access with no stream already covers every stream.
+        """
         self._ended = True
         if stream is not None:
             for consumer in self._consumers or ():
-                order(consumer, stream, self._device)
+                order_streams(consumer, stream, self._device)

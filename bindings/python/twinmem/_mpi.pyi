@@ -46,22 +46,22 @@ class Transport(enum.Enum):
     nccl = ...
 
 class Boundary:
-    """What a forward exchange writes into the ghosts beyond a wall."""
+    """Says what a forward exchange writes into the ghosts beyond a wall."""
     @staticmethod
     def keep() -> Boundary:
-        """Nothing, which is the default."""
+        """Leaves the ghosts unchanged, which is the default."""
     @staticmethod
     def even() -> Boundary:
-        """The mirror image."""
+        """Fills each ghost with its mirror image inside the wall."""
     @staticmethod
     def odd(about: float = 0.0) -> Boundary:
-        """`2 * about`, less the mirror image."""
+        """Fills each ghost with `2 * about` minus its mirror image inside the wall."""
     @staticmethod
     def nearest() -> Boundary:
-        """The last value inside."""
+        """Fills each ghost with the last value inside the wall."""
     @staticmethod
     def constant(value: float) -> Boundary:
-        """That value."""
+        """Fills each ghost with `value`."""
 
 class Field:
     def boundary(self, axis: int, lower: Boundary, upper: Boundary, /) -> Field: ...
@@ -137,6 +137,6 @@ def halo_plan(
 def index_plan(comm: int, first: int, count: int, owned: int | None, options: PlanOptions) -> IndexPlan: ...
 def library_version() -> str: ...
 def ranks_report(comm: int, json: bool, /) -> str: ...
-def refuse_to_make(comm: int, name: str, why: str, /) -> None: ...
-def refused_field(why: str, /) -> Field: ...
+def fail_collective(comm: int, name: str, message: str, /) -> None: ...
+def failed_field(message: str, /) -> Field: ...
 def select_device(comm: int, /) -> int: ...

@@ -1,4 +1,4 @@
-"""Any library's array, as memory that twinmem may write."""
+"""Describes an array of any library as memory that twinmem may write."""
 
 import contextlib
 import dataclasses
@@ -11,23 +11,25 @@ import numpy as np
 
 from twinmem import _core
 from twinmem._array import Array
+from twinmem._array_checks import require_no_mask, require_plain_tensor, require_whole_records
 from twinmem._core import Stream
 from twinmem._device_view import DeviceView
-from twinmem._meaning import require_no_mask, require_plain_tensor, require_whole_records
-from twinmem._storage import Layout, Storage, queuing
-from twinmem._streams import as_stream, order
+from twinmem._storage import Layout, Storage, ordered_access
+from twinmem._streams import as_stream, order_streams
 
 
 @dataclasses.dataclass
 class Operand:
+    """Describes an array that an exchange or a reduction uses."""
+
     address: int
     layout: Layout
-    owner: object  # keeps the memory alive
+    owner: object  # The owner keeps the memory alive.
     on_host: bool = False
-    storage: Storage | None = None  # if it is twinmem's
-    producer: Stream | None = None  # has its pending work, if it is another library's
+    storage: Storage | None = None  # Only twinmem's own arrays have a storage.
+    producer: Stream | None = None  # Another library's array may have pending work on this stream.
 
-    def span(self) -> range:
+    def address_range(self) -> range:
         if 0 in self.layout.shape:
             return range(0)
         reach = sum(
@@ -36,14 +38,14 @@ class Operand:
         return range(self.address, self.address + reach + self.layout.dtype.itemsize)
 
 
-def follow_producers(operands: Sequence[Operand], stream: Stream | None) -> None:
+def wait_for_producers(operands: Sequence[Operand], stream: Stream | None) -> None:
     for operand in operands:
         if operand.producer is not None and stream is not None:
-            order(operand.producer, stream)
+            order_streams(operand.producer, stream)
 
 
-def working_on(operands: Sequence[Operand], stream: Stream | None) -> contextlib.AbstractContextManager[None]:
-    return queuing([operand.storage for operand in operands if operand.storage is not None], stream)
+def ordered_access_to(operands: Sequence[Operand], stream: Stream | None) -> contextlib.AbstractContextManager[None]:
+    return ordered_access([operand.storage for operand in operands if operand.storage is not None], stream)
 
 
 def _from_cuda(array: object, interface: dict[str, Any]) -> tuple[Operand, bool]:
@@ -62,10 +64,10 @@ def _from_cuda(array: object, interface: dict[str, Any]) -> tuple[Operand, bool]
     ), read_only
 
 
-def _described(array: object) -> tuple[Operand, bool]:
-    """Also gives whether it is read-only."""
+def _describe(array: object) -> tuple[Operand, bool]:
+    """Returns the array's description, and whether the array is read-only."""
     if isinstance(array, DeviceView):
-        storage = array._live()
+        storage = array._live_storage()
         return Operand(array.ptr, storage.layout, storage.live_block(), storage=storage), False
     if isinstance(array, Array):
         raise TypeError("has two sides; pass its `device` or its `host`")
@@ -78,7 +80,9 @@ def _described(array: object) -> tuple[Operand, bool]:
     view = array if isinstance(array, np.ndarray) else np.from_dlpack(cast(Any, array), copy=False)
     require_whole_records(view)
     layout = Layout(view.shape, view.strides, view.dtype)
-    return Operand(view.ctypes.data, layout, view, on_host=True, storage=Storage.under(view)), not view.flags.writeable
+    return Operand(
+        view.ctypes.data, layout, view, on_host=True, storage=Storage.of_host_view(view)
+    ), not view.flags.writeable
 
 
 def _require_distinct_elements(layout: Layout) -> None:
@@ -94,9 +98,9 @@ def _require_distinct_elements(layout: Layout) -> None:
 
 
 def operand_of(name: str, array: object) -> Operand:
-    """Raises `TypeError` or `ValueError`, with that name for the array."""
+    """Describes a writable array. Raises `TypeError` or `ValueError`, whose message calls the array `name`."""
     try:
-        operand, read_only = _described(array)
+        operand, read_only = _describe(array)
         if read_only:
             raise ValueError("is read-only")
         if operand.layout.dtype.hasobject:
@@ -109,11 +113,11 @@ def operand_of(name: str, array: object) -> Operand:
     return operand
 
 
-def require_apart(operands: Sequence[Operand]) -> None:
-    spans = [operand.span() for operand in operands] if len(operands) > 1 else []
+def require_no_overlap(operands: Sequence[Operand]) -> None:
+    spans = [operand.address_range() for operand in operands] if len(operands) > 1 else []
     for (i, a), (j, b) in itertools.combinations(enumerate(spans), 2):
         # NumPy only does arithmetic on these addresses, which may be a GPU's.
         if max(a.start, b.start) < min(a.stop, b.stop) and np.shares_memory(
-            operands[i].layout.at(a.start), operands[j].layout.at(b.start)
+            operands[i].layout.numpy_view(a.start), operands[j].layout.numpy_view(b.start)
         ):
             raise ValueError(f"twinmem: fields {i} and {j} overlap")

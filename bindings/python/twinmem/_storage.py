@@ -1,4 +1,4 @@
-"""What an Array and its views share."""
+"""Holds the state that an `Array` and its views share."""
 
 import contextlib
 import dataclasses
@@ -15,11 +15,11 @@ from twinmem._core import Error, InvalidPointer, Stream
 @dataclasses.dataclass(frozen=True)
 class Layout:
     shape: tuple[int, ...]
-    strides: tuple[int, ...]  # in bytes
+    strides: tuple[int, ...]  # Strides are in bytes.
     dtype: np.dtype[Any]
 
     def interface(self, address: int) -> dict[str, Any]:
-        """NumPy's array interface, which is also most of CUDA's."""
+        """Returns NumPy's array interface, which is also most of CUDA's."""
         return {
             "version": 3,
             "shape": self.shape,
@@ -29,39 +29,45 @@ class Layout:
             "data": (address, False),
         }
 
-    def at(self, address: int, block: _core.Block | None = None, storage: "Storage | None" = None) -> NDArray[Any]:
-        """A NumPy array over that memory, which keeps the block alive."""
+    def numpy_view(
+        self, address: int, block: _core.Block | None = None, storage: "Storage | None" = None
+    ) -> NDArray[Any]:
+        """Returns a NumPy array over the memory at `address`, which keeps `block` alive."""
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         opaque = dataclasses.replace(self, dtype=np.dtype((np.void, self.dtype.itemsize)))
-        return np.asarray(_Memory(opaque.interface(address), block, storage)).view(self.dtype)
+        return np.asarray(_ArrayInterfaceOwner(opaque.interface(address), block, storage)).view(self.dtype)
 
 
 @dataclasses.dataclass
-class _Memory:
+class _ArrayInterfaceOwner:
     __array_interface__: dict[str, Any]
     block: _core.Block | None
     storage: "Storage | None"
 
 
 class Storage:
-    """A block, until its array is released, and the points behind twinmem's pending work on it."""
+    """Holds a block until its array is released, and the events that follow twinmem's pending work on it."""
 
     def __init__(self, block: _core.Block, layout: Layout, label: str) -> None:
         self.layout = layout
         self.name = f"the array {label!r}" if label else f"the array of shape {layout.shape}"
         self._block: _core.Block | None = block
-        # There is more than one only where threads have queued work at once. Each change is one atomic call.
-        self._marks: set[_core.Mark] = set()
+        # The set has several events only if threads have queued work at once. Each change to it is one atomic call.
+        self._events: set[_core.Event] = set()
         self._work_failed = False
 
     @staticmethod
-    def under(array: NDArray[Any]) -> "Storage | None":
-        """The live one whose host side the array is a view of."""
+    def of_host_view(array: NDArray[Any]) -> "Storage | None":
+        """Returns the unreleased storage whose host side `array` views, if there is one."""
         base: object = array
         while isinstance(base, np.ndarray):
             base = base.base
-        return base.storage if isinstance(base, _Memory) and base.storage and not base.storage.released else None
+        return (
+            base.storage
+            if isinstance(base, _ArrayInterfaceOwner) and base.storage and not base.storage.released
+            else None
+        )
 
     def live_block(self) -> _core.Block:
         if (block := self._block) is None:
@@ -75,38 +81,38 @@ class Storage:
     def release(self) -> None:
         self._block = None
 
-    def order_before(self, stream: Stream | None, device: int | None = None) -> tuple[_core.Mark, ...]:
-        """Later work on the stream, or with none on the host, follows the marks that this gives."""
-        marks = tuple(self._marks)
+    def order_before(self, stream: Stream | None, device: int | None = None) -> tuple[_core.Event, ...]:
+        """Makes `stream`, or with no stream the host, wait for the pending work. Returns the events waited for."""
+        events = tuple(self._events)
         if stream is None:
-            self._wait_for(marks)
+            self._wait_for(events)
         else:
-            for mark in marks:
-                _core.follow(mark, stream, device)
-        return marks
+            for event in events:
+                _core.wait_event(event, stream, device)
+        return events
 
-    def _wait_for(self, marks: Sequence[_core.Mark]) -> None:
-        # A mark behind a failed exchange raises for ever. A wait for the device raises only until that exchange has
-        # been closed, after which the program may fill the array again.
+    def _wait_for(self, events: Sequence[_core.Event]) -> None:
+        # An event that follows a failed exchange raises for ever. A wait for the device raises only until that exchange
+        # has been closed, after which the program may fill the array again.
         if self._work_failed:
             _core.synchronize()
             self._work_failed = False
         else:
             try:
-                for mark in marks:
-                    _core.follow(mark, None)
+                for event in events:
+                    _core.wait_event(event, None)
             except Error:
                 self._work_failed = True
                 raise
-        self._marks.difference_update(marks)
+        self._events.difference_update(events)
 
 
 @contextlib.contextmanager
-def queuing(storages: Sequence[Storage], stream: Stream | None) -> Iterator[None]:
-    """Around twinmem's own work, which follows earlier work on these blocks, and which later work will follow."""
-    followed = [storage.order_before(stream) for storage in storages]
+def ordered_access(storages: Sequence[Storage], stream: Stream | None) -> Iterator[None]:
+    """Wraps a call that queues work on these blocks, so that the work follows earlier work and precedes later work."""
+    awaited = [storage.order_before(stream) for storage in storages]
     yield
-    if storages and stream is not None and (mark := _core.mark(stream)):
-        for storage, marks in zip(storages, followed, strict=True):
-            storage._marks.add(mark)
-            storage._marks.difference_update(marks)
+    if storages and stream is not None and (event := _core.record_event(stream)):
+        for storage, events in zip(storages, awaited, strict=True):
+            storage._events.add(event)
+            storage._events.difference_update(events)

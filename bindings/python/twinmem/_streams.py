@@ -1,11 +1,11 @@
-"""Other libraries' streams, as twinmem's."""
+"""Converts other libraries' streams to twinmem's."""
 
 from typing import Protocol, TypeAlias
 
 from twinmem import _core
 from twinmem._core import Stream
 
-_LEGACY = 1  # cudaStreamLegacy
+_LEGACY = 1  # This is the value of cudaStreamLegacy.
 
 
 class _CudaStream(Protocol):
@@ -23,7 +23,10 @@ class _TorchStream(Protocol):
 
 
 StreamLike: TypeAlias = Stream | _CudaStream | _CuPyStream | _TorchStream | int | None
-"""`None` is no stream: the call waits for the device, and is complete on return. A number is a handle."""
+"""A stream argument is a stream of twinmem, CuPy or PyTorch, a `cudaStream_t` as an integer, or `None`.
+
+`None` means no stream: the call waits for the device, and is complete on return.
+"""
 
 
 def as_stream(given: StreamLike) -> Stream | None:
@@ -35,13 +38,13 @@ def as_stream(given: StreamLike) -> Stream | None:
         handle = getattr(given, "cuda_stream", getattr(given, "ptr", given))
     if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0 or hasattr(given, "__dlpack__"):
         raise TypeError(f"twinmem: {given!r} is not a stream of twinmem, CuPy or PyTorch, nor a handle")
-    # To those libraries 0 is CUDA's default stream, but to twinmem it is no stream.
+    # To CuPy and PyTorch 0 is CUDA's default stream, but to twinmem it is no stream.
     if handle == 0:
         return _core.foreign_stream(_LEGACY, given) if _core.backend() == "cuda" else None
     return _core.foreign_stream(handle, given)
 
 
-def order(earlier: Stream, later: Stream, device: int | None = None) -> None:
-    """Later work on one stream follows the other's so far."""
-    if earlier.ptr != later.ptr and (mark := _core.mark(earlier, device)):
-        _core.follow(mark, later, device)
+def order_streams(earlier: Stream, later: Stream, device: int | None = None) -> None:
+    """Makes future work on `later` wait for the work that is on `earlier` so far."""
+    if earlier.ptr != later.ptr and (event := _core.record_event(earlier, device)):
+        _core.wait_event(event, later, device)

@@ -1,4 +1,4 @@
-"""Halo exchange and sums on a stream, for mpi4py communicators and any library's arrays."""
+"""Provides halo exchange and stream-ordered reductions, for mpi4py communicators and arrays of any library."""
 
 import json
 from typing import Any
@@ -34,16 +34,19 @@ __all__ = [
 
 
 def select_device(comm: MPI.Comm) -> int:
-    """Deals the ranks of each node to its devices in turn, and makes this rank's current. Collective."""
+    """Assigns the ranks of `comm` on each node to that node's devices in round-robin order.
+
+    The call is collective. It makes this rank's device current, and returns its number.
+    """
     return _mpi.select_device(handle_of(comm))
 
 
 def report(comm: MPI.Comm) -> dict[str, Any]:
-    """Every rank's report in one, which every rank gets. Collective."""
+    """Combines the reports of all ranks of `comm`, and returns the result on every rank. The call is collective."""
     data: dict[str, Any] = json.loads(_mpi.ranks_report(handle_of(comm), True))
     return data
 
 
 def report_table(comm: MPI.Comm) -> str:
-    """As `report`, as text. Collective."""
+    """Combines the reports of all ranks of `comm`, and returns text on every rank. The call is collective."""
     return _mpi.ranks_report(handle_of(comm), False)

@@ -1,4 +1,4 @@
-"""mpi4py's communicators, and failing on all of their ranks."""
+"""Converts mpi4py's communicators and the arguments of collective calls."""
 
 import contextlib
 import functools
@@ -9,8 +9,8 @@ from typing import SupportsIndex
 from mpi4py import MPI
 
 from twinmem import _mpi
-from twinmem._choices import choice
 from twinmem._core import Error
+from twinmem._options import parse_option
 
 
 @functools.cache
@@ -29,22 +29,22 @@ def handle_of(comm: MPI.Comm) -> int:
     return comm.py2f()
 
 
-def reason(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     return f"twinmem: {str(error).removeprefix('twinmem: ')}"
 
 
 @contextlib.contextmanager
-def preparing(comm: MPI.Comm, name: str) -> Iterator[int]:
-    """Around what converts a collective constructor's arguments. If that fails, so does every rank's constructor."""
+def collective_arguments(comm: MPI.Comm, name: str) -> Iterator[int]:
+    """Wraps the conversion of a collective constructor's arguments. If it raises, every rank's constructor raises."""
     handle = handle_of(comm)
     try:
         yield handle
     except Exception as error:
-        _mpi.refuse_to_make(handle, name, reason(error))
+        _mpi.fail_collective(handle, name, error_message(error))
         raise
 
 
-def c_int(what: str, number: SupportsIndex) -> int:
+def require_int32(what: str, number: SupportsIndex) -> int:
     if not isinstance(number, SupportsIndex) or not -(2**31) <= operator.index(number) < 2**31:
         raise ValueError(f"twinmem: {what} has {number!r}, which is not an integer of 32 bits")
     return operator.index(number)
@@ -54,6 +54,6 @@ def plan_options(transport: str | None, timeout: float | None) -> _mpi.PlanOptio
     if timeout is not None and not float(timeout) > 0:
         raise ValueError(f"twinmem: the timeout is {timeout}, not a positive number of seconds")
     return _mpi.PlanOptions(
-        None if transport is None else choice("transport", transport, _mpi.Transport),
+        None if transport is None else parse_option("transport", transport, _mpi.Transport),
         None if timeout is None else float(timeout),
     )

@@ -1,4 +1,4 @@
-"""Exchanges in flight, and bound ones. Each keeps its arrays alive."""
+"""Defines exchanges in flight and bound exchanges, both of which keep their arrays alive."""
 
 import math
 import sys
@@ -8,36 +8,43 @@ from typing import Self
 from mpi4py import MPI
 
 from twinmem import _core, _mpi
-from twinmem._choices import choice
 from twinmem._core import Error, Stream
-from twinmem._operands import Operand, operand_of, working_on
+from twinmem._operands import Operand, operand_of, ordered_access_to
+from twinmem._options import parse_option
 from twinmem._streams import StreamLike, as_stream
-from twinmem.mpi._communicators import plan_options, preparing
+from twinmem.mpi._communicators import collective_arguments, plan_options
 from twinmem.mpi._fields import scalar_of
-from twinmem.mpi._queued import QueuedRuns
+from twinmem.mpi._queued_rounds import QueuedRounds
 
 
-def after_exchange(operands: Sequence[Operand], stream: Stream | None) -> None:
-    """NumPy knows of no streams, so it must find its arrays complete."""
+def wait_if_host_arrays(operands: Sequence[Operand], stream: Stream | None) -> None:
+    """Waits for the stream if any array is on the host, because NumPy does not know of streams."""
     if stream is not None and any(operand.on_host for operand in operands):
         stream.wait()
 
 
 class Exchange:
-    """From `Plan.begin`. Until it ends, leave its ghosts alone. It ends with its `with` block."""
+    """Represents an exchange in flight, which `Plan.begin` returns.
+
+    Do not touch the values that it receives into until it has ended. The end of a `with` block calls `end`.
+    """
 
     def __init__(self, native: _mpi.Exchange, operands: Sequence[Operand], stream: Stream | None) -> None:
         self._native, self._operands, self._stream = native, operands, stream
 
     def progress(self) -> bool:
-        """Lets MPI move along. True once `end` would not wait for a peer."""
+        """Lets MPI make progress, without blocking. Returns true once `end` would not wait for a peer."""
         return self._native.progress()
 
     def end(self) -> None:
-        """Waits for the peers, and puts the unpacking on the stream; with none, completes it."""
-        with working_on(self._operands, self._stream):
+        """Blocks until the peers' data has arrived, and puts the unpacking on the exchange's stream.
+
+        With no stream, or with arrays on the host, the exchange is complete on return. Raises `Error` if a peer has
+        failed or timed out.
+        """
+        with ordered_access_to(self._operands, self._stream):
             self._native.end()
-        after_exchange(self._operands, self._stream)
+        wait_if_host_arrays(self._operands, self._stream)
         self._operands = ()
 
     def __enter__(self) -> Self:
@@ -53,35 +60,49 @@ class Exchange:
 
 
 class BoundExchange:
-    """From `Plan.bind` or `bind_allreduce`. Its calls only put work on a stream; with none, they block.
+    """Represents an exchange of fixed arrays, which `Plan.bind` or `bind_allreduce` returns.
 
-    Ranks start their exchanges in the same order. Other libraries' work on the arrays belongs on the same stream.
+    Its calls only put work on a stream, and block if they get no stream. Ranks start their exchanges in the same order.
+    Put other libraries' work on the arrays on the same stream.
     """
 
     def __init__(self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None) -> None:
         self._native, self._operands = native, operands
         self._closed = self._queued = False
-        self._runs: QueuedRuns | None = QueuedRuns((operands, plan))
+        self._rounds: QueuedRounds | None = QueuedRounds((operands, plan))
 
     def start(self, stream: StreamLike = None) -> None:
-        """Packs after earlier work on the stream, and sends. Until `finish`, leave the ghosts alone."""
+        """Packs after earlier work on `stream`, and sends. Until `finish`, do not touch the values that it receives
+        into.
+
+        Raises whatever `check` would, and `Error` if the exchange has already started.
+        """
         self._queue(self._native.start, stream)
 
     def finish(self, stream: StreamLike = None) -> None:
-        """Later work on the stream sees what has arrived."""
+        """Makes later work on `stream` see the values that have arrived.
+
+        Raises whatever `check` would, and `Error` if the exchange has not started.
+        """
         self._queue(self._native.finish, stream)
 
     def enqueue(self, stream: StreamLike = None) -> None:
-        """`start`, and then `finish`."""
+        """Calls `start` and then `finish` on `stream`."""
         self._queue(self._native.enqueue, stream)
 
     def check(self) -> None:
-        """Raises `Error` if a peer has failed or timed out. So does any wait for a stream that a failed run is on."""
+        """Raises `Error` if a peer has failed or timed out. It does not block.
+
+        Any wait for a stream that has a failed round raises the same error.
+        """
         self._require_open()
         self._native.check()
 
     def close(self) -> None:
-        """Waits for queued work, raises what `check` would, and lets go of the arrays, as its `with` block does."""
+        """Waits for queued rounds, raises whatever `check` would, and stops keeping the arrays alive.
+
+        The end of a `with` block calls this method.
+        """
         try:
             if not self._closed:
                 if self._queued:
@@ -97,7 +118,7 @@ class BoundExchange:
         if kind is None:
             self.close()
             return
-        # A peer may never come, so this does not wait. A run that has already failed is raised as well.
+        # A peer may never come, so this does not wait. A round that has already failed is raised as well.
         try:
             if not self._closed:
                 self._native.check()
@@ -108,12 +129,12 @@ class BoundExchange:
         self._abandon()
 
     def _abandon(self) -> None:
-        """Does not wait. A failure that nothing raises ends the process."""
+        """Closes the exchange without waiting. A failure that no call has raised ends the process."""
         self._closed = True
         self._native.close()
-        if self._runs is not None and not sys.is_finalizing():
-            self._runs.abandon()
-        self._operands, self._runs = (), None
+        if self._rounds is not None and not sys.is_finalizing():
+            self._rounds.abandon()
+        self._operands, self._rounds = (), None
 
     def _require_open(self) -> None:
         if self._closed:
@@ -126,20 +147,24 @@ class BoundExchange:
                 operand.storage.live_block()
         on = as_stream(stream)
         self._queued = self._queued or on is not None
-        with working_on(self._operands, on):
+        with ordered_access_to(self._operands, on):
             call(on)
-            if on is not None and self._runs is not None:
-                self._runs.add(on)
+            if on is not None and self._rounds is not None:
+                self._rounds.add(on)
 
 
 def bind_allreduce(
     comm: MPI.Comm, values: object, reduce: str = "sum", *, transport: str | None = None, timeout: float | None = None
 ) -> BoundExchange:
-    """Each run replaces a contiguous array by its "sum", "min" or "max" over the ranks, with the same bits on each.
+    """Returns an exchange that, on each round, replaces the contiguous array `values` by its reduction over `comm`.
 
-    Complex numbers have only a sum. Collective; raises `Error` on every rank if any has a mistake, or they differ.
+    `reduce` is "sum", "min" or "max", and complex numbers have only a sum. Every rank gets the same bits. `transport`
+    is "auto", "staged", "direct", "ipc" or "nccl", and defaults to the setting. A round fails after waiting `timeout`
+    seconds for a peer, and by default waits for ever.
+
+    The call is collective. It raises `Error` on every rank if any rank has a bad argument, or if the ranks differ.
     """
-    with preparing(comm, "bind_allreduce") as handle:
+    with collective_arguments(comm, "bind_allreduce") as handle:
         operand = operand_of("the array to reduce", values)
         dtype, count = operand.layout.dtype, math.prod(operand.layout.shape)
         if scalar_of(dtype) is _mpi.Scalar.opaque:
@@ -147,14 +172,14 @@ def bind_allreduce(
                 f"the array to reduce has the dtype {dtype}, not real, complex or whole numbers of 32 or 64 bits a "
                 "part, in this machine's byte order"
             )
-        if len(operand.span()) != count * dtype.itemsize:
+        if len(operand.address_range()) != count * dtype.itemsize:
             raise ValueError("the array to reduce is not contiguous")
-        how, options = choice("reduce", reduce, _mpi.Reduce), plan_options(transport, timeout)
+        mode, options = parse_option("reduce", reduce, _mpi.Reduce), plan_options(transport, timeout)
     native = _mpi.bind_allreduce(
-        handle, operand.address, dtype.itemsize, scalar_of(dtype), dtype.kind == "c", count, how, options
+        handle, operand.address, dtype.itemsize, scalar_of(dtype), dtype.kind == "c", count, mode, options
     )
     bound = BoundExchange(native, [operand])
-    # The ranks' values meet in the order of memory.
+    # Values are combined by their positions in memory, so all ranks must order their axes alike.
     strides = [
         stride for stride, extent in zip(operand.layout.strides, operand.layout.shape, strict=True) if extent > 1
     ]

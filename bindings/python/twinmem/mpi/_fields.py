@@ -1,4 +1,4 @@
-"""Arrays to exchange."""
+"""Defines `Field`, and converts arrays to the fields of an exchange."""
 
 import dataclasses
 import functools
@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from twinmem import _mpi
-from twinmem._choices import choice
 from twinmem._mpi import Boundary, Scalar
 from twinmem._operands import Operand, operand_of
-from twinmem.mpi._communicators import c_int
+from twinmem._options import parse_option
+from twinmem.mpi._communicators import require_int32
 
 _SCALARS = {np.dtype(name): scalar for name, scalar in Scalar.__members__.items() if scalar is not Scalar.opaque}
 _SCALARS |= {np.dtype("complex64"): Scalar.float32, np.dtype("complex128"): Scalar.float64}
@@ -23,7 +23,7 @@ def scalar_of(dtype: np.dtype[Any]) -> Scalar:
 
 @functools.lru_cache
 def _type_name(dtype: np.dtype[Any]) -> str | None:
-    """What the ranks compare, and errors say, for elements that twinmem can only copy. Plain bytes have no name."""
+    """Names a type that twinmem can only copy, for errors and for the ranks to compare. Plain bytes have no name."""
     if scalar_of(dtype) is not Scalar.opaque or (dtype.type is np.void and dtype.names is None):
         return None
     # A record array and a structured array of the same members have the same name.
@@ -35,11 +35,11 @@ def _type_name(dtype: np.dtype[Any]) -> str | None:
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """An array, ghosts included, where a plan needs to know more than the array says.
+    """Describes an `array`, ghosts included, of which a plan must know more than its shape and strides.
 
-    Its dimensions are the plan's axes, in any order in memory, and one more holds the components: the last, or with
-    `component_axis="first"` the first. `centring` is "cell", "vertex", "face_x", "edge_x" and so on. `boundaries` gives
-    an axis the rules for its lower and its upper wall.
+    The array's dimensions are the plan's axes, in any order in memory. One more dimension may hold components, and
+    `component_axis` says whether that is the "last" or the "first". `centring` is "cell", "vertex", "face_x", "edge_x"
+    and so on. `boundaries` maps an axis to the rules for its lower and its upper wall.
     """
 
     array: object
@@ -49,7 +49,7 @@ class Field:
     boundaries: Mapping[int, tuple[Boundary, Boundary]] = dataclasses.field(default_factory=dict)
 
 
-def converted(position: int, given: object) -> tuple[Operand, _mpi.Field]:
+def convert_field(position: int, given: object) -> tuple[Operand, _mpi.Field]:
     field = given if isinstance(given, Field) else Field(given)
     operand = operand_of(f"field {position}", field.array)
     layout = operand.layout
@@ -65,8 +65,8 @@ def converted(position: int, given: object) -> tuple[Operand, _mpi.Field]:
         _type_name(layout.dtype),
         layout.shape,
         [max(stride // layout.dtype.itemsize, 1) for stride in layout.strides],
-        choice("centring", field.centring, _mpi.Centring),
-        choice("component_axis", field.component_axis, _mpi.ComponentAxis),
+        parse_option("centring", field.centring, _mpi.Centring),
+        parse_option("component_axis", field.component_axis, _mpi.ComponentAxis),
     )
     for axis, rules in field.boundaries.items():
         if (
@@ -75,5 +75,5 @@ def converted(position: int, given: object) -> tuple[Operand, _mpi.Field]:
             or not all(isinstance(rule, Boundary) for rule in rules)
         ):
             raise TypeError(f"twinmem: field {position} needs two of `Boundary` for axis {axis}, not {rules!r}")
-        native = native.boundary(c_int("boundaries", axis), *rules)
+        native = native.boundary(require_int32("boundaries", axis), *rules)
     return operand, native

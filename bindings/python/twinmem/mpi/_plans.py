@@ -1,4 +1,4 @@
-"""Plans hold geometry and buffers, and are tied to no array."""
+"""Defines the plans, which hold geometry and buffers, and are tied to no array."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, SupportsIndex
@@ -8,13 +8,13 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike
 
 from twinmem import _mpi
-from twinmem._choices import choice
 from twinmem._core import Stream
-from twinmem._operands import Operand, follow_producers, require_apart, working_on
+from twinmem._operands import Operand, ordered_access_to, require_no_overlap, wait_for_producers
+from twinmem._options import parse_option
 from twinmem._streams import StreamLike, as_stream
-from twinmem.mpi._communicators import c_int, plan_options, preparing, reason
-from twinmem.mpi._exchanges import BoundExchange, Exchange, after_exchange
-from twinmem.mpi._fields import converted
+from twinmem.mpi._communicators import collective_arguments, error_message, plan_options, require_int32
+from twinmem.mpi._exchanges import BoundExchange, Exchange, wait_if_host_arrays
+from twinmem.mpi._fields import convert_field
 
 
 class _Call(NamedTuple):
@@ -24,27 +24,31 @@ class _Call(NamedTuple):
     stream: Stream | None
 
 
-def _prepared(fields: object, depth: int | None, operation: str, stream: StreamLike) -> _Call:
-    """A mistake becomes a field that holds it, so that it reaches the ranks that one in C++ would."""
+def _convert_call(fields: object, depth: int | None, operation: str, stream: StreamLike) -> _Call:
+    """Converts a call's arguments. An error becomes a failed field, so that it reaches the same ranks as in C++."""
     try:
-        pairs = [converted(*each) for each in enumerate(fields if isinstance(fields, list | tuple) else [fields])]
+        pairs = [convert_field(*each) for each in enumerate(fields if isinstance(fields, list | tuple) else [fields])]
         operands, on = [operand for operand, _ in pairs], as_stream(stream)
-        require_apart(operands)
-        how = choice("operation", operation, _mpi.Operation)
-        options = _mpi.ExchangeOptions(None if depth is None else c_int("depth", depth), on, how)
-        follow_producers(operands, on)
+        require_no_overlap(operands)
+        mode = parse_option("operation", operation, _mpi.Operation)
+        options = _mpi.ExchangeOptions(None if depth is None else require_int32("depth", depth), on, mode)
+        wait_for_producers(operands, on)
         return _Call([native for _, native in pairs], options, operands, on)
     except Exception as error:
         return _Call(
-            [_mpi.refused_field(reason(error))], _mpi.ExchangeOptions(None, None, _mpi.Operation.forward), [], None
+            [_mpi.failed_field(error_message(error))],
+            _mpi.ExchangeOptions(None, None, _mpi.Operation.forward),
+            [],
+            None,
         )
 
 
 class Plan:
-    """What `HaloPlan` and `IndexPlan` share. One thread uses a plan at a time, and its calls are collective.
+    """This is the base of `HaloPlan` and `IndexPlan`. One thread uses a plan at a time, and its calls are collective.
 
-    `fields` is an array of NumPy, CuPy or PyTorch, a side of an `Array`, a `Field`, or a list of those. `operation` is
-    "forward", "reverse_sum", "reverse_min", "reverse_max" or "shared_sum". A mistake raises `Error`.
+    `fields` is an array of NumPy, CuPy or PyTorch, a side of an `Array`, a `Field`, or a list of those. `depth` is the
+    number of ghost layers to exchange on a grid, and by default all. `operation` is "forward", "reverse_sum",
+    "reverse_min", "reverse_max" or "shared_sum". A bad argument raises `Error`.
     """
 
     _native: _mpi.Plan
@@ -52,27 +56,38 @@ class Plan:
     def exchange(
         self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
     ) -> None:
-        """Waits for the peers. With no stream, or with arrays on the host, it is complete on return."""
-        call = _prepared(fields, depth, operation, stream)
-        with working_on(call.operands, call.stream):
+        """Exchanges `depth` layers of `fields` by `operation`, after earlier work on `stream`.
+
+        The call blocks for the peers, and puts the unpacking on the stream. With no stream, or with arrays on the host,
+        it is complete on return. Raises `Error` for a bad argument, or if a peer has failed.
+        """
+        call = _convert_call(fields, depth, operation, stream)
+        with ordered_access_to(call.operands, call.stream):
             self._native.exchange(call.fields, call.options)
-        after_exchange(call.operands, call.stream)
+        wait_if_host_arrays(call.operands, call.stream)
 
     def begin(
         self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
     ) -> Exchange:
-        """Packs and sends, so that other work can run until the exchange ends."""
-        call = _prepared(fields, depth, operation, stream)
-        with working_on(call.operands, call.stream):
+        """Packs `depth` layers of `fields` after earlier work on `stream`, and sends them for `operation`.
+
+        Other work can run until the returned exchange ends. The first call with given types, depth and operation waits
+        to compare them with the peers'. Raises `Error` for a bad argument, or if a peer has failed.
+        """
+        call = _convert_call(fields, depth, operation, stream)
+        with ordered_access_to(call.operands, call.stream):
             return Exchange(self._native.begin(call.fields, call.options), call.operands, call.stream)
 
     def bind(self, fields: object, *, depth: int | None = None, operation: str = "forward") -> BoundExchange:
-        """Fixes an exchange of these arrays, and does all that may block. If it fails, it does on every rank."""
-        call = _prepared(fields, depth, operation, None)
+        """Returns an exchange of `depth` layers of these `fields` by `operation`, whose rounds only queue work.
+
+        The call is collective, and does all the setup that may block. If it fails, it raises `Error` on every rank.
+        """
+        call = _convert_call(fields, depth, operation, None)
         return BoundExchange(self._native.bind(call.fields, call.options), call.operands, self)
 
     def explain(self) -> str:
-        """A line for each peer: how device fields reach it, and why."""
+        """Returns a line for each peer, which names the transport that carries device fields to it, and the reason."""
         return self._native.explain()
 
 
@@ -83,10 +98,14 @@ def _axes_of(comm: MPI.Comm, neighbours: Sequence[object] | None) -> int | None:
 
 
 class HaloPlan(Plan):
-    """A structured grid, of which this rank owns `cells`, with `ghost` layers on each axis or on all.
+    """Exchanges halos on a structured grid, of which this rank owns a box of `cells`.
 
-    The communicator is Cartesian, unless `neighbours` has each axis's lower and upper rank, or `MPI.PROC_NULL`.
-    `timeout` is in seconds. Collective; raises `Error` on every rank if any has a mistake.
+    `ghost` is the number of ghost layers, for each axis or for all. `corners` says whether edges and corners are
+    exchanged too. `comm` is Cartesian, unless `neighbours` has each axis's lower and upper rank, or `MPI.PROC_NULL` at
+    a wall. `transport` is "auto", "staged", "direct", "ipc" or "nccl", and defaults to the setting. An exchange fails
+    after waiting `timeout` seconds for a peer, and by default waits for ever.
+
+    The call is collective. It raises `Error` on every rank if any rank has a bad argument.
     """
 
     _native: _mpi.HaloPlan
@@ -102,16 +121,19 @@ class HaloPlan(Plan):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        with preparing(comm, "HaloPlan") as handle:
-            owned = [c_int("cells", count) for count in np.atleast_1d(np.array(cells, dtype=object))]
-            layers = [c_int("ghost", count) for count in np.atleast_1d(np.array(ghost, dtype=object))]
+        with collective_arguments(comm, "HaloPlan") as handle:
+            owned = [require_int32("cells", count) for count in np.atleast_1d(np.array(cells, dtype=object))]
+            layers = [require_int32("ghost", count) for count in np.atleast_1d(np.array(ghost, dtype=object))]
             layers *= len(owned) if np.array(ghost).ndim == 0 else 1
             self._axes = _axes_of(comm, neighbours) or len(owned)
             if not 1 <= self._axes <= 3 or len(owned) != self._axes or len(layers) != self._axes:
                 raise ValueError(f"cells is {owned} and ghost is {layers}, on {self._axes} of at most 3 axes")
             pairs = None
             if neighbours is not None:
-                pairs = [(c_int("neighbours", lower), c_int("neighbours", upper)) for lower, upper in neighbours]
+                pairs = [
+                    (require_int32("neighbours", lower), require_int32("neighbours", upper))
+                    for lower, upper in neighbours
+                ]
             unused = 3 - self._axes
             arguments = (
                 owned + [1] * unused,
@@ -123,15 +145,18 @@ class HaloPlan(Plan):
         self._native = _mpi.halo_plan(handle, *arguments)
 
     def interior(self, depth: int | None = None) -> tuple[slice, ...]:
-        """The cells that a stencil of that radius can update before an exchange ends, as an index of a field."""
+        """Returns the cells that a stencil of radius `depth` can update before an exchange ends, as an index.
+
+        By default `depth` covers every ghost layer.
+        """
         return self._slices(self._native.interior(depth))
 
     def shell(self, depth: int | None = None) -> list[tuple[slice, ...]]:
-        """The other owned cells, as boxes that do not overlap."""
+        """Returns the owned cells that are not in the interior for `depth`, as indices of boxes that do not overlap."""
         return [self._slices(box) for box in self._native.shell(depth)]
 
     def self_test(self) -> None:
-        """Exchanges ids on the device, and raises `Error` on every rank if a ghost is wrong."""
+        """Exchanges ids on the device, and raises `Error` on every rank if a ghost is wrong. The call is collective."""
         self._native.self_test()
 
     def _slices(self, box: _mpi.Box) -> tuple[slice, ...]:
@@ -141,10 +166,13 @@ class HaloPlan(Plan):
 
 
 class IndexPlan(Plan):
-    """An unstructured mesh, from an id on the host for each entry.
+    """Exchanges halos on an unstructured mesh among the ranks of `comm`. `ids` has a global id for each entry.
 
-    The first `owned` entries are this rank's, and the rest its ghosts. Without `owned`, entries with one id are one
-    node, for "shared_sum". Collective; raises `Error` on every rank if any has a mistake.
+    This rank owns the first `owned` entries, and the rest are its ghosts. Without `owned`, entries with the same id are
+    one shared node, for "shared_sum". `transport` is "auto", "staged", "direct", "ipc" or "nccl", and defaults to the
+    setting. An exchange fails after waiting `timeout` seconds for a peer, and by default waits for ever.
+
+    The call is collective. It raises `Error` on every rank if any rank has a bad argument.
     """
 
     def __init__(
@@ -156,13 +184,13 @@ class IndexPlan(Plan):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        with preparing(comm, "IndexPlan") as handle:
+        with collective_arguments(comm, "IndexPlan") as handle:
             if isinstance(ids, np.ma.MaskedArray):
                 raise TypeError("ids is a masked array, but every entry needs an id")
             given = np.asarray(ids)
             if given.ndim != 1 or (given.size != 0 and given.dtype.kind not in "iu"):
                 raise TypeError(f"ids are integers on one axis, not {given.dtype} of shape {given.shape}")
-            count = None if owned is None else c_int("owned", owned)
+            count = None if owned is None else require_int32("owned", owned)
             if count is not None and count < 0:
                 raise ValueError(f"owned is {count}")
             dense, options = np.ascontiguousarray(given, np.int64), plan_options(transport, timeout)

@@ -1,4 +1,4 @@
-"""Finds arrays whose values are more, or less, than the bytes that their strides describe."""
+"""Refuses arrays whose values are not exactly the bytes that their strides describe."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from twinmem._storage import Storage
 
-# Each is a property or a method of PyTorch's tensors.
+# Each key is a property or a method of PyTorch's tensors.
 _TENSOR_FLAGS = {
     "is_conj": "is a conjugate view, whose memory holds other values; pass its `resolve_conj()`",
     "is_neg": "is a negative view, whose memory holds other values; pass its `resolve_neg()`",
@@ -33,26 +33,26 @@ def require_plain_tensor(array: object) -> None:
         return
     if (layout := str(getattr(array, "layout", "torch.strided"))) != "torch.strided":
         raise TypeError(f"has the layout {layout}, not that of a dense array; pass its `to_dense()`")
-    for name, objection in _TENSOR_FLAGS.items():
+    for name, reason in _TENSOR_FLAGS.items():
         flag = getattr(array, name, False)
         if flag() if callable(flag) else flag:
-            raise TypeError(objection)
+            raise TypeError(reason)
 
 
 def _member_bytes(dtype: np.dtype[Any]) -> int:
-    """The bytes of an element that belong to its members, which leaves out padding."""
+    """Returns how many bytes of an element belong to its members, which leaves out padding."""
     if dtype.subdtype is not None:
         return _member_bytes(dtype.base) * (dtype.itemsize // max(dtype.base.itemsize, 1))
     return dtype.itemsize if dtype.names is None else sum(_member_bytes(dtype[name]) for name in dtype.names)
 
 
 def _aligned(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The same members, laid out as in a C structure."""
+    """Returns a dtype with the same members, laid out as in a C structure."""
     return np.dtype([(name, dtype[name]) for name in dtype.names or ()], align=True)
 
 
 def _underlying_dtypes(array: NDArray[Any]) -> Iterator[np.dtype[Any]]:
-    if (storage := Storage.under(array)) is not None:
+    if (storage := Storage.of_host_view(array)) is not None:
         yield storage.layout.dtype
     base = array.base
     while isinstance(base, np.ndarray):
@@ -61,7 +61,7 @@ def _underlying_dtypes(array: NDArray[Any]) -> Iterator[np.dtype[Any]]:
 
 
 def _records_in(dtype: np.dtype[Any]) -> Iterator[np.dtype[Any]]:
-    """The record itself, and the records in its members and subarrays."""
+    """Yields the dtype if it is a record, and the records in its members and subarrays."""
     if (element := dtype.base).names is not None:
         yield element
         for name in element.names:
