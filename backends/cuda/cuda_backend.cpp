@@ -67,7 +67,6 @@ class CudaBackend final : public Backend {
   void leave_device(DeviceChoice before) noexcept override {
     cuda::leave_device(reinterpret_cast<CUcontext>(before));  // NOLINT(performance-no-int-to-ptr)
   }
-  bool has_context(int device) override { return cuda::has_context(device); }
   std::size_t capacity(int device) override { return properties_of(device).totalGlobalMem; }
   std::string model(int device) override { return properties_of(device).name; }
   DeviceIdentity identity(int device) override {
@@ -195,9 +194,6 @@ class CudaBackend final : public Backend {
     if (!cuda::has_context(device)) return;
     device_waits_.wait(device);
   }
-  void wait_device_as_free_does(int device) override {
-    if (cuda::has_context(device)) device_waits_.wait_as_free_does(device);
-  }
 
   void enqueue(NativeStream stream, std::function<void()> host_work) override {
     if (too_late()) return;
@@ -241,7 +237,6 @@ class CudaBackend final : public Backend {
   void record(NativeEvent event, NativeStream stream) override {
     submit("cudaEventRecord", [&] { return cudaEventRecord(event, stream); });
   }
-  bool record_device(NativeEvent event, int device) override { return device_waits_.record(event, device); }
   bool done(NativeEvent event) override {
     return check("cudaEventQuery", [&] { return cudaEventQuery(event); }, {cudaErrorNotReady}) == cudaSuccess;
   }
@@ -329,7 +324,6 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<GraphCapture> begin_capture(NativeStream stream) override {
-    device_waits_.expect_captures();
     return cuda::begin_capture(stream);
   }
   std::unique_ptr<Replay> build_graph(NativeStream stream, const std::function<void()>& work) override {

@@ -2,45 +2,30 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
+#include <cstdint>
 
-#include "base/locks.hpp"
 #include "cuda/calls.hpp"
 
 namespace twinmem::detail::cuda {
 
-/// Waits for all of a device's work, or marks it, without spoiling anyone's capture. Thread-safe.
+/// Waits for all of a device's work without invalidating any stream capture. The class is thread-safe.
 ///
-/// CUDA's calls for both spoil every capture on the device, in any mode and on any thread, and CUDA does not
-/// say whether there is one. But each capture makes a graph, and graphs are numbered in order. So those calls
-/// are used only while the process has made no graph. From then on nothing is marked, and a wait frees a
-/// small allocation, which waits too and spoils nothing, but holds up other threads' calls meanwhile.
+/// `cudaDeviceSynchronize` invalidates every capture on the device, in any mode and on any thread, and CUDA
+/// cannot say whether a capture is open. `cudaFree` waits for the device too and harms no capture, so a wait
+/// allocates 256 bytes and frees them. Other threads' CUDA calls may block until that wait is over.
 class DeviceWaits {
  public:
   void wait(int device);
-  void wait_as_free_does(int device);
-  /// False if it cannot.
-  bool record(cudaEvent_t event, int device);
-  /// Call it before beginning one.
-  void expect_captures();
 
  private:
-  bool no_graph_so_far();
-  template <class Call>
-  bool unless_graphs_exist(const Call& call);
-  bool wait_by_freeing(int device);
+  enum class Answer : std::uint8_t { Unknown, Yes, No };
 
-  struct Freeing {
-    std::once_flag tried;
-    bool waits = false;
-  };
+  /// Returns false, and need not have waited, if `space` has no room or if freeing its memory does not wait.
+  bool wait_by_freeing(Space space, std::atomic<Answer>& freeing_waits);
 
-  std::atomic<bool> graphs_seen_ = false;
-  std::atomic<int> plain_calls_ = 0;
-  Mutex<LockRank::Driver> mutex_;
-  unsigned long long own_graphs_ = 0;  // made only to read their numbers
-  int file_ = -1;                      // that they are printed to
-  std::array<Freeing, max_devices> freeing_;
+  // CUDA documents only that a free may wait, so each kind of memory is tested once on each device.
+  std::array<std::atomic<Answer>, max_devices> device_free_waits_ = {};
+  std::array<std::atomic<Answer>, max_devices> pinned_free_waits_ = {};
 };
 
 }  // namespace twinmem::detail::cuda

@@ -98,11 +98,6 @@ bool has_context(int device) {
   return active != 0;
 }
 
-bool record_device(cudaEvent_t event, int device) {
-  if (current_context() == nullptr) set_device(device);  // with one device, `OnDevice` does nothing
-  return driver().record_context(current_context(), event) == CUDA_SUCCESS;
-}
-
 CUcontext enter_device(int device) {
   CUcontext before = nothing_to_choose() ? nullptr : current_context();
   if (before == nullptr || device_of_current_context() != device) set_device(device);

@@ -21,8 +21,6 @@ void set_device(int device);
 int device_of_stream(cudaStream_t stream);
 /// False only if no work can be pending there.
 bool has_context(int device);
-/// Records all work so far on the device, which is current. False if the driver refuses.
-bool record_device(cudaEvent_t event, int device);
 
 /// Makes a device current, and gives what `leave_device` must put back.
 CUcontext enter_device(int device);

@@ -50,7 +50,6 @@ Driver load() {
   require(functions.stream_is_capturing, "cuStreamIsCapturing");
   require(functions.device_attribute, "cuDeviceGetAttribute");
   require(functions.memory_operations, "cuStreamBatchMemOp");
-  find(functions.record_context, "cuCtxRecordEvent", 12050);
   find(functions.stream_device, "cuStreamGetDevice", 12080);
   return functions;
 }

@@ -22,10 +22,8 @@ struct Driver {
   PFN_cuDeviceGetAttribute_v2000 device_attribute;
   PFN_cuStreamBatchMemOp_v11070 memory_operations;
 
-  // The headers of CUDA 12.0 have no types for these two functions, which a newer driver still provides.
-  /// This is `cuCtxRecordEvent`, or null if the driver is older than CUDA 12.5.
-  CUresult (*record_context)(CUcontext context, CUevent event);
-  /// This is `cuStreamGetDevice`, or null if the driver is older than CUDA 12.8.
+  /// This is `cuStreamGetDevice`, or null if the driver is older than CUDA 12.8. The headers of CUDA 12.0
+  /// have no type for it.
   CUresult (*stream_device)(CUstream stream, CUdevice* device);
 };
 

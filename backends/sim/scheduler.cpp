@@ -161,18 +161,6 @@ std::vector<Scheduler::Point> Scheduler::ends_of_busy_queues(int device) const {
   return ends;
 }
 
-Scheduler::Point Scheduler::end_of_device(int device) {
-  Lock lock(mutex_);
-  std::shared_ptr<Queue>& fence = fences_[device];
-  if (!fence) fence = std::make_shared<Queue>(0, device);
-  const std::vector<Point> ends = ends_of_busy_queues(device);
-  lock.unlock();
-  for (const Point& end : ends) {
-    if (end.queue != fence) order_after(fence, end);
-  }
-  return end_of(fence);
-}
-
 void Scheduler::wait_device(int device) {
   Lock lock(mutex_);
   advance(ends_of_busy_queues(device), lock);

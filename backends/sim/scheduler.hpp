@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <random>
@@ -69,8 +68,6 @@ class Scheduler {
   void order_after(const std::shared_ptr<Queue>& queue, const Point& point);
   void push(const std::shared_ptr<Queue>& queue, Step step);
   Point end_of(const std::shared_ptr<Queue>& queue);
-  /// Behind the work of all of a device's queues.
-  Point end_of_device(int device);
 
   bool passed(const Point& point);
   /// As `passed`, but a point that is asked about again and again does get passed, unless a step before it is
@@ -110,8 +107,7 @@ class Scheduler {
   std::uint64_t queues_made_ = 0;
   int drivers_ = 0;
   bool stopped_ = false;
-  std::map<int, std::shared_ptr<Queue>> fences_;  // for each device, a queue that only follows the others
-  std::vector<std::shared_ptr<Queue>> busy_;      // those with steps, in the order that they got them
+  std::vector<std::shared_ptr<Queue>> busy_;  // those with steps, in the order that they got them
 };
 
 }  // namespace twinmem::detail

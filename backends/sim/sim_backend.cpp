@@ -209,12 +209,6 @@ class SimBackend final : public Backend {
     faults_.check(Call::Event, "an event record");
     streams_.record(simulated(event), stream);
   }
-  bool record_device(NativeEvent event, int device) override {
-    if (streams_.any_capture()) return false;
-    faults_.check(Call::Event, "an event record");
-    simulated(event) = {scheduler_.end_of_device(device), {}, {}};
-    return true;
-  }
   bool done(NativeEvent event) override { return scheduler_.poll(streams_.point_of(simulated(event))); }
   bool glance(NativeEvent event) override {
     stop_at_exit();

@@ -213,7 +213,7 @@ TEST(Capture, SurvivesOrdinaryCallsOnOtherStreamsAndThreadsWhichStillWork) {
   }
 }
 
-TEST(Capture, ThatIsTheProcesssFirstGraphIsNoticedBeforeAFence) {
+TEST(Capture, ThatIsTheProcesssFirstGraphSurvivesReuseOfMemoryReleasedWithNoStream) {
   in_fresh_process([] {
     const OwnedStream work;
     const auto temporaries = [&] {
@@ -221,6 +221,23 @@ TEST(Capture, ThatIsTheProcesssFirstGraphIsNoticedBeforeAFence) {
     };
     temporaries();
     EXPECT_TRUE(survives(cudaStreamCaptureModeGlobal, [&](cudaStream_t) { temporaries(); }));
+  });
+}
+
+TEST(Capture, MayBeginWhileAnotherThreadIsWaitingForTheDevice) {
+  in_fresh_process([] {
+    const OwnedStream work;
+    std::atomic<int> waits = 0;
+    const std::jthread waiter([&](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); ++waits) {
+        stall(work, 200);
+        Stream().wait();
+      }
+    });
+    const auto outlast_a_wait = [&](cudaStream_t) {
+      for (const int before = waits; waits < before + 2;) std::this_thread::yield();
+    };
+    for (int i = 0; i < 20; ++i) EXPECT_TRUE(survives(cudaStreamCaptureModeGlobal, outlast_a_wait));
   });
 }
 

@@ -70,15 +70,6 @@ CUresult stream_device(CUstream handle, CUdevice* device) {
   return device_get(device, stream->queue->device());
 }
 
-CUresult record_context(CUcontext context, CUevent event) {
-  if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  if (context->device != event->device) return CUDA_ERROR_INVALID_HANDLE;
-  if (spoil_captures_on(context->device)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  event->capture.reset();
-  event->point = machine().scheduler.end_of_device(context->device);
-  return CUDA_SUCCESS;
-}
-
 CUresult device_attribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   return *value = attribute == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS ? 1 : 0, CUDA_SUCCESS;
 }
@@ -134,7 +125,6 @@ CUresult get_address(const char* name, void** entry, int version, cuuint64_t /*f
        {"cuStreamBatchMemOp", 11070, address(batch_operations)},
        {"cuGetProcAddress", 12000, address(get_address)},
        {"cuStreamGetCtx", 12050, address(stream_context_and_green_context)},
-       {"cuCtxRecordEvent", 12050, address(record_context)},
        {"cuStreamGetDevice", 12080, address(stream_device)}}};
   *entry = nullptr;
   if (version > platform().driver_version) return CUDA_ERROR_INVALID_VALUE;

@@ -1,7 +1,6 @@
 // Captures, what spoils them, and graphs.
 
 #include <algorithm>
-#include <fstream>
 #include <queue>
 
 #include "machine.hpp"
@@ -108,7 +107,6 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
         Capture{twinmem::detail::Capture(found.queue->id()), mode, std::this_thread::get_id(),
                 found.queue->device(), std::make_unique<CUgraph_st>(CUgraph_st{++machine().graphs})});
     machine().captures.insert(found.capture);
-    machine().captured = true;
     return cudaSuccess;
   });
 }
@@ -208,15 +206,6 @@ cudaError_t cudaGraphAddDependencies(cudaGraph_t /*graph*/, const cudaGraphNode_
       if (std::ranges::count(to[i]->dependencies, from[i]) != 0) return cudaErrorInvalidValue;
       to[i]->dependencies.push_back(from[i]);
     }
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaGraphDebugDotPrint(cudaGraph_t graph, const char* path, unsigned /*flags*/) {
-  return call([&] {
-    if (!platform().prints_graphs) return cudaErrorOperatingSystem;
-    std::ofstream(path) << "digraph dot {\nsubgraph cluster_" << graph->number << " {\nlabel=\"graph_"
-                        << graph->number << "\" graph[style=\"dashed\"];\n}\n}\n";
     return cudaSuccess;
   });
 }

@@ -1,6 +1,6 @@
 // A double of the CUDA runtime that allows only what CUDA documents, and is as unhelpful as it may be:
-// work runs late, a graph's later branches run first, handles are reused, freeing waits for nothing until
-// there has been a capture, and device 1 aligns to just 256 bytes.
+// work runs late, a graph's later branches run first, handles are reused, and device 1 aligns to just 256
+// bytes.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -59,7 +59,7 @@ struct Platform {
   bool host_page_tables = pageable_access;
   bool host_register = true;
   bool host_register_attribute = true;  ///< a virtual machine may claim it, and then refuse
-  bool prints_graphs = true;
+  bool free_waits = true;
   bool lists_nodes_backwards = false;
   int taken_device = -1;                   ///< another process holds it in exclusive mode
   std::string_view missing_function = {};  ///< of the driver
@@ -95,7 +95,6 @@ struct Machine {
   std::atomic<int> registrations = 0;
   std::atomic<std::size_t> pageable_bytes_copied = 0;
   std::atomic<int> graphs = 0;
-  std::atomic<bool> captured = false;
   std::atomic<int> open_ranges = 0;
   std::mutex mutex;
   std::vector<std::string> ranges;

@@ -34,7 +34,7 @@ cudaError_t take(Space space, void** memory, std::size_t bytes) {
 cudaError_t give_back(void* memory, bool host) {
   return call_unsafely([&] {
     if (memory == nullptr) return cudaSuccess;
-    if (machine().captured) machine().scheduler.wait_device(current_device());
+    if (platform().free_waits) machine().scheduler.wait_device(current_device());
     if (host != (type_of(memory) == MemoryType::Pinned)) return cudaErrorInvalidValue;
     const std::scoped_lock lock(machine().mutex);
     machine().allocations.erase(memory);

@@ -171,13 +171,30 @@ TEST(Drivers, OfEveryVersionTellAStreamsDevice) {
   }
 }
 
-TEST(Drivers, ThatPrintNoGraphStillWaitForTheDevice) {
+TEST(Drivers, WhoseFreeDoesNotWaitStillWaitForTheDevice) {
   in_fresh_process([] {
-    platform().prints_graphs = false;
+    platform().free_waits = false;
     const OwnedStream stream;
     const LateWork work(stream);
     Stream().wait();
     EXPECT_TRUE(work.over());
+  });
+}
+
+TEST(Waits, ForAFullDeviceInvalidateNoCapture) {
+  in_fresh_process([] {
+    const OwnedStream stream, captured;
+    std::size_t free_bytes = 0, total_bytes = 0;
+    void* everything = nullptr;
+    ASSERT_EQ(cudaMemGetInfo(&free_bytes, &total_bytes), cudaSuccess);
+    ASSERT_EQ(cudaMalloc(&everything, free_bytes), cudaSuccess);
+    const LateWork work(stream);
+    ASSERT_EQ(cudaStreamBeginCapture(captured.native(), cudaStreamCaptureModeGlobal), cudaSuccess);
+    Stream().wait();
+    EXPECT_TRUE(work.over());
+    cudaGraph_t graph = nullptr;
+    ASSERT_EQ(cudaStreamEndCapture(captured.native(), &graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
   });
 }
 

@@ -24,7 +24,7 @@ class TWINMEM_EXPORT Event {
   Event& operator=(const Event&) = delete;
   ~Event() = default;
 
-  /// Moves it behind the stream's work so far. With no stream it is behind all device work, and may block.
+  /// Moves it behind the stream's work so far. With no stream, it waits for all device work.
   void record(Stream stream);
   /// Whether the stream has passed it. Never blocks. Throws `Error` if the work before it has failed.
   bool done() const;

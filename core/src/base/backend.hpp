@@ -84,8 +84,6 @@ class Backend {
   /// For `DeviceScope`.
   virtual DeviceChoice enter_device(int device) = 0;
   virtual void leave_device(DeviceChoice before) noexcept = 0;
-  /// False only if no work can be pending there.
-  virtual bool has_context(int /*device*/) { return true; }
   virtual std::size_t capacity(int device) = 0;
   /// Its product name, for people.
   virtual std::string model(int /*device*/) { return std::string(traits_.name); }
@@ -123,8 +121,6 @@ class Backend {
   virtual bool idle(NativeStream stream) = 0;
   virtual void wait_stream(NativeStream stream) = 0;
   virtual void wait_device(int device) = 0;
-  /// The same, as `cudaFree` does it. That is quicker, but may hold up other threads' calls meanwhile.
-  virtual void wait_device_as_free_does(int device) { wait_device(device); }
   /// It runs once, so the stream is not being captured.
   virtual void enqueue(NativeStream stream, std::function<void()> host_work) = 0;
   /// The same, for work that outlives every run of it. It can be captured.
@@ -140,8 +136,6 @@ class Backend {
   virtual NativeEvent create_event(int device) = 0;
   virtual void destroy_event(NativeEvent event) noexcept = 0;
   virtual void record(NativeEvent event, NativeStream stream) = 0;
-  /// Records the work that all of a device's streams have been given so far. False if the driver cannot.
-  virtual bool record_device(NativeEvent /*event*/, int /*device*/) { return false; }
   virtual bool done(NativeEvent event) = 0;
   /// The same, but a simulated device never runs work on the caller's thread, where it might block.
   virtual bool glance(NativeEvent event) { return done(event); }

@@ -168,14 +168,4 @@ void Streams::wait_all() {
     backend_.wait_device(std::countr_zero(left));
 }
 
-std::optional<Fence> Streams::mark_all() {
-  Fence fence;
-  for (std::uint64_t left = devices_with_work(); left != 0; left &= left - 1) {
-    const int device = std::countr_zero(left);
-    if (!backend_.has_context(device)) continue;
-    if (!backend_.record_device(fence.emplace_back(spare_event(device))->native, device)) return std::nullopt;
-  }
-  return fence;
-}
-
 }  // namespace twinmem::detail

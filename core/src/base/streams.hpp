@@ -59,9 +59,6 @@ struct PooledEvent {
 /// A point on a stream. Its event is reused once nobody refers to it.
 using Marker = std::shared_ptr<const PooledEvent>;
 
-/// A point behind all work on every device, with a marker for each.
-using Fence = std::vector<Marker>;
-
 /// The library's own streams on one device.
 enum class Service : std::uint8_t { Blocking, WriteBack };
 
@@ -120,9 +117,6 @@ class Streams {
   void mark_again(Marker& marker, const StreamRef& stream);
   /// A marker behind the work of an owned or borrowed stream, which may be gone. Null if that work is over.
   Marker mark_if_open(StreamState& stream);
-
-  /// Marks what `wait_all` would wait for, without waiting. None if the driver cannot.
-  std::optional<Fence> mark_all();
 
   // These two throw `Error` inside a `Graph`.
   /// Waits for the stream, unless it is being captured; with none, for all device work.

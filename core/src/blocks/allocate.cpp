@@ -75,7 +75,7 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
     Pool::Lock lock = pools_.lock();
     registry_.prepare_draft(options.label);
     Pool& pool = pools_.shared().pool(device_space(placement), placement.device_id);
-    const Pool::Taken taken = pool.fence_due() ? Pool::Taken{} : pool.take_ready({bytes, alignment}, stream);
+    const Pool::Taken taken = pool.take_ready({bytes, alignment}, stream);
     if (taken.piece) [[likely]] {
       std::byte* const address = taken.piece.address;
       publish({&registry_.take_draft(), 0, placement, nullptr, address, bytes}, pools_.shared(), {}, taken,

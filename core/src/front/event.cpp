@@ -14,10 +14,10 @@ struct Event::State {
       captured = streams.mark(stream);
       return;
     }
-    if (markers.size() == 1 && markers.front().use_count() == 1) {
-      streams.mark_again(markers.front(), stream);
+    if (marker.use_count() == 1) {
+      streams.mark_again(marker, stream);
     } else {
-      markers = {streams.mark(stream)};
+      marker = streams.mark(stream);
     }
     captured = nullptr;
     streams.failures().take_snapshot(stream.id, depends_on);
@@ -26,8 +26,7 @@ struct Event::State {
   /// The stream is not being captured.
   void order(Stream later) const {
     detail::Streams& streams = detail::runtime().streams;
-    for (const detail::Marker& marker : markers)
-      streams.backend().order_after(marker->native, later.native());
+    if (marker) streams.backend().order_after(marker->native, later.native());
     if (!depends_on.rounds.empty()) streams.failures().inherit(depends_on, streams.resolve(later).id);
   }
 
@@ -42,7 +41,7 @@ struct Event::State {
   }
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
-  detail::Fence markers;  ///< of its last record outside a capture
+  detail::Marker marker;  ///< of its last record outside a capture
   detail::StreamFailures::Snapshot depends_on;
   detail::Marker captured;  ///< of a later record in a capture; a `Graph` clears it once it is made
   bool replaced = false;    ///< its `Event` has been assigned another
@@ -86,7 +85,7 @@ class Event::InGraph final : public detail::Replayed {
     if (recorded_.empty()) return;
     detail::runtime().streams.mark_again(end_, stream);
     for (const auto& event : recorded_) {
-      event->markers.assign(1, end_);
+      event->marker = end_;
       detail::runtime().streams.failures().take_snapshot(stream.id, event->depends_on);
       event->captured = nullptr;
     }
@@ -119,25 +118,22 @@ void Event::record(Stream stream) {
   if (detail::Recording* const recording = detail::Recording::current())
     return InGraph::of(*recording).record(state_, *recording);
   if (on) return own.record(on);
-  std::optional<detail::Fence> fence = streams.mark_all();
-  if (!fence) streams.wait_all();
-  own.markers = std::move(fence).value_or(detail::Fence());
+  streams.wait_all();
+  own.marker = nullptr;
   own.captured = nullptr;
   streams.failures().take_snapshot(detail::any_stream, own.depends_on);
 }
 
 bool Event::done() const {
   state().require_uncaptured("Event::done");
-  const bool passed = std::ranges::all_of(state_->markers, [](const detail::Marker& marker) {
-    return detail::runtime().backend->glance(marker->native);
-  });
+  const bool passed = !state_->marker || detail::runtime().backend->glance(state_->marker->native);
   if (passed) state_->require_right_results();
   return passed;
 }
 
 void Event::wait() const {
   state().require_uncaptured("Event::wait");
-  for (const detail::Marker& marker : state_->markers) detail::runtime().backend->wait_event(marker->native);
+  if (state_->marker) detail::runtime().backend->wait_event(state_->marker->native);
   state_->require_right_results();
 }
 

@@ -42,9 +42,6 @@ Piece Pool::revealed(const Piece& piece, const Request& request) const noexcept 
 Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   Lane* const lane = reuses_in_order_ && stream ? lane_of(stream.id) : nullptr;
   Piece piece = lane == nullptr ? Piece{} : heap_.take(request, lane->free);
-  if (!piece && lane != nullptr && lane->follows == fence_ticket_ && fenced_.bytes != 0) [[unlikely]] {
-    piece = heap_.take(request, fenced_);
-  }
   const bool pending = piece.extent != nullptr;
   if (!pending) piece = revealed(heap_.take(request), request);
   if (piece && lane != nullptr) lane->surplus -= static_cast<std::int64_t>(request.bytes());
@@ -56,7 +53,6 @@ Pool::Taken Pool::take_ready(const Request& request, const StreamRef& stream) {
   device = space_ == Space::Device ? device_ : device;
   if (!pooled_) return {take_unpooled(request, device, lock)};
 
-  if (fence_due()) fence_parked();
   drain_caches_();
   if (const Taken taken = take_ready(request, stream)) return taken;
   collect_lanes(Patience::Poll, lock);
@@ -143,13 +139,12 @@ void Pool::trim(Lock& lock) {
   give_all_idle_upstream(lock);
   retention_.reset();
   parked_releases_ = spare_bytes_ = largest_returned_ = 0;
-  fence_at_ = no_budget;
 }
 
 void Pool::add_usage(Usage& usage) const {
   usage.counts.reserved_bytes += reserved_;
   usage.counts.blocks += unpooled_pieces_;
-  std::vector<const FreeSet*> waiting = {&parked_, &fenced_};
+  std::vector<const FreeSet*> waiting = {&parked_};
   for (const auto& lane : lanes_) waiting.push_back(&lane->free);
   heap_.add_usage(waiting, usage);
 }

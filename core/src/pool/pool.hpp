@@ -23,8 +23,8 @@ inline constexpr std::size_t no_budget = std::numeric_limits<std::size_t>::max()
 /// A stream-ordered pool of one kind of memory.
 ///
 /// Released memory waits in its stream's lane. That stream may take device memory back at once; anyone else
-/// gets it only after the host has seen the stream pass it. Memory released with no stream is parked until a
-/// fence has passed, or a stream has been ordered after one.
+/// gets it only after the host has seen the stream pass it. Memory released with no stream is parked until
+/// the host has waited for the device.
 ///
 /// Every call needs the owner's lock. Those that are given it let it go to wait or to take or return memory.
 class Pool {
@@ -56,7 +56,7 @@ class Pool {
   /// The piece is empty if there is no room, even after waiting and trimming. Host memory that needs a device
   /// context to exist uses that of `device`.
   Taken take(const Request& request, const StreamRef& stream, int device, Lock& lock) {
-    if (const Taken taken = fence_due() ? Taken{} : take_ready(request, stream); taken.piece) [[likely]] {
+    if (const Taken taken = take_ready(request, stream); taken.piece) [[likely]] {
       return taken;
     }
     return take_slowly(request, stream, device, lock);
@@ -67,9 +67,6 @@ class Pool {
 
   /// Only memory that needs no wait and no driver call.
   Taken take_ready(const Request& request, const StreamRef& stream);
-
-  /// If so, call `take` and not `take_ready`.
-  bool fence_due() const { return parked_.bytes >= fence_at_; }
 
   /// The last use is ordered on `stream`; with none, it may be on any.
   void give(const Piece& piece, const StreamRef& stream) noexcept;
@@ -149,7 +146,6 @@ class Pool {
     StreamState* owned = nullptr;  ///< lets a marker be recorded later, if anyone ever needs one
     Ticket issued = 0;
     Ticket passed = 0;
-    Ticket follows = 0;        ///< the fence that the stream has been ordered after
     std::int64_t surplus = 0;  ///< bytes released less bytes taken
     std::deque<Checkpoint> checkpoints;
     bool last_checkpoint_shared = false;  ///< if not, the next release may move it forward
@@ -201,15 +197,11 @@ class Pool {
   void collect_lanes(Patience patience, Lock& lock);
 
   // parking.cpp
-  std::size_t parked_bytes() const { return parked_.bytes + fenced_.bytes; }
+  std::size_t parked_bytes() const { return parked_.bytes; }
   void park(const Piece& piece) noexcept;
   void park_all(FreeSet& set) noexcept;
   void clear_parked(Lock& lock);
-  bool fence_parked();
-  void collect_fenced(bool wait, Lock& lock);
-  bool order_after_fence(const StreamRef& stream);
   bool add_spare(const Request& request, int device, Lock& lock);
-  Taken take_when_fence_passes(const Request& request, const StreamRef& stream, Lock& lock);
   Taken take_parked(const Request& request, const StreamRef& stream, int device, Lock& lock);
 
   // growth.cpp
@@ -252,12 +244,7 @@ class Pool {
 
   std::size_t parked_releases_ = 0;
   std::size_t spare_bytes_ = 0;
-  std::size_t fence_at_ =
-      no_budget;  // parked bytes at which to record a fence, though memory has not run out
-  Fence fence_;
-  Ticket fence_ticket_ = 0;
   FreeSet parked_;
-  FreeSet fenced_;  // safe once `fence_` has passed
 };
 
 }  // namespace twinmem::detail

@@ -84,11 +84,11 @@ bool end_loan(const void* first) {
   Runtime& runtime = lent->by;
   const int device = lent->loan.block.placement.device_id;
   const int current = runtime.streams.current_device();
-  runtime.backend->wait_device_as_free_does(device);
+  runtime.backend->wait_device(device);
   // A peer may be using device memory, and any device may be using pinned memory.
   for (int other = 0; other < runtime.backend->traits().device_count; ++other) {
     if (other != device && (other == current || !is_on_device(lent->loan)))
-      runtime.backend->wait_device_as_free_does(other);
+      runtime.backend->wait_device(other);
   }
   return runtime.blocks.end_loan(first, {}, true);
 }
