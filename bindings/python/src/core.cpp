@@ -62,16 +62,19 @@ void bind_streams(nb::module_& module) {
   module.def("synchronize", [] { Stream().wait(); }, WithoutGil(), "Waits for all work on the device.");
   // Unlike `Event`, this event does not report a failed exchange. It is not recorded on a stream that is
   // being captured, because the end of captured work cannot be known.
-  nb::class_<detail::services::StreamEvent>(module, "UncheckedEvent")
+  nb::class_<detail::SyncPoint>(module, "UncheckedEvent")
       .def(nb::init<>())
       .def("record",
-           [](detail::services::StreamEvent& self, const StreamObject& stream) {
+           [](detail::SyncPoint& self, const StreamObject& stream) {
              const detail::StreamRef on =
                  detail::services::resolve_capturable(StreamObject::of(&stream), "a bound exchange");
-             if (!on.captured) self.record(on);
+             if (!on.captured) self.record(detail::runtime().streams, on);
              return !on.captured;
            })
-      .def("done", &detail::services::StreamEvent::done, WithoutGil());
+      .def("done", [](detail::SyncPoint copy) {
+        const nb::gil_scoped_release release;
+        return copy.poll();
+      });
   // Finalisers use this wait. Python ignores their exceptions, so a wait that threw would make twinmem count
   // a failed exchange as reported.
   module.def(

@@ -23,11 +23,7 @@
 #include "base/partition.hpp"
 #include "base/stream_ref.hpp"
 
-struct CUevent_st;
-
 namespace twinmem::detail {
-
-using NativeEvent = CUevent_st*;
 
 enum class Space : std::uint8_t { Device, Pinned, Unified, Pageable };
 

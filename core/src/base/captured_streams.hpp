@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "base/graph_capture.hpp"
-#include "base/stream_ref.hpp"
+#include "base/sync_point.hpp"
 
 namespace twinmem::detail {
-
-class Streams;
-struct PooledEvent;
 
 /// The streams that the work of a `Graph` has used so far. It adds the order between them that twinmem's
 /// calls would have had outside a graph.
@@ -35,9 +32,9 @@ class CapturedStreams {
   std::size_t position() const { return entries_[current_].past.at(current_); }
 
   /// Records an event behind the current stream's work so far.
-  std::shared_ptr<const PooledEvent> mark_current() { return mark(current_); }
+  SyncPoint record_current() { return record(current_); }
   /// Call once the current stream has been made to wait for an event.
-  void note_wait(const PooledEvent& event);
+  void note_wait(const SyncPoint& point);
   /// Makes the current stream wait for the call at `position` of stream `earlier`, unless it already does.
   void follow(Index earlier, std::size_t position);
 
@@ -51,20 +48,20 @@ class CapturedStreams {
 
   struct Entry {
     NativeStream native;
-    std::shared_ptr<StreamState> owned;
-    /// An event after twinmem's latest call on the stream, or null if none has been recorded since that call.
-    std::shared_ptr<const PooledEvent> end;
+    std::shared_ptr<StreamState> owned = nullptr;
+    /// This point follows twinmem's latest call on the stream. It counts as passed until it is recorded.
+    SyncPoint end = {};
     Past past = {};
   };
 
   static bool destroyed(const Entry& entry);
-  std::shared_ptr<const PooledEvent> mark(Index stream);
+  const SyncPoint& record(Index stream);
 
   Streams& streams_;
   GraphCapture& capture_;
   std::vector<Entry> entries_;
   std::unordered_map<NativeStream, Index> by_handle_;
-  std::unordered_map<const PooledEvent*, Past> pasts_of_events_;
+  std::unordered_map<NativeEvent, Past> pasts_of_events_;
   Index current_ = 0;
 };
 

@@ -41,7 +41,7 @@ class StreamFailures {
   /// Host work that the stream ran has thrown.
   void add_exception(StreamId stream, std::string_view context, std::string_view cause) noexcept;
   /// The stream `later` has been ordered after the work that `earlier` has been given so far.
-  void inherit(StreamId earlier, StreamId later);
+  TWINMEM_EXPORT void inherit(StreamId earlier, StreamId later);
   /// The stream `later` has been ordered after the snapshot's point.
   void inherit(const Snapshot& earlier, StreamId later);
   /// Fills in the snapshot for the work that the stream has been given so far.

@@ -4,21 +4,25 @@
 
 #include <twinmem/stream.hpp>
 
+struct CUevent_st;
+
 namespace twinmem::detail {
 
 using NativeStream = CUstream_st*;
+using NativeEvent = CUevent_st*;
 
+/// Identifies a stream for the life of the process. A handle does not, since CUDA reuses handles.
 using StreamId = std::uint64_t;
 inline constexpr StreamId no_stream = 0;
 inline constexpr StreamId any_stream = ~StreamId{0};
 
-/// A stream for the length of one call. Only an owned stream's handle may be kept beyond that: a foreign one
-/// can be destroyed, and its handle given to a new stream.
+/// Refers to a stream for the length of one call. A foreign stream is one that twinmem neither owns nor has
+/// borrowed. The program may destroy it at any time, so its handle must not be used after the call.
 struct StreamRef {
   NativeStream native = nullptr;
   StreamId id = no_stream;
-  StreamState* owned = nullptr;
-  bool captured = false;  ///< its id is then `any_stream`, since replays may run anywhere
+  StreamState* owned = nullptr;  ///< It is null for a foreign stream.
+  bool captured = false;         ///< The id is then `any_stream`, since the graph may be launched anywhere.
 
   explicit operator bool() const { return native != nullptr; }
 };

@@ -22,8 +22,11 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
   try {
     // The new stream joins the capture and is joined back at once, which adds nothing to the graph.
     capture.stream = backend.create_stream(streams_.device_of({.native = stream}));
-    backend.order_after(streams_.mark({.native = stream})->native, capture.stream);
-    backend.order_after(streams_.mark({.native = capture.stream})->native, stream);
+    SyncPoint point;
+    point.record(streams_, {.native = stream});
+    point.make_wait({.native = capture.stream});
+    point.record(streams_, {.native = capture.stream});
+    point.make_wait({.native = stream});
   } catch (...) {
     close(std::prev(open_.end()));
     throw;

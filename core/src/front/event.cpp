@@ -10,29 +10,24 @@ namespace twinmem {
 struct Event::State {
   void record(const detail::StreamRef& stream) {
     detail::Streams& streams = detail::runtime().streams;
-    if (stream.captured) {
-      captured = streams.mark(stream);
-      return;
-    }
-    if (marker.use_count() == 1) {
-      streams.mark_again(marker, stream);
-    } else {
-      marker = streams.mark(stream);
-    }
-    captured = nullptr;
-    streams.failures().take_snapshot(stream.id, depends_on);
+    if (stream.captured) return captured.record(streams, stream);
+    point.record(streams, stream);
+    captured = {};
+    streams.failures().take_snapshot(stream ? stream.id : detail::any_stream, depends_on);
   }
+
+  bool is_captured() const { return !captured.is_passed(); }
 
   /// The stream is not being captured.
   void order(Stream later) const {
     detail::Streams& streams = detail::runtime().streams;
-    if (marker) streams.backend().order_after(marker->native, later.native());
+    detail::SyncPoint(point).make_wait({.native = later.native()});
     if (!depends_on.rounds.empty()) streams.failures().inherit(depends_on, streams.resolve(later).id);
   }
 
   void require_uncaptured(std::string_view operation) const {
     detail::Recording::refuse(operation);
-    if (captured)
+    if (is_captured())
       throw Error(fmt::format("twinmem: {}: it was recorded in a capture; record it again", operation));
   }
 
@@ -41,10 +36,12 @@ struct Event::State {
   }
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
-  detail::Marker marker;  ///< of its last record outside a capture
+  /// This is the latest record outside a capture. Threads may ask about it at once, so each uses a copy.
+  detail::SyncPoint point;
   detail::StreamFailures::Snapshot depends_on;
-  detail::Marker captured;  ///< of a later record in a capture; a `Graph` clears it once it is made
-  bool replaced = false;    ///< its `Event` has been assigned another
+  /// This is a later record in a capture. A `Graph` clears it at the end of its capture.
+  detail::SyncPoint captured;
+  bool replaced = false;  ///< The program has assigned another event to this state's `Event`.
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
@@ -58,12 +55,12 @@ class Event::InGraph final : public detail::Replayed {
 
   void record(const std::shared_ptr<State>& event, detail::Recording& recording) {
     recorded_.insert(event);
-    event->captured = recording.streams().mark_current();
+    event->captured = recording.streams().record_current();
   }
   void await(const std::shared_ptr<State>& event) { awaited_.insert(event); }
 
   void recorded() override {
-    for (const auto& event : recorded_) event->captured = nullptr;
+    for (const auto& event : recorded_) event->captured = {};
     // These were local to the work, and only forked and joined its streams.
     std::erase_if(recorded_, [](const auto& event) { return event.use_count() == 1; });
   }
@@ -80,21 +77,20 @@ class Event::InGraph final : public detail::Replayed {
   void before(const detail::StreamRef& stream) override {
     for (const auto& event : awaited_) event->order(stream.native);
   }
-  // Only these events share the marker, and all of them move.
   void after(const detail::StreamRef& stream) override {
     if (recorded_.empty()) return;
-    detail::runtime().streams.mark_again(end_, stream);
+    detail::SyncPoint end;
+    end.record(detail::runtime().streams, stream);
     for (const auto& event : recorded_) {
-      event->marker = end_;
+      event->point = end;
       detail::runtime().streams.failures().take_snapshot(stream.id, event->depends_on);
-      event->captured = nullptr;
+      event->captured = {};
     }
   }
 
  private:
   std::unordered_set<std::shared_ptr<State>> recorded_;
   std::unordered_set<std::shared_ptr<State>> awaited_;
-  detail::Marker end_;
 };
 
 Event::Event() : state_(std::make_shared<State>()) {}
@@ -117,23 +113,20 @@ void Event::record(Stream stream) {
   const detail::StreamRef on = streams.resolve_capturable(stream, "Event::record");
   if (detail::Recording* const recording = detail::Recording::current())
     return InGraph::of(*recording).record(state_, *recording);
-  if (on) return own.record(on);
-  streams.wait_all();
-  own.marker = nullptr;
-  own.captured = nullptr;
-  streams.failures().take_snapshot(detail::any_stream, own.depends_on);
+  if (!on) streams.wait_all();
+  own.record(on);
 }
 
 bool Event::done() const {
   state().require_uncaptured("Event::done");
-  const bool passed = !state_->marker || detail::runtime().backend->glance(state_->marker->native);
+  const bool passed = detail::SyncPoint(state_->point).query();
   if (passed) state_->require_right_results();
   return passed;
 }
 
 void Event::wait() const {
   state().require_uncaptured("Event::wait");
-  if (state_->marker) detail::runtime().backend->wait_event(state_->marker->native);
+  detail::SyncPoint(state_->point).wait();
   state_->require_right_results();
 }
 
@@ -142,12 +135,12 @@ void Event::order(Stream later) const {
   const State& own = state();
   detail::Runtime& runtime = detail::runtime();
   detail::Recording* const recording = detail::Recording::current();
-  if (own.captured) runtime.backend->order_after(own.captured->native, later.native());
+  if (own.is_captured()) detail::SyncPoint(own.captured).make_wait({.native = later.native()});
   if (recording != nullptr) {
     runtime.streams.resolve_capturable(later, "a wait for an Event");
-    own.captured ? recording->streams().note_wait(*own.captured) : InGraph::of(*recording).await(state_);
+    own.is_captured() ? recording->streams().note_wait(own.captured) : InGraph::of(*recording).await(state_);
   }
-  if (own.captured || recording != nullptr) return;
+  if (own.is_captured() || recording != nullptr) return;
   runtime.streams.refuse_capture(later.native(), "a wait for an Event from outside");
   own.order(later);
 }

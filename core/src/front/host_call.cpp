@@ -12,37 +12,33 @@ class CallsInGraph final : public Replayed {
   CallsInGraph(const CallsInGraph&) = delete;
   CallsInGraph& operator=(const CallsInGraph&) = delete;
   ~CallsInGraph() override {
-    if (launched_ && !or_warn("the end of a Graph", [&] { hand_to_a_stream(); }))
+    if (!or_warn("the end of a Graph", [&] { hand_to_a_stream(); }))
       static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): launches may still use it
   }
 
   const HostCall& add(std::function<void()> work) { return calls_->emplace_back(std::move(work)); }
 
-  void before(const StreamRef& /*stream*/) override { launched_ = true; }
-  void after(const StreamRef& stream) override {
-    Marker marker = std::move(last_launch_);
-    runtime().streams.mark_again(marker, stream);
-    last_launch_ = std::move(marker);
+  void before(const StreamRef& /*stream*/) override {
+    last_launch_ = SyncPoint::after_all_work(runtime().streams);  // It stays so if the launch fails.
   }
+  void after(const StreamRef& stream) override { last_launch_.record(runtime().streams, stream); }
 
  private:
   void hand_to_a_stream() {
     const Recording::Pause pause;
-    Streams& streams = runtime().streams;
-    Backend& backend = streams.backend();
-    if (!last_launch_) return streams.wait_all();
-    if (backend.glance(last_launch_->native)) return;
+    Backend& backend = *runtime().backend;
+    if (last_launch_.is_after_all_work()) last_launch_.wait();
+    if (last_launch_.query()) return;
     const auto destroy = [&](NativeStream stream) { backend.destroy_stream(stream); };
-    const std::unique_ptr<CUstream_st, decltype(destroy)> stream(backend.create_stream(last_launch_->device),
+    const std::unique_ptr<CUstream_st, decltype(destroy)> stream(backend.create_stream(last_launch_.device()),
                                                                  destroy);
-    backend.order_after(last_launch_->native, stream.get());
+    last_launch_.make_wait({.native = stream.get()});
     backend.enqueue(stream.get(), [calls = calls_.get()] { delete calls; });
     static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): the stream owns it now
   }
 
   std::unique_ptr<std::list<HostCall>> calls_ = std::make_unique<std::list<HostCall>>();
-  bool launched_ = false;
-  Marker last_launch_;  // null if that is not known
+  SyncPoint last_launch_;
 };
 
 }  // namespace

@@ -59,7 +59,7 @@ class Runtime {
 };
 
 /// The process's runtime, started if need be. It is never destroyed.
-Runtime& runtime();
+TWINMEM_EXPORT Runtime& runtime();
 
 /// Another of twinmem's libraries sets this function, which frees the memory that it no longer uses.
 inline constinit std::atomic<void (*)() noexcept> release_before_trim = nullptr;

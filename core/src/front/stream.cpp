@@ -101,8 +101,7 @@ void BorrowedStream::close() noexcept {
   if (!state_ || detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
   runtime.blocks.drop_cache_of(*state_);
-  runtime.pools.let_go(*state_);
-  runtime.streams.let_go(*state_);
+  runtime.streams.end_borrow(*state_);
   state_.reset();
 }
 

@@ -120,11 +120,6 @@ void PoolDirectory::retire(StreamId stream) noexcept {
   for_each_pool([&](Pool& pool) { pool.retire(stream); });
 }
 
-void PoolDirectory::let_go(const StreamState& stream) noexcept {
-  const Lock held = lock();
-  for_each_pool([&](Pool& pool) { pool.let_go(stream); });
-}
-
 void PoolDirectory::mark_lanes() {
   const Lock held = lock();
   for_each_pool([](Pool& pool) { pool.mark_lanes(); });

@@ -62,7 +62,6 @@ class PoolDirectory {
     if (!favours_parking_.load(std::memory_order_relaxed)) start_favouring_parking();
   }
   void retire(StreamId stream) noexcept;
-  void let_go(const StreamState& stream) noexcept;
   void trim();
   /// See `Pool::mark_lanes`.
   void mark_lanes();

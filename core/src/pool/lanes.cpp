@@ -35,23 +35,9 @@ Pool::Lane* Pool::lane_of(StreamId stream) {
   return recent_ = lanes_.emplace_back(std::make_unique<Lane>(stream)).get();
 }
 
-[[gnu::noinline]] void Pool::mark_release(Lane& lane, NativeStream stream, Ticket ticket) {
-  if (lane.checkpoints.empty() || lane.last_checkpoint_shared) {
-    lane.checkpoints.push_back({streams_.mark({.native = stream}), ticket});
-    lane.last_checkpoint_shared = false;
-  } else {
-    backend_.record(lane.checkpoints.back().marker->native, stream);
-    lane.checkpoints.back().ticket = ticket;
-  }
-}
-
 void Pool::give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane) {
   const Ticket ticket = ++tickets_;
-  if (stream.owned != nullptr) {
-    lane.owned = stream.owned;
-  } else {
-    mark_release(lane, stream.native, ticket);
-  }
+  lane.latest.record_lazily(streams_, stream);
   lane.issued = ticket;
   lane.surplus += static_cast<std::int64_t>(piece.bytes() - (piece.extent->unwanted_pages * page_bytes));
   heap_.give(piece, lane.free, ticket);
@@ -61,7 +47,6 @@ void Pool::note_passed(Lane& lane, Ticket passed) noexcept {
   if (passed <= lane.passed) return;
   lane.passed = passed;
   while (!lane.checkpoints.empty() && lane.checkpoints.front().ticket <= passed) lane.checkpoints.pop_front();
-  lane.last_checkpoint_shared = true;
   heap_.make_clean(lane.free, passed);
 }
 
@@ -73,31 +58,12 @@ void Pool::retire(StreamId stream) noexcept {
   std::erase_if(lanes_, [lane](const auto& other) { return other.get() == lane; });
 }
 
-void Pool::let_go(const StreamState& stream) noexcept {
-  Lane* const lane = find_lane(stream.ref().id);
-  if (lane == nullptr || lane->owned != &stream) return;
-  lane->owned = nullptr;
-  if (lane->free.bytes == 0) return;
-  try {
-    if (!backend_.capturing(stream.ref().native))
-      return mark_release(*lane, stream.ref().native, lane->issued);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): parking is right in every case
-  }
-  park_all(lane->free);
-}
-
 /// Makes sure that a checkpoint lies behind the lane's last release. False if there is nothing to wait for.
 bool Pool::cover(Lane& lane) {
   if (lane.free.bytes == 0) return false;
   const bool covered = !lane.checkpoints.empty() && lane.checkpoints.back().ticket == lane.issued;
-  if (lane.owned != nullptr && !covered && !backend_.capturing(lane.owned->ref().native)) {
-    if (backend_.idle(lane.owned->ref().native)) {
-      note_passed(lane, lane.issued);
-    } else {
-      lane.checkpoints.push_back({streams_.mark(lane.owned->ref()), lane.issued});
-    }
-  }
-  lane.last_checkpoint_shared = true;
+  if (!covered && lane.latest.try_ensure_event())
+    lane.checkpoints.push_back({std::exchange(lane.latest, {}), lane.issued});
   return !lane.checkpoints.empty();
 }
 
@@ -109,7 +75,7 @@ void Pool::mark_lanes() {
 void Pool::park_captured_lanes() {
   drain_caches_();
   for (const auto& lane : lanes_) {
-    if (lane->owned != nullptr && backend_.capturing(lane->owned->ref().native)) park_all(lane->free);
+    if (lane->latest.is_blocked_by_capture()) park_all(lane->free);
   }
 }
 
@@ -135,9 +101,9 @@ void Pool::collect_lanes(Patience patience, Lock& lock) {
   if (!lanes.empty()) {
     const Unlocked unlocked(lock);
     for (Progress& progress : lanes) {
-      if (progress.wait) backend_.wait_event(progress.checkpoints.back().marker->native);
-      for (const Checkpoint& checkpoint : progress.checkpoints) {
-        if (!progress.wait && !backend_.done(checkpoint.marker->native)) break;
+      if (progress.wait) progress.checkpoints.back().point.wait();
+      for (Checkpoint& checkpoint : progress.checkpoints) {
+        if (!progress.wait && !checkpoint.point.poll()) break;
         progress.passed = checkpoint.ticket;
       }
     }

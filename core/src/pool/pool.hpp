@@ -83,8 +83,6 @@ class Pool {
 
   /// Call before an owned stream is destroyed, once it has been waited for.
   void retire(StreamId stream) noexcept;
-  /// Call at the end of a borrowed stream. Its lane becomes that of a foreign one.
-  void let_go(const StreamState& stream) noexcept;
   void trim(Lock& lock);
   /// Records an event behind each lane's releases. Call before a capture begins, since a captured stream
   /// takes none, and its lane could not be reused meanwhile.
@@ -135,7 +133,7 @@ class Pool {
 
  private:
   struct Checkpoint {
-    Marker marker;
+    SyncPoint point;
     Ticket ticket;
   };
 
@@ -143,12 +141,11 @@ class Pool {
     explicit Lane(StreamId stream) : id(stream) {}
 
     StreamId id;
-    StreamState* owned = nullptr;  ///< lets a marker be recorded later, if anyone ever needs one
+    SyncPoint latest;
     Ticket issued = 0;
     Ticket passed = 0;
     std::int64_t surplus = 0;  ///< bytes released less bytes taken
     std::deque<Checkpoint> checkpoints;
-    bool last_checkpoint_shared = false;  ///< if not, the next release may move it forward
     FreeSet free;
   };
 
@@ -187,7 +184,6 @@ class Pool {
   Lane* find_lane(StreamId stream) noexcept;
   Lane* lane_of(StreamId stream);
   Lane* add_lane(StreamId stream);
-  void mark_release(Lane& lane, NativeStream stream, Ticket ticket);
   void give_ordered(const Piece& piece, const StreamRef& stream, Lane& lane);
   bool has_surplus(const Lane& lane) const { return !reuses_in_order_ || lane.surplus > 0; }
   std::size_t surplus_in_lanes() const;

@@ -6,17 +6,15 @@
 
 #include <twinmem/export.hpp>
 
-#include "base/stream_ref.hpp"
-
-namespace twinmem::detail {
-struct PooledEvent;
-}  // namespace twinmem::detail
+#include "front/runtime.hpp"
 
 namespace twinmem::detail::services {
 
 using detail::no_stream;
+using detail::runtime;
 using detail::StreamId;
 using detail::StreamRef;
+using detail::SyncPoint;
 
 // Both throw `Error` for a stream that is being captured.
 TWINMEM_EXPORT StreamRef resolve_uncaptured(Stream stream, std::string_view operation);
@@ -34,42 +32,5 @@ TWINMEM_EXPORT void synchronize(const StreamRef& stream);
 inline void synchronize_device() { synchronize({}); }
 /// Never blocks. Throws if the stream's device has failed, as after a kernel's fault.
 TWINMEM_EXPORT void require_working_device(const StreamRef& stream);
-
-/// Marks a point on a stream. All calls but `record` need it to have been recorded. A copy keeps its point
-/// when the original is recorded again, and so does an event whose recording fails.
-class TWINMEM_EXPORT StreamEvent {
- public:
-  void record(const StreamRef& stream);
-  /// Never blocks.
-  bool done() const;
-  void wait_on_host() const;
-  /// Later work on `stream` follows it. The host does not wait.
-  void wait_on(const StreamRef& stream) const;
-
- private:
-  friend class LazyEvent;
-
-  std::shared_ptr<const PooledEvent> event_;
-};
-
-/// This event keeps one object's work in order as it moves from stream to stream, and can put off being
-/// recorded until another stream needs it. Its streams are all in one capture, or in none.
-class TWINMEM_EXPORT LazyEvent {
- public:
-  /// Makes later work on the stream wait for the event, if it has been recorded.
-  void make_stream_wait(const StreamRef& stream);
-  /// Records the event after the stream's work so far.
-  void record(const StreamRef& stream);
-  /// Does what `record` does, but the event may also come after later work. On an owned or borrowed stream,
-  /// that calls no CUDA function.
-  void record_lazily(const StreamRef& stream);
-  /// Returns true if the stream has passed the event, or if it has not been recorded. It never blocks.
-  bool done();
-
- private:
-  StreamRef last_;  // only to compare with
-  StreamEvent event_;
-  std::shared_ptr<StreamState> unmarked_;  // the stream, while the event is not on it
-};
 
 }  // namespace twinmem::detail::services

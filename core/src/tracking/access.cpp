@@ -22,10 +22,10 @@ constexpr unsigned version_shift = 32;
   Hazards::Obstacles obstacles;
   held.hazards()->find_obstacles(held.use(side, range, access != Access::Read), obstacles);
   if (copies) held.hazards()->find_obstacles(held.use(other(side), range, false), obstacles);
-  if (!stream && !obstacles.everything && obstacles.markers.empty()) return;
+  if (!stream && !obstacles.everything && obstacles.points.empty()) return;
   held.without_lock([&] {
     if (stream || obstacles.everything) streams_.wait(stream);
-    for (const Marker& marker : obstacles.markers) backend_.wait_event(marker->native);
+    for (SyncPoint& point : obstacles.points) point.wait();
   });
 }
 

@@ -24,7 +24,7 @@ namespace twinmem::detail {
 
 /// Write-backs have a stream of their own, so that they cross the link while uploads go the other way.
 void Mirrors::evict(Held& held) {
-  const StreamRef& stream = streams_.service(Service::WriteBack, held.block.placement.device_id);
+  const StreamRef& stream = streams_.internal(InternalStream::WriteBack, held.block.placement.device_id);
   refresh(held, Side::Host, held.whole(), stream);
   held.hazards()->order(held.use(Side::Device, held.whole(), true), stream);
   held.tracker()->validity.written(Side::Host, held.whole());

@@ -24,20 +24,11 @@ bool Hazards::still_names(const StreamRef& stream) const {
   return stream.owned != nullptr || backend.stream_id(stream.native) == stream.id;
 }
 
-void Hazards::follow(const Marker& marker, const StreamRef& stream) {
-  if (stream) {
-    streams_.backend().order_after(marker->native, stream.native);
-  } else {
-    streams_.backend().wait_event(marker->native);
-  }
-}
-
 /// Always removes an entry or makes `stream` one of its waiters.
 [[gnu::noinline]] void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
   Work& work = work_[index];
-  if (!work.marker) work.marker = streams_.mark_if_open(*work.owned);
-  if (work.marker) follow(work.marker, stream);
-  if (!work.marker || !stream) {
+  work.end.make_wait(stream);
+  if (work.end.is_passed()) {
     work_.erase(work_.begin() + static_cast<std::ptrdiff_t>(index));
     return;
   }
@@ -75,7 +66,9 @@ void Hazards::order(const Use& use, const StreamRef& stream) {
   for (const OpenOnStream& open : open_) {
     if (!conflicts(open, use) || (stream && open.stream.id == stream.id)) continue;
     if (open.stream && still_names(open.stream)) {
-      follow(streams_.mark(open.stream), stream);
+      SyncPoint point;
+      point.record(streams_, open.stream);
+      point.make_wait(stream);
     } else {
       wait_for_everything();
     }
@@ -99,7 +92,7 @@ void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
   for (const OpenOnStream& open : open_) {
     if (!conflicts(open, use)) continue;
     if (open.stream && still_names(open.stream)) {
-      obstacles.markers.push_back(streams_.mark(open.stream));
+      obstacles.points.emplace_back().record(streams_, open.stream);
     } else {
       obstacles.everything = true;
     }
@@ -107,8 +100,8 @@ void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
   for (Work& work : work_) {
     if (!work.conflicts(use)) continue;
     if (work.stream == any_stream) obstacles.everything = true;
-    if (!work.marker && work.owned) work.marker = streams_.mark_if_open(*work.owned);
-    if (work.marker) obstacles.markers.push_back(work.marker);
+    work.end.ensure_event();
+    if (!work.end.is_passed()) obstacles.points.push_back(work.end);
   }
 }
 
@@ -120,8 +113,7 @@ void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
   for (std::size_t i = work_.size(); i-- > 0;) {
     Work& work = work_[i];
     if (work.stream == any_stream) continue;
-    if (!work.marker) work.marker = streams_.mark_if_open(*work.owned);
-    if (!work.marker || streams_.backend().done(work.marker->native)) {
+    if (work.end.poll()) {
       work_.erase(work_.begin() + static_cast<std::ptrdiff_t>(i));
     }
   }
@@ -146,12 +138,8 @@ void Hazards::note(std::span<const Use> uses, const StreamRef& stream) noexcept 
       note_unknown(any_stream);
       return;
     }
-    Marker marker = marks_now ? streams_.mark(stream) : nullptr;
     Work& work = current_work(stream);
-    work.marker = std::move(marker);
-    // One stream can be borrowed again and again.
-    if (stream.owned != nullptr && work.owned.get() != stream.owned)
-      work.owned = stream.owned->shared_from_this();
+    marks_now ? work.end.record(streams_, stream) : work.end.record_lazily(streams_, stream);
     for (const Use& use : uses)
       (use.writes ? work.writes : work.reads)[index_of(use.memory)].insert(use.range);
   } catch (const std::exception&) {

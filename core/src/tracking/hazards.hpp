@@ -31,7 +31,7 @@ class Hazards {
   void order(const Use& use, const StreamRef& stream);
   /// What the host would wait for before `use`, so that it can do so without the block's lock.
   struct Obstacles {
-    std::vector<Marker> markers;
+    std::vector<SyncPoint> points;
     bool everything = false;
   };
   void find_obstacles(const Use& use, Obstacles& obstacles);
@@ -70,8 +70,7 @@ class Hazards {
   /// so that streams which go on with separate slices stop waiting for each other.
   struct Work {
     StreamId stream = no_stream;
-    std::shared_ptr<StreamState> owned;
-    Marker marker;                  // null until someone needs it, if the stream is owned
+    SyncPoint end;
     std::vector<StreamId> waiters;  // not empty means frozen
     std::array<RangeSet, 2> reads;
     std::array<RangeSet, 2> writes;
@@ -87,7 +86,6 @@ class Hazards {
   bool still_names(const StreamRef& stream) const;
   void inherit_failures(const Use& use, const StreamRef& stream);
   void wait_for_everything();
-  void follow(const Marker& marker, const StreamRef& stream);
   void follow_work(std::size_t index, const StreamRef& stream);
   Work& current_work(const StreamRef& stream);
   void forget_finished();

@@ -32,7 +32,7 @@ void MemberValues::release() noexcept {
 }
 
 void MemberValues::set(std::span<const Attachments::Value> values, Copier& copier, const StreamRef& stream) {
-  if (last_use_) streams_.backend().order_after(last_use_->native, stream.native);
+  last_use_.make_wait(stream);
   if (std::ranges::equal(values, values_, {}, &Attachments::Value::pointer)) return;
   std::vector<std::byte*> pointers(values.size());
   std::ranges::transform(values, pointers.begin(), &Attachments::Value::pointer);

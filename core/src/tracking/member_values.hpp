@@ -22,7 +22,7 @@ class MemberValues {
   /// Call before each launch, with a value for each member.
   void set(std::span<const Attachments::Value> values, Copier& copier, const StreamRef& stream);
   /// Call after each launch.
-  void launched(const StreamRef& stream) { streams_.mark_again(last_use_, stream); }
+  void launched(const StreamRef& stream) { last_use_.record(streams_, stream); }
 
  private:
   void release() noexcept;
@@ -31,7 +31,7 @@ class MemberValues {
   Streams& streams_;
   BlockView table_;
   std::vector<std::byte*> values_;  // what `table_` holds now
-  Marker last_use_;
+  SyncPoint last_use_;
 };
 
 }  // namespace twinmem::detail

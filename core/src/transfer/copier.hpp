@@ -52,7 +52,7 @@ class Copier {
       return;
     }
     if (stream) streams_.wait(stream);
-    NativeStream own = streams_.service(Service::Blocking, device).native;
+    NativeStream own = streams_.internal(InternalStream::Blocking, device).native;
     try {
       work(own);
       backend_.wait_stream(own);

@@ -45,11 +45,9 @@ class Pipeline::Worker {
 
   void start(std::size_t chunk, std::size_t turn) {
     chunks_.on_device(chunk, buffer(turn), stream_->ref().native);
-    passed_.at(turn) = streams_.mark(stream_->ref());
+    passed_.at(turn).record(streams_, stream_->ref());
   }
-  void await(std::size_t turn) {
-    if (passed_.at(turn)) streams_.backend().wait_event(passed_.at(turn)->native);
-  }
+  void await(std::size_t turn) { passed_.at(turn).wait(); }
 
   void upload() {
     std::size_t turn = 0;
@@ -79,7 +77,7 @@ class Pipeline::Worker {
   std::size_t buffer_bytes_;
   std::shared_ptr<StreamState> stream_;
   Scratch buffers_;
-  std::array<Marker, 2> passed_;
+  std::array<SyncPoint, 2> passed_;
   std::exception_ptr failure_;
 };
 

@@ -13,10 +13,11 @@ std::string_view Phases::name() const {
   return start ? "BoundExchange::start" : "BoundExchange::finish";
 }
 
-void record_call(LazyEvent& previous_call, Phases phases, const StreamRef& stream) {
+void record_call(SyncPoint& previous_call, Phases phases, const StreamRef& stream) {
   // A finish on another stream must not wait for the work that is meant to overlap the exchange, so the event
   // of a start is recorded at once.
-  phases.finish ? previous_call.record_lazily(stream) : previous_call.record(stream);
+  phases.finish ? previous_call.record_lazily(runtime().streams, stream)
+                : previous_call.record(runtime().streams, stream);
 }
 
 void Exchange::require_turn(State state, Phases phases) {
@@ -114,6 +115,15 @@ void Exchange::copy(Stage& stage, const LaunchTable& table, std::size_t chunk, S
   if (completion && (on_host || !on_device)) batch.add(completion.step);
 }
 
+void Exchange::follow_previous_call(const StreamRef& stream) {
+  const StreamId previous = previous_call_.stream();
+  if (!stream || previous == no_stream) return;
+  auto& failures = runtime().streams.failures();
+  if (previous != stream.id && !stream.captured && failures.any_pending())
+    failures.inherit(previous, stream.id);
+  previous_call_.make_wait(stream);
+}
+
 void Exchange::advance(Phases phases, const StreamRef& stream) {
   state_ = state_after(phases);
   if (mode_.bound) {
@@ -144,7 +154,7 @@ void Exchange::abort_connections() noexcept {
 
 bool Exchange::streams_are_done(const ReleaseLimits& limits, bool event_covers_all_work) noexcept {
   try {
-    if (event_covers_all_work && previous_call_.done()) return true;
+    if (event_covers_all_work && previous_call_.poll()) return true;
     if (!(event_covers_all_work ? limits.may_wait_for_queued_rounds : limits.may_wait_for_device))
       return false;
     synchronize_device();

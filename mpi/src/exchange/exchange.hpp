@@ -102,7 +102,7 @@ class Exchange final : public DeferredRelease {
   /// This is the chunk loop. It queues the packing and sending, or the receiving and unpacking, or both.
   void queue(Phases phases, StreamBatch& batch);
   /// Makes `stream` wait for the exchange's previous call, if that was on another stream.
-  void follow_previous_call(const StreamRef& stream) { previous_call_.make_stream_wait(stream); }
+  void follow_previous_call(const StreamRef& stream);
   /// Records that those phases are on that stream.
   void advance(Phases phases, const StreamRef& stream);
   /// Returns true once the streams have run all that the exchange has queued. With `event_covers_all_work`
@@ -126,11 +126,11 @@ class Exchange final : public DeferredRelease {
   std::shared_ptr<RoundOutcomes> outcomes_ = std::make_shared<RoundOutcomes>();
   std::shared_ptr<const Arguments> arguments_;
   std::deque<Stage> stages_;
-  LazyEvent previous_call_;
+  SyncPoint previous_call_;
   std::unique_ptr<Driver> driver_;
 };
 
 /// Records the event after a bound exchange's call, for which its next call waits if it is on another stream.
-void record_call(LazyEvent& previous_call, Phases phases, const StreamRef& stream);
+void record_call(SyncPoint& previous_call, Phases phases, const StreamRef& stream);
 
 }  // namespace twinmem::mpi::detail

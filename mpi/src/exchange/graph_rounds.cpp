@@ -19,7 +19,7 @@ class GraphRounds final : public Replayed {
     const bool was_intact = std::exchange(is_intact_, false);
     for (const Operand& field : exchange().arrays())
       touch_at_each_replay(phases.name(), field, exchange().access_of(phases));
-    previous_call_.make_stream_wait(stream);
+    previous_call_.make_wait(stream);
     driver().queue(phases, stream);
     state_ = Exchange::state_after(phases);
     record_call(previous_call_, phases, stream);
@@ -65,7 +65,7 @@ class GraphRounds final : public Replayed {
   std::shared_ptr<BoundState> bound_;
   Phases first_;
   Exchange::State state_;
-  LazyEvent previous_call_;
+  SyncPoint previous_call_;
   std::uint64_t rounds_ = 0;
   bool is_intact_ = true;  // No call has thrown with part of its work captured.
   bool has_added_rounds_ = false;

@@ -63,13 +63,13 @@ void HostDriver::run(Phases phases) {
   if (phases.start) {
     ++rounds_;
     access_fields(exchange_.access_of(phases));
-    stream && !schedule.host_work ? last_unpack().wait_on(stream) : last_unpack().wait_on_host();
+    stream && !schedule.host_work ? last_unpack().make_wait(stream) : last_unpack().wait();
   }
 
   StreamBatch batch(stream, phases.start && phases.finish);
   exchange_.queue(phases, batch);
   if (phases.finish) {
-    if (stream && programs_stream_) last_unpack().record(stream);
+    if (stream && programs_stream_) last_unpack().record(runtime().streams, stream);
     for (Stage& stage : exchange_.stages()) wait_until(stage, [&] { return is_complete(stage); });
   }
   // Without a stream, the program cannot order its next work after the library's own stream.
@@ -113,11 +113,11 @@ void HostDriver::after_packing(Stage& stage, std::size_t chunk, StreamBatch& bat
   if (uses_packed_flag_) {
     packed_flag_->wait(stream);
   } else if (stream) {
-    chunks > 1 ? packed_.at(chunk % 2).record(stream) : synchronize(stream);
+    chunks > 1 ? packed_.at(chunk % 2).record(runtime().streams, stream) : synchronize(stream);
   }
   const std::size_t postable = stream && chunk + 1 < chunks ? chunk : chunk + 1;
   for (; chunks_posted_ < postable; ++chunks_posted_) {
-    packed_.at(chunks_posted_ % 2).wait_on_host();
+    packed_.at(chunks_posted_ % 2).wait();
     for (Connection* connection : stage.connections) {
       if (connection->needs().post) connection->post(chunks_posted_);
     }
@@ -168,8 +168,8 @@ bool HostDriver::test() {
 }
 
 void HostDriver::check_idle(bool wait) {
-  if (wait) last_unpack().wait_on_host();
-  if (!last_unpack().is_complete()) return;
+  if (wait) last_unpack().wait();
+  if (!last_unpack().poll()) return;
   for (const auto& entry : exchange_.stages().back().by_transport) entry.second->on_idle();
 }
 
@@ -189,7 +189,7 @@ void HostDriver::abort() noexcept {
   // The program may now free the fields. Only this exchange's stream is waited for, since others may be
   // waiting for late peers.
   const bool has_waited = wait_for_kernels("abandoning an exchange", [&] {
-    last_unpack().wait_on_host();
+    last_unpack().wait();
     if (stream_) is_captured(stream_.native) ? synchronize_device() : synchronize(stream_);
   });
   // NCCL has work on a stream of its own too.
@@ -211,8 +211,8 @@ void HostDriver::stop(const Failure& cause) noexcept {
 bool HostDriver::has_unpacked(const ReleaseLimits& limits) noexcept {
   bool is_complete = false;
   wait_for_kernels("destroying a plan", [&] {
-    if (limits.may_wait_for_device) last_unpack().wait_on_host();
-    is_complete = last_unpack().is_complete();
+    if (limits.may_wait_for_device) last_unpack().wait();
+    is_complete = last_unpack().poll();
   });
   return is_complete;
 }

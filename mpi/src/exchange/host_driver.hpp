@@ -56,7 +56,7 @@ class HostDriver final : public Driver {
   void abort() noexcept;
   /// Returns true if a plain exchange's last unpacking has run. That may wait for a peer's stream.
   bool has_unpacked(const ReleaseLimits& limits) noexcept;
-  OptionalEvent& last_unpack() { return exchange_.stages().back().context.last_unpack; }
+  SyncPoint& last_unpack() { return exchange_.stages().back().context.last_unpack; }
 
   Exchange& exchange_;
   const SignatureCache* signatures_;
@@ -66,7 +66,7 @@ class HostDriver final : public Driver {
   StreamRef stream_;
   bool must_access_fields_ = false;  // The program has run since the start, and may be using the fields.
   std::vector<AccessGuard> access_guards_;
-  std::array<OptionalEvent, 2> packed_;    // These follow the packing of an even chunk and of an odd chunk.
+  std::array<SyncPoint, 2> packed_;        // These follow the packing of an even chunk and of an odd chunk.
   std::optional<PackedFlag> packed_flag_;  // The first small exchange that goes through MPI makes it.
   bool uses_packed_flag_ = false;
   std::size_t chunks_posted_ = 0;

@@ -10,23 +10,26 @@ namespace twinmem::mpi::detail {
 namespace {
 
 /// Calls `use` on the event of the latest start in the stream's capture.
-void with_latest_start(const StreamRef& stream, void (LazyEvent::*use)(const StreamRef&)) {
+template <class Use>
+void with_latest_start(const StreamRef& stream, const Use& use) {
   // twinmem does not see the end of a capture that the program began, so it keeps only the newest ones.
   constexpr std::size_t most_open_captures = 64;
-  static auto* const starts = new std::map<std::uint64_t, LazyEvent>;
+  static auto* const starts = new std::map<std::uint64_t, SyncPoint>;
   static std::mutex mutex;
   const std::uint64_t capture = capture_id(stream);
   const std::scoped_lock lock(mutex);
-  ((*starts)[capture].*use)(stream);
+  use((*starts)[capture]);
   if (starts->size() > most_open_captures) starts->erase(starts->begin());
 }
 
 }  // namespace
 
 void follow_previous_start(const StreamRef& stream) {
-  with_latest_start(stream, &LazyEvent::make_stream_wait);
+  with_latest_start(stream, [&](SyncPoint& start) { start.make_wait(stream); });
 }
 
-void mark_start(const StreamRef& stream) { with_latest_start(stream, &LazyEvent::record); }
+void mark_start(const StreamRef& stream) {
+  with_latest_start(stream, [&](SyncPoint& start) { start.record(runtime().streams, stream); });
+}
 
 }  // namespace twinmem::mpi::detail

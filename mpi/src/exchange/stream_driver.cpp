@@ -115,7 +115,7 @@ void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& str
   for (const Operand& field : exchange_.arrays())
     touch_at_each_replay(phases.name(), field, exchange_.access_of(phases));
   if (!phases.start)
-    captured_call_.make_stream_wait(stream);  // The call before a start may belong to another capture.
+    captured_call_.make_wait(stream);  // The call before a start may belong to another capture.
   if (waits_for_peers()) make_stream_depend_on_round(exchange_.outcomes(), FallibleWork::all_rounds, stream);
   progress_.set_in_programs_graph();
   if (waits_for_peers()) ProgressThread::instance().notify(progress_);

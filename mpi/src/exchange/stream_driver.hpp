@@ -71,7 +71,7 @@ class StreamDriver final : public Driver {
   std::vector<AccessGuard> access_guards_;
   // These two follow the calls in the program's own captures.
   Exchange::State captured_state_ = Exchange::State::Idle;
-  LazyEvent captured_call_;
+  SyncPoint captured_call_;
   bool event_covers_all_work_ = true;  // The event of the exchange's previous call follows all its work.
 };
 

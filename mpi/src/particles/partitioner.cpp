@@ -61,7 +61,7 @@ void Partitioner::reserve_lists(std::size_t capacity) {
 }
 
 std::vector<Bucket> Partitioner::find_leavers(const Partition& partition, const Arguments& arrays) {
-  placed_.wait_on_host();
+  placed_.wait();
   table_on_other_side_.reset();
   std::size_t leaving = partition_.leaving;
   partition_ = partition;
@@ -91,7 +91,7 @@ void Partitioner::assign_slots(std::size_t arriving) {
   if (partition_.steps() == 0) return;
   partition_.table = reinterpret_cast<std::uint32_t*>(reserve(table_, table_bytes(), side()));
   run_partition(partition_, stream_);
-  if (stream_) placed_.record(stream_);
+  if (stream_) placed_.record(runtime().streams, stream_);
 }
 
 void Partitioner::wrap_periodic_positions(const Arguments& arrays) {
@@ -104,7 +104,7 @@ void Partitioner::wrap_periodic_positions(const Arguments& arrays) {
 }
 
 const std::uint32_t* Partitioner::slot_indices(Side reader) {
-  placed_.wait_on_host();
+  placed_.wait();
   if (reader == side() || partition_.table == nullptr) return partition_.table;
   if (!table_on_other_side_) {
     std::byte* const copy = reserve(table_, table_bytes(), reader);

@@ -8,7 +8,7 @@
 #include "exchange/arguments.hpp"
 #include "services/launches.hpp"
 #include "services/scratch.hpp"
-#include "transport/optional_event.hpp"
+#include "services/streams.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -58,7 +58,7 @@ class Partitioner {
   Buffer lists_;
   Buffer results_;
   Buffer table_;
-  OptionalEvent placed_;
+  SyncPoint placed_;
   std::optional<const std::uint32_t*> table_on_other_side_;
 };
 

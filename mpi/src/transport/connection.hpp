@@ -9,8 +9,8 @@
 
 #include "comm/collective.hpp"
 #include "services/scratch.hpp"
+#include "services/streams.hpp"
 #include "transport/messages.hpp"
-#include "transport/optional_event.hpp"
 #include "transport/stream_batch.hpp"
 
 namespace twinmem::mpi::detail {
@@ -28,7 +28,7 @@ struct ConnectionContext {
   bool host_work = false;         ///< says whether the host packs or unpacks any field
   std::vector<void*> bases = {};  ///< gets the addresses of the buffers from the connections
   /// A plain exchange records this event after its unpacking, which may still read the buffers.
-  OptionalEvent last_unpack = {};
+  SyncPoint last_unpack = {};
   /// A plain exchange's connection sets this when it has outgrown memory that only `release_unused` frees.
   bool has_outgrown_memory = false;
   // A connection whose messages have several buffers sets these to its count of rounds, from which kernels
@@ -113,7 +113,7 @@ class Connection {
   /// Makes `buffer` large enough for `layout`, and sets its base address. Growing loses the contents.
   void reserve(ScratchMemory& buffer, const BufferLayout& layout, Side side) const {
     if (layout.bytes > buffer.bytes()) {
-      context_.last_unpack.wait_on_host();
+      context_.last_unpack.wait();
       buffer.release_idle();
       buffer = ScratchMemory::for_messages(side, layout.bytes, context_.device);
     }

@@ -44,7 +44,7 @@ class OutboxConnection final : public Connection {
   void prepare(const Messages& messages) override {
     // Waiting for the previous round would leave the device idle, so this returns what the round before it
     // read.
-    unpacked_before_.wait_on_host();
+    unpacked_before_.wait();
     give_back(read_before_);
     std::swap(read_before_, read_);
     unpacked_before_ = context().last_unpack;
@@ -134,7 +134,7 @@ class OutboxConnection final : public Connection {
   PeerOutboxes read_;  // The latest round has read these.
   // The round before it has read these, in kernels that end at `unpacked_before_`.
   PeerOutboxes read_before_;
-  OptionalEvent unpacked_before_;
+  SyncPoint unpacked_before_;
 };
 
 constexpr std::string_view advice_on_failure =

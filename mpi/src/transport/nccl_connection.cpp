@@ -60,8 +60,8 @@ class NcclConnection final : public Connection {
 
   void send(std::size_t chunk, StreamBatch& batch) override {
     if (chunk != 0 || uses_programs_stream(batch)) return;
-    packed_.record(batch.flush());
-    packed_.wait_on(side_stream_);
+    packed_.record(runtime().streams, batch.flush());
+    packed_.make_wait(side_stream_);
     StreamRef forked = side_stream_;
     forked.captured = batch.stream().captured;
     queue_nccl(forked);
@@ -75,8 +75,8 @@ class NcclConnection final : public Connection {
   void join(const StreamRef& stream) override {
     // A capture can join only a stream that has been forked within it.
     if (stream.captured && !is_captured(*owned_stream_)) return;
-    if (!is_host_driven()) arrived_.record(side_stream_);
-    arrived_.wait_on(stream);
+    if (!is_host_driven()) arrived_.record(runtime().streams, side_stream_);
+    arrived_.make_wait(stream);
   }
 
   Progress poll() override {
@@ -84,7 +84,7 @@ class NcclConnection final : public Connection {
     if (is_host_driven() && progress.arrived != 0) {
       if (own_counts_ != their_counts_) throw PeerFailed(out_of_order_);
       // Another exchange may abort the communicator at any time, and after `end` no call would report that.
-      if (has_other_ranks_ && !arrived_.done()) progress = {progress.begun, progress.begun - 1, 0};
+      if (has_other_ranks_ && !arrived_.poll()) progress = {progress.begun, progress.begun - 1, 0};
     }
     nccl_->check();
     return progress;
@@ -134,7 +134,7 @@ class NcclConnection final : public Connection {
     if (round_check_) round_check_->before_nccl(stream);
     nccl_->exchange(transfers_, stream, own_counts_);
     if (round_check_) round_check_->after_nccl(stream);
-    if (is_host_driven()) arrived_.record(stream);
+    if (is_host_driven()) arrived_.record(runtime().streams, stream);
   }
 
   /// Each message counts the two ranks' host-driven exchanges on all their plans. If the counts differ, NCCL
@@ -160,8 +160,8 @@ class NcclConnection final : public Connection {
   ScratchMemory in_;
   std::optional<OwnedStream> owned_stream_;
   StreamRef side_stream_;
-  StreamEvent packed_;
-  StreamEvent arrived_;
+  SyncPoint packed_;
+  SyncPoint arrived_;
 
   // The host driver uses these.
   RoundRequests control_messages_;

@@ -85,12 +85,13 @@ class TrialMessages {
     receives_.clear();
     sends_.clear();
     for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
-      keeping_device_error([&] { copy(Side::Host, chunk), downloaded_[chunk].record(stream_); });
+      keeping_device_error(
+          [&] { copy(Side::Host, chunk), downloaded_[chunk].record(runtime().streams, stream_); });
       for (std::size_t peer = 0; peer < count; ++peer)
         receives_.receive(comm, message(chunks + chunk, peer), peers_[peer].rank, tag);
     }
     for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
-      keeping_device_error([&] { downloaded_[chunk].wait_on_host(); });
+      keeping_device_error([&] { downloaded_[chunk].wait(); });
       for (std::size_t peer = 0; peer < count; ++peer)
         sends_.send(comm, message(chunk, peer), peers_[peer].rank, tag);
     }
@@ -129,7 +130,7 @@ class TrialMessages {
   std::optional<OwnedStream> owned_;
   StreamRef stream_;
   std::vector<NcclCommunicator::Transfer> transfers_;
-  std::vector<StreamEvent> downloaded_;
+  std::vector<SyncPoint> downloaded_;
   Requests receives_;
   Requests sends_;
   std::exception_ptr device_error_;
