@@ -9,6 +9,7 @@ add_library(example_flags OBJECT common/flags.cpp)
 twinmem_target(example_flags)
 target_include_directories(example_flags PUBLIC .)
 target_link_libraries(example_flags PRIVATE CLI11::CLI11)
+target_compile_options(example_flags PRIVATE -O0)  # CLI11 is slow to optimise, and runs once.
 
 # The source is compiled by nvcc if there is one, and runs on every backend either way.
 function(compile_kernels target source)

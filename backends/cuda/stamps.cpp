@@ -3,7 +3,6 @@
 #include <utility>
 
 namespace twinmem::detail::cuda {
-namespace {
 
 struct DestroyEvent {
   void operator()(cudaEvent_t event) const {
@@ -19,8 +18,6 @@ TimedEvent recorded_on(cudaStream_t stream) {
   check("cudaEventRecord", [&] { return cudaEventRecord(made, stream); });
   return event;
 }
-
-}  // namespace
 
 struct Stamps::Anchor {
   TimedEvent event;
