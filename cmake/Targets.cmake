@@ -24,6 +24,8 @@ function(twinmem_target name)
   set(warnings -Wall -Wextra -Wnon-virtual-dtor)
   if("KOKKOS" IN_LIST ARGN AND "CUDA" IN_LIST twinmem_kokkos_devices)
     list(APPEND warnings -Wno-maybe-uninitialized)  # GCC finds one in Kokkos's std::optional
+    # Kokkos hands a command to nvcc only if the command starts with the C++ compiler, and not with ccache.
+    set_target_properties(${name} PROPERTIES CXX_COMPILER_LAUNCHER "")
   else()
     list(APPEND warnings -Wpedantic -Wconversion -Wshadow)
   endif()

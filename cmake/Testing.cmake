@@ -1,4 +1,8 @@
 # twinmem_test(<name> BACKEND <backend> [LABELS ...] [ENVIRONMENT ...] COMMAND ...)
+# Adds a test. These labels decide where it runs:
+#   repeat      Another test runs the same bodies, so `./dev test` leaves this one to `./dev soak`.
+#   asan, tsan  `./dev test asan` or `./dev test tsan` runs it, and the target asan_tests or tsan_tests builds it.
+#   threads     `./dev soak` runs it ten times under ThreadSanitizer.
 # A test on the cuda backend is skipped where there is no GPU. Check mode allocates in its signal handler, which is
 # safe there: the signal comes from the thread's own use of a block, and never from inside malloc.
 function(twinmem_test name)
@@ -9,6 +13,14 @@ function(twinmem_test name)
     LABELS "${test_LABELS}"
     SKIP_REGULAR_EXPRESSION "the cuda backend was asked for, but there is no"
     TIMEOUT ${TWINMEM_TEST_TIMEOUT})
+  list(TRANSFORM test_COMMAND REPLACE "^\\$<TARGET_FILE:(.+)>$" "\\1")
+  foreach(sanitizer asan tsan)
+    foreach(word IN LISTS test_COMMAND)
+      if(sanitizer IN_LIST test_LABELS AND TARGET "${word}")
+        add_dependencies(${sanitizer}_tests ${word})
+      endif()
+    endforeach()
+  endforeach()
   if("TWINMEM_CHECK=on" IN_LIST test_ENVIRONMENT)
     set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "twinmem: check")
   endif()
@@ -22,13 +34,18 @@ set(twinmem_mpi_environment
   OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
   ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=report_signal_unsafe=0:ignore_noninstrumented_modules=1)
 
-# As twinmem_test, started by mpirun on RANKS ranks.
+# Adds a test that mpirun starts on RANKS ranks. The other arguments are those of twinmem_test.
 function(twinmem_mpi_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "BACKEND;RANKS" "LABELS;ENVIRONMENT;COMMAND")
   twinmem_test(${name} BACKEND ${test_BACKEND} LABELS mpi ${test_LABELS}
     ENVIRONMENT ${twinmem_mpi_environment} ${test_ENVIRONMENT}
     COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${test_RANKS} ${MPIEXEC_PREFLAGS} ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES PROCESSORS ${test_RANKS})
+endfunction()
+
+# Adds the label `repeat` to tests that a loop has made.
+function(twinmem_label_repeats)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS repeat)
 endfunction()
 
 # The backends that the Kokkos in use can run on.

@@ -6,7 +6,7 @@ endfunction()
 
 c_program(memory twinmem::twinmem)
 foreach(backend IN LISTS backends_to_test)
-  twinmem_test(c.memory.${backend} BACKEND ${backend} LABELS $<$<STREQUAL:${backend},cuda>:gpu> COMMAND c_memory_test)
+  twinmem_test(c.memory.${backend} BACKEND ${backend} LABELS asan $<$<STREQUAL:${backend},cuda>:gpu> COMMAND c_memory_test)
 endforeach()
 
 test_program(c_streams_test streams_test.cpp)
@@ -16,7 +16,7 @@ twinmem_test(c.streams BACKEND sim COMMAND c_streams_test)
 if(TWINMEM_ENABLE_MPI)
   c_program(exchanges twinmem::mpi)
   foreach(backend IN LISTS backends_to_test)
-    twinmem_mpi_test(c.exchanges.${backend} BACKEND ${backend} LABELS $<$<STREQUAL:${backend},cuda>:gpu> RANKS 2
+    twinmem_mpi_test(c.exchanges.${backend} BACKEND ${backend} LABELS asan $<$<STREQUAL:${backend},cuda>:gpu> RANKS 2
       COMMAND $<TARGET_FILE:c_exchanges_test>)
   endforeach()
 endif()

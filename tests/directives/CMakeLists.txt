@@ -9,7 +9,7 @@ target_link_libraries(openacc_double PRIVATE twinmem)
 
 test_program(presence_tests presence_test.cpp)
 target_link_libraries(presence_tests PRIVATE test_main twinmem openacc_double)
-twinmem_test(directives.presence BACKEND sim LABELS threads ENVIRONMENT TWINMEM_SIM_DEVICES=2 TWINMEM_DEVICE_BUDGET=64MiB
+twinmem_test(directives.presence BACKEND sim LABELS threads asan tsan ENVIRONMENT TWINMEM_SIM_DEVICES=2 TWINMEM_DEVICE_BUDGET=64MiB
   COMMAND presence_tests)
 
 function(regions_program name flag)

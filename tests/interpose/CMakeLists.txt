@@ -34,7 +34,7 @@ twinmem_target(double_handlers)
 target_include_directories(double_handlers SYSTEM PRIVATE ${twinmem_cuda_headers})
 target_link_libraries(double_handlers PUBLIC cudart_double PRIVATE twinmem_internals)
 twinmem_interposer(double double_handlers ${CMAKE_CURRENT_BINARY_DIR})
-interposer_tests(double double cudart_double LABELS threads DEFINITIONS TEST_ON_DOUBLE)
+interposer_tests(double double cudart_double LABELS threads asan DEFINITIONS TEST_ON_DOUBLE)
 
 add_executable(launched launched.cpp)
 twinmem_target(launched)

@@ -26,6 +26,7 @@ foreach(backend IN LISTS backends_to_test)
 endforeach()
 
 if(TWINMEM_ENABLE_MPI)
+  twinmem_label_repeats(python.halos.cpu.3)
   set(failing RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
     COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/failed_exchange.py)
   twinmem_mpi_test(python.failed_exchange ${failing})
@@ -33,5 +34,12 @@ if(TWINMEM_ENABLE_MPI)
   set_tests_properties(python.failed_exchange.unseen PROPERTIES PASS_REGULAR_EXPRESSION "results are wrong and no call has thrown")
 endif()
 
+# With this build's settings, the wheel's objects are already in the compiler cache. With no cache, it is not optimised.
+set(wheel_build_type None)
+if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache$" AND CMAKE_BUILD_TYPE)
+  set(wheel_build_type ${CMAKE_BUILD_TYPE})
+endif()
 twinmem_test(package.wheel BACKEND sim LABELS package python
-  COMMAND ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/wheel.cmake)
+  COMMAND ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD_TYPE=${wheel_build_type}
+    -DWERROR=${TWINMEM_WERROR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+    -P ${here}/wheel.cmake)
