@@ -1,4 +1,4 @@
-// Tracked access: say what you are about to do with a range, and only its stale bytes move.
+// Declares tracked access: the caller says how it will use a range, and twinmem copies only the stale bytes.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,8 @@ namespace twinmem {
 namespace detail {
 struct Record;
 
-/// An open device access, untyped. It keeps its block's mirror in place until it ends.
+/// Represents an open device access without an element type. It keeps the block's mirror from being evicted
+/// until it is destroyed.
 class TWINMEM_EXPORT AccessGuard {
  public:
   AccessGuard() = default;
@@ -63,17 +64,19 @@ Access allowed(Access access) {
 }
 }  // namespace detail
 
-/// Covers the work put on its stream while it lives (with no stream, all device work). Later accesses wait
-/// for that work where they conflict. Its stream outlives it.
+/// Represents a declared use of a range on the device. It covers the work that is enqueued on its stream
+/// while it lives, or all device work if it has no stream. Later accesses that conflict with it wait for that
+/// work. The stream must outlive this object.
 template <class T>
 class TWINMEM_HANDLE DeviceAccess {
  public:
-  /// For `on_device`.
+  /// Wraps an open access to `size` elements. Call `on_device` instead of this constructor.
   DeviceAccess(detail::AccessGuard lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
 
-  /// The device address, which is for this access's work alone. Null once it has been moved from.
+  /// Returns the device address of the range, or null if this object has been moved from. Only the work that
+  /// this access covers may use the address.
   T* data() const { return static_cast<T*>(lease_.data()); }
-  /// In elements.
+  /// Returns the number of elements, or zero if this object has been moved from.
   std::size_t size() const { return data() == nullptr ? 0 : size_; }
 
  private:
@@ -81,10 +84,16 @@ class TWINMEM_HANDLE DeviceAccess {
   std::size_t size_;
 };
 
-/// Copies what is stale on the device, and orders the stream behind work that conflicts. With a stream it
-/// blocks only for pageable memory or to evict; with none, the range is ready on return. Throws
-/// `InvalidPointer` unless the range lies in a block with a device side, `OutOfMemory` if there is no room
-/// for its mirror, and `Error` during a capture.
+/// Declares that the work enqueued next on `stream` uses `count` elements from `host` on the device, in the
+/// way that `access` says. The call uploads the elements that are stale on the device, unless `access` is
+/// `Write`, and makes the stream wait for conflicting work. Keep the result alive until you have enqueued the
+/// work.
+///
+/// With a stream, the call blocks only to copy pageable memory or to evict a mirror. With no stream, the
+/// range is ready when the call returns.
+///
+/// Throws `InvalidPointer` unless the range lies in a block with a device side, and `OutOfMemory` if there is
+/// no room for the mirror. Throws `Error` during a capture, or if `T` is const and `access` is not `Read`.
 template <class T>
 [[nodiscard]] DeviceAccess<T> on_device(T* host, std::size_t count, Access access, Stream stream = {},
                                         CallSite site = CallSite::here()) {
@@ -92,30 +101,37 @@ template <class T>
           count};
 }
 
-/// Waits for device work that conflicts, and copies what is stale on the host. The span holds until the next
-/// access that conflicts with it. Throws `InvalidPointer` unless the range lies in a block with a host side.
+/// Declares that the host uses `count` elements from `host`, in the way that `access` says, and returns them.
+/// The call blocks until conflicting device work has finished, and downloads the elements that are stale on
+/// the host, unless `access` is `Write`. The span is valid until the next access that conflicts with it.
+///
+/// Throws `InvalidPointer` unless the range lies in a block with a host side. Throws `Error` inside a
+/// `Graph`, or if `T` is const and `access` is not `Read`.
 template <class T>
 std::span<T> on_host(T* host, std::size_t count, Access access, CallSite site = CallSite::here()) {
   void* const data = detail::access_host(host, detail::bytes_of<T>(count), detail::allowed<T>(access), site);
   return {static_cast<T*>(data), count};
 }
 
-/// Reports a write through a raw pointer. A device write may still be running, on any stream. Throws `Error`,
-/// and changes nothing, if the other side has written any of these bytes since they were last synced; an
-/// access with `Access::Write` discards such values. Throws `InvalidPointer` unless the range lies in a
-/// block.
+/// Tells twinmem that you have written `count` elements from `host` on `side` through a raw pointer, so that
+/// the other side is stale. A write on the device may still be running, on any stream.
+///
+/// Throws `InvalidPointer` unless the range lies in a block, and `Error` inside a `Graph`. Also throws
+/// `Error`, and changes nothing, if the other side has written any of these bytes since they were last
+/// synced. To discard the other side's values, use an access with `Access::Write`.
 template <class T>
 void mark_modified(T* host, std::size_t count, Side side, CallSite site = CallSite::here()) {
   detail::mark_bytes_modified(host, detail::bytes_of<T>(count), side, site);
 }
 
-/// Whether an access on `side` would find nothing stale. It waits for no device work. Throws `InvalidPointer`
-/// unless the range lies in a block.
+/// Returns true if none of the `count` elements from `ptr` is stale on `side`. The call does not wait for the
+/// device. Throws `InvalidPointer` unless the range lies in a block.
 template <class T>
 bool is_current(const T* ptr, std::size_t count, Side side) {
   return detail::bytes_are_current(ptr, detail::bytes_of<T>(count), side);
 }
 
+/// Calls `on_device` for all elements of `host`, which is a span, a vector or an `Array`.
 template <detail::Elements R>
   requires std::ranges::borrowed_range<R>
 [[nodiscard]] auto on_device(R&& host, Access access, Stream stream = {}, CallSite site = CallSite::here()) {
@@ -123,6 +139,7 @@ template <detail::Elements R>
   return on_device(elements.data(), elements.size(), access, stream, site);
 }
 
+/// Calls `on_host` for all elements of `host`, which is a span, a vector or an `Array`.
 template <detail::Elements R>
   requires std::ranges::borrowed_range<R>
 auto on_host(R&& host, Access access, CallSite site = CallSite::here()) {
@@ -130,11 +147,13 @@ auto on_host(R&& host, Access access, CallSite site = CallSite::here()) {
   return on_host(elements.data(), elements.size(), access, site);
 }
 
+/// Calls `mark_modified` for all elements of `host`, which is a span, a vector or an `Array`.
 template <detail::Elements R>
 void mark_modified(const R& host, Side side, CallSite site = CallSite::here()) {
   mark_modified(std::ranges::data(host), std::ranges::size(host), side, site);
 }
 
+/// Calls `is_current` for all of `elements`, which is a span, a vector or an `Array`.
 template <detail::Elements R>
 bool is_current(const R& elements, Side side) {
   return is_current(std::ranges::data(elements), std::ranges::size(elements), side);

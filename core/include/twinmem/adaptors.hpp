@@ -1,4 +1,5 @@
-// Standard containers on twinmem's blocks, which can be synced as any other.
+// Declares the allocators that keep a standard container's elements in a twinmem block, so that the container
+// can be synced.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +12,11 @@
 
 namespace twinmem {
 
-/// Each allocation is a block with these options. The kind has a host side, and the stream is not used.
+/// Serves each allocation of a `std::pmr` container with a new block.
 class TWINMEM_EXPORT MemoryResource final : public std::pmr::memory_resource {
  public:
-  /// It copies the label, and allocates nothing yet.
+  /// Makes a resource whose blocks have the given `options`, and allocates nothing yet. The label is copied,
+  /// and the stream is ignored. Throws `Error` if the kind is `Device`, which has no host side.
   explicit MemoryResource(const AllocOptions& options = {}, CallSite site = CallSite::here());
 
  private:
@@ -27,36 +29,42 @@ class TWINMEM_EXPORT MemoryResource final : public std::pmr::memory_resource {
   CallSite site_;
 };
 
-/// As `MemoryResource`, by value. It stays with its memory when a container is moved or swapped.
+/// Serves each allocation of a standard container with a new block. Copies of the allocator share its
+/// options, and the allocator follows the memory when a container is moved or swapped.
 template <class T>
 class StdAllocator {
  public:
   ///@{
-  /// What the standard's containers ask of an allocator.
+  /// These are the member types that standard containers require of an allocator.
   using value_type = T;
   using propagate_on_container_move_assignment = std::true_type;
   using propagate_on_container_swap = std::true_type;
-  using is_always_equal = std::true_type;  // any of them can release any block
+  // Any `StdAllocator` can release any block.
+  using is_always_equal = std::true_type;
   ///@}
 
-  /// With the default options. Copies share the options of their original.
+  /// Makes an allocator whose blocks have the default options.
   StdAllocator() = default;
+  /// Makes an allocator whose blocks have the given `options`. The label is copied, and the stream is
+  /// ignored. Throws `Error` if the kind is `Device`.
   explicit StdAllocator(const AllocOptions& options, CallSite site = CallSite::here())
       : resource_(std::make_shared<MemoryResource>(options, site)) {}
+  /// Makes an allocator that shares the options of `other`.
   template <class U>
   StdAllocator(const StdAllocator<U>& other) noexcept : resource_(other.resource_) {}
 
-  // Moving would leave it without its options.
+  // The class has no move operations, because an allocator that has been moved from must keep its options.
   StdAllocator(const StdAllocator&) = default;
   StdAllocator& operator=(const StdAllocator&) = default;
   ~StdAllocator() = default;
 
-  /// As `MemoryManager::allocate`.
+  /// Returns the host address of a new block of `count` uninitialised elements. The call blocks and throws as
+  /// `MemoryManager::allocate` does.
   T* allocate(std::size_t count) {
     if (!resource_) return MemoryManager::instance().allocate<T>(count, {}, {});
     return static_cast<T*>(resource_->allocate(detail::bytes_of<T>(count), alignof(T)));
   }
-  /// Safe while work on any stream still uses the block.
+  /// Releases the block at `ptr`. Work on any stream may still be using the block.
   void deallocate(T* ptr, std::size_t /*count*/) noexcept { MemoryManager::instance().release(ptr); }
 
   template <class U>

@@ -1,3 +1,4 @@
+// Declares `Adoption`, which gives an array of your own a device mirror.
 #pragma once
 
 #include <cstddef>
@@ -10,13 +11,16 @@
 
 namespace twinmem {
 
-/// Mirrors an array that you own for as long as it lives. The array must outlive it and stay in place.
+/// Keeps an array that you own in the registry, with a mirror, for as long as this object lives. The array
+/// must outlive this object, and must not move.
 class TWINMEM_HANDLE Adoption {
  public:
-  /// It holds nothing.
+  /// Makes an empty object, which holds no array.
   Adoption() = default;
 
-  /// As `MemoryManager::adopt`, in elements.
+  /// Adopts the `count` elements at `host`. `options` has the meaning that `MemoryManager::adopt` gives it.
+  /// Throws `InvalidPointer` if the array overlaps a block, and `OutOfMemory` if there is no room for the
+  /// mirror.
   template <class T>
   Adoption(T* host, std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : host_(count == 0 ? nullptr : host) {
@@ -24,7 +28,8 @@ class TWINMEM_HANDLE Adoption {
     MemoryManager::instance().adopt(host, detail::bytes_of<T>(count), options, site);
   }
 
-  /// Pairs `host` with a device array that you own too.
+  /// Adopts the `count` elements at `host`, and uses your own array at `device` as their mirror. Throws
+  /// `InvalidPointer` if either array overlaps a block, or if `device` is not device memory.
   template <class T>
   Adoption(T* host, T* device, std::size_t count, const AllocOptions& options = {},
            CallSite site = CallSite::here())
@@ -32,7 +37,7 @@ class TWINMEM_HANDLE Adoption {
     MemoryManager::instance().adopt(host, device, detail::bytes_of<T>(count), options, site);
   }
 
-  /// For a vector, an array or a span.
+  /// Adopts all elements of `host`, which is a vector, an array or a span.
   template <detail::Elements R>
   explicit Adoption(R& host, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : Adoption(std::ranges::data(host), std::ranges::size(host), options, site) {}
@@ -46,9 +51,11 @@ class TWINMEM_HANDLE Adoption {
   Adoption(const Adoption&) = delete;
   Adoption& operator=(const Adoption&) = delete;
 
+  /// Calls `reset` with no stream.
   ~Adoption() { reset(); }
 
-  /// Frees the mirror without copying it back, and returns when the array may be freed.
+  /// Frees the mirror without copying it back, and blocks until you may free the array. Your last use of the
+  /// mirror must be ordered on `last_use`. With no stream, that use may be on any stream.
   void reset(Stream last_use = {}) noexcept {
     if (host_ != nullptr) MemoryManager::instance().release(std::exchange(host_, nullptr), last_use);
   }

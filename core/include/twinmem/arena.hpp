@@ -1,3 +1,4 @@
+// Declares `Arena`, a bump allocator that kernels and host threads can allocate from.
 #pragma once
 
 #include <atomic>
@@ -8,28 +9,29 @@
 
 namespace twinmem {
 
-/// A way to allocate from an `Arena`, which outlives it. Pass it to kernels by value.
 class ArenaRef;
 
 namespace detail {
 struct ArenaCommand;
 
-/// It lies in the arena's own memory.
+/// Holds an arena's counters, at the start of the arena's own memory.
 struct ArenaState {
-  unsigned long long used;  // the type that CUDA's atomics take
+  // CUDA's atomic functions take this type.
+  unsigned long long used;
   unsigned long long high_water;
   unsigned exhausted;
 };
 
-/// Has a kernel make the request, for a host that cannot reach the counter.
+/// Allocates from `arena` by launching a kernel, for a host that cannot address the arena's counters.
 TWINMEM_EXPORT void* take_through_device(const ArenaRef& arena, std::size_t bytes, std::size_t alignment);
 }  // namespace detail
 
-/// Pass it to kernels by value.
+/// Refers to an `Arena`, and allocates from it. Pass it to kernels by value. The arena must outlive it.
 class ArenaRef {
  public:
-  /// Uninitialised memory, or null if there is no room or `count` is zero. A request uses its size rounded up
-  /// to 8 bytes, and as many more as its alignment is above 8.
+  /// Returns `count` uninitialised elements, or null if `count` is zero or the arena has no room. A request
+  /// uses its size rounded up to 8 bytes, plus `alignof(T) - 8` bytes if that is positive. On a GPU, a host
+  /// thread that allocates from a `Device` arena launches a kernel and waits for it.
   template <class T>
   TWINMEM_PORTABLE T* allocate(std::size_t count) const {
     if (count == 0 || state_ == nullptr) return nullptr;
@@ -44,7 +46,7 @@ class ArenaRef {
 
   static constexpr std::size_t granule = 8;
   static constexpr std::size_t state_room = 256;
-  /// Millions of threads can overshoot by this much at once, and the counter does not wrap.
+  /// An arena has at most this size, so that millions of failing requests at once cannot wrap the counter.
   static constexpr std::size_t most_bytes = std::size_t{1} << 40U;
 
   TWINMEM_PORTABLE static std::size_t rounded(std::size_t bytes, std::size_t unit) {
@@ -86,25 +88,30 @@ class ArenaRef {
   bool host_reaches_ = true;
 };
 
-/// Memory that kernels and host threads allocate from, and that is freed all at once.
+/// Owns memory that kernels and host threads allocate from, and that is freed all at once.
 class TWINMEM_EXPORT Arena {
  public:
-  /// The kind is `Device` by default, where each request from a host thread costs a launch on a GPU. In a
-  /// `Mapped` or `Unified` arena it does not, but the host must not allocate while a kernel does. Throws
-  /// `OutOfMemory`.
+  /// Makes an arena with a capacity of `bytes`, and blocks until it is ready for any stream. The kind in
+  /// `options` is `Device`, which is the default, `Mapped` or `Unified`. The host allocates from the last two
+  /// without a launch, but must not do so while a kernel does.
+  ///
+  /// Throws `OutOfMemory` if there is no room, and `Error` for another kind or inside a `Graph`.
   explicit Arena(std::size_t bytes, const AllocOptions& options = {}, CallSite site = CallSite::here());
 
-  /// For kernels and host threads to allocate with.
+  /// Returns the handle through which kernels and host threads allocate.
   ArenaRef ref() const;
-  /// In bytes.
+  /// Returns the capacity in bytes.
   std::size_t capacity() const { return memory_.empty() ? 0 : memory_.size() - ArenaRef::state_room; }
 
-  /// Whether a request has failed since the last reset. Waits for the stream; with none, for the device.
+  /// Returns true if a request has failed since the last reset. The call waits for `stream`, or for the
+  /// device if there is no stream.
   bool exhausted(Stream stream = {}) const;
-  /// The most bytes that were ever in use. Waits for the stream; with none, for the device.
+  /// Returns the largest number of bytes that have been in use at once. The call waits for `stream`, or for
+  /// the device if there is no stream.
   std::size_t high_water(Stream stream = {}) const;
 
-  /// Frees everything and clears `exhausted`, in stream order.
+  /// Frees every allocation and clears `exhausted`, in the order of `stream`. With no stream, the call waits
+  /// for the device. Throws `Error` during a capture.
   void reset(Stream stream = {});
 
  private:

@@ -1,3 +1,4 @@
+// Declares `Array`, which owns one block.
 #pragma once
 
 #include <cstddef>
@@ -11,16 +12,17 @@
 
 namespace twinmem {
 
-/// Owns one block of uninitialised elements. As a range it is the address that `allocate` returned, which
-/// for the `Device` kind cannot be read on the host.
+/// Owns one block of uninitialised elements. Iteration and indexing use `data()`, so the host must not use
+/// them if the kind is `Device`.
 template <class T>
 class Array {
   static_assert(std::is_trivially_copyable_v<T>, "elements are moved between sides as bytes");
 
  public:
-  /// It is empty, and does not start twinmem.
+  /// Makes an empty array, without starting twinmem.
   Array() = default;
-  /// As `MemoryManager::allocate`.
+  /// Allocates `count` uninitialised elements with the given `options`. The call blocks and throws as
+  /// `MemoryManager::allocate` does.
   explicit Array(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here())
       : label_(options.label),
         options_(without_borrowed_parts(options)),
@@ -35,17 +37,21 @@ class Array {
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
 
-  /// Safe while work on any stream still uses the array.
+  /// Releases the block. Work on any stream may still be using it.
   ~Array() { reset(); }
 
-  /// Releases the block now. Naming the stream of its last use lets that stream reuse it at once.
+  /// Releases the block, and leaves the array empty. If you pass `last_use`, your last use of the block must
+  /// be ordered on that stream, which can then reuse the device memory at once.
   void reset(Stream last_use = {}) noexcept {
     if (data_ != nullptr) MemoryManager::instance().release(std::exchange(data_, nullptr), last_use);
     size_ = 0;
   }
 
-  /// Keeps the contents, the options and which side is current. Addresses change. It waits for the device. If
-  /// it throws `OutOfMemory`, the array is as it was.
+  /// Changes the size to `count` elements. The array keeps its options, the contents of both sides and which
+  /// side is current, but its addresses change. The call waits for the device.
+  ///
+  /// Throws `OutOfMemory` if there is no room, and `Error` inside a `Graph` or while a `DeviceAccess` to the
+  /// array is alive. The array is then unchanged.
   void resize(std::size_t count, CallSite site = CallSite::here()) {
     AllocOptions options = options_;
     options.label = label_;
@@ -54,20 +60,22 @@ class Array {
     size_ = count;
   }
 
-  /// In elements.
+  /// Returns the number of elements.
   std::size_t size() const noexcept { return size_; }
-  /// An empty array has no block.
+  /// Returns true if the array has no elements, and therefore no block.
   bool empty() const noexcept { return size_ == 0; }
 
-  /// The host address, or the device address of a `Device` block. Null if it is empty.
+  /// Returns the host address, or the device address if the kind is `Device`. Returns null if the array is
+  /// empty.
   T* data() noexcept { return data_; }
   const T* data() const noexcept { return data_; }
-  /// Null if it has no device side now. It copies nothing.
+  /// Returns the device address, and copies nothing. Returns null if the array has no device side, if its
+  /// lazy mirror does not exist yet, or if its mirror is evictable.
   T* device_data() noexcept { return device_ptr(data()); }
   const T* device_data() const noexcept { return device_ptr(data()); }
 
   ///@{
-  /// The elements at `data()`, with no sync and no check of bounds.
+  /// Gives access to the elements at `data()`. These functions neither sync nor check bounds.
   T* begin() noexcept { return data_; }
   const T* begin() const noexcept { return data_; }
   T* end() noexcept { return data_ + size_; }
@@ -76,20 +84,21 @@ class Array {
   const T& operator[](std::size_t index) const noexcept { return data_[index]; }
   ///@}
 
-  /// `twinmem::to_device` of all elements.
+  /// Copies all elements to the device on `stream`. The call blocks and throws as `twinmem::to_device` does.
   void to_device(Stream stream = {}, CallSite site = CallSite::here()) const {
     twinmem::to_device(data(), size_, stream, site);
   }
-  /// `twinmem::to_host` of all elements.
+  /// Copies all elements to the host on `stream`. The call blocks and throws as `twinmem::to_host` does.
   void to_host(Stream stream = {}, CallSite site = CallSite::here()) {
     twinmem::to_host(data(), size_, stream, site);
   }
-  /// `twinmem::prefetch` of all elements.
+  /// Copies the elements that are stale on side `to`, on `stream`. The call blocks and throws as
+  /// `twinmem::prefetch` does.
   void prefetch(Side to, Stream stream = {}, CallSite site = CallSite::here()) const {
     twinmem::prefetch(data(), size_, to, stream, site);
   }
 
-  /// No element moves.
+  /// Exchanges blocks with `other`, without copying any element.
   void swap(Array& other) noexcept {
     label_.swap(other.label_);
     std::swap(options_, other.options_);

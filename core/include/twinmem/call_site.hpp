@@ -1,15 +1,18 @@
+// Declares `CallSite`, through which reports name the caller's source line.
 #pragma once
 
 namespace twinmem {
 
-/// A line of the caller's source, for reports. Calls take one as their last argument and fill it in
-/// themselves; a wrapper of your own can take one too, and pass it on.
+/// Identifies a line of the caller's source, for reports. A call that takes one as its last argument, `site`,
+/// fills it in by default. A wrapper of your own can take one too and pass it on, so that reports name the
+/// wrapper's caller.
 struct CallSite {
-  const char* file = nullptr;  ///< null if unknown
-  int line = 0;                ///< from 1
+  const char* file = nullptr;  ///< `file` is null if the line is unknown.
+  int line = 0;                ///< Lines are numbered from 1.
 
-  // std::source_location cannot be made from C, and some versions of nvcc refuse it.
-  /// As a default argument, it names the caller's line.
+  // This type is used in place of `std::source_location`, which C cannot make and some versions of nvcc
+  // refuse.
+  /// Returns the caller's line when it is used as a default argument. Pass neither `file` nor `line`.
   static constexpr CallSite here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }

@@ -1,3 +1,4 @@
+// Declares the calls that choose a device, and `classify`.
 #pragma once
 
 #include <twinmem/export.hpp>
@@ -5,15 +6,17 @@
 
 namespace twinmem {
 
-/// How many devices this process sees. The `cpu` backend counts as one.
+/// Returns the number of devices that this process can use. The `cpu` backend counts as one device.
 TWINMEM_EXPORT int device_count();
 
-/// The calling thread's device. On `cuda` it is the one that `cudaGetDevice` and `cudaSetDevice` see.
+/// Returns the calling thread's current device. On the `cuda` backend, this is the device of `cudaGetDevice`.
 TWINMEM_EXPORT int current_device();
-/// Makes it the calling thread's. Throws `Error` if there is no such device.
+/// Makes `device` the calling thread's current device, as `cudaSetDevice` does. Throws `Error` if there is no
+/// such device.
 TWINMEM_EXPORT void set_device(int device);
 
-/// What `ptr` points into. It works for any pointer, twinmem's or not. On `cpu` all memory is pageable.
+/// Returns the type of memory that `ptr` points into, whether or not twinmem allocated it. On the `cpu`
+/// backend, all memory is `Pageable`.
 TWINMEM_EXPORT MemoryType classify(const void* ptr);
 
 }  // namespace twinmem

@@ -1,3 +1,4 @@
+// Declares twinmem's exceptions, and the handler for problems that cannot be thrown.
 #pragma once
 
 #include <functional>
@@ -11,35 +12,37 @@
 
 namespace twinmem {
 
-/// What twinmem throws for any failure but a lack of memory. Its text names the cause.
+/// Reports any failure other than a lack of memory. `what()` names the cause.
 struct TWINMEM_EXPORT Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// An address that is unknown or released, or a range that overlaps or overruns a block.
+/// Reports an address that is unknown or has been released, or a range that overlaps or overruns a block.
 struct TWINMEM_EXPORT InvalidPointer : Error {
   using Error::Error;
 };
 
-/// Memory or a budget ran out, or a size overflowed.
+/// Reports that memory or a budget has run out, or that a size has overflowed.
 struct TWINMEM_EXPORT OutOfMemory : std::bad_alloc {
-  /// With no text of its own.
+  /// Makes an exception with no message of its own.
   OutOfMemory() = default;
-  /// With that text.
+  /// Makes an exception whose `what()` returns `message`.
   explicit OutOfMemory(std::string message);
-  /// What was asked for, and what holds the memory.
+  /// Returns a message that says what was requested, and what holds the memory.
   const char* what() const noexcept override;
 
  private:
-  std::shared_ptr<const std::string> message_;  // shared, so that copying the exception cannot throw
+  // The message is shared, so that copying the exception cannot throw.
+  std::shared_ptr<const std::string> message_;
 };
 
-/// Receives what cannot be thrown: bad releases, leaks and unknown settings, one line at a time. It is called
-/// with no lock held and may call twinmem, except for a line about work given to `enqueue`: on `cuda`, that
-/// comes from the driver's own thread.
+/// Receives one `line` for each problem that cannot be thrown, such as a bad release, a leak or an unknown
+/// setting. twinmem holds no lock during the call, so the handler may call twinmem. It must not do so for a
+/// warning about work given to `Stream::enqueue`, which on the `cuda` backend comes from the driver's thread.
 using WarningHandler = std::function<void(std::string_view line)>;
 
-/// Returns the previous handler. An empty one stands for the default, which prints to standard error.
+/// Installs `handler` for the whole process, and returns the previous handler. An empty handler stands for
+/// the default, which prints to standard error.
 TWINMEM_EXPORT WarningHandler set_warning_handler(WarningHandler handler);
 
 }  // namespace twinmem

@@ -1,3 +1,4 @@
+// Declares `Event`, the counterpart of `cudaEvent_t` on every backend.
 #pragma once
 
 #include <memory>
@@ -7,31 +8,36 @@
 
 namespace twinmem {
 
-/// A point on a stream. Until it is first recorded, it counts as passed. Any number of threads may ask about
-/// it while none records it.
+/// Marks a point on a stream. An event that has never been recorded counts as complete. Any number of threads
+/// may query it or wait for it, as long as no thread is recording it.
 ///
-/// Inside a `Graph` it forks and joins streams, and each launch of that graph records it at its end. If the
-/// graph waits for it before recording it, each launch waits for the event's latest record at the time of
-/// that launch.
+/// Inside a `Graph`, an event forks and joins streams. If the graph records the event, each launch records it
+/// again at the launch's end. If the graph waits for the event before recording it, each launch waits for the
+/// event's latest record at the time of that launch.
 class TWINMEM_EXPORT Event {
  public:
-  /// It is not recorded yet.
+  /// Makes an event that has not been recorded.
   Event();
   Event(Event&& other) noexcept = default;
-  /// After the assignment, `launch` throws for any `Graph` that used this object's previous event.
+  /// Replaces this event with `other`. `Graph::launch` then throws for any graph that used the replaced
+  /// event.
   Event& operator=(Event&& other) noexcept;
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;
   ~Event() = default;
 
-  /// Moves it behind the stream's work so far. With no stream, it waits for all device work.
+  /// Records the event after the work that has been enqueued on `stream` so far. With no stream, the call
+  /// waits for all device work.
   void record(Stream stream);
-  /// Whether the stream has passed it. Never blocks. Throws `Error` if the work before it has failed.
+  /// Returns true if the work before the event has finished. The call never blocks. Throws `Error` if that
+  /// work has failed, inside a `Graph`, or if the event was last recorded in a capture.
   bool done() const;
-  /// Blocks until the stream has passed it. Throws `Error` if that work has failed.
+  /// Blocks until the work before the event has finished. Throws `Error` if that work has failed, inside a
+  /// `Graph`, or if the event was last recorded in a capture.
   void wait() const;
-  /// Later work on that stream follows it, and the host does not wait. With no stream, the host does. Throws
-  /// `Error` if the stream is in a CUDA capture of your own, and the event was not recorded in that capture.
+  /// Makes the work that is enqueued next on `later` wait for the event, without blocking the host. With no
+  /// stream, the call does what `wait` does. Throws `Error` if `later` is in a CUDA capture of your own, and
+  /// the event was not recorded in that capture.
   void order(Stream later) const;
 
  private:

@@ -1,19 +1,22 @@
+// Defines the macros that twinmem's headers put on their declarations.
 #pragma once
 
 #if __cplusplus < 202002L
 #error "twinmem needs C++20: compile with -std=c++20, also under nvcc"
 #endif
 
+/// Marks a name that the shared libraries export.
 #define TWINMEM_EXPORT [[gnu::visibility("default")]]
 
-/// Marks what kernels may call too.
+/// Marks a function that both the host and kernels may call.
 #ifdef __CUDACC__
 #define TWINMEM_PORTABLE __host__ __device__
 #else
 #define TWINMEM_PORTABLE
 #endif
 
-/// For a handle's type. nvcc would also warn of every assignment to one, so there only functions are marked.
+/// Marks a handle type whose values must not be discarded. The macro is empty under nvcc, which would warn at
+/// every assignment to such a type.
 #ifdef __CUDACC__
 #define TWINMEM_HANDLE
 #else

@@ -1,3 +1,4 @@
+// Declares `Graph`, the counterpart of a CUDA graph on every backend.
 #pragma once
 
 #include <functional>
@@ -8,34 +9,41 @@
 
 namespace twinmem {
 
-/// What `work` puts on a stream, recorded once and launched many times, each for about the price of one
-/// kernel.
+/// Records the work that a function enqueues on a stream, so that it can be launched many times. Each launch
+/// costs the host about as much as one kernel launch. One thread at a time may use a graph.
 ///
-/// Inside `work`, kernels, `enqueue`, syncs of pinned blocks, `copy`, `fill` and bound exchanges go on the
-/// graph's stream, or on one that has joined it through an `Event` or a CUDA event. The memory of a block
-/// that is allocated and released there stays with the graph, whose later `Device` blocks reuse it. Whatever
-/// could not be replayed throws `Error`: waits, tracked access, calls with no stream, and the release of a
-/// block from outside. One thread uses a graph at a time.
+/// The function may enqueue kernels, `Stream::enqueue` work, syncs of pinned blocks, `copy`, `fill` and bound
+/// exchanges. It must put them on the graph's stream, or on a stream that has joined it through an `Event` or
+/// a CUDA event. If the function allocates and releases a block, the graph keeps that memory, and reuses it
+/// for the function's later `Device` blocks.
+///
+/// Calls that cannot be replayed throw `Error` inside the function. These include waits, tracked access,
+/// calls with no stream, and the release of a block that was allocated outside.
 class TWINMEM_EXPORT Graph {
  public:
-  /// It is empty, and cannot be launched.
+  /// Makes an empty graph, which cannot be launched.
   Graph() noexcept;
-  /// Calls `work` once, and runs nothing that it queues. On `cpu`, where streams run work at once, `work` is
-  /// kept and called at each launch instead, so what it refers to must outlive the graph. If `work` throws,
-  /// the stream is as it was.
+  /// Calls `work` once and records what it enqueues on `stream`, without running any of that. On the `cpu`
+  /// backend, where streams run work at once, the graph instead keeps `work` and calls it at each launch.
+  /// Whatever `work` refers to must therefore outlive the graph.
+  ///
+  /// Throws `Error` if `work` is empty, or if `stream` is null or is already being captured. If `work`
+  /// throws, the exception reaches the caller, and the stream stays usable.
   Graph(Stream stream, std::function<void()> work);
   Graph(Graph&& other) noexcept;
   Graph& operator=(Graph&& other) noexcept;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
-  /// Never blocks. Launches that are pending still run.
+  /// Destroys the graph without blocking. Launches that have been enqueued still run.
   ~Graph();
 
-  /// Queues the work on any stream of the same device, after the graph's previous launch. With no stream it
-  /// follows all device work, and is complete on return. Throws `InvalidPointer`, and runs nothing, if a
-  /// block or a `Group`'s object that twinmem's calls in `work` used has been released or resized; it cannot
-  /// see what your kernels use. On `cpu`, the first launch runs `work` as far as the call that uses such a
-  /// block, and throws there.
+  /// Enqueues the recorded work on `stream`, after the graph's previous launch. Any stream of the graph's
+  /// device will do. With no stream, the work follows all device work, and is complete when the call returns.
+  ///
+  /// Throws `Error` if the graph is empty, or if the stream belongs to another device. Throws
+  /// `InvalidPointer`, and runs nothing, if a block or a `Group`'s object that twinmem's calls in `work` used
+  /// has been released or resized. twinmem cannot see which blocks your kernels use. On the `cpu` backend,
+  /// the first launch runs `work` up to the call that uses such a block, and throws there.
   void launch(Stream stream);
 
  private:

@@ -1,4 +1,4 @@
-// What the headers for other libraries' arrays and kernels need from core.
+// Declares the functions that twinmem's Kokkos and Thrust headers call in the core library.
 #pragma once
 
 #include <cstddef>
@@ -12,21 +12,23 @@
 
 namespace twinmem::detail {
 
+/// Describes one axis of a strided array.
 struct Dimension {
   std::size_t count;
   std::ptrdiff_t stride_bytes;
 };
 
-/// An explicit sync of exactly the elements of a strided array. `origin` is the one whose indices are all
+/// Copies exactly the elements of a strided array to side `to`. `origin` is the element whose indices are all
 /// zero.
 TWINMEM_EXPORT void sync_strided(Side to, const void* origin, std::size_t element_bytes,
                                  std::span<const Dimension> dimensions, Stream stream, CallSite site);
 
-/// Throws `Error` unless `library`'s kernels can use twinmem's device memory. They run on that CUDA device,
-/// which must be the current one; with none, on the host.
+/// Throws `Error` unless the kernels of `library` can use twinmem's device memory. Those kernels run on
+/// `cuda_device`, which must be the current device, or on the host if `cuda_device` is empty.
 TWINMEM_EXPORT void require_backend_for(std::string_view library, std::optional<int> cuda_device);
 
-/// A `Device` block for `library`'s kernels, which run on CUDA or on the host.
+/// Allocates a `Device` block for the kernels of `library`. They run on CUDA if `on_cuda` is true, and
+/// otherwise on the host.
 TWINMEM_EXPORT void* allocate_for(std::string_view library, bool on_cuda, std::size_t bytes,
                                   AllocOptions options);
 

@@ -1,3 +1,4 @@
+// Declares `MemoryManager`, which allocates, finds and syncs blocks.
 #pragma once
 
 #include <cstddef>
@@ -28,96 +29,125 @@ std::size_t bytes_of(std::size_t count) {
 }
 }  // namespace detail
 
-/// The process's registry of blocks. Thread-safe. Sizes are bytes, except in the templates.
+/// Manages every block of the process. The class is thread-safe. Its templates count elements, and its other
+/// functions count bytes.
 ///
-/// Any address inside a block names it, on either side. A call with no stream waits for earlier work on the
-/// device and is complete on return; with a stream, it is ordered on that stream.
+/// Any address inside a block identifies the block, on either side. A copy that is given a stream is ordered
+/// on that stream. A copy with no stream waits for earlier work on the device, and is complete when it
+/// returns.
 class TWINMEM_EXPORT MemoryManager {
  public:
-  /// It starts twinmem if need be, and throws `Error` if the settings or the backend do not allow that.
+  /// Returns the process's manager, and starts twinmem if it is not running. Throws `Error` if a setting is
+  /// invalid or the backend cannot start.
   static MemoryManager& instance();
 
   MemoryManager(const MemoryManager&) = delete;
   MemoryManager& operator=(const MemoryManager&) = delete;
 
-  /// Uninitialised memory: the host address, or the device address of a `Device` block. Null for zero
-  /// elements. It is ready for the options' stream, or with none for any, and may wait for released memory
-  /// instead of growing a pool. Throws `OutOfMemory` once trimming and eviction have failed, and `Error` for
-  /// options that do not go together.
+  /// Allocates a block of `count` uninitialised elements with the given `options`. Returns its host address,
+  /// or its device address if the kind is `Device`. Returns null if `count` is zero.
+  ///
+  /// The memory is ready for `options.stream`, or for every stream if none is given. The call may wait for
+  /// the last use of released memory, rather than grow a pool. Throws `OutOfMemory` if trimming and eviction
+  /// cannot make room, and `Error` if the options are invalid or conflict.
   template <class T>
   T* allocate(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here()) {
     return static_cast<T*>(allocate_bytes(detail::bytes_of<T>(count), alignof(T), options, site));
   }
 
-  /// Gives memory that you own a mirror. It is pinned in place only if the kind says `HostPinned` or
-  /// `Mapped`. It stays in place until its release. Throws `InvalidPointer` if it overlaps a block, and
-  /// `OutOfMemory`.
+  /// Adds your own array of `bytes` bytes at `host` to the registry, and gives it a mirror. The array must
+  /// not move until you release it. It is pinned in place only if `options.kind` is `HostPinned` or `Mapped`.
+  /// The kinds `Device`, `Unified` and `HostOnly` register memory of that type with no mirror.
+  ///
+  /// Throws `InvalidPointer` if the array overlaps a block, and `OutOfMemory` if there is no room for the
+  /// mirror.
   void adopt(void* host, std::size_t bytes, const AllocOptions& options = {},
              CallSite site = CallSite::here());
 
-  /// Pairs two arrays that you own. Throws `InvalidPointer` if either overlaps a block.
+  /// Adds your own arrays at `host` and `device`, of `bytes` bytes each, to the registry as the two sides of
+  /// one block. Throws `InvalidPointer` if either array overlaps a block, or if `device` is not device
+  /// memory.
   void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options = {},
              CallSite site = CallSite::here());
 
-  /// Takes a block's first byte. The caller's last use is ordered on `stream`, or with none may be on any.
-  /// Adopted memory is left to its owner, who may free it on return. A bad pointer gets a warning.
+  /// Releases the block whose first byte is `ptr`. Your last use of the block must be ordered on `stream`.
+  /// With no stream, that use may be on any stream. For an adopted array, the call blocks until you may free
+  /// the array. A null pointer is ignored, and any other bad pointer gives a warning.
   void release(const void* ptr, Stream stream = {}) noexcept;
 
-  /// Moves a block to a new one of `count` elements, keeping both sides' contents and which is current.
-  /// Waits for the device. If it fails, the old block is intact.
+  /// Replaces the block at `ptr` with one of `count` elements, and returns the new address. The new block
+  /// keeps the contents of both sides, and which side is current. The call waits for the device. If `ptr` is
+  /// null, the call allocates a block with the default options.
+  ///
+  /// Throws `InvalidPointer` unless `allocate` returned `ptr`, and `OutOfMemory` if there is no room. Throws
+  /// `Error` inside a `Graph`, for an adopted block, or while a `DeviceAccess` to the block is alive. After
+  /// any failure, the old block is intact.
   template <class T>
   [[nodiscard]] T* resize(T* ptr, std::size_t count, CallSite site = CallSite::here()) {
     static_assert(std::is_trivially_copyable_v<T>, "resize moves elements as bytes");
     return static_cast<T*>(resize_bytes(ptr, detail::bytes_of<T>(count), alignof(T), site));
   }
 
-  /// Copies the range to its mirror. It always copies, since writes through raw pointers cannot be seen.
-  /// Leave the range alone until the stream has passed it; a pageable one may block. Throws `InvalidPointer`
-  /// unless it lies in a block with both sides.
+  /// Copies `bytes` bytes from `host` to their mirror. The call always copies, because twinmem cannot see
+  /// writes through raw pointers. Do not change the range until `stream` has finished the copy. The call may
+  /// block if the range is pageable. Throws `InvalidPointer` unless the range lies in a block with both
+  /// sides.
   void to_device(const void* host, std::size_t bytes, Stream stream = {}, CallSite site = CallSite::here());
-  /// As `to_device`, in the other direction.
+  /// Copies `bytes` bytes from the mirror to `host`. Do not touch the range until `stream` has finished the
+  /// copy. The call may block if the range is pageable. Throws `InvalidPointer` unless the range lies in a
+  /// block with both sides.
   void to_host(const void* host, std::size_t bytes, Stream stream = {}, CallSite site = CallSite::here());
 
-  /// Many ranges at once. If one is invalid, nothing is copied.
+  /// Copies each of `regions` to its mirror, in one batch on `stream`. Throws `InvalidPointer`, and copies
+  /// nothing, unless every region lies in a block with both sides.
   void to_device(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here());
-  /// As the `to_device` of many ranges.
+  /// Copies each of `regions` from its mirror to the host, in one batch on `stream`. Throws `InvalidPointer`,
+  /// and copies nothing, unless every region lies in a block with both sides.
   void to_host(std::span<const Region> regions, Stream stream = {}, CallSite site = CallSite::here());
 
-  /// A box of the array that starts at `host`.
+  /// Copies the part `box` of an array to its mirror, on `stream`. The array starts at `host`, and its
+  /// elements have `element_bytes` bytes each. Throws `InvalidPointer` if the part leaves the box's extents
+  /// or the block.
   void to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {},
                  CallSite site = CallSite::here());
-  /// As the `to_device` of a box.
+  /// Copies the part `box` of an array from its mirror to the host, on `stream`. The array starts at `host`,
+  /// and its elements have `element_bytes` bytes each. Throws `InvalidPointer` if the part leaves the box's
+  /// extents or the block.
   void to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream = {},
                CallSite site = CallSite::here());
 
-  /// Copies only the bytes that are stale on side `to`. It blocks and throws as `to_device` does.
+  /// Copies to side `to` those of the `bytes` bytes from `ptr` that are stale there, on `stream`. The call
+  /// blocks and throws as `to_device` does. For a block with a mirror, it also throws `Error` during a
+  /// capture.
   void prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream = {},
                 CallSite site = CallSite::here());
 
-  /// The same byte on the device. Null if `ptr` is unknown or its block has no such side now.
+  /// Returns the device address of the byte at `ptr`. Returns null if `ptr` is in no block, if the block has
+  /// no device side, if its lazy mirror does not exist yet, or if its mirror is evictable.
   void* device_ptr(const void* ptr) const noexcept;
-  /// The same byte on the host. Null if `ptr` is unknown or its block has no such side.
+  /// Returns the host address of the byte at `ptr`. Returns null if `ptr` is in no block, or if the block has
+  /// no host side.
   void* host_ptr(const void* ptr) const noexcept;
-  /// The block that holds `ptr`, if any.
+  /// Returns the block that contains `ptr`, or nothing if there is none.
   std::optional<Block> find(const void* ptr) const noexcept;
 
-  /// Its block's label. Throws `InvalidPointer` if `ptr` is unknown.
+  /// Returns the label of the block that contains `ptr`. Throws `InvalidPointer` if there is no such block.
   std::string label(const void* ptr) const;
 
-  /// "cuda", "cpu" or "sim".
+  /// Returns the name of the backend, which is "cuda", "cpu" or "sim".
   std::string_view backend() const noexcept;
 
-  /// Whether the default kind is `Unified`, on a device backend.
+  /// Returns true if the default kind is `Unified` and the backend is not `cpu`.
   bool using_unified_memory() const noexcept;
 
-  /// The number of the user's live blocks.
+  /// Returns the number of blocks that the program has allocated or adopted, and has not released.
   std::size_t debug_count() const noexcept;
 
-  /// Over all devices and pools.
+  /// Returns the totals over all devices and pools.
   Stats stats() const;
 
-  /// Waits for the last uses of released blocks and of destroyed exchanges, and gives unused pool memory
-  /// back.
+  /// Blocks until the last uses of released blocks and of destroyed exchanges have finished, and frees every
+  /// slab that is unused.
   void trim();
 
  private:

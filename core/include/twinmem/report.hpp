@@ -1,4 +1,4 @@
-// Where the bytes went.
+// Declares the report, which says how much memory each label and source line has used and copied.
 #pragma once
 
 #include <cstddef>
@@ -10,109 +10,119 @@
 
 namespace twinmem {
 
-/// A `CallSite` that owns its text.
+/// Identifies a line of source, as `CallSite` does, but owns the file's name.
 struct SourceLine {
-  std::string file;  ///< empty if unknown
-  int line = 0;      ///< from 1
+  std::string file;  ///< `file` is empty if the line is unknown.
+  int line = 0;      ///< Lines are numbered from 1.
 
   auto operator<=>(const SourceLine&) const = default;
 };
 
-/// Copies between mirrors, in one direction.
+/// Counts the copies between the sides of blocks, in one direction.
 struct CopyCount {
-  std::size_t copies = 0;  ///< how many
-  std::size_t bytes = 0;   ///< in all
+  std::size_t copies = 0;  ///< `copies` is the number of copies.
+  std::size_t bytes = 0;   ///< `bytes` is their total size.
 };
 
-/// The copies that one line made of some blocks.
+/// Counts the copies that one source line has made of the blocks of a `BlockReport`.
 struct SyncReport {
-  SourceLine site;               ///< of the call that copied
-  CopyCount to_device, to_host;  ///< in each direction
+  SourceLine site;               ///< `site` is the line that made the copies.
+  CopyCount to_device, to_host;  ///< Each direction has its own count.
 };
 
-/// The blocks of one label that one line made.
+/// Describes the blocks that have one label and were allocated or adopted at one source line.
 struct BlockReport {
-  std::string label;              ///< empty if they were given none
-  SourceLine site;                ///< of the call that made them
-  std::size_t live_blocks = 0;    ///< once a program has released all it should, its leaks
-  std::size_t live_bytes = 0;     ///< counting each distinct copy, as `Stats` does
-  std::size_t peak_bytes = 0;     ///< the most that was live at once
-  CopyCount to_device, to_host;   ///< in each direction
-  std::vector<SyncReport> syncs;  ///< the same copies, by the line that made them
+  /// `label` is empty if the blocks were given no label.
+  std::string label;
+  /// `site` is the line that allocated or adopted the blocks.
+  SourceLine site;
+  /// This many of the blocks have not been released. At the end of a program, they are its leaks.
+  std::size_t live_blocks = 0;
+  /// The live blocks have this many bytes. A block with a mirror counts twice, as it does in `Stats`.
+  std::size_t live_bytes = 0;
+  /// `peak_bytes` is the highest value that `live_bytes` has reached.
+  std::size_t peak_bytes = 0;
+  /// These count the copies of the blocks in each direction.
+  CopyCount to_device, to_host;
+  /// `syncs` divides the copies by the source line that made them.
+  std::vector<SyncReport> syncs;
 };
 
-/// One pool.
+/// Describes one pool at the time of the report.
 struct PoolReport {
-  std::string label;  ///< empty for the shared pools
-  MemoryType type;    ///< of its memory
-  PoolUsage usage;    ///< at the time of the report
-  /// The share of free memory that lies in holes between live blocks, other than the largest. Zero for an
-  /// empty pool.
+  std::string label;  ///< `label` is empty for the shared pools.
+  MemoryType type;    ///< The pool holds memory of this type.
+  PoolUsage usage;    ///< `usage` says how much memory the pool holds.
+  /// `fragmentation` is the share of the free memory that lies in gaps between live blocks, not counting the
+  /// largest gap. It is zero for an empty pool.
   double fragmentation;
 };
 
-/// Copies that a program could avoid, or make faster.
+/// Classifies copies that a program could avoid or make faster.
 enum class Waste : std::uint8_t {
-  UnchangedUploads,  ///< the device had those bytes already; found only in check mode
-  SmallCopies,       ///< runs of them, which one batch could replace
-  PageableCopies     ///< large ones, which pinned memory would speed up
+  UnchangedUploads,  ///< The device already had the uploaded bytes. Only check mode finds this.
+  SmallCopies,       ///< One batch could replace a run of small copies.
+  PageableCopies     ///< Pinned memory would speed up large copies of pageable memory.
 };
 
-/// One kind of waste at one line.
+/// Describes one kind of waste at one source line.
 struct Finding {
-  Waste waste;             ///< which kind
-  std::string label;       ///< of the first block that it was seen on
-  SourceLine site;         ///< of the call that copied
-  std::size_t copies = 0;  ///< how many were wasteful
-  std::size_t bytes = 0;   ///< in those
+  Waste waste;             ///< `waste` says what is wrong with the copies.
+  std::string label;       ///< `label` names the first block on which the waste was seen.
+  SourceLine site;         ///< `site` is the line that made the copies.
+  std::size_t copies = 0;  ///< `copies` is the number of wasteful copies.
+  std::size_t bytes = 0;   ///< `bytes` is their total size.
 };
 
-/// Where one process's bytes went.
+/// Describes the memory that one process has used and copied.
 struct Report {
-  /// False if neither the setting nor `start_report` came first. It then has only what is live, by label.
+  /// `recorded` is false unless `Config::report` is set or `start_report` has been called. If it is false,
+  /// the report lists only the live blocks, by label.
   bool recorded = false;
-  Stats totals = {};                ///< as `MemoryManager::stats` gives them
-  std::vector<BlockReport> blocks;  ///< the largest peak first
-  std::vector<PoolReport> pools;    ///< shared and named
-  std::vector<Finding> findings;    ///< the most bytes first
+  Stats totals = {};                ///< `totals` is the result of `MemoryManager::stats`.
+  std::vector<BlockReport> blocks;  ///< The entry with the largest peak comes first.
+  std::vector<PoolReport> pools;    ///< Both shared and named pools are listed.
+  std::vector<Finding> findings;    ///< The finding with the most bytes comes first.
 };
 
-/// Starts keeping what a report needs, as `TWINMEM_REPORT` does, but prints nothing.
+/// Starts recording allocations and copies for `report`, as `TWINMEM_REPORT=on` does, but without printing a
+/// report at the end.
 TWINMEM_EXPORT void start_report();
-/// A copy of the figures so far.
+/// Returns a snapshot of the figures so far.
 TWINMEM_EXPORT Report report();
 
-/// Text for people, with suggestions.
+/// Returns `report` as a table for people to read, with suggestions.
 TWINMEM_EXPORT std::string to_table(const Report& report);
-/// Text for programs. Later releases keep its keys.
+/// Returns `report` as JSON. Later releases keep its keys.
 TWINMEM_EXPORT std::string to_json(const Report& report);
 
-/// A figure over ranks. One that lacks the row counts as zero.
+/// Summarises one figure over the ranks of a communicator. A rank that does not have the figure counts as
+/// zero.
 struct Spread {
-  std::size_t min = 0;  ///< of any rank
-  double mean = 0;      ///< over all ranks
-  std::size_t max = 0;  ///< of any rank
+  std::size_t min = 0;  ///< `min` is the lowest value of any rank.
+  double mean = 0;      ///< `mean` is the average over all ranks.
+  std::size_t max = 0;  ///< `max` is the highest value of any rank.
 };
 
-/// A `BlockReport` over ranks.
+/// Summarises a `BlockReport` over the ranks of a communicator.
 struct BlockSpread {
-  std::string label;  ///< empty if they were given none
-  SourceLine site;    ///< of the call that made them
-  /// The figures of `BlockReport`.
+  std::string label;  ///< `label` is empty if the blocks were given no label.
+  SourceLine site;    ///< `site` is the line that allocated or adopted the blocks.
+  /// Each of these summarises the matching figure of `BlockReport`.
   Spread live_bytes, peak_bytes, copies_to_device, bytes_to_device, copies_to_host, bytes_to_host;
 };
 
-/// What `mpi::report` gives.
+/// Summarises the reports of all ranks of a communicator. `mpi::report` returns it.
 struct RanksReport {
-  int ranks = 0;                    ///< the communicator's size
-  Spread reserved_bytes;            ///< held from the driver and the OS
-  BlockSpread totals;               ///< of each rank's blocks together
-  std::vector<BlockSpread> blocks;  ///< the largest peak first
+  int ranks = 0;                    ///< `ranks` is the size of the communicator.
+  Spread reserved_bytes;            ///< This summarises `Stats::reserved_bytes`.
+  BlockSpread totals;               ///< This summarises each rank's total over all of its blocks.
+  std::vector<BlockSpread> blocks;  ///< The entry with the largest peak comes first.
 };
 
-/// Text for people.
+/// Returns `report` as a table for people to read.
 TWINMEM_EXPORT std::string to_table(const RanksReport& report);
-/// Text for programs. Later releases keep its keys.
+/// Returns `report` as JSON. Later releases keep its keys.
 TWINMEM_EXPORT std::string to_json(const RanksReport& report);
 
 }  // namespace twinmem

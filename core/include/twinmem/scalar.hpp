@@ -1,3 +1,4 @@
+// Maps an element type to the type of number that sums and reductions operate on.
 #pragma once
 
 #include <array>
@@ -7,7 +8,8 @@
 
 namespace twinmem::detail {
 
-/// The numbers that an element is made of, as far as arithmetic on it needs to know.
+/// Names the type of number that an element consists of. twinmem can copy an `Opaque` element, but cannot do
+/// arithmetic on it.
 enum class Scalar : std::uint8_t { Opaque, Float32, Float64, Int32, Int64, UInt32, UInt64 };
 
 template <class T>

@@ -1,3 +1,4 @@
+// Declares `Scope`, which owns many blocks and releases them together.
 #pragma once
 
 #include <cstddef>
@@ -9,41 +10,47 @@
 
 namespace twinmem {
 
-/// What becomes of the blocks that a `Scope` still owns when it ends.
+/// Selects what the destructor of a `Scope` does with the blocks that the scope still owns.
 enum class Leftovers : std::uint8_t {
-  Release,
-  Report  ///< a warning names them, and they stay live
+  Release,  ///< The blocks are released.
+  Report    ///< A warning names the blocks, and they stay live.
 };
 
-/// For a `Scope`.
+/// Holds the options of a `Scope`.
 struct ScopeOptions {
-  std::string_view label = {};               ///< copied; also for its blocks that are given none
-  Leftovers leftovers = Leftovers::Release;  ///< what its end does
+  /// `label` names the scope, and those of its blocks that are given no label. The text is copied.
+  std::string_view label = {};
+  /// `leftovers` says what the destructor does with blocks that have not been released.
+  Leftovers leftovers = Leftovers::Release;
 };
 
-/// Owns the blocks of one solver or module. Thread-safe.
+/// Owns the blocks of one solver or module. The class is thread-safe.
 class TWINMEM_EXPORT Scope {
  public:
-  /// With the default options.
+  /// Makes an empty scope with the default options.
   Scope();
-  /// It owns nothing yet.
+  /// Makes an empty scope with the given `options`.
   explicit Scope(const ScopeOptions& options);
   Scope(Scope&& other) noexcept;
   Scope& operator=(Scope&& other) noexcept;
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
+  /// Releases or reports the remaining blocks, as `ScopeOptions::leftovers` says.
   ~Scope();
 
-  /// As `MemoryManager::allocate`, and the scope owns the block.
+  /// Allocates a block of `count` uninitialised elements with the given `options`, and makes the scope its
+  /// owner. The result, the waits and the exceptions are those of `MemoryManager::allocate`.
   template <class T>
   T* allocate(std::size_t count, const AllocOptions& options = {}, CallSite site = CallSite::here()) {
     return static_cast<T*>(allocate_bytes(detail::bytes_of<T>(count), alignof(T), options, site));
   }
 
-  /// As `MemoryManager::release`, but throws `InvalidPointer` for what is not one of its own blocks.
+  /// Releases the block whose first byte is `ptr`. Your last use of the block must be ordered on `stream`.
+  /// With no stream, that use may be on any stream. A null pointer is ignored. Throws `InvalidPointer` if
+  /// `ptr` is not the first byte of one of the scope's blocks.
   void release(const void* ptr, Stream stream = {});
 
-  /// How many blocks it owns.
+  /// Returns the number of blocks that the scope owns.
   std::size_t size() const;
 
  private:

@@ -1,4 +1,4 @@
-// Controls for the `sim` backend. On any other backend they throw `Error`.
+// Declares the controls of the `sim` backend. Each of them throws `Error` on any other backend.
 #pragma once
 
 #include <cstddef>
@@ -10,33 +10,34 @@
 
 namespace twinmem::sim {
 
-/// The kinds of call that the simulated device counts, and can fail.
+/// Classifies the driver calls that the simulated device counts, and that it can be told to fail.
 enum class Call : std::uint8_t {
-  Allocate,  ///< taking or pinning memory; fails as out of memory
-  Copy,
-  Launch,  ///< twinmem's own kernels, `enqueue`, and a graph's launch
-  Event,   ///< recording an event, or making a stream wait for one
-  Wait,    ///< the host waiting for a stream or an event
-  WaitForDevice,
-  Share,  ///< making or opening memory for the `ipc` transport
-  Hint,   ///< prefetching or advising managed memory
-  Flag    ///< making a stream raise a flag, or wait for one
+  Allocate,       ///< The call allocates or pins memory. An injected failure looks like a lack of memory.
+  Copy,           ///< The call copies memory.
+  Launch,         ///< The call launches one of twinmem's kernels, the work of `enqueue`, or a graph.
+  Event,          ///< The call records an event, or makes a stream wait for one.
+  Wait,           ///< The host waits for a stream or an event.
+  WaitForDevice,  ///< The host waits for the whole device.
+  Share,          ///< The call makes or opens memory for the `ipc` transport.
+  Hint,           ///< The call prefetches managed memory, or gives advice about it.
+  Flag            ///< The call makes a stream write a flag, or wait for one.
 };
 
-/// Calls that are to fail.
+/// Describes which calls the simulated device is to fail.
 struct Failure {
-  Call call;              ///< their kind
-  std::size_t after = 0;  ///< calls of that kind that still succeed
-  std::size_t times = 1;  ///< calls that then fail
+  Call call;              ///< Calls of this kind fail.
+  std::size_t after = 0;  ///< This many calls of that kind succeed first.
+  std::size_t times = 1;  ///< This many calls of that kind then fail.
 };
 
-/// Plans a failure. Replaces any failure still planned for the same kind of call.
+/// Makes the simulated device fail the calls that `failure` describes. This replaces any failure that is
+/// still pending for the same kind of call.
 TWINMEM_EXPORT void inject(const Failure& failure);
 
-/// How many calls of a kind the device has been given.
+/// Returns how many calls of the kind `call` the simulated device has received.
 TWINMEM_EXPORT std::size_t calls(Call call);
 
-/// The advice in force on the page that holds `ptr`.
+/// Returns the advice in force for the page that contains `ptr`.
 TWINMEM_EXPORT std::vector<Advice> advice_at(const void* ptr);
 
 }  // namespace twinmem::sim

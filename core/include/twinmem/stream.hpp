@@ -1,3 +1,5 @@
+// Declares the stream handle that twinmem's calls take, and the two classes that tell twinmem how long a
+// stream lives.
 #pragma once
 
 #include <concepts>
@@ -14,37 +16,44 @@ namespace detail {
 class StreamState;
 class Streams;
 
-/// Specialised, with `static CUstream_st* native(const T&)`, for other libraries' types that stand for a
-/// stream.
+/// Converts another library's stream type to a `cudaStream_t`. A specialisation defines `static CUstream_st*
+/// native(const T&)`.
 template <class T>
 struct StreamSource {};
 }  // namespace detail
 
-/// A cheap handle that owns nothing. Null is "no stream", not CUDA's default stream.
+/// Refers to a stream without owning it, and is cheap to copy. A null handle means "no stream", and not
+/// CUDA's default stream. For that stream, pass `cudaStreamLegacy` or `cudaStreamPerThread`.
 class TWINMEM_EXPORT Stream {
  public:
-  /// "No stream": a call that is given it waits for earlier device work, and is complete on return.
+  /// Makes the "no stream" handle. A call that is given this handle waits for earlier device work, and is
+  /// complete when it returns.
   Stream() = default;
-  /// From a `cudaStream_t`. Each release on it costs an event, which a `BorrowedStream` avoids.
+  /// Refers to the `cudaStream_t` `native`. Each release on such a stream records an event, which a
+  /// `BorrowedStream` avoids.
   Stream(CUstream_st* native) : native_(native) {}
-  /// From a `cudaStream_t` that another interface keeps as `void*`.
+  /// Refers to `native`, a `cudaStream_t` that another interface stores as `void*`.
   template <std::same_as<void> V>
   Stream(V* native) : native_(static_cast<CUstream_st*>(native)) {}
-  /// From a Kokkos execution space instance.
+  /// Refers to the stream of `source`, which is a Kokkos execution space instance.
   template <class T>
     requires requires(const T& source) { detail::StreamSource<T>::native(source); }
   Stream(const T& source) : native_(detail::StreamSource<T>::native(source)) {}
 
-  /// The `cudaStream_t`.
+  /// Returns the `cudaStream_t`, or null for "no stream".
   CUstream_st* native() const { return native_; }
 
-  /// Waits for the stream's work; with no stream, for all device work. Throws `Error` if that work has
-  /// failed, as a kernel, a bound exchange or host work can, or if it is being captured.
+  /// Blocks until the stream's work has finished, or all device work if there is no stream. Throws `Error` if
+  /// the stream is being captured, or if a kernel, a bound exchange or host work on it has failed.
   void wait() const;
 
-  /// Runs `host_work` in stream order; with no stream, now, after all device work.
-  /// The work calls neither CUDA nor twinmem. On `sim`, this is how a kernel runs. If it throws on a stream,
-  /// the next wait for that stream throws `Error`; if no call does, the process ends with status 1.
+  /// Runs `host_work` on the host in stream order, as `cudaLaunchHostFunc` does. With no stream, the call
+  /// waits for the device and then runs the work itself. The work must call neither CUDA nor twinmem. On the
+  /// `sim` backend, such work stands in for a kernel.
+  ///
+  /// Throws `Error` if `host_work` is empty, or if the stream is in a CUDA capture of your own. If the work
+  /// throws on a stream, the next wait for that stream throws `Error`. If no call ever reports that failure,
+  /// the process ends with status 1.
   void enqueue(std::function<void()> host_work) const;
 
  private:
@@ -56,27 +65,29 @@ class TWINMEM_EXPORT Stream {
   detail::StreamState* state_ = nullptr;
 };
 
-/// A non-blocking stream on the current device. Because twinmem knows its lifetime, allocation and tracked
-/// access on it need no events. The destructor waits for its work.
+/// Owns a non-blocking stream. Because twinmem knows the stream's lifetime, allocation and tracked access on
+/// it need no events.
 class TWINMEM_EXPORT OwnedStream {
  public:
-  /// It starts twinmem if need be. Throws `Error` if the device gives no stream.
+  /// Creates a stream on the current device, and starts twinmem if it is not running. Throws `Error` if the
+  /// device cannot create a stream.
   OwnedStream();
   OwnedStream(OwnedStream&& other) noexcept;
   OwnedStream& operator=(OwnedStream&& other) noexcept;
   OwnedStream(const OwnedStream&) = delete;
   OwnedStream& operator=(const OwnedStream&) = delete;
+  /// Waits for the stream's work, and destroys the stream.
   ~OwnedStream();
 
-  /// A handle, which this object must outlive.
+  /// Returns a handle to the stream. This object must outlive the handle.
   operator Stream() const& { return handle_; }
   operator Stream() const&& = delete;
 
-  /// The `cudaStream_t`, for your kernels. Do not destroy it.
+  /// Returns the `cudaStream_t`, for launching your kernels. Do not destroy it.
   CUstream_st* native() const { return handle_.native(); }
-  /// As `Stream::wait`.
+  /// Blocks until the stream's work has finished. The call throws as `Stream::wait` does.
   void wait() const { handle_.wait(); }
-  /// As `Stream::enqueue`.
+  /// Runs `host_work` on the host in stream order, under the rules of `Stream::enqueue`.
   void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
 
  private:
@@ -86,12 +97,14 @@ class TWINMEM_EXPORT OwnedStream {
   Stream handle_;
 };
 
-/// Your own stream, with your promise that it outlives this object. It is then as cheap as an `OwnedStream`.
-/// Nothing here blocks, the destructor included, and none of the stream's work need be over by then.
+/// Wraps a stream of your own, which must outlive this object. Allocation and tracked access on the stream
+/// are then as cheap as on an `OwnedStream`. Neither the constructor nor the destructor blocks, and the
+/// stream's work may outlast this object.
 class TWINMEM_EXPORT BorrowedStream {
  public:
-  /// Null stays "no stream". The handles of CUDA's default streams work, but gain nothing, since they name
-  /// other streams on other threads and devices. Throws `Error` if the backend refuses the handle.
+  /// Wraps the `cudaStream_t` `native`. A null handle stays "no stream". The handles of CUDA's default
+  /// streams work but gain nothing, because they mean different streams on other threads and devices. Throws
+  /// `Error` if the backend refuses the handle.
   explicit BorrowedStream(CUstream_st* native);
   BorrowedStream(BorrowedStream&& other) noexcept;
   BorrowedStream& operator=(BorrowedStream&& other) noexcept;
@@ -99,15 +112,15 @@ class TWINMEM_EXPORT BorrowedStream {
   BorrowedStream& operator=(const BorrowedStream&) = delete;
   ~BorrowedStream();
 
-  /// A handle, which this object must outlive.
+  /// Returns a handle to the stream. This object must outlive the handle.
   operator Stream() const& { return handle_; }
   operator Stream() const&& = delete;
 
-  /// What it was made from.
+  /// Returns the `cudaStream_t` that the constructor was given.
   CUstream_st* native() const { return handle_.native(); }
-  /// As `Stream::wait`.
+  /// Blocks until the stream's work has finished. The call throws as `Stream::wait` does.
   void wait() const { handle_.wait(); }
-  /// As `Stream::enqueue`.
+  /// Runs `host_work` on the host in stream order, under the rules of `Stream::enqueue`.
   void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
 
  private:

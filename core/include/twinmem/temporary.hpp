@@ -1,3 +1,4 @@
+// Declares `Temporary`, stream-ordered scratch memory on the device.
 #pragma once
 
 #include <cstddef>
@@ -14,17 +15,19 @@ TWINMEM_EXPORT void* allocate_for_stream(std::size_t count, std::size_t element_
                                          Stream stream, std::string_view label, CallSite site);
 }  // namespace detail
 
-/// Uninitialised device memory that only one stream uses. It is released on that stream, which can then reuse
-/// it at once, so it may end while its kernels are still queued. The stream outlives it.
+/// Owns uninitialised device memory that only one stream uses. The memory is released on that stream, which
+/// can reuse it at once. You may therefore destroy the object while its kernels are still queued. The stream
+/// must outlive the object.
 template <class T>
 class Temporary {
   static_assert(std::is_trivially_copyable_v<T>, "no constructor or destructor runs on the device");
 
  public:
-  /// It is empty.
+  /// Makes an empty object.
   Temporary() = default;
-  /// It is on the stream's device. With no stream it is on the current one, and any stream may use it. Throws
-  /// `OutOfMemory`.
+  /// Allocates `count` elements on the device of `stream`. With no stream, the memory is on the current
+  /// device, and any stream may use it. `label` names the block in reports. The call blocks and throws as
+  /// `MemoryManager::allocate` does.
   Temporary(std::size_t count, Stream stream, std::string_view label = {}, CallSite site = CallSite::here())
       : data_(static_cast<T*>(
             detail::allocate_for_stream(count, detail::bytes_of<T>(1), alignof(T), stream, label, site))),
@@ -39,17 +42,18 @@ class Temporary {
   Temporary(const Temporary&) = delete;
   Temporary& operator=(const Temporary&) = delete;
 
-  /// It never blocks, except that it may wait for the device inside a CUDA capture of your own.
+  /// Releases the memory on the stream. The destructor does not block, except that it may wait for the device
+  /// inside a CUDA capture of your own.
   ~Temporary() {
     if (data_ != nullptr) MemoryManager::instance().release(data_, stream_);
   }
 
-  /// A device address; null if the size is zero.
+  /// Returns the device address, or null if the size is zero.
   T* data() const noexcept { return data_; }
-  /// In elements.
+  /// Returns the number of elements.
   std::size_t size() const noexcept { return size_; }
 
-  /// No element moves.
+  /// Exchanges memory and streams with `other`, without copying any element.
   void swap(Temporary& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);

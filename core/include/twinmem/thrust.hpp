@@ -1,4 +1,5 @@
-// Pooled memory for Thrust. Its CUDA system needs the cuda backend, and its host systems cpu or sim.
+// Declares an allocator and an execution policy that give Thrust pooled memory. Thrust's CUDA system needs
+// the `cuda` backend, and its host systems need `cpu` or `sim`.
 #pragma once
 
 #include <thrust/device_malloc_allocator.h>
@@ -35,45 +36,48 @@ class ThrustTemporaries {
 };
 }  // namespace detail
 
-/// `Device` blocks for `thrust::device_vector`.
+/// Allocates the elements of a `thrust::device_vector` as `Device` blocks.
 template <class T>
 class ThrustAllocator : public thrust::device_malloc_allocator<T> {
  public:
-  /// What Thrust asks of an allocator.
+  /// Tells Thrust which allocator to use for elements of type `U`.
   template <class U>
   struct rebind {                      // NOLINT(readability-identifier-naming)
-    using other = ThrustAllocator<U>;  ///< the same for another type
+    using other = ThrustAllocator<U>;  ///< `other` allocates elements of type `U`.
   };
 
-  /// Its blocks have no label.
+  /// Makes an allocator whose blocks have no label.
   ThrustAllocator() = default;
-  /// The label's text must outlive the allocator and its copies.
+  /// Makes an allocator whose blocks have `label`. The text must outlive the allocator and its copies.
   explicit ThrustAllocator(std::string_view label) : label_(label) {}
+  /// Makes an allocator with the label of `other`.
   template <class U>
   ThrustAllocator(const ThrustAllocator<U>& other) : label_(other.label()) {}
 
-  /// Throws `OutOfMemory`, and `Error` if Thrust's system cannot use the backend's device memory.
+  /// Returns a new block of `count` uninitialised elements. Throws `OutOfMemory` if there is no room, and
+  /// `Error` if Thrust's device system cannot use the backend's device memory.
   thrust::device_ptr<T> allocate(std::size_t count) {
     const AllocOptions options = {.label = label_, .alignment = alignof(T) > 256 ? alignof(T) : 256};
     void* const memory =
         detail::allocate_for("Thrust", detail::thrust_on_cuda, detail::bytes_of<T>(count), options);
     return thrust::device_ptr<T>(static_cast<T*>(memory));
   }
-  /// Safe while work on any stream still uses the block.
+  /// Releases the block at `ptr`. Work on any stream may still be using the block.
   void deallocate(thrust::device_ptr<T> ptr, std::size_t /*count*/) noexcept {
     MemoryManager::instance().release(ptr.get());
   }
 
-  /// Of its blocks.
+  /// Returns the label that the allocator gives its blocks.
   std::string_view label() const { return label_; }
 
  private:
   std::string_view label_;
 };
 
-/// An execution policy that puts an algorithm on `stream`, with pooled temporary storage, and waits only if
-/// the host needs a result. With no stream, it uses CUDA's legacy one. Thrust's host systems run at once,
-/// after the stream.
+/// Returns an execution policy that runs an algorithm on `stream`, with temporary storage from the pools. The
+/// algorithm blocks only if the host needs its result. With no stream, the policy uses CUDA's legacy default
+/// stream. With one of Thrust's host systems, this call waits for the stream, and the algorithm then runs on
+/// the host.
 inline auto thrust_policy(Stream stream = {}) {
 #if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
   if (stream.native() == nullptr) stream = cudaStreamLegacy;

@@ -1,3 +1,4 @@
+// Includes the whole C++ interface of the core library, except for `thrust.hpp` and `sim.hpp`.
 #pragma once
 
 #include <twinmem/version.h>
