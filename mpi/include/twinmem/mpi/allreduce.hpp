@@ -18,9 +18,11 @@ TWINMEM_EXPORT BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, 
                                             const PlanOptions& options);
 }  // namespace detail
 
-/// Returns an exchange that, on each run, replaces `values` by their reductions over all ranks. The values
-/// may be on the device or the host. For a given number of ranks, every rank gets the same bits on every run
-/// and transport. Integer sums wrap, and a NaN wins every comparison. Complex numbers support only `Sum`.
+/// Returns an exchange that, on each run, replaces the `count` elements at `values` by their reductions over
+/// all ranks of `comm`. `reduce` selects the reduction, and `options` the transport and the timeout. The
+/// values may be on the device or the host. For a given number of ranks, every rank gets the same bits on
+/// every run and transport. Integer sums wrap, and a NaN wins every comparison. Complex numbers support only
+/// `Sum`.
 ///
 /// The call is collective. It throws on every rank if the ranks differ in the type, the count or the
 /// reduction, or if the type does not support the reduction.

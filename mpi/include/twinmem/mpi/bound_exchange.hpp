@@ -1,3 +1,4 @@
+// Declares `BoundExchange`, an exchange that is set up once and then runs in stream order.
 #pragma once
 
 #include <memory>
@@ -38,13 +39,15 @@ class TWINMEM_HANDLE TWINMEM_EXPORT BoundExchange {
   /// the cause and ends the process.
   ~BoundExchange();
 
-  /// Packs after earlier work on the stream, and sends. Until `finish`, leave alone the values that it
-  /// receives into. Throws whatever `check` would, and `Error` if it has started already.
+  /// Packs the fields after the earlier work on `stream`, and sends them. Until `finish`, do not touch the
+  /// values that the exchange receives into. Throws whatever `check` would, and `Error` if the exchange has
+  /// already started.
   void start(Stream stream);
-  /// Later work on the stream, which need not be the same one, sees what has arrived. Throws whatever `check`
-  /// would, and `Error` if it has not started.
+  /// Makes `stream` wait for the peers and unpack, so that its later work sees the received values. The
+  /// stream need not be the one that `start` was given. Throws whatever `check` would, and `Error` if the
+  /// exchange has not started.
   void finish(Stream stream);
-  /// Does `start` and then `finish`.
+  /// Calls `start` and then `finish`, both on `stream`.
   void enqueue(Stream stream);
 
   /// Never blocks. Throws `Error` if a peer has failed, has been destroyed, or has outlasted the plan's

@@ -143,8 +143,8 @@ class Field {
     return changed;
   }
 
-  /// Returns a copy with the given strides, in elements, along each axis and between components. The strides
-  /// replace the pitch and the component axis.
+  /// Returns a copy with the given strides, in elements. `axes` has the stride along each axis, and
+  /// `components` is the stride between components. The strides replace the pitch and the component axis.
   [[nodiscard]] Field strides(const std::array<std::size_t, 3>& axes, std::size_t components = 1) const {
     Field changed = *this;
     changed.spec_.strides = {axes[0], axes[1], axes[2], components};
@@ -183,8 +183,8 @@ Field field(T* data) {
                 .complex = detail::holds_complex<T>()});
 }
 
-/// Returns a field for the host or the device copy of a container in the registry, such as an `Array` or a
-/// vector. The exchange checks the container's length.
+/// Returns a field for the copy of `elements` on `side`. `elements` is a container in the registry, such as
+/// an `Array` or a vector. The exchange checks the container's length.
 template <twinmem::detail::Elements R>
 Field field(R& elements, Side side) {
   auto* const data = std::ranges::data(elements);
@@ -193,9 +193,10 @@ Field field(R& elements, Side side) {
   return Field(spec);
 }
 
-/// Returns a field for a Kokkos View or subview of any layout, ghosts included. The View's dimensions are the
-/// plan's axes, in order. One more dimension may hold the components, and is the last dimension unless
-/// `components` says `First`. The exchange checks the extents.
+/// Returns a field for `array`, a Kokkos View or subview of any layout, ghosts included. The View's
+/// dimensions are the plan's axes, in order. One more dimension may hold the components, and is the last
+/// dimension unless `components` says `First`. The exchange checks the extents. Throws `Error` if strides
+/// cannot locate the View's elements, as with `LayoutTiled`.
 template <detail::ShapedArray A>
 Field field(const A& array) {
   constexpr auto rank = static_cast<std::size_t>(A::rank);

@@ -23,13 +23,16 @@ struct Neighbours {
 /// has a `boundary` there.
 class TWINMEM_EXPORT HaloPlan : public Plan {
  public:
-  /// Makes a plan for a Cartesian communicator. The call is collective, and throws `Error` on every rank if
-  /// the communicator is not Cartesian, or if the grids of neighbours do not match. A rank that passes
-  /// `MPI_COMM_NULL` gets a plan that does nothing.
+  /// Makes a plan for the Cartesian communicator `cartesian`, in which this rank has the cells and ghosts of
+  /// `grid`. `options` selects the transport and the timeout. The call is collective, and throws `Error` on
+  /// every rank if the communicator is not Cartesian, or if the grids of neighbours do not match. A rank that
+  /// passes `MPI_COMM_NULL` gets a plan that does nothing.
   HaloPlan(MPI_Comm cartesian, const Grid& grid, const PlanOptions& options = {});
 
-  /// Makes a plan for any communicator, from the face neighbours on each axis. The plan finds the diagonal
-  /// neighbours. The call is collective.
+  /// Makes a plan for any communicator `comm`, in which this rank has the cells and ghosts of `grid`. `axes`
+  /// has this rank's two face neighbours on each axis, from which the plan finds the diagonal neighbours.
+  /// `options` selects the transport and the timeout. The call is collective, and throws `Error` on every
+  /// rank if the grids of neighbours do not match.
   HaloPlan(MPI_Comm comm, const Grid& grid, const std::vector<Neighbours>& axes,
            const PlanOptions& options = {});
 

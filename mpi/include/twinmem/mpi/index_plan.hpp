@@ -54,17 +54,21 @@ struct SharedIds {
 /// Exchanges halos on an unstructured mesh. A field has one axis of `size()` entries.
 class TWINMEM_EXPORT IndexPlan : public Plan {
  public:
-  /// Each constructor is collective. It throws `Error` on every rank if an index or a rank is out of range,
-  /// if the ranks' lists or ids do not match, or if an entry that is not a shared node is both received and
-  /// sent.
+  /// Makes a plan on `comm` from this rank's send and receive `lists`. `options` selects the transport and
+  /// the timeout. Each constructor is collective. It throws `Error` on every rank if an index or a rank is
+  /// out of range, if the ranks' lists or ids do not match, or if an entry that is not a shared node is both
+  /// received and sent.
   IndexPlan(MPI_Comm comm, const SendsAndReceives& lists, const PlanOptions& options = {});
+  /// Makes a plan on `comm` from this rank's send `lists`, and discovers what this rank receives.
   IndexPlan(MPI_Comm comm, const SendsOnly& lists, const PlanOptions& options = {});
+  /// Makes a plan on `comm` that fills each ghost in `ids` from the rank that owns the same id.
   IndexPlan(MPI_Comm comm, const GhostIds& ids, const PlanOptions& options = {});
+  /// Makes a plan on `comm` that sums the entries which have the same id in `ids`.
   IndexPlan(MPI_Comm comm, const SharedIds& ids, const PlanOptions& options = {});
 
-  /// Rebuilds the plan for a new mesh, and keeps the communicator, the buffers and what is known of each
-  /// peer. The call is collective, and no exchange may be in flight. If the call throws, it throws on every
-  /// rank and leaves the plan unchanged.
+  /// Rebuilds the plan for a new mesh, from any argument that a constructor takes. The plan keeps the
+  /// communicator, the buffers and what is known of each peer. The call is collective, and no exchange may be
+  /// in flight. If the call throws, it throws on every rank and leaves the plan unchanged.
   void rebuild(const SendsAndReceives& lists);
   void rebuild(const SendsOnly& lists);
   void rebuild(const GhostIds& ids);

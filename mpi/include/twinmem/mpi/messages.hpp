@@ -17,9 +17,9 @@ namespace detail {
 class Message;
 }  // namespace detail
 
-/// Assigns the ranks of each node to the node's devices in round-robin order, and returns this rank's device
-/// number. That device becomes current on this thread, and on every thread that chooses no device itself. The
-/// call is collective.
+/// Assigns the ranks of `comm` on each node to the node's devices in round-robin order, and returns this
+/// rank's device number. That device becomes current on this thread, and on every thread that chooses no
+/// device itself. The call is collective.
 TWINMEM_EXPORT int select_device(MPI_Comm comm);
 
 /// Represents a message in flight. The destructor completes an unfinished message, but abandons it during
@@ -37,8 +37,9 @@ class TWINMEM_HANDLE TWINMEM_EXPORT Request {
   Request& operator=(const Request&) = delete;
   ~Request();
 
-  /// Blocks until MPI has finished the message, then enqueues the upload of the received bytes on the stream.
-  /// If the request has no stream, the upload completes before the call returns.
+  /// Blocks until MPI has finished the message, enqueues the upload of the received bytes on the stream, and
+  /// returns MPI's status. If the request has no stream, the upload completes before the call returns. Throws
+  /// `Error` if MPI fails.
   MPI_Status wait();
   /// Does what `wait` does if MPI has finished the message, and otherwise returns nothing.
   std::optional<MPI_Status> test();

@@ -28,7 +28,7 @@ Field joined_field(const Field& model, Arrays& arrays, const FieldOf& field_of) 
 }
 }  // namespace detail
 
-/// Returns a field with an array for each patch, in the order of the patches. Each array is laid out like a
+/// Returns a field in which `arrays[i]` is the array of this rank's patch i. Each array is laid out like a
 /// field of a `HaloPlan`. The arrays are all on the host, or all on the device. The list of pointers is
 /// copied.
 template <class T>
@@ -39,15 +39,16 @@ Field patch_field(const std::vector<T*>& arrays) {
   return Field(std::move(spec));
 }
 
-/// Returns a field with the host or the device copy of a container for each patch, such as an `Array` or a
-/// vector. The exchange checks the containers' lengths.
+/// Returns a field in which this rank's patch i has the copy of `arrays[i]` on `side`. Each of `arrays` is a
+/// container in the registry, such as an `Array` or a vector. The exchange checks the containers' lengths.
 template <twinmem::detail::Elements R>
 Field patch_field(std::vector<R>& arrays, Side side) {
   return detail::joined_field(field(static_cast<std::ranges::range_value_t<R>*>(nullptr)), arrays,
                               [&](R& array) { return field(array, side); });
 }
 
-/// Returns a field with a Kokkos View for each patch. The exchange checks the Views' extents.
+/// Returns a field in which this rank's patch i has the Kokkos View `arrays[i]`. The exchange checks the
+/// Views' extents.
 template <detail::ShapedArray A>
 Field patch_field(const std::vector<A>& arrays) {
   detail::require_strided_elements<A>();

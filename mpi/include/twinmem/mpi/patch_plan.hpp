@@ -21,14 +21,15 @@ namespace twinmem::mpi {
 /// to that exchange throw on every rank.
 class TWINMEM_EXPORT PatchPlan : public Plan {
  public:
-  /// Makes a plan in which this rank has the patches `mine`. The call is collective, and throws `Error` on
-  /// every rank if patches overlap or leave the domain, or if the ranks' domains differ.
+  /// Makes a plan on `comm` in which this rank has the patches `mine` of `domain`. `options` selects the
+  /// transport and the timeout. The call is collective, and throws `Error` on every rank if patches overlap
+  /// or leave the domain, or if the ranks' domains differ.
   PatchPlan(MPI_Comm comm, const Domain& domain, std::span<const Patch> mine,
             const PlanOptions& options = {});
 
-  /// Rebuilds the plan for new patches in the same domain, and keeps the communicator, the buffers and what
-  /// is known of each peer. The call is collective, and no exchange may be in flight. If the call throws, it
-  /// throws on every rank and leaves the plan unchanged.
+  /// Rebuilds the plan for this rank's new patches, `mine`, in the same domain. The plan keeps the
+  /// communicator, the buffers and what is known of each peer. The call is collective, and no exchange may be
+  /// in flight. If the call throws, it throws on every rank and leaves the plan unchanged.
   void rebuild(std::span<const Patch> mine);
 
   /// Returns the cells of this rank's patch number `patch` that a stencil of radius `depth` can update before

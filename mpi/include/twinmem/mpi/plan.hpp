@@ -1,3 +1,4 @@
+// Declares `Plan`, the base of all halo plans, and `Exchange`, which represents an exchange in flight.
 #pragma once
 
 #include <chrono>
@@ -27,31 +28,35 @@ struct Binding;
 /// Says what an exchange does. All but `Forward` need elements made of `float`, `double` or integers of 32 or
 /// 64 bits, and give every owner of a value the same bits. Complex numbers have no min or max.
 enum class Operation : std::uint8_t {
-  Forward,     ///< copies owners into their ghosts
-  ReverseSum,  ///< adds ghosts into their owners; the ghosts keep their values
-  ReverseMin,
-  ReverseMax,
-  SharedSum  ///< `IndexPlan` only: every sharer of a node gets the same sum, bit for bit
+  Forward,     ///< Each ghost gets the value of its owner.
+  ReverseSum,  ///< Ghosts are added into their owners, and keep their own values.
+  ReverseMin,  ///< Each owner gets the minimum of its own value and its ghosts' values.
+  ReverseMax,  ///< Each owner gets the maximum of its own value and its ghosts' values.
+  SharedSum    ///< Every sharer of a node gets the same sum. Only an `IndexPlan` supports this.
 };
 
-/// These options apply to one exchange. The ranks agree on the depth and the operation.
+/// Holds the options of one exchange. All ranks must give the same depth and operation.
 struct ExchangeOptions {
-  std::optional<int> depth = {};             ///< not for an `IndexPlan`; by default every ghost layer
-  Stream stream = {};                        ///< packing follows its earlier work; with none, all device work
-  Operation operation = Operation::Forward;  ///< by default ghosts are filled
+  /// `depth` ghost layers are exchanged, which by default is all of them. An `IndexPlan` takes no depth.
+  std::optional<int> depth = {};
+  /// Packing follows the earlier work on `stream`. With no stream, it follows all device work.
+  Stream stream = {};
+  /// `operation` says what the exchange does. By default it fills the ghosts.
+  Operation operation = Operation::Forward;
 };
 
-/// These options apply to a plan, a sum or a migration.
+/// Holds the options of a plan, an allreduce or a migration.
 struct PlanOptions {
-  std::optional<Transport> transport = {};  ///< by default the setting's
+  /// `transport` carries the device fields. The default is `Config::transport`.
+  std::optional<Transport> transport = {};
   /// An exchange throws after waiting this long for a peer. By default it waits for ever. Making, rebuilding
   /// and binding a plan are collective calls that always wait for every rank.
   std::optional<std::chrono::duration<double>> timeout = {};
 };
 
-/// Stands for an exchange in flight. Until it ends, leave alone the values that it receives into. If it is
-/// unfinished, its destructor ends it; during unwinding or after `MPI_Finalize` it is abandoned instead. Once
-/// it has failed, every later call throws.
+/// Represents an exchange in flight. Until it ends, do not touch the values that it receives into. The
+/// destructor ends an unfinished exchange, but abandons it during stack unwinding or after `MPI_Finalize`.
+/// Once an exchange has failed, every later call throws.
 class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
  public:
   /// Makes an exchange that has already ended.
@@ -62,10 +67,12 @@ class TWINMEM_HANDLE TWINMEM_EXPORT Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  /// Lets MPI move this and every other message along. Returns true once `end` would not wait for a peer.
+  /// Lets MPI make progress on all messages, without blocking. Returns true once `end` would not wait for a
+  /// peer.
   bool progress();
 
-  /// Blocks for MPI, then puts the unpacking on the stream; with no stream, completes it.
+  /// Blocks for MPI, and then enqueues the unpacking on the stream. With no stream, the unpacking is complete
+  /// when the call returns. Throws `Error` if a peer has failed, or if the plan's timeout has passed.
   void end();
 
  private:
@@ -85,24 +92,25 @@ class TWINMEM_EXPORT Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  /// Does `begin` and then `Exchange::end`. It blocks for earlier work on the stream and for the peers.
+  /// Exchanges the halos of `fields` with the given `options`, as `begin` followed by `Exchange::end` would.
+  /// The call blocks for earlier work on the stream and for the peers.
   void exchange(std::span<const Field> fields, const ExchangeOptions& options = {});
   void exchange(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     exchange(std::span<const Field>(fields), options);
   }
 
-  /// Packs after earlier work on the stream, and posts every message. The first call with given types, depth
-  /// and operation, and the first after a rebuild, waits to compare them with every peer's. A bad field
-  /// throws `Error` or `InvalidPointer` before anything is sent. Throws `Error` if a peer has failed, or has
-  /// other types, depth or operation.
+  /// Packs `fields` after the earlier work on `options.stream`, posts every message, and returns the exchange
+  /// in flight. The first call with given types, depth and operation, and the first after a rebuild, waits to
+  /// compare those with every peer's. A bad field throws `Error` or `InvalidPointer` before anything is sent.
+  /// Throws `Error` if a peer has failed, or has other types, depth or operation.
   [[nodiscard]] Exchange begin(std::span<const Field> fields, const ExchangeOptions& options = {});
   [[nodiscard]] Exchange begin(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     return begin(std::span<const Field>(fields), options);
   }
 
-  /// Fixes an exchange of these fields, at these addresses, and does all that may block. The options' stream
-  /// is not used. The call is collective. If the ranks differ, or any fails, it throws on all of them and the
-  /// plan is as it was.
+  /// Returns an exchange of `fields` at their present addresses, with the depth and the operation of
+  /// `options`. The stream of `options` is ignored. The call is collective, and does all the setup that may
+  /// block. If the ranks differ, or any of them fails, it throws on every rank and leaves the plan unchanged.
   [[nodiscard]] BoundExchange bind(std::span<const Field> fields, const ExchangeOptions& options = {});
   [[nodiscard]] BoundExchange bind(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     return bind(std::span<const Field>(fields), options);

@@ -7,7 +7,7 @@
 
 namespace twinmem::mpi {
 
-/// Combines the `twinmem::report()` of all ranks, and returns the result on every rank. The call is
+/// Combines the `twinmem::report()` of all ranks of `comm`, and returns the result on every rank. The call is
 /// collective.
 TWINMEM_EXPORT RanksReport report(MPI_Comm comm);
 
