@@ -1,12 +1,11 @@
 add_library(twinmem_host_backends OBJECT
+  communication/box_table.cpp communication/partition.cpp communication/shared_memory.cpp
   cpu/cpu_backend.cpp sim/address_space.cpp sim/scheduler.cpp sim/sim_backend.cpp sim/sim_streams.cpp)
 twinmem_target(twinmem_host_backends)
 set_target_properties(twinmem_host_backends PROPERTIES UNITY_BUILD ON)
-target_include_directories(twinmem_host_backends PRIVATE .)
 target_link_libraries(twinmem_host_backends PRIVATE twinmem_internals)
 
 target_sources(twinmem PRIVATE select.cpp $<TARGET_OBJECTS:twinmem_host_backends>)
-target_include_directories(twinmem PRIVATE .)
 
 # The tests also build these against a double of the runtime.
 file(GLOB twinmem_cuda_host_sources CONFIGURE_DEPENDS cuda/*.cpp)

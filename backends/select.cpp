@@ -1,9 +1,9 @@
-// The one file that knows all backends.
+// This is the only file that knows all backends.
 #include <fmt/core.h>
 
 #include <twinmem/error.hpp>
 
-#include "base/backend.hpp"
+#include "backend/backend.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "sim/sim_backend.hpp"
 

@@ -1,6 +1,6 @@
-# What the project's own code needs to see core's private headers.
+# The project's own code links this target to see the private headers of the core and the backends.
 add_library(twinmem_internals INTERFACE)
-target_include_directories(twinmem_internals INTERFACE include src)
+target_include_directories(twinmem_internals INTERFACE include src ../backends)
 target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 # Objects, so that tests can reach classes that the library does not export.

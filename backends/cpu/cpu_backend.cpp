@@ -3,26 +3,60 @@
 #include <array>
 #include <cstring>
 
+#include <twinmem/error.hpp>
+
 #include "base/box_operations.hpp"
 #include "base/host_memory.hpp"
 #include "base/sizes.hpp"
+#include "communication/communication_api.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-class CpuBackend final : public Backend {
+[[noreturn]] void throw_no_captures() { throw Error("twinmem: the cpu backend has no captures"); }
+[[noreturn]] void throw_no_flags() { throw Error("twinmem: the cpu backend has no flags"); }
+
+class CpuDevices final : public DeviceApi {
  public:
-  explicit CpuBackend(std::string_view missing)
-      : Backend({.name = "cpu", .discrete = false, .missing = missing}) {}
-
-  int current_device() override { return 0; }
-  void set_device(int /*device*/) override {}
-  void set_default_device(int /*device*/) override {}
-  DeviceChoice enter_device(int /*device*/) override { return 0; }
-  void leave_device(DeviceChoice /*before*/) noexcept override {}
+  int current() override { return 0; }
+  void set_current(int /*device*/) override {}
+  void set_default(int /*device*/) override {}
+  Selection select(int /*device*/) override { return 0; }
+  void restore(Selection /*before*/) noexcept override {}
   std::size_t capacity(int /*device*/) override { return physical_memory(); }
-  bool shares_managed_memory(int /*device*/) override { return true; }
+  std::string model(int /*device*/) override { return "cpu"; }
+  DeviceIdentity identity(int /*device*/) override { return {}; }
+};
 
+/// No work is ever pending, so a stream's handle only has to be distinct.
+class CpuStreams final : public StreamApi {
+ public:
+  NativeStream create(int /*device*/) override { return reinterpret_cast<NativeStream>(new std::byte); }
+  void destroy(NativeStream stream) noexcept override { delete reinterpret_cast<std::byte*>(stream); }
+  StreamId id_of(NativeStream stream) override { return address_of(stream); }
+  int device_of(NativeStream /*stream*/) override { return 0; }
+  bool is_capturing(NativeStream /*stream*/) override { return false; }
+  bool is_idle(NativeStream /*stream*/) override { return true; }
+  void synchronize(NativeStream /*stream*/) override {}
+  void synchronize_device(int /*device*/) override {}
+  void enqueue(NativeStream /*stream*/, std::function<void()> host_work) override { host_work(); }
+  void enqueue_by_reference(NativeStream /*stream*/, const std::function<void()>& host_work) override {
+    host_work();
+  }
+};
+
+class CpuEvents final : public EventApi {
+ public:
+  NativeEvent create(int /*device*/) override { return nullptr; }
+  void destroy(NativeEvent /*event*/) noexcept override {}
+  void record(NativeEvent /*event*/, NativeStream /*stream*/) override {}
+  bool query(NativeEvent /*event*/) override { return true; }
+  void synchronize(NativeEvent /*event*/) override {}
+  void make_wait(NativeEvent /*event*/, NativeStream /*stream*/) override {}
+};
+
+class CpuMemory final : public MemoryApi {
+ public:
   void* allocate(Space /*space*/, std::size_t bytes, int /*device*/) override { return map_pages(bytes); }
   void deallocate(Space /*space*/, void* memory, std::size_t bytes, int /*device*/) noexcept override {
     unmap_pages(memory, bytes);
@@ -30,35 +64,13 @@ class CpuBackend final : public Backend {
   Pinning pin(void* /*memory*/, std::size_t /*bytes*/, int /*device*/) override { return Pinning::Done; }
   void unpin(void* /*memory*/, int /*device*/) noexcept override {}
   Location locate(const void* /*address*/) override { return {MemoryType::Pageable, 0}; }
+  void prefetch(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
+                NativeStream /*stream*/) override {}
+  void advise(const void* /*memory*/, std::size_t /*bytes*/, Advice /*advice*/, int /*device*/) override {}
+};
 
-  void* allocate_shared(std::size_t /*bytes*/, int /*device*/, SharedHandle& /*handle*/) override {
-    return nullptr;
-  }
-  void deallocate_shared(void* /*memory*/, int /*device*/) noexcept override {}
-  void* open_shared(const SharedHandle& /*handle*/, int /*device*/) override { return nullptr; }
-  void close_shared(void* /*memory*/, int /*device*/) noexcept override {}
-
-  // No work is ever pending, so a handle needs only to be distinct.
-  NativeStream create_stream(int /*device*/) override {
-    return reinterpret_cast<NativeStream>(new std::byte);
-  }
-  void destroy_stream(NativeStream stream) noexcept override { delete reinterpret_cast<std::byte*>(stream); }
-  std::uint64_t stream_id(NativeStream stream) override { return address_of(stream); }
-  int stream_device(NativeStream /*stream*/) override { return 0; }
-  bool capturing(NativeStream /*stream*/) override { return false; }
-  bool idle(NativeStream /*stream*/) override { return true; }
-  void wait_stream(NativeStream /*stream*/) override {}
-  void wait_device(int /*device*/) override {}
-  void enqueue(NativeStream /*stream*/, std::function<void()> host_work) override { host_work(); }
-  void call(NativeStream /*stream*/, const std::function<void()>& host_work) override { host_work(); }
-
-  NativeEvent create_event(int /*device*/) override { return nullptr; }
-  void destroy_event(NativeEvent /*event*/) noexcept override {}
-  void record(NativeEvent /*event*/, NativeStream /*stream*/) override {}
-  bool done(NativeEvent /*event*/) override { return true; }
-  void wait_event(NativeEvent /*event*/) override {}
-  void order_after(NativeEvent /*event*/, NativeStream /*stream*/) override {}
-
+class CpuLaunches final : public LaunchApi {
+ public:
   bool try_copy(const Copy& copy, NativeStream /*stream*/) override {
     std::memcpy(copy.to, copy.from, copy.bytes);
     return true;
@@ -69,30 +81,67 @@ class CpuBackend final : public Backend {
   void copy_box(const BoxCopy& box, void* to, void* from, NativeStream /*stream*/) override {
     copy_on_host(box, std::array{to, from});
   }
-  void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream /*stream*/) override {
-    copy_on_host(table, bases);
-  }
-  void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
-              NativeStream /*stream*/) override {
-    reduce_share(reduction, bases.data(), 0, 1);
-  }
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
             NativeStream /*stream*/) override {
     fill_on_host(to, bytes, pattern);
   }
   void run(const ArenaCommand& command, NativeStream /*stream*/) override { command.run(); }
+};
+
+class CpuGraphs final : public GraphApi {
+ public:
+  std::unique_ptr<GraphCapture> begin_capture(NativeStream /*stream*/) override { throw_no_captures(); }
+  std::uint64_t capture_id(NativeStream /*stream*/) override { return 0; }
+  void keep_with_graph(NativeStream /*stream*/, const std::shared_ptr<void>& /*object*/) override {
+    throw_no_captures();
+  }
+};
+
+class CpuCommunication final : public CommunicationApi {
+ public:
+  void* allocate_shared(std::size_t /*bytes*/, int /*device*/, SharedHandle& /*handle*/) override {
+    return nullptr;
+  }
+  void deallocate_shared(void* /*memory*/, int /*device*/) noexcept override {}
+  void* open_shared(const SharedHandle& /*handle*/, int /*device*/) override { return nullptr; }
+  void close_shared(void* /*memory*/, int /*device*/) noexcept override {}
+
+  void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream /*stream*/) override {
+    copy_on_host(table, bases);
+  }
+  void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
+              NativeStream /*stream*/) override {
+    reduce_on_host(reduction, bases);
+  }
   void run_partition(const Partition& partition, NativeStream /*stream*/) override {
     run_partition_on_host(partition);
   }
-  void advise(const void* /*memory*/, std::size_t /*bytes*/, Advice /*advice*/, int /*device*/) override {}
-  void migrate(const void* /*memory*/, std::size_t /*bytes*/, Side /*to*/, int /*device*/,
-               NativeStream /*stream*/) override {}
+
+  bool supports_stream_mem_ops(int /*device*/) override { return false; }
+  void queue_stream_mem_ops(std::span<const StreamMemOp> /*steps*/, NativeStream /*stream*/) override {
+    throw_no_flags();
+  }
+  void signal_round(const RoundSignal& /*signal*/, NativeStream /*stream*/) override { throw_no_flags(); }
+  std::unique_ptr<GraphExec> build_graph(NativeStream /*stream*/,
+                                         const std::function<void()>& /*work*/) override {
+    throw_no_captures();
+  }
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_cpu_backend(std::string_view missing) {
-  return std::make_unique<CpuBackend>(missing);
+  Backend::Parts parts;
+  parts.devices = std::make_unique<CpuDevices>();
+  parts.streams = std::make_unique<CpuStreams>();
+  parts.events = std::make_unique<CpuEvents>();
+  parts.memory = std::make_unique<CpuMemory>();
+  parts.launches = std::make_unique<CpuLaunches>();
+  parts.graphs = std::make_unique<CpuGraphs>();
+  parts.profiler = std::make_unique<ProfilerApi>();
+  parts.communication = std::make_shared<CpuCommunication>();
+  return std::make_unique<Backend>(BackendTraits{.name = "cpu", .discrete = false, .missing = missing},
+                                   std::move(parts));
 }
 
 }  // namespace twinmem::detail

@@ -2,11 +2,12 @@
 
 #include <memory>
 
-#include "base/backend.hpp"
+#include "backend/backend.hpp"
 
 namespace twinmem::detail {
 
-/// One memory, and streams that run their work as it is submitted. See `BackendTraits::missing`.
+/// Makes a backend with one memory, whose streams run their work as it is submitted. `missing` becomes
+/// `BackendTraits::missing`.
 std::unique_ptr<Backend> make_cpu_backend(std::string_view missing = {});
 
 }  // namespace twinmem::detail

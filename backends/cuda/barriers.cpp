@@ -73,7 +73,7 @@ void Barriers::add(cudaGraph_t graph) {
 }
 
 void Barriers::connect(cudaGraph_t graph) const {
-  if (barriers_.empty() || exiting()) return;
+  if (barriers_.empty() || is_unloading()) return;
   const Nodes nodes = nodes_of(graph);
   Positions positions;
   for (cudaGraphNode_t node : nodes) positions.emplace(node, positions.size());

@@ -7,13 +7,13 @@
 
 namespace twinmem::detail::cuda {
 
-/// The barriers of one captured graph. All nodes that are captured after a barrier wait for all nodes that
-/// were captured before it.
+/// Holds the barriers of one captured graph. All nodes that are captured after a barrier wait for all nodes
+/// that were captured before it.
 class Barriers {
  public:
-  /// Call during the capture. It adds an empty node with no edges.
+  /// Adds an empty node with no edges, during the capture.
   void add(cudaGraph_t graph);
-  /// Call after the capture. It gives each barrier its edges, or removes it if the graph has that order
+  /// Gives each barrier its edges after the capture, or removes the barrier if the graph has that order
   /// anyway.
   void connect(cudaGraph_t graph) const;
 

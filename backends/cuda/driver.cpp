@@ -7,7 +7,7 @@
 namespace twinmem::detail::cuda {
 namespace {
 
-/// Null if the driver is older than `version`, or has no such function.
+/// Returns null if the driver is older than `version`, or has no such function.
 void* entry_point(const char* name, int version) {
   int driver_version = 0;
   if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version < version) return nullptr;

@@ -1,4 +1,5 @@
-// The functions of CUDA's driver API that the runtime lacks, or makes slower.
+// The backend calls these functions of CUDA's driver API, because the runtime lacks them or makes them
+// slower.
 #pragma once
 
 #include <cuda.h>
@@ -9,8 +10,8 @@
 
 namespace twinmem::detail::cuda {
 
-/// The driver's entry points. One name can have several signatures: `cuStreamGetCtx` gained an argument in
-/// CUDA 12.5. Each function is therefore looked up for a CUDA version that has the signature given here.
+/// Holds the driver's entry points. One name can have several signatures: `cuStreamGetCtx` gained an argument
+/// in CUDA 12.5. Each function is therefore looked up for a CUDA version that has the signature given here.
 struct Driver {
   PFN_cuDeviceGet_v2000 device_handle;
   PFN_cuDevicePrimaryCtxGetState_v7000 primary_context_state;

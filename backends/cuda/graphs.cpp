@@ -1,11 +1,11 @@
-#include "cuda/graphs.hpp"
-
 #include <fmt/format.h>
 
 #include <twinmem/error.hpp>
 
 #include "cuda/barriers.hpp"
+#include "cuda/calls.hpp"
 #include "cuda/kernels.hpp"
+#include "cuda/parts.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
@@ -16,14 +16,14 @@ struct DestroyGraph {
   }
 };
 
-class GraphReplay final : public Replay {
+class CudaGraphExec final : public GraphExec {
  public:
-  explicit GraphReplay(cudaGraph_t graph) {
+  explicit CudaGraphExec(cudaGraph_t graph) {
     check("cudaGraphInstantiate", [&] { return cudaGraphInstantiate(&executable_, graph, 0); });
   }
-  GraphReplay(const GraphReplay&) = delete;
-  GraphReplay& operator=(const GraphReplay&) = delete;
-  ~GraphReplay() override {
+  CudaGraphExec(const CudaGraphExec&) = delete;
+  CudaGraphExec& operator=(const CudaGraphExec&) = delete;
+  ~CudaGraphExec() override {
     succeeds([&] { return cudaGraphExecDestroy(executable_); });
   }
 
@@ -40,7 +40,7 @@ struct OpenCapture {
   cudaGraph_t graph = nullptr;
 };
 
-/// None if the stream is in no capture, or in one that has been invalidated.
+/// Returns nothing if the stream is in no capture, or in one that has been invalidated.
 std::optional<OpenCapture> capture_of(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   OpenCapture capture;
@@ -59,11 +59,11 @@ class StreamCapture final : public GraphCapture {
   }
 
   void add_barrier() override {
-    // There is none if the capture has been invalidated, which `end` reports.
+    // An invalidated capture gets no barrier, and `end` reports it.
     if (const std::optional<OpenCapture> capture = capture_of(stream_)) barriers_.add(capture->graph);
   }
 
-  std::unique_ptr<Replay> end() override {
+  std::unique_ptr<GraphExec> end() override {
     cudaGraph_t captured = nullptr;
     const cudaError_t status =
         submit("cudaStreamEndCapture", [&] { return cudaStreamEndCapture(stream_, &captured); },
@@ -78,7 +78,7 @@ class StreamCapture final : public GraphCapture {
     }
     const OnDevice scope(device_of_stream(stream_));
     barriers_.connect(captured);
-    return std::make_unique<GraphReplay>(captured);
+    return std::make_unique<CudaGraphExec>(captured);
   }
 
  private:
@@ -86,15 +86,42 @@ class StreamCapture final : public GraphCapture {
   Barriers barriers_;
 };
 
+class CudaGraphs final : public GraphApi {
+ public:
+  std::unique_ptr<GraphCapture> begin_capture(cudaStream_t stream) override {
+    return std::make_unique<StreamCapture>(stream);
+  }
+
+  std::uint64_t capture_id(cudaStream_t stream) override {
+    const std::optional<OpenCapture> capture = capture_of(stream);
+    return capture ? capture->id + 1 : 0;
+  }
+
+  // Instantiating or cloning a graph copies its references to user objects, and a launch holds them too.
+  void keep_with_graph(cudaStream_t stream, const std::shared_ptr<void>& object) override {
+    const std::optional<OpenCapture> capture = capture_of(stream);
+    if (!capture) throw Error("twinmem: the stream's capture has ended or failed");
+    using Kept = std::shared_ptr<void>;
+    auto kept = std::make_unique<Kept>(object);
+    const auto destroy = [](void* data) { delete static_cast<Kept*>(data); };
+    cudaUserObject_t owner = nullptr;
+    check("cudaUserObjectCreate", [&] {
+      return cudaUserObjectCreate(&owner, kept.get(), destroy, 1, cudaUserObjectNoDestructorSync);
+    });
+    static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the user object owns it now
+    try {
+      check("cudaGraphRetainUserObject",
+            [&] { return cudaGraphRetainUserObject(capture->graph, owner, 1, cudaGraphUserObjectMove); });
+    } catch (...) {
+      succeeds([&] { return cudaUserObjectRelease(owner, 1); });
+      throw;
+    }
+  }
+};
+
 }  // namespace
 
-bool capturing(cudaStream_t stream) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  submit("cudaStreamIsCapturing", [&] { return cudaStreamIsCapturing(stream, &status); });
-  return status != cudaStreamCaptureStatusNone;
-}
-
-std::unique_ptr<Replay> build_graph(cudaStream_t stream, const std::function<void()>& work) {
+std::unique_ptr<GraphExec> build_graph(cudaStream_t stream, const std::function<void()>& work) {
   const OnDevice scope(device_of_stream(stream));
   cudaGraph_t made = nullptr;
   check("cudaGraphCreate", [&] { return cudaGraphCreate(&made, 0); });
@@ -103,36 +130,9 @@ std::unique_ptr<Replay> build_graph(cudaStream_t stream, const std::function<voi
     const std::unique_ptr<GraphBuilder> builder = make_graph_builder(made);
     work();
   }
-  return std::make_unique<GraphReplay>(made);
+  return std::make_unique<CudaGraphExec>(made);
 }
 
-std::unique_ptr<GraphCapture> begin_capture(cudaStream_t stream) {
-  return std::make_unique<StreamCapture>(stream);
-}
-
-std::uint64_t capture_id(cudaStream_t stream) {
-  const std::optional<OpenCapture> capture = capture_of(stream);
-  return capture ? capture->id + 1 : 0;
-}
-
-// Instantiating or cloning a graph copies its references to user objects, and a launch holds them too.
-void keep_with_graph(cudaStream_t stream, std::shared_ptr<void> object) {
-  const std::optional<OpenCapture> capture = capture_of(stream);
-  if (!capture) throw Error("twinmem: the stream's capture has ended or failed");
-  using Kept = std::shared_ptr<void>;
-  auto kept = std::make_unique<Kept>(std::move(object));
-  const auto destroy = [](void* data) { delete static_cast<Kept*>(data); };
-  cudaUserObject_t owner = nullptr;
-  check("cudaUserObjectCreate",
-        [&] { return cudaUserObjectCreate(&owner, kept.get(), destroy, 1, cudaUserObjectNoDestructorSync); });
-  static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the user object owns it now
-  try {
-    check("cudaGraphRetainUserObject",
-          [&] { return cudaGraphRetainUserObject(capture->graph, owner, 1, cudaGraphUserObjectMove); });
-  } catch (...) {
-    succeeds([&] { return cudaUserObjectRelease(owner, 1); });
-    throw;
-  }
-}
+std::unique_ptr<GraphApi> make_graphs() { return std::make_unique<CudaGraphs>(); }
 
 }  // namespace twinmem::detail::cuda

@@ -8,24 +8,23 @@
 
 #include <twinmem/typed.hpp>
 
-#include "base/teams.hpp"
 #include "cuda/launch.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
 
 // A launch's cost grows with the size of its arguments, so three kernels also come in a small form.
-constexpr std::size_t few_pieces = 16;
+constexpr std::size_t few_copies = 16;
 constexpr std::size_t few_bases = 48;
 constexpr std::size_t few_boxes = 12;
-constexpr std::size_t faces = 6;
+constexpr std::size_t fewest_boxes = 6;
 
-/// The words that a thread has in flight, where it has several to move.
-constexpr unsigned deep = 4;
-/// Wide indices leave no registers for that.
+/// A thread that has several words to move keeps this many loads in flight.
+constexpr unsigned words_in_flight = 4;
+/// 64-bit indices leave no registers for more than one load in flight.
 template <class Index, unsigned Wanted>
 constexpr unsigned depth_with = sizeof(Index) == 4 ? Wanted : 1;
-/// Holds the kernels of tables to 64 registers.
+/// Asking for this many resident blocks limits the kernels that read tables to 64 registers.
 constexpr unsigned resident_blocks = 4;
 
 /// Calls `work` with a value of the widest word that divides `bits`.
@@ -146,15 +145,15 @@ __device__ void run_box(const BoxCopy* given, void* const* bases, Team team) {
     copy_box<Depth>(box, to, from, team);
   } else {
     with_index(box, [&](auto index) {
-      combine_share<decltype(index), depth_with<decltype(index), deep>>(box, to, from, team.member,
-                                                                        team.size);
+      combine_share<decltype(index), depth_with<decltype(index), words_in_flight>>(box, to, from, team.member,
+                                                                                   team.size);
     });
   }
 }
 
 template <std::size_t Capacity>
 __global__ void __launch_bounds__(block_threads, resident_blocks)
-    boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<Capacity> bases) {
+    boxes_kernel(const BoxTable boxes, const GRID_CONSTANT Bases<Capacity> bases) {
   const BoxCopy* __restrict__ const table = boxes.rotation.of(boxes.boxes);
   const auto count = static_cast<unsigned>(boxes.count);
   for (unsigned i = blockIdx.y; i < count; i += gridDim.y)
@@ -163,11 +162,12 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
 }
 
 __global__ void __launch_bounds__(block_threads, resident_blocks)
-    small_boxes_kernel(const BoxTable boxes, const IN_PLACE Bases<max_bases> bases, unsigned team_bits) {
-  const std::size_t i = thread_in_row() >> team_bits;
+    small_boxes_kernel(const BoxTable boxes, const GRID_CONSTANT Bases<max_bases> bases, unsigned team_bits) {
+  const std::size_t i = thread_along_x() >> team_bits;
   const unsigned size = 1U << team_bits;
   if (i < boxes.count)
-    run_box<deep>(boxes.rotation.of(boxes.boxes) + i, bases.address, {threadIdx.x & (size - 1), size});
+    run_box<words_in_flight>(boxes.rotation.of(boxes.boxes) + i, bases.address,
+                             {threadIdx.x & (size - 1), size});
 }
 
 /// A plain copy whose addresses and word size the host has worked out. It takes 64 bytes of a kernel's
@@ -200,7 +200,7 @@ struct FewBoxes {
 };
 
 template <std::size_t Capacity>
-__global__ void few_boxes_kernel(const IN_PLACE FewBoxes<Capacity> few) {
+__global__ void few_boxes_kernel(const GRID_CONSTANT FewBoxes<Capacity> few) {
   const CompactBox box = few.box[blockIdx.y];
   const Team team = blocks_along_x();
 #pragma unroll 1
@@ -219,24 +219,24 @@ __global__ void few_boxes_kernel(const IN_PLACE FewBoxes<Capacity> few) {
   complete(few.completion);
 }
 
-__global__ void reduction_kernel(const Reduction reduction, const IN_PLACE Bases<max_bases> bases) {
-  reduce_share(reduction, bases.address, thread_in_row(), threads_in_row());
+__global__ void reduction_kernel(const Reduction reduction, const GRID_CONSTANT Bases<max_bases> bases) {
+  reduce_share(reduction, bases.address, thread_along_x(), threads_along_x());
 }
 
 template <std::size_t Capacity>
-struct Pieces {
+struct CopyList {
   void* to[Capacity];
   const void* from[Capacity];
   std::uint32_t bytes[Capacity];
 };
 
 template <std::size_t Capacity>
-__global__ void pieces_kernel(const IN_PLACE Pieces<Capacity> pieces) {
-  auto* const to = static_cast<char*>(pieces.to[blockIdx.y]);
-  const auto* const from = static_cast<const char*>(pieces.from[blockIdx.y]);
-  const std::uint32_t bytes = pieces.bytes[blockIdx.y];
+__global__ void copies_kernel(const GRID_CONSTANT CopyList<Capacity> list) {
+  auto* const to = static_cast<char*>(list.to[blockIdx.y]);
+  const auto* const from = static_cast<const char*>(list.from[blockIdx.y]);
+  const std::uint32_t bytes = list.bytes[blockIdx.y];
   const std::uint32_t thread = blockIdx.x * block_threads + threadIdx.x;
-  // Only the distance between the ends limits the word; ragged edges go byte by byte.
+  // Only the distance between source and destination limits the word size. Unaligned ends go byte by byte.
   with_word(bits_of(to) ^ bits_of(from), [&](auto word) {
     using Word = decltype(word);
     constexpr auto size = static_cast<std::uint32_t>(sizeof(Word));
@@ -256,7 +256,8 @@ struct alignas(16) Pattern {
   char bytes[max_fill_bytes];
 };
 
-__global__ void fill_kernel(void* to, std::size_t bytes, unsigned period, const IN_PLACE Pattern pattern) {
+__global__ void fill_kernel(void* to, std::size_t bytes, unsigned period,
+                            const GRID_CONSTANT Pattern pattern) {
   with_word(bits_of(to) | bytes | period, [&](auto word) {
     using Word = decltype(word);
     const unsigned period_words = period / sizeof(Word);
@@ -273,25 +274,25 @@ __global__ void command_kernel(ArenaCommand command) {
   if (threadIdx.x == 0) command.run();
 }
 
-/// `Signal::run`, with a thread for each gate.
-__global__ void signal_kernel(const Signal signal) {
-  __shared__ bool halted;
+/// Does the work of `RoundSignal::run`, with a thread for each peer.
+__global__ void signal_kernel(const RoundSignal signal) {
+  __shared__ bool aborted;
   const std::uint64_t round = *signal.rounds;
-  if (threadIdx.x == 0) halted = read_flag(*signal.halted) != 0;
-  for (std::size_t gate = threadIdx.x; gate < signal.gate_count; gate += block_threads) {
-    signal.prepare(gate, round);
+  if (threadIdx.x == 0) aborted = read_flag(*signal.aborted) != 0;
+  for (std::size_t peer = threadIdx.x; peer < signal.peer_count; peer += block_threads) {
+    signal.prepare(peer, round);
     __threadfence_system();
   }
   __syncthreads();
-  if (halted) return;
+  if (aborted) return;
   if (threadIdx.x == 0) *signal.rounds = round + 1;
-  for (std::size_t gate = threadIdx.x; gate < signal.gate_count; gate += block_threads)
-    signal.raise(gate, round);
+  for (std::size_t peer = threadIdx.x; peer < signal.peer_count; peer += block_threads)
+    signal.notify(peer, round);
   if (threadIdx.x == 0) write_flag(*signal.begun, round + 1);
 }
 
 dim3 grid_for(const BoxTable& table) {
-  // Enough blocks to fill the device, and few enough that those beyond a small box's end cost little.
+  // The blocks must fill the device, but be so few that those beyond a small box's end cost little.
   const auto most = static_cast<unsigned>(std::max<std::size_t>(16, 2048 / table.count));
   return {blocks_for(table.largest_bytes, 8, most),
           static_cast<unsigned>(std::min<std::size_t>(table.count, 65535))};
@@ -311,8 +312,8 @@ cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cu
 
 /// Each box gets the threads that move one of the mean size in a single pass.
 cudaError_t launch_small_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  const std::size_t a_thread_each = table.count * deep * sizeof(uint4);
-  const std::size_t wanted = (table.bytes + a_thread_each - 1) / a_thread_each;
+  const std::size_t bytes_per_team_member = table.count * words_in_flight * sizeof(uint4);
+  const std::size_t wanted = (table.bytes + bytes_per_team_member - 1) / bytes_per_team_member;
   const std::size_t team =
       std::bit_ceil(std::clamp<std::size_t>(wanted, CoalescedRows::most_words, block_threads));
   return launch(small_boxes_kernel, blocks_for(table.count * team, 1, INT32_MAX), stream, table,
@@ -362,23 +363,23 @@ cudaError_t launch_few_boxes(const BoxTable& table, std::span<void* const> bases
 
 template <std::size_t Capacity>
 cudaError_t launch_list(std::span<const Copy> copies, cudaStream_t stream) {
-  Pieces<Capacity> pieces = {};
+  CopyList<Capacity> list = {};
   std::size_t largest = 0;
   for (std::size_t i = 0; i < copies.size(); ++i) {
-    pieces.to[i] = copies[i].to;
-    pieces.from[i] = copies[i].from;
-    pieces.bytes[i] = static_cast<std::uint32_t>(copies[i].bytes);
+    list.to[i] = copies[i].to;
+    list.from[i] = copies[i].from;
+    list.bytes[i] = static_cast<std::uint32_t>(copies[i].bytes);
     largest = std::max(largest, copies[i].bytes);
   }
   const dim3 grid(blocks_for(largest, 16, 32), static_cast<unsigned>(copies.size()));
-  return launch(pieces_kernel<Capacity>, grid, stream, pieces);
+  return launch(copies_kernel<Capacity>, grid, stream, list);
 }
 
 }  // namespace
 
-cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
-  return copies.size() <= few_pieces ? launch_list<few_pieces>(copies, stream)
-                                     : launch_list<copies_a_launch>(copies, stream);
+cudaError_t launch_copies(std::span<const Copy> copies, cudaStream_t stream) {
+  return copies.size() <= few_copies ? launch_list<few_copies>(copies, stream)
+                                     : launch_list<max_copies_per_launch>(copies, stream);
 }
 
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream) {
@@ -387,8 +388,8 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   if (fits_arguments(table))
-    return table.count <= faces ? launch_few_boxes<faces>(table, bases, stream)
-                                : launch_few_boxes<few_boxes>(table, bases, stream);
+    return table.count <= fewest_boxes ? launch_few_boxes<fewest_boxes>(table, bases, stream)
+                                       : launch_few_boxes<few_boxes>(table, bases, stream);
   if (table.small_boxes) return launch_small_boxes(table, bases, stream);
   return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
                                    : launch_table<max_bases>(table, bases, stream);
@@ -417,15 +418,16 @@ cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> 
                 repeated);
 }
 
-cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
+cudaError_t launch_signal(const RoundSignal& signal, cudaStream_t stream) {
   return launch(signal_kernel, 1, stream, signal);
 }
 
 cudaError_t load_kernels() {
   if (const cudaError_t status = load_partition_kernels(); status != cudaSuccess) return status;
-  return load(box_kernel, few_boxes_kernel<faces>, few_boxes_kernel<few_boxes>, boxes_kernel<few_bases>,
-              boxes_kernel<max_bases>, small_boxes_kernel, reduction_kernel, pieces_kernel<few_pieces>,
-              pieces_kernel<copies_a_launch>, fill_kernel, command_kernel, signal_kernel);
+  return load(box_kernel, few_boxes_kernel<fewest_boxes>, few_boxes_kernel<few_boxes>,
+              boxes_kernel<few_bases>, boxes_kernel<max_bases>, small_boxes_kernel, reduction_kernel,
+              copies_kernel<few_copies>, copies_kernel<max_copies_per_launch>, fill_kernel, command_kernel,
+              signal_kernel);
 }
 
 }  // namespace twinmem::detail::cuda

@@ -1,4 +1,4 @@
-// Launches on the current device. Each returns its own status and leaves the last-error slot alone.
+// These functions launch kernels on the current device. Each returns its launch's status.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,10 +7,8 @@
 #include <memory>
 #include <span>
 
-#include "base/arena_command.hpp"
-#include "base/combine.hpp"
-#include "base/flags.hpp"
-#include "base/partition.hpp"
+#include "backend/arena_command.hpp"
+#include "communication/communication_api.hpp"
 #include "cuda/graph_builder.hpp"
 
 namespace twinmem::detail::cuda {
@@ -24,8 +22,8 @@ inline bool kernel_writes_flag(const BoxTable& table) {
          table.count * table.largest_bytes <= most_bytes;
 }
 
-/// At most `copies_a_launch`, each under 4 GiB.
-cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream);
+/// There may be up to `max_copies_per_launch`. Each copy must be smaller than 4 GiB.
+cudaError_t launch_copies(std::span<const Copy> copies, cudaStream_t stream);
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream);
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
@@ -34,12 +32,12 @@ cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);
 cudaError_t launch_partition(const Partition& partition, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
 
-cudaError_t launch_signal(const Signal& signal, cudaStream_t stream);
+cudaError_t launch_signal(const RoundSignal& signal, cudaStream_t stream);
 
 /// Makes this thread's launches go into that empty graph, for as long as the result lives.
 std::unique_ptr<GraphBuilder> make_graph_builder(cudaGraph_t graph);
 
-/// Loads them all, as their first launches would.
+/// Loads all kernels, as their first launches would.
 cudaError_t load_kernels();
 
 }  // namespace twinmem::detail::cuda

@@ -1,4 +1,4 @@
-// What the files of kernels share. Only nvcc compiles it.
+// The files of kernels share these helpers. Only nvcc compiles this header.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,11 +7,12 @@
 #include <cstddef>
 #include <type_traits>
 
-// Lets a kernel index its arguments where they lie. CUDA 12 still builds for cards that cannot.
+// This attribute lets a kernel index its arguments without copying them. CUDA 12 still builds for cards that
+// lack it.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
-#define IN_PLACE
+#define GRID_CONSTANT
 #else
-#define IN_PLACE __grid_constant__
+#define GRID_CONSTANT __grid_constant__
 #endif
 
 namespace twinmem::detail::cuda {
@@ -19,10 +20,10 @@ namespace twinmem::detail::cuda {
 inline constexpr unsigned block_threads = 256;
 inline constexpr unsigned warp_threads = 32;
 
-__device__ inline std::size_t thread_in_row() {
+__device__ inline std::size_t thread_along_x() {
   return std::size_t{blockIdx.x} * block_threads + threadIdx.x;
 }
-__device__ inline std::size_t threads_in_row() { return std::size_t{gridDim.x} * block_threads; }
+__device__ inline std::size_t threads_along_x() { return std::size_t{gridDim.x} * block_threads; }
 
 inline unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned most) {
   const std::size_t tile = block_threads * word_bytes;

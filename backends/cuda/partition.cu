@@ -67,7 +67,7 @@ __device__ unsigned lane_id() { return threadIdx.x % warp_threads; }
 __device__ unsigned warp_id() { return threadIdx.x / warp_threads; }
 
 /// Sets the flags of the particles that leave, and counts them for each block.
-__global__ void flag_kernel(const IN_PLACE Partition partition, const Workspace work) {
+__global__ void flag_kernel(const GRID_CONSTANT Partition partition, const Workspace work) {
   __shared__ BlockReduce::TempStorage storage;
   const Range words = block_range(flag_words(partition));
   unsigned flagged = 0;
@@ -83,7 +83,7 @@ __global__ void flag_kernel(const IN_PLACE Partition partition, const Workspace 
 }
 
 /// Writes the flagged particles to `leavers`, in order. This kernel needs the same grid as `flag_kernel`.
-__global__ void select_kernel(const IN_PLACE Partition partition, const Workspace work) {
+__global__ void select_kernel(const GRID_CONSTANT Partition partition, const Workspace work) {
   __shared__ BlockScan::TempStorage storage;
   unsigned selected = 0;
   // The whole block calls this together. Each thread gets the offset of its `count` entries in `leavers`.
@@ -134,7 +134,7 @@ struct SortPass {
 };
 
 /// Counts the digits in each block's range of the input.
-__global__ void histogram_kernel(const IN_PLACE Partition partition, Counters* counters,
+__global__ void histogram_kernel(const GRID_CONSTANT Partition partition, Counters* counters,
                                  const SortPass pass) {
   __shared__ unsigned histogram[radix_digits];
   histogram[threadIdx.x] = 0;
@@ -164,7 +164,8 @@ __device__ unsigned first_offset_of_digit(const Counters& counters) {
 }
 
 /// Moves each entry to its offset in the output. This kernel needs the same grid as `histogram_kernel`.
-__global__ void scatter_kernel(const IN_PLACE Partition partition, Counters* counters, const SortPass pass) {
+__global__ void scatter_kernel(const GRID_CONSTANT Partition partition, Counters* counters,
+                               const SortPass pass) {
   __shared__ BlockRank::TempStorage storage;
   __shared__ unsigned output_offsets[radix_digits];    // where the tile's first entry with each digit goes
   __shared__ unsigned tile_offsets[radix_digits + 1];  // where each digit starts in the sorted tile
@@ -200,16 +201,16 @@ __global__ void scatter_kernel(const IN_PLACE Partition partition, Counters* cou
 }
 
 /// Writes a bucket for each run of equal keys in `by_rank`.
-__global__ void buckets_kernel(const IN_PLACE Partition partition, Counters* counters) {
+__global__ void buckets_kernel(const GRID_CONSTANT Partition partition, Counters* counters) {
   const std::size_t selected = counters->selected;
-  for (std::size_t i = thread_in_row(); i < selected; i += threads_in_row()) {
+  for (std::size_t i = thread_along_x(); i < selected; i += threads_along_x()) {
     if (i == 0 || partition.key(partition.by_rank[i].rank) != partition.key(partition.by_rank[i - 1].rank))
       partition.buckets[atomicAdd(&counters->buckets, 1U)] = partition.bucket_at(i, selected);
   }
 }
 
-__global__ void steps_kernel(const IN_PLACE Partition partition) {
-  for (std::size_t i = thread_in_row(); i < partition.steps(); i += threads_in_row()) partition.run_step(i);
+__global__ void steps_kernel(const GRID_CONSTANT Partition partition) {
+  for (std::size_t i = thread_along_x(); i < partition.steps(); i += threads_along_x()) partition.run_step(i);
 }
 
 cudaError_t launch_find(const Partition& partition, cudaStream_t stream) {

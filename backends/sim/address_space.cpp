@@ -64,7 +64,7 @@ Location AddressSpace::locate(const void* address) const {
   return mapping ? mapping->location : Location{MemoryType::Pageable, 0};
 }
 
-bool AddressSpace::uniform(const void* first, std::size_t bytes) const {
+bool AddressSpace::is_uniform(const void* first, std::size_t bytes) const {
   const std::scoped_lock lock(mutex_);
   const Mapping* const mapping = overlapping(first, bytes);
   return mapping == nullptr ||

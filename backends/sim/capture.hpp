@@ -13,12 +13,12 @@
 
 namespace twinmem::detail {
 
-/// The steps that a simulated capture has been given, by CUDA's rules: other streams join it by waiting for
-/// its events, and its first stream must follow all of their work by the end. It replays as one list, in the
-/// order that it was given.
+/// Collects the steps of a simulated capture, by CUDA's rules: other streams join the capture by waiting for
+/// its events, and its first stream must follow all of their work by the end. A launch runs the steps in the
+/// order of their capture.
 class Capture {
  public:
-  /// For each stream, by its id, how many of its steps some point follows.
+  /// Maps each stream's id to the number of its steps that some point follows.
   using Past = std::map<std::uint64_t, std::size_t>;
 
   explicit Capture(std::uint64_t origin) : origin_(origin) { pasts_[origin]; }
@@ -35,24 +35,24 @@ class Capture {
     for (const auto& [other, steps] : past) own[other] = std::max(own[other], steps);
   }
 
-  /// Only the first reason counts.
-  void spoil(std::string_view reason) {
-    if (!spoilt_) spoilt_ = reason;
+  /// Makes `end` fail. Only the first reason is kept.
+  void invalidate(std::string_view reason) {
+    if (!failure_) failure_ = reason;
   }
   bool open() const { return open_; }
-  /// Gives the reason if it has failed.
+  /// Ends the capture, and returns the reason if it has failed.
   std::optional<std::string> end() {
     open_ = false;
     for (auto& [stream, past] : pasts_) {
-      if (pasts_[origin_][stream] != past[stream]) spoil("a stream that joined it was not waited for");
+      if (pasts_[origin_][stream] != past[stream]) invalidate("a stream that joined it was not waited for");
     }
-    return spoilt_;
+    return failure_;
   }
 
   const std::vector<Scheduler::Step>& steps() const { return steps_; }
 
-  void set_unattended() { unattended_ = true; }
-  bool unattended() const { return unattended_; }
+  void set_runs_in_background() { runs_in_background_ = true; }
+  bool runs_in_background() const { return runs_in_background_; }
 
  private:
   static inline constinit std::atomic<std::uint64_t> captures_begun = 0;
@@ -61,9 +61,9 @@ class Capture {
   std::uint64_t origin_;
   std::vector<Scheduler::Step> steps_;
   std::map<std::uint64_t, Past> pasts_;
-  std::optional<std::string> spoilt_;
+  std::optional<std::string> failure_;
   bool open_ = true;
-  bool unattended_ = false;
+  bool runs_in_background_ = false;
 };
 
 }  // namespace twinmem::detail

@@ -13,7 +13,7 @@
 
 namespace twinmem::detail {
 
-/// The advice that a simulated driver holds. As a real one does, it keeps it by whole pages. Thread-safe.
+/// Stores a simulated driver's memory advice by whole pages, as a real driver does. The class is thread-safe.
 class PageAdvice {
  public:
   void apply(const void* memory, std::size_t bytes, Advice advice) {

@@ -19,7 +19,7 @@ void Scheduler::push(const std::shared_ptr<Queue>& queue, Step step) {
   queue->steps_.push_back(std::move(step));
   if (queue->steps_.size() == 1) busy_.push_back(queue);
   ++queue->submitted_;
-  start_driver(queue);
+  start_thread(queue);
 }
 
 void Scheduler::submit(const std::shared_ptr<Queue>& queue, std::function<void()> work) {
@@ -45,14 +45,14 @@ bool Scheduler::ready(const Queue& queue) {
   return !queue.running_ && reached(next.after) && (!next.allowed || next.allowed());
 }
 
-/// The queue whose next step must run first, for a point that has not been reached.
-std::shared_ptr<Scheduler::Queue> Scheduler::holding_up(Point point) {
+/// Returns the queue whose next step must run first, for a point that has not been reached.
+std::shared_ptr<Scheduler::Queue> Scheduler::blocking_queue(Point point) {
   while (!reached(point.queue->steps_.front().after)) point = Point(point.queue->steps_.front().after);
   return point.queue;
 }
 
 void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
-  const CriticalSection running;  // others wait for this step, though the lock is let go
+  const CriticalSection running;  // Other threads wait for this step, although the lock is released.
   queue->running_ = true;
   std::function<void()> work = std::exchange(queue->steps_.front().work, {});
   lock.unlock();
@@ -66,36 +66,38 @@ void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
   step_finished_.notify_all();
 }
 
-/// False if every goal, none of which has been reached, is held up by a step that cannot run now.
+/// Runs one step towards the goals, none of which has been reached. Returns false if no such step can run
+/// now.
 bool Scheduler::take_step(std::span<const Point> goals, Lock& lock) {
-  // Newest first, so that work which should have waited for older work overtakes it.
+  // The newest goal comes first, so that work which should have waited for older work overtakes it.
   const std::size_t favourite = seed_ == 0 ? goals.size() - 1 : random_() % goals.size();
   std::shared_ptr<Queue> next;
   if (seed_ != 0 && random_() % 4 == 0) next = busy_[random_() % busy_.size()];
   for (std::size_t tried = 0; !next || !ready(*next); ++tried) {
     if (tried == goals.size()) return false;
-    next = holding_up(goals[(favourite + goals.size() - tried) % goals.size()]);
+    next = blocking_queue(goals[(favourite + goals.size() - tried) % goals.size()]);
   }
   run_step(next, lock);
   return true;
 }
 
-/// Until a step has finished, or for a while, since nothing announces that a step has become allowed.
-void Scheduler::pause(unsigned fruitless, Lock& lock) {
-  step_finished_.wait_for(lock, std::chrono::microseconds(std::min(20 * fruitless, 2000U)));
+/// Waits until a step has finished. The wait has a time limit, since nothing announces that a step is
+/// allowed.
+void Scheduler::pause(unsigned idle_rounds, Lock& lock) {
+  step_finished_.wait_for(lock, std::chrono::microseconds(std::min(20 * idle_rounds, 2000U)));
 }
 
 void Scheduler::advance(std::vector<Point> goals, Lock& lock) {
-  unsigned fruitless = 0;
+  unsigned idle_rounds = 0;
   for (std::erase_if(goals, reached); !goals.empty(); std::erase_if(goals, reached)) {
-    fruitless = take_step(goals, lock) ? 0 : fruitless + 1;
-    if (fruitless != 0) pause(fruitless, lock);
+    idle_rounds = take_step(goals, lock) ? 0 : idle_rounds + 1;
+    if (idle_rounds != 0) pause(idle_rounds, lock);
   }
 }
 
 bool Scheduler::asked_often(const Point& point) {
-  constexpr unsigned fruitless_polls = 8;
-  return !reached(point) && ++point.queue->polls_ > fruitless_polls;
+  constexpr unsigned polls_before_progress = 8;
+  return !reached(point) && ++point.queue->polls_ > polls_before_progress;
 }
 
 bool Scheduler::poll(const Point& point) {
@@ -106,46 +108,46 @@ bool Scheduler::poll(const Point& point) {
   return reached(point);
 }
 
-bool Scheduler::glance(const Point& point) {
+bool Scheduler::query(const Point& point) {
   Lock lock(mutex_);
   if (!asked_often(point)) return reached(point);
   lock.unlock();
-  set_going(point);
+  run_in_background(point);
   return false;
 }
 
-void Scheduler::set_going(const Point& point) {
+void Scheduler::run_in_background(const Point& point) {
   const Lock lock(mutex_);
   point.queue->goal_ = std::max(point.queue->goal_, point.position);
-  start_driver(point.queue);
+  start_thread(point.queue);
 }
 
-// Each queue has its own thread, so that a step which blocks holds up no other queue. It ends when it has
-// nothing to do, so an idle process can fork.
-void Scheduler::start_driver(const std::shared_ptr<Queue>& queue) {
-  if (stopped_ || queue->driven_ || queue->finished_ >= std::min(queue->goal_, queue->submitted_)) return;
-  std::thread(&Scheduler::drive, this, queue).detach();
-  queue->driven_ = true;
-  ++drivers_;
+// Each queue has its own thread, so that a step which blocks holds up no other queue. The thread ends when it
+// has nothing to do, so an idle process can fork.
+void Scheduler::start_thread(const std::shared_ptr<Queue>& queue) {
+  if (stopped_ || queue->has_thread_ || queue->finished_ >= std::min(queue->goal_, queue->submitted_)) return;
+  std::thread(&Scheduler::run_thread, this, queue).detach();
+  queue->has_thread_ = true;
+  ++threads_;
 }
 
-void Scheduler::drive(const std::shared_ptr<Queue>& queue) {
+void Scheduler::run_thread(const std::shared_ptr<Queue>& queue) {
   Lock lock(mutex_);
-  for (unsigned fruitless = 0; !stopped_;) {
+  for (unsigned idle_rounds = 0; !stopped_;) {
     const Point goal = {queue, std::min(queue->goal_, queue->submitted_)};
     if (reached(goal)) break;
-    fruitless = take_step({&goal, 1}, lock) ? 0 : fruitless + 1;
-    if (fruitless != 0) pause(fruitless, lock);
+    idle_rounds = take_step({&goal, 1}, lock) ? 0 : idle_rounds + 1;
+    if (idle_rounds != 0) pause(idle_rounds, lock);
   }
-  queue->driven_ = false;
-  --drivers_;
+  queue->has_thread_ = false;
+  --threads_;
   step_finished_.notify_all();
 }
 
 void Scheduler::stop() noexcept {
   Lock lock(mutex_);
   stopped_ = true;
-  step_finished_.wait_for(lock, std::chrono::seconds(1), [&] { return drivers_ == 0; });
+  step_finished_.wait_for(lock, std::chrono::seconds(1), [&] { return threads_ == 0; });
 }
 
 void Scheduler::wait(const Point& point) {

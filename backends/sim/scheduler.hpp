@@ -15,25 +15,26 @@
 
 namespace twinmem::detail {
 
-/// Queues of work that run only when the host waits or polls, on the thread that does; or, once they have
-/// been set going, on threads of their own. Thread-safe.
+/// Runs queues of work as late as it may: on the thread that waits or polls, or on a background thread after
+/// `run_in_background`. The class is thread-safe.
 ///
 /// Seed 0 runs only what a wait needs. Other seeds also run some unrelated work, in a shuffled legal order.
 class Scheduler {
  public:
   class Queue;
 
-  /// The position behind the work that a queue had been given at some time. By default, already passed.
+  /// Names the position behind the work that a queue had been given at some time. A default point is passed.
   struct Point {
     std::shared_ptr<Queue> queue;
     std::uint64_t position = 0;
   };
 
-  /// It runs once `after` has been passed, and `allowed`, if there is one, holds. Neither function throws.
+  /// A step runs once `after` has been passed, and `allowed`, if there is one, holds. Neither function
+  /// throws.
   struct Step {
     std::function<void()> work = {};
     Point after = {};
-    std::function<bool()> allowed = {};  ///< asked again and again, since another process may change it
+    std::function<bool()> allowed = {};  ///< It is polled, since another process may change its answer.
   };
 
   class Queue {
@@ -51,8 +52,8 @@ class Scheduler {
     std::uint64_t finished_ = 0;
     bool running_ = false;
     unsigned polls_ = 0;
-    std::uint64_t goal_ = 0;  // the position that it runs to by itself
-    bool driven_ = false;     // a thread is taking it there
+    std::uint64_t goal_ = 0;  // A background thread runs the queue up to this position.
+    bool has_thread_ = false;
   };
 
   explicit Scheduler(std::uint64_t seed) : seed_(seed), random_(seed) {}
@@ -60,28 +61,28 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() { stop(); }
 
-  /// Its work still runs after the last reference to it has gone.
+  /// The queue's work still runs after the last reference to the queue has gone.
   std::shared_ptr<Queue> create_queue(int device);
 
-  /// `work` does not throw.
+  /// `work` must not throw.
   void submit(const std::shared_ptr<Queue>& queue, std::function<void()> work);
   void order_after(const std::shared_ptr<Queue>& queue, const Point& point);
   void push(const std::shared_ptr<Queue>& queue, Step step);
   Point end_of(const std::shared_ptr<Queue>& queue);
 
   bool passed(const Point& point);
-  /// As `passed`, but a point that is asked about again and again does get passed, unless a step before it is
-  /// not allowed.
+  /// Returns what `passed` returns. After several polls in vain, it runs the work before the point, as far as
+  /// that work is allowed.
   bool poll(const Point& point);
-  /// The same, but the work runs on another thread.
-  bool glance(const Point& point);
+  /// Does what `poll` does, but runs the work on a background thread.
+  bool query(const Point& point);
   void wait(const Point& point);
   void wait_device(int device);
 
-  /// The queue runs up to that point by itself. `for_ever` as a position covers all that it will be given.
-  void set_going(const Point& point);
+  /// Makes a thread run the queue up to the point. The position `for_ever` covers all later work too.
+  void run_in_background(const Point& point);
   static constexpr std::uint64_t for_ever = ~std::uint64_t{0};
-  /// No queue runs by itself any more. Steps that are running get a moment to end.
+  /// Stops the background threads, and gives the steps that are running 1 s to end.
   void stop() noexcept;
 
  private:
@@ -90,24 +91,25 @@ class Scheduler {
   static bool reached(const Point& point) { return !point.queue || point.queue->finished_ >= point.position; }
   static bool ready(const Queue& queue);
   static bool asked_often(const Point& point);
-  static std::shared_ptr<Queue> holding_up(Point point);
+  static std::shared_ptr<Queue> blocking_queue(Point point);
 
   std::vector<Point> ends_of_busy_queues(int device) const;
   void run_step(const std::shared_ptr<Queue>& queue, Lock& lock);
   bool take_step(std::span<const Point> goals, Lock& lock);
-  void pause(unsigned fruitless, Lock& lock);
+  void pause(unsigned idle_rounds, Lock& lock);
   void advance(std::vector<Point> goals, Lock& lock);
-  void start_driver(const std::shared_ptr<Queue>& queue);
-  void drive(const std::shared_ptr<Queue>& queue);
+  void start_thread(const std::shared_ptr<Queue>& queue);
+  void run_thread(const std::shared_ptr<Queue>& queue);
 
   std::uint64_t seed_;
   Mutex<LockRank::Leaf> mutex_;
   std::condition_variable_any step_finished_;
   std::mt19937_64 random_;
   std::uint64_t queues_made_ = 0;
-  int drivers_ = 0;
+  int threads_ = 0;
   bool stopped_ = false;
-  std::vector<std::shared_ptr<Queue>> busy_;  // those with steps, in the order that they got them
+  std::vector<std::shared_ptr<Queue>>
+      busy_;  // These have steps, and are in the order in which they got them.
 };
 
 }  // namespace twinmem::detail

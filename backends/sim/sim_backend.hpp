@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "base/backend.hpp"
+#include "backend/backend.hpp"
 
 namespace twinmem::detail {
 
-/// A discrete device in host memory, which runs work as late as it may.
+/// Makes a backend that simulates discrete devices in host memory, and runs their work as late as it may.
 std::unique_ptr<Backend> make_sim_backend(const Config& config);
 
 }  // namespace twinmem::detail

@@ -2,21 +2,24 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include <twinmem/error.hpp>
 
+#include "base/process.hpp"
 #include "base/sizes.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-// The values of cudaStreamLegacy and cudaStreamPerThread.
+// These are the values of cudaStreamLegacy and cudaStreamPerThread.
 constexpr std::uintptr_t legacy_handle = 1;
 constexpr std::uintptr_t per_thread_handle = 2;
 constexpr std::uintptr_t first_handle = 0x1000;
 
-[[noreturn]] void spoil(Capture& capture, std::string_view what) {
-  const std::string reason = fmt::format("{} is not allowed in a capture", what);
-  capture.spoil(reason);
+[[noreturn]] void invalidate(Capture& capture, std::string_view operation) {
+  const std::string reason = fmt::format("{} is not allowed in a capture", operation);
+  capture.invalidate(reason);
   throw Error("twinmem: sim: " + reason);
 }
 
@@ -40,8 +43,8 @@ SimStreams::State& SimStreams::state_of(NativeStream stream) {
   const std::uintptr_t handle = address_of(stream);
   if (handle == legacy_handle || handle == per_thread_handle) {
     const std::thread::id thread = handle == legacy_handle ? std::thread::id() : std::this_thread::get_id();
-    State& found = default_streams_[{thread, backend_.current_device()}];
-    if (!found.queue) found.queue = scheduler_.create_queue(backend_.current_device());
+    State& found = default_streams_[{thread, devices_.current()}];
+    if (!found.queue) found.queue = scheduler_.create_queue(devices_.current());
     return found;
   }
   const auto found = streams_.find(handle);
@@ -52,22 +55,61 @@ SimStreams::State& SimStreams::state_of(NativeStream stream) {
   return found->second;
 }
 
-std::shared_ptr<Scheduler::Queue> SimStreams::queue(NativeStream stream) {
-  const std::scoped_lock lock(mutex_);
-  return state_of(stream).queue;
+StreamId SimStreams::id_of(NativeStream stream) {
+  return uncaptured_queue(stream, "asking for a stream's id")->id();
 }
 
-std::shared_ptr<Scheduler::Queue> SimStreams::uncaptured_queue(NativeStream stream, std::string_view what) {
+int SimStreams::device_of(NativeStream stream) {
+  const std::scoped_lock lock(mutex_);
+  return state_of(stream).queue->device();
+}
+
+bool SimStreams::is_idle(NativeStream stream) {
+  return scheduler_.passed(scheduler_.end_of(uncaptured_queue(stream, "a query of a stream")));
+}
+
+void SimStreams::synchronize(NativeStream stream) {
+  faults().check(sim::Call::Wait, "a wait for a stream");
+  scheduler_.wait(scheduler_.end_of(uncaptured_queue(stream, "a wait for a stream")));
+}
+
+void SimStreams::synchronize_device(int device) {
+  faults().check(sim::Call::WaitForDevice, "a wait for the device");
+  scheduler_.wait_device(device);
+}
+
+void SimStreams::enqueue(NativeStream stream, std::function<void()> host_work) {
+  faults().check(sim::Call::Launch, "a launch");
+  submit(stream, {[work = std::move(host_work)] {
+           Faults::in_host_function = true;
+           work();
+           Faults::in_host_function = false;
+         }});
+}
+
+void SimStreams::enqueue_by_reference(NativeStream stream, const std::function<void()>& host_work) {
+  enqueue(stream, [&host_work] { host_work(); });
+}
+
+void SimStreams::stop_background_work_at_exit() {
+  static Scheduler* const scheduler = &scheduler_;
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    if (!lost_in_fork()) scheduler->stop();
+  });
+}
+
+std::shared_ptr<Scheduler::Queue> SimStreams::uncaptured_queue(NativeStream stream,
+                                                               std::string_view operation) {
   const std::scoped_lock lock(mutex_);
   const State& state = state_of(stream);
-  if (state.capture) spoil(*state.capture, what);
+  if (state.capture) invalidate(*state.capture, operation);
   return state.queue;
 }
 
-const Scheduler::Point& SimStreams::point_of(const Event& event) {
+const Scheduler::Point& SimStreams::point_of(const SimEvent& event) {
   if (!event.capture) return event.point;
   const std::scoped_lock lock(mutex_);
-  spoil(*event.capture, "the host's wait for an event");
+  invalidate(*event.capture, "the host's wait for an event");
 }
 
 void SimStreams::submit(NativeStream stream, Scheduler::Step step) {
@@ -77,33 +119,34 @@ void SimStreams::submit(NativeStream stream, Scheduler::Step step) {
   scheduler_.push(state.queue, std::move(step));
 }
 
-void SimStreams::record(Event& event, NativeStream stream) {
+void SimStreams::record(SimEvent& event, NativeStream stream) {
   const std::scoped_lock lock(mutex_);
   const State& state = state_of(stream);
-  event = state.capture ? Event{{}, state.capture, state.capture->past_of(state.queue->id())}
-                        : Event{scheduler_.end_of(state.queue), {}, {}};
+  event = state.capture ? SimEvent{{}, state.capture, state.capture->past_of(state.queue->id())}
+                        : SimEvent{scheduler_.end_of(state.queue), {}, {}};
 }
 
-void SimStreams::order_after(const Event& event, NativeStream stream) {
+void SimStreams::make_wait(const SimEvent& event, NativeStream stream) {
   const std::scoped_lock lock(mutex_);
   State& state = state_of(stream);
-  if (state.capture && state.capture != event.capture) spoil(*state.capture, "a wait for outside work");
+  if (state.capture && state.capture != event.capture) invalidate(*state.capture, "a wait for outside work");
   if (!event.capture) return scheduler_.order_after(state.queue, event.point);
   if (!event.capture->open()) throw Error("twinmem: sim: the event belongs to a capture that has ended");
   event.capture->follow(state.queue->id(), event.past);
   state.capture = event.capture;
 }
 
-void SimStreams::set_going(NativeStream stream, bool for_ever) {
+void SimStreams::run_in_background(NativeStream stream, bool for_ever) {
+  stop_background_work_at_exit();
   const std::scoped_lock lock(mutex_);
   const State& state = state_of(stream);
-  if (state.capture) return state.capture->set_unattended();
-  scheduler_.set_going(for_ever ? Scheduler::Point{state.queue, Scheduler::for_ever}
-                                : scheduler_.end_of(state.queue));
+  if (state.capture) return state.capture->set_runs_in_background();
+  scheduler_.run_in_background(for_ever ? Scheduler::Point{state.queue, Scheduler::for_ever}
+                                        : scheduler_.end_of(state.queue));
 }
 
-bool SimStreams::capturing(NativeStream stream) {
-  if (!any_capture()) return false;
+bool SimStreams::is_capturing(NativeStream stream) {
+  if (captures_ == 0) return false;
   const std::scoped_lock lock(mutex_);
   return state_of(stream).capture != nullptr;
 }
@@ -117,7 +160,7 @@ std::uint64_t SimStreams::capture_id(NativeStream stream) {
 void SimStreams::begin_capture(NativeStream stream) {
   const std::scoped_lock lock(mutex_);
   State& state = state_of(stream);
-  if (state.capture) spoil(*state.capture, "another capture");
+  if (state.capture) invalidate(*state.capture, "another capture");
   state.capture = std::make_shared<Capture>(state.queue->id());
   ++captures_;
 }
@@ -133,8 +176,8 @@ std::shared_ptr<const Capture> SimStreams::end_capture(NativeStream stream) {
   leave(streams_);
   leave(default_streams_);
   --captures_;
-  if (const std::optional<std::string> objection = capture->end())
-    throw Error(fmt::format("twinmem: sim: the capture failed: {}", *objection));
+  if (const std::optional<std::string> failure = capture->end())
+    throw Error(fmt::format("twinmem: sim: the capture failed: {}", *failure));
   return capture;
 }
 

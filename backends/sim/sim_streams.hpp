@@ -6,43 +6,54 @@
 #include <string_view>
 #include <thread>
 
-#include "base/backend.hpp"
-#include "base/locks.hpp"
+#include "backend/stream_api.hpp"
 #include "sim/capture.hpp"
+#include "sim/sim_devices.hpp"
 
 namespace twinmem::detail {
 
-/// A simulated driver's streams and events: which queue a handle names, and whether its work goes there or
-/// into a capture. What CUDA forbids during a capture spoils it here too. Thread-safe.
-class SimStreams {
+struct SimEvent {
+  Scheduler::Point point;
+  std::shared_ptr<Capture> capture;  ///< It is null unless the event was recorded in a capture.
+  Capture::Past past;
+};
+
+/// Knows which queue each simulated stream's handle names, and sends the stream's work there or into a
+/// capture. Whatever CUDA forbids during a capture invalidates the capture here too.
+class SimStreams final : public StreamApi {
  public:
-  struct Event {
-    Scheduler::Point point;
-    std::shared_ptr<Capture> capture;  ///< if it was recorded in one
-    Capture::Past past;
-  };
+  SimStreams(SimDevices& devices, std::uint64_t seed) : devices_(devices), scheduler_(seed) {}
 
-  SimStreams(Backend& backend, Scheduler& scheduler) : backend_(backend), scheduler_(scheduler) {}
+  NativeStream create(int device) override;
+  void destroy(NativeStream stream) noexcept override;
+  StreamId id_of(NativeStream stream) override;
+  int device_of(NativeStream stream) override;
+  bool is_capturing(NativeStream stream) override;
+  bool is_idle(NativeStream stream) override;
+  void synchronize(NativeStream stream) override;
+  void synchronize_device(int device) override;
+  void enqueue(NativeStream stream, std::function<void()> host_work) override;
+  void enqueue_by_reference(NativeStream stream, const std::function<void()>& host_work) override;
 
-  NativeStream create(int device);
-  void destroy(NativeStream stream) noexcept;
-  /// Throws `Error` for a handle that names no stream.
-  std::shared_ptr<Scheduler::Queue> queue(NativeStream stream);
-  /// The same, for something that cannot be captured.
-  std::shared_ptr<Scheduler::Queue> uncaptured_queue(NativeStream stream, std::string_view what);
-  /// Its place in the queue, for a wait on the host.
-  const Scheduler::Point& point_of(const Event& event);
+  Faults& faults() { return devices_.faults(); }
+  Scheduler& scheduler() { return scheduler_; }
+
+  /// Returns the stream's queue for `operation`, which cannot be captured. Throws `Error` if the stream is
+  /// being captured, or if the handle names no stream.
+  std::shared_ptr<Scheduler::Queue> uncaptured_queue(NativeStream stream, std::string_view operation);
+  /// Returns the event's point for a wait on the host. Throws `Error` if the event was recorded in a capture.
+  const Scheduler::Point& point_of(const SimEvent& event);
 
   void submit(NativeStream stream, Scheduler::Step step);
-  void record(Event& event, NativeStream stream);
-  void order_after(const Event& event, NativeStream stream);
-  /// It runs by itself: for ever, or through the work that it has now.
-  void set_going(NativeStream stream, bool for_ever);
+  void record(SimEvent& event, NativeStream stream);
+  void make_wait(const SimEvent& event, NativeStream stream);
+  /// Makes a thread run the work that the stream has now and, with `for_ever`, all its later work too.
+  void run_in_background(NativeStream stream, bool for_ever);
+  /// Makes the background threads stop at exit, before the objects that their work uses are destroyed.
+  void stop_background_work_at_exit();
 
-  bool capturing(NativeStream stream);
-  /// Zero if the stream is in no capture.
+  /// Returns 0 if the stream is in no capture.
   std::uint64_t capture_id(NativeStream stream);
-  bool any_capture() const { return captures_ != 0; }
   void begin_capture(NativeStream stream);
   std::shared_ptr<const Capture> end_capture(NativeStream stream);
 
@@ -52,11 +63,11 @@ class SimStreams {
     std::shared_ptr<Capture> capture = {};
   };
 
-  /// Needs the lock.
+  /// The caller must hold the lock.
   State& state_of(NativeStream stream);
 
-  Backend& backend_;
-  Scheduler& scheduler_;
+  SimDevices& devices_;
+  Scheduler scheduler_;
   Mutex<LockRank::Driver> mutex_;
   std::map<std::uintptr_t, State> streams_;
   std::map<std::pair<std::thread::id, int>, State> default_streams_;

@@ -66,7 +66,7 @@ CUresult stream_is_capturing(CUstream handle, CUstreamCaptureStatus* status) {
 CUresult stream_device(CUstream handle, CUdevice* device) {
   Stream* const stream = find_stream(handle);
   if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  if (stream->capture != nullptr) stream->capture->spoilt = true;
+  if (stream->capture != nullptr) stream->capture->invalidated = true;
   return device_get(device, stream->queue->device());
 }
 

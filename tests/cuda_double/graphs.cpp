@@ -1,4 +1,4 @@
-// Captures, what spoils them, and graphs.
+// Captures, what invalidates them, and graphs.
 
 #include <algorithm>
 #include <queue>
@@ -21,11 +21,11 @@ namespace {
 
 thread_local cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
 
-bool spoil_captures(const std::function<bool(const Capture&)>& affected) {
+bool invalidate_captures(const std::function<bool(const Capture&)>& affected) {
   const std::scoped_lock lock(machine().mutex);
   bool any = false;
   for (const auto& capture : machine().captures) {
-    if (affected(*capture)) any = capture->spoilt = true;
+    if (affected(*capture)) any = capture->invalidated = true;
   }
   return any;
 }
@@ -72,13 +72,13 @@ cudaError_t list(const std::vector<cudaGraphNode_t>& nodes, cudaGraphNode_t* out
 
 }  // namespace
 
-bool spoil_captures_on(int device) {
-  return spoil_captures([=](const Capture& capture) { return capture.device == device; });
+bool invalidate_captures_on(int device) {
+  return invalidate_captures([=](const Capture& capture) { return capture.device == device; });
 }
 
 cudaError_t call_unsafely(const std::function<cudaError_t()>& body) {
   return call(
-      [&] { return spoil_captures(forbids_this_thread) ? cudaErrorStreamCaptureUnsupported : body(); });
+      [&] { return invalidate_captures(forbids_this_thread) ? cudaErrorStreamCaptureUnsupported : body(); });
 }
 
 }  // namespace cuda_double
@@ -122,7 +122,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
     *graph = nullptr;
     std::unique_ptr<CUgraph_st> made = std::move(capture->graph);
     const bool unjoined = capture->steps.end().has_value();
-    if (capture->spoilt) return cudaErrorStreamCaptureInvalidated;
+    if (capture->invalidated) return cudaErrorStreamCaptureInvalidated;
     if (unjoined) return cudaErrorStreamCaptureUnjoined;
     return *graph = made.release(), cudaSuccess;
   });

@@ -88,7 +88,7 @@ cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&
 cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body) {
   return call_on(handle, [&](Stream& stream) {
     if (!stream.capture) return body(stream);
-    stream.capture->spoilt = true;
+    stream.capture->invalidated = true;
     return cudaErrorStreamCaptureUnsupported;
   });
 }
@@ -164,7 +164,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 
 cudaError_t cudaDeviceSynchronize() {
   return call([] {
-    if (spoil_captures_on(current_device())) return cudaErrorStreamCaptureUnsupported;
+    if (invalidate_captures_on(current_device())) return cudaErrorStreamCaptureUnsupported;
     machine().scheduler.wait_device(current_device());
     return machine().sticky.load();
   });
@@ -215,7 +215,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return call_on(stream, [&](Stream& found) {
     if (found.capture && found.capture != event->capture) {
-      found.capture->spoilt = true;
+      found.capture->invalidated = true;
       return cudaErrorStreamCaptureIsolation;
     }
     if (!event->capture) return machine().scheduler.order_after(found.queue, event->point), cudaSuccess;
@@ -282,14 +282,14 @@ int nvtxRangePop() { return --machine().open_ranges; }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return call_unsafely([&] {
-    if (event->capture) return event->capture->spoilt = true, cudaErrorCapturedEvent;
+    if (event->capture) return event->capture->invalidated = true, cudaErrorCapturedEvent;
     return machine().scheduler.poll(event->point) ? cudaSuccess : cudaErrorNotReady;
   });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return call_unsafely([&] {
-    if (event->capture) return event->capture->spoilt = true, cudaErrorCapturedEvent;
+    if (event->capture) return event->capture->invalidated = true, cudaErrorCapturedEvent;
     machine().scheduler.wait(event->point);
     return machine().sticky.load();
   });

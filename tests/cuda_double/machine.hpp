@@ -74,7 +74,7 @@ struct Capture {
   std::unique_ptr<CUgraph_st> graph;
   /// What each stream's next node depends on, by the stream's id.
   std::map<std::uint64_t, std::vector<cudaGraphNode_t>> last_nodes = {};
-  bool spoilt = false;
+  bool invalidated = false;
 };
 
 struct Stream {
@@ -122,10 +122,10 @@ cudaError_t call_on(cudaStream_t handle, const std::function<cudaError_t(Stream&
 /// For calls that are not allowed during capture, and break it.
 cudaError_t call_outside_capture(cudaStream_t handle, const std::function<cudaError_t(Stream&)>& body);
 
-/// For calls that spoil the captures which this thread's mode makes it answer to.
+/// For calls that invalidate the captures which this thread's mode makes it answer to.
 cudaError_t call_unsafely(const std::function<cudaError_t()>& body);
 /// Spoils them all, and says whether there were any.
-bool spoil_captures_on(int device);
+bool invalidate_captures_on(int device);
 cudaError_t submit(Stream& stream, std::function<void()> work);
 cudaError_t submit_step(Stream& stream, twinmem::detail::Scheduler::Step step);
 /// The stream must be the current device's. A kernel that cannot reach an address ruins the context.

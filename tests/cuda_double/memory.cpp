@@ -43,7 +43,7 @@ cudaError_t give_back(void* memory, bool host) {
 }
 
 cudaError_t copy(Stream& stream, void* to, const void* from, std::size_t bytes) {
-  if (!machine().memory.uniform(to, bytes) || !machine().memory.uniform(from, bytes))
+  if (!machine().memory.is_uniform(to, bytes) || !machine().memory.is_uniform(from, bytes))
     return cudaErrorInvalidValue;
   if (type_of(to) == MemoryType::Pageable || type_of(from) == MemoryType::Pageable)
     machine().pageable_bytes_copied += bytes;
@@ -261,8 +261,8 @@ cudaError_t cudaMemPrefetchAsync(const void* memory, std::size_t /*bytes*/, int 
 
 namespace twinmem::detail::cuda {
 
-cudaError_t launch_pieces(std::span<const Copy> copies, cudaStream_t stream) {
-  if (copies.size() > copies_a_launch) return cudaErrorInvalidValue;
+cudaError_t launch_copies(std::span<const Copy> copies, cudaStream_t stream) {
+  if (copies.size() > max_copies_per_launch) return cudaErrorInvalidValue;
   std::vector<const void*> addresses;
   for (const Copy& piece : copies) addresses.insert(addresses.end(), {piece.to, piece.from});
   return launch(stream, addresses, [list = std::vector(copies.begin(), copies.end())] {
@@ -305,8 +305,8 @@ cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> 
                 [=, value = std::vector(pattern.begin(), pattern.end())] { fill_on_host(to, bytes, value); });
 }
 
-cudaError_t launch_signal(const Signal& signal, cudaStream_t stream) {
-  return launch(stream, {signal.rounds, signal.begun, signal.halted}, [signal] { signal.run(); });
+cudaError_t launch_signal(const RoundSignal& signal, cudaStream_t stream) {
+  return launch(stream, {signal.rounds, signal.begun, signal.aborted}, [signal] { signal.run(); });
 }
 
 /// Only bound exchanges build graphs, and no test runs those on this double.

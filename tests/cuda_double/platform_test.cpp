@@ -240,7 +240,7 @@ TEST(TwoDevices, AThreadThatChoseNoneNeverTouchesTheFirst) {
 TEST(TwoDevices, AThreadThatChoseNoneGetsTheDefault) {
   in_fresh_process([] {
     platform().taken_device = 0;
-    detail::runtime().backend->set_default_device(1);
+    detail::runtime().backend->devices().set_default(1);
     std::thread([] {
       EXPECT_EQ(manager().find(Array<int>(1).data()).value_or(Block{}).device_id, 1);
       EXPECT_EQ(cuda_double::current_context(), 1) << "its own kernels run there too";

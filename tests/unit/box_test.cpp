@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/combine.hpp"
-#include "base/teams.hpp"
+#include "communication/box_table.hpp"
 
 namespace twinmem::detail {
 namespace {

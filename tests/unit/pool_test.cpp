@@ -26,17 +26,17 @@ class PoolOnSim : public testing::Test {
 };
 
 TEST_F(PoolOnSim, AStreamThatInheritsAHandleDoesNotInheritItsMemory) {
-  NativeStream handle = backend->create_stream(0);
+  NativeStream handle = backend->streams().create(0);
   const StreamRef old_stream = streams.resolve(handle);
   bool finished = false;
-  backend->enqueue(handle, [&] { finished = true; });
+  backend->streams().enqueue(handle, [&] { finished = true; });
   const Piece piece = take(2 * mib, old_stream);
   pool.give(piece, old_stream);
-  backend->destroy_stream(handle);
-  ASSERT_EQ(backend->create_stream(0), handle);
+  backend->streams().destroy(handle);
+  ASSERT_EQ(backend->streams().create(0), handle);
   const Piece next = take(2 * mib, streams.resolve(handle));
   EXPECT_TRUE(next.address != piece.address || finished);
-  backend->wait_device(0);
+  backend->streams().synchronize_device(0);
 }
 
 TEST_F(PoolOnSim, ChurnReservesLittleMoreThanItsPeak) {

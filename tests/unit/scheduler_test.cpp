@@ -73,7 +73,7 @@ TEST(Scheduler, AQueueThatIsSetGoingRunsThatFarAndTakesWhatItFollowsAlong) {
   scheduler.order_after(second, scheduler.end_of(first));
   const Scheduler::Point goal = scheduler.end_of(second);
   scheduler.submit(second, [] {});
-  scheduler.set_going(goal);
+  scheduler.run_in_background(goal);
   while (!scheduler.passed(goal)) std::this_thread::yield();
   scheduler.stop();
   EXPECT_TRUE(scheduler.passed(scheduler.end_of(first)));

@@ -7,8 +7,6 @@
 #include <twinmem/export.hpp>
 #include <twinmem/scalar.hpp>
 
-#include "base/flags.hpp"
-
 namespace twinmem::detail {
 
 struct Shape {
@@ -66,44 +64,14 @@ struct BoxCopy {
   Operands operands = {};
 };
 
-/// Makes a launch take turns among several lists of boxes. The choice is made as it runs, so that a graph can
-/// use another buffer at each launch.
-struct BufferRotation {
-  static constexpr std::size_t buffers = 3;
-
-  const std::uint64_t* count = nullptr;  ///< modulo `buffers`, it selects the list; null if there is only one
-  std::size_t distance = 0;              ///< in boxes, from one list to the next
-
-  TWINMEM_PORTABLE const BoxCopy* of(const BoxCopy* first) const {
-    return count == nullptr ? first : first + (*count % buffers * distance);
-  }
-};
-
-/// Boxes in memory that the device can read.
-struct BoxTable {
-  const BoxCopy* boxes;
-  std::size_t count;
-  std::size_t largest_bytes;
-  BufferRotation rotation = {};
-  /// If the host has a copy of the boxes here, a short list may go in the launch's arguments instead. The
-  /// kernel then starts copying sooner, but it ignores `BoxCopy::coalesced`.
-  const BoxCopy* on_host = nullptr;
-  /// There are many, and none exceeds `small_box_bytes`, so a few threads take each.
-  bool small_boxes = false;
-  std::size_t bytes = 0;  ///< of all the boxes; it matters only if they are small
-  CompletionFlag completion = {};
-};
-
 struct Copy {
   void* to;
   const void* from;
   std::size_t bytes;
 };
 
-/// As many copies, and as many addresses, as fit a kernel's arguments.
-inline constexpr std::size_t copies_a_launch = 200;
-inline constexpr std::size_t max_bases = 480;
-inline constexpr std::size_t small_box_bytes = 4096;
+/// A kernel's arguments have room for this many copies.
+inline constexpr std::size_t max_copies_per_launch = 200;
 
 constexpr Place dense(const Shape& shape, std::size_t offset, std::uint32_t base) {
   return {offset, shape.row_bytes, shape.row_bytes * shape.rows, base, nullptr};

@@ -1,7 +1,6 @@
 #include "base/box_operations.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "base/combine.hpp"
@@ -23,39 +22,6 @@ void copy_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
           from + (box.from.offset + (plane * box.from.plane_stride) + (from_row * box.from.row_stride)),
           row_bytes);
     }
-  }
-}
-
-bool continues_rows(const BoxCopy& box, const BoxCopy& next) {
-  Place beyond = box.to;
-  beyond.offset += box.shape.row_bytes;
-  return next.to == beyond && next.shape.rows == box.shape.rows && next.shape.planes == box.shape.planes;
-}
-
-/// The size of the pieces in which a device will probably move the boxes' rows.
-std::size_t word_bytes(std::span<const BoxCopy> boxes) {
-  std::size_t bits = 16;
-  for (const BoxCopy& box : boxes) {
-    bits |= box.shape.row_bytes | (box.combine == Combine::Replace ? 0 : scalar_bytes(box.scalar));
-    for (const Place& place : {box.to, box.from})
-      bits |= place.offset | place.row_stride | place.plane_stride;
-  }
-  return std::size_t{1} << std::countr_zero(bits);
-}
-
-/// Does nothing if their rows together are long.
-void mark_as_coalesced(std::span<BoxCopy> boxes) {
-  const std::size_t word = word_bytes(boxes);
-  CoalescedRows coalesced;
-  std::size_t row_words = 0;
-  for (std::uint8_t* words = std::begin(coalesced.words); const BoxCopy& box : boxes) {
-    row_words += box.shape.row_bytes / word;
-    if (box.shape.row_bytes == 0 || row_words > CoalescedRows::most_words) return;
-    *words++ = static_cast<std::uint8_t>(box.shape.row_bytes / word);
-  }
-  for (BoxCopy& box : boxes) {
-    box.coalesced = coalesced;
-    ++coalesced.position;
   }
 }
 
@@ -126,17 +92,6 @@ std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes) {
   return parts;
 }
 
-void find_coalesced_rows(std::span<BoxCopy> boxes) {
-  while (!boxes.empty()) {
-    std::size_t count = 1;
-    while (count < std::min(boxes.size(), CoalescedRows::most_boxes) &&
-           continues_rows(boxes[count - 1], boxes[count]))
-      ++count;
-    if (count > 1) mark_as_coalesced(boxes.first(count));
-    boxes = boxes.subspan(count);
-  }
-}
-
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
   if (box.combine != Combine::Replace) {
     combine_share<std::size_t>(box, bases[box.to.base], bases[box.from.base], 0, 1);
@@ -154,11 +109,6 @@ void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
     default:
       copy_rows<0>(box, to, from);
   }
-}
-
-void copy_on_host(const BoxTable& table, std::span<void* const> bases) {
-  for (const BoxCopy& box : std::span(table.rotation.of(table.boxes), table.count)) copy_on_host(box, bases);
-  if (table.completion) table.completion.write();
 }
 
 std::vector<Range> rows_of(const BoxCopy& copy) {

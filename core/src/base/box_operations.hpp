@@ -11,24 +11,21 @@
 namespace twinmem::detail {
 
 /// The same copy, with rows and planes that are adjacent on both ends joined.
-BoxCopy simplified(BoxCopy box);
+TWINMEM_EXPORT BoxCopy simplified(BoxCopy box);
 
 /// The same elements on as few axes as can be. `axes` go from fastest to slowest, and none is empty. The
 /// first of the result counts adjacent bytes. Throws `OutOfMemory` if a size overflows.
-std::vector<StridedAxis> joined_axes(std::size_t element_bytes, std::span<const StridedAxis> axes);
+TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,
+                                                    std::span<const StridedAxis> axes);
 
 /// Cuts a box into boxes of at most `most_bytes`, in the order of their addresses. A listed row keeps its
 /// planes together, even if they are more than that.
-std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
-
-/// Fills in `BoxCopy::coalesced` for the boxes of one launch, which are in the order of their destinations.
-void find_coalesced_rows(std::span<BoxCopy> boxes);
+TWINMEM_EXPORT std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
 
 /// The bytes that it writes, from its base, in order.
 std::vector<Range> rows_of(const BoxCopy& copy);
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases);
-void copy_on_host(const BoxTable& table, std::span<void* const> bases);
 void fill_on_host(void* to, std::size_t bytes, std::span<const std::byte> pattern);
 
 }  // namespace twinmem::detail

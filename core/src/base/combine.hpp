@@ -13,25 +13,6 @@
 
 namespace twinmem::detail {
 
-/// One term of a reduction: a row of a message.
-struct Source {
-  static constexpr std::uint32_t own = ~std::uint32_t{0};  ///< as `box`, the target's own value
-
-  std::uint32_t box;
-  std::uint32_t row;
-};
-
-/// Folds rows of several messages into rows of one array, each target's terms in the order given. The boxes
-/// share their `to`, the size of a row, the planes and the arithmetic.
-struct Reduction {
-  const BoxCopy* boxes;
-  const std::uint32_t* targets;
-  const std::uint32_t* starts;  ///< into `sources`; one more than there are targets
-  const Source* sources;
-  std::size_t target_count;
-  BufferRotation rotation = {};
-};
-
 /// Calls `work` with a value of the type.
 template <class Work>
 TWINMEM_PORTABLE void with_scalar(Scalar scalar, const Work& work) {
@@ -128,33 +109,6 @@ TWINMEM_PORTABLE T& value_at(void* base, const Place& place, std::size_t plane, 
                              std::size_t index) {
   return reinterpret_cast<T*>(static_cast<char*>(base) + (place.offset + (plane * place.plane_stride) +
                                                           (row * place.row_stride)))[index];
-}
-
-/// Reduces the values numbered `first`, `first + step` and so on.
-TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* const* bases, std::size_t first,
-                                          std::size_t step) {
-  const BoxCopy* const boxes = reduction.rotation.of(reduction.boxes);
-  const BoxCopy& model = boxes[0];
-  with_scalar(model.scalar, [&](auto zero) {
-    using T = decltype(zero);
-    const std::size_t width = model.shape.row_bytes / sizeof(T);
-    for (std::size_t i = first; i < width * reduction.target_count * model.shape.planes; i += step) {
-      const std::size_t target = i / width % reduction.target_count;
-      const std::size_t plane = i / width / reduction.target_count;
-      T& result = value_at<T>(bases[model.to.base], model.to, plane, reduction.targets[target], i % width);
-      T total = zero;
-      for (std::uint32_t term = reduction.starts[target]; term < reduction.starts[target + 1]; ++term) {
-        const Source source = reduction.sources[term];
-        T value = result;
-        if (source.box != Source::own) {
-          const Place& from = boxes[source.box].from;
-          value = value_at<T>(bases[from.base], from, plane, source.row, i % width);
-        }
-        total = term == reduction.starts[target] ? value : combined(model.combine, total, value);
-      }
-      result = total;
-    }
-  });
 }
 
 /// Folds the values numbered `first`, `first + step` and so on of a box without row lists. It reads `Depth`

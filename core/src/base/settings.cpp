@@ -16,7 +16,7 @@
 
 #include <twinmem/error.hpp>
 
-#include "base/backend.hpp"
+#include "backend/backend.hpp"
 #include "base/host_memory.hpp"
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"

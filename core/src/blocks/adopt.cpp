@@ -30,13 +30,13 @@ Placement Blocks::adopted_placement(const void* host, const void* device, const 
   }
   AllocOptions placed = options;
   if (traits_.discrete) {
-    const Location first = backend_.locate(host);
+    const Location first = backend_.memory().locate(host);
     if (kind == AllocKind::Device && first.type != MemoryType::Device) refuse("it is not device memory");
     if (kind == AllocKind::Unified && first.type != MemoryType::Unified) refuse("it is not managed memory");
     if (kind != AllocKind::Device && first.type == MemoryType::Device) {
       refuse("it is device memory; pass the host array first, or the kind Device");
     }
-    const Location second = device == nullptr ? first : backend_.locate(device);
+    const Location second = device == nullptr ? first : backend_.memory().locate(device);
     if (device != nullptr && second.type != MemoryType::Device) {
       refuse(fmt::format("its mirror {} is not device memory", device));
     }
@@ -51,11 +51,11 @@ Placement Blocks::adopted_placement(const void* host, const void* device, const 
 void Blocks::refuse_unmapped(const void* first, std::size_t bytes, std::string_view label) const {
   constexpr std::size_t worth_asking = 16 * mib;
   if (first == nullptr || bytes < worth_asking) return;
-  const Location start = backend_.locate(first);
+  const Location start = backend_.memory().locate(first);
   const bool mapped =
       start.type == MemoryType::Device
-          ? bytes <= backend_.capacity(start.device) &&
-                backend_.locate(static_cast<const std::byte*>(first) + bytes - 1).type == start.type
+          ? bytes <= backend_.devices().capacity(start.device) &&
+                backend_.memory().locate(static_cast<const std::byte*>(first) + bytes - 1).type == start.type
           : is_mapped(first, bytes);
   if (mapped) return;
   throw InvalidPointer(
@@ -88,7 +88,7 @@ bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view lab
   Pool& pool = pools_.shared().pool(Space::Pinned, device);
   {
     const Unlocked unlocked(lock);
-    if (backend_.locate(host).type != MemoryType::Pageable) return false;
+    if (backend_.memory().locate(host).type != MemoryType::Pageable) return false;
   }
   if (!reclaimer_.charge_pinned(bytes, device, lock))
     throw_out_of_memory(pools_.shared(), pool, device, bytes, label);
@@ -96,7 +96,7 @@ bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view lab
   try {
     const Unlocked unlocked(lock);
     streams_.note_used(device);
-    result = backend_.pin(host, bytes, device);
+    result = backend_.memory().pin(host, bytes, device);
   } catch (...) {
     pool.refund(bytes);
     throw;
@@ -111,7 +111,7 @@ bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view lab
 
 void Blocks::unpin(Placement placement, void* host, std::size_t bytes) noexcept {
   if (placement.host_memory != HostMemory::Pinned) return;
-  backend_.unpin(host, placement.device_id);
+  backend_.memory().unpin(host, placement.device_id);
   const Pool::Lock lock = pools_.lock();
   pools_.shared().existing(Space::Pinned, placement.device_id).refund(bytes);
 }
@@ -158,8 +158,8 @@ void Blocks::enter(void* host, void* device, std::size_t bytes, const AllocOptio
   if (placement.host_memory == HostMemory::Pinned && !pin(host, bytes, placement.device_id, options.label)) {
     placement.host_memory = HostMemory::Unknown;
     if (placement.kind == AllocKind::Mapped &&
-        (backend_.locate(first).type != MemoryType::Pinned ||
-         backend_.locate(first + bytes - 1).type != MemoryType::Pinned)) {
+        (backend_.memory().locate(first).type != MemoryType::Pinned ||
+         backend_.memory().locate(first + bytes - 1).type != MemoryType::Pinned)) {
       throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is partly pinned, so it cannot be Mapped",
                                        in_quotes(options.label), readable(bytes), host));
     }

@@ -47,7 +47,7 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
   const int device = options.device ? *options.device : streams_.current_device();
   require_device(traits_, device, operation, options.label);
   if (kind == AllocKind::System) [[unlikely]] {
-    if (const auto obstacle = backend_.admit_system_memory(device)) {
+    if (const auto obstacle = backend_.memory().enable_system_memory(device)) {
       refuse(operation, options,
              "System memory needs coherent access, as Grace Hopper has, and device {} has none: {}; use a "
              "mirrored kind",
@@ -98,7 +98,7 @@ void* Blocks::allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_al
       std::max(bytes, alignment) <= max_bytes && is_power_of_two(options.alignment)) {
     const int device = options.device ? *options.device : streams_.current_device();
     if (std::byte* const address = cache->take(bytes, alignment, device, options.label, stream->ref().id)) {
-      if (traits_.simulated) backend_.poison(address, bytes, stream->ref().native);
+      if (traits_.simulated) backend_.memory().poison(address, bytes, stream->ref().native);
       return address;
     }
   }
@@ -184,7 +184,7 @@ void Blocks::advise(const BlockView& block, const Region& range, Advice advice, 
     const Pool::Lock lock = pools_.lock();
     if (block.record->version.load() == block.version) block.record->marks.advised = true;
   }
-  backend_.advise(range.data, range.bytes, advice, device);
+  backend_.memory().advise(range.data, range.bytes, advice, device);
 }
 
 void Blocks::attach_mirror(BlockView& block) {
@@ -206,7 +206,7 @@ void Blocks::attach_mirror(BlockView& block) {
     pool.give_idle(piece);
     throw;
   }
-  backend_.poison(piece.address + lead, block.bytes, nullptr);
+  backend_.memory().poison(piece.address + lead, block.bytes, nullptr);
   record.device_extent = piece.extent;
   piece.bind(record, registry_.index().pages());
   caches_.before_adding(block.bytes);

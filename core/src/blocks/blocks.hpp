@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/phase.hpp"
 #include "blocks/graph_blocks.hpp"
 #include "blocks/loans.hpp"
 #include "blocks/stream_caches.hpp"
@@ -12,6 +11,7 @@
 #include "pool/reclaimer.hpp"
 #include "registry/observer.hpp"
 #include "registry/registry.hpp"
+#include "streams/phase.hpp"
 
 namespace twinmem::detail {
 

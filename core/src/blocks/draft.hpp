@@ -119,7 +119,7 @@ inline void Blocks::publish(const BlockView& block, Tenant& pools, const Piece& 
   lock.unlock();
   if (block.device != nullptr) streams_.note_used(block.placement.device_id);
   if (traits_.simulated && device.piece) [[unlikely]] {
-    backend_.poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
+    backend_.memory().poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
   }
 }
 

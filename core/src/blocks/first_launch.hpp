@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/range.hpp"
-#include "base/recording.hpp"
 #include "registry/registry.hpp"
+#include "streams/recording.hpp"
 
 namespace twinmem::detail {
 

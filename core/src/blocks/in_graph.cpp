@@ -128,7 +128,8 @@ class Blocks::InGraph final : public Replayed {
   }
   /// None unless the stream is in the capture, and twinmem can tell it from other streams.
   std::optional<GraphMemory::Order> order_of(Recording& recording, Stream stream) const {
-    if (stream.native() == nullptr || !blocks_.backend_.capturing(stream.native())) return std::nullopt;
+    if (stream.native() == nullptr || !blocks_.backend_.streams().is_capturing(stream.native()))
+      return std::nullopt;
     blocks_.streams_.resolve_capturable(stream, "a block");
     const CapturedStreams& streams = recording.streams();
     return streams.foreign(streams.current()) ? std::nullopt : std::optional(streams.current());

@@ -152,7 +152,8 @@ void Blocks::give_memory(Tenant& pools, const BlockView& block, Extent* host, Ex
     return;
   }
   if (remains.marks.advised) {
-    or_warn("clearing a block's advice", [&] { backend_.advise(block.host, block.bytes, Advice::None, 0); });
+    or_warn("clearing a block's advice",
+            [&] { backend_.memory().advise(block.host, block.bytes, Advice::None, 0); });
   }
   if (remains.marks.adopted) {
     if (remains.worked_on || !remains.marks.noticed) {

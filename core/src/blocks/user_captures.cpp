@@ -11,7 +11,7 @@ namespace twinmem::detail {
 UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) {
   Backend& backend = streams_.backend();
   const std::shared_ptr<void> graph(&graph_ended_, [](std::atomic<bool>* ended) { *ended = true; });
-  backend.keep_with_graph(stream, graph);
+  backend.graphs().keep_with_graph(stream, graph);
   pools_.for_each_pool([](Pool& pool) { pool.park_captured_lanes(); });
   const auto memory = std::make_shared<GraphMemory>(pools_, reclaimer_);
   Capture& capture = open_.emplace_back();
@@ -21,7 +21,7 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
   capture.slow_paths.emplace();
   try {
     // The new stream joins the capture and is joined back at once, which adds nothing to the graph.
-    capture.stream = backend.create_stream(streams_.device_of({.native = stream}));
+    capture.stream = backend.streams().create(streams_.device_of({.native = stream}));
     SyncPoint point;
     point.record(streams_, {.native = stream});
     point.make_wait({.native = capture.stream});
@@ -35,7 +35,7 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
 }
 
 UserCaptures::Capture* UserCaptures::of_stream(NativeStream stream) {
-  const std::uint64_t id = stream == nullptr ? 0 : streams_.backend().capture_id(stream);
+  const std::uint64_t id = stream == nullptr ? 0 : streams_.backend().graphs().capture_id(stream);
   if (id == 0) return nullptr;
   const auto known = std::ranges::find(open_, id, &Capture::id);
   Capture& capture = known != open_.end() ? *known : add(id, stream);
@@ -50,7 +50,8 @@ UserCaptures::Capture* UserCaptures::of_this_thread() {
 }
 
 void UserCaptures::close(std::list<Capture>::iterator capture) noexcept {
-  if (capture->stream != nullptr) streams_.backend().destroy_stream(std::exchange(capture->stream, nullptr));
+  if (capture->stream != nullptr)
+    streams_.backend().streams().destroy(std::exchange(capture->stream, nullptr));
   capture->memory->end_capture();
   capture->slow_paths.reset();
   closed_.splice(closed_.end(), open_, capture);
@@ -59,7 +60,7 @@ void UserCaptures::close(std::list<Capture>::iterator capture) noexcept {
 void UserCaptures::poll() {
   for (auto next = open_.begin(); next != open_.end();) {
     const auto capture = next++;
-    if (!streams_.backend().capturing(capture->stream)) close(capture);
+    if (!streams_.backend().streams().is_capturing(capture->stream)) close(capture);
   }
 }
 
@@ -81,7 +82,7 @@ void UserCaptures::collect(Pool::Lock& lock) noexcept {
 }
 
 void* Blocks::allocate_for_library(std::size_t bytes, const AllocOptions& options, NativeStream stream) {
-  if (stream == nullptr || Recording::current() != nullptr || !backend_.capturing(stream))
+  if (stream == nullptr || Recording::current() != nullptr || !backend_.streams().is_capturing(stream))
     return allocate(bytes, 1, options, {});
   return allocate_in_users_capture(bytes, 1, options, {}, stream, address_of(stream));
 }
@@ -142,7 +143,7 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
     const GraphBlocks::Entry* const entry = graph_blocks_.find(GraphBlocks::key_of(block));
     const std::shared_ptr<void> earlier = entry != nullptr ? entry->users_graph.lock() : nullptr;
     if (earlier && entry->memory != capture->memory) {
-      backend_.keep_with_graph(capture->stream, earlier);  // both graphs use the block
+      backend_.graphs().keep_with_graph(capture->stream, earlier);  // both graphs use the block
     } else if (!earlier) {
       // Each launch may read what the block held before the capture, so the capture does not reuse it.
       graph_blocks_.add(block, {capture->memory, GraphMemory::unordered, capture->graph});
@@ -164,7 +165,8 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
   try {
     const Pool::Lock lock = pools_.lock();
     for (NativeStream stream : caches_.possible_streams_of(*block.record))
-      captured = (backend_.capturing(stream) && user_captures_.of_stream(stream) != nullptr) || captured;
+      captured = (backend_.streams().is_capturing(stream) && user_captures_.of_stream(stream) != nullptr) ||
+                 captured;
   } catch (const std::exception&) {
     return;  // the stream or its capture has failed, so there will be no graph
   }

@@ -25,15 +25,15 @@ void Painter::paint(std::span<const Stripe> stripes, std::optional<int> device) 
     for (const Stripe& stripe : stripes) std::fill_n(stripe.first, stripe.bytes, stripe.colour);
     return;
   }
-  if (streams_.backend().exiting()) return;
+  if (streams_.backend().devices().is_unloading()) return;
   copier_.on_device(*device, {}, [&](NativeStream stream) {
     for (const Stripe& stripe : stripes)
-      streams_.backend().fill(stripe.first, stripe.bytes, {&stripe.colour, 1}, stream);
+      streams_.backend().launches().fill(stripe.first, stripe.bytes, {&stripe.colour, 1}, stream);
   });
 }
 
 const std::byte* Painter::first_change(std::span<const Stripe> stripes, std::optional<int> device) {
-  if (device && streams_.backend().exiting()) return nullptr;
+  if (device && streams_.backend().devices().is_unloading()) return nullptr;
   for (const Stripe& stripe : stripes) {
     if (!device) {
       if (const std::byte* const changed = first_other(stripe.first, stripe.bytes, stripe.colour))
@@ -66,18 +66,18 @@ void Painter::count_unchanged(std::span<const Copy> uploads, int device, const S
       for (std::size_t done = 0; done < upload.bytes; done += download_bytes) {
         const std::size_t bytes = std::min(download_bytes, upload.bytes - done);
         copier_.copy_plainly({buffer.data(), static_cast<const std::byte*>(upload.to) + done, bytes}, native);
-        backend.enqueue(native,
-                        [=, old = buffer.data(), host = static_cast<const std::byte*>(upload.from) + done] {
-                          const Permit permit;
-                          for (std::size_t at = 0; at < bytes; at += page) {
-                            const std::size_t step = std::min(page, bytes - at);
-                            *total += std::memcmp(old + at, host + at, step) == 0 ? step : 0;
-                          }
-                        });
+        backend.streams().enqueue(
+            native, [=, old = buffer.data(), host = static_cast<const std::byte*>(upload.from) + done] {
+              const Permit permit;
+              for (std::size_t at = 0; at < bytes; at += page) {
+                const std::size_t step = std::min(page, bytes - at);
+                *total += std::memcmp(old + at, host + at, step) == 0 ? step : 0;
+              }
+            });
       }
     }
-    backend.enqueue(native,
-                    [total, report = std::move(counted)] { or_warn("check mode", [&] { report(*total); }); });
+    backend.streams().enqueue(
+        native, [total, report = std::move(counted)] { or_warn("check mode", [&] { report(*total); }); });
   });
   stream ? buffer.release_after(stream) : buffer.release_idle();
 }

@@ -38,8 +38,8 @@ void Watch::submit_copy(std::uint64_t id, const StreamRef& stream) {
     protect_host(copies_.find(id)->bounds());
   }
   // The stream lifts the protection itself, so any way of waiting for it will do.
-  checker_.streams().backend().enqueue(stream.native,
-                                       [self = shared_from_this(), id] { self->complete_copy(id); });
+  checker_.streams().backend().streams().enqueue(
+      stream.native, [self = shared_from_this(), id] { self->complete_copy(id); });
 }
 
 void Watch::complete_copy(std::uint64_t id) noexcept {

@@ -68,7 +68,7 @@ struct Graph::State {
   int device = 0;
   std::function<void()> work;  ///< kept after the capture only if launches may use its closure's variables
   detail::Recording::Parts parts;
-  std::unique_ptr<detail::Replay> replay;
+  std::unique_ptr<detail::GraphExec> replay;
   std::optional<detail::CalledWork> called;  ///< in place of those two, where there is no capture
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
@@ -78,7 +78,7 @@ void Graph::State::record(Stream stream) {
   detail::runtime().blocks.flush_released();  // so that the graph can use the memory of an earlier step
   detail::runtime().pools.mark_lanes();
   const std::unique_ptr<detail::GraphCapture> capture =
-      detail::runtime().backend->begin_capture(stream.native());
+      detail::runtime().backend->graphs().begin_capture(stream.native());
   bool keeps_work = false;
   Attempts attempts;
   attempts.make([&] {
@@ -162,7 +162,7 @@ void Graph::launch(Stream stream) {
 
   // Not the stream of blocking copies, which would then wait for this graph's peers.
   streams.wait_all();
-  const detail::DeviceScope scope(streams.backend(), state_->device);
+  const detail::DeviceScope scope(streams.backend().devices(), state_->device);
   const OwnedStream own;
   state_->replay_on(streams.resolve(own));
   own.wait();

@@ -29,11 +29,11 @@ class CallsInGraph final : public Replayed {
     Backend& backend = *runtime().backend;
     if (last_launch_.is_after_all_work()) last_launch_.wait();
     if (last_launch_.query()) return;
-    const auto destroy = [&](NativeStream stream) { backend.destroy_stream(stream); };
-    const std::unique_ptr<CUstream_st, decltype(destroy)> stream(backend.create_stream(last_launch_.device()),
-                                                                 destroy);
+    const auto destroy = [&](NativeStream stream) { backend.streams().destroy(stream); };
+    const std::unique_ptr<CUstream_st, decltype(destroy)> stream(
+        backend.streams().create(last_launch_.device()), destroy);
     last_launch_.make_wait({.native = stream.get()});
-    backend.enqueue(stream.get(), [calls = calls_.get()] { delete calls; });
+    backend.streams().enqueue(stream.get(), [calls = calls_.get()] { delete calls; });
     static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): the stream owns it now
   }
 

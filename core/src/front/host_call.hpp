@@ -17,7 +17,7 @@ class HostCall {
   HostCall& operator=(const HostCall&) = delete;
   ~HostCall() { --running()->streams.pending_host_work(); }
 
-  void submit(NativeStream stream) const { runtime().backend->call(stream, work_); }
+  void submit(NativeStream stream) const { runtime().backend->streams().enqueue_by_reference(stream, work_); }
 
   /// The work as a stream may run it: check mode lets it touch any block, and what it throws is kept for the
   /// next wait for `stream`.

@@ -28,9 +28,9 @@ class ObservedCopy final : public BlockObserver::Copying {
     const std::byte* const first =
         block.host + (transfer.box != nullptr ? transfer.box->to.offset : transfer.ranges.front().begin);
     const HostMemory memory = block.placement.host_memory;
-    const bool pageable =
-        memory == HostMemory::Pageable ||
-        (memory == HostMemory::Unknown && listeners.backend.locate(first).type == MemoryType::Pageable);
+    const bool pageable = memory == HostMemory::Pageable ||
+                          (memory == HostMemory::Unknown &&
+                           listeners.backend.memory().locate(first).type == MemoryType::Pageable);
     copy_ = {transfer.to,    first,
              transfer.bytes, !transfer.batched && transfer.ranges.size() == 1,
              pageable,       copy_of(current_site)};

@@ -24,7 +24,7 @@ void require_replayable(std::string_view operation, const Operand& operand, std:
                         NativeStream stream) {
   Runtime& runtime = detail::runtime();
   const auto pinned = [&](const void* address) {
-    return runtime.backend->locate(address).type != MemoryType::Pageable;
+    return runtime.backend->memory().locate(address).type != MemoryType::Pageable;
   };
   if (operand.side == Side::Host && !(pinned(operand.data) && pinned(operand.data + bytes - 1))) {
     runtime.streams.refuse_capture(
@@ -78,7 +78,8 @@ void fill_in_graph(const Operand& target, std::size_t bytes, std::span<const std
     require_replayable("fill", target, bytes, stream);
   }
   runtime().mirrors.note_captured("fill", {target.target, target.side, Access::Write});
-  if (target.side == Side::Device) return runtime().backend->fill(target.data, bytes, pattern, stream);
+  if (target.side == Side::Device)
+    return runtime().backend->launches().fill(target.data, bytes, pattern, stream);
   enqueue_in_graph(*Recording::current(), stream,
                    [to = target.data, bytes, value = std::vector(pattern.begin(), pattern.end())] {
                      fill_on_host(to, bytes, value);
@@ -124,7 +125,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
     const Operand& device = target.side == Side::Host ? source : target;
     // A copy with pageable memory blocks, though it has a stream.
     if (on && runtime.streams.failures().any_pending() &&
-        runtime.backend->locate(host.data).type == MemoryType::Pageable) {
+        runtime.backend->memory().locate(host.data).type == MemoryType::Pageable) {
       runtime.streams.wait_for_results(on);
     }
     runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
@@ -146,8 +147,9 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   if (target.side == Side::Host) {
     fill_on_host(to, bytes, pattern);
   } else {
-    runtime.copier.on_device(target.device, on,
-                             [&](NativeStream native) { runtime.backend->fill(to, bytes, pattern, native); });
+    runtime.copier.on_device(target.device, on, [&](NativeStream native) {
+      runtime.backend->launches().fill(to, bytes, pattern, native);
+    });
   }
   runtime.mirrors.wrote(target);
 }

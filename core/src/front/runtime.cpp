@@ -114,11 +114,11 @@ int current_device() { return detail::runtime().streams.current_device(); }
 
 void set_device(int device) {
   detail::require_device(detail::runtime().backend->traits(), device, "set_device");
-  detail::runtime().backend->set_device(device);
+  detail::runtime().backend->devices().set_current(device);
 }
 
 MemoryType classify(const void* ptr) {
-  return ptr == nullptr ? MemoryType::Null : detail::runtime().backend->locate(ptr).type;
+  return ptr == nullptr ? MemoryType::Null : detail::runtime().backend->memory().locate(ptr).type;
 }
 
 }  // namespace twinmem

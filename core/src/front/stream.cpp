@@ -30,7 +30,7 @@ void Stream::enqueue(std::function<void()> host_work) const {
   std::atomic<std::size_t>& pending = runtime.streams.pending_host_work();
   ++pending;
   try {
-    runtime.backend->enqueue(
+    runtime.backend->streams().enqueue(
         native_, [&pending, work = detail::HostCall::guarded(runtime, std::move(host_work), stream.id)] {
           work();
           --pending;
@@ -67,7 +67,8 @@ void OwnedStream::close() noexcept {
   const detail::Recording::Pause pause;
   const auto wait = [&] {
     // One that has joined a capture cannot be waited for, though it may have work from before.
-    runtime.streams.wait(runtime.backend->capturing(handle_.native_) ? detail::StreamRef{} : state_->ref());
+    runtime.streams.wait(runtime.backend->streams().is_capturing(handle_.native_) ? detail::StreamRef{}
+                                                                                  : state_->ref());
   };
   if (!detail::or_warn(context, wait)) {
     detail::or_warn(context, [&] { runtime.streams.wait_all(); });

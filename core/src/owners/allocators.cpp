@@ -38,12 +38,12 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
     const int device = runtime.streams.current_device();
     runtime.streams.note_used(device);
     const auto attempt = [&] {
-      memory = runtime.backend->allocate(detail::Space::Device, bytes, device);
+      memory = runtime.backend->memory().allocate(detail::Space::Device, bytes, device);
       return memory != nullptr;
     };
     // A pool above makes room itself, and may settle for less.
     if (!attempt() && !detail::Upstream::is_asking()) runtime.reclaimer.make_room(device, bytes, attempt);
-    if (memory != nullptr) runtime.backend->poison(memory, bytes, nullptr);
+    if (memory != nullptr) runtime.backend->memory().poison(memory, bytes, nullptr);
   } else if (bytes <= detail::max_bytes) {
     memory = std::aligned_alloc(alignment, detail::round_up(bytes, alignment));
   }
@@ -56,14 +56,14 @@ void PlainAllocator::release(Side side, void* ptr) noexcept {
   if (ptr == nullptr || detail::lost_in_fork()) return;
   detail::or_warn("PlainAllocator::release", [&] {
     detail::Runtime& runtime = detail::runtime();
-    const detail::Location location = runtime.backend->locate(ptr);
+    const detail::Location location = runtime.backend->memory().locate(ptr);
     if (runtime.registry.find(ptr) || is_device_memory(side) != (location.type == MemoryType::Device)) {
       throw InvalidPointer(
           fmt::format("{} is not its {} memory", ptr, side == Side::Host ? "host" : "device"));
     }
     if (runtime.streams.any_device_used()) runtime.streams.wait_all();
     if (location.type == MemoryType::Device) {
-      runtime.backend->deallocate(detail::Space::Device, ptr, 0, location.device);
+      runtime.backend->memory().deallocate(detail::Space::Device, ptr, 0, location.device);
     } else {
       std::free(ptr);
     }

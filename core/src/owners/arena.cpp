@@ -14,8 +14,9 @@ int device_holding(const void* memory) { return detail::runtime().registry.find(
 
 void submit(const detail::ArenaCommand& command, const detail::StreamRef& stream) {
   detail::Runtime& runtime = detail::runtime();
-  runtime.copier.on_device(device_holding(command.memory()), stream,
-                           [&](detail::NativeStream native) { runtime.backend->run(command, native); });
+  runtime.copier.on_device(device_holding(command.memory()), stream, [&](detail::NativeStream native) {
+    runtime.backend->launches().run(command, native);
+  });
 }
 
 }  // namespace
@@ -39,7 +40,8 @@ Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
   host_reaches_ =
       own.kind != AllocKind::Device || runtime.backend->traits().platform == detail::Platform::Host;
   runtime.copier.on_device(device_holding(memory_.data()), {}, [&](detail::NativeStream native) {
-    runtime.backend->fill(memory_.data(), sizeof(detail::ArenaState), std::array{std::byte{0}}, native);
+    runtime.backend->launches().fill(memory_.data(), sizeof(detail::ArenaState), std::array{std::byte{0}},
+                                     native);
   });
 }
 

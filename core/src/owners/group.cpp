@@ -15,10 +15,10 @@
 
 #include "base/locks.hpp"
 #include "base/process.hpp"
-#include "base/recording.hpp"
 #include "blocks/first_launch.hpp"
 #include "front/runtime.hpp"
 #include "owners/holes.hpp"
+#include "streams/recording.hpp"
 
 namespace twinmem {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "base/graph_capture.hpp"
+#include "backend/graph_api.hpp"
 #include "pool/reclaimer.hpp"
 
 namespace twinmem::detail {

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "base/locks.hpp"
-#include "base/streams.hpp"
 #include "pool/heap.hpp"
 #include "pool/retention.hpp"
 #include "pool/upstream.hpp"
+#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 

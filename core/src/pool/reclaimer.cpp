@@ -10,7 +10,7 @@ bool Reclaimer::flush_quarantine(Pool::Lock& lock) {
 
 bool Reclaimer::worth_evicting_for(std::size_t bytes, int device) {
   std::atomic<std::size_t>& capacity = capacities_.at(static_cast<std::size_t>(device));
-  if (capacity == 0) capacity = backend_.capacity(device);
+  if (capacity == 0) capacity = backend_.devices().capacity(device);
   return evict_one_ && bytes <= capacity;
 }
 

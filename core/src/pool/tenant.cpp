@@ -20,8 +20,8 @@ std::size_t Tenant::budget_for(Space space, int device) const {
   if (shared_ == nullptr && space == Space::Pinned) budget = config_.pinned_budget;
   if (shared_ == nullptr && space == Space::Device) budget = config_.device_budget;
   if (!budget) return no_budget;
-  const std::size_t bytes =
-      budget->bytes_of(space == Space::Device ? streams_.backend().capacity(device) : host_capacity());
+  const std::size_t bytes = budget->bytes_of(
+      space == Space::Device ? streams_.backend().devices().capacity(device) : host_capacity());
   // What fits without margins should fit with them, and each takes whole pages.
   const std::size_t margins = (bytes / 8) + (64 * system_page());
   return config_.check && bytes != 0 && bytes < max_bytes ? bytes + margins : bytes;

@@ -29,7 +29,7 @@ Slab Upstream::take(Space space, std::size_t bytes, std::size_t alignment, int d
 }
 
 Slab Upstream::take_exactly(Space space, std::size_t bytes, int device) {
-  if (!from_user(space)) return {backend_.allocate(space, bytes, device), bytes};
+  if (!from_user(space)) return {backend_.memory().allocate(space, bytes, device), bytes};
   Slab slab = {ask_user(space, bytes, device), bytes};
   try {
     if (slab.memory == nullptr || vet(space, slab, device)) return slab;
@@ -50,7 +50,7 @@ void* Upstream::ask_user(Space space, std::size_t bytes, int device) {
   const std::unique_ptr<const Upstream*, decltype(restore)> scope(&outer, restore);
   void* memory = nullptr;
   try {
-    const DeviceScope current(backend_, device);
+    const DeviceScope current(backend_.devices(), device);
     memory = user_->allocate(side_of(space), bytes);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pool makes room and asks again
   }
@@ -65,20 +65,20 @@ bool Upstream::vet(Space space, Slab& slab, int device) {
   if (index_.find(slab.memory))
     refuse("is in the registry already; take it from a PlainAllocator, or the driver");
   if (!backend_.traits().discrete) return true;
-  const MemoryType type = backend_.locate(slab.memory).type;
+  const MemoryType type = backend_.memory().locate(slab.memory).type;
   if (space == Space::Device && type != MemoryType::Device) refuse("is not device memory");
   if (space != Space::Device && type == MemoryType::Device) refuse("is not host memory");
   if (space != Space::Pinned || type != MemoryType::Pageable) return true;
-  slab.pinned_here = backend_.pin(slab.memory, slab.bytes, device) == Pinning::Done;
+  slab.pinned_here = backend_.memory().pin(slab.memory, slab.bytes, device) == Pinning::Done;
   return slab.pinned_here;
 }
 
 void Upstream::give(Space space, const Slab& slab, int device) noexcept {
   if (slab.memory == nullptr) return;
-  if (!from_user(space)) return backend_.deallocate(space, slab.memory, slab.bytes, device);
-  if (slab.pinned_here) backend_.unpin(slab.memory, device);
+  if (!from_user(space)) return backend_.memory().deallocate(space, slab.memory, slab.bytes, device);
+  if (slab.pinned_here) backend_.memory().unpin(slab.memory, device);
   or_warn("returning memory to the allocator under a pool", [&] {
-    const DeviceScope current(backend_, device);
+    const DeviceScope current(backend_.devices(), device);
     user_->release(side_of(space), slab.memory);
   });
 }

@@ -5,7 +5,7 @@
 
 #include <twinmem/allocator.hpp>
 
-#include "base/backend.hpp"
+#include "backend/backend.hpp"
 #include "pool/heap.hpp"
 #include "registry/address_index.hpp"
 

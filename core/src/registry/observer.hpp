@@ -10,8 +10,8 @@
 #include <twinmem/call_site.hpp>
 
 #include "base/box.hpp"
-#include "base/streams.hpp"
 #include "registry/record.hpp"
+#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 

@@ -10,9 +10,9 @@
 #include <twinmem/types.hpp>
 
 #include "base/locks.hpp"
-#include "base/streams.hpp"
 #include "registry/block_view.hpp"
 #include "registry/page_map.hpp"
+#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 

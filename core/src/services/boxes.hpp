@@ -8,10 +8,11 @@
 
 #include <twinmem/export.hpp>
 
-#include "base/bounds_tree.hpp"
 #include "base/box.hpp"
-#include "base/combine.hpp"
-#include "base/floating_point.hpp"
+#include "base/box_operations.hpp"
+#include "communication/bounds_tree.hpp"
+#include "communication/floating_point.hpp"
+#include "communication/reduction.hpp"
 
 namespace twinmem::detail::services {
 
@@ -21,28 +22,25 @@ using detail::BoxCopy;
 using detail::BoxTable;
 using detail::BufferRotation;
 using detail::Combine;
+using detail::copy_on_host;
 using detail::end_of;
+using detail::find_coalesced_rows;
+using detail::joined_axes;
 using detail::MaskedFloatingPoint;
 using detail::max_bases;
 using detail::Operands;
 using detail::Place;
+using detail::reduce_on_host;
 using detail::Reduction;
 using detail::reflected;
 using detail::Scalar;
 using detail::scalar_bytes;
 using detail::Shape;
+using detail::simplified;
 using detail::small_box_bytes;
 using detail::Source;
+using detail::split_box;
 using detail::StridedAxis;
 using detail::with_scalar;
-
-TWINMEM_EXPORT BoxCopy simplified(const BoxCopy& box);
-TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,
-                                                    std::span<const StridedAxis> axes);
-TWINMEM_EXPORT std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
-TWINMEM_EXPORT void find_coalesced_rows(std::span<BoxCopy> boxes);
-
-TWINMEM_EXPORT void copy_on_host(const BoxTable& table, std::span<void* const> bases);
-TWINMEM_EXPORT void reduce_on_host(const Reduction& reduction, std::span<void* const> bases);
 
 }  // namespace twinmem::detail::services

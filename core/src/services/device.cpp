@@ -17,16 +17,16 @@ const BackendTraits& backend_traits() { return runtime().backend->traits(); }
 
 int device_in_use() { return runtime().streams.current_device(); }
 
-DeviceIdentity identity_of(int device) { return runtime().backend->identity(device); }
+DeviceIdentity identity_of(int device) { return runtime().backend->devices().identity(device); }
 
-std::string model_of(int device) { return runtime().backend->model(device); }
+std::string model_of(int device) { return runtime().backend->devices().model(device); }
 
-std::size_t capacity_of(int device) { return runtime().backend->capacity(device); }
+std::size_t capacity_of(int device) { return runtime().backend->devices().capacity(device); }
 
-void set_default_device(int device) { runtime().backend->set_default_device(device); }
+void set_default_device(int device) { runtime().backend->devices().set_default(device); }
 
-DeviceScope::DeviceScope(int device) : before_(runtime().backend->enter_device(device)) {}
+DeviceScope::DeviceScope(int device) : before_(runtime().backend->devices().select(device)) {}
 
-DeviceScope::~DeviceScope() { runtime().backend->leave_device(before_); }
+DeviceScope::~DeviceScope() { runtime().backend->devices().restore(before_); }
 
 }  // namespace twinmem::detail::services

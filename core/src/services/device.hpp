@@ -10,7 +10,7 @@
 #include <twinmem/config.hpp>
 #include <twinmem/export.hpp>
 
-#include "base/backend_traits.hpp"
+#include "backend/backend.hpp"
 
 namespace twinmem::detail::services {
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string_view>
 
-#include "base/fallible_work.hpp"
 #include "services/streams.hpp"
+#include "streams/fallible_work.hpp"
 
 namespace twinmem::detail::services {
 

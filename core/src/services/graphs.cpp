@@ -9,7 +9,7 @@ namespace twinmem::detail::services {
 bool is_making_graph() noexcept { return Recording::current() != nullptr; }
 
 std::uint64_t capture_id(const StreamRef& stream) {
-  return stream ? runtime().backend->capture_id(stream.native) : 0;
+  return stream ? runtime().backend->graphs().capture_id(stream.native) : 0;
 }
 
 std::shared_ptr<Replayed>& graph_part(const void* key) { return Recording::current()->slot(key); }
@@ -40,7 +40,7 @@ void note_use_on_other_stream(const void* ptr, Stream stream) noexcept {
 PrebuiltWork::PrebuiltWork(const std::function<void(const StreamRef&)>& work) {
   const OwnedStream owned;
   const StreamRef stream = resolve_uncaptured(owned, "building a graph");
-  graph_ = runtime().backend->build_graph(stream.native, [&] { work(stream); });
+  graph_ = runtime().backend->communication().build_graph(stream.native, [&] { work(stream); });
 }
 
 PrebuiltWork::~PrebuiltWork() = default;

@@ -6,12 +6,12 @@
 
 #include <twinmem/types.hpp>
 
-#include "base/replayed.hpp"
 #include "services/streams.hpp"
+#include "streams/replayed.hpp"
 
 namespace twinmem::detail {
 class HostCall;
-class Replay;
+class GraphExec;
 }  // namespace twinmem::detail
 
 namespace twinmem::detail::services {
@@ -50,7 +50,7 @@ class TWINMEM_EXPORT PrebuiltWork {
   void submit(const StreamRef& stream) const;
 
  private:
-  std::unique_ptr<Replay> graph_;
+  std::unique_ptr<GraphExec> graph_;
 };
 
 /// Host work that streams run any number of times, captured or not. It outlives every run.

@@ -5,17 +5,17 @@
 namespace twinmem::detail::services {
 
 void launch_copies(const BoxTable& table, std::span<void* const> bases, const StreamRef& stream) {
-  runtime().backend->copy_boxes(table, bases, stream.native);
+  runtime().backend->communication().copy_boxes(table, bases, stream.native);
 }
 
 void launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                       const StreamRef& stream) {
-  runtime().backend->reduce(reduction, values, bases, stream.native);
+  runtime().backend->communication().reduce(reduction, values, bases, stream.native);
 }
 
 void run_partition(const Partition& partition, const StreamRef& stream) {
   if (!stream) return run_partition_on_host(partition);
-  runtime().backend->run_partition(partition, stream.native);
+  runtime().backend->communication().run_partition(partition, stream.native);
 }
 
 void copy_across(const Crossing& crossing, const StreamRef& stream) {

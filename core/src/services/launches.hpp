@@ -7,7 +7,7 @@
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
 
-#include "base/partition.hpp"
+#include "communication/partition.hpp"
 #include "services/boxes.hpp"
 #include "services/streams.hpp"
 

@@ -41,7 +41,7 @@ void* lend(Side side, std::size_t bytes, std::size_t alignment) {
   if (Upstream::is_asking() || Recording::current() != nullptr || lost_in_fork()) return nullptr;
   Runtime& runtime = lender();
   if (runtime.backend->traits().platform != Platform::Cuda || !runtime.config.pool ||
-      runtime.backend->exiting())
+      runtime.backend->devices().is_unloading())
     return nullptr;
   if (side == Side::Host && !may_pin_through(runtime.streams.current_device())) return nullptr;
   const AllocOptions on_device = {.kind = AllocKind::Device, .alignment = alignment};
@@ -84,11 +84,11 @@ bool end_loan(const void* first) {
   Runtime& runtime = lent->by;
   const int device = lent->loan.block.placement.device_id;
   const int current = runtime.streams.current_device();
-  runtime.backend->wait_device(device);
+  runtime.backend->streams().synchronize_device(device);
   // A peer may be using device memory, and any device may be using pinned memory.
   for (int other = 0; other < runtime.backend->traits().device_count; ++other) {
     if (other != device && (other == current || !is_on_device(lent->loan)))
-      runtime.backend->wait_device(other);
+      runtime.backend->streams().synchronize_device(other);
   }
   return runtime.blocks.end_loan(first, {}, true);
 }
@@ -136,8 +136,8 @@ std::optional<Side> faster_crossing(const void* to, const void* from, std::size_
     const std::optional<Lent> lent = find_loan(towards == Side::Device ? to : from, bytes);
     if (!lent || !is_on_device(lent->loan)) continue;
     const void* const host = towards == Side::Device ? from : to;
-    if (host != nullptr && lent->by.copier.speeds_up(bytes) && !lent->by.backend->exiting() &&
-        lent->by.backend->locate(host).type == MemoryType::Pageable) {
+    if (host != nullptr && lent->by.copier.speeds_up(bytes) && !lent->by.backend->devices().is_unloading() &&
+        lent->by.backend->memory().locate(host).type == MemoryType::Pageable) {
       return towards;
     }
   }

@@ -8,7 +8,7 @@
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
 
-#include "base/stream_ref.hpp"
+#include "backend/stream_ref.hpp"
 
 namespace twinmem::detail::services {
 

@@ -7,7 +7,7 @@
 
 #include <twinmem/error.hpp>
 
-#include "base/shared_memory.hpp"
+#include "communication/shared_memory.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail::services {
@@ -20,9 +20,9 @@ bool DeviceBuffer::allocate(std::size_t bytes, int device, bool shared) {
   State state = {
       nullptr, round_up(bytes, std::max(driver_block, std::bit_floor(bytes) / 4)), device, shared, {}};
   core.streams.note_used(device);
-  state.data =
-      static_cast<std::byte*>(shared ? core.backend->allocate_shared(state.bytes, device, state.handle)
-                                     : core.backend->allocate(Space::Device, state.bytes, device));
+  state.data = static_cast<std::byte*>(
+      shared ? core.backend->communication().allocate_shared(state.bytes, device, state.handle)
+             : core.backend->memory().allocate(Space::Device, state.bytes, device));
   if (state.data == nullptr) return false;
   state_ = state;
   core.pools.count_unpooled(static_cast<std::ptrdiff_t>(state_.bytes));
@@ -51,9 +51,9 @@ DeviceBuffer::~DeviceBuffer() {
   if (state_.data == nullptr) return;
   Runtime& runtime = detail::runtime();
   if (state_.shared) {
-    runtime.backend->deallocate_shared(state_.data, state_.device);
+    runtime.backend->communication().deallocate_shared(state_.data, state_.device);
   } else {
-    runtime.backend->deallocate(Space::Device, state_.data, state_.bytes, state_.device);
+    runtime.backend->memory().deallocate(Space::Device, state_.data, state_.bytes, state_.device);
   }
   runtime.pools.count_unpooled(-static_cast<std::ptrdiff_t>(state_.bytes));
 }
@@ -63,11 +63,11 @@ void DeviceBuffer::keep_for_ever() noexcept {
 }
 
 void CloseMapping::operator()(std::byte* memory) const noexcept {
-  runtime().backend->close_shared(memory, device);
+  runtime().backend->communication().close_shared(memory, device);
 }
 
 PeerMapping map_peer_buffer(const SharedHandle& handle, int device) {
-  return {static_cast<std::byte*>(runtime().backend->open_shared(handle, device)), {device}};
+  return {static_cast<std::byte*>(runtime().backend->communication().open_shared(handle, device)), {device}};
 }
 
 SharedPages::SharedPages(std::unique_ptr<SharedMemory> memory, int device)
@@ -77,7 +77,7 @@ std::unique_ptr<SharedPages> SharedPages::pinned(std::unique_ptr<SharedMemory> m
   if (!memory) return nullptr;
   const std::span<std::byte> bytes = memory->bytes();
   std::unique_ptr<SharedPages> pages(new SharedPages(std::move(memory), device));
-  if (runtime().backend->pin(bytes.data(), bytes.size(), device) != Pinning::Done) return nullptr;
+  if (runtime().backend->memory().pin(bytes.data(), bytes.size(), device) != Pinning::Done) return nullptr;
   pages->data_ = bytes.data();
   return pages;
 }
@@ -91,7 +91,7 @@ std::unique_ptr<SharedPages> SharedPages::open(const SharedHandle& handle, int d
 }
 
 SharedPages::~SharedPages() {
-  if (data_ != nullptr) runtime().backend->unpin(data_, device_);
+  if (data_ != nullptr) runtime().backend->memory().unpin(data_, device_);
 }
 
 const SharedHandle& SharedPages::handle() const { return memory_->handle(); }

@@ -7,7 +7,7 @@
 
 #include <twinmem/export.hpp>
 
-#include "base/backend_traits.hpp"
+#include "communication/communication_api.hpp"
 
 namespace twinmem::detail {
 class SharedMemory;

@@ -22,8 +22,8 @@ StreamRef blocking_stream(int device) { return runtime().streams.internal(Intern
 
 void synchronize(const StreamRef& stream) { runtime().streams.wait(stream); }
 
-bool is_captured(Stream stream) { return runtime().backend->capturing(stream.native()); }
+bool is_captured(Stream stream) { return runtime().backend->streams().is_capturing(stream.native()); }
 
-void require_working_device(const StreamRef& stream) { runtime().backend->idle(stream.native); }
+void require_working_device(const StreamRef& stream) { runtime().backend->streams().is_idle(stream.native); }
 
 }  // namespace twinmem::detail::services

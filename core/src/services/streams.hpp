@@ -6,6 +6,7 @@
 
 #include <twinmem/export.hpp>
 
+#include "communication/communication_api.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail::services {

@@ -5,7 +5,7 @@
 
 #include <twinmem/export.hpp>
 
-#include "base/phase.hpp"
+#include "streams/phase.hpp"
 
 namespace twinmem::detail::services {
 

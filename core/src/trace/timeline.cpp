@@ -9,9 +9,9 @@
 #include <system_error>
 
 #include "base/json.hpp"
-#include "base/phase.hpp"
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"
+#include "streams/phase.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -167,8 +167,9 @@ void Phase::begin(Timeline& timeline, std::string_view name, std::string_view la
     const StreamRef timed = stream.captured ? StreamRef{} : stream;
     auto open = std::make_unique<Open>(
         Open{timeline, timed.native, {name, std::string(label), bytes, {}, {}, timed.id, {}, {}}});
-    if (timed) open->span.begun = timeline.backend().stamp(timed.native);
-    timeline.backend().push_range(label.empty() ? std::string(name) : fmt::format("{} {}", name, label));
+    if (timed) open->span.begun = timeline.backend().profiler().record_timestamp(timed.native);
+    timeline.backend().profiler().push_range(label.empty() ? std::string(name)
+                                                           : fmt::format("{} {}", name, label));
     open->span.begin = Clock::now();
     open_ = open.release();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
@@ -178,9 +179,10 @@ void Phase::begin(Timeline& timeline, std::string_view name, std::string_view la
 void Phase::end() noexcept {
   const std::unique_ptr<Open> open(open_);
   open->span.end = Clock::now();
-  open->timeline.backend().pop_range();
+  open->timeline.backend().profiler().pop_range();
   try {
-    if (open->span.begun) open->span.ended = open->timeline.backend().stamp(open->stream);
+    if (open->span.begun)
+      open->span.ended = open->timeline.backend().profiler().record_timestamp(open->stream);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   }
   open->timeline.add(std::move(open->span));

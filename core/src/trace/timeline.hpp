@@ -12,7 +12,7 @@
 
 #include "base/locks.hpp"
 #include "base/settings.hpp"
-#include "base/streams.hpp"
+#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 
@@ -26,7 +26,7 @@ class Timeline {
     std::size_t bytes = 0;
     Clock::time_point begin, end;  ///< on the host
     StreamId stream = no_stream;
-    std::unique_ptr<Stamp> begun, ended;  ///< on the stream
+    std::unique_ptr<Timestamp> begun, ended;  ///< on the stream
   };
 
   /// Throws `Error` if the file cannot be written. Among several ranks, its name gets this one's number.

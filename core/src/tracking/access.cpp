@@ -45,7 +45,7 @@ void Mirrors::begin_access(Held& held, Side side, const Range& range, Access acc
   }
   hazards.order(held.use(side, range, access != Access::Read), stream);
   if (side == Side::Host && placement.kind == AllocKind::Unified &&
-      !backend_.shares_managed_memory(placement.device_id)) {
+      !backend_.memory().has_concurrent_managed_access(placement.device_id)) {
     streams_.wait_all();
   }
 }
@@ -193,7 +193,7 @@ Operand Mirrors::operand(std::string_view operation, const void* ptr, std::size_
     operand.host_memory = block.placement.host_memory;
     operand.device = block.placement.device_id;
   } else if (discrete_) {
-    const Location location = backend_.locate(ptr);
+    const Location location = backend_.memory().locate(ptr);
     const bool on_device = location.type == MemoryType::Device || location.type == MemoryType::Unified;
     operand.side = on_device ? Side::Device : Side::Host;
     operand.device = location.type == MemoryType::Device ? location.device : streams_.current_device();

@@ -4,8 +4,8 @@
 #include <map>
 #include <vector>
 
-#include "base/captured_streams.hpp"
 #include "base/range_set.hpp"
+#include "streams/captured_streams.hpp"
 #include "tracking/hazards.hpp"
 
 namespace twinmem::detail {

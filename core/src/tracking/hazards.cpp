@@ -17,11 +17,11 @@ namespace twinmem::detail {
 /// Throws for a stream that is being captured, where a marker would draw others into the capture.
 bool Hazards::still_names(const StreamRef& stream) const {
   Backend& backend = streams_.backend();
-  if (backend.capturing(stream.native)) {
+  if (backend.streams().is_capturing(stream.native)) {
     throw Error(
         "twinmem: cannot wait for an open DeviceAccess while its stream is being captured; end it first");
   }
-  return stream.owned != nullptr || backend.stream_id(stream.native) == stream.id;
+  return stream.owned != nullptr || backend.streams().id_of(stream.native) == stream.id;
 }
 
 /// Always removes an entry or makes `stream` one of its waiters.

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "base/streams.hpp"
+#include "streams/streams.hpp"
 #include "tracking/range_tree.hpp"
 #include "tracking/validity.hpp"
 

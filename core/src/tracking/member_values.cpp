@@ -19,7 +19,7 @@ MemberValues::MemberValues(Blocks& blocks, Streams& streams, const BlockView& ho
     for (const std::size_t offset : offsets)
       copies.push_back(
           {holder.device + offset, table_.device + (copies.size() * sizeof(void*)), sizeof(void*)});
-    streams.backend().copy_many(copies, captured);
+    streams.backend().launches().copy_many(copies, captured);
   } catch (...) {
     release();
     throw;

@@ -65,7 +65,7 @@ void Mirrors::wait_for_earlier_work(const BlockView& block) {
   if (block.one_address() || (backend_.traits().device_count > 1 && block.record->busy_on != no_stream)) {
     streams_.wait_all();
   } else {
-    backend_.wait_device(block.placement.device_id);
+    backend_.streams().synchronize_device(block.placement.device_id);
   }
 }
 
@@ -140,7 +140,7 @@ void Mirrors::after(Held& held, Side to, const Range& bounds, std::size_t bytes,
     if (pages_migrate(held.block.placement.kind) && migrates_) {
       const Phase phase(timeline_, "prefetch", {}, bounds.size(), stream);
       copier_.on_device(device, stream, [&](NativeStream native) {
-        backend_.migrate(held.block.host + bounds.begin, bounds.size(), to, device, native);
+        backend_.memory().prefetch(held.block.host + bounds.begin, bounds.size(), to, device, native);
       });
     } else if (held.block.one_address()) {
       return;

@@ -108,7 +108,7 @@ void Mirrors::sync_captured(Side to, const Target& target, const BoxCopy* box, N
          attachments_.around_members(block, box != nullptr ? rows_of(*box) : std::vector{target.range}))
       copier_.copy_plainly(held.copy(to, range), stream);
   } else if (box != nullptr) {
-    backend_.copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
+    backend_.launches().copy_box(simplified(*box), held.address(to), held.address(other(to)), stream);
   } else {
     copier_.copy_plainly(held.copy(to, target.range), stream);
   }
@@ -175,13 +175,14 @@ void Mirrors::sync(Side to, std::span<const Region> regions, Stream stream) {
         if (auto copying = held.announce({to, {&target.range, 1}, nullptr, target.range.size(), true}, on)) {
           announcements.push_back(std::move(copying));
         }
-        RouteBatch& found = batch_for(batches, held.route(to), std::min(targets.size(), copies_a_launch));
+        RouteBatch& found =
+            batch_for(batches, held.route(to), std::min(targets.size(), max_copies_per_launch));
         found.copies.push_back(held.copy(to, target.range));
         return found;
       }();
       bytes += target.range.size();
       // The link starts on these while the rest are being looked at.
-      if (on && batch.route.host == HostMemory::Pinned && batch.copies.size() == copies_a_launch) {
+      if (on && batch.route.host == HostMemory::Pinned && batch.copies.size() == max_copies_per_launch) {
         copier_.copy(batch.route, batch.copies, on);
         batch.copies.clear();
       }
@@ -244,7 +245,7 @@ void Mirrors::migrate(std::span<const Region> regions, int device, Stream stream
   if (!migrates_) return;
   copier_.on_device(device, on, [&](NativeStream native) {
     for (const Region& region : regions)
-      backend_.migrate(region.data, region.bytes, Side::Device, device, native);
+      backend_.memory().prefetch(region.data, region.bytes, Side::Device, device, native);
   });
 }
 

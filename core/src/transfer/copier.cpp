@@ -82,14 +82,14 @@ class Packing {
 
 void Copier::drain(int device) noexcept {
   try {
-    backend_.wait_device(device);
+    backend_.streams().synchronize_device(device);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // A device that has failed runs nothing more.
   }
 }
 
 void Copier::copy_plainly(const Copy& copy, NativeStream stream) {
-  if (backend_.try_copy(copy, stream)) return;
+  if (backend_.launches().try_copy(copy, stream)) return;
   throw Error(
       fmt::format("twinmem: the driver refused to copy {} from {} to {}; is a range only partly pinned, "
                   "or longer than its allocation?",
@@ -103,7 +103,7 @@ void Copier::copy(const Route& route, std::span<const Copy> copies, const Stream
       if (copies.size() == 1) {
         copy_plainly(copies.front(), native);
       } else {
-        backend_.copy_many(copies, native);
+        backend_.launches().copy_many(copies, native);
       }
     });
   } else if (copies.size() == 1 || (backend_.traits().uses_host_page_tables && are_large(copies))) {
@@ -130,14 +130,16 @@ void Copier::put(int device, std::span<const Copy> values, const StreamRef& stre
 void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream) {
   const auto* const first = static_cast<const std::byte*>(host_end(route, copy));
   const auto pinned = [&](const void* address) {
-    return route.host == HostMemory::Unknown && backend_.locate(address).type != MemoryType::Pageable;
+    return route.host == HostMemory::Unknown &&
+           backend_.memory().locate(address).type != MemoryType::Pageable;
   };
   const bool starts_pinned = pinned(first);
   bool copied = false;
   if (starts_pinned == pinned(first + copy.bytes - 1) && (starts_pinned || !speeds_up(copy.bytes))) {
     // The driver may touch pageable memory ahead of the stream.
     if (!starts_pinned && stream) streams_.wait(stream);
-    on_device(route.device, stream, [&](NativeStream native) { copied = backend_.try_copy(copy, native); });
+    on_device(route.device, stream,
+              [&](NativeStream native) { copied = backend_.launches().try_copy(copy, native); });
   }
   if (!copied) stage(route, {&copy, 1}, stream);
 }
@@ -153,7 +155,7 @@ void Copier::stage(const Route& route, std::span<const Copy> copies, const Strea
       copy_past_cache(part.to, part.from, part.bytes);
   };
   const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
-    backend_.copy_many(packing.through(chunk, buffer, !up), native);
+    backend_.launches().copy_many(packing.through(chunk, buffer, !up), native);
   };
   if (stream) streams_.wait(stream);
   pipeline_.run(route.to, route.device,
@@ -168,7 +170,7 @@ void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* fr
     copy_unpinned(route, whole, stream);
   } else if (route.host == HostMemory::Pinned) {
     on_device(route.device, stream,
-              [&](NativeStream native) { backend_.copy_box(simple, to, from, native); });
+              [&](NativeStream native) { backend_.launches().copy_box(simple, to, from, native); });
   } else {
     stage_box(route, simple, to, from, stream);
   }
@@ -191,7 +193,7 @@ void Copier::stage_box(const Route& route, const BoxCopy& box, void* to, void* f
   };
   const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
     const auto [part, bases] = through(chunk, buffer, !up);
-    backend_.copy_box(part, bases[0], bases[1], native);
+    backend_.launches().copy_box(part, bases[0], bases[1], native);
   };
   if (stream) streams_.wait(stream);
   pipeline_.run(route.to, route.device, {parts.size(), chunk_bytes, box.shape.bytes(), on_host, on_device});

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <span>
 
-#include "base/streams.hpp"
 #include "registry/record.hpp"
+#include "streams/streams.hpp"
 #include "transfer/pipeline.hpp"
 
 namespace twinmem::detail {
@@ -55,7 +55,7 @@ class Copier {
     NativeStream own = streams_.internal(InternalStream::Blocking, device).native;
     try {
       work(own);
-      backend_.wait_stream(own);
+      backend_.streams().synchronize(own);
     } catch (...) {
       drain(device);
       throw;

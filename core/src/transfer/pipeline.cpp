@@ -23,7 +23,7 @@ class Pipeline::Worker {
   void run(Side to, bool own_thread) noexcept {
     try {
       // A new thread would otherwise give device 0 a context.
-      if (own_thread) streams_.backend().set_device(stream_->device());
+      if (own_thread) streams_.backend().devices().set_current(stream_->device());
       if (to == Side::Device) {
         upload();
       } else {
@@ -105,7 +105,8 @@ std::shared_ptr<StreamState> Pipeline::borrow_stream(int device) {
 }
 
 void Pipeline::run(Side to, int device, const Chunks& chunks) {
-  if (streams_.backend().too_late()) return;  // or old buffers would be copied over the user's array
+  if (streams_.backend().devices().warn_if_unloading())
+    return;  // or old buffers would be copied over the user's array
   std::atomic<std::size_t> next = 0;
   const std::size_t threads = threads_for(chunks.total_bytes);
   std::vector<Worker> workers;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/locks.hpp"
-#include "base/streams.hpp"
 #include "pool/scratch.hpp"
+#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 
