@@ -1,4 +1,4 @@
-# Only its headers include Kokkos, so it is compiled without it.
+# Only the headers include Kokkos, so the library is compiled without Kokkos.
 twinmem_library(twinmem_kokkos kokkos src/hook.cpp src/spaces.cpp)
 target_link_libraries(twinmem_kokkos
   PUBLIC twinmem

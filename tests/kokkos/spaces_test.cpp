@@ -176,7 +176,7 @@ TEST(PooledViews, AreNotReusedWhileAKernelMayRun) {
 }
 
 TEST(PooledViews, ATimeLoopSharesEachWaitAmongManyAndSettlesAtOnce) {
-  if (!on_backend("sim") || kokkos::detail::header_room != 0) GTEST_SKIP() << "copying a header waits too";
+  if (!on_backend("sim") || kokkos::detail::header_bytes != 0) GTEST_SKIP() << "copying a header waits too";
   with_kokkos([] {
     const auto step = [] {
       Kokkos::View<char*, DeviceSpace>(Kokkos::view_alloc(Kokkos::WithoutInitializing, "t"), mib);
@@ -191,7 +191,7 @@ TEST(PooledViews, ATimeLoopSharesEachWaitAmongManyAndSettlesAtOnce) {
 }
 
 TEST(PooledViews, ATimeLoopWithManyTemporariesDoesNotWaitInEveryStep) {
-  if (!on_backend("sim") || kokkos::detail::header_room != 0) GTEST_SKIP() << "copying a header waits too";
+  if (!on_backend("sim") || kokkos::detail::header_bytes != 0) GTEST_SKIP() << "copying a header waits too";
   with_kokkos([] {
     constexpr std::size_t steps = 40;
     for (std::size_t step = 0; step < steps; ++step) {
@@ -205,7 +205,7 @@ TEST(PooledViews, ATimeLoopWithManyTemporariesDoesNotWaitInEveryStep) {
 }
 
 TEST(PooledViews, ThatAreMadeInsideAGraphBelongToIt) {
-  if (kokkos::detail::header_room != 0) GTEST_SKIP() << "copying a header waits";
+  if (kokkos::detail::header_bytes != 0) GTEST_SKIP() << "copying a header waits";
   with_kokkos([] {
     constexpr std::size_t count = 1000;
     const auto scratch = [] {

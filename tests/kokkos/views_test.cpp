@@ -181,7 +181,7 @@ TEST(BlockViews, AreRefusedToAnInstanceOnAnotherDevice) {
   if (!discrete()) GTEST_SKIP();
   const Mirrored view("view", 4);
   const auto offer_on = [&](int device) {
-    kokkos::detail::offer_to_kernels(view.data(), {kokkos::detail::default_device(), device});
+    kokkos::detail::prepare_for_kernels(view.data(), {kokkos::detail::default_device(), device});
   };
   EXPECT_NO_THROW(offer_on(current_device()));
   EXPECT_TRUE(throws<Error>([&] { offer_on(77); }, {"'view'", "instance is on device 77"}));

@@ -1,6 +1,7 @@
+// Adds the allocations that Kokkos Tools reports to the registry, for `install_hook`.
 #include <atomic>
 
-#include <twinmem/kokkos/bridge.hpp>
+#include <twinmem/kokkos/library_calls.hpp>
 
 #include "services/blocks.hpp"
 #include "services/device.hpp"
@@ -11,7 +12,8 @@ namespace {
 
 namespace services = twinmem::detail::services;
 
-/// None for twinmem's own spaces, which are in the registry already, and for spaces that it does not know.
+/// Returns the kind of the memory in the Kokkos space named `space`. Returns nothing for an unknown space,
+/// and for twinmem's own spaces, whose blocks are already in the registry.
 std::optional<AllocKind> kind_in(std::string_view space) {
   if (space == "Host" || space == "CudaHostPinned") return AllocKind::HostAligned;
   if (space == "Cuda") return AllocKind::Device;
@@ -21,18 +23,20 @@ std::optional<AllocKind> kind_in(std::string_view space) {
 
 }  // namespace
 
-bool claim_hook() {
-  services::settings();  // a bad setting is thrown here, and not warned of at every View
+bool claim_hook_installation() {
+  // Starting twinmem here throws a bad setting once, instead of warning of it at every View.
+  services::settings();
   static std::atomic<bool> claimed = false;
   return !claimed.exchange(true);
 }
 
-// A View is reported by its header's address and its data's size, raw memory by its own address and size, and
-// an empty View by its header's size. Nothing says which of them this is, hence the block's loose tail.
+// Kokkos reports a View by its header's address and its data's size, raw memory by its own address and size,
+// and an empty View by its header's size. The callback cannot tell these apart, so the block's last 128 bytes
+// may or may not belong to it.
 void on_allocate(std::string_view space, std::string_view label, const void* ptr,
                  std::size_t bytes) noexcept {
   const std::optional<AllocKind> kind = kind_in(space);
-  // Kokkos keeps its own scratch memory until it ends, which would pass for leaks.
+  // Kokkos keeps its own scratch memory until it is finalised, so that memory would be reported as leaks.
   if (!kind || ptr == nullptr || label.starts_with("Kokkos::")) return;
   services::or_warn("a View was not entered in the registry", [&] {
     services::notice_block(const_cast<void*>(ptr), bytes, *kind, label);  // NOLINT(*-const-cast)

@@ -1,3 +1,4 @@
+// Implements the allocation and the lookups behind twinmem's Kokkos spaces and `DualView`.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include <unordered_map>
 
 #include <twinmem/interop.hpp>
-#include <twinmem/kokkos/bridge.hpp>
+#include <twinmem/kokkos/library_calls.hpp>
 #include <twinmem/twinmem.hpp>
 
 #include "services/access.hpp"
@@ -18,11 +19,12 @@ namespace {
 
 namespace services = twinmem::detail::services;
 
-/// Kokkos changes the current device as it works, so only the first use can tell that the two disagree.
-void check_first_use(const Devices& devices) {
+/// Throws `Error` if Kokkos and twinmem use different backends or devices. Kokkos changes the current device
+/// as it works, so the comparison is meaningful only at the first use.
+void check_backend_once(const KernelDevices& devices) {
   static std::atomic<bool> checked = false;
   if (checked.load(std::memory_order_relaxed)) return;
-  twinmem::detail::require_backend_for("Kokkos", devices.standard);
+  twinmem::detail::require_backend_for("Kokkos", devices.of_default_instance);
   checked = true;
 }
 
@@ -30,11 +32,11 @@ std::optional<AllocKind> kind_of(Memory memory) {
   if (memory == Memory::Device) return AllocKind::Device;
   if (memory == Memory::Pinned) return AllocKind::Mapped;
   if (memory == Memory::Unified) return AllocKind::Unified;
-  if (memory == Memory::Shared && services::backend_traits().discrete) return AllocKind::Unified;
+  if (memory == Memory::OneArrayDualView && services::backend_traits().discrete) return AllocKind::Unified;
   return std::nullopt;
 }
 
-constinit std::atomic<bool> named_by_type = false;
+constinit std::atomic<bool> side_chosen_by_space = false;
 
 struct Records {
   std::mutex mutex;
@@ -48,14 +50,14 @@ Records& records() {
 
 }  // namespace
 
-void* allocate(Memory memory, std::size_t bytes, std::string_view label, const Devices& devices) {
+void* allocate(Memory memory, std::size_t bytes, std::string_view label, const KernelDevices& devices) {
   // Host kernels can use pinned memory on any backend.
-  if (memory != Memory::Pinned || devices.standard) check_first_use(devices);
+  if (memory != Memory::Pinned || devices.of_default_instance) check_backend_once(devices);
   services::expect_streamless_releases();
   bytes = std::max<std::size_t>(bytes, 1);
   MemoryManager& manager = MemoryManager::instance();
   void* const ptr = manager.allocate<std::byte>(
-      bytes, {.kind = kind_of(memory), .label = label, .device = devices.instance}, {});
+      bytes, {.kind = kind_of(memory), .label = label, .device = devices.of_instance}, {});
   services::expose_to_host(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
@@ -67,7 +69,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const D
   return manager.device_ptr(ptr);
 }
 
-void* same_bytes_on(Side side, const void* ptr, std::size_t bytes) {
+void* address_on_side(Side side, const void* ptr, std::size_t bytes) {
   const std::string_view operation = side == Side::Host ? "host_view" : "device_view";
   const auto block = services::operand_at(operation, ptr, bytes).target.block;
   if (void* const address = twinmem::detail::side_ptr(ptr, side)) return address;
@@ -81,29 +83,29 @@ void* same_bytes_on(Side side, const void* ptr, std::size_t bytes) {
                                    block.one_sided() ? "such side" : "fixed mirror; use on_device"));
 }
 
-void offer_to_kernels(const void* ptr, const Devices& devices) {
-  check_first_use(devices);
+void prepare_for_kernels(const void* ptr, const KernelDevices& devices) {
+  check_backend_once(devices);
   services::expose_to_host(ptr);
   const std::optional<int> device = services::device_of_block(ptr);
-  if (device && devices.instance && device != devices.instance) {
+  if (device && devices.of_instance && device != devices.of_instance) {
     throw Error(fmt::format("twinmem: {} is on device {}, but the Kokkos instance is on device {}",
-                            services::describe_block(ptr), *device, *devices.instance));
+                            services::describe_block(ptr), *device, *devices.of_instance));
   }
 }
 
-bool note_sides_named_by_type() noexcept {
-  named_by_type = true;
+bool note_side_chosen_by_space() noexcept {
+  side_chosen_by_space = true;
   return true;
 }
 
-bool sides_named_by_type() noexcept { return named_by_type; }
+bool side_is_chosen_by_space() noexcept { return side_chosen_by_space; }
 
-void remember_record(const void* data, void* record) {
+void register_record(const void* data, void* record) {
   const std::scoped_lock lock(records().mutex);
   records().by_data[data] = record;
 }
 
-void* recall_record(const void* data) {
+void* find_record(const void* data) {
   const std::scoped_lock lock(records().mutex);
   const auto found = records().by_data.find(data);
   if (found != records().by_data.end()) return found->second;
@@ -111,7 +113,7 @@ void* recall_record(const void* data) {
       fmt::format("twinmem: {} is not live memory from kokkos_malloc in one of twinmem's spaces", data));
 }
 
-void forget_record(const void* data) noexcept {
+void unregister_record(const void* data) noexcept {
   const std::scoped_lock lock(records().mutex);
   records().by_data.erase(data);
 }

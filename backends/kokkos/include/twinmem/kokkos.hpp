@@ -1,4 +1,8 @@
-// Pooled memory spaces, a hook for unmodified Views, mirrors as Views, and a DualView.
+// Declares twinmem's pooled Kokkos memory spaces, and includes the rest of its Kokkos interface.
+//
+// Each space behaves as one of Kokkos's own, or as `HostSpace` in a host-only Kokkos. A View in such a space
+// can be passed wherever a View of the built-in space is taken. Making a View throws `OutOfMemory` if there
+// is no room, and `Error` if Kokkos's kernels cannot use the memory of twinmem's backend.
 #pragma once
 
 #include <twinmem/kokkos/dual_view.hpp>
@@ -9,16 +13,14 @@
 
 namespace twinmem::kokkos {
 
-// Each behaves as the built-in space that it names; with a host-only Kokkos, as `HostSpace`. Its Views can be
-// passed where that space's are taken.
-
-/// `CudaSpace`, pooled.
+/// Behaves as `CudaSpace`, and allocates `Device` blocks from the pools.
 using DeviceSpace = detail::Space<detail::Memory::Device>;
-/// `CudaHostPinnedSpace`, pooled.
+/// Behaves as `CudaHostPinnedSpace`, and allocates `Mapped` blocks from the pools.
 using PinnedSpace = detail::Space<detail::Memory::Pinned>;
-/// `CudaUVMSpace`, pooled.
+/// Behaves as `CudaUVMSpace`, and allocates `Unified` blocks from the pools.
 using UnifiedSpace = detail::Space<detail::Memory::Unified>;
-/// `CudaSpace`, pooled, with a host mirror in the registry. A new View is current on the device.
+/// Behaves as `CudaSpace`, and allocates blocks that also have a host side. A new View is current on the
+/// device.
 using MirroredSpace = detail::Space<detail::Memory::Mirrored>;
 
 }  // namespace twinmem::kokkos

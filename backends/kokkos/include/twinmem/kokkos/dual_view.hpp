@@ -1,4 +1,4 @@
-// Kokkos::DualView's interface on one of twinmem's blocks.
+// Defines `DualView`, which has the interface of `Kokkos::DualView` and keeps its data in one twinmem block.
 #pragma once
 
 #include <Kokkos_Core.hpp>
@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <twinmem/kokkos/dual_sides.hpp>
+#include <twinmem/kokkos/dual_view_storage.hpp>
 
 namespace twinmem::kokkos {
 namespace detail {
@@ -20,24 +20,24 @@ namespace detail {
 template <class N>
 concept Extent = std::convertible_to<N, std::size_t>;
 
-/// Which side of a `DualView` was marked last.
+/// Says which side of a `DualView` was last marked as modified.
 enum class Mark : std::uint8_t {
   None,
   Host,
   Device,
-  Resized,  ///< `resize` has marked the device, and the host has the same values
+  Resized,  ///< `resize` has marked the device, and the host has the same values.
 };
 
 }  // namespace detail
 
-// NOLINTBEGIN(readability-identifier-naming,*-non-private-member-variables-in-classes): they are Kokkos's
+// NOLINTBEGIN(readability-identifier-naming,*-non-private-member-variables-in-classes): Kokkos chose them.
 
-/// Stands in for `Kokkos::DualView`, whose manual describes every member. Both sides are one pooled block of
-/// the default kind, and its Views are of Kokkos's own spaces. A sync is complete on return.
+/// Replaces `Kokkos::DualView`, with the same template parameters and members. The two sides are one pooled
+/// block of the default kind, and the Views are of Kokkos's own spaces. A sync is complete when it returns.
 ///
-/// With a host-only Kokkos, the calls that take a `Device` cannot tell the sides apart. In a program that has
-/// such a call, each `DualView` is one array, as Kokkos's is. Those calls throw `Error` for a `DualView` that
-/// was made from two different Views.
+/// In a host-only Kokkos, the calls that take a `Device` template argument cannot tell the sides apart. In a
+/// program that has such a call, each `DualView` is one array, as Kokkos's is. Those calls throw `Error` for
+/// a `DualView` that was made from two different Views.
 template <class DataType, class... Properties>
 class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   using Original = Kokkos::DualView<DataType, Properties...>;
@@ -46,7 +46,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
 
  public:
   ///@{
-  /// The type of that name in `Kokkos::DualView`.
+  /// Each of these is the type that has the same name in `Kokkos::DualView`.
   using traits = typename Original::traits;
   using host_mirror_space = typename Original::host_mirror_space;
   using t_dev = typename Original::t_dev;
@@ -63,35 +63,43 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   using t_host_const_randomread_um = typename Original::t_host_const_randomread_um;
   ///@}
 
-  /// For Kokkos's own code.
+  /// This is true if both sides have the same device type. Kokkos's own code reads it.
   static constexpr bool impl_dualview_is_single_device =
       std::is_same_v<typename t_dev::device_type, typename t_host::device_type>;
 
-  t_dev d_view;   ///< the device side
-  t_host h_view;  ///< the host side
+  t_dev d_view;   ///< `d_view` is the device side.
+  t_host h_view;  ///< `h_view` is the host side.
 
-  /// Each constructor takes what `Kokkos::DualView`'s does. Those that allocate throw `OutOfMemory`.
+  /// Makes a `DualView` with no allocation.
   DualView() = default;
 
+  /// Allocates both sides with the given `label` and `extents`, and initialises their elements. Throws
+  /// `OutOfMemory` if there is no room.
   template <detail::Extent... N>
   DualView(const std::string& label, N... extents) : DualView(Kokkos::view_alloc(label), extents...) {}
 
+  /// Allocates both sides with the given `extents`. `properties` comes from `Kokkos::view_alloc`, and may
+  /// hold a label, an instance and `WithoutInitializing`. Throws `OutOfMemory` if there is no room.
   template <class... P, detail::Extent... N>
   DualView(const detail::Properties<P...>& properties, N... extents) {
-    take(detail::make_sides<t_dev, t_host>(properties, detail::label_in(properties),
-                                           detail::extents_from(extents...)));
+    assign_views(detail::make_sides<t_dev, t_host>(properties, detail::label_in(properties),
+                                                   detail::extents_from(extents...)));
   }
 
+  /// Makes a `DualView` that shares the data and the marks of `other`.
   template <class D, class... P>
   DualView(const DualView<D, P...>& other) : d_view(other.d_view), h_view(other.h_view), mark_(other.mark_) {}
 
-  /// A subview, which shares the state of `whole`.
+  /// Makes a subview that shares the data and the marks of `whole`. `first` and `rest` are the slices, as
+  /// `Kokkos::subview` takes them.
   template <class D, class... P, class First, class... Rest>
   DualView(const DualView<D, P...>& whole, const First& first, Rest... rest)
       : d_view(Kokkos::subview(whole.d_view, first, rest...)),
         h_view(Kokkos::subview(whole.h_view, first, rest...)),
         mark_(whole.mark_) {}
 
+  /// Makes a `DualView` of the existing Views `device` and `host`. Throws `Error` if their extents or strides
+  /// differ. From Kokkos 4.7 on, it aborts where Kokkos does, which is for two unrelated host Views.
   DualView(const t_dev& device, const t_host& host) : d_view(device), h_view(host), mark_(new_mark()) {
     if constexpr (static_cast<std::size_t>(t_dev::rank) != 0) {
       for (std::size_t axis = 0; axis < static_cast<std::size_t>(t_dev::rank); ++axis) {
@@ -102,20 +110,20 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     }
     if (detail::aborts_on_two_host_views &&
         Kokkos::SpaceAccessibility<Kokkos::HostSpace, typename t_dev::memory_space>::accessible &&
-        device.data() != host.data() && !detail::are_twins(device, host)) {
+        device.data() != host.data() && !detail::are_sides_of_one_block(device, host)) {
       Kokkos::abort("DualView storing one View constructed from two different Views");
     }
   }
 
-  /// As it is, with no sync.
+  /// Returns the host View, without syncing it.
   KOKKOS_FUNCTION const t_host& view_host() const { return h_view; }
-  /// As it is, with no sync.
+  /// Returns the device View, without syncing it.
   KOKKOS_FUNCTION const t_dev& view_device() const { return d_view; }
 
-  /// The side that `Device` names, with no sync.
+  /// Returns the View of the side that `Device` names, without syncing it.
   template <class Device>
   KOKKOS_FUNCTION auto view() const {
-    if constexpr (detail::host_only) static_cast<void>(side_named<Device>("view"));
+    if constexpr (detail::host_only) static_cast<void>(side_of_space<Device>("view"));
     if constexpr (detail::Instance<Device> ? std::is_same_v<Device, typename t_dev::execution_space>
                   : std::is_same_v<Device, typename t_host::device_type>
                       ? impl_dualview_is_single_device
@@ -126,47 +134,49 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     }
   }
 
-  /// 1 for the device, 0 for the host, and -1 if `Device` names both.
+  /// Returns 1 if `Device` names the device side, 0 if it names the host side, and -1 if it names both.
   template <class Device>
   static int get_device_side() {
     return Original::template get_device_side<Device>();
   }
 
   ///@{
-  /// Marks that side as changed. If the other side is marked too, it aborts where Kokkos does, which is in a
-  /// debug build and from Kokkos 4.7 on. Otherwise the later mark wins.
+  /// Marks the named side as modified. If the other side is marked too, the call aborts where Kokkos does,
+  /// which is in a debug build and from Kokkos 4.7 on. Otherwise the later mark wins.
   void modify_host() { modify(Side::Host); }
   void modify_device() { modify(Side::Device); }
   template <class Device>
   void modify() {
     if (detail::marks_when_empty && !impl_dualview_is_single_device) ensure_mark();
-    if (const auto side = side_named<Device>("modify")) modify(*side);
+    if (const auto side = side_of_space<Device>("modify")) modify(*side);
   }
   ///@}
 
   ///@{
-  /// Whether the other side is marked as changed.
+  /// Returns true if the named side is stale, because the other side is marked as modified.
   bool need_sync_host() const { return is_stale(Side::Host); }
   bool need_sync_device() const { return is_stale(Side::Device); }
   template <class Device>
   bool need_sync() const {
-    const auto side = side_named<Device>("need_sync");
+    const auto side = side_of_space<Device>("need_sync");
     return side && is_stale(*side);
   }
   ///@}
 
-  /// Forgets both marks.
+  /// Clears the marks of both sides, without copying.
   void clear_sync_state() {
     if (mark_.data() != nullptr) mark_() = Mark::None;
   }
 
   ///@{
-  /// Copies to that side if the other is marked as changed. Throws `Error` if the elements are const.
+  /// Copies to the named side if the other side is marked as modified, and blocks until the copy is complete.
+  /// The copy follows the work of `instance`, or all of Kokkos's work if no instance is given. Throws `Error`
+  /// if a copy is needed and the elements are const.
   void sync_host(CallSite site = CallSite::here()) { sync(Side::Host, site); }
   void sync_device(CallSite site = CallSite::here()) { sync(Side::Device, site); }
   template <class Device>
   void sync(CallSite site = CallSite::here()) {
-    if (const auto side = side_named<Device>("sync")) sync(*side, site);
+    if (const auto side = side_of_space<Device>("sync")) sync(*side, site);
     if constexpr (is_managed) Kokkos::fence();
   }
 
@@ -180,12 +190,14 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
   template <class Device, detail::Instance Exec>
   void sync(const Exec& instance, CallSite site = CallSite::here()) {
-    if (const auto side = side_named<Device>("sync")) sync(*side, site, instance);
+    if (const auto side = side_of_space<Device>("sync")) sync(*side, site, instance);
     if constexpr (is_managed) Kokkos::fence();
   }
   ///@}
 
-  /// New extents, without the contents.
+  /// Gives both sides the new `extents`, discards their contents and clears the marks. The elements are
+  /// initialised, unless the first argument is `WithoutInitializing` or a `Kokkos::view_alloc` that holds it.
+  /// Throws `OutOfMemory` if there is no room, and the `DualView` is then empty.
   template <detail::Extent... N>
   void realloc(N... extents) {
     realloc(Kokkos::view_alloc(), extents...);
@@ -200,8 +212,9 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     const detail::Extents wanted = detail::extents_from(extents...);
     if (!detail::realloc_keeps_allocation || !has_extents(wanted)) {
       const std::string label = d_view.label();
-      take({});  // first, so that both need not fit at once
-      take(detail::make_sides<t_dev, t_host>(properties, label, wanted));
+      // The old block is released first, so that the old and the new block need not fit at once.
+      assign_views({});
+      assign_views(detail::make_sides<t_dev, t_host>(properties, label, wanted));
     } else if constexpr (detail::Properties<P...>::initialize) {
       if constexpr (holds_objects) {
         Kokkos::deep_copy(h_view, typename t_host::value_type{});
@@ -215,7 +228,10 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     clear_sync_state();
   }
 
-  /// New extents, with the contents of one side, which then counts as modified.
+  /// Gives both sides the new `extents`, keeps the contents of one side, and marks that side as modified.
+  /// That side is the host if the host was marked, and otherwise the device. An optional first argument is a
+  /// property or a `Kokkos::view_alloc`, and an instance in it selects the side. The call waits for all of
+  /// Kokkos's work before it copies. Throws `OutOfMemory` if there is no room.
   template <detail::Extent... N>
   void resize(N... extents) {
     resize(Kokkos::view_alloc(), extents...);
@@ -237,29 +253,29 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     const detail::Extents wanted = detail::extents_from(extents...);
     if (has_extents(wanted)) return;
 
-    // Only the host's elements are objects, so only an assignment there counts their references.
-    const Side kept =
+    // Only the host's elements are objects, so only an assignment on the host counts their references.
+    const Side source =
         detail::InitialisesOnHost<Given> || (holds_objects && Given::initialize) ? Side::Host : marked;
     const bool host_had_values = mark() != Mark::Device;
     const bool was_empty = h_view.size() == 0;
-    sync(kept, {});
+    sync(source, {});
     const auto fresh = detail::make_sides<t_dev, t_host>(properties, d_view.label(), wanted);
-    kept == Side::Device ? detail::copy_overlap(fresh.device, d_view)
-                         : detail::copy_overlap(fresh.host, h_view);
-    take(fresh);
+    source == Side::Device ? detail::copy_overlap(fresh.device, d_view)
+                           : detail::copy_overlap(fresh.host, h_view);
+    assign_views(fresh);
     if (is_one_array()) return;
-    if (detail::InitialisesOnHost<Given> || kept != marked) copy(Side::Device, {});
+    if (detail::InitialisesOnHost<Given> || source != marked) copy(Side::Device, {});
     if (detail::InitialisesOnHost<Given>) return;
 
-    // Where a later `modify_host` may overrule the mark, the host keeps its values too, so that none is lost.
+    // If a later `modify_host` can override the mark, the host keeps its values too, so that none is lost.
     const bool fills_host = !detail::aborts_on_two_marks && marked == Side::Device && host_had_values;
-    if (fills_host && kept == Side::Device && !was_empty) copy(Side::Host, {});
+    if (fills_host && source == Side::Device && !was_empty) copy(Side::Host, {});
     modify(marked);
     if (fills_host) mark_() = Mark::Resized;
   }
 
   ///@{
-  /// As that of `d_view`.
+  /// Each of these describes the shape or the allocation, as the `Kokkos::View` member of the same name does.
   KOKKOS_FUNCTION constexpr bool is_allocated() const {
     return d_view.is_allocated() && h_view.is_allocated();
   }
@@ -279,7 +295,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
   ///@}
 
-  /// For `deep_copy`.
+  /// Implements `deep_copy`, which programs call instead.
   template <class D, class... P, class... Exec>
   void impl_copy_from(const DualView<D, P...>& from, const Exec&... instance) {
     const Side side = from.need_sync_device() ? Side::Host : Side::Device;
@@ -293,7 +309,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   using SharedMark = Kokkos::View<Mark, Kokkos::LayoutLeft, Kokkos::HostSpace>;
 
   static constexpr bool holds_objects = detail::OwnsResources<typename traits::value_type>;
-  /// Kernels and the host use one array of managed memory, so `sync<Device>` waits even with nothing marked.
+  /// This is true if kernels and the host share one array of managed memory. `sync<Device>` then waits even
+  /// if no side is marked.
   static constexpr bool is_managed =
       !impl_dualview_is_single_device &&
       std::is_same_v<typename t_dev::memory_space, typename t_host::memory_space>;
@@ -306,13 +323,14 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   bool is_stale(Side side) const {
     return side == Side::Host ? mark() >= Mark::Device : mark() == Mark::Host;
   }
-  /// A `DualView` that is one array has nothing to mark or to copy.
+  /// Returns true if both Views are the same array, in which case there is nothing to mark or to copy.
   bool is_one_array() const { return impl_dualview_is_single_device && d_view.data() == h_view.data(); }
 
-  /// The side that `Device` names, or none if it names both and they are one array.
+  /// Returns the side that `Device` names, or nothing if it names both and they are one array. Throws
+  /// `Error`, with the name `call`, if it names both and they are two arrays.
   template <class Device>
-  std::optional<Side> side_named(const char* call) const {
-    if constexpr (detail::host_only) static_cast<void>(&detail::names_both_sides<Device>);
+  std::optional<Side> side_of_space(const char* call) const {
+    if constexpr (detail::host_only) static_cast<void>(&detail::chooses_side_by_space<Device>);
     const int side = get_device_side<Device>();
     if (side >= 0) return side == 1 ? Side::Device : Side::Host;
     if (d_view.data() == h_view.data()) return std::nullopt;
@@ -328,14 +346,14 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     return true;
   }
 
-  void take(const detail::DualSides<t_dev, t_host>& sides) {
+  void assign_views(const detail::DualSides<t_dev, t_host>& sides) {
     ensure_mark();
     d_view = sides.device;
     h_view = sides.host;
   }
 
   template <class Event>
-  void tell_tools(Event callback, Side side) const {
+  void notify_tools(Event callback, Side side) const {
     if (callback == nullptr) return;
     side == Side::Device ? callback(d_view.label().c_str(), detail::header_of(d_view.data()), true)
                          : callback(h_view.label().c_str(), detail::header_of(h_view.data()), false);
@@ -343,8 +361,9 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
 
   void modify(Side side) {
     if (is_one_array() || (mark_.data() == nullptr && h_view.data() == nullptr)) return;
-    ensure_mark();  // the program may have assigned both Views of a default-constructed DualView
-    tell_tools(Kokkos::Tools::Experimental::get_callbacks().modify_dual_view, side);
+    // The program may have assigned both Views of a default-constructed `DualView`.
+    ensure_mark();
+    notify_tools(Kokkos::Tools::Experimental::get_callbacks().modify_dual_view, side);
     if (detail::aborts_on_two_marks && is_stale(side)) {
       Kokkos::abort(("twinmem: Concurrent modification of host and device views in DualView \"" +
                      d_view.label() + "\"; sync it, or call clear_sync_state\n")
@@ -368,13 +387,13 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     if constexpr (std::is_const_v<typename traits::value_type>) {
       throw Error("twinmem: sync of DualView '" + d_view.label() + "': its data type is const");
     } else {
-      detail::copy_across(to, d_view, h_view, instance, site);
+      detail::copy_to_side(to, d_view, h_view, instance, site);
       clear_sync_state();
-      tell_tools(Kokkos::Tools::Experimental::get_callbacks().sync_dual_view, to);
+      notify_tools(Kokkos::Tools::Experimental::get_callbacks().sync_dual_view, to);
     }
   }
 
-  /// Which side was marked last. Copies and subviews of this `DualView` share the mark.
+  /// Says which side was marked last. Copies and subviews of this `DualView` share the mark.
   SharedMark mark_;
 };
 
@@ -387,40 +406,46 @@ DualView<D, P...> dual_view_like(const Kokkos::View<D, P...>&);
 
 }  // namespace detail
 
-/// Part of both sides. It shares the marks of `whole`.
+/// Returns the part `slices` of both sides, as `Kokkos::subview` selects it. The result shares the data and
+/// the marks of `whole`.
 template <class D, class... P, class... Slices>
 auto subview(const DualView<D, P...>& whole, Slices... slices) {
   return decltype(detail::dual_view_like(Kokkos::subview(whole.d_view, slices...)))(whole, slices...);
 }
 
-/// Copies the side of `from` that is current, and marks that side of `to`.
+/// Copies the current side of `from` to the same side of `to`, on `instance`, and marks that side of `to` as
+/// modified.
 template <detail::Instance Exec, class D, class... P, class E, class... Q>
 void deep_copy(const Exec& instance, const DualView<D, P...>& to, const DualView<E, Q...>& from) {
   DualView<D, P...>(to).impl_copy_from(from, instance);
 }
 
+/// Copies the current side of `from` to the same side of `to`, and marks that side of `to` as modified. The
+/// copy is complete when the call returns.
 template <class D, class... P, class E, class... Q>
 void deep_copy(const DualView<D, P...>& to, const DualView<E, Q...>& from) {
   DualView<D, P...>(to).impl_copy_from(from);
 }
 
-/// As `DualView::resize`.
+/// Calls `dual.resize(arguments...)`.
 template <class D, class... P, class... Arguments>
 void resize(DualView<D, P...>& dual, const Arguments&... arguments) {
   dual.resize(arguments...);
 }
 
+/// Calls `dual.resize(property, extents...)`.
 template <class Property, class D, class... P, detail::Extent... N>
 void resize(const Property& property, DualView<D, P...>& dual, N... extents) {
   dual.resize(property, extents...);
 }
 
-/// As `DualView::realloc`.
+/// Calls `dual.realloc(arguments...)`.
 template <class D, class... P, class... Arguments>
 void realloc(DualView<D, P...>& dual, const Arguments&... arguments) {
   dual.realloc(arguments...);
 }
 
+/// Calls `dual.realloc(property, extents...)`.
 template <class Property, class D, class... P, detail::Extent... N>
 void realloc(const Property& property, DualView<D, P...>& dual, N... extents) {
   dual.realloc(property, extents...);
@@ -428,7 +453,7 @@ void realloc(const Property& property, DualView<D, P...>& dual, N... extents) {
 
 }  // namespace twinmem::kokkos
 
-// Programs call these by Kokkos's name.
+// Programs call these functions by their names in Kokkos.
 namespace Kokkos {
 
 using twinmem::kokkos::deep_copy;  // NOLINT(misc-unused-using-decls)

@@ -1,3 +1,4 @@
+// Declares `install_hook`, which makes Views of Kokkos's own spaces known to twinmem.
 #pragma once
 
 #include <Kokkos_Core.hpp>
@@ -5,19 +6,20 @@
 #include <cstdint>
 
 #include <twinmem/error.hpp>
-#include <twinmem/kokkos/bridge.hpp>
+#include <twinmem/kokkos/library_calls.hpp>
 
 namespace twinmem::kokkos {
 
-/// From now on, Views in Kokkos's own spaces are entered in the registry under their labels. A host View gets
-/// a mirror when it is first synced. Call it after `Kokkos::initialize`; a loaded tool keeps its events.
-/// Throws `Error` if it comes before that.
+/// Adds every later View of Kokkos's own spaces to the registry, under its label. Those Views are not pooled,
+/// and a host View gets a mirror when it is first used on the device. A Kokkos tool that is loaded still
+/// receives its events. Calling the function again does nothing. Throws `Error` if `Kokkos::initialize` has
+/// not been called.
 inline void install_hook() {
   namespace tools = Kokkos::Tools::Experimental;
   if (!Kokkos::is_initialized()) {
     throw Error("twinmem: install_hook comes after Kokkos::initialize, where a loaded tool would replace it");
   }
-  if (!detail::claim_hook()) return;
+  if (!detail::claim_hook_installation()) return;
   static const tools::EventSet earlier = tools::get_callbacks();
   tools::set_allocate_data_callback([](const Kokkos::Tools::SpaceHandle space, const char* label,
                                        const void* ptr, const std::uint64_t bytes) {

@@ -1,4 +1,4 @@
-// All use of Kokkos::Impl, and all that differs between versions of Kokkos.
+// Holds every use of `Kokkos::Impl`, and the differences between versions of Kokkos.
 #pragma once
 
 #include <Kokkos_Core.hpp>
@@ -19,53 +19,55 @@ namespace twinmem::kokkos::detail {
 using AnyRecord = Kokkos::Impl::SharedAllocationRecord<void, void>;
 using Header = Kokkos::Impl::SharedAllocationHeader;
 
-/// Kokkos puts a header before a View's data, but reads it only to name the View in a failed bounds check.
-/// Copying one to the device would cost twenty times the rest of a View, so otherwise it is left out, and its
-/// address is only a name.
+/// twinmem reserves this many bytes before a View's data for Kokkos's allocation header. Kokkos reads the
+/// header only to name the View in a failed bounds check, and copying it to the device would cost twenty
+/// times as much as the rest of making a View. Without bounds checks the header is therefore left out, and
+/// its address serves only as an identifier.
 #ifdef KOKKOS_ENABLE_DEBUG_BOUNDS_CHECK
-inline constexpr std::size_t header_room = 256;
+inline constexpr std::size_t header_bytes = 256;
 #else
-inline constexpr std::size_t header_room = 0;
+inline constexpr std::size_t header_bytes = 0;
 #endif
 
-/// Whether `Kokkos::DualView` aborts when both sides are marked. Otherwise the later mark wins.
+/// This is true if `Kokkos::DualView` aborts when both sides are marked as modified. Otherwise the later mark
+/// wins.
 #if KOKKOS_VERSION >= 40700 || defined(KOKKOS_ENABLE_DEBUG_DUALVIEW_MODIFY_CHECK)
 inline constexpr bool aborts_on_two_marks = true;
 #else
 inline constexpr bool aborts_on_two_marks = false;
 #endif
-/// Whether `Kokkos::DualView` aborts when it is made from two different host Views.
+/// This is true if `Kokkos::DualView` aborts when it is made from two different host Views.
 inline constexpr bool aborts_on_two_host_views = KOKKOS_VERSION >= 40700;
-/// Whether `modify<Device>()` marks a default-constructed `Kokkos::DualView`.
+/// This is true if `modify<Device>()` marks a default-constructed `Kokkos::DualView`.
 inline constexpr bool marks_when_empty = KOKKOS_VERSION >= 30700 && KOKKOS_VERSION < 40700;
-/// Whether a `realloc` to the same extents keeps the allocation, which other Views may share.
+/// This is true if a `realloc` to the same extents keeps the allocation, which other Views may share.
 inline constexpr bool realloc_keeps_allocation = KOKKOS_VERSION >= 30500;
 
-/// The address by which tools know a View.
+/// Returns the address by which Kokkos Tools identifies the View whose elements start at `data`.
 inline const void* header_of(const void* data) { return static_cast<const Header*>(data) - 1; }
 
-/// Fills the room before a new View's data.
+/// Writes the header before a new View's `data`, if bounds checks need one.
 inline void write_header([[maybe_unused]] std::byte* data, [[maybe_unused]] const std::string& label) {
-  if constexpr (header_room != 0) {
+  if constexpr (header_bytes != 0) {
     Header header = {};
     label.copy(const_cast<char*>(header.label()), sizeof header - sizeof(void*) - 1);  // NOLINT(*-const-cast)
     twinmem::copy(reinterpret_cast<Header*>(data) - 1, &header, 1, {}, {});
   }
 }
 
-/// What counts the references to some data.
+/// Counts the references to a View's data and stores its label, in every version of Kokkos.
 class LabelledRecord : public AnyRecord {
  public:
   std::string get_label() const override { return label(); }
 
  protected:
   // clang-format off
-  LabelledRecord(void* data, std::size_t bytes, const std::string& label, function_type end)
+  LabelledRecord(void* data, std::size_t bytes, const std::string& label, function_type deleter)
       : AnyRecord(
 #ifdef KOKKOS_ENABLE_DEBUG
             &root(),
 #endif
-            static_cast<Header*>(data) - 1, sizeof(Header) + bytes, end
+            static_cast<Header*>(data) - 1, sizeof(Header) + bytes, deleter
 #if KOKKOS_VERSION >= 30700
             , label) {}
   const std::string& label() const { return m_label; }
@@ -88,31 +90,34 @@ class LabelledRecord : public AnyRecord {
   }
 };
 
-template <class Kept>
-class KeepingRecord final : public LabelledRecord {
+/// Keeps an object alive for as long as any View refers to this record.
+template <class Owned>
+class OwningRecord final : public LabelledRecord {
  public:
-  KeepingRecord(void* data, const std::string& label, Kept&& kept)
-      : LabelledRecord(data, 0, label, &destroy), kept_(std::move(kept)) {}
+  OwningRecord(void* data, const std::string& label, Owned&& owned)
+      : LabelledRecord(data, 0, label, &destroy), owned_(std::move(owned)) {}
 
  private:
-  Kept kept_;
+  Owned owned_;
 };
 
-/// Whether each element is stored as separate scalars, as `Kokkos::Array` is before Kokkos 4.4.
+/// Matches a View that stores each element as separate scalars, as Kokkos before 4.4 does for
+/// `Kokkos::Array`.
 template <class View>
 concept SplitsElements = !std::is_same_v<decltype(std::declval<View>().data()), typename View::value_type*>;
 
-/// A View like `view` in `MemorySpace`, of the data at `data`. It and its copies keep `kept` alive.
-template <class MemorySpace, class View, class Kept>
-auto view_at(const void* data, const View& view, Kept kept, const std::string& label) {
+/// Returns a View in `MemorySpace` that has the shape of `view` and the elements at `data`. The result and
+/// its copies keep `owned` alive.
+template <class MemorySpace, class View, class Owned>
+auto view_at(const void* data, const View& view, Owned owned, const std::string& label) {
   static_assert(
       !SplitsElements<View>,
       "twinmem cannot make another View of elements that Kokkos stores as separate scalars, as it does "
       "Kokkos::Array before 4.4; give the View a dimension for the components instead");
   using Result = Kokkos::View<typename View::data_type, typename View::array_layout, MemorySpace>;
   if (view.data() == nullptr) return Result();
-  void* const first = const_cast<void*>(data);  // NOLINT(*-const-cast): the result is as const as `view`
-  const auto record = [&]() -> AnyRecord* { return new KeepingRecord<Kept>(first, label, std::move(kept)); };
+  void* const first = const_cast<void*>(data);  // NOLINT(*-const-cast): The result is as const as `view`.
+  const auto record = [&]() -> AnyRecord* { return new OwningRecord<Owned>(first, label, std::move(owned)); };
   if constexpr (requires(Result result) { result.assign_data(nullptr); }) {
     Result result(
         Kokkos::View<typename View::data_type, typename View::array_layout, Kokkos::AnonymousSpace>{view});
@@ -126,8 +131,9 @@ auto view_at(const void* data, const View& view, Kept kept, const std::string& l
   }
 }
 
-/// Elements from the first to the last. Kokkos 3's `span` can reach beyond that, and beyond the allocation.
-/// Throws `Error` if the strides do not locate the View's elements.
+/// Returns the number of elements from the View's first to its last, including any gaps. Kokkos 3's own
+/// `span` can reach beyond the last element, and beyond the allocation. Throws `Error` if the strides do not
+/// locate the View's elements.
 template <class View>
 std::size_t span_of(const View& view) {
   if (view.data() == nullptr || view.size() == 0) return 0;
@@ -151,7 +157,7 @@ std::size_t span_of(const View& view) {
   return span;
 }
 
-/// The result of `Kokkos::view_alloc`.
+/// This is the type that `Kokkos::view_alloc` returns.
 template <class... P>
 using Properties = Kokkos::Impl::ViewCtorProp<P...>;
 
@@ -167,7 +173,7 @@ std::string label_in(const Properties<P...>& properties) {
   }
 }
 
-/// The instance that `properties` names, or else the default `Exec`.
+/// Returns the execution space instance in `properties`, or the default instance of `Exec` if there is none.
 template <class Exec, class... P>
 auto instance_in(const Properties<P...>& properties) {
   if constexpr (Properties<P...>::has_execution_space) {
@@ -177,7 +183,8 @@ auto instance_in(const Properties<P...>& properties) {
   }
 }
 
-/// As many as a View can have. Those that were left out hold Kokkos's mark for that.
+/// Holds an extent for each of the eight axes that a View can have. An extent that was not given has the
+/// value `KOKKOS_IMPL_CTOR_DEFAULT_ARG`.
 using Extents = std::array<std::size_t, 8>;
 
 template <class... N>
@@ -189,7 +196,8 @@ Extents extents_from(N... given) {
   return extents;
 }
 
-/// Assigns the elements that both Views have, once all earlier work is done. Complete on return.
+/// Waits for all earlier work, and assigns the elements whose indices are valid in both Views. The copy is
+/// complete when the function returns.
 template <class View>
 void copy_overlap(const View& to, const View& from) {
   if constexpr (static_cast<std::size_t>(View::rank) != 0) {
@@ -200,21 +208,23 @@ void copy_overlap(const View& to, const View& from) {
   }
 }
 
-/// An element such as a struct that holds a View. A copy of its bytes is not a second object.
+/// Matches an element type with a destructor, such as a struct that holds a View. Copying the bytes of such
+/// an element does not make a second object.
 template <class T>
 concept OwnsResources = !std::is_trivially_destructible_v<T>;
 
 template <class View>
 concept InMirroredSpace = std::is_same_v<typename View::memory_space, Space<Memory::Mirrored>>;
 
-/// `Kokkos::resize` copies on the device alone, which would lose what is newer on the host.
+/// Replaces the copy inside `Kokkos::resize` for `MirroredSpace`. Kokkos copies only the device side, which
+/// would lose values that are newer on the host.
 struct MirroredRemap {
   template <class To, class From, class... Exec>
   MirroredRemap(const To& to, const From& from, const Exec&... instance) {
-    using BuiltInTo =
-        Kokkos::View<typename To::data_type, typename To::array_layout, Plain<typename To::memory_space>>;
+    using BuiltInTo = Kokkos::View<typename To::data_type, typename To::array_layout,
+                                   BuiltInSpace<typename To::memory_space>>;
     using BuiltInFrom = Kokkos::View<typename From::data_type, typename From::array_layout,
-                                     Plain<typename From::memory_space>>;
+                                     BuiltInSpace<typename From::memory_space>>;
     if (from.data() == nullptr) return;
     const bool was_on_host = span_of(from) != 0 && is_current(from.data(), span_of(from), Side::Host);
     prefetch(from.data(), span_of(from), Side::Device, {}, {});
@@ -229,16 +239,17 @@ struct MirroredRemap {
 
 namespace Kokkos::Impl {
 
-// NOLINTBEGIN(readability-identifier-naming): the names are Kokkos's
+// NOLINTBEGIN(readability-identifier-naming): Kokkos chooses these names.
 
 template <class To, class From>
   requires((twinmem::kokkos::detail::Pooled<To> || twinmem::kokkos::detail::Pooled<From>) &&
            !std::is_same_v<To, AnonymousSpace> && !std::is_same_v<From, AnonymousSpace>)
-struct MemorySpaceAccess<To, From>
-    : MemorySpaceAccess<twinmem::kokkos::detail::Plain<To>, twinmem::kokkos::detail::Plain<From>> {
+struct MemorySpaceAccess<To, From> : MemorySpaceAccess<twinmem::kokkos::detail::BuiltInSpace<To>,
+                                                       twinmem::kokkos::detail::BuiltInSpace<From>> {
  private:
   using Memory = twinmem::kokkos::detail::Memory;
-  using Base = MemorySpaceAccess<twinmem::kokkos::detail::Plain<To>, twinmem::kokkos::detail::Plain<From>>;
+  using Base = MemorySpaceAccess<twinmem::kokkos::detail::BuiltInSpace<To>,
+                                 twinmem::kokkos::detail::BuiltInSpace<From>>;
   static constexpr bool drops_mirror = std::is_same_v<To, twinmem::kokkos::detail::Space<Memory::Device>> &&
                                        std::is_same_v<From, twinmem::kokkos::detail::Space<Memory::Mirrored>>;
 
@@ -254,8 +265,8 @@ template <class To, class From, class Exec>
 struct DeepCopy<To, From, Exec> {
   template <class... Arguments>
   explicit DeepCopy(Arguments... arguments) {
-    using twinmem::kokkos::detail::Plain;
-    const DeepCopy<Plain<To>, Plain<From>, Exec> copy(arguments...);
+    using twinmem::kokkos::detail::BuiltInSpace;
+    const DeepCopy<BuiltInSpace<To>, BuiltInSpace<From>, Exec> copy(arguments...);
   }
 };
 
@@ -287,13 +298,13 @@ template <twinmem::kokkos::detail::Memory M>
 class SharedAllocationRecord<twinmem::kokkos::detail::Space<M>, void>
     : public twinmem::kokkos::detail::LabelledRecord {
   using Space = twinmem::kokkos::detail::Space<M>;
-  static constexpr std::size_t header_room = twinmem::kokkos::detail::header_room;
+  static constexpr std::size_t header_bytes = twinmem::kokkos::detail::header_bytes;
 
  public:
   ~SharedAllocationRecord() override {
-    twinmem::kokkos::detail::tell_tools_of_end(Space::name(), label().c_str(), head(), size());
-    if (remembered_) twinmem::kokkos::detail::forget_record(data());
-    twinmem::MemoryManager::instance().release(static_cast<std::byte*>(data()) - header_room);
+    twinmem::kokkos::detail::notify_tools_of_deallocation(Space::name(), label().c_str(), head(), size());
+    if (registered_) twinmem::kokkos::detail::unregister_record(data());
+    twinmem::MemoryManager::instance().release(static_cast<std::byte*>(data()) - header_bytes);
   }
 
   static SharedAllocationRecord* allocate(const Space& space, const std::string& label, std::size_t bytes) {
@@ -305,8 +316,8 @@ class SharedAllocationRecord<twinmem::kokkos::detail::Space<M>, void>
     SharedAllocationTracker tracker;
     SharedAllocationRecord* const record = allocate(space, label, bytes);
     tracker.assign_allocated_record_to_uninitialized(record);
-    twinmem::kokkos::detail::remember_record(record->data(), record);
-    record->remembered_ = true;
+    twinmem::kokkos::detail::register_record(record->data(), record);
+    record->registered_ = true;
     increment(record);
     return record->data();
   }
@@ -326,31 +337,34 @@ class SharedAllocationRecord<twinmem::kokkos::detail::Space<M>, void>
   }
 
   static SharedAllocationRecord* get_record(void* data) {
-    return static_cast<SharedAllocationRecord*>(twinmem::kokkos::detail::recall_record(data));
+    return static_cast<SharedAllocationRecord*>(twinmem::kokkos::detail::find_record(data));
   }
 
  protected:
-  SharedAllocationRecord(const Space& space, const std::string& label, std::size_t bytes, function_type end)
-      : SharedAllocationRecord(space, space, label, bytes, end) {}
+  SharedAllocationRecord(const Space& space, const std::string& label, std::size_t bytes,
+                         function_type deleter)
+      : SharedAllocationRecord(space, space, label, bytes, deleter) {}
 
-  template <class Where>
-  SharedAllocationRecord(const Where& where, const Space& /*space*/, const std::string& label,
-                         std::size_t bytes, function_type end)
-      : LabelledRecord(take(where, label, bytes), bytes, label, end) {
-    twinmem::kokkos::detail::tell_tools(Space::name(), label.c_str(), head(), bytes);
+  template <class InstanceOrSpace>
+  SharedAllocationRecord(const InstanceOrSpace& instance, const Space& /*space*/, const std::string& label,
+                         std::size_t bytes, function_type deleter)
+      : LabelledRecord(allocate_data(instance, label, bytes), bytes, label, deleter) {
+    twinmem::kokkos::detail::notify_tools_of_allocation(Space::name(), label.c_str(), head(), bytes);
   }
 
  private:
-  template <class Where>
-  static void* take(const Where& where, const std::string& label, std::size_t bytes) {
+  template <class InstanceOrSpace>
+  static void* allocate_data(const InstanceOrSpace& instance, const std::string& label, std::size_t bytes) {
     namespace detail = twinmem::kokkos::detail;
-    const std::size_t total = std::max(bytes, bytes + header_room);  // a size that wraps is still refused
-    auto* const first = static_cast<std::byte*>(detail::allocate(M, total, label, detail::devices_of(where)));
-    detail::write_header(first + header_room, label);
-    return first + header_room;
+    // If adding the header wraps the size, `max` keeps it too large to allocate.
+    const std::size_t total = std::max(bytes, bytes + header_bytes);
+    auto* const first =
+        static_cast<std::byte*>(detail::allocate(M, total, label, detail::devices_of(instance)));
+    detail::write_header(first + header_bytes, label);
+    return first + header_bytes;
   }
 
-  bool remembered_ = false;
+  bool registered_ = false;
 };
 
 // NOLINTEND(readability-identifier-naming)

@@ -1,4 +1,6 @@
-// Mirrors as Views. Each call takes a View or subview of either side of a block in the registry.
+// Declares syncs and tracked access for Kokkos Views, and Views of twinmem's blocks. Each call takes a View
+// or a subview of either side of a block. It throws `Error` if strides cannot locate the View's elements, as
+// with `LayoutTiled`.
 #pragma once
 
 #include <Kokkos_Core.hpp>
@@ -29,7 +31,8 @@ std::size_t span_bytes(const V& view) {
   return twinmem::detail::bytes_of<typename V::value_type>(span_of(view));
 }
 
-/// A View with gaps is tracked as its whole span, whose other elements must survive a `Write`.
+/// Returns the access to declare for the View's whole span. `Write` becomes `ReadWrite` if the View has gaps,
+/// because the elements in the gaps must keep their values.
 template <View V>
 Access access_to_span(const V& view, Access access) {
   const bool has_gaps = span_of(view) != view.size();
@@ -50,19 +53,21 @@ void sync(Side to, const V& view, Stream stream, CallSite site) {
   twinmem::detail::sync_strided(to, view.data(), element_bytes, dimensions, stream, site);
 }
 
-template <View V, class Where>
-auto on_device(const V& view, Access access, const Where& where, CallSite site) {
-  offer_to_kernels(view.data(), devices_of(where));
-  struct Kept {
+template <View V, class InstanceOrStream>
+auto on_device(const V& view, Access access, const InstanceOrStream& instance, CallSite site) {
+  prepare_for_kernels(view.data(), devices_of(instance));
+  struct Owned {
     V owner;
-    Where where;
-    twinmem::detail::AccessGuard lease;  // last, so that it ends first
+    InstanceOrStream instance;
+    // The guard is the last member, so that it ends before the View and the instance do.
+    twinmem::detail::AccessGuard guard;
   };
   const std::size_t bytes = span_bytes(view);
-  Kept kept = {view, where,
-               twinmem::detail::access_device(view.data(), bytes, access_to_span(view, access), where, site)};
-  const void* const data = bytes == 0 ? view.data() : kept.lease.data();
-  return view_at<KernelSpace>(data, view, std::move(kept), view.label());
+  Owned owned = {
+      view, instance,
+      twinmem::detail::access_device(view.data(), bytes, access_to_span(view, access), instance, site)};
+  const void* const data = bytes == 0 ? view.data() : owned.guard.data();
+  return view_at<KernelSpace>(data, view, std::move(owned), view.label());
 }
 
 template <class DataType, class Layout, class T, class... Extents>
@@ -78,34 +83,40 @@ auto unmanaged(T* ptr, const Extents&... extents) {
 
 }  // namespace detail
 
-/// The same elements on the host, as they are. The result keeps `view`'s allocation alive. It copies nothing,
-/// and throws `InvalidPointer` if there is no such side.
+/// Returns a View of the host side of `view`, and copies nothing. The result keeps the allocation of `view`
+/// alive. Throws `InvalidPointer` unless the elements lie in a block with a host side.
 template <detail::View V>
 auto host_view(const V& view) {
   const std::size_t bytes = detail::span_bytes(view);
   return detail::view_at<Kokkos::HostSpace>(
-      bytes == 0 ? view.data() : detail::same_bytes_on(Side::Host, view.data(), bytes), view, view,
+      bytes == 0 ? view.data() : detail::address_on_side(Side::Host, view.data(), bytes), view, view,
       view.label());
 }
 
-/// As `host_view`, on the device.
+/// Returns a View of the device side of `view`, and copies nothing. The result keeps the allocation of `view`
+/// alive. Throws `InvalidPointer` unless the elements lie in a block for which `device_ptr` gives an address,
+/// and `Error` if Kokkos's kernels run on another backend or device.
 template <detail::View V>
 auto device_view(const V& view) {
-  detail::offer_to_kernels(view.data(), detail::devices_of(Stream()));
+  detail::prepare_for_kernels(view.data(), detail::devices_of(Stream()));
   const std::size_t bytes = detail::span_bytes(view);
   return detail::view_at<detail::KernelSpace>(
-      bytes == 0 ? view.data() : detail::same_bytes_on(Side::Device, view.data(), bytes), view, view,
+      bytes == 0 ? view.data() : detail::address_on_side(Side::Device, view.data(), bytes), view, view,
       view.label());
 }
 
-/// A View of any block, from either side's address and extents or a layout: `host_view<double**>(u, nx, ny)`.
-/// The block must outlive it.
+/// Returns a View of the host side of the array at `ptr`, which may be on either side of any block. `extents`
+/// are the View's extents or its layout, as in `host_view<double**>(u, nx, ny)`. The block must outlive the
+/// View. The call copies nothing, and throws `InvalidPointer` unless the elements lie in a block with a host
+/// side.
 template <class DataType, class Layout = detail::DefaultLayout, class T, class... Extents>
 auto host_view(T* ptr, const Extents&... extents) {
   return host_view(detail::unmanaged<DataType, Layout>(ptr, extents...));
 }
 
-/// As the `host_view` of a block, on the device.
+/// Returns a View of the device side of the array at `ptr`, which may be on either side of any block.
+/// `extents` are the View's extents or its layout. The block must outlive the View. The call copies nothing,
+/// and throws as the `device_view` of a View does.
 template <class DataType, class Layout = detail::DefaultLayout, class T, class... Extents>
 auto device_view(T* ptr, const Extents&... extents) {
   return device_view(detail::unmanaged<DataType, Layout>(ptr, extents...));
@@ -115,41 +126,52 @@ auto device_view(T* ptr, const Extents&... extents) {
 
 namespace twinmem {
 
-/// Copies exactly the View's elements.
+/// Copies the elements of `view` to the device on `stream`, without those in its gaps. The call blocks and
+/// throws as the `to_device` of a pointer does.
 template <kokkos::detail::View V>
 void to_device(const V& view, Stream stream = {}, CallSite site = CallSite::here()) {
   kokkos::detail::sync(Side::Device, view, stream, site);
 }
 
-/// Copies exactly the View's elements.
+/// Copies the elements of `view` to the host on `stream`, without those in its gaps. The call blocks and
+/// throws as the `to_host` of a pointer does.
 template <kokkos::detail::View V>
 void to_host(const V& view, Stream stream = {}, CallSite site = CallSite::here()) {
   kokkos::detail::sync(Side::Host, view, stream, site);
 }
 
-/// A View with gaps is taken for its whole span, here and in tracked access.
+/// Copies to side `to` whatever is stale there in the span of `view`, including its gaps, on `stream`. The
+/// call blocks and throws as the `prefetch` of a pointer does.
 template <kokkos::detail::View V>
 void prefetch(const V& view, Side to, Stream stream = {}, CallSite site = CallSite::here()) {
   MemoryManager::instance().prefetch(view.data(), kokkos::detail::span_bytes(view), to, stream, site);
 }
 
-/// A device View whose access lasts as long as it or any copy of it does, and covers the instance's work.
+/// Declares that the work of `instance` uses `view` on the device, in the way that `access` says, and returns
+/// a device View for that work. The access lasts as long as the result or any copy of it, and covers the span
+/// of `view`, including its gaps. The call copies, blocks and throws as the `on_device` of a pointer does. It
+/// also throws `Error` if `instance` is on another device than the block.
 template <kokkos::detail::View V, kokkos::detail::Instance Exec>
 [[nodiscard]] auto on_device(const V& view, Access access, const Exec& instance,
                              CallSite site = CallSite::here()) {
   return kokkos::detail::on_device(view, access, instance, site);
 }
 
-/// With no stream, it covers all device work.
+/// Declares that the work on `stream` uses `view` on the device, in the way that `access` says, and returns a
+/// device View for that work. With no stream, the access covers all device work. It lasts as long as the
+/// result or any copy of it. The call copies, blocks and throws as the `on_device` of a pointer does.
 template <kokkos::detail::View V>
 [[nodiscard]] auto on_device(const V& view, Access access, Stream stream = {},
                              CallSite site = CallSite::here()) {
   return kokkos::detail::on_device(view, access, stream, site);
 }
 
-/// A host View that holds until the next access that conflicts with it. Kokkos constructs and destroys the
-/// elements of a `MirroredSpace` View on the device, so if they have a destructor, it throws `Error` unless
-/// `access` is `Read`.
+/// Declares that the host uses `view` in the way that `access` says, and returns a host View, which is valid
+/// until the next access that conflicts with it. The call copies, blocks and throws as the `on_host` of a
+/// pointer does.
+///
+/// Kokkos constructs and destroys the elements of a `MirroredSpace` View on the device. If those elements
+/// have a destructor, the call therefore throws `Error` unless `access` is `Read`.
 template <kokkos::detail::View V>
 auto on_host(const V& view, Access access, CallSite site = CallSite::here()) {
   if constexpr (kokkos::detail::InMirroredSpace<V> && kokkos::detail::OwnsResources<typename V::value_type>) {
@@ -164,8 +186,9 @@ auto on_host(const V& view, Access access, CallSite site = CallSite::here()) {
   return kokkos::host_view(view);
 }
 
-/// Reports a write that was not made through `on_device` or `on_host`. The elements in a View's gaps must be
-/// current on that side, or it throws `Error`.
+/// Tells twinmem that you have written `view` on `side` without `on_device` or `on_host`. The call throws as
+/// the `mark_modified` of a pointer does. It also throws `Error` if the View has gaps, and any of its span is
+/// stale on `side`.
 template <kokkos::detail::View V>
 void mark_modified(const V& view, Side side, CallSite site = CallSite::here()) {
   const std::size_t bytes = kokkos::detail::span_bytes(view);
@@ -177,6 +200,8 @@ void mark_modified(const V& view, Side side, CallSite site = CallSite::here()) {
   detail::mark_bytes_modified(view.data(), bytes, side, site);
 }
 
+/// Returns true if nothing in the span of `view`, including its gaps, is stale on `side`. Throws
+/// `InvalidPointer` unless the span lies in a block.
 template <kokkos::detail::View V>
 bool is_current(const V& view, Side side) {
   return detail::bytes_are_current(view.data(), kokkos::detail::span_bytes(view), side);

@@ -1,4 +1,4 @@
-// The two Views of a DualView: how they are made, and how one is copied to the other.
+// Allocates the two Views of a `DualView`, and copies between them.
 #pragma once
 
 #include <Kokkos_Core.hpp>
@@ -20,46 +20,48 @@ namespace twinmem::kokkos::detail {
 
 inline constexpr bool host_only = std::is_same_v<KernelSpace, Kokkos::HostSpace>;
 
-/// With a host-only Kokkos, `Device` names both sides of a `DualView`, so nothing says which of two arrays a
-/// call such as `modify<Device>()` means. Each such call instantiates this variable, whose initialiser runs
-/// before `main`, so that every `DualView` of that program is made as one array.
+/// In a host-only Kokkos, both sides of a `DualView` have the same space, so a call such as
+/// `modify<Device>()` cannot choose between two arrays. Each such call instantiates this variable. Its
+/// initialiser runs before `main`, and makes every `DualView` of the program a single array.
 template <class Device>
-inline const bool names_both_sides = note_sides_named_by_type();
+inline const bool chooses_side_by_space = note_side_chosen_by_space();
 
-/// Whether a `DualView` of `T` is one array on `sim` too. A host-only Kokkos runs constructors and
-/// destructors in its kernels, so objects that own resources cannot have a second copy there.
+/// Returns true if a `DualView` of `T` must be one array even on the `sim` backend. A host-only Kokkos runs
+/// constructors and destructors in its kernels, so elements that own resources cannot have a second copy.
 template <class T>
 bool needs_one_array() {
-  return host_only && (OwnsResources<T> || sides_named_by_type());
+  return host_only && (OwnsResources<T> || side_is_chosen_by_space());
 }
 
-/// The block under both Views. Only the host's elements are objects; the device's are copies of their bytes.
+/// Owns the block under both Views. Only the host's elements are objects, and the device has copies of their
+/// bytes.
 template <class T>
 class DualBlock {
  public:
-  DualBlock(std::string label, std::size_t count, const Devices& devices)
+  DualBlock(std::string label, std::size_t count, const KernelDevices& devices)
       : label_(std::move(label)),
         count_(count),
         bytes_(twinmem::detail::bytes_of<T>(count)),
-        // A size that wraps is still refused.
-        block_(static_cast<std::byte*>(allocate(needs_one_array<T>() ? Memory::Shared : Memory::Dual,
-                                                std::max(bytes_, bytes_ + room), label_, devices))) {
-    tell_tools(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
+        // If adding the header wraps the size, `max` keeps it too large to allocate.
+        block_(static_cast<std::byte*>(
+            allocate(needs_one_array<T>() ? Memory::OneArrayDualView : Memory::DualView,
+                     std::max(bytes_, bytes_ + header_bytes), label_, devices))) {
+    notify_tools_of_allocation(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
   }
   DualBlock(const DualBlock&) = delete;
   DualBlock& operator=(const DualBlock&) = delete;
   ~DualBlock() {
     if (constructed_) std::destroy_n(host(), count_);
-    tell_tools_of_end(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
+    notify_tools_of_deallocation(Space<Memory::Mirrored>::name(), label_.c_str(), block_, bytes_);
     MemoryManager::instance().release(block_);
   }
 
-  T* host() const { return reinterpret_cast<T*>(block_ + room); }
-  T* device() const { return reinterpret_cast<T*>(mirror() + room); }
+  T* host() const { return reinterpret_cast<T*>(block_ + header_bytes); }
+  T* device() const { return reinterpret_cast<T*>(mirror() + header_bytes); }
 
-  void prepare() {
-    write_header(block_ + room, label_);
-    write_header(mirror() + room, label_);
+  void write_headers() {
+    write_header(block_ + header_bytes, label_);
+    write_header(mirror() + header_bytes, label_);
   }
 
   template <Instance Exec>
@@ -67,8 +69,8 @@ class DualBlock {
     if (count_ == 0) return;
     if constexpr (std::is_trivial_v<T>) {
       std::memset(static_cast<void*>(host()), 0, bytes_);
-      // `twinmem::fill` would count as a write, and a later `on_host` would copy its zeros over the host's
-      // values.
+      // `twinmem::fill` would count as a write on the device, and a later `on_host` would then copy its zeros
+      // over the host's values.
       const Kokkos::View<char*, KernelSpace> device_bytes(reinterpret_cast<char*>(device()), bytes_);
       if (device() != host()) Kokkos::deep_copy(instance, device_bytes, char{0});
     } else {
@@ -79,8 +81,6 @@ class DualBlock {
   }
 
  private:
-  static constexpr std::size_t room = header_room;
-
   std::byte* mirror() const { return static_cast<std::byte*>(MemoryManager::instance().device_ptr(block_)); }
 
   std::string label_;
@@ -96,7 +96,8 @@ struct DualSides {
   Host host;
 };
 
-/// One block of the default kind for Kokkos's default spaces. Other spaces allocate as they always do.
+/// Allocates both Views. In Kokkos's default spaces they are the sides of one block of the default kind. In
+/// any other spaces, Kokkos allocates them.
 template <View Device, View Host, class... P>
 DualSides<Device, Host> make_sides(const Properties<P...>& properties, const std::string& label,
                                    const Extents& extents) {
@@ -112,7 +113,7 @@ DualSides<Device, Host> make_sides(const Properties<P...>& properties, const std
     };
     const auto instance = instance_in<typename Device::execution_space>(properties);
     const auto block = std::make_shared<DualBlock<T>>(label, shape_at(nullptr).span(), devices_of(instance));
-    block->prepare();
+    block->write_headers();
     if constexpr (initialise) {
       block->initialise(instance);
       if (!Properties<P...>::has_execution_space) instance.fence();
@@ -145,17 +146,18 @@ DualSides<Device, Host> make_sides(const Properties<P...>& properties, const std
   }
 }
 
-/// Whether they are the same elements of one block.
+/// Returns true if `device` is the mirror of `host`.
 template <View Device, View Host>
-bool are_twins(const Device& device, const Host& host) {
+bool are_sides_of_one_block(const Device& device, const Host& host) {
   return host.data() != nullptr && twinmem::detail::side_ptr(host.data(), Side::Host) == host.data() &&
          twinmem::detail::side_ptr(host.data(), Side::Device) == device.data();
 }
 
-/// Follows the instance's work. It is complete on return, as a copy from or to pageable memory would be.
+/// Copies the other View to the one on side `to`, after the work of `instance`. The copy is complete when the
+/// function returns, because programs rely on that with Kokkos's pageable host Views.
 template <View Device, View Host, Instance Exec>
-void copy_across(Side to, const Device& device, const Host& host, const Exec& instance, CallSite site) {
-  if (are_twins(device, host)) {
+void copy_to_side(Side to, const Device& device, const Host& host, const Exec& instance, CallSite site) {
+  if (are_sides_of_one_block(device, host)) {
     if (stream_of(instance) == nullptr) instance.fence();
     sync(to, host, instance, site);
   } else if (to == Side::Device) {
