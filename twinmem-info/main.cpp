@@ -24,11 +24,11 @@ Tells what twinmem finds here. Start it as you would your program.
 The status is 0 if all that it tried works, 1 if not, and 2 for a bad flag.
 )";
 
-Findings survey_alone(bool measures) {
+Findings inspect_this_process(bool measures) {
   Findings findings;
   Process& process = findings.ranks.emplace_back(start_process());
   describe(process);
-  if (measures) measure_link(process);
+  if (measures) measure_copy_speeds(process);
   return findings;
 }
 
@@ -58,9 +58,10 @@ int run(std::span<char*> arguments) {
   }
 
 #ifdef TWINMEM_HAS_MPI
-  std::optional<Findings> findings = alone != 0 ? survey_alone(measures != 0) : survey_ranks(measures != 0);
+  std::optional<Findings> findings =
+      alone != 0 ? inspect_this_process(measures != 0) : inspect_all_ranks(measures != 0);
 #else
-  std::optional<Findings> findings = survey_alone(measures != 0);
+  std::optional<Findings> findings = inspect_this_process(measures != 0);
 #endif
   if (!findings) return 0;
   findings->build = describe_build();

@@ -1,4 +1,4 @@
-// Talking to the other ranks without twinmem, which may be what has failed.
+// Communicates over `MPI_COMM_WORLD` with plain MPI, because twinmem may be what has failed.
 #pragma once
 
 #include <mpi.h>
@@ -23,15 +23,15 @@ inline int world_size() {
   return size;
 }
 
-inline bool on_all_ranks(bool holds) {
+inline bool true_on_all_ranks(bool holds) {
   int all = holds ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   return all != 0;
 }
 
-/// Every rank's value on rank 0, and nothing elsewhere.
+/// Returns every rank's value on rank 0, and an empty vector on the other ranks.
 template <class T>
-std::vector<T> gathered(const T& mine) {
+std::vector<T> gather_to_root(const T& mine) {
   const std::string text = json_text(mine);
   const int length = static_cast<int>(text.size());
   std::vector<int> lengths(static_cast<std::size_t>(world_rank() == 0 ? world_size() : 0));

@@ -35,16 +35,16 @@ Device describe_device() {
       .bytes = services::capacity_of(index)};
 }
 
-Link measure(const char* memory, AllocKind kind) {
+CopySpeed measure(const char* memory, AllocKind kind) {
   constexpr std::size_t bytes = 32 * services::mib;
   constexpr int runs = 5;
   const OwnedStream stream;
   const auto wait = [&] { stream.wait(); };
   Array<std::uint32_t> values(bytes / sizeof(std::uint32_t), {.kind = kind, .label = "twinmem-info"});
   std::iota(values.begin(), values.end(), 0U);
-  const double up = seconds_each(runs, [&] { values.to_device(stream); }, wait);
+  const double up = mean_seconds(runs, [&] { values.to_device(stream); }, wait);
   std::ranges::fill(values, 0U);
-  const double down = seconds_each(runs, [&] { values.to_host(stream); }, wait);
+  const double down = mean_seconds(runs, [&] { values.to_host(stream); }, wait);
   for (std::uint32_t i = 0; i < values.size(); ++i) {
     if (values[i] != i)
       throw Error(fmt::format("element {} of {} memory came back wrong from the device", i, memory));
@@ -66,13 +66,13 @@ Process start_process() {
   utsname machine = {};
   if (uname(&machine) == 0) process.host = machine.nodename;
   set_warning_handler([&](std::string_view line) { process.warnings.emplace_back(line); });
-  attempt(process.error, [] { initialize(); });
+  run_and_keep_error(process.error, [] { initialize(); });
   set_warning_handler({});
   return process;
 }
 
 void describe(Process& process) {
-  attempt(process.error, [&] {
+  run_and_keep_error(process.error, [&] {
     process.backend = MemoryManager::instance().backend();
     process.why = why_this_backend();
     process.settings = services::settings_as_text();
@@ -83,8 +83,8 @@ void describe(Process& process) {
   });
 }
 
-void measure_link(Process& process) {
-  attempt(process.error, [&] {
+void measure_copy_speeds(Process& process) {
+  run_and_keep_error(process.error, [&] {
     if (!services::backend_traits().discrete) return;
     process.links.push_back(measure("pageable", AllocKind::HostAligned));
     process.links.push_back(measure("pinned", AllocKind::HostPinned));

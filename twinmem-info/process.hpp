@@ -1,4 +1,4 @@
-// What one process can learn without MPI.
+// Declares the probes that one process can run without MPI.
 #pragma once
 
 #include <chrono>
@@ -9,9 +9,9 @@
 
 namespace twinmem::info {
 
-/// Does `work` unless there is an `error` already, and keeps there what it throws.
+/// Calls `work` unless `error` is already set. If `work` throws, stores the exception's text in `error`.
 template <class Work>
-void attempt(std::string& error, const Work& work) {
+void run_and_keep_error(std::string& error, const Work& work) {
   try {
     if (error.empty()) work();
   } catch (const std::exception& thrown) {
@@ -19,9 +19,10 @@ void attempt(std::string& error, const Work& work) {
   }
 }
 
-/// The mean time of `work`, which has run once before, and of the `wait` that follows all runs.
+/// Returns the mean time of `runs` calls of `work`, including the one call of `wait` that follows them. One
+/// untimed call comes first, as a warm-up.
 template <class Work, class Wait>
-double seconds_each(int runs, const Work& work, const Wait& wait) {
+double mean_seconds(int runs, const Work& work, const Wait& wait) {
   work();
   wait();
   const auto start = std::chrono::steady_clock::now();
@@ -32,13 +33,15 @@ double seconds_each(int runs, const Work& work, const Wait& wait) {
 
 Build describe_build();
 
-/// Starts twinmem, and keeps its warnings about the settings. A failure is the result's `error`.
+/// Starts twinmem, and returns the host name and any warnings about the settings. A failure is stored in the
+/// result's `error`.
 Process start_process();
 
-/// Adds the backend, the current device and the settings, unless it has an error.
+/// Adds the backend, the current device and the settings to `process`, unless it has an error.
 void describe(Process& process);
 
-/// Adds the speed of the link, and checks the bytes that have crossed it. `cpu` has no link.
-void measure_link(Process& process);
+/// Times copies to and from the device, checks the copied bytes, and adds the speeds to `process`. It does
+/// nothing on the `cpu` backend.
+void measure_copy_speeds(Process& process);
 
 }  // namespace twinmem::info

@@ -6,8 +6,8 @@
 
 #include "comm/gpu_support.hpp"
 #include "exchanges.hpp"
+#include "plain_mpi.hpp"
 #include "process.hpp"
-#include "world.hpp"
 
 namespace twinmem::info {
 namespace {
@@ -29,15 +29,16 @@ Mpi describe_mpi(int level) {
 constexpr std::array peer_kinds = {"itself", "a rank on the same device", "a rank on the same node",
                                    "a rank on another node"};
 
-/// An index into `peer_kinds`.
+/// Returns the index in `peer_kinds` that describes how the two ranks are related.
 std::size_t kind_of(const Process& one, const Process& other) {
   if (&one == &other) return 0;
   if (one.host != other.host) return 3;
   return !one.device.identity.empty() && one.device.identity == other.device.identity ? 1 : 2;
 }
 
-/// Tries the first pair of ranks of each kind. Only rank 0 has the `ranks`, and gets the result.
-std::vector<Peer> try_peers(const std::vector<Process>& ranks) {
+/// Probes the first pair of ranks of each kind. Only rank 0 needs to pass `ranks`, and only rank 0 gets the
+/// result.
+std::vector<PeerRoute> probe_peers(const std::vector<Process>& ranks) {
   constexpr int nobody = -1;
   std::array<std::array<int, 2>, peer_kinds.size()> pairs = {};
   pairs.fill({nobody, nobody});
@@ -48,31 +49,32 @@ std::vector<Peer> try_peers(const std::vector<Process>& ranks) {
     }
   }
   MPI_Bcast(pairs.data(), 2 * pairs.size(), MPI_INT, 0, MPI_COMM_WORLD);
-  std::vector<Peer> peers;
+  std::vector<PeerRoute> peers;
   for (std::size_t kind = 0; kind < pairs.size(); ++kind) {
     const auto [from, to] = pairs.at(kind);
     if (from == nobody) continue;
-    const std::vector<Peer> views = gathered(try_pair(peer_kinds.at(kind), from, to));
-    if (!views.empty()) peers.push_back(views.at(static_cast<std::size_t>(from)));
+    const std::vector<PeerRoute> results = gather_to_root(probe_pair(peer_kinds.at(kind), from, to));
+    if (!results.empty()) peers.push_back(results.at(static_cast<std::size_t>(from)));
   }
   return peers;
 }
 
 }  // namespace
 
-std::optional<Findings> survey_ranks(bool measures) {
+std::optional<Findings> inspect_all_ranks(bool measures) {
   int level = MPI_THREAD_SINGLE;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
   Findings findings;
   findings.mpi = describe_mpi(level);
   Process process = start_process();
-  if (on_all_ranks(process.error.empty())) attempt(process.error, [] { mpi::select_device(MPI_COMM_WORLD); });
+  if (true_on_all_ranks(process.error.empty()))
+    run_and_keep_error(process.error, [] { mpi::select_device(MPI_COMM_WORLD); });
   describe(process);
-  const bool can_exchange = on_all_ranks(process.error.empty());
-  if (measures) measure_link(process);
-  findings.ranks = gathered(process);
-  if (can_exchange) findings.peers = try_peers(findings.ranks);
-  if (can_exchange && measures) findings.exchanges = try_transports();
+  const bool can_exchange = true_on_all_ranks(process.error.empty());
+  if (measures) measure_copy_speeds(process);
+  findings.ranks = gather_to_root(process);
+  if (can_exchange) findings.peers = probe_peers(findings.ranks);
+  if (can_exchange && measures) findings.exchanges = measure_transports();
   const bool reports = world_rank() == 0;
   MPI_Finalize();
   return reports ? std::optional(findings) : std::nullopt;

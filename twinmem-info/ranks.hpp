@@ -6,7 +6,8 @@
 
 namespace twinmem::info {
 
-/// Starts MPI, looks at every rank, and ends MPI. Only rank 0 gets the findings.
-std::optional<Findings> survey_ranks(bool measures);
+/// Initialises MPI, inspects every rank, and finalises MPI. It also times copies and exchanges if `measures`
+/// is true. Only rank 0 gets the findings.
+std::optional<Findings> inspect_all_ranks(bool measures);
 
 }  // namespace twinmem::info

@@ -8,9 +8,10 @@
 namespace twinmem::info {
 namespace {
 
-using Lines = std::set<std::string>;  // so that what holds for many ranks is said once
+// A set prints a suggestion once, even if it applies to many ranks.
+using Lines = std::set<std::string>;
 
-void about_process(const Process& process, Lines& lines) {
+void suggest_for_process(const Process& process, Lines& lines) {
   const auto setting = [&](const char* name) { return process.settings.at(name); };
   if (process.backend == "cpu" && setting("TWINMEM_BACKEND") == "auto") {
     lines.insert("No GPU is in use. Run on a node that has one, or set TWINMEM_BACKEND=sim to simulate one.");
@@ -24,7 +25,7 @@ void about_process(const Process& process, Lines& lines) {
     lines.insert("TWINMEM_POOL is off, which is slow. Unset it for long runs.");
 }
 
-void about_nodes(const std::vector<Process>& ranks, Lines& lines) {
+void suggest_for_nodes(const std::vector<Process>& ranks, Lines& lines) {
   std::map<std::string, std::vector<const Process*>> nodes;
   for (const Process& process : ranks) nodes[process.host].push_back(&process);
   for (const auto& [host, processes] : nodes) {
@@ -45,7 +46,7 @@ void about_nodes(const std::vector<Process>& ranks, Lines& lines) {
   }
 }
 
-void about_differences(const std::vector<Process>& ranks, Lines& lines) {
+void suggest_for_differences(const std::vector<Process>& ranks, Lines& lines) {
   for (const auto& [name, value] : ranks.front().settings) {
     const auto other = std::ranges::find_if(ranks, [&, key = name, first = value](const Process& process) {
       return process.settings.at(key) != first;
@@ -57,24 +58,25 @@ void about_differences(const std::vector<Process>& ranks, Lines& lines) {
   }
 }
 
-/// Times count only on a GPU, and only between trials that took different ways.
-void about_transports(const Findings& findings, Lines& lines) {
-  const std::vector<Trial>& trials = findings.exchanges;
-  const auto chosen =
-      std::ranges::find(trials, findings.ranks.front().settings.at("TWINMEM_TRANSPORT"), &Trial::asked);
-  const auto best = std::ranges::min_element(trials, {}, [](const Trial& trial) {
+/// Suggests another transport if the configured one fails. It suggests a faster one only on a real GPU, and
+/// only if the two trials used different transports.
+void suggest_for_transports(const Findings& findings, Lines& lines) {
+  const std::vector<TransportTrial>& trials = findings.exchanges;
+  const auto chosen = std::ranges::find(trials, findings.ranks.front().settings.at("TWINMEM_TRANSPORT"),
+                                        &TransportTrial::asked);
+  const auto best = std::ranges::min_element(trials, {}, [](const TransportTrial& trial) {
     return std::pair(!trial.ghosts_right, trial.plain_seconds + trial.bound_seconds);
   });
   if (chosen == trials.end() || !best->ghosts_right) return;
-  if (!chosen->refusal.empty() && !chosen->used.empty()) return;  // other transports stood in for it
-  constexpr double worth_changing = 1.25;
+  // Other transports served every peer in place of the configured one.
+  if (!chosen->refusal.empty() && !chosen->used.empty()) return;
+  constexpr double min_speedup = 1.25;
   const double gain =
       (chosen->plain_seconds + chosen->bound_seconds) / (best->plain_seconds + best->bound_seconds);
   if (!chosen->ghosts_right) {
     lines.insert(fmt::format("The transport '{}' does not work here. Set TWINMEM_TRANSPORT={}.",
                              chosen->asked, best->asked));
-  } else if (findings.ranks.front().backend == "cuda" && best->used != chosen->used &&
-             gain > worth_changing) {
+  } else if (findings.ranks.front().backend == "cuda" && best->used != chosen->used && gain > min_speedup) {
     lines.insert(
         fmt::format("This halo was {:.2g} times as fast with TWINMEM_TRANSPORT={}. Try that in your program.",
                     gain, best->asked));
@@ -87,10 +89,10 @@ std::vector<std::string> suggestions_for(const Findings& findings) {
   const std::vector<Process>& ranks = findings.ranks;
   if (std::ranges::any_of(ranks, [](const Process& process) { return process.settings.empty(); })) return {};
   Lines lines;
-  for (const Process& process : ranks) about_process(process, lines);
-  about_nodes(ranks, lines);
-  about_differences(ranks, lines);
-  about_transports(findings, lines);
+  for (const Process& process : ranks) suggest_for_process(process, lines);
+  suggest_for_nodes(ranks, lines);
+  suggest_for_differences(ranks, lines);
+  suggest_for_transports(findings, lines);
   if (!findings.mpi.library.empty() && findings.mpi.thread_level != "MPI_THREAD_MULTIPLE")
     lines.insert("Bound exchanges between nodes will block. Use an MPI that has MPI_THREAD_MULTIPLE.");
   return {lines.begin(), lines.end()};

@@ -32,7 +32,7 @@ std::string text_of(std::size_t rank, const Process& process) {
     text += fmt::format("  device       {} of {}: {}, {}, {}\n", device.index, device.count, device.model,
                         readable(device.bytes), device.identity);
   }
-  for (const Link& link : process.links) {
+  for (const CopySpeed& link : process.links) {
     text += fmt::format("  {:<12} {:.1f} GB/s up, {:.1f} GB/s down\n", link.memory,
                         link.up_bytes_per_second / 1e9, link.down_bytes_per_second / 1e9);
   }
@@ -41,13 +41,13 @@ std::string text_of(std::size_t rank, const Process& process) {
   return text;
 }
 
-std::string text_of(const Peer& peer) {
+std::string text_of(const PeerRoute& peer) {
   return fmt::format(
       "  to {} ({} to {}): {}\n", peer.kind, peer.from, peer.to,
       peer.error.empty() ? fmt::format("{} {}", peer.transport, peer.why) : "FAILED: " + peer.error);
 }
 
-std::string text_of(const Trial& trial) {
+std::string text_of(const TransportTrial& trial) {
   if (!trial.refusal.empty()) return fmt::format("  {:<7} refused: {}\n", trial.asked, trial.refusal);
   if (!trial.ghosts_right) return fmt::format("  {:<7} FAILED: {}\n", trial.asked, trial.error);
   return fmt::format("  {:<7} {:8.1f} us plain, {:8.1f} us bound, every ghost right; used {}\n", trial.asked,
@@ -64,9 +64,9 @@ std::string to_text(const Findings& findings) {
   if (!first.settings.empty()) text += "\nSettings on rank 0\n";
   for (const auto& [name, value] : first.settings) text += fmt::format("  {}={}\n", name, value);
   if (!findings.peers.empty()) text += "\nTransports\n";
-  for (const Peer& peer : findings.peers) text += text_of(peer);
+  for (const PeerRoute& peer : findings.peers) text += text_of(peer);
   if (!findings.exchanges.empty()) text += "\nA periodic halo of 64^3 doubles on each rank\n";
-  for (const Trial& trial : findings.exchanges) text += text_of(trial);
+  for (const TransportTrial& trial : findings.exchanges) text += text_of(trial);
   if (first.backend == "sim" && !first.links.empty())
     text += "\nThe times are those of a simulated device, and say nothing of a GPU.\n";
   if (!findings.suggestions.empty())
