@@ -1,17 +1,17 @@
 twinmem_library(twinmem_fortran fortran
   src/allocation.cpp src/arguments.cpp src/arrays.cpp src/descriptors.cpp src/structure_sizes.cpp src/twinmem.F90
-  src/twinmem_arrays.f90 src/twinmem_base.F90 src/twinmem_directives.f90 src/twinmem_lookups.f90 src/twinmem_moving.f90 src/twinmem_owners.f90
-  src/twinmem_runtime.f90 src/twinmem_streams.f90)
+  src/twinmem_arrays.f90 src/twinmem_base.F90 src/twinmem_constants.f90 src/twinmem_directives.f90
+  src/twinmem_lookups.f90 src/twinmem_moving.f90 src/twinmem_owners.f90 src/twinmem_runtime.f90 src/twinmem_streams.f90)
 set_target_properties(twinmem_fortran PROPERTIES UNITY_BUILD ON)
 set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)
 set_target_properties(twinmem_fortran PROPERTIES Fortran_MODULE_DIRECTORY ${modules})
 target_include_directories(twinmem_fortran PUBLIC $<BUILD_INTERFACE:${modules}> PRIVATE ../c/src)
 target_link_libraries(twinmem_fortran PUBLIC twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt)
-# flang's file for a module refers to those of the modules that it uses.
+# Every module file is installed, because flang's file for a module refers to those of the modules that it uses.
 install(DIRECTORY ${modules}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-# A procedure for each type and rank. One of assumed rank would not do: gfortran tells it a pointer's rank only if
-# the pointer is defined.
+# This loop writes a procedure for each type and rank. One procedure of assumed rank would not work, because gfortran
+# passes a pointer's rank only if the pointer is defined.
 file(READ src/specifics.f90.in template)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/specifics.f90.in)
 set(parts specifics adopt_names allocate_names deallocate_names resize_names)
@@ -21,11 +21,11 @@ endforeach()
 foreach(type "real(c_float)" "real(c_double)" "complex(c_float)" "complex(c_double)" "integer(c_int8_t)"
     "integer(c_int32_t)" "integer(c_int64_t)" "logical(4)" "logical(8)")
   set(colons :)
-  set(bounds "made%lower(1):made%upper(1)")
+  set(bounds "allocation%lower(1):allocation%upper(1)")
   foreach(rank RANGE 1 7)
     if(rank GREATER 1)
       string(APPEND colons ", :")
-      string(APPEND bounds ", &\n    made%lower(${rank}):made%upper(${rank})")
+      string(APPEND bounds ", &\n    allocation%lower(${rank}):allocation%upper(${rank})")
     endif()
     string(MAKE_C_IDENTIFIER "${type}${rank}" name)
     string(CONFIGURE "${template}" text @ONLY)
@@ -40,7 +40,7 @@ foreach(part IN LISTS parts)
 endforeach()
 target_include_directories(twinmem_fortran PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-# The descriptors are the Fortran compiler's, whichever compiler reads them.
+# The C++ code must read descriptors through the Fortran compiler's own header, whichever compiler builds that code.
 if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
   target_sources(twinmem_fortran PRIVATE src/gfortran_descriptors.cpp)
   execute_process(COMMAND ${CMAKE_Fortran_COMPILER} -print-file-name=include/ISO_Fortran_binding.h

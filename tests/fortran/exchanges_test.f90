@@ -59,7 +59,7 @@ contains
     ends(:, 1) = int(MPI_PROC_NULL)
     ends(2 - rank, 1) = other
     call twinmem_halo_plan_create(plan, MPI_COMM_WORLD, [4], [2], neighbours=ends, transport=9*rank, stat=stat, errmsg=errmsg)
-    call expect_refusal('on rank 1, 9 is not a transport')
+    call expect_refusal('on rank 1, 9 is not a twinmem_transport')
     call twinmem_halo_plan_create(plan, MPI_COMM_WORLD, [4], [2], .true., ends, transport=TWINMEM_TRANSPORT_STAGED, timeout=60)
     call twinmem_halo_plan_explain(plan, text)
     call expect(index(text, 'staged') > 0, 'the transport')

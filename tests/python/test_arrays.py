@@ -134,7 +134,7 @@ def test_an_adopted_array_is_kept_alive_and_shared(xp):
         (lambda: twinmem.Array((1 << 40, 1 << 40)), MemoryError, "overflows"),
         (lambda: twinmem.Array(1 << 50, kind="device"), twinmem.OutOfMemory, "twinmem"),
         (lambda: twinmem.Array(2, object), TypeError, "dtype object"),
-        (lambda: twinmem.Array(2, kind="pined"), ValueError, "one of pinned"),
+        (lambda: twinmem.Array(2, kind="pined"), ValueError, "one of aligned, pinned"),
         (lambda: twinmem.Array(2, device=99), twinmem.Error, "99"),
         (lambda: twinmem.Array(2, kind="Device").host, twinmem.InvalidPointer, "no host side"),
         (lambda: twinmem.Array(2, kind="HostOnly").to_device(), twinmem.InvalidPointer, "no device side"),

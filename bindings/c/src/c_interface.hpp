@@ -3,9 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstring>
-#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -69,32 +66,6 @@ void create_handle(Object** handle, Arguments&&... arguments) {
 template <class Object>
 void destroy_handle(Object** handle) noexcept {
   if (handle != nullptr) delete std::exchange(*handle, nullptr);
-}
-
-/// The C++ enumerator with the same number. C may have put any number in `value`.
-template <class Enum, class CEnum>
-Enum enumerator(const CEnum& value, Enum last, std::string_view type) {
-  int number = 0;
-  static_assert(sizeof value == sizeof number);
-  std::memcpy(&number, &value, sizeof number);
-  if (number < 0 || number > static_cast<int>(last)) throw_error("{} is not a {}", number, type);
-  return static_cast<Enum>(number);
-}
-
-/// Whether each C enumerator's number is `offset` more than that of the C++ one in the same position.
-template <class CEnum, class Enum>
-constexpr bool same_numbers(std::initializer_list<CEnum> in_c, std::initializer_list<Enum> in_cpp,
-                            int offset = 0) {
-  return std::ranges::equal(
-      in_c, in_cpp, [=](CEnum c, Enum cpp) { return static_cast<int>(c) == static_cast<int>(cpp) + offset; });
-}
-
-inline Side side_from(const twinmem_side& side) { return enumerator(side, Side::Device, "twinmem_side"); }
-
-template <class AnyReport>
-const char* format_report(const AnyReport& report, const twinmem_format& format) {
-  const bool json = enumerator(format, int{TWINMEM_JSON}, "twinmem_format") == TWINMEM_JSON;
-  return store_c_string(json ? to_json(report) : to_table(report));
 }
 
 }  // namespace twinmem::detail

@@ -12,10 +12,10 @@ namespace {
 
 /// Returns a field whose element is one number of the given type. Its size is zero for `TWINMEM_BYTES`.
 mpi::detail::FieldSpec scalar_spec_from(const twinmem_scalar& given) {
-  const int type = enumerator(given, int{TWINMEM_COMPLEX_DOUBLE}, "twinmem_scalar");
-  const bool complex = type >= TWINMEM_COMPLEX_FLOAT;
-  const Scalar part = type == TWINMEM_COMPLEX_FLOAT ? Scalar::Float32 : Scalar::Float64;
-  const Scalar scalar = complex ? part : static_cast<Scalar>(type);
+  const bool complex_float = number_of(given) == TWINMEM_COMPLEX_FLOAT;
+  const bool complex = complex_float || number_of(given) == TWINMEM_COMPLEX_DOUBLE;
+  const Scalar part = complex_float ? Scalar::Float32 : Scalar::Float64;
+  const Scalar scalar = complex ? part : from_c(given);
   return {.element_bytes = scalar_bytes(scalar) * (complex ? 2 : 1), .scalar = scalar, .complex = complex};
 }
 
@@ -23,13 +23,12 @@ mpi::detail::FieldSpec scalar_spec_from(const twinmem_scalar& given) {
 /// otherwise an empty array.
 mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position, bool for_patch_plan) {
   const mpi::detail::FieldSpec number = scalar_spec_from(field.scalar);
-  mpi::detail::FieldSpec spec = {
-      field.data,
-      field.element_bytes,
-      number.scalar,
-      enumerator(field.centring, mpi::Centring::Vertex, "twinmem_centring"),
-      std::max<std::size_t>(field.components, 1),
-      enumerator(field.component_axis, mpi::ComponentAxis::Last, "twinmem_component_axis")};
+  mpi::detail::FieldSpec spec = {field.data,
+                                 field.element_bytes,
+                                 number.scalar,
+                                 from_c(field.centring),
+                                 std::max<std::size_t>(field.components, 1),
+                                 from_c(field.component_axis)};
   spec.complex = number.complex;
   if (spec.element_bytes == 0 ||
       (spec.scalar != Scalar::Opaque && spec.element_bytes % number.element_bytes != 0)) {
@@ -112,11 +111,12 @@ twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count,
         throw Error("plain bytes cannot be reduced; name their twinmem_scalar");
       spec.data = values;
       spec.components = count;
-      return std::tuple(mpi::Field(spec), enumerator(reduce, mpi::Reduce::Max, "twinmem_reduce"),
-                        plan_options_from(options));
+      return std::tuple(mpi::Field(spec), from_c(reduce), plan_options_from(options));
     });
   });
 }
+
+// BEGIN GENERATED c_definitions bound
 
 void twinmem_bound_destroy(twinmem_bound* bound) { destroy_handle(bound); }
 
@@ -136,18 +136,25 @@ twinmem_status twinmem_bound_check(twinmem_bound bound) {
   return catch_as_status([&] { not_null(bound, "bound").exchange.check(); });
 }
 
+// END GENERATED
+
 twinmem_status twinmem_migration_create(MPI_Comm comm, const twinmem_plan_options* options,
                                         twinmem_migration* migration) {
   return catch_as_status(
       [&] { create_migration(comm, migration, [&] { return plan_options_from(options); }); });
 }
 
+// BEGIN GENERATED c_definitions migration
+
 void twinmem_migration_destroy(twinmem_migration* migration) { destroy_handle(migration); }
 
 twinmem_status twinmem_migration_explain(twinmem_migration migration, const char** text) {
-  return catch_as_status(
-      [&] { not_null(text, "text") = store_c_string(migration_from(migration).explain()); });
+  return catch_as_status([&] {
+    not_null(text, "text") = store_c_string(not_null(migration, "migration").migration->explain());
+  });
 }
+
+// END GENERATED
 
 twinmem_status twinmem_migration_set_boxes(twinmem_migration migration, const twinmem_space* space,
                                            const twinmem_bounds* mine, size_t count) {

@@ -13,14 +13,14 @@ namespace {
 AllocOptions options_from(const twinmem_alloc_options* given) {
   AllocOptions options;
   if (given == nullptr) return options;
-  options.kind = kind_from(given->kind);
+  options.kind = from_c(given->kind);
   options.label = label_from(given->label);
   if (given->alignment != 0) options.alignment = given->alignment;
   options.stream = stream_from(given->stream);
-  options.mirror = enumerator(given->mirror, Mirror::Evictable, "twinmem_mirror");
+  options.mirror = from_c(given->mirror);
   options.device = device_from(given->device);
   options.pool = pool_from(given->pool);
-  options.present = directives_from(given->present);
+  options.present = directives_from(from_c(given->present));
   return options;
 }
 
@@ -99,7 +99,7 @@ twinmem_status twinmem_find(const void* ptr, twinmem_block* block) {
   return catch_as_status([&] {
     const std::optional<Block> found = MemoryManager::instance().find(ptr);
     if (!found) throw InvalidPointer(fmt::format("twinmem: find of {}: no live block is there", ptr));
-    not_null(block, "block") = {found->host, found->device, found->bytes, kind_for_c(found->kind),
+    not_null(block, "block") = {found->host, found->device, found->bytes, to_c(found->kind),
                                 found->device_id};
   });
 }
@@ -110,9 +110,9 @@ twinmem_status twinmem_label(const void* ptr, const char** text) {
 }
 
 twinmem_status twinmem_classify(const void* ptr, twinmem_memory_type* type) {
-  return catch_as_status([&] { not_null(type, "type") = static_cast<twinmem_memory_type>(classify(ptr)); });
+  return catch_as_status([&] { not_null(type, "type") = to_c(classify(ptr)); });
 }
 
 twinmem_status twinmem_advise(const void* ptr, size_t bytes, twinmem_advice advice, const int* device) {
-  return catch_as_status([&] { advise_bytes(ptr, bytes, advice_from(advice), device_from(device)); });
+  return catch_as_status([&] { advise_bytes(ptr, bytes, from_c(advice), device_from(device)); });
 }

@@ -5,7 +5,7 @@
 
 #include <twinmem/directives.hpp>
 
-#include "c_interface.hpp"
+#include "enumerations.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are C's
 struct twinmem_pool_object {
@@ -22,17 +22,6 @@ struct twinmem_group_object : twinmem::Group {
 
 namespace twinmem::detail {
 
-template <class CEnum>
-std::optional<AllocKind> kind_from(const CEnum& kind) {
-  const int number = enumerator(kind, int{TWINMEM_KIND_SYSTEM}, "twinmem_kind");
-  if (number == TWINMEM_KIND_DEFAULT) return std::nullopt;
-  return static_cast<AllocKind>(number - 1);
-}
-
-inline twinmem_kind kind_for_c(AllocKind kind) {
-  return static_cast<twinmem_kind>(static_cast<int>(kind) + 1);
-}
-
 inline std::string_view label_from(const char* label) {
   return label == nullptr ? std::string_view() : label;
 }
@@ -43,15 +32,10 @@ inline std::optional<int> device_from(const int* device) {
 
 inline PoolAllocator* pool_from(twinmem_pool pool) { return pool == nullptr ? nullptr : &pool->allocator; }
 
-template <class CEnum>
-const Directives* directives_from(const CEnum& directives) {
-  const int number = enumerator(directives, int{TWINMEM_OPENMP}, "twinmem_directives");
-  if (number == TWINMEM_NO_DIRECTIVES) return nullptr;
-  return number == TWINMEM_OPENACC ? openacc() : openmp();
-}
-
-inline Advice advice_from(const twinmem_advice& advice) {
-  return enumerator(advice, Advice::AccessedByDevice, "twinmem_advice");
+/// Returns the runtime that a validated enumerator names, or null for `TWINMEM_NO_DIRECTIVES`.
+inline const Directives* directives_from(twinmem_directives directives) {
+  if (directives == TWINMEM_NO_DIRECTIVES) return nullptr;
+  return directives == TWINMEM_OPENACC ? openacc() : openmp();
 }
 
 }  // namespace twinmem::detail

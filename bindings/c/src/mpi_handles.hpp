@@ -14,7 +14,7 @@
 #include <twinmem/mpi.hpp>
 #include <twinmem/mpi/binding.hpp>
 
-#include "c_interface.hpp"
+#include "mpi_enumerations.hpp"
 
 // Each object is allocated empty before the collective call that fills it, so that no rank can run out of
 // memory after the others have succeeded. NOLINTBEGIN(readability-identifier-naming): the names are C's
@@ -26,6 +26,10 @@ struct twinmem_halo_plan_object {
   twinmem::mpi::Plan* base = nullptr;  ///< Points to the object in `plan`.
   /// Holds the lists that `twinmem_index_plan_lists` last returned.
   std::vector<twinmem_index_list> lists;
+
+  std::string explain() const { return base->explain(); }
+  /// Tests a `HaloPlan` or a `PatchPlan`, and throws `Error` for an `IndexPlan`.
+  void self_test();
 };
 struct twinmem_exchange_object {
   twinmem::mpi::Exchange exchange;
@@ -59,9 +63,7 @@ inline mpi::Migration& migration_from(twinmem_migration handle) {
 inline mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
   mpi::PlanOptions options;
   if (given == nullptr) return options;
-  const int transport = enumerator(given->transport, int{TWINMEM_TRANSPORT_NCCL}, "twinmem_transport");
-  if (transport != TWINMEM_TRANSPORT_DEFAULT)
-    options.transport = static_cast<twinmem::Transport>(transport - 1);
+  options.transport = from_c(given->transport);
   if (given->timeout != 0) options.timeout.emplace(given->timeout);
   return options;
 }
@@ -69,12 +71,12 @@ inline mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
 inline mpi::ExchangeOptions exchange_options_from(const twinmem_exchange_options* given) {
   if (given == nullptr) return {};
   return {given->depth == 0 ? std::nullopt : std::optional(given->depth), stream_from(given->stream),
-          enumerator(given->operation, mpi::Operation::SharedSum, "twinmem_operation")};
+          from_c(given->operation)};
 }
 
 inline mpi::Boundary boundary_from(const twinmem_boundary& given) {
   using mpi::Boundary;
-  switch (enumerator(given.rule, Boundary::Rule::Constant, "twinmem_boundary_rule")) {
+  switch (from_c(given.rule)) {
     case Boundary::Rule::Keep:
       break;
     case Boundary::Rule::Even:

@@ -15,17 +15,20 @@ twinmem_status twinmem_pool_create(const char* label, size_t budget, twinmem_poo
   });
 }
 
+// BEGIN GENERATED c_definitions pool
+
 void twinmem_pool_destroy(twinmem_pool* pool) { destroy_handle(pool); }
 
 twinmem_status twinmem_pool_trim(twinmem_pool pool) {
   return catch_as_status([&] { not_null(pool, "pool").allocator.trim(); });
 }
 
+// END GENERATED
+
 twinmem_status twinmem_pool_get_usage(twinmem_pool pool, twinmem_memory_type type,
                                       twinmem_pool_usage* usage) {
   return catch_as_status([&] {
-    const PoolUsage now =
-        not_null(pool, "pool").allocator.usage(enumerator(type, MemoryType::Unified, "twinmem_memory_type"));
+    const PoolUsage now = not_null(pool, "pool").allocator.usage(from_c(type));
     not_null(usage, "usage") = {now.reserved_bytes, now.free_bytes, now.largest_free_bytes, now.blocks,
                                 now.free_blocks};
   });
@@ -38,14 +41,18 @@ twinmem_status twinmem_scope_create(const char* label, int reports_leftovers, tw
   });
 }
 
-void twinmem_scope_destroy(twinmem_scope* scope) { destroy_handle(scope); }
+// BEGIN GENERATED c_definitions scope
 
-twinmem_status twinmem_scope_release(twinmem_scope scope, const void* ptr, twinmem_stream stream) {
-  return catch_as_status([&] { not_null(scope, "scope").release(ptr, stream_from(stream)); });
-}
+void twinmem_scope_destroy(twinmem_scope* scope) { destroy_handle(scope); }
 
 twinmem_status twinmem_scope_size(twinmem_scope scope, size_t* blocks) {
   return catch_as_status([&] { not_null(blocks, "blocks") = not_null(scope, "scope").size(); });
+}
+
+// END GENERATED
+
+twinmem_status twinmem_scope_release(twinmem_scope scope, const void* ptr, twinmem_stream stream) {
+  return catch_as_status([&] { not_null(scope, "scope").release(ptr, stream_from(stream)); });
 }
 
 twinmem_status twinmem_group_create(const twinmem_group_options* options, twinmem_group* group) {
@@ -53,14 +60,26 @@ twinmem_status twinmem_group_create(const twinmem_group_options* options, twinme
     const twinmem_group_options given = options == nullptr ? twinmem_group_options{} : *options;
     create_handle(
         group,
-        GroupOptions{kind_from(given.kind), given.page_size == 0 ? GroupOptions().page_size : given.page_size,
+        GroupOptions{from_c(given.kind), given.page_size == 0 ? GroupOptions().page_size : given.page_size,
                      label_from(given.label), std::max<std::size_t>(given.alignment, 1),
                      device_from(given.device), pool_from(given.pool)},
         CallSite{});
   });
 }
 
+// BEGIN GENERATED c_definitions group
+
 void twinmem_group_destroy(twinmem_group* group) { destroy_handle(group); }
+
+twinmem_status twinmem_group_clear(twinmem_group group) {
+  return catch_as_status([&] { not_null(group, "group").clear(); });
+}
+
+twinmem_status twinmem_group_pages(twinmem_group group, size_t* pages) {
+  return catch_as_status([&] { not_null(pages, "pages") = not_null(group, "group").pages(); });
+}
+
+// END GENERATED
 
 twinmem_status twinmem_group_allocate(twinmem_group group, size_t count, size_t element_bytes,
                                       size_t alignment, void** result) {
@@ -78,12 +97,8 @@ twinmem_status twinmem_group_release(twinmem_group group, const void* ptr) {
   return catch_as_status([&] { not_null(group, "group").release(ptr); });
 }
 
-twinmem_status twinmem_group_clear(twinmem_group group) {
-  return catch_as_status([&] { not_null(group, "group").clear(); });
-}
-
 twinmem_status twinmem_group_move_to(twinmem_group group, twinmem_side side, twinmem_stream stream) {
-  return catch_as_status([&] { not_null(group, "group").move_to(side_from(side), stream_from(stream), {}); });
+  return catch_as_status([&] { not_null(group, "group").move_to(from_c(side), stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_group_move_to_device(twinmem_group group, int device, twinmem_stream stream) {
@@ -91,9 +106,5 @@ twinmem_status twinmem_group_move_to_device(twinmem_group group, int device, twi
 }
 
 twinmem_status twinmem_group_advise(twinmem_group group, twinmem_advice advice, const int* device) {
-  return catch_as_status([&] { not_null(group, "group").advise(advice_from(advice), device_from(device)); });
-}
-
-twinmem_status twinmem_group_pages(twinmem_group group, size_t* pages) {
-  return catch_as_status([&] { not_null(pages, "pages") = not_null(group, "group").pages(); });
+  return catch_as_status([&] { not_null(group, "group").advise(from_c(advice), device_from(device)); });
 }

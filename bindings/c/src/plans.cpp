@@ -47,7 +47,7 @@ std::vector<mpi::IndexList> lists_from(const twinmem_index_list* given, std::siz
 
 Mesh mesh_from(const twinmem_mesh* given) {
   const twinmem_mesh& mesh = not_null(given, "mesh");
-  switch (enumerator(mesh.form, int{TWINMEM_SHARED_IDS}, "twinmem_mesh_form")) {
+  switch (from_c(mesh.form)) {
     case TWINMEM_SENDS_AND_RECEIVES:
       return mpi::SendsAndReceives{mesh.size, lists_from(mesh.sends, mesh.send_count),
                                    lists_from(mesh.receives, mesh.receive_count)};
@@ -75,6 +75,11 @@ void write_shell(const std::vector<Box>& boxes, twinmem_box* shell, std::size_t*
 
 }  // namespace
 
+void twinmem_halo_plan_object::self_test() {
+  auto* const patches = std::get_if<mpi::PatchPlan>(&plan);
+  patches != nullptr ? patches->self_test() : plan_as<mpi::HaloPlan>(this).self_test();
+}
+
 twinmem_status twinmem_halo_plan_create(MPI_Comm cartesian, const twinmem_grid* grid,
                                         const twinmem_plan_options* options, twinmem_halo_plan* plan) {
   return catch_as_status([&] {
@@ -94,19 +99,19 @@ twinmem_status twinmem_halo_plan_create_with_neighbours(MPI_Comm comm, const twi
   });
 }
 
+// BEGIN GENERATED c_definitions halo_plan
+
 void twinmem_halo_plan_destroy(twinmem_halo_plan* plan) { destroy_handle(plan); }
 
 twinmem_status twinmem_halo_plan_explain(twinmem_halo_plan plan, const char** text) {
-  return catch_as_status(
-      [&] { not_null(text, "text") = store_c_string(not_null(plan, "plan").base->explain()); });
+  return catch_as_status([&] { not_null(text, "text") = store_c_string(not_null(plan, "plan").explain()); });
 }
 
 twinmem_status twinmem_halo_plan_self_test(twinmem_halo_plan plan) {
-  return catch_as_status([&] {
-    auto* const patches = std::get_if<mpi::PatchPlan>(&not_null(plan, "plan").plan);
-    patches != nullptr ? patches->self_test() : plan_as<mpi::HaloPlan>(plan).self_test();
-  });
+  return catch_as_status([&] { not_null(plan, "plan").self_test(); });
 }
+
+// END GENERATED
 
 twinmem_status twinmem_halo_plan_interior(twinmem_halo_plan plan, int depth, twinmem_box* interior) {
   return catch_as_status(

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "c_interface.hpp"
+#include "enumerations.hpp"
 #include "services/device.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)

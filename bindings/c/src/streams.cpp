@@ -153,6 +153,8 @@ twinmem_status twinmem_event_create(twinmem_event* event) {
   return catch_as_status([&] { create_handle(event); });
 }
 
+// BEGIN GENERATED c_definitions event
+
 void twinmem_event_destroy(twinmem_event* event) { destroy_handle(event); }
 
 twinmem_status twinmem_event_record(twinmem_event event, twinmem_stream stream) {
@@ -167,9 +169,11 @@ twinmem_status twinmem_event_wait(twinmem_event event) {
   return catch_as_status([&] { not_null(event, "event").wait(); });
 }
 
-twinmem_status twinmem_event_order(twinmem_event event, twinmem_stream later) {
-  return catch_as_status([&] { not_null(event, "event").order(stream_from(later)); });
+twinmem_status twinmem_event_order(twinmem_event event, twinmem_stream stream) {
+  return catch_as_status([&] { not_null(event, "event").order(stream_from(stream)); });
 }
+
+// END GENERATED
 
 twinmem_status twinmem_graph_create(twinmem_stream stream, twinmem_status (*work)(void*), void* argument,
                                     twinmem_graph* graph) {
@@ -179,8 +183,12 @@ twinmem_status twinmem_graph_create(twinmem_stream stream, twinmem_status (*work
   });
 }
 
+// BEGIN GENERATED c_definitions graph
+
 void twinmem_graph_destroy(twinmem_graph* graph) { destroy_handle(graph); }
 
 twinmem_status twinmem_graph_launch(twinmem_graph graph, twinmem_stream stream) {
   return catch_as_status([&] { not_null(graph, "graph").launch(stream_from(stream)); });
 }
+
+// END GENERATED

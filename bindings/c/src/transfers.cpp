@@ -3,17 +3,13 @@
 #include <memory>
 #include <vector>
 
-#include "c_interface.hpp"
+#include "enumerations.hpp"
 #include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
 
 namespace {
-
-Access access_from(const twinmem_access& access) {
-  return enumerator(access, Access::ReadWrite, "twinmem_access");
-}
 
 std::vector<Region> regions_from(const twinmem_region* regions, std::size_t count) {
   std::vector<Region> converted;
@@ -68,7 +64,7 @@ twinmem_status twinmem_to_host_box(void* host, size_t element_bytes, const twinm
 
 twinmem_status twinmem_prefetch(const void* ptr, size_t bytes, twinmem_side to, twinmem_stream stream) {
   return catch_as_status(
-      [&] { MemoryManager::instance().prefetch(ptr, bytes, side_from(to), stream_from(stream), {}); });
+      [&] { MemoryManager::instance().prefetch(ptr, bytes, from_c(to), stream_from(stream), {}); });
 }
 
 twinmem_status twinmem_copy(void* to, const void* from, size_t bytes, twinmem_stream stream) {
@@ -93,7 +89,7 @@ twinmem_status twinmem_on_device(const void* host, size_t bytes, twinmem_access 
   return catch_as_status([&] {
     twinmem_device_access& result = not_null(opened, "opened");
     auto guard = std::make_unique<AccessGuard>();
-    *guard = access_device(host, bytes, access_from(access), stream_from(stream), {});
+    *guard = access_device(host, bytes, from_c(access), stream_from(stream), {});
     result.data = guard->data();
     result.handle = guard.release();
   });
@@ -104,16 +100,16 @@ void twinmem_end_access(twinmem_device_access* opened) {
 }
 
 twinmem_status twinmem_on_host(void* host, size_t bytes, twinmem_access access) {
-  return catch_as_status([&] { access_host(host, bytes, access_from(access), {}); });
+  return catch_as_status([&] { access_host(host, bytes, from_c(access), {}); });
 }
 
 twinmem_status twinmem_mark_modified(const void* host, size_t bytes, twinmem_side side) {
-  return catch_as_status([&] { mark_bytes_modified(host, bytes, side_from(side), {}); });
+  return catch_as_status([&] { mark_bytes_modified(host, bytes, from_c(side), {}); });
 }
 
 twinmem_status twinmem_is_current(const void* ptr, size_t bytes, twinmem_side side, int* current) {
   return catch_as_status(
-      [&] { not_null(current, "current") = bytes_are_current(ptr, bytes, side_from(side)) ? 1 : 0; });
+      [&] { not_null(current, "current") = bytes_are_current(ptr, bytes, from_c(side)) ? 1 : 0; });
 }
 
 twinmem_status twinmem_sync_pitched(const twinmem_pitched* array, twinmem_side to, const size_t* first,
@@ -124,8 +120,7 @@ twinmem_status twinmem_sync_pitched(const twinmem_pitched* array, twinmem_side t
       return std::array{not_null(given, "first or count"), given[1], given[2]};
     };
     const bool whole = first == nullptr && count == nullptr;
-    sync_pitched(side_from(to),
-                 {static_cast<const std::byte*>(data), pitch, extents[0], extents[1], extents[2]},
+    sync_pitched(from_c(to), {static_cast<const std::byte*>(data), pitch, extents[0], extents[1], extents[2]},
                  element_bytes, whole ? Axes<0>() : axes(first), whole ? std::to_array(extents) : axes(count),
                  stream_from(stream), {});
   });

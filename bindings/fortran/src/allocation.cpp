@@ -47,21 +47,17 @@ T handle_or_null(const T* optional) {
   return optional == nullptr ? nullptr : *optional;
 }
 
-std::optional<AllocKind> read_kind(Argument kind) {
-  return kind_from(read_scalar<int>(kind, "kind").value_or(0));
-}
-
 AllocOptions read_alloc_options(Argument kind, Argument label, const twinmem_stream* stream, Argument mirror,
                                 Argument alignment, Argument device, const twinmem_pool* pool,
                                 Argument present_for) {
-  return {read_kind(kind),
+  return {read_enumerator<twinmem_kind>(kind, "kind"),
           read_text(label),
           stream_from(handle_or_null(stream)),
           read_scalar<std::size_t>(alignment, "alignment").value_or(AllocOptions().alignment),
           read_scalar<int>(device, "device"),
-          enumerator(read_scalar<int>(mirror, "mirror").value_or(0), Mirror::Evictable, "twinmem_mirror"),
+          read_enumerator<twinmem_mirror>(mirror, "mirror"),
           pool == nullptr ? nullptr : &not_null(*pool, "pool").allocator,
-          directives_from(read_scalar<int>(present_for, "present_for").value_or(0))};
+          directives_from(read_enumerator<twinmem_directives>(present_for, "present_for"))};
 }
 
 void read_bounds(Allocation& allocation, Argument lower, Argument upper) {
@@ -179,12 +175,11 @@ twinmem_status twinmem_fortran_create_group(twinmem_group* group, Argument kind,
 
 twinmem_status twinmem_fortran_advise_group(twinmem_group group, twinmem_advice advice, Argument device) {
   return catch_as_status(
-      [&] { not_null(group, "group").advise(advice_from(advice), read_scalar<int>(device, "device")); });
+      [&] { not_null(group, "group").advise(from_c(advice), read_scalar<int>(device, "device")); });
 }
 
 twinmem_status twinmem_fortran_advise(const twinmem_region* region, twinmem_advice advice, Argument device) {
-  return catch_as_status([&] {
-    advise_bytes(region->data, region->bytes, advice_from(advice), read_scalar<int>(device, "device"));
-  });
+  return catch_as_status(
+      [&] { advise_bytes(region->data, region->bytes, from_c(advice), read_scalar<int>(device, "device")); });
 }
 }

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "enumerations.hpp"
+
 namespace twinmem::fortran {
 
 using Argument = const CFI_cdesc_t*;
@@ -24,6 +26,13 @@ T read_present_scalar(const CFI_cdesc_t& argument, std::string_view name);
 template <class T>
 [[gnu::always_inline]] inline std::optional<T> read_scalar(Argument argument, std::string_view name) {
   return argument == nullptr ? std::nullopt : std::optional(read_present_scalar<T>(*argument, name));
+}
+
+/// Converts an integer that holds a `CEnum`, whose first value stands in for an absent argument. Throws
+/// `Error` if the integer is out of range.
+template <class CEnum>
+auto read_enumerator(Argument argument, std::string_view name) {
+  return detail::from_number<CEnum>(read_scalar<int>(argument, name).value_or(0));
 }
 
 /// Returns the elements of an array of rank 0 to 2 in Fortran's order, or none if the argument is absent.

@@ -7,8 +7,8 @@
 #include <twinmem/interop.hpp>
 
 #include "arguments.hpp"
-#include "c_interface.hpp"
 #include "descriptors.hpp"
+#include "enumerations.hpp"
 
 namespace {
 
@@ -48,7 +48,7 @@ extern "C" {
 
 twinmem_status twinmem_fortran_sync(twinmem_side to, const DescribedArray* array, twinmem_stream stream) {
   return catch_as_status([&] {
-    twinmem::detail::sync_strided(twinmem::detail::side_from(to), array->data, array->element_bytes,
+    twinmem::detail::sync_strided(twinmem::detail::from_c(to), array->data, array->element_bytes,
                                   dimensions_of(*array), twinmem::detail::stream_from(stream), {});
   });
 }

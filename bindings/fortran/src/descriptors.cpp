@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "c_interface.hpp"
+#include "enumerations.hpp"
 
 namespace twinmem::fortran {
 
@@ -44,13 +44,14 @@ void require_known_elements(DescriptorState state) {
 }
 
 void* address_on(int side, void* first, DescriptorState state) {
-  constexpr int in_place = 2;
-  const bool own_address = detail::enumerator(side, in_place, "side") == in_place;
+  constexpr int in_place = TWINMEM_DEVICE + 1;  // This is `TWINMEM_IN_PLACE`, which only Fortran has.
+  const bool own_address = side == in_place;
+  const Side copy = own_address ? Side::Host : detail::from_number<twinmem_side>(side);
   require_known_elements(
       own_address && state == DescriptorState::EmptyOrAssumedSize ? DescriptorState::AssumedSize : state);
   if (state != DescriptorState::Valid) return nullptr;
   if (own_address) return first;
-  if (void* const address = detail::side_ptr(first, static_cast<Side>(side))) return address;
+  if (void* const address = detail::side_ptr(first, copy)) return address;
   throw InvalidPointer(
       "twinmem: an array has no such side; allocate it with twinmem, or adopt it. If it is in the registry, "
       "the compiler has passed a temporary copy, as it does of an expression, a vector subscript or a "

@@ -64,8 +64,7 @@ twinmem_status twinmem_fortran_exchange(const DescribedPlan* plan, Argument give
   return catch_as_status([&] {
     const auto convert = [&](std::vector<mpi::Field>& fields) {
       const mpi::ExchangeOptions options = {read_scalar<int>(depth, "depth"), stream_from(stream),
-                                            enumerator(read_scalar<int>(operation, "operation").value_or(0),
-                                                       mpi::Operation::SharedSum, "twinmem_operation")};
+                                            read_enumerator<twinmem_operation>(operation, "operation")};
       if (options.depth.value_or(1) < 1)
         throw Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
       convert_fields(given, fields);
@@ -83,7 +82,7 @@ twinmem_status twinmem_fortran_bind_allreduce(twinmem_bound* bound, Argument com
   return catch_as_status([&] {
     create_allreduce(read_communicator(comm), bound, [&] {
       return std::tuple(mpi::Field(contiguous_spec_of(*values)),
-                        enumerator(*read_scalar<int>(reduce, "reduce"), mpi::Reduce::Max, "twinmem_reduce"),
+                        read_enumerator<twinmem_reduce>(reduce, "reduce"),
                         read_plan_options(transport, timeout));
     });
   });

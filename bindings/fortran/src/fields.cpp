@@ -6,7 +6,7 @@
 namespace twinmem::fortran {
 namespace {
 
-using detail::enumerator;
+using detail::from_c;
 using detail::Scalar;
 
 Scalar scalar_of(int type) {
@@ -67,8 +67,8 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
     shape.strides.at(i) =
         static_cast<std::size_t>(std::max<std::ptrdiff_t>(field.stride_bytes.at(i) / element, 0));
   }
-  spec.centring = enumerator(field.centring, mpi::Centring::Vertex, "centring");
-  spec.component_axis = enumerator(field.component_axis, mpi::ComponentAxis::Last, "component axis");
+  spec.centring = from_c(field.centring);
+  spec.component_axis = from_c(field.component_axis);
   if (field.boundary_axes > 3) spec.stray_axis = field.boundary_axes - 1;
   for (std::size_t axis = 0; axis < 3; ++axis)
     std::ranges::transform(field.boundaries.at(axis), spec.boundaries.at(axis).begin(),
@@ -159,11 +159,10 @@ MPI_Datatype read_datatype(Argument datatype) {
 }
 
 mpi::PlanOptions read_plan_options(Argument transport, Argument timeout) {
-  const int number = enumerator(read_scalar<int>(transport, "transport").value_or(0),
-                                int{TWINMEM_TRANSPORT_NCCL}, "transport");
-  const twinmem_plan_options options = {static_cast<twinmem_transport>(number),
-                                        read_scalar<double>(timeout, "timeout").value_or(0)};
-  return detail::plan_options_from(&options);
+  mpi::PlanOptions options = {read_enumerator<twinmem_transport>(transport, "transport")};
+  if (const double seconds = read_scalar<double>(timeout, "timeout").value_or(0); seconds != 0)
+    options.timeout.emplace(seconds);
+  return options;
 }
 
 }  // namespace twinmem::fortran

@@ -1,2 +1,2 @@
-type(*), optional :: stat(..)  ! an integer of any kind
+type(*), optional :: stat(..)  ! The status goes into an integer of any kind.
 character(*), intent(inout), optional :: errmsg

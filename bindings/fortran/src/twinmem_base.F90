@@ -1,46 +1,27 @@
-!> Constants, and how a status from C becomes stat= and errmsg=.
+! Holds the helpers that the other modules share: it describes arrays to C++, and turns a status from C into stat and
+! errmsg. The module twinmem does not export these names.
 module twinmem_base
   use, intrinsic :: iso_c_binding
+  use twinmem_constants
   implicit none
-  private
-  public :: finish, finish_with, finish_text, copy_text, or_no_stream, refusal, described, int_of
 
-  !> The values of ::twinmem_status in C.
-  integer(c_int), parameter, public :: TWINMEM_SUCCESS = 0, TWINMEM_ERROR = 1, TWINMEM_INVALID_POINTER = 2, &
-    TWINMEM_OUT_OF_MEMORY = 3
-  !> The values of ::twinmem_kind in C.
-  integer(c_int), parameter, public :: TWINMEM_KIND_DEFAULT = 0, TWINMEM_KIND_HOST_ALIGNED = 1, &
-    TWINMEM_KIND_HOST_PINNED = 2, TWINMEM_KIND_DEVICE = 3, TWINMEM_KIND_UNIFIED = 4, TWINMEM_KIND_MAPPED = 5, &
-    TWINMEM_KIND_HOST_ONLY = 6, TWINMEM_KIND_SYSTEM = 7
-  !> The values of ::twinmem_mirror in C.
-  integer(c_int), parameter, public :: TWINMEM_MIRROR_EAGER = 0, TWINMEM_MIRROR_LAZY = 1, TWINMEM_MIRROR_EVICTABLE = 2
-  !> The values of ::twinmem_side in C.
-  integer(c_int), parameter, public :: TWINMEM_HOST = 0, TWINMEM_DEVICE = 1
-  !> In place of a side: the array's own address, wherever that is. You vouch that it is no temporary of the compiler's.
-  integer(c_int), parameter, public :: TWINMEM_IN_PLACE = 2
-  !> The values of ::twinmem_access in C.
-  integer(c_int), parameter, public :: TWINMEM_READ = 0, TWINMEM_WRITE = 1, TWINMEM_READ_WRITE = 2
-  !> The values of ::twinmem_memory_type in C.
-  integer(c_int), parameter, public :: TWINMEM_MEMORY_NULL = 0, TWINMEM_MEMORY_PAGEABLE = 1, TWINMEM_MEMORY_PINNED = 2, &
-    TWINMEM_MEMORY_DEVICE = 3, TWINMEM_MEMORY_UNIFIED = 4
-  !> The values of ::twinmem_advice in C.
-  integer(c_int), parameter, public :: TWINMEM_ADVICE_NONE = 0, TWINMEM_PREFER_HOST = 1, TWINMEM_PREFER_DEVICE = 2, &
-    TWINMEM_READ_MOSTLY = 3, TWINMEM_ACCESSED_BY_HOST = 4, TWINMEM_ACCESSED_BY_DEVICE = 5
-  !> The values of ::twinmem_format in C.
-  integer(c_int), parameter, public :: TWINMEM_TABLE = 0, TWINMEM_JSON = 1
-
-  ! As DescribedArray in descriptors.hpp.
-  type, bind(c), public :: c_array
+  ! The layout is that of DescribedArray in descriptors.hpp.
+  type, bind(c) :: c_array
     type(c_ptr) :: data
     integer(c_size_t) :: element_bytes
     integer(c_ptrdiff_t) :: extents(15), stride_bytes(15)
     integer(c_int) :: rank, type, state
   end type
 
-  ! The shapes that many C calls share.
-  public :: c_plain_call, c_handle_call, c_stream_call, c_result_call, c_destructor
+  ! The layout is that of twinmem_region in twinmem.h.
+  type, bind(c) :: c_region
+    type(c_ptr) :: data
+    integer(c_size_t) :: bytes
+  end type
+
+  ! Many C functions have one of these signatures.
   abstract interface
-    integer(c_int) function c_plain_call() bind(c)
+    integer(c_int) function c_no_argument_call() bind(c)
       import
     end function
     integer(c_int) function c_handle_call(handle) bind(c)
@@ -51,10 +32,10 @@ module twinmem_base
       import
       type(c_ptr), value :: handle, stream
     end function
-    integer(c_int) function c_result_call(handle, answer) bind(c)
+    integer(c_int) function c_result_call(handle, c_result) bind(c)
       import
       type(c_ptr), value :: handle
-      type(*) :: answer
+      type(*) :: c_result
     end function
     subroutine c_destructor(handle) bind(c)
       import
@@ -77,12 +58,22 @@ module twinmem_base
       type(c_array), intent(out) :: description
     end subroutine
 #endif
-    ! Zero if it is absent.
-    integer(c_int) function int_of(number) bind(c, name='twinmem_fortran_to_c_int')
+    integer(c_int) function c_region_of(array, region) bind(c, name='twinmem_fortran_region')
+      import
+      type(c_array), intent(in) :: array
+      type(c_region), intent(out) :: region
+    end function
+    integer(c_int) function c_start_address_of(array, start) bind(c, name='twinmem_fortran_start_address')
+      import
+      type(c_array), intent(in) :: array
+      type(c_ptr), intent(out) :: start
+    end function
+    ! Converts an integer of any kind, and returns zero if it is absent.
+    integer(c_int) function to_c_int(number) bind(c, name='twinmem_fortran_to_c_int')
       import
       type(*), intent(in), optional :: number(..)
     end function
-    logical(c_bool) function c_set(variable, value) bind(c, name='twinmem_fortran_store_integer')
+    logical(c_bool) function c_store_integer(variable, value) bind(c, name='twinmem_fortran_store_integer')
       import
       type(*), optional :: variable(..)
       integer(c_int64_t), value :: value
@@ -90,7 +81,7 @@ module twinmem_base
     type(c_ptr) function c_error_message() bind(c, name='twinmem_error_message')
       import
     end function
-    integer(c_int) function c_refuse(reason) bind(c, name='twinmem_fortran_set_error')
+    integer(c_int) function c_set_error(reason) bind(c, name='twinmem_fortran_set_error')
       import
       character(kind=c_char), intent(in) :: reason(*)
     end function
@@ -102,74 +93,92 @@ module twinmem_base
 
 contains
 
-  type(c_array) function described(array)
+  type(c_array) function describe_array(array)
     class(*), target, intent(in) :: array(..)
 #ifdef __GFORTRAN__
-    call twinmem_fortran_describe_class(array, described)
+    call twinmem_fortran_describe_class(array, describe_array)
 #else
     class(*), allocatable :: any_c_ptr
     allocate (any_c_ptr, source=c_null_ptr)
-    call c_describe_array(array, logical(rank(array) == 0 .and. same_type_as(array, any_c_ptr), c_bool), described)
+    call c_describe_array(array, logical(rank(array) == 0 .and. same_type_as(array, any_c_ptr), c_bool), describe_array)
 #endif
   end function
 
-  ! No procedure here is a function of deferred length: gfortran keeps that length in a variable that threads share.
-  subroutine copy_text(address, text)
+  ! Finds the address and the size of a contiguous array, and returns a status.
+  integer(c_int) function region_of(array, region)
+    class(*), target, intent(in) :: array(..)
+    type(c_region), intent(out) :: region
+    region_of = c_region_of(describe_array(array), region)
+  end function
+
+  ! Finds the first byte of a contiguous array, or the address in a c_ptr, and returns a status.
+  integer(c_int) function start_address_of(array, start)
+    class(*), target, intent(in) :: array(..)
+    type(c_ptr), intent(out) :: start
+    start_address_of = c_start_address_of(describe_array(array), start)
+  end function
+
+  ! This is not a function, because gfortran keeps a result's deferred length in a variable that threads share.
+  subroutine copy_c_string(address, text)
     type(c_ptr), intent(in) :: address
     character(:), allocatable, intent(out) :: text
-    character(kind=c_char), pointer :: letters(:)
-    call c_f_pointer(address, letters, [strlen(address)])
-    allocate (character(size(letters)) :: text)
-    text = transfer(letters, text)
+    character(kind=c_char), pointer :: characters(:)
+    call c_f_pointer(address, characters, [strlen(address)])
+    allocate (character(size(characters)) :: text)
+    text = transfer(characters, text)
   end subroutine
 
-  !> \private As with allocate: without stat a failure stops the program, and errmsg changes only on one.
-  subroutine finish(status, stat, errmsg)
+  ! Reports a status as the allocate statement does. Without stat, a failure stops the program. Only a failure
+  ! changes errmsg.
+  subroutine set_stat(status, stat, errmsg)
     integer(c_int), intent(in) :: status
     include 'stat.inc'
     character(:), allocatable :: message
-    logical :: told
-    told = present(stat)
-    if (told) told = c_set(stat, int(status, c_int64_t))
+    logical :: has_stat
+    has_stat = present(stat)
+    if (has_stat) has_stat = c_store_integer(stat, int(status, c_int64_t))
     if (status == TWINMEM_SUCCESS) return
-    call copy_text(c_error_message(), message)
-    if (.not. told) error stop message
+    call copy_c_string(c_error_message(), message)
+    if (.not. has_stat) error stop message
     if (present(errmsg)) errmsg = message
   end subroutine
 
-  ! Also gives the call's answer to an integer or a logical of any kind.
-  subroutine finish_with(status, answer, variable, stat, errmsg)
+  ! Reports a status, and after a success stores c_result in an integer or a logical of any kind.
+  subroutine set_stat_and_integer(status, c_result, variable, stat, errmsg)
     integer(c_int), intent(in) :: status
-    integer(c_int64_t), intent(in) :: answer
+    integer(c_int64_t), intent(in) :: c_result
     type(*), optional :: variable(..)
     include 'stat.inc'
-    integer(c_int) :: outcome
-    outcome = status
+    integer(c_int) :: final_status
+    final_status = status
     if (status == TWINMEM_SUCCESS .and. present(variable)) then
-      if (.not. c_set(variable, answer)) outcome = refusal('the variable for a result is of a type that cannot hold it')
+      if (.not. c_store_integer(variable, c_result)) &
+        final_status = error_status('the variable for a result is of a type that cannot hold it')
     end if
-    call finish(outcome, stat, errmsg)
+    call set_stat(final_status, stat, errmsg)
   end subroutine
 
-  subroutine finish_text(status, answer, text, stat, errmsg)
+  ! Reports a status, and copies the C string c_result to text, which is empty after a failure.
+  subroutine set_stat_and_text(status, c_result, text, stat, errmsg)
     integer(c_int), intent(in) :: status
-    type(c_ptr), intent(in) :: answer
+    type(c_ptr), intent(in) :: c_result
     character(:), allocatable, intent(out) :: text
     include 'stat.inc'
     text = ''
-    if (status == TWINMEM_SUCCESS) call copy_text(answer, text)
-    call finish(status, stat, errmsg)
+    if (status == TWINMEM_SUCCESS) call copy_c_string(c_result, text)
+    call set_stat(status, stat, errmsg)
   end subroutine
 
-  integer(c_int) function refusal(reason)
+  ! Stores reason as this thread's last error, and returns TWINMEM_ERROR.
+  integer(c_int) function error_status(reason)
     character(*), intent(in) :: reason
-    refusal = c_refuse(reason//c_null_char)
+    error_status = c_set_error(reason//c_null_char)
   end function
 
-  type(c_ptr) function or_no_stream(stream)
+  type(c_ptr) function stream_or_null(stream)
     type(c_ptr), intent(in), optional :: stream
-    or_no_stream = c_null_ptr
-    if (present(stream)) or_no_stream = stream
+    stream_or_null = c_null_ptr
+    if (present(stream)) stream_or_null = stream
   end function
 
 end module

@@ -1,14 +1,10 @@
-!> OpenACC and OpenMP offload on twinmem's mirrors.
+!> Lets OpenACC and OpenMP offload use twinmem's mirrors.
 module twinmem_directives
   use, intrinsic :: iso_c_binding
   use twinmem_base
-  use twinmem_arrays, only: start_of
   implicit none
   private
   public :: twinmem_make_present, twinmem_openacc_stream
-
-  !> The values of ::twinmem_directives in C.
-  integer(c_int), parameter, public :: TWINMEM_NO_DIRECTIVES = 0, TWINMEM_OPENACC = 1, TWINMEM_OPENMP = 2
 
   interface
     integer(c_int) function c_make_present(address, directives) bind(c, name='twinmem_make_present')
@@ -25,25 +21,33 @@ module twinmem_directives
 
 contains
 
-  !> As ::twinmem_make_present in C.
+  !> Maps a block in OpenACC or OpenMP, so that `present` and `map` clauses find its mirror. The mapping ends when the
+  !! block is released or resized. The call copies nothing and does not block, except to restore an evicted mirror.
+  !! \param array is a contiguous array or an element in the block, or its address as a `c_ptr`.
+  !! \param directives is TWINMEM_OPENACC or TWINMEM_OPENMP.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the block has two sides. The status is TWINMEM_ERROR if
+  !!   the program has no such runtime, if regions run where the mirror is not, or if the array is mapped elsewhere.
   subroutine twinmem_make_present(array, directives, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: directives(..)
     include 'stat.inc'
     type(c_ptr) :: start
     integer(c_int) :: status
-    status = start_of(array, start)
-    if (status == TWINMEM_SUCCESS) status = c_make_present(start, int_of(directives))
-    call finish(status, stat, errmsg)
+    status = start_address_of(array, start)
+    if (status == TWINMEM_SUCCESS) status = c_make_present(start, to_c_int(directives))
+    call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_openacc_stream in C.
+  !> Finds the CUDA stream that an OpenACC queue uses on the calling thread's device. It does not wait for device work.
+  !! \param queue is the argument of an `async` clause, or `acc_async_noval` for a bare `async`.
+  !! \param stream receives the stream. It receives no stream for `acc_async_sync`, and if regions run on the host.
+  !! \param stat,errmsg report TWINMEM_ERROR for any other negative queue, or if the program has no OpenACC runtime.
   subroutine twinmem_openacc_stream(queue, stream, stat, errmsg)
     type(*), intent(in) :: queue(..)
     type(c_ptr), intent(out) :: stream
     include 'stat.inc'
     stream = c_null_ptr
-    call finish(c_openacc_stream(int_of(queue), stream), stat, errmsg)
+    call set_stat(c_openacc_stream(to_c_int(queue), stream), stat, errmsg)
   end subroutine
 
 end module

@@ -1,45 +1,44 @@
-!> What an exchange, a message or a migration is told of an array.
+!> Describes arrays as fields, for exchanges, messages and migrations.
 module twinmem_fields
   use, intrinsic :: iso_c_binding
   use twinmem_base
   implicit none
   private
 
-  !> The values of ::twinmem_centring in C.
-  integer(c_int), parameter, public :: TWINMEM_CELL = 0, TWINMEM_FACE_X = 1, TWINMEM_FACE_Y = 2, TWINMEM_EDGE_Z = 3, &
-    TWINMEM_FACE_Z = 4, TWINMEM_EDGE_Y = 5, TWINMEM_EDGE_X = 6, TWINMEM_VERTEX = 7
-  !> The values of ::twinmem_component_axis in C.
-  integer(c_int), parameter, public :: TWINMEM_COMPONENTS_FIRST = 0, TWINMEM_COMPONENTS_LAST = 1
-  !> The values of ::twinmem_boundary_rule in C.
-  integer(c_int), parameter, public :: TWINMEM_KEEP = 0, TWINMEM_EVEN = 1, TWINMEM_ODD = 2, TWINMEM_NEAREST = 3, &
-    TWINMEM_CONSTANT = 4
-
-  !> As ::twinmem_boundary in C.
+  !> Holds the boundary condition at one wall, which is an end of an axis that is not periodic.
   type, bind(c), public :: twinmem_boundary
-    integer(c_int) :: rule = TWINMEM_KEEP
-    real(c_double) :: value = 0
+    integer(c_int) :: rule = TWINMEM_KEEP  !< Says what is written into the ghosts.
+    real(c_double) :: value = 0  !< Holds the constant, or the value that TWINMEM_ODD mirrors about.
   end type
 
-  !> A field for an exchange, a message or a migration. The function of this name makes one.
+  !> Describes an array for an exchange, a message or a migration. The function of the same name makes one.
   type, bind(c), public :: twinmem_field
-    private  ! as DescribedField in fields.hpp
+    private  ! The layout is that of DescribedField in fields.hpp.
     type(c_ptr) :: data = c_null_ptr
     integer(c_size_t) :: element_bytes = 0
     integer(c_ptrdiff_t) :: extents(4) = 0, stride_bytes(4) = 0, contiguous_bytes = 0
     integer(c_int) :: rank = 0, type = 0, side = TWINMEM_HOST, centring = TWINMEM_CELL
-    integer(c_int) :: component_axis = TWINMEM_COMPONENTS_LAST, state = 0, walled_axes = 0
+    integer(c_int) :: component_axis = TWINMEM_COMPONENTS_LAST, state = 0, boundary_axes = 0
     type(twinmem_boundary) :: boundaries(2, 3) = twinmem_boundary()
   end type
 
-  !> twinmem_field(array, side, [centring, component_axis, below, above]) is one side of an array or section, ghosts
-  !! included. Its dimensions are the plan's axes, and one more holds the components. below and above have a rule for
-  !! each axis's wall.
+  !> Makes a field from one side of an array. It does not block. The call that uses the field checks it, and reports any
+  !! error.
+  !! \param array is an array or a section, ghosts included. Its dimensions are the plan's axes, and one more may hold
+  !!   components.
+  !! \param side is TWINMEM_HOST or TWINMEM_DEVICE, or TWINMEM_IN_PLACE for a variable that twinmem has neither
+  !!   allocated nor adopted.
+  !! \param centring says where in a cell the values sit, and is by default TWINMEM_CELL.
+  !! \param component_axis says which dimension holds the components, and is by default TWINMEM_COMPONENTS_LAST.
+  !! \param below,above hold the boundary condition at the lower and at the upper wall of each axis. By default the
+  !!   ghosts beyond a wall are left unchanged.
+  !! \return A field that refers to the array, and does not own it.
   interface twinmem_field
-    module procedure field_of
+    module procedure make_field
   end interface
 
   interface
-    subroutine c_describe(array, field) bind(c, name='twinmem_fortran_describe_field')
+    subroutine c_describe_field(array, field) bind(c, name='twinmem_fortran_describe_field')
       import
       type(c_array), intent(in) :: array
       type(twinmem_field), intent(inout) :: field
@@ -48,24 +47,24 @@ module twinmem_fields
 
 contains
 
-  type(twinmem_field) function field_of(array, side, centring, component_axis, below, above) result(field)
+  type(twinmem_field) function make_field(array, side, centring, component_axis, below, above) result(field)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
     type(*), intent(in), optional :: centring(..), component_axis(..)
     type(twinmem_boundary), intent(in), optional :: below(:), above(:)
-    call c_describe(described(array), field)
-    field%side = int_of(side)
-    if (present(centring)) field%centring = int_of(centring)
-    if (present(component_axis)) field%component_axis = int_of(component_axis)
-    if (present(below)) call set_walls(field, 1, below)
-    if (present(above)) call set_walls(field, 2, above)
+    call c_describe_field(describe_array(array), field)
+    field%side = to_c_int(side)
+    if (present(centring)) field%centring = to_c_int(centring)
+    if (present(component_axis)) field%component_axis = to_c_int(component_axis)
+    if (present(below)) call set_boundaries(field, 1, below)
+    if (present(above)) call set_boundaries(field, 2, above)
   end function
 
-  subroutine set_walls(field, side, rules)
+  subroutine set_boundaries(field, side, rules)
     type(twinmem_field), intent(inout) :: field
     integer, intent(in) :: side
     type(twinmem_boundary), intent(in) :: rules(:)
-    field%walled_axes = max(field%walled_axes, size(rules))
+    field%boundary_axes = max(field%boundary_axes, size(rules))
     if (size(rules) <= 3) field%boundaries(side, :size(rules)) = rules
   end subroutine
 

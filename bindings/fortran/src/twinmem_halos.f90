@@ -1,4 +1,4 @@
-!> Plain and bound exchanges, and sums. For patches, fields(patch, field) has a column for each field.
+!> Exchanges halos and reduces values over ranks, either at once or as bound exchanges that run on a stream.
 module twinmem_halos
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -7,41 +7,40 @@ module twinmem_halos
   implicit none
   private
   public :: twinmem_halo_exchange, twinmem_halo_begin, twinmem_halo_progress, twinmem_halo_end, twinmem_halo_bind
-  public :: twinmem_bind_allreduce, twinmem_bound_destroy, twinmem_bound_start, twinmem_bound_finish
-  public :: twinmem_bound_enqueue, twinmem_bound_check
+  public :: twinmem_bind_allreduce
 
-  !> The values of ::twinmem_operation in C.
-  integer(c_int), parameter, public :: TWINMEM_FORWARD = 0, TWINMEM_REVERSE_SUM = 1, TWINMEM_REVERSE_MIN = 2, &
-    TWINMEM_REVERSE_MAX = 3, TWINMEM_SHARED_SUM = 4
-  !> The values of ::twinmem_reduce in C.
-  integer(c_int), parameter, public :: TWINMEM_SUM = 0, TWINMEM_MIN = 1, TWINMEM_MAX = 2
-
-  !> As ::twinmem_exchange in C.
+  !> Refers to an exchange in flight, which twinmem_halo_end completes.
   type, bind(c), public :: twinmem_exchange
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
-  !> As ::twinmem_bound in C.
+  ! BEGIN GENERATED fortran_declarations bound
+  !> Refers to an exchange or an allreduce whose arrays are fixed. Its calls only put work on a stream, and can be
+  !! captured in a graph. Ranks start their bound exchanges in the same order. On `cpu`, and where a peer is reached
+  !! through MPI below `MPI_THREAD_MULTIPLE`, the calls block for the peers.
   type, bind(c), public :: twinmem_bound
     type(c_ptr), private :: handle = c_null_ptr
   end type
-
+  public :: twinmem_bound_destroy, twinmem_bound_start, twinmem_bound_finish, twinmem_bound_enqueue, &
+    twinmem_bound_check
   procedure(c_destructor), bind(c, name='twinmem_bound_destroy') :: c_bound_destroy
   procedure(c_stream_call), bind(c, name='twinmem_bound_start') :: c_bound_start
   procedure(c_stream_call), bind(c, name='twinmem_bound_finish') :: c_bound_finish
   procedure(c_stream_call), bind(c, name='twinmem_bound_enqueue') :: c_bound_enqueue
   procedure(c_handle_call), bind(c, name='twinmem_bound_check') :: c_bound_check
+  ! END GENERATED
+
   procedure(c_result_call), bind(c, name='twinmem_halo_progress') :: c_halo_progress
 
   interface
-    integer(c_int) function c_exchange(plan, fields, depth, stream, operation, begun, bound) &
+    integer(c_int) function c_exchange(plan, fields, depth, stream, operation, exchange, bound) &
         bind(c, name='twinmem_fortran_exchange')
       import
       type(twinmem_halo_plan), intent(in) :: plan
       type(*), intent(in) :: fields(..)
       type(*), intent(in), optional :: depth(..), operation(..)
       type(c_ptr), value :: stream
-      type(c_ptr), intent(inout), optional :: begun, bound
+      type(c_ptr), intent(inout), optional :: exchange, bound
     end function
     integer(c_int) function c_bind_allreduce(bound, comm, values, reduce, transport, timeout) &
         bind(c, name='twinmem_fortran_bind_allreduce')
@@ -59,17 +58,38 @@ module twinmem_halos
 
 contains
 
-  !> As ::twinmem_halo_exchange in C.
+  !> Exchanges the ghosts of some fields, and fills those beyond walls as the fields' boundaries say. The call is
+  !! collective. It blocks for earlier work on the stream and for the peers, and then queues the unpacking. With no
+  !! stream, it is complete on return.
+  !! \param plan is a plan of any kind.
+  !! \param fields is one field or a list of fields, in the same order on every rank. For a plan on patches,
+  !!   `fields(patch, field)` has a column for each field.
+  !! \param depth is the number of ghost layers to exchange, and by default all. A plan on a mesh takes no depth.
+  !! \param stream has the work that the exchange follows. With no stream, the exchange follows all device work.
+  !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
+  !! \param stat,errmsg report TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything is sent. The
+  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth or operation.
   subroutine twinmem_halo_exchange(plan, fields, depth, stream, operation, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
     type(*), intent(in), optional :: depth(..), operation(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_exchange(plan, fields, depth, or_no_stream(stream), operation), stat, errmsg)
+    call set_stat(c_exchange(plan, fields, depth, stream_or_null(stream), operation), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_halo_begin in C.
+  !> Packs and sends some fields, so that other work can run until twinmem_halo_end. Until then, do not touch the values
+  !! that the exchange receives into. The call is collective, and may block for earlier work on the stream. The first
+  !! call with given types, depth and operation also waits to compare them with the peers'.
+  !! \param plan is a plan of any kind.
+  !! \param fields is one field or a list of fields, in the same order on every rank. For a plan on patches,
+  !!   `fields(patch, field)` has a column for each field.
+  !! \param exchange receives the exchange in flight.
+  !! \param depth is the number of ghost layers to exchange, and by default all. A plan on a mesh takes no depth.
+  !! \param stream has the work that the exchange follows. With no stream, the exchange follows all device work.
+  !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
+  !! \param stat,errmsg report TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything is sent. The
+  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth or operation.
   subroutine twinmem_halo_begin(plan, fields, exchange, depth, stream, operation, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -77,83 +97,138 @@ contains
     type(*), intent(in), optional :: depth(..), operation(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_exchange(plan, fields, depth, or_no_stream(stream), operation, begun=exchange%handle), stat, errmsg)
+    call set_stat(c_exchange(plan, fields, depth, stream_or_null(stream), operation, exchange=exchange%handle), &
+        stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_halo_progress in C.
+  !> Lets MPI make progress on an exchange. It does not wait for a peer.
+  !! \param exchange comes from twinmem_halo_begin. A null exchange counts as done.
+  !! \param done is set to true once twinmem_halo_end would not wait for a peer.
+  !! \param stat,errmsg report TWINMEM_ERROR if a peer has failed or timed out.
   subroutine twinmem_halo_progress(exchange, done, stat, errmsg)
     type(twinmem_exchange), intent(in) :: exchange
     type(*), optional :: done(..)
     include 'stat.inc'
-    integer(c_int) :: answer
+    integer(c_int) :: c_result
     integer(c_int) :: status
-    answer = 0
-    status = c_halo_progress(exchange%handle, answer)
-    call finish_with(status, int(answer, c_int64_t), done, stat, errmsg)
+    c_result = 0
+    status = c_halo_progress(exchange%handle, c_result)
+    call set_stat_and_integer(status, int(c_result, c_int64_t), done, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_halo_end in C.
+  !> Blocks until the peers' data has arrived, and queues the unpacking on the exchange's stream. With no stream, the
+  !! exchange is complete on return.
+  !! \param exchange is the exchange, which is freed and becomes null even if the call fails. A null exchange is
+  !!   ignored.
+  !! \param stat,errmsg report TWINMEM_ERROR if a peer has failed or timed out.
   subroutine twinmem_halo_end(exchange, stat, errmsg)
     type(twinmem_exchange), intent(inout) :: exchange
     include 'stat.inc'
-    call finish(c_end(exchange%handle), stat, errmsg)
+    call set_stat(c_end(exchange%handle), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_halo_bind in C.
+  !> Sets up an exchange of fields at fixed addresses, whose rounds then only put work on a stream. The call is
+  !! collective, and blocks.
+  !! \param plan is a plan of any kind, which must outlive the bound exchange's last round.
+  !! \param fields is one field or a list of fields, in the same order on every rank. For a plan on patches,
+  !!   `fields(patch, field)` has a column for each field.
+  !! \param bound receives the bound exchange.
+  !! \param depth is the number of ghost layers to exchange, and by default all. A plan on a mesh takes no depth.
+  !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
+  !! \param stat,errmsg report a failure on every rank, with the plan unchanged, if any rank has a bad field or if the
+  !!   ranks differ.
   subroutine twinmem_halo_bind(plan, fields, bound, depth, operation, stat, errmsg)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
     type(twinmem_bound), intent(out) :: bound
     type(*), intent(in), optional :: depth(..), operation(..)
     include 'stat.inc'
-    call finish(c_exchange(plan, fields, depth, c_null_ptr, operation, bound=bound%handle), stat, errmsg)
+    call set_stat(c_exchange(plan, fields, depth, c_null_ptr, operation, bound=bound%handle), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_bind_allreduce in C. values is a scalar or a contiguous array.
+  !> Sets up an allreduce in place, whose rounds then only put work on a stream. For a given number of ranks, every rank
+  !! gets the same bits in every run. The call is collective, and blocks.
+  !! \param comm holds the ranks to reduce over, and is an integer or a `type(MPI_Comm)`.
+  !! \param values is a twinmem_field of a scalar or a contiguous array. It is real, complex or integer, of 4 or 8 bytes
+  !!   a part.
+  !! \param reduce is TWINMEM_SUM, TWINMEM_MIN or TWINMEM_MAX. Complex numbers have only a sum.
+  !! \param bound receives the bound exchange.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
+  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default it
+  !!   waits for ever.
+  !! \param stat,errmsg report TWINMEM_ERROR on every rank if the ranks differ in the type, the count or the reduction,
+  !!   or if the type does not support the reduction.
   subroutine twinmem_bind_allreduce(comm, values, reduce, bound, transport, timeout, stat, errmsg)
     type(*), intent(in) :: comm(..), reduce(..)
     type(twinmem_field), intent(in) :: values
     type(twinmem_bound), intent(out) :: bound
     type(*), intent(in), optional :: transport(..), timeout(..)
     include 'stat.inc'
-    call finish(c_bind_allreduce(bound%handle, comm, values, reduce, transport, timeout), stat, errmsg)
+    call set_stat(c_bind_allreduce(bound%handle, comm, values, reduce, transport, timeout), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_bound_destroy in C.
+  ! BEGIN GENERATED fortran_procedures bound
+
+  !> Destroys a bound exchange. Rounds that are queued still complete, and the call waits for the device only if the
+  !! exchange has been in a CUDA capture of your own. If a round gave wrong values and no call has reported that, it
+  !! prints the cause and ends the process.
+  !! \param bound is the handle, which becomes null. A null handle is ignored.
   subroutine twinmem_bound_destroy(bound)
     type(twinmem_bound), intent(inout) :: bound
     call c_bound_destroy(bound%handle)
   end subroutine
 
-  !> As ::twinmem_bound_start in C.
+  !> Starts a round, which packs and sends. Until the round has finished, do not touch the values that it receives into.
+  !! With a stream, the call normally only queues work.
+  !! \param bound is the bound exchange.
+  !! \param stream has the work that the packing follows. With no stream, the packing follows all device work, and the
+  !!   call blocks.
+  !! \param stat,errmsg report TWINMEM_ERROR if a round has already started, or any failure that twinmem_bound_check
+  !!   reports.
   subroutine twinmem_bound_start(bound, stream, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_bound_start(bound%handle, or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_bound_start(bound%handle, stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_bound_finish in C.
+  !> Finishes the round that has started. With a stream, the call normally only queues work.
+  !! \param bound is the bound exchange.
+  !! \param stream is the stream whose later work sees the values that have arrived. It need not be the stream of the
+  !!   start. With no stream, the round is complete on return.
+  !! \param stat,errmsg report TWINMEM_ERROR if no round has started, or any failure that twinmem_bound_check reports.
   subroutine twinmem_bound_finish(bound, stream, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_bound_finish(bound%handle, or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_bound_finish(bound%handle, stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_bound_enqueue in C.
+  !> Starts a round and finishes it. With a stream, the call normally only queues work.
+  !! \param bound is the bound exchange.
+  !! \param stream is the stream that the round runs on. With no stream, the round follows all device work, and is
+  !!   complete on return.
+  !! \param stat,errmsg report TWINMEM_ERROR if a round has already started, or any failure that twinmem_bound_check
+  !!   reports.
   subroutine twinmem_bound_enqueue(bound, stream, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_bound_enqueue(bound%handle, or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_bound_enqueue(bound%handle, stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_bound_check in C.
+  !> Reports whether a bound exchange has failed. It does not block. twinmem's own waits report the same failures, so
+  !! call it after a wait through CUDA.
+  !! \param bound is the bound exchange.
+  !! \param stat,errmsg report TWINMEM_ERROR if a peer has failed, has destroyed its exchange or has timed out, or if
+  !!   the plan has been rebuilt or destroyed. The status is TWINMEM_INVALID_POINTER if a field's block has been
+  !!   released or resized.
   subroutine twinmem_bound_check(bound, stat, errmsg)
     type(twinmem_bound), intent(in) :: bound
     include 'stat.inc'
-    call finish(c_bound_check(bound%handle), stat, errmsg)
+    call set_stat(c_bound_check(bound%handle), stat, errmsg)
   end subroutine
+
+  ! END GENERATED
 
 end module

@@ -1,17 +1,18 @@
-!> What the registry knows of an array, given any part of it or an address as a c_ptr.
+!> Looks up the block that holds an array or an address.
 module twinmem_lookups
   use, intrinsic :: iso_c_binding
   use twinmem_base
-  use twinmem_arrays, only: c_region, region_of
   implicit none
   private
   public :: twinmem_device_ptr, twinmem_find, twinmem_label, twinmem_classify, twinmem_is_current
 
-  !> As ::twinmem_block in C.
+  !> Describes a block.
   type, bind(c), public :: twinmem_block
-    type(c_ptr) :: host = c_null_ptr, device = c_null_ptr
-    integer(c_size_t) :: bytes = 0
-    integer(c_int) :: kind = TWINMEM_KIND_DEFAULT, device_id = 0
+    type(c_ptr) :: host = c_null_ptr  !< Points to the first byte on the host, or is null if there is no host side.
+    type(c_ptr) :: device = c_null_ptr  !< Points to the first byte on the device, or is null if there is none now.
+    integer(c_size_t) :: bytes = 0  !< Holds the size that was requested.
+    integer(c_int) :: kind = TWINMEM_KIND_DEFAULT  !< Holds the kind after any fallback.
+    integer(c_int) :: device_id = 0  !< Holds the number of the block's device.
   end type
 
   procedure(c_result_call), bind(c, name='twinmem_find') :: c_find
@@ -19,7 +20,11 @@ module twinmem_lookups
   procedure(c_result_call), bind(c, name='twinmem_classify') :: c_classify
 
   interface
-    !> The host address of a byte whose address on either side is given; null if there is none.
+    !> Translates an address to the host side of its block. It copies nothing, and does not block.
+    !! \param address is any address in a block, on either side.
+    !! \return The host address of the same byte, or `c_null_ptr` if the address is unknown or its block has no host
+    !!   side.
+    !! \public
     type(c_ptr) function twinmem_host_ptr(address) bind(c)
       import
       type(c_ptr), value :: address
@@ -44,55 +49,72 @@ module twinmem_lookups
 
 contains
 
-  !> The device address of the first element; null if there is none.
+  !> Translates an array to the device side of its block. It copies nothing, and does not block.
+  !! \param array is any array, section or element in the block, or its address as a `c_ptr`.
+  !! \return The device address of the first element, or `c_null_ptr` if the array is unknown or has no device side at
+  !!   present.
   type(c_ptr) function twinmem_device_ptr(array)
     class(*), target, intent(in) :: array(..)
-    twinmem_device_ptr = c_device_ptr(described(array))
+    twinmem_device_ptr = c_device_ptr(describe_array(array))
   end function
 
-  !> As ::twinmem_find in C.
+  !> Looks up the block that holds an array. It does not block.
+  !! \param array is any array, section or element in the block, or its address as a `c_ptr`.
+  !! \param block receives the block's description.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if no live block holds the array.
   subroutine twinmem_find(array, block, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(twinmem_block), intent(out) :: block
     include 'stat.inc'
-    call finish(c_find(c_address_of(described(array)), block), stat, errmsg)
+    call set_stat(c_find(c_address_of(describe_array(array)), block), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_label in C.
+  !> Looks up the label of a block. It does not block.
+  !! \param array is any array, section or element in the block, or its address as a `c_ptr`.
+  !! \param text receives the label, which is empty if the block has none.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if no live block holds the array.
   subroutine twinmem_label(array, text, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     character(:), allocatable, intent(out) :: text
     include 'stat.inc'
-    type(c_ptr) :: answer
+    type(c_ptr) :: c_result
     integer(c_int) :: status
-    status = c_label(c_address_of(described(array)), answer)
-    call finish_text(status, answer, text, stat, errmsg)
+    status = c_label(c_address_of(describe_array(array)), c_result)
+    call set_stat_and_text(status, c_result, text, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_classify in C.
+  !> Finds the type of memory that an address points into. It does not block.
+  !! \param address is any address, which need not be twinmem's.
+  !! \param type receives one of the constants such as TWINMEM_MEMORY_PINNED. On `cpu`, all memory is pageable.
+  !! \param stat,errmsg report TWINMEM_ERROR if twinmem cannot start.
   subroutine twinmem_classify(address, type, stat, errmsg)
     type(c_ptr), intent(in) :: address
     type(*) :: type(..)
     include 'stat.inc'
-    integer(c_int) :: answer
+    integer(c_int) :: c_result
     integer(c_int) :: status
-    answer = 0
-    status = c_classify(address, answer)
-    call finish_with(status, int(answer, c_int64_t), type, stat, errmsg)
+    c_result = 0
+    status = c_classify(address, c_result)
+    call set_stat_and_integer(status, int(c_result, c_int64_t), type, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_is_current in C.
+  !> Tests whether a tracked access on one side would find nothing stale. It does not block.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param side is the side to test.
+  !! \param current is set to true if no byte is stale on that side.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block. The status is TWINMEM_ERROR if
+  !!   the array has gaps.
   subroutine twinmem_is_current(array, side, current, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
     type(*) :: current(..)
     include 'stat.inc'
     type(c_region) :: region
-    integer(c_int) :: status, answer
-    answer = 0
+    integer(c_int) :: status, c_result
+    c_result = 0
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_is_current(region%data, region%bytes, int_of(side), answer)
-    call finish_with(status, int(answer, c_int64_t), current, stat, errmsg)
+    if (status == TWINMEM_SUCCESS) status = c_is_current(region%data, region%bytes, to_c_int(side), c_result)
+    call set_stat_and_integer(status, int(c_result, c_int64_t), current, stat, errmsg)
   end subroutine
 
 end module

@@ -1,9 +1,7 @@
-!> Syncs and tracked access. Each takes an array, a section or an element, of any type. All but
-!! twinmem_to_device and twinmem_to_host refuse a section that is not contiguous.
+!> Copies arrays between the host and the device, explicitly or through tracked access.
 module twinmem_moving
   use, intrinsic :: iso_c_binding
   use twinmem_base
-  use twinmem_arrays, only: c_region, region_of
   implicit none
   private
   public :: twinmem_to_device, twinmem_to_host, twinmem_prefetch
@@ -11,29 +9,33 @@ module twinmem_moving
   public :: twinmem_to_device_batch, twinmem_to_host_batch, twinmem_fill, twinmem_copy, twinmem_advise
   public :: twinmem_attach, twinmem_detach
 
-  !> One entry of a batch. It is made from a contiguous array.
+  !> Describes one range of a batch. The function of the same name makes one.
   type, bind(c), public :: twinmem_region
     private
     type(c_ptr) :: data = c_null_ptr
-    integer(c_size_t) :: bytes = 0  ! negative if the array was refused
+    integer(c_size_t) :: bytes = 0  ! The size is negative if the array was refused.
   end type
-  !> Makes one of a contiguous array.
+
+  !> Makes one range of a batch. It does not block. The call that uses the batch checks the range, and reports any
+  !! error.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \return A range that refers to the array, and does not own it.
   interface twinmem_region
-    module procedure batch_entry
+    module procedure make_region
   end interface
 
-  !> As ::twinmem_device_access in C. It covers the work put on its stream until twinmem_end_access.
+  !> Represents an open tracked access, which covers the work that is put on its stream until twinmem_end_access.
   type, bind(c), public :: twinmem_device_access
-    type(c_ptr) :: data = c_null_ptr
+    type(c_ptr) :: data = c_null_ptr  !< Points to the array on the device, for this access's work alone.
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
   abstract interface
-    integer(c_int) function range_call(host, bytes, how) bind(c)
+    integer(c_int) function range_call(host, bytes, option) bind(c)
       import
       type(c_ptr), value :: host
       integer(c_size_t), value :: bytes
-      integer(c_int), value :: how
+      integer(c_int), value :: option
     end function
     integer(c_int) function batch_call(regions, count, stream) bind(c)
       import
@@ -87,7 +89,10 @@ module twinmem_moving
       integer(c_int), value :: advice
       type(*), intent(in), optional :: device(..)
     end function
-    !> As ::twinmem_end_access in C.
+    !> Ends a tracked access on the device. Later accesses that conflict with it wait for the work that is on its stream
+    !! so far. The call does not block, and cannot fail.
+    !! \param opened comes from twinmem_on_device. It is cleared, so ending it again does nothing.
+    !! \public
     subroutine twinmem_end_access(opened) bind(c)
       import
       type(twinmem_device_access), intent(inout) :: opened
@@ -96,23 +101,41 @@ module twinmem_moving
 
 contains
 
-  !> As ::twinmem_to_device in C, for exactly the elements of any section.
+  !> Copies exactly the elements of an array from the host to its mirror, whether they have changed or not. Do not touch
+  !! them until the stream has passed the copy. With a stream, the call may block only for pageable memory.
+  !! \param array is any array, section or element, of any type.
+  !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has both sides. The
+  !!   compiler's temporary copy of an expression does not.
   subroutine twinmem_to_device(array, stream, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_sync(TWINMEM_DEVICE, described(array), or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_sync(TWINMEM_DEVICE, describe_array(array), stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_to_host in C, for exactly the elements of any section.
+  !> Copies exactly the elements of an array from its mirror to the host, whether they have changed or not. Wait for the
+  !! stream before you read them. With a stream, the call may block only for pageable memory.
+  !! \param array is any array, section or element, of any type.
+  !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has both sides.
   subroutine twinmem_to_host(array, stream, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_sync(TWINMEM_HOST, described(array), or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_sync(TWINMEM_HOST, describe_array(array), stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_prefetch in C.
+  !> Copies only those elements of an array that are stale on one side. With a stream, the call may block only for
+  !! pageable memory.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param to is the side to bring up to date.
+  !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has both sides. The status
+  !!   is TWINMEM_ERROR if the array has gaps.
   subroutine twinmem_prefetch(array, to, stream, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: to(..)
@@ -121,11 +144,21 @@ contains
     type(c_region) :: region
     integer(c_int) :: status
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_prefetch(region%data, region%bytes, int_of(to), or_no_stream(stream))
-    call finish(status, stat, errmsg)
+    if (status == TWINMEM_SUCCESS) status = c_prefetch(region%data, region%bytes, to_c_int(to), stream_or_null(stream))
+    call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_on_device in C.
+  !> Opens a tracked access on the device. It copies what is stale there, and orders the stream behind conflicting work.
+  !! With a stream, the call may block only for pageable memory or to evict other mirrors.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param access is TWINMEM_READ, TWINMEM_WRITE or TWINMEM_READ_WRITE, as your work requires.
+  !! \param opened receives the device address in `opened%data`. Pass it to twinmem_end_access after you have queued
+  !!   your work.
+  !! \param stream is the stream that your work goes on. With no stream, the array is ready on return, and the access
+  !!   covers work on any stream.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has a device side,
+  !!   TWINMEM_OUT_OF_MEMORY if there is no room for its mirror, or TWINMEM_ERROR during a capture or if the array has
+  !!   gaps.
   subroutine twinmem_on_device(array, access, opened, stream, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: access(..)
@@ -135,73 +168,116 @@ contains
     type(c_region) :: region
     integer(c_int) :: status
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_on_device(region%data, region%bytes, int_of(access), &
-                                                        or_no_stream(stream), opened)
-    call finish(status, stat, errmsg)
+    if (status == TWINMEM_SUCCESS) status = c_on_device(region%data, region%bytes, to_c_int(access), &
+                                                        stream_or_null(stream), opened)
+    call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_on_host in C.
+  !> Makes a tracked access on the host. It blocks for conflicting device work, and copies what is stale on the host.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param access is TWINMEM_READ, TWINMEM_WRITE or TWINMEM_READ_WRITE, as your code requires.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has a host side, or
+  !!   TWINMEM_ERROR if the array has gaps or if the work that it waits for has failed.
   subroutine twinmem_on_host(array, access, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: access(..)
     include 'stat.inc'
-    call finish(on_region(c_on_host, array, access), stat, errmsg)
+    call set_stat(call_on_region(c_on_host, array, access), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_mark_modified in C.
+  !> Tells tracked access of a write that no access has declared. It does not block, and a device write may still be
+  !! running on any stream.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param side is the side that you have written.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block, or TWINMEM_ERROR if it has gaps
+  !!   or if the other side has writes to it that have not been synced.
   subroutine twinmem_mark_modified(array, side, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
     include 'stat.inc'
-    call finish(on_region(c_mark_modified, array, side), stat, errmsg)
+    call set_stat(call_on_region(c_mark_modified, array, side), stat, errmsg)
   end subroutine
 
-  type(twinmem_region) function batch_entry(array)
+  type(twinmem_region) function make_region(array)
     class(*), target, intent(in) :: array(..)
     type(c_region) :: region
-    batch_entry%bytes = -1
+    make_region%bytes = -1
     if (region_of(array, region) /= TWINMEM_SUCCESS) return
-    batch_entry%data = region%data
-    batch_entry%bytes = region%bytes
+    make_region%data = region%data
+    make_region%bytes = region%bytes
   end function
 
-  !> As ::twinmem_to_device_batch in C.
+  !> Copies many ranges from the host to their mirrors, more cheaply than separate calls do. With a stream, the call may
+  !! block only for pageable memory.
+  !! \param regions lists the ranges, as in `[twinmem_region(a), twinmem_region(b)]`.
+  !! \param stream is the stream that the copies run on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER, with nothing copied, unless each range lies in a block that has
+  !!   both sides.
   subroutine twinmem_to_device_batch(regions, stream, stat, errmsg)
     type(twinmem_region), intent(in) :: regions(:)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(on_batch(c_to_device_batch, regions, stream), stat, errmsg)
+    call set_stat(sync_batch(c_to_device_batch, regions, stream), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_to_host_batch in C.
+  !> Copies many ranges from their mirrors to the host, more cheaply than separate calls do. With a stream, the call may
+  !! block only for pageable memory.
+  !! \param regions lists the ranges, as in `[twinmem_region(a), twinmem_region(b)]`.
+  !! \param stream is the stream that the copies run on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER, with nothing copied, unless each range lies in a block that has
+  !!   both sides.
   subroutine twinmem_to_host_batch(regions, stream, stat, errmsg)
     type(twinmem_region), intent(in) :: regions(:)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(on_batch(c_to_host_batch, regions, stream), stat, errmsg)
+    call set_stat(sync_batch(c_to_host_batch, regions, stream), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_fill in C. The value has the array's type and kind.
+  !> Sets every element of an array to one value, on one side. The call does not block if it has a stream.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param side is TWINMEM_HOST, TWINMEM_DEVICE or TWINMEM_IN_PLACE.
+  !! \param value is a scalar of the array's own type and kind, and of at most 1,024 bytes.
+  !! \param stream is the stream that the fill runs on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it has gaps or
+  !!   the value has another type.
   subroutine twinmem_fill(array, side, value, stream, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: side(..)
     class(*), target, intent(in) :: value(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_fill(described(array), side, described(value), or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_fill(describe_array(array), side, describe_array(value), stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_copy in C.
+  !> Copies between two arrays of the same size that do not overlap. With a stream, the call may block only for pageable
+  !! memory.
+  !! \param to,from are the destination and the source. They are contiguous, and have the same type unless one is a
+  !!   derived type.
+  !! \param to_side,from_side are each TWINMEM_HOST, TWINMEM_DEVICE or TWINMEM_IN_PLACE.
+  !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
+  !!   on return.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if an array has no such side, or TWINMEM_ERROR if the arrays have
+  !!   gaps or differ in size or type.
   subroutine twinmem_copy(to, to_side, from, from_side, stream, stat, errmsg)
     class(*), target, intent(inout) :: to(..)
     class(*), target, intent(in) :: from(..)
     type(*), intent(in) :: to_side(..), from_side(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call finish(c_copy(described(to), to_side, described(from), from_side, or_no_stream(stream)), stat, errmsg)
+    call set_stat(c_copy(describe_array(to), to_side, describe_array(from), from_side, stream_or_null(stream)), &
+        stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_advise in C.
+  !> Gives a hint for the pages of a unified or system array, which lasts until its block is released. Blocks of other
+  !! kinds ignore it. The call does not block.
+  !! \param array is a contiguous array, section or element of any type.
+  !! \param advice is one of the constants such as TWINMEM_READ_MOSTLY.
+  !! \param device is the number of the device that the hint is about, and by default the block's device.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block. The status is TWINMEM_ERROR if
+  !!   the array has gaps.
   subroutine twinmem_advise(array, advice, device, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: advice(..)
@@ -210,42 +286,50 @@ contains
     type(c_region) :: region
     integer(c_int) :: status
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_advise(region, int_of(advice), device)
-    call finish(status, stat, errmsg)
+    if (status == TWINMEM_SUCCESS) status = c_advise(region, to_c_int(advice), device)
+    call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_attach in C. The member is a component of a structure in a mirrored block.
+  !> Makes a pointer inside a mirrored block hold the right address on each side, through syncs and resizes. The block
+  !! that it points to gets a mirror, but is not copied. The call blocks until the device is idle.
+  !! \param member is a `c_ptr` component of a structure in a mirrored block.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the pointer lies in a block that has both sides, and
+  !!   points into a block that the device can use. The status is TWINMEM_ERROR if a CUDA capture of your own has synced
+  !!   the pointer.
   subroutine twinmem_attach(member, stat, errmsg)
     type(c_ptr), target, intent(inout) :: member
     include 'stat.inc'
-    call finish(c_attach(c_loc(member)), stat, errmsg)
+    call set_stat(c_attach(c_loc(member)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_detach in C.
+  !> Makes an attached pointer plain data again, with the host's value on both sides. It blocks until the device is
+  !! idle.
+  !! \param member is the `c_ptr` component that was attached.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the pointer is not attached.
   subroutine twinmem_detach(member, stat, errmsg)
     type(c_ptr), target, intent(inout) :: member
     include 'stat.inc'
-    call finish(c_detach(c_loc(member)), stat, errmsg)
+    call set_stat(c_detach(c_loc(member)), stat, errmsg)
   end subroutine
 
-  integer(c_int) function on_batch(c_call, regions, stream) result(status)
+  integer(c_int) function sync_batch(c_call, regions, stream) result(status)
     procedure(batch_call) :: c_call
     type(twinmem_region), intent(in) :: regions(:)
     type(c_ptr), intent(in), optional :: stream
     if (any(regions%bytes < 0)) then
-      status = refusal('an array of the batch is not contiguous, has no known end, or is a component or a c_ptr')
+      status = error_status('an array of the batch is not contiguous, has no known end, or is a component or a c_ptr')
     else
-      status = c_call(regions, size(regions, kind=c_size_t), or_no_stream(stream))
+      status = c_call(regions, size(regions, kind=c_size_t), stream_or_null(stream))
     end if
   end function
 
-  integer(c_int) function on_region(c_call, array, how) result(status)
+  integer(c_int) function call_on_region(c_call, array, option) result(status)
     procedure(range_call) :: c_call
     class(*), target, intent(in) :: array(..)
-    type(*), intent(in) :: how(..)
+    type(*), intent(in) :: option(..)
     type(c_region) :: region
     status = region_of(array, region)
-    if (status == TWINMEM_SUCCESS) status = c_call(region%data, region%bytes, int_of(how))
+    if (status == TWINMEM_SUCCESS) status = c_call(region%data, region%bytes, to_c_int(option))
   end function
 
 end module

@@ -1,4 +1,4 @@
-!> Start and end, warnings, devices, statistics and the report.
+!> Starts and finalises twinmem, selects devices, and gives warnings, statistics and the report.
 module twinmem_runtime
   use, intrinsic :: iso_c_binding
   use twinmem_base
@@ -8,22 +8,29 @@ module twinmem_runtime
   public :: twinmem_set_device, twinmem_get_stats, twinmem_set_warning_handler, twinmem_start_report, twinmem_report
   public :: twinmem_backend
 
-  !> As ::twinmem_stats in C.
+  !> Holds the process's totals.
   type, bind(c), public :: twinmem_stats
-    integer(c_size_t) :: live_bytes, peak_bytes, reserved_bytes, upstream_allocations
-    integer(c_size_t) :: bytes_to_device, bytes_to_host, pinned_fallbacks, evictions, live_blocks
+    integer(c_size_t) :: live_bytes  !< Counts the requested bytes of live blocks, for each distinct copy.
+    integer(c_size_t) :: peak_bytes  !< Holds the highest value that `live_bytes` has had.
+    integer(c_size_t) :: reserved_bytes  !< Counts the bytes that twinmem holds from the driver and the OS.
+    integer(c_size_t) :: upstream_allocations  !< Counts the calls that took memory from the driver or the OS.
+    integer(c_size_t) :: bytes_to_device  !< Counts the bytes that have been copied to mirrors.
+    integer(c_size_t) :: bytes_to_host  !< Counts the bytes that have been copied from mirrors.
+    integer(c_size_t) :: pinned_fallbacks  !< Counts the blocks made pageable for lack of pinned memory.
+    integer(c_size_t) :: evictions  !< Counts the mirrors that were dropped to make room.
+    integer(c_size_t) :: live_blocks  !< Counts the blocks that are allocated or adopted, and not released.
   end type
 
   abstract interface
-    integer(c_int) function c_query(answer) bind(c)
+    integer(c_int) function c_query(c_result) bind(c)
       import
-      type(*) :: answer
+      type(*) :: c_result
     end function
   end interface
-  procedure(c_plain_call), bind(c, name='twinmem_initialize') :: c_initialize
-  procedure(c_plain_call), bind(c, name='twinmem_finalize') :: c_finalize
-  procedure(c_plain_call), bind(c, name='twinmem_trim') :: c_trim
-  procedure(c_plain_call), bind(c, name='twinmem_start_report') :: c_start_report
+  procedure(c_no_argument_call), bind(c, name='twinmem_initialize') :: c_initialize
+  procedure(c_no_argument_call), bind(c, name='twinmem_finalize') :: c_finalize
+  procedure(c_no_argument_call), bind(c, name='twinmem_trim') :: c_trim
+  procedure(c_no_argument_call), bind(c, name='twinmem_start_report') :: c_start_report
   procedure(c_query), bind(c, name='twinmem_backend') :: c_backend
   procedure(c_query), bind(c, name='twinmem_device_count') :: c_device_count
   procedure(c_query), bind(c, name='twinmem_current_device') :: c_current_device
@@ -56,14 +63,19 @@ module twinmem_runtime
 
 contains
 
-  !> As ::twinmem_initialize in C. Settings are lines such as 'device_budget = 4 GiB'.
+  !> Starts twinmem. The call is optional, and finds a bad setting early. It blocks while the backend starts.
+  !! \param settings lists lines such as 'device_budget = 4 GiB', which the environment overrides. Names and values are
+  !!   those of the environment variables, with or without the prefix `TWINMEM_`. An empty value is unset, and a blank
+  !!   line is skipped.
+  !! \param stat,errmsg report TWINMEM_ERROR if a setting is bad, if the backend is not available, or if `settings` is
+  !!   present and twinmem is already running with others.
   subroutine twinmem_initialize(settings, stat, errmsg)
     character(*), intent(in), optional :: settings(:)
     include 'stat.inc'
     if (present(settings)) then
-      call finish(initialize_with(settings), stat, errmsg)
+      call set_stat(initialize_with(settings), stat, errmsg)
     else
-      call finish(c_initialize(), stat, errmsg)
+      call set_stat(c_initialize(), stat, errmsg)
     end if
   end subroutine
 
@@ -79,80 +91,100 @@ contains
     status = c_initialize_with(addresses, size(settings, kind=c_size_t))
   end function
 
-  !> As ::twinmem_finalize in C.
+  !> Blocks until all devices are idle, warns of live blocks, and frees unused pool memory. The call is optional and may
+  !! be repeated, and live blocks stay usable.
+  !! \param stat,errmsg report TWINMEM_ERROR if a device has failed.
   subroutine twinmem_finalize(stat, errmsg)
     include 'stat.inc'
-    call finish(c_finalize(), stat, errmsg)
+    call set_stat(c_finalize(), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_trim in C.
+  !> Returns unused pool memory to the driver and the OS. It blocks for the last uses of released blocks and of
+  !! destroyed exchanges.
+  !! \param stat,errmsg report TWINMEM_ERROR if a device has failed.
   subroutine twinmem_trim(stat, errmsg)
     include 'stat.inc'
-    call finish(c_trim(), stat, errmsg)
+    call set_stat(c_trim(), stat, errmsg)
   end subroutine
 
   pure integer function backend_name_length()
     backend_name_length = c_backend_name_length()
   end function
 
-  !> As ::twinmem_backend in C. It stops the program if twinmem cannot start.
+  !> Names the backend. $STOPS
+  !! \return 'cuda', 'cpu' or 'sim'.
   function twinmem_backend() result(name)
     character(backend_name_length()) :: name
     character(:), allocatable :: text
     type(c_ptr) :: address
-    call finish(c_backend(address))
-    call copy_text(address, text)
+    call set_stat(c_backend(address))
+    call copy_c_string(address, text)
     name = text
   end function
 
-  !> As ::twinmem_device_count in C. It stops the program if twinmem cannot start.
+  !> Counts the devices that this process sees. $STOPS
+  !! \return The number of devices, which is 1 on the `cpu` backend.
   integer(c_int) function twinmem_device_count() result(count)
-    call finish(c_device_count(count))
+    call set_stat(c_device_count(count))
   end function
 
-  !> As ::twinmem_current_device in C. It stops the program if twinmem cannot start.
+  !> Finds the calling thread's device, which on `cuda` is that of `cudaGetDevice`. $STOPS
+  !! \return The device's number, from 0.
   integer(c_int) function twinmem_current_device() result(device)
-    call finish(c_current_device(device))
+    call set_stat(c_current_device(device))
   end function
 
-  !> As ::twinmem_set_device in C.
+  !> Sets the calling thread's device, as `cudaSetDevice` does. It does not wait for device work.
+  !! \param device is the device's number, from 0.
+  !! \param stat,errmsg report TWINMEM_ERROR if there is no such device.
   subroutine twinmem_set_device(device, stat, errmsg)
     type(*), intent(in) :: device(..)
     include 'stat.inc'
-    call finish(c_set_device(int_of(device)), stat, errmsg)
+    call set_stat(c_set_device(to_c_int(device)), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_get_stats in C.
+  !> Reads the process's totals over all devices and pools. It does not block.
+  !! \param stats receives the totals.
+  !! \param stat,errmsg report TWINMEM_ERROR if twinmem cannot start.
   subroutine twinmem_get_stats(stats, stat, errmsg)
     type(twinmem_stats), intent(out) :: stats
     include 'stat.inc'
-    call finish(c_get_stats(stats), stat, errmsg)
+    call set_stat(c_get_stats(stats), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_set_warning_handler in C. handler is a bind(c) subroutine that takes a C string and a c_ptr by value,
-  !! or c_null_funptr.
+  !> Sends warnings, such as those of leaks and unknown settings, to a subroutine in place of standard error. It does
+  !! not block.
+  !! \param handler is the `c_funloc` of a `bind(c)` subroutine that takes a C string, and a `c_ptr` by value. With
+  !!   `c_null_funptr`, warnings go to standard error again.
+  !! \param argument is passed to each call of the handler.
+  !! \param stat,errmsg report TWINMEM_OUT_OF_MEMORY if the handler cannot be stored.
   subroutine twinmem_set_warning_handler(handler, argument, stat, errmsg)
     type(c_funptr), intent(in) :: handler
     type(c_ptr), intent(in) :: argument
     include 'stat.inc'
-    call finish(c_set_warning_handler(handler, argument), stat, errmsg)
+    call set_stat(c_set_warning_handler(handler, argument), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_start_report in C.
+  !> Starts recording the allocations and copies that a report shows. It prints nothing, and does not block.
+  !! \param stat,errmsg report TWINMEM_ERROR if twinmem cannot start.
   subroutine twinmem_start_report(stat, errmsg)
     include 'stat.inc'
-    call finish(c_start_report(), stat, errmsg)
+    call set_stat(c_start_report(), stat, errmsg)
   end subroutine
 
-  !> As ::twinmem_report in C.
+  !> Formats a report of this process's blocks, pools and copies. Copies are counted from twinmem_start_report on. The
+  !! call does not block.
+  !! \param text receives the report.
+  !! \param format is TWINMEM_TABLE, which is the default, or TWINMEM_JSON.
+  !! \param stat,errmsg report TWINMEM_ERROR if the format is unknown.
   subroutine twinmem_report(text, format, stat, errmsg)
     type(*), intent(in), optional :: format(..)
     character(:), allocatable, intent(out) :: text
     include 'stat.inc'
-    type(c_ptr) :: answer
+    type(c_ptr) :: c_result
     integer(c_int) :: status
-    status = c_report(int_of(format), answer)
-    call finish_text(status, answer, text, stat, errmsg)
+    status = c_report(to_c_int(format), c_result)
+    call set_stat_and_text(status, c_result, text, stat, errmsg)
   end subroutine
 
 end module

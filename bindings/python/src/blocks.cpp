@@ -77,9 +77,10 @@ nb::ndarray<nb::array_api> export_dlpack(nb::handle owner, std::uintptr_t data,
 }
 
 void bind_enumerations(nb::module_& module) {
+  // BEGIN GENERATED nanobind_enumerations core
   nb::enum_<AllocKind>(module, "Kind")
-      .value("pinned", AllocKind::HostPinned)
       .value("aligned", AllocKind::HostAligned)
+      .value("pinned", AllocKind::HostPinned)
       .value("device", AllocKind::Device)
       .value("unified", AllocKind::Unified)
       .value("mapped", AllocKind::Mapped)
@@ -90,6 +91,7 @@ void bind_enumerations(nb::module_& module) {
       .value("read", Access::Read)
       .value("write", Access::Write)
       .value("read_write", Access::ReadWrite);
+  // END GENERATED
 }
 
 }  // namespace

@@ -58,8 +58,7 @@ Field field_of(std::uintptr_t data, std::size_t element_bytes, detail::Scalar sc
 
 void bind_enumerations(nb::module_& module) {
   using detail::Scalar;
-  using mpi::Centring;
-  using mpi::Operation;
+  // BEGIN GENERATED nanobind_enumerations mpi
   nb::enum_<Scalar>(module, "Scalar")
       .value("opaque", Scalar::Opaque)
       .value("float32", Scalar::Float32)
@@ -68,24 +67,24 @@ void bind_enumerations(nb::module_& module) {
       .value("int64", Scalar::Int64)
       .value("uint32", Scalar::UInt32)
       .value("uint64", Scalar::UInt64);
-  nb::enum_<Centring>(module, "Centring")
-      .value("cell", Centring::Cell)
-      .value("face_x", Centring::FaceX)
-      .value("face_y", Centring::FaceY)
-      .value("face_z", Centring::FaceZ)
-      .value("edge_x", Centring::EdgeX)
-      .value("edge_y", Centring::EdgeY)
-      .value("edge_z", Centring::EdgeZ)
-      .value("vertex", Centring::Vertex);
+  nb::enum_<mpi::Centring>(module, "Centring")
+      .value("cell", mpi::Centring::Cell)
+      .value("face_x", mpi::Centring::FaceX)
+      .value("face_y", mpi::Centring::FaceY)
+      .value("edge_z", mpi::Centring::EdgeZ)
+      .value("face_z", mpi::Centring::FaceZ)
+      .value("edge_y", mpi::Centring::EdgeY)
+      .value("edge_x", mpi::Centring::EdgeX)
+      .value("vertex", mpi::Centring::Vertex);
   nb::enum_<mpi::ComponentAxis>(module, "ComponentAxis")
       .value("first", mpi::ComponentAxis::First)
       .value("last", mpi::ComponentAxis::Last);
-  nb::enum_<Operation>(module, "Operation")
-      .value("forward", Operation::Forward)
-      .value("reverse_sum", Operation::ReverseSum)
-      .value("reverse_min", Operation::ReverseMin)
-      .value("reverse_max", Operation::ReverseMax)
-      .value("shared_sum", Operation::SharedSum);
+  nb::enum_<mpi::Operation>(module, "Operation")
+      .value("forward", mpi::Operation::Forward)
+      .value("reverse_sum", mpi::Operation::ReverseSum)
+      .value("reverse_min", mpi::Operation::ReverseMin)
+      .value("reverse_max", mpi::Operation::ReverseMax)
+      .value("shared_sum", mpi::Operation::SharedSum);
   nb::enum_<mpi::Reduce>(module, "Reduce")
       .value("sum", mpi::Reduce::Sum)
       .value("min", mpi::Reduce::Min)
@@ -96,6 +95,7 @@ void bind_enumerations(nb::module_& module) {
       .value("direct", Transport::Direct)
       .value("ipc", Transport::Ipc)
       .value("nccl", Transport::Nccl);
+  // END GENERATED
 }
 
 void bind_fields(nb::module_& module) {
@@ -124,15 +124,23 @@ void bind_exchanges(nb::module_& module) {
       .def(
           "end", [](Exchange& self) { self.handle.end(); }, WithoutGil())
       .def("close", &Exchange::close, WithoutGil());
-  const auto on_stream = [](void (mpi::BoundExchange::*call)(Stream)) {
-    return [=](Bound& self, const StreamObject* stream) { (self.handle.*call)(StreamObject::of(stream)); };
-  };
-  nb::class_<Bound>(module, "Bound")
-      .def("start", on_stream(&mpi::BoundExchange::start), "stream"_a.none(), WithoutGil())
-      .def("finish", on_stream(&mpi::BoundExchange::finish), "stream"_a.none(), WithoutGil())
-      .def("enqueue", on_stream(&mpi::BoundExchange::enqueue), "stream"_a.none(), WithoutGil())
-      .def("check", [](Bound& self) { self.handle.check(); })
-      .def("close", &Bound::close, WithoutGil());
+  nb::class_<Bound> bound(module, "Bound");
+  bound.def("close", &Bound::close, WithoutGil());
+  // BEGIN GENERATED nanobind_methods bound
+  bound.def(
+      "start",
+      [](Bound& self, const StreamObject* stream) { return self.handle.start(StreamObject::of(stream)); },
+      "stream"_a.none(), WithoutGil());
+  bound.def(
+      "finish",
+      [](Bound& self, const StreamObject* stream) { return self.handle.finish(StreamObject::of(stream)); },
+      "stream"_a.none(), WithoutGil());
+  bound.def(
+      "enqueue",
+      [](Bound& self, const StreamObject* stream) { return self.handle.enqueue(StreamObject::of(stream)); },
+      "stream"_a.none(), WithoutGil());
+  bound.def("check", [](Bound& self) { return self.handle.check(); }, WithoutGil());
+  // END GENERATED
   nb::class_<mpi::ExchangeOptions>(module, "ExchangeOptions")
       .def(
           "__init__",
