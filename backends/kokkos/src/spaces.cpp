@@ -10,7 +10,7 @@
 #include <twinmem/kokkos/library_calls.hpp>
 #include <twinmem/twinmem.hpp>
 
-#include "services/access.hpp"
+#include "front/runtime.hpp"
 #include "services/blocks.hpp"
 #include "services/device.hpp"
 
@@ -61,7 +61,8 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const K
   services::expose_to_host(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
-    services::start_on_device(ptr);
+    twinmem::detail::Runtime& runtime = twinmem::detail::runtime();
+    runtime.accesses.start_on_device(runtime.registry.find(ptr));
   } catch (...) {
     manager.release(ptr);
     throw;
@@ -71,7 +72,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const K
 
 void* address_on_side(Side side, const void* ptr, std::size_t bytes) {
   const std::string_view operation = side == Side::Host ? "host_view" : "device_view";
-  const auto block = services::operand_at(operation, ptr, bytes).target.block;
+  const auto block = twinmem::detail::runtime().lookup.operand(operation, ptr, bytes).block;
   if (void* const address = twinmem::detail::side_ptr(ptr, side)) return address;
   if (!block) {
     throw InvalidPointer(

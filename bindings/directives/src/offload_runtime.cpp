@@ -11,7 +11,7 @@
 #include <twinmem/directives.hpp>
 #include <twinmem/memory_manager.hpp>
 
-#include "services/access.hpp"
+#include "front/runtime.hpp"
 
 namespace twinmem {
 namespace detail {
@@ -53,7 +53,7 @@ OffloadRuntime::DeviceMemory OffloadRuntime::probe_device_memory(int device) con
   const auto free_sample = [this](void* ptr) { free(ptr); };
   const std::unique_ptr<void, decltype(free_sample)> sample(allocate(1), free_sample);
   if (!sample) throw OutOfMemory(fmt::format("twinmem: make_present: {}'s device {} is full", name_, device));
-  const Operand found = services::operand_at("make_present", sample.get(), 1);
+  const Operand found = runtime().lookup.operand("make_present", sample.get(), 1);
   const DeviceMemory memory = found.side == Side::Device ? DeviceMemory{found.device, false}
                                                          : DeviceMemory{{}, host_can_read(sample.get())};
   return probed_devices_[device] = memory;
@@ -118,7 +118,7 @@ std::function<void()> OffloadRuntime::map(const Block& block) const {
 
 void make_present(const void* ptr, const Directives* directives) {
   if (directives == nullptr) throw Error("twinmem: make_present needs OpenACC or OpenMP");
-  if (ptr != nullptr) detail::services::enter_in(*directives, ptr);
+  if (ptr != nullptr) detail::runtime().present_blocks.make_present(ptr, *directives);
 }
 
 }  // namespace twinmem

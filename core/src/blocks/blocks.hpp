@@ -41,7 +41,8 @@ class Blocks {
 
   /// From now on it hears of every block, and at once of those that are live.
   void report_to(Observer& observer);
-  void report_releases_to(ReleaseListener& listener) noexcept { release_listener_ = &listener; }
+  /// Adds the listener to the list, unless it is there already.
+  void report_releases_to(ReleaseListener& listener) noexcept;
   /// Tells check mode that host code may touch the device side of the block at `ptr`.
   void expose(const void* ptr) const noexcept;
   /// Why no block is at `ptr`, if more is known than `otherwise`.

@@ -68,10 +68,21 @@ void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexce
   release_block(block, stream, Ending::ByOwner);
 }
 
+void Blocks::report_releases_to(ReleaseListener& listener) noexcept {
+  const Pool::Lock lock = pools_.lock();
+  for (const ReleaseListener* listed = release_listener_; listed != nullptr; listed = listed->next_listener) {
+    if (listed == &listener) return;
+  }
+  listener.next_listener = release_listener_;
+  release_listener_ = &listener;
+}
+
 bool Blocks::release_block(const BlockView& block, StreamRef stream, Ending ending) noexcept {
   const bool by_owner = ending != Ending::ByUser;
-  if (ReleaseListener* const listener = release_listener_.load(std::memory_order_acquire)) [[unlikely]] {
-    if (is_live(block) && (by_owner || !marks_of(block).owned)) listener->before_release(block);
+  if (ReleaseListener* listener = release_listener_.load(std::memory_order_acquire)) [[unlikely]] {
+    if (is_live(block) && (by_owner || !marks_of(block).owned)) {
+      for (; listener != nullptr; listener = listener->next_listener) listener->before_release(block);
+    }
   }
   Record& record = *block.record;
   if (StreamCache* const cache =

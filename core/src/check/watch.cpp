@@ -206,7 +206,7 @@ std::string Watch::fault(const void* address) {
 }
 
 void Watch::follow(Validity& validity) noexcept {
-  const std::optional<Range> changed = validity.take_changes();
+  const std::optional<Range> changed = validity.take_changed_bounds();
   if (!mirrored_ || !changed) return;
   try {
     const std::vector<Range> stale = validity.stale(Side::Host, *changed);

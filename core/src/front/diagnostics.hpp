@@ -25,6 +25,7 @@ class Diagnostics final : public Observer {
   void run_permitted(const std::function<void()>& work);
 
   void start_report();
+  Stats totals() const { return reporter_.totals(); }
   Report report();
   /// At `finalize`, after the device has been waited for; or at exit, when it cannot be.
   void wrap_up(bool at_exit) noexcept;

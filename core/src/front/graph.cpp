@@ -42,11 +42,11 @@ class CalledWork {
       : work_(std::move(work)), first_launch_(std::in_place, runtime().registry, runtime().blocks) {}
 
   void launch() {
-    for (const auto& hold : holds_) hold->require_in_place("launch of a Graph");
+    for (const auto& hold : holds_) hold->require_live("launch of a Graph");
     if (!first_launch_) return work_();
     for (const auto& [block, range] : first_launch_->run(work_)) {
       // One that has gone was allocated and released in the work.
-      if (is_live(block)) holds_.push_back(runtime().mirrors.hold(Target{block, range}));
+      if (is_live(block)) holds_.push_back(runtime().residency.pin(block, range));
     }
     first_launch_.reset();
   }

@@ -60,14 +60,13 @@ void sync_strided(Side to, const void* origin, std::size_t element_bytes,
     reach += std::min(checked_product(axis.count - 1, axis.to), max_bytes);
 
   const AtSite at(runtime().diagnostics, site);
-  Mirrors& mirrors = runtime().mirrors;
-  if (strided.size() == 1) return mirrors.sync(to, first, reach, stream);
-  mirrors.resolve(to == Side::Device ? "to_device" : "to_host", first,
-                  reach);  // so that a refusal copies nothing
+  if (strided.size() == 1) return runtime().syncs.sync(to, first, reach, stream);
+  runtime().lookup.mirrored_range(to == Side::Device ? "to_device" : "to_host", first,
+                                  reach);  // so that a refusal copies nothing
   Box box;
   const std::size_t axes = fit_box(strided, box);
   for_each_start(first, std::span(strided).subspan(axes),
-                 [&](const std::byte* start) { mirrors.sync(to, start, 1, box, stream); });
+                 [&](const std::byte* start) { runtime().syncs.sync(to, start, 1, box, stream); });
 }
 
 void require_backend_for(std::string_view library, std::optional<int> cuda_device) {

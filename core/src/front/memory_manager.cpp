@@ -47,14 +47,14 @@ void* MemoryManager::allocate_bytes(std::size_t bytes, std::size_t type_alignmen
 }
 
 void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
-  return runtime_->mirrors.resize(ptr, bytes, type_alignment, site);
+  return runtime_->resizer.resize(ptr, bytes, type_alignment, site);
 }
 
 void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite site) {
   const bool maps = options.present != nullptr && host != nullptr && bytes != 0;
   runtime_->blocks.adopt(host, maps ? options.present->mirror_of(host, bytes) : nullptr, bytes, options,
                          site);
-  if (maps) runtime_->mirrors.present_or_released(host, options);
+  if (maps) runtime_->present_blocks.make_present_or_release(host, options);
 }
 
 void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options,
@@ -62,7 +62,8 @@ void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const All
   if (device == nullptr && bytes != 0)
     throw InvalidPointer("twinmem: adopt: the device array of a pair is null");
   runtime_->blocks.adopt(host, device, bytes, options, site);
-  if (options.present != nullptr && bytes != 0) runtime_->mirrors.present_or_released(host, options);
+  if (options.present != nullptr && bytes != 0)
+    runtime_->present_blocks.make_present_or_release(host, options);
 }
 
 void MemoryManager::release(const void* ptr, Stream stream) noexcept {
@@ -71,39 +72,39 @@ void MemoryManager::release(const void* ptr, Stream stream) noexcept {
 
 void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream, CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.sync(Side::Device, host, bytes, stream);
+  runtime_->syncs.sync(Side::Device, host, bytes, stream);
 }
 
 void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream, CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.sync(Side::Host, host, bytes, stream);
+  runtime_->syncs.sync(Side::Host, host, bytes, stream);
 }
 
 void MemoryManager::to_device(std::span<const Region> regions, Stream stream, CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.sync(Side::Device, regions, stream);
+  runtime_->syncs.sync(Side::Device, regions, stream);
 }
 
 void MemoryManager::to_host(std::span<const Region> regions, Stream stream, CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.sync(Side::Host, regions, stream);
+  runtime_->syncs.sync(Side::Host, regions, stream);
 }
 
 void MemoryManager::to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
                               CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.sync(Side::Device, host, element_bytes, box, stream);
+  runtime_->syncs.sync(Side::Device, host, element_bytes, box, stream);
 }
 
 void MemoryManager::to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
                             CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.sync(Side::Host, host, element_bytes, box, stream);
+  runtime_->syncs.sync(Side::Host, host, element_bytes, box, stream);
 }
 
 void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream, CallSite site) {
   const detail::AtSite at(runtime_->diagnostics, site);
-  runtime_->mirrors.prefetch(to, ptr, bytes, stream);
+  runtime_->syncs.prefetch(to, ptr, bytes, stream);
 }
 
 void* MemoryManager::device_ptr(const void* ptr) const noexcept {
@@ -136,11 +137,7 @@ bool MemoryManager::using_unified_memory() const noexcept {
 
 std::size_t MemoryManager::debug_count() const noexcept { return runtime_->blocks.count(); }
 
-Stats MemoryManager::stats() const {
-  Stats stats = runtime_->blocks.stats();
-  runtime_->mirrors.add_counts(stats);
-  return stats;
-}
+Stats MemoryManager::stats() const { return runtime_->diagnostics.totals(); }
 
 void MemoryManager::trim() {
   if (auto* const release = detail::release_before_trim.load()) release();
@@ -167,7 +164,7 @@ void* side_ptr(const void* ptr, Side side) noexcept {
 
 void* device_range(const void* ptr, std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  const BlockView block = runtime().mirrors.operand("device_span", ptr, bytes).target.block;
+  const BlockView block = runtime().lookup.operand("device_span", ptr, bytes).block;
   void* const device = side_ptr(ptr, Side::Device);
   if (device == nullptr) {
     throw InvalidPointer(fmt::format(
@@ -180,40 +177,40 @@ void* device_range(const void* ptr, std::size_t bytes) {
 AccessGuard access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
   Runtime& started = runtime();
   const AtSite at(started.diagnostics, site);
-  return started.mirrors.access_device(ptr, bytes, access, stream);
+  return started.accesses.on_device(ptr, bytes, access, stream);
 }
 
 void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite site) {
   Runtime& started = runtime();
   const AtSite at(started.diagnostics, site);
-  return started.mirrors.access_host(ptr, bytes, access);
+  return started.accesses.on_host(ptr, bytes, access);
 }
 
 void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite site) {
   Runtime& started = runtime();
   const AtSite at(started.diagnostics, site);
-  started.mirrors.mark_modified(ptr, bytes, side);
+  started.accesses.mark_modified(ptr, bytes, side);
 }
 
 bool bytes_are_current(const void* ptr, std::size_t bytes, Side side) {
-  return runtime().mirrors.is_current(ptr, bytes, side);
+  return runtime().accesses.is_current(ptr, bytes, side);
 }
 
-void attach_member(const void* member) { runtime().mirrors.attach(member); }
+void attach_member(const void* member) { runtime().members.attach(member); }
 
-void detach_member(const void* member) { runtime().mirrors.detach(member); }
+void detach_member(const void* member) { runtime().members.detach(member); }
 
 void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::optional<int> device) {
   if (advice > Advice::AccessedByDevice) throw Error("twinmem: advise: that is not an Advice");
   if (device) require_device(runtime().backend->traits(), *device, "advise");
   if (bytes == 0) return;
-  const BlockView block = runtime().mirrors.operand("advise", ptr, bytes).target.block;
+  const BlockView block = runtime().lookup.operand("advise", ptr, bytes).block;
   if (!block) throw InvalidPointer(fmt::format("twinmem: advise of {}: no live block is there", ptr));
   runtime().blocks.advise(block, {ptr, bytes}, advice, device.value_or(block.placement.device_id));
 }
 
 void AccessGuard::end() noexcept {
-  if (!lost_in_fork()) running()->mirrors.end_access(*record_, token_);
+  if (!lost_in_fork()) TrackedAccesses::close(*record_, token_);
 }
 
 }  // namespace detail

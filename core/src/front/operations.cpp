@@ -1,4 +1,4 @@
-// Copy, fill and compare, on whichever side an address names.
+// Implements `copy`, `fill` and `first_difference`, on whichever side an address lies.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,12 +10,13 @@
 #include "base/permit.hpp"
 #include "front/host_call.hpp"
 #include "front/runtime.hpp"
+#include "front/scoped_access.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-Operand end_of_copy(const void* ptr, std::size_t bytes) {
-  Operand operand = runtime().mirrors.operand("copy", ptr, bytes);
+Operand copy_operand(const void* ptr, std::size_t bytes) {
+  Operand operand = runtime().lookup.operand("copy", ptr, bytes);
   if (operand.in_system_memory()) operand.side = Side::Host;
   return operand;
 }
@@ -34,56 +35,67 @@ void require_replayable(std::string_view operation, const Operand& operand, std:
     runtime.streams.refuse_capture(stream, fmt::format("{} on another device", operation));
 }
 
-/// Only a `Graph` can keep host work alive for its launches, and the memory that it uses must outlive the
-/// capture.
+/// Throws unless host work can be captured. Only a `Graph` can keep such work alive for its launches, and the
+/// memory that the work uses must outlive the capture.
 void require_graph(std::string_view operation, NativeStream stream,
                    std::initializer_list<const Operand*> used) {
   Recording* const recording = Recording::current();
   if (recording == nullptr) return runtime().streams.refuse_capture(stream, operation);
   for (const Operand* const operand : used) {
     recording->refuse_local(operation, operand->data);
-    if (!operand->target.block) recording->note_unknown_memory();
+    if (!operand->block) recording->note_unknown_memory();
   }
 }
 
-/// Whether a copy goes between the two sides of the same bytes, and so leaves both current. An attached
-/// member needs another value on each side, so a copy over one counts as a write.
+/// Returns true if a copy goes between the two sides of the same bytes, and so leaves both current. An
+/// attached member needs a different value on each side, so a copy over one counts as a write.
 bool is_sync(const Operand& target, const Operand& source) {
-  return target.target.block && target.target.block.record == source.target.block.record &&
-         target.target.range == source.target.range && !runtime().mirrors.attachments().any_in(target.target);
+  return target.block && target.block.record == source.block.record && target.range == source.range &&
+         !runtime().member_table.any_in(target.block_range());
 }
 
-void copy_in_graph(const Operand& target, const Operand& source, std::size_t bytes, NativeStream stream) {
-  if (target.data == source.data) return;
-  Runtime& runtime = detail::runtime();
-  const bool on_host = target.side == Side::Host && source.side == Side::Host;
-  if (on_host) {
-    require_graph("a copy within the host", stream, {&target, &source});
-  } else {
-    require_replayable("copy", target, bytes, stream);
-    require_replayable("copy", source, bytes, stream);
-  }
-  runtime.mirrors.note_captured("copy", {source.target, source.side, Access::Read});
-  runtime.mirrors.note_captured("copy", {target.target, target.side, Access::Write, is_sync(target, source)});
+void submit_copy(Runtime& runtime, const Operand& target, const Operand& source, std::size_t bytes,
+                 const StreamRef& stream) {
   const Copy copy = {target.data, source.data, bytes};
-  if (!on_host) return runtime.copier.copy_plainly(copy, stream);
-  enqueue_in_graph(*Recording::current(), stream, [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
+  const bool on_host = target.side == Side::Host && source.side == Side::Host;
+  if (stream.captured) {
+    if (!on_host) return runtime.copier.copy_plainly(copy, stream.native);
+    return enqueue_in_graph(*Recording::current(), stream.native,
+                            [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
+  }
+  const Phase phase(runtime.timeline.get(), "copy", {}, bytes, stream);
+  if (on_host) {
+    std::memcpy(copy.to, copy.from, bytes);
+  } else if (target.side == source.side) {
+    runtime.copier.on_device(target.device, stream,
+                             [&](NativeStream native) { runtime.copier.copy_plainly(copy, native); });
+  } else {
+    const Operand& host = target.side == Side::Host ? target : source;
+    const Operand& device = target.side == Side::Host ? source : target;
+    // A copy of pageable memory blocks even with a stream, so it must report the stream's failures.
+    if (stream && runtime.streams.failures().any_pending() &&
+        runtime.backend->memory().locate(host.data).type == MemoryType::Pageable) {
+      runtime.streams.wait_for_results(stream);
+    }
+    runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, stream);
+  }
 }
 
-void fill_in_graph(const Operand& target, std::size_t bytes, std::span<const std::byte> pattern,
-                   NativeStream stream) {
-  if (target.side == Side::Host) {
-    require_graph("a fill of host memory", stream, {&target});
-  } else {
-    require_replayable("fill", target, bytes, stream);
+void submit_fill(Runtime& runtime, const Operand& target, std::size_t bytes,
+                 std::span<const std::byte> pattern, const StreamRef& stream) {
+  const auto fill_on_device = [&](NativeStream native) {
+    runtime.backend->launches().fill(target.data, bytes, pattern, native);
+  };
+  if (stream.captured) {
+    if (target.side == Side::Device) return fill_on_device(stream.native);
+    return enqueue_in_graph(*Recording::current(), stream.native,
+                            [to = target.data, bytes, value = std::vector(pattern.begin(), pattern.end())] {
+                              fill_on_host(to, bytes, value);
+                            });
   }
-  runtime().mirrors.note_captured("fill", {target.target, target.side, Access::Write});
-  if (target.side == Side::Device)
-    return runtime().backend->launches().fill(target.data, bytes, pattern, stream);
-  enqueue_in_graph(*Recording::current(), stream,
-                   [to = target.data, bytes, value = std::vector(pattern.begin(), pattern.end())] {
-                     fill_on_host(to, bytes, value);
-                   });
+  const Phase phase(runtime.timeline.get(), "fill", {}, bytes, stream);
+  if (target.side == Side::Host) return fill_on_host(target.data, bytes, pattern);
+  runtime.copier.on_device(target.device, stream, fill_on_device);
 }
 
 }  // namespace
@@ -99,38 +111,29 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
   const AtSite at(runtime.diagnostics, site);
-  const Operand target = end_of_copy(to, bytes);
-  const Operand source = end_of_copy(from, bytes);
-  // Two sides of a block that has one address are the same array, and a program should not need to know.
+  Operand target = copy_operand(to, bytes);
+  const Operand source = copy_operand(from, bytes);
+  // A copy onto itself is allowed, since a block's two sides may have one address without the program
+  // knowing.
   if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
     throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));
   }
   StreamRef on = runtime.streams.resolve_capturable(stream, "copy");
-  if (on.captured) return copy_in_graph(target, source, bytes, on.native);
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
-  if (!on || on_host) runtime.streams.wait_for_results(std::exchange(on, {}));
-
+  if (!on.captured && (!on || on_host)) runtime.streams.wait_for_results(std::exchange(on, {}));
   if (to == from) return;
-  const AccessGuard reading = runtime.mirrors.touch(source, Access::Read, on);
-  const AccessGuard writing = runtime.mirrors.touch(target, Access::Write, on);
-  const Copy copy = {to, from, bytes};
-  const Phase phase(runtime.timeline.get(), "copy", {}, bytes, on);
-  if (on_host) {
-    std::memcpy(to, from, bytes);
-  } else if (target.side == source.side) {
-    runtime.copier.on_device(target.device, on,
-                             [&](NativeStream native) { runtime.copier.copy_plainly(copy, native); });
-  } else {
-    const Operand& host = target.side == Side::Host ? target : source;
-    const Operand& device = target.side == Side::Host ? source : target;
-    // A copy with pageable memory blocks, though it has a stream.
-    if (on && runtime.streams.failures().any_pending() &&
-        runtime.backend->memory().locate(host.data).type == MemoryType::Pageable) {
-      runtime.streams.wait_for_results(on);
-    }
-    runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, on);
+  if (on.captured && on_host) {
+    require_graph("a copy within the host", on.native, {&target, &source});
+  } else if (on.captured) {
+    require_replayable("copy", target, bytes, on.native);
+    require_replayable("copy", source, bytes, on.native);
   }
-  is_sync(target, source) ? runtime.mirrors.note_equal(target.target) : runtime.mirrors.wrote(target);
+
+  target.is_sync_destination = is_sync(target, source);
+  const ScopedAccess reading("copy", source, Access::Read, on);
+  const ScopedAccess writing("copy", target, Access::Write, on);
+  submit_copy(runtime, target, source, bytes, on);
+  writing.commit();
 }
 
 void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern, Stream stream,
@@ -138,30 +141,30 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
   const AtSite at(runtime.diagnostics, site);
-  const Operand target = runtime.mirrors.operand("fill", to, bytes);
+  const Operand target = runtime.lookup.operand("fill", to, bytes);
   StreamRef on = runtime.streams.resolve_capturable(stream, "fill");
-  if (on.captured) return fill_in_graph(target, bytes, pattern, on.native);
-  if (!on || target.side == Side::Host) runtime.streams.wait_for_results(std::exchange(on, {}));
-  const AccessGuard writing = runtime.mirrors.touch(target, Access::Write, on);
-  const Phase phase(runtime.timeline.get(), "fill", {}, bytes, on);
-  if (target.side == Side::Host) {
-    fill_on_host(to, bytes, pattern);
+  if (!on.captured) {
+    if (!on || target.side == Side::Host) runtime.streams.wait_for_results(std::exchange(on, {}));
+  } else if (target.side == Side::Host) {
+    require_graph("a fill of host memory", on.native, {&target});
   } else {
-    runtime.copier.on_device(target.device, on, [&](NativeStream native) {
-      runtime.backend->launches().fill(to, bytes, pattern, native);
-    });
+    require_replayable("fill", target, bytes, on.native);
   }
-  runtime.mirrors.wrote(target);
+  const ScopedAccess writing("fill", target, Access::Write, on);
+  submit_fill(runtime, target, bytes, pattern, on);
+  writing.commit();
 }
 
 std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t bytes) {
   if (bytes == 0) return std::nullopt;
   Runtime& runtime = detail::runtime();
-  const auto [block, range] = runtime.mirrors.resolve("first_difference", ptr, bytes);
+  const auto [block, range] = runtime.lookup.mirrored_range("first_difference", ptr, bytes);
   runtime.streams.wait_for_results({});
   if (block.one_address()) return std::nullopt;
-  const AccessGuard resident = runtime.mirrors.hold_mirror(block);
-  const auto* const mirror = static_cast<const std::byte*>(resident.data());
+  const std::unique_ptr<ResidencyPin> pin = runtime.residency.pin(block);
+  const std::byte* const mirror = LockedBlock(block).block.device;
+  if (mirror == nullptr)
+    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", runtime.blocks.describe(block)));
 
   const Permit permit;
   constexpr std::size_t chunk = 8 * mib;
@@ -172,7 +175,7 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
     const Copy copy = {buffer.data(), mirror + range.begin + done, std::min(chunk, bytes - done)};
     runtime.copier.copy({Side::Host, HostMemory::Pinned, device}, {&copy, 1}, {});
     const Range compared = {range.begin + done, range.begin + done + copy.bytes};
-    for (const Range& part : runtime.mirrors.attachments().around_members(block, {&compared, 1})) {
+    for (const Range& part : runtime.member_table.without_members(block, {&compared, 1})) {
       const std::byte* const host = block.host + part.begin;
       const std::byte* const fetched = buffer.data() + (part.begin - compared.begin);
       if (std::memcmp(host, fetched, part.size()) == 0) continue;

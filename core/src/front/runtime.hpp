@@ -8,7 +8,9 @@
 #include "base/settings.hpp"
 #include "blocks/blocks.hpp"
 #include "front/diagnostics.hpp"
-#include "tracking/mirrors.hpp"
+#include "tracking/explicit_syncs.hpp"
+#include "tracking/present_blocks.hpp"
+#include "tracking/resizer.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
@@ -28,18 +30,29 @@ class Runtime {
         scratch(pools, reclaimer),
         blocks(streams, registry, pools, reclaimer, config, timeline.get()),
         copier(streams, scratch, copy_threads(config)),
-        mirrors(streams, registry, reclaimer, blocks, copier, config.prefetch, timeline.get()),
+        lookup(streams, registry, blocks),
+        mirror_copier(streams, copier, member_table, config.prefetch, timeline.get()),
+        residency(streams, reclaimer, blocks, member_table, mirror_copier),
+        present_blocks(registry, blocks, residency),
+        members(streams, registry, blocks, lookup, member_table, mirror_copier, residency),
+        accesses(streams, blocks, lookup, member_table, mirror_copier, residency, members),
+        captured_accesses(streams, blocks, copier, member_table, mirror_copier, residency, members, accesses),
+        syncs(streams, blocks, copier, lookup, member_table, mirror_copier, residency, members,
+              captured_accesses, timeline.get()),
+        resizer(streams, registry, blocks, copier, member_table, residency, members),
         diagnostics(
             config, streams, blocks,
             config.check ? std::make_unique<Checker>(streams, reclaimer, scratch, blocks, copier) : nullptr,
-            Reporter::Sources{pools, blocks, mirrors}, timeline.get()) {}
+            Reporter::Sources{pools, blocks, mirror_copier, residency}, timeline.get()) {}
 
   /// A block with a user's options.
   void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site) {
     if (options.present == nullptr) [[likely]] {
       return blocks.allocate(bytes, type_alignment, options, site);
     }
-    return mirrors.present_or_released(blocks.allocate(bytes, type_alignment, options, site), options);
+    void* const block = blocks.allocate(bytes, type_alignment, options, site);
+    present_blocks.make_present_or_release(block, options);
+    return block;
   }
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
@@ -53,7 +66,16 @@ class Runtime {
   ScratchSource scratch;
   Blocks blocks;
   Copier copier;
-  Mirrors mirrors;
+  RangeLookup lookup;
+  MemberTable member_table;
+  MirrorCopier mirror_copier;
+  Residency residency;
+  PresentBlocks present_blocks;
+  AttachedMembers members;
+  TrackedAccesses accesses;
+  CapturedAccesses captured_accesses;
+  ExplicitSyncs syncs;
+  Resizer resizer;
   Diagnostics diagnostics;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };

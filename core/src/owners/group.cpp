@@ -105,7 +105,7 @@ class Group::State {
     std::byte* const address = chunk.first() + (object->page % chunk_stride * page_size_) + object->offset;
     try {
       const std::size_t first = chunk.block.offset_of(address);
-      runtime_.mirrors.start_afresh(chunk.block, {first, first + bytes});
+      detail::TrackedAccesses::add_group_object({chunk.block, {first, first + bytes}});
       objects_.emplace(address, *object);
     } catch (...) {
       park(*object);
@@ -132,7 +132,9 @@ class Group::State {
     }
     const Object object = found->second;
     const std::size_t first = block.offset_of(ptr);
-    runtime_.mirrors.before_release(block, {first, first + object.bytes});
+    const detail::BlockRange released = {block, {first, first + object.bytes}};
+    detail::TrackedAccesses::remove_group_object(released);
+    runtime_.members.before_release(released);
     detail::FirstLaunch::note_release(found->first, object.bytes);
     objects_.erase(found);
     for_each_page(object, [&](std::uint32_t& users) { pages_in_use_ -= --users == 0 ? 1 : 0; });
@@ -144,7 +146,8 @@ class Group::State {
     if (detail::lost_in_fork()) return;
     const std::scoped_lock lock(mutex_);
     // All members go first, or one that points into another chunk would be reported as dangling.
-    for (const auto& entry : chunks_) runtime_.mirrors.detach_all_in(entry.second.block);
+    for (const auto& [number, chunk] : chunks_)
+      runtime_.member_table.remove_all_in({chunk.block, {0, chunk.block.bytes}});
     for (const auto& entry : chunks_) runtime_.blocks.release_own(entry.second.block, {});
     chunks_.clear();
     objects_.clear();
@@ -164,7 +167,7 @@ class Group::State {
       MemoryManager& manager = MemoryManager::instance();
       side == Side::Device ? manager.to_device(runs, stream, site) : manager.to_host(runs, stream, site);
     } else if (detail::pages_migrate(kind)) {
-      runtime_.mirrors.migrate(runs, *device, stream);
+      runtime_.syncs.prefetch_to_device(runs, *device, stream);
     } else {
       refuse(fmt::format("its mirror is on device {}, so it cannot move to device {}", *options_.device,
                          *device));

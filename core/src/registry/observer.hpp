@@ -121,6 +121,9 @@ class ReleaseListener {
 
   /// The block is still live, and neither its lock nor the allocator's is held.
   virtual void before_release(const BlockView& block) noexcept = 0;
+
+  /// The listeners form a list. This link is set before the listener joins it, and never changes.
+  ReleaseListener* next_listener = nullptr;  // NOLINT(*-non-private-member-variables-in-classes)
 };
 
 /// In check mode, bytes after a block's end that nothing may write.

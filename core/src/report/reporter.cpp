@@ -11,7 +11,7 @@ namespace twinmem::detail {
 
 std::vector<BlockReport> Reporter::live_blocks_by_label() const {
   std::map<std::string, BlockReport, std::less<>> by_label;
-  blocks_.list([&](const BlockView& block) {
+  sources_.blocks.list([&](const BlockView& block) {
     BlockReport& row = by_label[std::string(Registry::label(block))];
     ++row.live_blocks;
     row.peak_bytes = row.live_bytes += Registry::copies(block) * block.bytes;
@@ -25,8 +25,8 @@ std::vector<BlockReport> Reporter::live_blocks_by_label() const {
 
 std::vector<PoolReport> Reporter::pool_rows() const {
   std::vector<PoolReport> rows;
-  const Pool::Lock lock = pools_.lock();
-  pools_.for_each_tenant([&](const Tenant& tenant) {
+  const Pool::Lock lock = sources_.pools.lock();
+  sources_.pools.for_each_tenant([&](const Tenant& tenant) {
     for (const MemoryType type :
          {MemoryType::Device, MemoryType::Pinned, MemoryType::Pageable, MemoryType::Unified}) {
       const Usage usage = tenant.usage(type);
@@ -37,11 +37,18 @@ std::vector<PoolReport> Reporter::pool_rows() const {
   return rows;
 }
 
+Stats Reporter::totals() const {
+  Stats stats = sources_.blocks.stats();
+  stats.bytes_to_device = sources_.mirror_copier.bytes_copied_to(Side::Device);
+  stats.bytes_to_host = sources_.mirror_copier.bytes_copied_to(Side::Host);
+  stats.evictions = sources_.residency.evictions();
+  return stats;
+}
+
 Report Reporter::snapshot(bool recorded) const {
   Report report;
   report.recorded = recorded;
-  report.totals = blocks_.stats();
-  mirrors_.add_counts(report.totals);
+  report.totals = totals();
   if (recorded) {
     accounts_.fill(report);
   } else {

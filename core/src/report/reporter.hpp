@@ -5,7 +5,7 @@
 #include <twinmem/report.hpp>
 
 #include "report/accounts.hpp"
-#include "tracking/mirrors.hpp"
+#include "tracking/residency.hpp"
 
 namespace twinmem::detail {
 
@@ -15,13 +15,14 @@ class Reporter {
   struct Sources {
     const PoolDirectory& pools;
     const Blocks& blocks;
-    const Mirrors& mirrors;
+    const MirrorCopier& mirror_copier;
+    const Residency& residency;
   };
 
-  explicit Reporter(const Sources& sources)
-      : pools_(sources.pools), blocks_(sources.blocks), mirrors_(sources.mirrors) {}
+  explicit Reporter(const Sources& sources) : sources_(sources) {}
 
   Accounts& accounts() { return accounts_; }
+  Stats totals() const;
 
   /// Unless the accounts have been `recorded`, it lists only the live blocks, by label.
   Report snapshot(bool recorded) const;
@@ -32,9 +33,7 @@ class Reporter {
   std::vector<BlockReport> live_blocks_by_label() const;
   std::vector<PoolReport> pool_rows() const;
 
-  const PoolDirectory& pools_;
-  const Blocks& blocks_;
-  const Mirrors& mirrors_;
+  Sources sources_;
   Accounts accounts_;
   std::atomic<bool> printed_ = false;
 };

@@ -16,13 +16,7 @@ void expect_streamless_releases() { runtime().pools.favour_parking(); }
 
 bool books_are_sound() { return runtime().blocks.valid(); }
 
-void enter_in(const Directives& directives, const void* ptr) {
-  runtime().mirrors.make_present(ptr, directives);
-}
-
 void expose_to_host(const void* ptr) noexcept { runtime().blocks.expose(ptr); }
-
-void start_on_device(const void* ptr) { runtime().mirrors.start_on_device(runtime().registry.find(ptr)); }
 
 std::optional<int> device_of_block(const void* ptr) {
   const BlockView block = runtime().registry.find(ptr);

@@ -31,12 +31,8 @@ TWINMEM_EXPORT bool books_are_sound();
 
 // These take any address in a block.
 
-/// Enters it in their table until it is released or resized.
-TWINMEM_EXPORT void enter_in(const Directives& directives, const void* ptr);
 /// Tells check mode that host code may touch its device side.
 TWINMEM_EXPORT void expose_to_host(const void* ptr) noexcept;
-/// A new block is tracked from now on, and its first writer is on the device.
-TWINMEM_EXPORT void start_on_device(const void* ptr);
 /// None if there is no such block, or if every device can use it.
 TWINMEM_EXPORT std::optional<int> device_of_block(const void* ptr);
 /// "'pressure' (8 MiB at 0x7f...)".

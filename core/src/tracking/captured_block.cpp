@@ -24,14 +24,14 @@ std::vector<Range> CapturedBlock::unchanged(const Range& range) const {
   return parts;
 }
 
-void CapturedBlock::written(Side side, const Range& range) {
+void CapturedBlock::mark_written(Side side, const Range& range) {
   changed_.insert(range);
   stale_[index_of(side)].erase(range);
   stale_[index_of(other(side))].insert(range);
   (side == Side::Host ? written_on_host_ : members_overwritten_).insert(range);
 }
 
-void CapturedBlock::synced(const Range& range) {
+void CapturedBlock::mark_synced(const Range& range) {
   changed_.insert(range);
   for (RangeSet& stale : stale_) stale.erase(range);
 }

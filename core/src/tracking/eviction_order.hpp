@@ -8,10 +8,10 @@
 
 namespace twinmem::detail {
 
-/// The evictable mirrors that hold device memory, least recently used first. Thread-safe.
+/// Lists the evictable mirrors that hold device memory, least recently used first. The class is thread-safe.
 class EvictionOrder {
  public:
-  /// A place in the list, for as long as it lives.
+  /// Keeps one mirror in the list for as long as it lives.
   class Entry {
    public:
     Entry(EvictionOrder& order, const BlockView& block);
@@ -19,8 +19,8 @@ class EvictionOrder {
     Entry& operator=(const Entry&) = delete;
     ~Entry();
 
-    /// Makes it the most recently used. While in use it is never offered.
-    void touch(bool in_use) noexcept;
+    /// Moves the mirror to the end of the list. `lock_oldest` never returns a pinned mirror.
+    void mark_recently_used(bool pinned) noexcept;
 
    private:
     EvictionOrder& order_;
@@ -28,13 +28,14 @@ class EvictionOrder {
     std::list<BlockView>::iterator position_;
   };
 
-  /// The best mirror to drop on `device`, with its record's lock taken; empty if all are in use.
+  /// Returns the block to evict on `device`, with its record locked. The view is empty if all mirrors there
+  /// are pinned.
   BlockView lock_oldest(int device);
 
  private:
   Mutex<LockRank::Leaf> mutex_;
-  std::list<BlockView> idle_;
-  std::list<BlockView> in_use_;
+  std::list<BlockView> unpinned_;
+  std::list<BlockView> pinned_;
 };
 
 }  // namespace twinmem::detail

@@ -162,7 +162,7 @@ std::vector<Hazards::OpenOnStream>::iterator Hazards::open_on(StreamId stream) {
 }
 
 void Hazards::reserve_open() {
-  if (open_.size() < open_.capacity() && open_ranges_.has_spare()) return;
+  if (open_.size() < open_.capacity() && open_ranges_.has_free_node()) return;
   open_.reserve(std::bit_ceil(open_.size() + 1));
   open_uses_.reserve(std::bit_ceil(open_uses_.size() + 1));
   open_ranges_.reserve();

@@ -27,19 +27,19 @@ MemberValues::MemberValues(Blocks& blocks, Streams& streams, const BlockView& ho
 }
 
 void MemberValues::release() noexcept {
-  const Recording::Pause pause;  // a graph may end inside another's work
+  const Recording::Pause pause;  // A graph may be destroyed while another is being captured.
   blocks_.release_own(table_, {});
 }
 
-void MemberValues::set(std::span<const Attachments::Value> values, Copier& copier, const StreamRef& stream) {
+void MemberValues::set(std::span<const MemberTable::Value> values, Copier& copier, const StreamRef& stream) {
   last_use_.make_wait(stream);
-  if (std::ranges::equal(values, values_, {}, &Attachments::Value::pointer)) return;
+  if (std::ranges::equal(values, values_, {}, &MemberTable::Value::pointer)) return;
   std::vector<std::byte*> pointers(values.size());
-  std::ranges::transform(values, pointers.begin(), &Attachments::Value::pointer);
+  std::ranges::transform(values, pointers.begin(), &MemberTable::Value::pointer);
   values_.clear();
   const Copy upload = {table_.device, static_cast<const void*>(pointers.data()), table_.bytes};
   copier.put(table_.placement.device_id, {&upload, 1}, stream);
-  launched(stream);
+  record_use(stream);
   values_ = std::move(pointers);
 }
 

@@ -3,13 +3,13 @@
 #include <vector>
 
 #include "blocks/blocks.hpp"
-#include "tracking/attachments.hpp"
+#include "tracking/member_table.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
 
-/// The values that one captured upload gives to a mirror's attached members. They lie in device memory of
-/// their own, from which the graph copies them, so a launch can change them.
+/// Holds the values that one captured upload writes into a mirror's attached members. The graph copies them
+/// from a separate device buffer, so they can change between launches.
 class MemberValues {
  public:
   /// Captures the copies to the members at `offsets` of `holder`'s mirror.
@@ -20,9 +20,9 @@ class MemberValues {
   ~MemberValues() { release(); }
 
   /// Call before each launch, with a value for each member.
-  void set(std::span<const Attachments::Value> values, Copier& copier, const StreamRef& stream);
+  void set(std::span<const MemberTable::Value> values, Copier& copier, const StreamRef& stream);
   /// Call after each launch.
-  void launched(const StreamRef& stream) { last_use_.record(streams_, stream); }
+  void record_use(const StreamRef& stream) { last_use_.record(streams_, stream); }
 
  private:
   void release() noexcept;
@@ -30,7 +30,7 @@ class MemberValues {
   Blocks& blocks_;
   Streams& streams_;
   BlockView table_;
-  std::vector<std::byte*> values_;  // what `table_` holds now
+  std::vector<std::byte*> values_;  // `table_` holds these values.
   SyncPoint last_use_;
 };
 

@@ -4,17 +4,18 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "base/box.hpp"
 #include "base/range.hpp"
-#include "registry/block_view.hpp"
+#include "registry/record.hpp"
 
 namespace twinmem::detail {
 
-/// A checked range of a block.
-struct Target {
+/// A range of bytes that is known to lie inside its block.
+struct BlockRange {
   BlockView block;
   Range range;
 };
@@ -24,35 +25,61 @@ struct Target {
 struct WrittenBytes : std::enable_shared_from_this<WrittenBytes> {
   std::vector<std::pair<Place, Shape>> boxes;
   std::shared_ptr<const void> row_lists;  ///< keeps the boxes' lists alive, in host memory
-  std::vector<Range> arrays;              ///< the field's, in order; none if any of them has gaps
+  std::vector<Range> arrays;              ///< lists the field's arrays in order, unless one of them has gaps
   std::weak_ptr<const void> owner;        ///< expires when no later operation will write these boxes
 
   bool empty() const { return boxes.empty() && arrays.empty(); }
 
-  // The boxes' rows, which tracking works out when it first needs them.
+  // Tracking works out the boxes' rows when it first needs them, and caches them here.
   mutable std::mutex mutex;
   mutable std::optional<std::vector<Range>> rows;
 };
 
-/// What an operation changes in one array of a field.
+/// Says which bytes an operation changes in one array of a field.
 struct WrittenPart {
-  const WrittenBytes* bytes = nullptr;  ///< null if it may change every byte of the array
-  std::size_t array_offset = 0;         ///< from the field's base
+  const WrittenBytes* bytes = nullptr;  ///< is null if the operation may change every byte of the array
+  std::size_t array_offset = 0;         ///< counts from the field's base
 
   bool operator==(const WrittenPart&) const = default;
 };
 
-/// Memory that one of the library's operations reads or writes, twinmem's or not. The address says the side.
+/// Memory that one of twinmem's own operations reads or writes. It need not be in a block.
 struct Operand {
   std::byte* data = nullptr;
-  Side side = Side::Host;
+  Side side = Side::Host;  ///< is the side on which `data` lies
   HostMemory host_memory = HostMemory::Unknown;
   int device = 0;
-  Target target = {};  ///< its block is empty for foreign memory
+  BlockView block = {};  ///< is empty for memory that is not twinmem's
+  Range range = {};      ///< counts from the start of the block
   WrittenPart written = {};
+  /// The operation fills the range from the block's other side, so that both sides are current afterwards.
+  bool is_sync_destination = false;
 
-  /// Kernels take it for device memory, but the driver copies it as pageable memory, ahead of the stream.
-  bool in_system_memory() const { return target.block && target.block.placement.kind == AllocKind::System; }
+  BlockRange block_range() const { return {block, range}; }
+  Operand first_bytes(std::size_t bytes) const {
+    Operand prefix = *this;
+    prefix.range.end = range.begin + bytes;
+    return prefix;
+  }
+
+  /// Returns true if kernels on every device can use the memory.
+  bool on_every_device() const { return block && block.one_address(); }
+  /// Kernels treat system memory as device memory, but the driver copies it as pageable memory, without
+  /// waiting for the stream.
+  bool in_system_memory() const { return block && block.placement.kind == AllocKind::System; }
 };
+
+/// Returns true if none of the operands' blocks has been released or resized, or has gained or lost its
+/// mirror, since the operands were looked up.
+inline bool blocks_are_unchanged(std::span<const Operand> operands) noexcept {
+  const Record* checked = nullptr;
+  for (const Operand& operand : operands) {
+    const BlockView& block = operand.block;
+    if (!block || block.record == checked) continue;
+    if (!is_live(block) || block.record->device.load(std::memory_order_acquire) != block.device) return false;
+    checked = block.record;
+  }
+  return true;
+}
 
 }  // namespace twinmem::detail

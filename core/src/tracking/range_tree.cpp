@@ -17,27 +17,27 @@ std::uint64_t priority_of(RangeTrees::Node node) {
 }  // namespace
 
 void RangeTrees::reserve() {
-  if (spare_ == empty) nodes_.reserve(std::bit_ceil(nodes_.size() + 1));
+  if (free_list_ == empty) nodes_.reserve(std::bit_ceil(nodes_.size() + 1));
 }
 
 bool RangeTrees::precedes(Node first, Node second) const {
   return std::pair(range(first).begin, first) < std::pair(range(second).begin, second);
 }
 
-RangeTrees::Node RangeTrees::updated(Node node) noexcept {
+RangeTrees::Node RangeTrees::update_max_end(Node node) noexcept {
   Entry& entry = nodes_[node];
-  entry.reach = std::max({entry.range.end, reach(entry.lower), reach(entry.higher)});
+  entry.max_end = std::max({entry.range.end, max_end(entry.lower), max_end(entry.higher)});
   return node;
 }
 
-RangeTrees::Node RangeTrees::joined(Node lower, Node higher) noexcept {
+RangeTrees::Node RangeTrees::join(Node lower, Node higher) noexcept {
   if (lower == empty || higher == empty) return lower == empty ? higher : lower;
   if (priority_of(lower) > priority_of(higher)) {
-    nodes_[lower].higher = joined(nodes_[lower].higher, higher);
-    return updated(lower);
+    nodes_[lower].higher = join(nodes_[lower].higher, higher);
+    return update_max_end(lower);
   }
-  nodes_[higher].lower = joined(lower, nodes_[higher].lower);
-  return updated(higher);
+  nodes_[higher].lower = join(lower, nodes_[higher].lower);
+  return update_max_end(higher);
 }
 
 void RangeTrees::split(Node tree, Node at, Node& lower, Node& higher) noexcept {
@@ -45,47 +45,47 @@ void RangeTrees::split(Node tree, Node at, Node& lower, Node& higher) noexcept {
     lower = higher = empty;
   } else if (precedes(tree, at)) {
     split(nodes_[tree].higher, at, nodes_[tree].higher, higher);
-    lower = updated(tree);
+    lower = update_max_end(tree);
   } else {
     split(nodes_[tree].lower, at, lower, nodes_[tree].lower);
-    higher = updated(tree);
+    higher = update_max_end(tree);
   }
 }
 
 RangeTrees::Node RangeTrees::insert(Node& tree, const Range& range) {
-  Node node = spare_;
+  Node node = free_list_;
   if (node == empty) {
     node = static_cast<Node>(nodes_.size());
     nodes_.emplace_back();
   } else {
-    spare_ = nodes_[node].lower;
+    free_list_ = nodes_[node].lower;
   }
   nodes_[node] = {range, range.end, empty, empty};
   if (tree == empty) return tree = node;
   Node lower = empty;
   Node higher = empty;
   split(tree, node, lower, higher);
-  tree = joined(joined(lower, node), higher);
+  tree = join(join(lower, node), higher);
   return node;
 }
 
 void RangeTrees::erase(Node& tree, Node node) noexcept {
   Entry& root = nodes_[tree];
   if (tree == node) {
-    tree = joined(root.lower, root.higher);
-    root.lower = std::exchange(spare_, node);
+    tree = join(root.lower, root.higher);
+    root.lower = std::exchange(free_list_, node);
   } else {
     erase(precedes(node, tree) ? root.lower : root.higher, node);
-    updated(tree);
+    update_max_end(tree);
   }
 }
 
-std::size_t RangeTrees::reach_before(Node tree, std::size_t offset) const {
+std::size_t RangeTrees::max_end_before(Node tree, std::size_t offset) const {
   std::size_t furthest = 0;
   while (tree != empty) {
     const Entry& entry = nodes_[tree];
     const bool before = entry.range.begin < offset;
-    if (before) furthest = std::max({furthest, entry.range.end, reach(entry.lower)});
+    if (before) furthest = std::max({furthest, entry.range.end, max_end(entry.lower)});
     tree = before ? entry.higher : entry.lower;
   }
   return furthest;
@@ -104,7 +104,7 @@ std::size_t RangeTrees::next_begin(Node tree, std::size_t offset, std::size_t ot
 std::vector<Range> RangeTrees::covered(Node tree, const Range& range) const {
   std::vector<Range> parts;
   for (std::size_t next = range.begin; next < range.end;) {
-    const std::size_t end = std::min(reach_before(tree, next + 1), range.end);
+    const std::size_t end = std::min(max_end_before(tree, next + 1), range.end);
     if (end > next) parts.push_back({next, end});
     next = end > next ? end : next_begin(tree, next, range.end);
   }

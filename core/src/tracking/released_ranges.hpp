@@ -10,13 +10,13 @@
 
 namespace twinmem::detail {
 
-/// When each range of a `Group`'s block was last released. Thread-safe.
+/// Records when each range of a `Group`'s block was last released. The class is thread-safe.
 class ReleasedRanges {
  public:
-  /// How many releases there have been.
+  /// Returns the number of releases so far.
   std::uint64_t count() const noexcept { return count_.load(std::memory_order_acquire); }
   void add(const Range& range) noexcept;
-  /// Whether any byte of `range` has been released since `count()` was `earlier`.
+  /// Returns true if any byte of `range` has been released since `count()` was `earlier`.
   bool any_since(std::uint64_t earlier, const Range& range) const;
 
  private:
@@ -27,8 +27,9 @@ class ReleasedRanges {
 
   mutable Mutex<LockRank::Leaf> mutex_;
   std::atomic<std::uint64_t> count_ = 0;
-  std::map<std::size_t, Release> by_end_;  // they do not overlap
-  std::uint64_t unrecorded_ = 0;  // the latest release not stored for lack of memory; it covers every byte
+  std::map<std::size_t, Release> by_end_;  // These ranges do not overlap.
+  // This is the latest release that could not be stored for lack of memory. It counts for every byte.
+  std::uint64_t unrecorded_ = 0;
 };
 
 }  // namespace twinmem::detail

@@ -14,7 +14,7 @@ std::vector<Range> Validity::stale(Side side, const Range& range) {
   return any_stale(side, range) ? stale_[index_of(side)].within(range) : std::vector<Range>();
 }
 
-void Validity::make_newest(Side side, const Range& range) {
+void Validity::make_only_current(Side side, const Range& range) {
   note_change(range);
   if (!boxes_.empty()) {
     std::erase_if(boxes_, [&](const SyncedBox& box) { return range.contains(box.bounds()); });
@@ -24,7 +24,7 @@ void Validity::make_newest(Side side, const Range& range) {
   stale_[index_of(other(side))].insert(range);
 }
 
-std::vector<Range> Validity::unsynced(Side side, const Range& range) {
+std::vector<Range> Validity::unsynced_writes(Side side, const Range& range) {
   std::vector<Range> parts;
   for (Range rest : stale(other(side), range)) {
     for (const Range& gap : unwritten_.within(rest)) {
@@ -36,27 +36,27 @@ std::vector<Range> Validity::unsynced(Side side, const Range& range) {
   return parts;
 }
 
-void Validity::written(Side side, const Range& range) {
-  make_newest(side, range);
+void Validity::mark_written(Side side, const Range& range) {
+  make_only_current(side, range);
   if (!unwritten_.empty()) unwritten_.erase(range);
 }
 
-void Validity::start_on(Side side, const Range& range) {
-  make_newest(side, range);
+void Validity::mark_new(Side side, const Range& range) {
+  make_only_current(side, range);
   unwritten_.insert(range);
 }
 
-void Validity::refreshed(Side side, const Range& range) {
+void Validity::mark_current(Side side, const Range& range) {
   note_change(range);
   stale_[index_of(side)].erase(range);
 }
 
-void Validity::synced(const Range& range) {
+void Validity::mark_synced(const Range& range) {
   note_change(range);
   for (RangeSet& stale : stale_) stale.erase(range);
 }
 
-void Validity::synced(const Place& place, const Shape& shape) {
+void Validity::mark_synced(const Place& place, const Shape& shape) {
   const SyncedBox box = {place, shape};
   if (!stale_[0].overlaps(box.bounds()) && !stale_[1].overlaps(box.bounds())) return;
   if (std::ranges::find(boxes_, box) != boxes_.end()) return;
@@ -74,7 +74,7 @@ void Validity::apply(const SyncedBox& box) {
     for (std::size_t row = 0; row < box.shape.rows; ++row) {
       const std::size_t begin =
           box.place.offset + (plane * box.place.plane_stride) + (row * box.place.row_stride);
-      synced({begin, begin + box.shape.row_bytes});
+      mark_synced({begin, begin + box.shape.row_bytes});
     }
   }
 }

@@ -10,9 +10,9 @@
 #include <twinmem/twinmem.hpp>
 
 #include "comm/sparse_exchange.hpp"
+#include "front/runtime.hpp"
 #include "pattern/id_directory.hpp"
 #include "pattern/shared_entries.hpp"
-#include "services/access.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -27,7 +27,8 @@ template <class T>
 std::vector<T> on_the_host(std::span<const T> values) {
   if (values.empty()) return {};
   require_indexable(values.size());
-  if (operand_at(index_plan_name, values.data(), values.size_bytes()).side == Side::Host) {
+  if (twinmem::detail::runtime().lookup.operand(index_plan_name, values.data(), values.size_bytes()).side ==
+      Side::Host) {
     return {values.begin(), values.end()};
   }
   std::vector<T> host(values.size());

@@ -10,6 +10,8 @@
 #include "api/staging.hpp"
 #include "comm/datatype_writes.hpp"
 #include "comm/datatypes.hpp"
+#include "front/runtime.hpp"
+#include "front/scoped_access.hpp"
 #include "services/failures.hpp"
 #include "services/sizes.hpp"
 #include "services/trace.hpp"
@@ -49,7 +51,8 @@ class Message {
     if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
     // From MPI_BOTTOM, a datatype may span several arrays.
     const std::size_t in_one_array = buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes;
-    operand_ = operand_at(operation, shifted(buffer, footprint_.offset), in_one_array);
+    operand_ = twinmem::detail::runtime().lookup.operand(operation, shifted(buffer, footprint_.offset),
+                                                         in_one_array);
     if (!staged()) return;
     if (!footprint_.contiguous) {
       throw Error(fmt::format(
@@ -82,9 +85,9 @@ class Message {
     }
     if (!staged()) hand_over_host_buffer(Access::ReadWrite);
     check(MPI_Irecv(origin(), counted.count(), counted.type(), from, tag, comm, &request_), "MPI_Irecv");
-    const auto& block = operand_.target.block;
+    const auto& block = operand_.block;
     const bool mirrored = block && !block.one_sided() && !block.one_address();
-    if (mirrored && !footprint_.contiguous && operand_.target.range.size() == footprint_.bytes) {
+    if (mirrored && !footprint_.contiguous && operand_.range.size() == footprint_.bytes) {
       written_ = bytes_written_by(static_cast<std::size_t>(counted.count()), counted.type(), comm);
       operand_.written.bytes = written_.get();
     }
@@ -139,7 +142,7 @@ class Message {
     static const WrittenBytes none;
     Operand buffer = operand_;
     buffer.written.bytes = &none;
-    touch(buffer, access, {});
+    const ScopedAccess accessing(operation_, buffer, access, {});
   }
 
   void finish() {
@@ -152,12 +155,12 @@ class Message {
     }
     if (!staged()) {
       // The write is recorded again, since the block may have been synced while the message was on its way.
-      const Operand written = footprint_.contiguous
-                                  ? first_bytes_of(operand_, divide_up(bytes, footprint_.element_bytes) *
-                                                                 footprint_.element_bytes)
-                                  : operand_;
-      touch(written, footprint_.contiguous ? Access::Write : Access::ReadWrite, {});
-      wrote(written);
+      const Operand written =
+          footprint_.contiguous
+              ? operand_.first_bytes(divide_up(bytes, footprint_.element_bytes) * footprint_.element_bytes)
+              : operand_;
+      ScopedAccess(operation_, written, footprint_.contiguous ? Access::Write : Access::ReadWrite, {})
+          .commit();
       return;
     }
     if (!footprint_.in_order && bytes % footprint_.element_bytes != 0) {

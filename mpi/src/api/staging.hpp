@@ -3,8 +3,8 @@
 #include <cstddef>
 
 #include "comm/calls.hpp"
-#include "services/access.hpp"
 #include "services/scratch.hpp"
+#include "tracking/operand.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "comm/calls.hpp"
-#include "services/access.hpp"
+#include "tracking/operand.hpp"
 
 namespace twinmem::mpi::detail {
 

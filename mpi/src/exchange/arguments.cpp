@@ -6,6 +6,7 @@
 
 #include <twinmem/mpi/binding.hpp>
 
+#include "front/runtime.hpp"
 #include "pattern/walls.hpp"
 
 namespace twinmem::mpi::detail {
@@ -15,7 +16,8 @@ namespace {
 Operand operand_of(const void* data, const FieldLayout& layout, std::size_t position, std::size_t patch) {
   const ArrayLayout array = layout.array(patch);
   try {
-    return operand_at("an exchange", data, array.span_bytes(layout.element_bytes));
+    return twinmem::detail::runtime().lookup.operand("an exchange", data,
+                                                     array.span_bytes(layout.element_bytes));
   } catch (const InvalidPointer& error) {
     throw InvalidPointer(fmt::format(
         "{} (field {} should hold {} x {} x {} values with ghosts, of {} component(s){})", error.what(),
@@ -86,10 +88,10 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
                       position, patch));
     }
     layout.side = array.side;
-    all_from_twinmem = all_from_twinmem && array.target.block;
+    all_from_twinmem = all_from_twinmem && array.block;
     if (base == nullptr || address_of(array.data) < address_of(base)) base = array.data;
     if (array.side == Side::Host) continue;
-    if ((!on_every_device(array) && array.device != device) || (stream && device_of(stream) != device)) {
+    if ((!array.on_every_device() && array.device != device) || (stream && device_of(stream) != device)) {
       throw Error(fmt::format("twinmem: field {} or the stream is not on device {}, where the plan was made",
                               position, device));
     }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "pattern/pattern.hpp"
-#include "services/access.hpp"
 #include "services/streams.hpp"
+#include "tracking/operand.hpp"
 
 namespace twinmem::mpi::detail {
 

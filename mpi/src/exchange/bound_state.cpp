@@ -6,6 +6,7 @@
 
 #include "exchange/cleanup.hpp"
 #include "exchange/graph_rounds.hpp"
+#include "front/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -16,7 +17,7 @@ BoundState::BoundState(std::shared_ptr<Exchange> exchange, StreamDriver* stream_
       why_it_blocks_(why_it_blocks),
       rank_(exchange_->monitor().comm().rank),
       outcomes_(exchange_->outcomes()),
-      pins_(hold(exchange_->arrays())) {}
+      pins_(twinmem::detail::runtime().residency.pin_all(exchange_->arrays())) {}
 
 void BoundState::run(Phases phases, Stream stream) {
   check(phases.name());
@@ -48,7 +49,7 @@ void BoundState::check(std::string_view operation) {
   outcomes_->throw_if_failed();  // Rounds that were queued may fail even after the exchange has been stopped.
   if (!stopped_) {
     try {
-      for (const auto& held : pins_) held->require_in_place(operation);
+      for (const auto& held : pins_) held->require_live(operation);
       return;
     } catch (...) {
       stop(Failure::of_current_exception(rank_));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "exchange/stream_driver.hpp"
+#include "tracking/residency_pin.hpp"
 
 namespace twinmem::mpi::detail {
 

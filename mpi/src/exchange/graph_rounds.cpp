@@ -1,4 +1,5 @@
 #include "exchange/graph_rounds.hpp"
+#include "front/scoped_access.hpp"
 
 #include <utility>
 
@@ -17,8 +18,8 @@ class GraphRounds final : public Replayed {
   void capture(Phases phases, const StreamRef& stream) {
     Exchange::require_turn(state_, phases);
     const bool was_intact = std::exchange(is_intact_, false);
-    for (const Operand& field : exchange().arrays())
-      touch_at_each_replay(phases.name(), field, exchange().access_of(phases));
+    const ScopedAccess access(phases.name(), exchange().arrays(), exchange().access_of(phases),
+                              {stream, stream});
     previous_call_.make_wait(stream);
     driver().queue(phases, stream);
     state_ = Exchange::state_after(phases);

@@ -74,7 +74,7 @@ void HostDriver::run(Phases phases) {
   }
   // Without a stream, the program cannot order its next work after the library's own stream.
   if (stream && !programs_stream_) phases.finish ? wait_for_results(stream) : synchronize(stream);
-  access_guards_.clear();
+  access_.reset();
   exchange_.advance(phases, programs_stream_);
 }
 
@@ -82,10 +82,8 @@ void HostDriver::access_fields(Access access) {
   const bool host_fields = exchange_.stages().back().context.host_work;
   // Neither the host nor the library's own stream is ordered after the program's earlier work.
   if (!programs_stream_ || host_fields) wait_for_results(programs_stream_);
-  if (!host_fields) return touch(exchange_.arrays(), access, programs_stream_, access_guards_);
-  for (const Operand& field : exchange_.arrays())
-    access_guards_.push_back(
-        touch(field, access, field.side == Side::Device ? programs_stream_ : StreamRef{}));
+  access_.emplace("an exchange", exchange_.arrays(), access,
+                  ScopedAccess::StreamsBySide{.host = {}, .device = programs_stream_}, &access_storage_);
 }
 
 void HostDriver::copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk,
@@ -184,7 +182,7 @@ bool HostDriver::wait_for_kernels(std::string_view occasion, const Wait& wait) n
 void HostDriver::abort() noexcept {
   if (std::exchange(has_aborted_, true)) return;
   exchange_.abort_connections();
-  access_guards_.clear();
+  access_.reset();
   if (exchange_.is_bound()) return;
   // The program may now free the fields. Only this exchange's stream is waited for, since others may be
   // waiting for late peers.

@@ -7,6 +7,7 @@
 #include "exchange/driver.hpp"
 #include "exchange/packed_flag.hpp"
 #include "exchange/signature.hpp"
+#include "front/scoped_access.hpp"
 #include "services/device.hpp"
 
 namespace twinmem::mpi::detail {
@@ -65,7 +66,8 @@ class HostDriver final : public Driver {
   // The latest call's kernels are on it. It is the library's own if the program gave none.
   StreamRef stream_;
   bool must_access_fields_ = false;  // The program has run since the start, and may be using the fields.
-  std::vector<AccessGuard> access_guards_;
+  std::vector<AccessGuard> access_storage_;
+  std::optional<ScopedAccess> access_;
   std::array<SyncPoint, 2> packed_;        // These follow the packing of an even chunk and of an odd chunk.
   std::optional<PackedFlag> packed_flag_;  // The first small exchange that goes through MPI makes it.
   bool uses_packed_flag_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comm/peer_wait_pause.hpp"
+#include "front/scoped_access.hpp"
 #include "services/device.hpp"
 #include "services/trace.hpp"
 
@@ -48,7 +49,7 @@ StreamDriver::StreamDriver(Exchange& exchange)
       }
     }
   }
-  access_guards_.reserve(exchange.arrays().size());
+  access_storage_.reserve(exchange.arrays().size());
   if (progress_.checks_every_round()) exchange.outcomes()->set_poll(ProgressThread::poll);
   load_kernels(exchange.device());
   ProgressThread::instance().add(progress_, exchange.device());
@@ -82,10 +83,8 @@ void StreamDriver::submit(Phases phases, const StreamRef& stream) {
 }
 
 void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
-  const auto end_accesses = [](std::vector<AccessGuard>* access_guards) { access_guards->clear(); };
-  const std::unique_ptr<std::vector<AccessGuard>, decltype(end_accesses)> access_guards(&access_guards_,
-                                                                                        end_accesses);
-  touch(exchange_.arrays(), exchange_.access_of(phases), stream, *access_guards);
+  const ScopedAccess access(phases.name(), exchange_.arrays(), exchange_.access_of(phases), {stream, stream},
+                            &access_storage_);
   exchange_.follow_previous_call(stream);
   try {
     // The round is counted first, since queueing may block behind its own waits, as under
@@ -112,8 +111,7 @@ void StreamDriver::queue(Phases phases, const StreamRef& stream) {
 
 void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& stream) {
   Exchange::require_turn(captured_state_, phases);
-  for (const Operand& field : exchange_.arrays())
-    touch_at_each_replay(phases.name(), field, exchange_.access_of(phases));
+  const ScopedAccess access(phases.name(), exchange_.arrays(), exchange_.access_of(phases), {stream, stream});
   if (!phases.start)
     captured_call_.make_wait(stream);  // The call before a start may belong to another capture.
   if (waits_for_peers()) make_stream_depend_on_round(exchange_.outcomes(), FallibleWork::all_rounds, stream);

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include <twinmem/access.hpp>
+
 #include "exchange/driver.hpp"
 #include "exchange/progress_thread.hpp"
 #include "services/graphs.hpp"
@@ -68,7 +70,7 @@ class StreamDriver final : public Driver {
   // This stands in for the chunk loop in `enqueue`, if that is faster.
   std::optional<PrebuiltWork> whole_round_;
   std::optional<OwnedStream> own_stream_;  // The first call with no stream makes it.
-  std::vector<AccessGuard> access_guards_;
+  std::vector<AccessGuard> access_storage_;
   // These two follow the calls in the program's own captures.
   Exchange::State captured_state_ = Exchange::State::Idle;
   SyncPoint captured_call_;

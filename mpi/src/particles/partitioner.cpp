@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "front/scoped_access.hpp"
 #include "services/failures.hpp"
 #include "services/trace.hpp"
 
@@ -11,12 +12,13 @@ namespace {
 /// Orders a partition after the program's earlier work on the arrays, and returns the stream to run it on, if
 /// any.
 StreamRef follow_program(const Arguments& arrays, Access access, int device,
-                         std::vector<AccessGuard>& access_guards) {
+                         std::optional<ScopedAccess>& scope) {
   const bool on_host = arrays.any_on(Side::Host);
   if (on_host || !arrays.stream) wait_for_results(arrays.stream);
-  touch(arrays.arrays, access, on_host ? StreamRef{} : arrays.stream, access_guards);
+  const StreamRef stream = on_host ? StreamRef{} : arrays.stream;
+  scope.emplace("a migration", arrays.arrays, access, ScopedAccess::StreamsBySide{stream, stream});
   if (on_host) return {};
-  return arrays.stream ? arrays.stream : blocking_stream(device);
+  return stream ? stream : blocking_stream(device);
 }
 
 /// Returns a capacity for twice as many leavers as last time, so that a partition seldom has to run again.
@@ -67,8 +69,8 @@ std::vector<Bucket> Partitioner::find_leavers(const Partition& partition, const 
   partition_ = partition;
   stream_ = {};
   if (partition.count == 0) return {};
-  std::vector<AccessGuard> access_guards;
-  stream_ = follow_program(arrays, Access::Read, device_, access_guards);
+  std::optional<ScopedAccess> access;
+  stream_ = follow_program(arrays, Access::Read, device_, access);
   const TraceSpan span("find leavers", 0, stream_);
   do {
     reserve_lists(capacity_after(leaving, partition.count));
@@ -96,8 +98,8 @@ void Partitioner::assign_slots(std::size_t arriving) {
 
 void Partitioner::wrap_periodic_positions(const Arguments& arrays) {
   if (partition_.count == 0) return;
-  std::vector<AccessGuard> access_guards;
-  const StreamRef stream = follow_program(arrays, Access::ReadWrite, device_, access_guards);
+  std::optional<ScopedAccess> access;
+  const StreamRef stream = follow_program(arrays, Access::ReadWrite, device_, access);
   partition_.task = Partition::Task::Wrap;
   run_partition(partition_, stream);
   if (stream) synchronize(stream);

@@ -1,4 +1,4 @@
-#include "tracking/history.hpp"
+#include "tracking/pending_changes.hpp"
 
 #include <algorithm>
 #include <span>
@@ -33,7 +33,7 @@ std::span<const Range> sorted_rows(const WrittenBytes& bytes) {
   return bytes.rows.emplace(std::move(merged));
 }
 
-/// Visits those of a field's sorted ranges that lie in a block, as ranges of the block.
+/// Visits the parts of a field's sorted ranges that lie in a block, with offsets from the block's start.
 template <class Visit>
 void for_each_in_block(std::span<const Range> ranges, std::size_t origin, const Range& whole,
                        const Visit& visit) {
@@ -47,9 +47,9 @@ void for_each_in_block(std::span<const Range> ranges, std::size_t origin, const 
 
 }  // namespace
 
-void History::synced(const Place& place, const Shape& shape) {
+void PendingChanges::mark_synced(const Place& place, const Shape& shape) {
   const Range bounds = {place.offset, end_of(place, shape)};
-  if (bounds.size() == shape.bytes()) return synced(bounds);
+  if (bounds.size() == shape.bytes()) return mark_synced(bounds);
   synced_in_parts_ = true;
   if (pending_.empty() && !validity_.may_be_stale(Side::Host, bounds) &&
       !validity_.may_be_stale(Side::Device, bounds)) {
@@ -59,26 +59,27 @@ void History::synced(const Place& place, const Shape& shape) {
          place.plane_stride});
 }
 
-void History::written(Side side, const Range& range) { add(Kind::Written, side, range); }
+void PendingChanges::mark_written(Side side, const Range& range) { add(Kind::Written, side, range); }
 
-void History::written(Side side, const WrittenBytes& bytes, std::size_t origin) {
+void PendingChanges::mark_written(Side side, const WrittenBytes& bytes, std::size_t origin) {
   defer({.kind = Kind::Written, .side = side, .offset = origin, .bytes = &bytes});
 }
 
-void History::renewed(const Range& range) { add(Kind::Renewed, Side::Host, range); }
+void PendingChanges::mark_new(const Range& range) { add(Kind::New, Side::Host, range); }
 
-void History::add(Kind kind, Side side, const Range& range) {
+void PendingChanges::add(Kind kind, Side side, const Range& range) {
   const Change change = {kind, side, range.begin, range.size()};
   if (!pending_.empty() && range != whole_) return defer(change);
-  enter(change);
+  apply_change(change);
   if (!pending_.empty()) clear();
 }
 
-void History::defer(const Change& change) {
+void PendingChanges::defer(const Change& change) {
   if (latest_ == change) return;
   auto found = pending_.find(change);
   if (found == pending_.end()) {
-    // Without this, a program that keeps making new plans would keep the boxes of every old one.
+    // Changes by destroyed plans are applied, or a program that keeps making plans would keep all their
+    // boxes.
     const auto outdated = [](const auto& entry) {
       return entry.second.bytes && entry.second.bytes->owner.expired();
     };
@@ -95,54 +96,54 @@ void History::defer(const Change& change) {
   latest_ = change;
 }
 
-void History::clear() noexcept {
+void PendingChanges::clear() noexcept {
   pending_.clear();
   latest_.reset();
 }
 
-/// If this throws, every change stays pending. Entering one twice does no harm.
-[[gnu::noinline]] void History::apply_pending() {
+/// If this throws, every change stays pending. Applying a change twice does no harm.
+[[gnu::noinline]] void PendingChanges::apply_pending() {
   std::vector<std::pair<std::uint64_t, const Change*>> in_order;
   in_order.reserve(pending_.size());
   for (const auto& [change, entry] : pending_) in_order.emplace_back(entry.sequence, &change);
   std::ranges::sort(in_order);
-  for (const auto& numbered : in_order) enter(*numbered.second);
+  for (const auto& numbered : in_order) apply_change(*numbered.second);
   clear();
 }
 
-void History::enter(const Change& change) {
+void PendingChanges::apply_change(const Change& change) {
   const Range range = {change.offset, change.offset + change.row_bytes};
   if (change.bytes != nullptr) {
-    enter(change.side, *change.bytes, change.offset);
+    apply_field_write(change.side, *change.bytes, change.offset);
   } else if (change.kind == Kind::Written) {
-    validity_.written(change.side, range);
-  } else if (change.kind == Kind::Renewed) {
-    validity_.start_on(change.side, range);
+    validity_.mark_written(change.side, range);
+  } else if (change.kind == Kind::New) {
+    validity_.mark_new(change.side, range);
   } else if (change.rows * change.planes == 1) {
-    validity_.synced(range);
+    validity_.mark_synced(range);
   } else {
-    validity_.synced({change.offset, change.row_stride, change.plane_stride},
-                     {change.row_bytes, change.rows, change.planes});
+    validity_.mark_synced({change.offset, change.row_stride, change.plane_stride},
+                          {change.row_bytes, change.rows, change.planes});
   }
 }
 
 /// A program that syncs a block only as a whole computes on the side where it exchanges, so all of the field
-/// counts as written there. One that syncs parts may move only the faces and ghosts, and compute on the other
-/// side.
-void History::enter(Side side, const WrittenBytes& bytes, std::size_t origin) {
+/// counts as written there. A program that syncs parts may move only the faces and ghosts, and compute on the
+/// other side.
+void PendingChanges::apply_field_write(Side side, const WrittenBytes& bytes, std::size_t origin) {
   bool covered = false;
   if (!synced_in_parts_ && !bytes.arrays.empty()) {
     covered = true;
     for_each_in_block(bytes.arrays, origin, whole_, [&](const Range& array) {
-      const std::vector<Range> kept = validity_.unsynced(other(side), array);
-      validity_.written(side, array);
-      for (const Range& part : kept) validity_.written(other(side), part);
+      const std::vector<Range> kept = validity_.unsynced_writes(other(side), array);
+      validity_.mark_written(side, array);
+      for (const Range& part : kept) validity_.mark_written(other(side), part);
       covered = covered && kept.empty();
     });
   }
   if (covered) return;
   for_each_in_block(sorted_rows(bytes), origin, whole_,
-                    [&](const Range& row) { validity_.written(side, row); });
+                    [&](const Range& row) { validity_.mark_written(side, row); });
 }
 
 }  // namespace twinmem::detail

@@ -1,4 +1,5 @@
-// Moving a block to memory of another size.
+#include "tracking/resizer.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -6,17 +7,17 @@
 #include <string>
 
 #include "base/permit.hpp"
-#include "tracking/held.hpp"
 
 namespace twinmem::detail {
 
-void Mirrors::move_contents(Held& from, Held& to) {
+void Resizer::copy_contents(LockedBlock& from, LockedBlock& to) {
   if (from.hazards() != nullptr && from.hazards()->any_open()) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
                             blocks_.describe(from.block)));
   }
-  // Two mirrors of it need not fit at once, unless something keeps the old one's address.
-  if (from.tracker() != nullptr && from.tracker()->eviction_entry && from.tracker()->holds == 0) evict(from);
+  // An evictable mirror that is not pinned is evicted first, so that two mirrors need not fit at once.
+  if (from.state() != nullptr && from.state()->eviction_entry && from.state()->pins == 0)
+    residency_.evict(from);
   streams_.wait_all();
 
   const Permit permit;
@@ -25,40 +26,42 @@ void Mirrors::move_contents(Held& from, Held& to) {
     if (from.address(side) == nullptr) return false;
     if (from.block.one_address())
       return (side == Side::Device) == (from.block.placement.kind == AllocKind::Unified);
-    return from.hazards() == nullptr || from.tracker()->validity.stale(side, kept) != std::vector{kept};
+    return from.hazards() == nullptr || from.state()->validity.stale(side, kept) != std::vector{kept};
   };
-  if (from.block.device != nullptr) give_mirror(to);
-  // Only the host has its own value of an attached member, however stale the rest is.
-  if (worth_copying(Side::Host) || attachments_.any_in({from.block, kept}))
+  if (from.block.device != nullptr) residency_.ensure_mirror(to);
+  // The host's value of an attached member exists only on the host, however stale the bytes around it are.
+  if (worth_copying(Side::Host) || member_table_.any_in({from.block, kept}))
     std::memcpy(to.block.host, from.block.host, kept.size());
   if (worth_copying(Side::Device)) {
     copier_.on_device(from.block.placement.device_id, {}, [&](NativeStream stream) {
       copier_.copy_plainly({to.block.device, from.block.device, kept.size()}, stream);
     });
   }
+}
 
+void Resizer::copy_tracking_state(const LockedBlock& from, const LockedBlock& to) {
   if (from.block.one_sided()) return;
   to.record().uploaded = from.record().uploaded;
-  if (from.tracker() == nullptr) return;
-  from.tracker()->history.apply();
-  Tracker& state = tracker(to);
-  state.validity = from.tracker()->validity;
+  if (from.state() == nullptr) return;
+  from.state()->pending_changes.apply();
+  TrackingState& state = to.ensure_state();
+  state.validity = from.state()->validity;
   state.validity.resize(from.block.bytes, to.block.bytes);
-  state.history.set_synced_in_parts(from.tracker()->history.synced_in_parts());
+  state.pending_changes.set_synced_in_parts(from.state()->pending_changes.synced_in_parts());
   if (from.hazards() != nullptr) {
-    track(to, to.whole());
-  } else if (const Range added = {kept.end, to.block.bytes}; added.size() != 0) {
-    // The program may fill these through a raw pointer on either side, so an earlier write must not claim
-    // them.
+    to.ensure_tracked(streams_, to.whole());
+  } else if (const Range added = {from.block.bytes, to.block.bytes}; added.begin < added.end) {
+    // The program may fill the added bytes through a raw pointer on either side, so they must not inherit
+    // the staleness of the last old byte.
     if (to.record().uploaded) {
-      state.validity.synced(added);
+      state.validity.mark_synced(added);
     } else if (state.validity.any_stale(Side::Host, added)) {
-      state.validity.start_on(Side::Host, added);
+      state.validity.mark_new(Side::Host, added);
     }
   }
 }
 
-void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
+void* Resizer::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
   if (ptr == nullptr) return blocks_.allocate(bytes, type_alignment, {}, site);
   const BlockView old = registry_.find(ptr);
   if (!old || blocks_.marks_of(old).owned || ptr != (old.host != nullptr ? old.host : old.device)) {
@@ -71,16 +74,18 @@ void* Mirrors::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
   }
   if (bytes == old.bytes) return ptr;
   Recording::refuse("resize");
-  const std::vector<Attachments::Dependent> dependents = dependents_of_resize(old, bytes);
+  const std::vector<MemberTable::Referrer> referrers = members_.find_referrers_for_resize(old, bytes);
   std::string label;
   void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label), site);
   try {
     if (fresh != nullptr) {
-      Held from(old);
-      Held to(registry_.find(fresh));
-      move_contents(from, to);
+      LockedBlock from(old);
+      LockedBlock to(registry_.find(fresh));
+      copy_contents(from, to);
+      copy_tracking_state(from, to);
     }
-    if (fresh != nullptr && attachments_.any()) move_members(old, registry_.find(fresh), dependents);
+    if (fresh != nullptr && member_table_.any())
+      members_.move_after_resize(old, registry_.find(fresh), referrers);
   } catch (...) {
     blocks_.release(fresh, {});
     throw;

@@ -12,28 +12,28 @@
 
 namespace twinmem::detail {
 
-/// The syncs and twinmem's own writes that a block has had before its first tracked access.
+/// Logs the syncs, and twinmem's own writes, that a block has before its first tracked access.
 ///
 /// Ghosts and faces have many thousands of rows, and most such blocks are never asked which rows are stale.
-/// The changes therefore wait here, in order, until `apply` enters them in the block's `Validity`. A repeated
+/// The changes therefore wait here, in order, until `apply` writes them to the block's `Validity`. A repeated
 /// change replaces its earlier entry, so a time loop adds none after its first step.
-class History {
+class PendingChanges {
  public:
-  History(Validity& validity, std::size_t block_bytes) : validity_(validity), whole_{0, block_bytes} {}
+  PendingChanges(Validity& validity, std::size_t block_bytes) : validity_(validity), whole_{0, block_bytes} {}
 
-  void synced(const Range& range) {
+  void mark_synced(const Range& range) {
     synced_in_parts_ = range != whole_;
     if (!pending_.empty() || !validity_.all_current()) add(Kind::Synced, Side::Host, range);
   }
-  void synced(const Place& place, const Shape& shape);
-  void written(Side side, const Range& range);
-  /// An exchange or a message has written some bytes of a field. `origin` is the offset of the field's base
-  /// in the block, and wraps around if the base lies before the block.
-  void written(Side side, const WrittenBytes& bytes, std::size_t origin);
-  /// The range has become a new object, which starts on the host.
-  void renewed(const Range& range);
+  void mark_synced(const Place& place, const Shape& shape);
+  void mark_written(Side side, const Range& range);
+  /// Records that an exchange or a message has written some bytes of a field. `origin` is the offset of the
+  /// field's base in the block, and wraps around if the base lies before the block.
+  void mark_written(Side side, const WrittenBytes& bytes, std::size_t origin);
+  /// Records that the range holds a new object, which starts on the host.
+  void mark_new(const Range& range);
 
-  bool any_pending() const { return !pending_.empty(); }
+  bool empty() const { return pending_.empty(); }
   /// Brings the `Validity` up to date.
   void apply() {
     if (!pending_.empty()) [[unlikely]] {
@@ -41,14 +41,14 @@ class History {
     }
   }
 
-  /// Whether the latest explicit sync covered only a part of the block.
+  /// Returns true if the latest explicit sync covered only a part of the block.
   bool synced_in_parts() const { return synced_in_parts_; }
   void set_synced_in_parts(bool in_parts) { synced_in_parts_ = in_parts; }
 
  private:
-  enum class Kind : std::uint8_t { Synced, Written, Renewed };
+  enum class Kind : std::uint8_t { Synced, Written, New };
 
-  /// A range is a box of one row.
+  /// Describes a change to a box of bytes. A plain range is a box of one row.
   struct Change {
     Kind kind;
     Side side;
@@ -58,7 +58,7 @@ class History {
     std::size_t planes = 1;
     std::size_t row_stride = 0;
     std::size_t plane_stride = 0;
-    const WrittenBytes* bytes = nullptr;  ///< in place of the box
+    const WrittenBytes* bytes = nullptr;  ///< replaces the box, if it is set
 
     std::strong_ordering operator<=>(const Change&) const = default;
   };
@@ -71,8 +71,8 @@ class History {
   void defer(const Change& change);
   void clear() noexcept;
   void apply_pending();
-  void enter(const Change& change);
-  void enter(Side side, const WrittenBytes& bytes, std::size_t origin);
+  void apply_change(const Change& change);
+  void apply_field_write(Side side, const WrittenBytes& bytes, std::size_t origin);
 
   Validity& validity_;
   Range whole_;

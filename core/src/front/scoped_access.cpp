@@ -1,0 +1,81 @@
+#include "front/scoped_access.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "front/runtime.hpp"
+
+namespace twinmem::detail {
+
+ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> operands, Access access,
+                           const StreamsBySide& streams, std::vector<AccessGuard>* storage)
+    : runtime_(runtime()), access_(access), storage_(storage) {
+  if (storage != nullptr) other_guards_.swap(*storage);
+  if (streams.device.captured) [[unlikely]] {
+    for (const Operand& operand : operands) {
+      runtime_.captured_accesses.add(operation, {.part = operand.block_range(),
+                                                 .side = operand.side,
+                                                 .access = access,
+                                                 .is_sync = operand.is_sync_destination,
+                                                 .written = operand.written});
+    }
+    return;
+  }
+  if (!runtime_.backend->traits().discrete) return;
+  if (access != Access::Read) operands_ = operands;
+
+  // In an untracked block, the first array of a field records the writes to all of that field's arrays.
+  const Operand* first_of_field = nullptr;
+  for (const Operand& operand : operands) {
+    const BlockView& block = operand.block;
+    if (!block || (first_of_field != nullptr && block.record == first_of_field->block.record &&
+                   operand.written.bytes == first_of_field->written.bytes)) {
+      continue;
+    }
+    const StreamRef& stream = operand.side == Side::Host ? streams.host : streams.device;
+    if (stream) block.record->note_work_on(stream.id);
+    if (block.one_sided()) continue;
+    runtime_.members.update_before_own_access(operation, operand.side, access, operand.block_range());
+    AccessGuard guard;  // It locks the block when it ends, so it is declared outside the lock's scope.
+    {
+      LockedBlock locked(block);
+      guard = begin(locked, operand, stream);
+      first_of_field = locked.hazards() == nullptr && operand.written.bytes != nullptr ? &operand : nullptr;
+    }
+    if (guard.data() == nullptr) continue;
+    (first_guard_.data() == nullptr ? first_guard_ : other_guards_.emplace_back()) = std::move(guard);
+  }
+}
+
+/// Returns an empty guard if no later access or eviction has to wait for the work.
+AccessGuard ScopedAccess::begin(LockedBlock& locked, const Operand& operand, const StreamRef& stream) const {
+  const bool on_device = operand.side == Side::Device;
+  runtime_.accesses.prepare_if_tracked(locked, operand.side, operand.range, access_, stream);
+  if (on_device && locked.block.device != operand.block.device) {
+    throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
+                                     runtime_.blocks.describe(locked.block)));
+  }
+  if (access_ == Access::ReadWrite)
+    runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
+  if (locked.hazards() == nullptr) return {};
+  if (BlockGuard* const guard = locked.guard(); guard != nullptr && access_ == Access::Write && !on_device)
+    guard->excuse(operand.range);
+  if (!stream && !(on_device && locked.block.placement.mirror == Mirror::Evictable)) return {};
+  return TrackedAccesses::open(locked, operand.side, operand.range, access_, stream);
+}
+
+void ScopedAccess::commit() const {
+  for (const Operand& operand : operands_) {
+    if (!operand.block || operand.block.one_sided()) continue;
+    const LockedBlock locked(operand.block);
+    if (operand.is_sync_destination) {
+      locked.mark_synced(operand.range);
+      continue;
+    }
+    runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
+    if (BlockGuard* const guard = locked.guard()) guard->wrote(operand.side, operand.range);
+  }
+}
+
+}  // namespace twinmem::detail

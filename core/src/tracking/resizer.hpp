@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+
+#include "tracking/attached_members.hpp"
+
+namespace twinmem::detail {
+
+/// Implements `resize`. It moves both sides of a block, its tracking state and its attached members to a new
+/// block, and releases the old one. The class is thread-safe.
+class Resizer {
+ public:
+  Resizer(Streams& streams, const Registry& registry, Blocks& blocks, Copier& copier,
+          const MemberTable& member_table, Residency& residency, AttachedMembers& members)
+      : streams_(streams),
+        registry_(registry),
+        blocks_(blocks),
+        copier_(copier),
+        member_table_(member_table),
+        residency_(residency),
+        members_(members) {}
+
+  /// Returns the new block's address. If it throws, the old block is still live.
+  void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
+
+ private:
+  void copy_contents(LockedBlock& from, LockedBlock& to);
+  void copy_tracking_state(const LockedBlock& from, const LockedBlock& to);
+
+  Streams& streams_;
+  const Registry& registry_;
+  Blocks& blocks_;
+  Copier& copier_;
+  const MemberTable& member_table_;
+  Residency& residency_;
+  AttachedMembers& members_;
+};
+
+}  // namespace twinmem::detail
