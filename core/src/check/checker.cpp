@@ -6,9 +6,9 @@
 
 #include "base/permit.hpp"
 #include "base/warnings.hpp"
-#include "check/faults.hpp"
+#include "check/checked_block.hpp"
+#include "check/fault_handler.hpp"
 #include "check/source_lines.hpp"
-#include "check/watch.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -19,119 +19,121 @@ Checker* the_checker = nullptr;
 
 Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchSource& scratch, Blocks& blocks,
                  Copier& copier)
-    : streams_(streams), blocks_(blocks), painter_(streams, scratch, copier) {
+    : streams_(streams), blocks_(blocks), patterns_(streams, scratch, copier) {
   the_checker = this;
   reclaimer.set_quarantine([this] {
-    const bool any = leaving_ != 0;
+    const bool any = held_back_ != 0;
     flush_released();
-    if (leaving_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    if (held_back_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
     return any;
   });
-  Permit::start_counting(&close_opened);
+  Permit::start_counting(&end_bypass);
 }
 
-void Checker::enter(const std::byte* first, std::size_t bytes, std::shared_ptr<Watch> watch) {
-  catch_faults(&on_fault);
-  opened_.reserve(std::bit_ceil(watched_.size() + 1));  // so that a fault need not allocate
-  watched_[first] = {bytes, std::move(watch)};
+void Checker::add_range(const std::byte* first, std::size_t bytes, std::shared_ptr<CheckedBlock> checked) {
+  install_fault_handler(&on_fault);
+  bypassed_.reserve(std::bit_ceil(ranges_.size() + 1));  // A fault must not have to allocate.
+  ranges_[first] = {bytes, std::move(checked)};
 }
 
-void Checker::leave(const std::byte* first, const Watch& watch) noexcept {
-  const auto found = watched_.find(first);
-  if (found != watched_.end() && found->second.watch.get() == &watch) watched_.erase(found);
+void Checker::remove_range(const std::byte* first, const CheckedBlock& checked) noexcept {
+  const auto found = ranges_.find(first);
+  if (found != ranges_.end() && found->second.checked.get() == &checked) ranges_.erase(found);
 }
 
-std::shared_ptr<Watch> Checker::find(const void* ptr) const {
-  auto found = watched_.upper_bound(static_cast<const std::byte*>(ptr));
-  if (found == watched_.begin()) return nullptr;
+std::shared_ptr<CheckedBlock> Checker::find(const void* ptr) const {
+  auto found = ranges_.upper_bound(static_cast<const std::byte*>(ptr));
+  if (found == ranges_.begin()) return nullptr;
   --found;
-  return address_of(ptr) - address_of(found->first) < found->second.bytes ? found->second.watch : nullptr;
+  return address_of(ptr) - address_of(found->first) < found->second.bytes ? found->second.checked : nullptr;
 }
 
 // The fault interrupted an access to a user's array, never the allocator or a holder of the lock, so ordinary
 // calls are safe here.
 bool Checker::on_fault(const void* address, const void* code) noexcept {
   Lock lock = the_checker->lock();
-  const std::shared_ptr<Watch> watch = the_checker->find(address);
-  // The page may have been opened, or its block let go, since the fault. If it recurs with no protection
-  // changed, it is somebody else's.
+  const std::shared_ptr<CheckedBlock> checked = the_checker->find(address);
+  // The page may have been unprotected, or its block freed, since the fault, so the access is tried again. A
+  // fault that recurs with no protection changed in between is not twinmem's.
   thread_local std::pair<const void*, std::uint64_t> last_miss = {};
-  if (!watch || !watch->protects(address)) {
-    const std::pair miss(address, Protection::changes());
+  if (!checked || !checked->protects(address)) {
+    const std::pair miss(address, PageProtection::changes());
     return std::exchange(last_miss, miss) != miss;
   }
-  if (Permit::held() && !watch->released()) {
-    if (watch->open_for_now()) the_checker->opened_.push_back(watch);
+  if (Permit::held() && !checked->released()) {
+    if (checked->begin_bypass()) the_checker->bypassed_.push_back(checked);
     return true;
   }
-  std::string complaint;
+  std::string warning;
   try {
-    complaint = watch->fault(address);
+    warning = checked->handle_fault(address);
     lock.unlock();
-    if (!complaint.empty()) warn(complaint + addr2line_commands(code));
+    if (!warning.empty()) warn(warning + addr2line_commands(code));
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
-    // The pages are open, and the program goes on.
+    // The pages are unprotected, so the program goes on without the warning.
   }
   return true;
 }
 
-void Checker::close_opened() noexcept {
+void Checker::end_bypass() noexcept {
   const Lock lock = the_checker->lock();
-  for (const auto& watch : the_checker->opened_) watch->close_again();
-  the_checker->opened_.clear();
+  for (const auto& checked : the_checker->bypassed_) checked->end_bypass();
+  the_checker->bypassed_.clear();
 }
 
-void Checker::open_pending() noexcept {
+void Checker::bypass_pending_copies() noexcept {
   const Lock held = lock();
-  for (const auto& [first, entry] : watched_) {
-    if (entry.watch->copying() && entry.watch->open_for_now()) opened_.push_back(entry.watch);
+  for (const auto& [first, entry] : ranges_) {
+    if (entry.checked->has_pending_copies() && entry.checked->begin_bypass())
+      bypassed_.push_back(entry.checked);
   }
 }
 
-bool Checker::hold(const std::shared_ptr<Watch>& watch, const Remains& remains,
-                   const StreamRef& last_use) noexcept {
+bool Checker::quarantine(const std::shared_ptr<CheckedBlock>& checked, const Remains& remains,
+                         const StreamRef& last_use) noexcept {
   constexpr std::size_t most_blocks = 1024;
   constexpr std::size_t most_bytes = 256 * mib;
-  ++leaving_;
-  const bool held = watch->release(last_use) && or_warn("check mode", [&] {
-                      let_go(most_blocks - 1, most_bytes - std::min(most_bytes, remains.block.bytes));
-                      const Lock locked = lock();
-                      released_.push_back({watch, remains});
-                      released_bytes_ += remains.block.bytes;
-                    });
+  ++held_back_;
+  const bool held =
+      checked->release(last_use) && or_warn("check mode", [&] {
+        shrink_quarantine(most_blocks - 1, most_bytes - std::min(most_bytes, remains.block.bytes));
+        const Lock locked = lock();
+        quarantine_.push_back({checked, remains});
+        quarantined_bytes_ += remains.block.bytes;
+      });
   if (held) return true;
-  watch->finish();
-  --leaving_;
+  checked->finish();
+  --held_back_;
   return false;
 }
 
-void Checker::let_go(std::size_t most_blocks, std::size_t most_bytes) noexcept {
-  for (Lock held = lock(); released_.size() > most_blocks || released_bytes_ > most_bytes; held.lock()) {
-    const Released oldest = std::move(released_.front());
-    released_.pop_front();
-    released_bytes_ -= oldest.remains.block.bytes;
+void Checker::shrink_quarantine(std::size_t most_blocks, std::size_t most_bytes) noexcept {
+  for (Lock held = lock(); quarantine_.size() > most_blocks || quarantined_bytes_ > most_bytes; held.lock()) {
+    const Quarantined oldest = std::move(quarantine_.front());
+    quarantine_.pop_front();
+    quarantined_bytes_ -= oldest.remains.block.bytes;
     held.unlock();
-    oldest.watch->finish();
+    oldest.checked->finish();
     blocks_.give_back(oldest.remains, {});
-    --leaving_;
+    --held_back_;
   }
 }
 
 std::string Checker::describe_released(const void* ptr) {
   const Lock held = lock();
-  const std::shared_ptr<Watch> watch = find(ptr);
-  return watch && watch->released() ? watch->describe(ptr) : std::string();
+  const std::shared_ptr<CheckedBlock> checked = find(ptr);
+  return checked && checked->released() ? checked->describe(ptr) : std::string();
 }
 
-void Checker::inspect_all(bool device_too) {
-  std::vector<std::shared_ptr<Watch>> watches;
+void Checker::check_all_margins(bool device_too) {
+  std::vector<std::shared_ptr<CheckedBlock>> blocks;
   {
     const Lock held = lock();
-    for (const auto& entry : watched_) watches.push_back(entry.second.watch);
+    for (const auto& entry : ranges_) blocks.push_back(entry.second.checked);
   }
-  std::ranges::sort(watches);
-  watches.erase(std::ranges::unique(watches).begin(), watches.end());
-  for (const auto& watch : watches) watch->inspect_margins(device_too);
+  std::ranges::sort(blocks);
+  blocks.erase(std::ranges::unique(blocks).begin(), blocks.end());
+  for (const auto& checked : blocks) checked->check_margins(device_too);
 }
 
 }  // namespace twinmem::detail

@@ -11,16 +11,16 @@
 
 #include "base/locks.hpp"
 #include "blocks/blocks.hpp"
-#include "check/paint.hpp"
+#include "check/fill_patterns.hpp"
 
 namespace twinmem::detail {
 
-class Watch;
+class CheckedBlock;
 
-/// Check mode: it knows every watched address, answers faults, and holds released memory back for a while so
-/// that its use can be seen. There is one in a process.
+/// Runs check mode. It finds the checked block at an address, handles page faults, and quarantines released
+/// memory for a while, so that a use after release can be seen. A process has one `Checker`.
 ///
-/// Its lock guards every watch's protection. Nothing faults or waits while holding it.
+/// Its lock guards the page protection of every block. No code faults or waits while it holds that lock.
 class Checker {
  public:
   using Lock = std::unique_lock<Mutex<LockRank::Checker>>;
@@ -29,48 +29,50 @@ class Checker {
 
   Lock lock() { return Lock(mutex_); }
   Streams& streams() const { return streams_; }
-  Painter& painter() { return painter_; }
+  FillPatterns& patterns() { return patterns_; }
 
-  // These need the lock.
-  void enter(const std::byte* first, std::size_t bytes, std::shared_ptr<Watch> watch);
-  void leave(const std::byte* first, const Watch& watch) noexcept;
+  // These two calls need the lock.
+  void add_range(const std::byte* first, std::size_t bytes, std::shared_ptr<CheckedBlock> checked);
+  void remove_range(const std::byte* first, const CheckedBlock& checked) noexcept;
 
-  /// True if it keeps a released block's memory from the pools.
-  bool hold(const std::shared_ptr<Watch>& watch, const Remains& remains, const StreamRef& last_use) noexcept;
-  void flush_released() noexcept { let_go(0, 0); }
+  /// Returns true if it keeps the released block's memory, which it later gives back to the pools itself.
+  bool quarantine(const std::shared_ptr<CheckedBlock>& checked, const Remains& remains,
+                  const StreamRef& last_use) noexcept;
+  void flush_released() noexcept { shrink_quarantine(0, 0); }
   std::string describe_released(const void* ptr);
 
-  /// Host work on a stream comes before the copies that are pending behind it, and a system call in it would
-  /// fail rather than fault. Call it with a permit.
-  void open_pending() noexcept;
+  /// Unprotects the blocks that have pending copies, until the protection bypass ends. Host work on a stream
+  /// may use such a block before the copy runs, and a system call would then fail rather than fault.
+  void bypass_pending_copies() noexcept;
 
-  /// Looks for writes past the ends of every live block, and into released ones.
-  void inspect_all(bool device_too);
+  /// Warns of writes beyond either end of any live block.
+  void check_all_margins(bool device_too);
 
  private:
   struct Entry {
     std::size_t bytes;
-    std::shared_ptr<Watch> watch;
+    std::shared_ptr<CheckedBlock> checked;
   };
-  struct Released {
-    std::shared_ptr<Watch> watch;
+  struct Quarantined {
+    std::shared_ptr<CheckedBlock> checked;
     Remains remains;
   };
 
   static bool on_fault(const void* address, const void* code) noexcept;
-  static void close_opened() noexcept;
-  std::shared_ptr<Watch> find(const void* ptr) const;
-  void let_go(std::size_t most_blocks, std::size_t most_bytes) noexcept;
+  static void end_bypass() noexcept;
+  std::shared_ptr<CheckedBlock> find(const void* ptr) const;
+  void shrink_quarantine(std::size_t most_blocks, std::size_t most_bytes) noexcept;
 
   Streams& streams_;
   Blocks& blocks_;
-  Painter painter_;
+  FillPatterns patterns_;
   Mutex<LockRank::Checker> mutex_;
-  std::map<const std::byte*, Entry, std::less<>> watched_;
-  std::vector<std::shared_ptr<Watch>> opened_;  // under a permit
-  std::deque<Released> released_;
-  std::size_t released_bytes_ = 0;
-  std::atomic<std::size_t> leaving_ = 0;  // released blocks that no pool has yet
+  std::map<const std::byte*, Entry, std::less<>> ranges_;
+  std::vector<std::shared_ptr<CheckedBlock>>
+      bypassed_;  // These are unprotected until the protection bypass ends.
+  std::deque<Quarantined> quarantine_;
+  std::size_t quarantined_bytes_ = 0;
+  std::atomic<std::size_t> held_back_ = 0;  // It counts released blocks that no pool has got back yet.
 };
 
 }  // namespace twinmem::detail

@@ -30,7 +30,7 @@ void PendingCopies::set_on_stream(std::uint64_t id, bool on_stream) noexcept {
   for (RangeTrees::Node& node : entry.nodes) {
     const Range range = ranges_.range(node);
     ranges_.erase(tree(before), node);
-    node = ranges_.insert(tree(entry.stage), range);  // in the node that has just come free
+    node = ranges_.insert(tree(entry.stage), range);  // This reuses the erased node, and so cannot fail.
   }
 }
 
@@ -45,7 +45,7 @@ void PendingCopies::clear() noexcept {
   while (!empty()) remove(copies_.begin()->first);
 }
 
-const PendingCopies::Copy* PendingCopies::on_stream_over(const Range& range) const {
+const PendingCopies::Copy* PendingCopies::latest_on_stream(const Range& range) const {
   const auto found = std::find_if(copies_.rbegin(), copies_.rend(), [&](const auto& entry) {
     return entry.second.stage != Stage::InLibrary &&
            std::ranges::any_of(entry.second.copy.ranges,

@@ -11,40 +11,40 @@
 
 namespace twinmem::detail {
 
-/// The copies between one block's sides that have begun and not finished, found by the bytes that they move.
-/// Not thread-safe.
+/// Lists the copies between one block's sides that have begun and not finished, by the bytes that they move.
+/// The class is not thread-safe.
 class PendingCopies {
  public:
   enum class Stage : std::uint8_t {
-    InLibrary,  ///< the library itself is using the host's bytes
+    InLibrary,  ///< twinmem itself is using the host's bytes
     Uploading,
     Downloading
   };
 
   struct Copy {
     Side to;
-    std::vector<Range> ranges;  ///< in order, and at least one
+    std::vector<Range> ranges;  ///< are in order, and are never empty
     SourceLine site;
 
     Range bounds() const { return {ranges.front().begin, ranges.back().end}; }
   };
 
   bool empty() const { return copies_.empty(); }
-  /// It starts `InLibrary`. The result names it, and is never used again.
+  /// Adds a copy at the stage `InLibrary`, and returns an id that is never reused.
   std::uint64_t add(Copy copy);
-  /// Null once it has been removed.
+  /// Returns null if the copy has been removed.
   const Copy* find(std::uint64_t id) const;
-  /// Moves it to its stream's stage, or back.
+  /// Moves the copy to `Uploading` or `Downloading`, or back to `InLibrary`.
   void set_on_stream(std::uint64_t id, bool on_stream) noexcept;
   void remove(std::uint64_t id) noexcept;
   void clear() noexcept;
 
-  /// The bytes of `range` that copies at one stage move.
+  /// Returns the parts of `range` that copies at one stage move.
   std::vector<Range> within(Stage stage, const Range& range) const {
     return ranges_.covered(trees_[static_cast<std::size_t>(stage)], range);
   }
-  /// The latest copy on a stream that moves any of `range`, or null.
-  const Copy* on_stream_over(const Range& range) const;
+  /// Returns the latest copy on a stream that moves any of `range`, or null.
+  const Copy* latest_on_stream(const Range& range) const;
 
  private:
   struct Entry {

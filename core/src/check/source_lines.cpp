@@ -17,10 +17,10 @@
 namespace twinmem::detail {
 namespace {
 
-/// An instruction, by the address that it has in its binary's file.
+/// Identifies an instruction by the address that it has in its binary's file.
 struct Frame {
   std::uintptr_t address = 0;
-  std::string_view library = {};  ///< empty for the executable
+  std::string_view library = {};  ///< is empty for the executable
 };
 
 Frame frame_at(std::uintptr_t instruction) {
@@ -39,14 +39,15 @@ Frame frame_at(std::uintptr_t instruction) {
   return frame;
 }
 
-/// The faulting instruction, and then the call that each of its callers made.
+/// Returns the faulting instruction, and then the call that each of its callers made.
 std::vector<Frame> frames_from(std::uintptr_t instruction) {
   struct Stack {
     std::array<std::uintptr_t, 128> addresses = {};
     std::size_t size = 0;
   } stack;
   const auto visit = [](_Unwind_Context* context, void* data) {
-    if (_Unwind_GetRegionStart(context) == getauxval(AT_ENTRY)) return _URC_END_OF_STACK;  // `_start`
+    if (_Unwind_GetRegionStart(context) == getauxval(AT_ENTRY))
+      return _URC_END_OF_STACK;  // This is `_start`.
     Stack& seen = *static_cast<Stack*>(data);
     seen.addresses[seen.size++] = _Unwind_GetIP(context);
     return seen.size == seen.addresses.size() ? _URC_END_OF_STACK : _URC_NO_REASON;
@@ -63,7 +64,7 @@ std::vector<Frame> frames_from(std::uintptr_t instruction) {
   return frames;
 }
 
-/// Whether the system installed `library`, or it is a compiler's, MPI's, CUDA's or twinmem's own.
+/// Returns true if the system installed `library`, or it is a compiler's, MPI's, CUDA's or twinmem's own.
 bool is_runtime_library(std::string_view library) {
   constexpr auto folders = std::to_array<std::string_view>({"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"});
   constexpr auto names = std::to_array<std::string_view>(

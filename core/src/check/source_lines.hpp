@@ -4,7 +4,7 @@
 
 namespace twinmem::detail {
 
-/// The commands that print the source lines of a faulting `instruction` and of its callers, each as
+/// Returns the commands that print the source lines of a faulting `instruction` and of its callers, each as
 /// " [addr2line ...]". Call it from the fault's handler. There is one command for each of the program's own
 /// binaries on the stack, innermost first. Frames in system and runtime libraries are left out, unless the
 /// stack has no others.

@@ -15,14 +15,14 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
       blocks_(blocks),
       checker_(std::move(checker)),
       reporter_(sources),
-      listeners_{streams.backend(), blocks, reporter_.accounts(), checker_.get(), timeline},
+      sinks_{streams.backend(), blocks, reporter_.statistics(), checker_.get(), timeline},
       process_(getpid()) {
   if (config.check || config.report || timeline != nullptr) start_report();
 }
 
-void Diagnostics::run_permitted(const std::function<void()>& work) {
+void Diagnostics::run_host_work(const std::function<void()>& work) {
   const Permit permit;
-  if (checker_) checker_->open_pending();
+  if (checker_) checker_->bypass_pending_copies();
   work();
 }
 
@@ -39,18 +39,19 @@ void Diagnostics::flush_released() noexcept {
 }
 
 Report Diagnostics::report() {
-  if (checker_) streams_.wait_all();  // uploads are compared in stream order
+  if (checker_) streams_.wait_all();  // Uploads are compared with the mirror in stream order.
   return reporter_.snapshot(on());
 }
 
-void Diagnostics::wrap_up(bool at_exit) noexcept {
-  if (getpid() != process_) return;  // a child of fork has none of the pinned memory
+void Diagnostics::shut_down(Shutdown when) noexcept {
+  const bool at_exit = when == Shutdown::AtExit;
+  if (getpid() != process_) return;  // A child of `fork` has none of the pinned memory.
   or_warn("diagnostics", [&] {
-    if (!at_exit || config_.pool) flush_released();  // without pools, that waits for the device
-    if (checker_) checker_->inspect_all(!at_exit);
-    if (config_.report) reporter_.print(at_exit);
+    if (!at_exit || config_.pool) flush_released();  // Without pools, this waits for the device.
+    if (checker_) checker_->check_all_margins(!at_exit);
+    if (config_.report && (!has_printed_.exchange(true) || !at_exit)) reporter_.print();
   });
-  if (listeners_.timeline != nullptr) listeners_.timeline->flush();
+  if (sinks_.timeline != nullptr) sinks_.timeline->flush();
 }
 
 }  // namespace twinmem::detail

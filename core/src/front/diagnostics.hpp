@@ -11,28 +11,30 @@
 
 namespace twinmem::detail {
 
-/// Switches check mode, the report and the timeline on, and ends them. Until one of them is on, it hears of
-/// nothing.
+/// Starts and ends check mode, the report and the timeline. No block is observed until one of them is on.
 class Diagnostics final : public Observer {
  public:
+  /// `finalize` has waited for the device. At exit, the device can no longer be used.
+  enum class Shutdown : std::uint8_t { AtFinalize, AtExit };
+
   /// `checker` is null outside check mode.
   Diagnostics(const Config& config, Streams& streams, Blocks& blocks, std::unique_ptr<Checker> checker,
               const Reporter::Sources& sources, Timeline* timeline);
 
   bool on() const { return on_.load(std::memory_order_relaxed); }
 
-  /// Runs the host work of a stream.
-  void run_permitted(const std::function<void()>& work);
+  /// Runs a stream's host work, which may use pages that check mode has protected.
+  void run_host_work(const std::function<void()>& work);
 
   void start_report();
   Stats totals() const { return reporter_.totals(); }
   Report report();
-  /// At `finalize`, after the device has been waited for; or at exit, when it cannot be.
-  void wrap_up(bool at_exit) noexcept;
+  /// Makes the last checks, prints the report and flushes the timeline.
+  void shut_down(Shutdown when) noexcept;
 
   std::unique_ptr<BlockObserver> observe(const BlockView& block, Marks marks, std::size_t lead,
                                          std::string_view label, CallSite site) override {
-    return observe_block(listeners_, block, marks, lead, label, site);
+    return observe_block(sinks_, block, marks, lead, label, site);
   }
   std::string describe_released(const void* ptr) override;
   void flush_released() noexcept override;
@@ -43,22 +45,23 @@ class Diagnostics final : public Observer {
   Blocks& blocks_;
   std::unique_ptr<Checker> checker_;
   Reporter reporter_;
-  Listeners listeners_;
+  DiagnosticSinks sinks_;
   std::atomic<bool> on_ = false;
+  std::atomic<bool> has_printed_ = false;  // After `finalize`, the report is not printed again at exit.
   int process_;
 };
 
-/// Names the caller's line for the length of a public call.
-class AtSite {
+/// Makes the caller's source line known to diagnostics for the length of a public call.
+class CallSiteScope {
  public:
-  AtSite(const Diagnostics& diagnostics, CallSite site) : active_(diagnostics.on()) {
+  CallSiteScope(const Diagnostics& diagnostics, CallSite site) : active_(diagnostics.on()) {
     if (active_) [[unlikely]] {
       outer_ = std::exchange(current_site, site);
     }
   }
-  AtSite(const AtSite&) = delete;
-  AtSite& operator=(const AtSite&) = delete;
-  ~AtSite() {
+  CallSiteScope(const CallSiteScope&) = delete;
+  CallSiteScope& operator=(const CallSiteScope&) = delete;
+  ~CallSiteScope() {
     if (active_) [[unlikely]] {
       current_site = outer_;
     }

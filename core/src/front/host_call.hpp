@@ -24,7 +24,7 @@ class HostCall {
   static std::function<void()> guarded(Runtime& runtime, std::function<void()> work, StreamId stream) {
     return [&runtime, work = std::move(work), stream] {
       report_failure(
-          "work given to enqueue threw", [&] { runtime.diagnostics.run_permitted(work); },
+          "work given to enqueue threw", [&] { runtime.diagnostics.run_host_work(work); },
           [&](std::string_view context, std::string_view cause) noexcept {
             warn(context, cause);
             runtime.streams.failures().add_exception(stream, context, cause);

@@ -59,7 +59,7 @@ void sync_strided(Side to, const void* origin, std::size_t element_bytes,
   for (const StridedAxis& axis : strided)
     reach += std::min(checked_product(axis.count - 1, axis.to), max_bytes);
 
-  const AtSite at(runtime().diagnostics, site);
+  const CallSiteScope call_site(runtime().diagnostics, site);
   if (strided.size() == 1) return runtime().syncs.sync(to, first, reach, stream);
   runtime().lookup.mirrored_range(to == Side::Device ? "to_device" : "to_host", first,
                                   reach);  // so that a refusal copies nothing

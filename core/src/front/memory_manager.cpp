@@ -34,7 +34,8 @@ MemoryManager& MemoryManager::instance() {
   if (MemoryManager* const manager = made.load(std::memory_order_acquire)) [[likely]] {
     return *manager;
   }
-  // Starting may call a warning handler, which may come here, so it is done outside the guard of `manager`.
+  // Starting the runtime may call a warning handler, which may call this function. It must therefore happen
+  // before the initialisation of `manager` takes its lock.
   detail::Runtime& runtime = detail::runtime();
   static auto* const manager = new MemoryManager(runtime);
   made.store(manager, std::memory_order_release);
@@ -71,39 +72,39 @@ void MemoryManager::release(const void* ptr, Stream stream) noexcept {
 }
 
 void MemoryManager::to_device(const void* host, std::size_t bytes, Stream stream, CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.sync(Side::Device, host, bytes, stream);
 }
 
 void MemoryManager::to_host(const void* host, std::size_t bytes, Stream stream, CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.sync(Side::Host, host, bytes, stream);
 }
 
 void MemoryManager::to_device(std::span<const Region> regions, Stream stream, CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.sync(Side::Device, regions, stream);
 }
 
 void MemoryManager::to_host(std::span<const Region> regions, Stream stream, CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.sync(Side::Host, regions, stream);
 }
 
 void MemoryManager::to_device(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
                               CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.sync(Side::Device, host, element_bytes, box, stream);
 }
 
 void MemoryManager::to_host(const void* host, std::size_t element_bytes, const Box& box, Stream stream,
                             CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.sync(Side::Host, host, element_bytes, box, stream);
 }
 
 void MemoryManager::prefetch(const void* ptr, std::size_t bytes, Side to, Stream stream, CallSite site) {
-  const detail::AtSite at(runtime_->diagnostics, site);
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   runtime_->syncs.prefetch(to, ptr, bytes, stream);
 }
 
@@ -176,19 +177,19 @@ void* device_range(const void* ptr, std::size_t bytes) {
 
 AccessGuard access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
   Runtime& started = runtime();
-  const AtSite at(started.diagnostics, site);
+  const CallSiteScope call_site(started.diagnostics, site);
   return started.accesses.on_device(ptr, bytes, access, stream);
 }
 
 void* access_host(const void* ptr, std::size_t bytes, Access access, CallSite site) {
   Runtime& started = runtime();
-  const AtSite at(started.diagnostics, site);
+  const CallSiteScope call_site(started.diagnostics, site);
   return started.accesses.on_host(ptr, bytes, access);
 }
 
 void mark_bytes_modified(const void* ptr, std::size_t bytes, Side side, CallSite site) {
   Runtime& started = runtime();
-  const AtSite at(started.diagnostics, site);
+  const CallSiteScope call_site(started.diagnostics, site);
   started.accesses.mark_modified(ptr, bytes, side);
 }
 

@@ -4,22 +4,24 @@
 #include <string_view>
 
 #include "check/checker.hpp"
-#include "report/accounts.hpp"
+#include "report/block_statistics.hpp"
 #include "trace/timeline.hpp"
 
 namespace twinmem::detail {
 
-/// Those who want to hear of every block. They outlive all blocks.
-struct Listeners {
+/// Refers to the diagnostics that are told about every block. They outlive all blocks.
+struct DiagnosticSinks {
   Backend& backend;
   const Blocks& blocks;
-  Accounts& accounts;
-  Checker* checker;    ///< null outside check mode
-  Timeline* timeline;  ///< null unless a trace is wanted
+  BlockStatistics& statistics;
+  Checker* checker;    ///< is null outside check mode
+  Timeline* timeline;  ///< is null unless a trace is wanted
 };
 
-/// Passes what happens to one block on to the report, the timeline and, if `lead` is not zero, check mode.
-std::unique_ptr<BlockObserver> observe_block(const Listeners& listeners, const BlockView& block, Marks marks,
-                                             std::size_t lead, std::string_view label, CallSite site);
+/// Returns an observer that passes a block's events to the report and the timeline. If `lead` is not zero, it
+/// passes them to check mode too.
+std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const BlockView& block,
+                                             Marks marks, std::size_t lead, std::string_view label,
+                                             CallSite site);
 
 }  // namespace twinmem::detail

@@ -59,7 +59,7 @@ void submit_copy(Runtime& runtime, const Operand& target, const Operand& source,
   const Copy copy = {target.data, source.data, bytes};
   const bool on_host = target.side == Side::Host && source.side == Side::Host;
   if (stream.captured) {
-    if (!on_host) return runtime.copier.copy_plainly(copy, stream.native);
+    if (!on_host) return runtime.copier.memcpy_async(copy, stream.native);
     return enqueue_in_graph(*Recording::current(), stream.native,
                             [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
   }
@@ -67,8 +67,8 @@ void submit_copy(Runtime& runtime, const Operand& target, const Operand& source,
   if (on_host) {
     std::memcpy(copy.to, copy.from, bytes);
   } else if (target.side == source.side) {
-    runtime.copier.on_device(target.device, stream,
-                             [&](NativeStream native) { runtime.copier.copy_plainly(copy, native); });
+    runtime.copier.run_on_device(target.device, stream,
+                                 [&](NativeStream native) { runtime.copier.memcpy_async(copy, native); });
   } else {
     const Operand& host = target.side == Side::Host ? target : source;
     const Operand& device = target.side == Side::Host ? source : target;
@@ -95,7 +95,7 @@ void submit_fill(Runtime& runtime, const Operand& target, std::size_t bytes,
   }
   const Phase phase(runtime.timeline.get(), "fill", {}, bytes, stream);
   if (target.side == Side::Host) return fill_on_host(target.data, bytes, pattern);
-  runtime.copier.on_device(target.device, stream, fill_on_device);
+  runtime.copier.run_on_device(target.device, stream, fill_on_device);
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ void require_extents_fit(const Box& box, std::size_t elements) {
 void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, CallSite site) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
-  const AtSite at(runtime.diagnostics, site);
+  const CallSiteScope call_site(runtime.diagnostics, site);
   Operand target = copy_operand(to, bytes);
   const Operand source = copy_operand(from, bytes);
   // A copy onto itself is allowed, since a block's two sides may have one address without the program
@@ -140,7 +140,7 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
                 CallSite site) {
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
-  const AtSite at(runtime.diagnostics, site);
+  const CallSiteScope call_site(runtime.diagnostics, site);
   const Operand target = runtime.lookup.operand("fill", to, bytes);
   StreamRef on = runtime.streams.resolve_capturable(stream, "fill");
   if (!on.captured) {

@@ -40,7 +40,8 @@ Runtime* make_runtime(const Config& settings) {
   if (Runtime* const replaced = newest; replaced != nullptr && replaced->timeline) replaced->timeline->stop();
   auto* const made = new Runtime(settings);
   if (newest.exchange(made) == nullptr) prepare_for_forks();
-  if (made->diagnostics.on() && std::atexit([] { newest.load()->diagnostics.wrap_up(true); }) != 0) {
+  if (made->diagnostics.on() &&
+      std::atexit([] { newest.load()->diagnostics.shut_down(Diagnostics::Shutdown::AtExit); }) != 0) {
     warn("diagnostics will not be written at exit; call finalize");
   }
   return made;
@@ -99,7 +100,7 @@ void finalize() {
   detail::Runtime* const runtime = detail::running();
   if (runtime == nullptr || detail::lost_in_fork()) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
-  runtime->diagnostics.wrap_up(false);
+  runtime->diagnostics.shut_down(detail::Diagnostics::Shutdown::AtFinalize);
   runtime->blocks.report_leaks();
   MemoryManager::instance().trim();
 }

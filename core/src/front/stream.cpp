@@ -17,7 +17,7 @@ void Stream::enqueue(std::function<void()> host_work) const {
   detail::Runtime& runtime = detail::runtime();
   if (native_ == nullptr) {
     runtime.streams.wait_for_results({});
-    runtime.diagnostics.run_permitted(host_work);
+    runtime.diagnostics.run_host_work(host_work);
     return;
   }
   if (detail::Recording* const recording = detail::Recording::current()) {

@@ -1,4 +1,4 @@
-// Allocator objects, and the standard library's.
+// Implements the allocator objects, and the `std::pmr` memory resource.
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -41,7 +41,7 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
       memory = runtime.backend->memory().allocate(detail::Space::Device, bytes, device);
       return memory != nullptr;
     };
-    // A pool above makes room itself, and may settle for less.
+    // If a pool is the caller, it makes room itself, and may then ask for less.
     if (!attempt() && !detail::Upstream::is_asking()) runtime.reclaimer.make_room(device, bytes, attempt);
     if (memory != nullptr) runtime.backend->memory().poison(memory, bytes, nullptr);
   } else if (bytes <= detail::max_bytes) {

@@ -14,7 +14,7 @@ int device_holding(const void* memory) { return detail::runtime().registry.find(
 
 void submit(const detail::ArenaCommand& command, const detail::StreamRef& stream) {
   detail::Runtime& runtime = detail::runtime();
-  runtime.copier.on_device(device_holding(command.memory()), stream, [&](detail::NativeStream native) {
+  runtime.copier.run_on_device(device_holding(command.memory()), stream, [&](detail::NativeStream native) {
     runtime.backend->launches().run(command, native);
   });
 }
@@ -39,7 +39,7 @@ Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
   runtime.blocks.expose(memory_.data());
   host_reaches_ =
       own.kind != AllocKind::Device || runtime.backend->traits().platform == detail::Platform::Host;
-  runtime.copier.on_device(device_holding(memory_.data()), {}, [&](detail::NativeStream native) {
+  runtime.copier.run_on_device(device_holding(memory_.data()), {}, [&](detail::NativeStream native) {
     runtime.backend->launches().fill(memory_.data(), sizeof(detail::ArenaState), std::array{std::byte{0}},
                                      native);
   });
@@ -60,8 +60,8 @@ detail::ArenaState Arena::read(Stream stream) const {
   stream.wait();
   const detail::Copy copy = {&state, memory_.data(), sizeof state};
   detail::Copier& copier = detail::runtime().copier;
-  copier.on_device(device_holding(memory_.data()), {},
-                   [&](detail::NativeStream native) { copier.copy_plainly(copy, native); });
+  copier.run_on_device(device_holding(memory_.data()), {},
+                       [&](detail::NativeStream native) { copier.memcpy_async(copy, native); });
   return state;
 }
 

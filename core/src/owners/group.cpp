@@ -17,8 +17,7 @@
 #include "base/process.hpp"
 #include "blocks/first_launch.hpp"
 #include "front/runtime.hpp"
-#include "owners/holes.hpp"
-#include "streams/recording.hpp"
+#include "owners/free_ranges.hpp"
 
 namespace twinmem {
 
@@ -30,13 +29,13 @@ namespace {
 using Counter = std::atomic<std::uint64_t>;
 
 /// A `Graph` replays the copies of the pages that were in use when `move_to` was recorded, and no others.
-class MoveInGraph final : public detail::Replayed {
+class CapturedMove final : public detail::Replayed {
  public:
-  MoveInGraph(std::shared_ptr<const Counter> growths, std::string label)
-      : growths_(std::move(growths)), recorded_(*growths_), label_(std::move(label)) {}
+  CapturedMove(std::shared_ptr<const Counter> page_additions, std::string label)
+      : page_additions_(std::move(page_additions)), recorded_(*page_additions_), label_(std::move(label)) {}
 
   void check() override {
-    if (*growths_ == recorded_) return;
+    if (*page_additions_ == recorded_) return;
     throw Error(
         fmt::format("twinmem: launch of a Graph: group '{}' has objects on pages that its move_to in the "
                     "graph does not copy; make the graph again",
@@ -44,15 +43,16 @@ class MoveInGraph final : public detail::Replayed {
   }
 
  private:
-  std::shared_ptr<const Counter> growths_;
+  std::shared_ptr<const Counter> page_additions_;
   std::uint64_t recorded_;
   std::string label_;
 };
 
 }  // namespace
 
-/// Pages come from chunks, which are blocks of the registry. Pages are numbered across chunks and bytes
-/// across pages, each with gaps between, so that free ranges merge only inside a chunk or a page.
+/// Places objects on pages, which it takes from chunks. A chunk is a block in the registry. Page numbers
+/// leave gaps between chunks, and byte numbers leave gaps between pages, so free ranges merge only inside a
+/// chunk or a page.
 class Group::State {
  public:
   State(const GroupOptions& options, CallSite site)
@@ -70,7 +70,7 @@ class Group::State {
       refuse(fmt::format("the page size {} is not a power of two up to 1 GiB", page_size_));
     }
     check_alignment(alignment_);
-    runtime_.blocks.allocate(0, 1, options_, site_);  // checks the options
+    runtime_.blocks.allocate(0, 1, options_, site_);  // An empty allocation checks the options.
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -90,15 +90,16 @@ class Group::State {
     if (bytes > detail::max_bytes) detail::throw_size_overflow(bytes, 1);
     alignment = std::max({alignment, type_alignment, alignment_});
     const std::scoped_lock lock(mutex_);
-    parked_.reserve(std::bit_ceil(objects_.size() + parked_.size() + 1));  // so that a release cannot fail
+    released_objects_.reserve(
+        std::bit_ceil(objects_.size() + released_objects_.size() + 1));  // A release must not allocate.
     std::optional<Object> object = place(bytes, alignment);
-    // Released memory is reused after one device-wide wait, once there is enough of it to be worth that.
-    if (!object && parked_bytes_ >= std::max(bytes, pages_held_ * page_size_ / 4)) {
-      reuse_parked();
+    // Released memory is reused after one device-wide wait, once there is enough of it to justify the wait.
+    if (!object && released_bytes_ >= std::max(bytes, pages_held_ * page_size_ / 4)) {
+      wait_and_reuse_released();
       object = place(bytes, alignment);
     }
     if (!object) {
-      grow(detail::divide_up(bytes, page_size_));
+      add_chunk(detail::divide_up(bytes, page_size_));
       object = place(bytes, alignment);
     }
     Chunk& chunk = chunks_.at(object->page / chunk_stride);
@@ -108,14 +109,14 @@ class Group::State {
       detail::TrackedAccesses::add_group_object({chunk.block, {first, first + bytes}});
       objects_.emplace(address, *object);
     } catch (...) {
-      park(*object);
+      defer_reuse(*object);
       throw;
     }
     detail::FirstLaunch::note_new_block(address, bytes);
     ++chunk.objects;
     const std::size_t pages_before = pages_in_use_;
     for_each_page(*object, [&](std::uint32_t& users) { pages_in_use_ += users++ == 0 ? 1 : 0; });
-    if (pages_in_use_ != pages_before) ++*growths_;
+    if (pages_in_use_ != pages_before) ++*page_additions_;
     return address;
   }
 
@@ -138,28 +139,28 @@ class Group::State {
     detail::FirstLaunch::note_release(found->first, object.bytes);
     objects_.erase(found);
     for_each_page(object, [&](std::uint32_t& users) { pages_in_use_ -= --users == 0 ? 1 : 0; });
-    park(object);
-    if (--chunks_.at(object.page / chunk_stride).objects == 0) drop(object.page / chunk_stride);
+    defer_reuse(object);
+    if (--chunks_.at(object.page / chunk_stride).objects == 0) release_chunk(object.page / chunk_stride);
   }
 
   void clear() noexcept {
     if (detail::lost_in_fork()) return;
     const std::scoped_lock lock(mutex_);
-    // All members go first, or one that points into another chunk would be reported as dangling.
+    // All members are detached first, or one that points into another chunk would be reported as dangling.
     for (const auto& [number, chunk] : chunks_)
       runtime_.member_table.remove_all_in({chunk.block, {0, chunk.block.bytes}});
     for (const auto& entry : chunks_) runtime_.blocks.release_own(entry.second.block, {});
     chunks_.clear();
     objects_.clear();
-    parked_.clear();
+    released_objects_.clear();
     free_pages_ = {};
     free_bytes_ = {};
-    pages_in_use_ = pages_held_ = parked_bytes_ = 0;
+    pages_in_use_ = pages_held_ = released_bytes_ = 0;
   }
 
   void move_to(Side side, std::optional<int> device, Stream stream, CallSite site) {
     if (detail::Recording* const recording = detail::Recording::current())
-      recording->part<MoveInGraph>(growths_.get(), growths_, label_);
+      recording->part<CapturedMove>(page_additions_.get(), page_additions_, label_);
     const std::vector<Region> runs = runs_in_use();
     const AllocKind kind = options_.kind.value_or(runtime_.config.kind);
     if (device) detail::require_device(runtime_.backend->traits(), *device, "group", label_);
@@ -175,7 +176,7 @@ class Group::State {
   }
 
   void advise(Advice advice, std::optional<int> device) {
-    detail::advise_bytes(nullptr, 0, advice, device);  // checks them
+    detail::advise_bytes(nullptr, 0, advice, device);  // An empty range checks the arguments.
     const std::scoped_lock lock(mutex_);
     const std::pair entry(advice, device);
     std::erase_if(advice_, [&](const auto& earlier) { return advice == Advice::None || earlier == entry; });
@@ -189,7 +190,7 @@ class Group::State {
 
   struct Chunk {
     BlockView block;
-    std::vector<std::uint32_t> users;  // of each page
+    std::vector<std::uint32_t> users;  // It counts the objects on each page.
     std::size_t objects = 0;
 
     static std::byte* first_of(const BlockView& view) {
@@ -216,8 +217,12 @@ class Group::State {
 
   bool shares_a_page(std::size_t bytes) const { return bytes < page_size_; }
   std::size_t pages_of(const Object& object) const { return detail::divide_up(object.bytes, page_size_); }
+  std::size_t room_of(const Object& object) const {
+    return shares_a_page(object.bytes) ? object.bytes : pages_of(object) * page_size_;
+  }
 
-  /// Bytes are numbered by the address of their page, doubled.
+  /// Returns the number of a page's first byte. It is twice the page's address, which leaves a gap after each
+  /// page.
   std::size_t first_byte_number(std::size_t page) const {
     return 2 *
            (detail::address_of(chunks_.at(page / chunk_stride).first()) + (page % chunk_stride * page_size_));
@@ -230,7 +235,7 @@ class Group::State {
   }
 
   std::optional<Object> place(std::size_t bytes, std::size_t alignment) {
-    if (const auto number = shares_a_page(bytes) ? free_bytes_.take(bytes, alignment) : std::nullopt) {
+    if (const auto number = shares_a_page(bytes) ? free_bytes_.allocate(bytes, alignment) : std::nullopt) {
       const std::size_t offset = *number % page_size_;
       const std::uintptr_t address = (*number - offset) / 2;
       for (const auto& [id, chunk] : chunks_) {
@@ -239,36 +244,37 @@ class Group::State {
           return Object{(id * chunk_stride) + (inside / page_size_), offset, bytes};
       }
     }
-    const std::optional<std::size_t> page = free_pages_.take(detail::divide_up(bytes, page_size_), 1);
+    const std::optional<std::size_t> page = free_pages_.allocate(detail::divide_up(bytes, page_size_), 1);
     if (!page) return std::nullopt;
     if (shares_a_page(bytes))
-      free_bytes_.give({first_byte_number(*page) + bytes, first_byte_number(*page) + page_size_});
+      free_bytes_.deallocate({first_byte_number(*page) + bytes, first_byte_number(*page) + page_size_});
     return Object{*page, 0, bytes};
   }
 
-  void park(const Object& object) noexcept {
-    parked_.push_back(object);
-    parked_bytes_ += shares_a_page(object.bytes) ? object.bytes : pages_of(object) * page_size_;
+  void defer_reuse(const Object& object) noexcept {
+    released_objects_.push_back(object);
+    released_bytes_ += room_of(object);
   }
 
-  void reuse_parked() {
+  void wait_and_reuse_released() {
     runtime_.streams.wait_all();
-    parked_bytes_ = 0;
-    while (!parked_.empty()) {
-      const Object object = parked_.back();
-      parked_.pop_back();
+    released_bytes_ = 0;
+    while (!released_objects_.empty()) {
+      const Object object = released_objects_.back();
+      released_objects_.pop_back();
       if (shares_a_page(object.bytes)) {
         const std::size_t first = first_byte_number(object.page) + object.offset;
-        const Range hole = free_bytes_.give({first, first + object.bytes});
-        if (hole.size() != page_size_) continue;
-        free_bytes_.remove(hole);
+        const Range merged = free_bytes_.deallocate({first, first + object.bytes});
+        if (merged.size() != page_size_) continue;
+        free_bytes_.remove(merged);
       }
-      free_pages_.give({object.page, object.page + pages_of(object)});
+      free_pages_.deallocate({object.page, object.page + pages_of(object)});
     }
   }
 
-  /// Chunks triple the group, so that a few copies move it; if that much is not to be had, they just fit.
-  void grow(std::size_t needed) {
+  /// Adds a chunk that triples the group, by at most 64 MiB, so that a few copies move all of it. If that
+  /// much memory is not available, the chunk has only the `needed` pages.
+  void add_chunk(std::size_t needed) {
     if (needed >= chunk_stride) detail::throw_size_overflow(needed, page_size_);
     const std::size_t wanted =
         std::clamp(2 * pages_held_ * page_size_, 256 * detail::kib, 64 * detail::mib) / page_size_;
@@ -288,7 +294,7 @@ class Group::State {
       chunks_.emplace(id, Chunk{block, std::vector<std::uint32_t>(pages)});
       for (const auto& [advice, device] : advice_)
         detail::advise_bytes(Chunk::first_of(block), block.bytes, advice, device);
-      free_pages_.give({id * chunk_stride, (id * chunk_stride) + pages});
+      free_pages_.deallocate({id * chunk_stride, (id * chunk_stride) + pages});
     } catch (...) {
       chunks_.erase(id);
       runtime_.blocks.release_own(block, {});
@@ -297,15 +303,15 @@ class Group::State {
     pages_held_ += pages;
   }
 
-  /// The pool sees to it that the chunk is not reused too early.
-  void drop(std::size_t id) noexcept {
+  /// The pool does not reuse the chunk's memory until the device has finished with it.
+  void release_chunk(std::size_t id) noexcept {
     const Chunk& chunk = chunks_.at(id);
-    std::erase_if(parked_, [&](const Object& object) { return object.page / chunk_stride == id; });
+    std::erase_if(released_objects_, [&](const Object& object) { return object.page / chunk_stride == id; });
     const std::size_t first = first_byte_number(id * chunk_stride);
     free_bytes_.remove_within({first, first + (2 * chunk.block.bytes)});
     free_pages_.remove_within({id * chunk_stride, (id + 1) * chunk_stride});
-    parked_bytes_ = 0;
-    for (const Object& object : parked_) parked_bytes_ += object.bytes;
+    released_bytes_ = 0;
+    for (const Object& object : released_objects_) released_bytes_ += room_of(object);
     pages_held_ -= chunk.users.size();
     runtime_.blocks.release_own(chunk.block, {});
     chunks_.erase(id);
@@ -334,21 +340,22 @@ class Group::State {
   mutable detail::Mutex<detail::LockRank::Owner> mutex_;
   std::map<std::size_t, Chunk> chunks_;
   std::unordered_map<const void*, Object> objects_;
-  std::vector<Object> parked_;
-  detail::Holes free_pages_;
-  detail::Holes free_bytes_;  // in pages that small objects share
+  std::vector<Object> released_objects_;  // The device may still be using these.
+  detail::FreeRanges free_pages_;
+  detail::FreeRanges free_bytes_;  // These are in the pages that small objects share.
   std::vector<std::pair<Advice, std::optional<int>>> advice_;
   std::size_t pages_in_use_ = 0;
-  std::shared_ptr<Counter> growths_ = std::make_shared<Counter>(0);  // allocations that began to use a page
+  // It counts the allocations that put an object on an empty page.
+  std::shared_ptr<Counter> page_additions_ = std::make_shared<Counter>(0);
   std::size_t pages_held_ = 0;
-  std::size_t parked_bytes_ = 0;
+  std::size_t released_bytes_ = 0;
 };
 
 Group::Group(const GroupOptions& options, CallSite site) : state_(std::make_unique<State>(options, site)) {}
 Group::Group(Group&& other) noexcept = default;
 Group& Group::operator=(Group&& other) noexcept = default;
 Group::~Group() {
-  // Another thread may have been changing it at the fork.
+  // The state is leaked, since another thread may have been changing it at the fork.
   if (detail::lost_in_fork()) std::ignore = state_.release();
 }
 

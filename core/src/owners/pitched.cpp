@@ -29,7 +29,7 @@ void sync_pitched(Side to, const Pitched<const std::byte>& array, std::size_t el
   Box box = {{array.pitch, array.height, array.depth}, first, count};
   box.first[0] *= element_bytes;
   box.count[0] *= element_bytes;
-  // Whole rows go faster as one copy with their padding, unless they are mostly padding.
+  // Whole rows are copied faster as one range with their padding, unless they are mostly padding.
   if (count[0] == array.width && 2 * box.count[0] > array.pitch) box.count[0] = array.pitch;
   MemoryManager& manager = MemoryManager::instance();
   to == Side::Device ? manager.to_device(array.data, 1, box, stream, site)

@@ -13,8 +13,8 @@
 
 namespace twinmem {
 
-/// Blocks are known by record and version, so one that was released behind the scope's back is not mistaken
-/// for its successor.
+/// Lists the scope's blocks by record and version. If the program releases one of them directly, a later
+/// block that reuses the record is therefore not mistaken for it.
 class Scope::State {
  public:
   explicit State(const ScopeOptions& options) : label_(options.label), leftovers_(options.leftovers) {}
@@ -92,7 +92,7 @@ Scope::Scope(const ScopeOptions& options) : state_(std::make_unique<State>(optio
 Scope::Scope(Scope&& other) noexcept = default;
 Scope& Scope::operator=(Scope&& other) noexcept = default;
 Scope::~Scope() {
-  // Another thread may have been changing it at the fork.
+  // The state is leaked, since another thread may have been changing it at the fork.
   if (detail::lost_in_fork()) std::ignore = state_.release();
 }
 

@@ -1,4 +1,4 @@
-// Reports as tables and as JSON.
+// Formats reports as tables and as JSON.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ using detail::readable;
 using detail::text_of;
 using Row = std::vector<std::string>;
 
-/// A label stays on its line.
+/// Escapes control characters, so that a label stays on its line.
 std::string printable(std::string_view label) {
   if (label.empty()) return "(no label)";
   std::string text;
@@ -29,7 +29,7 @@ std::string printable(std::string_view label) {
   return text;
 }
 
-/// The first two columns are words, and the rest figures.
+/// Aligns the first two columns, which hold words, on the left, and the figures on the right.
 std::string in_columns(const std::vector<Row>& rows) {
   std::vector<std::size_t> widths(rows.front().size());
   for (const Row& row : rows) {

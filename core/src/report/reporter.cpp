@@ -50,7 +50,7 @@ Report Reporter::snapshot(bool recorded) const {
   report.recorded = recorded;
   report.totals = totals();
   if (recorded) {
-    accounts_.fill(report);
+    statistics_.add_to(report);
   } else {
     report.blocks = live_blocks_by_label();
   }
@@ -64,8 +64,7 @@ Report Reporter::snapshot(bool recorded) const {
   return report;
 }
 
-void Reporter::print(bool at_exit) {
-  if (printed_.exchange(true) && at_exit) return;
+void Reporter::print() const {
   const Launch launch = launch_from_environment();
   fmt::print(stderr, "twinmem: report{}\n{}", launch.ranks > 1 ? fmt::format(" of rank {}", launch.rank) : "",
              to_table(snapshot(true)));

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <atomic>
-
 #include <twinmem/report.hpp>
 
-#include "report/accounts.hpp"
+#include "report/block_statistics.hpp"
 #include "tracking/residency.hpp"
 
 namespace twinmem::detail {
 
-/// Puts a `Report` together from the accounts, the pools and the totals. Thread-safe.
+/// Builds a `Report` from the statistics of the blocks, the pools and the totals. The class is thread-safe.
 class Reporter {
  public:
   struct Sources {
@@ -21,21 +19,20 @@ class Reporter {
 
   explicit Reporter(const Sources& sources) : sources_(sources) {}
 
-  Accounts& accounts() { return accounts_; }
+  BlockStatistics& statistics() { return statistics_; }
   Stats totals() const;
 
-  /// Unless the accounts have been `recorded`, it lists only the live blocks, by label.
+  /// Unless statistics have been `recorded`, the report lists only the live blocks, by label.
   Report snapshot(bool recorded) const;
-  /// To standard error. At exit, it prints only if `finalize` has not.
-  void print(bool at_exit);
+  /// Prints the report to standard error.
+  void print() const;
 
  private:
   std::vector<BlockReport> live_blocks_by_label() const;
   std::vector<PoolReport> pool_rows() const;
 
   Sources sources_;
-  Accounts accounts_;
-  std::atomic<bool> printed_ = false;
+  BlockStatistics statistics_;
 };
 
 }  // namespace twinmem::detail

@@ -136,7 +136,8 @@ std::optional<Side> faster_crossing(const void* to, const void* from, std::size_
     const std::optional<Lent> lent = find_loan(towards == Side::Device ? to : from, bytes);
     if (!lent || !is_on_device(lent->loan)) continue;
     const void* const host = towards == Side::Device ? from : to;
-    if (host != nullptr && lent->by.copier.speeds_up(bytes) && !lent->by.backend->devices().is_unloading() &&
+    if (host != nullptr && lent->by.copier.is_faster_than_driver(bytes) &&
+        !lent->by.backend->devices().is_unloading() &&
         lent->by.backend->memory().locate(host).type == MemoryType::Pageable) {
       return towards;
     }

@@ -16,7 +16,7 @@
 namespace twinmem::detail {
 namespace {
 
-constexpr std::string_view ending = "\n]}\n";
+constexpr std::string_view json_suffix = "\n]}\n";
 constexpr long first_stream_track = 1L << 30U;
 
 std::string path_for(const std::string& path, Launch launch) {
@@ -43,7 +43,7 @@ Timeline::Timeline(Backend& backend, const std::string& path, Launch launch)
                         {"pid", rank_},
                         {"args", {{"name", fmt::format("rank {}", rank_)}}}};
     buffer_ = "{\"traceEvents\":[\n" + text_of(title);
-    write_out();
+    write_buffer();
   } catch (const std::exception& error) {
     if (file_ >= 0) close(file_);
     throw Error(fmt::format("twinmem: TWINMEM_TRACE: cannot write '{}': {}", path_, error.what()));
@@ -52,21 +52,21 @@ Timeline::Timeline(Backend& backend, const std::string& path, Launch launch)
 
 Timeline::~Timeline() { close(file_); }
 
-void Timeline::write_out() {
-  buffer_ += ending;
+void Timeline::write_buffer() {
+  buffer_ += json_suffix;
   for (std::string_view rest = buffer_; !rest.empty();) {
     const ssize_t written = write(file_, rest.data(), rest.size());
     if (written < 0 && errno != EINTR) throw Error(last_error());
     rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
   }
   buffer_.clear();
-  if (lseek(file_, -static_cast<off_t>(ending.size()), SEEK_CUR) < 0 && errno == ESPIPE)
+  if (lseek(file_, -static_cast<off_t>(json_suffix.size()), SEEK_CUR) < 0 && errno == ESPIPE)
     throw Error("it is not a file");
 }
 
 template <class Work>
-void Timeline::writing(const Work& work) noexcept {
-  if (getpid() != process_) return;  // a child of fork shares the file
+void Timeline::write_or_stop(const Work& work) noexcept {
+  if (getpid() != process_) return;  // A child of `fork` shares the file, and must not write to it.
   std::unique_lock lock(mutex_);
   if (stopped_) return;
   try {
@@ -85,7 +85,7 @@ void Timeline::stop() noexcept {
 
 void Timeline::append(const std::string& event) {
   buffer_.append(",\n").append(event);
-  if (buffer_.size() >= 64 * kib) write_out();
+  if (buffer_.size() >= 64 * kib) write_buffer();
 }
 
 double Timeline::microseconds(Clock::time_point time) const {
@@ -106,11 +106,11 @@ void Timeline::append(const Span& span, long track, Clock::time_point begin, Clo
   append(text_of(event));
 }
 
-void Timeline::append_finished(std::size_t most_waiting) {
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    const Span& span = waiting_.front();
+void Timeline::append_finished(std::size_t most_unfinished) {
+  for (; !unfinished_spans_.empty(); unfinished_spans_.pop_front()) {
+    const Span& span = unfinished_spans_.front();
     const std::optional<Clock::time_point> end = span.ended->time();
-    if (!end && waiting_.size() <= most_waiting) return;
+    if (!end && unfinished_spans_.size() <= most_unfinished) return;
     const std::optional<Clock::time_point> begin = end ? span.begun->time() : std::nullopt;
     const long track = first_stream_track + static_cast<long>(span.stream % first_stream_track);
     if (named_streams_.size() == 4096) named_streams_.clear();
@@ -127,15 +127,15 @@ void Timeline::append_finished(std::size_t most_waiting) {
 }
 
 void Timeline::add(Span span) noexcept {
-  writing([&] {
+  write_or_stop([&] {
     append(span, gettid(), span.begin, span.end);
-    if (span.ended) waiting_.push_back(std::move(span));
+    if (span.ended) unfinished_spans_.push_back(std::move(span));
     append_finished(4096);
   });
 }
 
-void Timeline::count_memory(std::size_t live_bytes, std::size_t reserved_bytes) noexcept {
-  writing([&] {
+void Timeline::add_memory_counters(std::size_t live_bytes, std::size_t reserved_bytes) noexcept {
+  write_or_stop([&] {
     for (const auto& [name, bytes] : {std::pair("live", live_bytes), std::pair("reserved", reserved_bytes)}) {
       append(text_of({{"name", name},
                       {"ph", "C"},
@@ -147,9 +147,9 @@ void Timeline::count_memory(std::size_t live_bytes, std::size_t reserved_bytes) 
 }
 
 void Timeline::flush() noexcept {
-  writing([&] {
+  write_or_stop([&] {
     append_finished(0);
-    write_out();
+    write_buffer();
   });
 }
 
@@ -159,7 +159,7 @@ struct Phase::Open {
   Timeline::Span span;
 };
 
-// A span that cannot be made is left out: the work itself will meet whatever is wrong.
+// A span that cannot be made is left out. If the device has failed, the traced work reports that itself.
 void Phase::begin(Timeline& timeline, std::string_view name, std::string_view label, std::size_t bytes,
                   const StreamRef& stream) noexcept {
   try {

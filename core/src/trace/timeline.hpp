@@ -16,20 +16,21 @@
 
 namespace twinmem::detail {
 
-/// A trace in Chrome's JSON format. It goes to its file in pieces, after each of which the file is complete.
-/// Thread-safe.
+/// Writes a trace in Chrome's JSON format. The file is written in pieces, and is valid JSON after each one.
+/// The class is thread-safe.
 class Timeline {
  public:
   struct Span {
-    std::string_view name;  ///< a literal
+    std::string_view name;  ///< must be a string literal
     std::string label;
     std::size_t bytes = 0;
-    Clock::time_point begin, end;  ///< on the host
+    Clock::time_point begin, end;  ///< are the times on the host
     StreamId stream = no_stream;
-    std::unique_ptr<Timestamp> begun, ended;  ///< on the stream
+    std::unique_ptr<Timestamp> begun, ended;  ///< give the times on the stream
   };
 
-  /// Throws `Error` if the file cannot be written. Among several ranks, its name gets this one's number.
+  /// Throws `Error` if the file cannot be written. With several ranks, this rank's number is added to the
+  /// file's name.
   Timeline(Backend& backend, const std::string& path, Launch launch);
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
@@ -38,20 +39,21 @@ class Timeline {
   Backend& backend() const { return backend_; }
 
   void add(Span span) noexcept;
-  void count_memory(std::size_t live_bytes, std::size_t reserved_bytes) noexcept;
-  /// Work that a stream has not finished yet is shown when it was submitted.
+  void add_memory_counters(std::size_t live_bytes, std::size_t reserved_bytes) noexcept;
+  /// Writes everything to the file. Work that a stream has not finished is shown at the time of its
+  /// submission.
   void flush() noexcept;
-  /// Writes nothing more, so that another can have the file.
+  /// Stops all writing, so that another `Timeline` can take over the file.
   void stop() noexcept;
 
  private:
   template <class Work>
-  void writing(const Work& work) noexcept;
+  void write_or_stop(const Work& work) noexcept;
   void append(const std::string& event);
   void append(const Span& span, long track, Clock::time_point begin, Clock::time_point end);
-  void append_finished(std::size_t most_waiting);
+  void append_finished(std::size_t most_unfinished);
   double microseconds(Clock::time_point time) const;
-  void write_out();
+  void write_buffer();
 
   Backend& backend_;
   std::string path_;
@@ -61,7 +63,7 @@ class Timeline {
   Clock::time_point start_ = Clock::now();
   Mutex<LockRank::Timeline> mutex_;
   std::string buffer_;
-  std::deque<Span> waiting_;
+  std::deque<Span> unfinished_spans_;
   std::unordered_set<StreamId> named_streams_;
   bool stopped_ = false;
 };

@@ -150,7 +150,7 @@ class CapturedAccesses::OfGraph final : public Replayed {
               .is_implicit = true});
       const LockedBlock locked(block);
       for (const Range& piece : owner_.member_table_.without_members(block, {&part, 1}))
-        owner_.copier_.copy_plainly(locked.copy_to(side, piece), stream);
+        owner_.copier_.memcpy_async(locked.copy_to(side, piece), stream);
     }
   }
 
@@ -241,7 +241,7 @@ class CapturedAccesses::OfGraph final : public Replayed {
     }
     const bool writes = use.access != Access::Read;
     if (Hazards* const hazards = locked.hazards())
-      hazards->note(std::array{locked.use(use.side, range, writes)}, stream);
+      hazards->record(std::array{locked.use(use.side, range, writes)}, stream);
     if (writes) owner_.accesses_.record_write(locked, use.side, range, use.written);
     if (BlockGuard* const guard = locked.guard(); guard != nullptr && use.access == Access::Write)
       guard->wrote(use.side, range);

@@ -3,14 +3,14 @@
 namespace twinmem::detail {
 
 void CapturedBlock::order(const Use& use, CapturedStreams& streams) {
-  const std::size_t memory = index_of(use.memory);
+  const std::size_t side = index_of(use.side);
   for (const auto& [stream, uses] : uses_) {
-    if (uses.writes[memory].overlaps(use.range) || (use.writes && uses.reads[memory].overlaps(use.range)))
+    if (uses.writes[side].overlaps(use.range) || (use.writes && uses.reads[side].overlaps(use.range)))
       streams.follow(stream, uses.position);
   }
   StreamUses& own = uses_[streams.current()];
   own.position = streams.position();
-  (use.writes ? own.writes : own.reads)[memory].insert(use.range);
+  (use.writes ? own.writes : own.reads)[side].insert(use.range);
 }
 
 std::vector<Range> CapturedBlock::unchanged(const Range& range) const {

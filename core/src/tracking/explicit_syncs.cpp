@@ -122,12 +122,12 @@ void ExplicitSyncs::capture_sync(Side to, const BlockRange& part, const BoxCopy*
   if (has_members) {
     for (const Range& range :
          member_table_.without_members(block, box != nullptr ? rows_of(*box) : std::vector{part.range}))
-      copier_.copy_plainly(locked.copy_to(to, range), stream);
+      copier_.memcpy_async(locked.copy_to(to, range), stream);
   } else if (box != nullptr) {
     streams_.backend().launches().copy_box(simplified(*box), locked.address(to), locked.address(other(to)),
                                            stream);
   } else {
-    copier_.copy_plainly(locked.copy_to(to, part.range), stream);
+    copier_.memcpy_async(locked.copy_to(to, part.range), stream);
   }
 }
 

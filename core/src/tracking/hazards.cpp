@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <bit>
 #include <exception>
+
 #include <twinmem/error.hpp>
 
 namespace twinmem::detail {
 
-[[gnu::noinline]] void Hazards::wait_for_everything() {
+[[gnu::noinline]] void Hazards::wait_for_all_work() {
   streams_.wait_all();
   work_.clear();
-  unknown_ = no_stream;
+  unknown_work_on_ = no_stream;
 }
 
-/// The handles of the default streams name other streams on another thread, or with another device current.
-/// Throws for a stream that is being captured, where a marker would draw others into the capture.
-bool Hazards::still_names(const StreamRef& stream) const {
+/// Returns true if the handle still names the same stream. A default stream's handle names another stream on
+/// another thread, or with another device current. Throws for a stream that is being captured, since waiting
+/// for an event there would draw other streams into the capture.
+bool Hazards::handle_is_still_valid(const StreamRef& stream) const {
   Backend& backend = streams_.backend();
   if (backend.streams().is_capturing(stream.native)) {
     throw Error(
@@ -24,21 +26,21 @@ bool Hazards::still_names(const StreamRef& stream) const {
   return stream.owned != nullptr || backend.streams().id_of(stream.native) == stream.id;
 }
 
-/// Always removes an entry or makes `stream` one of its waiters.
-[[gnu::noinline]] void Hazards::follow_work(std::size_t index, const StreamRef& stream) {
+/// Makes `stream` wait for an entry. It always removes the entry or adds `stream` to its waiters.
+[[gnu::noinline]] void Hazards::wait_for_entry(std::size_t index, const StreamRef& stream) {
   Work& work = work_[index];
   work.end.make_wait(stream);
   if (work.end.is_passed()) {
     work_.erase(work_.begin() + static_cast<std::ptrdiff_t>(index));
     return;
   }
-  // A stream keeps one frozen entry: this marker lies behind the older one's work too.
+  // A stream keeps only one frozen entry, since this entry's end comes after the older entry's work too.
   const auto older = std::ranges::find_if(
       work_, [&](const Work& other) { return &other != &work && other.stream == work.stream; });
   const bool absorbs = work.waiters.empty() && older != work_.end();
-  for (std::size_t memory = 0; absorbs && memory < 2; ++memory) {
-    work.reads[memory].absorb(older->reads[memory]);
-    work.writes[memory].absorb(older->writes[memory]);
+  for (std::size_t side = 0; absorbs && side < 2; ++side) {
+    work.reads[side].absorb(older->reads[side]);
+    work.writes[side].absorb(older->writes[side]);
   }
   constexpr std::size_t max_waiters = 16;
   if (work.waiters.size() == max_waiters) work.waiters.erase(work.waiters.begin());
@@ -46,12 +48,12 @@ bool Hazards::still_names(const StreamRef& stream) const {
   if (absorbs) work_.erase(older);
 }
 
-/// The stream's results will be wrong if those of the work that it must follow are.
+/// Passes the failures of conflicting work on to `stream`, whose results depend on that work.
 [[gnu::noinline]] void Hazards::inherit_failures(const Use& use, const StreamRef& stream) {
   const auto inherit = [&](StreamId earlier) {
     if (earlier != stream.id) streams_.failures().inherit(earlier, stream.id);
   };
-  if (unknown_ != no_stream) inherit(unknown_);
+  if (unknown_work_on_ != no_stream) inherit(unknown_work_on_);
   for (const OpenOnStream& open : open_) {
     if (conflicts(open, use)) inherit(open.stream ? open.stream.id : any_stream);
   }
@@ -62,15 +64,15 @@ bool Hazards::still_names(const StreamRef& stream) const {
 
 void Hazards::order(const Use& use, const StreamRef& stream) {
   if (streams_.failures().any_pending() && stream) inherit_failures(use, stream);
-  if (unknown_ != no_stream && unknown_ != stream.id) wait_for_everything();
+  if (unknown_work_on_ != no_stream && unknown_work_on_ != stream.id) wait_for_all_work();
   for (const OpenOnStream& open : open_) {
     if (!conflicts(open, use) || (stream && open.stream.id == stream.id)) continue;
-    if (open.stream && still_names(open.stream)) {
+    if (open.stream && handle_is_still_valid(open.stream)) {
       SyncPoint point;
       point.record(streams_, open.stream);
       point.make_wait(stream);
     } else {
-      wait_for_everything();
+      wait_for_all_work();
     }
   }
   for (std::size_t i = 0; i < work_.size();) {
@@ -79,34 +81,34 @@ void Hazards::order(const Use& use, const StreamRef& stream) {
         std::ranges::count(work.waiters, stream.id) != 0) {
       ++i;
     } else if (work.stream == any_stream) {
-      wait_for_everything();
+      wait_for_all_work();
     } else {
-      follow_work(i, stream);
+      wait_for_entry(i, stream);
       i = 0;
     }
   }
 }
 
-void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
-  if (unknown_ != no_stream) obstacles.everything = true;
+void Hazards::find_conflicts(const Use& use, Conflicts& found) {
+  if (unknown_work_on_ != no_stream) found.all_work = true;
   for (const OpenOnStream& open : open_) {
     if (!conflicts(open, use)) continue;
-    if (open.stream && still_names(open.stream)) {
-      obstacles.points.emplace_back().record(streams_, open.stream);
+    if (open.stream && handle_is_still_valid(open.stream)) {
+      found.points.emplace_back().record(streams_, open.stream);
     } else {
-      obstacles.everything = true;
+      found.all_work = true;
     }
   }
   for (Work& work : work_) {
     if (!work.conflicts(use)) continue;
-    if (work.stream == any_stream) obstacles.everything = true;
+    if (work.stream == any_stream) found.all_work = true;
     work.end.ensure_event();
-    if (!work.end.is_passed()) obstacles.points.push_back(work.end);
+    if (!work.end.is_passed()) found.points.push_back(work.end);
   }
 }
 
-/// Keeps the list short when streams come and go without ever conflicting.
-[[gnu::noinline]] void Hazards::forget_finished() {
+/// Removes finished entries, which keeps the list short when streams come and go without ever conflicting.
+[[gnu::noinline]] void Hazards::remove_finished() {
   constexpr std::size_t worth_polling = 16;
   constexpr std::size_t too_many = 64;
   if (work_.size() < worth_polling) return;
@@ -117,44 +119,44 @@ void Hazards::find_obstacles(const Use& use, Obstacles& obstacles) {
       work_.erase(work_.begin() + static_cast<std::ptrdiff_t>(i));
     }
   }
-  if (work_.size() >= too_many) follow_work(work_.front().stream == any_stream ? 1 : 0, {});
+  if (work_.size() >= too_many) wait_for_entry(work_.front().stream == any_stream ? 1 : 0, {});
 }
 
-Hazards::Work& Hazards::current_work(const StreamRef& stream) {
+Hazards::Work& Hazards::unfrozen_entry(const StreamRef& stream) {
   const StreamId id = stream ? stream.id : any_stream;
   for (Work& work : work_) {
     if (work.stream == id && work.waiters.empty()) return work;
   }
-  forget_finished();
+  remove_finished();
   Work& work = work_.emplace_back();
   work.stream = id;
   return work;
 }
 
-void Hazards::note(std::span<const Use> uses, const StreamRef& stream) noexcept {
+void Hazards::record(std::span<const Use> uses, const StreamRef& stream) noexcept {
   try {
-    const bool marks_now = stream && (stream.owned == nullptr || eager_);
-    if (marks_now && !still_names(stream)) {
-      note_unknown(any_stream);
+    const bool records_event = stream && (stream.owned == nullptr || eager_);
+    if (records_event && !handle_is_still_valid(stream)) {
+      record_unknown_work(any_stream);
       return;
     }
-    Work& work = current_work(stream);
-    marks_now ? work.end.record(streams_, stream) : work.end.record_lazily(streams_, stream);
-    for (const Use& use : uses)
-      (use.writes ? work.writes : work.reads)[index_of(use.memory)].insert(use.range);
+    Work& work = unfrozen_entry(stream);
+    records_event ? work.end.record(streams_, stream) : work.end.record_lazily(streams_, stream);
+    for (const Use& use : uses) (use.writes ? work.writes : work.reads)[index_of(use.side)].insert(use.range);
   } catch (const std::exception&) {
-    note_unknown(any_stream);
+    record_unknown_work(any_stream);
   }
 }
 
-void Hazards::note_unknown(StreamId stream) noexcept {
-  if (stream != no_stream) unknown_ = unknown_ == no_stream || unknown_ == stream ? stream : any_stream;
+void Hazards::record_unknown_work(StreamId stream) noexcept {
+  if (stream != no_stream)
+    unknown_work_on_ = unknown_work_on_ == no_stream || unknown_work_on_ == stream ? stream : any_stream;
 }
 
 bool Hazards::conflicts(const OpenOnStream& open, const Use& use) const {
-  const std::size_t memory = index_of(use.memory);
-  return open_ranges_.overlaps(open.writes[memory], use.range) ||
-         (use.writes && open_ranges_.overlaps(open.reads[memory], use.range));
+  const std::size_t side = index_of(use.side);
+  return open_ranges_.overlaps(open.writes[side], use.range) ||
+         (use.writes && open_ranges_.overlaps(open.reads[side], use.range));
 }
 
 std::vector<Hazards::OpenOnStream>::iterator Hazards::open_on(StreamId stream) {
@@ -173,17 +175,17 @@ std::uint32_t Hazards::open(const Use& use, const StreamRef& stream) {
   const auto found = open_on(stream.id);
   OpenOnStream& open = found != open_.end() ? *found : open_.emplace_back(OpenOnStream{stream});
   ++open.count;
-  const RangeTrees::Node token = open_ranges_.insert(open.tree(use.memory, use.writes), use.range);
-  (token == open_uses_.size() ? open_uses_.emplace_back() : open_uses_[token]) = {stream.id, use.memory,
+  const RangeTrees::Node token = open_ranges_.insert(open.tree(use.side, use.writes), use.range);
+  (token == open_uses_.size() ? open_uses_.emplace_back() : open_uses_[token]) = {stream.id, use.side,
                                                                                   use.writes};
   return token;
 }
 
 void Hazards::close(std::uint32_t token) noexcept {
-  const auto [stream, memory, writes] = open_uses_[token];
+  const auto [stream, side, writes] = open_uses_[token];
   const auto open = open_on(stream);
-  note(std::array{Use{memory, open_ranges_.range(token), writes}}, open->stream);
-  open_ranges_.erase(open->tree(memory, writes), token);
+  record(std::array{Use{side, open_ranges_.range(token), writes}}, open->stream);
+  open_ranges_.erase(open->tree(side, writes), token);
   if (--open->count == 0) open_.erase(open);
 }
 

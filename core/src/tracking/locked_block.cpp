@@ -21,7 +21,7 @@ TrackingState& LockedBlock::ensure_state() const {
   if (!tracking.hazards) {
     tracking.hazards.emplace(streams, block.placement.mirror == Mirror::Evictable);
     // Untracked work records no events, so only the stream on which it may still be running is known.
-    tracking.hazards->note_unknown(record().busy_on.load());
+    tracking.hazards->record_unknown_work(record().busy_on.load());
   }
   auto& objects = tracking.untracked_objects;
   for (auto next = objects.upper_bound(range.begin); next != objects.end() && next->second < range.end;)

@@ -122,7 +122,7 @@ class LockedBlock {
   /// Records that any stream may be using the block, as it may after a transfer has failed halfway.
   void assume_work_on_any_stream() const noexcept {
     record().note_work_on(any_stream);
-    if (hazards() != nullptr) hazards()->note_unknown(any_stream);
+    if (hazards() != nullptr) hazards()->record_unknown_work(any_stream);
   }
 
   /// Adds `change` to the count that keeps the mirror from eviction. The block must have a state.

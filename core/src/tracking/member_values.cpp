@@ -38,7 +38,7 @@ void MemberValues::set(std::span<const MemberTable::Value> values, Copier& copie
   std::ranges::transform(values, pointers.begin(), &MemberTable::Value::pointer);
   values_.clear();
   const Copy upload = {table_.device, static_cast<const void*>(pointers.data()), table_.bytes};
-  copier.put(table_.placement.device_id, {&upload, 1}, stream);
+  copier.upload_values(table_.placement.device_id, {&upload, 1}, stream);
   record_use(stream);
   values_ = std::move(pointers);
 }

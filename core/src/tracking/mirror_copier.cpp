@@ -36,7 +36,7 @@ void MirrorCopier::record_copy(const LockedBlock& locked, Side to, const Range& 
                                const StreamRef& stream) {
   Hazards* const hazards = locked.hazards();
   if (hazards == nullptr || !stream || locked.block.one_address()) return;
-  hazards->note(std::array{locked.use(other(to), bounds, false), locked.use(to, bounds, true)}, stream);
+  hazards->record(std::array{locked.use(other(to), bounds, false), locked.use(to, bounds, true)}, stream);
 }
 
 template <class Submit>
@@ -51,7 +51,7 @@ void MirrorCopier::submit_observed(const LockedBlock& locked, const Transfer& tr
 void MirrorCopier::prefetch_managed(std::span<const Region> regions, Side to, int device,
                                     const StreamRef& stream) {
   if (!prefetches_) return;
-  copier_.on_device(device, stream, [&](NativeStream native) {
+  copier_.run_on_device(device, stream, [&](NativeStream native) {
     for (const Region& region : regions)
       streams_.backend().memory().prefetch(region.data, region.bytes, to, device, native);
   });
@@ -138,7 +138,7 @@ void MirrorCopier::write_members(const LockedBlock& locked, std::span<const Memb
   }
   const Range bounds = {values.front().offset, values.back().offset + sizeof(void*)};
   order_copy(locked, Side::Device, bounds, stream);
-  copier_.put(block.placement.device_id, copies, stream);
+  copier_.upload_values(block.placement.device_id, copies, stream);
   record_copy(locked, Side::Device, bounds, stream);
 }
 

@@ -33,8 +33,8 @@ void Resizer::copy_contents(LockedBlock& from, LockedBlock& to) {
   if (worth_copying(Side::Host) || member_table_.any_in({from.block, kept}))
     std::memcpy(to.block.host, from.block.host, kept.size());
   if (worth_copying(Side::Device)) {
-    copier_.on_device(from.block.placement.device_id, {}, [&](NativeStream stream) {
-      copier_.copy_plainly({to.block.device, from.block.device, kept.size()}, stream);
+    copier_.run_on_device(from.block.placement.device_id, {}, [&](NativeStream stream) {
+      copier_.memcpy_async({to.block.device, from.block.device, kept.size()}, stream);
     });
   }
 }

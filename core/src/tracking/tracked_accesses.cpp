@@ -22,13 +22,13 @@ constexpr unsigned version_shift = 32;
   const bool copies = access != Access::Write && locked.state()->validity.may_be_stale(side, range) &&
                       !locked.block.one_address();
   if (stream && !copies) return;
-  Hazards::Obstacles obstacles;
-  locked.hazards()->find_obstacles(locked.use(side, range, access != Access::Read), obstacles);
-  if (copies) locked.hazards()->find_obstacles(locked.use(other(side), range, false), obstacles);
-  if (!stream && !obstacles.everything && obstacles.points.empty()) return;
+  Hazards::Conflicts conflicts;
+  locked.hazards()->find_conflicts(locked.use(side, range, access != Access::Read), conflicts);
+  if (copies) locked.hazards()->find_conflicts(locked.use(other(side), range, false), conflicts);
+  if (!stream && !conflicts.all_work && conflicts.points.empty()) return;
   locked.wait_unlocked([&] {
-    if (stream || obstacles.everything) streams_.wait(stream);
-    for (SyncPoint& point : obstacles.points) point.wait();
+    if (stream || conflicts.all_work) streams_.wait(stream);
+    for (SyncPoint& point : conflicts.points) point.wait();
   });
 }
 
@@ -166,7 +166,7 @@ void TrackedAccesses::mark_modified(const void* ptr, std::size_t bytes, Side sid
   Hazards& hazards = locked.ensure_tracked(streams_, range);
   locked.state()->validity.mark_written(side, range);
   if (BlockGuard* const guard = locked.guard()) guard->wrote(side, range);
-  if (side == Side::Device) hazards.note(std::array{locked.use(side, range, true)}, {});
+  if (side == Side::Device) hazards.record(std::array{locked.use(side, range, true)}, {});
 }
 
 bool TrackedAccesses::is_current(const void* ptr, std::size_t bytes, Side side) const {
@@ -183,7 +183,7 @@ void TrackedAccesses::start_on_device(const BlockView& block) {
   if (!discrete_) return;
   const LockedBlock locked(block);
   Hazards& hazards = locked.ensure_tracked(streams_, locked.whole());
-  hazards.note(std::array{locked.use(Side::Device, locked.whole(), true)}, {});
+  hazards.record(std::array{locked.use(Side::Device, locked.whole(), true)}, {});
   locked.state()->validity.mark_new(Side::Device, locked.whole());
 }
 

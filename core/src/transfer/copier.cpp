@@ -4,33 +4,32 @@
 
 #include <algorithm>
 #include <array>
-
+#include <cstring>
 #include <vector>
 
 #include <twinmem/error.hpp>
 
-#include <cstring>
 #include "base/box_operations.hpp"
 #include "base/host_memory.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-const void* host_end(const Route& route, const Copy& copy) {
+const void* host_address(const Route& route, const Copy& copy) {
   return route.to == Side::Host ? copy.to : copy.from;
 }
 
-/// Whether the copies take longer than a call to the driver and a wait for each of them.
+/// Returns true if the average copy takes longer than a call to the driver and a wait.
 bool are_large(std::span<const Copy> copies) {
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
   return bytes / copies.size() >= 256 * kib;
 }
 
-/// Copies laid end to end, and cut into chunks.
-class Packing {
+/// Lays copies end to end, and cuts them into chunks that fit a staging buffer.
+class ChunkedCopies {
  public:
-  Packing(std::span<const Copy> copies, std::size_t total, std::size_t chunk_bytes) {
+  ChunkedCopies(std::span<const Copy> copies, std::size_t total, std::size_t chunk_bytes) {
     std::size_t used = 0;
     std::size_t room = 0;
     for (const Copy& copy : copies) {
@@ -38,7 +37,7 @@ class Packing {
         if (used == room) {
           starts_.push_back(parts_.size());
           used = 0;
-          // The link idles while the first chunks are filled and the last are emptied, so those are smaller.
+          // The bus is idle while the host fills the first chunks and empties the last, so those are smaller.
           const std::size_t from_an_end = std::min(total_bytes_, total - std::min(total, total_bytes_));
           room = std::min(chunk_bytes, round_up((from_an_end / 16) + 1, mib));
         }
@@ -56,8 +55,8 @@ class Packing {
   std::size_t count() const { return starts_.size() - 1; }
   std::size_t total_bytes() const { return total_bytes_; }
 
-  /// A chunk's copies with one end moved into `buffer`.
-  std::vector<Copy> through(std::size_t chunk, std::byte* buffer, bool into_buffer) const {
+  /// Returns a chunk's copies, with `buffer` as their destination or their source.
+  std::vector<Copy> with_buffer(std::size_t chunk, std::byte* buffer, bool into_buffer) const {
     std::vector<Copy> copies(parts_.data() + starts_[chunk], parts_.data() + starts_[chunk + 1]);
     for (Copy& copy : copies) {
       if (into_buffer) {
@@ -71,7 +70,9 @@ class Packing {
   }
 
  private:
-  static std::size_t padded(std::size_t bytes) { return round_up(bytes, 16); }  // so kernels use wide words
+  static std::size_t padded(std::size_t bytes) {
+    return round_up(bytes, 16);
+  }  // Kernels then copy 16 bytes at a time.
 
   std::vector<Copy> parts_;
   std::vector<std::size_t> starts_;
@@ -80,7 +81,7 @@ class Packing {
 
 }  // namespace
 
-void Copier::drain(int device) noexcept {
+void Copier::wait_after_failure(int device) noexcept {
   try {
     backend_.streams().synchronize_device(device);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
@@ -88,7 +89,7 @@ void Copier::drain(int device) noexcept {
   }
 }
 
-void Copier::copy_plainly(const Copy& copy, NativeStream stream) {
+void Copier::memcpy_async(const Copy& copy, NativeStream stream) {
   if (backend_.launches().try_copy(copy, stream)) return;
   throw Error(
       fmt::format("twinmem: the driver refused to copy {} from {} to {}; is a range only partly pinned, "
@@ -99,9 +100,9 @@ void Copier::copy_plainly(const Copy& copy, NativeStream stream) {
 void Copier::copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
   if (copies.empty()) return;
   if (route.host == HostMemory::Pinned) {
-    on_device(route.device, stream, [&](NativeStream native) {
+    run_on_device(route.device, stream, [&](NativeStream native) {
       if (copies.size() == 1) {
-        copy_plainly(copies.front(), native);
+        memcpy_async(copies.front(), native);
       } else {
         backend_.launches().copy_many(copies, native);
       }
@@ -109,11 +110,11 @@ void Copier::copy(const Route& route, std::span<const Copy> copies, const Stream
   } else if (copies.size() == 1 || (backend_.traits().uses_host_page_tables && are_large(copies))) {
     for (const Copy& one : copies) copy_unpinned(route, one, stream);
   } else {
-    stage(route, copies, stream);
+    copy_staged(route, copies, stream);
   }
 }
 
-void Copier::put(int device, std::span<const Copy> values, const StreamRef& stream) {
+void Copier::upload_values(int device, std::span<const Copy> values, const StreamRef& stream) {
   std::size_t bytes = 0;
   for (const Copy& value : values) bytes += value.bytes;
   Scratch buffer = scratch_.pinned(bytes, device);
@@ -128,38 +129,39 @@ void Copier::put(int device, std::span<const Copy> values, const StreamRef& stre
 }
 
 void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream) {
-  const auto* const first = static_cast<const std::byte*>(host_end(route, copy));
+  const auto* const first = static_cast<const std::byte*>(host_address(route, copy));
   const auto pinned = [&](const void* address) {
     return route.host == HostMemory::Unknown &&
            backend_.memory().locate(address).type != MemoryType::Pageable;
   };
   const bool starts_pinned = pinned(first);
   bool copied = false;
-  if (starts_pinned == pinned(first + copy.bytes - 1) && (starts_pinned || !speeds_up(copy.bytes))) {
-    // The driver may touch pageable memory ahead of the stream.
+  if (starts_pinned == pinned(first + copy.bytes - 1) &&
+      (starts_pinned || !is_faster_than_driver(copy.bytes))) {
+    // The driver may access pageable memory before earlier work on the stream has finished.
     if (!starts_pinned && stream) streams_.wait(stream);
-    on_device(route.device, stream,
-              [&](NativeStream native) { copied = backend_.launches().try_copy(copy, native); });
+    run_on_device(route.device, stream,
+                  [&](NativeStream native) { copied = backend_.launches().try_copy(copy, native); });
   }
-  if (!copied) stage(route, {&copy, 1}, stream);
+  if (!copied) copy_staged(route, {&copy, 1}, stream);
 }
 
-void Copier::stage(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
+void Copier::copy_staged(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
   const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(bytes);
-  const Packing packing(copies, bytes, chunk_bytes);
+  const ChunkedCopies chunked(copies, bytes, chunk_bytes);
   const bool up = route.to == Side::Device;
   const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
-    for (const Copy& part : packing.through(chunk, buffer, up))
+    for (const Copy& part : chunked.with_buffer(chunk, buffer, up))
       copy_past_cache(part.to, part.from, part.bytes);
   };
   const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
-    backend_.launches().copy_many(packing.through(chunk, buffer, !up), native);
+    backend_.launches().copy_many(chunked.with_buffer(chunk, buffer, !up), native);
   };
   if (stream) streams_.wait(stream);
   pipeline_.run(route.to, route.device,
-                {packing.count(), chunk_bytes, packing.total_bytes(), on_host, on_device});
+                {chunked.count(), chunk_bytes, chunked.total_bytes(), on_host, on_device});
 }
 
 void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream) {
@@ -169,30 +171,30 @@ void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* fr
                         static_cast<const std::byte*>(from) + simple.from.offset, simple.shape.row_bytes};
     copy_unpinned(route, whole, stream);
   } else if (route.host == HostMemory::Pinned) {
-    on_device(route.device, stream,
-              [&](NativeStream native) { backend_.launches().copy_box(simple, to, from, native); });
+    run_on_device(route.device, stream,
+                  [&](NativeStream native) { backend_.launches().copy_box(simple, to, from, native); });
   } else {
-    stage_box(route, simple, to, from, stream);
+    copy_box_staged(route, simple, to, from, stream);
   }
 }
 
-void Copier::stage_box(const Route& route, const BoxCopy& box, void* to, void* from,
-                       const StreamRef& stream) {
+void Copier::copy_box_staged(const Route& route, const BoxCopy& box, void* to, void* from,
+                             const StreamRef& stream) {
   const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(box.shape.bytes());
   const std::vector<BoxCopy> parts = split_box(box, chunk_bytes);
   const bool up = route.to == Side::Device;
-  const auto through = [&](std::size_t chunk, std::byte* buffer, bool into_buffer) {
+  const auto with_buffer = [&](std::size_t chunk, std::byte* buffer, bool into_buffer) {
     BoxCopy part = parts[chunk];
     (into_buffer ? part.to : part.from) = dense(part.shape, 0, into_buffer ? 0 : 1);
     return std::pair(simplified(part),
                      std::array<void*, 2>{into_buffer ? buffer : to, into_buffer ? from : buffer});
   };
   const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
-    const auto [part, bases] = through(chunk, buffer, up);
+    const auto [part, bases] = with_buffer(chunk, buffer, up);
     copy_on_host(part, bases);
   };
   const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
-    const auto [part, bases] = through(chunk, buffer, !up);
+    const auto [part, bases] = with_buffer(chunk, buffer, !up);
     backend_.launches().copy_box(part, bases[0], bases[1], native);
   };
   if (stream) streams_.wait(stream);

@@ -9,16 +9,18 @@
 
 namespace twinmem::detail {
 
-/// A crossing between host memory and one device.
+/// Gives the direction of a copy between host memory and one device, and the kind of that host memory.
 struct Route {
   Side to;
   HostMemory host;
   int device;
 };
 
-/// Picks the fastest way across for the memory at hand. It knows nothing of blocks.
+/// Copies between the host and a device in the fastest way for the kind of host memory. It knows nothing of
+/// blocks.
 ///
-/// With a stream, a copy is ordered on it. With none, it is ordered after nothing and complete on return.
+/// With a stream, a copy is ordered on that stream. With none, it waits for no earlier work, and is complete
+/// on return.
 class Copier {
  public:
   Copier(Streams& streams, ScratchSource& scratch, int threads)
@@ -28,24 +30,25 @@ class Copier {
         pipeline_(streams, scratch, threads) {}
 
   void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
-  /// Bases 0 and 1 are `to` and `from`.
+  /// The box's base addresses 0 and 1 are `to` and `from`.
   void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 
-  /// Whether a pageable copy of that size gets several threads, and so beats the driver's. A device that uses
-  /// the host's page tables copies pageable memory in place, which no staging beats.
-  bool speeds_up(std::size_t bytes) const {
+  /// Returns true if a pageable copy of that size gets several threads, and so is faster than the driver's. A
+  /// device that uses the host's page tables copies pageable memory in place, which no staging beats.
+  bool is_faster_than_driver(std::size_t bytes) const {
     return !backend_.traits().uses_host_page_tables && pipeline_.threads_for(bytes) > 1;
   }
 
-  /// Uploads small values, which are read at once. The host does not wait for the stream.
-  void put(int device, std::span<const Copy> values, const StreamRef& stream);
+  /// Uploads small values, which are read before the call returns. The host does not wait for the stream.
+  void upload_values(int device, std::span<const Copy> values, const StreamRef& stream);
 
-  /// One engine copy that never waits for the stream first, as a captured one must not.
-  void copy_plainly(const Copy& copy, NativeStream stream);
+  /// Queues one copy with the driver. It never waits for the stream first, so it can be captured.
+  void memcpy_async(const Copy& copy, NativeStream stream);
 
-  /// Gives `work` a stream on which kernels reach `device`'s memory.
+  /// Calls `work` with a stream of `device`. That is `stream` if it belongs to the device. Otherwise the call
+  /// waits for `stream`, uses a stream of twinmem's own, and waits for the work.
   template <class Work>
-  void on_device(int device, const StreamRef& stream, const Work& work) {
+  void run_on_device(int device, const StreamRef& stream, const Work& work) {
     if (stream && streams_.device_of(stream) == device) [[likely]] {
       streams_.note_used(device);
       work(stream.native);
@@ -57,17 +60,18 @@ class Copier {
       work(own);
       backend_.streams().synchronize(own);
     } catch (...) {
-      drain(device);
+      wait_after_failure(device);
       throw;
     }
   }
 
  private:
-  /// After a failure: the caller takes the work for over, and may free what it uses.
-  void drain(int device) noexcept;
+  /// Waits for the device and ignores its errors, since the caller may free the memory once it has seen a
+  /// failure.
+  void wait_after_failure(int device) noexcept;
   void copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream);
-  void stage(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
-  void stage_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
+  void copy_staged(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
+  void copy_box_staged(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 
   Streams& streams_;
   Backend& backend_;

@@ -9,7 +9,7 @@
 
 namespace twinmem::detail {
 
-/// One thread's stream and pair of buffers.
+/// Copies chunks on one thread, with a stream and two buffers of its own.
 class Pipeline::Worker {
  public:
   Worker(Pipeline& pipeline, int device, const Chunks& chunks, std::atomic<std::size_t>& next)
@@ -41,32 +41,32 @@ class Pipeline::Worker {
   }
 
  private:
-  std::byte* buffer(std::size_t turn) const { return buffers_.data() + (turn * buffer_bytes_); }
+  std::byte* buffer(std::size_t slot) const { return buffers_.data() + (slot * buffer_bytes_); }
 
-  void start(std::size_t chunk, std::size_t turn) {
-    chunks_.on_device(chunk, buffer(turn), stream_->ref().native);
-    passed_.at(turn).record(streams_, stream_->ref());
+  void start_copy(std::size_t chunk, std::size_t slot) {
+    chunks_.on_device(chunk, buffer(slot), stream_->ref().native);
+    copy_done_.at(slot).record(streams_, stream_->ref());
   }
-  void await(std::size_t turn) { passed_.at(turn).wait(); }
+  void wait_for_copy(std::size_t slot) { copy_done_.at(slot).wait(); }
 
   void upload() {
-    std::size_t turn = 0;
-    for (std::size_t chunk = next_++; chunk < chunks_.count; chunk = next_++, turn ^= 1U) {
-      await(turn);
-      chunks_.on_host(chunk, buffer(turn));
-      start(chunk, turn);
+    std::size_t slot = 0;
+    for (std::size_t chunk = next_++; chunk < chunks_.count; chunk = next_++, slot ^= 1U) {
+      wait_for_copy(slot);
+      chunks_.on_host(chunk, buffer(slot));
+      start_copy(chunk, slot);
     }
-    await(turn ^ 1U);
+    wait_for_copy(slot ^ 1U);
   }
 
   void download() {
     std::size_t chunk = next_++;
-    if (chunk < chunks_.count) start(chunk, 0);
-    for (std::size_t turn = 0; chunk < chunks_.count; turn ^= 1U) {
+    if (chunk < chunks_.count) start_copy(chunk, 0);
+    for (std::size_t slot = 0; chunk < chunks_.count; slot ^= 1U) {
       const std::size_t following = next_++;
-      if (following < chunks_.count) start(following, turn ^ 1U);
-      await(turn);
-      chunks_.on_host(chunk, buffer(turn));
+      if (following < chunks_.count) start_copy(following, slot ^ 1U);
+      wait_for_copy(slot);
+      chunks_.on_host(chunk, buffer(slot));
       chunk = following;
     }
   }
@@ -77,7 +77,7 @@ class Pipeline::Worker {
   std::size_t buffer_bytes_;
   std::shared_ptr<StreamState> stream_;
   Scratch buffers_;
-  std::array<SyncPoint, 2> passed_;
+  std::array<SyncPoint, 2> copy_done_;
   std::exception_ptr failure_;
 };
 
@@ -90,7 +90,8 @@ std::size_t Pipeline::threads_for(std::size_t bytes) const {
   return std::clamp<std::size_t>(bytes / worth_a_thread, 1, max_threads_);
 }
 
-/// Each thread needs a few chunks for its two buffers to overlap, and large ones spare the driver's lock.
+/// Each thread needs a few chunks for its two buffers to overlap, but large chunks take the driver's lock
+/// less often.
 std::size_t Pipeline::chunk_bytes_for(std::size_t bytes) const {
   return std::clamp(round_up(bytes / threads_for(bytes) / 4, mib), mib, 4 * mib);
 }
@@ -105,8 +106,8 @@ std::shared_ptr<StreamState> Pipeline::borrow_stream(int device) {
 }
 
 void Pipeline::run(Side to, int device, const Chunks& chunks) {
-  if (streams_.backend().devices().warn_if_unloading())
-    return;  // or old buffers would be copied over the user's array
+  // A runtime that is unloading copies nothing, and stale buffers must not overwrite the user's array.
+  if (streams_.backend().devices().warn_if_unloading()) return;
   std::atomic<std::size_t> next = 0;
   const std::size_t threads = threads_for(chunks.total_bytes);
   std::vector<Worker> workers;

@@ -12,19 +12,19 @@
 
 namespace twinmem::detail {
 
-/// A transfer cut into chunks, each of which passes through a pinned buffer.
+/// Describes a transfer that is cut into chunks, each of which passes through a pinned buffer.
 struct Chunks {
   std::size_t count;
-  std::size_t chunk_bytes;  ///< at most
+  std::size_t chunk_bytes;  ///< is the size of the largest chunk
   std::size_t total_bytes;
-  /// Between the buffer and the user's host memory.
+  /// Copies a chunk between the buffer and the user's host memory.
   std::function<void(std::size_t chunk, std::byte* buffer)> on_host;
-  /// Between the buffer and the device.
+  /// Queues the copy of a chunk between the buffer and the device.
   std::function<void(std::size_t chunk, std::byte* buffer, NativeStream)> on_device;
 };
 
-/// Moves pageable memory at link speed. One core copies far slower than the link does, so several threads
-/// each fill one pinned buffer while the device drains another.
+/// Copies pageable memory at the speed of the bus. One core copies far more slowly than the bus, so several
+/// threads each fill one pinned buffer while the device drains another.
 class Pipeline {
  public:
   Pipeline(Streams& streams, ScratchSource& scratch, int max_threads)
@@ -33,12 +33,12 @@ class Pipeline {
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
 
-  /// The caller is one of them.
+  /// Returns the number of threads for a transfer, which includes the calling thread.
   std::size_t threads_for(std::size_t bytes) const;
 
   std::size_t chunk_bytes_for(std::size_t bytes) const;
 
-  /// Complete on return. It is ordered after nothing.
+  /// Runs the transfer to its end. It waits for no earlier work on any stream.
   void run(Side to, int device, const Chunks& chunks);
 
  private:
@@ -50,7 +50,7 @@ class Pipeline {
   ScratchSource& scratch_;
   std::size_t max_threads_;
   Mutex<LockRank::Stream> mutex_;
-  std::vector<std::shared_ptr<StreamState>> worker_streams_;  // free when nobody else holds them
+  std::vector<std::shared_ptr<StreamState>> worker_streams_;  // A stream is free if no worker refers to it.
 };
 
 }  // namespace twinmem::detail

@@ -1,4 +1,4 @@
-#include "check/faults.hpp"
+#include "check/fault_handler.hpp"
 
 #include <ucontext.h>
 
@@ -17,8 +17,8 @@ namespace {
 
 using SignalAction = struct sigaction;
 
-// A handler that replaced ours may chain to it, so each time ours goes first again, it is a different
-// function with a different successor. That leaves no loop.
+// A handler that has replaced twinmem's may chain to it. Each installation therefore uses a different
+// function, with its own successor, so that the chain has no loop.
 constexpr std::size_t most_layers = 8;
 std::array<SignalAction, most_layers> successors;
 std::atomic<FaultHandler> fault_handler = nullptr;
@@ -43,9 +43,9 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   const SignalAction& next = successors[Layer];
   if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN ||
       (static_cast<unsigned>(next.sa_flags) & SA_RESETHAND) != 0) {
-    // The access is made again on return, and then meets that action as if this one had never been.
+    // The access is repeated on return, and then meets the previous action as if twinmem had no handler.
     sigaction(signal, &next, nullptr);
-    if (info->si_code <= 0) static_cast<void>(raise(signal));  // it was sent, and nothing will repeat it
+    if (info->si_code <= 0) static_cast<void>(raise(signal));  // A signal that was sent is not repeated.
   } else if ((next.sa_flags & SA_SIGINFO) != 0) {
     next.sa_sigaction(signal, info, context);
   } else {
@@ -60,7 +60,7 @@ constexpr auto handlers_for(std::index_sequence<Layers...> /*layers*/) {
 
 }  // namespace
 
-void catch_faults(FaultHandler handler) noexcept {
+void install_fault_handler(FaultHandler handler) noexcept {
   static constexpr auto layers = handlers_for(std::make_index_sequence<most_layers>());
   static Mutex<LockRank::Leaf> mutex;
   static std::size_t used = 0;

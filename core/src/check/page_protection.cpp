@@ -1,4 +1,4 @@
-#include "check/protection.hpp"
+#include "check/page_protection.hpp"
 
 #include <sys/mman.h>
 
@@ -12,7 +12,7 @@
 namespace twinmem::detail {
 namespace {
 
-// Each run can add two mappings to the process, which Linux allows 65,530 of.
+// Each run of protected pages can add two memory mappings, and Linux allows a process 65,530.
 constexpr std::size_t most_runs = 16384;
 std::size_t runs_in_process = 0;
 std::uint64_t changes_in_process = 0;
@@ -27,16 +27,16 @@ void warn_of_shortage() {
 
 }  // namespace
 
-std::uint64_t Protection::changes() { return changes_in_process; }
+std::uint64_t PageProtection::changes() { return changes_in_process; }
 
-Range Protection::around(const Range& range) const {
+Range PageProtection::round_to_pages(const Range& range) const {
   const std::size_t page = system_page();
   const std::size_t lead = address_of(first_) % page;
   return {std::min(bytes_, std::max(lead, (lead + range.begin) / page * page) - lead),
           std::min(bytes_, round_up(lead + range.end, page) - lead)};
 }
 
-Range Protection::pages_inside(const Range& range) const {
+Range PageProtection::pages_inside(const Range& range) const {
   const std::size_t page = system_page();
   const std::uintptr_t base = address_of(first_);
   const std::uintptr_t begin = round_up(base + range.begin, page);
@@ -45,7 +45,7 @@ Range Protection::pages_inside(const Range& range) const {
   return {begin - base, std::max(begin, end) - base};
 }
 
-RangeSet Protection::pages_inside(const RangeSet& set) const {
+RangeSet PageProtection::pages_inside(const RangeSet& set) const {
   RangeSet pages;
   for (const Range& range : set.within({0, bytes_})) {
     if (const Range inside = pages_inside(range); inside.size() != 0) pages.insert(inside);
@@ -53,30 +53,30 @@ RangeSet Protection::pages_inside(const RangeSet& set) const {
   return pages;
 }
 
-std::size_t Protection::runs_touching(const Range& pages) const {
+std::size_t PageProtection::runs_touching(const Range& pages) const {
   const Range wider = {std::max<std::size_t>(pages.begin, 1) - 1, pages.end + 1};
-  return closed_.within(wider).size() + readable_.within(wider).size();
+  return no_access_.within(wider).size() + read_only_.within(wider).size();
 }
 
-bool Protection::protect(const Range& pages, int access) noexcept {
+bool PageProtection::protect(const Range& pages, int access) noexcept {
   ++changes_in_process;
-  touched_ = true;
+  maybe_protected_ = true;
   return mprotect(first_ + pages.begin, pages.size(), access) == 0;
 }
 
-void Protection::set(const Range& window, const RangeSet& forbidden, const RangeSet& read_only) {
+void PageProtection::set(const Range& window, const RangeSet& forbidden, const RangeSet& read_only) {
   const Range pages = pages_inside(window);
   if (pages.size() == 0) return;
   RangeSet either = forbidden;
   either.insert(read_only);
-  const std::vector<Range> to_close = pages_inside(forbidden).within(pages);
+  const std::vector<Range> to_forbid = pages_inside(forbidden).within(pages);
   RangeSet to_read = pages_inside(either);
-  for (const Range& run : to_close) to_read.erase(run);
-  if (to_close == closed_.within(pages) && to_read.within(pages) == readable_.within(pages)) return;
+  for (const Range& run : to_forbid) to_read.erase(run);
+  if (to_forbid == no_access_.within(pages) && to_read.within(pages) == read_only_.within(pages)) return;
 
-  RangeSet to_open;
-  for (const RangeSet* before : {&closed_, &readable_}) {
-    for (const Range& run : before->within(pages)) to_open.insert(run);
+  RangeSet to_unprotect;
+  for (const RangeSet* before : {&no_access_, &read_only_}) {
+    for (const Range& run : before->within(pages)) to_unprotect.insert(run);
   }
   const std::size_t runs_before = runs_touching(pages);
   std::size_t room = most_runs - std::min(most_runs, runs_in_process - runs_before);
@@ -87,35 +87,35 @@ void Protection::set(const Range& window, const RangeSet& forbidden, const Range
       complete = complete && room-- != 0 && protect(run, access);
       if (!complete) return;
       now.insert(run);
-      to_open.erase(run);
+      to_unprotect.erase(run);
     }
   };
-  apply(closed_, to_close, PROT_NONE);
-  apply(readable_, to_read.within(pages), PROT_READ);
+  apply(no_access_, to_forbid, PROT_NONE);
+  apply(read_only_, to_read.within(pages), PROT_READ);
   const std::size_t added = runs_touching(pages) - runs_before;
   runs_ += added;
   runs_in_process += added;
-  // Opening the middle of a run takes a mapping too, which opening everything does not.
-  if (!std::ranges::all_of(to_open.within(pages),
+  // Unprotecting the middle of a run needs a mapping too. If that fails, the whole array is unprotected.
+  if (!std::ranges::all_of(to_unprotect.within(pages),
                            [&](const Range& run) { return protect(run, PROT_READ | PROT_WRITE); })) {
     complete = false;
-    open();
+    unprotect();
   }
   if (!complete) warn_of_shortage();
 }
 
-bool Protection::covers(const void* address) const {
+bool PageProtection::covers(const void* address) const {
   const std::size_t offset = address_of(address) - address_of(first_);
   return offset < max_bytes &&
-         (closed_.overlaps({offset, offset + 1}) || readable_.overlaps({offset, offset + 1}));
+         (no_access_.overlaps({offset, offset + 1}) || read_only_.overlaps({offset, offset + 1}));
 }
 
-void Protection::open() noexcept {
-  if (touched_) protect(pages_inside(Range{0, bytes_}), PROT_READ | PROT_WRITE);
-  touched_ = false;
+void PageProtection::unprotect() noexcept {
+  if (maybe_protected_) protect(pages_inside(Range{0, bytes_}), PROT_READ | PROT_WRITE);
+  maybe_protected_ = false;
   runs_in_process -= std::exchange(runs_, 0);
-  closed_ = {};
-  readable_ = {};
+  no_access_ = {};
+  read_only_ = {};
 }
 
 }  // namespace twinmem::detail
