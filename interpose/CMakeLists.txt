@@ -1,4 +1,4 @@
-# It takes only the runtime's header: the calls go to the program's own runtime.
+# The interposer uses only the CUDA runtime's header, because its calls go to the program's own runtime.
 include(Interposer.cmake)
 set(twinmem_cuda_headers ${CUDAToolkit_INCLUDE_DIRS})
 

@@ -1,8 +1,8 @@
-# twinmem_interposer(<name> <handlers> <folder>) completes a library of handlers with the ways into it:
-#   <name>_wrap     a static library, whose link options send a program's CUDA calls to the handlers
-#   <name>_preload  the same for the loader
-#   <name>_run      twinmem-run, in <folder>/bin, which finds the preload as it does once installed
-set(twinmem_handler_sources allocation.cpp copies.cpp kokkos_labels.cpp state.cpp)
+# twinmem_interposer(<name> <handlers> <folder>) adds the three targets through which a program reaches the library <handlers>:
+#   <name>_wrap     is a static library whose link options send a program's CUDA calls to the handlers
+#   <name>_preload  is a module that does so when the loader preloads it
+#   <name>_run      is twinmem-run in <folder>/bin, which finds that module by the same relative path as once installed
+set(twinmem_handler_sources allocation.cpp copies.cpp interception_state.cpp kokkos_labels.cpp)
 list(TRANSFORM twinmem_handler_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/src/)
 
 function(twinmem_interposer name handlers folder)
@@ -10,7 +10,7 @@ function(twinmem_interposer name handlers folder)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   add_library(${name}_wrap STATIC ${sources}/wrap.cpp)
   add_library(${name}_preload MODULE ${sources}/preload.cpp)
-  add_executable(${name}_run ${sources}/run.cpp)
+  add_executable(${name}_run ${sources}/launcher.cpp)
   foreach(target ${name}_wrap ${name}_preload ${name}_run)
     twinmem_target(${target})
   endforeach()
@@ -24,7 +24,7 @@ function(twinmem_interposer name handlers folder)
   string(REGEX MATCHALL "\nINTERCEPT.cuda[A-Za-z0-9_]+" calls "${calls}")
   list(TRANSFORM calls REPLACE "\nINTERCEPT." ",--wrap=")
   list(JOIN calls "" wraps)
-  # The undefined name takes it into the link even if only later libraries call CUDA.
+  # The undefined symbol pulls this library into the link, even if only later libraries call CUDA.
   target_link_options(${name}_wrap INTERFACE LINKER:--undefined=__wrap_cudaMalloc${wraps})
   target_compile_options(${name}_wrap PRIVATE -fno-exceptions)
 

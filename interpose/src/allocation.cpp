@@ -1,113 +1,122 @@
-// cudaMalloc, cudaFree and their kin.
+// Handles the CUDA calls that allocate, free or describe memory.
 //
-// Only the program's runtime can fill its last-error slot. So whatever is to fail is passed on, or else
-// another call is made that fails in the same way.
+// Only the program's own CUDA runtime can set its last error. A call that must fail is therefore forwarded to
+// that runtime, or is replaced by another call that fails in the same way.
 #include <atomic>
 #include <exception>
 
 #include "handlers.hpp"
+#include "interception_state.hpp"
 #include "services/loans.hpp"
 #include "services/warnings.hpp"
-#include "state.hpp"
 
 namespace twinmem::interpose {
 namespace {
 
 namespace services = detail::services;
 
-/// CUDA promises 256 bytes, but gives this much, and textures need it.
+/// CUDA promises an alignment of 256 bytes but gives 512, and textures need that much.
 constexpr std::size_t driver_alignment = 512;
 constexpr std::size_t page_alignment = 4096;
 
-cudaError_t invalid_value(const Cuda& cuda) { return cuda.malloc(nullptr, 1); }
+/// Returns `cudaErrorInvalidValue`, and makes it the runtime's last error.
+cudaError_t raise_invalid_value(const CudaRuntime& cuda) { return cuda.malloc(nullptr, 1); }
 
-/// Gives the thread its context, as any first call would, and reports a device that has failed.
-cudaError_t enter_runtime(const Cuda& cuda) { return cuda.free(nullptr); }
+/// Gives the thread its context, as any first CUDA call would. Returns the device's error if the device has
+/// failed.
+cudaError_t initialise_context(const CudaRuntime& cuda) { return cuda.free(nullptr); }
 
-/// Meets the rules and the errors that a real `cudaFree` would, and waits as it would.
-cudaError_t free_a_token(const Cuda& cuda) {
-  void* token = nullptr;
-  const cudaError_t status = cuda.malloc(&token, 1);
-  return status == cudaSuccess ? cuda.free(token) : status;
+/// Allocates and frees one byte through the runtime. The call therefore waits as a real `cudaFree` would, and
+/// gives the same errors, including those of an open capture.
+cudaError_t free_dummy_allocation(const CudaRuntime& cuda) {
+  void* dummy = nullptr;
+  const cudaError_t status = cuda.malloc(&dummy, 1);
+  return status == cudaSuccess ? cuda.free(dummy) : status;
 }
 
-cudaError_t serve(const Call& call, Side side, void** memory, std::size_t bytes, std::size_t alignment) {
+cudaError_t allocate_from_pool(const InterceptedCall& call, Side side, void** memory, std::size_t bytes,
+                               std::size_t alignment) {
   note_allocation();
-  if (memory == nullptr || bytes == 0 || !serving() || enter_runtime(call.cuda()) != cudaSuccess)
-    return allocate_elsewhere(call);
+  if (memory == nullptr || bytes == 0 || !uses_pools() || initialise_context(call.cuda()) != cudaSuccess)
+    return forward_allocation(call);
   try {
-    if (void* const lent = services::lend(side, bytes, alignment)) {
-      *memory = lent;
+    if (void* const pooled = services::lend(side, bytes, alignment)) {
+      *memory = pooled;
       return cudaSuccess;
     }
   } catch (const std::exception& error) {
-    stop_serving(error.what());
+    stop_using_pools(error.what());
   }
-  return allocate_elsewhere(call);
+  return forward_allocation(call);
 }
 
-/// For an address at which no loan of that side starts. The driver would free a whole slab that started
-/// there.
-cudaError_t release_stranger(const Call& call, void* memory) {
-  return services::is_pooled(memory) ? invalid_value(call.cuda()) : call.pass_on();
+/// Handles a free of an address that does not start an intercepted allocation of the right side. An address
+/// inside a pool is refused, because the driver would free a whole slab that started there.
+cudaError_t free_unknown_address(const InterceptedCall& call, void* memory) {
+  return services::is_pooled(memory) ? raise_invalid_value(call.cuda()) : call.call_original();
 }
 
-bool starts_loan(void* memory, Side side) {
-  const auto loan = services::loan_at(memory);
-  return loan && loan->first == memory && loan->side == side;
+bool is_intercepted_allocation(void* memory, Side side) {
+  const auto allocation = services::loan_at(memory);
+  return allocation && allocation->first == memory && allocation->side == side;
 }
 
 }  // namespace
 
-cudaError_t allocate(const Call& call, void** memory, std::size_t bytes) noexcept {
-  return serve(call, Side::Device, memory, bytes, driver_alignment);
+cudaError_t handle_malloc(const InterceptedCall& call, void** memory, std::size_t bytes) noexcept {
+  return allocate_from_pool(call, Side::Device, memory, bytes, driver_alignment);
 }
 
-cudaError_t allocate_pitched(const Call& call, void** memory, std::size_t* pitch, std::size_t width,
-                             std::size_t height) noexcept {
+cudaError_t handle_malloc_pitch(const InterceptedCall& call, void** memory, std::size_t* pitch,
+                                std::size_t width, std::size_t height) noexcept {
   const std::size_t row = (width + driver_alignment - 1) / driver_alignment * driver_alignment;
   std::size_t bytes = 0;
-  if (pitch == nullptr || __builtin_mul_overflow(row, height, &bytes)) return allocate_elsewhere(call);
+  if (pitch == nullptr || __builtin_mul_overflow(row, height, &bytes)) return forward_allocation(call);
   *pitch = row;
-  return serve(call, Side::Device, memory, bytes, driver_alignment);
+  return allocate_from_pool(call, Side::Device, memory, bytes, driver_alignment);
 }
 
-cudaError_t allocate_pinned(const Call& call, void** memory, std::size_t bytes, unsigned flags) noexcept {
-  // The pool's memory is always portable and mapped, and never write-combined.
-  if ((flags & ~unsigned{cudaHostAllocPortable | cudaHostAllocMapped}) != 0) return allocate_elsewhere(call);
-  return serve(call, Side::Host, memory, bytes, bytes >= page_alignment ? page_alignment : driver_alignment);
+cudaError_t handle_host_alloc(const InterceptedCall& call, void** memory, std::size_t bytes,
+                              unsigned flags) noexcept {
+  // The pool's memory is always portable and mapped, and is never write-combined.
+  if ((flags & ~unsigned{cudaHostAllocPortable | cudaHostAllocMapped}) != 0) return forward_allocation(call);
+  return allocate_from_pool(call, Side::Host, memory, bytes,
+                            bytes >= page_alignment ? page_alignment : driver_alignment);
 }
 
-cudaError_t allocate_elsewhere(const Call& call) noexcept {
+cudaError_t forward_allocation(const InterceptedCall& call) noexcept {
   note_allocation();
   const auto trim = [] { services::or_warn("making room for the program", services::trim_lenders); };
-  // A first failure would replace an error that the program has yet to read.
+  // A failed first attempt would replace the error that the program has not read yet, so the pools are
+  // trimmed beforehand.
   if (call.cuda().peek_at_last_error() != cudaSuccess) {
     trim();
-    return call.pass_on();
+    return call.call_original();
   }
-  if (const cudaError_t status = call.pass_on(); status != cudaErrorMemoryAllocation) return status;
+  if (const cudaError_t status = call.call_original(); status != cudaErrorMemoryAllocation) return status;
   call.cuda().get_last_error();
   trim();
-  return call.pass_on();
+  return call.call_original();
 }
 
-cudaError_t release(const Call& call, Side side, void* memory) noexcept {
-  if (!starts_loan(memory, side)) return release_stranger(call, memory);
-  const bool beside_capture = capture_is_open();
-  const cudaError_t status = beside_capture ? free_a_token(call.cuda()) : enter_runtime(call.cuda());
+cudaError_t handle_free(const InterceptedCall& call, Side side, void* memory) noexcept {
+  if (!is_intercepted_allocation(memory, side)) return free_unknown_address(call, memory);
+  const bool during_capture = capture_is_open();
+  const cudaError_t status =
+      during_capture ? free_dummy_allocation(call.cuda()) : initialise_context(call.cuda());
   if (status != cudaSuccess) return status;
   try {
-    const bool ended =
-        beside_capture ? services::end_loan_after(memory, nullptr) : services::end_loan(memory);
-    return ended ? cudaSuccess : invalid_value(call.cuda());
+    const bool freed =
+        during_capture ? services::end_loan_after(memory, nullptr) : services::end_loan(memory);
+    return freed ? cudaSuccess : raise_invalid_value(call.cuda());
   } catch (const std::exception&) {
-    return free_a_token(call.cuda());  // the wait has found that the device failed
+    // The wait has found that the device has failed, so the runtime must report that error.
+    return free_dummy_allocation(call.cuda());
   }
 }
 
-cudaError_t release_on(const Call& call, void* memory, cudaStream_t stream) noexcept {
-  if (!starts_loan(memory, Side::Device)) return release_stranger(call, memory);
+cudaError_t handle_free_async(const InterceptedCall& call, void* memory, cudaStream_t stream) noexcept {
+  if (!is_intercepted_allocation(memory, Side::Device)) return free_unknown_address(call, memory);
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   if (const cudaError_t status = call.cuda().stream_is_capturing(stream, &capture); status != cudaSuccess)
     return status;
@@ -115,28 +124,29 @@ cudaError_t release_on(const Call& call, void* memory, cudaStream_t stream) noex
     if (capture == cudaStreamCaptureStatusNone && services::end_loan_after(memory, stream))
       return cudaSuccess;
   } catch (const std::exception&) {
-    return free_a_token(call.cuda());
+    return free_dummy_allocation(call.cuda());
   }
-  return invalid_value(call.cuda());
+  return raise_invalid_value(call.cuda());
 }
 
-cudaError_t count_free(const Call& call, std::size_t* free_bytes) noexcept {
-  const cudaError_t status = call.pass_on();
+cudaError_t handle_mem_get_info(const InterceptedCall& call, std::size_t* free_bytes) noexcept {
+  const cudaError_t status = call.call_original();
   if (status == cudaSuccess && free_bytes != nullptr)
     services::or_warn("cudaMemGetInfo", [&] { *free_bytes += services::spare_device_bytes(); });
   return status;
 }
 
-cudaError_t share(const Call& call, void* memory) noexcept {
-  const auto loan = services::loan_at(memory);
-  if (!loan || loan->side == Side::Host || loan->starts_allocation) return call.pass_on();
+cudaError_t handle_ipc_get_mem_handle(const InterceptedCall& call, void* memory) noexcept {
+  const auto allocation = services::loan_at(memory);
+  if (!allocation || allocation->side == Side::Host || allocation->starts_allocation)
+    return call.call_original();
   static constinit std::atomic<bool> warned = false;
   if (!warned.exchange(true)) {
     services::warn(
         "cudaIpcGetMemHandle is refused for a block that lies inside a pool's slab, since it would open at "
         "another address; TWINMEM_POOL=off allows it");
   }
-  return invalid_value(call.cuda());
+  return raise_invalid_value(call.cuda());
 }
 
 }  // namespace twinmem::interpose

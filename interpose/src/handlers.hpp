@@ -1,7 +1,8 @@
-// What twinmem does in place of the CUDA runtime's calls.
+// Declares the functions that run in place of the CUDA runtime's calls. Each returns what the CUDA call
+// would.
 //
-// Programs that link `twinmem::interpose` have these calls and this layout of `Cuda` compiled in, so neither
-// may change.
+// These signatures and the layouts of the two types are compiled into programs that link
+// `twinmem::interpose`, so changing any of them needs a new SONAME.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,8 +13,8 @@
 
 namespace twinmem::interpose {
 
-/// The program's own runtime, which has its last-error slot.
-struct Cuda {
+/// Points to functions of the program's own CUDA runtime, which holds the program's last error.
+struct CudaRuntime {
   cudaError_t (*malloc)(void**, std::size_t);
   cudaError_t (*free)(void*);
   cudaError_t (*peek_at_last_error)();
@@ -23,47 +24,64 @@ struct Cuda {
   cudaError_t (*stream_is_capturing)(cudaStream_t, cudaStreamCaptureStatus*);
 };
 
-/// A call that has been intercepted. It needs no C++ library, since a C program may be making it.
-class Call {
+/// Holds an intercepted call with its arguments. The class uses nothing of the C++ library, because the
+/// program may be written in C.
+class InterceptedCall {
  public:
   template <class Original>
-  Call(const Cuda& runtime, const Original& original)
+  InterceptedCall(const CudaRuntime& runtime, const Original& original)
       : cuda_(&runtime),
         original_(&original),
         run_([](const void* function) { return (*static_cast<const Original*>(function))(); }) {}
 
-  const Cuda& cuda() const { return *cuda_; }
-  /// Makes it as the program did.
-  cudaError_t pass_on() const { return run_(original_); }
+  const CudaRuntime& cuda() const { return *cuda_; }
+  /// Makes the call in the program's runtime, with the program's arguments.
+  cudaError_t call_original() const { return run_(original_); }
 
  private:
-  const Cuda* cuda_;
+  const CudaRuntime* cuda_;
   const void* original_;
   cudaError_t (*run_)(const void*);
 };
 
-// allocation.cpp
-TWINMEM_EXPORT cudaError_t allocate(const Call& call, void** memory, std::size_t bytes) noexcept;
-TWINMEM_EXPORT cudaError_t allocate_pitched(const Call& call, void** memory, std::size_t* pitch,
-                                            std::size_t width, std::size_t height) noexcept;
-TWINMEM_EXPORT cudaError_t allocate_pinned(const Call& call, void** memory, std::size_t bytes,
-                                           unsigned flags) noexcept;
-/// For what the pools do not serve: if memory runs out, it trims them and tries again.
-TWINMEM_EXPORT cudaError_t allocate_elsewhere(const Call& call) noexcept;
-TWINMEM_EXPORT cudaError_t release(const Call& call, Side side, void* memory) noexcept;
-TWINMEM_EXPORT cudaError_t release_on(const Call& call, void* memory, cudaStream_t stream) noexcept;
-TWINMEM_EXPORT cudaError_t count_free(const Call& call, std::size_t* free_bytes) noexcept;
-TWINMEM_EXPORT cudaError_t share(const Call& call, void* memory) noexcept;
+/// Serves `cudaMalloc` from the current device's pool.
+TWINMEM_EXPORT cudaError_t handle_malloc(const InterceptedCall& call, void** memory,
+                                         std::size_t bytes) noexcept;
+/// Serves `cudaMallocPitch` from the current device's pool, with rows padded to 512 bytes.
+TWINMEM_EXPORT cudaError_t handle_malloc_pitch(const InterceptedCall& call, void** memory, std::size_t* pitch,
+                                               std::size_t width, std::size_t height) noexcept;
+/// Serves `cudaMallocHost` and `cudaHostAlloc` from the pinned pool, unless `flags` ask for write-combined
+/// memory.
+TWINMEM_EXPORT cudaError_t handle_host_alloc(const InterceptedCall& call, void** memory, std::size_t bytes,
+                                             unsigned flags) noexcept;
+/// Forwards an allocation that the pools do not serve. If memory runs out, it trims the pools and tries
+/// again.
+TWINMEM_EXPORT cudaError_t forward_allocation(const InterceptedCall& call) noexcept;
+/// Handles `cudaFree` or `cudaFreeHost`, as `side` says. It waits for the device, and returns the memory to
+/// its pool.
+TWINMEM_EXPORT cudaError_t handle_free(const InterceptedCall& call, Side side, void* memory) noexcept;
+/// Handles `cudaFreeAsync` without waiting. The memory is reused after the work on `stream`.
+TWINMEM_EXPORT cudaError_t handle_free_async(const InterceptedCall& call, void* memory,
+                                             cudaStream_t stream) noexcept;
+/// Forwards `cudaMemGetInfo`, and adds to `free_bytes` the memory that the pools could give back.
+TWINMEM_EXPORT cudaError_t handle_mem_get_info(const InterceptedCall& call, std::size_t* free_bytes) noexcept;
+/// Forwards `cudaIpcGetMemHandle`, but refuses pooled memory that does not start a slab.
+TWINMEM_EXPORT cudaError_t handle_ipc_get_mem_handle(const InterceptedCall& call, void* memory) noexcept;
 
-// copies.cpp
-TWINMEM_EXPORT cudaError_t copy(const Call& call, void* to, const void* from, std::size_t bytes,
-                                cudaMemcpyKind kind, cudaStream_t stream) noexcept;
+/// Makes a large copy between pageable memory and pooled device memory with twinmem's copy threads, after
+/// waiting for `stream`. It forwards every other copy.
+TWINMEM_EXPORT cudaError_t handle_memcpy(const InterceptedCall& call, void* to, const void* from,
+                                         std::size_t bytes, cudaMemcpyKind kind,
+                                         cudaStream_t stream) noexcept;
 
-// state.cpp
-TWINMEM_EXPORT cudaError_t begin_capture(const Call& call) noexcept;
-TWINMEM_EXPORT cudaError_t end_capture(const Call& call) noexcept;
-TWINMEM_EXPORT cudaError_t reset_device(const Call& call) noexcept;
-/// Whether the program has tried to allocate through any of these.
+/// Forwards a call that begins a capture, and counts the capture as open.
+TWINMEM_EXPORT cudaError_t handle_begin_capture(const InterceptedCall& call) noexcept;
+/// Forwards `cudaStreamEndCapture`, and counts the capture as closed.
+TWINMEM_EXPORT cudaError_t handle_end_capture(const InterceptedCall& call) noexcept;
+/// Drops the current device's intercepted allocations, and forwards `cudaDeviceReset`. The pools serve
+/// nothing afterwards, because a reset also destroys twinmem's streams and events.
+TWINMEM_EXPORT cudaError_t handle_device_reset(const InterceptedCall& call) noexcept;
+/// Returns true if the program has tried to allocate through an intercepted call.
 TWINMEM_EXPORT bool any_allocation_seen() noexcept;
 
 }  // namespace twinmem::interpose

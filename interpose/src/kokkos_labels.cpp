@@ -1,4 +1,5 @@
-// Kokkos names a View only to its tools, so while diagnostics are on, this library offers itself as one.
+// Gives intercepted allocations the labels of their Kokkos Views. Kokkos tells labels only to its tools, so
+// this library registers itself as a tool while the report or the timeline is on.
 #include <dlfcn.h>
 
 #include <array>
@@ -15,12 +16,13 @@ struct SpaceHandle {
   std::array<char, 64> name;
 };
 
-[[gnu::constructor]] void offer_as_tool() {
+[[gnu::constructor]] void register_as_kokkos_tool() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
   Dl_info self = {};
   if ((is_set("TWINMEM_REPORT") || is_set("TWINMEM_TRACE")) && !is_set("KOKKOS_PROFILE_LIBRARY") &&
-      dladdr(reinterpret_cast<const void*>(&offer_as_tool), &self) != 0) {
-    setenv("KOKKOS_TOOLS_LIBS", self.dli_fname, 0);  // a tool of the user's stays
+      dladdr(reinterpret_cast<const void*>(&register_as_kokkos_tool), &self) != 0) {
+    // The last argument keeps a tool that the user has named.
+    setenv("KOKKOS_TOOLS_LIBS", self.dli_fname, 0);
   }
 }
 

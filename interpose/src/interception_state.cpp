@@ -1,4 +1,5 @@
-#include "state.hpp"
+// Tracks whether the pools may serve the program's calls, and handles the calls that change that.
+#include "interception_state.hpp"
 
 #include <atomic>
 
@@ -23,35 +24,34 @@ bool any_allocation_seen() noexcept { return allocation_seen; }
 
 bool capture_is_open() noexcept { return open_captures != 0; }
 
-bool serving() noexcept { return !stopped && !capture_is_open(); }
+bool uses_pools() noexcept { return !stopped && !capture_is_open(); }
 
-void stop_serving(std::string_view reason) noexcept {
+void stop_using_pools(std::string_view reason) noexcept {
   if (!stopped.exchange(true)) services::warn("the program's CUDA calls are passed on from here", reason);
 }
 
-cudaError_t begin_capture(const Call& call) noexcept {
-  const cudaError_t status = call.pass_on();
+cudaError_t handle_begin_capture(const InterceptedCall& call) noexcept {
+  const cudaError_t status = call.call_original();
   if (status == cudaSuccess) ++open_captures;
   return status;
 }
 
-cudaError_t end_capture(const Call& call) noexcept {
-  const cudaError_t status = call.pass_on();
+cudaError_t handle_end_capture(const InterceptedCall& call) noexcept {
+  const cudaError_t status = call.call_original();
   if (status == cudaSuccess || status == cudaErrorStreamCaptureInvalidated ||
       status == cudaErrorStreamCaptureUnjoined) {
-    // One that the driver's own call began was never counted.
+    // The count stays at zero if the capture began through the driver API, which is not intercepted.
     for (int open = open_captures; open > 0 && !open_captures.compare_exchange_weak(open, open - 1);) {
     }
   }
   return status;
 }
 
-// A reset destroys twinmem's streams and events too, so nothing is served after one.
-cudaError_t reset_device(const Call& call) noexcept {
-  if (!any_allocation_seen()) return call.pass_on();
+cudaError_t handle_device_reset(const InterceptedCall& call) noexcept {
+  if (!any_allocation_seen()) return call.call_original();
   stopped = true;
   services::or_warn("cudaDeviceReset", services::end_loans_on_device);
-  return call.pass_on();
+  return call.call_original();
 }
 
 }  // namespace twinmem::interpose

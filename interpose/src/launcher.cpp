@@ -1,4 +1,5 @@
-// twinmem-run. It becomes the program, so arguments, signals and the exit status need no passing on.
+// Implements twinmem-run. The launcher replaces itself with the program, so it need not forward signals or
+// the exit status.
 #include <fmt/core.h>
 #include <twinmem/version.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "launch.hpp"
+#include "launcher.hpp"
 
 namespace {
 
@@ -26,8 +27,8 @@ pageable copies made by twinmem's threads. With MPI: mpirun -n 4 twinmem-run PRO
   TWINMEM_TRACE=FILE     writes a timeline
 )";
 
-// As env and the shells have them.
-constexpr int own_failure = 125;
+// `env` and the shells use the same exit statuses.
+constexpr int launcher_failed = 125;
 constexpr int cannot_run = 126;
 constexpr int not_found = 127;
 
@@ -41,8 +42,9 @@ void append_to(const char* variable, const std::string& entry) {
   set(variable, before == nullptr || *before == '\0' ? entry : fmt::format("{}:{}", before, entry));
 }
 
-/// AddressSanitizer stops a program if another library is loaded ahead of its own, in case that one replaces
-/// `malloc`. twinmem's does not. The user's options come last, and so win.
+/// Turns off the check by which AddressSanitizer stops a program if a library is loaded ahead of its own. The
+/// check guards against libraries that replace `malloc`, which twinmem's does not. The user's own options
+/// come last, and so override this one.
 void allow_preload_under_asan() {
   const char* const own = std::getenv("ASAN_OPTIONS");
   set("ASAN_OPTIONS", fmt::format("verify_asan_link_order=0:{}", own == nullptr ? "" : own));
@@ -55,11 +57,11 @@ void preload() {
   if (library.string().find_first_of(":;") != std::string::npos)
     throw std::runtime_error(
         fmt::format("the loader cannot take the path '{}'; install twinmem elsewhere", library.string()));
-  // LD_PRELOAD is split at spaces too, and LD_LIBRARY_PATH is not.
+  // The loader splits `LD_PRELOAD` at spaces, but does not split `LD_LIBRARY_PATH` there.
   const bool has_space = library.string().find(' ') != std::string::npos;
   if (has_space) append_to("LD_LIBRARY_PATH", library.parent_path());
   append_to("LD_PRELOAD", has_space ? library.filename() : library);
-  setenv(twinmem::interpose::launched_process, std::to_string(getpid()).c_str(), 1);
+  setenv(twinmem::interpose::launched_pid_variable, std::to_string(getpid()).c_str(), 1);
 }
 
 int run(std::span<char*> command) {
@@ -92,6 +94,6 @@ int main(int argc, char** argv) {
     return run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));
   } catch (const std::exception& error) {
     static_cast<void>(std::fprintf(stderr, "twinmem-run: %s\n", error.what()));  // NOLINT(*-vararg)
-    return own_failure;
+    return launcher_failed;
   }
 }
