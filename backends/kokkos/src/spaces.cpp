@@ -61,8 +61,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const K
   services::expose_to_host(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
-    twinmem::detail::Runtime& runtime = twinmem::detail::runtime();
-    runtime.accesses.start_on_device(runtime.registry.find(ptr));
+    twinmem::detail::runtime().accesses.start_on_device(ptr);
   } catch (...) {
     manager.release(ptr);
     throw;

@@ -179,9 +179,9 @@ bool TrackedAccesses::is_current(const void* ptr, std::size_t bytes, Side side) 
   return !locked.state()->validity.any_stale(side, range);
 }
 
-void TrackedAccesses::start_on_device(const BlockView& block) {
+void TrackedAccesses::start_on_device(const void* ptr) {
   if (!discrete_) return;
-  const LockedBlock locked(block);
+  const LockedBlock locked(lookup_.mirrored_range("allocate", ptr, 0).block);
   Hazards& hazards = locked.ensure_tracked(streams_, locked.whole());
   hazards.record(std::array{locked.use(Side::Device, locked.whole(), true)}, {});
   locked.state()->validity.mark_new(Side::Device, locked.whole());

@@ -32,8 +32,8 @@ class TrackedAccesses {
   void mark_modified(const void* ptr, std::size_t bytes, Side side);
   bool is_current(const void* ptr, std::size_t bytes, Side side) const;
 
-  /// Makes a new block tracked, with its only current copy on the device.
-  TWINMEM_EXPORT void start_on_device(const BlockView& block);
+  /// Makes the new block at `ptr` tracked, with its only current copy on the device.
+  TWINMEM_EXPORT void start_on_device(const void* ptr);
   /// Records that a `Group` has placed a new object in the range. The object starts on the host, and is
   /// untracked until its own first tracked access.
   static void add_group_object(const BlockRange& object);
