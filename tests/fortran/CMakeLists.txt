@@ -28,7 +28,7 @@ endif()
 fortran_program(types "")
 twinmem_test(fortran.types BACKEND sim COMMAND fortran_types_test)
 
-# Every enumerator of the C headers that the module also has, listed once in each language.
+# The test compares every enumerator of the C headers with the module's constant of the same name.
 set(headers ${PROJECT_SOURCE_DIR}/bindings/c/include/twinmem/twinmem.h)
 if(twinmem_fortran_has_mpi)
   list(APPEND headers ${PROJECT_SOURCE_DIR}/bindings/c/mpi_include/twinmem/twinmem_mpi.h)
@@ -52,10 +52,10 @@ file(CONFIGURE OUTPUT enumerators.c @ONLY CONTENT
   "@includes@int number_in_c(int position) { return (const int[]){@numbers@}[position]; }\n")
 file(CONFIGURE OUTPUT enumerators.inc @ONLY CONTENT "@comparisons@")
 fortran_program(enumerators "" $<$<BOOL:${twinmem_fortran_has_mpi}>:twinmem::mpi>)
-target_sources(fortran_enumerators_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/enumerators.c)
+target_sources(fortran_enumerators_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/enumerators.c advice_at.cpp)
 target_include_directories(fortran_enumerators_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_target_properties(fortran_enumerators_test PROPERTIES LINKER_LANGUAGE Fortran)
-twinmem_test(fortran.enumerators BACKEND sim COMMAND fortran_enumerators_test)
+twinmem_test(fortran.enumerators BACKEND sim ENVIRONMENT TWINMEM_SIM_CAPACITY=192M COMMAND fortran_enumerators_test)
 
 foreach(width "" _wide)
   fortran_program(memory "${width}")
@@ -69,6 +69,9 @@ endforeach()
 if(twinmem_fortran_has_mpi)
   fortran_program(elements "")
   twinmem_mpi_test(fortran.elements BACKEND sim RANKS 2 COMMAND $<TARGET_FILE:fortran_elements_test>)
+  fortran_program(mpi_enumerators "")
+  twinmem_mpi_test(fortran.mpi_enumerators BACKEND sim RANKS 2 ENVIRONMENT TWINMEM_TRANSPORT=staged
+    COMMAND $<TARGET_FILE:fortran_mpi_enumerators_test>)
   fortran_program(halos "")
   twinmem_mpi_test(fortran.halos BACKEND sim RANKS 2 COMMAND $<TARGET_FILE:fortran_halos_test>)
 endif()

@@ -11,7 +11,8 @@ set(pytest ${Python_EXECUTABLE} -m pytest --quiet)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 foreach(backend IN LISTS backends_to_test)
   set(settings BACKEND ${backend} LABELS python $<$<STREQUAL:${backend},cuda>:gpu> ENVIRONMENT ${environment})
-  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} --ignore ${here}/test_halos.py --ignore ${here}/test_elements.py)
+  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} --ignore ${here}/test_halos.py --ignore ${here}/test_elements.py
+    --ignore ${here}/test_mpi_enumerators.py)
   twinmem_test(compat.v1_1_python.${backend} ${settings} COMMAND ${Python_EXECUTABLE} ${here}/../compat/v1_1_python.py)
   if(TWINMEM_ENABLE_MPI)
     twinmem_mpi_test(compat.v1_1_python_mpi.${backend} RANKS 2 ${settings}
@@ -27,6 +28,8 @@ endforeach()
 
 if(TWINMEM_ENABLE_MPI)
   twinmem_label_repeats(python.halos.cpu.3)
+  twinmem_mpi_test(python.mpi_enumerators RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
+    COMMAND ${pytest} -x ${here}/test_mpi_enumerators.py)
   set(failing RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
     COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/failed_exchange.py)
   twinmem_mpi_test(python.failed_exchange ${failing})
