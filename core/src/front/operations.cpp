@@ -98,6 +98,15 @@ void submit_fill(Runtime& runtime, const Operand& target, std::size_t bytes,
   runtime.copier.run_on_device(target.device, stream, fill_on_device);
 }
 
+/// Gives the address of the block's mirror, and keeps the mirror from eviction. It copies no stale bytes.
+AccessGuard read_mirror_as_is(const Runtime& runtime, const BlockView& block) {
+  const LockedBlock locked(block);
+  if (locked.block.device == nullptr)
+    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", runtime.blocks.describe(block)));
+  if (block.placement.mirror != Mirror::Evictable) return AccessGuard(locked.block.device);
+  return TrackedAccesses::open(locked, Side::Device, locked.whole(), Access::Read, {});
+}
+
 }  // namespace
 
 void require_extents_fit(const Box& box, std::size_t elements) {
@@ -161,10 +170,8 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   const auto [block, range] = runtime.lookup.mirrored_range("first_difference", ptr, bytes);
   runtime.streams.wait_for_results({});
   if (block.one_address()) return std::nullopt;
-  const std::unique_ptr<ResidencyPin> pin = runtime.residency.pin(block);
-  const std::byte* const mirror = LockedBlock(block).block.device;
-  if (mirror == nullptr)
-    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", runtime.blocks.describe(block)));
+  const AccessGuard reading = read_mirror_as_is(runtime, block);
+  const auto* const mirror = static_cast<const std::byte*>(reading.data());
 
   const Permit permit;
   constexpr std::size_t chunk = 8 * mib;

@@ -61,7 +61,8 @@ AccessGuard ScopedAccess::begin(LockedBlock& locked, const Operand& operand, con
   if (locked.hazards() == nullptr) return {};
   if (BlockGuard* const guard = locked.guard(); guard != nullptr && access_ == Access::Write && !on_device)
     guard->excuse(operand.range);
-  if (!stream && !(on_device && locked.block.placement.mirror == Mirror::Evictable)) return {};
+  const bool can_be_evicted = on_device && locked.block.placement.mirror == Mirror::Evictable;
+  if (!stream && !can_be_evicted) return {};
   return TrackedAccesses::open(locked, operand.side, operand.range, access_, stream);
 }
 

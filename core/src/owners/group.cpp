@@ -340,7 +340,7 @@ class Group::State {
   mutable detail::Mutex<detail::LockRank::Owner> mutex_;
   std::map<std::size_t, Chunk> chunks_;
   std::unordered_map<const void*, Object> objects_;
-  std::vector<Object> released_objects_;  // The device may still be using these.
+  std::vector<Object> released_objects_;  // The device may still be using these objects.
   detail::FreeRanges free_pages_;
   detail::FreeRanges free_bytes_;  // These are in the pages that small objects share.
   std::vector<std::pair<Advice, std::optional<int>>> advice_;

@@ -18,7 +18,7 @@
 
 namespace twinmem::detail {
 
-/// An attached member. It is a pointer that lies inside one block, its holder, and points into another block,
+/// An attached member is a pointer that lies inside one block, its holder, and points into another block,
 /// its target.
 struct Member {
   BlockView holder;
@@ -58,7 +58,7 @@ class MemberTable {
     std::byte* pointer;
   };
 
-  /// A member that points into a range which is being released or resized.
+  /// Describes a member that points into a range which is being released or resized.
   struct Referrer {
     Member member;
     std::byte* value;   ///< is the member's current value on the host

@@ -14,14 +14,14 @@
 
 namespace twinmem::detail {
 
-/// A range of bytes that is known to lie inside its block.
+/// Gives a range of bytes that is known to lie inside its block.
 struct BlockRange {
   BlockView block;
   Range range;
 };
 
-/// The bytes of a field that an exchange or a message changes, as offsets from the field's base. It is made
-/// with `std::make_shared`, and is not changed once it is in use.
+/// Lists the bytes of a field that an exchange or a message changes, as offsets from the field's base. It is
+/// made with `std::make_shared`, and is not changed once it is in use.
 struct WrittenBytes : std::enable_shared_from_this<WrittenBytes> {
   std::vector<std::pair<Place, Shape>> boxes;
   std::shared_ptr<const void> row_lists;  ///< keeps the boxes' lists alive, in host memory
@@ -43,7 +43,7 @@ struct WrittenPart {
   bool operator==(const WrittenPart&) const = default;
 };
 
-/// Memory that one of twinmem's own operations reads or writes. It need not be in a block.
+/// Describes memory that one of twinmem's own operations reads or writes. It need not be in a block.
 struct Operand {
   std::byte* data = nullptr;
   Side side = Side::Host;  ///< is the side on which `data` lies
