@@ -19,8 +19,8 @@ mpi::detail::FieldSpec scalar_spec_from(const twinmem_scalar& given) {
   return {.element_bytes = scalar_bytes(scalar) * (complex ? 2 : 1), .scalar = scalar, .complex = complex};
 }
 
-/// A field with neither `data` nor `patches` is an empty list of patches if `for_patch_plan` is set, and
-/// otherwise an empty array.
+/// Converts a field. A field with neither `data` nor `patches` is an empty list of patches if
+/// `for_patch_plan` is set, and otherwise an empty array.
 mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position, bool for_patch_plan) {
   const mpi::detail::FieldSpec number = scalar_spec_from(field.scalar);
   mpi::detail::FieldSpec spec = {field.data,

@@ -133,7 +133,7 @@ void bind_reports(nb::module_& module) {
 }  // namespace twinmem::python
 
 NB_MODULE(_core, module) {
-  nanobind::set_leak_warnings(false);  // arrays in globals outlive the module
+  nanobind::set_leak_warnings(false);  // Arrays in global variables outlive the module.
   twinmem::python::bind_errors(module);
   twinmem::python::bind_streams(module);
   twinmem::python::bind_runtime(module);

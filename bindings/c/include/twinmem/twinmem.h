@@ -364,7 +364,8 @@ twinmem_status twinmem_adopt_pair(void* host, void* device, size_t bytes,
 
 /** Moves a block to a new block of another size, and keeps the contents of both sides. It blocks until the
  * device is idle. If it fails, the old block is intact.
- * \param ptr points to the block's address, which is replaced by the new address.
+ * \param ptr points to the block's address, which is replaced by the new address. If that address is NULL,
+ *   the call allocates a block with the default options.
  * \param count is the new number of elements.
  * \param element_bytes is the size of one element in bytes.
  * \return TWINMEM_SUCCESS, or TWINMEM_INVALID_POINTER unless the address is the first byte of a block, or
