@@ -44,7 +44,7 @@ class PackedBoxes {
  public:
   explicit PackedBoxes(const BoxTableCase& given) : given_(given), row_list_(given.rows) {
     std::iota(row_list_.rbegin(), row_list_.rend(), 0U);
-    device_row_list_ = services::ScratchMemory::uploaded(std::as_bytes(std::span(row_list_)), 0);
+    device_row_list_ = services::upload_to_scratch(std::as_bytes(std::span(row_list_)), 0);
     std::size_t bytes = 0;
     for (std::size_t i = 0; i < given.boxes; ++i) {
       constexpr std::array<std::size_t, 7> row_bytes = {8, 32, 12, 6, 3, 24, 0};
@@ -55,8 +55,8 @@ class PackedBoxes {
       boxes_.push_back({detail::dense(shape, bytes, 0), from, shape});
       bytes += (shape.bytes() + 15) / 16 * 16;
     }
-    table_ = services::ScratchMemory::uploaded(std::as_bytes(std::span(boxes_)), 0);
-    message_ = services::ScratchMemory::pinned(bytes, 0);
+    table_ = services::upload_to_scratch(std::as_bytes(std::span(boxes_)), 0);
+    message_ = services::runtime().scratch.pinned(bytes, 0);
     std::fill_n(message_.data(), bytes, std::byte{0});
     flag() = 0;
   }
@@ -114,8 +114,8 @@ class PackedBoxes {
   services::ScratchMemory device_row_list_;
   services::ScratchMemory table_;
   services::ScratchMemory message_;
-  services::ScratchMemory flag_ = services::ScratchMemory::pinned(sizeof(Flag), 0);
-  services::ScratchMemory counter_ = services::ScratchMemory::uploaded(zero, 0);
+  services::ScratchMemory flag_ = services::runtime().scratch.pinned(sizeof(Flag), 0);
+  services::ScratchMemory counter_ = services::upload_to_scratch(zero, 0);
 };
 
 TEST(BoxTables, SetTheirCompletionFlagOnceTheHostCanSeeEveryCopy) {

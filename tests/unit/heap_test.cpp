@@ -40,35 +40,36 @@ TEST(Heap, NeverHandsOutAByteTwiceAndMergesEverythingBack) {
   Heap heap(pages);
   std::size_t slabs = 0;
   for (std::size_t used = 0; used < slab_bytes; ++slabs) {
-    const std::size_t bytes = std::min(band_slab_bytes[slabs % 3], slab_bytes - used);
+    const std::size_t bytes = std::min(class_slab_bytes[slabs % 3], slab_bytes - used);
     heap.add({static_cast<std::byte*>(slab) + used, bytes});
     used += bytes;
   }
   FreeSet waiting;
-  std::map<std::byte*, Piece> live;
+  std::map<std::byte*, Allocation> live;
   std::mt19937 random(1);
-  for (Ticket ticket = 1; ticket < 20000; ++ticket) {
+  for (ReleaseNumber release = 1; release < 20000; ++release) {
     const Request request(1 + (random() % (std::size_t{256} << (random() % 13))), granule_bytes);
-    const Piece piece = random() % 2 == 0 ? heap.take(request) : heap.take(request, waiting);
-    if (piece) {
-      const auto above = live.lower_bound(piece.address);
-      ASSERT_TRUE(above == live.end() || piece.address + piece.bytes() <= above->first);
+    const Allocation memory = random() % 2 == 0 ? heap.allocate(request) : heap.allocate(request, waiting);
+    if (memory) {
+      const auto above = live.lower_bound(memory.address);
+      ASSERT_TRUE(above == live.end() || memory.address + memory.bytes() <= above->first);
       ASSERT_TRUE(above == live.begin() ||
-                  std::prev(above)->first + std::prev(above)->second.bytes() <= piece.address);
-      live[piece.address] = piece;
+                  std::prev(above)->first + std::prev(above)->second.bytes() <= memory.address);
+      live[memory.address] = memory;
     }
     if (live.size() > 300) {
-      const Piece victim = live.extract(std::next(live.begin(), static_cast<int>(random() % 300))).mapped();
-      random() % 2 == 0 ? heap.give(victim) : heap.give(victim, waiting, ticket);
+      const Allocation victim =
+          live.extract(std::next(live.begin(), static_cast<int>(random() % 300))).mapped();
+      random() % 2 == 0 ? heap.deallocate(victim) : heap.deallocate(victim, waiting, release);
     }
-    if (ticket % 200 != 0) continue;
-    heap.make_clean(waiting, ticket - 100);
-    ASSERT_TRUE(heap.valid());
+    if (release % 200 != 0) continue;
+    heap.make_ready(waiting, release - 100);
+    ASSERT_TRUE(heap.is_consistent());
   }
-  for (const auto& entry : live) heap.give(entry.second);
-  EXPECT_LT(heap.clean_bytes(), slab_bytes) << "some of it is still waiting";
-  heap.make_clean(waiting, ~Ticket{0});
-  EXPECT_EQ(heap.clean_bytes(), slab_bytes);
+  for (const auto& entry : live) heap.deallocate(entry.second);
+  EXPECT_LT(heap.ready_bytes(), slab_bytes) << "some of it is still waiting";
+  heap.make_ready(waiting, ~ReleaseNumber{0});
+  EXPECT_EQ(heap.ready_bytes(), slab_bytes);
   EXPECT_EQ(heap.remove_idle().size(), slabs);
   unmap_pages(slab, slab_bytes);
 }

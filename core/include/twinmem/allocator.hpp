@@ -13,7 +13,7 @@
 namespace twinmem {
 
 namespace detail {
-class Tenant;
+class PoolSet;
 class Blocks;
 }  // namespace detail
 
@@ -115,7 +115,7 @@ class TWINMEM_EXPORT PoolAllocator final : public Allocator {
  private:
   friend class detail::Blocks;
 
-  detail::Tenant* pools_;
+  detail::PoolSet* pools_;
 };
 
 }  // namespace twinmem

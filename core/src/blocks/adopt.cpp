@@ -83,9 +83,9 @@ void Blocks::refuse_overlap(const void* first, std::size_t bytes, std::string_vi
 
 /// False if someone else has pinned some of the range, which is then theirs to unpin.
 bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view label) {
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   refuse_overlap(host, bytes, label);
-  Pool& pool = pools_.shared().pool(Space::Pinned, device);
+  BudgetedAllocator& pool = pools_.shared().allocator(Space::Pinned, device);
   {
     const Unlocked unlocked(lock);
     if (backend_.memory().locate(host).type != MemoryType::Pageable) return false;
@@ -112,7 +112,7 @@ bool Blocks::pin(void* host, std::size_t bytes, int device, std::string_view lab
 void Blocks::unpin(Placement placement, void* host, std::size_t bytes) noexcept {
   if (placement.host_memory != HostMemory::Pinned) return;
   backend_.memory().unpin(host, placement.device_id);
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   pools_.shared().existing(Space::Pinned, placement.device_id).refund(bytes);
 }
 
@@ -129,7 +129,7 @@ void Blocks::notice(void* memory, std::size_t bytes, AllocKind kind, std::string
 void Blocks::forget(const void* memory) noexcept {
   const BlockView block = registry_.find(memory);
   if (!block || block.offset_of(memory) != 0) return;
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   const bool noticed = block.record->marks.noticed;
   lock.unlock();
   if (noticed) release_own(block, {});

@@ -72,12 +72,12 @@ Placement Blocks::placement_of(std::string_view operation, AllocKind kind,
   if (placement.kind == AllocKind::Device && options.pool == nullptr) {
     const StreamRef stream = streams_.identify(options.stream);
     // Memory that is ready, so there is nothing to undo and all stays in registers.
-    Pool::Lock lock = pools_.lock();
+    AllocatorLock lock = pools_.lock();
     registry_.prepare_draft(options.label);
-    Pool& pool = pools_.shared().pool(device_space(placement), placement.device_id);
-    const Pool::Taken taken = pool.take_ready({bytes, alignment}, stream);
-    if (taken.piece) [[likely]] {
-      std::byte* const address = taken.piece.address;
+    BudgetedAllocator& pool = pools_.shared().allocator(device_space(placement), placement.device_id);
+    const BudgetedAllocator::Result taken = pool.allocate_ready({bytes, alignment}, stream);
+    if (taken.memory) [[likely]] {
+      std::byte* const address = taken.memory.address;
       publish({&registry_.take_draft(), 0, placement, nullptr, address, bytes}, pools_.shared(), {}, taken,
               alignment, stream, {}, lock);
       return address;
@@ -173,7 +173,7 @@ BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, C
   Recording::refuse("the growth of a Group");
   const BlockView block =
       registry_.find(allocate_from_pool(bytes, 1, options, site));  // a cached block can have no marks
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   block.record->marks.owned = true;
   return block;
 }
@@ -181,7 +181,7 @@ BlockView Blocks::allocate_own(std::size_t bytes, const AllocOptions& options, C
 void Blocks::advise(const BlockView& block, const Region& range, Advice advice, int device) {
   if (!traits_.discrete || !pages_migrate(block.placement.kind)) return;
   {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     if (block.record->version.load() == block.version) block.record->marks.advised = true;
   }
   backend_.memory().advise(range.data, range.bytes, advice, device);
@@ -190,20 +190,20 @@ void Blocks::advise(const BlockView& block, const Region& range, Advice advice, 
 void Blocks::attach_mirror(BlockView& block) {
   Record& record = *block.record;
   const int device = block.placement.device_id;
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
 
-  Pool& pool = record.pools->pool(Space::Device, device);
+  BudgetedAllocator& pool = record.pools->allocator(Space::Device, device);
   const std::size_t lead = lead_of(record);
   const Request request =
       request_for(block.placement, block.bytes, std::size_t{1} << record.alignment_log2, lead != 0);
   // With no stream, since the mirror must be ready for every stream.
-  const Piece piece = reclaimer_.take(pool, request, {}, device, lock).piece;
+  const Allocation piece = reclaimer_.allocate(pool, request, {}, device, lock).memory;
   if (!piece) throw_out_of_memory(*record.pools, pool, device, block.bytes, Registry::label(block));
   block.bytes = record.bytes.load();  // a loose tail may have gone
   try {
-    if (piece.unpooled()) registry_.index().insert_foreign(piece.address + lead, block.bytes, record);
+    if (piece.is_unpooled()) registry_.index().insert_foreign(piece.address + lead, block.bytes, record);
   } catch (...) {
-    pool.give_idle(piece);
+    pool.deallocate_idle(piece);
     throw;
   }
   backend_.memory().poison(piece.address + lead, block.bytes, nullptr);
@@ -219,23 +219,23 @@ void Blocks::attach_mirror(BlockView& block) {
 void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept {
   if (BlockObserver* const observer = block.record->observer.load())
     observer->mirror_leaving(block, last_use);
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   block.bytes = block.record->bytes.load();
   registry_.set_mirror(block, nullptr);
-  const Piece piece = {std::exchange(block.record->device_extent, nullptr),
-                       block.device - lead_of(*block.record)};
-  if (piece.unpooled()) registry_.index().erase_foreign(block.device, *block.record);
+  const Allocation piece = {std::exchange(block.record->device_extent, nullptr),
+                            block.device - lead_of(*block.record)};
+  if (piece.is_unpooled()) registry_.index().erase_foreign(block.device, *block.record);
   block.device = nullptr;
-  block.record->pools->existing(Space::Device, block.placement.device_id).give(piece, last_use);
+  block.record->pools->existing(Space::Device, block.placement.device_id).deallocate(piece, last_use);
 }
 
-[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const Tenant& tenant, const Pool& pool,
-                                                              int device, std::size_t bytes,
-                                                              std::string_view label) {
+[[gnu::cold, gnu::noinline]] void Blocks::throw_out_of_memory(const PoolSet& set,
+                                                              const BudgetedAllocator& pool, int device,
+                                                              std::size_t bytes, std::string_view label) {
   const Space space = pool.space();
   const std::string in_use = registry_.largest([&](const BlockView& block) {
     const Placement& placement = block.placement;
-    if (pool.parent() != nullptr && block.record->pools != &tenant) return false;
+    if (pool.parent() != nullptr && block.record->pools != &set) return false;
     const bool here = !traits_.discrete || placement.device_id == device;
     return (block.record->host_extent != nullptr && host_space(placement) == space) ||
            (block.record->device_extent != nullptr && device_space(placement) == space && here);
@@ -243,10 +243,10 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   std::string memory = space == Space::Pinned ? "pinned memory" : "host memory";
   if (space == Space::Device) memory = fmt::format("memory on device {}", device);
   if (space == Space::Unified) memory = "managed memory";
-  const auto is_tight = [&](const Pool* limited) {
+  const auto is_tight = [&](const BudgetedAllocator* limited) {
     return limited != nullptr && limited->budget() != no_budget && bytes + page_bytes > limited->own_room();
   };
-  const Pool* const tight = is_tight(&pool) || !is_tight(pool.parent()) ? &pool : pool.parent();
+  const BudgetedAllocator* const tight = is_tight(&pool) || !is_tight(pool.parent()) ? &pool : pool.parent();
   const bool budgeted = is_tight(tight);
   std::string limit = budgeted ? fmt::format(" of a budget of {}", readable(tight->budget())) : "";
   if (budgeted && tight->parent() == nullptr) {
@@ -254,8 +254,8 @@ void Blocks::detach_mirror(BlockView& block, const StreamRef& last_use) noexcept
   }
   throw OutOfMemory(fmt::format(
       "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", readable(bytes), memory,
-      label.empty() ? "" : " for", in_quotes(label), in_quotes(tenant.name()),
-      readable(pool.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
+      label.empty() ? "" : " for", in_quotes(label), in_quotes(set.name()), readable(pool.reserved_bytes()),
+      limit, in_use.empty() ? "no blocks" : in_use,
       budgeted ? "Release blocks, or graphs with temporaries, or raise the budget"
                : "The driver or the system has no more; release blocks or ask for less"));
 }

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "base/poison.hpp"
+#include "base/address_sanitizer.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem::detail {
@@ -23,38 +23,38 @@ Blocks::Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Recla
       caches_(registry, traits_.discrete ? Space::Device : Space::Pageable,
               traits_.discrete || !address_sanitizer_present()),
       user_captures_(streams, pools, reclaimer) {
-  pools.set_cache_drain([this] { caches_.drain(); });
+  pools.shared().set_cache_drain([this] { caches_.drain(); });
 }
 
-Pool::Lock Blocks::lock_for_totals() const noexcept {
-  Pool::Lock lock = pools_.lock();
+AllocatorLock Blocks::lock_for_totals() const noexcept {
+  AllocatorLock lock = pools_.lock();
   caches_.drain();
   return lock;
 }
 
 void Blocks::drop_cache_of(const StreamState& stream) noexcept {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   caches_.remove(stream);
 }
 
 void Blocks::lock_for_fork() noexcept {
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   caches_.lock_all();
   held_for_fork_ = std::move(lock);
 }
 
 void Blocks::unlock_after_fork() noexcept {
-  const Pool::Lock lock = std::move(held_for_fork_);
+  const AllocatorLock lock = std::move(held_for_fork_);
   caches_.unlock_all();
 }
 
 std::size_t Blocks::count() const noexcept {
-  const Pool::Lock lock = lock_for_totals();
+  const AllocatorLock lock = lock_for_totals();
   return registry_.count();
 }
 
 AllocOptions Blocks::options_of(const BlockView& block, std::string& label) const {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   label = Registry::label(block);
   AllocOptions options = {.kind = block.placement.kind,
                           .label = label,
@@ -67,27 +67,27 @@ AllocOptions Blocks::options_of(const BlockView& block, std::string& label) cons
 }
 
 std::string Blocks::describe(const BlockView& block) const {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   return Registry::describe(block);
 }
 
 std::string Blocks::list(const std::function<bool(const BlockView&)>& wanted) const {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   return registry_.largest(wanted);
 }
 
 Marks Blocks::marks_of(const BlockView& block) const {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   return block.record->marks;
 }
 
 bool Blocks::valid() const {
-  const Pool::Lock lock = lock_for_totals();
-  return registry_.valid() && pools_.valid();
+  const AllocatorLock lock = lock_for_totals();
+  return registry_.valid() && pools_.is_consistent();
 }
 
 Stats Blocks::stats() const {
-  const Pool::Lock lock = lock_for_totals();
+  const AllocatorLock lock = lock_for_totals();
   Stats stats = {};
   stats.live_bytes = registry_.live_bytes();
   stats.peak_bytes = registry_.peak_bytes();
@@ -99,7 +99,7 @@ Stats Blocks::stats() const {
 }
 
 void Blocks::report_leaks() const {
-  Pool::Lock lock = lock_for_totals();
+  AllocatorLock lock = lock_for_totals();
   if (registry_.count() == 0) return;
   const std::string line = fmt::format("finalize: {} block(s) not released: {}", registry_.count(),
                                        registry_.largest([](const BlockView&) { return true; }));

@@ -118,10 +118,11 @@ class Blocks {
   /// Checks the options, and settles the kind and the device.
   Placement placement_of(std::string_view operation, AllocKind kind, const AllocOptions& options) const;
   /// Makes the block visible, and lets go of the lock.
-  void publish(const BlockView& block, Tenant& pools, const Piece& host, const Pool::Taken& device,
-               std::size_t alignment, const StreamRef& stream, Marks marks, Pool::Lock& lock) noexcept;
+  void publish(const BlockView& block, PoolSet& pools, const Allocation& host,
+               const BudgetedAllocator::Result& device, std::size_t alignment, const StreamRef& stream,
+               Marks marks, AllocatorLock& lock) noexcept;
   /// The allocator's lock, with no block left in a stream's cache.
-  Pool::Lock lock_for_totals() const noexcept;
+  AllocatorLock lock_for_totals() const noexcept;
   void* allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_alignment,
                                     const AllocOptions& options, CallSite site);
   void* allocate_from_pool(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
@@ -136,10 +137,10 @@ class Blocks {
   void before_release_in_graph(Recording& recording, const BlockView& block, Stream stream) noexcept;
   /// A block whose memory goes to `entry`'s graph when it is released. Device memory may come from there too.
   void* allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
-                           const GraphMemory::Joining& joining, std::size_t bytes, std::size_t type_alignment,
+                           const GraphMemory::Barrier& barrier, std::size_t bytes, std::size_t type_alignment,
                            const AllocOptions& options, CallSite site);
   void* take_from_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
-                        const GraphMemory::Joining& joining, const Placement& placement,
+                        const GraphMemory::Barrier& barrier, const Placement& placement,
                         const Request& request, const AllocOptions& options);
   /// Returns false if the block's memory belongs to no graph. It needs the lock.
   bool give_to_graph(const Remains& remains, const BlockView& pieces) noexcept;
@@ -163,7 +164,7 @@ class Blocks {
   /// For a block that has just been published. If it fails, the block is released.
   void introduce(const void* ptr, std::string_view label, CallSite site);
   void observe(const BlockView& block, std::string_view label, CallSite site);
-  Tenant& pools_of(const AllocOptions& options) {
+  PoolSet& pools_of(const AllocOptions& options) {
     return options.pool == nullptr ? pools_.shared() : *options.pool->pools_;
   }
   Request request_for(const Placement& placement, std::size_t bytes, std::size_t alignment,
@@ -171,8 +172,8 @@ class Blocks {
 
   Space host_space(const Placement& placement) const;
   Space device_space(const Placement& placement) const;
-  [[noreturn]] void throw_out_of_memory(const Tenant& tenant, const Pool& pool, int device, std::size_t bytes,
-                                        std::string_view label);
+  [[noreturn]] void throw_out_of_memory(const PoolSet& set, const BudgetedAllocator& pool, int device,
+                                        std::size_t bytes, std::string_view label);
 
   Placement adopted_placement(const void* host, const void* device, const AllocOptions& options) const;
   void enter(void* host, void* device, std::size_t bytes, const AllocOptions& options, Marks marks,
@@ -187,7 +188,7 @@ class Blocks {
 
   /// False if the block has gone meanwhile, or is not the caller's to release.
   bool release_block(const BlockView& block, StreamRef stream, Ending ending) noexcept;
-  void give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
+  void give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
                    const StreamRef& stream, bool worked_on, bool idle = false) noexcept;
   /// The stream that a release follows. If that stream is being captured, there is none, and the block's
   /// memory goes to the graph.
@@ -215,7 +216,7 @@ class Blocks {
   Loans loans_;
   GraphBlocks graph_blocks_;
   UserCaptures user_captures_;
-  Pool::Lock held_for_fork_;
+  AllocatorLock held_for_fork_;
 };
 
 }  // namespace twinmem::detail

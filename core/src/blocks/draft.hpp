@@ -34,11 +34,11 @@ class Blocks::Draft {
       return;
     }
     for (const Part* part : {&host_, &device_}) {
-      if (!part->taken.piece) continue;
+      if (!part->taken.memory) continue;
       if (part->taken.pending) {
-        part->pool->give(part->taken.piece, stream_);
+        part->pool->deallocate(part->taken.memory, stream_);
       } else {
-        part->pool->give_idle(part->taken.piece);
+        part->pool->deallocate_idle(part->taken.memory);
       }
     }
     for (const std::byte* first : {block_.host, block_.device}) {
@@ -63,23 +63,24 @@ class Blocks::Draft {
     if (named) pools_.add_block();
     marks.guarded = lead_ != 0;
     marks.apart = named || !owner_.config_.pool;
-    owner_.publish(block_, pools_, host_.taken.piece, device_.taken, alignment_, stream_, marks, lock_);
+    owner_.publish(block_, pools_, host_.taken.memory, device_.taken, alignment_, stream_, marks, lock_);
   }
 
  private:
   struct Part {
-    Pool* pool = nullptr;
-    Pool::Taken taken;
+    BudgetedAllocator* pool = nullptr;
+    BudgetedAllocator::Result taken;
   };
 
   bool try_take(Part& part, Space space, std::byte*& address) {
-    part.pool = &pools_.pool(space, block_.placement.device_id);
-    part.taken = owner_.reclaimer_.take(*part.pool, request_, stream_, block_.placement.device_id, lock_);
-    if (!part.taken.piece) return false;
-    if (part.taken.piece.unpooled()) [[unlikely]] {
-      owner_.registry_.index().insert_foreign(part.taken.piece.address + lead_, block_.bytes, *block_.record);
+    part.pool = &pools_.allocator(space, block_.placement.device_id);
+    part.taken = owner_.reclaimer_.allocate(*part.pool, request_, stream_, block_.placement.device_id, lock_);
+    if (!part.taken.memory) return false;
+    if (part.taken.memory.is_unpooled()) [[unlikely]] {
+      owner_.registry_.index().insert_foreign(part.taken.memory.address + lead_, block_.bytes,
+                                              *block_.record);
     }
-    address = part.taken.piece.address + lead_;
+    address = part.taken.memory.address + lead_;
     return true;
   }
   [[noreturn]] void fail(const Part& part) {
@@ -87,8 +88,8 @@ class Blocks::Draft {
   }
 
   Blocks& owner_;
-  Pool::Lock lock_;
-  Tenant& pools_;
+  AllocatorLock lock_;
+  PoolSet& pools_;
   std::size_t alignment_;
   std::size_t lead_;
   Request request_;
@@ -100,25 +101,25 @@ class Blocks::Draft {
   bool published_ = false;
 };
 
-inline void Blocks::publish(const BlockView& block, Tenant& pools, const Piece& host,
-                            const Pool::Taken& device, std::size_t alignment, const StreamRef& stream,
-                            Marks marks, Pool::Lock& lock) noexcept {
+inline void Blocks::publish(const BlockView& block, PoolSet& pools, const Allocation& host,
+                            const BudgetedAllocator::Result& device, std::size_t alignment,
+                            const StreamRef& stream, Marks marks, AllocatorLock& lock) noexcept {
   Record& record = *block.record;
   record.pools = &pools;
   record.host_extent = host.extent;
-  record.device_extent = device.piece.extent;
+  record.device_extent = device.memory.extent;
   record.alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(alignment));
   record.marks = marks;
   record.uploaded = false;
   // Whoever releases it unused must not take it for idle.
   record.busy_on.store(device.pending ? stream.id : no_stream, std::memory_order_relaxed);
   if (host) host.bind(record, registry_.index().pages());
-  if (device.piece) device.piece.bind(record, registry_.index().pages());
+  if (device.memory) device.memory.bind(record, registry_.index().pages());
   caches_.before_adding(Registry::copies(block) * block.bytes);
   registry_.publish(record, block);
   lock.unlock();
   if (block.device != nullptr) streams_.note_used(block.placement.device_id);
-  if (traits_.simulated && device.piece) [[unlikely]] {
+  if (traits_.simulated && device.memory) [[unlikely]] {
     backend_.memory().poison(block.device, block.bytes, device.pending ? stream.native : nullptr);
   }
 }

@@ -21,7 +21,7 @@ class Blocks::InGraph final : public Replayed {
   InGraph& operator=(const InGraph&) = delete;
   ~InGraph() override {
     const Recording::Pause pause;
-    Pool::Lock lock = blocks_.pools_.lock();
+    AllocatorLock lock = blocks_.pools_.lock();
     memory_->end_graph(lock);
   }
 
@@ -32,11 +32,11 @@ class Blocks::InGraph final : public Replayed {
     // reusable, or the request plus 64 MiB if that is less.
     constexpr std::size_t least_worth_a_barrier = 8 * mib;
     const std::size_t wanted = recording.streams().forked() ? std::min(2 * bytes, bytes + (64 * mib)) : bytes;
-    const GraphMemory::Joining joining = {&recording.capture(), std::max(least_worth_a_barrier, wanted)};
+    const GraphMemory::Barrier barrier = {&recording.capture(), std::max(least_worth_a_barrier, wanted)};
 
     const Recording::Pause pause;
     void* const ptr =
-        blocks_.allocate_for_graph({memory_}, order, joining, bytes, type_alignment, options, site);
+        blocks_.allocate_for_graph({memory_}, order, barrier, bytes, type_alignment, options, site);
     const BlockView block = blocks_.registry_.find(ptr);
     if (!block) return ptr;
     try {
@@ -71,7 +71,7 @@ class Blocks::InGraph final : public Replayed {
     const auto released = live_.extract(block.record);
     live_bytes_ -= block.bytes;
     blocks_.stop_guarding(block);
-    const Pool::Lock lock = blocks_.pools_.lock();
+    const AllocatorLock lock = blocks_.pools_.lock();
     if (GraphBlocks::Entry* const entry = blocks_.graph_blocks_.find(GraphBlocks::key_of(block)))
       entry->released_in = released.mapped().used_in.value_or(order);
   }
@@ -91,7 +91,7 @@ class Blocks::InGraph final : public Replayed {
         readable(unshared_bytes_), readable(peak_bytes_)));
   }
   void recorded() override {
-    const Pool::Lock lock = blocks_.pools_.lock();
+    const AllocatorLock lock = blocks_.pools_.lock();
     for (const auto& [record, entry] : live_) {
       if (is_live(entry.block)) blocks_.graph_blocks_.remove(GraphBlocks::key_of(entry.block));
     }
@@ -165,14 +165,14 @@ bool Blocks::note_use_in_graph(Recording& recording, const BlockView& block) {
 }
 
 void* Blocks::allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
-                                 const GraphMemory::Joining& joining, std::size_t bytes,
+                                 const GraphMemory::Barrier& barrier, std::size_t bytes,
                                  std::size_t type_alignment, const AllocOptions& options, CallSite site) {
   const Placement placement = placement_of("allocate", options.kind.value_or(config_.kind), options);
   const std::size_t alignment = std::max(options.alignment, type_alignment);
   if (placement.kind == AllocKind::Device && config_.pool && bytes != 0 &&
       std::max(bytes, alignment) <= max_bytes) {
     // It has no margins in check mode, since the graph's other blocks would overwrite them.
-    void* const ptr = take_from_graph(entry, order, joining, placement, {bytes, alignment}, options);
+    void* const ptr = take_from_graph(entry, order, barrier, placement, {bytes, alignment}, options);
     if (observer_.load() != nullptr) introduce(ptr, options.label, site);
     return ptr;
   }
@@ -182,7 +182,7 @@ void* Blocks::allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::O
   if (ptr == nullptr) return nullptr;
   const BlockView block = registry_.find(ptr);
   try {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     graph_blocks_.add(block, entry);
   } catch (...) {
     release_own(block, {});
@@ -192,19 +192,19 @@ void* Blocks::allocate_for_graph(const GraphBlocks::Entry& entry, GraphMemory::O
 }
 
 void* Blocks::take_from_graph(const GraphBlocks::Entry& entry, GraphMemory::Order order,
-                              const GraphMemory::Joining& joining, const Placement& placement,
+                              const GraphMemory::Barrier& barrier, const Placement& placement,
                               const Request& request, const AllocOptions& options) {
-  Pool::Lock lock = pools_.lock();
-  Tenant& tenant = pools_of(options);
-  Pool& pool = tenant.pool(Space::Device, placement.device_id);
+  AllocatorLock lock = pools_.lock();
+  PoolSet& set = pools_of(options);
+  BudgetedAllocator& pool = set.allocator(Space::Device, placement.device_id);
   GraphMemory& memory = *entry.memory;
-  memory.expect_block(tenant);
+  memory.expect_block(set);
   // The two handlers are apart on purpose. With one handler that tested `piece`, GCC 12 at -O3 let that
   // handler see an uninitialised value when `take` threw.
-  const Piece piece = [&] {
+  const Allocation piece = [&] {
     try {
-      const Piece taken = memory.take(pool, request, order, joining, lock);
-      if (!taken) throw_out_of_memory(tenant, pool, placement.device_id, request.exact_bytes, options.label);
+      const Allocation taken = memory.allocate(*pool.as_pool(), request, order, barrier, lock);
+      if (!taken) throw_out_of_memory(set, pool, placement.device_id, request.exact_bytes, options.label);
       return taken;
     } catch (...) {
       memory.forget_block();
@@ -219,8 +219,8 @@ void* Blocks::take_from_graph(const GraphBlocks::Entry& entry, GraphMemory::Orde
     memory.forget_block();
     throw;
   }
-  if (&tenant != &pools_.shared()) tenant.add_block();
-  publish({&registry_.take_draft(), 0, placement, nullptr, piece.address, request.exact_bytes}, tenant, {},
+  if (&set != &pools_.shared()) set.add_block();
+  publish({&registry_.take_draft(), 0, placement, nullptr, piece.address, request.exact_bytes}, set, {},
           {piece}, request.alignment, {}, {.apart = true}, lock);
   return piece.address;
 }
@@ -230,7 +230,7 @@ bool Blocks::give_to_graph(const Remains& remains, const BlockView& pieces) noex
   const GraphBlocks::Entry* const entry = graph_blocks_.find(key);
   if (entry == nullptr) return false;
   const Placement& placement = pieces.placement;
-  const auto keep = [&](Space space, const Piece& piece) {
+  const auto keep = [&](Space space, const Allocation& piece) {
     if (piece)
       entry->memory->keep(remains.pools->existing(space, placement.device_id), piece, entry->released_in);
   };

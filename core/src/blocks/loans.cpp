@@ -6,7 +6,7 @@ namespace twinmem::detail {
 void* Blocks::lend(std::size_t bytes, const AllocOptions& options) {
   const BlockView block = allocate_own(bytes, options, {});
   try {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     loans_.add(block);
   } catch (...) {
     release_own(block, {});
@@ -16,20 +16,20 @@ void* Blocks::lend(std::size_t bytes, const AllocOptions& options) {
 }
 
 std::optional<Loan> Blocks::loan_at(const void* first, std::size_t bytes) {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   const Loan* const loan = loans_.holding(first, bytes);
   return loan != nullptr ? std::optional(*loan) : std::nullopt;
 }
 
 std::vector<Loan> Blocks::loans() const {
   std::vector<Loan> all;
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   for (const auto& [first, loan] : loans_.all()) all.push_back(loan);
   return all;
 }
 
 void Blocks::label_loan(const void* first, std::string_view label) {
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   const Loan* const loan = loans_.holding(first, 1);
   if (loan == nullptr || loan->first() != first || loan->aside) return;
   Record& record = *loan->block.record;
@@ -44,7 +44,7 @@ void Blocks::set_loan_aside(const void* first) {
 }
 
 bool Blocks::end_loan(const void* first, const StreamRef& last_use, bool idle) {
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   std::optional<Loan> loan = loans_.take(first);
   lock.unlock();
   if (!loan) return false;
@@ -57,7 +57,7 @@ bool Blocks::end_loan(const void* first, const StreamRef& last_use, bool idle) {
   const Placement& placement = loan->block.placement;
   const Space space = placement.kind == AllocKind::Device ? device_space(placement) : host_space(placement);
   lock.lock();
-  pools_.shared().existing(space, placement.device_id).keep_little_spare(lock);
+  pools_.shared().existing(space, placement.device_id).as_pool()->limit_idle_slabs(lock);
   return true;
 }
 

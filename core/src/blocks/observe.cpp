@@ -32,7 +32,7 @@ void Blocks::introduce(const void* ptr, std::string_view label, CallSite site) {
 void Blocks::observe(const BlockView& block, std::string_view label, CallSite site) {
   Record& record = *block.record;
   const auto wanted = [&] { return record.version.load() == block.version && !record.marks.observed; };
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   if (!wanted()) return;
   const Marks marks = record.marks;
   const std::size_t lead = lead_of(record);
@@ -49,7 +49,7 @@ void Blocks::observe(const BlockView& block, std::string_view label, CallSite si
 void Blocks::report_to(Observer& observer) {
   std::vector<std::pair<BlockView, std::string>> live;
   {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     caches_.disable();
     observer_ = &observer;
     registry_.for_each([&](const BlockView& block) { live.emplace_back(block, Registry::label(block)); });

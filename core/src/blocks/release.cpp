@@ -69,7 +69,7 @@ void Blocks::release_own(const BlockView& block, const StreamRef& stream) noexce
 }
 
 void Blocks::report_releases_to(ReleaseListener& listener) noexcept {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   for (const ReleaseListener* listed = release_listener_; listed != nullptr; listed = listed->next_listener) {
     if (listed == &listener) return;
   }
@@ -94,7 +94,7 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, Ending endi
   }
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   const Marks marks = record.marks;
   if ((marks.owned && !by_owner) || !record.end(block.version)) return false;
   // A lazy mirror may have come or gone, and so may a loose tail.
@@ -135,21 +135,21 @@ bool Blocks::release_block(const BlockView& block, StreamRef stream, Ending endi
   return true;
 }
 
-void Blocks::give_memory(Tenant& pools, const BlockView& block, Extent* host, Extent* device,
+void Blocks::give_memory(PoolSet& pools, const BlockView& block, Extent* host, Extent* device,
                          const StreamRef& stream, bool worked_on, bool idle) noexcept {
   const int id = block.placement.device_id;
   if (device != nullptr) {
-    Pool& pool = pools.existing(device_space(block.placement), id);
-    idle ? pool.give_idle({device, block.device}) : pool.give({device, block.device}, stream);
+    BudgetedAllocator& pool = pools.existing(device_space(block.placement), id);
+    idle ? pool.deallocate_idle({device, block.device}) : pool.deallocate({device, block.device}, stream);
   }
   if (host == nullptr) return;
-  Pool& pool = pools.existing(host_space(block.placement), id);
+  BudgetedAllocator& pool = pools.existing(host_space(block.placement), id);
   // Kernels cannot reach it, so only the library's own copies and enqueued host work can still be using it.
   if (idle || (block.placement.kind == AllocKind::HostOnly && !stream && !worked_on &&
                streams_.pending_host_work() == 0)) {
-    pool.give_idle({host, block.host});
+    pool.deallocate_idle({host, block.host});
   } else {
-    pool.give({host, block.host}, stream);
+    pool.deallocate({host, block.host}, stream);
   }
 }
 
@@ -158,7 +158,7 @@ void Blocks::give_memory(Tenant& pools, const BlockView& block, Extent* host, Ex
   const std::unique_ptr<BlockObserver> owned(observer);
   const BlockView& block = remains.block;
   if (ending == Ending::Aside) {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     if (Loan* const loan = loans_.holding(Loan{block}.first(), 1)) loan->aside = remains;
     return;
   }
@@ -179,7 +179,7 @@ void Blocks::give_back(const Remains& remains, const StreamRef& stream) noexcept
   BlockView pieces = remains.block;
   if (remains.host_extent != nullptr) pieces.host -= remains.lead;
   if (remains.device_extent != nullptr) pieces.device -= remains.lead;
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   if (graph_blocks_.empty() || !give_to_graph(remains, pieces)) {
     give_memory(*remains.pools, pieces, remains.host_extent, remains.device_extent, stream, remains.worked_on,
                 remains.idle);

@@ -18,7 +18,7 @@ StreamCaches::Owned& StreamCaches::cache_of(StreamState& stream) {
   try {
     Owned& owned = cache_of(stream);
     Record& record = registry_.isolate(ended);
-    Piece{record.device_extent, record.device.load()}.bind(record, registry_.index().pages());
+    Allocation{record.device_extent, record.device.load()}.bind(record, registry_.index().pages());
     owned.thread = std::this_thread::get_id();
     const std::scoped_lock lock(owned.cache->lock());
     if (owned.cache->full()) drain_locked(owned);  // those that are still in demand come back
@@ -43,8 +43,9 @@ std::vector<NativeStream> StreamCaches::possible_streams_of(const Record& record
 void StreamCaches::drain_locked(const Owned& owned) noexcept {
   registry_.take_back_credit(owned.cache->give_up_credit());
   owned.cache->drain([&](Record& record) {
-    Pool& pool = record.pools->existing(space_, Placement::unpacked(record.placement.load()).device_id);
-    pool.give({record.device_extent, record.device.load()}, owned.stream->ref());
+    BudgetedAllocator& pool =
+        record.pools->existing(space_, Placement::unpacked(record.placement.load()).device_id);
+    pool.deallocate({record.device_extent, record.device.load()}, owned.stream->ref());
     registry_.give_up(record);
   });
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "blocks/stream_cache.hpp"
-#include "pool/tenant.hpp"
+#include "pool/pool_set.hpp"
 #include "registry/registry.hpp"
 
 namespace twinmem::detail {

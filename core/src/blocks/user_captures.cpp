@@ -12,7 +12,6 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
   Backend& backend = streams_.backend();
   const std::shared_ptr<void> graph(&graph_ended_, [](std::atomic<bool>* ended) { *ended = true; });
   backend.graphs().keep_with_graph(stream, graph);
-  pools_.for_each_pool([](Pool& pool) { pool.park_captured_lanes(); });
   const auto memory = std::make_shared<GraphMemory>(pools_, reclaimer_);
   Capture& capture = open_.emplace_back();
   capture.id = id;
@@ -64,7 +63,7 @@ void UserCaptures::poll() {
   }
 }
 
-void UserCaptures::collect(Pool::Lock& lock) noexcept {
+void UserCaptures::collect(AllocatorLock& lock) noexcept {
   graph_ended_ = false;
   for (auto next = open_.begin(); next != open_.end();) {
     if (const auto capture = next++; capture->graph.expired()) close(capture);
@@ -77,7 +76,7 @@ void UserCaptures::collect(Pool::Lock& lock) noexcept {
 }
 
 [[gnu::cold, gnu::noinline]] void Blocks::collect_ended_graphs() noexcept {
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   user_captures_.collect(lock);
 }
 
@@ -110,7 +109,7 @@ void* Blocks::allocate_temporary(std::size_t bytes, std::size_t type_alignment, 
                                                                      GraphMemory::Order order) {
   options.stream = {};
   if (user_captures_.any_graph_ended()) collect_ended_graphs();
-  Pool::Lock lock = pools_.lock();
+  AllocatorLock lock = pools_.lock();
   user_captures_.poll();
   const UserCaptures::Capture* const capture = user_captures_.of_stream(stream);
   if (capture == nullptr) {  // the capture has failed, and makes no graph
@@ -123,7 +122,7 @@ void* Blocks::allocate_temporary(std::size_t bytes, std::size_t type_alignment, 
 }
 
 void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noexcept {
-  const Pool::Lock lock = pools_.lock();
+  const AllocatorLock lock = pools_.lock();
   GraphBlocks::Entry* const entry = graph_blocks_.find(ptr);
   if (entry != nullptr && entry->released_in != address_of(stream))
     entry->released_in = GraphMemory::unordered;
@@ -134,7 +133,7 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
   const BlockView block = registry_.find(ptr);
   if (!block || block.offset_of(ptr) != 0) return false;
   try {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     user_captures_.poll();
     const UserCaptures::Capture* const capture = stream.native() != nullptr
                                                      ? user_captures_.of_stream(stream.native())
@@ -163,7 +162,7 @@ void Blocks::note_use_on_other_stream(const void* ptr, NativeStream stream) noex
 [[gnu::noinline]] void Blocks::keep_if_its_stream_is_captured(const BlockView& block) noexcept {
   bool captured = false;
   try {
-    const Pool::Lock lock = pools_.lock();
+    const AllocatorLock lock = pools_.lock();
     for (NativeStream stream : caches_.possible_streams_of(*block.record))
       captured = (backend_.streams().is_capturing(stream) && user_captures_.of_stream(stream) != nullptr) ||
                  captured;

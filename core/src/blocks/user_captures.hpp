@@ -38,7 +38,7 @@ class UserCaptures {
   void poll();
   bool any_graph_ended() const { return graph_ended_.load(std::memory_order_acquire); }
   /// Gives the memory of the graphs that have ended to the pools.
-  void collect(Pool::Lock& lock) noexcept;
+  void collect(AllocatorLock& lock) noexcept;
 
  private:
   Capture& add(std::uint64_t id, NativeStream stream);

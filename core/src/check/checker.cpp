@@ -17,7 +17,7 @@ Checker* the_checker = nullptr;
 
 }  // namespace
 
-Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchSource& scratch, Blocks& blocks,
+Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scratch, Blocks& blocks,
                  Copier& copier)
     : streams_(streams), blocks_(blocks), patterns_(streams, scratch, copier) {
   the_checker = this;

@@ -25,7 +25,7 @@ class Checker {
  public:
   using Lock = std::unique_lock<Mutex<LockRank::Checker>>;
 
-  Checker(Streams& streams, Reclaimer& reclaimer, ScratchSource& scratch, Blocks& blocks, Copier& copier);
+  Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scratch, Blocks& blocks, Copier& copier);
 
   Lock lock() { return Lock(mutex_); }
   Streams& streams() const { return streams_; }

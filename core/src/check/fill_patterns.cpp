@@ -40,7 +40,7 @@ const std::byte* FillPatterns::first_change(std::span<const Pattern> patterns, s
         return changed;
       continue;
     }
-    Scratch buffer = scratch_.pinned(std::min(pattern.bytes, download_bytes), *device);
+    ScratchMemory buffer = scratch_.pinned(std::min(pattern.bytes, download_bytes), *device);
     for (std::size_t done = 0; done < pattern.bytes; done += download_bytes) {
       const Copy copy = {buffer.data(), pattern.first + done, std::min(download_bytes, pattern.bytes - done)};
       copier_.copy({Side::Host, HostMemory::Pinned, *device}, {&copy, 1}, {});
@@ -58,7 +58,7 @@ void FillPatterns::count_unchanged(std::span<const Copy> uploads, int device, co
   constexpr std::size_t page = 4 * kib;
   std::size_t largest = 0;
   for (const Copy& upload : uploads) largest = std::max(largest, upload.bytes);
-  Scratch buffer = scratch_.pinned(std::min(largest, download_bytes), device);
+  ScratchMemory buffer = scratch_.pinned(std::min(largest, download_bytes), device);
   const auto total = std::make_shared<std::size_t>(0);
   Backend& backend = streams_.backend();
   copier_.run_on_device(device, stream, [&](NativeStream native) {

@@ -12,7 +12,7 @@ namespace twinmem::detail {
 /// Fills memory on either side with a known byte, and later finds out which bytes have changed.
 class FillPatterns {
  public:
-  FillPatterns(Streams& streams, ScratchSource& scratch, Copier& copier)
+  FillPatterns(Streams& streams, ScratchAllocator& scratch, Copier& copier)
       : streams_(streams), scratch_(scratch), copier_(copier) {}
 
   /// Describes memory whose bytes all have one value.
@@ -34,7 +34,7 @@ class FillPatterns {
 
  private:
   Streams& streams_;
-  ScratchSource& scratch_;
+  ScratchAllocator& scratch_;
   Copier& copier_;
 };
 

@@ -76,7 +76,7 @@ struct Graph::State {
 void Graph::State::record(Stream stream) {
   detail::Streams& streams = detail::runtime().streams;
   detail::runtime().blocks.flush_released();  // so that the graph can use the memory of an earlier step
-  detail::runtime().pools.mark_lanes();
+  detail::runtime().pools.before_capture();
   const std::unique_ptr<detail::GraphCapture> capture =
       detail::runtime().backend->graphs().begin_capture(stream.native());
   bool keeps_work = false;

@@ -176,7 +176,7 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   const Permit permit;
   constexpr std::size_t chunk = 8 * mib;
   const int device = block.placement.device_id;
-  Scratch buffer = runtime.scratch.pinned(std::min(bytes, chunk), device);
+  ScratchMemory buffer = runtime.scratch.pinned(std::min(bytes, chunk), device);
   std::optional<std::size_t> found;
   for (std::size_t done = 0; done < bytes && !found; done += chunk) {
     const Copy copy = {buffer.data(), mirror + range.begin + done, std::min(chunk, bytes - done)};

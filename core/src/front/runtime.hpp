@@ -63,7 +63,7 @@ class Runtime {
   Streams streams;
   PoolDirectory pools;
   Reclaimer reclaimer;
-  ScratchSource scratch;
+  ScratchAllocator scratch;
   Blocks blocks;
   Copier copier;
   RangeLookup lookup;

@@ -75,7 +75,7 @@ void OwnedStream::close() noexcept {
   }
   runtime.streams.failures().end_stream(state_->ref().id);
   runtime.blocks.drop_cache_of(*state_);
-  runtime.pools.retire(state_->ref().id);
+  runtime.pools.remove_stream(state_->ref().id);
   runtime.streams.destroy(*state_);
   state_.reset();
 }

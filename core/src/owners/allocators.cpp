@@ -42,7 +42,8 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
       return memory != nullptr;
     };
     // If a pool is the caller, it makes room itself, and may then ask for less.
-    if (!attempt() && !detail::Upstream::is_asking()) runtime.reclaimer.make_room(device, bytes, attempt);
+    if (!attempt() && !detail::Upstream::is_in_users_allocator())
+      runtime.reclaimer.make_room(device, bytes, attempt);
     if (memory != nullptr) runtime.backend->memory().poison(memory, bytes, nullptr);
   } else if (bytes <= detail::max_bytes) {
     memory = std::aligned_alloc(alignment, detail::round_up(bytes, alignment));

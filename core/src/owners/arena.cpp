@@ -82,7 +82,7 @@ void Arena::reset(Stream stream) {
 
 void* detail::take_through_device(const ArenaRef& arena, std::size_t bytes, std::size_t alignment) {
   Recording::refuse("the host's allocation from an Arena");
-  Scratch answer = runtime().scratch.pinned(sizeof(void*), device_holding(arena.state_));
+  ScratchMemory answer = runtime().scratch.pinned(sizeof(void*), device_holding(arena.state_));
   void** const result = reinterpret_cast<void**>(answer.data());
   submit({arena, result, bytes, alignment}, {});
   void* const taken = *result;

@@ -12,40 +12,40 @@ namespace twinmem::detail {
 struct FreeSet;
 struct SlotRun;
 
-/// Counts the releases on one stream. Memory is safe for everyone once the stream has passed its ticket.
-using Ticket = std::uint64_t;
+/// Numbers a pool's releases. Released memory is safe for everyone once its stream has passed that release.
+using ReleaseNumber = std::uint64_t;
 
-/// Whole pages of one slab: free, one large block, or a run of small ones. With pooling off, it has no pages.
+/// Describes consecutive pages of one slab, which are free, or one large block, or a run of small blocks. An
+/// extent of a `PassThroughAllocator` has no pages.
 struct alignas(32) Extent {
-  // What releasing a small block reads comes first, and then what merging does.
+  // The members that the release of a small block reads come first, and then those that merging reads.
   std::byte* base = nullptr;
   SlotRun* run = nullptr;
-  std::uint32_t size_class = 0;  ///< of its run
-  std::uint32_t unwanted_pages =
-      0;                      ///< at its end, while it is a whole slab that was given for a little less
-  FreeSet* holder = nullptr;  ///< null while in use
+  std::uint32_t size_class = 0;    ///< This is the size class of the run.
+  std::uint32_t unused_pages = 0;  ///< A block that has a whole slab may leave this many pages at its end.
+  FreeSet* free_in = nullptr;      ///< It is null while the extent is in use.
   std::size_t pages = 0;
-  Extent* below = nullptr;  ///< neighbours in the slab
+  Extent* below = nullptr;  ///< `below` and `above` are the neighbours in the slab.
   Extent* above = nullptr;
-  Ticket ticket = 0;
-  Extent* prev = nullptr;  ///< in a bin while free; among its class's open runs while a run
+  ReleaseNumber release = 0;
+  Extent* prev = nullptr;  ///< `prev` and `next` link a bin's free extents, or a size class's open runs.
   Extent* next = nullptr;
-  const Record* mapped_to = nullptr;  ///< whom the page map still names for all of it
-  std::uint32_t free_since = 0;       ///< how many slabs its heap had been given when it came free
-  std::uint8_t band = 0;              ///< of its slab, unless it is all of it
+  const Record* mapped_to = nullptr;  ///< The page map still names this record for the whole extent.
+  std::uint32_t free_since = 0;  ///< The heap had been given this many slabs when the extent became free.
+  std::uint8_t slab_class = 0;   ///< This is the class of the slab, unless the extent is all of it.
 
   std::size_t bytes() const { return pages * page_bytes; }
   bool whole_slab() const { return below == nullptr && above == nullptr; }
 };
 
-/// An extent that is cut into small pieces of one size.
+/// Describes an extent that is cut into slots of one size, for small blocks.
 struct SlotRun {
   std::array<Slot, max_run_slots> slots = {};
   std::uint64_t free_mask = 0;
 
-  // For `Heap::defer`.
+  // `Heap::defer` uses these three members.
   std::uint64_t deferred_mask = 0;
-  Ticket deferred_ticket = 0;
+  ReleaseNumber deferred_release = 0;
   Extent* next_deferred = nullptr;
 };
 
@@ -61,15 +61,16 @@ inline std::size_t slot_index(std::size_t offset, std::size_t granules) {
   return (offset * reciprocals[granules]) >> 32U;
 }
 
-/// Memory that a heap has handed out.
-struct Piece {
+/// Refers to the memory that an allocator has handed out for one request.
+struct Allocation {
   Extent* extent = nullptr;
   std::byte* address = nullptr;
 
   explicit operator bool() const { return extent != nullptr; }
 
-  /// If so, it may share a page with others, and lookups need the ordered index.
-  bool unpooled() const { return extent->pages == 0; }
+  /// Memory from a `PassThroughAllocator` may share a page with other memory, so lookups need the ordered
+  /// index.
+  bool is_unpooled() const { return extent->pages == 0; }
 
   std::size_t bytes() const {
     return extent->run == nullptr ? extent->bytes() : class_bytes(extent->size_class);
@@ -77,7 +78,7 @@ struct Piece {
   std::size_t index_in_run() const {
     return slot_index(static_cast<std::size_t>(address - extent->base), bytes() / granule_bytes);
   }
-  /// Makes lookups of it lead to `record`.
+  /// Makes lookups of the memory lead to `record`.
   void bind(Record& record, PageMap& pages) const noexcept {
     if (extent->run != nullptr) {
       extent->run->slots[index_in_run()].store(&record, std::memory_order_release);
@@ -88,16 +89,16 @@ struct Piece {
   }
 };
 
-// Most lists have no entry or one, in no order. So a link that has no neighbour to go to is written to the
-// extent itself, where it does no harm, and there is no branch to mispredict.
+// Most lists have no entry or one, in no order. A missing neighbour's link is therefore written to the extent
+// itself, where it does no harm, so that there is no branch to mispredict.
 
-inline Extent& or_else(Extent* neighbour, Extent& self) noexcept {
+inline Extent& neighbour_or_self(Extent* neighbour, Extent& self) noexcept {
   const std::array<Extent*, 2> either = {neighbour, &self};
   return *either[neighbour == nullptr ? 1 : 0];
 }
 
 inline void push_front(Extent*& head, Extent& extent) noexcept {
-  or_else(head, extent).prev = &extent;
+  neighbour_or_self(head, extent).prev = &extent;
   extent.prev = nullptr;
   extent.next = head;
   head = &extent;
@@ -105,7 +106,7 @@ inline void push_front(Extent*& head, Extent& extent) noexcept {
 
 inline void unlink(Extent*& head, Extent& extent) noexcept {
   (extent.prev != nullptr ? extent.prev->next : head) = extent.next;
-  or_else(extent.next, extent).prev = extent.prev;
+  neighbour_or_self(extent.next, extent).prev = extent.prev;
 }
 
 }  // namespace twinmem::detail

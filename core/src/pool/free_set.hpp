@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "pool/bands.hpp"
 #include "pool/extent.hpp"
+#include "pool/slab_class.hpp"
 
 namespace twinmem::detail {
 
-/// Free extents by size: two-level segregated fit, with 32 bins for each doubling.
+/// Indexes free extents by size, with a two-level segregated fit that has 32 bins for each doubling.
 class FreeIndex {
  public:
   void insert(Extent& extent) noexcept {
@@ -31,8 +31,8 @@ class FreeIndex {
 
   bool empty() const noexcept { return filled_words_ == 0; }
 
-  /// A close fit, or null if none is from `pages` to about `most` long. Takes constant time unless only its
-  /// own bin can serve.
+  /// Returns a close fit, or null if no extent is from `pages` to about `most` pages long. It takes constant
+  /// time unless only the request's own bin can serve.
   Extent* fit(std::size_t pages, std::size_t most = max_bytes) const noexcept {
     if (empty()) return nullptr;
     const std::size_t bin = bin_of(pages);
@@ -57,7 +57,7 @@ class FreeIndex {
 
  private:
   static constexpr std::size_t word_bits = 64;
-  static constexpr std::size_t words = 21;  // reaches past twice `max_bytes`
+  static constexpr std::size_t words = 21;  // The bins reach past twice `max_bytes`.
 
   static constexpr std::uint64_t bit(std::size_t index) { return std::uint64_t{1} << index; }
   static constexpr std::uint64_t bit_if(bool set, std::size_t index) {
@@ -90,25 +90,25 @@ class FreeIndex {
   std::array<Extent*, words * word_bits> bins_ = {};
 };
 
-/// Free memory that is safe under one condition: for everyone, or once some stream has passed it.
+/// Holds free memory that is safe under one condition: it is ready for everyone, or it waits for one stream.
 /// Extents merge only within a set, so no memory ever waits for a stream that did not use it.
 struct FreeSet {
-  struct Held {
-    Held(Extent* extent, std::byte* address, Ticket released) : piece{extent, address}, ticket(released) {}
+  struct FreeSlot {
+    FreeSlot(Extent* extent, std::byte* address, ReleaseNumber released)
+        : memory{extent, address}, release(released) {}
 
-    Piece piece;
-    Ticket ticket;
+    Allocation memory;
+    ReleaseNumber release;
   };
 
   FreeIndex& index_for(const Extent& extent) {
-    return large[extent.whole_slab() ? whole_slabs : extent.band];
+    return large[extent.whole_slab() ? whole_slabs : extent.slab_class];
   }
 
-  /// A range in a slab of the right band, or else an idle slab that suits that band; null if there is
-  /// neither.
+  /// Returns a range in a slab of the right class, or else an idle slab that suits that class, or else null.
   Extent* fit(std::size_t pages) const noexcept {
-    const std::size_t band = band_of(pages);
-    Extent* const shared = band == whole_slabs ? nullptr : large[band].fit(pages);
+    const std::size_t slab_class = slab_class_of(pages);
+    Extent* const shared = slab_class == whole_slabs ? nullptr : large[slab_class].fit(pages);
     return shared != nullptr ? shared : large[whole_slabs].fit(pages, most_slab_pages(pages));
   }
 
@@ -119,9 +119,9 @@ struct FreeSet {
   }
 
   std::size_t bytes = 0;
-  /// Unused in the clean set, whose slots are in their runs.
-  std::array<std::vector<Held>, size_classes> small;
-  /// The ranges of each band, and last the slabs that are free from end to end.
+  /// The ready set does not use these, since its slots are marked in their runs.
+  std::array<std::vector<FreeSlot>, size_classes> small;
+  /// There is an index for the ranges of each slab class, and a last one for slabs that are wholly free.
   std::array<FreeIndex, whole_slabs + 1> large;
 };
 

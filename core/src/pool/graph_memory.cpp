@@ -7,31 +7,31 @@
 namespace twinmem::detail {
 namespace {
 
-/// A block is not cut from a free range that is larger by more than this factor, and larger than its band's
-/// slabs, since a later block of that size would then need a second one.
+/// A block is not cut from a free range that is larger by more than this factor, and larger than the slabs of
+/// its class, since a later block of that size would then need a second one.
 constexpr std::size_t largest_cut = 8;
 
 }  // namespace
 
-Piece GraphMemory::reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages) {
+Allocation GraphMemory::reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages) {
   if (order == unordered) return {};
   for (const Order from : {order, joined}) {
     const auto set = sets_.find({&pool, from});
     if (set == sets_.end()) continue;
-    if (const Piece piece = pool.heap().cut(request, set->second, most_pages)) return piece;
+    if (const Allocation memory = pool.heap().cut(request, set->second, most_pages)) return memory;
   }
   return {};
 }
 
-/// Returns whether any memory has become available to `order`.
-bool GraphMemory::join(Pool& pool, Order order, const Joining& joining) {
-  if (joining.capture == nullptr) return false;
+/// Adds a barrier if that is worth while, and returns true if memory has thereby become available to `order`.
+bool GraphMemory::try_barrier(Pool& pool, Order order, const Barrier& barrier) {
+  if (barrier.capture == nullptr) return false;
   std::size_t waiting = 0;
   for (const auto& [key, set] : sets_) {
     if (key.first == &pool && key.second != order && key.second != joined) waiting += set.bytes;
   }
-  if (waiting < joining.worth_bytes) return false;
-  joining.capture->add_barrier();
+  if (waiting < barrier.least_bytes) return false;
+  barrier.capture->add_barrier();
   for (auto set = sets_.begin(); set != sets_.end();) {
     const auto [its_pool, its_order] = set->first;
     if (its_order != joined) its_pool->heap().move(set->second, sets_[{its_pool, joined}]);
@@ -40,12 +40,12 @@ bool GraphMemory::join(Pool& pool, Order order, const Joining& joining) {
   return true;
 }
 
-/// The free bytes that `order` could have used, if all of them lie in ranges that are too short.
+/// Returns the free bytes that `order` could have used, if all of them lie in ranges that are too short.
 std::size_t GraphMemory::outgrown_bytes(Pool& pool, const Request& request, Order order) {
   std::size_t bytes = 0;
   for (auto set = sets_.lower_bound({&pool, 0}); set != sets_.end() && set->first.first == &pool; ++set) {
     if (set->first.second != order && set->first.second != joined) continue;
-    const auto suffices = [&](const FreeIndex& band) { return band.fit(request.pages) != nullptr; };
+    const auto suffices = [&](const FreeIndex& index) { return index.fit(request.pages) != nullptr; };
     if (std::ranges::any_of(set->second.large, suffices)) return 0;
     bytes += set->second.bytes;
   }
@@ -56,7 +56,8 @@ std::size_t GraphMemory::outgrown_bytes(Pool& pool, const Request& request, Orde
 /// Each new range is therefore as long as all outgrown ones together, which bounds the total at four times
 /// the largest block. An idle slab is better still, since a step that has run before leaves one of the right
 /// size.
-Piece GraphMemory::take_with_room_to_grow(Pool& pool, const Request& request, Order order, Pool::Lock& lock) {
+Allocation GraphMemory::allocate_with_room_to_grow(Pool& pool, const Request& request, Order order,
+                                                   AllocatorLock& lock) {
   if (order == unordered) {
     pool.collect_for(request, lock);
     return {};
@@ -64,50 +65,52 @@ Piece GraphMemory::take_with_room_to_grow(Pool& pool, const Request& request, Or
   const std::size_t bytes = request.bytes();
   const std::size_t outgrown = outgrown_bytes(pool, request, order);
   const bool growing = 2 * outgrown >= bytes;
-  if (!growing && band_of(request.pages) != whole_slabs && pool.heap().can_serve(request)) return {};
+  if (!growing && slab_class_of(request.pages) != whole_slabs && pool.heap().can_serve(request)) return {};
   pool.collect_for(request, lock);
-  if (!growing && band_of(request.pages) != whole_slabs) return {};
+  if (!growing && slab_class_of(request.pages) != whole_slabs) return {};
 
   const std::size_t idle = pool.largest_unused_slab((growing ? largest_cut : 2) * bytes);
   const std::size_t wanted = idle >= bytes ? idle : std::min({outgrown, 2 * bytes, pool.room()});
   if (wanted <= bytes) return {};
-  const Piece range = pool.take({wanted, granule_bytes}, {}, pool.device(), lock).piece;
+  const Allocation range = pool.allocate({wanted, granule_bytes}, {}, pool.device(), lock).memory;
   if (!range) return {};
   keep(pool, range, order);
   return reuse(pool, request, order, max_bytes);
 }
 
-Piece GraphMemory::take(Pool& pool, const Request& request, Order order, const Joining& joining,
-                        Pool::Lock& lock) {
+Allocation GraphMemory::allocate(Pool& pool, const Request& request, Order order, const Barrier& barrier,
+                                 AllocatorLock& lock) {
   const std::size_t most_pages =
       std::max(largest_cut * request.pages, most_slab_pages(request.extent_pages()));
-  Piece piece = reuse(pool, request, order, most_pages);
-  if (!piece && join(pool, order, joining)) piece = reuse(pool, request, order, most_pages);
-  if (!piece && !request.small()) piece = take_with_room_to_grow(pool, request, order, lock);
-  if (!piece) piece = pool.take(request, {}, pool.device(), lock).piece;
-  if (!piece) piece = reuse(pool, request, order, max_bytes);
-  if (!piece && join(pool, order, {joining.capture, 1})) piece = reuse(pool, request, order, max_bytes);
-  return piece ? piece : reclaimer_.take(pool, request, {}, pool.device(), lock).piece;
+  Allocation memory = reuse(pool, request, order, most_pages);
+  if (!memory && try_barrier(pool, order, barrier)) memory = reuse(pool, request, order, most_pages);
+  if (!memory && !request.small()) memory = allocate_with_room_to_grow(pool, request, order, lock);
+  if (!memory) memory = pool.allocate(request, {}, pool.device(), lock).memory;
+  if (!memory) memory = reuse(pool, request, order, max_bytes);
+  if (!memory && try_barrier(pool, order, {barrier.capture, 1}))
+    memory = reuse(pool, request, order, max_bytes);
+  return memory ? memory : reclaimer_.allocate(pool, request, {}, pool.device(), lock).memory;
 }
 
-void GraphMemory::expect_block(Tenant& tenant) {
-  kept_.reserve(std::bit_ceil(kept_.size() + expected_pieces_ + 2));
-  if (&tenant != &pools_.shared() && std::ranges::count(tenants_, &tenant) == 0) {
-    tenants_.push_back(&tenant);
-    tenant.add_block();
+void GraphMemory::expect_block(PoolSet& set) {
+  kept_.reserve(std::bit_ceil(kept_.size() + expected_sides_ + 2));
+  if (&set != &pools_.shared() && std::ranges::count(named_pools_, &set) == 0) {
+    named_pools_.push_back(&set);
+    set.add_block();
   }
-  expected_pieces_ += 2;
+  expected_sides_ += 2;
 }
 
-void GraphMemory::keep(Pool& pool, const Piece& piece, Order order) noexcept {
-  if (ended_) return pool.give(piece, {});
+void GraphMemory::keep(BudgetedAllocator& allocator, const Allocation& memory, Order order) noexcept {
+  if (ended_) return allocator.deallocate(memory, {});
   try {
     // The host may have written to any other kind while the graph was captured, and launches read that.
-    if (capturing_ && pool.pooled() && pool.space() == Space::Device)
-      return pool.heap().give(piece, sets_[{&pool, order}], 0);
+    if (Pool* const pool = allocator.as_pool();
+        capturing_ && pool != nullptr && pool->space() == Space::Device)
+      return pool->heap().deallocate(memory, sets_[{pool, order}], 0);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is kept below, and not reused
   }
-  kept_.push_back({&pool, piece});
+  kept_.push_back({&allocator, memory});
 }
 
 void GraphMemory::end_capture() noexcept {
@@ -115,22 +118,22 @@ void GraphMemory::end_capture() noexcept {
   try {
     for (auto set = sets_.begin(); set != sets_.end(); set = sets_.erase(set)) {
       while (set->second.bytes != 0) {
-        kept_.reserve(std::bit_ceil(kept_.size() + expected_pieces_ + 1));
-        kept_.push_back({set->first.first, Heap::take_any(set->second)});
+        kept_.reserve(std::bit_ceil(kept_.size() + expected_sides_ + 1));
+        kept_.push_back({set->first.first, Heap::remove_any(set->second)});
       }
     }
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): `end_graph` finds the rest in the sets
   }
 }
 
-void GraphMemory::end_graph(Pool::Lock& lock) noexcept {
+void GraphMemory::end_graph(AllocatorLock& lock) noexcept {
   ended_ = true;
   for (auto& [key, set] : sets_) {
-    while (const Piece piece = Heap::take_any(set)) key.first->give(piece, {});
+    while (const Allocation memory = Heap::remove_any(set)) key.first->deallocate(memory, {});
   }
   sets_.clear();
-  for (const auto& [pool, piece] : std::exchange(kept_, {})) pool->give(piece, {});
-  for (Tenant* const tenant : std::exchange(tenants_, {})) pools_.after_release(*tenant, lock);
+  for (const auto& [allocator, memory] : std::exchange(kept_, {})) allocator->deallocate(memory, {});
+  for (PoolSet* const pools : std::exchange(named_pools_, {})) pools_.after_release(*pools, lock);
   pools_.after_release(pools_.shared(), lock);
 }
 

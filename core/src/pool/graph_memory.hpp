@@ -10,62 +10,64 @@
 
 namespace twinmem::detail {
 
-/// The memory of the blocks that one graph uses and that have been released. Each launch uses it again, so it
+/// Holds the memory of the released blocks that one graph uses. Each launch uses that memory again, so it
 /// stays out of the pools until the graph ends. While the graph is being captured, its later allocations may
 /// reuse it. Every call needs the allocator's lock.
 class GraphMemory {
  public:
-  /// Says which allocations follow a piece's last use: those on one stream of the capture, which the caller
-  /// numbers, or one of the two values below.
+  /// Says which allocations follow the last use of some memory: those on one stream of the capture, which the
+  /// caller numbers, or one of the two values below.
   using Order = std::size_t;
-  /// No allocation is known to follow the piece's last use, until the capture has got a barrier.
+  /// No allocation is known to follow the last use, until the capture has got a barrier.
   static constexpr Order unordered = std::numeric_limits<Order>::max();
-  /// Every later allocation follows the piece's last use.
+  /// Every later allocation follows the last use.
   static constexpr Order joined = unordered - 1;
 
-  /// How an allocation may reuse what was released in another order than its own.
-  struct Joining {
-    GraphCapture* capture = nullptr;  ///< null if it may not, as in a capture of the program's own
-    std::size_t worth_bytes = 0;  ///< the capture gets a barrier only if that makes this much memory reusable
+  /// Says how an allocation may reuse what was released in another order than its own.
+  struct Barrier {
+    GraphCapture* capture =
+        nullptr;                  ///< It is null if no barrier can be added, as in the program's own capture.
+    std::size_t least_bytes = 0;  ///< A barrier is added only if it makes this much memory reusable.
   };
 
   GraphMemory(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 
-  /// Device memory for an expected block, from this graph's or else from `pool`, which has pooling on. The
-  /// piece is empty if there is no room. An allocation that any stream may use has the order `joined`, and
-  /// one that must reuse nothing has the order `unordered`.
-  Piece take(Pool& pool, const Request& request, Order order, const Joining& joining, Pool::Lock& lock);
+  /// Allocates device memory for an expected block, from this graph's memory or else from `pool`. The result
+  /// is empty if there is no room. An allocation that any stream may use has the order `joined`, and one that
+  /// must reuse nothing has the order `unordered`.
+  Allocation allocate(Pool& pool, const Request& request, Order order, const Barrier& barrier,
+                      AllocatorLock& lock);
 
-  /// Makes room for both pieces of one more block, so that `keep` cannot fail.
-  void expect_block(Tenant& tenant);
-  /// Keeps one piece of a released block for which `expect_block` was called.
-  void keep(Pool& pool, const Piece& piece, Order order) noexcept;
-  /// Call once for each `expect_block`, when that block has no piece left to keep.
-  void forget_block() noexcept { expected_pieces_ -= 2; }
+  /// Makes room for both sides of one more block, so that `keep` cannot fail.
+  void expect_block(PoolSet& set);
+  /// Keeps one side of a released block for which `expect_block` was called.
+  void keep(BudgetedAllocator& allocator, const Allocation& memory, Order order) noexcept;
+  /// Must be called once for each `expect_block`, when that block has no side left to keep.
+  void forget_block() noexcept { expected_sides_ -= 2; }
 
-  /// Call when the capture has ended. It frees the lists that only `take` needs.
+  /// Frees the lists that only `allocate` needs, once the capture has ended.
   void end_capture() noexcept;
   /// Gives everything to the pools. Pending launches may still be using it.
-  void end_graph(Pool::Lock& lock) noexcept;
+  void end_graph(AllocatorLock& lock) noexcept;
 
  private:
   struct Kept {
-    Pool* pool;
-    Piece piece;
+    BudgetedAllocator* allocator;
+    Allocation memory;
   };
   using Sets = std::map<std::pair<Pool*, Order>, FreeSet>;
 
-  Piece reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages);
-  bool join(Pool& pool, Order order, const Joining& joining);
+  Allocation reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages);
+  bool try_barrier(Pool& pool, Order order, const Barrier& barrier);
   std::size_t outgrown_bytes(Pool& pool, const Request& request, Order order);
-  Piece take_with_room_to_grow(Pool& pool, const Request& request, Order order, Pool::Lock& lock);
+  Allocation allocate_with_room_to_grow(Pool& pool, const Request& request, Order order, AllocatorLock& lock);
 
   PoolDirectory& pools_;
   Reclaimer& reclaimer_;
   Sets sets_;
   std::vector<Kept> kept_;
-  std::size_t expected_pieces_ = 0;  // `kept_` has room for that many more
-  std::vector<Tenant*> tenants_;     // the named pools used; each counts this graph as one live block
+  std::size_t expected_sides_ = 0;     // `kept_` has room for this many more.
+  std::vector<PoolSet*> named_pools_;  // Each of these named sets counts this graph as one live block.
   bool capturing_ = true;
   bool ended_ = false;
 };

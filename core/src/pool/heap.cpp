@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/poison.hpp"
+#include "base/address_sanitizer.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -11,15 +11,15 @@ namespace {
 std::uint64_t all_slots(std::size_t size_class) { return ~std::uint64_t{0} >> (64 - run_slots(size_class)); }
 
 void remove(Extent& extent) noexcept {
-  extent.holder->index_for(extent).remove(extent);
-  extent.holder->bytes -= extent.bytes();
-  extent.holder = nullptr;
+  extent.free_in->index_for(extent).remove(extent);
+  extent.free_in->bytes -= extent.bytes();
+  extent.free_in = nullptr;
 }
 
 }  // namespace
 
 void Heap::place(Extent& extent, FreeSet& set) const noexcept {
-  extent.holder = &set;
+  extent.free_in = &set;
   extent.free_since = slabs_added_;
   set.bytes += extent.bytes();
   set.index_for(extent).insert(extent);
@@ -28,15 +28,15 @@ void Heap::place(Extent& extent, FreeSet& set) const noexcept {
 void Heap::add(const Slab& slab) {
   pages_.prepare(slab.memory, slab.bytes);
   extents_.reserve(1);
-  Carved& carved = slabs_[address_of(slab.memory)];
+  SlabEntry& entry = slabs_[address_of(slab.memory)];
   Extent& extent = extents_.take();
-  carved = {slab, &extent};
+  entry = {slab, &extent};
   extent.base = aligned_up(slab.memory, page_bytes);
   extent.pages = (address_of(slab.memory) + slab.bytes - address_of(extent.base)) / page_bytes;
   extent.below = extent.above = nullptr;
   extent.mapped_to = nullptr;
   ++slabs_added_;
-  place(extent, clean_);
+  place(extent, ready_);
   if (poisons_) __asan_poison_memory_region(extent.base, extent.bytes());
 }
 
@@ -44,7 +44,7 @@ std::vector<Slab> Heap::remove_idle(std::size_t bytes, std::size_t stale_bytes) 
   constexpr std::uint32_t stale_age = 8;
   const auto age = [&](const Extent* extent) { return slabs_added_ - extent->free_since; };
   std::vector<Extent*> idle;
-  clean_.large[whole_slabs].for_each([&](Extent& extent) { idle.push_back(&extent); });
+  ready_.large[whole_slabs].for_each([&](Extent& extent) { idle.push_back(&extent); });
   std::ranges::sort(idle, std::greater<>(),
                     [&](const Extent* extent) { return std::pair(age(extent), extent->pages); });
   std::vector<Slab> removed;
@@ -59,7 +59,7 @@ std::vector<Slab> Heap::remove_idle(std::size_t bytes, std::size_t stale_bytes) 
 }
 
 Slab Heap::remove_one_idle() noexcept {
-  Extent* const idle = clean_.large[whole_slabs].fit(1);
+  Extent* const idle = ready_.large[whole_slabs].fit(1);
   return idle == nullptr ? Slab{nullptr, 0} : remove_slab(*idle);
 }
 
@@ -73,7 +73,7 @@ Slab Heap::remove_slab(Extent& idle) noexcept {
 
 std::size_t Heap::largest_idle_bytes(std::size_t limit) const {
   std::size_t largest = 0;
-  clean_.large[whole_slabs].for_each([&](const Extent& extent) {
+  ready_.large[whole_slabs].for_each([&](const Extent& extent) {
     if (extent.bytes() <= limit) largest = std::max(largest, extent.bytes());
   });
   return largest;
@@ -81,7 +81,7 @@ std::size_t Heap::largest_idle_bytes(std::size_t limit) const {
 
 std::size_t Heap::idle_bytes() const {
   std::size_t bytes = 0;
-  clean_.large[whole_slabs].for_each([&](const Extent& extent) { bytes += extent.bytes(); });
+  ready_.large[whole_slabs].for_each([&](const Extent& extent) { bytes += extent.bytes(); });
   return bytes;
 }
 
@@ -99,58 +99,58 @@ bool Heap::overlaps(const void* first, std::size_t bytes) const {
   return candidate->first + candidate->second.slab.bytes > address_of(first);
 }
 
-Extent* Heap::carve(std::size_t pages, Extent* extent) {
+Extent* Heap::take_pages(std::size_t pages, Extent* extent) {
   if (extent == nullptr) return nullptr;
-  if (extent->pages == pages || (band_of(pages) == whole_slabs && extent->whole_slab())) {
+  if (extent->pages == pages || (slab_class_of(pages) == whole_slabs && extent->whole_slab())) {
     remove(*extent);
-    extent->unwanted_pages = static_cast<std::uint32_t>(extent->pages - pages);
+    extent->unused_pages = static_cast<std::uint32_t>(extent->pages - pages);
     return extent;
   }
-  FreeSet& set = *extent->holder;
+  FreeSet& set = *extent->free_in;
   extents_.reserve(1);
   remove(*extent);
-  if (extent->whole_slab()) extent->band = static_cast<std::uint8_t>(band_of(pages));
+  if (extent->whole_slab()) extent->slab_class = static_cast<std::uint8_t>(slab_class_of(pages));
   place(split(*extent, pages), set);
   return extent;
 }
 
-/// Leaves it that many pages, and gives the rest, which is in no set yet.
+/// Shortens an extent to `pages`, and returns the rest, which is in no set yet.
 Extent& Heap::split(Extent& extent, std::size_t pages) {
   Extent& rest = extents_.take();
-  rest.band = extent.band;
+  rest.slab_class = extent.slab_class;
   rest.base = extent.base + (pages * page_bytes);
   rest.pages = extent.pages - pages;
-  rest.ticket = extent.ticket;
+  rest.release = extent.release;
   rest.below = &extent;
   rest.above = extent.above;
   if (rest.above != nullptr) rest.above->below = &rest;
   rest.mapped_to = nullptr;
   extent.above = &rest;
   extent.pages = pages;
-  extent.unwanted_pages = 0;
+  extent.unused_pages = 0;
   extent.mapped_to = nullptr;
   return rest;
 }
 
-bool Heap::reclaim_unwanted_ends(FreeSet& waiting, Ticket ticket) {
+bool Heap::release_unused_slab_ends(FreeSet& waiting, ReleaseNumber release) {
   bool any = false;
   for (const auto& entry : slabs_) {
     Extent& block = *entry.second.first;
-    if (block.holder != nullptr || !block.whole_slab() || block.unwanted_pages == 0) continue;
-    // The page map's wide entries for the block must stay as they are.
+    if (block.free_in != nullptr || !block.whole_slab() || block.unused_pages == 0) continue;
+    // The page map's coarse entries for the block must stay as they are.
     const std::byte* const end =
-        aligned_up(block.base + ((block.pages - block.unwanted_pages) * page_bytes), PageMap::coarse_bytes);
+        aligned_up(block.base + ((block.pages - block.unused_pages) * page_bytes), PageMap::coarse_bytes);
     const auto pages = static_cast<std::size_t>(end - block.base) / page_bytes;
     if (pages >= block.pages) continue;
-    block.band = whole_slabs - 1;
-    insert(split(block, pages), waiting, ticket);
+    block.slab_class = whole_slabs - 1;
+    insert(split(block, pages), waiting, release);
     any = true;
   }
   return any;
 }
 
-Piece Heap::take_large(const Request& request, Extent* from) {
-  Extent* const extent = carve(request.pages, from);
+Allocation Heap::allocate_pages(const Request& request, Extent* from) {
+  Extent* const extent = take_pages(request.pages, from);
   if (extent == nullptr) return {};
   return {extent, aligned_up(extent->base, request.alignment)};
 }
@@ -158,7 +158,7 @@ Piece Heap::take_large(const Request& request, Extent* from) {
 [[gnu::noinline]] Extent* Heap::make_run(std::size_t size_class, Extent* from) {
   const Request request(class_bytes(size_class), 1);
   runs_.reserve(1);
-  Extent* const extent = carve(request.extent_pages(), from);
+  Extent* const extent = take_pages(request.extent_pages(), from);
   if (extent == nullptr) return nullptr;
   extent->run = &runs_.take();
   extent->size_class = static_cast<std::uint32_t>(request.size_class);
@@ -176,21 +176,32 @@ bool Heap::open_run(std::size_t size_class, Extent* from) {
   return true;
 }
 
-Piece Heap::take_from_any_band(const Request& request) {
-  for (const FreeIndex& band : clean_.large) {
-    Extent* const from = band.fit(request.extent_pages());
+Allocation Heap::allocate_from_any_slab(const Request& request) {
+  for (const FreeIndex& index : ready_.large) {
+    Extent* const from = index.fit(request.extent_pages());
     if (from == nullptr) continue;
-    if (!request.small()) return take_large(request, from);
+    if (!request.small()) return unpoisoned(allocate_pages(request, from), request);
     open_run(request.size_class, from);
     break;
   }
-  return take(request);
+  return allocate(request);
 }
 
-Piece Heap::take(const Request& request) {
-  if (!request.small()) return take_large(request, clean_.fit(request.pages));
+Allocation Heap::allocate(const Request& request) {
+  return unpoisoned(
+      request.small() ? allocate_slot(request) : allocate_pages(request, ready_.fit(request.pages)), request);
+}
+
+Allocation Heap::unpoisoned(const Allocation& memory, const Request& request) const noexcept {
+  if (poisons_ && memory) [[unlikely]] {
+    __asan_unpoison_memory_region(memory.address, request.exact_bytes);
+  }
+  return memory;
+}
+
+Allocation Heap::allocate_slot(const Request& request) {
   Extent*& open = open_runs_[request.size_class];
-  if (open == nullptr && !open_run(request.size_class, clean_.fit(request.extent_pages()))) return {};
+  if (open == nullptr && !open_run(request.size_class, ready_.fit(request.extent_pages()))) return {};
   Extent& extent = *open;
   std::uint64_t& mask = extent.run->free_mask;
   const auto index = static_cast<std::size_t>(std::countr_zero(mask));
@@ -199,135 +210,135 @@ Piece Heap::take(const Request& request) {
   return {&extent, extent.base + (index * request.bytes())};
 }
 
-Piece Heap::take(const Request& request, FreeSet& waiting) {
+Allocation Heap::allocate(const Request& request, FreeSet& waiting) {
   if (!request.small()) {
     // Always preferring this set would split its large extents while closer fits lay idle.
     Extent* const here = waiting.fit(request.pages);
     if (here == nullptr) return {};
-    const Extent* const clean = here->pages == request.pages ? nullptr : clean_.fit(request.pages);
-    return clean != nullptr && clean->pages < here->pages ? Piece{} : take_large(request, here);
+    const Extent* const ready = here->pages == request.pages ? nullptr : ready_.fit(request.pages);
+    return ready != nullptr && ready->pages < here->pages ? Allocation{} : allocate_pages(request, here);
   }
-  std::vector<FreeSet::Held>& held = waiting.small[request.size_class];
-  if (held.empty()) {
+  std::vector<FreeSet::FreeSlot>& free_slots = waiting.small[request.size_class];
+  if (free_slots.empty()) {
     if (open_runs_[request.size_class] != nullptr) return {};
     const std::size_t slots = run_slots(request.size_class);
-    held.reserve(slots);
+    free_slots.reserve(slots);
     Extent* const extent = make_run(request.size_class, waiting.fit(request.extent_pages()));
     if (extent == nullptr) return {};
     for (std::size_t i = slots; i-- > 0;) {
-      held.emplace_back(extent, extent->base + (i * request.bytes()), extent->ticket);
+      free_slots.emplace_back(extent, extent->base + (i * request.bytes()), extent->release);
     }
     waiting.bytes += extent->bytes();
   }
-  const Piece piece = held.back().piece;
-  held.pop_back();
+  const Allocation memory = free_slots.back().memory;
+  free_slots.pop_back();
   waiting.bytes -= request.bytes();
-  return piece;
+  return memory;
 }
 
-Piece Heap::cut(const Request& request, FreeSet& set, std::size_t most_pages) {
-  if (request.small()) return take(request, set);
+Allocation Heap::cut(const Request& request, FreeSet& set, std::size_t most_pages) {
+  if (request.small()) return allocate(request, set);
   Extent* best = nullptr;
-  for (const FreeIndex& band : set.large) {
-    Extent* const fit = band.fit(request.pages);
+  for (const FreeIndex& index : set.large) {
+    Extent* const fit = index.fit(request.pages);
     if (fit != nullptr && (best == nullptr || fit->pages < best->pages)) best = fit;
   }
   if (best == nullptr || best->pages > most_pages) return {};
   extents_.reserve(1);
   remove(*best);
-  best->unwanted_pages = 0;
+  best->unused_pages = 0;
   if (best->pages != request.pages) {
     if (best->whole_slab())
-      best->band = static_cast<std::uint8_t>(std::min(band_of(best->pages), whole_slabs - 1));
+      best->slab_class = static_cast<std::uint8_t>(std::min(slab_class_of(best->pages), whole_slabs - 1));
     place(split(*best, request.pages), set);
   }
   return {best, aligned_up(best->base, request.alignment)};
 }
 
-Piece Heap::take_any(FreeSet& set) noexcept {
-  for (std::vector<FreeSet::Held>& stack : set.small) {
+Allocation Heap::remove_any(FreeSet& set) noexcept {
+  for (std::vector<FreeSet::FreeSlot>& stack : set.small) {
     if (stack.empty()) continue;
-    const Piece piece = stack.back().piece;
+    const Allocation memory = stack.back().memory;
     stack.pop_back();
-    set.bytes -= piece.bytes();
-    return piece;
+    set.bytes -= memory.bytes();
+    return memory;
   }
-  for (const FreeIndex& band : set.large) {
-    Extent* const extent = band.fit(1);
+  for (const FreeIndex& index : set.large) {
+    Extent* const extent = index.fit(1);
     if (extent == nullptr) continue;
     remove(*extent);
-    extent->unwanted_pages = 0;
+    extent->unused_pages = 0;
     return {extent, extent->base};
   }
   return {};
 }
 
-void Heap::defer(const Piece& piece, Ticket ticket) noexcept {
-  SlotRun& run = *piece.extent->run;
-  if (run.deferred_mask == 0) run.next_deferred = std::exchange(deferred_, piece.extent);
-  run.deferred_mask |= std::uint64_t{1} << piece.index_in_run();
-  run.deferred_ticket = ticket;
+void Heap::defer(const Allocation& memory, ReleaseNumber release) noexcept {
+  SlotRun& run = *memory.extent->run;
+  if (run.deferred_mask == 0) run.next_deferred = std::exchange(deferred_, memory.extent);
+  run.deferred_mask |= std::uint64_t{1} << memory.index_in_run();
+  run.deferred_release = release;
 }
 
-void Heap::clean_deferred(Ticket passed) noexcept {
+void Heap::make_deferred_ready(ReleaseNumber passed) noexcept {
   for (Extent** link = &deferred_; *link != nullptr;) {
     Extent& extent = **link;
     SlotRun& run = *extent.run;
-    if (run.deferred_ticket > passed) {
+    if (run.deferred_release > passed) {
       link = &run.next_deferred;
       continue;
     }
     *link = run.next_deferred;
     for (std::uint64_t left = std::exchange(run.deferred_mask, 0); left != 0; left &= left - 1) {
       const auto slot = static_cast<std::size_t>(std::countr_zero(left));
-      give({&extent, extent.base + (slot * class_bytes(extent.size_class))});
+      deallocate({&extent, extent.base + (slot * class_bytes(extent.size_class))});
     }
   }
 }
 
-[[gnu::noinline]] void Heap::give(Piece piece) noexcept {
-  Extent& extent = *piece.extent;
+[[gnu::noinline]] void Heap::deallocate(Allocation memory) noexcept {
+  Extent& extent = *memory.extent;
   if (poisons_)
-    __asan_poison_memory_region(extent.run != nullptr ? piece.address : extent.base, piece.bytes());
+    __asan_poison_memory_region(extent.run != nullptr ? memory.address : extent.base, memory.bytes());
   if (SlotRun* const run = extent.run) {
     Extent*& open = open_runs_[extent.size_class];
     if (run->free_mask == 0) push_front(open, extent);
-    run->free_mask |= std::uint64_t{1} << piece.index_in_run();
+    run->free_mask |= std::uint64_t{1} << memory.index_in_run();
     if (run->free_mask != all_slots(extent.size_class)) return;
     unlink(open, extent);
     runs_.give(*run);
     extent.run = nullptr;
   }
-  insert(extent, clean_, 0);
+  insert(extent, ready_, 0);
 }
 
-void Heap::give(const Piece& piece, FreeSet& waiting, Ticket ticket) {
-  if (piece.extent->run != nullptr) {
-    waiting.small[piece.extent->size_class].emplace_back(piece.extent, piece.address, ticket);
-    waiting.bytes += piece.bytes();
+void Heap::deallocate(const Allocation& memory, FreeSet& waiting, ReleaseNumber release) {
+  if (memory.extent->run != nullptr) {
+    waiting.small[memory.extent->size_class].emplace_back(memory.extent, memory.address, release);
+    waiting.bytes += memory.bytes();
   } else {
-    insert(*piece.extent, waiting, ticket);
+    insert(*memory.extent, waiting, release);
   }
 }
 
 void Heap::absorb_above(Extent& extent) noexcept {
   Extent& gone = *extent.above;
   extent.pages += gone.pages;
-  extent.ticket = std::max(extent.ticket, gone.ticket);
+  extent.release = std::max(extent.release, gone.release);
   extent.mapped_to = nullptr;
   extent.above = gone.above;
   if (extent.above != nullptr) extent.above->below = &extent;
   extents_.give(gone);
 }
 
-void Heap::insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept {
-  extent.ticket = ticket;
-  if (extent.above != nullptr && extent.above->holder == &set) {
+void Heap::insert(Extent& extent, FreeSet& set, ReleaseNumber release) noexcept {
+  extent.release = release;
+  if (extent.above != nullptr && extent.above->free_in == &set) {
     remove(*extent.above);
     absorb_above(extent);
   }
   Extent* merged = &extent;
-  if (extent.below != nullptr && extent.below->holder == &set) {
+  if (extent.below != nullptr && extent.below->free_in == &set) {
     merged = extent.below;
     remove(*merged);
     absorb_above(*merged);
@@ -335,35 +346,89 @@ void Heap::insert(Extent& extent, FreeSet& set, Ticket ticket) noexcept {
   place(*merged, set);
 }
 
-void Heap::make_clean(FreeSet& waiting, Ticket passed) noexcept {
+void Heap::make_ready(FreeSet& waiting, ReleaseNumber passed) noexcept {
   if (waiting.bytes == 0) return;
-  for (std::vector<FreeSet::Held>& stack : waiting.small) {
-    std::erase_if(stack, [&](const FreeSet::Held& held) {
-      if (held.ticket > passed) return false;
-      waiting.bytes -= held.piece.bytes();
-      give(held.piece);
+  for (std::vector<FreeSet::FreeSlot>& stack : waiting.small) {
+    std::erase_if(stack, [&](const FreeSet::FreeSlot& slot) {
+      if (slot.release > passed) return false;
+      waiting.bytes -= slot.memory.bytes();
+      deallocate(slot.memory);
       return true;
     });
   }
   waiting.for_each_extent([&](Extent& extent) {
-    if (extent.ticket > passed) return;
+    if (extent.release > passed) return;
     if (poisons_) __asan_poison_memory_region(extent.base, extent.bytes());
     remove(extent);
-    insert(extent, clean_, 0);
+    insert(extent, ready_, 0);
   });
 }
 
 void Heap::move(FreeSet& from, FreeSet& to) {
-  for (std::vector<FreeSet::Held>& stack : from.small) {
+  for (std::vector<FreeSet::FreeSlot>& stack : from.small) {
     for (; !stack.empty(); stack.pop_back()) {
-      give(stack.back().piece, to, stack.back().ticket);
-      from.bytes -= stack.back().piece.bytes();
+      deallocate(stack.back().memory, to, stack.back().release);
+      from.bytes -= stack.back().memory.bytes();
     }
   }
   from.for_each_extent([&](Extent& extent) {
     remove(extent);
-    insert(extent, to, extent.ticket);
+    insert(extent, to, extent.release);
   });
+}
+
+void Heap::add_usage(std::span<const FreeSet* const> waiting, Usage& usage) const {
+  std::map<const Extent*, std::size_t> waiting_slots;
+  for (const FreeSet* const set : waiting) {
+    for (const std::vector<FreeSet::FreeSlot>& stack : set->small) {
+      for (const FreeSet::FreeSlot& slot : stack) ++waiting_slots[slot.memory.extent];
+    }
+  }
+  for (const auto& entry : slabs_) {
+    bool idle = true;
+    std::size_t free_bytes = 0;
+    std::size_t hole = 0;
+    std::size_t largest_hole = 0;
+    for (const Extent* extent = entry.second.first; extent != nullptr; extent = extent->above) {
+      const bool is_run = extent->run != nullptr;
+      const std::size_t bytes = is_run ? class_bytes(extent->size_class) : extent->bytes();
+      std::size_t free = extent->free_in != nullptr ? 1 : 0;
+      if (is_run)
+        free = static_cast<std::size_t>(std::popcount(extent->run->free_mask)) + waiting_slots[extent];
+      usage.counts.blocks += extent->bytes() / bytes;
+      usage.counts.free_blocks += free;
+      if (free != 0) usage.counts.largest_free_bytes = std::max(usage.counts.largest_free_bytes, bytes);
+      free_bytes += free * bytes;
+      const bool unused = free * bytes == extent->bytes();
+      idle = idle && unused;
+      hole = unused ? hole + extent->bytes() : 0;
+      largest_hole = std::max(largest_hole, hole);
+    }
+    usage.counts.free_bytes += free_bytes;
+    if (idle) continue;
+    usage.hole_bytes += free_bytes;
+    usage.largest_hole_bytes = std::max(usage.largest_hole_bytes, largest_hole);
+  }
+}
+
+bool Heap::is_consistent() const {
+  std::size_t ready_seen = 0;
+  for (const auto& [start, entry] : slabs_) {
+    const Extent* below = nullptr;
+    const std::byte* expected = aligned_up(entry.slab.memory, page_bytes);
+    for (const Extent* extent = entry.first; extent != nullptr; extent = extent->above) {
+      const bool free = extent->free_in != nullptr;
+      const bool unmerged = free && below != nullptr && below->free_in == extent->free_in;
+      const bool lost = free && (extent->run != nullptr ||
+                                 extent->free_in->index_for(*extent).fit(extent->pages) == nullptr);
+      if (extent->base != expected || extent->below != below || unmerged || lost) return false;
+      if (extent->free_in == &ready_) ready_seen += extent->bytes();
+      expected += extent->bytes();
+      below = extent;
+    }
+    if (start + entry.slab.bytes - address_of(expected) >= page_bytes) return false;
+  }
+  return ready_seen == ready_.bytes;
 }
 
 }  // namespace twinmem::detail

@@ -2,13 +2,13 @@
 
 namespace twinmem::detail {
 
-bool Reclaimer::flush_quarantine(Pool::Lock& lock) {
+bool Reclaimer::flush_quarantine(AllocatorLock& lock) {
   if (!flush_quarantine_) return false;
   const Unlocked unlocked(lock);
   return flush_quarantine_();
 }
 
-bool Reclaimer::worth_evicting_for(std::size_t bytes, int device) {
+bool Reclaimer::is_worth_evicting_for(std::size_t bytes, int device) {
   std::atomic<std::size_t>& capacity = capacities_.at(static_cast<std::size_t>(device));
   if (capacity == 0) capacity = backend_.devices().capacity(device);
   return evict_one_ && bytes <= capacity;
@@ -17,59 +17,61 @@ bool Reclaimer::worth_evicting_for(std::size_t bytes, int device) {
 bool Reclaimer::make_room(int device, std::size_t bytes, const std::function<bool()>& attempt) {
   if (flush_quarantine_) flush_quarantine_();
   for (pools_.trim(); !attempt(); pools_.trim()) {
-    if (!worth_evicting_for(bytes, device) || !evict_one_(device)) return false;
+    if (!is_worth_evicting_for(bytes, device) || !evict_one_(device)) return false;
   }
   return true;
 }
 
-[[gnu::noinline]] Pool::Taken Reclaimer::take_under_pressure(Pool& pool, Request request, StreamRef stream,
-                                                             int device, Pool::Lock& lock) {
-  if (!pool.within_budget(request)) return {};
+[[gnu::noinline]] BudgetedAllocator::Result Reclaimer::make_room_and_allocate(BudgetedAllocator& allocator,
+                                                                              Request request,
+                                                                              StreamRef stream, int device,
+                                                                              AllocatorLock& lock) {
+  if (!allocator.fits_budget(request)) return {};
   const auto evicted = [&] {
     const Unlocked unlocked(lock);
-    return worth_evicting_for(pool.cost_of(request), device) && evict_one_(device);
+    return is_worth_evicting_for(allocator.cost_of(request), device) && evict_one_(device);
   };
-  // Nobody else can relieve a named pool of its own budget.
+  // Trimming other pools cannot make room in a named pool's own budget.
   const auto others_can_help = [&] {
-    return pool.parent() == nullptr || pool.cost_of(request) <= pool.own_room();
+    return allocator.parent() == nullptr || allocator.cost_of(request) <= allocator.own_room();
   };
-  const auto trim_and_take = [&] {
-    pools_.for_each_pool([&](Pool& other) { other.trim(lock); });
-    return pool.take(request, stream, device, lock);
+  const auto trim_all_and_allocate = [&] {
+    pools_.for_each_allocator([&](BudgetedAllocator& other) { other.trim(lock); });
+    return allocator.allocate(request, stream, device, lock);
   };
   // The pool's own idle slabs stay, since it may be able to use them as they are. A device's pool for
   // messages shares no budget with the others, but does share the device.
-  const auto take_from_same_budget = [&] {
-    pools_.for_each_pool([&](Pool& other) {
-      const bool on_same_device =
-          pool.space() == Space::Device && other.space() == Space::Device && other.device() == pool.device();
-      if (&other != &pool && (on_same_device || &other.root() == &pool.root())) other.trim(lock);
+  const auto trim_same_budget_and_allocate = [&] {
+    pools_.for_each_allocator([&](BudgetedAllocator& other) {
+      const bool on_same_device = allocator.space() == Space::Device && other.space() == Space::Device &&
+                                  other.device() == allocator.device();
+      if (&other != &allocator && (on_same_device || &other.root() == &allocator.root())) other.trim(lock);
     });
-    return pool.take(request, stream, device, lock);
+    return allocator.allocate(request, stream, device, lock);
   };
-  Pool::Taken taken;
-  // Other threads may take what comes back, and release it into the same hold.
-  for (int round = 0; flush_quarantine_ && round < 1000 && !taken.piece; ++round) {
+  BudgetedAllocator::Result result;
+  // Other threads may allocate the flushed memory, and release it into quarantine again.
+  for (int round = 0; flush_quarantine_ && round < 1000 && !result; ++round) {
     const bool flushed = flush_quarantine(lock);
-    taken = pool.take(request, stream, device, lock);
+    result = allocator.allocate(request, stream, device, lock);
     if (!flushed) break;
   }
-  if (!taken.piece && pools_.any_named() && others_can_help()) taken = take_from_same_budget();
-  while (!taken.piece && pool.space() == Space::Device && others_can_help() && evicted()) {
-    taken = take_from_same_budget();
+  if (!result && pools_.any_named() && others_can_help()) result = trim_same_budget_and_allocate();
+  while (!result && allocator.space() == Space::Device && others_can_help() && evicted()) {
+    result = trim_same_budget_and_allocate();
   }
-  // Pools of other memory can relieve only a real shortage, not one of budget.
-  return taken.piece || pool.cost_of(request) > pool.room() ? taken : trim_and_take();
+  // Trimming other kinds of memory helps only if the machine is short of memory, and not the budget.
+  return result || allocator.cost_of(request) > allocator.room() ? result : trim_all_and_allocate();
 }
 
-bool Reclaimer::charge_pinned(std::size_t bytes, int device, Pool::Lock& lock) {
-  Pool& shared = pools_.shared().pool(Space::Pinned, device);
+bool Reclaimer::charge_pinned(std::size_t bytes, int device, AllocatorLock& lock) {
+  BudgetedAllocator& shared = pools_.shared().allocator(Space::Pinned, device);
   if (bytes > shared.room()) {
     flush_quarantine(lock);
-    pools_.for_each_pool([&](Pool& pool) {
-      if (&pool == &shared || pool.parent() == &shared) pool.trim(lock);
+    pools_.for_each_allocator([&](BudgetedAllocator& allocator) {
+      if (&allocator == &shared || allocator.parent() == &shared) allocator.trim(lock);
     });
-    shared.await_upstream_calls(lock);
+    shared.wait_for_upstream_calls(lock);
   }
   return shared.charge(bytes);
 }

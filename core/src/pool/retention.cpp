@@ -2,30 +2,30 @@
 
 #include <algorithm>
 
-#include "pool/bands.hpp"
+#include "pool/slab_class.hpp"
 
 namespace twinmem::detail {
 
-bool Retention::regrets(std::size_t pages) {
-  const auto found = std::ranges::find_if(returned_, [&](std::size_t bytes) {
+bool Retention::take_freed_slab_for(std::size_t pages) {
+  const auto found = std::ranges::find_if(freed_, [&](std::size_t bytes) {
     return pages <= bytes / page_bytes && bytes / page_bytes <= most_slab_pages(pages);
   });
-  if (found == returned_.end()) return false;
-  returned_bytes_ -= *found;
-  returned_.erase(found);
+  if (found == freed_.end()) return false;
+  freed_bytes_ -= *found;
+  freed_.erase(found);
   return true;
 }
 
 Retention::Limits Retention::before_growth(std::size_t used_bytes, std::size_t pages,
                                            std::size_t slab_bytes) {
-  if (regrets(pages)) {
+  if (take_freed_slab_for(pages)) {
     allowance_ += slab_bytes;
   } else {
-    allowance_ -= std::min(allowance_, slab_bytes);  // a new size: the program has moved on
+    allowance_ -= std::min(allowance_, slab_bytes);  // The program has moved on to a new size.
   }
   // While a program grows, one array's old size is another's new one only by chance.
-  if (used_bytes > used_mark_ + (used_mark_ / 256)) {
-    used_mark_ = used_bytes;
+  if (used_bytes > used_at_last_growth_ + (used_at_last_growth_ / 256)) {
+    used_at_last_growth_ = used_bytes;
     allowance_ = 0;
   }
   used_bytes += pages * page_bytes;
@@ -34,17 +34,16 @@ Retention::Limits Retention::before_growth(std::size_t used_bytes, std::size_t p
   return {peak_ + slack(peak_), used_bytes + slack(used_bytes), slack(peak_)};
 }
 
-void Retention::note_returned(std::size_t slab_bytes) {
+void Retention::note_freed(std::size_t slab_bytes) {
   constexpr std::size_t peaks_remembered = 4;
-  returned_.push_back(slab_bytes);
-  returned_bytes_ += slab_bytes;
-  for (; returned_bytes_ > peaks_remembered * peak_; returned_.pop_front())
-    returned_bytes_ -= returned_.front();
+  freed_.push_back(slab_bytes);
+  freed_bytes_ += slab_bytes;
+  for (; freed_bytes_ > peaks_remembered * peak_; freed_.pop_front()) freed_bytes_ -= freed_.front();
 }
 
 void Retention::reset() noexcept {
-  peak_ = used_mark_ = allowance_ = returned_bytes_ = 0;
-  returned_.clear();
+  peak_ = used_at_last_growth_ = allowance_ = freed_bytes_ = 0;
+  freed_.clear();
 }
 
 }  // namespace twinmem::detail

@@ -11,48 +11,57 @@
 
 namespace twinmem::detail {
 
-Scratch& Scratch::operator=(Scratch&& other) noexcept {
+ScratchMemory& ScratchMemory::operator=(ScratchMemory&& other) noexcept {
   if (this == &other) return *this;
   release_after({});
   pools_ = other.pools_;
-  pool_ = other.pool_;
-  piece_ = std::exchange(other.piece_, {});
+  allocator_ = other.allocator_;
+  bytes_ = other.bytes_;
+  memory_ = std::exchange(other.memory_, {});
   return *this;
 }
 
-void Scratch::release_after(const StreamRef& last_use) noexcept {
-  if (!piece_ || lost_in_fork()) return;
-  const Pool::Lock lock = pools_->lock();
-  pool_->give(std::exchange(piece_, {}), last_use);
+void ScratchMemory::release_after(const StreamRef& last_use) noexcept {
+  if (!memory_ || lost_in_fork()) return;
+  const AllocatorLock lock = pools_->lock();
+  allocator_->deallocate(std::exchange(memory_, {}), last_use);
 }
 
-void Scratch::release_idle() noexcept {
-  if (!piece_ || lost_in_fork()) return;
-  const Pool::Lock lock = pools_->lock();
-  pool_->give_idle(std::exchange(piece_, {}));
+void ScratchMemory::release_idle() noexcept {
+  if (!memory_ || lost_in_fork()) return;
+  const AllocatorLock lock = pools_->lock();
+  allocator_->deallocate_idle(std::exchange(memory_, {}));
 }
 
-Scratch ScratchSource::take(Pool& pool, std::size_t bytes, int device, Pool::Lock& lock) {
+ScratchMemory ScratchAllocator::allocate(BudgetedAllocator& allocator, std::size_t bytes, int device,
+                                         AllocatorLock& lock) {
   const Request request(std::clamp<std::size_t>(bytes, 1, max_bytes), granule_bytes);
-  // Check mode needs pinned scratch to give back what it holds, so that must not ask it to.
-  const bool alone = pool.space() == Space::Pinned && reclaimer_.has_quarantine();
-  const Piece piece =
-      (alone ? pool.take(request, {}, device, lock) : reclaimer_.take(pool, request, {}, device, lock)).piece;
-  if (!piece) {
+  // Check mode needs pinned scratch memory to flush its quarantine, so such a request must not start a flush.
+  const bool must_not_reclaim = allocator.space() == Space::Pinned && reclaimer_.has_quarantine();
+  const Allocation memory = (must_not_reclaim ? allocator.allocate(request, {}, device, lock)
+                                              : reclaimer_.allocate(allocator, request, {}, device, lock))
+                                .memory;
+  if (!memory) {
     throw OutOfMemory(fmt::format("twinmem: no {} memory for a transfer buffer of {}",
-                                  pool.space() == Space::Device ? "device" : "pinned", readable(bytes)));
+                                  allocator.space() == Space::Device ? "device" : "pinned", readable(bytes)));
   }
-  return {pools_, pool, piece};
+  ScratchMemory scratch;
+  scratch.pools_ = &pools_;
+  scratch.allocator_ = &allocator;
+  scratch.memory_ = memory;
+  scratch.bytes_ = bytes;
+  return scratch;
 }
 
-Scratch ScratchSource::outside_budget(Space space, std::size_t bytes, int device) {
-  Pool::Lock lock = pools_.lock();
-  return take(pools_.staging(space, device), bytes, device, lock);
+ScratchMemory ScratchAllocator::outside_budget(Side side, std::size_t bytes, int device) {
+  AllocatorLock lock = pools_.lock();
+  return allocate(pools_.staging(side == Side::Host ? Space::Pinned : Space::Device, device), bytes, device,
+                  lock);
 }
 
-Scratch ScratchSource::on_device(std::size_t bytes, int device) {
-  Pool::Lock lock = pools_.lock();
-  return take(pools_.shared().pool(Space::Device, device), bytes, device, lock);
+ScratchMemory ScratchAllocator::on_device(std::size_t bytes, int device) {
+  AllocatorLock lock = pools_.lock();
+  return allocate(pools_.shared().allocator(Space::Device, device), bytes, device, lock);
 }
 
 }  // namespace twinmem::detail

@@ -6,45 +6,49 @@
 
 namespace twinmem::detail {
 
-/// Memory for the library's own use, outside the registry. If it is simply dropped, any stream may still be
-/// using it.
-class Scratch {
+/// Owns pooled memory that twinmem uses itself, and that is not in the registry. The destructor assumes that
+/// any stream may still be using the memory.
+class TWINMEM_EXPORT ScratchMemory {
  public:
-  Scratch() = default;
-  Scratch(PoolDirectory& pools, Pool& pool, const Piece& piece)
-      : pools_(&pools), pool_(&pool), piece_(piece) {}
-  Scratch(Scratch&& other) noexcept { *this = std::move(other); }
-  Scratch& operator=(Scratch&& other) noexcept;
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { release_after({}); }
+  ScratchMemory() = default;
+  ScratchMemory(ScratchMemory&& other) noexcept { *this = std::move(other); }
+  ScratchMemory& operator=(ScratchMemory&& other) noexcept;
+  ScratchMemory(const ScratchMemory&) = delete;
+  ScratchMemory& operator=(const ScratchMemory&) = delete;
+  ~ScratchMemory() { release_after({}); }
 
-  std::byte* data() const { return piece_.address; }
+  std::byte* data() const { return memory_.address; }
+  std::size_t bytes() const { return memory_ ? bytes_ : 0; }
 
+  // Each of these three leaves the object empty.
   void release_after(const StreamRef& last_use) noexcept;
   void release_idle() noexcept;
-  /// For memory that someone else may still write at any time.
-  void abandon() noexcept { piece_ = {}; }
+  /// Leaks the memory, because another process or MPI may still write to it at any time.
+  void abandon() noexcept { memory_ = {}; }
 
  private:
+  friend class ScratchAllocator;
+
   PoolDirectory* pools_ = nullptr;
-  Pool* pool_ = nullptr;
-  Piece piece_;
+  BudgetedAllocator* allocator_ = nullptr;
+  Allocation memory_;
+  std::size_t bytes_ = 0;
 };
 
-/// Hands out `Scratch`. Its calls throw `OutOfMemory`. Thread-safe.
-class ScratchSource {
+/// Allocates `ScratchMemory`, or throws `OutOfMemory`. The class is thread-safe.
+class TWINMEM_EXPORT ScratchAllocator {
  public:
-  ScratchSource(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
+  ScratchAllocator(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 
   /// Returns pinned or device memory that no budget counts, so that users' arrays cannot starve messages and
   /// copies.
-  Scratch outside_budget(Space space, std::size_t bytes, int device);
-  Scratch pinned(std::size_t bytes, int device) { return outside_budget(Space::Pinned, bytes, device); }
-  Scratch on_device(std::size_t bytes, int device);
+  ScratchMemory outside_budget(Side side, std::size_t bytes, int device);
+  ScratchMemory pinned(std::size_t bytes, int device) { return outside_budget(Side::Host, bytes, device); }
+  /// Returns device memory that counts against the device's budget.
+  ScratchMemory on_device(std::size_t bytes, int device);
 
  private:
-  Scratch take(Pool& pool, std::size_t bytes, int device, Pool::Lock& lock);
+  ScratchMemory allocate(BudgetedAllocator& allocator, std::size_t bytes, int device, AllocatorLock& lock);
 
   PoolDirectory& pools_;
   Reclaimer& reclaimer_;

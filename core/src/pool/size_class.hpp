@@ -11,11 +11,12 @@
 
 namespace twinmem::detail {
 
-/// Multiples of 256 B up to 2 KiB, then four sizes for each doubling up to 32 KiB.
+/// Small blocks come in multiples of 256 B up to 2 KiB, and then in four sizes for each doubling up to 32
+/// KiB.
 inline constexpr std::size_t size_classes = 24;
 inline constexpr std::size_t max_run_slots = 64;
 
-// Sizes come in no order, so neither of these has a branch to mispredict.
+// Sizes come in no order, so neither `class_bytes` nor `class_of` has a branch to mispredict.
 
 inline constexpr auto bytes_of_classes = [] {
   std::array<std::uint32_t, size_classes> table = {};
@@ -26,19 +27,19 @@ inline constexpr auto bytes_of_classes = [] {
 
 constexpr std::size_t class_bytes(std::size_t size_class) { return bytes_of_classes[size_class]; }
 
-/// For a larger size, it goes on counting four for each doubling.
+/// Returns a size's class. Beyond the largest class, it goes on counting four for each doubling.
 constexpr std::size_t class_of(std::size_t bytes) {
   const std::size_t last_granule = (bytes - 1) / granule_bytes;
   const auto shift = static_cast<std::size_t>(std::bit_width(last_granule | 4U)) - 3;
   return (4 * shift) + (last_granule >> shift);
 }
 
-/// A power of two, so that a run fills whole pages exactly.
+/// Returns the number of slots in a run. It is a power of two, so that the run fills whole pages exactly.
 constexpr std::size_t run_slots(std::size_t size_class) {
   return std::min(max_run_slots, std::bit_floor(128 * kib / class_bytes(size_class)));
 }
 
-/// A size as the heap serves it: a slot in a run, or whole pages.
+/// Describes a size as the heap serves it, which is with a slot in a run or with whole pages.
 struct Request {
   /// `bytes` is from 1 to `max_bytes`, and `align` is a power of two no larger than that.
   constexpr Request(std::size_t bytes, std::size_t align) : exact_bytes(bytes), alignment(align) {
@@ -53,7 +54,7 @@ struct Request {
 
   constexpr bool small() const { return pages == 0; }
   constexpr std::size_t bytes() const { return small() ? class_bytes(size_class) : pages * page_bytes; }
-  /// The free range that can serve it.
+  /// Returns the size of the free range that can serve the request.
   constexpr std::size_t extent_bytes() const { return small() ? bytes() * run_slots(size_class) : bytes(); }
 
   constexpr std::size_t extent_pages() const { return extent_bytes() / page_bytes; }

@@ -11,29 +11,31 @@
 
 namespace twinmem::detail {
 
-/// Where pools get their memory: the backend, or a user's allocator. Called with no lock held.
+/// Supplies slabs from the backend, or from a user's allocator. Its callers hold no lock.
 class Upstream {
  public:
   Upstream(Backend& backend, const AddressIndex& index) : backend_(backend), index_(index) {}
 
-  /// Only while it has no memory out.
+  /// Sets the user's allocator, and returns the earlier one. No slab may be outstanding.
   std::shared_ptr<Allocator> replace(std::shared_ptr<Allocator> user) {
     return std::exchange(user_, std::move(user));
   }
 
-  /// Whether this thread is in a user's allocator, on behalf of a pool.
-  static bool is_asking();
+  /// Returns true if this thread is inside a user's allocator, on behalf of a pool.
+  static bool is_in_users_allocator();
 
-  /// At least `bytes` from a multiple of `alignment`. The slab's memory is null if there is no room.
-  Slab take(Space space, std::size_t bytes, std::size_t alignment, int device);
-  void give(Space space, const Slab& slab, int device) noexcept;
+  /// Returns a slab that has `bytes` from a multiple of `alignment` on. Its memory is null if there is no
+  /// room.
+  Slab allocate(Space space, std::size_t bytes, std::size_t alignment, int device);
+  void deallocate(Space space, const Slab& slab) noexcept;
 
  private:
-  bool from_user(Space space) const { return user_ && space != Space::Unified; }
-  Slab take_exactly(Space space, std::size_t bytes, int device);
-  void* ask_user(Space space, std::size_t bytes, int device);
-  /// False if the memory could not be pinned.
-  bool vet(Space space, Slab& slab, int device);
+  bool comes_from_user(Space space) const { return user_ && space != Space::Unified; }
+  Slab allocate_exactly(Space space, std::size_t bytes, int device);
+  void* allocate_from_user(Space space, std::size_t bytes, int device);
+  /// Throws `Error` if the user's memory is of the wrong kind, and pins it if need be. Returns false if it
+  /// could not be pinned.
+  bool check_and_pin(Space space, Slab& slab);
 
   Backend& backend_;
   const AddressIndex& index_;

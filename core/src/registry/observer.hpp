@@ -22,7 +22,7 @@ class Validity;
 struct Remains {
   BlockView block;
   Marks marks;
-  Tenant* pools;
+  PoolSet* pools;
   Extent* host_extent;
   Extent* device_extent;
   std::size_t lead;  ///< bytes of each pooled piece that lie before the block

@@ -17,7 +17,7 @@
 namespace twinmem::detail {
 
 struct Extent;
-class Tenant;
+class PoolSet;
 class BlockObserver;
 
 /// What the layers above keep for a block beyond a few bits. It goes when the block does.
@@ -59,7 +59,7 @@ struct alignas(32) Record {
   // Guarded by the allocator's lock.
   Extent* host_extent = nullptr;  ///< null if the side is missing, or the user's
   Extent* device_extent = nullptr;
-  Tenant* pools = nullptr;
+  PoolSet* pools = nullptr;
   std::unique_ptr<std::string> label;  ///< kept for its capacity when the record is reused
   std::uint8_t alignment_log2 = 0;
   Marks marks;

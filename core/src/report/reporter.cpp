@@ -25,13 +25,13 @@ std::vector<BlockReport> Reporter::live_blocks_by_label() const {
 
 std::vector<PoolReport> Reporter::pool_rows() const {
   std::vector<PoolReport> rows;
-  const Pool::Lock lock = sources_.pools.lock();
-  sources_.pools.for_each_tenant([&](const Tenant& tenant) {
+  const AllocatorLock lock = sources_.pools.lock();
+  sources_.pools.for_each_set([&](const PoolSet& set) {
     for (const MemoryType type :
          {MemoryType::Device, MemoryType::Pinned, MemoryType::Pageable, MemoryType::Unified}) {
-      const Usage usage = tenant.usage(type);
+      const Usage usage = set.usage(type);
       if (usage.counts.reserved_bytes != 0)
-        rows.push_back({tenant.name(), type, usage.counts, usage.fragmentation()});
+        rows.push_back({set.name(), type, usage.counts, usage.fragmentation()});
     }
   });
   return rows;

@@ -12,7 +12,7 @@ void notice_block(void* memory, std::size_t bytes, AllocKind kind, std::string_v
 
 void forget_block(const void* memory) noexcept { runtime().blocks.forget(memory); }
 
-void expect_streamless_releases() { runtime().pools.favour_parking(); }
+void expect_streamless_releases() { runtime().pools.expect_releases_with_no_stream(); }
 
 bool books_are_sound() { return runtime().blocks.valid(); }
 

@@ -38,7 +38,7 @@ bool may_pin_through(int device) {
 }  // namespace
 
 void* lend(Side side, std::size_t bytes, std::size_t alignment) {
-  if (Upstream::is_asking() || Recording::current() != nullptr || lost_in_fork()) return nullptr;
+  if (Upstream::is_in_users_allocator() || Recording::current() != nullptr || lost_in_fork()) return nullptr;
   Runtime& runtime = lender();
   if (runtime.backend->traits().platform != Platform::Cuda || !runtime.config.pool ||
       runtime.backend->devices().is_unloading())
@@ -58,8 +58,9 @@ std::optional<LoanTerms> loan_at(const void* ptr) {
   if (!lent) return std::nullopt;
   LoanTerms terms = {lent->loan.first(), is_on_device(lent->loan) ? Side::Device : Side::Host, false};
   if (terms.side == Side::Device && !lent->by.config.upstream) {
-    const Pool::Lock lock = lent->by.pools.lock();
-    const Pool& pool = lent->by.pools.shared().existing(Space::Device, lent->loan.block.placement.device_id);
+    const AllocatorLock lock = lent->by.pools.lock();
+    Pool& pool =
+        *lent->by.pools.shared().existing(Space::Device, lent->loan.block.placement.device_id).as_pool();
     terms.starts_allocation = pool.heap().starts_slab(terms.first);
   }
   return terms;
@@ -68,7 +69,7 @@ std::optional<LoanTerms> loan_at(const void* ptr) {
 bool is_pooled(const void* ptr) {
   bool found = false;
   for_each_lender([&](Runtime& runtime) {
-    const Pool::Lock lock = runtime.pools.lock();
+    const AllocatorLock lock = runtime.pools.lock();
     found = found || runtime.pools.overlaps(ptr, 1);
   });
   return found;
@@ -123,8 +124,8 @@ std::size_t spare_device_bytes() {
   for_each_lender([&](Runtime& runtime) {
     if (runtime.backend->traits().platform != Platform::Cuda) return;
     const int device = runtime.streams.current_device();
-    const Pool::Lock lock = runtime.pools.lock();
-    runtime.pools.for_each_pool([&](const Pool& pool) {
+    const AllocatorLock lock = runtime.pools.lock();
+    runtime.pools.for_each_pool([&](Pool& pool) {
       if (pool.space() == Space::Device && pool.device() == device) bytes += pool.heap().idle_bytes();
     });
   });

@@ -117,7 +117,7 @@ void Copier::copy(const Route& route, std::span<const Copy> copies, const Stream
 void Copier::upload_values(int device, std::span<const Copy> values, const StreamRef& stream) {
   std::size_t bytes = 0;
   for (const Copy& value : values) bytes += value.bytes;
-  Scratch buffer = scratch_.pinned(bytes, device);
+  ScratchMemory buffer = scratch_.pinned(bytes, device);
   std::vector<Copy> staged(values.begin(), values.end());
   std::byte* next = buffer.data();
   for (Copy& value : staged) {

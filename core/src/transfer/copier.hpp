@@ -23,7 +23,7 @@ struct Route {
 /// on return.
 class Copier {
  public:
-  Copier(Streams& streams, ScratchSource& scratch, int threads)
+  Copier(Streams& streams, ScratchAllocator& scratch, int threads)
       : streams_(streams),
         backend_(streams.backend()),
         scratch_(scratch),
@@ -75,7 +75,7 @@ class Copier {
 
   Streams& streams_;
   Backend& backend_;
-  ScratchSource& scratch_;
+  ScratchAllocator& scratch_;
   Pipeline pipeline_;
 };
 

@@ -76,7 +76,7 @@ class Pipeline::Worker {
   std::atomic<std::size_t>& next_;
   std::size_t buffer_bytes_;
   std::shared_ptr<StreamState> stream_;
-  Scratch buffers_;
+  ScratchMemory buffers_;
   std::array<SyncPoint, 2> copy_done_;
   std::exception_ptr failure_;
 };

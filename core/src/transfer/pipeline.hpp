@@ -27,7 +27,7 @@ struct Chunks {
 /// threads each fill one pinned buffer while the device drains another.
 class Pipeline {
  public:
-  Pipeline(Streams& streams, ScratchSource& scratch, int max_threads)
+  Pipeline(Streams& streams, ScratchAllocator& scratch, int max_threads)
       : streams_(streams), scratch_(scratch), max_threads_(static_cast<std::size_t>(max_threads)) {}
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -47,7 +47,7 @@ class Pipeline {
   std::shared_ptr<StreamState> borrow_stream(int device);
 
   Streams& streams_;
-  ScratchSource& scratch_;
+  ScratchAllocator& scratch_;
   std::size_t max_threads_;
   Mutex<LockRank::Stream> mutex_;
   std::vector<std::shared_ptr<StreamState>> worker_streams_;  // A stream is free if no worker refers to it.

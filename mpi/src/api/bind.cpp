@@ -49,7 +49,7 @@ class Binder {
       refuse_capture({}, operation_);
       check_disowned_work();
       // Reusing memory that was released with no stream would wait for streams that wait for other ranks.
-      std::optional<GrowPoolsBeforeWaiting> growing;
+      std::optional<Pool::GrowBeforeWaiting> growing;
       if (any_stream_may_wait(true)) growing.emplace();
       work(collective);
     });

@@ -11,7 +11,7 @@ namespace twinmem::mpi::detail {
 /// Holds the pinned memory through which `isend` and `irecv` pass device data, so that any MPI can send it.
 class Staging {
  public:
-  void allocate(std::size_t bytes, int device) { memory_ = ScratchMemory::pinned(bytes, device); }
+  void allocate(std::size_t bytes, int device) { memory_ = runtime().scratch.pinned(bytes, device); }
   std::byte* data() const { return memory_.data(); }
 
   /// Copies from the device after earlier work on the stream, and waits. With no stream it follows all device

@@ -15,8 +15,8 @@ struct alignas(64) PaddedFlag {
 ChunkFlags::ChunkFlags(std::size_t chunks_out, std::size_t chunks_in, int device)
     : chunks_out_(chunks_out),
       chunks_in_(chunks_in),
-      flags_(ScratchMemory::pinned(std::max(chunks_out, chunks_in) * sizeof(PaddedFlag), device)),
-      counter_(ScratchMemory::zeroed_on_device(sizeof(std::uint32_t), device)) {
+      flags_(runtime().scratch.pinned(std::max(chunks_out, chunks_in) * sizeof(PaddedFlag), device)),
+      counter_(upload_to_scratch(std::vector<std::byte>(sizeof(std::uint32_t)), device)) {
   for (std::size_t chunk = 0; chunk < std::max(chunks_out, chunks_in); ++chunk) flag(chunk) = 1;
 }
 

@@ -73,10 +73,10 @@ void LaunchTable::copy_to_device(int device) {
   const std::span table = std::as_bytes(std::span(boxes_));
   const auto few_blocks = [](const Launch& launch) { return launch.count * launch.largest_bytes <= mib; };
   if (hints_.short_lived && std::ranges::all_of(launches_, few_blocks)) {
-    boxes_for_device_ = ScratchMemory::pinned(table.size(), device);
+    boxes_for_device_ = runtime().scratch.pinned(table.size(), device);
     std::ranges::copy(table, boxes_for_device_.data());
   } else {
-    boxes_for_device_ = ScratchMemory::uploaded(table, device);
+    boxes_for_device_ = upload_to_scratch(table, device);
   }
 }
 

@@ -11,8 +11,8 @@ namespace twinmem::mpi::detail {
 class PackedFlag {
  public:
   explicit PackedFlag(int device)
-      : flag_(ScratchMemory::pinned(sizeof(Flag), device)),
-        counter_(ScratchMemory::zeroed_on_device(sizeof(std::uint32_t), device)) {
+      : flag_(runtime().scratch.pinned(sizeof(Flag), device)),
+        counter_(upload_to_scratch(std::vector<std::byte>(sizeof(std::uint32_t)), device)) {
     write_flag(flag(), value_);
   }
 

@@ -38,7 +38,7 @@ std::vector<Coordinates> coordinates_in(const Arguments& positions) {
 /// Uploads the tree's nodes into `copy` the first time.
 BoundsTree on_device(const BoundingBoxTree& tree, ScratchMemory& copy, int device) {
   if (tree.nodes().empty()) return {};
-  if (copy.data() == nullptr) copy = ScratchMemory::uploaded(std::as_bytes(tree.nodes()), device);
+  if (copy.data() == nullptr) copy = upload_to_scratch(std::as_bytes(tree.nodes()), device);
   return {reinterpret_cast<const BoundsTree::Node*>(copy.data()), tree.nodes().size()};
 }
 

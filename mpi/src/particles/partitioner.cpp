@@ -36,7 +36,8 @@ std::byte* Partitioner::Buffer::reserve(std::size_t bytes, On where, int device)
       host_ = std::vector<std::byte>(ample);
     } else {
       scratch_ = {};
-      scratch_ = (where == On::Pinned ? ScratchMemory::pinned : ScratchMemory::on_device)(ample, device);
+      ScratchAllocator& allocator = runtime().scratch;
+      scratch_ = where == On::Pinned ? allocator.pinned(ample, device) : allocator.on_device(ample, device);
     }
   }
   return where == On::Host ? host_.data() : scratch_.data();

@@ -115,7 +115,7 @@ class Connection {
     if (layout.bytes > buffer.bytes()) {
       context_.last_unpack.wait();
       buffer.release_idle();
-      buffer = ScratchMemory::for_messages(side, layout.bytes, context_.device);
+      buffer = runtime().scratch.outside_budget(side, layout.bytes, context_.device);
     }
     context_.bases[layout.base] = buffer.data();
   }

@@ -165,8 +165,8 @@ class InboxConnection final : public Connection {
           {slots_[i].flags.data(), slots_in(memory->host(), slot + 1).back().flags.data()});
       peers_.push_back({peers[i].rank, std::move(memory)});
     }
-    flag_addresses_ = ScratchMemory::uploaded(std::as_bytes(std::span(flag_addresses)), context().device);
-    rounds_on_device_ = ScratchMemory::zeroed_on_device(sizeof(std::uint64_t), context().device);
+    flag_addresses_ = upload_to_scratch(std::as_bytes(std::span(flag_addresses)), context().device);
+    rounds_on_device_ = upload_to_scratch(std::vector<std::byte>(sizeof(std::uint64_t)), context().device);
     context().rounds_on_device = reinterpret_cast<const std::uint64_t*>(rounds_on_device_.data());
     context().rounds_on_host = &own().rounds_begun;
   }

@@ -13,7 +13,7 @@ constexpr Shape one_header = {sizeof(Flag)};
 
 NcclRoundCheck::NcclRoundCheck(const Messages& messages, const ConnectionContext& context)
     : header_(context.id),
-      counts_on_device_(ScratchMemory::zeroed_on_device(sizeof(Counts), context.device)) {
+      counts_on_device_(upload_to_scratch(std::vector<std::byte>(sizeof(Counts)), context.device)) {
   std::vector<BoxCopy> boxes;
   for (const PeerMessages& peer : messages.peers) {
     if (peer.rank == context.comm.rank) continue;
@@ -28,8 +28,8 @@ NcclRoundCheck::NcclRoundCheck(const Messages& messages, const ConnectionContext
                        Scalar::UInt64});
     }
   }
-  boxes_ = ScratchMemory::uploaded(std::as_bytes(std::span(boxes)), context.device);
-  on_host_ = ScratchMemory::pinned(sizeof(Counts) + (boxes.size() * sizeof(Flag)), context.device);
+  boxes_ = upload_to_scratch(std::as_bytes(std::span(boxes)), context.device);
+  on_host_ = runtime().scratch.pinned(sizeof(Counts) + (boxes.size() * sizeof(Flag)), context.device);
   counts_in(on_host_) = {};
   seen_ = {reinterpret_cast<Flag*>(on_host_.data() + sizeof(Counts)), boxes.size()};
   std::ranges::fill(seen_, header_);

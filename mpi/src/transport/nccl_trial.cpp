@@ -41,14 +41,14 @@ class TrialMessages {
   void allocate_on_device() {
     const DeviceScope scope(nccl_->device());
     stream_ = resolve_uncaptured(owned_.emplace(), "trying NCCL");
-    on_device_ = ScratchMemory::on_device(2 * total_bytes(), nccl_->device());
+    on_device_ = runtime().scratch.on_device(2 * total_bytes(), nccl_->device());
     for (const NcclPeer& peer : peers_) {
       std::byte* const out = on_device_.data() + (transfers_.size() * bytes_);
       transfers_.push_back({peer.nccl_rank, {out, bytes_}, {out + total_bytes(), bytes_}});
     }
   }
   void allocate_on_host() {
-    on_host_ = ScratchMemory::pinned(2 * total_bytes(), nccl_->device());
+    on_host_ = runtime().scratch.pinned(2 * total_bytes(), nccl_->device());
     downloaded_.resize(divide_up(bytes_, chunk_bytes));
     receives_.reserve(downloaded_.size() * peers_.size());
     sends_.reserve(downloaded_.size() * peers_.size());
