@@ -40,7 +40,7 @@ set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BU
 
 set(backends ${PROJECT_SOURCE_DIR}/backends)
 test_program(unit_tests ${backends}/select.cpp
-  unit/box_test.cpp unit/contention_test.cpp unit/heap_test.cpp unit/host_capacity_test.cpp unit/locks_test.cpp unit/loose_tail_test.cpp unit/pool_test.cpp unit/range_set_test.cpp
+  unit/box_test.cpp unit/contention_test.cpp unit/heap_test.cpp unit/host_capacity_test.cpp unit/locks_test.cpp unit/adopter_test.cpp unit/pool_test.cpp unit/range_set_test.cpp
   unit/range_tree_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
 target_include_directories(unit_tests PRIVATE ${backends})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

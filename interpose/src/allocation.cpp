@@ -5,15 +5,16 @@
 #include <atomic>
 #include <exception>
 
+#include "front/intercepted_memory.hpp"
 #include "handlers.hpp"
 #include "interception_state.hpp"
-#include "services/loans.hpp"
 #include "services/warnings.hpp"
 
 namespace twinmem::interpose {
 namespace {
 
 namespace services = detail::services;
+namespace intercepted = detail::intercepted;
 
 /// CUDA promises an alignment of 256 bytes but gives 512, and textures need that much.
 constexpr std::size_t driver_alignment = 512;
@@ -40,7 +41,7 @@ cudaError_t allocate_from_pool(const InterceptedCall& call, Side side, void** me
   if (memory == nullptr || bytes == 0 || !uses_pools() || initialise_context(call.cuda()) != cudaSuccess)
     return forward_allocation(call);
   try {
-    if (void* const pooled = services::lend(side, bytes, alignment)) {
+    if (void* const pooled = intercepted::allocate(side, bytes, alignment)) {
       *memory = pooled;
       return cudaSuccess;
     }
@@ -53,11 +54,11 @@ cudaError_t allocate_from_pool(const InterceptedCall& call, Side side, void** me
 /// Handles a free of an address that does not start an intercepted allocation of the right side. An address
 /// inside a pool is refused, because the driver would free a whole slab that started there.
 cudaError_t free_unknown_address(const InterceptedCall& call, void* memory) {
-  return services::is_pooled(memory) ? raise_invalid_value(call.cuda()) : call.call_original();
+  return intercepted::is_pooled(memory) ? raise_invalid_value(call.cuda()) : call.call_original();
 }
 
 bool is_intercepted_allocation(void* memory, Side side) {
-  const auto allocation = services::loan_at(memory);
+  const auto allocation = intercepted::find(memory);
   return allocation && allocation->first == memory && allocation->side == side;
 }
 
@@ -86,7 +87,7 @@ cudaError_t handle_host_alloc(const InterceptedCall& call, void** memory, std::s
 
 cudaError_t forward_allocation(const InterceptedCall& call) noexcept {
   note_allocation();
-  const auto trim = [] { services::or_warn("making room for the program", services::trim_lenders); };
+  const auto trim = [] { services::or_warn("making room for the program", intercepted::trim_pools); };
   // A failed first attempt would replace the error that the program has not read yet, so the pools are
   // trimmed beforehand.
   if (call.cuda().peek_at_last_error() != cudaSuccess) {
@@ -106,8 +107,7 @@ cudaError_t handle_free(const InterceptedCall& call, Side side, void* memory) no
       during_capture ? free_dummy_allocation(call.cuda()) : initialise_context(call.cuda());
   if (status != cudaSuccess) return status;
   try {
-    const bool freed =
-        during_capture ? services::end_loan_after(memory, nullptr) : services::end_loan(memory);
+    const bool freed = during_capture ? intercepted::free_after(memory, nullptr) : intercepted::free(memory);
     return freed ? cudaSuccess : raise_invalid_value(call.cuda());
   } catch (const std::exception&) {
     // The wait has found that the device has failed, so the runtime must report that error.
@@ -121,8 +121,7 @@ cudaError_t handle_free_async(const InterceptedCall& call, void* memory, cudaStr
   if (const cudaError_t status = call.cuda().stream_is_capturing(stream, &capture); status != cudaSuccess)
     return status;
   try {
-    if (capture == cudaStreamCaptureStatusNone && services::end_loan_after(memory, stream))
-      return cudaSuccess;
+    if (capture == cudaStreamCaptureStatusNone && intercepted::free_after(memory, stream)) return cudaSuccess;
   } catch (const std::exception&) {
     return free_dummy_allocation(call.cuda());
   }
@@ -132,14 +131,13 @@ cudaError_t handle_free_async(const InterceptedCall& call, void* memory, cudaStr
 cudaError_t handle_mem_get_info(const InterceptedCall& call, std::size_t* free_bytes) noexcept {
   const cudaError_t status = call.call_original();
   if (status == cudaSuccess && free_bytes != nullptr)
-    services::or_warn("cudaMemGetInfo", [&] { *free_bytes += services::spare_device_bytes(); });
+    services::or_warn("cudaMemGetInfo", [&] { *free_bytes += intercepted::idle_device_bytes(); });
   return status;
 }
 
 cudaError_t handle_ipc_get_mem_handle(const InterceptedCall& call, void* memory) noexcept {
-  const auto allocation = services::loan_at(memory);
-  if (!allocation || allocation->side == Side::Host || allocation->starts_allocation)
-    return call.call_original();
+  const auto allocation = intercepted::find(memory);
+  if (!allocation || allocation->side == Side::Host || allocation->starts_slab) return call.call_original();
   static constinit std::atomic<bool> warned = false;
   if (!warned.exchange(true)) {
     services::warn(

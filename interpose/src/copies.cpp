@@ -2,9 +2,9 @@
 // complete.
 #include <exception>
 
+#include "front/intercepted_memory.hpp"
 #include "handlers.hpp"
 #include "interception_state.hpp"
-#include "services/loans.hpp"
 
 namespace twinmem::interpose {
 
@@ -14,7 +14,7 @@ cudaError_t handle_memcpy(const InterceptedCall& call, void* to, const void* fro
   if (bytes < min_bytes_to_consider || !uses_pools()) return call.call_original();
   const CudaRuntime& cuda = call.cuda();
   try {
-    const std::optional<Side> destination = detail::services::faster_crossing(to, from, bytes);
+    const std::optional<Side> destination = detail::intercepted::destination_of_faster_copy(to, from, bytes);
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     if (!destination || cuda.stream_is_capturing(stream, &capture) != cudaSuccess ||
         capture != cudaStreamCaptureStatusNone)
@@ -23,7 +23,7 @@ cudaError_t handle_memcpy(const InterceptedCall& call, void* to, const void* fro
     // rules of the default stream.
     cudaError_t status = cuda.memcpy_async(to, from, 1, kind, stream);
     if (status == cudaSuccess) status = cuda.stream_synchronize(stream);
-    if (status == cudaSuccess) detail::services::copy_loan(*destination, to, from, bytes);
+    if (status == cudaSuccess) detail::intercepted::copy(*destination, to, from, bytes);
     return status;
   } catch (const std::exception&) {
     return call.call_original();

@@ -3,14 +3,15 @@
 
 #include <atomic>
 
+#include "front/intercepted_memory.hpp"
 #include "handlers.hpp"
-#include "services/loans.hpp"
 #include "services/warnings.hpp"
 
 namespace twinmem::interpose {
 namespace {
 
 namespace services = detail::services;
+namespace intercepted = detail::intercepted;
 
 constinit std::atomic<bool> allocation_seen = false;
 constinit std::atomic<bool> stopped = false;
@@ -50,7 +51,7 @@ cudaError_t handle_end_capture(const InterceptedCall& call) noexcept {
 cudaError_t handle_device_reset(const InterceptedCall& call) noexcept {
   if (!any_allocation_seen()) return call.call_original();
   stopped = true;
-  services::or_warn("cudaDeviceReset", services::end_loans_on_device);
+  services::or_warn("cudaDeviceReset", intercepted::before_device_reset);
   return call.call_original();
 }
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <twinmem/export.hpp>
 
-#include "services/loans.hpp"
+#include "front/intercepted_memory.hpp"
 #include "services/warnings.hpp"
 
 namespace {
@@ -31,5 +31,6 @@ struct SpaceHandle {
 extern "C" TWINMEM_EXPORT void kokkosp_allocate_data(SpaceHandle /*space*/, const char* label,
                                                      const void* memory, std::uint64_t /*bytes*/) {
   namespace services = twinmem::detail::services;
-  services::or_warn("labelling a View", [&] { services::label_loan(memory, label); });
+  namespace intercepted = twinmem::detail::intercepted;
+  services::or_warn("labelling a View", [&] { intercepted::set_label(memory, label); });
 }

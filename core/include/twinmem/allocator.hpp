@@ -14,7 +14,7 @@ namespace twinmem {
 
 namespace detail {
 class PoolSet;
-class Blocks;
+class BlockAllocator;
 }  // namespace detail
 
 /// Allocates memory on the host or on the device. Implementations must be thread-safe.
@@ -113,7 +113,7 @@ class TWINMEM_EXPORT PoolAllocator final : public Allocator {
   void trim();
 
  private:
-  friend class detail::Blocks;
+  friend class detail::BlockAllocator;
 
   detail::PoolSet* pools_;
 };

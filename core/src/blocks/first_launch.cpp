@@ -15,7 +15,7 @@
 namespace twinmem::detail {
 namespace {
 
-/// The addresses that have been released while any graph awaited its first launch. Thread-safe.
+/// Logs the addresses that are released while any graph awaits its first launch. The class is thread-safe.
 class ReleaseLog {
  public:
   /// Returns the number of releases so far.
@@ -55,7 +55,7 @@ class ReleaseLog {
     }
   }
 
-  /// Whether any part of the range has been released since the count of releases was `releases`.
+  /// Returns true if any part of the range has been released since the count of releases was `releases`.
   bool released_since(std::uint64_t releases, const Range& range) {
     const std::scoped_lock lock(mutex_);
     for (auto next = ranges_.upper_bound(range.begin); overlaps(next, range); ++next) {
@@ -63,7 +63,7 @@ class ReleaseLog {
     }
     return false;
   }
-  /// Whether a release since the count was `releases` went unlogged, for lack of host memory.
+  /// Returns true if a release since the count was `releases` went unlogged, for lack of host memory.
   bool incomplete_since(std::uint64_t releases) {
     const std::scoped_lock lock(mutex_);
     return last_unlogged_ > releases;
@@ -74,7 +74,7 @@ class ReleaseLog {
     std::uintptr_t begin;
     std::uint64_t release;
   };
-  using Ranges = std::map<std::uintptr_t, Released>;  // by their ends; they do not overlap
+  using Ranges = std::map<std::uintptr_t, Released>;  // The key is a range's end. No two overlap.
 
   bool overlaps(Ranges::const_iterator entry, const Range& range) const {
     return entry != ranges_.end() && entry->second.begin < range.end;
@@ -93,12 +93,12 @@ class ReleaseLog {
   std::uint64_t releases_ = 0;
   std::uint64_t last_unlogged_ = 0;
   Ranges ranges_;
-  /// The blocks that were allocated after every waiting graph was made. Their releases are not logged.
+  /// These blocks were allocated after every waiting graph was made, so their releases are not logged.
   std::unordered_set<std::uintptr_t> newer_blocks_;
 };
 
 ReleaseLog& release_log() noexcept {
-  // Never destroyed, since a static graph may outlive it.
+  // The log is never destroyed, since a static graph may outlive it.
   alignas(ReleaseLog) static std::array<std::byte, sizeof(ReleaseLog)> storage;
   static auto* const log = new (storage.data()) ReleaseLog;
   return *log;

@@ -8,45 +8,39 @@
 
 namespace twinmem::detail {
 
-/// The blocks whose memory goes to a graph when they are released, and not to their pools. It needs the
-/// allocator's lock.
+/// Lists the blocks whose memory goes to a graph when they are released, and not to their pools. A block is
+/// known by `BlockView::first`. Every call needs the allocator's lock.
 class GraphBlocks {
  public:
   struct Entry {
     std::shared_ptr<GraphMemory> memory;
     GraphMemory::Order released_in = GraphMemory::unordered;
-    std::weak_ptr<void> users_graph = {};  ///< if the program made the capture, this ends with its graph
+    std::weak_ptr<void> users_graph = {};  ///< If the program made the capture, this expires with its graph.
   };
 
-  /// A block is known by its host address, or by its device address if it has no other.
-  static const void* key_of(const BlockView& block) {
-    return block.host != nullptr ? block.host : block.device;
-  }
-
-  bool empty() const { return entries_.empty(); }
   /// Returns null if the block belongs to no graph.
-  Entry* find(const void* key) {
-    const auto found = entries_.find(key);
+  Entry* find(const void* first) {
+    const auto found = entries_.find(first);
     return found == entries_.end() ? nullptr : &found->second;
   }
 
   /// Adds a block for which the caller has already called `GraphMemory::expect_block`.
-  void add_expected(const void* key, Entry entry) { entries_.emplace(key, std::move(entry)); }
+  void add_expected(const void* first, Entry entry) { entries_.emplace(first, std::move(entry)); }
   /// Adds a live block, and replaces any earlier entry for it. This takes the block's release off the fast
   /// path.
   void add(const BlockView& block, const Entry& entry) {
-    remove(key_of(block));
+    remove(block.first());
     entry.memory->expect_block(*block.record->pools);
     try {
-      add_expected(key_of(block), entry);
+      add_expected(block.first(), entry);
     } catch (...) {
       entry.memory->forget_block();
       throw;
     }
-    block.record->marks.apart = true;
+    block.record->flags.special_memory = true;
   }
-  void remove(const void* key) noexcept {
-    if (const auto node = entries_.extract(key)) node.mapped().memory->forget_block();
+  void remove(const void* first) noexcept {
+    if (const auto node = entries_.extract(first)) node.mapped().memory->forget_block();
   }
 
  private:

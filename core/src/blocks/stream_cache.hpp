@@ -14,19 +14,21 @@
 
 namespace twinmem::detail {
 
-/// Device blocks that were released on one stream, kept whole: memory, record and label. That stream can have
-/// one again without the allocator's lock, and without writing anything that another stream's thread reads.
+/// Keeps device blocks that were released on one stream, each with its memory, record and label. That stream
+/// can allocate one again without the allocator's lock, and without writing anything that another stream's
+/// thread reads.
 ///
-/// The registry's live bytes are not touched either. The bytes of each block that is put here stay in them,
-/// as this cache's credit, and a block can be taken only while there is credit for it.
+/// The registry's count of live bytes is not written either. A cached block stays in that count, and its
+/// bytes become this cache's credit. A block can be allocated from the cache only while there is credit for
+/// it.
 class alignas(128) StreamCache {
  public:
   static constexpr std::size_t capacity = 32;
   using Lock = SpinLock<LockRank::StreamCache>;
 
-  /// Makes a block live, and gives its address; null if none suits.
-  std::byte* take(std::size_t bytes, std::size_t alignment, int device, std::string_view label,
-                  StreamId stream) noexcept {
+  /// Makes a cached block live, and returns its address. Returns null if no block suits.
+  std::byte* allocate(std::size_t bytes, std::size_t alignment, int device, std::string_view label,
+                      StreamId stream) noexcept {
     const Key key(bytes, alignment, device);
     if ((sizes_.load(std::memory_order_relaxed) & key.bit()) == 0) return nullptr;
     const std::scoped_lock held(lock_);
@@ -36,7 +38,8 @@ class alignas(128) StreamCache {
       if (entries_[i].key != key || (record.label ? *record.label : std::string_view()) != label) continue;
       if (i != --count_) entries_[i] = entries_[count_];
       credit_ -= bytes;
-      record.busy_on.store(stream, std::memory_order_relaxed);  // the last owner's work may still be running
+      record.busy_on.store(
+          stream, std::memory_order_relaxed);  // Work on the block's earlier use may still be running.
       record.bytes.store(bytes, std::memory_order_release);
       record.version.store(record.version.load(std::memory_order_relaxed) + 1, std::memory_order_release);
       return record.device.load(std::memory_order_relaxed);
@@ -45,8 +48,8 @@ class alignas(128) StreamCache {
     return nullptr;
   }
 
-  /// Ends a block whose record is isolated. False, with nothing done, if the cache is full or closed, or the
-  /// block has gone.
+  /// Ends and caches a block whose record is cacheable. Returns false, and does nothing, if the cache is full
+  /// or closed or if the block has already been released.
   bool release(const BlockView& block) noexcept {
     const std::scoped_lock held(lock_);
     if (closed_ || count_ == capacity || !block.record->end(block.version)) return false;
@@ -56,10 +59,10 @@ class alignas(128) StreamCache {
 
   Lock& lock() { return lock_; }
 
-  // The rest need its lock.
+  // The other functions need the cache's lock.
 
   bool full() const { return count_ == capacity; }
-  /// The record has been ended.
+  /// `Record::end` must have been called.
   void add(Record& record) noexcept {
     const std::size_t bytes = record.bytes.load(std::memory_order_relaxed);
     const Key key(bytes, std::size_t{1} << record.alignment_log2,
@@ -69,17 +72,17 @@ class alignas(128) StreamCache {
     sizes_.store(sizes_.load(std::memory_order_relaxed) | key.bit(), std::memory_order_relaxed);
   }
   std::size_t give_up_credit() noexcept { return std::exchange(credit_, 0); }
-  /// Passes each record to `give`, and is then empty.
+  /// Passes each record to `give`, and empties the cache.
   template <class Give>
   void drain(const Give& give) noexcept {
     for (const Entry& entry : std::span(entries_).first(std::exchange(count_, 0))) give(*entry.record);
     sizes_.store(0, std::memory_order_relaxed);
   }
-  /// It takes no more blocks.
+  /// Makes the cache refuse all later blocks.
   void close() noexcept { closed_ = true; }
 
  private:
-  /// What makes two blocks interchangeable, besides their labels.
+  /// Two blocks are interchangeable if they have the same key and the same label.
   struct Key {
     std::size_t rounded_bytes;
     std::size_t alignment;
@@ -89,7 +92,7 @@ class alignas(128) StreamCache {
     Key(std::size_t bytes, std::size_t aligned_to, int on_device)
         : rounded_bytes(Request(bytes, aligned_to).bytes()), alignment(aligned_to), device(on_device) {}
     bool operator==(const Key&) const = default;
-    /// Its bit in `sizes_`, from a multiplicative hash of the size.
+    /// Returns the key's bit in `sizes_`, from a multiplicative hash of the size.
     std::uint64_t bit() const { return std::uint64_t{1} << (rounded_bytes * 0x9e3779b97f4a7c15U >> 58U); }
   };
 
@@ -98,8 +101,8 @@ class alignas(128) StreamCache {
     Record* record;
   };
 
-  std::atomic<std::uint64_t> sizes_ =
-      0;  // a bit for each that has been put here and not missed since, so that most misses take no lock
+  // A size has its bit set from when it is cached until a search for it fails, so most misses take no lock.
+  std::atomic<std::uint64_t> sizes_ = 0;
   Lock lock_;
   bool closed_ = false;
   std::size_t credit_ = 0;

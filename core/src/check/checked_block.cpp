@@ -25,7 +25,7 @@ CheckedBlock::CheckedSide::CheckedSide(std::byte* memory, std::size_t bytes, std
   if (is_host_memory) protection.emplace(memory, bytes, lead != 0);
 }
 
-CheckedBlock::CheckedBlock(Checker& checker, const BlockView& block, Marks marks, std::size_t lead,
+CheckedBlock::CheckedBlock(Checker& checker, const BlockView& block, BlockFlags flags, std::size_t lead,
                            std::string_view label, SourceLine site)
     : checker_(checker),
       label_(label),
@@ -33,7 +33,8 @@ CheckedBlock::CheckedBlock(Checker& checker, const BlockView& block, Marks marks
       placement_(block.placement),
       bytes_(block.bytes),
       lead_(lead),
-      adopted_(marks.adopted),
+      adopted_(flags.adopted),
+      uncertain_bytes_(flags.uncertain_bytes),
       shadow_(block.bytes) {
   const BackendTraits& traits = checker.streams().backend().traits();
   mirrored_ = traits.discrete && !block.one_sided() && !block.one_address();
@@ -83,7 +84,7 @@ void CheckedBlock::add_side(Side side, std::byte* first, bool own) {
   const CheckedSide& checked =
       sides_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels);
   // The last bytes of an adopted array may belong to a neighbouring allocation.
-  const std::size_t foreign_bytes = !own && bytes_ > loose_tail_bytes ? loose_tail_bytes : 0;
+  const std::size_t foreign_bytes = own ? 0 : uncertain_bytes_;
   if (!own) sides_[index_of(side)]->protection.emplace(first, bytes_ - foreign_bytes, false);
   checker_.add_range(first - checked.margin, checked.margin + bytes_ + checked.tail - foreign_bytes,
                      shared_from_this());
@@ -209,7 +210,7 @@ std::string CheckedBlock::handle_fault(const void* address) {
   return warning;
 }
 
-void CheckedBlock::follow(Validity& validity) noexcept {
+void CheckedBlock::update_protection(Validity& validity) noexcept {
   const std::optional<Range> changed = validity.take_changed_bounds();
   if (!mirrored_ || !changed) return;
   try {
@@ -234,12 +235,12 @@ void CheckedBlock::follow(Validity& validity) noexcept {
   }
 }
 
-void CheckedBlock::expose() noexcept {
+void CheckedBlock::expose_to_host() noexcept {
   const Checker::Lock lock = checker_.lock();
   if (!std::exchange(exposed_, true)) protect();
 }
 
-void CheckedBlock::abandon() noexcept {
+void CheckedBlock::skip_checks_at_release() noexcept {
   const Checker::Lock lock = checker_.lock();
   abandoned_ = true;
 }
@@ -386,7 +387,7 @@ void CheckedBlock::complete_copy(std::uint64_t id) noexcept {
   remove_copy(id);
 }
 
-void CheckedBlock::lose_sight() noexcept {
+void CheckedBlock::stop_comparing() noexcept {
   const HostShadow::Lock shadow_lock = shadow_.lock();
   shadow_.disable();
 }
@@ -421,7 +422,7 @@ void CheckedBlock::before_read(Side side, const Range& range, Validity& validity
   if (mirrored_ && side == Side::Device) report_untracked_write(range, validity);
 }
 
-void CheckedBlock::excuse(const Range& range) {
+void CheckedBlock::allow_host_use(const Range& range) {
   const Checker::Lock lock = checker_.lock();
   excused_.insert(range);
   protect_host(range);

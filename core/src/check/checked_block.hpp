@@ -23,9 +23,9 @@ namespace twinmem::detail {
 ///
 /// Page protection catches accesses as they happen. A fill pattern in the margins catches overruns, and a
 /// shadow of the host side as it was last synced catches writes that tracking was not told of.
-class CheckedBlock final : public BlockGuard, public std::enable_shared_from_this<CheckedBlock> {
+class CheckedBlock final : public BlockChecks, public std::enable_shared_from_this<CheckedBlock> {
  public:
-  CheckedBlock(Checker& checker, const BlockView& block, Marks marks, std::size_t lead,
+  CheckedBlock(Checker& checker, const BlockView& block, BlockFlags flags, std::size_t lead,
                std::string_view label, SourceLine site);
 
   /// Starts checking the sides of a new block, or the new mirror of a block.
@@ -36,13 +36,13 @@ class CheckedBlock final : public BlockGuard, public std::enable_shared_from_thi
   bool release(const StreamRef& last_use) noexcept;
   void finish() noexcept;
 
-  void follow(Validity& validity) noexcept override;
+  void update_protection(Validity& validity) noexcept override;
   void before_read(Side side, const Range& range, Validity& validity) override;
-  void excuse(const Range& range) override;
+  void allow_host_use(const Range& range) override;
   void wrote(Side side, const Range& range) override;
-  void lose_sight() noexcept override;
-  void expose() noexcept override;
-  void abandon() noexcept override;
+  void stop_comparing() noexcept override;
+  void expose_to_host() noexcept override;
+  void skip_checks_at_release() noexcept override;
 
   // Each `begin_copy` is followed by `submit_copy`, or by `remove_copy` if the copy has failed.
   std::uint64_t begin_copy(Side to, std::vector<Range> ranges, bool after_all_work);
@@ -96,6 +96,7 @@ class CheckedBlock final : public BlockGuard, public std::enable_shared_from_thi
   std::size_t bytes_;
   std::size_t lead_;
   bool adopted_;
+  std::size_t uncertain_bytes_;
   bool mirrored_ = false;
 
   /// This lock is held while check mode reads or fills the sides, so that they cannot be freed meanwhile. It

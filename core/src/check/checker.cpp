@@ -89,17 +89,17 @@ void Checker::bypass_pending_copies() noexcept {
   }
 }
 
-bool Checker::quarantine(const std::shared_ptr<CheckedBlock>& checked, const Remains& remains,
+bool Checker::quarantine(const std::shared_ptr<CheckedBlock>& checked, const ReleasedBlock& released,
                          const StreamRef& last_use) noexcept {
   constexpr std::size_t most_blocks = 1024;
   constexpr std::size_t most_bytes = 256 * mib;
   ++held_back_;
   const bool held =
       checked->release(last_use) && or_warn("check mode", [&] {
-        shrink_quarantine(most_blocks - 1, most_bytes - std::min(most_bytes, remains.block.bytes));
+        shrink_quarantine(most_blocks - 1, most_bytes - std::min(most_bytes, released.block.bytes));
         const Lock locked = lock();
-        quarantine_.push_back({checked, remains});
-        quarantined_bytes_ += remains.block.bytes;
+        quarantine_.push_back({checked, released});
+        quarantined_bytes_ += released.block.bytes;
       });
   if (held) return true;
   checked->finish();
@@ -111,10 +111,10 @@ void Checker::shrink_quarantine(std::size_t most_blocks, std::size_t most_bytes)
   for (Lock held = lock(); quarantine_.size() > most_blocks || quarantined_bytes_ > most_bytes; held.lock()) {
     const Quarantined oldest = std::move(quarantine_.front());
     quarantine_.pop_front();
-    quarantined_bytes_ -= oldest.remains.block.bytes;
+    quarantined_bytes_ -= oldest.released.block.bytes;
     held.unlock();
     oldest.checked->finish();
-    blocks_.give_back(oldest.remains, {});
+    blocks_.releaser().deallocate(oldest.released, {});
     --held_back_;
   }
 }

@@ -36,7 +36,7 @@ class Checker {
   void remove_range(const std::byte* first, const CheckedBlock& checked) noexcept;
 
   /// Returns true if it keeps the released block's memory, which it later gives back to the pools itself.
-  bool quarantine(const std::shared_ptr<CheckedBlock>& checked, const Remains& remains,
+  bool quarantine(const std::shared_ptr<CheckedBlock>& checked, const ReleasedBlock& released,
                   const StreamRef& last_use) noexcept;
   void flush_released() noexcept { shrink_quarantine(0, 0); }
   std::string describe_released(const void* ptr);
@@ -55,7 +55,7 @@ class Checker {
   };
   struct Quarantined {
     std::shared_ptr<CheckedBlock> checked;
-    Remains remains;
+    ReleasedBlock released;
   };
 
   static bool on_fault(const void* address, const void* code) noexcept;

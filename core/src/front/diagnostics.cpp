@@ -27,7 +27,7 @@ void Diagnostics::run_host_work(const std::function<void()>& work) {
 }
 
 void Diagnostics::start_report() {
-  if (!on_.exchange(true)) blocks_.report_to(*this);
+  if (!on_.exchange(true)) blocks_.observers().start(*this);
 }
 
 std::string Diagnostics::describe_released(const void* ptr) {

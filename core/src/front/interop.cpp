@@ -95,7 +95,7 @@ void* allocate_for(std::string_view library, bool on_cuda, std::size_t bytes, Al
   require_backend_for(library, on_cuda ? std::optional(runtime().streams.current_device()) : std::nullopt);
   options.kind = AllocKind::Device;
   void* const ptr = runtime().allocate(bytes, 1, options, {});
-  runtime().blocks.expose(ptr);
+  runtime().blocks.observers().expose_to_host(ptr);
   return ptr;
 }
 

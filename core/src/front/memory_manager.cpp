@@ -53,8 +53,8 @@ void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type
 
 void MemoryManager::adopt(void* host, std::size_t bytes, const AllocOptions& options, CallSite site) {
   const bool maps = options.present != nullptr && host != nullptr && bytes != 0;
-  runtime_->blocks.adopt(host, maps ? options.present->mirror_of(host, bytes) : nullptr, bytes, options,
-                         site);
+  runtime_->adopter.adopt(host, maps ? options.present->mirror_of(host, bytes) : nullptr, bytes, options,
+                          site);
   if (maps) runtime_->present_blocks.make_present_or_release(host, options);
 }
 
@@ -62,7 +62,7 @@ void MemoryManager::adopt(void* host, void* device, std::size_t bytes, const All
                           CallSite site) {
   if (device == nullptr && bytes != 0)
     throw InvalidPointer("twinmem: adopt: the device array of a pair is null");
-  runtime_->blocks.adopt(host, device, bytes, options, site);
+  runtime_->adopter.adopt(host, device, bytes, options, site);
   if (options.present != nullptr && bytes != 0)
     runtime_->present_blocks.make_present_or_release(host, options);
 }
@@ -136,12 +136,12 @@ bool MemoryManager::using_unified_memory() const noexcept {
   return runtime_->config.kind == AllocKind::Unified && runtime_->backend->traits().discrete;
 }
 
-std::size_t MemoryManager::debug_count() const noexcept { return runtime_->blocks.count(); }
+std::size_t MemoryManager::debug_count() const noexcept { return runtime_->blocks.queries().count(); }
 
 Stats MemoryManager::stats() const { return runtime_->diagnostics.totals(); }
 
 void MemoryManager::trim() {
-  if (auto* const release = detail::release_before_trim.load()) release();
+  if (auto* const release = runtime_->before_trim.load()) release();
   runtime_->blocks.flush_released();
   runtime_->pools.trim();
 }
@@ -170,7 +170,7 @@ void* device_range(const void* ptr, std::size_t bytes) {
   if (device == nullptr) {
     throw InvalidPointer(fmt::format(
         "twinmem: device_span: {} has no device address; a lazy or evictable block gets one from on_device",
-        block ? runtime().blocks.describe(block) : "memory that is not twinmem's"));
+        block ? runtime().blocks.queries().describe(block) : "memory that is not twinmem's"));
   }
   return device;
 }

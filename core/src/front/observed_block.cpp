@@ -14,7 +14,7 @@ std::vector<Range> ranges_of(const Transfer& transfer) {
 
 void trace_memory(const DiagnosticSinks& sinks) noexcept {
   if (sinks.timeline == nullptr) return;
-  const Stats stats = sinks.blocks.stats();
+  const Stats stats = sinks.blocks.queries().stats();
   sinks.timeline->add_memory_counters(stats.live_bytes, stats.reserved_bytes);
 }
 
@@ -94,18 +94,18 @@ class ObservedBlock final : public BlockObserver {
   ObservedBlock& operator=(const ObservedBlock&) = delete;
   ~ObservedBlock() override {
     if (checked_) {
-      checked_->abandon();
+      checked_->skip_checks_at_release();
       checked_->release({});
     }
     sinks_.statistics.remove_block(*entry_, bytes_);
   }
 
-  void start_checks(const BlockView& block, Marks marks, std::size_t lead, CallSite site) {
-    checked_ = std::make_shared<CheckedBlock>(*sinks_.checker, block, marks, lead, label_, copy_of(site));
+  void start_checks(const BlockView& block, BlockFlags flags, std::size_t lead, CallSite site) {
+    checked_ = std::make_shared<CheckedBlock>(*sinks_.checker, block, flags, lead, label_, copy_of(site));
     checked_->attach(block);
   }
 
-  BlockGuard* guard() const noexcept override { return checked_.get(); }
+  BlockChecks* checks() const noexcept override { return checked_.get(); }
 
   void relabel(std::string_view label) override {
     label_ = label;
@@ -127,11 +127,11 @@ class ObservedBlock final : public BlockObserver {
     if (checked_) checked_->detach_mirror(last_use);
   }
 
-  bool ended(const Remains& remains, const StreamRef& last_use) noexcept override {
-    const Phase phase(sinks_.timeline, "release", label_, remains.block.bytes);
+  bool ended(const ReleasedBlock& released, const StreamRef& last_use) noexcept override {
+    const Phase phase(sinks_.timeline, "release", label_, released.block.bytes);
     trace_memory(sinks_);
     const std::shared_ptr<CheckedBlock> checked = std::move(checked_);
-    return checked && sinks_.checker->quarantine(checked, remains, last_use);
+    return checked && sinks_.checker->quarantine(checked, released, last_use);
   }
 
  private:
@@ -150,10 +150,10 @@ class ObservedBlock final : public BlockObserver {
 }  // namespace
 
 std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const BlockView& block,
-                                             Marks marks, std::size_t lead, std::string_view label,
+                                             BlockFlags flags, std::size_t lead, std::string_view label,
                                              CallSite site) {
   auto observed = std::make_unique<ObservedBlock>(sinks, block, label, site);
-  if (lead != 0) observed->start_checks(block, marks, lead, site);
+  if (lead != 0) observed->start_checks(block, flags, lead, site);
   trace_memory(sinks);
   return observed;
 }

@@ -21,7 +21,7 @@ struct DiagnosticSinks {
 /// Returns an observer that passes a block's events to the report and the timeline. If `lead` is not zero, it
 /// passes them to check mode too.
 std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const BlockView& block,
-                                             Marks marks, std::size_t lead, std::string_view label,
+                                             BlockFlags flags, std::size_t lead, std::string_view label,
                                              CallSite site);
 
 }  // namespace twinmem::detail

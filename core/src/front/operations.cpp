@@ -102,7 +102,8 @@ void submit_fill(Runtime& runtime, const Operand& target, std::size_t bytes,
 AccessGuard read_mirror_as_is(const Runtime& runtime, const BlockView& block) {
   const LockedBlock locked(block);
   if (locked.block.device == nullptr)
-    throw InvalidPointer(fmt::format("twinmem: {} has no mirror now", runtime.blocks.describe(block)));
+    throw InvalidPointer(
+        fmt::format("twinmem: {} has no mirror now", runtime.blocks.queries().describe(block)));
   if (block.placement.mirror != Mirror::Evictable) return AccessGuard(locked.block.device);
   return TrackedAccesses::open(locked, Side::Device, locked.whole(), Access::Read, {});
 }

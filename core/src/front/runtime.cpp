@@ -22,14 +22,23 @@ constinit std::atomic<Runtime*> early = nullptr;
 constinit std::atomic<Runtime*> newest = nullptr;
 constinit Mutex<LockRank::Start> starting;
 
-/// The allocator's lock is held across a fork, so a child finds the pools and the registry whole. The other
-/// locks may be held for as long as a copy takes, so a child only learns whether any was.
+/// Holds the allocator's lock and those of the streams' caches across each fork, so that a child finds the
+/// pools and the registry consistent. Other locks may be held for as long as a copy takes, so a child only
+/// learns whether any of them was held.
 void prepare_for_forks() {
   static thread_local Runtime* locked = nullptr;
-  const auto before = [] { (locked = newest)->blocks.lock_for_fork(); };
-  const auto in_parent = [] { locked->blocks.unlock_after_fork(); };
+  static thread_local AllocatorLock::mutex_type* allocator_lock = nullptr;
+  const auto before = [] {
+    locked = newest;
+    allocator_lock = locked->pools.lock().release();
+    locked->blocks.context().caches.lock_all();
+  };
+  static constexpr auto in_parent = [] {
+    locked->blocks.context().caches.unlock_all();
+    allocator_lock->unlock();
+  };
   const auto in_child = [] {
-    locked->blocks.unlock_after_fork();
+    in_parent();
     if (CriticalSection::on_any_thread() || !locked->backend->traits().survives_fork)
       state_lost_in_fork = true;
   };
@@ -47,9 +56,9 @@ Runtime* make_runtime(const Config& settings) {
   return made;
 }
 
-/// Fills `instance` or `early`, unless the process's runtime has started.
+/// Starts a runtime in `instance` or `early`, unless the process's runtime has started.
 [[gnu::noinline]] Runtime& start(const Config& settings, std::atomic<Runtime*>& slot) {
-  stay_loaded(&instance);  // before the lock, since a thread that loads a plug-in holds the loader's
+  stay_loaded(&instance);  // This precedes the lock, since a thread that loads a plug-in holds the loader's.
   const std::scoped_lock lock(starting);
   if (instance != nullptr) return *instance;
   slot = early != nullptr && early.load()->config == settings ? early.load() : make_runtime(settings);
@@ -57,7 +66,7 @@ Runtime* make_runtime(const Config& settings) {
 }
 
 [[gnu::noinline]] Runtime& start(std::atomic<Runtime*>& slot) {
-  const CriticalSection reading_settings;  // a handler that calls twinmem must find it running
+  const CriticalSection reading_settings;  // A warning handler that calls twinmem must find it running.
   return start(with_environment({}, environment()), slot);
 }
 
@@ -70,12 +79,12 @@ Runtime& runtime() {
   return started != nullptr ? *started : start(instance);
 }
 
-Runtime& lender() {
+Runtime& intercepting_runtime() {
   Runtime* const started = newest.load(std::memory_order_acquire);
   return started != nullptr ? *started : start(early);
 }
 
-std::array<Runtime*, 2> lenders() noexcept {
+std::array<Runtime*, 2> intercepting_runtimes() noexcept {
   Runtime* const first = early;
   Runtime* const second = newest;
   return {second, first == second ? nullptr : first};
@@ -101,7 +110,7 @@ void finalize() {
   if (runtime == nullptr || detail::lost_in_fork()) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
   runtime->diagnostics.shut_down(detail::Diagnostics::Shutdown::AtFinalize);
-  runtime->blocks.report_leaks();
+  runtime->blocks.queries().warn_of_leaks();
   MemoryManager::instance().trim();
 }
 

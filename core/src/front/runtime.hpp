@@ -1,12 +1,12 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include <twinmem/config.hpp>
 
-#include <array>
 #include "base/settings.hpp"
-#include "blocks/blocks.hpp"
+#include "blocks/adopter.hpp"
 #include "front/diagnostics.hpp"
 #include "tracking/explicit_syncs.hpp"
 #include "tracking/present_blocks.hpp"
@@ -15,7 +15,7 @@
 
 namespace twinmem::detail {
 
-/// The layers, wired together, each above those before it.
+/// Holds one object of each of the core's classes. A member uses only those before it.
 class Runtime {
  public:
   explicit Runtime(const Config& settings)
@@ -29,6 +29,8 @@ class Runtime {
         reclaimer(pools, *backend),
         scratch(pools, reclaimer),
         blocks(streams, registry, pools, reclaimer, config, timeline.get()),
+        intercepted_blocks(blocks),
+        adopter(blocks, intercepted_blocks),
         copier(streams, scratch, copy_threads(config)),
         lookup(streams, registry, blocks),
         mirror_copier(streams, copier, member_table, config.prefetch, timeline.get()),
@@ -45,7 +47,7 @@ class Runtime {
             config.check ? std::make_unique<Checker>(streams, reclaimer, scratch, blocks, copier) : nullptr,
             Reporter::Sources{pools, blocks, mirror_copier, residency}, timeline.get()) {}
 
-  /// A block with a user's options.
+  /// Allocates a block with a program's options, which may also ask to make it present for directives.
   void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site) {
     if (options.present == nullptr) [[likely]] {
       return blocks.allocate(bytes, type_alignment, options, site);
@@ -59,12 +61,14 @@ class Runtime {
   Registry registry;
   Config config;
   std::unique_ptr<Backend> backend;
-  std::unique_ptr<Timeline> timeline;  ///< null unless a trace is wanted
+  std::unique_ptr<Timeline> timeline;  ///< It is null unless a trace is being written.
   Streams streams;
   PoolDirectory pools;
   Reclaimer reclaimer;
   ScratchAllocator scratch;
   Blocks blocks;
+  InterceptedBlocks intercepted_blocks;
+  Adopter adopter;
   Copier copier;
   RangeLookup lookup;
   MemberTable member_table;
@@ -77,23 +81,25 @@ class Runtime {
   ExplicitSyncs syncs;
   Resizer resizer;
   Diagnostics diagnostics;
+  /// Another of twinmem's libraries may set this function, which frees the memory that it no longer uses.
+  /// `MemoryManager::trim` calls it first.
+  std::atomic<void (*)() noexcept> before_trim = nullptr;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
-/// The process's runtime, started if need be. It is never destroyed.
+/// Returns the process's runtime, and starts it if need be. The runtime is never destroyed.
 TWINMEM_EXPORT Runtime& runtime();
 
-/// Another of twinmem's libraries sets this function, which frees the memory that it no longer uses.
-inline constinit std::atomic<void (*)() noexcept> release_before_trim = nullptr;
+/// Returns the process's runtime, or null if it has not started.
+TWINMEM_EXPORT Runtime* running() noexcept;
 
-/// Null until it has started.
-Runtime* running() noexcept;
+/// Returns the runtime that serves intercepted allocations. If the process's runtime has not started, it
+/// starts an early one, so that the program can still call `initialize` with any settings. The early runtime
+/// becomes the process's if those settings are the same, and otherwise only frees the blocks that it has
+/// allocated.
+Runtime& intercepting_runtime();
 
-/// The runtime that makes loans: the process's, or else one that starts ahead of it. That one becomes the
-/// process's if the program then asks for the same settings. Otherwise it only takes its loans back.
-Runtime& lender();
-
-/// Those that may have loans out. Either may be null.
-std::array<Runtime*, 2> lenders() noexcept;
+/// Returns the runtimes that may have intercepted allocations. Either may be null.
+std::array<Runtime*, 2> intercepting_runtimes() noexcept;
 
 }  // namespace twinmem::detail

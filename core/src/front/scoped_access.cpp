@@ -54,13 +54,14 @@ AccessGuard ScopedAccess::begin(LockedBlock& locked, const Operand& operand, con
   runtime_.accesses.prepare_if_tracked(locked, operand.side, operand.range, access_, stream);
   if (on_device && locked.block.device != operand.block.device) {
     throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
-                                     runtime_.blocks.describe(locked.block)));
+                                     runtime_.blocks.queries().describe(locked.block)));
   }
   if (access_ == Access::ReadWrite)
     runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
   if (locked.hazards() == nullptr) return {};
-  if (BlockGuard* const guard = locked.guard(); guard != nullptr && access_ == Access::Write && !on_device)
-    guard->excuse(operand.range);
+  if (BlockChecks* const checks = locked.checks();
+      checks != nullptr && access_ == Access::Write && !on_device)
+    checks->allow_host_use(operand.range);
   const bool can_be_evicted = on_device && locked.block.placement.mirror == Mirror::Evictable;
   if (!stream && !can_be_evicted) return {};
   return TrackedAccesses::open(locked, operand.side, operand.range, access_, stream);
@@ -75,7 +76,7 @@ void ScopedAccess::commit() const {
       continue;
     }
     runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
-    if (BlockGuard* const guard = locked.guard()) guard->wrote(operand.side, operand.range);
+    if (BlockChecks* const checks = locked.checks()) checks->wrote(operand.side, operand.range);
   }
 }
 

@@ -86,8 +86,8 @@ PoolAllocator::~PoolAllocator() {
   if (detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
   detail::or_warn("the end of a PoolAllocator", [&] {
-    const std::string live =
-        runtime.blocks.list([&](const detail::BlockView& block) { return block.record->pools == pools_; });
+    const std::string live = runtime.blocks.queries().list(
+        [&](const detail::BlockView& block) { return block.record->pools == pools_; });
     if (!live.empty())
       detail::warn(fmt::format("pool '{}' ended with blocks not released: {}", label(), live));
   });

@@ -36,7 +36,7 @@ Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
   }
   memory_ = Array<std::byte>(ArenaRef::state_room + bytes, own, site);
   detail::Runtime& runtime = detail::runtime();
-  runtime.blocks.expose(memory_.data());
+  runtime.blocks.observers().expose_to_host(memory_.data());
   host_reaches_ =
       own.kind != AllocKind::Device || runtime.backend->traits().platform == detail::Platform::Host;
   runtime.copier.run_on_device(device_holding(memory_.data()), {}, [&](detail::NativeStream native) {

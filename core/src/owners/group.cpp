@@ -149,7 +149,7 @@ class Group::State {
     // All members are detached first, or one that points into another chunk would be reported as dangling.
     for (const auto& [number, chunk] : chunks_)
       runtime_.member_table.remove_all_in({chunk.block, {0, chunk.block.bytes}});
-    for (const auto& entry : chunks_) runtime_.blocks.release_own(entry.second.block, {});
+    for (const auto& entry : chunks_) runtime_.blocks.release_owned(entry.second.block, {});
     chunks_.clear();
     objects_.clear();
     released_objects_.clear();
@@ -279,7 +279,7 @@ class Group::State {
     const std::size_t wanted =
         std::clamp(2 * pages_held_ * page_size_, 256 * detail::kib, 64 * detail::mib) / page_size_;
     const auto take = [&](std::size_t pages) {
-      return runtime_.blocks.allocate_own(pages * page_size_, options_, site_);
+      return runtime_.blocks.allocate_owned(pages * page_size_, options_, site_);
     };
     BlockView block;
     try {
@@ -297,7 +297,7 @@ class Group::State {
       free_pages_.deallocate({id * chunk_stride, (id * chunk_stride) + pages});
     } catch (...) {
       chunks_.erase(id);
-      runtime_.blocks.release_own(block, {});
+      runtime_.blocks.release_owned(block, {});
       throw;
     }
     pages_held_ += pages;
@@ -313,7 +313,7 @@ class Group::State {
     released_bytes_ = 0;
     for (const Object& object : released_objects_) released_bytes_ += room_of(object);
     pages_held_ -= chunk.users.size();
-    runtime_.blocks.release_own(chunk.block, {});
+    runtime_.blocks.release_owned(chunk.block, {});
     chunks_.erase(id);
   }
 

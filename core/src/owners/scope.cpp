@@ -24,11 +24,11 @@ class Scope::State {
   ~State() {
     if (detail::lost_in_fork()) return;
     if (leftovers_ == Leftovers::Release) {
-      for (const auto& entry : blocks_) detail::running()->blocks.release_own(entry.second, {});
+      for (const auto& entry : blocks_) detail::running()->blocks.release_owned(entry.second, {});
     } else if (size() != 0) {
       detail::or_warn("the end of a Scope", [&] {
-        const std::string list =
-            detail::running()->blocks.list([&](const detail::BlockView& block) { return owns(block); });
+        const std::string list = detail::running()->blocks.queries().list(
+            [&](const detail::BlockView& block) { return owns(block); });
         detail::warn(fmt::format("{} ended with {} block(s) not released: {}", title(), size(), list));
       });
     }
@@ -60,7 +60,7 @@ class Scope::State {
         throw InvalidPointer(
             fmt::format("twinmem: {}: release of {}: {}", title(), ptr,
                         !block ? "no live block is there"
-                               : runtime.blocks.describe(block) +
+                               : runtime.blocks.queries().describe(block) +
                                      (owns(block) ? " starts before that" : " is not its own")));
       }
       blocks_.erase(block.record);

@@ -10,7 +10,8 @@
 
 namespace twinmem::detail {
 
-/// Finds the block that holds an address. Only adopted arrays that share a page with another need a lock.
+/// Finds the block that holds an address. Memory from outside the pools is also kept in an ordered index,
+/// since it may share a page with other memory. Only a lookup in that index takes a lock.
 class AddressIndex {
  public:
   /// Calls `found(block)` or `missing()`. Giving each outcome its own code keeps the view in registers.
@@ -28,7 +29,7 @@ class AddressIndex {
       return found(block);
     }
     // A page with an adopted array on it always has a hint, even if that names a neighbour.
-    const BlockView shared = find_foreign(ptr);
+    const BlockView shared = find_unpooled(ptr);
     return shared ? found(shared) : missing();
   }
 
@@ -36,32 +37,32 @@ class AddressIndex {
     return visit(ptr, [](const BlockView& block) { return block; }, [] { return BlockView{}; });
   }
 
-  /// The pools map their own memory.
+  /// Returns the page map, in which the pools enter their own memory.
   PageMap& pages() { return pages_; }
   const PageMap& pages() const { return pages_; }
 
-  // Writers exclude each other and the pools.
+  // The caller of these functions must hold the allocator's lock.
 
-  /// The record of a range from outside the pools that overlaps this one, if any.
-  Record* foreign_overlap(const void* first, std::size_t bytes) const;
-  void insert_foreign(const void* first, std::size_t bytes, Record& record);
-  /// The same, inside a piece that a pool has handed out, whose pages keep their hints.
-  void insert_in_piece(const void* first, std::size_t bytes, Record& record);
-  void shorten_foreign(const void* first, std::size_t bytes) noexcept;
-  void erase_foreign(const void* first, const Record& record) noexcept;
+  /// Returns the record of a range from outside the pools that overlaps this one, or null.
+  Record* unpooled_overlap(const void* first, std::size_t bytes) const;
+  void insert_unpooled(const void* first, std::size_t bytes, Record& record);
+  /// Inserts a range that lies inside a pool's allocation, and leaves the page map's entries as they are.
+  void insert_inside_allocation(const void* first, std::size_t bytes, Record& record);
+  void shorten_unpooled(const void* first, std::size_t bytes) noexcept;
+  void erase_unpooled(const void* first, const Record& record) noexcept;
 
  private:
-  struct Foreign {
+  struct Unpooled {
     std::uintptr_t end;
     Record* record;
   };
 
-  BlockView find_foreign(const void* ptr) const noexcept;
+  BlockView find_unpooled(const void* ptr) const noexcept;
 
   PageMap pages_;
-  std::atomic<bool> any_foreign_ = false;
+  std::atomic<bool> any_unpooled_ = false;
   mutable std::shared_mutex mutex_;
-  std::map<std::uintptr_t, Foreign> foreign_;
+  std::map<std::uintptr_t, Unpooled> unpooled_;
 };
 
 }  // namespace twinmem::detail

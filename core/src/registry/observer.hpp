@@ -1,4 +1,5 @@
-// How diagnostics hear of a block from the layers below them. A block that nobody observes pays one load.
+// Earlier layers tell diagnostics about blocks through these interfaces. A block that has no observer pays
+// one load for them.
 #pragma once
 
 #include <cstddef>
@@ -11,79 +12,69 @@
 
 #include "base/box.hpp"
 #include "registry/record.hpp"
-#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 
 struct Range;
 class Validity;
 
-/// What is left to do for a block that has left the registry.
-struct Remains {
+/// In check mode, at least this many bytes after a block's end must not be written.
+inline constexpr std::size_t least_margin = 256;
+
+/// Describes a block that has left the registry, and whose memory has not been deallocated yet.
+struct ReleasedBlock {
   BlockView block;
-  Marks marks;
+  BlockFlags flags;
   PoolSet* pools;
   Extent* host_extent;
   Extent* device_extent;
-  std::size_t lead;  ///< bytes of each pooled piece that lie before the block
-  bool worked_on;
-  bool idle = false;  ///< all work on it is known to be over
+  std::size_t lead;   ///< Each pooled side's allocation starts this many bytes before the side.
+  bool worked_on;     ///< twinmem has put work on the block that may still be running.
+  bool idle = false;  ///< All work on the block is known to be over.
 };
 
-/// A copy between a block's sides: some ranges, or else a box.
+/// Describes a copy between a block's sides, which covers either some ranges or a box.
 struct Transfer {
   Side to;
   std::span<const Range> ranges;
   const BoxCopy* box;
   std::size_t bytes;
   bool batched;
-  bool replayed = false;  ///< by a graph, which has just been launched
+  bool replayed = false;  ///< A graph that has just been launched makes the copy.
 };
 
-/// Check mode's view of one block. Calls need the record's lock, but for `expose` and `abandon`.
-class BlockGuard {
+/// Check mode's interface to one block. All calls but the last two need the record's lock.
+class BlockChecks : public Interface {
  public:
-  BlockGuard() = default;
-  BlockGuard(const BlockGuard&) = delete;
-  BlockGuard& operator=(const BlockGuard&) = delete;
-  virtual ~BlockGuard() = default;
-
-  /// After anything that may have changed which bytes are stale.
-  virtual void follow(Validity& validity) noexcept = 0;
-  /// Before stale bytes are brought to `side` for a tracked read there.
+  /// Protects the pages that are stale. It must follow anything that may have changed which bytes are stale.
+  virtual void update_protection(Validity& validity) noexcept = 0;
+  /// Must be called before stale bytes are copied to `side` for a tracked read there.
   virtual void before_read(Side side, const Range& range, Validity& validity) = 0;
-  /// The host may use these bytes until they are next copied, written or made stale.
-  virtual void excuse(const Range& range) = 0;
-  /// The library has written that range on that side.
+  /// Lets the host use these bytes until they are next copied, written or made stale.
+  virtual void allow_host_use(const Range& range) = 0;
+  /// Records that twinmem has written the range on that side.
   virtual void wrote(Side side, const Range& range) = 0;
-  /// Copies will be replayed unseen.
-  virtual void lose_sight() noexcept = 0;
-  /// Host code may touch the device side.
-  virtual void expose() noexcept = 0;
-  /// It is about to be released, and no device call may be made for that.
-  virtual void abandon() noexcept = 0;
+  /// Stops comparing the sides, because a graph will copy between them without twinmem's knowledge.
+  virtual void stop_comparing() noexcept = 0;
+  /// Lets host code touch the device side.
+  virtual void expose_to_host() noexcept = 0;
+  /// Makes the block's release skip the checks that need the device.
+  virtual void skip_checks_at_release() noexcept = 0;
 };
 
-class BlockObserver {
+/// Receives the events of one block.
+class BlockObserver : public Interface {
  public:
-  /// A transfer that is being submitted. If it ends without `submitted`, the transfer failed.
-  class Copying {
+  /// Stands for a transfer that is being submitted. If it is destroyed without `submitted`, the transfer
+  /// failed.
+  class Copying : public Interface {
    public:
-    Copying() = default;
-    Copying(const Copying&) = delete;
-    Copying& operator=(const Copying&) = delete;
-    virtual ~Copying() = default;
     virtual void submitted() = 0;
   };
 
-  BlockObserver() = default;
-  BlockObserver(const BlockObserver&) = delete;
-  BlockObserver& operator=(const BlockObserver&) = delete;
-  virtual ~BlockObserver() = default;
-
-  /// Null outside check mode.
-  virtual BlockGuard* guard() const noexcept = 0;
-  /// For a block that nobody else is using yet.
+  /// Returns null outside check mode.
+  virtual BlockChecks* checks() const noexcept = 0;
+  /// No other thread may be using the block yet.
   virtual void relabel(std::string_view label) = 0;
 
   // These three need the record's lock.
@@ -92,41 +83,29 @@ class BlockObserver {
   virtual void mirror_attached(const BlockView& block) noexcept = 0;
   virtual void mirror_leaving(const BlockView& block, const StreamRef& last_use) noexcept = 0;
 
-  /// True if it keeps the memory, to give it back later.
-  virtual bool ended(const Remains& remains, const StreamRef& last_use) noexcept = 0;
+  /// Returns true if the observer keeps the memory in quarantine, and will deallocate it later.
+  virtual bool ended(const ReleasedBlock& released, const StreamRef& last_use) noexcept = 0;
 };
 
-class Observer {
+/// Makes an observer for each block.
+class Observer : public Interface {
  public:
-  Observer() = default;
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
-  virtual ~Observer() = default;
-
-  /// `lead` is zero unless the block's pooled sides have margins.
-  virtual std::unique_ptr<BlockObserver> observe(const BlockView& block, Marks marks, std::size_t lead,
+  /// `lead` is 0 unless the block's pooled sides have margins.
+  virtual std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags, std::size_t lead,
                                                  std::string_view label, CallSite site) = 0;
-  /// The released block that held `ptr`, as text; empty if none is remembered.
+  /// Describes the released block that held `ptr`. The text is empty if no such block is remembered.
   virtual std::string describe_released(const void* ptr) = 0;
-  /// Gives back the memory that `BlockObserver::ended` kept.
+  /// Deallocates the memory that `BlockObserver::ended` has kept.
   virtual void flush_released() noexcept = 0;
 };
 
-class ReleaseListener {
+class ReleaseListener : public Interface {
  public:
-  ReleaseListener() = default;
-  ReleaseListener(const ReleaseListener&) = delete;
-  ReleaseListener& operator=(const ReleaseListener&) = delete;
-  virtual ~ReleaseListener() = default;
-
-  /// The block is still live, and neither its lock nor the allocator's is held.
+  /// The block is still live, and the thread holds neither its lock nor the allocator's.
   virtual void before_release(const BlockView& block) noexcept = 0;
 
   /// The listeners form a list. This link is set before the listener joins it, and never changes.
   ReleaseListener* next_listener = nullptr;  // NOLINT(*-non-private-member-variables-in-classes)
 };
-
-/// In check mode, bytes after a block's end that nothing may write.
-inline constexpr std::size_t least_margin = 256;
 
 }  // namespace twinmem::detail

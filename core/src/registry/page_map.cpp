@@ -32,13 +32,14 @@ void PageMap::set_fine(std::uintptr_t from, std::uintptr_t to, Entry entry) noex
     Leaf& leaf = *leaf_of(from);
     auto& coarse = leaf.coarse[from % leaf_bytes / coarse_bytes];
     auto* page = &leaf.fine[from % leaf_bytes / page_bytes];
-    // Always as many stores, with the last repeated, since a loop of varying length is mispredicted.
+    // The loop always makes the same number of stores, and repeats the last, since a loop of varying length
+    // is mispredicted.
     const std::size_t last = (stop - from - 1) / page_bytes;
 #pragma GCC unroll 16
     for (std::size_t i = 0; i < coarse_bytes / page_bytes; ++i)
       page[std::min(i, last)].store(entry, std::memory_order_release);
     from = stop;
-    // Whatever filled this stretch has been released, since some of it has a new owner.
+    // The block that filled this coarse entry's range has been released, since some of it has a new owner.
     if (coarse.load(std::memory_order_relaxed) != 0) coarse.store(0, std::memory_order_release);
   }
 }

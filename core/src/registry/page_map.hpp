@@ -20,7 +20,8 @@ inline constexpr std::size_t page_bytes = 16 * kib;
 inline constexpr std::size_t granule_bytes = 256;
 inline constexpr std::size_t max_small_bytes = 32 * kib;
 
-/// A radix map from address to record. Readers take no lock and write nothing; writers exclude each other.
+/// Maps an address to a record through a radix tree. Readers take no lock and write nothing; writers exclude
+/// each other.
 ///
 /// Entries are hints: release leaves them as they are, so a reader checks that the record it reaches holds
 /// the address. The inside of a large block takes one coarse entry for every 16 pages.
@@ -59,14 +60,15 @@ class PageMap {
   }
 
  private:
-  /// The address of a record. For a page of small blocks, it is that of the first slot on the page, and the
-  /// top 16 bits are the place in `quotients` of the page's first granule.
+  /// An entry is the address of a record. For a page of small blocks, it is the address of the first slot on
+  /// the page, and the top 16 bits are the place in `quotients` of the page's first granule.
   using Entry = std::uint64_t;
   static constexpr unsigned row_shift = 48;
   static constexpr std::size_t address_limit = std::size_t{1} << 48U;
   static constexpr std::size_t leaf_bytes = gib;
 
-  /// A row for each slot size in granules, which gives the slot of each granule from a slot's start.
+  /// `quotients` has a row for each slot size in granules, which gives the slot of each granule from a slot's
+  /// start.
   static constexpr std::size_t row_length = (max_small_bytes + page_bytes) / granule_bytes;
   static constexpr auto quotients = [] {
     std::array<std::uint8_t, ((max_small_bytes / granule_bytes) + 1) * row_length> table{};
@@ -78,7 +80,8 @@ class PageMap {
 
   struct Leaf {
     std::array<std::atomic<Entry>, leaf_bytes / page_bytes> fine;
-    std::array<std::atomic<Entry>, leaf_bytes / coarse_bytes> coarse;  // where it is set, it wins
+    std::array<std::atomic<Entry>, leaf_bytes / coarse_bytes>
+        coarse;  // An entry that is set overrides `fine`.
   };
   using Root = std::array<std::atomic<Leaf*>, address_limit / leaf_bytes>;
 

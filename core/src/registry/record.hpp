@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,10 +8,11 @@
 
 #include <twinmem/types.hpp>
 
+#include "backend/stream_ref.hpp"
+#include "base/interface.hpp"
 #include "base/locks.hpp"
 #include "registry/block_view.hpp"
 #include "registry/page_map.hpp"
-#include "streams/streams.hpp"
 
 namespace twinmem::detail {
 
@@ -20,35 +20,32 @@ struct Extent;
 class PoolSet;
 class BlockObserver;
 
-/// What the layers above keep for a block beyond a few bits. It goes when the block does.
-class BlockState {
- public:
-  BlockState() = default;
-  BlockState(const BlockState&) = delete;
-  BlockState& operator=(const BlockState&) = delete;
-  virtual ~BlockState() = default;
-};
+/// The base of what tracking keeps for a block. It is destroyed when the block is released.
+class BlockState : public Interface {};
 
-/// What sets a block apart from a plain pooled one. Any of them takes its release off the fast path.
-struct Marks {
+/// Says how a block differs from a plain pooled one. A block with any flag is released on a slower path.
+struct BlockFlags {
   bool adopted : 1 = false;
-  bool noticed : 1 = false;     ///< adopted on behalf of an allocator that frees it only when it is idle
-  bool loose_tail : 1 = false;  ///< its last `loose_tail_bytes` may not be its own
-
-  bool apart : 1 = false;  ///< from a named pool or from none, or its memory goes to a graph
-  bool owned : 1 = false;  ///< only its owner may release it
+  /// It was adopted on behalf of another allocator, which frees it only once the program's work on it is
+  /// over.
+  bool from_other_allocator : 1 = false;
+  /// Its memory comes from a named pool or from no pool, or goes to a graph when the block is released.
+  bool special_memory : 1 = false;
+  /// The program cannot release it, since it belongs to a `Group` or another of twinmem's objects.
+  bool owned : 1 = false;
   bool advised : 1 = false;
-
-  bool guarded : 1 = false;  ///< its pooled sides have margins
+  bool has_margins : 1 = false;  ///< Check mode has put margins around its pooled sides.
   bool observed : 1 = false;
+  /// This many bytes at the end of an adopted block may belong to a neighbouring allocation.
+  std::uint8_t uncertain_bytes = 0;
 
-  bool any() const { return adopted || apart || owned || advised || guarded || observed; }
+  bool any() const { return adopted || special_memory || owned || advised || has_margins || observed; }
 };
 
-/// One block. Records are reused but never freed.
+/// Describes one block. Records are reused but never freed.
 ///
-/// The first 32 bytes are a sequence lock: `version` is odd while the block lives, and the other fields
-/// change only while it is even, except that `device` comes and goes with a lazy mirror.
+/// The first 32 bytes are a sequence lock. `version` is odd while the block lives, and the other fields
+/// change only while it is even, except that `device` changes with a lazy or evictable mirror.
 struct alignas(32) Record {
   std::atomic<std::uint32_t> version = 0;
   std::atomic<std::uint32_t> placement = 0;
@@ -56,28 +53,29 @@ struct alignas(32) Record {
   std::atomic<std::byte*> device = nullptr;
   std::atomic<std::size_t> bytes = 0;
 
-  // Guarded by the allocator's lock.
-  Extent* host_extent = nullptr;  ///< null if the side is missing, or the user's
+  // The allocator's lock guards these members.
+  Extent* host_extent = nullptr;  ///< A side's extent is null if the side is missing or adopted.
   Extent* device_extent = nullptr;
   PoolSet* pools = nullptr;
-  std::unique_ptr<std::string> label;  ///< kept for its capacity when the record is reused
+  std::unique_ptr<std::string> label;  ///< A reused record keeps the string for its capacity.
+  std::uint16_t serial = 0;  ///< These are the low bits of the number of blocks published before it.
   std::uint8_t alignment_log2 = 0;
-  Marks marks;
+  BlockFlags flags;
 
-  // Guarded by `lock`, which is taken before the allocator's. One-sided blocks need none.
+  /// This never changes. Such a record shares no cache line, and its block may be released into a
+  /// `StreamCache` without the allocator's lock.
+  bool cacheable = false;
+
+  // `lock` guards these members, and is taken before the allocator's lock. One-sided blocks do not need it.
   SpinLock<LockRank::Record> lock;
-  bool uploaded = false;  ///< without a `state`, all bytes are stale on the device, or none
-  /// Fixed. It has cache lines to itself, and may be released into a `StreamCache` without the allocator's
-  /// lock.
-  bool isolated = false;
-  std::uint16_t born =
-      0;  ///< the low bits of how many blocks had been published before it; under the allocator's lock
+  bool uploaded =
+      false;  ///< Without a `state`, this says whether all bytes are current on the device, or none.
   std::unique_ptr<BlockState> state;
 
-  /// Set once under the allocator's lock, and cleared under both. The record owns it.
+  /// The record owns the observer. It is set once under the allocator's lock, and cleared under both locks.
   std::atomic<BlockObserver*> observer = nullptr;
 
-  /// Where the library's own work on the block may still be running.
+  /// twinmem's own work on the block may still be running on this stream, or on `any_stream`.
   std::atomic<StreamId> busy_on = no_stream;
 
   void note_work_on(StreamId stream) noexcept {
@@ -86,16 +84,16 @@ struct alignas(32) Record {
     busy_on.store(any_stream, std::memory_order_relaxed);
   }
 
-  /// Ends the block of that version, unless another thread has. All but isolated records need the allocator's
-  /// lock.
+  /// Ends the block of that version, and returns false if another thread has done so. Unless the record is
+  /// cacheable, the caller must hold the allocator's lock.
   bool end(std::uint32_t live_version) noexcept {
-    if (isolated) return version.compare_exchange_strong(live_version, live_version + 1);
+    if (cacheable) return version.compare_exchange_strong(live_version, live_version + 1);
     if (version.load(std::memory_order_relaxed) != live_version) return false;
     version.store(live_version + 1, std::memory_order_release);
     return true;
   }
 
-  /// If the record is not live, or changed while it was read, the view is false and holds no address.
+  /// Returns a view that is false and has no bytes if the block is not live, or changed while it was read.
   BlockView view() noexcept {
     constexpr auto acquire = std::memory_order_acquire;
     const std::uint32_t before = version.load(acquire);
@@ -103,12 +101,12 @@ struct alignas(32) Record {
     std::byte* const seen_host = host.load(acquire);
     std::byte* const seen_device = device.load(acquire);
     const std::size_t seen_bytes = bytes.load(acquire);
-    const bool sound = before % 2 == 1 && version.load(acquire) == before;
-    return {sound ? this : nullptr, before, seen_placement, seen_host, seen_device, sound ? seen_bytes : 0};
+    const bool live = before % 2 == 1 && version.load(acquire) == before;
+    return {live ? this : nullptr, before, seen_placement, seen_host, seen_device, live ? seen_bytes : 0};
   }
 };
 
-/// False once the block has been released or resized.
+/// Returns false once the block has been released or resized.
 inline bool is_live(const BlockView& block) noexcept {
   return block.record->version.load(std::memory_order_acquire) == block.version;
 }

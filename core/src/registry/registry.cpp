@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <utility>
 #include <vector>
 
 namespace twinmem::detail {
@@ -11,9 +12,9 @@ namespace twinmem::detail {
   record.label->assign(label);
 }
 
-Record& Registry::isolate(Record& ended) {
-  Record& record = isolated_.take();
-  record.marks = {};
+Record& Registry::make_cacheable(Record& ended) {
+  Record& record = cacheable_.take();
+  record.flags = {};
   record.placement = ended.placement.load();
   record.device = ended.device.load();
   record.bytes = ended.bytes.load();
@@ -34,12 +35,12 @@ void Registry::set_mirror(const BlockView& block, std::byte* device) noexcept {
   }
 }
 
-void Registry::drop_loose_tail(const BlockView& block) noexcept {
-  const std::size_t kept = block.bytes - loose_tail_bytes;
-  index_.shorten_foreign(block.host != nullptr ? block.host : block.device, kept);
+void Registry::drop_uncertain_bytes(const BlockView& block) noexcept {
+  const std::size_t dropped = std::exchange(block.record->flags.uncertain_bytes, 0);
+  const std::size_t kept = block.bytes - dropped;
+  index_.shorten_unpooled(block.first(), kept);
   block.record->bytes.store(kept, std::memory_order_release);
-  block.record->marks.loose_tail = false;
-  live_bytes_ -= copies(block) * loose_tail_bytes;
+  live_bytes_ -= copies(block) * dropped;
 }
 
 void Registry::for_each(const std::function<void(const BlockView&)>& visit) {
@@ -47,10 +48,10 @@ void Registry::for_each(const std::function<void(const BlockView&)>& visit) {
     if (const BlockView block = record.view()) visit(block);
   };
   records_.for_each(if_live);
-  isolated_.for_each(if_live);
+  cacheable_.for_each(if_live);
 }
 
-bool Registry::valid() {
+bool Registry::is_consistent() {
   std::size_t blocks = 0;
   std::size_t bytes = 0;
   bool found = true;
@@ -72,7 +73,7 @@ std::string_view Registry::label(const BlockView& block) {
 
 std::string Registry::describe(const BlockView& block) {
   const std::string_view name = label(block);
-  const void* const first = block.host != nullptr ? block.host : block.device;
+  const void* const first = block.first();
   return fmt::format("{} ({} at {})", name.empty() ? "an unlabelled block" : fmt::format("'{}'", name),
                      readable(block.bytes), first);
 }

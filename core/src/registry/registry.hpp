@@ -13,13 +13,15 @@
 
 namespace twinmem::detail {
 
-/// The live blocks and their totals. Lookups are safe at any time; the rest needs the allocator's lock.
+/// Holds the records of the live blocks, and their totals. Lookups are safe at any time, and all other calls
+/// need the allocator's lock.
 class Registry {
  public:
   BlockView find(const void* ptr) const noexcept { return index_.find(ptr); }
   std::size_t count() const noexcept { return count_; }
 
-  /// A hint for `AddressIndex::visit`. A temporary is the newest block, and is found without the page map.
+  /// Returns a hint for `AddressIndex::visit`. A temporary is usually the newest block, and is found without
+  /// the page map.
   Record* hint_for_release(const void* ptr) const noexcept {
     Record* const newest = newest_.load(std::memory_order_acquire);
     const bool is_newest = newest != nullptr && newest->version.load(std::memory_order_acquire) % 2 == 1 &&
@@ -30,13 +32,13 @@ class Registry {
   AddressIndex& index() { return index_; }
   const AddressIndex& index() const { return index_; }
 
-  /// A record that lookups cannot see yet. Either publish or discard it.
-  Record& draft(std::string_view label) {
-    prepare_draft(label);
-    return take_draft();
+  /// Returns a record that lookups cannot see yet. The caller must publish or discard it.
+  Record& new_record(std::string_view label) {
+    reserve_record(label);
+    return take_reserved_record();
   }
-  /// `draft` in two steps, of which only the first can fail, and it changes nothing that matters.
-  void prepare_draft(std::string_view label) {
+  /// These two do the work of `new_record`. Only the first can fail, and it need not be undone.
+  void reserve_record(std::string_view label) {
     Record& record = records_.next();
     if (!label.empty()) {
       set_label(record, label);
@@ -44,7 +46,7 @@ class Registry {
       record.label->clear();
     }
   }
-  Record& take_draft() noexcept { return records_.take_next(); }
+  Record& take_reserved_record() noexcept { return records_.take_next(); }
   void discard(Record& record) noexcept { records_.give(record); }
 
   void publish(Record& record, const BlockView& block) noexcept {
@@ -54,38 +56,39 @@ class Registry {
     record.device.store(block.device, release);
     record.bytes.store(block.bytes, release);
     record.version.store(record.version.load(std::memory_order_relaxed) + 1, release);
-    record.born = published_++;
+    record.serial = published_++;
     newest_.store(&record, release);
     ++count_;
     add_live(copies(block) * block.bytes);
   }
 
-  /// Its record has been ended.
-  void withdraw(const BlockView& block) noexcept {
+  /// Removes a block from the totals, after `Record::end`.
+  void remove(const BlockView& block) noexcept {
     live_bytes_ -= copies(block) * block.bytes;
-    give_up(*block.record);
+    recycle(*block.record);
   }
-  /// Whether few blocks have been made since this one, as is so when a temporary ends.
-  bool young(const Record& record) const noexcept {
-    return static_cast<std::uint16_t>(published_ - record.born) <= 64;
+  /// Returns true if at most 64 blocks have been published since this one, as is usual for a temporary.
+  bool is_recent(const Record& record) const noexcept {
+    return static_cast<std::uint16_t>(published_ - record.serial) <= 64;
   }
 
-  // For `StreamCaches`, whose idle blocks stay in the totals until they say otherwise.
+  // These three serve `StreamCaches`, whose cached blocks stay in the totals.
 
-  /// Moves a block that has been ended to an isolated record, which is returned. Throws only before it
-  /// changes anything.
-  Record& isolate(Record& ended);
+  /// Moves a block that has been ended to a cacheable record, which it returns. If it throws, nothing has
+  /// changed.
+  Record& make_cacheable(Record& ended);
   void take_back_credit(std::size_t bytes) noexcept { live_bytes_ -= bytes; }
-  void give_up(Record& ended) noexcept {
+  void recycle(Record& ended) noexcept {
     --count_;
-    (ended.isolated ? isolated_.give(static_cast<IsolatedRecord&>(ended))
-                    : records_.give(ended));  // NOLINT(*-downcast)
+    (ended.cacheable ? cacheable_.give(static_cast<CacheableRecord&>(ended))
+                     : records_.give(ended));  // NOLINT(*-downcast)
   }
 
-  /// Gives a lazy block its mirror, or with null takes it away.
+  /// Sets a block's mirror. Null removes the mirror.
   void set_mirror(const BlockView& block, std::byte* device) noexcept;
 
-  void drop_loose_tail(const BlockView& block) noexcept;
+  /// Shortens a block by its uncertain bytes, which have turned out to belong to another allocation.
+  void drop_uncertain_bytes(const BlockView& block) noexcept;
 
   std::size_t live_bytes() const { return live_bytes_; }
   std::size_t peak_bytes() const { return peak_bytes_; }
@@ -94,22 +97,23 @@ class Registry {
 
   static std::string_view label(const BlockView& block);
   static void set_label(Record& record, std::string_view label);
-  /// "'pressure' (8 MiB at 0x7f...)".
+  /// Returns text such as "'pressure' (8 MiB at 0x7f...)".
   static std::string describe(const BlockView& block);
-  /// The largest live blocks that `wanted` accepts, as text; empty if there are none.
+  /// Describes the largest live blocks that `wanted` accepts. The text is empty if there are none.
   std::string largest(const std::function<bool(const BlockView&)>& wanted);
 
+  /// Returns the number of separate copies of its bytes that a block has.
   static std::size_t copies(const BlockView& block) {
     return block.host == nullptr || block.device == nullptr || block.one_address() ? 1 : 2;
   }
 
-  /// Whether the totals are those of the live blocks, and lookups find both ends of each.
-  bool valid();
+  /// Returns true if the totals are those of the live blocks, and lookups find both ends of each.
+  bool is_consistent();
 
  private:
-  /// Two lines, since processors fetch them in pairs.
-  struct alignas(128) IsolatedRecord : Record {
-    IsolatedRecord() { isolated = true; }
+  /// It fills two cache lines, since processors fetch them in pairs.
+  struct alignas(128) CacheableRecord : Record {
+    CacheableRecord() { cacheable = true; }
   };
 
   void add_live(std::size_t bytes) noexcept {
@@ -118,13 +122,13 @@ class Registry {
   }
 
   AddressIndex index_;
-  alignas(64) Recycler<Record> records_;  // off the line that lookups read
+  alignas(64) Recycler<Record> records_;  // This is off the cache line that lookups read.
   std::atomic<Record*> newest_ = nullptr;
   std::size_t count_ = 0;
   std::uint16_t published_ = 0;
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
-  Recycler<IsolatedRecord> isolated_;
+  Recycler<CacheableRecord> cacheable_;
 };
 
 }  // namespace twinmem::detail

@@ -11,7 +11,7 @@ namespace twinmem::detail {
 
 std::vector<BlockReport> Reporter::live_blocks_by_label() const {
   std::map<std::string, BlockReport, std::less<>> by_label;
-  sources_.blocks.list([&](const BlockView& block) {
+  sources_.blocks.queries().list([&](const BlockView& block) {
     BlockReport& row = by_label[std::string(Registry::label(block))];
     ++row.live_blocks;
     row.peak_bytes = row.live_bytes += Registry::copies(block) * block.bytes;
@@ -38,7 +38,7 @@ std::vector<PoolReport> Reporter::pool_rows() const {
 }
 
 Stats Reporter::totals() const {
-  Stats stats = sources_.blocks.stats();
+  Stats stats = sources_.blocks.queries().stats();
   stats.bytes_to_device = sources_.mirror_copier.bytes_copied_to(Side::Device);
   stats.bytes_to_host = sources_.mirror_copier.bytes_copied_to(Side::Host);
   stats.evictions = sources_.residency.evictions();

@@ -34,7 +34,7 @@ void* allocate_for_library(std::size_t bytes, const AllocOptions& options, Strea
 }
 
 void note_use_on_other_stream(const void* ptr, Stream stream) noexcept {
-  running()->blocks.note_use_on_other_stream(ptr, stream.native());
+  running()->blocks.capture_allocator().note_use_on_other_stream(ptr, stream.native());
 }
 
 PrebuiltWork::PrebuiltWork(const std::function<void(const StreamRef&)>& work) {

@@ -7,6 +7,6 @@ namespace twinmem::detail::services {
 
 void stay_loaded(const void* code) noexcept { detail::stay_loaded(code); }
 
-void before_each_trim(void (*release)() noexcept) noexcept { release_before_trim = release; }
+void before_each_trim(void (*release)() noexcept) noexcept { runtime().before_trim = release; }
 
 }  // namespace twinmem::detail::services

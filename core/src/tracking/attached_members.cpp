@@ -10,7 +10,7 @@
 namespace twinmem::detail {
 
 std::string AttachedMembers::describe(const Member& member) const {
-  return fmt::format("the member at byte {} of {}", member.offset, blocks_.describe(member.holder));
+  return fmt::format("the member at byte {} of {}", member.offset, blocks_.queries().describe(member.holder));
 }
 
 Member AttachedMembers::member_at(std::string_view operation, const void* address) const {
@@ -26,12 +26,12 @@ Member AttachedMembers::with_target(std::string_view operation, Member member, s
   };
   if (!target) refuse("where no live block is; point it into one of twinmem's, or leave it detached");
   if (target.placement.kind == AllocKind::HostOnly)
-    refuse(fmt::format("which is in {}, a HostOnly block", blocks_.describe(target)));
+    refuse(fmt::format("which is in {}, a HostOnly block", blocks_.queries().describe(target)));
   if (!target.one_address() && streams_.backend().traits().discrete) {
     if (member.holder.one_address() && target.on_host(value))
       refuse("but its own block has one address for both sides, and so cannot hold a mirror's too");
     if (!member.holder.one_address() && target.placement.device_id != member.holder.placement.device_id)
-      refuse(fmt::format("which is in {}, on another device", blocks_.describe(target)));
+      refuse(fmt::format("which is in {}, on another device", blocks_.queries().describe(target)));
   }
 
   const Recording::Pause pause;
@@ -77,7 +77,7 @@ void AttachedMembers::attach(const void* address) {
   const Member found = member_at("attach", address);
   refuse_if_synced_by_capture(found);
   const Member member = with_target("attach", found, found.value());
-  blocks_.report_releases_to(*this);
+  blocks_.releaser().add_listener(*this);
   // The member enters the table first, or an eviction could copy the mirror's value back to the host.
   const bool was_attached = table_.any_in({member.holder, member.range()});
   table_.insert_or_assign(member);
@@ -105,7 +105,8 @@ void AttachedMembers::detach(const void* address) {
     if (member.dangles_with(value)) {
       member.target_pin->require_live(fmt::format("{}: {} is still attached", operation, describe(member)));
       throw InvalidPointer(fmt::format("twinmem: {}: {} is still attached to a released object in {}",
-                                       operation, describe(member), blocks_.describe(member.target)));
+                                       operation, describe(member),
+                                       blocks_.queries().describe(member.target)));
     }
     table_.update(with_target(operation, member, value));
   }
@@ -122,7 +123,7 @@ std::vector<MemberTable::Referrer> AttachedMembers::find_referrers_for_resize(co
     if (!points_there || is_cut_off || block.offset_of(value) < bytes) continue;
     throw InvalidPointer(
         fmt::format("twinmem: resize of {} to {}: {} would point beyond its end; detach that first",
-                    blocks_.describe(block), readable(bytes), describe(member)));
+                    blocks_.queries().describe(block), readable(bytes), describe(member)));
   }
   return referrers;
 }
@@ -184,7 +185,7 @@ void AttachedMembers::before_release(const BlockRange& part) noexcept {
     }
     if (!first_dangling) return;
     warn(fmt::format("release of {}: {} is attached to it and now dangles; detach that first",
-                     blocks_.describe(part.block), describe(*first_dangling)));
+                     blocks_.queries().describe(part.block), describe(*first_dangling)));
   });
 }
 

@@ -119,12 +119,12 @@ class CapturedAccesses::OfGraph final : public Replayed {
 
   [[noreturn]] void refuse_launch(const BlockRange& part, std::string_view reason) const {
     throw Error(fmt::format("twinmem: {} that uses {}: {}; make it again", launch,
-                            owner_.blocks_.describe(part.block), reason));
+                            owner_.blocks_.queries().describe(part.block), reason));
   }
   [[noreturn]] void refuse_capture(std::string_view operation, const BlockRange& part,
                                    std::string_view reason) const {
     throw Error(fmt::format("twinmem: {} of {} cannot be captured in a Graph: {}", operation,
-                            owner_.blocks_.describe(part.block), reason));
+                            owner_.blocks_.queries().describe(part.block), reason));
   }
 
   /// Before a read of a tracked range, captures copies of the bytes that the graph wrote on the other side.
@@ -243,8 +243,8 @@ class CapturedAccesses::OfGraph final : public Replayed {
     if (Hazards* const hazards = locked.hazards())
       hazards->record(std::array{locked.use(use.side, range, writes)}, stream);
     if (writes) owner_.accesses_.record_write(locked, use.side, range, use.written);
-    if (BlockGuard* const guard = locked.guard(); guard != nullptr && use.access == Access::Write)
-      guard->wrote(use.side, range);
+    if (BlockChecks* const checks = locked.checks(); checks != nullptr && use.access == Access::Write)
+      checks->wrote(use.side, range);
   }
 
   CapturedAccesses& owner_;
@@ -264,13 +264,13 @@ void CapturedAccesses::add(std::string_view operation, const CapturedAccess& acc
   }
   if (block.one_sided()) return;
   const LockedBlock locked(block);
-  if (BlockGuard* const guard = locked.guard()) guard->lose_sight();
+  if (BlockChecks* const checks = locked.checks()) checks->stop_comparing();
   if (recording != nullptr) return;
   if (locked.hazards() != nullptr) {
     throw Error(
         fmt::format("twinmem: {} of {} cannot be captured in a CUDA graph: the block is tracked, and replays "
                     "would not be; use twinmem::Graph",
-                    operation, blocks_.describe(block)));
+                    operation, blocks_.queries().describe(block)));
   }
   if (access.is_sync) {
     mark_synced_by(locked, access);

@@ -95,7 +95,7 @@ void ExplicitSyncs::capture_sync(Side to, const BlockRange& part, const BoxCopy*
   BlockView block = part.block;
   const auto refuse = [&](std::string_view reason) {
     throw Error(fmt::format("twinmem: {} of {} cannot be captured in a graph: {}", name_of(to),
-                            blocks_.describe(block), reason));
+                            blocks_.queries().describe(block), reason));
   };
   if (block.placement.host_memory != HostMemory::Pinned && !block.one_address())
     refuse("its host side is not pinned; make it HostPinned");

@@ -53,8 +53,8 @@ class LockedBlock {
   LockedBlock& operator=(const LockedBlock&) = delete;
   /// Lets check mode protect the pages that have become stale, and then unlocks the record.
   ~LockedBlock() {
-    if (BlockGuard* const checks = guard(); checks != nullptr && hazards() != nullptr) [[unlikely]] {
-      checks->follow(state()->validity);
+    if (BlockChecks* const checked = checks(); checked != nullptr && hazards() != nullptr) [[unlikely]] {
+      checked->update_protection(state()->validity);
     }
   }
 
@@ -92,10 +92,10 @@ class LockedBlock {
     return tracking != nullptr && tracking->hazards ? &*tracking->hazards : nullptr;
   }
   /// Returns check mode's state of the block. It is null outside check mode, and after the block's release.
-  BlockGuard* guard() const {
+  BlockChecks* checks() const {
     if (!block) return nullptr;
     const BlockObserver* const observer = record().observer.load(std::memory_order_acquire);
-    return observer == nullptr || record().version.load() != block.version ? nullptr : observer->guard();
+    return observer == nullptr || record().version.load() != block.version ? nullptr : observer->checks();
   }
 
   /// Returns true if the range has had a tracked access. Only then does twinmem's own work copy stale bytes.

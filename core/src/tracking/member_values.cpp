@@ -8,11 +8,11 @@ MemberValues::MemberValues(Blocks& blocks, Streams& streams, const BlockView& ho
                            std::span<const std::size_t> offsets, NativeStream captured)
     : blocks_(blocks), streams_(streams) {
   const Recording::Pause pause;
-  table_ = blocks.allocate_own(offsets.size() * sizeof(void*),
-                               {.kind = AllocKind::Device,
-                                .label = "a Graph's attached members",
-                                .device = holder.placement.device_id},
-                               {});
+  table_ = blocks.allocate_owned(offsets.size() * sizeof(void*),
+                                 {.kind = AllocKind::Device,
+                                  .label = "a Graph's attached members",
+                                  .device = holder.placement.device_id},
+                                 {});
   try {
     std::vector<Copy> copies;
     copies.reserve(offsets.size());
@@ -28,7 +28,7 @@ MemberValues::MemberValues(Blocks& blocks, Streams& streams, const BlockView& ho
 
 void MemberValues::release() noexcept {
   const Recording::Pause pause;  // A graph may be destroyed while another is being captured.
-  blocks_.release_own(table_, {});
+  blocks_.release_owned(table_, {});
 }
 
 void MemberValues::set(std::span<const MemberTable::Value> values, Copier& copier, const StreamRef& stream) {

@@ -11,13 +11,13 @@ void PresentBlocks::make_present(const void* ptr, const Directives& directives) 
   BlockView block = registry_.find(ptr);
   if (!block) {
     throw InvalidPointer(fmt::format("twinmem: make_present of {}: {}", ptr,
-                                     blocks_.why_unknown(ptr, "no live block is there")));
+                                     blocks_.observers().why_unknown(ptr, "no live block is there")));
   }
   if (block.one_sided()) {
     throw InvalidPointer(fmt::format("twinmem: make_present of {}: it has only one side, so nothing to map",
-                                     blocks_.describe(block)));
+                                     blocks_.queries().describe(block)));
   }
-  blocks_.report_releases_to(*this);
+  blocks_.releaser().add_listener(*this);
   Mapping mapping = {residency_.pin_with_mirror(block), {}};
   mapping.unmap = directives.map(
       {block.host, block.device, block.bytes, block.placement.kind, block.placement.device_id});

@@ -12,13 +12,15 @@ namespace twinmem::detail {
                                                       const void* ptr, std::size_t bytes) const {
   std::string reason;
   if (!block) {
-    reason = blocks_.why_unknown(ptr, "no live block is there; allocate it with twinmem, or adopt it");
+    reason =
+        blocks_.observers().why_unknown(ptr, "no live block is there; allocate it with twinmem, or adopt it");
   } else if (const std::size_t begin = block.offset_of(ptr); bytes > block.bytes - begin) {
     reason = fmt::format("it starts {} into {} and runs {} past its end; check the count and its unit",
-                         readable(begin), blocks_.describe(block), readable(bytes - (block.bytes - begin)));
+                         readable(begin), blocks_.queries().describe(block),
+                         readable(bytes - (block.bytes - begin)));
   } else {
     reason = fmt::format("{} is {} and has no other side; use a mirrored kind, or twinmem::copy",
-                         blocks_.describe(block), block.host == nullptr ? "Device" : "HostOnly");
+                         blocks_.queries().describe(block), block.host == nullptr ? "Device" : "HostOnly");
   }
   throw InvalidPointer(fmt::format("twinmem: {} of {} at {}: {}", operation, readable(bytes), ptr, reason));
 }
@@ -51,8 +53,8 @@ Operand RangeLookup::operand(std::string_view operation, const void* ptr, std::s
   BlockView block = registry_.find(ptr);
   // A block's last bytes may not be its own. A range that starts in them and leaves the block belongs to a
   // neighbouring allocation that twinmem does not know.
-  if (block && bytes > block.bytes - block.offset_of(ptr) && block.ends_soon_after(ptr) &&
-      blocks_.marks_of(block).loose_tail) {
+  if (block && bytes > block.bytes - block.offset_of(ptr) &&
+      block.bytes - block.offset_of(ptr) <= blocks_.queries().flags_of(block).uncertain_bytes) {
     block = {};
   }
   if (block) {

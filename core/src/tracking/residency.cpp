@@ -12,13 +12,13 @@ Residency::Residency(Streams& streams, Reclaimer& reclaimer, Blocks& blocks, Mem
   if (locked.block.device != nullptr) return locked.mark_recently_used();
   const bool evictable = locked.block.placement.mirror == Mirror::Evictable;
   if (evictable) locked.ensure_tracked(streams_, locked.whole());
-  blocks_.attach_mirror(locked.block);
+  blocks_.allocator().attach_mirror(locked.block);
   members_.mark_stale({locked.block, locked.whole()});
   try {
     if (evictable) locked.state()->eviction_entry.emplace(eviction_order_, locked.block);
     locked.mark_recently_used();
   } catch (...) {
-    blocks_.detach_mirror(locked.block, {});
+    blocks_.allocator().detach_mirror(locked.block, {});
     throw;
   }
 }
@@ -30,7 +30,7 @@ void Residency::evict(LockedBlock& locked) {
   locked.hazards()->order(locked.use(Side::Device, locked.whole(), true), stream);
   locked.state()->validity.mark_written(Side::Host, locked.whole());
   locked.state()->eviction_entry.reset();
-  blocks_.detach_mirror(locked.block, stream);
+  blocks_.allocator().detach_mirror(locked.block, stream);
 }
 
 bool Residency::evict_oldest(int device) {
@@ -50,7 +50,7 @@ std::vector<std::unique_ptr<ResidencyPin>> Residency::pin_all(std::span<const Op
   for (const Operand& operand : operands) {
     if (!operand.block || operand.block.record == pinned_whole) continue;
     pins.push_back(pin(operand.block, operand.range));
-    pinned_whole = blocks_.marks_of(operand.block).owned ? nullptr : operand.block.record;
+    pinned_whole = blocks_.queries().flags_of(operand.block).owned ? nullptr : operand.block.record;
   }
   return pins;
 }

@@ -9,8 +9,8 @@
 namespace twinmem::detail {
 
 ResidencyPin::ResidencyPin(const Blocks& blocks, const BlockView& block, std::optional<Range> range)
-    : block_(block), description_(blocks.describe(block)) {
-  if (range && blocks.marks_of(block).owned) {
+    : block_(block), description_(blocks.queries().describe(block)) {
+  if (range && blocks.queries().flags_of(block).owned) {
     const LockedBlock locked(block);
     std::shared_ptr<ReleasedRanges>& released = locked.ensure_state().released_objects;
     if (!released) released = std::make_shared<ReleasedRanges>();

@@ -13,7 +13,7 @@ namespace twinmem::detail {
 void Resizer::copy_contents(LockedBlock& from, LockedBlock& to) {
   if (from.hazards() != nullptr && from.hazards()->any_open()) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
-                            blocks_.describe(from.block)));
+                            blocks_.queries().describe(from.block)));
   }
   // An evictable mirror that is not pinned is evicted first, so that two mirrors need not fit at once.
   if (from.state() != nullptr && from.state()->eviction_entry && from.state()->pins == 0)
@@ -64,19 +64,19 @@ void Resizer::copy_tracking_state(const LockedBlock& from, const LockedBlock& to
 void* Resizer::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
   if (ptr == nullptr) return blocks_.allocate(bytes, type_alignment, {}, site);
   const BlockView old = registry_.find(ptr);
-  if (!old || blocks_.marks_of(old).owned || ptr != (old.host != nullptr ? old.host : old.device)) {
+  if (!old || blocks_.queries().flags_of(old).owned || ptr != (old.host != nullptr ? old.host : old.device)) {
     throw InvalidPointer(
         fmt::format("twinmem: resize of {}: it is not an address that allocate returned", ptr));
   }
-  if (blocks_.marks_of(old).adopted) {
+  if (blocks_.queries().flags_of(old).adopted) {
     throw Error(fmt::format("twinmem: resize of {}: it is adopted; release it, resize it and adopt it again",
-                            blocks_.describe(old)));
+                            blocks_.queries().describe(old)));
   }
   if (bytes == old.bytes) return ptr;
   Recording::refuse("resize");
   const std::vector<MemberTable::Referrer> referrers = members_.find_referrers_for_resize(old, bytes);
   std::string label;
-  void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.options_of(old, label), site);
+  void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.queries().options_of(old, label), site);
   try {
     if (fresh != nullptr) {
       LockedBlock from(old);

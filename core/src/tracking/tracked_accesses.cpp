@@ -41,7 +41,8 @@ void TrackedAccesses::prepare(LockedBlock& locked, Side side, const Range& range
     wait_unlocked_for_conflicts(locked, side, range, access, stream);
   if (side == Side::Device && placement.mirror != Mirror::Eager) residency_.ensure_mirror(locked);
   if (access != Access::Write) {
-    if (BlockGuard* const guard = locked.guard()) guard->before_read(side, range, locked.state()->validity);
+    if (BlockChecks* const checks = locked.checks())
+      checks->before_read(side, range, locked.state()->validity);
     mirror_copier_.copy_stale(locked, side, range, stream);
   }
   if (member_table_.any() && side == Side::Device) [[unlikely]] {
@@ -106,7 +107,7 @@ AccessGuard TrackedAccesses::open(const LockedBlock& locked, Side side, const Ra
   prepare(locked, Side::Device, part.range, access, on);
   locked.hazards()->reserve_open();
   if (access != Access::Read) locked.state()->validity.mark_written(Side::Device, part.range);
-  if (BlockGuard* const guard = locked.guard()) guard->wrote(Side::Device, part.range);
+  if (BlockChecks* const checks = locked.checks()) checks->wrote(Side::Device, part.range);
   return open(locked, Side::Device, part.range, access, on);
 }
 
@@ -120,11 +121,11 @@ void* TrackedAccesses::on_host(const void* ptr, std::size_t bytes, Access access
     streams_.require_right_results({});
     Validity& validity = locked.state()->validity;
     if (access != Access::Read) validity.mark_written(Side::Host, range);
-    if (BlockGuard* const guard = locked.guard()) {
+    if (BlockChecks* const checks = locked.checks()) {
       // Bytes that an open device access may still write stay stale. They have just been copied, so the host
       // may read them all the same.
-      guard->follow(validity);
-      for (const Range& stale : validity.stale(Side::Host, range)) guard->excuse(stale);
+      checks->update_protection(validity);
+      for (const Range& stale : validity.stale(Side::Host, range)) checks->allow_host_use(stale);
     }
   } else {
     streams_.require_right_results({});
@@ -143,11 +144,11 @@ void TrackedAccesses::refuse_dropping_values(const LockedBlock& locked, Side sid
   if (!dropped.empty() && member_table_.any()) dropped = member_table_.without_members(locked.block, dropped);
   if (dropped.empty()) return;
   const auto name = [](Side of) { return of == Side::Host ? "host" : "device"; };
-  throw Error(
-      fmt::format("twinmem: mark_modified: byte {0} of {1} has changed on both sides with no sync between, "
-                  "so the mark would drop the {2}'s values. Call on_{3} before writing on the {3}, with "
-                  "Access::Write if those values are to be discarded",
-                  dropped.front().begin, blocks_.describe(locked.block), name(other(side)), name(side)));
+  throw Error(fmt::format(
+      "twinmem: mark_modified: byte {0} of {1} has changed on both sides with no sync between, "
+      "so the mark would drop the {2}'s values. Call on_{3} before writing on the {3}, with "
+      "Access::Write if those values are to be discarded",
+      dropped.front().begin, blocks_.queries().describe(locked.block), name(other(side)), name(side)));
 }
 
 void TrackedAccesses::mark_modified(const void* ptr, std::size_t bytes, Side side) {
@@ -160,12 +161,12 @@ void TrackedAccesses::mark_modified(const void* ptr, std::size_t bytes, Side sid
     throw InvalidPointer(
         fmt::format("twinmem: mark_modified: {} has no mirror now, so the device cannot have "
                     "written it; use on_device",
-                    blocks_.describe(locked.block)));
+                    blocks_.queries().describe(locked.block)));
   }
   refuse_dropping_values(locked, side, range);
   Hazards& hazards = locked.ensure_tracked(streams_, range);
   locked.state()->validity.mark_written(side, range);
-  if (BlockGuard* const guard = locked.guard()) guard->wrote(side, range);
+  if (BlockChecks* const checks = locked.checks()) checks->wrote(side, range);
   if (side == Side::Device) hazards.record(std::array{locked.use(side, range, true)}, {});
 }
 

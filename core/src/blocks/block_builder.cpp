@@ -1,0 +1,55 @@
+#include "blocks/block_builder.hpp"
+
+#include <fmt/core.h>
+
+#include <twinmem/error.hpp>
+
+#include "base/naming.hpp"
+
+namespace twinmem::detail {
+
+[[gnu::noinline]] void BlockBuilder::undo() noexcept {
+  for (const SideMemory* side : {&host_, &device_}) {
+    const auto& [memory, pending] = side->result;
+    if (memory)
+      pending ? side->allocator->deallocate(memory, stream_) : side->allocator->deallocate_idle(memory);
+  }
+  for (const std::byte* first : {block_.host, block_.device})
+    context_.registry.index().erase_unpooled(first, *block_.record);
+  context_.registry.discard(*block_.record);
+}
+
+[[gnu::cold, gnu::noinline]] void throw_out_of_memory(BlockContext& context, const PoolSet& pools,
+                                                      const BudgetedAllocator& allocator, int device,
+                                                      std::size_t bytes, std::string_view label) {
+  const Space space = allocator.space();
+  const std::string in_use = context.registry.largest([&](const BlockView& block) {
+    const Placement& placement = block.placement;
+    if (allocator.parent() != nullptr && block.record->pools != &pools) return false;
+    const bool here = !context.traits.discrete || placement.device_id == device;
+    return (block.record->host_extent != nullptr && Placer::host_space(placement) == space) ||
+           (block.record->device_extent != nullptr && context.placer.device_space(placement) == space &&
+            here);
+  });
+  std::string memory = space == Space::Pinned ? "pinned memory" : "host memory";
+  if (space == Space::Device) memory = fmt::format("memory on device {}", device);
+  if (space == Space::Unified) memory = "managed memory";
+  const auto is_nearly_full = [&](const BudgetedAllocator* limited) {
+    return limited != nullptr && limited->budget() != no_budget && bytes + page_bytes > limited->own_room();
+  };
+  const BudgetedAllocator* const full =
+      is_nearly_full(&allocator) || !is_nearly_full(allocator.parent()) ? &allocator : allocator.parent();
+  const bool budgeted = is_nearly_full(full);
+  std::string limit = budgeted ? fmt::format(" of a budget of {}", readable(full->budget())) : "";
+  if (budgeted && full->parent() == nullptr) {
+    limit += fmt::format(" (TWINMEM_{}_BUDGET)", space == Space::Pinned ? "PINNED" : "DEVICE");
+  }
+  throw OutOfMemory(fmt::format(
+      "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", readable(bytes), memory,
+      label.empty() ? "" : " for", in_quotes(label), in_quotes(pools.name()),
+      readable(allocator.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
+      budgeted ? "Release blocks, or graphs with temporaries, or raise the budget"
+               : "The driver or the system has no more; release blocks or ask for less"));
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "blocks/graph_blocks.hpp"
+#include "blocks/placer.hpp"
+#include "blocks/stream_caches.hpp"
+#include "pool/reclaimer.hpp"
+#include "streams/phase.hpp"
+
+namespace twinmem::detail {
+
+/// Holds what all classes of this layer work on.
+struct BlockContext {
+  // NOLINTBEGIN(*-ref-data-members)
+  Streams& streams;
+  Backend& backend;
+  Registry& registry;
+  PoolDirectory& pools;
+  Reclaimer& reclaimer;
+  const Config& config;
+  // NOLINTEND(*-ref-data-members)
+  BackendTraits traits;
+  Timeline* timeline;  ///< It is null unless a trace is being written.
+  Placer placer;
+
+  // The allocator's lock guards these members.
+  StreamCaches caches;
+  GraphBlocks graph_blocks = {};
+  std::size_t pinned_fallbacks = 0;  ///< This many blocks are pageable because pinned memory had run out.
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,158 @@
+#include "blocks/block_releaser.hpp"
+
+#include <algorithm>
+
+#include "base/warnings.hpp"
+
+namespace twinmem::detail {
+
+void BlockReleaser::add_listener(ReleaseListener& listener) noexcept {
+  const AllocatorLock lock = context_.pools.lock();
+  for (const ReleaseListener* listed = listeners_; listed != nullptr; listed = listed->next_listener) {
+    if (listed == &listener) return;
+  }
+  listener.next_listener = listeners_;
+  listeners_ = &listener;
+}
+
+[[gnu::noinline]] void BlockReleaser::call_listeners(const BlockView& block, Caller caller) noexcept {
+  if (!is_live(block)) return;
+  if (caller == Caller::Program) {
+    const AllocatorLock lock = context_.pools.lock();
+    if (block.record->flags.owned) return;
+  }
+  for (ReleaseListener* listener = listeners_; listener != nullptr; listener = listener->next_listener)
+    listener->before_release(block);
+}
+
+bool BlockReleaser::remove(const BlockView& block, StreamRef stream, Caller caller,
+                           std::optional<ReleasedBlock>* kept) noexcept {
+  if (listeners_.load(std::memory_order_acquire) != nullptr) [[unlikely]] {
+    call_listeners(BlockView(block), caller);
+  }
+  Record& record = *block.record;
+  if (StreamCache* const cache =
+          stream.owned != nullptr && record.cacheable ? stream.owned->cache() : nullptr) {
+    // The flags are read without the lock, since only the thread that releases a cacheable block sets one.
+    if (record.busy_on.load(std::memory_order_relaxed) == stream.id && !record.flags.special_memory &&
+        cache->release(block))
+      return true;
+  }
+  Registry& registry = context_.registry;
+  std::unique_lock record_lock(record.lock, std::defer_lock);
+  if (!block.one_sided()) record_lock.lock();
+  AllocatorLock lock = context_.pools.lock();
+  const BlockFlags flags = record.flags;
+  if ((flags.owned && caller == Caller::Program) || !record.end(block.version)) return false;
+
+  const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
+  // If twinmem's own work on the block may be on another stream, the release follows all streams.
+  if (std::min(busy_on, busy_on ^ stream.id) != 0) stream = {};
+  const bool temporary = stream.owned != nullptr && block.placement.kind == AllocKind::Device &&
+                         !flags.any() && !record.cacheable && registry.is_recent(record);
+  if (temporary && context_.caches.admit(record, *stream.owned)) return true;
+
+  // Since the caller's lookup, the mirror may have changed, and the uncertain bytes may have been dropped.
+  ReleasedBlock released = {
+      {&record, block.version, block.placement, block.host, record.device.load(std::memory_order_relaxed),
+       record.bytes.load(std::memory_order_relaxed)},
+      flags,
+      record.pools,
+      record.host_extent,
+      record.device_extent,
+      0,
+      busy_on != no_stream,
+      caller == Caller::OwnerAfterWait};
+  const std::unique_ptr<BlockState> state = std::move(record.state);
+  registry.remove(released.block);
+  BlockObserver* observer = nullptr;
+  if (!flags.any()) [[likely]] {
+    deallocate_sides(released, stream);
+  } else {
+    released.lead = lead_of(record);
+    observer = record.observer.exchange(nullptr);
+    registry.index().erase_unpooled(released.block.host, record);
+    registry.index().erase_unpooled(released.block.device, record);
+  }
+  if (record_lock)
+    record_lock.unlock();  // It comes first, so that a fork never finds an unused record locked.
+  lock.unlock();
+  if (flags.any()) [[unlikely]] {
+    const std::unique_ptr<BlockObserver> owned(observer);
+    if (kept != nullptr) {
+      *kept = released;
+    } else {
+      finish_block_with_flags(ReleasedBlock(released), observer, StreamRef(stream));
+    }
+  }
+  return true;
+}
+
+std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) noexcept {
+  std::optional<ReleasedBlock> kept;
+  remove(block, {}, Caller::Owner, &kept);
+  return kept;
+}
+
+[[gnu::noinline]] void BlockReleaser::finish_block_with_flags(const ReleasedBlock& released,
+                                                              BlockObserver* observer,
+                                                              const StreamRef& stream) noexcept {
+  const BlockView& block = released.block;
+  if (released.flags.advised) {
+    or_warn("clearing a block's advice",
+            [&] { context_.backend.memory().advise(block.host, block.bytes, Advice::None, 0); });
+  }
+  if (released.flags.adopted) {
+    if (released.worked_on || !released.flags.from_other_allocator)
+      or_warn("release of an adopted array", [&] { context_.streams.wait(stream); });
+    unpin(block.placement, block.host, block.bytes);
+  }
+  if (observer == nullptr || !observer->ended(released, stream)) deallocate(released, stream);
+}
+
+void BlockReleaser::deallocate(const ReleasedBlock& released, const StreamRef& stream) noexcept {
+  ReleasedBlock whole = released;
+  BlockView& block = whole.block;
+  if (whole.host_extent != nullptr) block.host -= whole.lead;
+  if (whole.device_extent != nullptr) block.device -= whole.lead;
+  AllocatorLock lock = context_.pools.lock();
+  if (const GraphBlocks::Entry* const entry = context_.graph_blocks.find(released.block.first())) {
+    const auto keep = [&](Space space, const Allocation& memory) {
+      if (memory)
+        entry->memory->keep(whole.pools->existing(space, block.placement.device_id), memory,
+                            entry->released_in);
+    };
+    keep(context_.placer.device_space(block.placement), {whole.device_extent, block.device});
+    keep(Placer::host_space(block.placement), {whole.host_extent, block.host});
+    context_.graph_blocks.remove(released.block.first());
+  } else {
+    deallocate_sides(whole, stream);
+  }
+  context_.pools.after_release(*whole.pools, lock);
+}
+
+void BlockReleaser::deallocate_sides(const ReleasedBlock& released, const StreamRef& stream) noexcept {
+  const BlockView& block = released.block;
+  const auto deallocate_side = [&](Space space, const Allocation memory, bool idle) {
+    BudgetedAllocator& allocator = released.pools->existing(space, block.placement.device_id);
+    idle ? allocator.deallocate_idle(memory) : allocator.deallocate(memory, StreamRef(stream));
+  };
+  if (released.device_extent != nullptr) {
+    deallocate_side(context_.placer.device_space(block.placement), {released.device_extent, block.device},
+                    released.idle);
+  }
+  if (released.host_extent == nullptr) return;
+  // Kernels cannot reach a `HostOnly` block, so only twinmem's own copies and host functions can be using it.
+  const bool idle = released.idle || (block.placement.kind == AllocKind::HostOnly && !stream &&
+                                      !released.worked_on && context_.streams.pending_host_work() == 0);
+  deallocate_side(Placer::host_space(block.placement), {released.host_extent, block.host}, idle);
+}
+
+void BlockReleaser::unpin(Placement placement, void* host, std::size_t bytes) noexcept {
+  if (placement.host_memory != HostMemory::Pinned) return;
+  context_.backend.memory().unpin(host, placement.device_id);
+  const AllocatorLock lock = context_.pools.lock();
+  context_.pools.shared().existing(Space::Pinned, placement.device_id).refund(bytes);
+}
+
+}  // namespace twinmem::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "blocks/block_context.hpp"
+
+namespace twinmem::detail {
+
+/// Takes blocks out of the registry, and gives their memory to a stream's cache, a pool or a graph. It does
+/// not look for captures, which `Blocks::release` does first. The class is thread-safe.
+class BlockReleaser {
+ public:
+  enum class Caller : std::uint8_t {
+    Program,        ///< The program cannot release a block that has the flag `owned`.
+    Owner,          ///< One of twinmem's objects releases its block.
+    OwnerAfterWait  ///< The owner has waited for all work on the block.
+  };
+
+  explicit BlockReleaser(BlockContext& context) : context_(context) {}
+
+  /// Releases a block whose last use is ordered on `stream` or, with no stream, may be on any. Returns false
+  /// if the block has already been released, or if the caller may not release it.
+  bool release(const BlockView& block, const StreamRef& stream, Caller caller) noexcept {
+    return remove(block, stream, caller, nullptr);
+  }
+  /// Takes an owned block out of the registry, but leaves its memory allocated until `deallocate`.
+  std::optional<ReleasedBlock> unregister(const BlockView& block) noexcept;
+  /// Deallocates the memory of a block that `unregister` or a `BlockObserver` has kept.
+  void deallocate(const ReleasedBlock& released, const StreamRef& stream) noexcept;
+
+  /// Unpins an adopted array if twinmem has pinned it, and refunds the pinned budget.
+  void unpin(Placement placement, void* host, std::size_t bytes) noexcept;
+  /// Makes every later release call the listener first. Adding a listener again does nothing.
+  void add_listener(ReleaseListener& listener) noexcept;
+
+ private:
+  /// If `kept` is not null, it gets the block's memory.
+  bool remove(const BlockView& block, StreamRef stream, Caller caller,
+              std::optional<ReleasedBlock>* kept) noexcept;
+  void call_listeners(const BlockView& block, Caller caller) noexcept;
+  void finish_block_with_flags(const ReleasedBlock& released, BlockObserver* observer,
+                               const StreamRef& stream) noexcept;
+  /// The block's addresses must be those of its allocations. The caller must hold the allocator's lock.
+  void deallocate_sides(const ReleasedBlock& released, const StreamRef& stream) noexcept;
+
+  BlockContext& context_;
+  std::atomic<ReleaseListener*> listeners_ = nullptr;
+};
+
+}  // namespace twinmem::detail
