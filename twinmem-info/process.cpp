@@ -10,33 +10,33 @@
 
 #include <twinmem/twinmem.hpp>
 
-#include "services/device.hpp"
-#include "services/sizes.hpp"
+#include "base/sizes.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::info {
 namespace {
 
-namespace services = detail::services;
-
 std::string why_this_backend() {
   if (config().backend != BackendKind::Auto) return "TWINMEM_BACKEND asks for it";
-  const std::string_view missing = services::backend_traits().missing;
+  const std::string_view missing = detail::runtime().backend->traits().missing;
   return missing.empty() ? "there is a CUDA device" : fmt::format("there is no {}", missing);
 }
 
 Device describe_device() {
   const int index = current_device();
-  const auto identity = std::bit_cast<std::array<std::uint8_t, 16>>(services::identity_of(index));
-  return {
-      .index = index,
-      .count = device_count(),
-      .model = services::model_of(index),
-      .identity = services::backend_traits().discrete ? fmt::format("{:02x}", fmt::join(identity, "")) : "",
-      .bytes = services::capacity_of(index)};
+  const auto identity =
+      std::bit_cast<std::array<std::uint8_t, 16>>(detail::runtime().backend->devices().identity(index));
+  return {.index = index,
+          .count = device_count(),
+          .model = detail::runtime().backend->devices().model(index),
+          .identity = detail::runtime().backend->traits().discrete
+                          ? fmt::format("{:02x}", fmt::join(identity, ""))
+                          : "",
+          .bytes = detail::runtime().backend->devices().capacity(index)};
 }
 
 CopySpeed measure(const char* memory, AllocKind kind) {
-  constexpr std::size_t bytes = 32 * services::mib;
+  constexpr std::size_t bytes = 32 * detail::mib;
   constexpr int runs = 5;
   const OwnedStream stream;
   const auto wait = [&] { stream.wait(); };
@@ -75,9 +75,9 @@ void describe(Process& process) {
   run_and_keep_error(process.error, [&] {
     process.backend = MemoryManager::instance().backend();
     process.why = why_this_backend();
-    process.settings = services::settings_as_text();
-    process.copy_threads = services::copy_threads_in_use();
-    process.host_bytes = services::host_capacity();
+    process.settings = detail::as_text(detail::runtime().config);
+    process.copy_threads = detail::copy_threads(detail::runtime().config);
+    process.host_bytes = detail::host_capacity();
     process.pinned_budget_bytes = config().pinned_budget.bytes_of(process.host_bytes);
     process.device = describe_device();
   });
@@ -85,7 +85,7 @@ void describe(Process& process) {
 
 void measure_copy_speeds(Process& process) {
   run_and_keep_error(process.error, [&] {
-    if (!services::backend_traits().discrete) return;
+    if (!detail::runtime().backend->traits().discrete) return;
     process.links.push_back(measure("pageable", AllocKind::HostAligned));
     process.links.push_back(measure("pinned", AllocKind::HostPinned));
   });

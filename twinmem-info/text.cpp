@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
+#include "base/sizes.hpp"
 #include "findings.hpp"
-#include "services/sizes.hpp"
 
 namespace twinmem::info {
 namespace {
 
-using detail::services::readable;
+using detail::readable;
 
 std::string text_of(const Build& build) {
   std::string text = fmt::format("twinmem {}, built with {}\n", build.version, build.compiler);

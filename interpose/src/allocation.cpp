@@ -5,15 +5,14 @@
 #include <atomic>
 #include <exception>
 
+#include "base/warnings.hpp"
 #include "front/intercepted_memory.hpp"
 #include "handlers.hpp"
 #include "interception_state.hpp"
-#include "services/warnings.hpp"
 
 namespace twinmem::interpose {
 namespace {
 
-namespace services = detail::services;
 namespace intercepted = detail::intercepted;
 
 /// CUDA promises an alignment of 256 bytes but gives 512, and textures need that much.
@@ -87,7 +86,7 @@ cudaError_t handle_host_alloc(const InterceptedCall& call, void** memory, std::s
 
 cudaError_t forward_allocation(const InterceptedCall& call) noexcept {
   note_allocation();
-  const auto trim = [] { services::or_warn("making room for the program", intercepted::trim_pools); };
+  const auto trim = [] { detail::or_warn("making room for the program", intercepted::trim_pools); };
   // A failed first attempt would replace the error that the program has not read yet, so the pools are
   // trimmed beforehand.
   if (call.cuda().peek_at_last_error() != cudaSuccess) {
@@ -131,7 +130,7 @@ cudaError_t handle_free_async(const InterceptedCall& call, void* memory, cudaStr
 cudaError_t handle_mem_get_info(const InterceptedCall& call, std::size_t* free_bytes) noexcept {
   const cudaError_t status = call.call_original();
   if (status == cudaSuccess && free_bytes != nullptr)
-    services::or_warn("cudaMemGetInfo", [&] { *free_bytes += intercepted::idle_device_bytes(); });
+    detail::or_warn("cudaMemGetInfo", [&] { *free_bytes += intercepted::idle_device_bytes(); });
   return status;
 }
 
@@ -140,7 +139,7 @@ cudaError_t handle_ipc_get_mem_handle(const InterceptedCall& call, void* memory)
   if (!allocation || allocation->side == Side::Host || allocation->starts_slab) return call.call_original();
   static constinit std::atomic<bool> warned = false;
   if (!warned.exchange(true)) {
-    services::warn(
+    detail::warn(
         "cudaIpcGetMemHandle is refused for a block that lies inside a pool's slab, since it would open at "
         "another address; TWINMEM_POOL=off allows it");
   }

@@ -3,14 +3,13 @@
 
 #include <atomic>
 
+#include "base/warnings.hpp"
 #include "front/intercepted_memory.hpp"
 #include "handlers.hpp"
-#include "services/warnings.hpp"
 
 namespace twinmem::interpose {
 namespace {
 
-namespace services = detail::services;
 namespace intercepted = detail::intercepted;
 
 constinit std::atomic<bool> allocation_seen = false;
@@ -28,7 +27,7 @@ bool capture_is_open() noexcept { return open_captures != 0; }
 bool uses_pools() noexcept { return !stopped && !capture_is_open(); }
 
 void stop_using_pools(std::string_view reason) noexcept {
-  if (!stopped.exchange(true)) services::warn("the program's CUDA calls are passed on from here", reason);
+  if (!stopped.exchange(true)) detail::warn("the program's CUDA calls are passed on from here", reason);
 }
 
 cudaError_t handle_begin_capture(const InterceptedCall& call) noexcept {
@@ -51,7 +50,7 @@ cudaError_t handle_end_capture(const InterceptedCall& call) noexcept {
 cudaError_t handle_device_reset(const InterceptedCall& call) noexcept {
   if (!any_allocation_seen()) return call.call_original();
   stopped = true;
-  services::or_warn("cudaDeviceReset", intercepted::before_device_reset);
+  detail::or_warn("cudaDeviceReset", intercepted::before_device_reset);
   return call.call_original();
 }
 

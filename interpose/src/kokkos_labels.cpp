@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <twinmem/export.hpp>
 
+#include "base/warnings.hpp"
 #include "front/intercepted_memory.hpp"
-#include "services/warnings.hpp"
 
 namespace {
 
@@ -30,7 +30,6 @@ struct SpaceHandle {
 
 extern "C" TWINMEM_EXPORT void kokkosp_allocate_data(SpaceHandle /*space*/, const char* label,
                                                      const void* memory, std::uint64_t /*bytes*/) {
-  namespace services = twinmem::detail::services;
   namespace intercepted = twinmem::detail::intercepted;
-  services::or_warn("labelling a View", [&] { intercepted::set_label(memory, label); });
+  twinmem::detail::or_warn("labelling a View", [&] { intercepted::set_label(memory, label); });
 }

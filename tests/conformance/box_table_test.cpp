@@ -6,15 +6,20 @@
 #include <thread>
 #include <vector>
 
-#include "services/flags.hpp"
-#include "services/launches.hpp"
-#include "services/scratch.hpp"
+#include "communication/communication_api.hpp"
+#include "front/private_api.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::test {
 namespace {
 
-namespace services = detail::services;
+detail::ScratchMemory uploaded(std::span<const std::byte> bytes) {
+  detail::ScratchMemory memory = detail::runtime().scratch.on_device(bytes.size(), 0);
+  detail::runtime().copier.copy({Side::Device, detail::HostMemory::Pageable, 0},
+                                detail::Copy{memory.data(), bytes.data(), bytes.size()}, {});
+  return memory;
+}
+
 using detail::BoxCopy;
 using detail::Flag;
 using detail::StreamMemOp;
@@ -44,7 +49,7 @@ class PackedBoxes {
  public:
   explicit PackedBoxes(const BoxTableCase& given) : given_(given), row_list_(given.rows) {
     std::iota(row_list_.rbegin(), row_list_.rend(), 0U);
-    device_row_list_ = services::upload_to_scratch(std::as_bytes(std::span(row_list_)), 0);
+    device_row_list_ = uploaded(std::as_bytes(std::span(row_list_)));
     std::size_t bytes = 0;
     for (std::size_t i = 0; i < given.boxes; ++i) {
       constexpr std::array<std::size_t, 7> row_bytes = {8, 32, 12, 6, 3, 24, 0};
@@ -55,8 +60,8 @@ class PackedBoxes {
       boxes_.push_back({detail::dense(shape, bytes, 0), from, shape});
       bytes += (shape.bytes() + 15) / 16 * 16;
     }
-    table_ = services::upload_to_scratch(std::as_bytes(std::span(boxes_)), 0);
-    message_ = services::runtime().scratch.pinned(bytes, 0);
+    table_ = uploaded(std::as_bytes(std::span(boxes_)));
+    message_ = detail::runtime().scratch.pinned(bytes, 0);
     std::fill_n(message_.data(), bytes, std::byte{0});
     flag() = 0;
   }
@@ -75,8 +80,8 @@ class PackedBoxes {
     for (BoxCopy& box : boxes) {
       if (box.from.row_list != nullptr) box.from.row_list = row_list_.data();
     }
-    services::copy_on_host({boxes.data(), boxes.size(), 0},
-                           std::array<void*, 2>{expected.data(), values.data()});
+    detail::copy_on_host({boxes.data(), boxes.size(), 0},
+                         std::array<void*, 2>{expected.data(), values.data()});
     return expected;
   }
 
@@ -88,8 +93,9 @@ class PackedBoxes {
     table.bytes = message_.bytes();
     table.completion = {step,
                         given_.has_counter ? reinterpret_cast<std::uint32_t*>(counter_.data()) : nullptr};
-    services::launch_copies(table, std::array<void*, 2>{message_.data(), field_.data()},
-                            services::resolve_capturable(stream, "a test"));
+    detail::runtime().backend->communication().copy_boxes(
+        table, std::array<void*, 2>{message_.data(), field_.data()},
+        detail::runtime().streams.resolve_capturable(stream, "a test").native);
   }
 
   /// Polls for at most ten seconds. Only the double of the CUDA runtime needs a wait to run a stream.
@@ -111,11 +117,11 @@ class PackedBoxes {
   std::vector<std::uint32_t> row_list_;
   std::vector<BoxCopy> boxes_;
   Array<std::uint8_t> field_{2 * row_stride * given_.rows, {.kind = AllocKind::Device}};
-  services::ScratchMemory device_row_list_;
-  services::ScratchMemory table_;
-  services::ScratchMemory message_;
-  services::ScratchMemory flag_ = services::runtime().scratch.pinned(sizeof(Flag), 0);
-  services::ScratchMemory counter_ = services::upload_to_scratch(zero, 0);
+  detail::ScratchMemory device_row_list_;
+  detail::ScratchMemory table_;
+  detail::ScratchMemory message_;
+  detail::ScratchMemory flag_ = detail::runtime().scratch.pinned(sizeof(Flag), 0);
+  detail::ScratchMemory counter_ = uploaded(zero);
 };
 
 TEST(BoxTables, SetTheirCompletionFlagOnceTheHostCanSeeEveryCopy) {
@@ -137,7 +143,7 @@ TEST(BoxTables, LowerOnlyTheLowerHalfOfTheirCompletionFlagAtEachLaunchOfAGraph) 
   if (!discrete()) GTEST_SKIP() << "the cpu backend has no graphs";
   constexpr Flag upper_half = Flag{1} << 32U;
   const OwnedStream stream;
-  services::load_kernels(0);
+  detail::runtime().backend->communication().load_kernels(0);
   for (const BoxTableCase& given : box_table_cases) {
     SCOPED_TRACE(testing::Message() << given.boxes << " boxes of " << given.rows << " rows");
     PackedBoxes packed(given);

@@ -4,13 +4,12 @@
 #include <random>
 #include <vector>
 
-#include "services/launches.hpp"
+#include "communication/communication_api.hpp"
+#include "front/private_api.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::test {
 namespace {
-
-namespace services = detail::services;
 
 struct PartitionCase {
   std::size_t count;
@@ -45,7 +44,7 @@ void check_partition(const PartitionCase& given) {
   for (int& rank : ranks) {
     if (random() % 100 >= given.percent_leaving) continue;
     rank = static_cast<int>(random() % static_cast<unsigned>(given.ranks));
-    if (rank == 0) rank = services::Departure::dropped;
+    if (rank == 0) rank = detail::Departure::dropped;
     ++sizes[rank];
     ++leaving;
   }
@@ -53,27 +52,27 @@ void check_partition(const PartitionCase& given) {
 
   const AllocOptions on_device = {.kind = AllocKind::Device};
   const OwnedStream stream;
-  const auto take = [&](const services::Partition& partition) {
-    services::run_partition(partition, services::resolve_uncaptured(stream, "a partition"));
+  const auto take = [&](const detail::Partition& partition) {
+    detail::runtime().backend->communication().run_partition(partition, stream.native());
     stream.wait();
   };
   Array<int> listed(given.count, on_device);
   copy(listed.data(), ranks.data(), given.count);
-  Array<services::Departure> lists(2 * leaving, on_device);
+  Array<detail::Departure> lists(2 * leaving, on_device);
   Array<std::uint64_t> found(1, on_device);
-  Array<services::Bucket> buckets(sizes.size(), on_device);
+  Array<detail::Bucket> buckets(sizes.size(), on_device);
   Array<std::uint32_t> table(expected.size(), on_device);
-  services::Partition partition = {.count = given.count,
-                                   .rank_count = given.ranks,
-                                   .ranks = listed.data(),
-                                   .capacity = leaving,
-                                   .leavers = lists.data(),
-                                   .by_rank = lists.data() + leaving,
-                                   .found = found.data(),
-                                   .buckets = buckets.data(),
-                                   .leaving = leaving,
-                                   .arriving = given.arriving,
-                                   .table = table.data()};
+  detail::Partition partition = {.count = given.count,
+                                 .rank_count = given.ranks,
+                                 .ranks = listed.data(),
+                                 .capacity = leaving,
+                                 .leavers = lists.data(),
+                                 .by_rank = lists.data() + leaving,
+                                 .found = found.data(),
+                                 .buckets = buckets.data(),
+                                 .leaving = leaving,
+                                 .arriving = given.arriving,
+                                 .table = table.data()};
   Array<std::byte> workspace(partition.workspace_bytes(), on_device);
   partition.workspace = workspace.data();
   for (const std::size_t capacity : {leaving / 2, leaving}) {
@@ -83,13 +82,13 @@ void check_partition(const PartitionCase& given) {
     copy(&counted, found.data(), 1);
     EXPECT_EQ(counted, leaving);
   }
-  std::vector<services::Bucket> seen(sizes.size());
+  std::vector<detail::Bucket> seen(sizes.size());
   copy(seen.data(), buckets.data(), seen.size());
   std::map<int, std::uint32_t> sizes_seen;
-  for (const services::Bucket& bucket : seen) sizes_seen[bucket.first.rank] = bucket.size;
+  for (const detail::Bucket& bucket : seen) sizes_seen[bucket.first.rank] = bucket.size;
   EXPECT_TRUE(sizes_seen == sizes);
 
-  partition.task = services::Partition::Task::Place;
+  partition.task = detail::Partition::Task::Place;
   take(partition);
   std::vector<std::uint32_t> made(expected.size());
   copy(made.data(), table.data(), made.size());

@@ -7,7 +7,7 @@
 #include <set>
 #include <thread>
 
-#include "services/graphs.hpp"
+#include "front/private_api.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::test {
@@ -76,7 +76,7 @@ class UsersGraph : public testing::Test {
   }
   static std::uint8_t* tensor(cudaStream_t stream) {
     return static_cast<std::uint8_t*>(
-        detail::services::allocate_for_library(mib, {.kind = AllocKind::Device}, stream));
+        detail::runtime().blocks.allocate_for_library(mib, {.kind = AllocKind::Device}, stream));
   }
   std::uint8_t* written(std::uint8_t* tensor, cudaStream_t stream) const {
     EXPECT_EQ(cudaMemcpyAsync(tensor, sevens_.data(), mib, cudaMemcpyDefault, stream), cudaSuccess);
@@ -265,7 +265,7 @@ TEST_F(UsersGraph, DoesNotReuseABlockThatAnotherStreamUses) {
   const OwnedStream other;
   const CudaGraph graph([&](cudaStream_t stream) {
     const std::uint8_t* const shared = written(tensor(stream), stream);
-    detail::services::note_use_on_other_stream(shared, other);
+    detail::runtime().blocks.capture_allocator().note_use_on_other_stream(shared, other.native());
     manager().release(shared);
     const std::uint8_t* const next = tensor(stream);
     EXPECT_NE(next, shared);

@@ -196,7 +196,7 @@ std::size_t try_each(const Fault& fault, bool with_messages) {
         struck = fault.disarm();
         EXPECT_TRUE(struck && fault.explains(error)) << error.what();
       }
-      EXPECT_TRUE(books_are_sound());
+      EXPECT_TRUE(bookkeeping_is_consistent());
       EXPECT_EQ(manager().debug_count(), 2U);
       EXPECT_TRUE(elders.intact());
       workload(elders);
@@ -269,7 +269,7 @@ TEST(Faults, OfTheHostsHeapInEveryReleaseAndTrimLoseNothing) {
         manager().trim();
         allocations_until_failure() = -1;
         EXPECT_EQ(manager().stats().reserved_bytes, 0U);
-        EXPECT_TRUE(books_are_sound());
+        EXPECT_TRUE(bookkeeping_is_consistent());
       }
     }
   });

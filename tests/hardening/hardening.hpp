@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "services/blocks.hpp"
+#include "front/private_api.hpp"
 #include "support/support.hpp"
 
 namespace twinmem::test {
@@ -13,7 +13,7 @@ long& allocations_until_failure() noexcept;
 /// Bytes from `operator new` that have not been deleted.
 std::size_t heap_bytes() noexcept;
 
-inline bool books_are_sound() { return detail::services::books_are_sound(); }
+inline bool bookkeeping_is_consistent() { return detail::runtime().blocks.queries().is_consistent(); }
 
 /// `TEST_SOAK` asks for the long form of a test.
 inline bool soaking() { return std::getenv("TEST_SOAK") != nullptr; }

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <random>
 
-#include "base/poison.hpp"
+#include "base/address_sanitizer.hpp"
 #include "hardening/hardening.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -72,7 +72,7 @@ TEST(Soak, RandomOperationsLeaveMemoryAndBookkeepingFlat) {
   for (int part = 0; part < 10; ++part) {
     for (std::size_t i = 0; i < tenth; ++i) churn.step();
     Stream().wait();
-    ASSERT_TRUE(books_are_sound());
+    ASSERT_TRUE(bookkeeping_is_consistent());
     if (part == 1) {
       reserved = manager().stats().reserved_bytes;
       bookkeeping = heap_bytes();

@@ -24,8 +24,8 @@
 #include <sstream>
 #pragma GCC visibility pop
 
+#include "front/private_api.hpp"
 #include "nccl_double.hpp"
-#include "services/streams.hpp"
 
 namespace {
 
@@ -164,7 +164,7 @@ ncclResult_t launch(const std::vector<Message>& messages, cudaStream_t native) {
   try {
     const twinmem::Stream stream(native);
     twinmem::Event& last_call = messages.front().comm->last_call;
-    const bool captured = twinmem::detail::services::is_captured(stream);
+    const bool captured = twinmem::detail::runtime().streams.capturing(stream);
     if (!captured) last_call.order(stream);
     stream.enqueue([messages, runs = std::make_shared<std::size_t>()] { carry(messages, (*runs)++); });
     if (!captured) last_call.record(stream);

@@ -4,7 +4,7 @@ foreach(library IN LISTS LIBRARIES)
   execute_process(COMMAND nm --dynamic --defined-only --demangle ${library} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX REPLACE "[0-9a-f]+ [A-Za-z] ((typeinfo|typeinfo name|vtable) for )?(twinmem[:_]|__twinmem|_QMtwinmem|TWINMEM_|kokkosp_|P?MPI_Finalize)[^\n]*\n" ""
     strangers "${symbols}")
-  string(REGEX MATCH "detail::(Blocks|Mirrors|Pool|PoolDirectory|Heap|Streams)::[^\n]*@TWINMEM_1" internal "${symbols}")
+  string(REGEX MATCH "detail::(Blocks|Copier|Pool|PoolDirectory|ScopedAccess|Streams|SyncPoint)::[^\n]*@TWINMEM_1" internal "${symbols}")
   execute_process(COMMAND readelf --dynamic ${library} OUTPUT_VARIABLE header COMMAND_ERROR_IS_FATAL ANY)
   if(strangers OR internal OR NOT symbols MATCHES "@TWINMEM_1" OR NOT header MATCHES "soname: .libtwinmem[a-z_]*.so.${SOVERSION}]")
     message(FATAL_ERROR "${library} has the wrong SONAME, or exports\n${strangers}${internal}")

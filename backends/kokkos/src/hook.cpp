@@ -3,14 +3,16 @@
 
 #include <twinmem/kokkos/library_calls.hpp>
 
-#include "services/blocks.hpp"
-#include "services/device.hpp"
-#include "services/warnings.hpp"
+#include "base/warnings.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::kokkos::detail {
 namespace {
 
-namespace services = twinmem::detail::services;
+using twinmem::detail::runtime;
+
+/// This is the size of Kokkos's `SharedAllocationHeader`.
+constexpr std::uint8_t view_header_bytes = 128;
 
 /// Returns the kind of the memory in the Kokkos space named `space`. Returns nothing for an unknown space,
 /// and for twinmem's own spaces, whose blocks are already in the registry.
@@ -25,7 +27,7 @@ std::optional<AllocKind> kind_in(std::string_view space) {
 
 bool claim_hook_installation() {
   // Starting twinmem here throws a bad setting once, instead of warning of it at every View.
-  services::settings();
+  runtime();
   static std::atomic<bool> claimed = false;
   return !claimed.exchange(true);
 }
@@ -38,13 +40,15 @@ void on_allocate(std::string_view space, std::string_view label, const void* ptr
   const std::optional<AllocKind> kind = kind_in(space);
   // Kokkos keeps its own scratch memory until it is finalised, so that memory would be reported as leaks.
   if (!kind || ptr == nullptr || label.starts_with("Kokkos::")) return;
-  services::or_warn("a View was not entered in the registry", [&] {
-    services::notice_block(const_cast<void*>(ptr), bytes, *kind, label);  // NOLINT(*-const-cast)
+  twinmem::detail::or_warn("a View was not entered in the registry", [&] {
+    // NOLINTNEXTLINE(*-const-cast)
+    runtime().adopter.adopt_from_other_allocator(const_cast<void*>(ptr), bytes, view_header_bytes, *kind,
+                                                 label);
   });
 }
 
 void on_deallocate(std::string_view space, const void* ptr) noexcept {
-  if (kind_in(space)) services::forget_block(ptr);
+  if (kind_in(space)) runtime().adopter.release_from_other_allocator(ptr);
 }
 
 }  // namespace twinmem::kokkos::detail

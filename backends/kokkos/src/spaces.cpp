@@ -10,14 +10,12 @@
 #include <twinmem/kokkos/library_calls.hpp>
 #include <twinmem/twinmem.hpp>
 
-#include "front/runtime.hpp"
-#include "services/blocks.hpp"
-#include "services/device.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::kokkos::detail {
 namespace {
 
-namespace services = twinmem::detail::services;
+using twinmem::detail::runtime;
 
 /// Throws `Error` if Kokkos and twinmem use different backends or devices. Kokkos changes the current device
 /// as it works, so the comparison is meaningful only at the first use.
@@ -32,7 +30,7 @@ std::optional<AllocKind> kind_of(Memory memory) {
   if (memory == Memory::Device) return AllocKind::Device;
   if (memory == Memory::Pinned) return AllocKind::Mapped;
   if (memory == Memory::Unified) return AllocKind::Unified;
-  if (memory == Memory::OneArrayDualView && services::backend_traits().discrete) return AllocKind::Unified;
+  if (memory == Memory::OneArrayDualView && runtime().backend->traits().discrete) return AllocKind::Unified;
   return std::nullopt;
 }
 
@@ -53,15 +51,15 @@ Records& records() {
 void* allocate(Memory memory, std::size_t bytes, std::string_view label, const KernelDevices& devices) {
   // Host kernels can use pinned memory on any backend.
   if (memory != Memory::Pinned || devices.of_default_instance) check_backend_once(devices);
-  services::expect_streamless_releases();
+  runtime().pools.expect_releases_with_no_stream();
   bytes = std::max<std::size_t>(bytes, 1);
   MemoryManager& manager = MemoryManager::instance();
   void* const ptr = manager.allocate<std::byte>(
       bytes, {.kind = kind_of(memory), .label = label, .device = devices.of_instance}, {});
-  services::expose_to_host(ptr);
+  runtime().blocks.observers().expose_to_host(ptr);
   if (memory != Memory::Mirrored) return ptr;
   try {
-    twinmem::detail::runtime().accesses.start_on_device(ptr);
+    runtime().accesses.start_on_device(ptr);
   } catch (...) {
     manager.release(ptr);
     throw;
@@ -71,7 +69,7 @@ void* allocate(Memory memory, std::size_t bytes, std::string_view label, const K
 
 void* address_on_side(Side side, const void* ptr, std::size_t bytes) {
   const std::string_view operation = side == Side::Host ? "host_view" : "device_view";
-  const auto block = twinmem::detail::runtime().lookup.operand(operation, ptr, bytes).block;
+  const auto block = runtime().lookup.operand(operation, ptr, bytes).block;
   if (void* const address = twinmem::detail::side_ptr(ptr, side)) return address;
   if (!block) {
     throw InvalidPointer(
@@ -79,17 +77,19 @@ void* address_on_side(Side side, const void* ptr, std::size_t bytes) {
                     "call install_hook before the View is made",
                     operation, ptr));
   }
-  throw InvalidPointer(fmt::format("twinmem: {}: {} has no {}", operation, services::describe_block(ptr),
+  throw InvalidPointer(fmt::format("twinmem: {}: {} has no {}", operation,
+                                   runtime().blocks.queries().describe(block),
                                    block.one_sided() ? "such side" : "fixed mirror; use on_device"));
 }
 
 void prepare_for_kernels(const void* ptr, const KernelDevices& devices) {
   check_backend_once(devices);
-  services::expose_to_host(ptr);
-  const std::optional<int> device = services::device_of_block(ptr);
-  if (device && devices.of_instance && device != devices.of_instance) {
+  runtime().blocks.observers().expose_to_host(ptr);
+  const auto block = runtime().registry.find(ptr);
+  const int device = block.placement.device_id;
+  if (block && !block.one_address() && devices.of_instance && device != devices.of_instance) {
     throw Error(fmt::format("twinmem: {} is on device {}, but the Kokkos instance is on device {}",
-                            services::describe_block(ptr), *device, *devices.of_instance));
+                            runtime().blocks.queries().describe(block), device, *devices.of_instance));
   }
 }
 

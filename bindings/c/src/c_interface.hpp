@@ -14,7 +14,6 @@
 
 namespace twinmem::detail {
 
-namespace services {
 /// Returns the status for the exception being handled, and stores its text for `twinmem_error_message`.
 TWINMEM_EXPORT twinmem_status status_of_exception() noexcept;
 /// Stores `text` in a thread-local string, and returns a pointer that is valid until this thread's next call.
@@ -22,10 +21,6 @@ TWINMEM_EXPORT const char* store_c_string(std::string text);
 /// Converts a handle. A stream from `twinmem_stream_create` or `twinmem_stream_borrow` gets the fast paths of
 /// an `OwnedStream`.
 TWINMEM_EXPORT Stream stream_from(twinmem_stream handle) noexcept;
-}  // namespace services
-
-using services::store_c_string;
-using services::stream_from;
 
 template <class Work>
 twinmem_status catch_as_status(const Work& work) noexcept {
@@ -33,7 +28,7 @@ twinmem_status catch_as_status(const Work& work) noexcept {
     work();
     return TWINMEM_SUCCESS;
   } catch (...) {
-    return services::status_of_exception();
+    return status_of_exception();
   }
 }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/combine.hpp"
 #include "mpi_handles.hpp"
-#include "services/boxes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)

@@ -1,9 +1,9 @@
 // Implements the C calls that allocate, adopt, look up and release blocks.
 #include <array>
 
+#include "base/sizes.hpp"
+#include "front/private_api.hpp"
 #include "memory_handles.hpp"
-#include "services/blocks.hpp"
-#include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -44,7 +44,7 @@ void* allocate_block(std::size_t bytes, const AllocOptions& options, twinmem_sco
                                                  const twinmem_alloc_options* options, void** result) {
   return catch_as_status([&] {
     void*& ptr = not_null(result, "result");
-    const std::size_t bytes = services::checked_product(count, element_bytes);
+    const std::size_t bytes = checked_product(count, element_bytes);
     ptr = allocate_block(bytes, options_from(options), scope_from(options));
   });
 }
@@ -78,13 +78,13 @@ twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes) {
   return catch_as_status([&] {
     void*& block = not_null(ptr, "ptr");
     block = MemoryManager::instance().resize(static_cast<std::byte*>(block),
-                                             services::checked_product(count, element_bytes), {});
+                                             checked_product(count, element_bytes), {});
   });
 }
 
 [[gnu::flatten]] twinmem_status twinmem_release(const void* ptr, twinmem_stream stream) {
   return catch_as_status([&] {
-    if (ptr != nullptr) services::release_or_throw(ptr, stream_from(stream));
+    if (ptr != nullptr) runtime().blocks.release_or_throw(ptr, stream_from(stream));
   });
 }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "base/sizes.hpp"
 #include "memory_handles.hpp"
-#include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -87,9 +87,9 @@ twinmem_status twinmem_group_allocate(twinmem_group group, size_t count, size_t 
     void*& ptr = not_null(result, "result");
     const std::size_t natural =
         std::clamp<std::size_t>(element_bytes & (0 - element_bytes), 1, alignof(std::max_align_t));
-    ptr = not_null(group, "group")
-              .allocate<std::byte>(services::checked_product(count, element_bytes),
-                                   alignment == 0 ? natural : alignment);
+    ptr =
+        not_null(group, "group")
+            .allocate<std::byte>(checked_product(count, element_bytes), alignment == 0 ? natural : alignment);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "enumerations.hpp"
-#include "services/device.hpp"
+#include "front/private_api.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -16,7 +16,7 @@ thread_local std::array<char, 2048> last_message = {};
 
 }  // namespace
 
-twinmem_status twinmem::detail::services::status_of_exception() noexcept {
+twinmem_status twinmem::detail::status_of_exception() noexcept {
   const auto store_message = [](twinmem_status status, std::string_view text) {
     last_message[text.copy(last_message.data(), last_message.size() - 1)] = '\0';
     return status;
@@ -34,7 +34,7 @@ twinmem_status twinmem::detail::services::status_of_exception() noexcept {
   }
 }
 
-const char* twinmem::detail::services::store_c_string(std::string text) {
+const char* twinmem::detail::store_c_string(std::string text) {
   thread_local std::string stored;
   stored = std::move(text);
   return stored.c_str();
@@ -56,7 +56,7 @@ twinmem_status twinmem_initialize_with(const char* const* settings, size_t count
     std::vector<std::string_view> lines;
     for (const char* const line : not_null(settings, count, "settings"))
       lines.emplace_back(&not_null(line, "setting"));
-    initialize(services::config_from(lines));
+    initialize(config_from(lines));
   });
 }
 

@@ -109,9 +109,7 @@ void throw_if_failed(twinmem_status status) {
 
 }  // namespace
 
-Stream twinmem::detail::services::stream_from(twinmem_stream handle) noexcept {
-  return StreamTable::find(handle);
-}
+Stream twinmem::detail::stream_from(twinmem_stream handle) noexcept { return StreamTable::find(handle); }
 
 twinmem_status twinmem_stream_create(twinmem_stream* stream) {
   return catch_as_status([&] {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/sizes.hpp"
 #include "enumerations.hpp"
-#include "services/sizes.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -79,8 +79,7 @@ twinmem_status twinmem_fill(void* to, size_t count, size_t element_bytes, const 
                               element_bytes));
     }
     const std::byte& first = not_null(static_cast<const std::byte*>(value), "value");
-    fill_bytes(to, services::checked_product(count, element_bytes), {&first, element_bytes},
-               stream_from(stream), {});
+    fill_bytes(to, checked_product(count, element_bytes), {&first, element_bytes}, stream_from(stream), {});
   });
 }
 

@@ -11,7 +11,7 @@
 #include <twinmem/directives.hpp>
 #include <twinmem/memory_manager.hpp>
 
-#include "front/runtime.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem {
 namespace detail {
@@ -82,8 +82,9 @@ void* OffloadRuntime::mirror_of(void* host, std::size_t bytes) const {
 
 std::function<void()> OffloadRuntime::map(const Block& block) const {
   const auto fail = [&](std::string_view reason) {
-    throw Error(fmt::format("twinmem: {} cannot be present for {}: {}", services::describe_block(block.host),
-                            name_, reason));
+    throw Error(fmt::format("twinmem: {} cannot be present for {}: {}",
+                            runtime().blocks.queries().describe(runtime().registry.find(block.host)), name_,
+                            reason));
   };
   const std::string_view backend = MemoryManager::instance().backend();
   const std::scoped_lock lock(mutex_);
@@ -110,7 +111,7 @@ std::function<void()> OffloadRuntime::map(const Block& block) const {
   }
   std::function<void()> undo = associate(block);
   if (!undo) fail("the runtime would not map it");
-  if (backend != "cuda") services::expose_to_host(block.host);
+  if (backend != "cuda") runtime().blocks.observers().expose_to_host(block.host);
   return skip_after_exit(std::move(undo));
 }
 

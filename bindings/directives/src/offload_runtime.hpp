@@ -9,7 +9,7 @@
 #include <optional>
 #include <string_view>
 
-#include "services/blocks.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::detail {
 

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "arguments.hpp"
+#include "base/sizes.hpp"
 #include "memory_handles.hpp"
-#include "services/sizes.hpp"
 #include "structure_sizes.hpp"
 
 using namespace twinmem;           // NOLINT(google-build-using-namespace)
@@ -30,9 +30,9 @@ struct Allocation {
     for (std::size_t i = 0; i < dimensions; ++i) count = upper.at(i) < lower.at(i) ? 0 : count;
     for (std::size_t i = 0; i < dimensions && count != 0; ++i) {
       const std::size_t last = static_cast<std::size_t>(upper.at(i)) - static_cast<std::size_t>(lower.at(i));
-      count = services::checked_product(count, std::min(last, services::max_bytes) + 1);
+      count = checked_product(count, std::min(last, max_bytes) + 1);
     }
-    return services::checked_product(count, element_bytes);
+    return checked_product(count, element_bytes);
   }
 
   /// Gives an empty array an address, because an associated Fortran pointer cannot be null.

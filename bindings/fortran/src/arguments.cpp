@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "base/warnings.hpp"
 #include "c_interface.hpp"
-#include "services/warnings.hpp"
 
 namespace twinmem::fortran {
 namespace {
@@ -111,8 +111,8 @@ extern "C" {
 /// it warns and returns `INT_MIN`, which the C call then refuses.
 int twinmem_fortran_to_c_int(twinmem::fortran::Argument argument) {
   int number = INT_MIN;
-  twinmem::detail::services::or_warn(
-      "an argument", [&] { number = twinmem::fortran::read_scalar<int>(argument, "it").value_or(0); });
+  twinmem::detail::or_warn("an argument",
+                           [&] { number = twinmem::fortran::read_scalar<int>(argument, "it").value_or(0); });
   return number;
 }
 

@@ -5,8 +5,7 @@
 #include <string_view>
 
 #include "common.hpp"
-#include "services/blocks.hpp"
-#include "services/graphs.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::python {
 namespace {
@@ -14,8 +13,9 @@ namespace {
 void* allocate_on(int device, std::size_t bytes, std::string_view label, Stream stream) {
   // Both libraries' own allocators align to 512 bytes.
   constexpr std::size_t alignment = 512;
-  return detail::services::allocate_for_library(
-      bytes, {.kind = AllocKind::Device, .label = label, .alignment = alignment, .device = device}, stream);
+  return detail::runtime().blocks.allocate_for_library(
+      bytes, {.kind = AllocKind::Device, .label = label, .alignment = alignment, .device = device},
+      stream.native());
 }
 
 /// CuPy's allocator functions take no stream, so Python stores CuPy's current stream here before each call.
@@ -45,7 +45,7 @@ void release_for_cupy(void* /*context*/, void* ptr, int /*device*/) noexcept {
 }
 
 void record_stream_for_torch(void* ptr, CUstream_st* stream) noexcept {
-  detail::services::note_use_on_other_stream(ptr, stream);
+  detail::runtime().blocks.capture_allocator().note_use_on_other_stream(ptr, stream);
 }
 
 }  // namespace
@@ -63,7 +63,8 @@ void bind_allocators(nb::module_& module) {
   module.def("raise_last_failure", [] {
     if (last_failure()) std::rethrow_exception(std::exchange(last_failure(), nullptr));
   });
-  module.def("expect_streamless_releases", &detail::services::expect_streamless_releases);
+  module.def("expect_releases_with_no_stream",
+             [] { detail::runtime().pools.expect_releases_with_no_stream(); });
 }
 
 }  // namespace twinmem::python

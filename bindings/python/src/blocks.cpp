@@ -7,12 +7,11 @@
 #include <twinmem/interop.hpp>
 
 #include "common.hpp"
-#include "services/blocks.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::python {
 namespace {
 
-namespace services = detail::services;
 using nb::literals::operator""_a;
 
 /// Owns a block, and releases it when no array of any library views it any more. The release has no stream,
@@ -36,7 +35,8 @@ class OwnedBlock {
     block_ = manager.find(first_).value_or(
         Block{nullptr, nullptr, 0, kind.value_or(AllocKind::HostPinned), device.value_or(current_device())});
     // On `sim`, NumPy plays the part of kernels, so it must be able to read the device side.
-    if (first_ != nullptr && manager.backend() == "sim") services::expose_to_host(first_);
+    if (first_ != nullptr && manager.backend() == "sim")
+      detail::runtime().blocks.observers().expose_to_host(first_);
   }
   OwnedBlock(const OwnedBlock&) = delete;
   OwnedBlock& operator=(const OwnedBlock&) = delete;

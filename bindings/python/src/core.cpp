@@ -5,8 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "common.hpp"
-#include "services/device.hpp"
-#include "services/streams.hpp"
+#include "front/private_api.hpp"
 
 namespace twinmem::python {
 namespace {
@@ -25,9 +24,9 @@ void bind_errors(nb::module_& module) {
 
 /// Returns an event that follows the stream's work so far.
 std::optional<Event> record_event(const StreamObject& stream, std::optional<int> device) {
-  std::optional<detail::services::DeviceScope> scope;
-  if (device) scope.emplace(*device);
-  if (detail::services::is_captured(StreamObject::of(&stream))) return std::nullopt;
+  std::optional<detail::DeviceScope> scope;
+  if (device) scope.emplace(detail::runtime().backend->devices(), *device);
+  if (detail::runtime().streams.capturing(StreamObject::of(&stream))) return std::nullopt;
   Event event;
   event.record(StreamObject::of(&stream));
   return event;
@@ -36,9 +35,9 @@ std::optional<Event> record_event(const StreamObject& stream, std::optional<int>
 /// Makes later work on `stream` wait for `event`. With no stream, the host waits.
 void wait_event(const Event& event, const StreamObject* stream, std::optional<int> device) {
   if (stream == nullptr) return event.wait();
-  std::optional<detail::services::DeviceScope> scope;
-  if (device) scope.emplace(*device);
-  if (!detail::services::is_captured(StreamObject::of(stream))) event.order(StreamObject::of(stream));
+  std::optional<detail::DeviceScope> scope;
+  if (device) scope.emplace(detail::runtime().backend->devices(), *device);
+  if (!detail::runtime().streams.capturing(StreamObject::of(stream))) event.order(StreamObject::of(stream));
 }
 
 void bind_streams(nb::module_& module) {
@@ -67,7 +66,7 @@ void bind_streams(nb::module_& module) {
       .def("record",
            [](detail::SyncPoint& self, const StreamObject& stream) {
              const detail::StreamRef on =
-                 detail::services::resolve_capturable(StreamObject::of(&stream), "a bound exchange");
+                 detail::runtime().streams.resolve_capturable(StreamObject::of(&stream), "a bound exchange");
              if (!on.captured) self.record(detail::runtime().streams, on);
              return !on.captured;
            })
@@ -80,8 +79,8 @@ void bind_streams(nb::module_& module) {
   module.def(
       "wait_without_check",
       [](const StreamObject* stream) {
-        detail::services::synchronize(
-            detail::services::resolve_uncaptured(StreamObject::of(stream), "a wait"));
+        detail::runtime().streams.wait(
+            detail::runtime().streams.resolve_uncaptured(StreamObject::of(stream), "a wait"));
       },
       "stream"_a.none(), WithoutGil());
 }
@@ -91,7 +90,7 @@ void bind_runtime(nb::module_& module) {
       "initialize",
       [](const std::vector<std::string>& settings) {
         const std::vector<std::string_view> lines(settings.begin(), settings.end());
-        initialize(detail::services::config_from(lines));
+        initialize(detail::config_from(lines));
       },
       WithoutGil());
   module.def("finalize", &finalize, WithoutGil(),

@@ -7,7 +7,7 @@ from twinmem._core import Error
 def _require_cuda(library: str) -> None:
     if _core.backend() != "cuda":
         raise Error(f"twinmem: {library}'s kernels cannot use the memory of the {_core.backend()} backend")
-    _core.expect_streamless_releases()
+    _core.expect_releases_with_no_stream()
 
 
 def use_for_cupy() -> None:

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-namespace twinmem::detail {
+#include "base/sizes.hpp"
 
-inline constexpr int max_devices = 64;
+namespace twinmem::detail {
 
 /// Says where kernels run, and so which other libraries can use the backend's device memory.
 enum class Platform : std::uint8_t { Host, Cuda };

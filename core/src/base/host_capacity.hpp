@@ -4,10 +4,12 @@
 #include <filesystem>
 #include <optional>
 
+#include <twinmem/export.hpp>
+
 namespace twinmem::detail {
 
 /// The machine's memory, or the limit of the process's cgroup where that is lower. It is read once.
-std::size_t host_capacity();
+TWINMEM_EXPORT std::size_t host_capacity();
 
 /// The lowest memory limit on the process's cgroup and those above it, in either version of cgroups. `root`
 /// holds `proc` and `sys`.

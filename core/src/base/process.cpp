@@ -4,6 +4,8 @@
 
 namespace twinmem::detail {
 
+constinit std::atomic<bool> state_lost_in_fork = false;
+
 void stay_loaded(const void* code) noexcept {
   Dl_info object = {};
   if (dladdr(code, &object) == 0) return;

@@ -16,7 +16,6 @@
 
 #include <twinmem/error.hpp>
 
-#include "backend/backend.hpp"
 #include "base/host_memory.hpp"
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"

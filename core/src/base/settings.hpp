@@ -18,10 +18,10 @@ Config with_environment(Config config, std::span<const std::string_view> variabl
 
 /// From lines such as "device_budget = 4 GiB", whose names may be in any case and lack "TWINMEM_". Throws
 /// `Error` for an unknown name too.
-Config config_from(std::span<const std::string_view> lines);
+TWINMEM_EXPORT Config config_from(std::span<const std::string_view> lines);
 
 /// Each variable's name and value, as people would type it. Sizes are rounded, and what is unset is empty.
-std::map<std::string, std::string> as_text(const Config& config);
+TWINMEM_EXPORT std::map<std::string, std::string> as_text(const Config& config);
 
 /// This process's rank and the number of ranks, as its launcher tells them; 0 of 1 without one.
 struct Launch {
@@ -31,6 +31,6 @@ struct Launch {
 Launch launch_from_environment();
 
 /// How many threads may work on host memory at once.
-int copy_threads(const Config& config);
+TWINMEM_EXPORT int copy_threads(const Config& config);
 
 }  // namespace twinmem::detail

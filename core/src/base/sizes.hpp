@@ -13,6 +13,8 @@ inline constexpr std::size_t mib = 1024 * kib;
 inline constexpr std::size_t gib = 1024 * mib;
 inline constexpr std::size_t huge_page = 2 * mib;
 
+inline constexpr int max_devices = 64;
+
 /// More than any address space holds, and small enough that rounding it up cannot overflow.
 inline constexpr std::size_t max_bytes = std::size_t{1} << 56U;
 
@@ -33,6 +35,6 @@ inline std::size_t checked_product(std::size_t count, std::size_t size) {
 }
 
 /// "800 B", "1.5 GiB".
-std::string readable(std::size_t bytes);
+TWINMEM_EXPORT std::string readable(std::size_t bytes);
 
 }  // namespace twinmem::detail

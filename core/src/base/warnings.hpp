@@ -3,11 +3,13 @@
 #include <exception>
 #include <string_view>
 
+#include <twinmem/export.hpp>
+
 namespace twinmem::detail {
 
 /// Passes "twinmem: " and the parts to the warning handler, as one line. Inside a `CriticalSection`, the line
 /// waits for its end. Do not call it under the allocator's lock.
-void warn(std::string_view text, std::string_view more = {}) noexcept;
+TWINMEM_EXPORT void warn(std::string_view text, std::string_view more = {}) noexcept;
 
 /// Runs `work`, and passes what it throws to `report` as text. Returns whether it succeeded.
 template <class Work, class Report>

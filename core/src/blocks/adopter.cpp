@@ -151,7 +151,7 @@ void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOpti
   Placement placement = place(host, device, options);
   for (const void* array : {host, device}) refuse_unmapped(array, bytes, options.label);
   for (const void* array : {host, device}) intercepted_.unregister(array);
-  const Phase phase(context_.timeline, "adopt", options.label, bytes);
+  const TraceSpan span(context_.timeline, "adopt", options.label, bytes);
   const StreamRef stream = context_.config.check ? StreamRef{} : context_.streams.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);
 

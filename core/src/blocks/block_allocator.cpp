@@ -87,7 +87,7 @@ namespace {
 [[gnu::noinline]] void* BlockAllocator::allocate_observed(Placement placement, std::size_t bytes,
                                                           std::size_t alignment, const AllocOptions& options,
                                                           CallSite site) {
-  const Phase phase(context_.timeline, "allocate", options.label, bytes);
+  const TraceSpan span(context_.timeline, "allocate", options.label, bytes);
   AllocOptions used = options;
   if (context_.config.check) used.stream = {};  // Check mode fills the margins at once.
   void* const ptr = allocate_sides(placement, bytes, alignment, used, context_.config.check);

@@ -4,7 +4,7 @@
 #include "blocks/placer.hpp"
 #include "blocks/stream_caches.hpp"
 #include "pool/reclaimer.hpp"
-#include "streams/phase.hpp"
+#include "streams/trace_span.hpp"
 
 namespace twinmem::detail {
 

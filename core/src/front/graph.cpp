@@ -106,7 +106,7 @@ void Graph::State::check() const {
 }
 
 void Graph::State::replay_on(const detail::StreamRef& stream) const {
-  const detail::Phase phase(detail::runtime().timeline.get(), "graph", {}, 0, stream);
+  const detail::TraceSpan span(detail::runtime().timeline.get(), "graph", {}, 0, stream);
   try {
     for (const auto& part : parts) part.second->before(stream);
     replay->launch(stream.native);

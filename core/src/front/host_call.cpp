@@ -2,17 +2,21 @@
 
 #include <list>
 
+#include "base/scope_exit.hpp"
+#include "base/warnings.hpp"
+
 namespace twinmem::detail {
 namespace {
 
-/// One graph's host work. A graph may end before its launches have, so the work ends on a stream, after them.
+/// Owns one graph's host functions. A graph may be destroyed while launches are pending, so a stream that
+/// follows those launches destroys the functions.
 class CallsInGraph final : public Replayed {
  public:
   CallsInGraph() = default;
   CallsInGraph(const CallsInGraph&) = delete;
   CallsInGraph& operator=(const CallsInGraph&) = delete;
   ~CallsInGraph() override {
-    if (!or_warn("the end of a Graph", [&] { hand_to_a_stream(); }))
+    if (!or_warn("the end of a Graph", [&] { destroy_after_last_launch(); }))
       static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): launches may still use it
   }
 
@@ -24,16 +28,15 @@ class CallsInGraph final : public Replayed {
   void after(const StreamRef& stream) override { last_launch_.record(runtime().streams, stream); }
 
  private:
-  void hand_to_a_stream() {
+  void destroy_after_last_launch() {
     const Recording::Pause pause;
-    Backend& backend = *runtime().backend;
+    StreamApi& streams = runtime().backend->streams();
     if (last_launch_.is_after_all_work()) last_launch_.wait();
     if (last_launch_.query()) return;
-    const auto destroy = [&](NativeStream stream) { backend.streams().destroy(stream); };
-    const std::unique_ptr<CUstream_st, decltype(destroy)> stream(
-        backend.streams().create(last_launch_.device()), destroy);
-    last_launch_.make_wait({.native = stream.get()});
-    backend.streams().enqueue(stream.get(), [calls = calls_.get()] { delete calls; });
+    NativeStream stream = streams.create(last_launch_.device());
+    const ScopeExit destroy([&] { streams.destroy(stream); });
+    last_launch_.make_wait({.native = stream});
+    streams.enqueue(stream, [calls = calls_.get()] { delete calls; });
     static_cast<void>(calls_.release());  // NOLINT(bugprone-unused-return-value): the stream owns it now
   }
 
@@ -42,6 +45,22 @@ class CallsInGraph final : public Replayed {
 };
 
 }  // namespace
+
+std::function<void()> as_host_function(Runtime& runtime, std::function<void()> work, StreamId stream) {
+  return [&runtime, work = std::move(work), stream] {
+    report_failure(
+        "work given to enqueue threw", [&] { runtime.diagnostics.run_host_work(work); },
+        [&](std::string_view context, std::string_view cause) noexcept {
+          warn(context, cause);
+          runtime.streams.failures().add_exception(stream, context, cause);
+        });
+  };
+}
+
+HostCall::HostCall(std::function<void()> work)
+    : work_(as_host_function(runtime(), std::move(work), any_stream)) {
+  ++runtime().streams.pending_host_work();
+}
 
 void enqueue_in_graph(Recording& recording, NativeStream stream, std::function<void()> work) {
   recording.part<CallsInGraph>(&runtime().streams).add(std::move(work)).submit(stream);

@@ -157,8 +157,8 @@ void copy(Side destination, void* to, const void* from, std::size_t bytes) {
   std::string label;
   if (found.runtime.timeline && !found.entry.unregistered)
     found.runtime.blocks.queries().options_of(found.entry.block, label);
-  const Phase phase(found.runtime.timeline.get(), destination == Side::Device ? "to_device" : "to_host",
-                    label, bytes);
+  const TraceSpan span(found.runtime.timeline.get(), destination == Side::Device ? "to_device" : "to_host",
+                       label, bytes);
   const Copy whole = {to, from, bytes};
   found.runtime.copier.copy({destination, HostMemory::Pageable, found.entry.block.placement.device_id},
                             {&whole, 1}, {});

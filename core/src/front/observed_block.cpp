@@ -80,7 +80,7 @@ class ObservedCopy final : public BlockObserver::Copying {
   StreamRef stream_;
   BlockStatistics::Copy copy_ = {};
   std::uint64_t id_ = 0;
-  std::optional<Phase> phase_;
+  std::optional<TraceSpan> phase_;
 };
 
 class ObservedBlock final : public BlockObserver {
@@ -128,7 +128,7 @@ class ObservedBlock final : public BlockObserver {
   }
 
   bool ended(const ReleasedBlock& released, const StreamRef& last_use) noexcept override {
-    const Phase phase(sinks_.timeline, "release", label_, released.block.bytes);
+    const TraceSpan span(sinks_.timeline, "release", label_, released.block.bytes);
     trace_memory(sinks_);
     const std::shared_ptr<CheckedBlock> checked = std::move(checked_);
     return checked && sinks_.checker->quarantine(checked, released, last_use);

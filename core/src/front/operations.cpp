@@ -63,7 +63,7 @@ void submit_copy(Runtime& runtime, const Operand& target, const Operand& source,
     return enqueue_in_graph(*Recording::current(), stream.native,
                             [copy] { std::memcpy(copy.to, copy.from, copy.bytes); });
   }
-  const Phase phase(runtime.timeline.get(), "copy", {}, bytes, stream);
+  const TraceSpan span(runtime.timeline.get(), "copy", {}, bytes, stream);
   if (on_host) {
     std::memcpy(copy.to, copy.from, bytes);
   } else if (target.side == source.side) {
@@ -93,7 +93,7 @@ void submit_fill(Runtime& runtime, const Operand& target, std::size_t bytes,
                               fill_on_host(to, bytes, value);
                             });
   }
-  const Phase phase(runtime.timeline.get(), "fill", {}, bytes, stream);
+  const TraceSpan span(runtime.timeline.get(), "fill", {}, bytes, stream);
   if (target.side == Side::Host) return fill_on_host(target.data, bytes, pattern);
   runtime.copier.run_on_device(target.device, stream, fill_on_device);
 }

@@ -31,7 +31,7 @@ void Stream::enqueue(std::function<void()> host_work) const {
   ++pending;
   try {
     runtime.backend->streams().enqueue(
-        native_, [&pending, work = detail::HostCall::guarded(runtime, std::move(host_work), stream.id)] {
+        native_, [&pending, work = detail::as_host_function(runtime, std::move(host_work), stream.id)] {
           work();
           --pending;
         });

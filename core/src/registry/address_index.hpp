@@ -57,7 +57,7 @@ class AddressIndex {
     Record* record;
   };
 
-  BlockView find_unpooled(const void* ptr) const noexcept;
+  TWINMEM_EXPORT BlockView find_unpooled(const void* ptr) const noexcept;
 
   PageMap pages_;
   std::atomic<bool> any_unpooled_ = false;

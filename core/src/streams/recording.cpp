@@ -13,6 +13,8 @@ thread_local Recording* threads_recording = nullptr;
 
 }  // namespace
 
+constinit std::atomic<int> Recording::slow_paths = 0;
+
 Recording::Recording(Parts& parts, GraphCapture& capture, Streams& streams, const StreamRef& origin,
                      int device, const void* frame)
     : parts_(parts), capture_(capture), streams_(streams, capture, origin), device_(device), frame_(frame) {

@@ -53,6 +53,8 @@ class Recording {
 
   /// Null outside one. Until any thread records, it costs one load.
   static Recording* current() noexcept { return SlowPaths::taken() ? on_this_thread() : nullptr; }
+  /// Returns what `current` returns, for twinmem's other libraries, which cannot read its counter.
+  TWINMEM_EXPORT static Recording* on_this_thread() noexcept;
   /// Throws `Error` inside one.
   static void refuse(std::string_view operation) {
     if (current() != nullptr) [[unlikely]] {
@@ -72,7 +74,7 @@ class Recording {
   CapturedStreams& streams() { return streams_; }
 
   /// Null the first time that the key is asked for.
-  std::shared_ptr<Replayed>& slot(const void* key);
+  TWINMEM_EXPORT std::shared_ptr<Replayed>& slot(const void* key);
   template <class Part, class... Arguments>
   Part& part(const void* key, Arguments&&... arguments) {
     std::shared_ptr<Replayed>& found = slot(key);
@@ -85,11 +87,11 @@ class Recording {
   void throw_if_spoilt() const;
 
  private:
-  static Recording* on_this_thread() noexcept;
   static Recording* exchange(Recording* next) noexcept;
   [[noreturn]] static void throw_not_replayable(std::string_view operation);
 
-  static inline constinit std::atomic<int> slow_paths = 0;
+  // It is not inline, since each shared library would then get a copy of its own.
+  [[gnu::visibility("hidden")]] static std::atomic<int> slow_paths;
 
   SlowPaths slow_paths_;
   Parts& parts_;

@@ -12,7 +12,7 @@
 namespace twinmem::detail {
 
 /// For wrong results that no call can throw. Prints the cause and ends the process with status 1.
-[[noreturn]] void fail_process(std::string_view cause) noexcept;
+[[noreturn]] TWINMEM_EXPORT void fail_process(std::string_view cause) noexcept;
 
 /// Knows which `FallibleWork` the results of each stream depend on, so that a call which shows results to the
 /// host can throw if they are wrong. Thread-safe.
@@ -37,7 +37,7 @@ class StreamFailures {
   bool any_pending() const noexcept { return any_pending_.load(std::memory_order_acquire); }
 
   /// The stream's later results depend on that round.
-  void add(const std::shared_ptr<FallibleWork>& work, std::uint64_t round, StreamId stream);
+  TWINMEM_EXPORT void add(const std::shared_ptr<FallibleWork>& work, std::uint64_t round, StreamId stream);
   /// Host work that the stream ran has thrown.
   void add_exception(StreamId stream, std::string_view context, std::string_view cause) noexcept;
   /// The stream `later` has been ordered after the work that `earlier` has been given so far.
@@ -48,23 +48,23 @@ class StreamFailures {
   void take_snapshot(StreamId stream, Snapshot& snapshot);
 
   /// Throws if a round that the stream depends on is wrong. Call it after a wait for the stream.
-  void check(StreamId stream);
+  TWINMEM_EXPORT void check(StreamId stream);
   /// Throws if a round of the snapshot is wrong. Call it after a wait for the snapshot's point.
   void check(const Snapshot& snapshot);
   /// Throws a failure that has not been thrown yet, if the program no longer has its work's object.
-  void check_disowned();
+  TWINMEM_EXPORT void check_disowned();
   /// The caller is about to throw this work's failure itself.
-  void set_reported(const FallibleWork& work) noexcept;
+  TWINMEM_EXPORT void set_reported(const FallibleWork& work) noexcept;
 
   // Each of these three prints a failure that has not been thrown, and ends the process. The first two do
   // not while an exception is in flight, so that its handler can run; the failure then stays pending.
 
   /// The program's object for the work has been destroyed.
-  void disown(FallibleWork& work) noexcept;
+  TWINMEM_EXPORT void disown(FallibleWork& work) noexcept;
   /// The stream has been waited for and is being destroyed. Only work that has been disowned counts.
   void end_stream(StreamId stream) noexcept;
   /// The process is exiting with that status, which is kept unless it is zero.
-  void end_process(int status) noexcept;
+  TWINMEM_EXPORT void end_process(int status) noexcept;
 
  private:
   using Queued = FallibleWork::Queued;

@@ -11,7 +11,7 @@
 #include "base/json.hpp"
 #include "base/sizes.hpp"
 #include "base/warnings.hpp"
-#include "streams/phase.hpp"
+#include "streams/trace_span.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -153,15 +153,15 @@ void Timeline::flush() noexcept {
   });
 }
 
-struct Phase::Open {
+struct TraceSpan::Open {
   Timeline& timeline;
   NativeStream stream;
   Timeline::Span span;
 };
 
 // A span that cannot be made is left out. If the device has failed, the traced work reports that itself.
-void Phase::begin(Timeline& timeline, std::string_view name, std::string_view label, std::size_t bytes,
-                  const StreamRef& stream) noexcept {
+void TraceSpan::begin(Timeline& timeline, std::string_view name, std::string_view label, std::size_t bytes,
+                      const StreamRef& stream) noexcept {
   try {
     // Captured work does not run now, and shows as part of each launch of its graph.
     const StreamRef timed = stream.captured ? StreamRef{} : stream;
@@ -176,7 +176,7 @@ void Phase::begin(Timeline& timeline, std::string_view name, std::string_view la
   }
 }
 
-void Phase::end() noexcept {
+void TraceSpan::end() noexcept {
   const std::unique_ptr<Open> open(open_);
   open->span.end = Clock::now();
   open->timeline.backend().profiler().pop_range();

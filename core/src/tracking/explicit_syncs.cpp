@@ -173,7 +173,7 @@ void ExplicitSyncs::sync_batch(Side to, std::span<const BlockRange> parts, const
   };
   std::size_t bytes = 0;
   try {
-    const Phase phase(timeline_, name_of(to), "a batch", 0, stream);
+    const TraceSpan span(timeline_, name_of(to), "a batch", 0, stream);
     for (const BlockRange& part : parts) {
       if (!can_batch(to, part)) continue;
       RouteBatch& batch = add_to_batch(part);

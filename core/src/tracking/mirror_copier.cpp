@@ -68,7 +68,7 @@ void MirrorCopier::prefetch_managed(std::span<const Region> regions, Side to, in
   order_copy(locked, to, bounds, stream);
   try {
     if (pages_migrate(block.placement.kind) && prefetches_) {
-      const Phase phase(timeline_, "prefetch", {}, bounds.size(), stream);
+      const TraceSpan span(timeline_, "prefetch", {}, bounds.size(), stream);
       const Region region = {block.host + bounds.begin, bounds.size()};
       prefetch_managed({&region, 1}, to, block.placement.device_id, stream);
     } else if (block.one_address()) {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "streams/phase.hpp"
+#include "streams/trace_span.hpp"
 #include "tracking/locked_block.hpp"
 #include "tracking/member_table.hpp"
 

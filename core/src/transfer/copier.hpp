@@ -29,7 +29,8 @@ class Copier {
         scratch_(scratch),
         pipeline_(streams, scratch, threads) {}
 
-  void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
+  TWINMEM_EXPORT void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
+  void copy(const Route& route, const Copy& one, const StreamRef& stream) { copy(route, {&one, 1}, stream); }
   /// The box's base addresses 0 and 1 are `to` and `from`.
   void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 

@@ -46,8 +46,8 @@ class Binder {
   template <class Work>
   BoundExchange run(const Work& work) {
     Collective(*comm_, operation_).run([&](Collective& collective) {
-      refuse_capture({}, operation_);
-      check_disowned_work();
+      runtime().streams.refuse_capture(nullptr, operation_);
+      runtime().streams.failures().check_disowned();
       // Reusing memory that was released with no stream would wait for streams that wait for other ranks.
       std::optional<Pool::GrowBeforeWaiting> growing;
       if (any_stream_may_wait(true)) growing.emplace();
@@ -62,7 +62,7 @@ class Binder {
   void build(Collective& collective, const std::shared_ptr<DevicePattern>& device_pattern,
              const Selector& selector, RouteTable& routes, Timeout timeout, std::span<const Field> fields,
              ExchangeOptions options) {
-    const DeviceScope scope(device_pattern->device());
+    const DeviceScope scope(runtime().backend->devices(), device_pattern->device());
     const Pattern& pattern = device_pattern->pattern();
     options.stream = {};
     const std::vector<ExchangeOptions> stages = pattern.stages(options);
@@ -108,8 +108,9 @@ class Binder {
  private:
   WhyBlocking own_reason(const DevicePattern& device_pattern, const RouteTable& routes,
                          bool host_fields) const {
-    if (!supports_stream_mem_ops(device_pattern.device()))
-      return backend_traits().discrete ? WhyBlocking::NoStreamMemoryOperations : WhyBlocking::NoDevice;
+    if (!communication().supports_stream_mem_ops(device_pattern.device()))
+      return runtime().backend->traits().discrete ? WhyBlocking::NoStreamMemoryOperations
+                                                  : WhyBlocking::NoDevice;
     const auto needs_thread = [&](int rank) {
       const Route::Kind transport = routes.route(rank, DriverKind::Stream).kind;
       const bool nccl_to_itself = transport == Route::Kind::Nccl && rank == comm_->get().rank && !host_fields;
@@ -163,9 +164,10 @@ BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce, 
     const auto which = static_cast<std::size_t>(reduce);
     if (which >= operations.size()) throw Error(fmt::format("{} is not a Reduce", which));
     const auto device_pattern = std::make_shared<DevicePattern>(
-        std::make_unique<AllreducePattern>(collective.rank(), collective.size()), device_in_use());
+        std::make_unique<AllreducePattern>(collective.rank(), collective.size()),
+        runtime().streams.current_device());
     selector.emplace(collective, TransportContext{binder.comm(), device_pattern->device(), options.timeout},
-                     options.transport.value_or(settings().transport));
+                     options.transport.value_or(runtime().config.transport));
     RouteTable routes;
     binder.build(collective, device_pattern, *selector, routes, options.timeout, {&values, 1},
                  {.operation = operations.at(which)});

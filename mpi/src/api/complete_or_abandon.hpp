@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "comm/calls.hpp"
-#include "services/failures.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -10,7 +10,7 @@
 #include <twinmem/twinmem.hpp>
 
 #include "comm/sparse_exchange.hpp"
-#include "front/runtime.hpp"
+#include "core/runtime.hpp"
 #include "pattern/id_directory.hpp"
 #include "pattern/shared_entries.hpp"
 
@@ -27,8 +27,7 @@ template <class T>
 std::vector<T> on_the_host(std::span<const T> values) {
   if (values.empty()) return {};
   require_indexable(values.size());
-  if (twinmem::detail::runtime().lookup.operand(index_plan_name, values.data(), values.size_bytes()).side ==
-      Side::Host) {
+  if (runtime().lookup.operand(index_plan_name, values.data(), values.size_bytes()).side == Side::Host) {
     return {values.begin(), values.end()};
   }
   std::vector<T> host(values.size());

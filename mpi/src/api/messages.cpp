@@ -10,11 +10,7 @@
 #include "api/staging.hpp"
 #include "comm/datatype_writes.hpp"
 #include "comm/datatypes.hpp"
-#include "front/runtime.hpp"
-#include "front/scoped_access.hpp"
-#include "services/failures.hpp"
-#include "services/sizes.hpp"
-#include "services/trace.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
@@ -47,12 +43,11 @@ class Message {
  public:
   Message(std::string_view operation, const void* buffer, std::size_t count, MPI_Datatype type, int peer,
           Stream stream)
-      : operation_(operation), stream_(resolve_uncaptured(stream, operation)) {
+      : operation_(operation), stream_(runtime().streams.resolve_uncaptured(stream, operation)) {
     if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
     // From MPI_BOTTOM, a datatype may span several arrays.
     const std::size_t in_one_array = buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes;
-    operand_ = twinmem::detail::runtime().lookup.operand(operation, shifted(buffer, footprint_.offset),
-                                                         in_one_array);
+    operand_ = runtime().lookup.operand(operation, shifted(buffer, footprint_.offset), in_one_array);
     if (!staged()) return;
     if (!footprint_.contiguous) {
       throw Error(fmt::format(
@@ -69,7 +64,7 @@ class Message {
   }
 
   void send(const IntCount& counted, int to, int tag, MPI_Comm comm) {
-    const TraceSpan span("isend", footprint_.bytes);
+    const TraceSpan span(runtime().timeline.get(), "isend", {}, footprint_.bytes);
     if (staged()) {
       staging_.download(operand_, footprint_.bytes, stream_);
     } else {
@@ -115,7 +110,8 @@ class Message {
     require_mpi(operation_);
     try {
       std::optional<TraceSpan> span;
-      if (blocks) span.emplace("message wait", footprint_.bytes);
+      if (blocks)
+        span.emplace(runtime().timeline.get(), "message wait", std::string_view(), footprint_.bytes);
       int done = 1;
       check(blocks ? MPI_Wait(&request_, &status_) : MPI_Test(&request_, &done, &status_),
             blocks ? "MPI_Wait" : "MPI_Test");
@@ -137,7 +133,7 @@ class Message {
 
   void hand_over_host_buffer(Access access) {
     if (footprint_.bytes == 0) return;
-    wait_for_results(stream_);
+    runtime().streams.wait_for_results(stream_);
     // In an untracked block, only the bytes that arrive count as written.
     static const WrittenBytes none;
     Operand buffer = operand_;
@@ -168,7 +164,7 @@ class Message {
           "twinmem: irecv: the message ends inside an element of a derived datatype, which device "
           "memory cannot take; receive it as a predefined type");
     }
-    refuse_capture(stream_, "the end of an irecv");
+    runtime().streams.refuse_capture(stream_.native, "the end of an irecv");
     staging_.upload(operand_, bytes, stream_);
   }
 

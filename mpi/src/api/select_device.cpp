@@ -2,7 +2,7 @@
 #include <twinmem/mpi/messages.hpp>
 
 #include "comm/collective.hpp"
-#include "services/device.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi {
 
@@ -20,7 +20,7 @@ int select_device(MPI_Comm comm) {
     device %= device_count();
     set_device(device);
   });
-  detail::set_default_device(device);
+  detail::runtime().backend->devices().set_default(device);
   return device;
 }
 

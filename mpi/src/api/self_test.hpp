@@ -11,7 +11,7 @@
 #include <twinmem/mpi/index_plan.hpp>
 
 #include "api/make_plan.hpp"
-#include "services/sizes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
 

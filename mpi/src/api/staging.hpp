@@ -3,8 +3,7 @@
 #include <cstddef>
 
 #include "comm/calls.hpp"
-#include "services/scratch.hpp"
-#include "tracking/operand.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -10,20 +10,9 @@
 
 #include <twinmem/error.hpp>
 
-#include "front/scoped_access.hpp"
-#include "services/warnings.hpp"
-#include "tracking/residency_pin.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
-
-using namespace twinmem::detail::services;  // NOLINT(google-build-using-namespace): the core's private
-                                            // interface
-using twinmem::detail::AccessGuard;
-using twinmem::detail::Operand;
-using twinmem::detail::Range;
-using twinmem::detail::ResidencyPin;
-using twinmem::detail::ScopedAccess;
-using twinmem::detail::WrittenBytes;
 
 using Clock = std::chrono::steady_clock;
 /// An empty timeout never passes.

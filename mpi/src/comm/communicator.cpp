@@ -9,7 +9,7 @@
 #include <cstring>
 #include <new>
 
-#include "services/process.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

@@ -8,8 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "services/boxes.hpp"
-#include "services/sizes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

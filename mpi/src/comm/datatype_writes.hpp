@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "comm/calls.hpp"
-#include "tracking/operand.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -4,7 +4,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "services/sizes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
 

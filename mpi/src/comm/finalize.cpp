@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "comm/calls.hpp"
-#include "services/process.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <twinmem/mpi/binding.hpp>
 
-#include "front/runtime.hpp"
+#include "core/runtime.hpp"
 #include "pattern/walls.hpp"
 
 namespace twinmem::mpi::detail {
@@ -16,8 +16,7 @@ namespace {
 Operand operand_of(const void* data, const FieldLayout& layout, std::size_t position, std::size_t patch) {
   const ArrayLayout array = layout.array(patch);
   try {
-    return twinmem::detail::runtime().lookup.operand("an exchange", data,
-                                                     array.span_bytes(layout.element_bytes));
+    return runtime().lookup.operand("an exchange", data, array.span_bytes(layout.element_bytes));
   } catch (const InvalidPointer& error) {
     throw InvalidPointer(fmt::format(
         "{} (field {} should hold {} x {} x {} values with ghosts, of {} component(s){})", error.what(),
@@ -50,7 +49,7 @@ void require_field_count(std::size_t count) {
 void Arguments::fill(std::span<const Field> given, const ExchangeOptions& options, const Pattern& pattern,
                      int device) {
   if (!given.empty() && given.front().spec().refusal) std::rethrow_exception(given.front().spec().refusal);
-  stream = resolve_uncaptured(options.stream, "an exchange");
+  stream = runtime().streams.resolve_uncaptured(options.stream, "an exchange");
   call = pattern.call(options);
   require_field_count(given.size());
   layouts.clear();
@@ -66,8 +65,8 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
 bool Arguments::reuse(const ExchangeOptions& options, int device) {
   // Other memory can be freed, and its addresses reused on the other side, without twinmem knowing.
   if (!all_from_twinmem || !blocks_are_unchanged(arrays)) return false;
-  stream = resolve_uncaptured(options.stream, "an exchange");
-  return !stream || device_of(stream) == device;
+  stream = runtime().streams.resolve_uncaptured(options.stream, "an exchange");
+  return !stream || runtime().streams.device_of(stream) == device;
 }
 
 /// Adds the arrays of the last field, and completes that field's layout.
@@ -91,7 +90,8 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
     all_from_twinmem = all_from_twinmem && array.block;
     if (base == nullptr || address_of(array.data) < address_of(base)) base = array.data;
     if (array.side == Side::Host) continue;
-    if ((!array.on_every_device() && array.device != device) || (stream && device_of(stream) != device)) {
+    if ((!array.on_every_device() && array.device != device) ||
+        (stream && runtime().streams.device_of(stream) != device)) {
       throw Error(fmt::format("twinmem: field {} or the stream is not on device {}, where the plan was made",
                               position, device));
     }

@@ -3,9 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "core/runtime.hpp"
 #include "pattern/pattern.hpp"
-#include "services/streams.hpp"
-#include "tracking/operand.hpp"
 
 namespace twinmem::mpi::detail {
 

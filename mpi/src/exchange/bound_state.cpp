@@ -4,9 +4,9 @@
 
 #include <utility>
 
+#include "core/runtime.hpp"
 #include "exchange/cleanup.hpp"
 #include "exchange/graph_rounds.hpp"
-#include "front/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -17,13 +17,13 @@ BoundState::BoundState(std::shared_ptr<Exchange> exchange, StreamDriver* stream_
       why_it_blocks_(why_it_blocks),
       rank_(exchange_->monitor().comm().rank),
       outcomes_(exchange_->outcomes()),
-      pins_(twinmem::detail::runtime().residency.pin_all(exchange_->arrays())) {}
+      pins_(runtime().residency.pin_all(exchange_->arrays())) {}
 
 void BoundState::run(Phases phases, Stream stream) {
   check(phases.name());
   try {
     require_mpi(phases.name());
-    submit(phases, resolve_capturable(stream, phases.name()));
+    submit(phases, runtime().streams.resolve_capturable(stream, phases.name()));
     latest_refusal_.reset();
   } catch (...) {
     latest_refusal_ = Failure::of_current_exception(rank_);
@@ -32,7 +32,7 @@ void BoundState::run(Phases phases, Stream stream) {
 }
 
 void BoundState::submit(Phases phases, const StreamRef& stream) {
-  if (stream && device_of(stream) != exchange_->device()) {
+  if (stream && runtime().streams.device_of(stream) != exchange_->device()) {
     throw Error(fmt::format("twinmem: {}: the stream is not on device {}, where the exchange was bound",
                             phases.name(), exchange_->device()));
   }
@@ -40,8 +40,8 @@ void BoundState::submit(Phases phases, const StreamRef& stream) {
   if (stream_driver_ == nullptr)
     throw Error(
         fmt::format("twinmem: {} cannot be captured, since it blocks: {}", phases.name(), why_it_blocks_));
-  is_making_graph() ? capture_in_graph(shared_from_this(), phases, stream)
-                    : stream_driver_->capture_in_programs_graph(phases, stream);
+  Recording::on_this_thread() != nullptr ? capture_in_graph(shared_from_this(), phases, stream)
+                                         : stream_driver_->capture_in_programs_graph(phases, stream);
 }
 
 void BoundState::check(std::string_view operation) {

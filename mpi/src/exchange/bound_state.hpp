@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/runtime.hpp"
 #include "exchange/stream_driver.hpp"
-#include "tracking/residency_pin.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -35,7 +35,7 @@ class BoundState : public std::enable_shared_from_this<BoundState> {
   void release(std::string_view reason) noexcept;
   /// Records that the program's object is gone. It ends the process if a round was wrong and no call has
   /// thrown.
-  void disown_results() noexcept { disown(*outcomes_); }
+  void disown_results() noexcept { runtime().streams.failures().disown(*outcomes_); }
 
   // These two are null after `release`.
   Exchange* exchange() const { return exchange_.get(); }

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "services/scratch.hpp"
+#include "core/runtime.hpp"
 #include "transport/stream_batch.hpp"
 
 namespace twinmem::mpi::detail {

@@ -5,9 +5,8 @@
 #include <thread>
 
 #include "comm/peer_wait_pause.hpp"
+#include "core/runtime.hpp"
 #include "exchange/progress_thread.hpp"
-#include "services/graphs.hpp"
-#include "services/process.hpp"
 #include "transport/transport.hpp"
 
 namespace twinmem::mpi::detail {
@@ -25,7 +24,7 @@ void release_all(const ReleaseLimits& limits, std::chrono::milliseconds longest_
 }
 
 void release_in_trim() noexcept {
-  if (in_forked_child() || is_making_graph()) return;
+  if (in_forked_child() || Recording::on_this_thread() != nullptr) return;
   const bool peers_may_be_releasing = released_since_trim.exchange(false);
   release_all({this_thread_may_call_mpi(), true, true},
               std::chrono::milliseconds(peers_may_be_releasing ? 100 : 0));
@@ -47,7 +46,7 @@ bool any_stream_may_wait(bool or_in_programs_graph) noexcept {
 
 void release_unused(Occasion occasion) noexcept {
   constexpr std::size_t most_in_use = 8;
-  if (in_forked_child() || is_making_graph()) return;
+  if (in_forked_child() || Recording::on_this_thread() != nullptr) return;
   released_since_trim = true;
   const PeerWaitPause pause;
   // An exchange in the program's own graph may wait at any time. If that also held back the buffers of plans,
@@ -61,7 +60,7 @@ void release_unused(Occasion occasion) noexcept {
 
 void release_unused_in_trim_and_finalize() {
   at_mpi_finalize(FinalizeStep::ReleaseDeferred, release_in_finalize);
-  before_each_trim(release_in_trim);
+  runtime().before_trim = release_in_trim;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -5,8 +5,8 @@
 #include <memory>
 #include <span>
 
+#include "core/runtime.hpp"
 #include "pattern/pattern.hpp"
-#include "services/scratch.hpp"
 
 namespace twinmem::mpi::detail {
 

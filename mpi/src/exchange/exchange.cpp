@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/runtime.hpp"
 #include "exchange/driver.hpp"
 #include "exchange/start_order.hpp"
-#include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -105,7 +105,9 @@ void Exchange::copy(Stage& stage, const LaunchTable& table, std::size_t chunk, S
   const bool on_device = table.has_work(chunk, Side::Device);
   const bool on_host = table.has_work(chunk, Side::Host);
   if (on_device || on_host) {
-    const TraceSpan span(&table == &stage.schedule->packing ? "halo pack" : "halo unpack", 0, batch.flush());
+    const TraceSpan span(runtime().timeline.get(),
+                         &table == &stage.schedule->packing ? "halo pack" : "halo unpack", {}, 0,
+                         batch.flush());
     if (on_device) {
       table.run(chunk, Side::Device, stage.context.bases, batch.stream(), stage.context.rounds_on_device,
                 on_host ? CompletionFlag{} : completion);
@@ -157,7 +159,7 @@ bool Exchange::streams_are_done(const ReleaseLimits& limits, bool event_covers_a
     if (event_covers_all_work && previous_call_.poll()) return true;
     if (!(event_covers_all_work ? limits.may_wait_for_queued_rounds : limits.may_wait_for_device))
       return false;
-    synchronize_device();
+    runtime().streams.wait_all();
     return true;
   } catch (...) {
     return false;  // The stream is being captured, or the device has failed.

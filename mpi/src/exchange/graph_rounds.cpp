@@ -1,5 +1,5 @@
 #include "exchange/graph_rounds.hpp"
-#include "front/scoped_access.hpp"
+#include "core/runtime.hpp"
 
 #include <utility>
 
@@ -75,7 +75,7 @@ class GraphRounds final : public Replayed {
 }  // namespace
 
 void capture_in_graph(const std::shared_ptr<BoundState>& bound, Phases phases, const StreamRef& stream) {
-  std::shared_ptr<Replayed>& part = graph_part(bound.get());
+  std::shared_ptr<Replayed>& part = Recording::on_this_thread()->slot(bound.get());
   if (!part) part = std::make_shared<GraphRounds>(bound, phases);
   // NOLINTNEXTLINE(*-static-cast-downcast): every part with this key is made above
   static_cast<GraphRounds&>(*part).capture(phases, stream);

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "services/failures.hpp"
-#include "services/flags.hpp"
-#include "services/trace.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -32,7 +30,8 @@ auto HostDriver::failing_on_error(const Work& work) {
   try {
     // A GPU-aware MPI needs the device to be current whenever it may move device memory.
     std::optional<DeviceScope> scope;
-    if (exchange_.stages().back().schedule->gives_mpi_device_memory) scope.emplace(exchange_.device());
+    if (exchange_.stages().back().schedule->gives_mpi_device_memory)
+      scope.emplace(runtime().backend->devices(), exchange_.device());
     return work();
   } catch (...) {
     Failure failure = Failure::of_current_exception(exchange_.monitor().comm().rank);
@@ -53,12 +52,13 @@ void HostDriver::run(Phases phases) {
   const Schedule& schedule = *exchange_.stages().back().schedule;
   stream_ = {};
   if (schedule.device_work)
-    stream_ = programs_stream_ ? programs_stream_ : blocking_stream(exchange_.device());
+    stream_ = programs_stream_ ? programs_stream_
+                               : runtime().streams.internal(InternalStream::Blocking, exchange_.device());
   const StreamRef& stream = stream_;
-  if (!phases.start) refuse_capture(programs_stream_, "the end of an exchange");
+  if (!phases.start) runtime().streams.refuse_capture(programs_stream_.native, "the end of an exchange");
   exchange_.follow_previous_call(programs_stream_);
   // An `ipc` peer of a bound exchange waits for this rank's stream, and not for a message.
-  if (stream && exchange_.is_bound()) let_simulated_stream_run(stream);
+  if (stream && exchange_.is_bound()) communication().let_simulated_stream_run(stream.native);
   must_access_fields_ = !phases.start;
   if (phases.start) {
     ++rounds_;
@@ -73,7 +73,8 @@ void HostDriver::run(Phases phases) {
     for (Stage& stage : exchange_.stages()) wait_until(stage, [&] { return is_complete(stage); });
   }
   // Without a stream, the program cannot order its next work after the library's own stream.
-  if (stream && !programs_stream_) phases.finish ? wait_for_results(stream) : synchronize(stream);
+  if (stream && !programs_stream_)
+    phases.finish ? runtime().streams.wait_for_results(stream) : runtime().streams.wait(stream);
   access_.reset();
   exchange_.advance(phases, programs_stream_);
 }
@@ -81,7 +82,7 @@ void HostDriver::run(Phases phases) {
 void HostDriver::access_fields(Access access) {
   const bool host_fields = exchange_.stages().back().context.host_work;
   // Neither the host nor the library's own stream is ordered after the program's earlier work.
-  if (!programs_stream_ || host_fields) wait_for_results(programs_stream_);
+  if (!programs_stream_ || host_fields) runtime().streams.wait_for_results(programs_stream_);
   access_.emplace("an exchange", exchange_.arrays(), access,
                   ScopedAccess::StreamsBySide{.host = {}, .device = programs_stream_}, &access_storage_);
 }
@@ -96,7 +97,7 @@ CompletionFlag HostDriver::before_packing(Stage& stage, std::size_t chunk, Strea
   uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing.is_small() &&
                       stage.schedule->packing.has_work(0, Side::Device) &&
                       stage.needs(&Connection::Needs::post) &&
-                      (packed_flag_ || supports_stream_mem_ops(exchange_.device()));
+                      (packed_flag_ || communication().supports_stream_mem_ops(exchange_.device()));
   if (!uses_packed_flag_) return {};
   if (!packed_flag_) packed_flag_.emplace(exchange_.device());
   return packed_flag_->next();
@@ -111,7 +112,7 @@ void HostDriver::after_packing(Stage& stage, std::size_t chunk, StreamBatch& bat
   if (uses_packed_flag_) {
     packed_flag_->wait(stream);
   } else if (stream) {
-    chunks > 1 ? packed_.at(chunk % 2).record(runtime().streams, stream) : synchronize(stream);
+    chunks > 1 ? packed_.at(chunk % 2).record(runtime().streams, stream) : runtime().streams.wait(stream);
   }
   const std::size_t postable = stream && chunk + 1 < chunks ? chunk : chunk + 1;
   for (; chunks_posted_ < postable; ++chunks_posted_) {
@@ -128,7 +129,7 @@ bool HostDriver::has_arrived(Stage& stage, std::size_t chunk) {
 
 void HostDriver::before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& /*batch*/) {
   if (!stage.connections.empty()) {
-    const TraceSpan span("halo wait");
+    const TraceSpan span(runtime().timeline.get(), "halo wait");
     wait_until(stage, [&] { return chunk_has_arrived(stage, chunk); });
   }
   // Work since the start may be reading what is about to change. Waiting for it only now lets MPI overlap it.
@@ -188,7 +189,9 @@ void HostDriver::abort() noexcept {
   // waiting for late peers.
   const bool has_waited = wait_for_kernels("abandoning an exchange", [&] {
     last_unpack().wait();
-    if (stream_) is_captured(stream_.native) ? synchronize_device() : synchronize(stream_);
+    if (stream_)
+      runtime().streams.capturing(stream_.native) ? runtime().streams.wait_all()
+                                                  : runtime().streams.wait(stream_);
   });
   // NCCL has work on a stream of its own too.
   streams_are_done_ = has_waited && !exchange_.stages().back().needs(&Connection::Needs::check_every_round);

@@ -4,11 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "core/runtime.hpp"
 #include "exchange/driver.hpp"
 #include "exchange/packed_flag.hpp"
 #include "exchange/signature.hpp"
-#include "front/scoped_access.hpp"
-#include "services/device.hpp"
 
 namespace twinmem::mpi::detail {
 

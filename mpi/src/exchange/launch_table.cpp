@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "services/boxes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -126,17 +126,17 @@ void LaunchTable::run_on_device(const Launch& launch, const BufferRotation& rota
   if (reductions_.empty()) {
     const bool as_arguments = stream.captured || hints_.short_lived || launch.bytes <= small_launch_bytes;
     const BoxCopy* const on_host = as_arguments ? &boxes_[launch.first] : nullptr;
-    return launch_copies({boxes, launch.count, launch.largest_bytes, rotation, on_host, hints_.small_boxes,
-                          launch.bytes, completion},
-                         bases, stream);
+    return communication().copy_boxes({boxes, launch.count, launch.largest_bytes, rotation, on_host,
+                                       hints_.small_boxes, launch.bytes, completion},
+                                      bases, stream.native);
   }
   Reduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;
   reduction.rotation = rotation;
   const Shape& shape = boxes_[launch.first].shape;
   constexpr std::size_t smallest_number = 4;
-  launch_reduction(reduction, reduction.target_count * shape.planes * shape.row_bytes / smallest_number,
-                   bases, stream);
+  communication().reduce(reduction, reduction.target_count * shape.planes * shape.row_bytes / smallest_number,
+                         bases, stream.native);
 }
 
 }  // namespace twinmem::mpi::detail

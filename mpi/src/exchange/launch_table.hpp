@@ -5,10 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "core/runtime.hpp"
 #include "pattern/pattern.hpp"
-#include "services/flags.hpp"
-#include "services/launches.hpp"
-#include "services/scratch.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "comm/calls.hpp"
-#include "services/flags.hpp"
-#include "services/scratch.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -26,7 +25,7 @@ class PackedFlag {
   void wait(const StreamRef& stream) const {
     constexpr std::chrono::microseconds longest_spin{50};
     for (const Clock::time_point deadline = Clock::now() + longest_spin; read_flag(flag()) != value_;) {
-      if (Clock::now() > deadline) return synchronize(stream);
+      if (Clock::now() > deadline) return runtime().streams.wait(stream);
     }
   }
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/runtime.hpp"
 #include "exchange/cleanup.hpp"
-#include "services/trace.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -102,7 +102,7 @@ PlainExchange& PlainExchanges::run(std::span<const Field> fields, const Exchange
   failing_on_error(plain, [&] {
     check_oldest_exchange();
     if (!call->schedule) schedules_.complete(*call, device_pattern_, routes_, signatures_);
-    const TraceSpan span("halo begin");
+    const TraceSpan span(runtime().timeline.get(), "halo begin");
     Stage& stage = plain->exchange->stages().front();
     free_outgrown_memory(stage.context);
     plain->number = signatures_.exchanges();

@@ -7,10 +7,10 @@ namespace twinmem::mpi::detail {
 PlanState::PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> comm,
                      const PlanOptions& options)
     : comm_(std::move(comm)),
-      device_(device_in_use()),
+      device_(runtime().streams.current_device()),
       monitor_(std::make_shared<PeerMonitor>(comm_, options.timeout)),
       selector_(std::in_place, collective, TransportContext{comm_, device_, options.timeout},
-                options.transport.value_or(settings().transport)),
+                options.transport.value_or(runtime().config.transport)),
       exchanges_(std::in_place, monitor_, device_pattern_, route_table_) {}
 
 PlanState::~PlanState() {

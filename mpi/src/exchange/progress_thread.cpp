@@ -190,7 +190,8 @@ void ProgressThread::finish_queued_rounds(std::string_view reason) noexcept {
   change_all(reason, [](StreamProgress& exchange, const Failure& cause) {
     if (!exchange.is_in_programs_graph()) exchange.stop(cause);
   });
-  if (!or_warn(reason, [] { synchronize_device(); })) change_all(reason, std::mem_fn(&StreamProgress::abort));
+  if (!or_warn(reason, [] { runtime().streams.wait_all(); }))
+    change_all(reason, std::mem_fn(&StreamProgress::abort));
   change_all(reason, std::mem_fn(&StreamProgress::stop));
   while (any_stream_may_wait(true)) std::this_thread::sleep_for(longest_sleep);
   stop_thread();
@@ -204,7 +205,7 @@ void ProgressThread::end_with_process(int status) noexcept {
   stop_thread();
   change_all(reason, std::mem_fn(&StreamProgress::stop));
   change_all(reason, std::mem_fn(&StreamProgress::abort));
-  fail_exit_if_unreported(status);
+  runtime().streams.failures().end_process(status);
 }
 
 }  // namespace twinmem::mpi::detail

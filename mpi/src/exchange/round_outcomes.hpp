@@ -5,7 +5,7 @@
 
 #include "comm/calls.hpp"
 #include "comm/failure.hpp"
-#include "services/failures.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -25,7 +25,7 @@ class RoundOutcomes final : public FallibleWork {
   /// Throws `PeerFailed` if a round is wrong. The failure then counts as reported to the program.
   void throw_if_failed() const {
     if (!failed_) return;
-    set_reported(*this);
+    runtime().streams.failures().set_reported(*this);
     throw_failure();
   }
   /// Sets the function that a wait calls before it trusts the outcomes. No round may have been queued yet.

@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "services/graphs.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -16,7 +16,7 @@ void with_latest_start(const StreamRef& stream, const Use& use) {
   constexpr std::size_t most_open_captures = 64;
   static auto* const starts = new std::map<std::uint64_t, SyncPoint>;
   static std::mutex mutex;
-  const std::uint64_t capture = capture_id(stream);
+  const std::uint64_t capture = runtime().backend->graphs().capture_id(stream.native);
   const std::scoped_lock lock(mutex);
   use((*starts)[capture]);
   if (starts->size() > most_open_captures) starts->erase(starts->begin());

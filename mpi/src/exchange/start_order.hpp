@@ -5,7 +5,7 @@
 #pragma once
 
 #include "comm/calls.hpp"
-#include "services/streams.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 

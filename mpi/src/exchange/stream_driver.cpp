@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "comm/peer_wait_pause.hpp"
-#include "front/scoped_access.hpp"
-#include "services/device.hpp"
-#include "services/trace.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -31,7 +29,7 @@ bool is_worth_a_graph(Exchange& exchange) {
   };
   const auto posts = [](const Stage& stage) { return stage.needs(&Connection::Needs::post); };
   return std::ranges::all_of(exchange.stages(), is_small) && std::ranges::any_of(exchange.stages(), posts) &&
-         !is_tracing();
+         runtime().timeline == nullptr;
 }
 
 }  // namespace
@@ -51,7 +49,7 @@ StreamDriver::StreamDriver(Exchange& exchange)
   }
   access_storage_.reserve(exchange.arrays().size());
   if (progress_.checks_every_round()) exchange.outcomes()->set_poll(ProgressThread::poll);
-  load_kernels(exchange.device());
+  communication().load_kernels(exchange.device());
   ProgressThread::instance().add(progress_, exchange.device());
 }
 
@@ -59,7 +57,9 @@ StreamDriver::~StreamDriver() { ProgressThread::instance().remove(progress_); }
 
 void StreamDriver::prebuild_round() {
   if (!is_worth_a_graph(exchange_)) return;
-  whole_round_.emplace([&](const StreamRef& stream) {
+  const OwnedStream owned;
+  const StreamRef stream = runtime().streams.resolve_uncaptured(owned, "building a graph");
+  whole_round_ = communication().build_graph(stream.native, [&] {
     StreamBatch batch(stream, true);
     exchange_.queue({.start = true, .finish = true}, batch);
   });
@@ -72,14 +72,14 @@ void StreamDriver::open() noexcept {
 void StreamDriver::submit(Phases phases, const StreamRef& stream) {
   if (stream) return submit_to(phases, stream);
   if (!own_stream_) {
-    const DeviceScope scope(exchange_.device());
+    const DeviceScope scope(runtime().backend->devices(), exchange_.device());
     own_stream_.emplace();
   }
-  const StreamRef own = resolve_uncaptured(*own_stream_, phases.name());
-  synchronize_device();
+  const StreamRef own = runtime().streams.resolve_uncaptured(*own_stream_, phases.name());
+  runtime().streams.wait_all();
   submit_to(phases, own);
-  synchronize(own);
-  require_right_results();
+  runtime().streams.wait(own);
+  runtime().streams.require_right_results({});
 }
 
 void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
@@ -101,10 +101,10 @@ void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
 }
 
 void StreamDriver::queue(Phases phases, const StreamRef& stream) {
-  const TraceSpan span(phases.name(), 0, stream);
-  if (waits_for_peers()) let_simulated_stream_run(stream);
+  const TraceSpan span(runtime().timeline.get(), phases.name(), {}, 0, stream);
+  if (waits_for_peers()) communication().let_simulated_stream_run(stream.native);
   const bool is_whole_round = phases.start && phases.finish;
-  if (whole_round_ && is_whole_round && !stream.captured) return whole_round_->submit(stream);
+  if (whole_round_ && is_whole_round && !stream.captured) return whole_round_->launch(stream.native);
   StreamBatch batch(stream, is_whole_round);
   exchange_.queue(phases, batch);
 }
@@ -114,7 +114,8 @@ void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& str
   const ScopedAccess access(phases.name(), exchange_.arrays(), exchange_.access_of(phases), {stream, stream});
   if (!phases.start)
     captured_call_.make_wait(stream);  // The call before a start may belong to another capture.
-  if (waits_for_peers()) make_stream_depend_on_round(exchange_.outcomes(), FallibleWork::all_rounds, stream);
+  if (waits_for_peers())
+    runtime().streams.failures().add(exchange_.outcomes(), FallibleWork::all_rounds, stream.id);
   progress_.set_in_programs_graph();
   if (waits_for_peers()) ProgressThread::instance().notify(progress_);
   queue(phases, stream);
@@ -124,7 +125,7 @@ void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& str
 
 void StreamDriver::add_rounds(std::uint64_t rounds, const StreamRef& stream) {
   if (!waits_for_peers()) return;
-  make_stream_depend_on_round(exchange_.outcomes(), progress_.queued_rounds() + rounds, stream);
+  runtime().streams.failures().add(exchange_.outcomes(), progress_.queued_rounds() + rounds, stream.id);
   if (rounds == 0) return;
   progress_.add_queued_rounds(rounds);
   ProgressThread::instance().notify(progress_);
@@ -141,7 +142,7 @@ void StreamDriver::join(const StreamRef& stream) {
 
 void StreamDriver::copy_on_host(Stage& /*stage*/, const LaunchTable& table, std::size_t chunk,
                                 StreamBatch& batch) {
-  host_work_.at({&table, chunk}).submit(batch.flush());
+  host_work_.at({&table, chunk}).submit(batch.flush().native);
 }
 
 CompletionFlag StreamDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) {
@@ -159,13 +160,14 @@ void StreamDriver::abort() noexcept {
     progress.poll(Clock::now());  // Rounds that are already complete must stay right.
     progress.abort(failure);
   });
-  set_reported(*exchange_.outcomes());
+  runtime().streams.failures().set_reported(*exchange_.outcomes());
 }
 
 void StreamDriver::abort_if_device_failed() noexcept {
-  if (!waits_for_peers() || is_making_graph()) return;
+  if (!waits_for_peers() || Recording::on_this_thread() != nullptr) return;
   try {
-    require_working_device(blocking_stream(exchange_.device()));
+    runtime().backend->streams().is_idle(
+        runtime().streams.internal(InternalStream::Blocking, exchange_.device()).native);
   } catch (...) {
     abort();
   }
@@ -183,7 +185,8 @@ void StreamDriver::stop(const Failure& cause) noexcept {
   if (exchange_.state() == Exchange::State::Started) event_covers_all_work_ = false;
   // Only a wait shows whether launches of a graph that the program has captured itself are pending.
   if (progress_.is_in_programs_graph() &&
-      (is_making_graph() || !or_warn("ending a bound exchange", [] { synchronize_device(); })))
+      (Recording::on_this_thread() != nullptr ||
+       !or_warn("ending a bound exchange", [] { runtime().streams.wait_all(); })))
     event_covers_all_work_ = false;
   ProgressThread::instance().change(progress_, [&](StreamProgress& progress) { progress.stop(cause); });
 }

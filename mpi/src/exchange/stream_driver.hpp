@@ -8,9 +8,9 @@
 
 #include <twinmem/access.hpp>
 
+#include "core/runtime.hpp"
 #include "exchange/driver.hpp"
 #include "exchange/progress_thread.hpp"
-#include "services/graphs.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -65,10 +65,10 @@ class StreamDriver final : public Driver {
   Exchange& exchange_;
   std::vector<std::unique_ptr<ChunkFlags>> flags_;  // It has an entry for each stage.
   // The key is a table and a chunk.
-  std::map<std::pair<const LaunchTable*, std::size_t>, HostWork> host_work_;
+  std::map<std::pair<const LaunchTable*, std::size_t>, HostCall> host_work_;
   StreamProgress progress_;
-  // This stands in for the chunk loop in `enqueue`, if that is faster.
-  std::optional<PrebuiltWork> whole_round_;
+  // `enqueue` launches this graph in place of the chunk loop, which takes the host more than twice as long.
+  std::unique_ptr<GraphExec> whole_round_;
   std::optional<OwnedStream> own_stream_;  // The first call with no stream makes it.
   std::vector<AccessGuard> access_storage_;
   // These two follow the calls in the program's own captures.

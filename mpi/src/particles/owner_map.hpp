@@ -5,10 +5,9 @@
 #include <twinmem/mpi/particle_space.hpp>
 
 #include "comm/collective.hpp"
+#include "core/runtime.hpp"
 #include "exchange/arguments.hpp"
 #include "pattern/particle_space.hpp"
-#include "services/launches.hpp"
-#include "services/scratch.hpp"
 
 namespace twinmem::mpi::detail {
 

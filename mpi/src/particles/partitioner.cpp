@@ -2,23 +2,26 @@
 
 #include <algorithm>
 
-#include "front/scoped_access.hpp"
-#include "services/failures.hpp"
-#include "services/trace.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
+
+/// With no stream, the task runs on the host.
+void run_partition(const Partition& partition, const StreamRef& stream) {
+  stream ? communication().run_partition(partition, stream.native) : run_partition_on_host(partition);
+}
 
 /// Orders a partition after the program's earlier work on the arrays, and returns the stream to run it on, if
 /// any.
 StreamRef follow_program(const Arguments& arrays, Access access, int device,
                          std::optional<ScopedAccess>& scope) {
   const bool on_host = arrays.any_on(Side::Host);
-  if (on_host || !arrays.stream) wait_for_results(arrays.stream);
+  if (on_host || !arrays.stream) runtime().streams.wait_for_results(arrays.stream);
   const StreamRef stream = on_host ? StreamRef{} : arrays.stream;
   scope.emplace("a migration", arrays.arrays, access, ScopedAccess::StreamsBySide{stream, stream});
   if (on_host) return {};
-  return stream ? stream : blocking_stream(device);
+  return stream ? stream : runtime().streams.internal(InternalStream::Blocking, device);
 }
 
 /// Returns a capacity for twice as many leavers as last time, so that a partition seldom has to run again.
@@ -72,11 +75,11 @@ std::vector<Bucket> Partitioner::find_leavers(const Partition& partition, const 
   if (partition.count == 0) return {};
   std::optional<ScopedAccess> access;
   stream_ = follow_program(arrays, Access::Read, device_, access);
-  const TraceSpan span("find leavers", 0, stream_);
+  const TraceSpan span(runtime().timeline.get(), "find leavers", {}, 0, stream_);
   do {
     reserve_lists(capacity_after(leaving, partition.count));
     run_partition(partition_, stream_);
-    if (stream_) wait_for_results(stream_);
+    if (stream_) runtime().streams.wait_for_results(stream_);
     leaving = *partition_.found;
   } while (leaving > partition_.capacity);
   partition_.leaving = leaving;
@@ -103,7 +106,7 @@ void Partitioner::wrap_periodic_positions(const Arguments& arrays) {
   const StreamRef stream = follow_program(arrays, Access::ReadWrite, device_, access);
   partition_.task = Partition::Task::Wrap;
   run_partition(partition_, stream);
-  if (stream) synchronize(stream);
+  if (stream) runtime().streams.wait(stream);
 }
 
 const std::uint32_t* Partitioner::slot_indices(Side reader) {
@@ -111,7 +114,8 @@ const std::uint32_t* Partitioner::slot_indices(Side reader) {
   if (reader == side() || partition_.table == nullptr) return partition_.table;
   if (!table_on_other_side_) {
     std::byte* const copy = reserve(table_, table_bytes(), reader);
-    copy_across({reader, device_, {copy, partition_.table, table_bytes()}});
+    runtime().copier.copy({reader, HostMemory::Pageable, device_},
+                          Copy{copy, partition_.table, table_bytes()}, {});
     table_on_other_side_ = reinterpret_cast<const std::uint32_t*>(copy);
   }
   return *table_on_other_side_;

@@ -5,10 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/runtime.hpp"
 #include "exchange/arguments.hpp"
-#include "services/launches.hpp"
-#include "services/scratch.hpp"
-#include "services/streams.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -5,15 +5,15 @@
 #include <span>
 #include <vector>
 
-#include "services/boxes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
 
 /// Builds and owns the nodes of a `BoundsTree`, the non-owning view that host code and kernels search.
 class BoundingBoxTree {
  public:
-  using BoundingBox = twinmem::detail::services::BoundingBox;
-  using View = twinmem::detail::services::BoundsTree;
+  using BoundingBox = twinmem::detail::BoundingBox;
+  using View = twinmem::detail::BoundsTree;
 
   struct Leaf {
     BoundingBox bounding_box;

@@ -11,13 +11,9 @@
 #include <twinmem/error.hpp>
 #include <twinmem/mpi/plan.hpp>
 
-#include "services/boxes.hpp"
-#include "services/sizes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
-
-// The MPI layer reaches core only through this namespace.
-using namespace twinmem::detail::services;  // NOLINT(google-build-using-namespace)
 
 /// A field has three spatial axes and one axis for its components.
 inline constexpr std::size_t field_axes = 4;

@@ -16,8 +16,6 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-using twinmem::detail::services::MaskedFloatingPoint;
-
 constexpr double no_limit = std::numeric_limits<double>::infinity();
 
 [[noreturn]] void throw_invalid_box(std::size_t index, const Bounds& box, const ParticleSpace& space,

@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "comm/collective.hpp"
-#include "services/scratch.hpp"
-#include "services/streams.hpp"
+#include "core/runtime.hpp"
 #include "transport/messages.hpp"
 #include "transport/stream_batch.hpp"
 

@@ -7,7 +7,7 @@
 #include "comm/failure.hpp"
 #include "comm/never_destroyed.hpp"
 #include "comm/peer_wait_pause.hpp"
-#include "services/failures.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -90,7 +90,7 @@ OutboxFlags::~OutboxFlags() {
 }
 
 void OutboxFlags::disown_results() noexcept {
-  for (const auto& peer : theirs_) disown(*peer.second);
+  for (const auto& peer : theirs_) runtime().streams.failures().disown(*peer.second);
 }
 
 bool OutboxFlags::any_stream_may_wait() noexcept {
@@ -116,7 +116,7 @@ void OutboxFlags::end_peers_waits() noexcept {
 }
 
 IpcHandle OutboxFlags::handle() {
-  if (!own_ && supports_stream_mem_ops(device_)) {
+  if (!own_ && communication().supports_stream_mem_ops(device_)) {
     own_ = IpcAllocation::create(sizeof(SharedFlags), 0, device_);
     if (own_) SharedFlags::in(own_->host()) = {};
   }
@@ -133,7 +133,7 @@ bool OutboxFlags::open(int rank, const IpcHandle& handle) {
 Flag OutboxFlags::raise(std::size_t outbox, const StreamRef& stream) {
   const StreamMemOp step = {StreamMemOp::Kind::Set, &SharedFlags::in(own_->host()).packed.at(outbox),
                             ++latest_};
-  queue_stream_mem_ops({&step, 1}, stream);
+  communication().queue_stream_mem_ops({&step, 1}, stream.native);
   return raised_.at(outbox) = step.value;
 }
 
@@ -146,7 +146,7 @@ StreamMemOp OutboxFlags::make_wait_op(int rank, std::size_t outbox, Flag value, 
     awaited.flags.insert(peer.get());
   }
   PeerWaitPause::wait_until_over();
-  make_stream_depend_on_round(peer, value, stream);
+  runtime().streams.failures().add(peer, value, stream.id);
   return step;
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "services/flags.hpp"
+#include "core/runtime.hpp"
 #include "transport/ipc_memory.hpp"
 #include "transport/ipc_outboxes.hpp"
 

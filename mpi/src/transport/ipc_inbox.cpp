@@ -6,7 +6,7 @@
 #include <array>
 
 #include "comm/sparse_exchange.hpp"
-#include "services/boxes.hpp"
+#include "core/types.hpp"
 #include "transport/ipc_memory.hpp"
 
 namespace twinmem::mpi::detail {
@@ -53,10 +53,10 @@ class InboxConnection final : public Connection {
 
   void send(std::size_t chunk, StreamBatch& batch) override {
     if (chunk != 0) return;
-    launch_signal(
+    communication().signal_round(
         {reinterpret_cast<std::uint64_t*>(rounds_on_device_.data()), &own().rounds_begun, &own().aborted,
          reinterpret_cast<const DoubleBufferedFlag*>(flag_addresses_.data()), slots_.size()},
-        batch.flush());
+        batch.flush().native);
     if (context().mode.driver == DriverKind::Host) ++rounds_queued_by_host_driver_;
   }
 

@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "comm/calls.hpp"
-#include "services/sharing.hpp"
+#include "transport/shared_buffers.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "comm/tags.hpp"
-#include "services/streams.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 
 void Outboxes::add_peer(int rank) {
   // A peer may exit after `MPI_Finalize`, so no kernel may still be reading its memory by then.
   at_mpi_finalize(FinalizeStep::WaitForKernels,
-                  []() noexcept { or_warn("MPI_Finalize", [] { synchronize_device(); }); });
+                  []() noexcept { or_warn("MPI_Finalize", [] { runtime().streams.wait_all(); }); });
   unmapped_messages_.reserve(2 * (peers_.size() + 1));
   peers_[rank];
 }

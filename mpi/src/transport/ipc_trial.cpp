@@ -7,7 +7,7 @@
 #include <random>
 
 #include "comm/never_destroyed.hpp"
-#include "services/launches.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -34,7 +34,8 @@ TrialBuffer trial_buffer(int device) {
   const std::uint64_t token = std::uint64_t{std::random_device()()} << 1U | 1U;
   DeviceBuffer buffer = DeviceBuffer::shared_if_possible(sizeof token, device);
   if (buffer.data() == nullptr) return {};
-  copy_across({Side::Device, device, {buffer.data(), &token, sizeof token}});
+  runtime().copier.copy({Side::Device, HostMemory::Pageable, device},
+                        Copy{buffer.data(), &token, sizeof token}, {});
   found = {buffer.handle(), token};
   buffer.keep_for_ever();
   return found;
@@ -53,7 +54,8 @@ bool can_read(const TrialBuffer& theirs, int device) {
     mapped = buffers.mapped.insert(mapped, {theirs.handle, device, std::move(memory)});
   }
   std::uint64_t token = 0;
-  copy_across({Side::Host, device, {&token, mapped->memory.get(), sizeof token}});
+  runtime().copier.copy({Side::Host, HostMemory::Pageable, device},
+                        Copy{&token, mapped->memory.get(), sizeof token}, {});
   return token == theirs.token;
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "comm/calls.hpp"
-#include "services/sharing.hpp"
+#include "transport/shared_buffers.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "comm/calls.hpp"
-#include "services/sizes.hpp"
+#include "core/types.hpp"
 
 namespace twinmem::mpi::detail {
 

@@ -6,7 +6,7 @@
 #include <thread>
 #include <twinmem/error.hpp>
 
-#include "services/device.hpp"
+#include "core/runtime.hpp"
 #include "transport/nccl_threads.hpp"
 
 namespace twinmem::mpi::detail {
@@ -46,7 +46,7 @@ NcclCommunicator::~NcclCommunicator() {
 }
 
 void NcclCommunicator::start(const ncclUniqueId& id, int ranks, int rank) {
-  const DeviceScope scope(device_);
+  const DeviceScope scope(runtime().backend->devices(), device_);
   alone_ = ranks == 1;
   // Only a non-blocking start can be aborted, but it makes each later call slower. A single rank waits for
   // nobody, and so needs no abort.
@@ -75,7 +75,7 @@ void NcclCommunicator::exchange(std::span<const Transfer> transfers, const Strea
                                 std::span<std::uint64_t> counts) {
   const std::scoped_lock lock(mutex_);
   const InUse use(*this);
-  const DeviceScope scope(device_);
+  const DeviceScope scope(runtime().backend->devices(), device_);
   for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = ++counts_[transfers[i].rank];
   nccl_.require(nccl_.group_start(), "ncclGroupStart");
   ncclResult_t result = ncclSuccess;

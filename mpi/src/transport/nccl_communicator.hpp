@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "comm/failure.hpp"
-#include "services/streams.hpp"
+#include "core/runtime.hpp"
 #include "transport/nccl_library.hpp"
 
 namespace twinmem::mpi::detail {

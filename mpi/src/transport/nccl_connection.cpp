@@ -1,14 +1,36 @@
 #include "transport/nccl_connection.hpp"
 
-#include <optional>
+#include <mutex>
+#include <set>
 
-#include "services/device.hpp"
-#include "services/graphs.hpp"
+#include <optional>
+#include "comm/never_destroyed.hpp"
+
+#include "core/runtime.hpp"
 #include "transport/nccl_round_check.hpp"
 #include "transport/round_requests.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
+
+/// Keeps a communicator that captured work uses for as long as the `Graph` lives. twinmem cannot see the end
+/// of any other capture's graph, so there it keeps the communicator for ever.
+void keep_for_replays(const std::shared_ptr<const void>& communicator) {
+  struct InGraph final : Replayed {
+    std::shared_ptr<const void> communicator;
+  };
+  struct ForEver {
+    std::mutex mutex;
+    std::set<std::shared_ptr<const void>> communicators;
+  };
+  if (Recording* const recording = Recording::on_this_thread()) {
+    recording->part<InGraph>(communicator.get()).communicator = communicator;
+    return;
+  }
+  auto& kept = never_destroyed<ForEver>();
+  const std::scoped_lock lock(kept.mutex);
+  kept.communicators.insert(communicator);
+}
 
 constexpr std::string_view out_of_order =
     "two ranks have started their exchanges in different orders; over NCCL the order must be the same on "
@@ -28,9 +50,9 @@ class NcclConnection final : public Connection {
         nccl_(peers.nccl),
         aborted_(aborting_failure(context.comm.rank, NcclCommunicator::after_abort)),
         out_of_order_(aborting_failure(context.comm.rank, out_of_order)) {
-    const DeviceScope scope(context.device);
-    side_stream_ = resolve_uncaptured(owned_stream_.emplace(), "an exchange");
-    let_simulated_stream_run(side_stream_);
+    const DeviceScope scope(runtime().backend->devices(), context.device);
+    side_stream_ = runtime().streams.resolve_uncaptured(owned_stream_.emplace(), "an exchange");
+    communication().let_simulated_stream_run(side_stream_.native);
   }
 
   void prepare(const Messages& messages) override {
@@ -74,7 +96,7 @@ class NcclConnection final : public Connection {
 
   void join(const StreamRef& stream) override {
     // A capture can join only a stream that has been forked within it.
-    if (stream.captured && !is_captured(*owned_stream_)) return;
+    if (stream.captured && !runtime().streams.capturing(*owned_stream_)) return;
     if (!is_host_driven()) arrived_.record(runtime().streams, side_stream_);
     arrived_.make_wait(stream);
   }

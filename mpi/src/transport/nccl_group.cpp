@@ -11,7 +11,7 @@
 
 #include "comm/extract_if.hpp"
 #include "comm/sparse_exchange.hpp"
-#include "services/device.hpp"
+#include "core/runtime.hpp"
 #include "transport/nccl_threads.hpp"
 
 namespace twinmem::mpi::detail {
@@ -169,7 +169,7 @@ void NcclGroup::prepare(Collective& collective, const Request& request) {
   // NCCL runs a communicator's kernels in order, and the time of those that are queued must not count.
   if (was_running && collective.size() > 1) {
     if (const auto late = run_on_all_ranks(collective, "waiting for the device's earlier work", timeout,
-                                           [] { synchronize_device(); }))
+                                           [] { runtime().streams.wait_all(); }))
       throw PeerFailed(*late);
   }
   if (const auto failure = connect_nccl(collective, nccl_, unconnected, step_timeout))
@@ -190,7 +190,7 @@ void NcclGroup::prepare(Collective& collective, const Request& request) {
 void NcclGroup::start(Collective& collective, bool required, Timeout timeout) {
   const Communicator& comm = collective.comm();
   const NcclLibrary* const library = try_to_load_nccl(required);
-  const DeviceIdentity identity = identity_of(device_);
+  const DeviceIdentity identity = runtime().backend->devices().identity(device_);
   if (collective.any(library == nullptr)) {
     why_not_running_ = not_loadable;
     return;
@@ -205,7 +205,7 @@ void NcclGroup::start(Collective& collective, bool required, Timeout timeout) {
   const auto id = std::make_shared<ncclUniqueId>();
   std::optional<Failure> failure =
       run_on_all_ranks(collective, "ncclGetUniqueId", timeout, [=, makes_id = comm.rank == 0] {
-        const DeviceScope scope(nccl->device());
+        const DeviceScope scope(runtime().backend->devices(), nccl->device());
         if (makes_id) library->require(library->get_unique_id(id.get()), "ncclGetUniqueId");
       });
   if (failure) return give_up(*failure, required);

@@ -7,14 +7,14 @@
 #include <twinmem/error.hpp>
 
 #include "comm/calls.hpp"
-#include "services/device.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
 
 void* open_nccl() {
-  const std::string& named = settings().nccl_library;
-  if (named.empty() && backend_traits().platform != Platform::Cuda)
+  const std::string& named = runtime().config.nccl_library;
+  if (named.empty() && runtime().backend->traits().platform != Platform::Cuda)
     throw Error("NCCL needs the cuda backend");
   void* const library = dlopen(named.empty() ? "libnccl.so.2" : named.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library != nullptr) return library;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "services/launches.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 namespace {
@@ -19,7 +19,8 @@ NcclRoundCheck::NcclRoundCheck(const Messages& messages, const ConnectionContext
     if (peer.rank == context.comm.rank) continue;
     if (peer.out.bytes != 0) {
       auto* const message = static_cast<std::byte*>(context.bases[peer.out.base]) + peer.out.offset;
-      copy_across({Side::Device, context.device, {message - header_bytes, &header_, sizeof header_}});
+      runtime().copier.copy({Side::Device, HostMemory::Pageable, context.device},
+                            Copy{message - header_bytes, &header_, sizeof header_}, {});
     }
     if (peer.in.bytes == 0) continue;
     for (const Combine combine : {Combine::Min, Combine::Max}) {
@@ -38,14 +39,16 @@ NcclRoundCheck::NcclRoundCheck(const Messages& messages, const ConnectionContext
 
 void NcclRoundCheck::count(Flag Counts::* which, const StreamRef& stream) const {
   Counts& on_host = counts_in(on_host_);
-  launch_signal({&(counts_in(counts_on_device_).*which), &(on_host.*which), &on_host.never_set, nullptr, 0},
-                stream);
+  communication().signal_round(
+      {&(counts_in(counts_on_device_).*which), &(on_host.*which), &on_host.never_set, nullptr, 0},
+      stream.native);
 }
 
 void NcclRoundCheck::after_nccl(const StreamRef& stream) const {
   if (!seen_.empty()) {
-    launch_copies({reinterpret_cast<const BoxCopy*>(boxes_.data()), seen_.size(), one_header.bytes()}, bases_,
-                  stream);
+    communication().copy_boxes(
+        {reinterpret_cast<const BoxCopy*>(boxes_.data()), seen_.size(), one_header.bytes()}, bases_,
+        stream.native);
   }
   count(&Counts::complete, stream);
 }

@@ -7,9 +7,7 @@
 
 #include "comm/sparse_exchange.hpp"
 #include "comm/tags.hpp"
-#include "services/device.hpp"
-#include "services/launches.hpp"
-#include "services/scratch.hpp"
+#include "core/runtime.hpp"
 #include "transport/nccl_threads.hpp"
 
 namespace twinmem::mpi::detail {
@@ -39,8 +37,8 @@ class TrialMessages {
       : nccl_(std::move(nccl)), peers_(peers.begin(), peers.end()), bytes_(bytes) {}
 
   void allocate_on_device() {
-    const DeviceScope scope(nccl_->device());
-    stream_ = resolve_uncaptured(owned_.emplace(), "trying NCCL");
+    const DeviceScope scope(runtime().backend->devices(), nccl_->device());
+    stream_ = runtime().streams.resolve_uncaptured(owned_.emplace(), "trying NCCL");
     on_device_ = runtime().scratch.on_device(2 * total_bytes(), nccl_->device());
     for (const NcclPeer& peer : peers_) {
       std::byte* const out = on_device_.data() + (transfers_.size() * bytes_);
@@ -61,7 +59,7 @@ class TrialMessages {
 
   void exchange_through_nccl() {
     nccl_->exchange(transfers_, stream_);
-    synchronize(stream_);
+    runtime().streams.wait(stream_);
     nccl_->check();
   }
 
@@ -80,7 +78,8 @@ class TrialMessages {
       const std::size_t offset = chunk * count * part;
       std::array ends = {on_host_.data() + offset, on_device_.data() + offset};
       if (towards == Side::Device) std::ranges::reverse(ends);
-      copy_across({towards, nccl_->device(), {ends[0], ends[1], count * part}, true}, stream_);
+      runtime().copier.copy({towards, HostMemory::Pinned, nccl_->device()},
+                            Copy{ends[0], ends[1], count * part}, stream_);
     };
     receives_.clear();
     sends_.clear();
@@ -102,7 +101,7 @@ class TrialMessages {
     }
     while (!sends_.test()) {
     }
-    keeping_device_error([&] { synchronize(stream_); });
+    keeping_device_error([&] { runtime().streams.wait(stream_); });
   }
   void throw_device_error() const {
     if (device_error_) std::rethrow_exception(device_error_);

@@ -6,7 +6,7 @@
 #include <iterator>
 
 #include "comm/sparse_exchange.hpp"
-#include "services/device.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi {
 
@@ -26,14 +26,14 @@ constexpr std::array transports_by_preference = {make_nccl_transport, make_local
                                                  make_staged_transport};
 
 GpuSupport own_gpu_support(TransportOption requested) {
-  if (const std::optional<bool> setting = settings().gpu_aware_mpi)
+  if (const std::optional<bool> setting = runtime().config.gpu_aware_mpi)
     return *setting ? GpuSupport::Complete : GpuSupport::NotReported;
-  const bool matters = requested != TransportOption::Staged && backend_traits().discrete;
+  const bool matters = requested != TransportOption::Staged && runtime().backend->traits().discrete;
   return matters ? gpu_support_of_mpi() : GpuSupport::NotReported;
 }
 
 Capabilities own_capabilities(TransportOption requested) {
-  const BackendTraits& traits = backend_traits();
+  const BackendTraits& traits = runtime().backend->traits();
   Capabilities own = {{},
                       requested,
                       traits.discrete,

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "comm/calls.hpp"
-#include "services/flags.hpp"
+#include "core/runtime.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -28,7 +28,8 @@ class StreamBatch {
   }
   /// Queues the steps that have been added, and returns the stream for the work that follows them.
   const StreamRef& flush() {
-    if (count_ != 0) queue_stream_mem_ops({steps_.data(), std::exchange(count_, 0)}, stream_);
+    if (count_ != 0)
+      communication().queue_stream_mem_ops({steps_.data(), std::exchange(count_, 0)}, stream_.native);
     return stream_;
   }
 

@@ -5,26 +5,18 @@
 #include <memory>
 #include <utility>
 
-#include <twinmem/export.hpp>
+#include "core/runtime.hpp"
 
-#include "communication/communication_api.hpp"
-
-namespace twinmem::detail {
-class SharedMemory;
-}  // namespace twinmem::detail
-
-namespace twinmem::detail::services {
-
-using detail::SharedHandle;
+namespace twinmem::mpi::detail {
 
 /// Owns a whole driver allocation that other processes can map. It lies outside the pools, since an IPC
 /// handle names all of one.
-class TWINMEM_EXPORT DeviceBuffer {
+class DeviceBuffer {
  public:
   DeviceBuffer() = default;
   /// Makes room if it must, and throws `OutOfMemory` if that fails.
   DeviceBuffer(std::size_t bytes, int device);
-  /// Empty if no room can be made, or the driver cannot share memory.
+  /// Returns an empty buffer if no room can be made, or the driver cannot share memory.
   static DeviceBuffer shared_if_possible(std::size_t bytes, int device);
   DeviceBuffer(DeviceBuffer&& other) noexcept { swap(other); }
   DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
@@ -33,7 +25,7 @@ class TWINMEM_EXPORT DeviceBuffer {
   }
   DeviceBuffer(const DeviceBuffer&) = delete;
   DeviceBuffer& operator=(const DeviceBuffer&) = delete;
-  /// Nothing may be using it.
+  /// Nothing may be using the buffer.
   ~DeviceBuffer();
 
   std::byte* data() const { return state_.data; }
@@ -56,22 +48,22 @@ class TWINMEM_EXPORT DeviceBuffer {
   State state_;
 };
 
-struct TWINMEM_EXPORT CloseMapping {
+struct CloseMapping {
   int device = 0;
   void operator()(std::byte* memory) const noexcept;
 };
 
-/// Another process's shared `DeviceBuffer`. It must be closed before its owner frees it.
+/// Maps another process's shared `DeviceBuffer`. It must be closed before its owner frees it.
 using PeerMapping = std::unique_ptr<std::byte, CloseMapping>;
 
-/// Null if kernels on `device` cannot reach it.
-TWINMEM_EXPORT PeerMapping map_peer_buffer(const SharedHandle& handle, int device);
+/// Returns null if kernels on `device` cannot reach the buffer.
+PeerMapping map_peer_buffer(const SharedHandle& handle, int device);
 
-/// Zeroed, pinned host memory that several processes and their devices use. It lasts until the last of them
-/// has let go of it.
-class TWINMEM_EXPORT SharedPages {
+/// Maps zeroed, pinned host memory that several processes and their devices use. It lasts until the last of
+/// them has unmapped it.
+class SharedPages {
  public:
-  // Both give null if the memory cannot be shared or pinned.
+  // Both return null if the memory cannot be shared or pinned.
   static std::unique_ptr<SharedPages> create(std::size_t bytes, int device);
   static std::unique_ptr<SharedPages> open(const SharedHandle& handle, int device);
   SharedPages(const SharedPages&) = delete;
@@ -87,8 +79,8 @@ class TWINMEM_EXPORT SharedPages {
   static std::unique_ptr<SharedPages> pinned(std::unique_ptr<SharedMemory> memory, int device);
 
   std::unique_ptr<SharedMemory> memory_;
-  std::byte* data_ = nullptr;  // once it is pinned
+  std::byte* data_ = nullptr;  // It is null until the memory is pinned.
   int device_;
 };
 
-}  // namespace twinmem::detail::services
+}  // namespace twinmem::mpi::detail

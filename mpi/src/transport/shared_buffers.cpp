@@ -1,4 +1,4 @@
-#include "services/sharing.hpp"
+#include "transport/shared_buffers.hpp"
 
 #include <fmt/core.h>
 
@@ -7,10 +7,7 @@
 
 #include <twinmem/error.hpp>
 
-#include "communication/shared_memory.hpp"
-#include "front/runtime.hpp"
-
-namespace twinmem::detail::services {
+namespace twinmem::mpi::detail {
 
 bool DeviceBuffer::allocate(std::size_t bytes, int device, bool shared) {
   // Below this, the driver packs several allocations into one block, which a handle would expose whole.
@@ -34,7 +31,7 @@ DeviceBuffer::DeviceBuffer(std::size_t bytes, int device) {
   if (attempt() || runtime().reclaimer.make_room(device, bytes, attempt)) return;
   throw OutOfMemory(fmt::format(
       "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none", device,
-      detail::readable(bytes)));
+      readable(bytes)));
 }
 
 DeviceBuffer DeviceBuffer::shared_if_possible(std::size_t bytes, int device) {
@@ -96,4 +93,4 @@ SharedPages::~SharedPages() {
 
 const SharedHandle& SharedPages::handle() const { return memory_->handle(); }
 
-}  // namespace twinmem::detail::services
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "backend/stream_ref.hpp"
+
+namespace twinmem::detail {
+
+class Timeline;  // in trace/, which also defines the rest of `TraceSpan`
+
+/// A span of the timeline, and a range for profilers. With a stream, it also shows when the work submitted
+/// meanwhile ran there. It does nothing without a timeline.
+class TraceSpan {
+ public:
+  TraceSpan(Timeline* timeline, std::string_view name, std::string_view label = {}, std::size_t bytes = 0,
+            const StreamRef& stream = {}) noexcept {
+    if (timeline != nullptr) [[unlikely]] {
+      begin(*timeline, name, label, bytes, stream);
+    }
+  }
+  TraceSpan(const TraceSpan&) = delete;
+  TraceSpan& operator=(const TraceSpan&) = delete;
+  ~TraceSpan() {
+    if (open_ != nullptr) [[unlikely]] {
+      end();
+    }
+  }
+
+ private:
+  struct Open;
+
+  TWINMEM_EXPORT void begin(Timeline& timeline, std::string_view name, std::string_view label,
+                            std::size_t bytes, const StreamRef& stream) noexcept;
+  TWINMEM_EXPORT void end() noexcept;
+
+  Open* open_ = nullptr;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,53 @@
+// This header names the plain data and arithmetic that the MPI library takes from the core. None of it needs
+// a device or starts the runtime.
+#pragma once
+
+#include "base/box_operations.hpp"
+#include "base/host_capacity.hpp"
+#include "base/sizes.hpp"
+#include "communication/bounds_tree.hpp"
+#include "communication/floating_point.hpp"
+#include "communication/reduction.hpp"
+
+namespace twinmem::mpi::detail {
+
+using twinmem::detail::address_of;
+using twinmem::detail::BoundingBox;
+using twinmem::detail::BoundsTree;
+using twinmem::detail::BoxCopy;
+using twinmem::detail::BoxTable;
+using twinmem::detail::BufferRotation;
+using twinmem::detail::checked_product;
+using twinmem::detail::Combine;
+using twinmem::detail::copy_on_host;
+using twinmem::detail::divide_up;
+using twinmem::detail::end_of;
+using twinmem::detail::find_coalesced_rows;
+using twinmem::detail::gib;
+using twinmem::detail::host_capacity;
+using twinmem::detail::joined_axes;
+using twinmem::detail::kib;
+using twinmem::detail::MaskedFloatingPoint;
+using twinmem::detail::max_bases;
+using twinmem::detail::max_bytes;
+using twinmem::detail::mib;
+using twinmem::detail::Operands;
+using twinmem::detail::Place;
+using twinmem::detail::Range;
+using twinmem::detail::readable;
+using twinmem::detail::reduce_on_host;
+using twinmem::detail::Reduction;
+using twinmem::detail::reflected;
+using twinmem::detail::round_up;
+using twinmem::detail::Scalar;
+using twinmem::detail::scalar_bytes;
+using twinmem::detail::Shape;
+using twinmem::detail::simplified;
+using twinmem::detail::small_box_bytes;
+using twinmem::detail::Source;
+using twinmem::detail::split_box;
+using twinmem::detail::StridedAxis;
+using twinmem::detail::throw_size_overflow;
+using twinmem::detail::with_scalar;
+
+}  // namespace twinmem::mpi::detail
