@@ -57,38 +57,37 @@ class TWINMEM_EXPORT Stream {
   void enqueue(std::function<void()> host_work) const;
 
  private:
-  friend class BorrowedStream;
-  friend class OwnedStream;
+  friend class StreamBase;
   friend class detail::Streams;
 
   CUstream_st* native_ = nullptr;
   detail::StreamState* state_ = nullptr;
 };
 
-/// Owns a non-blocking stream. Because twinmem knows the stream's lifetime, allocation and tracked access on
-/// it need no events.
-class TWINMEM_EXPORT OwnedStream {
+/// Provides what `OwnedStream` and `BorrowedStream` have in common. twinmem knows the lifetime of such a
+/// stream, so allocation and tracked access on it need no events.
+class TWINMEM_EXPORT StreamBase {
  public:
-  /// Creates a stream on the current device, and starts twinmem if it is not running. Throws `Error` if the
-  /// device cannot create a stream.
-  OwnedStream();
-  OwnedStream(OwnedStream&& other) noexcept;
-  OwnedStream& operator=(OwnedStream&& other) noexcept;
-  OwnedStream(const OwnedStream&) = delete;
-  OwnedStream& operator=(const OwnedStream&) = delete;
-  /// Waits for the stream's work, and destroys the stream.
-  ~OwnedStream();
+  StreamBase(const StreamBase&) = delete;
+  StreamBase& operator=(const StreamBase&) = delete;
 
   /// Returns a handle to the stream. This object must outlive the handle.
   operator Stream() const& { return handle_; }
   operator Stream() const&& = delete;
 
-  /// Returns the `cudaStream_t`, for launching your kernels. Do not destroy it.
+  /// Returns the `cudaStream_t`, for launching your kernels. Do not destroy it while this object lives.
   CUstream_st* native() const { return handle_.native(); }
   /// Blocks until the stream's work has finished. The call throws as `Stream::wait` does.
   void wait() const { handle_.wait(); }
   /// Runs `host_work` on the host in stream order, under the rules of `Stream::enqueue`.
   void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
+
+ protected:
+  /// Takes over `state`, which is null if `native` is no stream or one of CUDA's default streams.
+  explicit StreamBase(std::shared_ptr<detail::StreamState> state, CUstream_st* native = nullptr);
+  StreamBase(StreamBase&& other) noexcept;
+  StreamBase& operator=(StreamBase&& other) noexcept;
+  ~StreamBase();
 
  private:
   void close() noexcept;
@@ -97,37 +96,23 @@ class TWINMEM_EXPORT OwnedStream {
   Stream handle_;
 };
 
+/// Owns a non-blocking stream. The destructor waits for the stream's work, and destroys the stream.
+class TWINMEM_EXPORT OwnedStream : public StreamBase {
+ public:
+  /// Creates a stream on the current device, and starts twinmem if it is not running. Throws `Error` if the
+  /// device cannot create a stream.
+  OwnedStream();
+};
+
 /// Wraps a stream of your own, which must outlive this object. Allocation and tracked access on the stream
 /// are then as cheap as on an `OwnedStream`. Neither the constructor nor the destructor blocks, and the
 /// stream's work may outlast this object.
-class TWINMEM_EXPORT BorrowedStream {
+class TWINMEM_EXPORT BorrowedStream : public StreamBase {
  public:
   /// Wraps the `cudaStream_t` `native`. A null handle stays "no stream". The handles of CUDA's default
   /// streams work but gain nothing, because they mean different streams on other threads and devices. Throws
   /// `Error` if the backend refuses the handle.
   explicit BorrowedStream(CUstream_st* native);
-  BorrowedStream(BorrowedStream&& other) noexcept;
-  BorrowedStream& operator=(BorrowedStream&& other) noexcept;
-  BorrowedStream(const BorrowedStream&) = delete;
-  BorrowedStream& operator=(const BorrowedStream&) = delete;
-  ~BorrowedStream();
-
-  /// Returns a handle to the stream. This object must outlive the handle.
-  operator Stream() const& { return handle_; }
-  operator Stream() const&& = delete;
-
-  /// Returns the `cudaStream_t` that the constructor was given.
-  CUstream_st* native() const { return handle_.native(); }
-  /// Blocks until the stream's work has finished. The call throws as `Stream::wait` does.
-  void wait() const { handle_.wait(); }
-  /// Runs `host_work` on the host in stream order, under the rules of `Stream::enqueue`.
-  void enqueue(std::function<void()> host_work) const { handle_.enqueue(std::move(host_work)); }
-
- private:
-  void close() noexcept;
-
-  std::shared_ptr<detail::StreamState> state_;
-  Stream handle_;
 };
 
 }  // namespace twinmem

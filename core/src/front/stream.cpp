@@ -9,6 +9,17 @@
 #include "front/runtime.hpp"
 
 namespace twinmem {
+namespace {
+
+void wait_before_destroying(detail::Streams& streams, const detail::StreamRef& stream) noexcept {
+  constexpr std::string_view context = "waiting for an OwnedStream at its end";
+  // A stream that has joined a capture cannot be waited for, although it may have work from before.
+  const auto wait = [&] { streams.wait(streams.capturing(stream.native) ? detail::StreamRef{} : stream); };
+  if (!detail::or_warn(context, wait)) detail::or_warn(context, [&] { streams.wait_all(); });
+  streams.failures().end_stream(stream.id);
+}
+
+}  // namespace
 
 void Stream::wait() const { detail::runtime().streams.wait_for_results({.native = native_}); }
 
@@ -24,7 +35,7 @@ void Stream::enqueue(std::function<void()> host_work) const {
     return enqueue_in_graph(*recording, runtime.streams.resolve_capturable(*this, "enqueue").native,
                             std::move(host_work));
   }
-  // Anyone else's graph would run it again after it has been destroyed.
+  // A graph of the program's own would run the function again after it has been destroyed.
   const detail::StreamRef stream = runtime.streams.resolve_uncaptured(*this, "enqueue");
   runtime.streams.note_used(runtime.streams.device_of(stream));
   std::atomic<std::size_t>& pending = runtime.streams.pending_host_work();
@@ -41,16 +52,16 @@ void Stream::enqueue(std::function<void()> host_work) const {
   }
 }
 
-OwnedStream::OwnedStream()
-    : state_(detail::runtime().streams.create(detail::runtime().streams.current_device())) {
-  handle_.native_ = state_->ref().native;
+StreamBase::StreamBase(std::shared_ptr<detail::StreamState> state, CUstream_st* native)
+    : state_(std::move(state)) {
+  handle_.native_ = state_ ? state_->ref().native : native;
   handle_.state_ = state_.get();
 }
 
-OwnedStream::OwnedStream(OwnedStream&& other) noexcept
+StreamBase::StreamBase(StreamBase&& other) noexcept
     : state_(std::move(other.state_)), handle_(std::exchange(other.handle_, {})) {}
 
-OwnedStream& OwnedStream::operator=(OwnedStream&& other) noexcept {
+StreamBase& StreamBase::operator=(StreamBase&& other) noexcept {
   if (this == &other) return *this;
   close();
   state_ = std::move(other.state_);
@@ -58,52 +69,28 @@ OwnedStream& OwnedStream::operator=(OwnedStream&& other) noexcept {
   return *this;
 }
 
-OwnedStream::~OwnedStream() { close(); }
+StreamBase::~StreamBase() { close(); }
 
-void OwnedStream::close() noexcept {
+void StreamBase::close() noexcept {
   if (!state_ || detail::lost_in_fork()) return;
   detail::Runtime& runtime = *detail::running();
-  constexpr std::string_view context = "waiting for an OwnedStream at its end";
   const detail::Recording::Pause pause;
-  const auto wait = [&] {
-    // One that has joined a capture cannot be waited for, though it may have work from before.
-    runtime.streams.wait(runtime.backend->streams().is_capturing(handle_.native_) ? detail::StreamRef{}
-                                                                                  : state_->ref());
-  };
-  if (!detail::or_warn(context, wait)) {
-    detail::or_warn(context, [&] { runtime.streams.wait_all(); });
+  if (state_->is_borrowed()) {
+    runtime.blocks.drop_cache_of(*state_);
+    runtime.streams.end_borrow(*state_);
+  } else {
+    wait_before_destroying(runtime.streams, state_->ref());
+    runtime.blocks.drop_cache_of(*state_);
+    runtime.pools.remove_stream(state_->ref().id);
+    runtime.streams.destroy(*state_);
   }
-  runtime.streams.failures().end_stream(state_->ref().id);
-  runtime.blocks.drop_cache_of(*state_);
-  runtime.pools.remove_stream(state_->ref().id);
-  runtime.streams.destroy(*state_);
   state_.reset();
 }
 
-BorrowedStream::BorrowedStream(CUstream_st* native) : state_(detail::runtime().streams.borrow(native)) {
-  handle_.native_ = native;
-  handle_.state_ = state_.get();
-}
+OwnedStream::OwnedStream()
+    : StreamBase(detail::runtime().streams.create(detail::runtime().streams.current_device())) {}
 
-BorrowedStream::BorrowedStream(BorrowedStream&& other) noexcept
-    : state_(std::move(other.state_)), handle_(std::exchange(other.handle_, {})) {}
-
-BorrowedStream& BorrowedStream::operator=(BorrowedStream&& other) noexcept {
-  if (this == &other) return *this;
-  close();
-  state_ = std::move(other.state_);
-  handle_ = std::exchange(other.handle_, {});
-  return *this;
-}
-
-BorrowedStream::~BorrowedStream() { close(); }
-
-void BorrowedStream::close() noexcept {
-  if (!state_ || detail::lost_in_fork()) return;
-  detail::Runtime& runtime = *detail::running();
-  runtime.blocks.drop_cache_of(*state_);
-  runtime.streams.end_borrow(*state_);
-  state_.reset();
-}
+BorrowedStream::BorrowedStream(CUstream_st* native)
+    : StreamBase(detail::runtime().streams.borrow(native), native) {}
 
 }  // namespace twinmem

@@ -41,7 +41,7 @@ std::shared_ptr<StreamState> Streams::create(int device) {
   NativeStream native = backend_.streams().create(device);
   note_used(device);
   try {
-    return std::make_shared<StreamState>(native, backend_.streams().id_of(native), device);
+    return std::make_shared<StreamState>(native, backend_.streams().id_of(native), device, false);
   } catch (...) {
     backend_.streams().destroy(native);
     throw;
@@ -59,7 +59,7 @@ std::shared_ptr<StreamState> Streams::borrow(NativeStream native) {
   if (reinterpret_cast<std::uintptr_t>(native) <= last_default_handle) return nullptr;
   refuse_capture(native, "borrowing a stream");
   const int device = device_of({.native = native});
-  auto stream = std::make_shared<StreamState>(native, backend_.streams().id_of(native), device);
+  auto stream = std::make_shared<StreamState>(native, backend_.streams().id_of(native), device, true);
   note_used(device);
   return stream;
 }

@@ -23,10 +23,12 @@ class StreamCache;
 /// Describes a stream whose lifetime twinmem knows, because twinmem owns it or has borrowed it.
 class StreamState : public std::enable_shared_from_this<StreamState> {
  public:
-  StreamState(NativeStream native, StreamId id, int device) : ref_{native, id, this}, device_(device) {}
+  StreamState(NativeStream native, StreamId id, int device, bool borrowed)
+      : ref_{native, id, this}, device_(device), borrowed_(borrowed) {}
 
   const StreamRef& ref() const { return ref_; }
   int device() const { return device_; }
+  bool is_borrowed() const { return borrowed_; }
   /// Returns false once the stream has been destroyed, or is no longer borrowed.
   bool is_open() const { return open_; }
 
@@ -41,6 +43,7 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   StreamRef ref_;
   std::atomic<StreamCache*> cache_ = nullptr;
   int device_;
+  bool borrowed_;
   Mutex<LockRank::Stream> mutex_;  // It keeps the stream open while a lazy `SyncPoint` records its event.
   std::atomic<bool> open_ = true;
   SyncPoint end_;  // This point follows all work of a stream that is no longer open.
