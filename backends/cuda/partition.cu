@@ -35,17 +35,17 @@ using BlockScan = cub::BlockScan<unsigned, block_threads, cub::BLOCK_SCAN_WARP_S
 using BlockRank = cub::BlockRadixRankMatch<block_threads, radix_bits, /*descending*/ false>;
 
 struct Counters {
-  unsigned selected;  ///< the length of `leavers`, or zero if more particles leave than it can hold
+  unsigned selected;  ///< It is the length of `leavers`, or 0 if more particles leave than that can hold.
   unsigned buckets;
-  unsigned flagged[max_select_blocks];  ///< the number of leaving particles that each block found
+  unsigned flagged[max_select_blocks];  ///< Each block has found this many leaving particles.
   unsigned histograms[max_sort_blocks][radix_digits];
 };
 static_assert(sizeof(Counters) <= Partition::counter_bytes);
 
-/// The parts of `Partition::workspace` that the compaction uses.
+/// Points to the parts of `Partition::workspace` that the compaction uses.
 struct Workspace {
   Counters* counters;
-  std::uint32_t* flags;  ///< a bit for each particle, which is set if the particle leaves
+  std::uint32_t* flags;  ///< Each particle has a bit, which is set if the particle leaves.
 };
 
 struct Range {
@@ -123,7 +123,7 @@ __global__ void select_kernel(const GRID_CONSTANT Partition partition, const Wor
   work.counters->buckets = 0;
 }
 
-/// One pass of the radix sort, which is a stable sort by one digit of the keys.
+/// Describes one pass of the radix sort, which is a stable sort by one digit of the keys.
 struct SortPass {
   const Departure* input;
   Departure* output;
@@ -167,8 +167,8 @@ __device__ unsigned first_offset_of_digit(const Counters& counters) {
 __global__ void scatter_kernel(const GRID_CONSTANT Partition partition, Counters* counters,
                                const SortPass pass) {
   __shared__ BlockRank::TempStorage storage;
-  __shared__ unsigned output_offsets[radix_digits];    // where the tile's first entry with each digit goes
-  __shared__ unsigned tile_offsets[radix_digits + 1];  // where each digit starts in the sorted tile
+  __shared__ unsigned output_offsets[radix_digits];    // Each digit's first entry goes here.
+  __shared__ unsigned tile_offsets[radix_digits + 1];  // Each digit starts here in the sorted tile.
   const Range range = block_range(counters->selected);
   output_offsets[threadIdx.x] = first_offset_of_digit(*counters);
   if (threadIdx.x == 0) tile_offsets[radix_digits] = sort_tile_items;

@@ -4,7 +4,7 @@
 
 #include <chrono>
 #include <thread>
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 
 namespace twinmem::detail {
 
@@ -56,7 +56,7 @@ void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
   queue->running_ = true;
   std::function<void()> work = std::exchange(queue->steps_.front().work, {});
   lock.unlock();
-  if (const Permit permit; work) std::exchange(work, {})();
+  if (const ProtectionBypass bypass; work) std::exchange(work, {})();
   lock.lock();
   queue->running_ = false;
   queue->steps_.pop_front();

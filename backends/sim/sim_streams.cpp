@@ -94,7 +94,7 @@ void SimStreams::enqueue_by_reference(NativeStream stream, const std::function<v
 void SimStreams::stop_background_work_at_exit() {
   static Scheduler* const scheduler = &scheduler_;
   [[maybe_unused]] static const int registered = std::atexit([] {
-    if (!lost_in_fork()) scheduler->stop();
+    if (!unusable_after_fork()) scheduler->stop();
   });
 }
 

@@ -132,8 +132,8 @@ TEST(Launchers, FluxTellsTheRankEvenInsideASlurmJob) {
     setenv("SLURM_STEP_NUM_TASKS", "1", 1);
     setenv("FLUX_TASK_RANK", "2", 1);
     setenv("FLUX_JOB_SIZE", "3", 1);
-    EXPECT_EQ(launch_from_environment().rank, 2);
-    EXPECT_EQ(launch_from_environment().ranks, 3);
+    EXPECT_EQ(rank_from_environment().rank, 2);
+    EXPECT_EQ(rank_from_environment().ranks, 3);
   });
 }
 

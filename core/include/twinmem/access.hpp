@@ -71,16 +71,16 @@ template <class T>
 class TWINMEM_HANDLE DeviceAccess {
  public:
   /// Wraps an open access to `size` elements. Call `on_device` instead of this constructor.
-  DeviceAccess(detail::AccessGuard lease, std::size_t size) : lease_(std::move(lease)), size_(size) {}
+  DeviceAccess(detail::AccessGuard guard, std::size_t size) : guard_(std::move(guard)), size_(size) {}
 
   /// Returns the device address of the range, or null if this object has been moved from. Only the work that
   /// this access covers may use the address.
-  T* data() const { return static_cast<T*>(lease_.data()); }
+  T* data() const { return static_cast<T*>(guard_.data()); }
   /// Returns the number of elements, or zero if this object has been moved from.
   std::size_t size() const { return data() == nullptr ? 0 : size_; }
 
  private:
-  detail::AccessGuard lease_;
+  detail::AccessGuard guard_;
   std::size_t size_;
 };
 

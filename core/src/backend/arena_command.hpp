@@ -4,7 +4,7 @@
 
 namespace twinmem::detail {
 
-/// What the host has one device thread do to an arena: a request, or with no `result` a reset.
+/// Makes one device thread allocate from an arena for the host or, with no `result`, reset the arena.
 struct ArenaCommand {
   ArenaRef arena;
   void** result = nullptr;
@@ -16,7 +16,7 @@ struct ArenaCommand {
   TWINMEM_PORTABLE void run() const {
     if (result != nullptr) {
       ArenaRef here = arena;
-      here.host_reaches_ = true;  // a simulated kernel is host code
+      here.host_reaches_ = true;  // A simulated kernel is host code.
       *result = here.take(bytes, alignment);
       return;
     }

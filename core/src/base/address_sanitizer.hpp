@@ -1,4 +1,5 @@
-// Tells AddressSanitizer which pooled host memory is free. It works when only the program was built with it.
+// These functions tell AddressSanitizer which pooled host memory is free. They are weak, so they also work if
+// only the program was built with the sanitizer.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Strided copies. These types are plain data, because kernels read tables of them.
+// These types describe strided copies. They are plain data, because kernels read tables of them.
 #pragma once
 
 #include <cstddef>
@@ -18,39 +18,41 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-/// Where a box lies, relative to one of the base addresses given at launch. Sums of offsets and strides wrap
-/// around, so a stride may be the negative of a size.
+/// Says where a box lies, relative to one of the base addresses given at launch. Sums of offsets and strides
+/// wrap around, so a stride may be the negative of a size.
 struct Place {
   std::size_t offset = 0;
   std::size_t row_stride = 0;
   std::size_t plane_stride = 0;
   std::uint32_t base = 0;
-  const std::uint32_t* row_list = nullptr;  ///< which rows, if not the first ones in order
+  const std::uint32_t* row_list = nullptr;  ///< It lists the rows, unless they are the first ones in order.
 
   bool operator==(const Place&) const = default;
 };
 
 constexpr bool runs_backwards(std::size_t stride) { return static_cast<std::ptrdiff_t>(stride) < 0; }
 
-/// What becomes of a number in `to`. `Reflect` and `Fill` replace it, using the box's `Operands`.
+/// Says what becomes of a number in `to`. `Reflect` and `Fill` replace it, using the box's `Operands`.
 enum class Combine : std::uint8_t { Replace, Sum, Min, Max, Reflect, Fill };
 
-/// `Reflect` subtracts the number from each of these in turn. `Fill` writes the first, and reads nothing.
+/// `Reflect` subtracts the number from each of these operands in turn. `Fill` writes the first, and reads
+/// nothing.
 struct Operands {
   static constexpr std::size_t most = 3;
 
   double values[most] = {};
 };
 
-/// Boxes that follow each other in a table, and whose short rows join where they are written. A device writes
-/// such rows together, which takes fewer requests to its cache than writing each part alone. Each box still
-/// says all of its own work.
+/// Describes boxes that follow each other in a table, and whose short rows join where they are written. A
+/// device writes such rows together, which takes fewer requests to its cache than writing each part alone.
+/// Each box still describes all of its own work.
 struct CoalescedRows {
   static constexpr std::size_t most_boxes = 4;
-  static constexpr std::size_t most_words = 16;  ///< in a joined row
+  static constexpr std::size_t most_words = 16;  ///< A joined row has at most this many words.
 
-  std::uint8_t position = 0;            ///< of this box among them
-  std::uint8_t words[most_boxes] = {};  ///< in a row of each, and then zeros; all zero for a box on its own
+  std::uint8_t position = 0;  ///< This is the position of this box among them.
+  std::uint8_t words[most_boxes] =
+      {};  ///< These are the words in a row of each box. They are all 0 for a box on its own.
 };
 
 struct BoxCopy {
@@ -58,7 +60,7 @@ struct BoxCopy {
   Place from;
   Shape shape;
   Combine combine = Combine::Replace;
-  Scalar scalar = Scalar::Opaque;  ///< matters only if it combines
+  Scalar scalar = Scalar::Opaque;  ///< It matters only if the box combines values.
   std::uint8_t operand_count = 0;
   CoalescedRows coalesced = {};
   Operands operands = {};
@@ -77,16 +79,16 @@ constexpr Place dense(const Shape& shape, std::size_t offset, std::uint32_t base
   return {offset, shape.row_bytes, shape.row_bytes * shape.rows, base, nullptr};
 }
 
-/// One past the last byte of a box that is not empty, and does not run backwards.
+/// Returns the offset after the last byte of a box that is not empty, and does not run backwards.
 constexpr std::size_t end_of(const Place& place, const Shape& shape) {
   return place.offset + ((shape.planes - 1) * place.plane_stride) + ((shape.rows - 1) * place.row_stride) +
          shape.row_bytes;
 }
 
-/// One axis of a strided copy.
+/// Describes one axis of a strided copy.
 struct StridedAxis {
   std::size_t count = 1;
-  std::size_t to = 0;  ///< bytes from one step to the next, on each end
+  std::size_t to = 0;  ///< `to` and `from` are the strides in bytes.
   std::size_t from = 0;
 };
 

@@ -1,4 +1,4 @@
-// Reshaping boxes, and copying them on the host.
+// These functions reshape boxes, and copy them on the host.
 #pragma once
 
 #include <cstddef>
@@ -10,11 +10,11 @@
 
 namespace twinmem::detail {
 
-/// The same copy, with rows and planes that are adjacent on both ends joined.
+/// Returns the same copy, with the rows and planes joined that are adjacent in both source and destination.
 TWINMEM_EXPORT BoxCopy simplified(BoxCopy box);
 
-/// The same elements on as few axes as can be. `axes` go from fastest to slowest, and none is empty. The
-/// first of the result counts adjacent bytes. Throws `OutOfMemory` if a size overflows.
+/// Returns the same elements on as few axes as possible. `axes` go from fastest to slowest, and none is
+/// empty. The first axis of the result counts adjacent bytes. Throws `OutOfMemory` if a size overflows.
 TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,
                                                     std::span<const StridedAxis> axes);
 
@@ -22,7 +22,7 @@ TWINMEM_EXPORT std::vector<StridedAxis> joined_axes(std::size_t element_bytes,
 /// planes together, even if they are more than that.
 TWINMEM_EXPORT std::vector<BoxCopy> split_box(const BoxCopy& box, std::size_t most_bytes);
 
-/// The bytes that it writes, from its base, in order.
+/// Returns the ranges that the copy writes, in order, as offsets from its base address.
 std::vector<Range> rows_of(const BoxCopy& copy);
 
 void copy_on_host(const BoxCopy& box, std::span<void* const> bases);

@@ -4,7 +4,8 @@
 
 namespace twinmem::detail {
 
-/// `test != 0 ? value : otherwise` as a conditional move, for choices that no predictor could learn.
+/// Computes `test != 0 ? value : otherwise` with a conditional move, for choices that no predictor could
+/// learn.
 template <class T>
 [[gnu::always_inline]] inline T unless_zero(std::uint64_t test, T value, T otherwise) noexcept {
   // The compiler must not know where the three come from, or it moves that work into branches.

@@ -1,4 +1,5 @@
-// Arithmetic on received values. It is shared by the host and by kernels, so that both give the same bits.
+// These functions combine a box's values with those at its destination. The host and the kernels share them,
+// so that both give the same bits.
 #pragma once
 
 #include <cstddef>
@@ -34,15 +35,16 @@ TWINMEM_PORTABLE void with_scalar(Scalar scalar, const Work& work) {
   }
 }
 
-/// Zero for `Opaque`.
+/// Returns 0 for `Opaque`.
 TWINMEM_PORTABLE inline std::size_t scalar_bytes(Scalar scalar) {
   std::size_t bytes = 0;
   with_scalar(scalar, [&](auto value) { bytes = sizeof value; });
   return bytes;
 }
 
-/// Sum, min or max of two floating-point numbers. The result has the same bits for either order of the two,
-/// and on the host as on a device: every NaN becomes the same quiet one, and -0 is less than +0.
+/// Returns the sum, minimum or maximum of two floating-point numbers. The result has the same bits for either
+/// order of the two, and on the host as on a device: every NaN becomes the same quiet one, and -0 is less
+/// than +0.
 template <class T>
 TWINMEM_PORTABLE T combined_reals(Combine combine, T first, T second) {
   using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
@@ -81,7 +83,7 @@ TWINMEM_PORTABLE T combined(Combine combine, T first, T second) {
   }
 }
 
-/// `total - value`. For integers the total is a whole number, and the result wraps around.
+/// Returns `total - value`. For integers the total is a whole number, and the result wraps around.
 template <class T>
 TWINMEM_PORTABLE T reflected(double total, T value) {
   if constexpr (std::is_integral_v<T>) {
@@ -92,13 +94,13 @@ TWINMEM_PORTABLE T reflected(double total, T value) {
   }
 }
 
-/// The new value of a number that a box combines.
+/// Returns the new value of a number that a box combines.
 template <class T>
 TWINMEM_PORTABLE T combined(const BoxCopy& box, const T& old, const T& source) {
   if (box.combine == Combine::Fill) return static_cast<T>(box.operands.values[0]);
   if (box.combine != Combine::Reflect) return combined(box.combine, old, source);
   T value = source;
-  for (std::size_t i = 0; i < Operands::most; ++i) {  // a fixed count keeps the box in registers
+  for (std::size_t i = 0; i < Operands::most; ++i) {  // A fixed count keeps the box in registers.
     if (i < box.operand_count) value = reflected(box.operands.values[i], value);
   }
   return value;

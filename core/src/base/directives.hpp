@@ -7,7 +7,7 @@
 
 namespace twinmem {
 
-/// A runtime with its own table of which device address stands for which host address.
+/// Stands for an OpenACC or OpenMP runtime, whose present table maps host addresses to device addresses.
 class Directives {
  public:
   Directives() = default;
@@ -15,10 +15,11 @@ class Directives {
   Directives& operator=(const Directives&) = delete;
   virtual ~Directives() = default;
 
-  /// The mirror that it has made of an array; null if it has none. Throws `Error` if it has only a part.
+  /// Returns the runtime's own mirror of an array, or null. Throws `Error` if only a part of the array is
+  /// present.
   virtual void* mirror_of(void* host, std::size_t bytes) const = 0;
-  /// Enters a block that has both sides, or throws `Error`. It gives what takes the block out again, on any
-  /// thread; nothing if the table was right already.
+  /// Enters a block that has both sides in the table, or throws `Error`. Returns a function that removes the
+  /// block again on any thread, or an empty function if the table already had the block.
   virtual std::function<void()> map(const Block& block) const = 0;
 };
 

@@ -23,7 +23,7 @@ std::optional<std::size_t> cgroup_memory_limit(const std::filesystem::path& root
       std::ifstream file(root / "sys/fs/cgroup" / controllers / group /
                          (unified ? "memory.max" : "memory.limit_in_bytes"));
       if (std::size_t limit = 0; file >> limit)
-        lowest = std::min(limit, lowest.value_or(limit));  // or it says "max"
+        lowest = std::min(limit, lowest.value_or(limit));  // The file may say "max" instead.
       if (group.empty()) break;
     }
   }

@@ -40,7 +40,8 @@ void unmap_pages(void* memory, std::size_t bytes) noexcept { munmap(memory, byte
 
 void prepare_for_pinning(void* memory, std::size_t bytes, int threads) {
   madvise(memory, bytes, MADV_DONTFORK);
-  // The kernel zeroes each page at its first touch, which is most of the cost of pinning; threads share it.
+  // The kernel zeroes each page at its first touch, which is most of the cost of pinning, so threads share
+  // that work.
   constexpr std::size_t least_share = 32 * mib;
   const std::size_t share =
       std::max(least_share, round_up(divide_up(bytes, static_cast<std::size_t>(threads)), huge_page));
@@ -80,7 +81,7 @@ void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept {
 bool is_mapped(const void* first, std::size_t bytes) noexcept {
   const std::size_t lead = address_of(first) % system_page();
   auto* const page = const_cast<char*>(static_cast<const char*>(first)) - lead;  // NOLINT(*-const-cast)
-  // Asynchronously, this writes nothing back and only looks for gaps.
+  // With `MS_ASYNC`, the call writes nothing back and only looks for unmapped pages.
   return msync(page, lead + bytes, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 

@@ -8,21 +8,24 @@
 
 namespace twinmem::detail {
 
-/// How many threads are in a critical section. The count is spread out, so that threads share no cache line.
-struct alignas(64) Tally {
+/// Counts threads that are in a critical section. There are many counters, so that threads share no cache
+/// line.
+struct alignas(64) SectionCounter {
   std::atomic<int> threads = 0;
 };
 namespace {
 
-constinit std::array<Tally, 256> tallies;
-constinit std::atomic<std::size_t> tallies_dealt = 0;
+constinit std::array<SectionCounter, 256> counters;
+constinit std::atomic<std::size_t> counters_assigned = 0;
 
-/// Only the last tally is shared. The others need no atomic operation, which would cost as much as the lock.
-void count(Tally& tally, int change) noexcept {
-  if (&tally == &tallies.back()) {
-    tally.threads += change;
+/// Only the last counter is shared. The others need no atomic operation, which would cost as much as the
+/// lock.
+void count(SectionCounter& counter, int change) noexcept {
+  if (&counter == &counters.back()) {
+    counter.threads += change;
   } else {
-    tally.threads.store(tally.threads.load(std::memory_order_relaxed) + change, std::memory_order_release);
+    counter.threads.store(counter.threads.load(std::memory_order_relaxed) + change,
+                          std::memory_order_release);
   }
 }
 
@@ -30,13 +33,13 @@ void count(Tally& tally, int change) noexcept {
 
 struct CriticalSection::Thread {
   int depth = 0;
-  Tally* tally = nullptr;
+  SectionCounter* counter = nullptr;
   void (*deferred)() noexcept = nullptr;
 };
 
 namespace {
 
-/// Out of line, or the compiler finds it anew at each use.
+/// It is out of line, since the compiler would otherwise look the variable up at each use.
 [[gnu::noinline]] CriticalSection::Thread& this_thread() noexcept {
   static thread_local constinit CriticalSection::Thread thread;
   return thread;
@@ -47,14 +50,15 @@ namespace {
 CriticalSection::Thread& CriticalSection::enter() noexcept {
   Thread& thread = this_thread();
   if (thread.depth++ != 0) return thread;
-  if (thread.tally == nullptr) thread.tally = &tallies[std::min(tallies_dealt++, tallies.size() - 1)];
-  count(*thread.tally, 1);
+  if (thread.counter == nullptr)
+    thread.counter = &counters[std::min(counters_assigned++, counters.size() - 1)];
+  count(*thread.counter, 1);
   return thread;
 }
 
 void CriticalSection::leave(Thread& thread) noexcept {
   if (--thread.depth != 0) return;
-  count(*thread.tally, -1);
+  count(*thread.counter, -1);
   if (thread.deferred != nullptr) [[unlikely]] {
     std::exchange(thread.deferred, nullptr)();
   }
@@ -67,7 +71,7 @@ bool CriticalSection::defer(void (*call)() noexcept) noexcept {
 }
 
 bool CriticalSection::on_any_thread() noexcept {
-  return std::ranges::any_of(tallies, [](const Tally& tally) { return tally.threads != 0; });
+  return std::ranges::any_of(counters, [](const SectionCounter& counter) { return counter.threads != 0; });
 }
 
 #ifndef NDEBUG

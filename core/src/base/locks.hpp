@@ -1,4 +1,4 @@
-// The library's locks, and the order in which they nest.
+// This header defines twinmem's locks, and the order in which they nest.
 #pragma once
 
 #include <atomic>
@@ -10,22 +10,22 @@
 namespace twinmem::detail {
 
 /// A thread waits for a lock only while all that it holds come earlier in this list. Records are the one
-/// exception: a resize holds those of the old block and of the new one, which nobody else knows yet.
+/// exception: a resize holds those of the old block and of the new one, which no other thread knows yet.
 enum class LockRank : std::uint8_t {
-  Start,        ///< making the runtime
-  Owner,        ///< a `Group` or a `Scope`
-  Record,       ///< one block's sides and pending work; held while that block's own blocking copy runs
-  Attachments,  ///< the table of attached members
-  Painting,     ///< check mode, reading or painting one block's margins
-  Shadow,       ///< check mode's copy of one block
-  Allocator,    ///< the pools and the registry; let go for every wait, and to take or return memory
-  StreamCache,  ///< one stream's ready-made blocks
-  Checker,      ///< all page protection
-  Stream,       ///< one owned stream, against its end; or the choice of a copy thread's stream
-  StreamList,   ///< the spare events, and the library's own streams
-  Timeline,     ///< the trace's file
-  Driver,       ///< a backend's own tables, which it fills by calling its driver
-  Leaf          ///< nothing is taken under it
+  Start,        ///< guards the start of the runtime
+  Owner,        ///< guards a `Group` or a `Scope`
+  Record,       ///< guards one block's sides and pending work, and is held during its blocking copies
+  Attachments,  ///< guards the table of attached members
+  Margins,      ///< guards the reading and filling of one block's margins in check mode
+  Shadow,       ///< guards check mode's copy of one block
+  Allocator,    ///< guards the pools and the registry, and is released for every wait and driver allocation
+  StreamCache,  ///< guards one stream's cached blocks
+  Checker,      ///< guards all page protection
+  Stream,       ///< keeps one stream open, or guards the choice of a copy thread's stream
+  StreamList,   ///< guards the unused events, or twinmem's own streams
+  Timeline,     ///< guards the trace's file
+  Driver,       ///< guards a backend's own tables, which it fills by calling its driver
+  Leaf          ///< is for locks under which no other lock is taken
 };
 
 // A build without NDEBUG aborts when a thread breaks the order. A failed `try_lock` cannot deadlock, so it
@@ -38,11 +38,11 @@ void check_lock_order(LockRank rank) noexcept;
 void count_lock(LockRank rank, int change) noexcept;
 #endif
 
-/// While one lives, this thread is changing state that others share. Its warnings are held back until the
-/// outermost one ends, because the handler may call twinmem.
+/// Marks a scope in which this thread changes shared state. The thread's warnings are deferred until the
+/// outermost such scope ends, because the handler may call twinmem.
 class CriticalSection {
  public:
-  /// What is kept for each thread. Finding it is a call into the loader, so a section does that once.
+  /// Holds one thread's state. Finding that state is a call into the loader, so a section does that once.
   struct Thread;
 
   CriticalSection() noexcept : thread_(enter()) {}
@@ -61,7 +61,7 @@ class CriticalSection {
   Thread& thread_;
 };
 
-/// Holding it is a `CriticalSection`.
+/// A thread that holds this mutex is in a `CriticalSection`.
 template <LockRank Rank>
 class Mutex {
  public:
@@ -84,9 +84,9 @@ class Mutex {
   CriticalSection::Thread* holder_ = nullptr;
 };
 
-/// One byte, and one atomic operation for a lock and unlock where a mutex has two; that difference is a
-/// third of an allocation. A thread that has to wait for long sleeps. Whoever may warn while holding it opens
-/// a `CriticalSection` first.
+/// This lock is one byte. Locking and unlocking take one atomic operation where a mutex takes two, which
+/// saves a third of an allocation. A thread that has to wait for long sleeps. Code that may warn while it
+/// holds the lock opens a `CriticalSection` first.
 template <LockRank Rank>
 class SpinLock {
  public:
@@ -121,7 +121,7 @@ class SpinLock {
   std::atomic<bool> held_ = false;
 };
 
-/// Lets go of a held lock for a scope.
+/// Releases a held lock for a scope.
 template <class Lock>
 class Unlocked {
  public:

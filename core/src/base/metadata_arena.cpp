@@ -14,7 +14,8 @@ MetadataArena::~MetadataArena() {
   for (void* block : blocks_) std::free(block);
 }
 
-// From the heap and not from mmap, so that a leak checker follows the pointers that records hold.
+// The memory comes from the heap and not from `mmap`, so that a leak checker follows the pointers that
+// records hold.
 void* MetadataArena::take(std::size_t bytes) {
   constexpr std::size_t pair_of_lines = 128;
   bytes = round_up(bytes, pair_of_lines);

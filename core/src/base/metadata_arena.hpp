@@ -6,8 +6,8 @@
 
 namespace twinmem::detail {
 
-/// Memory for bookkeeping, freed only all together. Once there is much of it, it lies in huge pages:
-/// a lookup's few reads would otherwise each miss the TLB. Not thread-safe.
+/// Allocates memory for bookkeeping, and frees it only all together. Beyond 128 KiB it uses huge pages, since
+/// each of a lookup's few reads would otherwise miss the TLB. The class is not thread-safe.
 class MetadataArena {
  public:
   MetadataArena() = default;
@@ -15,7 +15,7 @@ class MetadataArena {
   MetadataArena& operator=(const MetadataArena&) = delete;
   ~MetadataArena();
 
-  /// Aligned to a pair of cache lines.
+  /// Returns memory that is aligned to a pair of cache lines.
   void* take(std::size_t bytes);
 
  private:

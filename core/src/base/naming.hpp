@@ -1,4 +1,4 @@
-// How messages and reports name blocks, and lines of the user's source.
+// These functions say how messages and reports name blocks, and lines of the user's source.
 #pragma once
 
 #include <string>
@@ -8,15 +8,15 @@
 
 namespace twinmem::detail {
 
-/// " 'label'", or nothing.
+/// Returns " 'label'", or no text for an empty label.
 std::string in_quotes(std::string_view label);
 
 SourceLine copy_of(CallSite site);
 
-/// "solver.cpp:12", with the folders if `whole`; "?" if it is unknown.
+/// Returns text such as "solver.cpp:12", with the folders if `whole` is set. An unknown line gives "?".
 std::string text_of(const SourceLine& site, bool whole = true);
 
-/// The line of the public call that this thread is in, while diagnostics are on.
+/// While diagnostics are on, this is the program's line of the public call that this thread is in.
 inline thread_local constinit CallSite current_site = {};
 
 }  // namespace twinmem::detail

@@ -4,12 +4,12 @@
 
 namespace twinmem::detail {
 
-constinit std::atomic<bool> state_lost_in_fork = false;
+constinit std::atomic<bool> forked_in_unusable_state = false;
 
 void stay_loaded(const void* code) noexcept {
   Dl_info object = {};
   if (dladdr(code, &object) == 0) return;
-  // It fails for the main program, which stays anyway; that failure is not for the program to find.
+  // The call fails for the main program, which stays anyway. `dlerror` hides that failure from the program.
   if (dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();
 }
 

@@ -5,7 +5,7 @@
 
 namespace twinmem::detail {
 
-/// Bytes from `begin` up to `end`.
+/// Holds the bytes from `begin` up to, but not including, `end`.
 struct Range {
   std::size_t begin;
   std::size_t end;
@@ -16,7 +16,7 @@ struct Range {
   Range clipped_to(const Range& other) const {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
-  /// The least range that holds both.
+  /// Returns the smallest range that holds both.
   Range joined_with(const Range& other) const {
     return {std::min(begin, other.begin), std::max(end, other.end)};
   }

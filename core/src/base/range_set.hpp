@@ -8,25 +8,25 @@
 
 namespace twinmem::detail {
 
-/// Ranges in order, with neighbours merged. They lie in short arrays, so that a hundred thousand still fit in
-/// cache, where a tree's nodes would not. Arguments are never empty.
+/// Holds ranges in order, and merges neighbours. They lie in short arrays, so that a hundred thousand still
+/// fit in cache, where a tree's nodes would not. A range that is passed in must not be empty.
 class RangeSet {
  public:
   bool empty() const { return leaves_.empty(); }
   bool overlaps(const Range& range) const;
-  /// The parts inside `range`.
+  /// Returns the parts of the set that are inside `range`.
   std::vector<Range> within(const Range& range) const;
 
   void insert(const Range& range);
   void insert(const RangeSet& other);
-  /// As `insert`, in a time that follows the smaller set. `other` is left with some of the ranges of both,
-  /// and if it throws, the two still hold all of them.
+  /// Inserts `other`, in a time that depends on the smaller set. `other` is left with some of the ranges of
+  /// both, and if it throws, the two still hold all of them.
   void absorb(RangeSet& other);
   void erase(const Range& range);
 
  private:
   struct Leaf {
-    std::size_t end;  // of its last range
+    std::size_t end;  // This is the end of the leaf's last range.
     std::vector<Range> ranges;
   };
   struct Position {
@@ -34,7 +34,7 @@ class RangeSet {
     std::size_t index;
   };
 
-  /// The first range that ends at or after `offset`; past the last leaf if there is none.
+  /// Returns the first range that ends at or after `offset`, or a position past the last leaf.
   Position first_reaching(std::size_t offset) const;
   /// Removes ranges from `from` on while they end by `limit`. Returns the position of what follows them.
   Position drop_until(Position from, std::size_t limit);

@@ -84,7 +84,7 @@ std::string budget_text(const Budget& budget) {
                      100 * static_cast<double>(budget.bytes_of(max_bytes)) / static_cast<double>(max_bytes));
 }
 
-/// One variable's value, read as whatever its setting takes.
+/// Reads one variable's value as the type that its setting takes.
 class Value {
  public:
   Value(std::string_view name, std::string_view typed) : name_(name), typed_(typed), text_(trimmed(typed)) {
@@ -104,7 +104,7 @@ class Value {
     refuse(allowed);
   }
 
-  /// As it was typed, but for spaces around it. Who writes "on" wants a file, and not one of that name.
+  /// Returns the path without the spaces around it. A word such as "on" is not taken for a file's name.
   std::string file_name(std::string_view example) const {
     if (is("off") || is("no") || is("false") || is("0")) return {};
     if (is("on") || is("yes") || is("true") || is("1"))
@@ -137,7 +137,7 @@ class Value {
   }
 
  private:
-  /// A leading number, and what follows it.
+  /// Returns a leading number, and the text that follows it.
   template <class T>
   std::pair<std::optional<T>, std::string_view> number() const {
     const char* const end = text_.data() + text_.size();
@@ -158,7 +158,7 @@ class Value {
       bytes = std::ldexp(bytes, 10 * static_cast<int>(power + 1));
       unit.remove_prefix(unit.substr(1).starts_with('i') ? 2 : 1);
     } else if (bytes != std::floor(bytes)) {
-      return std::nullopt;  // "0.8" is a share or a forgotten unit, never a number of bytes
+      return std::nullopt;  // "0.8" is a share or lacks its unit, and is never a number of bytes.
     }
     const bool known_unit = unit.empty() || unit == "b" || unit == "byte" || unit == "bytes";
     if (!known_unit || std::isnan(bytes) || bytes < 0 || bytes > static_cast<double>(max_bytes)) {
@@ -182,7 +182,7 @@ struct Setting {
   std::string (*show)(const Config&);
 };
 
-/// A setting that takes one of some words.
+/// Describes a setting that takes one word from a list.
 template <auto Member, const auto& Choices>
 constexpr Setting one_of(std::string_view name) {
   return {name, [](Config& config, const Value& value) { config.*Member = value.choice(Choices); },
@@ -308,7 +308,7 @@ std::map<std::string, std::string> as_text(const Config& config) {
   return values;
 }
 
-Launch launch_from_environment() {
+LauncherRank rank_from_environment() {
   // A launcher's own variables come first, since a batch script also has the scheduler's.
   constexpr std::array<std::array<const char*, 2>, 6> names = {
       {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
@@ -322,7 +322,8 @@ Launch launch_from_environment() {
     const char* const rank = std::getenv(rank_name);
     const char* const size = std::getenv(size_name);
     if (rank != nullptr && size != nullptr) return {number(rank), number(size)};
-    if (rank != nullptr && *size_name == '\0') return {number(rank), number(rank) + 2};  // there may be more
+    if (rank != nullptr && *size_name == '\0')
+      return {number(rank), number(rank) + 2};  // This launcher does not say how many ranks there are.
   }
   return {};
 }

@@ -15,7 +15,7 @@ inline constexpr std::size_t huge_page = 2 * mib;
 
 inline constexpr int max_devices = 64;
 
-/// More than any address space holds, and small enough that rounding it up cannot overflow.
+/// This size is more than any address space holds, and small enough that rounding it up cannot overflow.
 inline constexpr std::size_t max_bytes = std::size_t{1} << 56U;
 
 constexpr std::size_t divide_up(std::size_t value, std::size_t unit) { return (value + unit - 1) / unit; }
@@ -34,7 +34,7 @@ inline std::size_t checked_product(std::size_t count, std::size_t size) {
   return product;
 }
 
-/// "800 B", "1.5 GiB".
+/// Returns text such as "800 B" or "1.5 GiB".
 TWINMEM_EXPORT std::string readable(std::size_t bytes);
 
 }  // namespace twinmem::detail

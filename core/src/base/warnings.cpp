@@ -23,33 +23,33 @@ struct Warnings {
 };
 
 Warnings& warnings() {
-  static auto* const instance = new Warnings;  // never destroyed: static destructors may warn
+  static auto* const instance = new Warnings;  // It is never destroyed, since static destructors may warn.
   return *instance;
 }
 
-thread_local constinit std::vector<std::string>* held_back = nullptr;
+thread_local constinit std::vector<std::string>* deferred = nullptr;
 
-void complain_of_delivery() noexcept {
+void print_delivery_failure() noexcept {
   static_cast<void>(std::fputs("twinmem: a warning could not be delivered\n", stderr));
 }
 
 void deliver(const std::string& line) noexcept try {
-  detail::check_lock_order(detail::LockRank::Start);  // the handler may take any
+  detail::check_lock_order(detail::LockRank::Start);  // The handler may take any lock.
   std::unique_lock lock(warnings().mutex);
   const WarningHandler handler = warnings().handler;
   lock.unlock();
   if (handler) {
     handler(line);
   } else {
-    const detail::Launch launch = detail::launch_from_environment();
+    const detail::LauncherRank launch = detail::rank_from_environment();
     fmt::print(stderr, "{}{}\n", line, launch.ranks > 1 ? fmt::format(" (rank {})", launch.rank) : "");
   }
 } catch (...) {
-  complain_of_delivery();
+  print_delivery_failure();
 }
 
-void deliver_held_back() noexcept {
-  const std::unique_ptr<std::vector<std::string>> lines(std::exchange(held_back, nullptr));
+void deliver_deferred() noexcept {
+  const std::unique_ptr<std::vector<std::string>> lines(std::exchange(deferred, nullptr));
   if (!lines) return;
   for (const std::string& line : *lines) deliver(line);
 }
@@ -73,11 +73,11 @@ void detail::warn(std::string_view text, std::string_view more) noexcept try {
   if (more.starts_with(prefix)) more.remove_prefix(prefix.size());
   std::string line = fmt::format("{}{}{}{}", prefix, text, more.empty() ? "" : ": ", more);
   std::ranges::replace(line, '\n', ' ');
-  if (!CriticalSection::defer(deliver_held_back)) return deliver(line);
-  if (held_back == nullptr) held_back = new std::vector<std::string>;
-  held_back->push_back(std::move(line));
+  if (!CriticalSection::defer(deliver_deferred)) return deliver(line);
+  if (deferred == nullptr) deferred = new std::vector<std::string>;
+  deferred->push_back(std::move(line));
 } catch (...) {
-  complain_of_delivery();
+  print_delivery_failure();
 }
 
 }  // namespace twinmem

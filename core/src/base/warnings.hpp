@@ -11,7 +11,7 @@ namespace twinmem::detail {
 /// waits for its end. Do not call it under the allocator's lock.
 TWINMEM_EXPORT void warn(std::string_view text, std::string_view more = {}) noexcept;
 
-/// Runs `work`, and passes what it throws to `report` as text. Returns whether it succeeded.
+/// Runs `work`, and passes what it throws to `report` as text. Returns true if it succeeded.
 template <class Work, class Report>
 bool report_failure(std::string_view context, const Work& work, const Report& report) noexcept {
   try {
@@ -25,7 +25,7 @@ bool report_failure(std::string_view context, const Work& work, const Report& re
   return false;
 }
 
-/// For destructors: turns a failure into a warning.
+/// Runs `work`, and turns what it throws into a warning, as a destructor must. Returns true if it succeeded.
 template <class Work>
 bool or_warn(std::string_view context, const Work& work) noexcept {
   return report_failure(context, work, warn);

@@ -113,7 +113,7 @@ BlockView Blocks::allocate_owned(std::size_t bytes, const AllocOptions& options,
 }
 
 void Blocks::release(const void* ptr, Stream stream) noexcept {
-  if (ptr == nullptr || lost_in_fork()) return;
+  if (ptr == nullptr || unusable_after_fork()) return;
   if (Recording::SlowPaths::taken()) [[unlikely]] {
     return release_while_capturing(ptr, stream);
   }
@@ -161,7 +161,7 @@ StreamRef Blocks::resolve_or_keep_for_capture(const void* ptr, Stream stream) no
 }
 
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
-  if (lost_in_fork()) return;
+  if (unusable_after_fork()) return;
   if (!Recording::SlowPaths::taken() && try_release(ptr, stream)) return;
   if (!program_may_release(context_.registry.find(ptr), ptr))
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));
@@ -169,7 +169,7 @@ void Blocks::release_or_throw(const void* ptr, Stream stream) {
 }
 
 void Blocks::release_owned(const BlockView& block, const StreamRef& stream) noexcept {
-  if (lost_in_fork()) return;
+  if (unusable_after_fork()) return;
   if (Recording* const recording = Recording::current()) before_release_in_graph(*recording, block, {});
   if (!context_.traits.discrete && is_live(block)) FirstLaunch::note_release(block.first(), block.bytes);
   const Recording::Pause pause;
@@ -207,7 +207,7 @@ void Blocks::before_release_in_graph(Recording& recording, const BlockView& bloc
   try {
     part_of(recording).before_release(recording, block, stream);
   } catch (const std::exception& error) {
-    recording.spoil(error.what());
+    recording.invalidate(error.what());
   }
 }
 

@@ -60,8 +60,8 @@ void BlocksInGraph::before_release(Recording& recording, const BlockView& block,
   const GraphMemory::Order order = order_of(recording, stream).value_or(GraphMemory::unordered);
   if (!note_use(block, order)) {
     if (!is_live(block)) return;
-    return recording.spoil(fmt::format("it releases {}, which it did not allocate; release that outside",
-                                       BlockQueries(context_).describe(block)));
+    return recording.invalidate(fmt::format("it releases {}, which it did not allocate; release that outside",
+                                            BlockQueries(context_).describe(block)));
   }
   if (block.placement.kind == AllocKind::Device) released_.insert(addresses_of(block));
   const auto released = live_.extract(block.record);
@@ -72,7 +72,7 @@ void BlocksInGraph::before_release(Recording& recording, const BlockView& block,
     entry->released_in = released.mapped().used_in.value_or(order);
 }
 
-void BlocksInGraph::ending(const StreamRef& /*stream*/) {
+void BlocksInGraph::before_end_of_capture(const StreamRef& /*stream*/) {
   for (const auto& [record, entry] : live_) {
     if (!entry.reuses_memory || !is_live(entry.block)) continue;
     throw Error(fmt::format(
@@ -87,7 +87,7 @@ void BlocksInGraph::ending(const StreamRef& /*stream*/) {
       readable(unshared_bytes_), readable(peak_bytes_)));
 }
 
-void BlocksInGraph::recorded() {
+void BlocksInGraph::after_capture() {
   const AllocatorLock lock = context_.pools.lock();
   for (const auto& [record, entry] : live_) {
     if (is_live(entry.block)) context_.graph_blocks.remove(entry.block.first());
@@ -105,7 +105,7 @@ void BlocksInGraph::check() {
   }
 }
 
-void BlocksInGraph::after(const StreamRef& stream) {
+void BlocksInGraph::after_launch(const StreamRef& stream) {
   for (const auto& [record, entry] : live_) entry.block.record->note_work_on(stream.id);
 }
 

@@ -11,7 +11,7 @@ namespace twinmem::detail {
 
 /// Tracks the blocks that are allocated inside the work of one `Graph`. The memory of those that are released
 /// there stays with the graph, and the others must live for as long as the graph is launched.
-class BlocksInGraph final : public Replayed {
+class BlocksInGraph final : public GraphPart {
  public:
   BlocksInGraph(BlockContext& context, CaptureAllocator& allocator, BlockReleaser& releaser)
       : context_(context),
@@ -28,10 +28,10 @@ class BlocksInGraph final : public Replayed {
   bool note_use(const BlockView& block, GraphMemory::Order order);
   void before_release(Recording& recording, const BlockView& block, Stream stream);
 
-  void ending(const StreamRef& stream) override;
-  void recorded() override;
+  void before_end_of_capture(const StreamRef& stream) override;
+  void after_capture() override;
   void check() override;
-  void after(const StreamRef& stream) override;
+  void after_launch(const StreamRef& stream) override;
 
  private:
   struct Entry {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/host_memory.hpp"
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem::detail {
@@ -250,7 +250,7 @@ void CheckedBlock::check_margins(bool device_too) noexcept {
   or_warn("check mode", [&] {
     const std::scoped_lock fill_lock(fill_mutex_);
     if (const Checker::Lock lock = checker_.lock(); released_) return;
-    const Permit permit;
+    const ProtectionBypass bypass;
     for (const Side side : {Side::Host, Side::Device}) {
       std::optional<CheckedSide>& checked = sides_[index_of(side)];
       if (!checked || checked->margin == 0 || (checked->device && !device_too)) continue;

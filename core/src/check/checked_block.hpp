@@ -101,7 +101,7 @@ class CheckedBlock final : public BlockChecks, public std::enable_shared_from_th
 
   /// This lock is held while check mode reads or fills the sides, so that they cannot be freed meanwhile. It
   /// is taken before the checker's lock.
-  Mutex<LockRank::Painting> fill_mutex_;
+  Mutex<LockRank::Margins> fill_mutex_;
 
   // The checker's lock guards the following members.
   std::array<std::optional<CheckedSide>, 2> sides_;

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <thread>
 
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 #include "check/checked_block.hpp"
 #include "check/fault_handler.hpp"
@@ -27,7 +27,7 @@ Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scrat
     if (held_back_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
     return any;
   });
-  Permit::start_counting(&end_bypass);
+  ProtectionBypass::enable(&end_bypass);
 }
 
 void Checker::add_range(const std::byte* first, std::size_t bytes, std::shared_ptr<CheckedBlock> checked) {
@@ -60,7 +60,7 @@ bool Checker::on_fault(const void* address, const void* code) noexcept {
     const std::pair miss(address, PageProtection::changes());
     return std::exchange(last_miss, miss) != miss;
   }
-  if (Permit::held() && !checked->released()) {
+  if (ProtectionBypass::is_active() && !checked->released()) {
     if (checked->begin_bypass()) the_checker->bypassed_.push_back(checked);
     return true;
   }

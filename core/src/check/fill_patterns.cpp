@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem::detail {
@@ -68,7 +68,7 @@ void FillPatterns::count_unchanged(std::span<const Copy> uploads, int device, co
         copier_.memcpy_async({buffer.data(), static_cast<const std::byte*>(upload.to) + done, bytes}, native);
         backend.streams().enqueue(
             native, [=, old = buffer.data(), host = static_cast<const std::byte*>(upload.from) + done] {
-              const Permit permit;
+              const ProtectionBypass bypass;
               for (std::size_t at = 0; at < bytes; at += page) {
                 const std::size_t step = std::min(page, bytes - at);
                 *total += std::memcmp(old + at, host + at, step) == 0 ? step : 0;

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 
 namespace twinmem::detail {
@@ -21,7 +21,7 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
 }
 
 void Diagnostics::run_host_work(const std::function<void()>& work) {
-  const Permit permit;
+  const ProtectionBypass bypass;
   if (checker_) checker_->bypass_pending_copies();
   work();
 }

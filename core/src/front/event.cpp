@@ -18,7 +18,7 @@ struct Event::State {
 
   bool is_captured() const { return !captured.is_passed(); }
 
-  /// The stream is not being captured.
+  /// Makes `later`, which is not being captured, wait for the event.
   void order(Stream later) const {
     detail::Streams& streams = detail::runtime().streams;
     detail::SyncPoint(point).make_wait({.native = later.native()});
@@ -45,8 +45,8 @@ struct Event::State {
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
-/// The events that one graph records, and those from outside that it waits for.
-class Event::InGraph final : public detail::Replayed {
+/// Holds the events that one graph records, and those from outside that it waits for.
+class Event::InGraph final : public detail::GraphPart {
  public:
   static InGraph& of(detail::Recording& recording) {
     static constexpr char key = 0;
@@ -59,9 +59,9 @@ class Event::InGraph final : public detail::Replayed {
   }
   void await(const std::shared_ptr<State>& event) { awaited_.insert(event); }
 
-  void recorded() override {
+  void after_capture() override {
     for (const auto& event : recorded_) event->captured = {};
-    // These were local to the work, and only forked and joined its streams.
+    // Events that only the graph still holds were local to its work, and only forked and joined its streams.
     std::erase_if(recorded_, [](const auto& event) { return event.use_count() == 1; });
   }
   void check() override {
@@ -74,10 +74,10 @@ class Event::InGraph final : public detail::Replayed {
     for (const auto& event : awaited_) event->require_uncaptured("launch of a Graph that waits for an Event");
   }
   // The whole launch waits, since a graph's node could wait only for an event that is fixed when it is made.
-  void before(const detail::StreamRef& stream) override {
+  void before_launch(const detail::StreamRef& stream) override {
     for (const auto& event : awaited_) event->order(stream.native);
   }
-  void after(const detail::StreamRef& stream) override {
+  void after_launch(const detail::StreamRef& stream) override {
     if (recorded_.empty()) return;
     detail::SyncPoint end;
     end.record(detail::runtime().streams, stream);

@@ -12,7 +12,7 @@ namespace twinmem {
 
 namespace {
 
-/// For steps that must all be tried, whichever fail. The first failure is the cause.
+/// Runs steps that must all be tried even if some fail, and keeps the first failure.
 class Attempts {
  public:
   template <class Step>
@@ -35,7 +35,7 @@ class Attempts {
 
 namespace detail {
 
-/// A graph of a backend that has no captures. It calls its work at each launch.
+/// Stands in for a graph on a backend that has no captures, by calling the work at each launch.
 class CalledWork {
  public:
   explicit CalledWork(std::function<void()> work)
@@ -45,7 +45,7 @@ class CalledWork {
     for (const auto& hold : holds_) hold->require_live("launch of a Graph");
     if (!first_launch_) return work_();
     for (const auto& [block, range] : first_launch_->run(work_)) {
-      // One that has gone was allocated and released in the work.
+      // A block that is no longer live was allocated and released in the work.
       if (is_live(block)) holds_.push_back(runtime().residency.pin(block, range));
     }
     first_launch_.reset();
@@ -62,20 +62,21 @@ class CalledWork {
 struct Graph::State {
   void record(Stream stream);
   void check() const;
-  void replay_on(const detail::StreamRef& stream) const;
+  void launch_on(const detail::StreamRef& stream) const;
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   int device = 0;
-  std::function<void()> work;  ///< kept after the capture only if launches may use its closure's variables
+  std::function<void()> work;  ///< It outlives the capture only if launches may use its closure's variables.
   detail::Recording::Parts parts;
-  std::unique_ptr<detail::GraphExec> replay;
-  std::optional<detail::CalledWork> called;  ///< in place of those two, where there is no capture
+  std::unique_ptr<detail::GraphExec> executable;
+  std::optional<detail::CalledWork>
+      called;  ///< It replaces `parts` and `executable` on a backend with no captures.
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
 void Graph::State::record(Stream stream) {
   detail::Streams& streams = detail::runtime().streams;
-  detail::runtime().blocks.flush_released();  // so that the graph can use the memory of an earlier step
+  detail::runtime().blocks.flush_released();  // The graph can then use the memory of an earlier step.
   detail::runtime().pools.before_capture();
   const std::unique_ptr<detail::GraphCapture> capture =
       detail::runtime().backend->graphs().begin_capture(stream.native());
@@ -86,36 +87,36 @@ void Graph::State::record(Stream stream) {
                                 __builtin_frame_address(0));
     work();
     keeps_work = recording.uses_unknown_memory();
-    recording.throw_if_spoilt();
+    recording.throw_if_invalidated();
     const detail::StreamRef captured = streams.resolve_capturable(stream, "making a Graph");
     for (const auto& part : parts) {
-      if (part.second) part.second->ending(captured);
+      if (part.second) part.second->before_end_of_capture(captured);
     }
   });
-  attempts.make([&] { replay = capture->end(); });
+  attempts.make([&] { executable = capture->end(); });
   std::erase_if(parts, [](const auto& part) { return part.second == nullptr; });
-  for (const auto& part : parts) attempts.make([&] { part.second->recorded(); });
+  for (const auto& part : parts) attempts.make([&] { part.second->after_capture(); });
   if (!keeps_work) work = nullptr;
   attempts.throw_first_failure();
 }
 
 void Graph::State::check() const {
-  Attempts attempts;  // a bound exchange that finds a fault tells its peers
+  Attempts attempts;  // Every bound exchange must run its check, since one that fails tells its peers.
   for (const auto& part : parts) attempts.make([&] { part.second->check(); });
   attempts.throw_first_failure();
 }
 
-void Graph::State::replay_on(const detail::StreamRef& stream) const {
+void Graph::State::launch_on(const detail::StreamRef& stream) const {
   const detail::TraceSpan span(detail::runtime().timeline.get(), "graph", {}, 0, stream);
   try {
-    for (const auto& part : parts) part.second->before(stream);
-    replay->launch(stream.native);
+    for (const auto& part : parts) part.second->before_launch(stream);
+    executable->launch(stream.native);
   } catch (...) {
-    for (const auto& part : parts) part.second->not_launched();
+    for (const auto& part : parts) part.second->launch_failed();
     throw;
   }
   Attempts attempts;
-  for (const auto& part : parts) attempts.make([&] { part.second->after(stream); });
+  for (const auto& part : parts) attempts.make([&] { part.second->after_launch(stream); });
   attempts.throw_first_failure();
 }
 
@@ -145,7 +146,8 @@ Graph& Graph::operator=(Graph&& other) noexcept {
 }
 
 Graph::~Graph() {
-  if (detail::lost_in_fork()) static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+  if (detail::unusable_after_fork())
+    static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
 }
 
 void Graph::launch(Stream stream) {
@@ -158,13 +160,13 @@ void Graph::launch(Stream stream) {
                             state_->device, streams.device_of(on)));
   }
   state_->check();
-  if (on) return state_->replay_on(on);
+  if (on) return state_->launch_on(on);
 
-  // Not the stream of blocking copies, which would then wait for this graph's peers.
+  // The launch gets a stream of its own, since blocking copies must not wait for this graph's peers.
   streams.wait_all();
   const detail::DeviceScope scope(streams.backend().devices(), state_->device);
   const OwnedStream own;
-  state_->replay_on(streams.resolve(own));
+  state_->launch_on(streams.resolve(own));
   own.wait();
   streams.require_right_results({});
 }

@@ -10,7 +10,7 @@ namespace {
 
 /// Owns one graph's host functions. A graph may be destroyed while launches are pending, so a stream that
 /// follows those launches destroys the functions.
-class CallsInGraph final : public Replayed {
+class CallsInGraph final : public GraphPart {
  public:
   CallsInGraph() = default;
   CallsInGraph(const CallsInGraph&) = delete;
@@ -22,10 +22,10 @@ class CallsInGraph final : public Replayed {
 
   const HostCall& add(std::function<void()> work) { return calls_->emplace_back(std::move(work)); }
 
-  void before(const StreamRef& /*stream*/) override {
+  void before_launch(const StreamRef& /*stream*/) override {
     last_launch_ = SyncPoint::after_all_work(runtime().streams);  // It stays so if the launch fails.
   }
-  void after(const StreamRef& stream) override { last_launch_.record(runtime().streams, stream); }
+  void after_launch(const StreamRef& stream) override { last_launch_.record(runtime().streams, stream); }
 
  private:
   void destroy_after_last_launch() {

@@ -25,7 +25,7 @@ bool is_on_device(const InterceptedBlock& entry) { return entry.block.placement.
 template <class Visit>
 void for_each_runtime(const Visit& visit) {
   for (Runtime* const runtime : intercepting_runtimes()) {
-    if (runtime != nullptr && !lost_in_fork()) visit(*runtime);
+    if (runtime != nullptr && !unusable_after_fork()) visit(*runtime);
   }
 }
 
@@ -39,7 +39,8 @@ bool may_pin_through(int device) {
 }  // namespace
 
 void* allocate(Side side, std::size_t bytes, std::size_t alignment) {
-  if (Upstream::is_in_users_allocator() || Recording::current() != nullptr || lost_in_fork()) return nullptr;
+  if (Upstream::is_in_users_allocator() || Recording::current() != nullptr || unusable_after_fork())
+    return nullptr;
   Runtime& runtime = intercepting_runtime();
   if (runtime.backend->traits().platform != Platform::Cuda || !runtime.config.pool ||
       runtime.backend->devices().is_unloading())

@@ -12,8 +12,8 @@
 namespace twinmem::detail {
 namespace {
 
-/// The same bytes on axes that go forward, from the shortest stride to the longest. Both sides have the same
-/// strides.
+/// Describes the same bytes with axes that go forward, from the shortest stride to the longest. Both sides
+/// have the same strides.
 std::vector<StridedAxis> forward_axes(const std::byte*& first, std::size_t element_bytes,
                                       std::span<const Dimension> dimensions) {
   std::vector<StridedAxis> sorted;
@@ -27,7 +27,7 @@ std::vector<StridedAxis> forward_axes(const std::byte*& first, std::size_t eleme
   return joined_axes(element_bytes, sorted);
 }
 
-/// How many leading axes are those of a box in a dense array.
+/// Fills `box` with the leading axes that form a box in a dense array, and returns their number.
 std::size_t fit_box(std::span<const StridedAxis> strided, Box& box) {
   std::size_t axes = 1;
   for (; axes < std::min<std::size_t>(strided.size(), 3); ++axes) {

@@ -211,7 +211,7 @@ void advise_bytes(const void* ptr, std::size_t bytes, Advice advice, std::option
 }
 
 void AccessGuard::end() noexcept {
-  if (!lost_in_fork()) TrackedAccesses::close(*record_, token_);
+  if (!unusable_after_fork()) TrackedAccesses::close(*record_, token_);
 }
 
 }  // namespace detail

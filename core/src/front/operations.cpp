@@ -7,7 +7,7 @@
 #include <twinmem/typed.hpp>
 
 #include "base/box_operations.hpp"
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 #include "front/host_call.hpp"
 #include "front/runtime.hpp"
 #include "front/scoped_access.hpp"
@@ -174,7 +174,7 @@ std::optional<std::size_t> first_different_byte(const void* ptr, std::size_t byt
   const AccessGuard reading = read_mirror_as_is(runtime, block);
   const auto* const mirror = static_cast<const std::byte*>(reading.data());
 
-  const Permit permit;
+  const ProtectionBypass bypass;
   constexpr std::size_t chunk = 8 * mib;
   const int device = block.placement.device_id;
   ScratchMemory buffer = runtime.scratch.pinned(std::min(bytes, chunk), device);

@@ -40,7 +40,7 @@ void prepare_for_forks() {
   const auto in_child = [] {
     in_parent();
     if (CriticalSection::on_any_thread() || !locked->backend->traits().survives_fork)
-      state_lost_in_fork = true;
+      forked_in_unusable_state = true;
   };
   if (pthread_atfork(before, in_parent, in_child) != 0) warn("a child of fork may hang when it exits");
 }
@@ -107,7 +107,7 @@ const Config& config() { return detail::runtime().config; }
 
 void finalize() {
   detail::Runtime* const runtime = detail::running();
-  if (runtime == nullptr || detail::lost_in_fork()) return;
+  if (runtime == nullptr || detail::unusable_after_fork()) return;
   if (runtime->streams.any_device_used()) runtime->streams.wait_all();
   runtime->diagnostics.shut_down(detail::Diagnostics::Shutdown::AtFinalize);
   runtime->blocks.queries().warn_of_leaks();

@@ -23,7 +23,7 @@ class Runtime {
         backend(make_backend(config)),
         timeline(config.trace.empty()
                      ? nullptr
-                     : std::make_unique<Timeline>(*backend, config.trace, launch_from_environment())),
+                     : std::make_unique<Timeline>(*backend, config.trace, rank_from_environment())),
         streams(*backend),
         pools(streams, registry.index(), config),
         reclaimer(pools, *backend),

@@ -72,7 +72,7 @@ StreamBase& StreamBase::operator=(StreamBase&& other) noexcept {
 StreamBase::~StreamBase() { close(); }
 
 void StreamBase::close() noexcept {
-  if (!state_ || detail::lost_in_fork()) return;
+  if (!state_ || detail::unusable_after_fork()) return;
   detail::Runtime& runtime = *detail::running();
   const detail::Recording::Pause pause;
   if (state_->is_borrowed()) {

@@ -54,7 +54,7 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
 }
 
 void PlainAllocator::release(Side side, void* ptr) noexcept {
-  if (ptr == nullptr || detail::lost_in_fork()) return;
+  if (ptr == nullptr || detail::unusable_after_fork()) return;
   detail::or_warn("PlainAllocator::release", [&] {
     detail::Runtime& runtime = detail::runtime();
     const detail::Location location = runtime.backend->memory().locate(ptr);
@@ -83,7 +83,7 @@ PoolAllocator::PoolAllocator(const PoolOptions& options)
     : pools_(&detail::runtime().pools.open(*this, options)) {}
 
 PoolAllocator::~PoolAllocator() {
-  if (detail::lost_in_fork()) return;
+  if (detail::unusable_after_fork()) return;
   detail::Runtime& runtime = *detail::running();
   detail::or_warn("the end of a PoolAllocator", [&] {
     const std::string live = runtime.blocks.queries().list(

@@ -29,7 +29,7 @@ namespace {
 using Counter = std::atomic<std::uint64_t>;
 
 /// A `Graph` replays the copies of the pages that were in use when `move_to` was recorded, and no others.
-class CapturedMove final : public detail::Replayed {
+class CapturedMove final : public detail::GraphPart {
  public:
   CapturedMove(std::shared_ptr<const Counter> page_additions, std::string label)
       : page_additions_(std::move(page_additions)), recorded_(*page_additions_), label_(std::move(label)) {}
@@ -144,7 +144,7 @@ class Group::State {
   }
 
   void clear() noexcept {
-    if (detail::lost_in_fork()) return;
+    if (detail::unusable_after_fork()) return;
     const std::scoped_lock lock(mutex_);
     // All members are detached first, or one that points into another chunk would be reported as dangling.
     for (const auto& [number, chunk] : chunks_)
@@ -356,7 +356,7 @@ Group::Group(Group&& other) noexcept = default;
 Group& Group::operator=(Group&& other) noexcept = default;
 Group::~Group() {
   // The state is leaked, since another thread may have been changing it at the fork.
-  if (detail::lost_in_fork()) std::ignore = state_.release();
+  if (detail::unusable_after_fork()) std::ignore = state_.release();
 }
 
 Group::State& Group::state() const {

@@ -22,7 +22,7 @@ class Scope::State {
   State& operator=(const State&) = delete;
 
   ~State() {
-    if (detail::lost_in_fork()) return;
+    if (detail::unusable_after_fork()) return;
     if (leftovers_ == Leftovers::Release) {
       for (const auto& entry : blocks_) detail::running()->blocks.release_owned(entry.second, {});
     } else if (size() != 0) {
@@ -93,7 +93,7 @@ Scope::Scope(Scope&& other) noexcept = default;
 Scope& Scope::operator=(Scope&& other) noexcept = default;
 Scope::~Scope() {
   // The state is leaked, since another thread may have been changing it at the fork.
-  if (detail::lost_in_fork()) std::ignore = state_.release();
+  if (detail::unusable_after_fork()) std::ignore = state_.release();
 }
 
 Scope::State& Scope::state() const {

@@ -8,7 +8,7 @@
 
 #include <twinmem/allocator.hpp>
 
-#include "base/recycler.hpp"
+#include "base/object_pool.hpp"
 #include "pool/free_set.hpp"
 
 namespace twinmem::detail {
@@ -125,8 +125,8 @@ class Heap {
 
   PageMap& pages_;
   bool poisons_;
-  Recycler<Extent> extents_;
-  Recycler<SlotRun> runs_;
+  ObjectPool<Extent> extents_;
+  ObjectPool<SlotRun> runs_;
   std::array<Extent*, size_classes> open_runs_ = {};
   std::map<std::uintptr_t, SlabEntry> slabs_;
   std::uint32_t slabs_added_ = 0;

@@ -22,13 +22,13 @@ ScratchMemory& ScratchMemory::operator=(ScratchMemory&& other) noexcept {
 }
 
 void ScratchMemory::release_after(const StreamRef& last_use) noexcept {
-  if (!memory_ || lost_in_fork()) return;
+  if (!memory_ || unusable_after_fork()) return;
   const AllocatorLock lock = pools_->lock();
   allocator_->deallocate(std::exchange(memory_, {}), last_use);
 }
 
 void ScratchMemory::release_idle() noexcept {
-  if (!memory_ || lost_in_fork()) return;
+  if (!memory_ || unusable_after_fork()) return;
   const AllocatorLock lock = pools_->lock();
   allocator_->deallocate_idle(std::exchange(memory_, {}));
 }

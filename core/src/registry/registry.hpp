@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/recycler.hpp"
+#include "base/object_pool.hpp"
 #include "registry/address_index.hpp"
 #include "registry/record.hpp"
 
@@ -122,13 +122,13 @@ class Registry {
   }
 
   AddressIndex index_;
-  alignas(64) Recycler<Record> records_;  // This is off the cache line that lookups read.
+  alignas(64) ObjectPool<Record> records_;  // This is off the cache line that lookups read.
   std::atomic<Record*> newest_ = nullptr;
   std::size_t count_ = 0;
   std::uint16_t published_ = 0;
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
-  Recycler<CacheableRecord> cacheable_;
+  ObjectPool<CacheableRecord> cacheable_;
 };
 
 }  // namespace twinmem::detail

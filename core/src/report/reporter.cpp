@@ -65,7 +65,7 @@ Report Reporter::snapshot(bool recorded) const {
 }
 
 void Reporter::print() const {
-  const Launch launch = launch_from_environment();
+  const LauncherRank launch = rank_from_environment();
   fmt::print(stderr, "twinmem: report{}\n{}", launch.ranks > 1 ? fmt::format(" of rank {}", launch.rank) : "",
              to_table(snapshot(true)));
 }

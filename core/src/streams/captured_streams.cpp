@@ -38,7 +38,7 @@ const SyncPoint& CapturedStreams::record(Index stream) {
 
 void CapturedStreams::note_wait(const SyncPoint& point) {
   const auto found = pasts_of_events_.find(point.native_event());
-  if (found == pasts_of_events_.end()) return;  // another thread has recorded it
+  if (found == pasts_of_events_.end()) return;  // Another thread has recorded it.
   Past& past = entries_[current_].past;
   for (const auto& [other, position] : found->second) past[other] = std::max(past[other], position);
 }

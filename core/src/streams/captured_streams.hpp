@@ -11,8 +11,8 @@
 
 namespace twinmem::detail {
 
-/// The streams that the work of a `Graph` has used so far. It adds the order between them that twinmem's
-/// calls would have had outside a graph.
+/// Lists the streams that the work of a `Graph` has used so far, and adds the order between them that
+/// twinmem's calls would have had outside a graph.
 class CapturedStreams {
  public:
   /// Streams are numbered as they appear, since a destroyed stream's handle can be given to a new one.
@@ -20,30 +20,30 @@ class CapturedStreams {
 
   CapturedStreams(Streams& streams, GraphCapture& capture, const StreamRef& origin);
 
-  /// Call before twinmem puts work on a captured stream.
+  /// Makes the stream the current one. It must be called before twinmem puts work on a captured stream.
   Index use(const StreamRef& stream);
-  /// The stream of the call that is being recorded.
+  /// Returns the stream of the call that is being recorded.
   Index current() const { return current_; }
   NativeStream native(Index stream) const { return entries_[stream].native; }
-  /// Whether it is a side stream that twinmem neither owns nor has borrowed. The program may destroy such a
-  /// stream unseen, so its index may stand for several streams that have had the same handle.
+  /// Returns true for a forked stream that twinmem neither owns nor has borrowed. The program may destroy
+  /// such a stream unseen, so its index may stand for several streams that have had the same handle.
   bool foreign(Index stream) const { return stream != 0 && !entries_[stream].owned; }
-  /// Counts twinmem's calls on the current stream.
+  /// Returns the number of twinmem's calls on the current stream.
   std::size_t position() const { return entries_[current_].past.at(current_); }
 
   /// Records an event behind the current stream's work so far.
   SyncPoint record_current() { return record(current_); }
-  /// Call once the current stream has been made to wait for an event.
+  /// Records that the current stream has been made to wait for the point.
   void note_wait(const SyncPoint& point);
   /// Makes the current stream wait for the call at `position` of stream `earlier`, unless it already does.
   void follow(Index earlier, std::size_t position);
 
-  /// Whether any stream but the first has been used.
+  /// Returns true if any stream but the first has been used.
   bool forked() const { return entries_.size() > 1; }
 
  private:
-  /// A vector clock: for each stream, the position of its latest call that an event or a stream is ordered
-  /// after.
+  /// This vector clock holds, for each stream, the position of its latest call that an event or a stream is
+  /// ordered after.
   using Past = std::map<Index, std::size_t>;
 
   struct Entry {

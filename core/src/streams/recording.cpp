@@ -44,23 +44,23 @@ void Recording::refuse_local(std::string_view operation, const void* address) co
       operation));
 }
 
-std::shared_ptr<Replayed>& Recording::slot(const void* key) {
+std::shared_ptr<GraphPart>& Recording::slot(const void* key) {
   if (const auto found = positions_.find(key); found != positions_.end()) return parts_[found->second].second;
   parts_.emplace_back(key, nullptr);
   positions_.emplace(key, parts_.size() - 1);
   return parts_.back().second;
 }
 
-void Recording::spoil(std::string_view reason) noexcept {
-  if (std::exchange(spoilt_, true)) return;
+void Recording::invalidate(std::string_view reason) noexcept {
+  if (std::exchange(invalidated_, true)) return;
   try {
     reason_ = reason;
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error then gives no reason
   }
 }
 
-void Recording::throw_if_spoilt() const {
-  if (spoilt_) throw Error(fmt::format("twinmem: the work of a Graph cannot be replayed: {}", reason_));
+void Recording::throw_if_invalidated() const {
+  if (invalidated_) throw Error(fmt::format("twinmem: the work of a Graph cannot be replayed: {}", reason_));
 }
 
 }  // namespace twinmem::detail

@@ -10,17 +10,18 @@
 
 #include "backend/graph_api.hpp"
 #include "streams/captured_streams.hpp"
-#include "streams/replayed.hpp"
+#include "streams/graph_part.hpp"
 
 namespace twinmem::detail {
 
-/// While one lives, its thread is inside the `work` of a `Graph` that is being made.
+/// Holds twinmem's state for the capture of a `Graph`. While one lives, its thread is inside that graph's
+/// work.
 class Recording {
  public:
-  /// In the order of their first use. A key is the address of what the part stands for.
-  using Parts = std::deque<std::pair<const void*, std::shared_ptr<Replayed>>>;
+  /// The parts are in the order of their first use. A part's key is the address of the object that it serves.
+  using Parts = std::deque<std::pair<const void*, std::shared_ptr<GraphPart>>>;
 
-  /// Lets the library do, once and at once, what a graph must not contain.
+  /// Hides the thread's recording for a scope, so that twinmem can do at once what a graph must not contain.
   class Pause {
    public:
     Pause() noexcept : paused_(exchange(nullptr)) {}
@@ -32,7 +33,8 @@ class Recording {
     Recording* paused_;
   };
 
-  /// While one lives, allocation and release leave their fast paths on every thread, to look for graphs.
+  /// While one of these lives, allocation and release leave their fast paths on every thread, to look for
+  /// graphs.
   class SlowPaths {
    public:
     SlowPaths() noexcept { ++slow_paths; }
@@ -51,11 +53,11 @@ class Recording {
   Recording& operator=(const Recording&) = delete;
   ~Recording();
 
-  /// Null outside one. Until any thread records, it costs one load.
+  /// Returns this thread's recording, or null. While no thread has one, the call costs one load.
   static Recording* current() noexcept { return SlowPaths::taken() ? on_this_thread() : nullptr; }
   /// Returns what `current` returns, for twinmem's other libraries, which cannot read its counter.
   TWINMEM_EXPORT static Recording* on_this_thread() noexcept;
-  /// Throws `Error` inside one.
+  /// Throws `Error`, which names the operation, if this thread has a recording.
   static void refuse(std::string_view operation) {
     if (current() != nullptr) [[unlikely]] {
       throw_not_replayable(operation);
@@ -73,18 +75,18 @@ class Recording {
   GraphCapture& capture() { return capture_; }
   CapturedStreams& streams() { return streams_; }
 
-  /// Null the first time that the key is asked for.
-  TWINMEM_EXPORT std::shared_ptr<Replayed>& slot(const void* key);
+  /// Returns the part with that key, which is null the first time.
+  TWINMEM_EXPORT std::shared_ptr<GraphPart>& slot(const void* key);
   template <class Part, class... Arguments>
   Part& part(const void* key, Arguments&&... arguments) {
-    std::shared_ptr<Replayed>& found = slot(key);
+    std::shared_ptr<GraphPart>& found = slot(key);
     if (!found) found = std::make_shared<Part>(std::forward<Arguments>(arguments)...);
     return static_cast<Part&>(*found);  // NOLINT(*-static-cast-downcast): a key has one type of part
   }
 
-  /// For calls that cannot throw: the graph's constructor does so in their place. The first reason counts.
-  void spoil(std::string_view reason) noexcept;
-  void throw_if_spoilt() const;
+  /// Makes the graph's constructor throw, on behalf of a call that cannot. Only the first reason is kept.
+  void invalidate(std::string_view reason) noexcept;
+  void throw_if_invalidated() const;
 
  private:
   static Recording* exchange(Recording* next) noexcept;
@@ -95,13 +97,13 @@ class Recording {
 
   SlowPaths slow_paths_;
   Parts& parts_;
-  std::unordered_map<const void*, std::size_t> positions_;  // in `parts_`
+  std::unordered_map<const void*, std::size_t> positions_;  // It maps a key to its position in `parts_`.
   GraphCapture& capture_;
   CapturedStreams streams_;
   int device_;
   const void* frame_;
   bool uses_unknown_memory_ = false;
-  bool spoilt_ = false;
+  bool invalidated_ = false;
   std::string reason_;
 };
 

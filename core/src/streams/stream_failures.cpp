@@ -18,7 +18,7 @@ namespace {
 
 using Outcome = FallibleWork::Outcome;
 
-/// An exception from host work, which was caught where the stream ran it.
+/// Holds an exception from a host function, which was caught where the stream ran that function.
 class CaughtException final : public FallibleWork {
  public:
   CaughtException(std::string_view context, std::string_view cause) {
@@ -60,13 +60,13 @@ void fail_process_for(const std::shared_ptr<FallibleWork>& work) noexcept {
 
 void fail_process(std::string_view cause) noexcept {
   print_unreported(cause);
-  std::_Exit(EXIT_FAILURE);  // other threads may be running, so the handlers of exit are not called
+  std::_Exit(EXIT_FAILURE);  // Other threads may be running, so no exit handler is called.
 }
 
 void StreamFailures::add_locked(const std::shared_ptr<FallibleWork>& work, std::uint64_t round,
                                 StreamId stream) {
   if (!watches_exit_) {
-    static const pid_t process = getpid();  // a child of fork has none of this process's results
+    static const pid_t process = getpid();  // A child of `fork` has none of this process's results.
     const auto handler = [](int status, void* self) {
       if (getpid() == process) static_cast<StreamFailures*>(self)->end_process(status);
     };
@@ -74,7 +74,7 @@ void StreamFailures::add_locked(const std::shared_ptr<FallibleWork>& work, std::
     watches_exit_ = true;
   }
   if (!work->listed_) {
-    if (pending_.size() >= drop_at_size_) drop_settled();
+    if (pending_.size() >= drop_at_size_) drop_finished();
     pending_.push_back(work);
     work->listed_ = true;
     any_pending_ = true;
@@ -89,10 +89,10 @@ void StreamFailures::add_locked(const std::shared_ptr<FallibleWork>& work, std::
   }
 }
 
-void StreamFailures::drop_settled() noexcept {
+void StreamFailures::drop_finished() noexcept {
   std::erase_if(pending_, [](const std::shared_ptr<FallibleWork>& work) {
     std::erase_if(work->queued_, [&](const Queued& queued) {
-      return work->is_forgotten(queued.round) || work->outcome_of(queued.round) == Outcome::Right;
+      return work->is_no_longer_thrown(queued.round) || work->outcome_of(queued.round) == Outcome::Right;
     });
     work->listed_ = !work->queued_.empty();
     return !work->listed_;
@@ -109,7 +109,7 @@ void StreamFailures::mark_reported(const FallibleWork& work) noexcept {
       // Rounds that nobody counts may be launched long after this error.
       if (queued.round == FallibleWork::all_rounds && other->outcome_of(queued.round) != Outcome::Wrong)
         continue;
-      other->excused_ = std::max(other->excused_.value_or(0), queued.round);
+      other->before_latest_error_ = std::max(other->before_latest_error_.value_or(0), queued.round);
       const auto shares_stream = [&](const Queued& failed) {
         return same_stream(failed.stream, queued.stream);
       };
@@ -122,7 +122,7 @@ void StreamFailures::mark_reported(const FallibleWork& work) noexcept {
 template <class Filter>
 std::shared_ptr<FallibleWork> StreamFailures::take_failure(const Filter& counts) noexcept {
   const Lock lock(mutex_);
-  drop_settled();
+  drop_finished();
   std::shared_ptr<FallibleWork> first;
   for (const auto& work : pending_) {
     const auto wrong = std::ranges::find_if(work->queued_, [&](const Queued& queued) {
@@ -162,17 +162,17 @@ void StreamFailures::inherit(StreamId earlier, StreamId later) {
   for (const auto& work : pending_) {
     std::optional<std::uint64_t> latest;
     for (const Queued& queued : work->queued_) {
-      if (same_stream(queued.stream, earlier) && !work->is_forgotten(queued.round))
+      if (same_stream(queued.stream, earlier) && !work->is_no_longer_thrown(queued.round))
         latest = std::max(latest.value_or(0), queued.round);
     }
-    if (latest) add_locked(work, *latest, later);  // the work is listed, so `pending_` stays as it is
+    if (latest) add_locked(work, *latest, later);  // The work is listed, so `pending_` stays as it is.
   }
 }
 
 void StreamFailures::inherit(const Snapshot& earlier, StreamId later) {
   const Lock lock(mutex_);
   for (const auto& [work, number] : earlier.rounds) {
-    if (!work->is_forgotten(number)) add_locked(work, number, later);
+    if (!work->is_no_longer_thrown(number)) add_locked(work, number, later);
   }
 }
 
@@ -181,7 +181,7 @@ void StreamFailures::take_snapshot(StreamId stream, Snapshot& snapshot) {
   snapshot.rounds.clear();
   if (!any_pending()) return;
   const Lock lock(mutex_);
-  drop_settled();
+  drop_finished();
   for (const auto& work : pending_) {
     for (const Queued& queued : work->queued_) {
       if (same_stream(queued.stream, stream)) snapshot.rounds.push_back({work, queued.round});
@@ -209,7 +209,7 @@ void StreamFailures::check(const Snapshot& snapshot) {
     if (work->poll() != nullptr && work->outcome_of(number) == Outcome::Unknown) work->poll()();
     if (work->outcome_of(number) != Outcome::Wrong) continue;
     const Lock lock(mutex_);
-    if (work->is_forgotten(number)) continue;
+    if (work->is_no_longer_thrown(number)) continue;
     mark_reported(*work);
     work->throw_failure();
   }
@@ -223,7 +223,7 @@ void StreamFailures::check(const Snapshot& snapshot) {
 void StreamFailures::check_disowned() {
   if (!any_pending()) return;
   const auto disowned = [](const FallibleWork& work, const Queued& queued) {
-    return !work.owned_ && !work.is_excused(queued.round);
+    return !work.owned_ && !work.precedes_an_error(queued.round);
   };
   if (const std::shared_ptr<FallibleWork> failed = take_failure(disowned)) failed->throw_failure();
 }
@@ -238,7 +238,7 @@ void StreamFailures::disown(FallibleWork& work) noexcept {
   work.owned_ = false;
   // `take_failure` reads all pending work, which would make destroying many exchanges quadratic.
   const bool unreported = std::ranges::any_of(work.queued_, [&](const Queued& queued) {
-    return !work.is_excused(queued.round) && work.outcome_of(queued.round) == Outcome::Wrong;
+    return !work.precedes_an_error(queued.round) && work.outcome_of(queued.round) == Outcome::Wrong;
   });
   lock.unlock();
   if (!unreported || std::uncaught_exceptions() != 0) return;
@@ -248,13 +248,13 @@ void StreamFailures::disown(FallibleWork& work) noexcept {
 void StreamFailures::end_stream(StreamId stream) noexcept {
   if (!any_pending() || std::uncaught_exceptions() != 0) return;
   fail_process_for(take_failure([&](const FallibleWork& work, const Queued& queued) {
-    return !work.owned_ && queued.stream == stream && !work.is_excused(queued.round);
+    return !work.owned_ && queued.stream == stream && !work.precedes_an_error(queued.round);
   }));
 }
 
 void StreamFailures::end_process(int status) noexcept {
   const std::shared_ptr<FallibleWork> failed = take_failure(
-      [](const FallibleWork& work, const Queued& queued) { return !work.is_excused(queued.round); });
+      [](const FallibleWork& work, const Queued& queued) { return !work.precedes_an_error(queued.round); });
   if (!failed) return;
   print_unreported(failed->cause());
   // When `exit` is called from an exit handler, the C library still runs the remaining handlers, which flush

@@ -11,38 +11,38 @@
 
 namespace twinmem::detail {
 
-/// For wrong results that no call can throw. Prints the cause and ends the process with status 1.
+/// Prints the cause of wrong results that no call can throw, and ends the process with status 1.
 [[noreturn]] TWINMEM_EXPORT void fail_process(std::string_view cause) noexcept;
 
 /// Knows which `FallibleWork` the results of each stream depend on, so that a call which shows results to the
-/// host can throw if they are wrong. Thread-safe.
+/// host can throw if they are wrong. The class is thread-safe.
 ///
 /// A failure is thrown by every such call while the program has the work's object, and after that until it
 /// has been thrown once. A failure that no call has thrown ends the process. In every function, the stream
 /// `any_stream` stands for all streams.
 class StreamFailures {
  public:
-  /// One round of some work.
+  /// Names one round of some work.
   struct Round {
     std::shared_ptr<FallibleWork> work;
     std::uint64_t number;
   };
-  /// The rounds that one point on a stream depends on.
+  /// Lists the rounds that one point on a stream depends on.
   struct Snapshot {
     StreamId stream = no_stream;
     std::vector<Round> rounds;
   };
 
-  /// While this is false, no results can be wrong, and `check` and `inherit` need not be called.
+  /// While this returns false, no results can be wrong, and `check` and `inherit` need not be called.
   bool any_pending() const noexcept { return any_pending_.load(std::memory_order_acquire); }
 
-  /// The stream's later results depend on that round.
+  /// Records that the stream's later results depend on that round.
   TWINMEM_EXPORT void add(const std::shared_ptr<FallibleWork>& work, std::uint64_t round, StreamId stream);
-  /// Host work that the stream ran has thrown.
+  /// Records that a host function on the stream has thrown.
   void add_exception(StreamId stream, std::string_view context, std::string_view cause) noexcept;
-  /// The stream `later` has been ordered after the work that `earlier` has been given so far.
+  /// Records that the stream `later` has been ordered after the work that `earlier` has been given so far.
   TWINMEM_EXPORT void inherit(StreamId earlier, StreamId later);
-  /// The stream `later` has been ordered after the snapshot's point.
+  /// Records that the stream `later` has been ordered after the snapshot's point.
   void inherit(const Snapshot& earlier, StreamId later);
   /// Fills in the snapshot for the work that the stream has been given so far.
   void take_snapshot(StreamId stream, Snapshot& snapshot);
@@ -53,17 +53,18 @@ class StreamFailures {
   void check(const Snapshot& snapshot);
   /// Throws a failure that has not been thrown yet, if the program no longer has its work's object.
   TWINMEM_EXPORT void check_disowned();
-  /// The caller is about to throw this work's failure itself.
+  /// Records that the caller is about to throw this work's failure itself.
   TWINMEM_EXPORT void set_reported(const FallibleWork& work) noexcept;
 
   // Each of these three prints a failure that has not been thrown, and ends the process. The first two do
   // not while an exception is in flight, so that its handler can run; the failure then stays pending.
 
-  /// The program's object for the work has been destroyed.
+  /// Called when the program's object for the work has been destroyed.
   TWINMEM_EXPORT void disown(FallibleWork& work) noexcept;
-  /// The stream has been waited for and is being destroyed. Only work that has been disowned counts.
+  /// Called when the stream has been waited for and is being destroyed. Only work that has been disowned
+  /// counts.
   void end_stream(StreamId stream) noexcept;
-  /// The process is exiting with that status, which is kept unless it is zero.
+  /// Called when the process exits with that status, which is kept unless it is zero.
   TWINMEM_EXPORT void end_process(int status) noexcept;
 
  private:
@@ -71,10 +72,10 @@ class StreamFailures {
   using Lock = std::unique_lock<Mutex<LockRank::Leaf>>;
 
   void add_locked(const std::shared_ptr<FallibleWork>& work, std::uint64_t round, StreamId stream);
-  void drop_settled() noexcept;
+  void drop_finished() noexcept;
   void mark_reported(const FallibleWork& work) noexcept;
-  /// The first work that has a wrong round for which `counts(work, queued)` holds, or null. It marks all such
-  /// work as reported.
+  /// Returns the first work that has a wrong round for which `counts(work, queued)` holds, or null. It marks
+  /// all such work as reported.
   template <class Filter>
   std::shared_ptr<FallibleWork> take_failure(const Filter& counts) noexcept;
 

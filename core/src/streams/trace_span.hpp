@@ -7,10 +7,10 @@
 
 namespace twinmem::detail {
 
-class Timeline;  // in trace/, which also defines the rest of `TraceSpan`
+class Timeline;  // trace/ defines it, and the rest of `TraceSpan`.
 
-/// A span of the timeline, and a range for profilers. With a stream, it also shows when the work submitted
-/// meanwhile ran there. It does nothing without a timeline.
+/// Marks a scope as a span of the timeline, and as a range for profilers. With a stream, it also shows when
+/// the work that is submitted meanwhile ran there. It does nothing if the timeline is null.
 class TraceSpan {
  public:
   TraceSpan(Timeline* timeline, std::string_view name, std::string_view label = {}, std::size_t bytes = 0,

@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view json_suffix = "\n]}\n";
 constexpr long first_stream_track = 1L << 30U;
 
-std::string path_for(const std::string& path, Launch launch) {
+std::string path_for(const std::string& path, LauncherRank launch) {
   std::error_code ignored;
   if (launch.ranks <= 1 || std::filesystem::is_character_file(path, ignored)) return path;
   std::filesystem::path numbered = path;
@@ -30,7 +30,7 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
-Timeline::Timeline(Backend& backend, const std::string& path, Launch launch)
+Timeline::Timeline(Backend& backend, const std::string& path, LauncherRank launch)
     : backend_(backend),
       path_(path_for(path, launch)),
       rank_(launch.rank),

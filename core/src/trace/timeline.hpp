@@ -31,7 +31,7 @@ class Timeline {
 
   /// Throws `Error` if the file cannot be written. With several ranks, this rank's number is added to the
   /// file's name.
-  Timeline(Backend& backend, const std::string& path, Launch launch);
+  Timeline(Backend& backend, const std::string& path, LauncherRank launch);
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline();

@@ -29,7 +29,7 @@ Side side_read_by(const CapturedAccess& access) { return access.is_sync ? other(
 /// A read of a tracked block needs current bytes. Stale bytes that the graph has not changed before the read
 /// are copied before each launch. Bytes that the graph has written on the other side are copied by the graph
 /// itself.
-class CapturedAccesses::OfGraph final : public Replayed {
+class CapturedAccesses::OfGraph final : public GraphPart {
  public:
   explicit OfGraph(CapturedAccesses& owner) : owner_(owner) {}
 
@@ -50,7 +50,7 @@ class CapturedAccesses::OfGraph final : public Replayed {
     append(recording, operation, captured, std::move(entry));
   }
 
-  void recorded() override {
+  void after_capture() override {
     blocks_.clear();
     std::erase_if(entries_, [](const Entry& entry) {
       return entry.allocated_by_graph && !is_live(entry.use.part.block);
@@ -69,7 +69,7 @@ class CapturedAccesses::OfGraph final : public Replayed {
     }
   }
 
-  void before(const StreamRef& stream) override {
+  void before_launch(const StreamRef& stream) override {
     for (const Entry& entry : entries_) {
       const CapturedAccess& use = entry.use;
       use.part.block.record->note_work_on(stream.id);
@@ -87,13 +87,13 @@ class CapturedAccesses::OfGraph final : public Replayed {
     }
   }
 
-  void not_launched() noexcept override {
+  void launch_failed() noexcept override {
     for (const Entry& entry : entries_) {
       if (entry.member_values) owner_.member_table_.mark_stale(entry.use.part);
     }
   }
 
-  void after(const StreamRef& stream) override {
+  void after_launch(const StreamRef& stream) override {
     for (const Entry& entry : entries_) {
       record_launched(entry.use, stream);
       if (!entry.member_values) continue;

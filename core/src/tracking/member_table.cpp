@@ -4,7 +4,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 #include "registry/record.hpp"
 
 namespace twinmem::detail {
@@ -22,12 +22,12 @@ __attribute__((no_sanitize("thread"))) std::byte* pointer_at(const std::byte* ad
 
 // No sync overwrites the host's value, so it is current even in a page that check mode protects as stale.
 std::byte* Member::value() const noexcept {
-  const Permit permit;
+  const ProtectionBypass bypass;
   return pointer_at(address());
 }
 
 void Member::set_value(std::byte* value) const noexcept {
-  const Permit permit;
+  const ProtectionBypass bypass;
   std::memcpy(address(), static_cast<const void*>(&value), sizeof(void*));
 }
 
@@ -117,7 +117,7 @@ std::vector<MemberTable::Referrer> MemberTable::referrers_of(const BlockRange& p
   };
   std::vector<Referrer> referrers;
   const std::scoped_lock lock(mutex_);
-  const Permit permit;
+  const ProtectionBypass bypass;
   const TargetKey end = {target.record, range.end, nullptr};
   for (auto key = by_target_.lower_bound({target.record, range.begin, nullptr});
        key != by_target_.end() && *key < end; ++key) {

@@ -25,7 +25,7 @@ ResidencyPin::ResidencyPin(const Blocks& blocks, const BlockView& block, std::op
 }
 
 ResidencyPin::~ResidencyPin() {
-  if (!is_evictable() || lost_in_fork()) return;
+  if (!is_evictable() || unusable_after_fork()) return;
   const LockedBlock locked(*block_.record);
   if (!locked.block || locked.block.version != block_.version) return;
   locked.assume_work_on_any_stream();  // The pin's owner may have left a kernel running.

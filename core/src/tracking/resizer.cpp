@@ -6,7 +6,7 @@
 #include <cstring>
 #include <string>
 
-#include "base/permit.hpp"
+#include "base/protection_bypass.hpp"
 
 namespace twinmem::detail {
 
@@ -20,7 +20,7 @@ void Resizer::copy_contents(LockedBlock& from, LockedBlock& to) {
     residency_.evict(from);
   streams_.wait_all();
 
-  const Permit permit;
+  const ProtectionBypass bypass;
   const Range kept = {0, std::min(from.block.bytes, to.block.bytes)};
   const auto worth_copying = [&](Side side) {
     if (from.address(side) == nullptr) return false;

@@ -7,7 +7,7 @@ namespace twinmem::mpi::detail {
 namespace {
 
 /// Records the calls of one bound exchange in one graph.
-class GraphRounds final : public Replayed {
+class GraphRounds final : public GraphPart {
  public:
   /// A graph may begin with the finish of a round that was started outside it.
   GraphRounds(std::shared_ptr<BoundState> bound, Phases first)
@@ -28,11 +28,11 @@ class GraphRounds final : public Replayed {
     is_intact_ = was_intact;
   }
 
-  void ending(const StreamRef& stream) override {
+  void before_end_of_capture(const StreamRef& stream) override {
     if (state_ == Exchange::State::Started && bound_->stream_driver() != nullptr) driver().join(stream);
   }
 
-  void recorded() override {
+  void after_capture() override {
     if (!is_intact_)
       throw Error("twinmem: the work of a Graph cannot be replayed: a call of a bound exchange failed in it");
   }
@@ -43,18 +43,18 @@ class GraphRounds final : public Replayed {
     Exchange::require_turn(exchange().state(), first_);
   }
 
-  void before(const StreamRef& stream) override {
+  void before_launch(const StreamRef& stream) override {
     exchange().follow_previous_call(stream);
     if (!first_.start) driver().join(stream);
     driver().add_rounds(rounds_, stream);
     has_added_rounds_ = true;
   }
 
-  void not_launched() noexcept override {
+  void launch_failed() noexcept override {
     if (std::exchange(has_added_rounds_, false)) driver().remove_rounds(rounds_);
   }
 
-  void after(const StreamRef& stream) override {
+  void after_launch(const StreamRef& stream) override {
     has_added_rounds_ = false;
     exchange().advance({.start = true, .finish = state_ == Exchange::State::Idle}, stream);
   }
@@ -75,7 +75,7 @@ class GraphRounds final : public Replayed {
 }  // namespace
 
 void capture_in_graph(const std::shared_ptr<BoundState>& bound, Phases phases, const StreamRef& stream) {
-  std::shared_ptr<Replayed>& part = Recording::on_this_thread()->slot(bound.get());
+  std::shared_ptr<GraphPart>& part = Recording::on_this_thread()->slot(bound.get());
   if (!part) part = std::make_shared<GraphRounds>(bound, phases);
   // NOLINTNEXTLINE(*-static-cast-downcast): every part with this key is made above
   static_cast<GraphRounds&>(*part).capture(phases, stream);

@@ -16,7 +16,7 @@ namespace {
 /// Keeps a communicator that captured work uses for as long as the `Graph` lives. twinmem cannot see the end
 /// of any other capture's graph, so there it keeps the communicator for ever.
 void keep_for_replays(const std::shared_ptr<const void>& communicator) {
-  struct InGraph final : Replayed {
+  struct InGraph final : GraphPart {
     std::shared_ptr<const void> communicator;
   };
   struct ForEver {

@@ -9,15 +9,15 @@
 
 namespace twinmem::detail {
 
-/// Objects that are reused but never freed or reconstructed, so that a lock-free reader with a stale pointer
-/// still reads an object of the right type. Not thread-safe.
+/// Holds objects that are reused but never freed or reconstructed, so that a lock-free reader with a stale
+/// pointer still reads an object of the right type. The class is not thread-safe.
 template <class T>
-class Recycler {
+class ObjectPool {
  public:
-  Recycler() = default;
-  Recycler(const Recycler&) = delete;
-  Recycler& operator=(const Recycler&) = delete;
-  ~Recycler() {
+  ObjectPool() = default;
+  ObjectPool(const ObjectPool&) = delete;
+  ObjectPool& operator=(const ObjectPool&) = delete;
+  ~ObjectPool() {
     for (Chunk* chunk : chunks_) std::destroy_at(chunk);
   }
 
@@ -33,7 +33,7 @@ class Recycler {
     return take_next();
   }
 
-  /// The one that will be taken next.
+  /// Returns the object that will be taken next.
   T& next() {
     reserve(1);
     return *spare_[spare_count_ - 1];
@@ -54,7 +54,7 @@ class Recycler {
   using Chunk = std::array<T, chunk_size>;
 
   [[gnu::noinline]] void grow() {
-    // Room for every object, so that `give` never allocates.
+    // `spare_` has room for every object, so that `give` never allocates.
     const std::size_t total = (chunks_.size() + 1) * chunk_size;
     spare_.resize(total);
     Chunk& chunk = *chunks_.emplace_back(new (memory_.take(sizeof(Chunk))) Chunk);
