@@ -291,5 +291,20 @@ TEST(StandardContainers, TakeAMemoryResource) {
   resource.deallocate(empty, 0, 8192);
 }
 
+TEST(Scopes, KeepTheirBlocksThroughAResize) {
+  const std::size_t before = manager().debug_count();
+  {
+    Scope other;
+    Scope scope({.leftovers = Leftovers::Release});
+    int* const kept = manager().resize(scope.allocate<int>(10), 1000);
+    int* const released = manager().resize(scope.allocate<int>(10), 5);
+    EXPECT_EQ(scope.size(), 2U);
+    EXPECT_EQ(other.size(), 0U);
+    scope.release(released);
+    EXPECT_TRUE(manager().find(kept));
+  }
+  EXPECT_EQ(manager().debug_count(), before);
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -12,20 +12,22 @@ namespace twinmem::detail {
 /// A thread waits for a lock only while all that it holds come earlier in this list. Records are the one
 /// exception: a resize holds those of the old block and of the new one, which no other thread knows yet.
 enum class LockRank : std::uint8_t {
-  Start,        ///< guards the start of the runtime
-  Owner,        ///< guards a `Group` or a `Scope`
-  Record,       ///< guards one block's sides and pending work, and is held during its blocking copies
-  Attachments,  ///< guards the table of attached members
-  Margins,      ///< guards the reading and filling of one block's margins in check mode
-  Shadow,       ///< guards check mode's copy of one block
-  Allocator,    ///< guards the pools and the registry, and is released for every wait and driver allocation
-  StreamCache,  ///< guards one stream's cached blocks
-  Checker,      ///< guards all page protection
-  Stream,       ///< keeps one stream open, or guards the choice of a copy thread's stream
-  StreamList,   ///< guards the unused events, or twinmem's own streams
-  Timeline,     ///< guards the trace's file
-  Driver,       ///< guards a backend's own tables, which it fills by calling its driver
-  Leaf          ///< is for locks under which no other lock is taken
+  // Each comment says what the locks of that rank guard.
+  Start,        ///< the start of the runtime
+  ScopeList,    ///< the list of all scopes
+  Owner,        ///< a `Group` or a `Scope`
+  Record,       ///< one block's sides and pending work, also during its blocking copies
+  Attachments,  ///< the table of attached members
+  Margins,      ///< the reading and filling of one block's margins in check mode
+  Shadow,       ///< check mode's copy of one block
+  Allocator,    ///< the pools and the registry
+  StreamCache,  ///< one stream's cached blocks
+  Checker,      ///< all page protection
+  Stream,       ///< one stream's lifetime, or the choice of a copy thread's stream
+  StreamList,   ///< the unused events, or twinmem's own streams
+  Timeline,     ///< the trace's file
+  Driver,       ///< a backend's own tables, which it fills by calling its driver
+  Leaf          ///< anything under which no other lock is taken
 };
 
 // A build without NDEBUG aborts when a thread breaks the order. A failed `try_lock` cannot deadlock, so it

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 
 #include <twinmem/scope.hpp>
 
@@ -17,12 +18,19 @@ namespace twinmem {
 /// block that reuses the record is therefore not mistaken for it.
 class Scope::State {
  public:
-  explicit State(const ScopeOptions& options) : label_(options.label), leftovers_(options.leftovers) {}
+  explicit State(const ScopeOptions& options) : label_(options.label), leftovers_(options.leftovers) {
+    const std::scoped_lock lock(all().mutex);
+    all().scopes.insert(this);
+  }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
   ~State() {
     if (detail::unusable_after_fork()) return;
+    {
+      const std::scoped_lock lock(all().mutex);
+      all().scopes.erase(this);
+    }
     if (leftovers_ == Leftovers::Release) {
       for (const auto& entry : blocks_) detail::running()->blocks.release_owned(entry.second, {});
     } else if (size() != 0) {
@@ -39,6 +47,7 @@ class Scope::State {
     detail::Runtime& runtime = detail::runtime();
     void* const ptr = runtime.allocate(bytes, type_alignment, options, site);
     if (ptr == nullptr) return nullptr;
+    runtime.resizer.set_listener(&keep_resized_block);
     const detail::BlockView block = runtime.registry.find(ptr);
     try {
       const std::scoped_lock lock(mutex_);
@@ -75,6 +84,24 @@ class Scope::State {
   }
 
  private:
+  struct AllScopes {
+    detail::Mutex<detail::LockRank::ScopeList> mutex;
+    std::unordered_set<State*> scopes;
+  };
+  static AllScopes& all() {
+    static auto* const scopes = new AllScopes;  // It is never destroyed, since a static scope may outlive it.
+    return *scopes;
+  }
+
+  /// Gives the block that a resize has made to the scope that owns the old block, if any does.
+  static void keep_resized_block(const detail::BlockView& old, const detail::BlockView& resized) {
+    const std::scoped_lock list_lock(all().mutex);
+    for (State* const scope : all().scopes) {
+      const std::scoped_lock lock(scope->mutex_);
+      if (scope->owns(old)) scope->blocks_[resized.record] = resized;
+    }
+  }
+
   std::string title() const { return label_.empty() ? "a Scope" : fmt::format("scope '{}'", label_); }
   bool owns(const detail::BlockView& block) const {
     const auto found = blocks_.find(block.record);

@@ -15,7 +15,7 @@ void Resizer::copy_contents(LockedBlock& from, LockedBlock& to) {
     throw Error(fmt::format("twinmem: resize of {}: a DeviceAccess to it is still alive",
                             blocks_.queries().describe(from.block)));
   }
-  // An evictable mirror that is not pinned is evicted first, so that two mirrors need not fit at once.
+  // An evictable mirror that has no residency pin is evicted first, so that two mirrors need not fit at once.
   if (from.state() != nullptr && from.state()->eviction_entry && from.state()->pins == 0)
     residency_.evict(from);
   streams_.wait_all();
@@ -64,7 +64,7 @@ void Resizer::copy_tracking_state(const LockedBlock& from, const LockedBlock& to
 void* Resizer::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
   if (ptr == nullptr) return blocks_.allocate(bytes, type_alignment, {}, site);
   const BlockView old = registry_.find(ptr);
-  if (!old || blocks_.queries().flags_of(old).owned || ptr != (old.host != nullptr ? old.host : old.device)) {
+  if (!old || blocks_.queries().flags_of(old).owned || ptr != old.first()) {
     throw InvalidPointer(
         fmt::format("twinmem: resize of {}: it is not an address that allocate returned", ptr));
   }
@@ -79,6 +79,7 @@ void* Resizer::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
   void* const fresh = blocks_.allocate(bytes, type_alignment, blocks_.queries().options_of(old, label), site);
   try {
     if (fresh != nullptr) {
+      if (auto* const listener = listener_.load()) listener(old, registry_.find(fresh));
       LockedBlock from(old);
       LockedBlock to(registry_.find(fresh));
       copy_contents(from, to);

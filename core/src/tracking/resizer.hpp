@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "tracking/attached_members.hpp"
@@ -20,8 +21,14 @@ class Resizer {
         residency_(residency),
         members_(members) {}
 
-  /// Returns the new block's address. If it throws, the old block is still live.
+  /// Returns the new block's address. `type_alignment` is that of the elements. If the call throws, the old
+  /// block is still live.
   void* resize(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site);
+
+  /// Sets a function that each resize calls once it has made the new block. If it throws, the resize fails.
+  void set_listener(void (*listener)(const BlockView& old, const BlockView& resized)) {
+    listener_ = listener;
+  }
 
  private:
   void copy_contents(LockedBlock& from, LockedBlock& to);
@@ -34,6 +41,7 @@ class Resizer {
   const MemberTable& member_table_;
   Residency& residency_;
   AttachedMembers& members_;
+  std::atomic<void (*)(const BlockView&, const BlockView&)> listener_ = nullptr;
 };
 
 }  // namespace twinmem::detail
