@@ -200,5 +200,16 @@ TEST(Budget, PastThePinnedOneDefaultBlocksBecomePageableAndAreCounted) {
   });
 }
 
+TEST(Budgets, LetAResizeFallBackToPageableMemoryOnlyForTheDefaultKind) {
+  if (!discrete()) GTEST_SKIP();
+  with_config({.pinned_budget = 4 * mib}, [] {
+    Array<std::uint8_t> asked(100, {.kind = AllocKind::HostPinned}), by_default(100);
+    EXPECT_THROW(asked.resize(8 * mib), OutOfMemory);
+    EXPECT_EQ(manager().find(asked.data())->kind, AllocKind::HostPinned);
+    by_default.resize(8 * mib);
+    EXPECT_EQ(manager().find(by_default.data())->kind, AllocKind::HostAligned);
+  });
+}
+
 }  // namespace
 }  // namespace twinmem::test

@@ -80,7 +80,7 @@ namespace {
       (is_mirrored(placement.kind) && !discrete)) {
     block.device = block.host;
   }
-  builder.publish({});
+  builder.publish({.default_kind = !options.kind});
   return block.host;
 }
 

@@ -26,8 +26,7 @@ AllocOptions BlockQueries::options_of(const BlockView& block, std::string& label
                           .device = block.placement.device_id,
                           .mirror = block.placement.mirror,
                           .pool = block.record->pools->owner()};
-  if (options.kind == context_.config.kind)
-    options.kind.reset();  // The block may then still fall back to pageable memory.
+  if (block.record->flags.default_kind && options.kind == context_.config.kind) options.kind.reset();
   return options;
 }
 

@@ -36,6 +36,8 @@ struct BlockFlags {
   bool advised : 1 = false;
   bool has_margins : 1 = false;  ///< Check mode has put margins around its pooled sides.
   bool observed : 1 = false;
+  /// The program did not name the kind, so a resize may make the block pageable. `any` ignores this flag.
+  bool default_kind : 1 = false;
   /// This many bytes at the end of an adopted block may belong to a neighbouring allocation.
   std::uint8_t uncertain_bytes = 0;
 
