@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,7 @@ namespace {
 /// Identifies an instruction by the address that it has in its binary's file.
 struct Frame {
   std::uintptr_t address = 0;
-  std::string_view library = {};  ///< is empty for the executable
+  std::string_view library = {};  ///< It is empty for the executable.
 };
 
 Frame frame_at(std::uintptr_t instruction) {
@@ -46,8 +47,8 @@ std::vector<Frame> frames_from(std::uintptr_t instruction) {
     std::size_t size = 0;
   } stack;
   const auto visit = [](_Unwind_Context* context, void* data) {
-    if (_Unwind_GetRegionStart(context) == getauxval(AT_ENTRY))
-      return _URC_END_OF_STACK;  // This is `_start`.
+    // The entry point `_start` has no line of the program's.
+    if (_Unwind_GetRegionStart(context) == getauxval(AT_ENTRY)) return _URC_END_OF_STACK;
     Stack& seen = *static_cast<Stack*>(data);
     seen.addresses[seen.size++] = _Unwind_GetIP(context);
     return seen.size == seen.addresses.size() ? _URC_END_OF_STACK : _URC_NO_REASON;
@@ -62,6 +63,13 @@ std::vector<Frame> frames_from(std::uintptr_t instruction) {
     past_handler = past_handler || address == instruction;
   }
   return frames;
+}
+
+/// `argv[0]` need not be a path, and a program may change its working directory.
+std::string executable_path() {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
+  return error ? program_invocation_name : path.string();
 }
 
 /// Returns true if the system installed `library`, or it is a compiler's, MPI's, CUDA's or twinmem's own.
@@ -96,8 +104,9 @@ std::string addr2line_commands(const void* instruction) {
       if (frame.library == library && addresses.size() < most_frames) addresses.push_back(frame.address);
     }
     std::erase_if(frames, [&](const Frame& frame) { return frame.library == library; });
-    commands += fmt::format(" [addr2line -ie {} {:#x}]", library.empty() ? program_invocation_name : library,
-                            fmt::join(addresses, " "));
+    commands +=
+        fmt::format(" [addr2line -ie {} {:#x}]", library.empty() ? executable_path() : std::string(library),
+                    fmt::join(addresses, " "));
   }
   return commands;
 }
