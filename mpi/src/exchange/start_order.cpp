@@ -1,7 +1,8 @@
 #include "exchange/start_order.hpp"
 
+#include <algorithm>
 #include <cstdint>
-#include <map>
+#include <deque>
 #include <mutex>
 
 #include "core/runtime.hpp"
@@ -9,17 +10,24 @@
 namespace twinmem::mpi::detail {
 namespace {
 
+struct LatestStart {
+  std::uint64_t capture;
+  SyncPoint point;
+};
+
 /// Calls `use` on the event of the latest start in the stream's capture.
 template <class Use>
 void with_latest_start(const StreamRef& stream, const Use& use) {
   // twinmem does not see the end of a capture that the program began, so it keeps only the newest ones.
+  // CUDA's ids do not show which those are.
   constexpr std::size_t most_open_captures = 64;
-  static auto* const starts = new std::map<std::uint64_t, SyncPoint>;
+  static auto* const starts = new std::deque<LatestStart>;
   static std::mutex mutex;
   const std::uint64_t capture = runtime().backend->graphs().capture_id(stream.native);
   const std::scoped_lock lock(mutex);
-  use((*starts)[capture]);
-  if (starts->size() > most_open_captures) starts->erase(starts->begin());
+  const auto found = std::ranges::find(*starts, capture, &LatestStart::capture);
+  use(found != starts->end() ? found->point : starts->emplace_back(LatestStart{capture, {}}).point);
+  if (starts->size() > most_open_captures) starts->pop_front();
 }
 
 }  // namespace
