@@ -1,6 +1,8 @@
 #include "cpu/cpu_backend.hpp"
 
 #include <array>
+#include <atomic>
+#include <cstdint>
 #include <cstring>
 
 #include <twinmem/error.hpp>
@@ -28,11 +30,16 @@ class CpuDevices final : public DeviceApi {
   DeviceIdentity identity(int /*device*/) override { return {}; }
 };
 
-/// No work is ever pending, so a stream's handle only has to be distinct.
+/// No work is ever pending, so a stream's handle only has to be distinct. It is also the stream's id, so it
+/// is never reused.
 class CpuStreams final : public StreamApi {
  public:
-  NativeStream create(int /*device*/) override { return reinterpret_cast<NativeStream>(new std::byte); }
-  void destroy(NativeStream stream) noexcept override { delete reinterpret_cast<std::byte*>(stream); }
+  NativeStream create(int /*device*/) override {
+    // The handles start above those of CUDA's default streams.
+    static std::atomic<std::uintptr_t> next = 16;
+    return reinterpret_cast<NativeStream>(next++);  // NOLINT(performance-no-int-to-ptr)
+  }
+  void destroy(NativeStream /*stream*/) noexcept override {}
   StreamId id_of(NativeStream stream) override { return address_of(stream); }
   int device_of(NativeStream /*stream*/) override { return 0; }
   bool is_capturing(NativeStream /*stream*/) override { return false; }
