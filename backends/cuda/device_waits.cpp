@@ -1,6 +1,7 @@
 #include "cuda/device_waits.hpp"
 
 #include <chrono>
+#include <optional>
 #include <thread>
 
 namespace twinmem::detail::cuda {
@@ -21,8 +22,9 @@ cudaError_t free_small(Space space, void* memory) {
   return space == Space::Device ? cudaFree(memory) : cudaFreeHost(memory);
 }
 
-/// Frees `memory` behind a host function that takes 2 ms, and returns true if the free has waited for it.
-bool free_waits_for_host_function(Space space, void* memory) {
+/// Frees `memory` behind a host function that takes 2 ms, and returns true if the free has waited for it. It
+/// returns nothing if the host function could not be launched.
+std::optional<bool> free_waits_for_host_function(Space space, void* memory) {
   std::atomic<bool> finished = false;
   const auto sleep = [](void* flag) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -34,7 +36,7 @@ bool free_waits_for_host_function(Space space, void* memory) {
   const bool waited = succeeds([&] { return free_small(space, memory); }) && finished;
   if (launched) succeeds([&] { return cudaStreamSynchronize(stream); });
   if (created) succeeds([&] { return cudaStreamDestroy(stream); });
-  return waited;
+  return launched ? std::optional(waited) : std::nullopt;
 }
 
 }  // namespace
@@ -47,9 +49,11 @@ bool DeviceWaits::wait_by_freeing(Space space, std::atomic<Answer>& freeing_wait
     check("a wait for the device", [&] { return free_small(space, memory); });
     return true;
   }
+  const std::optional<bool> waits = free_waits_for_host_function(space, memory);
+  if (!waits) return false;
   // This allocation is never freed, so that the driver keeps the block from which the later ones come.
-  allocate_small(space);
-  freeing_waits = free_waits_for_host_function(space, memory) ? Answer::Yes : Answer::No;
+  if (*waits) allocate_small(space);
+  freeing_waits = *waits ? Answer::Yes : Answer::No;
   return wait_by_freeing(space, freeing_waits);
 }
 

@@ -12,7 +12,9 @@ namespace twinmem::detail::cuda {
 ///
 /// `cudaDeviceSynchronize` invalidates every capture on the device, in any mode and on any thread, and CUDA
 /// cannot say whether a capture is open. `cudaFree` waits for the device too and harms no capture, so a wait
-/// allocates 256 bytes and frees them. Other threads' CUDA calls may block until that wait is over.
+/// allocates 256 bytes and frees them. Other threads' CUDA calls may block until that wait is over. If
+/// neither a free of device memory nor one of pinned memory can serve, the wait is `cudaDeviceSynchronize`
+/// after all.
 class DeviceWaits {
  public:
   void wait(int device);
