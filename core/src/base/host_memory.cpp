@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -28,10 +29,10 @@ void* map_pages(std::size_t bytes) noexcept {
   void* const mapped =
       mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
-  const std::size_t lead = round_up(address_of(mapped), huge_page) - address_of(mapped);
-  std::byte* const first = static_cast<std::byte*>(mapped) + lead;
-  if (lead != 0) munmap(mapped, lead);
-  munmap(first + bytes, huge_page - lead);
+  const std::size_t skipped = round_up(address_of(mapped), huge_page) - address_of(mapped);
+  std::byte* const first = static_cast<std::byte*>(mapped) + skipped;
+  if (skipped != 0) munmap(mapped, skipped);
+  munmap(first + bytes, huge_page - skipped);
   if (bytes >= huge_page) madvise(first, bytes, MADV_HUGEPAGE);
   return first;
 }
@@ -51,7 +52,13 @@ void prepare_for_pinning(void* memory, std::size_t bytes, int threads) {
     }
   };
   std::vector<std::jthread> helpers;
-  for (std::size_t from = share; from < bytes; from += share) helpers.emplace_back(touch, from);
+  for (std::size_t from = share; from < bytes; from += share) {
+    try {
+      helpers.emplace_back(touch, from);
+    } catch (const std::system_error&) {
+      touch(from);  // The process may start no more threads.
+    }
+  }
   touch(0);
 }
 
@@ -79,10 +86,10 @@ void copy_past_cache(void* to, const void* from, std::size_t bytes) noexcept {
 }
 
 bool is_mapped(const void* first, std::size_t bytes) noexcept {
-  const std::size_t lead = address_of(first) % system_page();
-  auto* const page = const_cast<char*>(static_cast<const char*>(first)) - lead;  // NOLINT(*-const-cast)
+  const std::size_t skipped = address_of(first) % system_page();
+  auto* const page = const_cast<char*>(static_cast<const char*>(first)) - skipped;  // NOLINT(*-const-cast)
   // With `MS_ASYNC`, the call writes nothing back and only looks for unmapped pages.
-  return msync(page, lead + bytes, MS_ASYNC) == 0 || errno != ENOMEM;
+  return msync(page, skipped + bytes, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
 std::size_t physical_memory() { return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * system_page(); }
