@@ -20,7 +20,7 @@ std::string name_of(const Contest& contest, const Contender& contender) {
   return contest.work + "/" + contender.name;
 }
 
-std::string readable(double seconds) {
+std::string format_bytes(double seconds) {
   if (seconds < 1e-6) return fmt::format("{:.1f} ns", seconds * 1e9);
   return seconds < 1e-3 ? fmt::format("{:.4g} µs", seconds * 1e6) : fmt::format("{:.4g} ms", seconds * 1e3);
 }
@@ -56,8 +56,8 @@ class Ratios final : public benchmark::BenchmarkReporter {
       for (const Contender& baseline : std::span(contest.contenders).subspan(1)) {
         const double theirs = median(contest, baseline);
         if (ours == 0 || theirs == 0) continue;
-        fmt::print("| {} | {} | {} | {} | {:.3g} | {} |\n", contest.work, readable(ours), baseline.name,
-                   readable(theirs), theirs / ours, baseline.target);
+        fmt::print("| {} | {} | {} | {} | {:.3g} | {} |\n", contest.work, format_bytes(ours), baseline.name,
+                   format_bytes(theirs), theirs / ours, baseline.target);
       }
     }
     for (const auto& [name, value] : figures_) fmt::print("\n{}: {:.4g}\n", name, value);

@@ -6,7 +6,7 @@
 namespace twinmem::info {
 namespace {
 
-using detail::readable;
+using detail::format_bytes;
 
 std::string text_of(const Build& build) {
   std::string text = fmt::format("twinmem {}, built with {}\n", build.version, build.compiler);
@@ -30,7 +30,7 @@ std::string text_of(std::size_t rank, const Process& process) {
     text += fmt::format("  backend      {}, since {}\n", process.backend, process.why);
   if (!device.identity.empty()) {
     text += fmt::format("  device       {} of {}: {}, {}, {}\n", device.index, device.count, device.model,
-                        readable(device.bytes), device.identity);
+                        format_bytes(device.bytes), device.identity);
   }
   for (const CopySpeed& link : process.links) {
     text += fmt::format("  {:<12} {:.1f} GB/s up, {:.1f} GB/s down\n", link.memory,

@@ -77,9 +77,9 @@ TWINMEM_PORTABLE inline Assignment assignment(const CoalescedRows& coalesced, Te
   unsigned word = thread % row_words;
   Assignment found;
   int distance = -coalesced.position;
-  for (const unsigned words : coalesced.words) {  // a fixed count keeps them in registers
+  for (const unsigned words : coalesced.words) {  // A fixed count keeps the array in registers.
     if (word < words) found = {row < rows, distance, {(row * words) + word, rows * words}};
-    word -= words;  // once found, it wraps around and stays large
+    word -= words;  // After the match, `word` wraps around and stays large.
     ++distance;
   }
   return found;

@@ -52,7 +52,7 @@ class CudaLaunches final : public LaunchApi {
     const std::byte* const first_from = static_cast<const std::byte*>(from) + box.from.offset;
     constexpr std::size_t engine_row_bytes = 1024;
     constexpr std::size_t max_pitch = (std::size_t{1} << 31U) - 1;
-    if (shape.rows == 1) {
+    if (shape.rows == 1 && shape.planes == 1) {
       const Copy whole = {first_to, first_from, shape.row_bytes};
       copy_many({&whole, 1}, stream);
     } else if (shape.planes == 1 && shape.row_bytes >= engine_row_bytes &&

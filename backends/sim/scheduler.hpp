@@ -108,8 +108,8 @@ class Scheduler {
   std::uint64_t queues_made_ = 0;
   int threads_ = 0;
   bool stopped_ = false;
-  std::vector<std::shared_ptr<Queue>>
-      busy_;  // These have steps, and are in the order in which they got them.
+  // These have steps, and are in the order in which they got them.
+  std::vector<std::shared_ptr<Queue>> busy_;
 };
 
 }  // namespace twinmem::detail

@@ -16,7 +16,7 @@ Simulated& as_simulated(Api& part) {
   return *simulated;
 }
 
-Faults& running_faults() { return as_simulated<SimDevices>(running_backend().devices()).faults(); }
+Faults& running_faults() { return as_simulated<SimDevices>(runtime_backend().devices()).faults(); }
 
 }  // namespace
 
@@ -46,7 +46,7 @@ void inject(const Failure& failure) { detail::running_faults().inject(failure); 
 std::size_t calls(Call call) { return detail::running_faults().calls(call); }
 
 std::vector<Advice> advice_at(const void* ptr) {
-  return detail::as_simulated<detail::SimMemory>(detail::running_backend().memory()).advice().at(ptr);
+  return detail::as_simulated<detail::SimMemory>(detail::runtime_backend().memory()).advice().at(ptr);
 }
 
 }  // namespace twinmem::sim

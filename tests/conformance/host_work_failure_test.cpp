@@ -1,6 +1,8 @@
 // An exception from work that was given to `enqueue` reaches the program at its next wait.
+#include <array>
 #include <cstdlib>
 #include <stdexcept>
+#include <vector>
 
 #include "support/support.hpp"
 
@@ -31,6 +33,26 @@ TEST(HostWorkThatThrows, FailsAnEventAndABlockingSync) {
   EXPECT_TRUE(throws<Error>([&] { passed.wait(); }, {"bad physics"}));
   stream.enqueue(bad_physics);
   EXPECT_TRUE(throws<Error>([&] { values.to_host(); }, {"bad physics"}));
+}
+
+TEST(HostWorkThatThrows, FailsASyncOfAnAdoptedArrayThatBlocksWithAStream) {
+  if (!discrete()) GTEST_SKIP();
+  const Warnings warnings;
+  const OwnedStream stream;
+  MemoryManager& memory = MemoryManager::instance();
+  std::vector<int> values(4);
+  std::vector<int> others(4);
+  const std::size_t bytes = values.size() * sizeof(int);
+  memory.adopt(values.data(), bytes, {.kind = AllocKind::HostAligned});
+  memory.adopt(others.data(), bytes, {.kind = AllocKind::HostAligned});
+  const std::array<Region, 2> both = {{{values.data(), bytes}, {others.data(), bytes}}};
+  memory.to_device(both);
+  stream.enqueue(bad_physics);
+  EXPECT_TRUE(throws<Error>([&] { memory.to_host(values.data(), bytes, stream); }, {"bad physics"}));
+  stream.enqueue(bad_physics);
+  EXPECT_TRUE(throws<Error>([&] { memory.to_host(both, stream); }, {"bad physics"}));
+  memory.release(values.data());
+  memory.release(others.data());
 }
 
 TEST(HostWorkThatThrows, FailsTheWaitAfterEachLaunchOfAGraph) {

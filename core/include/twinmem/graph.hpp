@@ -17,8 +17,9 @@ namespace twinmem {
 /// a CUDA event. If the function allocates and releases a block, the graph keeps that memory, and reuses it
 /// for the function's later `Device` blocks.
 ///
-/// Calls that cannot be replayed throw `Error` inside the function. These include waits, tracked access,
-/// calls with no stream, and the release of a block that was allocated outside.
+/// Calls that cannot be replayed throw `Error` inside the function. These include waits, tracked access and
+/// calls with no stream. A release cannot throw, so the release of a block that was allocated outside makes
+/// the graph's constructor throw instead. On the `cpu` backend, a launch throws these errors.
 class TWINMEM_EXPORT Graph {
  public:
   /// Makes an empty graph, which cannot be launched.

@@ -52,7 +52,7 @@ class Backend {
 };
 
 /// Returns the backend of the process's runtime, which it starts if need be.
-Backend& running_backend();
+Backend& runtime_backend();
 
 /// Returns the backend that the settings select. `backends/select.cpp` defines it.
 std::unique_ptr<Backend> make_backend(const Config& config);

@@ -19,7 +19,8 @@ class StreamApi : public Interface {
   /// Returns true if the stream's work is over. It never blocks.
   virtual bool is_idle(NativeStream stream) = 0;
   virtual void synchronize(NativeStream stream) = 0;
-  /// Waits for all of a device's streams, and invalidates no capture.
+  /// Waits for all of a device's streams, and invalidates no capture. `cuda/device_waits.hpp` gives the one
+  /// exception.
   virtual void synchronize_device(int device) = 0;
 
   /// Runs a host function once, and then destroys it. The stream must not be in a capture.

@@ -21,7 +21,7 @@ inline constexpr StreamId any_stream = ~StreamId{0};
 struct StreamRef {
   NativeStream native = nullptr;
   StreamId id = no_stream;
-  StreamState* owned = nullptr;  ///< It is null for a foreign stream.
+  StreamState* state = nullptr;  ///< It is null for a foreign stream.
   bool captured = false;         ///< The id is then `any_stream`, since the graph may be launched anywhere.
 
   explicit operator bool() const { return native != nullptr; }

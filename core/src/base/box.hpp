@@ -51,8 +51,8 @@ struct CoalescedRows {
   static constexpr std::size_t most_words = 16;  ///< A joined row has at most this many words.
 
   std::uint8_t position = 0;  ///< This is the position of this box among them.
-  std::uint8_t words[most_boxes] =
-      {};  ///< These are the words in a row of each box. They are all 0 for a box on its own.
+  /// These are the words in a row of each box. They are all 0 for a box on its own.
+  std::uint8_t words[most_boxes] = {};
 };
 
 struct BoxCopy {

@@ -22,8 +22,8 @@ std::optional<std::size_t> cgroup_memory_limit(const std::filesystem::path& root
          group = group.parent_path()) {
       std::ifstream file(root / "sys/fs/cgroup" / controllers / group /
                          (unified ? "memory.max" : "memory.limit_in_bytes"));
-      if (std::size_t limit = 0; file >> limit)
-        lowest = std::min(limit, lowest.value_or(limit));  // The file may say "max" instead.
+      // The file may say "max" instead of a number.
+      if (std::size_t limit = 0; file >> limit) lowest = std::min(limit, lowest.value_or(limit));
       if (group.empty()) break;
     }
   }

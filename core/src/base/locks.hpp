@@ -27,6 +27,7 @@ enum class LockRank : std::uint8_t {
   StreamList,   ///< the unused events, or twinmem's own streams
   Timeline,     ///< the trace's file
   Driver,       ///< a backend's own tables, which it fills by calling its driver
+  ReleaseLog,   ///< the log of releases for graphs on the `cpu` backend
   Leaf          ///< anything under which no other lock is taken
 };
 

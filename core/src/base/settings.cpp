@@ -79,7 +79,7 @@ std::string word_for(T value, const Words<T, N>& words) {
 }
 
 std::string budget_text(const Budget& budget) {
-  if (budget.bytes_of(0) == budget.bytes_of(max_bytes)) return readable(budget.bytes_of(0));
+  if (budget.bytes_of(0) == budget.bytes_of(max_bytes)) return format_bytes(budget.bytes_of(0));
   return fmt::format("{:g}%",
                      100 * static_cast<double>(budget.bytes_of(max_bytes)) / static_cast<double>(max_bytes));
 }
@@ -228,7 +228,7 @@ constexpr std::array<Setting, 16> settings = {{
      [](Config& config, const Value& value) { config.sim_devices = value.integer(1, max_devices); },
      [](const Config& config) { return std::to_string(config.sim_devices); }},
     {"TWINMEM_SIM_CAPACITY", [](Config& config, const Value& value) { config.sim_capacity = value.size(); },
-     [](const Config& config) { return readable(config.sim_capacity); }},
+     [](const Config& config) { return format_bytes(config.sim_capacity); }},
 }};
 
 /// Module systems and package managers set such names for every package that is loaded.
@@ -322,8 +322,8 @@ LauncherRank rank_from_environment() {
     const char* const rank = std::getenv(rank_name);
     const char* const size = std::getenv(size_name);
     if (rank != nullptr && size != nullptr) return {number(rank), number(size)};
-    if (rank != nullptr && *size_name == '\0')
-      return {number(rank), number(rank) + 2};  // This launcher does not say how many ranks there are.
+    // This launcher does not say how many ranks there are.
+    if (rank != nullptr && *size_name == '\0') return {number(rank), number(rank) + 2};
   }
   return {};
 }

@@ -35,6 +35,6 @@ inline std::size_t checked_product(std::size_t count, std::size_t size) {
 }
 
 /// Returns text such as "800 B" or "1.5 GiB".
-TWINMEM_EXPORT std::string readable(std::size_t bytes);
+TWINMEM_EXPORT std::string format_bytes(std::size_t bytes);
 
 }  // namespace twinmem::detail

@@ -63,7 +63,7 @@ void Adopter::refuse_unmapped(const void* first, std::size_t bytes, std::string_
   if (mapped) return;
   throw InvalidPointer(
       fmt::format("twinmem: adopt{}: the process does not have all of {} at {}; check the count and its unit",
-                  in_quotes(label), readable(bytes), first));
+                  in_quotes(label), format_bytes(bytes), first));
 }
 
 bool Adopter::is_in_use(const void* first, std::size_t bytes) {
@@ -79,7 +79,7 @@ void Adopter::refuse_overlap(const void* first, std::size_t bytes, std::string_v
     return overlap(first, bytes, block.host, block.bytes) || overlap(first, bytes, block.device, block.bytes);
   });
   throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} overlaps {}", in_quotes(label),
-                                   readable(bytes), first,
+                                   format_bytes(bytes), first,
                                    others.empty() ? "memory that twinmem holds; was it released?" : others));
 }
 
@@ -107,7 +107,7 @@ bool Adopter::pin(void* host, std::size_t bytes, int device, std::string_view la
   if (result == Pinning::AlreadyPinned) return false;
   throw OutOfMemory(
       fmt::format("twinmem: adopt{}: the driver would not pin {} at {}; adopt it as HostAligned",
-                  in_quotes(label), readable(bytes), host));
+                  in_quotes(label), format_bytes(bytes), host));
 }
 
 void Adopter::adopt_from_other_allocator(void* memory, std::size_t bytes, std::uint8_t uncertain_bytes,
@@ -140,7 +140,7 @@ void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOpti
   if (bytes == 0) return;
   if (host == nullptr || bytes > max_bytes) {
     throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is not an array", in_quotes(options.label),
-                                     readable(bytes), host));
+                                     format_bytes(bytes), host));
   }
   if (!context_.traits.discrete && device != nullptr && device != host) {
     throw Error(
@@ -161,7 +161,7 @@ void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOpti
         (context_.backend.memory().locate(first).type != MemoryType::Pinned ||
          context_.backend.memory().locate(first + bytes - 1).type != MemoryType::Pinned)) {
       throw InvalidPointer(fmt::format("twinmem: adopt{}: {} at {} is partly pinned, so it cannot be Mapped",
-                                       in_quotes(options.label), readable(bytes), host));
+                                       in_quotes(options.label), format_bytes(bytes), host));
     }
   }
 

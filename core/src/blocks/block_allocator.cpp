@@ -16,7 +16,7 @@ namespace {
 [[noreturn, gnu::cold, gnu::noinline]] void throw_too_large(std::size_t bytes, std::size_t alignment,
                                                             std::string_view label) {
   throw OutOfMemory(fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
-                                in_quotes(label), readable(bytes), readable(alignment)));
+                                in_quotes(label), format_bytes(bytes), format_bytes(alignment)));
 }
 
 }  // namespace
@@ -114,19 +114,19 @@ void BlockAllocator::attach_mirror(BlockView& block) {
   AllocatorLock lock = context_.pools.lock();
 
   BudgetedAllocator& allocator = record.pools->allocator(Space::Device, device);
-  const std::size_t lead = lead_of(record);
+  const std::size_t front_margin = front_margin_of(record);
   // Check mode puts the margin after the block's first size, even if its uncertain bytes have been dropped
   // since.
-  const std::size_t dropped = lead != 0 && record.flags.from_other_allocator
+  const std::size_t dropped = front_margin != 0 && record.flags.from_other_allocator
                                   ? std::numeric_limits<decltype(BlockFlags::uncertain_bytes)>::max()
                                   : 0;
-  const Request request = context_.placer.request_for(block.placement, block.bytes + dropped,
-                                                      std::size_t{1} << record.alignment_log2, lead != 0);
+  const Request request = context_.placer.request_for(
+      block.placement, block.bytes + dropped, std::size_t{1} << record.alignment_log2, front_margin != 0);
   const Allocation memory = context_.reclaimer.allocate(allocator, request, {}, device, lock).memory;
   if (!memory)
     throw_out_of_memory(context_, *record.pools, allocator, device, block.bytes, Registry::label(block));
   block.bytes = record.bytes.load();
-  std::byte* const mirror = memory.address + lead;
+  std::byte* const mirror = memory.address + front_margin;
   try {
     if (memory.is_unpooled()) registry.index().insert_unpooled(mirror, block.bytes, record);
   } catch (...) {
@@ -149,7 +149,8 @@ void BlockAllocator::detach_mirror(BlockView& block, const StreamRef& last_use) 
   const AllocatorLock lock = context_.pools.lock();
   block.bytes = record.bytes.load();
   context_.registry.set_mirror(block, nullptr);
-  const Allocation memory = {std::exchange(record.device_extent, nullptr), block.device - lead_of(record)};
+  const Allocation memory = {std::exchange(record.device_extent, nullptr),
+                             block.device - front_margin_of(record)};
   if (memory.is_unpooled()) context_.registry.index().erase_unpooled(block.device, record);
   block.device = nullptr;
   record.pools->existing(Space::Device, block.placement.device_id).deallocate(memory, last_use);

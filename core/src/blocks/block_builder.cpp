@@ -40,14 +40,14 @@ namespace twinmem::detail {
   const BudgetedAllocator* const full =
       is_nearly_full(&allocator) || !is_nearly_full(allocator.parent()) ? &allocator : allocator.parent();
   const bool budgeted = is_nearly_full(full);
-  std::string limit = budgeted ? fmt::format(" of a budget of {}", readable(full->budget())) : "";
+  std::string limit = budgeted ? fmt::format(" of a budget of {}", format_bytes(full->budget())) : "";
   if (budgeted && full->parent() == nullptr) {
     limit += fmt::format(" (TWINMEM_{}_BUDGET)", space == Space::Pinned ? "PINNED" : "DEVICE");
   }
   throw OutOfMemory(fmt::format(
-      "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", readable(bytes), memory,
-      label.empty() ? "" : " for", in_quotes(label), in_quotes(pools.name()),
-      readable(allocator.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
+      "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", format_bytes(bytes),
+      memory, label.empty() ? "" : " for", in_quotes(label), in_quotes(pools.name()),
+      format_bytes(allocator.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
       budgeted ? "Release blocks, or graphs with temporaries, or raise the budget"
                : "The driver or the system has no more; release blocks or ask for less"));
 }

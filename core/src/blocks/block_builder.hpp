@@ -54,7 +54,7 @@ class BlockBuilder {
         lock_(context.pools.lock()),
         pools_(pools),
         alignment_(alignment),
-        lead_(margins ? lead_for(alignment) : 0),
+        front_margin_(margins ? lead_for(alignment) : 0),
         request_(context.placer.request_for(placement, bytes, alignment, margins)),
         label_(label),
         stream_(stream),
@@ -82,7 +82,7 @@ class BlockBuilder {
     published_ = true;
     const bool named = &pools_ != &context_.pools.shared();
     if (named) pools_.add_block();
-    flags.has_margins = lead_ != 0;
+    flags.has_margins = front_margin_ != 0;
     flags.special_memory = named || !context_.config.pool;
     detail::publish(context_, block_, {&pools_, host_.result.memory, device_.result, alignment_, flags},
                     stream_, lock_);
@@ -101,9 +101,9 @@ class BlockBuilder {
     const Allocation& memory = side.result.memory;
     if (!memory) return false;
     if (memory.is_unpooled()) [[unlikely]] {
-      context_.registry.index().insert_unpooled(memory.address + lead_, block_.bytes, *block_.record);
+      context_.registry.index().insert_unpooled(memory.address + front_margin_, block_.bytes, *block_.record);
     }
-    address = memory.address + lead_;
+    address = memory.address + front_margin_;
     return true;
   }
   [[noreturn]] void fail(const SideMemory& side) {
@@ -115,7 +115,7 @@ class BlockBuilder {
   AllocatorLock lock_;
   PoolSet& pools_;
   std::size_t alignment_;
-  std::size_t lead_;
+  std::size_t front_margin_;
   Request request_;
   std::string_view label_;
   StreamRef stream_;

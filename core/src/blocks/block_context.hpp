@@ -1,6 +1,6 @@
 #pragma once
 
-#include "blocks/graph_blocks.hpp"
+#include "blocks/graph_owned_blocks.hpp"
 #include "blocks/placer.hpp"
 #include "blocks/stream_caches.hpp"
 #include "pool/reclaimer.hpp"
@@ -24,7 +24,7 @@ struct BlockContext {
 
   // The allocator's lock guards these members.
   StreamCaches caches;
-  GraphBlocks graph_blocks = {};
+  GraphOwnedBlocks graph_owned_blocks = {};
   std::size_t pinned_fallbacks = 0;  ///< This many blocks are pageable because pinned memory had run out.
 };
 

@@ -13,9 +13,10 @@ void BlockObservers::observe(const BlockView& block, std::string_view label, Cal
   AllocatorLock lock = context_.pools.lock();
   if (!wanted()) return;
   const BlockFlags flags = record.flags;
-  const std::size_t lead = lead_of(record);
+  const std::size_t front_margin = front_margin_of(record);
   lock.unlock();
-  std::unique_ptr<BlockObserver> observer = observer_.load()->observe(block, flags, lead, label, site);
+  std::unique_ptr<BlockObserver> observer =
+      observer_.load()->observe(block, flags, front_margin, label, site);
   lock.lock();
   if (wanted()) {
     record.flags.observed = true;

@@ -27,30 +27,29 @@ void BlockReleaser::add_listener(ReleaseListener& listener) noexcept {
 
 bool BlockReleaser::remove(const BlockView& block, StreamRef stream, Caller caller,
                            std::optional<ReleasedBlock>* kept) noexcept {
-  if (listeners_.load(std::memory_order_acquire) != nullptr) [[unlikely]] {
+  // The cold calls in this function get copies, so that the compiler can keep the originals in registers.
+  if (has_listeners()) [[unlikely]] {
     call_listeners(BlockView(block), caller);
-  }
-  Record& record = *block.record;
-  if (StreamCache* const cache =
-          stream.owned != nullptr && record.cacheable ? stream.owned->cache() : nullptr) {
-    // The flags are read without the lock, since only the thread that releases a cacheable block sets one.
-    if (record.busy_on.load(std::memory_order_relaxed) == stream.id && !record.flags.special_memory &&
-        cache->release(block))
+    if (StreamCache* const cache = cache_for(block.record, stream.state);
+        cache != nullptr && cache->release(*block.record, block.device, stream.id))
       return true;
   }
+  Record& record = *block.record;
   Registry& registry = context_.registry;
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   AllocatorLock lock = context_.pools.lock();
   const BlockFlags flags = record.flags;
-  if ((flags.owned && caller == Caller::Program) || !record.end(block.version)) return false;
+  if (flags.owned && caller == Caller::Program) return false;
+  if (!(record.cacheable ? context_.caches.end(BlockView(block)) : record.end(block.version))) return false;
 
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
   // If twinmem's own work on the block may be on another stream, the release follows all streams.
+  // The test means `busy_on != no_stream && busy_on != stream.id`, with one branch that is easy to predict.
   if (std::min(busy_on, busy_on ^ stream.id) != 0) stream = {};
-  const bool temporary = stream.owned != nullptr && block.placement.kind == AllocKind::Device &&
+  const bool temporary = stream.state != nullptr && block.placement.kind == AllocKind::Device &&
                          !flags.any() && !record.cacheable && registry.is_recent(record);
-  if (temporary && context_.caches.admit(record, *stream.owned)) return true;
+  if (temporary && context_.caches.admit(record, *stream.state)) return true;
 
   // Since the caller's lookup, the mirror may have changed, and the uncertain bytes may have been dropped.
   ReleasedBlock released = {
@@ -69,13 +68,13 @@ bool BlockReleaser::remove(const BlockView& block, StreamRef stream, Caller call
   if (!flags.any()) [[likely]] {
     deallocate_sides(released, stream);
   } else {
-    released.lead = lead_of(record);
+    released.front_margin = front_margin_of(record);
     observer = record.observer.exchange(nullptr);
     registry.index().erase_unpooled(released.block.host, record);
     registry.index().erase_unpooled(released.block.device, record);
   }
-  if (record_lock)
-    record_lock.unlock();  // It comes first, so that a fork never finds an unused record locked.
+  // The record is unlocked first, so that a fork never finds an unused record locked.
+  if (record_lock) record_lock.unlock();
   lock.unlock();
   if (flags.any()) [[unlikely]] {
     const std::unique_ptr<BlockObserver> owned(observer);
@@ -113,10 +112,10 @@ std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) n
 void BlockReleaser::deallocate(const ReleasedBlock& released, const StreamRef& stream) noexcept {
   ReleasedBlock whole = released;
   BlockView& block = whole.block;
-  if (whole.host_extent != nullptr) block.host -= whole.lead;
-  if (whole.device_extent != nullptr) block.device -= whole.lead;
+  if (whole.host_extent != nullptr) block.host -= whole.front_margin;
+  if (whole.device_extent != nullptr) block.device -= whole.front_margin;
   AllocatorLock lock = context_.pools.lock();
-  if (const GraphBlocks::Entry* const entry = context_.graph_blocks.find(released.block.first())) {
+  if (const GraphOwnedBlocks::Entry* const entry = context_.graph_owned_blocks.find(released.block.first())) {
     const auto keep = [&](Space space, const Allocation& memory) {
       if (memory)
         entry->memory->keep(whole.pools->existing(space, block.placement.device_id), memory,
@@ -124,7 +123,7 @@ void BlockReleaser::deallocate(const ReleasedBlock& released, const StreamRef& s
     };
     keep(context_.placer.device_space(block.placement), {whole.device_extent, block.device});
     keep(Placer::host_space(block.placement), {whole.host_extent, block.host});
-    context_.graph_blocks.remove(released.block.first());
+    context_.graph_owned_blocks.remove(released.block.first());
   } else {
     deallocate_sides(whole, stream);
   }

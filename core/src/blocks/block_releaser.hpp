@@ -33,6 +33,12 @@ class BlockReleaser {
   void unpin(Placement placement, void* host, std::size_t bytes) noexcept;
   /// Makes every later release call the listener first. Adding a listener again does nothing.
   void add_listener(ReleaseListener& listener) noexcept;
+  bool has_listeners() const noexcept { return listeners_.load(std::memory_order_acquire) != nullptr; }
+
+  /// Returns the cache that may take the record's block without the allocator's lock, or null.
+  static StreamCache* cache_for(const Record* record, const StreamState* stream) noexcept {
+    return stream != nullptr && record != nullptr && record->cacheable ? stream->cache() : nullptr;
+  }
 
  private:
   /// If `kept` is not null, it gets the block's memory.

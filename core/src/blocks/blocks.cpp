@@ -34,7 +34,7 @@ Blocks::Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Recla
 
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
-  if (Recording::SlowPaths::taken()) [[unlikely]] {
+  if (Recording::CaptureOpen::any()) [[unlikely]] {
     return allocate_while_capturing(bytes, type_alignment, options, site);
   }
   return allocate_from_cache_or_pool(bytes, type_alignment, options, site);
@@ -83,14 +83,14 @@ void* Blocks::allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_al
 }
 
 // Of a program's own blocks, only a `Temporary` shares memory in the program's capture, since any other might
-// have to keep its values between launches. The order is the stream's id, since a handle can pass to a new
-// stream. It is offset so that it differs from the handles that `allocate_for_library` uses as orders.
+// have to keep its values between launches. The key is the stream's id, since a handle can pass to a new
+// stream. It is offset so that it differs from the handles that `allocate_for_library` uses as keys.
 void* Blocks::allocate_temporary(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                                  CallSite site) {
   const StreamState* const stream = Streams::state_of(options.stream);
-  if (Recording::SlowPaths::taken() && stream != nullptr && Recording::current() == nullptr &&
+  if (Recording::CaptureOpen::any() && stream != nullptr && Recording::current() == nullptr &&
       context_.streams.capturing(options.stream)) [[unlikely]] {
-    constexpr GraphMemory::Order beyond_handles = GraphMemory::Order{1} << 62U;
+    constexpr GraphMemory::ReuseKey beyond_handles = GraphMemory::ReuseKey{1} << 62U;
     return capture_allocator_.allocate_in_users_capture(
         stream->ref().native, beyond_handles + stream->ref().id, bytes, type_alignment, options, site);
   }
@@ -114,13 +114,32 @@ BlockView Blocks::allocate_owned(std::size_t bytes, const AllocOptions& options,
 
 void Blocks::release(const void* ptr, Stream stream) noexcept {
   if (ptr == nullptr || unusable_after_fork()) return;
-  if (Recording::SlowPaths::taken()) [[unlikely]] {
+  if (Recording::CaptureOpen::any()) [[unlikely]] {
     return release_while_capturing(ptr, stream);
   }
   if (!try_release(ptr, stream)) warn_of_bad_release(ptr);
 }
 
-[[gnu::noinline, gnu::flatten]] bool Blocks::try_release(const void* ptr, Stream stream) noexcept {
+[[gnu::flatten]] bool Blocks::try_release(const void* ptr, Stream stream) noexcept {
+  Record* const hint = context_.registry.hint_for_release(ptr);
+  const StreamState* const state = Streams::state_of(stream);
+  StreamCache* const cache = BlockReleaser::cache_for(hint, state);
+  if (cache != nullptr && !releaser_.has_listeners() && is_outside_capture(stream) &&
+      cache->release(*hint, ptr, state->ref().id))
+    return true;
+  return release_with_lock(ptr, hint, stream);
+}
+
+bool Blocks::is_outside_capture(Stream stream) const noexcept {
+  try {
+    return !context_.streams.capturing(stream);
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+[[gnu::noinline, gnu::flatten]] bool Blocks::release_with_lock(const void* ptr, Record* hint,
+                                                               Stream stream) noexcept {
   const StreamRef last_use = resolve_or_keep_for_capture(ptr, stream);
   const auto found = [&](const BlockView& block) {
     if (ptr != block.host && ptr != block.device) return false;
@@ -129,8 +148,7 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
     }
     return releaser_.release(block, last_use, BlockReleaser::Caller::Program);
   };
-  const Registry& registry = context_.registry;
-  return registry.index().visit(ptr, registry.hint_for_release(ptr), found, [] { return false; });
+  return context_.registry.index().visit(ptr, hint, found, [] { return false; });
 }
 
 StreamRef Blocks::resolve_or_keep_for_capture(const void* ptr, Stream stream) noexcept {
@@ -162,7 +180,7 @@ StreamRef Blocks::resolve_or_keep_for_capture(const void* ptr, Stream stream) no
 
 void Blocks::release_or_throw(const void* ptr, Stream stream) {
   if (unusable_after_fork()) return;
-  if (!Recording::SlowPaths::taken() && try_release(ptr, stream)) return;
+  if (!Recording::CaptureOpen::any() && try_release(ptr, stream)) return;
   if (!program_may_release(context_.registry.find(ptr), ptr))
     throw InvalidPointer(fmt::format("twinmem: {}", why_not_released(ptr)));
   release(ptr, stream);
@@ -224,7 +242,7 @@ std::string Blocks::why_not_released(const void* ptr) const {
         fmt::format("it is in {}; release it through its Group, or with cudaFree if it came from cudaMalloc",
                     queries_.describe(block));
   } else if (block && block.offset_of(ptr) != 0) {
-    reason = fmt::format("it is {} into {}; pass the first byte", readable(block.offset_of(ptr)),
+    reason = fmt::format("it is {} into {}; pass the first byte", format_bytes(block.offset_of(ptr)),
                          queries_.describe(block));
   }
   return fmt::format("release of {}: {}", ptr, reason);

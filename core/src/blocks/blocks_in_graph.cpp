@@ -25,7 +25,7 @@ BlocksInGraph::~BlocksInGraph() {
 
 void* BlocksInGraph::allocate(Recording& recording, std::size_t bytes, std::size_t type_alignment,
                               const AllocOptions& options, CallSite site) {
-  const GraphMemory::Order order = order_of(recording, options.stream).value_or(GraphMemory::joined);
+  const GraphMemory::ReuseKey key = key_of(recording, options.stream).value_or(GraphMemory::joined);
   // A barrier makes streams wait for each other. In a forked graph it must therefore make twice the request
   // reusable, or the request plus 64 MiB if that is less.
   constexpr std::size_t least_worth_a_barrier = 8 * mib;
@@ -33,7 +33,7 @@ void* BlocksInGraph::allocate(Recording& recording, std::size_t bytes, std::size
   const GraphMemory::Barrier barrier = {&recording.capture(), std::max(least_worth_a_barrier, wanted)};
 
   const Recording::Pause pause;
-  void* const ptr = allocator_.allocate({{memory_}, order, barrier}, bytes, type_alignment, options, site);
+  void* const ptr = allocator_.allocate({{memory_}, key, barrier}, bytes, type_alignment, options, site);
   const BlockView block = context_.registry.find(ptr);
   if (!block) return ptr;
   try {
@@ -49,16 +49,15 @@ void* BlocksInGraph::allocate(Recording& recording, std::size_t bytes, std::size
   return ptr;
 }
 
-bool BlocksInGraph::note_use(const BlockView& block, GraphMemory::Order order) {
+bool BlocksInGraph::note_use(const BlockView& block, GraphMemory::ReuseKey key) {
   Entry* const entry = find(block);
-  if (entry != nullptr)
-    entry->used_in = entry->used_in.value_or(order) == order ? order : GraphMemory::unordered;
+  if (entry != nullptr) entry->used_in = entry->used_in.value_or(key) == key ? key : GraphMemory::unordered;
   return entry != nullptr;
 }
 
 void BlocksInGraph::before_release(Recording& recording, const BlockView& block, Stream stream) {
-  const GraphMemory::Order order = order_of(recording, stream).value_or(GraphMemory::unordered);
-  if (!note_use(block, order)) {
+  const GraphMemory::ReuseKey key = key_of(recording, stream).value_or(GraphMemory::unordered);
+  if (!note_use(block, key)) {
     if (!is_live(block)) return;
     return recording.invalidate(fmt::format("it releases {}, which it did not allocate; release that outside",
                                             BlockQueries(context_).describe(block)));
@@ -68,8 +67,8 @@ void BlocksInGraph::before_release(Recording& recording, const BlockView& block,
   live_bytes_ -= block.bytes;
   BlockObservers::skip_checks_at_release(block);
   const AllocatorLock lock = context_.pools.lock();
-  if (GraphBlocks::Entry* const entry = context_.graph_blocks.find(block.first()))
-    entry->released_in = released.mapped().used_in.value_or(order);
+  if (GraphOwnedBlocks::Entry* const entry = context_.graph_owned_blocks.find(block.first()))
+    entry->released_in = released.mapped().used_in.value_or(key);
 }
 
 void BlocksInGraph::before_end_of_capture(const StreamRef& /*stream*/) {
@@ -84,13 +83,13 @@ void BlocksInGraph::before_end_of_capture(const StreamRef& /*stream*/) {
   throw Error(fmt::format(
       "twinmem: a Graph would hold {} for blocks that need {} outside one. Only Device blocks can share "
       "memory there; use a Temporary, or allocate the blocks outside the graph",
-      readable(unshared_bytes_), readable(peak_bytes_)));
+      format_bytes(unshared_bytes_), format_bytes(peak_bytes_)));
 }
 
 void BlocksInGraph::after_capture() {
   const AllocatorLock lock = context_.pools.lock();
   for (const auto& [record, entry] : live_) {
-    if (is_live(entry.block)) context_.graph_blocks.remove(entry.block.first());
+    if (is_live(entry.block)) context_.graph_owned_blocks.remove(entry.block.first());
   }
   memory_->end_capture();
 }
@@ -114,7 +113,7 @@ BlocksInGraph::Entry* BlocksInGraph::find(const BlockView& block) {
   return found != live_.end() && found->second.block.version == block.version ? &found->second : nullptr;
 }
 
-std::optional<GraphMemory::Order> BlocksInGraph::order_of(Recording& recording, Stream stream) const {
+std::optional<GraphMemory::ReuseKey> BlocksInGraph::key_of(Recording& recording, Stream stream) const {
   if (stream.native() == nullptr || !context_.backend.streams().is_capturing(stream.native()))
     return std::nullopt;
   context_.streams.resolve_capturable(stream, "a block");

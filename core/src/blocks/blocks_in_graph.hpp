@@ -25,7 +25,7 @@ class BlocksInGraph final : public GraphPart {
   void* allocate(Recording& recording, std::size_t bytes, std::size_t type_alignment,
                  const AllocOptions& options, CallSite site);
   /// Records that one of twinmem's calls uses the block. Returns false if this graph did not allocate it.
-  bool note_use(const BlockView& block, GraphMemory::Order order);
+  bool note_use(const BlockView& block, GraphMemory::ReuseKey key);
   void before_release(Recording& recording, const BlockView& block, Stream stream);
 
   void before_end_of_capture(const StreamRef& stream) override;
@@ -37,13 +37,13 @@ class BlocksInGraph final : public GraphPart {
   struct Entry {
     BlockView block;
     std::string label;
-    bool reuses_memory;                              // A block that was released earlier in the graph had it.
-    std::optional<GraphMemory::Order> used_in = {};  // twinmem's calls have used the block in this order.
+    bool reuses_memory;  // A block that was released earlier in the graph had it.
+    std::optional<GraphMemory::ReuseKey> used_in = {};  // twinmem's calls have used the block under this key.
   };
 
   Entry* find(const BlockView& block);
   /// Returns nothing unless the stream is in the capture, and twinmem can tell it from other streams.
-  std::optional<GraphMemory::Order> order_of(Recording& recording, Stream stream) const;
+  std::optional<GraphMemory::ReuseKey> key_of(Recording& recording, Stream stream) const;
 
   BlockContext& context_;
   CaptureAllocator& allocator_;

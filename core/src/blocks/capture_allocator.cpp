@@ -25,7 +25,7 @@ void* CaptureAllocator::allocate(const Destination& graph, std::size_t bytes, st
   const BlockView block = context_.registry.find(ptr);
   try {
     const AllocatorLock lock = context_.pools.lock();
-    context_.graph_blocks.add(block, graph.entry);
+    context_.graph_owned_blocks.add(block, graph.entry);
   } catch (...) {
     releaser_.release(block, {}, BlockReleaser::Caller::Owner);
     throw;
@@ -44,7 +44,7 @@ void* CaptureAllocator::allocate_device_memory(const Destination& graph, const P
   // that handler see an uninitialised value when `take` threw.
   const Allocation allocation = [&] {
     try {
-      const Allocation taken = memory.allocate(pool, request, graph.order, graph.barrier, lock);
+      const Allocation taken = memory.allocate(pool, request, graph.key, graph.barrier, lock);
       if (!taken)
         throw_out_of_memory(context_, pools, pool, placement.device_id, request.exact_bytes, options.label);
       return taken;
@@ -55,9 +55,9 @@ void* CaptureAllocator::allocate_device_memory(const Destination& graph, const P
   }();
   try {
     context_.registry.reserve_record(options.label);
-    context_.graph_blocks.add_expected(allocation.address, graph.entry);
+    context_.graph_owned_blocks.add_expected(allocation.address, graph.entry);
   } catch (...) {
-    memory.keep(pool, allocation, graph.order);
+    memory.keep(pool, allocation, graph.key);
     memory.forget_block();
     throw;
   }
@@ -70,7 +70,7 @@ void* CaptureAllocator::allocate_device_memory(const Destination& graph, const P
 }
 
 [[gnu::cold, gnu::noinline]] void* CaptureAllocator::allocate_in_users_capture(
-    NativeStream stream, GraphMemory::Order order, std::size_t bytes, std::size_t type_alignment,
+    NativeStream stream, GraphMemory::ReuseKey key, std::size_t bytes, std::size_t type_alignment,
     AllocOptions options, CallSite site) {
   options.stream = {};
   user_captures_.collect_ended_graphs();
@@ -81,14 +81,14 @@ void* CaptureAllocator::allocate_device_memory(const Destination& graph, const P
     lock.unlock();
     return allocator_.allocate(bytes, type_alignment, options, site);
   }
-  const GraphBlocks::Entry entry = {capture->memory, order, capture->graph};
+  const GraphOwnedBlocks::Entry entry = {capture->memory, key, capture->graph};
   lock.unlock();
-  return allocate({entry, order}, bytes, type_alignment, options, site);
+  return allocate({entry, key}, bytes, type_alignment, options, site);
 }
 
 void CaptureAllocator::note_use_on_other_stream(const void* ptr, NativeStream stream) noexcept {
   const AllocatorLock lock = context_.pools.lock();
-  GraphBlocks::Entry* const entry = context_.graph_blocks.find(ptr);
+  GraphOwnedBlocks::Entry* const entry = context_.graph_owned_blocks.find(ptr);
   if (entry != nullptr && entry->released_in != address_of(stream))
     entry->released_in = GraphMemory::unordered;
 }
@@ -104,13 +104,13 @@ void CaptureAllocator::note_use_on_other_stream(const void* ptr, NativeStream st
                                                      ? user_captures_.of_stream(stream.native())
                                                      : user_captures_.of_this_thread();
     if (capture == nullptr || !is_live(block) || block.record->flags.owned) return false;
-    const GraphBlocks::Entry* const entry = context_.graph_blocks.find(block.first());
+    const GraphOwnedBlocks::Entry* const entry = context_.graph_owned_blocks.find(block.first());
     const std::shared_ptr<void> earlier = entry != nullptr ? entry->users_graph.lock() : nullptr;
     if (earlier && entry->memory != capture->memory) {
       context_.backend.graphs().keep_with_graph(capture->stream, earlier);  // Both graphs use the block.
     } else if (!earlier) {
       // Each launch may read what the block held before the capture, so the capture does not reuse it.
-      context_.graph_blocks.add(block, {capture->memory, GraphMemory::unordered, capture->graph});
+      context_.graph_owned_blocks.add(block, {capture->memory, GraphMemory::unordered, capture->graph});
     }
   } catch (const std::exception&) {
     return false;  // The stream or its capture has failed, so there will be no graph.

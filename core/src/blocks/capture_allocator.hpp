@@ -15,8 +15,8 @@ class CaptureAllocator {
 
   /// Says which graph a new block belongs to, and which of that graph's released memory the block may reuse.
   struct Destination {
-    GraphBlocks::Entry entry;
-    GraphMemory::Order order;
+    GraphOwnedBlocks::Entry entry;
+    GraphMemory::ReuseKey key;
     GraphMemory::Barrier barrier = {};
   };
 
@@ -27,9 +27,9 @@ class CaptureAllocator {
 
   // The other functions serve captures that the program has begun itself.
 
-  /// Allocates a block in the capture that `stream` is in. Blocks of the same `order` may share memory,
-  /// unless that order is `GraphMemory::unordered`.
-  void* allocate_in_users_capture(NativeStream stream, GraphMemory::Order order, std::size_t bytes,
+  /// Allocates a block in the capture that `stream` is in. Blocks of the same `key` may share memory,
+  /// unless that key is `GraphMemory::unordered`.
+  void* allocate_in_users_capture(NativeStream stream, GraphMemory::ReuseKey key, std::size_t bytes,
                                   std::size_t type_alignment, AllocOptions options, CallSite site);
   /// Keeps later blocks from reusing the memory of a block from `Blocks::allocate_for_library`, unless
   /// `stream` is the one that the block was allocated for.

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <map>
 #include <mutex>
 #include <new>
 #include <unordered_set>
@@ -10,6 +9,7 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/released_ranges.hpp"
 #include "blocks/blocks.hpp"
 
 namespace twinmem::detail {
@@ -23,25 +23,18 @@ class ReleaseLog {
     const std::scoped_lock lock(mutex_);
     ++readers_;
     newer_blocks_ = {};
-    return releases_;
+    return ranges_.count();
   }
   void remove_reader() noexcept {
     const std::scoped_lock lock(mutex_);
     if (--readers_ != 0) return;
-    ranges_.clear();
+    ranges_.forget_all();
     newer_blocks_.clear();
   }
 
   void add(const Range& range) noexcept {
     const std::scoped_lock lock(mutex_);
-    if (readers_ == 0 || newer_blocks_.erase(range.begin) != 0) return;
-    ++releases_;
-    try {
-      erase_locked(range);
-      ranges_[range.end] = {range.begin, releases_};
-    } catch (const std::bad_alloc&) {
-      last_unlogged_ = releases_;
-    }
+    if (readers_ != 0 && newer_blocks_.erase(range.begin) == 0) ranges_.add(range);
   }
   /// If a graph's work allocated the block, earlier releases at its address are forgotten, so that the work
   /// may use it.
@@ -49,50 +42,18 @@ class ReleaseLog {
     const std::scoped_lock lock(mutex_);
     if (readers_ == 0) return;
     try {
-      if (made_by_work) erase_locked(range);
+      if (made_by_work) ranges_.forget(range);
       newer_blocks_.insert(range.begin);
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a launch then throws, which is safe
     }
   }
 
-  /// Returns true if any part of the range has been released since the count of releases was `releases`.
-  bool released_since(std::uint64_t releases, const Range& range) {
-    const std::scoped_lock lock(mutex_);
-    for (auto next = ranges_.upper_bound(range.begin); overlaps(next, range); ++next) {
-      if (next->second.release > releases) return true;
-    }
-    return false;
-  }
-  /// Returns true if a release since the count was `releases` went unlogged, for lack of host memory.
-  bool incomplete_since(std::uint64_t releases) {
-    const std::scoped_lock lock(mutex_);
-    return last_unlogged_ > releases;
-  }
+  const ReleasedRanges& ranges() const { return ranges_; }
 
  private:
-  struct Released {
-    std::uintptr_t begin;
-    std::uint64_t release;
-  };
-  using Ranges = std::map<std::uintptr_t, Released>;  // The key is a range's end. No two overlap.
-
-  bool overlaps(Ranges::const_iterator entry, const Range& range) const {
-    return entry != ranges_.end() && entry->second.begin < range.end;
-  }
-  void erase_locked(const Range& range) {
-    for (auto next = ranges_.upper_bound(range.begin); overlaps(next, range); next = ranges_.erase(next)) {
-      if (next->second.begin < range.begin) ranges_[range.begin] = next->second;
-      if (next->first <= range.end) continue;
-      next->second.begin = range.end;
-      return;
-    }
-  }
-
-  Mutex<LockRank::Leaf> mutex_;
+  Mutex<LockRank::ReleaseLog> mutex_;
   std::size_t readers_ = 0;
-  std::uint64_t releases_ = 0;
-  std::uint64_t last_unlogged_ = 0;
-  Ranges ranges_;
+  ReleasedRanges ranges_;
   /// These blocks were allocated after every waiting graph was made, so their releases are not logged.
   std::unordered_set<std::uintptr_t> newer_blocks_;
 };
@@ -118,7 +79,7 @@ FirstLaunch::FirstLaunch(const Registry& registry, Blocks& blocks)
 FirstLaunch::~FirstLaunch() { release_log().remove_reader(); }
 
 std::vector<FirstLaunch::Use> FirstLaunch::run(const std::function<void()>& work) {
-  if (release_log().incomplete_since(earlier_releases_))
+  if (release_log().ranges().is_incomplete_since(earlier_releases_))
     throw OutOfMemory("twinmem: launch of a Graph: host memory ran out since it was made; make it again");
   uses_.clear();
   FirstLaunch* const outer = std::exchange(threads_first_launch, this);
@@ -139,11 +100,11 @@ std::vector<FirstLaunch::Use> FirstLaunch::run(const std::function<void()>& work
 [[gnu::noinline]] void FirstLaunch::check_use(const void* first, std::size_t bytes) {
   FirstLaunch* const launch = threads_first_launch;
   if (launch == nullptr || bytes == 0) return;
-  if (release_log().released_since(launch->earlier_releases_, addresses(first, bytes))) {
+  if (release_log().ranges().any_since(launch->earlier_releases_, addresses(first, bytes))) {
     throw InvalidPointer(
         fmt::format("twinmem: launch of a Graph: its work uses {} at {}, which has been released or resized "
                     "since the graph was made; make it again",
-                    readable(bytes), first));
+                    format_bytes(bytes), first));
   }
   if (const BlockView block = launch->registry_.find(first)) {
     const std::size_t begin = block.offset_of(first);
@@ -162,7 +123,7 @@ std::vector<FirstLaunch::Use> FirstLaunch::run(const std::function<void()>& work
 bool FirstLaunch::set_aside(const void* first, std::size_t bytes) {
   FirstLaunch* const launch = threads_first_launch;
   if (launch == nullptr || first == nullptr ||
-      !release_log().released_since(launch->earlier_releases_, addresses(first, bytes)))
+      !release_log().ranges().any_since(launch->earlier_releases_, addresses(first, bytes)))
     return false;
   try {
     launch->set_aside_.push_back(first);

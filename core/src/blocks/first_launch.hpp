@@ -37,17 +37,17 @@ class FirstLaunch {
   /// Inside `run`, it throws `InvalidPointer` if any of the bytes have been released since the graph was
   /// made.
   static void note_use(const void* first, std::size_t bytes) {
-    if (Recording::SlowPaths::taken()) [[unlikely]] {
+    if (Recording::CaptureOpen::any()) [[unlikely]] {
       check_use(first, bytes);
     }
   }
   static void note_release(const void* first, std::size_t bytes) noexcept {
-    if (Recording::SlowPaths::taken()) [[unlikely]] {
+    if (Recording::CaptureOpen::any()) [[unlikely]] {
       log_release(first, bytes);
     }
   }
   static void note_new_block(const void* first, std::size_t bytes) noexcept {
-    if (Recording::SlowPaths::taken()) [[unlikely]] {
+    if (Recording::CaptureOpen::any()) [[unlikely]] {
       log_new_block(first, bytes);
     }
   }
@@ -62,7 +62,7 @@ class FirstLaunch {
   static void log_release(const void* first, std::size_t bytes) noexcept;
   static void log_new_block(const void* first, std::size_t bytes) noexcept;
 
-  Recording::SlowPaths slow_paths_;
+  Recording::CaptureOpen slow_paths_;
   const Registry& registry_;
   Blocks& blocks_;
   std::uint64_t earlier_releases_;

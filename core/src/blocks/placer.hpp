@@ -15,7 +15,7 @@ constexpr bool is_power_of_two(std::size_t number) { return number != 0 && (numb
 
 /// Returns the bytes that precede a block with margins in its allocation, so that the block starts a page.
 inline std::size_t lead_for(std::size_t alignment) { return std::max(alignment, system_page()); }
-inline std::size_t lead_of(const Record& record) {
+inline std::size_t front_margin_of(const Record& record) {
   return record.flags.has_margins ? lead_for(std::size_t{1} << record.alignment_log2) : 0;
 }
 

@@ -38,8 +38,8 @@ class alignas(128) StreamCache {
       if (entries_[i].key != key || (record.label ? *record.label : std::string_view()) != label) continue;
       if (i != --count_) entries_[i] = entries_[count_];
       credit_ -= bytes;
-      record.busy_on.store(
-          stream, std::memory_order_relaxed);  // Work on the block's earlier use may still be running.
+      // Work on the block's earlier use may still be running.
+      record.busy_on.store(stream, std::memory_order_relaxed);
       record.bytes.store(bytes, std::memory_order_release);
       record.version.store(record.version.load(std::memory_order_relaxed) + 1, std::memory_order_release);
       return record.device.load(std::memory_order_relaxed);
@@ -48,12 +48,18 @@ class alignas(128) StreamCache {
     return nullptr;
   }
 
-  /// Ends and caches a block whose record is cacheable. Returns false, and does nothing, if the cache is full
-  /// or closed or if the block has already been released.
-  bool release(const BlockView& block) noexcept {
+  /// Ends and caches the block at `ptr`, if the cacheable record holds it and it was used on this cache's
+  /// stream alone. Returns false, and does nothing, if that is not so, or if the cache is full or closed.
+  bool release(Record& record, const void* ptr, StreamId stream) noexcept {
     const std::scoped_lock held(lock_);
-    if (closed_ || count_ == capacity || !block.record->end(block.version)) return false;
-    add(*block.record);
+    const std::uint32_t version = record.version.load(std::memory_order_acquire);
+    // The flags are read without the allocator's lock, since only the thread that releases a cacheable block
+    // sets one.
+    if (closed_ || full() || version % 2 == 0 || record.busy_on.load(std::memory_order_relaxed) != stream ||
+        record.device.load(std::memory_order_relaxed) != ptr || record.flags.special_memory)
+      return false;
+    record.end(version);
+    add(record);
     return true;
   }
 

@@ -29,6 +29,15 @@ StreamCaches::Entry& StreamCaches::cache_of(StreamState& stream) {
   }
 }
 
+[[gnu::noinline]] bool StreamCaches::end(const BlockView& block) noexcept {
+  const StreamId busy_on = block.record->busy_on.load();
+  const auto found =
+      std::ranges::find(caches_, busy_on, [](const Entry& entry) { return entry.stream->ref().id; });
+  std::unique_lock<StreamCache::Lock> lock;
+  if (found != caches_.end()) lock = std::unique_lock(found->cache->lock());
+  return block.record->end(block.version);
+}
+
 std::vector<NativeStream> StreamCaches::possible_streams_of(const Record& record) const {
   const StreamId busy_on = record.busy_on.load();
   std::vector<NativeStream> streams;

@@ -25,6 +25,10 @@ class StreamCaches {
   /// must go to its pool instead.
   bool admit(Record& ended, StreamState& stream) noexcept;
 
+  /// Calls `Record::end` on a cacheable record, in a way that excludes a release of the same block into a
+  /// cache.
+  bool end(const BlockView& block) noexcept;
+
   /// Must be called before a block is published. If the block would raise the peak, this thread's credit is
   /// taken back first, so the peak is exact for a program with one thread.
   void before_adding(std::size_t bytes) noexcept {

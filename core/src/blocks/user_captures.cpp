@@ -13,7 +13,7 @@ UserCaptures::Capture& UserCaptures::add(std::uint64_t id, NativeStream stream) 
   capture.id = id;
   capture.memory = memory;
   capture.graph = graph;
-  capture.slow_paths.emplace();
+  capture.capture_open.emplace();
   try {
     // The new stream joins the capture and is joined back at once, which adds nothing to the graph.
     capture.stream = backend.streams().create(streams_.device_of({.native = stream}));
@@ -48,7 +48,7 @@ void UserCaptures::close(std::list<Capture>::iterator capture) noexcept {
   if (capture->stream != nullptr)
     streams_.backend().streams().destroy(std::exchange(capture->stream, nullptr));
   capture->memory->end_capture();
-  capture->slow_paths.reset();
+  capture->capture_open.reset();
   closed_.splice(closed_.end(), open_, capture);
 }
 

@@ -24,7 +24,7 @@ class UserCaptures {
     /// The program may have destroyed its own stream by then.
     NativeStream stream = nullptr;
     std::set<std::thread::id> threads;  ///< These have allocated or released in the capture.
-    std::optional<Recording::SlowPaths> slow_paths;
+    std::optional<Recording::CaptureOpen> capture_open;
   };
 
   UserCaptures(Streams& streams, PoolDirectory& pools, Reclaimer& reclaimer)

@@ -16,23 +16,23 @@ constexpr std::byte poison_byte{0xFF};  // Floats of any width read this as NaN.
 
 }  // namespace
 
-CheckedBlock::CheckedSide::CheckedSide(std::byte* memory, std::size_t bytes, std::size_t lead,
+CheckedBlock::CheckedSide::CheckedSide(std::byte* memory, std::size_t bytes, std::size_t front_margin,
                                        std::optional<int> on, bool is_host_memory)
     : first(memory),
-      margin(std::min(lead, system_page())),
-      tail(lead == 0 ? 0 : round_up(bytes + least_margin, system_page()) - bytes),
+      margin(std::min(front_margin, system_page())),
+      tail(front_margin == 0 ? 0 : round_up(bytes + least_margin, system_page()) - bytes),
       device(on) {
-  if (is_host_memory) protection.emplace(memory, bytes, lead != 0);
+  if (is_host_memory) protection.emplace(memory, bytes, front_margin != 0);
 }
 
-CheckedBlock::CheckedBlock(Checker& checker, const BlockView& block, BlockFlags flags, std::size_t lead,
-                           std::string_view label, SourceLine site)
+CheckedBlock::CheckedBlock(Checker& checker, const BlockView& block, BlockFlags flags,
+                           std::size_t front_margin, std::string_view label, SourceLine site)
     : checker_(checker),
       label_(label),
       site_(std::move(site)),
       placement_(block.placement),
       bytes_(block.bytes),
-      lead_(lead),
+      front_margin_(front_margin),
       adopted_(flags.adopted),
       uncertain_bytes_(flags.uncertain_bytes),
       shadow_(block.bytes) {
@@ -44,8 +44,8 @@ std::string CheckedBlock::describe(std::ptrdiff_t offset) const {
   const std::string origin =
       site_.file.empty() ? "" : fmt::format(", {} at {}", adopted_ ? "adopted" : "allocated", text_of(site_));
   return fmt::format("byte {} of {} ({}{})", offset,
-                     label_.empty() ? "an unlabelled block" : fmt::format("'{}'", label_), readable(bytes_),
-                     origin);
+                     label_.empty() ? "an unlabelled block" : fmt::format("'{}'", label_),
+                     format_bytes(bytes_), origin);
 }
 
 std::optional<CheckedBlock::CheckedSide>& CheckedBlock::side_at(const void* address) {
@@ -74,7 +74,7 @@ void CheckedBlock::add_side(Side side, std::byte* first, bool own) {
   if (!own && (side == Side::Device || !mirrored_)) return;
   const std::scoped_lock fill_lock(fill_mutex_);
   if (own) {
-    const CheckedSide shape(first, bytes_, lead_, device, false);
+    const CheckedSide shape(first, bytes_, front_margin_, device, false);
     const auto [before, after] = margins(shape);
     // A new mirror is poisoned, so that old contents cannot be mistaken for synced data.
     const std::array patterns = {before, after, FillPatterns::Pattern{first, bytes_, poison_byte}};
@@ -82,7 +82,7 @@ void CheckedBlock::add_side(Side side, std::byte* first, bool own) {
   }
   const Checker::Lock lock = checker_.lock();
   const CheckedSide& checked =
-      sides_[index_of(side)].emplace(first, bytes_, own ? lead_ : 0, device, !by_kernels);
+      sides_[index_of(side)].emplace(first, bytes_, own ? front_margin_ : 0, device, !by_kernels);
   // The last bytes of an adopted array may belong to a neighbouring allocation.
   const std::size_t foreign_bytes = own ? 0 : uncertain_bytes_;
   if (!own) sides_[index_of(side)]->protection.emplace(first, bytes_ - foreign_bytes, false);

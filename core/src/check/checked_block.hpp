@@ -25,7 +25,7 @@ namespace twinmem::detail {
 /// shadow of the host side as it was last synced catches writes that tracking was not told of.
 class CheckedBlock final : public BlockChecks, public std::enable_shared_from_this<CheckedBlock> {
  public:
-  CheckedBlock(Checker& checker, const BlockView& block, BlockFlags flags, std::size_t lead,
+  CheckedBlock(Checker& checker, const BlockView& block, BlockFlags flags, std::size_t front_margin,
                std::string_view label, SourceLine site);
 
   /// Starts checking the sides of a new block, or the new mirror of a block.
@@ -67,13 +67,13 @@ class CheckedBlock final : public BlockChecks, public std::enable_shared_from_th
  private:
   /// Describes the host array or the mirror, with its margins.
   struct CheckedSide {
-    CheckedSide(std::byte* memory, std::size_t bytes, std::size_t lead, std::optional<int> on,
+    CheckedSide(std::byte* memory, std::size_t bytes, std::size_t front_margin, std::optional<int> on,
                 bool is_host_memory);
 
     std::byte* first;
-    std::size_t margin;         ///< is the margin before the array; an adopted array has none
-    std::size_t tail;           ///< is the margin after the array
-    std::optional<int> device;  ///< is set if only that device can write the memory
+    std::size_t margin;         ///< It is the margin before the array; an adopted array has none.
+    std::size_t tail;           ///< It is the margin after the array.
+    std::optional<int> device;  ///< It is set if only that device can write the memory.
     std::optional<PageProtection> protection;
     std::array<bool, 2> overrun_reported = {};
   };
@@ -94,7 +94,7 @@ class CheckedBlock final : public BlockChecks, public std::enable_shared_from_th
   SourceLine site_;
   Placement placement_;
   std::size_t bytes_;
-  std::size_t lead_;
+  std::size_t front_margin_;
   bool adopted_;
   std::size_t uncertain_bytes_;
   bool mirrored_ = false;

@@ -24,6 +24,8 @@ Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scrat
   reclaimer.set_quarantine([this] {
     const bool any = held_back_ != 0;
     flush_released();
+    // Another thread is still checking some released blocks, so the caller gives it time before it tries
+    // again.
     if (held_back_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
     return any;
   });

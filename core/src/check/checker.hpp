@@ -68,8 +68,8 @@ class Checker {
   FillPatterns patterns_;
   Mutex<LockRank::Checker> mutex_;
   std::map<const std::byte*, Entry, std::less<>> ranges_;
-  std::vector<std::shared_ptr<CheckedBlock>>
-      bypassed_;  // These are unprotected until the protection bypass ends.
+  // These are unprotected until the protection bypass ends.
+  std::vector<std::shared_ptr<CheckedBlock>> bypassed_;
   std::deque<Quarantined> quarantine_;
   std::size_t quarantined_bytes_ = 0;
   std::atomic<std::size_t> held_back_ = 0;  // It counts released blocks that no pool has got back yet.

@@ -31,9 +31,9 @@ std::uint64_t PageProtection::changes() { return changes_in_process; }
 
 Range PageProtection::round_to_pages(const Range& range) const {
   const std::size_t page = system_page();
-  const std::size_t lead = address_of(first_) % page;
-  return {std::min(bytes_, std::max(lead, (lead + range.begin) / page * page) - lead),
-          std::min(bytes_, round_up(lead + range.end, page) - lead)};
+  const std::size_t page_offset = address_of(first_) % page;
+  return {std::min(bytes_, std::max(page_offset, (page_offset + range.begin) / page * page) - page_offset),
+          std::min(bytes_, round_up(page_offset + range.end, page) - page_offset)};
 }
 
 Range PageProtection::pages_inside(const Range& range) const {

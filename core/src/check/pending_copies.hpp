@@ -16,14 +16,14 @@ namespace twinmem::detail {
 class PendingCopies {
  public:
   enum class Stage : std::uint8_t {
-    InLibrary,  ///< twinmem itself is using the host's bytes
+    InLibrary,  ///< twinmem itself is using the host's bytes.
     Uploading,
     Downloading
   };
 
   struct Copy {
     Side to;
-    std::vector<Range> ranges;  ///< are in order, and are never empty
+    std::vector<Range> ranges;  ///< They are in order, and are never empty.
     SourceLine site;
 
     Range bounds() const { return {ranges.front().begin, ranges.back().end}; }

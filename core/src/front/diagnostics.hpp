@@ -32,9 +32,9 @@ class Diagnostics final : public Observer {
   /// Makes the last checks, prints the report and flushes the timeline.
   void shut_down(Shutdown when) noexcept;
 
-  std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags, std::size_t lead,
+  std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags, std::size_t front_margin,
                                          std::string_view label, CallSite site) override {
-    return observe_block(sinks_, block, flags, lead, label, site);
+    return observe_block(sinks_, block, flags, front_margin, label, site);
   }
   std::string describe_released(const void* ptr) override;
   void flush_released() noexcept override;

@@ -31,7 +31,7 @@ struct Event::State {
       throw Error(fmt::format("twinmem: {}: it was recorded in a capture; record it again", operation));
   }
 
-  void require_right_results() const {
+  void throw_if_work_failed() const {
     if (depends_on.stream != detail::no_stream) detail::runtime().streams.failures().check(depends_on);
   }
 
@@ -120,14 +120,14 @@ void Event::record(Stream stream) {
 bool Event::done() const {
   state().require_uncaptured("Event::done");
   const bool passed = detail::SyncPoint(state_->point).query();
-  if (passed) state_->require_right_results();
+  if (passed) state_->throw_if_work_failed();
   return passed;
 }
 
 void Event::wait() const {
   state().require_uncaptured("Event::wait");
   detail::SyncPoint(state_->point).wait();
-  state_->require_right_results();
+  state_->throw_if_work_failed();
 }
 
 void Event::order(Stream later) const {

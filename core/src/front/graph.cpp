@@ -42,11 +42,11 @@ class CalledWork {
       : work_(std::move(work)), first_launch_(std::in_place, runtime().registry, runtime().blocks) {}
 
   void launch() {
-    for (const auto& hold : holds_) hold->require_live("launch of a Graph");
+    for (const auto& pin : pins_) pin->require_live("launch of a Graph");
     if (!first_launch_) return work_();
     for (const auto& [block, range] : first_launch_->run(work_)) {
       // A block that is no longer live was allocated and released in the work.
-      if (is_live(block)) holds_.push_back(runtime().residency.pin(block, range));
+      if (is_live(block)) pins_.push_back(runtime().residency.pin(block, range));
     }
     first_launch_.reset();
   }
@@ -54,7 +54,7 @@ class CalledWork {
  private:
   std::function<void()> work_;
   std::optional<FirstLaunch> first_launch_;
-  std::vector<std::unique_ptr<ResidencyPin>> holds_;
+  std::vector<std::unique_ptr<ResidencyPin>> pins_;
 };
 
 }  // namespace detail
@@ -69,8 +69,8 @@ struct Graph::State {
   std::function<void()> work;  ///< It outlives the capture only if launches may use its closure's variables.
   detail::Recording::Parts parts;
   std::unique_ptr<detail::GraphExec> executable;
-  std::optional<detail::CalledWork>
-      called;  ///< It replaces `parts` and `executable` on a backend with no captures.
+  /// It replaces `parts` and `executable` on a backend with no captures.
+  std::optional<detail::CalledWork> called;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
@@ -168,7 +168,7 @@ void Graph::launch(Stream stream) {
   const OwnedStream own;
   state_->launch_on(streams.resolve(own));
   own.wait();
-  streams.require_right_results({});
+  streams.throw_if_work_failed({});
 }
 
 }  // namespace twinmem

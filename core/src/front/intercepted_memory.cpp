@@ -29,7 +29,8 @@ void for_each_runtime(const Visit& visit) {
   }
 }
 
-/// A reset of a device unpins what was pinned through it, so pinned blocks, which share slabs, keep to one.
+/// Returns true for the first device that is asked about. A reset of a device unpins all memory that was
+/// pinned through it, and pinned blocks share slabs, so they must all be pinned through one device.
 bool may_pin_through(int device) {
   static constinit std::atomic<int> chosen = -1;
   int before = -1;

@@ -40,8 +40,8 @@ class ObservedCopy final : public BlockObserver::Copying {
       id_ = checked_->begin_copy(transfer.to, std::move(ranges), !stream);
     }
     if (!transfer.batched && !transfer.replayed) {
-      phase_.emplace(sinks.timeline, transfer.to == Side::Device ? "to_device" : "to_host", label,
-                     transfer.bytes, stream);
+      span_.emplace(sinks.timeline, transfer.to == Side::Device ? "to_device" : "to_host", label,
+                    transfer.bytes, stream);
     }
   }
   ObservedCopy(const ObservedCopy&) = delete;
@@ -52,7 +52,7 @@ class ObservedCopy final : public BlockObserver::Copying {
 
   // The copy is under way, so a failure here is only a warning.
   void submitted() override {
-    phase_.reset();
+    span_.reset();
     or_warn("diagnostics", [&] {
       if (checked_) checked_->submit_copy(id_, stream_);
       checked_.reset();
@@ -80,7 +80,7 @@ class ObservedCopy final : public BlockObserver::Copying {
   StreamRef stream_;
   BlockStatistics::Copy copy_ = {};
   std::uint64_t id_ = 0;
-  std::optional<TraceSpan> phase_;
+  std::optional<TraceSpan> span_;
 };
 
 class ObservedBlock final : public BlockObserver {
@@ -100,8 +100,9 @@ class ObservedBlock final : public BlockObserver {
     sinks_.statistics.remove_block(*entry_, bytes_);
   }
 
-  void start_checks(const BlockView& block, BlockFlags flags, std::size_t lead, CallSite site) {
-    checked_ = std::make_shared<CheckedBlock>(*sinks_.checker, block, flags, lead, label_, copy_of(site));
+  void start_checks(const BlockView& block, BlockFlags flags, std::size_t front_margin, CallSite site) {
+    checked_ =
+        std::make_shared<CheckedBlock>(*sinks_.checker, block, flags, front_margin, label_, copy_of(site));
     checked_->attach(block);
   }
 
@@ -150,10 +151,10 @@ class ObservedBlock final : public BlockObserver {
 }  // namespace
 
 std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const BlockView& block,
-                                             BlockFlags flags, std::size_t lead, std::string_view label,
-                                             CallSite site) {
+                                             BlockFlags flags, std::size_t front_margin,
+                                             std::string_view label, CallSite site) {
   auto observed = std::make_unique<ObservedBlock>(sinks, block, label, site);
-  if (lead != 0) observed->start_checks(block, flags, lead, site);
+  if (front_margin != 0) observed->start_checks(block, flags, front_margin, site);
   trace_memory(sinks);
   return observed;
 }

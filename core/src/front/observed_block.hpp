@@ -14,14 +14,14 @@ struct DiagnosticSinks {
   Backend& backend;
   const Blocks& blocks;
   BlockStatistics& statistics;
-  Checker* checker;    ///< is null outside check mode
-  Timeline* timeline;  ///< is null unless a trace is wanted
+  Checker* checker;    ///< It is null outside check mode.
+  Timeline* timeline;  ///< It is null unless a trace is wanted.
 };
 
-/// Returns an observer that passes a block's events to the report and the timeline. If `lead` is not zero, it
-/// passes them to check mode too.
+/// Returns an observer that passes a block's events to the report and the timeline. If `front_margin` is not
+/// zero, it passes them to check mode too.
 std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const BlockView& block,
-                                             BlockFlags flags, std::size_t lead, std::string_view label,
-                                             CallSite site);
+                                             BlockFlags flags, std::size_t front_margin,
+                                             std::string_view label, CallSite site);
 
 }  // namespace twinmem::detail

@@ -74,7 +74,7 @@ void submit_copy(Runtime& runtime, const Operand& target, const Operand& source,
     const Operand& device = target.side == Side::Host ? source : target;
     // A copy of pageable memory blocks even with a stream, so it must report the stream's failures.
     if (stream && runtime.streams.failures().any_pending() &&
-        runtime.backend->memory().locate(host.data).type == MemoryType::Pageable) {
+        runtime.copier.is_pageable(host.host_memory, host.data)) {
       runtime.streams.wait_for_results(stream);
     }
     runtime.copier.copy({target.side, host.host_memory, device.device}, {&copy, 1}, stream);
@@ -126,7 +126,8 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   // A copy onto itself is allowed, since a block's two sides may have one address without the program
   // knowing.
   if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
-    throw InvalidPointer(fmt::format("twinmem: copy of {}: {} and {} overlap", readable(bytes), to, from));
+    throw InvalidPointer(
+        fmt::format("twinmem: copy of {}: {} and {} overlap", format_bytes(bytes), to, from));
   }
   StreamRef on = runtime.streams.resolve_capturable(stream, "copy");
   const bool on_host = target.side == Side::Host && source.side == Side::Host;

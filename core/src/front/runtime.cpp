@@ -90,7 +90,7 @@ std::array<Runtime*, 2> intercepting_runtimes() noexcept {
   return {second, first == second ? nullptr : first};
 }
 
-Backend& running_backend() { return *runtime().backend; }
+Backend& runtime_backend() { return *runtime().backend; }
 
 }  // namespace detail
 

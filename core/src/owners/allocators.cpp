@@ -50,7 +50,7 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
   }
   if (memory != nullptr) return memory;
   throw OutOfMemory(fmt::format("twinmem: PlainAllocator: there is no room for {} on the {}",
-                                detail::readable(bytes), side == Side::Host ? "host" : "device"));
+                                detail::format_bytes(bytes), side == Side::Host ? "host" : "device"));
 }
 
 void PlainAllocator::release(Side side, void* ptr) noexcept {

@@ -32,7 +32,7 @@ Arena::Arena(std::size_t bytes, const AllocOptions& options, CallSite site) {
   }
   if (bytes > ArenaRef::most_bytes) {
     throw OutOfMemory(fmt::format("twinmem: arena '{}': {} is more than the most, {}", own.label,
-                                  detail::readable(bytes), detail::readable(ArenaRef::most_bytes)));
+                                  detail::format_bytes(bytes), detail::format_bytes(ArenaRef::most_bytes)));
   }
   memory_ = Array<std::byte>(ArenaRef::state_room + bytes, own, site);
   detail::Runtime& runtime = detail::runtime();

@@ -90,8 +90,8 @@ class Group::State {
     if (bytes > detail::max_bytes) detail::throw_size_overflow(bytes, 1);
     alignment = std::max({alignment, type_alignment, alignment_});
     const std::scoped_lock lock(mutex_);
-    released_objects_.reserve(
-        std::bit_ceil(objects_.size() + released_objects_.size() + 1));  // A release must not allocate.
+    // A release must not allocate.
+    released_objects_.reserve(std::bit_ceil(objects_.size() + released_objects_.size() + 1));
     std::optional<Object> object = place(bytes, alignment);
     // Released memory is reused after one device-wide wait, once there is enough of it to justify the wait.
     if (!object && released_bytes_ >= std::max(bytes, pages_held_ * page_size_ / 4)) {

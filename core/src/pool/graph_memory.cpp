@@ -13,9 +13,9 @@ constexpr std::size_t largest_cut = 8;
 
 }  // namespace
 
-Allocation GraphMemory::reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages) {
-  if (order == unordered) return {};
-  for (const Order from : {order, joined}) {
+Allocation GraphMemory::reuse(Pool& pool, const Request& request, ReuseKey key, std::size_t most_pages) {
+  if (key == unordered) return {};
+  for (const ReuseKey from : {key, joined}) {
     const auto set = sets_.find({&pool, from});
     if (set == sets_.end()) continue;
     if (const Allocation memory = pool.heap().cut(request, set->second, most_pages)) return memory;
@@ -23,28 +23,28 @@ Allocation GraphMemory::reuse(Pool& pool, const Request& request, Order order, s
   return {};
 }
 
-/// Adds a barrier if that is worth while, and returns true if memory has thereby become available to `order`.
-bool GraphMemory::try_barrier(Pool& pool, Order order, const Barrier& barrier) {
+/// Adds a barrier if that is worth while, and returns true if memory has thereby become available to `key`.
+bool GraphMemory::try_barrier(Pool& pool, ReuseKey key, const Barrier& barrier) {
   if (barrier.capture == nullptr) return false;
   std::size_t waiting = 0;
-  for (const auto& [key, set] : sets_) {
-    if (key.first == &pool && key.second != order && key.second != joined) waiting += set.bytes;
+  for (const auto& [owner, set] : sets_) {
+    if (owner.first == &pool && owner.second != key && owner.second != joined) waiting += set.bytes;
   }
   if (waiting < barrier.least_bytes) return false;
   barrier.capture->add_barrier();
   for (auto set = sets_.begin(); set != sets_.end();) {
-    const auto [its_pool, its_order] = set->first;
-    if (its_order != joined) its_pool->heap().move(set->second, sets_[{its_pool, joined}]);
-    set = its_order == joined ? std::next(set) : sets_.erase(set);
+    const auto [its_pool, its_key] = set->first;
+    if (its_key != joined) its_pool->heap().move(set->second, sets_[{its_pool, joined}]);
+    set = its_key == joined ? std::next(set) : sets_.erase(set);
   }
   return true;
 }
 
-/// Returns the free bytes that `order` could have used, if all of them lie in ranges that are too short.
-std::size_t GraphMemory::outgrown_bytes(Pool& pool, const Request& request, Order order) {
+/// Returns the free bytes that `key` could have used, if all of them lie in ranges that are too short.
+std::size_t GraphMemory::outgrown_bytes(Pool& pool, const Request& request, ReuseKey key) {
   std::size_t bytes = 0;
   for (auto set = sets_.lower_bound({&pool, 0}); set != sets_.end() && set->first.first == &pool; ++set) {
-    if (set->first.second != order && set->first.second != joined) continue;
+    if (set->first.second != key && set->first.second != joined) continue;
     const auto suffices = [&](const FreeIndex& index) { return index.fit(request.pages) != nullptr; };
     if (std::ranges::any_of(set->second.large, suffices)) return 0;
     bytes += set->second.bytes;
@@ -56,14 +56,14 @@ std::size_t GraphMemory::outgrown_bytes(Pool& pool, const Request& request, Orde
 /// Each new range is therefore as long as all outgrown ones together, which bounds the total at four times
 /// the largest block. An idle slab is better still, since a step that has run before leaves one of the right
 /// size.
-Allocation GraphMemory::allocate_with_room_to_grow(Pool& pool, const Request& request, Order order,
+Allocation GraphMemory::allocate_with_room_to_grow(Pool& pool, const Request& request, ReuseKey key,
                                                    AllocatorLock& lock) {
-  if (order == unordered) {
+  if (key == unordered) {
     pool.collect_for(request, lock);
     return {};
   }
   const std::size_t bytes = request.bytes();
-  const std::size_t outgrown = outgrown_bytes(pool, request, order);
+  const std::size_t outgrown = outgrown_bytes(pool, request, key);
   const bool growing = 2 * outgrown >= bytes;
   if (!growing && slab_class_of(request.pages) != whole_slabs && pool.heap().can_serve(request)) return {};
   pool.collect_for(request, lock);
@@ -74,21 +74,20 @@ Allocation GraphMemory::allocate_with_room_to_grow(Pool& pool, const Request& re
   if (wanted <= bytes) return {};
   const Allocation range = pool.allocate({wanted, granule_bytes}, {}, pool.device(), lock).memory;
   if (!range) return {};
-  keep(pool, range, order);
-  return reuse(pool, request, order, max_bytes);
+  keep(pool, range, key);
+  return reuse(pool, request, key, max_bytes);
 }
 
-Allocation GraphMemory::allocate(Pool& pool, const Request& request, Order order, const Barrier& barrier,
+Allocation GraphMemory::allocate(Pool& pool, const Request& request, ReuseKey key, const Barrier& barrier,
                                  AllocatorLock& lock) {
   const std::size_t most_pages =
       std::max(largest_cut * request.pages, most_slab_pages(request.extent_pages()));
-  Allocation memory = reuse(pool, request, order, most_pages);
-  if (!memory && try_barrier(pool, order, barrier)) memory = reuse(pool, request, order, most_pages);
-  if (!memory && !request.small()) memory = allocate_with_room_to_grow(pool, request, order, lock);
+  Allocation memory = reuse(pool, request, key, most_pages);
+  if (!memory && try_barrier(pool, key, barrier)) memory = reuse(pool, request, key, most_pages);
+  if (!memory && !request.small()) memory = allocate_with_room_to_grow(pool, request, key, lock);
   if (!memory) memory = pool.allocate(request, {}, pool.device(), lock).memory;
-  if (!memory) memory = reuse(pool, request, order, max_bytes);
-  if (!memory && try_barrier(pool, order, {barrier.capture, 1}))
-    memory = reuse(pool, request, order, max_bytes);
+  if (!memory) memory = reuse(pool, request, key, max_bytes);
+  if (!memory && try_barrier(pool, key, {barrier.capture, 1})) memory = reuse(pool, request, key, max_bytes);
   return memory ? memory : reclaimer_.allocate(pool, request, {}, pool.device(), lock).memory;
 }
 
@@ -101,13 +100,13 @@ void GraphMemory::expect_block(PoolSet& set) {
   expected_sides_ += 2;
 }
 
-void GraphMemory::keep(BudgetedAllocator& allocator, const Allocation& memory, Order order) noexcept {
+void GraphMemory::keep(BudgetedAllocator& allocator, const Allocation& memory, ReuseKey key) noexcept {
   if (ended_) return allocator.deallocate(memory, {});
   try {
     // The host may have written to any other kind while the graph was captured, and launches read that.
     if (Pool* const pool = allocator.as_pool();
         capturing_ && pool != nullptr && pool->space() == Space::Device)
-      return pool->heap().deallocate(memory, sets_[{pool, order}], 0);
+      return pool->heap().deallocate(memory, sets_[{pool, key}], 0);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is kept below, and not reused
   }
   kept_.push_back({&allocator, memory});

@@ -17,31 +17,31 @@ class GraphMemory {
  public:
   /// Says which allocations follow the last use of some memory: those on one stream of the capture, which the
   /// caller numbers, or one of the two values below.
-  using Order = std::size_t;
+  using ReuseKey = std::size_t;
   /// No allocation is known to follow the last use, until the capture has got a barrier.
-  static constexpr Order unordered = std::numeric_limits<Order>::max();
+  static constexpr ReuseKey unordered = std::numeric_limits<ReuseKey>::max();
   /// Every later allocation follows the last use.
-  static constexpr Order joined = unordered - 1;
+  static constexpr ReuseKey joined = unordered - 1;
 
-  /// Says how an allocation may reuse what was released in another order than its own.
+  /// Says how an allocation may reuse what was released under another key than its own.
   struct Barrier {
-    GraphCapture* capture =
-        nullptr;                  ///< It is null if no barrier can be added, as in the program's own capture.
+    /// It is null if no barrier can be added, as in the program's own capture.
+    GraphCapture* capture = nullptr;
     std::size_t least_bytes = 0;  ///< A barrier is added only if it makes this much memory reusable.
   };
 
   GraphMemory(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 
   /// Allocates device memory for an expected block, from this graph's memory or else from `pool`. The result
-  /// is empty if there is no room. An allocation that any stream may use has the order `joined`, and one that
-  /// must reuse nothing has the order `unordered`.
-  Allocation allocate(Pool& pool, const Request& request, Order order, const Barrier& barrier,
+  /// is empty if there is no room. An allocation that any stream may use has the key `joined`, and one that
+  /// must reuse nothing has the key `unordered`.
+  Allocation allocate(Pool& pool, const Request& request, ReuseKey key, const Barrier& barrier,
                       AllocatorLock& lock);
 
   /// Makes room for both sides of one more block, so that `keep` cannot fail.
   void expect_block(PoolSet& set);
   /// Keeps one side of a released block for which `expect_block` was called.
-  void keep(BudgetedAllocator& allocator, const Allocation& memory, Order order) noexcept;
+  void keep(BudgetedAllocator& allocator, const Allocation& memory, ReuseKey key) noexcept;
   /// Must be called once for each `expect_block`, when that block has no side left to keep.
   void forget_block() noexcept { expected_sides_ -= 2; }
 
@@ -55,12 +55,13 @@ class GraphMemory {
     BudgetedAllocator* allocator;
     Allocation memory;
   };
-  using Sets = std::map<std::pair<Pool*, Order>, FreeSet>;
+  using Sets = std::map<std::pair<Pool*, ReuseKey>, FreeSet>;
 
-  Allocation reuse(Pool& pool, const Request& request, Order order, std::size_t most_pages);
-  bool try_barrier(Pool& pool, Order order, const Barrier& barrier);
-  std::size_t outgrown_bytes(Pool& pool, const Request& request, Order order);
-  Allocation allocate_with_room_to_grow(Pool& pool, const Request& request, Order order, AllocatorLock& lock);
+  Allocation reuse(Pool& pool, const Request& request, ReuseKey key, std::size_t most_pages);
+  bool try_barrier(Pool& pool, ReuseKey key, const Barrier& barrier);
+  std::size_t outgrown_bytes(Pool& pool, const Request& request, ReuseKey key);
+  Allocation allocate_with_room_to_grow(Pool& pool, const Request& request, ReuseKey key,
+                                        AllocatorLock& lock);
 
   PoolDirectory& pools_;
   Reclaimer& reclaimer_;

@@ -65,8 +65,8 @@ Pool::~Pool() {
     if (const Result result = allocate_ready(request, stream)) return result;
   }
   if (const Result result = reuse_memory_with_no_stream(request, stream, device, lock)) return result;
-  if (free_lists_.surplus_bytes() >= bytes_worth_a_wait(request)) {
-    free_lists_.wait_for_surplus(lock);
+  if (free_lists_.unneeded_bytes() >= bytes_worth_a_wait(request)) {
+    free_lists_.wait_for_unneeded(lock);
     if (const Result result = allocate_ready(request, stream)) return result;
   }
   // Growing by a sixteenth bounds what is reserved but unused.

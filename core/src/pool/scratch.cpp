@@ -43,7 +43,8 @@ ScratchMemory ScratchAllocator::allocate(BudgetedAllocator& allocator, std::size
                                 .memory;
   if (!memory) {
     throw OutOfMemory(fmt::format("twinmem: no {} memory for a transfer buffer of {}",
-                                  allocator.space() == Space::Device ? "device" : "pinned", readable(bytes)));
+                                  allocator.space() == Space::Device ? "device" : "pinned",
+                                  format_bytes(bytes)));
   }
   ScratchMemory scratch;
   scratch.pools_ = &pools_;

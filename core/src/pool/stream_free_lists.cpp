@@ -38,7 +38,7 @@ BudgetedAllocator::Result StreamFreeLists::allocate(const Request& request, cons
   Allocation memory = list == nullptr ? Allocation{} : heap_.allocate(request, list->free);
   const bool pending = memory.extent != nullptr;
   if (!pending) memory = heap_.allocate(request);
-  if (memory && list != nullptr) list->surplus -= static_cast<std::int64_t>(request.bytes());
+  if (memory && list != nullptr) list->net_released -= static_cast<std::int64_t>(request.bytes());
   return {{memory.extent, memory.address}, pending};
 }
 
@@ -48,7 +48,8 @@ void StreamFreeLists::deallocate(const Allocation& memory, const StreamRef& stre
     if (List* const list = stream ? find_or_add(stream.id) : nullptr) {
       list->latest.point.record_lazily(streams_, stream);
       list->latest.release = release;
-      list->surplus += static_cast<std::int64_t>(memory.bytes() - (memory.extent->unused_pages * page_bytes));
+      list->net_released +=
+          static_cast<std::int64_t>(memory.bytes() - (memory.extent->unused_pages * page_bytes));
       return heap_.deallocate(memory, list->free, release);
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the list of no stream is always safe
@@ -78,14 +79,14 @@ void StreamFreeLists::remove(StreamId stream) noexcept {
   std::erase_if(lists_, [list](const auto& other) { return other.get() == list; });
 }
 
-void StreamFreeLists::fix_latest(List& list) {
+void StreamFreeLists::record_latest_checkpoint(List& list) {
   if (list.free.bytes == 0 || list.latest.release == 0 || !list.latest.point.try_ensure_event()) return;
   list.earlier.push_back(list.latest);
   list.latest = {};
 }
 
 void StreamFreeLists::record_events() {
-  for (const auto& list : lists_) fix_latest(*list);
+  for (const auto& list : lists_) record_latest_checkpoint(*list);
 }
 
 void StreamFreeLists::collect(Wait wait, AllocatorLock& lock) {
@@ -98,8 +99,8 @@ void StreamFreeLists::collect(Wait wait, AllocatorLock& lock) {
   std::vector<Progress> streams;
   for (const auto& list : lists_) {
     if (list->free.bytes == 0) continue;
-    const bool waits = wait == Wait::ForAll || (wait == Wait::ForSurplus && has_surplus(*list));
-    fix_latest(*list);
+    const bool waits = wait == Wait::ForAll || (wait == Wait::ForUnneeded && is_unneeded(*list));
+    record_latest_checkpoint(*list);
     Progress& progress =
         streams.emplace_back(Progress{list->stream, waits, {list->earlier.begin(), list->earlier.end()}});
     // A stream that is being captured takes no event, but a wait for the device covers its earlier work.
@@ -146,13 +147,13 @@ void StreamFreeLists::wait_for_all(AllocatorLock& lock) {
   }
 }
 
-bool StreamFreeLists::has_surplus(const List& list) const {
-  return !reuse_in_stream_order_ || list.surplus > 0 || list.latest.point.is_blocked_by_capture();
+bool StreamFreeLists::is_unneeded(const List& list) const {
+  return !reuse_in_stream_order_ || list.net_released > 0 || list.latest.point.is_blocked_by_capture();
 }
 
-std::size_t StreamFreeLists::surplus_bytes() const {
+std::size_t StreamFreeLists::unneeded_bytes() const {
   std::size_t bytes = 0;
-  for (const auto& list : lists_) bytes += list->free.bytes != 0 && has_surplus(*list) ? list->free.bytes : 0;
+  for (const auto& list : lists_) bytes += list->free.bytes != 0 && is_unneeded(*list) ? list->free.bytes : 0;
   return bytes;
 }
 

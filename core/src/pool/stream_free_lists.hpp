@@ -32,8 +32,8 @@ class StreamFreeLists {
 
   /// Moves whatever the streams have passed to the ready set, without waiting.
   void poll(AllocatorLock& lock) { collect(Wait::Never, lock); }
-  /// Does what `poll` does, but waits for the streams that `surplus_bytes` counts.
-  void wait_for_surplus(AllocatorLock& lock) { collect(Wait::ForSurplus, lock); }
+  /// Does what `poll` does, but waits for the streams that `unneeded_bytes` counts.
+  void wait_for_unneeded(AllocatorLock& lock) { collect(Wait::ForUnneeded, lock); }
   /// Waits until all lists are empty. It needs no host memory.
   void wait_for_all(AllocatorLock& lock);
   /// Records an event behind each stream's latest release.
@@ -43,7 +43,7 @@ class StreamFreeLists {
 
   std::size_t bytes() const;
   /// Returns the bytes in the lists of streams that are not going to reuse them.
-  std::size_t surplus_bytes() const;
+  std::size_t unneeded_bytes() const;
   /// Returns the memory that was released with no stream.
   const FreeSet& with_no_stream() const { return no_stream_.free; }
   std::vector<const FreeSet*> sets() const;
@@ -65,21 +65,21 @@ class StreamFreeLists {
     /// where it is, so that a busy stream does pass it.
     Checkpoint latest;
     std::deque<Checkpoint> earlier;
-    std::int64_t surplus =
-        0;  ///< This is the bytes that the stream has released, less those it has allocated.
+    /// This is the bytes that the stream has released, less those it has allocated.
+    std::int64_t net_released = 0;
     FreeSet free;
   };
 
-  enum class Wait : std::uint8_t { Never, ForSurplus, ForAll };
+  enum class Wait : std::uint8_t { Never, ForUnneeded, ForAll };
 
   List* find(StreamId stream) noexcept;
   /// Returns null if too many streams have memory in their lists.
   List* find_or_add(StreamId stream);
   List* add(StreamId stream);
-  bool has_surplus(const List& list) const;
+  bool is_unneeded(const List& list) const;
   /// Gives the latest checkpoint an event, and moves it to the earlier ones. It stays if a capture forbids
   /// that.
-  static void fix_latest(List& list);
+  static void record_latest_checkpoint(List& list);
   void note_passed(List& list, ReleaseNumber release) noexcept;
   void collect(Wait wait, AllocatorLock& lock);
   void wait_for_device(AllocatorLock& lock);

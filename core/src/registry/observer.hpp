@@ -28,9 +28,9 @@ struct ReleasedBlock {
   PoolSet* pools;
   Extent* host_extent;
   Extent* device_extent;
-  std::size_t lead;   ///< Each pooled side's allocation starts this many bytes before the side.
-  bool worked_on;     ///< twinmem has put work on the block that may still be running.
-  bool idle = false;  ///< All work on the block is known to be over.
+  std::size_t front_margin;  ///< Each pooled side's allocation starts this many bytes before the side.
+  bool worked_on;            ///< twinmem has put work on the block that may still be running.
+  bool idle = false;         ///< All work on the block is known to be over.
 };
 
 /// Describes a copy between a block's sides, which covers either some ranges or a box.
@@ -90,9 +90,10 @@ class BlockObserver : public Interface {
 /// Makes an observer for each block.
 class Observer : public Interface {
  public:
-  /// `lead` is 0 unless the block's pooled sides have margins.
-  virtual std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags, std::size_t lead,
-                                                 std::string_view label, CallSite site) = 0;
+  /// `front_margin` is 0 unless the block's pooled sides have margins.
+  virtual std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags,
+                                                 std::size_t front_margin, std::string_view label,
+                                                 CallSite site) = 0;
   /// Describes the released block that held `ptr`. The text is empty if no such block is remembered.
   virtual std::string describe_released(const void* ptr) = 0;
   /// Deallocates the memory that `BlockObserver::ended` has kept.

@@ -80,8 +80,8 @@ class PageMap {
 
   struct Leaf {
     std::array<std::atomic<Entry>, leaf_bytes / page_bytes> fine;
-    std::array<std::atomic<Entry>, leaf_bytes / coarse_bytes>
-        coarse;  // An entry that is set overrides `fine`.
+    // An entry that is set overrides `fine`.
+    std::array<std::atomic<Entry>, leaf_bytes / coarse_bytes> coarse;
   };
   using Root = std::array<std::atomic<Leaf*>, address_limit / leaf_bytes>;
 

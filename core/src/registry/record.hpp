@@ -47,7 +47,8 @@ struct BlockFlags {
 /// Describes one block. Records are reused but never freed.
 ///
 /// The first 32 bytes are a sequence lock. `version` is odd while the block lives, and the other fields
-/// change only while it is even, except that `device` changes with a lazy or evictable mirror.
+/// change only while it is even, except that `device` changes with a lazy or evictable mirror, and that
+/// `bytes` shrinks when an adopted block's uncertain bytes are dropped.
 struct alignas(32) Record {
   std::atomic<std::uint32_t> version = 0;
   std::atomic<std::uint32_t> placement = 0;
@@ -70,8 +71,8 @@ struct alignas(32) Record {
 
   // `lock` guards these members, and is taken before the allocator's lock. One-sided blocks do not need it.
   SpinLock<LockRank::Record> lock;
-  bool uploaded =
-      false;  ///< Without a `state`, this says whether all bytes are current on the device, or none.
+  /// Without a `state`, this says whether all bytes are current on the device, or none.
+  bool uploaded = false;
   std::unique_ptr<BlockState> state;
 
   /// The record owns the observer. It is set once under the allocator's lock, and cleared under both locks.
@@ -86,10 +87,9 @@ struct alignas(32) Record {
     busy_on.store(any_stream, std::memory_order_relaxed);
   }
 
-  /// Ends the block of that version, and returns false if another thread has done so. Unless the record is
-  /// cacheable, the caller must hold the allocator's lock.
+  /// Ends the block of that version, and returns false if another thread has done so. The caller must hold
+  /// the allocator's lock or, if the block came from the cache of the stream `busy_on`, that cache's lock.
   bool end(std::uint32_t live_version) noexcept {
-    if (cacheable) return version.compare_exchange_strong(live_version, live_version + 1);
     if (version.load(std::memory_order_relaxed) != live_version) return false;
     version.store(live_version + 1, std::memory_order_release);
     return true;

@@ -75,7 +75,7 @@ std::string Registry::describe(const BlockView& block) {
   const std::string_view name = label(block);
   const void* const first = block.first();
   return fmt::format("{} ({} at {})", name.empty() ? "an unlabelled block" : fmt::format("'{}'", name),
-                     readable(block.bytes), first);
+                     format_bytes(block.bytes), first);
 }
 
 std::string Registry::largest(const std::function<bool(const BlockView&)>& wanted) {

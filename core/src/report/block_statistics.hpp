@@ -30,7 +30,7 @@ class BlockStatistics {
     Side to;
     const void* first;
     std::size_t bytes;
-    bool alone;  ///< is true for a single range that a call of its own copies
+    bool alone;  ///< It is true for a single range that a call of its own copies.
     bool pageable;
     SourceLine site;
   };

@@ -11,8 +11,8 @@
 namespace twinmem {
 namespace {
 
+using detail::format_bytes;
 using detail::Json;
-using detail::readable;
 using detail::text_of;
 using Row = std::vector<std::string>;
 
@@ -56,20 +56,20 @@ std::string suggestion_for(const Finding& finding) {
   if (finding.waste == Waste::UnchangedUploads) {
     return fmt::format(
         "{}: {} in {} upload(s) was on the device already. Sync only what changed, or use on_device.", where,
-        readable(finding.bytes), finding.copies);
+        format_bytes(finding.bytes), finding.copies);
   }
   if (finding.waste == Waste::SmallCopies) {
     return fmt::format("{}: {} went in {} small copies in a row. Pass their regions to one call, as a batch.",
-                       where, readable(finding.bytes), finding.copies);
+                       where, format_bytes(finding.bytes), finding.copies);
   }
   return fmt::format("{}: {} went in {} large pageable copies. Make the block HostPinned.", where,
-                     readable(finding.bytes), finding.copies);
+                     format_bytes(finding.bytes), finding.copies);
 }
 
 Row with_copies(Row row, const CopyCount& up, const CopyCount& down) {
   for (const CopyCount* count : {&up, &down}) {
     row.push_back(count->copies == 0 ? "-" : std::to_string(count->copies));
-    row.push_back(count->copies == 0 ? "-" : readable(count->bytes));
+    row.push_back(count->copies == 0 ? "-" : format_bytes(count->bytes));
   }
   return row;
 }
@@ -93,8 +93,8 @@ Json json_of(const BlockSpread& block) {
 
 std::string bytes_spread(const Spread& spread) {
   if (spread.max == 0) return "-";
-  return fmt::format("{} / {} / {}", readable(spread.min), readable(static_cast<std::size_t>(spread.mean)),
-                     readable(spread.max));
+  return fmt::format("{} / {} / {}", format_bytes(spread.min),
+                     format_bytes(static_cast<std::size_t>(spread.mean)), format_bytes(spread.max));
 }
 
 std::string count_spread(const Spread& spread) {
@@ -111,7 +111,7 @@ std::string to_table(const Report& report) {
   CopyCount down = {0, report.totals.bytes_to_host};
   for (const BlockReport& block : report.blocks) {
     rows.push_back(with_copies({printable(block.label), text_of(block.site, false),
-                                readable(block.live_bytes), readable(block.peak_bytes)},
+                                format_bytes(block.live_bytes), format_bytes(block.peak_bytes)},
                                block.to_device, block.to_host));
     for (const SyncReport& sync : block.syncs) {
       rows.push_back(
@@ -121,18 +121,18 @@ std::string to_table(const Report& report) {
     down.copies += block.to_host.copies;
     if (block.live_blocks == 0) continue;
     live += fmt::format("  '{}' from {}: {} block(s), {}\n", printable(block.label), text_of(block.site),
-                        block.live_blocks, readable(block.live_bytes));
+                        block.live_blocks, format_bytes(block.live_bytes));
   }
-  rows.push_back({"(all)", "", readable(report.totals.live_bytes), readable(report.totals.peak_bytes),
-                  std::to_string(up.copies), readable(up.bytes), std::to_string(down.copies),
-                  readable(down.bytes)});
+  rows.push_back({"(all)", "", format_bytes(report.totals.live_bytes), format_bytes(report.totals.peak_bytes),
+                  std::to_string(up.copies), format_bytes(up.bytes), std::to_string(down.copies),
+                  format_bytes(down.bytes)});
   std::string text = in_columns(rows);
   if (!report.recorded) text += "Lines, peaks and copies need TWINMEM_REPORT=on, or start_report().\n";
 
   rows = {{"Pool", "Memory", "Reserved", "Free", "Blocks", "Free blocks", "Fragmentation"}};
   for (const PoolReport& pool : report.pools) {
     rows.push_back({pool.label.empty() ? "(shared)" : printable(pool.label), std::string(name_of(pool.type)),
-                    readable(pool.usage.reserved_bytes), readable(pool.usage.free_bytes),
+                    format_bytes(pool.usage.reserved_bytes), format_bytes(pool.usage.free_bytes),
                     std::to_string(pool.usage.blocks), std::to_string(pool.usage.free_blocks),
                     fmt::format("{:.0f}%", 100 * pool.fragmentation)});
   }

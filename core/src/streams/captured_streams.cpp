@@ -11,7 +11,7 @@ namespace twinmem::detail {
 CapturedStreams::CapturedStreams(Streams& streams, GraphCapture& capture, const StreamRef& origin)
     : streams_(streams), capture_(capture), entries_{{origin.native}}, by_handle_{{origin.native, 0}} {}
 
-bool CapturedStreams::destroyed(const Entry& entry) { return entry.owned && !entry.owned->is_open(); }
+bool CapturedStreams::destroyed(const Entry& entry) { return entry.state && !entry.state->is_open(); }
 
 CapturedStreams::Index CapturedStreams::use(const StreamRef& stream) {
   const auto found = by_handle_.find(stream.native);
@@ -22,8 +22,8 @@ CapturedStreams::Index CapturedStreams::use(const StreamRef& stream) {
     current_ = by_handle_[stream.native] = entries_.size() - 1;
   }
   Entry& entry = entries_[current_];
-  if (current_ != 0 && !entry.owned && stream.owned != nullptr)
-    entry.owned = stream.owned->shared_from_this();
+  if (current_ != 0 && !entry.state && stream.state != nullptr)
+    entry.state = stream.state->shared_from_this();
   entry.end = {};
   ++entry.past[current_];
   return current_;

@@ -27,7 +27,7 @@ class CapturedStreams {
   NativeStream native(Index stream) const { return entries_[stream].native; }
   /// Returns true for a forked stream that twinmem neither owns nor has borrowed. The program may destroy
   /// such a stream unseen, so its index may stand for several streams that have had the same handle.
-  bool foreign(Index stream) const { return stream != 0 && !entries_[stream].owned; }
+  bool foreign(Index stream) const { return stream != 0 && !entries_[stream].state; }
   /// Returns the number of twinmem's calls on the current stream.
   std::size_t position() const { return entries_[current_].past.at(current_); }
 
@@ -48,7 +48,7 @@ class CapturedStreams {
 
   struct Entry {
     NativeStream native;
-    std::shared_ptr<StreamState> owned = nullptr;
+    std::shared_ptr<StreamState> state = nullptr;
     /// This point follows twinmem's latest call on the stream. It counts as passed until it is recorded.
     SyncPoint end = {};
     Past past = {};

@@ -13,7 +13,7 @@ thread_local Recording* threads_recording = nullptr;
 
 }  // namespace
 
-constinit std::atomic<int> Recording::slow_paths = 0;
+constinit std::atomic<int> Recording::open_captures = 0;
 
 Recording::Recording(Parts& parts, GraphCapture& capture, Streams& streams, const StreamRef& origin,
                      int device, const void* frame)

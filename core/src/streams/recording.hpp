@@ -33,16 +33,16 @@ class Recording {
     Recording* paused_;
   };
 
-  /// While one of these lives, allocation and release leave their fast paths on every thread, to look for
-  /// graphs.
-  class SlowPaths {
+  /// Counts a capture as open for as long as the object lives. While any is open, allocation and release
+  /// leave their fast paths on every thread, to look for graphs.
+  class CaptureOpen {
    public:
-    SlowPaths() noexcept { ++slow_paths; }
-    SlowPaths(const SlowPaths&) = delete;
-    SlowPaths& operator=(const SlowPaths&) = delete;
-    ~SlowPaths() { --slow_paths; }
+    CaptureOpen() noexcept { ++open_captures; }
+    CaptureOpen(const CaptureOpen&) = delete;
+    CaptureOpen& operator=(const CaptureOpen&) = delete;
+    ~CaptureOpen() { --open_captures; }
 
-    static bool taken() noexcept { return slow_paths.load(std::memory_order_relaxed) != 0; }
+    static bool any() noexcept { return open_captures.load(std::memory_order_relaxed) != 0; }
   };
 
   /// `origin` is the stream on which the capture began. `frame` is the stack frame of the work's caller, so
@@ -54,7 +54,7 @@ class Recording {
   ~Recording();
 
   /// Returns this thread's recording, or null. While no thread has one, the call costs one load.
-  static Recording* current() noexcept { return SlowPaths::taken() ? on_this_thread() : nullptr; }
+  static Recording* current() noexcept { return CaptureOpen::any() ? on_this_thread() : nullptr; }
   /// Returns what `current` returns, for twinmem's other libraries, which cannot read its counter.
   TWINMEM_EXPORT static Recording* on_this_thread() noexcept;
   /// Throws `Error`, which names the operation, if this thread has a recording.
@@ -93,9 +93,9 @@ class Recording {
   [[noreturn]] static void throw_not_replayable(std::string_view operation);
 
   // It is not inline, since each shared library would then get a copy of its own.
-  [[gnu::visibility("hidden")]] static std::atomic<int> slow_paths;
+  [[gnu::visibility("hidden")]] static std::atomic<int> open_captures;
 
-  SlowPaths slow_paths_;
+  CaptureOpen capture_open_;
   Parts& parts_;
   std::unordered_map<const void*, std::size_t> positions_;  // It maps a key to its position in `parts_`.
   GraphCapture& capture_;

@@ -100,7 +100,7 @@ class Streams {
     return backend_.traits().device_count == 1 ? 0 : backend_.devices().current();
   }
   int device_of(const StreamRef& stream) const {
-    if (stream.owned != nullptr) return stream.owned->device();
+    if (stream.state != nullptr) return stream.state->device();
     return backend_.traits().device_count == 1 ? 0 : backend_.streams().device_of(stream.native);
   }
 
@@ -122,10 +122,10 @@ class Streams {
   /// Waits as `wait` does, for a call that then shows the results to the host. Throws if they are wrong.
   void wait_for_results(const StreamRef& stream) {
     wait(stream);
-    require_right_results(stream);
+    throw_if_work_failed(stream);
   }
   /// Throws if work on the stream is known to have given wrong results. With no stream, all work counts.
-  void require_right_results(const StreamRef& stream) {
+  void throw_if_work_failed(const StreamRef& stream) {
     if (failures_.any_pending()) [[unlikely]] {
       failures_.check(stream ? backend_.streams().id_of(stream.native) : any_stream);
     }

@@ -35,9 +35,9 @@ SyncPoint SyncPoint::after_all_work(Streams& streams) noexcept {
   lazy_stream_.reset();
 }
 
-[[gnu::noinline]] void SyncPoint::record_on_other_stream(Streams& streams, const StreamRef& stream) {
-  if (stream.owned == nullptr || stream.captured) return record(streams, stream);
-  lazy_stream_ = stream.owned->shared_from_this();
+[[gnu::noinline]] void SyncPoint::record_lazily_on_new_stream(Streams& streams, const StreamRef& stream) {
+  if (stream.state == nullptr || stream.captured) return record(streams, stream);
+  lazy_stream_ = stream.state->shared_from_this();
   state_ = State::Lazy;
   streams_ = &streams;
   stream_ = stream.id;

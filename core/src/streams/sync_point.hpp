@@ -27,8 +27,8 @@ class TWINMEM_EXPORT SyncPoint {
   /// call, and the event is recorded only when it is first needed. The point may then lie after later work
   /// too.
   void record_lazily(Streams& streams, const StreamRef& stream) {
-    if (state_ != State::Lazy || lazy_stream_.get() != stream.owned || stream.captured)
-      record_on_other_stream(streams, stream);
+    if (state_ != State::Lazy || lazy_stream_.get() != stream.state || stream.captured)
+      record_lazily_on_new_stream(streams, stream);
   }
 
   // These five record a lazy point's event, and throw `Error` if its stream is being captured.
@@ -62,7 +62,7 @@ class TWINMEM_EXPORT SyncPoint {
  private:
   enum class State : std::uint8_t { Passed, Lazy, Recorded, AfterAllWork };
 
-  void record_on_other_stream(Streams& streams, const StreamRef& stream);
+  void record_lazily_on_new_stream(Streams& streams, const StreamRef& stream);
 
   State state_ = State::Passed;
   Streams* streams_ = nullptr;

@@ -21,12 +21,12 @@ namespace twinmem::detail {
 class Timeline {
  public:
   struct Span {
-    std::string_view name;  ///< must be a string literal
+    std::string_view name;  ///< It must be a string literal.
     std::string label;
     std::size_t bytes = 0;
-    Clock::time_point begin, end;  ///< are the times on the host
+    Clock::time_point begin, end;  ///< They are the times on the host.
     StreamId stream = no_stream;
-    std::unique_ptr<Timestamp> begun, ended;  ///< give the times on the stream
+    std::unique_ptr<Timestamp> begun, ended;  ///< They give the times on the stream.
   };
 
   /// Throws `Error` if the file cannot be written. With several ranks, this rank's number is added to the

@@ -123,7 +123,7 @@ std::vector<MemberTable::Referrer> AttachedMembers::find_referrers_for_resize(co
     if (!points_there || is_cut_off || block.offset_of(value) < bytes) continue;
     throw InvalidPointer(
         fmt::format("twinmem: resize of {} to {}: {} would point beyond its end; detach that first",
-                    blocks_.queries().describe(block), readable(bytes), describe(member)));
+                    blocks_.queries().describe(block), format_bytes(bytes), describe(member)));
   }
   return referrers;
 }

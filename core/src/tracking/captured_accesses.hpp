@@ -14,8 +14,8 @@ struct CapturedAccess {
   Side side;
   Access access = Access::Write;
   bool is_sync = false;
-  std::optional<BoxCopy> box = {};  ///< is set for a sync that copies only a box of its range
-  WrittenPart written = {};         ///< is kept alive by its exchange while the graph can be launched
+  std::optional<BoxCopy> box = {};  ///< It is set for a sync that copies only a box of its range.
+  WrittenPart written = {};         ///< It is kept alive by its exchange while the graph can be launched.
 };
 
 /// Tracks twinmem's own work on blocks when that work is captured. Capturing changes no block, so a `Graph`

@@ -13,10 +13,6 @@ namespace {
 
 std::string_view name_of(Side to) { return to == Side::Device ? "to_device" : "to_host"; }
 
-bool copies_pageable_memory(const BlockView& block) {
-  return block.placement.host_memory == HostMemory::Pageable && !block.one_address();
-}
-
 /// Converts a box of elements to bytes, counted from the start of its array.
 std::pair<Place, Shape> in_bytes(Side to, const Box& box, std::size_t element_bytes) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -37,31 +33,31 @@ std::pair<Place, Shape> in_bytes(Side to, const Box& box, std::size_t element_by
 /// A backend with one memory has nothing to copy, but a sync still reports failed work on its stream.
 void sync_in_one_memory(Streams& streams, std::span<const BlockRange> parts, Stream stream) {
   for (const auto& [block, range] : parts) FirstLaunch::note_use(block.host + range.begin, range.size());
-  streams.require_right_results({.native = stream.native()});
+  streams.throw_if_work_failed({.native = stream.native()});
 }
 
-/// Holds the copies of a batch that take the same route.
-struct RouteBatch {
-  Route route;
+/// Holds the copies of a batch that take the same path.
+struct PathBatch {
+  CopyPath path;
   std::vector<Copy> copies;
 };
 
-RouteBatch& batch_for(std::vector<RouteBatch>& batches, const Route& route, std::size_t capacity) {
-  for (RouteBatch& batch : batches) {
-    if (batch.route.host == route.host && batch.route.device == route.device) return batch;
+PathBatch& batch_for(std::vector<PathBatch>& batches, const CopyPath& path, std::size_t capacity) {
+  for (PathBatch& batch : batches) {
+    if (batch.path.host == path.host && batch.path.device == path.device) return batch;
   }
-  RouteBatch& batch = batches.emplace_back(RouteBatch{route, {}});
+  PathBatch& batch = batches.emplace_back(PathBatch{path, {}});
   batch.copies.reserve(capacity);
   return batch;
 }
 
 }  // namespace
 
-void ExplicitSyncs::wait_if_blocking(const BlockView& block, const StreamRef& stream) {
+void ExplicitSyncs::wait_if_blocking(const BlockRange& part, const StreamRef& stream) {
   if (!stream) {
-    mirror_copier_.wait_for_device_work(block);
-    streams_.require_right_results({});
-  } else if (copies_pageable_memory(block)) {
+    mirror_copier_.wait_for_device_work(part.block);
+    streams_.throw_if_work_failed({});
+  } else if (mirror_copier_.copy_blocks(part.block, part.range)) {
     streams_.wait_for_results(stream);
   }
 }
@@ -140,7 +136,7 @@ void ExplicitSyncs::sync(Side to, const void* ptr, std::size_t bytes, Stream str
   if (on.captured) [[unlikely]] {
     return capture_sync(to, part, nullptr, on.native);
   }
-  wait_if_blocking(part.block, on);
+  wait_if_blocking(part, on);
   sync_range(to, part, on);
 }
 
@@ -158,16 +154,15 @@ void ExplicitSyncs::sync_batch(Side to, std::span<const BlockRange> parts, const
     LockedBlock locked(part.block);
     residency_.ensure_mirror(locked);
   }
-  std::vector<RouteBatch> batches;
+  std::vector<PathBatch> batches;
   std::vector<std::unique_ptr<BlockObserver::Copying>> observed_copies;
-  const auto add_to_batch = [&](const BlockRange& part) -> RouteBatch& {
+  const auto add_to_batch = [&](const BlockRange& part) -> PathBatch& {
     const LockedBlock locked(part.block);
     MirrorCopier::order_copy(locked, to, part.range, stream);
     const Transfer transfer = {to, {&part.range, 1}, nullptr, part.range.size(), true};
     if (auto observed = MirrorCopier::observe_copy(locked, transfer, stream))
       observed_copies.push_back(std::move(observed));
-    RouteBatch& batch =
-        batch_for(batches, locked.route_to(to), std::min(parts.size(), max_copies_per_launch));
+    PathBatch& batch = batch_for(batches, locked.path_to(to), std::min(parts.size(), max_copies_per_launch));
     batch.copies.push_back(locked.copy_to(to, part.range));
     return batch;
   };
@@ -176,15 +171,15 @@ void ExplicitSyncs::sync_batch(Side to, std::span<const BlockRange> parts, const
     const TraceSpan span(timeline_, name_of(to), "a batch", 0, stream);
     for (const BlockRange& part : parts) {
       if (!can_batch(to, part)) continue;
-      RouteBatch& batch = add_to_batch(part);
+      PathBatch& batch = add_to_batch(part);
       bytes += part.range.size();
       // A full launch is submitted at once, so that the device copies while the host prepares the rest.
-      if (stream && batch.route.host == HostMemory::Pinned && batch.copies.size() == max_copies_per_launch) {
-        copier_.copy(batch.route, batch.copies, stream);
+      if (stream && batch.path.host == HostMemory::Pinned && batch.copies.size() == max_copies_per_launch) {
+        copier_.copy(batch.path, batch.copies, stream);
         batch.copies.clear();
       }
     }
-    for (const RouteBatch& batch : batches) copier_.copy(batch.route, batch.copies, stream);
+    for (const PathBatch& batch : batches) copier_.copy(batch.path, batch.copies, stream);
   } catch (...) {
     for (const BlockRange& part : parts) LockedBlock(part.block).assume_work_on_any_stream();
     throw;
@@ -214,8 +209,10 @@ void ExplicitSyncs::sync(Side to, std::span<const Region> regions, Stream stream
     for (const BlockRange& part : parts) capture_sync(to, part, nullptr, on.native);
     return;
   }
-  const auto pageable = [](const BlockRange& part) { return copies_pageable_memory(part.block); };
-  if (!on || std::ranges::any_of(parts, pageable)) streams_.wait_for_results(on);
+  const auto blocks = [&](const BlockRange& part) {
+    return mirror_copier_.copy_blocks(part.block, part.range);
+  };
+  if (!on || std::ranges::any_of(parts, blocks)) streams_.wait_for_results(on);
   sync_batch(to, parts, on);
   for (const BlockRange& part : parts) {
     if (!can_batch(to, part)) sync_range(to, part, on);
@@ -235,7 +232,7 @@ void ExplicitSyncs::sync(Side to, const void* ptr, std::size_t element_bytes, co
 
   const StreamRef on = streams_.resolve_capturable(stream, name_of(to));
   if (on.captured) return capture_sync(to, part, &copy, on.native);
-  wait_if_blocking(part.block, on);
+  wait_if_blocking(part, on);
   LockedBlock locked(part.block);
   // The managed pages that a box touches hold mostly other bytes, so they are left to migrate on demand.
   if (!prepare_mirror(locked, to, part.range, on) || locked.block.one_address())
@@ -254,10 +251,10 @@ void ExplicitSyncs::prefetch(Side to, const void* ptr, std::size_t bytes, Stream
   if (bytes == 0) return;
   const BlockRange part = lookup_.mirrored_range("prefetch", ptr, bytes);
   members_.update_before_copy("prefetch", to, part);
-  if (!discrete_) return streams_.require_right_results({.native = stream.native()});
+  if (!discrete_) return streams_.throw_if_work_failed({.native = stream.native()});
   if (part.block.one_address()) return sync(to, ptr, bytes, stream);
   const StreamRef on = streams_.resolve_uncaptured(stream, "prefetch of a mirrored block");
-  if (!on) wait_if_blocking(part.block, on);
+  if (!on) wait_if_blocking(part, on);
   LockedBlock locked(part.block);
   Hazards& hazards = locked.ensure_tracked(streams_, part.range);
   if (to == Side::Device) residency_.ensure_mirror(locked);
@@ -265,8 +262,8 @@ void ExplicitSyncs::prefetch(Side to, const void* ptr, std::size_t bytes, Stream
   if (member_table_.any() && to == Side::Device) mirror_copier_.write_stale_members(locked, part.range, on);
   // Bytes that count as current may still be arriving on another stream.
   hazards.order(locked.use(to, part.range, false), on);
-  if (on && to == Side::Host && locked.block.placement.host_memory == HostMemory::Pageable)
-    streams_.require_right_results(on);
+  if (on && to == Side::Host && mirror_copier_.copy_blocks(part.block, part.range))
+    streams_.throw_if_work_failed(on);
 }
 
 }  // namespace twinmem::detail

@@ -37,7 +37,7 @@ class ExplicitSyncs {
  private:
   /// If a sync of the block will block the host, this waits before the block is locked, and throws if the
   /// results on the stream are wrong. A sync blocks if it has no stream, or copies pageable memory.
-  void wait_if_blocking(const BlockView& block, const StreamRef& stream);
+  void wait_if_blocking(const BlockRange& part, const StreamRef& stream);
   /// Makes a lazy or evictable mirror ready for a sync. Returns false if there is no mirror to copy from.
   bool prepare_mirror(LockedBlock& locked, Side to, const Range& bounds, const StreamRef& stream);
   void sync_range(Side to, const BlockRange& part, const StreamRef& stream);

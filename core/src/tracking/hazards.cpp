@@ -23,7 +23,7 @@ bool Hazards::handle_is_still_valid(const StreamRef& stream) const {
     throw Error(
         "twinmem: cannot wait for an open DeviceAccess while its stream is being captured; end it first");
   }
-  return stream.owned != nullptr || backend.streams().id_of(stream.native) == stream.id;
+  return stream.state != nullptr || backend.streams().id_of(stream.native) == stream.id;
 }
 
 /// Makes `stream` wait for an entry. It always removes the entry or adds `stream` to its waiters.
@@ -135,7 +135,7 @@ Hazards::Work& Hazards::unfrozen_entry(const StreamRef& stream) {
 
 void Hazards::record(std::span<const Use> uses, const StreamRef& stream) noexcept {
   try {
-    const bool records_event = stream && (stream.owned == nullptr || eager_);
+    const bool records_event = stream && (stream.state == nullptr || eager_);
     if (records_event && !handle_is_still_valid(stream)) {
       record_unknown_work(any_stream);
       return;

@@ -8,11 +8,11 @@
 
 #include <twinmem/error.hpp>
 
+#include "base/released_ranges.hpp"
 #include "registry/observer.hpp"
 #include "tracking/eviction_order.hpp"
 #include "tracking/hazards.hpp"
 #include "tracking/pending_changes.hpp"
-#include "tracking/released_ranges.hpp"
 #include "transfer/copier.hpp"
 
 namespace twinmem::detail {
@@ -23,18 +23,18 @@ struct TrackingState final : BlockState {
   explicit TrackingState(std::size_t block_bytes) : pending_changes(validity, block_bytes) {}
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
-  Validity validity;  ///< is up to date after `pending_changes.apply()`
+  Validity validity;  ///< It is up to date after `pending_changes.apply()`.
   PendingChanges pending_changes;
-  std::optional<Hazards> hazards;                      ///< is set by the block's first tracked access
-  std::optional<EvictionOrder::Entry> eviction_entry;  ///< is set while an evictable mirror has memory
+  std::optional<Hazards> hazards;                      ///< It is set by the block's first tracked access.
+  std::optional<EvictionOrder::Entry> eviction_entry;  ///< It is set while an evictable mirror has memory.
   /// Counts the residency pins and the open accesses. The mirror can be evicted only while it is zero.
   int pins = 0;
   /// A graph that the program captured itself copies these bytes, at launches that twinmem cannot see.
   RangeSet synced_by_captures;
 
   // Only the blocks of a `Group` use these two.
-  std::map<std::size_t, std::size_t> untracked_objects;  ///< maps an object's end to its first byte
-  std::shared_ptr<ReleasedRanges> released_objects;      ///< is made by the first residency pin on a range
+  std::map<std::size_t, std::size_t> untracked_objects;  ///< It maps an object's end to its first byte.
+  std::shared_ptr<ReleasedRanges> released_objects;  ///< It is made by the first residency pin on a range.
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
@@ -72,7 +72,7 @@ class LockedBlock {
   Record& record() const { return *block.record; }
   Range whole() const { return {0, block.bytes}; }
   std::byte* address(Side side) const { return side == Side::Host ? block.host : block.device; }
-  Route route_to(Side to) const { return {to, block.placement.host_memory, block.placement.device_id}; }
+  CopyPath path_to(Side to) const { return {to, block.placement.host_memory, block.placement.device_id}; }
   Copy copy_to(Side to, const Range& range) const {
     return {address(to) + range.begin, address(other(to)) + range.begin, range.size()};
   }

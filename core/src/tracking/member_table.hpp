@@ -25,8 +25,8 @@ struct Member {
   std::size_t offset = 0;
   /// The target is empty if the host has reassigned the member, and its old target has been released since.
   BlockView target = {};
-  std::byte* on_host = nullptr;    ///< is the host's value when twinmem last read it
-  std::byte* on_device = nullptr;  ///< is the value that the mirror should hold
+  std::byte* on_host = nullptr;    ///< It is the host's value when twinmem last read it.
+  std::byte* on_device = nullptr;  ///< It is the value that the mirror should hold.
   /// The last copy of this pin locks the target, so it must be destroyed with no record locked.
   std::shared_ptr<ResidencyPin> target_pin = {};
   /// The memory that the member pointed at has been released. A `Group`'s block may still be live then.
@@ -61,8 +61,9 @@ class MemberTable {
   /// Describes a member that points into a range which is being released or resized.
   struct Referrer {
     Member member;
-    std::byte* value;   ///< is the member's current value on the host
-    bool points_there;  ///< is false if the host has reassigned it, and only the mirror still points there
+    std::byte* value;  ///< It is the member's current value on the host.
+    bool
+        points_there;  ///< It is false if the host has reassigned it, and only the mirror still points there.
   };
   /// twinmem cannot see the host assign to a member, so only a scan of all members finds every referrer. A
   /// scan is cheap if there are at most 256 members, and none is in managed memory.

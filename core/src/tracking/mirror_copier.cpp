@@ -76,14 +76,14 @@ void MirrorCopier::prefetch_managed(std::span<const Region> regions, Side to, in
     } else if (ranges.size() == 1) {
       const Copy single = locked.copy_to(to, ranges.front());
       submit_observed(locked, {to, ranges, nullptr, single.bytes, false}, stream,
-                      [&] { copier_.copy(locked.route_to(to), {&single, 1}, stream); });
+                      [&] { copier_.copy(locked.path_to(to), {&single, 1}, stream); });
     } else if (!ranges.empty()) {
       std::vector<Copy> copies;
       copies.reserve(ranges.size());
       std::size_t bytes = 0;
       for (const Range& range : ranges) bytes += copies.emplace_back(locked.copy_to(to, range)).bytes;
       submit_observed(locked, {to, ranges, nullptr, bytes, false}, stream,
-                      [&] { copier_.copy(locked.route_to(to), copies, stream); });
+                      [&] { copier_.copy(locked.path_to(to), copies, stream); });
     }
   } catch (...) {
     locked.assume_work_on_any_stream();
@@ -103,7 +103,7 @@ void MirrorCopier::copy_box(const LockedBlock& locked, Side to, const BoxCopy& b
   if (members_.any_in({locked.block, bounds})) return copy(locked, to, rows_of(box), stream);
   try {
     submit_observed(locked, {to, {}, &box, box.shape.bytes(), false}, stream, [&] {
-      copier_.copy_box(locked.route_to(to), box, locked.address(to), locked.address(other(to)), stream);
+      copier_.copy_box(locked.path_to(to), box, locked.address(to), locked.address(other(to)), stream);
     });
   } catch (...) {
     locked.assume_work_on_any_stream();

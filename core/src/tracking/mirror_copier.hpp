@@ -39,6 +39,11 @@ class MirrorCopier {
   /// Writes the attached members in `range` whose values in the mirror are out of date.
   void write_stale_members(const LockedBlock& locked, const Range& range, const StreamRef& stream);
 
+  /// Returns true if a copy of the range blocks the host even with a stream, as one of pageable memory does.
+  bool copy_blocks(const BlockView& block, const Range& range) const {
+    return !block.one_address() && copier_.is_pageable(block.placement.host_memory, block.host + range.begin);
+  }
+
   /// Waits for every device that may be using the block. The block must not be locked.
   void wait_for_device_work(const BlockView& block);
 

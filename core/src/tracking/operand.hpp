@@ -24,9 +24,9 @@ struct BlockRange {
 /// made with `std::make_shared`, and is not changed once it is in use.
 struct WrittenBytes : std::enable_shared_from_this<WrittenBytes> {
   std::vector<std::pair<Place, Shape>> boxes;
-  std::shared_ptr<const void> row_lists;  ///< keeps the boxes' lists alive, in host memory
-  std::vector<Range> arrays;              ///< lists the field's arrays in order, unless one of them has gaps
-  std::weak_ptr<const void> owner;        ///< expires when no later operation will write these boxes
+  std::shared_ptr<const void> row_lists;  ///< It keeps the boxes' lists alive, in host memory.
+  std::vector<Range> arrays;        ///< It lists the field's arrays in order, unless one of them has gaps.
+  std::weak_ptr<const void> owner;  ///< It expires when no later operation will write these boxes.
 
   bool empty() const { return boxes.empty() && arrays.empty(); }
 
@@ -37,8 +37,8 @@ struct WrittenBytes : std::enable_shared_from_this<WrittenBytes> {
 
 /// Says which bytes an operation changes in one array of a field.
 struct WrittenPart {
-  const WrittenBytes* bytes = nullptr;  ///< is null if the operation may change every byte of the array
-  std::size_t array_offset = 0;         ///< counts from the field's base
+  const WrittenBytes* bytes = nullptr;  ///< It is null if the operation may change every byte of the array.
+  std::size_t array_offset = 0;         ///< It counts from the field's base.
 
   bool operator==(const WrittenPart&) const = default;
 };
@@ -46,11 +46,11 @@ struct WrittenPart {
 /// Describes memory that one of twinmem's own operations reads or writes. It need not be in a block.
 struct Operand {
   std::byte* data = nullptr;
-  Side side = Side::Host;  ///< is the side on which `data` lies
+  Side side = Side::Host;  ///< It is the side on which `data` lies.
   HostMemory host_memory = HostMemory::Unknown;
   int device = 0;
-  BlockView block = {};  ///< is empty for memory that is not twinmem's
-  Range range = {};      ///< counts from the start of the block
+  BlockView block = {};  ///< It is empty for memory that is not twinmem's.
+  Range range = {};      ///< It counts from the start of the block.
   WrittenPart written = {};
   /// The operation fills the range from the block's other side, so that both sides are current afterwards.
   bool is_sync_destination = false;

@@ -58,7 +58,7 @@ class PendingChanges {
     std::size_t planes = 1;
     std::size_t row_stride = 0;
     std::size_t plane_stride = 0;
-    const WrittenBytes* bytes = nullptr;  ///< replaces the box, if it is set
+    const WrittenBytes* bytes = nullptr;  ///< It replaces the box, if it is set.
 
     std::strong_ordering operator<=>(const Change&) const = default;
   };

@@ -16,13 +16,14 @@ namespace twinmem::detail {
         blocks_.observers().why_unknown(ptr, "no live block is there; allocate it with twinmem, or adopt it");
   } else if (const std::size_t begin = block.offset_of(ptr); bytes > block.bytes - begin) {
     reason = fmt::format("it starts {} into {} and runs {} past its end; check the count and its unit",
-                         readable(begin), blocks_.queries().describe(block),
-                         readable(bytes - (block.bytes - begin)));
+                         format_bytes(begin), blocks_.queries().describe(block),
+                         format_bytes(bytes - (block.bytes - begin)));
   } else {
     reason = fmt::format("{} is {} and has no other side; use a mirrored kind, or twinmem::copy",
                          blocks_.queries().describe(block), block.host == nullptr ? "Device" : "HostOnly");
   }
-  throw InvalidPointer(fmt::format("twinmem: {} of {} at {}: {}", operation, readable(bytes), ptr, reason));
+  throw InvalidPointer(
+      fmt::format("twinmem: {} of {} at {}: {}", operation, format_bytes(bytes), ptr, reason));
 }
 
 Range RangeLookup::range_in(const BlockView& block, std::string_view operation, const void* ptr,
@@ -47,7 +48,7 @@ Operand RangeLookup::operand(std::string_view operation, const void* ptr, std::s
   if (ptr == nullptr) {
     throw InvalidPointer(fmt::format(
         "twinmem: {} of {} at a null pointer; has its block no such side, or a lazy or evictable mirror?",
-        operation, readable(bytes)));
+        operation, format_bytes(bytes)));
   }
   FirstLaunch::note_use(ptr, bytes);
   BlockView block = registry_.find(ptr);

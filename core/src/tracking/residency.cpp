@@ -34,8 +34,8 @@ void Residency::evict(LockedBlock& locked) {
 }
 
 bool Residency::evict_oldest(int device) {
-  const CriticalSection
-      section;  // It must begin before the record is locked, or a fork would miss that lock.
+  // The critical section must begin before the record is locked, or a fork would miss that lock.
+  const CriticalSection section;
   const BlockView oldest = eviction_order_.lock_oldest(device);
   if (!oldest) return false;
   LockedBlock locked(oldest, std::adopt_lock);

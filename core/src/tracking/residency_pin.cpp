@@ -41,7 +41,8 @@ void ResidencyPin::require_live(std::string_view operation) const {
   }
   const std::uint64_t releases = released_objects_ ? released_objects_->count() : 0;
   if (releases == releases_seen_) return;
-  if (released_objects_->any_since(releases_seen_, range_)) {
+  if (released_objects_->any_since(releases_seen_, range_) ||
+      released_objects_->is_incomplete_since(releases_seen_)) {
     throw InvalidPointer(
         fmt::format("twinmem: {}: an object in bytes {} to {} of {} has been released from its Group since "
                     "its address was taken; start again from a live one",

@@ -21,7 +21,7 @@ constexpr unsigned version_shift = 32;
                                                                     const StreamRef& stream) {
   const bool copies = access != Access::Write && locked.state()->validity.may_be_stale(side, range) &&
                       !locked.block.one_address();
-  if (stream && !copies) return;
+  if (stream && !(copies && mirror_copier_.copy_blocks(locked.block, range))) return;
   Hazards::Conflicts conflicts;
   locked.hazards()->find_conflicts(locked.use(side, range, access != Access::Read), conflicts);
   if (copies) locked.hazards()->find_conflicts(locked.use(other(side), range, false), conflicts);
@@ -37,7 +37,7 @@ void TrackedAccesses::prepare(LockedBlock& locked, Side side, const Range& range
   Hazards& hazards = locked.ensure_tracked(streams_, range);
   const Placement& placement = locked.block.placement;
   // With a stream, only a copy of pageable memory makes the host wait.
-  if (!stream || placement.host_memory == HostMemory::Pageable)
+  if (!stream || placement.host_memory != HostMemory::Pinned)
     wait_unlocked_for_conflicts(locked, side, range, access, stream);
   if (side == Side::Device && placement.mirror != Mirror::Eager) residency_.ensure_mirror(locked);
   if (access != Access::Write) {
@@ -118,7 +118,7 @@ void* TrackedAccesses::on_host(const void* ptr, std::size_t bytes, Access access
   if (discrete_) {
     LockedBlock locked(block);
     prepare(locked, Side::Host, range, access, {});
-    streams_.require_right_results({});
+    streams_.throw_if_work_failed({});
     Validity& validity = locked.state()->validity;
     if (access != Access::Read) validity.mark_written(Side::Host, range);
     if (BlockChecks* const checks = locked.checks()) {
@@ -128,7 +128,7 @@ void* TrackedAccesses::on_host(const void* ptr, std::size_t bytes, Access access
       for (const Range& stale : validity.stale(Side::Host, range)) checks->allow_host_use(stale);
     }
   } else {
-    streams_.require_right_results({});
+    streams_.throw_if_work_failed({});
   }
   return block.host + range.begin;
 }

@@ -15,8 +15,8 @@
 namespace twinmem::detail {
 namespace {
 
-const void* host_address(const Route& route, const Copy& copy) {
-  return route.to == Side::Host ? copy.to : copy.from;
+const void* host_address(const CopyPath& path, const Copy& copy) {
+  return path.to == Side::Host ? copy.to : copy.from;
 }
 
 /// Returns true if the average copy takes longer than a call to the driver and a wait.
@@ -70,9 +70,8 @@ class ChunkedCopies {
   }
 
  private:
-  static std::size_t padded(std::size_t bytes) {
-    return round_up(bytes, 16);
-  }  // Kernels then copy 16 bytes at a time.
+  /// The padding lets kernels copy 16 bytes at a time.
+  static std::size_t padded(std::size_t bytes) { return round_up(bytes, 16); }
 
   std::vector<Copy> parts_;
   std::vector<std::size_t> starts_;
@@ -94,13 +93,13 @@ void Copier::memcpy_async(const Copy& copy, NativeStream stream) {
   throw Error(
       fmt::format("twinmem: the driver refused to copy {} from {} to {}; is a range only partly pinned, "
                   "or longer than its allocation?",
-                  readable(copy.bytes), copy.from, copy.to));
+                  format_bytes(copy.bytes), copy.from, copy.to));
 }
 
-void Copier::copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
+void Copier::copy(const CopyPath& path, std::span<const Copy> copies, const StreamRef& stream) {
   if (copies.empty()) return;
-  if (route.host == HostMemory::Pinned) {
-    run_on_device(route.device, stream, [&](NativeStream native) {
+  if (path.host == HostMemory::Pinned) {
+    run_on_device(path.device, stream, [&](NativeStream native) {
       if (copies.size() == 1) {
         memcpy_async(copies.front(), native);
       } else {
@@ -108,9 +107,9 @@ void Copier::copy(const Route& route, std::span<const Copy> copies, const Stream
       }
     });
   } else if (copies.size() == 1 || (backend_.traits().uses_host_page_tables && are_large(copies))) {
-    for (const Copy& one : copies) copy_unpinned(route, one, stream);
+    for (const Copy& one : copies) copy_unpinned(path, one, stream);
   } else {
-    copy_staged(route, copies, stream);
+    copy_staged(path, copies, stream);
   }
 }
 
@@ -128,30 +127,27 @@ void Copier::upload_values(int device, std::span<const Copy> values, const Strea
   stream ? buffer.release_after(stream) : buffer.release_idle();
 }
 
-void Copier::copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream) {
-  const auto* const first = static_cast<const std::byte*>(host_address(route, copy));
-  const auto pinned = [&](const void* address) {
-    return route.host == HostMemory::Unknown &&
-           backend_.memory().locate(address).type != MemoryType::Pageable;
-  };
+void Copier::copy_unpinned(const CopyPath& path, const Copy& copy, const StreamRef& stream) {
+  const auto* const first = static_cast<const std::byte*>(host_address(path, copy));
+  const auto pinned = [&](const void* address) { return !is_pageable(path.host, address); };
   const bool starts_pinned = pinned(first);
   bool copied = false;
   if (starts_pinned == pinned(first + copy.bytes - 1) &&
       (starts_pinned || !is_faster_than_driver(copy.bytes))) {
     // The driver may access pageable memory before earlier work on the stream has finished.
     if (!starts_pinned && stream) streams_.wait(stream);
-    run_on_device(route.device, stream,
+    run_on_device(path.device, stream,
                   [&](NativeStream native) { copied = backend_.launches().try_copy(copy, native); });
   }
-  if (!copied) copy_staged(route, {&copy, 1}, stream);
+  if (!copied) copy_staged(path, {&copy, 1}, stream);
 }
 
-void Copier::copy_staged(const Route& route, std::span<const Copy> copies, const StreamRef& stream) {
+void Copier::copy_staged(const CopyPath& path, std::span<const Copy> copies, const StreamRef& stream) {
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
   const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(bytes);
   const ChunkedCopies chunked(copies, bytes, chunk_bytes);
-  const bool up = route.to == Side::Device;
+  const bool up = path.to == Side::Device;
   const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
     for (const Copy& part : chunked.with_buffer(chunk, buffer, up))
       copy_past_cache(part.to, part.from, part.bytes);
@@ -160,29 +156,30 @@ void Copier::copy_staged(const Route& route, std::span<const Copy> copies, const
     backend_.launches().copy_many(chunked.with_buffer(chunk, buffer, !up), native);
   };
   if (stream) streams_.wait(stream);
-  pipeline_.run(route.to, route.device,
+  pipeline_.run(path.to, path.device,
                 {chunked.count(), chunk_bytes, chunked.total_bytes(), on_host, on_device});
 }
 
-void Copier::copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream) {
+void Copier::copy_box(const CopyPath& path, const BoxCopy& box, void* to, void* from,
+                      const StreamRef& stream) {
   const BoxCopy simple = simplified(box);
-  if (simple.shape.rows == 1 && route.host != HostMemory::Pinned) {
+  if (simple.shape.rows == 1 && path.host != HostMemory::Pinned) {
     const Copy whole = {static_cast<std::byte*>(to) + simple.to.offset,
                         static_cast<const std::byte*>(from) + simple.from.offset, simple.shape.row_bytes};
-    copy_unpinned(route, whole, stream);
-  } else if (route.host == HostMemory::Pinned) {
-    run_on_device(route.device, stream,
+    copy_unpinned(path, whole, stream);
+  } else if (path.host == HostMemory::Pinned) {
+    run_on_device(path.device, stream,
                   [&](NativeStream native) { backend_.launches().copy_box(simple, to, from, native); });
   } else {
-    copy_box_staged(route, simple, to, from, stream);
+    copy_box_staged(path, simple, to, from, stream);
   }
 }
 
-void Copier::copy_box_staged(const Route& route, const BoxCopy& box, void* to, void* from,
+void Copier::copy_box_staged(const CopyPath& path, const BoxCopy& box, void* to, void* from,
                              const StreamRef& stream) {
   const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(box.shape.bytes());
   const std::vector<BoxCopy> parts = split_box(box, chunk_bytes);
-  const bool up = route.to == Side::Device;
+  const bool up = path.to == Side::Device;
   const auto with_buffer = [&](std::size_t chunk, std::byte* buffer, bool into_buffer) {
     BoxCopy part = parts[chunk];
     (into_buffer ? part.to : part.from) = dense(part.shape, 0, into_buffer ? 0 : 1);
@@ -198,7 +195,7 @@ void Copier::copy_box_staged(const Route& route, const BoxCopy& box, void* to, v
     backend_.launches().copy_box(part, bases[0], bases[1], native);
   };
   if (stream) streams_.wait(stream);
-  pipeline_.run(route.to, route.device, {parts.size(), chunk_bytes, box.shape.bytes(), on_host, on_device});
+  pipeline_.run(path.to, path.device, {parts.size(), chunk_bytes, box.shape.bytes(), on_host, on_device});
 }
 
 }  // namespace twinmem::detail

@@ -10,7 +10,7 @@
 namespace twinmem::detail {
 
 /// Gives the direction of a copy between host memory and one device, and the kind of that host memory.
-struct Route {
+struct CopyPath {
   Side to;
   HostMemory host;
   int device;
@@ -29,11 +29,17 @@ class Copier {
         scratch_(scratch),
         pipeline_(streams, scratch, threads) {}
 
-  TWINMEM_EXPORT void copy(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
-  void copy(const Route& route, const Copy& one, const StreamRef& stream) { copy(route, {&one, 1}, stream); }
+  TWINMEM_EXPORT void copy(const CopyPath& path, std::span<const Copy> copies, const StreamRef& stream);
+  void copy(const CopyPath& path, const Copy& one, const StreamRef& stream) { copy(path, {&one, 1}, stream); }
   /// The box's base addresses 0 and 1 are `to` and `from`.
-  void copy_box(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
+  void copy_box(const CopyPath& path, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 
+  /// Returns true if the host memory at `address` is pageable, so that a copy of it blocks even with a
+  /// stream.
+  bool is_pageable(HostMemory known, const void* address) const {
+    if (known != HostMemory::Unknown) return known == HostMemory::Pageable;
+    return backend_.memory().locate(address).type == MemoryType::Pageable;
+  }
   /// Returns true if a pageable copy of that size gets several threads, and so is faster than the driver's. A
   /// device that uses the host's page tables copies pageable memory in place, which no staging beats.
   bool is_faster_than_driver(std::size_t bytes) const {
@@ -70,9 +76,10 @@ class Copier {
   /// Waits for the device and ignores its errors, since the caller may free the memory once it has seen a
   /// failure.
   void wait_after_failure(int device) noexcept;
-  void copy_unpinned(const Route& route, const Copy& copy, const StreamRef& stream);
-  void copy_staged(const Route& route, std::span<const Copy> copies, const StreamRef& stream);
-  void copy_box_staged(const Route& route, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
+  void copy_unpinned(const CopyPath& path, const Copy& copy, const StreamRef& stream);
+  void copy_staged(const CopyPath& path, std::span<const Copy> copies, const StreamRef& stream);
+  void copy_box_staged(const CopyPath& path, const BoxCopy& box, void* to, void* from,
+                       const StreamRef& stream);
 
   Streams& streams_;
   Backend& backend_;

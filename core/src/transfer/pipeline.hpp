@@ -15,7 +15,7 @@ namespace twinmem::detail {
 /// Describes a transfer that is cut into chunks, each of which passes through a pinned buffer.
 struct Chunks {
   std::size_t count;
-  std::size_t chunk_bytes;  ///< is the size of the largest chunk
+  std::size_t chunk_bytes;  ///< It is the size of the largest chunk.
   std::size_t total_bytes;
   /// Copies a chunk between the buffer and the user's host memory.
   std::function<void(std::size_t chunk, std::byte* buffer)> on_host;

@@ -50,8 +50,8 @@ template <class Visit>
 void for_each_cell(const Subgrid& grid, int rank, const Visit& visit) {
   const std::array<int, 3>& ghost = grid.ghost;
   for (std::uint32_t patch = 0; patch < grid.patches.size(); ++patch) {
-    if (std::ranges::count(grid.points(patch), 0U) != 0)
-      continue;  // The patch is empty, however long its other axes are.
+    // The patch is empty, however long its other axes are.
+    if (std::ranges::count(grid.points(patch), 0U) != 0) continue;
     const Link own = {rank, {}, {}, grid.patches[patch].cells, patch};
     for (int z = -ghost[2]; z < own.cells[2] + ghost[2]; ++z) {
       for (int y = -ghost[1]; y < own.cells[1] + ghost[1]; ++y) {

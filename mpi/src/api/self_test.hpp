@@ -19,7 +19,7 @@ namespace twinmem::mpi::detail {
 inline void require_room_for_ids(std::size_t count) {
   if (count <= host_capacity() / sizeof(GlobalId) / 2) return;
   throw OutOfMemory(fmt::format("an id for each of {} values would take more than half of the host's {}",
-                                count, readable(host_capacity())));
+                                count, format_bytes(host_capacity())));
 }
 
 /// Exchanges `ids` on the plan's device.

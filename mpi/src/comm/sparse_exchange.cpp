@@ -11,7 +11,7 @@ namespace twinmem::mpi::detail {
 std::span<const std::byte> checked_message(std::span<const std::byte> bytes, int rank) {
   if (bytes.size() <= max_message_bytes) return bytes;
   throw Error(
-      fmt::format("{} of ids would go to rank {}, and the limit is 2 GiB", readable(bytes.size()), rank));
+      fmt::format("{} of ids would go to rank {}, and the limit is 2 GiB", format_bytes(bytes.size()), rank));
 }
 
 void allgather_bytes(Collective& collective, std::span<const std::byte> own,
@@ -19,7 +19,7 @@ void allgather_bytes(Collective& collective, std::span<const std::byte> own,
   std::array<std::uint64_t, 1> total = {own.size()};
   allreduce<std::uint64_t>(collective, total, MPI_UINT64_T, MPI_SUM);
   if (total[0] > max_message_bytes)
-    throw Error(fmt::format("each rank would gather {}, and the limit is 2 GiB", readable(total[0])));
+    throw Error(fmt::format("each rank would gather {}, and the limit is 2 GiB", format_bytes(total[0])));
   void* const all = make_room(total[0]);
   std::vector<int> sizes(static_cast<std::size_t>(collective.size()));
   std::vector<int> starts(sizes.size());

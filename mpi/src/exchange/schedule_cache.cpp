@@ -39,8 +39,8 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
   std::shared_ptr<CheckedCall>& call = recent_calls_.front();
   if (is_known && call->arguments.reuse(options, device_pattern.device())) return call;
 
-  if (call.use_count() > 1)
-    call = std::make_shared<CheckedCall>();  // An exchange in flight uses the old one.
+  // An exchange in flight uses the old one.
+  if (call.use_count() > 1) call = std::make_shared<CheckedCall>();
   try {
     call->arguments.fill(fields, options, pattern, device_pattern.device());
     call->fields.clear();

@@ -79,7 +79,7 @@ void StreamDriver::submit(Phases phases, const StreamRef& stream) {
   runtime().streams.wait_all();
   submit_to(phases, own);
   runtime().streams.wait(own);
-  runtime().streams.require_right_results({});
+  runtime().streams.throw_if_work_failed({});
 }
 
 void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
@@ -112,8 +112,8 @@ void StreamDriver::queue(Phases phases, const StreamRef& stream) {
 void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& stream) {
   Exchange::require_turn(captured_state_, phases);
   const ScopedAccess access(phases.name(), exchange_.arrays(), exchange_.access_of(phases), {stream, stream});
-  if (!phases.start)
-    captured_call_.make_wait(stream);  // The call before a start may belong to another capture.
+  // The call before a start may belong to another capture.
+  if (!phases.start) captured_call_.make_wait(stream);
   if (waits_for_peers())
     runtime().streams.failures().add(exchange_.outcomes(), FallibleWork::all_rounds, stream.id);
   progress_.set_in_programs_graph();

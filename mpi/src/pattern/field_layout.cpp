@@ -145,7 +145,7 @@ FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::a
   }
   if (bytes > max_field_bytes) {
     throw OutOfMemory(fmt::format("twinmem: field {} would span {}, and the limit is {}", position,
-                                  readable(bytes), readable(max_field_bytes)));
+                                  format_bytes(bytes), format_bytes(max_field_bytes)));
   }
   return layout;
 }

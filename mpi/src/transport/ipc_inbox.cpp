@@ -135,8 +135,8 @@ class InboxConnection final : public Connection {
     }
     memory_ = IpcAllocation::create(host_bytes, device_bytes, context().device);
     if (!memory_) {
-      throw OutOfMemory(
-          fmt::format("cannot share {} of pinned memory with the node's other ranks", readable(host_bytes)));
+      throw OutOfMemory(fmt::format("cannot share {} of pinned memory with the node's other ranks",
+                                    format_bytes(host_bytes)));
     }
     own() = {};
     slots_ = slots_in(memory_->host(), peers.size());

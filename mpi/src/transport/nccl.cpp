@@ -15,7 +15,7 @@ namespace {
 Support support_from_timing(std::optional<std::size_t> min_bytes) {
   if (!min_bytes) return {false, std::string(NcclGroup::too_slow)};
   const std::string sizes =
-      *min_bytes == 0 ? "" : fmt::format(" for messages of {} or more", readable(*min_bytes));
+      *min_bytes == 0 ? "" : fmt::format(" for messages of {} or more", format_bytes(*min_bytes));
   return {.supported = true, .reason = "it was faster than staging" + sizes, .min_bytes = *min_bytes};
 }
 

@@ -148,7 +148,7 @@ class NcclConnection final : public Connection {
   /// another stream there, so the program's stream is then used only if twinmem knows it.
   bool uses_programs_stream(const StreamBatch& batch) const {
     return !is_host_driven() && batch.is_whole_round() &&
-           (!nccl_->launches_on_another_thread() || batch.stream().owned != nullptr);
+           (!nccl_->launches_on_another_thread() || batch.stream().state != nullptr);
   }
 
   void queue_nccl(const StreamRef& stream) {

@@ -31,7 +31,7 @@ DeviceBuffer::DeviceBuffer(std::size_t bytes, int device) {
   if (attempt() || runtime().reclaimer.make_room(device, bytes, attempt)) return;
   throw OutOfMemory(fmt::format(
       "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none", device,
-      readable(bytes)));
+      format_bytes(bytes)));
 }
 
 DeviceBuffer DeviceBuffer::shared_if_possible(std::size_t bytes, int device) {

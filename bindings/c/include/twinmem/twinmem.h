@@ -3,7 +3,7 @@
  *
  * - A **block** is one allocation, which may have a host side and a device side. Its device side is also
  *   called its **mirror**. An address on either side names the block.
- * - Sizes are in bytes, and results come last.
+ * - A size is in bytes unless its comment says elements, and results come last.
  * - Zero is the default of every member of a struct of options, so initialise each with `= {0}` or with
  *   designators.
  * - A call that is refused changes nothing, and twinmem_error_message says why. Besides the failures that it

@@ -38,7 +38,6 @@ TWINMEM_EXPORT void* address_on_side(Side side, const void* ptr, std::size_t byt
 /// backend or device.
 TWINMEM_EXPORT void prepare_for_kernels(const void* ptr, const KernelDevices& devices);
 
-// `kokkos_free` and `kokkos_realloc` are given only an address, and need its record.
 /// Stores the allocation record of `data`, because `kokkos_free` and `kokkos_realloc` are given only the
 /// address.
 TWINMEM_EXPORT void register_record(const void* data, void* record);

@@ -39,7 +39,6 @@ using BuiltInSpaceFor = Kokkos::HostSpace;
 inline CudaDevice default_device() { return std::nullopt; }
 #endif
 
-// For host instances, and for whatever else is passed when there is no instance.
 /// Returns the default device for a host instance, and for any argument that is not an instance.
 template <class Other>
 CudaDevice device_of(const Other& /*other*/) {

@@ -10,11 +10,11 @@ namespace twinmem::detail {
 
 /// Lists the blocks whose memory goes to a graph when they are released, and not to their pools. A block is
 /// known by `BlockView::first`. Every call needs the allocator's lock.
-class GraphBlocks {
+class GraphOwnedBlocks {
  public:
   struct Entry {
     std::shared_ptr<GraphMemory> memory;
-    GraphMemory::Order released_in = GraphMemory::unordered;
+    GraphMemory::ReuseKey released_in = GraphMemory::unordered;
     std::weak_ptr<void> users_graph = {};  ///< If the program made the capture, this expires with its graph.
   };
 

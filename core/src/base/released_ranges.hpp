@@ -10,7 +10,7 @@
 
 namespace twinmem::detail {
 
-/// Records when each range of a `Group`'s block was last released. The class is thread-safe.
+/// Records when each range of offsets or addresses was last released. The class is thread-safe.
 class ReleasedRanges {
  public:
   /// Returns the number of releases so far.
@@ -18,6 +18,13 @@ class ReleasedRanges {
   void add(const Range& range) noexcept;
   /// Returns true if any byte of `range` has been released since `count()` was `earlier`.
   bool any_since(std::uint64_t earlier, const Range& range) const;
+  /// Returns true if a release since then could not be stored for lack of memory, so that `any_since` misses
+  /// it.
+  bool is_incomplete_since(std::uint64_t earlier) const;
+
+  /// Forgets the releases in `range`. If it throws, nothing has changed.
+  void forget(const Range& range);
+  void forget_all() noexcept;
 
  private:
   struct Release {
@@ -25,10 +32,12 @@ class ReleasedRanges {
     std::uint64_t number;
   };
 
+  void erase_locked(const Range& range);
+
   mutable Mutex<LockRank::Leaf> mutex_;
   std::atomic<std::uint64_t> count_ = 0;
   std::map<std::size_t, Release> by_end_;  // These ranges do not overlap.
-  // This is the latest release that could not be stored for lack of memory. It counts for every byte.
+  // This is the latest release that could not be stored for lack of memory.
   std::uint64_t unrecorded_ = 0;
 };
 
