@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <mutex>
 
 #include "core/runtime.hpp"
@@ -16,8 +17,7 @@ struct LatestStart {
 };
 
 /// Calls `use` on the event of the latest start in the stream's capture.
-template <class Use>
-void with_latest_start(const StreamRef& stream, const Use& use) {
+void with_latest_start(const StreamRef& stream, const std::function<void(SyncPoint&)>& use) {
   // twinmem does not see the end of a capture that the program began, so it keeps only the newest ones.
   // CUDA's ids do not show which those are.
   constexpr std::size_t most_open_captures = 64;
