@@ -87,8 +87,12 @@ static void a_grid_has_walls_in_every_form_of_exchange(void) {
   EXPECT(*beyond_wall == 42);
 
   field.patches = arrays;
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, NULL), "both data and patches");
   field.patch_count = 1;
   REFUSED(twinmem_halo_exchange(plan, &field, 1, NULL), "both data and patches");
+  field.data = NULL;
+  field.patch_count = (size_t)-1;
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, NULL), "is it negative");
   twinmem_halo_plan_destroy(&plan);
 }
 

@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <cstddef>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -45,9 +47,12 @@ T& not_null(T* argument, std::string_view name) {
   return *argument;
 }
 
-/// Returns an array as a span. Throws `Error` if `first` is null and `count` is not zero.
+/// Returns an array as a span. Throws `Error` if `first` is null and `count` is not zero, or if `count` is
+/// impossibly large, as a negative number becomes.
 template <class T>
 std::span<T> not_null(T* first, std::size_t count, std::string_view name) {
+  if (count > std::numeric_limits<std::ptrdiff_t>::max() / sizeof(T))
+    throw_error("the count of '{}' is {}; is it negative?", name, count);
   return {count == 0 ? first : &not_null(first, name), count};
 }
 

@@ -40,7 +40,8 @@ mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t positio
   if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
   for (std::size_t axis = 0; axis < 3; ++axis)
     std::ranges::transform(field.boundaries[axis], spec.boundaries[axis].begin(), boundary_from);
-  if (field.patch_count == 0 && (field.data != nullptr || !for_patch_plan)) return spec;
+  if (field.patch_count == 0 && field.patches == nullptr && (field.data != nullptr || !for_patch_plan))
+    return spec;
   if (field.data != nullptr)
     throw Error(fmt::format("twinmem: field {} has both data and patches", position));
   const std::span arrays = not_null(field.patches, field.patch_count, "patches");

@@ -61,9 +61,10 @@ FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position) co
   if (grid_.axes == 0) return layout_of(field, position, {}, 0);
   const std::size_t arrays = field.patches ? field.patches->data.size() : 1;
   if (arrays != grid_.patches.size()) {
-    throw Error(fmt::format(
-        "twinmem: field {} has {} array(s), but this rank has {} patch(es); give patch_field one for each",
-        position, arrays, grid_.patches.size()));
+    throw Error(
+        fmt::format("twinmem: field {} has {} array(s), but this rank has {} patch(es); a field needs one "
+                    "array for each patch",
+                    position, arrays, grid_.patches.size()));
   }
   FieldLayout layout = field.patches ? layout_of_patch_arrays(field, position)
                                      : layout_of(field, position, grid_.points(0), grid_.axes);

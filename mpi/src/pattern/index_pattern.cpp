@@ -27,7 +27,8 @@ FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std:
         position));
   }
   if (field.patches)
-    throw Error(fmt::format("twinmem: field {} is a patch_field, which only a PatchPlan takes", position));
+    throw Error(
+        fmt::format("twinmem: field {} has an array for each patch, which only a PatchPlan takes", position));
   check_boundaries(field, position, 0, {});
   return layout_of(field, position, {count, 1, 1}, 0);
 }

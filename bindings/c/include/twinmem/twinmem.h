@@ -368,8 +368,8 @@ twinmem_status twinmem_adopt_pair(void* host, void* device, size_t bytes,
  *   the call allocates a block with the default options.
  * \param count is the new number of elements.
  * \param element_bytes is the size of one element in bytes.
- * \return TWINMEM_SUCCESS, or TWINMEM_INVALID_POINTER unless the address is the first byte of a block, or
- *   TWINMEM_OUT_OF_MEMORY if there is no room. */
+ * \return TWINMEM_SUCCESS, or TWINMEM_INVALID_POINTER unless twinmem_allocate or this call gave the address,
+ * or TWINMEM_OUT_OF_MEMORY if there is no room. */
 twinmem_status twinmem_resize(void** ptr, size_t count, size_t element_bytes);
 
 /** Releases a block, whose memory is reused after its last use. The call does not wait for that use,
