@@ -111,6 +111,40 @@ TEST(NamedPools, CountAgainstTheProcesssBudget) {
   });
 }
 
+TEST(NamedPools, TakeSmallSlabsUnderASmallBudgetOfTheProcess) {
+  if (!small_budgets_bind()) GTEST_SKIP();
+  with_config({.device_budget = 2 * mib}, [] {
+    PoolAllocator pool({.label = "modest"});
+    const Array<char> small(256, {.kind = AllocKind::Device, .pool = &pool});
+    EXPECT_NO_THROW(Array<char>(mib, {.kind = AllocKind::Device}));
+  });
+}
+
+TEST(NamedPools, NameTheBlocksOfOtherPoolsThatFillTheProcesssBudget) {
+  if (!small_budgets_bind()) GTEST_SKIP();
+  with_config({.device_budget = 4 * mib}, [] {
+    PoolAllocator pool({.label = "late"});
+    const Array<char> hog(3 * mib, {.kind = AllocKind::Device, .label = "hog"});
+    EXPECT_TRUE(throws<OutOfMemory>([&] { pool.allocate(Side::Device, 2 * mib); },
+                                    {"'hog'", "held outside this pool", "TWINMEM_DEVICE_BUDGET"}));
+  });
+}
+
+TEST(NamedPools, BlameABudgetThatIsTooSmallForTheSlotsOfASize) {
+  if (!small_budgets_bind() || std::getenv("TWINMEM_CHECK") != nullptr) GTEST_SKIP();
+  PoolAllocator pool({.label = "tight", .budget = 64 * kib});
+  EXPECT_TRUE(throws<OutOfMemory>([&] { pool.allocate(Side::Device, 2000); },
+                                  {"budget of 64 KiB", "would have to reserve", "raise the budget"}));
+}
+
+TEST(NamedPools, ThatHaveBeenDestroyedAreRefusedByTheGroupsThatNameThem) {
+  auto pool = std::make_unique<PoolAllocator>(PoolOptions{.label = "gone"});
+  Group group({.pool = pool.get()});
+  pool.reset();
+  EXPECT_TRUE(throws<Error>([&] { static_cast<void>(group.allocate<int>(1)); }, {"pool", "destroyed"}));
+  EXPECT_EQ(group.pages(), 0U);
+}
+
 /// Hands out addresses that are aligned to no more than the interface promises.
 class CountingAllocator final : public Allocator {
  public:

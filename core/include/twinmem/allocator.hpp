@@ -14,7 +14,6 @@ namespace twinmem {
 
 namespace detail {
 class PoolSet;
-class BlockAllocator;
 }  // namespace detail
 
 /// Allocates memory on the host or on the device. Implementations must be thread-safe.
@@ -113,8 +112,6 @@ class TWINMEM_EXPORT PoolAllocator final : public Allocator {
   void trim();
 
  private:
-  friend class detail::BlockAllocator;
-
   detail::PoolSet* pools_;
 };
 

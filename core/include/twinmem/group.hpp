@@ -22,7 +22,8 @@ struct GroupOptions {
   std::size_t alignment = 1;
   /// `device` is the device that holds the group's memory. The default is the current device.
   std::optional<int> device = {};
-  /// `pool` supplies the group's memory. By default the shared pools do.
+  /// `pool` supplies the group's memory. By default the shared pools do. Once the pool has been destroyed, an
+  /// allocation for which the group must grow throws `Error`.
   PoolAllocator* pool = nullptr;
 };
 

@@ -25,8 +25,10 @@ class BlockAllocator {
 
   /// Gives the new block at `ptr` its observer if diagnostics are on, and releases the block if that fails.
   void observe_or_release(const void* ptr, std::string_view label, CallSite site);
+  /// Throws `Error` if the options name a `PoolAllocator` that has been destroyed. It takes the allocator's
+  /// lock.
   PoolSet& pools_of(const AllocOptions& options) {
-    return options.pool == nullptr ? context_.pools.shared() : *options.pool->pools_;
+    return options.pool == nullptr ? context_.pools.shared() : context_.pools.set_of(options.pool);
   }
 
  private:

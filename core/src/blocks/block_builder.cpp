@@ -23,9 +23,18 @@ namespace twinmem::detail {
                                                       const BudgetedAllocator& allocator, int device,
                                                       std::size_t bytes, std::string_view label) {
   const Space space = allocator.space();
+  const std::size_t cost = allocator.cost_of({std::clamp<std::size_t>(bytes, 1, max_bytes), 1});
+  const auto is_nearly_full = [&](const BudgetedAllocator* limited) {
+    return limited != nullptr && limited->budget() != no_budget &&
+           std::max(cost, bytes + page_bytes) > limited->own_room();
+  };
+  const BudgetedAllocator* const full =
+      is_nearly_full(&allocator) || !is_nearly_full(allocator.parent()) ? &allocator : allocator.parent();
+  const bool budgeted = is_nearly_full(full);
+  const bool by_own_budget = budgeted && full->parent() != nullptr;
   const std::string in_use = context.registry.largest([&](const BlockView& block) {
     const Placement& placement = block.placement;
-    if (allocator.parent() != nullptr && block.record->pools != &pools) return false;
+    if (by_own_budget && block.record->pools != &pools) return false;
     const bool here = !context.traits.discrete || placement.device_id == device;
     return (block.record->host_extent != nullptr && Placer::host_space(placement) == space) ||
            (block.record->device_extent != nullptr && context.placer.device_space(placement) == space &&
@@ -34,16 +43,15 @@ namespace twinmem::detail {
   std::string memory = space == Space::Pinned ? "pinned memory" : "host memory";
   if (space == Space::Device) memory = fmt::format("memory on device {}", device);
   if (space == Space::Unified) memory = "managed memory";
-  const auto is_nearly_full = [&](const BudgetedAllocator* limited) {
-    return limited != nullptr && limited->budget() != no_budget && bytes + page_bytes > limited->own_room();
-  };
-  const BudgetedAllocator* const full =
-      is_nearly_full(&allocator) || !is_nearly_full(allocator.parent()) ? &allocator : allocator.parent();
-  const bool budgeted = is_nearly_full(full);
   std::string limit = budgeted ? fmt::format(" of a budget of {}", format_bytes(full->budget())) : "";
   if (budgeted && full->parent() == nullptr) {
     limit += fmt::format(" (TWINMEM_{}_BUDGET)", space == Space::Pinned ? "PINNED" : "DEVICE");
+    const std::size_t elsewhere = full->reserved_bytes() + full->charged_bytes() - allocator.reserved_bytes();
+    if (elsewhere != 0)
+      limit += fmt::format(", of which {} is held outside this pool", format_bytes(elsewhere));
   }
+  if (budgeted && bytes <= full->own_room() && cost > full->own_room())
+    limit += fmt::format(", and it would have to reserve {} for blocks of this size", format_bytes(cost));
   throw OutOfMemory(fmt::format(
       "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", format_bytes(bytes),
       memory, label.empty() ? "" : " for", in_quotes(label), in_quotes(pools.name()),

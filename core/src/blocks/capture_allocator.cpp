@@ -35,8 +35,8 @@ void* CaptureAllocator::allocate(const Destination& graph, std::size_t bytes, st
 
 void* CaptureAllocator::allocate_device_memory(const Destination& graph, const Placement& placement,
                                                const Request& request, const AllocOptions& options) {
-  AllocatorLock lock = context_.pools.lock();
   PoolSet& pools = allocator_.pools_of(options);
+  AllocatorLock lock = context_.pools.lock();
   Pool& pool = *pools.allocator(Space::Device, placement.device_id).as_pool();
   GraphMemory& memory = *graph.entry.memory;
   memory.expect_block(pools);

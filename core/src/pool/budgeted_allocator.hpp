@@ -76,6 +76,10 @@ class BudgetedAllocator : public Interface {
 
   void set_budget(std::size_t budget) noexcept { budget_ = budget; }
   std::size_t budget() const { return budget_; }
+  /// Returns the smaller of its own budget and its parent's.
+  std::size_t lowest_budget() const { return std::min(budget_, root().budget_); }
+  /// Returns the bytes that named pools and pinned adopted arrays take from the budget.
+  std::size_t charged_bytes() const { return charged_; }
   /// Returns the unused bytes of this allocator's own budget.
   std::size_t own_room() const { return budget_ - std::min(budget_, reserved_ + charged_); }
   /// Returns the bytes that both its own budget and its parent's still allow.
@@ -83,9 +87,7 @@ class BudgetedAllocator : public Interface {
     return parent_ == nullptr ? own_room() : std::min(own_room(), parent_->own_room());
   }
   /// Returns false if the request would exceed a budget even if nothing else were allocated.
-  bool fits_budget(const Request& request) const {
-    return cost_of(request) <= std::min(budget_, root().budget_);
-  }
+  bool fits_budget(const Request& request) const { return cost_of(request) <= lowest_budget(); }
 
   std::size_t reserved_bytes() const { return reserved_; }
   std::size_t upstream_allocations() const { return upstream_allocations_; }

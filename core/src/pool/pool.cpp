@@ -85,7 +85,7 @@ Pool::Result Pool::reuse_memory_with_no_stream(const Request& request, const Str
   const std::size_t pages = request.extent_pages();
   if (slab_class_of(pages) == whole_slabs ? released.fit(pages) == nullptr : released.bytes < request.bytes())
     return {};
-  if (space() != Space::Pinned && spare_room_.grow_for(request.bytes(), free_bytes(), budget())) {
+  if (space() != Space::Pinned && spare_room_.grow_for(request.bytes(), free_bytes(), lowest_budget())) {
     // All of the room is added at once, which keeps the later steps of a time loop away from the driver.
     const std::size_t wanted = spare_room_.bytes();
     while (free_bytes() < wanted && add_slab(slab_bytes_for(request, wanted - free_bytes()), device, lock)) {
@@ -154,7 +154,7 @@ std::size_t Pool::slab_bytes_for(const Request& request, std::size_t wanted) con
   const std::size_t slab_class = slab_class_of(request.extent_pages());
   // The driver rounds to 2 MiB anyway. A small budget gets small slabs, so that a few blocks cannot keep most
   // of it from being freed.
-  const std::size_t unit = std::clamp(std::bit_floor(budget() / 32), page_bytes, 2 * mib);
+  const std::size_t unit = std::clamp(std::bit_floor(lowest_budget() / 32), page_bytes, 2 * mib);
   const std::size_t shared = slab_class == whole_slabs ? 0 : std::min(wanted, class_slab_bytes[slab_class]);
   const std::size_t bytes = round_up(std::max(request.extent_bytes(), shared), unit);
   return std::max(request.extent_bytes(), std::min(bytes, room() / page_bytes * page_bytes));

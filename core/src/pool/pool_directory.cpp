@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <twinmem/error.hpp>
+
 #include "base/warnings.hpp"
 
 namespace twinmem::detail {
@@ -54,6 +56,17 @@ PoolSet& PoolDirectory::open(PoolAllocator& owner, const PoolOptions& options) {
   }
   earlier = (*reusable)->open(owner, options);
   return **reusable;
+}
+
+[[gnu::noinline]] PoolSet& PoolDirectory::set_of(const PoolAllocator* owner) const {
+  const AllocatorLock held = lock();
+  const auto found = std::ranges::find(named_, owner, &PoolSet::owner);
+  if (found == named_.end()) {
+    throw Error(
+        "twinmem: the pool in the options has been destroyed; keep a pool for as long as a group or a "
+        "container allocates from it");
+  }
+  return **found;
 }
 
 void PoolDirectory::trim(PoolSet& set) {

@@ -67,6 +67,9 @@ class PoolDirectory {
   void trim();
 
   PoolSet& open(PoolAllocator& owner, const PoolOptions& options);
+  /// Returns a `PoolAllocator`'s set, and throws `Error` if it has been destroyed. Groups and containers keep
+  /// that pointer in their options, so it may dangle, and is only compared.
+  PoolSet& set_of(const PoolAllocator* owner) const;
   void trim(PoolSet& set);
   /// The set's memory goes back to its upstream as soon as the set has no blocks.
   void close(PoolSet& set) noexcept;
