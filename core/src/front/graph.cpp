@@ -152,8 +152,12 @@ Graph::~Graph() {
 
 void Graph::launch(Stream stream) {
   if (!state_) throw Error("twinmem: this Graph is empty, or has been moved from");
-  if (state_->called) return state_->called->launch();
   detail::Streams& streams = detail::runtime().streams;
+  if (state_->called) {
+    state_->called->launch();
+    if (stream.native() == nullptr) streams.throw_if_work_failed({});
+    return;
+  }
   const detail::StreamRef on = streams.resolve_uncaptured(stream, "the launch of a Graph");
   if (on && streams.device_of(on) != state_->device) {
     throw Error(fmt::format("twinmem: a Graph of device {} was launched on a stream of device {}",
