@@ -205,6 +205,7 @@ TEST_F(UsersGraph, MayBeLaunchedBesideEarlierWorkOnItsStream) {
   {
     const Temporary<std::uint8_t> earlier(mib, stream);
     device_set(earlier.data(), mib, 1, stream);
+    stream.wait();
     stall(stream);
     launch({seen.data(), earlier.data(), 1, 1, 0}, stream);
   }

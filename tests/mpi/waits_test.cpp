@@ -1,4 +1,9 @@
 // Waits that no other test depends on; dev-scripts/remove-waits finds them.
+#include <algorithm>
+#include <stdexcept>
+#include <thread>
+
+#include "mpi/relay.hpp"
 #include "mpi/world.hpp"
 
 namespace twinmem::test {
@@ -78,6 +83,144 @@ TEST(MpiWaits, MessagesFollowEarlierWorkOnBothEnds) {
   }
   in.wait();
   EXPECT_EQ(values_of(received), std::vector{5});
+}
+
+TEST(MpiWaits, AnExchangeOnTheHostFollowsTheLastUnpackOnAnotherStream) {
+  mpi::IndexPlan plan(MPI_COMM_WORLD, first_entry_to(rank_after(1)), {.transport = Transport::Staged});
+  Array<int> first = on_the_device<int>({7, 0});
+  std::array second = {9, 0};
+  const OwnedStream stream;
+  const OwnedStream other;
+  mpi::Exchange exchange = plan.begin({mpi::field(first.data())}, {.stream = stream});
+  stall(stream);
+  exchange.end();
+  plan.exchange({mpi::field(second.data())}, {.stream = other});
+  EXPECT_EQ(values_of(first), (std::vector{7, 7}));
+  EXPECT_EQ(second[1], 9);
+}
+
+TEST(MpiWaits, ABeginWithNoStreamHasReadItsFieldsOnReturn) {
+  mpi::IndexPlan plan(MPI_COMM_SELF, first_entry_to(0));
+  Array<std::uint8_t> values = on_the_device<std::uint8_t>({7, 0});
+  const OwnedStream stream;
+  mpi::Exchange exchange = plan.begin({mpi::field(values.data())});
+  device_set(values.data(), 1, 9, stream);
+  stream.wait();
+  exchange.end();
+  EXPECT_EQ(values_of(values), (Bytes{9, 7}));
+}
+
+TEST(MpiWaits, AnExchangeThatFailsAtOnceWaitsForTheUnpackBeforeIt) {
+  const Warnings warnings;
+  mpi::IndexPlan plan(MPI_COMM_SELF, first_entry_to(0));
+  Array<int> first = on_the_device<int>({7, 0});
+  std::array second = {9, 0};
+  const OwnedStream stream;
+  const OwnedStream other;
+  mpi::Exchange exchange = plan.begin({mpi::field(first.data())}, {.stream = stream});
+  const LateWork before_the_unpack(stream);
+  exchange.end();
+  other.enqueue([] { throw std::runtime_error("bad physics"); });
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(second.data())}, {.stream = other}); }));
+  EXPECT_TRUE(before_the_unpack.over());
+}
+
+TEST(MpiWaits, DestroyingAPlanWaitsForItsLastUnpack) {
+  std::optional<mpi::IndexPlan> plan(std::in_place, MPI_COMM_SELF, first_entry_to(0));
+  Array<int> values(2, {.kind = AllocKind::Device});
+  const OwnedStream stream;
+  mpi::Exchange exchange = plan->begin({mpi::field(values.data())}, {.stream = stream});
+  const LateWork before_the_unpack(stream);
+  exchange.end();
+  plan.reset();
+  EXPECT_TRUE(before_the_unpack.over());
+}
+
+TEST(MpiWaits, TrimmingWaitsForTheRoundOfADestroyedExchange) {
+  mpi::IndexPlan plan(MPI_COMM_SELF, first_entry_to(0));
+  Array<int> values(2, {.kind = AllocKind::Device});
+  const OwnedStream stream;
+  mpi::BoundExchange halo = plan.bind({mpi::field(values.data())});
+  manager().trim();
+  const LateWork before_the_round(stream);
+  halo.enqueue(stream);
+  halo = {};
+  manager().trim();
+  EXPECT_TRUE(before_the_round.over());
+}
+
+TEST(MpiWaits, ABoundRoundWithNoStreamFollowsAllWork) {
+  Relay relay({});
+  mpi::BoundExchange halo = relay.bind();
+  const OwnedStream stream;
+  stall(stream);
+  relay.compute(stream);
+  halo.enqueue({});
+  EXPECT_TRUE(relay.is_after(1));
+}
+
+TEST(MpiWaits, AnOutboxIsNotGivenBackBeforeItHasBeenRead) {
+  if (!discrete() || world_size() == 1) GTEST_SKIP();
+  const bool sends = world_rank() == 1;
+  mpi::IndexPlan plan(MPI_COMM_WORLD, sends ? first_entry_to(0) : mpi::SendsOnly{1, {}},
+                      {.transport = Transport::Ipc});
+  std::vector<Array<int>> rounds;
+  for (int round = 0; round < 12; ++round) rounds.push_back(on_the_device<int>({round, -1}));
+  const OwnedStream stream;
+  for (Array<int>& values : rounds) {
+    if (world_rank() == 0) stream.enqueue([] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
+    plan.exchange({mpi::field(values.data())}, {.stream = stream});
+    if (sends) stream.wait();
+  }
+  for (int round = 0; const Array<int>& values : rounds) {
+    EXPECT_EQ(values_of(values)[1], world_rank() == 0 ? round : -1);
+    ++round;
+  }
+}
+
+/// Moves four entries on a stream of its own, and returns the three that are left, in order.
+std::vector<int> three_after_move(mpi::Migration& migration, Array<int>& values) {
+  const OwnedStream stream;
+  migration.move({mpi::field(values.data())}, stream);
+  stream.wait();
+  std::vector left = values_of(values);
+  left.pop_back();
+  std::ranges::sort(left);
+  return left;
+}
+
+TEST(MpiWaits, AMoveFollowsItsPrepareOnAnotherStream) {
+  mpi::Migration migration(MPI_COMM_SELF);
+  const Array<int> ranks = on_the_device<int>({0, -1, 0, 0});
+  Array<int> values = on_the_device<int>({10, 11, 12, 13});
+  const OwnedStream stream;
+  migration.prepare(ranks.data(), 4, stream);
+  EXPECT_EQ(three_after_move(migration, values), (std::vector{10, 12, 13}));
+}
+
+TEST(MpiWaits, APrepareFollowsTheOneBeforeItOnAnotherStream) {
+  mpi::Migration migration(MPI_COMM_SELF);
+  const Array<int> discarded = on_the_device<int>({-1, 0, -1, 0});
+  const Array<int> ranks = on_the_device<int>({0, -1, 0, 0});
+  Array<int> values = on_the_device<int>({10, 11, 12, 13});
+  const std::array<OwnedStream, 2> streams;
+  migration.prepare(discarded.data(), 4, streams[0]);
+  migration.prepare(ranks.data(), 4, streams[1]);
+  streams[1].wait();
+  streams[0].wait();
+  EXPECT_EQ(three_after_move(migration, values), (std::vector{10, 12, 13}));
+}
+
+TEST(MpiWaits, APrepareWithNoStreamHasWrappedThePositionsOnReturn) {
+  mpi::Migration migration(MPI_COMM_SELF);
+  migration.set_boxes({1, {{0}, {1}}, {true}}, std::vector<mpi::Bounds>{{{0}, {1}}});
+  Array<double> position = on_the_device<double>({1.25});
+  Array<double> seen(1, {.kind = AllocKind::Device});
+  const OwnedStream stream;
+  migration.prepare({mpi::field(position.data())}, 1);
+  copy(seen.data(), position.data(), 1, stream);
+  stream.wait();
+  EXPECT_EQ(values_of(seen), std::vector{0.25});
 }
 
 }  // namespace
