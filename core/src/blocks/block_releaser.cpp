@@ -39,9 +39,6 @@ bool BlockReleaser::remove(const BlockView& block, StreamRef stream, Caller call
   std::unique_lock record_lock(record.lock, std::defer_lock);
   if (!block.one_sided()) record_lock.lock();
   AllocatorLock lock = context_.pools.lock();
-  // Among many blocks, each extent is a cache miss, and these two overlap.
-  __builtin_prefetch(record.device_extent);
-  __builtin_prefetch(record.host_extent);
   const BlockFlags flags = record.flags;
   if (flags.owned && caller == Caller::Program) return false;
   if (!(record.cacheable ? context_.caches.end(BlockView(block)) : record.end(block.version))) return false;
