@@ -296,6 +296,24 @@ TEST_F(InterposedAlone, SpareMemoryCountsAsFreeAndGoesToWhoeverRunsOut) {
   });
 }
 
+TEST_F(InterposedAlone, PinnedMemoryOutlivesTheWorkOfEveryDevice) {
+  in_fresh_process([this] {
+    std::array<void*, 2> pinned = {};
+    for (void*& memory : pinned) ASSERT_EQ(cudaHostAlloc(&memory, 100, cudaHostAllocPortable), cudaSuccess);
+    ASSERT_EQ(cudaSetDevice(1), cudaSuccess);
+    EXPECT_EQ(cudaFree(device_memory(100)), cudaSuccess);
+    static_cast<void>(stream());
+    ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
+    std::atomic<int> done = 0;
+    later([&] { ++done; });
+    EXPECT_EQ(cudaFreeHost(pinned[0]), cudaSuccess);
+    EXPECT_EQ(done, 1);
+    later([&] { ++done; });
+    EXPECT_EQ(cudaDeviceReset(), cudaSuccess);
+    EXPECT_EQ(done, 2);
+  });
+}
+
 TEST_F(InterposedAlone, AResetEndsOnlyItsOwnDevicesMemory) {
   in_fresh_process([] {
     const Warnings warnings;
