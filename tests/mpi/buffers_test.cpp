@@ -26,7 +26,11 @@ TEST(Buffers, ThoseThatAHaloHasOutgrownGoBack) {
         plan.exchange({mpi::field(values.data()).components(components, mpi::ComponentAxis::First)},
                       {.stream = stream});
     }
-    manager().trim();
+    // A trim waits only briefly for peers to close a buffer, so a second one follows those of all ranks.
+    for (int i = 0; i < 2; ++i) {
+      MPI_Barrier(MPI_COMM_WORLD);
+      manager().trim();
+    }
     // Three are in use, and one may be waiting for its peer to close it.
     EXPECT_LE(manager().stats().reserved_bytes, before + (5 * entries * components * sizeof(double)));
   }
