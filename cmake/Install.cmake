@@ -60,6 +60,14 @@ if(twinmem_fortran_has_mpi)
 endif()
 if(TWINMEM_ENABLE_FORTRAN)
   # twinmem looks up OpenACC's runtime by name, so the linker must keep it even if the program has no directive yet.
-  # A second -Xlinker would not do, since pkgconf drops the first.
-  twinmem_pkg_config(twinmem-fortran "The Fortran module" ${fortran_requires} "-ltwinmem_fortran -Wl,--no-as-needed")
+  set(fortran_libs "-ltwinmem_fortran -Wl,--no-as-needed")
+  if(TWINMEM_SHARED)
+    # flang does not take the -Xlinker that twinmem.pc has for nvcc, so this file names the libraries itself.
+    if(twinmem_fortran_has_mpi)
+      string(APPEND fortran_libs " -ltwinmem_mpi")
+    endif()
+    string(APPEND fortran_libs " -ltwinmem -Wl,-rpath=\${libdir}")
+    set(fortran_requires "")
+  endif()
+  twinmem_pkg_config(twinmem-fortran "The Fortran module" "${fortran_requires}" "${fortran_libs}")
 endif()
