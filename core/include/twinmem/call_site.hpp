@@ -11,8 +11,10 @@ struct CallSite {
   int line = 0;                ///< Lines are numbered from 1.
 
   // This type is used in place of `std::source_location`, which C cannot make and some versions of nvcc
-  // refuse.
+  // refuse. The function is a template because nvcc 12.4 corrupts a plain function's default arguments when
+  // a container's `emplace_back` uses them.
   /// Returns the caller's line when it is used as a default argument. Pass neither `file` nor `line`.
+  template <class = void>
   static constexpr CallSite here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }
