@@ -11,13 +11,16 @@ struct CallSite {
   int line = 0;                ///< Lines are numbered from 1.
 
   // This type is used in place of `std::source_location`, which C cannot make and some versions of nvcc
-  // refuse. The function is a template because nvcc 12.4 corrupts a plain function's default arguments when
-  // a container's `emplace_back` uses them.
+  // refuse.
   /// Returns the caller's line when it is used as a default argument. Pass neither `file` nor `line`.
-  template <class = void>
+#if !defined(__NVCC__) || __CUDACC_VER_MAJOR__ != 12 || __CUDACC_VER_MINOR__ != 4
   static constexpr CallSite here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }
+#else
+  // With those built-ins, nvcc 12.4 refuses `emplace_back` of an `Array` and `make_shared` of a `Group`.
+  static constexpr CallSite here() { return {}; }
+#endif
 };
 
 }  // namespace twinmem
