@@ -32,33 +32,37 @@ Blocks::Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Recla
   pools.shared().set_cache_drain([this] { context_.caches.drain(); });
 }
 
+// The capture query would take a third of a cached allocation's time, so a cached block's release makes it
+// instead.
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
   if (Recording::CaptureOpen::any()) [[unlikely]] {
     return allocate_while_capturing(bytes, type_alignment, options, site);
   }
-  return allocate_from_cache_or_pool(bytes, type_alignment, options, site);
+  if (void* const cached = allocate_from_cache(bytes, type_alignment, options)) return cached;
+  return allocate_uncached(bytes, type_alignment, options, site);
 }
 
 // A stream's cache holds only `Device` blocks of the shared pools, and none while diagnostics are on. Options
 // that are not valid go on to the `BlockAllocator`, which refuses them.
-void* Blocks::allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_alignment,
-                                          const AllocOptions& options, CallSite site) {
+void* Blocks::allocate_from_cache(std::size_t bytes, std::size_t type_alignment,
+                                  const AllocOptions& options) {
   const StreamState* const stream = Streams::state_of(options.stream);
   StreamCache* const cache = stream != nullptr ? stream->cache() : nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
-  if (cache != nullptr && options.kind.value_or(context_.config.kind) == AllocKind::Device &&
-      options.pool == nullptr && options.mirror == Mirror::Eager && bytes != 0 &&
-      std::max(bytes, alignment) <= max_bytes && is_power_of_two(options.alignment)) {
-    const int device = options.device ? *options.device : context_.streams.current_device();
-    if (std::byte* const address =
-            cache->allocate(bytes, alignment, device, options.label, stream->ref().id)) {
-      if (context_.traits.simulated) context_.backend.memory().poison(address, bytes, stream->ref().native);
-      return address;
-    }
-  }
-  // This query would take a third of a cached allocation's time, so a cached block's release makes it
-  // instead.
+  if (cache == nullptr || options.kind.value_or(context_.config.kind) != AllocKind::Device ||
+      options.pool != nullptr || options.mirror != Mirror::Eager || bytes == 0 ||
+      std::max(bytes, alignment) > max_bytes || !is_power_of_two(options.alignment))
+    return nullptr;
+  const int device = options.device ? *options.device : context_.streams.current_device();
+  std::byte* const address = cache->allocate(bytes, alignment, device, options.label, stream->ref().id);
+  if (address != nullptr && context_.traits.simulated)
+    context_.backend.memory().poison(address, bytes, stream->ref().native);
+  return address;
+}
+
+void* Blocks::allocate_uncached(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                                CallSite site) {
   if (context_.streams.capturing(options.stream)) [[unlikely]] {
     return capture_allocator_.allocate_in_users_capture(options.stream.native(), GraphMemory::unordered,
                                                         bytes, type_alignment, options, site);
@@ -70,14 +74,10 @@ void* Blocks::allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_al
                                                          const AllocOptions& options, CallSite site) {
   if (Recording* const recording = Recording::current())
     return part_of(*recording).allocate(*recording, bytes, type_alignment, options, site);
-  if (context_.streams.capturing(options.stream)) {
-    return capture_allocator_.allocate_in_users_capture(options.stream.native(), GraphMemory::unordered,
-                                                        bytes, type_alignment, options, site);
-  }
-  void* ptr = allocate_from_cache_or_pool(bytes, type_alignment, options, site);
+  void* ptr = allocate_uncached(bytes, type_alignment, options, site);
   // A named pool's budget may have no room for a second block.
   while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes))
-    ptr = allocate_from_cache_or_pool(bytes, type_alignment, options, site);
+    ptr = allocate_uncached(bytes, type_alignment, options, site);
   FirstLaunch::note_new_block(ptr, bytes);
   return ptr;
 }

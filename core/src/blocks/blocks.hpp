@@ -55,8 +55,11 @@ class Blocks {
   CaptureAllocator& capture_allocator() { return capture_allocator_; }
 
  private:
-  void* allocate_from_cache_or_pool(std::size_t bytes, std::size_t type_alignment,
-                                    const AllocOptions& options, CallSite site);
+  /// Returns null unless the cache of the options' stream has a block that suits.
+  void* allocate_from_cache(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options);
+  /// Allocates from the pools or, if the options' stream is being captured, from that graph's memory.
+  void* allocate_uncached(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                          CallSite site);
   /// Returns false, with no warning, unless a block that the program may release starts at `ptr`.
   bool try_release(const void* ptr, Stream stream) noexcept;
   /// Does the work of `try_release` for a block that its stream's cache has not taken at once.
