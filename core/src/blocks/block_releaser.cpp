@@ -30,9 +30,7 @@ bool BlockReleaser::remove(const BlockView& block, StreamRef stream, Caller call
   // The cold calls in this function get copies, so that the compiler can keep the originals in registers.
   if (has_listeners()) [[unlikely]] {
     call_listeners(BlockView(block), caller);
-    if (StreamCache* const cache = cache_for(block.record, stream.state);
-        cache != nullptr && cache->release(*block.record, block.device, stream.id))
-      return true;
+    if (release_to_cache(block.record, block.device, stream)) return true;
   }
   Record& record = *block.record;
   Registry& registry = context_.registry;

@@ -35,9 +35,13 @@ class BlockReleaser {
   void add_listener(ReleaseListener& listener) noexcept;
   bool has_listeners() const noexcept { return listeners_.load(std::memory_order_acquire) != nullptr; }
 
-  /// Returns the cache that may take the record's block without the allocator's lock, or null.
-  static StreamCache* cache_for(const Record* record, const StreamState* stream) noexcept {
-    return stream != nullptr && record != nullptr && record->cacheable ? stream->cache() : nullptr;
+  /// Releases the block at `ptr` into the stream's cache, without the allocator's lock and without calling
+  /// the listeners. Returns false, and does nothing, if `record` does not hold that block or the cache
+  /// refuses it.
+  static bool release_to_cache(Record* record, const void* ptr, const StreamRef& stream) noexcept {
+    if (stream.state == nullptr || record == nullptr || !record->cacheable) return false;
+    StreamCache* const cache = stream.state->cache();
+    return cache != nullptr && cache->release(*record, ptr, stream.id);
   }
 
  private:

@@ -122,25 +122,13 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
 
 [[gnu::flatten]] bool Blocks::try_release(const void* ptr, Stream stream) noexcept {
   Record* const hint = context_.registry.hint_for_release(ptr);
-  const StreamState* const state = Streams::state_of(stream);
-  StreamCache* const cache = BlockReleaser::cache_for(hint, state);
-  if (cache != nullptr && !releaser_.has_listeners() && is_outside_capture(stream) &&
-      cache->release(*hint, ptr, state->ref().id))
-    return true;
-  return release_with_lock(ptr, hint, stream);
-}
-
-bool Blocks::is_outside_capture(Stream stream) const noexcept {
-  try {
-    return !context_.streams.capturing(stream);
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
-[[gnu::noinline, gnu::flatten]] bool Blocks::release_with_lock(const void* ptr, Record* hint,
-                                                               Stream stream) noexcept {
   const StreamRef last_use = resolve_or_keep_for_capture(ptr, stream);
+  if (!releaser_.has_listeners() && BlockReleaser::release_to_cache(hint, ptr, last_use)) return true;
+  return release_with_lock(ptr, hint, stream, StreamRef(last_use));
+}
+
+[[gnu::noinline, gnu::flatten]] bool Blocks::release_with_lock(const void* ptr, Record* hint, Stream stream,
+                                                               const StreamRef& last_use) noexcept {
   const auto found = [&](const BlockView& block) {
     if (ptr != block.host && ptr != block.device) return false;
     if (stream.native() == nullptr && block.record->cacheable) [[unlikely]] {

@@ -63,9 +63,7 @@ class Blocks {
   /// Returns false, with no warning, unless a block that the program may release starts at `ptr`.
   bool try_release(const void* ptr, Stream stream) noexcept;
   /// Does the work of `try_release` for a block that its stream's cache has not taken at once.
-  bool release_with_lock(const void* ptr, Record* hint, Stream stream) noexcept;
-  /// Returns false if the stream is being captured, or has failed.
-  bool is_outside_capture(Stream stream) const noexcept;
+  bool release_with_lock(const void* ptr, Record* hint, Stream stream, const StreamRef& last_use) noexcept;
   /// Returns the stream that a release follows. If that stream is being captured, it returns no stream, and
   /// the block's memory will go to the graph.
   StreamRef resolve_or_keep_for_capture(const void* ptr, Stream stream) noexcept;
