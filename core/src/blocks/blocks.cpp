@@ -104,7 +104,6 @@ void* Blocks::allocate_for_library(std::size_t bytes, const AllocOptions& option
 }
 
 BlockView Blocks::allocate_owned(std::size_t bytes, const AllocOptions& options, CallSite site) {
-  Recording::refuse("the growth of a Group");
   // A block from a stream's cache could not be given a flag.
   const BlockView block = context_.registry.find(allocator_.allocate(bytes, 1, options, site));
   const AllocatorLock lock = context_.pools.lock();

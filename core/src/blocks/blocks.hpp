@@ -27,7 +27,7 @@ class Blocks {
   /// stays with that graph, and later allocations on that stream in that capture may reuse it.
   TWINMEM_EXPORT void* allocate_for_library(std::size_t bytes, const AllocOptions& options,
                                             NativeStream stream);
-  /// Allocates a block that only `release_owned` can release.
+  /// Allocates a block that only `release_owned` can release. This thread must not be making a `Graph`.
   BlockView allocate_owned(std::size_t bytes, const AllocOptions& options, CallSite site);
 
   /// Warns unless a block that the program may release starts at `ptr`.
