@@ -6,6 +6,25 @@
 
 namespace twinmem::detail {
 
+/// Holds the lock of a block's record, unless the block is one-sided, and the allocator's lock.
+class BlockReleaser::Locks {
+ public:
+  Locks(const BlockView& block, const PoolDirectory& pools)
+      : record_(block.one_sided() ? RecordLock() : RecordLock(block.record->lock)),
+        allocator_(pools.lock()) {}
+  Locks(Locks&&) = default;
+  /// The record is unlocked first, so that a fork never finds an unused record locked.
+  ~Locks() {
+    if (record_) record_.unlock();
+  }
+
+ private:
+  using RecordLock = std::unique_lock<decltype(Record::lock)>;
+
+  RecordLock record_;
+  AllocatorLock allocator_;
+};
+
 void BlockReleaser::add_listener(ReleaseListener& listener) noexcept {
   const AllocatorLock lock = context_.pools.lock();
   for (const ReleaseListener* listed = listeners_; listed != nullptr; listed = listed->next_listener) {
@@ -25,86 +44,89 @@ void BlockReleaser::add_listener(ReleaseListener& listener) noexcept {
     listener->before_release(block);
 }
 
-bool BlockReleaser::remove(const BlockView& block, StreamRef stream, Caller caller,
-                           std::optional<ReleasedBlock>* kept) noexcept {
+bool BlockReleaser::release(const BlockView& block, StreamRef stream, Caller caller) noexcept {
   // The cold calls in this function get copies, so that the compiler can keep the originals in registers.
   if (has_listeners()) [[unlikely]] {
     call_listeners(BlockView(block), caller);
     if (release_to_cache(block.record, block.device, stream)) return true;
   }
   Record& record = *block.record;
-  Registry& registry = context_.registry;
-  std::unique_lock record_lock(record.lock, std::defer_lock);
-  if (!block.one_sided()) record_lock.lock();
-  AllocatorLock lock = context_.pools.lock();
-  const BlockFlags flags = record.flags;
-  if (flags.owned && caller == Caller::Program) return false;
-  if (!(record.cacheable ? context_.caches.end(BlockView(block)) : record.end(block.version))) return false;
-
+  std::unique_ptr<BlockState> state;  // It is destroyed after the locks are released.
+  Locks locks(block, context_.pools);
   const StreamId busy_on = record.busy_on.load(std::memory_order_relaxed);
   // If twinmem's own work on the block may be on another stream, the release follows all streams.
   // The test means `busy_on != no_stream && busy_on != stream.id`, with one branch that is easy to predict.
   if (std::min(busy_on, busy_on ^ stream.id) != 0) stream = {};
+  if (record.flags.any()) [[unlikely]] {
+    return release_with_flags(BlockView(block), StreamRef(stream), caller, std::move(locks));
+  }
+  if (!end(block)) return false;
   const bool temporary = stream.state != nullptr && block.placement.kind == AllocKind::Device &&
-                         !flags.any() && !record.cacheable && registry.is_recent(record);
+                         !record.cacheable && context_.registry.is_recent(record);
   if (temporary && context_.caches.admit(record, *stream.state)) return true;
-
-  // Since the caller's lookup, the mirror may have changed, and the uncertain bytes may have been dropped.
-  ReleasedBlock released = {
-      {&record, block.version, block.placement, block.host, record.device.load(std::memory_order_relaxed),
-       record.bytes.load(std::memory_order_relaxed)},
-      flags,
-      record.pools,
-      record.host_extent,
-      record.device_extent,
-      0,
-      busy_on != no_stream,
-      caller == Caller::OwnerAfterWait};
-  const std::unique_ptr<BlockState> state = std::move(record.state);
-  registry.remove(released.block);
-  BlockObserver* observer = nullptr;
-  if (!flags.any()) [[likely]] {
-    deallocate_sides(released, stream);
-  } else {
-    released.front_margin = front_margin_of(record);
-    observer = record.observer.exchange(nullptr);
-    registry.index().erase_unpooled(released.block.host, record);
-    registry.index().erase_unpooled(released.block.device, record);
-  }
-  // The record is unlocked first, so that a fork never finds an unused record locked.
-  if (record_lock) record_lock.unlock();
-  lock.unlock();
-  if (flags.any()) [[unlikely]] {
-    const std::unique_ptr<BlockObserver> owned(observer);
-    if (kept != nullptr) {
-      *kept = released;
-    } else {
-      finish_block_with_flags(ReleasedBlock(released), observer, StreamRef(stream));
-    }
-  }
+  state = std::move(record.state);
+  deallocate_sides(remove(block, caller), stream);
   return true;
 }
 
-std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) noexcept {
-  std::optional<ReleasedBlock> kept;
-  remove(block, {}, Caller::Owner, &kept);
-  return kept;
+bool BlockReleaser::end(const BlockView& block) noexcept {
+  return block.record->cacheable ? context_.caches.end(BlockView(block)) : block.record->end(block.version);
 }
 
-[[gnu::noinline]] void BlockReleaser::finish_block_with_flags(const ReleasedBlock& released,
-                                                              BlockObserver* observer,
-                                                              const StreamRef& stream) noexcept {
-  const BlockView& block = released.block;
+ReleasedBlock BlockReleaser::remove(const BlockView& block, Caller caller) noexcept {
+  Record& record = *block.record;
+  // Since the caller's lookup, the mirror may have changed, and the uncertain bytes may have been dropped.
+  const ReleasedBlock released = {
+      {&record, block.version, block.placement, block.host, record.device.load(std::memory_order_relaxed),
+       record.bytes.load(std::memory_order_relaxed)},
+      record.flags,
+      record.pools,
+      record.host_extent,
+      record.device_extent,
+      front_margin_of(record),
+      record.busy_on.load(std::memory_order_relaxed) != no_stream,
+      caller == Caller::OwnerAfterWait};
+  context_.registry.remove(released.block);
+  return released;
+}
+
+std::optional<BlockReleaser::Removed> BlockReleaser::remove_with_flags(const BlockView& block, Caller caller,
+                                                                       Locks&& locks) noexcept {
+  const Locks held = std::move(locks);
+  Record& record = *block.record;
+  if ((record.flags.owned && caller == Caller::Program) || !end(block)) return std::nullopt;
+  Removed removed = {std::move(record.state),
+                     std::unique_ptr<BlockObserver>(record.observer.exchange(nullptr)),
+                     remove(block, caller)};
+  context_.registry.index().erase_unpooled(removed.released.block.host, record);
+  context_.registry.index().erase_unpooled(removed.released.block.device, record);
+  return removed;
+}
+
+std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) noexcept {
+  call_listeners(block, Caller::Owner);
+  const std::optional<Removed> removed =
+      remove_with_flags(block, Caller::Owner, Locks(block, context_.pools));
+  return removed ? std::optional(removed->released) : std::nullopt;
+}
+
+[[gnu::noinline]] bool BlockReleaser::release_with_flags(const BlockView& block, const StreamRef& stream,
+                                                         Caller caller, Locks locks) noexcept {
+  const std::optional<Removed> removed = remove_with_flags(block, caller, std::move(locks));
+  if (!removed) return false;
+  const ReleasedBlock& released = removed->released;
+  const std::size_t bytes = released.block.bytes;
   if (released.flags.advised) {
     or_warn("clearing a block's advice",
-            [&] { context_.backend.memory().advise(block.host, block.bytes, Advice::None, 0); });
+            [&] { context_.backend.memory().advise(block.host, bytes, Advice::None, 0); });
   }
   if (released.flags.adopted) {
     if (released.worked_on || !released.flags.from_other_allocator)
       or_warn("release of an adopted array", [&] { context_.streams.wait(stream); });
-    unpin(block.placement, block.host, block.bytes);
+    unpin(block.placement, block.host, bytes);
   }
-  if (observer == nullptr || !observer->ended(released, stream)) deallocate(released, stream);
+  if (!removed->observer || !removed->observer->ended(released, stream)) deallocate(released, stream);
+  return true;
 }
 
 void BlockReleaser::deallocate(const ReleasedBlock& released, const StreamRef& stream) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 
 #include "blocks/block_context.hpp"
@@ -21,9 +22,7 @@ class BlockReleaser {
 
   /// Releases a block whose last use is ordered on `stream` or, with no stream, may be on any. Returns false
   /// if the block has already been released, or if the caller may not release it.
-  bool release(const BlockView& block, const StreamRef& stream, Caller caller) noexcept {
-    return remove(block, stream, caller, nullptr);
-  }
+  bool release(const BlockView& block, StreamRef stream, Caller caller) noexcept;
   /// Takes an owned block out of the registry, but leaves its memory allocated until `deallocate`.
   std::optional<ReleasedBlock> unregister(const BlockView& block) noexcept;
   /// Deallocates the memory of a block that `unregister` or a `BlockObserver` has kept.
@@ -45,12 +44,27 @@ class BlockReleaser {
   }
 
  private:
-  /// If `kept` is not null, it gets the block's memory.
-  bool remove(const BlockView& block, StreamRef stream, Caller caller,
-              std::optional<ReleasedBlock>* kept) noexcept;
+  class Locks;
+  /// Holds what the record of a block with flags has given up. It must be destroyed without the locks.
+  struct Removed {
+    std::unique_ptr<BlockState> state;
+    std::unique_ptr<BlockObserver> observer;
+    ReleasedBlock released;
+  };
+
   void call_listeners(const BlockView& block, Caller caller) noexcept;
-  void finish_block_with_flags(const ReleasedBlock& released, BlockObserver* observer,
-                               const StreamRef& stream) noexcept;
+
+  // These two release the locks, and fail as `release` does.
+  bool release_with_flags(const BlockView& block, const StreamRef& stream, Caller caller,
+                          Locks locks) noexcept;
+  std::optional<Removed> remove_with_flags(const BlockView& block, Caller caller, Locks&& locks) noexcept;
+
+  // The caller of these two must hold the locks.
+  /// Makes lookups stop finding the block. Returns false if another thread has done so.
+  bool end(const BlockView& block) noexcept;
+  /// Takes a block that `end` has ended out of the registry, and returns its memory.
+  ReleasedBlock remove(const BlockView& block, Caller caller) noexcept;
+
   /// The block's addresses must be those of its allocations. The caller must hold the allocator's lock.
   void deallocate_sides(const ReleasedBlock& released, const StreamRef& stream) noexcept;
 

@@ -123,7 +123,7 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   Record* const hint = context_.registry.hint_for_release(ptr);
   const StreamRef last_use = resolve_or_keep_for_capture(ptr, stream);
   if (!releaser_.has_listeners() && BlockReleaser::release_to_cache(hint, ptr, last_use)) return true;
-  return release_with_lock(ptr, hint, stream, StreamRef(last_use));
+  return release_with_lock(ptr, hint, stream, last_use);
 }
 
 [[gnu::noinline, gnu::flatten]] bool Blocks::release_with_lock(const void* ptr, Record* hint, Stream stream,
