@@ -82,7 +82,8 @@ TEST(BadCalls, AMessageThatIsTooLongIsAnErrorAndNotAnAbort) {
 #ifdef MPICH_VERSION  // 4.0 raises the errors of every request on MPI_COMM_WORLD
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
 #endif
-  lengthen_next_send();
+  // A second long message could stay untested until the handler is fatal again.
+  if (odd_one_out()) lengthen_next_send();
   const bool failed = throws<Error>([&] { plan.exchange({mpi::field(values.data())}); });
   int anywhere = failed ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
