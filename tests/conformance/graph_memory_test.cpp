@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "support/support.hpp"
 
@@ -29,6 +30,14 @@ std::size_t held_by_graph(Stream stream, const std::function<void()>& work) {
 void use_a_temporary(std::size_t bytes, Stream stream, std::string_view label = {}) {
   const Temporary<std::uint8_t> scratch(bytes, stream, label);
   fill(scratch.data() + bytes - 1, 1, 1, stream);
+}
+
+TEST(TemporariesOutsideAGraph, ReuseOneBlockWhileThatGraphAwaitsItsFirstLaunch) {
+  const OwnedStream stream;
+  const Graph graph(stream, [] {});
+  std::set<const void*> addresses;
+  for (int i = 0; i < 50; ++i) addresses.insert(Temporary<std::uint8_t>(64 * kib, stream).data());
+  EXPECT_EQ(addresses.size(), 1U);
 }
 
 TEST(GraphTemporaries, OfAnySizeAndLabelShareMemory) {

@@ -6,14 +6,14 @@
 
 namespace twinmem::detail {
 
-/// Holds the lock of a block's record, unless the block is one-sided, and the allocator's lock.
 class BlockReleaser::Locks {
  public:
   Locks(const BlockView& block, const PoolDirectory& pools)
       : record_(block.one_sided() ? RecordLock() : RecordLock(block.record->lock)),
         allocator_(pools.lock()) {}
   Locks(Locks&&) = default;
-  /// The record is unlocked first, so that a fork never finds an unused record locked.
+  /// A fork takes the allocator's lock, and must not find an unused record locked. The record is therefore
+  /// unlocked first.
   ~Locks() {
     if (record_) record_.unlock();
   }
@@ -65,7 +65,7 @@ bool BlockReleaser::release(const BlockView& block, StreamRef stream, Caller cal
                          !record.cacheable && context_.registry.is_recent(record);
   if (temporary && context_.caches.admit(record, *stream.state)) return true;
   state = std::move(record.state);
-  deallocate_sides(remove(block, caller), stream);
+  deallocate_sides(remove_from_registry(block, caller), stream);
   return true;
 }
 
@@ -73,7 +73,7 @@ bool BlockReleaser::end(const BlockView& block) noexcept {
   return block.record->cacheable ? context_.caches.end(BlockView(block)) : block.record->end(block.version);
 }
 
-ReleasedBlock BlockReleaser::remove(const BlockView& block, Caller caller) noexcept {
+ReleasedBlock BlockReleaser::remove_from_registry(const BlockView& block, Caller caller) noexcept {
   Record& record = *block.record;
   // Since the caller's lookup, the mirror may have changed, and the uncertain bytes may have been dropped.
   const ReleasedBlock released = {
@@ -90,31 +90,32 @@ ReleasedBlock BlockReleaser::remove(const BlockView& block, Caller caller) noexc
   return released;
 }
 
-std::optional<BlockReleaser::Removed> BlockReleaser::remove_with_flags(const BlockView& block, Caller caller,
-                                                                       Locks&& locks) noexcept {
-  const Locks held = std::move(locks);
+std::optional<BlockReleaser::Unregistered> BlockReleaser::unregister_and_unlock(const BlockView& block,
+                                                                                Caller caller,
+                                                                                Locks locks) noexcept {
+  const Locks held = std::move(locks);  // A parameter might live until the end of the caller's statement.
   Record& record = *block.record;
   if ((record.flags.owned && caller == Caller::Program) || !end(block)) return std::nullopt;
-  Removed removed = {std::move(record.state),
-                     std::unique_ptr<BlockObserver>(record.observer.exchange(nullptr)),
-                     remove(block, caller)};
-  context_.registry.index().erase_unpooled(removed.released.block.host, record);
-  context_.registry.index().erase_unpooled(removed.released.block.device, record);
-  return removed;
+  Unregistered unregistered = {std::move(record.state),
+                               std::unique_ptr<BlockObserver>(record.observer.exchange(nullptr)),
+                               remove_from_registry(block, caller)};
+  context_.registry.index().erase_unpooled(unregistered.released.block.host, record);
+  context_.registry.index().erase_unpooled(unregistered.released.block.device, record);
+  return unregistered;
 }
 
 std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) noexcept {
   call_listeners(block, Caller::Owner);
-  const std::optional<Removed> removed =
-      remove_with_flags(block, Caller::Owner, Locks(block, context_.pools));
-  return removed ? std::optional(removed->released) : std::nullopt;
+  const std::optional<Unregistered> unregistered =
+      unregister_and_unlock(block, Caller::Owner, Locks(block, context_.pools));
+  return unregistered ? std::optional(unregistered->released) : std::nullopt;
 }
 
 [[gnu::noinline]] bool BlockReleaser::release_with_flags(const BlockView& block, const StreamRef& stream,
                                                          Caller caller, Locks locks) noexcept {
-  const std::optional<Removed> removed = remove_with_flags(block, caller, std::move(locks));
-  if (!removed) return false;
-  const ReleasedBlock& released = removed->released;
+  const std::optional<Unregistered> unregistered = unregister_and_unlock(block, caller, std::move(locks));
+  if (!unregistered) return false;
+  const ReleasedBlock& released = unregistered->released;
   const std::size_t bytes = released.block.bytes;
   if (released.flags.advised) {
     or_warn("clearing a block's advice",
@@ -125,7 +126,8 @@ std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) n
       or_warn("release of an adopted array", [&] { context_.streams.wait(stream); });
     unpin(block.placement, block.host, bytes);
   }
-  if (!removed->observer || !removed->observer->ended(released, stream)) deallocate(released, stream);
+  if (!unregistered->observer || !unregistered->observer->ended(released, stream))
+    deallocate(released, stream);
   return true;
 }
 

@@ -44,9 +44,10 @@ class BlockReleaser {
   }
 
  private:
+  /// Holds the lock of a block's record, unless the block is one-sided, and the allocator's lock.
   class Locks;
   /// Holds what the record of a block with flags has given up. It must be destroyed without the locks.
-  struct Removed {
+  struct Unregistered {
     std::unique_ptr<BlockState> state;
     std::unique_ptr<BlockObserver> observer;
     ReleasedBlock released;
@@ -54,16 +55,18 @@ class BlockReleaser {
 
   void call_listeners(const BlockView& block, Caller caller) noexcept;
 
-  // These two release the locks, and fail as `release` does.
+  // These two serve blocks with flags. They unlock `locks`, and fail as `release` does.
   bool release_with_flags(const BlockView& block, const StreamRef& stream, Caller caller,
                           Locks locks) noexcept;
-  std::optional<Removed> remove_with_flags(const BlockView& block, Caller caller, Locks&& locks) noexcept;
+  std::optional<Unregistered> unregister_and_unlock(const BlockView& block, Caller caller,
+                                                    Locks locks) noexcept;
 
-  // The caller of these two must hold the locks.
-  /// Makes lookups stop finding the block. Returns false if another thread has done so.
+  // The caller of these two must hold `Locks`.
+  /// Makes lookups stop finding the block. Returns false if the block has been ended already.
   bool end(const BlockView& block) noexcept;
-  /// Takes a block that `end` has ended out of the registry, and returns its memory.
-  ReleasedBlock remove(const BlockView& block, Caller caller) noexcept;
+  /// Takes a block that `end` has ended out of the registry, and describes the memory that is left to
+  /// deallocate.
+  ReleasedBlock remove_from_registry(const BlockView& block, Caller caller) noexcept;
 
   /// The block's addresses must be those of its allocations. The caller must hold the allocator's lock.
   void deallocate_sides(const ReleasedBlock& released, const StreamRef& stream) noexcept;

@@ -32,8 +32,8 @@ Blocks::Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Recla
   pools.shared().set_cache_drain([this] { context_.caches.drain(); });
 }
 
-// The capture query would take a third of a cached allocation's time, so a cached block's release makes it
-// instead.
+// A cached allocation does not ask whether its stream is being captured, since that would take a third of its
+// time. The block's release asks instead, and keeps the memory for the graph.
 [[gnu::flatten]] void* Blocks::allocate(std::size_t bytes, std::size_t type_alignment,
                                         const AllocOptions& options, CallSite site) {
   if (Recording::CaptureOpen::any()) [[unlikely]] {
@@ -74,10 +74,14 @@ void* Blocks::allocate_uncached(std::size_t bytes, std::size_t type_alignment, c
                                                          const AllocOptions& options, CallSite site) {
   if (Recording* const recording = Recording::current())
     return part_of(*recording).allocate(*recording, bytes, type_alignment, options, site);
-  void* ptr = allocate_uncached(bytes, type_alignment, options, site);
-  // A named pool's budget may have no room for a second block.
-  while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes))
-    ptr = allocate_uncached(bytes, type_alignment, options, site);
+  const bool captured = context_.streams.capturing(options.stream);
+  const auto allocate_one = [&] {
+    void* const cached = captured ? nullptr : allocate_from_cache(bytes, type_alignment, options);
+    return cached != nullptr ? cached : allocate_uncached(bytes, type_alignment, options, site);
+  };
+  void* ptr = allocate_one();
+  // No block of a named pool is set aside, since its budget may have no room for another.
+  while (options.pool == nullptr && FirstLaunch::set_aside(ptr, bytes)) ptr = allocate_one();
   FirstLaunch::note_new_block(ptr, bytes);
   return ptr;
 }
@@ -123,11 +127,11 @@ void Blocks::release(const void* ptr, Stream stream) noexcept {
   Record* const hint = context_.registry.hint_for_release(ptr);
   const StreamRef last_use = resolve_or_keep_for_capture(ptr, stream);
   if (!releaser_.has_listeners() && BlockReleaser::release_to_cache(hint, ptr, last_use)) return true;
-  return release_with_lock(ptr, hint, stream, last_use);
+  return release_uncached(ptr, hint, stream, last_use);
 }
 
-[[gnu::noinline, gnu::flatten]] bool Blocks::release_with_lock(const void* ptr, Record* hint, Stream stream,
-                                                               const StreamRef& last_use) noexcept {
+[[gnu::noinline, gnu::flatten]] bool Blocks::release_uncached(const void* ptr, Record* hint, Stream stream,
+                                                              const StreamRef& last_use) noexcept {
   const auto found = [&](const BlockView& block) {
     if (ptr != block.host && ptr != block.device) return false;
     if (stream.native() == nullptr && block.record->cacheable) [[unlikely]] {

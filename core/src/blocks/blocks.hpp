@@ -62,13 +62,14 @@ class Blocks {
                           CallSite site);
   /// Returns false, with no warning, unless a block that the program may release starts at `ptr`.
   bool try_release(const void* ptr, Stream stream) noexcept;
-  /// Does the work of `try_release` for a block that its stream's cache has not taken at once.
-  bool release_with_lock(const void* ptr, Record* hint, Stream stream, const StreamRef& last_use) noexcept;
+  /// Does the work of `try_release` for a block that its stream's cache has not taken at once. `stream` is
+  /// the caller's, and `last_use` is what `resolve_or_keep_for_capture` has made of it.
+  bool release_uncached(const void* ptr, Record* hint, Stream stream, const StreamRef& last_use) noexcept;
   /// Returns the stream that a release follows. If that stream is being captured, it returns no stream, and
   /// the block's memory will go to the graph.
   StreamRef resolve_or_keep_for_capture(const void* ptr, Stream stream) noexcept;
 
-  // These two serve while `Recording::CaptureOpen::any` is true.
+  // These two serve while any thread has a capture open, or a graph on `cpu` awaits its first launch.
   void* allocate_while_capturing(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                                  CallSite site);
   void release_while_capturing(const void* ptr, Stream stream) noexcept;
