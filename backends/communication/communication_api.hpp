@@ -7,6 +7,7 @@
 #include "backend/graph_api.hpp"
 #include "communication/box_table.hpp"
 #include "communication/flags.hpp"
+#include "communication/packing.hpp"
 #include "communication/partition.hpp"
 #include "communication/reduction.hpp"
 #include "communication/shared_memory.hpp"
@@ -33,6 +34,8 @@ class CommunicationApi : public Interface {
   /// `values` is at least the number of values that the reduction writes.
   virtual void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                       NativeStream stream) = 0;
+  /// Runs up to `max_jobs_per_launch` jobs in one launch.
+  virtual void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) = 0;
   virtual void run_partition(const Partition& partition, NativeStream stream) = 0;
   /// Loads every kernel now. A kernel's first launch would otherwise wait for all streams.
   virtual void load_kernels(int /*device*/) {}

@@ -120,6 +120,9 @@ class CpuCommunication final : public CommunicationApi {
               NativeStream /*stream*/) override {
     reduce_on_host(reduction, bases);
   }
+  void pack(Packing direction, std::span<const PackJob> jobs, NativeStream /*stream*/) override {
+    for (const PackJob& job : jobs) pack_on_host(direction, job);
+  }
   void run_partition(const Partition& partition, NativeStream /*stream*/) override {
     run_partition_on_host(partition);
   }

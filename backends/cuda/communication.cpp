@@ -88,6 +88,9 @@ class CudaCommunication final : public CommunicationApi {
               NativeStream stream) override {
     launch_on(stream, [&] { return launch_reduction(reduction, values, bases, stream); });
   }
+  void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) override {
+    launch_on(stream, [&] { return launch_packing(direction, jobs, stream); });
+  }
   void run_partition(const Partition& partition, NativeStream stream) override {
     launch_on(stream, [&] { return launch_partition(partition, stream); });
   }

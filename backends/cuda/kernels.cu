@@ -27,22 +27,6 @@ constexpr unsigned depth_with = sizeof(Index) == 4 ? Wanted : 1;
 /// Asking for this many resident blocks limits the kernels that read tables to 64 registers.
 constexpr unsigned resident_blocks = 4;
 
-/// Calls `work` with a value of the widest word that divides `bits`.
-template <class Work>
-__device__ void with_word(std::uintptr_t bits, const Work& work) {
-  if (bits % 16 == 0) {
-    work(uint4{});
-  } else if (bits % 8 == 0) {
-    work(uint2{});
-  } else if (bits % 4 == 0) {
-    work(std::uint32_t{});
-  } else if (bits % 2 == 0) {
-    work(std::uint16_t{});
-  } else {
-    work(std::uint8_t{});
-  }
-}
-
 __device__ std::size_t bytes_of(const BoxCopy& box) {
   return box.shape.row_bytes * box.shape.rows * box.shape.planes;
 }
@@ -423,6 +407,7 @@ cudaError_t launch_signal(const RoundSignal& signal, cudaStream_t stream) {
 }
 
 cudaError_t load_kernels() {
+  if (const cudaError_t status = load_packing_kernels(); status != cudaSuccess) return status;
   if (const cudaError_t status = load_partition_kernels(); status != cudaSuccess) return status;
   return load(box_kernel, few_boxes_kernel<fewest_boxes>, few_boxes_kernel<few_boxes>,
               boxes_kernel<few_bases>, boxes_kernel<max_bases>, small_boxes_kernel, reduction_kernel,

@@ -28,6 +28,8 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream);
 cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream);
+/// There may be up to `max_jobs_per_launch`.
+cudaError_t launch_packing(Packing direction, std::span<const PackJob> jobs, cudaStream_t stream);
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);
 cudaError_t launch_partition(const Partition& partition, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);

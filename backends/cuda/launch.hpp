@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 // This attribute lets a kernel index its arguments without copying them. CUDA 12 still builds for cards that
@@ -24,6 +25,22 @@ __device__ inline std::size_t thread_along_x() {
   return std::size_t{blockIdx.x} * block_threads + threadIdx.x;
 }
 __device__ inline std::size_t threads_along_x() { return std::size_t{gridDim.x} * block_threads; }
+
+/// Calls `work` with a value of the widest word that divides `bits`.
+template <class Work>
+__device__ void with_word(std::uintptr_t bits, const Work& work) {
+  if (bits % 16 == 0) {
+    work(uint4{});
+  } else if (bits % 8 == 0) {
+    work(uint2{});
+  } else if (bits % 4 == 0) {
+    work(std::uint32_t{});
+  } else if (bits % 2 == 0) {
+    work(std::uint16_t{});
+  } else {
+    work(std::uint8_t{});
+  }
+}
 
 inline unsigned blocks_for(std::size_t bytes, std::size_t word_bytes, unsigned most) {
   const std::size_t tile = block_threads * word_bytes;
@@ -51,6 +68,7 @@ cudaError_t load(Kernels*... kernels) {
   return cudaSuccess;
 }
 
+cudaError_t load_packing_kernels();
 cudaError_t load_partition_kernels();
 
 }  // namespace twinmem::detail::cuda

@@ -44,6 +44,19 @@ class SimCommunication final : public CommunicationApi {
       reduce_on_host(reduction, addresses);
     });
   }
+  void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) override {
+    for (const PackJob& job : jobs) {
+      const std::byte* const first = job.address_of(job.run_at(job.begin));
+      const std::byte* const last_word = job.address_of(job.run_at(job.end - job.word_bytes));
+      memory_.require_accessible({job.packed, first, last_word}, stream);
+      if (job.table != nullptr) memory_.require_accessible({job.table}, stream);
+      if ((address_of(job.packed) | address_of(first) | address_of(last_word)) % job.word_bytes != 0)
+        throw Error("twinmem: sim: a kernel would access a misaligned address");
+    }
+    streams_.enqueue(stream, [direction, list = std::vector(jobs.begin(), jobs.end())] {
+      for (const PackJob& job : list) pack_on_host(direction, job);
+    });
+  }
   void run_partition(const Partition& partition, NativeStream stream) override {
     if (partition.task == Partition::Task::Find) {
       memory_.require_accessible(

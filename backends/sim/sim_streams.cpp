@@ -12,9 +12,7 @@
 namespace twinmem::detail {
 namespace {
 
-// These are the values of cudaStreamLegacy and cudaStreamPerThread.
-constexpr std::uintptr_t legacy_handle = 1;
-constexpr std::uintptr_t per_thread_handle = 2;
+constexpr std::uintptr_t legacy_handle = 1;  // This is the value of `cudaStreamLegacy`.
 constexpr std::uintptr_t first_handle = 0x1000;
 
 [[noreturn]] void invalidate(Capture& capture, std::string_view operation) {

@@ -291,6 +291,12 @@ cudaError_t launch_reduction(const Reduction& reduction, std::size_t /*values*/,
   });
 }
 
+cudaError_t launch_packing(Packing direction, std::span<const PackJob> jobs, cudaStream_t stream) {
+  return launch(stream, {jobs.front().packed}, [direction, list = std::vector(jobs.begin(), jobs.end())] {
+    for (const PackJob& job : list) pack_on_host(direction, job);
+  });
+}
+
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
   return launch(stream, {command.memory()}, [command] { command.run(); });
 }

@@ -11,6 +11,10 @@ namespace twinmem::detail {
 using NativeStream = CUstream_st*;
 using NativeEvent = CUevent_st*;
 
+/// This is the value of `cudaStreamPerThread`. Work on that stream follows earlier work on the legacy default
+/// stream.
+inline constexpr std::uintptr_t per_thread_handle = 2;
+
 /// Identifies a stream for the life of the process. A handle does not, since CUDA reuses handles.
 using StreamId = std::uint64_t;
 inline constexpr StreamId no_stream = 0;

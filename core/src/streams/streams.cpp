@@ -55,8 +55,7 @@ void Streams::destroy(StreamState& stream) noexcept {
 }
 
 std::shared_ptr<StreamState> Streams::borrow(NativeStream native) {
-  constexpr std::uintptr_t last_default_handle = 2;  // This is `cudaStreamPerThread`.
-  if (reinterpret_cast<std::uintptr_t>(native) <= last_default_handle) return nullptr;
+  if (reinterpret_cast<std::uintptr_t>(native) <= per_thread_handle) return nullptr;
   refuse_capture(native, "borrowing a stream");
   const int device = device_of({.native = native});
   auto stream = std::make_shared<StreamState>(native, backend_.streams().id_of(native), device, true);
