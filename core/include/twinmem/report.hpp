@@ -74,15 +74,25 @@ struct Finding {
   std::size_t bytes = 0;   ///< `bytes` is their total size.
 };
 
+/// Counts the device data that twinmem has staged for one MPI function.
+struct StagingReport {
+  std::string call;  ///< `call` is the function's name, such as "MPI_Isend".
+  /// These count the buffers that were copied to the host before the call, and to the device after it.
+  CopyCount to_host, to_device;
+  /// `on_device` counts the buffers that were packed or unpacked without leaving the device.
+  CopyCount on_device;
+};
+
 /// Describes the memory that one process has used and copied.
 struct Report {
   /// `recorded` is false unless `Config::report` is set or `start_report` has been called. If it is false,
   /// the report lists only the live blocks, by label.
   bool recorded = false;
-  Stats totals = {};                ///< `totals` is the result of `MemoryManager::stats`.
-  std::vector<BlockReport> blocks;  ///< The entry with the largest peak comes first.
-  std::vector<PoolReport> pools;    ///< Both shared and named pools are listed.
-  std::vector<Finding> findings;    ///< The finding with the most bytes comes first.
+  Stats totals = {};                  ///< `totals` is the result of `MemoryManager::stats`.
+  std::vector<BlockReport> blocks;    ///< The entry with the largest peak comes first.
+  std::vector<PoolReport> pools;      ///< Both shared and named pools are listed.
+  std::vector<Finding> findings;      ///< The finding with the most bytes comes first.
+  std::vector<StagingReport> staged;  ///< The MPI functions are in alphabetical order.
 };
 
 /// Starts recording allocations and copies for `report`, as `TWINMEM_REPORT=on` does, but without printing a

@@ -72,6 +72,10 @@ Runtime* make_runtime(const Config& settings) {
 
 }  // namespace
 
+void Runtime::count_staged(std::string_view call, std::optional<Side> to, std::size_t bytes) {
+  if (diagnostics.on()) diagnostics.staging().add(call, to, bytes);
+}
+
 Runtime* running() noexcept { return instance.load(std::memory_order_acquire); }
 
 Runtime& runtime() {

@@ -57,6 +57,10 @@ class Runtime {
     return block;
   }
 
+  /// Counts a buffer for the report, if that is being recorded. The arguments are those of
+  /// `StagingStatistics::add`.
+  TWINMEM_EXPORT void count_staged(std::string_view call, std::optional<Side> to, std::size_t bytes);
+
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Registry registry;
   Config config;
@@ -97,7 +101,7 @@ TWINMEM_EXPORT Runtime* running() noexcept;
 /// starts an early one, so that the program can still call `initialize` with any settings. The early runtime
 /// becomes the process's if those settings are the same, and otherwise only frees the blocks that it has
 /// allocated.
-Runtime& intercepting_runtime();
+TWINMEM_EXPORT Runtime& intercepting_runtime();
 
 /// Returns the runtimes that may have intercepted allocations. Either may be null.
 std::array<Runtime*, 2> intercepting_runtimes() noexcept;

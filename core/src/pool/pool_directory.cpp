@@ -30,7 +30,7 @@ PoolDirectory::PoolDirectory(Streams& streams, AddressIndex& index, const Config
       config_(config),
       shared_(streams, index, config, nullptr),
       driver_(streams.backend(), index),
-      staging_(1 + static_cast<std::size_t>(streams.backend().traits().device_count)) {}
+      staging_(2 + static_cast<std::size_t>(streams.backend().traits().device_count)) {}
 
 void PoolDirectory::expect_releases_with_no_stream() {
   if (expects_releases_with_no_stream_.load(std::memory_order_relaxed)) return;
@@ -115,8 +115,9 @@ std::size_t PoolDirectory::upstream_allocations() const {
 }
 
 Pool& PoolDirectory::staging(Space space, int device) {
+  const std::size_t host_index = space == Space::Pinned ? 0 : 1;
   std::unique_ptr<Pool>& pool =
-      staging_.at(space == Space::Device ? 1 + static_cast<std::size_t>(device) : 0);
+      staging_.at(space == Space::Device ? 2 + static_cast<std::size_t>(device) : host_index);
   if (!pool) pool = std::make_unique<Pool>(streams_, driver_, Pool::Options{space, device}, index_.pages());
   return *pool;
 }

@@ -19,8 +19,8 @@ class PoolDirectory {
 
   PoolSet& shared() { return shared_; }
   bool any_named() const { return !named_.empty(); }
-  /// Returns the pool of pinned or device memory for twinmem's own copies and messages. It has no budget, and
-  /// serves even when pooling is off.
+  /// Returns the pool of pinned, pageable or device memory for twinmem's own copies and messages. It has no
+  /// budget, and serves even when pooling is off.
   Pool& staging(Space space, int device);
 
   template <class Visit>
@@ -84,7 +84,8 @@ class PoolDirectory {
   PoolSet shared_;
   std::vector<std::unique_ptr<PoolSet>> named_;
   Upstream driver_;
-  std::vector<std::unique_ptr<Pool>> staging_;  // The pinned pool comes first, and then one for each device.
+  // The pinned pool comes first, then the pageable pool, and then one for each device.
+  std::vector<std::unique_ptr<Pool>> staging_;
   std::atomic<bool> expects_releases_with_no_stream_ = false;
   std::size_t unpooled_bytes_ = 0;
   std::size_t unpooled_allocations_ = 0;

@@ -43,7 +43,9 @@ ScratchMemory ScratchAllocator::allocate(BudgetedAllocator& allocator, std::size
                                 .memory;
   if (!memory) {
     throw OutOfMemory(fmt::format("twinmem: no {} memory for a transfer buffer of {}",
-                                  allocator.space() == Space::Device ? "device" : "pinned",
+                                  allocator.space() == Space::Device   ? "device"
+                                  : allocator.space() == Space::Pinned ? "pinned"
+                                                                       : "host",
                                   format_bytes(bytes)));
   }
   ScratchMemory scratch;
@@ -54,10 +56,9 @@ ScratchMemory ScratchAllocator::allocate(BudgetedAllocator& allocator, std::size
   return scratch;
 }
 
-ScratchMemory ScratchAllocator::outside_budget(Side side, std::size_t bytes, int device) {
+ScratchMemory ScratchAllocator::outside_budget(Space space, std::size_t bytes, int device) {
   AllocatorLock lock = pools_.lock();
-  return allocate(pools_.staging(side == Side::Host ? Space::Pinned : Space::Device, device), bytes, device,
-                  lock);
+  return allocate(pools_.staging(space, device), bytes, device, lock);
 }
 
 ScratchMemory ScratchAllocator::on_device(std::size_t bytes, int device) {

@@ -40,9 +40,11 @@ class TWINMEM_EXPORT ScratchAllocator {
  public:
   ScratchAllocator(PoolDirectory& pools, Reclaimer& reclaimer) : pools_(pools), reclaimer_(reclaimer) {}
 
-  /// Returns pinned or device memory that no budget counts, so that users' arrays cannot starve messages and
-  /// copies.
-  ScratchMemory outside_budget(Side side, std::size_t bytes, int device);
+  /// Returns memory that no budget counts, so that users' arrays cannot starve messages and copies.
+  ScratchMemory outside_budget(Space space, std::size_t bytes, int device);
+  ScratchMemory outside_budget(Side side, std::size_t bytes, int device) {
+    return outside_budget(side == Side::Host ? Space::Pinned : Space::Device, bytes, device);
+  }
   ScratchMemory pinned(std::size_t bytes, int device) { return outside_budget(Side::Host, bytes, device); }
   /// Returns device memory that counts against the device's budget.
   ScratchMemory on_device(std::size_t bytes, int device);

@@ -29,8 +29,8 @@ std::string printable(std::string_view label) {
   return text;
 }
 
-/// Aligns the first two columns, which hold words, on the left, and the figures on the right.
-std::string in_columns(const std::vector<Row>& rows) {
+/// Aligns the first columns, which hold words, on the left, and the figures on the right.
+std::string in_columns(const std::vector<Row>& rows, std::size_t word_columns = 2) {
   std::vector<std::size_t> widths(rows.front().size());
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i)
@@ -39,7 +39,8 @@ std::string in_columns(const std::vector<Row>& rows) {
   std::string text;
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
-      text += i < 2 ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
+      text += i < word_columns ? fmt::format("{:<{}}  ", row[i], widths[i])
+                               : fmt::format("{:>{}}  ", row[i], widths[i]);
     }
     text.erase(text.find_last_not_of(' ') + 1) += '\n';
   }
@@ -66,8 +67,9 @@ std::string suggestion_for(const Finding& finding) {
                      format_bytes(finding.bytes), finding.copies);
 }
 
-Row with_copies(Row row, const CopyCount& up, const CopyCount& down) {
-  for (const CopyCount* count : {&up, &down}) {
+template <class... Counts>
+Row with_copies(Row row, const Counts&... counts) {
+  for (const CopyCount* count : {&counts...}) {
     row.push_back(count->copies == 0 ? "-" : std::to_string(count->copies));
     row.push_back(count->copies == 0 ? "-" : format_bytes(count->bytes));
   }
@@ -137,6 +139,12 @@ std::string to_table(const Report& report) {
                     fmt::format("{:.0f}%", 100 * pool.fragmentation)});
   }
   if (!report.pools.empty()) text.append("\n").append(in_columns(rows));
+
+  rows = {
+      {"Staged for", "Copies up", "Bytes up", "Copies down", "Bytes down", "On the device", "Bytes there"}};
+  for (const StagingReport& staged : report.staged)
+    rows.push_back(with_copies({staged.call}, staged.to_device, staged.to_host, staged.on_device));
+  if (!report.staged.empty()) text.append("\n").append(in_columns(rows, 1));
   text.append(live.empty() ? "\nNo leaks.\n" : "\nNot released, and so leaks if the program is over:\n")
       .append(live);
   if (!report.findings.empty()) text += "\nSuggestions:\n";
@@ -159,7 +167,8 @@ std::string to_json(const Report& report) {
                  {"live_blocks", totals.live_blocks}}},
                {"blocks", Json::array()},
                {"pools", Json::array()},
-               {"findings", Json::array()}};
+               {"findings", Json::array()},
+               {"staged", Json::array()}};
   for (const BlockReport& block : report.blocks) {
     Json syncs = Json::array();
     for (const SyncReport& sync : block.syncs) {
@@ -194,6 +203,12 @@ std::string to_json(const Report& report) {
                                 {"site", json_of(finding.site)},
                                 {"copies", finding.copies},
                                 {"bytes", finding.bytes}});
+  }
+  for (const StagingReport& staged : report.staged) {
+    json["staged"].push_back({{"call", staged.call},
+                              {"to_device", json_of(staged.to_device)},
+                              {"to_host", json_of(staged.to_host)},
+                              {"on_device", json_of(staged.on_device)}});
   }
   return text_of(json, 2);
 }

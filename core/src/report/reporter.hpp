@@ -3,6 +3,7 @@
 #include <twinmem/report.hpp>
 
 #include "report/block_statistics.hpp"
+#include "report/staging_statistics.hpp"
 #include "tracking/residency.hpp"
 
 namespace twinmem::detail {
@@ -20,6 +21,7 @@ class Reporter {
   explicit Reporter(const Sources& sources) : sources_(sources) {}
 
   BlockStatistics& statistics() { return statistics_; }
+  StagingStatistics& staging() { return staging_; }
   Stats totals() const;
 
   /// Unless statistics have been `recorded`, the report lists only the live blocks, by label.
@@ -33,6 +35,7 @@ class Reporter {
 
   Sources sources_;
   BlockStatistics statistics_;
+  StagingStatistics staging_;
 };
 
 }  // namespace twinmem::detail

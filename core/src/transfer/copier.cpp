@@ -160,6 +160,21 @@ void Copier::copy_staged(const CopyPath& path, std::span<const Copy> copies, con
                 {chunked.count(), chunk_bytes, chunked.total_bytes(), on_host, on_device});
 }
 
+void Copier::copy_in_chunks(Side to, int device, std::size_t bytes,
+                            const std::function<void(Range, std::byte*)>& on_host,
+                            const std::function<void(Range, std::byte*, NativeStream)>& on_device) {
+  const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(bytes);
+  const auto part = [&](std::size_t chunk) {
+    return Range{chunk * chunk_bytes, std::min((chunk + 1) * chunk_bytes, bytes)};
+  };
+  pipeline_.run(to, device,
+                {divide_up(bytes, chunk_bytes), chunk_bytes, bytes,
+                 [&](std::size_t chunk, std::byte* buffer) { on_host(part(chunk), buffer); },
+                 [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
+                   on_device(part(chunk), buffer, native);
+                 }});
+}
+
 void Copier::copy_box(const CopyPath& path, const BoxCopy& box, void* to, void* from,
                       const StreamRef& stream) {
   const BoxCopy simple = simplified(box);

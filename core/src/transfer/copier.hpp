@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 
+#include "base/range.hpp"
 #include "registry/record.hpp"
 #include "streams/streams.hpp"
 #include "transfer/pipeline.hpp"
@@ -34,6 +36,12 @@ class Copier {
   /// The box's base addresses 0 and 1 are `to` and `from`.
   void copy_box(const CopyPath& path, const BoxCopy& box, void* to, void* from, const StreamRef& stream);
 
+  /// Moves `bytes` through pinned buffers, a chunk at a time, and is complete on return. For each chunk,
+  /// `on_host` copies between a buffer and host memory, and `on_device` queues the device's copy.
+  TWINMEM_EXPORT void copy_in_chunks(Side to, int device, std::size_t bytes,
+                                     const std::function<void(Range, std::byte*)>& on_host,
+                                     const std::function<void(Range, std::byte*, NativeStream)>& on_device);
+
   /// Returns true if the host memory at `address` is pageable, so that a copy of it blocks even with a
   /// stream.
   bool is_pageable(HostMemory known, const void* address) const {
@@ -50,7 +58,7 @@ class Copier {
   void upload_values(int device, std::span<const Copy> values, const StreamRef& stream);
 
   /// Queues one copy with the driver. It never waits for the stream first, so it can be captured.
-  void memcpy_async(const Copy& copy, NativeStream stream);
+  TWINMEM_EXPORT void memcpy_async(const Copy& copy, NativeStream stream);
 
   /// Calls `work` with a stream of `device`. That is `stream` if it belongs to the device. Otherwise the call
   /// waits for `stream`, uses a stream of twinmem's own, and waits for the work.
@@ -72,10 +80,11 @@ class Copier {
     }
   }
 
- private:
   /// Waits for the device and ignores its errors, since the caller may free the memory once it has seen a
   /// failure.
-  void wait_after_failure(int device) noexcept;
+  TWINMEM_EXPORT void wait_after_failure(int device) noexcept;
+
+ private:
   void copy_unpinned(const CopyPath& path, const Copy& copy, const StreamRef& stream);
   void copy_staged(const CopyPath& path, std::span<const Copy> copies, const StreamRef& stream);
   void copy_box_staged(const CopyPath& path, const BoxCopy& box, void* to, void* from,
