@@ -71,13 +71,13 @@ function(twinmem_library name export_name)
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)
 endfunction()
 
-# twinmem_link_before_mpi(<library>): whatever links the library gets twinmem_mpi before any other library, so that the
-# wrapper of MPI_Finalize takes effect even if the project names MPI first. A static wrapper needs no such order.
-# twinmem-config.cmake.in does the same for the installed libraries.
-function(twinmem_link_before_mpi library)
+# twinmem_link_first(<target> <library>): whatever links the target gets that library before any other, so that the
+# library's wrappers of MPI functions take effect even if the project names MPI first. A static wrapper needs no such
+# order. twinmem-config.cmake.in does the same for the installed libraries.
+function(twinmem_link_first target library)
   if(TWINMEM_SHARED)
-    string(JOIN $<COMMA> flags --push-state --no-as-needed $<TARGET_FILE:twinmem_mpi> --pop-state)
-    target_link_options(${library} INTERFACE $<BUILD_INTERFACE:$<HOST_LINK:LINKER:${flags}>>)
+    string(JOIN $<COMMA> flags --push-state --no-as-needed $<TARGET_FILE:${library}> --pop-state)
+    target_link_options(${target} INTERFACE $<BUILD_INTERFACE:$<HOST_LINK:LINKER:${flags}>>)
   endif()
 endfunction()
 

@@ -99,7 +99,7 @@ TEST(Messages, ThatAreEmptyOrForNobodyComplete) {
   EXPECT_EQ(values_of(array), std::vector{9});
 }
 
-TEST(Messages, TakeAStridedDatatypeOnlyOnTheHost) {
+TEST(Messages, TakeAStridedDatatypeOnEitherSide) {
   MPI_Datatype column = MPI_DATATYPE_NULL;
   MPI_Type_vector(2, 1, 2, MPI_INT, &column);
   MPI_Type_commit(&column);
@@ -109,10 +109,16 @@ TEST(Messages, TakeAStridedDatatypeOnlyOnTheHost) {
   mpi::isend(host.data(), 1, column, 0, 0, MPI_COMM_SELF).wait();
   receive.wait();
   EXPECT_EQ(values_of(device), (std::vector{1, 3, 3}));
-  if (discrete()) {
-    EXPECT_TRUE(throws<Error>([&] { mpi::isend(device.data(), 1, column, 0, 0, MPI_COMM_SELF).wait(); },
-                              {"contiguous"}));
-  }
+  const OwnedStream stream;
+  Array<int> other = on_the_device(std::vector(3, -1));
+  stall(stream, 2000);
+  fill(device.data(), 1, 8, stream);
+  receive = mpi::irecv(other.data(), 1, column, 0, 0, MPI_COMM_SELF, stream);
+  mpi::isend(device.data(), 1, column, 0, 0, MPI_COMM_SELF, stream).wait();
+  receive.wait();
+  EXPECT_EQ(values_of(other), (std::vector{8, -1, 3}));
+  EXPECT_TRUE(
+      throws<InvalidPointer>([&] { mpi::isend(device.data(), 2, column, 0, 0, MPI_COMM_SELF).wait(); }));
   EXPECT_TRUE(
       throws<InvalidPointer>([&] { mpi::isend(device.data(), 4, MPI_INT, 0, 0, MPI_COMM_SELF).wait(); }));
   MPI_Type_free(&column);
@@ -193,7 +199,7 @@ TEST(Messages, AStridedReceiveKeepsDeviceWritesInItsGaps) {
   MPI_Type_free(&ends);
 }
 
-TEST(Messages, ThatPermuteDeviceDataLandAsOnTheHostOrAreRefused) {
+TEST(Messages, ThatPermuteDeviceDataLandAsOnTheHost) {
   const std::array lengths = {1, 1};
   const std::array places = {1, 0};
   MPI_Datatype swapped = MPI_DATATYPE_NULL;
@@ -208,13 +214,9 @@ TEST(Messages, ThatPermuteDeviceDataLandAsOnTheHostOrAreRefused) {
     return request;
   };
   receive({1, 2, 3, 4}).wait();
-  if (discrete()) {
-    mpi::Request short_one = receive({5, 6, 7});
-    for (int again = 0; again < 2; ++again)
-      EXPECT_TRUE(throws<Error>([&] { short_one.wait(); }, {"inside an element"}));
-    EXPECT_TRUE(throws<Error>([&] { short_one.test(); }, {"inside an element"}));
-  }
   EXPECT_EQ(values_of(array), (std::vector{2, 1, 4, 3}));
+  receive({5, 6, 7}).wait();
+  EXPECT_EQ(values_of(array), (std::vector{6, 5, 4, 7}));
   MPI_Type_free(&twice);
   MPI_Type_free(&swapped);
 }

@@ -2,26 +2,21 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <exception>
 #include <optional>
 #include <utility>
 
 #include "api/complete_or_abandon.hpp"
-#include "api/staging.hpp"
-#include "comm/datatype_writes.hpp"
-#include "comm/datatypes.hpp"
 #include "core/runtime.hpp"
+#include "datatype/int_count.hpp"
+#include "staging/staging_memory.hpp"
+#include "staging/transfer.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
 
 namespace {
-
-/// Adds to an address as an integer, since a buffer may be `MPI_BOTTOM`.
-void* shifted(const void* address, MPI_Count bytes) {
-  const std::uintptr_t result = address_of(address) + static_cast<std::uintptr_t>(bytes);
-  return reinterpret_cast<void*>(result);  // NOLINT(performance-no-int-to-ptr)
-}
 
 /// MPI would raise these mistakes on the user's communicator, where they are fatal by default.
 void check_envelope(std::string_view operation, int peer, int tag, MPI_Comm comm, bool receiving) {
@@ -38,22 +33,21 @@ void check_envelope(std::string_view operation, int peer, int tag, MPI_Comm comm
 
 }  // namespace
 
-/// Runs one send or receive. Device memory goes through a pinned buffer, so MPI sees only host addresses.
+/// Runs one send or receive. Device memory is staged, so MPI sees only host addresses.
 class Message {
  public:
   Message(std::string_view operation, const void* buffer, std::size_t count, MPI_Datatype type, int peer,
           Stream stream)
       : operation_(operation), stream_(runtime().streams.resolve_uncaptured(stream, operation)) {
-    if (peer != MPI_PROC_NULL) footprint_ = footprint_of(count, type);
-    // From MPI_BOTTOM, a datatype may span several arrays.
-    const std::size_t in_one_array = buffer == MPI_BOTTOM && !footprint_.contiguous ? 1 : footprint_.bytes;
-    operand_ = runtime().lookup.operand(operation, shifted(buffer, footprint_.offset), in_one_array);
-    if (!staged()) return;
-    if (!footprint_.contiguous) {
-      throw Error(fmt::format(
-          "twinmem: {}: device memory needs a contiguous datatype; pack it, or use a plan", operation));
-    }
-    if (footprint_.bytes != 0) staging_.allocate(footprint_.bytes, operand_.device);
+    if (peer == MPI_PROC_NULL) return;
+    buffer_ = {address_of(buffer), Datatype::of(type)};
+    buffer_.bytes = buffer_.type->bytes_of(count);
+    if (buffer_.bytes == 0) return;
+    // The lookup throws if the buffer overruns its block. Only a datatype from MPI_BOTTOM may span several.
+    if (buffer != MPI_BOTTOM) runtime().lookup.operand(operation, buffer_.lowest(), buffer_.bounds().size());
+    const std::vector<Operand> operands = memory_of(runtime(), operation, buffer_, false).operands;
+    const auto on_device = std::ranges::find(operands, Side::Device, &Operand::side);
+    if (on_device != operands.end()) staging_ = {runtime(), Space::Pinned, buffer_.bytes, on_device->device};
   }
   Message(const Message&) = delete;
   Message& operator=(const Message&) = delete;
@@ -63,29 +57,25 @@ class Message {
       complete_or_abandon(exceptions_, failure_ != nullptr, [&] { wait(); }, [&] { abandon(); });
   }
 
-  void send(const IntCount& counted, int to, int tag, MPI_Comm comm) {
-    const TraceSpan span(runtime().timeline.get(), "isend", {}, footprint_.bytes);
+  void send(std::size_t count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
+    const TraceSpan span(runtime().timeline.get(), "isend", {}, buffer_.bytes);
+    const IntCount counted(count, staged() ? buffer_.type->packed_type() : type);
     if (staged()) {
-      staging_.download(operand_, footprint_.bytes, stream_);
+      transfer(Packing::Pack, buffer_);
     } else {
-      hand_over_host_buffer(Access::Read);
+      sync_host_buffer(Access::Read);
     }
-    check(MPI_Isend(origin(), counted.count(), counted.type(), to, tag, comm, &request_), "MPI_Isend");
+    check(MPI_Isend(mpi_address(), counted.count(), counted.type(), to, tag, comm, &request_), "MPI_Isend");
   }
 
-  void receive(const IntCount& counted, int from, int tag, MPI_Comm comm) {
+  void receive(std::size_t count, MPI_Datatype type, int from, int tag, MPI_Comm comm) {
     receiving_ = true;
     if (from == MPI_PROC_NULL) {  // MPICH 4.0's `MPI_Irecv` leaves this source out of the status.
       return check(MPI_Recv(nullptr, 0, MPI_BYTE, from, tag, comm, &status_), "MPI_Recv");
     }
-    if (!staged()) hand_over_host_buffer(Access::ReadWrite);
-    check(MPI_Irecv(origin(), counted.count(), counted.type(), from, tag, comm, &request_), "MPI_Irecv");
-    const auto& block = operand_.block;
-    const bool mirrored = block && !block.one_sided() && !block.one_address();
-    if (mirrored && !footprint_.contiguous && operand_.range.size() == footprint_.bytes) {
-      written_ = bytes_written_by(static_cast<std::size_t>(counted.count()), counted.type(), comm);
-      operand_.written.bytes = written_.get();
-    }
+    const IntCount counted(count, staged() ? buffer_.type->packed_type() : type);
+    if (!staged()) sync_host_buffer(Access::ReadWrite);
+    check(MPI_Irecv(mpi_address(), counted.count(), counted.type(), from, tag, comm, &request_), "MPI_Irecv");
   }
 
   MPI_Status wait() { return *advance(true); }
@@ -110,8 +100,7 @@ class Message {
     require_mpi(operation_);
     try {
       std::optional<TraceSpan> span;
-      if (blocks)
-        span.emplace(runtime().timeline.get(), "message wait", std::string_view(), footprint_.bytes);
+      if (blocks) span.emplace(runtime().timeline.get(), "message wait", std::string_view(), buffer_.bytes);
       int done = 1;
       check(blocks ? MPI_Wait(&request_, &status_) : MPI_Test(&request_, &done, &status_),
             blocks ? "MPI_Wait" : "MPI_Test");
@@ -124,57 +113,52 @@ class Message {
     return status_;
   }
 
-  bool staged() const { return operand_.side == Side::Device; }
+  bool staged() const { return staging_.data() != nullptr; }
 
-  void* origin() {
-    if (footprint_.bytes == 0) return &status_;  // Any host address will do.
-    return shifted(staged() ? staging_.data() : operand_.data, -footprint_.offset);
+  void* mpi_address() {
+    if (buffer_.bytes == 0) return &status_;  // Any host address will do.
+    return staged() ? staging_.data() : at_displacement(buffer_.address, 0);
   }
 
-  void hand_over_host_buffer(Access access) {
-    if (footprint_.bytes == 0) return;
+  void transfer(Packing direction, const TypedBuffer& buffer) {
+    if (!stream_) runtime().streams.wait_for_results({});
+    Transfer copies(runtime(), direction, stream_);
+    copies.add(operation_, buffer, {staging_.data(), staging_.space()});
+    copies.run();
+    if (stream_ && direction == Packing::Pack) runtime().streams.throw_if_work_failed(stream_);
+  }
+
+  void sync_host_buffer(Access access) {
+    if (buffer_.bytes == 0) return;
     runtime().streams.wait_for_results(stream_);
     // In an untracked block, only the bytes that arrive count as written.
     static const WrittenBytes none;
-    Operand buffer = operand_;
-    buffer.written.bytes = &none;
-    const ScopedAccess accessing(operation_, buffer, access, {});
+    for (Operand& operand : memory_of(runtime(), operation_, buffer_, false).operands) {
+      operand.written.bytes = &none;
+      const ScopedAccess accessing(operation_, operand, access, {});
+    }
   }
 
   void finish() {
-    MPI_Count received = 0;
-    if (receiving_ && footprint_.bytes != 0) MPI_Get_elements_x(&status_, MPI_BYTE, &received);
-    const auto bytes = static_cast<std::size_t>(received);
-    if (bytes == 0) {
-      staging_.release_idle();
-      return;
+    MPI_Count bytes = 0;
+    if (receiving_ && buffer_.bytes != 0) MPI_Get_elements_x(&status_, MPI_BYTE, &bytes);
+    if (bytes == 0) return staging_.release_after({});
+    const TypedBuffer received = buffer_.first_bytes(static_cast<std::size_t>(bytes));
+    if (staged()) {
+      runtime().streams.refuse_capture(stream_.native, "the end of an irecv");
+      transfer(Packing::Unpack, received);
+      return staging_.release_after(stream_);
     }
-    if (!staged()) {
-      // The write is recorded again, since the block may have been synced while the message was on its way.
-      const Operand written =
-          footprint_.contiguous
-              ? operand_.first_bytes(divide_up(bytes, footprint_.element_bytes) * footprint_.element_bytes)
-              : operand_;
-      ScopedAccess(operation_, written, footprint_.contiguous ? Access::Write : Access::ReadWrite, {})
-          .commit();
-      return;
-    }
-    if (!footprint_.in_order && bytes % footprint_.element_bytes != 0) {
-      throw Error(
-          "twinmem: irecv: the message ends inside an element of a derived datatype, which device "
-          "memory cannot take; receive it as a predefined type");
-    }
-    runtime().streams.refuse_capture(stream_.native, "the end of an irecv");
-    staging_.upload(operand_, bytes, stream_);
+    // The write is recorded again, since the block may have been synced while the message was on its way.
+    const MessageMemory memory = memory_of(runtime(), operation_, received, true);
+    ScopedAccess(operation_, memory.operands, access_to(received, memory, true), {}).commit();
   }
 
   std::string_view operation_;
   int exceptions_ = std::uncaught_exceptions();
   StreamRef stream_;
-  Footprint footprint_;
-  Operand operand_;
-  std::shared_ptr<const WrittenBytes> written_;  // It is set for a receive whose datatype has gaps.
-  Staging staging_;
+  TypedBuffer buffer_;
+  StagingMemory staging_;
   bool receiving_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;
   MPI_Status status_ = {};
@@ -203,7 +187,7 @@ Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to, 
               Stream stream) {
   detail::check_envelope("isend", to, tag, comm, false);
   auto message = std::make_unique<detail::Message>("isend", buffer, count, type, to, stream);
-  message->send({to == MPI_PROC_NULL ? 0 : count, type}, to, tag, comm);
+  message->send(to == MPI_PROC_NULL ? 0 : count, type, to, tag, comm);
   return Request(std::move(message));
 }
 
@@ -211,7 +195,7 @@ Request irecv(void* buffer, std::size_t count, MPI_Datatype type, int from, int 
               Stream stream) {
   detail::check_envelope("irecv", from, tag, comm, true);
   auto message = std::make_unique<detail::Message>("irecv", buffer, count, type, from, stream);
-  message->receive({from == MPI_PROC_NULL ? 0 : count, type}, from, tag, comm);
+  message->receive(count, type, from, tag, comm);
   return Request(std::move(message));
 }
 

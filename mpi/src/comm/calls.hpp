@@ -44,7 +44,14 @@ bool is_inter_communicator(MPI_Comm comm);
 int largest_tag() noexcept;
 
 /// `MPI_Finalize` takes these steps for the library, in this order.
-enum class FinalizeStep : std::uint8_t { EndBoundExchanges, WaitForKernels, ReleaseDeferred, EndNccl };
+enum class FinalizeStep : std::uint8_t {
+  EndBoundExchanges,
+  WaitForKernels,
+  ReleaseDeferred,
+  EndNccl,
+  EndFreedRequests,
+  FreeDatatypes
+};
 
 /// Makes `MPI_Finalize` call `work` while MPI still works. A later call for the same step replaces `work`.
 void at_mpi_finalize(FinalizeStep step, void (*work)() noexcept);

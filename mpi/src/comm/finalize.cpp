@@ -11,7 +11,7 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-constinit std::array<std::atomic<void (*)() noexcept>, 4> finalize_steps = {};
+constinit std::array<std::atomic<void (*)() noexcept>, 6> finalize_steps = {};
 
 void run_once(std::atomic<void (*)() noexcept>& step) noexcept {
   if (auto* const work = step.exchange(nullptr)) work();

@@ -17,10 +17,14 @@ namespace twinmem::mpi::detail {
 namespace {
 
 /// Looks up an MPI extension at run time, since the loaded MPI may differ from the MPI that twinmem was built
-/// with. Returns null if the function is missing.
+/// with. Returns null if the function is missing. The interposer answers yes in
+/// MPI's place, so the lookup goes past it.
 template <class Function>
 Function* find_mpi_extension(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+  auto* const find_original =
+      reinterpret_cast<void* (*)(const char*)>(dlsym(RTLD_DEFAULT, "twinmem_original_mpi_function"));
+  return reinterpret_cast<Function*>(find_original != nullptr ? find_original(name)
+                                                              : dlsym(RTLD_DEFAULT, name));
 }
 
 std::string library_version() {
@@ -114,8 +118,10 @@ GpuSupport support_of_mpich(const Release& release, const std::string& version) 
 }
 
 GpuSupport support_of_cray_mpich() {
-  const char* const enabled = std::getenv("MPICH_GPU_SUPPORT_ENABLED");  // NOLINT(concurrency-mt-unsafe)
-  if (enabled == nullptr || std::string_view(enabled) != "1") return GpuSupport::OffInCrayMpich;
+  const char* const enabled = std::getenv(cray_support_variable);
+  if (enabled == nullptr || std::string_view(enabled) != "1" ||
+      std::getenv(cray_support_is_ours_variable) != nullptr)
+    return GpuSupport::OffInCrayMpich;
   return reports_support() ? GpuSupport::Complete : GpuSupport::NotReported;
 }
 

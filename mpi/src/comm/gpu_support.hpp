@@ -8,6 +8,11 @@
 
 namespace twinmem::mpi::detail {
 
+/// Cray MPICH takes device memory only if this environment variable is 1.
+inline constexpr const char* cray_support_variable = "MPICH_GPU_SUPPORT_ENABLED";
+/// This variable is set if the interposer, and not the user, has set `cray_support_variable`.
+inline constexpr const char* cray_support_is_ours_variable = "_TWINMEM_SET_MPICH_GPU_SUPPORT";
+
 /// Says whether MPI accepts CUDA device addresses. The enumerators go from worst to best.
 enum class GpuSupport : std::uint8_t {
   // In the next three cases, a device address would crash MPI.

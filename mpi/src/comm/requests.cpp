@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <new>
 
+#include "comm/internal_mpi_scope.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
 // Requests are tested one at a time, since MPICH raises an error of `MPI_Testall` on `MPI_COMM_WORLD`, where
 // it is fatal.
 bool is_complete(MPI_Request& request) {
+  const InternalMpiScope internal_calls;
   int complete = 1;
   if (request != MPI_REQUEST_NULL) check(MPI_Test(&request, &complete, MPI_STATUS_IGNORE), "MPI_Test");
   return complete != 0;
@@ -21,18 +24,21 @@ MPI_Request* Requests::add(int rank, int tag, bool cancellable) {
 }
 
 void Requests::send(const Communicator& comm, std::span<const std::byte> from, int rank, int tag) {
+  const InternalMpiScope internal_calls;
   const auto count = static_cast<int>(from.size());
   check(MPI_Isend(from.data(), count, MPI_BYTE, rank, tag, comm.handle, add(rank, tag, false)), "MPI_Isend");
 }
 
 void Requests::send_synchronously(const Communicator& comm, std::span<const std::byte> from, int rank,
                                   int tag) {
+  const InternalMpiScope internal_calls;
   const auto count = static_cast<int>(from.size());
   check(MPI_Issend(from.data(), count, MPI_BYTE, rank, tag, comm.handle, add(rank, tag, false)),
         "MPI_Issend");
 }
 
 void Requests::receive(const Communicator& comm, std::span<std::byte> into, int rank, int tag) {
+  const InternalMpiScope internal_calls;
   const auto count = static_cast<int>(into.size());
   check(MPI_Irecv(into.data(), count, MPI_BYTE, rank, tag, comm.handle, add(rank, tag, true)), "MPI_Irecv");
 }

@@ -7,6 +7,7 @@
 #include "base/sizes.hpp"
 #include "communication/bounds_tree.hpp"
 #include "communication/floating_point.hpp"
+#include "communication/packing.hpp"
 #include "communication/reduction.hpp"
 
 namespace twinmem::mpi::detail {
@@ -17,6 +18,7 @@ using twinmem::detail::BoundsTree;
 using twinmem::detail::BoxCopy;
 using twinmem::detail::BoxTable;
 using twinmem::detail::BufferRotation;
+using twinmem::detail::ByteRun;
 using twinmem::detail::checked_product;
 using twinmem::detail::Combine;
 using twinmem::detail::copy_on_host;
@@ -28,11 +30,16 @@ using twinmem::detail::gib;
 using twinmem::detail::host_capacity;
 using twinmem::detail::joined_axes;
 using twinmem::detail::kib;
+using twinmem::detail::LayoutNode;
 using twinmem::detail::MaskedFloatingPoint;
 using twinmem::detail::max_bases;
 using twinmem::detail::max_bytes;
+using twinmem::detail::max_jobs_per_launch;
 using twinmem::detail::mib;
 using twinmem::detail::Operands;
+using twinmem::detail::pack_on_host;
+using twinmem::detail::Packing;
+using twinmem::detail::PackJob;
 using twinmem::detail::Place;
 using twinmem::detail::Range;
 using twinmem::detail::reduce_on_host;

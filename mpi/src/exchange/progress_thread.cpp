@@ -9,6 +9,8 @@
 
 #include "comm/never_destroyed.hpp"
 
+#include "comm/internal_mpi_scope.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -51,6 +53,7 @@ void ProgressThread::add(StreamProgress& exchange, int device) {
     std::packaged_task<void()> set_up([device] { set_device(device); });
     std::future<void> ready = set_up.get_future();
     thread_ = std::thread([this, first = std::move(set_up)]() mutable {
+      const InternalMpiScope internal_calls;
       first();
       run();
     });

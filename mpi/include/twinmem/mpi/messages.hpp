@@ -50,8 +50,8 @@ class TWINMEM_HANDLE TWINMEM_EXPORT Request {
 
 /// Starts a send, with the arguments of `MPI_Isend`. The data travels as one ordinary message, so the
 /// receiver may use plain MPI. The send follows earlier work on `stream`, and is posted before the call
-/// returns. Device memory needs a contiguous datatype. Throws `InvalidPointer` if the buffer starts in a
-/// block and runs past its end, and `Error` if MPI fails.
+/// returns. Device memory may have any datatype, which a kernel packs. Throws `InvalidPointer` if the buffer
+/// starts in a block and runs past its end, and `Error` if MPI fails.
 [[nodiscard]] TWINMEM_EXPORT Request isend(const void* buffer, std::size_t count, MPI_Datatype type, int to,
                                            int tag, MPI_Comm comm, Stream stream = {});
 /// Starts a receive, with the arguments of `MPI_Irecv`. The rules and the errors of `isend` apply. Do not
