@@ -30,7 +30,7 @@ if(TWINMEM_ENABLE_KOKKOS)
   add_subdirectory(backends/kokkos)
 endif()
 # A static twinmem would have its own CUDA calls intercepted.
-if(TWINMEM_ENABLE_CUDA AND TWINMEM_SHARED)
+if(TWINMEM_SHARED AND (TWINMEM_ENABLE_CUDA OR TWINMEM_ENABLE_MPI))
   add_subdirectory(interpose)
 endif()
 add_subdirectory(bindings/c)

@@ -10,8 +10,9 @@
 #include <string>
 #include <string_view>
 
+#include "../run/launcher.hpp"
+
 #include "handlers.hpp"
-#include "launcher.hpp"
 
 struct cudaGraphEdgeData_st;  // NOLINT(readability-identifier-naming): CUDA 12.3 added this type.
 

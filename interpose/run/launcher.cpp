@@ -20,10 +20,11 @@ namespace {
 
 constexpr std::string_view usage = R"(Usage: twinmem-run [--] PROGRAM [ARGUMENT ...]
 
-Runs an unmodified CUDA program with its allocations served from twinmem's pools, and its large
-pageable copies made by twinmem's threads. With MPI: mpirun -n 4 twinmem-run PROGRAM.
+Runs an unmodified CUDA program. Its MPI calls take device addresses and derived datatypes on any
+MPI, its allocations are served from twinmem's pools, and its large pageable copies are made by
+twinmem's threads. With MPI: mpirun -n 4 twinmem-run PROGRAM.
 
-  TWINMEM_REPORT=on      prints where the memory went, at exit
+  TWINMEM_REPORT=on      prints where the memory went and what was staged, at exit
   TWINMEM_TRACE=FILE     writes a timeline
 )";
 
@@ -50,10 +51,7 @@ void allow_preload_under_asan() {
   set("ASAN_OPTIONS", fmt::format("verify_asan_link_order=0:{}", own == nullptr ? "" : own));
 }
 
-void preload() {
-  namespace fs = std::filesystem;
-  const fs::path library =
-      fs::canonical(fs::read_symlink("/proc/self/exe").parent_path() / PRELOAD_FROM_PROGRAM);
+void preload(const std::filesystem::path& library) {
   if (library.string().find_first_of(":;") != std::string::npos)
     throw std::runtime_error(
         fmt::format("the loader cannot take the path '{}'; install twinmem elsewhere", library.string()));
@@ -61,6 +59,13 @@ void preload() {
   const bool has_space = library.string().find(' ') != std::string::npos;
   if (has_space) append_to("LD_LIBRARY_PATH", library.parent_path());
   append_to("LD_PRELOAD", has_space ? library.filename() : library);
+}
+
+/// The build gives the libraries' paths from this program's folder.
+void preload_libraries() {
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  for (const char* const library : {PRELOADS_FROM_PROGRAM})
+    preload(std::filesystem::canonical(folder / library));
   setenv(twinmem::interpose::launched_pid_variable, std::to_string(getpid()).c_str(), 1);
 }
 
@@ -78,7 +83,7 @@ int run(std::span<char*> command) {
   if (command.empty()) throw std::runtime_error(fmt::format("name a program.\n{}", usage));
   if (first != "--" && first.starts_with('-'))
     throw std::runtime_error(fmt::format("'{}' is not an option.\n{}", first, usage));
-  preload();
+  preload_libraries();
   allow_preload_under_asan();
   execvp(command.front(), command.data());
   const int error = errno;

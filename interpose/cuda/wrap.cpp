@@ -12,6 +12,12 @@ struct cudaGraphEdgeData_st;  // NOLINT(readability-identifier-naming): CUDA 12.
 #include "calls.inc"
 #undef INTERCEPT
 
+// These are weak too, so that a program which uses only the driver's API, or only MPI, needs no CUDA runtime.
+#pragma weak cudaPeekAtLastError
+#pragma weak cudaGetLastError
+#pragma weak cudaStreamSynchronize
+#pragma weak cudaStreamIsCapturing
+
 namespace {
 constexpr twinmem::interpose::CudaRuntime runtime = {
     __real_cudaMalloc,      __real_cudaFree,       cudaPeekAtLastError,  cudaGetLastError,
