@@ -129,6 +129,9 @@ add_subdirectory(interpose)
 if(TWINMEM_ENABLE_MPI)
   add_subdirectory(mpi)
 endif()
+if(TARGET twinmem_mpi_entries)
+  add_subdirectory(mpi_calls)
+endif()
 
 if(TWINMEM_ENABLE_KOKKOS)
   add_subdirectory(kokkos)
@@ -162,7 +165,7 @@ foreach(mode installed fetched)
   twinmem_test(package.${mode} BACKEND sim LABELS package ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_COMMAND} -DMODE=${mode} -DSOURCE=${PROJECT_SOURCE_DIR} -DBINARY=${PROJECT_BINARY_DIR}
       -DNVCC=${CMAKE_CUDA_COMPILER} -DKOKKOS=${run_kokkos} -DFORTRAN=${fortran_compiler} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
-      -DINFO=${TWINMEM_BUILD_INFO} -DINTERPOSE=$<TARGET_EXISTS:twinmem_run> -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
+      -DINFO=${TWINMEM_BUILD_INFO} -DINTERPOSE=$<TARGET_EXISTS:twinmem_preload> -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
 
 add_test(NAME package.parent COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/parent
