@@ -7,10 +7,14 @@ set_target_properties(twinmem_info PROPERTIES OUTPUT_NAME twinmem-info RUNTIME_O
 install(TARGETS twinmem_info)
 
 if(TWINMEM_ENABLE_MPI)
-  target_sources(twinmem_info PRIVATE exchanges.cpp ranks.cpp)
+  target_sources(twinmem_info PRIVATE exchanges.cpp mpi_calls.cpp ranks.cpp)
   target_include_directories(twinmem_info PRIVATE ${PROJECT_SOURCE_DIR}/mpi/src)
   target_compile_definitions(twinmem_info PRIVATE TWINMEM_HAS_MPI)
   target_link_libraries(twinmem_info PRIVATE twinmem_mpi)
+endif()
+if(TARGET twinmem_mpi_entries)
+  target_compile_definitions(twinmem_info PRIVATE TWINMEM_HAS_MPI_ENTRIES)
+  target_link_libraries(twinmem_info PRIVATE twinmem_mpi_entries)
 endif()
 
 string(TOLOWER ${twinmem_library_type} linkage)

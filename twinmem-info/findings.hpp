@@ -84,15 +84,24 @@ struct TransportTrial {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TransportTrial, asked, used, refusal, plain_seconds, bound_seconds,
                                    ghosts_right, error)
 
+/// Says what becomes of an MPI call on a device buffer under twinmem-run.
+struct MpiCall {
+  std::string call;
+  std::string path;  ///< `path` says where the data was staged, if anywhere.
+  std::string error;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MpiCall, call, path, error)
+
 struct Findings {
   Build build;
   Mpi mpi;
   std::vector<Process> ranks;
   std::vector<PeerRoute> peers;
   std::vector<TransportTrial> exchanges;
+  std::vector<MpiCall> mpi_calls;
   std::vector<std::string> suggestions;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, build, mpi, ranks, peers, exchanges, suggestions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, build, mpi, ranks, peers, exchanges, mpi_calls, suggestions)
 
 /// Returns `json` as text. It replaces bytes that are not UTF-8, which a host name or a setting may contain.
 inline std::string json_text(const nlohmann::json& json) {

@@ -35,7 +35,7 @@ Findings inspect_this_process(bool measures) {
 bool all_works(const Findings& findings) {
   const auto works = [](const auto& tried) { return tried.error.empty(); };
   return std::ranges::all_of(findings.ranks, works) && std::ranges::all_of(findings.peers, works) &&
-         std::ranges::all_of(findings.exchanges, works);
+         std::ranges::all_of(findings.exchanges, works) && std::ranges::all_of(findings.mpi_calls, works);
 }
 
 int run(std::span<char*> arguments) {

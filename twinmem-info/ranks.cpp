@@ -6,6 +6,7 @@
 
 #include "comm/gpu_support.hpp"
 #include "exchanges.hpp"
+#include "mpi_calls.hpp"
 #include "plain_mpi.hpp"
 #include "process.hpp"
 
@@ -76,6 +77,7 @@ std::optional<Findings> inspect_all_ranks(bool measures) {
   if (can_exchange) findings.peers = probe_peers(findings.ranks);
   if (can_exchange && measures) findings.exchanges = measure_transports();
   const bool reports = world_rank() == 0;
+  if (can_exchange && reports) findings.mpi_calls = try_mpi_calls();
   MPI_Finalize();
   return reports ? std::optional(findings) : std::nullopt;
 }

@@ -65,6 +65,10 @@ std::string to_text(const Findings& findings) {
   for (const auto& [name, value] : first.settings) text += fmt::format("  {}={}\n", name, value);
   if (!findings.peers.empty()) text += "\nTransports\n";
   for (const PeerRoute& peer : findings.peers) text += text_of(peer);
+  if (!findings.mpi_calls.empty()) text += "\nDevice buffers in MPI's own calls, under twinmem-run\n";
+  for (const MpiCall& tried : findings.mpi_calls)
+    text +=
+        fmt::format("  {}: {}\n", tried.call, tried.error.empty() ? tried.path : "FAILED: " + tried.error);
   if (!findings.exchanges.empty()) text += "\nA periodic halo of 64^3 doubles on each rank\n";
   for (const TransportTrial& trial : findings.exchanges) text += text_of(trial);
   if (first.backend == "sim" && !first.links.empty())

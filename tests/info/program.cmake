@@ -49,6 +49,12 @@ expect("^ON$" exchanges 0 ghosts_right)
 expect("^staged$" exchanges 1 used)
 expect("does not report GPU support" exchanges 2 refusal)
 
+if(INTERPOSE)
+  expect("^staged through the host$" mpi_calls 0 path)
+  run(0 TWINMEM_GPU_AWARE_MPI=on ${MPIEXEC} -n 1 ${INFO})
+  expect("contiguous message: passed to MPI as it is\n +a strided message: packed on the device")
+endif()
+
 run(0 TWINMEM_BACKEND=cpu TWINMEM_TRANSPORT=nccl ${MPIEXEC} -n 2 ${INFO} --measure)
 expect("nccl +refused: no peer took it")
 if(output MATCHES "does not work here")
