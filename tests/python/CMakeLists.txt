@@ -30,6 +30,8 @@ if(TWINMEM_ENABLE_MPI)
   twinmem_label_repeats(python.halos.cpu.3)
   twinmem_mpi_test(python.mpi_enumerators RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
     COMMAND ${pytest} -x ${here}/test_mpi_enumerators.py)
+  twinmem_mpi_test(mpi_calls.python RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
+    COMMAND $<TARGET_FILE:twinmem_run> ${Python_EXECUTABLE} -m mpi4py ${here}/../mpi_calls/with_mpi4py.py)
   set(failing RANKS 2 BACKEND sim LABELS python ENVIRONMENT ${environment}
     COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/failed_exchange.py)
   twinmem_mpi_test(python.failed_exchange ${failing})
@@ -42,7 +44,10 @@ set(wheel_build_type None)
 if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache$" AND CMAKE_BUILD_TYPE)
   set(wheel_build_type ${CMAKE_BUILD_TYPE})
 endif()
-twinmem_test(package.wheel BACKEND sim LABELS package python
-  COMMAND ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD_TYPE=${wheel_build_type}
-    -DWERROR=${TWINMEM_WERROR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
-    -P ${here}/wheel.cmake)
+set(wheel ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD_TYPE=${wheel_build_type}
+  -DWERROR=${TWINMEM_WERROR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER})
+twinmem_test(package.wheel BACKEND sim LABELS package python COMMAND ${wheel} -P ${here}/wheel.cmake)
+if(TWINMEM_ENABLE_MPI)
+  twinmem_test(package.wheel.mpi BACKEND sim LABELS package python repeat ENVIRONMENT ${twinmem_mpi_environment}
+    COMMAND ${wheel} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -P ${here}/wheel.cmake)
+endif()
