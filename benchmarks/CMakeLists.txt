@@ -28,6 +28,12 @@ if(TWINMEM_ENABLE_MPI)
   target_link_libraries(migration_benchmarks PRIVATE twinmem::mpi)
 endif()
 
+if(TARGET twinmem_mpi_entries)
+  add_benchmark(mpi_call_benchmarks mpi_calls.cu)
+  target_link_libraries(mpi_call_benchmarks PRIVATE twinmem::mpi ${CMAKE_DL_LIBS})
+  add_dependencies(mpi_call_benchmarks twinmem_run)
+endif()
+
 if(twinmem_fortran_has_mpi)
   add_benchmark(language_benchmarks languages.f90 languages_main.cpp)
   target_link_libraries(language_benchmarks PRIVATE twinmem::fortran twinmem::mpi)

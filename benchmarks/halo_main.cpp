@@ -9,6 +9,7 @@
 #include <twinmem/mpi.hpp>
 
 #include "by_hand.hpp"
+#include "gpu_aware.hpp"
 
 namespace bench {
 namespace {
@@ -61,15 +62,6 @@ class Cube {
   FieldPointers pointers_ = {};
   twinmem::OwnedStream stream_;
 };
-
-bool mpi_is_gpu_aware() {
-  try {
-    const mpi::IndexPlan trial(MPI_COMM_SELF, mpi::SendsOnly{}, {.transport = twinmem::Transport::Direct});
-    return true;
-  } catch (const twinmem::Error&) {
-    return false;
-  }
-}
 
 void add_cube(MPI_Comm comm, int rank, int ranks, int cells) {
   const auto cube =

@@ -37,6 +37,12 @@ if(TWINMEM_ENABLE_MPI)
   add_example(tutorial twinmem::mpi)
 endif()
 
+if(TWINMEM_ENABLE_MPI AND TWINMEM_ENABLE_CUDA)
+  add_executable(plain_mpi plain_mpi/main.cu)
+  twinmem_target(plain_mpi)
+  target_link_libraries(plain_mpi PRIVATE MPI::MPI_CXX)
+endif()
+
 function(add_heat3d_fortran name)
   add_executable(${name} heat3d_fortran/main.f90)
   twinmem_target(${name})
@@ -81,6 +87,15 @@ set_tests_properties(manual.two_mistakes PROPERTIES
 if(TWINMEM_ENABLE_MPI)
   add_manual_program(mpi_snippets twinmem::mpi)
   twinmem_mpi_test(manual.mpi_snippets BACKEND sim RANKS 2 COMMAND $<TARGET_FILE:mpi_snippets>)
+endif()
+
+if(TARGET plain_mpi AND TARGET twinmem_run)
+  foreach(ranks 1 4)
+    twinmem_mpi_test(example.plain_mpi.cuda.${ranks} BACKEND cuda LABELS gpu RANKS ${ranks}
+      COMMAND $<TARGET_FILE:twinmem_run> $<TARGET_FILE:plain_mpi>)
+    set_tests_properties(example.plain_mpi.cuda.${ranks} PROPERTIES
+      SKIP_REGULAR_EXPRESSION "plain_mpi: (no CUDA-capable device|CUDA driver)")
+  endforeach()
 endif()
 
 set(runs cpu sim sim.checked)
