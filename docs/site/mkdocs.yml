@@ -32,6 +32,7 @@ nav:
   - README.md
   - Start:
       - docs/tutorial.md
+      - docs/gpu-aware-mpi.md
       - docs/unmodified-programs.md
       - docs/new-machine.md
       - docs/glossary.md
