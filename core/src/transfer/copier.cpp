@@ -10,7 +10,6 @@
 #include <twinmem/error.hpp>
 
 #include "base/box_operations.hpp"
-#include "base/host_memory.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -25,58 +24,6 @@ bool are_large(std::span<const Copy> copies) {
   for (const Copy& copy : copies) bytes += copy.bytes;
   return bytes / copies.size() >= 256 * kib;
 }
-
-/// Lays copies end to end, and cuts them into chunks that fit a staging buffer.
-class ChunkedCopies {
- public:
-  ChunkedCopies(std::span<const Copy> copies, std::size_t total, std::size_t chunk_bytes) {
-    std::size_t used = 0;
-    std::size_t room = 0;
-    for (const Copy& copy : copies) {
-      for (std::size_t done = 0; done < copy.bytes;) {
-        if (used == room) {
-          starts_.push_back(parts_.size());
-          used = 0;
-          // The bus is idle while the host fills the first chunks and empties the last, so those are smaller.
-          const std::size_t from_an_end = std::min(total_bytes_, total - std::min(total, total_bytes_));
-          room = std::min(chunk_bytes, round_up((from_an_end / 16) + 1, mib));
-        }
-        const std::size_t bytes = std::min(copy.bytes - done, room - used);
-        parts_.push_back({static_cast<std::byte*>(copy.to) + done,
-                          static_cast<const std::byte*>(copy.from) + done, bytes});
-        done += bytes;
-        used += padded(bytes);
-        total_bytes_ += padded(bytes);
-      }
-    }
-    starts_.push_back(parts_.size());
-  }
-
-  std::size_t count() const { return starts_.size() - 1; }
-  std::size_t total_bytes() const { return total_bytes_; }
-
-  /// Returns a chunk's copies, with `buffer` as their destination or their source.
-  std::vector<Copy> with_buffer(std::size_t chunk, std::byte* buffer, bool into_buffer) const {
-    std::vector<Copy> copies(parts_.data() + starts_[chunk], parts_.data() + starts_[chunk + 1]);
-    for (Copy& copy : copies) {
-      if (into_buffer) {
-        copy.to = buffer;
-      } else {
-        copy.from = buffer;
-      }
-      buffer += padded(copy.bytes);
-    }
-    return copies;
-  }
-
- private:
-  /// The padding lets kernels copy 16 bytes at a time.
-  static std::size_t padded(std::size_t bytes) { return round_up(bytes, 16); }
-
-  std::vector<Copy> parts_;
-  std::vector<std::size_t> starts_;
-  std::size_t total_bytes_ = 0;
-};
 
 }  // namespace
 
@@ -143,21 +90,12 @@ void Copier::copy_unpinned(const CopyPath& path, const Copy& copy, const StreamR
 }
 
 void Copier::copy_staged(const CopyPath& path, std::span<const Copy> copies, const StreamRef& stream) {
-  std::size_t bytes = 0;
-  for (const Copy& copy : copies) bytes += copy.bytes;
-  const std::size_t chunk_bytes = pipeline_.chunk_bytes_for(bytes);
-  const ChunkedCopies chunked(copies, bytes, chunk_bytes);
-  const bool up = path.to == Side::Device;
-  const auto on_host = [&](std::size_t chunk, std::byte* buffer) {
-    for (const Copy& part : chunked.with_buffer(chunk, buffer, up))
-      copy_past_cache(part.to, part.from, part.bytes);
+  const auto queue = [&](std::span<const Copy> parts, NativeStream native) {
+    backend_.launches().copy_many(parts, native);
   };
-  const auto on_device = [&](std::size_t chunk, std::byte* buffer, NativeStream native) {
-    backend_.launches().copy_many(chunked.with_buffer(chunk, buffer, !up), native);
-  };
+  const Chunks chunks = chunks_of(path.to, copies, pipeline_.max_threads(), queue);
   if (stream) streams_.wait(stream);
-  pipeline_.run(path.to, path.device,
-                {chunked.count(), chunk_bytes, chunked.total_bytes(), on_host, on_device});
+  pipeline_.run(path.to, path.device, chunks);
 }
 
 void Copier::copy_in_chunks(Side to, int device, std::size_t bytes,
