@@ -29,8 +29,8 @@ endif()
 if(TWINMEM_ENABLE_KOKKOS)
   add_subdirectory(backends/kokkos)
 endif()
-# A static twinmem would have its own CUDA calls intercepted.
-if(TWINMEM_SHARED AND (TWINMEM_ENABLE_CUDA OR TWINMEM_ENABLE_MPI))
+# The interposer loads twinmem's shared libraries, and has a few instructions for each processor that CUDA supports.
+if(TWINMEM_SHARED AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   add_subdirectory(interpose)
 endif()
 add_subdirectory(bindings/c)

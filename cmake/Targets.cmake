@@ -48,6 +48,14 @@ function(twinmem_target name)
   endif()
 endfunction()
 
+# Gives a library its SONAME, its search path and its exported symbols. The property TWINMEM_EXPORTS names their list.
+function(twinmem_shared_library name)
+  set(exports $<TARGET_PROPERTY:${name},TWINMEM_EXPORTS>)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${name} PROPERTIES TWINMEM_EXPORTS ${PROJECT_SOURCE_DIR}/cmake/exports.map LINK_DEPENDS ${exports}
+    VERSION ${twinmem_soversion}.${PROJECT_VERSION} SOVERSION ${twinmem_soversion} INSTALL_RPATH "$ORIGIN")
+endfunction()
+
 # An installed library, known to users as twinmem::<export_name>.
 function(twinmem_library name export_name)
   add_library(${name} ${twinmem_library_type} ${ARGN})
@@ -61,18 +69,15 @@ function(twinmem_library name export_name)
     target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
     install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   endif()
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
-  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
-  set_target_properties(${name} PROPERTIES
-    EXPORT_NAME ${export_name} VERSION ${twinmem_soversion}.${PROJECT_VERSION} SOVERSION ${twinmem_soversion} INSTALL_RPATH "$ORIGIN")
+  twinmem_shared_library(${name})
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${export_name})
   install(TARGETS ${name} EXPORT twinmem_${export_name})
   install(EXPORT twinmem_${export_name} NAMESPACE twinmem:: FILE ${export_name}-targets.cmake
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/twinmem)
 endfunction()
 
 # twinmem_link_first(<target> <library>): whatever links the target gets that library before any other, so that the
-# library's wrappers of MPI functions take effect even if the project names MPI first. A static wrapper needs no such
+# library's wrappers take effect even if the project names MPI or the CUDA driver first. A static wrapper needs no such
 # order. twinmem-config.cmake.in does the same for the installed libraries.
 function(twinmem_link_first target library)
   if(TWINMEM_SHARED)

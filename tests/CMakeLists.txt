@@ -125,11 +125,13 @@ if(TWINMEM_ENABLE_CUDA)
   endif()
 endif()
 
-add_subdirectory(interpose)
+if(TARGET twinmem_interpose)
+  add_subdirectory(interpose)
+endif()
 if(TWINMEM_ENABLE_MPI)
   add_subdirectory(mpi)
 endif()
-if(TARGET twinmem_mpi_entries)
+if(TWINMEM_ENABLE_MPI AND TARGET twinmem_interpose)
   add_subdirectory(mpi_calls)
 endif()
 
@@ -161,11 +163,14 @@ if(twinmem_fortran_has_mpi)
 elseif(TWINMEM_ENABLE_FORTRAN)
   set(fortran_compiler ${CMAKE_Fortran_COMPILER})
 endif()
+if(TARGET libcuda_double)
+  set(libcuda $<TARGET_FILE:libcuda_double>)
+endif()
 foreach(mode installed fetched)
   twinmem_test(package.${mode} BACKEND sim LABELS package ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${CMAKE_COMMAND} -DMODE=${mode} -DSOURCE=${PROJECT_SOURCE_DIR} -DBINARY=${PROJECT_BINARY_DIR}
       -DNVCC=${CMAKE_CUDA_COMPILER} -DKOKKOS=${run_kokkos} -DFORTRAN=${fortran_compiler} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
-      -DINFO=${TWINMEM_BUILD_INFO} -DINTERPOSE=$<TARGET_EXISTS:twinmem_preload> -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
+      -DINFO=${TWINMEM_BUILD_INFO} -DLIBCUDA=${libcuda} -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/consume.cmake)
 endforeach()
 
 add_test(NAME package.parent COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/parent
@@ -183,7 +188,7 @@ if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded late
 endif()
 
 if(TWINMEM_SHARED)
-  foreach(library twinmem twinmem_interpose twinmem_mpi twinmem_kokkos twinmem_fortran)
+  foreach(library twinmem twinmem_cuda_handlers twinmem_mpi twinmem_kokkos twinmem_fortran)
     if(TARGET ${library})
       list(APPEND libraries $<TARGET_FILE:${library}>)
     endif()

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "base/internal_cuda_scope.hpp"
 #include "base/warnings.hpp"
 #include "cuda/contexts.hpp"
 #include "cuda/status.hpp"
@@ -42,6 +43,7 @@ cudaError_t submit(std::string_view name, const Call& call,
                    std::initializer_list<cudaError_t> expected = {}) {
   if (is_unloading()) return cudaSuccess;
   const OnAnyDevice scope;
+  const InternalCudaScope internal;
   const cudaError_t status = call();
   return status == cudaSuccess ? status : failed(name, status, expected);
 }

@@ -31,7 +31,7 @@ endif()
 
 if(TARGET twinmem_run)
   add_dependencies(twinmem_python twinmem_run)
-  add_to_wheel(twinmem_run ${twinmem_run_libraries})
+  add_to_wheel(twinmem_run twinmem_interpose twinmem_cuda_handlers)
 endif()
 if(SKBUILD)
   install(PROGRAMS twinmem-run DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)

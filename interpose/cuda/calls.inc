@@ -1,57 +1,75 @@
-// Lists the intercepted calls, as INTERCEPT(name, parameters, arguments, handler). The handler expression may use `call`,
-// the `InterceptedCall`. CMake also reads the names from this file. Programs that are compiled with nvcc's per-thread
-// default stream call the names that end in _ptds or _ptsz.
-INTERCEPT(cudaMalloc, (void** memory, size_t bytes), (memory, bytes), handle_malloc(call, memory, bytes))
-INTERCEPT(cudaMallocPitch, (void** memory, size_t* pitch, size_t width, size_t height), (memory, pitch, width, height),
-          handle_malloc_pitch(call, memory, pitch, width, height))
-INTERCEPT(cudaMallocHost, (void** memory, size_t bytes), (memory, bytes), handle_host_alloc(call, memory, bytes, 0))
-INTERCEPT(cudaHostAlloc, (void** memory, size_t bytes, unsigned flags), (memory, bytes, flags),
-          handle_host_alloc(call, memory, bytes, flags))
+// Lists the intercepted functions of the driver, as INTERCEPT(symbol, version, handler).
+//
+// `symbol` is the name that the driver exports. `cuGetProcAddress` gives that function for the name up to the first
+// underscore, from the CUDA `version` on, as cudaTypedefs.h lists it. A symbol that ends in _ptds or _ptsz is the one for
+// the per-thread default stream.
+INTERCEPT(cuMemAlloc_v2, 3020, allocate_device)
+INTERCEPT(cuMemAllocPitch_v2, 3020, allocate_pitched)
+INTERCEPT(cuMemAllocHost_v2, 3020, allocate_pinned)
+INTERCEPT(cuMemHostAlloc, 2020, allocate_pinned_with_flags)
+INTERCEPT(cuMemFree_v2, 3020, free_memory<Side::Device>)
+INTERCEPT(cuMemFreeHost, 2000, free_memory<Side::Host>)
+INTERCEPT(cuMemFreeAsync, 11020, free_on_stream)
+INTERCEPT(cuMemFreeAsync_ptsz, 11020, free_on_stream)
 
-INTERCEPT(cudaFree, (void* memory), (memory), handle_free(call, twinmem::Side::Device, memory))
-INTERCEPT(cudaFreeHost, (void* memory), (memory), handle_free(call, twinmem::Side::Host, memory))
-INTERCEPT(cudaFreeAsync, (void* memory, cudaStream_t stream), (memory, stream),
-          handle_free_async(call, memory, stream != nullptr ? stream : cudaStreamLegacy))
-INTERCEPT(cudaFreeAsync_ptsz, (void* memory, cudaStream_t stream), (memory, stream),
-          handle_free_async(call, memory, stream != nullptr ? stream : cudaStreamPerThread))
+// These must not see the cached allocations. A template argument is the position of the address among the arguments.
+INTERCEPT(cuMemGetInfo_v2, 3020, get_memory_info)
+INTERCEPT(cuPointerGetAttributes, 7000, get_pointer_attributes)
+INTERCEPT(cuPointerGetAttribute, 4000, query_address<2>)
+INTERCEPT(cuMemGetAddressRange_v2, 3020, query_address<2>)
+INTERCEPT(cuMemHostGetDevicePointer_v2, 3020, query_address<1>)
+INTERCEPT(cuMemHostGetFlags, 2030, query_address<1>)
 
-INTERCEPT(cudaMemGetInfo, (size_t* free_bytes, size_t* total_bytes), (free_bytes, total_bytes), handle_mem_get_info(call, free_bytes))
-INTERCEPT(cudaIpcGetMemHandle, (cudaIpcMemHandle_t* handle, void* memory), (handle, memory), handle_ipc_get_mem_handle(call, memory))
-INTERCEPT(cudaDeviceReset, (), (), handle_device_reset(call))
+// After one of these, an allocation is no longer like a new one.
+INTERCEPT(cuIpcGetMemHandle, 4010, forbid_caching<1>)
+INTERCEPT(cuMemGetHandleForAddressRange, 11070, forbid_caching<1>)
+INTERCEPT(cuPointerSetAttribute, 6000, forbid_caching<2>)
 
-INTERCEPT(cudaMemcpy, (void* to, const void* from, size_t bytes, cudaMemcpyKind kind), (to, from, bytes, kind),
-          handle_memcpy(call, to, from, bytes, kind, cudaStreamLegacy))
-INTERCEPT(cudaMemcpy_ptds, (void* to, const void* from, size_t bytes, cudaMemcpyKind kind), (to, from, bytes, kind),
-          handle_memcpy(call, to, from, bytes, kind, cudaStreamPerThread))
-INTERCEPT(cudaMemcpyAsync, (void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream),
-          (to, from, bytes, kind, stream), handle_memcpy(call, to, from, bytes, kind, stream))
-INTERCEPT(cudaMemcpyAsync_ptsz, (void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream),
-          (to, from, bytes, kind, stream), handle_memcpy(call, to, from, bytes, kind, stream != nullptr ? stream : cudaStreamPerThread))
+INTERCEPT(cuMemcpy, 4000, copy_blocking<Direction::Either, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpy_ptds, 7000, copy_blocking<Direction::Either, DefaultStream::PerThread>)
+INTERCEPT(cuMemcpyHtoD_v2, 3020, copy_blocking<Direction::ToDevice, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyHtoD_v2_ptds, 7000, copy_blocking<Direction::ToDevice, DefaultStream::PerThread>)
+INTERCEPT(cuMemcpyDtoH_v2, 3020, copy_blocking<Direction::ToHost, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyDtoH_v2_ptds, 7000, copy_blocking<Direction::ToHost, DefaultStream::PerThread>)
+INTERCEPT(cuMemcpyAsync, 4000, copy_on_stream<Direction::Either, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyAsync_ptsz, 7000, copy_on_stream<Direction::Either, DefaultStream::PerThread>)
+INTERCEPT(cuMemcpyHtoDAsync_v2, 3020, copy_on_stream<Direction::ToDevice, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyHtoDAsync_v2_ptsz, 7000, copy_on_stream<Direction::ToDevice, DefaultStream::PerThread>)
+INTERCEPT(cuMemcpyDtoHAsync_v2, 3020, copy_on_stream<Direction::ToHost, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyDtoHAsync_v2_ptsz, 7000, copy_on_stream<Direction::ToHost, DefaultStream::PerThread>)
 
-INTERCEPT(cudaStreamBeginCapture, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode), handle_begin_capture(call))
-INTERCEPT(cudaStreamBeginCapture_ptsz, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode), handle_begin_capture(call))
-INTERCEPT(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph), (stream, graph), handle_end_capture(call))
-INTERCEPT(cudaStreamEndCapture_ptsz, (cudaStream_t stream, cudaGraph_t* graph), (stream, graph), handle_end_capture(call))
-INTERCEPT(cudaStreamBeginCaptureToGraph,
-          (cudaStream_t stream, cudaGraph_t graph, CUgraphNode_st* const* nodes, const cudaGraphEdgeData_st* edges, size_t count,
-           cudaStreamCaptureMode mode),
-          (stream, graph, nodes, edges, count, mode), handle_begin_capture(call))
-INTERCEPT(cudaStreamBeginCaptureToGraph_ptsz,
-          (cudaStream_t stream, cudaGraph_t graph, CUgraphNode_st* const* nodes, const cudaGraphEdgeData_st* edges, size_t count,
-           cudaStreamCaptureMode mode),
-          (stream, graph, nodes, edges, count, mode), handle_begin_capture(call))
+INTERCEPT(cuCtxCreate_v2, 3020, create_context)
+INTERCEPT(cuCtxCreate_v3, 11040, create_context)
+INTERCEPT(cuCtxCreate_v4, 12050, create_context)
+INTERCEPT(cuCtxDestroy_v2, 4000, destroy_context)
+INTERCEPT(cuDevicePrimaryCtxRetain, 7000, retain_primary_context)
+INTERCEPT(cuDevicePrimaryCtxRelease, 7000, end_primary_context)
+INTERCEPT(cuDevicePrimaryCtxRelease_v2, 11000, end_primary_context)
+INTERCEPT(cuDevicePrimaryCtxReset, 7000, end_primary_context)
+INTERCEPT(cuDevicePrimaryCtxReset_v2, 11000, end_primary_context)
 
-INTERCEPT(cudaMallocManaged, (void** memory, size_t bytes, unsigned flags), (memory, bytes, flags), forward_allocation(call))
-INTERCEPT(cudaMallocAsync, (void** memory, size_t bytes, cudaStream_t stream), (memory, bytes, stream), forward_allocation(call))
-INTERCEPT(cudaMallocAsync_ptsz, (void** memory, size_t bytes, cudaStream_t stream), (memory, bytes, stream),
-          forward_allocation(call))
-INTERCEPT(cudaMallocFromPoolAsync, (void** memory, size_t bytes, cudaMemPool_t pool, cudaStream_t stream),
-          (memory, bytes, pool, stream), forward_allocation(call))
-INTERCEPT(cudaMallocFromPoolAsync_ptsz, (void** memory, size_t bytes, cudaMemPool_t pool, cudaStream_t stream),
-          (memory, bytes, pool, stream), forward_allocation(call))
-INTERCEPT(cudaMalloc3D, (cudaPitchedPtr* memory, cudaExtent extent), (memory, extent), forward_allocation(call))
-INTERCEPT(cudaMallocArray, (cudaArray_t* array, const cudaChannelFormatDesc* format, size_t width, size_t height, unsigned flags),
-          (array, format, width, height, flags), forward_allocation(call))
-INTERCEPT(cudaMalloc3DArray, (cudaArray_t* array, const cudaChannelFormatDesc* format, cudaExtent extent, unsigned flags),
-          (array, format, extent, flags), forward_allocation(call))
-INTERCEPT(cudaHostRegister, (void* memory, size_t bytes, unsigned flags), (memory, bytes, flags), forward_allocation(call))
+// These can take much memory. A launch does so for its threads' stacks, and a graph for its allocation nodes.
+INTERCEPT(cuMemAllocManaged, 6000, retry_if_out_of_memory)
+INTERCEPT(cuMemAllocAsync, 11020, retry_if_out_of_memory)
+INTERCEPT(cuMemAllocAsync_ptsz, 11020, retry_if_out_of_memory)
+INTERCEPT(cuMemAllocFromPoolAsync, 11020, retry_if_out_of_memory)
+INTERCEPT(cuMemAllocFromPoolAsync_ptsz, 11020, retry_if_out_of_memory)
+INTERCEPT(cuMemCreate, 10020, retry_if_out_of_memory)
+INTERCEPT(cuMemHostRegister_v2, 6050, retry_if_out_of_memory)
+INTERCEPT(cuArrayCreate_v2, 3020, retry_if_out_of_memory)
+INTERCEPT(cuArray3DCreate_v2, 3020, retry_if_out_of_memory)
+INTERCEPT(cuMipmappedArrayCreate, 5000, retry_if_out_of_memory)
+INTERCEPT(cuCtxSetLimit, 3010, retry_if_out_of_memory)
+INTERCEPT(cuLaunchKernel, 4000, retry_if_out_of_memory)
+INTERCEPT(cuLaunchKernel_ptsz, 7000, retry_if_out_of_memory)
+INTERCEPT(cuLaunchKernelEx, 11060, retry_if_out_of_memory)
+INTERCEPT(cuLaunchKernelEx_ptsz, 11060, retry_if_out_of_memory)
+INTERCEPT(cuLaunchCooperativeKernel, 9000, retry_if_out_of_memory)
+INTERCEPT(cuLaunchCooperativeKernel_ptsz, 9000, retry_if_out_of_memory)
+INTERCEPT(cuGraphInstantiateWithFlags, 11040, retry_if_out_of_memory)
+INTERCEPT(cuGraphInstantiateWithParams, 12000, retry_if_out_of_memory)
+INTERCEPT(cuGraphInstantiateWithParams_ptsz, 12000, retry_if_out_of_memory)
+INTERCEPT(cuGraphUpload, 11010, retry_if_out_of_memory)
+INTERCEPT(cuGraphUpload_ptsz, 11010, retry_if_out_of_memory)
+INTERCEPT(cuGraphLaunch, 10000, retry_if_out_of_memory)
+INTERCEPT(cuGraphLaunch_ptsz, 10000, retry_if_out_of_memory)

@@ -14,17 +14,16 @@
 #include <string_view>
 #include <system_error>
 
-#include "launcher.hpp"
-
 namespace {
 
 constexpr std::string_view usage = R"(Usage: twinmem-run [--] PROGRAM [ARGUMENT ...]
 
 Runs an unmodified CUDA program. Its MPI calls take device addresses and derived datatypes on any
-MPI, its allocations are served from twinmem's pools, and its large pageable copies are made by
-twinmem's threads. With MPI: mpirun -n 4 twinmem-run PROGRAM.
+MPI, the device and pinned memory that it frees is reused, and its large pageable copies are made by
+several threads. With MPI: mpirun -n 4 twinmem-run PROGRAM.
 
-  TWINMEM_REPORT=on      prints where the memory went and what was staged, at exit
+  TWINMEM_REPORT=on      prints where the memory went and which calls were served, at exit
+  TWINMEM_POOL=off       leaves all allocations and copies to the driver
   TWINMEM_TRACE=FILE     writes a timeline
 )";
 
@@ -61,12 +60,10 @@ void preload(const std::filesystem::path& library) {
   append_to("LD_PRELOAD", has_space ? library.filename() : library);
 }
 
-/// The build gives the libraries' paths from this program's folder.
-void preload_libraries() {
+/// The build gives the library's path from this program's folder.
+void preload_entry_points() {
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  for (const char* const library : {PRELOADS_FROM_PROGRAM})
-    preload(std::filesystem::canonical(folder / library));
-  setenv(twinmem::interpose::launched_pid_variable, std::to_string(getpid()).c_str(), 1);
+  preload(std::filesystem::canonical(folder / PRELOAD_FROM_PROGRAM));
 }
 
 int run(std::span<char*> command) {
@@ -83,7 +80,7 @@ int run(std::span<char*> command) {
   if (command.empty()) throw std::runtime_error(fmt::format("name a program.\n{}", usage));
   if (first != "--" && first.starts_with('-'))
     throw std::runtime_error(fmt::format("'{}' is not an option.\n{}", first, usage));
-  preload_libraries();
+  preload_entry_points();
   allow_preload_under_asan();
   execvp(command.front(), command.data());
   const int error = errno;

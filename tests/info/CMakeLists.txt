@@ -4,7 +4,7 @@ set_target_properties(info_tests PROPERTIES UNITY_BUILD ON)
 target_link_libraries(info_tests PRIVATE twinmem fmt::fmt nlohmann_json::nlohmann_json GTest::gtest_main)
 twinmem_test(info.suggestions BACKEND cpu COMMAND info_tests)
 
-set(check ${CMAKE_COMMAND} -DINFO=$<TARGET_FILE:twinmem_info> -DINTERPOSE=$<TARGET_EXISTS:twinmem_mpi_entries>
+set(check ${CMAKE_COMMAND} -DINFO=$<TARGET_FILE:twinmem_info> -DINTERPOSE=$<TARGET_EXISTS:twinmem_interpose>
   -DMPIEXEC=$<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}> -P ${CMAKE_CURRENT_SOURCE_DIR}/program.cmake)
 twinmem_test(info.program BACKEND sim ENVIRONMENT ${twinmem_mpi_environment} COMMAND ${check})
 if(NOT TWINMEM_ENABLE_MPI)

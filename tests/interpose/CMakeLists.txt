@@ -1,57 +1,67 @@
-# interposer_tests(<name> <interposer> <twinmem> [SHARED <runtime>] [STATIC <runtime>] ...): one suite, under twinmem-run and linked with --wrap.
-function(interposer_tests name interposer library)
-  cmake_parse_arguments(PARSE_ARGV 3 suite "" "SHARED;STATIC" "LABELS;DEFINITIONS")
-  test_objects(interposed_${name} interposed_test.cpp)
-  target_include_directories(interposed_${name} SYSTEM PRIVATE ${twinmem_cuda_headers})
-  target_compile_definitions(interposed_${name} PRIVATE ${suite_DEFINITIONS})
-  test_program(interposed_${name}_run)
-  target_link_libraries(interposed_${name}_run PRIVATE interposed_${name} ${library} ${suite_SHARED})
-  add_dependencies(interposed_${name}_run ${interposer}_run)
-  test_program(interposed_${name}_linked)
-  target_link_libraries(interposed_${name}_linked PRIVATE interposed_${name} ${interposer}_wrap ${suite_STATIC})
-  set(settings BACKEND cuda LABELS ${suite_LABELS} ENVIRONMENT TWINMEM_COPY_THREADS=2)
-  twinmem_test(interpose.run.${name} ${settings} COMMAND ${interposer}_run $<TARGET_FILE:interposed_${name}_run>)
-  twinmem_test(interpose.linked.${name} ${settings} COMMAND interposed_${name}_linked)
-endfunction()
+add_library(cuda_driver_header INTERFACE)
+target_include_directories(cuda_driver_header SYSTEM INTERFACE
+  "$<IF:$<BOOL:${TWINMEM_ENABLE_CUDA}>,${CUDAToolkit_INCLUDE_DIRS},${CMAKE_CURRENT_SOURCE_DIR}/../cuda_double>")
 
-if(TARGET twinmem_interpose)
-  set(twinmem_cuda_headers ${CUDAToolkit_INCLUDE_DIRS})
-  interposer_tests(gpu twinmem twinmem SHARED CUDA::cudart STATIC CUDA::cudart_static LABELS gpu)
+# The double of the driver has the real one's SONAME, and so lies in a folder of its own.
+set(double_folder ${CMAKE_CURRENT_BINARY_DIR}/libcuda)
+add_library(libcuda_double SHARED libcuda/functions.cpp libcuda/lookup.cpp libcuda/machine.cpp)
+twinmem_target(libcuda_double)
+target_link_libraries(libcuda_double PRIVATE cuda_driver_header ${CMAKE_DL_LIBS})
+target_link_options(libcuda_double PRIVATE LINKER:-Bsymbolic-functions)
+set_target_properties(libcuda_double PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${double_folder} CXX_VISIBILITY_PRESET default)
+
+test_objects(intercepted allocation_test.cpp copy_test.cpp driver_program.cpp lookup_test.cpp with_twinmem_test.cpp)
+target_include_directories(intercepted PRIVATE ${PROJECT_SOURCE_DIR}/interpose)
+target_link_libraries(intercepted PRIVATE cuda_driver_header)
+set_target_properties(intercepted PROPERTIES UNITY_BUILD ON)
+foreach(program intercepted_tests intercepted_linked_tests)
+  test_program(${program})
+  target_link_libraries(${program} PRIVATE intercepted twinmem ${CMAKE_DL_LIBS})
+  add_dependencies(${program} libcuda_double twinmem_run)
+endforeach()
+target_link_libraries(intercepted_linked_tests PRIVATE twinmem::interpose)
+
+set(run $<TARGET_FILE:twinmem_run>)
+set(on_double BACKEND cpu ENVIRONMENT TWINMEM_COPY_THREADS=3 LD_LIBRARY_PATH=${double_folder})
+twinmem_test(interpose.double.linked LABELS threads asan tsan ${on_double} COMMAND intercepted_linked_tests)
+if(TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded after the launcher's library, or into the shell
+  return()
+endif()
+twinmem_test(interpose.double.run ${on_double} COMMAND ${run} $<TARGET_FILE:intercepted_tests>)
+twinmem_test(interpose.double.alone ${on_double} TEST_ALONE=1 COMMAND intercepted_tests)
+
+if(TWINMEM_ENABLE_CUDA)
+  set(on_gpu BACKEND cuda LABELS gpu ENVIRONMENT TWINMEM_COPY_THREADS=3)
+  twinmem_test(interpose.gpu.run ${on_gpu} COMMAND ${run} $<TARGET_FILE:intercepted_tests>)
+  twinmem_test(interpose.gpu.alone ${on_gpu} TEST_ALONE=1 COMMAND intercepted_tests)
+
+  test_objects(intercepted_runtime runtime_test.cu)
+  foreach(kind static shared linked)
+    add_executable(intercepted_${kind}_runtime)
+    twinmem_target(intercepted_${kind}_runtime)
+    target_link_libraries(intercepted_${kind}_runtime PRIVATE intercepted_runtime GTest::gtest ${CMAKE_DL_LIBS})
+    set_target_properties(intercepted_${kind}_runtime PROPERTIES CUDA_RUNTIME_LIBRARY None)
+  endforeach()
+  target_link_libraries(intercepted_static_runtime PRIVATE CUDA::cudart_static)
+  target_link_libraries(intercepted_shared_runtime PRIVATE CUDA::cudart)
+  target_link_libraries(intercepted_linked_runtime PRIVATE CUDA::cudart_static twinmem::interpose)
+  twinmem_test(interpose.gpu.static_runtime ${on_gpu} COMMAND ${run} $<TARGET_FILE:intercepted_static_runtime>)
+  twinmem_test(interpose.gpu.shared_runtime ${on_gpu} COMMAND ${run} $<TARGET_FILE:intercepted_shared_runtime>)
+  twinmem_test(interpose.gpu.linked_runtime ${on_gpu} COMMAND intercepted_linked_runtime)
 endif()
 
-# The double and a twinmem on it are one shared library, so that twinmem's own calls stay inside it, as they stay inside
-# its private runtime. The name is one that a CUDA runtime could have.
-include(${PROJECT_SOURCE_DIR}/interpose/Interposer.cmake)
-set(twinmem_cuda_headers ${CMAKE_CURRENT_SOURCE_DIR}/../cuda_double)
-add_library(cudart_double SHARED)
-twinmem_target(cudart_double)
-target_link_libraries(cudart_double PRIVATE on_double_13000 twinmem_core twinmem_host_backends)
-target_include_directories(cudart_double PUBLIC ${PROJECT_SOURCE_DIR}/core/include)
-target_link_options(cudart_double PRIVATE LINKER:-Bsymbolic-functions)
-
-add_library(double_handlers SHARED ${twinmem_handler_sources})
-twinmem_target(double_handlers)
-target_include_directories(double_handlers SYSTEM PRIVATE ${twinmem_cuda_headers})
-target_link_libraries(double_handlers PUBLIC cudart_double PRIVATE twinmem_internals)
-twinmem_cuda_interposer(double double_handlers ${CMAKE_CURRENT_BINARY_DIR})
-twinmem_launcher(double_run ${CMAKE_CURRENT_BINARY_DIR} double_preload)
-interposer_tests(double double cudart_double LABELS threads asan DEFINITIONS TEST_ON_DOUBLE)
-
-add_executable(launched launched.cpp)
-twinmem_target(launched)
-target_include_directories(launched SYSTEM PRIVATE ${twinmem_cuda_headers})
-target_link_libraries(launched PRIVATE cudart_double ${CMAKE_DL_LIBS})
-if(NOT TWINMEM_SANITIZE)  # a sanitizer's runtime cannot be loaded into the shell
-  add_executable(launched_with_asan launched.cpp)
-  twinmem_target(launched_with_asan)
-  target_include_directories(launched_with_asan SYSTEM PRIVATE ${twinmem_cuda_headers})
-  target_link_libraries(launched_with_asan PRIVATE cudart_double ${CMAKE_DL_LIBS})
-  # GCC links the sanitizer's runtime as a shared library, which checks that it was loaded first.
-  target_link_options(launched_with_asan PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fsanitize=address>)
-  twinmem_test(interpose.launcher.asan BACKEND cuda ENVIRONMENT TWINMEM_REPORT=on ASAN_OPTIONS=detect_leaks=0
-    COMMAND double_run $<TARGET_FILE:launched_with_asan>)
-  set_tests_properties(interpose.launcher.asan PROPERTIES PASS_REGULAR_EXPRESSION "report.*pressure")
-  twinmem_test(interpose.launcher BACKEND cuda ENVIRONMENT ${twinmem_mpi_environment}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launcher $<TARGET_FILE:double_run> $<TARGET_FILE:double_preload> $<TARGET_FILE:launched>
-      $<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}>)
-endif()
+test_objects(launched_objects launched.cpp)
+target_link_libraries(launched_objects PRIVATE cuda_driver_header)
+foreach(program launched launched_with_asan)
+  add_executable(${program} $<TARGET_OBJECTS:launched_objects>)
+  target_link_libraries(${program} PRIVATE libcuda_double ${CMAKE_DL_LIBS})
+endforeach()
+# GCC links the sanitizer's runtime as a shared library, which checks that it was loaded first.
+target_link_options(launched_with_asan PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fsanitize=address>)
+add_library(lookups_of_a_tool MODULE lookups_of_a_tool.c)
+twinmem_target(lookups_of_a_tool)
+target_link_libraries(lookups_of_a_tool PRIVATE ${CMAKE_DL_LIBS})
+twinmem_test(interpose.launcher BACKEND cpu ENVIRONMENT ${twinmem_mpi_environment}
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launcher ${run} $<TARGET_FILE:twinmem_interpose> $<TARGET_FILE:launched>
+    $<TARGET_FILE:launched_with_asan> $<TARGET_FILE:lookups_of_a_tool> $<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}>)

@@ -50,7 +50,7 @@ twinmem_mpi_test(mpi_calls.sim.deep BACKEND sim RANKS 1 COMMAND ${launched} --gt
 twinmem_mpi_test(mpi_calls.sim.huge BACKEND sim RANKS 3 LABELS huge repeat COMMAND ${launched} --gtest_filter=Huge.*)
 
 twinmem_test(mpi_calls.table BACKEND cpu COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER}
-  -DLIBRARY=$<TARGET_FILE:twinmem_mpi_entries>
+  -DLIBRARY=$<TARGET_FILE:twinmem_interpose>
   "-DFLAGS=-I.$<SEMICOLON>-I$<JOIN:$<TARGET_PROPERTY:MPI::MPI_CXX,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>"
   -P ${CMAKE_CURRENT_SOURCE_DIR}/table_is_complete.cmake)
 

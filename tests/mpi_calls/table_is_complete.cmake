@@ -11,7 +11,7 @@ endif()
 foreach(declaration IN LISTS with_buffers completing)
   string(REGEX MATCH "MPI_[A-Za-z0-9_]+" name "${declaration}")
   # These take the state of a callback or of the tool interface, and no message.
-  if(NOT name MATCHES "^MPI_(T_|Register_datarep|CONVERSION_FN|Datarep)" AND NOT (symbols MATCHES " ${name}@" AND symbols MATCHES " P${name}@"))
+  if(NOT name MATCHES "^MPI_(T_|Register_datarep|CONVERSION_FN|Datarep)" AND NOT (symbols MATCHES " ${name}\n" AND symbols MATCHES " P${name}\n"))
     message(SEND_ERROR "${name} has no entry point")
   endif()
 endforeach()

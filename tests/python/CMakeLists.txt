@@ -46,7 +46,11 @@ if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache$" AND CMAKE_BUILD_TYPE)
 endif()
 set(wheel ${CMAKE_COMMAND} -DPYTHON=${Python_EXECUTABLE} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD_TYPE=${wheel_build_type}
   -DWERROR=${TWINMEM_WERROR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DLAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER})
-twinmem_test(package.wheel BACKEND sim LABELS package python COMMAND ${wheel} -P ${here}/wheel.cmake)
+if(TARGET launched)
+  set(cuda_program -DCUDA_PROGRAM=$<TARGET_FILE:launched>)
+endif()
+twinmem_test(package.wheel BACKEND sim LABELS package python
+  COMMAND ${wheel} ${cuda_program} -P ${here}/wheel.cmake)
 if(TWINMEM_ENABLE_MPI)
   twinmem_test(package.wheel.mpi BACKEND sim LABELS package python repeat ENVIRONMENT ${twinmem_mpi_environment}
     COMMAND ${wheel} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -P ${here}/wheel.cmake)

@@ -22,9 +22,13 @@ if(has_mpi)
   return()
 endif()
 
-execute_process(COMMAND ${work}/bin/twinmem-run true ERROR_VARIABLE error)
-if(NOT error MATCHES "neither CUDA nor MPI")
-  message(FATAL_ERROR "twinmem-run gave: ${error}")
+# The launcher needs no CUDA toolkit. The program runs on the double of the driver.
+if(CUDA_PROGRAM)
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env TWINMEM_REPORT=on ${work}/bin/twinmem-run ${CUDA_PROGRAM}
+    ERROR_VARIABLE report COMMAND_ERROR_IS_FATAL ANY)
+  if(NOT report MATCHES "device allocations +10 +7 ")
+    message(FATAL_ERROR "twinmem-run gave: ${report}")
+  endif()
 endif()
 execute_process(COMMAND ${PYTHON} -B -m pytest --quiet ${SOURCE}/tests/python/test_arrays.py COMMAND_ERROR_IS_FATAL ANY)
 execute_process(COMMAND ${PYTHON} -c "import twinmem.mpi" ERROR_VARIABLE error)

@@ -83,16 +83,29 @@ struct StagingReport {
   CopyCount on_device;
 };
 
+/// Counts one kind of the program's own CUDA calls, under `twinmem-run` or with `twinmem::interpose`.
+struct InterceptionReport {
+  /// `kind` is "device allocations", "pinned allocations" or "large pageable copies".
+  std::string kind;
+  std::size_t calls = 0;   ///< `calls` is the number of calls that succeeded.
+  std::size_t served = 0;  ///< twinmem did the work of this many calls, and the driver did that of the rest.
+  std::size_t bytes = 0;   ///< `bytes` is the total size of all calls.
+  double seconds = 0;      ///< The calls took this long, not counting their waits for earlier work.
+};
+
 /// Describes the memory that one process has used and copied.
 struct Report {
   /// `recorded` is false unless `Config::report` is set or `start_report` has been called. If it is false,
   /// the report lists only the live blocks, by label.
   bool recorded = false;
-  Stats totals = {};                  ///< `totals` is the result of `MemoryManager::stats`.
-  std::vector<BlockReport> blocks;    ///< The entry with the largest peak comes first.
-  std::vector<PoolReport> pools;      ///< Both shared and named pools are listed.
-  std::vector<Finding> findings;      ///< The finding with the most bytes comes first.
-  std::vector<StagingReport> staged;  ///< The MPI functions are in alphabetical order.
+  /// `totals` is the result of `MemoryManager::stats`. Its live and peak figures also count the program's
+  /// intercepted allocations.
+  Stats totals = {};
+  std::vector<BlockReport> blocks;              ///< The entry with the largest peak comes first.
+  std::vector<PoolReport> pools;                ///< Both shared and named pools are listed.
+  std::vector<Finding> findings;                ///< The finding with the most bytes comes first.
+  std::vector<StagingReport> staged;            ///< The MPI functions are in alphabetical order.
+  std::vector<InterceptionReport> intercepted;  ///< Only the kinds of call that were made are listed.
 };
 
 /// Starts recording allocations and copies for `report`, as `TWINMEM_REPORT=on` does, but without printing a

@@ -69,8 +69,7 @@ void Adopter::refuse_unmapped(const void* first, std::size_t bytes, std::string_
 bool Adopter::is_in_use(const void* first, std::size_t bytes) {
   Record* const last = context_.registry.index().unpooled_overlap(first, bytes);
   if (last != nullptr && !is_uncertain(last->view(), first)) return true;
-  const InterceptedBlock* const intercepted = intercepted_.find_locked(first, bytes);
-  return (intercepted == nullptr || !intercepted->unregistered) && context_.pools.overlaps(first, bytes);
+  return context_.pools.overlaps(first, bytes);
 }
 
 void Adopter::refuse_overlap(const void* first, std::size_t bytes, std::string_view label) {
@@ -128,11 +127,7 @@ void Adopter::add_to_index(void* memory, const BlockView& block, std::string_vie
   AddressIndex& index = context_.registry.index();
   if (Record* const below = index.unpooled_overlap(memory, 1))
     context_.registry.drop_uncertain_bytes(below->view());
-  if (intercepted_.find_locked(memory, block.bytes) != nullptr) {
-    index.insert_inside_allocation(memory, block.bytes, *block.record);
-  } else {
-    index.insert_unpooled(memory, block.bytes, *block.record);
-  }
+  index.insert_unpooled(memory, block.bytes, *block.record);
 }
 
 void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOptions& options,
@@ -150,7 +145,6 @@ void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOpti
   }
   Placement placement = place(host, device, options);
   for (const void* array : {host, device}) refuse_unmapped(array, bytes, options.label);
-  for (const void* array : {host, device}) intercepted_.unregister(array);
   const TraceSpan span(context_.timeline, "adopt", options.label, bytes);
   const StreamRef stream = context_.config.check ? StreamRef{} : context_.streams.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);

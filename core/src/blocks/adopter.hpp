@@ -1,14 +1,13 @@
 #pragma once
 
-#include "blocks/intercepted_blocks.hpp"
+#include "blocks/blocks.hpp"
 
 namespace twinmem::detail {
 
 /// Enters memory that twinmem has not allocated in the registry. The class is thread-safe.
 class Adopter {
  public:
-  Adopter(Blocks& blocks, InterceptedBlocks& intercepted)
-      : blocks_(blocks), context_(blocks.context()), intercepted_(intercepted) {}
+  explicit Adopter(Blocks& blocks) : blocks_(blocks), context_(blocks.context()) {}
 
   /// Adopts a program's array. `device` is null unless the program has the mirror too.
   void adopt(void* host, void* device, std::size_t bytes, const AllocOptions& options, CallSite site) {
@@ -42,7 +41,6 @@ class Adopter {
 
   Blocks& blocks_;
   BlockContext& context_;
-  InterceptedBlocks& intercepted_;
 };
 
 }  // namespace twinmem::detail

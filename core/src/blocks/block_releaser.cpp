@@ -65,7 +65,7 @@ bool BlockReleaser::release(const BlockView& block, StreamRef stream, Caller cal
                          !record.cacheable && context_.registry.is_recent(record);
   if (temporary && context_.caches.admit(record, *stream.state)) return true;
   state = std::move(record.state);
-  deallocate_sides(remove_from_registry(block, caller), stream);
+  deallocate_sides(remove_from_registry(block), stream);
   return true;
 }
 
@@ -73,7 +73,7 @@ bool BlockReleaser::end(const BlockView& block) noexcept {
   return block.record->cacheable ? context_.caches.end(BlockView(block)) : block.record->end(block.version);
 }
 
-ReleasedBlock BlockReleaser::remove_from_registry(const BlockView& block, Caller caller) noexcept {
+ReleasedBlock BlockReleaser::remove_from_registry(const BlockView& block) noexcept {
   Record& record = *block.record;
   // Since the caller's lookup, the mirror may have changed, and the uncertain bytes may have been dropped.
   const ReleasedBlock released = {
@@ -84,8 +84,7 @@ ReleasedBlock BlockReleaser::remove_from_registry(const BlockView& block, Caller
       record.host_extent,
       record.device_extent,
       front_margin_of(record),
-      record.busy_on.load(std::memory_order_relaxed) != no_stream,
-      caller == Caller::OwnerAfterWait};
+      record.busy_on.load(std::memory_order_relaxed) != no_stream};
   context_.registry.remove(released.block);
   return released;
 }
@@ -98,17 +97,10 @@ std::optional<BlockReleaser::Unregistered> BlockReleaser::unregister_and_unlock(
   if ((record.flags.owned && caller == Caller::Program) || !end(block)) return std::nullopt;
   Unregistered unregistered = {std::move(record.state),
                                std::unique_ptr<BlockObserver>(record.observer.exchange(nullptr)),
-                               remove_from_registry(block, caller)};
+                               remove_from_registry(block)};
   context_.registry.index().erase_unpooled(unregistered.released.block.host, record);
   context_.registry.index().erase_unpooled(unregistered.released.block.device, record);
   return unregistered;
-}
-
-std::optional<ReleasedBlock> BlockReleaser::unregister(const BlockView& block) noexcept {
-  call_listeners(block, Caller::Owner);
-  const std::optional<Unregistered> unregistered =
-      unregister_and_unlock(block, Caller::Owner, Locks(block, context_.pools));
-  return unregistered ? std::optional(unregistered->released) : std::nullopt;
 }
 
 [[gnu::noinline]] bool BlockReleaser::release_with_flags(const BlockView& block, const StreamRef& stream,
@@ -154,19 +146,20 @@ void BlockReleaser::deallocate(const ReleasedBlock& released, const StreamRef& s
 
 void BlockReleaser::deallocate_sides(const ReleasedBlock& released, const StreamRef& stream) noexcept {
   const BlockView& block = released.block;
-  const auto deallocate_side = [&](Space space, const Allocation memory, bool idle) {
-    BudgetedAllocator& allocator = released.pools->existing(space, block.placement.device_id);
-    idle ? allocator.deallocate_idle(memory) : allocator.deallocate(memory, StreamRef(stream));
+  const auto allocator_of = [&](Space space) -> BudgetedAllocator& {
+    return released.pools->existing(space, block.placement.device_id);
   };
   if (released.device_extent != nullptr) {
-    deallocate_side(context_.placer.device_space(block.placement), {released.device_extent, block.device},
-                    released.idle);
+    allocator_of(context_.placer.device_space(block.placement))
+        .deallocate({released.device_extent, block.device}, StreamRef(stream));
   }
   if (released.host_extent == nullptr) return;
   // Kernels cannot reach a `HostOnly` block, so only twinmem's own copies and host functions can be using it.
-  const bool idle = released.idle || (block.placement.kind == AllocKind::HostOnly && !stream &&
-                                      !released.worked_on && context_.streams.pending_host_work() == 0);
-  deallocate_side(Placer::host_space(block.placement), {released.host_extent, block.host}, idle);
+  const bool idle = block.placement.kind == AllocKind::HostOnly && !stream && !released.worked_on &&
+                    context_.streams.pending_host_work() == 0;
+  BudgetedAllocator& allocator = allocator_of(Placer::host_space(block.placement));
+  const Allocation memory = {released.host_extent, block.host};
+  idle ? allocator.deallocate_idle(memory) : allocator.deallocate(memory, StreamRef(stream));
 }
 
 void BlockReleaser::unpin(Placement placement, void* host, std::size_t bytes) noexcept {

@@ -13,9 +13,8 @@ namespace twinmem::detail {
 class BlockReleaser {
  public:
   enum class Caller : std::uint8_t {
-    Program,        ///< The program cannot release a block that has the flag `owned`.
-    Owner,          ///< One of twinmem's objects releases its block.
-    OwnerAfterWait  ///< The owner has waited for all work on the block.
+    Program,  ///< The program cannot release a block that has the flag `owned`.
+    Owner     ///< One of twinmem's objects releases its block.
   };
 
   explicit BlockReleaser(BlockContext& context) : context_(context) {}
@@ -23,9 +22,7 @@ class BlockReleaser {
   /// Releases a block whose last use is ordered on `stream` or, with no stream, may be on any. Returns false
   /// if the block has already been released, or if the caller may not release it.
   bool release(const BlockView& block, StreamRef stream, Caller caller) noexcept;
-  /// Takes an owned block out of the registry, but leaves its memory allocated until `deallocate`.
-  std::optional<ReleasedBlock> unregister(const BlockView& block) noexcept;
-  /// Deallocates the memory of a block that `unregister` or a `BlockObserver` has kept.
+  /// Deallocates the memory of a block that a `BlockObserver` has kept.
   void deallocate(const ReleasedBlock& released, const StreamRef& stream) noexcept;
 
   /// Unpins an adopted array if twinmem has pinned it, and refunds the pinned budget.
@@ -66,7 +63,7 @@ class BlockReleaser {
   bool end(const BlockView& block) noexcept;
   /// Takes a block that `end` has ended out of the registry, and describes the memory that is left to
   /// deallocate.
-  ReleasedBlock remove_from_registry(const BlockView& block, Caller caller) noexcept;
+  ReleasedBlock remove_from_registry(const BlockView& block) noexcept;
 
   /// The block's addresses must be those of its allocations. The caller must hold the allocator's lock.
   void deallocate_sides(const ReleasedBlock& released, const StreamRef& stream) noexcept;

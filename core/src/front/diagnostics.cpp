@@ -15,7 +15,8 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
       blocks_(blocks),
       checker_(std::move(checker)),
       reporter_(sources),
-      sinks_{streams.backend(), blocks, reporter_.statistics(), checker_.get(), timeline},
+      sinks_{streams.backend(),        blocks,         reporter_.statistics(),
+             reporter_.interception(), checker_.get(), timeline},
       process_(getpid()) {
   if (config.check || config.report || timeline != nullptr) start_report();
 }

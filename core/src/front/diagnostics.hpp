@@ -28,6 +28,7 @@ class Diagnostics final : public Observer {
 
   void start_report();
   Stats totals() const { return reporter_.totals(); }
+  InterceptionStatistics& interception() { return reporter_.interception(); }
   StagingStatistics& staging() { return reporter_.staging(); }
   Report report();
   /// Makes the last checks, prints the report and flushes the timeline.

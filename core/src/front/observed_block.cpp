@@ -12,10 +12,13 @@ std::vector<Range> ranges_of(const Transfer& transfer) {
   return rows_of(*transfer.box);
 }
 
-void trace_memory(const DiagnosticSinks& sinks) noexcept {
-  if (sinks.timeline == nullptr) return;
+void record_totals(const DiagnosticSinks& sinks) noexcept {
+  const std::size_t intercepted = sinks.interception.live_bytes();
+  if (sinks.timeline == nullptr && intercepted == 0) return;
   const Stats stats = sinks.blocks.queries().stats();
-  sinks.timeline->add_memory_counters(stats.live_bytes, stats.reserved_bytes);
+  sinks.interception.update_peak(stats.live_bytes);
+  if (sinks.timeline != nullptr)
+    sinks.timeline->add_memory_counters(stats.live_bytes + intercepted, stats.reserved_bytes + intercepted);
 }
 
 /// Observes one copy between the sides of a block while that copy is being submitted.
@@ -130,7 +133,7 @@ class ObservedBlock final : public BlockObserver {
 
   bool ended(const ReleasedBlock& released, const StreamRef& last_use) noexcept override {
     const TraceSpan span(sinks_.timeline, "release", label_, released.block.bytes);
-    trace_memory(sinks_);
+    record_totals(sinks_);
     const std::shared_ptr<CheckedBlock> checked = std::move(checked_);
     return checked && sinks_.checker->quarantine(checked, released, last_use);
   }
@@ -138,7 +141,7 @@ class ObservedBlock final : public BlockObserver {
  private:
   void set_bytes(std::size_t bytes) noexcept {
     sinks_.statistics.resize_block(*entry_, std::exchange(bytes_, bytes), bytes);
-    trace_memory(sinks_);
+    record_totals(sinks_);
   }
 
   const DiagnosticSinks& sinks_;
@@ -155,7 +158,7 @@ std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const
                                              std::string_view label, CallSite site) {
   auto observed = std::make_unique<ObservedBlock>(sinks, block, label, site);
   if (front_margin != 0) observed->start_checks(block, flags, front_margin, site);
-  trace_memory(sinks);
+  record_totals(sinks);
   return observed;
 }
 

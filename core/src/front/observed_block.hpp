@@ -5,6 +5,7 @@
 
 #include "check/checker.hpp"
 #include "report/block_statistics.hpp"
+#include "report/interception_statistics.hpp"
 #include "trace/timeline.hpp"
 
 namespace twinmem::detail {
@@ -14,6 +15,7 @@ struct DiagnosticSinks {
   Backend& backend;
   const Blocks& blocks;
   BlockStatistics& statistics;
+  InterceptionStatistics& interception;
   Checker* checker;    ///< It is null outside check mode.
   Timeline* timeline;  ///< It is null unless a trace is wanted.
 };

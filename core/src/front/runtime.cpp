@@ -84,15 +84,11 @@ Runtime& runtime() {
 }
 
 Runtime& intercepting_runtime() {
-  Runtime* const started = newest.load(std::memory_order_acquire);
+  Runtime* const started = newest_runtime();
   return started != nullptr ? *started : start(early);
 }
 
-std::array<Runtime*, 2> intercepting_runtimes() noexcept {
-  Runtime* const first = early;
-  Runtime* const second = newest;
-  return {second, first == second ? nullptr : first};
-}
+Runtime* newest_runtime() noexcept { return newest.load(std::memory_order_acquire); }
 
 Backend& runtime_backend() { return *runtime().backend; }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include <twinmem/config.hpp>
@@ -29,8 +28,7 @@ class Runtime {
         reclaimer(pools, *backend),
         scratch(pools, reclaimer),
         blocks(streams, registry, pools, reclaimer, config, timeline.get()),
-        intercepted_blocks(blocks),
-        adopter(blocks, intercepted_blocks),
+        adopter(blocks),
         copier(streams, scratch, copy_threads(config)),
         lookup(streams, registry, blocks),
         mirror_copier(streams, copier, member_table, config.prefetch, timeline.get()),
@@ -71,7 +69,6 @@ class Runtime {
   Reclaimer reclaimer;
   ScratchAllocator scratch;
   Blocks blocks;
-  InterceptedBlocks intercepted_blocks;
   Adopter adopter;
   Copier copier;
   RangeLookup lookup;
@@ -97,13 +94,12 @@ TWINMEM_EXPORT Runtime& runtime();
 /// Returns the process's runtime, or null if it has not started.
 TWINMEM_EXPORT Runtime* running() noexcept;
 
-/// Returns the runtime that serves intercepted allocations. If the process's runtime has not started, it
-/// starts an early one, so that the program can still call `initialize` with any settings. The early runtime
-/// becomes the process's if those settings are the same, and otherwise only frees the blocks that it has
-/// allocated.
+/// Returns the runtime that stages and records intercepted calls. If the process's runtime has not started,
+/// it starts an early one, so that the program can still call `initialize` with any settings. The early
+/// runtime becomes the process's if those settings are the same.
 TWINMEM_EXPORT Runtime& intercepting_runtime();
 
-/// Returns the runtimes that may have intercepted allocations. Either may be null.
-std::array<Runtime*, 2> intercepting_runtimes() noexcept;
+/// Returns what `intercepting_runtime` would, or null if no runtime has started.
+Runtime* newest_runtime() noexcept;
 
 }  // namespace twinmem::detail

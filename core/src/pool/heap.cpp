@@ -79,12 +79,6 @@ std::size_t Heap::largest_idle_bytes(std::size_t limit) const {
   return largest;
 }
 
-std::size_t Heap::idle_bytes() const {
-  std::size_t bytes = 0;
-  ready_.large[whole_slabs].for_each([&](const Extent& extent) { bytes += extent.bytes(); });
-  return bytes;
-}
-
 std::vector<Slab> Heap::slabs() const {
   std::vector<Slab> all;
   all.reserve(slabs_.size());

@@ -54,9 +54,6 @@ class Heap {
   Slab remove_one_idle() noexcept;
   std::vector<Slab> slabs() const;
   bool overlaps(const void* first, std::size_t bytes) const;
-  bool starts_slab(const void* address) const { return slabs_.contains(address_of(address)); }
-  /// Returns the size of all idle slabs together.
-  std::size_t idle_bytes() const;
   /// Returns the size of the largest idle slab of at most `limit` bytes, or 0.
   std::size_t largest_idle_bytes(std::size_t limit) const;
 

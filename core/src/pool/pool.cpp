@@ -189,13 +189,6 @@ void Pool::shrink_before_adding(const Request& request, std::size_t slab_bytes, 
   for (const Slab& slab : slabs) retention_.note_freed(slab.requested_bytes());
 }
 
-void Pool::limit_idle_slabs(AllocatorLock& lock) {
-  const std::size_t limit = std::max(256 * mib, used_bytes() / 8);
-  if (heap_.ready_bytes() <= limit) return;
-  if (const std::size_t idle = heap_.idle_bytes(); idle > limit)
-    free_idle(heap_.remove_idle(idle - limit), lock);
-}
-
 void Pool::free_idle(std::span<const Slab> slabs, AllocatorLock& lock) {
   free_slabs(slabs, lock);
   for (const Slab& slab : slabs) largest_freed_ = std::max(largest_freed_, slab.requested_bytes());

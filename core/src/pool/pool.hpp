@@ -49,9 +49,6 @@ class Pool final : public BudgetedAllocator {
   /// Makes released memory ready before a request with no stream, whose memory will be held for long. It
   /// waits if that may save a slab of 1 MiB or more.
   void collect_for(const Request& request, AllocatorLock& lock);
-  /// Frees idle slabs, without waiting, until at most 256 MiB or an eighth of the used bytes stay cached.
-  /// Libraries that call the driver directly can then still allocate.
-  void limit_idle_slabs(AllocatorLock& lock);
   /// Returns the size of the largest slab, up to `limit`, that is idle or has been given back since the last
   /// trim. Returns 0 if there is none.
   std::size_t largest_unused_slab(std::size_t limit) const {

@@ -22,14 +22,12 @@ Record* AddressIndex::unpooled_overlap(const void* first, std::size_t bytes) con
 
 void AddressIndex::insert_unpooled(const void* first, std::size_t bytes, Record& record) {
   pages_.prepare(first, bytes);
-  insert_inside_allocation(first, bytes, record);
+  {
+    const std::scoped_lock lock(mutex_);
+    unpooled_.emplace(address_of(first), Unpooled{address_of(first) + bytes, &record});
+    any_unpooled_.store(true, std::memory_order_release);
+  }
   pages_.map(first, bytes, record);
-}
-
-void AddressIndex::insert_inside_allocation(const void* first, std::size_t bytes, Record& record) {
-  const std::scoped_lock lock(mutex_);
-  unpooled_.emplace(address_of(first), Unpooled{address_of(first) + bytes, &record});
-  any_unpooled_.store(true, std::memory_order_release);
 }
 
 void AddressIndex::shorten_unpooled(const void* first, std::size_t bytes) noexcept {

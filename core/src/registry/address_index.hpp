@@ -46,8 +46,6 @@ class AddressIndex {
   /// Returns the record of a range from outside the pools that overlaps this one, or null.
   Record* unpooled_overlap(const void* first, std::size_t bytes) const;
   void insert_unpooled(const void* first, std::size_t bytes, Record& record);
-  /// Inserts a range that lies inside a pool's allocation, and leaves the page map's entries as they are.
-  void insert_inside_allocation(const void* first, std::size_t bytes, Record& record);
   void shorten_unpooled(const void* first, std::size_t bytes) noexcept;
   void erase_unpooled(const void* first, const Record& record) noexcept;
 

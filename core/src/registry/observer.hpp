@@ -30,7 +30,6 @@ struct ReleasedBlock {
   Extent* device_extent;
   std::size_t front_margin;  ///< Each pooled side's allocation starts this many bytes before the side.
   bool worked_on;            ///< twinmem has put work on the block that may still be running.
-  bool idle = false;         ///< All work on the block is known to be over.
 };
 
 /// Describes a copy between a block's sides, which covers either some ranges or a box.

@@ -96,7 +96,6 @@ class Registry {
   void for_each(const std::function<void(const BlockView&)>& visit);
 
   static std::string_view label(const BlockView& block);
-  static void set_label(Record& record, std::string_view label);
   /// Returns text such as "'pressure' (8 MiB at 0x7f...)".
   static std::string describe(const BlockView& block);
   /// Describes the largest live blocks that `wanted` accepts. The text is empty if there are none.
@@ -111,6 +110,8 @@ class Registry {
   bool is_consistent();
 
  private:
+  static void set_label(Record& record, std::string_view label);
+
   /// It fills two cache lines, since processors fetch them in pairs.
   struct alignas(128) CacheableRecord : Record {
     CacheableRecord() { cacheable = true; }

@@ -145,6 +145,13 @@ std::string to_table(const Report& report) {
   for (const StagingReport& staged : report.staged)
     rows.push_back(with_copies({staged.call}, staged.to_device, staged.to_host, staged.on_device));
   if (!report.staged.empty()) text.append("\n").append(in_columns(rows, 1));
+
+  rows = {{"Intercepted", "Calls", "Served", "Bytes", "Seconds"}};
+  for (const InterceptionReport& row : report.intercepted) {
+    rows.push_back({row.kind, std::to_string(row.calls), std::to_string(row.served), format_bytes(row.bytes),
+                    fmt::format("{:.3f}", row.seconds)});
+  }
+  if (!report.intercepted.empty()) text.append("\n").append(in_columns(rows, 1));
   text.append(live.empty() ? "\nNo leaks.\n" : "\nNot released, and so leaks if the program is over:\n")
       .append(live);
   if (!report.findings.empty()) text += "\nSuggestions:\n";
@@ -168,7 +175,8 @@ std::string to_json(const Report& report) {
                {"blocks", Json::array()},
                {"pools", Json::array()},
                {"findings", Json::array()},
-               {"staged", Json::array()}};
+               {"staged", Json::array()},
+               {"intercepted", Json::array()}};
   for (const BlockReport& block : report.blocks) {
     Json syncs = Json::array();
     for (const SyncReport& sync : block.syncs) {
@@ -209,6 +217,13 @@ std::string to_json(const Report& report) {
                               {"to_device", json_of(staged.to_device)},
                               {"to_host", json_of(staged.to_host)},
                               {"on_device", json_of(staged.on_device)}});
+  }
+  for (const InterceptionReport& row : report.intercepted) {
+    json["intercepted"].push_back({{"kind", row.kind},
+                                   {"calls", row.calls},
+                                   {"served", row.served},
+                                   {"bytes", row.bytes},
+                                   {"seconds", row.seconds}});
   }
   return text_of(json, 2);
 }

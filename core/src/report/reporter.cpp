@@ -51,6 +51,7 @@ Report Reporter::snapshot(bool recorded) const {
   report.totals = totals();
   if (recorded) {
     statistics_.add_to(report);
+    interception_.add_to(report);
     report.staged = staging_.rows();
   } else {
     report.blocks = live_blocks_by_label();

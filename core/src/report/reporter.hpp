@@ -3,6 +3,7 @@
 #include <twinmem/report.hpp>
 
 #include "report/block_statistics.hpp"
+#include "report/interception_statistics.hpp"
 #include "report/staging_statistics.hpp"
 #include "tracking/residency.hpp"
 
@@ -21,6 +22,7 @@ class Reporter {
   explicit Reporter(const Sources& sources) : sources_(sources) {}
 
   BlockStatistics& statistics() { return statistics_; }
+  InterceptionStatistics& interception() { return interception_; }
   StagingStatistics& staging() { return staging_; }
   Stats totals() const;
 
@@ -35,6 +37,7 @@ class Reporter {
 
   Sources sources_;
   BlockStatistics statistics_;
+  InterceptionStatistics interception_;
   StagingStatistics staging_;
 };
 

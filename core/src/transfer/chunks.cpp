@@ -132,7 +132,8 @@ std::size_t threads_for_transfer(std::size_t bytes, int max_threads) {
 /// Each thread needs a few chunks for its two buffers to overlap, but large chunks take the driver's lock
 /// less often.
 std::size_t chunk_bytes_for_transfer(std::size_t bytes, int max_threads) {
-  return std::clamp(round_up(bytes / threads_for_transfer(bytes, max_threads) / 4, mib), mib, max_chunk_bytes);
+  return std::clamp(round_up(bytes / threads_for_transfer(bytes, max_threads) / 4, mib), mib,
+                    max_chunk_bytes);
 }
 
 Chunks chunks_of(Side to, std::span<const Copy> copies, int max_threads, QueueCopies queue) {
@@ -145,7 +146,8 @@ Chunks chunks_of(Side to, std::span<const Copy> copies, int max_threads, QueueCo
     for (const Copy& part : chunked->with_buffer(chunk, buffer, up))
       copy_past_cache(part.to, part.from, part.bytes);
   };
-  const auto on_device = [=, queue = std::move(queue)](std::size_t chunk, std::byte* buffer, NativeStream stream) {
+  const auto on_device = [=, queue = std::move(queue)](std::size_t chunk, std::byte* buffer,
+                                                       NativeStream stream) {
     queue(chunked->with_buffer(chunk, buffer, !up), stream);
   };
   return {chunked->count(), chunk_bytes, chunked->total_bytes(), on_host, on_device};
@@ -160,7 +162,8 @@ void transfer_chunks(Side to, const Chunks& chunks, std::span<StagingBuffers* co
     std::vector<std::jthread> helpers;
     helpers.reserve(workers.size());
     try {
-      for (std::size_t i = 1; i < workers.size(); ++i) helpers.emplace_back([&, i] { workers[i].run(to, true); });
+      for (std::size_t i = 1; i < workers.size(); ++i)
+        helpers.emplace_back([&, i] { workers[i].run(to, true); });
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads take all the chunks
     }
     workers.front().run(to, false);

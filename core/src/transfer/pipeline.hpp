@@ -23,7 +23,9 @@ class Pipeline {
 
   int max_threads() const { return max_threads_; }
   std::size_t threads_for(std::size_t bytes) const { return threads_for_transfer(bytes, max_threads_); }
-  std::size_t chunk_bytes_for(std::size_t bytes) const { return chunk_bytes_for_transfer(bytes, max_threads_); }
+  std::size_t chunk_bytes_for(std::size_t bytes) const {
+    return chunk_bytes_for_transfer(bytes, max_threads_);
+  }
 
   /// Runs the transfer to its end. It waits for no earlier work on any stream.
   void run(Side to, int device, const Chunks& chunks);

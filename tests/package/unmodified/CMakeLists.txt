@@ -1,15 +1,17 @@
-# A CUDA program that knows nothing of twinmem, built for each of the two ways to intercept its calls.
+# Programs that know nothing of twinmem, each built for twinmem-run and with twinmem::interpose.
 cmake_minimum_required(VERSION 3.22)
-project(unmodified C)
-find_package(CUDAToolkit REQUIRED)
+project(unmodified C CXX)
 find_package(twinmem REQUIRED COMPONENTS interpose)
 
-add_executable(shared_runtime main.c)
-target_link_libraries(shared_runtime PRIVATE CUDA::cudart)
-add_executable(static_runtime main.c)
-target_link_libraries(static_runtime PRIVATE twinmem::interpose CUDA::cudart_static)
+# LIBCUDA is the double of the driver. The program names it before twinmem.
+foreach(program cuda_alone cuda_linked)
+  add_executable(${program} ../../interpose/launched.cpp)
+  target_include_directories(${program} PRIVATE ../../cuda_double)
+  target_link_libraries(${program} PRIVATE ${LIBCUDA} ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(cuda_linked PRIVATE twinmem::interpose)
 
-# This program links no CUDA runtime, and names MPI before twinmem.
+# This program names MPI before twinmem.
 if(MPI_PROGRAM)
   find_package(MPI REQUIRED COMPONENTS C)
   add_executable(mpi_alone ${MPI_PROGRAM})

@@ -1,0 +1,104 @@
+#include "front/interception.hpp"
+
+#include "base/internal_cuda_scope.hpp"
+#include "base/process.hpp"
+#include "base/warnings.hpp"
+#include "front/runtime.hpp"
+
+namespace twinmem::detail::interception {
+namespace {
+
+constinit std::atomic<bool> device_was_reset = false;
+
+const Config& settings_of_environment() noexcept {
+  // The object is never destroyed, since a program may free memory in its static destructors.
+  static const Config* const settings = [] {
+    auto* const read = new Config{.pool = false};  // NOLINT(bugprone-unhandled-exception-at-new)
+    or_warn("the program's CUDA calls go to the driver unchanged",
+            [&] { *read = with_environment({}, environment()); });
+    return read;
+  }();
+  return *settings;
+}
+
+/// Returns the runtime whose diagnostics are on, or null. The first call starts an early runtime if the
+/// environment asks for a report or a timeline.
+Runtime* recording_runtime() noexcept {
+  static constinit std::atomic<bool> cannot_start = false;
+  const Config& wanted = settings();
+  if (newest_runtime() == nullptr && (wanted.report || !wanted.trace.empty()) && !cannot_start)
+    cannot_start = !or_warn("the program's CUDA calls are not recorded", intercepting_runtime);
+  Runtime* const runtime = newest_runtime();
+  return runtime != nullptr && runtime->diagnostics.on() && !unusable_after_fork() ? runtime : nullptr;
+}
+
+Timeline* recording_timeline() noexcept {
+  Runtime* const runtime = recording_runtime();
+  return runtime != nullptr ? runtime->timeline.get() : nullptr;
+}
+
+}  // namespace
+
+const Config& settings() noexcept {
+  const Runtime* const runtime = running();
+  return runtime != nullptr ? runtime->config : settings_of_environment();
+}
+
+bool is_call_for_twinmem() noexcept {
+  return InternalCudaScope::is_open() || Upstream::is_in_users_allocator();
+}
+
+void trim_pools() noexcept {
+  Runtime* const runtime = newest_runtime();
+  if (runtime == nullptr || device_was_reset || unusable_after_fork() || Recording::current() != nullptr)
+    return;
+  or_warn("making room for the program", [&] {
+    runtime->blocks.flush_released();
+    runtime->pools.trim();
+  });
+}
+
+void note_device_reset() noexcept {
+  if (newest_runtime() != nullptr) device_was_reset = true;
+}
+
+bool is_recording() noexcept { return recording_runtime() != nullptr; }
+
+RecordedCall::RecordedCall(std::string_view name, std::size_t bytes) noexcept
+    : span_(recording_timeline(), name, {}, bytes), bytes_(bytes) {
+  if (is_recording()) start_ = std::chrono::steady_clock::now();
+}
+
+void RecordedCall::count(InterceptedWork work, bool served) noexcept {
+  Runtime* const runtime = start_ != decltype(start_)() ? recording_runtime() : nullptr;
+  if (runtime != nullptr)
+    runtime->diagnostics.interception().add_call(work, served, bytes_,
+                                                 std::chrono::steady_clock::now() - start_);
+}
+
+std::unique_ptr<RecordedAllocation> RecordedAllocation::make(std::size_t bytes) noexcept {
+  Runtime* const runtime = recording_runtime();
+  if (runtime == nullptr) return nullptr;
+  std::unique_ptr<RecordedAllocation> made;
+  or_warn("diagnostics", [&] {
+    made = std::make_unique<RecordedAllocation>(runtime->diagnostics.interception(), bytes);
+    made->observer_ = runtime->diagnostics.observe(made->block_, {}, 0, {}, {});
+  });
+  return made;
+}
+
+RecordedAllocation::RecordedAllocation(InterceptionStatistics& statistics, std::size_t bytes)
+    : statistics_(statistics), block_{.bytes = bytes} {
+  statistics_.add_allocation(bytes);
+}
+
+RecordedAllocation::~RecordedAllocation() {
+  statistics_.remove_allocation(block_.bytes);
+  if (observer_) observer_->ended({block_, {}, nullptr, nullptr, nullptr, 0, false}, {});
+}
+
+void RecordedAllocation::set_label(std::string_view label) noexcept {
+  if (observer_) or_warn("labelling an allocation", [&] { observer_->relabel(label); });
+}
+
+}  // namespace twinmem::detail::interception

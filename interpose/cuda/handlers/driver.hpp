@@ -1,0 +1,83 @@
+// The handlers make their own calls through these functions, which are the driver's and not the entry points.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backend/stream_ref.hpp"
+#include "cuda/call.hpp"
+
+namespace twinmem::interpose::cuda {
+
+/// This is `CUdeviceptr`. With unified addressing, it holds host addresses too.
+using Address = std::uintptr_t;
+using ContextHandle = struct DriverContext*;
+using EventHandle = struct DriverEvent*;
+using detail::NativeStream;
+
+inline constexpr unsigned non_blocking_stream = 1;  // This is CU_STREAM_NON_BLOCKING.
+
+/// `load_driver` shows which function of the driver each member is.
+struct Driver {
+  Result (*current_context)(ContextHandle* context);
+  Result (*set_current_context)(ContextHandle context);
+  Result (*context_id)(ContextHandle context, std::uint64_t* id);
+  Result (*current_device)(int* device);
+  Result (*primary_context_state)(int device, unsigned* flags, int* active);
+  Result (*device_attribute)(int* value, int attribute, int device);
+  Result (*allocate)(Address* memory, std::size_t bytes);
+  Result (*free)(Address memory);
+  Result (*allocate_pinned)(void** memory, std::size_t bytes, unsigned flags);
+  Result (*free_pinned)(Address memory);
+  Result (*memory_info)(std::size_t* free_bytes, std::size_t* total_bytes);
+  Result (*pointer_attributes)(unsigned count, const int* attributes, void** values, Address address);
+  Result (*fill)(Address memory, unsigned char value, std::size_t bytes, NativeStream stream);
+  Result (*copy)(void* to, const void* from, std::size_t bytes, NativeStream stream);
+  Result (*create_stream)(NativeStream* stream, unsigned flags);
+  Result (*query_stream)(NativeStream stream);
+  Result (*synchronize_stream)(NativeStream stream);
+  Result (*stream_is_capturing)(NativeStream stream, int* status);
+  Result (*exchange_capture_mode)(int* mode);
+  Result (*launch_host_function)(NativeStream stream, void (*function)(void*), void* data);
+  Result (*create_event)(EventHandle* event, unsigned flags);
+  Result (*record_event)(EventHandle event, NativeStream stream);
+  Result (*synchronize_event)(EventHandle event);
+};
+
+/// Finds the driver's functions at its first call. Returns false, and warns once, if the driver lacks one.
+bool load_driver(FindOriginal* find_original) noexcept;
+/// `load_driver` must have succeeded.
+const Driver& driver() noexcept;
+
+/// Holds what the driver knows of an address. All members are zero for memory that it does not know.
+struct PointerInfo {
+  bool is_known;
+  bool is_plain_device_memory;  ///< The memory is on a device, and is not managed.
+  int device;
+  std::uint64_t buffer_id;  ///< The driver gives each allocation an id that it never reuses.
+  Address start;            ///< `start` and `bytes` give the allocation that holds the address.
+  std::size_t bytes;
+  /// The driver maps memory in multiples of 2 MiB, and may put several allocations in one such mapping.
+  Address mapping_start;
+  std::size_t mapping_bytes;
+};
+PointerInfo pointer_info(Address address) noexcept;
+/// Returns 0 unless an allocation holds the address.
+std::uint64_t buffer_id_of(Address address) noexcept;
+
+/// Puts the thread in relaxed capture mode, and returns the mode that it had.
+int relax_capture_mode() noexcept;
+
+/// Keeps the calls in a scope from invalidating the program's stream captures.
+class RelaxedCaptureMode {
+ public:
+  RelaxedCaptureMode() noexcept : before_(relax_capture_mode()) {}
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode() { driver().exchange_capture_mode(&before_); }
+
+ private:
+  int before_;
+};
+
+}  // namespace twinmem::interpose::cuda

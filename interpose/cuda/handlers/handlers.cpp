@@ -1,0 +1,242 @@
+// Defines the handlers that the table of calls names. Each takes the driver's function and that function's
+// own parameters, and returns what the driver would.
+#include <link.h>
+#include <pthread.h>
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "cuda/handlers/allocation_cache.hpp"
+#include "cuda/handlers/pageable_copier.hpp"
+
+namespace twinmem::interpose::cuda {
+namespace {
+
+namespace interception = detail::interception;
+
+struct State {
+  Contexts contexts;
+  AllocationCache cache{contexts};
+  PageableCopier copier{contexts};
+};
+
+constinit std::atomic<State*> process_state = nullptr;
+
+/// The state is never destroyed, since a program may free memory in its static destructors.
+State& state() {
+  State* existing = process_state;
+  if (existing != nullptr) return *existing;
+  auto made = std::make_unique<State>();
+  return process_state.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+}
+
+/// A child of `fork` has none of its parent's contexts, and may find the state's locks held.
+[[gnu::constructor]] void drop_state_in_children() {
+  pthread_atfork(nullptr, nullptr, [] { process_state = nullptr; });
+}
+
+/// The tool must see every allocation and free, to report leaks and reads of freed or uninitialised memory.
+bool runs_under_compute_sanitizer() {
+  static const bool is_loaded =
+      dl_iterate_phdr(
+          [](dl_phdr_info* object, std::size_t /*size*/, void* /*data*/) {
+            return std::string_view(object->dlpi_name).ends_with("/libsanitizer-collection.so") ? 1 : 0;
+          },
+          nullptr) != 0;
+  return is_loaded;
+}
+
+bool may_serve() { return interception::settings().pool && !runs_under_compute_sanitizer(); }
+
+bool is_served_or_recorded() {
+  return !interception::is_call_for_twinmem() && (may_serve() || interception::is_recording());
+}
+
+/// Makes a call, and repeats it after freeing twinmem's idle memory if the driver has run out.
+template <class Call>
+Result with_all_memory(const Call& call) {
+  const Result result = call();
+  if (result != Result::OutOfMemory) [[likely]] {
+    return result;
+  }
+  state().cache.trim();
+  if (!interception::is_call_for_twinmem()) interception::trim_pools();
+  return call();
+}
+
+Result retry_if_out_of_memory(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  return with_all_memory([&] { return original(TWINMEM_WORD_ARGUMENTS); });
+}
+
+/// `call` makes the program's call in the driver, which writes through `address` and `pitch`.
+template <class Call>
+Result allocate(const Request& request, Address* address, std::size_t* pitch, const Call& call) {
+  if (address == nullptr || request.width == 0 || !is_served_or_recorded()) return with_all_memory(call);
+  AllocationCache::Memory memory;
+  const auto original = [&] {
+    const Result result = with_all_memory(call);
+    if (result == Result::Success) memory = {*address, pitch != nullptr ? *pitch : 0};
+    return result;
+  };
+  const Result result = state().cache.allocate(request, may_serve(), memory, std::ref(original));
+  if (result != Result::Success) return result;
+  *address = memory.address;
+  if (pitch != nullptr) *pitch = memory.pitch;
+  return result;
+}
+
+Result allocate_device(Result (*original)(Address*, std::size_t), Address* address, std::size_t bytes) {
+  return allocate({Side::Device, bytes}, address, nullptr, [&] { return original(address, bytes); });
+}
+
+Result allocate_pitched(Result (*original)(Address*, std::size_t*, std::size_t, std::size_t, unsigned),
+                        Address* address, std::size_t* pitch, std::size_t width, std::size_t height,
+                        unsigned element_bytes) {
+  const auto call = [&] { return original(address, pitch, width, height, element_bytes); };
+  if (pitch == nullptr || height == 0) return call();
+  return allocate({Side::Device, width, height, element_bytes}, address, pitch, call);
+}
+
+Result allocate_pinned(Result (*original)(Address*, std::size_t), Address* address, std::size_t bytes) {
+  return allocate({Side::Host, bytes}, address, nullptr, [&] { return original(address, bytes); });
+}
+
+Result allocate_pinned_with_flags(Result (*original)(Address*, std::size_t, unsigned), Address* address,
+                                  std::size_t bytes, unsigned flags) {
+  return allocate({Side::Host, bytes, 0, flags}, address, nullptr,
+                  [&] { return original(address, bytes, flags); });
+}
+
+template <Side Memory>
+Result free_memory(Result (*original)(Address), Address address) {
+  return state().cache.free(Memory, address, original);
+}
+
+Result free_on_stream(Result (*original)(Address, NativeStream), Address address, NativeStream stream) {
+  return state().cache.free_on_stream(address, [&](Address visible) { return original(visible, stream); });
+}
+
+Result get_memory_info(Result (*original)(std::size_t*, std::size_t*), std::size_t* free_bytes,
+                       std::size_t* total_bytes) {
+  // With several contexts, the cached memory may be on another device. A new context trims the cache.
+  const Result result = original(free_bytes, total_bytes);
+  if (result == Result::Success && free_bytes != nullptr && !state().contexts.are_several())
+    *free_bytes += state().cache.device_bytes_held();
+  return result;
+}
+
+Result get_pointer_attributes(Result (*original)(unsigned, const int*, void**, Address), unsigned count,
+                              const int* attributes, void** values, Address address) {
+  const Address visible = state().cache.hide_if_cached(address);
+  const Result result = original(count, attributes, values, visible);
+  if (visible == address || result != Result::Success) return result;
+  // The driver gives an address that it does not know back as CU_POINTER_ATTRIBUTE_HOST_POINTER.
+  constexpr int host_pointer = 4;
+  for (unsigned i = 0; i < count; ++i) {
+    auto* const value = static_cast<Address*>(values[i]);
+    if (attributes[i] == host_pointer && *value == visible) *value = address;
+  }
+  return result;
+}
+
+template <std::size_t Position>
+Result query_address(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  Word& address = std::get<Position>(std::tie(a, b, c));
+  address = state().cache.hide_if_cached(address);
+  return original(TWINMEM_WORD_ARGUMENTS);
+}
+
+/// Another process may still read an exported allocation after its free, and a new one has no attributes set.
+template <std::size_t Position>
+Result forbid_caching(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  state().cache.forbid_caching(std::get<Position>(std::tie(a, b, c)));
+  return query_address<Position>(original, TWINMEM_WORD_ARGUMENTS);
+}
+
+/// These are the values of CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
+enum class DefaultStream : std::uint8_t { Legacy = 1, PerThread = 2 };
+
+/// A blocking copy has no stream among its parameters, and so ignores the one that `original` is given.
+template <Direction Way, DefaultStream Default>
+Result copy_on_stream(Result (*original)(Address, Address, std::size_t, NativeStream), Address to,
+                      Address from, std::size_t bytes, NativeStream stream) {
+  if (bytes < PageableCopier::min_bytes || !is_served_or_recorded()) return original(to, from, bytes, stream);
+  auto* const default_stream =
+      reinterpret_cast<NativeStream>(static_cast<Word>(Default));  // NOLINT(*-int-to-ptr)
+  return state().copier.copy(
+      {to, from, bytes, Way, stream != nullptr ? stream : default_stream,
+       [&](std::size_t first_bytes) { return original(to, from, first_bytes, stream); }},
+      may_serve());
+}
+
+template <Direction Way, DefaultStream Default>
+Result copy_blocking(Result (*original)(Address, Address, std::size_t, NativeStream), Address to,
+                     Address from, std::size_t bytes) {
+  return copy_on_stream<Way, Default>(original, to, from, bytes, nullptr);
+}
+
+void add_context(ContextHandle context, std::optional<int> primary_of) {
+  state().contexts.add(context, primary_of);
+  if (state().contexts.are_several()) state().cache.trim();
+}
+
+/// Each version of `cuCtxCreate` returns the context through its first parameter.
+Result create_context(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  const Result result = retry_if_out_of_memory(original, TWINMEM_WORD_ARGUMENTS);
+  if (result == Result::Success)
+    add_context(*reinterpret_cast<ContextHandle*>(a), std::nullopt);  // NOLINT(*-int-to-ptr)
+  return result;
+}
+
+Result retain_primary_context(Result (*original)(ContextHandle*, int), ContextHandle* context, int device) {
+  const Result result = with_all_memory([&] { return original(context, device); });
+  if (result == Result::Success) add_context(*context, device);
+  return result;
+}
+
+Result destroy_context(Result (*original)(ContextHandle), ContextHandle context) {
+  const Result result = original(context);
+  if (result != Result::Success) return result;
+  state().contexts.remove(context);
+  state().cache.forget_destroyed();
+  return result;
+}
+
+/// A reset destroys the primary context, and so does the release of its last reference.
+Result end_primary_context(Result (*original)(int), int device) {
+  const Result result = original(device);
+  unsigned flags = 0;
+  int is_active = 0;
+  if (result != Result::Success ||
+      driver().primary_context_state(device, &flags, &is_active) != Result::Success || is_active != 0)
+    return result;
+  state().contexts.remove_primary_of(device);
+  state().cache.forget_destroyed();
+  interception::note_device_reset();
+  return result;
+}
+
+}  // namespace
+
+extern "C" TWINMEM_EXPORT Handler* twinmem_cuda_handler(const char* symbol, FindOriginal* find_original) {
+  if (!load_driver(find_original)) return nullptr;
+#define INTERCEPT(name, version, ...)    \
+  if (symbol == std::string_view(#name)) \
+    return reinterpret_cast<Handler*>(reinterpret_cast<void*>(&__VA_ARGS__));
+#include "cuda/calls.inc"
+#undef INTERCEPT
+  return nullptr;
+}
+
+/// Kokkos passes the name of a memory space to its tools in this form.
+struct KokkosSpace {
+  std::array<char, 64> name;
+};
+
+extern "C" TWINMEM_EXPORT void kokkosp_allocate_data(KokkosSpace /*space*/, const char* label,
+                                                     const void* memory, std::uint64_t /*bytes*/) {
+  state().cache.set_label(detail::address_of(memory), label);
+}
+
+}  // namespace twinmem::interpose::cuda

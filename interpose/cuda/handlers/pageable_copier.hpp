@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "cuda/handlers/contexts.hpp"
+
+namespace twinmem::interpose::cuda {
+
+enum class Direction : std::uint8_t { ToDevice, ToHost, Either };
+
+/// Describes one of the program's calls that copy.
+struct CopyCall {
+  Address to;
+  Address from;
+  std::size_t bytes;
+  Direction direction;
+  NativeStream stream;  ///< A default stream has its explicit handle.
+  /// Makes the program's call in the driver, for the first `bytes` of the copy.
+  std::function<Result(std::size_t bytes)> original;
+};
+
+/// Makes the program's large copies between pageable and device memory with several threads. CUDA lets even
+/// an asynchronous copy of pageable memory block until it is complete. The class is thread-safe.
+class PageableCopier {
+ public:
+  /// Smaller copies would get only one thread.
+  static constexpr std::size_t min_bytes = 8 * detail::mib;
+
+  explicit PageableCopier(Contexts& contexts) : contexts_(contexts) {}
+
+  /// Gives the call to the driver if it is not such a copy, or unless `may_serve`.
+  Result copy(const CopyCall& call, bool may_serve);
+
+ private:
+  /// Returns false if the driver must make the copy.
+  bool copy_with_threads(Side to, const CopyCall& call);
+
+  Contexts& contexts_;
+  std::atomic<std::size_t> bytes_seen_ = 0;
+};
+
+}  // namespace twinmem::interpose::cuda
