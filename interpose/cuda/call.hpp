@@ -10,8 +10,7 @@ namespace twinmem::interpose::cuda {
 enum class Result : int {  // NOLINT(performance-enum-size): `CUresult` has this size
   Success = 0,
   OutOfMemory = 2,
-  NotInitialized = 3,
-  NotReady = 600
+  NotInitialized = 3
 };
 
 /// Holds one argument. The intercepted functions take only integers and pointers, and each of those takes one

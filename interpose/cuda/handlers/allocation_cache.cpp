@@ -62,11 +62,12 @@ Result AllocationCache::allocate(const Request& request, bool may_cache, Memory&
   return Result::Success;
 }
 
-std::optional<Allocation> AllocationCache::take_cached(const Request& request, Context& context) {
+std::optional<Allocation> AllocationCache::take_cached(const Request& request, const Context& context) {
   if (!table_.has_cached()) return std::nullopt;
   std::optional<Allocation> allocation = table_.remove_zeroed(request, context.id());
   if (!allocation || !still_exists(*allocation)) return std::nullopt;
-  if (context.allows_allocation()) return allocation;
+  // A stream capture that forbids an allocation also forbids this free of nothing.
+  if (driver().free(0) == Result::Success) return allocation;
   table_.add_cached(std::move(*allocation), true);
   return std::nullopt;
 }

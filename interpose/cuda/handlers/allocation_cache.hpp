@@ -50,7 +50,7 @@ class AllocationCache {
   void forget_destroyed();
 
  private:
-  std::optional<Allocation> take_cached(const Request& request, Context& context);
+  std::optional<Allocation> take_cached(const Request& request, const Context& context);
   /// Returns false if the driver must free the allocation.
   bool try_to_cache(Allocation& allocation);
   bool wait_and_zero_earlier(Context& context);

@@ -21,12 +21,6 @@ NativeStream Context::zeroing_stream() {
   return zeroing_stream_;
 }
 
-// Captures forbid a query of any stream under the same rules as an allocation, and a query takes 0.2 µs.
-bool Context::allows_allocation() {
-  const Result result = driver().query_stream(zeroing_stream());
-  return result == Result::Success || result == Result::NotReady;
-}
-
 bool Context::wait_as_free_does() {
   if (free_waits_ == Answer::Unknown) return test_that_free_waits();
   return free_waits_ == Answer::Yes && allocate_and_free();

@@ -25,8 +25,6 @@ class Context {
 
   /// Returns the stream on which cached allocations are zeroed, or null if it cannot be created.
   NativeStream zeroing_stream();
-  /// Returns false if the driver would now refuse an allocation, because a stream capture forbids it.
-  bool allows_allocation();
   /// Waits for the context's work by freeing a small allocation, and returns false if that fails. The wait
   /// thus follows the driver's own rules for a free. `cuCtxSynchronize` would invalidate every open capture.
   bool wait_as_free_does();

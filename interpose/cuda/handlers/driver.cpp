@@ -32,7 +32,6 @@ const char* find_functions(Driver& functions, FindOriginal* find_original) {
   find(functions.fill, "cuMemsetD8Async");
   find(functions.copy, "cuMemcpyAsync");
   find(functions.create_stream, "cuStreamCreate");
-  find(functions.query_stream, "cuStreamQuery");
   find(functions.synchronize_stream, "cuStreamSynchronize");
   find(functions.stream_is_capturing, "cuStreamIsCapturing");
   find(functions.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");

@@ -34,7 +34,6 @@ struct Driver {
   Result (*fill)(Address memory, unsigned char value, std::size_t bytes, NativeStream stream);
   Result (*copy)(void* to, const void* from, std::size_t bytes, NativeStream stream);
   Result (*create_stream)(NativeStream* stream, unsigned flags);
-  Result (*query_stream)(NativeStream stream);
   Result (*synchronize_stream)(NativeStream stream);
   Result (*stream_is_capturing)(NativeStream stream, int* status);
   Result (*exchange_capture_mode)(int* mode);

@@ -39,8 +39,8 @@ CUresult call_unsafely(const Body& body) {
 
 CUresult wait_and_free(CUdeviceptr memory, bool is_pinned) {
   return call([&] {
-    if (memory == 0) return CUDA_SUCCESS;
     if (machine().breaks_captures()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    if (memory == 0) return CUDA_SUCCESS;
     const Allocation* const allocation = machine().find(memory);
     if (allocation == nullptr) return CUDA_ERROR_INVALID_VALUE;
     if (std::getenv("TEST_FREE_DOES_NOT_WAIT") == nullptr || allocation->bytes > mib) {
@@ -279,11 +279,6 @@ CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, std::size_t bytes) {
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return call_in_context(
       [&] { return *stream = machine().create_stream(flags == CU_STREAM_DEFAULT), CUDA_SUCCESS; });
-}
-
-CUresult cuStreamQuery(CUstream stream) {
-  return call_unsafely(
-      [&] { return machine().stream(stream)->work.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
