@@ -32,11 +32,6 @@ Runtime* recording_runtime() noexcept {
   return runtime != nullptr && runtime->diagnostics.on() && !unusable_after_fork() ? runtime : nullptr;
 }
 
-Timeline* recording_timeline() noexcept {
-  Runtime* const runtime = recording_runtime();
-  return runtime != nullptr ? runtime->timeline.get() : nullptr;
-}
-
 }  // namespace
 
 const Config& settings() noexcept {
@@ -65,15 +60,16 @@ void note_device_reset() noexcept {
 bool is_recording() noexcept { return recording_runtime() != nullptr; }
 
 RecordedCall::RecordedCall(std::string_view name, std::size_t bytes) noexcept
-    : span_(recording_timeline(), name, {}, bytes), bytes_(bytes) {
-  if (is_recording()) start_ = std::chrono::steady_clock::now();
+    : runtime_(recording_runtime()),
+      span_(runtime_ != nullptr ? runtime_->timeline.get() : nullptr, name, {}, bytes),
+      bytes_(bytes) {
+  if (runtime_ != nullptr) start_ = std::chrono::steady_clock::now();
 }
 
 void RecordedCall::count(InterceptedWork work, bool served) noexcept {
-  Runtime* const runtime = start_ != decltype(start_)() ? recording_runtime() : nullptr;
-  if (runtime != nullptr)
-    runtime->diagnostics.interception().add_call(work, served, bytes_,
-                                                 std::chrono::steady_clock::now() - start_);
+  if (runtime_ != nullptr)
+    runtime_->diagnostics.interception().add_call(work, served, bytes_,
+                                                  std::chrono::steady_clock::now() - start_);
 }
 
 std::unique_ptr<RecordedAllocation> RecordedAllocation::make(std::size_t bytes) noexcept {

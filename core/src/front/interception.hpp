@@ -14,6 +14,10 @@
 #include "streams/trace_span.hpp"
 #include "transfer/chunks.hpp"
 
+namespace twinmem::detail {
+class Runtime;
+}
+
 namespace twinmem::detail::interception {
 
 /// Returns the process's settings, or those of the environment if twinmem has not started. If the environment
@@ -41,6 +45,7 @@ class TWINMEM_EXPORT RecordedCall {
   void count(InterceptedWork work, bool served) noexcept;
 
  private:
+  Runtime* runtime_;  // It is null unless the call is recorded.
   TraceSpan span_;
   std::size_t bytes_;
   std::chrono::steady_clock::time_point start_;

@@ -6,10 +6,26 @@
 namespace twinmem::interpose::cuda {
 namespace {
 
+namespace interception = detail::interception;
+using detail::InterceptedWork;
 using detail::mib;
 
 bool still_exists(const Allocation& allocation) {
   return buffer_id_of(allocation.address()) == allocation.info.buffer_id;
+}
+
+/// Returns 0 if the driver refuses.
+Address allocate_byte() {
+  Address byte = 0;
+  return driver().allocate(&byte, 1) == Result::Success ? byte : 0;
+}
+
+void give_to_driver(const std::vector<Allocation>& allocations) {
+  for (const Allocation& allocation : allocations) {
+    const RelaxedCaptureMode relaxed;
+    if (still_exists(allocation))
+      (allocation.request.side == Side::Device ? driver().free : driver().free_pinned)(allocation.address());
+  }
 }
 
 bool queue_zeroing(const Allocation& allocation, Context& context) {
@@ -35,36 +51,28 @@ bool zero_unless_small(const Allocation& allocation, Context& context) {
 
 Result AllocationCache::allocate(const Request& request, bool may_cache, Memory& memory,
                                  const std::function<Result()>& original) {
-  const std::shared_ptr<Context> context = contexts_.current();
-  if (context == nullptr) return original();
-  detail::interception::RecordedCall recorded("allocate",
-                                              request.width * std::max<std::size_t>(request.height, 1));
-  std::optional<Allocation> allocation = may_cache ? take_cached(request, *context) : std::nullopt;
-  const bool served = allocation.has_value();
-  if (served) {
+  interception::RecordedCall call("allocate", request.width * std::max<std::size_t>(request.height, 1));
+  std::optional<Allocation> allocation = may_cache ? take_cached(request) : std::nullopt;
+  if (allocation) {
     memory = {allocation->address(), allocation->pitch};
-  } else {
-    if (const Result result = original(); result != Result::Success) return result;
-    allocation = {request, memory.pitch, pointer_info(memory.address), context->id(),
-                  may_cache && limits_.has_been_freed(request)};
-    if (!allocation->info.is_known || allocation->address() != memory.address) return Result::Success;
+  } else if (const Result result = original(); result != Result::Success) {
+    return result;
   }
-  recorded.count(request.side == Side::Device ? detail::InterceptedWork::DeviceAllocation
-                                              : detail::InterceptedWork::PinnedAllocation,
-                 served);
-  const std::size_t bytes = allocation->info.bytes;
-  allocation->recorded = detail::interception::RecordedAllocation::make(bytes);
-  table_.add_live(std::move(*allocation));
-  if (!served && table_.has_cached()) {
-    limits_.measure_device(bytes > mib);
-    enforce_limits();
+  call.count(
+      request.side == Side::Device ? InterceptedWork::DeviceAllocation : InterceptedWork::PinnedAllocation,
+      allocation.has_value());
+  if (!allocation) allocation = describe_new(request, may_cache, memory);
+  if (allocation) {
+    allocation->recorded = interception::RecordedAllocation::make(allocation->info.bytes);
+    table_.add_live(std::move(*allocation));
   }
   return Result::Success;
 }
 
-std::optional<Allocation> AllocationCache::take_cached(const Request& request, const Context& context) {
-  if (!table_.has_cached()) return std::nullopt;
-  std::optional<Allocation> allocation = table_.remove_zeroed(request, context.id());
+std::optional<Allocation> AllocationCache::take_cached(const Request& request) {
+  const std::shared_ptr<Context> context = table_.has_cached(request) ? contexts_.current() : nullptr;
+  if (context == nullptr) return std::nullopt;
+  std::optional<Allocation> allocation = table_.remove_zeroed(request, context->id());
   if (!allocation || !still_exists(*allocation)) return std::nullopt;
   // A stream capture that forbids an allocation also forbids this free of nothing.
   if (driver().free(0) == Result::Success) return allocation;
@@ -72,33 +80,45 @@ std::optional<Allocation> AllocationCache::take_cached(const Request& request, c
   return std::nullopt;
 }
 
+std::optional<Allocation> AllocationCache::describe_new(const Request& request, bool may_cache,
+                                                        const Memory& memory) {
+  const PointerInfo info = pointer_info(memory.address);
+  if (info.start != memory.address || (table_.is_dirty(info) && !interception::is_recording()))
+    return std::nullopt;
+  const std::shared_ptr<Context> context = contexts_.current();
+  if (context == nullptr) return std::nullopt;
+  // An allocation at the start of its mapping has probably made the device fuller.
+  if (info.start == info.mapping_start && table_.has_cached()) {
+    limits_.measure_device(true);
+    enforce_limits();
+  }
+  return Allocation{request, memory.pitch, info, context->id(), may_cache && limits_.has_been_freed(request)};
+}
+
 Result AllocationCache::free(Side side, Address address, Result (*original)(Address)) {
   // The entry leaves the table first, since the driver may give the address to another thread at once.
   std::optional<Allocation> allocation = table_.remove_live(side, address);
   if (!allocation || !still_exists(*allocation)) return original(hide_if_cached(address));
-  if (allocation->may_be_cached && try_to_cache(*allocation)) {
-    enforce_limits();
-    return Result::Success;
-  }
-  if (const Result result = original(address); result != Result::Success) {
-    table_.add_live(std::move(*allocation));
-    return result;
-  }
-  limits_.note_free(allocation->request);
-  table_.mark_mapping_dirty(*allocation);
-  if (table_.has_cached()) {
-    free_cached(table_.remove_from_unused_dirty_mapping(*allocation));
-    enforce_limits();
-  }
-  return Result::Success;
+  const Result result = allocation->may_be_cached && try_to_cache(*allocation)
+                            ? Result::Success
+                            : note_drivers_free(std::move(*allocation), original(address));
+  if (result == Result::Success && table_.has_cached()) enforce_limits();
+  return result;
 }
 
 Result AllocationCache::free_on_stream(Address address, const std::function<Result(Address)>& original) {
   std::optional<Allocation> allocation = table_.remove_live(Side::Device, address);
   const Result result = original(hide_if_cached(address));
-  if (allocation)
-    result == Result::Success ? table_.mark_mapping_dirty(*allocation)
-                              : table_.add_live(std::move(*allocation));
+  return allocation ? note_drivers_free(std::move(*allocation), result) : result;
+}
+
+Result AllocationCache::note_drivers_free(Allocation allocation, Result result) {
+  if (result == Result::Success) {
+    limits_.note_free(allocation.request);
+    give_to_driver(table_.make_dirty(allocation.info));
+  } else {
+    table_.add_live(std::move(allocation));
+  }
   return result;
 }
 
@@ -107,14 +127,15 @@ bool AllocationCache::try_to_cache(Allocation& allocation) {
   // for.
   const std::shared_ptr<Context> context = contexts_.current();
   if (context == nullptr || context->id() != allocation.context_id || contexts_.are_several()) return false;
-  if (table_.is_better_left_to_driver(allocation)) return false;
+  const PointerInfo& info = allocation.info;
+  if (info.bytes != info.mapping_bytes && (table_.is_dirty(info) || table_.has_lasting_allocation(info)))
+    return false;
   limits_.measure_device(false);
-  if (allocation.info.bytes > limits_.max_bytes(allocation.request.side)) return false;
+  if (info.bytes > limits_.max_bytes(allocation.request.side)) return false;
   if (context->zeroing_stream() == nullptr || !wait_and_zero_earlier(*context)) return false;
   allocation.recorded.reset();
   const bool is_zero = zero_unless_small(allocation, *context);
   table_.add_cached(std::move(allocation), is_zero);
-  keep_small_mapping_alive(*context);
   return true;
 }
 
@@ -122,42 +143,31 @@ bool AllocationCache::wait_and_zero_earlier(Context& context) {
   const std::vector<Allocation> earlier = table_.begin_zeroing();
   const bool has_queued_all = std::ranges::all_of(
       earlier, [&](const Allocation& each) { return !still_exists(each) || queue_zeroing(each, context); });
-  const bool has_waited = context.wait_as_free_does();
+  const Address byte = allocate_byte_for_wait(context);
+  const bool has_waited = byte != 0 && context.wait_by_freeing(byte);
   table_.end_zeroing(earlier, has_queued_all && has_waited);
   return has_waited;
 }
 
-/// The small allocation of `Context::wait_as_free_does` takes 3 µs in a mapping that exists, and 60 µs
-/// otherwise.
-void AllocationCache::keep_small_mapping_alive(const Context& context) {
+/// Allocating and freeing a byte takes 3 µs in a mapping that exists, and 60 µs otherwise. The cache
+/// therefore keeps one such byte, unless the program's own allocations keep a dirty mapping alive.
+Address AllocationCache::allocate_byte_for_wait(const Context& context) {
   constexpr Request never_requested = {Side::Device, 0};
-  Address address = 0;
-  if (table_.has_cached(never_requested)) return;
-  const RelaxedCaptureMode relaxed;
-  if (driver().allocate(&address, 1) == Result::Success)
-    table_.add_cached({never_requested, 0, pointer_info(address), context.id(), false}, true);
+  const Address byte = allocate_byte();
+  if (byte == 0 || table_.has_cached(never_requested)) return byte;
+  const PointerInfo info = pointer_info(byte);
+  if (table_.is_dirty(info)) return byte;
+  table_.add_cached({never_requested, 0, info, context.id(), false}, true);
+  return allocate_byte();
 }
 
 void AllocationCache::enforce_limits() {
   for (const Side side : {Side::Device, Side::Host})
-    free_cached(table_.remove_cached_beyond(side, limits_.max_bytes(side), CacheLimits::max_count));
+    give_to_driver(table_.remove_cached_beyond(side, limits_.max_bytes(side), CacheLimits::max_count));
 }
 
 void AllocationCache::trim() {
-  for (const Side side : {Side::Device, Side::Host}) free_cached(table_.remove_cached_beyond(side, 0, 0));
-}
-
-void AllocationCache::free_cached(const std::vector<Allocation>& allocations) {
-  if (allocations.empty()) return;
-  const RelaxedCaptureMode relaxed;
-  const auto give_to_driver = [](const Allocation& allocation) {
-    if (still_exists(allocation))
-      (allocation.request.side == Side::Device ? driver().free : driver().free_pinned)(allocation.address());
-  };
-  for (const Allocation& allocation : allocations) {
-    give_to_driver(allocation);
-    std::ranges::for_each(table_.remove_from_unused_dirty_mapping(allocation), give_to_driver);
-  }
+  for (const Side side : {Side::Device, Side::Host}) give_to_driver(table_.remove_cached_beyond(side, 0, 0));
 }
 
 void AllocationCache::forget_destroyed() { table_.remove_unless(still_exists); }

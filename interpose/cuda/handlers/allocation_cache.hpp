@@ -32,7 +32,7 @@ class AllocationCache {
   /// Waits for the device as the driver's free does, and caches the allocation. Otherwise it calls
   /// `original`.
   Result free(Side side, Address address, Result (*original)(Address));
-  /// Calls `original`, which frees in the order of a stream. Nothing waits, and nothing is cached.
+  /// Calls `original`, which frees in the order of a stream. The allocation is not cached.
   Result free_on_stream(Address address, const std::function<Result(Address)>& original);
 
   /// Returns the address, unless it is in a cached allocation. It then returns an address that the driver
@@ -50,14 +50,17 @@ class AllocationCache {
   void forget_destroyed();
 
  private:
-  std::optional<Allocation> take_cached(const Request& request, const Context& context);
+  std::optional<Allocation> take_cached(const Request& request);
+  /// Returns the entry for an allocation that the driver has just made, or nothing if it needs none.
+  std::optional<Allocation> describe_new(const Request& request, bool may_cache, const Memory& memory);
+  /// Updates the table after the driver's free has given `result`, and returns that result.
+  Result note_drivers_free(Allocation allocation, Result result);
   /// Returns false if the driver must free the allocation.
   bool try_to_cache(Allocation& allocation);
+  /// Zeroes the allocations that earlier frees have cached, and waits for all of the context's work.
   bool wait_and_zero_earlier(Context& context);
-  void keep_small_mapping_alive(const Context& context);
+  Address allocate_byte_for_wait(const Context& context);
   void enforce_limits();
-  /// Also frees the cached allocations that would keep a dirty mapping alive.
-  void free_cached(const std::vector<Allocation>& allocations);
 
   Contexts& contexts_;
   AllocationTable table_;

@@ -1,6 +1,7 @@
 #include "cuda/handlers/allocation_table.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace twinmem::interpose::cuda {
 namespace {
@@ -14,17 +15,11 @@ auto find_holder(Map& entries, Address address) {
   return address - before->first < before->second.info.bytes ? before : entries.end();
 }
 
-/// Returns true if `wanted` accepts an entry in the same mapping as `info`.
-template <class Map, class Wanted>
-bool any_in_mapping(const Map& entries, const PointerInfo& info, const Wanted& wanted) {
-  return std::any_of(entries.lower_bound(info.mapping_start),
-                     entries.lower_bound(info.mapping_start + info.mapping_bytes),
-                     [&](const auto& entry) { return wanted(entry.second); });
-}
-
+/// Returns the entries that lie in the same mapping as `info`.
 template <class Map>
-bool any_in_mapping(const Map& entries, const PointerInfo& info) {
-  return any_in_mapping(entries, info, [](const Allocation&) { return true; });
+auto in_mapping(Map& entries, const PointerInfo& info) {
+  return std::ranges::subrange{entries.lower_bound(info.mapping_start),
+                               entries.lower_bound(info.mapping_start + info.mapping_bytes)};
 }
 
 }  // namespace
@@ -49,38 +44,37 @@ void AllocationTable::change_live(Address address, const std::function<void(Allo
   if (const auto found = find_holder(live_, address); found != live_.end()) change(found->second);
 }
 
-bool AllocationTable::is_better_left_to_driver(const Allocation& allocation) const {
+bool AllocationTable::has_lasting_allocation(const PointerInfo& mapping) const {
   constexpr std::uint64_t lifetime_of_a_temporary = 64;
   const std::scoped_lock lock(mutex_);
-  return dirty_mappings_.contains(allocation.info.mapping_start) ||
-         any_in_mapping(live_, allocation.info, [&](const Allocation& other) {
-           return serial_ - other.serial > lifetime_of_a_temporary;
-         });
+  return std::ranges::any_of(in_mapping(live_, mapping), [&](const auto& entry) {
+    return serial_ - entry.second.serial > lifetime_of_a_temporary;
+  });
 }
 
-void AllocationTable::mark_mapping_dirty(const Allocation& allocation) {
+bool AllocationTable::is_dirty(const PointerInfo& mapping) const {
   const std::scoped_lock lock(mutex_);
-  dirty_mappings_.insert(allocation.info.mapping_start);
-  forget_mapping_if_unused(allocation.info);
+  const auto found = dirty_mappings_.find(mapping.mapping_start);
+  return found != dirty_mappings_.end() && found->second == mapping.mapping_id;
 }
 
-std::vector<Allocation> AllocationTable::remove_from_unused_dirty_mapping(const Allocation& freed) {
-  const std::scoped_lock lock(mutex_);
+std::vector<Allocation> AllocationTable::make_dirty(const PointerInfo& freed) {
   std::vector<Allocation> removed;
-  if (!dirty_mappings_.contains(freed.info.mapping_start) || any_in_mapping(live_, freed.info))
-    return removed;
-  for (auto entry = cached_.begin(); entry != cached_.end();) {
-    const Cached& cached = (entry++)->second;
-    if (cached.info.mapping_start == freed.info.mapping_start && cached.contents != Contents::BeingZeroed)
-      removed.push_back(remove_cached(std::prev(entry)));
-  }
-  forget_mapping_if_unused(freed.info);
+  const std::scoped_lock lock(mutex_);
+  make_dirty_locked(freed, removed);
   return removed;
 }
 
-void AllocationTable::forget_mapping_if_unused(const PointerInfo& info) {
-  if (!any_in_mapping(live_, info) && !any_in_mapping(cached_, info))
-    dirty_mappings_.erase(info.mapping_start);
+void AllocationTable::make_dirty_locked(const PointerInfo& freed, std::vector<Allocation>& removed) {
+  if (freed.bytes == freed.mapping_bytes) return;
+  dirty_mappings_[freed.mapping_start] = freed.mapping_id;
+  const auto neighbours = in_mapping(cached_, freed);
+  for (auto entry = neighbours.begin(); entry != neighbours.end();) {
+    const auto neighbour = entry++;
+    if (neighbour->second.info.mapping_id == freed.mapping_id &&
+        neighbour->second.contents != Contents::BeingZeroed)
+      removed.push_back(remove_cached(neighbour));
+  }
 }
 
 void AllocationTable::add_cached(Allocation allocation, bool is_zero) {
@@ -111,6 +105,7 @@ std::optional<Allocation> AllocationTable::remove_zeroed(const Request& request,
 }
 
 bool AllocationTable::has_cached(const Request& request) const {
+  if (!has_cached()) return false;
   const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(cached_, [&](const auto& entry) { return entry.second.request == request; });
 }
@@ -158,8 +153,9 @@ std::vector<Allocation> AllocationTable::remove_cached_beyond(Side side, std::si
       if (oldest == cached_.end() || cached.serial < oldest->second.serial) oldest = entry;
     }
     if (cached_bytes <= bytes && cached_count <= count) return removed;
-    if (oldest->second.contents == Contents::Old) dirty_mappings_.insert(oldest->second.info.mapping_start);
-    forget_mapping_if_unused(removed.emplace_back(remove_cached(oldest)).info);
+    const bool is_zero = oldest->second.contents == Contents::Zero;
+    const PointerInfo freed = removed.emplace_back(remove_cached(oldest)).info;
+    if (!is_zero) make_dirty_locked(freed, removed);
   }
 }
 
@@ -168,7 +164,7 @@ std::size_t AllocationTable::device_bytes_held_by_cache() const {
   std::size_t bytes = 0;
   Address last_mapping = 0;
   for (const auto& [address, cached] : cached_) {
-    if (cached.request.side != Side::Device || any_in_mapping(live_, cached.info)) continue;
+    if (cached.request.side != Side::Device || !in_mapping(live_, cached.info).empty()) continue;
     if (std::exchange(last_mapping, cached.info.mapping_start) != cached.info.mapping_start)
       bytes += cached.info.mapping_bytes;
   }
@@ -180,7 +176,7 @@ void AllocationTable::remove_unless(bool (*exists)(const Allocation&)) {
   const std::scoped_lock lock(mutex_);
   const auto is_gone = [&](const auto& entry) {
     if (exists(entry.second)) return false;
-    dirty_mappings_.erase(removed.emplace_back(entry.second).info.mapping_start);
+    removed.push_back(entry.second);
     return true;
   };
   std::erase_if(live_, is_gone);

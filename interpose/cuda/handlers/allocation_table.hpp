@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -8,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "cuda/handlers/driver.hpp"
@@ -46,8 +44,8 @@ struct Allocation {
 /// call.
 ///
 /// The driver zeroes only a new mapping. If it frees an allocation whose mapping has others, the next
-/// allocation in that place gets the old data. twinmem calls such a mapping **dirty**, and must not keep it
-/// alive after the program has freed its last allocation there.
+/// allocation in that place gets the old data. Such a mapping is **dirty**. It holds no cached allocation, so
+/// that it ends when it would without twinmem. Its live allocations need not be listed.
 class AllocationTable {
  public:
   /// Replaces any entry at the same address.
@@ -57,13 +55,13 @@ class AllocationTable {
   /// Calls `change` with the live allocation that holds the address, if there is one.
   void change_live(Address address, const std::function<void(Allocation&)>& change);
 
-  /// Returns true if the allocation's mapping is dirty, or has an allocation that the program has held for
-  /// long. The driver then frees and allocates without changing its mappings, which is faster than zeroing.
-  bool is_better_left_to_driver(const Allocation& allocation) const;
-  /// Records that the driver has freed an allocation which was not zero.
-  void mark_mapping_dirty(const Allocation& allocation);
-  /// Removes the cached allocations of a mapping that is dirty, and that has no live ones.
-  std::vector<Allocation> remove_from_unused_dirty_mapping(const Allocation& freed);
+  /// Returns true if the mapping has an allocation that the program has held for long. The driver then frees
+  /// and allocates there without changing its mappings, which is faster than zeroing.
+  bool has_lasting_allocation(const PointerInfo& mapping) const;
+  bool is_dirty(const PointerInfo& mapping) const;
+  /// Records that the driver has freed an allocation which was not zero. Removes and returns the cached
+  /// allocations of its mapping.
+  std::vector<Allocation> make_dirty(const PointerInfo& freed);
 
   void add_cached(Allocation allocation, bool is_zero);
   /// Removes the most recently cached allocation that is zero and can serve the request.
@@ -95,13 +93,13 @@ class AllocationTable {
 
   // The caller of these two must hold the lock.
   Allocation remove_cached(CachedMap::iterator cached);
-  void forget_mapping_if_unused(const PointerInfo& info);
+  void make_dirty_locked(const PointerInfo& freed, std::vector<Allocation>& removed);
 
   mutable std::mutex mutex_;
   std::map<Address, Allocation> live_;
   CachedMap cached_;  // It is short enough to be searched from end to end.
   std::atomic<bool> any_cached_ = false;
-  std::set<Address> dirty_mappings_;
+  std::map<Address, std::uint64_t> dirty_mappings_;  // It holds the id of the latest one at each address.
   std::uint64_t serial_ = 0;
 };
 

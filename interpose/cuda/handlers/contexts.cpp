@@ -6,9 +6,13 @@
 namespace twinmem::interpose::cuda {
 namespace {
 
-bool allocate_and_free() {
-  Address memory = 0;
-  return driver().allocate(&memory, 1) == Result::Success && driver().free(memory) == Result::Success;
+/// Returns false if a capture or an error has made the program's own free fail. The memory is freed either
+/// way.
+bool free_as_the_program_would(Address memory) {
+  if (driver().free(memory) == Result::Success) return true;
+  const RelaxedCaptureMode relaxed;
+  driver().free(memory);
+  return false;
 }
 
 }  // namespace
@@ -21,22 +25,23 @@ NativeStream Context::zeroing_stream() {
   return zeroing_stream_;
 }
 
-bool Context::wait_as_free_does() {
-  if (free_waits_ == Answer::Unknown) return test_that_free_waits();
-  return free_waits_ == Answer::Yes && allocate_and_free();
+bool Context::wait_by_freeing(Address memory) {
+  if (free_waits_ == Answer::Unknown) return test_that_free_waits(memory);
+  return free_as_the_program_would(memory) && free_waits_ == Answer::Yes;
 }
 
 /// CUDA documents only that a free may wait, so the first wait follows a host function that takes 1 ms.
-bool Context::test_that_free_waits() {
+bool Context::test_that_free_waits(Address memory) {
   std::atomic<bool> has_finished = false;
   const auto sleep = [](void* flag) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     *static_cast<std::atomic<bool>*>(flag) = true;
   };
-  if (driver().launch_host_function(zeroing_stream(), sleep, &has_finished) != Result::Success) return false;
-  const bool has_freed = allocate_and_free();
+  const bool has_launched =
+      driver().launch_host_function(zeroing_stream(), sleep, &has_finished) == Result::Success;
+  const bool has_freed = free_as_the_program_would(memory);
   const bool has_waited = has_freed && has_finished;
-  if (has_freed) free_waits_ = has_waited ? Answer::Yes : Answer::No;
+  if (has_launched && has_freed) free_waits_ = has_waited ? Answer::Yes : Answer::No;
   const RelaxedCaptureMode relaxed;
   driver().synchronize_stream(zeroing_stream());
   return has_waited;

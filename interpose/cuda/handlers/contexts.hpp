@@ -25,14 +25,15 @@ class Context {
 
   /// Returns the stream on which cached allocations are zeroed, or null if it cannot be created.
   NativeStream zeroing_stream();
-  /// Waits for the context's work by freeing a small allocation, and returns false if that fails. The wait
-  /// thus follows the driver's own rules for a free. `cuCtxSynchronize` would invalidate every open capture.
-  bool wait_as_free_does();
+  /// Waits for the context's work by freeing a small allocation, and returns false if it has not waited. The
+  /// wait thus follows the driver's own rules for a free. `cuCtxSynchronize` would invalidate every open
+  /// capture.
+  bool wait_by_freeing(Address memory);
 
  private:
   enum class Answer : std::uint8_t { Unknown, Yes, No };
 
-  bool test_that_free_waits();
+  bool test_that_free_waits(Address memory);
 
   std::uint64_t id_;
   StagingBufferPool staging_buffers_;

@@ -51,6 +51,7 @@ constexpr int range_start_attribute = 11;
 constexpr int range_size_attribute = 12;
 constexpr int mapping_size_attribute = 18;
 constexpr int mapping_base_attribute = 19;
+constexpr int memory_block_id_attribute = 20;
 
 }  // namespace
 
@@ -76,14 +77,15 @@ const Driver& driver() noexcept { return *loaded_driver.load(std::memory_order_a
 PointerInfo pointer_info(Address address) noexcept {
   constexpr int device_memory = 2;  // This is CU_MEMORYTYPE_DEVICE.
   static constexpr std::array attributes = {
-      memory_type_attribute, is_managed_attribute, device_ordinal_attribute, buffer_id_attribute,
-      range_start_attribute, range_size_attribute, mapping_base_attribute,   mapping_size_attribute};
+      memory_type_attribute,  is_managed_attribute,   device_ordinal_attribute,
+      buffer_id_attribute,    range_start_attribute,  range_size_attribute,
+      mapping_base_attribute, mapping_size_attribute, memory_block_id_attribute};
   PointerInfo info = {};
   int type = 0;
   int is_managed = 0;
   std::array<void*, attributes.size()> values = {
-      &type,       &is_managed, &info.device,        &info.buffer_id,
-      &info.start, &info.bytes, &info.mapping_start, &info.mapping_bytes};
+      &type,       &is_managed,         &info.device,        &info.buffer_id, &info.start,
+      &info.bytes, &info.mapping_start, &info.mapping_bytes, &info.mapping_id};
   if (driver().pointer_attributes(attributes.size(), attributes.data(), values.data(), address) !=
           Result::Success ||
       type == 0)

@@ -59,6 +59,7 @@ struct PointerInfo {
   /// The driver maps memory in multiples of 2 MiB, and may put several allocations in one such mapping.
   Address mapping_start;
   std::size_t mapping_bytes;
+  std::uint64_t mapping_id;  ///< The driver reuses a mapping's address, but not its id.
 };
 PointerInfo pointer_info(Address address) noexcept;
 /// Returns 0 unless an allocation holds the address.

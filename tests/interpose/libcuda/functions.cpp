@@ -104,6 +104,8 @@ void get_attribute(void* value, CUpointer_attribute attribute, CUdeviceptr addre
       return give(mapping.bytes);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
       return give(mapping.start);
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+      return give(mapping.id);
     default:
       std::abort();
   }

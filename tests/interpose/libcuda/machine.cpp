@@ -49,8 +49,8 @@ CUresult Machine::allocate(CUdeviceptr* memory, std::size_t bytes, bool is_pinne
     void* const pages = mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
-    mapping = mappings_.insert(
-        mapping, {reinterpret_cast<CUdeviceptr>(pages), mapped_bytes, current_context(), is_pinned, flags});
+    mapping = mappings_.insert(mapping, {reinterpret_cast<CUdeviceptr>(pages), mapped_bytes,
+                                         current_context(), is_pinned, flags, ++last_id_});
   }
   *memory = find_gap(*mapping, bytes);
   allocations_[*memory] = {*memory, bytes, ++last_id_, &*mapping};

@@ -50,6 +50,7 @@ struct Mapping {
   CUcontext context;
   bool is_pinned;
   unsigned flags;
+  std::uint64_t id;
 };
 
 struct Allocation {
