@@ -28,12 +28,13 @@ unsigned long long buffer_id(const void* memory) {
 std::size_t run_loop(int count) {
   int* not_zero = nullptr;
   cudaStream_t stream = nullptr;
-  EXPECT_EQ(cudaMallocHost(&not_zero, sizeof(int)), cudaSuccess);
+  EXPECT_EQ(cudaMallocHost(reinterpret_cast<void**>(&not_zero), sizeof(int)), cudaSuccess);
   EXPECT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
   std::set<unsigned long long> ids;
   for (int round = 0; round < 20; ++round) {
     int* values = nullptr;
-    EXPECT_EQ(cudaMalloc(&values, sizeof(int) * static_cast<std::size_t>(count)), cudaSuccess);
+    EXPECT_EQ(cudaMalloc(reinterpret_cast<void**>(&values), sizeof(int) * static_cast<std::size_t>(count)),
+              cudaSuccess);
     count_and_fill<<<static_cast<unsigned>((count + 255) / 256), 256, 0, stream>>>(values, count, not_zero);
     ids.insert(buffer_id(values));
     EXPECT_EQ(cudaFree(values), cudaSuccess);

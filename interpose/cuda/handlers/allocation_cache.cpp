@@ -37,8 +37,8 @@ bool queue_zeroing(const Allocation& allocation, Context& context) {
 /// the next free, whose wait covers the zeroing at no cost. A loop then alternates between two allocations.
 bool zero_unless_small(const Allocation& allocation, Context& context) {
   if (allocation.request.side == Side::Host) {
-    std::memset(reinterpret_cast<void*>(allocation.address()), 0,
-                allocation.info.bytes);  // NOLINT(*-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    std::memset(reinterpret_cast<void*>(allocation.address()), 0, allocation.info.bytes);
     return true;
   }
   if (allocation.info.bytes < 32 * mib) return false;

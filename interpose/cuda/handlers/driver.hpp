@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backend/stream_ref.hpp"
 #include "cuda/call.hpp"
+#include "front/interception.hpp"
 
 namespace twinmem::interpose::cuda {
 

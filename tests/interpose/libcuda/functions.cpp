@@ -76,9 +76,8 @@ void get_attribute(void* value, CUpointer_attribute attribute, CUdeviceptr addre
   const Allocation* const found = machine().find(address);
   const Allocation allocation = found != nullptr ? *found : Allocation{0, 0, 0, &no_mapping};
   const Mapping& mapping = *allocation.mapping;
-  const auto give = [&](auto result) {
-    std::memcpy(value, &result, sizeof result);
-  };  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
+  const auto give = [&](auto result) { std::memcpy(value, &result, sizeof result); };
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
       return give(mapping.context);
