@@ -19,7 +19,7 @@ set_target_properties(twinmem_cuda_handlers PROPERTIES UNITY_BUILD ON LIBRARY_OU
 install(TARGETS twinmem_cuda_handlers LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} NAMELINK_SKIP)
 
 file(GLOB cuda_entries CONFIGURE_DEPENDS cuda/entries/*.cpp)
-twinmem_library(twinmem_interpose interpose common/loading.cpp ${cuda_entries})
+twinmem_library(twinmem_interpose interpose common/dlsym.cpp common/loading.cpp ${cuda_entries})
 # A program's references to `dlsym` name a version of the C library's, which only a definition with no version can replace.
 set_target_properties(twinmem_interpose PROPERTIES
   TWINMEM_EXPORTS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map LIBRARY_OUTPUT_DIRECTORY ${library_folder})
@@ -27,7 +27,7 @@ target_include_directories(twinmem_interpose PRIVATE . ../core/include)
 target_compile_definitions(twinmem_interpose PRIVATE
   TWINMEM_CUDA_HANDLERS_SONAME="$<TARGET_SONAME_FILE_NAME:twinmem_cuda_handlers>")
 target_compile_options(twinmem_interpose PRIVATE -fno-exceptions -fasynchronous-unwind-tables)
-set_source_files_properties(cuda/entries/dlsym.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto")
+set_source_files_properties(common/dlsym.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto")
 # The first flag drops the C++ library, and the MPI that a compiler wrapper such as mpicxx adds to every link.
 target_link_options(twinmem_interpose PRIVATE LINKER:--as-needed LINKER:-z,nodelete)
 target_link_libraries(twinmem_interpose PRIVATE ${CMAKE_DL_LIBS} INTERFACE twinmem)

@@ -27,9 +27,9 @@ PathInOwnFolder::PathInOwnFolder(const char* file) noexcept {
   static_cast<void>(std::snprintf(path_, sizeof path_, "%.*s%s", folder_length, own, file));
 }
 
-void* load_twinmem_library(const char* soname) noexcept {
-  if (void* const loaded = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
-  return dlopen(PathInOwnFolder(soname).c_str(), RTLD_LAZY);
+void* load_twinmem_library(const char* soname, int binding) noexcept {
+  if (void* const loaded = dlopen(soname, binding | RTLD_NOLOAD)) return loaded;
+  return dlopen(PathInOwnFolder(soname).c_str(), binding);
 }
 
 bool is_in_own_library(const void* address) noexcept {

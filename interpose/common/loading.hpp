@@ -15,8 +15,9 @@ class PathInOwnFolder {
 };
 
 /// Returns the handle of one of twinmem's libraries, which it loads from the entry points' folder unless the
-/// program has loaded it already. Returns null, and sets `dlerror`, if that fails.
-void* load_twinmem_library(const char* soname) noexcept;
+/// program has loaded it already. `binding` is `RTLD_NOW` or `RTLD_LAZY`. Returns null, and sets `dlerror`,
+/// if that fails.
+void* load_twinmem_library(const char* soname, int binding) noexcept;
 
 /// Returns true if the address is in the entry points' library.
 bool is_in_own_library(const void* address) noexcept;

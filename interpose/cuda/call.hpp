@@ -6,7 +6,7 @@
 namespace twinmem::interpose::cuda {
 
 /// Holds the values of `CUresult` that twinmem tests. The interposer declares the few parts of the driver's
-/// API that it uses, so that it serves every CUDA version and is built even where there is no toolkit.
+/// API that it uses, so that one build works with CUDA 12 and 13, and needs no toolkit.
 enum class Result : int {  // NOLINT(performance-enum-size): `CUresult` has this size
   Success = 0,
   OutOfMemory = 2,

@@ -59,9 +59,12 @@ foreach(program launched launched_with_asan)
 endforeach()
 # GCC links the sanitizer's runtime as a shared library, which checks that it was loaded first.
 target_link_options(launched_with_asan PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fsanitize=address>)
-add_library(lookups_of_a_tool MODULE lookups_of_a_tool.c)
-twinmem_target(lookups_of_a_tool)
-target_link_libraries(lookups_of_a_tool PRIVATE ${CMAKE_DL_LIBS})
+foreach(tool lookups_of_a_tool wrapping_tool)
+  add_library(${tool} MODULE ${tool}.c)
+  twinmem_target(${tool})
+  target_link_libraries(${tool} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 twinmem_test(interpose.launcher BACKEND cpu ENVIRONMENT ${twinmem_mpi_environment}
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launcher ${run} $<TARGET_FILE:twinmem_interpose> $<TARGET_FILE:launched>
-    $<TARGET_FILE:launched_with_asan> $<TARGET_FILE:lookups_of_a_tool> $<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}>)
+    $<TARGET_FILE:launched_with_asan> $<TARGET_FILE:lookups_of_a_tool> $<TARGET_FILE:wrapping_tool>
+    $<$<BOOL:${TWINMEM_ENABLE_MPI}>:${MPIEXEC_EXECUTABLE}>)

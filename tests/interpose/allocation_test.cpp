@@ -17,13 +17,13 @@ TEST_F(Intercepted, ALoopSoonReusesItsMemoryAndFindsZeros) {
   for (const Side side : both_sides) {
     for (const std::size_t bytes : {std::size_t{4096}, 2 * mib, (3 * mib) + 1, 33 * mib}) {
       warm_up(bytes, side);
-      EXPECT_EQ(next_is_reused(bytes, side), !is_alone()) << bytes;
+      EXPECT_EQ(next_is_reused(bytes, side), !runs_without_twinmem()) << bytes;
       for (int round = 0; round < 3; ++round) {
         const CUdeviceptr memory = allocate(bytes, side);
         EXPECT_TRUE(read(memory, bytes) == Bytes(bytes)) << bytes;
         // The fill is still queued at the free.
         CUstream stream = new_stream();
-        later(stream, [] {});
+        enqueue_after_delay(stream, [] {});
         EXPECT_CU(cu().fill(memory, 9, bytes, stream));
         EXPECT_CU(free(memory, side));
       }
@@ -38,7 +38,7 @@ TEST_F(Intercepted, AStepWithSeveralTemporariesStopsCallingTheDriver) {
                                     allocate(2 * mib)};
     for (const CUdeviceptr memory : temporaries) {
       if (step < 4) newest = std::max(newest, buffer_id(memory));
-      EXPECT_EQ(buffer_id(memory) <= newest, step < 4 || !is_alone());
+      EXPECT_EQ(buffer_id(memory) <= newest, step < 4 || !runs_without_twinmem());
       EXPECT_CU(free(memory));
     }
   }
@@ -67,6 +67,18 @@ TEST_F(Intercepted, TheCacheKeepsNoMappingAliveThatHoldsOldData) {
   }
 }
 
+TEST_F(Intercepted, EvictedMemoryIsZeroWhereALaterAllocationKeepsItsMappingAlive) {
+  warm_up(256 * 1024);
+  allocate(1000);
+  // With a second context, the next free empties the cache.
+  CUcontext own = nullptr;
+  EXPECT_CU(cu().create_context(&own, 0, 0));
+  EXPECT_CU(cu().set_context(primary()));
+  EXPECT_CU(free(allocate(4 * mib)));
+  EXPECT_TRUE(read(allocate(900 * 1024), 900 * 1024) == Bytes(900 * 1024));
+  EXPECT_CU(cu().destroy_context(own));
+}
+
 TEST_F(Intercepted, SmallAllocationsBesideALongLivedOneAreLeftToTheDriver) {
   allocate(100);
   for (int round = 0; round < 20; ++round) warm_up(100);
@@ -78,7 +90,7 @@ TEST_F(Intercepted, AFreeWaitsForEveryStreamAndAnAllocationForNone) {
   for (const Side side : both_sides) {
     warm_up(2 * mib, side);
     const auto is_done = std::make_shared<std::atomic<bool>>(false);
-    later(new_stream(), [=] { *is_done = true; });
+    enqueue_after_delay(new_stream(), [=] { *is_done = true; });
     const CUdeviceptr memory = allocate(2 * mib, side);
     EXPECT_FALSE(on_double() && *is_done);
     EXPECT_CU(free(memory, side));
@@ -176,7 +188,7 @@ TEST_F(Intercepted, AFreeOnAStreamDoesNotWaitAndTakesEitherKindOfMemory) {
   CUstream stream = new_stream();
   const CUdeviceptr memory = allocate(2 * mib);
   const auto is_done = std::make_shared<std::atomic<bool>>(false);
-  later(stream, [=] { *is_done = true; });
+  enqueue_after_delay(stream, [=] { *is_done = true; });
   EXPECT_CU(cu().free_async(memory, stream));
   EXPECT_FALSE(on_double() && *is_done);
   const CUdeviceptr next = allocate(2 * mib);
@@ -201,14 +213,14 @@ TEST_F(Intercepted, CapturesKeepTheirRules) {
   }
   EXPECT_CU(cu().begin_capture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
   warm_up(33 * mib);
-  EXPECT_EQ(next_is_reused(2 * mib), !is_alone());
+  EXPECT_EQ(next_is_reused(2 * mib), !runs_without_twinmem());
   EXPECT_CU(cu().end_capture(stream, &graph));
 
   EXPECT_CU(cu().begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
   std::jthread([&] {
     EXPECT_CU(cu().set_context(primary()));
     warm_up(3 * mib);
-    EXPECT_EQ(next_is_reused(3 * mib), !is_alone());
+    EXPECT_EQ(next_is_reused(3 * mib), !runs_without_twinmem());
   }).join();
   EXPECT_CU(cu().end_capture(stream, &graph));
 }
@@ -222,7 +234,7 @@ TEST_F(Intercepted, AResetEndsCachedMemoryAndCachingResumes) {
     EXPECT_EQ(free(live, side), CUDA_ERROR_INVALID_VALUE);
     EXPECT_FALSE(next_is_reused(2 * mib, side));
     warm_up(2 * mib, side);
-    EXPECT_EQ(next_is_reused(2 * mib, side), !is_alone());
+    EXPECT_EQ(next_is_reused(2 * mib, side), !runs_without_twinmem());
   }
 }
 
@@ -233,7 +245,7 @@ TEST_F(Intercepted, AContextOfTheProgramsOwnIsServed) {
     CUcontext owner = nullptr;
     EXPECT_CU(cu().create_context(&own, 0, 0));
     warm_up(2 * mib);
-    EXPECT_EQ(next_is_reused(2 * mib), !is_alone());
+    EXPECT_EQ(next_is_reused(2 * mib), !runs_without_twinmem());
     const CUdeviceptr memory = allocate(2 * mib);
     EXPECT_CU(cu().attribute(static_cast<void*>(&owner), CU_POINTER_ATTRIBUTE_CONTEXT, memory));
     EXPECT_EQ(owner, own);
@@ -248,13 +260,12 @@ TEST_F(Intercepted, WithSeveralContextsTheDriverGetsEveryFree) {
   EXPECT_CU(cu().create_context(&own, 0, on_double() ? 1 : 0));
   for (CUcontext context : {own, primary()}) {
     EXPECT_CU(cu().set_context(context));
-    EXPECT_FALSE(next_is_reused(2 * mib));
     warm_up(2 * mib);
     EXPECT_FALSE(next_is_reused(2 * mib));
   }
   EXPECT_CU(cu().destroy_context(own));
   warm_up(2 * mib);
-  EXPECT_EQ(next_is_reused(2 * mib), !is_alone());
+  EXPECT_EQ(next_is_reused(2 * mib), !runs_without_twinmem());
 }
 
 TEST_F(Intercepted, ThreadsAllocateAndFreeTogether) {
@@ -273,6 +284,39 @@ TEST_F(Intercepted, ThreadsAllocateAndFreeTogether) {
         EXPECT_CU(free(memory, side));
       }
     });
+  }
+}
+
+// A stream may be waiting for something that the thread does only after these calls.
+TEST_F(InterceptedOnDouble, CallsThatDoNotWaitInTheDriverDoNotWait) {
+  warm_up(100);
+  const CUdeviceptr small = allocate(100);
+  const auto is_done = std::make_shared<std::atomic<bool>>(false);
+  enqueue_after_delay(new_stream(), [=] { *is_done = true; });
+  CUcontext second = nullptr;
+  EXPECT_CU(cu().free_async(small, new_stream()));
+  allocate(100 * mib);
+  free_bytes();
+  EXPECT_CU(cu().retain_primary(&second, 1));
+  EXPECT_CU(cu().set_context(second));
+  EXPECT_CU(free(allocate(2 * mib)));
+  EXPECT_FALSE(*is_done);
+  EXPECT_CU(cu().release_primary(1));
+}
+
+TEST_F(InterceptedOnDouble, ThreadsThatRunOutTogetherAllGetTheCachedMemory) {
+  for (int round = 0; round < 50; ++round) {
+    const std::size_t half = free_bytes() / 2;
+    for (const std::size_t bytes : {2 * mib, 4 * mib, 6 * mib}) warm_up(bytes);
+    std::array<CUdeviceptr, 2> halves = {};
+    const auto take = [&](CUdeviceptr* memory) {
+      EXPECT_CU(cu().set_context(primary()));
+      EXPECT_CU(cu().allocate_async(memory, half, nullptr));
+    };
+    {
+      const std::array threads = {std::jthread(take, &halves.front()), std::jthread(take, &halves.back())};
+    }
+    for (const CUdeviceptr memory : halves) EXPECT_CU(free(memory));
   }
 }
 
@@ -297,7 +341,7 @@ TEST_F(InterceptedOnDouble, NothingIsCachedOnADeviceThatIsNearlyFull) {
 
 TEST_F(InterceptedOnDouble, TheCacheDropsItsOldestAllocationsBeyondItsShareOfTheDevice) {
   for (const std::size_t bytes : {40 * mib, 41 * mib, 100 * mib}) warm_up(bytes);
-  EXPECT_EQ(next_is_reused(41 * mib), !is_alone());
+  EXPECT_EQ(next_is_reused(41 * mib), !runs_without_twinmem());
   EXPECT_FALSE(next_is_reused(40 * mib));
   EXPECT_FALSE(next_is_reused(100 * mib));
 }

@@ -25,7 +25,7 @@ class InterceptedCopies : public Intercepted {
   }
 
   void expect_served(std::size_t copies) const {
-    EXPECT_EQ(intercepted("large pageable copies").served - before_, is_alone() ? 0 : copies);
+    EXPECT_EQ(intercepted("large pageable copies").served - before_, runs_without_twinmem() ? 0 : copies);
   }
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
@@ -40,10 +40,10 @@ class InterceptedCopies : public Intercepted {
 
 TEST_F(InterceptedCopies, FollowTheirStream) {
   CUstream stream = new_stream();
-  later(stream, [] {});
+  enqueue_after_delay(stream, [] {});
   EXPECT_CU(cu().fill(device, 1, copy_bytes, stream));
   EXPECT_CU(cu().copy(device, address_of(expected), copy_bytes, stream));
-  later(stream, [] {});
+  enqueue_after_delay(stream, [] {});
   EXPECT_CU(cu().fill(device + copy_bytes - 1, 5, 1, stream));
   EXPECT_CU(cu().copy(address_of(host), device, copy_bytes, stream));
   EXPECT_CU(cu().synchronize(stream));
@@ -55,12 +55,12 @@ TEST_F(InterceptedCopies, FollowTheirStream) {
 TEST_F(InterceptedCopies, FollowEachKindOfDefaultStream) {
   CUstream blocking = nullptr;
   EXPECT_CU(cu().create_stream(&blocking, CU_STREAM_DEFAULT));
-  later(blocking, [] {});
+  enqueue_after_delay(blocking, [] {});
   EXPECT_CU(cu().fill(device, 3, copy_bytes, blocking));
   EXPECT_CU(cu().download(host.data(), device, copy_bytes));
   EXPECT_TRUE(host == Bytes(copy_bytes, 3));
 
-  later(CU_STREAM_PER_THREAD, [] {});
+  enqueue_after_delay(CU_STREAM_PER_THREAD, [] {});
   EXPECT_CU(cu().fill(device, 4, copy_bytes, CU_STREAM_PER_THREAD));
   EXPECT_CU(cu().copy_per_thread(address_of(host), device, copy_bytes, nullptr));
   EXPECT_CU(cu().synchronize(CU_STREAM_PER_THREAD));

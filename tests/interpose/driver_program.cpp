@@ -37,7 +37,7 @@ CUstream Intercepted::new_stream() {
   return stream;
 }
 
-void Intercepted::later(CUstream stream, std::function<void()> work) {
+void Intercepted::enqueue_after_delay(CUstream stream, std::function<void()> work) {
   using Work = std::function<void()>;
   const auto run = [](void* function) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));

@@ -1,6 +1,6 @@
-// The tests of interception are a program that finds the driver's functions as a static CUDA runtime does.
-// They run on the double of the driver and on a GPU. With TEST_ALONE they run without twinmem-run, which
-// shows that they expect the driver's own behaviour.
+// These tests find the driver's functions as a static CUDA runtime does. They run on a GPU and on a test
+// double of libcuda. With TEST_ALONE they run without twinmem, to check that they expect what the driver
+// does.
 #pragma once
 
 #include <cuda.h>
@@ -11,14 +11,14 @@
 
 namespace twinmem::test {
 
-inline bool is_alone() { return std::getenv("TEST_ALONE") != nullptr; }
+inline bool runs_without_twinmem() { return std::getenv("TEST_ALONE") != nullptr; }
 inline bool on_double() { return !on_backend("cuda"); }
 
 using GetProcAddress = CUresult(const char*, void**, int, cuuint64_t, void*);
 
 /// Returns null if there is no driver.
 void* driver_library();
-/// Finds `cuGetProcAddress` through `dlsym`, and then asks it for itself.
+/// Finds `cuGetProcAddress` through `dlsym`, and returns what it gives for its own name.
 GetProcAddress* get_proc_address();
 
 /// Holds one function of the driver.
@@ -83,10 +83,10 @@ class Intercepted : public testing::Test {
   void TearDown() override;
 
   CUcontext primary() const { return primary_; }
-  /// Returns a stream that follows no other.
+  /// Returns a non-blocking stream.
   static CUstream new_stream();
-  /// Runs `work` on a stream, well after the host has gone on.
-  static void later(CUstream stream, std::function<void()> work);
+  /// Queues a host function that sleeps for 20 ms and then runs `work`.
+  static void enqueue_after_delay(CUstream stream, std::function<void()> work);
 
   static CUdeviceptr allocate(std::size_t bytes, Side side = Side::Device);
   static CUresult free(CUdeviceptr memory, Side side = Side::Device);
@@ -95,10 +95,10 @@ class Intercepted : public testing::Test {
 
   /// Returns 0 for an address that the driver does not know.
   static std::uint64_t buffer_id(CUdeviceptr address);
-  /// Returns true if the driver made the allocation before this call, which only twinmem's cache explains.
+  /// Allocates and frees `bytes`, and returns true if the allocation came from twinmem's cache.
   static bool next_is_reused(std::size_t bytes, Side side = Side::Device);
   static std::size_t free_bytes();
-  /// Reads through a stream that waits for no other.
+  /// Reads through a non-blocking stream.
   static Bytes read(CUdeviceptr memory, std::size_t bytes);
 
  private:

@@ -29,7 +29,7 @@ TEST(DriverLookup, EachRowOfTheTableNamesOneFunctionOfTheDriver) {
     void* const exported = dlsym(driver_library(), symbol.c_str());
     if (exported == nullptr && on_double()) continue;
     const bool per_thread = symbol.ends_with("_ptds") || symbol.ends_with("_ptsz");
-    EXPECT_EQ(is_entry_point(exported), !is_alone()) << symbol;
+    EXPECT_EQ(is_entry_point(exported), !runs_without_twinmem()) << symbol;
     EXPECT_EQ(
         looked_up(symbol.substr(0, symbol.find('_')), version,
                   per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_DEFAULT),

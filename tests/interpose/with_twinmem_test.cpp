@@ -8,7 +8,7 @@ class InterceptedWithTwinmem : public Intercepted {
  protected:
   void SetUp() override {
     Intercepted::SetUp();
-    if (is_alone()) GTEST_SKIP();
+    if (runs_without_twinmem()) GTEST_SKIP();
   }
 };
 

@@ -65,7 +65,10 @@ if(NOT TWINMEM_SANITIZE)
   twinmem_target(host_only)
   target_link_libraries(host_only PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
   twinmem_mpi_test(mpi_calls.host_only BACKEND none RANKS 2 COMMAND ${run} $<TARGET_FILE:host_only>)
-  set_tests_properties(mpi_calls.host_only PROPERTIES PASS_REGULAR_EXPRESSION "sum 2, support 1" FAIL_REGULAR_EXPRESSION "twinmem(-run)?: ")
+  twinmem_mpi_test(mpi_calls.beside_a_dlsym_tool BACKEND none RANKS 2
+    COMMAND env LD_PRELOAD=$<TARGET_FILE:wrapping_tool> ${run} $<TARGET_FILE:host_only>)
+  set_tests_properties(mpi_calls.host_only mpi_calls.beside_a_dlsym_tool PROPERTIES
+    PASS_REGULAR_EXPRESSION "sum 2, support 1" FAIL_REGULAR_EXPRESSION "twinmem(-run)?: ")
 
   # Debian installs MPICH beside Open MPI, with this suffix.
   find_program(TWINMEM_MPICH_COMPILER mpicc.mpich)

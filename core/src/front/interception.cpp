@@ -23,11 +23,13 @@ const Config& settings_of_environment() noexcept {
 
 /// Returns the runtime whose diagnostics are on, or null. The first call starts an early runtime if the
 /// environment asks for a report or a timeline.
-Runtime* recording_runtime() noexcept {
-  static constinit std::atomic<bool> cannot_start = false;
+Runtime* observing_runtime() noexcept {
+  // No thread waits for another to start the runtime, since it may hold the dynamic loader's lock.
+  static constinit std::atomic<bool> has_tried_to_start = false;
   const Config& wanted = settings();
-  if (newest_runtime() == nullptr && (wanted.report || !wanted.trace.empty()) && !cannot_start)
-    cannot_start = !or_warn("the program's CUDA calls are not recorded", intercepting_runtime);
+  if (newest_runtime() == nullptr && (wanted.report || !wanted.trace.empty()) &&
+      !has_tried_to_start.exchange(true))
+    or_warn("the program's CUDA calls are not in the report or the timeline", intercepting_runtime);
   Runtime* const runtime = newest_runtime();
   return runtime != nullptr && runtime->diagnostics.on() && !unusable_after_fork() ? runtime : nullptr;
 }
@@ -57,43 +59,43 @@ void note_device_reset() noexcept {
   if (newest_runtime() != nullptr) device_was_reset = true;
 }
 
-bool is_recording() noexcept { return recording_runtime() != nullptr; }
+bool is_observed() noexcept { return observing_runtime() != nullptr; }
 
-RecordedCall::RecordedCall(std::string_view name, std::size_t bytes) noexcept
-    : runtime_(recording_runtime()),
+ObservedCall::ObservedCall(std::string_view name, std::size_t bytes) noexcept
+    : runtime_(observing_runtime()),
       span_(runtime_ != nullptr ? runtime_->timeline.get() : nullptr, name, {}, bytes),
       bytes_(bytes) {
   if (runtime_ != nullptr) start_ = std::chrono::steady_clock::now();
 }
 
-void RecordedCall::count(InterceptedWork work, bool served) noexcept {
+void ObservedCall::count(InterceptedWork work, bool served) noexcept {
   if (runtime_ != nullptr)
     runtime_->diagnostics.interception().add_call(work, served, bytes_,
                                                   std::chrono::steady_clock::now() - start_);
 }
 
-std::unique_ptr<RecordedAllocation> RecordedAllocation::make(std::size_t bytes) noexcept {
-  Runtime* const runtime = recording_runtime();
+std::unique_ptr<ObservedAllocation> ObservedAllocation::make(std::size_t bytes) noexcept {
+  Runtime* const runtime = observing_runtime();
   if (runtime == nullptr) return nullptr;
-  std::unique_ptr<RecordedAllocation> made;
+  std::unique_ptr<ObservedAllocation> made;
   or_warn("diagnostics", [&] {
-    made = std::make_unique<RecordedAllocation>(runtime->diagnostics.interception(), bytes);
+    made = std::make_unique<ObservedAllocation>(runtime->diagnostics.interception(), bytes);
     made->observer_ = runtime->diagnostics.observe(made->block_, {}, 0, {}, {});
   });
   return made;
 }
 
-RecordedAllocation::RecordedAllocation(InterceptionStatistics& statistics, std::size_t bytes)
+ObservedAllocation::ObservedAllocation(InterceptionStatistics& statistics, std::size_t bytes)
     : statistics_(statistics), block_{.bytes = bytes} {
   statistics_.add_allocation(bytes);
 }
 
-RecordedAllocation::~RecordedAllocation() {
+ObservedAllocation::~ObservedAllocation() {
   statistics_.remove_allocation(block_.bytes);
   if (observer_) observer_->ended({block_, {}, nullptr, nullptr, nullptr, 0, false}, {});
 }
 
-void RecordedAllocation::set_label(std::string_view label) noexcept {
+void ObservedAllocation::set_label(std::string_view label) noexcept {
   if (observer_) or_warn("labelling an allocation", [&] { observer_->relabel(label); });
 }
 

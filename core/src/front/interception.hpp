@@ -1,5 +1,5 @@
-// The interposer of the CUDA driver's calls reaches the core through this header. None of these functions
-// starts the process's runtime, so the program can still call `initialize` with any settings.
+// The interposer of the CUDA driver's calls reaches the core through this header. The program can still call
+// `initialize` with any settings after any of these functions.
 #pragma once
 
 #include <chrono>
@@ -27,39 +27,41 @@ TWINMEM_EXPORT const Config& settings() noexcept;
 /// Returns true if this thread is making a CUDA call for twinmem itself, or for one of its pools.
 TWINMEM_EXPORT bool is_call_for_twinmem() noexcept;
 
-/// Gives the driver all memory that twinmem's pools are not using.
+/// Gives the driver all memory that twinmem's pools are not using. It does nothing while this thread is
+/// making a `Graph`.
 TWINMEM_EXPORT void trim_pools() noexcept;
 /// Makes `trim_pools` do nothing from now on. A reset has freed the pools' slabs, and the driver may give
 /// their addresses to the program.
 TWINMEM_EXPORT void note_device_reset() noexcept;
 
-/// Returns true if the report or the timeline is being recorded.
-TWINMEM_EXPORT bool is_recording() noexcept;
+/// Returns true if the report or the timeline is on. If the environment asks for either, the first call
+/// creates a `Runtime`.
+TWINMEM_EXPORT bool is_observed() noexcept;
 
-/// Shows one intercepted call in the report and the timeline, if they are being recorded.
-class TWINMEM_EXPORT RecordedCall {
+/// Shows one intercepted call in the report and the timeline, if they are on.
+class TWINMEM_EXPORT ObservedCall {
  public:
   /// `name` must be a string literal.
-  RecordedCall(std::string_view name, std::size_t bytes) noexcept;
+  ObservedCall(std::string_view name, std::size_t bytes) noexcept;
   /// Counts a call that has succeeded. It was `served` if twinmem did its work in place of the driver.
   void count(InterceptedWork work, bool served) noexcept;
 
  private:
-  Runtime* runtime_;  // It is null unless the call is recorded.
+  Runtime* runtime_;  // It is null unless the report or the timeline is on.
   TraceSpan span_;
   std::size_t bytes_;
   std::chrono::steady_clock::time_point start_;
 };
 
 /// Shows an allocation of the program's in the report and the timeline for as long as the object lives.
-class TWINMEM_EXPORT RecordedAllocation {
+class TWINMEM_EXPORT ObservedAllocation {
  public:
-  /// Returns null if nothing is being recorded.
-  static std::unique_ptr<RecordedAllocation> make(std::size_t bytes) noexcept;
-  RecordedAllocation(InterceptionStatistics& statistics, std::size_t bytes);
-  RecordedAllocation(const RecordedAllocation&) = delete;
-  RecordedAllocation& operator=(const RecordedAllocation&) = delete;
-  ~RecordedAllocation();
+  /// Returns null unless the report or the timeline is on.
+  static std::unique_ptr<ObservedAllocation> make(std::size_t bytes) noexcept;
+  ObservedAllocation(InterceptionStatistics& statistics, std::size_t bytes);
+  ObservedAllocation(const ObservedAllocation&) = delete;
+  ObservedAllocation& operator=(const ObservedAllocation&) = delete;
+  ~ObservedAllocation();
 
   void set_label(std::string_view label) noexcept;
 

@@ -153,11 +153,11 @@ Chunks chunks_of(Side to, std::span<const Copy> copies, int max_threads, QueueCo
   return {chunked->count(), chunk_bytes, chunked->total_bytes(), on_host, on_device};
 }
 
-void transfer_chunks(Side to, const Chunks& chunks, std::span<StagingBuffers* const> threads) {
+void transfer_chunks(Side to, const Chunks& chunks, std::span<StagingBuffers* const> buffers_per_thread) {
   std::atomic<std::size_t> next = 0;
   std::vector<ChunkWorker> workers;
-  workers.reserve(threads.size());
-  for (StagingBuffers* const buffers : threads) workers.emplace_back(chunks, next, *buffers);
+  workers.reserve(buffers_per_thread.size());
+  for (StagingBuffers* const buffers : buffers_per_thread) workers.emplace_back(chunks, next, *buffers);
   {
     std::vector<std::jthread> helpers;
     helpers.reserve(workers.size());

@@ -31,7 +31,7 @@ struct Chunks {
 /// Queues copies between pinned and device memory.
 using QueueCopies = std::function<void(std::span<const Copy>, NativeStream)>;
 
-/// Lays copies to one side end to end, and cuts them into chunks.
+/// Concatenates copies whose destination is `to`, and splits them into chunks.
 TWINMEM_EXPORT Chunks chunks_of(Side to, std::span<const Copy> copies, int max_threads, QueueCopies queue);
 
 /// Gives one thread a stream, and two pinned buffers that have an event each. A `slot` is 0 or 1.
@@ -46,8 +46,9 @@ class StagingBuffers : public Interface {
   virtual void wait_for_event(std::size_t slot) = 0;
 };
 
-/// Runs a transfer to its end, with one thread for each of `threads`. It waits for no earlier work on any
-/// stream. If it throws, copies may still be queued.
-TWINMEM_EXPORT void transfer_chunks(Side to, const Chunks& chunks, std::span<StagingBuffers* const> threads);
+/// Runs a transfer to its end, with one thread for each set of buffers. The first set is the calling
+/// thread's. It waits for no earlier work on any stream. If it throws, copies may still be queued.
+TWINMEM_EXPORT void transfer_chunks(Side to, const Chunks& chunks,
+                                    std::span<StagingBuffers* const> buffers_per_thread);
 
 }  // namespace twinmem::detail

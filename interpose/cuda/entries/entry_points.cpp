@@ -9,9 +9,9 @@
 #include <cstring>
 #include <string_view>
 
+#include "common/dlsym.hpp"
 #include "common/loading.hpp"
 #include "cuda/call.hpp"
-#include "cuda/entries/dlsym.hpp"
 
 namespace twinmem::interpose::cuda {
 namespace {
@@ -33,15 +33,25 @@ void* find_original(const char* symbol) {
   return found;
 }
 
+/// Returns the function that a program which links the symbol would call without twinmem, or null.
+void* find_next(const char* symbol) {
+  void* const found = libc_dlsym()(RTLD_NEXT, symbol);
+  if (found == nullptr) dlerror();
+  return found;
+}
+
 Result forward(DriverFunction* original, TWINMEM_WORD_PARAMETERS) { return original(TWINMEM_WORD_ARGUMENTS); }
 
-/// Takes no lock, since the call may come from a library's constructor while another thread waits to load
-/// twinmem.
+bool is_wrapped_by_later_tool();
+
+/// The function takes no lock. A caller in a library's constructor holds the dynamic loader's lock, and would
+/// deadlock with a thread that is loading the handlers.
 Handler* load_handler(const char* symbol) {
   static constinit std::atomic<FindHandler*> find_handler = nullptr;
   static constinit std::atomic<bool> has_failed = false;
   if (find_handler == nullptr && !has_failed) {
-    void* const library = load_twinmem_library(TWINMEM_CUDA_HANDLERS_SONAME);
+    // `RTLD_NOW` makes the load fail if the program has brought a twinmem that lacks a symbol.
+    void* const library = load_twinmem_library(TWINMEM_CUDA_HANDLERS_SONAME, RTLD_NOW);
     void* const found = library == nullptr ? nullptr : libc_dlsym()(library, find_handler_name);
     if (found == nullptr && !has_failed.exchange(true))
       print_warning("the program's CUDA calls go to the driver unchanged: %s", dlerror());
@@ -52,16 +62,21 @@ Handler* load_handler(const char* symbol) {
 }
 
 /// Returns false if the process has no driver, or its driver lacks the function.
-[[gnu::noinline]] bool connect(EntryPoint& entry) {
-  auto* const original = reinterpret_cast<DriverFunction*>(find_original(entry.symbol));
+[[gnu::noinline]] bool resolve_entry_point(EntryPoint& entry) {
+  void* original = find_original(entry.symbol);
   if (original == nullptr) return false;
-  if (entry.handler == nullptr) entry.handler = load_handler(entry.symbol);
-  entry.original = original;
+  if (is_wrapped_by_later_tool()) {
+    if (void* const next = find_next(entry.symbol)) original = next;
+    entry.handler = forward;
+  } else if (entry.handler == nullptr) {
+    entry.handler = load_handler(entry.symbol);
+  }
+  entry.original = reinterpret_cast<DriverFunction*>(original);
   return true;
 }
 
 [[gnu::noinline]] Result enter(EntryPoint& entry, TWINMEM_WORD_PARAMETERS) {
-  if (entry.original == nullptr && !connect(entry)) return Result::NotInitialized;
+  if (entry.original == nullptr && !resolve_entry_point(entry)) return Result::NotInitialized;
   return entry.handler.load()(entry.original, TWINMEM_WORD_ARGUMENTS);
 }
 
@@ -101,6 +116,25 @@ const EntryPoint* entry_point_of(std::string_view symbol) {
   return nullptr;
 }
 
+/// Returns true if a library that comes after this one wraps an intercepted function, as a tracer or a GPU
+/// quota does. It would miss the calls that twinmem serves, so twinmem then serves none. The driver must be
+/// loaded.
+bool is_wrapped_by_later_tool() {
+  enum class Answer : std::uint8_t { Unknown, Yes, No };
+  static constinit std::atomic<Answer> answer = Answer::Unknown;
+  if (answer != Answer::Unknown) return answer == Answer::Yes;
+  for (const EntryPoint* const entry : entry_points) {
+    const void* const next = find_next(entry->symbol);
+    if (next == nullptr || next == find_original(entry->symbol)) continue;
+    if (answer.exchange(Answer::Yes) == Answer::Unknown)
+      print_warning("the program's CUDA calls go to the driver unchanged, since %s wraps them",
+                    library_of(next));
+    return true;
+  }
+  answer = Answer::No;
+  return false;
+}
+
 /// Replaces the result only if it is the very function that the driver gives for a row's name, version and
 /// stream flag. A newer function of the same name may have other parameters, and so passes through.
 Result get_proc_address(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
@@ -131,17 +165,19 @@ Result get_proc_address(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
 
 bool needs_own_lookup(void* handle, const char* symbol) noexcept {
   if (handle == RTLD_NEXT || entry_point_of(symbol) == nullptr) return false;
-  // `RTLD_DEFAULT` finds the entry point by itself, which is wrong only if there is no driver behind it.
+  // With `RTLD_DEFAULT`, `dlsym` already finds the entry point, which is wrong if the driver is not loaded.
   return handle != RTLD_DEFAULT || find_original(symbol) == nullptr;
 }
 
 void* look_up_driver_symbol(void* handle, const char* symbol) noexcept {
   void* const entry = reinterpret_cast<void*>(entry_point_of(symbol)->function);
   void* const original = find_original(symbol);
+  const bool replaces = original != nullptr && !is_wrapped_by_later_tool();
   // The program's own lookup comes last, so that `dlerror` describes it.
   void* found = next_dlsym()(handle, symbol);
-  if (found == entry && original == nullptr) found = libc_dlsym()(RTLD_NEXT, symbol);
-  return found != nullptr && found == original ? entry : found;
+  // A search of the global scope must give what lies behind the entry point, which may be nothing.
+  if (found == entry) found = libc_dlsym()(RTLD_NEXT, symbol);
+  return replaces && found == original ? entry : found;
 }
 
 }  // namespace twinmem::interpose::cuda

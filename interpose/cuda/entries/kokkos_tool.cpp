@@ -1,5 +1,5 @@
-// Kokkos tells the labels of its Views only to its tools. While the report or the timeline is on, this file
-// therefore names the library of handlers as a tool.
+// Kokkos tells the labels of its Views only to its tools. If `TWINMEM_REPORT` or `TWINMEM_TRACE` is set, this
+// file therefore names the library of handlers as a tool.
 #include <cstdlib>
 
 #include "common/loading.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <shared_mutex>
 #include <string_view>
 
 #include "cuda/handlers/allocation_table.hpp"
@@ -13,20 +14,20 @@ namespace twinmem::interpose::cuda {
 /// Each is a whole allocation of the driver's, so all that the driver says about it is true. The class is
 /// thread-safe.
 ///
-/// Only a free waits for the device, and no work of the cache's is running after a call has returned. Before
-/// the cache uses one of its entries, it checks the buffer id, since the allocation may have ended unseen.
+/// Giving a cached allocation back to the driver waits for the device. Only `free` and `trim` do that, and an
+/// `allocate` that leaves the device nearly full. Before the cache uses one of its entries, it checks the
+/// buffer id, since the allocation may have been freed by a call that twinmem does not see.
 class AllocationCache {
  public:
-  /// The pitch is that of a pitched allocation.
   struct Memory {
     Address address = 0;
-    std::size_t pitch = 0;
+    std::size_t pitch = 0;  ///< `pitch` is 0 unless the allocation is pitched.
   };
 
   explicit AllocationCache(Contexts& contexts) : contexts_(contexts) {}
 
-  /// Takes a cached allocation, or else calls `original`, which makes the program's call in the driver.
-  /// Unless `may_cache`, the allocation is only recorded.
+  /// Takes a cached allocation, or else calls `original`, which makes the program's call in the driver. If
+  /// `may_cache` is false, the allocation is only shown in the report.
   Result allocate(const Request& request, bool may_cache, Memory& memory,
                   const std::function<Result()>& original);
   /// Waits for the device as the driver's free does, and caches the allocation. Otherwise it calls
@@ -35,15 +36,15 @@ class AllocationCache {
   /// Calls `original`, which frees in the order of a stream. The allocation is not cached.
   Result free_on_stream(Address address, const std::function<Result(Address)>& original);
 
-  /// Returns the address, unless it is in a cached allocation. It then returns an address that the driver
-  /// does not know, as it would not know the freed one.
+  /// For an address in a cached allocation, returns an unmapped address, so that the driver treats it as
+  /// freed. Returns any other address unchanged.
   Address hide_if_cached(Address address) const;
   /// Makes the free of the allocation that holds the address go to the driver.
   void forbid_caching(Address address);
   void set_label(Address address, std::string_view label);
 
-  /// Returns the device memory that `trim` would free.
-  std::size_t device_bytes_held() const { return table_.device_bytes_held_by_cache(); }
+  /// Returns the device memory that `trim` would free in the current context.
+  std::size_t device_bytes_held();
   /// Gives all cached allocations to the driver.
   void trim();
   /// Drops the entries of the contexts that the driver has destroyed.
@@ -52,19 +53,26 @@ class AllocationCache {
  private:
   std::optional<Allocation> take_cached(const Request& request);
   /// Returns the entry for an allocation that the driver has just made, or nothing if it needs none.
-  std::optional<Allocation> describe_new(const Request& request, bool may_cache, const Memory& memory);
+  std::optional<Allocation> make_entry(const Request& request, bool may_cache, const Memory& memory);
+  void evict_if_device_is_nearly_full();
   /// Updates the table after the driver's free has given `result`, and returns that result.
-  Result note_drivers_free(Allocation allocation, Result result);
+  Result update_after_driver_free(Allocation allocation, Result result);
+
+  // The context must be current for these functions.
+
   /// Returns false if the driver must free the allocation.
-  bool try_to_cache(Allocation& allocation);
-  /// Zeroes the allocations that earlier frees have cached, and waits for all of the context's work.
-  bool wait_and_zero_earlier(Context& context);
+  bool try_to_cache(Allocation& allocation, Context& context);
+  /// Queues the zeroing of the cached allocations that are not zero, and waits for all of the context's work.
+  bool zero_cached_and_wait(Context& context);
   Address allocate_byte_for_wait(const Context& context);
-  void enforce_limits();
+  void enforce_limits(Context& context);
 
   Contexts& contexts_;
   AllocationTable table_;
   CacheLimits limits_;
+  /// A thread shares this lock while it zeroes or evicts cached allocations. `trim` takes it alone, and so
+  /// frees those too before the driver is asked again.
+  std::shared_mutex using_cached_;
 };
 
 }  // namespace twinmem::interpose::cuda

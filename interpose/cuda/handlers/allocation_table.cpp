@@ -25,7 +25,7 @@ auto in_mapping(Map& entries, const PointerInfo& info) {
 }  // namespace
 
 void AllocationTable::add_live(Allocation allocation) {
-  decltype(live_)::node_type replaced;  // Its end is recorded after the lock has been released.
+  decltype(live_)::node_type replaced;  // `~ObservedAllocation` must run without the lock.
   const std::scoped_lock lock(mutex_);
   allocation.serial = ++serial_;
   replaced = live_.extract(allocation.address());
@@ -54,34 +54,27 @@ bool AllocationTable::has_lasting_allocation(const PointerInfo& mapping) const {
 
 bool AllocationTable::is_dirty(const PointerInfo& mapping) const {
   const std::scoped_lock lock(mutex_);
+  return is_dirty_locked(mapping);
+}
+
+bool AllocationTable::is_dirty_locked(const PointerInfo& mapping) const {
   const auto found = dirty_mappings_.find(mapping.mapping_start);
   return found != dirty_mappings_.end() && found->second == mapping.mapping_id;
 }
 
-std::vector<Allocation> AllocationTable::make_dirty(const PointerInfo& freed) {
-  std::vector<Allocation> removed;
+void AllocationTable::make_dirty(const PointerInfo& mapping) {
   const std::scoped_lock lock(mutex_);
-  make_dirty_locked(freed, removed);
-  return removed;
+  dirty_mappings_[mapping.mapping_start] = mapping.mapping_id;
+  for (auto& [address, cached] : in_mapping(cached_, mapping))
+    cached.is_in_dirty_mapping = cached.info.mapping_id == mapping.mapping_id;
 }
 
-void AllocationTable::make_dirty_locked(const PointerInfo& freed, std::vector<Allocation>& removed) {
-  if (freed.bytes == freed.mapping_bytes) return;
-  dirty_mappings_[freed.mapping_start] = freed.mapping_id;
-  const auto neighbours = in_mapping(cached_, freed);
-  for (auto entry = neighbours.begin(); entry != neighbours.end();) {
-    const auto neighbour = entry++;
-    if (neighbour->second.info.mapping_id == freed.mapping_id &&
-        neighbour->second.contents != Contents::BeingZeroed)
-      removed.push_back(remove_cached(neighbour));
-  }
-}
-
-void AllocationTable::add_cached(Allocation allocation, bool is_zero) {
+void AllocationTable::add_cached(Allocation allocation) {
   const std::scoped_lock lock(mutex_);
   allocation.serial = ++serial_;
   const Address address = allocation.address();
-  cached_.insert_or_assign(address, Cached{std::move(allocation), is_zero ? Contents::Zero : Contents::Old});
+  const bool is_in_dirty_mapping = is_dirty_locked(allocation.info);
+  cached_.insert_or_assign(address, Cached{std::move(allocation), false, is_in_dirty_mapping});
   any_cached_ = true;
 }
 
@@ -97,7 +90,7 @@ std::optional<Allocation> AllocationTable::remove_zeroed(const Request& request,
   auto newest = cached_.end();
   for (auto entry = cached_.begin(); entry != cached_.end(); ++entry) {
     const Cached& cached = entry->second;
-    if (cached.request == request && cached.context_id == context_id && cached.contents == Contents::Zero &&
+    if (cached.request == request && cached.context_id == context_id && cached.is_zero &&
         (newest == cached_.end() || cached.serial > newest->second.serial))
       newest = entry;
   }
@@ -121,9 +114,9 @@ std::vector<Allocation> AllocationTable::begin_zeroing() {
   const std::scoped_lock lock(mutex_);
   std::vector<Allocation> old;
   for (auto& [address, cached] : cached_) {
-    if (cached.contents != Contents::Old) continue;
+    if (cached.is_zero || cached.is_being_zeroed) continue;
     old.push_back(cached);
-    cached.contents = Contents::BeingZeroed;
+    cached.is_being_zeroed = true;
   }
   return old;
 }
@@ -132,39 +125,52 @@ void AllocationTable::end_zeroing(const std::vector<Allocation>& allocations, bo
   const std::scoped_lock lock(mutex_);
   for (const Allocation& allocation : allocations) {
     const auto found = cached_.find(allocation.address());
-    if (found != cached_.end() && found->second.serial == allocation.serial)
-      found->second.contents = are_zero ? Contents::Zero : Contents::Old;
+    if (found == cached_.end() || found->second.serial != allocation.serial) continue;
+    found->second.is_being_zeroed = false;
+    found->second.is_zero = are_zero;
   }
 }
 
-std::vector<Allocation> AllocationTable::remove_cached_beyond(Side side, std::size_t bytes,
-                                                              std::size_t count) {
+std::vector<Allocation> AllocationTable::evict(std::uint64_t context_id, Side side, std::size_t bytes,
+                                               std::size_t count) {
+  const auto rank = [](const Cached& cached) {
+    return std::pair(!cached.is_in_dirty_mapping, cached.serial);
+  };
   const std::scoped_lock lock(mutex_);
   std::vector<Allocation> removed;
   for (;;) {
     std::size_t cached_bytes = 0;
     std::size_t cached_count = 0;
-    auto oldest = cached_.end();
+    auto first = cached_.end();
     for (auto entry = cached_.begin(); entry != cached_.end(); ++entry) {
       const Cached& cached = entry->second;
-      if (cached.request.side != side || cached.contents == Contents::BeingZeroed) continue;
+      if (cached.context_id != context_id || cached.request.side != side || cached.is_being_zeroed) continue;
       cached_bytes += cached.info.bytes;
       ++cached_count;
-      if (oldest == cached_.end() || cached.serial < oldest->second.serial) oldest = entry;
+      if (first == cached_.end() || rank(cached) < rank(first->second)) first = entry;
     }
-    if (cached_bytes <= bytes && cached_count <= count) return removed;
-    const bool is_zero = oldest->second.contents == Contents::Zero;
-    const PointerInfo freed = removed.emplace_back(remove_cached(oldest)).info;
-    if (!is_zero) make_dirty_locked(freed, removed);
+    if (cached_count == 0 ||
+        (cached_bytes <= bytes && cached_count <= count && !first->second.is_in_dirty_mapping))
+      return removed;
+    removed.push_back(remove_cached(first));
   }
 }
 
-std::size_t AllocationTable::device_bytes_held_by_cache() const {
+std::vector<Allocation> AllocationTable::evict_all() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Allocation> removed;
+  while (!cached_.empty()) removed.push_back(remove_cached(cached_.begin()));
+  return removed;
+}
+
+std::size_t AllocationTable::device_bytes_held_by_cache(std::uint64_t context_id) const {
   const std::scoped_lock lock(mutex_);
   std::size_t bytes = 0;
   Address last_mapping = 0;
   for (const auto& [address, cached] : cached_) {
-    if (cached.request.side != Side::Device || !in_mapping(live_, cached.info).empty()) continue;
+    if (cached.context_id != context_id || cached.request.side != Side::Device ||
+        cached.is_in_dirty_mapping || !in_mapping(live_, cached.info).empty())
+      continue;
     if (std::exchange(last_mapping, cached.info.mapping_start) != cached.info.mapping_start)
       bytes += cached.info.mapping_bytes;
   }
@@ -172,7 +178,7 @@ std::size_t AllocationTable::device_bytes_held_by_cache() const {
 }
 
 void AllocationTable::remove_unless(bool (*exists)(const Allocation&)) {
-  std::vector<Allocation> removed;  // Their ends are recorded after the lock has been released.
+  std::vector<Allocation> removed;  // `~ObservedAllocation` must run without the lock.
   const std::scoped_lock lock(mutex_);
   const auto is_gone = [&](const auto& entry) {
     if (exists(entry.second)) return false;

@@ -32,20 +32,22 @@ struct Allocation {
   PointerInfo info;
   std::uint64_t context_id;
   bool may_be_cached;
-  /// The table counts allocations and frees, and this is the count at this allocation's latest one.
-  std::uint64_t serial = 0;
-  std::shared_ptr<detail::interception::RecordedAllocation> recorded = {};
+  bool is_zero = false;  ///< `is_zero` has a meaning only for a cached allocation.
+  std::uint64_t serial =
+      0;  ///< `serial` gives the entry's age. It rises with each `add_live` and `add_cached`.
+  std::shared_ptr<detail::interception::ObservedAllocation> observed = {};
 
   Address address() const { return info.start; }
+  bool may_share_mapping() const { return info.bytes != info.mapping_bytes; }
 };
 
 /// Lists the allocations that the program holds, which are **live**, and those that it has freed but that
-/// twinmem has not given to the driver, which are **cached**. The class is thread-safe, and makes no CUDA
-/// call.
+/// twinmem has not given to the driver, which are **cached**. The class is thread-safe.
 ///
-/// The driver zeroes only a new mapping. If it frees an allocation whose mapping has others, the next
-/// allocation in that place gets the old data. Such a mapping is **dirty**. It holds no cached allocation, so
-/// that it ends when it would without twinmem. Its live allocations need not be listed.
+/// A new mapping of the driver's is zero, and programs rely on that. A mapping is **dirty** once the driver
+/// has freed one of several allocations in it, because the next allocation at that address gets the old data.
+/// twinmem keeps nothing cached in a dirty mapping, so the driver unmaps it as early as it would without
+/// twinmem. The live allocations of a dirty mapping need not be listed.
 class AllocationTable {
  public:
   /// Replaces any entry at the same address.
@@ -59,14 +61,14 @@ class AllocationTable {
   /// and allocates there without changing its mappings, which is faster than zeroing.
   bool has_lasting_allocation(const PointerInfo& mapping) const;
   bool is_dirty(const PointerInfo& mapping) const;
-  /// Records that the driver has freed an allocation which was not zero. Removes and returns the cached
-  /// allocations of its mapping.
-  std::vector<Allocation> make_dirty(const PointerInfo& freed);
+  /// Makes the next `evict` remove the mapping's cached allocations.
+  void make_dirty(const PointerInfo& mapping);
 
-  void add_cached(Allocation allocation, bool is_zero);
-  /// Removes the most recently cached allocation that is zero and can serve the request.
+  void add_cached(Allocation allocation);
+  /// Removes the most recently cached allocation that is zero and was made for an equal request.
   std::optional<Allocation> remove_zeroed(const Request& request, std::uint64_t context_id);
   bool has_cached(const Request& request) const;
+  bool has_cached() const noexcept { return any_cached_.load(std::memory_order_relaxed); }
   /// Returns the buffer id of the cached allocation that holds the address, if there is one.
   std::optional<std::uint64_t> cached_buffer_at(Address address) const;
 
@@ -75,31 +77,34 @@ class AllocationTable {
   std::vector<Allocation> begin_zeroing();
   void end_zeroing(const std::vector<Allocation>& allocations, bool are_zero);
 
-  /// Removes the oldest cached allocations of a side, until at most `bytes` and `count` remain.
-  std::vector<Allocation> remove_cached_beyond(Side side, std::size_t bytes, std::size_t count);
-  /// Returns the device memory that the driver would get back if all cached allocations were freed.
-  std::size_t device_bytes_held_by_cache() const;
-  bool has_cached() const noexcept { return any_cached_.load(std::memory_order_relaxed); }
+  /// Removes a context's cached allocations of one side that lie in dirty mappings. It then removes the
+  /// oldest, until at most `bytes` and `count` remain.
+  std::vector<Allocation> evict(std::uint64_t context_id, Side side, std::size_t bytes, std::size_t count);
+  std::vector<Allocation> evict_all();
+  /// Returns the device memory that the driver would get back if a context's cached allocations were freed.
+  std::size_t device_bytes_held_by_cache(std::uint64_t context_id) const;
 
-  /// Removes the allocations, live or cached, for which `exists` is false.
+  /// Removes the allocations, live or cached, for which `exists` is false. `exists` runs under the table's
+  /// lock.
   void remove_unless(bool (*exists)(const Allocation&));
 
  private:
-  enum class Contents : std::uint8_t { Old, BeingZeroed, Zero };
   struct Cached : Allocation {
-    Contents contents;
+    bool is_being_zeroed = false;
+    bool is_in_dirty_mapping = false;
   };
   using CachedMap = std::map<Address, Cached>;
 
   // The caller of these two must hold the lock.
+  bool is_dirty_locked(const PointerInfo& mapping) const;
   Allocation remove_cached(CachedMap::iterator cached);
-  void make_dirty_locked(const PointerInfo& freed, std::vector<Allocation>& removed);
 
   mutable std::mutex mutex_;
   std::map<Address, Allocation> live_;
-  CachedMap cached_;  // It is short enough to be searched from end to end.
+  CachedMap cached_;  // The map is short enough to be searched from end to end.
   std::atomic<bool> any_cached_ = false;
-  std::map<Address, std::uint64_t> dirty_mappings_;  // It holds the id of the latest one at each address.
+  std::map<Address, std::uint64_t>
+      dirty_mappings_;  // It holds the id of the latest dirty mapping at each address.
   std::uint64_t serial_ = 0;
 };
 

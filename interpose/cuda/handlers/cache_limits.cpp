@@ -7,8 +7,8 @@
 namespace twinmem::interpose::cuda {
 namespace {
 
-/// All small requests count as one. The driver serves any of them quickly while a cached allocation keeps
-/// their mapping alive, so caching pays even if their sizes never repeat.
+/// All requests of up to 1 MiB count as one. The driver serves any of them quickly while a cached allocation
+/// keeps their mapping alive, so caching pays even if their sizes never repeat.
 Request size_class_of(const Request& request) {
   return request.height == 0 && request.width <= detail::mib ? Request{request.side, 0} : request;
 }
@@ -27,10 +27,12 @@ bool CacheLimits::has_been_freed(const Request& request) const {
   return freed_.contains(size_class_of(request));
 }
 
-void CacheLimits::measure_device(bool even_if_recent) {
-  const Clock::time_point now = Clock::now();
-  if (!even_if_recent && now < next_measurement_.load()) return;
-  next_measurement_ = now + std::chrono::milliseconds(10);
+void CacheLimits::measure_device_unless_recent() {
+  if (Clock::now() >= next_measurement_.load()) measure_device();
+}
+
+void CacheLimits::measure_device() {
+  next_measurement_ = Clock::now() + std::chrono::milliseconds(10);
   std::size_t free_bytes = 0;
   std::size_t total_bytes = 0;
   if (driver().memory_info(&free_bytes, &total_bytes) != Result::Success) return;

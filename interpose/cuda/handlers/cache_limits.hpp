@@ -18,12 +18,15 @@ class CacheLimits {
 
   /// Records that the program has freed such an allocation.
   void note_free(const Request& request);
-  /// Returns true if the program has freed such an allocation before. A program that allocates each array
-  /// once thus gets exactly the driver's behaviour.
+  /// Returns true if the program has freed an allocation of this size and these flags. All sizes up to 1 MiB
+  /// that are not pitched count as one.
   bool has_been_freed(const Request& request) const;
 
-  /// Asks the driver how full the current device is, unless the last answer is less than 10 ms old.
-  void measure_device(bool even_if_recent);
+  /// Asks the driver how full the current device is.
+  void measure_device();
+  /// Does that unless the last answer is less than 10 ms old.
+  void measure_device_unless_recent();
+  bool device_is_nearly_full() const { return device_is_nearly_full_; }
   /// Returns the most that the cache may hold. That is 0 while the device is nearly full, since twinmem
   /// cannot see other processes run out of memory.
   std::size_t max_bytes(Side side) const;

@@ -6,9 +6,8 @@
 namespace twinmem::interpose::cuda {
 namespace {
 
-/// Returns false if a capture or an error has made the program's own free fail. The memory is freed either
-/// way.
-bool free_as_the_program_would(Address memory) {
+/// Frees in the thread's own capture mode. If that fails, it frees again in relaxed mode and returns false.
+bool free_in_own_capture_mode(Address memory) {
   if (driver().free(memory) == Result::Success) return true;
   const RelaxedCaptureMode relaxed;
   driver().free(memory);
@@ -27,10 +26,11 @@ NativeStream Context::zeroing_stream() {
 
 bool Context::wait_by_freeing(Address memory) {
   if (free_waits_ == Answer::Unknown) return test_that_free_waits(memory);
-  return free_as_the_program_would(memory) && free_waits_ == Answer::Yes;
+  return free_in_own_capture_mode(memory) && free_waits_ == Answer::Yes;
 }
 
-/// CUDA documents only that a free may wait, so the first wait follows a host function that takes 1 ms.
+/// CUDA does not promise that `cuMemFree` waits. This function queues a host function that takes 1 ms, frees,
+/// and checks that the host function has finished.
 bool Context::test_that_free_waits(Address memory) {
   std::atomic<bool> has_finished = false;
   const auto sleep = [](void* flag) {
@@ -39,7 +39,7 @@ bool Context::test_that_free_waits(Address memory) {
   };
   const bool has_launched =
       driver().launch_host_function(zeroing_stream(), sleep, &has_finished) == Result::Success;
-  const bool has_freed = free_as_the_program_would(memory);
+  const bool has_freed = free_in_own_capture_mode(memory);
   const bool has_waited = has_freed && has_finished;
   if (has_launched && has_freed) free_waits_ = has_waited ? Answer::Yes : Answer::No;
   const RelaxedCaptureMode relaxed;

@@ -56,7 +56,7 @@ constexpr int memory_block_id_attribute = 20;
 }  // namespace
 
 // The function takes no lock, because `find_original` takes the loader's.
-bool load_driver(FindOriginal* find_original) noexcept {
+bool find_driver_functions(FindOriginal* find_original) noexcept {
   if (loaded_driver != nullptr) return true;
   Driver functions = {};
   if (const char* const missing = find_functions(functions, find_original)) {

@@ -17,7 +17,7 @@ using detail::NativeStream;
 
 inline constexpr unsigned non_blocking_stream = 1;  // This is CU_STREAM_NON_BLOCKING.
 
-/// `load_driver` shows which function of the driver each member is.
+/// driver.cpp shows which function of the driver each member is.
 struct Driver {
   Result (*current_context)(ContextHandle* context);
   Result (*set_current_context)(ContextHandle context);
@@ -44,8 +44,8 @@ struct Driver {
 };
 
 /// Finds the driver's functions at its first call. Returns false, and warns once, if the driver lacks one.
-bool load_driver(FindOriginal* find_original) noexcept;
-/// `load_driver` must have succeeded.
+bool find_driver_functions(FindOriginal* find_original) noexcept;
+/// `find_driver_functions` must have succeeded.
 const Driver& driver() noexcept;
 
 /// Holds what the driver knows of an address. All members are zero for memory that it does not know.

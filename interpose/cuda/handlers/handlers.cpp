@@ -49,13 +49,13 @@ bool runs_under_compute_sanitizer() {
 
 bool may_serve() { return interception::settings().pool && !runs_under_compute_sanitizer(); }
 
-bool is_served_or_recorded() {
-  return !interception::is_call_for_twinmem() && (may_serve() || interception::is_recording());
+bool is_served_or_observed() {
+  return !interception::is_call_for_twinmem() && (may_serve() || interception::is_observed());
 }
 
 /// Makes a call, and repeats it after freeing twinmem's idle memory if the driver has run out.
 template <class Call>
-Result with_all_memory(const Call& call) {
+Result retry_after_trimming(const Call& call) {
   const Result result = call();
   if (result != Result::OutOfMemory) [[likely]] {
     return result;
@@ -66,16 +66,16 @@ Result with_all_memory(const Call& call) {
 }
 
 Result retry_if_out_of_memory(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
-  return with_all_memory([&] { return original(TWINMEM_WORD_ARGUMENTS); });
+  return retry_after_trimming([&] { return original(TWINMEM_WORD_ARGUMENTS); });
 }
 
 /// `call` makes the program's call in the driver, which writes through `address` and `pitch`.
 template <class Call>
 Result allocate(const Request& request, Address* address, std::size_t* pitch, const Call& call) {
-  if (address == nullptr || request.width == 0 || !is_served_or_recorded()) return with_all_memory(call);
+  if (address == nullptr || request.width == 0 || !is_served_or_observed()) return retry_after_trimming(call);
   AllocationCache::Memory memory;
   const auto original = [&] {
-    const Result result = with_all_memory(call);
+    const Result result = retry_after_trimming(call);
     if (result == Result::Success) memory = {*address, pitch != nullptr ? *pitch : 0};
     return result;
   };
@@ -119,10 +119,8 @@ Result free_on_stream(Result (*original)(Address, NativeStream), Address address
 
 Result get_memory_info(Result (*original)(std::size_t*, std::size_t*), std::size_t* free_bytes,
                        std::size_t* total_bytes) {
-  // With several contexts, the cached memory may be on another device. A new context trims the cache.
   const Result result = original(free_bytes, total_bytes);
-  if (result == Result::Success && free_bytes != nullptr && !state().contexts.are_several())
-    *free_bytes += state().cache.device_bytes_held();
+  if (result == Result::Success && free_bytes != nullptr) *free_bytes += state().cache.device_bytes_held();
   return result;
 }
 
@@ -147,7 +145,8 @@ Result query_address(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
   return original(TWINMEM_WORD_ARGUMENTS);
 }
 
-/// Another process may still read an exported allocation after its free, and a new one has no attributes set.
+/// An exported allocation is not cached, since another process may still read it. Nor is one with an
+/// attribute set, since its next owner would inherit the attribute.
 template <std::size_t Position>
 Result forbid_caching(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
   state().cache.forbid_caching(std::get<Position>(std::tie(a, b, c)));
@@ -157,11 +156,10 @@ Result forbid_caching(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
 /// These are the values of CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
 enum class DefaultStream : std::uint8_t { Legacy = 1, PerThread = 2 };
 
-/// A blocking copy has no stream among its parameters, and so ignores the one that `original` is given.
 template <Direction Way, DefaultStream Default>
 Result copy_on_stream(Result (*original)(Address, Address, std::size_t, NativeStream), Address to,
                       Address from, std::size_t bytes, NativeStream stream) {
-  if (bytes < PageableCopier::min_bytes || !is_served_or_recorded()) return original(to, from, bytes, stream);
+  if (bytes < PageableCopier::min_bytes || !is_served_or_observed()) return original(to, from, bytes, stream);
   auto* const default_stream =
       reinterpret_cast<NativeStream>(static_cast<Word>(Default));  // NOLINT(*-int-to-ptr)
   return state().copier.copy(
@@ -170,28 +168,24 @@ Result copy_on_stream(Result (*original)(Address, Address, std::size_t, NativeSt
       may_serve());
 }
 
+/// The driver's blocking copies take three arguments, and ignore the stream that follows them.
 template <Direction Way, DefaultStream Default>
 Result copy_blocking(Result (*original)(Address, Address, std::size_t, NativeStream), Address to,
                      Address from, std::size_t bytes) {
   return copy_on_stream<Way, Default>(original, to, from, bytes, nullptr);
 }
 
-void add_context(ContextHandle context, std::optional<int> primary_of) {
-  state().contexts.add(context, primary_of);
-  if (state().contexts.are_several()) state().cache.trim();
-}
-
 /// Each version of `cuCtxCreate` returns the context through its first parameter.
 Result create_context(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
   const Result result = retry_if_out_of_memory(original, TWINMEM_WORD_ARGUMENTS);
   if (result == Result::Success)
-    add_context(*reinterpret_cast<ContextHandle*>(a), std::nullopt);  // NOLINT(*-int-to-ptr)
+    state().contexts.add(*reinterpret_cast<ContextHandle*>(a), std::nullopt);  // NOLINT(*-int-to-ptr)
   return result;
 }
 
 Result retain_primary_context(Result (*original)(ContextHandle*, int), ContextHandle* context, int device) {
-  const Result result = with_all_memory([&] { return original(context, device); });
-  if (result == Result::Success) add_context(*context, device);
+  const Result result = retry_after_trimming([&] { return original(context, device); });
+  if (result == Result::Success) state().contexts.add(*context, device);
   return result;
 }
 
@@ -220,7 +214,7 @@ Result end_primary_context(Result (*original)(int), int device) {
 }  // namespace
 
 extern "C" TWINMEM_EXPORT Handler* twinmem_cuda_handler(const char* symbol, FindOriginal* find_original) {
-  if (!load_driver(find_original)) return nullptr;
+  if (!find_driver_functions(find_original)) return nullptr;
 #define INTERCEPT(name, version, ...)    \
   if (symbol == std::string_view(#name)) \
     return reinterpret_cast<Handler*>(reinterpret_cast<void*>(&__VA_ARGS__));

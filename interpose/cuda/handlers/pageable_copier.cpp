@@ -9,7 +9,7 @@ namespace {
 
 /// Pinning the threads' buffers takes as long as the driver takes to copy this many bytes, so a program that
 /// copies less is left to the driver.
-constexpr std::size_t bytes_before_threads_pay = 256 * detail::mib;
+constexpr std::size_t min_total_bytes_for_threads = 256 * detail::mib;
 
 bool is_pageable(Address first, std::size_t bytes) {
   return first != 0 && !pointer_info(first).is_known && !pointer_info(first + bytes - 1).is_known;
@@ -56,9 +56,9 @@ Result PageableCopier::copy(const CopyCall& call, bool may_serve) {
                                      ? destination_of_pageable_copy(call, device)
                                      : std::nullopt;
   if (!to || is_being_captured(call.stream)) return call.original(call.bytes);
-  may_serve =
-      may_serve && (bytes_seen_ += call.bytes) >= bytes_before_threads_pay && !uses_host_page_tables(device);
-  if (!may_serve && !detail::interception::is_recording()) return call.original(call.bytes);
+  may_serve = may_serve && (bytes_seen_ += call.bytes) >= min_total_bytes_for_threads &&
+              !uses_host_page_tables(device);
+  if (!may_serve && !detail::interception::is_observed()) return call.original(call.bytes);
 
   // The driver copies the first byte. It thereby checks the call, and applies the default stream's ordering.
   if (const Result result = call.original(1); result != Result::Success) return result;
@@ -67,10 +67,10 @@ Result PageableCopier::copy(const CopyCall& call, bool may_serve) {
     if (const Result result = driver().synchronize_stream(call.stream); result != Result::Success)
       return result;
   }
-  detail::interception::RecordedCall recorded(to == Side::Device ? "to_device" : "to_host", call.bytes);
+  detail::interception::ObservedCall observed(to == Side::Device ? "to_device" : "to_host", call.bytes);
   const bool served = may_serve && copy_with_threads(*to, call);
   const Result result = served ? Result::Success : call.original(call.bytes);
-  if (result == Result::Success) recorded.count(detail::InterceptedWork::PageableCopy, served);
+  if (result == Result::Success) observed.count(detail::InterceptedWork::PageableCopy, served);
   return result;
 }
 

@@ -15,7 +15,7 @@ struct CopyCall {
   Address from;
   std::size_t bytes;
   Direction direction;
-  NativeStream stream;  ///< A default stream has its explicit handle.
+  NativeStream stream;  ///< The default stream is CU_STREAM_LEGACY or CU_STREAM_PER_THREAD, and never null.
   /// Makes the program's call in the driver, for the first `bytes` of the copy.
   std::function<Result(std::size_t bytes)> original;
 };
@@ -29,7 +29,7 @@ class PageableCopier {
 
   explicit PageableCopier(Contexts& contexts) : contexts_(contexts) {}
 
-  /// Gives the call to the driver if it is not such a copy, or unless `may_serve`.
+  /// The driver makes the copy if `may_serve` is false, or if it is not between pageable and device memory.
   Result copy(const CopyCall& call, bool may_serve);
 
  private:

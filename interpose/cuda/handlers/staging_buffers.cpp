@@ -14,10 +14,11 @@ class BuffersInContext final : public detail::StagingBuffers {
   /// Returns false if the driver has no room.
   bool create() {
     constexpr unsigned without_timing = 2;  // This is CU_EVENT_DISABLE_TIMING.
-    return driver().allocate_pinned(&memory_, 2 * detail::max_chunk_bytes, 0) == Result::Success &&
-           driver().create_stream(&stream_, non_blocking_stream) == Result::Success &&
+    // The memory comes last, so that a failure leaves none allocated.
+    return driver().create_stream(&stream_, non_blocking_stream) == Result::Success &&
            driver().create_event(&events_.front(), without_timing) == Result::Success &&
-           driver().create_event(&events_.back(), without_timing) == Result::Success;
+           driver().create_event(&events_.back(), without_timing) == Result::Success &&
+           driver().allocate_pinned(&memory_, 2 * detail::max_chunk_bytes, 0) == Result::Success;
   }
 
   void start_thread() override {

@@ -11,6 +11,7 @@
 
 #include <twinmem/export.hpp>
 
+#include "common/dlsym.hpp"
 #include "common/loading.hpp"
 
 namespace twinmem::interpose {
@@ -44,7 +45,8 @@ void* find_plug_in_with_mpi() {
     if (dl_iterate_phdr(copy_path, &nth) == 0) return nullptr;
     void* const library = dlopen(nth.path.data(), RTLD_LAZY | RTLD_NOLOAD);
     if (library == nullptr) continue;
-    if (const void* const init = dlsym(library, "PMPI_Init"); init != nullptr && !is_in_own_library(init))
+    if (const void* const init = libc_dlsym()(library, "PMPI_Init");
+        init != nullptr && !is_in_own_library(init))
       return library;
     dlclose(library);
   }
@@ -67,16 +69,16 @@ void say_other_mpi(const void* programs_mpi, const char* reason, const char* det
   if ((find_original("ompi_mpi_comm_world") != nullptr) != built_with_open_mpi)
     return say_other_mpi(programs_mpi, built_with_open_mpi ? "twinmem was built with Open MPI"
                                                            : "twinmem was not built with Open MPI");
-  void* const library = load_twinmem_library(TWINMEM_MPI_SONAME);
+  void* const library = load_twinmem_library(TWINMEM_MPI_SONAME, RTLD_LAZY);
   if (library == nullptr) return say_other_mpi(programs_mpi, "twinmem's cannot be loaded: ", dlerror());
   // A lookup through a handle searches only that library and those that it depends on.
-  const void* const own_mpi = dlsym(library, never_wrapped);
-  auto* const handler = reinterpret_cast<CallHandler*>(dlsym(library, handler_name));
+  const void* const own_mpi = libc_dlsym()(library, never_wrapped);
+  auto* const handler = reinterpret_cast<CallHandler*>(libc_dlsym()(library, handler_name));
   if (own_mpi != programs_mpi || handler == nullptr)
     return say_other_mpi(programs_mpi, "twinmem's is ", library_of(own_mpi));
   if (loaded_handler.exchange(handler) != nullptr) return;
   // Open MPI 4 and 5 have one SONAME, so a twinmem that was built with either serves both.
-  if (const void* const newer = dlsym(RTLD_DEFAULT, "PMPI_Isendrecv");
+  if (const void* const newer = libc_dlsym()(RTLD_DEFAULT, "PMPI_Isendrecv");
       newer != nullptr && !is_in_own_library(newer)) {
     print_warning(
         "MPI_Isendrecv and persistent collectives cannot take device memory: "
@@ -87,10 +89,11 @@ void say_other_mpi(const void* programs_mpi, const char* reason, const char* det
 }  // namespace
 
 void* find_original(const char* symbol) noexcept {
-  if (void* const next = dlsym(RTLD_NEXT, symbol)) return next;
+  if (void* const next = libc_dlsym()(RTLD_NEXT, symbol)) return next;
   static constinit std::atomic<void*> plug_in = nullptr;
-  if (plug_in == nullptr && dlsym(RTLD_NEXT, "PMPI_Init") == nullptr) plug_in = find_plug_in_with_mpi();
-  return plug_in == nullptr ? nullptr : dlsym(plug_in, symbol);
+  if (plug_in == nullptr && libc_dlsym()(RTLD_NEXT, "PMPI_Init") == nullptr)
+    plug_in = find_plug_in_with_mpi();
+  return plug_in == nullptr ? nullptr : libc_dlsym()(plug_in, symbol);
 }
 
 CallHandler* load_handler() noexcept {

@@ -1,7 +1,7 @@
 // A sanitizer calls `dlsym` before it has started, to find the C library's functions. This file is therefore
 // never instrumented, and until it has seen a name of the driver's it calls nothing but the loader. That also
 // rules out `std::atomic`, whose inline functions may come from an instrumented file.
-#include "cuda/entries/dlsym.hpp"
+#include "common/dlsym.hpp"
 
 #include <dlfcn.h>
 
@@ -39,7 +39,7 @@
 asm(".pushsection .text\n .globl dlsym\n .type dlsym, %function\n .p2align 4\n"
     "dlsym:\n .cfi_startproc\n" CHOOSE_AND_JUMP ".cfi_endproc\n .size dlsym, . - dlsym\n .popsection\n");
 
-namespace twinmem::interpose::cuda {
+namespace twinmem::interpose {
 namespace {
 
 constinit Dlsym* found_in_libc = nullptr;
@@ -65,7 +65,8 @@ Dlsym* next_dlsym() noexcept {
 
 extern "C" [[gnu::used]] Dlsym* twinmem_choose_dlsym(void* handle, const char* name) noexcept {
   const bool may_be_the_drivers = name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-  return may_be_the_drivers && needs_own_lookup(handle, name) ? look_up_driver_symbol : next_dlsym();
+  return may_be_the_drivers && cuda::needs_own_lookup(handle, name) ? cuda::look_up_driver_symbol
+                                                                    : next_dlsym();
 }
 
-}  // namespace twinmem::interpose::cuda
+}  // namespace twinmem::interpose
