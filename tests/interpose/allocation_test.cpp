@@ -162,9 +162,7 @@ TEST_F(Intercepted, MistakesGiveTheDriversErrorsAndLoseNothing) {
   EXPECT_EQ(free(memory, Side::Host), CUDA_ERROR_INVALID_VALUE);
   EXPECT_CU(free(memory));
   EXPECT_CU(free(0));
-  EXPECT_CU(cu().set_context(nullptr));
-  EXPECT_EQ(cu().allocate(&memory, 2 * mib), CUDA_ERROR_INVALID_CONTEXT);
-  EXPECT_CU(cu().set_context(primary()));
+  std::jthread([&] { EXPECT_EQ(cu().allocate(&memory, 2 * mib), CUDA_ERROR_INVALID_CONTEXT); }).join();
   EXPECT_EQ(cu().allocate(&memory, 64 * mib * mib), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
