@@ -57,6 +57,18 @@ void time(const char* name, const char* target, int iterations, const Work& work
   std::cout << name << '\t' << target << '\t' << rounds[2] << '\n';
 }
 
+/// Runs first, so that the process has done nothing but launch kernels and make small copies.
+void time_launches() {
+  std::vector<char> host(4 * kib, 1);
+  int* const device = allocate(host.size());
+  time("Four kernels, a 4 KiB upload and a 4 KiB download", "0.98", 2000, [&] {
+    check(cudaMemcpy(device, host.data(), 4 * kib, cudaMemcpyHostToDevice));
+    for (int i = 0; i < 4; ++i) fill(device, 4 * kib);
+    check(cudaMemcpy(host.data(), device, 4 * kib, cudaMemcpyDeviceToHost));
+  });
+  check(cudaFree(device));
+}
+
 void time_allocations() {
   time("`cudaMalloc`, a kernel and `cudaFree`, 4 KiB", "6", 300, [] { use_temporary(4 * kib); });
   time("`cudaMalloc`, a kernel and `cudaFree`, 2 MiB", "4.5", 300, [] { use_temporary(2 * mib); });
@@ -75,14 +87,9 @@ void time_allocations() {
   check(cudaFree(lasting));
 }
 
-void time_copies() {
+void time_large_copies() {
   std::vector<char> host(512 * mib, 1);
   int* const device = allocate(host.size());
-  time("Four kernels, a 4 KiB upload and a 4 KiB download", "0.98", 2000, [&] {
-    check(cudaMemcpy(device, host.data(), 4 * kib, cudaMemcpyHostToDevice));
-    for (int i = 0; i < 4; ++i) fill(device, 4 * kib);
-    check(cudaMemcpy(host.data(), device, 4 * kib, cudaMemcpyDeviceToHost));
-  });
   time("Pageable upload, 512 MiB", "4", 1,
        [&] { check(cudaMemcpy(device, host.data(), host.size(), cudaMemcpyHostToDevice)); });
   time("Pageable download, 512 MiB", "", 1,
@@ -93,8 +100,11 @@ void time_copies() {
 }  // namespace
 
 int main(int argc, char** /*argv*/) {
-  use_temporary(4 * kib);
-  if (argc > 1) return 0;
+  if (argc > 1) {
+    use_temporary(4 * kib);
+    return 0;
+  }
+  time_launches();
   time_allocations();
-  time_copies();
+  time_large_copies();
 }
