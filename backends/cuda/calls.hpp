@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "base/internal_cuda_scope.hpp"
+#include "base/internal_call_scope.hpp"
 #include "base/warnings.hpp"
 #include "cuda/contexts.hpp"
 #include "cuda/status.hpp"

@@ -1,6 +1,6 @@
 #include "front/interception.hpp"
 
-#include "base/internal_cuda_scope.hpp"
+#include "base/internal_call_scope.hpp"
 #include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
@@ -42,7 +42,7 @@ const Config& settings() noexcept {
 }
 
 bool is_call_for_twinmem() noexcept {
-  return InternalCudaScope::is_open() || Upstream::is_in_users_allocator();
+  return InternalCudaScope::is_active() || Upstream::is_in_users_allocator();
 }
 
 void trim_pools() noexcept {

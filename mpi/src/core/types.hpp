@@ -4,6 +4,7 @@
 
 #include "base/box_operations.hpp"
 #include "base/host_capacity.hpp"
+#include "base/internal_call_scope.hpp"
 #include "base/sizes.hpp"
 #include "communication/bounds_tree.hpp"
 #include "communication/floating_point.hpp"
@@ -28,6 +29,7 @@ using twinmem::detail::find_coalesced_rows;
 using twinmem::detail::format_bytes;
 using twinmem::detail::gib;
 using twinmem::detail::host_capacity;
+using twinmem::detail::InternalCallScope;
 using twinmem::detail::joined_axes;
 using twinmem::detail::kib;
 using twinmem::detail::LayoutNode;
