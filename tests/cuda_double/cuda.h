@@ -15,7 +15,6 @@ using CUcontext = struct CUctx_st*;
 using CUevent = struct CUevent_st*;
 using CUstream = struct CUstream_st*;
 using CUgraph = struct CUgraph_st*;
-using CUmemoryPool = struct CUmemPoolHandle_st*;
 using CUhostFn = void (*)(void*);
 struct CUipcMemHandle {
   char reserved[64];

@@ -128,8 +128,6 @@ cudaError_t cudaGetLastError() {
   return sticky != cudaSuccess ? sticky : pending;
 }
 
-cudaError_t cudaPeekAtLastError() { return last_error; }
-
 cudaError_t cudaDriverGetVersion(int* version) {
   *version = platform().driver_version;
   return cudaSuccess;

@@ -101,7 +101,6 @@ struct Machine {
   /// What was set and not unset, and for which device; -1 is the host.
   std::set<std::pair<cudaMemoryAdvise, int>> advice;
   std::map<cudaStream_t, Stream> streams;
-  std::set<void*> allocations;
   std::set<std::shared_ptr<Capture>> captures;
 };
 Machine& machine();

@@ -24,10 +24,7 @@ cudaError_t take(Space space, void** memory, std::size_t bytes) {
     if (memory == nullptr) return cudaErrorInvalidValue;
     if (bytes == 0) return *memory = nullptr, cudaSuccess;
     *memory = machine().memory.allocate(space, bytes, current_device(), current_device() == 1 ? 256 : 0);
-    if (*memory == nullptr) return cudaErrorMemoryAllocation;
-    const std::scoped_lock lock(machine().mutex);
-    machine().allocations.insert(*memory);
-    return cudaSuccess;
+    return *memory == nullptr ? cudaErrorMemoryAllocation : cudaSuccess;
   });
 }
 
@@ -36,8 +33,6 @@ cudaError_t give_back(void* memory, bool host) {
     if (memory == nullptr) return cudaSuccess;
     if (platform().free_waits) machine().scheduler.wait_device(current_device());
     if (host != (type_of(memory) == MemoryType::Pinned)) return cudaErrorInvalidValue;
-    const std::scoped_lock lock(machine().mutex);
-    machine().allocations.erase(memory);
     return machine().memory.deallocate(memory) ? cudaSuccess : cudaErrorInvalidValue;
   });
 }
@@ -98,48 +93,12 @@ cudaError_t cuda_double::launch(cudaStream_t handle, const std::vector<const voi
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return take(Space::Device, memory, bytes); }
 
-cudaError_t cudaMallocPitch(void** memory, std::size_t* pitch, std::size_t width, std::size_t height) {
-  *pitch = (width + 511) / 512 * 512;
-  return take(Space::Device, memory, *pitch * height);
-}
-
-cudaError_t cudaMallocHost(void** memory, std::size_t bytes) { return take(Space::Pinned, memory, bytes); }
-
-cudaError_t cudaMallocAsync(void** memory, std::size_t bytes, cudaStream_t /*stream*/) {
-  return take(Space::Device, memory, bytes);
-}
-
-cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
-  const cudaError_t status = cudaStreamSynchronize(stream);
-  return status == cudaSuccess ? give_back(memory, false) : status;
-}
-
 cudaError_t cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes) {
   return call([&] {
     *total_bytes = Machine::capacity;
     *free_bytes = Machine::capacity - machine().memory.used_bytes(current_device());
     return cudaSuccess;
   });
-}
-
-cudaError_t cudaDeviceReset() {
-  return call([] {
-    const int device = current_device();
-    machine().scheduler.wait_device(device);
-    const std::scoped_lock lock(machine().mutex);
-    std::erase_if(machine().allocations, [&](void* memory) {
-      return machine().memory.locate(memory).device == device && machine().memory.deallocate(memory);
-    });
-    std::erase_if(machine().streams,
-                  [&](const auto& entry) { return entry.second.queue->device() == device; });
-    machine().has_context.at(static_cast<std::size_t>(device)) = false;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
-  const cudaError_t status = cudaMemcpyAsync(to, from, bytes, kind, cudaStreamLegacy);
-  return status == cudaSuccess ? cudaStreamSynchronize(cudaStreamLegacy) : status;
 }
 
 cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned /*flags*/) {
