@@ -56,7 +56,8 @@ Result PageableCopier::copy(const CopyCall& call, bool may_serve) {
                                      ? destination_of_pageable_copy(call, device)
                                      : std::nullopt;
   if (!to || is_being_captured(call.stream)) return call.original(call.bytes);
-  may_serve = may_serve && (bytes_seen_ += call.bytes) >= min_total_bytes_for_threads &&
+  const int max_threads = detail::copy_threads(detail::interception::settings());
+  may_serve = may_serve && max_threads > 1 && (bytes_seen_ += call.bytes) >= min_total_bytes_for_threads &&
               !uses_host_page_tables(device);
   if (!may_serve && !detail::interception::is_observed()) return call.original(call.bytes);
 
@@ -68,16 +69,15 @@ Result PageableCopier::copy(const CopyCall& call, bool may_serve) {
       return result;
   }
   detail::interception::ObservedCall observed(to == Side::Device ? "to_device" : "to_host", call.bytes);
-  const bool served = may_serve && copy_with_threads(*to, call);
+  const bool served = may_serve && copy_with_threads(*to, call, max_threads);
   const Result result = served ? Result::Success : call.original(call.bytes);
   if (result == Result::Success) observed.count(detail::InterceptedWork::PageableCopy, served);
   return result;
 }
 
-bool PageableCopier::copy_with_threads(Side to, const CopyCall& call) {
-  const int max_threads = detail::copy_threads(detail::interception::settings());
+bool PageableCopier::copy_with_threads(Side to, const CopyCall& call, int max_threads) {
   const std::shared_ptr<Context> context = contexts_.current();
-  if (max_threads == 1 || context == nullptr) return false;
+  if (context == nullptr) return false;
   const RelaxedCaptureMode relaxed;
   StagingBufferPool::List buffers =
       context->staging_buffers().take(detail::threads_for_transfer(call.bytes, max_threads));

@@ -34,7 +34,7 @@ class PageableCopier {
 
  private:
   /// Returns false if the driver must make the copy.
-  bool copy_with_threads(Side to, const CopyCall& call);
+  bool copy_with_threads(Side to, const CopyCall& call, int max_threads);
 
   Contexts& contexts_;
   std::atomic<std::size_t> bytes_seen_ = 0;
