@@ -9,7 +9,7 @@
 #include "communication/flags.hpp"
 #include "communication/packing.hpp"
 #include "communication/partition.hpp"
-#include "communication/reduction.hpp"
+#include "communication/row_reduction.hpp"
 #include "communication/shared_memory.hpp"
 
 namespace twinmem::detail {
@@ -32,7 +32,7 @@ class CommunicationApi : public Interface {
   /// Copies all the boxes in one launch.
   virtual void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) = 0;
   /// `values` is at least the number of values that the reduction writes.
-  virtual void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+  virtual void reduce(const RowReduction& reduction, std::size_t values, std::span<void* const> bases,
                       NativeStream stream) = 0;
   /// Runs up to `max_jobs_per_launch` jobs in one launch.
   virtual void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) = 0;

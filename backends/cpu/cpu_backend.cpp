@@ -116,7 +116,7 @@ class CpuCommunication final : public CommunicationApi {
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream /*stream*/) override {
     copy_on_host(table, bases);
   }
-  void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
+  void reduce(const RowReduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
               NativeStream /*stream*/) override {
     reduce_on_host(reduction, bases);
   }

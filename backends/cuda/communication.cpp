@@ -84,7 +84,7 @@ class CudaCommunication final : public CommunicationApi {
     }
     launch_on(stream, [&] { return launch_boxes(table, bases, stream); });
   }
-  void reduce(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+  void reduce(const RowReduction& reduction, std::size_t values, std::span<void* const> bases,
               NativeStream stream) override {
     launch_on(stream, [&] { return launch_reduction(reduction, values, bases, stream); });
   }

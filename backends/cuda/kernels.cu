@@ -203,7 +203,7 @@ __global__ void few_boxes_kernel(const GRID_CONSTANT FewBoxes<Capacity> few) {
   complete(few.completion);
 }
 
-__global__ void reduction_kernel(const Reduction reduction, const GRID_CONSTANT Bases<max_bases> bases) {
+__global__ void reduction_kernel(const RowReduction reduction, const GRID_CONSTANT Bases<max_bases> bases) {
   reduce_share(reduction, bases.address, thread_along_x(), threads_along_x());
 }
 
@@ -379,7 +379,7 @@ cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cu
                                    : launch_table<max_bases>(table, bases, stream);
 }
 
-cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+cudaError_t launch_reduction(const RowReduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream) {
   return launch(reduction_kernel, blocks_for(values, 1, 4096), stream, reduction,
                 as_argument<max_bases>(bases));

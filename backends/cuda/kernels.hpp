@@ -26,7 +26,7 @@ inline bool kernel_writes_flag(const BoxTable& table) {
 cudaError_t launch_copies(std::span<const Copy> copies, cudaStream_t stream);
 cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t stream);
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream);
-cudaError_t launch_reduction(const Reduction& reduction, std::size_t values, std::span<void* const> bases,
+cudaError_t launch_reduction(const RowReduction& reduction, std::size_t values, std::span<void* const> bases,
                              cudaStream_t stream);
 /// There may be up to `max_jobs_per_launch`.
 cudaError_t launch_packing(Packing direction, std::span<const PackJob> jobs, cudaStream_t stream);

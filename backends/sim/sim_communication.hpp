@@ -37,7 +37,7 @@ class SimCommunication final : public CommunicationApi {
     });
     if (table.completion) streams_.run_in_background(stream, false);
   }
-  void reduce(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
+  void reduce(const RowReduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
               NativeStream stream) override {
     memory_.require_accessible({reduction.boxes, reduction.targets}, stream);
     streams_.enqueue(stream, [reduction, addresses = std::vector(bases.begin(), bases.end())] {

@@ -243,8 +243,8 @@ cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cu
                 [=, addresses = std::vector(bases.begin(), bases.end())] { copy_on_host(table, addresses); });
 }
 
-cudaError_t launch_reduction(const Reduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
-                             cudaStream_t stream) {
+cudaError_t launch_reduction(const RowReduction& reduction, std::size_t /*values*/,
+                             std::span<void* const> bases, cudaStream_t stream) {
   return launch(stream, {reduction.boxes}, [=, addresses = std::vector(bases.begin(), bases.end())] {
     reduce_share(reduction, addresses.data(), 0, 1);
   });

@@ -9,7 +9,7 @@
 #include "communication/bounds_tree.hpp"
 #include "communication/floating_point.hpp"
 #include "communication/packing.hpp"
-#include "communication/reduction.hpp"
+#include "communication/row_reduction.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -45,9 +45,9 @@ using twinmem::detail::PackJob;
 using twinmem::detail::Place;
 using twinmem::detail::Range;
 using twinmem::detail::reduce_on_host;
-using twinmem::detail::Reduction;
 using twinmem::detail::reflected;
 using twinmem::detail::round_up;
+using twinmem::detail::RowReduction;
 using twinmem::detail::Scalar;
 using twinmem::detail::scalar_bytes;
 using twinmem::detail::Shape;

@@ -30,7 +30,7 @@ std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entrie
 
 }  // namespace
 
-LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions,
+LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, RowReduction> reductions,
                          LaunchHints hints, int device)
     : reductions_(std::move(reductions)), hints_(hints) {
   const auto launch_of = [&](std::size_t i) {
@@ -113,7 +113,7 @@ void LaunchTable::run_on_host(const Launch& launch, const BufferRotation& rotati
                               std::span<void* const> bases) const {
   if (reductions_.empty())
     return copy_on_host({&boxes_[launch.first], launch.count, launch.largest_bytes, rotation}, bases);
-  Reduction reduction = reductions_.at(Side::Host);
+  RowReduction reduction = reductions_.at(Side::Host);
   reduction.boxes = &boxes_[launch.first];
   reduction.rotation = rotation;
   reduce_on_host(reduction, bases);
@@ -130,7 +130,7 @@ void LaunchTable::run_on_device(const Launch& launch, const BufferRotation& rota
                                        hints_.small_boxes, launch.bytes, completion},
                                       bases, stream.native);
   }
-  Reduction reduction = reductions_.at(Side::Device);
+  RowReduction reduction = reductions_.at(Side::Device);
   reduction.boxes = boxes;
   reduction.rotation = rotation;
   const Shape& shape = boxes_[launch.first].shape;

@@ -30,7 +30,7 @@ class LaunchTable {
   LaunchTable() = default;
   /// With `reductions`, a launch reduces its boxes by those lists instead of copying them. Throws
   /// `OutOfMemory`.
-  LaunchTable(const std::vector<Entry>& entries, std::map<Side, Reduction> reductions, LaunchHints hints,
+  LaunchTable(const std::vector<Entry>& entries, std::map<Side, RowReduction> reductions, LaunchHints hints,
               int device);
 
   std::size_t bytes() const { return boxes_.size() * sizeof(BoxCopy); }
@@ -66,7 +66,7 @@ class LaunchTable {
   std::vector<BoxCopy> boxes_;    // It has a list for each buffer of the messages.
   std::size_t boxes_in_a_list_ = 0;
   ScratchMemory boxes_for_device_;
-  std::map<Side, Reduction> reductions_;
+  std::map<Side, RowReduction> reductions_;
   LaunchHints hints_;
 };
 

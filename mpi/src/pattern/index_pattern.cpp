@@ -157,7 +157,7 @@ void IndexPattern::build_reduction_table(FlatLists& incoming, FlatLists& outgoin
   incoming.target_count = targets;
 }
 
-Reduction IndexPattern::reduction(const FlatLists& incoming, Side side, const LocateTable& locate) {
+RowReduction IndexPattern::reduction(const FlatLists& incoming, Side side, const LocateTable& locate) {
   const std::size_t targets = incoming.target_count.value_or(0);
   const std::uint32_t* const table = locate(side, incoming.reduction_table);
   return {nullptr, table, table + targets, reinterpret_cast<const Source*>(table + (2 * targets) + 1),

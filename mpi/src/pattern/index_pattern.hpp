@@ -62,7 +62,7 @@ class IndexPattern final : public Pattern {
   struct FlatLists {
     std::vector<std::uint32_t> indices;
     std::vector<std::size_t> starts;
-    /// Holds the targets, then the starts, then the sources of the `Reduction` that combines the values
+    /// Holds the targets, then the starts, then the sources of the `RowReduction` that combines the values
     /// received at `indices`. The table is built on first use.
     std::vector<std::uint32_t> reduction_table;
     std::optional<std::size_t> target_count;
@@ -70,7 +70,7 @@ class IndexPattern final : public Pattern {
 
   FlatLists flatten(const ByRank<Index>& lists) const;
   void build_reduction_table(FlatLists& incoming, FlatLists& outgoing) const;
-  static Reduction reduction(const FlatLists& incoming, Side side, const LocateTable& locate);
+  static RowReduction reduction(const FlatLists& incoming, Side side, const LocateTable& locate);
 
   IndexLists lists_;
   int own_rank_;

@@ -57,9 +57,9 @@ struct PackingList {
   /// Gives a group number for each copy of each message of `in`, or is empty if those copies do not overlap.
   /// The copies of one group do not overlap, and groups are unpacked in increasing order.
   std::vector<std::vector<std::size_t>> groups;
-  /// If this map is not empty, each message of `in` has one copy for each field, and the `Reduction` for the
-  /// field's side (host or device) combines the received values.
-  std::map<Side, Reduction> reductions;
+  /// If this map is not empty, each message of `in` has one copy for each field, and the `RowReduction` for
+  /// the field's side (host or device) combines the received values.
+  std::map<Side, RowReduction> reductions;
   /// Holds the number of entries after a migration, and is set only for a migration. All other packing lists
   /// get their row lists from `LocateTable`.
   std::optional<std::size_t> entries_after;

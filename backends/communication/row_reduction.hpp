@@ -15,7 +15,7 @@ struct Source {
 
 /// Folds rows of several messages into rows of one array, each target's terms in the order given. The boxes
 /// share their `to`, the size of a row, the planes and the arithmetic.
-struct Reduction {
+struct RowReduction {
   const BoxCopy* boxes;
   const std::uint32_t* targets;
   const std::uint32_t* starts;  ///< These index `sources`, and there is one more than there are targets.
@@ -25,8 +25,8 @@ struct Reduction {
 };
 
 /// Reduces the values numbered `first`, `first + step` and so on.
-TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* const* bases, std::size_t first,
-                                          std::size_t step) {
+TWINMEM_PORTABLE inline void reduce_share(const RowReduction& reduction, void* const* bases,
+                                          std::size_t first, std::size_t step) {
   const BoxCopy* const boxes = reduction.rotation.of(reduction.boxes);
   const BoxCopy& model = boxes[0];
   with_scalar(model.scalar, [&](auto zero) {
@@ -51,7 +51,7 @@ TWINMEM_PORTABLE inline void reduce_share(const Reduction& reduction, void* cons
   });
 }
 
-inline void reduce_on_host(const Reduction& reduction, std::span<void* const> bases) {
+inline void reduce_on_host(const RowReduction& reduction, std::span<void* const> bases) {
   reduce_share(reduction, bases.data(), 0, 1);
 }
 
