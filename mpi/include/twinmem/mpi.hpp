@@ -5,6 +5,7 @@
 #include <twinmem/mpi/allreduce.hpp>
 #include <twinmem/mpi/bound_exchange.hpp>
 #include <twinmem/mpi/boundary.hpp>
+#include <twinmem/mpi/decompose.hpp>
 #include <twinmem/mpi/field.hpp>
 #include <twinmem/mpi/halo_plan.hpp>
 #include <twinmem/mpi/index_plan.hpp>
@@ -12,6 +13,8 @@
 #include <twinmem/mpi/migration.hpp>
 #include <twinmem/mpi/patch_plan.hpp>
 #include <twinmem/mpi/plan.hpp>
+#include <twinmem/mpi/redistribution.hpp>
+#include <twinmem/mpi/reduction.hpp>
 #include <twinmem/mpi/report.hpp>
 #include <twinmem/mpi/routes.hpp>
 #include <twinmem/twinmem.hpp>

@@ -5,12 +5,15 @@
 
 #include <cstddef>
 #include <exception>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include <twinmem/mpi/migration.hpp>
 #include <twinmem/mpi/plan.hpp>
+#include <twinmem/mpi/redistribution.hpp>
 
 namespace twinmem::mpi::detail {
 
@@ -30,21 +33,32 @@ struct TWINMEM_EXPORT Binding {
     }
   }
 
-  /// `convert` fills a vector of fields. If it throws, `call` gets a field that holds the exception instead.
-  template <class Convert, class Call>
+  /// `convert` fills a vector of `Item`, which is `Field`, `Reduction` or `FieldCopy`. If it throws, `call`
+  /// gets one item that holds the exception instead.
+  template <class Item = Field, class Convert, class Call>
   static auto with_fields(const Convert& convert, const Call& call) {
-    std::vector<Field> fields;
-    Field refused;
+    std::vector<Item> items;
+    std::optional<Item> refused;
     try {
-      convert(fields);
+      convert(items);
     } catch (...) {
-      refused = Field({.refusal = std::current_exception()});
+      refused = item_of<Item>(Field({.refusal = std::current_exception()}));
     }
-    return call(refused.spec().refusal ? std::span<const Field>(&refused, 1)
-                                       : std::span<const Field>(fields));
+    return call(refused ? std::span<const Item>(&*refused, 1) : std::span<const Item>(items));
   }
 
  private:
+  template <class Item>
+  static Item item_of(const Field& field) {
+    if constexpr (std::is_same_v<Item, Reduction>) {
+      return Reduction::sum(field);
+    } else if constexpr (std::is_same_v<Item, FieldCopy>) {
+      return {field, {}};
+    } else {
+      return field;
+    }
+  }
+
   [[noreturn]] static void fail_in_place_of_call(MPI_Comm comm, std::string_view name);
   [[noreturn]] static void fail_in_place_of_call(const Plan& plan, std::string_view name);
   [[noreturn]] static void fail_in_place_of_call(const Migration& migration, std::string_view name);

@@ -11,9 +11,9 @@ namespace detail {
 class BoundState;
 }  // namespace detail
 
-/// `Plan::bind` and `bind_allreduce` return this exchange, whose fields are fixed. Its calls only put work on
-/// a stream, and can be captured in a `Graph`. Once every rank has started it, it needs nothing more from
-/// their threads.
+/// `Plan::bind`, `Plan::bind_reduce`, `Redistribution::bind` and `bind_allreduce` return this exchange, whose
+/// fields are fixed. Its calls only put work on a stream, and can be captured in a `Graph`. Once every rank
+/// has started it, it needs nothing more from their threads.
 ///
 /// Ranks start their exchanges in the same order, and finish each after starting it. One thread at a time
 /// uses an exchange, its plan and its graphs. With no stream, a call follows all device work and is complete

@@ -8,6 +8,8 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -31,9 +33,11 @@ enum class ComponentAxis : std::uint8_t { First, Last };
 namespace detail {
 /// Holds the dimensions of an array that knows them, such as a Kokkos View. Strides are in elements.
 struct ArrayShape {
+  static constexpr std::size_t max_rank = 7;
+
   std::size_t rank = 0;
-  std::array<std::size_t, 4> extents = {};
-  std::array<std::size_t, 4> strides = {};
+  std::array<std::size_t, max_rank> extents = {};
+  std::array<std::size_t, max_rank> strides = {};
 
   bool operator==(const ArrayShape&) const = default;
 };
@@ -83,6 +87,14 @@ struct PatchArrays {
   bool operator==(const PatchArrays&) const = default;
 };
 
+/// Holds the arguments of `Field::dimensions`.
+struct DimensionNames {
+  std::string letters;
+  std::vector<std::size_t> counts = {};
+
+  bool operator==(const DimensionNames&) const = default;
+};
+
 struct FieldSpec {
   void* data = nullptr;
   std::size_t element_bytes = 0;
@@ -107,6 +119,9 @@ struct FieldSpec {
   /// Holds a language binding's name for an opaque element type, on which the ranks must agree. The text is
   /// never freed.
   const char* type_name = nullptr;
+  std::optional<std::array<int, 3>> order = {};
+  std::optional<DimensionNames> dimensions = {};
+  bool read_only = false;  ///< `read_only` is true if the elements are `const`.
 
   bool operator==(const FieldSpec&) const = default;
 };
@@ -136,7 +151,7 @@ class Field {
     return changed;
   }
 
-  /// Returns a copy in which rows along axis 0 start `row_bytes` bytes apart.
+  /// Returns a copy in which rows along the fastest axis start `row_bytes` bytes apart.
   [[nodiscard]] Field pitch(std::size_t row_bytes) const {
     Field changed = *this;
     changed.spec_.pitch_bytes = row_bytes;
@@ -148,6 +163,28 @@ class Field {
   [[nodiscard]] Field strides(const std::array<std::size_t, 3>& axes, std::size_t components = 1) const {
     Field changed = *this;
     changed.spec_.strides = {axes[0], axes[1], axes[2], components};
+    return changed;
+  }
+
+  /// Returns a copy whose axes lie in memory in the order `axes`, fastest first. The default is `{0, 1, 2}`,
+  /// and `q(i, k, j)` in Fortran has `{0, 2, 1}`. For a View, the order says which of its dimensions are
+  /// which axes, by their strides. An exchange throws `Error` unless `axes` has each of 0, 1 and 2.
+  [[nodiscard]] Field order(std::array<int, 3> axes) const {
+    Field changed = *this;
+    changed.spec_.order = axes;
+    return changed;
+  }
+
+  /// Returns a copy whose dimensions are named by `letters`: `x`, `y` and `z` for the axes 0, 1 and 2, and
+  /// `c` for components. An axis that the plan does not have counts as components too. A field that lacks one
+  /// of the plan's axes is a surface field, so `"xy"` describes `ps(i, j)` and `"xzyc"` describes `q(i, k, j,
+  /// tracer)`.
+  ///
+  /// For a View, the letters follow its indices. For a pointer they go from the fastest dimension to the
+  /// slowest, and `counts` has the length of each dimension of components, of which there may be four.
+  [[nodiscard]] Field dimensions(std::string_view letters, std::vector<std::size_t> counts = {}) const {
+    Field changed = *this;
+    changed.spec_.dimensions = {std::string(letters), std::move(counts)};
     return changed;
   }
 
@@ -172,15 +209,17 @@ class Field {
 };
 
 /// Returns a field for the array at `data`, on the host or the device. By default the array is dense, has
-/// cells + 2 * ghost values along each axis, and has axis 0 fastest. The exchange checks the array.
+/// cells + 2 * ghost values along each axis, and has axis 0 fastest. The exchange checks the array. Only a
+/// reduction and the source of a redistribution take `const` elements.
 template <class T>
 Field field(T* data) {
-  static_assert(!std::is_const_v<T>, "an exchange writes the field");
   static_assert(std::is_trivially_copyable_v<T>, "elements travel as bytes");
-  return Field({.data = data,
+  using Element = std::remove_const_t<T>;
+  return Field({.data = const_cast<Element*>(data),  // NOLINT(*-const-cast): `read_only` keeps the constness
                 .element_bytes = sizeof(T),
-                .scalar = twinmem::detail::scalar_of<T>(),
-                .complex = detail::holds_complex<T>()});
+                .scalar = twinmem::detail::scalar_of<Element>(),
+                .complex = detail::holds_complex<Element>(),
+                .read_only = std::is_const_v<T>});
 }
 
 /// Returns a field for the copy of `elements` on `side`. `elements` is a container in the registry, such as
@@ -194,13 +233,14 @@ Field field(R& elements, Side side) {
 }
 
 /// Returns a field for `array`, a Kokkos View or subview of any layout, ghosts included. The View's
-/// dimensions are the plan's axes, in order. One more dimension may hold the components, and is the last
-/// dimension unless `components` says `First`. The exchange checks the extents. Throws `Error` if strides
-/// cannot locate the View's elements, as with `LayoutTiled`.
+/// first dimensions are the plan's axes, and any others hold components. If `components` says `First`, the
+/// axes are the last dimensions instead. A View with fewer dimensions than the plan has axes is a surface
+/// field. The exchange checks the extents. Throws `Error` if strides cannot locate the View's elements, as
+/// with `LayoutTiled`.
 template <detail::ShapedArray A>
 Field field(const A& array) {
   constexpr auto rank = static_cast<std::size_t>(A::rank);
-  static_assert(rank >= 1 && rank <= 4, "a field has up to three axes, and its components");
+  static_assert(rank >= 1 && rank <= detail::ArrayShape::max_rank, "a field has 1 to 7 dimensions");
   detail::require_strided_elements<A>();
   detail::FieldSpec spec = field(array.data()).spec();
   spec.component_axis = ComponentAxis::Last;

@@ -28,6 +28,8 @@ struct Domain {
 struct Patch {
   std::array<int, 3> first = {};         ///< Locates the patch's lowest corner.
   std::array<int, 3> cells = {1, 1, 1};  ///< Counts the patch's cells, without ghosts.
+
+  bool operator==(const Patch&) const = default;
 };
 
 }  // namespace twinmem::mpi

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <ranges>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -33,9 +34,11 @@ Field joined_field(const Field& model, Arrays& arrays, const FieldOf& field_of) 
 /// copied.
 template <class T>
 Field patch_field(const std::vector<T*>& arrays) {
+  detail::PatchArrays patches = {std::vector<void*>(arrays.size())};
+  // NOLINTNEXTLINE(*-const-cast): `read_only` keeps the constness
+  for (std::size_t i = 0; T * array : arrays) patches.data[i++] = const_cast<std::remove_const_t<T>*>(array);
   detail::FieldSpec spec = field(static_cast<T*>(nullptr)).spec();
-  spec.patches =
-      std::make_shared<const detail::PatchArrays>(detail::PatchArrays{{arrays.begin(), arrays.end()}});
+  spec.patches = std::make_shared<const detail::PatchArrays>(std::move(patches));
   return Field(std::move(spec));
 }
 

@@ -1,6 +1,7 @@
 // Declares `Plan`, the base of all halo plans, and `Exchange`, which represents an exchange in flight.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -9,11 +10,13 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <twinmem/config.hpp>
 #include <twinmem/export.hpp>
 #include <twinmem/mpi/bound_exchange.hpp>
 #include <twinmem/mpi/field.hpp>
+#include <twinmem/mpi/reduction.hpp>
 #include <twinmem/mpi/routes.hpp>
 #include <twinmem/stream.hpp>
 
@@ -35,7 +38,7 @@ enum class Operation : std::uint8_t {
   SharedSum    ///< Every sharer of a node gets the same sum. Only an `IndexPlan` supports this.
 };
 
-/// Holds the options of one exchange. All ranks must give the same depth and operation.
+/// Holds the options of one exchange. All ranks must give the same depth, operation and axes.
 struct ExchangeOptions {
   /// `depth` ghost layers are exchanged, which by default is all of them. An `IndexPlan` takes no depth.
   std::optional<int> depth = {};
@@ -43,6 +46,8 @@ struct ExchangeOptions {
   Stream stream = {};
   /// `operation` says what the exchange does. By default it fills the ghosts.
   Operation operation = Operation::Forward;
+  /// An axis that is false here has a depth of zero, as suits one sweep of a dimensionally split scheme.
+  std::array<bool, 3> axes = {true, true, true};
 };
 
 /// Holds the options of a plan, an allreduce or a migration.
@@ -108,12 +113,27 @@ class TWINMEM_EXPORT Plan {
     return begin(std::span<const Field>(fields), options);
   }
 
-  /// Returns an exchange of `fields` at their present addresses, with the depth and the operation of
+  /// Returns an exchange of `fields` at their present addresses, with the depth, operation and axes of
   /// `options`. The stream of `options` is ignored. The call is collective, and does all the setup that may
   /// block. If the ranks differ, or any of them fails, it throws on every rank and leaves the plan unchanged.
   [[nodiscard]] BoundExchange bind(std::span<const Field> fields, const ExchangeOptions& options = {});
   [[nodiscard]] BoundExchange bind(std::initializer_list<Field> fields, const ExchangeOptions& options = {}) {
     return bind(std::span<const Field>(fields), options);
+  }
+
+  /// Returns one result for each of `reductions`, with the same bits on every rank. The call is collective,
+  /// and blocks for earlier work on `stream` and for all ranks. If the ranks differ, or any of them has a bad
+  /// field, it throws on every rank and leaves the plan working.
+  std::vector<double> reduce(std::span<const Reduction> reductions, Stream stream = {});
+  std::vector<double> reduce(std::initializer_list<Reduction> reductions, Stream stream = {}) {
+    return reduce(std::span<const Reduction>(reductions), stream);
+  }
+
+  /// Returns an exchange that, on each run, writes what `reduce` would return for `reductions` to `results`,
+  /// which may be on the device or the host. Only its `start` reads the fields. The rules of `bind` apply.
+  [[nodiscard]] BoundExchange bind_reduce(std::span<const Reduction> reductions, double* results);
+  [[nodiscard]] BoundExchange bind_reduce(std::initializer_list<Reduction> reductions, double* results) {
+    return bind_reduce(std::span<const Reduction>(reductions), results);
   }
 
   /// Returns the transport that carries device fields to each peer, and the reason for it.
