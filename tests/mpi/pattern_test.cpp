@@ -26,9 +26,12 @@ void exchange(std::vector<Rank>& ranks, const ExchangeOptions& options = {}) {
   std::vector<PackingList> lists;
   std::map<std::pair<int, int>, std::vector<std::byte>> messages;
   for (int own = 0; Rank & rank : ranks) {
-    const FieldLayout layout = rank.pattern->layout(field(rank.values.data()).spec(), 0);
+    const Call call = rank.pattern->call(options);
+    const FieldLayout layout = rank.pattern->layout(field(rank.values.data()).spec(), 0, call);
+    const MessageOrders own_orders = {layout.order()};
+    const std::vector orders(rank.pattern->peers().size(), own_orders);
     const auto in_place = [](Side, std::span<const std::uint32_t> table) { return table.data(); };
-    lists.push_back(rank.pattern->packing_list(rank.pattern->call(options), {&layout, 1}, {}, in_place));
+    lists.push_back(rank.pattern->packing_list({call, {&layout, 1}, own_orders, orders, {}, in_place}));
     for (std::size_t i = 0; MessageContents & out : lists.back().out) {
       std::vector<std::byte>& message = messages[{own, rank.pattern->peers()[i++]}];
       message.resize(out.bytes);
@@ -112,10 +115,10 @@ TEST(Topology, FindsACornerThroughEitherFace) {
 
 TEST(FieldLayout, OrdersAxesByStrideAndRefusesOnesThatOverlap) {
   std::int32_t value = 0;
-  const FieldLayout layout = layout_of(field(&value).strides({6, 1, 2}).spec(), 0, {4, 2, 3}, 3);
-  EXPECT_EQ(layout.order(), (PerAxis{1, 2, 0, 3}));
+  const FieldLayout layout = layout_of(field(&value).strides({6, 1, 2}).spec(), {0}, {4, 2, 3}, 3);
+  EXPECT_EQ(layout.order(), (AxisOrder{1, 2, 0, 3, 4, 5, 6}));
   EXPECT_EQ(layout.span_bytes(), 24 * sizeof value);
-  EXPECT_THROW(layout_of(field(&value).strides({5, 1, 2}).spec(), 0, {4, 2, 3}, 3), Error);
+  EXPECT_THROW(layout_of(field(&value).strides({5, 1, 2}).spec(), {0}, {4, 2, 3}, 3), Error);
 }
 
 /// Simulates both rounds of messages of the id directory, for ranks that each own their first `owned` ids.

@@ -1,6 +1,7 @@
 // These types describe strided copies. They are plain data, because kernels read tables of them.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -65,6 +66,20 @@ struct BoxCopy {
   CoalescedRows coalesced = {};
   Operands operands = {};
 };
+
+/// Returns true if a box of this shape is best transposed in square tiles: its rows are single words, and it
+/// is neither thin nor small.
+constexpr bool suits_tiles(const Shape& shape) {
+  return shape.row_bytes <= 16 && std::has_single_bit(shape.row_bytes) && shape.rows >= 8 &&
+         shape.planes >= 8 && shape.rows * shape.planes >= 256;
+}
+
+/// Returns true if the box writes along its rows and reads along its planes, and suits tiles.
+constexpr bool is_transpose(const BoxCopy& box) {
+  return box.combine == Combine::Replace && box.to.row_list == nullptr && box.from.row_list == nullptr &&
+         box.to.row_stride == box.shape.row_bytes && box.from.plane_stride == box.shape.row_bytes &&
+         suits_tiles(box.shape);
+}
 
 struct Copy {
   void* to;

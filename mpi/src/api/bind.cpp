@@ -69,8 +69,8 @@ class Binder {
     const auto arguments = std::make_shared<Arguments>();
     arguments->fill(fields, stages.front(), pattern, device_pattern->device());
     const bool host_fields = arguments->any_on(Side::Host);
-    const std::vector<bool> same_side =
-        compare_with_peers(collective, pattern.peers(), arguments->signature(pattern), host_fields);
+    const KnownStorage storage =
+        compare_with_peers(collective, pattern.peers(), arguments->signature(pattern), arguments->storage());
 
     selector.select(collective, pattern.peers(), DriverKind::Stream, routes);
     const std::int64_t number =
@@ -84,7 +84,7 @@ class Binder {
     for (std::size_t index = 0; index < stages.size(); ++index) {
       auto schedule = std::make_shared<Schedule>(
           Schedule{pattern.call(stages[index]), arguments->layouts, mode, device_pattern});
-      build_schedule(*schedule, routes, same_side);
+      build_schedule(*schedule, routes, storage);
       if (stages.size() == 1) schedule->writes.attach_to_arrays(arguments->layouts, arguments->arrays);
       // Two ranks send the messages of their stages in the same order, so the stages can share a tag.
       Stage& stage = exchange_->stage(index);

@@ -5,6 +5,7 @@
 #include "comm/sparse_exchange.hpp"
 #include "pattern/grid_pattern.hpp"
 #include "pattern/patch_directory.hpp"
+#include "pattern/surface.hpp"
 
 namespace twinmem::mpi {
 namespace detail {
@@ -16,12 +17,16 @@ std::unique_ptr<Pattern> link_patches(Collective& collective, const Domain& doma
                                       std::span<const Patch> given) {
   const std::vector<Patch> mine = checked_patches(given, domain);
   PatchSizes sizes = sizes_of(mine, domain);
-  allreduce<std::int64_t>(collective, sizes.sums, MPI_INT64_T, MPI_SUM);
-  allreduce<int>(collective, sizes.fewest_cells, MPI_INT, MPI_MIN);
+  allreduce<std::int64_t>(collective, sizes, MPI_INT64_T, MPI_SUM);
   PatchDirectory directory(domain, mine, sizes, collective.rank(), collective.size());
   const ByRank<FoundLink> found =
       sparse_exchange(collective, directory.link(sparse_exchange(collective, directory.list())));
-  return std::make_unique<GridPattern>(directory.finish(found));
+  Subgrid grid = directory.finish(found);
+  Collective::Values uneven = {};
+  for (std::size_t axis = 0; axis < 3; ++axis) uneven[axis] = has_uneven_layers(grid, axis) ? -1 : 0;
+  uneven = collective.agree(uneven);
+  for (std::size_t axis = 0; axis < 3; ++axis) grid.uneven_layers[axis] = uneven[axis] != 0;
+  return std::make_unique<GridPattern>(std::move(grid));
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ using twinmem::detail::format_bytes;
 using twinmem::detail::gib;
 using twinmem::detail::host_capacity;
 using twinmem::detail::InternalCallScope;
+using twinmem::detail::is_transpose;
 using twinmem::detail::joined_axes;
 using twinmem::detail::kib;
 using twinmem::detail::LayoutNode;
@@ -56,6 +57,7 @@ using twinmem::detail::small_box_bytes;
 using twinmem::detail::Source;
 using twinmem::detail::split_box;
 using twinmem::detail::StridedAxis;
+using twinmem::detail::suits_tiles;
 using twinmem::detail::throw_size_overflow;
 using twinmem::detail::with_scalar;
 

@@ -20,7 +20,7 @@ Operand operand_of(const void* data, const FieldLayout& layout, std::size_t posi
   } catch (const InvalidPointer& error) {
     throw InvalidPointer(fmt::format(
         "{} (field {} should hold {} x {} x {} values with ghosts, of {} component(s){})", error.what(),
-        position, array.extents[0], array.extents[1], array.extents[2], array.extents[component_axis],
+        position, array.extents[0], array.extents[1], array.extents[2], components_of(layout),
         layout.arrays.empty() ? "" : fmt::format(", for patch {}", patch)));
   }
 }
@@ -57,7 +57,11 @@ void Arguments::fill(std::span<const Field> given, const ExchangeOptions& option
   arrays.clear();
   all_from_twinmem = true;
   for (const Field& field : given) {
-    layouts.push_back(pattern.layout(field.spec(), layouts.size()));
+    layouts.push_back(pattern.layout(field.spec(), layouts.size(), call));
+    if (field.spec().read_only && layouts.size() > call.roles.inputs) {
+      throw Error(fmt::format("twinmem: {} has const elements, but the call writes it",
+                              call.roles.name_of(layouts.size() - 1)));
+    }
     locate_arrays(field.spec(), device);
   }
 }
@@ -101,6 +105,12 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
 }
 
 bool Arguments::any_on(Side side) const { return std::ranges::count(layouts, side, &FieldLayout::side) != 0; }
+
+FieldStorage Arguments::storage() const {
+  FieldStorage storage = {any_on(Side::Host)};
+  for (const FieldLayout& layout : layouts) storage.orders.push_back(layout.order());
+  return storage;
+}
 
 std::string Arguments::signature(const Pattern& pattern) const { return pattern.signature(call, layouts); }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/runtime.hpp"
-#include "pattern/pattern.hpp"
+#include "exchange/signature.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -24,6 +24,7 @@ struct Arguments {
   bool reuse(const ExchangeOptions& options, int device);
 
   bool any_on(Side side) const;
+  FieldStorage storage() const;
   /// Returns the text that the peers must agree on. Throws `Error` if the pattern cannot do such an exchange.
   std::string signature(const Pattern& pattern) const;
 

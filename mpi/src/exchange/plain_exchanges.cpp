@@ -159,7 +159,7 @@ void PlainExchanges::compare_on_all_ranks(Collective& collective, std::span<cons
 
 void PlainExchanges::wait_for_peers() {
   require_mpi("an exchange");
-  failing_on_error(nullptr, [&] { signatures_.number_of("a first exchange\n", false); });
+  failing_on_error(nullptr, [&] { signatures_.number_of("a first exchange\n", {}); });
 }
 
 }  // namespace twinmem::mpi::detail

@@ -120,7 +120,7 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
 
 }  // namespace
 
-void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vector<bool>& same_side) {
+void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownStorage& storage) {
   DevicePattern& device_pattern = *schedule.device_pattern;
   const std::vector<int>& peers = device_pattern.pattern().peers();
   // It is this rank's index among its own peers, if it needs no message.
@@ -135,14 +135,15 @@ void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vec
     return located;
   };
   const PackingList list =
-      device_pattern.pattern().packing_list(schedule.call, schedule.layouts, in_place, locate);
+      device_pattern.pattern().packing_list({schedule.call, schedule.layouts, storage.own.orders,
+                                             storage.peers_orders, in_place, locate, schedule.mode.bound});
   for (const FieldLayout& field : schedule.layouts) {
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
   schedule.packing_writes_fields = !list.own.empty();
   schedule.may_unpack_early = list.independent;
 
-  const std::vector<PeerMessages> messages = place_messages(schedule, list, peers, routes, same_side);
+  const std::vector<PeerMessages> messages = place_messages(schedule, list, peers, routes, storage.same_side);
   if (schedule.device_work && schedule.base_count > max_bases) {
     const std::size_t fields = schedule.layouts.size();
     throw Error(fmt::format("twinmem: {} fields are too many for one exchange, which takes {}", fields,

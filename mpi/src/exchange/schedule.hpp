@@ -47,8 +47,7 @@ struct Schedule {
   bool gives_mpi_device_memory = false;
 };
 
-/// Fills in the rest of the schedule. For each of the pattern's peers, `same_side` says whether both ranks
-/// have host fields or neither has.
-void build_schedule(Schedule& schedule, const RouteTable& routes, const std::vector<bool>& same_side);
+/// Fills in the rest of the schedule.
+void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownStorage& storage);
 
 }  // namespace twinmem::mpi::detail

@@ -75,10 +75,10 @@ void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<DevicePatt
       signatures.would_renumber(call.signature))
     clear();
   const Arguments& arguments = call.arguments;
-  const std::size_t number = signatures.number_of(call.signature, arguments.any_on(Side::Host));
+  const std::size_t number = signatures.number_of(call.signature, arguments.storage());
   auto schedule = std::make_shared<Schedule>(
       Schedule{arguments.call, arguments.layouts, ExchangeMode{}, device_pattern, call.signature, number});
-  build_schedule(*schedule, routes, signatures[number].same_side);
+  build_schedule(*schedule, routes, signatures[number].storage);
   set_schedule(call, schedules_.emplace_back(std::move(schedule)));
 }
 

@@ -11,10 +11,17 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// A signature travels behind one character, which says whether the sender has host fields.
-std::string message_of(const Signature& signature, bool host_fields) {
-  return (host_fields ? 'h' : 'd') + signature;
+/// A signature travels behind one line. Its first character says whether the sender has host fields, and a
+/// digit follows for each axis of each field's order.
+std::string message_of(const Signature& signature, const FieldStorage& storage) {
+  std::string message(1, storage.host_fields ? 'h' : 'd');
+  for (const AxisOrder& order : storage.orders) {
+    for (const std::uint8_t axis : order) message += static_cast<char>('0' + axis);
+  }
+  return message + '\n' + signature;
 }
+
+Signature signature_in(std::string_view message) { return Signature(message.substr(message.find('\n') + 1)); }
 
 [[noreturn]] void throw_first_difference(int own_rank, const Signature& own, int rank,
                                          const Signature& theirs, std::string_view subject = "an exchange") {
@@ -34,25 +41,29 @@ std::string message_of(const Signature& signature, bool host_fields) {
                           own_rank, here, rank, there));
 }
 
-/// Throws `Error` unless the two messages hold the same signature, and returns whether they name the same
-/// side.
-bool compare_messages(int own_rank, std::string_view own, int rank, std::string_view theirs) {
-  if (own.substr(1) != theirs.substr(1))
-    throw_first_difference(own_rank, Signature(own.substr(1)), rank, Signature(theirs.substr(1)));
-  return own.front() == theirs.front();
+/// Adds the next peer to `known`. Throws `Error` unless that peer's message holds `signature`.
+void add_peer(KnownStorage& known, int own_rank, const Signature& signature, int rank,
+              std::string_view message) {
+  if (const Signature theirs = signature_in(message); theirs != signature)
+    throw_first_difference(own_rank, signature, rank, theirs);
+  known.same_side.push_back((message.front() == 'h') == known.own.host_fields);
+  const std::string_view digits = message.substr(1, message.find('\n') - 1);
+  MessageOrders& orders = known.peers_orders.emplace_back(digits.size() / field_axes);
+  for (std::size_t i = 0; i < digits.size(); ++i)
+    orders[i / field_axes].at(i % field_axes) = static_cast<std::uint8_t>(digits[i] - '0');
 }
 
 }  // namespace
 
-std::vector<bool> compare_with_peers(Collective& collective, std::span<const int> peers,
-                                     const Signature& signature, bool host_fields) {
-  const std::string own = message_of(signature, host_fields);
+KnownStorage compare_with_peers(Collective& collective, std::span<const int> peers,
+                                const Signature& signature, const FieldStorage& own) {
+  const std::string message = message_of(signature, own);
   std::map<int, std::vector<char>> outgoing;
-  for (const int rank : peers) outgoing[rank].assign(own.begin(), own.end());
-  std::vector<bool> same_side;
+  for (const int rank : peers) outgoing[rank].assign(message.begin(), message.end());
+  KnownStorage known = {own};
   for (const auto& [rank, theirs] : neighbour_exchange(collective, outgoing))
-    same_side.push_back(compare_messages(collective.rank(), own, rank, {theirs.data(), theirs.size()}));
-  return same_side;
+    add_peer(known, collective.rank(), signature, rank, {theirs.data(), theirs.size()});
+  return known;
 }
 
 void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature) {
@@ -97,7 +108,7 @@ void SignatureCache::set_peers(std::vector<int> peers) noexcept {
 
 bool SignatureCache::has_changed_sides(const Signature& signature, bool host_fields) const {
   const auto known = std::ranges::find(entries_, signature, &Entry::signature);
-  return known != entries_.end() && known->host_fields != host_fields;
+  return known != entries_.end() && known->storage.own.host_fields != host_fields;
 }
 
 bool SignatureCache::would_renumber(const Signature& signature) const {
@@ -105,11 +116,11 @@ bool SignatureCache::would_renumber(const Signature& signature) const {
          std::ranges::find(entries_, signature, &Entry::signature) == entries_.end();
 }
 
-std::size_t SignatureCache::number_of(const Signature& signature, bool host_fields) {
+std::size_t SignatureCache::number_of(const Signature& signature, const FieldStorage& own) {
   const auto known = std::ranges::find(entries_, signature, &Entry::signature);
   if (known != entries_.end()) return static_cast<std::size_t>(known - entries_.begin());
-  std::vector<bool> same_side = compare(signature, host_fields);
-  entries_.push_back({signature, host_fields, std::move(same_side)});
+  KnownStorage storage = compare(signature, own);
+  entries_.push_back({signature, std::move(storage)});
   return entries_.size() - 1;
 }
 
@@ -119,11 +130,11 @@ std::string SignatureCache::receive_text(const Arrival& arrival) const {
   return text;
 }
 
-std::vector<bool> SignatureCache::compare(const Signature& signature, bool host_fields) {
+KnownStorage SignatureCache::compare(const Signature& signature, const FieldStorage& own) {
   const Communicator& comm = monitor_->comm();
   const int tag = tag_of_next_exchange(new_signature, exchanges_);
-  const auto sends = std::make_shared<Sends>(monitor_, message_of(signature, host_fields));
-  std::vector<bool> same_side(peers_.size(), true);
+  const auto sends = std::make_shared<Sends>(monitor_, message_of(signature, own));
+  KnownStorage known = {own};
   const auto check_awaited = [&](std::span<const Envelope> awaited, Clock::time_point since) {
     for (const Envelope& envelope : awaited) look_for_mismatch(envelope.rank, &signature);
     monitor_->check_awaited(awaited, exchanges_ + 1, since);
@@ -132,15 +143,18 @@ std::vector<bool> SignatureCache::compare(const Signature& signature, bool host_
     for (const int rank : peers_) {
       if (rank != comm.rank) sends->send(rank, tag);
     }
-    for (std::size_t i = 0; i < peers_.size(); ++i) {
-      if (peers_[i] == comm.rank) continue;
+    for (const int rank : peers_) {
+      if (rank == comm.rank) {
+        add_peer(known, rank, signature, rank, sends->text());
+        continue;
+      }
       std::optional<Arrival> arrival;
-      const auto has_arrived = [&] { return arrival || (arrival = probe(comm, peers_[i], tag)); };
+      const auto has_arrived = [&] { return arrival || (arrival = probe(comm, rank, tag)); };
       PeerMonitor::wait_until(has_arrived, [&](Clock::time_point since) {
         monitor_->poll();
-        if (!has_arrived()) check_awaited(std::array{Envelope{peers_[i], tag}}, since);
+        if (!has_arrived()) check_awaited(std::array{Envelope{rank, tag}}, since);
       });
-      same_side[i] = compare_messages(comm.rank, sends->text(), peers_[i], receive_text(*arrival));
+      add_peer(known, comm.rank, signature, rank, receive_text(*arrival));
     }
     // The numbers start again before the wait, in which a peer's data under number 0 must not look like a
     // mismatch.
@@ -156,7 +170,7 @@ std::vector<bool> SignatureCache::compare(const Signature& signature, bool host_
     release_later(sends);
     throw;
   }
-  return same_side;
+  return known;
 }
 
 int SignatureCache::take_tag(std::size_t number) {
@@ -184,7 +198,7 @@ void SignatureCache::look_for_mismatch(int rank, const Signature* being_compared
   }
   if (!own) return;
   throw_first_difference(comm.rank, *own, rank,
-                         theirs.signature == new_signature ? receive_text(*arrival).substr(1)
+                         theirs.signature == new_signature ? signature_in(receive_text(*arrival))
                                                            : signature_with(theirs.signature));
 }
 

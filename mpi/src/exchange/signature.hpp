@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "comm/collective.hpp"
+#include "pattern/pattern.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -20,10 +21,22 @@ inline std::int64_t hash_of(const Signature& signature) {
   return static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
 }
 
-/// Throws `Error` if a peer's signature differs. For each peer, it returns whether both ranks have host
-/// fields or neither has. Only the peers are involved.
-std::vector<bool> compare_with_peers(Collective& collective, std::span<const int> peers,
-                                     const Signature& signature, bool host_fields);
+/// Says how a rank stores its fields. Ranks may differ in this, and send it along with their signatures.
+struct FieldStorage {
+  bool host_fields = false;
+  MessageOrders orders = {};
+};
+
+/// Holds how a rank and its peers stored their fields when they compared their signatures.
+struct KnownStorage {
+  FieldStorage own;
+  std::vector<bool> same_side = {};  ///< says for each peer whether both ranks had host fields or neither had
+  std::vector<MessageOrders> peers_orders = {};
+};
+
+/// Throws `Error` if a peer's signature differs. Only the peers are involved.
+KnownStorage compare_with_peers(Collective& collective, std::span<const int> peers,
+                                const Signature& signature, const FieldStorage& own);
 
 /// Throws `Error` if the signature, which describes `subject`, differs from rank 0's.
 void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature);
@@ -36,8 +49,7 @@ class SignatureCache {
  public:
   struct Entry {
     Signature signature;
-    bool host_fields;             ///< says whether this rank had host fields at the comparison
-    std::vector<bool> same_side;  ///< is what `compare_with_peers` returns
+    KnownStorage storage;
   };
 
   explicit SignatureCache(std::shared_ptr<PeerMonitor> monitor) : monitor_(std::move(monitor)) {}
@@ -54,7 +66,7 @@ class SignatureCache {
   bool would_renumber(const Signature& signature) const;
   /// Returns the signature's number. If the signature is new, this waits for every peer's, and throws `Error`
   /// if one differs.
-  std::size_t number_of(const Signature& signature, bool host_fields);
+  std::size_t number_of(const Signature& signature, const FieldStorage& own);
   const Entry& operator[](std::size_t number) const { return entries_[number]; }
 
   /// Counts an exchange with that signature number, and returns its tag.
@@ -76,7 +88,7 @@ class SignatureCache {
   static int tag_of_next_exchange(std::size_t number, std::uint64_t exchanges) {
     return PlainTag{exchanges % PlainTag::sequence_numbers, number}.value();
   }
-  std::vector<bool> compare(const Signature& signature, bool host_fields);
+  KnownStorage compare(const Signature& signature, const FieldStorage& own);
   std::string receive_text(const Arrival& arrival) const;
   /// Returns the signature with that number, or a line that stands for it if it has been forgotten.
   Signature signature_with(std::size_t number) const;

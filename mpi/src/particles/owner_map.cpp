@@ -21,6 +21,8 @@ std::vector<Coordinates> coordinates_in(const Arguments& positions) {
       throw Error(
           fmt::format("positions are all float or all double, but field {} is {}", i, name_of(field.scalar)));
     if (field.side != first.side) throw Error("some positions are on the host, and some on the device");
+    if (field.components() != field.extents[component_axis])
+      throw Error(fmt::format("positions have one dimension of components, but field {} has several", i));
     const std::size_t bytes = scalar_bytes(field.scalar);
     std::byte* const data = positions.arrays[i].data;
     if (address_of(data) % bytes != 0)

@@ -78,12 +78,11 @@ std::string AllreducePattern::signature(const Call& call, std::span<const FieldL
   const std::size_t number_bytes = scalar_bytes(values.scalar) * (values.complex ? 2 : 1);
   return fmt::format("the reduction {}\nvalues of type {}{}\n{} value(s)\n", name,
                      values.complex ? "complex " : "", name_of(values.scalar),
-                     values.extents[component_axis] * values.element_bytes / number_bytes);
+                     values.components() * values.element_bytes / number_bytes);
 }
 
-PackingList AllreducePattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
-                                           std::optional<std::size_t> in_place, const LocateTable& locate) {
-  return stages_.at(static_cast<std::size_t>(call.depth))->packing_list(call, fields, in_place, locate);
+PackingList AllreducePattern::packing_list(const PackingRequest& request) {
+  return stages_.at(static_cast<std::size_t>(request.call.depth))->packing_list(request);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -23,12 +23,11 @@ class AllreducePattern final : public Pattern {
   Call call(const ExchangeOptions& options) const override {
     return {options.operation, options.depth.value_or(0)};
   }
-  FieldLayout layout(const FieldSpec& field, std::size_t position) const override {
-    return stages_.front()->layout(field, position);
+  FieldLayout layout(const FieldSpec& field, std::size_t position, const Call& call) const override {
+    return stages_.front()->layout(field, position, call);
   }
   std::string signature(const Call& call, std::span<const FieldLayout> fields) const override;
-  PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
-                           std::optional<std::size_t> in_place, const LocateTable& locate) override;
+  PackingList packing_list(const PackingRequest& request) override;
 
  private:
   // Every stage has the same peers, some of them with empty index lists.

@@ -1,26 +1,28 @@
-// Turns the user's description of a field into checked extents and strides, and builds the signature of a
-// call, the text that ranks must agree on.
+// Turns the user's description of a field into checked extents and strides.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <twinmem/error.hpp>
-#include <twinmem/mpi/plan.hpp>
+#include <twinmem/types.hpp>
 
 #include "core/types.hpp"
+#include "pattern/dimensions.hpp"
 
 namespace twinmem::mpi::detail {
 
-/// A field has three spatial axes and one axis for its components.
-inline constexpr std::size_t field_axes = 4;
-inline constexpr std::size_t component_axis = 3;
+/// A field has three spatial axes and four axes of components. An axis that it does not use has one value.
+inline constexpr std::size_t field_axes = 7;
 /// This limit exceeds any rank's memory. It rejects an absurd size before anything is built from that size.
 inline constexpr std::size_t max_field_bytes = 16 * kib * gib;
 using PerAxis = std::array<std::size_t, field_axes>;
+/// Lists a field's axes from the fastest to the slowest.
+using AxisOrder = std::array<std::uint8_t, field_axes>;
 
 /// Describes the memory layout of one array of a field.
 struct ArrayLayout {
@@ -41,12 +43,17 @@ struct FieldLayout {
   std::array<bool, 3> staggered;
   PerAxis extents;  ///< `extents` and `strides` describe the first array that is not empty.
   PerAxis strides;
+  /// Says whether the host or a kernel reads and writes the field.
   Side side = Side::Host;
   bool complex = false;  ///< `complex` is true if each number is a pair of `scalar`.
   Boundaries boundaries = {};
   /// `arrays` has one layout for each patch if the field came from `patch_field`, and is otherwise empty.
   std::vector<ArrayLayout> arrays = {};
   const char* type_name = nullptr;  ///< `type_name` is a copy of `FieldSpec::type_name`.
+  /// Marks the plan's axes that a surface field lacks. The field has one value and no ghosts on such an axis.
+  std::array<bool, 3> missing = {};
+  /// The field lies in pinned host memory, although its `side` is the device.
+  bool is_mapped = false;
 
   bool operator==(const FieldLayout&) const = default;
 
@@ -54,35 +61,32 @@ struct FieldLayout {
     return arrays.empty() ? ArrayLayout{extents, strides} : arrays[patch];
   }
   std::size_t span_bytes() const { return ArrayLayout{extents, strides}.span_bytes(element_bytes); }
-  /// Returns the axes from fastest to slowest. Messages keep that order, so that packing reads memory
-  /// sequentially. `shortest` holds the least extents of any array of the field, on this rank or on a peer.
-  PerAxis order(const PerAxis& shortest) const;
-  PerAxis order() const { return order(extents); }
+  bool is_staggered() const { return staggered != std::array<bool, 3>{}; }
+  bool is_surface() const { return missing != std::array<bool, 3>{}; }
+  std::span<const std::size_t> component_extents() const {
+    return std::span(extents).subspan(component_axis);
+  }
+  /// Returns the number of elements at each point.
+  std::size_t components() const;
+  AxisOrder order() const;
 };
 
 /// Checks `field` and returns its layout. `points` holds the extents of a cell-centred array with its ghosts,
-/// and the first `axes` axes can be staggered. Error messages name the field by `position`.
-FieldLayout layout_of(const FieldSpec& field, std::size_t position, const std::array<std::size_t, 3>& points,
+/// and the first `axes` axes can be staggered. With no axes, the field is a list of entries.
+FieldLayout layout_of(const FieldSpec& field, FieldName name, const std::array<std::size_t, 3>& points,
                       std::size_t axes);
 
-/// Holds the arguments of one exchange, other than its fields.
-struct Call {
-  Operation operation;
-  int depth;
-
-  bool operator==(const Call&) const = default;
-  Combine combine() const;
-};
+/// Returns the layout of a field that has no values on this rank.
+FieldLayout empty_layout_of(const FieldSpec& field, FieldName name);
 
 std::string_view name_of(Scalar scalar);
+/// Returns the name of the field's element type.
+std::string_view type_of(const FieldLayout& field);
+/// Returns the field's components as text, such as "3" or "40 x 5".
+std::string components_of(const FieldLayout& field);
 
-/// Throws `Error` unless the field's element type supports the call's reduction. The error message calls the
-/// operation `name` and the field `subject`.
-void require_operation(const Call& call, std::string_view name, const FieldLayout& field,
-                       std::string_view subject);
-
-/// Returns the signature of a call, with one line for each property, worded for use in an error message.
-/// Throws `Error` if a field does not support the call's reduction.
-std::string describe(const Call& call, std::span<const FieldLayout> fields);
+/// Returns a line for each property of the field that all ranks must agree on, worded for use in an error
+/// message.
+std::string describe(const FieldLayout& field, FieldName name);
 
 }  // namespace twinmem::mpi::detail

@@ -12,6 +12,7 @@
 #include "pattern/halo.hpp"
 #include "pattern/index_box_copies.hpp"
 #include "pattern/index_box_overlaps.hpp"
+#include "pattern/surface.hpp"
 #include "pattern/walls.hpp"
 
 namespace twinmem::mpi::detail {
@@ -37,13 +38,14 @@ struct LinkIndex {
 /// Adds the copies of one field to a packing list.
 class FieldPacker {
  public:
-  FieldPacker(const Subgrid& grid, std::span<const int> peers, const Call& call, const IndexBoxCopier& copier,
-              std::optional<int> in_place, PackingList& list)
+  FieldPacker(const Subgrid& grid, std::span<const int> peers, const PackingRequest& request,
+              std::size_t position, std::optional<int> in_place, PackingList& list)
       : grid_(grid),
         peers_(peers),
-        call_(call),
-        copier_(copier),
-        halo_(grid, call, copier.field()),
+        call_(request.call),
+        peers_orders_(request.peers_orders),
+        copier_(request.fields[position], position, request.own_orders[position], grid.ghost),
+        halo_(grid, call_, copier_.field()),
         in_place_(in_place),
         list_(list),
         incoming_(grid.patches.size()) {}
@@ -54,7 +56,8 @@ class FieldPacker {
       find_parts(patch, link, forward() ? Values::Owned : Values::Ghosts);
       const IndexBox box = enclosing_box(parts_);
       MessageContents& out = list_.out[peer_of(link)];
-      copier_.copy(out.boxes, box, copier_.in_message(box, out), copier_.in_array(patch));
+      const IndexBoxCopier copier = copier_.for_receiver(peers_orders_[peer_of(link)]);
+      copier.copy(out.boxes, box, copier.in_message(box, out), copier.in_array(patch));
     }
   }
 
@@ -90,7 +93,7 @@ class FieldPacker {
     std::optional<IndexBox> saved = {};
   };
 
-  bool staggered() const { return std::ranges::count(copier_.field().staggered, true) != 0; }
+  bool staggered() const { return copier_.field().is_staggered(); }
   bool forward() const { return call_.operation == Operation::Forward; }
   std::size_t peer_of(const Link& link) const {
     return static_cast<std::size_t>(std::ranges::lower_bound(peers_, link.rank) - peers_.begin());
@@ -274,7 +277,8 @@ class FieldPacker {
   const Subgrid& grid_;
   std::span<const int> peers_;
   const Call& call_;
-  const IndexBoxCopier& copier_;
+  std::span<const MessageOrders> peers_orders_;
+  IndexBoxCopier copier_;
   Halo halo_;
   // Holds this rank's number if the values that it sends to itself need no message.
   std::optional<int> in_place_;
@@ -305,35 +309,32 @@ std::vector<LinkIndex> in_senders_order(const Subgrid& grid, std::optional<int> 
 
 }  // namespace
 
-PerAxis shortest_extents(const Subgrid& grid, const FieldLayout& field) {
-  PerAxis shortest = field.extents;
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    shortest[axis] = static_cast<std::size_t>(grid.fewest_cells[axis]) +
-                     (2 * static_cast<std::size_t>(grid.ghost[axis])) + (field.staggered[axis] ? 1 : 0);
-  }
-  // An empty array has no meaningful strides, so no axis counts as longer than 1.
-  return std::ranges::count(shortest, 0U) == 0 ? shortest : PerAxis{};
-}
-
-PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers, const Call& call,
-                              std::span<const FieldLayout> fields, std::optional<std::size_t> in_place) {
+PackingList grid_packing_list(const Subgrid& grid, std::span<const int> peers,
+                              const PackingRequest& request) {
   PackingList list;
-  list.independent = call.operation == Operation::Forward;
+  list.independent = request.call.operation == Operation::Forward;
   list.hints.small_boxes = grid.patches.size() >= many_patches;
   list.out.resize(peers.size() + 1);
   list.in.resize(peers.size() + 1);
   if (!list.independent) list.groups.resize(peers.size() + 1);
   std::optional<int> own_rank;
-  if (in_place && list.independent) own_rank = peers[*in_place];
-  const std::vector<LinkIndex> incoming_links = in_senders_order(grid, own_rank);
+  if (request.in_place && list.independent) own_rank = peers[*request.in_place];
 
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    const IndexBoxCopier copier(fields[i], i, fields[i].order(shortest_extents(grid, fields[i])), grid.ghost);
-    FieldPacker packer(grid, peers, call, copier, own_rank, list);
-    for (const LinkIndex& index : incoming_links) packer.locate_incoming(index);
-    for (std::size_t patch = 0; patch < grid.patches.size(); ++patch) {
+  const auto add_field = [&](std::size_t position, const Subgrid& seen, std::span<const LinkIndex> incoming) {
+    FieldPacker packer(seen, peers, request, position, own_rank, list);
+    for (const LinkIndex& index : incoming) packer.locate_incoming(index);
+    for (std::size_t patch = 0; patch < seen.patches.size(); ++patch) {
       packer.add_packing(patch);
       packer.add_unpacking(patch);
+    }
+  };
+  const std::vector<LinkIndex> incoming_links = in_senders_order(grid, own_rank);
+  for (std::size_t i = 0; i < request.fields.size(); ++i) {
+    if (request.fields[i].is_surface()) {
+      const Subgrid surface = surface_of(grid, request.fields[i].missing);
+      add_field(i, surface, in_senders_order(surface, own_rank));
+    } else {
+      add_field(i, grid, incoming_links);
     }
   }
   if (list.out.back().bytes == 0) {  // The extra message is dropped if no values were saved.

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "pattern/grid_packing.hpp"
+#include "pattern/halo.hpp"
+#include "pattern/patch_layouts.hpp"
 #include "pattern/walls.hpp"
 
 namespace twinmem::mpi::detail {
@@ -22,14 +24,13 @@ void require_all_owners_linked(const Subgrid& grid, const FieldLayout& field, st
   }
 }
 
-FieldLayout layout_of_patch(const FieldSpec& array, std::size_t position, const Subgrid& grid,
-                            std::size_t patch) {
-  try {
-    return layout_of(array, position, grid.points(patch), grid.axes);
-  } catch (const InvalidPointer& error) {
-    throw InvalidPointer(fmt::format("{}, for patch {}", error.what(), patch));
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}, for patch {}", error.what(), patch));
+void require_even_layers(const Subgrid& grid, const FieldLayout& field, std::size_t position) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (!field.missing[axis] || !grid.uneven_layers[axis]) continue;
+    throw Error(fmt::format(
+        "twinmem: field {} lacks axis {}, so patches that lie side by side must start at the same "
+        "index on that axis, but some do not",
+        position, axis));
   }
 }
 
@@ -54,51 +55,20 @@ Call GridPattern::call(const ExchangeOptions& options) const {
     throw Error(
         "twinmem: SharedSum is for an IndexPlan; on a grid, ReverseSum also sums staggered boundary values");
   }
-  return {options.operation, depth};
+  Call call = {options.operation, depth};
+  std::copy_n(options.axes.begin(), grid_.axes, call.axes.begin());
+  return call;
 }
 
-FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position) const {
-  if (grid_.axes == 0) return layout_of(field, position, {}, 0);
-  const std::size_t arrays = field.patches ? field.patches->data.size() : 1;
-  if (arrays != grid_.patches.size()) {
-    throw Error(
-        fmt::format("twinmem: field {} has {} array(s), but this rank has {} patch(es); a field needs one "
-                    "array for each patch",
-                    position, arrays, grid_.patches.size()));
-  }
-  FieldLayout layout = field.patches ? layout_of_patch_arrays(field, position)
-                                     : layout_of(field, position, grid_.points(0), grid_.axes);
-  check_boundaries(field, position, grid_.axes, grid_.periodic);
-  layout.boundaries = field.boundaries;
-  return layout;
-}
-
-FieldLayout GridPattern::layout_of_patch_arrays(const FieldSpec& field, std::size_t position) const {
-  const PatchArrays& given = *field.patches;
-  FieldSpec array = field;
-  FieldSpec dense = field;  // A pitch or strides mean nothing without a patch.
-  dense.pitch_bytes.reset();
-  dense.strides.reset();
-  FieldLayout layout = layout_of(dense, position, {}, grid_.axes);
-  std::ranges::fill_n(layout.extents.begin(), 3, 0);
-  layout.arrays.reserve(grid_.patches.size());
-  for (std::size_t patch = 0; patch < grid_.patches.size(); ++patch) {
-    if (!given.shapes.empty()) array.shape = given.shapes[patch];
-    if (!given.lengths.empty()) array.length = given.lengths[patch];
-    if (patch != 0 && !array.shape && !array.length &&
-        grid_.patches[patch].cells == grid_.patches[patch - 1].cells) {
-      layout.arrays.push_back(layout.arrays.back());
-      continue;
-    }
-    const FieldLayout own = layout_of_patch(array, position, grid_, patch);
-    if (patch != 0 && own.extents[component_axis] != layout.extents[component_axis]) {
-      throw Error(fmt::format("twinmem: field {} has {} component(s) on patch 0, but {} on patch {}",
-                              position, layout.extents[component_axis], own.extents[component_axis], patch));
-    }
-    layout.arrays.push_back({own.extents, own.strides});
-    if (layout.span_bytes() != 0) continue;
-    layout.extents = own.extents;
-    layout.strides = own.strides;
+FieldLayout GridPattern::layout(const FieldSpec& field, std::size_t position, const Call& call) const {
+  const FieldName name = call.roles.name_of(position);
+  if (grid_.axes == 0) return empty_layout_of(field, name);
+  FieldLayout layout = layout_of_patches(
+      field, name,
+      {grid_.axes, grid_.patches.size(), [this](std::size_t patch) { return grid_.points(patch); }});
+  check_boundaries(field, name, grid_.axes, grid_.periodic);
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (!layout.missing[axis]) layout.boundaries[axis] = field.boundaries[axis];
   }
   return layout;
 }
@@ -106,24 +76,18 @@ FieldLayout GridPattern::layout_of_patch_arrays(const FieldSpec& field, std::siz
 std::string GridPattern::signature(const Call& call, std::span<const FieldLayout> fields) const {
   std::string signature = describe(call, fields);
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    const PerAxis shortest = shortest_extents(grid_, fields[i]);
-    std::string order;
-    for (const std::size_t axis : fields[i].order(shortest)) {
-      if (shortest[axis] > 1) order += "xyzc"[axis];
-    }
-    signature += fmt::format("field {} with its axes in the order {}\n", i, order);
+    require_even_layers(grid_, fields[i], i);
     if (call.operation != Operation::Forward) {
       require_all_owners_linked(grid_, fields[i], i);
     } else if (!grid_.patches.empty()) {  // All patches lie between the same walls.
-      check_mirror_image_count(grid_.patches.front().walls, grid_.ghost, call.depth, fields[i], i);
+      check_mirror_image_count(grid_.patches.front().walls, depths_of(grid_, call), fields[i], i);
     }
   }
   return signature;
 }
 
-PackingList GridPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
-                                      std::optional<std::size_t> in_place, const LocateTable& /*locate*/) {
-  return grid_packing_list(grid_, peers_, call, fields, in_place);
+PackingList GridPattern::packing_list(const PackingRequest& request) {
+  return grid_packing_list(grid_, peers_, request);
 }
 
 }  // namespace twinmem::mpi::detail

@@ -16,14 +16,11 @@ class GridPattern final : public Pattern {
 
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override;
-  FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
+  FieldLayout layout(const FieldSpec& field, std::size_t position, const Call& call) const override;
   std::string signature(const Call& call, std::span<const FieldLayout> fields) const override;
-  PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
-                           std::optional<std::size_t> in_place, const LocateTable& locate) override;
+  PackingList packing_list(const PackingRequest& request) override;
 
  private:
-  FieldLayout layout_of_patch_arrays(const FieldSpec& field, std::size_t position) const;
-
   Subgrid grid_;
   std::vector<int> peers_;
 };

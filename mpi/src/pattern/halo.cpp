@@ -4,12 +4,16 @@
 
 namespace twinmem::mpi::detail {
 
+Point depths_of(const Subgrid& grid, const Call& call) {
+  Point depths = {};
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    depths[axis] = call.axes[axis] ? std::min(grid.ghost[axis], call.depth) : 0;
+  return depths;
+}
+
 Halo::Halo(const Subgrid& grid, const Call& call, const FieldLayout& field)
-    : corners_(grid.corners), reduces_(call.operation != Operation::Forward) {
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    depth_[axis] = std::min(grid.ghost[axis], call.depth);
-    stagger_[axis] = field.staggered[axis] ? 1 : 0;
-  }
+    : depth_(depths_of(grid, call)), corners_(grid.corners), reduces_(call.operation != Operation::Forward) {
+  for (std::size_t axis = 0; axis < 3; ++axis) stagger_[axis] = field.staggered[axis] ? 1 : 0;
 }
 
 IndexBox Halo::owned(const std::array<int, 3>& cells) const {

@@ -4,10 +4,13 @@
 #include <array>
 #include <vector>
 
-#include "pattern/field_layout.hpp"
+#include "pattern/call.hpp"
 #include "pattern/subgrid.hpp"
 
 namespace twinmem::mpi::detail {
+
+/// Returns the number of ghost layers that the call exchanges on each axis.
+Point depths_of(const Subgrid& grid, const Call& call);
 
 /// Describes the halo of one field in one call. Each method takes the size of a patch as `cells`.
 class Halo {
@@ -27,7 +30,7 @@ class Halo {
   void exchanged_with(const Link& link, const std::array<int, 3>& cells, std::vector<IndexBox>& parts) const;
 
  private:
-  Point depth_ = {};
+  Point depth_;
   /// `stagger_` is 1 on each axis on which the field is staggered, and otherwise 0.
   Point stagger_ = {};
   bool corners_;

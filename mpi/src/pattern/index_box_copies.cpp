@@ -3,6 +3,36 @@
 #include <algorithm>
 
 namespace twinmem::mpi::detail {
+namespace {
+
+/// A `BoxCopy` has two strided axes (rows and planes), but a field may have more. This removes the two that
+/// go into each `BoxCopy` from `axes`, and returns them. They are the two fastest if the copy transposes, and
+/// otherwise the two longest.
+std::array<StridedAxis, 2> take_rows_and_planes(std::vector<StridedAxis>& axes, std::size_t row_bytes) {
+  const auto take = [&](std::vector<StridedAxis>::iterator axis) {
+    const StridedAxis taken = *axis;
+    axes.erase(axis);
+    return taken;
+  };
+  const auto fastest_in = [&](std::size_t StridedAxis::* end) {
+    return std::ranges::find(axes, row_bytes, end);
+  };
+  const auto written = fastest_in(&StridedAxis::to);
+  const auto read = fastest_in(&StridedAxis::from);
+  if (written != axes.end() && read != axes.end() && written != read &&
+      suits_tiles({row_bytes, written->count, read->count})) {
+    const StridedAxis rows = take(written);
+    return {rows, take(fastest_in(&StridedAxis::from))};
+  }
+  std::vector<StridedAxis> looped;
+  while (axes.size() > 2) looped.push_back(take(std::ranges::min_element(axes, {}, &StridedAxis::count)));
+  axes.resize(2);
+  const std::array longest = {axes[0], axes[1]};
+  axes = std::move(looped);
+  return longest;
+}
+
+}  // namespace
 
 Addressing IndexBoxCopier::in_array(std::size_t patch) const {
   const ArrayLayout array = field_.array(patch);
@@ -16,42 +46,41 @@ Addressing IndexBoxCopier::in_message(const IndexBox& box, MessageContents& mess
   std::size_t bytes = field_.element_bytes;
   for (const std::size_t axis : order_) {
     part.strides[axis] = bytes;
-    bytes *= axis == component_axis ? field_.extents[axis] : box.count(axis);
+    bytes *= axis >= component_axis ? field_.extents[axis] : box.count(axis);
   }
   part.offset = message.append(bytes);
   return part.with_origin({-box.first[0], -box.first[1], -box.first[2]});
 }
 
-// A `BoxCopy` has two strided axes (rows and planes), but a field has up to four. The longest two axes go
-// into each `BoxCopy`, and the loops here cover the others.
 void IndexBoxCopier::copy(std::vector<BoxCopy>& copies, const IndexBox& box, const Addressing& to,
                           const Addressing& from, BoxCopy prototype) const {
-  if (box.empty() || field_.extents[component_axis] == 0) return;
+  if (box.empty() || field_.components() == 0) return;
   std::array<StridedAxis, field_axes> all;
   std::ranges::transform(order_, all.begin(), [&](std::size_t axis) {
-    return StridedAxis{axis == component_axis ? field_.extents[axis] : box.count(axis), to.strides[axis],
+    return StridedAxis{axis >= component_axis ? field_.extents[axis] : box.count(axis), to.strides[axis],
                        from.strides[axis]};
   });
   std::vector<StridedAxis> axes = joined_axes(field_.element_bytes, all);
   const std::size_t row_bytes = axes.front().count;
   axes.erase(axes.begin());
-  std::array<StridedAxis, 2> looped;
-  for (std::size_t i = 0; axes.size() > 2; ++i) {
-    const auto shortest = std::ranges::min_element(axes, {}, &StridedAxis::count);
-    looped.at(i) = *shortest;
-    axes.erase(shortest);
-  }
-  axes.resize(2);
-  const std::size_t to_first = to.with_origin(box.first).offset;
-  const std::size_t from_first = from.with_origin(box.first).offset;
-  prototype.shape = {row_bytes, axes[0].count, axes[1].count};
+  const auto [rows, planes] = take_rows_and_planes(axes, row_bytes);
+  prototype.shape = {row_bytes, rows.count, planes.count};
   prototype.scalar = field_.scalar;
-  for (std::size_t i = 0; i < looped[0].count; ++i) {
-    for (std::size_t j = 0; j < looped[1].count; ++j) {
-      prototype.to = {to_first + (i * looped[0].to) + (j * looped[1].to), axes[0].to, axes[1].to, to.base};
-      prototype.from = {from_first + (i * looped[0].from) + (j * looped[1].from), axes[0].from, axes[1].from,
-                        from.base};
-      copies.push_back(simplified(prototype));
+  prototype.to = {to.with_origin(box.first).offset, rows.to, planes.to, to.base};
+  prototype.from = {from.with_origin(box.first).offset, rows.from, planes.from, from.base};
+  append_repeated(copies, simplified(prototype), axes);
+}
+
+void append_repeated(std::vector<BoxCopy>& copies, const BoxCopy& first, std::span<const StridedAxis> axes) {
+  const std::size_t start = copies.size();
+  copies.push_back(first);
+  for (const StridedAxis& axis : axes) {
+    const std::size_t period = copies.size() - start;
+    for (std::size_t i = 0; i < period * (axis.count - 1); ++i) {
+      BoxCopy next = copies[start + i];
+      next.to.offset += axis.to;
+      next.from.offset += axis.from;
+      copies.push_back(next);
     }
   }
 }

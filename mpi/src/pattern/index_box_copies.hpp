@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "pattern/index_box.hpp"
@@ -26,15 +27,22 @@ struct Addressing {
   }
 };
 
+/// Appends `first` to `copies`, once for each combination of steps along `axes`, none of which may be empty.
+void append_repeated(std::vector<BoxCopy>& copies, const BoxCopy& first, std::span<const StridedAxis> axes);
+
 /// Generates the copies for one field.
 class IndexBoxCopier {
  public:
   /// `order` lists the axes of the values in a message, from fastest to slowest.
-  IndexBoxCopier(const FieldLayout& field, std::size_t position, const PerAxis& order,
+  IndexBoxCopier(const FieldLayout& field, std::size_t position, const AxisOrder& order,
                  const std::array<int, 3>& ghost)
       : field_(field), position_(position), order_(order), ghost_(ghost) {}
 
   const FieldLayout& field() const { return field_; }
+  /// Returns a copier for the messages to a rank that has asked for those orders.
+  IndexBoxCopier for_receiver(const MessageOrders& orders) const {
+    return {field_, position_, orders[position_], ghost_};
+  }
   /// Returns the addressing of the field's array for `patch`.
   Addressing in_array(std::size_t patch) const;
   /// Reserves space for `box` at the end of `message`, and returns the addressing of that space.
@@ -48,7 +56,7 @@ class IndexBoxCopier {
  private:
   const FieldLayout& field_;
   std::size_t position_;
-  PerAxis order_;
+  AxisOrder order_;
   std::array<int, 3> ghost_;
 };
 

@@ -6,57 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "pattern/walls.hpp"
-
 namespace twinmem::mpi::detail {
-namespace {
-
-/// Reserves space for `shape` at the end of `message`, and returns its place. In a message the components of
-/// an entry are always adjacent, whatever each rank's layout is.
-Place reserve_entries(MessageContents& message, const FieldLayout& field, const Shape& shape) {
-  return {message.append(shape.bytes()), shape.row_bytes * shape.planes,
-          shape.planes == 1 ? 0 : field.element_bytes};
-}
-
-}  // namespace
-
-FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std::size_t count) {
-  if (field.centring != Centring::Cell) {
-    throw Error(fmt::format(
-        "twinmem: field {}: a list of entries has no centring; make a plan for each kind of entity",
-        position));
-  }
-  if (field.patches)
-    throw Error(
-        fmt::format("twinmem: field {} has an array for each patch, which only a PatchPlan takes", position));
-  check_boundaries(field, position, 0, {});
-  return layout_of(field, position, {count, 1, 1}, 0);
-}
-
-Place place_of_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices) {
-  return {0, field.strides[0], field.strides[component_axis], position, indices};
-}
-
-Shape shape_of_entries(const FieldLayout& field, std::size_t count) {
-  const std::size_t components = field.extents[component_axis];
-  const bool adjacent = components == 1 || field.strides[component_axis] == field.element_bytes;
-  return adjacent ? Shape{field.element_bytes * components, count, 1}
-                  : Shape{field.element_bytes, count, components};
-}
-
-void add_gather(MessageContents& message, const FieldLayout& field, std::uint32_t position,
-                std::span<const std::uint32_t> list) {
-  const Shape shape = shape_of_entries(field, list.size());
-  message.boxes.push_back(
-      {reserve_entries(message, field, shape), place_of_entries(field, position, list.data()), shape});
-}
-
-void add_scatter(MessageContents& message, const FieldLayout& field, std::uint32_t position,
-                 std::span<const std::uint32_t> list, Combine combine) {
-  const Shape shape = shape_of_entries(field, list.size());
-  message.boxes.push_back({place_of_entries(field, position, list.data()),
-                           reserve_entries(message, field, shape), shape, combine, field.scalar});
-}
 
 IndexPattern::IndexPattern(IndexLists lists, int own_rank) : lists_(std::move(lists)), own_rank_(own_rank) {
   for (const ByRank<Index>* side : {&lists_.sends, &lists_.receives}) {
@@ -82,6 +32,7 @@ IndexPattern::FlatLists IndexPattern::flatten(const ByRank<Index>& lists) const 
 
 Call IndexPattern::call(const ExchangeOptions& options) const {
   if (options.depth) throw Error("twinmem: an IndexPlan has no depth; make a plan for each set of ghosts");
+  if (!options.axes[0]) throw Error("twinmem: an IndexPlan has one axis, which `axes` cannot leave out");
   if (lists_.shared_nodes && options.operation == Operation::Forward) {
     throw Error(
         "twinmem: a plan from SharedIds has no owners to copy from; pass .operation = Operation::SharedSum");
@@ -89,8 +40,8 @@ Call IndexPattern::call(const ExchangeOptions& options) const {
   return {options.operation, 1};
 }
 
-FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position) const {
-  return layout_of_entries(field, position, lists_.size);
+FieldLayout IndexPattern::layout(const FieldSpec& field, std::size_t position, const Call& call) const {
+  return layout_of_entries(field, call.roles.name_of(position), lists_.size);
 }
 
 std::string IndexPattern::signature(const Call& call, std::span<const FieldLayout> fields) const {
@@ -164,8 +115,10 @@ RowReduction IndexPattern::reduction(const FlatLists& incoming, Side side, const
           targets};
 }
 
-PackingList IndexPattern::packing_list(const Call& call, std::span<const FieldLayout> fields,
-                                       std::optional<std::size_t> /*in_place*/, const LocateTable& locate) {
+PackingList IndexPattern::packing_list(const PackingRequest& request) {
+  const Call& call = request.call;
+  const std::span<const FieldLayout> fields = request.fields;
+  const LocateTable& locate = request.locate;
   // Shared nodes have the same terms in either direction, and `origins` gives the order of the terms in the
   // forward direction.
   const bool reverse = call.operation != Operation::Forward && call.operation != Operation::SharedSum &&

@@ -9,7 +9,7 @@
 
 #include <twinmem/mpi/indices.hpp>
 
-#include "pattern/pattern.hpp"
+#include "pattern/entry_copies.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -25,24 +25,6 @@ struct IndexLists {
   ByRank<Index> origins = {};
 };
 
-/// Checks `field` and returns its layout as an array of `count` entries.
-FieldLayout layout_of_entries(const FieldSpec& field, std::size_t position, std::size_t count);
-
-/// Returns the field's end of a `BoxCopy` whose rows are the entries in `indices`.
-Place place_of_entries(const FieldLayout& field, std::uint32_t position, const std::uint32_t* indices);
-/// Returns the shape of a `BoxCopy` that has a row for each of `count` entries. Components are planes, unless
-/// they are adjacent in memory.
-Shape shape_of_entries(const FieldLayout& field, std::size_t count);
-
-/// Appends to `message` one copy that packs the entries in `list`. The list must be on the same side (host or
-/// device) as the field.
-void add_gather(MessageContents& message, const FieldLayout& field, std::uint32_t position,
-                std::span<const std::uint32_t> list);
-/// Appends to `message` one copy that unpacks into the entries in `list`. The list must be on the same side
-/// (host or device) as the field.
-void add_scatter(MessageContents& message, const FieldLayout& field, std::uint32_t position,
-                 std::span<const std::uint32_t> list, Combine combine);
-
 /// Exchanges the entries that a set of `IndexLists` names.
 class IndexPattern final : public Pattern {
  public:
@@ -52,10 +34,9 @@ class IndexPattern final : public Pattern {
 
   const std::vector<int>& peers() const override { return peers_; }
   Call call(const ExchangeOptions& options) const override;
-  FieldLayout layout(const FieldSpec& field, std::size_t position) const override;
+  FieldLayout layout(const FieldSpec& field, std::size_t position, const Call& call) const override;
   std::string signature(const Call& call, std::span<const FieldLayout> fields) const override;
-  PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
-                           std::optional<std::size_t> in_place, const LocateTable& locate) override;
+  PackingList packing_list(const PackingRequest& request) override;
 
  private:
   /// Holds the send lists or the receive lists of all peers, concatenated in the order of the peers.

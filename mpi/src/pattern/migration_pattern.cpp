@@ -6,9 +6,22 @@
 #include <limits>
 #include <utility>
 
-#include "pattern/index_pattern.hpp"
+#include <twinmem/mpi/indices.hpp>
+
+#include "pattern/entry_copies.hpp"
 
 namespace twinmem::mpi::detail {
+
+namespace {
+
+/// Returns true if a dense array has several components that are slower than its entries.
+bool has_components_last(FieldSpec field, FieldName name) {
+  field.length.reset();
+  const FieldLayout layout = layout_of_entries(field, name, 1);
+  return layout.strides[0] < layout.components() * layout.element_bytes;
+}
+
+}  // namespace
 
 std::size_t MigrationCounts::arriving() const {
   std::size_t count = 0;
@@ -23,27 +36,26 @@ MigrationPattern::MigrationPattern(MigrationCounts counts, Table table)
   for (const auto& peer : counts_.arrivals) peers_.push_back(peer.first);
 }
 
-FieldLayout MigrationPattern::layout(const FieldSpec& field, std::size_t position) const {
-  if (field.components > 1 && field.component_axis == ComponentAxis::Last && !field.strides && !field.shape) {
+FieldLayout MigrationPattern::layout(const FieldSpec& field, std::size_t position,
+                                     const Call& /*call*/) const {
+  if (!field.strides && !field.shape && has_components_last(field, {position})) {
     throw Error(
         fmt::format("field {} has its components last, and the count does not say how far apart they are; "
                     "give its strides",
                     position));
   }
-  return layout_of_entries(field, position, std::max(counts_.before, counts_.after()));
+  return layout_of_entries(field, {position}, std::max(counts_.before, counts_.after()));
 }
 
-PackingList MigrationPattern::packing_list(const Call& /*call*/, std::span<const FieldLayout> fields,
-                                           std::optional<std::size_t> /*in_place*/,
-                                           const LocateTable& /*locate*/) {
+PackingList MigrationPattern::packing_list(const PackingRequest& request) {
   PackingList list;
   list.hints.short_lived = true;
   list.out.resize(peers_.size());
   list.in.resize(peers_.size());
   const std::size_t after = counts_.after();
   list.entries_after = after;
-  for (std::uint32_t i = 0; i < fields.size(); ++i) {
-    const FieldLayout& field = fields[i];
+  for (std::uint32_t i = 0; i < request.fields.size(); ++i) {
+    const FieldLayout& field = request.fields[i];
     const std::uint32_t* send_indices = table_(field.side);
     const std::uint32_t* target_indices = send_indices + counts_.leaving;
     for (std::size_t peer = 0; const auto& [rank, arriving] : counts_.arrivals) {
@@ -54,10 +66,7 @@ PackingList MigrationPattern::packing_list(const Call& /*call*/, std::span<const
       target_indices += arriving;
     }
     if (after >= counts_.before) continue;
-    Place tail = place_of_entries(field, i, nullptr);
-    tail.offset = after * tail.row_stride;
-    list.own.push_back(
-        {place_of_entries(field, i, target_indices), tail, shape_of_entries(field, counts_.before - after)});
+    add_moves(list.own, field, i, after, {target_indices, counts_.before - after});
   }
   return list;
 }

@@ -140,13 +140,11 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
 }
 
 PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain) {
-  PatchSizes sizes = {{0, 0, 0, std::ssize(patches)}, domain.cells};
+  PatchSizes sizes = {0, 0, 0, std::ssize(patches)};
   for (const Patch& patch : patches) {
     const IndexBox with_ghosts = with_margin(patch, domain.ghost);
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      sizes.sums[axis] += static_cast<std::int64_t>(std::bit_width(with_ghosts.count(axis)));
-      sizes.fewest_cells[axis] = std::min(sizes.fewest_cells[axis], patch.cells[axis]);
-    }
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      sizes[axis] += static_cast<std::int64_t>(std::bit_width(with_ghosts.count(axis)));
   }
   return sizes;
 }
@@ -155,8 +153,7 @@ PatchDirectory::PatchDirectory(const Domain& domain, std::span<const Patch> own_
                                const PatchSizes& global_sizes, int own_rank, int ranks)
     : domain_(domain),
       own_patches_(own_patches),
-      grid_{static_cast<std::size_t>(domain.axes), domain.ghost, domain.corners, domain.periodic,
-            global_sizes.fewest_cells},
+      grid_{static_cast<std::size_t>(domain.axes), domain.ghost, domain.corners, domain.periodic},
       own_rank_(own_rank),
       ranks_(ranks) {
   grid_.own_rank = own_rank;
@@ -175,7 +172,7 @@ PatchDirectory::PatchDirectory(const Domain& domain, std::span<const Patch> own_
     }
   }
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    const std::int64_t mean_bits = global_sizes.sums[axis] / std::max<std::int64_t>(global_sizes.sums[3], 1);
+    const std::int64_t mean_bits = global_sizes[axis] / std::max<std::int64_t>(global_sizes[3], 1);
     bin_cells_[axis] = static_cast<std::int64_t>(std::uint64_t{2} << static_cast<unsigned>(mean_bits));
   }
 }

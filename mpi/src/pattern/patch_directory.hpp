@@ -31,14 +31,9 @@ std::string describe(const Domain& domain);
 /// that no array could hold.
 std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain& domain);
 
-/// Summarises the sizes of the patches. The caller reduces `sums` over all ranks with `MPI_SUM`, and
-/// `fewest_cells` with `MPI_MIN`.
-struct PatchSizes {
-  /// Holds, for each axis, the sum of the base-2 logarithms of the patches' widths with ghosts. The last
-  /// element is the number of patches.
-  std::array<std::int64_t, 4> sums = {};
-  std::array<int, 3> fewest_cells = {};
-};
+/// Holds, for each axis, the sum of the base-2 logarithms of the patches' widths with ghosts. The last
+/// element is the number of patches. The caller adds these up over all ranks.
+using PatchSizes = std::array<std::int64_t, 4>;
 PatchSizes sizes_of(std::span<const Patch> patches, const Domain& domain);
 
 /// Tells a directory rank about one patch.

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "pattern/field_layout.hpp"
+#include "pattern/call.hpp"
 
 namespace twinmem::mpi::detail {
 
@@ -69,6 +69,23 @@ struct PackingList {
 /// for as long as the pattern lives.
 using LocateTable = std::function<const std::uint32_t*(Side side, std::span<const std::uint32_t> table)>;
 
+/// Gives the order of each field's axes in the messages that one rank receives. A rank asks for the order
+/// that its own fields have, so a sender with another order transposes as it packs.
+using MessageOrders = std::vector<AxisOrder>;
+
+/// Holds all that a pattern needs in order to list the copies of one call.
+struct PackingRequest {
+  const Call& call;
+  std::span<const FieldLayout> fields;
+  const MessageOrders& own_orders;
+  std::span<const MessageOrders> peers_orders;  ///< It has an entry for each peer.
+  /// This is the position of this rank among the peers, if the values that it sends to itself need no
+  /// message.
+  std::optional<std::size_t> in_place;
+  LocateTable locate;
+  bool bound = false;  ///< The copies are for a bound exchange.
+};
+
 /// Describes the communication pattern of a mesh: which ranks are peers, and which values go to each peer.
 class Pattern {
  public:
@@ -82,17 +99,16 @@ class Pattern {
   virtual const std::vector<int>& peers() const = 0;
   /// Returns the options of each exchange that a `BoundExchange` with `options` runs, in order.
   virtual std::vector<ExchangeOptions> stages(const ExchangeOptions& options) const { return {options}; }
-  /// Returns the operation and the depth that `options` ask for. Throws if the pattern does not support them.
+  /// Returns the operation, the depth and the axes that `options` ask for. Throws if the pattern does not
+  /// support them.
   virtual Call call(const ExchangeOptions& options) const = 0;
   /// Checks the field at `position` in the call's list of fields, and returns its memory layout.
-  virtual FieldLayout layout(const FieldSpec& field, std::size_t position) const = 0;
+  virtual FieldLayout layout(const FieldSpec& field, std::size_t position, const Call& call) const = 0;
   /// Returns the call's signature, the text that peers must agree on. Throws if the pattern does not support
   /// the call.
   virtual std::string signature(const Call& call, std::span<const FieldLayout> fields) const = 0;
-  /// Returns the copies for one call. `in_place` is the position of this rank in `peers()`, if the values
-  /// that the rank sends to itself need no message.
-  virtual PackingList packing_list(const Call& call, std::span<const FieldLayout> fields,
-                                   std::optional<std::size_t> in_place, const LocateTable& locate) = 0;
+  /// Returns the copies for one call.
+  virtual PackingList packing_list(const PackingRequest& request) = 0;
 };
 
 }  // namespace twinmem::mpi::detail

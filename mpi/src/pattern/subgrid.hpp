@@ -35,8 +35,8 @@ struct Subgrid {
   std::array<int, 3> ghost;
   bool corners;
   std::array<bool, 3> periodic;
-  /// Holds the fewest cells that a linked patch can have. The number matters only on an axis without ghosts.
-  std::array<int, 3> fewest_cells;
+  /// Marks the axes on which some rank has patches side by side that start in different layers.
+  std::array<bool, 3> uneven_layers = {};
   /// Says for each axis what the plan would need in order to link all patches that share a staggered value.
   /// The text goes into an error message, and is empty if nothing is missing.
   std::array<std::string_view, 3> missing_for_staggered_reduction = {};

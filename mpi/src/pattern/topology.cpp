@@ -181,7 +181,7 @@ bool lacks_link_of_face_neighbour(const Subgrid& grid, std::size_t axis,
 
 Subgrid subgrid_of(const Topology& topology, const std::array<bool, 3>& periodic) {
   const Grid& grid = topology.own.grid;
-  Subgrid subgrid = {topology.own.axes, grid.ghost, grid.corners, periodic, grid.cells};
+  Subgrid subgrid = {topology.own.axes, grid.ghost, grid.corners, periodic};
   subgrid.own_rank = topology.links.own_rank();
   LinkedPatch& patch = subgrid.patches.emplace_back(LinkedPatch{grid.cells});
   patch.links.assign(topology.links.all().begin(), topology.links.all().end());

@@ -181,10 +181,10 @@ WallFill fill_of(const std::array<const Run*, 3>& runs, Scalar scalar) {
 
 }  // namespace
 
-void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t axes,
+void check_boundaries(const FieldSpec& field, FieldName name, std::size_t axes,
                       const std::array<bool, 3>& periodic) {
   const auto fail = [&](auto axis, std::string_view problem) {
-    throw Error(fmt::format("twinmem: field {}: its boundary on axis {} {}", position, axis, problem));
+    throw Error(fmt::format("twinmem: {}: its boundary on axis {} {}", name, axis, problem));
   };
   constexpr std::string_view no_such_axis = "has no walls to fill, since the plan has no such axis";
   if (field.stray_axis) fail(*field.stray_axis, no_such_axis);
@@ -200,7 +200,7 @@ void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t 
   }
 }
 
-void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
+void check_mirror_image_count(const std::array<Walls, 3>& walls, const Point& depths,
                               const FieldLayout& field, std::size_t position) {
   constexpr std::size_t max_total_images = 65536;
   const auto mirrors = [](const Boundary& side) {
@@ -211,7 +211,7 @@ void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::arra
     const auto& [lower, upper] = walls[axis];
     if (!lower || !upper || *lower == *upper || !std::ranges::all_of(field.boundaries[axis], mirrors))
       continue;
-    const int layers = std::min(ghost[axis], depth);
+    const std::int64_t layers = depths[axis];
     const auto images = static_cast<std::size_t>(1 + (2 * (layers / (*upper - *lower))));
     total_images *= images;
     if (images <= max_ghost_reach && total_images <= max_total_images) continue;

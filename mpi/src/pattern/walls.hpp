@@ -13,12 +13,12 @@ namespace twinmem::mpi::detail {
 
 /// Throws `Error` unless a field's boundary rules suit its element type, and apply only to non-periodic axes
 /// among the first `axes`.
-void check_boundaries(const FieldSpec& field, std::size_t position, std::size_t axes,
+void check_boundaries(const FieldSpec& field, FieldName name, std::size_t axes,
                       const std::array<bool, 3>& periodic);
 
 /// Throws `Error` if the ghosts are so much deeper than the domain that listing the copies for its mirror
 /// images would take too long.
-void check_mirror_image_count(const std::array<Walls, 3>& walls, const std::array<int, 3>& ghost, int depth,
+void check_mirror_image_count(const std::array<Walls, 3>& walls, const Point& depths,
                               const FieldLayout& field, std::size_t position);
 
 /// Returns true if any rule computes values (`odd` or `constant`), rather than only copying bytes.
