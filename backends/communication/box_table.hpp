@@ -29,6 +29,14 @@ struct BufferRotation {
   }
 };
 
+/// Selects the kernel that suits a table's boxes.
+enum class BoxKernel : std::uint8_t {
+  Faces,       ///< This kernel takes any boxes, and suits those of a halo.
+  SmallBoxes,  ///< There are many boxes and none exceeds `small_box_bytes`, so a few threads take each.
+  LargeBoxes,  ///< The boxes only copy, and are so large that bandwidth decides their time.
+  Transposes   ///< `is_transpose` holds for every box, their rows have one size, and `on_host` is set.
+};
+
 struct BoxTable {
   const BoxCopy* boxes;  ///< They are in memory that the device can read.
   std::size_t count;
@@ -37,10 +45,12 @@ struct BoxTable {
   /// If the host has a copy of the boxes here, a short list may go in the launch's arguments instead. The
   /// kernel then starts copying sooner, but it ignores `BoxCopy::coalesced`.
   const BoxCopy* on_host = nullptr;
-  /// If this is set, there are many boxes and none exceeds `small_box_bytes`, so a few threads take each.
-  bool small_boxes = false;
-  std::size_t bytes = 0;  ///< This is the size of all boxes together. Only small boxes need it.
+  BoxKernel kernel = BoxKernel::Faces;
+  std::size_t bytes = 0;  ///< This is the size of all boxes together. `Faces` does not need it.
   CompletionFlag completion = {};
+  /// The boxes read or write host memory. A launch of large boxes then takes only the threads that keep the
+  /// link busy, and leaves the rest of the device to other streams.
+  bool crosses_link = false;
 };
 
 /// Fills in `BoxCopy::coalesced` for the boxes of one launch, which are in the order of their destinations.

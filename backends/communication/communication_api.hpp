@@ -6,6 +6,7 @@
 
 #include "backend/graph_api.hpp"
 #include "communication/box_table.hpp"
+#include "communication/field_pass.hpp"
 #include "communication/flags.hpp"
 #include "communication/packing.hpp"
 #include "communication/partition.hpp"
@@ -34,6 +35,7 @@ class CommunicationApi : public Interface {
   /// `values` is at least the number of values that the reduction writes.
   virtual void reduce(const RowReduction& reduction, std::size_t values, std::span<void* const> bases,
                       NativeStream stream) = 0;
+  virtual void run_pass(const FieldPass& pass, NativeStream stream) = 0;
   /// Runs up to `max_jobs_per_launch` jobs in one launch.
   virtual void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) = 0;
   virtual void run_partition(const Partition& partition, NativeStream stream) = 0;

@@ -4,11 +4,15 @@
 
 namespace twinmem::detail {
 
-/// Keeps this thread's floating-point exceptions from trapping for a scope. It then restores the flags and
-/// traps that it found, so the program does not see those of twinmem's own arithmetic.
+/// Gives this thread the arithmetic of a kernel for a scope: it rounds to nearest, keeps denormals and never
+/// traps. The scope then restores the modes and flags that it found, so the program does not see the
+/// exceptions of twinmem's own arithmetic.
 class MaskedFloatingPoint {
  public:
-  MaskedFloatingPoint() { std::feholdexcept(&before_); }
+  MaskedFloatingPoint() {
+    std::fegetenv(&before_);
+    std::fesetenv(FE_DFL_ENV);
+  }
   MaskedFloatingPoint(const MaskedFloatingPoint&) = delete;
   MaskedFloatingPoint& operator=(const MaskedFloatingPoint&) = delete;
   ~MaskedFloatingPoint() { std::fesetenv(&before_); }

@@ -120,6 +120,7 @@ class CpuCommunication final : public CommunicationApi {
               NativeStream /*stream*/) override {
     reduce_on_host(reduction, bases);
   }
+  void run_pass(const FieldPass& pass, NativeStream /*stream*/) override { run_pass_on_host(pass); }
   void pack(Packing direction, std::span<const PackJob> jobs, NativeStream /*stream*/) override {
     for (const PackJob& job : jobs) pack_on_host(direction, job);
   }

@@ -88,6 +88,9 @@ class CudaCommunication final : public CommunicationApi {
               NativeStream stream) override {
     launch_on(stream, [&] { return launch_reduction(reduction, values, bases, stream); });
   }
+  void run_pass(const FieldPass& pass, NativeStream stream) override {
+    launch_on(stream, [&] { return launch_pass(pass, stream); });
+  }
   void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) override {
     launch_on(stream, [&] { return launch_packing(direction, jobs, stream); });
   }

@@ -50,6 +50,7 @@ Driver load() {
   require(functions.stream_is_capturing, "cuStreamIsCapturing");
   require(functions.device_attribute, "cuDeviceGetAttribute");
   require(functions.memory_operations, "cuStreamBatchMemOp");
+  require(functions.pointer_attributes, "cuPointerGetAttributes");
   find(functions.stream_device, "cuStreamGetDevice", 12080);
   return functions;
 }

@@ -22,6 +22,7 @@ struct Driver {
   PFN_cuStreamIsCapturing_v10000 stream_is_capturing;
   PFN_cuDeviceGetAttribute_v2000 device_attribute;
   PFN_cuStreamBatchMemOp_v11070 memory_operations;
+  PFN_cuPointerGetAttributes_v7000 pointer_attributes;
 
   /// This is `cuStreamGetDevice`, or null if the driver is older than CUDA 12.8. The headers of CUDA 12.0
   /// have no type for it.

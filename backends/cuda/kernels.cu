@@ -8,7 +8,7 @@
 
 #include <twinmem/typed.hpp>
 
-#include "cuda/launch.hpp"
+#include "cuda/box_copy.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
@@ -19,78 +19,8 @@ constexpr std::size_t few_bases = 48;
 constexpr std::size_t few_boxes = 12;
 constexpr std::size_t fewest_boxes = 6;
 
-/// A thread that has several words to move keeps this many loads in flight.
-constexpr unsigned words_in_flight = 4;
-/// 64-bit indices leave no registers for more than one load in flight.
-template <class Index, unsigned Wanted>
-constexpr unsigned depth_with = sizeof(Index) == 4 ? Wanted : 1;
 /// Asking for this many resident blocks limits the kernels that read tables to 64 registers.
 constexpr unsigned resident_blocks = 4;
-
-__device__ std::size_t bytes_of(const BoxCopy& box) {
-  return box.shape.row_bytes * box.shape.rows * box.shape.planes;
-}
-
-/// Calls `work` with a value of a type that counts the box's words. Dividing in 32 bits is several times
-/// faster.
-template <class Work>
-__device__ void with_index(const BoxCopy& box, const Work& work) {
-  if (bytes_of(box) < (std::size_t{1} << 31U)) {
-    work(std::uint32_t{});
-  } else {
-    work(std::uint64_t{});
-  }
-}
-
-__device__ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
-
-__device__ Team blocks_along_x() {
-  return {blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads};
-}
-
-/// Each thread reads `Depth` words before it writes one, so that their latencies overlap.
-template <unsigned Depth, class Word, class Index>
-__device__ void copy_words(const BoxCopy& box, char* to, const char* from, Team team) {
-  const auto row_words = static_cast<Index>(box.shape.row_bytes / sizeof(Word));
-  const auto rows = static_cast<Index>(box.shape.rows);
-  const Index words = row_words * rows * static_cast<Index>(box.shape.planes);
-  for (Index first = team.member; first < words; first += Depth * team.size) {
-    Word read[Depth];
-    char* target[Depth];
-#pragma unroll
-    for (unsigned k = 0; k < Depth; ++k) {
-      const Index i = first + k * team.size;
-      if (i >= words) continue;
-      const Index line = i / row_words;
-      const Index plane = line / rows;
-      const Index row = line - plane * rows;
-      const std::size_t byte = (i - line * row_words) * sizeof(Word);
-      const std::size_t to_row = box.to.row_list == nullptr ? row : box.to.row_list[row];
-      const std::size_t from_row = box.from.row_list == nullptr ? row : box.from.row_list[row];
-      target[k] = to + plane * box.to.plane_stride + to_row * box.to.row_stride + byte;
-      read[k] = *reinterpret_cast<const Word*>(from + plane * box.from.plane_stride +
-                                               from_row * box.from.row_stride + byte);
-    }
-#pragma unroll
-    for (unsigned k = 0; k < Depth; ++k) {
-      if (first + k * team.size < words) *reinterpret_cast<Word*>(target[k]) = read[k];
-    }
-  }
-}
-
-template <unsigned Depth = 1>
-__device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_base, Team team) {
-  if (team.member >= bytes_of(box)) return;
-  char* const to = static_cast<char*>(to_base) + box.to.offset;
-  const char* const from = static_cast<const char*>(from_base) + box.from.offset;
-  const std::uintptr_t bits = bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride |
-                              box.to.plane_stride | box.from.row_stride | box.from.plane_stride;
-  with_word(bits, [&](auto word) {
-    with_index(box, [&](auto index) {
-      copy_words<depth_with<decltype(index), Depth>, decltype(word), decltype(index)>(box, to, from, team);
-    });
-  });
-}
 
 __global__ void box_kernel(const BoxCopy box, void* to, const void* from) {
   copy_box(box, to, from, blocks_along_x());
@@ -108,11 +38,6 @@ __device__ void complete(const CompletionFlag& completion) {
   __threadfence_system();
   completion.write();
 }
-
-template <std::size_t Capacity>
-struct Bases {
-  void* address[Capacity];
-};
 
 template <unsigned Depth>
 __device__ void run_box(const BoxCopy* given, void* const* bases, Team team) {
@@ -283,13 +208,6 @@ dim3 grid_for(const BoxTable& table) {
 }
 
 template <std::size_t Capacity>
-Bases<Capacity> as_argument(std::span<void* const> bases) {
-  Bases<Capacity> argument = {};
-  std::copy(bases.begin(), bases.end(), argument.address);
-  return argument;
-}
-
-template <std::size_t Capacity>
 cudaError_t launch_table(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
   return launch(boxes_kernel<Capacity>, grid_for(table), stream, table, as_argument<Capacity>(bases));
 }
@@ -371,10 +289,12 @@ cudaError_t launch_box(const BoxCopy& box, void* to, void* from, cudaStream_t st
 }
 
 cudaError_t launch_boxes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
+  if (table.kernel == BoxKernel::LargeBoxes || table.kernel == BoxKernel::Transposes)
+    return launch_large_boxes(table, bases, stream);
   if (fits_arguments(table))
     return table.count <= fewest_boxes ? launch_few_boxes<fewest_boxes>(table, bases, stream)
                                        : launch_few_boxes<few_boxes>(table, bases, stream);
-  if (table.small_boxes) return launch_small_boxes(table, bases, stream);
+  if (table.kernel == BoxKernel::SmallBoxes) return launch_small_boxes(table, bases, stream);
   return bases.size() <= few_bases ? launch_table<few_bases>(table, bases, stream)
                                    : launch_table<max_bases>(table, bases, stream);
 }
@@ -407,8 +327,10 @@ cudaError_t launch_signal(const RoundSignal& signal, cudaStream_t stream) {
 }
 
 cudaError_t load_kernels() {
-  if (const cudaError_t status = load_packing_kernels(); status != cudaSuccess) return status;
-  if (const cudaError_t status = load_partition_kernels(); status != cudaSuccess) return status;
+  for (const auto load_others :
+       {load_large_box_kernels, load_packing_kernels, load_partition_kernels, load_pass_kernels}) {
+    if (const cudaError_t status = load_others(); status != cudaSuccess) return status;
+  }
   return load(box_kernel, few_boxes_kernel<fewest_boxes>, few_boxes_kernel<few_boxes>,
               boxes_kernel<few_bases>, boxes_kernel<max_bases>, small_boxes_kernel, reduction_kernel,
               copies_kernel<few_copies>, copies_kernel<max_copies_per_launch>, fill_kernel, command_kernel,

@@ -18,8 +18,8 @@ namespace twinmem::detail::cuda {
 inline bool kernel_writes_flag(const BoxTable& table) {
   constexpr std::size_t most_boxes = 128;
   constexpr std::size_t most_bytes = std::size_t{1} << 20U;
-  return table.completion.counter != nullptr && !table.small_boxes && table.count <= most_boxes &&
-         table.count * table.largest_bytes <= most_bytes;
+  return table.completion.counter != nullptr && table.kernel == BoxKernel::Faces &&
+         table.count <= most_boxes && table.count * table.largest_bytes <= most_bytes;
 }
 
 /// There may be up to `max_copies_per_launch`. Each copy must be smaller than 4 GiB.
@@ -31,6 +31,7 @@ cudaError_t launch_reduction(const RowReduction& reduction, std::size_t values, 
 /// There may be up to `max_jobs_per_launch`.
 cudaError_t launch_packing(Packing direction, std::span<const PackJob> jobs, cudaStream_t stream);
 cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream);
+cudaError_t launch_pass(const FieldPass& pass, cudaStream_t stream);
 cudaError_t launch_partition(const Partition& partition, cudaStream_t stream);
 cudaError_t launch_fill(void* to, std::size_t bytes, std::span<const std::byte> pattern, cudaStream_t stream);
 

@@ -68,7 +68,9 @@ cudaError_t load(Kernels*... kernels) {
   return cudaSuccess;
 }
 
+cudaError_t load_large_box_kernels();
 cudaError_t load_packing_kernels();
 cudaError_t load_partition_kernels();
+cudaError_t load_pass_kernels();
 
 }  // namespace twinmem::detail::cuda

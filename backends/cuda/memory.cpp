@@ -1,10 +1,13 @@
+#include <array>
 #include <mutex>
 #include <set>
 #include <vector>
 
 #include "base/host_memory.hpp"
 #include "base/locks.hpp"
+#include "base/sizes.hpp"
 #include "cuda/calls.hpp"
+#include "cuda/driver.hpp"
 #include "cuda/parts.hpp"
 
 namespace twinmem::detail::cuda {
@@ -68,6 +71,20 @@ class CudaMemory final : public MemoryApi {
     if (found.type == cudaMemoryTypeDevice) return {MemoryType::Device, found.device};
     if (found.type == cudaMemoryTypeManaged) return {MemoryType::Unified, found.device};
     return {found.type == cudaMemoryTypeHost ? MemoryType::Pinned : MemoryType::Pageable, 0};
+  }
+
+  bool is_mapped(const void* memory, std::size_t bytes) override {
+    if (locate(memory).type != MemoryType::Pinned) return false;
+    std::array attributes = {CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                             CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    CUdeviceptr on_device = 0;
+    CUdeviceptr start = 0;
+    std::size_t size = 0;
+    std::array<void*, attributes.size()> values = {&on_device, &start, &size};
+    const CUdeviceptr first = address_of(memory);
+    return driver().pointer_attributes(attributes.size(), attributes.data(), values.data(), first) ==
+               CUDA_SUCCESS &&
+           on_device == first && start <= first && first - start + bytes <= size;
   }
 
   bool has_concurrent_managed_access(int device) override {

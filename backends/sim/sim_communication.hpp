@@ -30,6 +30,8 @@ class SimCommunication final : public CommunicationApi {
 
   void copy_boxes(const BoxTable& table, std::span<void* const> bases, NativeStream stream) override {
     memory_.require_accessible({table.boxes}, stream);
+    for (const BoxCopy& box : std::span(table.boxes, table.crosses_link ? table.count : 0))
+      memory_.require_accessible({bases[box.to.base], bases[box.from.base]}, stream);
     if (table.completion) memory_.require_accessible({table.completion.step.flag}, stream);
     if (table.completion.counter != nullptr) memory_.require_accessible({table.completion.counter}, stream);
     streams_.enqueue(stream, [table, addresses = std::vector(bases.begin(), bases.end())] {
@@ -43,6 +45,17 @@ class SimCommunication final : public CommunicationApi {
     streams_.enqueue(stream, [reduction, addresses = std::vector(bases.begin(), bases.end())] {
       reduce_on_host(reduction, addresses);
     });
+  }
+  void run_pass(const FieldPass& pass, NativeStream stream) override {
+    const auto require_unless_null = [&](std::initializer_list<const void*> addresses) {
+      for (const void* address : addresses) {
+        if (address != nullptr) memory_.require_accessible({address}, stream);
+      }
+    };
+    require_unless_null({pass.boxes, pass.workspace.counter, pass.ids});
+    for (const PassReduction& one : std::span(pass.reductions).first(pass.count))
+      require_unless_null({one.bases[0], one.bases[1], one.partial, one.result, one.place});
+    streams_.enqueue(stream, [pass] { run_pass_on_host(pass); });
   }
   void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) override {
     for (const PackJob& job : jobs) {

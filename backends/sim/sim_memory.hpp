@@ -25,6 +25,9 @@ class SimMemory final : public MemoryApi {
   }
   void unpin(void* memory, int /*device*/) noexcept override { addresses_.unpin(memory); }
   Location locate(const void* address) override { return addresses_.locate(address); }
+  bool is_mapped(const void* memory, std::size_t bytes) override {
+    return locate(memory).type == MemoryType::Pinned && addresses_.is_uniform(memory, bytes);
+  }
 
   void poison(void* memory, std::size_t bytes, NativeStream stream) noexcept override {
     const auto overwrite = [=] { std::memset(memory, 0xFF, bytes); };  // These bytes are NaN at any width.

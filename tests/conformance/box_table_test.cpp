@@ -89,7 +89,7 @@ class PackedBoxes {
     detail::BoxTable table = {reinterpret_cast<const BoxCopy*>(table_.data()), boxes_.size(), 0};
     for (const BoxCopy& box : boxes_) table.largest_bytes = std::max(table.largest_bytes, box.shape.bytes());
     table.on_host = given_.as_arguments ? boxes_.data() : nullptr;
-    table.small_boxes = given_.small_boxes;
+    table.kernel = given_.small_boxes ? detail::BoxKernel::SmallBoxes : detail::BoxKernel::Faces;
     table.bytes = message_.bytes();
     table.completion = {step,
                         given_.has_counter ? reinterpret_cast<std::uint32_t*>(counter_.data()) : nullptr};

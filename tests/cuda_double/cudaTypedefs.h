@@ -12,6 +12,8 @@ using PFN_cuDeviceGetAttribute_v2000 = CUresult (*)(int* value, CUdevice_attribu
 using PFN_cuDevicePrimaryCtxGetState_v7000 = CUresult (*)(CUdevice device, unsigned* flags, int* active);
 using PFN_cuGetProcAddress_v12000 = CUresult (*)(const char* name, void** entry, int version,
                                                  cuuint64_t flags, CUdriverProcAddressQueryResult* result);
+using PFN_cuPointerGetAttributes_v7000 = CUresult (*)(unsigned count, CUpointer_attribute* attributes,
+                                                      void** values, CUdeviceptr address);
 using PFN_cuStreamBatchMemOp_v11070 = CUresult (*)(CUstream stream, unsigned count,
                                                    CUstreamBatchMemOpParams* operations, unsigned flags);
 using PFN_cuStreamGetCtx_v9020 = CUresult (*)(CUstream stream, CUcontext* context);

@@ -104,6 +104,20 @@ CUresult batch_operations(CUstream handle, unsigned count, CUstreamBatchMemOpPar
   }
   return CUDA_SUCCESS;
 }
+
+/// For memory that it does not know, the driver succeeds and gives zeros.
+CUresult pointer_attributes(unsigned count, CUpointer_attribute* attributes, void** values,
+                            CUdeviceptr address) {
+  const auto mapping = machine().memory.mapping_of(reinterpret_cast<void*>(address));
+  for (unsigned i = 0; i < count; ++i) {
+    std::uint64_t value = 0;
+    if (mapping && attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) value = address;
+    if (mapping && attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) value = mapping->begin;
+    if (mapping && attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE) value = mapping->end - mapping->begin;
+    std::memcpy(values[i], &value, sizeof value);
+  }
+  return CUDA_SUCCESS;
+}
 // NOLINTEND(*-union-access, *-int-to-ptr)
 
 CUresult get_address(const char* name, void** entry, int version, cuuint64_t /*flags*/,
@@ -114,12 +128,13 @@ CUresult get_address(const char* name, void** entry, int version, cuuint64_t /*f
     void* function;
   };
   const auto address = [](auto* function) { return reinterpret_cast<void*>(function); };
-  const std::array<Version, 12> oldest_first = {
+  const std::array<Version, 13> oldest_first = {
       {{"cuDeviceGet", 2000, address(device_get)},
        {"cuDeviceGetAttribute", 2000, address(device_attribute)},
        {"cuCtxGetCurrent", 4000, address(get_current)},
        {"cuCtxSetCurrent", 4000, address(set_current)},
        {"cuDevicePrimaryCtxGetState", 7000, address(primary_state)},
+       {"cuPointerGetAttributes", 7000, address(pointer_attributes)},
        {"cuStreamGetCtx", 9020, address(stream_context)},
        {"cuStreamIsCapturing", 10000, address(stream_is_capturing)},
        {"cuStreamBatchMemOp", 11070, address(batch_operations)},

@@ -260,6 +260,10 @@ cudaError_t launch_command(const ArenaCommand& command, cudaStream_t stream) {
   return launch(stream, {command.memory()}, [command] { command.run(); });
 }
 
+cudaError_t launch_pass(const FieldPass& pass, cudaStream_t stream) {
+  return launch(stream, {pass.reductions[0].partial}, [pass] { run_pass_on_host(pass); });
+}
+
 cudaError_t launch_partition(const Partition& partition, cudaStream_t stream) {
   return launch(stream, {}, [partition] { run_partition_on_host(partition); });
 }

@@ -227,6 +227,42 @@ TEST(OneRanksFault, InBindingASumIsEveryRanks) {
       free_ended_exchanges);
 }
 
+TEST(OneRanksFault, InAReductionIsEveryRanks) {
+  const Cartesian comm = ring();
+  for (const bool bound : {false, true}) {
+    sweep(
+        [&](const Attempt& attempt) {
+          mpi::HaloPlan plan(comm, {}, {.transport = Transport::Staged});
+          const Array<int> one = on_the_device(std::vector{1});
+          const std::array sum = {mpi::Reduction::sum(mpi::field(one.data()))};
+          std::vector<double> ranks(1);
+          mpi::BoundExchange exchange;
+          if (attempt([&] {
+                bound ? void(exchange = plan.bind_reduce(sum, ranks.data())) : void(ranks = plan.reduce(sum));
+              }))
+            return;
+          if (bound) exchange.enqueue({});
+          EXPECT_EQ(ranks.front(), world_size());
+        },
+        free_ended_exchanges);
+  }
+}
+
+TEST(OneRanksFault, InMakingOrRunningARedistributionIsEveryRanks) {
+  const mpi::Domain domain = {.axes = 1, .cells = {world_size()}};
+  const mpi::Layout from = {{{{world_rank()}}}};
+  const mpi::Layout to = {{{{rank_after(1)}}}};
+  sweep([&](const Attempt& attempt) {
+    const Array<int> source = on_the_device(std::vector{world_rank()});
+    int target = -1;
+    const std::array copies = {mpi::FieldCopy{mpi::field(source.data()), mpi::field(&target)}};
+    std::optional<mpi::Redistribution> shift;
+    if (!attempt([&] { shift.emplace(MPI_COMM_WORLD, domain, from, to).copy(copies); })) {
+      EXPECT_EQ(target, rank_after(1));
+    }
+  });
+}
+
 TEST(OneRanksFault, InAReportIsEveryRanks) {
   sweep([&](const Attempt& attempt) {
     const Array<int> array(1, {.label = "a label of rank " + std::to_string(world_rank())});

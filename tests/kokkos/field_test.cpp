@@ -82,11 +82,22 @@ TEST_F(ViewFields, TakeComponentsLastOrFirst) {
                 [](const auto& v, int i, int j, int c) -> int& { return v(c, i, j); });
 }
 
+TEST_F(ViewFields, TakeAxesInAnyOrderAndComponentsBetweenThem) {
+  const View<int**, Kokkos::LayoutLeft> swapped("swapped", ny + 2, nx + 2);
+  expect_ghosts(swapped, mpi::field(swapped).order({1, 0, 2}), 1,
+                [](const auto& v, int i, int j, int) -> int& { return v(j, i); });
+  const auto tracer = [](const auto& v, int i, int j, int c) -> int& { return v(i, c % 3, j, c / 3); };
+  const View<int****, Kokkos::LayoutLeft> left("left", nx + 2, 3, ny + 2, 2);
+  expect_ghosts(left, mpi::field(left).order({0, 2, 1}), 6, tracer);
+  const View<int****, Kokkos::LayoutRight> right("right", nx + 2, 3, ny + 2, 2);
+  expect_ghosts(right, mpi::field(right).dimensions("xzyc"), 6, tracer);
+}
+
 TEST_F(ViewFields, RefuseExtentsThatAreNotTheGrids) {
   const View<int**, Kokkos::LayoutLeft> wide("wide", nx + 4, ny + 2);
   EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(wide)}); }, {"8 x 5", "6 values", "axis 0"}));
-  const View<int*, Kokkos::LayoutLeft> flat("flat", nx + 2);
-  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(flat)}); }, {"axis 1"}));
+  const View<int*, Kokkos::LayoutLeft> flat("flat", (nx + 2) * (ny + 2));
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mpi::field(flat)}); }, {"axis 0"}));
 }
 
 #if KOKKOS_VERSION < 40000

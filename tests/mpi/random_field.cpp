@@ -75,12 +75,14 @@ void RandomField::draw_boundaries(std::mt19937& random) {
   }
 }
 
-// The forms are dense with components first or last, pitched, and strided in any order.
+// The forms are dense with components first or last, pitched, and strided in any order, which differs between
+// the ranks.
 void RandomField::lay_out(std::mt19937& random) {
   form_ = random() % 4;
   std::array<std::size_t, 4> order = {3, 0, 1, 2};
   if (form_ == 1) order = {0, 1, 2, 3};
-  if (form_ == 3) std::ranges::shuffle(order, random);
+  std::mt19937 own(random() + static_cast<unsigned>(world_rank()));
+  if (form_ == 3) std::ranges::shuffle(order, own);
   const std::size_t step = form_ == 3 ? 1 + (random() % 2) : 1;
   Point widest = {};  // a pitch or strides serve all patches
   for (const mpi::Patch& patch : cut_.mine)
@@ -127,7 +129,7 @@ std::optional<int> RandomField::outside(const Part& part, const Point& point) co
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const int at = point[axis] - part.patch.first[axis];
     const int layer = std::max(-at, at - part.patch.cells[axis] - extra_[axis] + 1);
-    if (layer > options_.depth.value_or(layer)) return std::nullopt;
+    if (layer > (options_.axes[axis] ? options_.depth.value_or(layer) : 0)) return std::nullopt;
     axes += layer > 0 ? 1 : 0;
   }
   return cut_.domain.corners || axes <= 1 ? std::optional(axes) : std::nullopt;

@@ -39,6 +39,9 @@ class MemoryApi : public Interface {
   virtual Pinning pin(void* memory, std::size_t bytes, int device) = 0;
   virtual void unpin(void* memory, int device) noexcept = 0;
   virtual Location locate(const void* address) = 0;
+  /// Returns true if the bytes lie in one pinned allocation or registration, which kernels reach at the
+  /// host's address.
+  virtual bool is_mapped(const void* /*memory*/, std::size_t /*bytes*/) { return false; }
   /// On a simulated device, overwrites reused memory so that it cannot pass for synced data. With a null
   /// stream, it writes at once.
   virtual void poison(void* /*memory*/, std::size_t /*bytes*/, NativeStream /*stream*/) noexcept {}

@@ -1,7 +1,6 @@
 // These types describe strided copies. They are plain data, because kernels read tables of them.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -34,7 +33,8 @@ struct Place {
 constexpr bool runs_backwards(std::size_t stride) { return static_cast<std::ptrdiff_t>(stride) < 0; }
 
 /// Says what becomes of a number in `to`. `Reflect` and `Fill` replace it, using the box's `Operands`.
-enum class Combine : std::uint8_t { Replace, Sum, Min, Max, Reflect, Fill };
+/// `Merge` joins the partial results of reductions over fields, and serves only a `RowReduction`.
+enum class Combine : std::uint8_t { Replace, Sum, Min, Max, Reflect, Fill, Merge };
 
 /// `Reflect` subtracts the number from each of these operands in turn. `Fill` writes the first, and reads
 /// nothing.
@@ -70,7 +70,7 @@ struct BoxCopy {
 /// Returns true if a box of this shape is best transposed in square tiles: its rows are single words, and it
 /// is neither thin nor small.
 constexpr bool suits_tiles(const Shape& shape) {
-  return shape.row_bytes <= 16 && std::has_single_bit(shape.row_bytes) && shape.rows >= 8 &&
+  return (shape.row_bytes == 4 || shape.row_bytes == 8 || shape.row_bytes == 16) && shape.rows >= 8 &&
          shape.planes >= 8 && shape.rows * shape.planes >= 256;
 }
 

@@ -25,6 +25,29 @@ void copy_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
   }
 }
 
+void copy_any_rows(const BoxCopy& box, std::byte* to, const std::byte* from) {
+  switch (box.shape.row_bytes) {
+    case 4:
+      return copy_rows<4>(box, to, from);
+    case 8:
+      return copy_rows<8>(box, to, from);
+    case 16:
+      return copy_rows<16>(box, to, from);
+    default:
+      return copy_rows<0>(box, to, from);
+  }
+}
+
+/// Copies a few rows of all planes at a time, so that the lines which it reads stay in the cache.
+void transpose(const BoxCopy& box, std::byte* to, const std::byte* from) {
+  constexpr std::size_t rows_at_once = 16;
+  BoxCopy part = box;
+  for (std::size_t row = 0; row < box.shape.rows; row += rows_at_once) {
+    part.shape.rows = std::min(rows_at_once, box.shape.rows - row);
+    copy_any_rows(part, to + (row * box.to.row_stride), from + (row * box.from.row_stride));
+  }
+}
+
 }  // namespace
 
 BoxCopy simplified(BoxCopy box) {
@@ -99,16 +122,7 @@ void copy_on_host(const BoxCopy& box, std::span<void* const> bases) {
   }
   auto* const to = static_cast<std::byte*>(bases[box.to.base]);
   const auto* const from = static_cast<const std::byte*>(bases[box.from.base]);
-  switch (box.shape.row_bytes) {
-    case 8:
-      copy_rows<8>(box, to, from);
-      break;
-    case 16:
-      copy_rows<16>(box, to, from);
-      break;
-    default:
-      copy_rows<0>(box, to, from);
-  }
+  is_transpose(box) ? transpose(box, to, from) : copy_any_rows(box, to, from);
 }
 
 std::vector<Range> rows_of(const BoxCopy& copy) {

@@ -16,7 +16,7 @@ ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> 
     for (const Operand& operand : operands) {
       runtime_.captured_accesses.add(operation, {.part = operand.block_range(),
                                                  .side = operand.side,
-                                                 .access = access,
+                                                 .access = operand.access_in(access),
                                                  .is_sync = operand.is_sync_destination,
                                                  .written = operand.written});
     }
@@ -36,7 +36,8 @@ ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> 
     const StreamRef& stream = operand.side == Side::Host ? streams.host : streams.device;
     if (stream) block.record->note_work_on(stream.id);
     if (block.one_sided()) continue;
-    runtime_.members.update_before_own_access(operation, operand.side, access, operand.block_range());
+    runtime_.members.update_before_own_access(operation, operand.side, operand.access_in(access),
+                                              operand.block_range());
     AccessGuard guard;  // It locks the block when it ends, so it is declared outside the lock's scope.
     {
       LockedBlock locked(block);
@@ -51,25 +52,25 @@ ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> 
 /// Returns an empty guard if no later access or eviction has to wait for the work.
 AccessGuard ScopedAccess::begin(LockedBlock& locked, const Operand& operand, const StreamRef& stream) const {
   const bool on_device = operand.side == Side::Device;
-  runtime_.accesses.prepare_if_tracked(locked, operand.side, operand.range, access_, stream);
+  const Access access = operand.access_in(access_);
+  runtime_.accesses.prepare_if_tracked(locked, operand.side, operand.range, access, stream);
   if (on_device && locked.block.device != operand.block.device) {
     throw InvalidPointer(fmt::format("twinmem: the mirror of {} was evicted; keep its DeviceAccess alive",
                                      runtime_.blocks.queries().describe(locked.block)));
   }
-  if (access_ == Access::ReadWrite)
+  if (access == Access::ReadWrite)
     runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
   if (locked.hazards() == nullptr) return {};
-  if (BlockChecks* const checks = locked.checks();
-      checks != nullptr && access_ == Access::Write && !on_device)
+  if (BlockChecks* const checks = locked.checks(); checks != nullptr && access == Access::Write && !on_device)
     checks->allow_host_use(operand.range);
   const bool can_be_evicted = on_device && locked.block.placement.mirror == Mirror::Evictable;
   if (!stream && !can_be_evicted) return {};
-  return TrackedAccesses::open(locked, operand.side, operand.range, access_, stream);
+  return TrackedAccesses::open(locked, operand.side, operand.range, access, stream);
 }
 
 void ScopedAccess::commit() const {
   for (const Operand& operand : operands_) {
-    if (!operand.block || operand.block.one_sided()) continue;
+    if (!operand.block || operand.block.one_sided() || operand.is_input) continue;
     const LockedBlock locked(operand.block);
     if (operand.is_sync_destination) {
       locked.mark_synced(operand.range);

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <twinmem/access.hpp>
+
 #include "base/box.hpp"
 #include "base/range.hpp"
 #include "registry/record.hpp"
@@ -54,6 +56,10 @@ struct Operand {
   WrittenPart written = {};
   /// The operation fills the range from the block's other side, so that both sides are current afterwards.
   bool is_sync_destination = false;
+  /// The operation only reads this operand, whatever it does to its others.
+  bool is_input = false;
+
+  Access access_in(Access operation) const { return is_input ? Access::Read : operation; }
 
   BlockRange block_range() const { return {block, range}; }
   Operand first_bytes(std::size_t bytes) const {

@@ -1,4 +1,6 @@
-// This file makes bound exchanges, for `Plan::bind` and for `bind_allreduce`.
+// This file makes every kind of bound exchange.
+#include "api/bind.hpp"
+
 #include <fmt/core.h>
 
 #include <array>
@@ -60,7 +62,7 @@ class Binder {
 
   /// Checks the arguments, adds the routes that the exchange needs to `routes`, and makes the exchange.
   void build(Collective& collective, const std::shared_ptr<DevicePattern>& device_pattern,
-             const Selector& selector, RouteTable& routes, Timeout timeout, std::span<const Field> fields,
+             const Selector& selector, RouteTable& routes, Timeout timeout, const FieldList& fields,
              ExchangeOptions options) {
     const DeviceScope scope(runtime().backend->devices(), device_pattern->device());
     const Pattern& pattern = device_pattern->pattern();
@@ -69,6 +71,10 @@ class Binder {
     const auto arguments = std::make_shared<Arguments>();
     arguments->fill(fields, stages.front(), pattern, device_pattern->device());
     const bool host_fields = arguments->any_on(Side::Host);
+    if (pattern.compares_all_ranks()) {
+      compare_on_all_ranks(collective, "the fields", arguments->signature(pattern));
+      compare_on_all_ranks(collective, "the fields", arguments->types_signature(pattern));
+    }
     const KnownStorage storage =
         compare_with_peers(collective, pattern.peers(), arguments->signature(pattern), arguments->storage());
 
@@ -84,6 +90,7 @@ class Binder {
     for (std::size_t index = 0; index < stages.size(); ++index) {
       auto schedule = std::make_shared<Schedule>(
           Schedule{pattern.call(stages[index]), arguments->layouts, mode, device_pattern});
+      schedule->call.roles = fields.roles;
       build_schedule(*schedule, routes, storage);
       if (stages.size() == 1) schedule->writes.attach_to_arrays(arguments->layouts, arguments->arrays);
       // Two ranks send the messages of their stages in the same order, so the stages can share a tag.
@@ -169,25 +176,32 @@ BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce, 
     selector.emplace(collective, TransportContext{binder.comm(), device_pattern->device(), options.timeout},
                      options.transport.value_or(runtime().config.transport));
     RouteTable routes;
-    binder.build(collective, device_pattern, *selector, routes, options.timeout, {&values, 1},
+    binder.build(collective, device_pattern, *selector, routes, options.timeout, {{&values, 1}},
                  {.operation = operations.at(which)});
   });
+}
+
+BoundExchange bind_fields(PlanState& owner, PlanState& plan, std::string_view operation,
+                          const ExchangeOptions& options, const std::function<FieldList()>& list_fields) {
+  Binder binder(owner.collective(operation).comm().handle, operation);
+  RouteTable routes;
+  BoundExchange bound = binder.run([&](Collective& collective) {
+    owner.exchanges().require_working();
+    plan.exchanges().require_working();
+    routes = plan.route_table();
+    binder.build(collective, plan.device_pattern(), plan.selector(), routes, plan.timeout(), list_fields(),
+                 options);
+    owner.add_bound(binder.bound());
+  });
+  plan.record_bind(std::move(routes), binder.why_it_blocks());
+  owner.record_why_bound_exchanges_block(binder.why_it_blocks());
+  return bound;
 }
 
 }  // namespace detail
 
 BoundExchange Plan::bind(std::span<const Field> fields, const ExchangeOptions& options) {
-  detail::PlanState& plan = state();
-  detail::Binder binder(plan.collective("bind").comm().handle, "bind");
-  detail::RouteTable routes;
-  BoundExchange bound = binder.run([&](detail::Collective& collective) {
-    plan.exchanges().require_working();
-    routes = plan.route_table();
-    binder.build(collective, plan.device_pattern(), plan.selector(), routes, plan.timeout(), fields, options);
-    plan.add_bound(binder.bound());
-  });
-  plan.record_bind(std::move(routes), binder.why_it_blocks());
-  return bound;
+  return detail::bind_fields(state(), state(), "bind", options, [&] { return detail::FieldList{fields}; });
 }
 
 }  // namespace twinmem::mpi

@@ -80,9 +80,8 @@ void refuse_relays(Collective& collective, IndexLists& lists) {
 }
 
 /// Sends each id's record to the rank that is its directory, and returns the records that this rank receives.
-ByRank<IdRecord> exchange_id_records(Collective& collective, std::span<const GlobalId> given,
+ByRank<IdRecord> exchange_id_records(Collective& collective, std::span<const GlobalId> ids,
                                      std::size_t owned) {
-  const std::vector<GlobalId> ids = on_the_host(given);
   IdBounds bounds = bounds_of(ids);
   allreduce<GlobalId>(collective, bounds, MPI_INT64_T, MPI_MIN);
   return sparse_exchange(collective,
@@ -124,16 +123,22 @@ IndexLists find_lists(Collective& collective, const SendsOnly& given) {
 IndexLists find_lists(Collective& collective, const GhostIds& given) {
   if (given.owned > given.ids.size())
     throw Error(fmt::format("{} of only {} ids are said to be owned", given.owned, given.ids.size()));
+  std::vector<GlobalId> ids = on_the_host(given.ids);
   const ByRank<EntryPair> answers =
-      pair_owners_with_ghosts(exchange_id_records(collective, given.ids, given.owned));
-  return lists_from(sparse_exchange(collective, answers), collective.rank(), given.ids.size());
+      pair_owners_with_ghosts(exchange_id_records(collective, ids, given.owned));
+  IndexLists lists = lists_from(sparse_exchange(collective, answers), collective.rank(), ids.size());
+  ids.resize(given.owned);
+  lists.ids = std::move(ids);
+  return lists;
 }
 
 IndexLists find_lists(Collective& collective, const SharedIds& given) {
+  std::vector<GlobalId> ids = on_the_host(given.ids);
   const ByRank<EntryPair> answers =
-      pair_shared_entries(exchange_id_records(collective, given.ids, given.ids.size()), max_message_bytes);
+      pair_shared_entries(exchange_id_records(collective, ids, ids.size()), max_message_bytes);
   IndexLists lists = lists_from(sparse_exchange(collective, answers), collective.rank(), given.ids.size());
   lists.shared_nodes = true;
+  lists.ids = std::move(ids);
   return lists;
 }
 

@@ -114,6 +114,9 @@ Subgrid find_links(Collective& collective, const Subdomain& subdomain, bool besi
       subdomain, sparse_exchange(collective, messages_for_neighbours(subdomain), &found), collective.rank());
   if (found[3] != 0) link_past_thin_ranks(collective, topology);
   Subgrid subgrid = subgrid_of(topology, {found[0] == 0, found[1] == 0, found[2] == 0});
+  FaceNeighbours& faces = subgrid.face_neighbours.emplace();
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    faces[axis] = {subdomain.neighbours[face(axis, -1)], subdomain.neighbours[face(axis, 1)]};
   if (found[4] != 0) check_shared_faces(collective, subgrid);
   return subgrid;
 }

@@ -16,7 +16,7 @@ constexpr std::string_view patch_plan_name = "PatchPlan";
 std::unique_ptr<Pattern> link_patches(Collective& collective, const Domain& domain,
                                       std::span<const Patch> given) {
   const std::vector<Patch> mine = checked_patches(given, domain);
-  PatchSizes sizes = sizes_of(mine, domain);
+  BoxSizes sizes = sizes_of(mine, domain);
   allreduce<std::int64_t>(collective, sizes, MPI_INT64_T, MPI_SUM);
   PatchDirectory directory(domain, mine, sizes, collective.rank(), collective.size());
   const ByRank<FoundLink> found =
@@ -37,7 +37,7 @@ PatchPlan::PatchPlan(MPI_Comm comm, const Domain& domain, std::span<const Patch>
     : Plan(detail::make_plan(comm, options, detail::patch_plan_name,
                              [&](detail::Collective& collective, const detail::PlanState& /*plan*/) {
                                const Domain own = detail::checked_domain(domain);
-                               detail::compare_with_rank_0(collective, "the domain", detail::describe(own));
+                               detail::compare_on_all_ranks(collective, "the domain", detail::describe(own));
                                return detail::link_patches(collective, own, mine);
                              })),
       domain_(detail::checked_domain(domain)) {

@@ -31,7 +31,7 @@ inline void exchange_on_device(
   copy(there.data(), ids.data(), ids.size());
   const std::array fields = {as_field(there.data())};
   collective.agree();
-  plan.exchanges().exchange_in_collective(fields, {.operation = operation});
+  plan.exchanges().exchange_in_collective({fields}, {.operation = operation});
   copy(ids.data(), there.data(), ids.size());
 }
 

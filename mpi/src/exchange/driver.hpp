@@ -26,9 +26,8 @@ class Driver {
 
   // The exchange's chunk loop makes these calls.
 
-  /// Runs or queues the part of a launch table that copies host fields.
-  virtual void copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk,
-                            StreamBatch& batch) = 0;
+  /// Runs or queues the part of a step that the host does.
+  virtual void run_on_host(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch) = 0;
   /// Returns the flag, if any, that the stream must write once it has packed the chunk.
   virtual CompletionFlag before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) = 0;
   /// Follows the queueing of the chunk's packing and sending.

@@ -53,6 +53,12 @@ void Exchange::prepare(Stage& stage, std::shared_ptr<Schedule> schedule,
   }
 }
 
+std::span<const Operand> Exchange::arrays_of(Phases phases) const {
+  const std::size_t inputs = arguments_->input_arrays;
+  if (!phases.start) return arrays().subspan(inputs);
+  return inputs != 0 && access_of(phases) == Access::Read ? arrays().first(inputs) : arrays();
+}
+
 Access Exchange::access_of(Phases phases) const {
   const bool start_writes = stages_.size() > 1 || stages_.front().schedule->packing_writes_fields;
   return phases.finish || start_writes ? Access::ReadWrite : Access::Read;
@@ -83,8 +89,9 @@ void Exchange::queue(Phases phases, StreamBatch& batch) {
 void Exchange::start(Stage& stage, bool finish_follows, StreamBatch& batch) {
   const Schedule& schedule = *stage.schedule;
   const bool unpacks_early = finish_follows && schedule.chunks_out > 1 && schedule.may_unpack_early;
+  run_step(stage, schedule.reduction.before_packing, 0, batch);
   for (std::size_t chunk = 0; chunk < schedule.chunks_out; ++chunk) {
-    copy(stage, schedule.packing, chunk, batch, driver_->before_packing(stage, chunk, batch));
+    run_step(stage, schedule.packing, chunk, batch, driver_->before_packing(stage, chunk, batch));
     for (Connection* connection : stage.connections) connection->send(chunk, batch);
     driver_->after_packing(stage, chunk, batch);
     while (unpacks_early && stage.chunks_unpacked < schedule.chunks_in &&
@@ -97,22 +104,22 @@ void Exchange::unpack_next_chunk(Stage& stage, StreamBatch& batch) {
   const std::size_t chunk = stage.chunks_unpacked++;
   driver_->before_unpacking(stage, chunk, batch);
   for (Connection* connection : stage.connections) connection->receive(chunk, batch);
-  copy(stage, stage.schedule->unpacking, chunk, batch);
+  run_step(stage, stage.schedule->unpacking, chunk, batch);
+  if (stage.chunks_unpacked == stage.schedule->chunks_in)
+    run_step(stage, stage.schedule->reduction.after_unpacking, 0, batch);
 }
 
-void Exchange::copy(Stage& stage, const LaunchTable& table, std::size_t chunk, StreamBatch& batch,
-                    const CompletionFlag& completion) {
-  const bool on_device = table.has_work(chunk, Side::Device);
-  const bool on_host = table.has_work(chunk, Side::Host);
+void Exchange::run_step(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch,
+                        const CompletionFlag& completion) {
+  const bool on_device = step.has_work(chunk, Side::Device);
+  const bool on_host = step.has_work(chunk, Side::Host);
   if (on_device || on_host) {
-    const TraceSpan span(runtime().timeline.get(),
-                         &table == &stage.schedule->packing ? "halo pack" : "halo unpack", {}, 0,
-                         batch.flush());
+    const TraceSpan span(runtime().timeline.get(), step.name(), {}, 0, batch.flush());
     if (on_device) {
-      table.run(chunk, Side::Device, stage.context.bases, batch.stream(), stage.context.rounds_on_device,
-                on_host ? CompletionFlag{} : completion);
+      step.run(chunk, Side::Device, stage.context.bases, batch.stream(), stage.context.rounds_on_device,
+               on_host ? CompletionFlag{} : completion);
     }
-    if (on_host) driver_->copy_on_host(stage, table, chunk, batch);
+    if (on_host) driver_->run_on_host(stage, step, chunk, batch);
   }
   if (completion && (on_host || !on_device)) batch.add(completion.step);
 }
@@ -174,8 +181,7 @@ bool Exchange::try_release(const ReleaseLimits& limits) noexcept {
     for (const auto& entry : stage.by_transport)
       closed = entry.second->try_release(limits, monitor_->peers_have_shut_down()) && closed;
     if (!mode_.bound) continue;  // Other plain exchanges may share the schedule.
-    stage.schedule->packing.release_idle();
-    stage.schedule->unpacking.release_idle();
+    for (Launches* step : stage.schedule->steps()) step->release_idle();
   }
   return closed;
 }

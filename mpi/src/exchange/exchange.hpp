@@ -1,4 +1,4 @@
-// Start reading here. Every halo exchange, sum and migration is an `Exchange`.
+// Start reading here. Every halo exchange, reduction, redistribution and migration is an `Exchange`.
 //
 // An exchange runs a `Schedule`: it packs each chunk, lets a `Connection` of each transport move it, and
 // unpacks it. Its `Driver` does the waiting. A plan reuses its plain exchanges with a new schedule and new
@@ -86,6 +86,8 @@ class Exchange final : public DeferredRelease {
   const std::shared_ptr<RoundOutcomes>& outcomes() const { return outcomes_; }
   /// Returns the arrays of all fields. A field of patches has many.
   std::span<const Operand> arrays() const { return arguments_->arrays; }
+  /// Returns the arrays that those phases use.
+  std::span<const Operand> arrays_of(Phases phases) const;
   /// Returns what those phases do to the fields.
   Access access_of(Phases phases) const;
 
@@ -116,8 +118,8 @@ class Exchange final : public DeferredRelease {
  private:
   void start(Stage& stage, bool finish_follows, StreamBatch& batch);
   void unpack_next_chunk(Stage& stage, StreamBatch& batch);
-  void copy(Stage& stage, const LaunchTable& table, std::size_t chunk, StreamBatch& batch,
-            const CompletionFlag& completion = {});
+  void run_step(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch,
+                const CompletionFlag& completion = {});
 
   std::shared_ptr<PeerMonitor> monitor_;
   int device_;

@@ -8,13 +8,11 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-std::size_t array_count(const FieldLayout& field) { return std::max<std::size_t>(field.arrays.size(), 1); }
-
 /// Returns the byte range of each of the field's arrays. Returns none if any array has gaps, which may hold
 /// other data.
 std::vector<Range> dense_arrays(const FieldLayout& field) {
   std::vector<Range> ranges;
-  for (std::size_t patch = 0; patch < array_count(field); ++patch) {
+  for (std::size_t patch = 0; patch < field.array_count(); ++patch) {
     const ArrayLayout array = field.array(patch);
     const std::size_t bytes =
         std::accumulate(array.extents.begin(), array.extents.end(), field.element_bytes, std::multiplies());
@@ -50,10 +48,12 @@ FieldWrites::FieldWrites(std::span<const FieldLayout> layouts, std::span<const L
   }
   for (const std::span<const LaunchTable::Entry> entries : {packing, unpacking}) {
     for (const LaunchTable::Entry& entry : entries) {
-      Place to = entry.box.to;
-      if (to.base >= layouts.size() || entry.box.shape.bytes() == 0) continue;
+      if (entry.box.to.base >= layouts.size() || entry.box.shape.bytes() == 0) continue;
+      // A transpose has rows of one element, which are adjacent where they are written.
+      const BoxCopy joined = simplified({entry.box.to, entry.box.to, entry.box.shape});
+      Place to = joined.to;
       if (to.row_list != nullptr) to.row_list = copy_of(to.row_list);
-      (*fields_)[to.base]->boxes.emplace_back(to, entry.box.shape);
+      (*fields_)[to.base]->boxes.emplace_back(to, joined.shape);
     }
   }
 }
@@ -73,7 +73,7 @@ void FieldWrites::attach_to_arrays(std::span<const FieldLayout> layouts, std::sp
   auto next = arrays.begin();
   for (std::size_t i = 0; i < fields_->size(); ++i) {
     const FieldLayout& field = layouts[i];
-    for (std::size_t patch = 0; patch < array_count(field) && next != arrays.end(); ++patch)
+    for (std::size_t patch = 0; patch < field.array_count() && next != arrays.end(); ++patch)
       (next++)->written = {(*fields_)[i].get(), field.arrays.empty() ? 0 : field.arrays[patch].offset};
   }
 }

@@ -18,7 +18,7 @@ class GraphRounds final : public GraphPart {
   void capture(Phases phases, const StreamRef& stream) {
     Exchange::require_turn(state_, phases);
     const bool was_intact = std::exchange(is_intact_, false);
-    const ScopedAccess access(phases.name(), exchange().arrays(), exchange().access_of(phases),
+    const ScopedAccess access(phases.name(), exchange().arrays_of(phases), exchange().access_of(phases),
                               {stream, stream});
     previous_call_.make_wait(stream);
     driver().queue(phases, stream);

@@ -62,7 +62,7 @@ void HostDriver::run(Phases phases) {
   must_access_fields_ = !phases.start;
   if (phases.start) {
     ++rounds_;
-    access_fields(exchange_.access_of(phases));
+    access_fields(phases);
     stream && !schedule.host_work ? last_unpack().make_wait(stream) : last_unpack().wait();
   }
 
@@ -79,17 +79,20 @@ void HostDriver::run(Phases phases) {
   exchange_.advance(phases, programs_stream_);
 }
 
-void HostDriver::access_fields(Access access) {
+void HostDriver::access_fields(Phases phases) {
   const bool host_fields = exchange_.stages().back().context.host_work;
   // Neither the host nor the library's own stream is ordered after the program's earlier work.
   if (!programs_stream_ || host_fields) runtime().streams.wait_for_results(programs_stream_);
-  access_.emplace("an exchange", exchange_.arrays(), access,
-                  ScopedAccess::StreamsBySide{.host = {}, .device = programs_stream_}, &access_storage_);
+  // If the host does no work, any field in host memory is pinned, and the stream's kernels use it.
+  const ScopedAccess::StreamsBySide streams = {host_fields ? StreamRef{} : programs_stream_,
+                                               programs_stream_};
+  access_.emplace("an exchange", exchange_.arrays_of(phases), exchange_.access_of(phases), streams,
+                  &access_storage_);
 }
 
-void HostDriver::copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk,
-                              StreamBatch& /*batch*/) {
-  table.run(chunk, Side::Host, stage.context.bases, {});
+void HostDriver::run_on_host(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch) {
+  if (stage.schedule->host_reads_kernels_results && batch.stream()) runtime().streams.wait(batch.flush());
+  step.run(chunk, Side::Host, stage.context.bases, {}, nullptr, {});
 }
 
 CompletionFlag HostDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& /*batch*/) {
@@ -133,7 +136,7 @@ void HostDriver::before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& 
     wait_until(stage, [&] { return chunk_has_arrived(stage, chunk); });
   }
   // Work since the start may be reading what is about to change. Waiting for it only now lets MPI overlap it.
-  if (std::exchange(must_access_fields_, false)) access_fields(Access::ReadWrite);
+  if (std::exchange(must_access_fields_, false)) access_fields({.start = false, .finish = true});
 }
 
 template <class IsDone>

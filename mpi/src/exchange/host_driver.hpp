@@ -33,7 +33,7 @@ class HostDriver final : public Driver {
   void check_idle(bool wait);
 
  private:
-  void copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk, StreamBatch& batch) override;
+  void run_on_host(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch) override;
   CompletionFlag before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
   void after_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
   void before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
@@ -41,7 +41,7 @@ class HostDriver final : public Driver {
 
   void run(Phases phases);
   /// Orders the work that follows after the program's earlier uses of the fields.
-  void access_fields(Access access);
+  void access_fields(Phases phases);
   /// Calls `work`. If it throws, this tells the peers and ends the exchange.
   template <class Work>
   auto failing_on_error(const Work& work);

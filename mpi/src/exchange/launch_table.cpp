@@ -14,13 +14,21 @@ namespace {
 /// Up to this size, latency decides a launch's time, so its boxes are best passed as the kernel's arguments.
 constexpr std::size_t small_launch_bytes = std::size_t{256} * 1024;
 
+/// Returns what the entries of one launch have in common. Large boxes are also told apart by the kernel that
+/// they need: each size of word has its own kernel for transposes.
+auto launch_of(const LaunchTable::Entry& entry, bool large_boxes) {
+  const bool is_large_kernel = large_boxes && entry.side == Side::Device;
+  return std::tuple(entry.chunk, entry.pass, entry.side, is_large_kernel && entry.crosses_link,
+                    is_large_kernel && is_transpose(entry.box) ? entry.box.shape.row_bytes : 0);
+}
+
 /// Returns the entries' indices, sorted by launch. Within a launch, they are in the order of their
 /// destinations if `by_destination`, and else as they came.
-std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entries, bool by_destination) {
+std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entries, bool by_destination,
+                                      bool large_boxes) {
   const auto key = [&](std::size_t i) {
-    const LaunchTable::Entry& entry = entries[i];
-    const Place to = by_destination ? entry.box.to : Place{};
-    return std::tuple(entry.chunk, entry.pass, entry.side, to.base, to.offset, i);
+    const Place to = by_destination ? entries[i].box.to : Place{};
+    return std::tuple(launch_of(entries[i], large_boxes), to.base, to.offset, i);
   };
   std::vector<std::size_t> order(entries.size());
   std::iota(order.begin(), order.end(), 0);
@@ -30,19 +38,23 @@ std::vector<std::size_t> launch_order(std::span<const LaunchTable::Entry> entrie
 
 }  // namespace
 
-LaunchTable::LaunchTable(const std::vector<Entry>& entries, std::map<Side, RowReduction> reductions,
-                         LaunchHints hints, int device)
-    : reductions_(std::move(reductions)), hints_(hints) {
-  const auto launch_of = [&](std::size_t i) {
-    return std::tuple(entries[i].chunk, entries[i].pass, entries[i].side);
+LaunchTable::LaunchTable(std::string_view name, const std::vector<Entry>& entries,
+                         std::map<Side, RowReduction> reductions, LaunchHints hints, int device)
+    : name_(name), reductions_(std::move(reductions)), hints_(hints) {
+  std::size_t bytes = 0;
+  for (const Entry& entry : entries) bytes += entry.box.shape.bytes();
+  const bool large_boxes = hints.large_boxes && bytes > small_launch_bytes;
+  const auto kernel_of = [&](const Entry& entry) {
+    if (large_boxes) return is_transpose(entry.box) ? BoxKernel::Transposes : BoxKernel::LargeBoxes;
+    return hints.small_boxes ? BoxKernel::SmallBoxes : BoxKernel::Faces;
   };
   // A reduction finds each peer's box by its position.
-  const std::vector<std::size_t> order = launch_order(entries, reductions_.empty());
+  const std::vector<std::size_t> order = launch_order(entries, reductions_.empty(), large_boxes);
   boxes_.reserve(entries.size());
   for (std::size_t i = 0; i < order.size(); ++i) {
     const Entry& entry = entries[order[i]];
-    if (i == 0 || launch_of(order[i]) != launch_of(order[i - 1]))
-      launches_.push_back({entry.chunk, entry.side, i, 0, 0});
+    if (i == 0 || launch_of(entry, large_boxes) != launch_of(entries[order[i - 1]], large_boxes))
+      launches_.push_back({entry.chunk, entry.side, i, 0, 0, 0, kernel_of(entry), entry.crosses_link});
     ++launches_.back().count;
     launches_.back().largest_bytes = std::max(launches_.back().largest_bytes, entry.box.shape.bytes());
     launches_.back().bytes += entry.box.shape.bytes();
@@ -124,10 +136,11 @@ void LaunchTable::run_on_device(const Launch& launch, const BufferRotation& rota
                                 const CompletionFlag& completion) const {
   const BoxCopy* const boxes = reinterpret_cast<const BoxCopy*>(boxes_for_device_.data()) + launch.first;
   if (reductions_.empty()) {
-    const bool as_arguments = stream.captured || hints_.short_lived || launch.bytes <= small_launch_bytes;
+    const bool as_arguments = stream.captured || hints_.short_lived || launch.bytes <= small_launch_bytes ||
+                              launch.kernel == BoxKernel::Transposes;
     const BoxCopy* const on_host = as_arguments ? &boxes_[launch.first] : nullptr;
     return communication().copy_boxes({boxes, launch.count, launch.largest_bytes, rotation, on_host,
-                                       hints_.small_boxes, launch.bytes, completion},
+                                       launch.kernel, launch.bytes, completion, launch.crosses_link},
                                       bases, stream.native);
   }
   RowReduction reduction = reductions_.at(Side::Device);

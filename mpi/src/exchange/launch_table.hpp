@@ -5,14 +5,14 @@
 #include <span>
 #include <vector>
 
-#include "core/runtime.hpp"
+#include "exchange/launches.hpp"
 #include "pattern/pattern.hpp"
 
 namespace twinmem::mpi::detail {
 
 /// Holds the boxes, which are strided copies in three dimensions, that an exchange packs or unpacks, and
 /// gathers them into as few launches as possible. A launch for host fields is a loop on the host.
-class LaunchTable {
+class LaunchTable final : public Launches {
  public:
   /// Entries that agree in all but their boxes share a launch.
   struct Entry {
@@ -25,27 +25,24 @@ class LaunchTable {
     // % 3`. The signalling kernel then adds one to `rounds`, so unpacking reads buffer `(rounds - 1) % 3`.
     std::size_t to_stride = 0;
     std::size_t from_stride = 0;
+    bool crosses_link = false;  ///< a kernel reads or writes the box in host memory
   };
 
   LaunchTable() = default;
   /// With `reductions`, a launch reduces its boxes by those lists instead of copying them. Throws
   /// `OutOfMemory`.
-  LaunchTable(const std::vector<Entry>& entries, std::map<Side, RowReduction> reductions, LaunchHints hints,
-              int device);
-
-  std::size_t bytes() const { return boxes_.size() * sizeof(BoxCopy); }
-
-  /// Frees the device's copy of the boxes, which no stream uses any more.
-  void release_idle() noexcept { boxes_for_device_.release_idle(); }
+  LaunchTable(std::string_view name, const std::vector<Entry>& entries,
+              std::map<Side, RowReduction> reductions, LaunchHints hints, int device);
 
   /// Returns true if the table has only kernels, which are so small that their latency decides their time.
   bool is_small() const;
-  bool has_work(std::size_t chunk, Side side) const;
-  /// Runs one chunk's launches for the fields on one side. Only launches on the device use `stream`. If
-  /// messages have three buffers, the launches read the count of `rounds` as they run. The stream writes the
-  /// `completion` flag after the last launch, which must be a copy on the device.
+
+  std::string_view name() const override { return name_; }
+  bool has_work(std::size_t chunk, Side side) const override;
   void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
-           const std::uint64_t* rounds = nullptr, const CompletionFlag& completion = {}) const;
+           const std::uint64_t* rounds, const CompletionFlag& completion) const override;
+  std::size_t bytes() const override { return boxes_.size() * sizeof(BoxCopy); }
+  void release_idle() noexcept override { boxes_for_device_.release_idle(); }
 
  private:
   struct Launch {
@@ -55,6 +52,8 @@ class LaunchTable {
     std::size_t count;
     std::size_t largest_bytes;
     std::size_t bytes = 0;
+    BoxKernel kernel = BoxKernel::Faces;
+    bool crosses_link = false;
   };
 
   void copy_to_device(int device);
@@ -62,6 +61,7 @@ class LaunchTable {
   void run_on_device(const Launch& launch, const BufferRotation& rotation, std::span<void* const> bases,
                      const StreamRef& stream, const CompletionFlag& completion) const;
 
+  std::string_view name_;
   std::vector<Launch> launches_;  // They are in the order of their chunks.
   std::vector<BoxCopy> boxes_;    // It has a list for each buffer of the messages.
   std::size_t boxes_in_a_list_ = 0;

@@ -85,7 +85,7 @@ void PlainExchanges::check_oldest_exchange() const {
   if (std::ranges::any_of(exchanges_, is_about_to_be_too_old)) signatures_.look_for_mismatch_with_any_peer();
 }
 
-PlainExchange& PlainExchanges::run(std::span<const Field> fields, const ExchangeOptions& options,
+PlainExchange& PlainExchanges::run(const FieldList& fields, const ExchangeOptions& options,
                                    bool also_finish) {
   require_mpi("an exchange");
   require_working();
@@ -134,25 +134,33 @@ void PlainExchanges::abandon(PlainExchange& plain) noexcept {
   std::erase_if(exchanges_, [gone = &plain](const PlainExchange& one) { return &one == gone; });
 }
 
-void PlainExchanges::exchange_in_collective(std::span<const Field> fields, const ExchangeOptions& options) {
+void PlainExchanges::exchange_in_collective(const FieldList& fields, const ExchangeOptions& options) {
   monitor_->set_joins_agreement(true);  // A failure ends the plan's life, so nothing resets this after one.
-  failing_on_error(nullptr, [&] { exchange(fields, options); });
+  failing_on_error(nullptr, [&] { run(fields, options, true); });
   monitor_->set_joins_agreement(false);
 }
 
 void PlainExchanges::check_arguments(std::span<const Field> fields, const ExchangeOptions& options) {
-  schedules_.check(fields, options, *device_pattern_);
+  schedules_.check({fields}, options, *device_pattern_);
 }
 
-void PlainExchanges::compare_on_all_ranks(Collective& collective, std::span<const Field> fields,
-                                          const ExchangeOptions& options) {
-  const std::shared_ptr<CheckedCall> call = schedules_.check(fields, options, *device_pattern_);
-  const Signature& signature = call->schedule ? call->schedule->signature : call->signature;
-  const std::int64_t hash = hash_of(signature);
-  const bool has_moved = signatures_.has_changed_sides(signature, call->arguments.any_on(Side::Host));
-  const Collective::Values least = collective.agree({hash, -hash, has_moved ? -1 : 0});
-  if (least[0] != -least[1]) compare_with_rank_0(collective, "the fields", signature);
-  if (least[2] == 0) return;
+void PlainExchanges::exchange_on_all_ranks(Collective& collective, const FieldList& fields,
+                                           const ExchangeOptions& options) {
+  const std::vector<ExchangeOptions> stages = device_pattern_->pattern().stages(options);
+  compare_fields(collective, *schedules_.check(fields, stages.front(), *device_pattern_));
+  for (const ExchangeOptions& stage : stages) exchange_in_collective(fields, stage);
+}
+
+void PlainExchanges::compare_fields(Collective& collective, const CheckedCall& call) {
+  const Signature& signature = call.schedule ? call.schedule->signature : call.signature;
+  const auto [hash, negated] = hashes_of(signature);
+  const auto [types_hash, types_negated] = hashes_of(call.types);
+  const bool has_moved = signatures_.has_changed_sides(signature, call.arguments.any_on(Side::Host));
+  const Collective::Values least =
+      collective.agree({hash, negated, types_hash, types_negated, has_moved ? -1 : 0});
+  if (hashes_differ(least[0], least[1])) compare_on_all_ranks(collective, "the fields", signature);
+  if (hashes_differ(least[2], least[3])) compare_on_all_ranks(collective, "the fields", call.types);
+  if (least[4] == 0) return;
   signatures_.clear();
   schedules_.clear();
 }

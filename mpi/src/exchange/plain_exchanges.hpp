@@ -38,9 +38,11 @@ class PlainExchanges {
   ~PlainExchanges();
 
   /// Runs a whole exchange.
-  void exchange(std::span<const Field> fields, const ExchangeOptions& options) { run(fields, options, true); }
+  void exchange(std::span<const Field> fields, const ExchangeOptions& options) {
+    run({fields}, options, true);
+  }
   PlainExchange& begin(std::span<const Field> fields, const ExchangeOptions& options) {
-    return run(fields, options, false);
+    return run({fields}, options, false);
   }
   // If one of these two throws, it has destroyed the exchange.
   bool test(PlainExchange& plain);
@@ -50,14 +52,14 @@ class PlainExchanges {
 
   /// Runs a whole exchange inside a collective call, just after an agreement. Bad arguments end the plan's
   /// life too, since the peers would otherwise not reach the next agreement.
-  void exchange_in_collective(std::span<const Field> fields, const ExchangeOptions& options);
+  void exchange_in_collective(const FieldList& fields, const ExchangeOptions& options);
   /// Throws what `begin` would throw for bad arguments, and sends nothing.
   void check_arguments(std::span<const Field> fields, const ExchangeOptions& options);
-  /// Checks the arguments, and compares their signature with that of every rank, peer or not. Each rank may
-  /// have moved its fields between host and device since the last call. In a steady state this takes one
-  /// agreement.
-  void compare_on_all_ranks(Collective& collective, std::span<const Field> fields,
-                            const ExchangeOptions& options);
+  /// Runs every stage of an exchange inside a collective call, which must make an agreement afterwards. It
+  /// first checks the arguments, and compares their signature with that of every rank, peer or not, so bad
+  /// arguments change no array. Each rank may have moved its fields between host and device since the last
+  /// call. In a steady state this takes one agreement.
+  void exchange_on_all_ranks(Collective& collective, const FieldList& fields, const ExchangeOptions& options);
   /// Waits until every peer has made this call too, so that a timeout can name the peer that is missing.
   void wait_for_peers();
 
@@ -71,7 +73,8 @@ class PlainExchanges {
   const std::optional<Failure>& latest_refusal() const { return latest_refusal_; }
 
  private:
-  PlainExchange& run(std::span<const Field> fields, const ExchangeOptions& options, bool also_finish);
+  PlainExchange& run(const FieldList& fields, const ExchangeOptions& options, bool also_finish);
+  void compare_fields(Collective& collective, const CheckedCall& call);
   PlainExchange& idle_exchange();
   /// Looks for a mismatch once more if an exchange in flight is about to become too old for `SignatureCache`
   /// to find one.

@@ -8,9 +8,10 @@ PlanState::PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> 
                      const PlanOptions& options)
     : comm_(std::move(comm)),
       device_(runtime().streams.current_device()),
+      options_{options.transport.value_or(runtime().config.transport), options.timeout},
       monitor_(std::make_shared<PeerMonitor>(comm_, options.timeout)),
       selector_(std::in_place, collective, TransportContext{comm_, device_, options.timeout},
-                options.transport.value_or(runtime().config.transport)),
+                options_.transport.value()),
       exchanges_(std::in_place, monitor_, device_pattern_, route_table_) {}
 
 PlanState::~PlanState() {
@@ -20,6 +21,7 @@ PlanState::~PlanState() {
   for (const auto& weak : bound_) {
     if (const auto bound = weak.lock()) bound->release("the plan of this bound exchange has been destroyed");
   }
+  reductions_.reset();
   exchanges_.reset();
   selector_.reset();
   release_later(std::move(monitor_));
@@ -95,7 +97,6 @@ void PlanState::add_bound(const std::shared_ptr<BoundState>& bound) {
 void PlanState::record_bind(RouteTable routes, std::string_view why_it_blocks) noexcept {
   route_table_ = std::move(routes);
   driver_of_latest_bind_ = why_it_blocks.empty() ? DriverKind::Stream : DriverKind::Host;
-  why_bound_exchanges_block_ = why_it_blocks;
 }
 
 }  // namespace twinmem::mpi::detail

@@ -32,6 +32,7 @@ class PlanState {
 
   const Communicator& comm() const { return comm_->get(); }
   int device() const { return device_; }
+  const PlanOptions& options() const { return options_; }
   Timeout timeout() const { return monitor_->timeout(); }
   Pattern& pattern() const { return device_pattern_->pattern(); }
   const std::shared_ptr<DevicePattern>& device_pattern() const { return device_pattern_; }
@@ -40,6 +41,8 @@ class PlanState {
   PlainExchanges& exchanges() { return *exchanges_; }
   bool has_failed() const { return monitor_->own_failure().has_value(); }
   Routes routes() const;
+  /// Returns the state on which the plan's reductions run, which is null before the first.
+  std::shared_ptr<PlanState>& reductions() { return reductions_; }
 
   /// Begins a collective call on the plan's communicator. Throws `Error` if no such call is possible any
   /// more.
@@ -75,10 +78,14 @@ class PlanState {
   /// Records the outcome of a `bind` that has succeeded. `why_it_blocks` is a literal, and is empty unless
   /// the exchange has a host driver.
   void record_bind(RouteTable routes, std::string_view why_it_blocks) noexcept;
+  void record_why_bound_exchanges_block(std::string_view reason) noexcept {
+    why_bound_exchanges_block_ = reason;
+  }
 
  private:
   std::shared_ptr<OwnedCommunicator> comm_;
   int device_;
+  PlanOptions options_;
   std::shared_ptr<PeerMonitor> monitor_;
   std::shared_ptr<DevicePattern> device_pattern_;
   RouteTable route_table_;
@@ -86,6 +93,7 @@ class PlanState {
   std::optional<Selector> selector_;
   std::optional<PlainExchanges> exchanges_;
   std::vector<std::weak_ptr<BoundState>> bound_;
+  std::shared_ptr<PlanState> reductions_;
   std::optional<DriverKind> driver_of_latest_bind_;
   std::string_view why_bound_exchanges_block_;
   bool checks_next_exchange_ = false;

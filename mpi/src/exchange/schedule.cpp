@@ -118,6 +118,13 @@ std::vector<LaunchTable::Entry> boxes_to_unpack(const Schedule& schedule, const 
   return entries;
 }
 
+void mark_mapped_fields(std::span<LaunchTable::Entry> entries, std::span<const FieldLayout> layouts) {
+  for (LaunchTable::Entry& entry : entries) {
+    for (const std::size_t base : {entry.box.to.base, entry.box.from.base})
+      entry.crosses_link = entry.crosses_link || (base < layouts.size() && layouts[base].is_mapped);
+  }
+}
+
 }  // namespace
 
 void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownStorage& storage) {
@@ -140,7 +147,8 @@ void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownSto
   for (const FieldLayout& field : schedule.layouts) {
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
-  schedule.packing_writes_fields = !list.own.empty();
+  schedule.packing_writes_fields = !list.own.empty() || (!list.passes.empty() && peers.empty());
+  schedule.host_reads_kernels_results = list.host_reads_kernels_results;
   schedule.may_unpack_early = list.independent;
 
   const std::vector<PeerMessages> messages = place_messages(schedule, list, peers, routes, storage.same_side);
@@ -153,10 +161,18 @@ void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownSto
     schedule.chunks_out = std::max(schedule.chunks_out, peer.out.chunks());
     schedule.chunks_in = std::max(schedule.chunks_in, peer.in.chunks());
   }
-  const std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, messages);
-  const std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, messages);
-  schedule.packing = {packing, {}, list.hints, device_pattern.device()};
-  schedule.unpacking = {unpacking, list.reductions, list.hints, device_pattern.device()};
+  std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, messages);
+  std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, messages);
+  mark_mapped_fields(packing, schedule.layouts);
+  mark_mapped_fields(unpacking, schedule.layouts);
+  schedule.packing = {"halo pack", packing, {}, list.hints, device_pattern.device()};
+  schedule.unpacking = {"halo unpack", unpacking, list.reductions, list.hints, device_pattern.device()};
+  if (!schedule.call.roles.reductions.empty()) {
+    // A reduction writes all of its results, which is what an empty `FieldWrites` says.
+    schedule.reduction =
+        PassTable::build(list, schedule.call.roles, schedule.layouts, device_pattern.device());
+    return;
+  }
   schedule.writes = list.entries_after ? FieldWrites(schedule.layouts, *list.entries_after)
                                        : FieldWrites(schedule.layouts, packing, unpacking, index_lists);
 }

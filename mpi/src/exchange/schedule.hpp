@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "exchange/device_pattern.hpp"
 #include "exchange/field_writes.hpp"
 #include "exchange/launch_table.hpp"
+#include "exchange/pass_table.hpp"
 #include "exchange/signature.hpp"
 #include "transport/selector.hpp"
 
@@ -38,13 +40,19 @@ struct Schedule {
   std::size_t chunks_in = 1;
   LaunchTable packing = {};
   LaunchTable unpacking = {};
+  PassTable::Steps reduction = {};  ///< is empty except in a reduction over fields
   FieldWrites writes = {};
 
   bool host_work = false;              ///< a field on the host has values
   bool device_work = false;            ///< a field on the device has values
-  bool packing_writes_fields = false;  ///< the packing also copies the rank's own ghosts from field to field
+  bool packing_writes_fields = false;  ///< the start also writes what needs no message
   bool may_unpack_early = false;       ///< no value is both sent and received into
   bool gives_mpi_device_memory = false;
+  bool host_reads_kernels_results = false;  ///< is that of the `PackingList`
+
+  std::array<Launches*, 4> steps() {
+    return {&reduction.before_packing, &packing, &unpacking, &reduction.after_unpacking};
+  }
 };
 
 /// Fills in the rest of the schedule.

@@ -6,15 +6,6 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-/// A program may make its list of patches anew for each call, so lists are compared by their contents.
-bool is_same_field(const FieldSpec& known, const Field& given) {
-  const FieldSpec& spec = given.spec();
-  if (known.patches == spec.patches || !known.patches || !spec.patches) return known == spec;
-  FieldSpec with_known_list = spec;
-  with_known_list.patches = known.patches;
-  return known == with_known_list && *known.patches == *spec.patches;
-}
-
 void set_schedule(CheckedCall& call, std::shared_ptr<Schedule> schedule) {
   schedule->writes.attach_to_arrays(call.arguments.layouts, call.arguments.arrays);
   call.schedule = std::move(schedule);
@@ -22,14 +13,14 @@ void set_schedule(CheckedCall& call, std::shared_ptr<Schedule> schedule) {
 
 }  // namespace
 
-std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
-                                                  const ExchangeOptions& options,
+std::shared_ptr<CheckedCall> ScheduleCache::check(const FieldList& fields, const ExchangeOptions& options,
                                                   const DevicePattern& device_pattern) {
   constexpr std::size_t max_recent_calls = 16;
   const Pattern& pattern = device_pattern.pattern();
+  Call wanted = pattern.call(options);
+  wanted.roles = fields.roles;
   auto found = std::ranges::find_if(recent_calls_, [&](const std::shared_ptr<CheckedCall>& call) {
-    return std::ranges::equal(call->fields, fields, is_same_field) &&
-           call->arguments.call == pattern.call(options);
+    return std::ranges::equal(call->fields, fields.fields, is_same_field) && call->arguments.call == wanted;
   });
   const bool is_known = found != recent_calls_.end();
   if (!is_known && recent_calls_.size() < max_recent_calls)
@@ -44,7 +35,8 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(std::span<const Field> fields,
   try {
     call->arguments.fill(fields, options, pattern, device_pattern.device());
     call->fields.clear();
-    for (const Field& field : fields) call->fields.push_back(field.spec());
+    for (const Field& field : fields.fields) call->fields.push_back(field.spec());
+    call->types = call->arguments.types_signature(pattern);
     call->schedule.reset();
     const auto schedule = std::ranges::find_if(schedules_, [&](const std::shared_ptr<Schedule>& known) {
       return known->call == call->arguments.call && known->layouts == call->arguments.layouts;
@@ -67,7 +59,9 @@ void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<DevicePatt
   // Patches whose arrays keep moving must not fill the device.
   constexpr std::size_t max_table_bytes = 512 * mib;
   std::size_t table_bytes = 0;
-  for (const auto& known : schedules_) table_bytes += known->packing.bytes() + known->unpacking.bytes();
+  for (const auto& known : schedules_) {
+    for (const Launches* step : known->steps()) table_bytes += step->bytes();
+  }
   // Schedules hold the numbers of their signatures, so they must go when the numbers start again. Kernels may
   // still read their launch tables, but the pool reuses that memory only once the device has finished with
   // it.

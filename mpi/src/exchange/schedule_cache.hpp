@@ -13,6 +13,7 @@ struct CheckedCall {
   std::vector<FieldSpec> fields;
   Arguments arguments;
   std::shared_ptr<Schedule> schedule;  ///< is null until `ScheduleCache::complete` has made one
+  Signature types;                     ///< is what `Pattern::types_signature` returns
   Signature signature;                 ///< is valid only while `schedule` is null
 };
 
@@ -21,7 +22,7 @@ struct CheckedCall {
 class ScheduleCache {
  public:
   /// Checks the arguments, and finds their schedule if there is one. It involves no other rank.
-  std::shared_ptr<CheckedCall> check(std::span<const Field> fields, const ExchangeOptions& options,
+  std::shared_ptr<CheckedCall> check(const FieldList& fields, const ExchangeOptions& options,
                                      const DevicePattern& device_pattern);
   /// Makes the call's schedule. If its signature is new, this waits for every peer's, and throws `Error` if
   /// one differs.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <sstream>
 
 #include "comm/sparse_exchange.hpp"
 
@@ -25,20 +24,15 @@ Signature signature_in(std::string_view message) { return Signature(message.subs
 
 [[noreturn]] void throw_first_difference(int own_rank, const Signature& own, int rank,
                                          const Signature& theirs, std::string_view subject = "an exchange") {
-  if (own == theirs) {
+  const auto lines = first_difference(own, theirs);
+  if (!lines) {
     throw Error(
         fmt::format("twinmem: only one of ranks {} and {} has moved these fields between "
                     "host and device; move them on both, or use the transport 'staged'",
                     own_rank, rank));
   }
-  std::istringstream own_lines(own);
-  std::istringstream their_lines(theirs);
-  std::string here;
-  std::string there;
-  while (here == there && std::getline(own_lines, here) && std::getline(their_lines, there)) {
-  }
   throw Error(fmt::format("twinmem: ranks disagree on {}: rank {} has {}, but rank {} has {}", subject,
-                          own_rank, here, rank, there));
+                          own_rank, lines->first, rank, lines->second));
 }
 
 /// Adds the next peer to `known`. Throws `Error` unless that peer's message holds `signature`.
@@ -66,16 +60,29 @@ KnownStorage compare_with_peers(Collective& collective, std::span<const int> pee
   return known;
 }
 
-void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature) {
-  const std::int64_t hash = hash_of(signature);
+std::array<std::int64_t, 2> hashes_of(const Signature& signature) {
+  if (signature.empty()) return {INT64_MAX, INT64_MAX};
+  const auto hash = static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 2U);
+  return {hash, -hash};
+}
+
+bool hashes_differ(std::int64_t least, std::int64_t least_negated) {
+  return least != INT64_MAX && least != -least_negated;
+}
+
+void compare_on_all_ranks(Collective& collective, std::string_view subject, const Signature& signature) {
+  const auto [hash, negated] = hashes_of(signature);
   const Collective::Values least =
-      collective.agree({hash, -hash, collective.rank() == 0 ? -std::ssize(signature) : 0});
-  if (least[0] == -least[1]) return;
-  const auto length = static_cast<int>(-least[2]);
-  Signature first = collective.rank() == 0 ? signature : Signature(static_cast<std::size_t>(length), '\0');
+      collective.agree({hash, negated, signature.empty() ? INT64_MAX : collective.rank()});
+  if (!hashes_differ(least[0], least[1])) return;
+  const auto root = static_cast<int>(least[2]);
+  const auto length =
+      static_cast<int>(-collective.agree({collective.rank() == root ? -std::ssize(signature) : 0})[0]);
+  Signature first = collective.rank() == root ? signature : Signature(static_cast<std::size_t>(length), '\0');
   collective.agree();
-  check(MPI_Bcast(first.data(), length, MPI_CHAR, 0, collective.comm().handle), "MPI_Bcast");
-  if (first != signature) throw_first_difference(collective.rank(), signature, 0, first, subject);
+  check(MPI_Bcast(first.data(), length, MPI_CHAR, root, collective.comm().handle), "MPI_Bcast");
+  if (!signature.empty() && first != signature)
+    throw_first_difference(collective.rank(), signature, root, first, subject);
   collective.agree();  // Another rank has a difference, so this throws its error.
 }
 

@@ -16,10 +16,10 @@ namespace twinmem::mpi::detail {
 
 using Signature = std::string;
 
-/// Returns a hash that is not negative, so that an agreement can carry its negation too.
-inline std::int64_t hash_of(const Signature& signature) {
-  return static_cast<std::int64_t>(std::hash<Signature>{}(signature) >> 1U);
-}
+/// Returns a hash of the signature, and its negation. After an agreement, `hashes_differ` tells from the two
+/// minima whether any signatures differ.
+std::array<std::int64_t, 2> hashes_of(const Signature& signature);
+bool hashes_differ(std::int64_t least, std::int64_t least_negated);
 
 /// Says how a rank stores its fields. Ranks may differ in this, and send it along with their signatures.
 struct FieldStorage {
@@ -38,8 +38,8 @@ struct KnownStorage {
 KnownStorage compare_with_peers(Collective& collective, std::span<const int> peers,
                                 const Signature& signature, const FieldStorage& own);
 
-/// Throws `Error` if the signature, which describes `subject`, differs from rank 0's.
-void compare_with_rank_0(Collective& collective, std::string_view subject, const Signature& signature);
+/// Throws `Error` if the ranks' signatures, which describe `subject`, differ. An empty one agrees with any.
+void compare_on_all_ranks(Collective& collective, std::string_view subject, const Signature& signature);
 
 /// Keeps the signatures of a plan's plain exchanges, so that each is compared only once.
 ///

@@ -37,12 +37,12 @@ bool is_worth_a_graph(Exchange& exchange) {
 StreamDriver::StreamDriver(Exchange& exchange)
     : exchange_(exchange), flags_(make_flags(exchange)), progress_(exchange, flags_) {
   for (const Stage& stage : exchange.stages()) {
-    const Schedule& schedule = *stage.schedule;
-    for (const LaunchTable* table : {&schedule.packing, &schedule.unpacking}) {
+    Schedule& schedule = *stage.schedule;
+    for (const Launches* step : schedule.steps()) {
       for (std::size_t chunk = 0; chunk < std::max(schedule.chunks_out, schedule.chunks_in); ++chunk) {
-        if (!table->has_work(chunk, Side::Host)) continue;
-        host_work_.try_emplace({table, chunk}, [&context = stage.context, table, chunk] {
-          table->run(chunk, Side::Host, context.bases, {}, context.rounds_on_host);
+        if (!step->has_work(chunk, Side::Host)) continue;
+        host_work_.try_emplace({step, chunk}, [&context = stage.context, step, chunk] {
+          step->run(chunk, Side::Host, context.bases, {}, context.rounds_on_host, {});
         });
       }
     }
@@ -83,8 +83,8 @@ void StreamDriver::submit(Phases phases, const StreamRef& stream) {
 }
 
 void StreamDriver::submit_to(Phases phases, const StreamRef& stream) {
-  const ScopedAccess access(phases.name(), exchange_.arrays(), exchange_.access_of(phases), {stream, stream},
-                            &access_storage_);
+  const ScopedAccess access(phases.name(), exchange_.arrays_of(phases), exchange_.access_of(phases),
+                            {stream, stream}, &access_storage_);
   exchange_.follow_previous_call(stream);
   try {
     // The round is counted first, since queueing may block behind its own waits, as under
@@ -111,7 +111,8 @@ void StreamDriver::queue(Phases phases, const StreamRef& stream) {
 
 void StreamDriver::capture_in_programs_graph(Phases phases, const StreamRef& stream) {
   Exchange::require_turn(captured_state_, phases);
-  const ScopedAccess access(phases.name(), exchange_.arrays(), exchange_.access_of(phases), {stream, stream});
+  const ScopedAccess access(phases.name(), exchange_.arrays_of(phases), exchange_.access_of(phases),
+                            {stream, stream});
   // The call before a start may belong to another capture.
   if (!phases.start) captured_call_.make_wait(stream);
   if (waits_for_peers())
@@ -140,9 +141,9 @@ void StreamDriver::join(const StreamRef& stream) {
   for (Connection* connection : exchange_.stages().back().connections) connection->join(stream);
 }
 
-void StreamDriver::copy_on_host(Stage& /*stage*/, const LaunchTable& table, std::size_t chunk,
-                                StreamBatch& batch) {
-  host_work_.at({&table, chunk}).submit(batch.flush().native);
+void StreamDriver::run_on_host(Stage& /*stage*/, const Launches& step, std::size_t chunk,
+                               StreamBatch& batch) {
+  host_work_.at({&step, chunk}).submit(batch.flush().native);
 }
 
 CompletionFlag StreamDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) {

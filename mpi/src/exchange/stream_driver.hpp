@@ -51,7 +51,7 @@ class StreamDriver final : public Driver {
   void join(const StreamRef& stream);
 
  private:
-  void copy_on_host(Stage& stage, const LaunchTable& table, std::size_t chunk, StreamBatch& batch) override;
+  void run_on_host(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch) override;
   CompletionFlag before_packing(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
   void before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& batch) override;
 
@@ -64,8 +64,8 @@ class StreamDriver final : public Driver {
 
   Exchange& exchange_;
   std::vector<std::unique_ptr<ChunkFlags>> flags_;  // It has an entry for each stage.
-  // The key is a table and a chunk.
-  std::map<std::pair<const LaunchTable*, std::size_t>, HostCall> host_work_;
+  // The key is a step and a chunk.
+  std::map<std::pair<const Launches*, std::size_t>, HostCall> host_work_;
   StreamProgress progress_;
   // `enqueue` launches this graph in place of the chunk loop, which takes the host more than twice as long.
   std::unique_ptr<GraphExec> whole_round_;

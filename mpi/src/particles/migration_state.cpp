@@ -65,7 +65,7 @@ std::size_t MigrationState::prepare(std::span<const Field> read, std::size_t cou
     require_working();
     plan_.exchanges().require_idle();
     counts_ = {count};
-    destinations_.fill(read, {.stream = stream}, MigrationPattern(counts_), plan_.device());
+    destinations_.fill({read}, {.stream = stream}, MigrationPattern(counts_), plan_.device());
     partition = describe();
     partition.count = count;
     partition.own_rank = collective.rank();
@@ -170,8 +170,7 @@ void MigrationState::move(std::span<const Field> fields, Stream stream) {
     if (unreported_failure_) is_prepared_ = false;
     require_working();
     if (!is_prepared_) throw Error("move needs a prepare that has succeeded");
-    plan_.exchanges().compare_on_all_ranks(collective, fields, {.stream = stream});
-    plan_.exchanges().exchange_in_collective(fields, {.stream = stream});
+    plan_.exchanges().exchange_on_all_ranks(collective, {fields}, {.stream = stream});
   });
 }
 

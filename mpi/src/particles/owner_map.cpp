@@ -48,7 +48,7 @@ BoundsTree on_device(const BoundingBoxTree& tree, ScratchMemory& copy, int devic
 
 OwnerMap::OwnerMap(Collective& collective, const ParticleSpace& space, std::span<const Bounds> mine)
     : space_(space) {
-  compare_with_rank_0(collective, "the space", describe(space));
+  compare_on_all_ranks(collective, "the space", describe(space));
   map_ = build_owner_trees(allgather(collective, owned_boxes(mine, space, collective.rank())), space,
                            collective.rank());
 }

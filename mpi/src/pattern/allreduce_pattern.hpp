@@ -16,6 +16,8 @@ class AllreducePattern final : public Pattern {
  public:
   AllreducePattern(int own_rank, int ranks);
 
+  std::size_t stage_count() const { return stages_.size(); }
+
   const std::vector<int>& peers() const override { return stages_.front()->peers(); }
   /// Returns the options of each stage, with the stage's number as `depth`. `options.operation` must be a
   /// reverse operation.

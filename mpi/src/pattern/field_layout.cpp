@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <sstream>
 #include <string_view>
 #include <utility>
 
@@ -204,6 +205,24 @@ std::string describe(const FieldLayout& field, FieldName name) {
       field.element_bytes, type_of(field), components_of(field),
       field.is_staggered() ? "staggered in " : "cell-centred", letters_of(field.staggered),
       field.is_surface() ? "as a surface field without " : "with every axis", letters_of(field.missing));
+}
+
+std::optional<std::pair<std::string, std::string>> first_difference(const FieldLayout& one,
+                                                                    const FieldLayout& other,
+                                                                    FieldName name) {
+  return first_difference(describe(one, name), describe(other, name));
+}
+
+std::optional<std::pair<std::string, std::string>> first_difference(const std::string& one,
+                                                                    const std::string& other) {
+  if (one == other) return std::nullopt;
+  std::istringstream ones_lines(one);
+  std::istringstream others_lines(other);
+  std::pair<std::string, std::string> lines;
+  while (lines.first == lines.second && std::getline(ones_lines, lines.first) &&
+         std::getline(others_lines, lines.second)) {
+  }
+  return lines;
 }
 
 }  // namespace twinmem::mpi::detail

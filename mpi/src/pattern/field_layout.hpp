@@ -4,8 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <twinmem/error.hpp>
@@ -60,6 +62,7 @@ struct FieldLayout {
   ArrayLayout array(std::size_t patch) const {
     return arrays.empty() ? ArrayLayout{extents, strides} : arrays[patch];
   }
+  std::size_t array_count() const { return arrays.empty() ? 1 : arrays.size(); }
   std::size_t span_bytes() const { return ArrayLayout{extents, strides}.span_bytes(element_bytes); }
   bool is_staggered() const { return staggered != std::array<bool, 3>{}; }
   bool is_surface() const { return missing != std::array<bool, 3>{}; }
@@ -88,5 +91,11 @@ std::string components_of(const FieldLayout& field);
 /// Returns a line for each property of the field that all ranks must agree on, worded for use in an error
 /// message.
 std::string describe(const FieldLayout& field, FieldName name);
+/// Returns the first line in which the descriptions of two fields differ, if any does.
+std::optional<std::pair<std::string, std::string>> first_difference(const FieldLayout& one,
+                                                                    const FieldLayout& other, FieldName name);
+/// Does the same for any two texts.
+std::optional<std::pair<std::string, std::string>> first_difference(const std::string& one,
+                                                                    const std::string& other);
 
 }  // namespace twinmem::mpi::detail

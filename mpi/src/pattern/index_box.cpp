@@ -74,6 +74,23 @@ std::vector<IndexBox> union_within(const IndexBox& whole, std::vector<IndexBox> 
   return all;
 }
 
+std::vector<IndexBox> values_taken_by(const IndexBox& cells, std::span<const IndexBox> touching,
+                                      const std::array<bool, 3>& staggered) {
+  if (cells.empty()) return {};
+  std::vector<IndexBox> taken;
+  std::vector<IndexBox> given_away;
+  // A shift leads from a cell to one of its values.
+  for_each_point(IndexBox{{}, {1, 1, 1}}.with_upper_faces(staggered), [&](const Point& shift) {
+    std::vector parts = {cells.shifted(shift)};
+    subtract(parts, given_away);
+    taken.insert(taken.end(), parts.begin(), parts.end());
+    given_away.push_back(cells.shifted(shift));
+    for (const IndexBox& other : touching) given_away.push_back(other.shifted(shift));
+    return true;
+  });
+  return taken;
+}
+
 IndexBox enclosing_box(std::span<const IndexBox> boxes) {
   IndexBox all = boxes.empty() ? IndexBox{} : boxes.front();
   for (const IndexBox& box : boxes) {

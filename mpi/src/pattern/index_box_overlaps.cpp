@@ -27,16 +27,16 @@ IndexBoxOverlaps::IndexBoxOverlaps(std::span<const IndexBox> boxes) : boxes_(box
   tree_ = BoundingBoxTree(std::move(leaves));
 }
 
-std::span<const std::uint32_t> IndexBoxOverlaps::earlier_overlaps(std::size_t i) {
+std::span<const std::uint32_t> IndexBoxOverlaps::overlaps_of(const IndexBox& box, std::size_t count) {
   found_.clear();
-  if (boxes_[i].empty()) return found_;
+  if (box.empty()) return found_;
   const auto consider = [&](std::uint32_t other) {
-    if (other < i && !(boxes_[other] & boxes_[i]).empty()) found_.push_back(other);
+    if (other < count && !(boxes_[other] & box).empty()) found_.push_back(other);
   };
   if (tree_.nodes().empty()) {
-    for (std::uint32_t other = 0; other < i; ++other) consider(other);
+    for (std::uint32_t other = 0; other < std::min(count, boxes_.size()); ++other) consider(other);
   } else {
-    tree_.view().search(inclusive_bounds(boxes_[i]), consider);
+    tree_.view().search(inclusive_bounds(box), consider);
     std::ranges::sort(found_);
   }
   return found_;

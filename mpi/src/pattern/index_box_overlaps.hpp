@@ -18,7 +18,9 @@ class IndexBoxOverlaps {
 
   /// Returns the positions of the boxes that come before box `i` and overlap it, in increasing order. The
   /// result is valid until the next call.
-  std::span<const std::uint32_t> earlier_overlaps(std::size_t i);
+  std::span<const std::uint32_t> earlier_overlaps(std::size_t i) { return overlaps_of(boxes_[i], i); }
+  /// Does the same for any `box`, among the list's first `count` boxes.
+  std::span<const std::uint32_t> overlaps_of(const IndexBox& box, std::size_t count = SIZE_MAX);
 
  private:
   std::span<const IndexBox> boxes_;

@@ -23,6 +23,8 @@ struct IndexLists {
   /// Gives the sender's index of each entry in `receives`. It is set only for shared nodes that the user has
   /// listed.
   ByRank<Index> origins = {};
+  /// Holds the id of each entry that this rank owns or shares, if the lists were made from ids.
+  std::optional<std::vector<GlobalId>> ids = {};
 };
 
 /// Exchanges the entries that a set of `IndexLists` names.

@@ -38,6 +38,23 @@ struct LaunchHints {
   bool small_boxes = false;
   /// The list will probably run only once.
   bool short_lived = false;
+  /// The copies move whole arrays, so a large launch needs the kernels that are made for bandwidth.
+  bool large_boxes = false;
+};
+
+/// Describes the reductions over fields that one launch computes.
+struct ReductionPass {
+  Side side;
+  Scalar scalar;
+  std::vector<std::size_t> reductions = {};  ///< These index `FieldRoles::reductions`.
+  std::vector<ReducedBox> boxes = {};
+  std::uint64_t tiles = 0;
+  const std::int64_t* ids = nullptr;
+};
+
+/// Says how to turn the partials of reductions over fields into their results.
+struct ReductionResults {
+  std::array<std::int64_t, 2> position_extents;
 };
 
 /// Lists the copies that one call runs to pack and unpack the messages of all peers.
@@ -63,6 +80,12 @@ struct PackingList {
   /// Holds the number of entries after a migration, and is set only for a migration. All other packing lists
   /// get their row lists from `LocateTable`.
   std::optional<std::size_t> entries_after;
+  /// A reduction over fields runs these `passes` before it packs, and writes its `results` after it has
+  /// unpacked.
+  std::vector<ReductionPass> passes;
+  std::optional<ReductionResults> results;
+  /// A loop on the host may read what one of the call's kernels has written, with no message in between.
+  bool host_reads_kernels_results = false;
 };
 
 /// Returns an address at which code on `side` can read an index table of the pattern. The address is valid
@@ -104,9 +127,20 @@ class Pattern {
   virtual Call call(const ExchangeOptions& options) const = 0;
   /// Checks the field at `position` in the call's list of fields, and returns its memory layout.
   virtual FieldLayout layout(const FieldSpec& field, std::size_t position, const Call& call) const = 0;
+  /// Throws if the call's fields, whose lowest addresses are `bases`, do not suit each other.
+  virtual void check_fields(const Call& /*call*/, std::span<const FieldLayout> /*fields*/,
+                            std::span<void* const> /*bases*/) const {}
   /// Returns the call's signature, the text that peers must agree on. Throws if the pattern does not support
   /// the call.
   virtual std::string signature(const Call& call, std::span<const FieldLayout> fields) const = 0;
+  /// Returns true if a `bind` must compare both signatures on all ranks, and not only `signature` with the
+  /// peers.
+  virtual bool compares_all_ranks() const { return false; }
+  /// Returns the fields' types as text that all ranks must agree on, if `signature` leaves them out. The text
+  /// is empty on a rank that has no arrays, and so need not know the types.
+  virtual std::string types_signature(const Call& /*call*/, std::span<const FieldLayout> /*fields*/) const {
+    return {};
+  }
   /// Returns the copies for one call.
   virtual PackingList packing_list(const PackingRequest& request) = 0;
 };

@@ -19,6 +19,9 @@ namespace twinmem::mpi::detail {
 /// patch's first cell. A wall that the ghosts cannot reach may be missing.
 using Walls = std::array<std::optional<std::int64_t>, 2>;
 
+/// Holds the rank across the lower and the upper face of each axis, or a negative number at a wall.
+using FaceNeighbours = std::array<std::array<int, 2>, 3>;
+
 struct LinkedPatch {
   std::array<int, 3> cells;
   std::array<Walls, 3> walls = {};
@@ -27,6 +30,7 @@ struct LinkedPatch {
   /// For a patch without cells, names an earlier patch of this rank with the same position and size. Two such
   /// duplicates are never linked, so a reduction copies a duplicate's results from the earlier patch.
   std::optional<std::uint32_t> duplicate_of = {};
+  Point first = {};  ///< Locates the patch in the domain of a `PatchPlan`.
 };
 
 /// Holds a rank's patches and what surrounds each patch. A `HaloPlan` has exactly one patch.
@@ -42,6 +46,9 @@ struct Subgrid {
   std::array<std::string_view, 3> missing_for_staggered_reduction = {};
   std::vector<LinkedPatch> patches = {};
   int own_rank = 0;
+  Point domain_cells = {};  ///< Only a `PatchPlan` knows the size of its domain.
+  /// A `HaloPlan` knows its neighbours instead, also on the axes that have no ghosts.
+  std::optional<FaceNeighbours> face_neighbours = {};
 
   /// Returns the extents of a dense cell-centred array for `patch`, ghosts included.
   std::array<std::size_t, 3> points(std::size_t patch) const;

@@ -40,7 +40,7 @@ struct SendsOnly {
 /// Describes an exchange by a global id for each entry. This rank owns the first `owned` entries, and the
 /// rest are its ghosts.
 struct GhostIds {
-  /// `ids` may be on the host or the device. The ids are read only while the plan is made.
+  /// `ids` may be on the host or the device. The plan copies the ids.
   std::span<const GlobalId> ids;
   std::size_t owned;  ///< Counts the entries that this rank owns.
 };

@@ -1,0 +1,191 @@
+#include "pattern/field_passes.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace twinmem::mpi::detail {
+namespace {
+
+/// Holds what changes from one value to another: its offset in the first and in the second field of a dot
+/// product, its position and its component. The sums wrap around.
+using Steps = std::array<std::size_t, 4>;
+constexpr std::size_t position_step = 2;
+constexpr std::size_t component_step = 3;
+
+Steps advanced(Steps from, const Steps& step, std::size_t count) {
+  for (std::size_t i = 0; i < from.size(); ++i) from[i] += count * step[i];
+  return from;
+}
+
+struct ValueAxis {
+  std::size_t count = 1;
+  Steps step = {};
+  const std::uint32_t* list = nullptr;
+};
+
+/// Returns the same values on as few axes as possible, with the fastest in the first field first.
+std::vector<ValueAxis> joined(std::vector<ValueAxis> axes) {
+  std::erase_if(axes, [](const ValueAxis& axis) { return axis.count == 1 && axis.list == nullptr; });
+  std::ranges::sort(axes, {}, [](const ValueAxis& axis) { return axis.step[0]; });
+  std::vector<ValueAxis> all;
+  for (const ValueAxis& axis : axes) {
+    if (!all.empty() && all.back().list == nullptr && axis.list == nullptr &&
+        axis.step == advanced({}, all.back().step, all.back().count)) {
+      all.back().count *= axis.count;
+    } else {
+      all.push_back(axis);
+    }
+  }
+  return all;
+}
+
+bool have_same_strides(const FieldLayout& one, const FieldLayout& other) {
+  if (one.scalar != other.scalar || one.element_bytes != other.element_bytes || one.side != other.side ||
+      one.staggered != other.staggered || one.missing != other.missing)
+    return false;
+  for (std::size_t patch = 0; patch < one.array_count(); ++patch) {
+    const ArrayLayout array = one.array(patch);
+    if (array.extents != other.array(patch).extents || array.strides != other.array(patch).strides)
+      return false;
+  }
+  return true;
+}
+
+/// Adds the boxes of one pass.
+class PassBuilder {
+ public:
+  PassBuilder(const PackingRequest& request, const Ownership& ownership, ReductionPass& pass)
+      : request_(request), pass_(pass), positions_(ownership.positions()) {
+    const auto finds_place = [&](std::size_t number) { return reduction(number).where.has_value(); };
+    finds_places_ = std::ranges::any_of(pass.reductions, finds_place);
+    if (finds_places_ && !positions_.ids.empty()) {
+      const std::span words(reinterpret_cast<const std::uint32_t*>(positions_.ids.data()),
+                            2 * positions_.ids.size());
+      pass.ids = reinterpret_cast<const GlobalId*>(request.locate(pass.side, words));
+    }
+    if (field(0).components() == 0) return;
+    for (const CountedBox& owned : ownership.boxes_of(field(0))) add(owned);
+  }
+
+ private:
+  const ReductionFields& reduction(std::size_t number) const {
+    return request_.call.roles.reductions[number];
+  }
+  /// Returns the first or the second field of the pass's first reduction.
+  const FieldLayout& field(std::size_t which) const {
+    const ReductionFields& fields = reduction(pass_.reductions.front());
+    return request_.fields[which == 0 ? fields.first : fields.second];
+  }
+
+  void add(const CountedBox& owned) {
+    const std::array<PerAxis, 2> strides = {field(0).array(owned.patch).strides,
+                                            field(1).array(owned.patch).strides};
+    // Axes join more often if the positions and components need not be told apart.
+    const std::size_t counted = finds_places_ ? 1 : 0;
+    const std::size_t number_bytes = scalar_bytes(pass_.scalar);
+    std::vector<ValueAxis> axes = {
+        {field(0).element_bytes / number_bytes, {number_bytes, number_bytes, 0, counted}}};
+    std::size_t components = counted * axes.front().count;
+    for (std::size_t axis = component_axis; axis < field_axes; ++axis) {
+      axes.push_back({field(0).extents[axis], {strides[0][axis], strides[1][axis], 0, components}});
+      components *= field(0).extents[axis];
+    }
+    Steps first = {};
+    for (std::size_t axis = 0, positions = counted; axis < 3; ++axis) {
+      const Steps step = {strides[0][axis], strides[1][axis], positions, 0};
+      const bool is_listed = axis == 0 && !owned.entries.empty();
+      axes.push_back(
+          {owned.box.count(axis), step, is_listed ? request_.locate(pass_.side, owned.entries) : nullptr});
+      first = advanced(first, step, static_cast<std::size_t>(owned.box.first[axis]));
+      first[position_step] += positions * static_cast<std::size_t>(owned.origin[axis]);
+      positions *= static_cast<std::size_t>(positions_.extents[axis]);
+    }
+    add_boxes(owned.patch, joined(std::move(axes)), first);
+  }
+
+  /// A `ReducedBox` has three axes and a limited size, so this cuts up the values until the parts fit.
+  // NOLINTNEXTLINE(misc-no-recursion): each call halves an axis
+  void add_boxes(std::size_t patch, std::vector<ValueAxis> axes, const Steps& first) {
+    std::erase_if(axes, [](const ValueAxis& axis) { return axis.count == 1 && axis.list == nullptr; });
+    std::size_t values = 1;
+    for (const ValueAxis& axis : axes) values *= axis.count;
+    if (axes.size() <= 3 && values <= ReducedBox::max_values) {
+      axes.resize(3);
+      return add_box(patch, axes, first, values);
+    }
+    const auto length_unless_listed = [](const ValueAxis& axis) {
+      return axis.list == nullptr ? axis.count : max_bytes;
+    };
+    ValueAxis& cut = axes.size() > 3
+                         ? *std::ranges::min_element(axes.begin() + 1, axes.end(), {}, length_unless_listed)
+                         : *std::ranges::max_element(axes, {}, &ValueAxis::count);
+    const std::size_t whole = std::exchange(cut.count, cut.count / 2);
+    add_boxes(patch, axes, first);
+    const std::size_t done = std::exchange(cut.count, whole - cut.count);
+    if (cut.list != nullptr) cut.list += done;
+    add_boxes(patch, axes, cut.list != nullptr ? first : advanced(first, cut.step, done));
+  }
+
+  void add_box(std::size_t patch, std::span<const ValueAxis> axes, const Steps& first, std::size_t values) {
+    ReducedBox& box = pass_.boxes.emplace_back();
+    box.first_tile = pass_.tiles;
+    pass_.tiles += divide_up(values, tile_values);
+    box.values = static_cast<std::uint32_t>(values);
+    box.width = Divisor::of(static_cast<std::uint32_t>(axes[0].count));
+    box.rows = Divisor::of(static_cast<std::uint32_t>(axes[1].count));
+    box.position = static_cast<std::int64_t>(first[position_step]);
+    box.component = static_cast<std::int64_t>(first[component_step]);
+    for (std::uint32_t i = 0; i < 3; ++i) {
+      const auto& [count, step, list] = axes[i];
+      if (list != nullptr) box.list = list, box.listed_axis = i;
+      box.strides[0][i] = step[0];
+      box.strides[1][i] = step[1];
+      box.strides_differ = box.strides_differ || step[0] != step[1];
+      box.position_strides[i] = static_cast<std::int64_t>(step[position_step]);
+      box.component_strides[i] = static_cast<std::int64_t>(step[component_step]);
+    }
+    for (std::size_t i = 0; i < pass_.reductions.size(); ++i) {
+      const ReductionFields& fields = reduction(pass_.reductions[i]);
+      box.offsets[i][0] = request_.fields[fields.first].array(patch).offset + first[0];
+      box.offsets[i][1] = request_.fields[fields.second].array(patch).offset + first[1];
+    }
+  }
+
+  const PackingRequest& request_;
+  ReductionPass& pass_;
+  Ownership::Positions positions_;
+  bool finds_places_ = false;
+};
+
+}  // namespace
+
+std::vector<ReductionPass> passes_of(const PackingRequest& request, const Ownership& ownership) {
+  const std::vector<ReductionFields>& reductions = request.call.roles.reductions;
+  const std::span<const FieldLayout> fields = request.fields;
+  // Reductions of the same field follow each other, so that the later ones find its values in the cache.
+  std::vector<std::size_t> order(reductions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](std::size_t i) { return std::tuple(reductions[i].first, reductions[i].second, i); });
+
+  std::vector<ReductionPass> passes;
+  for (const std::size_t number : order) {
+    const FieldLayout& field = fields[reductions[number].first];
+    const auto can_join = [&](const ReductionPass& pass) {
+      const ReductionFields& model = reductions[pass.reductions.front()];
+      return pass.reductions.size() < max_reductions_per_pass &&
+             have_same_strides(fields[model.first], field) &&
+             have_same_strides(fields[model.second], fields[reductions[number].second]);
+    };
+    auto pass = std::ranges::find_if(passes, can_join);
+    // A field without values may be anywhere, so its pass runs where the partials are.
+    if (pass == passes.end())
+      pass = passes.insert(pass, {field.span_bytes() == 0 ? fields.back().side : field.side, field.scalar});
+    pass->reductions.push_back(number);
+  }
+  for (ReductionPass& pass : passes) PassBuilder(request, ownership, pass);
+  return passes;
+}
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,100 @@
+// Says which values a rank contributes to a reduction over a field, so that every value counts once.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "pattern/index_pattern.hpp"
+#include "pattern/subgrid.hpp"
+
+namespace twinmem::mpi::detail {
+
+/// Describes values that lie in one box of one of a field's arrays.
+struct CountedBox {
+  std::size_t patch;
+  IndexBox box;  ///< Its indices count from the array's first ghost.
+  Point origin;  ///< This is the index in the whole domain of the array's first ghost.
+  /// Unless this is empty, the box has only these indices on axis 0.
+  std::span<const std::uint32_t> entries = {};
+};
+
+/// Finds the values that a rank counts, for one kind of plan.
+class Ownership {
+ public:
+  /// Says how a value's index in the whole domain gives its position, by which a minimum breaks ties.
+  struct Positions {
+    /// The indices lie below these extents. They are 0 if `ids` gives the positions.
+    std::array<std::int64_t, 3> extents;
+    std::span<const GlobalId> ids = {};
+  };
+
+  Ownership() = default;
+  Ownership(const Ownership&) = delete;
+  Ownership& operator=(const Ownership&) = delete;
+  virtual ~Ownership() = default;
+
+  virtual std::vector<CountedBox> boxes_of(const FieldLayout& field) const = 0;
+  virtual Positions positions() const = 0;
+  /// Returns the reason why the plan's values have no index in one whole domain, or an empty string.
+  virtual std::string_view why_no_positions() const { return {}; }
+  /// Returns false if the rank has no arrays, and so need not know the types of the fields.
+  virtual bool has_arrays() const { return true; }
+};
+
+/// Places a rank's patches in the whole domain.
+struct GridPlacement {
+  struct PlacedPatch {
+    Point first;
+    /// These are the cells of the patches that touch this one, counted from its first cell.
+    std::vector<IndexBox> touching = {};
+  };
+
+  std::vector<PlacedPatch> patches;
+  Point domain_cells = {};
+  bool is_consistent = true;  ///< It is false if the neighbours that the program listed fit no one domain.
+};
+
+/// Places the patches of a `PatchPlan`, which know their first cells.
+GridPlacement placement_of(const Subgrid& grid);
+
+/// A staggered value counts for the patch that has the cell above it, or else for one that has a cell below
+/// it. A surface field counts for the patches in layer 0.
+class GridOwnership final : public Ownership {
+ public:
+  /// `grid` must outlive this object.
+  GridOwnership(const Subgrid& grid, GridPlacement placement)
+      : grid_(grid), placement_(std::move(placement)) {}
+
+  std::vector<CountedBox> boxes_of(const FieldLayout& field) const override;
+  Positions positions() const override;
+  std::string_view why_no_positions() const override;
+  bool has_arrays() const override { return !placement_.patches.empty(); }
+
+ private:
+  const Subgrid& grid_;
+  GridPlacement placement_;
+};
+
+/// An entry counts unless it is a ghost. A shared node counts for the first entry of the lowest rank that has
+/// it.
+class EntryOwnership final : public Ownership {
+ public:
+  /// `lists` must outlive this object.
+  EntryOwnership(const IndexLists& lists, int own_rank, int ranks);
+
+  std::vector<CountedBox> boxes_of(const FieldLayout& field) const override;
+  Positions positions() const override;
+
+ private:
+  const IndexLists& lists_;
+  int own_rank_;
+  int ranks_;
+  std::size_t count_ = 0;
+  std::vector<std::uint32_t> entries_;  // It is empty if the entries that count are the first ones.
+};
+
+}  // namespace twinmem::mpi::detail

@@ -1,0 +1,106 @@
+#include "pattern/reduction_pattern.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "pattern/field_passes.hpp"
+
+namespace twinmem::mpi::detail {
+namespace {
+
+std::string_view name_of_reduction(ReductionKind kind) {
+  constexpr std::array<std::string_view, 4> names = {"sum", "dot product", "minimum", "maximum"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+void require_real_numbers(const FieldLayout& field, FieldName name, ReductionKind kind) {
+  require_operation({Operation::ReverseSum, 0}, name_of_reduction(kind), field, fmt::format("{}", name));
+  if (!field.complex) return;
+  throw Error(
+      fmt::format("twinmem: {}: a {} is one real number, but the elements are complex; pass their real and "
+                  "imaginary parts "
+                  "as fields of real numbers, or as two components",
+                  name, name_of_reduction(kind)));
+}
+
+}  // namespace
+
+FieldLayout ReductionPattern::layout(const FieldSpec& field, std::size_t position, const Call& call) const {
+  return position < call.roles.inputs ? mesh_->layout(field, position, call)
+                                      : allreduce_.layout(field, position, call);
+}
+
+void ReductionPattern::check_positions(const ReductionFields& reduction, const FieldLayout& field,
+                                       std::size_t number) const {
+  if (!reduction.where && !field.is_staggered() && !field.is_surface()) return;
+  if (!ownership_->why_no_positions().empty()) {
+    throw Error(fmt::format("twinmem: reduction {} needs each value's index in the whole domain, but {}",
+                            number, ownership_->why_no_positions()));
+  }
+  const auto [x, y, z] = ownership_->positions().extents;
+  if (reduction.where && Int128{x} * y * z > INT64_MAX)
+    throw Error(
+        fmt::format("twinmem: reduction {} cannot give a place in a domain of over 2^63 cells", number));
+}
+
+void ReductionPattern::check_fields(const Call& call, std::span<const FieldLayout> fields,
+                                    std::span<void* const> /*bases*/) const {
+  if (!ownership_->has_arrays()) return;
+  for (std::size_t number = 0; const ReductionFields& reduction : call.roles.reductions) {
+    const FieldLayout& first = fields[reduction.first];
+    const FieldLayout& second = fields[reduction.second];
+    require_real_numbers(first, call.roles.name_of(reduction.first), reduction.kind);
+    require_real_numbers(second, call.roles.name_of(reduction.second), reduction.kind);
+    if (const auto lines = first_difference(first, second, {number, "a factor of dot product"}))
+      throw Error(
+          fmt::format("twinmem: the first field is {}, but the second is {}", lines->first, lines->second));
+    if (first.side != second.side && first.span_bytes() != 0) {
+      throw Error(fmt::format(
+          "twinmem: reduction {}: one field of the dot product is on the host, and the other on the device",
+          number));
+    }
+    check_positions(reduction, first, number++);
+  }
+}
+
+std::string ReductionPattern::signature(const Call& call, std::span<const FieldLayout> /*fields*/) const {
+  std::string text = fmt::format("stage {}\n{} reduction(s)\n", call.depth, call.roles.reductions.size());
+  for (std::size_t number = 0; const ReductionFields& reduction : call.roles.reductions) {
+    text += fmt::format("reduction {} as a {}{}\n", number++, name_of_reduction(reduction.kind),
+                        reduction.where ? " with its place" : "");
+  }
+  return text;
+}
+
+std::string ReductionPattern::types_signature(const Call& call, std::span<const FieldLayout> fields) const {
+  if (!ownership_->has_arrays()) return {};
+  std::string text;
+  for (std::size_t number = 0; const ReductionFields& reduction : call.roles.reductions)
+    text += describe(fields[reduction.first], {number++, "reduction"});
+  return text;
+}
+
+PackingList ReductionPattern::packing_list(const PackingRequest& request) {
+  PackingRequest of_partials = request;
+  of_partials.fields = request.fields.last(1);
+  PackingList list = allreduce_.packing_list(of_partials);
+  const auto base = static_cast<std::uint32_t>(request.fields.size() - 1);
+  for (MessageContents& out : list.out) {
+    for (BoxCopy& box : out.boxes) box.from.base = base;
+  }
+  for (MessageContents& in : list.in) {
+    for (BoxCopy& box : in.boxes) box.to.base = base, box.combine = Combine::Merge;
+  }
+
+  const auto stage = static_cast<std::size_t>(request.call.depth);
+  if (stage == 0) list.passes = passes_of(request, *ownership_);
+  if (stage + 1 == allreduce_.stage_count()) {
+    const auto [x, y, z] = ownership_->positions().extents;
+    list.results = {{x, y}};
+  }
+  list.host_reads_kernels_results = std::ranges::count(list.passes, Side::Device, &ReductionPass::side) != 0;
+  return list;
+}
+
+}  // namespace twinmem::mpi::detail
