@@ -28,6 +28,12 @@ if(TWINMEM_ENABLE_MPI)
   target_link_libraries(migration_benchmarks PRIVATE twinmem::mpi)
 endif()
 
+if(TWINMEM_ENABLE_MPI AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)  # The baseline uses calls of CUB 3.
+  add_benchmark(field_benchmarks
+    cub_reductions.cu field_redistributions.cpp field_reductions.cpp fields_main.cpp pencils_by_hand.cu)
+  target_link_libraries(field_benchmarks PRIVATE twinmem::mpi)
+endif()
+
 if(TWINMEM_ENABLE_MPI AND TARGET twinmem_run)
   add_benchmark(mpi_call_benchmarks mpi_calls.cu)
   target_link_libraries(mpi_call_benchmarks PRIVATE twinmem::mpi ${CMAKE_DL_LIBS})

@@ -60,3 +60,23 @@ struct BlockRadixRankMatch {
   __device__ void RankKeys(Key (&)[Items], int (&)[Items], DigitExtractor, int (&)[1]) {}
 };
 }  // namespace cub
+
+// These are the parts of CUB, Thrust and libcu++ that benchmarks/cub_reductions.cu uses.
+namespace cub {
+struct DeviceReduce {
+  static cudaError_t Sum(const auto&...);
+  static cudaError_t Max(const auto&...);
+  static cudaError_t ArgMin(const auto&...);
+  static cudaError_t TransformReduce(const auto&...) { return cudaSuccess; }
+};
+}  // namespace cub
+namespace thrust {
+template <class T>
+struct counting_iterator {
+  counting_iterator(T);
+};
+}  // namespace thrust
+namespace cuda::std {
+template <class T>
+struct plus {};
+}  // namespace cuda::std
