@@ -2,59 +2,18 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/combine.hpp"
-#include "mpi_handles.hpp"
+#include "mpi_arguments.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-/// Returns a field whose element is one number of the given type. Its size is zero for `TWINMEM_BYTES`.
-mpi::detail::FieldSpec scalar_spec_from(const twinmem_scalar& given) {
-  const bool complex_float = number_of(given) == TWINMEM_COMPLEX_FLOAT;
-  const bool complex = complex_float || number_of(given) == TWINMEM_COMPLEX_DOUBLE;
-  const Scalar part = complex_float ? Scalar::Float32 : Scalar::Float64;
-  const Scalar scalar = complex ? part : from_c(given);
-  return {.element_bytes = scalar_bytes(scalar) * (complex ? 2 : 1), .scalar = scalar, .complex = complex};
-}
-
-/// Converts a field. A field with neither `data` nor `patches` is an empty list of patches if
-/// `for_patch_plan` is set, and otherwise an empty array.
-mpi::detail::FieldSpec spec_from(const twinmem_field& field, std::size_t position, bool for_patch_plan) {
-  const mpi::detail::FieldSpec number = scalar_spec_from(field.scalar);
-  mpi::detail::FieldSpec spec = {field.data,
-                                 field.element_bytes,
-                                 number.scalar,
-                                 from_c(field.centring),
-                                 std::max<std::size_t>(field.components, 1),
-                                 from_c(field.component_axis)};
-  spec.complex = number.complex;
-  if (spec.element_bytes == 0 ||
-      (spec.scalar != Scalar::Opaque && spec.element_bytes % number.element_bytes != 0)) {
-    throw Error(
-        fmt::format("twinmem: field {}: element_bytes is {}, which is not a whole number of its scalars",
-                    position, spec.element_bytes));
-  }
-  if (field.pitch != 0) spec.pitch_bytes = field.pitch;
-  if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
-  for (std::size_t axis = 0; axis < 3; ++axis)
-    std::ranges::transform(field.boundaries[axis], spec.boundaries[axis].begin(), boundary_from);
-  if (field.patch_count == 0 && field.patches == nullptr && (field.data != nullptr || !for_patch_plan))
-    return spec;
-  if (field.data != nullptr)
-    throw Error(fmt::format("twinmem: field {} has both data and patches", position));
-  const std::span arrays = not_null(field.patches, field.patch_count, "patches");
-  spec.patches =
-      std::make_shared<mpi::detail::PatchArrays>(mpi::detail::PatchArrays{{arrays.begin(), arrays.end()}});
-  return spec;
-}
-
 void convert_fields(const twinmem_field* given, std::size_t count, std::vector<mpi::Field>& fields,
-                    bool for_patch_plan = false) {
+                    bool lacks_patches = false) {
   mpi::detail::require_field_count(count);
   for (const twinmem_field& field : not_null(given, count, "fields"))
-    fields.emplace_back(spec_from(field, fields.size(), for_patch_plan));
+    fields.push_back(field_from(field, "field", fields.size(), lacks_patches));
 }
 
 template <class Object>
@@ -62,7 +21,7 @@ twinmem_status run_exchange(twinmem_halo_plan plan, const twinmem_field* given, 
                             const twinmem_exchange_options* options, Object** result) {
   return catch_as_status([&] {
     convert_and_exchange(plan, result, [&](std::vector<mpi::Field>& fields) {
-      convert_fields(given, count, fields, std::holds_alternative<mpi::PatchPlan>(plan->plan));
+      convert_fields(given, count, fields, plan->lacks_patches);
       return exchange_options_from(options);
     });
   });

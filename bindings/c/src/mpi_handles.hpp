@@ -26,6 +26,7 @@ struct twinmem_halo_plan_object {
   twinmem::mpi::Plan* base = nullptr;  ///< Points to the object in `plan`.
   /// Holds the lists that `twinmem_index_plan_lists` last returned.
   std::vector<twinmem_index_list> lists;
+  bool lacks_patches = false;  ///< Says that the plan is a `PatchPlan` in which this rank has no patches.
 
   std::string explain() const { return base->explain(); }
   /// Tests a `HaloPlan` or a `PatchPlan`, and throws `Error` for an `IndexPlan`.
@@ -107,14 +108,26 @@ void create_collectively(MPI_Comm comm, std::string_view name, Object** handle, 
   *handle = object.release();
 }
 
-/// Creates a plan of type `Kind`. `convert()` returns a tuple of the arguments that follow the communicator.
-template <class Kind, class Convert>
-void create_plan(MPI_Comm comm, std::string_view name, twinmem_halo_plan* handle, const Convert& convert) {
+/// Creates a `HaloPlan`. `convert()` returns a tuple of the arguments that follow the communicator.
+template <class Convert>
+void create_halo_plan(MPI_Comm comm, twinmem_halo_plan* handle, const Convert& convert) {
   create_collectively(
-      comm, name, handle, convert, [&](twinmem_halo_plan_object& object, const auto& arguments) {
-        std::apply([&](const auto&... each) { object.base = &object.plan.emplace<Kind>(comm, each...); },
-                   arguments);
+      comm, "HaloPlan", handle, convert, [&](twinmem_halo_plan_object& object, const auto& arguments) {
+        std::apply(
+            [&](const auto&... each) { object.base = &object.plan.emplace<mpi::HaloPlan>(comm, each...); },
+            arguments);
       });
+}
+
+/// Creates a `PatchPlan`. `convert()` returns a tuple of the `Domain`, the patches and the `PlanOptions`.
+template <class Convert>
+void create_patch_plan(MPI_Comm comm, twinmem_halo_plan* handle, const Convert& convert) {
+  create_collectively(comm, "PatchPlan", handle, convert,
+                      [&](twinmem_halo_plan_object& object, const auto& arguments) {
+                        const auto& [domain, patches, options] = arguments;
+                        object.base = &object.plan.emplace<mpi::PatchPlan>(comm, domain, patches, options);
+                        object.lacks_patches = patches.empty();
+                      });
 }
 
 /// Creates an `IndexPlan`. `convert()` returns a pair of a `Mesh` and the `PlanOptions`.
@@ -156,6 +169,15 @@ auto convert_collectively(const Owner& owner, std::string_view name, const Conve
   decltype(convert()) arguments;
   Binding::before(owner, name, [&] { arguments = convert(); });
   return arguments;
+}
+
+/// Rebuilds a `PatchPlan`. `convert()` returns the patches.
+template <class Convert>
+void rebuild_patch_plan(twinmem_halo_plan handle, const Convert& convert) {
+  auto& plan = plan_as<mpi::PatchPlan>(handle);
+  const std::vector<mpi::Patch> patches = convert_collectively(plan, "PatchPlan", convert);
+  plan.rebuild(patches);
+  handle->lacks_patches = patches.empty();
 }
 
 /// Calls `Plan::exchange` if `Object` is `void`, and otherwise `Plan::begin` or `Plan::bind`, whichever makes

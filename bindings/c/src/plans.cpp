@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "mpi_handles.hpp"
+#include "mpi_arguments.hpp"
 
 using namespace twinmem;          // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;  // NOLINT(google-build-using-namespace)
@@ -20,22 +20,6 @@ std::vector<mpi::Neighbours> neighbours_from(const int* neighbours, int axes) {
   std::vector<mpi::Neighbours> pairs;
   for (std::size_t i = 0; i < ranks.size(); i += 2) pairs.push_back({ranks[i], ranks[i + 1]});
   return pairs;
-}
-
-mpi::Domain domain_from(const twinmem_domain* given) {
-  const auto& [axes, cells, ghost, periodic, faces_only] = not_null(given, "domain");
-  return {axes,
-          std::to_array(cells),
-          std::to_array(ghost),
-          {periodic[0] != 0, periodic[1] != 0, periodic[2] != 0},
-          faces_only == 0};
-}
-
-std::vector<mpi::Patch> patches_from(const twinmem_patch* mine, std::size_t count) {
-  std::vector<mpi::Patch> patches;
-  for (const auto& [first, cells] : not_null(mine, count, "mine"))
-    patches.push_back({std::to_array(first), std::to_array(cells)});
-  return patches;
 }
 
 std::vector<mpi::IndexList> lists_from(const twinmem_index_list* given, std::size_t count) {
@@ -83,8 +67,8 @@ void twinmem_halo_plan_object::self_test() {
 twinmem_status twinmem_halo_plan_create(MPI_Comm cartesian, const twinmem_grid* grid,
                                         const twinmem_plan_options* options, twinmem_halo_plan* plan) {
   return catch_as_status([&] {
-    create_plan<mpi::HaloPlan>(cartesian, "HaloPlan", plan,
-                               [&] { return std::tuple(grid_from(grid), plan_options_from(options)); });
+    create_halo_plan(cartesian, plan,
+                     [&] { return std::tuple(grid_from(grid), plan_options_from(options)); });
   });
 }
 
@@ -93,7 +77,7 @@ twinmem_status twinmem_halo_plan_create_with_neighbours(MPI_Comm comm, const twi
                                                         const twinmem_plan_options* options,
                                                         twinmem_halo_plan* plan) {
   return catch_as_status([&] {
-    create_plan<mpi::HaloPlan>(comm, "HaloPlan", plan, [&] {
+    create_halo_plan(comm, plan, [&] {
       return std::tuple(grid_from(grid), neighbours_from(neighbours, axes), plan_options_from(options));
     });
   });
@@ -127,17 +111,15 @@ twinmem_status twinmem_patch_plan_create(MPI_Comm comm, const twinmem_domain* do
                                          const twinmem_patch* mine, size_t count,
                                          const twinmem_plan_options* options, twinmem_halo_plan* plan) {
   return catch_as_status([&] {
-    create_plan<mpi::PatchPlan>(comm, "PatchPlan", plan, [&] {
-      return std::tuple(domain_from(domain), patches_from(mine, count), plan_options_from(options));
+    create_patch_plan(comm, plan, [&] {
+      return std::tuple(domain_from(domain), patches_from(mine, count, "mine"), plan_options_from(options));
     });
   });
 }
 
 twinmem_status twinmem_patch_plan_rebuild(twinmem_halo_plan plan, const twinmem_patch* mine, size_t count) {
-  return catch_as_status([&] {
-    auto& own = plan_as<mpi::PatchPlan>(plan);
-    own.rebuild(convert_collectively(own, "PatchPlan", [&] { return patches_from(mine, count); }));
-  });
+  return catch_as_status(
+      [&] { rebuild_patch_plan(plan, [&] { return patches_from(mine, count, "mine"); }); });
 }
 
 twinmem_status twinmem_patch_plan_interior(twinmem_halo_plan plan, size_t patch, int depth,

@@ -138,13 +138,13 @@ twinmem_status twinmem_fortran_create_grid_plan(DescribedPlan* plan, Argument gi
   return catch_as_status([&] {
     MPI_Comm comm = read_communicator(given_comm);
     if (neighbours != nullptr) {
-      return create_plan<mpi::HaloPlan>(comm, "HaloPlan", &plan->handle, [&] {
+      return create_halo_plan(comm, &plan->handle, [&] {
         const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
         return std::tuple(grid, read_neighbours(neighbours, plan->axes),
                           read_plan_options(transport, timeout));
       });
     }
-    create_plan<mpi::HaloPlan>(comm, "HaloPlan", &plan->handle, [&] {
+    create_halo_plan(comm, &plan->handle, [&] {
       const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
       require_axes_of(comm, plan->axes);
       return std::tuple(grid, read_plan_options(transport, timeout));
@@ -157,7 +157,7 @@ twinmem_status twinmem_fortran_create_patch_plan(DescribedPlan* plan, Argument c
                                                  Argument periodic, Argument corners, Argument transport,
                                                  Argument timeout) {
   return catch_as_status([&] {
-    create_plan<mpi::PatchPlan>(read_communicator(comm), "PatchPlan", &plan->handle, [&] {
+    create_patch_plan(read_communicator(comm), &plan->handle, [&] {
       const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
       if (periodic != nullptr && extent_of(periodic, 0) != extent_of(cells, 0))
         throw Error("periodic has one entry for each axis");
@@ -170,10 +170,8 @@ twinmem_status twinmem_fortran_create_patch_plan(DescribedPlan* plan, Argument c
 }
 
 twinmem_status twinmem_fortran_rebuild_patch_plan(const DescribedPlan* plan, Argument lower, Argument upper) {
-  return catch_as_status([&] {
-    auto& own = plan_as<mpi::PatchPlan>(plan->handle);
-    own.rebuild(convert_collectively(own, "PatchPlan", [&] { return read_patches(*plan, lower, upper); }));
-  });
+  return catch_as_status(
+      [&] { rebuild_patch_plan(plan->handle, [&] { return read_patches(*plan, lower, upper); }); });
 }
 
 twinmem_status twinmem_fortran_create_index_plan(DescribedPlan* plan, Argument comm, Argument ids,

@@ -399,7 +399,8 @@ typedef struct twinmem_boundary {
 /** Describes an array to exchange. With only `data` and `element_bytes` set, the array is dense, has cells
  * + 2 * ghost elements along each axis, and has axis 0 fastest. */
 typedef struct twinmem_field {
-  /** Points to the first ghost, on the host or the device. It is NULL if `patches` is used. */
+  /** Points to the first ghost, on the host or the device. It is NULL if `patches` is used, and may be NULL
+   * for an array of no elements. */
   void* data;
   /** Holds the size of one element, which must not be zero. */
   size_t element_bytes;
