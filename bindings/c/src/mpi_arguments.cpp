@@ -31,6 +31,14 @@ mpi::Field field_from(const twinmem_field& field, std::string_view name, std::si
   }
   if (field.pitch != 0) spec.pitch_bytes = field.pitch;
   if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);
+  if (std::ranges::count(field.order, 0) != 3) spec.order = std::to_array(field.order);
+  std::span<const std::size_t> counts = field.component_counts;
+  while (!counts.empty() && counts.back() == 0) counts = counts.first(counts.size() - 1);
+  if (field.dimensions != nullptr) {
+    spec.dimensions = {field.dimensions, {counts.begin(), counts.end()}};
+  } else if (!counts.empty()) {
+    throw_error("{} {} has component_counts, but no dimensions", name, position);
+  }
   for (std::size_t axis = 0; axis < 3; ++axis)
     std::ranges::transform(field.boundaries[axis], spec.boundaries[axis].begin(), boundary_from);
   if (field.patch_count == 0 && field.patches == nullptr && (field.data != nullptr || !lacks_patches))

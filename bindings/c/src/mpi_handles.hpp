@@ -71,8 +71,10 @@ inline mpi::PlanOptions plan_options_from(const twinmem_plan_options* given) {
 
 inline mpi::ExchangeOptions exchange_options_from(const twinmem_exchange_options* given) {
   if (given == nullptr) return {};
-  return {given->depth == 0 ? std::nullopt : std::optional(given->depth), stream_from(given->stream),
-          from_c(given->operation)};
+  return {given->depth == 0 ? std::nullopt : std::optional(given->depth),
+          stream_from(given->stream),
+          from_c(given->operation),
+          {given->skipped_axes[0] == 0, given->skipped_axes[1] == 0, given->skipped_axes[2] == 0}};
 }
 
 inline mpi::Boundary boundary_from(const twinmem_boundary& given) {

@@ -412,7 +412,7 @@ typedef struct twinmem_field {
   size_t components;
   /** Says whether the components are the fastest or the slowest axis. */
   twinmem_component_axis component_axis;
-  /** Counts the bytes from one row along axis 0 to the next. Zero means no padding. */
+  /** Counts the bytes from one row along the fastest axis to the next. Zero means no padding. */
   size_t pitch;
   /** Holds the strides in elements for the three axes, and then for the components. Unless all four are
    * zero, they replace `pitch` and `component_axis`. */
@@ -425,13 +425,25 @@ typedef struct twinmem_field {
   void* const* patches;
   /** Counts the arrays in `patches`. A rank that has no patches leaves this zero and `data` NULL. */
   size_t patch_count;
+  /** Lists the axes 0, 1 and 2 as they lie in memory, fastest first. Three zeros mean {0, 1, 2}, and the
+   * array `u[x][y][z]` has {2, 1, 0}. */
+  int order[3];
+  /** Names the array's dimensions from the fastest to the slowest, unless it is NULL: `x`, `y` and `z` for
+   * the axes, and `c` for components. An axis that the plan lacks counts as components too, and a field that
+   * lacks one of the plan's axes is a surface field. So "xzyc" describes `q[tracer][j][k][i]`, and "xy"
+   * describes `ps[j][i]`. The text is copied. */
+  const char* dimensions;
+  /** Holds the length of each of the `dimensions` that counts as components, and then zeros. */
+  size_t component_counts[4];
 } twinmem_field;
 
-/** Holds the options of one exchange. All ranks give the same depth and operation. */
+/** Holds the options of one exchange. All ranks give the same depth, operation and axes. */
 typedef struct twinmem_exchange_options {
   int depth;             /**< Counts the ghost layers to exchange. Zero means all, and a mesh needs zero. */
   twinmem_stream stream; /**< The exchange follows this stream's work, or with none all device work. */
   twinmem_operation operation; /**< Says whether ghosts are filled, or are reduced into their owners. */
+  /** An axis whose entry is not zero is not exchanged, as if its depth were zero. */
+  int skipped_axes[3];
 } twinmem_exchange_options;
 
 /** Exchanges the ghosts of some fields, and fills those beyond walls as the fields' boundaries say. The
@@ -440,10 +452,10 @@ typedef struct twinmem_exchange_options {
  * \param plan is a plan of any kind.
  * \param fields lists the fields. Their types and their order must be the same on every rank.
  * \param count is the number of fields.
- * \param options holds the depth, the stream and the operation, or is NULL for the defaults.
+ * \param options holds the depth, the stream, the operation and the axes, or is NULL for the defaults.
  * \return TWINMEM_SUCCESS, or TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything
- *   is sent. The status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth
- *   or operation. */
+ *   is sent. The status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth,
+ *   operation or axes. */
 twinmem_status twinmem_halo_exchange(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                      const twinmem_exchange_options* options);
 
@@ -454,11 +466,11 @@ twinmem_status twinmem_halo_exchange(twinmem_halo_plan plan, const twinmem_field
  * \param plan is a plan of any kind.
  * \param fields lists the fields. Their types and their order must be the same on every rank.
  * \param count is the number of fields.
- * \param options holds the depth, the stream and the operation, or is NULL for the defaults.
+ * \param options holds the depth, the stream, the operation and the axes, or is NULL for the defaults.
  * \param exchange receives the exchange in flight.
  * \return TWINMEM_SUCCESS, or TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything
- *   is sent. The status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth
- *   or operation. */
+ *   is sent. The status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth,
+ *   operation or axes. */
 twinmem_status twinmem_halo_begin(twinmem_halo_plan plan, const twinmem_field* fields, size_t count,
                                   const twinmem_exchange_options* options, twinmem_exchange* exchange);
 
@@ -482,7 +494,8 @@ twinmem_status twinmem_halo_end(twinmem_exchange* exchange);
  * \param plan is a plan of any kind, which must outlive the bound exchange's last round.
  * \param fields lists the fields. Their types and their order must be the same on every rank.
  * \param count is the number of fields.
- * \param options holds the depth and the operation, or is NULL for the defaults. Its stream is not used.
+ * \param options holds the depth, the operation and the axes, or is NULL for the defaults. Its stream
+ *   is not used.
  * \param bound receives the bound exchange.
  * \return TWINMEM_SUCCESS, or a failure on every rank, with the plan unchanged, if any rank has a bad
  *   field or if the ranks differ. */
