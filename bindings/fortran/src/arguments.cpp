@@ -4,7 +4,6 @@
 #include <array>
 #include <climits>
 #include <cstring>
-#include <span>
 #include <utility>
 
 #include "base/warnings.hpp"
@@ -68,15 +67,10 @@ template <class T>
 std::vector<T> read_array(Argument argument, std::string_view name) {
   if (argument == nullptr) return {};
   if (argument->rank > 2) throw Error(fmt::format("twinmem: '{}' has too many dimensions", name));
-  const std::span dimensions(&argument->dim[0], static_cast<std::size_t>(argument->rank));
-  const auto offset = [&](std::size_t dimension, std::size_t index) {
-    return index == 0 ? 0 : static_cast<std::ptrdiff_t>(index) * dimensions[dimension].sm;
-  };
   std::vector<T> values;
   for (std::size_t j = 0; j < extent_of(argument, 1); ++j) {
     for (std::size_t i = 0; i < extent_of(argument, 0); ++i)
-      values.push_back(element_at<T>(
-          static_cast<const std::byte*>(argument->base_addr) + offset(0, i) + offset(1, j), *argument, name));
+      values.push_back(element_at<T>(element_address(*argument, i, j), *argument, name));
   }
   return values;
 }
@@ -90,6 +84,13 @@ template std::vector<int> read_array(Argument, std::string_view);
 template std::vector<std::int64_t> read_array(Argument, std::string_view);
 template std::vector<bool> read_array(Argument, std::string_view);
 template std::vector<double> read_array(Argument, std::string_view);
+
+void* element_address(const CFI_cdesc_t& array, std::size_t row, std::size_t column) {
+  const auto offset = [&](std::size_t dimension, std::size_t index) {
+    return index == 0 ? 0 : static_cast<std::ptrdiff_t>(index) * (&array.dim[0])[dimension].sm;
+  };
+  return static_cast<std::byte*>(array.base_addr) + offset(0, row) + offset(1, column);
+}
 
 std::string_view read_text(Argument argument) {
   if (argument == nullptr) return {};

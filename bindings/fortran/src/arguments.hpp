@@ -40,6 +40,9 @@ auto read_enumerator(Argument argument, std::string_view name) {
 template <class T>
 std::vector<T> read_array(Argument argument, std::string_view name);
 
+/// Returns the address of an element of an array of rank 0 to 2. The indices count from 0.
+void* element_address(const CFI_cdesc_t& array, std::size_t row, std::size_t column = 0);
+
 /// Returns a string without its trailing blanks, or an empty string if the argument is absent.
 std::string_view read_text(Argument argument);
 

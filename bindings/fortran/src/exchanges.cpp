@@ -27,6 +27,16 @@ std::size_t count_of(MPI_Datatype type, std::size_t bytes) {
   return bytes / static_cast<std::size_t>(extent);
 }
 
+std::array<bool, 3> read_axes(Argument given, const DescribedPlan& plan) {
+  std::array<bool, 3> axes = {true, true, true};
+  if (given == nullptr) return axes;
+  const std::vector<bool> flags = read_array<bool>(given, "axes");
+  if (std::cmp_not_equal(flags.size(), plan.axes))
+    throw_error("'axes' has {} entries, but the plan has {} axes", flags.size(), plan.axes);
+  std::ranges::copy(flags, axes.begin());
+  return axes;
+}
+
 std::vector<mpi::Bounds> read_boxes(Argument lower, Argument upper, std::size_t axes) {
   const std::vector<double> firsts = read_array<double>(lower, "lower");
   const std::vector<double> lasts = read_array<double>(upper, "upper");
@@ -59,12 +69,13 @@ extern "C" {
 /// Binds an exchange if `bound` is present, begins one if `exchange` is present, and otherwise runs one to
 /// its end.
 twinmem_status twinmem_fortran_exchange(const DescribedPlan* plan, Argument given, Argument depth,
-                                        twinmem_stream stream, Argument operation, twinmem_exchange* exchange,
-                                        twinmem_bound* bound) {
+                                        twinmem_stream stream, Argument operation, Argument axes,
+                                        twinmem_exchange* exchange, twinmem_bound* bound) {
   return catch_as_status([&] {
     const auto convert = [&](std::vector<mpi::Field>& fields) {
       const mpi::ExchangeOptions options = {read_scalar<int>(depth, "depth"), stream_from(stream),
-                                            read_enumerator<twinmem_operation>(operation, "operation")};
+                                            read_enumerator<twinmem_operation>(operation, "operation"),
+                                            read_axes(axes, *plan)};
       if (options.depth.value_or(1) < 1)
         throw Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
       convert_fields(given, fields);

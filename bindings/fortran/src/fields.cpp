@@ -48,13 +48,33 @@ mpi::detail::FieldSpec element_spec_of(const DescribedField& field, DescriptorSt
           .type_name = opaque_type_name(field.type)};
 }
 
+/// Converts the order of the axes. The axes that a field of one or two axes lacks come last.
+std::array<int, 3> order_of(const DescribedField& field) {
+  std::array<int, 3> order = {1, 2, 3};
+  const int size = field.order_size;
+  if (size < 1 || size > 3 || !std::is_permutation(order.begin(), order.begin() + size, field.order.begin()))
+    throw Error("its order must list the integers from 1 to the number of axes, each once");
+  std::copy_n(field.order.begin(), size, order.begin());
+  for (int& axis : order) --axis;
+  return order;
+}
+
+mpi::detail::DimensionNames dimensions_of(const DescribedField& field) {
+  if (field.letter_count != field.rank)
+    throw Error(fmt::format("its array has {} dimension(s), but 'dimensions' names {}", field.rank,
+                            field.letter_count));
+  return {std::string(field.letters.data(), static_cast<std::size_t>(field.rank))};
+}
+
 mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   const auto rank = static_cast<std::size_t>(field.rank);
   if (rank < 1 || rank > DescribedField::max_rank)
-    throw Error("it has 1 to 3 axes, and perhaps one more for components");
-  // The plan checks the extent of every axis except the component axis. If the last axis is checked, an
+    throw Error(
+        fmt::format("its array must have 1 to {} dimensions, not {}", DescribedField::max_rank, rank));
+  const bool named = field.letter_count != DescribedField::absent;
+  // The plan checks the extent of every dimension that does not hold components. If the last is checked, an
   // assumed-size array cannot be mistaken for an empty one.
-  const bool last_is_checked = rank == 1 || field.component_axis == TWINMEM_COMPONENTS_FIRST;
+  const bool last_is_checked = !named && (rank == 1 || field.component_axis == TWINMEM_COMPONENTS_FIRST);
   const bool empty = last_is_checked && field.state == DescriptorState::EmptyOrAssumedSize;
   mpi::detail::FieldSpec spec = element_spec_of(field, empty ? DescriptorState::Empty : field.state);
   mpi::detail::ArrayShape& shape = spec.shape.emplace(mpi::detail::ArrayShape{.rank = rank});
@@ -69,6 +89,8 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   }
   spec.centring = from_c(field.centring);
   spec.component_axis = from_c(field.component_axis);
+  if (field.order_size != DescribedField::absent) spec.order = order_of(field);
+  if (named) spec.dimensions = dimensions_of(field);
   if (field.boundary_axes > 3) spec.stray_axis = field.boundary_axes - 1;
   for (std::size_t axis = 0; axis < 3; ++axis)
     std::ranges::transform(field.boundaries.at(axis), spec.boundaries.at(axis).begin(),
@@ -77,11 +99,7 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
 }
 
 const DescribedField& element_of(Argument list, std::size_t row, std::size_t column) {
-  const auto offset = [&](std::size_t dimension, std::size_t index) {
-    return index == 0 ? 0 : static_cast<std::ptrdiff_t>(index) * (&list->dim[0])[dimension].sm;
-  };
-  return *reinterpret_cast<const DescribedField*>(static_cast<const std::byte*>(list->base_addr) +
-                                                  offset(0, row) + offset(1, column));
+  return *static_cast<const DescribedField*>(element_address(*list, row, column));
 }
 
 mpi::detail::FieldSpec patch_spec_of(Argument list, std::size_t column) {
@@ -90,7 +108,8 @@ mpi::detail::FieldSpec patch_spec_of(Argument list, std::size_t column) {
   for (std::size_t patch = 0; patch < extent_of(list, 0); ++patch) {
     const mpi::detail::FieldSpec spec = spec_of(element_of(list, patch, column));
     const auto form = [](const auto& of) {
-      return std::tie(of.element_bytes, of.scalar, of.centring, of.component_axis, of.boundaries);
+      return std::tie(of.element_bytes, of.scalar, of.centring, of.component_axis, of.order, of.dimensions,
+                      of.boundaries);
     };
     if (patch == 0) first = spec;
     if (form(spec) != form(first))
@@ -102,6 +121,24 @@ mpi::detail::FieldSpec patch_spec_of(Argument list, std::size_t column) {
   first.shape.reset();
   first.patches = std::make_shared<mpi::detail::PatchArrays>(std::move(arrays));
   return first;
+}
+
+void store_order(Argument order, DescribedField& field) noexcept try {
+  const std::vector<int> axes = read_array<int>(order, "order");
+  field.order_size = static_cast<int>(axes.size());
+  std::copy_n(axes.begin(), std::min(axes.size(), field.order.size()), field.order.begin());
+} catch (const std::exception&) {
+  field.order_size = 0;
+}
+
+void store_letters(std::string_view dimensions, DescribedField& field) {
+  std::size_t count = 0;
+  for (const char letter : dimensions) {
+    if (letter == ' ' || letter == ',') continue;
+    if (count < field.letters.size()) field.letters.at(count) = letter;
+    ++count;
+  }
+  field.letter_count = static_cast<int>(count);
 }
 
 /// Reads an MPI handle, which is an integer, or in mpi_f08 a structure of one integer.
@@ -168,7 +205,12 @@ mpi::PlanOptions read_plan_options(Argument transport, Argument timeout) {
 }  // namespace twinmem::fortran
 
 extern "C" void twinmem_fortran_describe_field(const twinmem::fortran::DescribedArray* array,
+                                               twinmem::fortran::Argument order,
+                                               twinmem::fortran::Argument dimensions,
                                                twinmem::fortran::DescribedField* field) {
+  using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
+  if (order != nullptr) store_order(order, *field);
+  if (dimensions != nullptr) store_letters(read_text(dimensions), *field);
   field->state = array->state;
   field->data = array->data;
   field->element_bytes = std::max<std::size_t>(array->element_bytes, 1);

@@ -14,7 +14,8 @@ namespace twinmem::fortran {
 /// Describes a field, with the layout of `twinmem_field` in twinmem_fields.f90. The Fortran function that
 /// makes a field has no `stat` argument, so the call that uses the field checks it.
 struct DescribedField {
-  static constexpr std::size_t max_rank = 4;
+  static constexpr std::size_t max_rank = mpi::detail::ArrayShape::max_rank;
+  static constexpr int absent = -1;
 
   void* data;
   std::size_t element_bytes;
@@ -29,6 +30,11 @@ struct DescribedField {
   DescriptorState state;
   int boundary_axes;
   std::array<std::array<twinmem_boundary, 2>, 3> boundaries;
+  int order_size;  ///< Counts the entries given for `order`, or is `absent`. It is 0 if they were no
+                   ///< integers.
+  std::array<int, 3> order;  ///< The axes count from 1.
+  int letter_count;          ///< Counts the letters given for `dimensions`, or is `absent`.
+  std::array<char, max_rank> letters;
 };
 
 /// Holds a plan's handle and geometry, with the layout of `twinmem_halo_plan` in twinmem_plans.f90.

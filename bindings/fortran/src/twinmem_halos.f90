@@ -33,12 +33,12 @@ module twinmem_halos
   procedure(c_result_call), bind(c, name='twinmem_halo_progress') :: c_halo_progress
 
   interface
-    integer(c_int) function c_exchange(plan, fields, depth, stream, operation, exchange, bound) &
+    integer(c_int) function c_exchange(plan, fields, depth, stream, operation, axes, exchange, bound) &
         bind(c, name='twinmem_fortran_exchange')
       import
       type(twinmem_halo_plan), intent(in) :: plan
       type(*), intent(in) :: fields(..)
-      type(*), intent(in), optional :: depth(..), operation(..)
+      type(*), intent(in), optional :: depth(..), operation(..), axes(..)
       type(c_ptr), value :: stream
       type(c_ptr), intent(inout), optional :: exchange, bound
     end function
@@ -68,14 +68,16 @@ contains
   !! \param stream has the work that the exchange follows. With no stream, the exchange follows all device work.
   !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
   !! \param stat,errmsg report TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything is sent. The
-  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth or operation.
-  subroutine twinmem_halo_exchange(plan, fields, depth, stream, operation, stat, errmsg)
+  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth, operation or axes.
+  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false has a depth of
+  !!   zero, as suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
+  subroutine twinmem_halo_exchange(plan, fields, depth, stream, operation, stat, errmsg, axes)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
-    type(*), intent(in), optional :: depth(..), operation(..)
+    type(*), intent(in), optional :: depth(..), operation(..), axes(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call set_stat(c_exchange(plan, fields, depth, stream_or_null(stream), operation), stat, errmsg)
+    call set_stat(c_exchange(plan, fields, depth, stream_or_null(stream), operation, axes), stat, errmsg)
   end subroutine
 
   !> Packs and sends some fields, so that other work can run until twinmem_halo_end. Until then, do not touch the values
@@ -89,15 +91,17 @@ contains
   !! \param stream has the work that the exchange follows. With no stream, the exchange follows all device work.
   !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
   !! \param stat,errmsg report TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything is sent. The
-  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth or operation.
-  subroutine twinmem_halo_begin(plan, fields, exchange, depth, stream, operation, stat, errmsg)
+  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth, operation or axes.
+  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false has a depth of
+  !!   zero, as suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
+  subroutine twinmem_halo_begin(plan, fields, exchange, depth, stream, operation, stat, errmsg, axes)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
     type(twinmem_exchange), intent(out) :: exchange
-    type(*), intent(in), optional :: depth(..), operation(..)
+    type(*), intent(in), optional :: depth(..), operation(..), axes(..)
     type(c_ptr), intent(in), optional :: stream
     include 'stat.inc'
-    call set_stat(c_exchange(plan, fields, depth, stream_or_null(stream), operation, exchange=exchange%handle), &
+    call set_stat(c_exchange(plan, fields, depth, stream_or_null(stream), operation, axes, exchange=exchange%handle), &
         stat, errmsg)
   end subroutine
 
@@ -137,13 +141,15 @@ contains
   !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
   !! \param stat,errmsg report a failure on every rank, with the plan unchanged, if any rank has a bad field or if the
   !!   ranks differ.
-  subroutine twinmem_halo_bind(plan, fields, bound, depth, operation, stat, errmsg)
+  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false has a depth of
+  !!   zero, as suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
+  subroutine twinmem_halo_bind(plan, fields, bound, depth, operation, stat, errmsg, axes)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
     type(twinmem_bound), intent(out) :: bound
-    type(*), intent(in), optional :: depth(..), operation(..)
+    type(*), intent(in), optional :: depth(..), operation(..), axes(..)
     include 'stat.inc'
-    call set_stat(c_exchange(plan, fields, depth, c_null_ptr, operation, bound=bound%handle), stat, errmsg)
+    call set_stat(c_exchange(plan, fields, depth, c_null_ptr, operation, axes, bound=bound%handle), stat, errmsg)
   end subroutine
 
   !> Sets up an allreduce in place, whose rounds then only put work on a stream. For a given number of ranks, every rank
