@@ -23,7 +23,7 @@ program halos_test
   call twinmem_select_device(MPI_COMM_NULL, stat, errmsg)
   call expect_refusal('MPI_COMM_NULL')
   call twinmem_halo_plan_create(plan, ring, [4], spread(1, 1, rank + 1), stat=stat, errmsg=errmsg)
-  call expect_refusal('on rank 1, cells, ghost and neighbours')
+  call expect_refusal("on rank 1, 'ghost' needs one entry for each of 1 axes, but has 2")
 
   call twinmem_halo_plan_create(plan, ring, [4], [1])
   call twinmem_allocate(u, [0, 1], [5, 2])

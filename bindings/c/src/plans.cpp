@@ -22,6 +22,10 @@ std::vector<mpi::Neighbours> neighbours_from(const int* neighbours, int axes) {
   return pairs;
 }
 
+std::array<int, 3> fixed_ranks_from(const int* fixed) {
+  return fixed == nullptr ? std::array<int, 3>{} : std::array{fixed[0], fixed[1], fixed[2]};
+}
+
 std::vector<mpi::IndexList> lists_from(const twinmem_index_list* given, std::size_t count) {
   std::vector<mpi::IndexList> lists;
   for (const twinmem_index_list& list : not_null(given, count, "sends or receives"))
@@ -105,6 +109,22 @@ twinmem_status twinmem_halo_plan_interior(twinmem_halo_plan plan, int depth, twi
 twinmem_status twinmem_halo_plan_shell(twinmem_halo_plan plan, int depth, twinmem_box shell[6],
                                        size_t* count) {
   return catch_as_status([&] { write_shell(plan_as<mpi::HaloPlan>(plan).shell(depth), shell, count); });
+}
+
+twinmem_status twinmem_arrange_ranks(int count, const twinmem_domain* domain, const int fixed[3],
+                                     int ranks[3]) {
+  return catch_as_status([&] {
+    std::ranges::copy(mpi::arrange_ranks(count, domain_from(domain), fixed_ranks_from(fixed)),
+                      &not_null(ranks, "ranks"));
+  });
+}
+
+twinmem_status twinmem_decompose(MPI_Comm comm, const twinmem_domain* domain, const int fixed[3],
+                                 twinmem_patch* mine) {
+  return catch_as_status([&] {
+    const auto [first, cells] = mpi::decompose(comm, domain_from(domain), fixed_ranks_from(fixed));
+    not_null(mine, "mine") = {{first[0], first[1], first[2]}, {cells[0], cells[1], cells[2]}};
+  });
 }
 
 twinmem_status twinmem_patch_plan_create(MPI_Comm comm, const twinmem_domain* domain,

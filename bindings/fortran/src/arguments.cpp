@@ -37,6 +37,16 @@ std::int64_t load_integer(const void* address, std::size_t bytes) {
   return bytes == 4 ? load<std::int32_t>(address) : load<std::int64_t>(address);
 }
 
+/// Stores `value` in an integer of `bytes` bytes, and returns false if it does not fit.
+bool store_integer(void* address, std::size_t bytes, std::int64_t value) {
+  const auto write = [&]<class T>(T narrowed) { std::memcpy(address, &narrowed, sizeof narrowed); };
+  if (bytes == 1) write(static_cast<std::int8_t>(value));
+  if (bytes == 2) write(static_cast<std::int16_t>(value));
+  if (bytes == 4) write(static_cast<std::int32_t>(value));
+  if (bytes == 8) write(value);
+  return load_integer(address, bytes) == value;
+}
+
 template <class T>
 T element_at(const void* address, const CFI_cdesc_t& array, std::string_view name) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -85,6 +95,15 @@ template std::vector<std::int64_t> read_array(Argument, std::string_view);
 template std::vector<bool> read_array(Argument, std::string_view);
 template std::vector<double> read_array(Argument, std::string_view);
 
+void write_array(const CFI_cdesc_t& array, std::span<const int> values, std::string_view name) {
+  if (!is_integer(array) || array.rank > 1 || extent_of(&array, 0) != values.size())
+    detail::throw_error("'{}' must be an array of {} integer(s)", name, values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!store_integer(element_address(array, i), array.elem_len, values[i]))
+      detail::throw_error("'{}' is of a kind that cannot hold {}", name, values[i]);
+  }
+}
+
 void* element_address(const CFI_cdesc_t& array, std::size_t row, std::size_t column) {
   const auto offset = [&](std::size_t dimension, std::size_t index) {
     return index == 0 ? 0 : static_cast<std::ptrdiff_t>(index) * (&array.dim[0])[dimension].sm;
@@ -123,13 +142,6 @@ bool twinmem_fortran_store_integer(twinmem::fortran::Argument argument, std::int
   using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
   if (argument == nullptr || argument->rank != 0 || !(is_integer(*argument) || may_be_logical(*argument)))
     return false;
-  const auto write = [&]<class T>(T narrowed) {
-    std::memcpy(argument->base_addr, &narrowed, sizeof narrowed);
-  };
-  if (argument->elem_len == 1) write(static_cast<std::int8_t>(value));
-  if (argument->elem_len == 2) write(static_cast<std::int16_t>(value));
-  if (argument->elem_len == 4) write(static_cast<std::int32_t>(value));
-  if (argument->elem_len == 8) write(value);
-  return load_integer(argument->base_addr, argument->elem_len) == value;
+  return store_integer(argument->base_addr, argument->elem_len, value);
 }
 }

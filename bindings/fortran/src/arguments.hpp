@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -39,6 +40,10 @@ auto read_enumerator(Argument argument, std::string_view name) {
 /// Throws `Error` for a higher rank, another type, or a number that `T` cannot hold.
 template <class T>
 std::vector<T> read_array(Argument argument, std::string_view name);
+
+/// Stores `values` in a list of integers of any kind. Throws `Error` for another type or size, or for a
+/// number that the kind cannot hold.
+void write_array(const CFI_cdesc_t& array, std::span<const int> values, std::string_view name);
 
 /// Returns the address of an element of an array of rank 0 to 2. The indices count from 0.
 void* element_address(const CFI_cdesc_t& array, std::size_t row, std::size_t column = 0);

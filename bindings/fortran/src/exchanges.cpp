@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "fields.hpp"
+#include "geometry.hpp"
 
 using namespace twinmem;           // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;   // NOLINT(google-build-using-namespace)
@@ -25,16 +26,6 @@ std::size_t count_of(MPI_Datatype type, std::size_t bytes) {
     throw Error(
         fmt::format("twinmem: an array of {} bytes is no whole number of a datatype of {}", bytes, extent));
   return bytes / static_cast<std::size_t>(extent);
-}
-
-std::array<bool, 3> read_axes(Argument given, const DescribedPlan& plan) {
-  std::array<bool, 3> axes = {true, true, true};
-  if (given == nullptr) return axes;
-  const std::vector<bool> flags = read_array<bool>(given, "axes");
-  if (std::cmp_not_equal(flags.size(), plan.axes))
-    throw_error("'axes' has {} entries, but the plan has {} axes", flags.size(), plan.axes);
-  std::ranges::copy(flags, axes.begin());
-  return axes;
 }
 
 std::vector<mpi::Bounds> read_boxes(Argument lower, Argument upper, std::size_t axes) {
@@ -75,7 +66,7 @@ twinmem_status twinmem_fortran_exchange(const DescribedPlan* plan, Argument give
     const auto convert = [&](std::vector<mpi::Field>& fields) {
       const mpi::ExchangeOptions options = {read_scalar<int>(depth, "depth"), stream_from(stream),
                                             read_enumerator<twinmem_operation>(operation, "operation"),
-                                            read_axes(axes, *plan)};
+                                            read_per_axis(axes, plan->axes, "axes", true)};
       if (options.depth.value_or(1) < 1)
         throw Error("twinmem: an exchange's depth is 1 or more; leave it out for every layer");
       convert_fields(given, fields);

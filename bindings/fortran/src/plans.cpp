@@ -1,28 +1,16 @@
 // Implements the Fortran calls that create and query plans. Fortran gives boxes by their bounds, and counts
 // indices from 1.
 #include <algorithm>
-#include <climits>
 #include <map>
 
 #include "fields.hpp"
+#include "geometry.hpp"
 
 using namespace twinmem;           // NOLINT(google-build-using-namespace)
 using namespace twinmem::detail;   // NOLINT(google-build-using-namespace)
 using namespace twinmem::fortran;  // NOLINT(google-build-using-namespace)
 
 namespace {
-
-template <class T>
-std::array<T, 3> read_per_axis(Argument given, std::size_t axes, std::string_view name, T unused = {}) {
-  std::vector<T> values = read_array<T>(given, name);
-  if (axes < 1 || axes > 3 || (given != nullptr && values.size() != axes))
-    throw Error("cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes");
-  values.resize(3, unused);
-  return {values[0], values[1], values[2]};
-}
-
-/// Subtracts 1 from an index. `INT_MIN` would overflow, so it is returned unchanged for the plan to refuse.
-int to_zero_based(int index) { return index == INT_MIN ? index : index - 1; }
 
 void require_axes_of(MPI_Comm comm, int axes) {
   int topology = MPI_UNDEFINED;
@@ -35,37 +23,20 @@ void require_axes_of(MPI_Comm comm, int axes) {
 
 /// Reads a grid, and stores its number of axes and its ghost widths in `plan`.
 mpi::Grid read_grid(DescribedPlan& plan, Argument cells, Argument ghost, Argument corners) {
-  const std::size_t axes = extent_of(cells, 0);
-  const mpi::Grid grid = {read_per_axis(cells, axes, "cells", 1), read_per_axis<int>(ghost, axes, "ghost"),
-                          read_scalar<bool>(corners, "corners").value_or(true)};
-  plan = {nullptr, static_cast<int>(axes), grid.ghost};
-  return grid;
+  const mpi::Domain box = read_domain(cells, ghost, nullptr, corners);
+  plan = {nullptr, box.axes, box.ghost};
+  return {box.cells, box.ghost, box.corners};
 }
 
 /// Reads the neighbours' ranks. `MPI_PROC_NULL` has the same value in Fortran and C, so it needs no
 /// conversion.
 std::vector<mpi::Neighbours> read_neighbours(Argument neighbours, int axes) {
   if (extent_of(neighbours, 0) != 2 || std::cmp_not_equal(extent_of(neighbours, 1), axes))
-    throw Error("cells, ghost and neighbours have one entry, or pair, for each of 1 to 3 axes");
+    throw_error("'neighbours' needs the shape (2, {})", axes);
   const std::vector<int> ranks = read_array<int>(neighbours, "neighbours");
   std::vector<mpi::Neighbours> pairs;
   for (std::size_t i = 0; i < ranks.size(); i += 2) pairs.push_back({ranks[i], ranks[i + 1]});
   return pairs;
-}
-
-std::vector<mpi::Patch> read_patches(const DescribedPlan& plan, Argument lower, Argument upper) {
-  const auto axes = static_cast<std::size_t>(plan.axes);
-  const std::vector<int> firsts = read_array<int>(lower, "lower");
-  const std::vector<int> lasts = read_array<int>(upper, "upper");
-  if (extent_of(lower, 0) != axes || extent_of(upper, 0) != axes || firsts.size() != lasts.size())
-    throw Error(fmt::format("lower and upper have the shape ({}, patches)", axes));
-  std::vector<mpi::Patch> patches(extent_of(lower, 1));
-  for (std::size_t i = 0; i < firsts.size(); ++i) {
-    patches[i / axes].first.at(i % axes) = to_zero_based(firsts[i]);
-    patches[i / axes].cells.at(i % axes) =
-        static_cast<int>(std::clamp<std::int64_t>(std::int64_t{lasts[i]} - firsts[i] + 1, 0, INT_MAX));
-  }
-  return patches;
 }
 
 /// Holds the arguments of an `IndexPlan`, and the copies that the converted `Mesh` points into.
@@ -152,26 +123,49 @@ twinmem_status twinmem_fortran_create_grid_plan(DescribedPlan* plan, Argument gi
   });
 }
 
+twinmem_status twinmem_fortran_arrange_ranks(Argument count, Argument cells, Argument ranks, Argument fixed,
+                                             Argument ghost) {
+  return catch_as_status([&] {
+    const mpi::Domain domain = read_domain(cells, ghost);
+    const std::array<int, 3> arranged = mpi::arrange_ranks(*read_scalar<int>(count, "count"), domain,
+                                                           read_per_axis<int>(fixed, domain.axes, "fixed"));
+    write_array(*ranks, std::span(arranged).first(extent_of(cells, 0)), "ranks");
+  });
+}
+
+twinmem_status twinmem_fortran_decompose(Argument comm, Argument cells, Argument lower, Argument upper,
+                                         Argument fixed, Argument ghost) {
+  return catch_as_status([&] {
+    const mpi::Domain domain = read_domain(cells, ghost);
+    const mpi::Patch mine =
+        mpi::decompose(read_communicator(comm), domain, read_per_axis<int>(fixed, domain.axes, "fixed"));
+    Cells bounds = {};
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      bounds.lower.at(axis) = mine.first.at(axis) + 1;
+      bounds.upper.at(axis) = mine.first.at(axis) + mine.cells.at(axis);
+    }
+    write_array(*lower, std::span(bounds.lower).first(extent_of(cells, 0)), "lower");
+    write_array(*upper, std::span(bounds.upper).first(extent_of(cells, 0)), "upper");
+  });
+}
+
 twinmem_status twinmem_fortran_create_patch_plan(DescribedPlan* plan, Argument comm, Argument cells,
                                                  Argument ghost, Argument lower, Argument upper,
                                                  Argument periodic, Argument corners, Argument transport,
                                                  Argument timeout) {
   return catch_as_status([&] {
     create_patch_plan(read_communicator(comm), &plan->handle, [&] {
-      const mpi::Grid grid = read_grid(*plan, cells, ghost, corners);
-      if (periodic != nullptr && extent_of(periodic, 0) != extent_of(cells, 0))
-        throw Error("periodic has one entry for each axis");
-      const mpi::Domain domain = {plan->axes, grid.cells, grid.ghost,
-                                  read_per_axis<bool>(periodic, extent_of(cells, 0), "periodic"),
-                                  grid.corners};
-      return std::tuple(domain, read_patches(*plan, lower, upper), read_plan_options(transport, timeout));
+      const mpi::Domain domain = read_domain(cells, ghost, periodic, corners);
+      *plan = {nullptr, domain.axes, domain.ghost};
+      return std::tuple(domain, read_patches(plan->axes, lower, upper),
+                        read_plan_options(transport, timeout));
     });
   });
 }
 
 twinmem_status twinmem_fortran_rebuild_patch_plan(const DescribedPlan* plan, Argument lower, Argument upper) {
   return catch_as_status(
-      [&] { rebuild_patch_plan(plan->handle, [&] { return read_patches(*plan, lower, upper); }); });
+      [&] { rebuild_patch_plan(plan->handle, [&] { return read_patches(plan->axes, lower, upper); }); });
 }
 
 twinmem_status twinmem_fortran_create_index_plan(DescribedPlan* plan, Argument comm, Argument ids,

@@ -12,6 +12,7 @@ module twinmem
   use twinmem_directives
 #ifdef TWINMEM_HAS_MPI
   use twinmem_fields
+  use twinmem_decomposition
   use twinmem_plans
   use twinmem_halos
   use twinmem_messages

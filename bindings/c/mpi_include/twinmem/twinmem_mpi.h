@@ -268,6 +268,30 @@ typedef struct twinmem_patch {
   int cells[3]; /**< Counts the patch's cells, without ghosts. */
 } twinmem_patch;
 
+/** Chooses the number of ranks along each axis of a domain, so that the fewest ranks are empty, and then so
+ * that the largest patch with its ghosts is smallest. Give the result to `MPI_Cart_create` for
+ * twinmem_halo_plan_create. The call sends no message.
+ * \param count is the number of ranks in all.
+ * \param domain describes the whole grid.
+ * \param fixed holds the ranks along each axis, with zero where twinmem is to choose. NULL means three zeros.
+ * \param ranks receives the ranks along each axis. It may be the same array as `fixed`.
+ * \return TWINMEM_SUCCESS, or TWINMEM_ERROR if the domain is invalid, or if `count` ranks cannot be
+ *   arranged as asked. */
+twinmem_status twinmem_arrange_ranks(int count, const twinmem_domain* domain, const int fixed[3],
+                                     int ranks[3]);
+
+/** Finds this rank's share of a domain. The ranks are arranged as by twinmem_arrange_ranks, and placed as
+ * `MPI_Cart_create` places them without reordering. The call sends no message, so give every rank the same
+ * arguments.
+ * \param comm holds the ranks that share the domain.
+ * \param domain describes the whole grid.
+ * \param fixed holds the ranks along each axis, with zero where twinmem is to choose. NULL means three zeros.
+ * \param mine receives the share. Along an axis, the shares differ by at most one cell, and may be empty.
+ * \return TWINMEM_SUCCESS, or TWINMEM_ERROR if the domain is invalid, or if the ranks cannot be arranged as
+ *   asked. */
+twinmem_status twinmem_decompose(MPI_Comm comm, const twinmem_domain* domain, const int fixed[3],
+                                 twinmem_patch* mine);
+
 /** Creates a plan for a structured grid that has any number of patches on each rank. The patches need not
  * cover the domain. The call is collective, and blocks.
  * \param comm is any communicator.
