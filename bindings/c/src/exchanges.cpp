@@ -1,4 +1,4 @@
-// Implements the C calls that take fields: plain and bound exchanges, reductions and migrations.
+// Implements the C calls that take fields: plain and bound exchanges, allreduces and migrations.
 #include <algorithm>
 #include <vector>
 
@@ -71,7 +71,7 @@ twinmem_status twinmem_bind_allreduce(MPI_Comm comm, void* values, size_t count,
         throw Error("plain bytes cannot be reduced; name their twinmem_scalar");
       spec.data = values;
       spec.components = count;
-      return std::tuple(mpi::Field(spec), from_c(reduce), plan_options_from(options));
+      return std::tuple(mpi::Field(spec), allreduce_from(number_of(reduce)), plan_options_from(options));
     });
   });
 }

@@ -87,7 +87,7 @@ constexpr twinmem_operation to_c(mpi::Operation value) {
 static_assert(numbers_match<mpi::Operation>(to_c, 5, 0));
 
 template <>
-inline constexpr Enumeration<mpi::Reduce> enumeration<twinmem_reduce> = {"twinmem_reduce", 3};
+inline constexpr Enumeration<mpi::Reduce> enumeration<twinmem_reduce> = {"twinmem_reduce", 4};
 constexpr twinmem_reduce to_c(mpi::Reduce value) {
   switch (value) {
     case mpi::Reduce::Sum: return TWINMEM_SUM;

@@ -27,6 +27,7 @@ struct twinmem_halo_plan_object {
   /// Holds the lists that `twinmem_index_plan_lists` last returned.
   std::vector<twinmem_index_list> lists;
   bool lacks_patches = false;  ///< Says that the plan is a `PatchPlan` in which this rank has no patches.
+  bool has_ids = false;        ///< Says that the plan is an `IndexPlan` whose mesh was given by global ids.
 
   std::string explain() const { return base->explain(); }
   /// Tests a `HaloPlan` or a `PatchPlan`, and throws `Error` for an `IndexPlan`.
@@ -47,7 +48,12 @@ namespace twinmem::detail {
 
 using mpi::detail::Binding;
 using Fields = std::span<const mpi::Field>;
+using Reductions = std::span<const mpi::Reduction>;
 using Mesh = std::variant<mpi::SendsAndReceives, mpi::SendsOnly, mpi::GhostIds, mpi::SharedIds>;
+
+inline bool has_ids(const Mesh& mesh) {
+  return std::holds_alternative<mpi::GhostIds>(mesh) || std::holds_alternative<mpi::SharedIds>(mesh);
+}
 
 template <class Kind>
 Kind& plan_as(twinmem_halo_plan handle) {
@@ -75,6 +81,23 @@ inline mpi::ExchangeOptions exchange_options_from(const twinmem_exchange_options
           stream_from(given->stream),
           from_c(given->operation),
           {given->skipped_axes[0] == 0, given->skipped_axes[1] == 0, given->skipped_axes[2] == 0}};
+}
+
+/// Converts the `twinmem_reduce` of an allreduce.
+inline mpi::Reduce allreduce_from(int reduce) {
+  if (reduce == TWINMEM_DOT)
+    throw Error("twinmem: an allreduce has no TWINMEM_DOT; use twinmem_halo_bind_reduce");
+  return from_number<twinmem_reduce>(reduce);
+}
+
+/// Returns the reduction that the `twinmem_reduce` `reduce` names. Only a dot product uses `second`, and only
+/// a minimum or a maximum uses `where`.
+inline mpi::Reduction reduction_from(int reduce, mpi::Field first, mpi::Field second,
+                                     mpi::FieldIndex* where) {
+  if (reduce == TWINMEM_DOT) return mpi::Reduction::dot(std::move(first), std::move(second));
+  const mpi::Reduce kind = from_number<twinmem_reduce>(reduce);
+  if (kind == mpi::Reduce::Sum) return mpi::Reduction::sum(std::move(first));
+  return (kind == mpi::Reduce::Min ? mpi::Reduction::min : mpi::Reduction::max)(std::move(first), where);
 }
 
 inline mpi::Boundary boundary_from(const twinmem_boundary& given) {
@@ -142,6 +165,7 @@ void create_index_plan(MPI_Comm comm, twinmem_halo_plan* handle, const Convert& 
               object.base = &object.plan.emplace<mpi::IndexPlan>(comm, mesh, arguments.second);
             },
             arguments.first);
+        object.has_ids = has_ids(arguments.first);
       });
 }
 
@@ -182,31 +206,43 @@ void rebuild_patch_plan(twinmem_halo_plan handle, const Convert& convert) {
   handle->lacks_patches = patches.empty();
 }
 
+/// Rebuilds an `IndexPlan`. `convert()` returns the `Mesh`.
+template <class Convert>
+void rebuild_index_plan(twinmem_halo_plan handle, const Convert& convert) {
+  auto& plan = plan_as<mpi::IndexPlan>(handle);
+  const Mesh mesh = convert_collectively(plan, "IndexPlan", convert);
+  std::visit([&](const auto& form) { plan.rebuild(form); }, mesh);
+  handle->has_ids = has_ids(mesh);
+}
+
+/// Stores the exchange that `call(items)` returns in a new object. `convert(items)` fills a vector of `Item`,
+/// as for `Binding::with_fields`.
+template <class Item, class Object, class Convert, class Call>
+void create_exchange(Object** result, const Convert& convert, const Call& call) {
+  std::unique_ptr<Object> object;
+  const auto prepare = [&](std::vector<Item>& items) {
+    not_null(result, "result");
+    object = std::make_unique<Object>();
+    convert(items);
+  };
+  auto exchange = Binding::with_fields<Item>(prepare, call);
+  object->exchange = std::move(exchange);
+  *result = object.release();
+}
+
 /// Calls `Plan::exchange` if `Object` is `void`, and otherwise `Plan::begin` or `Plan::bind`, whichever makes
 /// an `Object`. `convert(fields)` fills a vector of fields, and returns the `ExchangeOptions`.
 template <class Object, class Convert>
 void convert_and_exchange(twinmem_halo_plan handle, Object** result, const Convert& convert) {
   mpi::Plan& plan = *not_null(handle, "plan").base;
   mpi::ExchangeOptions options;
+  const auto prepare = [&](auto& fields) { options = convert(fields); };
   if constexpr (std::is_void_v<Object>) {
-    Binding::with_fields([&](auto& fields) { options = convert(fields); },
-                         [&](Fields fields) { plan.exchange(fields, options); });
+    Binding::with_fields(prepare, [&](Fields fields) { plan.exchange(fields, options); });
+  } else if constexpr (std::is_same_v<Object, twinmem_bound_object>) {
+    create_exchange<mpi::Field>(result, prepare, [&](Fields fields) { return plan.bind(fields, options); });
   } else {
-    std::unique_ptr<Object> object;
-    const auto prepare = [&](auto& fields) {
-      not_null(result, "result");
-      object = std::make_unique<Object>();
-      options = convert(fields);
-    };
-    auto exchange = Binding::with_fields(prepare, [&](Fields fields) {
-      if constexpr (std::is_same_v<Object, twinmem_bound_object>) {
-        return plan.bind(fields, options);
-      } else {
-        return plan.begin(fields, options);
-      }
-    });
-    object->exchange = std::move(exchange);
-    *result = object.release();
+    create_exchange<mpi::Field>(result, prepare, [&](Fields fields) { return plan.begin(fields, options); });
   }
 }
 

@@ -163,11 +163,7 @@ twinmem_status twinmem_index_plan_create(MPI_Comm comm, const twinmem_mesh* mesh
 }
 
 twinmem_status twinmem_index_plan_rebuild(twinmem_halo_plan plan, const twinmem_mesh* mesh) {
-  return catch_as_status([&] {
-    auto& own = plan_as<mpi::IndexPlan>(plan);
-    std::visit([&](const auto& form) { own.rebuild(form); },
-               convert_collectively(own, "IndexPlan", [&] { return mesh_from(mesh); }));
-  });
+  return catch_as_status([&] { rebuild_index_plan(plan, [&] { return mesh_from(mesh); }); });
 }
 
 twinmem_status twinmem_index_plan_lists(twinmem_halo_plan plan, twinmem_mesh* lists) {

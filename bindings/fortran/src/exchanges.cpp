@@ -1,4 +1,4 @@
-// Implements the Fortran calls that take fields: exchanges, reductions, messages and migrations.
+// Implements the Fortran calls that take fields: exchanges, allreduces, messages and migrations.
 #include <algorithm>
 
 #include "fields.hpp"
@@ -84,7 +84,7 @@ twinmem_status twinmem_fortran_bind_allreduce(twinmem_bound* bound, Argument com
   return catch_as_status([&] {
     create_allreduce(read_communicator(comm), bound, [&] {
       return std::tuple(mpi::Field(contiguous_spec_of(*values)),
-                        read_enumerator<twinmem_reduce>(reduce, "reduce"),
+                        allreduce_from(*read_scalar<int>(reduce, "reduce")),
                         read_plan_options(transport, timeout));
     });
   });

@@ -186,9 +186,7 @@ twinmem_status twinmem_fortran_rebuild_index_plan(const DescribedPlan* plan, Arg
                                                   Argument receive_entries) {
   return catch_as_status([&] {
     MeshArguments mesh = {ids, owned, entries, send_ranks, send_entries, receive_ranks, receive_entries};
-    auto& own = plan_as<mpi::IndexPlan>(plan->handle);
-    std::visit([&](const auto& form) { own.rebuild(form); },
-               convert_collectively(own, "IndexPlan", [&] { return mesh.convert(); }));
+    rebuild_index_plan(plan->handle, [&] { return mesh.convert(); });
   });
 }
 

@@ -203,15 +203,17 @@ module twinmem_constants
   !> @}
 
   !> \name twinmem_reduce
-  !! Says how an allreduce combines the ranks' values.
+  !! Says how an allreduce combines the ranks' values, or a reduction those of a whole field.
   !! @{
 
-  !> Adds the values. Integer sums wrap around.
+  !> Adds the values. Integer sums wrap around in an allreduce.
   integer(c_int), parameter :: TWINMEM_SUM = 0
   !> Takes the least value, or NaN if any value is NaN.
   integer(c_int), parameter :: TWINMEM_MIN = 1
   !> Takes the greatest value, or NaN if any value is NaN.
   integer(c_int), parameter :: TWINMEM_MAX = 2
+  !> Adds the products of two fields. An allreduce refuses this.
+  integer(c_int), parameter :: TWINMEM_DOT = 3
   !> @}
 
   !> \name twinmem_transport

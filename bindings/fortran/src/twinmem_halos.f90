@@ -15,9 +15,9 @@ module twinmem_halos
   end type
 
   ! BEGIN GENERATED fortran_declarations bound
-  !> Refers to an exchange or an allreduce whose arrays are fixed. Its calls only put work on a stream, and can be
-  !! captured in a graph. Ranks start their bound exchanges in the same order. On `cpu`, and where a peer is reached
-  !! through MPI below `MPI_THREAD_MULTIPLE`, the calls block for the peers.
+  !> Refers to an exchange, an allreduce, a reduction or a redistribution whose arrays are fixed. Its calls only put
+  !! work on a stream, and can be captured in a graph. Ranks start their bound exchanges in the same order. On `cpu`,
+  !! and where a peer is reached through MPI below `MPI_THREAD_MULTIPLE`, the calls block for the peers.
   type, bind(c), public :: twinmem_bound
     type(c_ptr), private :: handle = c_null_ptr
   end type

@@ -78,11 +78,12 @@ typedef enum twinmem_operation {
   TWINMEM_SHARED_SUM   /**< Gives every rank that shares a mesh's node the sum over those ranks. */
 } twinmem_operation;
 
-/** Says how an allreduce combines the ranks' values. */
+/** Says how an allreduce combines the ranks' values, or a reduction those of a whole field. */
 typedef enum twinmem_reduce {
-  TWINMEM_SUM, /**< Adds the values. Integer sums wrap around. */
+  TWINMEM_SUM, /**< Adds the values. Integer sums wrap around in an allreduce. */
   TWINMEM_MIN, /**< Takes the least value, or NaN if any value is NaN. */
-  TWINMEM_MAX  /**< Takes the greatest value, or NaN if any value is NaN. */
+  TWINMEM_MAX, /**< Takes the greatest value, or NaN if any value is NaN. */
+  TWINMEM_DOT  /**< Adds the products of two fields. An allreduce refuses this. */
 } twinmem_reduce;
 
 /** Says how device data travels between ranks. */
@@ -107,9 +108,10 @@ typedef enum twinmem_mesh_form {
  * that was current when it was created, and is tied to no field. One thread uses a plan at a time. */
 typedef struct twinmem_halo_plan_object* twinmem_halo_plan;
 
-/** Refers to an exchange or an allreduce whose arrays are fixed. Its calls only put work on a stream, and
- * can be captured in a graph. Ranks start their bound exchanges in the same order. On `cpu`, and where a
- * peer is reached through MPI below `MPI_THREAD_MULTIPLE`, the calls block for the peers. */
+/** Refers to an exchange, an allreduce, a reduction or a redistribution whose arrays are fixed. Its calls
+ * only put work on a stream, and can be captured in a graph. Ranks start their bound exchanges in the
+ * same order. On `cpu`, and where a peer is reached through MPI below `MPI_THREAD_MULTIPLE`, the calls
+ * block for the peers. */
 typedef struct twinmem_bound_object* twinmem_bound;
 
 /** Refers to a migration, which moves particles, or any entries of arrays, between ranks. Arrivals take
@@ -511,7 +513,7 @@ twinmem_status twinmem_halo_progress(twinmem_exchange exchange, int* done);
  * \return TWINMEM_SUCCESS, or TWINMEM_ERROR if a peer has failed or timed out. */
 twinmem_status twinmem_halo_end(twinmem_exchange* exchange);
 
-/* ---- Bound exchanges and reductions ---- */
+/* ---- Bound exchanges and allreduces ---- */
 
 /** Sets up an exchange of fields at fixed addresses, whose rounds then only put work on a stream. The call
  * is collective, and blocks.
@@ -583,6 +585,58 @@ twinmem_status twinmem_bound_enqueue(twinmem_bound bound, twinmem_stream stream)
 twinmem_status twinmem_bound_check(twinmem_bound bound);
 
 /* END GENERATED */
+
+/* ---- Reductions over whole fields ---- */
+
+/** Says where a minimum or a maximum lies. All four numbers are -1 if no rank has a value. */
+typedef struct twinmem_field_index {
+  /** Locates the value in the whole domain, in indices that start at 0. On a mesh that was given by ids,
+   * `index[0]` is the global id. On any other mesh it is the entry, and `index[1]` is the rank. */
+  int64_t index[3];
+  /** Counts the numbers at that point, from 0. The numbers within one element come first, and then each
+   * dimension of components in turn. */
+  int64_t component;
+} twinmem_field_index;
+
+/** Names one number to compute over all components of the values that the ranks own. Ghosts and padding are
+ * never read, and a value with several owners counts once. A sum or a dot product has the same bits for any
+ * decomposition, layout, side and transport. */
+typedef struct twinmem_reduction {
+  /** Selects the sum, the minimum, the maximum or the dot product. */
+  twinmem_reduce reduce;
+  /** Describes the values, which are only read. Its `scalar` must be a real or an integer type. */
+  twinmem_field first;
+  /** Describes the second factor of TWINMEM_DOT, which needs the type, the components, the centring and the
+   * side of `first`. Other reductions leave it zero. */
+  twinmem_field second;
+  /** Receives the place of a minimum or a maximum, on the host or the device, unless it is NULL. Of equal
+   * values, the one with the lowest index is taken, where the last axis counts most. */
+  twinmem_field_index* where;
+} twinmem_reduction;
+
+/** Computes sums, dot products, minima and maxima over whole fields, in one round of messages. The call is
+ * collective, and blocks for earlier work on the stream and for all ranks.
+ * \param plan is a plan of any kind.
+ * \param reductions lists what to compute, in the same order on every rank.
+ * \param count is the number of reductions.
+ * \param stream has the work that writes the fields. With no stream, the call follows all device work.
+ * \param results receives a number for each reduction, on the host. Every rank gets the same bits.
+ * \return TWINMEM_SUCCESS, or a failure on every rank, with the plan still working, if any rank has a bad
+ *   argument or if the ranks differ. */
+twinmem_status twinmem_halo_reduce(twinmem_halo_plan plan, const twinmem_reduction* reductions, size_t count,
+                                   twinmem_stream stream, double* results);
+
+/** Sets up reductions of fields at fixed addresses, whose rounds then only put work on a stream. Only the
+ * start of a round reads the fields. The call is collective, and blocks.
+ * \param plan is a plan of any kind, which must outlive the bound exchange's last round.
+ * \param reductions lists what to compute, in the same order on every rank.
+ * \param count is the number of reductions.
+ * \param results is where each round writes a number for each reduction, on the host or the device.
+ * \param bound receives the bound exchange.
+ * \return TWINMEM_SUCCESS, or a failure on every rank, with the plan unchanged, if any rank has a bad
+ *   argument or if the ranks differ. */
+twinmem_status twinmem_halo_bind_reduce(twinmem_halo_plan plan, const twinmem_reduction* reductions,
+                                        size_t count, double* results, twinmem_bound* bound);
 
 /* ---- Particle migration ---- */
 
