@@ -160,22 +160,29 @@ bool mpi_is_running() {
 
 }  // namespace
 
-void convert_fields(Argument given, std::vector<mpi::Field>& fields) {
+void rethrow_about(std::string_view subject, const Error& error) {
+  std::string_view cause = error.what();
+  if (cause.starts_with("twinmem: ")) cause.remove_prefix(cause.find(' ') + 1);
+  const std::string message = fmt::format("twinmem: {}: {}", subject, cause);
+  if (dynamic_cast<const InvalidPointer*>(&error) != nullptr) throw InvalidPointer(message);
+  throw Error(message);
+}
+
+std::size_t field_count(Argument given) {
   if (given->rank > 2) throw Error("twinmem: a list of fields has one dimension, or two for patches");
-  const bool patched = given->rank == 2;
-  const std::size_t count = extent_of(given, patched ? 1 : 0);
+  const std::size_t count = extent_of(given, given->rank == 2 ? 1 : 0);
   mpi::detail::require_field_count(count);
+  return count;
+}
+
+void convert_fields(Argument given, std::vector<mpi::Field>& fields, std::string_view name) {
+  const bool patched = given->rank == 2;
+  const std::size_t count = field_count(given);
   for (std::size_t i = 0; i < count; ++i) {
-    const auto with_position = [&](std::string_view cause) {
-      if (cause.starts_with("twinmem: ")) cause.remove_prefix(cause.find(' ') + 1);
-      return fmt::format("twinmem: field {}: {}", i, cause);
-    };
     try {
       fields.emplace_back(patched ? patch_spec_of(given, i) : spec_of(element_of(given, i, 0)));
-    } catch (const InvalidPointer& error) {
-      throw InvalidPointer(with_position(error.what()));
     } catch (const Error& error) {
-      throw Error(with_position(error.what()));
+      rethrow_about(fmt::format("{} {}", name, i), error);
     }
   }
 }

@@ -44,9 +44,16 @@ struct DescribedPlan {
   std::array<int, 3> ghost;
 };
 
-/// Appends the array of `DescribedField`s in `given` to `fields`. If `given` has two dimensions, each column
+/// Throws an `InvalidPointer` or an `Error` like `error`, whose message starts by naming the argument
+/// `subject`.
+[[noreturn]] void rethrow_about(std::string_view subject, const Error& error);
+
+/// Returns the number of fields in an array of `DescribedField`s. If `given` has two dimensions, each column
 /// holds the patches of one field.
-void convert_fields(Argument given, std::vector<mpi::Field>& fields);
+std::size_t field_count(Argument given);
+
+/// Appends the fields in `given` to `fields`. Errors call each of them `name` and its position.
+void convert_fields(Argument given, std::vector<mpi::Field>& fields, std::string_view name = "field");
 
 /// Returns a field of one entry, whose components are all the elements of a scalar or a contiguous array.
 mpi::detail::FieldSpec contiguous_spec_of(const DescribedField& field);

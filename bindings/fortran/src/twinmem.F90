@@ -15,6 +15,7 @@ module twinmem
   use twinmem_decomposition
   use twinmem_plans
   use twinmem_halos
+  use twinmem_reductions
   use twinmem_messages
   use twinmem_particles
 #endif
