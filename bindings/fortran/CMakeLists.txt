@@ -57,8 +57,9 @@ target_include_directories(twinmem_fortran SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY
 
 if(twinmem_fortran_has_mpi)
   target_sources(twinmem_fortran PRIVATE src/exchanges.cpp src/fields.cpp src/geometry.cpp src/plans.cpp
-    src/reductions.cpp src/twinmem_decomposition.f90 src/twinmem_fields.f90 src/twinmem_halos.f90
-    src/twinmem_messages.f90 src/twinmem_particles.f90 src/twinmem_plans.f90 src/twinmem_reductions.f90)
+    src/redistributions.cpp src/reductions.cpp src/twinmem_decomposition.f90 src/twinmem_fields.f90 src/twinmem_halos.f90
+    src/twinmem_messages.f90 src/twinmem_particles.f90 src/twinmem_plans.f90 src/twinmem_redistributions.f90
+    src/twinmem_reductions.f90)
   target_compile_definitions(twinmem_fortran PRIVATE TWINMEM_HAS_MPI)
   target_link_libraries(twinmem_fortran PUBLIC MPI::MPI_Fortran PRIVATE twinmem_mpi)
   twinmem_link_first(twinmem_fortran twinmem_mpi)

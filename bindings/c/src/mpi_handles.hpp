@@ -39,6 +39,12 @@ struct twinmem_exchange_object {
 struct twinmem_bound_object {
   twinmem::mpi::BoundExchange exchange;
 };
+struct twinmem_redistribution_object {
+  std::optional<twinmem::mpi::Redistribution> redistribution;
+  // The fields of an end at which this rank has no patches are not converted, since they may be anything.
+  bool has_sources = false;
+  bool has_targets = false;
+};
 struct twinmem_migration_object {
   std::optional<twinmem::mpi::Migration> migration;
 };
@@ -49,6 +55,7 @@ namespace twinmem::detail {
 using mpi::detail::Binding;
 using Fields = std::span<const mpi::Field>;
 using Reductions = std::span<const mpi::Reduction>;
+using FieldCopies = std::span<const mpi::FieldCopy>;
 using Mesh = std::variant<mpi::SendsAndReceives, mpi::SendsOnly, mpi::GhostIds, mpi::SharedIds>;
 
 inline bool has_ids(const Mesh& mesh) {
@@ -176,6 +183,19 @@ void create_allreduce(MPI_Comm comm, twinmem_bound* handle, const Convert& conve
                       [&](twinmem_bound_object& object, const auto& arguments) {
                         const auto& [values, reduce, options] = arguments;
                         object.exchange = mpi::detail::bind_allreduce(comm, values, reduce, options);
+                      });
+}
+
+/// Creates a `Redistribution`. `convert()` returns a tuple of the `Domain`, both `Layout`s and the
+/// `PlanOptions`.
+template <class Convert>
+void create_redistribution(MPI_Comm comm, twinmem_redistribution* handle, const Convert& convert) {
+  create_collectively(comm, "Redistribution", handle, convert,
+                      [&](twinmem_redistribution_object& object, const auto& arguments) {
+                        const auto& [domain, from, to, options] = arguments;
+                        object.redistribution.emplace(comm, domain, from, to, options);
+                        object.has_sources = !from.patches.empty();
+                        object.has_targets = !to.patches.empty();
                       });
 }
 

@@ -16,6 +16,7 @@ module twinmem
   use twinmem_plans
   use twinmem_halos
   use twinmem_reductions
+  use twinmem_redistributions
   use twinmem_messages
   use twinmem_particles
 #endif

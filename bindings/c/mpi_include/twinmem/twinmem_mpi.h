@@ -1,6 +1,6 @@
 /** \file
- * Declares the C interface (C99) for messages, halo exchanges, reductions and particle migration. The rules
- * of twinmem.h hold here too, and so do these:
+ * Declares the C interface (C99) for messages, halo exchanges, reductions, redistributions and particle
+ * migration. The rules of twinmem.h hold here too, and so do these:
  *
  * - An address says its own side. Pass `twinmem_device_ptr(u)` to work on the device, and `u` to work on the
  *   host.
@@ -114,6 +114,11 @@ typedef struct twinmem_halo_plan_object* twinmem_halo_plan;
  * block for the peers. */
 typedef struct twinmem_bound_object* twinmem_bound;
 
+/** Refers to a redistribution, which copies cells from one set of patches to another, as in a transpose, a
+ * gather, a scatter or a restart. It uses the device that was current when it was created. One thread
+ * uses a redistribution at a time. */
+typedef struct twinmem_redistribution_object* twinmem_redistribution;
+
 /** Refers to a migration, which moves particles, or any entries of arrays, between ranks. Arrivals take
  * the places of entries that leave, in the same way for every field and on every run. One thread uses a
  * migration at a time. */
@@ -194,7 +199,7 @@ twinmem_status twinmem_request_test(twinmem_request* request, int* done, MPI_Sta
 
 /* ---- Plans ---- */
 
-/** Holds the options of a plan, an allreduce or a migration. */
+/** Holds the options of a plan, an allreduce, a redistribution or a migration. */
 typedef struct twinmem_plan_options {
   twinmem_transport transport; /**< Says how device data travels between ranks. */
   /** An exchange fails after waiting this many seconds for a peer, and by default waits for ever. Creating,
@@ -637,6 +642,81 @@ twinmem_status twinmem_halo_reduce(twinmem_halo_plan plan, const twinmem_reducti
  *   argument or if the ranks differ. */
 twinmem_status twinmem_halo_bind_reduce(twinmem_halo_plan plan, const twinmem_reduction* reductions,
                                         size_t count, double* results, twinmem_bound* bound);
+
+/* ---- Redistributions ---- */
+
+/** Describes this rank's part of one decomposition. */
+typedef struct twinmem_layout {
+  const twinmem_patch* patches; /**< Lists this rank's patches. The list is copied. */
+  size_t patch_count;           /**< Counts the patches, of which there may be none. */
+  int ghost[3];                 /**< Counts the ghost layers that the array of each patch has. */
+} twinmem_layout;
+
+/** Names the source and the target of one field. The two need the same element type, components and centring,
+ * and may differ in side, strides and the order of their axes. An end with one patch may use `data`, and one
+ * with several uses `patches`. An end at which this rank has no patches is ignored, and may be left zero. */
+typedef struct twinmem_field_copy {
+  twinmem_field from; /**< Has an array for each source patch, and is only read. */
+  twinmem_field to;   /**< Has an array for each target patch. */
+} twinmem_field_copy;
+
+/** Plans copies from one set of patches to another. The call is collective, and blocks.
+ * \param comm is any communicator.
+ * \param domain describes the whole grid, and must be the same on every rank. Its `ghost` and `faces_only`
+ *   are ignored. A patch may reach across a periodic edge.
+ * \param from describes this rank's source patches, which must overlap no other source patch.
+ * \param to describes this rank's target patches, which may overlap.
+ * \param options holds the transport and the timeout, or is NULL for the defaults.
+ * \param redistribution receives the new redistribution.
+ * \return TWINMEM_SUCCESS, or TWINMEM_ERROR on every rank if source patches overlap, if a patch reaches
+ *   beyond a wall, or if the ranks' domains differ. */
+twinmem_status twinmem_redistribution_create(MPI_Comm comm, const twinmem_domain* domain,
+                                             const twinmem_layout* from, const twinmem_layout* to,
+                                             const twinmem_plan_options* options,
+                                             twinmem_redistribution* redistribution);
+
+/** Copies some fields from their source patches to their target patches. A target cell that no source covers
+ * is left alone, and ghosts are neither read nor written. The call is collective, and blocks for the other
+ * ranks.
+ * \param redistribution is the redistribution.
+ * \param fields lists the fields, in the same order on every rank. A target may not overlap a source or
+ *   another target in memory.
+ * \param count is the number of fields.
+ * \param stream has the work that the copy follows. The targets are complete, also on the host, once the
+ *   stream has passed the call. With no stream, they are complete on return.
+ * \return TWINMEM_SUCCESS, or a failure on every rank, with the arrays unchanged, if any rank has a bad
+ *   field or if the ranks differ. */
+twinmem_status twinmem_redistribution_copy(twinmem_redistribution redistribution,
+                                           const twinmem_field_copy* fields, size_t count,
+                                           twinmem_stream stream);
+
+/** Sets up a copy of fields at fixed addresses, whose rounds then only put work on a stream. Only the start
+ * of a round reads the sources, so a finish on another stream can download the targets while the first
+ * stream goes on to change the sources. The call is collective, and blocks.
+ * \param redistribution is the redistribution, which must outlive the bound exchange's last round.
+ * \param fields lists the fields, in the same order on every rank. A target may not overlap a source or
+ *   another target in memory.
+ * \param count is the number of fields.
+ * \param bound receives the bound exchange.
+ * \return TWINMEM_SUCCESS, or a failure on every rank if any rank has a bad field or if the ranks differ. */
+twinmem_status twinmem_redistribution_bind(twinmem_redistribution redistribution,
+                                           const twinmem_field_copy* fields, size_t count,
+                                           twinmem_bound* bound);
+
+/* BEGIN GENERATED c_declarations redistribution */
+
+/** Destroys a redistribution. It never waits for a peer.
+ * \param redistribution is the handle, which becomes null. A null handle is ignored. */
+void twinmem_redistribution_destroy(twinmem_redistribution* redistribution);
+
+/** Says which transport carries device fields to each peer of a redistribution, and why. It does not
+ * block.
+ * \param redistribution is the redistribution.
+ * \param text receives a line for each peer.
+ * \return TWINMEM_SUCCESS, or TWINMEM_ERROR if the handle is null. */
+twinmem_status twinmem_redistribution_explain(twinmem_redistribution redistribution, const char** text);
+
+/* END GENERATED */
 
 /* ---- Particle migration ---- */
 
