@@ -15,6 +15,7 @@ twinmem_test(c.sim BACKEND sim ENVIRONMENT TWINMEM_SIM_CAPACITY=192M COMMAND c_s
 
 if(TWINMEM_ENABLE_MPI)
   c_program(exchanges twinmem::mpi)
+  target_sources(c_exchanges_test PRIVATE whole_fields.c)
   foreach(backend IN LISTS backends_to_test)
     twinmem_mpi_test(c.exchanges.${backend} BACKEND ${backend} LABELS asan $<$<STREQUAL:${backend},cuda>:gpu> RANKS 2
       COMMAND $<TARGET_FILE:c_exchanges_test>)

@@ -2,6 +2,7 @@
 #include <twinmem/twinmem_mpi.h>
 
 #include "checks.h"
+#include "whole_fields.h"
 
 static int rank = 0;
 static int other = 0;
@@ -268,6 +269,7 @@ int main(int argc, char** argv) {
   complex_numbers_have_only_a_sum();
   waits_report_a_failed_exchange();
   particles_migrate();
+  whole_fields_match_an_undivided_array();
   MPI_Finalize();
   return 0;
 }

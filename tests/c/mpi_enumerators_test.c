@@ -1,6 +1,6 @@
 /* Every enumerator of twinmem_mpi.h reaches the library with its own meaning. The program runs on two ranks
- * of `sim`, with TWINMEM_TRANSPORT=staged. exchanges_test.c covers the forms of a mesh, and complex numbers.
- */
+ * of `sim`, with TWINMEM_TRANSPORT=staged. exchanges_test.c covers the forms of a mesh and complex numbers,
+ * and whole_fields.c covers TWINMEM_DOT. */
 #include <twinmem/twinmem_mpi.h>
 
 #include "checks.h"
