@@ -4,6 +4,7 @@ program exchanges_test
   use checks
   use mpi_f08
   use twinmem
+  use whole_fields
   implicit none
   integer(c_int) :: rank, level
   integer :: other
@@ -20,6 +21,7 @@ program exchanges_test
   call meshes_take_every_form()
   call sums_run_on_a_stream()
   call particles_migrate()
+  call whole_fields_match_an_undivided_array(int(rank), stream)
   call twinmem_stream_destroy(stream)
   call MPI_Finalize()
 

@@ -1,5 +1,5 @@
 ! Every constant of the MPI modules reaches the library with its own meaning. The program runs on two ranks of sim, with
-! TWINMEM_TRANSPORT=staged.
+! TWINMEM_TRANSPORT=staged. whole_fields.f90 covers TWINMEM_DOT.
 program mpi_enumerators_test
   use, intrinsic :: iso_c_binding
   use checks
