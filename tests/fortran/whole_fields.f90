@@ -29,6 +29,7 @@ contains
     call places_on_meshes_are_ids_or_entries()
     call bad_reductions_fail_on_every_rank()
     call slabs_are_transposed()
+    call an_empty_share_keeps_its_order()
     call one_rank_gathers_and_scatters_two_patches()
     call a_model_exchanges_its_arrays_as_they_are()
     call seven_dimensions_are_the_limit()
@@ -40,7 +41,7 @@ contains
     call twinmem_decompose(MPI_COMM_WORLD, [4, 600], lower, upper, ghost=[1, 1])
     call expect(all(lower == [1, 1 + 300*rank]) .and. all(upper == [4, 300 + 300*rank]), 'a share')
     call twinmem_decompose(MPI_COMM_WORLD, [1, 6], lower, upper, fixed=[2, 0])
-    call expect(all(upper - lower + 1 == [1 - rank, 6]), 'an empty share')
+    call expect(all(upper - lower + 1 == [rank, 6]), 'an empty share')
     call twinmem_arrange_ranks(6, [4, 600], ranks, fixed=[2, 0])
     call expect(all(ranks == [2, 3]), 'the ranks along each axis')
     call twinmem_arrange_ranks(7, [4, 600], ranks, fixed=[2, 0], stat=stat, errmsg=errmsg)
@@ -233,6 +234,23 @@ contains
     call twinmem_redistribution_destroy(transpose)
     call twinmem_deallocate(u)
     call twinmem_deallocate(turned)
+  end subroutine
+
+  ! The domain has one plane of z, so the target of one rank is empty.
+  subroutine an_empty_share_keeps_its_order()
+    type(twinmem_redistribution) :: transpose
+    real(c_double), allocatable, target :: turned(:, :, :)
+    integer :: plane(3), lower(3), upper(3), first(3), last(3), i
+    plane = [cells(:2), 1]
+    call twinmem_decompose(MPI_COMM_WORLD, plane, lower, upper, [2, 1, 1])
+    call twinmem_decompose(MPI_COMM_WORLD, plane, first, last, [1, 1, 2])
+    allocate (turned(cells(2), first(3):last(3), cells(1)))
+    call twinmem_redistribution_create(transpose, MPI_COMM_WORLD, plane, lower, upper, first, last)
+    call twinmem_redistribution_copy(transpose, twinmem_field(undivided(lower(1):upper(1), :, :1, 1), TWINMEM_IN_PLACE), &
+                                     twinmem_field(turned, TWINMEM_IN_PLACE, order=[2, 3, 1]))
+    call expect(size(turned, 2) == rank, 'the planes of each rank')
+    if (rank == 1) call expect(all([(turned(:, 1, i) == undivided(i, :, 1, 1), i=1, cells(1))]), 'the turned plane')
+    call twinmem_redistribution_destroy(transpose)
   end subroutine
 
   ! Rank 0 holds the domain as two patches. The second reaches across the periodic edge of y.

@@ -48,6 +48,27 @@ mpi::detail::FieldSpec element_spec_of(const DescribedField& field, DescriptorSt
           .type_name = opaque_type_name(field.type)};
 }
 
+/// A dimension of one value, and every dimension of an empty array, may have any stride in a descriptor. Such
+/// a dimension gets a stride just above that of the dimension before it, because `Field::order` sorts the
+/// dimensions by their strides.
+mpi::detail::ArrayShape shape_of(const DescribedField& field, bool is_empty) {
+  mpi::detail::ArrayShape shape = {.rank = static_cast<std::size_t>(field.rank)};
+  const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
+  std::size_t previous = 0;
+  for (std::size_t i = 0; i < shape.rank; ++i) {
+    shape.extents.at(i) = static_cast<std::size_t>(std::max<std::ptrdiff_t>(field.extents.at(i), 0));
+    if (is_empty || shape.extents.at(i) == 1) {
+      shape.strides.at(i) = is_empty ? i + 1 : previous + 1;
+      continue;
+    }
+    const std::ptrdiff_t bytes = field.stride_bytes.at(i);
+    if (bytes <= 0 || bytes % element != 0)
+      throw Error("its section goes backwards, or by part of an element");
+    previous = shape.strides.at(i) = static_cast<std::size_t>(bytes / element);
+  }
+  return shape;
+}
+
 /// Converts the order of the axes. The axes that a field of one or two axes lacks come last.
 std::array<int, 3> order_of(const DescribedField& field) {
   std::array<int, 3> order = {1, 2, 3};
@@ -77,16 +98,7 @@ mpi::detail::FieldSpec spec_of(const DescribedField& field) {
   const bool last_is_checked = !named && (rank == 1 || field.component_axis == TWINMEM_COMPONENTS_FIRST);
   const bool empty = last_is_checked && field.state == DescriptorState::EmptyOrAssumedSize;
   mpi::detail::FieldSpec spec = element_spec_of(field, empty ? DescriptorState::Empty : field.state);
-  mpi::detail::ArrayShape& shape = spec.shape.emplace(mpi::detail::ArrayShape{.rank = rank});
-  const auto element = static_cast<std::ptrdiff_t>(field.element_bytes);
-  for (std::size_t i = 0; i < rank; ++i) {
-    if (spec.data != nullptr && field.extents.at(i) > 1 &&
-        (field.stride_bytes.at(i) <= 0 || field.stride_bytes.at(i) % element != 0))
-      throw Error("its section goes backwards, or by part of an element");
-    shape.extents.at(i) = static_cast<std::size_t>(std::max<std::ptrdiff_t>(field.extents.at(i), 0));
-    shape.strides.at(i) =
-        static_cast<std::size_t>(std::max<std::ptrdiff_t>(field.stride_bytes.at(i) / element, 0));
-  }
+  spec.shape = shape_of(field, spec.data == nullptr);
   spec.centring = from_c(field.centring);
   spec.component_axis = from_c(field.component_axis);
   if (field.order_size != DescribedField::absent) spec.order = order_of(field);
