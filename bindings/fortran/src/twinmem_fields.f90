@@ -40,7 +40,8 @@ module twinmem_fields
   !!   and `u(i, k, j)` has [1, 3, 2].
   !! \param dimensions has a letter for each dimension of the array: x, y or z for an axis, and c for components. An
   !!   axis that the plan lacks counts as components too. So 'xzyc' describes `q(i, k, j, tracer)`, and 'xz' describes a
-  !!   surface field `inflow(i, k)`. Blanks, commas and the letters' case are ignored.
+  !!   surface field `inflow(i, k)`. Blanks, commas and the letters' case are ignored. Give `order` or `dimensions`,
+  !!   but not both.
   !! \return A field that refers to the array, and does not own it.
   interface twinmem_field
     module procedure make_field

@@ -457,7 +457,7 @@ typedef struct twinmem_field {
   /** Counts the arrays in `patches`. A rank that has no patches leaves this zero and `data` NULL. */
   size_t patch_count;
   /** Lists the axes 0, 1 and 2 as they lie in memory, fastest first. Three zeros mean {0, 1, 2}, and the
-   * array `u[x][y][z]` has {2, 1, 0}. */
+   * array `u[x][y][z]` has {2, 1, 0}. A field has at most one of `strides`, `order` and `dimensions`. */
   int order[3];
   /** Names the array's dimensions from the fastest to the slowest, unless it is NULL: `x`, `y` and `z` for
    * the axes, and `c` for components. An axis that the plan lacks counts as components too, and a field that
