@@ -24,9 +24,9 @@ function(add_extension name library)
   add_to_wheel(${name} ${library})
 endfunction()
 
-add_extension(_core twinmem allocators.cpp blocks.cpp core.cpp)
+add_extension(_core twinmem allocators.cpp blocks.cpp core.cpp streams.cpp)
 if(TWINMEM_ENABLE_MPI)
-  add_extension(_mpi twinmem_mpi mpi.cpp)
+  add_extension(_mpi twinmem_mpi mpi/exchanges.cpp mpi/fields.cpp mpi/module.cpp mpi/plans.cpp)
 endif()
 
 if(TARGET twinmem_run)

@@ -46,6 +46,15 @@ std::uintptr_t address_of(T* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
+/// Wraps a handle whose destructor may wait for a peer or the device. Python calls `close` without the GIL
+/// before it destroys the wrapper.
+template <class Handle>
+struct Closable {
+  Handle handle;
+
+  void close() { handle = {}; }
+};
+
 /// Implements Python's `Stream`. It either owns a new stream, or keeps another library's stream object alive.
 class StreamObject {
  public:
@@ -71,5 +80,6 @@ class StreamObject {
 
 void bind_allocators(nb::module_& module);
 void bind_blocks(nb::module_& module);
+void bind_streams(nb::module_& module);
 
 }  // namespace twinmem::python

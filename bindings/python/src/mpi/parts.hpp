@@ -1,0 +1,24 @@
+// Declares the parts of the module twinmem._mpi, and the types that they share.
+#pragma once
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <twinmem/mpi.hpp>
+
+#include "../common.hpp"
+
+namespace twinmem::python {
+
+using Bound = Closable<mpi::BoundExchange>;
+using Fields = std::vector<mpi::Field>;
+using PerAxis = std::array<int, 3>;
+
+void bind_exchanges(nb::module_& module);
+void bind_fields(nb::module_& module);
+void bind_plans(nb::module_& module);
+
+}  // namespace twinmem::python

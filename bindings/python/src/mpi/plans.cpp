@@ -1,0 +1,52 @@
+// Binds each kind of plan.
+#include "parts.hpp"
+
+namespace twinmem::python {
+namespace {
+
+using nb::literals::operator""_a;
+
+mpi::HaloPlan halo_plan(MPI_Fint comm, const PerAxis& cells, const PerAxis& ghost, bool corners,
+                        const std::optional<std::vector<std::pair<int, int>>>& neighbours,
+                        const mpi::PlanOptions& options) {
+  const mpi::Grid grid = {cells, ghost, corners};
+  if (!neighbours) return {MPI_Comm_f2c(comm), grid, options};
+  std::vector<mpi::Neighbours> axes;
+  for (const auto& [lower, upper] : *neighbours) axes.push_back({lower, upper});
+  return {MPI_Comm_f2c(comm), grid, axes, options};
+}
+
+mpi::IndexPlan index_plan(MPI_Fint comm, std::uintptr_t first, std::size_t count,
+                          std::optional<std::size_t> owned, const mpi::PlanOptions& options) {
+  const std::span ids(pointer_at<const mpi::GlobalId>(first), count);
+  if (owned) return {MPI_Comm_f2c(comm), mpi::GhostIds{ids, *owned}, options};
+  return {MPI_Comm_f2c(comm), mpi::SharedIds{ids}, options};
+}
+
+}  // namespace
+
+void bind_plans(nb::module_& module) {
+  using Indices = std::array<std::size_t, 3>;
+  nb::class_<Box>(module, "Box")
+      .def_prop_ro("first", [](const Box& self) -> Indices { return self.first; })
+      .def_prop_ro("count", [](const Box& self) -> Indices { return self.count; });
+  nb::class_<mpi::PlanOptions>(module, "PlanOptions")
+      .def(
+          "__init__",
+          [](mpi::PlanOptions* self, std::optional<Transport> transport, std::optional<double> timeout) {
+            new (self) mpi::PlanOptions{transport};
+            if (timeout) self->timeout.emplace(*timeout);
+          },
+          "transport"_a.none(), "timeout"_a.none());
+  nb::class_<mpi::HaloPlan, mpi::Plan>(module, "HaloPlan")
+      .def("interior", &mpi::HaloPlan::interior, "depth"_a.none())
+      .def("shell", &mpi::HaloPlan::shell, "depth"_a.none())
+      .def("self_test", &mpi::HaloPlan::self_test, WithoutGil());
+  const nb::class_<mpi::IndexPlan, mpi::Plan> index_plans(module, "IndexPlan");
+  module.def("halo_plan", &halo_plan, "comm"_a, "cells"_a, "ghost"_a, "corners"_a, "neighbours"_a.none(),
+             "options"_a, WithoutGil());
+  module.def("index_plan", &index_plan, "comm"_a, "first"_a, "count"_a, "owned"_a.none(), "options"_a,
+             WithoutGil());
+}
+
+}  // namespace twinmem::python
