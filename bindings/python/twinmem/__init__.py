@@ -27,12 +27,15 @@ from twinmem._core import (
     trim,
 )
 from twinmem._device_view import DeviceView
+from twinmem._graphs import Event, Graph
 from twinmem._streams import StreamLike
 
 __all__ = [
     "Array",
     "DeviceView",
     "Error",
+    "Event",
+    "Graph",
     "InvalidPointer",
     "OutOfMemory",
     "Stats",

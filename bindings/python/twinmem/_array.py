@@ -17,6 +17,7 @@ from twinmem._array_checks import require_no_mask, require_whole_records
 from twinmem._core import Access, InvalidPointer, Kind, OutOfMemory, Side
 from twinmem._device_view import DeviceView, TrackedView
 from twinmem._options import parse_option
+from twinmem._queued_work import drop_finished
 from twinmem._storage import Layout, Storage, ordered_access
 from twinmem._streams import StreamLike, as_stream
 
@@ -75,6 +76,7 @@ class Array:
     def _register(
         self, layout: Layout, adopted: NDArray[Any] | None, kind: str | None, label: str, device: int | None
     ) -> None:
+        drop_finished()
         block = _core.Block(
             math.prod(layout.shape) * layout.dtype.itemsize,
             adopted,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from twinmem import _core
 from twinmem._core import Error, InvalidPointer, Stream
+from twinmem._recording import this_thread
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +84,9 @@ class Storage:
 
     def order_before(self, stream: Stream | None, device: int | None = None) -> tuple[_core.Event, ...]:
         """Makes `stream`, or with no stream the host, wait for the pending work. Returns the events waited for."""
+        if this_thread.recording is not None:
+            this_thread.recording.order_before(self, stream)
+            return ()
         events = tuple(self._events)
         if stream is None:
             self._wait_for(events)
@@ -112,7 +116,11 @@ def ordered_access(storages: Sequence[Storage], stream: Stream | None) -> Iterat
     """Wraps a call that queues work on these blocks, so that the work follows earlier work and precedes later work."""
     awaited = [storage.order_before(stream) for storage in storages]
     yield
-    if storages and stream is not None and (event := _core.record_event(stream)):
+    if not storages or stream is None:
+        return
+    if this_thread.recording is not None:
+        this_thread.recording.record_use(storages, stream)
+    elif event := _core.record_event(stream):
         for storage, events in zip(storages, awaited, strict=True):
             storage._events.add(event)
             storage._events.difference_update(events)

@@ -11,10 +11,11 @@ from twinmem import _core, _mpi
 from twinmem._core import Error, Stream
 from twinmem._operands import Operand, operand_of, ordered_access_to
 from twinmem._options import parse_option
+from twinmem._queued_work import QueuedWork
+from twinmem._recording import this_thread
 from twinmem._streams import StreamLike, as_stream
 from twinmem.mpi._communicators import collective_arguments, plan_options
 from twinmem.mpi._fields import scalar_of
-from twinmem.mpi._queued_rounds import QueuedRounds
 
 
 def wait_if_host_arrays(operands: Sequence[Operand], stream: Stream | None) -> None:
@@ -69,7 +70,7 @@ class BoundExchange:
     def __init__(self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None) -> None:
         self._native, self._operands = native, operands
         self._closed = self._queued = False
-        self._rounds: QueuedRounds | None = QueuedRounds((operands, plan))
+        self._rounds: QueuedWork | None = QueuedWork((operands, plan))
 
     def start(self, stream: StreamLike = None) -> None:
         """Packs after earlier work on `stream`, and sends. Until `finish`, do not touch the values that it receives
@@ -151,6 +152,8 @@ class BoundExchange:
             call(on)
             if on is not None and self._rounds is not None:
                 self._rounds.add(on)
+        if this_thread.recording is not None:
+            this_thread.recording.keep_alive |= {self, self._rounds}
 
 
 def bind_allreduce(
