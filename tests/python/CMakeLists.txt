@@ -9,17 +9,18 @@ endif()
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/bindings/python PYTHONDONTWRITEBYTECODE=1 XLA_PYTHON_CLIENT_PREALLOCATE=false)
 set(pytest ${Python_EXECUTABLE} -m pytest --quiet)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(on_ranks elements halos patches)
+list(TRANSFORM on_ranks REPLACE .+ ${here}/test_\\0.py)
+list(TRANSFORM on_ranks PREPEND --ignore= OUTPUT_VARIABLE not_on_ranks)
 foreach(backend IN LISTS backends_to_test)
   set(settings BACKEND ${backend} LABELS python $<$<STREQUAL:${backend},cuda>:gpu> ENVIRONMENT ${environment})
-  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} --ignore ${here}/test_halos.py --ignore ${here}/test_elements.py
-    --ignore ${here}/test_mpi_enumerators.py)
+  twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} ${not_on_ranks} --ignore ${here}/test_mpi_enumerators.py)
   twinmem_test(compat.v1_1_python.${backend} ${settings} COMMAND ${Python_EXECUTABLE} ${here}/../compat/v1_1_python.py)
   if(TWINMEM_ENABLE_MPI)
     twinmem_mpi_test(compat.v1_1_python_mpi.${backend} RANKS 2 ${settings}
       COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/../compat/v1_1_python_mpi.py)
     foreach(ranks 1 3)
-      twinmem_mpi_test(python.halos.${backend}.${ranks} RANKS ${ranks} ${settings}
-        COMMAND ${pytest} -x ${here}/test_halos.py ${here}/test_elements.py)
+      twinmem_mpi_test(python.halos.${backend}.${ranks} RANKS ${ranks} ${settings} COMMAND ${pytest} -x ${on_ranks})
     endforeach()
     twinmem_mpi_test(example.heat_python.${backend} RANKS 4 ${settings}
       COMMAND ${Python_EXECUTABLE} -m mpi4py ${PROJECT_SOURCE_DIR}/examples/heat_python/main.py --size 45 --steps 50)

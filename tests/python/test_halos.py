@@ -165,7 +165,7 @@ SHAPE = (5, 6, 7)
         (lambda: np.zeros(()), "the shape"),
         (lambda: np.broadcast_to(0.0, SHAPE), "field 0 is read-only"),
         (lambda: np.lib.stride_tricks.as_strided(np.zeros(99), SHAPE, (8, 8, 8)), "overlaps itself"),
-        (lambda: [np.zeros(SHAPE)] * 2, "fields 0 and 1 overlap"),
+        (lambda: [np.zeros(SHAPE)] * 2, "field 0 and field 1 overlap"),
         (lambda: np.zeros(SHAPE)[::-1], "backwards"),
         (lambda: np.zeros(SHAPE, object), "Python objects"),
         (lambda: [np.zeros(SHAPE), "u"], "field 1 is a str"),

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, cast
@@ -28,6 +27,7 @@ class Operand:
     on_host: bool = False
     storage: Storage | None = None  # Only twinmem's own arrays have a storage.
     producer: Stream | None = None  # Another library's array may have pending work on this stream.
+    name: str = ""  # Errors call the array by this name.
 
     def address_range(self) -> range:
         if 0 in self.layout.shape:
@@ -110,14 +110,26 @@ def operand_of(name: str, array: object) -> Operand:
     except (TypeError, ValueError, BufferError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"twinmem: {name} {error}") from None
+    operand.name = name
     return operand
 
 
+def overlap(a: Operand, b: Operand) -> bool:
+    first, second = a.address_range(), b.address_range()
+    # NumPy only does arithmetic on these addresses, which may be a GPU's.
+    return max(first.start, second.start) < min(first.stop, second.stop) and np.shares_memory(
+        a.layout.numpy_view(first.start), b.layout.numpy_view(second.start)
+    )
+
+
 def require_no_overlap(operands: Sequence[Operand]) -> None:
-    spans = [operand.address_range() for operand in operands] if len(operands) > 1 else []
-    for (i, a), (j, b) in itertools.combinations(enumerate(spans), 2):
-        # NumPy only does arithmetic on these addresses, which may be a GPU's.
-        if max(a.start, b.start) < min(a.stop, b.stop) and np.shares_memory(
-            operands[i].layout.numpy_view(a.start), operands[j].layout.numpy_view(b.start)
-        ):
-            raise ValueError(f"twinmem: fields {i} and {j} overlap")
+    """Raises `ValueError` if two arrays share an element. The sweep by address keeps thousands of patches cheap."""
+    if len(operands) < 2:
+        return
+    reaching: list[tuple[int, Operand]] = []
+    for operand in sorted(operands, key=lambda each: each.address):
+        reaching = [(end, other) for end, other in reaching if end > operand.address]
+        for _, other in reaching:
+            if overlap(other, operand):
+                raise ValueError(f"twinmem: {other.name} and {operand.name} overlap")
+        reaching.append((operand.address_range().stop, operand))

@@ -18,8 +18,7 @@ const char* interned(const std::string& name) {
 
 Field field_of(std::uintptr_t data, std::size_t element_bytes, detail::Scalar scalar, bool complex,
                const std::optional<std::string>& type_name, const std::vector<std::size_t>& extents,
-               const std::vector<std::size_t>& strides, mpi::Centring centring,
-               mpi::ComponentAxis component_axis) {
+               const std::vector<std::size_t>& strides) {
   mpi::detail::ArrayShape shape = {.rank = extents.size()};
   for (std::size_t i = 0; i < shape.rank; ++i) {
     shape.extents.at(i) = extents[i];
@@ -28,11 +27,18 @@ Field field_of(std::uintptr_t data, std::size_t element_bytes, detail::Scalar sc
   return Field({.data = pointer_at(data),
                 .element_bytes = element_bytes,
                 .scalar = scalar,
-                .centring = centring,
-                .component_axis = component_axis,
                 .shape = shape,
                 .complex = complex,
                 .type_name = type_name ? interned(*type_name) : nullptr});
+}
+
+/// Joins the fields of single arrays, which have one type. A rank with no patches sends nothing, and gets a
+/// type that suits every operation.
+Field patch_field(const Fields& arrays) {
+  mpi::detail::FieldSpec model = arrays.empty() ? mpi::field<double>(nullptr).spec() : arrays.front().spec();
+  model.data = nullptr;
+  model.shape.reset();
+  return mpi::detail::joined_field(Field(model), arrays, [](const Field& array) { return array; });
 }
 
 }  // namespace
@@ -46,9 +52,13 @@ void bind_fields(nb::module_& module) {
                   "Fills each ghost with 2 * about minus its mirror image.")
       .def_static("nearest", &Boundary::nearest, "Fills each ghost with the last value inside the wall.")
       .def_static("constant", &Boundary::constant, "value"_a, "Fills each ghost with the value.");
-  nb::class_<Field>(module, "Field").def("boundary", &Field::boundary);
+  nb::class_<Field>(module, "Field")
+      .def("centred", &Field::centred)
+      .def("components", &Field::components)
+      .def("boundary", &Field::boundary);
   module.def("field", &field_of, "data"_a, "element_bytes"_a, "scalar"_a, "complex"_a, "type_name"_a.none(),
-             "extents"_a, "strides"_a, "centring"_a, "component_axis"_a);
+             "extents"_a, "strides"_a);
+  module.def("patch_field", &patch_field);
   module.def("failed_field", [](const std::string& message) {
     return Field({.refusal = std::make_exception_ptr(Error(message))});
   });

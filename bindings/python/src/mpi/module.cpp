@@ -49,13 +49,20 @@ void bind_enumerations(nb::module_& module) {
   // END GENERATED
 }
 
+/// Takes the place of the call `name` of a communicator, a plan or a migration, and throws on every rank.
+template <class Owner>
+void fail_collective(const Owner& owner, const std::string& name, const std::string& message) {
+  mpi::detail::Binding::before(owner, name, [&] { throw Error(message); });
+}
+
 void bind_failures(nb::module_& module) {
   module.def(
       "fail_collective",
       [](MPI_Fint comm, const std::string& name, const std::string& message) {
-        mpi::detail::Binding::before(MPI_Comm_f2c(comm), name, [&] { throw Error(message); });
+        fail_collective(MPI_Comm_f2c(comm), name, message);
       },
       WithoutGil());
+  module.def("fail_collective", &fail_collective<mpi::Plan>, WithoutGil());
 }
 
 void bind_ranks(nb::module_& module) {

@@ -16,6 +16,14 @@ namespace twinmem::python {
 using Bound = Closable<mpi::BoundExchange>;
 using Fields = std::vector<mpi::Field>;
 using PerAxis = std::array<int, 3>;
+/// Each pair holds a patch's first cell and its numbers of cells.
+using Patches = std::vector<std::pair<PerAxis, PerAxis>>;
+
+inline std::vector<mpi::Patch> patches_of(const Patches& given) {
+  std::vector<mpi::Patch> patches;
+  for (const auto& [first, cells] : given) patches.push_back({first, cells});
+  return patches;
+}
 
 void bind_exchanges(nb::module_& module);
 void bind_fields(nb::module_& module);

@@ -23,6 +23,24 @@ mpi::IndexPlan index_plan(MPI_Fint comm, std::uintptr_t first, std::size_t count
   return {MPI_Comm_f2c(comm), mpi::SharedIds{ids}, options};
 }
 
+void bind_patches(nb::module_& module) {
+  nb::class_<mpi::Domain>(module, "Domain").def(nb::init<int, PerAxis, PerAxis, std::array<bool, 3>, bool>());
+  nb::class_<mpi::PatchPlan, mpi::Plan>(module, "PatchPlan")
+      .def(
+          "__init__",
+          [](mpi::PatchPlan* self, MPI_Fint comm, const mpi::Domain& domain, const Patches& mine,
+             const mpi::PlanOptions& options) {
+            new (self) mpi::PatchPlan(MPI_Comm_f2c(comm), domain, patches_of(mine), options);
+          },
+          WithoutGil())
+      .def(
+          "rebuild", [](mpi::PatchPlan& self, const Patches& mine) { self.rebuild(patches_of(mine)); },
+          WithoutGil())
+      .def("interior", &mpi::PatchPlan::interior, "patch"_a, "depth"_a.none())
+      .def("shell", &mpi::PatchPlan::shell, "patch"_a, "depth"_a.none())
+      .def("self_test", &mpi::PatchPlan::self_test, WithoutGil());
+}
+
 }  // namespace
 
 void bind_plans(nb::module_& module) {
@@ -47,6 +65,7 @@ void bind_plans(nb::module_& module) {
              "options"_a, WithoutGil());
   module.def("index_plan", &index_plan, "comm"_a, "first"_a, "count"_a, "owned"_a.none(), "options"_a,
              WithoutGil());
+  bind_patches(module);
 }
 
 }  // namespace twinmem::python

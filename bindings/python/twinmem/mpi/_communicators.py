@@ -33,21 +33,39 @@ def error_message(error: Exception) -> str:
     return f"twinmem: {str(error).removeprefix('twinmem: ')}"
 
 
+def failed_field(error: Exception) -> _mpi.Field:
+    """Returns a field for which a call raises `error` as it raises its own errors, and on the same ranks."""
+    return _mpi.failed_field(error_message(error))
+
+
+@contextlib.contextmanager
+def failing_on_every_rank(owner: int | _mpi.Plan, name: str) -> Iterator[None]:
+    """Wraps the conversion of the arguments of `owner`'s call `name`. If it raises, every rank's call raises."""
+    try:
+        yield
+    except Exception as error:
+        _mpi.fail_collective(owner, name, error_message(error))
+        raise
+
+
 @contextlib.contextmanager
 def collective_arguments(comm: MPI.Comm, name: str) -> Iterator[int]:
     """Wraps the conversion of a collective constructor's arguments. If it raises, every rank's constructor raises."""
     handle = handle_of(comm)
-    try:
+    with failing_on_every_rank(handle, name):
         yield handle
-    except Exception as error:
-        _mpi.fail_collective(handle, name, error_message(error))
-        raise
 
 
 def require_int32(what: str, number: SupportsIndex) -> int:
     if not isinstance(number, SupportsIndex) or not -(2**31) <= operator.index(number) < 2**31:
         raise ValueError(f"twinmem: {what} has {number!r}, which is not an integer of 32 bits")
     return operator.index(number)
+
+
+def require_count(what: str, number: SupportsIndex) -> int:
+    if (count := require_int32(what, number)) < 0:
+        raise ValueError(f"twinmem: {what} is {count}")
+    return count
 
 
 def plan_options(transport: str | None, timeout: float | None) -> _mpi.PlanOptions:

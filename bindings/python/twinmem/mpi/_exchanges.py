@@ -1,8 +1,9 @@
 """Defines exchanges in flight and bound exchanges, both of which keep their arrays alive."""
 
+import contextlib
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from mpi4py import MPI
@@ -18,10 +19,27 @@ from twinmem.mpi._communicators import collective_arguments, plan_options
 from twinmem.mpi._fields import scalar_of
 
 
-def wait_if_host_arrays(operands: Sequence[Operand], stream: Stream | None) -> None:
-    """Waits for the stream if any array is on the host, because NumPy does not know of streams."""
-    if stream is not None and any(operand.on_host for operand in operands):
+@contextlib.contextmanager
+def plain_access_to(operands: Sequence[Operand], stream: Stream | None) -> Iterator[None]:
+    """Wraps a blocking call that leaves work for these arrays on `stream`.
+
+    If any array is on the host, this then waits for the stream, because NumPy does not know of streams. Otherwise it
+    keeps other libraries' arrays alive for that work, unless `stream` is the one on which their memory would be reused.
+    """
+    with ordered_access_to(operands, stream):
+        yield
+    if stream is None:
+        return
+    if any(operand.on_host for operand in operands):
         stream.wait()
+    elif at_risk := [
+        operand
+        for operand in operands
+        if operand.storage is None and (operand.producer is None or operand.producer.ptr != stream.ptr)
+    ]:
+        work = QueuedWork(at_risk)
+        work.add(stream)
+        work.abandon()
 
 
 class Exchange:
@@ -43,9 +61,8 @@ class Exchange:
         With no stream, or with arrays on the host, the exchange is complete on return. Raises `Error` if a peer has
         failed or timed out.
         """
-        with ordered_access_to(self._operands, self._stream):
+        with plain_access_to(self._operands, self._stream):
             self._native.end()
-        wait_if_host_arrays(self._operands, self._stream)
         self._operands = ()
 
     def __enter__(self) -> Self:

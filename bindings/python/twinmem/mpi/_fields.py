@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from twinmem import _mpi
 from twinmem._mpi import Boundary, Scalar
-from twinmem._operands import Operand, operand_of
+from twinmem._operands import Operand, operand_of, require_no_overlap
 from twinmem._options import parse_option
 from twinmem.mpi._communicators import require_int32
 
@@ -40,6 +40,9 @@ class Field:
     The array's dimensions are the plan's axes, in any order in memory. One more dimension may hold components, and
     `component_axis` says whether that is the "last" or the "first". `centring` is "cell", "vertex", "face_x", "edge_x"
     and so on. `boundaries` maps an axis to the rules for its lower and its upper wall.
+
+    Where a rank has patches, `array` may be a list with an array for each patch, which is empty if it has none. The
+    arrays have one dtype, and are all on the host or all on the device.
     """
 
     array: object
@@ -49,15 +52,18 @@ class Field:
     boundaries: Mapping[int, tuple[Boundary, Boundary]] = dataclasses.field(default_factory=dict)
 
 
-def convert_field(position: int, given: object) -> tuple[Operand, _mpi.Field]:
-    field = given if isinstance(given, Field) else Field(given)
-    operand = operand_of(f"field {position}", field.array)
+def listed(given: object) -> Sequence[object]:
+    """Returns the items of an argument that takes one item, or a list or a tuple of them."""
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _convert_array(operand: Operand) -> _mpi.Field:
     layout = operand.layout
     if not 1 <= len(layout.shape) <= 4:
         raise ValueError(
-            f"twinmem: field {position} has the shape {layout.shape}, not 1 to 3 axes and perhaps its components"
+            f"twinmem: {operand.name} has the shape {layout.shape}, not 1 to 3 axes and perhaps its components"
         )
-    native = _mpi.field(
+    return _mpi.field(
         operand.address,
         layout.dtype.itemsize,
         scalar_of(layout.dtype),
@@ -65,15 +71,40 @@ def convert_field(position: int, given: object) -> tuple[Operand, _mpi.Field]:
         _type_name(layout.dtype),
         layout.shape,
         [max(stride // layout.dtype.itemsize, 1) for stride in layout.strides],
-        parse_option("centring", field.centring, _mpi.Centring),
-        parse_option("component_axis", field.component_axis, _mpi.ComponentAxis),
     )
+
+
+def _convert_arrays(name: str, given: object) -> tuple[list[Operand], _mpi.Field]:
+    if not isinstance(given, list | tuple):
+        operand = operand_of(name, given)
+        return [operand], _convert_array(operand)
+    operands = [operand_of(f"patch {patch} of {name}", array) for patch, array in enumerate(given)]
+    for operand in operands:
+        if operand.layout.dtype != (first := operands[0].layout.dtype):
+            raise TypeError(f"twinmem: {operand.name} has the dtype {operand.layout.dtype}, but patch 0 has {first}")
+    return operands, _mpi.patch_field([_convert_array(operand) for operand in operands])
+
+
+def convert_field(name: str, given: object) -> tuple[list[Operand], _mpi.Field]:
+    """Returns the arrays of a field, which errors call `name`, and the field."""
+    field = given if isinstance(given, Field) else Field(given)
+    operands, native = _convert_arrays(name, field.array)
+    native = native.centred(parse_option("centring", field.centring, _mpi.Centring))
+    native = native.components(1, parse_option("component_axis", field.component_axis, _mpi.ComponentAxis))
     for axis, rules in field.boundaries.items():
         if (
             not isinstance(rules, tuple | list)
             or len(rules) != 2
             or not all(isinstance(rule, Boundary) for rule in rules)
         ):
-            raise TypeError(f"twinmem: field {position} needs two of `Boundary` for axis {axis}, not {rules!r}")
+            raise TypeError(f"twinmem: {name} needs two of `Boundary` for axis {axis}, not {rules!r}")
         native = native.boundary(require_int32("boundaries", axis), *rules)
-    return operand, native
+    return operands, native
+
+
+def convert_fields(given: object) -> tuple[list[Operand], list[_mpi.Field]]:
+    """Returns the arrays of a field or a list of fields that a call writes, and the fields."""
+    pairs = [convert_field(f"field {position}", field) for position, field in enumerate(listed(given))]
+    operands = [operand for arrays, _ in pairs for operand in arrays]
+    require_no_overlap(operands)
+    return operands, [native for _, native in pairs]

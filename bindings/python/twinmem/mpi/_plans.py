@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from twinmem import _mpi
 from twinmem._core import Stream
-from twinmem._operands import Operand, ordered_access_to, require_no_overlap, wait_for_producers
+from twinmem._operands import Operand, ordered_access_to, wait_for_producers
 from twinmem._options import parse_option
 from twinmem._streams import StreamLike, as_stream
-from twinmem.mpi._communicators import collective_arguments, error_message, plan_options, require_int32
-from twinmem.mpi._exchanges import BoundExchange, Exchange, wait_if_host_arrays
-from twinmem.mpi._fields import convert_field
+from twinmem.mpi._communicators import collective_arguments, failed_field, plan_options, require_count, require_int32
+from twinmem.mpi._exchanges import BoundExchange, Exchange, plain_access_to
+from twinmem.mpi._fields import convert_fields
+from twinmem.mpi._grids import slices_of
 
 
 class _Call(NamedTuple):
@@ -27,24 +28,17 @@ class _Call(NamedTuple):
 def _convert_call(fields: object, depth: int | None, operation: str, stream: StreamLike) -> _Call:
     """Converts a call's arguments. An error becomes a failed field, so that it reaches the same ranks as in C++."""
     try:
-        pairs = [convert_field(*each) for each in enumerate(fields if isinstance(fields, list | tuple) else [fields])]
-        operands, on = [operand for operand, _ in pairs], as_stream(stream)
-        require_no_overlap(operands)
+        (operands, natives), on = convert_fields(fields), as_stream(stream)
         mode = parse_option("operation", operation, _mpi.Operation)
         options = _mpi.ExchangeOptions(None if depth is None else require_int32("depth", depth), on, mode)
         wait_for_producers(operands, on)
-        return _Call([native for _, native in pairs], options, operands, on)
+        return _Call(natives, options, operands, on)
     except Exception as error:
-        return _Call(
-            [_mpi.failed_field(error_message(error))],
-            _mpi.ExchangeOptions(None, None, _mpi.Operation.forward),
-            [],
-            None,
-        )
+        return _Call([failed_field(error)], _mpi.ExchangeOptions(None, None, _mpi.Operation.forward), [], None)
 
 
 class Plan:
-    """This is the base of `HaloPlan` and `IndexPlan`. One thread uses a plan at a time, and its calls are collective.
+    """This is the base of `HaloPlan`, `PatchPlan` and `IndexPlan`. One thread uses it at a time, in collective calls.
 
     `fields` is an array of NumPy, CuPy or PyTorch, a side of an `Array`, a `Field`, or a list of those. `depth` is the
     number of ghost layers to exchange on a grid, and by default all. `operation` is "forward", "reverse_sum",
@@ -62,9 +56,8 @@ class Plan:
         it is complete on return. Raises `Error` for a bad argument, or if a peer has failed.
         """
         call = _convert_call(fields, depth, operation, stream)
-        with ordered_access_to(call.operands, call.stream):
+        with plain_access_to(call.operands, call.stream):
             self._native.exchange(call.fields, call.options)
-        wait_if_host_arrays(call.operands, call.stream)
 
     def begin(
         self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
@@ -149,20 +142,15 @@ class HaloPlan(Plan):
 
         By default `depth` covers every ghost layer.
         """
-        return self._slices(self._native.interior(depth))
+        return slices_of(self._native.interior(depth), self._axes)
 
     def shell(self, depth: int | None = None) -> list[tuple[slice, ...]]:
         """Returns the owned cells that are not in the interior for `depth`, as indices of boxes that do not overlap."""
-        return [self._slices(box) for box in self._native.shell(depth)]
+        return [slices_of(box, self._axes) for box in self._native.shell(depth)]
 
     def self_test(self) -> None:
         """Exchanges ids on the device, and raises `Error` on every rank if a ghost is wrong. The call is collective."""
         self._native.self_test()
-
-    def _slices(self, box: _mpi.Box) -> tuple[slice, ...]:
-        return tuple(slice(first, first + count) for first, count in zip(box.first, box.count, strict=True))[
-            : self._axes
-        ]
 
 
 class IndexPlan(Plan):
@@ -190,8 +178,6 @@ class IndexPlan(Plan):
             given = np.asarray(ids)
             if given.ndim != 1 or (given.size != 0 and given.dtype.kind not in "iu"):
                 raise TypeError(f"ids are integers on one axis, not {given.dtype} of shape {given.shape}")
-            count = None if owned is None else require_int32("owned", owned)
-            if count is not None and count < 0:
-                raise ValueError(f"owned is {count}")
+            count = None if owned is None else require_count("owned", owned)
             dense, options = np.ascontiguousarray(given, np.int64), plan_options(transport, timeout)
         self._native = _mpi.index_plan(handle, dense.ctypes.data, dense.size, count, options)
