@@ -9,6 +9,7 @@ import twinmem
 @pytest.fixture(autouse=True)
 def no_block_is_left():
     gc.collect()
+    gc.freeze()  # Scanning the imported modules again would take longer than most tests do.
     before = twinmem.stats().live_blocks
     yield
     gc.collect()
