@@ -1,4 +1,4 @@
-"""Describes an array of any library as memory that twinmem may write."""
+"""Describes an array of any library as memory that twinmem may read or write."""
 
 import contextlib
 import dataclasses
@@ -36,6 +36,16 @@ class Operand:
             (extent - 1) * stride for extent, stride in zip(self.layout.shape, self.layout.strides, strict=True)
         )
         return range(self.address, self.address + reach + self.layout.dtype.itemsize)
+
+    def require_vector(self, dtype: type[np.generic], count: int) -> None:
+        """Raises unless the array is a contiguous row of at least `count` numbers of `dtype`."""
+        if self.layout.dtype != dtype:
+            raise TypeError(f"twinmem: {self.name} has the dtype {self.layout.dtype}, not {np.dtype(dtype)}")
+        size = math.prod(self.layout.shape)
+        if len(self.layout.shape) > 1 or len(self.address_range()) != size * self.layout.dtype.itemsize:
+            raise ValueError(f"twinmem: {self.name} is not a contiguous array of one dimension")
+        if size < count:
+            raise ValueError(f"twinmem: {self.name} has {size} element(s), but needs {count}")
 
 
 def wait_for_producers(operands: Sequence[Operand], stream: Stream | None) -> None:
@@ -97,11 +107,11 @@ def _require_distinct_elements(layout: Layout) -> None:
         covered += stride * (extent - 1)
 
 
-def operand_of(name: str, array: object) -> Operand:
-    """Describes a writable array. Raises `TypeError` or `ValueError`, whose message calls the array `name`."""
+def operand_of(name: str, array: object, *, writes: bool = True) -> Operand:
+    """Describes an array for a call. Raises `TypeError` or `ValueError`, whose message calls the array `name`."""
     try:
         operand, read_only = _describe(array)
-        if read_only:
+        if read_only and writes:
             raise ValueError("is read-only")
         if operand.layout.dtype.hasobject:
             raise TypeError("holds Python objects")

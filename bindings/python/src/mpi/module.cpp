@@ -63,6 +63,7 @@ void bind_failures(nb::module_& module) {
       },
       WithoutGil());
   module.def("fail_collective", &fail_collective<mpi::Plan>, WithoutGil());
+  module.def("fail_collective", &fail_collective<mpi::Migration>, WithoutGil());
 }
 
 void bind_ranks(nb::module_& module) {
@@ -92,6 +93,7 @@ NB_MODULE(_mpi, module) {
   twinmem::python::bind_fields(module);
   twinmem::python::bind_exchanges(module);
   twinmem::python::bind_plans(module);
+  twinmem::python::bind_migration(module);
   twinmem::python::bind_failures(module);
   twinmem::python::bind_ranks(module);
 }

@@ -27,6 +27,7 @@ inline std::vector<mpi::Patch> patches_of(const Patches& given) {
 
 void bind_exchanges(nb::module_& module);
 void bind_fields(nb::module_& module);
+void bind_migration(nb::module_& module);
 void bind_plans(nb::module_& module);
 
 }  // namespace twinmem::python

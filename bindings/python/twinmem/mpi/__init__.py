@@ -17,17 +17,21 @@ from twinmem.mpi._communicators import handle_of
 from twinmem.mpi._exchanges import BoundExchange, Exchange, bind_allreduce
 from twinmem.mpi._fields import Field
 from twinmem.mpi._grids import Domain, Patch
+from twinmem.mpi._migration import Bounds, Migration, ParticleSpace
 from twinmem.mpi._patch_plan import PatchPlan
 from twinmem.mpi._plans import HaloPlan, IndexPlan, Plan
 
 __all__ = [
     "BoundExchange",
     "Boundary",
+    "Bounds",
     "Domain",
     "Exchange",
     "Field",
     "HaloPlan",
     "IndexPlan",
+    "Migration",
+    "ParticleSpace",
     "Patch",
     "PatchPlan",
     "Plan",

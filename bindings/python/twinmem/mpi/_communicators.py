@@ -39,7 +39,7 @@ def failed_field(error: Exception) -> _mpi.Field:
 
 
 @contextlib.contextmanager
-def failing_on_every_rank(owner: int | _mpi.Plan, name: str) -> Iterator[None]:
+def failing_on_every_rank(owner: int | _mpi.Plan | _mpi.Migration, name: str) -> Iterator[None]:
     """Wraps the conversion of the arguments of `owner`'s call `name`. If it raises, every rank's call raises."""
     try:
         yield
