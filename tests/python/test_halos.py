@@ -32,7 +32,7 @@ def halo(*components):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("components", [(), (2,)])
+@pytest.mark.parametrize("components", [(), (2,), (2, 1, 3, 2)])
 def test_ghosts_arrive_in_any_order_and_library(ring, xp, order, components):
     before, after = halo(*components)
     plan = mpi.HaloPlan(ring, CELLS)
@@ -40,6 +40,29 @@ def test_ghosts_arrive_in_any_order_and_library(ring, xp, order, components):
         u, v = (library.array(before, dtype, order=order) for dtype in ("f8", "i4"))
         plan.exchange([u, v])
         assert u.tolist() == v.tolist() == after
+
+
+def test_one_exchange_mixes_surface_fields_with_volumes_whose_axes_differ_between_ranks(ring, xp):
+    (volume, after), tracers = halo(), halo(2, 3)
+    letters, axes = ("C, z y c x", (3, 2, 1, 4, 0)) if LAST else ("xzycc", (0, 2, 1, 3, 4))
+    q, kij = xp.array(tracers[0].transpose(axes), order="C"), xp.array(volume.transpose(2, 0, 1), order="C")
+    ps, wall = xp.array(volume[:, :, 1]), xp.array(volume[:, 2, :].T, order="C")
+    fields = [mpi.Field(q, dimensions=letters), ps, mpi.Field(wall, dimensions="zx"), mpi.Field(kij, order=(1, 0, 2))]
+    mpi.HaloPlan(ring, CELLS).exchange(fields)
+    assert q.transpose(np.argsort(axes).tolist()).tolist() == tracers[1] and kij.transpose(1, 2, 0).tolist() == after
+    assert ps.tolist() == np.array(after)[:, :, 1].tolist() and wall.T.tolist() == np.array(after)[:, 2, :].tolist()
+
+
+@pytest.mark.parametrize("axes", [0, [2], (0, 1), []])
+def test_axes_limit_an_exchange(ring, axes):
+    (before, after), plan = halo(), mpi.HaloPlan(ring, CELLS)
+    filled = tuple(slice(None) if axis in np.atleast_1d(axes) else slice(1, -1) for axis in range(3))
+    expected, arrays = before.copy(), [before.copy() for _ in range(3)]
+    expected[filled] = np.array(after)[filled]
+    plan.exchange(arrays[0], axes=axes)
+    plan.begin(arrays[1], axes=axes).end()
+    plan.bind(arrays[2], axes=axes).enqueue()
+    assert all((u == expected).all() for u in arrays)
 
 
 def test_interleaved_views_are_separate_fields(ring):
@@ -172,6 +195,11 @@ SHAPE = (5, 6, 7)
         (lambda: twinmem.Array(SHAPE), "two sides"),
         (lambda: mpi.Field(np.zeros(SHAPE), centring="corner"), "one of cell"),
         (lambda: mpi.Field(np.zeros(SHAPE), boundaries={0: "even"}), "two of"),
+        (lambda: np.zeros(SHAPE + (1,) * 5), "1 to 7 dimensions"),
+        (lambda: mpi.Field(np.zeros(SHAPE), dimensions=(0, 1, 2)), "not letters"),
+        (lambda: mpi.Field(np.zeros(SHAPE), dimensions="ijk"), "ijk"),
+        (lambda: mpi.Field(np.zeros(SHAPE), order="C"), "order has 'C'"),
+        (lambda: mpi.Field(np.zeros(SHAPE), order=(0, 0, 1)), "its order"),
     ],
 )
 def test_one_ranks_bad_field_fails_every_bind(ring, fields, words):
@@ -193,6 +221,8 @@ def test_one_ranks_bad_field_fails_every_bind(ring, fields, words):
         (lambda ring: mpi.bind_allreduce(ring, np.zeros(2, "i2" if LAST else "i4")), "dtype int16"),
         (lambda ring: mpi.bind_allreduce(ring, np.zeros(4)[:: 1 + LAST]), "not contiguous"),
         (lambda ring: mpi.HaloPlan(ring, CELLS).bind(np.zeros(SHAPE, "i2"), operation="reverse_sum"), "float"),
+        (lambda ring: mpi.HaloPlan(ring, CELLS).bind(np.zeros(SHAPE), axes=3 if LAST else 0), "from 0 to 2"),
+        (lambda ring: mpi.HaloPlan(ring, CELLS).bind(np.zeros(SHAPE), axes=[True] if LAST else 0), "numbers of axes"),
     ],
 )
 def test_one_ranks_bad_argument_fails_every_constructor(ring, make, words):

@@ -37,10 +37,10 @@ void bind_exchanges(nb::module_& module) {
       .def(
           "__init__",
           [](mpi::ExchangeOptions* self, std::optional<int> depth, const StreamObject* stream,
-             mpi::Operation operation) {
-            new (self) mpi::ExchangeOptions{depth, StreamObject::of(stream), operation};
+             mpi::Operation operation, const std::array<bool, 3>& axes) {
+            new (self) mpi::ExchangeOptions{depth, StreamObject::of(stream), operation, axes};
           },
-          "depth"_a.none(), "stream"_a.none(), "operation"_a);
+          "depth"_a.none(), "stream"_a.none(), "operation"_a, "axes"_a);
   nb::class_<mpi::Plan>(module, "Plan")
       .def(
           "exchange",

@@ -53,11 +53,15 @@ void bind_fields(nb::module_& module) {
       .def_static("nearest", &Boundary::nearest, "Fills each ghost with the last value inside the wall.")
       .def_static("constant", &Boundary::constant, "value"_a, "Fills each ghost with the value.");
   nb::class_<Field>(module, "Field")
+      .def("order", &Field::order)
+      .def("dimensions",
+           [](const Field& self, const std::string& letters) { return self.dimensions(letters); })
       .def("centred", &Field::centred)
       .def("components", &Field::components)
       .def("boundary", &Field::boundary);
   module.def("field", &field_of, "data"_a, "element_bytes"_a, "scalar"_a, "complex"_a, "type_name"_a.none(),
              "extents"_a, "strides"_a);
+  module.attr("max_dimensions") = mpi::detail::ArrayShape::max_rank;
   module.def("patch_field", &patch_field);
   module.def("failed_field", [](const std::string& message) {
     return Field({.refusal = std::make_exception_ptr(Error(message))});

@@ -12,6 +12,7 @@ from twinmem._mpi import Boundary, Scalar
 from twinmem._operands import Operand, operand_of, require_no_overlap
 from twinmem._options import parse_option
 from twinmem.mpi._communicators import require_int32
+from twinmem.mpi._grids import values_of
 
 _SCALARS = {np.dtype(name): scalar for name, scalar in Scalar.__members__.items() if scalar is not Scalar.opaque}
 _SCALARS |= {np.dtype("complex64"): Scalar.float32, np.dtype("complex128"): Scalar.float64}
@@ -37,9 +38,17 @@ def _type_name(dtype: np.dtype[Any]) -> str | None:
 class Field:
     """Describes an `array`, ghosts included, of which a plan must know more than its shape and strides.
 
-    The array's dimensions are the plan's axes, in any order in memory. One more dimension may hold components, and
-    `component_axis` says whether that is the "last" or the "first". `centring` is "cell", "vertex", "face_x", "edge_x"
-    and so on. `boundaries` maps an axis to the rules for its lower and its upper wall.
+    The array's first dimensions are the plan's axes, in any order in memory, and any others hold components. If
+    `component_axis` is "first" and not "last", the components come before the axes. An array with fewer dimensions than
+    the plan has axes is a surface field.
+
+    `dimensions` instead names each dimension by a letter: "x", "y" and "z" for the axes 0, 1 and 2, and "c" for
+    components. So "czyx" describes `q[tracer, k, j, i]`, and "yx" describes `ps[j, i]`. `order` names the axes by their
+    strides, and lists them from the fastest in memory to the slowest; an empty array counts as in C order. An array
+    has at most 7 dimensions.
+
+    `centring` is "cell", "vertex", "face_x", "edge_x" and so on. `boundaries` maps an axis to the rules for its lower
+    and its upper wall.
 
     Where a rank has patches, `array` may be a list with an array for each patch, which is empty if it has none. The
     arrays have one dtype, and are all on the host or all on the device.
@@ -49,6 +58,8 @@ class Field:
     _: dataclasses.KW_ONLY
     centring: str = "cell"
     component_axis: str = "last"
+    dimensions: str | None = None
+    order: Sequence[int] | None = None
     boundaries: Mapping[int, tuple[Boundary, Boundary]] = dataclasses.field(default_factory=dict)
 
 
@@ -59,10 +70,14 @@ def listed(given: object) -> Sequence[object]:
 
 def _convert_array(operand: Operand) -> _mpi.Field:
     layout = operand.layout
-    if not 1 <= len(layout.shape) <= 4:
+    if not 1 <= len(layout.shape) <= _mpi.max_dimensions:
         raise ValueError(
-            f"twinmem: {operand.name} has the shape {layout.shape}, not 1 to 3 axes and perhaps its components"
+            f"twinmem: {operand.name} has the shape {layout.shape}, not 1 to {_mpi.max_dimensions} dimensions"
         )
+    strides = [max(stride // layout.dtype.itemsize, 1) for stride in layout.strides]
+    if 0 in layout.shape:
+        # NumPy gives an empty array strides of zero, by which `order` could not tell its dimensions apart.
+        strides = [2**axis for axis in reversed(range(len(layout.shape)))]
     return _mpi.field(
         operand.address,
         layout.dtype.itemsize,
@@ -70,7 +85,7 @@ def _convert_array(operand: Operand) -> _mpi.Field:
         layout.dtype.kind == "c",
         _type_name(layout.dtype),
         layout.shape,
-        [max(stride // layout.dtype.itemsize, 1) for stride in layout.strides],
+        strides,
     )
 
 
@@ -91,6 +106,13 @@ def convert_field(name: str, given: object) -> tuple[list[Operand], _mpi.Field]:
     operands, native = _convert_arrays(name, field.array)
     native = native.centred(parse_option("centring", field.centring, _mpi.Centring))
     native = native.components(1, parse_option("component_axis", field.component_axis, _mpi.ComponentAxis))
+    if field.dimensions is not None:
+        if not isinstance(field.dimensions, str):
+            raise TypeError(f'twinmem: {name} has the dimensions {field.dimensions!r}, not letters such as "zyx"')
+        native = native.dimensions(field.dimensions)
+    if field.order is not None:
+        order = [require_int32("order", axis) for axis in values_of("order", field.order)]
+        native = native.order([*order, *range(len(order), 3)])
     for axis, rules in field.boundaries.items():
         if (
             not isinstance(rules, tuple | list)

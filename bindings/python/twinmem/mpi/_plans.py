@@ -1,7 +1,7 @@
 """Defines the plans, which hold geometry and buffers, and are tied to no array."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 from mpi4py import MPI
@@ -17,6 +17,9 @@ from twinmem.mpi._exchanges import BoundExchange, Exchange, plain_access_to
 from twinmem.mpi._fields import convert_fields
 from twinmem.mpi._grids import slices_of
 
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+_EVERY_AXIS = (True, True, True)
+
 
 class _Call(NamedTuple):
     fields: list[_mpi.Field]
@@ -25,63 +28,89 @@ class _Call(NamedTuple):
     stream: Stream | None
 
 
-def _convert_call(fields: object, depth: int | None, operation: str, stream: StreamLike) -> _Call:
-    """Converts a call's arguments. An error becomes a failed field, so that it reaches the same ranks as in C++."""
-    try:
-        (operands, natives), on = convert_fields(fields), as_stream(stream)
-        mode = parse_option("operation", operation, _mpi.Operation)
-        options = _mpi.ExchangeOptions(None if depth is None else require_int32("depth", depth), on, mode)
-        wait_for_producers(operands, on)
-        return _Call(natives, options, operands, on)
-    except Exception as error:
-        return _Call([failed_field(error)], _mpi.ExchangeOptions(None, None, _mpi.Operation.forward), [], None)
+def _flags_of_axes(given: Axes, count: int) -> Sequence[bool]:
+    if given is None:
+        return _EVERY_AXIS
+    numbers = np.atleast_1d(np.array(given, dtype=object)).tolist()
+    if any(isinstance(axis, bool | np.bool) or not 0 <= require_int32("axes", axis) < count for axis in numbers):
+        raise ValueError(f"twinmem: axes is {given!r}, but takes the numbers of axes, from 0 to {count - 1}")
+    return [axis in numbers or axis >= count for axis in range(3)]
 
 
 class Plan:
     """This is the base of `HaloPlan`, `PatchPlan` and `IndexPlan`. One thread uses it at a time, in collective calls.
 
     `fields` is an array of NumPy, CuPy or PyTorch, a side of an `Array`, a `Field`, or a list of those. `depth` is the
-    number of ghost layers to exchange on a grid, and by default all. `operation` is "forward", "reverse_sum",
-    "reverse_min", "reverse_max" or "shared_sum". A bad argument raises `Error`.
+    number of ghost layers to exchange on a grid, and by default all. `axes` is the number of one axis, or a list of
+    such numbers, and gives the other axes a depth of zero. `operation` is "forward", "reverse_sum", "reverse_min",
+    "reverse_max" or "shared_sum". A bad argument raises `Error`.
     """
 
     _native: _mpi.Plan
+    _axes: int
 
     def exchange(
-        self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
+        self,
+        fields: object,
+        *,
+        depth: int | None = None,
+        axes: Axes = None,
+        operation: str = "forward",
+        stream: StreamLike = None,
     ) -> None:
-        """Exchanges `depth` layers of `fields` by `operation`, after earlier work on `stream`.
+        """Exchanges `depth` layers of `fields` along `axes` by `operation`, after earlier work on `stream`.
 
         The call blocks for the peers, and puts the unpacking on the stream. With no stream, or with arrays on the host,
         it is complete on return. Raises `Error` for a bad argument, or if a peer has failed.
         """
-        call = _convert_call(fields, depth, operation, stream)
+        call = self._convert_call(fields, depth, axes, operation, stream)
         with plain_access_to(call.operands, call.stream):
             self._native.exchange(call.fields, call.options)
 
     def begin(
-        self, fields: object, *, depth: int | None = None, operation: str = "forward", stream: StreamLike = None
+        self,
+        fields: object,
+        *,
+        depth: int | None = None,
+        axes: Axes = None,
+        operation: str = "forward",
+        stream: StreamLike = None,
     ) -> Exchange:
-        """Packs `depth` layers of `fields` after earlier work on `stream`, and sends them for `operation`.
+        """Packs `depth` layers of `fields` along `axes` after earlier work on `stream`, and sends them for `operation`.
 
         Other work can run until the returned exchange ends. The first call with given types, depth and operation waits
         to compare them with the peers'. Raises `Error` for a bad argument, or if a peer has failed.
         """
-        call = _convert_call(fields, depth, operation, stream)
+        call = self._convert_call(fields, depth, axes, operation, stream)
         with ordered_access_to(call.operands, call.stream):
             return Exchange(self._native.begin(call.fields, call.options), call.operands, call.stream)
 
-    def bind(self, fields: object, *, depth: int | None = None, operation: str = "forward") -> BoundExchange:
-        """Returns an exchange of `depth` layers of these `fields` by `operation`, whose rounds only queue work.
+    def bind(
+        self, fields: object, *, depth: int | None = None, axes: Axes = None, operation: str = "forward"
+    ) -> BoundExchange:
+        """Returns an exchange of `depth` layers of these `fields` along `axes` by `operation`, which only queues work.
 
         The call is collective, and does all the setup that may block. If it fails, it raises `Error` on every rank.
         """
-        call = _convert_call(fields, depth, operation, None)
+        call = self._convert_call(fields, depth, axes, operation, None)
         return BoundExchange(self._native.bind(call.fields, call.options), call.operands, self)
 
     def explain(self) -> str:
         """Returns a line for each peer, which names the transport that carries device fields to it, and the reason."""
         return self._native.explain()
+
+    def _convert_call(self, fields: object, depth: int | None, axes: Axes, operation: str, stream: StreamLike) -> _Call:
+        """Converts a call's arguments. An error becomes a failed field, which reaches the same ranks as in C++."""
+        try:
+            (operands, natives), on = convert_fields(fields), as_stream(stream)
+            layers = None if depth is None else require_int32("depth", depth)
+            mode = parse_option("operation", operation, _mpi.Operation)
+            options = _mpi.ExchangeOptions(layers, on, mode, _flags_of_axes(axes, self._axes))
+            wait_for_producers(operands, on)
+            return _Call(natives, options, operands, on)
+        except Exception as error:
+            options = _mpi.ExchangeOptions(None, None, _mpi.Operation.forward, _EVERY_AXIS)
+            return _Call([failed_field(error)], options, [], None)
 
 
 def _axes_of(comm: MPI.Comm, neighbours: Sequence[object] | None) -> int | None:
@@ -162,6 +191,8 @@ class IndexPlan(Plan):
 
     The call is collective. It raises `Error` on every rank if any rank has a bad argument.
     """
+
+    _axes = 1
 
     def __init__(
         self,
