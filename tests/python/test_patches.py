@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from undivided import LAST, RANK, WORLD, cut, lists, piece, tiles
+from undivided import LAST, RANK, RANKS, WORLD, cut, lists, piece, tiles
 
 import twinmem
 from twinmem import mpi
@@ -103,6 +103,26 @@ def test_a_dropped_graph_keeps_its_arrays_until_its_rounds_have_finished():
     stream.wait()
     gc.collect()
     assert lists(u) == after and bound() is None
+
+
+@pytest.mark.parametrize("ranks", [None, (1, 0), (RANKS, 1)])
+def test_a_decomposition_covers_the_domain_and_suits_a_cartesian_communicator(ranks):
+    mine, counts = mpi.decompose(WORLD, DOMAIN, ranks), np.zeros(DOMAIN.cells)
+    counts[mine.slices] += 1
+    assert (WORLD.allreduce(counts) == 1).all() and np.ptp(WORLD.allgather(mine.cells), axis=0).max() <= 1
+    cartesian = WORLD.Create_cart(mpi.arrange_ranks(RANKS, DOMAIN, ranks), [True, True], reorder=False)
+    u, after = halos([mine])
+    mpi.HaloPlan(cartesian, mine.cells, DOMAIN.ghost).exchange(u)
+    assert lists(u) == after
+
+
+def test_ranks_are_arranged_as_asked_or_refused():
+    cube = mpi.Domain((64, 64, 64))
+    assert mpi.arrange_ranks(8, cube) == (2, 2, 2) and mpi.arrange_ranks(16, cube, (1, 0, 0)) == (1, 4, 4)
+    with pytest.raises(twinmem.Error, match="cannot be arranged"):
+        mpi.decompose(WORLD, cube, (RANKS + 1, 0, 0))
+    with pytest.raises(ValueError, match="each of 3 axes"):
+        mpi.arrange_ranks(8, cube, (2, 4))
 
 
 MINE = mpi.Patch((RANK, 0), (1, 6))

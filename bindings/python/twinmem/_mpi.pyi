@@ -146,6 +146,7 @@ class Migration:
 
 max_dimensions: int
 
+def arrange_ranks(count: int, domain: Domain, ranks: Sequence[int], /) -> list[int]: ...
 def bind_allreduce(
     comm: int,
     data: int,
@@ -157,6 +158,7 @@ def bind_allreduce(
     options: PlanOptions,
     /,
 ) -> Bound: ...
+def decompose(comm: int, domain: Domain, ranks: Sequence[int], /) -> tuple[list[int], list[int]]: ...
 def field(
     data: int,
     element_bytes: int,

@@ -39,6 +39,11 @@ void bind_patches(nb::module_& module) {
       .def("interior", &mpi::PatchPlan::interior, "patch"_a, "depth"_a.none())
       .def("shell", &mpi::PatchPlan::shell, "patch"_a, "depth"_a.none())
       .def("self_test", &mpi::PatchPlan::self_test, WithoutGil());
+  module.def("arrange_ranks", &mpi::arrange_ranks);
+  module.def("decompose", [](MPI_Fint comm, const mpi::Domain& domain, const PerAxis& ranks) {
+    const mpi::Patch patch = mpi::decompose(MPI_Comm_f2c(comm), domain, ranks);
+    return std::pair(patch.first, patch.cells);
+  });
 }
 
 }  // namespace

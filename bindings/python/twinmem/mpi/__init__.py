@@ -14,6 +14,7 @@ except ImportError as error:
 
 from twinmem._mpi import Boundary
 from twinmem.mpi._communicators import handle_of
+from twinmem.mpi._decompose import arrange_ranks, decompose
 from twinmem.mpi._exchanges import BoundExchange, Exchange, bind_allreduce
 from twinmem.mpi._fields import Field
 from twinmem.mpi._grids import Domain, Patch
@@ -35,7 +36,9 @@ __all__ = [
     "Patch",
     "PatchPlan",
     "Plan",
+    "arrange_ranks",
     "bind_allreduce",
+    "decompose",
     "report",
     "report_table",
     "select_device",
