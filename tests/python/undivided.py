@@ -1,10 +1,13 @@
 """Cuts one undivided NumPy array into the ranks' patches, for the tests that run under mpirun."""
 
+import functools
 import itertools
 
 import numpy as np
+import pytest
 from mpi4py import MPI
 
+import twinmem
 from twinmem import mpi
 
 WORLD = MPI.COMM_WORLD
@@ -36,6 +39,25 @@ def cut(whole, patches, ghost=0, fill=-1):
         layers = [*np.broadcast_to(ghost, len(patch.cells)), *[0] * (whole.ndim - len(patch.cells))]
         arrays.append(np.pad(piece(whole, patch), [(count, count) for count in layers], constant_values=fill))
     return arrays
+
+
+def converter(library, xp):
+    """Returns a function that copies a NumPy array into `library`, which is on twinmem's device unless it is NumPy."""
+    if library == "twinmem":
+
+        def upload(values):
+            array = twinmem.Array(values.shape, values.dtype)
+            array.host[...] = values
+            array.to_device(twinmem.Stream())
+            return array.device
+
+        return upload
+    if library == "torch":
+        device = "cuda" if twinmem.backend() == "cuda" else "cpu"
+        return functools.partial(pytest.importorskip("torch").tensor, device=device)
+    if library == "jax":
+        return pytest.importorskip("jax").device_put if RANKS == 1 else pytest.skip("JAX is slow to import")
+    return {"numpy": np, "xp": xp}[library].array
 
 
 def lists(arrays):

@@ -1,4 +1,4 @@
-// Binds exchanges, and the calls that all plans have.
+// Binds exchanges, reductions, and the calls that all plans have.
 #include "parts.hpp"
 
 namespace twinmem::python {
@@ -6,33 +6,27 @@ namespace {
 
 using nb::literals::operator""_a;
 
-}  // namespace
+using mpi::Reduction;
+using Exchange = Closable<mpi::Exchange>;
+using Reductions = std::vector<Reduction>;
 
-void bind_exchanges(nb::module_& module) {
-  using Exchange = Closable<mpi::Exchange>;
-  nb::class_<Exchange>(module, "Exchange")
-      .def(
-          "progress", [](Exchange& self) { return self.handle.progress(); }, WithoutGil())
-      .def(
-          "end", [](Exchange& self) { self.handle.end(); }, WithoutGil())
-      .def("close", &Exchange::close, WithoutGil());
-  nb::class_<Bound> bound(module, "Bound");
-  bound.def("close", &Bound::close, WithoutGil());
-  // BEGIN GENERATED nanobind_methods bound
-  bound.def(
-      "start",
-      [](Bound& self, const StreamObject* stream) { return self.handle.start(StreamObject::of(stream)); },
-      "stream"_a.none(), WithoutGil());
-  bound.def(
-      "finish",
-      [](Bound& self, const StreamObject* stream) { return self.handle.finish(StreamObject::of(stream)); },
-      "stream"_a.none(), WithoutGil());
-  bound.def(
-      "enqueue",
-      [](Bound& self, const StreamObject* stream) { return self.handle.enqueue(StreamObject::of(stream)); },
-      "stream"_a.none(), WithoutGil());
-  bound.def("check", [](Bound& self) { return self.handle.check(); }, WithoutGil());
-  // END GENERATED
+// Python passes a `FieldIndex` as an array of four integers.
+static_assert(sizeof(mpi::FieldIndex) == 4 * sizeof(std::int64_t));
+
+void bind_reductions(nb::module_& module) {
+  nb::class_<Reduction>(module, "Reduction")
+      .def_static("sum", &Reduction::sum)
+      .def_static("dot", &Reduction::dot)
+      .def_static("min",
+                  [](const mpi::Field& values, std::uintptr_t where) {
+                    return Reduction::min(values, pointer_at<mpi::FieldIndex>(where));
+                  })
+      .def_static("max", [](const mpi::Field& values, std::uintptr_t where) {
+        return Reduction::max(values, pointer_at<mpi::FieldIndex>(where));
+      });
+}
+
+void bind_plan(nb::module_& module) {
   nb::class_<mpi::ExchangeOptions>(module, "ExchangeOptions")
       .def(
           "__init__",
@@ -60,7 +54,49 @@ void bind_exchanges(nb::module_& module) {
             return Bound{self.bind(fields, options)};
           },
           WithoutGil())
+      .def(
+          "reduce",
+          [](mpi::Plan& self, const Reductions& reductions, const StreamObject* stream) {
+            return self.reduce(reductions, StreamObject::of(stream));
+          },
+          "reductions"_a, "stream"_a.none(), WithoutGil())
+      .def(
+          "bind_reduce",
+          [](mpi::Plan& self, const Reductions& reductions, std::uintptr_t results) {
+            return Bound{self.bind_reduce(reductions, pointer_at<double>(results))};
+          },
+          WithoutGil())
       .def("explain", &mpi::Plan::explain);
+}
+
+}  // namespace
+
+void bind_exchanges(nb::module_& module) {
+  nb::class_<Exchange>(module, "Exchange")
+      .def(
+          "progress", [](Exchange& self) { return self.handle.progress(); }, WithoutGil())
+      .def(
+          "end", [](Exchange& self) { self.handle.end(); }, WithoutGil())
+      .def("close", &Exchange::close, WithoutGil());
+  nb::class_<Bound> bound(module, "Bound");
+  bound.def("close", &Bound::close, WithoutGil());
+  // BEGIN GENERATED nanobind_methods bound
+  bound.def(
+      "start",
+      [](Bound& self, const StreamObject* stream) { return self.handle.start(StreamObject::of(stream)); },
+      "stream"_a.none(), WithoutGil());
+  bound.def(
+      "finish",
+      [](Bound& self, const StreamObject* stream) { return self.handle.finish(StreamObject::of(stream)); },
+      "stream"_a.none(), WithoutGil());
+  bound.def(
+      "enqueue",
+      [](Bound& self, const StreamObject* stream) { return self.handle.enqueue(StreamObject::of(stream)); },
+      "stream"_a.none(), WithoutGil());
+  bound.def("check", [](Bound& self) { return self.handle.check(); }, WithoutGil());
+  // END GENERATED
+  bind_reductions(module);
+  bind_plan(module);
   module.def(
       "bind_allreduce",
       [](MPI_Fint comm, std::uintptr_t data, std::size_t element_bytes, detail::Scalar scalar, bool complex,

@@ -1,4 +1,4 @@
-"""Provides halo exchange and stream-ordered reductions, for mpi4py communicators and arrays of any library."""
+"""Provides halos, reductions, redistribution and migration, for mpi4py communicators and arrays of any library."""
 
 import json
 from typing import Any
@@ -21,6 +21,7 @@ from twinmem.mpi._grids import Domain, Patch
 from twinmem.mpi._migration import Bounds, Migration, ParticleSpace
 from twinmem.mpi._patch_plan import PatchPlan
 from twinmem.mpi._plans import HaloPlan, IndexPlan, Plan
+from twinmem.mpi._reductions import Reduction
 
 __all__ = [
     "BoundExchange",
@@ -36,6 +37,7 @@ __all__ = [
     "Patch",
     "PatchPlan",
     "Plan",
+    "Reduction",
     "arrange_ranks",
     "bind_allreduce",
     "decompose",

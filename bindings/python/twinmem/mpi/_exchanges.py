@@ -78,16 +78,21 @@ class Exchange:
 
 
 class BoundExchange:
-    """Represents an exchange of fixed arrays, which `Plan.bind` or `bind_allreduce` returns.
+    """Represents an exchange of fixed arrays, which `bind`, `Plan.bind_reduce` or `bind_allreduce` returns.
 
     Its calls only put work on a stream, and block if they get no stream. Ranks start their exchanges in the same order.
     Put other libraries' work on the arrays on the same stream.
     """
 
-    def __init__(self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None) -> None:
-        self._native, self._operands = native, operands
+    def __init__(
+        self, native: _mpi.Bound, operands: Sequence[Operand], plan: object = None, sources: Sequence[Operand] = ()
+    ) -> None:
+        # Only `start` reads the sources, so later work on those need not wait for `finish`.
+        self._native = native
+        self._used_by_start: Sequence[Operand] = [*operands, *sources]
+        self._used_by_finish = operands
         self._closed = self._queued = False
-        self._rounds: QueuedWork | None = QueuedWork((operands, plan))
+        self._rounds: QueuedWork | None = QueuedWork((self._used_by_start, plan))
 
     def start(self, stream: StreamLike = None) -> None:
         """Packs after earlier work on `stream`, and sends. Until `finish`, do not touch the values that it receives
@@ -95,18 +100,18 @@ class BoundExchange:
 
         Raises whatever `check` would, and `Error` if the exchange has already started.
         """
-        self._queue(self._native.start, stream)
+        self._queue(self._native.start, self._used_by_start, stream)
 
     def finish(self, stream: StreamLike = None) -> None:
         """Makes later work on `stream` see the values that have arrived.
 
         Raises whatever `check` would, and `Error` if the exchange has not started.
         """
-        self._queue(self._native.finish, stream)
+        self._queue(self._native.finish, self._used_by_finish, stream)
 
     def enqueue(self, stream: StreamLike = None) -> None:
         """Calls `start` and then `finish` on `stream`."""
-        self._queue(self._native.enqueue, stream)
+        self._queue(self._native.enqueue, self._used_by_start, stream)
 
     def check(self) -> None:
         """Raises `Error` if a peer has failed or timed out. It does not block.
@@ -152,20 +157,20 @@ class BoundExchange:
         self._native.close()
         if self._rounds is not None and not sys.is_finalizing():
             self._rounds.abandon()
-        self._operands, self._rounds = (), None
+        self._used_by_start, self._used_by_finish, self._rounds = (), (), None
 
     def _require_open(self) -> None:
         if self._closed:
             raise Error("twinmem: the bound exchange has been closed")
 
-    def _queue(self, call: Callable[[Stream | None], None], stream: StreamLike) -> None:
+    def _queue(self, call: Callable[[Stream | None], None], operands: Sequence[Operand], stream: StreamLike) -> None:
         self._require_open()
-        for operand in self._operands:
+        for operand in operands:
             if operand.storage is not None:
                 operand.storage.live_block()
         on = as_stream(stream)
         self._queued = self._queued or on is not None
-        with ordered_access_to(self._operands, on):
+        with ordered_access_to(operands, on):
             call(on)
             if on is not None and self._rounds is not None:
                 self._rounds.add(on)

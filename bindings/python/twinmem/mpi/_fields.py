@@ -89,21 +89,21 @@ def _convert_array(operand: Operand) -> _mpi.Field:
     )
 
 
-def _convert_arrays(name: str, given: object) -> tuple[list[Operand], _mpi.Field]:
+def _convert_arrays(name: str, given: object, writes: bool) -> tuple[list[Operand], _mpi.Field]:
     if not isinstance(given, list | tuple):
-        operand = operand_of(name, given)
+        operand = operand_of(name, given, writes=writes)
         return [operand], _convert_array(operand)
-    operands = [operand_of(f"patch {patch} of {name}", array) for patch, array in enumerate(given)]
+    operands = [operand_of(f"patch {patch} of {name}", array, writes=writes) for patch, array in enumerate(given)]
     for operand in operands:
         if operand.layout.dtype != (first := operands[0].layout.dtype):
             raise TypeError(f"twinmem: {operand.name} has the dtype {operand.layout.dtype}, but patch 0 has {first}")
     return operands, _mpi.patch_field([_convert_array(operand) for operand in operands])
 
 
-def convert_field(name: str, given: object) -> tuple[list[Operand], _mpi.Field]:
+def convert_field(name: str, given: object, *, writes: bool = True) -> tuple[list[Operand], _mpi.Field]:
     """Returns the arrays of a field, which errors call `name`, and the field."""
     field = given if isinstance(given, Field) else Field(given)
-    operands, native = _convert_arrays(name, field.array)
+    operands, native = _convert_arrays(name, field.array, writes)
     native = native.centred(parse_option("centring", field.centring, _mpi.Centring))
     native = native.components(1, parse_option("component_axis", field.component_axis, _mpi.ComponentAxis))
     if field.dimensions is not None:

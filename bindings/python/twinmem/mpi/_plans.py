@@ -1,7 +1,7 @@
 """Defines the plans, which hold geometry and buffers, and are tied to no array."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, SupportsIndex, TypeAlias
+from typing import NamedTuple, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from mpi4py import MPI
@@ -16,6 +16,7 @@ from twinmem.mpi._communicators import collective_arguments, failed_field, plan_
 from twinmem.mpi._exchanges import BoundExchange, Exchange, plain_access_to
 from twinmem.mpi._fields import convert_fields
 from twinmem.mpi._grids import slices_of
+from twinmem.mpi._reductions import Reduction, Reductions, convert_reductions
 
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 _EVERY_AXIS = (True, True, True)
@@ -94,6 +95,41 @@ class Plan:
         """
         call = self._convert_call(fields, depth, axes, operation, None)
         return BoundExchange(self._native.bind(call.fields, call.options), call.operands, self)
+
+    @overload
+    def reduce(self, reductions: Reduction, *, stream: StreamLike = None) -> float: ...
+    @overload
+    def reduce(self, reductions: Sequence[Reduction], *, stream: StreamLike = None) -> list[float]: ...
+    def reduce(self, reductions: Reduction | Sequence[Reduction], *, stream: StreamLike = None) -> float | list[float]:
+        """Returns the result of one `Reduction`, or a list of results for a list of `reductions`.
+
+        Every rank gets the same bits, and the reductions of one call share one round of messages. The call blocks for
+        earlier work on `stream`, and for all ranks. If the ranks differ, or any of them has a bad argument, it raises
+        `Error` on every rank and leaves the plan working.
+        """
+        try:
+            call, on = convert_reductions(reductions), as_stream(stream)
+            call.require_separate_outputs()
+            wait_for_producers(call.inputs + call.outputs, on)
+        except Exception as error:
+            call, on = Reductions.failed(error), None
+        with plain_access_to(call.inputs + call.outputs, on):
+            results = self._native.reduce(call.natives, on)
+        return results[0] if isinstance(reductions, Reduction) else results
+
+    def bind_reduce(self, reductions: Reduction | Sequence[Reduction], results: object) -> BoundExchange:
+        """Returns an exchange whose rounds write what `reduce` would return for `reductions` to `results`.
+
+        `results` is a contiguous float64 array on the host or the device, with an element for each reduction. Only the
+        exchange's `start` reads the fields. The call is collective, and raises `Error` on every rank if it fails.
+        """
+        try:
+            call = convert_reductions(reductions)
+            address = call.add_output("`results`", results, np.float64, len(call.natives))
+            call.require_separate_outputs()
+        except Exception as error:
+            call, address = Reductions.failed(error), 0
+        return BoundExchange(self._native.bind_reduce(call.natives, address), call.outputs, self, call.inputs)
 
     def explain(self) -> str:
         """Returns a line for each peer, which names the transport that carries device fields to it, and the reason."""
