@@ -26,7 +26,7 @@ endfunction()
 
 add_extension(_core twinmem allocators.cpp blocks.cpp core.cpp streams.cpp)
 if(TWINMEM_ENABLE_MPI)
-  add_extension(_mpi twinmem_mpi mpi/exchanges.cpp mpi/fields.cpp mpi/migration.cpp mpi/module.cpp mpi/plans.cpp)
+  add_extension(_mpi twinmem_mpi mpi/exchanges.cpp mpi/fields.cpp mpi/migration.cpp mpi/module.cpp mpi/plans.cpp mpi/redistribution.cpp)
 endif()
 
 if(TARGET twinmem_run)

@@ -53,6 +53,7 @@ void bind_fields(nb::module_& module) {
       .def_static("nearest", &Boundary::nearest, "Fills each ghost with the last value inside the wall.")
       .def_static("constant", &Boundary::constant, "value"_a, "Fills each ghost with the value.");
   nb::class_<Field>(module, "Field")
+      .def(nb::init<>())
       .def("order", &Field::order)
       .def("dimensions",
            [](const Field& self, const std::string& letters) { return self.dimensions(letters); })

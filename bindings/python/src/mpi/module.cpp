@@ -94,6 +94,7 @@ NB_MODULE(_mpi, module) {
   twinmem::python::bind_exchanges(module);
   twinmem::python::bind_plans(module);
   twinmem::python::bind_migration(module);
+  twinmem::python::bind_redistribution(module);
   twinmem::python::bind_failures(module);
   twinmem::python::bind_ranks(module);
 }

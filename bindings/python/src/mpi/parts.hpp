@@ -29,5 +29,6 @@ void bind_exchanges(nb::module_& module);
 void bind_fields(nb::module_& module);
 void bind_migration(nb::module_& module);
 void bind_plans(nb::module_& module);
+void bind_redistribution(nb::module_& module);
 
 }  // namespace twinmem::python

@@ -21,6 +21,7 @@ from twinmem.mpi._grids import Domain, Patch
 from twinmem.mpi._migration import Bounds, Migration, ParticleSpace
 from twinmem.mpi._patch_plan import PatchPlan
 from twinmem.mpi._plans import HaloPlan, IndexPlan, Plan
+from twinmem.mpi._redistribution import Layout, Redistribution
 from twinmem.mpi._reductions import Reduction
 
 __all__ = [
@@ -32,11 +33,13 @@ __all__ = [
     "Field",
     "HaloPlan",
     "IndexPlan",
+    "Layout",
     "Migration",
     "ParticleSpace",
     "Patch",
     "PatchPlan",
     "Plan",
+    "Redistribution",
     "Reduction",
     "arrange_ranks",
     "bind_allreduce",

@@ -69,13 +69,15 @@ def convert_domain(domain: Domain) -> tuple[int, _mpi.Domain]:
     return axes, _mpi.Domain(axes, cells, ghost, flags_of("periodic", domain.periodic, axes), bool(domain.corners))
 
 
-def convert_patches(given: Patch | Iterable[Patch], axes: int) -> list[tuple[list[int], list[int]]]:
+def convert_patches(
+    given: Patch | Iterable[Patch], axes: int, name: str = "patch"
+) -> list[tuple[list[int], list[int]]]:
     patches = []
     for number, patch in enumerate(given if isinstance(given, Iterable) else [given]):
         if not isinstance(patch, Patch):
-            raise TypeError(f"twinmem: patch {number} is a {type(patch).__name__}, not a `Patch`")
-        first = integers_of(f"`first` of patch {number}", patch.first, axes)
-        patches.append((first, integers_of(f"`cells` of patch {number}", patch.cells, axes, 1)))
+            raise TypeError(f"twinmem: {name} {number} is a {type(patch).__name__}, not a `Patch`")
+        first = integers_of(f"`first` of {name} {number}", patch.first, axes)
+        patches.append((first, integers_of(f"`cells` of {name} {number}", patch.cells, axes, 1)))
     return patches
 
 
