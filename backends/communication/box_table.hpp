@@ -15,6 +15,8 @@ namespace twinmem::detail {
 /// A kernel's arguments have room for this many base addresses.
 inline constexpr std::size_t max_bases = 480;
 inline constexpr std::size_t small_box_bytes = 4096;
+/// A large box has at most this size, so that its kernel can count in 32 bits.
+inline constexpr std::size_t large_box_bytes = std::size_t{1} << 30U;
 
 /// Makes a launch take turns among several lists of boxes. The kernel chooses the list as it runs, so that a
 /// graph can use another buffer at each launch.
@@ -33,7 +35,7 @@ struct BufferRotation {
 enum class BoxKernel : std::uint8_t {
   Faces,       ///< This kernel takes any boxes, and suits those of a halo.
   SmallBoxes,  ///< There are many boxes and none exceeds `small_box_bytes`, so a few threads take each.
-  LargeBoxes,  ///< The boxes only copy, and are so large that bandwidth decides their time.
+  LargeBoxes,  ///< The boxes only copy, none exceeds `large_box_bytes`, and bandwidth decides their time.
   Transposes   ///< `is_transpose` holds for every box, their rows have one size, and `on_host` is set.
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "communication/batch.hpp"
 #include "communication/floating_point.hpp"
 
 namespace twinmem::detail {
@@ -13,18 +14,18 @@ using Totals = std::array<Partial<Int128>, max_reductions_per_pass>;
 
 template <class T>
 void add_box(const FieldPass& pass, const ReducedBox& box, Totals& totals) {
-  constexpr std::uint32_t values_in_64_bits = 1U << 22U;  // An integer gives two terms.
+  constexpr std::uint32_t batches_in_64_bits = (1U << 22U) / batch_rows;  // An integer gives two terms.
   std::array<Partial<std::int64_t>, max_reductions_per_pass> partials = {};
-  for (std::uint32_t start = 0; start < box.values; start += values_in_64_bits) {
+  for (std::uint32_t start = 0; start < box.batches; start += batches_in_64_bits) {
     for (unsigned i = 0; i < pass.count; ++i)
       partials.at(i) = Partial<std::int64_t>::empty(pass.reductions[i].combine);
-    const std::uint32_t end = std::min(box.values, start + values_in_64_bits);
-    for (std::uint32_t first = start; first < end; first += batch_values) {
-      const Batch<T> batch(pass, box, first, 1);
+    const std::uint32_t end = std::min(box.batches, start + batches_in_64_bits);
+    for (std::uint32_t number = start; number < end; ++number) {
+      const Batch<T> batch(pass, box, number);
       for (unsigned i = 0; i < pass.count; ++i) batch.add_to(partials.at(i), i);
     }
     for (unsigned i = 0; i < pass.count; ++i)
-      totals.at(i).merge(pass.reductions[i].combine, partials.at(i).widened());
+      totals.at(i).merge(pass.reductions[i].combine, partials.at(i).as<Int128>());
   }
 }
 

@@ -42,7 +42,8 @@ struct Partial {
     return {0, 0, {word, word, word}};
   }
 
-  TWINMEM_PORTABLE Partial<Int128> widened() const {
+  template <class Wider>
+  TWINMEM_PORTABLE Partial<Wider> as() const {
     return {window, specials, {words[0], words[1], words[2]}};
   }
 
@@ -98,11 +99,16 @@ TWINMEM_PORTABLE inline std::uint32_t exponent_of(double value) {
   return static_cast<std::uint32_t>(same_bits<std::uint64_t>(value) >> 52U) & not_finite;
 }
 
-/// Returns the lowest window that holds a term with that biased exponent. The term is then less than half a
-/// unit of the bin above the window, and so puts nothing in that bin.
+/// Returns the largest biased exponent of the terms that a window holds. Such a term is less than half a unit
+/// of the bin above the window, and so puts nothing in that bin.
+TWINMEM_PORTABLE inline std::uint32_t largest_exponent_in(std::uint32_t window) {
+  constexpr std::uint32_t in_window_0 = lowest_exponent + (3 * bits) - 1 + 1022;
+  return in_window_0 + (window * bits);
+}
+
+/// Returns the lowest window that holds a term with that biased exponent.
 TWINMEM_PORTABLE inline std::uint32_t window_for(std::uint32_t exponent) {
-  constexpr std::uint32_t largest_in_window_0 = lowest_exponent + (3 * bits) - 1 + 1022;
-  return exponent <= largest_in_window_0 ? 0 : (exponent - largest_in_window_0 + bits - 1) / bits;
+  return exponent <= largest_exponent_in(0) ? 0 : (exponent - largest_exponent_in(0) + bits - 1) / bits;
 }
 
 TWINMEM_PORTABLE inline double power_of_two(int exponent) {
@@ -132,10 +138,14 @@ TWINMEM_PORTABLE std::uint32_t remove_specials(Partial<std::int64_t>& sum, doubl
 template <unsigned Count>
 TWINMEM_PORTABLE void add_terms(Partial<std::int64_t>& sum, double (&terms)[Count]) {
   std::uint32_t largest = 0;
-  for (const double term : terms)
-    largest = bins::exponent_of(term) > largest ? bins::exponent_of(term) : largest;
-  if (largest == bins::not_finite) largest = bins::remove_specials(sum, terms);
-  if (const std::uint32_t window = bins::window_for(largest); window > sum.window) sum.raise_window(window);
+  for (const double term : terms) {
+    const auto upper_half = static_cast<std::uint32_t>(same_bits<std::uint64_t>(term) >> 32U) << 1U;
+    largest = upper_half > largest ? upper_half : largest;
+  }
+  const std::uint32_t exponent = largest >> 21U;
+  if (exponent > bins::largest_exponent_in(sum.window) || exponent == bins::not_finite)
+    sum.raise_window(
+        bins::window_for(exponent == bins::not_finite ? bins::remove_specials(sum, terms) : exponent));
 
   const int unit = bins::lowest_exponent + (bins::bits * static_cast<int>(sum.window));
   const double scale = bins::power_of_two(bins::scaled_exponent - unit);
@@ -151,32 +161,34 @@ TWINMEM_PORTABLE void add_terms(Partial<std::int64_t>& sum, double (&terms)[Coun
   }
 }
 
-/// Returns the double that is nearest to the sum's bins.
+/// Rounds the sum's bins to a double, with an error of barely over half a unit in the last place.
 TWINMEM_PORTABLE inline double rounded_sum(const Partial<Int128>& sum) {
   using Sum = Partial<Int128>;
   if (sum.specials == Sum::has_nan) return same_bits<double>(std::uint64_t{0x7ff8} << 48U);
   if (sum.specials != 0) return sum.specials == Sum::has_plus_infinity ? HUGE_VAL : -HUGE_VAL;
 
-  // NOLINTBEGIN(*-signed-bitwise): C++20 defines these operations on negative numbers
-  constexpr Int128 bin_mask = (Int128{1} << bins::bits) - 1;
-  constexpr int low_bits = 2 * bins::bits;
-  const Int128 middle = sum.words[1] + (sum.words[0] >> bins::bits);
-  Int128 high = sum.words[2] + (middle >> bins::bits);
-  Int128 low = ((middle & bin_mask) << bins::bits) | (sum.words[0] & bin_mask);
-  const bool is_negative = high < 0;
-  if (is_negative) {
-    high = low == 0 ? -high : -high - 1;
-    low = -low & ((Int128{1} << low_bits) - 1);
+  // Carrying leaves four digits, each of which a double holds exactly. Only the highest has a sign.
+  double digits[4] = {};
+  Int128 carry = 0;
+  for (int bin = 0; bin < 3; ++bin) {
+    carry += sum.words[bin];
+    digits[bin] =
+        static_cast<double>(static_cast<std::uint64_t>(carry) % (std::uint64_t{1} << unsigned{bins::bits}));
+    carry >>= bins::bits;  // NOLINT(*-signed-bitwise): C++20 shifts negative numbers arithmetically
   }
-  // The magnitude is cut to 64 bits, the last of which is set if a lower one was. It then rounds as before.
-  int dropped = high >> (127 - low_bits) == 0 ? 0 : 56;
-  auto magnitude = static_cast<UInt128>((high << (low_bits - dropped)) | (low >> dropped));
-  bool is_inexact = (low & ((Int128{1} << dropped) - 1)) != 0;
-  for (; magnitude >> 64U != 0; magnitude >>= 8U, dropped += 8) is_inexact |= (magnitude & 255U) != 0;
-  // NOLINTEND(*-signed-bitwise)
-  const auto rounded = static_cast<double>(static_cast<std::uint64_t>(magnitude) | (is_inexact ? 1U : 0U));
-  return std::ldexp(is_negative ? -rounded : rounded,
-                    bins::lowest_exponent + (bins::bits * static_cast<int>(sum.window)) + dropped);
+  digits[3] = static_cast<double>(static_cast<std::int64_t>(carry));
+  double total = 0;
+  double lost = 0;  // This collects what the additions round away.
+  for (int bin = 3; bin >= 0; --bin) {
+    const double term = digits[bin] * bins::power_of_two(bins::bits * bin);
+    const double next = total + term;
+    lost += (total - next) + term;
+    total = next;
+  }
+  // The unit may be too small for a double, but its square root is not.
+  const double root =
+      bins::power_of_two((bins::lowest_exponent + (bins::bits * static_cast<int>(sum.window))) / 2);
+  return (total + lost) * root * root;
 }
 
 // A minimum or a maximum compares keys, of which the least wins. The `Int64` key of a `UInt64` has the top

@@ -16,6 +16,8 @@ inline constexpr unsigned words_in_flight = 4;
 /// 64-bit indices leave no registers for more than one load in flight.
 template <class Index, unsigned Wanted>
 constexpr unsigned depth_with = sizeof(Index) == 4 ? Wanted : 1;
+/// Asking for this many resident blocks limits the kernels that read tables to 64 registers.
+inline constexpr unsigned resident_blocks = 4;
 
 __device__ inline std::size_t bytes_of(const BoxCopy& box) {
   return box.shape.row_bytes * box.shape.rows * box.shape.planes;
@@ -38,6 +40,12 @@ __device__ inline std::uintptr_t bits_of(const void* address) {
 
 __device__ inline Team blocks_along_x() {
   return {blockIdx.x * block_threads + threadIdx.x, gridDim.x * block_threads};
+}
+
+/// A word suits the box if its size divides the result.
+__device__ inline std::uintptr_t alignment_bits(const BoxCopy& box, const char* to, const char* from) {
+  return bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride | box.to.plane_stride |
+         box.from.row_stride | box.from.plane_stride;
 }
 
 /// Each thread reads `Depth` words before it writes one, so that their latencies overlap.
@@ -75,9 +83,7 @@ __device__ void copy_box(const BoxCopy& box, void* to_base, const void* from_bas
   if (team.member >= bytes_of(box)) return;
   char* const to = static_cast<char*>(to_base) + box.to.offset;
   const char* const from = static_cast<const char*>(from_base) + box.from.offset;
-  const std::uintptr_t bits = bits_of(to) | bits_of(from) | box.shape.row_bytes | box.to.row_stride |
-                              box.to.plane_stride | box.from.row_stride | box.from.plane_stride;
-  with_word(bits, [&](auto word) {
+  with_word(alignment_bits(box, to, from), [&](auto word) {
     with_index(box, [&](auto index) {
       copy_words<depth_with<decltype(index), Depth>, decltype(word), decltype(index)>(box, to, from, team);
     });

@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "communication/batch.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/launch.hpp"
 
 namespace twinmem::detail::cuda {
 namespace {
 
-using Total = Partial<Int128>;
-
 constexpr unsigned pass_warps = block_threads / warp_threads;
-/// This many resident blocks leave 80 registers for a thread's batch.
-constexpr unsigned pass_blocks_per_multiprocessor = 3;
+constexpr unsigned pass_blocks_per_multiprocessor = 4;
+/// The 64-bit words of a `Partial` have room for this many batches, since an integer gives two terms.
+constexpr std::uint64_t batches_in_64_bits = (std::uint64_t{1} << 22U) / batch_rows;
+static_assert(tile_batches == warp_threads);
 static_assert(max_reductions_per_pass <= pass_warps, "Warp i merges the partials of reduction i.");
 
 template <class Word>
@@ -27,29 +28,140 @@ __device__ Word from_lane(Word word, unsigned lane_mask) {
   }
 }
 
-/// Merges the partials of the warp's first `lanes` lanes into its first lane. The other lanes must have empty
-/// partials.
-template <class Word>
-__device__ void merge_warp(Partial<Word>& own, Combine combine, unsigned lanes) {
+/// Merges the partials of the warp's first `Lanes` lanes into its first lane.
+template <unsigned Lanes, class Word>
+__device__ void merge_warp(Partial<Word>& own, Combine combine) {
   if (combine != Combine::Sum) {
-    for (unsigned mask = 1; mask < lanes; mask *= 2) {
-      own.merge(combine, {0,
-                          0,
-                          {from_lane(own.words[0], mask), from_lane(own.words[1], mask),
-                           from_lane(own.words[2], mask)}});
+#pragma unroll 1
+    for (unsigned mask = 1; mask < Lanes; mask *= 2) {
+      Partial<Word> other = own;
+      for (Word& word : other.words) word = from_lane(word, mask);
+      own.merge(combine, other);
     }
     return;
   }
   // Agreeing on the window first leaves only additions.
+#if __CUDA_ARCH__ >= 800
+  const std::uint32_t window = __reduce_max_sync(~0U, own.window);
+  own.specials = __reduce_or_sync(~0U, own.specials);
+#else
   std::uint32_t window = own.window;
-  for (unsigned mask = 1; mask < lanes; mask *= 2) {
+  for (unsigned mask = 1; mask < Lanes; mask *= 2) {
     window = max(window, from_lane(window, mask));
     own.specials |= from_lane(own.specials, mask);
   }
+#endif
   own.raise_window(window);
-  for (unsigned mask = 1; mask < lanes; mask *= 2) {
+  for (unsigned mask = 1; mask < Lanes; mask *= 2) {
     for (Word& word : own.words) word += from_lane(word, mask);
   }
+}
+
+/// Adds 1 to a counter that wraps around to zero after `last`, and returns its old value. Whoever gets `last`
+/// then sees what the other threads wrote before their calls.
+__device__ unsigned count_arrival(std::uint32_t* counter, unsigned last) {
+#if __CUDA_ARCH__ >= 700
+  unsigned before = 0;
+  asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(last) : "memory");
+#else
+  __threadfence();
+  const unsigned before = atomicInc(counter, last);
+  __threadfence();
+#endif
+  return before;
+}
+
+/// Merges the blocks' totals of one reduction, a warp's worth of blocks at a time. In each group, the block
+/// that arrives last goes on with the group's total. Returns true in the one block that gets the total of
+/// all.
+template <class Word>
+__device__ bool merge_blocks(Partial<Word>& total, Combine combine, const PassWorkspace::Slots& slots) {
+  const unsigned lane = threadIdx.x % warp_threads;
+  auto* partials = reinterpret_cast<Partial<Word>*>(slots.partials);
+  std::uint32_t* counters = slots.counters;
+#pragma unroll 1
+  for (unsigned own = blockIdx.x, count = gridDim.x; count > 1; own /= warp_threads) {
+    const unsigned first = own - own % warp_threads;
+    const unsigned members = min(count - first, warp_threads);
+    bool is_last = false;
+    if (lane == 0) {
+      partials[own] = total;
+      is_last = count_arrival(counters + own / warp_threads, members - 1) == members - 1;
+    }
+    __syncwarp();
+    if (__ballot_sync(~0U, is_last) == 0) return false;
+    total = lane < members ? partials[first + lane] : Partial<Word>::empty(combine);
+    merge_warp<warp_threads>(total, combine);
+    partials += count;
+    count = (count + warp_threads - 1) / warp_threads;
+    counters += count;
+  }
+  return true;
+}
+
+/// Keeps a thread's partial of each reduction in shared memory, since registers cannot be indexed by a
+/// variable.
+template <unsigned Capacity>
+class ThreadPartials {
+ public:
+  __device__ Partial<std::int64_t> get(unsigned i) const {
+    const Memory& all = memory()[i];
+    const unsigned own = threadIdx.x;
+    return {all.window[own], all.specials[own], {all.words[0][own], all.words[1][own], all.words[2][own]}};
+  }
+  __device__ void set(unsigned i, const Partial<std::int64_t>& partial) {
+    Memory& all = memory()[i];
+    all.window[threadIdx.x] = partial.window;
+    all.specials[threadIdx.x] = partial.specials;
+    for (unsigned word = 0; word < 3; ++word) all.words[word][threadIdx.x] = partial.words[word];
+  }
+
+ private:
+  struct Memory {
+    std::int64_t words[3][block_threads];
+    std::uint32_t window[block_threads];
+    std::uint32_t specials[block_threads];
+  };
+
+  __device__ static Memory* memory() {
+    __shared__ Memory of_reductions[Capacity];
+    return of_reductions;
+  }
+};
+
+/// A single partial stays in registers.
+template <>
+class ThreadPartials<1> {
+ public:
+  __device__ Partial<std::int64_t> get(unsigned /*i*/) const { return partial_; }
+  __device__ void set(unsigned /*i*/, const Partial<std::int64_t>& partial) { partial_ = partial; }
+
+ private:
+  Partial<std::int64_t> partial_ = {};
+};
+
+/// Merges the threads' partials of all `count` reductions in words of that type, and writes the results.
+template <class Word, unsigned Capacity>
+__device__ void merge_grid(const FieldPass& pass, const ThreadPartials<Capacity>& partials, unsigned count) {
+  __shared__ Partial<Word> of_warps[Capacity][pass_warps];
+  const unsigned warp = threadIdx.x / warp_threads;
+  const unsigned lane = threadIdx.x % warp_threads;
+#pragma unroll 1
+  for (unsigned i = 0; i < count; ++i) {
+    Partial<Word> total = partials.get(i).template as<Word>();
+    merge_warp<warp_threads>(total, pass.reductions[i].combine);
+    if (lane == 0) of_warps[i][warp] = total;
+  }
+  __syncthreads();
+  if (warp >= count) return;
+  const unsigned number = Capacity == 1 ? 0 : warp;
+  const Combine combine = pass.reductions[number].combine;
+  Partial<Word> total = of_warps[number][lane % pass_warps];
+  merge_warp<pass_warps>(total, combine);
+  if (!merge_blocks(total, combine, pass.workspace.of(number)) || lane != 0) return;
+  const PartialResult result = {total.template as<Int128>(), combine, pass.scalar};
+  *pass.reductions[number].partial = result;
+  write_results(pass, number, result);
 }
 
 /// Returns the last box from `box` on that does not start after `tile`.
@@ -61,69 +173,36 @@ __device__ std::uint32_t box_of_tile(const FieldPass& pass, std::uint32_t box, s
   return box;
 }
 
-/// Merges the blocks' partials in the last block to get here, and returns false in the others.
-__device__ bool merge_blocks(const FieldPass& pass, Total& total) {
-  __shared__ bool is_last;
-  const unsigned warp = threadIdx.x / warp_threads;
-  const unsigned lane = threadIdx.x % warp_threads;
-  Total* const of_blocks = pass.workspace.partials() + std::size_t{warp} * gridDim.x;
-  if (warp < pass.count && lane == 0) of_blocks[blockIdx.x] = total;
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    __threadfence();
-    is_last = atomicInc(pass.workspace.counter, gridDim.x - 1) == gridDim.x - 1;
-    if (is_last) __threadfence();
-  }
-  __syncthreads();
-  if (!is_last || warp >= pass.count) return false;
-  const Combine combine = pass.reductions[warp].combine;
-  total = lane < gridDim.x ? of_blocks[lane] : Total::empty(combine);
-  for (unsigned block = lane + warp_threads; block < gridDim.x; block += warp_threads)
-    total.merge(combine, of_blocks[block]);
-  merge_warp(total, combine, min(gridDim.x, warp_threads));
-  return true;
-}
-
-/// With a `Capacity` of 1, a thread's partial stays in registers.
+/// A `Capacity` of 1 serves one reduction over one box, which is read from the arguments.
+/// Only the first `busy_warps` of a block take tiles.
 template <class T, unsigned Capacity>
 __global__ void __launch_bounds__(block_threads, pass_blocks_per_multiprocessor)
-    pass_kernel(const GRID_CONSTANT FieldPass pass) {
-  __shared__ Total of_warps[Capacity][pass_warps];
+    pass_kernel(const unsigned busy_warps, const GRID_CONSTANT FieldPass pass) {
   const unsigned count = Capacity == 1 ? 1 : pass.count;
+  ThreadPartials<Capacity> partials;
+  for (unsigned i = 0; i < count; ++i)
+    partials.set(i, Partial<std::int64_t>::empty(pass.reductions[i].combine));
+
+  std::uint32_t current = 0;
   const unsigned warp = threadIdx.x / warp_threads;
-  const unsigned lane = threadIdx.x % warp_threads;
-  Partial<std::int64_t> partials[Capacity];
-  for (unsigned i = 0; i < count; ++i) partials[i] = Partial<std::int64_t>::empty(pass.reductions[i].combine);
-
-  std::uint32_t number = 0;
-  for (std::uint64_t tile = blockIdx.x * pass_warps + warp; tile < pass.tiles;
-       tile += gridDim.x * pass_warps) {
-    number = box_of_tile(pass, number, tile);
-    const ReducedBox& box = pass.boxes[number];
-    const std::uint32_t first = static_cast<std::uint32_t>(tile - box.first_tile) * tile_values + lane;
-    if (first >= box.values) continue;
-    const Batch<T> batch(pass, box, first, warp_threads);
+  for (std::uint64_t tile = blockIdx.x * busy_warps + warp; warp < busy_warps && tile < pass.tiles;
+       tile += gridDim.x * busy_warps) {
+    if (Capacity != 1) current = box_of_tile(pass, current, tile);
+    const ReducedBox& box = Capacity == 1 ? pass.first_box : pass.boxes[current];
+    const std::uint32_t number =
+        static_cast<std::uint32_t>(tile - box.first_tile) * tile_batches + threadIdx.x % warp_threads;
+    if (number >= box.batches) continue;
+    const Batch<T> batch(pass, box, number);
 #pragma unroll 1
-    for (unsigned i = 0; i < count; ++i) batch.add_to(partials[i], i);
+    for (unsigned i = 0; i < count; ++i) {
+      Partial<std::int64_t> partial = partials.get(i);
+      batch.add_to(partial, i);
+      partials.set(i, partial);
+    }
   }
-
-#pragma unroll 1
-  for (unsigned i = 0; i < count; ++i) {
-    Total total = partials[i].widened();
-    merge_warp(total, pass.reductions[i].combine, warp_threads);
-    if (lane == 0) of_warps[i][warp] = total;
-  }
-  __syncthreads();
-  Total total = {};
-  if (warp < count) {
-    const Combine combine = pass.reductions[warp].combine;
-    total = lane < pass_warps ? of_warps[warp][lane] : Total::empty(combine);
-    merge_warp(total, combine, pass_warps);
-  }
-  if ((gridDim.x > 1 && !merge_blocks(pass, total)) || warp >= count || lane != 0) return;
-  const PartialResult result = {total, pass.reductions[warp].combine, pass.scalar};
-  *pass.reductions[warp].partial = result;
-  write_results(pass, warp, result);
+  // Narrow words merge sooner, which is much of a small pass's time.
+  pass.tiles* tile_batches <= batches_in_64_bits ? merge_grid<std::int64_t>(pass, partials, count)
+                                                 : merge_grid<Int128>(pass, partials, count);
 }
 
 __global__ void results_kernel(const GRID_CONSTANT FieldPass pass) {
@@ -132,7 +211,7 @@ __global__ void results_kernel(const GRID_CONSTANT FieldPass pass) {
 
 /// The blocks fill the device once, unless a thread would then add more terms than a partial has room for.
 cudaError_t count_blocks(const FieldPass& pass, unsigned& blocks) {
-  constexpr std::uint64_t most_tiles_per_block = (std::uint64_t{1} << 22U) / batch_values * pass_warps;
+  constexpr std::uint64_t most_tiles_per_block = batches_in_64_bits * pass_warps;
   int device = 0;
   int multiprocessors = 0;
   cudaError_t status = cudaGetDevice(&device);
@@ -151,12 +230,15 @@ cudaError_t launch_pass(const FieldPass& pass, cudaStream_t stream) {
   if (pass.task == FieldPass::Task::Finish) return launch(results_kernel, 1, stream, pass);
   unsigned blocks = 0;
   if (const cudaError_t status = count_blocks(pass, blocks); status != cudaSuccess) return status;
-  if (pass.count == 1 && pass.scalar == Scalar::Float64)
-    return launch(pass_kernel<double, 1>, blocks, stream, pass);
-  if (pass.count == 1 && pass.scalar == Scalar::Float32)
-    return launch(pass_kernel<float, 1>, blocks, stream, pass);
+  const auto warps =
+      static_cast<unsigned>(std::min<std::uint64_t>((pass.tiles + blocks - 1) / blocks, pass_warps));
+  const bool is_single = pass.count == 1 && pass.box_count == 1;
+  if (is_single && pass.scalar == Scalar::Float64)
+    return launch(pass_kernel<double, 1>, blocks, stream, warps, pass);
+  if (is_single && pass.scalar == Scalar::Float32)
+    return launch(pass_kernel<float, 1>, blocks, stream, warps, pass);
   return with_batch_type(pass.scalar, [&]<class T>(T /*zero*/) {
-    return launch(pass_kernel<T, max_reductions_per_pass>, blocks, stream, pass);
+    return launch(pass_kernel<T, max_reductions_per_pass>, blocks, stream, warps, pass);
   });
 }
 

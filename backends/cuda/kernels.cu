@@ -19,9 +19,6 @@ constexpr std::size_t few_bases = 48;
 constexpr std::size_t few_boxes = 12;
 constexpr std::size_t fewest_boxes = 6;
 
-/// Asking for this many resident blocks limits the kernels that read tables to 64 registers.
-constexpr unsigned resident_blocks = 4;
-
 __global__ void box_kernel(const BoxCopy box, void* to, const void* from) {
   copy_box(box, to, from, blocks_along_x());
 }

@@ -10,40 +10,78 @@ namespace {
 /// This many blocks have enough words in flight to keep PCIe or NVLink-C2C busy.
 constexpr unsigned blocks_for_link = 64;
 
-__global__ void large_boxes_kernel(const BoxTable boxes, const GRID_CONSTANT Bases<max_bases> bases) {
-  const BoxCopy* __restrict__ const table = boxes.rotation.of(boxes.boxes);
-  for (std::size_t i = blockIdx.y; i < boxes.count; i += gridDim.y) {
-    const BoxCopy box = table[i];
-    copy_box<words_in_flight>(box, bases.address[box.to.base], bases.address[box.from.base],
-                              blocks_along_x());
+/// A warp copies a *segment* of this many words of a long row at a time.
+constexpr unsigned segment_words = words_in_flight * warp_threads;
+
+/// Copies a box with long rows, which takes two divisions for each segment and not for each word.
+template <class Word>
+__device__ void copy_segments(const BoxCopy& box, char* to, const char* from) {
+  const auto row_words = static_cast<std::uint32_t>(box.shape.row_bytes / sizeof(Word));
+  const auto rows = static_cast<std::uint32_t>(box.shape.rows);
+  const std::uint32_t row_segments = (row_words + segment_words - 1) / segment_words;
+  const std::uint32_t segments = row_segments * rows * static_cast<std::uint32_t>(box.shape.planes);
+  const Team team = blocks_along_x();
+  for (std::uint32_t segment = team.member / warp_threads; segment < segments;
+       segment += team.size / warp_threads) {
+    const std::uint32_t line = segment / row_segments;
+    const std::uint32_t plane = line / rows;
+    const std::uint32_t row = line - plane * rows;
+    const std::uint32_t first = (segment - line * row_segments) * segment_words + threadIdx.x % warp_threads;
+    const auto* const source =
+        reinterpret_cast<const Word*>(from + plane * box.from.plane_stride + row * box.from.row_stride) +
+        first;
+    auto* const target =
+        reinterpret_cast<Word*>(to + plane * box.to.plane_stride + row * box.to.row_stride) + first;
+    Word read[words_in_flight];
+#pragma unroll
+    for (unsigned k = 0; k < words_in_flight; ++k) {
+      if (first + k * warp_threads < row_words) read[k] = source[std::size_t{k} * warp_threads];
+    }
+#pragma unroll
+    for (unsigned k = 0; k < words_in_flight; ++k) {
+      if (first + k * warp_threads < row_words) target[std::size_t{k} * warp_threads] = read[k];
+    }
   }
 }
 
-/// A tile has this many of a box's rows and planes.
+__global__ void __launch_bounds__(block_threads, resident_blocks)
+    large_boxes_kernel(const BoxTable boxes, const GRID_CONSTANT Bases<max_bases> bases) {
+  const BoxCopy* __restrict__ const table = boxes.rotation.of(boxes.boxes);
+  for (std::size_t i = blockIdx.y; i < boxes.count; i += gridDim.y) {
+    const BoxCopy& box = table[i];
+    char* const to = static_cast<char*>(bases.address[box.to.base]) + box.to.offset;
+    const char* const from = static_cast<const char*>(bases.address[box.from.base]) + box.from.offset;
+    with_word(alignment_bits(box, to, from), [&](auto word) {
+      using Word = decltype(word);
+      box.shape.row_bytes >= sizeof(Word) * segment_words / 2
+          ? copy_segments<Word>(box, to, from)
+          : copy_words<2, Word, std::uint32_t>(box, to, from, blocks_along_x());
+    });
+  }
+}
+
+/// A tile has this many of a box's rows, and as many of its planes.
 template <class Word>
-constexpr unsigned tile_rows = sizeof(Word) <= 4 ? 64 : 32;
-template <class Word>
-constexpr unsigned tile_planes = sizeof(Word) <= 8 ? 64 : 32;
+constexpr unsigned tile_edge = sizeof(Word) <= 8 ? 64 : 32;
 
 /// Moves one tile through shared memory. Consecutive threads read along the planes, and write along the rows.
 template <class Word>
 __device__ void transpose_tile(const BoxCopy& box, char* to, const char* from, unsigned rows,
                                unsigned planes) {
-  constexpr unsigned height = tile_rows<Word>;
-  constexpr unsigned width = tile_planes<Word>;
-  __shared__ Word tile[height][width + 1];  // The padding puts a column's words in different banks.
+  constexpr unsigned edge = tile_edge<Word>;
+  __shared__ Word tile[edge][edge + 1];  // The padding puts a column's words in different banks.
 #pragma unroll
-  for (unsigned i = 0; i < height * width; i += block_threads) {
-    const unsigned row = (i + threadIdx.x) / width;
-    const unsigned plane = threadIdx.x % width;
+  for (unsigned i = 0; i < edge * edge; i += block_threads) {
+    const unsigned row = (i + threadIdx.x) / edge;
+    const unsigned plane = threadIdx.x % edge;
     if (row < rows && plane < planes)
       tile[row][plane] = reinterpret_cast<const Word*>(from + row * box.from.row_stride)[plane];
   }
   __syncthreads();
 #pragma unroll
-  for (unsigned i = 0; i < height * width; i += block_threads) {
-    const unsigned plane = (i + threadIdx.x) / height;
-    const unsigned row = threadIdx.x % height;
+  for (unsigned i = 0; i < edge * edge; i += block_threads) {
+    const unsigned plane = (i + threadIdx.x) / edge;
+    const unsigned row = threadIdx.x % edge;
     if (row < rows && plane < planes)
       reinterpret_cast<Word*>(to + plane * box.to.plane_stride)[row] = tile[row][plane];
   }
@@ -52,21 +90,22 @@ __device__ void transpose_tile(const BoxCopy& box, char* to, const char* from, u
 
 /// Every box of the table has rows of one `Word`.
 template <class Word>
-__global__ void transposes_kernel(const BoxTable boxes, const GRID_CONSTANT Bases<max_bases> bases) {
+__global__ void __launch_bounds__(block_threads, resident_blocks)
+    transposes_kernel(const BoxTable boxes, const GRID_CONSTANT Bases<max_bases> bases) {
   const BoxCopy* __restrict__ const table = boxes.rotation.of(boxes.boxes);
   for (std::size_t i = blockIdx.y; i < boxes.count; i += gridDim.y) {
     const BoxCopy box = table[i];
     char* const to = static_cast<char*>(bases.address[box.to.base]) + box.to.offset;
     const char* const from = static_cast<const char*>(bases.address[box.from.base]) + box.from.offset;
-    const std::size_t across = (box.shape.planes + tile_planes<Word> - 1) / tile_planes<Word>;
-    for (std::size_t tile = blockIdx.x; tile / across * tile_rows<Word> < box.shape.rows; tile += gridDim.x) {
-      const std::size_t row = tile / across * tile_rows<Word>;
-      const std::size_t plane = tile % across * tile_planes<Word>;
+    const std::size_t across = (box.shape.planes + tile_edge<Word> - 1) / tile_edge<Word>;
+    for (std::size_t tile = blockIdx.x; tile / across * tile_edge<Word> < box.shape.rows; tile += gridDim.x) {
+      const std::size_t row = tile / across * tile_edge<Word>;
+      const std::size_t plane = tile % across * tile_edge<Word>;
       transpose_tile<Word>(
           box, to + plane * box.to.plane_stride + row * sizeof(Word),
           from + row * box.from.row_stride + plane * sizeof(Word),
-          static_cast<unsigned>(min(box.shape.rows - row, std::size_t{tile_rows<Word>})),
-          static_cast<unsigned>(min(box.shape.planes - plane, std::size_t{tile_planes<Word>})));
+          static_cast<unsigned>(min(box.shape.rows - row, std::size_t{tile_edge<Word>})),
+          static_cast<unsigned>(min(box.shape.planes - plane, std::size_t{tile_edge<Word>})));
     }
   }
 }
@@ -97,9 +136,8 @@ bool has_aligned_words(const BoxTable& table, std::span<void* const> bases) {
 
 template <class Word>
 cudaError_t launch_transposes(const BoxTable& table, std::span<void* const> bases, cudaStream_t stream) {
-  return launch(transposes_kernel<Word>,
-                large_grid(table, sizeof(Word) * tile_rows<Word> * tile_planes<Word>), stream, table,
-                as_argument<max_bases>(bases));
+  return launch(transposes_kernel<Word>, large_grid(table, sizeof(Word) * tile_edge<Word> * tile_edge<Word>),
+                stream, table, as_argument<max_bases>(bases));
 }
 
 }  // namespace

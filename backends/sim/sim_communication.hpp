@@ -52,7 +52,7 @@ class SimCommunication final : public CommunicationApi {
         if (address != nullptr) memory_.require_accessible({address}, stream);
       }
     };
-    require_unless_null({pass.boxes, pass.workspace.counter, pass.ids});
+    require_unless_null({pass.boxes, pass.workspace.memory, pass.counted_entries, pass.ids});
     for (const PassReduction& one : std::span(pass.reductions).first(pass.count))
       require_unless_null({one.bases[0], one.bases[1], one.partial, one.result, one.place});
     streams_.enqueue(stream, [pass] { run_pass_on_host(pass); });

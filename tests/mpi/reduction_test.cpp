@@ -162,6 +162,13 @@ TEST(Reductions, CountEachEntryOfAnIndexPlanOnce) {
   expect_each_once({MPI_COMM_WORLD, mpi::SendsOnly{2, ghosts.sends()}}, {{0, 0, 0}, 1});
 }
 
+TEST(Reductions, TakeAnEmptyViewWhoseStridesSayNothingOfItsOrder) {
+  mpi::HaloPlan plan(Cartesian({world_size(), 1, 1}, {0, 0, 0}), {.cells = {4, 0, 5}});
+  mpi::detail::FieldSpec empty = mpi::field(static_cast<double*>(nullptr)).order({1, 2, 0}).spec();
+  empty.shape = {3, {4, 0, 5}, {}};
+  EXPECT_EQ(plan.reduce({Reduction::max(mpi::Field(empty))}).front(), -HUGE_VAL);
+}
+
 TEST(Reductions, ShareOneMessageForEachPeer) {
   if (world_size() > 8) GTEST_SKIP();
   DealtList<double> list(std::vector<double>(40, 1.0), Memory::Device, {.transport = Transport::Staged});

@@ -15,10 +15,12 @@
 namespace twinmem::mpi::detail {
 
 using twinmem::detail::address_of;
+using twinmem::detail::batch_rows;
 using twinmem::detail::BoundingBox;
 using twinmem::detail::BoundsTree;
 using twinmem::detail::BoxCopy;
 using twinmem::detail::BoxKernel;
+using twinmem::detail::BoxSteps;
 using twinmem::detail::BoxTable;
 using twinmem::detail::BufferRotation;
 using twinmem::detail::ByteRun;
@@ -38,6 +40,7 @@ using twinmem::detail::InternalCallScope;
 using twinmem::detail::is_transpose;
 using twinmem::detail::joined_axes;
 using twinmem::detail::kib;
+using twinmem::detail::large_box_bytes;
 using twinmem::detail::LayoutNode;
 using twinmem::detail::MaskedFloatingPoint;
 using twinmem::detail::max_bases;
@@ -69,7 +72,7 @@ using twinmem::detail::split_box;
 using twinmem::detail::StridedAxis;
 using twinmem::detail::suits_tiles;
 using twinmem::detail::throw_size_overflow;
-using twinmem::detail::tile_values;
+using twinmem::detail::tile_batches;
 using twinmem::detail::with_scalar;
 
 }  // namespace twinmem::mpi::detail

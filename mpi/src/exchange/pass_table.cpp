@@ -18,17 +18,19 @@ PassTable::Launch& PassTable::add_pass(const ReductionPass& pass, int device) {
   launch.pass.boxes = launch.boxes.data();
   launch.pass.box_count = static_cast<std::uint32_t>(pass.boxes.size());
   launch.pass.tiles = pass.tiles;
+  if (!pass.boxes.empty()) launch.pass.first_box = pass.boxes.front();
+  launch.pass.counted_entries = pass.counted_entries;
   launch.pass.ids = pass.ids;
   if (pass.side == Side::Host) return launch;
 
-  const std::uint32_t blocks = PassWorkspace::blocks_for(pass.tiles);
+  launch.pass.workspace.blocks = PassWorkspace::blocks_for(pass.tiles);
   const std::span table = std::as_bytes(std::span(pass.boxes));
   const std::size_t workspace = round_up(table.size(), alignof(PartialResult));
-  std::vector<std::byte> contents(workspace + PassWorkspace::bytes_for(blocks, pass.reductions.size()));
+  std::vector<std::byte> contents(workspace + launch.pass.workspace.bytes_for(pass.reductions.size()));
   std::ranges::copy(table, contents.begin());
   launch.on_device = upload_to_scratch(contents, device);
   launch.pass.boxes = reinterpret_cast<const ReducedBox*>(launch.on_device.data());
-  launch.pass.workspace = {reinterpret_cast<std::uint32_t*>(launch.on_device.data() + workspace), blocks};
+  launch.pass.workspace.memory = launch.on_device.data() + workspace;
   return launch;
 }
 

@@ -56,6 +56,7 @@ std::vector<PeerMessages> place_messages(Schedule& schedule, const PackingList& 
 std::vector<BoxCopy> pieces_of(const BoxCopy& box, const PackingList& list,
                                std::size_t chunk_bytes = max_bytes) {
   if (list.hints.small_boxes) return split_box(box, small_box_bytes);
+  if (list.hints.large_boxes) return split_box(box, std::min(chunk_bytes, large_box_bytes));
   return split_box(box, box.combine == Combine::Replace ? chunk_bytes : max_bytes);
 }
 

@@ -17,6 +17,7 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(const FieldList& fields, const
                                                   const DevicePattern& device_pattern) {
   constexpr std::size_t max_recent_calls = 16;
   const Pattern& pattern = device_pattern.pattern();
+  if (!fields.fields.empty()) throw_if_refused(fields.fields.front());
   Call wanted = pattern.call(options);
   wanted.roles = fields.roles;
   auto found = std::ranges::find_if(recent_calls_, [&](const std::shared_ptr<CheckedCall>& call) {

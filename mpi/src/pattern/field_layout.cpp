@@ -87,6 +87,9 @@ void apply_shape(FieldLayout& layout, const FieldSpec& field, FieldName name,
                             fmt::join(std::span(shape.extents).first(shape.rank), " x "), reason));
   };
   if (field.strides || field.pitch_bytes) fail("it was also given strides or a pitch; a View knows its own");
+  // The strides of an empty array mean nothing, so an order cannot tell its axes apart.
+  const bool has_unknown_axes = field.order && layout.span_bytes() == 0 &&
+                                std::ranges::count(std::span(shape.extents).first(shape.rank), 0U) != 0;
   std::vector<std::size_t> counts;
   for (std::size_t dimension = 0; dimension < axes.size(); ++dimension) {
     const std::size_t axis = axes[dimension];
@@ -95,7 +98,8 @@ void apply_shape(FieldLayout& layout, const FieldSpec& field, FieldName name,
     if (axis == component_axis) {
       add_components(layout, name, extent, stride);
       if (field.dimensions) counts.push_back(extent);
-    } else if (may_be_longer ? extent < layout.extents[axis] : extent != layout.extents[axis]) {
+    } else if (!has_unknown_axes &&
+               (may_be_longer ? extent < layout.extents[axis] : extent != layout.extents[axis])) {
       fail(fmt::format("the plan needs {} values, ghosts included, on axis {}", layout.extents[axis], axis));
     } else {
       layout.strides[axis] = stride;

@@ -21,17 +21,15 @@ Steps advanced(Steps from, const Steps& step, std::size_t count) {
 struct ValueAxis {
   std::size_t count = 1;
   Steps step = {};
-  const std::uint32_t* list = nullptr;
 };
 
 /// Returns the same values on as few axes as possible, with the fastest in the first field first.
 std::vector<ValueAxis> joined(std::vector<ValueAxis> axes) {
-  std::erase_if(axes, [](const ValueAxis& axis) { return axis.count == 1 && axis.list == nullptr; });
+  std::erase_if(axes, [](const ValueAxis& axis) { return axis.count == 1; });
   std::ranges::sort(axes, {}, [](const ValueAxis& axis) { return axis.step[0]; });
   std::vector<ValueAxis> all;
   for (const ValueAxis& axis : axes) {
-    if (!all.empty() && all.back().list == nullptr && axis.list == nullptr &&
-        axis.step == advanced({}, all.back().step, all.back().count)) {
+    if (!all.empty() && axis.step == advanced({}, all.back().step, all.back().count)) {
       all.back().count *= axis.count;
     } else {
       all.push_back(axis);
@@ -64,6 +62,8 @@ class PassBuilder {
                             2 * positions_.ids.size());
       pass.ids = reinterpret_cast<const GlobalId*>(request.locate(pass.side, words));
     }
+    if (!ownership.counted_entries().empty())
+      pass.counted_entries = request.locate(pass.side, ownership.counted_entries());
     if (field(0).components() == 0) return;
     for (const CountedBox& owned : ownership.boxes_of(field(0))) add(owned);
   }
@@ -92,59 +92,66 @@ class PassBuilder {
       components *= field(0).extents[axis];
     }
     Steps first = {};
-    for (std::size_t axis = 0, positions = counted; axis < 3; ++axis) {
-      const Steps step = {strides[0][axis], strides[1][axis], positions, 0};
-      const bool is_listed = axis == 0 && !owned.entries.empty();
-      axes.push_back(
-          {owned.box.count(axis), step, is_listed ? request_.locate(pass_.side, owned.entries) : nullptr});
-      first = advanced(first, step, static_cast<std::size_t>(owned.box.first[axis]));
+    std::size_t positions = finds_places_ || pass_.counted_entries != nullptr ? 1 : 0;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      axes.push_back({owned.box.count(axis), {strides[0][axis], strides[1][axis], positions, 0}});
+      first = advanced(first, axes.back().step, static_cast<std::size_t>(owned.box.first[axis]));
       first[position_step] += positions * static_cast<std::size_t>(owned.origin[axis]);
       positions *= static_cast<std::size_t>(positions_.extents[axis]);
     }
     add_boxes(owned.patch, joined(std::move(axes)), first);
   }
 
-  /// A `ReducedBox` has three axes and a limited size, so this cuts up the values until the parts fit.
+  /// A `ReducedBox` has three axes and a limited size, so this cuts up the values until the parts fit. The
+  /// fastest axis gives a box its columns, and the longest other one its rows. If that leaves too few rows to
+  /// fill batches, the fastest axis gives both.
   // NOLINTNEXTLINE(misc-no-recursion): each call halves an axis
   void add_boxes(std::size_t patch, std::vector<ValueAxis> axes, const Steps& first) {
-    std::erase_if(axes, [](const ValueAxis& axis) { return axis.count == 1 && axis.list == nullptr; });
+    axes.resize(std::max<std::size_t>(axes.size(), 3));
+    const std::span others = std::span(axes).subspan(1);
+    std::ranges::stable_sort(others, std::greater(), &ValueAxis::count);
+    const bool folds = axes[1].count < 4 * batch_rows && axes[0].count > tile_batches * axes[1].count;
+    const std::size_t spare = folds ? 2 : 3;
+    const bool has_too_many = spare < axes.size() && axes[spare].count > 1;
     std::size_t values = 1;
     for (const ValueAxis& axis : axes) values *= axis.count;
-    if (axes.size() <= 3 && values <= ReducedBox::max_values) {
-      axes.resize(3);
-      return add_box(patch, axes, first, values);
+    if (has_too_many || values > ReducedBox::max_values) {
+      ValueAxis& cut = has_too_many ? axes[spare] : *std::ranges::max_element(axes, {}, &ValueAxis::count);
+      const std::size_t whole = std::exchange(cut.count, cut.count / 2);
+      add_boxes(patch, axes, first);
+      const std::size_t done = std::exchange(cut.count, whole - cut.count);
+      add_boxes(patch, axes, advanced(first, cut.step, done));
+    } else if (folds) {
+      const auto [count, step] = axes[0];
+      add_box(patch,
+              {{{tile_batches, step}, {count / tile_batches, advanced({}, step, tile_batches)}, axes[1]}},
+              count % tile_batches, first);
+    } else {
+      add_box(patch, {axes[0], axes[1], axes[2]}, 0, first);
     }
-    const auto length_unless_listed = [](const ValueAxis& axis) {
-      return axis.list == nullptr ? axis.count : max_bytes;
-    };
-    ValueAxis& cut = axes.size() > 3
-                         ? *std::ranges::min_element(axes.begin() + 1, axes.end(), {}, length_unless_listed)
-                         : *std::ranges::max_element(axes, {}, &ValueAxis::count);
-    const std::size_t whole = std::exchange(cut.count, cut.count / 2);
-    add_boxes(patch, axes, first);
-    const std::size_t done = std::exchange(cut.count, whole - cut.count);
-    if (cut.list != nullptr) cut.list += done;
-    add_boxes(patch, axes, cut.list != nullptr ? first : advanced(first, cut.step, done));
   }
 
-  void add_box(std::size_t patch, std::span<const ValueAxis> axes, const Steps& first, std::size_t values) {
-    ReducedBox& box = pass_.boxes.emplace_back();
-    box.first_tile = pass_.tiles;
-    pass_.tiles += divide_up(values, tile_values);
-    box.values = static_cast<std::uint32_t>(values);
-    box.width = Divisor::of(static_cast<std::uint32_t>(axes[0].count));
-    box.rows = Divisor::of(static_cast<std::uint32_t>(axes[1].count));
-    box.position = static_cast<std::int64_t>(first[position_step]);
-    box.component = static_cast<std::int64_t>(first[component_step]);
-    for (std::uint32_t i = 0; i < 3; ++i) {
-      const auto& [count, step, list] = axes[i];
-      if (list != nullptr) box.list = list, box.listed_axis = i;
-      box.strides[0][i] = step[0];
-      box.strides[1][i] = step[1];
-      box.strides_differ = box.strides_differ || step[0] != step[1];
-      box.position_strides[i] = static_cast<std::int64_t>(step[position_step]);
-      box.component_strides[i] = static_cast<std::int64_t>(step[component_step]);
-    }
+  void add_box(std::size_t patch, const std::array<ValueAxis, 3>& axes, std::size_t tail,
+               const Steps& first) {
+    const auto steps_of = [&](std::size_t what) {
+      return BoxSteps{{axes[0].step.at(what), axes[1].step.at(what), axes[2].step.at(what)}};
+    };
+    const auto narrow = [](std::size_t count) { return static_cast<std::uint32_t>(count); };
+    const std::size_t row_groups = divide_up(axes[1].count + (tail == 0 ? 0 : 1), batch_rows);
+    ReducedBox& box =
+        pass_.boxes.emplace_back(ReducedBox{.first_tile = pass_.tiles,
+                                            .batches = narrow(axes[0].count * row_groups * axes[2].count),
+                                            .rows = narrow(axes[1].count),
+                                            .tail = narrow(tail),
+                                            .columns = Divisor::of(narrow(axes[0].count)),
+                                            .row_groups = Divisor::of(narrow(row_groups)),
+                                            .bytes = {steps_of(0), steps_of(1)},
+                                            .offsets = {},
+                                            .first_position = first[position_step],
+                                            .first_component = first[component_step],
+                                            .position = steps_of(position_step),
+                                            .component = steps_of(component_step)});
+    pass_.tiles += divide_up(box.batches, tile_batches);
     for (std::size_t i = 0; i < pass_.reductions.size(); ++i) {
       const ReductionFields& fields = reduction(pass_.reductions[i]);
       box.offsets[i][0] = request_.fields[fields.first].array(patch).offset + first[0];

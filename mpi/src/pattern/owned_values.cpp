@@ -1,7 +1,6 @@
 #include "pattern/owned_values.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "pattern/domain.hpp"
 
@@ -58,22 +57,22 @@ EntryOwnership::EntryOwnership(const IndexLists& lists, int own_rank, int ranks)
         counts[static_cast<std::size_t>(indices[i])] = false;
     }
   }
-  count_ = static_cast<std::size_t>(std::count(counts.begin(), counts.end(), true));
-  if (std::is_partitioned(counts.begin(), counts.end(), std::identity())) return;
-  entries_.reserve(count_);
-  for (std::uint32_t entry = 0; entry < counts.size(); ++entry) {
-    if (counts[entry]) entries_.push_back(entry);
-  }
+  while (!counts.empty() && !counts.back()) counts.pop_back();
+  end_ = std::ssize(counts);
+  if (std::find(counts.begin(), counts.end(), false) == counts.end()) return;
+  counted_.resize(divide_up(counts.size(), 32));
+  for (std::size_t entry = 0; entry < counts.size(); ++entry)
+    counted_[entry / 32] |= (counts[entry] ? 1U : 0U) << (entry % 32);
 }
 
 std::vector<CountedBox> EntryOwnership::boxes_of(const FieldLayout& /*field*/) const {
-  if (count_ == 0) return {};
-  return {{0, {{}, {static_cast<std::int64_t>(count_), 1, 1}}, {0, own_rank_, 0}, entries_}};
+  if (end_ == 0) return {};
+  return {{0, {{}, {end_, 1, 1}}, {0, own_rank_, 0}}};
 }
 
 Ownership::Positions EntryOwnership::positions() const {
   if (lists_.ids) return {{}, *lists_.ids};
-  return {{std::numeric_limits<Index>::max(), ranks_, 1}};
+  return {{FieldPass::max_entries, ranks_, 1}};
 }
 
 }  // namespace twinmem::mpi::detail

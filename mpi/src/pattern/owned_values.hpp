@@ -18,8 +18,6 @@ struct CountedBox {
   std::size_t patch;
   IndexBox box;  ///< Its indices count from the array's first ghost.
   Point origin;  ///< This is the index in the whole domain of the array's first ghost.
-  /// Unless this is empty, the box has only these indices on axis 0.
-  std::span<const std::uint32_t> entries = {};
 };
 
 /// Finds the values that a rank counts, for one kind of plan.
@@ -39,6 +37,8 @@ class Ownership {
 
   virtual std::vector<CountedBox> boxes_of(const FieldLayout& field) const = 0;
   virtual Positions positions() const = 0;
+  /// Returns a bit for each entry of a list, if only some of the entries in its box count.
+  virtual std::span<const std::uint32_t> counted_entries() const { return {}; }
   /// Returns the reason why the plan's values have no index in one whole domain, or an empty string.
   virtual std::string_view why_no_positions() const { return {}; }
   /// Returns false if the rank has no arrays, and so need not know the types of the fields.
@@ -88,13 +88,14 @@ class EntryOwnership final : public Ownership {
 
   std::vector<CountedBox> boxes_of(const FieldLayout& field) const override;
   Positions positions() const override;
+  std::span<const std::uint32_t> counted_entries() const override { return counted_; }
 
  private:
   const IndexLists& lists_;
   int own_rank_;
   int ranks_;
-  std::size_t count_ = 0;
-  std::vector<std::uint32_t> entries_;  // It is empty if the entries that count are the first ones.
+  std::int64_t end_ = 0;                // No entry from this one on counts.
+  std::vector<std::uint32_t> counted_;  // It is empty if all entries before `end_` count.
 };
 
 }  // namespace twinmem::mpi::detail

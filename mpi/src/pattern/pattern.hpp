@@ -49,6 +49,7 @@ struct ReductionPass {
   std::vector<std::size_t> reductions = {};  ///< These index `FieldRoles::reductions`.
   std::vector<ReducedBox> boxes = {};
   std::uint64_t tiles = 0;
+  const std::uint32_t* counted_entries = nullptr;
   const std::int64_t* ids = nullptr;
 };
 
