@@ -117,16 +117,18 @@ foreach(run IN LISTS runs)
     twinmem_mpi_test(example.mesh.${run} RANKS 3 ${settings} COMMAND $<TARGET_FILE:mesh>)
     foreach(ranks 1 4)
       twinmem_mpi_test(example.particles.${run}.${ranks} RANKS ${ranks} ${settings} COMMAND $<TARGET_FILE:particles>)
-      twinmem_mpi_test(example.poisson.${run}.${ranks} RANKS ${ranks} ${settings} COMMAND $<TARGET_FILE:poisson> --size 20)
       twinmem_mpi_test(example.tutorial.${run}.${ranks} RANKS ${ranks} ${settings} COMMAND $<TARGET_FILE:tutorial> --size 22 --pairs 5)
     endforeach()
   endif()
   if(TWINMEM_ENABLE_MPI AND run STREQUAL backend)
-    twinmem_test(example.heat3d.${run} ${settings} ${twinmem_mpi_environment} LABELS mpi
-      COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DHEAT3D=$<TARGET_FILE:heat3d>
-        -DFORTRAN=${heat3d_fortran_on_${run}} -DPICTURE=${CMAKE_CURRENT_BINARY_DIR}/heat3d.${run}.png -P ${CMAKE_CURRENT_SOURCE_DIR}/heat3d/same_bits.cmake)
+    foreach(name heat3d poisson)
+      twinmem_test(example.${name}.${run} ${settings} ${twinmem_mpi_environment} LABELS mpi
+        COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DPROGRAM=$<TARGET_FILE:${name}> -DFORTRAN=${${name}_fortran_on_${run}}
+          -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/${name}.${run} -P ${CMAKE_CURRENT_SOURCE_DIR}/${name}/test.cmake)
+    endforeach()
   elseif(TWINMEM_ENABLE_MPI)
     twinmem_mpi_test(example.heat3d.${run} RANKS 2 ${settings} COMMAND $<TARGET_FILE:heat3d>)
+    twinmem_mpi_test(example.poisson.${run} RANKS 4 ${settings} COMMAND $<TARGET_FILE:poisson> --size 14)
   endif()
   if(TARGET taylor_green AND backend IN_LIST twinmem_kokkos_backends)
     twinmem_mpi_test(example.taylor_green.${run} RANKS 4 ${settings} LABELS kokkos COMMAND $<TARGET_FILE:taylor_green>)

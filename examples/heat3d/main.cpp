@@ -1,7 +1,7 @@
 // Heat diffusion in a periodic cube. The interior is updated while the halo is on its way.
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <cinttypes>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -60,39 +60,29 @@ Times solve(mpi::HaloPlan& plan, twinmem::Array<double>& u, int steps, bool voca
   return times;
 }
 
-/// What rank 0 needs to know of the whole field.
-struct Summary {
-  double error = 0;
-  std::uint64_t checksum = 0;  // a wrapping sum, so the decomposition does not show in it
-  std::vector<double> slice;
-};
-
 std::array<double, 3> position(const Point& cell, int size) {
   return {(cell[0] + 0.5) / size, (cell[1] + 0.5) / size, (cell[2] + 0.5) / size};
 }
 
-Summary summarise(const Block& block, const twinmem::Array<double>& u, int size, double time) {
-  const auto side = static_cast<std::size_t>(size);
-  Summary summary = {.slice = std::vector<double>(side * side)};
-  block.for_each_cell([&](std::size_t i, const Point& cell) {
-    const double error = std::abs(u[i] - exact(position(cell, size), time));
-    summary.error = std::isnan(error) ? INFINITY : std::max(summary.error, error);
-    const std::size_t in_slice =
-        (static_cast<std::size_t>(cell[1]) * side) + static_cast<std::size_t>(cell[0]);
-    const std::uint64_t odd_weight = (2 * ((static_cast<std::size_t>(cell[2]) * side * side) + in_slice)) + 1;
-    summary.checksum += std::bit_cast<std::uint64_t>(u[i]) * odd_weight;
-    if (cell[2] == size / 2) summary.slice[in_slice] = u[i];
-  });
-  MPI_Allreduce(MPI_IN_PLACE, &summary.error, 1, MPI_DOUBLE, MPI_MAX, block.comm);
-  MPI_Allreduce(MPI_IN_PLACE, &summary.checksum, 1, MPI_UINT64_T, MPI_SUM, block.comm);
-  MPI_Allreduce(MPI_IN_PLACE, summary.slice.data(), size * size, MPI_DOUBLE, MPI_SUM, block.comm);
-  return summary;
+/// Returns the middle plane of `u` on rank 0, and nothing on the other ranks.
+std::vector<double> gather_slice(const example::World& world, const Block& block,
+                                 const twinmem::Array<double>& u) {
+  const int size = block.domain.cells[0];
+  mpi::Layout plane;
+  std::vector<double> slice;
+  if (world.rank == 0) {
+    plane.patches = {{.first = {0, 0, size / 2}, .cells = {size, size, 1}}};
+    slice.resize(static_cast<std::size_t>(size) * static_cast<std::size_t>(size));
+  }
+  mpi::Redistribution gather(MPI_COMM_WORLD, block.domain, block.layout(), plane);
+  gather.copy({{mpi::field(u.data()), mpi::field(slice.data())}});
+  return slice;
 }
 
 void print_costs(const Times& times, const Block& block, int steps) {
   constexpr double mib = 1 << 20;
   const twinmem::Stats stats = twinmem::MemoryManager::instance().stats();
-  const auto [x, y, z] = block.cells;
+  const auto [x, y, z] = block.patch.cells;
   const double halo_bytes = 2.0 * sizeof(double) * steps * ((x * y) + (y * z) + (z * x));
   std::printf(
       "Time on rank 0\n  %8.1f ms  queueing kernels and exchanges\n  %8.1f ms  waiting for them\n"
@@ -120,9 +110,10 @@ int run(const example::World& world) {
     return *status;
   }
 
-  const Block block(world, size, /*is_periodic=*/true);
-  mpi::HaloPlan plan(block.comm, {.cells = block.cells, .ghost = {1, 1, 1}, .corners = false});
-  twinmem::Array<double> u(block.points, {.label = "temperature"});
+  const mpi::Domain cube = {.cells = {size, size, size}, .ghost = {1, 1, 1}, .periodic = {true, true, true}};
+  const example::CartesianBlock block(cube, world.size);
+  mpi::HaloPlan plan(block.comm, {.cells = block.patch.cells, .ghost = cube.ghost, .corners = false});
+  twinmem::Array<double> u(block.points(), {.label = "temperature"});
   block.for_each_cell([&](std::size_t i, const Point& cell) { u[i] = exact(position(cell, size), 0); });
   if (vocal) {
     std::printf("heat3d: %d^3 cells on %d x %d x %d ranks, backend %s\nHalos from rank 0 to\n%s", size,
@@ -132,16 +123,20 @@ int run(const example::World& world) {
 
   const Times times = solve(plan, u, steps, vocal);
   const double time = steps * diffusion_number / size / size;
-  const Summary summary = summarise(block, u, size, time);
+  const double error = example::largest_error(plan, block, [&](std::size_t i, const Point& cell) {
+    return std::abs(u[i] - exact(position(cell, size), time));
+  });
   const double allowed = tolerance(1.0 / size, time);
+  const std::uint64_t checksum = example::checksum(block, u);
+  const std::vector<double> slice = gather_slice(world, block, u);
   if (!vocal) return 0;
   print_costs(times, block, steps);
-  std::printf("Checksum %016llx\nLargest error against the analytic solution %.3g, allowed %.3g: %s\n",
-              static_cast<unsigned long long>(summary.checksum), summary.error, allowed,
-              summary.error <= allowed ? "PASSED" : "FAILED");
-  const bool written = write_picture(picture, summary.slice, size);
+  std::printf("Checksum %016" PRIx64 "\n", checksum);
+  std::printf("Largest error against the analytic solution %.3g, allowed %.3g: %s\n", error, allowed,
+              error <= allowed ? "PASSED" : "FAILED");
+  const bool written = write_picture(picture, slice, size);
   std::printf(written ? "Wrote %s\n" : "Cannot write %s\n", picture.c_str());
-  return summary.error <= allowed && written ? 0 : 1;
+  return error <= allowed && written ? 0 : 1;
 }
 
 }  // namespace

@@ -1,21 +1,24 @@
 // Solves Poisson's equation in a cube twice: stopping for the host at each halo and sum, and then from a
-// graph.
+// graph. Both forms give the same bits, on any number of ranks.
 #include <algorithm>
+#include <cinttypes>
 #include <cmath>
-#include <cstdlib>
+#include <cstdint>
+#include <string>
 
 #include "common/block.hpp"
 #include "common/flags.hpp"
+#include "common/ranks.hpp"
 #include "poisson/gradients.hpp"
 
 namespace poisson {
 namespace {
 
 namespace mpi = twinmem::mpi;
-using example::Block;
 using example::Point;
+using mpi::Reduction;
 
-constexpr double reduction = 1e-10;  // of the residual's norm
+constexpr double relative_residual = 1e-10;
 constexpr double allowed_error = 1e-9;
 
 /// Zero on the walls, which lie one node beyond the first and the last.
@@ -30,99 +33,93 @@ double exact(const Point& node, int size) {
 }
 
 struct Problem {
-  Problem(const example::World& world, int nodes)
-      : size(nodes),
-        block(world, size, /*is_periodic=*/false),
-        plan(block.comm, {.cells = block.cells, .ghost = {1, 1, 1}, .corners = false}),
-        source(block.points, {.label = "source"}) {
+  explicit Problem(const mpi::Domain& cube)
+      : size(cube.cells[0]),
+        block{cube, mpi::decompose(MPI_COMM_WORLD, cube)},
+        plan(MPI_COMM_WORLD, cube, {&block.patch, 1}),
+        source(block.points(), {.label = "source"}) {
     std::ranges::fill(source, 0.0);
     block.for_each_cell([&](std::size_t i, const Point& node) {
       const double x = parabola(node[0], size);
       const double y = parabola(node[1], size);
       const double z = parabola(node[2], size);
       source[i] = 8 * ((x * y) + (y * z) + (z * x)) / (size + 1) / (size + 1);
-      norm += source[i] * source[i];
     });
-    MPI_Allreduce(MPI_IN_PLACE, &norm, 1, MPI_DOUBLE, MPI_SUM, block.comm);
+    norm = plan.reduce({Reduction::dot(mpi::field(source.data()), mpi::field(source.data()))})[0];
   }
 
-  bool is_solved(double residual_norm) const { return residual_norm <= reduction * reduction * norm; }
-  int most_iterations() const { return 20 * size; }
+  Goal goal() const { return {relative_residual * relative_residual * norm, 20 * size}; }
 
   int size;
-  Block block;
-  mpi::HaloPlan plan;
+  example::Block block;
+  mpi::PatchPlan plan;
   twinmem::Array<double> source;
-  double norm = 0;  // squared, like the residual's
+  double norm = 0;
 };
 
 struct Outcome {
-  int iterations = 0;
-  double seconds = 0;
+  int iterations;
+  double seconds;
+  std::uint64_t checksum;
+  double error;
 };
 
-Outcome solve_plainly(Problem& problem, Gradients& solver, twinmem::Stream stream) {
-  twinmem::Array<double> record(1, {.kind = twinmem::AllocKind::Device});
-  double last_sum = 0;
-  const auto sum_on_host = [&](double* value) {
-    twinmem::copy(&last_sum, value, 1, stream);
-    stream.wait();
-    MPI_Allreduce(MPI_IN_PLACE, &last_sum, 1, MPI_DOUBLE, MPI_SUM, problem.block.comm);
-    twinmem::fill(value, 1, last_sum, stream);
+Outcome check(Problem& problem, twinmem::Array<double>& u, int iterations, double seconds) {
+  u.to_host();
+  const auto error_of = [&](std::size_t i, const Point& node) {
+    return std::abs(u[i] - exact(node, problem.size));
   };
-  const Communication ranks = {
-      [&] { problem.plan.exchange({mpi::field(solver.direction())}, {.stream = stream}); },
-      [&] { sum_on_host(solver.curvature()); }, [&] { sum_on_host(solver.norm()); }};
-  const double start = MPI_Wtime();
-  int iterations = 0;
-  while (iterations < problem.most_iterations()) {
-    solver.iterate(ranks, record.data(), stream);
-    ++iterations;
-    if (problem.is_solved(last_sum)) break;
-  }
-  stream.wait();
-  return {iterations, MPI_Wtime() - start};
+  return {iterations, seconds, example::checksum(problem.block, u),
+          example::largest_error(problem.plan, problem.block, error_of)};
 }
 
-Outcome solve_from_graph(Problem& problem, Gradients& solver, twinmem::Stream stream, std::size_t batch) {
-  mpi::BoundExchange halo = problem.plan.bind({mpi::field(solver.direction())});
-  mpi::BoundExchange curvature =
-      mpi::bind_allreduce(problem.block.comm, solver.curvature(), 1, mpi::Reduce::Sum);
-  mpi::BoundExchange norm = mpi::bind_allreduce(problem.block.comm, solver.norm(), 1, mpi::Reduce::Sum);
+Outcome solve_plainly(Problem& problem, twinmem::Stream stream) {
+  Gradients solver(problem.block, problem.source, problem.norm, problem.goal());
+  const auto dot = [&](const mpi::Field& first, const mpi::Field& second, double* on_device) {
+    const double sum = problem.plan.reduce({Reduction::dot(first, second)}, stream)[0];
+    twinmem::fill(on_device, 1, sum, stream);
+    return sum;
+  };
+  double norm = problem.norm;
+  const Communication ranks = {
+      [&] { problem.plan.exchange({solver.direction()}, {.stream = stream}); },
+      [&] { dot(solver.direction(), solver.product(), &solver.scalars()->curvature); },
+      [&] { norm = dot(solver.residual(), solver.residual(), &solver.scalars()->norm); }};
+
+  const double start = MPI_Wtime();
+  int iterations = 0;
+  for (; !problem.goal().stops(norm, iterations); ++iterations) solver.iterate(ranks, stream);
+  stream.wait();
+  return check(problem, solver.solution(), iterations, MPI_Wtime() - start);
+}
+
+Outcome solve_from_graph(Problem& problem, twinmem::Stream stream, int batch) {
+  Gradients solver(problem.block, problem.source, problem.norm, problem.goal());
+  mpi::BoundExchange halo = problem.plan.bind({solver.direction()});
+  mpi::BoundExchange curvature = problem.plan.bind_reduce(
+      {Reduction::dot(solver.direction(), solver.product())}, &solver.scalars()->curvature);
+  mpi::BoundExchange norm = problem.plan.bind_reduce({Reduction::dot(solver.residual(), solver.residual())},
+                                                     &solver.scalars()->norm);
   const Communication ranks = {[&] { halo.enqueue(stream); }, [&] { curvature.enqueue(stream); },
                                [&] { norm.enqueue(stream); }};
-  twinmem::Array<double> records(batch, {.kind = twinmem::AllocKind::Device});
-  twinmem::Array<double> norms(batch, {.label = "norms"});
   twinmem::Graph iterations(stream, [&] {
-    for (std::size_t i = 0; i < batch; ++i) solver.iterate(ranks, records.data() + i, stream);
+    for (int i = 0; i < batch; ++i) solver.iterate(ranks, stream);
   });
+  twinmem::Array<Scalars> seen(1, {.label = "scalars on the host"});
   twinmem::Event downloaded;
 
-  // The device works on one batch while the host reads the one before. Every rank reads the same bits, so all
-  // stop together.
+  // The device works on one batch while the host reads the scalars of the one before. Every rank reads the
+  // same bits, so all ranks launch the same number of batches.
   const double start = MPI_Wtime();
-  int done = 0;
   iterations.launch(stream);
-  for (bool solved = false; !solved && done < problem.most_iterations();) {
-    twinmem::copy(norms.data(), records.data(), batch, stream);
+  do {
+    twinmem::copy(seen.data(), solver.scalars(), 1, stream);
     downloaded.record(stream);
     iterations.launch(stream);
     downloaded.wait();
-    for (std::size_t i = 0; i < batch && !solved; ++i, ++done) solved = problem.is_solved(norms[i]);
-  }
+  } while (!seen[0].stopped);
   stream.wait();
-  return {done, MPI_Wtime() - start};
-}
-
-double largest_error(const Problem& problem, twinmem::Array<double>& u) {
-  u.to_host();
-  double largest = 0;
-  problem.block.for_each_cell([&](std::size_t i, const Point& node) {
-    const double error = std::abs(u[i] - exact(node, problem.size));
-    largest = std::isnan(error) ? INFINITY : std::max(largest, error);
-  });
-  MPI_Allreduce(MPI_IN_PLACE, &largest, 1, MPI_DOUBLE, MPI_MAX, problem.block.comm);
-  return largest;
+  return check(problem, solver.solution(), seen[0].iterations, MPI_Wtime() - start);
 }
 
 int run(const example::World& world) {
@@ -137,24 +134,21 @@ int run(const example::World& world) {
     return *status;
   }
 
-  Problem problem(world, size);
+  Problem problem({.cells = {size, size, size}, .ghost = {1, 1, 1}, .corners = false});
   const twinmem::OwnedStream stream;
-  Gradients first(problem.plan.interior(0), problem.source, problem.norm);
-  Gradients second(problem.plan.interior(0), problem.source, problem.norm);
-  const Outcome plain = solve_plainly(problem, first, stream);
-  const Outcome graph = solve_from_graph(problem, second, stream, static_cast<std::size_t>(batch));
-  const double error =
-      std::max(largest_error(problem, first.solution()), largest_error(problem, second.solution()));
-  // MPI may add the ranks' parts in another order.
-  const bool passed = error <= allowed_error && std::abs(plain.iterations - graph.iterations) <= 1;
+  const Outcome plain = solve_plainly(problem, stream);
+  const Outcome graph = solve_from_graph(problem, stream, batch);
+  const bool same = plain.checksum == graph.checksum && plain.iterations == graph.iterations;
+  const bool passed = same && graph.error <= allowed_error;
   if (vocal) {
-    std::printf(
-        "poisson: %d^3 nodes on %d ranks, backend %s\n"
-        "  plain:        %d iterations in %.1f ms\n  from a graph: %d iterations in %.1f ms\n"
-        "Largest error against the known solution %.3g, allowed %.3g: %s\n",
-        size, world.size, std::string(twinmem::MemoryManager::instance().backend()).c_str(), plain.iterations,
-        1e3 * plain.seconds, graph.iterations, 1e3 * graph.seconds, error, allowed_error,
-        passed ? "PASSED" : "FAILED");
+    std::printf("poisson: %d^3 nodes on %d ranks, backend %s\n", size, world.size,
+                std::string(twinmem::MemoryManager::instance().backend()).c_str());
+    std::printf("  plain:        %d iterations in %.1f ms\n", plain.iterations, 1e3 * plain.seconds);
+    std::printf("  from a graph: %d iterations in %.1f ms, with %s bits\n", graph.iterations,
+                1e3 * graph.seconds, same ? "the same" : "other");
+    std::printf("Checksum %016" PRIx64 " after %d iterations\n", graph.checksum, graph.iterations);
+    std::printf("Largest error against the known solution %.3g, allowed %.3g: %s\n", graph.error,
+                allowed_error, passed ? "PASSED" : "FAILED");
   }
   return passed ? 0 : 1;
 }
