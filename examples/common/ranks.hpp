@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <exception>
 #include <span>
+#include <stdexcept>
+#include <string>
 
 #include <twinmem/mpi.hpp>
 
@@ -18,6 +20,29 @@ struct World {
 /// Part `index` of `parts` nearly equal ones starts here.
 inline int share_start(int total, int parts, int index) {
   return static_cast<int>(static_cast<long long>(total) * index / parts);
+}
+
+/// Every rank throws this error together, so the program can end without `MPI_Abort`.
+struct CollectiveError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Calls `work` on rank 0. If that throws, every rank throws a `CollectiveError` with `context` and the
+/// cause.
+template <class Work>
+void on_rank_0(const World& world, const std::string& context, const Work& work) {
+  std::string message;
+  try {
+    if (world.rank == 0) work();
+  } catch (const std::exception& error) {
+    message = context + ": " + error.what();
+  }
+  auto length = static_cast<int>(message.size());
+  MPI_Bcast(&length, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  if (length == 0) return;
+  message.resize(static_cast<std::size_t>(length));
+  MPI_Bcast(message.data(), length, MPI_CHAR, 0, MPI_COMM_WORLD);
+  throw CollectiveError(message);
 }
 
 /// Runs `program(world)` between `MPI_Init` and `MPI_Finalize`, with a device selected.
@@ -35,7 +60,7 @@ int run_on_ranks(int argc, char** argv, const Program& program) {
     twinmem::finalize();
   } catch (const std::exception& error) {
     static_cast<void>(std::fprintf(stderr, "rank %d: %s\n", world.rank, error.what()));
-    MPI_Abort(MPI_COMM_WORLD, 1);
+    if (dynamic_cast<const CollectiveError*>(&error) == nullptr) MPI_Abort(MPI_COMM_WORLD, 1);
   }
   MPI_Finalize();
   return status;
