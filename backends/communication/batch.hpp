@@ -146,10 +146,13 @@ class Batch {
   unsigned counted_ = 0;  // It has a bit for each of the batch's rows that counts.
 };
 
-/// Writes the `result` and the `place` of a pass's reduction, where those are not null.
-TWINMEM_PORTABLE inline void write_results(const FieldPass& pass, unsigned number,
-                                           const PartialResult& total) {
+/// Stores and sends the `total` of a pass's reduction as the pass says, and writes its `result` and its
+/// `place` where those are not null.
+TWINMEM_PORTABLE inline void write_total(const FieldPass& pass, unsigned number, const PartialResult& total) {
   const PassReduction& reduction = pass.reductions[number];
+  if (pass.keeps_partials) *reduction.partial = total;
+  for (std::uint32_t i = 0; pass.messages.are_outgoing && i < pass.messages.count; ++i)
+    pass.messages.partials_in(i)[reduction.number] = total;
   if (reduction.result != nullptr) *reduction.result = total.result();
   if (reduction.place == nullptr) return;
   auto position = static_cast<std::int64_t>(total.partial.words[1]);
@@ -160,6 +163,14 @@ TWINMEM_PORTABLE inline void write_results(const FieldPass& pass, unsigned numbe
     reduction.place[axis] = total.has_value() ? index : -1;
   }
   reduction.place[3] = total.has_value() ? static_cast<std::int64_t>(total.partial.words[2]) : -1;
+}
+
+/// Does the task `Merge` for one of a pass's reductions.
+TWINMEM_PORTABLE inline void merge_messages(const FieldPass& pass, unsigned number) {
+  PartialResult total = *pass.reductions[number].partial;
+  for (std::uint32_t i = 0; !pass.messages.are_outgoing && i < pass.messages.count; ++i)
+    total.merge(pass.messages.partials_in(i)[pass.reductions[number].number]);
+  write_total(pass, number, total);
 }
 
 }  // namespace twinmem::detail

@@ -35,15 +35,15 @@ void reduce_boxes(const FieldPass& pass) {
   for (const ReducedBox& box : std::span(pass.boxes, pass.box_count))
     with_batch_type(pass.scalar, [&]<class T>(T /*zero*/) { add_box<T>(pass, box, totals); });
   for (unsigned i = 0; i < pass.count; ++i)
-    *pass.reductions[i].partial = {totals.at(i), pass.reductions[i].combine, pass.scalar};
+    write_total(pass, i, {totals.at(i), pass.reductions[i].combine, pass.scalar});
 }
 
 }  // namespace
 
 void run_pass_on_host(const FieldPass& pass) {
   const MaskedFloatingPoint masked;
-  if (pass.task == FieldPass::Task::Reduce) reduce_boxes(pass);
-  for (unsigned i = 0; i < pass.count; ++i) write_results(pass, i, *pass.reductions[i].partial);
+  if (pass.task == FieldPass::Task::Reduce) return reduce_boxes(pass);
+  for (unsigned i = 0; i < pass.count; ++i) merge_messages(pass, i);
 }
 
 }  // namespace twinmem::detail

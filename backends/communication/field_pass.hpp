@@ -9,6 +9,7 @@
 
 #include <twinmem/export.hpp>
 
+#include "communication/box_table.hpp"
 #include "communication/partial.hpp"
 
 namespace twinmem::detail {
@@ -70,6 +71,7 @@ struct PassReduction {
   Combine combine;
   bool is_product;
   bool finds_place;
+  std::uint32_t number;  ///< This is the index of its partial in a message.
   const std::byte* bases[2];
   PartialResult* partial;
   double* result;       ///< `result` and `place` are null if this launch does not write them.
@@ -108,18 +110,43 @@ struct PassWorkspace {
   std::uint32_t blocks;  ///< The memory has room for this many blocks.
 };
 
+/// Lists the messages to which a launch writes its partials, or from which it merges those of other ranks.
+struct PassMessages {
+  /// A stage of an allreduce sends to at most two ranks in each of seven other groups.
+  static constexpr std::size_t most = 14;
+
+  struct Message {
+    std::byte* first_buffer;
+    std::size_t buffer_stride;  ///< Unless this is 0, the message has three buffers that lie this far apart.
+  };
+
+  TWINMEM_PORTABLE PartialResult* partials_in(std::uint32_t message) const {
+    // A round is counted after its messages have been written.
+    const std::uint64_t round =
+        rounds == nullptr ? 0 : *rounds + (are_outgoing ? 0 : BufferRotation::buffers - 1);
+    const auto& [first_buffer, buffer_stride] = of_peers[message];
+    return reinterpret_cast<PartialResult*>(first_buffer + (round % BufferRotation::buffers * buffer_stride));
+  }
+
+  bool are_outgoing = false;
+  std::uint32_t count = 0;
+  const std::uint64_t* rounds = nullptr;
+  Message of_peers[most] = {};
+};
+
 struct FieldPass {
   static constexpr std::uint64_t max_entries = std::uint64_t{1} << 31U;
 
+  /// Says where the launch gets the partials that it then stores, sends, or turns into results.
   enum class Task : std::uint8_t {
-    Reduce,  ///< The launch reduces the boxes into each reduction's `partial`, and then does what `Finish`
-             ///< does.
-    Finish   ///< The launch writes each reduction's `result` and `place` from its `partial`.
+    Reduce,  ///< The launch reduces the boxes.
+    Merge    ///< The launch merges each stored `partial` with those of any incoming messages.
   };
 
   // A small pass waits for each line of its arguments, so those that every pass reads lie together.
   Task task = Task::Reduce;
   Scalar scalar = Scalar::Float64;
+  bool keeps_partials = true;  ///< The launch stores each `partial`.
   std::uint32_t count = 0;
   std::uint64_t tiles = 0;
   /// Unless this is null, it has a bit for each entry of a list, and only the entries whose bit is set count.
@@ -128,6 +155,7 @@ struct FieldPass {
   PassWorkspace workspace = {};
   ReducedBox first_box = {};  ///< A kernel reads this copy sooner than the table.
   PassReduction reductions[max_reductions_per_pass] = {};
+  PassMessages messages = {};
   const ReducedBox* boxes = nullptr;
   std::uint32_t box_count = 0;
   const std::int64_t* ids = nullptr;  ///< Unless this is null, it replaces each position by a global id.

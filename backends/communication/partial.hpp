@@ -223,11 +223,9 @@ struct PartialResult {
 
   TWINMEM_PORTABLE bool has_value() const { return partial.words[2] != Partial<Int128>::no_value; }
 
-  TWINMEM_PORTABLE PartialResult merged_with(const PartialResult& other) const {
-    PartialResult both = *this;
-    if (!has_value()) both.scalar = other.scalar;
-    both.partial.merge(combine, other.partial);
-    return both;
+  TWINMEM_PORTABLE void merge(const PartialResult& other) {
+    if (!has_value()) scalar = other.scalar;
+    partial.merge(combine, other.partial);
   }
 
   TWINMEM_PORTABLE double result() const {

@@ -2,7 +2,6 @@
 
 #include "base/combine.hpp"
 #include "communication/box_table.hpp"
-#include "communication/partial.hpp"
 
 namespace twinmem::detail {
 
@@ -25,43 +24,31 @@ struct RowReduction {
   BufferRotation rotation = {};
 };
 
-/// Reduces the values numbered `first`, `first + step` and so on, as values of type `T`.
-template <class T>
-TWINMEM_PORTABLE void reduce_share_as(const RowReduction& reduction, const BoxCopy* boxes, void* const* bases,
-                                      std::size_t first, std::size_t step) {
-  const BoxCopy& model = boxes[0];
-  const std::size_t width = model.shape.row_bytes / sizeof(T);
-  for (std::size_t i = first; i < width * reduction.target_count * model.shape.planes; i += step) {
-    const std::size_t target = i / width % reduction.target_count;
-    const std::size_t plane = i / width / reduction.target_count;
-    T& result = value_at<T>(bases[model.to.base], model.to, plane, reduction.targets[target], i % width);
-    T total = {};
-    for (std::uint32_t term = reduction.starts[target]; term < reduction.starts[target + 1]; ++term) {
-      const Source source = reduction.sources[term];
-      T value = result;
-      if (source.box != Source::own) {
-        const Place& from = boxes[source.box].from;
-        value = value_at<T>(bases[from.base], from, plane, source.row, i % width);
-      }
-      if (term == reduction.starts[target]) {
-        total = value;
-      } else if constexpr (std::is_same_v<T, PartialResult>) {
-        total = total.merged_with(value);
-      } else {
-        total = combined(model.combine, total, value);
-      }
-    }
-    result = total;
-  }
-}
-
+/// Reduces the values numbered `first`, `first + step` and so on.
 TWINMEM_PORTABLE inline void reduce_share(const RowReduction& reduction, void* const* bases,
                                           std::size_t first, std::size_t step) {
   const BoxCopy* const boxes = reduction.rotation.of(reduction.boxes);
-  if (boxes[0].combine == Combine::Merge)
-    return reduce_share_as<PartialResult>(reduction, boxes, bases, first, step);
-  with_scalar(boxes[0].scalar,
-              [&](auto zero) { reduce_share_as<decltype(zero)>(reduction, boxes, bases, first, step); });
+  const BoxCopy& model = boxes[0];
+  with_scalar(model.scalar, [&](auto zero) {
+    using T = decltype(zero);
+    const std::size_t width = model.shape.row_bytes / sizeof(T);
+    for (std::size_t i = first; i < width * reduction.target_count * model.shape.planes; i += step) {
+      const std::size_t target = i / width % reduction.target_count;
+      const std::size_t plane = i / width / reduction.target_count;
+      T& result = value_at<T>(bases[model.to.base], model.to, plane, reduction.targets[target], i % width);
+      T total = zero;
+      for (std::uint32_t term = reduction.starts[target]; term < reduction.starts[target + 1]; ++term) {
+        const Source source = reduction.sources[term];
+        T value = result;
+        if (source.box != Source::own) {
+          const Place& from = boxes[source.box].from;
+          value = value_at<T>(bases[from.base], from, plane, source.row, i % width);
+        }
+        total = term == reduction.starts[target] ? value : combined(model.combine, total, value);
+      }
+      result = total;
+    }
+  });
 }
 
 inline void reduce_on_host(const RowReduction& reduction, std::span<void* const> bases) {

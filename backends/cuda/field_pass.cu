@@ -159,9 +159,7 @@ __device__ void merge_grid(const FieldPass& pass, const ThreadPartials<Capacity>
   Partial<Word> total = of_warps[number][lane % pass_warps];
   merge_warp<pass_warps>(total, combine);
   if (!merge_blocks(total, combine, pass.workspace.of(number)) || lane != 0) return;
-  const PartialResult result = {total.template as<Int128>(), combine, pass.scalar};
-  *pass.reductions[number].partial = result;
-  write_results(pass, number, result);
+  write_total(pass, number, {total.template as<Int128>(), combine, pass.scalar});
 }
 
 /// Returns the last box from `box` on that does not start after `tile`.
@@ -205,8 +203,8 @@ __global__ void __launch_bounds__(block_threads, pass_blocks_per_multiprocessor)
                                                  : merge_grid<Int128>(pass, partials, count);
 }
 
-__global__ void results_kernel(const GRID_CONSTANT FieldPass pass) {
-  if (threadIdx.x < pass.count) write_results(pass, threadIdx.x, *pass.reductions[threadIdx.x].partial);
+__global__ void merge_kernel(const GRID_CONSTANT FieldPass pass) {
+  if (threadIdx.x < pass.count) merge_messages(pass, threadIdx.x);
 }
 
 /// The blocks fill the device once, unless a thread would then add more terms than a partial has room for.
@@ -227,7 +225,7 @@ cudaError_t count_blocks(const FieldPass& pass, unsigned& blocks) {
 }  // namespace
 
 cudaError_t launch_pass(const FieldPass& pass, cudaStream_t stream) {
-  if (pass.task == FieldPass::Task::Finish) return launch(results_kernel, 1, stream, pass);
+  if (pass.task == FieldPass::Task::Merge) return launch(merge_kernel, 1, stream, pass);
   unsigned blocks = 0;
   if (const cudaError_t status = count_blocks(pass, blocks); status != cudaSuccess) return status;
   const auto warps =
@@ -245,7 +243,7 @@ cudaError_t launch_pass(const FieldPass& pass, cudaStream_t stream) {
 cudaError_t load_pass_kernels() {
   return load(pass_kernel<double, 1>, pass_kernel<float, 1>, pass_kernel<double, max_reductions_per_pass>,
               pass_kernel<float, max_reductions_per_pass>, pass_kernel<std::int64_t, max_reductions_per_pass>,
-              results_kernel);
+              merge_kernel);
 }
 
 }  // namespace twinmem::detail::cuda

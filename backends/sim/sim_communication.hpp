@@ -55,6 +55,8 @@ class SimCommunication final : public CommunicationApi {
     require_unless_null({pass.boxes, pass.workspace.memory, pass.counted_entries, pass.ids});
     for (const PassReduction& one : std::span(pass.reductions).first(pass.count))
       require_unless_null({one.bases[0], one.bases[1], one.partial, one.result, one.place});
+    for (const PassMessages::Message& message : pass.messages.of_peers)
+      require_unless_null({message.first_buffer});
     streams_.enqueue(stream, [pass] { run_pass_on_host(pass); });
   }
   void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) override {

@@ -33,8 +33,7 @@ struct Place {
 constexpr bool runs_backwards(std::size_t stride) { return static_cast<std::ptrdiff_t>(stride) < 0; }
 
 /// Says what becomes of a number in `to`. `Reflect` and `Fill` replace it, using the box's `Operands`.
-/// `Merge` joins the partial results of reductions over fields, and serves only a `RowReduction`.
-enum class Combine : std::uint8_t { Replace, Sum, Min, Max, Reflect, Fill, Merge };
+enum class Combine : std::uint8_t { Replace, Sum, Min, Max, Reflect, Fill };
 
 /// `Reflect` subtracts the number from each of these operands in turn. `Fill` writes the first, and reads
 /// nothing.

@@ -53,6 +53,7 @@ using twinmem::detail::pack_on_host;
 using twinmem::detail::Packing;
 using twinmem::detail::PackJob;
 using twinmem::detail::PartialResult;
+using twinmem::detail::PassMessages;
 using twinmem::detail::PassWorkspace;
 using twinmem::detail::Place;
 using twinmem::detail::Range;

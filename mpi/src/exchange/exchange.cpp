@@ -89,9 +89,8 @@ void Exchange::queue(Phases phases, StreamBatch& batch) {
 void Exchange::start(Stage& stage, bool finish_follows, StreamBatch& batch) {
   const Schedule& schedule = *stage.schedule;
   const bool unpacks_early = finish_follows && schedule.chunks_out > 1 && schedule.may_unpack_early;
-  run_step(stage, schedule.reduction.before_packing, 0, batch);
   for (std::size_t chunk = 0; chunk < schedule.chunks_out; ++chunk) {
-    run_step(stage, schedule.packing, chunk, batch, driver_->before_packing(stage, chunk, batch));
+    run_step(stage, *schedule.packing, chunk, batch, driver_->before_packing(stage, chunk, batch));
     for (Connection* connection : stage.connections) connection->send(chunk, batch);
     driver_->after_packing(stage, chunk, batch);
     while (unpacks_early && stage.chunks_unpacked < schedule.chunks_in &&
@@ -104,9 +103,7 @@ void Exchange::unpack_next_chunk(Stage& stage, StreamBatch& batch) {
   const std::size_t chunk = stage.chunks_unpacked++;
   driver_->before_unpacking(stage, chunk, batch);
   for (Connection* connection : stage.connections) connection->receive(chunk, batch);
-  run_step(stage, stage.schedule->unpacking, chunk, batch);
-  if (stage.chunks_unpacked == stage.schedule->chunks_in)
-    run_step(stage, stage.schedule->reduction.after_unpacking, 0, batch);
+  run_step(stage, *stage.schedule->unpacking, chunk, batch);
 }
 
 void Exchange::run_step(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch,
@@ -181,7 +178,8 @@ bool Exchange::try_release(const ReleaseLimits& limits) noexcept {
     for (const auto& entry : stage.by_transport)
       closed = entry.second->try_release(limits, monitor_->peers_have_shut_down()) && closed;
     if (!mode_.bound) continue;  // Other plain exchanges may share the schedule.
-    for (Launches* step : stage.schedule->steps()) step->release_idle();
+    stage.schedule->packing->release_idle();
+    stage.schedule->unpacking->release_idle();
   }
   return closed;
 }

@@ -91,14 +91,16 @@ void HostDriver::access_fields(Phases phases) {
 }
 
 void HostDriver::run_on_host(Stage& stage, const Launches& step, std::size_t chunk, StreamBatch& batch) {
-  if (stage.schedule->host_reads_kernels_results && batch.stream()) runtime().streams.wait(batch.flush());
+  if (&step == stage.schedule->unpacking.get() && stage.schedule->host_reads_kernels_results &&
+      batch.stream())
+    runtime().streams.wait(batch.flush());
   step.run(chunk, Side::Host, stage.context.bases, {}, nullptr, {});
 }
 
 CompletionFlag HostDriver::before_packing(Stage& stage, std::size_t chunk, StreamBatch& /*batch*/) {
   if (chunk == 0) chunks_posted_ = 0;
-  uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing.is_small() &&
-                      stage.schedule->packing.has_work(0, Side::Device) &&
+  uses_packed_flag_ = stage.schedule->chunks_out == 1 && stage.schedule->packing->is_small() &&
+                      stage.schedule->packing->has_work(0, Side::Device) &&
                       stage.needs(&Connection::Needs::post) &&
                       (packed_flag_ || communication().supports_stream_mem_ops(exchange_.device()));
   if (!uses_packed_flag_) return {};

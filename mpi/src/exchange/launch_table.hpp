@@ -28,16 +28,13 @@ class LaunchTable final : public Launches {
     bool crosses_link = false;  ///< a kernel reads or writes the box in host memory
   };
 
-  LaunchTable() = default;
   /// With `reductions`, a launch reduces its boxes by those lists instead of copying them. Throws
   /// `OutOfMemory`.
   LaunchTable(std::string_view name, const std::vector<Entry>& entries,
               std::map<Side, RowReduction> reductions, LaunchHints hints, int device);
 
-  /// Returns true if the table has only kernels, which are so small that their latency decides their time.
-  bool is_small() const;
-
   std::string_view name() const override { return name_; }
+  bool is_small() const override;
   bool has_work(std::size_t chunk, Side side) const override;
   void run(std::size_t chunk, Side side, std::span<void* const> bases, const StreamRef& stream,
            const std::uint64_t* rounds, const CompletionFlag& completion) const override;

@@ -13,6 +13,23 @@ Combine combine_of(ReductionKind kind) {
 
 }  // namespace
 
+PassTable::PassTable(const Source& source, MessageLayout PeerMessages::* direction)
+    : partials_(source.fields.size() - 1),
+      position_extents_(source.stage.position_extents),
+      sends_(direction == &PeerMessages::out) {
+  for (const PeerMessages& peer : source.messages) {
+    if ((peer.*direction).bytes != 0) messages_.push_back(peer.*direction);
+  }
+}
+
+PassTable::Slot PassTable::slot_of(const Source& source, std::size_t number, std::optional<Side> writes_on) {
+  Slot slot = {number, source.roles.reductions[number]};
+  if (source.fields[source.roles.inputs].side == writes_on) slot.results = source.roles.inputs;
+  if (slot.fields.where && source.fields[*slot.fields.where].side == writes_on)
+    slot.place = slot.fields.where;
+  return slot;
+}
+
 PassTable::Launch& PassTable::add_pass(const ReductionPass& pass, int device) {
   Launch& launch = launches_.emplace_back(Launch{pass.side, {.scalar = pass.scalar}, {}, pass.boxes});
   launch.pass.boxes = launch.boxes.data();
@@ -34,46 +51,50 @@ PassTable::Launch& PassTable::add_pass(const ReductionPass& pass, int device) {
   return launch;
 }
 
-void PassTable::add_results(Side side, const Slot& slot) {
+void PassTable::add_merge(Side side, const Slot& slot, bool keeps_partials) {
   auto launch = std::ranges::find_if(launches_, [&](const Launch& one) {
     return one.side == side && one.slots.size() < max_reductions_per_pass;
   });
-  if (launch == launches_.end()) launch = launches_.insert(launch, {side, {.task = FieldPass::Task::Finish}});
+  if (launch == launches_.end())
+    launch =
+        launches_.insert(launch, {side, {.task = FieldPass::Task::Merge, .keeps_partials = keeps_partials}});
   launch->slots.push_back(slot);
 }
 
-PassTable::Steps PassTable::build(const PackingList& list, const FieldRoles& roles,
-                                  std::span<const FieldLayout> fields, int device) {
-  const auto slot_of = [&](std::size_t number, std::optional<Side> writes_on) {
-    Slot slot = {number, roles.reductions[number]};
-    if (fields[roles.inputs].side == writes_on) slot.results = roles.inputs;
-    if (slot.fields.where && fields[*slot.fields.where].side == writes_on) slot.place = slot.fields.where;
-    return slot;
-  };
-  Steps steps;
-  std::vector<std::optional<Side>> written_on(roles.reductions.size());
-  for (const ReductionPass& pass : list.passes) {
-    Launch& launch = steps.before_packing.add_pass(pass, device);
+std::unique_ptr<PassTable> PassTable::for_sending(const Source& source, int device) {
+  auto table = std::make_unique<PassTable>(source, &PeerMessages::out);
+  for (const ReductionPass& pass : source.stage.passes) {
+    Launch& launch = table->add_pass(pass, device);
+    for (const std::size_t number : pass.reductions)
+      launch.slots.push_back(
+          slot_of(source, number, source.messages.empty() ? std::optional(pass.side) : std::nullopt));
+  }
+  for (std::size_t number = 0; source.stage.passes.empty() && number < source.roles.reductions.size();
+       ++number)
+    table->add_merge(source.fields.back().side, slot_of(source, number, std::nullopt), false);
+  return table;
+}
+
+// In the last stage, each side that has results merges for itself, so neither may change the partials.
+std::unique_ptr<PassTable> PassTable::for_receiving(const Source& source) {
+  auto table = std::make_unique<PassTable>(source, &PeerMessages::in);
+  std::vector<std::optional<Side>> written_on(source.roles.reductions.size());
+  for (const ReductionPass& pass : source.stage.passes) {
     for (const std::size_t number : pass.reductions) {
-      if (list.out.empty()) written_on[number] = pass.side;
-      launch.slots.push_back(slot_of(number, written_on[number]));
+      if (source.messages.empty()) written_on[number] = pass.side;
     }
   }
-  for (std::size_t number = 0; list.results && number < written_on.size(); ++number) {
+  for (std::size_t number = 0; number < written_on.size(); ++number) {
+    if (!source.stage.is_last) {
+      table->add_merge(source.fields.back().side, slot_of(source, number, std::nullopt), true);
+      continue;
+    }
     for (const Side side : {Side::Host, Side::Device}) {
-      const Slot slot = slot_of(number, side);
-      if (written_on[number] != side && (slot.results || slot.place))
-        steps.after_unpacking.add_results(side, slot);
+      const Slot slot = slot_of(source, number, side);
+      if (written_on[number] != side && (slot.results || slot.place)) table->add_merge(side, slot, false);
     }
   }
-  for (PassTable* table : {&steps.before_packing, &steps.after_unpacking}) {
-    table->partials_ = fields.size() - 1;
-    for (Launch& launch : table->launches_) {
-      if (list.results)
-        std::ranges::copy(list.results->position_extents, std::begin(launch.pass.position_extents));
-    }
-  }
-  return steps;
+  return table;
 }
 
 bool PassTable::has_work(std::size_t chunk, Side side) const {
@@ -81,17 +102,24 @@ bool PassTable::has_work(std::size_t chunk, Side side) const {
 }
 
 void PassTable::run(std::size_t /*chunk*/, Side side, std::span<void* const> bases, const StreamRef& stream,
-                    const std::uint64_t* /*rounds*/, const CompletionFlag& /*completion*/) const {
+                    const std::uint64_t* rounds, const CompletionFlag& completion) const {
+  PassMessages messages = {sends_, 0, rounds};
+  for (const MessageLayout& message : messages_)
+    messages.of_peers[messages.count++] = {static_cast<std::byte*>(bases[message.base]) + message.offset,
+                                           message.buffer_stride};
   for (const Launch& launch : launches_) {
     if (launch.side != side) continue;
     FieldPass pass = launch.pass;
+    pass.messages = messages;
+    std::ranges::copy(position_extents_, std::begin(pass.position_extents));
+    const auto read = [&](std::size_t field) {
+      return launch.boxes.empty() ? nullptr : static_cast<const std::byte*>(bases[field]);
+    };
     for (const auto& [number, fields, results, place] : launch.slots) {
-      const auto read = [&](std::size_t field) {
-        return launch.boxes.empty() ? nullptr : static_cast<const std::byte*>(bases[field]);
-      };
       pass.reductions[pass.count++] = {combine_of(fields.kind),
                                        fields.kind == ReductionKind::Dot,
                                        fields.where.has_value(),
+                                       static_cast<std::uint32_t>(number),
                                        {read(fields.first), read(fields.second)},
                                        static_cast<PartialResult*>(bases[partials_]) + number,
                                        results ? static_cast<double*>(bases[*results]) + number : nullptr,
@@ -99,6 +127,7 @@ void PassTable::run(std::size_t /*chunk*/, Side side, std::span<void* const> bas
     }
     side == Side::Host ? run_pass_on_host(pass) : communication().run_pass(pass, stream.native);
   }
+  if (completion) communication().queue_stream_mem_ops({&completion.step, 1}, stream.native);
 }
 
 std::size_t PassTable::bytes() const {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "exchange/pass_table.hpp"
+
 namespace twinmem::mpi::detail {
 
 namespace {
@@ -148,7 +150,7 @@ void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownSto
   for (const FieldLayout& field : schedule.layouts) {
     (field.side == Side::Host ? schedule.host_work : schedule.device_work) |= field.span_bytes() != 0;
   }
-  schedule.packing_writes_fields = !list.own.empty() || (!list.passes.empty() && peers.empty());
+  schedule.packing_writes_fields = !list.own.empty() || (list.reduction_stage && peers.empty());
   schedule.host_reads_kernels_results = list.host_reads_kernels_results;
   schedule.may_unpack_early = list.independent;
 
@@ -162,18 +164,21 @@ void build_schedule(Schedule& schedule, const RouteTable& routes, const KnownSto
     schedule.chunks_out = std::max(schedule.chunks_out, peer.out.chunks());
     schedule.chunks_in = std::max(schedule.chunks_in, peer.in.chunks());
   }
+  if (list.reduction_stage) {
+    const PassTable::Source source = {*list.reduction_stage, schedule.call.roles, schedule.layouts, messages};
+    schedule.packing = PassTable::for_sending(source, device_pattern.device());
+    schedule.unpacking = PassTable::for_receiving(source);
+    return;  // A reduction writes all of its results, which is what an empty `FieldWrites` says.
+  }
   std::vector<LaunchTable::Entry> packing = boxes_to_pack(schedule, list, messages);
   std::vector<LaunchTable::Entry> unpacking = boxes_to_unpack(schedule, list, messages);
   mark_mapped_fields(packing, schedule.layouts);
   mark_mapped_fields(unpacking, schedule.layouts);
-  schedule.packing = {"halo pack", packing, {}, list.hints, device_pattern.device()};
-  schedule.unpacking = {"halo unpack", unpacking, list.reductions, list.hints, device_pattern.device()};
-  if (!schedule.call.roles.reductions.empty()) {
-    // A reduction writes all of its results, which is what an empty `FieldWrites` says.
-    schedule.reduction =
-        PassTable::build(list, schedule.call.roles, schedule.layouts, device_pattern.device());
-    return;
-  }
+  const int device = device_pattern.device();
+  schedule.packing =
+      std::make_unique<LaunchTable>("halo pack", packing, std::map<Side, RowReduction>(), list.hints, device);
+  schedule.unpacking =
+      std::make_unique<LaunchTable>("halo unpack", unpacking, list.reductions, list.hints, device);
   schedule.writes = list.entries_after ? FieldWrites(schedule.layouts, *list.entries_after)
                                        : FieldWrites(schedule.layouts, packing, unpacking, index_lists);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -9,7 +8,6 @@
 #include "exchange/device_pattern.hpp"
 #include "exchange/field_writes.hpp"
 #include "exchange/launch_table.hpp"
-#include "exchange/pass_table.hpp"
 #include "exchange/signature.hpp"
 #include "transport/selector.hpp"
 
@@ -38,9 +36,8 @@ struct Schedule {
   std::size_t base_count = 0;
   std::size_t chunks_out = 1;  ///< counts the chunks of the longest outgoing message
   std::size_t chunks_in = 1;
-  LaunchTable packing = {};
-  LaunchTable unpacking = {};
-  PassTable::Steps reduction = {};  ///< is empty except in a reduction over fields
+  std::unique_ptr<Launches> packing = {};
+  std::unique_ptr<Launches> unpacking = {};
   FieldWrites writes = {};
 
   bool host_work = false;              ///< a field on the host has values
@@ -49,10 +46,6 @@ struct Schedule {
   bool may_unpack_early = false;       ///< no value is both sent and received into
   bool gives_mpi_device_memory = false;
   bool host_reads_kernels_results = false;  ///< is that of the `PackingList`
-
-  std::array<Launches*, 4> steps() {
-    return {&reduction.before_packing, &packing, &unpacking, &reduction.after_unpacking};
-  }
 };
 
 /// Fills in the rest of the schedule.

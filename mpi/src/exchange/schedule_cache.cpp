@@ -60,9 +60,7 @@ void ScheduleCache::complete(CheckedCall& call, const std::shared_ptr<DevicePatt
   // Patches whose arrays keep moving must not fill the device.
   constexpr std::size_t max_table_bytes = 512 * mib;
   std::size_t table_bytes = 0;
-  for (const auto& known : schedules_) {
-    for (const Launches* step : known->steps()) table_bytes += step->bytes();
-  }
+  for (const auto& known : schedules_) table_bytes += known->packing->bytes() + known->unpacking->bytes();
   // Schedules hold the numbers of their signatures, so they must go when the numbers start again. Kernels may
   // still read their launch tables, but the pool reuses that memory only once the device has finished with
   // it.

@@ -25,7 +25,7 @@ std::vector<std::unique_ptr<ChunkFlags>> make_flags(Exchange& exchange) {
 bool is_worth_a_graph(Exchange& exchange) {
   const auto is_small = [](const Stage& stage) {
     return !stage.needs(&Connection::Needs::check_every_round) && !stage.schedule->host_work &&
-           stage.schedule->packing.is_small() && stage.schedule->unpacking.is_small();
+           stage.schedule->packing->is_small() && stage.schedule->unpacking->is_small();
   };
   const auto posts = [](const Stage& stage) { return stage.needs(&Connection::Needs::post); };
   return std::ranges::all_of(exchange.stages(), is_small) && std::ranges::any_of(exchange.stages(), posts) &&
@@ -37,8 +37,8 @@ bool is_worth_a_graph(Exchange& exchange) {
 StreamDriver::StreamDriver(Exchange& exchange)
     : exchange_(exchange), flags_(make_flags(exchange)), progress_(exchange, flags_) {
   for (const Stage& stage : exchange.stages()) {
-    Schedule& schedule = *stage.schedule;
-    for (const Launches* step : schedule.steps()) {
+    const Schedule& schedule = *stage.schedule;
+    for (const Launches* step : {schedule.packing.get(), schedule.unpacking.get()}) {
       for (std::size_t chunk = 0; chunk < std::max(schedule.chunks_out, schedule.chunks_in); ++chunk) {
         if (!step->has_work(chunk, Side::Host)) continue;
         host_work_.try_emplace({step, chunk}, [&context = stage.context, step, chunk] {

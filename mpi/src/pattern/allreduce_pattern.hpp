@@ -17,6 +17,13 @@ class AllreducePattern final : public Pattern {
   AllreducePattern(int own_rank, int ranks);
 
   std::size_t stage_count() const { return stages_.size(); }
+  /// These two say whether a message goes to that peer, or comes from it, in that stage.
+  bool sends_to(int rank, std::size_t stage) const {
+    return has_entry(stages_[stage]->lists().receives, rank);
+  }
+  bool receives_from(int rank, std::size_t stage) const {
+    return has_entry(stages_[stage]->lists().sends, rank);
+  }
 
   const std::vector<int>& peers() const override { return stages_.front()->peers(); }
   /// Returns the options of each stage, with the stage's number as `depth`. `options.operation` must be a
@@ -32,6 +39,10 @@ class AllreducePattern final : public Pattern {
   PackingList packing_list(const PackingRequest& request) override;
 
  private:
+  static bool has_entry(const ByRank<Index>& lists, int rank) {
+    return lists.contains(rank) && !lists.at(rank).empty();
+  }
+
   // Every stage has the same peers, some of them with empty index lists.
   std::vector<std::unique_ptr<IndexPattern>> stages_;
 };

@@ -53,8 +53,10 @@ struct ReductionPass {
   const std::int64_t* ids = nullptr;
 };
 
-/// Says how to turn the partials of reductions over fields into their results.
-struct ReductionResults {
+/// Describes one stage of the allreduce in a reduction over fields.
+struct ReductionStage {
+  std::vector<ReductionPass> passes;  ///< Only the first stage has passes.
+  bool is_last;
   std::array<std::int64_t, 2> position_extents;
 };
 
@@ -81,11 +83,9 @@ struct PackingList {
   /// Holds the number of entries after a migration, and is set only for a migration. All other packing lists
   /// get their row lists from `LocateTable`.
   std::optional<std::size_t> entries_after;
-  /// A reduction over fields runs these `passes` before it packs, and writes its `results` after it has
-  /// unpacked.
-  std::vector<ReductionPass> passes;
-  std::optional<ReductionResults> results;
-  /// A loop on the host may read what one of the call's kernels has written, with no message in between.
+  /// A reduction over fields has this in place of copies. Each of its messages is an array of partials.
+  std::optional<ReductionStage> reduction_stage;
+  /// The host's unpacking may read what the packing kernels have written, with no call to MPI in between.
   bool host_reads_kernels_results = false;
 };
 

@@ -82,24 +82,18 @@ std::string ReductionPattern::types_signature(const Call& call, std::span<const 
 }
 
 PackingList ReductionPattern::packing_list(const PackingRequest& request) {
-  PackingRequest of_partials = request;
-  of_partials.fields = request.fields.last(1);
-  PackingList list = allreduce_.packing_list(of_partials);
-  const auto base = static_cast<std::uint32_t>(request.fields.size() - 1);
-  for (MessageContents& out : list.out) {
-    for (BoxCopy& box : out.boxes) box.from.base = base;
-  }
-  for (MessageContents& in : list.in) {
-    for (BoxCopy& box : in.boxes) box.to.base = base, box.combine = Combine::Merge;
-  }
-
   const auto stage = static_cast<std::size_t>(request.call.depth);
-  if (stage == 0) list.passes = passes_of(request, *ownership_);
-  if (stage + 1 == allreduce_.stage_count()) {
-    const auto [x, y, z] = ownership_->positions().extents;
-    list.results = {{x, y}};
+  const std::size_t bytes = request.fields.back().span_bytes();
+  PackingList list;
+  for (const int rank : peers()) {
+    list.out.push_back({allreduce_.sends_to(rank, stage) ? bytes : 0, {}});
+    list.in.push_back({allreduce_.receives_from(rank, stage) ? bytes : 0, {}});
   }
-  list.host_reads_kernels_results = std::ranges::count(list.passes, Side::Device, &ReductionPass::side) != 0;
+  const auto [x, y, z] = ownership_->positions().extents;
+  list.reduction_stage = {stage == 0 ? passes_of(request, *ownership_) : std::vector<ReductionPass>(),
+                          stage + 1 == allreduce_.stage_count(),
+                          {x, y}};
+  list.host_reads_kernels_results = true;
   return list;
 }
 
