@@ -99,8 +99,10 @@ twinmem_test(manual.two_mistakes BACKEND sim ENVIRONMENT TWINMEM_CHECK=yes TWINM
 set_tests_properties(manual.two_mistakes PROPERTIES
   PASS_REGULAR_EXPRESSION "byte 40 of 'u'.*two_mistakes.cpp:17.*'source' at [^\n]*two_mistakes.cpp:16: 6.866 MiB")
 if(TWINMEM_ENABLE_MPI)
-  add_manual_program(mpi_snippets twinmem::mpi)
-  twinmem_mpi_test(manual.mpi_snippets BACKEND sim RANKS 2 COMMAND $<TARGET_FILE:mpi_snippets>)
+  foreach(program field_snippets mpi_snippets)
+    add_manual_program(${program} twinmem::mpi)
+    twinmem_mpi_test(manual.${program} BACKEND sim RANKS 2 COMMAND $<TARGET_FILE:${program}>)
+  endforeach()
 endif()
 
 if(TARGET plain_mpi AND TARGET twinmem_run)

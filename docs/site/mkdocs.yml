@@ -43,6 +43,7 @@ nav:
       - docs/kokkos.md
       - docs/mpi.md
       - docs/patches-and-particles.md
+      - docs/whole-fields.md
       - docs/steps.md
       - docs/debugging.md
   - Languages:
