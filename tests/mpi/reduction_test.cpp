@@ -162,6 +162,37 @@ TEST(Reductions, CountEachEntryOfAnIndexPlanOnce) {
   expect_each_once({MPI_COMM_WORLD, mpi::SendsOnly{2, ghosts.sends()}}, {{0, 0, 0}, 1});
 }
 
+TEST(Reductions, CountBothSidesOfAWallBetweenRanks) {
+  // The ranks lie along x. Those with even numbers are periodic in y, and the others have walls there.
+  const int rank = world_rank();
+  const int along_y = rank % 2 == 0 ? rank : MPI_PROC_NULL;
+  const mpi::Neighbours neighbours = {{rank == 0 ? MPI_PROC_NULL : rank - 1, rank + 1 == world_size() ? MPI_PROC_NULL : rank + 1},
+                                      {along_y, along_y}};
+  mpi::HaloPlan plan(MPI_COMM_WORLD, neighbours, {.cells = {2, 2, 1}, .corners = false});
+  const std::vector<double> ones(9, 1.0);
+  const auto sum = [&](mpi::Centring centring) {
+    return plan.reduce({Reduction::sum(mpi::field(ones.data()).centred(centring))}).front();
+  };
+  EXPECT_EQ(sum(mpi::Centring::FaceY), (4 * world_size()) + (world_size() / 2 * 2));
+  if (world_size() == 1) return;
+  EXPECT_TRUE(throws<Error>([&] { sum(mpi::Centring::Node); }, {"several axes", "wall between two ranks"}));
+}
+
+TEST(Reductions, RefuseASurfaceFieldWhosePatchesDoNotReachIndexZero) {
+  const mpi::Domain domain = {.cells = {2, world_size(), 8}};
+  const mpi::Patch above = {{0, world_rank(), 2}, {2, 1, 6}};
+  const mpi::Patch below = {{0, world_rank(), 0}, {odd_one_out() ? 1 : 2, 1, 2}};
+  const std::vector<mpi::Patch> patches = {above, below};
+  std::array<double, 4> values = {1, 1, 1, 1};
+  std::array<double, 2> copied = {};
+  const mpi::Field surface = mpi::patch_field(std::array{values.data(), values.data() + 2}).dimensions("xy");
+  mpi::PatchPlan plan(MPI_COMM_WORLD, domain, patches);
+  EXPECT_TRUE(throws<Error>([&] { plan.reduce({Reduction::sum(surface)}); }, {"axis 2", "below patch 0"}));
+  mpi::Redistribution columns(MPI_COMM_WORLD, domain, {patches}, {{{{0, world_rank(), 0}, {2, 1, 8}}}});
+  EXPECT_TRUE(throws<Error>([&] { columns.copy({{surface, mpi::field(copied.data()).dimensions("xy")}}); },
+                            {"axis 2", "source patches"}));
+}
+
 TEST(Reductions, TakeAnEmptyViewWhoseStridesSayNothingOfItsOrder) {
   mpi::HaloPlan plan(Cartesian({world_size(), 1, 1}, {0, 0, 0}), {.cells = {4, 0, 5}});
   mpi::detail::FieldSpec empty = mpi::field(static_cast<double*>(nullptr)).order({1, 2, 0}).spec();
@@ -202,6 +233,10 @@ TEST(Reductions, ThatAreBadOnOneRankThrowOnEveryRankAndLeaveThePlanWorking) {
   expect_refusal({Reduction::sum(mpi::field(complex.data()))}, {"complex"});
   expect_refusal({Reduction::max(mpi::field(shorts.data()))}, {"2 bytes", "maximum"});
   expect_refusal({Reduction::dot(u, mpi::field(floats.data()))}, {"double", "float"});
+  mpi::FieldIndex place;
+  expect_refusal({Reduction::min(u, &place), Reduction::max(u, &place)}, {"FieldIndex", "overlaps"});
+  expect_refusal({Reduction::sum(mpi::field(on_host.data()).components(3).dimensions("xc", {2}))}, {"both 3 components and 2"});
+  expect_refusal({Reduction::sum(mpi::field(on_host.data()).dimensions("xz"))}, {"give a count"});
   if (discrete()) expect_refusal({Reduction::dot(u, mpi::field(on_host.data()))}, {"host", "device"});
   if (world_size() > 1) {
     expect_refusal({Reduction::min(u)}, {"sum", "minimum"});
@@ -215,6 +250,9 @@ TEST(Reductions, ThatAreBadOnOneRankThrowOnEveryRankAndLeaveThePlanWorking) {
             list.plan().bind_reduce({Reduction::sum(u)}, odd_one_out() ? nullptr : results.data()));
       },
       {"results"}));
+  EXPECT_TRUE(throws<Error>(
+      [&] { static_cast<void>(list.plan().bind_reduce({Reduction::sum(u)}, list.values().data() + 1)); },
+      {"overlaps", "results"}));
   EXPECT_EQ(list.sum(), 2 * world_size());
 }
 

@@ -70,6 +70,7 @@ class Binder {
     const std::vector<ExchangeOptions> stages = pattern.stages(options);
     const auto arguments = std::make_shared<Arguments>();
     arguments->fill(fields, stages.front(), pattern, device_pattern->device());
+    arguments->check_fields(pattern);
     const bool host_fields = arguments->any_on(Side::Host);
     if (pattern.compares_all_ranks()) {
       compare_on_all_ranks(collective, "the fields", arguments->signature(pattern));

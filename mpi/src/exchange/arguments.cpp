@@ -80,7 +80,6 @@ void Arguments::fill(const FieldList& given, const ExchangeOptions& options, con
   }
   for (Operand& array : std::span(arrays).first(input_arrays)) array.is_input = true;
   if (call.roles.inputs != 0) prefer_device();
-  pattern.check_fields(call, layouts, bases);
 }
 
 /// If a call has fields on the device, and all its others are pinned or empty, kernels do all of its work.
@@ -142,6 +141,12 @@ void Arguments::locate_arrays(const FieldSpec& field, int device) {
   }
   for (std::size_t patch = 0; patch < layout.arrays.size(); ++patch)
     layout.arrays[patch].offset = address_of(addresses[patch]) - address_of(base);
+}
+
+std::bitset<max_fields> Arguments::on_device() const {
+  std::bitset<max_fields> bits;
+  for (std::size_t i = 0; i < layouts.size(); ++i) bits[i] = layouts[i].side == Side::Device;
+  return bits;
 }
 
 bool Arguments::any_on(Side side) const { return std::ranges::count(layouts, side, &FieldLayout::side) != 0; }

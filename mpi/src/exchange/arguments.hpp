@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <span>
 #include <vector>
@@ -37,12 +38,16 @@ struct Arguments {
   std::shared_ptr<ScratchMemory> own_memory;
   bool all_from_twinmem = true;  ///< every array that has values lies in memory that twinmem knows
 
-  /// Throws for every mistake that this rank can find by itself. `device` is the plan's.
+  /// Throws for every mistake that this rank can find in a single field. `device` is the plan's.
   void fill(const FieldList& given, const ExchangeOptions& options, const Pattern& pattern, int device);
+  /// Throws for the mistakes that involve several fields or the pattern's geometry.
+  void check_fields(const Pattern& pattern) const { pattern.check_fields(call, layouts, bases); }
   /// Takes the stream of another call with the same fields, depth and operation. Returns false if `fill` is
   /// needed, because the arrays may no longer be what they were.
   bool reuse(const ExchangeOptions& options, int device);
 
+  /// Returns a bit for each field, which is set if kernels read and write it.
+  std::bitset<max_fields> on_device() const;
   bool any_on(Side side) const;
   FieldStorage storage() const;
   /// Returns the text that the peers must agree on. Throws `Error` if the pattern cannot do such an exchange.

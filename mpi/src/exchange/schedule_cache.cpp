@@ -31,10 +31,12 @@ std::shared_ptr<CheckedCall> ScheduleCache::check(const FieldList& fields, const
   std::shared_ptr<CheckedCall>& call = recent_calls_.front();
   if (is_known && call->arguments.reuse(options, device_pattern.device())) return call;
 
+  const std::bitset on_device = call->arguments.on_device();
   // An exchange in flight uses the old one.
   if (call.use_count() > 1) call = std::make_shared<CheckedCall>();
   try {
     call->arguments.fill(fields, options, pattern, device_pattern.device());
+    if (!is_known || call->arguments.on_device() != on_device) call->arguments.check_fields(pattern);
     call->fields.clear();
     for (const Field& field : fields.fields) call->fields.push_back(field.spec());
     call->types = call->arguments.types_signature(pattern);

@@ -34,6 +34,9 @@ Dimensions from_letters(const FieldSpec& field, FieldName name, std::size_t axes
   }
   if (std::ranges::count(std::span(named).first(axes), true) == 0)
     fail("none of them is an axis of the plan");
+  const bool has_counts = field.shape || field.components != 1 || !field.dimensions.value().counts.empty();
+  if (!has_counts && std::ranges::count(std::span(named).subspan(axes), true) != 0)
+    fail(fmt::format("the plan has only {} of the axes; give a count for each other dimension", axes));
   if (field.shape && field.shape->rank != dimensions.rank)
     fail(fmt::format("the array has {} dimension(s)", field.shape->rank));
   return dimensions;

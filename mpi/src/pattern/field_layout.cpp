@@ -45,6 +45,11 @@ void apply_dense_strides(FieldLayout& layout, const FieldSpec& field, FieldName 
         fmt::format("twinmem: {} has {} dimension(s) of components, but was given {} count(s) for them", name,
                     needed, counts.size()));
   }
+  if (field.components != 1 &&
+      field.components != std::accumulate(counts.begin(), counts.end(), std::size_t{1}, std::multiplies())) {
+    throw Error(fmt::format("twinmem: {} was given both {} components and {}", name, field.components,
+                            fmt::join(counts, " x ")));
+  }
   std::size_t stride = field.element_bytes;
   bool is_row = true;
   for (auto count = counts.begin(); const std::size_t axis : axes) {
@@ -204,11 +209,13 @@ std::string components_of(const FieldLayout& field) {
 }
 
 std::string describe(const FieldLayout& field, FieldName name) {
+  const std::size_t numbers = field.scalar == Scalar::Opaque ? 1 : field.element_bytes / scalar_bytes(field.scalar);
   return fmt::format(
-      "{0} with elements of {1} bytes ({2})\n{0} with {3} component(s)\n{0} {4}{5}\n{0} {6}{7}\n", name,
+      "{0} with elements of {1} bytes ({8}{2})\n{0} with {3} component(s)\n{0} {4}{5}\n{0} {6}{7}\n", name,
       field.element_bytes, type_of(field), components_of(field),
       field.is_staggered() ? "staggered in " : "cell-centred", letters_of(field.staggered),
-      field.is_surface() ? "as a surface field without " : "with every axis", letters_of(field.missing));
+      field.is_surface() ? "as a surface field without " : "with every axis", letters_of(field.missing),
+      numbers == 1 || field.type_name != nullptr ? "" : fmt::format("{} x ", numbers));
 }
 
 std::optional<std::pair<std::string, std::string>> first_difference(const FieldLayout& one,

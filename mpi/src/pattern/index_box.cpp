@@ -63,6 +63,12 @@ void subtract(std::vector<IndexBox>& boxes, std::span<const IndexBox> holes) {
   boxes = std::move(remainder);
 }
 
+bool is_covered(const IndexBox& box, std::span<const IndexBox> parts) {
+  std::vector uncovered = {box};
+  subtract(uncovered, parts);
+  return box.empty() || uncovered.empty();
+}
+
 std::vector<IndexBox> union_within(const IndexBox& whole, std::vector<IndexBox> parts) {
   // Cutting the largest parts first leaves the fewest pieces.
   std::ranges::sort(parts, std::greater(),

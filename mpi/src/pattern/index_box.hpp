@@ -35,6 +35,14 @@ struct IndexBox {
     return {{first[0] - 1, first[1] - 1, first[2] - 1}, {end[0] + 1, end[1] + 1, end[2] + 1}};
   }
 
+  /// Returns the layer of indices just outside the box's lower (`side` 0) or upper (`side` 1) face.
+  IndexBox layer_beyond(std::size_t axis, std::size_t side) const {
+    IndexBox layer = *this;
+    layer.first[axis] = side == 0 ? first[axis] - 1 : end[axis];
+    layer.end[axis] = layer.first[axis] + 1;
+    return layer;
+  }
+
   /// Returns the values that a field which is `staggered` has on this box of cells.
   IndexBox with_upper_faces(const std::array<bool, 3>& staggered) const {
     IndexBox values = *this;
@@ -69,6 +77,9 @@ void subtract(std::vector<IndexBox>& boxes, const IndexBox& hole);
 
 /// Removes all `holes` from `boxes`, in time about linear in the number of holes. The holes may overlap.
 void subtract(std::vector<IndexBox>& boxes, std::span<const IndexBox> holes);
+
+/// Returns true if every index of `box` lies in one of `parts`.
+bool is_covered(const IndexBox& box, std::span<const IndexBox> parts);
 
 /// Returns disjoint boxes that cover the indices of `whole` that lie in any of `parts`.
 std::vector<IndexBox> union_within(const IndexBox& whole, std::vector<IndexBox> parts);

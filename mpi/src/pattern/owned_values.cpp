@@ -1,5 +1,7 @@
 #include "pattern/owned_values.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "pattern/domain.hpp"
@@ -21,7 +23,7 @@ GridPlacement placement_of(const Subgrid& grid) {
 std::vector<CountedBox> GridOwnership::boxes_of(const FieldLayout& field) const {
   std::vector<CountedBox> boxes;
   for (std::size_t patch = 0; patch < placement_.patches.size(); ++patch) {
-    const auto& [first, touching] = placement_.patches[patch];
+    const auto& [first, touching, has_inner_wall] = placement_.patches[patch];
     IndexBox cells = with_margin({{}, grid_.patches[patch].cells});
     Point ghost = {};
     Point origin = {};
@@ -42,8 +44,26 @@ Ownership::Positions GridOwnership::positions() const {
   return {{x + 1, y + 1, z + 1}};
 }
 
-std::string_view GridOwnership::why_no_positions() const {
-  return placement_.is_consistent ? "" : "the ranks' neighbours do not form one box or torus";
+void GridOwnership::check(const FieldLayout& field, FieldName name, bool needs_place) const {
+  if (!needs_place && !field.is_staggered() && !field.is_surface()) return;
+  const auto fail = [&](std::string_view problem) { throw Error(fmt::format("twinmem: {} {}", name, problem)); };
+  if (!placement_.is_consistent)
+    fail("needs each value's index in the whole domain, but the ranks' neighbours do not form one box or torus");
+  if (const auto [x, y, z] = positions().extents; needs_place && Int128{x} * y * z > INT64_MAX)
+    fail("has no places, since the domain has over 2^63 cells");
+  for (std::size_t patch = 0; patch < placement_.patches.size(); ++patch) {
+    const auto& [first, touching, has_inner_wall] = placement_.patches[patch];
+    if (has_inner_wall && std::ranges::count(field.staggered, true) > 1) {
+      fail("is staggered on several axes, so its values on the edges of a wall between two ranks have no one "
+           "owner; only cell and face values can be reduced beside such a wall");
+    }
+    const IndexBox cells = with_margin({{}, grid_.patches[patch].cells});
+    for (std::size_t axis = 0; axis < 3 && !cells.empty(); ++axis) {
+      if (!field.missing[axis] || first[axis] == 0 || is_covered(cells.layer_beyond(axis, 0), touching)) continue;
+      fail(fmt::format("lacks axis {0}, so only the patches that have index 0 of that axis count, but the patches "
+                       "below patch {1} do not reach it; use a plan without axis {0}", axis, patch));
+    }
+  }
 }
 
 EntryOwnership::EntryOwnership(const IndexLists& lists, int own_rank, int ranks)

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "pattern/index_pattern.hpp"
@@ -39,8 +38,9 @@ class Ownership {
   virtual Positions positions() const = 0;
   /// Returns a bit for each entry of a list, if only some of the entries in its box count.
   virtual std::span<const std::uint32_t> counted_entries() const { return {}; }
-  /// Returns the reason why the plan's values have no index in one whole domain, or an empty string.
-  virtual std::string_view why_no_positions() const { return {}; }
+  /// Throws `Error` if the plan cannot count each of the field's values once, or cannot give a value's place
+  /// although `needs_place` is true.
+  virtual void check(const FieldLayout& /*field*/, FieldName /*name*/, bool /*needs_place*/) const {}
   /// Returns false if the rank has no arrays, and so need not know the types of the fields.
   virtual bool has_arrays() const { return true; }
 };
@@ -51,6 +51,8 @@ struct GridPlacement {
     Point first;
     /// These are the cells of the patches that touch this one, counted from its first cell.
     std::vector<IndexBox> touching = {};
+    /// The patch has a wall with cells behind it. Those cells are not in `touching`.
+    bool has_inner_wall = false;
   };
 
   std::vector<PlacedPatch> patches;
@@ -62,7 +64,7 @@ struct GridPlacement {
 GridPlacement placement_of(const Subgrid& grid);
 
 /// A staggered value counts for the patch that has the cell above it, or else for one that has a cell below
-/// it. A surface field counts for the patches in layer 0.
+/// it. A surface field counts for the patches that have index 0 of its missing axes.
 class GridOwnership final : public Ownership {
  public:
   /// `grid` must outlive this object.
@@ -71,7 +73,7 @@ class GridOwnership final : public Ownership {
 
   std::vector<CountedBox> boxes_of(const FieldLayout& field) const override;
   Positions positions() const override;
-  std::string_view why_no_positions() const override;
+  void check(const FieldLayout& field, FieldName name, bool needs_place) const override;
   bool has_arrays() const override { return !placement_.patches.empty(); }
 
  private:

@@ -49,7 +49,7 @@ class ConnectedRanks {
 
   GridPlacement::PlacedPatch place(int own_rank) const {
     GridPlacement::PlacedPatch own = {first_of(index_of(own_rank))};
-    const IndexBox reach = with_margin({{}, all_[index_of(own_rank)].cells}).grown();
+    const IndexBox cells = with_margin({{}, all_[index_of(own_rank)].cells});
     IndexBox images = {{}, {1, 1, 1}};
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (periods_[axis] != 0) images.first[axis] = -1, images.end[axis] = 2;
@@ -59,9 +59,17 @@ class ConnectedRanks {
         for (std::size_t axis = 0; axis < 3; ++axis)
           shift[axis] = (shift[axis] * periods_[axis]) + first_of(rank)[axis] - own.first[axis];
         const IndexBox box = with_margin({{}, all_[rank].cells}).shifted(shift);
-        if (!(box & reach).empty()) own.touching.push_back(box);
+        if (!(box & cells.grown()).empty()) own.touching.push_back(box);
         return true;
       });
+    }
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      for (std::size_t side = 0; side < 2; ++side) {
+        if (!has_wall(own_rank, axis, side)) continue;
+        const IndexBox beyond = cells.layer_beyond(axis, side);
+        own.has_inner_wall |=
+            std::erase_if(own.touching, [&](const IndexBox& box) { return !(box & beyond).empty(); }) != 0;
+      }
     }
     return own;
   }
@@ -69,6 +77,16 @@ class ConnectedRanks {
  private:
   static std::size_t index_of(int rank) { return static_cast<std::size_t>(rank); }
   Point& first_of(std::size_t rank) const { return firsts_[rank].value(); }
+
+  /// Returns true if the neighbours in that direction end before any of them has cells.
+  bool has_wall(int rank, std::size_t axis, std::size_t side) const {
+    for (std::size_t steps = 0; steps < ranks_.size(); ++steps) {
+      rank = all_[index_of(rank)].neighbours[axis][side];
+      if (rank == no_rank) return true;
+      if (all_[index_of(rank)].cells[axis] != 0) break;
+    }
+    return false;
+  }
 
   /// Calls `visit` with each neighbour of `rank`, and the first cell that it has if it lies beside that rank.
   template <class Visit>

@@ -34,6 +34,25 @@ std::vector<Overlap> overlaps_of(const FieldLayout& field, std::vector<Overlap> 
   return overlaps;
 }
 
+/// Returns true if a target gets cells in a column whose source does not reach down to index 0 of `axis`.
+bool has_source_above_gap(std::span<const Overlap> incoming, std::size_t axis) {
+  std::vector<IndexBox> lowest;
+  std::vector<IndexBox> others;
+  for (const Overlap& overlap : incoming) {
+    // The patch's number takes the place of the axis, so that one search serves all targets.
+    IndexBox column = cells_in_patch(overlap.to);
+    column.first[axis] = overlap.to.patch;
+    column.end[axis] = column.first[axis] + 1;
+    (overlap.to.in_domain.first[axis] == 0 ? lowest : others).push_back(column);
+  }
+  IndexBoxOverlaps search(lowest);
+  return std::ranges::any_of(others, [&](const IndexBox& column) {
+    std::vector<IndexBox> below;
+    for (const std::uint32_t i : search.overlaps_of(column)) below.push_back(lowest[i]);
+    return !is_covered(column, below);
+  });
+}
+
 /// Returns, for each of the incoming overlaps, the values that it writes in its target. A staggered value
 /// between two overlaps comes from only one of them.
 std::vector<std::vector<IndexBox>> written_values(const FieldLayout& field,
@@ -125,12 +144,12 @@ void RedistributionPattern::check_fields(const Call& call, std::span<const Field
       throw Error(
           fmt::format("twinmem: the source is {}, but the target is {}", lines->first, lines->second));
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      if (!fields[count + i].missing[axis] || !geometry_.lacks_first_layer[axis]) continue;
-      throw Error(
-          fmt::format("twinmem: target {} lacks axis {}, so it lies in layer 0 of that axis, which some "
-                      "target patches do not "
-                      "have; copy it with a redistribution whose domain has fewer axes",
-                      i, axis));
+      if (!fields[count + i].missing[axis]) continue;
+      const bool is_targets_fault = geometry_.lacks_first_layer[axis];
+      if (!is_targets_fault && !has_source_above_gap(incoming_, axis)) continue;
+      throw Error(fmt::format("twinmem: target {} lacks axis {}, so it is copied at index 0 of that axis, but some {} "
+                              "patches do not reach that index; use a redistribution whose domain has fewer axes",
+                              i, axis, is_targets_fault ? "target" : "source"));
     }
   }
   require_separate_outputs(call.roles, fields, bases);

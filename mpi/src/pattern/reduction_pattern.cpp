@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pattern/array_overlap.hpp"
 #include "pattern/field_passes.hpp"
 
 namespace twinmem::mpi::detail {
@@ -31,21 +32,9 @@ FieldLayout ReductionPattern::layout(const FieldSpec& field, std::size_t positio
                                       : allreduce_.layout(field, position, call);
 }
 
-void ReductionPattern::check_positions(const ReductionFields& reduction, const FieldLayout& field,
-                                       std::size_t number) const {
-  if (!reduction.where && !field.is_staggered() && !field.is_surface()) return;
-  if (!ownership_->why_no_positions().empty()) {
-    throw Error(fmt::format("twinmem: reduction {} needs each value's index in the whole domain, but {}",
-                            number, ownership_->why_no_positions()));
-  }
-  const auto [x, y, z] = ownership_->positions().extents;
-  if (reduction.where && Int128{x} * y * z > INT64_MAX)
-    throw Error(
-        fmt::format("twinmem: reduction {} cannot give a place in a domain of over 2^63 cells", number));
-}
-
 void ReductionPattern::check_fields(const Call& call, std::span<const FieldLayout> fields,
-                                    std::span<void* const> /*bases*/) const {
+                                    std::span<void* const> bases) const {
+  require_separate_outputs(call.roles, fields, bases);
   if (!ownership_->has_arrays()) return;
   for (std::size_t number = 0; const ReductionFields& reduction : call.roles.reductions) {
     const FieldLayout& first = fields[reduction.first];
@@ -60,7 +49,8 @@ void ReductionPattern::check_fields(const Call& call, std::span<const FieldLayou
           "twinmem: reduction {}: one field of the dot product is on the host, and the other on the device",
           number));
     }
-    check_positions(reduction, first, number++);
+    ownership_->check(first, call.roles.name_of(reduction.first), reduction.where.has_value());
+    ++number;
   }
 }
 

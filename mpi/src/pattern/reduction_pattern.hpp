@@ -37,8 +37,6 @@ class ReductionPattern final : public Pattern {
   PackingList packing_list(const PackingRequest& request) override;
 
  private:
-  void check_positions(const ReductionFields& reduction, const FieldLayout& field, std::size_t number) const;
-
   std::shared_ptr<const Pattern> mesh_;
   std::unique_ptr<const Ownership> ownership_;
   AllreducePattern allreduce_;
