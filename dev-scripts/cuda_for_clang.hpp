@@ -17,6 +17,11 @@
 extern "C" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = nullptr);
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
 __device__ unsigned min(unsigned, unsigned);
+__device__ unsigned max(unsigned, unsigned);
+__device__ size_t min(size_t, size_t);
+template <class T>
+__device__ T __shfl_xor_sync(unsigned, T, int);
+__device__ void __syncwarp();
 __device__ long long clock64();
 __device__ unsigned long long atomicAdd(unsigned long long*, unsigned long long);
 __device__ unsigned long long atomicExch(unsigned long long*, unsigned long long);

@@ -38,10 +38,10 @@ TWINMEM_PORTABLE double as_double(T number, Scalar scalar) {
 template <class T>
 class Batch {
  public:
-  TWINMEM_PORTABLE Batch(const FieldPass& pass, const ReducedBox& box, std::uint32_t number)
+  TWINMEM_PORTABLE Batch(const FieldPass& pass, const ReducedBox& box, std::uint32_t batch)
       : pass_(pass), box_(box) {
-    const std::uint32_t group = box.columns.quotient(number);
-    column_ = number - (group * box.columns.divisor);
+    const std::uint32_t group = box.columns.quotient(batch);
+    column_ = batch - (group * box.columns.divisor);
     plane_ = box.row_groups.quotient(group);
     first_row_ = (group - (plane_ * box.row_groups.divisor)) * batch_rows;
     const std::uint32_t rows = box.rows + (column_ < box.tail ? 1 : 0) - first_row_;
@@ -52,16 +52,16 @@ class Batch {
     }
   }
 
-  /// Adds the batch to the partial of the pass's reduction `number`.
-  TWINMEM_PORTABLE void add_to(Partial<std::int64_t>& partial, unsigned number) const {
-    const PassReduction& reduction = pass_.reductions[number];
+  /// Adds the batch to the partial of the pass's reduction `i`.
+  TWINMEM_PORTABLE void add_to(Partial<std::int64_t>& partial, unsigned i) const {
+    const PassReduction& reduction = pass_.reductions[i];
     T values[batch_rows];
-    read(number, 0, values);
+    read(i, 0, values);
     if (reduction.combine != Combine::Sum) return compare(partial, reduction, values);
     double terms[batch_rows];
     if (reduction.is_product) {
       T factors[batch_rows];
-      read(number, 1, factors);
+      read(i, 1, factors);
       for (unsigned k = 0; k < batch_rows; ++k)
         terms[k] = as_double(values[k], pass_.scalar) * as_double(factors[k], pass_.scalar);
     } else if constexpr (std::is_integral_v<T>) {
@@ -85,10 +85,10 @@ class Batch {
   }
 
   /// A row that does not count gives 0.
-  TWINMEM_PORTABLE void read(unsigned number, unsigned field, T (&values)[batch_rows]) const {
+  TWINMEM_PORTABLE void read(unsigned i, unsigned field, T (&values)[batch_rows]) const {
     const BoxSteps& bytes = box_.bytes[field];
-    const std::byte* const first = pass_.reductions[number].bases[field] +
-                                   (box_.offsets[number][field] + bytes.at(column_, first_row_, plane_));
+    const std::byte* const first =
+        pass_.reductions[i].bases[field] + (box_.offsets[i][field] + bytes.at(column_, first_row_, plane_));
     const std::size_t step = bytes.steps[1];
     if (counted_ == all_rows) {
       for (unsigned k = 0; k < batch_rows; ++k) values[k] = number_at<T>(first + (k * step), pass_.scalar);
@@ -111,12 +111,12 @@ class Batch {
                                 const T (&values)[batch_rows]) const {
     // Most batches hold no winner, which a plain comparison shows sooner than the keys do. A NaN fails it.
     if constexpr (!std::is_integral_v<T>) {
-      const auto bar = static_cast<T>(value_of_key(reduction.combine, Scalar::Float64, best.words[0]));
+      const auto best_value = static_cast<T>(value_of_key(reduction.combine, Scalar::Float64, best.words[0]));
       bool all_lose = true;
       if (reduction.combine == Combine::Min) {
-        for (const T value : values) all_lose &= value > bar;
+        for (const T value : values) all_lose &= value > best_value;
       } else {
-        for (const T value : values) all_lose &= value < bar;
+        for (const T value : values) all_lose &= value < best_value;
       }
       if (all_lose) return;
     }

@@ -14,7 +14,6 @@ using Totals = std::array<Partial<Int128>, max_reductions_per_pass>;
 
 template <class T>
 void add_box(const FieldPass& pass, const ReducedBox& box, Totals& totals) {
-  constexpr std::uint32_t batches_in_64_bits = (1U << 22U) / batch_rows;  // An integer gives two terms.
   std::array<Partial<std::int64_t>, max_reductions_per_pass> partials = {};
   for (std::uint32_t start = 0; start < box.batches; start += batches_in_64_bits) {
     for (unsigned i = 0; i < pass.count; ++i)
@@ -41,7 +40,7 @@ void reduce_boxes(const FieldPass& pass) {
 }  // namespace
 
 void run_pass_on_host(const FieldPass& pass) {
-  const MaskedFloatingPoint masked;
+  const DefaultFloatingPoint arithmetic;
   if (pass.task == FieldPass::Task::Reduce) return reduce_boxes(pass);
   for (unsigned i = 0; i < pass.count; ++i) merge_messages(pass, i);
 }

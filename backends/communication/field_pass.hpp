@@ -19,6 +19,8 @@ inline constexpr unsigned max_reductions_per_pass = 4;
 /// *tile*.
 inline constexpr unsigned batch_rows = 8;
 inline constexpr unsigned tile_batches = 32;
+/// The 64-bit words of a `Partial` have room for this many batches, since an integer gives two terms.
+inline constexpr std::uint32_t batches_in_64_bits = (1U << 22U) / batch_rows;
 
 /// Divides numbers below 2^31 by a constant, with one multiplication.
 struct Divisor {
@@ -59,7 +61,8 @@ struct ReducedBox {
   Divisor row_groups;  ///< This counts the batches that one column of one plane takes.
   BoxSteps bytes[2];   ///< These locate a value in each reduction's first field, and in its second field.
   std::size_t offsets[max_reductions_per_pass][2];  ///< They count from the bases of the reductions' fields.
-  /// A minimum breaks ties by a value's position, and then by its component.
+  /// A minimum breaks ties by a value's *position*, which is its linear index in the whole domain, and then
+  /// by its component.
   std::uint64_t first_position;
   std::uint64_t first_component;
   BoxSteps position;
@@ -84,8 +87,8 @@ struct PassWorkspace {
 
   /// Holds the memory of one reduction.
   struct Slots {
-    std::uint32_t*
-        counters;         ///< Each counts a group's finished blocks, and is zero before and after a launch.
+    /// Each counter counts a group's finished blocks, and is zero before and after a launch.
+    std::uint32_t* counters;
     std::byte* partials;  ///< It has room for a partial of each block, and then of each group.
   };
 
@@ -143,7 +146,7 @@ struct FieldPass {
     Merge    ///< The launch merges each stored `partial` with those of any incoming messages.
   };
 
-  // A small pass waits for each line of its arguments, so those that every pass reads lie together.
+  // Each cache line of a kernel's arguments costs a miss, so those that every pass reads lie together.
   Task task = Task::Reduce;
   Scalar scalar = Scalar::Float64;
   bool keeps_partials = true;  ///< The launch stores each `partial`.

@@ -48,7 +48,7 @@ void find(const Partition& partition) {
 }  // namespace
 
 void run_partition_on_host(const Partition& partition) {
-  std::optional<MaskedFloatingPoint> masked;
+  std::optional<DefaultFloatingPoint> masked;
   if (partition.axes != 0) masked.emplace();
   if (partition.task == Partition::Task::Find) return find(partition);
   for (std::size_t i = 0; i < partition.steps(); ++i) partition.run_step(i);

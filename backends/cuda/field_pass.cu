@@ -1,5 +1,5 @@
 // Runs a `FieldPass` on the device. Each warp takes one tile at a time, and keeps a partial in each thread.
-// The blocks merge their threads' partials, and the block that finishes last merges those of all blocks.
+// The blocks merge their threads' partials, and then merge with each other in groups of 32.
 #include <algorithm>
 #include <cstdint>
 
@@ -12,8 +12,6 @@ namespace {
 
 constexpr unsigned pass_warps = block_threads / warp_threads;
 constexpr unsigned pass_blocks_per_multiprocessor = 4;
-/// The 64-bit words of a `Partial` have room for this many batches, since an integer gives two terms.
-constexpr std::uint64_t batches_in_64_bits = (std::uint64_t{1} << 22U) / batch_rows;
 static_assert(tile_batches == warp_threads);
 static_assert(max_reductions_per_pass <= pass_warps, "Warp i merges the partials of reduction i.");
 
@@ -166,7 +164,7 @@ __device__ void merge_grid(const FieldPass& pass, const ThreadPartials<Capacity>
 __device__ std::uint32_t box_of_tile(const FieldPass& pass, std::uint32_t box, std::uint64_t tile) {
   for (std::uint32_t end = pass.box_count; end - box > 1;) {
     const std::uint32_t middle = box + (end - box) / 2;
-    pass.boxes[middle].first_tile <= tile ? box = middle : end = middle;
+    (pass.boxes[middle].first_tile <= tile ? box : end) = middle;
   }
   return box;
 }
@@ -199,8 +197,8 @@ __global__ void __launch_bounds__(block_threads, pass_blocks_per_multiprocessor)
     }
   }
   // Narrow words merge sooner, which is much of a small pass's time.
-  pass.tiles* tile_batches <= batches_in_64_bits ? merge_grid<std::int64_t>(pass, partials, count)
-                                                 : merge_grid<Int128>(pass, partials, count);
+  if (pass.tiles <= batches_in_64_bits / tile_batches) return merge_grid<std::int64_t>(pass, partials, count);
+  merge_grid<Int128>(pass, partials, count);
 }
 
 __global__ void merge_kernel(const GRID_CONSTANT FieldPass pass) {
@@ -209,7 +207,7 @@ __global__ void merge_kernel(const GRID_CONSTANT FieldPass pass) {
 
 /// The blocks fill the device once, unless a thread would then add more terms than a partial has room for.
 cudaError_t count_blocks(const FieldPass& pass, unsigned& blocks) {
-  constexpr std::uint64_t most_tiles_per_block = batches_in_64_bits * pass_warps;
+  constexpr std::uint64_t most_tiles_per_block = std::uint64_t{batches_in_64_bits} * pass_warps;
   int device = 0;
   int multiprocessors = 0;
   cudaError_t status = cudaGetDevice(&device);

@@ -53,9 +53,8 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
     const char* const from = static_cast<const char*>(bases.address[box.from.base]) + box.from.offset;
     with_word(alignment_bits(box, to, from), [&](auto word) {
       using Word = decltype(word);
-      box.shape.row_bytes >= sizeof(Word) * segment_words / 2
-          ? copy_segments<Word>(box, to, from)
-          : copy_words<2, Word, std::uint32_t>(box, to, from, blocks_along_x());
+      if (box.shape.row_bytes >= sizeof(Word) * segment_words / 2) return copy_segments<Word>(box, to, from);
+      copy_words<2, Word, std::uint32_t>(box, to, from, blocks_along_x());
     });
   }
 }

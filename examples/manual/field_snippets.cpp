@@ -47,7 +47,7 @@ bool whole_fields_are_right(int rank, twinmem::Stream stream) {
                  stream);
   v.to_host();
 
-  const twinmem::OwnedStream output;
+  const twinmem::OwnedStream download_stream;
   const auto advance = [&](twinmem::Stream on) { twinmem::fill(rho.device_data(), rho.size(), 5.0, on); };
   mpi::Layout on_rank_0;
   if (rank == 0) on_rank_0.patches = {{.cells = domain.cells}};
@@ -55,10 +55,10 @@ bool whole_fields_are_right(int rank, twinmem::Stream stream) {
   mpi::Redistribution gather(MPI_COMM_WORLD, domain, {mine, domain.ghost}, on_rank_0);
   mpi::BoundExchange download = gather.bind({{density, mpi::field(whole.data())}});
 
-  download.start(stream);   // takes a copy of the density
-  download.finish(output);  // downloads that copy on another stream
-  advance(stream);          // meanwhile, your kernels may change the density
-  output.wait();
+  download.start(stream);            // takes a copy of the density
+  download.finish(download_stream);  // downloads that copy on another stream
+  advance(stream);                   // meanwhile, your kernels may change the density
+  download_stream.wait();
 
   const auto all_are = [](const twinmem::Array<double>& values, double expected) {
     return std::ranges::all_of(values, [&](double value) { return value == expected; });

@@ -1,5 +1,5 @@
 // Conjugate gradients for the 7-point Laplacian, with zero on the walls. Every number stays on the device,
-// and the caller says how ranks talk to each other.
+// and the caller says how ranks talk to each other. Every norm in this example is a squared one.
 #pragma once
 
 #include <functional>
@@ -9,14 +9,14 @@
 
 namespace poisson {
 
-/// Says when the solver stops. All norms in this example are squared.
+/// Says when the solver stops.
 struct Goal {
   /// A norm that is NaN also stops the solver.
   TWINMEM_PORTABLE bool stops(double residual_norm, int iterations) const {
-    return !(residual_norm > norm) || iterations == most_iterations;
+    return !(residual_norm > tolerance) || iterations == most_iterations;
   }
 
-  double norm;
+  double tolerance;  ///< This is the norm of the residual that is small enough.
   int most_iterations;
 };
 
@@ -64,7 +64,7 @@ class Gradients {
 
   /// Queues one iteration. Once the solver has stopped, every kernel returns at once, so the host may queue
   /// more iterations than are needed.
-  void iterate(const Communication& ranks, twinmem::Stream stream) {
+  void iterate(const Communication& communication, twinmem::Stream stream) {
     const std::size_t row = block_.extent(0);
     const std::size_t plane = row * block_.extent(1);
     const std::size_t width = row - 2;
@@ -77,21 +77,21 @@ class Gradients {
     Scalars* const s = scalars_.data();
     const Goal goal = goal_;
 
-    ranks.exchange_direction();
+    communication.exchange_direction();
     example::parallel_for(cells, stream, [=] TWINMEM_PORTABLE(std::size_t n) {
       if (s->stopped) return;
       const std::size_t i =
           ((n / width / height + 1) * plane) + ((n / width % height + 1) * row) + (n % width) + 1;
       q[i] = (6 * p[i]) - p[i - 1] - p[i + 1] - p[i - row] - p[i + row] - p[i - plane] - p[i + plane];
     });
-    ranks.sum_curvature();
+    communication.sum_curvature();
     example::parallel_for(block_.points(), stream, [=] TWINMEM_PORTABLE(std::size_t i) {
       if (s->stopped) return;
       const double step = s->last_norm / s->curvature;
       u[i] += step * p[i];
       r[i] -= step * q[i];
     });
-    ranks.sum_norm();
+    communication.sum_norm();
     example::parallel_for(block_.points(), stream, [=] TWINMEM_PORTABLE(std::size_t i) {
       if (s->stopped) return;
       p[i] = r[i] + (s->norm / s->last_norm * p[i]);

@@ -81,14 +81,14 @@ Outcome solve_plainly(Problem& problem, twinmem::Stream stream) {
     return sum;
   };
   double norm = problem.norm;
-  const Communication ranks = {
+  const Communication communication = {
       [&] { problem.plan.exchange({solver.direction()}, {.stream = stream}); },
       [&] { dot(solver.direction(), solver.product(), &solver.scalars()->curvature); },
       [&] { norm = dot(solver.residual(), solver.residual(), &solver.scalars()->norm); }};
 
   const double start = MPI_Wtime();
   int iterations = 0;
-  for (; !problem.goal().stops(norm, iterations); ++iterations) solver.iterate(ranks, stream);
+  for (; !problem.goal().stops(norm, iterations); ++iterations) solver.iterate(communication, stream);
   stream.wait();
   return check(problem, solver.solution(), iterations, MPI_Wtime() - start);
 }
@@ -100,10 +100,10 @@ Outcome solve_from_graph(Problem& problem, twinmem::Stream stream, int batch) {
       {Reduction::dot(solver.direction(), solver.product())}, &solver.scalars()->curvature);
   mpi::BoundExchange norm = problem.plan.bind_reduce({Reduction::dot(solver.residual(), solver.residual())},
                                                      &solver.scalars()->norm);
-  const Communication ranks = {[&] { halo.enqueue(stream); }, [&] { curvature.enqueue(stream); },
-                               [&] { norm.enqueue(stream); }};
+  const Communication communication = {[&] { halo.enqueue(stream); }, [&] { curvature.enqueue(stream); },
+                                       [&] { norm.enqueue(stream); }};
   twinmem::Graph iterations(stream, [&] {
-    for (int i = 0; i < batch; ++i) solver.iterate(ranks, stream);
+    for (int i = 0; i < batch; ++i) solver.iterate(communication, stream);
   });
   twinmem::Array<Scalars> seen(1, {.label = "scalars on the host"});
   twinmem::Event downloaded;

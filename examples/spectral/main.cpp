@@ -69,6 +69,7 @@ int run(const example::World& world) {
   const double seconds = MPI_Wtime() - start;
   twinmem::copy(values.data(), solver.data().values.data(), values.size());
 
+  // A reduction needs a plan, even where there is no halo.
   mpi::PatchPlan plan(MPI_COMM_WORLD, domain, {&block.patch, 1});
   const double error = example::largest_error(plan, block, [&](std::size_t i, const Point& cell) {
     return std::abs(values[i] - exact(cell, cells).solution);

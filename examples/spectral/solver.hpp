@@ -65,7 +65,8 @@ class Solver {
   /// Returns the pencil along x, which holds f before `solve` and u after it.
   Pencil& data() { return x_; }
 
-  /// Queues the solve. The mean of f is ignored, and the mean of u is zero.
+  /// Puts the solve on the stream. Each transpose blocks the host for the other ranks. The mean of f is
+  /// ignored, and the mean of u is zero.
   void solve() {
     x_.fft(Direction::Forward);
     x_to_y_.copy({{x_.field(), y_.field()}}, stream_);

@@ -214,6 +214,34 @@ TEST(Redistributions, RefuseBadFieldsOnEveryRankAndChangeNothing) {
   EXPECT_EQ(values_of(source), (std::vector<double>{5, 5, 1, 1, 1, 1, 1, 1}));
 }
 
+TEST(Redistributions, TellTilesOfOneArrayFromTilesThatOverlap) {
+  constexpr int edge = 40;
+  const mpi::Domain domain = {.cells = {edge, edge, 2}};
+  const mpi::Patch whole = {{}, domain.cells};
+  const std::vector<int> source = numbered<int>(whole, domain, {0, 1, 2});
+  std::vector<int> target(source.size());
+  std::vector<mpi::Patch> tiles;
+  std::vector<int*> firsts;
+  for_each_index({}, {edge / 4, edge / 4, 1}, [&](const Point& tile) {
+    tiles.push_back({{4 * tile[0], 4 * tile[1], 0}, {4, 4, 2}});
+    firsts.push_back(std::next(target.data(), std::ptrdiff_t{4} * (tile[0] + (edge * tile[1]))));
+  });
+  mpi::Redistribution cut(MPI_COMM_SELF, domain, {{whole}}, {tiles});
+  const auto copy = [&] {
+    cut.copy(
+        {{mpi::field(source.data()), mpi::patch_field(firsts).strides({1, edge, std::size_t{edge} * edge})}});
+  };
+  copy();
+  EXPECT_EQ(target, source);
+  for (const int shift : {-1, 1, -edge, edge}) {
+    for (const std::size_t tile : {10U, 19U, 55U}) {
+      firsts[tile] += shift;
+      EXPECT_TRUE(throws<Error>(copy, {"target 0 overlaps itself"})) << shift << " " << tile;
+      firsts[tile] -= shift;
+    }
+  }
+}
+
 TEST(Redistributions, KeepTrackedFieldsRight) {
   const mpi::Domain domain = {.axes = 2, .cells = {32, 32 * world_size()}};
   const mpi::Patch from = mpi::decompose(MPI_COMM_WORLD, domain, {1, 0, 1});

@@ -166,16 +166,17 @@ TEST(Reductions, CountBothSidesOfAWallBetweenRanks) {
   // The ranks lie along x. Those with even numbers are periodic in y, and the others have walls there.
   const int rank = world_rank();
   const int along_y = rank % 2 == 0 ? rank : MPI_PROC_NULL;
-  const mpi::Neighbours neighbours = {{rank == 0 ? MPI_PROC_NULL : rank - 1, rank + 1 == world_size() ? MPI_PROC_NULL : rank + 1},
-                                      {along_y, along_y}};
-  mpi::HaloPlan plan(MPI_COMM_WORLD, neighbours, {.cells = {2, 2, 1}, .corners = false});
+  const std::vector<mpi::Neighbours> neighbours = {
+      {rank == 0 ? MPI_PROC_NULL : rank - 1, rank + 1 == world_size() ? MPI_PROC_NULL : rank + 1},
+      {along_y, along_y}};
+  mpi::HaloPlan plan(MPI_COMM_WORLD, {.cells = {2, 2}, .corners = false}, neighbours);
   const std::vector<double> ones(9, 1.0);
   const auto sum = [&](mpi::Centring centring) {
     return plan.reduce({Reduction::sum(mpi::field(ones.data()).centred(centring))}).front();
   };
   EXPECT_EQ(sum(mpi::Centring::FaceY), (4 * world_size()) + (world_size() / 2 * 2));
   if (world_size() == 1) return;
-  EXPECT_TRUE(throws<Error>([&] { sum(mpi::Centring::Node); }, {"several axes", "wall between two ranks"}));
+  EXPECT_TRUE(throws<Error>([&] { sum(mpi::Centring::Vertex); }, {"several axes", "wall between two ranks"}));
 }
 
 TEST(Reductions, RefuseASurfaceFieldWhosePatchesDoNotReachIndexZero) {
@@ -235,8 +236,12 @@ TEST(Reductions, ThatAreBadOnOneRankThrowOnEveryRankAndLeaveThePlanWorking) {
   expect_refusal({Reduction::dot(u, mpi::field(floats.data()))}, {"double", "float"});
   mpi::FieldIndex place;
   expect_refusal({Reduction::min(u, &place), Reduction::max(u, &place)}, {"FieldIndex", "overlaps"});
-  expect_refusal({Reduction::sum(mpi::field(on_host.data()).components(3).dimensions("xc", {2}))}, {"both 3 components and 2"});
-  expect_refusal({Reduction::sum(mpi::field(on_host.data()).dimensions("xz"))}, {"give a count"});
+  expect_refusal(
+      {Reduction::sum(
+          mpi::field(on_host.data()).components(3, mpi::ComponentAxis::Last).dimensions("xc", {2}))},
+      {"both 3 components and 2"});
+  expect_refusal({Reduction::sum(mpi::field(on_host.data()).dimensions("xz"))},
+                 {"1 dimension(s) of components", "0 count(s)"});
   if (discrete()) expect_refusal({Reduction::dot(u, mpi::field(on_host.data()))}, {"host", "device"});
   if (world_size() > 1) {
     expect_refusal({Reduction::min(u)}, {"sum", "minimum"});

@@ -19,6 +19,7 @@ std::array<int, 3> arrange_ranks(int count, const Domain& domain, std::array<int
 Patch decompose(MPI_Comm comm, const Domain& domain, std::array<int, 3> ranks) {
   detail::require_mpi("decompose");
   if (comm == MPI_COMM_NULL) throw Error("twinmem: decompose was given MPI_COMM_NULL");
+  if (detail::is_inter_communicator(comm)) throw Error("twinmem: decompose was given an inter-communicator");
   int rank = 0;
   int size = 0;
   detail::check(MPI_Comm_rank(comm, &rank), "MPI_Comm_rank");

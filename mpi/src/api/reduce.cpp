@@ -15,11 +15,12 @@ namespace twinmem::mpi {
 namespace detail {
 namespace {
 
-/// Only the call for a `HaloPlan`, which is never rebuilt, is collective.
-std::unique_ptr<Ownership> ownership_in(Collective& collective, const Pattern& mesh) {
-  if (const auto* const entries = dynamic_cast<const IndexPattern*>(&mesh))
+/// Returns the values that this rank counts. For a `HaloPlan`, which is never rebuilt, this gathers every
+/// rank's neighbours, and so is collective.
+std::unique_ptr<Ownership> ownership_in(Collective& collective, const Pattern& halos) {
+  if (const auto* const entries = dynamic_cast<const IndexPattern*>(&halos))
     return std::make_unique<EntryOwnership>(entries->lists(), collective.rank(), collective.size());
-  const Subgrid& grid = dynamic_cast<const GridPattern&>(mesh).grid();
+  const Subgrid& grid = dynamic_cast<const GridPattern&>(halos).grid();
   if (!grid.face_neighbours) return std::make_unique<GridOwnership>(grid, placement_of(grid));
   const RankFaces own = {grid.axes == 0 ? std::array<int, 3>{} : grid.patches.front().cells,
                          *grid.face_neighbours};
@@ -38,7 +39,7 @@ std::unique_ptr<Pattern> reduction_pattern_of(Collective& collective, const Plan
 /// collective.
 PlanState& reductions_of(PlanState& plan, std::string_view operation, Collective::Wait wait) {
   std::shared_ptr<PlanState>& reductions = plan.reductions();
-  if (reductions && &dynamic_cast<const ReductionPattern&>(reductions->pattern()).mesh() == &plan.pattern())
+  if (reductions && &dynamic_cast<const ReductionPattern&>(reductions->pattern()).halos() == &plan.pattern())
     return *reductions;
   // Making a plan has no timeout, so the ranks first agree that all have come.
   plan.collective(operation, wait).run([&](Collective& /*collective*/) {
@@ -119,15 +120,15 @@ class ReductionCall {
 
 std::vector<double> Plan::reduce(std::span<const Reduction> reductions, Stream stream) {
   constexpr auto wait = detail::Collective::Wait::UntilTimeout;
-  detail::PlanState& plan = detail::reductions_of(state(), "reduce", wait);
+  detail::PlanState& reducer = detail::reductions_of(state(), "reduce", wait);
   std::vector<double> results;
-  plan.collective("reduce", wait).run([&](detail::Collective& collective) {
+  reducer.collective("reduce", wait).run([&](detail::Collective& collective) {
     state().exchanges().require_working();
-    plan.exchanges().require_working();
+    reducer.exchanges().require_working();
     results.resize(reductions.size());
     detail::ReductionCall call(reductions, results.data());
-    const detail::FieldList fields = call.with_partials_on(Side::Host, plan.device());
-    plan.exchanges().exchange_on_all_ranks(collective, fields, {.stream = stream});
+    const detail::FieldList fields = call.with_partials_on(Side::Host, reducer.device());
+    reducer.exchanges().exchange_on_all_ranks(collective, fields, {.stream = stream});
     // A kernel may still be writing a place on the device.
     if (stream.native() != nullptr) stream.wait();
     fields.own_memory->release_idle();
@@ -136,11 +137,12 @@ std::vector<double> Plan::reduce(std::span<const Reduction> reductions, Stream s
 }
 
 BoundExchange Plan::bind_reduce(std::span<const Reduction> reductions, double* results) {
-  detail::PlanState& plan = detail::reductions_of(state(), "bind_reduce", detail::Collective::Wait::ForEver);
+  detail::PlanState& reducer =
+      detail::reductions_of(state(), "bind_reduce", detail::Collective::Wait::ForEver);
   std::optional<detail::ReductionCall> call;
-  return detail::bind_fields(state(), plan, "bind_reduce", {}, [&] {
+  return detail::bind_fields(state(), reducer, "bind_reduce", {}, [&] {
     call.emplace(reductions, results);
-    return call->with_partials_on(call->side_for_partials(plan), plan.device());
+    return call->with_partials_on(call->side_for_partials(reducer), reducer.device());
   });
 }
 

@@ -89,7 +89,7 @@ void Arguments::prefer_device() {
   for (auto array = arrays.begin(); const FieldLayout& layout : layouts) {
     for (std::size_t patch = 0; patch < layout.array_count(); ++patch, ++array) {
       if (layout.side == Side::Device) continue;
-      // The host uses twinmem's own field where it has been put on the host.
+      // If a reduction's partials have been put on the host, the host merges them.
       if (own_memory && array->data == own_memory->data()) return;
       const std::size_t bytes = layout.array(patch).span_bytes(layout.element_bytes);
       if (bytes == 0 || array->host_memory == HostMemory::Pinned) continue;

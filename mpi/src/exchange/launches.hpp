@@ -19,7 +19,8 @@ class Launches {
 
   /// Returns the name of the step on the timeline.
   virtual std::string_view name() const = 0;
-  /// Returns true if the step has only kernels, and their launches may decide its time.
+  /// Returns true if the step has only kernels, which may be so short that launching them takes most of its
+  /// time.
   virtual bool is_small() const = 0;
   virtual bool has_work(std::size_t chunk, Side side) const = 0;
   /// Runs one chunk's launches for the fields on one side. Only launches on the device use `stream`. If

@@ -125,7 +125,11 @@ void PassTable::run(std::size_t /*chunk*/, Side side, std::span<void* const> bas
                                        results ? static_cast<double*>(bases[*results]) + number : nullptr,
                                        place ? static_cast<std::int64_t*>(bases[*place]) : nullptr};
     }
-    side == Side::Host ? run_pass_on_host(pass) : communication().run_pass(pass, stream.native);
+    if (side == Side::Host) {
+      run_pass_on_host(pass);
+    } else {
+      communication().run_pass(pass, stream.native);
+    }
   }
   if (completion) communication().queue_stream_mem_ops({&completion.step, 1}, stream.native);
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -23,7 +25,7 @@ class PassTable final : public Launches {
     std::span<const PeerMessages> messages;
   };
 
-  /// Returns the launches that reduce the fields, or else take the last stage's partials, and fill the
+  /// Returns the launches that reduce the fields, or else take the previous stage's partials, and fill the
   /// outgoing messages. With no peers, a pass also writes the results that are on its own side. Throws
   /// `OutOfMemory`.
   static std::unique_ptr<PassTable> for_sending(const Source& source, int device);
@@ -43,18 +45,18 @@ class PassTable final : public Launches {
  private:
   /// Locates what one reduction of a launch reads and writes, by the positions of the call's fields.
   struct Slot {
-    std::size_t number;  ///< is the reduction's index in the arrays of results and partials
+    std::size_t number;  ///< This is the reduction's index in the arrays of results and partials.
     ReductionFields fields;
-    std::optional<std::size_t> results =
-        {};  ///< `results` and `place` are empty unless the launch writes them.
+    /// `results` and `place` are empty unless the launch writes them.
+    std::optional<std::size_t> results = {};
     std::optional<std::size_t> place = {};
   };
   struct Launch {
     Side side;
-    FieldPass pass;  ///< lacks the addresses in the fields and the messages
+    FieldPass pass;  ///< `run` adds the addresses of the fields and the messages.
     std::vector<Slot> slots = {};
     std::vector<ReducedBox> boxes = {};
-    ScratchMemory on_device = {};  ///< holds the boxes, and then the workspace
+    ScratchMemory on_device = {};  ///< This holds the boxes, and then the workspace.
   };
 
   /// Returns the slot of a reduction, with the results that lie on the side `writes_on`.

@@ -16,7 +16,7 @@ constexpr int most_idle_migrations = 16;
 
 /// Prints each number with the fewest digits that identify it in its type.
 std::string position_of(const Bucket& bucket, const Partition& partition) {
-  const MaskedFloatingPoint masked;
+  const DefaultFloatingPoint arithmetic;
   std::string text;
   for (const double value : std::span(bucket.position).first(partition.axes)) {
     if (!text.empty()) text += ", ";

@@ -28,7 +28,7 @@ std::size_t bytes_in_period(const PlacedArray& array, std::size_t period) {
 }
 
 /// Returns true if both arrays repeat with `period`, and have their bytes in different parts of it.
-bool take_turns(const PlacedArray& one, const PlacedArray& other, std::size_t period) {
+bool differ_modulo(const PlacedArray& one, const PlacedArray& other, std::size_t period) {
   const std::size_t distance = (other.addresses.begin - one.addresses.begin) % period;
   return bytes_in_period(one, period) <= distance && distance + bytes_in_period(other, period) <= period;
 }
@@ -37,7 +37,7 @@ bool take_turns(const PlacedArray& one, const PlacedArray& other, std::size_t pe
 bool interleave(const PlacedArray& one, const PlacedArray& other) {
   for (std::size_t axis = 0; axis < field_axes; ++axis) {
     for (const ArrayLayout* layout : {&one.layout, &other.layout}) {
-      if (layout->extents[axis] > 1 && take_turns(one, other, layout->strides[axis])) return true;
+      if (layout->extents[axis] > 1 && differ_modulo(one, other, layout->strides[axis])) return true;
     }
   }
   return false;
@@ -76,11 +76,12 @@ void require_separate_outputs_among(const FieldRoles& roles, std::span<const Pla
   for (std::size_t output = 0; output < arrays.size(); ++output) {
     if (arrays[output].field < roles.inputs) continue;
     for (const std::size_t other : search.overlaps_of(boxes[output])) {
-      if (other == output || interleave(arrays[std::min(output, other)], arrays[std::max(output, other)])) continue;
+      if (other == output || interleave(arrays[std::min(output, other)], arrays[std::max(output, other)]))
+        continue;
       const auto [first, second] = std::minmax(arrays[output].field, arrays[other].field);
-      throw Error(fmt::format("twinmem: {} overlaps {} in memory; each array that the call writes needs its own",
-                              roles.name_of(first),
-                              first == second ? "itself" : fmt::format("{}", roles.name_of(second))));
+      throw Error(fmt::format(
+          "twinmem: {} overlaps {} in memory; each array that the call writes needs its own",
+          roles.name_of(first), first == second ? "itself" : fmt::format("{}", roles.name_of(second))));
     }
   }
 }

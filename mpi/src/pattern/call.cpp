@@ -19,7 +19,7 @@ FieldName FieldRoles::name_of(std::size_t position) const {
     if (position == reductions[i].second) return {i, "the second field of reduction"};
     if (position == reductions[i].where) return {i, "the FieldIndex of reduction"};
   }
-  if (!reductions.empty()) return {reductions.size(), "the array of results, of length"};
+  if (!reductions.empty()) return {std::nullopt, "the array of results"};
   if (inputs == 0) return {position};
   return position < inputs ? FieldName{position, "source"} : FieldName{position - inputs, "target"};
 }

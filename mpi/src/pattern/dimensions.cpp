@@ -34,9 +34,6 @@ Dimensions from_letters(const FieldSpec& field, FieldName name, std::size_t axes
   }
   if (std::ranges::count(std::span(named).first(axes), true) == 0)
     fail("none of them is an axis of the plan");
-  const bool has_counts = field.shape || field.components != 1 || !field.dimensions.value().counts.empty();
-  if (!has_counts && std::ranges::count(std::span(named).subspan(axes), true) != 0)
-    fail(fmt::format("the plan has only {} of the axes; give a count for each other dimension", axes));
   if (field.shape && field.shape->rank != dimensions.rank)
     fail(fmt::format("the array has {} dimension(s)", field.shape->rank));
   return dimensions;
@@ -51,7 +48,8 @@ Dimensions of_pointer(const FieldSpec& field) {
   return dimensions;
 }
 
-/// An axis that the plan lacks takes a dimension only if the order puts it before one of the plan's axes.
+/// A View has a dimension for each axis of its order, up to the last one that the plan has. With the order
+/// (0, 2, 1) on a plan of two axes, it thus has three, and the one for axis 2 holds components.
 Dimensions of_view(const FieldSpec& field, std::size_t axes) {
   const ArrayShape& shape = field.shape.value();
   std::array order = field.order.value_or(natural_order);
@@ -65,7 +63,7 @@ Dimensions of_view(const FieldSpec& field, std::size_t axes) {
   std::array<std::size_t, 3> indices = {};
   const std::size_t first = field.component_axis == ComponentAxis::First ? shape.rank - spatial : 0;
   std::iota(indices.begin(), indices.end(), first);
-  // A dimension of one value has the stride of the next slower dimension.
+  // A dimension of length 1 has the same stride as the next slower one, so the lengths break ties.
   const auto key = [&](std::size_t i) { return std::pair(shape.strides.at(i), shape.extents.at(i)); };
   if (field.order) std::ranges::stable_sort(std::span(indices).first(spatial), {}, key);
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include <twinmem/mpi/field.hpp>
@@ -13,7 +14,7 @@ namespace twinmem::mpi::detail {
 
 /// Names one of a call's fields in an error message, as in "field 2" or "target 0".
 struct FieldName {
-  std::size_t number;
+  std::optional<std::size_t> number;
   std::string_view noun = "field";
 };
 
@@ -39,6 +40,7 @@ template <>
 struct fmt::formatter<twinmem::mpi::detail::FieldName> : formatter<std::string_view> {
   static format_context::iterator format(const twinmem::mpi::detail::FieldName& name,
                                          format_context& context) {
-    return fmt::format_to(context.out(), "{} {}", name.noun, name.number);
+    if (!name.number) return fmt::format_to(context.out(), "{}", name.noun);
+    return fmt::format_to(context.out(), "{} {}", name.noun, *name.number);
   }
 };

@@ -22,7 +22,7 @@ DirectoryBins::DirectoryBins(const Domain& domain, const BoxSizes& global_sizes,
 
 std::int64_t DirectoryBins::bin_at(std::size_t axis, std::int64_t index) const {
   const std::int64_t cells = domain_.cells[axis];
-  if (domain_.periodic[axis]) index -= period_of(index, cells) * cells;
+  if (domain_.periodic[axis]) index -= image_of(index, cells) * cells;
   return std::clamp<std::int64_t>(index, 0, cells - 1) / bin_cells_[axis];
 }
 
@@ -46,7 +46,7 @@ std::vector<int> DirectoryBins::ranks_near(const IndexBox& box) const {
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t cells = domain_.cells[axis];
     const std::int64_t wraps =
-        domain_.periodic[axis] ? period_of(box.end[axis], cells) - period_of(box.first[axis], cells) : 0;
+        domain_.periodic[axis] ? image_of(box.end[axis], cells) - image_of(box.first[axis], cells) : 0;
     bin_counts[axis] = bin_at(axis, cells - 1) + 1;
     bins.first[axis] = bin_at(axis, box.first[axis]);
     bins.end[axis] = std::min(bin_at(axis, box.end[axis]) + 1 + (wraps * bin_counts[axis]),

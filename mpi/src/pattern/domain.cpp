@@ -88,8 +88,8 @@ IndexBox periods_near(const Patch& patch, const Domain& domain) {
   IndexBox periods = {{}, {1, 1, 1}};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (!domain.periodic[axis]) continue;
-    periods.first[axis] = period_of(with_ghosts.first[axis] - 1, domain.cells[axis]);
-    periods.end[axis] = period_of(with_ghosts.end[axis], domain.cells[axis]) + 1;
+    periods.first[axis] = image_of(with_ghosts.first[axis] - 1, domain.cells[axis]);
+    periods.end[axis] = image_of(with_ghosts.end[axis], domain.cells[axis]) + 1;
   }
   return periods;
 }

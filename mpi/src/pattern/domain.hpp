@@ -29,10 +29,11 @@ std::vector<Patch> checked_patches(std::span<const Patch> patches, const Domain&
 
 bool has_cells(const Patch& patch);
 /// Returns the box of `patch`, grown by `margin`.
-IndexBox with_margin(const Patch& patch, const std::array<int, 3>& margin = {});
+IndexBox with_margin(const Patch& patch, const std::array<int, 3>& margin);
+inline IndexBox box_of(const Patch& patch) { return with_margin(patch, {}); }
 
 /// Returns the number of the periodic image in which `index` lies. Image 0 is the domain itself.
-inline std::int64_t period_of(std::int64_t index, std::int64_t cells) {
+inline std::int64_t image_of(std::int64_t index, std::int64_t cells) {
   return (index < 0 ? index - cells + 1 : index) / cells;
 }
 /// Returns the range of periodic images of the domain that the patch with its ghosts overlaps or touches.

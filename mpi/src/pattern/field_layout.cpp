@@ -37,13 +37,12 @@ void add_components(FieldLayout& layout, FieldName name, std::size_t extent, std
 void apply_dense_strides(FieldLayout& layout, const FieldSpec& field, FieldName name,
                          std::span<const std::size_t> axes) {
   const auto needed = static_cast<std::size_t>(std::ranges::count(axes, component_axis));
-  std::span<const std::size_t> counts;
-  if (field.dimensions) counts = field.dimensions->counts;
-  if (counts.empty() && (needed == 1 || field.components != 1)) counts = {&field.components, 1};
+  const std::span<const std::size_t> counts =
+      field.dimensions ? std::span(field.dimensions->counts) : std::span(&field.components, 1);
   if (counts.size() != needed) {
     throw Error(
-        fmt::format("twinmem: {} has {} dimension(s) of components, but was given {} count(s) for them", name,
-                    needed, counts.size()));
+        fmt::format("twinmem: {} has {} dimension(s) of components, but its letters came with {} count(s)",
+                    name, needed, counts.size()));
   }
   if (field.components != 1 &&
       field.components != std::accumulate(counts.begin(), counts.end(), std::size_t{1}, std::multiplies())) {
@@ -209,7 +208,8 @@ std::string components_of(const FieldLayout& field) {
 }
 
 std::string describe(const FieldLayout& field, FieldName name) {
-  const std::size_t numbers = field.scalar == Scalar::Opaque ? 1 : field.element_bytes / scalar_bytes(field.scalar);
+  const std::size_t numbers =
+      field.scalar == Scalar::Opaque ? 1 : field.element_bytes / scalar_bytes(field.scalar);
   return fmt::format(
       "{0} with elements of {1} bytes ({8}{2})\n{0} with {3} component(s)\n{0} {4}{5}\n{0} {6}{7}\n", name,
       field.element_bytes, type_of(field), components_of(field),
@@ -218,10 +218,13 @@ std::string describe(const FieldLayout& field, FieldName name) {
       numbers == 1 || field.type_name != nullptr ? "" : fmt::format("{} x ", numbers));
 }
 
-std::optional<std::pair<std::string, std::string>> first_difference(const FieldLayout& one,
-                                                                    const FieldLayout& other,
-                                                                    FieldName name) {
-  return first_difference(describe(one, name), describe(other, name));
+void require_same_values(const FieldLayout& one, FieldName ones_name, const FieldLayout& other,
+                         FieldName others_name) {
+  constexpr FieldName any = {std::nullopt, "an array"};
+  if (const auto lines = first_difference(describe(one, any), describe(other, any))) {
+    throw Error(
+        fmt::format("twinmem: {} is {}, but {} is {}", ones_name, lines->first, others_name, lines->second));
+  }
 }
 
 std::optional<std::pair<std::string, std::string>> first_difference(const std::string& one,

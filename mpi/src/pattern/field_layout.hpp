@@ -91,10 +91,10 @@ std::string components_of(const FieldLayout& field);
 /// Returns a line for each property of the field that all ranks must agree on, worded for use in an error
 /// message.
 std::string describe(const FieldLayout& field, FieldName name);
-/// Returns the first line in which the descriptions of two fields differ, if any does.
-std::optional<std::pair<std::string, std::string>> first_difference(const FieldLayout& one,
-                                                                    const FieldLayout& other, FieldName name);
-/// Does the same for any two texts.
+/// Throws `Error` if the descriptions of two fields differ.
+void require_same_values(const FieldLayout& one, FieldName ones_name, const FieldLayout& other,
+                         FieldName others_name);
+/// Returns the first line in which two texts differ, if any does.
 std::optional<std::pair<std::string, std::string>> first_difference(const std::string& one,
                                                                     const std::string& other);
 

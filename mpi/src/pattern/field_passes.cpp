@@ -54,18 +54,20 @@ bool have_same_strides(const FieldLayout& one, const FieldLayout& other) {
 class PassBuilder {
  public:
   PassBuilder(const PackingRequest& request, const Ownership& ownership, ReductionPass& pass)
-      : request_(request), pass_(pass), positions_(ownership.positions()) {
+      : request_(request), ownership_(ownership), pass_(pass), positions_(ownership.positions()) {}
+
+  void build() {
     const auto finds_place = [&](std::size_t number) { return reduction(number).where.has_value(); };
-    finds_places_ = std::ranges::any_of(pass.reductions, finds_place);
+    finds_places_ = std::ranges::any_of(pass_.reductions, finds_place);
     if (finds_places_ && !positions_.ids.empty()) {
       const std::span words(reinterpret_cast<const std::uint32_t*>(positions_.ids.data()),
                             2 * positions_.ids.size());
-      pass.ids = reinterpret_cast<const GlobalId*>(request.locate(pass.side, words));
+      pass_.ids = reinterpret_cast<const GlobalId*>(request_.locate(pass_.side, words));
     }
-    if (!ownership.counted_entries().empty())
-      pass.counted_entries = request.locate(pass.side, ownership.counted_entries());
+    if (!ownership_.counted_entries().empty())
+      pass_.counted_entries = request_.locate(pass_.side, ownership_.counted_entries());
     if (field(0).components() == 0) return;
-    for (const CountedBox& owned : ownership.boxes_of(field(0))) add(owned);
+    for (const CountedBox& owned : ownership_.boxes_of(field(0))) add(owned);
   }
 
  private:
@@ -82,22 +84,22 @@ class PassBuilder {
     const std::array<PerAxis, 2> strides = {field(0).array(owned.patch).strides,
                                             field(1).array(owned.patch).strides};
     // Axes join more often if the positions and components need not be told apart.
-    const std::size_t counted = finds_places_ ? 1 : 0;
+    const std::size_t within_element = finds_places_ ? 1 : 0;
     const std::size_t number_bytes = scalar_bytes(pass_.scalar);
     std::vector<ValueAxis> axes = {
-        {field(0).element_bytes / number_bytes, {number_bytes, number_bytes, 0, counted}}};
-    std::size_t components = counted * axes.front().count;
+        {field(0).element_bytes / number_bytes, {number_bytes, number_bytes, 0, within_element}}};
+    std::size_t component_stride = within_element * axes.front().count;
     for (std::size_t axis = component_axis; axis < field_axes; ++axis) {
-      axes.push_back({field(0).extents[axis], {strides[0][axis], strides[1][axis], 0, components}});
-      components *= field(0).extents[axis];
+      axes.push_back({field(0).extents[axis], {strides[0][axis], strides[1][axis], 0, component_stride}});
+      component_stride *= field(0).extents[axis];
     }
     Steps first = {};
-    std::size_t positions = finds_places_ || pass_.counted_entries != nullptr ? 1 : 0;
+    std::size_t position_stride = finds_places_ || pass_.counted_entries != nullptr ? 1 : 0;
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      axes.push_back({owned.box.count(axis), {strides[0][axis], strides[1][axis], positions, 0}});
+      axes.push_back({owned.box.count(axis), {strides[0][axis], strides[1][axis], position_stride, 0}});
       first = advanced(first, axes.back().step, static_cast<std::size_t>(owned.box.first[axis]));
-      first[position_step] += positions * static_cast<std::size_t>(owned.origin[axis]);
-      positions *= static_cast<std::size_t>(positions_.extents[axis]);
+      first[position_step] += position_stride * static_cast<std::size_t>(owned.origin[axis]);
+      position_stride *= static_cast<std::size_t>(positions_.extents[axis]);
     }
     add_boxes(owned.patch, joined(std::move(axes)), first);
   }
@@ -110,18 +112,19 @@ class PassBuilder {
     axes.resize(std::max<std::size_t>(axes.size(), 3));
     const std::span others = std::span(axes).subspan(1);
     std::ranges::stable_sort(others, std::greater(), &ValueAxis::count);
-    const bool folds = axes[1].count < 4 * batch_rows && axes[0].count > tile_batches * axes[1].count;
-    const std::size_t spare = folds ? 2 : 3;
-    const bool has_too_many = spare < axes.size() && axes[spare].count > 1;
+    const bool splits_fastest =
+        axes[1].count < 4 * batch_rows && axes[0].count > tile_batches * axes[1].count;
+    const std::size_t usable = splits_fastest ? 2 : 3;
+    const bool has_too_many = usable < axes.size() && axes[usable].count > 1;
     std::size_t values = 1;
     for (const ValueAxis& axis : axes) values *= axis.count;
     if (has_too_many || values > ReducedBox::max_values) {
-      ValueAxis& cut = has_too_many ? axes[spare] : *std::ranges::max_element(axes, {}, &ValueAxis::count);
+      ValueAxis& cut = has_too_many ? axes[usable] : *std::ranges::max_element(axes, {}, &ValueAxis::count);
       const std::size_t whole = std::exchange(cut.count, cut.count / 2);
       add_boxes(patch, axes, first);
       const std::size_t done = std::exchange(cut.count, whole - cut.count);
       add_boxes(patch, axes, advanced(first, cut.step, done));
-    } else if (folds) {
+    } else if (splits_fastest) {
       const auto [count, step] = axes[0];
       add_box(patch,
               {{{tile_batches, step}, {count / tile_batches, advanced({}, step, tile_batches)}, axes[1]}},
@@ -160,6 +163,7 @@ class PassBuilder {
   }
 
   const PackingRequest& request_;
+  const Ownership& ownership_;
   ReductionPass& pass_;
   Ownership::Positions positions_;
   bool finds_places_ = false;
@@ -191,7 +195,7 @@ std::vector<ReductionPass> passes_of(const PackingRequest& request, const Owners
       pass = passes.insert(pass, {field.span_bytes() == 0 ? fields.back().side : field.side, field.scalar});
     pass->reductions.push_back(number);
   }
-  for (ReductionPass& pass : passes) PassBuilder(request, ownership, pass);
+  for (ReductionPass& pass : passes) PassBuilder(request, ownership, pass).build();
   return passes;
 }
 

@@ -19,10 +19,10 @@ PatchPart narrowed(PatchPart part, const IndexBox& box) {
 }
 
 void add_parts(std::vector<PatchPart>& parts, const Domain& domain, const Patch& patch, PatchPart part) {
-  const IndexBox whole_domain = with_margin({{}, domain.cells});
+  const IndexBox whole_domain = box_of({{}, domain.cells});
   for_each_point(periods_near(patch, domain), [&](Point shift) {
     for (std::size_t axis = 0; axis < 3; ++axis) shift[axis] *= -domain.cells[axis];
-    const IndexBox image = with_margin(patch).shifted(shift);
+    const IndexBox image = box_of(patch).shifted(shift);
     const IndexBox inside = image & whole_domain;
     if (inside.empty()) return true;
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -49,14 +49,14 @@ std::vector<PatchPart> parts_of(const Domain& domain, std::span<const Patch> sou
 
 BoxSizes sizes_of(std::span<const PatchPart> parts) {
   BoxSizes sizes = {};
-  for (const PatchPart& part : parts) add_size(sizes, with_margin(part.in_domain));
+  for (const PatchPart& part : parts) add_size(sizes, box_of(part.in_domain));
   return sizes;
 }
 
 ByRank<PatchPart> list_parts(std::span<const PatchPart> parts, const DirectoryBins& bins) {
   ByRank<PatchPart> messages;
   for (const PatchPart& part : parts) {
-    for (const int rank : bins.ranks_near(with_margin(part.in_domain))) messages[rank].push_back(part);
+    for (const int rank : bins.ranks_near(box_of(part.in_domain))) messages[rank].push_back(part);
   }
   return messages;
 }
@@ -70,7 +70,7 @@ ByRank<Overlap> find_overlaps(const ByRank<PatchPart>& received, const Domain& d
   }
   std::vector<IndexBox> boxes;
   boxes.reserve(sources.size());
-  for (const PatchPart& source : sources) boxes.push_back(with_margin(source.in_domain));
+  for (const PatchPart& source : sources) boxes.push_back(box_of(source.in_domain));
   IndexBoxOverlaps search(boxes);
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::span<const std::uint32_t> earlier = search.earlier_overlaps(i);
@@ -84,7 +84,7 @@ ByRank<Overlap> find_overlaps(const ByRank<PatchPart>& received, const Domain& d
 
   ByRank<Overlap> messages;
   for (const PatchPart& target : targets) {
-    const IndexBox wanted = with_margin(target.in_domain);
+    const IndexBox wanted = box_of(target.in_domain);
     for (const std::uint32_t i : search.overlaps_of(wanted)) {
       const IndexBox common = boxes[i] & wanted;
       if (bins.rank_at(common.first) != own_rank) continue;

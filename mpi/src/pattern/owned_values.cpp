@@ -14,7 +14,7 @@ GridPlacement placement_of(const Subgrid& grid) {
     std::vector<IndexBox>& touching =
         placement.patches.emplace_back(GridPlacement::PlacedPatch{patch.first}).touching;
     for (const Link& link : patch.links) {
-      if (!link.is_far()) touching.push_back(with_margin({{}, link.cells}).shifted(link.offset));
+      if (!link.is_far()) touching.push_back(box_of({{}, link.cells}).shifted(link.offset));
     }
   }
   return placement;
@@ -24,7 +24,7 @@ std::vector<CountedBox> GridOwnership::boxes_of(const FieldLayout& field) const 
   std::vector<CountedBox> boxes;
   for (std::size_t patch = 0; patch < placement_.patches.size(); ++patch) {
     const auto& [first, touching, has_inner_wall] = placement_.patches[patch];
-    IndexBox cells = with_margin({{}, grid_.patches[patch].cells});
+    IndexBox cells = box_of({{}, grid_.patches[patch].cells});
     Point ghost = {};
     Point origin = {};
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -46,22 +46,30 @@ Ownership::Positions GridOwnership::positions() const {
 
 void GridOwnership::check(const FieldLayout& field, FieldName name, bool needs_place) const {
   if (!needs_place && !field.is_staggered() && !field.is_surface()) return;
-  const auto fail = [&](std::string_view problem) { throw Error(fmt::format("twinmem: {} {}", name, problem)); };
+  const auto fail = [&](std::string_view problem) {
+    throw Error(fmt::format("twinmem: {} {}", name, problem));
+  };
   if (!placement_.is_consistent)
-    fail("needs each value's index in the whole domain, but the ranks' neighbours do not form one box or torus");
+    fail(
+        "needs each value's index in the whole domain, but the ranks' neighbours do not form one box or "
+        "torus");
   if (const auto [x, y, z] = positions().extents; needs_place && Int128{x} * y * z > INT64_MAX)
     fail("has no places, since the domain has over 2^63 cells");
   for (std::size_t patch = 0; patch < placement_.patches.size(); ++patch) {
     const auto& [first, touching, has_inner_wall] = placement_.patches[patch];
     if (has_inner_wall && std::ranges::count(field.staggered, true) > 1) {
-      fail("is staggered on several axes, so its values on the edges of a wall between two ranks have no one "
-           "owner; only cell and face values can be reduced beside such a wall");
+      fail(
+          "is staggered on several axes, so its values on the edges of a wall between two ranks have no one "
+          "owner; only cell and face values can be reduced beside such a wall");
     }
-    const IndexBox cells = with_margin({{}, grid_.patches[patch].cells});
+    const IndexBox cells = box_of({{}, grid_.patches[patch].cells});
     for (std::size_t axis = 0; axis < 3 && !cells.empty(); ++axis) {
-      if (!field.missing[axis] || first[axis] == 0 || is_covered(cells.layer_beyond(axis, 0), touching)) continue;
-      fail(fmt::format("lacks axis {0}, so only the patches that have index 0 of that axis count, but the patches "
-                       "below patch {1} do not reach it; use a plan without axis {0}", axis, patch));
+      if (!field.missing[axis] || first[axis] == 0 || is_covered(cells.layer_beyond(axis, 0), touching))
+        continue;
+      fail(fmt::format(
+          "lacks axis {0}, so only the patches that have index 0 of that axis count, but the patches "
+          "below patch {1} do not reach it; use a plan without axis {0}",
+          axis, patch));
     }
   }
 }

@@ -97,7 +97,7 @@ void check_no_overlap(const OwnedBox& box, const BoundingBoxTree::BoundingBox& b
 }  // namespace
 
 std::string describe(const ParticleSpace& space) {
-  const MaskedFloatingPoint masked;
+  const DefaultFloatingPoint arithmetic;
   if (space.axes < 1 || space.axes > 3)
     throw Error(fmt::format("a space has 1 to 3 axes, not {}", space.axes));
   std::string signature =
@@ -116,7 +116,7 @@ std::string describe(const ParticleSpace& space) {
 }
 
 std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleSpace& space, int rank) {
-  const MaskedFloatingPoint masked;
+  const DefaultFloatingPoint arithmetic;
   std::vector<OwnedBox> owned;
   for (std::uint32_t i = 0; i < boxes.size(); ++i) {
     bool empty = false;
@@ -131,7 +131,7 @@ std::vector<OwnedBox> owned_boxes(std::span<const Bounds> boxes, const ParticleS
 }
 
 OwnerTrees build_owner_trees(std::span<const OwnedBox> all, const ParticleSpace& space, int own_rank) {
-  const MaskedFloatingPoint masked;
+  const DefaultFloatingPoint arithmetic;
   std::vector<Bounds> boxes;
   TreeLeaves leaves;
   for (const OwnedBox& box : all) {

@@ -80,7 +80,7 @@ ByRank<PatchRecord> PatchDirectory::list() const {
 }
 
 bool PatchDirectory::is_responsible_for(const Patch& from, const Patch& neighbour, const Point& shift) const {
-  const Point first = (with_margin(from, domain_.ghost) & with_margin(neighbour, {}).shifted(shift)).first;
+  const Point first = (with_margin(from, domain_.ghost) & box_of(neighbour).shifted(shift)).first;
   return bins_.rank_at(first) == own_rank_;
 }
 
@@ -112,7 +112,7 @@ ByRank<FoundLink> PatchDirectory::link(const ByRank<PatchRecord>& received) {
   for (const auto& message : received) all.insert(all.end(), message.second.begin(), message.second.end());
   std::array<std::vector<BoundingBoxTree::Leaf>, 2> leaves;
   for (std::uint32_t i = 0; i < all.size(); ++i)
-    leaves.at(all[i].is_duplicate).push_back({bounding_box_of(with_margin(all[i].patch, {})), i});
+    leaves.at(all[i].is_duplicate).push_back({bounding_box_of(box_of(all[i].patch)), i});
   const BoundingBoxTree originals(std::move(leaves[0]));
   const BoundingBoxTree duplicates(std::move(leaves[1]));
 

@@ -49,7 +49,7 @@ class ConnectedRanks {
 
   GridPlacement::PlacedPatch place(int own_rank) const {
     GridPlacement::PlacedPatch own = {first_of(index_of(own_rank))};
-    const IndexBox cells = with_margin({{}, all_[index_of(own_rank)].cells});
+    const IndexBox cells = box_of({{}, all_[index_of(own_rank)].cells});
     IndexBox images = {{}, {1, 1, 1}};
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (periods_[axis] != 0) images.first[axis] = -1, images.end[axis] = 2;
@@ -58,7 +58,7 @@ class ConnectedRanks {
       for_each_point(images, [&](Point shift) {
         for (std::size_t axis = 0; axis < 3; ++axis)
           shift[axis] = (shift[axis] * periods_[axis]) + first_of(rank)[axis] - own.first[axis];
-        const IndexBox box = with_margin({{}, all_[rank].cells}).shifted(shift);
+        const IndexBox box = box_of({{}, all_[rank].cells}).shifted(shift);
         if (!(box & cells.grown()).empty()) own.touching.push_back(box);
         return true;
       });
@@ -121,7 +121,7 @@ class ConnectedRanks {
     for (const std::size_t rank : ranks_) lowest = std::min(lowest, first_of(rank)[axis]);
     for (const std::size_t rank : ranks_) {
       std::int64_t& first = first_of(rank)[axis];
-      first -= periods_[axis] == 0 ? lowest : period_of(first, periods_[axis]) * periods_[axis];
+      first -= periods_[axis] == 0 ? lowest : image_of(first, periods_[axis]) * periods_[axis];
       cells_[axis] = std::max(cells_[axis], first + all_[rank].cells[axis]);
     }
   }

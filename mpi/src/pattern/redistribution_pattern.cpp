@@ -15,14 +15,14 @@
 namespace twinmem::mpi::detail {
 namespace {
 
-IndexBox cells_in_patch(const PatchPart& part) { return with_margin({part.in_patch, part.in_domain.cells}); }
+IndexBox cells_in_patch(const PatchPart& part) { return box_of({part.in_patch, part.in_domain.cells}); }
 
-/// Returns the overlaps as `field` has them. A surface field has only those in layer 0, with that one layer.
+/// Returns the overlaps as `field` has them. A surface field has only those at index 0, with that one layer.
 std::vector<Overlap> overlaps_of(const FieldLayout& field, std::vector<Overlap> overlaps,
                                  const Domain& domain) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (!field.missing[axis]) continue;
-    // A target that is longer than a periodic axis has layer 0 several times.
+    // A target that is longer than a periodic axis has index 0 several times.
     std::erase_if(overlaps, [&](const Overlap& overlap) {
       return overlap.to.in_domain.first[axis] != 0 || overlap.to.in_patch[axis] >= domain.cells[axis];
     });
@@ -97,9 +97,9 @@ bool has_many_small_boxes(const PackingList& list) {
 
 bool any_lacks_first_layer(std::span<const Patch> targets, const Domain& domain, std::size_t axis) {
   return std::ranges::any_of(targets, [&](const Patch& patch) {
-    const IndexBox box = with_margin(patch);
+    const IndexBox box = box_of(patch);
     const std::int64_t cells = domain.cells[axis];
-    return has_cells(patch) && period_of(box.first[axis] - 1, cells) == period_of(box.end[axis] - 1, cells);
+    return has_cells(patch) && image_of(box.first[axis] - 1, cells) == image_of(box.end[axis] - 1, cells);
   });
 }
 
@@ -139,17 +139,16 @@ void RedistributionPattern::check_fields(const Call& call, std::span<const Field
                                          std::span<void* const> bases) const {
   const std::size_t count = call.roles.inputs;
   for (std::size_t i = 0; i < count && !geometry_.to.patches.empty(); ++i) {
-    if (const auto lines = first_difference(fields[i], fields[count + i], {i});
-        lines && !geometry_.from.patches.empty())
-      throw Error(
-          fmt::format("twinmem: the source is {}, but the target is {}", lines->first, lines->second));
+    if (!geometry_.from.patches.empty())
+      require_same_values(fields[i], call.roles.name_of(i), fields[count + i], call.roles.name_of(count + i));
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (!fields[count + i].missing[axis]) continue;
       const bool is_targets_fault = geometry_.lacks_first_layer[axis];
       if (!is_targets_fault && !has_source_above_gap(incoming_, axis)) continue;
-      throw Error(fmt::format("twinmem: target {} lacks axis {}, so it is copied at index 0 of that axis, but some {} "
-                              "patches do not reach that index; use a redistribution whose domain has fewer axes",
-                              i, axis, is_targets_fault ? "target" : "source"));
+      throw Error(fmt::format(
+          "twinmem: target {} lacks axis {}, so it is copied at index 0 of that axis, but some {} "
+          "patches do not reach that index; use a redistribution whose domain has fewer axes",
+          i, axis, is_targets_fault ? "target" : "source"));
     }
   }
   require_separate_outputs(call.roles, fields, bases);

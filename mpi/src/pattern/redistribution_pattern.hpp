@@ -15,7 +15,7 @@ struct RedistributionEnd {
   std::array<int, 3> ghost;
 };
 
-/// Returns true if a target has cells, but none in layer 0 of `axis`, which is where a surface field lies.
+/// Returns true if a target has cells, but none at index 0 of `axis`, which is where a surface field lies.
 bool any_lacks_first_layer(std::span<const Patch> targets, const Domain& domain, std::size_t axis);
 
 class RedistributionPattern final : public Pattern {
@@ -24,7 +24,8 @@ class RedistributionPattern final : public Pattern {
     Domain domain;
     RedistributionEnd from;
     RedistributionEnd to;
-    std::array<bool, 3> lacks_first_layer;  ///< It says for each axis whether that holds on any rank.
+    /// Marks the axes on which some rank has a target that does not reach index 0.
+    std::array<bool, 3> lacks_first_layer;
   };
 
   /// `found` has every overlap that has an end on `own_rank`.

@@ -20,15 +20,14 @@ void require_real_numbers(const FieldLayout& field, FieldName name, ReductionKin
   if (!field.complex) return;
   throw Error(
       fmt::format("twinmem: {}: a {} is one real number, but the elements are complex; pass their real and "
-                  "imaginary parts "
-                  "as fields of real numbers, or as two components",
+                  "imaginary parts as fields of real numbers, or as two components",
                   name, name_of_reduction(kind)));
 }
 
 }  // namespace
 
 FieldLayout ReductionPattern::layout(const FieldSpec& field, std::size_t position, const Call& call) const {
-  return position < call.roles.inputs ? mesh_->layout(field, position, call)
+  return position < call.roles.inputs ? halos_->layout(field, position, call)
                                       : allreduce_.layout(field, position, call);
 }
 
@@ -41,10 +40,9 @@ void ReductionPattern::check_fields(const Call& call, std::span<const FieldLayou
     const FieldLayout& second = fields[reduction.second];
     require_real_numbers(first, call.roles.name_of(reduction.first), reduction.kind);
     require_real_numbers(second, call.roles.name_of(reduction.second), reduction.kind);
-    if (const auto lines = first_difference(first, second, {number, "a factor of dot product"}))
-      throw Error(
-          fmt::format("twinmem: the first field is {}, but the second is {}", lines->first, lines->second));
-    if (first.side != second.side && first.span_bytes() != 0) {
+    require_same_values(first, {number, "the first field of reduction"}, second,
+                        {std::nullopt, "the second"});
+    if ((first.side != second.side || first.is_mapped != second.is_mapped) && first.span_bytes() != 0) {
       throw Error(fmt::format(
           "twinmem: reduction {}: one field of the dot product is on the host, and the other on the device",
           number));

@@ -14,17 +14,19 @@ namespace twinmem::mpi::detail {
 
 class ReductionPattern final : public Pattern {
  public:
-  /// `mesh` is the pattern of the plan that has the fields, and `ownership` describes that pattern.
-  ReductionPattern(std::shared_ptr<const Pattern> mesh, std::unique_ptr<const Ownership> ownership,
+  /// `halos` is the pattern of the plan that has the fields, and `ownership` describes that pattern.
+  ReductionPattern(std::shared_ptr<const Pattern> halos, std::unique_ptr<const Ownership> ownership,
                    int own_rank, int ranks)
-      : mesh_(std::move(mesh)), ownership_(std::move(ownership)), allreduce_(own_rank, ranks) {}
+      : halos_(std::move(halos)), ownership_(std::move(ownership)), allreduce_(own_rank, ranks) {}
 
-  const Pattern& mesh() const { return *mesh_; }
+  const Pattern& halos() const { return *halos_; }
 
   const std::vector<int>& peers() const override { return allreduce_.peers(); }
   std::vector<ExchangeOptions> stages(const ExchangeOptions& options) const override {
     return allreduce_.stages(options);
   }
+  /// The depth numbers the stage. The operation only makes the call check that numbers are aligned, since
+  /// each reduction has a kind of its own.
   Call call(const ExchangeOptions& options) const override {
     return {Operation::ReverseSum, options.depth.value_or(0)};
   }
@@ -37,7 +39,7 @@ class ReductionPattern final : public Pattern {
   PackingList packing_list(const PackingRequest& request) override;
 
  private:
-  std::shared_ptr<const Pattern> mesh_;
+  std::shared_ptr<const Pattern> halos_;
   std::unique_ptr<const Ownership> ownership_;
   AllreducePattern allreduce_;
 };

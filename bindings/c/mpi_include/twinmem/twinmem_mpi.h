@@ -683,7 +683,8 @@ twinmem_status twinmem_redistribution_create(MPI_Comm comm, const twinmem_domain
  *   another target in memory.
  * \param count is the number of fields.
  * \param stream has the work that the copy follows. The targets are complete, also on the host, once the
- *   stream has passed the call. With no stream, they are complete on return.
+ *   stream has passed the call, and until then the host must not change a source. With no stream, they are
+ *   complete on return.
  * \return TWINMEM_SUCCESS, or a failure on every rank, with the arrays unchanged, if any rank has a bad
  *   field or if the ranks differ. */
 twinmem_status twinmem_redistribution_copy(twinmem_redistribution redistribution,

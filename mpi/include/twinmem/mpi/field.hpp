@@ -167,8 +167,9 @@ class Field {
   }
 
   /// Returns a copy whose axes lie in memory in the order `axes`, fastest first. The default is `{0, 1, 2}`,
-  /// and `q(i, k, j)` in Fortran has `{0, 2, 1}`. For a View, the order says which of its dimensions are
-  /// which axes, by their strides. An exchange throws `Error` unless `axes` has each of 0, 1 and 2.
+  /// and `q(i, k, j)` in Fortran has `{0, 2, 1}`. For a View, the dimension with the smallest stride is axis
+  /// `axes[0]`, and so on. An exchange throws `Error` unless `axes` has each of 0, 1 and 2, or if the field
+  /// also has `strides` or `dimensions`.
   [[nodiscard]] Field order(std::array<int, 3> axes) const {
     Field changed = *this;
     changed.spec_.order = axes;
@@ -178,10 +179,10 @@ class Field {
   /// Returns a copy whose dimensions are named by `letters`: `x`, `y` and `z` for the axes 0, 1 and 2, and
   /// `c` for components. An axis that the plan does not have counts as components too. A field that lacks one
   /// of the plan's axes is a surface field, so `"xy"` describes `ps(i, j)` and `"xzyc"` describes `q(i, k, j,
-  /// tracer)`.
+  /// n)`. A field with letters takes no `order` or `strides`.
   ///
   /// For a View, the letters follow its indices. For a pointer they go from the fastest dimension to the
-  /// slowest, and `counts` has the length of each dimension of components, of which there may be four.
+  /// slowest, and `counts` must have the length of each dimension of components, of which there may be four.
   [[nodiscard]] Field dimensions(std::string_view letters, std::vector<std::size_t> counts = {}) const {
     Field changed = *this;
     changed.spec_.dimensions = {std::string(letters), std::move(counts)};

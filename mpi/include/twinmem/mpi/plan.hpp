@@ -130,7 +130,8 @@ class TWINMEM_EXPORT Plan {
   }
 
   /// Returns an exchange that, on each run, writes what `reduce` would return for `reductions` to `results`,
-  /// which may be on the device or the host. Only its `start` reads the fields. The rules of `bind` apply.
+  /// which may be on the device or the host. Each run also writes every `FieldIndex`. Only its `start` reads
+  /// the fields. The rules of `bind` apply, also to the lifetimes of `results` and of each `FieldIndex`.
   [[nodiscard]] BoundExchange bind_reduce(std::span<const Reduction> reductions, double* results);
   [[nodiscard]] BoundExchange bind_reduce(std::initializer_list<Reduction> reductions, double* results) {
     return bind_reduce(std::span<const Reduction>(reductions), results);

@@ -22,9 +22,9 @@ struct Layout {
   std::array<int, 3> ghost = {};  ///< Counts the ghost layers that the array of each patch has.
 };
 
-/// Names the source and the target of one field. An end with several patches takes a `patch_field`, and an
-/// end with no patches is ignored. The two ends need the same element type, components and centring, and may
-/// differ in side, strides and the order of their axes.
+/// Names the source and the target of one field. Each is a `patch_field` if its layout has several patches,
+/// and is ignored if it has none. The two need the same element type, components and centring, and may differ
+/// in side, strides and the order of their axes.
 struct FieldCopy {
   Field from;  ///< `from` has an array for each source patch, and is only read.
   Field to;    ///< `to` has an array for each target patch.
@@ -51,7 +51,8 @@ class TWINMEM_EXPORT Redistribution {
 
   /// Copies `fields` after the earlier work on `stream`. The call blocks for the other ranks. The targets are
   /// complete, also on the host, once the stream has passed the call. With no stream, they are complete on
-  /// return. A target may not overlap a source or another target in memory.
+  /// return. Until then, the host must not change a source. A target may not overlap a source or another
+  /// target in memory.
   void copy(std::span<const FieldCopy> fields, Stream stream = {});
   void copy(std::initializer_list<FieldCopy> fields, Stream stream = {}) {
     copy(std::span<const FieldCopy>(fields), stream);

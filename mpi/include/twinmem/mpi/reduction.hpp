@@ -42,8 +42,8 @@ class Reduction {
   explicit Reduction(detail::ReductionSpec spec) : spec_(std::move(spec)) {}
 
   /// Returns the sum of `values`, which has the same bits for any decomposition, layout, side and transport.
-  /// Its error is at most one unit in the last place of the exact sum, plus 2^-80 times the largest term for
-  /// each term. NaN and the infinities behave as in IEEE addition.
+  /// For n terms, its error is at most one unit in the last place of the exact sum, plus n * 2^-80 times
+  /// the largest term. NaN and the infinities behave as in IEEE addition.
   static Reduction sum(Field values) { return Reduction({detail::ReductionKind::Sum, std::move(values)}); }
   /// Returns the sum of the products of `first` and `second`. Each product is computed in `double`, and the
   /// products are added as in `sum`. The fields need the same type, components, centring and side.
@@ -51,8 +51,8 @@ class Reduction {
     return Reduction({detail::ReductionKind::Dot, std::move(first), std::move(second)});
   }
   /// Returns the least of `values`, or infinity if there are none. A NaN wins every comparison, and -0 is
-  /// less than +0. If `where` is not null, the reduction also writes the value's place there, on the host or
-  /// the device. Of equal values it takes the one with the lowest index, where the last axis counts most.
+  /// less than +0. If `where` is not null, the reduction also writes the value's index there, on the host or
+  /// the device. A tie goes to the lowest z, and then y, x and component.
   static Reduction min(Field values, FieldIndex* where = nullptr) {
     return Reduction({detail::ReductionKind::Min, std::move(values), {}, where});
   }
