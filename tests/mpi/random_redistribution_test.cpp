@@ -63,6 +63,12 @@ void redistribute_at_random(std::mt19937& random, Transport transport) {
     }
   }
   mpi::Redistribution redistribution(MPI_COMM_WORLD, domain, from, to, {.transport = transport});
+  int is_refused = 0;
+  for (const FieldKind& kind : kinds) {
+    for (const mpi::Patch& target : to.patches)
+      is_refused += lies_above_gap(target, kind, sources, true) ? 1 : 0;
+  }
+  MPI_Allreduce(MPI_IN_PLACE, &is_refused, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
 
   const std::array<OwnedStream, 2> streams;
   for (int call = 0; call < 2; ++call) {  // Each rank may move its fields between the two calls.
@@ -81,6 +87,10 @@ void redistribute_at_random(std::mt19937& random, Transport transport) {
         if (has_source(at.patch, at.point, kind, sources)) at.value = id_of(at.point, at.component, domain);
       });
       copies.push_back({source.field(), to.patches.empty() ? mpi::Field{} : target.field()});
+    }
+    if (is_refused != 0) {
+      EXPECT_TRUE(throws<Error>([&] { redistribution.copy(copies); }, {"source patches do not reach"}));
+      return;
     }
     if (random() % 2 == 0) {
       redistribution.copy(copies, own() % 2 == 0 ? Stream{} : Stream(streams[0]));
@@ -108,8 +118,8 @@ TEST(RandomGrids, ExchangeSurfaceAndVolumeFieldsThatEachRankStoresInItsOwnWay) {
     const std::array kinds = {FieldKind::draw(cut.domain.axes, true, random),
                               FieldKind::draw(cut.domain.axes, true, random)};
     const Memory memory = draw_memory(own);
-    for (int call = 0; call < 3;
-         ++call) {  // The second plain call has the signature of the first, and other orders.
+    // The second plain call has the signature of the first, and other orders.
+    for (int call = 0; call < 3; ++call) {
       std::list<Stored> stored;
       std::vector<mpi::Field> fields;
       for (const FieldKind& kind : kinds) {

@@ -103,6 +103,10 @@ void reduce_at_random(mpi::Plan& plan, const CutDomain& cut, std::mt19937& rando
   Array<mpi::FieldIndex> places(2, options_for(draw_memory(own)));
   const mpi::Field u = stored[0].field();
   const mpi::Field v = stored[1].field();
+  if (lies_above_gap({{}, cut.domain.cells}, kind, cut, false)) {
+    EXPECT_TRUE(throws<Error>([&] { plan.reduce({Reduction::sum(u)}); }, {"do not reach"}));
+    return;
+  }
   const std::vector<double> results =
       run_at_random(plan,
                     {Reduction::sum(u), Reduction::dot(u, v), Reduction::min(u, places.data()),

@@ -186,7 +186,7 @@ TEST(Reductions, RefuseASurfaceFieldWhosePatchesDoNotReachIndexZero) {
   const std::vector<mpi::Patch> patches = {above, below};
   std::array<double, 4> values = {1, 1, 1, 1};
   std::array<double, 2> copied = {};
-  const mpi::Field surface = mpi::patch_field(std::array{values.data(), values.data() + 2}).dimensions("xy");
+  const mpi::Field surface = mpi::patch_field(std::vector{values.data(), values.data() + 2}).dimensions("xy");
   mpi::PatchPlan plan(MPI_COMM_WORLD, domain, patches);
   EXPECT_TRUE(throws<Error>([&] { plan.reduce({Reduction::sum(surface)}); }, {"axis 2", "below patch 0"}));
   mpi::Redistribution columns(MPI_COMM_WORLD, domain, {patches}, {{{{0, world_rank(), 0}, {2, 1, 8}}}});

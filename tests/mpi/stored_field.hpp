@@ -78,6 +78,25 @@ inline std::optional<Point> owned_index(const Point& point, const FieldKind& kin
   return index;
 }
 
+/// Returns true if a cell of `box` lies in a patch, while a cell below it on a missing axis lies in none.
+/// With `only_index_0`, the other cells below it do not matter.
+inline bool lies_above_gap(const mpi::Patch& box, const FieldKind& kind, const CutDomain& cut,
+                           bool only_index_0) {
+  const auto is_owned = [&](const Point& cell) {
+    return owned_index(cell, {}, cut.domain, cut.all).has_value();
+  };
+  bool found = false;
+  for_each_index(box.first, box.cells, [&](const Point& cell) {
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (!kind.missing[axis] || cell[axis] == 0) continue;
+      Point below = cell;
+      below[axis] = only_index_0 ? 0 : cell[axis] - 1;
+      found = found || (is_owned(cell) && !is_owned(below));
+    }
+  });
+  return found;
+}
+
 template <class T>
 class StoredField {
  public:
