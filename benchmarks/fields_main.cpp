@@ -2,6 +2,7 @@
 #include <stdexcept>
 
 #include "fields.hpp"
+#include "on_ranks.hpp"
 
 namespace bench {
 namespace {
@@ -18,15 +19,5 @@ void add_contests(int rank, int ranks) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): bench::run catches what add_contests throws
 int main(int argc, char** argv) {
-  int level = 0;
-  int rank = 0;
-  int ranks = 1;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const int status = bench::run(argc, argv, [&] { bench::add_contests(rank, ranks); }, rank == 0);
-  if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);
-  bench::current_fixture.reset();
-  MPI_Finalize();
-  return status;
+  return bench::run_on_ranks(argc, argv, bench::add_contests, [] { bench::current_fixture.reset(); });
 }

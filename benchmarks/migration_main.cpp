@@ -9,6 +9,7 @@
 #include <twinmem/mpi.hpp>
 
 #include "mesh_work.hpp"
+#include "on_ranks.hpp"
 
 namespace bench {
 namespace {
@@ -132,20 +133,10 @@ void add_migration(std::size_t count, std::string_view in_words, int rank, int r
 
 // NOLINTNEXTLINE(bugprone-exception-escape): bench::run catches what add_contests throws
 int main(int argc, char** argv) {
-  int thread_level = 0;
-  int rank = 0;
-  int ranks = 1;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &thread_level);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const auto add_contests = [&] {
+  return bench::run_on_ranks(argc, argv, [](int rank, int ranks) {
     if (ranks > 2) throw std::runtime_error("the migration benchmarks run on 1 or 2 ranks");
     twinmem::mpi::select_device(MPI_COMM_WORLD);
     bench::add_migration(100000, "100,000", rank, ranks);
     bench::add_migration(10000000, "10 million", rank, ranks);
-  };
-  const int status = bench::run(argc, argv, add_contests, rank == 0);
-  if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);
-  MPI_Finalize();
-  return status;
+  });
 }

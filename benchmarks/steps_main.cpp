@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <twinmem/mpi.hpp>
 
+#include "on_ranks.hpp"
 #include "step_work.hpp"
 
 namespace bench {
@@ -193,15 +194,4 @@ void add_contests(int rank, int ranks) {
 }  // namespace bench
 
 // NOLINTNEXTLINE(bugprone-exception-escape): bench::run catches what add_contests throws
-int main(int argc, char** argv) {
-  int level = 0;
-  int rank = 0;
-  int ranks = 1;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const int status = bench::run(argc, argv, [&] { bench::add_contests(rank, ranks); }, rank == 0);
-  if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);
-  MPI_Finalize();
-  return status;
-}
+int main(int argc, char** argv) { return bench::run_on_ranks(argc, argv, bench::add_contests); }
