@@ -181,8 +181,9 @@ __global__ void __launch_bounds__(block_threads, pass_blocks_per_multiprocessor)
 
   std::uint32_t current = 0;
   const unsigned warp = threadIdx.x / warp_threads;
+  const unsigned warps_in_grid = gridDim.x * busy_warps;
   for (std::uint64_t tile = blockIdx.x * busy_warps + warp; warp < busy_warps && tile < pass.tiles;
-       tile += gridDim.x * busy_warps) {
+       tile += warps_in_grid) {
     if (Capacity != 1) current = box_of_tile(pass, current, tile);
     const ReducedBox& box = Capacity == 1 ? pass.first_box : pass.boxes[current];
     const std::uint32_t number =
@@ -214,7 +215,7 @@ cudaError_t count_blocks(const FieldPass& pass, unsigned& blocks) {
   if (status == cudaSuccess)
     status = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
   const std::uint64_t wanted =
-      std::max<std::uint64_t>(pass_blocks_per_multiprocessor * static_cast<unsigned>(multiprocessors),
+      std::max<std::uint64_t>(pass_blocks_per_multiprocessor * static_cast<std::uint64_t>(multiprocessors),
                               1 + pass.tiles / most_tiles_per_block);
   blocks = static_cast<unsigned>(std::min<std::uint64_t>(wanted, pass.workspace.blocks));
   return status;

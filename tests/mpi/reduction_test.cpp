@@ -148,8 +148,8 @@ TEST(Reductions, CountEachEntryOfAnIndexPlanOnce) {
     for (const mpi::Field& field : {mpi::field(values.data()), mpi::field(on_device.data())}) {
       mpi::FieldIndex least;
       const std::vector<double> results = plan.reduce({Reduction::sum(field), Reduction::min(field, &least)});
-      EXPECT_EQ(results,
-                (std::vector<double>{static_cast<double>((nodes * (nodes + 1) / 2) + 7 - (nodes - 1)), -1}));
+      const mpi::GlobalId sum = (nodes * (nodes + 1) / 2) + 7 - (nodes - 1);
+      EXPECT_EQ(results, (std::vector<double>{static_cast<double>(sum), -1}));
       EXPECT_TRUE(least == expected);
     }
   };

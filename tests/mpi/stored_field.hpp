@@ -203,15 +203,19 @@ class StoredField {
     const auto first = std::ranges::find(order_, 3U);
     const auto second = std::ranges::find(order_, 4U);
     if (second < first) std::iter_swap(first, second);
-    if (form_ == Form::Ordered && order_.front() != 3)
-      std::ranges::stable_partition(order_, [](std::size_t dimension) { return dimension < 3; });
+    if (form_ == Form::Ordered && order_.front() != 3) {
+      for (const std::size_t components : {3U, 4U}) {
+        const auto found = std::ranges::find(order_, components);
+        std::rotate(found, found + 1, order_.end());
+      }
+    }
   }
 
   std::size_t extent(const mpi::Patch& patch, std::size_t dimension) const {
     if (dimension >= 3) return kind_.components.at(dimension - 3);
     if (kind_.missing[dimension]) return 1;
-    return static_cast<std::size_t>(patch.cells[dimension] + kind_.stagger[dimension] +
-                                    (2 * ghost_[dimension]));
+    const int points = patch.cells[dimension] + kind_.stagger[dimension] + (2 * ghost_[dimension]);
+    return static_cast<std::size_t>(points);
   }
   bool is_axis(std::size_t dimension) const { return dimension < axes_ && !kind_.missing[dimension]; }
 

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <numeric>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -64,8 +65,8 @@ Dimensions of_view(const FieldSpec& field, std::size_t axes) {
   const std::size_t first = field.component_axis == ComponentAxis::First ? shape.rank - spatial : 0;
   std::iota(indices.begin(), indices.end(), first);
   // A dimension of length 1 has the same stride as the next slower one, so the lengths break ties.
-  const auto key = [&](std::size_t i) { return std::pair(shape.strides.at(i), shape.extents.at(i)); };
-  if (field.order) std::ranges::stable_sort(std::span(indices).first(spatial), {}, key);
+  const auto key = [&](std::size_t i) { return std::tuple(shape.strides.at(i), shape.extents.at(i), i); };
+  if (field.order) std::ranges::sort(std::span(indices).first(spatial), {}, key);
 
   Dimensions dimensions = {shape.rank};
   dimensions.axis.fill(component_axis);

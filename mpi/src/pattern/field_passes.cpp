@@ -111,9 +111,11 @@ class PassBuilder {
   void add_boxes(std::size_t patch, std::vector<ValueAxis> axes, const Steps& first) {
     axes.resize(std::max<std::size_t>(axes.size(), 3));
     const std::span others = std::span(axes).subspan(1);
-    std::ranges::stable_sort(others, std::greater(), &ValueAxis::count);
+    std::ranges::sort(others, [](const ValueAxis& one, const ValueAxis& other) {
+      return std::tie(other.count, one.step) < std::tie(one.count, other.step);
+    });
     const bool splits_fastest =
-        axes[1].count < 4 * batch_rows && axes[0].count > tile_batches * axes[1].count;
+        axes[1].count < std::size_t{4} * batch_rows && axes[0].count > tile_batches * axes[1].count;
     const std::size_t usable = splits_fastest ? 2 : 3;
     const bool has_too_many = usable < axes.size() && axes[usable].count > 1;
     std::size_t values = 1;
