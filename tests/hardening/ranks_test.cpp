@@ -252,15 +252,25 @@ TEST(OneRanksFault, InMakingOrRunningARedistributionIsEveryRanks) {
   const mpi::Domain domain = {.axes = 1, .cells = {world_size()}};
   const mpi::Layout from = {{{{world_rank()}}}};
   const mpi::Layout to = {{{{rank_after(1)}}}};
-  sweep([&](const Attempt& attempt) {
-    const Array<int> source = on_the_device(std::vector{world_rank()});
-    int target = -1;
-    const std::array copies = {mpi::FieldCopy{mpi::field(source.data()), mpi::field(&target)}};
-    std::optional<mpi::Redistribution> shift;
-    if (!attempt([&] { shift.emplace(MPI_COMM_WORLD, domain, from, to).copy(copies); })) {
-      EXPECT_EQ(target, rank_after(1));
-    }
-  });
+  for (const bool bound : {false, true}) {
+    sweep(
+        [&](const Attempt& attempt) {
+          const Array<int> source = on_the_device(std::vector{world_rank()});
+          int target = -1;
+          const std::array copies = {mpi::FieldCopy{mpi::field(source.data()), mpi::field(&target)}};
+          std::optional<mpi::Redistribution> shift;
+          mpi::BoundExchange exchange;
+          if (attempt([&] {
+                shift.emplace(MPI_COMM_WORLD, domain, from, to,
+                              mpi::PlanOptions{.transport = bound ? Transport::Staged : Transport::Auto});
+                bound ? void(exchange = shift->bind(copies)) : shift->copy(copies);
+              }))
+            return;
+          if (bound) exchange.enqueue({});
+          EXPECT_EQ(target, rank_after(1));
+        },
+        free_ended_exchanges);
+  }
 }
 
 TEST(OneRanksFault, InAReportIsEveryRanks) {

@@ -182,8 +182,9 @@ BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce, 
   });
 }
 
-BoundExchange bind_fields(PlanState& owner, PlanState& plan, std::string_view operation,
-                          const ExchangeOptions& options, const std::function<FieldList()>& list_fields) {
+BoundExchange bind_listed_fields(PlanState& owner, PlanState& plan, std::string_view operation,
+                                 const ExchangeOptions& options,
+                                 const std::function<FieldList()>& list_fields) {
   Binder binder(owner.collective(operation).comm().handle, operation);
   RouteTable routes;
   BoundExchange bound = binder.run([&](Collective& collective) {

@@ -41,16 +41,17 @@ PlanState& reductions_of(PlanState& plan, std::string_view operation, Collective
   std::shared_ptr<PlanState>& reductions = plan.reductions();
   if (reductions && &dynamic_cast<const ReductionPattern&>(reductions->pattern()).halos() == &plan.pattern())
     return *reductions;
+  std::optional<DeviceScope> scope;
   // Making a plan has no timeout, so the ranks first agree that all have come.
   plan.collective(operation, wait).run([&](Collective& /*collective*/) {
     plan.exchanges().require_working();
     runtime().streams.refuse_capture(nullptr, operation);
+    scope.emplace(runtime().backend->devices(), plan.device());
   });
   if (reductions) {
     reductions->rebuild(operation,
                         [&](Collective& collective) { return reduction_pattern_of(collective, plan); });
   } else {
-    const DeviceScope scope(runtime().backend->devices(), plan.device());
     reductions = make_plan(plan.comm().handle, plan.options(), operation,
                            [&](Collective& collective, const PlanState& /*made*/) {
                              return reduction_pattern_of(collective, plan);
