@@ -78,20 +78,24 @@ std::unique_ptr<PassTable> PassTable::for_sending(const Source& source, int devi
 // In the last stage, each side that has results merges for itself, so neither may change the partials.
 std::unique_ptr<PassTable> PassTable::for_receiving(const Source& source) {
   auto table = std::make_unique<PassTable>(source, &PeerMessages::in);
-  std::vector<std::optional<Side>> written_on(source.roles.reductions.size());
-  for (const ReductionPass& pass : source.stage.passes) {
-    for (const std::size_t number : pass.reductions) {
-      if (source.messages.empty()) written_on[number] = pass.side;
-    }
-  }
-  for (std::size_t number = 0; number < written_on.size(); ++number) {
-    if (!source.stage.is_last) {
-      table->add_merge(source.fields.back().side, slot_of(source, number, std::nullopt), true);
-      continue;
-    }
+  const auto write_results = [&](std::size_t number, std::optional<Side> except_on) {
     for (const Side side : {Side::Host, Side::Device}) {
       const Slot slot = slot_of(source, number, side);
-      if (written_on[number] != side && (slot.results || slot.place)) table->add_merge(side, slot, false);
+      if (side != except_on && (slot.results || slot.place)) table->add_merge(side, slot, false);
+    }
+  };
+  if (source.messages.empty()) {
+    // With no peers, each pass has written the results on its own side.
+    for (const ReductionPass& pass : source.stage.passes) {
+      for (const std::size_t number : pass.reductions) write_results(number, pass.side);
+    }
+    return table;
+  }
+  for (std::size_t number = 0; number < source.roles.reductions.size(); ++number) {
+    if (source.stage.is_last) {
+      write_results(number, std::nullopt);
+    } else {
+      table->add_merge(source.fields.back().side, slot_of(source, number, std::nullopt), true);
     }
   }
   return table;
