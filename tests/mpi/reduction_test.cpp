@@ -179,6 +179,16 @@ TEST(Reductions, CountBothSidesOfAWallBetweenRanks) {
   EXPECT_TRUE(throws<Error>([&] { sum(mpi::Centring::Vertex); }, {"several axes", "wall between two ranks"}));
 }
 
+TEST(Reductions, GiveNoPlaceAmongRanksThatNoNeighboursJoin) {
+  if (world_size() == 1) GTEST_SKIP();
+  mpi::HaloPlan plan(MPI_COMM_WORLD, {.cells = {1}}, {mpi::Neighbours{}});
+  const double one = 1;
+  mpi::FieldIndex place;
+  EXPECT_TRUE(throws<Error>([&] { plan.reduce({Reduction::min(mpi::field(&one), &place)}); },
+                            {"no neighbours join"}));
+  EXPECT_EQ(plan.reduce({Reduction::sum(mpi::field(&one))}).front(), world_size());
+}
+
 TEST(Reductions, RefuseASurfaceFieldWhosePatchesDoNotReachIndexZero) {
   const mpi::Domain domain = {.cells = {2, world_size(), 8}};
   const mpi::Patch above = {{0, world_rank(), 2}, {2, 1, 6}};

@@ -53,8 +53,10 @@ void GridOwnership::check(const FieldLayout& field, FieldName name, bool needs_p
     fail(
         "needs each value's index in the whole domain, but the ranks' neighbours do not form one box or "
         "torus");
+  if (needs_place && placement_.separate_grids > 1)
+    fail("has no index in one whole domain, since no neighbours join some of the ranks to the others");
   if (const auto [x, y, z] = positions().extents; needs_place && Int128{x} * y * z > INT64_MAX)
-    fail("has no places, since the domain has over 2^63 cells");
+    fail("has no 64-bit index, since the domain has over 2^63 cells");
   for (std::size_t patch = 0; patch < placement_.patches.size(); ++patch) {
     const auto& [first, touching, has_inner_wall] = placement_.patches[patch];
     if (has_inner_wall && std::ranges::count(field.staggered, true) > 1) {

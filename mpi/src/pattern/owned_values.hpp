@@ -58,6 +58,8 @@ struct GridPlacement {
   std::vector<PlacedPatch> patches;
   Point domain_cells = {};
   bool is_consistent = true;  ///< It is false if the neighbours that the program listed fit no one domain.
+  /// Counts the groups of a `HaloPlan`'s ranks that have cells, and that no neighbours join to each other.
+  int separate_grids = 0;
 };
 
 /// Places the patches of a `PatchPlan`, which know their first cells.

@@ -142,6 +142,7 @@ GridPlacement place_rank(std::span<const RankFaces> all, int own_rank) {
     if (firsts[static_cast<std::size_t>(lowest)]) continue;
     const ConnectedRanks grid(all, lowest, firsts);
     placement.is_consistent = placement.is_consistent && grid.is_consistent();
+    if (!IndexBox{{}, grid.cells()}.empty()) ++placement.separate_grids;
     std::ranges::transform(placement.domain_cells, grid.cells(), placement.domain_cells.begin(),
                            std::ranges::max);
     if (placement.patches.empty() && firsts[static_cast<std::size_t>(own_rank)])
