@@ -90,6 +90,11 @@ struct Config {
   std::shared_ptr<Allocator> upstream = {};
   /// `nccl_library` is the file from which NCCL is loaded. By default the loader searches for `libnccl.so.2`.
   std::string nccl_library = {};
+  /// If `profile` is not empty, twinmem writes a web page about the run to the file of that name.
+  std::string profile = {};
+  /// Check mode lets the two sides of the blocks with these labels differ. The labels are separated by
+  /// commas, and may hold the wildcards `*` and `?`. Letter case does not matter.
+  std::string sides_may_differ = {};
 
   bool operator==(const Config&) const = default;
 };

@@ -109,6 +109,11 @@ class Value {
     if (is("off") || is("no") || is("false") || is("0")) return {};
     if (is("on") || is("yes") || is("true") || is("1"))
       refuse(fmt::format("a file name, such as {}", example));
+    return as_typed();
+  }
+
+  /// Returns the text in its own letter case, without the spaces around it.
+  std::string as_typed() const {
     const std::size_t first = typed_.find_first_not_of(" \t\r\n");
     return std::string(typed_.substr(first, typed_.find_last_not_of(" \t\r\n") - first + 1));
   }
@@ -189,7 +194,7 @@ constexpr Setting one_of(std::string_view name) {
           [](const Config& config) { return word_for(config.*Member, Choices); }};
 }
 
-constexpr std::array<Setting, 16> settings = {{
+constexpr std::array<Setting, 18> settings = {{
     one_of<&Config::backend, backend_words>("TWINMEM_BACKEND"),
     one_of<&Config::kind, kind_words>("TWINMEM_KIND"),
     {"TWINMEM_DEVICE_BUDGET",
@@ -212,10 +217,16 @@ constexpr std::array<Setting, 16> settings = {{
     one_of<&Config::pool, flag_words>("TWINMEM_POOL"),
     one_of<&Config::prefetch, flag_words>("TWINMEM_PREFETCH"),
     one_of<&Config::check, flag_words>("TWINMEM_CHECK"),
+    {"TWINMEM_SIDES_MAY_DIFFER",
+     [](Config& config, const Value& value) { config.sides_may_differ = value.as_typed(); },
+     [](const Config& config) { return config.sides_may_differ; }},
     one_of<&Config::report, flag_words>("TWINMEM_REPORT"),
     {"TWINMEM_TRACE",
      [](Config& config, const Value& value) { config.trace = value.file_name("trace.json"); },
      [](const Config& config) { return config.trace; }},
+    {"TWINMEM_PROFILE",
+     [](Config& config, const Value& value) { config.profile = value.file_name("run.html"); },
+     [](const Config& config) { return config.profile; }},
     {"TWINMEM_NCCL_LIBRARY",
      [](Config& config, const Value& value) { config.nccl_library = value.file_name("libnccl.so.2"); },
      [](const Config& config) { return config.nccl_library; }},
