@@ -17,6 +17,13 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.9 REQUIRED)
 endif()
 
+# Debian's and Ubuntu's GCC bring libbacktrace in the compiler's own folders, which Clang links from too.
+find_library(TWINMEM_BACKTRACE_LIBRARY backtrace HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
+cmake_path(GET TWINMEM_BACKTRACE_LIBRARY PARENT_PATH backtrace_folder)
+find_file(TWINMEM_BACKTRACE_HEADER backtrace.h HINTS ${backtrace_folder}/include ${backtrace_folder}/../include REQUIRED)
+# The header is copied, since its folder may hold another compiler's stddef.h.
+configure_file(${TWINMEM_BACKTRACE_HEADER} ${PROJECT_BINARY_DIR}/backtrace/backtrace.h COPYONLY)
+
 if(TWINMEM_ENABLE_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)

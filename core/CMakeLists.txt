@@ -7,7 +7,8 @@ target_link_libraries(twinmem_internals INTERFACE fmt::fmt Threads::Threads ${CM
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} src/*/*.cpp)
 add_library(twinmem_core OBJECT ${sources})
 twinmem_target(twinmem_core)
-target_link_libraries(twinmem_core PRIVATE twinmem_internals nlohmann_json::nlohmann_json)
+target_link_libraries(twinmem_core PRIVATE twinmem_internals nlohmann_json::nlohmann_json ${TWINMEM_BACKTRACE_LIBRARY})
+target_include_directories(twinmem_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/backtrace)
 target_compile_options(twinmem_core PRIVATE -fno-semantic-interposition)
 
 # An allocation passes through several small classes. Compiled as one, they take half the instructions.
@@ -25,7 +26,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 twinmem_library(twinmem twinmem $<TARGET_OBJECTS:twinmem_core>)
-target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
+  ${TWINMEM_BACKTRACE_LIBRARY})
 # Some versions of CMake cannot ask nvcc for C++20 by themselves.
 target_compile_options(twinmem INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>)
 target_link_options(twinmem PRIVATE LINKER:-Bsymbolic-functions)

@@ -24,7 +24,7 @@ function(add_extension name library)
   add_to_wheel(${name} ${library})
 endfunction()
 
-add_extension(_core twinmem allocators.cpp blocks.cpp core.cpp streams.cpp)
+add_extension(_core twinmem allocators.cpp blocks.cpp core.cpp script_lines.cpp streams.cpp)
 if(TWINMEM_ENABLE_MPI)
   add_extension(_mpi twinmem_mpi mpi/exchanges.cpp mpi/fields.cpp mpi/migration.cpp mpi/module.cpp mpi/plans.cpp mpi/redistribution.cpp)
 endif()

@@ -81,5 +81,7 @@ class StreamObject {
 void bind_allocators(nb::module_& module);
 void bind_blocks(nb::module_& module);
 void bind_streams(nb::module_& module);
+/// Makes reports name the lines of Python scripts.
+void report_script_lines();
 
 }  // namespace twinmem::python

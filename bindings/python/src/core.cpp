@@ -65,6 +65,7 @@ void bind_reports(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);  // Arrays in global variables outlive the module.
+  twinmem::python::report_script_lines();
   twinmem::python::bind_errors(module);
   twinmem::python::bind_streams(module);
   twinmem::python::bind_runtime(module);

@@ -99,7 +99,7 @@ void BlockAllocator::observe_or_release(const void* ptr, std::string_view label,
   if (!observers_.is_on()) return;
   const BlockView block = context_.registry.find(ptr);
   try {
-    observers_.observe(block, label, site);
+    observers_.observe(block, label, known_site(site));
   } catch (...) {
     const Recording::Pause pause;
     releaser_.release(block, {}, BlockReleaser::Caller::Owner);

@@ -58,7 +58,7 @@ class CallSiteScope {
  public:
   CallSiteScope(const Diagnostics& diagnostics, CallSite site) : active_(diagnostics.on()) {
     if (active_) [[unlikely]] {
-      outer_ = std::exchange(current_site, site);
+      outer_ = std::exchange(current_site, known_site(site));
     }
   }
   CallSiteScope(const CallSiteScope&) = delete;

@@ -48,6 +48,7 @@ void* MemoryManager::allocate_bytes(std::size_t bytes, std::size_t type_alignmen
 }
 
 void* MemoryManager::resize_bytes(void* ptr, std::size_t bytes, std::size_t type_alignment, CallSite site) {
+  const detail::CallSiteScope call_site(runtime_->diagnostics, site);
   return runtime_->resizer.resize(ptr, bytes, type_alignment, site);
 }
 
