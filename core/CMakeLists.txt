@@ -11,11 +11,24 @@ target_link_libraries(twinmem_core PRIVATE twinmem_internals nlohmann_json::nloh
 target_include_directories(twinmem_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/backtrace)
 target_compile_options(twinmem_core PRIVATE -fno-semantic-interposition)
 
+# The page of TWINMEM_PROFILE is compiled into the library.
+file(GLOB page_parts CONFIGURE_DEPENDS src/page/web/*)
+add_custom_command(OUTPUT page_template.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/src/page/web -DCHART_JS=${twinmem_chart_js}
+    -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp -P ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake
+  DEPENDS ${page_parts} ${twinmem_chart_js} ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake
+  VERBATIM)
+target_sources(twinmem_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)
+
 # An allocation passes through several small classes. Compiled as one, they take half the instructions.
 set_target_properties(twinmem_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)
   if(source MATCHES "^src/(blocks|pool|registry|front)/")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP allocation)
+  elseif(source MATCHES "^src/page/")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP page)
+  elseif(source MATCHES "^src/report/message_")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP messages)
   elseif(source MATCHES "^src/(check|report|trace)/")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP diagnostics)
   elseif(source MATCHES "^src/owners/")

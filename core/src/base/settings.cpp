@@ -334,7 +334,7 @@ LauncherRank rank_from_environment() {
     const char* const size = std::getenv(size_name);
     if (rank != nullptr && size != nullptr) return {number(rank), number(size)};
     // This launcher does not say how many ranks there are.
-    if (rank != nullptr && *size_name == '\0') return {number(rank), number(rank) + 2};
+    if (rank != nullptr && *size_name == '\0') return {number(rank), number(rank) + 2, false};
   }
   return {};
 }

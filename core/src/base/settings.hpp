@@ -29,6 +29,7 @@ TWINMEM_EXPORT std::map<std::string, std::string> as_text(const Config& config);
 struct LauncherRank {
   int rank = 0;
   int ranks = 1;
+  bool knows_ranks = true;  ///< If it is false, `ranks` says only that there may be several.
 };
 LauncherRank rank_from_environment();
 

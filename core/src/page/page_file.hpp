@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/settings.hpp"
+#include "base/sizes.hpp"
+#include "page/job.hpp"
+
+namespace twinmem::detail {
+
+/// Shares one HTML file among the ranks of a job. The first rank writes the template, and each rank appends
+/// one line with its record under a file lock. A rank's cost thus does not grow with the number of ranks, and
+/// the file is a whole page after any of them. One thread at a time may use an object.
+class PageFile {
+ public:
+  /// Ranks that have not failed leave the last MiB to those that have.
+  static constexpr std::size_t most_bytes = (10 * mib) - 1;
+  static constexpr std::size_t kept_for_failures = mib;
+
+  /// Replaces the page of an earlier run by an empty one. Throws `Error` if the file cannot be written.
+  PageFile(const std::string& path, LauncherRank launch);
+
+  /// Returns how many bytes a record may have, so that every rank's fits.
+  std::size_t share(bool has_failed) const;
+  /// Puts `record`, which is JSON with no line break and no '<', in place of this rank's earlier one. It is
+  /// left out if the page is full. Throws `Error` if the file cannot be written.
+  void put(std::string_view record, bool has_failed);
+
+ private:
+  class LockedFile;
+
+  /// Calls `work` with the locked file, which is this job's page by then.
+  template <class Work>
+  void with_page(const Work& work);
+  void remove_own_record(const LockedFile& file) const;
+  std::string start_of_record() const;
+
+  std::string path_;
+  LauncherRank launch_;
+  Job job_;
+  bool has_record_ = false;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,50 @@
+#include "page/profile_page.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <utility>
+
+#include "base/warnings.hpp"
+#include "page/rank_record.hpp"
+#include "page/termination.hpp"
+
+namespace twinmem::detail {
+
+ProfilePage::ProfilePage(const std::string& path, LauncherRank launch, std::function<Report()> snapshot)
+    : launch_(launch), snapshot_(std::move(snapshot)), process_(getpid()), file_(path, launch) {
+  run_before_termination([this] { write(Ending::Terminated); });
+}
+
+ProfilePage::~ProfilePage() {
+  or_warn("ending the profile", [] { run_before_termination({}); });
+}
+
+bool ProfilePage::is_too_soon(Ending ending) {
+  constexpr int always_written = 8;
+  if (ending != Ending::OutOfMemory) return false;
+  if (failures_ == always_written) return Clock::now() < next_failure_;
+  ++failures_;
+  return false;
+}
+
+void ProfilePage::write(Ending ending) noexcept {
+  if (getpid() != process_) return;  // A child of `fork` is not the rank.
+  or_warn("the profile lacks this rank", [&] {
+    const std::scoped_lock lock(mutex_);
+    // A launcher that ends the job after one rank has failed must not hide why this rank has ended.
+    if (is_too_soon(ending) || (ending == Ending::Terminated && has_ended_)) return;
+    has_ended_ = ending != Ending::OutOfMemory;
+    constexpr std::array names = {"finished", "out_of_memory", "aborted", "terminated"};
+    const bool has_failed = failures_ != 0 || ending == Ending::Aborted;
+    const Clock::time_point start = Clock::now();
+    file_.put(rank_record(snapshot_(), launch_, names.at(static_cast<std::size_t>(ending)),
+                          file_.share(has_failed)),
+              has_failed);
+    // Failures that the program survives then cost it at most 2% of its time.
+    const Clock::time_point end = Clock::now();
+    next_failure_ = end + (50 * (end - start));
+  });
+}
+
+}  // namespace twinmem::detail
