@@ -22,6 +22,7 @@ Runs an unmodified CUDA program. Its MPI calls take device addresses and derived
 MPI, the device and pinned memory that it frees is reused, and its large pageable copies are made by
 several threads. With MPI: mpirun -n 4 twinmem-run PROGRAM.
 
+  TWINMEM_PROFILE=FILE   writes an HTML page that says what to change first, and where memory went
   TWINMEM_REPORT=on      prints where the memory went and which calls were served, at exit
   TWINMEM_POOL=off       leaves all allocations and copies to the driver
   TWINMEM_TRACE=FILE     writes a timeline

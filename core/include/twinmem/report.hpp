@@ -9,16 +9,10 @@
 #include <vector>
 
 #include <twinmem/allocator.hpp>
+#include <twinmem/message_report.hpp>
+#include <twinmem/source_line.hpp>
 
 namespace twinmem {
-
-/// Identifies a line of source, as `CallSite` does, but owns the file's name.
-struct SourceLine {
-  std::string file;  ///< `file` is empty if the line is unknown.
-  int line = 0;      ///< Lines are numbered from 1.
-
-  auto operator<=>(const SourceLine&) const = default;
-};
 
 /// Counts the copies between the sides of blocks, in one direction.
 struct CopyCount {
@@ -212,6 +206,7 @@ struct Report {
   std::vector<TransferReport> transfers = {};           ///< The entry with the most bytes comes first.
   std::optional<LinkReport> link = {};  ///< It is empty until twinmem has had a safe moment to measure it.
   std::vector<WaitReport> waits = {};   ///< The entry with the longest time comes first.
+  std::vector<MessageReport> messages = {};  ///< Each plan and each kind of MPI call has an entry.
 };
 
 /// Starts recording allocations and copies for `report`, as `TWINMEM_REPORT=on` does, but without printing a

@@ -18,7 +18,11 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
       sinks_{streams.backend(),        blocks,         reporter_.statistics(),
              reporter_.interception(), checker_.get(), timeline},
       process_(getpid()) {
-  if (config.check || config.report || timeline != nullptr) start_report();
+  if (!config.profile.empty()) {
+    page_ = std::make_unique<ProfilePage>(config.profile, rank_from_environment(),
+                                          [this] { return reporter_.snapshot(true); });
+  }
+  if (config.check || config.report || page_ || timeline != nullptr) start_report();
 }
 
 void Diagnostics::run_host_work(const std::function<void()>& work) {
@@ -52,6 +56,7 @@ void Diagnostics::shut_down(Shutdown when) noexcept {
     if (checker_) checker_->check_all_margins(!at_exit);
     if (config_.report && (!has_printed_.exchange(true) || !at_exit)) reporter_.print();
   });
+  write_page(Ending::Finished);
   if (sinks_.timeline != nullptr) sinks_.timeline->flush();
 }
 

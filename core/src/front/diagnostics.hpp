@@ -7,11 +7,13 @@
 
 #include "base/naming.hpp"
 #include "front/observed_block.hpp"
+#include "page/profile_page.hpp"
 #include "report/reporter.hpp"
 
 namespace twinmem::detail {
 
-/// Starts and ends check mode, the report and the timeline. No block is observed until one of them is on.
+/// Starts and ends check mode, the report, the profile and the timeline. No block is observed until one of
+/// them is on.
 class Diagnostics final : public Observer {
  public:
   /// `finalize` has waited for the device. At exit, the device can no longer be used.
@@ -30,8 +32,13 @@ class Diagnostics final : public Observer {
   Stats totals() const { return reporter_.totals(); }
   InterceptionStatistics& interception() { return reporter_.interception(); }
   StagingStatistics& staging() { return reporter_.staging(); }
+  MessageStatistics& messages() { return reporter_.messages(); }
   Report report();
-  /// Makes the last checks, prints the report and flushes the timeline.
+  /// Puts the report on the profile's page, if there is one. The thread must not hold the allocator's lock.
+  void write_page(Ending ending) noexcept {
+    if (page_) page_->write(ending);
+  }
+  /// Makes the last checks, prints the report, writes the page and flushes the timeline.
   void shut_down(Shutdown when) noexcept;
 
   std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags, std::size_t front_margin,
@@ -51,6 +58,7 @@ class Diagnostics final : public Observer {
   std::atomic<bool> on_ = false;
   std::atomic<bool> has_printed_ = false;  // After `finalize`, the report is not printed again at exit.
   int process_;
+  std::unique_ptr<ProfilePage> page_;  // It is null unless `Config::profile` is set.
 };
 
 /// Makes the caller's source line known to diagnostics for the length of a public call.

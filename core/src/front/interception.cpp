@@ -22,12 +22,12 @@ const Config& settings_of_environment() noexcept {
 }
 
 /// Returns the runtime whose diagnostics are on, or null. The first call starts an early runtime if the
-/// environment asks for a report or a timeline.
+/// environment asks for a report, a profile or a timeline.
 Runtime* observing_runtime() noexcept {
   // No thread waits for another to start the runtime, since it may hold the dynamic loader's lock.
   static constinit std::atomic<bool> has_tried_to_start = false;
   const Config& wanted = settings();
-  if (newest_runtime() == nullptr && (wanted.report || !wanted.trace.empty()) &&
+  if (newest_runtime() == nullptr && (wanted.report || !wanted.profile.empty() || !wanted.trace.empty()) &&
       !has_tried_to_start.exchange(true))
     or_warn("the program's CUDA calls are not in the report or the timeline", intercepting_runtime);
   Runtime* const runtime = newest_runtime();

@@ -53,6 +53,7 @@ Report Reporter::snapshot(bool recorded) const {
     statistics_.add_to(report);
     interception_.add_to(report);
     report.staged = staging_.rows();
+    report.messages = messages_.rows();
   } else {
     report.blocks = live_blocks_by_label();
   }

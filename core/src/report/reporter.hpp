@@ -4,6 +4,7 @@
 
 #include "report/block_statistics.hpp"
 #include "report/interception_statistics.hpp"
+#include "report/message_statistics.hpp"
 #include "report/staging_statistics.hpp"
 #include "tracking/residency.hpp"
 
@@ -24,6 +25,7 @@ class Reporter {
   BlockStatistics& statistics() { return statistics_; }
   InterceptionStatistics& interception() { return interception_; }
   StagingStatistics& staging() { return staging_; }
+  MessageStatistics& messages() { return messages_; }
   Stats totals() const;
 
   /// Unless statistics have been `recorded`, the report lists only the live blocks, by label.
@@ -39,6 +41,7 @@ class Reporter {
   BlockStatistics statistics_;
   InterceptionStatistics interception_;
   StagingStatistics staging_;
+  MessageStatistics messages_;
 };
 
 }  // namespace twinmem::detail
