@@ -2,6 +2,7 @@
 #include <array>
 
 #include "report/format_parts.hpp"
+#include "report/message_formats.hpp"
 
 namespace twinmem {
 namespace detail {
@@ -174,7 +175,8 @@ Json report_json(const Report& report) {
           {"out_of_memory", report.out_of_memory ? failure_json(*report.out_of_memory) : Json()},
           {"transfers", array_of(report.transfers, transfer_json)},
           {"link", report.link ? link_json(*report.link) : Json()},
-          {"waits", array_of(report.waits, wait_json)}};
+          {"waits", array_of(report.waits, wait_json)},
+          {"messages", json_of(report.messages)}};
 }
 
 Json ranks_json(const RanksReport& report) {

@@ -8,6 +8,7 @@
 #include "base/naming.hpp"
 #include "base/sizes.hpp"
 #include "report/format_parts.hpp"
+#include "report/message_formats.hpp"
 
 namespace twinmem {
 namespace {
@@ -183,7 +184,8 @@ std::string to_table(const Report& report) {
                     fmt::format("{:.3f}", row.seconds)});
   }
   if (!report.intercepted.empty()) text.append("\n").append(in_columns(rows, 1));
-  text += memory_table(report) + transfer_table(report) + wait_table(report.waits);
+  text += memory_table(report) + transfer_table(report) + wait_table(report.waits) +
+          detail::table_of(report.messages);
   text.append(live.empty() ? "\nNo leaks.\n" : "\nNot released, and so leaks if the program is over:\n")
       .append(live);
   return text + suggestions(report.suggestions);
