@@ -32,9 +32,11 @@ void ProfilePage::write(Ending ending) noexcept {
   if (getpid() != process_) return;  // A child of `fork` is not the rank.
   or_warn("the profile lacks this rank", [&] {
     const std::scoped_lock lock(mutex_);
-    // A launcher that ends the job after one rank has failed must not hide why this rank has ended.
-    if (is_too_soon(ending) || (ending == Ending::Terminated && has_ended_)) return;
-    has_ended_ = ending != Ending::OutOfMemory;
+    // `MPI_Abort` may call `exit`, and the launcher's signal may come while the rank is ending anyway.
+    if (is_too_soon(ending) || latest_ == Ending::Aborted ||
+        (latest_ == Ending::Finished && ending == Ending::Terminated))
+      return;
+    latest_ = ending;
     constexpr std::array names = {"finished", "out_of_memory", "aborted", "terminated"};
     const bool has_failed = failures_ != 0 || ending == Ending::Aborted;
     const Clock::time_point start = Clock::now();

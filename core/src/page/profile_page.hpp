@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include <twinmem/report.hpp>
@@ -47,7 +48,7 @@ class ProfilePage {
   int process_;
   std::mutex mutex_;  // It is taken before any of twinmem's other locks.
   PageFile file_;
-  bool has_ended_ = false;
+  std::optional<Ending> latest_;
   int failures_ = 0;
   Clock::time_point next_failure_;
 };

@@ -1,0 +1,52 @@
+// These functions find the rank that the others have waited for.
+//
+// A rank that waits for a late rank keeps its own peers waiting in turn. A rank's lateness is therefore the
+// longest time that one other rank waited for it, less the time that it waited itself. A wait in a collective
+// call counts for every other rank that has made one.
+"use strict";
+
+/** Returns `{rank, ownWait, waitedFor, lateness}` for each rank with a report or a waiting peer, latest first. */
+function latenessOfRanks(records) {
+  const ranks = new Map();
+  const entryOf = (rank) => {
+    if (!ranks.has(rank)) ranks.set(rank, { rank, ownWait: null, inCollectives: 0, waitedFor: 0 });
+    return ranks.get(rank);
+  };
+  for (const { rank, report } of records) {
+    if (report.messages.length === 0) continue;
+    entryOf(rank).ownWait = sum(report.messages, (row) => row.wait_seconds);
+    entryOf(rank).inCollectives = sum(report.messages, (row) => row.collective_wait_seconds);
+  }
+  const mostInCollectives = largestFirst([...ranks.values()], (entry) => entry.inCollectives).slice(0, 2);
+  for (const entry of ranks.values()) {
+    if (entry.inCollectives > 0) entry.waitedFor = mostInCollectives.find((other) => other !== entry)?.inCollectives ?? 0;
+  }
+  for (const { rank, report } of records) {
+    const peers = report.messages.flatMap((row) => row.peers).filter((peer) => peer.rank >= 0 && peer.rank !== rank);
+    for (const rows of groupsOf(peers, (peer) => peer.rank)) {
+      const entry = entryOf(rows[0].rank);
+      const inCollectives = entry.inCollectives > 0 ? entryOf(rank).inCollectives : 0;
+      entry.waitedFor = Math.max(entry.waitedFor, inCollectives + sum(rows, (peer) => peer.wait_seconds ?? 0));
+    }
+  }
+  const all = [...ranks.values()].map((entry) => ({ ...entry, lateness: entry.waitedFor - (entry.ownWait ?? 0) }));
+  return largestFirst(all, (entry) => entry.lateness);
+}
+
+/** Returns the entries of the ranks that were clearly late. Sampled waits are not exact to better than 20 ms. */
+function lateRanks(lateness, runSeconds) {
+  const least = Math.max(0.02, 0.02 * runSeconds, 0.8 * (lateness[0]?.lateness ?? 0));
+  const late = lateness.filter((entry) => entry.lateness >= Math.max(least, 0.25 * entry.waitedFor));
+  // A rank with no report may only have passed on another's delay.
+  const known = late.filter((entry) => entry.ownWait !== null);
+  return known.length > 0 ? known : late;
+}
+
+function lateRanksText(late) {
+  return ranksText(late.map((entry) => entry.rank).sort((a, b) => a - b));
+}
+
+function latenessEvidence({ rank, ownWait, waitedFor }) {
+  const own = ownWait === null ? "Its own waits are not on this page." : `It waited ${secondsText(ownWait)} itself.`;
+  return `Another rank waited ${secondsText(waitedFor)} for rank ${rank}, or in collective calls. ${own}`;
+}
