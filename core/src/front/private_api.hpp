@@ -5,7 +5,9 @@
 
 #include "base/host_capacity.hpp"
 #include "base/process.hpp"
+#include "base/program_lines.hpp"
 #include "base/warnings.hpp"
 #include "front/host_call.hpp"
+#include "front/profile.hpp"
 #include "front/runtime.hpp"
 #include "front/scoped_access.hpp"

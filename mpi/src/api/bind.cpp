@@ -63,7 +63,7 @@ class Binder {
   /// Checks the arguments, adds the routes that the exchange needs to `routes`, and makes the exchange.
   void build(Collective& collective, const std::shared_ptr<DevicePattern>& device_pattern,
              const Selector& selector, RouteTable& routes, Timeout timeout, const FieldList& fields,
-             ExchangeOptions options) {
+             ExchangeOptions options, std::unique_ptr<PlanMeter> meter) {
     const DeviceScope scope(runtime().backend->devices(), device_pattern->device());
     const Pattern& pattern = device_pattern->pattern();
     options.stream = {};
@@ -86,8 +86,9 @@ class Binder {
     if (mode.driver == DriverKind::Host)
       selector.select(collective, pattern.peers(), DriverKind::Host, routes);
 
-    exchange_ = std::make_shared<Exchange>(std::make_shared<PeerMonitor>(comm_, timeout, number),
-                                           device_pattern->device(), mode);
+    exchange_ =
+        std::make_shared<Exchange>(std::make_shared<PeerMonitor>(comm_, timeout, std::move(meter), number),
+                                   device_pattern->device(), mode);
     for (std::size_t index = 0; index < stages.size(); ++index) {
       auto schedule = std::make_shared<Schedule>(
           Schedule{pattern.call(stages[index]), arguments->layouts, mode, device_pattern});
@@ -178,7 +179,7 @@ BoundExchange bind_allreduce(MPI_Comm comm, const Field& values, Reduce reduce, 
                      options.transport.value_or(runtime().config.transport));
     RouteTable routes;
     binder.build(collective, device_pattern, *selector, routes, options.timeout, {{&values, 1}},
-                 {.operation = operations.at(which)});
+                 {.operation = operations.at(which)}, PlanMeter::for_new_plan("bind_allreduce"));
   });
 }
 
@@ -192,7 +193,7 @@ BoundExchange bind_listed_fields(PlanState& owner, PlanState& plan, std::string_
     plan.exchanges().require_working();
     routes = plan.route_table();
     binder.build(collective, plan.device_pattern(), plan.selector(), routes, plan.timeout(), list_fields(),
-                 options);
+                 options, PlanMeter::for_call_of(owner.meter(), operation));
     owner.add_bound(binder.bound());
   });
   plan.record_bind(std::move(routes), binder.why_it_blocks());

@@ -40,17 +40,20 @@ inline std::shared_ptr<OwnedCommunicator> duplicate_after_cleanup(MPI_Comm origi
   return OwnedCommunicator::duplicate(original, name, occasion == Occasion::Bind ? Shared : Exclusive);
 }
 
-/// Makes a plan on every rank or on none. `make_pattern` is given the `Collective` and the new plan.
+/// Makes a plan on every rank or on none. `make_pattern` is given the `Collective` and the new plan. The
+/// state for a plan's reductions has that plan as its `owner`.
 template <class MakePattern>
 std::shared_ptr<PlanState> make_plan(MPI_Comm original, const PlanOptions& options, std::string_view name,
-                                     const MakePattern& make_pattern) {
+                                     const MakePattern& make_pattern, const PlanState* owner = nullptr) {
   const std::shared_ptr<OwnedCommunicator> comm =
       duplicate_after_cleanup(original, name, Occasion::PlanChanges);
   // Peers may map the plan's memory until the ranks have agreed on a failure.
   std::shared_ptr<PlanState> plan;
   PlanState::Rebuild first;
   Collective(*comm, name).run([&](Collective& collective) {
-    plan = shared_unless_forked(new PlanState(collective, comm, checked_options(options)));
+    auto meter =
+        owner != nullptr ? PlanMeter::for_call_of(owner->meter(), "reduce") : PlanMeter::for_new_plan(name);
+    plan = shared_unless_forked(new PlanState(collective, comm, checked_options(options), std::move(meter)));
     first = plan->prepare_rebuild(collective, make_pattern(collective, *plan));
   });
   plan->commit(std::move(first));

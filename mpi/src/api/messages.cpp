@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "api/complete_or_abandon.hpp"
+#include "comm/meters.hpp"
+#include "comm/world_ranks.hpp"
 #include "core/runtime.hpp"
 #include "datatype/int_count.hpp"
 #include "staging/staging_memory.hpp"
@@ -40,6 +42,7 @@ class Message {
           Stream stream)
       : operation_(operation), stream_(runtime().streams.resolve_uncaptured(stream, operation)) {
     if (peer == MPI_PROC_NULL) return;
+    if (MessageStatistics* const statistics = recorded_messages()) meter_.emplace(*statistics, operation);
     buffer_ = {address_of(buffer), Datatype::of(type)};
     buffer_.bytes = buffer_.type->bytes_of(count);
     if (buffer_.bytes == 0) return;
@@ -58,6 +61,9 @@ class Message {
   }
 
   void send(std::size_t count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
+    const MeasuredScope own_calls;
+    const CallTimer timer(meter());
+    count_call(to, comm);
     const TraceSpan span(runtime().timeline.get(), "isend", {}, buffer_.bytes);
     const IntCount counted(count, staged() ? buffer_.type->packed_type() : type);
     if (staged()) {
@@ -66,9 +72,13 @@ class Message {
       sync_host_buffer(Access::Read);
     }
     check(MPI_Isend(mpi_address(), counted.count(), counted.type(), to, tag, comm, &request_), "MPI_Isend");
+    if (meter_) meter_->add_bytes(buffer_.bytes, peer_);
   }
 
   void receive(std::size_t count, MPI_Datatype type, int from, int tag, MPI_Comm comm) {
+    const MeasuredScope own_calls;
+    const CallTimer timer(meter());
+    count_call(from, comm);
     receiving_ = true;
     if (from == MPI_PROC_NULL) {  // MPICH 4.0's `MPI_Irecv` leaves this source out of the status.
       return check(MPI_Recv(nullptr, 0, MPI_BYTE, from, tag, comm, &status_), "MPI_Recv");
@@ -82,6 +92,22 @@ class Message {
   std::optional<MPI_Status> test() { return advance(false); }
 
  private:
+  const OperationMeter* meter() const { return meter_ ? &*meter_ : nullptr; }
+
+  void count_call(int peer, MPI_Comm comm) {
+    if (!meter_) return;
+    meter_->add_calls(1);
+    if (peer != MPI_ANY_SOURCE) peer_ = &meter_->peer(world_rank_of(comm, peer), staged() ? "staged" : "MPI");
+  }
+
+  int wait_in_mpi() {
+    if (!meter_) return MPI_Wait(&request_, &status_);
+    const Clock::time_point start = Clock::now();
+    const int result = MPI_Wait(&request_, &status_);
+    meter_->add_wait(Clock::now() - start, {&peer_, peer_ != nullptr ? 1U : 0U});
+    return result;
+  }
+
   void abandon() noexcept {
     if (request_ == MPI_REQUEST_NULL) return;
     staging_.abandon();
@@ -98,12 +124,13 @@ class Message {
     if (failure_) std::rethrow_exception(failure_);
     if (request_ == MPI_REQUEST_NULL) return status_;
     require_mpi(operation_);
+    const MeasuredScope own_calls;
+    const CallTimer timer(meter());
     try {
       std::optional<TraceSpan> span;
       if (blocks) span.emplace(runtime().timeline.get(), "message wait", std::string_view(), buffer_.bytes);
       int done = 1;
-      check(blocks ? MPI_Wait(&request_, &status_) : MPI_Test(&request_, &done, &status_),
-            blocks ? "MPI_Wait" : "MPI_Test");
+      check(blocks ? wait_in_mpi() : MPI_Test(&request_, &done, &status_), blocks ? "MPI_Wait" : "MPI_Test");
       if (done == 0) return std::nullopt;
       finish();
     } catch (...) {
@@ -163,6 +190,8 @@ class Message {
   MPI_Request request_ = MPI_REQUEST_NULL;
   MPI_Status status_ = {};
   std::exception_ptr failure_;
+  std::optional<OperationMeter> meter_;  // It is empty unless diagnostics are on.
+  PeerCounters* peer_ = nullptr;
 };
 
 }  // namespace detail

@@ -52,10 +52,12 @@ PlanState& reductions_of(PlanState& plan, std::string_view operation, Collective
     reductions->rebuild(operation,
                         [&](Collective& collective) { return reduction_pattern_of(collective, plan); });
   } else {
-    reductions = make_plan(plan.comm().handle, plan.options(), operation,
-                           [&](Collective& collective, const PlanState& /*made*/) {
-                             return reduction_pattern_of(collective, plan);
-                           });
+    reductions = make_plan(
+        plan.comm().handle, plan.options(), operation,
+        [&](Collective& collective, const PlanState& /*made*/) {
+          return reduction_pattern_of(collective, plan);
+        },
+        &plan);
   }
   return *reductions;
 }

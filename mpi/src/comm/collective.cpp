@@ -76,6 +76,7 @@ bool Collective::nccl_is_requested_on_any_rank() {
 }
 
 void Collective::fail_on_every_rank() {
+  const MeasuredScope own_calls;
   std::optional<Failure> failure;
   Vote all = own_vote({});
   try {
@@ -164,6 +165,7 @@ void Collective::reduce(Vote& vote, const SparseMessages& messages, bool may_giv
     if (reduction) check(MPI_Test(&*reduction, &done, MPI_STATUS_IGNORE), "MPI_Test");
     return done != 0;
   };
+  const CallTimer timer = time_wait();
   PeerMonitor::wait_until(is_done, [&](Clock::time_point since) {
     try {
       if (abandonable) check_wait(since);
@@ -242,6 +244,7 @@ void Collective::exchange_with_neighbours(const SparseMessages& messages) {
     if (refusal) receive(comm(), *refusal, {}), refused = true;
     return refusal.has_value();
   };
+  const CallTimer timer = time_wait();
   while (!awaited.empty()) std::erase_if(awaited, has_answered);
   while (!sends.test()) {
   }

@@ -57,6 +57,7 @@ class Collective {
   /// Does what `run` does, for `work` that makes the last agreement itself and throws nothing after that.
   template <class Work>
   void run_to_last_agreement(const Work& work) {
+    const MeasuredScope own_calls;
     try {
       work(*this);
     } catch (...) {
@@ -97,6 +98,9 @@ class Collective {
   std::optional<Failure> vote(Vote& all, const std::optional<Failure>& failure,
                               const SparseMessages& messages);
   void reduce(Vote& vote, const SparseMessages& messages, bool may_give_up);
+  CallTimer time_wait() const {
+    return monitor_ != nullptr ? monitor_->time_collective_wait() : CallTimer(nullptr);
+  }
   void check_wait(Clock::time_point since) const;
   [[noreturn]] void give_up(Failure cause, bool tells_other_ranks);
   void tell_every_rank(const Failure& cause) const noexcept;

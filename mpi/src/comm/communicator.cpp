@@ -11,6 +11,8 @@
 
 #include "core/runtime.hpp"
 
+#include "comm/internal_mpi_scope.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -50,6 +52,7 @@ void reduce_votes(MPI_Comm comm, DuplicationVote& vote) {
   MPI_Type_contiguous(sizeof vote, MPI_BYTE, &type);
   MPI_Type_commit(&type);
   MPI_Op_create(add_votes, 1, &operation);
+  const InternalMpiScope internal_calls;
   const int result = MPI_Allreduce(MPI_IN_PLACE, &vote, 1, type, operation, comm);
   MPI_Op_free(&operation);
   MPI_Type_free(&type);

@@ -18,8 +18,8 @@ PeerMonitor::Peers::Peers(std::span<const int> ranks, int own_rank) {
 }
 
 PeerMonitor::PeerMonitor(std::shared_ptr<OwnedCommunicator> comm, Timeout timeout,
-                         std::optional<std::int64_t> bound_number)
-    : comm_(std::move(comm)), timeout_(timeout), bound_number_(bound_number) {
+                         std::unique_ptr<PlanMeter> meter, std::optional<std::int64_t> bound_number)
+    : comm_(std::move(comm)), timeout_(timeout), meter_(std::move(meter)), bound_number_(bound_number) {
   if (bound_number_) comm_->bound_tags().reserve(*bound_number_);
 }
 

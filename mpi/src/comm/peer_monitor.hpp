@@ -11,6 +11,7 @@
 
 #include "comm/deferred_release.hpp"
 #include "comm/failure.hpp"
+#include "comm/meters.hpp"
 #include "comm/requests.hpp"
 
 namespace twinmem::mpi::detail {
@@ -39,13 +40,18 @@ class PeerMonitor final : public DeferredRelease {
   };
 
   /// A plan's monitor has the communicator to itself. A bound exchange's monitor reserves the tags of its
-  /// `bound_number`.
-  PeerMonitor(std::shared_ptr<OwnedCommunicator> comm, Timeout timeout,
+  /// `bound_number`. `meter` is null unless diagnostics are on.
+  PeerMonitor(std::shared_ptr<OwnedCommunicator> comm, Timeout timeout, std::unique_ptr<PlanMeter> meter,
               std::optional<std::int64_t> bound_number = {});
   ~PeerMonitor() override;
 
   const Communicator& comm() const { return comm_->get(); }
   Timeout timeout() const { return timeout_; }
+  PlanMeter* meter() const { return meter_.get(); }
+  /// Returns an object whose lifetime the report counts as a wait for all other ranks.
+  CallTimer time_collective_wait() const {
+    return CallTimer(meter_ ? &meter_->operation() : nullptr, CallTimer::Kind::CollectiveWait);
+  }
   /// All ranks make this call after the same agreement, so that both ends of a pair have each other as peers.
   void set_peers(Peers peers) noexcept { peers_ = std::move(peers); }
 
@@ -95,6 +101,7 @@ class PeerMonitor final : public DeferredRelease {
 
   std::shared_ptr<OwnedCommunicator> comm_;
   Timeout timeout_;
+  std::unique_ptr<PlanMeter> meter_;
   std::optional<std::int64_t> bound_number_;
   Peers peers_;
   bool joins_agreement_ = false;

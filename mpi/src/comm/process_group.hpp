@@ -1,6 +1,8 @@
 // Wraps an `MPI_Group`, to compare the processes of communicators and to translate their ranks.
 #pragma once
 
+#include <utility>
+
 #include "comm/calls.hpp"
 
 namespace twinmem::mpi::detail {
@@ -9,6 +11,12 @@ namespace twinmem::mpi::detail {
 class ProcessGroup {
  public:
   explicit ProcessGroup(MPI_Comm comm) noexcept { MPI_Comm_group(comm, &group_); }
+  /// Returns the group whose ranks a message on `comm` names, which is an inter-communicator's remote group.
+  static ProcessGroup of_peers(MPI_Comm comm) {
+    MPI_Group group = MPI_GROUP_NULL;
+    is_inter_communicator(comm) ? MPI_Comm_remote_group(comm, &group) : MPI_Comm_group(comm, &group);
+    return {std::in_place, group};
+  }
   ProcessGroup(const ProcessGroup&) = delete;
   ProcessGroup& operator=(const ProcessGroup&) = delete;
   ~ProcessGroup() {
@@ -39,6 +47,8 @@ class ProcessGroup {
   }
 
  private:
+  ProcessGroup(std::in_place_t /*takes_ownership*/, MPI_Group group) noexcept : group_(group) {}
+
   int size() const noexcept {
     int count = 0;
     MPI_Group_size(group_, &count);

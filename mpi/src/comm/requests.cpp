@@ -56,6 +56,7 @@ void Requests::list_unfinished(std::vector<Envelope>& envelopes) {
 
 bool Requests::are_over(bool may_call_mpi) noexcept {
   if (!mpi_running()) return true;
+  const InternalMpiScope internal_calls;
   return std::ranges::all_of(requests_, [&](Request& request) {
     int complete = 0;
     if (may_call_mpi && request.handle != MPI_REQUEST_NULL)
@@ -84,6 +85,7 @@ void Requests::clear() noexcept {
 }
 
 std::optional<Arrival> probe(const Communicator& comm, int rank, int tag) {
+  const InternalMpiScope internal_calls;
   int found = 0;
   MPI_Status status;
   check(MPI_Iprobe(rank, tag, comm.handle, &found, &status), "MPI_Iprobe");
@@ -94,12 +96,14 @@ std::optional<Arrival> probe(const Communicator& comm, int rank, int tag) {
 }
 
 void receive(const Communicator& comm, const Arrival& arrival, std::span<std::byte> into) {
+  const InternalMpiScope internal_calls;
   check(MPI_Recv(into.data(), static_cast<int>(into.size()), MPI_BYTE, arrival.rank, arrival.tag, comm.handle,
                  MPI_STATUS_IGNORE),
         "MPI_Recv");
 }
 
 void discard(const Communicator& comm, const Arrival& arrival) noexcept {
+  const InternalMpiScope internal_calls;
   // Without memory the message is truncated. MPI reports that as an error, but still completes the send.
   const std::unique_ptr<std::byte[]> buffer(new (std::nothrow) std::byte[arrival.bytes]);
   MPI_Recv(buffer.get(), buffer ? static_cast<int>(arrival.bytes) : 0, MPI_BYTE, arrival.rank, arrival.tag,

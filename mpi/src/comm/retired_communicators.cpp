@@ -7,6 +7,8 @@
 #include "comm/never_destroyed.hpp"
 #include "comm/process_group.hpp"
 
+#include "comm/internal_mpi_scope.hpp"
+
 namespace twinmem::mpi::detail {
 namespace {
 
@@ -17,6 +19,7 @@ struct RetiredList {
 
 bool may_have_unmatched_messages(const RetiredCommunicator& communicator) {
   int unmatched = 0;
+  const InternalMpiScope internal_calls;
   MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, communicator.handle, &unmatched, MPI_STATUS_IGNORE);
   return communicator.has_open_request || unmatched != 0;
 }

@@ -5,6 +5,7 @@
 #include "base/box_operations.hpp"
 #include "base/host_capacity.hpp"
 #include "base/internal_call_scope.hpp"
+#include "base/scope_exit.hpp"
 #include "base/sizes.hpp"
 #include "communication/bounds_tree.hpp"
 #include "communication/field_pass.hpp"
@@ -65,6 +66,7 @@ using twinmem::detail::RowReduction;
 using twinmem::detail::run_pass_on_host;
 using twinmem::detail::Scalar;
 using twinmem::detail::scalar_bytes;
+using twinmem::detail::ScopeExit;
 using twinmem::detail::Shape;
 using twinmem::detail::simplified;
 using twinmem::detail::small_box_bytes;

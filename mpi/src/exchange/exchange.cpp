@@ -28,7 +28,10 @@ void Exchange::require_turn(State state, Phases phases) {
 }
 
 Exchange::Exchange(std::shared_ptr<PeerMonitor> monitor, int device, ExchangeMode mode)
-    : monitor_(std::move(monitor)), device_(device), mode_(mode) {}
+    : monitor_(std::move(monitor)),
+      meter_(monitor_->meter() != nullptr ? std::make_unique<ExchangeMeter>(*monitor_->meter()) : nullptr),
+      device_(device),
+      mode_(mode) {}
 
 Exchange::~Exchange() = default;
 
@@ -40,6 +43,8 @@ Stage& Exchange::stage(std::size_t index) {
 void Exchange::prepare(Stage& stage, std::shared_ptr<Schedule> schedule,
                        std::shared_ptr<const Arguments> arguments) {
   arguments_ = std::move(arguments);
+  if (meter_ && stage.schedule != schedule)
+    meter_->set_schedule(stage.index, *schedule, monitor_->comm().handle);
   stage.schedule = std::move(schedule);
   stage.context.host_work = stage.schedule->host_work;
   stage.context.bases.assign(stage.schedule->base_count, nullptr);
@@ -66,7 +71,9 @@ Access Exchange::access_of(Phases phases) const {
 
 void Exchange::run(Phases phases, const StreamRef& stream) {
   require_turn(state_, phases);
+  const CallTimer timer(meter_ ? &meter_->operation() : nullptr);
   driver_->submit(phases, stream);
+  if (meter_ && phases.start) meter_->add_rounds(1);
 }
 
 void Exchange::queue(Phases phases, StreamBatch& batch) {

@@ -16,6 +16,7 @@
 #include <string_view>
 #include <vector>
 
+#include "exchange/exchange_meter.hpp"
 #include "exchange/round_outcomes.hpp"
 #include "exchange/schedule.hpp"
 
@@ -83,6 +84,8 @@ class Exchange final : public DeferredRelease {
   int device() const { return device_; }
   bool is_bound() const { return mode_.bound; }
   PeerMonitor& monitor() const { return *monitor_; }
+  /// Returns null unless diagnostics were on when the plan was made.
+  ExchangeMeter* meter() const { return meter_.get(); }
   const std::shared_ptr<RoundOutcomes>& outcomes() const { return outcomes_; }
   /// Returns the arrays of all fields. A field of patches has many.
   std::span<const Operand> arrays() const { return arguments_->arrays; }
@@ -122,6 +125,7 @@ class Exchange final : public DeferredRelease {
                 const CompletionFlag& completion = {});
 
   std::shared_ptr<PeerMonitor> monitor_;
+  std::unique_ptr<ExchangeMeter> meter_;
   int device_;
   ExchangeMode mode_;
   State state_ = State::Idle;

@@ -56,6 +56,7 @@ class GraphRounds final : public GraphPart {
 
   void after_launch(const StreamRef& stream) override {
     has_added_rounds_ = false;
+    if (const ExchangeMeter* const meter = exchange().meter()) meter->add_rounds(rounds_);
     exchange().advance({.start = true, .finish = state_ == Exchange::State::Idle}, stream);
   }
 

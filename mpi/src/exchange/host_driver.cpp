@@ -143,7 +143,18 @@ void HostDriver::before_unpacking(Stage& stage, std::size_t chunk, StreamBatch& 
 
 template <class IsDone>
 void HostDriver::wait_until(Stage& stage, const IsDone& is_done) {
-  PeerMonitor::wait_until(is_done, [&](Clock::time_point since) { check_peers(stage, since); });
+  const auto check = [&](Clock::time_point since) { check_peers(stage, since); };
+  ExchangeMeter* const meter = exchange_.meter();
+  if (meter == nullptr) return PeerMonitor::wait_until(is_done, check);
+  const ScopeExit end_sample([&] { meter->sampler().end(Clock::now()); });
+  const auto sample_and_test = [&] {
+    if (const Clock::time_point now = Clock::now(); meter->sampler().is_due(now)) {
+      meter->sampler().begin(now);
+      for (Connection* connection : stage.connections) meter->add_awaited(stage.index, *connection);
+    }
+    return is_done();
+  };
+  if (!is_done()) PeerMonitor::wait_until(sample_and_test, check);
 }
 
 void HostDriver::check_peers(Stage& stage, std::optional<Clock::time_point> waiting_since) {

@@ -5,11 +5,11 @@
 namespace twinmem::mpi::detail {
 
 PlanState::PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> comm,
-                     const PlanOptions& options)
+                     const PlanOptions& options, std::unique_ptr<PlanMeter> meter)
     : comm_(std::move(comm)),
       device_(runtime().streams.current_device()),
       options_{options.transport.value_or(runtime().config.transport), options.timeout},
-      monitor_(std::make_shared<PeerMonitor>(comm_, options.timeout)),
+      monitor_(std::make_shared<PeerMonitor>(comm_, options.timeout, std::move(meter))),
       selector_(std::in_place, collective, TransportContext{comm_, device_, options.timeout},
                 options_.transport.value()),
       exchanges_(std::in_place, monitor_, device_pattern_, route_table_) {}

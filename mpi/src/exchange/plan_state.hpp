@@ -24,8 +24,9 @@ class PlanState {
     std::vector<int> peers;
   };
 
-  /// The plan has no pattern until the first `commit`.
-  PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options);
+  /// The plan has no pattern until the first `commit`. `meter` is null unless diagnostics are on.
+  PlanState(Collective& collective, std::shared_ptr<OwnedCommunicator> comm, const PlanOptions& options,
+            std::unique_ptr<PlanMeter> meter);
   PlanState(const PlanState&) = delete;
   PlanState& operator=(const PlanState&) = delete;
   ~PlanState();
@@ -34,6 +35,7 @@ class PlanState {
   int device() const { return device_; }
   const PlanOptions& options() const { return options_; }
   Timeout timeout() const { return monitor_->timeout(); }
+  const PlanMeter* meter() const { return monitor_->meter(); }
   Pattern& pattern() const { return device_pattern_->pattern(); }
   const std::shared_ptr<DevicePattern>& device_pattern() const { return device_pattern_; }
   const Selector& selector() const { return *selector_; }

@@ -147,6 +147,7 @@ KnownStorage SignatureCache::compare(const Signature& signature, const FieldStor
     monitor_->check_awaited(awaited, exchanges_ + 1, since);
   };
   try {
+    const CallTimer timer = monitor_->time_collective_wait();
     for (const int rank : peers_) {
       if (rank != comm.rank) sends->send(rank, tag);
     }

@@ -18,7 +18,7 @@ StreamProgress::StreamProgress(Exchange& exchange, std::span<const std::unique_p
       const Connection::Needs& needs = connection->needs();
       checks_every_round_ |= needs.check_every_round;
       if (!needs.poll) continue;
-      polled_.push_back({connection, needs.post ? flags[stage.index].get() : nullptr});
+      polled_.push_back({connection, stage.index, needs.post ? flags[stage.index].get() : nullptr});
       polling_ = std::max(polling_, needs.post ? Polling::Continuously : Polling::Sometimes);
     }
   }
@@ -64,6 +64,7 @@ StreamProgress::Activity StreamProgress::poll_connections(Clock::time_point now)
     activity.moved_data |= polled.flags != nullptr;
   }
   publish_complete_rounds();
+  if (ExchangeMeter* const meter = exchange_.meter()) measure(*meter, now);
   in_flight_ = false;
   for (const Polled& polled : polled_) {
     if (polled.progress.is_waiting() && now - polled.since > usual_wait) check_stalled(polled);
@@ -102,6 +103,22 @@ void StreamProgress::publish_complete_rounds() {
     throw_if_peer_stopped_before(complete, false);
   }
   outcomes_.set_complete(complete);
+}
+
+void StreamProgress::measure(ExchangeMeter& meter, Clock::time_point now) {
+  const auto is_waiting = [](const Polled& polled) { return polled.progress.is_waiting(); };
+  if (std::ranges::none_of(polled_, is_waiting)) {
+    meter.sampler().end(now);
+  } else if (meter.sampler().is_due(now)) {
+    meter.sampler().begin(now);
+    for (const Polled& polled : polled_) {
+      if (is_waiting(polled)) meter.add_awaited(polled.stage, *polled.connection);
+    }
+  }
+  const std::uint64_t counted = queued_ + rounds_in_programs_graphs_;
+  if (!in_programs_graph_ || outcomes_.complete() <= counted) return;
+  meter.add_rounds(outcomes_.complete() - counted);
+  rounds_in_programs_graphs_ += outcomes_.complete() - counted;
 }
 
 void StreamProgress::throw_if_connection_failed() const {
@@ -155,6 +172,7 @@ void StreamProgress::stop(const Failure& cause) noexcept {
 
 void StreamProgress::abort(Failure cause) noexcept {
   if (state_ == State::Binding || has_ended()) return;
+  if (ExchangeMeter* const meter = exchange_.meter()) meter->sampler().end(Clock::now());
   // After a timeout or an error, `first_missed` is zero, and every rank that is waiting aborts too. After a
   // peer has stopped between two rounds, only the rounds that it missed are lost.
   cause.first_missed = std::min(cause.first_missed, outcomes_.complete() + 1);

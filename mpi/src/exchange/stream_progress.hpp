@@ -76,6 +76,7 @@ class StreamProgress {
 
   struct Polled {
     Connection* connection;
+    std::size_t stage;
     ChunkFlags* flags;       ///< is null unless the connection posts chunks
     std::size_t packed = 0;  ///< counts chunks of the current round
     std::size_t posted = 0;
@@ -94,6 +95,8 @@ class StreamProgress {
   /// aborted.
   void throw_if_peer_stopped_before(std::uint64_t round, bool or_aborted);
   void publish_complete_rounds();
+  /// Samples the waits, and counts the rounds of graphs that the program has captured itself.
+  void measure(ExchangeMeter& meter, Clock::time_point now);
 
   Exchange& exchange_;
   RoundOutcomes& outcomes_;
@@ -108,6 +111,7 @@ class StreamProgress {
   Failure cause_of_stopping_;
   bool in_flight_ = false;
   bool is_owned_ = true;
+  std::uint64_t rounds_in_programs_graphs_ = 0;
 
   // The `ProgressThread` keeps these.
   std::atomic<bool> is_active_ = false;

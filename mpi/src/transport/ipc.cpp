@@ -195,6 +195,11 @@ class IpcTransport final : public Transport {
     return fallback_unless_between_devices(properties);
   }
 
+  WaitMeasure wait_measure(const ExchangeMode& mode) const override {
+    if (!mode.bound) return WaitMeasure::HostOnly;
+    return mode.driver == DriverKind::Stream ? WaitMeasure::Sampled : WaitMeasure::Timed;
+  }
+
   void lay_out(Messages& messages, std::size_t& next_base) const override {
     if (messages.mode.bound) return lay_out_inboxes(messages, next_base);
     messages.out.base = next_base++;

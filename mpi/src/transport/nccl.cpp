@@ -76,6 +76,11 @@ class NcclTransport final : public Transport {
     return fallback_unless_between_devices(properties);
   }
 
+  /// One kernel serves all peers, and only a host driver has a control message from each.
+  WaitMeasure wait_measure(const ExchangeMode& mode) const override {
+    return mode.driver == DriverKind::Stream ? WaitMeasure::None : WaitMeasure::Timed;
+  }
+
   void lay_out(Messages& messages, std::size_t& next_base) const override {
     lay_out_for_nccl(messages, next_base);
   }

@@ -52,6 +52,8 @@ class Transport {
 
   /// If the transport cannot carry such messages, this returns the format in which `staged` carries them.
   virtual std::optional<WireFormat> fallback(const MessageProperties& /*properties*/) const { return {}; }
+  /// Says what polling one of its connections shows of the waits for a peer.
+  virtual WaitMeasure wait_measure(const ExchangeMode& /*mode*/) const { return WaitMeasure::Timed; }
   /// Places the messages, whose sizes are set, in buffers. Each buffer takes the next base address.
   virtual void lay_out(Messages& messages, std::size_t& next_base) const = 0;
   /// A plain exchange's connection must begin no round after the transport has been destroyed.
