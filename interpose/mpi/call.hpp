@@ -60,7 +60,8 @@ enum class Operation : std::uint8_t {
   Synchronize,  ///< The call can tell the program that a message has arrived.
   Init,
   QueryCuda,
-  QueryGpu
+  QueryGpu,
+  Abort
 };
 
 /// Says what a parameter means.

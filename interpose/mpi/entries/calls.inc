@@ -152,6 +152,9 @@ CALL_AND_C(Rget_accumulate, OneSided, SEND, RECV, TARGET, Op, Win, Other4)
 CALL(Fetch_and_op, OneSided, SendBuf, RecvBuf, RecvType, Dest, Other1, Op, Win)
 CALL(Compare_and_swap, OneSided, SendBuf, CompareBuf, RecvBuf, RecvType, Dest, Other1, Win)
 
+// The profile's page is written before this call, which runs no exit handlers.
+CALL(Abort, Abort, Comm, Other1)
+
 // Starting MPI
 CALL(Init, Init, Other1, Other2)
 CALL(Init_thread, Init, Other1, Other2, Other3, Other4)

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstring>
 #include <type_traits>
@@ -38,6 +39,7 @@ class Arguments {
       : function_(function), original_(original), words_(words) {}
 
   const FunctionInfo& function() const { return function_; }
+  const Words& words() const { return words_; }
   bool has(Parameter parameter) const { return function_.has(parameter); }
 
   /// `T` must be the parameter's own type, because the rest of a word that holds an `int` is undefined.
@@ -71,12 +73,21 @@ class Arguments {
   }
 
   /// Calls MPI with the arguments as they are now.
-  int call_mpi() const { return invoke(original_, words_); }
+  int call_mpi() const { return time_in_mpi_ == nullptr ? invoke(original_, words_) : call_and_time_mpi(); }
+  void add_time_in_mpi_to(std::chrono::steady_clock::duration& time) { time_in_mpi_ = &time; }
 
  private:
+  [[gnu::noinline]] int call_and_time_mpi() const {
+    const auto start = std::chrono::steady_clock::now();
+    const int result = invoke(original_, words_);
+    *time_in_mpi_ += std::chrono::steady_clock::now() - start;
+    return result;
+  }
+
   const FunctionInfo& function_;
   MpiFunction original_;
   Words& words_;
+  std::chrono::steady_clock::duration* time_in_mpi_ = nullptr;
 };
 
 }  // namespace twinmem::interpose

@@ -6,6 +6,7 @@
 #include "mpi/handlers/early_unpacking.hpp"
 #include "mpi/handlers/errors.hpp"
 #include "mpi/handlers/freed_requests.hpp"
+#include "mpi/handlers/measured_call.hpp"
 #include "mpi/handlers/mpi_support.hpp"
 #include "mpi/handlers/packing_calls.hpp"
 #include "mpi/handlers/requests.hpp"
@@ -119,6 +120,9 @@ int dispatch(Arguments& arguments) {
       return end_split_collective(arguments);
     case Operation::Synchronize:  // Such a call is intercepted only so that it completes freed requests.
       return arguments.call_mpi();
+    case Operation::Abort:
+      detail::write_page(detail::Ending::Aborted);
+      return arguments.call_mpi();
     default:
       return call_with_buffers(arguments);
   }
@@ -130,7 +134,9 @@ extern "C" TWINMEM_EXPORT int twinmem_handle_mpi_call(const FunctionInfo& call, 
                                                       Words& words) {
   if (mpi::detail::InternalMpiScope::is_active()) return invoke(original, words);
   Arguments arguments(call, original, words);
-  const int result = dispatch(arguments);
+  detail::MessageStatistics* const statistics = statistics_of_calls();
+  const int result =
+      statistics == nullptr ? dispatch(arguments) : measure_call(*statistics, arguments, dispatch);
   complete_freed_requests();
   return result;
 }
