@@ -43,8 +43,7 @@ Stage& Exchange::stage(std::size_t index) {
 void Exchange::prepare(Stage& stage, std::shared_ptr<Schedule> schedule,
                        std::shared_ptr<const Arguments> arguments) {
   arguments_ = std::move(arguments);
-  if (meter_ && stage.schedule != schedule)
-    meter_->set_schedule(stage.index, *schedule, monitor_->comm().handle);
+  if (meter_ && stage.schedule != schedule) meter_->set_schedule(stage.index, *schedule, monitor_->comm());
   stage.schedule = std::move(schedule);
   stage.context.host_work = stage.schedule->host_work;
   stage.context.bases.assign(stage.schedule->base_count, nullptr);

@@ -4,14 +4,16 @@
 
 namespace twinmem::mpi::detail {
 
-void ExchangeMeter::set_schedule(std::size_t stage, const Schedule& schedule, MPI_Comm comm) {
+void ExchangeMeter::set_schedule(std::size_t stage, const Schedule& schedule, const Communicator& comm) {
   if (stage >= by_stage_.size()) by_stage_.resize(stage + 1);
   std::vector<Peer>& peers = by_stage_[stage];
   peers.clear();
   for (const auto& [transport, messages] : schedule.by_transport) {
     const WaitMeasure measure = transport->wait_measure(schedule.mode);
     for (const PeerMessages& peer : messages.peers) {
-      peers.push_back({peer.rank, &plan_.peer(comm, peer.rank, mpi::name_of(transport->kind()), measure),
+      if (peer.rank >= comm.size) continue;  // That message only saves this rank's own terms of a sum.
+      peers.push_back({peer.rank,
+                       &plan_.peer(comm.handle, peer.rank, mpi::name_of(transport->kind()), measure),
                        peer.out.bytes, measure != WaitMeasure::None});
     }
   }

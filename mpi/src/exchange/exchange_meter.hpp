@@ -16,7 +16,7 @@ class ExchangeMeter {
 
   const OperationMeter& operation() const { return plan_.operation(); }
   /// Finds the counters of a stage's peers, whenever the stage gets another schedule.
-  void set_schedule(std::size_t stage, const Schedule& schedule, MPI_Comm comm);
+  void set_schedule(std::size_t stage, const Schedule& schedule, const Communicator& comm);
   /// Any thread may make this call.
   void add_rounds(std::uint64_t rounds) const noexcept;
 
