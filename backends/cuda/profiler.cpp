@@ -18,11 +18,15 @@ struct DestroyEvent {
 };
 using TimedEvent = std::unique_ptr<CUevent_st, DestroyEvent>;
 
-TimedEvent recorded_on(cudaStream_t stream) {
+TimedEvent timed_event() {
   cudaEvent_t made = nullptr;
   check("cudaEventCreateWithFlags", [&] { return cudaEventCreateWithFlags(&made, 0); });
-  TimedEvent event(made);
-  check("cudaEventRecord", [&] { return cudaEventRecord(made, stream); });
+  return TimedEvent(made);
+}
+
+TimedEvent recorded_on(cudaStream_t stream) {
+  TimedEvent event = timed_event();
+  check("cudaEventRecord", [&] { return cudaEventRecord(event.get(), stream); });
   return event;
 }
 
@@ -51,6 +55,31 @@ class CudaTimestamp final : public Timestamp {
   TimedEvent event_;
 };
 
+class CudaStreamTimer final : public StreamTimer {
+ public:
+  /// The stream's device must be current. Both events are made first, so that the time includes neither.
+  explicit CudaStreamTimer(cudaStream_t stream)
+      : stream_(stream), end_(timed_event()), begin_(recorded_on(stream)) {}
+
+  void stop() noexcept override {
+    has_stopped_ = succeeds([&] { return cudaEventRecord(end_.get(), stream_); });
+  }
+  std::optional<double> seconds() const noexcept override {
+    float milliseconds = 0;
+    cudaError_t status = cudaErrorUnknown;
+    if (has_stopped_)
+      succeeds([&] { return status = cudaEventElapsedTime(&milliseconds, begin_.get(), end_.get()); });
+    if (status == cudaErrorNotReady) return std::nullopt;
+    return status == cudaSuccess ? static_cast<double>(milliseconds) / 1000 : 0;
+  }
+
+ private:
+  cudaStream_t stream_;
+  TimedEvent end_;
+  TimedEvent begin_;
+  bool has_stopped_ = false;
+};
+
 class CudaProfiler final : public ProfilerApi {
  public:
   std::unique_ptr<Timestamp> record_timestamp(NativeStream stream) override {
@@ -68,6 +97,12 @@ class CudaProfiler final : public ProfilerApi {
       anchor = std::make_shared<const Anchor>(Anchor{std::move(event), Clock::now()});
     }
     return std::make_unique<CudaTimestamp>(anchor, stream);
+  }
+  std::unique_ptr<StreamTimer> start_timer(NativeStream stream) noexcept override try {
+    const OnDevice scope(device_of_stream(stream));
+    return std::make_unique<CudaStreamTimer>(stream);
+  } catch (const std::exception&) {
+    return nullptr;
   }
   void push_range(const std::string& name) noexcept override { nvtxRangePushA(name.c_str()); }
   void pop_range() noexcept override { nvtxRangePop(); }

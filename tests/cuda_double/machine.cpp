@@ -263,7 +263,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return call([&] {
     if (start->device != end->device) return cudaErrorInvalidResourceHandle;
-    *milliseconds = 0;
+    *milliseconds = 0.001F;
     return machine().scheduler.passed(start->point) && machine().scheduler.passed(end->point)
                ? cudaSuccess
                : cudaErrorNotReady;
