@@ -6,6 +6,8 @@
 
 #include <twinmem/error.hpp>
 
+#include "streams/call_timer.hpp"
+
 namespace twinmem::detail {
 
 Streams::~Streams() {
@@ -83,6 +85,7 @@ const StreamRef& Streams::internal(InternalStream purpose, int device) {
 void Streams::wait(const StreamRef& stream) {
   if (stream) {
     refuse_capture(stream.native, "a wait for a stream");
+    const TimedWait timed;
     backend_.streams().synchronize(stream.native);
   } else {
     wait_all();
@@ -92,6 +95,7 @@ void Streams::wait(const StreamRef& stream) {
 void Streams::wait_all() {
   Recording::refuse("a wait for all device work, as a call with no stream makes,");
   const std::uint64_t current = std::uint64_t{1} << static_cast<unsigned>(current_device());
+  const TimedWait timed;
   for (std::uint64_t left = used_devices_.load() | current; left != 0; left &= left - 1)
     backend_.streams().synchronize_device(std::countr_zero(left));
 }

@@ -2,6 +2,7 @@
 
 #include <twinmem/error.hpp>
 
+#include "streams/call_timer.hpp"
 #include "streams/streams.hpp"
 
 namespace twinmem::detail {
@@ -94,7 +95,10 @@ bool SyncPoint::poll() {
 
 void SyncPoint::wait() {
   ensure_event();
-  if (state_ == State::Recorded) streams_->backend().events().synchronize(event_->native);
+  if (state_ == State::Recorded) {
+    const TimedWait timed;
+    streams_->backend().events().synchronize(event_->native);
+  }
   if (state_ == State::AfterAllWork) streams_->wait_all();
   state_ = State::Passed;
 }

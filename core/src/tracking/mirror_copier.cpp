@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/box_operations.hpp"
+#include "streams/call_timer.hpp"
 
 namespace twinmem::detail {
 
@@ -12,6 +13,7 @@ void MirrorCopier::wait_for_device_work(const BlockView& block) {
   if (block.one_address() || (backend.traits().device_count > 1 && block.record->busy_on != no_stream)) {
     streams_.wait_all();
   } else {
+    const TimedWait timed;
     backend.streams().synchronize_device(block.placement.device_id);
   }
 }

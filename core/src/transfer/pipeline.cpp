@@ -4,6 +4,8 @@
 #include <array>
 #include <list>
 
+#include "streams/call_timer.hpp"
+
 namespace twinmem::detail {
 
 class Pipeline::PooledBuffers final : public StagingBuffers {
@@ -50,7 +52,9 @@ void Pipeline::run(Side to, int device, const Chunks& chunks) {
   std::list<PooledBuffers> buffers;
   std::vector<StagingBuffers*> threads(threads_for(chunks.total_bytes));
   for (StagingBuffers*& thread : threads) thread = &buffers.emplace_back(*this, device, chunks);
+  CallTimer timer;
   transfer_chunks(to, chunks, threads);
+  timer.finish();  // The waits for the chunks are part of the copy, and are not for earlier work.
   for (PooledBuffers& idle : buffers) idle.release_idle();
 }
 
