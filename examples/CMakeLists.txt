@@ -97,7 +97,7 @@ twinmem_test(manual.snippets BACKEND sim ENVIRONMENT TWINMEM_CHECK=on COMMAND sn
 add_manual_program(two_mistakes twinmem::twinmem)
 twinmem_test(manual.two_mistakes BACKEND sim ENVIRONMENT TWINMEM_CHECK=yes TWINMEM_REPORT=on COMMAND two_mistakes)
 set_tests_properties(manual.two_mistakes PROPERTIES
-  PASS_REGULAR_EXPRESSION "byte 40 of 'u'.*two_mistakes.cpp:17.*'source' at [^\n]*two_mistakes.cpp:16: 6.866 MiB")
+  PASS_REGULAR_EXPRESSION "byte 40 of 'u'.*two_mistakes.cpp:17.*'source' at [^\n]*two_mistakes.cpp:16: Upload only.*6.866 MiB")
 if(TWINMEM_ENABLE_MPI)
   foreach(program field_snippets mpi_snippets)
     add_manual_program(${program} twinmem::mpi)

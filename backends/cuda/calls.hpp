@@ -64,6 +64,7 @@ template <class Call>
 bool succeeds(const Call& call) noexcept {
   if (is_unloading()) return false;
   const OnAnyDevice scope;
+  const InternalCudaScope internal;
   const RelaxedCaptureMode in_relaxed_mode;
   if (call() == cudaSuccess) return true;
   static_cast<void>(cudaGetLastError());

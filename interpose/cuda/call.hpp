@@ -10,7 +10,8 @@ namespace twinmem::interpose::cuda {
 enum class Result : int {  // NOLINT(performance-enum-size): `CUresult` has this size
   Success = 0,
   OutOfMemory = 2,
-  NotInitialized = 3
+  NotInitialized = 3,
+  NotReady = 600
 };
 
 /// Holds one argument. The intercepted functions take only integers and pointers, and each of those takes one

@@ -38,6 +38,17 @@ INTERCEPT(cuMemcpyHtoDAsync_v2_ptsz, 7000, copy_on_stream<Direction::ToDevice, D
 INTERCEPT(cuMemcpyDtoHAsync_v2, 3020, copy_on_stream<Direction::ToHost, DefaultStream::Legacy>)
 INTERCEPT(cuMemcpyDtoHAsync_v2_ptsz, 7000, copy_on_stream<Direction::ToHost, DefaultStream::PerThread>)
 
+// Only the report needs these.
+INTERCEPT(cuMemcpyDtoD_v2, 3020, copy_blocking<Direction::Either, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyDtoD_v2_ptds, 7000, copy_blocking<Direction::Either, DefaultStream::PerThread>)
+INTERCEPT(cuMemcpyDtoDAsync_v2, 3020, copy_on_stream<Direction::Either, DefaultStream::Legacy>)
+INTERCEPT(cuMemcpyDtoDAsync_v2_ptsz, 7000, copy_on_stream<Direction::Either, DefaultStream::PerThread>)
+INTERCEPT(cuStreamSynchronize, 2000, wait_for_device)
+INTERCEPT(cuStreamSynchronize_ptsz, 7000, wait_for_device)
+INTERCEPT(cuEventSynchronize, 2000, wait_for_device)
+INTERCEPT(cuCtxSynchronize, 2000, wait_for_device)
+INTERCEPT(cuCtxSynchronize_v2, 13000, wait_for_device)
+
 INTERCEPT(cuCtxCreate_v2, 3020, create_context)
 INTERCEPT(cuCtxCreate_v3, 11040, create_context)
 INTERCEPT(cuCtxCreate_v4, 12050, create_context)
@@ -50,13 +61,13 @@ INTERCEPT(cuDevicePrimaryCtxReset_v2, 11000, end_primary_context)
 
 // These can take much memory. A launch does so for its threads' stacks, a module for its variables, and a graph
 // for its allocation nodes.
-INTERCEPT(cuMemAllocManaged, 6000, retry_if_out_of_memory)
-INTERCEPT(cuMemAllocAsync, 11020, retry_if_out_of_memory)
-INTERCEPT(cuMemAllocAsync_ptsz, 11020, retry_if_out_of_memory)
-INTERCEPT(cuMemAllocFromPoolAsync, 11020, retry_if_out_of_memory)
-INTERCEPT(cuMemAllocFromPoolAsync_ptsz, 11020, retry_if_out_of_memory)
-INTERCEPT(cuMemCreate, 10020, retry_if_out_of_memory)
-INTERCEPT(cuMemHostRegister_v2, 6050, retry_if_out_of_memory)
+INTERCEPT(cuMemAllocManaged, 6000, allocate_uncached<MemoryType::Unified>)
+INTERCEPT(cuMemAllocAsync, 11020, allocate_on_stream<2, DefaultStream::Legacy>)
+INTERCEPT(cuMemAllocAsync_ptsz, 11020, allocate_on_stream<2, DefaultStream::PerThread>)
+INTERCEPT(cuMemAllocFromPoolAsync, 11020, allocate_on_stream<3, DefaultStream::Legacy>)
+INTERCEPT(cuMemAllocFromPoolAsync_ptsz, 11020, allocate_on_stream<3, DefaultStream::PerThread>)
+INTERCEPT(cuMemCreate, 10020, retry_with_size<MemoryType::Device>)
+INTERCEPT(cuMemHostRegister_v2, 6050, retry_with_size<MemoryType::Pinned>)
 INTERCEPT(cuArrayCreate_v2, 3020, retry_if_out_of_memory)
 INTERCEPT(cuArray3DCreate_v2, 3020, retry_if_out_of_memory)
 INTERCEPT(cuMipmappedArrayCreate, 5000, retry_if_out_of_memory)

@@ -84,7 +84,7 @@ TEST(Report, AdvisesWithTheBytesAtStake) {
                                             {Waste::UnchangedUploads, "steady", 2, 2 * mib},
                                             {Waste::PageableCopies, "pageable", 1, 2 * mib},
                                             {Waste::SmallCopies, "pieces", 10, 1000}}));
-    EXPECT_TRUE(mentions(to_table(found), {"Suggestions", "2 MiB in 2 upload(s)", "batch", "HostPinned"}));
+    EXPECT_TRUE(mentions(to_table(found), {"Suggestions", "2 of the 2 upload(s)", "batch", "HostPinned"}));
   });
 }
 
@@ -114,8 +114,9 @@ TEST(Report, IsPrintedOnceAtFinalizeOrElseAtExit) {
       if (finalizes) finalize();
       std::exit(0);
     };
-    EXPECT_EXIT(program(), testing::ExitedWithCode(0),
-                "^twinmem: report\nLabel[^:]*report_test.cpp:[^:]*over:\n  'lost'[^L]*$");
+    EXPECT_EXIT(
+        program(), testing::ExitedWithCode(0),
+        "^twinmem: report\nLabel[^:]*report_test.cpp:[^:]*report_test.cpp:[^:]*over:\n  'lost'[^L]*$");
   }
 }
 

@@ -27,7 +27,7 @@ TEST(DriverLookup, EachRowOfTheTableNamesOneFunctionOfTheDriver) {
   };
   for (const auto& [symbol, version] : rows) {
     void* const exported = dlsym(driver_library(), symbol.c_str());
-    if (exported == nullptr && on_double()) continue;
+    if (exported == nullptr && (on_double() || version >= 13000)) continue;
     const bool per_thread = symbol.ends_with("_ptds") || symbol.ends_with("_ptsz");
     EXPECT_EQ(is_entry_point(exported), !runs_without_twinmem()) << symbol;
     EXPECT_EQ(

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <twinmem/report.hpp>
 
@@ -19,6 +20,18 @@ std::string text_of(const SourceLine& site, bool whole = true);
 
 /// While diagnostics are on, this is the program's line of the public call that this thread is in.
 inline thread_local constinit CallSite current_site = {};
+
+/// Sets `current_site` for a scope.
+class SiteScope {
+ public:
+  explicit SiteScope(CallSite site) noexcept : outer_(std::exchange(current_site, site)) {}
+  SiteScope(const SiteScope&) = delete;
+  SiteScope& operator=(const SiteScope&) = delete;
+  ~SiteScope() { current_site = outer_; }
+
+ private:
+  CallSite outer_;
+};
 
 /// Returns `site` if it is known. A caller that gives no line, as Fortran and Python do, gets that of the
 /// public call around it, or else the program's line on the stack.

@@ -5,6 +5,7 @@
 #include <twinmem/error.hpp>
 
 #include "base/naming.hpp"
+#include "base/out_of_memory.hpp"
 #include "blocks/first_launch.hpp"
 
 namespace twinmem::detail {
@@ -91,7 +92,7 @@ bool Adopter::pin(void* host, std::size_t bytes, int device, std::string_view la
     if (context_.backend.memory().locate(host).type != MemoryType::Pageable) return false;
   }
   if (!context_.reclaimer.charge_pinned(bytes, device, lock))
-    throw_out_of_memory(context_, context_.pools.shared(), pool, device, bytes, label);
+    throw_out_of_memory(context_, context_.pools.shared(), pool, device, bytes, label, lock);
   Pinning result = Pinning::Refused;
   try {
     const Unlocked unlocked(lock);
@@ -104,7 +105,9 @@ bool Adopter::pin(void* host, std::size_t bytes, int device, std::string_view la
   if (result == Pinning::Done) return true;
   pool.refund(bytes);
   if (result == Pinning::AlreadyPinned) return false;
-  throw OutOfMemory(
+  const Unlocked unlocked(lock);
+  throw_out_of_memory(
+      {MemoryType::Pinned, bytes, label},
       fmt::format("twinmem: adopt{}: the driver would not pin {} at {}; adopt it as HostAligned",
                   in_quotes(label), format_bytes(bytes), host));
 }
@@ -145,7 +148,10 @@ void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOpti
   }
   Placement placement = place(host, device, options);
   for (const void* array : {host, device}) refuse_unmapped(array, bytes, options.label);
+  const SiteScope line(blocks_.observers().line_of(site));
   const TraceSpan span(context_.timeline, "adopt", options.label, bytes);
+  std::optional<CallTimer> timer;
+  if (blocks_.observers().is_on()) timer.emplace();
   const StreamRef stream = context_.config.check ? StreamRef{} : context_.streams.resolve(options.stream);
   auto* const first = static_cast<std::byte*>(host);
 
@@ -186,7 +192,7 @@ void Adopter::enter(void* host, void* device, std::size_t bytes, const AllocOpti
     throw;
   }
   FirstLaunch::note_new_block(host, bytes);
-  blocks_.allocator().observe_or_release(host, options.label, site);
+  blocks_.allocator().observe_or_release(host, options.label, site, timer ? timer->finish() : CallTime{});
 }
 
 }  // namespace twinmem::detail

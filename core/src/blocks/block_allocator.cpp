@@ -9,14 +9,16 @@
 #include <twinmem/error.hpp>
 
 #include "base/naming.hpp"
+#include "base/out_of_memory.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-[[noreturn, gnu::cold, gnu::noinline]] void throw_too_large(std::size_t bytes, std::size_t alignment,
-                                                            std::string_view label) {
-  throw OutOfMemory(fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
-                                in_quotes(label), format_bytes(bytes), format_bytes(alignment)));
+[[noreturn, gnu::cold, gnu::noinline]] void throw_too_large(MemoryType type, std::size_t bytes,
+                                                            std::size_t alignment, std::string_view label) {
+  throw_out_of_memory({type, bytes, label},
+                      fmt::format("twinmem: allocate{}: {} aligned to {} is more than any machine has",
+                                  in_quotes(label), format_bytes(bytes), format_bytes(alignment)));
 }
 
 }  // namespace
@@ -27,10 +29,20 @@ namespace {
       context_.placer.place("allocate", options.kind.value_or(context_.config.kind), options);
   if (bytes == 0) return nullptr;
   const std::size_t alignment = std::max(options.alignment, type_alignment);
-  if (bytes > max_bytes || alignment > max_bytes) throw_too_large(bytes, alignment, options.label);
+  if (bytes > max_bytes || alignment > max_bytes) [[unlikely]] {
+    const SiteScope line(observers_.line_of(site));
+    const Space space = placement.kind == AllocKind::HostOnly ? Placer::host_space(placement)
+                                                              : context_.placer.device_space(placement);
+    throw_too_large(type_of(space), bytes, alignment, options.label);
+  }
   if (observers_.is_on()) [[unlikely]] {
     return allocate_observed(placement, bytes, alignment, options, site);
   }
+  return allocate_plain(placement, bytes, alignment, options);
+}
+
+void* BlockAllocator::allocate_plain(Placement placement, std::size_t bytes, std::size_t alignment,
+                                     const AllocOptions& options) {
   if (placement.kind == AllocKind::Device && options.pool == nullptr) {
     // This path takes only memory that is ready, so it has nothing to undo and needs no `BlockBuilder`.
     const StreamRef stream = context_.streams.identify(options.stream);
@@ -87,19 +99,24 @@ namespace {
 [[gnu::noinline]] void* BlockAllocator::allocate_observed(Placement placement, std::size_t bytes,
                                                           std::size_t alignment, const AllocOptions& options,
                                                           CallSite site) {
+  const SiteScope line(known_site(site));
   const TraceSpan span(context_.timeline, "allocate", options.label, bytes);
+  CallTimer timer;
   AllocOptions used = options;
   if (context_.config.check) used.stream = {};  // Check mode fills the margins at once.
-  void* const ptr = allocate_sides(placement, bytes, alignment, used, context_.config.check);
-  observe_or_release(ptr, options.label, site);
+  void* const ptr = context_.config.check ? allocate_sides(placement, bytes, alignment, used, true)
+                                          : allocate_plain(placement, bytes, alignment, used);
+  observe_or_release(ptr, options.label, site, timer.finish());
   return ptr;
 }
 
-void BlockAllocator::observe_or_release(const void* ptr, std::string_view label, CallSite site) {
+void BlockAllocator::observe_or_release(const void* ptr, std::string_view label, CallSite site,
+                                        CallTime time) {
   if (!observers_.is_on()) return;
   const BlockView block = context_.registry.find(ptr);
   try {
-    observers_.observe(block, label, known_site(site));
+    const SiteScope line(known_site(site));
+    observers_.observe(block, label, current_site, time);
   } catch (...) {
     const Recording::Pause pause;
     releaser_.release(block, {}, BlockReleaser::Caller::Owner);
@@ -124,7 +141,8 @@ void BlockAllocator::attach_mirror(BlockView& block) {
       block.placement, block.bytes + dropped, std::size_t{1} << record.alignment_log2, front_margin != 0);
   const Allocation memory = context_.reclaimer.allocate(allocator, request, {}, device, lock).memory;
   if (!memory)
-    throw_out_of_memory(context_, *record.pools, allocator, device, block.bytes, Registry::label(block));
+    throw_out_of_memory(context_, *record.pools, allocator, device, block.bytes, Registry::label(block),
+                        lock);
   block.bytes = record.bytes.load();
   std::byte* const mirror = memory.address + front_margin;
   try {

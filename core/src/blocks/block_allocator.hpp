@@ -24,7 +24,9 @@ class BlockAllocator {
   void detach_mirror(BlockView& block, const StreamRef& last_use) noexcept;
 
   /// Gives the new block at `ptr` its observer if diagnostics are on, and releases the block if that fails.
-  void observe_or_release(const void* ptr, std::string_view label, CallSite site);
+  /// Its allocation took `time`.
+  void observe_or_release(const void* ptr, std::string_view label, CallSite site, CallTime time);
+  const BlockObservers& observers() const { return observers_; }
   /// Throws `Error` if the options name a `PoolAllocator` that has been destroyed. It takes the allocator's
   /// lock.
   PoolSet& pools_of(const AllocOptions& options) {
@@ -32,6 +34,8 @@ class BlockAllocator {
   }
 
  private:
+  void* allocate_plain(Placement placement, std::size_t bytes, std::size_t alignment,
+                       const AllocOptions& options);
   void* allocate_sides(Placement placement, std::size_t bytes, std::size_t alignment,
                        const AllocOptions& options, bool margins);
   void* allocate_observed(Placement placement, std::size_t bytes, std::size_t alignment,

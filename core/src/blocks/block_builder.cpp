@@ -5,6 +5,7 @@
 #include <twinmem/error.hpp>
 
 #include "base/naming.hpp"
+#include "base/out_of_memory.hpp"
 
 namespace twinmem::detail {
 
@@ -21,7 +22,8 @@ namespace twinmem::detail {
 
 [[gnu::cold, gnu::noinline]] void throw_out_of_memory(BlockContext& context, const PoolSet& pools,
                                                       const BudgetedAllocator& allocator, int device,
-                                                      std::size_t bytes, std::string_view label) {
+                                                      std::size_t bytes, std::string_view label,
+                                                      AllocatorLock& lock) {
   const Space space = allocator.space();
   const std::size_t cost = allocator.cost_of({std::clamp<std::size_t>(bytes, 1, max_bytes), 1});
   const auto is_nearly_full = [&](const BudgetedAllocator* limited) {
@@ -52,12 +54,14 @@ namespace twinmem::detail {
   }
   if (budgeted && bytes <= full->own_room() && cost > full->own_room())
     limit += fmt::format(", and it would have to reserve {} for blocks of this size", format_bytes(cost));
-  throw OutOfMemory(fmt::format(
+  std::string message = fmt::format(
       "twinmem: cannot allocate {} of {}{}{}: the pool{} holds {}{}. In use: {}. {}", format_bytes(bytes),
       memory, label.empty() ? "" : " for", in_quotes(label), in_quotes(pools.name()),
       format_bytes(allocator.reserved_bytes()), limit, in_use.empty() ? "no blocks" : in_use,
       budgeted ? "Release blocks, or graphs with temporaries, or raise the budget"
-               : "The driver or the system has no more; release blocks or ask for less"));
+               : "The driver or the system has no more; release blocks or ask for less");
+  const Unlocked unlocked(lock);
+  throw_out_of_memory({type_of(space), bytes, label}, std::move(message));
 }
 
 }  // namespace twinmem::detail

@@ -5,10 +5,10 @@
 namespace twinmem::detail {
 
 /// Throws the `OutOfMemory` for a request that `allocator` has refused, which lists the blocks that use its
-/// memory. The caller must hold the allocator's lock.
+/// memory. It releases the allocator's lock while diagnostics record the failure.
 [[noreturn]] void throw_out_of_memory(BlockContext& context, const PoolSet& pools,
                                       const BudgetedAllocator& allocator, int device, std::size_t bytes,
-                                      std::string_view label);
+                                      std::string_view label, AllocatorLock& lock);
 
 /// Holds what a new block's record gets besides its addresses.
 struct BlockMemory {
@@ -107,7 +107,8 @@ class BlockBuilder {
     return true;
   }
   [[noreturn]] void fail(const SideMemory& side) {
-    throw_out_of_memory(context_, pools_, *side.allocator, block_.placement.device_id, block_.bytes, label_);
+    throw_out_of_memory(context_, pools_, *side.allocator, block_.placement.device_id, block_.bytes, label_,
+                        lock_);
   }
   void undo() noexcept;
 

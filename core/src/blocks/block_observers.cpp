@@ -7,7 +7,12 @@
 
 namespace twinmem::detail {
 
-void BlockObservers::observe(const BlockView& block, std::string_view label, CallSite site) {
+void BlockObservers::observe(const BlockView& block, std::string_view label, CallSite site, CallTime time) {
+  attach(block, label, site, time);
+}
+
+void BlockObservers::attach(const BlockView& block, std::string_view label, CallSite site,
+                            std::optional<CallTime> time) {
   Record& record = *block.record;
   const auto wanted = [&] { return is_live(block) && !record.flags.observed; };
   AllocatorLock lock = context_.pools.lock();
@@ -17,11 +22,15 @@ void BlockObservers::observe(const BlockView& block, std::string_view label, Cal
   lock.unlock();
   std::unique_ptr<BlockObserver> observer =
       observer_.load()->observe(block, flags, front_margin, label, site);
+  if (time) observer->took(*time);
   lock.lock();
+  const bool races_with_cache = !time && record.cacheable;
+  if (races_with_cache) context_.caches.lock_all();
   if (wanted()) {
     record.flags.observed = true;
     record.observer = observer.release();
   }
+  if (races_with_cache) context_.caches.unlock_all();
   lock.unlock();
 }
 
@@ -29,12 +38,12 @@ void BlockObservers::start(Observer& observer) {
   std::vector<std::pair<BlockView, std::string>> live;
   {
     const AllocatorLock lock = context_.pools.lock();
-    context_.caches.disable();
+    if (context_.config.check) context_.caches.disable();
     observer_ = &observer;
     context_.registry.for_each(
         [&](const BlockView& block) { live.emplace_back(block, Registry::label(block)); });
   }
-  for (const auto& [block, label] : live) observe(block, label, {});
+  for (const auto& [block, label] : live) attach(block, label, {}, std::nullopt);
 }
 
 void BlockObservers::expose_to_host(const void* ptr) const noexcept {

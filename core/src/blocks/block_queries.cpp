@@ -35,6 +35,11 @@ std::string BlockQueries::describe(const BlockView& block) const {
   return Registry::describe(block);
 }
 
+std::string BlockQueries::label_of(const BlockView& block) const {
+  const AllocatorLock lock = context_.pools.lock();
+  return std::string(Registry::label(block));
+}
+
 std::string BlockQueries::list(const std::function<bool(const BlockView&)>& wanted) const {
   const AllocatorLock lock = context_.pools.lock();
   return context_.registry.largest(wanted);
@@ -60,6 +65,11 @@ Stats BlockQueries::stats() const {
   stats.pinned_fallbacks = context_.pinned_fallbacks;
   stats.live_blocks = context_.registry.count();
   return stats;
+}
+
+std::size_t BlockQueries::reserved_bytes() const {
+  const AllocatorLock lock = context_.pools.lock();
+  return context_.pools.reserved_bytes();
 }
 
 void BlockQueries::warn_of_leaks() const {

@@ -20,10 +20,13 @@ class TWINMEM_EXPORT BlockQueries {
   /// Returns the options that would make another block like this one. `label` gets the text that they refer
   /// to.
   AllocOptions options_of(const BlockView& block, std::string& label) const;
+  std::string label_of(const BlockView& block) const;
   BlockFlags flags_of(const BlockView& block) const;
 
   /// Returns all statistics but the counts of transfers.
   Stats stats() const;
+  /// Unlike `stats`, this leaves the streams' caches as they are.
+  std::size_t reserved_bytes() const;
   std::size_t count() const noexcept;
   /// Warns if any block is live.
   void warn_of_leaks() const;

@@ -50,6 +50,10 @@ bool BlockReleaser::release(const BlockView& block, StreamRef stream, Caller cal
     call_listeners(BlockView(block), caller);
     if (release_to_cache(block.record, block.device, stream)) return true;
   }
+  return release_from_registry(block, stream, caller);
+}
+
+bool BlockReleaser::release_from_registry(const BlockView& block, StreamRef stream, Caller caller) noexcept {
   Record& record = *block.record;
   std::unique_ptr<BlockState> state;  // It is destroyed after the locks are released.
   Locks locks(block, context_.pools);
@@ -58,6 +62,8 @@ bool BlockReleaser::release(const BlockView& block, StreamRef stream, Caller cal
   // The test means `busy_on != no_stream && busy_on != stream.id`, with one branch that is easy to predict.
   if (std::min(busy_on, busy_on ^ stream.id) != 0) stream = {};
   if (record.flags.any()) [[unlikely]] {
+    if (!record.flags.any_but_observed())
+      return release_observed(BlockView(block), StreamRef(stream), caller, std::move(locks));
     return release_with_flags(BlockView(block), StreamRef(stream), caller, std::move(locks));
   }
   if (!end(block)) return false;
@@ -103,12 +109,30 @@ std::optional<BlockReleaser::Unregistered> BlockReleaser::unregister_and_unlock(
   return unregistered;
 }
 
+[[gnu::noinline]] bool BlockReleaser::release_observed(const BlockView& block, const StreamRef& stream,
+                                                       Caller caller, Locks locks) noexcept {
+  std::unique_ptr<BlockObserver> observer;
+  {
+    const Locks held = std::move(locks);
+    if (!is_live(block)) return false;
+    block.record->flags.observed = false;
+    observer.reset(block.record->observer.exchange(nullptr));
+  }
+  CallTimer timer;
+  const bool released =
+      release_to_cache(block.record, block.device, stream) || release_from_registry(block, stream, caller);
+  observer->took(timer.finish());
+  return released;
+}
+
 [[gnu::noinline]] bool BlockReleaser::release_with_flags(const BlockView& block, const StreamRef& stream,
                                                          Caller caller, Locks locks) noexcept {
   const std::optional<Unregistered> unregistered = unregister_and_unlock(block, caller, std::move(locks));
   if (!unregistered) return false;
   const ReleasedBlock& released = unregistered->released;
   const std::size_t bytes = released.block.bytes;
+  std::optional<CallTimer> timer;
+  if (unregistered->observer) timer.emplace();
   if (released.flags.advised) {
     or_warn("clearing a block's advice",
             [&] { context_.backend.memory().advise(block.host, bytes, Advice::None, 0); });
@@ -120,6 +144,7 @@ std::optional<BlockReleaser::Unregistered> BlockReleaser::unregister_and_unlock(
   }
   if (!unregistered->observer || !unregistered->observer->ended(released, stream))
     deallocate(released, stream);
+  if (timer) unregistered->observer->took(timer->finish());
   return true;
 }
 

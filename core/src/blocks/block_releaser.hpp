@@ -52,7 +52,12 @@ class BlockReleaser {
 
   void call_listeners(const BlockView& block, Caller caller) noexcept;
 
-  // These two serve blocks with flags. They unlock `locks`, and fail as `release` does.
+  /// Does the work of `release` that follows the listeners.
+  bool release_from_registry(const BlockView& block, StreamRef stream, Caller caller) noexcept;
+
+  // These three serve blocks with flags. They unlock `locks`, and fail as `release` does.
+  /// A block whose only flag is `observed` loses its observer, and is then released as any plain block is.
+  bool release_observed(const BlockView& block, const StreamRef& stream, Caller caller, Locks locks) noexcept;
   bool release_with_flags(const BlockView& block, const StreamRef& stream, Caller caller,
                           Locks locks) noexcept;
   std::optional<Unregistered> unregister_and_unlock(const BlockView& block, Caller caller,

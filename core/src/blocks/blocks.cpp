@@ -39,11 +39,14 @@ Blocks::Blocks(Streams& streams, Registry& registry, PoolDirectory& pools, Recla
   if (Recording::CaptureOpen::any()) [[unlikely]] {
     return allocate_while_capturing(bytes, type_alignment, options, site);
   }
+  if (observers_.is_on()) [[unlikely]] {
+    return allocate_while_observed(bytes, type_alignment, options, site);
+  }
   if (void* const cached = allocate_from_cache(bytes, type_alignment, options)) return cached;
   return allocate_uncached(bytes, type_alignment, options, site);
 }
 
-// A stream's cache holds only `Device` blocks of the shared pools, and none while diagnostics are on. Options
+// A stream's cache holds only `Device` blocks of the shared pools, and none in check mode. Options
 // that are not valid go on to the `BlockAllocator`, which refuses them.
 void* Blocks::allocate_from_cache(std::size_t bytes, std::size_t type_alignment,
                                   const AllocOptions& options) {
@@ -61,6 +64,24 @@ void* Blocks::allocate_from_cache(std::size_t bytes, std::size_t type_alignment,
   return address;
 }
 
+void* Blocks::allocate_observed_from_cache(std::size_t bytes, std::size_t type_alignment,
+                                           const AllocOptions& options, CallSite site) {
+  if (!observers_.is_on()) return allocate_from_cache(bytes, type_alignment, options);
+  CallTimer timer;
+  void* const cached = allocate_from_cache(bytes, type_alignment, options);
+  if (cached == nullptr) return nullptr;
+  const CallTime time = timer.finish();
+  const TraceSpan span(context_.timeline, "allocate", options.label, bytes);
+  allocator_.observe_or_release(cached, options.label, site, time);
+  return cached;
+}
+
+[[gnu::noinline]] void* Blocks::allocate_while_observed(std::size_t bytes, std::size_t type_alignment,
+                                                        const AllocOptions& options, CallSite site) {
+  void* const cached = allocate_observed_from_cache(bytes, type_alignment, options, site);
+  return cached != nullptr ? cached : allocate_uncached(bytes, type_alignment, options, site);
+}
+
 void* Blocks::allocate_uncached(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                                 CallSite site) {
   if (context_.streams.capturing(options.stream)) [[unlikely]] {
@@ -76,7 +97,8 @@ void* Blocks::allocate_uncached(std::size_t bytes, std::size_t type_alignment, c
     return part_of(*recording).allocate(*recording, bytes, type_alignment, options, site);
   const bool captured = context_.streams.capturing(options.stream);
   const auto allocate_one = [&] {
-    void* const cached = captured ? nullptr : allocate_from_cache(bytes, type_alignment, options);
+    void* const cached =
+        captured ? nullptr : allocate_observed_from_cache(bytes, type_alignment, options, site);
     return cached != nullptr ? cached : allocate_uncached(bytes, type_alignment, options, site);
   };
   void* ptr = allocate_one();

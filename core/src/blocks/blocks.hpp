@@ -57,6 +57,9 @@ class Blocks {
  private:
   /// Returns null unless the cache of the options' stream has a block that suits.
   void* allocate_from_cache(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options);
+  /// Does what `allocate_from_cache` does, and gives the block its observer if diagnostics are on.
+  void* allocate_observed_from_cache(std::size_t bytes, std::size_t type_alignment,
+                                     const AllocOptions& options, CallSite site);
   /// Allocates from the pools or, if the options' stream is being captured, from that graph's memory.
   void* allocate_uncached(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                           CallSite site);
@@ -69,6 +72,8 @@ class Blocks {
   /// the block's memory will go to the graph.
   StreamRef resolve_or_keep_for_capture(const void* ptr, Stream stream) noexcept;
 
+  void* allocate_while_observed(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
+                                CallSite site);
   // These two serve while any thread has a capture open, or a graph on `cpu` awaits its first launch.
   void* allocate_while_capturing(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options,
                                  CallSite site);

@@ -14,8 +14,9 @@ void* CaptureAllocator::allocate(const Destination& graph, std::size_t bytes, st
   if (placement.kind == AllocKind::Device && context_.config.pool && bytes != 0 &&
       std::max(bytes, alignment) <= max_bytes) {
     // The block has no margins in check mode, since the graph's other blocks would overwrite them.
+    const SiteScope line(allocator_.observers().line_of(site));
     void* const ptr = allocate_device_memory(graph, placement, {bytes, alignment}, options);
-    allocator_.observe_or_release(ptr, options.label, site);
+    allocator_.observe_or_release(ptr, options.label, site, {});
     return ptr;
   }
   AllocOptions for_any_stream = options;
@@ -46,7 +47,8 @@ void* CaptureAllocator::allocate_device_memory(const Destination& graph, const P
     try {
       const Allocation taken = memory.allocate(pool, request, graph.key, graph.barrier, lock);
       if (!taken)
-        throw_out_of_memory(context_, pools, pool, placement.device_id, request.exact_bytes, options.label);
+        throw_out_of_memory(context_, pools, pool, placement.device_id, request.exact_bytes, options.label,
+                            lock);
       return taken;
     } catch (...) {
       memory.forget_block();

@@ -53,10 +53,11 @@ class alignas(128) StreamCache {
   bool release(Record& record, const void* ptr, StreamId stream) noexcept {
     const std::scoped_lock held(lock_);
     const std::uint32_t version = record.version.load(std::memory_order_acquire);
-    // The flags are read without the allocator's lock, since only the thread that releases a cacheable block
-    // sets one.
+    // The flags are read without the allocator's lock, since a thread that sets one either has the block to
+    // itself or holds this cache's lock.
     if (closed_ || full() || version % 2 == 0 || record.busy_on.load(std::memory_order_relaxed) != stream ||
-        record.device.load(std::memory_order_relaxed) != ptr || record.flags.special_memory)
+        record.device.load(std::memory_order_relaxed) != ptr || record.flags.special_memory ||
+        record.flags.observed)
       return false;
     record.end(version);
     add(record);

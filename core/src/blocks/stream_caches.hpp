@@ -48,7 +48,7 @@ class StreamCaches {
   /// Makes every later release take the allocator's lock, so that any block can be given flags.
   void disable() noexcept;
 
-  // These two surround a fork, so that the child finds no cache half changed.
+  // These two keep all caches still, as a fork needs, or a change to the flags of another thread's block.
   void lock_all() noexcept;
   void unlock_all() noexcept;
 

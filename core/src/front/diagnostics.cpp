@@ -15,14 +15,15 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
       blocks_(blocks),
       checker_(std::move(checker)),
       reporter_(sources),
-      sinks_{streams.backend(),        blocks,         reporter_.statistics(),
-             reporter_.interception(), checker_.get(), timeline},
+      copy_meter_(streams, reporter_),
+      sinks_{streams.backend(), blocks, reporter_, copy_meter_, checker_.get(), timeline},
       process_(getpid()) {
   if (!config.profile.empty()) {
     page_ = std::make_unique<ProfilePage>(config.profile, rank_from_environment(),
                                           [this] { return reporter_.snapshot(true); });
   }
-  if (config.check || config.report || page_ || timeline != nullptr) start_report();
+  if (config.report || page_) start_report();
+  if (config.check || timeline != nullptr) start_observing();
 }
 
 void Diagnostics::run_host_work(const std::function<void()>& work) {
@@ -32,7 +33,31 @@ void Diagnostics::run_host_work(const std::function<void()>& work) {
 }
 
 void Diagnostics::start_report() {
-  if (!on_.exchange(true)) blocks_.observers().start(*this);
+  copy_meter_.want_link();
+  start_observing();
+}
+
+void Diagnostics::start_observing() {
+  if (on_.exchange(true)) return;
+  reporter_.statistics().start();
+  TimedWait::enable();
+  blocks_.observers().start(*this);
+}
+
+std::unique_ptr<BlockObserver::Copying> Diagnostics::copying_batch(Side to, HostMemory host,
+                                                                   std::span<const Copy> copies,
+                                                                   const StreamRef& stream) {
+  std::size_t bytes = 0;
+  for (const Copy& copy : copies) bytes += copy.bytes;
+  return copy_meter_.begin(
+      {{{}, current_site}, direction_to(to), CopyForm::Batch, host != HostMemory::Pinned, bytes}, stream);
+}
+
+void Diagnostics::record_out_of_memory(const Origin& origin, MemoryType type, std::size_t bytes,
+                                       std::string_view message) noexcept {
+  if (!on()) return;
+  or_warn("diagnostics", [&] { reporter_.statistics().add_failure(origin, type, bytes, message); });
+  write_page(Ending::OutOfMemory);
 }
 
 std::string Diagnostics::describe_released(const void* ptr) {
@@ -45,6 +70,7 @@ void Diagnostics::flush_released() noexcept {
 
 Report Diagnostics::report() {
   if (checker_) streams_.wait_all();  // Uploads are compared with the mirror in stream order.
+  reporter_.copies().poll();
   return reporter_.snapshot(on());
 }
 
@@ -54,10 +80,21 @@ void Diagnostics::shut_down(Shutdown when) noexcept {
   or_warn("diagnostics", [&] {
     if (!at_exit || config_.pool) flush_released();  // Without pools, this waits for the device.
     if (checker_) checker_->check_all_margins(!at_exit);
+    if (!at_exit) reporter_.copies().poll();
     if (config_.report && (!has_printed_.exchange(true) || !at_exit)) reporter_.print();
   });
   write_page(Ending::Finished);
   if (sinks_.timeline != nullptr) sinks_.timeline->flush();
+}
+
+void CallSiteScope::begin(const Diagnostics& diagnostics, CallSite site) noexcept {
+  active_ = {&diagnostics.sinks(), std::exchange(current_site, known_site(site)), {}};
+}
+
+void CallSiteScope::end() noexcept {
+  if (!active_) return;
+  record_waits(*active_->sinks, active_->timer.finish());
+  current_site = active_->outer;
 }
 
 }  // namespace twinmem::detail

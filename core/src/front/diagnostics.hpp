@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include <twinmem/report.hpp>
 
@@ -29,6 +30,10 @@ class Diagnostics final : public Observer {
   void run_host_work(const std::function<void()>& work);
 
   void start_report();
+  const DiagnosticSinks& sinks() const { return sinks_; }
+  /// Records a request that has failed, and writes the page, since the process may be about to end.
+  void record_out_of_memory(const Origin& origin, MemoryType type, std::size_t bytes,
+                            std::string_view message) noexcept;
   Stats totals() const { return reporter_.totals(); }
   InterceptionStatistics& interception() { return reporter_.interception(); }
   StagingStatistics& staging() { return reporter_.staging(); }
@@ -45,15 +50,21 @@ class Diagnostics final : public Observer {
                                          std::string_view label, CallSite site) override {
     return observe_block(sinks_, block, flags, front_margin, label, site);
   }
+  std::unique_ptr<BlockObserver::Copying> copying_batch(Side to, HostMemory host,
+                                                        std::span<const Copy> copies,
+                                                        const StreamRef& stream) override;
   std::string describe_released(const void* ptr) override;
   void flush_released() noexcept override;
 
  private:
+  void start_observing();
+
   const Config& config_;
   Streams& streams_;
   Blocks& blocks_;
   std::unique_ptr<Checker> checker_;
   Reporter reporter_;
+  CopyMeter copy_meter_;
   DiagnosticSinks sinks_;
   std::atomic<bool> on_ = false;
   std::atomic<bool> has_printed_ = false;  // After `finalize`, the report is not printed again at exit.
@@ -61,25 +72,34 @@ class Diagnostics final : public Observer {
   std::unique_ptr<ProfilePage> page_;  // It is null unless `Config::profile` is set.
 };
 
-/// Makes the caller's source line known to diagnostics for the length of a public call.
+/// Makes the caller's source line known to diagnostics for the length of a public call, and adds the call's
+/// waits for the device to that line.
 class CallSiteScope {
  public:
-  CallSiteScope(const Diagnostics& diagnostics, CallSite site) : active_(diagnostics.on()) {
-    if (active_) [[unlikely]] {
-      outer_ = std::exchange(current_site, known_site(site));
+  CallSiteScope(const Diagnostics& diagnostics, CallSite site) {
+    if (diagnostics.on()) [[unlikely]] {
+      begin(diagnostics, site);
     }
   }
   CallSiteScope(const CallSiteScope&) = delete;
   CallSiteScope& operator=(const CallSiteScope&) = delete;
   ~CallSiteScope() {
     if (active_) [[unlikely]] {
-      current_site = outer_;
+      end();
     }
   }
 
  private:
-  bool active_;
-  CallSite outer_;
+  struct Active {
+    const DiagnosticSinks* sinks;
+    CallSite outer;
+    CallTimer timer;
+  };
+
+  TWINMEM_EXPORT void begin(const Diagnostics& diagnostics, CallSite site) noexcept;
+  TWINMEM_EXPORT void end() noexcept;
+
+  std::optional<Active> active_;
 };
 
 }  // namespace twinmem::detail

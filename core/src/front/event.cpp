@@ -113,7 +113,10 @@ void Event::record(Stream stream) {
   const detail::StreamRef on = streams.resolve_capturable(stream, "Event::record");
   if (detail::Recording* const recording = detail::Recording::current())
     return InGraph::of(*recording).record(state_, *recording);
-  if (!on) streams.wait_all();
+  if (!on) {
+    const detail::CallSiteScope call_site(detail::runtime().diagnostics, {});
+    streams.wait_all();
+  }
   own.record(on);
 }
 
@@ -126,6 +129,7 @@ bool Event::done() const {
 
 void Event::wait() const {
   state().require_uncaptured("Event::wait");
+  const detail::CallSiteScope call_site(detail::runtime().diagnostics, {});
   detail::SyncPoint(state_->point).wait();
   state_->throw_if_work_failed();
 }

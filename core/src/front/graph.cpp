@@ -167,6 +167,7 @@ void Graph::launch(Stream stream) {
   if (on) return state_->launch_on(on);
 
   // The launch gets a stream of its own, since blocking copies must not wait for this graph's peers.
+  const detail::CallSiteScope call_site(detail::runtime().diagnostics, {});
   streams.wait_all();
   const detail::DeviceScope scope(streams.backend().devices(), state_->device);
   const OwnedStream own;

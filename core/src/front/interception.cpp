@@ -1,7 +1,10 @@
 #include "front/interception.hpp"
 
+#include <array>
+
 #include "base/internal_call_scope.hpp"
 #include "base/process.hpp"
+#include "base/program_lines.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
 
@@ -34,6 +37,18 @@ Runtime* observing_runtime() noexcept {
   return runtime != nullptr && runtime->diagnostics.on() && !unusable_after_fork() ? runtime : nullptr;
 }
 
+/// Holds the innermost of the program's lines on this thread's stack.
+class CallStack {
+ public:
+  Origin origin() const {
+    return {{}, lines_.front(), std::span(lines_).first(count_).subspan(std::min<std::size_t>(count_, 1))};
+  }
+
+ private:
+  std::array<CallSite, 6> lines_ = {};
+  std::size_t count_ = program_lines(lines_);
+};
+
 }  // namespace
 
 const Config& settings() noexcept {
@@ -61,6 +76,60 @@ void note_device_reset() noexcept {
 
 bool is_observed() noexcept { return observing_runtime() != nullptr; }
 
+void observe_wait(const std::function<void()>& wait) {
+  const Runtime* const runtime = observing_runtime();
+  if (runtime == nullptr) return wait();
+  const CallSiteScope call_site(runtime->diagnostics, {});
+  const TimedWait timed;
+  wait();
+}
+
+void record_out_of_memory(const FailedRequest& request) noexcept {
+  if (Runtime* const runtime = observing_runtime())
+    runtime->diagnostics.record_out_of_memory(CallStack().origin(), request.type, request.bytes,
+                                              "The driver returned CUDA_ERROR_OUT_OF_MEMORY.");
+}
+
+void measure_link(MeasuredDevice& device) noexcept {
+  if (const Runtime* const runtime = observing_runtime())
+    runtime->diagnostics.sinks().copy_meter.measure_link(device);
+}
+
+bool may_block() noexcept {
+  const Runtime* const runtime = observing_runtime();
+  return runtime != nullptr && runtime->diagnostics.sinks().copy_meter.may_block();
+}
+
+void observe_copy(const ProgramCopy& copy, MeasuredDevice& device, const std::function<bool()>& submit) {
+  const Runtime* const runtime = observing_runtime();
+  if (runtime == nullptr) return static_cast<void>(submit());
+  Reporter& reporter = runtime->diagnostics.sinks().reporter;
+  const CallSiteScope call_site(runtime->diagnostics, {});
+  const Origin origin = {copy.label, current_site};
+  const auto& [to, from, bytes] = copy.copy;
+  const void* const host = copy.direction == CopyDirection::ToDevice ? from
+                           : copy.direction == CopyDirection::ToHost ? to
+                                                                     : nullptr;
+  std::optional<CopyStatistics::Measurement> measurement;
+  try {
+    if (copy.waits_for_stream) {
+      const TimedWait timed;
+      device.synchronize(copy.stream);
+    }
+    if (copy.can_be_compared) {
+      reporter.unchanged_uploads().before_upload(
+          {origin, to, bytes, copy.stream, copy.waits_for_stream || copy.pageable,
+           [&] { return std::vector{copy.copy}; }},
+          device);
+    }
+    measurement.emplace(reporter.copies(),
+                        CopyDescription{origin, copy.direction, CopyForm::Plain, copy.pageable, bytes, host},
+                        copy.waits_for_stream ? nullptr : &device, copy.stream);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the copy itself reports a failed context
+  }
+  if (submit() && measurement) or_warn("diagnostics", [&] { measurement->submitted(); });
+}
+
 ObservedCall::ObservedCall(std::string_view name, std::size_t bytes) noexcept
     : runtime_(observing_runtime()),
       span_(runtime_ != nullptr ? runtime_->timeline.get() : nullptr, name, {}, bytes),
@@ -68,35 +137,44 @@ ObservedCall::ObservedCall(std::string_view name, std::size_t bytes) noexcept
   if (runtime_ != nullptr) start_ = std::chrono::steady_clock::now();
 }
 
-void ObservedCall::count(InterceptedWork work, bool served) noexcept {
-  if (runtime_ != nullptr)
-    runtime_->diagnostics.interception().add_call(work, served, bytes_,
-                                                  std::chrono::steady_clock::now() - start_);
+Clock::duration ObservedCall::count(InterceptedWork work, bool served) noexcept {
+  if (runtime_ == nullptr) return {};
+  const Clock::duration time = Clock::now() - start_;
+  runtime_->diagnostics.interception().add_call(work, served, bytes_, time);
+  return time;
 }
 
-std::unique_ptr<ObservedAllocation> ObservedAllocation::make(std::size_t bytes) noexcept {
+std::unique_ptr<ObservedAllocation> ObservedAllocation::make(MemoryType type, std::size_t bytes,
+                                                             Clock::duration time) noexcept {
   Runtime* const runtime = observing_runtime();
   if (runtime == nullptr) return nullptr;
+  const DiagnosticSinks& sinks = runtime->diagnostics.sinks();
   std::unique_ptr<ObservedAllocation> made;
   or_warn("diagnostics", [&] {
-    made = std::make_unique<ObservedAllocation>(runtime->diagnostics.interception(), bytes);
-    made->observer_ = runtime->diagnostics.observe(made->block_, {}, 0, {}, {});
+    made = std::make_unique<ObservedAllocation>(sinks, CallStack().origin(), type, bytes);
+    sinks.reporter.statistics().add_time(made->counted_, time);
   });
   return made;
 }
 
-ObservedAllocation::ObservedAllocation(InterceptionStatistics& statistics, std::size_t bytes)
-    : statistics_(statistics), block_{.bytes = bytes} {
-  statistics_.add_allocation(bytes);
+ObservedAllocation::ObservedAllocation(const DiagnosticSinks& sinks, const Origin& origin, MemoryType type,
+                                       std::size_t bytes)
+    : sinks_(sinks), counted_(sinks.reporter.statistics().add_block(origin, type, bytes, false)) {
+  sinks.reporter.interception().add_allocation(bytes);
+  trace_totals(sinks);
 }
 
 ObservedAllocation::~ObservedAllocation() {
-  statistics_.remove_allocation(block_.bytes);
-  if (observer_) observer_->ended({block_, {}, nullptr, nullptr, nullptr, 0, false}, {});
+  const TraceSpan span(sinks_.timeline, "release", label(), counted_.bytes);
+  sinks_.reporter.interception().remove_allocation(counted_.bytes);
+  sinks_.reporter.statistics().remove_block(counted_);
+  trace_totals(sinks_);
 }
 
 void ObservedAllocation::set_label(std::string_view label) noexcept {
-  if (observer_) or_warn("labelling an allocation", [&] { observer_->relabel(label); });
+  or_warn("labelling an allocation", [&] { sinks_.reporter.statistics().relabel(counted_, label); });
 }
+
+std::string_view ObservedAllocation::label() const { return sinks_.reporter.statistics().label_of(counted_); }
 
 }  // namespace twinmem::detail::interception

@@ -127,8 +127,7 @@ std::optional<Block> MemoryManager::find(const void* ptr) const noexcept {
 std::string MemoryManager::label(const void* ptr) const {
   const detail::BlockView block = runtime_->registry.find(ptr);
   if (!block) throw InvalidPointer(fmt::format("twinmem: label of {}: no live block is there", ptr));
-  const auto lock = runtime_->pools.lock();
-  return std::string(detail::Registry::label(block));
+  return runtime_->blocks.queries().label_of(block);
 }
 
 std::string_view MemoryManager::backend() const noexcept { return runtime_->backend->traits().name; }

@@ -12,39 +12,83 @@ std::vector<Range> ranges_of(const Transfer& transfer) {
   return rows_of(*transfer.box);
 }
 
-void record_totals(const DiagnosticSinks& sinks) noexcept {
-  const std::size_t intercepted = sinks.interception.live_bytes();
-  if (sinks.timeline == nullptr && intercepted == 0) return;
-  const Stats stats = sinks.blocks.queries().stats();
-  sinks.interception.update_peak(stats.live_bytes);
-  if (sinks.timeline != nullptr)
-    sinks.timeline->add_memory_counters(stats.live_bytes + intercepted, stats.reserved_bytes + intercepted);
+/// Returns the type of the block's host side, or of its only one.
+MemoryType memory_type_of(Backend& backend, const BlockView& block) {
+  if (!backend.traits().discrete) return MemoryType::Pageable;
+  if (block.host == nullptr) return MemoryType::Device;
+  if (block.placement.kind == AllocKind::Unified) return MemoryType::Unified;
+  if (block.placement.host_memory == HostMemory::Unknown &&
+      backend.memory().locate(block.host).type == MemoryType::Pinned)
+    return MemoryType::Pinned;
+  return block.placement.host_memory == HostMemory::Pinned ? MemoryType::Pinned : MemoryType::Pageable;
+}
+
+CopyDescription description_of(Backend& backend, std::string_view label, const BlockView& block,
+                               const Transfer& transfer) {
+  const std::byte* const first =
+      block.host + (transfer.box != nullptr ? transfer.box->to.offset : transfer.ranges.front().begin);
+  const HostMemory memory = block.placement.host_memory;
+  const bool pageable =
+      memory == HostMemory::Pageable ||
+      (memory == HostMemory::Unknown && backend.memory().locate(first).type == MemoryType::Pageable);
+  const CopyForm form = transfer.replayed         ? CopyForm::Replay
+                        : transfer.box != nullptr ? CopyForm::Box
+                                                  : CopyForm::Plain;
+  return {{label, current_site},
+          direction_to(transfer.to),
+          form,
+          pageable,
+          transfer.bytes,
+          transfer.ranges.size() == 1 ? first : nullptr};
+}
+
+void look_for_unchanged(CopyMeter& meter, std::string_view label, const BlockView& block,
+                        const Transfer& transfer, const StreamRef& stream) {
+  const BoxCopy* const box = transfer.box;
+  const auto upload_of = [&](const Range& range) {
+    return Copy{block.device + range.begin, block.host + range.begin, range.size()};
+  };
+  const auto pieces = [&] {
+    constexpr std::size_t most_ranges = 64;  // Each range costs a copy.
+    std::vector<Copy> uploads;
+    if ((box != nullptr ? box->shape.rows * box->shape.planes : transfer.ranges.size()) <= most_ranges)
+      std::ranges::transform(ranges_of(transfer), std::back_inserter(uploads), upload_of);
+    return uploads;
+  };
+  const Range bounds = box != nullptr ? Range{box->to.offset, end_of(box->to, box->shape)}
+                                      : Range{transfer.ranges.front().begin, transfer.ranges.back().end};
+  meter.before_upload(label, upload_of(bounds), transfer.bytes,
+                      {Side::Device, block.placement.host_memory, block.placement.device_id}, stream,
+                      std::cref(pieces));
 }
 
 /// Observes one copy between the sides of a block while that copy is being submitted.
 class ObservedCopy final : public BlockObserver::Copying {
  public:
-  ObservedCopy(const DiagnosticSinks& sinks, BlockStatistics::Entry& entry,
+  ObservedCopy(const DiagnosticSinks& sinks, const BlockStatistics::Block& counted,
                std::shared_ptr<CheckedBlock> checked, std::string_view label, const BlockView& block,
                const Transfer& transfer, const StreamRef& stream)
-      : sinks_(sinks), entry_(entry), checked_(std::move(checked)), stream_(stream) {
-    const std::byte* const first =
-        block.host + (transfer.box != nullptr ? transfer.box->to.offset : transfer.ranges.front().begin);
-    const HostMemory memory = block.placement.host_memory;
-    const bool pageable =
-        memory == HostMemory::Pageable ||
-        (memory == HostMemory::Unknown && sinks.backend.memory().locate(first).type == MemoryType::Pageable);
-    copy_ = {transfer.to,    first,
-             transfer.bytes, !transfer.batched && transfer.ranges.size() == 1,
-             pageable,       copy_of(current_site)};
+      : sinks_(sinks),
+        counted_(counted),
+        checked_(std::move(checked)),
+        stream_(stream),
+        to_(transfer.to),
+        bytes_(transfer.bytes) {
+    if (!stream) sinks.copy_meter.measure_link(block.placement.device_id);
+    if (transfer.to == Side::Device && !transfer.replayed)
+      look_for_unchanged(sinks.copy_meter, label, block, transfer, stream);
+    // A batch is measured as a whole.
+    const CopyDescription copy =
+        transfer.batched ? CopyDescription{} : description_of(sinks.backend, label, block, transfer);
+    if (transfer.replayed) sinks.copy_meter.add_replayed(copy);
     if (checked_) {
       std::vector<Range> ranges = ranges_of(transfer);
-      if (transfer.to == Side::Device) look_for_unchanged(block, ranges);
       id_ = checked_->begin_copy(transfer.to, std::move(ranges), !stream);
     }
     if (!transfer.batched && !transfer.replayed) {
       span_.emplace(sinks.timeline, transfer.to == Side::Device ? "to_device" : "to_host", label,
                     transfer.bytes, stream);
+      or_warn("diagnostics", [&] { measured_ = sinks.copy_meter.begin(copy, stream); });
     }
   }
   ObservedCopy(const ObservedCopy&) = delete;
@@ -55,35 +99,25 @@ class ObservedCopy final : public BlockObserver::Copying {
 
   // The copy is under way, so a failure here is only a warning.
   void submitted() override {
+    if (measured_) measured_->submitted();
     span_.reset();
     or_warn("diagnostics", [&] {
       if (checked_) checked_->submit_copy(id_, stream_);
       checked_.reset();
-      sinks_.statistics.record_copy(entry_, copy_);
+      sinks_.reporter.statistics().add_sync(counted_, current_site, to_, bytes_);
     });
   }
 
  private:
-  void look_for_unchanged(const BlockView& block, std::span<const Range> ranges) {
-    constexpr std::size_t most_ranges = 64;  // Each range costs a copy and a host callback.
-    if (ranges.size() > most_ranges) return;
-    std::vector<Copy> uploads;
-    for (const Range& range : ranges)
-      uploads.push_back({block.device + range.begin, block.host + range.begin, range.size()});
-    sinks_.checker->patterns().count_unchanged(
-        uploads, block.placement.device_id, stream_,
-        [&statistics = sinks_.statistics, &entry = entry_, copy = copy_](std::size_t bytes) {
-          if (2 * bytes > copy.bytes) statistics.record_unchanged_upload(entry, copy.site, bytes);
-        });
-  }
-
   const DiagnosticSinks& sinks_;
-  BlockStatistics::Entry& entry_;
+  const BlockStatistics::Block& counted_;
   std::shared_ptr<CheckedBlock> checked_;
   StreamRef stream_;
-  BlockStatistics::Copy copy_ = {};
+  Side to_;
+  std::size_t bytes_;
   std::uint64_t id_ = 0;
   std::optional<TraceSpan> span_;
+  std::unique_ptr<Copying> measured_;
 };
 
 class ObservedBlock final : public BlockObserver {
@@ -91,8 +125,8 @@ class ObservedBlock final : public BlockObserver {
   ObservedBlock(const DiagnosticSinks& sinks, const BlockView& block, std::string_view label, CallSite site)
       : sinks_(sinks),
         label_(label),
-        bytes_(Registry::copies(block) * block.bytes),
-        entry_(&sinks.statistics.add_block(label, copy_of(site), bytes_)) {}
+        counted_(sinks.reporter.statistics().add_block({label, site}, memory_type_of(sinks.backend, block),
+                                                       block.bytes, Registry::copies(block) == 2)) {}
   ObservedBlock(const ObservedBlock&) = delete;
   ObservedBlock& operator=(const ObservedBlock&) = delete;
   ~ObservedBlock() override {
@@ -100,7 +134,9 @@ class ObservedBlock final : public BlockObserver {
       checked_->skip_checks_at_release();
       checked_->release({});
     }
-    sinks_.statistics.remove_block(*entry_, bytes_);
+    const TraceSpan span(sinks_.timeline, "release", label_, counted_.bytes);
+    sinks_.reporter.statistics().remove_block(counted_);
+    trace_totals(sinks_);
   }
 
   void start_checks(const BlockView& block, BlockFlags flags, std::size_t front_margin, CallSite site) {
@@ -111,54 +147,65 @@ class ObservedBlock final : public BlockObserver {
 
   BlockChecks* checks() const noexcept override { return checked_.get(); }
 
-  void relabel(std::string_view label) override {
-    label_ = label;
-    BlockStatistics::Entry& entry = sinks_.statistics.add_block(label, {}, bytes_);
-    sinks_.statistics.remove_block(*std::exchange(entry_, &entry), bytes_);
+  void took(CallTime time) noexcept override {
+    sinks_.reporter.statistics().add_time(counted_, time.own);
+    record_waits(sinks_, time);
   }
   std::unique_ptr<Copying> copying(const BlockView& block, const Transfer& transfer,
                                    const StreamRef& stream) override {
-    return std::make_unique<ObservedCopy>(sinks_, *entry_, transfer.replayed ? nullptr : checked_, label_,
+    return std::make_unique<ObservedCopy>(sinks_, counted_, transfer.replayed ? nullptr : checked_, label_,
                                           block, transfer, stream);
   }
 
   void mirror_attached(const BlockView& block) noexcept override {
-    set_bytes(2 * block.bytes);
+    set_mirror(true);
+    sinks_.copy_meter.measure_link(block.placement.device_id);
     if (checked_) or_warn("check mode", [&] { checked_->attach(block); });
   }
-  void mirror_leaving(const BlockView& block, const StreamRef& last_use) noexcept override {
-    set_bytes(block.bytes);
+  void mirror_leaving(const BlockView& /*block*/, const StreamRef& last_use) noexcept override {
+    set_mirror(false);
     if (checked_) checked_->detach_mirror(last_use);
   }
 
   bool ended(const ReleasedBlock& released, const StreamRef& last_use) noexcept override {
-    const TraceSpan span(sinks_.timeline, "release", label_, released.block.bytes);
-    record_totals(sinks_);
     const std::shared_ptr<CheckedBlock> checked = std::move(checked_);
     return checked && sinks_.checker->quarantine(checked, released, last_use);
   }
 
  private:
-  void set_bytes(std::size_t bytes) noexcept {
-    sinks_.statistics.resize_block(*entry_, std::exchange(bytes_, bytes), bytes);
-    record_totals(sinks_);
+  void set_mirror(bool has_mirror) noexcept {
+    sinks_.reporter.statistics().set_mirror(counted_, has_mirror);
+    trace_totals(sinks_);
   }
 
   const DiagnosticSinks& sinks_;
   std::string label_;
-  std::size_t bytes_;
-  BlockStatistics::Entry* entry_;
+  BlockStatistics::Block counted_;
   std::shared_ptr<CheckedBlock> checked_;
 };
 
 }  // namespace
+
+void trace_totals(const DiagnosticSinks& sinks) noexcept {
+  if (sinks.timeline == nullptr) return;
+  sinks.timeline->add_memory_counters(
+      sinks.reporter.statistics().live_bytes(),
+      sinks.blocks.queries().reserved_bytes() + sinks.reporter.interception().live_bytes());
+}
+
+void record_waits(const DiagnosticSinks& sinks, CallTime time) noexcept {
+  if (time.waited == Clock::duration::zero()) return;
+  or_warn("diagnostics", [&] { sinks.reporter.waits().add(known_site({}), time); });
+  sinks.reporter.copies().poll();
+}
 
 std::unique_ptr<BlockObserver> observe_block(const DiagnosticSinks& sinks, const BlockView& block,
                                              BlockFlags flags, std::size_t front_margin,
                                              std::string_view label, CallSite site) {
   auto observed = std::make_unique<ObservedBlock>(sinks, block, label, site);
   if (front_margin != 0) observed->start_checks(block, flags, front_margin, site);
-  record_totals(sinks);
+  trace_totals(sinks);
+  if (block.device != nullptr) sinks.copy_meter.measure_link(block.placement.device_id);
   return observed;
 }
 

@@ -81,6 +81,35 @@ void submit_copy(Runtime& runtime, const Operand& target, const Operand& source,
   }
 }
 
+/// Calls `submit_copy`, and adds the copy to the report.
+void submit_measured_copy(Runtime& runtime, const Operand& target, const Operand& source, std::size_t bytes,
+                          const StreamRef& stream) {
+  CopyMeter& meter = runtime.diagnostics.sinks().copy_meter;
+  const Operand& host = target.side == Side::Host ? target : source;
+  const Operand& named = target.block && (target.side == Side::Device || !source.block) ? target : source;
+  const std::string label = named.block ? runtime.blocks.queries().label_of(named.block) : "";
+  CopyDescription copy = {{label, current_site}, CopyDirection::OnHost, CopyForm::Plain, false, bytes};
+  if (runtime.backend->traits().discrete && target.side != source.side) {
+    copy.direction = direction_to(target.side);
+    copy.pageable = runtime.copier.is_pageable(host.host_memory, host.data);
+    copy.batchable = host.data;
+  } else if (runtime.backend->traits().discrete && target.side == Side::Device) {
+    copy.direction = CopyDirection::OnDevice;
+  }
+  if (stream.captured) {
+    submit_copy(runtime, target, source, bytes, stream);
+    return meter.add_at_each_launch(copy);
+  }
+  if (copy.direction == CopyDirection::ToDevice) {
+    const Copy upload = {target.data, source.data, bytes};
+    meter.before_upload(label, upload, bytes, {Side::Device, host.host_memory, target.device}, stream,
+                        [&] { return std::vector{upload}; });
+  }
+  const auto measured = meter.begin(copy, stream);
+  submit_copy(runtime, target, source, bytes, stream);
+  measured->submitted();
+}
+
 void submit_fill(Runtime& runtime, const Operand& target, std::size_t bytes,
                  std::span<const std::byte> pattern, const StreamRef& stream) {
   const auto fill_on_device = [&](NativeStream native) {
@@ -143,7 +172,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   target.is_sync_destination = is_sync(target, source);
   const ScopedAccess reading("copy", source, Access::Read, on);
   const ScopedAccess writing("copy", target, Access::Write, on);
-  submit_copy(runtime, target, source, bytes, on);
+  (runtime.diagnostics.on() ? submit_measured_copy : submit_copy)(runtime, target, source, bytes, on);
   writing.commit();
 }
 

@@ -10,6 +10,7 @@
 #include <twinmem/error.hpp>
 
 #include "base/locks.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/process.hpp"
 #include "base/warnings.hpp"
 
@@ -49,6 +50,10 @@ Runtime* make_runtime(const Config& settings) {
   if (Runtime* const replaced = newest; replaced != nullptr && replaced->timeline) replaced->timeline->stop();
   auto* const made = new Runtime(settings);
   if (newest.exchange(made) == nullptr) prepare_for_forks();
+  set_out_of_memory_listener([](const FailedRequest& request, std::string_view message) noexcept {
+    newest.load()->diagnostics.record_out_of_memory({request.label, current_site}, request.type,
+                                                    request.bytes, message);
+  });
   if (made->diagnostics.on() &&
       std::atexit([] { newest.load()->diagnostics.shut_down(Diagnostics::Shutdown::AtExit); }) != 0) {
     warn("diagnostics will not be written at exit; call finalize");

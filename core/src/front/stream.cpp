@@ -21,13 +21,17 @@ void wait_before_destroying(detail::Streams& streams, const detail::StreamRef& s
 
 }  // namespace
 
-void Stream::wait() const { detail::runtime().streams.wait_for_results({.native = native_}); }
+void Stream::wait() const {
+  detail::Runtime& runtime = detail::runtime();
+  const detail::CallSiteScope call_site(runtime.diagnostics, {});
+  runtime.streams.wait_for_results({.native = native_});
+}
 
 void Stream::enqueue(std::function<void()> host_work) const {
   if (!host_work) throw Error("twinmem: enqueue was given an empty function");
   detail::Runtime& runtime = detail::runtime();
   if (native_ == nullptr) {
-    runtime.streams.wait_for_results({});
+    wait();
     runtime.diagnostics.run_host_work(host_work);
     return;
   }
@@ -79,6 +83,7 @@ void StreamBase::close() noexcept {
     runtime.blocks.drop_cache_of(*state_);
     runtime.streams.end_borrow(*state_);
   } else {
+    const detail::CallSiteScope call_site(runtime.diagnostics, {});
     wait_before_destroying(runtime.streams, state_->ref());
     runtime.blocks.drop_cache_of(*state_);
     runtime.pools.remove_stream(state_->ref().id);

@@ -6,6 +6,7 @@
 #include <twinmem/adaptors.hpp>
 #include <twinmem/allocator.hpp>
 
+#include "base/out_of_memory.hpp"
 #include "base/process.hpp"
 #include "base/warnings.hpp"
 #include "front/runtime.hpp"
@@ -49,8 +50,13 @@ void* PlainAllocator::allocate(Side side, std::size_t bytes) {
     memory = std::aligned_alloc(alignment, detail::round_up(bytes, alignment));
   }
   if (memory != nullptr) return memory;
-  throw OutOfMemory(fmt::format("twinmem: PlainAllocator: there is no room for {} on the {}",
-                                detail::format_bytes(bytes), side == Side::Host ? "host" : "device"));
+  std::string message = fmt::format("twinmem: PlainAllocator: there is no room for {} on the {}",
+                                    detail::format_bytes(bytes), side == Side::Host ? "host" : "device");
+  if (detail::Upstream::is_in_users_allocator())
+    throw OutOfMemory(std::move(message));  // The pool may yet succeed.
+  const detail::CallSiteScope call_site(detail::runtime().diagnostics, {});
+  detail::throw_out_of_memory({is_device_memory(side) ? MemoryType::Device : MemoryType::Pageable, bytes},
+                              std::move(message));
 }
 
 void PlainAllocator::release(Side side, void* ptr) noexcept {

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <twinmem/error.hpp>
-
+#include "base/out_of_memory.hpp"
 #include "base/process.hpp"
 
 namespace twinmem::detail {
@@ -42,11 +41,14 @@ ScratchMemory ScratchAllocator::allocate(BudgetedAllocator& allocator, std::size
                                               : reclaimer_.allocate(allocator, request, {}, device, lock))
                                 .memory;
   if (!memory) {
-    throw OutOfMemory(fmt::format("twinmem: no {} memory for a transfer buffer of {}",
-                                  allocator.space() == Space::Device   ? "device"
-                                  : allocator.space() == Space::Pinned ? "pinned"
-                                                                       : "host",
-                                  format_bytes(bytes)));
+    const Space space = allocator.space();
+    const Unlocked unlocked(lock);
+    throw_out_of_memory({type_of(space), bytes, "a transfer buffer"},
+                        fmt::format("twinmem: no {} memory for a transfer buffer of {}",
+                                    space == Space::Device   ? "device"
+                                    : space == Space::Pinned ? "pinned"
+                                                             : "host",
+                                    format_bytes(bytes)));
   }
   ScratchMemory scratch;
   scratch.pools_ = &pools_;

@@ -12,6 +12,7 @@
 
 #include "base/box.hpp"
 #include "registry/record.hpp"
+#include "streams/call_timer.hpp"
 
 namespace twinmem::detail {
 
@@ -73,8 +74,8 @@ class BlockObserver : public Interface {
 
   /// Returns null outside check mode.
   virtual BlockChecks* checks() const noexcept = 0;
-  /// No other thread may be using the block yet.
-  virtual void relabel(std::string_view label) = 0;
+  /// Says how long the block's allocation or release took. The thread holds no lock of the block's.
+  virtual void took(CallTime time) noexcept = 0;
 
   // These three need the record's lock.
   virtual std::unique_ptr<Copying> copying(const BlockView& block, const Transfer& transfer,
@@ -93,6 +94,11 @@ class Observer : public Interface {
   virtual std::unique_ptr<BlockObserver> observe(const BlockView& block, BlockFlags flags,
                                                  std::size_t front_margin, std::string_view label,
                                                  CallSite site) = 0;
+  /// Measures the copies of a batch that are about to be submitted together. Each block's observer has been
+  /// told of its own part.
+  virtual std::unique_ptr<BlockObserver::Copying> copying_batch(Side to, HostMemory host,
+                                                                std::span<const Copy> copies,
+                                                                const StreamRef& stream) = 0;
   /// Describes the released block that held `ptr`. The text is empty if no such block is remembered.
   virtual std::string describe_released(const void* ptr) = 0;
   /// Deallocates the memory that `BlockObserver::ended` has kept.

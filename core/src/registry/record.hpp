@@ -41,7 +41,8 @@ struct BlockFlags {
   /// This many bytes at the end of an adopted block may belong to a neighbouring allocation.
   std::uint8_t uncertain_bytes = 0;
 
-  bool any() const { return adopted || special_memory || owned || advised || has_margins || observed; }
+  bool any() const { return any_but_observed() || observed; }
+  bool any_but_observed() const { return adopted || special_memory || owned || advised || has_margins; }
 };
 
 /// Describes one block. Records are reused but never freed.
@@ -75,7 +76,7 @@ struct alignas(32) Record {
   bool uploaded = false;
   std::unique_ptr<BlockState> state;
 
-  /// The record owns the observer. It is set once under the allocator's lock, and cleared under both locks.
+  /// The record owns the observer. It is set under the allocator's lock, and cleared under both locks.
   std::atomic<BlockObserver*> observer = nullptr;
 
   /// twinmem's own work on the block may still be running on this stream, or on `any_stream`.

@@ -1,99 +1,197 @@
 #include "report/block_statistics.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <mutex>
 
 #include "base/sizes.hpp"
+#include "report/counting.hpp"
+#include "report/format_parts.hpp"
 
 namespace twinmem::detail {
+namespace {
 
-BlockStatistics::Entry& BlockStatistics::add_block(std::string_view label, const SourceLine& site,
-                                                   std::size_t bytes) {
-  std::pair key(std::string(label), site);
-  const std::scoped_lock lock(mutex_);
-  if (entries_.size() >= most_entries && !entries_.contains(key)) key = {"(others)", {}};
-  auto found = entries_.find(key);
-  if (found == entries_.end()) {
-    Entry fresh;
-    std::tie(fresh.totals_.label, fresh.totals_.site) = key;
-    found = entries_.emplace(std::move(key), std::move(fresh)).first;
+using BlockRow = RowTable<BlockStatistics::Figures>::Row;
+
+std::vector<SourceLine> copies_of(std::span<const CallSite> sites) {
+  std::vector<SourceLine> lines;
+  for (const CallSite& site : sites) lines.push_back(copy_of(site));
+  return lines;
+}
+
+BlockReport block_report(const BlockRow& row) {
+  const BlockStatistics::Figures& figures = row.figures;
+  BlockReport block = {
+      row.label, row.site, figures.live_blocks,    figures.live_bytes, figures.peak_bytes, {},
+      {},        {},       copies_of(row.callers), figures.allocations};
+  for (const auto& [site, sync] : figures.syncs) {
+    block.syncs.push_back({site, sync.to_device, sync.to_host});
+    add_copies(block.to_device, sync.to_device);
+    add_copies(block.to_host, sync.to_host);
   }
-  BlockReport& totals = found->second.totals_;
-  ++totals.live_blocks;
-  totals.live_bytes += bytes;
-  totals.peak_bytes = std::max(totals.peak_bytes, totals.live_bytes);
-  return found->second;
+  return block;
 }
 
-void BlockStatistics::resize_block(Entry& entry, std::size_t old_bytes, std::size_t new_bytes) noexcept {
+Finding repeated_allocations(const BlockRow& row) {
+  const double seconds = in_seconds(row.figures.repeat_time);
+  return {Waste::RepeatedAllocations,
+          row.label,
+          row.site,
+          row.figures.repeats,
+          row.figures.repeated_bytes,
+          seconds,
+          seconds,
+          fmt::format("{} allocations, of {} in all, followed a release of this line's memory. They and "
+                      "their releases took {}, "
+                      "not counting waits for the device, and keeping the memory would save all of that.",
+                      row.figures.repeats, format_bytes(row.figures.repeated_bytes), format_seconds(seconds)),
+          "Allocate once, before the loop."};
+}
+
+}  // namespace
+
+void BlockStatistics::start() {
   const std::scoped_lock lock(mutex_);
-  entry.totals_.live_bytes += new_bytes - old_bytes;
-  entry.totals_.peak_bytes = std::max(entry.totals_.peak_bytes, entry.totals_.live_bytes);
+  start_ = Clock::now();
 }
 
-void BlockStatistics::remove_block(Entry& entry, std::size_t bytes) noexcept {
-  const std::scoped_lock lock(mutex_);
-  --entry.totals_.live_blocks;
-  entry.totals_.live_bytes -= bytes;
+std::size_t BlockStatistics::position_of(MemoryType type) {
+  return static_cast<std::size_t>(std::ranges::find(memory_types, type) - memory_types.begin());
 }
 
-void BlockStatistics::record_finding(Waste waste, const Entry& entry, const SourceLine& site,
-                                     std::size_t copies, std::size_t bytes) {
-  // The small copies of one source line are one finding, however many blocks they belong to.
-  const std::tuple key(waste, site, waste == Waste::SmallCopies ? nullptr : &entry);
-  if (findings_.size() >= most_entries && !findings_.contains(key)) return;
-  Finding& finding = findings_.try_emplace(key, Finding{waste, entry.totals_.label, site}).first->second;
-  finding.copies += copies;
-  finding.bytes += bytes;
+BlockStatistics::Row& BlockStatistics::row_of(const Origin& origin) {
+  Row& row = rows_.row_of(origin);
+  for (MemoryHistory& history : histories_) history.reserve_holders(row.index + 1);
+  return row;
 }
 
-/// Reports a streak of 8 or more small copies by one thread in one direction. A streak ends at any other
-/// copy, or when its first copy is repeated.
-void BlockStatistics::detect_small_copies(const Entry& entry, const Copy& copy) {
-  constexpr std::size_t worth_a_batch = 8;
-  struct Streak {
-    const Entry* entry = nullptr;
-    Side to = {};
-    const void* first = nullptr;
-    std::size_t copies = 0;
-    std::size_t bytes = 0;
-  };
-  thread_local Streak streak;
-  const bool small = copy.alone && copy.bytes < 64 * kib;
-  if (!small || copy.to != streak.to || copy.first == streak.first) streak = {};
-  if (!small) return;
-  if (streak.copies == 0) streak = {&entry, copy.to, copy.first};
-  streak.bytes += copy.bytes;
-  if (++streak.copies < worth_a_batch) return;
-  record_finding(Waste::SmallCopies, *streak.entry, copy.site,
-                 streak.copies == worth_a_batch ? worth_a_batch : 1, std::exchange(streak.bytes, 0));
+void BlockStatistics::add_bytes(Row& row, MemoryType type, std::size_t bytes) noexcept {
+  row.figures.peak_bytes = std::max(row.figures.peak_bytes, row.figures.live_bytes += bytes);
+  peak_bytes_ = std::max(peak_bytes_, live_bytes_ += bytes);
+  histories_[position_of(type)].add(row.index, bytes, now());
 }
 
-void BlockStatistics::record_copy(Entry& entry, const Copy& copy) {
-  const std::scoped_lock lock(mutex_);
-  SyncReport& sync = entry.syncs_[copy.site];
-  const bool up = copy.to == Side::Device;
-  for (CopyCount* count :
-       {up ? &sync.to_device : &sync.to_host, up ? &entry.totals_.to_device : &entry.totals_.to_host}) {
-    ++count->copies;
-    count->bytes += copy.bytes;
+void BlockStatistics::remove_bytes(Row& row, MemoryType type, std::size_t bytes) noexcept {
+  row.figures.live_bytes -= bytes;
+  live_bytes_ -= bytes;
+  histories_[position_of(type)].remove(row.index, bytes, now());
+}
+
+void BlockStatistics::enter(Block& block) noexcept {
+  Figures& figures = block.row->figures;
+  ++figures.allocations;
+  block.is_repeat = ++figures.live_blocks <= figures.peak_blocks;
+  figures.peak_blocks = std::max(figures.peak_blocks, figures.live_blocks);
+  if (block.is_repeat) {
+    ++figures.repeats;
+    figures.repeated_bytes += block.bytes;
+    figures.repeat_time += block.time;
   }
-  if (copy.pageable && copy.bytes >= mib)
-    record_finding(Waste::PageableCopies, entry, copy.site, 1, copy.bytes);
-  detect_small_copies(entry, copy);
+  add_bytes(*block.row, block.type, block.bytes);
+  if (block.has_mirror) add_bytes(*block.row, MemoryType::Device, block.bytes);
 }
 
-void BlockStatistics::record_unchanged_upload(Entry& entry, const SourceLine& site, std::size_t bytes) {
+void BlockStatistics::leave(const Block& block) noexcept {
+  --block.row->figures.live_blocks;
+  remove_bytes(*block.row, block.type, block.bytes);
+  if (block.has_mirror) remove_bytes(*block.row, MemoryType::Device, block.bytes);
+}
+
+BlockStatistics::Block BlockStatistics::add_block(const Origin& origin, MemoryType type, std::size_t bytes,
+                                                  bool has_mirror) {
   const std::scoped_lock lock(mutex_);
-  record_finding(Waste::UnchangedUploads, entry, site, 1, bytes);
+  Block block = {&row_of(origin), type, bytes, has_mirror};
+  enter(block);
+  return block;
+}
+
+void BlockStatistics::add_time(Block& block, Clock::duration time) noexcept {
+  const std::scoped_lock lock(mutex_);
+  block.time += time;
+  if (block.is_repeat) block.row->figures.repeat_time += time;
+}
+
+void BlockStatistics::set_mirror(Block& block, bool has_mirror) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(block.has_mirror, has_mirror) == has_mirror) return;
+  has_mirror ? add_bytes(*block.row, MemoryType::Device, block.bytes)
+             : remove_bytes(*block.row, MemoryType::Device, block.bytes);
+}
+
+void BlockStatistics::relabel(Block& block, std::string_view label) {
+  const std::scoped_lock lock(mutex_);
+  Row& labelled = row_of({label, {block.row->site.file.c_str(), block.row->site.line}});
+  Figures& before = block.row->figures;
+  --before.allocations;
+  if (block.is_repeat) {
+    --before.repeats;
+    before.repeated_bytes -= block.bytes;
+    before.repeat_time -= block.time;
+  }
+  leave(block);
+  block.row = &labelled;
+  enter(block);
+}
+
+void BlockStatistics::remove_block(const Block& block) noexcept {
+  const std::scoped_lock lock(mutex_);
+  leave(block);
+}
+
+std::string_view BlockStatistics::label_of(const Block& block) const {
+  const std::scoped_lock lock(mutex_);
+  return block.row->label;
+}
+
+void BlockStatistics::add_sync(const Block& block, CallSite site, Side to, std::size_t bytes) {
+  const SourceLine line = copy_of(site);
+  const std::scoped_lock lock(mutex_);
+  SyncReport& sync = block.row->figures.syncs[line];
+  add_copies(to == Side::Device ? sync.to_device : sync.to_host, {1, bytes});
+}
+
+void BlockStatistics::add_failure(const Origin& origin, MemoryType type, std::size_t bytes,
+                                  std::string_view message) {
+  const std::scoped_lock lock(mutex_);
+  failure_ =
+      OutOfMemoryReport{failure_ ? failure_->failures + 1 : 1,
+                        now(),
+                        type,
+                        {std::string(origin.label), copy_of(origin.site), copies_of(origin.callers), bytes},
+                        std::string(message)};
+  histories_.at(position_of(type)).note_failure();
+}
+
+std::size_t BlockStatistics::live_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return live_bytes_;
+}
+
+std::size_t BlockStatistics::peak_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return peak_bytes_;
 }
 
 void BlockStatistics::add_to(Report& report) const {
+  constexpr std::size_t repeats_of_a_loop = 8;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [key, entry] : entries_) {
-    BlockReport& block = report.blocks.emplace_back(entry.totals_);
-    for (const auto& [site, sync] : entry.syncs_) block.syncs.push_back({site, sync.to_device, sync.to_host});
+  report.seconds = now();
+  for (const Row& row : rows_.rows()) {
+    if (row.figures.allocations != 0) report.blocks.push_back(block_report(row));
+    if (row.figures.repeats >= repeats_of_a_loop) report.suggestions.push_back(repeated_allocations(row));
   }
-  for (const auto& [key, finding] : findings_) report.findings.push_back(finding);
+  const MemoryHistory::Describe describe = [&](std::size_t holder) {
+    const Row& row = rows_.rows()[holder];
+    return MemoryHolder{row.label, row.site, copies_of(row.callers)};
+  };
+  for (const MemoryType type : memory_types) {
+    const MemoryHistory& history = histories_[position_of(type)];
+    if (history.was_used()) report.memory.push_back(history.report(type, report.seconds, describe));
+  }
+  if (!failure_) return;
+  report.out_of_memory.emplace(*failure_).holders =
+      histories_[position_of(failure_->type)].holders_at_failure(describe);
 }
 
 }  // namespace twinmem::detail

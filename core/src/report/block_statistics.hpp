@@ -1,62 +1,92 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
-#include <mutex>
-#include <string>
+#include <optional>
 #include <string_view>
-#include <tuple>
-#include <utility>
 
 #include <twinmem/report.hpp>
 
 #include "base/locks.hpp"
+#include "base/out_of_memory.hpp"
+#include "report/memory_history.hpp"
+#include "report/row_table.hpp"
+#include "streams/call_timer.hpp"
 
 namespace twinmem::detail {
 
-/// Counts the memory and the copies of blocks for the report, and finds wasteful copies. The class is
-/// thread-safe, and never waits while it holds its lock.
+/// Counts the memory, the allocations and the syncs of blocks for the report. The program's intercepted
+/// allocations count as blocks. The class is thread-safe, and never waits while it holds its lock.
 class BlockStatistics {
  public:
-  /// Sums the blocks that have one label and come from one source line. An entry is never removed.
-  class Entry {
-   private:
-    friend class BlockStatistics;
-    BlockReport totals_;
-    std::map<SourceLine, SyncReport> syncs_;
+  /// Sums the blocks that have one origin.
+  struct Figures {
+    std::size_t allocations = 0;
+    std::size_t live_blocks = 0, peak_blocks = 0;
+    std::size_t live_bytes = 0, peak_bytes = 0;
+    /// An allocation is a repeat if it follows a release, and so does not raise `peak_blocks`.
+    std::size_t repeats = 0, repeated_bytes = 0;
+    Clock::duration repeat_time = {};  ///< The repeats, and the releases of their blocks, took this long.
+    std::map<SourceLine, SyncReport> syncs;
   };
 
-  struct Copy {
-    Side to;
-    const void* first;
-    std::size_t bytes;
-    bool alone;  ///< It is true for a single range that a call of its own copies.
-    bool pageable;
-    SourceLine site;
+  /// Stands for one live block. Only `BlockStatistics` uses its members.
+  struct Block {
+    RowTable<Figures>::Row* row = nullptr;
+    MemoryType type = MemoryType::Null;  ///< It is that of the host side, if the block has one.
+    std::size_t bytes = 0;
+    bool has_mirror = false;
+    bool is_repeat = false;
+    Clock::duration time = {};  ///< This much of its row's `repeat_time` belongs to the block.
   };
 
-  Entry& add_block(std::string_view label, const SourceLine& site, std::size_t bytes);
-  /// Records that a block has gained or lost its mirror.
-  void resize_block(Entry& entry, std::size_t old_bytes, std::size_t new_bytes) noexcept;
-  void remove_block(Entry& entry, std::size_t bytes) noexcept;
+  /// Makes times count from now.
+  void start();
 
-  void record_copy(Entry& entry, const Copy& copy);
-  void record_unchanged_upload(Entry& entry, const SourceLine& site, std::size_t bytes);
+  Block add_block(const Origin& origin, MemoryType type, std::size_t bytes, bool has_mirror);
+  /// Adds the time that the block's allocation or release took.
+  void add_time(Block& block, Clock::duration time) noexcept;
+  void set_mirror(Block& block, bool has_mirror) noexcept;
+  /// Counts the block as if it had been allocated with that label.
+  void relabel(Block& block, std::string_view label);
+  void remove_block(const Block& block) noexcept;
+  /// The text stays valid as long as this object.
+  std::string_view label_of(const Block& block) const;
 
-  /// Adds the blocks and the findings to a report.
+  void add_sync(const Block& block, CallSite site, Side to, std::size_t bytes);
+  void add_failure(const Origin& origin, MemoryType type, std::size_t bytes, std::string_view message);
+
+  // These two count all types of memory together.
+  std::size_t live_bytes() const;
+  std::size_t peak_bytes() const;
+
+  /// Adds the run's length, the blocks, the memory over time, the latest failure and the suggestions about
+  /// allocations.
   void add_to(Report& report) const;
 
  private:
-  /// A long run may make up new labels at every step, so one entry takes all blocks beyond this many.
-  static constexpr std::size_t most_entries = 4096;
+  using Row = RowTable<Figures>::Row;
 
-  void record_finding(Waste waste, const Entry& entry, const SourceLine& site, std::size_t copies,
-                      std::size_t bytes);
-  void detect_small_copies(const Entry& entry, const Copy& copy);
+  static constexpr std::array memory_types = {MemoryType::Device, MemoryType::Pinned, MemoryType::Pageable,
+                                              MemoryType::Unified};
+
+  // These functions need the lock.
+  double now() const { return in_seconds(Clock::now() - start_); }
+  static std::size_t position_of(MemoryType type);
+  Row& row_of(const Origin& origin);
+  void enter(Block& block) noexcept;
+  void leave(const Block& block) noexcept;
+  void add_bytes(Row& row, MemoryType type, std::size_t bytes) noexcept;
+  void remove_bytes(Row& row, MemoryType type, std::size_t bytes) noexcept;
 
   mutable Mutex<LockRank::Leaf> mutex_;
-  std::map<std::pair<std::string, SourceLine>, Entry> entries_;
-  std::map<std::tuple<Waste, SourceLine, const Entry*>, Finding> findings_;
+  Clock::time_point start_;
+  RowTable<Figures> rows_;
+  std::array<MemoryHistory, memory_types.size()> histories_;
+  std::size_t live_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;
+  std::optional<OutOfMemoryReport> failure_;  // Its holders are in `histories_`.
 };
 
 }  // namespace twinmem::detail

@@ -1,7 +1,5 @@
 #include "report/interception_statistics.hpp"
 
-#include <algorithm>
-
 namespace twinmem::detail {
 
 void InterceptionStatistics::add_call(InterceptedWork work, bool served, std::size_t bytes,
@@ -24,11 +22,6 @@ void InterceptionStatistics::remove_allocation(std::size_t bytes) noexcept {
   --live_allocations_;
 }
 
-void InterceptionStatistics::update_peak(std::size_t bytes_in_registry) noexcept {
-  const std::scoped_lock lock(mutex_);
-  peak_bytes_ = std::max(peak_bytes_, live_bytes_ + bytes_in_registry);
-}
-
 void InterceptionStatistics::add_to(Report& report) const {
   const std::scoped_lock lock(mutex_);
   for (const InterceptionReport& row : rows_) {
@@ -36,7 +29,6 @@ void InterceptionStatistics::add_to(Report& report) const {
   }
   report.totals.live_bytes += live_bytes_;
   report.totals.live_blocks += live_allocations_;
-  report.totals.peak_bytes = std::max(report.totals.peak_bytes, peak_bytes_);
 }
 
 }  // namespace twinmem::detail

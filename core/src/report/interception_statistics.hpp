@@ -24,17 +24,14 @@ class InterceptionStatistics {
   void remove_allocation(std::size_t bytes) noexcept;
 
   std::size_t live_bytes() const noexcept { return live_bytes_; }
-  /// Updates the peak of the program's allocations and the registry's blocks together.
-  void update_peak(std::size_t bytes_in_registry) noexcept;
 
-  /// Adds the rows to a report, and the allocations to its totals.
+  /// Adds the rows to a report, and the live allocations to its totals.
   void add_to(Report& report) const;
 
  private:
   std::atomic<std::size_t> live_bytes_ = 0;
   std::atomic<std::size_t> live_allocations_ = 0;
   mutable Mutex<LockRank::Leaf> mutex_;
-  std::size_t peak_bytes_ = 0;
   std::array<InterceptionReport, 3> rows_ = {
       {{"device allocations"}, {"pinned allocations"}, {"large pageable copies"}}};
 };

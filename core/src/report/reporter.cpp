@@ -51,7 +51,13 @@ Report Reporter::snapshot(bool recorded) const {
   report.totals = totals();
   if (recorded) {
     statistics_.add_to(report);
+    copies_.add_to(report);
+    unchanged_uploads_.add_to(report);
+    waits_.add_to(report);
     interception_.add_to(report);
+    // The registry's peak lacks the program's intercepted allocations.
+    if (!report.intercepted.empty())
+      report.totals.peak_bytes = std::max(report.totals.peak_bytes, statistics_.peak_bytes());
     report.staged = staging_.rows();
     report.messages = messages_.rows();
   } else {
@@ -60,6 +66,10 @@ Report Reporter::snapshot(bool recorded) const {
   std::ranges::sort(report.blocks, [](const BlockReport& a, const BlockReport& b) {
     return std::tie(b.peak_bytes, a.label, a.site) < std::tie(a.peak_bytes, b.label, b.site);
   });
+  std::ranges::stable_sort(report.suggestions, std::greater<>(),
+                           [](const Finding& each) { return std::pair(each.saved_seconds, each.seconds); });
+  std::ranges::copy_if(report.suggestions, std::back_inserter(report.findings),
+                       [](const Finding& each) { return each.waste <= Waste::PageableCopies; });
   std::ranges::sort(report.findings, [](const Finding& a, const Finding& b) {
     return std::tie(b.bytes, a.waste, a.site) < std::tie(a.bytes, b.waste, b.site);
   });

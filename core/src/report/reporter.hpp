@@ -3,14 +3,17 @@
 #include <twinmem/report.hpp>
 
 #include "report/block_statistics.hpp"
+#include "report/copy_statistics.hpp"
 #include "report/interception_statistics.hpp"
 #include "report/message_statistics.hpp"
 #include "report/staging_statistics.hpp"
+#include "report/unchanged_uploads.hpp"
+#include "report/wait_statistics.hpp"
 #include "tracking/residency.hpp"
 
 namespace twinmem::detail {
 
-/// Builds a `Report` from the statistics of the blocks, the pools and the totals. The class is thread-safe.
+/// Builds a `Report` from the statistics of the blocks, copies, waits and pools. The class is thread-safe.
 class Reporter {
  public:
   struct Sources {
@@ -23,12 +26,16 @@ class Reporter {
   explicit Reporter(const Sources& sources) : sources_(sources) {}
 
   BlockStatistics& statistics() { return statistics_; }
+  CopyStatistics& copies() { return copies_; }
+  UnchangedUploads& unchanged_uploads() { return unchanged_uploads_; }
+  WaitStatistics& waits() { return waits_; }
   InterceptionStatistics& interception() { return interception_; }
   StagingStatistics& staging() { return staging_; }
   MessageStatistics& messages() { return messages_; }
   Stats totals() const;
 
-  /// Unless statistics have been `recorded`, the report lists only the live blocks, by label.
+  /// Unless statistics have been `recorded`, the report lists only the live blocks, by label. The call makes
+  /// no CUDA call.
   Report snapshot(bool recorded) const;
   /// Prints the report to standard error.
   void print() const;
@@ -39,6 +46,9 @@ class Reporter {
 
   Sources sources_;
   BlockStatistics statistics_;
+  CopyStatistics copies_;
+  UnchangedUploads unchanged_uploads_;
+  WaitStatistics waits_;
   InterceptionStatistics interception_;
   StagingStatistics staging_;
   MessageStatistics messages_;

@@ -231,6 +231,7 @@ class CapturedAccesses::OfGraph final : public GraphPart {
     const LockedBlock locked(block);
     if (use.is_sync) {
       if (block.one_address()) return;
+      const SiteScope site(use.site);
       const std::size_t bytes = use.box ? use.box->shape.bytes() : range.size();
       const Transfer transfer = {use.side, {&range, 1}, nullptr, bytes, false, true};
       if (const auto observed = MirrorCopier::observe_copy(locked, transfer, stream)) observed->submitted();

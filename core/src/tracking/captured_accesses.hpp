@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/naming.hpp"
 #include "tracking/tracked_accesses.hpp"
 
 namespace twinmem::detail {
@@ -16,6 +17,7 @@ struct CapturedAccess {
   bool is_sync = false;
   std::optional<BoxCopy> box = {};  ///< It is set for a sync that copies only a box of its range.
   WrittenPart written = {};         ///< It is kept alive by its exchange while the graph can be launched.
+  CallSite site = current_site;     ///< While diagnostics are on, it is the line that the graph has recorded.
 };
 
 /// Tracks twinmem's own work on blocks when that work is captured. Capturing changes no block, so a `Graph`

@@ -166,6 +166,11 @@ void ExplicitSyncs::sync_batch(Side to, std::span<const BlockRange> parts, const
     batch.copies.push_back(locked.copy_to(to, part.range));
     return batch;
   };
+  const auto submit = [&](const PathBatch& batch) {
+    const auto observed = blocks_.observers().copying_batch(to, batch.path.host, batch.copies, stream);
+    copier_.copy(batch.path, batch.copies, stream);
+    if (observed) observed->submitted();
+  };
   std::size_t bytes = 0;
   try {
     const TraceSpan span(timeline_, name_of(to), "a batch", 0, stream);
@@ -175,11 +180,11 @@ void ExplicitSyncs::sync_batch(Side to, std::span<const BlockRange> parts, const
       bytes += part.range.size();
       // A full launch is submitted at once, so that the device copies while the host prepares the rest.
       if (stream && batch.path.host == HostMemory::Pinned && batch.copies.size() == max_copies_per_launch) {
-        copier_.copy(batch.path, batch.copies, stream);
+        submit(batch);
         batch.copies.clear();
       }
     }
-    for (const PathBatch& batch : batches) copier_.copy(batch.path, batch.copies, stream);
+    for (const PathBatch& batch : batches) submit(batch);
   } catch (...) {
     for (const BlockRange& part : parts) LockedBlock(part.block).assume_work_on_any_stream();
     throw;

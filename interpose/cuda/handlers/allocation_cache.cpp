@@ -66,17 +66,40 @@ Result AllocationCache::allocate(const Request& request, bool may_cache, Memory&
   } else if (const Result result = original(); result != Result::Success) {
     return result;
   }
-  call.count(
+  const detail::Clock::duration time = call.count(
       request.side == Side::Device ? InterceptedWork::DeviceAllocation : InterceptedWork::PinnedAllocation,
       allocation.has_value());
   const bool is_new = !allocation;
   if (is_new) allocation = make_entry(request, may_cache, memory);
   if (!allocation) return Result::Success;
   const bool has_new_mapping = is_new && allocation->address() == allocation->info.mapping_start;
-  allocation->observed = interception::ObservedAllocation::make(allocation->info.bytes);
+  allocation->observed = interception::ObservedAllocation::make(
+      request.side == Side::Device ? MemoryType::Device : MemoryType::Pinned, allocation->info.bytes, time);
+  if (allocation->observed && is_new) measure_link();
   table_.add_live(std::move(*allocation));
   if (has_new_mapping && table_.has_cached()) evict_if_device_is_nearly_full();
   return Result::Success;
+}
+
+void AllocationCache::measure_link() {
+  if (const std::shared_ptr<Context> context = contexts_.current())
+    interception::measure_link(context->measured_device());
+}
+
+void AllocationCache::observe(MemoryType type, Address address, std::size_t bytes,
+                              detail::Clock::duration time) {
+  constexpr unsigned flags_of_no_request = ~0U;
+  PointerInfo info = {};
+  info.buffer_id = buffer_id_of(address);
+  info.start = address;
+  info.bytes = info.mapping_bytes = bytes;
+  table_.add_live({.request = {Side::Device, bytes, 0, flags_of_no_request},
+                   .pitch = 0,
+                   .info = info,
+                   .context_id = 0,
+                   .may_be_cached = false,
+                   .observed = interception::ObservedAllocation::make(type, bytes, time)});
+  measure_link();
 }
 
 std::optional<Allocation> AllocationCache::take_cached(const Request& request) {
@@ -110,11 +133,20 @@ Result AllocationCache::free(Side side, Address address, Result (*original)(Addr
   // The entry leaves the table first, since the driver may give the address to another thread at once.
   std::optional<Allocation> allocation = table_.remove_live(side, address);
   if (!allocation || !still_exists(*allocation)) return original(hide_if_cached(address));
+  if (!allocation->observed) return cache_or_free(std::move(*allocation), original);
+  // A free waits for the device, and the driver does not say how much of its time that took.
+  Result result = Result::Success;
+  interception::observe_wait([&] { result = cache_or_free(std::move(*allocation), original); });
+  return result;
+}
+
+Result AllocationCache::cache_or_free(Allocation allocation, Result (*original)(Address)) {
+  const Address address = allocation.address();
   const std::shared_ptr<Context> context = contexts_.current();
-  if (context == nullptr) return update_after_driver_free(std::move(*allocation), original(address));
-  const Result result = try_to_cache(*allocation, *context)
+  if (context == nullptr) return update_after_driver_free(std::move(allocation), original(address));
+  const Result result = try_to_cache(allocation, *context)
                             ? Result::Success
-                            : update_after_driver_free(std::move(*allocation), original(address));
+                            : update_after_driver_free(std::move(allocation), original(address));
   if (result == Result::Success && table_.has_cached()) enforce_limits(*context);
   return result;
 }
@@ -212,6 +244,12 @@ void AllocationCache::set_label(Address address, std::string_view label) {
     if (allocation.address() == address) observed = allocation.observed;
   });
   if (observed) observed->set_label(label);
+}
+
+std::string_view AllocationCache::label_at(Address address) {
+  std::shared_ptr<detail::interception::ObservedAllocation> observed;
+  table_.change_live(address, [&](const Allocation& allocation) { observed = allocation.observed; });
+  return observed ? observed->label() : std::string_view();
 }
 
 }  // namespace twinmem::interpose::cuda

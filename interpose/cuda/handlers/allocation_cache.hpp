@@ -30,6 +30,9 @@ class AllocationCache {
   /// `may_cache` is false, the allocation is only shown in the report.
   Result allocate(const Request& request, bool may_cache, Memory& memory,
                   const std::function<Result()>& original);
+  /// Shows a stream-ordered or managed allocation, which the driver has made in `time`, in the report. It
+  /// will never be cached.
+  void observe(MemoryType type, Address address, std::size_t bytes, detail::Clock::duration time);
   /// Waits for the device as the driver's free does, and caches the allocation. Otherwise it calls
   /// `original`.
   Result free(Side side, Address address, Result (*original)(Address));
@@ -42,6 +45,8 @@ class AllocationCache {
   /// Makes the free of the allocation that holds the address go to the driver.
   void forbid_caching(Address address);
   void set_label(Address address, std::string_view label);
+  /// Returns the label of the allocation that holds the address, or no text.
+  std::string_view label_at(Address address);
 
   /// Returns the device memory that `trim` would free in the current context.
   std::size_t device_bytes_held();
@@ -54,6 +59,9 @@ class AllocationCache {
   std::optional<Allocation> take_cached(const Request& request);
   /// Returns the entry for an allocation that the driver has just made, or nothing if it needs none.
   std::optional<Allocation> make_entry(const Request& request, bool may_cache, const Memory& memory);
+  /// Frees an allocation that has left the table.
+  Result cache_or_free(Allocation allocation, Result (*original)(Address));
+  void measure_link();
   void evict_if_device_is_nearly_full();
   /// Updates the table after the driver's free has given `result`, and returns that result.
   Result update_after_driver_free(Allocation allocation, Result result);

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "cuda/handlers/context_device.hpp"
 #include "cuda/handlers/staging_buffers.hpp"
 
 namespace twinmem::interpose::cuda {
@@ -15,11 +16,12 @@ namespace twinmem::interpose::cuda {
 /// context, so the destructor makes no call. The class is thread-safe.
 class Context {
  public:
-  Context(ContextHandle handle, std::uint64_t id) : id_(id), staging_buffers_(handle) {}
+  Context(ContextHandle handle, std::uint64_t id) : id_(id), staging_buffers_(handle), measured_device_(id) {}
 
   /// A primary context keeps its handle across a reset, but gets a new id.
   std::uint64_t id() const { return id_; }
   StagingBufferPool& staging_buffers() { return staging_buffers_; }
+  ContextDevice& measured_device() { return measured_device_; }
 
   // The context must be current for these functions.
 
@@ -37,6 +39,7 @@ class Context {
 
   std::uint64_t id_;
   StagingBufferPool staging_buffers_;
+  ContextDevice measured_device_;
   std::once_flag stream_created_;
   NativeStream zeroing_stream_ = nullptr;
   std::atomic<Answer> free_waits_ = Answer::Unknown;

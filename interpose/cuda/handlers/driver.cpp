@@ -33,12 +33,15 @@ const char* find_functions(Driver& functions, FindOriginal* find_original) {
   find(functions.copy, "cuMemcpyAsync");
   find(functions.create_stream, "cuStreamCreate");
   find(functions.synchronize_stream, "cuStreamSynchronize");
+  find(functions.stream_id, "cuStreamGetId");
   find(functions.stream_is_capturing, "cuStreamIsCapturing");
   find(functions.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   find(functions.launch_host_function, "cuLaunchHostFunc");
   find(functions.create_event, "cuEventCreate");
   find(functions.record_event, "cuEventRecord");
   find(functions.synchronize_event, "cuEventSynchronize");
+  find(functions.elapsed_time, "cuEventElapsedTime");
+  find(functions.destroy_event, "cuEventDestroy_v2");
   return missing;
 }
 
@@ -92,6 +95,7 @@ PointerInfo pointer_info(Address address) noexcept {
     return {};
   info.is_known = true;
   info.is_plain_device_memory = type == device_memory && is_managed == 0;
+  info.is_pinned = type != device_memory && is_managed == 0;
   return info;
 }
 
@@ -99,6 +103,11 @@ std::uint64_t buffer_id_of(Address address) noexcept {
   std::uint64_t id = 0;
   void* value = &id;
   return driver().pointer_attributes(1, &buffer_id_attribute, &value, address) == Result::Success ? id : 0;
+}
+
+bool is_being_captured(NativeStream stream) noexcept {
+  int status = 0;
+  return driver().stream_is_capturing(stream, &status) != Result::Success || status != 0;
 }
 
 int relax_capture_mode() noexcept {

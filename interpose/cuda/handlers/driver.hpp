@@ -35,12 +35,15 @@ struct Driver {
   Result (*copy)(void* to, const void* from, std::size_t bytes, NativeStream stream);
   Result (*create_stream)(NativeStream* stream, unsigned flags);
   Result (*synchronize_stream)(NativeStream stream);
+  Result (*stream_id)(NativeStream stream, std::uint64_t* id);
   Result (*stream_is_capturing)(NativeStream stream, int* status);
   Result (*exchange_capture_mode)(int* mode);
   Result (*launch_host_function)(NativeStream stream, void (*function)(void*), void* data);
   Result (*create_event)(EventHandle* event, unsigned flags);
   Result (*record_event)(EventHandle event, NativeStream stream);
   Result (*synchronize_event)(EventHandle event);
+  Result (*elapsed_time)(float* milliseconds, EventHandle begin, EventHandle end);
+  Result (*destroy_event)(EventHandle event);
 };
 
 /// Finds the driver's functions at its first call. Returns false, and warns once, if the driver lacks one.
@@ -52,6 +55,7 @@ const Driver& driver() noexcept;
 struct PointerInfo {
   bool is_known;
   bool is_plain_device_memory;  ///< The memory is on a device, and is not managed.
+  bool is_pinned;               ///< The memory is pinned host memory.
   int device;
   std::uint64_t buffer_id;  ///< The driver gives each allocation an id that it never reuses.
   Address start;            ///< `start` and `bytes` give the allocation that holds the address.
@@ -64,6 +68,9 @@ struct PointerInfo {
 PointerInfo pointer_info(Address address) noexcept;
 /// Returns 0 unless an allocation holds the address.
 std::uint64_t buffer_id_of(Address address) noexcept;
+
+/// Also returns true if the driver cannot say.
+bool is_being_captured(NativeStream stream) noexcept;
 
 /// Puts the thread in relaxed capture mode, and returns the mode that it had.
 int relax_capture_mode() noexcept;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "cuda/handlers/allocation_cache.hpp"
+#include "cuda/handlers/observed_copy.hpp"
 #include "cuda/handlers/pageable_copier.hpp"
 
 namespace twinmem::interpose::cuda {
@@ -53,20 +54,63 @@ bool is_served_or_observed() {
   return !interception::is_call_for_twinmem() && (may_serve() || interception::is_observed());
 }
 
-/// Makes a call, and repeats it after freeing twinmem's idle memory if the driver has run out.
+bool is_observed_call() { return !interception::is_call_for_twinmem() && interception::is_observed(); }
+
+/// Makes a call, and repeats it after freeing twinmem's idle memory if the driver has run out. The report
+/// shows `request` if that fails too.
 template <class Call>
-Result retry_after_trimming(const Call& call) {
-  const Result result = call();
+Result retry_after_trimming(const Call& call,
+                            const detail::FailedRequest& request = {MemoryType::Device, 0}) {
+  Result result = call();
   if (result != Result::OutOfMemory) [[likely]] {
     return result;
   }
   state().cache.trim();
   if (!interception::is_call_for_twinmem()) interception::trim_pools();
-  return call();
+  result = call();
+  if (result == Result::OutOfMemory && is_observed_call()) interception::record_out_of_memory(request);
+  return result;
 }
 
 Result retry_if_out_of_memory(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
   return retry_after_trimming([&] { return original(TWINMEM_WORD_ARGUMENTS); });
+}
+
+/// The call's second argument is the size of the memory that it takes.
+template <MemoryType Type>
+Result retry_with_size(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  return retry_after_trimming([&] { return original(TWINMEM_WORD_ARGUMENTS); }, {Type, b});
+}
+
+/// These are the values of CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
+enum class DefaultStream : std::uint8_t { Legacy = 1, PerThread = 2 };
+
+NativeStream stream_or(DefaultStream default_stream, Word stream) {
+  return reinterpret_cast<NativeStream>(
+      stream != 0 ? stream : static_cast<Word>(default_stream));  // NOLINT(*-int-to-ptr)
+}
+
+/// Makes an allocation that the cache cannot serve, and shows it in the report. The call's first two
+/// arguments are where the address goes, and the size.
+template <MemoryType Type>
+Result allocate_uncached(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  if (!is_observed_call()) return retry_with_size<Type>(original, TWINMEM_WORD_ARGUMENTS);
+  interception::ObservedCall call("allocate", b);
+  const Result result = retry_with_size<Type>(original, TWINMEM_WORD_ARGUMENTS);
+  if (result != Result::Success || b == 0) return result;
+  const detail::Clock::duration time = call.count(detail::InterceptedWork::DeviceAllocation, false);
+  state().cache.observe(Type, *reinterpret_cast<Address*>(a), b, time);  // NOLINT(*-int-to-ptr)
+  return result;
+}
+
+/// A captured allocation belongs to its graph, and is not shown. `Position` is that of the stream among the
+/// arguments.
+template <std::size_t Position, DefaultStream Default>
+Result allocate_on_stream(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
+  const bool is_shown =
+      is_observed_call() && !is_being_captured(stream_or(Default, std::get<Position>(std::tie(a, b, c, d))));
+  return (is_shown ? allocate_uncached<MemoryType::Device>
+                   : retry_with_size<MemoryType::Device>)(original, TWINMEM_WORD_ARGUMENTS);
 }
 
 /// `call` makes the program's call in the driver, which writes through `address` and `pitch`.
@@ -75,7 +119,9 @@ Result allocate(const Request& request, Address* address, std::size_t* pitch, co
   if (address == nullptr || request.width == 0 || !is_served_or_observed()) return retry_after_trimming(call);
   AllocationCache::Memory memory;
   const auto original = [&] {
-    const Result result = retry_after_trimming(call);
+    const MemoryType type = request.side == Side::Device ? MemoryType::Device : MemoryType::Pinned;
+    const Result result =
+        retry_after_trimming(call, {type, request.width * std::max<std::size_t>(request.height, 1)});
     if (result == Result::Success) memory = {*address, pitch != nullptr ? *pitch : 0};
     return result;
   };
@@ -153,26 +199,40 @@ Result forbid_caching(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
   return query_address<Position>(original, TWINMEM_WORD_ARGUMENTS);
 }
 
-/// These are the values of CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
-enum class DefaultStream : std::uint8_t { Legacy = 1, PerThread = 2 };
+using CopyFunction = Result(Address to, Address from, std::size_t bytes, Word stream);
 
 template <Direction Way, DefaultStream Default>
-Result copy_on_stream(Result (*original)(Address, Address, std::size_t, NativeStream), Address to,
-                      Address from, std::size_t bytes, NativeStream stream) {
-  if (bytes < PageableCopier::min_bytes || !is_served_or_observed()) return original(to, from, bytes, stream);
-  auto* const default_stream =
-      reinterpret_cast<NativeStream>(static_cast<Word>(Default));  // NOLINT(*-int-to-ptr)
-  return state().copier.copy(
-      {to, from, bytes, Way, stream != nullptr ? stream : default_stream,
-       [&](std::size_t first_bytes) { return original(to, from, first_bytes, stream); }},
-      may_serve());
+Result copy(CopyFunction* original, Address to, Address from, std::size_t bytes, Word stream,
+            bool is_blocking) {
+  const bool is_large = bytes >= PageableCopier::min_bytes;
+  if (!(is_large ? is_served_or_observed() : is_observed_call())) return original(to, from, bytes, stream);
+  const CopyCall call = {
+      to, from, bytes, Way, stream_or(Default, stream), is_blocking, [&](std::size_t first_bytes) {
+        return original(to, from, first_bytes, stream);
+      }};
+  const auto submit = [&] {
+    return is_large ? state().copier.copy(call, may_serve()) : call.original(bytes);
+  };
+  return interception::is_observed() ? observe_copy(call, state().contexts, state().cache, submit) : submit();
+}
+
+template <Direction Way, DefaultStream Default>
+Result copy_on_stream(CopyFunction* original, Address to, Address from, std::size_t bytes, Word stream) {
+  return copy<Way, Default>(original, to, from, bytes, stream, false);
 }
 
 /// The driver's blocking copies take three arguments, and ignore the stream that follows them.
 template <Direction Way, DefaultStream Default>
-Result copy_blocking(Result (*original)(Address, Address, std::size_t, NativeStream), Address to,
-                     Address from, std::size_t bytes) {
-  return copy_on_stream<Way, Default>(original, to, from, bytes, nullptr);
+Result copy_blocking(CopyFunction* original, Address to, Address from, std::size_t bytes) {
+  return copy<Way, Default>(original, to, from, bytes, 0, true);
+}
+
+/// The driver's waits take a stream, an event, a context or no argument.
+Result wait_for_device(Result (*original)(Word), Word awaited) {
+  if (!is_observed_call()) return original(awaited);
+  Result result = Result::Success;
+  interception::observe_wait([&] { result = original(awaited); });
+  return result;
 }
 
 /// Each version of `cuCtxCreate` returns the context through its first parameter.

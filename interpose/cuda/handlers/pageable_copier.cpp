@@ -31,11 +31,6 @@ std::optional<Side> destination_of_pageable_copy(const CopyCall& call, int devic
   return std::nullopt;
 }
 
-bool is_being_captured(NativeStream stream) {
-  int status = 0;
-  return driver().stream_is_capturing(stream, &status) != Result::Success || status != 0;
-}
-
 /// Such a device copies pageable memory in place, which no staging beats.
 bool uses_host_page_tables(int device) {
   constexpr int attribute = 100;  // This is CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES.

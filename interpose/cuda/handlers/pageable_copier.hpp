@@ -16,6 +16,7 @@ struct CopyCall {
   std::size_t bytes;
   Direction direction;
   NativeStream stream;  ///< The default stream is CU_STREAM_LEGACY or CU_STREAM_PER_THREAD, and never null.
+  bool is_blocking;     ///< The call is one that takes no stream.
   /// Makes the program's call in the driver, for the first `bytes` of the copy.
   std::function<Result(std::size_t bytes)> original;
 };

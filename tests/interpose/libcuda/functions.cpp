@@ -11,6 +11,7 @@
 
 #undef cuDevicePrimaryCtxRelease
 #undef cuDevicePrimaryCtxReset
+#undef cuEventElapsedTime
 
 using namespace libcuda_double;  // NOLINT(google-build-using-namespace)
 
@@ -286,6 +287,10 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return call_unsafely([&] { return Machine::run(machine().stream(stream)), CUDA_SUCCESS; });
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  return call_in_context([&] { return *id = address_of(machine().stream(stream)), CUDA_SUCCESS; });
+}
+
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
   return call_in_context(
       [&] { return machine().submit(machine().stream(stream), [=] { function(data); }), CUDA_SUCCESS; });
@@ -306,6 +311,22 @@ CUresult cuEventSynchronize(CUevent event) {
   return call_unsafely([&] {
     if (event->stream != nullptr) Machine::run(machine().stream(event->stream), event->position);
     return CUDA_SUCCESS;
+  });
+}
+
+/// Each piece of work between the events counts as a millisecond.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent begin, CUevent end) {
+  return call_unsafely([&] {
+    if (machine().stream(end->stream)->finished < end->position) return CUDA_ERROR_NOT_READY;
+    return *milliseconds = static_cast<float>(end->position - begin->position), CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  return call([&] {
+    return machine().events.remove_if([&](const CUevent_st& each) { return &each == event; }) == 1
+               ? CUDA_SUCCESS
+               : CUDA_ERROR_INVALID_HANDLE;
   });
 }
 
