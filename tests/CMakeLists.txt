@@ -33,6 +33,7 @@ test_objects(conformance ${conformance_sources})
 target_link_libraries(conformance PRIVATE twinmem_internals)
 
 test_objects(diagnostics diagnostics/check_test.cpp diagnostics/report_test.cpp diagnostics/timeline_test.cpp)
+target_sources(diagnostics PRIVATE diagnostics/report_copies_test.cpp diagnostics/report_memory_test.cpp)
 target_link_libraries(diagnostics PRIVATE nlohmann_json::nlohmann_json)
 
 # Most of a test file's compile time is GoogleTest's headers.
@@ -41,7 +42,7 @@ set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BU
 set(backends ${PROJECT_SOURCE_DIR}/backends)
 test_program(unit_tests ${backends}/select.cpp
   unit/box_test.cpp unit/contention_test.cpp unit/heap_test.cpp unit/host_capacity_test.cpp unit/locks_test.cpp unit/adopter_test.cpp unit/pool_test.cpp unit/range_set_test.cpp
-  unit/range_tree_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
+  unit/memory_history_test.cpp unit/range_tree_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
 target_include_directories(unit_tests PRIVATE ${backends})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(unit_tests PRIVATE twinmem_core twinmem_host_backends twinmem_internals GTest::gtest_main)

@@ -14,7 +14,7 @@ function(fortran_program name width)
   add_executable(${program} ${name}_test.f90)
   twinmem_target(${program})
   set_target_properties(${program} PROPERTIES Fortran_MODULE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${program}_modules)
-  target_compile_options(${program} PRIVATE -O0)
+  target_compile_options(${program} PRIVATE -O0 -g)
   target_link_libraries(${program} PRIVATE fortran_checks${width} twinmem::fortran ${ARGN})
 endfunction()
 

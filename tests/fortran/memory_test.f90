@@ -40,6 +40,7 @@ program memory_test
   call batches_fills_and_copies()
   call owners_give_arrays()
   call members_attach()
+  call the_report_has_lines()
   call graphs_replay()
   call twinmem_stream_destroy(stream)
   call twinmem_get_stats(stats)
@@ -72,6 +73,29 @@ contains
     call twinmem_set_device(far, stat)
     call expect(stat /= 0 .and. warnings == 1, 'a device beyond 32 bits')
   end subroutine
+
+  subroutine the_report_has_lines()
+    integer, pointer :: u(:)
+    character(:), allocatable :: text
+    call twinmem_allocate(u, [1], [9], label='lines')
+    call twinmem_to_host(u, stream)
+    call twinmem_stream_wait(stream)
+    call twinmem_report(text)
+    call expect(line_after(text, 'lines') > 0, 'the line of an allocation')
+    call expect(line_after(text(index(text, 'lines'):), 'copied by') == line_after(text, 'lines') + 1, 'the line of a copy')
+    call expect(line_after(text, 'Waited for the device') > 0, 'the line of a wait')
+    call twinmem_deallocate(u)
+  end subroutine
+
+  ! Returns the number of the first line of this file that the text names after the heading, or 0.
+  integer function line_after(text, heading) result(line)
+    character(*), intent(in) :: text, heading
+    character(*), parameter :: file = ' memory_test.f90:'
+    character(:), allocatable :: rest
+    line = 0
+    rest = text(index(text, heading):)
+    if (index(rest, file) > 0) read (rest(index(rest, file) + len(file):), *) line
+  end function
 
   subroutine arrays_resize_on_both_sides()
     integer, pointer :: u(:, :), part(:, :)

@@ -11,7 +11,10 @@ target_link_options(libcuda_double PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(libcuda_double PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${double_folder} CXX_VISIBILITY_PRESET default)
 
-test_objects(intercepted allocation_test.cpp copy_test.cpp driver_program.cpp lookup_test.cpp with_twinmem_test.cpp)
+test_objects(intercepted allocation_test.cpp copy_test.cpp driver_program.cpp lookup_test.cpp report_test.cpp
+  with_twinmem_test.cpp)
+# The report names an allocation by the lines of its call stack.
+target_compile_options(intercepted PRIVATE -g1)
 target_include_directories(intercepted PRIVATE ${PROJECT_SOURCE_DIR}/interpose)
 target_link_libraries(intercepted PRIVATE cuda_driver_header)
 set_target_properties(intercepted PROPERTIES UNITY_BUILD ON)
@@ -53,6 +56,7 @@ endif()
 
 test_objects(launched_objects launched.cpp)
 target_link_libraries(launched_objects PRIVATE cuda_driver_header)
+target_compile_options(launched_objects PRIVATE -g1)
 foreach(program launched launched_with_asan)
   add_executable(${program} $<TARGET_OBJECTS:launched_objects>)
   target_link_libraries(${program} PRIVATE libcuda_double ${CMAKE_DL_LIBS})

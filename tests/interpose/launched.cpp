@@ -18,7 +18,8 @@ struct SpaceHandle {
   std::array<char, 64> name;
 };
 
-int main() {
+/// With an argument, the program dies of a failed allocation in its last step.
+int main(int argc, char** /*argv*/) {
   constexpr std::size_t bytes = 3 << 20U;
   CUcontext context = nullptr;
   if (cuDevicePrimaryCtxRetain(&context, 0) != CUDA_SUCCESS || cuCtxSetCurrent(context) != CUDA_SUCCESS)
@@ -32,6 +33,8 @@ int main() {
       if (allocated == nullptr) return 3;
       reinterpret_cast<Allocated*>(allocated)({"Cuda"}, "pressure", view, bytes);
     }
+    if (CUdeviceptr more = 0; argc > 1 && step == 9 && cuMemAlloc_v2(&more, bytes << 20U) != CUDA_SUCCESS)
+      std::_Exit(5);
     if (cuMemFree_v2(view) != CUDA_SUCCESS) return 4;
   }
 }

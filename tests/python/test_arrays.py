@@ -159,6 +159,18 @@ def test_the_report_is_data_and_a_table():
         assert "prüfen <1>" in twinmem.report_table()
 
 
+def test_the_report_has_the_lines_of_the_script():
+    twinmem.start_report()
+    first = sys._getframe().f_lineno + 1
+    with twinmem.Array(1000, label="lines") as u:
+        u.to_host()
+        rows = [row.split() for row in twinmem.report_table().splitlines()]
+    assert ["lines", f"test_arrays.py:{first}"] in [row[:2] for row in rows]
+    if twinmem.backend() != "cpu":
+        assert [f"test_arrays.py:{first + 1}", "lines", "down"] in [row[:3] for row in rows]
+        assert [f"test_arrays.py:{first + 1}", "1"] in [row[:2] for row in rows]  # This row is the wait.
+
+
 def test_cpp_in_the_process_has_the_same_registry():
     library = ctypes.CDLL("libtwinmem.so.4")
     library.twinmem_device_ptr.restype = ctypes.c_void_p
