@@ -4,6 +4,7 @@
 #include <cxxabi.h>
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <link.h>
 #include <sys/auxv.h>
 #include <unwind.h>
 
@@ -20,6 +21,7 @@
 #include <vector>
 
 #include "base/locks.hpp"
+#include "base/scope_exit.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -62,6 +64,23 @@ bool is_library_function(std::string_view name) {
   const std::string_view qualified = name.substr(0, name.find_first_of("<("));
   return starts_with_any(qualified.substr(qualified.rfind(' ') + 1), starts);
 }
+
+/// Returns a function's name without its parameters, which can fill several lines.
+std::string short_name(std::string_view name) {
+  std::string text;
+  int depth = 0;
+  for (const char c : name) {
+    if (c == '(') ++depth;
+    // Dropping "(anonymous namespace)" must not leave two "::" in a row, or one at the start.
+    if (depth == 0 && (c != ':' || !(text.empty() || text.ends_with("::")))) text += c;
+    if (c == ')' && depth != 0) --depth;
+  }
+  if (text.ends_with(" const")) text.resize(text.rfind(' '));
+  return text;
+}
+
+/// While this is set, `__wrap_dl_iterate_phdr` skips the runtime binaries.
+thread_local constinit bool is_reading_binaries = false;
 
 /// Maps instructions to the program's lines, and remembers the answers. The class is thread-safe.
 class LineTable {
@@ -124,6 +143,8 @@ class LineTable {
   void read_binaries() {
     state_ = backtrace_create_state(nullptr, 0, ignore_error, nullptr);
     if (state_ == nullptr) throw std::bad_alloc();
+    is_reading_binaries = true;
+    const ScopeExit end_reading([] { is_reading_binaries = false; });
     // A static twinmem with debug information is recognised by the folder of its sources.
     for (const auto& [file, line] : lines_at(reinterpret_cast<std::uintptr_t>(&program_lines))) {
       if (const std::size_t core = file.rfind("core/src/base/"); core != std::string::npos)
@@ -151,6 +172,7 @@ class LineTable {
     if (!lines.empty()) return frame;
     std::string name = function_at(instruction);
     if (is_library_function(name)) return frame;
+    name = short_name(name);
     if (name.empty()) {
       name = fmt::format("{}+{:#x}", base_name(binary.dli_fname),
                          instruction - reinterpret_cast<std::uintptr_t>(binary.dli_fbase));
@@ -198,6 +220,25 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* data) try {
 }
 
 }  // namespace
+
+// libbacktrace reads every binary that `dl_iterate_phdr` lists, which takes 0.2 s where the C library's debug
+// information is installed. The shared twinmem is linked so that its calls of that function come here.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker chooses the
+// names
+using BinaryVisitor = int(dl_phdr_info* binary, std::size_t size, void* data);
+extern "C" [[gnu::weak, gnu::visibility("default")]] int __real_dl_iterate_phdr(BinaryVisitor* visit,
+                                                                                void* data);
+
+extern "C" int __wrap_dl_iterate_phdr(BinaryVisitor* visit, void* data) {
+  if (!is_reading_binaries) return __real_dl_iterate_phdr(visit, data);
+  std::pair original(visit, data);
+  const auto visit_unless_runtime = [](dl_phdr_info* binary, std::size_t size, void* passed) {
+    const auto& [function, argument] = *static_cast<decltype(original)*>(passed);
+    return is_runtime_binary(binary->dlpi_name) ? 0 : function(binary, size, argument);
+  };
+  return __real_dl_iterate_phdr(visit_unless_runtime, &original);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
 
 std::size_t program_lines(std::span<CallSite> lines) noexcept {
   if (lines.empty()) return 0;
