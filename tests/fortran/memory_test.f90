@@ -90,7 +90,7 @@ contains
   ! Returns the number of the first line of this file that the text names after the heading, or 0.
   integer function line_after(text, heading) result(line)
     character(*), intent(in) :: text, heading
-    character(*), parameter :: file = ' memory_test.f90:'
+    character(*), parameter :: file = 'memory_test.f90:'
     character(:), allocatable :: rest
     line = 0
     rest = text(index(text, heading):)
