@@ -189,8 +189,8 @@ void CopyStatistics::measure_link(MeasuredDevice& device) noexcept try {
   const std::optional<LinkReport> link = device.measure_link();
   const std::scoped_lock lock(mutex_);
   link_ = link;
-} catch (
-    const std::exception&) {  // NOLINT(bugprone-empty-catch): the program's own calls report a failed device
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  // The program's own calls report a device that has failed.
 }
 
 void CopyStatistics::add_to(Report& report) const {
@@ -205,8 +205,10 @@ void CopyStatistics::add_to(Report& report) const {
     if (figures.large_pageable.copies != 0) report.suggestions.push_back(pageable_copies(row, link_));
     if (figures.streaks != 0) report.suggestions.push_back(small_copies(row, link_));
   }
-  std::ranges::stable_sort(report.transfers, std::greater<>(),
-                           [](const TransferReport& row) { return row.all.bytes; });
+  std::ranges::sort(report.transfers, [](const TransferReport& a, const TransferReport& b) {
+    return std::tie(b.all.bytes, a.site, a.label, a.direction) <
+           std::tie(a.all.bytes, b.site, b.label, b.direction);
+  });
 }
 
 }  // namespace twinmem::detail

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <map>
 #include <span>
+#include <tuple>
 
 #include "report/row_table.hpp"
 
 namespace twinmem::detail {
+
+bool MemoryHistory::is_larger(const Share& a, const Share& b) {
+  return std::tie(b.bytes, a.holder) < std::tie(a.bytes, b.holder);
+}
 
 void MemoryHistory::reserve_holders(std::size_t count) {
   closed_.reserve(most_intervals);
@@ -79,7 +84,7 @@ std::vector<MemoryHolder> MemoryHistory::holders_at(Moment moment, const Describ
   for (std::size_t holder = 0; holder < holders_.size(); ++holder) {
     if (const std::size_t bytes = bytes_at(moment, holders_[holder])) shares.push_back({holder, bytes});
   }
-  std::ranges::stable_sort(shares, std::greater<>(), &Share::bytes);
+  std::ranges::sort(shares, is_larger);
   std::vector<MemoryHolder> holders;
   for (const Share& share : shares) {
     if (holders.size() < most_holders) {
@@ -100,8 +105,10 @@ std::vector<MemorySeries> MemoryHistory::series(const Describe& describe) const 
       if (bytes != 0) highest[holder] = std::max(highest[holder], bytes);
     }
   }
-  std::vector<std::pair<std::size_t, std::size_t>> shown(highest.begin(), highest.end());
-  std::ranges::stable_sort(shown, std::greater<>(), &std::pair<std::size_t, std::size_t>::second);
+  std::vector<Share> shown;
+  shown.reserve(highest.size());
+  for (const auto& [holder, bytes] : highest) shown.push_back({holder, bytes});
+  std::ranges::sort(shown, is_larger);
   shown.resize(std::min(shown.size(), most_series));
 
   MemorySeries others = {{std::string(label_of_others), {}, {}}, {}};

@@ -56,6 +56,8 @@ class MemoryHistory {
 
   static constexpr std::size_t most_intervals = 512;
 
+  /// Orders shares by their bytes, and equal ones by their holders.
+  static bool is_larger(const Share& a, const Share& b);
   void mark(Moment moment) noexcept { ++marks_[moment]; }
   std::size_t bytes_at(Moment moment, const Holder& holder) const noexcept;
   /// Returns the holder's bytes, for the caller to change.

@@ -66,8 +66,8 @@ Report Reporter::snapshot(bool recorded) const {
   std::ranges::sort(report.blocks, [](const BlockReport& a, const BlockReport& b) {
     return std::tie(b.peak_bytes, a.label, a.site) < std::tie(a.peak_bytes, b.label, b.site);
   });
-  std::ranges::stable_sort(report.suggestions, std::greater<>(),
-                           [](const Finding& each) { return std::pair(each.saved_seconds, each.seconds); });
+  std::ranges::sort(report.suggestions, std::greater<>(),
+                    [](const Finding& each) { return std::pair(each.saved_seconds, each.seconds); });
   std::ranges::copy_if(report.suggestions, std::back_inserter(report.findings),
                        [](const Finding& each) { return each.waste <= Waste::PageableCopies; });
   std::ranges::sort(report.findings, [](const Finding& a, const Finding& b) {

@@ -50,7 +50,7 @@ void WaitStatistics::add_to(Report& report) const {
   for (const auto& [thread, latest] : latest_)
     report.waits[latest.row->index].overlap_seconds +=
         in_seconds(std::min(Clock::now() - latest.end, latest.waited));
-  std::ranges::stable_sort(report.waits, std::greater<>(), &WaitReport::seconds);
+  std::ranges::sort(report.waits, std::greater<>(), &WaitReport::seconds);
   for (const WaitReport& row : report.waits) {
     if (row.seconds >= std::max(1e-3, report.seconds / 100)) report.suggestions.push_back(long_waits(row));
   }

@@ -86,8 +86,8 @@ Result retry_with_size(DriverFunction* original, TWINMEM_WORD_PARAMETERS) {
 enum class DefaultStream : std::uint8_t { Legacy = 1, PerThread = 2 };
 
 NativeStream stream_or(DefaultStream default_stream, Word stream) {
-  return reinterpret_cast<NativeStream>(
-      stream != 0 ? stream : static_cast<Word>(default_stream));  // NOLINT(*-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<NativeStream>(stream != 0 ? stream : static_cast<Word>(default_stream));
 }
 
 /// Makes an allocation that the cache cannot serve, and shows it in the report. The call's first two
