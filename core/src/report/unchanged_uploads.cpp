@@ -37,9 +37,9 @@ std::optional<UnchangedUploads::Sample> UnchangedUploads::count(const Upload& up
   add_copies(row.figures.repeats, {1, upload.bytes});
   if (++target.repeats < target.next_compared) return std::nullopt;
   // Each row gets one comparison whatever the others have cost.
-  const bool is_first = row.figures.compared == 0 && target.last_compared == 0;
-  if (!is_first && static_cast<double>(charged_bytes_) >
-                       free_bytes + (bytes_per_second_of_run * in_seconds(Clock::now() - start_)))
+  if (row.figures.has_been_sampled &&
+      static_cast<double>(charged_bytes_) >
+          free_bytes + (bytes_per_second_of_run * in_seconds(Clock::now() - start_)))
     return std::nullopt;
   return Sample{&row, key, (target.repeats - target.last_compared) * upload.bytes};
 }
@@ -48,6 +48,7 @@ void UnchangedUploads::note_started(const Sample& sample, std::size_t bytes) {
   constexpr std::size_t cost_of_host_function = 256 * kib;
   const std::scoped_lock lock(mutex_);
   charged_bytes_ += bytes + cost_of_host_function;
+  sample.row->figures.has_been_sampled = true;
   const auto found = targets_.find(sample.target);
   if (found == targets_.end()) return;
   Target& target = found->second;

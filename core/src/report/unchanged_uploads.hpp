@@ -42,7 +42,8 @@ class UnchangedUploads {
  private:
   struct Figures {
     CopyCount repeats;
-    std::size_t compared = 0;
+    bool has_been_sampled = false;
+    std::size_t compared = 0;  ///< A comparison counts once its result is known.
     CopyCount unchanged;
     /// A comparison stands for its target's repeats since the one before. These sum the bytes of those.
     std::size_t sampled_bytes = 0, sampled_unchanged_bytes = 0;
