@@ -12,6 +12,7 @@ void ExchangeMeter::set_schedule(std::size_t stage, const Schedule& schedule, co
     const WaitMeasure measure = transport->wait_measure(schedule.mode);
     for (const PeerMessages& peer : messages.peers) {
       if (peer.rank >= comm.size) continue;  // That message only saves this rank's own terms of a sum.
+      if (peer.rank == comm.rank && peer.out.bytes == 0) continue;
       peers.push_back({peer.rank,
                        &plan_.peer(comm.handle, peer.rank, mpi::name_of(transport->kind()), measure),
                        peer.out.bytes, measure != WaitMeasure::None});
