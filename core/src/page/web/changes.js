@@ -25,7 +25,7 @@ function messageChanges(records, { late, seconds }) {
       where,
       place: () => `${where} ${late.length === 1 ? "was" : "were"} late. `,
       advice: "Move work from there to the other ranks, or find what slows it.",
-      evidence: `${latenessEvidence(late[0])} The difference is the most that this could save.`,
+      evidence: `${latenessEvidence(late[0])} No more than the difference of the two waits could be saved.`,
     }];
   }
   // The stream of a bound exchange may have run other work while its messages were on their way.
@@ -71,7 +71,7 @@ function changesSection(records, job) {
   return [
     element("p.answer", answer),
     table([
-      ["Could save", (row) => secondsText(row.seconds), "figure"],
+      ["Could\u00a0save", (row) => secondsText(row.seconds), "figure"],
       ["Where", (row) => row.where],
       ["What to change, and what was measured", (row) => [row.advice, element("div.note", row.evidence)], "wide"],
     ], changes, 4),

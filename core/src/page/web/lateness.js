@@ -5,29 +5,32 @@
 // call counts for every other rank that has made one.
 "use strict";
 
-/** Returns `{rank, ownWait, waitedFor, lateness}` for each rank with a report or a waiting peer, latest first. */
+/**
+ * Returns `{rank, ownWait, waitedFor, waiter, lateness}` for each rank that has messages or is waited for, latest
+ * first. `waiter` is the entry of the rank that has waited `waitedFor`, and `ownWait` is null if it is unknown.
+ */
 function latenessOfRanks(records) {
   const ranks = new Map();
   const entryOf = (rank) => {
     if (!ranks.has(rank)) ranks.set(rank, { rank, ownWait: null, inCollectives: 0, waitedFor: 0 });
     return ranks.get(rank);
   };
+  const addWait = (waiter, entry, seconds) => {
+    const waitedFor = seconds + (entry.inCollectives > 0 ? waiter.inCollectives : 0);
+    if (waiter !== entry && waitedFor > entry.waitedFor) Object.assign(entry, { waitedFor, waiter, directWait: seconds });
+  };
   for (const { rank, report } of records) {
     if (report.messages.length === 0) continue;
     entryOf(rank).ownWait = sum(report.messages, (row) => row.wait_seconds);
     entryOf(rank).inCollectives = sum(report.messages, (row) => row.collective_wait_seconds);
   }
-  const mostInCollectives = largestFirst([...ranks.values()], (entry) => entry.inCollectives).slice(0, 2);
-  for (const entry of ranks.values()) {
-    if (entry.inCollectives > 0) entry.waitedFor = mostInCollectives.find((other) => other !== entry)?.inCollectives ?? 0;
+  for (const waiter of largestFirst([...ranks.values()], (entry) => entry.inCollectives).slice(0, 2)) {
+    for (const entry of ranks.values()) addWait(waiter, entry, 0);
   }
   for (const { rank, report } of records) {
-    const peers = report.messages.flatMap((row) => row.peers).filter((peer) => peer.rank >= 0 && peer.rank !== rank);
-    for (const rows of groupsOf(peers, (peer) => peer.rank)) {
-      const entry = entryOf(rows[0].rank);
-      const inCollectives = entry.inCollectives > 0 ? entryOf(rank).inCollectives : 0;
-      entry.waitedFor = Math.max(entry.waitedFor, inCollectives + sum(rows, (peer) => peer.wait_seconds ?? 0));
-    }
+    const peers = report.messages.flatMap((row) => row.peers).filter((peer) => peer.rank >= 0);
+    for (const rows of groupsOf(peers, (peer) => peer.rank))
+      addWait(entryOf(rank), entryOf(rows[0].rank), sum(rows, (peer) => peer.wait_seconds ?? 0));
   }
   const all = [...ranks.values()].map((entry) => ({ ...entry, lateness: entry.waitedFor - (entry.ownWait ?? 0) }));
   return largestFirst(all, (entry) => entry.lateness);
@@ -46,7 +49,9 @@ function lateRanksText(late) {
   return ranksText(late.map((entry) => entry.rank).sort((a, b) => a - b));
 }
 
-function latenessEvidence({ rank, ownWait, waitedFor }) {
-  const own = ownWait === null ? "Its own waits are not on this page." : `It waited ${secondsText(ownWait)} itself.`;
-  return `Another rank waited ${secondsText(waitedFor)} for rank ${rank}, or in collective calls. ${own}`;
+function latenessEvidence({ rank, ownWait, waitedFor, directWait, waiter }) {
+  const own = ownWait === null ? "whose own waits are not on this page" : `which itself waited ${secondsText(ownWait)}`;
+  const shared = directWait > 0.9 * waitedFor ? "" :
+    ` That counts ${secondsText(waitedFor - directWait)} in which rank ${waiter.rank} waited for no one peer, as in a collective call.`;
+  return `Rank ${waiter.rank} waited ${secondsText(waitedFor)} for rank ${rank}, ${own}.${shared}`;
 }

@@ -65,7 +65,7 @@ function pageElements(records) {
   document.title = title;
   return [
     element("h1", title),
-    element("p", `${countOf(job.ranks, "rank")}, ${secondsText(job.seconds)} from twinmem's start to its end.`,
+    element("p", `The run took ${secondsText(job.seconds)} on ${countOf(job.ranks, "rank")}, from its first use of twinmem.`,
       records.length > 1 ? rankChooser(records, chosen) : null),
     warnings(records, job),
     questions.map(([id, question, answer]) =>

@@ -28,7 +28,7 @@ function latenessPlot(lateness) {
   const shown = lateness.slice(0, most).sort((a, b) => a.rank - b.rank);
   const made = secondsPlot("The waits of each rank", shown.map((entry) => `rank ${entry.rank}`), [
     { name: "It waited for others", seconds: shown.map((entry) => entry.ownWait) },
-    { name: "Another rank waited for it, or in collective calls", seconds: shown.map((entry) => entry.waitedFor) },
+    { name: "Another rank waited for it", seconds: shown.map((entry) => entry.waitedFor) },
   ]);
   return [made, made && lateness.length > most ? element("p.note", `The plot shows the ${most} latest ranks.`) : null];
 }

@@ -65,7 +65,7 @@ function secondsPlot(description, labels, series) {
     label: name,
     data: seconds,
     backgroundColor: plotColours[index],
-    maxBarThickness: 40,
+    categoryPercentage: Math.min(0.8, 0.1 * labels.length),
   }));
   const scales = { x: { grid: { display: false } }, y: { min: 0, ticks: { maxTicksLimit: 6, callback: secondsText } } };
   return plot(description, "bar", { labels, datasets }, scales, secondsText, (item) => item.label);
