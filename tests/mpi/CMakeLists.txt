@@ -72,7 +72,7 @@ if(TWINMEM_ENABLE_NCCL AND TWINMEM_SHARED)
   target_compile_definitions(old_nccl_double PRIVATE TEST_NCCL_ONLY_BLOCKS)
   set(with_nccl TWINMEM_NCCL_LIBRARY=$<TARGET_FILE:nccl_double>)
   foreach(ranks 1 2 3 8)
-    mpi_test(sim.nccl.${ranks} sim ${ranks} "${bound}:Migration.Conserves*:IndexPlan.From*:Nccl.*"
+    mpi_test(sim.nccl.${ranks} sim ${ranks} "${bound}:Migration.Conserves*:IndexPlan.From*:MessageReport.*:Nccl.*"
       ENVIRONMENT ${with_nccl} TEST_NCCL=1 TWINMEM_SIM_DEVICES=${ranks} TEST_PROGRAMS=8)
   endforeach()
   twinmem_label_repeats(mpi.sim.nccl.8)

@@ -1,6 +1,7 @@
 // Tests exchanges with the captures and the pinned memory that a program makes with CUDA's own calls.
 #include <cuda_runtime_api.h>
 
+#include "mpi/message_costs.hpp"
 #include "mpi/relay.hpp"
 
 namespace twinmem::test {
@@ -8,7 +9,9 @@ namespace {
 
 TEST(UsersCapture, ReplaysABoundExchange) {
   if (!on_backend("cuda")) GTEST_SKIP();
+  start_report();
   on_each_transport([](Transport transport) {
+    const std::size_t rounds_before = cost_of("HaloPlan::bind").calls;
     Relay relay({.transport = transport});
     mpi::BoundExchange halo = relay.bind();
     if (binding_blocks(relay.plan)) GTEST_SKIP() << "bound exchanges block here";
@@ -25,6 +28,9 @@ TEST(UsersCapture, ReplaysABoundExchange) {
     halo.enqueue(stream);
     EXPECT_TRUE(relay.is_after(8));
     halo.check();
+    if (world_size() > 1) {
+      EXPECT_EQ(cost_of("HaloPlan::bind").calls - rounds_before, 8U);
+    }
     EXPECT_EQ(cudaGraphExecDestroy(step), cudaSuccess);
     EXPECT_EQ(cudaGraphDestroy(captured), cudaSuccess);
   });
