@@ -61,10 +61,10 @@ class PageFile::LockedFile {
     return static_cast<std::size_t>(status.st_size);
   }
 
-  std::string first_bytes(std::size_t most) const {
+  std::string read(std::size_t offset, std::size_t most) const {
     std::string text(std::min(most, size()), '\0');
     for (std::size_t done = 0; done < text.size();) {
-      const ssize_t count = pread(file_, &text[done], text.size() - done, static_cast<off_t>(done));
+      const ssize_t count = pread(file_, &text[done], text.size() - done, static_cast<off_t>(offset + done));
       if (count < 0 && errno != EINTR) throw_last_error();
       if (count == 0) text.resize(done);
       done += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
@@ -72,7 +72,7 @@ class PageFile::LockedFile {
     return text;
   }
 
-  void append(std::string_view text) const {
+  void write(std::string_view text) const {
     while (!text.empty()) {
       const ssize_t count = ::write(file_, text.data(), text.size());
       if (count < 0 && errno != EINTR) throw_last_error();
@@ -80,8 +80,15 @@ class PageFile::LockedFile {
     }
   }
 
-  void cut_to(std::size_t bytes) const {
-    if (ftruncate(file_, static_cast<off_t>(bytes)) != 0) throw_last_error();
+  /// The object no longer appends after this call.
+  void overwrite(std::size_t offset, std::string_view text) const {
+    if (fcntl(file_, F_SETFL, 0) != 0 || lseek(file_, static_cast<off_t>(offset), SEEK_SET) < 0)
+      throw_last_error();
+    write(text);
+  }
+
+  void clear() const {
+    if (ftruncate(file_, 0) != 0) throw_last_error();
   }
 
  private:
@@ -99,12 +106,12 @@ template <class Work>
 void PageFile::with_page(const Work& work) {
   try {
     const LockedFile file(path_);
-    const Job::Mark mark = mark_in(file.first_bytes(2 * before_mark.size() + 32));
+    const Job::Mark mark = mark_in(file.read(0, before_mark.size() + 64));
     if (launch_.ranks <= 1 || !job_.has_made(mark)) {
       const Job::Mark own = job_.new_mark();
-      file.cut_to(0);
-      file.append(fmt::format("{}{} {} -->\n{}", before_mark, own.id, own.made_at, page_template()));
-      has_record_ = false;
+      file.clear();
+      file.write(fmt::format("{}{} {} -->\n{}", before_mark, own.id, own.made_at, page_template()));
+      line_.reset();
     }
     work(file);
   } catch (const Error& error) {
@@ -132,23 +139,23 @@ std::string PageFile::start_of_record() const {
   return fmt::format(R"(<script type="application/json" data-rank="{}">)", launch_.rank);
 }
 
-void PageFile::remove_own_record(const LockedFile& file) const {
-  const std::string page = file.first_bytes(most_bytes);
-  const std::size_t start = page.rfind(start_of_record());
-  const std::size_t end = page.find('\n', start);
-  if (end == std::string::npos) return;
-  file.cut_to(start);
-  file.append(std::string_view(page).substr(end + 1));
-}
-
 void PageFile::put(std::string_view record, bool has_failed) {
-  const std::string line = fmt::format("{}{}{}", start_of_record(), record, end_of_record);
+  const std::string start = start_of_record();
+  const auto line_with = [&](std::size_t room) {
+    return fmt::format("{}{}{}{}", start, record, std::string(room - record.size(), ' '), end_of_record);
+  };
   with_page([&](const LockedFile& file) {
-    // The page shows a rank's last record. A rank that is killed while it removes its earlier one loses those
-    // of other ranks, so it does that only once the room matters.
-    if (has_record_ && file.size() > mib / 2) remove_own_record(file);
-    has_record_ = file.size() + line.size() <= most_bytes - (has_failed ? 0 : kept_for_failures);
-    if (has_record_) file.append(line);
+    if (line_ && record.size() <= line_->room && file.read(line_->offset, start.size()) == start)
+      return file.overwrite(line_->offset, line_with(line_->room));
+    // The spare room lets a rank's record at exit replace the one from `finalize`. If a record has outgrown
+    // its line, that line stays, and the page shows the later one.
+    const std::size_t spare = (record.size() / 8) + 256;
+    const std::size_t room = std::max(record.size(), std::min(record.size() + spare, share(has_failed)));
+    const std::string line = line_with(room);
+    const std::size_t offset = file.size();
+    if (offset + line.size() > most_bytes - (has_failed ? 0 : kept_for_failures)) return;
+    file.write(line);
+    line_ = {offset, room};
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,17 +31,21 @@ class PageFile {
 
  private:
   class LockedFile;
+  /// Locates this rank's line. No rank ever moves another's.
+  struct Line {
+    std::size_t offset;
+    std::size_t room;  ///< is the size of the largest record that fits
+  };
 
   /// Calls `work` with the locked file, which is this job's page by then.
   template <class Work>
   void with_page(const Work& work);
-  void remove_own_record(const LockedFile& file) const;
   std::string start_of_record() const;
 
   std::string path_;
   LauncherRank launch_;
   Job job_;
-  bool has_record_ = false;
+  std::optional<Line> line_;
 };
 
 }  // namespace twinmem::detail
