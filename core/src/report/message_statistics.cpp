@@ -46,9 +46,9 @@ std::vector<MessageReport> MessageStatistics::rows() const {
     for (const auto& [name, peer] : peers->second)
       row.peers.push_back(
           {name.first, std::string(name.second), peer.bytes_sent, peer.wait.seconds(), peer.measure});
-    std::ranges::stable_sort(row.peers, costs_more);
+    std::ranges::sort(row.peers, costs_more);
   }
-  std::ranges::stable_sort(rows, costs_more);
+  std::ranges::sort(rows, costs_more);
   return rows;
 }
 
