@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/host_capacity.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/process.hpp"
 #include "base/program_lines.hpp"
 #include "base/warnings.hpp"

@@ -4,6 +4,8 @@
 
 #include <twinmem/error.hpp>
 
+#include "core/runtime.hpp"
+
 namespace twinmem::mpi::detail {
 
 Failure Failure::of(int rank, std::string_view cause, Kind kind) noexcept {
@@ -34,7 +36,10 @@ Failure Failure::of_current_exception(int rank) noexcept {
 }
 
 void Failure::throw_as(const std::string& message) const {
-  if (kind == Kind::OutOfMemory) throw OutOfMemory(message);
+  if (kind == Kind::OutOfMemory) {
+    write_page(Ending::OutOfMemory);  // Every rank throws this, and may die of it.
+    throw OutOfMemory(message);
+  }
   if (kind == Kind::InvalidPointer) throw InvalidPointer(message);
   throw Error(message);
 }

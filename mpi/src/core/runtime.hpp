@@ -62,6 +62,7 @@ using twinmem::detail::StreamId;
 using twinmem::detail::StreamMemOp;
 using twinmem::detail::StreamRef;
 using twinmem::detail::SyncPoint;
+using twinmem::detail::throw_out_of_memory;
 using twinmem::detail::TraceSpan;
 using twinmem::detail::warn;
 using twinmem::detail::write_flag;

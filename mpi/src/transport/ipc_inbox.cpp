@@ -135,8 +135,9 @@ class InboxConnection final : public Connection {
     }
     memory_ = IpcAllocation::create(host_bytes, device_bytes, context().device);
     if (!memory_) {
-      throw OutOfMemory(fmt::format("cannot share {} of pinned memory with the node's other ranks",
-                                    format_bytes(host_bytes)));
+      throw_out_of_memory({MemoryType::Pinned, host_bytes},
+                          fmt::format("cannot share {} of pinned memory with the node's other ranks",
+                                      format_bytes(host_bytes)));
     }
     own() = {};
     slots_ = slots_in(memory_->host(), peers.size());

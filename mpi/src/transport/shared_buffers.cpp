@@ -29,9 +29,11 @@ bool DeviceBuffer::allocate(std::size_t bytes, int device, bool shared) {
 DeviceBuffer::DeviceBuffer(std::size_t bytes, int device) {
   const auto attempt = [&] { return allocate(bytes, device, true); };
   if (attempt() || runtime().reclaimer.make_room(device, bytes, attempt)) return;
-  throw OutOfMemory(fmt::format(
-      "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none", device,
-      format_bytes(bytes)));
+  throw_out_of_memory(
+      {MemoryType::Device, bytes},
+      fmt::format(
+          "twinmem: no room on device {} for a halo buffer of {}; TWINMEM_TRANSPORT=staged needs none",
+          device, format_bytes(bytes)));
 }
 
 DeviceBuffer DeviceBuffer::shared_if_possible(std::size_t bytes, int device) {
