@@ -5,11 +5,11 @@
 function suggestedChanges(records) {
   return groupsOf(rowsOf(records, "suggestions"), (row) => [row.waste, row.site, row.label]).map((rows) => {
     const worst = largest(rows, (row) => row.saved_seconds);
-    const ranks = records.length > 1 ? ` Seen on ${countOf(rows.length, "rank")}; these are the figures of rank ${worst.record.rank}.` : "";
+    const ranks = records.length > 1 ? ` This is rank ${worst.record.rank}${rows.length > 1 ? `, the worst of ${countText(rows.length)}` : ""}.` : "";
     return {
       seconds: worst.saved_seconds,
       where: [siteElement(worst.site), worst.label === "" ? null : element("div", nameElement(worst.label))],
-      place: () => ["At ", siteElement(worst.site), ": "],
+      place: () => ["At ", siteElement(worst.site), worst.label === "" ? null : [", for ", nameElement(worst.label)], ": "],
       advice: printable(worst.advice, 1000),
       evidence: printable(worst.evidence, 1000) + ranks,
     };
@@ -56,7 +56,10 @@ function deviceWaits(records) {
 
 function changesSection(records, job) {
   const changes = largestFirst([...suggestedChanges(records), ...messageChanges(records, job)], (row) => row.seconds);
+  const ranOut = records.some((record) => record.report.out_of_memory && record.ending !== "finished");
+  const mustFit = element("p.answer", element("b", "Make the run fit in memory."), " Question 2 says what held it.");
   if (changes.length === 0) {
+    if (ranOut) return [mustFit, deviceWaits(records)];
     return [
       element("p.answer", "Nothing was found. twinmem looked for allocations in a loop, pageable copies, " +
         "many small copies, uploads of unchanged bytes, and time spent waiting."),
@@ -69,7 +72,7 @@ function changesSection(records, job) {
     ? `Nothing that was measured is worth changing. The largest saving is ${saving}.`
     : [first.place(), first.advice, " ", element("b", `That could save up to ${saving}.`)];
   return [
-    element("p.answer", answer),
+    ranOut ? mustFit : element("p.answer", answer),
     table([
       ["Could\u00a0save", (row) => secondsText(row.seconds), "figure"],
       ["Where", (row) => row.where],

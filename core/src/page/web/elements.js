@@ -13,6 +13,7 @@ function element(kind, ...children) {
 /** Shows a name that comes from the program. */
 function nameElement(text, whole = text) {
   const made = element("span.name", printable(text, 120));
+  if (text.length <= 28) made.classList.add("short");
   made.title = printable(whole, 1000);
   return made;
 }

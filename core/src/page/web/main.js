@@ -27,7 +27,9 @@ function warnings(records, job) {
   const present = new Set(records.map((record) => record.rank));
   const missing = Array.from({ length: job.ranks }, (_, rank) => rank).filter((rank) => !present.has(rank));
   return [
-    about("p.alarm", where((record) => record.report.out_of_memory), "an allocation failed. Question 2 says who held the memory."),
+    about("p.alarm", where((record) => record.report.out_of_memory), "an allocation failed."),
+    about("p.alarm", where((record) => record.ending === "out_of_memory" && !record.report.out_of_memory),
+      "a collective call threw OutOfMemory."),
     about("p.alarm", where((record) => record.ending === "aborted"), "the program called MPI_Abort."),
     about("p.alarm", where((record) => record.ending === "terminated"), "ended by SIGTERM, as when another rank fails or the job's time is up."),
     about("p.alarm", missing, "missing from this page. A rank is missing if it is still running, was killed, " +

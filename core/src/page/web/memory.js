@@ -30,9 +30,9 @@ function failureElements({ failures, seconds, type, request, message, holders })
   return [
     element("p.alarm",
       element("b", `The ${memoryName(type)} ran out after ${secondsText(seconds)}. `),
-      siteElement(request.site), ` asked for ${bytesText(request.bytes)}`,
-      request.label === "" ? null : [" for ", nameElement(request.label)], ". ",
-      holders.length === 0 ? null : [nameElement(holderText(holders[0])), ` held the most then, ${bytesText(holders[0].bytes)}.`],
+      siteElement(request.site), ` asked for ${request.bytes === 0 ? "more" : bytesText(request.bytes)}`,
+      request.label === "" ? null : [" for ", nameElement(request.label)],
+      holders.length === 0 ? "." : [", while ", nameElement(holderText(holders[0])), ` held the most, ${bytesText(holders[0].bytes)}.`],
       failures > 1 ? ` This is the last of ${countOf(failures, "failure")}.` : null),
     element("p.note", printable(message, 2000)),
     holders.length === 0 ? null : [element("h3", `Held when it ran out: ${bytesText(total)}`), holdersTable(holders, total)],
@@ -66,8 +66,8 @@ function memorySection(records) {
   const [holder] = side.at_peak;
   return [
     element("p.answer",
-      `The ${memoryName(side.type)} peaked at `, element("b", bytesText(side.peak_bytes)), ". ",
-      holder ? [nameElement(holderText(holder)), ` held the most, ${bytesText(holder.bytes)}. `] : null,
+      `The ${memoryName(side.type)} peaked at `, element("b", bytesText(side.peak_bytes)),
+      holder ? [", when ", nameElement(holderText(holder)), ` held the most, ${bytesText(holder.bytes)}. `] : ". ",
       "No allocation failed."),
     which,
     sides,

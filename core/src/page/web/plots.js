@@ -54,7 +54,7 @@ function memoryPlot(description, series, interval, peak) {
   const stepSize = 2 ** Math.max(0, Math.ceil(Math.log2(peak / 5)));
   const scales = {
     x: { type: "linear", max: series[0].bytes.length * interval, ticks: { maxTicksLimit: 7, callback: secondsText } },
-    y: { stacked: true, min: 0, ticks: { stepSize, callback: bytesText } },
+    y: { stacked: true, min: 0, suggestedMax: 1.05 * peak, ticks: { stepSize, callback: bytesText } },
   };
   return plot(description, "line", { datasets }, scales, bytesText, (item) => `At ${secondsText(item.parsed.x)}`);
 }
