@@ -24,19 +24,18 @@ find_file(TWINMEM_BACKTRACE_HEADER backtrace.h HINTS ${backtrace_folder}/include
 # The header is copied, since its folder may hold another compiler's stddef.h.
 configure_file(${TWINMEM_BACKTRACE_HEADER} ${PROJECT_BINARY_DIR}/backtrace/backtrace.h COPYONLY)
 
-# The profile's plots use Chart.js 3 or 4. Without it, the page has only its tables.
-find_file(TWINMEM_CHART_JS NAMES chart.umd.min.js chart.umd.js chart.min.js
+# The profile's plots use Chart.js 3. Without it, the page has only its tables.
+find_file(TWINMEM_CHART_JS NAMES chart.min.js
   PATHS ${CMAKE_PREFIX_PATH} /usr/local /usr PATH_SUFFIXES share/javascript/chart.js NO_CMAKE_FIND_ROOT_PATH
-  DOC "Chart.js 3 or 4 as one script, for the plots of TWINMEM_PROFILE; OFF leaves them out")
+  DOC "Chart.js 3 as one script, for the plots of TWINMEM_PROFILE; OFF leaves them out")
 set(twinmem_chart_js "")
 if(TWINMEM_CHART_JS)
-  file(READ ${TWINMEM_CHART_JS} chart_js_banner LIMIT 512)
-  if(NOT chart_js_banner MATCHES "Chart\\.js v[34]\\.")
-    message(FATAL_ERROR "twinmem: ${TWINMEM_CHART_JS} is not Chart.js 3 or 4; set TWINMEM_CHART_JS to that, or to OFF")
-  endif()
+  file(STRINGS ${TWINMEM_CHART_JS} chart_js_is_version_3 LIMIT_INPUT 512 REGEX "Chart\\.js v3\\.")
+endif()
+if(chart_js_is_version_3)
   set(twinmem_chart_js ${TWINMEM_CHART_JS})
 else()
-  message(STATUS "twinmem: no plots in the profile, since they need Chart.js (libjs-chart.js); set TWINMEM_CHART_JS")
+  message(STATUS "twinmem: no plots in the profile, since they need Chart.js 3 (libjs-chart.js); set TWINMEM_CHART_JS")
 endif()
 
 if(TWINMEM_ENABLE_CUDA)
