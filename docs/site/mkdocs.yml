@@ -46,6 +46,8 @@ nav:
       - docs/whole-fields.md
       - docs/steps.md
       - docs/debugging.md
+      - docs/profile.md
+      - docs/report.md
   - Languages:
       - docs/c-and-fortran.md
       - docs/directives.md
