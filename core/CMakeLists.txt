@@ -42,3 +42,7 @@ target_link_libraries(twinmem PRIVATE $<BUILD_INTERFACE:twinmem_internals> fmt::
 # Some versions of CMake cannot ask nvcc for C++20 by themselves.
 target_compile_options(twinmem INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>)
 target_link_options(twinmem PRIVATE LINKER:-Bsymbolic-functions)
+# This lets program_lines.cpp hide the system's libraries from libbacktrace, which would read the debug information of all.
+if(TWINMEM_SHARED)
+  target_link_options(twinmem PRIVATE LINKER:--wrap=dl_iterate_phdr)
+endif()
