@@ -28,12 +28,12 @@ bool ProfilePage::is_too_soon(Ending ending) {
   return false;
 }
 
-void ProfilePage::write(Ending ending) noexcept {
+void ProfilePage::write(Ending ending, bool is_urgent) noexcept {
   if (getpid() != process_) return;  // A child of `fork` is not the rank.
   or_warn("the profile lacks this rank", [&] {
     const std::scoped_lock lock(mutex_);
     // `MPI_Abort` may call `exit`, and the launcher's signal may come while the rank is ending anyway.
-    if (is_too_soon(ending) || latest_ == Ending::Aborted ||
+    if ((is_too_soon(ending) && !is_urgent) || latest_ == Ending::Aborted ||
         (latest_ == Ending::Finished && ending == Ending::Terminated))
       return;
     latest_ = ending;

@@ -34,8 +34,8 @@ class ProfilePage {
   ~ProfilePage();
 
   /// Replaces what this rank has written before. A failure gives a warning. The caller must hold none of
-  /// twinmem's locks.
-  void write(Ending ending) noexcept;
+  /// twinmem's locks. A failed allocation is skipped if many have come just before it, unless it `is_urgent`.
+  void write(Ending ending, bool is_urgent = false) noexcept;
 
  private:
   using Clock = std::chrono::steady_clock;
