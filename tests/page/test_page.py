@@ -6,6 +6,7 @@ import pathlib
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 from browser import Browser
@@ -206,6 +207,7 @@ def test_ranks_that_make_no_mpi_call_share_the_page_and_the_missing_are_named(br
 
 def test_a_job_with_no_name_replaces_the_page_of_an_earlier_one(page):
     run(page, "waste", PMI_RANK="1", PMI_SIZE="2")
+    time.sleep(0.02)  # Linux gives a process's start only to 10 ms.
     # Both ranks have started before either has used twinmem, as after MPI_Init.
     after_a_line = ["sh", "-c", 'read -r line < "$0"; exec "$@"']
     ranks = {}
