@@ -61,7 +61,7 @@ TEST(ReportedMemory, AFailedRequestKeepsTheHoldersOfItsMoment) {
   });
 }
 
-TEST(ReportedMemory, AnUncaughtOutOfMemoryLeavesThePage) {
+TEST(ReportedMemory, AnUncaughtOutOfMemoryLeavesThePageAfterManyCaughtOnes) {
   if (!discrete()) GTEST_SKIP();
   // The dying process inherits the path from the environment.
   const std::string own = testing::TempDir() + "twinmem_page_" + std::to_string(getpid()) + ".html";
@@ -69,6 +69,7 @@ TEST(ReportedMemory, AnUncaughtOutOfMemoryLeavesThePage) {
   const auto program = []() noexcept {  // NOLINT(bugprone-exception-escape)
     initialize({.device_budget = 64 * mib, .profile = std::getenv("TEST_PAGE")});
     const Array<char> hog = on_device_named("the hog", 40 * mib);
+    for (int i = 0; i < 200; ++i) EXPECT_THROW(on_device_named("caught", 50 * mib), OutOfMemory);
     on_device_named("one too many", 50 * mib);
   };
   EXPECT_DEATH(program(), "one too many");

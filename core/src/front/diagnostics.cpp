@@ -56,8 +56,11 @@ std::unique_ptr<BlockObserver::Copying> Diagnostics::copying_batch(Side to, Host
 void Diagnostics::record_out_of_memory(const Origin& origin, MemoryType type, std::size_t bytes,
                                        std::string_view message) noexcept {
   if (!on()) return;
-  or_warn("diagnostics", [&] { reporter_.statistics().add_failure(origin, type, bytes, message); });
-  write_page(Ending::OutOfMemory);
+  // A program that has survived many failures at one line may yet die of its first at another.
+  bool is_at_new_line = false;
+  or_warn("diagnostics",
+          [&] { is_at_new_line = reporter_.statistics().add_failure(origin, type, bytes, message); });
+  if (page_) page_->write(Ending::OutOfMemory, is_at_new_line);
 }
 
 std::string Diagnostics::describe_released(const void* ptr) {

@@ -151,7 +151,7 @@ void BlockStatistics::add_sync(const Block& block, CallSite site, Side to, std::
   add_copies(to == Side::Device ? sync.to_device : sync.to_host, {1, bytes});
 }
 
-void BlockStatistics::add_failure(const Origin& origin, MemoryType type, std::size_t bytes,
+bool BlockStatistics::add_failure(const Origin& origin, MemoryType type, std::size_t bytes,
                                   std::string_view message) {
   const std::scoped_lock lock(mutex_);
   failure_ =
@@ -161,6 +161,8 @@ void BlockStatistics::add_failure(const Origin& origin, MemoryType type, std::si
                         {std::string(origin.label), copy_of(origin.site), copies_of(origin.callers), bytes},
                         std::string(message)};
   histories_.at(position_of(type)).note_failure();
+  constexpr std::size_t most_lines = 64;
+  return failed_lines_.size() < most_lines && failed_lines_.insert(failure_->request.site).second;
 }
 
 std::size_t BlockStatistics::live_bytes() const {

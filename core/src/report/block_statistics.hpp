@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include <twinmem/report.hpp>
@@ -55,7 +56,8 @@ class BlockStatistics {
   std::string_view label_of(const Block& block) const;
 
   void add_sync(const Block& block, CallSite site, Side to, std::size_t bytes);
-  void add_failure(const Origin& origin, MemoryType type, std::size_t bytes, std::string_view message);
+  /// Returns true for the first failure at a line, for up to 64 lines.
+  bool add_failure(const Origin& origin, MemoryType type, std::size_t bytes, std::string_view message);
 
   // These two count all types of memory together.
   std::size_t live_bytes() const;
@@ -87,6 +89,7 @@ class BlockStatistics {
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
   std::optional<OutOfMemoryReport> failure_;  // Its holders are in `histories_`.
+  std::set<SourceLine> failed_lines_;
 };
 
 }  // namespace twinmem::detail
