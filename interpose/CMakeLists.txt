@@ -23,7 +23,7 @@ twinmem_library(twinmem_interpose interpose common/dlsym.cpp common/loading.cpp 
 # A program's references to `dlsym` name a version of the C library's, which only a definition with no version can replace.
 set_target_properties(twinmem_interpose PROPERTIES
   TWINMEM_EXPORTS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map LIBRARY_OUTPUT_DIRECTORY ${library_folder})
-target_include_directories(twinmem_interpose PRIVATE . ../core/include)
+target_include_directories(twinmem_interpose PRIVATE . ../core/include ../core/src)
 target_compile_definitions(twinmem_interpose PRIVATE
   TWINMEM_CUDA_HANDLERS_SONAME="$<TARGET_SONAME_FILE_NAME:twinmem_cuda_handlers>")
 target_compile_options(twinmem_interpose PRIVATE -fno-exceptions -fasynchronous-unwind-tables)

@@ -5,39 +5,16 @@
 
 #include <dlfcn.h>
 
+#include "base/choose_and_jump.hpp"
 #include "cuda/entries/entry_points.hpp"
 
-// The C library reads its return address to learn what `RTLD_NEXT` and `RTLD_DEFAULT` mean for the caller.
-// Our `dlsym` must therefore jump to the function that `twinmem_choose_dlsym` returns, and C++ cannot promise
-// a jump in place of a call.
 #ifdef __x86_64__
 #define OLDEST_GLIBC "GLIBC_2.2.5"
-#define CHOOSE_AND_JUMP                    \
-  "endbr64\n"                              \
-  "push %rdi\n .cfi_adjust_cfa_offset 8\n" \
-  "push %rsi\n .cfi_adjust_cfa_offset 8\n" \
-  "push %rax\n .cfi_adjust_cfa_offset 8\n" \
-  "call twinmem_choose_dlsym\n"            \
-  "pop %rsi\n .cfi_adjust_cfa_offset -8\n" \
-  "pop %rsi\n .cfi_adjust_cfa_offset -8\n" \
-  "pop %rdi\n .cfi_adjust_cfa_offset -8\n" \
-  "jmp *%rax\n"
 #else  // CMake builds this file only for x86-64 and AArch64.
 #define OLDEST_GLIBC "GLIBC_2.17"
-#define CHOOSE_AND_JUMP                                                                              \
-  "hint #34\n" /* This is `bti c`, which older assemblers lack. */                                   \
-  "stp x29, x30, [sp, #-32]!\n .cfi_def_cfa_offset 32\n .cfi_offset 29, -32\n .cfi_offset 30, -24\n" \
-  "stp x0, x1, [sp, #16]\n"                                                                          \
-  "bl twinmem_choose_dlsym\n"                                                                        \
-  "mov x16, x0\n"                                                                                    \
-  "ldp x0, x1, [sp, #16]\n"                                                                          \
-  "ldp x29, x30, [sp], #32\n .cfi_def_cfa_offset 0\n .cfi_restore 29\n .cfi_restore 30\n"            \
-  "br x16\n"
 #endif
 
-// NOLINTNEXTLINE(portability-no-assembler)
-asm(".pushsection .text\n .globl dlsym\n .type dlsym, %function\n .p2align 4\n"
-    "dlsym:\n .cfi_startproc\n" CHOOSE_AND_JUMP ".cfi_endproc\n .size dlsym, . - dlsym\n .popsection\n");
+asm(TWINMEM_CHOOSE_AND_JUMP("dlsym", "twinmem_choose_dlsym"));  // NOLINT(portability-no-assembler)
 
 namespace twinmem::interpose {
 namespace {
