@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <memory>
 #include <mutex>
@@ -27,10 +28,16 @@ Warnings& warnings() {
   return *instance;
 }
 
+constinit std::atomic<bool> has_handler = false;
 thread_local constinit std::vector<std::string>* deferred = nullptr;
 
 void print_delivery_failure() noexcept {
   static_cast<void>(std::fputs("twinmem: a warning could not be delivered\n", stderr));
+}
+
+void print_line(const std::string& line) {
+  const detail::LauncherRank launch = detail::rank_from_environment();
+  fmt::print(stderr, "{}{}\n", line, launch.ranks > 1 ? fmt::format(" (rank {})", launch.rank) : "");
 }
 
 void deliver(const std::string& line) noexcept try {
@@ -41,8 +48,7 @@ void deliver(const std::string& line) noexcept try {
   if (handler) {
     handler(line);
   } else {
-    const detail::LauncherRank launch = detail::rank_from_environment();
-    fmt::print(stderr, "{}{}\n", line, launch.ranks > 1 ? fmt::format(" (rank {})", launch.rank) : "");
+    print_line(line);
   }
 } catch (...) {
   print_delivery_failure();
@@ -65,6 +71,7 @@ const char* OutOfMemory::what() const noexcept {
 
 WarningHandler set_warning_handler(WarningHandler handler) {
   const std::scoped_lock lock(warnings().mutex);
+  has_handler = static_cast<bool>(handler);
   return std::exchange(warnings().handler, std::move(handler));
 }
 
@@ -73,6 +80,8 @@ void detail::warn(std::string_view text, std::string_view more) noexcept try {
   if (more.starts_with(prefix)) more.remove_prefix(prefix.size());
   std::string line = fmt::format("{}{}{}{}", prefix, text, more.empty() ? "" : ": ", more);
   std::ranges::replace(line, '\n', ' ');
+  // A kernel on `sim` may crash soon after a warning, so only a handler makes the line wait.
+  if (!has_handler) return print_line(line);
   if (!CriticalSection::defer(deliver_deferred)) return deliver(line);
   if (deferred == nullptr) deferred = new std::vector<std::string>;
   deferred->push_back(std::move(line));

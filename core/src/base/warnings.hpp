@@ -7,8 +7,8 @@
 
 namespace twinmem::detail {
 
-/// Passes "twinmem: " and the parts to the warning handler, as one line. Inside a `CriticalSection`, the line
-/// waits for its end. Do not call it under the allocator's lock.
+/// Passes "twinmem: " and the parts to the warning handler, as one line. Inside a `CriticalSection`, a
+/// handler of the program's gets the line at its end. Do not call it under the allocator's lock.
 TWINMEM_EXPORT void warn(std::string_view text, std::string_view more = {}) noexcept;
 
 /// Runs `work`, and passes what it throws to `report` as text. Returns true if it succeeded.
