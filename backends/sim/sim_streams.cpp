@@ -12,7 +12,6 @@
 namespace twinmem::detail {
 namespace {
 
-constexpr std::uintptr_t legacy_handle = 1;  // This is the value of `cudaStreamLegacy`.
 constexpr std::uintptr_t first_handle = 0x1000;
 
 [[noreturn]] void invalidate(Capture& capture, std::string_view operation) {

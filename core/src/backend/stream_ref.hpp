@@ -14,6 +14,8 @@ using NativeEvent = CUevent_st*;
 /// This is the value of `cudaStreamPerThread`. Work on that stream follows earlier work on the legacy default
 /// stream.
 inline constexpr std::uintptr_t per_thread_handle = 2;
+/// This is the value of `cudaStreamLegacy`.
+inline constexpr std::uintptr_t legacy_handle = 1;
 
 /// Identifies a stream for the life of the process. A handle does not, since CUDA reuses handles.
 using StreamId = std::uint64_t;

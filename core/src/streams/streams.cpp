@@ -39,11 +39,29 @@ StreamRef Streams::resolve_capturable(Stream stream, std::string_view operation)
   return identify(stream);
 }
 
+std::shared_ptr<StreamState> Streams::add_known(std::shared_ptr<StreamState> stream) {
+  const std::scoped_lock lock(known_mutex_);
+  if (known_.size() == known_.capacity())
+    std::erase_if(known_, [](const auto& known) { return known.expired(); });
+  known_.push_back(stream);
+  return stream;
+}
+
+std::vector<std::shared_ptr<StreamState>> Streams::known_streams() {
+  std::vector<std::shared_ptr<StreamState>> live;
+  const std::scoped_lock lock(known_mutex_);
+  live.reserve(known_.size());
+  for (const auto& known : known_) {
+    if (auto stream = known.lock()) live.push_back(std::move(stream));
+  }
+  return live;
+}
+
 std::shared_ptr<StreamState> Streams::create(int device) {
   NativeStream native = backend_.streams().create(device);
   note_used(device);
   try {
-    return std::make_shared<StreamState>(native, backend_.streams().id_of(native), device, false);
+    return add_known(std::make_shared<StreamState>(native, backend_.streams().id_of(native), device, false));
   } catch (...) {
     backend_.streams().destroy(native);
     throw;
@@ -62,7 +80,7 @@ std::shared_ptr<StreamState> Streams::borrow(NativeStream native) {
   const int device = device_of({.native = native});
   auto stream = std::make_shared<StreamState>(native, backend_.streams().id_of(native), device, true);
   note_used(device);
-  return stream;
+  return add_known(std::move(stream));
 }
 
 void Streams::end_borrow(StreamState& stream) noexcept {

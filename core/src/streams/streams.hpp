@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include <twinmem/stream.hpp>
 
 #include "backend/backend.hpp"
 #include "backend/stream_ref.hpp"
 #include "base/locks.hpp"
+#include "base/protection_bypass.hpp"
 #include "streams/event_pool.hpp"
 #include "streams/recording.hpp"
 #include "streams/stream_failures.hpp"
@@ -31,6 +33,12 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   bool is_borrowed() const { return borrowed_; }
   /// Returns false once the stream has been destroyed, or is no longer borrowed.
   bool is_open() const { return open_; }
+  /// Returns what `query` returns, or false if the stream is not open. The stream stays open meanwhile.
+  template <class Query>
+  bool if_open(const Query& query) {
+    const std::scoped_lock lock(mutex_);
+    return open_ && query();
+  }
 
   /// Returns null until the allocator has made a cache for the stream, which it does under its lock.
   StreamCache* cache() const { return cache_.load(std::memory_order_acquire); }
@@ -111,6 +119,8 @@ class Streams {
   std::shared_ptr<StreamState> borrow(NativeStream native);
   /// Stops using a borrowed stream, whose work need not be over.
   void end_borrow(StreamState& stream) noexcept;
+  /// Returns the streams that have been created or borrowed, and that something still refers to.
+  std::vector<std::shared_ptr<StreamState>> known_streams();
   TWINMEM_EXPORT const StreamRef& internal(InternalStream purpose, int device);
 
   // These three throw `Error` inside a `Graph`, and for a stream that is being captured.
@@ -125,7 +135,9 @@ class Streams {
     throw_if_work_failed(stream);
   }
   /// Throws if work on the stream is known to have given wrong results. With no stream, all work counts.
+  /// Every call that shows results makes this call, so it also tells check mode that kernels may have run.
   void throw_if_work_failed(const StreamRef& stream) {
+    protect_checked_blocks();
     if (failures_.any_pending()) [[unlikely]] {
       failures_.check(stream ? backend_.streams().id_of(stream.native) : any_stream);
     }
@@ -141,6 +153,8 @@ class Streams {
   std::atomic<std::size_t>& pending_host_work() { return pending_host_work_; }
 
  private:
+  std::shared_ptr<StreamState> add_known(std::shared_ptr<StreamState> stream);
+
   Backend& backend_;
   std::atomic<std::uint64_t> used_devices_ = 0;  // It has a bit for each device.
   std::atomic<std::size_t> pending_host_work_ = 0;
@@ -148,6 +162,8 @@ class Streams {
   EventPool events_;
   Mutex<LockRank::StreamList> mutex_;
   std::array<std::array<std::shared_ptr<StreamState>, 2>, max_devices> internal_;
+  Mutex<LockRank::Leaf> known_mutex_;
+  std::vector<std::weak_ptr<StreamState>> known_;
 };
 
 }  // namespace twinmem::detail
