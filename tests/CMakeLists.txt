@@ -32,9 +32,10 @@ file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 test_objects(conformance ${conformance_sources})
 target_link_libraries(conformance PRIVATE twinmem_internals)
 
-test_objects(diagnostics diagnostics/check_test.cpp diagnostics/report_test.cpp diagnostics/timeline_test.cpp)
-target_sources(diagnostics PRIVATE diagnostics/report_copies_test.cpp diagnostics/report_memory_test.cpp)
+file(GLOB diagnostics_sources CONFIGURE_DEPENDS diagnostics/*_test.cpp)
+test_objects(diagnostics ${diagnostics_sources})
 target_link_libraries(diagnostics PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(diagnostics PRIVATE -g1)  # Reports take their lines from the debug information.
 
 # Most of a test file's compile time is GoogleTest's headers.
 set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -42,7 +43,7 @@ set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BU
 set(backends ${PROJECT_SOURCE_DIR}/backends)
 test_program(unit_tests ${backends}/select.cpp
   unit/box_test.cpp unit/contention_test.cpp unit/heap_test.cpp unit/host_capacity_test.cpp unit/locks_test.cpp unit/adopter_test.cpp unit/pool_test.cpp unit/range_set_test.cpp
-  unit/memory_history_test.cpp unit/range_tree_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp)
+  unit/memory_history_test.cpp unit/range_tree_test.cpp unit/scheduler_test.cpp unit/settings_test.cpp unit/x86_operand_test.cpp)
 target_include_directories(unit_tests PRIVATE ${backends})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(unit_tests PRIVATE twinmem_core twinmem_host_backends twinmem_internals GTest::gtest_main)
@@ -97,7 +98,7 @@ twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_fi
 
 if(TWINMEM_ENABLE_CUDA)
   test_objects(gpu_kernels support/gpu_kernels.cu)
-  test_program(cuda_interop_tests cuda/forked_graph_test.cpp cuda/interop_test.cpp cuda/user_capture_test.cpp)
+  test_program(cuda_interop_tests cuda/check_test.cpp cuda/forked_graph_test.cpp cuda/interop_test.cpp cuda/user_capture_test.cpp)
   target_link_libraries(cuda_interop_tests PRIVATE test_main twinmem twinmem_internals gpu_kernels CUDA::cudart_static)
   set_target_properties(cuda_interop_tests PROPERTIES UNITY_BUILD ON)
   twinmem_test(interop.gpu BACKEND cuda LABELS gpu COMMAND cuda_interop_tests)

@@ -16,6 +16,7 @@ std::shared_ptr<Scheduler::Queue> Scheduler::create_queue(int device) {
 void Scheduler::push(const std::shared_ptr<Queue>& queue, Step step) {
   const Lock lock(mutex_);
   busy_.reserve(busy_.size() + 1);
+  step.launch = launch_clock.load(std::memory_order_relaxed);
   queue->steps_.push_back(std::move(step));
   if (queue->steps_.size() == 1) busy_.push_back(queue);
   ++queue->submitted_;
@@ -55,8 +56,12 @@ void Scheduler::run_step(const std::shared_ptr<Queue>& queue, Lock& lock) {
   const CriticalSection running;  // Other threads wait for this step, although the lock is released.
   queue->running_ = true;
   std::function<void()> work = std::exchange(queue->steps_.front().work, {});
+  const LaunchTime launch = queue->steps_.front().launch;
   lock.unlock();
-  if (const ProtectionBypass bypass; work) std::exchange(work, {})();
+  if (work) {
+    const ProtectionBypass bypass(launch);
+    std::exchange(work, {})();
+  }
   lock.lock();
   queue->running_ = false;
   queue->steps_.pop_front();

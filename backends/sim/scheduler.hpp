@@ -12,6 +12,7 @@
 
 #include <span>
 #include "base/locks.hpp"
+#include "base/protection_bypass.hpp"
 
 namespace twinmem::detail {
 
@@ -35,6 +36,7 @@ class Scheduler {
     std::function<void()> work = {};
     Point after = {};
     std::function<bool()> allowed = {};  ///< It is polled, since another process may change its answer.
+    LaunchTime launch = 0;               ///< `push` sets it.
   };
 
   class Queue {

@@ -34,15 +34,14 @@ class SimCommunication final : public CommunicationApi {
       memory_.require_accessible({bases[box.to.base], bases[box.from.base]}, stream);
     if (table.completion) memory_.require_accessible({table.completion.step.flag}, stream);
     if (table.completion.counter != nullptr) memory_.require_accessible({table.completion.counter}, stream);
-    streams_.enqueue(stream, [table, addresses = std::vector(bases.begin(), bases.end())] {
-      copy_on_host(table, addresses);
-    });
+    launch(stream,
+           [table, addresses = std::vector(bases.begin(), bases.end())] { copy_on_host(table, addresses); });
     if (table.completion) streams_.run_in_background(stream, false);
   }
   void reduce(const RowReduction& reduction, std::size_t /*values*/, std::span<void* const> bases,
               NativeStream stream) override {
     memory_.require_accessible({reduction.boxes, reduction.targets}, stream);
-    streams_.enqueue(stream, [reduction, addresses = std::vector(bases.begin(), bases.end())] {
+    launch(stream, [reduction, addresses = std::vector(bases.begin(), bases.end())] {
       reduce_on_host(reduction, addresses);
     });
   }
@@ -57,7 +56,7 @@ class SimCommunication final : public CommunicationApi {
       require_unless_null({one.bases[0], one.bases[1], one.partial, one.result, one.place});
     for (const PassMessages::Message& message : pass.messages.of_peers)
       require_unless_null({message.first_buffer});
-    streams_.enqueue(stream, [pass] { run_pass_on_host(pass); });
+    launch(stream, [pass] { run_pass_on_host(pass); });
   }
   void pack(Packing direction, std::span<const PackJob> jobs, NativeStream stream) override {
     for (const PackJob& job : jobs) {
@@ -68,7 +67,7 @@ class SimCommunication final : public CommunicationApi {
       if ((address_of(job.packed) | address_of(first) | address_of(last_word)) % job.word_bytes != 0)
         throw Error("twinmem: sim: a kernel would access a misaligned address");
     }
-    streams_.enqueue(stream, [direction, list = std::vector(jobs.begin(), jobs.end())] {
+    launch(stream, [direction, list = std::vector(jobs.begin(), jobs.end())] {
       for (const PackJob& job : list) pack_on_host(direction, job);
     });
   }
@@ -80,7 +79,7 @@ class SimCommunication final : public CommunicationApi {
     }
     if (partition.task == Partition::Task::Place) memory_.require_accessible({partition.table}, stream);
     if (partition.owners.count != 0) memory_.require_accessible({partition.owners.nodes}, stream);
-    streams_.enqueue(stream, [partition] { run_partition_on_host(partition); });
+    launch(stream, [partition] { run_partition_on_host(partition); });
   }
 
   bool supports_stream_mem_ops(int /*device*/) override { return true; }
@@ -110,6 +109,15 @@ class SimCommunication final : public CommunicationApi {
   void let_simulated_stream_run(NativeStream stream) override { streams_.run_in_background(stream, true); }
 
  private:
+  /// Queues a kernel on the program's fields, whose reads check mode checks.
+  template <class Kernel>
+  void launch(NativeStream stream, Kernel kernel) {
+    streams_.enqueue(stream, [kernel = std::move(kernel), call = own_kernels_site] {
+      const StreamWorkScope scope(call);
+      kernel();
+    });
+  }
+
   static Scheduler::Step simulated(StreamMemOp step) {
     if (step.kind == StreamMemOp::Kind::Await)
       return {.allowed = [step] { return read_flag(*step.flag) >= step.value; }};

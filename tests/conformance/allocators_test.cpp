@@ -272,6 +272,7 @@ TEST_P(PitchedArrays, HaveAlignedRowsAndSyncWholeOrInPart) {
   for (const std::size_t width : {5U, 100U}) {
     PitchedArray<Cell> array({width, 4, 3}, {.kind = GetParam(), .alignment = 128});
     const Pitched<Cell> host = array.host();
+    let_sides_differ(host.data);
     EXPECT_EQ(host.pitch, width == 5 ? 128U : 384U);
     EXPECT_EQ(reinterpret_cast<std::uintptr_t>(array.device().row(3, 2)) % 128, 0U);
     std::ranges::fill(array.storage(), std::byte{1});

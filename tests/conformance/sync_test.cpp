@@ -51,6 +51,7 @@ TEST_P(Sync, TheSourceMayBeOverwrittenOnceABlockingUploadReturns) {
   if (!copies()) GTEST_SKIP();
   for (const std::size_t count : {std::size_t{100}, mib}) {
     Array<std::uint8_t> array(count, options());
+    let_sides_differ(array);
     Array<std::uint8_t> seen(count, {.kind = AllocKind::Mapped});
     std::ranges::fill(array, 1);
     const OwnedStream stream;
@@ -65,6 +66,7 @@ TEST_P(Sync, TheSourceMayBeOverwrittenOnceABlockingUploadReturns) {
 TEST_P(Sync, CopiesJustTheRangeEveryTimeFromEitherAddress) {
   if (!copies()) GTEST_SKIP();
   Array<std::uint8_t> array(100, options());
+  let_sides_differ(array);
   std::ranges::fill(array, 1);
   array.to_device();
   std::ranges::fill(array, 2);
@@ -153,6 +155,7 @@ TEST_P(Sync, ABoxMovesItsElementsAndNoOthers) {
   constexpr std::array<std::size_t, 3> extents = {400, 50, 41};
   constexpr std::size_t bytes = extents[0] * extents[1] * extents[2] * sizeof(Element);
   Array<Element> array(bytes / sizeof(Element), options());
+  let_sides_differ(array);
   auto* const raw = reinterpret_cast<std::uint8_t*>(array.data());
   const Bytes values = pattern(bytes);
   const OwnedStream stream;

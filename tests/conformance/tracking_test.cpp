@@ -130,6 +130,7 @@ TEST(Resize, KeepsBothSidesOfAnUntrackedBlockAndOneSidedBlocks) {
   fill(device.data(), 100, 3);
   mirrored.resize(mib);
   device.resize(50);
+  let_sides_differ(mirrored);
   EXPECT_EQ(host_bytes(mirrored.data(), 100), Bytes(100, discrete() ? 1 : 2));
   EXPECT_EQ(peek(mirrored.device_data(), 100), Bytes(100, 2));
   EXPECT_EQ(peek(device.data(), 50), Bytes(50, 3));

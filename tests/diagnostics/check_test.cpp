@@ -7,78 +7,10 @@
 #include <fstream>
 #include <thread>
 
-#include "support/support.hpp"
+#include "diagnostics/check_reports.hpp"
 
 namespace twinmem::test {
 namespace {
-
-using Byte = std::uint8_t;
-using Lines = std::vector<std::string>;
-
-Byte read(const Byte* address) { return *static_cast<const volatile Byte*>(address); }
-void write(Byte* address, Byte value) { *static_cast<volatile Byte*>(address) = value; }
-std::string here(int line = __builtin_LINE()) { return "check_test.cpp:" + std::to_string(line); }
-
-/// Runs `body` in check mode. It takes each report that it expects, and there may be no others.
-class Reports {
- public:
-  static void of(const std::function<void(Reports&)>& body, Config config = {}) {
-    if (!discrete()) GTEST_SKIP();
-    config.check = true;
-    with_config(config, [&] {
-      Reports reports;
-      body(reports);
-      finalize();
-      EXPECT_EQ(reports.rest(), Lines());
-    });
-  }
-
-  testing::AssertionResult one(std::initializer_list<std::string_view> parts) {
-    const Lines lines = rest();
-    if (lines.size() != 1) return testing::AssertionFailure() << "reports: " << testing::PrintToString(lines);
-    return mentions(lines[0], parts);
-  }
-  Lines rest() {
-    const auto first = static_cast<std::ptrdiff_t>(std::exchange(taken_, warnings_.lines().size()));
-    return {warnings_.lines().begin() + first, warnings_.lines().end()};
-  }
-
- private:
-  Warnings warnings_;
-  std::size_t taken_ = 0;
-};
-
-TEST(Check, SeesTheHostUseWhatIsCurrentOnlyOnTheDevice) {
-  Reports::of([](Reports& reports) {
-    for (const AllocKind kind : {AllocKind::HostPinned, AllocKind::HostAligned}) {
-      const std::string allocated = here(__LINE__ + 1);
-      Array<Byte> u(100, {.kind = kind, .label = "u \"50%\""});
-      const OwnedStream stream;
-      const std::string written = here(__LINE__ + 1);
-      device_set(on_device(u, Access::Write, stream).data(), 100, 3, stream);
-      read(&u[42]);
-      read(&u[43]);
-      EXPECT_TRUE(
-          reports.one({"byte 42 of 'u \"50%\"'", allocated, "only on the device", written, "addr2line"}));
-      EXPECT_EQ(on_host(u, Access::Read)[42], 3);
-      static_cast<void>(on_device(u, Access::ReadWrite, stream));
-      write(&u[7], 1);
-      EXPECT_TRUE(reports.one({"byte 7"}));
-    }
-  });
-}
-
-TEST(Check, ProtectsOnlyTheStalePagesOfABlockOrAnAdoptedArray) {
-  Reports::of([](Reports& reports) {
-    Bytes vector(mib);
-    const Adoption adoption(vector, {.label = "vector"});
-    static_cast<void>(on_device(&vector[300 * kib], 300 * kib, Access::Write));
-    write(&vector[(300 * kib) - 1], read(&vector[600 * kib]));
-    EXPECT_EQ(reports.rest(), Lines());
-    read(&vector[400 * kib]);
-    EXPECT_TRUE(reports.one({"byte 409600 of 'vector'", "adopted at"}));
-  });
-}
 
 TEST(Check, SeesTheHostUseWhatAPendingCopyIsUsing) {
   Reports::of([](Reports& reports) {
@@ -90,48 +22,19 @@ TEST(Check, SeesTheHostUseWhatAPendingCopyIsUsing) {
       read(&u[5]);
       EXPECT_EQ(reports.rest(), Lines());
       write(&u[5], 1);
-      EXPECT_TRUE(reports.one({"wrote byte 5 of 'u'", "to_device from", here(__LINE__ - 4)}));
+      EXPECT_TRUE(reports.one({"writes byte 5 of 'u'", "to_device at", here(__LINE__ - 4)}));
     }
     stream.wait();
     {
       stall(stream, 300000);
       to_host({region(u), region(u.data(), 1)}, stream);
       read(&u[9000]);
-      EXPECT_TRUE(reports.one({"byte 9000", "to_host from"}));
+      EXPECT_TRUE(reports.one({"byte 9000", "to_host at"}));
     }
     u.to_host(stream);
     stream.wait();
     std::ofstream("/dev/null").write(reinterpret_cast<const char*>(u.data()), std::ssize(u));
     write(&u[0], 1);
-  });
-}
-
-TEST(Check, SeesAHostWriteThatTrackingWasNotToldOf) {
-  Reports::of([](Reports& reports) {
-    Array<Byte> u(10000, {.label = "u"});
-    const OwnedStream stream;
-    std::ranges::fill(u, 0);
-    u.to_device();
-    u[9001] = 1;
-    static_cast<void>(on_device(u.data(), 9001, Access::Read, stream));
-    EXPECT_EQ(reports.rest(), Lines());
-    static_cast<void>(on_device(u, Access::Read, stream));
-    EXPECT_TRUE(reports.one({"byte 9001 of 'u'", "stale mirror", here(__LINE__ - 1), "mark_modified"}));
-    u[5] = 1;
-    mark_modified(&u[5], 1, Side::Host);
-    static_cast<void>(on_device(u, Access::Read, stream));
-  });
-}
-
-TEST(Check, LetsTheHostUseAnUntrackedBlockAfterAFillOnTheDevice) {
-  Reports::of([](Reports& reports) {
-    Array<Byte> u(10000, {.label = "u"});
-    fill(u.device_data(), u.size(), Byte{1});
-    write(&u[5000], 2);
-    u.to_device();
-    fill(u.device_data() + 10, 5, Byte{3});
-    EXPECT_EQ(on_host(u, Access::Read)[10], 3);
-    EXPECT_EQ(reports.rest(), Lines());
   });
 }
 
@@ -232,7 +135,9 @@ TEST(Check, AWarningHandlerMayEndTheProgram) {
     initialize({.check = true});
     set_warning_handler([](std::string_view) { std::exit(3); });
     Array<Byte> u(100);
-    static_cast<void>(on_device(u, Access::Write));
+    const OwnedStream stream;
+    device_set(u.device_data(), 100, 1, stream);
+    stream.wait();
     read(u.data());
   };
   EXPECT_EXIT(program(), testing::ExitedWithCode(3), "");
@@ -282,26 +187,19 @@ TEST(Check, LeavesARealCrashACrash) {
   EXPECT_EXIT(crash(), testing::KilledBySignal(SIGSEGV), "");
 }
 
-TEST(Check, FindsAStaleReadAmongThousandsOfRanges) {
-  Reports::of([](Reports& reports) {
-    constexpr std::size_t strip = 64 * kib;  // whole pages on any machine
-    Array<Byte> u(2000 * strip, {.kind = AllocKind::HostAligned, .label = "u"});
-    for (std::size_t i = 1; i < 2000; i += 2)
-      static_cast<void>(on_device(&u[i * strip], strip, Access::Write));
-    read(&u[1998 * strip]);
-    EXPECT_EQ(reports.rest(), Lines());
-    read(&u[1999 * strip]);
-    EXPECT_TRUE(reports.one({"byte " + std::to_string(1999 * strip), "current only on the device"}));
-  });
-}
-
 TEST(Check, SaysOnceThatItHasRunOutOfMappings) {
   if (!on_backend("sim")) GTEST_SKIP();
   Reports::of([](Reports& reports) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    Array<Byte> u(34000 * page, {.kind = AllocKind::HostAligned});
-    for (std::size_t i = 0; i < 34000; i += 2)
-      static_cast<void>(on_device(&u[i * page], page, Access::Write));
+    if (page > 4 * kib) GTEST_SKIP() << "the array would take several GiB";
+    constexpr std::size_t pages = 34000;
+    Array<Byte> u(pages * page, {.kind = AllocKind::HostAligned});
+    const OwnedStream stream;
+    stream.enqueue([device = u.device_data(), page] {
+      for (std::size_t i = 0; i < pages; i += 2) device[i * page] = 1;
+    });
+    stream.wait();
+    for (std::size_t i = 1; i < pages; i += 2) read(&u[i * page]);
     EXPECT_TRUE(reports.one({"no more memory mappings", "will now miss"}));
   });
 }

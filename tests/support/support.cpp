@@ -31,7 +31,7 @@ void launch(const Transform& transform, Stream stream) {
   }
   stream.enqueue([t = transform] {
     for (std::size_t i = 0; i < t.count; ++i)
-      t.to[i] = static_cast<std::uint8_t>((t.from[i] * t.times) + t.plus);
+      t.to[i] = static_cast<std::uint8_t>(t.times == 0 ? t.plus : (t.from[i] * t.times) + t.plus);
   });
 }
 

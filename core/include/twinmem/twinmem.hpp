@@ -10,6 +10,7 @@
 #include <twinmem/arena.hpp>
 #include <twinmem/array.hpp>
 #include <twinmem/attach.hpp>
+#include <twinmem/check.hpp>
 #include <twinmem/config.hpp>
 #include <twinmem/device.hpp>
 #include <twinmem/error.hpp>

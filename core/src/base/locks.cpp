@@ -70,6 +70,8 @@ bool CriticalSection::defer(void (*call)() noexcept) noexcept {
   return thread.depth != 0;
 }
 
+bool CriticalSection::on_this_thread() noexcept { return this_thread().depth != 0; }
+
 bool CriticalSection::on_any_thread() noexcept {
   return std::ranges::any_of(counters, [](const SectionCounter& counter) { return counter.threads != 0; });
 }

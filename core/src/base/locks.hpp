@@ -13,22 +13,22 @@ namespace twinmem::detail {
 /// exception: a resize holds those of the old block and of the new one, which no other thread knows yet.
 enum class LockRank : std::uint8_t {
   // Each comment says what the locks of that rank guard.
-  Start,        ///< the start of the runtime
-  ScopeList,    ///< the list of all scopes
-  Owner,        ///< a `Group` or a `Scope`
-  Record,       ///< one block's sides and pending work, also during its blocking copies
-  Attachments,  ///< the table of attached members
-  Margins,      ///< the reading and filling of one block's margins in check mode
-  Shadow,       ///< check mode's copy of one block
-  Allocator,    ///< the pools and the registry
-  StreamCache,  ///< one stream's cached blocks
-  Checker,      ///< all page protection
-  Stream,       ///< one stream's lifetime, or the choice of a copy thread's stream
-  StreamList,   ///< the unused events, or twinmem's own streams
-  Timeline,     ///< the trace's file
-  Driver,       ///< a backend's own tables, which it fills by calling its driver
-  ReleaseLog,   ///< the log of releases for graphs on the `cpu` backend
-  Leaf          ///< anything under which no other lock is taken
+  Start,         ///< the start of the runtime
+  ScopeList,     ///< the list of all scopes
+  Owner,         ///< a `Group` or a `Scope`
+  Record,        ///< one block's sides and pending work, also during its blocking copies
+  Attachments,   ///< the table of attached members
+  Margins,       ///< the reading and filling of one block's margins in check mode
+  MirrorReader,  ///< check mode's buffers for reading a GPU's mirrors
+  Allocator,     ///< the pools and the registry
+  StreamCache,   ///< one stream's cached blocks
+  Checker,       ///< one block's page protection and snapshots, or the quarantine
+  Stream,        ///< one stream's lifetime, or the choice of a copy thread's stream
+  StreamList,    ///< the unused events, or twinmem's own streams
+  Timeline,      ///< the trace's file
+  Driver,        ///< a backend's own tables, which it fills by calling its driver
+  ReleaseLog,    ///< the log of releases for graphs on the `cpu` backend
+  Leaf           ///< anything under which no other lock is taken
 };
 
 // A build without NDEBUG aborts when a thread breaks the order. A failed `try_lock` cannot deadlock, so it
@@ -58,6 +58,7 @@ class CriticalSection {
   /// If this thread is in a section, `call` is made once the outermost one has ended. A thread has room for
   /// one such call.
   static bool defer(void (*call)() noexcept) noexcept;
+  static bool on_this_thread() noexcept;
   static bool on_any_thread() noexcept;
 
  private:

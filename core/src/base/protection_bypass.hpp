@@ -1,40 +1,81 @@
+// These scopes tell check mode on whose behalf a thread touches the pages that it has protected. Outside
+// check mode they do nothing.
 #pragma once
 
 #include <atomic>
-#include <csignal>
+#include <cstdint>
+
+#include <twinmem/call_site.hpp>
+#include <twinmem/export.hpp>
 
 namespace twinmem::detail {
 
-/// While one of these lives, check mode lets any thread touch the protected pages of live blocks. Host
-/// functions on streams hold one, and so does twinmem where it reads stale bytes on purpose.
-class ProtectionBypass {
- public:
-  ProtectionBypass() noexcept : protect_again_(protect_again.load(std::memory_order_acquire)) {
-    if (protect_again_ == nullptr) return;
-    ++holders;
-    // On a thread that blocks the signal, as a driver's may, a fault would end the process.
-    sigset_t faults;
-    sigemptyset(&faults);
-    sigaddset(&faults, SIGSEGV);
-    pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
-  }
-  ProtectionBypass(const ProtectionBypass&) = delete;
-  ProtectionBypass& operator=(const ProtectionBypass&) = delete;
-  ~ProtectionBypass() {
-    if (protect_again_ != nullptr && --holders == 0) protect_again_();
-  }
+/// Orders the host's writes against the launches of simulated kernels, which run later. The count wraps.
+using LaunchTime = std::uint32_t;
+inline constinit std::atomic<LaunchTime> launch_clock = 0;
 
-  static bool is_active() noexcept { return holders != 0; }
-  /// Check mode calls this at its start. `protect` protects the pages again when the last bypass ends.
-  static void enable(void (*protect)() noexcept) noexcept {
-    protect_again.store(protect, std::memory_order_release);
-  }
+constexpr bool is_before(LaunchTime first, LaunchTime second) {
+  return static_cast<std::int32_t>(first - second) < 0;
+}
+
+/// Protects the pages that have been opened since the last call, so that check mode sees the next access to
+/// each, and advances `launch_clock`. Calls that launch work, or that wait for it, make this call.
+TWINMEM_EXPORT void protect_checked_blocks() noexcept;
+/// Returns the number of such calls so far. The ends of the scopes below do not count.
+std::uint64_t count_protecting_calls() noexcept;
+/// Check mode calls this at its start, with the function that does the work of `protect_checked_blocks`.
+void enable_protection(void (*protect)() noexcept) noexcept;
+
+/// Says who is running on a thread.
+struct Accessor {
+  enum class Kind : std::uint8_t {
+    Program,
+    Library,    ///< twinmem moves or reads bytes on purpose, so nothing is reported.
+    StreamWork  ///< A simulated kernel, or a host function, is running.
+  };
+
+  Kind kind = Kind::Program;
+  bool on_stream = false;  ///< A simulated stream is running the work, and `launch` is its time.
+  LaunchTime launch = 0;
+  CallSite call = {};  ///< It is set for a kernel of twinmem's own, and names the call that launched it.
+
+  /// Returns the calling thread's accessor. While stream work runs, any thread of the program may be helping
+  /// it, and so counts as a part of it.
+  static Accessor current() noexcept;
+};
+
+/// This is the program's line of the thread's latest call that launches twinmem's own kernels.
+inline thread_local constinit CallSite own_kernels_site = {};
+
+/// Replaces the thread's `Accessor` for a scope, and protects the pages again at its end.
+class AccessorScope {
+ public:
+  AccessorScope(const AccessorScope&) = delete;
+  AccessorScope& operator=(const AccessorScope&) = delete;
+
+ protected:
+  AccessorScope(Accessor::Kind kind, const LaunchTime* launch, CallSite call) noexcept;
+  ~AccessorScope();
 
  private:
-  static inline std::atomic<void (*)() noexcept> protect_again = nullptr;
-  static inline std::atomic<int> holders = 0;
+  bool active_;
+  Accessor outer_;
+};
 
-  void (*protect_again_)() noexcept;
+/// Lets this thread touch the protected pages of live blocks with no report.
+class ProtectionBypass : AccessorScope {
+ public:
+  ProtectionBypass() noexcept : AccessorScope(Accessor::Kind::Library, nullptr, {}) {}
+  /// Runs a step of a simulated stream, which was queued at the time `launch`.
+  explicit ProtectionBypass(LaunchTime launch) noexcept
+      : AccessorScope(Accessor::Kind::Library, &launch, {}) {}
+};
+
+/// Marks a simulated kernel or a host function, whose reads check mode checks.
+class StreamWorkScope : AccessorScope {
+ public:
+  explicit StreamWorkScope(CallSite call = {}) noexcept
+      : AccessorScope(Accessor::Kind::StreamWork, nullptr, call) {}
 };
 
 }  // namespace twinmem::detail

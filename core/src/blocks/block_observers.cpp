@@ -46,11 +46,15 @@ void BlockObservers::start(Observer& observer) {
   for (const auto& [block, label] : live) attach(block, label, {}, std::nullopt);
 }
 
-void BlockObservers::expose_to_host(const void* ptr) const noexcept {
-  if (!context_.config.check) return;
+BlockChecks* BlockObservers::checks_at(const void* ptr) const noexcept {
+  if (!context_.config.check) return nullptr;
   const BlockView block = context_.registry.find(ptr);
   const BlockObserver* const observer = block ? block.record->observer.load() : nullptr;
-  if (observer != nullptr && observer->checks() != nullptr) observer->checks()->expose_to_host();
+  return observer != nullptr ? observer->checks() : nullptr;
+}
+
+void BlockObservers::expose_to_host(const void* ptr) const noexcept {
+  if (BlockChecks* const checks = checks_at(ptr)) checks->expose_to_host();
 }
 
 void BlockObservers::skip_checks_at_release(const BlockView& block) noexcept {

@@ -36,6 +36,8 @@ class BlockObservers {
   void flush_released() noexcept;
   /// Explains why no block is at `ptr`. Returns `otherwise` unless check mode remembers a block there.
   std::string why_unknown(const void* ptr, std::string_view otherwise) const;
+  /// Returns check mode's state of the block that holds `ptr`, or null.
+  TWINMEM_EXPORT BlockChecks* checks_at(const void* ptr) const noexcept;
   /// Tells check mode that host code may touch the device side of the block that holds `ptr`.
   TWINMEM_EXPORT void expose_to_host(const void* ptr) const noexcept;
   /// Keeps check mode from waiting for the block or overwriting it at its release, since a graph goes on

@@ -1,26 +1,55 @@
 #include "check/checker.hpp"
 
+#include <fnmatch.h>
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
+#include <sstream>
 #include <thread>
 
+#include "base/process.hpp"
 #include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 #include "check/checked_block.hpp"
 #include "check/fault_handler.hpp"
-#include "check/source_lines.hpp"
+#include "check/function_hooks.hpp"
+#include "check/sync_checks.hpp"
 
 namespace twinmem::detail {
 namespace {
 
-Checker* the_checker = nullptr;
+constinit std::atomic<Checker*> the_checker = nullptr;
+
+/// Lists the pages that are open for the thread's single step. One instruction may touch several.
+using Steps = std::vector<std::pair<std::shared_ptr<SyncChecks>, SideAccess>>;
+thread_local constinit Steps* steps_of_thread = nullptr;
+
+std::vector<std::string> split_labels(std::string_view list) {
+  std::vector<std::string> labels;
+  std::istringstream text((std::string(list)));
+  for (std::string label; std::getline(text >> std::ws, label, ',');) {
+    label.erase(label.find_last_not_of(" \t") + 1);
+    if (!label.empty()) labels.push_back(label);
+  }
+  return labels;
+}
 
 }  // namespace
 
 Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scratch, Blocks& blocks,
-                 Copier& copier)
-    : streams_(streams), blocks_(blocks), patterns_(streams, scratch, copier) {
-  the_checker = this;
+                 Copier& copier, std::string_view sides_may_differ)
+    : streams_(streams),
+      blocks_(blocks),
+      patterns_(streams, scratch, copier),
+      reader_(streams, scratch, copier),
+      queued_work_(streams),
+      differing_labels_(split_labels(sides_may_differ)) {
+  if (the_checker.exchange(this) == nullptr) {
+    // A child of `fork` calls hooked functions, so it must not inherit a held lock.
+    static constexpr auto unlock = [] { instance().tables_mutex_.unlock(); };
+    pthread_atfork([] { instance().tables_mutex_.lock(); }, unlock, unlock);
+  }
   reclaimer.set_quarantine([this] {
     const bool any = held_back_ != 0;
     flush_released();
@@ -29,66 +58,125 @@ Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scrat
     if (held_back_ != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
     return any;
   });
-  ProtectionBypass::enable(&end_bypass);
+  enable_protection(&protect);
+}
+
+Checker& Checker::instance() { return *the_checker.load(); }
+
+void Checker::install_handlers() noexcept { install_fault_handlers({&on_fault, &on_trap}); }
+
+bool Checker::lets_sides_differ(const std::string& label) const {
+  return std::ranges::any_of(differing_labels_, [&](const std::string& pattern) {
+    return pattern == label || fnmatch(pattern.c_str(), label.c_str(), FNM_CASEFOLD | FNM_NOESCAPE) == 0;
+  });
 }
 
 void Checker::add_range(const std::byte* first, std::size_t bytes, std::shared_ptr<CheckedBlock> checked) {
-  install_fault_handler(&on_fault);
-  bypassed_.reserve(std::bit_ceil(ranges_.size() + 1));  // A fault must not have to allocate.
-  ranges_[first] = {bytes, std::move(checked)};
+  install_handlers();
+  const std::scoped_lock lock(tables_mutex_);
+  std::swap(ranges_[first].checked, checked);
+  ranges_[first].bytes = bytes;
 }
 
 void Checker::remove_range(const std::byte* first, const CheckedBlock& checked) noexcept {
+  const std::scoped_lock lock(tables_mutex_);
   const auto found = ranges_.find(first);
   if (found != ranges_.end() && found->second.checked.get() == &checked) ranges_.erase(found);
 }
 
 std::shared_ptr<CheckedBlock> Checker::find(const void* ptr) const {
+  const std::scoped_lock lock(tables_mutex_);
   auto found = ranges_.upper_bound(static_cast<const std::byte*>(ptr));
   if (found == ranges_.begin()) return nullptr;
   --found;
   return address_of(ptr) - address_of(found->first) < found->second.bytes ? found->second.checked : nullptr;
 }
 
-// The fault interrupted an access to a user's array, never the allocator or a holder of the lock, so ordinary
-// calls are safe here.
-bool Checker::on_fault(const void* address, const void* code) noexcept {
-  Lock lock = the_checker->lock();
-  const std::shared_ptr<CheckedBlock> checked = the_checker->find(address);
+std::size_t Checker::bytes_to_end(const void* address) const {
+  const std::scoped_lock lock(tables_mutex_);
+  auto found = ranges_.upper_bound(static_cast<const std::byte*>(address));
+  if (found == ranges_.begin()) return 0;
+  --found;
+  return found->second.bytes - std::min(found->second.bytes, address_of(address) - address_of(found->first));
+}
+
+void Checker::lend(const MemoryAccess& access, bool for_ever, std::vector<Loan>& loans) {
+  if (access.writes) released_arrays_.forget(access.first, access.most_bytes);
+  // A buffer may hold several adopted arrays, as a structure or a common block does.
+  std::vector<std::pair<const std::byte*, std::shared_ptr<CheckedBlock>>> blocks;
+  {
+    const std::uintptr_t begin = address_of(access.first);
+    const std::uintptr_t end = begin + std::min(access.most_bytes, max_bytes);
+    const std::scoped_lock lock(tables_mutex_);
+    auto next = ranges_.upper_bound(access.first);
+    if (next != ranges_.begin()) --next;
+    for (; next != ranges_.end() && address_of(next->first) < end; ++next) {
+      if (address_of(next->first) + next->second.bytes > begin)
+        blocks.emplace_back(next->first, next->second.checked);
+    }
+  }
+  for (const auto& [first, checked] : blocks) {
+    const std::optional<Loan> loan =
+        checked->lend(std::max(first, access.first, std::less<>()), access, for_ever);
+    if (loan && !for_ever) loans.push_back(*loan);
+  }
+}
+
+void Checker::Loan::end() const noexcept { syncs->end_loan(side, range); }
+
+// The fault interrupted an access to a user's array, never the allocator or a holder of check mode's locks,
+// so ordinary calls are safe here.
+bool Checker::on_fault(const void* address, void* context) noexcept {
+  const std::shared_ptr<CheckedBlock> checked = instance().find(address);
+  bool handled = false;
+  if (checked && !or_warn("check mode", [&] { handled = checked->handle_fault(address, context); })) {
+    checked->let_sides_differ();
+    handled = true;
+  }
+  if (handled) return true;
   // The page may have been unprotected, or its block freed, since the fault, so the access is tried again. A
   // fault that recurs with no protection changed in between is not twinmem's.
   thread_local std::pair<const void*, std::uint64_t> last_miss = {};
-  if (!checked || !checked->protects(address)) {
-    const std::pair miss(address, PageProtection::changes());
-    return std::exchange(last_miss, miss) != miss;
-  }
-  if (ProtectionBypass::is_active() && !checked->released()) {
-    if (checked->begin_bypass()) the_checker->bypassed_.push_back(checked);
+  const std::pair miss(address, PageProtection::changes());
+  return std::exchange(last_miss, miss) != miss;
+}
+
+void Checker::note_step(std::shared_ptr<SyncChecks> syncs, const SideAccess& access) {
+  if (steps_of_thread == nullptr) steps_of_thread = new Steps;
+  steps_of_thread->emplace_back(std::move(syncs), access);
+}
+
+bool Checker::on_trap(const siginfo_t& info, void* context) noexcept {
+  if (info.si_code == SI_SIGIO) {
+    instance().released_arrays_.handle_signal(info.si_fd);
     return true;
   }
-  std::string warning;
-  try {
-    warning = checked->handle_fault(address);
-    lock.unlock();
-    if (!warning.empty()) warn(warning + addr2line_commands(code));
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
-    // The pages are unprotected, so the program goes on without the warning.
-  }
+  const std::unique_ptr<Steps> steps(std::exchange(steps_of_thread, nullptr));
+  if (!steps) return false;
+  end_single_step(context);
+  for (const auto& [syncs, access] : *steps) syncs->end_step(access);
   return true;
 }
 
-void Checker::end_bypass() noexcept {
-  const Lock lock = the_checker->lock();
-  for (const auto& checked : the_checker->bypassed_) checked->end_bypass();
-  the_checker->bypassed_.clear();
+void Checker::note_open(std::shared_ptr<Closable> pages) {
+  const std::scoped_lock lock(tables_mutex_);
+  open_.insert(std::move(pages));
 }
 
-void Checker::bypass_pending_copies() noexcept {
-  const Lock held = lock();
-  for (const auto& [first, entry] : ranges_) {
-    if (entry.checked->has_pending_copies() && entry.checked->begin_bypass())
-      bypassed_.push_back(entry.checked);
+void Checker::protect() noexcept {
+  if (unusable_after_fork()) return;
+  update_function_hooks();
+  Checker& checker = instance();
+  std::set<std::shared_ptr<Closable>> open;
+  {
+    const std::scoped_lock lock(checker.tables_mutex_);
+    open.swap(checker.open_);
   }
+  std::erase_if(open, [](const std::shared_ptr<Closable>& pages) { return !pages->close(); });
+  ++launch_clock;
+  if (open.empty()) return;
+  const std::scoped_lock lock(checker.tables_mutex_);
+  checker.open_.merge(open);
 }
 
 bool Checker::quarantine(const std::shared_ptr<CheckedBlock>& checked, const ReleasedBlock& released,
@@ -99,7 +187,7 @@ bool Checker::quarantine(const std::shared_ptr<CheckedBlock>& checked, const Rel
   const bool held =
       checked->release(last_use) && or_warn("check mode", [&] {
         shrink_quarantine(most_blocks - 1, most_bytes - std::min(most_bytes, released.block.bytes));
-        const Lock locked = lock();
+        const std::scoped_lock lock(quarantine_mutex_);
         quarantine_.push_back({checked, released});
         quarantined_bytes_ += released.block.bytes;
       });
@@ -110,7 +198,8 @@ bool Checker::quarantine(const std::shared_ptr<CheckedBlock>& checked, const Rel
 }
 
 void Checker::shrink_quarantine(std::size_t most_blocks, std::size_t most_bytes) noexcept {
-  for (Lock held = lock(); quarantine_.size() > most_blocks || quarantined_bytes_ > most_bytes; held.lock()) {
+  for (std::unique_lock held(quarantine_mutex_);
+       quarantine_.size() > most_blocks || quarantined_bytes_ > most_bytes; held.lock()) {
     const Quarantined oldest = std::move(quarantine_.front());
     quarantine_.pop_front();
     quarantined_bytes_ -= oldest.released.block.bytes;
@@ -122,15 +211,14 @@ void Checker::shrink_quarantine(std::size_t most_blocks, std::size_t most_bytes)
 }
 
 std::string Checker::describe_released(const void* ptr) {
-  const Lock held = lock();
   const std::shared_ptr<CheckedBlock> checked = find(ptr);
-  return checked && checked->released() ? checked->describe(ptr) : std::string();
+  return checked ? checked->describe_if_released(ptr) : std::string();
 }
 
 void Checker::check_all_margins(bool device_too) {
   std::vector<std::shared_ptr<CheckedBlock>> blocks;
   {
-    const Lock held = lock();
+    const std::scoped_lock lock(tables_mutex_);
     for (const auto& entry : ranges_) blocks.push_back(entry.second.checked);
   }
   std::ranges::sort(blocks);

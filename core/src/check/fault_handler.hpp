@@ -1,13 +1,19 @@
 #pragma once
 
+#include <csignal>
+
 namespace twinmem::detail {
 
-/// Returns true if it has handled a fault at `address`, so that the access can be tried again. `code` is the
-/// address of the faulting instruction.
-using FaultHandler = bool (*)(const void* address, const void* code) noexcept;
+/// Each of these returns true if the signal was check mode's own. `context` is the signal's `ucontext_t`.
+struct FaultHandlers {
+  /// Handles an access to a protected page, which is then tried again.
+  bool (*on_fault)(const void* address, void* context) noexcept;
+  /// Handles the end of a single step, or the signal of a watchpoint.
+  bool (*on_trap)(const siginfo_t& info, void* context) noexcept;
+};
 
-/// Installs `handler` for `SIGSEGV`, ahead of the current handler, which gets the faults that `handler`
-/// declines. Call this again whenever another library may have installed a handler of its own.
-void install_fault_handler(FaultHandler handler) noexcept;
+/// Installs `handlers` for `SIGSEGV` and `SIGTRAP`, ahead of the current handlers, which get the signals that
+/// `handlers` decline. Call this again whenever another library may have installed a handler of its own.
+void install_fault_handlers(const FaultHandlers& handlers) noexcept;
 
 }  // namespace twinmem::detail

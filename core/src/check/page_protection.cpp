@@ -3,6 +3,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <span>
 #include <utility>
 
 #include "base/host_memory.hpp"
@@ -12,14 +15,14 @@
 namespace twinmem::detail {
 namespace {
 
-// Each run of protected pages can add two memory mappings, and Linux allows a process 65,530.
-constexpr std::size_t most_runs = 16384;
-std::size_t runs_in_process = 0;
-std::uint64_t changes_in_process = 0;
+// Linux allows a process 65,530 memory mappings.
+constexpr std::ptrdiff_t most_boundaries = 32768;
+constinit std::atomic<std::ptrdiff_t> boundaries_in_process = 0;
+constinit std::atomic<std::uint64_t> changes_in_process = 0;
 
 void warn_of_shortage() {
-  static bool warned = false;
-  if (std::exchange(warned, true)) return;
+  static constinit std::atomic<bool> warned = false;
+  if (warned.exchange(true)) return;
   warn(
       "the process has no more memory mappings to spare for check mode, which will now miss some mistakes; "
       "check a run with fewer blocks, or fewer separate stale ranges");
@@ -27,95 +30,140 @@ void warn_of_shortage() {
 
 }  // namespace
 
+// glibc maps a large allocation by itself, behind a header of two words: zero, and the mapping's size with
+// the flag 2.
+[[gnu::no_sanitize_address]] PageProtection::OwnedEdges PageProtection::edges_of_foreign_array(
+    const std::byte* first, std::size_t bytes) {
+  constexpr std::size_t header_bytes = 2 * sizeof(std::size_t);
+  const std::size_t page = system_page();
+  if (address_of(first) % page != header_bytes) return {false, false};
+  const auto* const header = reinterpret_cast<const volatile std::size_t*>(first - header_bytes);
+  const std::size_t mapped = header[1] - 2;
+  const bool is_mapped_alone =
+      header[0] == 0 && mapped % page == 0 && mapped - (bytes + header_bytes) < page + header_bytes;
+  return {is_mapped_alone, is_mapped_alone};
+}
+
+PageProtection::PageProtection(std::byte* first, std::size_t bytes, OwnedEdges edges)
+    : first_(address_of(first)), bytes_(bytes) {
+  const std::size_t page = system_page();
+  first_page_ = edges.front ? first_ / page * page : round_up(first_, page);
+  const std::uintptr_t end = edges.back ? round_up(first_ + bytes, page) : (first_ + bytes) / page * page;
+  pages_.assign((std::max(end, first_page_) - first_page_) / page, PageAccess::ReadWrite);
+}
+
 std::uint64_t PageProtection::changes() { return changes_in_process; }
 
 Range PageProtection::round_to_pages(const Range& range) const {
   const std::size_t page = system_page();
-  const std::size_t page_offset = address_of(first_) % page;
-  return {std::min(bytes_, std::max(page_offset, (page_offset + range.begin) / page * page) - page_offset),
-          std::min(bytes_, round_up(page_offset + range.end, page) - page_offset)};
+  return {std::max(first_, (first_ + range.begin) / page * page) - first_,
+          std::min(bytes_, round_up(first_ + range.end, page) - first_)};
 }
 
-Range PageProtection::pages_inside(const Range& range) const {
+Range PageProtection::pages_of(const Range& range) const {
   const std::size_t page = system_page();
-  const std::uintptr_t base = address_of(first_);
-  const std::uintptr_t begin = round_up(base + range.begin, page);
-  const std::uintptr_t end =
-      padded_ && range.end == bytes_ ? round_up(base + bytes_, page) : (base + range.end) / page * page;
-  return {begin - base, std::max(begin, end) - base};
+  const auto from_first_page = [&](std::size_t offset) {
+    return std::max(first_ + offset, first_page_) - first_page_;
+  };
+  const std::size_t end = std::min(pages_.size(), divide_up(from_first_page(range.end), page));
+  return {range.begin >= range.end ? end : std::min(end, from_first_page(range.begin) / page), end};
 }
 
-RangeSet PageProtection::pages_inside(const RangeSet& set) const {
-  RangeSet pages;
-  for (const Range& range : set.within({0, bytes_})) {
-    if (const Range inside = pages_inside(range); inside.size() != 0) pages.insert(inside);
+Range PageProtection::bytes_of(std::size_t first_page, std::size_t end_page) const {
+  const auto offset_of = [&](std::size_t page) {
+    return std::min(bytes_, std::max(first_, first_page_ + (page * system_page())) - first_);
+  };
+  return {offset_of(first_page), offset_of(end_page)};
+}
+
+PageAccess PageProtection::access_at(const void* address) const {
+  const std::size_t page = (address_of(address) - first_page_) / system_page();
+  return page < pages_.size() ? pages_[page] : PageAccess::ReadWrite;
+}
+
+template <class Visit>
+void PageProtection::for_each_run(const Range& pages, const Visit& visit) const {
+  for (Range run = {pages.begin, pages.begin}; run.end < pages.end;) {
+    run.begin = run.end;
+    const PageAccess access = pages_[run.begin];
+    while (run.end < pages.end && pages_[run.end] == access) ++run.end;
+    visit(run, access);
   }
-  return pages;
 }
 
-std::size_t PageProtection::runs_touching(const Range& pages) const {
-  const Range wider = {std::max<std::size_t>(pages.begin, 1) - 1, pages.end + 1};
-  return no_access_.within(wider).size() + read_only_.within(wider).size();
+std::vector<Range> PageProtection::writable() const {
+  std::vector<Range> ranges;
+  for_each_run({0, pages_.size()}, [&](const Range& run, PageAccess access) {
+    if (access == PageAccess::ReadWrite) ranges.push_back(bytes_of(run.begin, run.end));
+  });
+  return ranges;
 }
 
-bool PageProtection::protect(const Range& pages, int access) noexcept {
+std::ptrdiff_t PageProtection::boundaries_around(const Range& pages) const {
+  const auto access = [&](std::size_t page) {
+    return page < pages_.size() ? pages_[page] : PageAccess::ReadWrite;
+  };
+  std::ptrdiff_t count = 0;
+  for (std::size_t page = pages.begin; page <= pages.end; ++page)
+    count += access(page - 1) != access(page) ? 1 : 0;
+  return count;
+}
+
+bool PageProtection::protect(const Range& pages, PageAccess access) noexcept {
+  constexpr std::array flags = {PROT_NONE, PROT_READ, PROT_READ | PROT_WRITE};
   ++changes_in_process;
   maybe_protected_ = true;
-  return mprotect(first_ + pages.begin, pages.size(), access) == 0;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  auto* const first = reinterpret_cast<void*>(first_page_ + (pages.begin * system_page()));
+  return mprotect(first, pages.size() * system_page(), flags[static_cast<std::size_t>(access)]) == 0;
 }
 
-void PageProtection::set(const Range& window, const RangeSet& forbidden, const RangeSet& read_only) {
-  const Range pages = pages_inside(window);
-  if (pages.size() == 0) return;
-  RangeSet either = forbidden;
-  either.insert(read_only);
-  const std::vector<Range> to_forbid = pages_inside(forbidden).within(pages);
-  RangeSet to_read = pages_inside(either);
-  for (const Range& run : to_forbid) to_read.erase(run);
-  if (to_forbid == no_access_.within(pages) && to_read.within(pages) == read_only_.within(pages)) return;
+bool PageProtection::set_pages(const Range& pages, PageAccess access) noexcept {
+  const std::span entries = std::span(pages_).subspan(pages.begin, pages.size());
+  if (std::ranges::count(entries, access) == std::ssize(entries)) return true;
+  const std::ptrdiff_t before = boundaries_around(pages);
+  std::ranges::fill(entries, access);
+  const std::ptrdiff_t added = boundaries_around(pages) - before;
+  boundaries_ += added;
+  const bool fits = (boundaries_in_process += added) <= most_boundaries || added <= 0;
+  if (fits && protect(pages, access)) return true;
+  unprotect();
+  warn_of_shortage();
+  return false;
+}
 
-  RangeSet to_unprotect;
-  for (const RangeSet* before : {&no_access_, &read_only_}) {
-    for (const Range& run : before->within(pages)) to_unprotect.insert(run);
-  }
-  const std::size_t runs_before = runs_touching(pages);
-  std::size_t room = most_runs - std::min(most_runs, runs_in_process - runs_before);
+bool PageProtection::set(const Range& range, PageAccess access) noexcept {
+  return set_pages(pages_of(range), access);
+}
+
+bool PageProtection::allow(const Range& range, PageAccess access) noexcept {
+  if (access == PageAccess::ReadWrite) return set(range, access);
   bool complete = true;
-  const auto apply = [&](RangeSet& now, const std::vector<Range>& wanted, int access) {
-    now.erase(pages);
-    for (const Range& run : wanted) {
-      complete = complete && room-- != 0 && protect(run, access);
-      if (!complete) return;
-      now.insert(run);
-      to_unprotect.erase(run);
-    }
-  };
-  apply(no_access_, to_forbid, PROT_NONE);
-  apply(read_only_, to_read.within(pages), PROT_READ);
-  const std::size_t added = runs_touching(pages) - runs_before;
-  runs_ += added;
-  runs_in_process += added;
-  // Unprotecting the middle of a run needs a mapping too. If that fails, the whole array is unprotected.
-  if (!std::ranges::all_of(to_unprotect.within(pages),
-                           [&](const Range& run) { return protect(run, PROT_READ | PROT_WRITE); })) {
-    complete = false;
-    unprotect();
-  }
-  if (!complete) warn_of_shortage();
+  for_each_run(pages_of(range), [&](const Range& run, PageAccess now) {
+    if (now < access) complete = set_pages(run, access) && complete;
+  });
+  return complete;
 }
 
-bool PageProtection::covers(const void* address) const {
-  const std::size_t offset = address_of(address) - address_of(first_);
-  return offset < max_bytes &&
-         (no_access_.overlaps({offset, offset + 1}) || read_only_.overlaps({offset, offset + 1}));
+void PageProtection::allow_briefly(const Range& range, PageAccess access) noexcept {
+  for_each_run(pages_of(range), [&](const Range& run, PageAccess now) {
+    if (now < access && !protect(run, access)) unprotect();
+  });
+}
+
+void PageProtection::restore(const Range& range) noexcept {
+  for_each_run(pages_of(range), [&](const Range& run, PageAccess now) {
+    if (now != PageAccess::ReadWrite) protect(run, now);
+  });
 }
 
 void PageProtection::unprotect() noexcept {
-  if (maybe_protected_) protect(pages_inside(Range{0, bytes_}), PROT_READ | PROT_WRITE);
+  // An adopted array may be a file that was mapped for reading.
+  if (maybe_protected_ && !protect({0, pages_.size()}, PageAccess::ReadWrite))
+    protect({0, pages_.size()}, PageAccess::Read);
   maybe_protected_ = false;
-  runs_in_process -= std::exchange(runs_, 0);
-  no_access_ = {};
-  read_only_ = {};
+  boundaries_in_process -= std::exchange(boundaries_, 0);
+  std::ranges::fill(pages_, PageAccess::ReadWrite);
 }
 
 }  // namespace twinmem::detail

@@ -5,6 +5,18 @@
 
 namespace twinmem::detail {
 
+bool PendingCopies::Copy::overlaps(const Range& range) const {
+  return std::ranges::any_of(ranges, [&](const Range& part) { return part.overlaps(range); });
+}
+
+std::vector<PendingCopies::Copy> PendingCopies::uploads_on_streams() const {
+  std::vector<Copy> uploads;
+  for (const auto& [id, entry] : copies_) {
+    if (entry.stage == Stage::Uploading) uploads.push_back(entry.copy);
+  }
+  return uploads;
+}
+
 std::uint64_t PendingCopies::add(Copy copy) {
   Entry& entry = copies_.emplace(++added_, Entry{std::move(copy)}).first->second;
   try {
@@ -23,10 +35,10 @@ const PendingCopies::Copy* PendingCopies::find(std::uint64_t id) const {
   return found == copies_.end() ? nullptr : &found->second.copy;
 }
 
-void PendingCopies::set_on_stream(std::uint64_t id, bool on_stream) noexcept {
+void PendingCopies::set_on_stream(std::uint64_t id) noexcept {
   Entry& entry = copies_.find(id)->second;
   const Stage moving = entry.copy.to == Side::Host ? Stage::Downloading : Stage::Uploading;
-  const Stage before = std::exchange(entry.stage, on_stream ? moving : Stage::InLibrary);
+  const Stage before = std::exchange(entry.stage, moving);
   for (RangeTrees::Node& node : entry.nodes) {
     const Range range = ranges_.range(node);
     ranges_.erase(tree(before), node);
@@ -41,15 +53,13 @@ void PendingCopies::remove(std::uint64_t id) noexcept {
     ranges_.erase(tree(removed.mapped().stage), node);
 }
 
-void PendingCopies::clear() noexcept {
-  while (!empty()) remove(copies_.begin()->first);
-}
-
-const PendingCopies::Copy* PendingCopies::latest_on_stream(const Range& range) const {
+const PendingCopies::Copy* PendingCopies::latest_on_stream(const Range& range, bool uploads_too) const {
+  if (within(Stage::Downloading, range).empty() && (!uploads_too || within(Stage::Uploading, range).empty()))
+    return nullptr;
   const auto found = std::find_if(copies_.rbegin(), copies_.rend(), [&](const auto& entry) {
-    return entry.second.stage != Stage::InLibrary &&
-           std::ranges::any_of(entry.second.copy.ranges,
-                               [&](const Range& part) { return part.overlaps(range); });
+    return (entry.second.stage == Stage::Downloading ||
+            (uploads_too && entry.second.stage == Stage::Uploading)) &&
+           entry.second.copy.overlaps(range);
   });
   return found == copies_.rend() ? nullptr : &found->second.copy;
 }

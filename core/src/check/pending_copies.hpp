@@ -25,26 +25,28 @@ class PendingCopies {
     Side to;
     std::vector<Range> ranges;  ///< They are in order, and are never empty.
     SourceLine site;
+    bool pageable;
 
     Range bounds() const { return {ranges.front().begin, ranges.back().end}; }
+    bool overlaps(const Range& range) const;
   };
 
-  bool empty() const { return copies_.empty(); }
   /// Adds a copy at the stage `InLibrary`, and returns an id that is never reused.
   std::uint64_t add(Copy copy);
   /// Returns null if the copy has been removed.
   const Copy* find(std::uint64_t id) const;
-  /// Moves the copy to `Uploading` or `Downloading`, or back to `InLibrary`.
-  void set_on_stream(std::uint64_t id, bool on_stream) noexcept;
+  /// Moves the copy to `Uploading` or `Downloading`.
+  void set_on_stream(std::uint64_t id) noexcept;
   void remove(std::uint64_t id) noexcept;
-  void clear() noexcept;
 
   /// Returns the parts of `range` that copies at one stage move.
   std::vector<Range> within(Stage stage, const Range& range) const {
     return ranges_.covered(trees_[static_cast<std::size_t>(stage)], range);
   }
-  /// Returns the latest copy on a stream that moves any of `range`, or null.
-  const Copy* latest_on_stream(const Range& range) const;
+  /// Returns the latest download on a stream that moves any of `range`, or null. With `uploads_too`, it may
+  /// be an upload.
+  const Copy* latest_on_stream(const Range& range, bool uploads_too) const;
+  std::vector<Copy> uploads_on_streams() const;
 
  private:
   struct Entry {

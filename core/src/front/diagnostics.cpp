@@ -27,8 +27,7 @@ Diagnostics::Diagnostics(const Config& config, Streams& streams, Blocks& blocks,
 }
 
 void Diagnostics::run_host_work(const std::function<void()>& work) {
-  const ProtectionBypass bypass;
-  if (checker_) checker_->bypass_pending_copies();
+  const StreamWorkScope scope;
   work();
 }
 
@@ -83,6 +82,7 @@ void Diagnostics::shut_down(Shutdown when) noexcept {
   or_warn("diagnostics", [&] {
     if (!at_exit || config_.pool) flush_released();  // Without pools, this waits for the device.
     if (checker_) checker_->check_all_margins(!at_exit);
+    if (checker_) checker_->mistakes().report_counts();
     if (!at_exit) reporter_.copies().poll();
     if (config_.report && (!has_printed_.exchange(true) || !at_exit)) reporter_.print();
   });

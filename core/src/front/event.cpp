@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/protection_bypass.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem {
@@ -32,6 +33,7 @@ struct Event::State {
   }
 
   void throw_if_work_failed() const {
+    detail::protect_checked_blocks();
     if (depends_on.stream != detail::no_stream) detail::runtime().streams.failures().check(depends_on);
   }
 

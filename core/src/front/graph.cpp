@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/process.hpp"
+#include "base/protection_bypass.hpp"
 #include "blocks/first_launch.hpp"
 #include "front/runtime.hpp"
 
@@ -110,6 +111,7 @@ void Graph::State::launch_on(const detail::StreamRef& stream) const {
   const detail::TraceSpan span(detail::runtime().timeline.get(), "graph", {}, 0, stream);
   try {
     for (const auto& part : parts) part.second->before_launch(stream);
+    detail::protect_checked_blocks();
     executable->launch(stream.native);
   } catch (...) {
     for (const auto& part : parts) part.second->launch_failed();
@@ -153,6 +155,7 @@ Graph::~Graph() {
 void Graph::launch(Stream stream) {
   if (!state_) throw Error("twinmem: this Graph is empty, or has been moved from");
   detail::Streams& streams = detail::runtime().streams;
+  if (detail::runtime().config.check) detail::own_kernels_site = detail::known_site({});
   if (state_->called) {
     state_->called->launch();
     if (stream.native() == nullptr) streams.throw_if_work_failed({});

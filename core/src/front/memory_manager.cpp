@@ -3,6 +3,7 @@
 #include <twinmem/access.hpp>
 #include <twinmem/advice.hpp>
 #include <twinmem/attach.hpp>
+#include <twinmem/check.hpp>
 #include <twinmem/memory_manager.hpp>
 #include <twinmem/temporary.hpp>
 
@@ -146,6 +147,15 @@ void MemoryManager::trim() {
   runtime_->pools.trim();
 }
 
+void let_sides_differ(const void* ptr) {
+  if (ptr == nullptr) return;
+  detail::Runtime& runtime = detail::runtime();
+  if (!runtime.registry.find(ptr))
+    throw InvalidPointer(fmt::format("twinmem: let_sides_differ of {}: no live block is there", ptr));
+  if (detail::BlockChecks* const checks = runtime.blocks.observers().checks_at(ptr))
+    checks->let_sides_differ();
+}
+
 namespace detail {
 
 void* allocate_for_stream(std::size_t count, std::size_t element_bytes, std::size_t alignment, Stream stream,
@@ -178,6 +188,7 @@ void* device_range(const void* ptr, std::size_t bytes) {
 AccessGuard access_device(const void* ptr, std::size_t bytes, Access access, Stream stream, CallSite site) {
   Runtime& started = runtime();
   const CallSiteScope call_site(started.diagnostics, site);
+  if (started.config.check) protect_checked_blocks();
   return started.accesses.on_device(ptr, bytes, access, stream);
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/box_operations.hpp"
 #include "base/warnings.hpp"
-#include "check/checked_block.hpp"
+#include "check/checked_copy.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -65,15 +65,10 @@ void look_for_unchanged(CopyMeter& meter, std::string_view label, const BlockVie
 /// Observes one copy between the sides of a block while that copy is being submitted.
 class ObservedCopy final : public BlockObserver::Copying {
  public:
-  ObservedCopy(const DiagnosticSinks& sinks, const BlockStatistics::Block& counted,
-               std::shared_ptr<CheckedBlock> checked, std::string_view label, const BlockView& block,
-               const Transfer& transfer, const StreamRef& stream)
-      : sinks_(sinks),
-        counted_(counted),
-        checked_(std::move(checked)),
-        stream_(stream),
-        to_(transfer.to),
-        bytes_(transfer.bytes) {
+  ObservedCopy(const DiagnosticSinks& sinks, const BlockStatistics::Block& counted, CheckedBlock* checked,
+               std::string_view label, const BlockView& block, const Transfer& transfer,
+               const StreamRef& stream)
+      : sinks_(sinks), counted_(counted), to_(transfer.to), bytes_(transfer.bytes) {
     if (!stream) sinks.copy_meter.measure_link(block.placement.device_id);
     if (transfer.to == Side::Device && !transfer.replayed)
       look_for_unchanged(sinks.copy_meter, label, block, transfer, stream);
@@ -81,20 +76,14 @@ class ObservedCopy final : public BlockObserver::Copying {
     const CopyDescription copy =
         transfer.batched ? CopyDescription{} : description_of(sinks.backend, label, block, transfer);
     if (transfer.replayed) sinks.copy_meter.add_replayed(copy);
-    if (checked_) {
-      std::vector<Range> ranges = ranges_of(transfer);
-      id_ = checked_->begin_copy(transfer.to, std::move(ranges), !stream);
-    }
+    if (checked != nullptr)
+      checked_.emplace(*checked, transfer, description_of(sinks.backend, label, block, transfer).pageable,
+                       stream);
     if (!transfer.batched && !transfer.replayed) {
       span_.emplace(sinks.timeline, transfer.to == Side::Device ? "to_device" : "to_host", label,
                     transfer.bytes, stream);
       or_warn("diagnostics", [&] { measured_ = sinks.copy_meter.begin(copy, stream); });
     }
-  }
-  ObservedCopy(const ObservedCopy&) = delete;
-  ObservedCopy& operator=(const ObservedCopy&) = delete;
-  ~ObservedCopy() override {
-    if (checked_) checked_->remove_copy(id_);
   }
 
   // The copy is under way, so a failure here is only a warning.
@@ -102,8 +91,7 @@ class ObservedCopy final : public BlockObserver::Copying {
     if (measured_) measured_->submitted();
     span_.reset();
     or_warn("diagnostics", [&] {
-      if (checked_) checked_->submit_copy(id_, stream_);
-      checked_.reset();
+      if (checked_) checked_->submitted();
       sinks_.reporter.statistics().add_sync(counted_, current_site, to_, bytes_);
     });
   }
@@ -111,11 +99,9 @@ class ObservedCopy final : public BlockObserver::Copying {
  private:
   const DiagnosticSinks& sinks_;
   const BlockStatistics::Block& counted_;
-  std::shared_ptr<CheckedBlock> checked_;
-  StreamRef stream_;
+  std::optional<CheckedCopy> checked_;
   Side to_;
   std::size_t bytes_;
-  std::uint64_t id_ = 0;
   std::optional<TraceSpan> span_;
   std::unique_ptr<Copying> measured_;
 };
@@ -153,8 +139,8 @@ class ObservedBlock final : public BlockObserver {
   }
   std::unique_ptr<Copying> copying(const BlockView& block, const Transfer& transfer,
                                    const StreamRef& stream) override {
-    return std::make_unique<ObservedCopy>(sinks_, counted_, transfer.replayed ? nullptr : checked_, label_,
-                                          block, transfer, stream);
+    return std::make_unique<ObservedCopy>(sinks_, counted_, transfer.replayed ? nullptr : checked_.get(),
+                                          label_, block, transfer, stream);
   }
 
   void mirror_attached(const BlockView& block) noexcept override {

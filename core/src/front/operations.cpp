@@ -18,6 +18,7 @@ namespace {
 Operand copy_operand(const void* ptr, std::size_t bytes) {
   Operand operand = runtime().lookup.operand("copy", ptr, bytes);
   if (operand.in_system_memory()) operand.side = Side::Host;
+  operand.is_dense = true;
   return operand;
 }
 
@@ -151,7 +152,7 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
   Runtime& runtime = detail::runtime();
   const CallSiteScope call_site(runtime.diagnostics, site);
   Operand target = copy_operand(to, bytes);
-  const Operand source = copy_operand(from, bytes);
+  Operand source = copy_operand(from, bytes);
   // A copy onto itself is allowed, since a block's two sides may have one address without the program
   // knowing.
   if (to != from && address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes) {
@@ -169,9 +170,10 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, Stream stream, Ca
     require_replayable("copy", source, bytes, on.native);
   }
 
-  target.is_sync_destination = is_sync(target, source);
+  source.is_sync_source = target.is_sync_destination = is_sync(target, source);
   const ScopedAccess reading("copy", source, Access::Read, on);
   const ScopedAccess writing("copy", target, Access::Write, on);
+  const ProtectionBypass declared;
   (runtime.diagnostics.on() ? submit_measured_copy : submit_copy)(runtime, target, source, bytes, on);
   writing.commit();
 }
@@ -181,7 +183,8 @@ void fill_bytes(void* to, std::size_t bytes, std::span<const std::byte> pattern,
   if (bytes == 0) return;
   Runtime& runtime = detail::runtime();
   const CallSiteScope call_site(runtime.diagnostics, site);
-  const Operand target = runtime.lookup.operand("fill", to, bytes);
+  Operand target = runtime.lookup.operand("fill", to, bytes);
+  target.is_dense = true;
   StreamRef on = runtime.streams.resolve_capturable(stream, "fill");
   if (!on.captured) {
     if (!on || target.side == Side::Host) runtime.streams.wait_for_results(std::exchange(on, {}));

@@ -40,10 +40,11 @@ class Runtime {
         syncs(streams, blocks, copier, lookup, member_table, mirror_copier, residency, members,
               captured_accesses, timeline.get()),
         resizer(streams, registry, blocks, copier, member_table, residency, members),
-        diagnostics(
-            config, streams, blocks,
-            config.check ? std::make_unique<Checker>(streams, reclaimer, scratch, blocks, copier) : nullptr,
-            Reporter::Sources{pools, blocks, mirror_copier, residency}, timeline.get()) {}
+        diagnostics(config, streams, blocks,
+                    config.check ? std::make_unique<Checker>(streams, reclaimer, scratch, blocks, copier,
+                                                             config.sides_may_differ)
+                                 : nullptr,
+                    Reporter::Sources{pools, blocks, mirror_copier, residency}, timeline.get()) {}
 
   /// Allocates a block with a program's options, which may also ask to make it present for directives.
   void* allocate(std::size_t bytes, std::size_t type_alignment, const AllocOptions& options, CallSite site) {

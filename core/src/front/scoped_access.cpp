@@ -4,14 +4,35 @@
 
 #include <utility>
 
+#include "base/protection_bypass.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail {
+namespace {
+
+/// Tells check mode what an operation does that no page fault shows, because a GPU or a copy engine does it.
+void check_operand(const LockedBlock& locked, std::string_view operation, const Operand& operand,
+                   Access access, const StreamRef& stream) {
+  const std::shared_ptr<SyncObserver> checked = locked.checked_syncs();
+  if (!checked || operand.range.size() == 0) return;
+  if (operand.is_sync_destination) return checked->before_sync(operand.side, {&operand.range, 1}, stream);
+  if (access != Access::Write && !operand.is_sync_source &&
+      (operand.is_dense || operand.side == Side::Device))
+    checked->before_read({operand.side, operand.range, operand.is_dense, operation}, stream);
+  if (access != Access::Read && (operand.is_dense || (operand.side == Side::Host && stream)))
+    checked->before_write(operand.side, operand.range);
+}
+
+}  // namespace
 
 ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> operands, Access access,
                            const StreamsBySide& streams, std::vector<AccessGuard>* storage)
     : runtime_(runtime()), access_(access), storage_(storage) {
   if (storage != nullptr) other_guards_.swap(*storage);
+  if (runtime_.config.check) [[unlikely]] {
+    own_kernels_site = known_site({});
+    protect_checked_blocks();
+  }
   if (streams.device.captured) [[unlikely]] {
     for (const Operand& operand : operands) {
       runtime_.captured_accesses.add(operation, {.part = operand.block_range(),
@@ -42,6 +63,9 @@ ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> 
     {
       LockedBlock locked(block);
       guard = begin(locked, operand, stream);
+      if (locked.checks() != nullptr) [[unlikely]] {
+        check_operand(locked, operation, operand, operand.access_in(access), stream);
+      }
       first_of_field = locked.hazards() == nullptr && operand.written.bytes != nullptr ? &operand : nullptr;
     }
     if (guard.data() == nullptr) continue;
@@ -61,8 +85,6 @@ AccessGuard ScopedAccess::begin(LockedBlock& locked, const Operand& operand, con
   if (access == Access::ReadWrite)
     runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
   if (locked.hazards() == nullptr) return {};
-  if (BlockChecks* const checks = locked.checks(); checks != nullptr && access == Access::Write && !on_device)
-    checks->allow_host_use(operand.range);
   const bool can_be_evicted = on_device && locked.block.placement.mirror == Mirror::Evictable;
   if (!stream && !can_be_evicted) return {};
   return TrackedAccesses::open(locked, operand.side, operand.range, access, stream);
@@ -77,7 +99,6 @@ void ScopedAccess::commit() const {
       continue;
     }
     runtime_.accesses.record_write(locked, operand.side, operand.range, operand.written);
-    if (BlockChecks* const checks = locked.checks()) checks->wrote(operand.side, operand.range);
   }
 }
 

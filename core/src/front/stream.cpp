@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/process.hpp"
+#include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 #include "front/host_call.hpp"
 #include "front/runtime.hpp"
@@ -30,6 +31,7 @@ void Stream::wait() const {
 void Stream::enqueue(std::function<void()> host_work) const {
   if (!host_work) throw Error("twinmem: enqueue was given an empty function");
   detail::Runtime& runtime = detail::runtime();
+  detail::protect_checked_blocks();
   if (native_ == nullptr) {
     wait();
     runtime.diagnostics.run_host_work(host_work);

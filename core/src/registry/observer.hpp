@@ -11,13 +11,11 @@
 #include <twinmem/call_site.hpp>
 
 #include "base/box.hpp"
+#include "base/range.hpp"
 #include "registry/record.hpp"
 #include "streams/call_timer.hpp"
 
 namespace twinmem::detail {
-
-struct Range;
-class Validity;
 
 /// In check mode, at least this many bytes after a block's end must not be written.
 inline constexpr std::size_t least_margin = 256;
@@ -43,19 +41,52 @@ struct Transfer {
   bool replayed = false;  ///< A graph that has just been launched makes the copy.
 };
 
-/// Check mode's interface to one block. All calls but the last two need the record's lock.
+/// Names the calls with which a program keeps a block's sides in step, so that a report can suggest one.
+enum class SyncStyle : std::uint8_t { Explicit, Tracked, DualView, Directives };
+
+/// Describes a read that twinmem makes, or that the program has declared.
+struct DeclaredRead {
+  Side side;
+  Range range;
+  bool every_byte;  ///< If it is false, the read covers some of the range, such as a field's faces.
+  std::string_view call;
+};
+
+/// Check mode's interface to the two sides of one block. The calls that take a stream act in its order, and
+/// the others act at once.
+class SyncObserver : public Interface {
+ public:
+  virtual void set_style(SyncStyle style) noexcept = 0;
+  virtual void before_read(const DeclaredRead& read, const StreamRef& stream) = 0;
+  /// Says that the range will be overwritten on that side, or just has been.
+  virtual void before_write(Side side, const Range& range) = 0;
+  virtual void before_tracked_download(const Range& range) = 0;
+  /// Checks a copy between the sides of which `BlockObserver::copying` is not told.
+  virtual void before_sync(Side to, std::span<const Range> ranges, const StreamRef& stream) = 0;
+  /// These two surround the launch of a graph that syncs the ranges. `before_replay` is called, and `checked`
+  /// is true, only if that graph does not also sync the block in the other direction.
+  virtual void before_replay(Side to, std::span<const Range> ranges, const StreamRef& stream) = 0;
+  virtual void after_replay(Side to, std::span<const Range> ranges, bool checked,
+                            const StreamRef& stream) = 0;
+  virtual void check_skipped_sync(Side to, const Range& range, CallSite site) = 0;
+  /// Lets later syncs discard the changes that either side has made so far.
+  virtual void allow_loss(const Range& range) = 0;
+  /// Treats both sides as current, whatever they hold.
+  virtual void forget(const Range& range) = 0;
+  /// The sides may differ in an ignored range.
+  virtual void set_ignored(const Range& range, bool ignored) = 0;
+  /// Takes over the state of a block whose contents have been copied into this one.
+  virtual void inherit(SyncObserver& old) = 0;
+};
+
+/// Check mode's interface to one block.
 class BlockChecks : public Interface {
  public:
-  /// Protects the pages that are stale. It must follow anything that may have changed which bytes are stale.
-  virtual void update_protection(Validity& validity) noexcept = 0;
-  /// Must be called before stale bytes are copied to `side` for a tracked read there.
-  virtual void before_read(Side side, const Range& range, Validity& validity) = 0;
-  /// Lets the host use these bytes until they are next copied, written or made stale.
-  virtual void allow_host_use(const Range& range) = 0;
-  /// Records that twinmem has written the range on that side.
-  virtual void wrote(Side side, const Range& range) = 0;
-  /// Stops comparing the sides, because a graph will copy between them without twinmem's knowledge.
-  virtual void stop_comparing() noexcept = 0;
+  /// Returns null unless the block has two sides now, and they are compared.
+  virtual std::shared_ptr<SyncObserver> syncs() = 0;
+  /// Stops comparing the sides for good.
+  virtual void let_sides_differ() noexcept = 0;
+  virtual bool sides_may_differ() = 0;
   /// Lets host code touch the device side.
   virtual void expose_to_host() noexcept = 0;
   /// Makes the block's release skip the checks that need the device.

@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/box_operations.hpp"
@@ -18,6 +19,10 @@ namespace {
 void mark_synced_by(const LockedBlock& locked, const CapturedAccess& sync) {
   if (locked.block.one_address()) return;
   sync.box ? locked.mark_synced(*sync.box) : locked.mark_synced(sync.part.range);
+}
+
+std::vector<Range> ranges_synced_by(const CapturedAccess& sync) {
+  return sync.box ? rows_of(*sync.box) : std::vector{sync.part.range};
 }
 
 Side side_read_by(const CapturedAccess& access) { return access.is_sync ? other(access.side) : access.side; }
@@ -55,6 +60,13 @@ class CapturedAccesses::OfGraph final : public GraphPart {
     std::erase_if(entries_, [](const Entry& entry) {
       return entry.allocated_by_graph && !is_live(entry.use.part.block);
     });
+    std::set<std::pair<const Record*, Side>> synced;
+    for (const Entry& entry : entries_) {
+      if (entry.use.is_sync) synced.emplace(entry.use.part.block.record, entry.use.side);
+    }
+    for (Entry& entry : entries_)
+      entry.syncs_one_way =
+          entry.use.is_sync && !synced.contains({entry.use.part.block.record, other(entry.use.side)});
   }
 
   void check() override {
@@ -81,6 +93,8 @@ class CapturedAccesses::OfGraph final : public GraphPart {
       }
       LockedBlock locked(use.part.block);
       if (locked.hazards() != nullptr) prepare_tracked(locked, entry, stream);
+      if (const auto checked = locked.checked_syncs(); checked && entry.syncs_one_way)
+        checked->before_replay(use.side, ranges_synced_by(use), stream);
       if (!entry.member_values) continue;
       owner_.member_table_.mark_stale(use.part);
       entry.member_values->set(owner_.member_table_.take_stale(use.part), owner_.copier_, stream);
@@ -95,7 +109,7 @@ class CapturedAccesses::OfGraph final : public GraphPart {
 
   void after_launch(const StreamRef& stream) override {
     for (const Entry& entry : entries_) {
-      record_launched(entry.use, stream);
+      record_launched(entry, stream);
       if (!entry.member_values) continue;
       entry.member_values->record_use(stream);
       // An earlier write of the graph may have marked these members as stale, and this entry rewrites them.
@@ -109,8 +123,9 @@ class CapturedAccesses::OfGraph final : public GraphPart {
   struct Entry {
     CapturedAccess use;
     bool allocated_by_graph = false;
-    bool is_implicit = false;          // Tracking has added this copy, or this write of attached members.
-    bool must_stay_untracked = false;  // It reads stale bytes, for which the graph has no copy.
+    bool is_implicit = false;    // Tracking has added this copy, or this write of attached members.
+    bool syncs_one_way = false;  // It is a sync, and the graph has none of the block in the other direction.
+    bool must_stay_untracked = false;              // It reads stale bytes, for which the graph has no copy.
     std::vector<Range> copied_before_launch = {};  // It reads these bytes before the graph changes them.
     std::unique_ptr<ResidencyPin> pin = {};
     std::vector<std::size_t> member_offsets = {};  // Its copies skip these attached members.
@@ -195,7 +210,7 @@ class CapturedAccesses::OfGraph final : public GraphPart {
       captured.mark_members_restored(range);
     }
     if (mirrored && use.is_sync) {
-      for (const Range& row : use.box ? rows_of(*use.box) : std::vector{range}) captured.mark_synced(row);
+      for (const Range& row : ranges_synced_by(use)) captured.mark_synced(row);
     } else if (mirrored && use.access != Access::Read) {
       captured.mark_written(use.side, range);
     }
@@ -225,7 +240,8 @@ class CapturedAccesses::OfGraph final : public GraphPart {
   }
 
   /// After a launch, records the access as if its work had just been submitted to `stream`.
-  void record_launched(const CapturedAccess& use, const StreamRef& stream) const {
+  void record_launched(const Entry& entry, const StreamRef& stream) const {
+    const CapturedAccess& use = entry.use;
     const auto& [block, range] = use.part;
     if (block.one_sided()) return;
     const LockedBlock locked(block);
@@ -238,14 +254,16 @@ class CapturedAccesses::OfGraph final : public GraphPart {
       owner_.mirror_copier_.count_bytes(use.side, bytes);
       MirrorCopier::record_copy(locked, use.side, range, stream);
       mark_synced_by(locked, use);
+      if (const auto checked = locked.checked_syncs())
+        checked->after_replay(use.side, ranges_synced_by(use), entry.syncs_one_way, stream);
       return;
     }
     const bool writes = use.access != Access::Read;
     if (Hazards* const hazards = locked.hazards())
       hazards->record(std::array{locked.use(use.side, range, writes)}, stream);
     if (writes) owner_.accesses_.record_write(locked, use.side, range, use.written);
-    if (BlockChecks* const checks = locked.checks(); checks != nullptr && use.access == Access::Write)
-      checks->wrote(use.side, range);
+    if (const auto checked = locked.checked_syncs(); checked && use.access == Access::Write)
+      checked->before_write(use.side, range);
   }
 
   CapturedAccesses& owner_;
@@ -265,7 +283,6 @@ void CapturedAccesses::add(std::string_view operation, const CapturedAccess& acc
   }
   if (block.one_sided()) return;
   const LockedBlock locked(block);
-  if (BlockChecks* const checks = locked.checks()) checks->stop_comparing();
   if (recording != nullptr) return;
   if (locked.hazards() != nullptr) {
     throw Error(

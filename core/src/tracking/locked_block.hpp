@@ -51,12 +51,6 @@ class LockedBlock {
 
   LockedBlock(const LockedBlock&) = delete;
   LockedBlock& operator=(const LockedBlock&) = delete;
-  /// Lets check mode protect the pages that have become stale, and then unlocks the record.
-  ~LockedBlock() {
-    if (BlockChecks* const checked = checks(); checked != nullptr && hazards() != nullptr) [[unlikely]] {
-      checked->update_protection(state()->validity);
-    }
-  }
 
   /// Calls `wait` with the record unlocked, so that threads which use other parts of the block can go on.
   /// Throws `InvalidPointer` if the block has been released meanwhile.
@@ -96,6 +90,11 @@ class LockedBlock {
     if (!block) return nullptr;
     const BlockObserver* const observer = record().observer.load(std::memory_order_acquire);
     return observer == nullptr || record().version.load() != block.version ? nullptr : observer->checks();
+  }
+  /// Returns null unless check mode compares the block's sides.
+  std::shared_ptr<SyncObserver> checked_syncs() const {
+    BlockChecks* const checked = checks();
+    return checked == nullptr ? nullptr : checked->syncs();
   }
 
   /// Returns true if the range has had a tracked access. Only then does twinmem's own work copy stale bytes.

@@ -136,7 +136,8 @@ void MirrorCopier::write_members(const LockedBlock& locked, std::span<const Memb
   copies.reserve(values.size());
   for (const auto& [offset, pointer] : values) {
     copies.push_back({block.device + offset, static_cast<const void*>(&pointer), sizeof(void*)});
-    if (BlockChecks* const checks = locked.checks()) checks->allow_host_use({offset, offset + sizeof(void*)});
+    if (const auto checked = locked.checked_syncs())
+      checked->set_ignored({offset, offset + sizeof(void*)}, true);
   }
   const Range bounds = {values.front().offset, values.back().offset + sizeof(void*)};
   order_copy(locked, Side::Device, bounds, stream);

@@ -56,8 +56,11 @@ struct Operand {
   WrittenPart written = {};
   /// The operation fills the range from the block's other side, so that both sides are current afterwards.
   bool is_sync_destination = false;
+  bool is_sync_source = false;
   /// The operation only reads this operand, whatever it does to its others.
   bool is_input = false;
+  /// The operation uses every byte of the range, so check mode knows what it reads or writes.
+  bool is_dense = false;
 
   Access access_in(Access operation) const { return is_input ? Access::Read : operation; }
 

@@ -9,6 +9,16 @@
 #include "base/protection_bypass.hpp"
 
 namespace twinmem::detail {
+namespace {
+
+void copy_checked_state(const LockedBlock& from, const LockedBlock& to) {
+  if (from.checks() == nullptr || to.checks() == nullptr) return;
+  if (from.checks()->sides_may_differ()) to.checks()->let_sides_differ();
+  const std::shared_ptr<SyncObserver> old = from.checked_syncs();
+  if (const auto fresh = to.checked_syncs(); old && fresh) fresh->inherit(*old);
+}
+
+}  // namespace
 
 void Resizer::copy_contents(LockedBlock& from, LockedBlock& to) {
   if (from.hazards() != nullptr && from.hazards()->any_open()) {
@@ -84,6 +94,7 @@ void* Resizer::resize(void* ptr, std::size_t bytes, std::size_t type_alignment, 
       LockedBlock to(registry_.find(fresh));
       copy_contents(from, to);
       copy_tracking_state(from, to);
+      copy_checked_state(from, to);
     }
     if (fresh != nullptr && member_table_.any())
       members_.move_after_resize(old, registry_.find(fresh), referrers);

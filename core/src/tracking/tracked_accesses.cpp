@@ -5,12 +5,35 @@
 #include <array>
 #include <vector>
 
+#include "base/warnings.hpp"
+
 namespace twinmem::detail {
 namespace {
 
 // An access guard may outlive its block, and the record may then describe another block. The upper half of
 // the guard's token therefore holds the block's version.
 constexpr unsigned version_shift = 32;
+
+/// Tells check mode of an access whose stale bytes are about to be copied.
+[[gnu::noinline]] void check_access(const LockedBlock& locked, Side side, const Range& range, Access access,
+                                    const StreamRef& stream) {
+  const std::shared_ptr<SyncObserver> checked = locked.checked_syncs();
+  if (!checked) return;
+  checked->set_style(SyncStyle::Tracked);
+  if (access == Access::Write) return checked->before_write(side, range);
+  const std::vector<Range> stale = locked.state()->validity.stale(side, range);
+  if (side == Side::Host) {
+    for (const Range& part : stale) checked->before_tracked_download(part);
+    return;
+  }
+  RangeSet current;
+  current.insert(range);
+  for (const Range& part : stale) current.erase(part);
+  // The comparison must follow the uploads on other streams.
+  locked.hazards()->order(locked.use(side, range, false), stream);
+  for (const Range& part : current.within(range))
+    checked->before_read({side, part, true, "tracked access"}, stream);
+}
 
 }  // namespace
 
@@ -40,11 +63,10 @@ void TrackedAccesses::prepare(LockedBlock& locked, Side side, const Range& range
   if (!stream || placement.host_memory != HostMemory::Pinned)
     wait_unlocked_for_conflicts(locked, side, range, access, stream);
   if (side == Side::Device && placement.mirror != Mirror::Eager) residency_.ensure_mirror(locked);
-  if (access != Access::Write) {
-    if (BlockChecks* const checks = locked.checks())
-      checks->before_read(side, range, locked.state()->validity);
-    mirror_copier_.copy_stale(locked, side, range, stream);
+  if (locked.checks() != nullptr) [[unlikely]] {
+    check_access(locked, side, range, access, stream);
   }
+  if (access != Access::Write) mirror_copier_.copy_stale(locked, side, range, stream);
   if (member_table_.any() && side == Side::Device) [[unlikely]] {
     mirror_copier_.write_stale_members(locked, range, stream);
   }
@@ -107,7 +129,6 @@ AccessGuard TrackedAccesses::open(const LockedBlock& locked, Side side, const Ra
   prepare(locked, Side::Device, part.range, access, on);
   locked.hazards()->reserve_open();
   if (access != Access::Read) locked.state()->validity.mark_written(Side::Device, part.range);
-  if (BlockChecks* const checks = locked.checks()) checks->wrote(Side::Device, part.range);
   return open(locked, Side::Device, part.range, access, on);
 }
 
@@ -119,14 +140,7 @@ void* TrackedAccesses::on_host(const void* ptr, std::size_t bytes, Access access
     LockedBlock locked(block);
     prepare(locked, Side::Host, range, access, {});
     streams_.throw_if_work_failed({});
-    Validity& validity = locked.state()->validity;
-    if (access != Access::Read) validity.mark_written(Side::Host, range);
-    if (BlockChecks* const checks = locked.checks()) {
-      // Bytes that an open device access may still write stay stale. They have just been copied, so the host
-      // may read them all the same.
-      checks->update_protection(validity);
-      for (const Range& stale : validity.stale(Side::Host, range)) checks->allow_host_use(stale);
-    }
+    if (access != Access::Read) locked.state()->validity.mark_written(Side::Host, range);
   } else {
     streams_.throw_if_work_failed({});
   }
@@ -166,7 +180,10 @@ void TrackedAccesses::mark_modified(const void* ptr, std::size_t bytes, Side sid
   refuse_dropping_values(locked, side, range);
   Hazards& hazards = locked.ensure_tracked(streams_, range);
   locked.state()->validity.mark_written(side, range);
-  if (BlockChecks* const checks = locked.checks()) checks->wrote(side, range);
+  if (const auto checked = locked.checked_syncs()) {
+    checked->set_style(SyncStyle::Tracked);
+    checked->before_write(side, range);
+  }
   if (side == Side::Device) hazards.record(std::array{locked.use(side, range, true)}, {});
 }
 
@@ -196,12 +213,15 @@ void TrackedAccesses::add_group_object(const BlockRange& object) {
   state.pending_changes.mark_new(range);
   state.synced_by_captures.erase(range);
   state.untracked_objects.insert_or_assign(range.end, range.begin);
+  if (const auto checked = locked.checked_syncs()) checked->set_ignored(range, false);
 }
 
 void TrackedAccesses::remove_group_object(const BlockRange& object) noexcept {
   const LockedBlock locked(*object.block.record);
   if (!locked.block || locked.state() == nullptr) return;
   locked.state()->untracked_objects.erase(object.range.end);
+  if (const auto checked = locked.checked_syncs())
+    or_warn("check mode", [&] { checked->set_ignored(object.range, true); });
   if (const auto& released = locked.state()->released_objects) released->add(object.range);
 }
 

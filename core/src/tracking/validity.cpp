@@ -15,7 +15,6 @@ std::vector<Range> Validity::stale(Side side, const Range& range) {
 }
 
 void Validity::make_only_current(Side side, const Range& range) {
-  note_change(range);
   if (!boxes_.empty()) {
     std::erase_if(boxes_, [&](const SyncedBox& box) { return range.contains(box.bounds()); });
     apply_overlapping(range);
@@ -46,13 +45,9 @@ void Validity::mark_new(Side side, const Range& range) {
   unwritten_.insert(range);
 }
 
-void Validity::mark_current(Side side, const Range& range) {
-  note_change(range);
-  stale_[index_of(side)].erase(range);
-}
+void Validity::mark_current(Side side, const Range& range) { stale_[index_of(side)].erase(range); }
 
 void Validity::mark_synced(const Range& range) {
-  note_change(range);
   for (RangeSet& stale : stale_) stale.erase(range);
 }
 
@@ -60,7 +55,6 @@ void Validity::mark_synced(const Place& place, const Shape& shape) {
   const SyncedBox box = {place, shape};
   if (!stale_[0].overlaps(box.bounds()) && !stale_[1].overlaps(box.bounds())) return;
   if (std::ranges::find(boxes_, box) != boxes_.end()) return;
-  note_change(box.bounds());
   constexpr std::size_t max_boxes = 64;
   if (boxes_.size() == max_boxes) {
     apply(boxes_.back());
@@ -89,7 +83,6 @@ void Validity::apply(const SyncedBox& box) {
 
 void Validity::resize(std::size_t old_bytes, std::size_t new_bytes) {
   apply_overlapping({0, old_bytes});
-  changed_ = {0, new_bytes};
   if (new_bytes < old_bytes) unwritten_.erase({new_bytes, old_bytes});
   if (new_bytes > old_bytes) unwritten_.insert({old_bytes, new_bytes});
   for (RangeSet& stale : stale_) {

@@ -2,8 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <optional>
-#include <utility>
 #include <vector>
 
 #include <twinmem/types.hpp>
@@ -41,9 +39,6 @@ class Validity {
   void mark_synced(const Range& range);
   void mark_synced(const Place& place, const Shape& shape);
 
-  /// Returns bounds on the bytes whose state may have changed since the last call.
-  std::optional<Range> take_changed_bounds() { return std::exchange(changed_, std::nullopt); }
-
   /// Added bytes are stale on the same side as the last old byte, and count as new.
   void resize(std::size_t old_bytes, std::size_t new_bytes);
 
@@ -58,7 +53,6 @@ class Validity {
     bool operator==(const SyncedBox&) const = default;
   };
 
-  void note_change(const Range& range) { changed_ = range.joined_with(changed_.value_or(range)); }
   void make_only_current(Side side, const Range& range);
   void apply(const SyncedBox& box);
   void apply_overlapping(const Range& range);
@@ -66,7 +60,6 @@ class Validity {
   std::array<RangeSet, 2> stale_;
   RangeSet unwritten_;  // These bytes have not been written since `mark_new`.
   std::vector<SyncedBox> boxes_;
-  std::optional<Range> changed_;
 };
 
 }  // namespace twinmem::detail

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/host_memory.hpp"
+#include "base/protection_bypass.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -71,6 +72,7 @@ class ChunkWorker {
       : chunks_(chunks), next_(next), buffers_(buffers) {}
 
   void run(Side to, bool on_new_thread) noexcept {
+    const ProtectionBypass bypass;
     try {
       if (on_new_thread) buffers_.start_thread();
       if (to == Side::Device) {

@@ -1,0 +1,209 @@
+#include "check/access_checks.hpp"
+
+#include <algorithm>
+
+#include "base/host_memory.hpp"
+#include "base/naming.hpp"
+#include "base/sizes.hpp"
+#include "tracking/validity.hpp"
+
+namespace twinmem::detail {
+
+SideAccess AccessChecks::locate(Side side, const MemoryAccess& access) {
+  const auto offset_of = [&](std::size_t bytes) {
+    const std::uintptr_t address = address_of(access.first) + std::min(bytes, max_bytes);
+    return std::min(bytes_,
+                    std::max(address, address_of(sides_.first(side))) - address_of(sides_.first(side)));
+  };
+  const std::size_t begin = offset_of(0);
+  // An access beside the array lies on the page of its first or last byte.
+  const std::size_t nearest = std::min(begin, bytes_ - 1);
+  return {side,
+          {begin, offset_of(access.least_bytes)},
+          {nearest, std::max(nearest + 1, offset_of(access.most_bytes))},
+          access.reads,
+          access.writes,
+          Accessor::current()};
+}
+
+Range AccessChecks::compare_around(const SideAccess& access) {
+  const Side side = access.side;
+  // Host code may stand in for kernels, so an access to one side says that the other must be looked at again.
+  // A loop that copies between the sides would turn at every element, so the turns are limited.
+  constexpr unsigned most_turns = 8;
+  if (simulated_ && access.accessor.kind == Accessor::Kind::Program &&
+      std::exchange(side_in_use_, side) == other(side) && turns_++ < most_turns) {
+    close(other(side));
+  }
+  if (const std::optional<Range> compared = sides_.compared_around(side, access.possible)) return *compared;
+  const bool unchecked = access.accessor.kind == Accessor::Kind::Library;
+  if (side == Side::Device) {
+    sides_.compare_host_writes();
+    if (unchecked || !sides_.comparison().any_stale(Side::Device)) return whole();
+  }
+  const Range window = sides_.next_window(side, access.possible);
+  if (simulated_ && !unchecked) {
+    sides_.compare(sides_.comparison().round_to_words(window));
+    sides_.set_compared(side, window);
+  } else if (!simulated_) {
+    sides_.compare(sides_.comparison().round_to_words(window));
+    if (access.writes) sides_.expect_overwrite_on_host(window);
+  }
+  return window;
+}
+
+std::optional<Mistake> AccessChecks::find_mistake(const SideAccess& access) {
+  const Side side = access.side;
+  if (muted_[index_of(side)] || access.certain.size() == 0) return std::nullopt;
+  // Stream work may use the bytes before a copy that is queued behind it.
+  if (side == Side::Host && access.accessor.kind == Accessor::Kind::Program) {
+    const PendingCopies::Copy* copy = copies_.latest_on_stream(access.certain, access.writes);
+    if (awaited_at_call_ != count_protecting_calls()) awaited_uploads_.clear();
+    for (const PendingCopies::Copy& upload : awaited_uploads_) {
+      if (copy == nullptr && access.writes && upload.overlaps(access.certain)) copy = &upload;
+    }
+    if (copy != nullptr) {
+      return Mistake{.kind = Mistake::Kind::PendingCopy,
+                     .side = side,
+                     .offset = static_cast<std::ptrdiff_t>(access.certain.begin),
+                     .sync = PastSync{copy->to, copy->bounds(), copy->site}};
+    }
+  }
+  SideComparison& comparison = sides_.comparison();
+  const auto first_stale = [&] {
+    return comparison.first_stale(side, access.certain, access.accessor.launch);
+  };
+  if (!access.reads || !first_stale()) return std::nullopt;
+  // The other side may still be open, and may have changed since the window was compared.
+  if (simulated_) sides_.compare(comparison.round_to_words(access.certain));
+  const std::optional<std::size_t> stale = first_stale();
+  if (!stale) return std::nullopt;
+  Mistake mistake = {
+      comparison.was_replaced_by_unset(*stale) ? Mistake::Kind::UnsetRead : Mistake::Kind::StaleRead, side,
+      static_cast<std::ptrdiff_t>(*stale)};
+  if (access.accessor.call.file != nullptr) {
+    mistake.line = copy_of(access.accessor.call);
+    mistake.call = "kernel";
+  }
+  return mistake;
+}
+
+std::optional<Mistake> AccessChecks::judge(const SideAccess& access) {
+  const Side side = access.side;
+  const LaunchTime launch = access.accessor.launch;
+  const bool was_compared = sides_.compared_around(side, access.possible).has_value();
+  const Range window = compare_around(access);
+  if (access.accessor.kind == Accessor::Kind::Library) {
+    sides_.open(side, window, access.needs(), launch);
+    return std::nullopt;
+  }
+  std::optional<Mistake> mistake = find_mistake(access);
+  if (mistake) mute(side);
+  PageProtection* const pages = sides_.pages(side);
+  if (pages == nullptr) return mistake;
+  // A single step finds its window open already, as far as it can be.
+  if (simulated_ && was_compared &&
+      !sides_.comparison().stale_bounds(side, pages->round_to_pages(access.possible)).empty())
+    return mistake;
+
+  std::vector<Range> blocked;
+  if (side == Side::Host) {
+    blocked = copies_.within(PendingCopies::Stage::Downloading, window);
+    if (access.writes) {
+      std::ranges::copy(copies_.within(PendingCopies::Stage::Uploading, window), std::back_inserter(blocked));
+      // No fault shows whether the host also overwrites the bytes that cannot be protected.
+      for (const Range& range : sides_.unwatched().within(whole())) sides_.expect_overwrite_on_host(range);
+    }
+  }
+  sides_.open_current_pages(side, window, access.needs(), launch, blocked);
+  return mistake;
+}
+
+void AccessChecks::remember_pending_uploads() {
+  if (awaited_at_call_ != count_protecting_calls()) awaited_uploads_.clear();
+  awaited_at_call_ = count_protecting_calls();
+  if (awaited_uploads_.empty()) awaited_uploads_ = copies_.uploads_on_streams();
+}
+
+void AccessChecks::mute(Side side) {
+  muted_[index_of(side)] = true;
+  sides_.comparison().allow_loss(side, whole());
+  sides_.open(side, whole(), PageAccess::Read, {});
+}
+
+bool AccessChecks::may_step() {
+  const std::thread::id thread = std::this_thread::get_id();
+  if (stepping_thread_ != std::thread::id() && stepping_thread_ != thread) {
+    // This thread may have written to a page unseen, while that was open for the other thread's step.
+    several_threads_ = true;
+    for (const SideAccess& write : std::exchange(stepped_writes_, {})) {
+      sides_.comparison().mark_overwritten(
+          write.side, sides_.pages(write.side)->round_to_pages(write.possible), write.accessor.launch);
+    }
+  }
+  stepping_thread_ = thread;
+  return !several_threads_ && steps_left_ != 0;
+}
+
+bool AccessChecks::admit(const SideAccess& access, const void* address, void* context) {
+  constexpr std::size_t widest_step = 128;
+  const Side side = access.side;
+  const LaunchTime launch = access.accessor.launch;
+  PageProtection& pages = *sides_.pages(side);
+  const bool repeats = access.possible.size() > widest_step;
+  if (!repeats && pages.access_at(address) >= access.needs()) return false;
+
+  // The bytes that follow a fault's address are only an estimate, so no other page is opened for them.
+  const std::size_t offset =
+      std::min(bytes_ - 1, std::max(address_of(address), address_of(sides_.first(side))) -
+                               address_of(sides_.first(side)));
+  const Range touched = pages.round_to_pages(repeats ? access.possible : Range{offset, offset + 1});
+  const bool steps = !repeats && !muted_[index_of(side)] && may_step() && begin_single_step(context);
+  if (access.writes) {
+    sides_.comparison().mark_written_for_certain(side, access.certain, launch);
+    sides_.comparison().mark_overwritten(side, steps ? access.possible : touched, launch);
+  }
+  if (!steps) {
+    sides_.open(side, touched, access.needs(), launch);
+    return false;
+  }
+  --steps_left_;
+  if (access.writes) {
+    sides_.expect_write(side, touched, launch);
+    stepped_writes_.push_back(access);
+  }
+  pages.allow_briefly(touched, PageAccess::ReadWrite);
+  return true;
+}
+
+void AccessChecks::end_step(const SideAccess& access) { sides_.pages(access.side)->restore(access.possible); }
+
+void AccessChecks::lend(const SideAccess& access, bool for_ever) {
+  if (access.writes)
+    sides_.comparison().mark_overwritten(access.side, access.possible, access.accessor.launch);
+  sides_.lend(access.side, access.possible, for_ever);
+}
+
+void AccessChecks::close(Side side) {
+  sides_.close(side);
+  muted_[index_of(side)] = false;
+}
+
+void AccessChecks::close() {
+  constexpr unsigned most_steps = 2048;
+  constexpr unsigned new_steps = 8;
+  // Writes that no fault shows must get their time before the next launch does.
+  if (simulated_ && !sides_.unwatched().empty()) {
+    for (const Range& range : sides_.unwatched().within(whole())) sides_.compare(range);
+  }
+  close(Side::Host);
+  close(Side::Device);
+  side_in_use_.reset();
+  turns_ = 0;
+  steps_left_ = std::min(most_steps, steps_left_ + new_steps);
+  stepping_thread_ = {};
+  several_threads_ = false;
+  stepped_writes_.clear();
+}
+
+}  // namespace twinmem::detail

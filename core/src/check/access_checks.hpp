@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <thread>
+
+#include "check/faulting_access.hpp"
+#include "check/mistakes.hpp"
+#include "check/pending_copies.hpp"
+#include "check/watched_sides.hpp"
+
+namespace twinmem::detail {
+
+/// Describes an access to one side of a block, in offsets.
+struct SideAccess {
+  Side side;
+  Range certain;   ///< The access covers these bytes. It may be empty.
+  Range possible;  ///< It covers no others. It is never empty.
+  bool reads;
+  bool writes;
+  Accessor accessor;
+
+  PageAccess needs() const { return writes ? PageAccess::ReadWrite : PageAccess::Read; }
+};
+
+/// Judges the program's accesses to the closed pages of a mirrored block, and decides how each goes ahead.
+/// The class is not thread-safe.
+///
+/// A page that holds stale bytes stays closed while the program reads its other bytes or overwrites some,
+/// since each such instruction runs as a single step. That takes about 10 us, so a block has a budget of
+/// steps. Without one, the page is opened, and a write counts as one to the whole page.
+class AccessChecks {
+ public:
+  AccessChecks(WatchedSides& sides, const PendingCopies& copies, std::size_t bytes, bool simulated)
+      : sides_(sides), copies_(copies), bytes_(bytes), simulated_(simulated) {}
+
+  /// Converts an access to offsets.
+  SideAccess locate(Side side, const MemoryAccess& access);
+
+  /// Compares the sides around the access on `sim`. On a GPU, the caller has done that. It then returns any
+  /// mistake, and opens the pages nearby that need no more checks.
+  std::optional<Mistake> judge(const SideAccess& access);
+  /// Lets a faulting instruction go ahead. Returns true if it runs as a single step, and needs `end_step`.
+  bool admit(const SideAccess& access, const void* address, void* context);
+  void end_step(const SideAccess& access);
+  /// Lets a function of a library use the bytes, until `WatchedSides::end_loan`.
+  void lend(const SideAccess& access, bool for_ever);
+
+  /// Call this before check mode waits for the streams. A write to the bytes of their uploads is then still
+  /// reported, until the program's next call that could have waited.
+  void remember_pending_uploads();
+
+  /// Stops the reports of reads on that side until `close`, and keeps syncs from reporting the same bytes.
+  void mute(Side side);
+  void close();
+
+ private:
+  Range whole() const { return {0, bytes_}; }
+  void close(Side side);
+  Range compare_around(const SideAccess& access);
+  std::optional<Mistake> find_mistake(const SideAccess& access);
+  bool may_step();
+
+  WatchedSides& sides_;
+  const PendingCopies& copies_;
+  std::size_t bytes_;
+  bool simulated_;
+  std::vector<PendingCopies::Copy> awaited_uploads_;
+  std::uint64_t awaited_at_call_ = 0;
+  std::array<bool, 2> muted_ = {};
+  std::optional<Side> side_in_use_;
+  unsigned turns_ = 0;  // The program has gone from one side to the other this often since `close`.
+  unsigned steps_left_ = 2048;
+  std::thread::id stepping_thread_;
+  bool several_threads_ = false;
+  std::vector<SideAccess> stepped_writes_;
+};
+
+}  // namespace twinmem::detail

@@ -1,0 +1,167 @@
+#include "check/watched_sides.hpp"
+
+#include <algorithm>
+
+#include "base/sizes.hpp"
+
+namespace twinmem::detail {
+
+WatchedSides::WatchedSides(const Memory& host, const Memory& device, std::size_t bytes, bool simulated)
+    : bytes_(bytes),
+      simulated_(simulated),
+      sides_{State{host.first}, State{device.first}},
+      comparison_(bytes, simulated) {
+  comparison_.start(host.first);
+  for (const Side side : {Side::Host, Side::Device}) {
+    const Memory& memory = side == Side::Host ? host : device;
+    if (memory.edges) state(side).pages.emplace(memory.first, bytes, *memory.edges);
+    if (side == Side::Device && !simulated) continue;
+    const Range watched = memory.edges ? pages(side)->protectable() : Range{0, 0};
+    for (const Range& rest : {Range{0, watched.begin}, Range{watched.end, bytes}}) {
+      if (rest.size() != 0) unwatched_.insert(comparison_.round_to_words(rest));
+    }
+  }
+}
+
+void WatchedSides::compare(const Range& words, const std::byte* fetched) {
+  const std::vector<Range> unwatched = unwatched_.within(words);
+  for (const Range& part : unwatched) {
+    comparison_.set_write_time(Side::Host, part, launch_clock);
+    if (!pages(Side::Device) || !pages(Side::Device)->protectable().contains(part))
+      comparison_.set_write_time(Side::Device, part, launch_clock + 1);
+  }
+  const std::byte* const device = simulated_ ? first(Side::Device) + words.begin : fetched;
+  {
+    const Readable host_pages(pages(Side::Host), words);
+    const Readable device_pages(pages(Side::Device), words);
+    comparison_.compare(words, first(Side::Host), device);
+  }
+  for (const Range& part : ignored_.within(words)) comparison_.forget(part);
+  if (device == nullptr) return;
+  if (!simulated_) {
+    for (const Range& part : unwatched) comparison_.prefer_host(part);
+  }
+  for (const Range& part : host_later_.within(words)) comparison_.mark_overwritten(Side::Host, part, {});
+  host_later_.erase(words);
+}
+
+void WatchedSides::compare_host_writes() {
+  RangeSet changed = unwatched_;
+  changed.insert(host_writes_);
+  for (const Range& range : changed.within(whole())) compare(comparison_.round_to_words(range));
+  if (host_writes_.empty()) return;
+  host_writes_ = {};
+  if (!pages(Side::Host)) return;
+  for (const Range& range : pages(Side::Host)->writable()) host_writes_.insert(range);
+}
+
+Range WatchedSides::next_window(Side side, const Range& access) {
+  constexpr unsigned most_doublings = 6;
+  const std::size_t size = (16 * kib) << std::min(state(side).windows++, most_doublings);
+  const Range window = {access.begin / size * size, std::min(bytes_, round_up(access.end, size))};
+  return pages(side) ? pages(side)->round_to_pages(window) : window;
+}
+
+std::optional<Range> WatchedSides::compared_around(Side side, const Range& access) const {
+  const Range near = {access.begin - std::min(access.begin, mib), access.end + mib};
+  for (const Range& compared : state(side).compared.within(near)) {
+    if (compared.contains(access)) return compared;
+  }
+  return std::nullopt;
+}
+
+/// With no protection, twinmem cannot know what the side overwrites.
+void WatchedSides::lose_protection(Side side) {
+  comparison_.forget(whole());
+  expect_write(side, whole(), launch_clock + 1);
+  if (side == Side::Host) host_later_.insert(whole());
+}
+
+void WatchedSides::expect_write(Side side, const Range& range, LaunchTime launch) {
+  comparison_.set_write_time(side, range, side == Side::Host ? launch_clock.load() : launch);
+  if (side == Side::Host) host_writes_.insert(range);
+}
+
+void WatchedSides::expect_overwrite_on_host(const Range& range) {
+  comparison_.mark_overwritten(Side::Host, range, {});
+  host_later_.insert(range);
+  expect_write(Side::Host, range, {});
+}
+
+void WatchedSides::mark_synced(const Range& range) {
+  comparison_.mark_synced(range, first(Side::Host));
+  host_later_.erase(range);
+}
+
+void WatchedSides::set_ignored(const Range& range, bool ignored) {
+  if (ignored == ignored_.overlaps(range) && (!ignored || ignored_.within(range) == std::vector{range}))
+    return;
+  if (ignored) {
+    ignored_.insert(range);
+    comparison_.forget(range);
+  } else {
+    compare_host_writes();
+    ignored_.erase(range);
+    expect_overwrite_on_host(range);
+  }
+}
+
+void WatchedSides::open(Side side, const Range& range, PageAccess access, LaunchTime launch) {
+  PageProtection* const protection = pages(side);
+  if (protection == nullptr) return;
+  if (access == PageAccess::ReadWrite) expect_write(side, protection->round_to_pages(range), launch);
+  if (!protection->allow(range, access)) lose_protection(side);
+}
+
+void WatchedSides::open_current_pages(Side side, const Range& window, PageAccess access, LaunchTime launch,
+                                      std::span<const Range> blocked) {
+  if (!pages(side)) return;
+  RangeSet current;
+  current.insert(window);
+  for (const Range& stale : comparison_.stale_bounds(side, window))
+    current.erase(pages(side)->round_to_pages(stale));
+  for (const Range& range : blocked) current.erase(pages(side)->round_to_pages(range));
+  for (const Range& range : current.within(window)) open(side, range, access, launch);
+}
+
+void WatchedSides::close(Side side, const Range& range) {
+  State& own = state(side);
+  if (!own.pages) return;
+  RangeSet closed;
+  closed.insert(range);
+  for (const Range& loan : own.lent_for_ever.within(whole())) closed.erase(loan);
+  for (const Range& loan : own.loans) closed.erase(own.pages->round_to_pages(loan));
+  for (const Range& part : closed.within(range)) {
+    if (!own.pages->set(part, PageAccess::None)) return lose_protection(side);
+  }
+}
+
+void WatchedSides::close(Side side) {
+  close(side, whole());
+  state(side).compared = {};
+  state(side).windows = 0;
+}
+
+void WatchedSides::lend(Side side, const Range& range, bool for_ever) {
+  State& own = state(side);
+  if (!own.pages) return;
+  if (for_ever) {
+    own.lent_for_ever.insert(own.pages->round_to_pages(range));
+    unwatched_.insert(comparison_.round_to_words(own.pages->round_to_pages(range)));
+  } else {
+    own.loans.push_back(range);
+  }
+  open(side, range, PageAccess::ReadWrite, launch_clock + 1);
+}
+
+void WatchedSides::end_loan(Side side, const Range& range) {
+  std::vector<Range>& loans = state(side).loans;
+  const auto found = std::ranges::find(loans, range);
+  if (found == loans.end()) return;
+  loans.erase(found);
+  // The loan's first and last page may hold stale bytes of the rest of the array.
+  for (const Range& stale : comparison_.stale_bounds(side, pages(side)->round_to_pages(range)))
+    close(side, stale);
+}
+
+}  // namespace twinmem::detail
