@@ -1,4 +1,4 @@
-test_program(kokkos_tests KOKKOS dual_view_test.cpp hook_test.cpp main.cpp spaces_test.cpp views_test.cpp)
+test_program(kokkos_tests KOKKOS check_test.cpp dual_view_test.cpp hook_test.cpp main.cpp spaces_test.cpp views_test.cpp)
 target_link_libraries(kokkos_tests PRIVATE twinmem::kokkos)
 set_target_properties(kokkos_tests PROPERTIES UNITY_BUILD ON)
 # Kokkos reads a View's label through the record type of the View's own space, whatever space made it.

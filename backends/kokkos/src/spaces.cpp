@@ -93,6 +93,30 @@ void prepare_for_kernels(const void* ptr, const KernelDevices& devices) {
   }
 }
 
+bool is_checked(const void* host) noexcept {
+  const twinmem::detail::Runtime* const started = twinmem::detail::running();
+  twinmem::detail::BlockChecks* const checks =
+      started != nullptr ? started->blocks.observers().checks_at(host) : nullptr;
+  return checks != nullptr && checks->syncs() != nullptr;
+}
+
+void tell_check_mode(DualViewEvent event, const void* host, std::size_t bytes, CallSite site) {
+  twinmem::detail::protect_checked_blocks();
+  const auto checked = runtime().blocks.observers().checks_at(host)->syncs();
+  if (!checked || bytes == 0) return;
+  const std::size_t offset = runtime().registry.find(host).offset_of(host);
+  const twinmem::detail::Range range = {offset, offset + bytes};
+  checked->set_style(twinmem::detail::SyncStyle::DualView);
+  if (event == DualViewEvent::Initialised) {
+    checked->forget(range);
+  } else if (event == DualViewEvent::MarksCleared) {
+    checked->allow_loss(range);
+  } else if (event != DualViewEvent::Marked) {
+    checked->check_skipped_sync(event == DualViewEvent::SyncToHostSkipped ? Side::Host : Side::Device, range,
+                                site);
+  }
+}
+
 bool note_side_chosen_by_space() noexcept {
   side_chosen_by_space = true;
   return true;

@@ -165,7 +165,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
 
   /// Clears the marks of both sides, without copying.
   void clear_sync_state() {
-    if (mark_.data() != nullptr) mark_() = Mark::None;
+    clear_mark();
+    detail::tell_check_mode(Event::MarksCleared, h_view);
   }
 
   ///@{
@@ -225,7 +226,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
         if (d_view.data() != h_view.data()) Kokkos::deep_copy(h_view, typename t_host::value_type{});
       }
     }
-    clear_sync_state();
+    clear_mark();
+    detail::tell_check_mode(Event::Initialised, h_view);
   }
 
   /// Gives both sides the new `extents`, keeps the contents of one side, and marks that side as modified.
@@ -305,6 +307,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   }
 
  private:
+  using Event = detail::DualViewEvent;
   using Mark = detail::Mark;
   using SharedMark = Kokkos::View<Mark, Kokkos::LayoutLeft, Kokkos::HostSpace>;
 
@@ -318,6 +321,9 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
   static SharedMark new_mark() { return SharedMark(std::string("DualView::modified_flags")); }
   void ensure_mark() {
     if (mark_.data() == nullptr) mark_ = new_mark();
+  }
+  void clear_mark() {
+    if (mark_.data() != nullptr) mark_() = Mark::None;
   }
   Mark mark() const { return mark_.data() == nullptr ? Mark::None : mark_(); }
   bool is_stale(Side side) const {
@@ -352,8 +358,8 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
     h_view = sides.host;
   }
 
-  template <class Event>
-  void notify_tools(Event callback, Side side) const {
+  template <class Callback>
+  void notify_tools(Callback callback, Side side) const {
     if (callback == nullptr) return;
     side == Side::Device ? callback(d_view.label().c_str(), detail::header_of(d_view.data()), true)
                          : callback(h_view.label().c_str(), detail::header_of(h_view.data()), false);
@@ -370,11 +376,14 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
                         .c_str());
     }
     mark_() = side == Side::Host ? Mark::Host : Mark::Device;
+    detail::tell_check_mode(Event::Marked, h_view);
   }
 
   template <class... Exec>
   void sync(Side to, CallSite site, const Exec&... instance) {
-    if (is_stale(to)) copy(to, site, instance...);
+    if (is_stale(to)) return copy(to, site, instance...);
+    detail::tell_check_mode(to == Side::Host ? Event::SyncToHostSkipped : Event::SyncToDeviceSkipped, h_view,
+                            site);
   }
 
   void copy(Side to, CallSite site) {
@@ -388,7 +397,7 @@ class DualView : public Kokkos::DualView<DataType, Properties...>::traits {
       throw Error("twinmem: sync of DualView '" + d_view.label() + "': its data type is const");
     } else {
       detail::copy_to_side(to, d_view, h_view, instance, site);
-      clear_sync_state();
+      clear_mark();
       notify_tools(Kokkos::Tools::Experimental::get_callbacks().sync_dual_view, to);
     }
   }

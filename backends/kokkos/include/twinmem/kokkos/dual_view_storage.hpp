@@ -90,6 +90,14 @@ class DualBlock {
   bool constructed_ = false;
 };
 
+/// Tells check mode, if it is on, of an event on a `DualView` whose host side is `host`.
+template <View Host>
+void tell_check_mode(DualViewEvent event, const Host& host, CallSite site = {}) {
+  if (!is_checked(host.data()) || !host.span_is_contiguous()) return;
+  if (event != DualViewEvent::Marked) Kokkos::fence();
+  tell_check_mode(event, host.data(), host.span() * sizeof(typename Host::value_type), site);
+}
+
 template <View Device, View Host>
 struct DualSides {
   Device device;
@@ -119,6 +127,7 @@ DualSides<Device, Host> make_sides(const Properties<P...>& properties, const std
       if (!Properties<P...>::has_execution_space) instance.fence();
     }
     const auto shape = shape_at(block->host());
+    tell_check_mode(DualViewEvent::Initialised, shape);
     return {view_at<KernelSpace>(block->device(), shape, block, label),
             view_at<Kokkos::HostSpace>(block->host(), shape, block, host_only ? label : label + "_mirror")};
   } else {

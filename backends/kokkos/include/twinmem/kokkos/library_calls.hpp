@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include <twinmem/call_site.hpp>
 #include <twinmem/export.hpp>
 #include <twinmem/types.hpp>
 
@@ -49,6 +50,21 @@ TWINMEM_EXPORT void unregister_record(const void* data) noexcept;
 /// host-only Kokkos. The function runs before `main`, and returns true so that it can initialise a variable.
 TWINMEM_EXPORT bool note_side_chosen_by_space() noexcept;
 TWINMEM_EXPORT bool side_is_chosen_by_space() noexcept;
+
+/// Names what a `DualView` tells check mode.
+enum class DualViewEvent : std::uint8_t {
+  Initialised,  ///< Neither side holds values that the other needs.
+  Marked,
+  MarksCleared,
+  SyncToHostSkipped,
+  SyncToDeviceSkipped
+};
+
+/// Returns true if check mode compares the sides of a block at `host`.
+TWINMEM_EXPORT bool is_checked(const void* host) noexcept;
+/// Tells check mode of an event on `bytes` bytes from `host`. Unless the event is `Marked`, the kernels that
+/// use those bytes must have finished.
+TWINMEM_EXPORT void tell_check_mode(DualViewEvent event, const void* host, std::size_t bytes, CallSite site);
 
 /// Returns true to the first caller in the process, which then installs the hook.
 TWINMEM_EXPORT bool claim_hook_installation();
