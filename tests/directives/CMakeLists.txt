@@ -17,12 +17,21 @@ function(regions_program name flag)
   twinmem_target(${name})
   twinmem_directives(${name} ${flag} ${ARGN})
   target_include_directories(${name} PRIVATE ..)
+  target_compile_options(${name} PRIVATE -g1)
   target_link_libraries(${name} PRIVATE twinmem)
+endfunction()
+
+function(checked_regions name backend program)
+  set(settings BACKEND ${backend} ${ARGN} ENVIRONMENT OMP_TARGET_OFFLOAD=mandatory)
+  twinmem_test(directives.${name}.checked ${settings} TWINMEM_CHECK=on COMMAND ${program} correct)
+  twinmem_test(directives.${name}.stale ${settings} TWINMEM_CHECK=yes COMMAND ${program})
+  set_tests_properties(directives.${name}.stale PROPERTIES
+    PASS_REGULAR_EXPRESSION "regions_test.c:33 reads byte 40 of [^\n]*twinmem_to_host, or update the host with a directive")
 endfunction()
 
 regions_program(openacc_regions_on_double -fopenacc openacc_double)
 twinmem_test(directives.openacc.sim BACKEND sim COMMAND openacc_regions_on_double)
-twinmem_test(directives.openacc.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on COMMAND openacc_regions_on_double)
+checked_regions(openacc.sim sim openacc_regions_on_double)
 if(TWINMEM_SANITIZE)  # the real runtimes keep memory and threads of their own
   return()
 endif()
@@ -35,6 +44,7 @@ foreach(runtime openacc openmp)
   set_tests_properties(directives.${runtime}.refused PROPERTIES PASS_REGULAR_EXPRESSION "regions run on the host")
   if(TWINMEM_ENABLE_CUDA AND TWINMEM_OFFLOAD_FLAGS)
     twinmem_test(directives.${runtime}.gpu BACKEND cuda LABELS gpu COMMAND ${runtime}_regions)
+    checked_regions(${runtime}.gpu cuda ${runtime}_regions LABELS gpu)
   endif()
 endforeach()
 
@@ -46,9 +56,10 @@ if(TWINMEM_CLANG AND TWINMEM_OFFLOAD_PACKAGER AND TWINMEM_OMPTARGET AND CMAKE_SY
   set(program ${CMAKE_CURRENT_BINARY_DIR}/openmp_regions_by_clang)
   cmake_path(GET TWINMEM_OMPTARGET PARENT_PATH llvm)
   add_custom_command(OUTPUT ${program} DEPENDS regions_test.c twinmem
-    COMMAND ${TWINMEM_CLANG} -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu ${CMAKE_CURRENT_SOURCE_DIR}/regions_test.c
+    COMMAND ${TWINMEM_CLANG} -g1 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu ${CMAKE_CURRENT_SOURCE_DIR}/regions_test.c
       -I${PROJECT_SOURCE_DIR}/tests -I${PROJECT_SOURCE_DIR}/core/include -I${PROJECT_SOURCE_DIR}/bindings/c/include
       $<TARGET_FILE:twinmem> -Wl,-rpath,$<TARGET_FILE_DIR:twinmem>:${llvm} -o ${program})
   add_custom_target(clang_regions ALL DEPENDS ${program})
   twinmem_test(directives.openmp.sim BACKEND sim ENVIRONMENT OMP_TARGET_OFFLOAD=mandatory COMMAND ${program})
+  checked_regions(openmp.sim sim ${program})
 endif()

@@ -13,6 +13,9 @@
 
 enum { Count = 1000 };
 
+/* An argument keeps the program from reading the host side before its download. */
+static int reads_stale;
+
 static void triple(double* u) {
 #ifdef _OPENACC
 #pragma acc parallel loop present(u[0 : Count])
@@ -27,7 +30,7 @@ static void regions_use_the_mirror(double* u) {
   for (int i = 0; i < Count; ++i) u[i] = i;
   OK(twinmem_to_device(u, Count * sizeof *u, NULL));
   triple(u);
-  EXPECT(u[5] == (has_two_sides ? 5 : 15));
+  if (reads_stale) EXPECT(u[5] == (has_two_sides ? 5 : 15));
   OK(twinmem_to_host(u, Count * sizeof *u, NULL));
   for (int i = 0; i < Count; ++i) EXPECT(u[i] == 3 * i);
 }
@@ -37,7 +40,9 @@ static void* left_for_exit;
 /* By now the runtime may have ended. */
 __attribute__((destructor)) static void release_late(void) { OK(twinmem_release(left_for_exit, NULL)); }
 
-int main(void) {
+int main(int argc, char** argv) {
+  (void)argv;
+  reads_stale = argc == 1;
   const twinmem_alloc_options options = {.present = DIRECTIVES};
   static double own[Count];
   double* u = NULL;

@@ -25,6 +25,13 @@ if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
   twinmem_test(fortran.arrays BACKEND sim LABELS asan COMMAND fortran_arrays_test)
 endif()
 
+fortran_program(check "")
+target_compile_options(fortran_check_test PRIVATE -g1)
+twinmem_test(fortran.check BACKEND sim ENVIRONMENT TWINMEM_CHECK=yes COMMAND fortran_check_test)
+set(stale "twinmem: check: the host at [^\n]*check_test.f90")
+set_tests_properties(fortran.check PROPERTIES FAIL_REGULAR_EXPRESSION "'scratch'|failed"
+  PASS_REGULAR_EXPRESSION "^${stale}:28 reads byte 0 of 'u' [^\n]*f90:12[^\n]*f90:26; call twinmem_to_host[^\n]*\n${stale}:30 reads byte 392 ")
+
 fortran_program(types "")
 twinmem_test(fortran.types BACKEND sim COMMAND fortran_types_test)
 

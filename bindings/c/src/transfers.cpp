@@ -132,3 +132,7 @@ twinmem_status twinmem_attach(const void* member) {
 twinmem_status twinmem_detach(const void* member) {
   return catch_as_status([&] { detach_member(member); });
 }
+
+twinmem_status twinmem_let_sides_differ(const void* ptr) {
+  return catch_as_status([&] { twinmem::let_sides_differ(ptr); });
+}

@@ -112,6 +112,9 @@ std::function<void()> OffloadRuntime::map(const Block& block) const {
   std::function<void()> undo = associate(block);
   if (!undo) fail("the runtime would not map it");
   if (backend != "cuda") runtime().blocks.observers().expose_to_host(block.host);
+  if (BlockChecks* const checks = runtime().blocks.observers().checks_at(block.host)) {
+    if (const auto syncs = checks->syncs()) syncs->set_style(SyncStyle::Directives);
+  }
   return skip_after_exit(std::move(undo));
 }
 

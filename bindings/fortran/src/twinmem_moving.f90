@@ -7,7 +7,7 @@ module twinmem_moving
   public :: twinmem_to_device, twinmem_to_host, twinmem_prefetch
   public :: twinmem_on_device, twinmem_end_access, twinmem_on_host, twinmem_mark_modified
   public :: twinmem_to_device_batch, twinmem_to_host_batch, twinmem_fill, twinmem_copy, twinmem_advise
-  public :: twinmem_attach, twinmem_detach
+  public :: twinmem_attach, twinmem_detach, twinmem_let_sides_differ
 
   !> Describes one range of a batch. The function of the same name makes one.
   type, bind(c), public :: twinmem_region
@@ -48,6 +48,7 @@ module twinmem_moving
   procedure(batch_call), bind(c, name='twinmem_to_host_batch') :: c_to_host_batch
   procedure(c_handle_call), bind(c, name='twinmem_attach') :: c_attach
   procedure(c_handle_call), bind(c, name='twinmem_detach') :: c_detach
+  procedure(c_handle_call), bind(c, name='twinmem_let_sides_differ') :: c_let_sides_differ
   procedure(range_call), bind(c, name='twinmem_on_host') :: c_on_host
   procedure(range_call), bind(c, name='twinmem_mark_modified') :: c_mark_modified
 
@@ -310,6 +311,21 @@ contains
     type(c_ptr), target, intent(inout) :: member
     include 'stat.inc'
     call set_stat(c_detach(c_loc(member)), stat, errmsg)
+  end subroutine
+
+  !> Tells check mode that the program means the two sides of a block to hold different values, so that it reports no
+  !! forgotten sync of that block. The setting TWINMEM_SIDES_MAY_DIFFER does the same by label.
+  !! \param array is a contiguous array, section or element of the block.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block. The status is TWINMEM_ERROR if
+  !!   the array has gaps.
+  subroutine twinmem_let_sides_differ(array, stat, errmsg)
+    class(*), target, intent(in) :: array(..)
+    include 'stat.inc'
+    type(c_region) :: region
+    integer(c_int) :: status
+    status = region_of(array, region)
+    if (status == TWINMEM_SUCCESS .and. region%bytes /= 0) status = c_let_sides_differ(region%data)
+    call set_stat(status, stat, errmsg)
   end subroutine
 
   integer(c_int) function sync_batch(c_call, regions, stream) result(status)

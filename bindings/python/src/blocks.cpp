@@ -132,7 +132,8 @@ void bind_blocks(nb::module_& module) {
           [](const OwnedBlock& self, Side side) {
             return detail::bytes_are_current(self.first(), self.block().bytes, side);
           },
-          WithoutGil());
+          WithoutGil())
+      .def("let_sides_differ", [](const OwnedBlock& self) { let_sides_differ(self.first()); }, WithoutGil());
   module.def("sync", &sync_strided, "to"_a, "origin"_a, "element_bytes"_a, "shape"_a, "strides"_a,
              "stream"_a.none(), WithoutGil());
   module.def("export_dlpack", &export_dlpack);

@@ -191,6 +191,10 @@ class Array:
         """
         return self._storage.live_block().is_current(parse_option("side", side, Side))
 
+    def let_sides_differ(self) -> None:
+        """Tells check mode that the two sides are meant to differ, so that it reports no forgotten sync of the array."""
+        self._storage.live_block().let_sides_differ()
+
     def release(self) -> None:
         """Releases the array, so that any later use raises `InvalidPointer`.
 

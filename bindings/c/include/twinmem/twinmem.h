@@ -719,6 +719,12 @@ twinmem_status twinmem_attach(const void* member);
  * \return TWINMEM_SUCCESS, or TWINMEM_INVALID_POINTER if the pointer is not attached. */
 twinmem_status twinmem_detach(const void* member);
 
+/** Tells check mode that the program means the two sides of a block to hold different values, so that it
+ * reports no forgotten sync of that block. The setting TWINMEM_SIDES_MAY_DIFFER does the same by label.
+ * \param ptr is any address in either side of the block. NULL is ignored.
+ * \return TWINMEM_SUCCESS, or TWINMEM_INVALID_POINTER if no block is there. */
+twinmem_status twinmem_let_sides_differ(const void* ptr);
+
 /* ---- Tracked access ---- */
 
 /** Represents an open tracked access, which covers the work that is put on its stream until
