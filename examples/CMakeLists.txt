@@ -5,6 +5,9 @@ if(NOT CLI11_FOUND OR NOT STB_INCLUDE_DIR)
   return()
 endif()
 
+# Check mode and the profile take the examples' lines from their debug information.
+add_compile_options($<IF:$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>,-Xcompiler=-g1,-g1>)
+
 add_library(example_flags OBJECT common/flags.cpp)
 twinmem_target(example_flags)
 target_include_directories(example_flags PUBLIC .)
@@ -97,7 +100,7 @@ twinmem_test(manual.snippets BACKEND sim ENVIRONMENT TWINMEM_CHECK=on COMMAND sn
 add_manual_program(two_mistakes twinmem::twinmem)
 twinmem_test(manual.two_mistakes BACKEND sim ENVIRONMENT TWINMEM_CHECK=yes TWINMEM_REPORT=on COMMAND two_mistakes)
 set_tests_properties(manual.two_mistakes PROPERTIES
-  PASS_REGULAR_EXPRESSION "byte 40 of 'u'.*two_mistakes.cpp:17.*'source' at [^\n]*two_mistakes.cpp:16: Upload only.*6.866 MiB")
+  PASS_REGULAR_EXPRESSION "two_mistakes.cpp:19 reads byte 40 of 'u'.*'source' at [^\n]*two_mistakes.cpp:15: Upload only.*6.866 MiB")
 if(TWINMEM_ENABLE_MPI)
   foreach(program field_snippets mpi_snippets)
     add_manual_program(${program} twinmem::mpi)
@@ -158,3 +161,5 @@ foreach(run IN LISTS runs)
     twinmem_mpi_test(example.taylor_green.${run} RANKS 4 ${settings} LABELS kokkos COMMAND $<TARGET_FILE:taylor_green>)
   endif()
 endforeach()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/tests/mutation ${PROJECT_BINARY_DIR}/tests/mutation)

@@ -1,4 +1,4 @@
-// The program that docs/debugging.md walks through. It has one missing and one needless sync.
+// The program that docs/check-mode.md walks through. It has one missing and one needless sync.
 #include <algorithm>
 #include <cstdio>
 #include <exception>
@@ -6,7 +6,6 @@
 #include <twinmem/twinmem.hpp>
 
 int main() try {
-  using twinmem::Access;
   twinmem::Array<double> source(100000, {.label = "source"});
   twinmem::Array<double> u(100000, {.label = "u"});
   std::ranges::fill(source, 1);
@@ -14,8 +13,7 @@ int main() try {
   const twinmem::OwnedStream stream;
   for (int step = 0; step < 10; ++step) {
     source.to_device(stream);
-    const auto result = twinmem::on_device(u, Access::Write, stream);
-    twinmem::copy(result.data(), source.device_data(), u.size(), stream);
+    twinmem::copy(u.device_data(), source.device_data(), u.size(), stream);
   }
   stream.wait();
   std::printf("%g\n", u[5]);

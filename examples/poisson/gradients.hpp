@@ -44,10 +44,10 @@ class Gradients {
       : block_(block),
         goal_(goal),
         solution_(source.size(), {.label = "solution"}),
-        residual_(source.size(), on_device("residual")),
-        direction_(source.size(), on_device("direction")),
-        product_(source.size(), on_device("product")),
-        scalars_(1, on_device("scalars")) {
+        residual_(source.size(), device_only("residual")),
+        direction_(source.size(), device_only("direction")),
+        product_(source.size(), device_only("product")),
+        scalars_(1, device_only("scalars")) {
     twinmem::fill(solution_.device_data(), source.size(), 0.0);
     twinmem::fill(product_.data(), source.size(), 0.0);
     twinmem::copy(residual_.data(), source.data(), source.size());
@@ -104,7 +104,7 @@ class Gradients {
   }
 
  private:
-  static twinmem::AllocOptions on_device(std::string_view label) {
+  static twinmem::AllocOptions device_only(std::string_view label) {
     return {.kind = twinmem::AllocKind::Device, .label = label};
   }
 
