@@ -46,6 +46,7 @@ nav:
       - docs/whole-fields.md
       - docs/steps.md
       - docs/debugging.md
+      - docs/check-mode.md
       - docs/profile.md
       - docs/report.md
   - Languages:
