@@ -49,8 +49,9 @@ TEST(X86Operand, GivesTheWidthOfCommonInstructions) {
     const X86Operand operand = x86_operand_of(one.code.data());
     EXPECT_EQ(std::pair(operand.least_bytes, operand.most_bytes), std::pair(one.least, one.most)) << one.text;
     EXPECT_EQ(operand.repeats, one.text.starts_with("rep")) << one.text;
-    if (one.text.starts_with("mov") || one.text.starts_with("lock"))
+    if (one.text.starts_with("mov") || one.text.starts_with("lock")) {
       EXPECT_EQ(operand.reads_what_it_writes, one.text.starts_with("lock")) << one.text;
+    }
   }
 }
 

@@ -131,21 +131,24 @@ void AccessChecks::mute(Side side) {
   sides_.open(side, whole(), PageAccess::Read, {});
 }
 
-bool AccessChecks::may_step() {
-  const std::thread::id thread = std::this_thread::get_id();
-  if (stepping_thread_ != std::thread::id() && stepping_thread_ != thread) {
-    // This thread may have written to a page unseen, while that was open for the other thread's step.
-    several_threads_ = true;
-    for (const SideAccess& write : std::exchange(stepped_writes_, {})) {
-      sides_.comparison().mark_overwritten(
-          write.side, sides_.pages(write.side)->round_to_pages(write.possible), write.accessor.launch);
-    }
+/// While a page is open for one thread's step, other threads can write to it unseen. That matters only where
+/// they write the values that were there, and then all of each page must count as overwritten.
+void AccessChecks::stop_stepping() {
+  stepping_stopped_ = true;
+  for (const SideAccess& write : std::exchange(stepped_writes_, {})) {
+    sides_.comparison().mark_overwritten(write.side, sides_.pages(write.side)->round_to_pages(write.possible),
+                                         write.accessor.launch);
   }
-  stepping_thread_ = thread;
-  return !several_threads_ && steps_left_ != 0;
 }
 
-bool AccessChecks::admit(const SideAccess& access, const void* address, void* context) {
+bool AccessChecks::may_step() {
+  const std::thread::id thread = std::this_thread::get_id();
+  const std::thread::id earlier = std::exchange(stepping_thread_, thread);
+  if (earlier != std::thread::id() && earlier != thread) stop_stepping();
+  return !stepping_stopped_ && steps_left_ != 0;
+}
+
+bool AccessChecks::admit(SideAccess& access, const void* address, void* context) {
   constexpr std::size_t widest_step = 128;
   const Side side = access.side;
   const LaunchTime launch = access.accessor.launch;
@@ -160,6 +163,7 @@ bool AccessChecks::admit(const SideAccess& access, const void* address, void* co
   const Range touched = pages.round_to_pages(repeats ? access.possible : Range{offset, offset + 1});
   const bool steps = !repeats && !muted_[index_of(side)] && may_step() && begin_single_step(context);
   if (access.writes) {
+    access.overwrites_stale = sides_.comparison().first_stale(side, access.certain, launch).has_value();
     sides_.comparison().mark_written_for_certain(side, access.certain, launch);
     sides_.comparison().mark_overwritten(side, steps ? access.possible : touched, launch);
   }
@@ -176,7 +180,14 @@ bool AccessChecks::admit(const SideAccess& access, const void* address, void* co
   return true;
 }
 
-void AccessChecks::end_step(const SideAccess& access) { sides_.pages(access.side)->restore(access.possible); }
+void AccessChecks::end_step(const SideAccess& access) {
+  constexpr unsigned most_unchanging_writes = 4;
+  const Side side = access.side;
+  if (access.overwrites_stale && !sides_.has_changed(side, access.certain) &&
+      ++unchanging_writes_ == most_unchanging_writes)
+    stop_stepping();
+  sides_.pages(side)->restore(access.possible);
+}
 
 void AccessChecks::lend(const SideAccess& access, bool for_ever) {
   if (access.writes)
@@ -202,7 +213,8 @@ void AccessChecks::close() {
   turns_ = 0;
   steps_left_ = std::min(most_steps, steps_left_ + new_steps);
   stepping_thread_ = {};
-  several_threads_ = false;
+  stepping_stopped_ = false;
+  unchanging_writes_ = 0;
   stepped_writes_.clear();
 }
 

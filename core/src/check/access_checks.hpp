@@ -20,6 +20,7 @@ struct SideAccess {
   bool reads;
   bool writes;
   Accessor accessor;
+  bool overwrites_stale = false;  ///< `admit` sets it.
 
   PageAccess needs() const { return writes ? PageAccess::ReadWrite : PageAccess::Read; }
 };
@@ -42,7 +43,7 @@ class AccessChecks {
   /// mistake, and opens the pages nearby that need no more checks.
   std::optional<Mistake> judge(const SideAccess& access);
   /// Lets a faulting instruction go ahead. Returns true if it runs as a single step, and needs `end_step`.
-  bool admit(const SideAccess& access, const void* address, void* context);
+  bool admit(SideAccess& access, const void* address, void* context);
   void end_step(const SideAccess& access);
   /// Lets a function of a library use the bytes, until `WatchedSides::end_loan`.
   void lend(const SideAccess& access, bool for_ever);
@@ -61,6 +62,7 @@ class AccessChecks {
   Range compare_around(const SideAccess& access);
   std::optional<Mistake> find_mistake(const SideAccess& access);
   bool may_step();
+  void stop_stepping();
 
   WatchedSides& sides_;
   const PendingCopies& copies_;
@@ -73,7 +75,8 @@ class AccessChecks {
   unsigned turns_ = 0;  // The program has gone from one side to the other this often since `close`.
   unsigned steps_left_ = 2048;
   std::thread::id stepping_thread_;
-  bool several_threads_ = false;
+  bool stepping_stopped_ = false;
+  unsigned unchanging_writes_ = 0;
   std::vector<SideAccess> stepped_writes_;
 };
 

@@ -70,6 +70,9 @@ class SideComparison {
   /// Does what `mark_synced` does after such a download, but the host's lost values stay stale there.
   void mark_replaced_by_unset(const Range& range, const std::byte* host);
 
+  const std::byte* snapshot(Side side) const {
+    return reinterpret_cast<const std::byte*>((side == Side::Host ? host_ : device_).data());
+  }
   bool any_stale(Side side) const { return stale_chunks_[static_cast<std::size_t>(side)] != 0; }
   /// Returns the first stale byte. On the device, it leaves out what the host has changed since `launch`.
   std::optional<std::size_t> first_stale(Side side, const Range& range, LaunchTime launch) const;

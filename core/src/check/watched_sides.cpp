@@ -1,6 +1,7 @@
 #include "check/watched_sides.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/sizes.hpp"
 
@@ -53,6 +54,11 @@ void WatchedSides::compare_host_writes() {
   host_writes_ = {};
   if (!pages(Side::Host)) return;
   for (const Range& range : pages(Side::Host)->writable()) host_writes_.insert(range);
+}
+
+bool WatchedSides::has_changed(Side side, const Range& range) {
+  const Readable readable(pages(side), range);
+  return std::memcmp(comparison_.snapshot(side) + range.begin, first(side) + range.begin, range.size()) != 0;
 }
 
 Range WatchedSides::next_window(Side side, const Range& access) {

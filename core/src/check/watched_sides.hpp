@@ -35,6 +35,8 @@ class WatchedSides {
   void compare(const Range& words, const std::byte* fetched = nullptr);
   /// Compares wherever the host may have written since the last call.
   void compare_host_writes();
+  /// Returns true if the bytes differ from what the last comparison saw.
+  bool has_changed(Side side, const Range& range);
   /// Calls `read` while the host's bytes in `range` can be read.
   template <class Read>
   void read_host(const Range& range, const Read& read) {
