@@ -129,7 +129,7 @@ TEST_F(ReportedCopies, OnlyAnUploadThatChangesNoByteIsUnchanged) {
       const Finding finding = suggestions_of(Waste::UnchangedUploads).at(0);
       EXPECT_EQ(std::pair(finding.copies, finding.bytes), std::pair(std::size_t{2}, 2 * bytes));
       EXPECT_DOUBLE_EQ(finding.saved_seconds, finding.seconds);
-      EXPECT_TRUE(mentions(finding.evidence, {"2 of the 2 upload(s)", "100%"}));
+      EXPECT_TRUE(mentions(finding.evidence, {"2 of the 2 uploads", "100%"}));
     });
   }
 }

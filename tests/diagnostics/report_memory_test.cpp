@@ -47,6 +47,7 @@ TEST(ReportedMemory, AFailedRequestKeepsTheHoldersOfItsMoment) {
     EXPECT_THROW(lazy.to_device(), OutOfMemory);
     EXPECT_EQ(latest().request.site.line, __LINE__ - 1);
     EXPECT_EQ(latest().request.label, "lazy");
+    EXPECT_TRUE(mentions(to_table(report()), {"1 request ran out"}));
     EXPECT_THROW(on_device_named("wanted", 50 * mib), OutOfMemory);
     EXPECT_EQ(latest().request.site.line, __LINE__ - 1);
     hog.reset();
@@ -57,7 +58,7 @@ TEST(ReportedMemory, AFailedRequestKeepsTheHoldersOfItsMoment) {
     EXPECT_EQ(labels_and_bytes(failure.holders), (Holders{{"hog", 40 * mib}}));
     EXPECT_TRUE(mentions(failure.message, {"'wanted'", "TWINMEM_DEVICE_BUDGET"}));
     EXPECT_TRUE(mentions(to_table(report()),
-                         {"2 request(s) ran out", "50 MiB of device memory for 'wanted'", "  hog"}));
+                         {"2 requests ran out", "50 MiB of device memory for 'wanted'", "  hog"}));
   });
 }
 

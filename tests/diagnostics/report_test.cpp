@@ -84,7 +84,7 @@ TEST(Report, AdvisesWithTheBytesAtStake) {
                                             {Waste::UnchangedUploads, "steady", 2, 2 * mib},
                                             {Waste::PageableCopies, "pageable", 1, 2 * mib},
                                             {Waste::SmallCopies, "pieces", 10, 1000}}));
-    EXPECT_TRUE(mentions(to_table(found), {"Suggestions", "2 of the 2 upload(s)", "batch", "HostPinned"}));
+    EXPECT_TRUE(mentions(to_table(found), {"Suggestions", "2 of the 2 uploads", "batch", "HostPinned"}));
   });
 }
 

@@ -82,7 +82,7 @@ def test_the_four_questions_are_answered_in_order(browser, page):
     assert f"{line_with('the upload')} moved the most: 160 MiB to the device" in browser.text("#transfers .answer")
     assert "no halo exchange" in browser.text("#messages .answer")
     assert browser.texts(".alarm") == []
-    assert not re.search("NaN|undefined|Infinity|null", browser.text("main"))
+    assert not re.search(r"NaN|undefined|Infinity|null|\(s\)|\d us\b", browser.text("main"))
     browser.open(page, width=360)
     assert browser.evaluate("document.documentElement.scrollWidth") <= 360
 

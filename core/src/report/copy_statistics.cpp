@@ -32,8 +32,8 @@ Finding pageable_copies(const CopyRow& row, const std::optional<LinkReport>& lin
                      bytes,
                      seconds,
                      0,
-                     fmt::format("{} went in {} large pageable copies, which took {}.", format_bytes(bytes),
-                                 copies, format_seconds(seconds)),
+                     fmt::format("{} went in {} large pageable {}, which took {}.", format_bytes(bytes),
+                                 copies, copies == 1 ? "copy" : "copies", format_seconds(seconds)),
                      "Pin the host memory: make the block HostPinned, or use cudaMallocHost."};
   if (!link) {
     finding.evidence += no_link;
@@ -59,8 +59,8 @@ Finding small_copies(const CopyRow& row, const std::optional<LinkReport>& link) 
       bytes,
       seconds,
       0,
-      fmt::format("{} went in {} small copies, in {} run(s) that began here, and the calls took {}.",
-                  format_bytes(bytes), copies, row.figures.streaks, format_seconds(seconds)),
+      fmt::format("{} went in {} small copies, in {} that began here, and the calls took {}.",
+                  format_bytes(bytes), copies, count_of(row.figures.streaks, "run"), format_seconds(seconds)),
       "Join the copies that no kernel separates: pass their regions to one call, as a batch."};
   if (!link) {
     finding.evidence += no_link;

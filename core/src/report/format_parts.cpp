@@ -36,11 +36,15 @@ std::string in_columns(const std::vector<Row>& rows, std::size_t word_columns) {
   return text;
 }
 
+std::string count_of(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string format_seconds(double seconds) {
   if (seconds >= 100) return fmt::format("{:.0f} s", seconds);
   if (seconds >= 0.9995 || seconds == 0) return fmt::format("{:.3g} s", seconds);
   if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", 1e3 * seconds);
-  return fmt::format("{:.3g} us", 1e6 * seconds);
+  return fmt::format("{:.3g} µs", 1e6 * seconds);
 }
 
 std::string format_speed(double bytes_per_second) {

@@ -19,7 +19,9 @@ std::string printable(std::string_view label);
 /// Aligns the first columns, which hold words, on the left, and the figures on the right.
 std::string in_columns(const std::vector<Row>& rows, std::size_t word_columns = 2);
 
-/// Returns text such as "1.25 s" or "40.1 us".
+/// Returns text such as "1 call" or "2 calls".
+std::string count_of(std::size_t count, std::string_view noun);
+/// Returns text such as "1.25 s" or "40.1 µs".
 std::string format_seconds(double seconds);
 /// Returns text such as "52.3 GB/s".
 std::string format_speed(double bytes_per_second);

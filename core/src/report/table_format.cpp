@@ -13,6 +13,7 @@
 namespace twinmem {
 namespace {
 
+using detail::count_of;
 using detail::format_bytes;
 using detail::format_seconds;
 using detail::format_speed;
@@ -75,11 +76,11 @@ std::string memory_table(const Report& report) {
   std::string text = report.memory.empty() ? "" : "\n" + in_columns(rows);
   if (!report.out_of_memory) return text;
   const OutOfMemoryReport& failure = *report.out_of_memory;
-  text += fmt::format(
-      "\n{} request(s) ran out of memory. The last, after {}, was for {} of {} memory for '{}' at {}.\n",
-      failure.failures, format_seconds(failure.seconds), format_bytes(failure.request.bytes),
-      name_of(failure.type), printable(failure.request.label),
-      place_of(failure.request.site, failure.request.callers));
+  text +=
+      fmt::format("\n{} ran out of memory. The last, after {}, was for {} of {} memory for '{}' at {}.\n",
+                  count_of(failure.failures, "request"), format_seconds(failure.seconds),
+                  format_bytes(failure.request.bytes), name_of(failure.type),
+                  printable(failure.request.label), place_of(failure.request.site, failure.request.callers));
   rows = {{"Held then by", "", "Bytes"}};
   add_holders(rows, failure.holders);
   return failure.holders.empty() ? text : text + in_columns(rows);
@@ -154,8 +155,8 @@ std::string to_table(const Report& report) {
     up.copies += block.to_device.copies;
     down.copies += block.to_host.copies;
     if (block.live_blocks == 0) continue;
-    live += fmt::format("  '{}' from {}: {} block(s), {}\n", printable(block.label),
-                        printable(text_of(block.site)), block.live_blocks, format_bytes(block.live_bytes));
+    live += fmt::format("  '{}' from {}: {}, {}\n", printable(block.label), printable(text_of(block.site)),
+                        count_of(block.live_blocks, "block"), format_bytes(block.live_bytes));
   }
   rows.push_back({"(all)", "", format_bytes(report.totals.live_bytes), format_bytes(report.totals.peak_bytes),
                   std::to_string(up.copies), format_bytes(up.bytes), std::to_string(down.copies),
@@ -203,8 +204,9 @@ std::string to_table(const RanksReport& report) {
   for (const BlockSpread& block : report.blocks)
     add(printable(block.label), text_of(block.site, false), block);
   add("(all)", "", report.totals);
-  return fmt::format("Minimum / mean / maximum over {} rank(s)\n{}Reserved: {}\n", report.ranks,
-                     in_columns(rows), bytes_spread(report.reserved_bytes));
+  return fmt::format("Minimum / mean / maximum over {}\n{}Reserved: {}\n",
+                     count_of(static_cast<std::size_t>(report.ranks), "rank"), in_columns(rows),
+                     bytes_spread(report.reserved_bytes));
 }
 
 }  // namespace twinmem

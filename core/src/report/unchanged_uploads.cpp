@@ -100,10 +100,10 @@ Finding UnchangedUploads::finding_of(const Row& row, const std::vector<TransferR
           figures.unchanged.bytes,
           seconds,
           share * seconds,
-          fmt::format("The device already had every byte of {} of the {} upload(s) that were compared. Those "
-                      "stand for {:.0f}% of "
-                      "the line's {} repeated upload(s), which moved {} in {} at its measured speed.",
-                      figures.unchanged.copies, figures.compared, 100 * share, figures.repeats.copies,
+          fmt::format("The device already had every byte of {} of the {} that twinmem compared. That "
+                      "stands for {:.0f}% of the line's {}, which moved {} in {} at its measured speed.",
+                      figures.unchanged.copies, count_of(figures.compared, "upload"), 100 * share,
+                      count_of(figures.repeats.copies, "repeated upload"),
                       format_bytes(figures.repeats.bytes), format_seconds(seconds)),
           "Upload only when the host has changed the data."};
 }

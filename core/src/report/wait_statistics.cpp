@@ -18,10 +18,11 @@ Finding long_waits(const WaitReport& row) {
           0,
           row.seconds,
           row.overlap_seconds,
-          fmt::format("The host waited {} in {} call(s). The device's work must be done anyway, so a wait "
+          fmt::format("The host waited {} in {}. The device's work must be done anyway, so a wait "
                       "can save only the host's time "
                       "from there to its next wait, which comes to at most {}.",
-                      format_seconds(row.seconds), row.waits, format_seconds(row.overlap_seconds)),
+                      format_seconds(row.seconds), count_of(row.waits, "call"),
+                      format_seconds(row.overlap_seconds)),
           "Wait later or less often, so that the host works while the device does."};
 }
 
