@@ -98,6 +98,18 @@ TEST(ReportedMemory, OnlyAllocationsThatFollowAReleaseAreRepeats) {
   });
 }
 
+TEST(ReportedMemory, ALineWithANewLabelAtEachStepLeavesRoomForOtherLines) {
+  in_fresh_process([] {
+    start_report();
+    const int line = __LINE__ + 1;
+    for (int step = 0; step < 5000; ++step) on_device_named("step " + std::to_string(step), 100);
+    const Array<char> hog = on_device_named("hog", mib);
+    const Report found = report();
+    EXPECT_EQ(labels_and_bytes(found.memory.at(0).at_peak), (Holders{{"hog", mib}}));
+    EXPECT_EQ(suggestions_of(Waste::RepeatedAllocations, found).at(0).site.line, line);
+  });
+}
+
 // A stream's cache keeps a block for its own label, while the stream's free list would give it to any.
 TEST(ReportedMemory, AStreamsCacheGoesOnServing) {
   if (!discrete()) GTEST_SKIP();

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/naming.hpp"
@@ -25,9 +26,10 @@ struct Origin {
   std::span<const CallSite> callers = {};  ///< They must come from `program_lines`.
 };
 
-/// Keeps one `Figures` for each origin and kind. A long run may make up new labels at every step, so one row
-/// of each kind takes all origins beyond the first 4096. A row keeps its address, and is never removed. The
-/// class is not thread-safe.
+/// Keeps one `Figures` for each origin and kind. A long run may make up new labels at every step. Once the
+/// table is crowded, a line that has many rows therefore gets one for all its further labels, which leaves
+/// room for other lines. One row of each kind takes all origins beyond the first 4096. A row keeps its
+/// address, and is never removed. The class is not thread-safe.
 template <class Figures>
 class RowTable {
  public:
@@ -41,9 +43,16 @@ class RowTable {
 
   Row& row_of(const Origin& origin, unsigned kind = 0) {
     constexpr std::size_t most_rows = 4096;
-    const Key key = {origin.site.line, kind, origin.label,
-                     origin.site.file != nullptr ? origin.site.file : "", origin.callers};
+    constexpr std::size_t crowded = 3072;
+    constexpr std::size_t many_at_a_line = 16;
+    Key key = {origin.site.line, kind, origin.label, origin.site.file != nullptr ? origin.site.file : "",
+               origin.callers};
     if (const auto found = index_.find(key); found != index_.end()) return *found->second;
+    const auto at_line = rows_at_line_.find({key.line, key.file});
+    if (rows_.size() >= crowded && at_line != rows_at_line_.end() && at_line->second >= many_at_a_line) {
+      key = {key.line, kind, label_of_others, key.file, {}};
+      if (const auto found = index_.find(key); found != index_.end()) return *found->second;
+    }
     if (rows_.size() < most_rows) return add(key);
     const Key others = {0, kind, label_of_others, {}, {}};
     const auto found = index_.find(others);
@@ -78,11 +87,13 @@ class RowTable {
                                       {key.callers.begin(), key.callers.end()},
                                       rows_.size()});
     index_.emplace(Key{key.line, key.kind, row.label, row.site.file, row.callers}, &row);
+    ++rows_at_line_[{key.line, row.site.file}];
     return row;
   }
 
   std::deque<Row> rows_;
   std::map<Key, Row*> index_;
+  std::map<std::pair<int, std::string_view>, std::size_t> rows_at_line_;
 };
 
 }  // namespace twinmem::detail

@@ -8,11 +8,12 @@ function memoryName(type) {
 }
 
 function holderText({ label, site, callers }) {
+  if (label === "(others)" && site.file !== "") return `(others) from ${siteText(site)}`;
   return label || [site, ...callers.slice(0, 1)].map(siteText).filter(Boolean).join(" ← ") || "no label";
 }
 
 function stackElement({ label, site, callers }) {
-  if (label === "(others)") return "";
+  if (label === "(others)" && site.file === "") return "";
   return [siteElement(site), callers.map((caller) => element("div.note", "called from ", siteElement(caller)))];
 }
 
