@@ -1,5 +1,6 @@
 // The report says which lines moved how many bytes, how fast, and which copies and waits were wasted.
 #include <numeric>
+#include <thread>
 
 #include "diagnostics/report_support.hpp"
 
@@ -250,6 +251,26 @@ TEST_F(ReportedCopies, AWaitIsCountedOnceAndIsNoPartOfItsCopy) {
     ASSERT_NE(at_sync, found.waits.end());
     EXPECT_EQ(at_sync->waits, 3U);
     EXPECT_LE(at_sync->seconds + found.transfers.at(0).call_seconds, found.seconds);
+  });
+}
+
+TEST_F(ReportedCopies, ThreadsThatWaitAtOnceSaveOnlyWhatOneOfThemDoes) {
+  while_recording([](Stream /*stream*/) {
+    const auto loop = [] {
+      const auto nap = [] { std::this_thread::sleep_for(std::chrono::milliseconds(5)); };
+      const OwnedStream own;
+      for (int step = 0; step < 4; ++step) {
+        own.enqueue(nap);
+        own.wait();
+        nap();
+      }
+    };
+    std::array threads = {std::thread(loop), std::thread(loop), std::thread(loop), std::thread(loop)};
+    for (std::thread& thread : threads) thread.join();
+    const Report found = report();
+    const Finding finding = suggestions_of(Waste::Waits, found).at(0);
+    EXPECT_LT(finding.saved_seconds, found.seconds);
+    EXPECT_TRUE(mentions(finding.evidence, {"on any one thread"}));
   });
 }
 

@@ -66,6 +66,12 @@ Report Reporter::snapshot(bool recorded) const {
   std::ranges::sort(report.blocks, [](const BlockReport& a, const BlockReport& b) {
     return std::tie(b.peak_bytes, a.label, a.site) < std::tie(a.peak_bytes, b.label, b.site);
   });
+  for (Finding& finding : report.suggestions) {
+    if (finding.saved_seconds <= report.seconds) continue;
+    finding.saved_seconds = report.seconds;
+    finding.evidence +=
+        " Several threads or streams spent that time at once, so the run's length is the limit.";
+  }
   std::ranges::sort(report.suggestions, std::greater<>(),
                     [](const Finding& each) { return std::pair(each.saved_seconds, each.seconds); });
   std::ranges::copy_if(report.suggestions, std::back_inserter(report.findings),

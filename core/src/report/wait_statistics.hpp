@@ -25,9 +25,11 @@ class WaitStatistics {
     std::size_t waits = 0;
     Clock::duration time = {};
     Clock::duration overlap = {};
+    Clock::duration most_overlap_of_a_thread = {};
   };
   /// Describes a thread's latest wait, whose overlap is known only when the next one begins.
   struct Latest {
+    std::map<std::size_t, Clock::duration> overlap_by_row;  ///< It sums the thread's earlier waits.
     RowTable<Figures>::Row* row = nullptr;
     Clock::duration waited = {};
     Clock::time_point end;
