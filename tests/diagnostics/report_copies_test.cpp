@@ -227,6 +227,18 @@ TEST_F(ReportedCopies, SavingsFollowFromTheMeasuredTimesAndAreRanked) {
   });
 }
 
+TEST_F(ReportedCopies, CopiesToBlocksThatAreReleasedInBetweenAreNoBatch) {
+  while_recording([](Stream /*stream*/) {
+    const std::vector<char> series(20);
+    for (const char& value : series) {
+      Array<char> scratch(1, {.kind = AllocKind::Device});
+      copy(scratch.data(), &value, 1);
+    }
+    EXPECT_EQ(report().transfers.at(0).all.copies, 20U);
+    EXPECT_TRUE(suggestions_of(Waste::SmallCopies).empty());
+  });
+}
+
 TEST_F(ReportedCopies, AWaitIsCountedOnceAndIsNoPartOfItsCopy) {
   while_recording([](Stream stream) {
     Array<char> u(1000);

@@ -122,6 +122,8 @@ class ObservedBlock final : public BlockObserver {
     }
     const TraceSpan span(sinks_.timeline, "release", label_, counted_.bytes);
     sinks_.reporter.statistics().remove_block(counted_);
+    // A batch needs all its blocks at once, and a host-only block is in none.
+    if (counted_.has_mirror || counted_.type == MemoryType::Device) CopyStatistics::end_streak();
     trace_totals(sinks_);
   }
 

@@ -14,6 +14,17 @@ namespace {
 
 using CopyRow = RowTable<CopyStatistics::Figures>::Row;
 
+/// Holds the small copies that a thread has made in a row.
+struct Streak {
+  const CopyStatistics* owner = nullptr;
+  CopyRow* row = nullptr;
+  const void* first = nullptr;
+  std::size_t length = 0;
+  CopyCount uncounted;
+  Clock::duration uncounted_time = {};
+};
+thread_local Streak streak;
+
 constexpr std::string_view no_link = " The link was not measured, so no saving is given.";
 
 /// Timing a copy costs several microseconds, so only a row's first copies, large ones, and one in 32 of the
@@ -69,9 +80,10 @@ Finding small_copies(const CopyRow& row, const std::optional<LinkReport>& link) 
   const double speed = speed_of(*link, row.figures.direction);
   const double joined = (seconds * ratio(row.figures.streaks, copies)) + (static_cast<double>(bytes) / speed);
   finding.saved_seconds = std::max(0.0, seconds - joined);
-  finding.evidence +=
-      fmt::format(" One such call for each run, and the bytes at the link's measured {}, would take {}.",
-                  format_speed(speed), format_seconds(joined));
+  finding.evidence += fmt::format(
+      " One such call for each run, and the bytes at the link's measured {}, would take {}. twinmem does not "
+      "see kernels, so that assumes none between the copies of a run.",
+      format_speed(speed), format_seconds(joined));
   return finding;
 }
 
@@ -125,18 +137,9 @@ void CopyStatistics::Measurement::submitted() {
 }
 
 /// Counts a streak of 8 or more small copies by one thread in one direction. A streak ends at any other copy,
-/// or when its first copy is repeated.
+/// when its first copy is repeated, and at `end_streak`.
 void CopyStatistics::follow_streak(Row& row, const void* batchable, std::size_t bytes, Clock::duration time) {
   constexpr std::size_t worth_a_batch = 8;
-  struct Streak {
-    const CopyStatistics* owner = nullptr;
-    Row* row = nullptr;
-    const void* first = nullptr;
-    std::size_t length = 0;
-    CopyCount uncounted;
-    Clock::duration uncounted_time = {};
-  };
-  thread_local Streak streak;
   if (batchable == nullptr || bytes >= 64 * kib) {
     streak = {};
     return;
@@ -152,6 +155,8 @@ void CopyStatistics::follow_streak(Row& row, const void* batchable, std::size_t 
   add_copies(figures.in_streaks, std::exchange(streak.uncounted, {}));
   figures.streak_time += std::exchange(streak.uncounted_time, {});
 }
+
+void CopyStatistics::end_streak() noexcept { streak = {}; }
 
 void CopyStatistics::add_replayed(const CopyDescription& copy) {
   const std::scoped_lock lock(mutex_);

@@ -64,6 +64,8 @@ class CopyStatistics {
     CallTimer call_timer_;
   };
 
+  /// Keeps this thread's next small copy from counting as one that could join those before it.
+  static void end_streak() noexcept;
   /// Counts a copy that a graph's launch has made.
   void add_replayed(const CopyDescription& copy);
   /// Takes the times of the sampled copies that have ended. It makes CUDA calls, but never blocks.
