@@ -67,6 +67,19 @@ void survives_failures() {
   on_the_device(2 * mebibyte, "after finalize");
 }
 
+void grows_between_failures() {
+  std::vector<Array<char>> arrays;
+  for (std::size_t i = 0; i < 160; ++i) {
+    arrays.emplace_back(1000 + i, AllocOptions{.label = "array " + std::to_string(i)});
+    arrays.back().to_device();
+    try {
+      if (i % 40 == 0) on_the_device(100 * mebibyte, "too large");
+    } catch (const OutOfMemory&) {
+      arrays.pop_back();
+    }
+  }
+}
+
 void terminated() {
   const Array<char> held = on_the_device(mebibyte, "held");
   kill(getpid(), SIGTERM);
@@ -129,6 +142,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): one sce
                                                        {"out_of_memory", out_of_memory},
                                                        {"survives", survives_failures},
                                                        {"many_labels", many_labels},
+                                                       {"grows", grows_between_failures},
                                                        {"terminated", terminated},
                                                        {"late", [] { with_mpi(rank_0_is_late); }},
                                                        {"rank_runs_out", [] { with_mpi(rank_1_runs_out); }},

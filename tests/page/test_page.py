@@ -233,3 +233,13 @@ def test_each_rank_keeps_to_its_share_and_a_full_page_still_takes_a_failure(brow
     assert "Ranks 0, 4, 6–19999: missing" in browser.text(".alarm")
     assert "only the largest rows" in browser.text(".note")
     assert "last straw" in browser.text("#memory .alarm")
+
+
+def test_only_the_first_ranks_that_fail_get_more_than_their_share(page):
+    for rank in range(1, 7):
+        run(page, "grows", TWINMEM_DEVICE_BUDGET="64M", **under_srun(rank, 512))
+    assert [json.loads(record)["ending"] for record in records(page).values()] == 6 * ["finished"]
+    lines = page.read_bytes().splitlines()
+    sizes = [sum(len(line) for line in lines if b'data-rank="%d">' % rank in line) for rank in range(1, 7)]
+    assert all(8 * MIB / 512 < size <= MIB / 4 for size in sizes[:4])
+    assert all(size <= 8 * MIB / 512 for size in sizes[4:])

@@ -20,6 +20,10 @@ namespace twinmem::detail {
 namespace {
 
 constexpr std::string_view before_mark = "<!DOCTYPE html><!-- twinmem job ";
+/// One digit follows this text in the first line. It counts the failed ranks that may yet keep their details.
+constexpr std::string_view before_places = " places ";
+constexpr std::size_t longest_first_line = 128;
+constexpr std::size_t enough_for_details = 256 * kib;
 constexpr std::string_view end_of_record = "</script>\n";
 
 [[noreturn]] void throw_last_error() { throw Error(std::generic_category().message(errno)); }
@@ -106,12 +110,14 @@ template <class Work>
 void PageFile::with_page(const Work& work) {
   try {
     const LockedFile file(path_);
-    const Job::Mark mark = mark_in(file.read(0, before_mark.size() + 64));
+    const Job::Mark mark = mark_in(file.read(0, longest_first_line));
     if (launch_.ranks <= 1 || !job_.has_made(mark)) {
       const Job::Mark own = job_.new_mark();
       file.clear();
-      file.write(fmt::format("{}{} {} -->\n{}", before_mark, own.id, own.made_at, page_template()));
+      file.write(fmt::format("{}{} {}{}{} -->\n{}", before_mark, own.id, own.made_at, before_places,
+                             kept_for_failures / enough_for_details, page_template()));
       line_.reset();
+      used_bytes_ = 0;
     }
     work(file);
   } catch (const Error& error) {
@@ -121,18 +127,32 @@ void PageFile::with_page(const Work& work) {
 
 // The path is made absolute, since the program may change its directory.
 PageFile::PageFile(const std::string& path, LauncherRank launch)
-    : path_(std::filesystem::absolute(path)), launch_(launch) {
+    : path_(std::filesystem::absolute(path)), launch_(launch), keeps_details_(launch.rank == 0) {
   with_page([](const LockedFile& /*file*/) {});
 }
 
-std::size_t PageFile::share(bool has_failed) const {
-  constexpr std::size_t enough_for_details = 256 * kib;
+std::size_t PageFile::unused_room() const {
   constexpr std::size_t for_equal_shares = 8 * mib;
   constexpr int ranks_if_unknown = 256;
   const int ranks = launch_.knows_ranks ? launch_.ranks : std::max(launch_.ranks, ranks_if_unknown);
   const std::size_t equal = for_equal_shares / static_cast<std::size_t>(std::max(ranks, 1));
-  return (has_failed || launch_.rank == 0 ? std::max(equal, enough_for_details) : equal) -
-         std::min(equal, start_of_record().size() + end_of_record.size());
+  const std::size_t share = keeps_details_ ? std::max(equal, enough_for_details) : equal;
+  return share - std::min(share, used_bytes_ + start_of_record().size() + end_of_record.size());
+}
+
+std::size_t PageFile::claim_room(bool has_failed) {
+  if (launch_.ranks <= 1) used_bytes_ = 0;  // A lone rank writes the whole page anew.
+  if (has_failed && !keeps_details_) {
+    with_page([&](const LockedFile& file) {
+      const std::string start = file.read(0, longest_first_line);
+      const std::size_t found = start.find(before_places);
+      if (found == std::string::npos) return;
+      const std::size_t digit = found + before_places.size();
+      keeps_details_ = start[digit] > '0';
+      if (keeps_details_) file.overwrite(digit, std::to_string(start[digit] - '1'));
+    });
+  }
+  return std::max(unused_room(), line_ ? line_->room : 0);
 }
 
 std::string PageFile::start_of_record() const {
@@ -148,14 +168,16 @@ void PageFile::put(std::string_view record, bool has_failed) {
     if (line_ && record.size() <= line_->room && file.read(line_->offset, start.size()) == start)
       return file.overwrite(line_->offset, line_with(line_->room));
     // The spare room lets a rank's record at exit replace the one from `finalize`. If a record has outgrown
-    // its line, that line stays, and the page shows the later one.
-    const std::size_t spare = (record.size() / 8) + 256;
-    const std::size_t room = std::max(record.size(), std::min(record.size() + spare, share(has_failed)));
+    // its line, that line stays, and the page shows the later one. A rank that survives a failure may run on
+    // for long, so it takes more, and all that it has left if that would not make a larger line.
+    std::size_t room = record.size() + (has_failed ? record.size() : record.size() / 8) + 256;
+    if (room > unused_room() / (has_failed ? 2 : 1)) room = std::max(record.size(), unused_room());
     const std::string line = line_with(room);
     const std::size_t offset = file.size();
     if (offset + line.size() > most_bytes - (has_failed ? 0 : kept_for_failures)) return;
     file.write(line);
     line_ = {offset, room};
+    used_bytes_ += line.size();
   });
 }
 

@@ -23,8 +23,9 @@ class PageFile {
   /// Replaces the page of an earlier run by an empty one. Throws `Error` if the file cannot be written.
   PageFile(const std::string& path, LauncherRank launch);
 
-  /// Returns how many bytes a record may have, so that every rank's fits.
-  std::size_t share(bool has_failed) const;
+  /// Returns how many bytes this rank's next record may have, so that every rank's fits. The first few ranks
+  /// that fail get more than their equal share. Throws `Error` if the file cannot be written.
+  std::size_t claim_room(bool has_failed);
   /// Puts `record`, which is JSON with no line break and no '<', in place of this rank's earlier one. It is
   /// left out if the page is full. Throws `Error` if the file cannot be written.
   void put(std::string_view record, bool has_failed);
@@ -41,11 +42,15 @@ class PageFile {
   template <class Work>
   void with_page(const Work& work);
   std::string start_of_record() const;
+  /// Returns the size of the largest record that a new line could take.
+  std::size_t unused_room() const;
 
   std::string path_;
   LauncherRank launch_;
   Job job_;
   std::optional<Line> line_;
+  std::size_t used_bytes_ = 0;  // It includes the lines that this rank's records have outgrown.
+  bool keeps_details_;
 };
 
 }  // namespace twinmem::detail

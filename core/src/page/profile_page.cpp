@@ -41,7 +41,7 @@ void ProfilePage::write(Ending ending, bool is_urgent) noexcept {
     const bool has_failed = failures_ != 0 || ending == Ending::Aborted;
     const Clock::time_point start = Clock::now();
     file_.put(rank_record(snapshot_(), launch_, names.at(static_cast<std::size_t>(ending)),
-                          file_.share(has_failed)),
+                          file_.claim_room(has_failed)),
               has_failed);
     // Failures that the program survives then cost it at most 2% of its time.
     const Clock::time_point end = Clock::now();

@@ -55,7 +55,8 @@ function mainSide({ report }) {
 }
 
 function memorySection(records) {
-  const failed = records.find((record) => record.report.out_of_memory);
+  const failures = records.filter((record) => record.report.out_of_memory);
+  const failed = largest(failures, (record) => (record.ending === "finished" ? 0 : 2) + (record.shortened ? 0 : 1));
   const record = failed ?? largest(records, (one) => mainSide(one)?.peak_bytes ?? 0);
   const side = mainSide(record);
   const which = records.length === 1 ? null : element("p.note",
