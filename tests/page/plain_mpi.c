@@ -1,5 +1,6 @@
 /* This program does not know of twinmem. Its last rank is late for each message of a ring. With the
- * argument "sum" it is late for each sum, and with "abort" it aborts. */
+ * argument "sum" it is late for each sum, with "gather" for each gather, and with "any" for a receive
+ * from any source. With "abort" it aborts. */
 #define _POSIX_C_SOURCE 200809L
 #include <mpi.h>
 #include <string.h>
@@ -19,6 +20,15 @@ int main(int argc, char** argv) {
     MPI_Request requests[2];
     MPI_Status statuses[2];
     if (rank == ranks - 1) nanosleep(&nap, NULL);
+    if (argc > 1 && strcmp(argv[1], "gather") == 0) {
+      MPI_Gather(sent, 1, MPI_DOUBLE, received, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+      continue;
+    }
+    if (argc > 1 && strcmp(argv[1], "any") == 0) {
+      MPI_Sendrecv(sent, 128, MPI_DOUBLE, (rank + 1) % ranks, 0, received, 128, MPI_DOUBLE, MPI_ANY_SOURCE, 0,
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      continue;
+    }
     if (argc > 1) {
       MPI_Allreduce(sent, received, 128, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
       continue;

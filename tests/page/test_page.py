@@ -178,6 +178,20 @@ def test_the_late_rank_of_an_unmodified_program_is_named(browser, page, argument
     assert f"{call}\t10\t30 KiB\t" in browser.text("#messages table")
 
 
+def test_a_receive_from_any_source_waits_for_the_rank_that_sent(page):
+    mpirun(page, 3, *PLAIN_MPI, "any")
+    (row,) = json.loads(records(page)[0])["report"]["messages"]
+    assert [peer["rank"] for peer in row["peers"] if peer["wait_seconds"] > 0] == [2]
+    assert row["collective_wait_seconds"] == 0
+
+
+def test_a_gather_does_not_show_which_rank_was_late(browser, page):
+    mpirun(page, 3, *PLAIN_MPI, "gather")
+    browser.open(page)
+    assert browser.text("#messages .answer").startswith("At least one of ranks 1–2 was late. Rank 0 waited")
+    assert "for rank 1" not in browser.text("main")
+
+
 def test_a_rank_that_aborts_is_on_the_page(browser, page):
     mpirun(page, 2, SCENARIOS, "abort", status=3)
     browser.open(page)

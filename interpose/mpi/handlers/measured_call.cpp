@@ -50,9 +50,17 @@ std::size_t bytes_sent_by(const Arguments& arguments) {
   return bytes;
 }
 
+/// Returns true if only the call's status will say for whom it has waited.
+bool waits_for_any_source(const Arguments& arguments) {
+  return arguments.is(Parameter::Source, MPI_ANY_SOURCE) && arguments.has(Parameter::Status) &&
+         blocks(arguments.function());
+}
+
 std::optional<int> world_rank_in(const Arguments& arguments, Parameter peer) {
   if (!arguments.has(peer) || !arguments.has(Parameter::Comm)) return std::nullopt;
-  const int rank = arguments.get<int>(peer);
+  int rank = arguments.get<int>(peer);
+  if (peer == Parameter::Source && waits_for_any_source(arguments))
+    rank = arguments.get<const MPI_Status*>(Parameter::Status)->MPI_SOURCE;
   if (rank == MPI_PROC_NULL || rank == MPI_ANY_SOURCE) return std::nullopt;
   return mpi::detail::world_rank_of(arguments.get<MPI_Comm>(Parameter::Comm), rank);
 }
@@ -145,6 +153,9 @@ int measure_call(detail::MessageStatistics& statistics, Arguments& arguments, in
     return make_call(arguments);
   const mpi::detail::MeasuredScope calls_of_profilers;
   constexpr std::string_view on_failure = "an MPI call is not in the report";
+  MPI_Status own_status = {};
+  if (waits_for_any_source(arguments) && arguments.is<MPI_Status*>(Parameter::Status, MPI_STATUS_IGNORE))
+    arguments.set(Parameter::Status, &own_status);
   std::optional<MeasuredCall> call;
   detail::or_warn(on_failure, [&] { call.emplace(statistics, arguments); });
   Clock::duration in_mpi = {};

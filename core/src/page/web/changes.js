@@ -19,13 +19,12 @@ function suggestedChanges(records) {
 /** Returns the change that would shorten the waits for other ranks, in a list that is empty if there is none. */
 function messageChanges(records, { late, seconds }) {
   if (late.length > 0) {
-    const where = lateRanksText(late);
     return [{
       seconds: late[0].lateness,
-      where,
-      place: () => `${where} ${late.length === 1 ? "was" : "were"} late. `,
+      where: lateRanksText(late),
+      place: () => latenessVerdict(late),
       advice: "Move work from there to the other ranks, or find what slows it.",
-      evidence: `${latenessEvidence(late[0])} No more than the difference of the two waits could be saved.`,
+      evidence: `${latenessEvidence(late)} No more than the difference of the two waits could be saved.`,
     }];
   }
   // The stream of a bound exchange may have run other work while its messages were on their way.

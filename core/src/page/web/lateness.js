@@ -45,11 +45,26 @@ function lateRanks(lateness, runSeconds) {
   return known.length > 0 ? known : late;
 }
 
-function lateRanksText(late) {
-  return ranksText(late.map((entry) => entry.rank).sort((a, b) => a - b));
+/** Only the root waits in a gather, so a rank that has not waited in a collective call need not have been late. */
+function isAmbiguous(late) {
+  return late.length > 1 && late.some((entry) => entry.directWait < 0.5 * entry.waitedFor);
 }
 
-function latenessEvidence({ rank, ownWait, waitedFor, directWait, waiter }) {
+function lateRanksText(late) {
+  const text = ranksText(late.map((entry) => entry.rank).sort((a, b) => a - b));
+  return isAmbiguous(late) ? `At least one of ${text.toLowerCase()}` : text;
+}
+
+function latenessVerdict(late) {
+  return `${lateRanksText(late)} ${late.length === 1 || isAmbiguous(late) ? "was" : "were"} late. `;
+}
+
+function latenessEvidence(late) {
+  const [{ rank, ownWait, waitedFor, directWait, waiter }] = late;
+  if (isAmbiguous(late)) {
+    return `Rank ${waiter.rank} waited ${secondsText(waitedFor)}, and a collective call does not show for whom. ` +
+      `Rank ${rank} waited ${ownWait === null ? "for an unknown time" : `only ${secondsText(ownWait)}`}.`;
+  }
   const own = ownWait === null ? "whose own waits are not on this page" : `which itself waited ${secondsText(ownWait)}`;
   const shared = directWait > 0.9 * waitedFor ? "" :
     ` That counts ${secondsText(waitedFor - directWait)} in which rank ${waiter.rank} waited for no one peer, as in a collective call.`;

@@ -14,7 +14,7 @@ function operationElement({ operation, site }) {
 function latenessAnswer(messages, job) {
   const { late } = job;
   if (late.length > 0)
-    return [element("b", `${lateRanksText(late)} ${late.length === 1 ? "was" : "were"} late. `), latenessEvidence(late[0])];
+    return [element("b", latenessVerdict(late)), latenessEvidence(late)];
   const waits = groupsOf(messages, (row) => row.record.rank).map((rows) => sum(rows, (row) => row.wait_seconds));
   const most = largest(waits, (seconds) => seconds);
   const cost = `${secondsText(most)}, ${shareText(most, job.seconds)} of the run.`;
