@@ -31,6 +31,19 @@ void waste() {
   }
 }
 
+void one_line_for_many_fields() {
+  std::vector<Array<char>> fields;
+  for (int i = 0; i < 5; ++i) {
+    fields.emplace_back(mebibyte, AllocOptions{.label = "field " + std::to_string(i)});
+    fill(fields.back().data(), mebibyte, 'x');
+  }
+  for (int step = 0; step < 3; ++step) {
+    for (const Array<char>& field : fields) field.to_device();  // each field
+  }
+  const Array<char> larger(4 * mebibyte, {.label = "larger"});
+  larger.to_device();
+}
+
 void hostile_labels() {
   const std::vector<std::string> labels = {"</script><script>document.title='broken'</script>",
                                            "<img src=missing.png onerror=\"throw 1\">", "<!--<script>",
@@ -138,6 +151,7 @@ void rank_1_runs_out(int rank) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): one scenario dies of its exception
   const std::map<std::string, void (*)()> scenarios = {{"nothing", [] { initialize({}); }},
                                                        {"waste", waste},
+                                                       {"fields", one_line_for_many_fields},
                                                        {"hostile", hostile_labels},
                                                        {"out_of_memory", out_of_memory},
                                                        {"survives", survives_failures},

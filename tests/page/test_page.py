@@ -87,6 +87,14 @@ def test_the_four_questions_are_answered_in_order(browser, page):
     assert browser.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_a_line_is_judged_by_all_its_labels(browser, page):
+    run(page, "fields")
+    browser.open(page)
+    assert f"{line_with('each field')} moved the most: 15 MiB" in browser.text("#transfers .answer")
+    (row,) = [row for row in browser.texts("#changes tr") if "Upload only" in row]
+    assert "sums the line's 5 suggestions" in row
+
+
 def test_plots_need_chart_js_and_tables_do_not(browser, page):
     run(page, "waste")
     if os.environ["TEST_CHART_JS"]:

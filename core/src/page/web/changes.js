@@ -1,9 +1,25 @@
 // This file answers the first question: what to change first.
 "use strict";
 
+/** One change mends a line for all its labels, so each rank's savings at a line are summed. */
+function suggestionsByLine(records) {
+  const key = (row) => [row.record.rank, row.waste, row.site, row.site.file === "" ? row.label : ""];
+  return groupsOf(rowsOf(records, "suggestions"), key).map((rows) => {
+    const most = largest(rows, (row) => row.saved_seconds);
+    if (rows.length === 1) return most;
+    return {
+      ...most,
+      label: most.site.file === "" ? most.label : "",
+      saved_seconds: Math.min(sum(rows, (row) => row.saved_seconds), most.record.report.seconds),
+      evidence: `This sums the line's ${countText(rows.length)} suggestions. The largest, ${secondsText(most.saved_seconds)}, ` +
+        `is for ${most.label === "" ? "no label" : `“${printable(most.label, 120)}”`}. ${most.evidence}`,
+    };
+  });
+}
+
 /** The slowest rank sets a job's time, so a suggestion that several ranks share has the largest one's figures. */
 function suggestedChanges(records) {
-  return groupsOf(rowsOf(records, "suggestions"), (row) => [row.waste, row.site, row.label]).map((rows) => {
+  return groupsOf(suggestionsByLine(records), (row) => [row.waste, row.site, row.site.file === "" ? row.label : ""]).map((rows) => {
     const worst = largest(rows, (row) => row.saved_seconds);
     const ranks = records.length > 1 ? ` This is rank ${worst.record.rank}${rows.length > 1 ? `, the worst of ${countText(rows.length)}` : ""}.` : "";
     return {

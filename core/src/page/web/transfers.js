@@ -10,15 +10,18 @@ function linkSpeed(records, direction) {
   return speeds.length === 0 ? 0 : sum(speeds, (speed) => speed) / speeds.length;
 }
 
-function transferRows(records) {
-  const groups = groupsOf(rowsOf(records, "transfers"), (row) => [row.site, row.label, row.direction, row.form, row.pageable]);
+/** Sums the rows that have equal keys. */
+function transferRows(records, key) {
+  const groups = groupsOf(rowsOf(records, "transfers"), key);
   return largestFirst(groups.map((rows) => {
-    const seconds = sum(rows, (row) => row.timed_seconds);
+    // Only some copies are timed, so each row's speed counts for all its bytes.
+    const timed = rows.filter((row) => row.timed.bytes > 0);
+    const seconds = sum(timed, (row) => (row.timed_seconds * row.all.bytes) / row.timed.bytes);
     return {
       ...rows[0],
       copies: sum(rows, (row) => row.all.copies),
       bytes: sum(rows, (row) => row.all.bytes),
-      speed: seconds > 0 ? sum(rows, (row) => row.timed.bytes) / seconds : 0,
+      speed: seconds > 0 ? sum(timed, (row) => row.all.bytes) / seconds : 0,
       link: linkSpeed(rows.map((row) => row.record), rows[0].direction),
     };
   }), (row) => row.bytes);
@@ -43,9 +46,9 @@ function stagedCopies(records) {
 }
 
 function transfersSection(records) {
-  const rows = transferRows(records);
+  const rows = transferRows(records, (row) => [row.site, row.label, row.direction, row.form, row.pageable]);
   if (rows.length === 0) return [element("p.answer", "twinmem saw no copy outside halos and messages."), stagedCopies(records)];
-  const [first] = rows;
+  const [first] = transferRows(records, (row) => [row.site, row.direction]);
   const howText = (row) => [directionNames[row.direction], row.pageable && "pageable", formNames[row.form]].filter(Boolean).join(", ");
   const beside = first.link > 0 ? `, which is ${shareText(first.speed, first.link)} of the link's speed` : "";
   return [
