@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <map>
 #include <string>
 #include <thread>
@@ -58,6 +59,14 @@ void hostile_labels() {
 void out_of_memory() {
   const Array<char> hoard = on_the_device(40 * mebibyte, "hoard");
   const Array<char> last = on_the_device(48 * mebibyte, "last straw");
+}
+
+void exits_after_failure() {
+  try {
+    out_of_memory();
+  } catch (const OutOfMemory&) {
+    std::exit(1);
+  }
 }
 
 void many_labels() {
@@ -154,6 +163,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): one sce
                                                        {"fields", one_line_for_many_fields},
                                                        {"hostile", hostile_labels},
                                                        {"out_of_memory", out_of_memory},
+                                                       {"exits", exits_after_failure},
                                                        {"survives", survives_failures},
                                                        {"many_labels", many_labels},
                                                        {"grows", grows_between_failures},

@@ -137,6 +137,12 @@ def test_a_run_that_dies_of_out_of_memory_leaves_its_page(browser, page):
     assert browser.text("#changes .answer").startswith("Make the run fit in memory.")
 
 
+def test_a_run_that_exits_after_out_of_memory_is_told_to_fit(browser, page):
+    run(page, "exits", 1, TWINMEM_DEVICE_BUDGET="64M")
+    browser.open(page)
+    assert browser.text("#changes .answer").startswith("Make the run fit in memory.")
+
+
 def test_a_rank_that_survives_its_failures_replaces_its_record(browser, page):
     run(page, "hostile", **under_srun(0, 2))
     run(page, "survives", TWINMEM_DEVICE_BUDGET="64M", **under_srun(1, 2))

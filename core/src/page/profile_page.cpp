@@ -40,9 +40,16 @@ void ProfilePage::write(Ending ending, bool is_urgent) noexcept {
     constexpr std::array names = {"finished", "out_of_memory", "aborted", "terminated"};
     const bool has_failed = failures_ != 0 || ending == Ending::Aborted;
     const Clock::time_point start = Clock::now();
-    file_.put(rank_record(snapshot_(), launch_, names.at(static_cast<std::size_t>(ending)),
-                          file_.claim_room(has_failed)),
-              has_failed);
+    const Report report = snapshot_();
+    std::size_t allocations = 0;
+    for (const BlockReport& block : report.blocks) allocations += block.allocations;
+    if (ending == Ending::OutOfMemory && report.out_of_memory) allocations_at_failure_ = allocations;
+    // Python, Fortran and a `main` that catches the exception all exit in order when memory has run out.
+    const Ending shown =
+        ending == Ending::Finished && allocations_at_failure_ == allocations ? Ending::OutOfMemory : ending;
+    file_.put(
+        rank_record(report, launch_, names.at(static_cast<std::size_t>(shown)), file_.claim_room(has_failed)),
+        has_failed);
     // Failures that the program survives then cost it at most 2% of its time.
     const Clock::time_point end = Clock::now();
     next_failure_ = end + (50 * (end - start));

@@ -50,6 +50,7 @@ class ProfilePage {
   PageFile file_;
   std::optional<Ending> latest_;
   int failures_ = 0;
+  std::optional<std::size_t> allocations_at_failure_;
   Clock::time_point next_failure_;
 };
 
