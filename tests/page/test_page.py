@@ -192,6 +192,14 @@ def test_the_late_rank_of_an_unmodified_program_is_named(browser, page, argument
     assert f"{call}\t10\t30 KiB\t" in browser.text("#messages table")
 
 
+def test_the_wait_for_a_rank_that_has_died_is_no_saving(browser, page):
+    mpirun(page, 3, *PLAIN_MPI)
+    page.write_text(page.read_text().replace(records(page)[2], ""))  # A rank that is killed leaves no record.
+    browser.open(page)
+    assert browser.text("#messages .answer").startswith("Rank 2 may have died while others waited.")
+    assert "Move work" not in browser.text("#changes")
+
+
 def test_a_receive_from_any_source_waits_for_the_rank_that_sent(page):
     mpirun(page, 3, *PLAIN_MPI, "any")
     (row,) = json.loads(records(page)[0])["report"]["messages"]

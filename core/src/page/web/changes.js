@@ -33,7 +33,8 @@ function suggestedChanges(records) {
 }
 
 /** Returns the change that would shorten the waits for other ranks, in a list that is empty if there is none. */
-function messageChanges(records, { late, seconds }) {
+function messageChanges(records, { late, lateMayHaveDied, seconds }) {
+  if (lateMayHaveDied) return [];
   if (late.length > 0) {
     return [{
       seconds: late[0].lateness,

@@ -18,7 +18,11 @@ function readRecords() {
 function describeJob(records) {
   const { seconds } = largest(records, (record) => record.report.seconds).report;
   const lateness = latenessOfRanks(records);
-  return { ranks: largest(records, (record) => record.ranks).ranks, seconds, lateness, late: lateRanks(lateness, seconds) };
+  const late = lateRanks(lateness, seconds);
+  // The others go on waiting for a rank that has died, until the launcher ends them.
+  const survivors = records.filter((record) => ["finished", "terminated"].includes(record.ending));
+  const lateMayHaveDied = late.some(({ rank }) => !survivors.some((record) => record.rank === rank));
+  return { ranks: largest(records, (record) => record.ranks).ranks, seconds, lateness, late, lateMayHaveDied };
 }
 
 function warnings(records, job) {

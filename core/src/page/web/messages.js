@@ -13,6 +13,8 @@ function operationElement({ operation, site }) {
 
 function latenessAnswer(messages, job) {
   const { late } = job;
+  if (job.lateMayHaveDied)
+    return [element("b", `${lateRanksText(late)} may have died while others waited. `), latenessEvidence(late)];
   if (late.length > 0)
     return [element("b", latenessVerdict(late)), latenessEvidence(late)];
   const waits = groupsOf(messages, (row) => row.record.rank).map((rows) => sum(rows, (row) => row.wait_seconds));
