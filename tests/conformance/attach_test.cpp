@@ -47,6 +47,7 @@ INSTANTIATE_TEST_SUITE_P(, Attach, two_sided_kinds, kind_name);
 
 TEST_P(Attach, GivesEachSideItsOwnAddressThroughEveryKindOfSync) {
   Meshes meshes(6, options(), options());
+  let_sides_differ(meshes.all);
   meshes.expect_own_addresses();
   Array<Mesh>& all = meshes.all;
   const OwnedStream owned;
@@ -242,6 +243,7 @@ TEST(Attached, MayPointIntoItsOwnBlockOrAtDeviceMemory) {
 
 TEST(Attached, DetachingLeavesTheHostsValueOnBothSides) {
   Meshes meshes(1);
+  let_sides_differ(meshes.all);
   attach(&meshes.all[0].cells);
   detach(&meshes.all[0].cells);
   EXPECT_EQ(mesh_at(meshes.all.device_data()).cells, meshes.cells.data());

@@ -12,8 +12,8 @@ from collections import defaultdict
 from pathlib import Path
 
 SYNC = re.compile(r"(?<![a-z_])(?:twinmem_)?(to_device|to_host|on_host|on_device|prefetch)\(")
-# These parts of the output give times, or count the bytes that were copied.
-VARYING = re.compile(r" *[\d.e+-]+ ?(ms|us|µs|s|x|×|times|[KMG]iB|B|evictions)(?![a-z])")
+# These parts of the output give times, count the bytes that were copied, or are twinmem's own report.
+VARYING = re.compile(r" *[\d.e+-]+ ?(s|ms|us|[KMG]iB|evictions)(?![a-z])|^Label +Line.*", re.MULTILINE | re.DOTALL)
 
 
 def run(**settings):

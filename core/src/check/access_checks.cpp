@@ -23,6 +23,7 @@ SideAccess AccessChecks::locate(Side side, const MemoryAccess& access) {
           {nearest, std::max(nearest + 1, offset_of(access.most_bytes))},
           access.reads,
           access.writes,
+          access.copies,
           Accessor::current()};
 }
 
@@ -164,7 +165,7 @@ bool AccessChecks::admit(SideAccess& access, const void* address, void* context)
   const bool steps = !repeats && !muted_[index_of(side)] && may_step() && begin_single_step(context);
   if (access.writes) {
     access.overwrites_stale = sides_.comparison().first_stale(side, access.certain, launch).has_value();
-    sides_.comparison().mark_written_for_certain(side, access.certain, launch);
+    if (!access.copies) sides_.comparison().mark_written_for_certain(side, access.certain, launch);
     sides_.comparison().mark_overwritten(side, steps ? access.possible : touched, launch);
   }
   if (!steps) {

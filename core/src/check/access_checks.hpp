@@ -19,6 +19,7 @@ struct SideAccess {
   Range possible;  ///< It covers no others. It is never empty.
   bool reads;
   bool writes;
+  bool copies;
   Accessor accessor;
   bool overwrites_stale = false;  ///< `admit` sets it.
 

@@ -217,11 +217,14 @@ bool CheckedBlock::handle_fault(const void* address, void* context) {
   return true;
 }
 
-std::optional<Checker::Loan> CheckedBlock::lend(const void* address, const MemoryAccess& access,
-                                                bool for_ever) {
+std::optional<Checker::Loan> CheckedBlock::lend(const void* address, MemoryAccess access, bool for_ever) {
+  if (const Lock lock(mutex_); side_at(address) == Side::Device) {
+    // MPI takes device addresses if it is GPU-aware, or if twinmem stages them and brings them up to date.
+    if (!exposed_ || side_of(Side::Device)->device) return std::nullopt;
+    access.reads = false;
+  }
   const std::optional<Touch> touched = touch(address);
-  const bool simulated = checker_.streams().backend().traits().simulated;
-  if (!touched || !touched->syncs || (touched->side == Side::Device && !simulated)) return std::nullopt;
+  if (!touched || !touched->syncs) return std::nullopt;
   return Checker::Loan{touched->syncs, touched->side, touched->syncs->lend(touched->side, access, for_ever)};
 }
 

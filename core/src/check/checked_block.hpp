@@ -47,7 +47,7 @@ class CheckedBlock final : public BlockChecks,
   /// Returns false if the block's protection allows the access.
   bool handle_fault(const void* address, void* context);
   /// Opens the side that holds `address` for the access of a library's function.
-  std::optional<Checker::Loan> lend(const void* address, const MemoryAccess& access, bool for_ever);
+  std::optional<Checker::Loan> lend(const void* address, MemoryAccess access, bool for_ever);
   /// Returns a text such as "byte 8 of 'u' (1 KiB, allocated at a.cpp:3)", or none if the block is live.
   std::string describe_if_released(const void* address);
 

@@ -60,10 +60,15 @@ MemoryAccess faulting_access(const void* address, const void* context) noexcept 
     const std::size_t bytes = register_in(context, REG_RCX) * operand.least_bytes;
     const auto* const first =
         reinterpret_cast<const std::byte*>(register_in(context, writes ? REG_RDI : REG_RSI));
-    if (address_of(address) - address_of(first) < bytes) return {first, bytes, bytes, !writes, writes};
+    if (address_of(address) - address_of(first) < bytes)
+      return {first, bytes, bytes, !writes, writes, operand.copies};
   }
-  return {static_cast<const std::byte*>(address), operand.least_bytes, operand.most_bytes,
-          !writes || operand.reads_what_it_writes, writes};
+  return {static_cast<const std::byte*>(address),
+          operand.least_bytes,
+          operand.most_bytes,
+          !writes || operand.reads_what_it_writes,
+          writes,
+          operand.copies};
 }
 // NOLINTEND(performance-no-int-to-ptr)
 

@@ -13,6 +13,7 @@ struct MemoryAccess {
   std::size_t most_bytes;
   bool reads;
   bool writes;
+  bool copies = false;  ///< The access writes what it has yet to read, perhaps from the other side.
 };
 
 /// Describes the access that has faulted at `address`. If the instruction's width is unknown, the access

@@ -299,9 +299,7 @@ void SyncChecks::complete_copy(std::uint64_t id) noexcept {
                            std::ranges::all_of(copy->ranges, [&](const Range& range) {
                              return SideComparison::is_unset_on_device(range, host);
                            });
-        for (const Range& range : copy->ranges)
-          unset ? state.sides.comparison().mark_replaced_by_unset(range, host)
-                : state.sides.mark_synced(range);
+        for (const Range& range : copy->ranges) state.sides.mark_synced(range, unset);
       });
     });
   });

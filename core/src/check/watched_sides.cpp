@@ -94,8 +94,9 @@ void WatchedSides::expect_overwrite_on_host(const Range& range) {
   expect_write(Side::Host, range, {});
 }
 
-void WatchedSides::mark_synced(const Range& range) {
-  comparison_.mark_synced(range, first(Side::Host));
+void WatchedSides::mark_synced(const Range& range, bool unset) {
+  unset ? comparison_.mark_replaced_by_unset(range, first(Side::Host))
+        : comparison_.mark_synced(range, first(Side::Host));
   host_later_.erase(range);
 }
 

@@ -58,7 +58,8 @@ class WatchedSides {
   void expect_write(Side side, const Range& range, LaunchTime launch);
   /// Records that the host overwrites the range after whatever the device has done so far.
   void expect_overwrite_on_host(const Range& range);
-  void mark_synced(const Range& range);
+  /// With `unset`, the sync was the download of a mirror that had no values.
+  void mark_synced(const Range& range, bool unset = false);
   /// The sides may differ in an ignored range. It starts as if both had just been written.
   void set_ignored(const Range& range, bool ignored);
   void close(Side side, const Range& range);

@@ -80,7 +80,8 @@ X86Operand exactly(std::size_t bytes, bool reads_what_it_writes = false) {
 
 X86Operand integer_operand(const Encoding& code) {
   if (code.is({0xA4, 0xA5, 0xAA, 0xAB}))  // These are movs and stos.
-    return {code.byte_or_integer(), code.byte_or_integer(), false, code.form == Form::PrefixF3};
+    return {code.byte_or_integer(), code.byte_or_integer(), false, code.opcode < 0xAA,
+            code.form == Form::PrefixF3};
   if (code.is_within(0x88, 0x8B) || code.is({0xC6, 0xC7})) return exactly(code.byte_or_integer());  // mov
   if (code.opcode < 0x40 || code.is_within(0x80, 0x87) || code.is_within(0xD0, 0xD3) ||
       code.is({0x69, 0x6B, 0xC0, 0xC1, 0xF6, 0xF7, 0xFE, 0xFF})) {

@@ -10,6 +10,7 @@ struct X86Operand {
   std::size_t least_bytes = 0;  ///< It is 0 for an instruction that the decoder does not know.
   std::size_t most_bytes = 0;   ///< It is larger than `least_bytes` if a mask may leave out elements.
   bool reads_what_it_writes = false;
+  bool copies = false;  ///< The instruction is `movs`, which reads its source again after a fault.
   bool repeats =
       false;  ///< The instruction is `rep movs` or `rep stos`, and the sizes are those of an element.
 };
