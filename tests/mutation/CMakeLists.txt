@@ -4,7 +4,7 @@ if(NOT Python_FOUND OR NOT TWINMEM_SHARED OR TWINMEM_SANITIZE OR CMAKE_CROSSCOMP
   return()
 endif()
 
-# The name makes twinmem pass over the library when it looks for the program's line.
+# twinmem skips binaries whose names start with libtwinmem when it looks for the program's line.
 add_library(twinmem_delete_sync MODULE delete_sync.cpp)
 twinmem_target(twinmem_delete_sync)
 target_link_libraries(twinmem_delete_sync PRIVATE twinmem twinmem_internals)

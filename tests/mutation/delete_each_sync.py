@@ -1,6 +1,7 @@
 """Deletes each sync of an example in turn. Wherever the output changes, check mode must name that array.
 
-The arguments are the library that deletes a sync, the example's sources as a glob pattern, and its command.
+The arguments are the library that deletes a sync, the example's sources as a glob pattern, any MPI launcher, `--`,
+and the example's command.
 """
 
 import glob
@@ -27,12 +28,12 @@ def run(**settings):
 
 
 library, sources, *command = sys.argv[1:]
-program = command.index("--")
-command[program] = "env"
-command.insert(program + 1, f"LD_PRELOAD={library}")
+separator = command.index("--")
+command[separator] = "env"
+command.insert(separator + 1, f"LD_PRELOAD={library}")
 
-right, syncs, reports = run(TWINMEM_CHECK="on")
-assert right[0] == 0, right
+baseline, syncs, reports = run(TWINMEM_CHECK="on")
+assert baseline[0] == 0, baseline
 assert not reports, reports
 
 seen = {(Path(file).name, int(line)) for file, line, *_ in (name.rsplit(":", 3) for name in syncs)}
@@ -51,8 +52,8 @@ for name, arrays in sorted(syncs.items()):
     found = next((report for report in reports if any(array in report for array in arrays)), None)
     if found:
         print(f"{name}: {found}")
-    elif checked == right == run(TEST_DELETE_SYNC=name)[0]:
+    elif checked == baseline == run(TEST_DELETE_SYNC=name)[0]:
         print(f"{name}: the output is the same")
     else:
-        missed.append((name, arrays, reports, checked, right))
+        missed.append((name, arrays, reports, checked, baseline))
 assert not missed, missed

@@ -8,8 +8,8 @@
 namespace twinmem {
 
 /// Tells check mode that the program means the two sides of the block at `ptr` to hold different values.
-/// Check mode then reports no forgotten sync of that block, and leaves its pages unprotected. `ptr` is any
-/// address in either side, and a null one is ignored. `Config::sides_may_differ` does the same by label.
+/// Check mode then reports no forgotten sync of that block, and leaves its host side unprotected. `ptr` is
+/// any address in either side, and a null one is ignored. `Config::sides_may_differ` does the same by label.
 ///
 /// Throws `InvalidPointer` if no block is there, also outside check mode.
 TWINMEM_EXPORT void let_sides_differ(const void* ptr);

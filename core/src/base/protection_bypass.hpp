@@ -30,7 +30,7 @@ void enable_protection(void (*protect)() noexcept) noexcept;
 struct Accessor {
   enum class Kind : std::uint8_t {
     Program,
-    Library,    ///< twinmem moves or reads bytes on purpose, so nothing is reported.
+    Unchecked,  ///< twinmem uses the bytes on purpose, or check mode cannot ask the GPU for its own.
     StreamWork  ///< A simulated kernel, or a host function, is running.
   };
 
@@ -65,10 +65,10 @@ class AccessorScope {
 /// Lets this thread touch the protected pages of live blocks with no report.
 class ProtectionBypass : AccessorScope {
  public:
-  ProtectionBypass() noexcept : AccessorScope(Accessor::Kind::Library, nullptr, {}) {}
+  ProtectionBypass() noexcept : AccessorScope(Accessor::Kind::Unchecked, nullptr, {}) {}
   /// Runs a step of a simulated stream, which was queued at the time `launch`.
   explicit ProtectionBypass(LaunchTime launch) noexcept
-      : AccessorScope(Accessor::Kind::Library, &launch, {}) {}
+      : AccessorScope(Accessor::Kind::Unchecked, &launch, {}) {}
 };
 
 /// Marks a simulated kernel or a host function, whose reads check mode checks.

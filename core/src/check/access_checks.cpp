@@ -30,14 +30,14 @@ SideAccess AccessChecks::locate(Side side, const MemoryAccess& access) {
 Range AccessChecks::compare_around(const SideAccess& access) {
   const Side side = access.side;
   // Host code may stand in for kernels, so an access to one side says that the other must be looked at again.
-  // A loop that copies between the sides would turn at every element, so the turns are limited.
-  constexpr unsigned most_turns = 8;
+  // A loop that copies between the sides would switch at every element, so the switches are limited.
+  constexpr unsigned most_switches = 8;
   if (simulated_ && access.accessor.kind == Accessor::Kind::Program &&
-      std::exchange(side_in_use_, side) == other(side) && turns_++ < most_turns) {
+      std::exchange(side_in_use_, side) == other(side) && side_switches_++ < most_switches) {
     close(other(side));
   }
   if (const std::optional<Range> compared = sides_.compared_around(side, access.possible)) return *compared;
-  const bool unchecked = access.accessor.kind == Accessor::Kind::Library;
+  const bool unchecked = access.accessor.kind == Accessor::Kind::Unchecked;
   if (side == Side::Device) {
     sides_.compare_host_writes();
     if (unchecked || !sides_.comparison().any_stale(Side::Device)) return whole();
@@ -55,7 +55,7 @@ Range AccessChecks::compare_around(const SideAccess& access) {
 
 std::optional<Mistake> AccessChecks::find_mistake(const SideAccess& access) {
   const Side side = access.side;
-  if (muted_[index_of(side)] || access.certain.size() == 0) return std::nullopt;
+  if (suppressed_[index_of(side)] || access.certain.size() == 0) return std::nullopt;
   // Stream work may use the bytes before a copy that is queued behind it.
   if (side == Side::Host && access.accessor.kind == Accessor::Kind::Program) {
     const PendingCopies::Copy* copy = copies_.latest_on_stream(access.certain, access.writes);
@@ -89,17 +89,17 @@ std::optional<Mistake> AccessChecks::find_mistake(const SideAccess& access) {
   return mistake;
 }
 
-std::optional<Mistake> AccessChecks::judge(const SideAccess& access) {
+std::optional<Mistake> AccessChecks::check(const SideAccess& access) {
   const Side side = access.side;
   const LaunchTime launch = access.accessor.launch;
   const bool was_compared = sides_.compared_around(side, access.possible).has_value();
   const Range window = compare_around(access);
-  if (access.accessor.kind == Accessor::Kind::Library) {
+  if (access.accessor.kind == Accessor::Kind::Unchecked) {
     sides_.open(side, window, access.needs(), launch);
     return std::nullopt;
   }
   std::optional<Mistake> mistake = find_mistake(access);
-  if (mistake) mute(side);
+  if (mistake) suppress_warnings(side);
   PageProtection* const pages = sides_.pages(side);
   if (pages == nullptr) return mistake;
   // A single step finds its window open already, as far as it can be.
@@ -126,8 +126,8 @@ void AccessChecks::remember_pending_uploads() {
   if (awaited_uploads_.empty()) awaited_uploads_ = copies_.uploads_on_streams();
 }
 
-void AccessChecks::mute(Side side) {
-  muted_[index_of(side)] = true;
+void AccessChecks::suppress_warnings(Side side) {
+  suppressed_[index_of(side)] = true;
   sides_.comparison().allow_loss(side, whole());
   sides_.open(side, whole(), PageAccess::Read, {});
 }
@@ -149,7 +149,7 @@ bool AccessChecks::may_step() {
   return !stepping_stopped_ && steps_left_ != 0;
 }
 
-bool AccessChecks::admit(SideAccess& access, const void* address, void* context) {
+bool AccessChecks::resume(SideAccess& access, const void* address, void* context) {
   constexpr std::size_t widest_step = 128;
   const Side side = access.side;
   const LaunchTime launch = access.accessor.launch;
@@ -162,7 +162,7 @@ bool AccessChecks::admit(SideAccess& access, const void* address, void* context)
       std::min(bytes_ - 1, std::max(address_of(address), address_of(sides_.first(side))) -
                                address_of(sides_.first(side)));
   const Range touched = pages.round_to_pages(repeats ? access.possible : Range{offset, offset + 1});
-  const bool steps = !repeats && !muted_[index_of(side)] && may_step() && begin_single_step(context);
+  const bool steps = !repeats && !suppressed_[index_of(side)] && may_step() && begin_single_step(context);
   if (access.writes) {
     access.overwrites_stale = sides_.comparison().first_stale(side, access.certain, launch).has_value();
     if (!access.copies) sides_.comparison().mark_written_for_certain(side, access.certain, launch);
@@ -190,15 +190,15 @@ void AccessChecks::end_step(const SideAccess& access) {
   sides_.pages(side)->restore(access.possible);
 }
 
-void AccessChecks::lend(const SideAccess& access, bool for_ever) {
+void AccessChecks::open_for_call(const SideAccess& access, bool permanently) {
   if (access.writes)
     sides_.comparison().mark_overwritten(access.side, access.possible, access.accessor.launch);
-  sides_.lend(access.side, access.possible, for_ever);
+  sides_.open_for_call(access.side, access.possible, permanently);
 }
 
 void AccessChecks::close(Side side) {
   sides_.close(side);
-  muted_[index_of(side)] = false;
+  suppressed_[index_of(side)] = false;
 }
 
 void AccessChecks::close() {
@@ -211,7 +211,7 @@ void AccessChecks::close() {
   close(Side::Host);
   close(Side::Device);
   side_in_use_.reset();
-  turns_ = 0;
+  side_switches_ = 0;
   steps_left_ = std::min(most_steps, steps_left_ + new_steps);
   stepping_thread_ = {};
   stepping_stopped_ = false;

@@ -21,12 +21,12 @@ struct SideAccess {
   bool writes;
   bool copies;
   Accessor accessor;
-  bool overwrites_stale = false;  ///< `admit` sets it.
+  bool overwrites_stale = false;  ///< `resume` sets it.
 
   PageAccess needs() const { return writes ? PageAccess::ReadWrite : PageAccess::Read; }
 };
 
-/// Judges the program's accesses to the closed pages of a mirrored block, and decides how each goes ahead.
+/// Checks the program's accesses to the closed pages of a mirrored block, and decides how each goes ahead.
 /// The class is not thread-safe.
 ///
 /// A page that holds stale bytes stays closed while the program reads its other bytes or overwrites some,
@@ -40,21 +40,21 @@ class AccessChecks {
   /// Converts an access to offsets.
   SideAccess locate(Side side, const MemoryAccess& access);
 
-  /// Compares the sides around the access on `sim`. On a GPU, the caller has done that. It then returns any
-  /// mistake, and opens the pages nearby that need no more checks.
-  std::optional<Mistake> judge(const SideAccess& access);
+  /// Compares the sides around the access on `sim`. On a GPU, the caller has done that. This function then
+  /// returns any mistake, and opens the pages nearby that need no more checks.
+  std::optional<Mistake> check(const SideAccess& access);
   /// Lets a faulting instruction go ahead. Returns true if it runs as a single step, and needs `end_step`.
-  bool admit(SideAccess& access, const void* address, void* context);
+  bool resume(SideAccess& access, const void* address, void* context);
   void end_step(const SideAccess& access);
-  /// Lets a function of a library use the bytes, until `WatchedSides::end_loan`.
-  void lend(const SideAccess& access, bool for_ever);
+  /// Lets a function of a library use the bytes, until `WatchedSides::end_call`.
+  void open_for_call(const SideAccess& access, bool permanently);
 
   /// Call this before check mode waits for the streams. A write to the bytes of their uploads is then still
   /// reported, until the program's next call that could have waited.
   void remember_pending_uploads();
 
   /// Stops the reports of reads on that side until `close`, and keeps syncs from reporting the same bytes.
-  void mute(Side side);
+  void suppress_warnings(Side side);
   void close();
 
  private:
@@ -71,9 +71,9 @@ class AccessChecks {
   bool simulated_;
   std::vector<PendingCopies::Copy> awaited_uploads_;
   std::uint64_t awaited_at_call_ = 0;
-  std::array<bool, 2> muted_ = {};
+  std::array<bool, 2> suppressed_ = {};
   std::optional<Side> side_in_use_;
-  unsigned turns_ = 0;  // The program has gone from one side to the other this often since `close`.
+  unsigned side_switches_ = 0;  // The program has gone from one side to the other this often since `close`.
   unsigned steps_left_ = 2048;
   std::thread::id stepping_thread_;
   bool stepping_stopped_ = false;

@@ -182,12 +182,12 @@ bool CheckedBlock::close() noexcept {
   return false;
 }
 
-std::optional<CheckedBlock::Touch> CheckedBlock::touch(const void* address) {
+std::optional<CheckedBlock::OwnProtection> CheckedBlock::apply_own_protection(const void* address) {
   Lock lock(mutex_);
   const std::optional<Side> side = side_at(address);
   if (!side) return std::nullopt;
   const CheckedSide& checked = *side_of(*side);
-  const Touch found = {
+  const OwnProtection found = {
       *side, checked.protection && checked.protection->access_at(address) == PageAccess::None, syncs_};
   std::optional<Mistake> mistake;
   const std::ptrdiff_t offset = static_cast<const std::byte*>(address) - checked.first;
@@ -209,7 +209,7 @@ std::optional<CheckedBlock::Touch> CheckedBlock::touch(const void* address) {
 }
 
 bool CheckedBlock::handle_fault(const void* address, void* context) {
-  const std::optional<Touch> touched = touch(address);
+  const std::optional<OwnProtection> touched = apply_own_protection(address);
   if (!touched || touched->was_protected || !touched->syncs) return touched && touched->was_protected;
   const MemoryAccess access = faulting_access(address, context);
   if (!touched->syncs->protects(touched->side, address, access.writes)) return false;
@@ -217,15 +217,17 @@ bool CheckedBlock::handle_fault(const void* address, void* context) {
   return true;
 }
 
-std::optional<Checker::Loan> CheckedBlock::lend(const void* address, MemoryAccess access, bool for_ever) {
+std::optional<Checker::OpenedRange> CheckedBlock::open_for_call(const void* address, MemoryAccess access,
+                                                                bool permanently) {
   if (const Lock lock(mutex_); side_at(address) == Side::Device) {
     // MPI takes device addresses if it is GPU-aware, or if twinmem stages them and brings them up to date.
     if (!exposed_ || side_of(Side::Device)->device) return std::nullopt;
     access.reads = false;
   }
-  const std::optional<Touch> touched = touch(address);
+  const std::optional<OwnProtection> touched = apply_own_protection(address);
   if (!touched || !touched->syncs) return std::nullopt;
-  return Checker::Loan{touched->syncs, touched->side, touched->syncs->lend(touched->side, access, for_ever)};
+  return Checker::OpenedRange{touched->syncs, touched->side,
+                              touched->syncs->open_for_call(touched->side, access, permanently)};
 }
 
 void CheckedBlock::expose_to_host() noexcept {

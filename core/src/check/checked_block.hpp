@@ -47,7 +47,8 @@ class CheckedBlock final : public BlockChecks,
   /// Returns false if the block's protection allows the access.
   bool handle_fault(const void* address, void* context);
   /// Opens the side that holds `address` for the access of a library's function.
-  std::optional<Checker::Loan> lend(const void* address, MemoryAccess access, bool for_ever);
+  std::optional<Checker::OpenedRange> open_for_call(const void* address, MemoryAccess access,
+                                                    bool permanently);
   /// Returns a text such as "byte 8 of 'u' (1 KiB, allocated at a.cpp:3)", or none if the block is live.
   std::string describe_if_released(const void* address);
 
@@ -67,7 +68,7 @@ class CheckedBlock final : public BlockChecks,
   };
 
   /// Describes what a block's own protection makes of an access.
-  struct Touch {
+  struct OwnProtection {
     Side side;
     bool was_protected = false;
     std::shared_ptr<SyncChecks> syncs = {};
@@ -79,7 +80,7 @@ class CheckedBlock final : public BlockChecks,
   void drop_side(Side side) noexcept;
   void start_sync_checks(bool device_has_values);
   void stop_sync_checks() noexcept;
-  std::optional<Touch> touch(const void* address);
+  std::optional<OwnProtection> apply_own_protection(const void* address);
   /// Brings the block's own page protection up to date. It needs the lock.
   void protect() noexcept;
   std::array<FillPatterns::Pattern, 2> margins(const CheckedSide& checked) const;

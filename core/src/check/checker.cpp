@@ -100,7 +100,8 @@ std::size_t Checker::bytes_to_end(const void* address) const {
   return found->second.bytes - std::min(found->second.bytes, address_of(address) - address_of(found->first));
 }
 
-void Checker::lend(const MemoryAccess& access, bool for_ever, std::vector<Loan>& loans) {
+void Checker::open_for_call(const MemoryAccess& access, bool permanently,
+                            std::vector<OpenedRange>& opened_for_calls) {
   if (access.writes) released_arrays_.forget(access.first, access.most_bytes);
   // A buffer may hold several adopted arrays, as a structure or a common block does.
   std::vector<std::pair<const std::byte*, std::shared_ptr<CheckedBlock>>> blocks;
@@ -116,13 +117,13 @@ void Checker::lend(const MemoryAccess& access, bool for_ever, std::vector<Loan>&
     }
   }
   for (const auto& [first, checked] : blocks) {
-    const std::optional<Loan> loan =
-        checked->lend(std::max(first, access.first, std::less<>()), access, for_ever);
-    if (loan && !for_ever) loans.push_back(*loan);
+    const std::optional<OpenedRange> opened =
+        checked->open_for_call(std::max(first, access.first, std::less<>()), access, permanently);
+    if (opened && !permanently) opened_for_calls.push_back(*opened);
   }
 }
 
-void Checker::Loan::end() const noexcept { syncs->end_loan(side, range); }
+void Checker::OpenedRange::end() const noexcept { syncs->end_call(side, range); }
 
 // The fault interrupted an access to a user's array, never the allocator or a holder of check mode's locks,
 // so ordinary calls are safe here.

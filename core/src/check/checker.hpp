@@ -39,7 +39,7 @@ class Closable : public Interface {
 class Checker {
  public:
   /// Keeps the pages of a range open for a library's function.
-  struct Loan {
+  struct OpenedRange {
     std::shared_ptr<SyncChecks> syncs;
     Side side;
     Range range;
@@ -68,8 +68,9 @@ class Checker {
   bool is_checked(const void* address) const { return find(address) != nullptr; }
   /// Returns the bytes from an address to the end of its block's side, or 0 if it is in no checked block.
   std::size_t bytes_to_end(const void* address) const;
-  /// Checks the access of a library's function, and adds the loans that must be ended after it.
-  void lend(const MemoryAccess& access, bool for_ever, std::vector<Loan>& loans);
+  /// Checks the access of a library's function, and adds the ranges that must be ended after it.
+  void open_for_call(const MemoryAccess& access, bool permanently,
+                     std::vector<OpenedRange>& opened_for_calls);
 
   /// Makes the next `protect_checked_blocks` close those pages.
   void note_open(std::shared_ptr<Closable> pages);

@@ -20,7 +20,7 @@ struct MemoryAccess {
 /// counts as one to the aligned 8 bytes around the address.
 MemoryAccess faulting_access(const void* address, const void* context) noexcept;
 
-/// A debugger takes `SIGTRAP` for itself.
+/// Returns true if the process is traced, in which case a debugger would stop at each `SIGTRAP`.
 bool is_under_debugger() noexcept;
 
 /// Makes the thread raise `SIGTRAP` after its next instruction. Returns false if it cannot, which is so on

@@ -63,25 +63,26 @@ class CallBuffers {
   CallBuffers& operator=(const CallBuffers&) = delete;
   ~CallBuffers() {
     const SavedError saved;
-    for (const Checker::Loan& loan : loans_) loan.end();
+    for (const Checker::OpenedRange& opened : opened_) opened.end();
   }
 
  private:
   int integer(std::size_t position) const { return static_cast<int>(arguments_[position]); }
 
-  void lend(const void* first, std::size_t least_bytes, std::size_t most_bytes, Use use) {
+  void open_for_call(const void* first, std::size_t least_bytes, std::size_t most_bytes, Use use) {
     if (most_bytes == 0) return;
     const bool touches = use != Use::MayRead && kind_ != HookKind::PreparesBuffers;
     const MemoryAccess access = {static_cast<const std::byte*>(first), touches ? least_bytes : 0, most_bytes,
                                  use == Use::Read || use == Use::Result,
                                  use == Use::Write || use == Use::Result};
-    const bool for_ever = kind_ == HookKind::KeepsBuffers || kind_ == HookKind::PreparesBuffers;
-    Checker::instance().lend(access, for_ever, loans_);
+    const bool permanently = kind_ == HookKind::KeepsBuffers || kind_ == HookKind::PreparesBuffers;
+    Checker::instance().open_for_call(access, permanently, opened_);
   }
 
-  void lend_vectors(const iovec* vectors, std::size_t count, Use use) {
+  void open_vectors(const iovec* vectors, std::size_t count, Use use) {
     if (vectors == nullptr || count > IOV_MAX) return;
-    for (const iovec& part : std::span(vectors, count)) lend(part.iov_base, part.iov_len, part.iov_len, use);
+    for (const iovec& part : std::span(vectors, count))
+      open_for_call(part.iov_base, part.iov_len, part.iov_len, use);
   }
 
   Use use_on_this_rank(Use use) const {
@@ -97,7 +98,7 @@ class CallBuffers {
     return is_inter == 0 && rank == integer(3) ? Use::Read : Use::Write;
   }
 
-  void lend_typed(const BufferArguments& buffer) {
+  void open_typed(const BufferArguments& buffer) {
     const std::uintptr_t address = arguments_[buffer.address];
     const std::intptr_t count = integer(buffer.count);
     // The address is null for `MPI_BOTTOM`. Other calls that concern no checked block must not ask MPI, since
@@ -115,42 +116,43 @@ class CallBuffers {
     mpi_.type_true_extent(type, &lower, &extent);
     const std::intptr_t to_last = (count - 1) * stride;
     const auto bytes = static_cast<std::size_t>(extent + std::abs(to_last));
-    // Of a datatype with gaps, only the first byte is known to be used, which is enough for its word.
+    // Of a datatype with gaps, only the first few bytes are known to be used.
     const bool is_dense = bytes == static_cast<std::size_t>(count * size);
-    lend(pointer_from<std::byte>(address +
-                                 static_cast<std::uintptr_t>(lower + std::min<std::intptr_t>(to_last, 0))),
-         is_dense ? bytes : std::min<std::size_t>(static_cast<std::size_t>(size), 4), bytes,
-         use_on_this_rank(buffer.use));
+    open_for_call(pointer_from<std::byte>(
+                      address + static_cast<std::uintptr_t>(lower + std::min<std::intptr_t>(to_last, 0))),
+                  is_dense ? bytes : std::min<std::size_t>(static_cast<std::size_t>(size), 4), bytes,
+                  use_on_this_rank(buffer.use));
   }
 
   void add(const BufferArguments& buffer) {
     if (buffer.peer != BufferArguments::none && integer(buffer.peer) < 0) return;
     const std::uintptr_t address = arguments_[buffer.address];
-    if (buffer.shape == Shape::Typed) return lend_typed(buffer);
+    if (buffer.shape == Shape::Typed) return open_typed(buffer);
     if (address == 0) return;
     if (buffer.shape == Shape::ToBlockEnd) {
       const Use use = buffer.use == Use::MayRead ? Use::MayRead : Use::Write;
-      lend(pointer_from<void>(address), 0, Checker::instance().bytes_to_end(pointer_from<void>(address)),
-           use);
+      open_for_call(pointer_from<void>(address), 0,
+                    Checker::instance().bytes_to_end(pointer_from<void>(address)), use);
     } else if (buffer.shape == Shape::Vectors) {
-      lend_vectors(pointer_from<iovec>(address), static_cast<unsigned>(integer(buffer.count)), buffer.use);
+      open_vectors(pointer_from<iovec>(address), static_cast<unsigned>(integer(buffer.count)), buffer.use);
     } else if (buffer.shape == Shape::Message) {
-      lend_vectors(pointer_from<msghdr>(address)->msg_iov, pointer_from<msghdr>(address)->msg_iovlen,
+      open_vectors(pointer_from<msghdr>(address)->msg_iov, pointer_from<msghdr>(address)->msg_iovlen,
                    buffer.use);
     } else if (buffer.shape == Shape::Request) {
       const aiocb& request = *pointer_from<aiocb>(address);
       // NOLINTNEXTLINE(*-const-cast)
-      lend(const_cast<const void*>(request.aio_buf), request.aio_nbytes, request.aio_nbytes, buffer.use);
+      open_for_call(const_cast<const void*>(request.aio_buf), request.aio_nbytes, request.aio_nbytes,
+                    buffer.use);
     } else {
       const std::size_t bytes = bytes_in(buffer, arguments_);
-      lend(pointer_from<void>(address), bytes, bytes, buffer.use);
+      open_for_call(pointer_from<void>(address), bytes, bytes, buffer.use);
     }
   }
 
   HookKind kind_;
   const MpiQueries& mpi_;
   std::span<const std::uintptr_t> arguments_;
-  std::vector<Checker::Loan> loans_;
+  std::vector<Checker::OpenedRange> opened_;
 };
 
 void after_call(const HookedFunction& function, const HookArguments& arguments, std::uintptr_t result) {

@@ -50,6 +50,14 @@ void add(Table& table, Names names, HookKind kind, const Buffers& buffers = {}) 
     table.insert_or_assign(std::string(name), HookedFunction{kind, buffers});
 }
 
+void add_driver(Table& table) {
+  for (const std::string_view name : driver_functions) {
+    const BufferArguments pinned = {BufferArguments::Use::MayRead, BufferArguments::Shape::Bytes, 0, 1};
+    add(table, {name}, HookKind::UsesGpu,
+        {name.starts_with("cuMemHostRegister") ? pinned : BufferArguments()});
+  }
+}
+
 void add_c_library(Table& table) {
   using enum BufferArguments::Use;
   using enum BufferArguments::Shape;
@@ -69,7 +77,7 @@ void add_c_library(Table& table) {
   uses({"recvmsg"}, {Write, Message, 1});
   uses({"sendmsg"}, {Read, Message, 1});
   uses({"getrandom"}, {Write, Bytes, 0, 1});
-  uses({"mlock", "cuMemHostRegister_v2"}, {MayRead, Bytes, 0, 1});
+  uses({"mlock"}, {MayRead, Bytes, 0, 1});
   add(table, {"aio_read", "aio_read64"}, HookKind::KeepsBuffers, {{{Write, Request, 0}}});
   add(table, {"aio_write", "aio_write64"}, HookKind::KeepsBuffers, {{{Read, Request, 0}}});
   add(table, {"ibv_reg_mr", "ibv_reg_mr_iova2"}, HookKind::KeepsBuffers, {{{MayRead, Bytes, 1, 2}}});
@@ -136,7 +144,7 @@ const Table& all_functions() {
   // It is never destroyed, since static destructors write files.
   static const Table* const table = [] {
     auto* const made = new Table;
-    for (const char* const name : driver_functions) add(*made, {name}, HookKind::UsesGpu);
+    add_driver(*made);
     add(*made, {"__tgt_target_kernel", "__tgt_target_mapper", "__tgt_target_teams_mapper"},
         HookKind::RunsKernels);
     add_c_library(*made);

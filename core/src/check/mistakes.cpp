@@ -51,7 +51,7 @@ std::string last_sync_of(const BlockName& block, const Mistake& mistake) {
 }
 
 /// Names the calls that make the side `stale` current before the event `before`.
-std::string mend_for(const Mistake& mistake, Side stale, std::string_view before) {
+std::string fix_for(const Mistake& mistake, Side stale, std::string_view before) {
   const std::string_view prefix = prefix_for(*mistake.line);
   const std::string_view here = side_name(stale);
   const std::string_view there = side_name(other(stale));
@@ -83,23 +83,23 @@ std::string wording_of(const BlockName& block, const Mistake& mistake) {
       return fmt::format(
           "{} {} reads {}, which the {} has changed; {}; {}",
           mistake.call.empty() ? reader : fmt::format("twinmem's {} on the {}", mistake.call, here), place,
-          byte, there, last_sync, mend_for(mistake, mistake.side, on_host ? "this read" : "this work"));
+          byte, there, last_sync, fix_for(mistake, mistake.side, on_host ? "this read" : "this work"));
     }
-    case Mistake::Kind::ReadAfterAdoption:
+    case Mistake::Kind::StaleReadAfterRelease:
       return fmt::format(
           "the host {} reads {}, which the device had changed when the block was released; {}; {}", place,
-          byte, last_sync, mend_for(mistake, Side::Host, "the release"));
+          byte, last_sync, fix_for(mistake, Side::Host, "the release"));
     case Mistake::Kind::UnsetRead:
       return fmt::format(
           "the host {} reads {}, whose value a download has replaced although the device never had one; {}; "
           "{}",
-          place, byte, last_sync, mend_for(mistake, Side::Device, "the kernel that needs it"));
+          place, byte, last_sync, fix_for(mistake, Side::Device, "the kernel that needs it"));
     case Mistake::Kind::Overwrite:
       return fmt::format(
           "the to_{0} {1} brings new values, but also puts an old one over {2}, which the {0} has "
           "changed; {3}; {4}, or sync only what the {5} has written",
           here, place, byte, last_sync,
-          mend_for(mistake, other(mistake.side), on_host ? "the kernel" : "the host writes"), there);
+          fix_for(mistake, other(mistake.side), on_host ? "the kernel" : "the host writes"), there);
     case Mistake::Kind::SkippedSync:
       return fmt::format(
           "the sync_{0} {1} copies nothing, although the {2} has changed {3}; {4}; call modify_{2} "
@@ -127,7 +127,7 @@ std::string wording_of(const BlockName& block, const Mistake& mistake) {
 std::string_view noun_for(Mistake::Kind kind, Side side) {
   switch (kind) {
     case Mistake::Kind::StaleRead:
-    case Mistake::Kind::ReadAfterAdoption:
+    case Mistake::Kind::StaleReadAfterRelease:
     case Mistake::Kind::UnsetRead:
       return side == Side::Host ? "stale read on the host" : "stale read on the device";
     case Mistake::Kind::Overwrite:

@@ -38,11 +38,11 @@ struct PastSync {
 struct Mistake {
   enum class Kind : std::uint8_t {
     StaleRead,
-    UnsetRead,          ///< The host read what a download had brought from a mirror with no values.
-    ReadAfterAdoption,  ///< The host read an adopted array that was stale when it was released.
-    Overwrite,          ///< A sync to `side` put old values over changes there.
-    SkippedSync,        ///< A `DualView` did not copy to `side`.
-    DroppedWrite,       ///< Tracking downloaded over a raw write of the host's.
+    UnsetRead,              ///< The host read what a download had brought from a mirror with no values.
+    StaleReadAfterRelease,  ///< The host read an adopted array that was stale when it was released.
+    Overwrite,              ///< A sync to `side` put old values over changes there.
+    SkippedSync,            ///< A `DualView` did not copy to `side`.
+    DroppedWrite,           ///< Tracking downloaded over a raw write of the host's.
     PendingCopy,
     AfterRelease,
     OutsideStreamWork

@@ -18,15 +18,7 @@ std::vector<PendingCopies::Copy> PendingCopies::uploads_on_streams() const {
 }
 
 std::uint64_t PendingCopies::add(Copy copy) {
-  Entry& entry = copies_.emplace(++added_, Entry{std::move(copy)}).first->second;
-  try {
-    entry.nodes.reserve(entry.copy.ranges.size());
-    for (const Range& range : entry.copy.ranges)
-      entry.nodes.push_back(ranges_.insert(tree(entry.stage), range));
-  } catch (...) {
-    remove(added_);
-    throw;
-  }
+  copies_.emplace(++added_, Entry{std::move(copy)});
   return added_;
 }
 
@@ -35,22 +27,19 @@ const PendingCopies::Copy* PendingCopies::find(std::uint64_t id) const {
   return found == copies_.end() ? nullptr : &found->second.copy;
 }
 
-void PendingCopies::set_on_stream(std::uint64_t id) noexcept {
+void PendingCopies::set_on_stream(std::uint64_t id) {
   Entry& entry = copies_.find(id)->second;
-  const Stage moving = entry.copy.to == Side::Host ? Stage::Downloading : Stage::Uploading;
-  const Stage before = std::exchange(entry.stage, moving);
-  for (RangeTrees::Node& node : entry.nodes) {
-    const Range range = ranges_.range(node);
-    ranges_.erase(tree(before), node);
-    node = ranges_.insert(tree(entry.stage), range);  // This reuses the erased node, and so cannot fail.
-  }
+  entry.stage = entry.copy.to == Side::Host ? Stage::Downloading : Stage::Uploading;
+  entry.nodes.reserve(entry.copy.ranges.size());
+  for (const Range& range : entry.copy.ranges)
+    entry.nodes.push_back(ranges_.insert(tree(*entry.stage), range));
 }
 
 void PendingCopies::remove(std::uint64_t id) noexcept {
   const auto removed = copies_.extract(id);
   if (removed.empty()) return;
   for (const RangeTrees::Node node : removed.mapped().nodes)
-    ranges_.erase(tree(removed.mapped().stage), node);
+    ranges_.erase(tree(*removed.mapped().stage), node);
 }
 
 const PendingCopies::Copy* PendingCopies::latest_on_stream(const Range& range, bool uploads_too) const {

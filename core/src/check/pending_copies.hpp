@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include <twinmem/report.hpp>
@@ -15,11 +16,7 @@ namespace twinmem::detail {
 /// The class is not thread-safe.
 class PendingCopies {
  public:
-  enum class Stage : std::uint8_t {
-    InLibrary,  ///< twinmem itself is using the host's bytes.
-    Uploading,
-    Downloading
-  };
+  enum class Stage : std::uint8_t { Uploading, Downloading };
 
   struct Copy {
     Side to;
@@ -31,12 +28,11 @@ class PendingCopies {
     bool overlaps(const Range& range) const;
   };
 
-  /// Adds a copy at the stage `InLibrary`, and returns an id that is never reused.
+  /// Adds a copy that is on no stream yet, and returns an id that is never reused.
   std::uint64_t add(Copy copy);
   /// Returns null if the copy has been removed.
   const Copy* find(std::uint64_t id) const;
-  /// Moves the copy to `Uploading` or `Downloading`.
-  void set_on_stream(std::uint64_t id) noexcept;
+  void set_on_stream(std::uint64_t id);
   void remove(std::uint64_t id) noexcept;
 
   /// Returns the parts of `range` that copies at one stage move.
@@ -51,7 +47,7 @@ class PendingCopies {
  private:
   struct Entry {
     Copy copy;
-    Stage stage = Stage::InLibrary;
+    std::optional<Stage> stage = {};
     std::vector<RangeTrees::Node> nodes = {};
   };
 
@@ -60,7 +56,7 @@ class PendingCopies {
   std::map<std::uint64_t, Entry> copies_;
   std::uint64_t added_ = 0;
   RangeTrees ranges_;
-  std::array<RangeTrees::Node, 3> trees_ = {RangeTrees::empty, RangeTrees::empty, RangeTrees::empty};
+  std::array<RangeTrees::Node, 2> trees_ = {RangeTrees::empty, RangeTrees::empty};
 };
 
 }  // namespace twinmem::detail

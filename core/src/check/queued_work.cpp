@@ -38,11 +38,11 @@ bool QueuedWork::wait_until(StreamState* known, Deadline deadline) const {
 
 void QueuedWork::wait_briefly() noexcept try {
   if (pending_downloads_ != 0 || CriticalSection::on_this_thread() || unusable_after_fork()) return;
-  const Deadline deadline = std::chrono::steady_clock::now() + patience_.load();
+  const Deadline deadline = std::chrono::steady_clock::now() + timeout_.load();
   bool finished = true;
   for (const std::shared_ptr<StreamState>& stream : streams_.known_streams())
     finished = finished && wait_until(stream.get(), deadline);
-  if (!finished || !wait_until(nullptr, deadline)) patience_ = patience_.load() / 2;
+  if (!finished || !wait_until(nullptr, deadline)) timeout_ = timeout_.load() / 2;
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   // CUDA refuses a query of the default stream while a blocking stream is being captured.
 }

@@ -54,13 +54,14 @@ std::optional<Mistake> SyncChecks::first_stale_on_host(const StreamRef& last_use
     const Range words = {skipped, bytes_ / SideComparison::word_bytes * SideComparison::word_bytes};
     const std::optional<std::size_t> stale = state.sides.comparison().first_stale(Side::Host, words, {});
     if (stale)
-      mistake = completed({Mistake::Kind::ReadAfterAdoption, Side::Host,
-                           as_offset(state.sides.comparison().round_to_words({*stale, *stale}).begin)});
+      mistake =
+          with_block_details({Mistake::Kind::StaleReadAfterRelease, Side::Host,
+                              as_offset(state.sides.comparison().round_to_words({*stale, *stale}).begin)});
   });
   return mistake;
 }
 
-Mistake SyncChecks::completed(Mistake mistake) {
+Mistake SyncChecks::with_block_details(Mistake mistake) {
   if (mistake.kind == Mistake::Kind::StaleRead && mistake.side == Side::Device)
     reported_read_on_device_ = true;
   if (!mistake.sync && mistake.kind != Mistake::Kind::Overwrite) mistake.sync = last_sync_;
@@ -94,7 +95,7 @@ bool SyncChecks::compare_now(const Range& range) {
 }
 
 void SyncChecks::compare_in_order(std::span<const Range> ranges, const StreamRef& stream,
-                                  std::function<std::optional<Mistake>(State&)> judge) {
+                                  std::function<std::optional<Mistake>(State&)> check) {
   RangeSet merged;
   with_state([&](State& state) {
     for (const Range& range : ranges) merged.insert(state.sides.comparison().round_to_words(range));
@@ -102,11 +103,11 @@ void SyncChecks::compare_in_order(std::span<const Range> ranges, const StreamRef
   const std::vector<Range> words = merged.within({0, bytes_});
   if (words.empty()) return;
   const auto self = shared_from_this();
-  const auto finish = [self, judge = std::move(judge)] {
+  const auto finish = [self, check = std::move(check)] {
     std::optional<Mistake> mistake;
     self->with_state([&](State& state) {
-      mistake = judge(state);
-      if (mistake) mistake = self->completed(*mistake);
+      mistake = check(state);
+      if (mistake) mistake = self->with_block_details(*mistake);
     });
     self->report(std::move(mistake));
   };
@@ -125,7 +126,7 @@ void SyncChecks::compare_in_order(std::span<const Range> ranges, const StreamRef
 
 /// Does the part of a check that needs the device, and so cannot hold the lock. On a GPU, that is to compare
 /// the window of the access. Where CUDA must not be called, the access goes unchecked.
-void SyncChecks::prepare_to_judge(SideAccess& access) {
+void SyncChecks::prepare_check(SideAccess& access) {
   if (access.side == Side::Device) return;
   Accessor::Kind& accessor = access.accessor.kind;
   bool compared = true;
@@ -133,7 +134,7 @@ void SyncChecks::prepare_to_judge(SideAccess& access) {
       [&](State& state) { compared = state.sides.compared_around(Side::Host, access.possible).has_value(); });
   if (!compared && accessor == Accessor::Kind::Program) update_function_hooks();
   if (!simulated_ && (accessor != Accessor::Kind::Program || (!compared && is_called_by_driver())))
-    accessor = Accessor::Kind::Library;
+    accessor = Accessor::Kind::Unchecked;
   if (compared || accessor != Accessor::Kind::Program) return;
   if (access.reads && !access.writes) {
     with_state([](State& state) { state.accesses.remember_pending_uploads(); });
@@ -145,7 +146,7 @@ void SyncChecks::prepare_to_judge(SideAccess& access) {
   if (compare_now(window)) {
     with_state([&](State& state) { state.sides.set_compared(Side::Host, window); });
   } else {
-    accessor = Accessor::Kind::Library;
+    accessor = Accessor::Kind::Unchecked;
   }
 }
 
@@ -169,18 +170,18 @@ void SyncChecks::handle_fault(Side side, MemoryAccess access, const void* addres
     located = state.accesses.locate(side, access);
   });
   if (!located) return;
-  prepare_to_judge(*located);
+  prepare_check(*located);
   std::optional<Mistake> mistake;
   with_state([&](State& state) {
-    mistake = state.accesses.judge(*located);
+    mistake = state.accesses.check(*located);
     if (mistake) {
-      mistake = completed(*mistake);
-    } else if (state.accesses.admit(*located, address, context)) {
+      mistake = with_block_details(*mistake);
+    } else if (state.accesses.resume(*located, address, context)) {
       Checker::note_step(shared_from_this(), *located);
     }
   });
   checker_.note_open(shared_from_this());
-  // The access faults again if it needs more than `judge` has opened, so the warning handler may use the
+  // The access faults again if it needs more than `check` has opened, so the warning handler may use the
   // block.
   report(std::move(mistake));
 }
@@ -189,25 +190,25 @@ void SyncChecks::end_step(const SideAccess& access) noexcept {
   with_state([&](State& state) { state.accesses.end_step(access); });
 }
 
-Range SyncChecks::lend(Side side, const MemoryAccess& access, bool for_ever) {
+Range SyncChecks::open_for_call(Side side, const MemoryAccess& access, bool permanently) {
   std::optional<SideAccess> located;
   with_state([&](State& state) { located = state.accesses.locate(side, access); });
   if (!located) return {};
-  prepare_to_judge(*located);
+  prepare_check(*located);
   std::optional<Mistake> mistake;
   with_state([&](State& state) {
-    mistake = state.accesses.judge(*located);
-    if (mistake) mistake = completed(*mistake);
-    state.accesses.lend(*located, for_ever);
+    mistake = state.accesses.check(*located);
+    if (mistake) mistake = with_block_details(*mistake);
+    state.accesses.open_for_call(*located, permanently);
   });
   checker_.note_open(shared_from_this());
   report(std::move(mistake));
   return located->possible;
 }
 
-void SyncChecks::end_loan(Side side, const Range& range) noexcept {
+void SyncChecks::end_call(Side side, const Range& range) noexcept {
   or_warn("check mode", [&] {
-    with_state([&](State& state) { state.sides.end_loan(side, range); });
+    with_state([&](State& state) { state.sides.end_call(side, range); });
     checker_.note_open(shared_from_this());
   });
 }
@@ -248,19 +249,19 @@ std::uint64_t SyncChecks::begin_copy(Side to, std::vector<Range> ranges, bool pa
   with_state([&](State& state) {
     const Range bounds = bounds_of(ranges);
     id = state.copies.add({to, std::move(ranges), line_of_call(), pageable});
-    if (pageable) state.sides.lend(Side::Host, bounds, false);
+    if (pageable) state.sides.open_for_call(Side::Host, bounds, false);
   });
   return id;
 }
 
 void SyncChecks::remove_copy(std::uint64_t id) noexcept {
-  std::optional<Range> lent;
+  std::optional<Range> opened;
   with_state([&](State& state) {
     const PendingCopies::Copy* const copy = state.copies.find(id);
-    if (copy != nullptr && copy->pageable) lent = copy->bounds();
+    if (copy != nullptr && copy->pageable) opened = copy->bounds();
     state.copies.remove(id);
   });
-  if (lent) end_loan(Side::Host, *lent);
+  if (opened) end_call(Side::Host, *opened);
 }
 
 void SyncChecks::submit_copy(std::uint64_t id, const StreamRef& stream) {
@@ -321,7 +322,7 @@ void SyncChecks::after_replay(Side to, std::span<const Range> ranges, bool check
   });
   if (!suspect) return;
   // After the graph, the host holds what the device held at the download.
-  const auto judge = [=, self = shared_from_this(), copied = std::vector(ranges.begin(), ranges.end())] {
+  const auto check = [=, self = shared_from_this(), copied = std::vector(ranges.begin(), ranges.end())] {
     std::optional<Mistake> mistake;
     self->with_state([&](State& state) {
       state.sides.read_host(bounds_of(copied), [&](const std::byte* host) {
@@ -329,11 +330,11 @@ void SyncChecks::after_replay(Side to, std::span<const Range> ranges, bool check
         mistake = overwrite_by(state.sides.comparison(), to, copied, line, earlier);
         for (const Range& range : copied) state.sides.mark_synced(range);
       });
-      if (mistake) mistake = self->completed(*mistake);
+      if (mistake) mistake = self->with_block_details(*mistake);
     });
     self->report(std::move(mistake));
   };
-  checker_.streams().backend().streams().enqueue(stream.native, [judge] { or_warn("check mode", judge); });
+  checker_.streams().backend().streams().enqueue(stream.native, [check] { or_warn("check mode", check); });
 }
 
 void SyncChecks::set_style(SyncStyle style) noexcept {
@@ -381,7 +382,8 @@ void SyncChecks::before_tracked_download(const Range& range) {
     state.sides.compare_host_writes();
     SideComparison& comparison = state.sides.comparison();
     if (const std::optional<std::size_t> dropped = comparison.first_missing_change(Side::Device, range)) {
-      mistake = completed({Mistake::Kind::DroppedWrite, Side::Host, as_offset(*dropped), line_of_call()});
+      mistake =
+          with_block_details({Mistake::Kind::DroppedWrite, Side::Host, as_offset(*dropped), line_of_call()});
       comparison.allow_loss(Side::Device, range);
     }
   });
@@ -399,7 +401,7 @@ void SyncChecks::check_skipped_sync(Side to, const Range& range, CallSite site) 
     with_state([&](State& state) {
       if (const std::optional<std::size_t> missing =
               state.sides.comparison().first_missing_change(to, range)) {
-        mistake = completed({Mistake::Kind::SkippedSync, to, as_offset(*missing)});
+        mistake = with_block_details({Mistake::Kind::SkippedSync, to, as_offset(*missing)});
         if (site.file != nullptr) mistake->line = copy_of(site);
         state.sides.comparison().forget(range);
       }

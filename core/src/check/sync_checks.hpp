@@ -44,9 +44,9 @@ class SyncChecks final : public SyncObserver,
   /// Checks a faulting access, and lets it go ahead.
   void handle_fault(Side side, MemoryAccess access, const void* address, void* context);
   void end_step(const SideAccess& access) noexcept;
-  /// Checks the access of a library's function, and returns the range to give to `end_loan`.
-  Range lend(Side side, const MemoryAccess& access, bool for_ever);
-  void end_loan(Side side, const Range& range) noexcept;
+  /// Checks the access of a library's function, and returns the range to give to `end_call`.
+  Range open_for_call(Side side, const MemoryAccess& access, bool permanently);
+  void end_call(Side side, const Range& range) noexcept;
   bool close() noexcept override;
 
   // Each `begin_copy` is followed by `submit_copy`, or by `remove_copy` if the copy has failed.
@@ -89,15 +89,15 @@ class SyncChecks final : public SyncObserver,
     if (state_) work(*state_);
   }
   /// Adds what every mistake of the block has. It needs the lock.
-  Mistake completed(Mistake mistake);
+  Mistake with_block_details(Mistake mistake);
   void report(std::optional<Mistake> mistake) const;
 
   /// Compares both sides with what they hold now. Returns false if the GPU's side could not be read.
   bool compare_now(const Range& range);
-  /// Compares both sides in the order of `stream`, and then reports what `judge` finds.
+  /// Compares both sides in the order of `stream`, and then reports what `check` finds.
   void compare_in_order(std::span<const Range> ranges, const StreamRef& stream,
-                        std::function<std::optional<Mistake>(State&)> judge);
-  void prepare_to_judge(SideAccess& access);
+                        std::function<std::optional<Mistake>(State&)> check);
+  void prepare_check(SideAccess& access);
   void complete_copy(std::uint64_t id) noexcept;
 
   Checker& checker_;

@@ -136,8 +136,8 @@ void WatchedSides::close(Side side, const Range& range) {
   if (!own.pages) return;
   RangeSet closed;
   closed.insert(range);
-  for (const Range& loan : own.lent_for_ever.within(whole())) closed.erase(loan);
-  for (const Range& loan : own.loans) closed.erase(own.pages->round_to_pages(loan));
+  for (const Range& opened : own.open_permanently.within(whole())) closed.erase(opened);
+  for (const Range& opened : own.opened_for_calls) closed.erase(own.pages->round_to_pages(opened));
   for (const Range& part : closed.within(range)) {
     if (!own.pages->set(part, PageAccess::None)) return lose_protection(side);
   }
@@ -149,24 +149,24 @@ void WatchedSides::close(Side side) {
   state(side).windows = 0;
 }
 
-void WatchedSides::lend(Side side, const Range& range, bool for_ever) {
+void WatchedSides::open_for_call(Side side, const Range& range, bool permanently) {
   State& own = state(side);
   if (!own.pages) return;
-  if (for_ever) {
-    own.lent_for_ever.insert(own.pages->round_to_pages(range));
+  if (permanently) {
+    own.open_permanently.insert(own.pages->round_to_pages(range));
     unwatched_.insert(comparison_.round_to_words(own.pages->round_to_pages(range)));
   } else {
-    own.loans.push_back(range);
+    own.opened_for_calls.push_back(range);
   }
   open(side, range, PageAccess::ReadWrite, launch_clock + 1);
 }
 
-void WatchedSides::end_loan(Side side, const Range& range) {
-  std::vector<Range>& loans = state(side).loans;
-  const auto found = std::ranges::find(loans, range);
-  if (found == loans.end()) return;
-  loans.erase(found);
-  // The loan's first and last page may hold stale bytes of the rest of the array.
+void WatchedSides::end_call(Side side, const Range& range) {
+  std::vector<Range>& opened_for_calls = state(side).opened_for_calls;
+  const auto found = std::ranges::find(opened_for_calls, range);
+  if (found == opened_for_calls.end()) return;
+  opened_for_calls.erase(found);
+  // The call's first and last page may hold stale bytes of the rest of the array.
   for (const Range& stale : comparison_.stale_bounds(side, pages(side)->round_to_pages(range)))
     close(side, stale);
 }

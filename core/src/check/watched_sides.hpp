@@ -62,12 +62,11 @@ class WatchedSides {
   void mark_synced(const Range& range, bool unset = false);
   /// The sides may differ in an ignored range. It starts as if both had just been written.
   void set_ignored(const Range& range, bool ignored);
-  void close(Side side, const Range& range);
   void close(Side side);
 
-  /// Keeps the range's pages open until `end_loan`, for a system call or for MPI.
-  void lend(Side side, const Range& range, bool for_ever);
-  void end_loan(Side side, const Range& range);
+  /// Keeps the range's pages open until `end_call`, for a system call or for MPI.
+  void open_for_call(Side side, const Range& range, bool permanently);
+  void end_call(Side side, const Range& range);
   /// Returns the bytes that either side can write with no fault, whatever is closed.
   const RangeSet& unwatched() const { return unwatched_; }
 
@@ -77,8 +76,8 @@ class WatchedSides {
     std::optional<PageProtection> pages = {};
     RangeSet compared = {};
     unsigned windows = 0;
-    std::vector<Range> loans = {};
-    RangeSet lent_for_ever = {};
+    std::vector<Range> opened_for_calls = {};
+    RangeSet open_permanently = {};
   };
 
   /// Makes a range readable for a scope.
@@ -102,6 +101,7 @@ class WatchedSides {
   const State& state(Side side) const { return sides_[static_cast<std::size_t>(side)]; }
   Range whole() const { return {0, bytes_}; }
   void lose_protection(Side side);
+  void close(Side side, const Range& range);
 
   std::size_t bytes_;
   bool simulated_;
