@@ -142,6 +142,7 @@ TEST(MembersUnderPressure, TheHolderMayBeEvictedAndTheTargetStaysUntilItIsDetach
 TEST_P(Attach, FollowsAResizeOfEitherBlock) {
   const Warnings warnings;
   Meshes meshes(5, options(), options());
+  let_sides_differ(meshes.all);
   meshes.cells.resize(100000);
   meshes.expect_own_addresses();
   meshes.all.resize(3);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -112,6 +113,52 @@ TEST(CheckCalls, ReadsAFileOverStaleBytes) {
       EXPECT_EQ(read_file(data, data.array.data(), stored.size()), stored.size());
       EXPECT_EQ(host_bytes(data.array.data(), stored.size()), stored);
       data.array.to_device();
+    }
+  });
+}
+
+TEST(CheckCalls, AShortReadLeavesTheRestStale) {
+  Reports::of([](Reports& reports) {
+    HalfStale data;
+    ASSERT_EQ(pwrite(data.file, "\1\1\1\1\1\1\1\1", 8, 0), 8);
+    data.renew();
+    EXPECT_EQ(::read(data.file, &data.array[data.half], data.half), 8);
+    read(&data.array[data.half]);
+    EXPECT_EQ(reports.rest(), Lines());
+    read(&data.array[(2 * data.half) - 1]);
+    EXPECT_TRUE(reports.one({"of 'u'"}));
+  });
+}
+
+auto* write_through_table = &pwrite;
+
+TEST(CheckCalls, ServesTablesOfFunctionsSignalHandlersAndChildren) {
+  Reports::of([](Reports&) {
+    static HalfStale* data = nullptr;
+    HalfStale made;
+    data = &made;
+    data->renew();
+    EXPECT_EQ(write_through_table(data->file, data->array.data(), data->half, 0), data->half);
+
+    struct sigaction checkpoint = {};
+    sigfillset(&checkpoint.sa_mask);
+    checkpoint.sa_handler = [](int) { read(data->array.data()); };
+    sigaction(SIGUSR1, &checkpoint, nullptr);
+    data->renew();
+    EXPECT_EQ(raise(SIGUSR1), 0);
+
+    // Pinned memory is kept out of a child.
+    Array<Byte> shared(mib, {.kind = AllocKind::HostAligned});
+    std::ranges::fill(shared, 3);
+    const std::jthread syncing([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) to_device(shared.data(), 64 * kib);
+    });
+    for (int i = 0; i < 5; ++i) {
+      const pid_t child = fork();
+      if (child == 0) std::_Exit(read(&shared[mib - 1]));
+      int status = 0;
+      waitpid(child, &status, 0);
+      EXPECT_EQ(status, 3 << 8);
     }
   });
 }

@@ -186,6 +186,25 @@ TEST(CheckSyncs, LetsTheHostReadConstantsAndOverwriteStaleValues) {
   });
 }
 
+TEST(CheckSyncs, TellsTheMembersOfStructuresApart) {
+  if (!single_steps) GTEST_SKIP();
+  Reports::of([](Reports& reports) {
+    constexpr std::size_t count = 20000;
+    using Pair = std::uint64_t __attribute__((vector_size(16)));
+    Array<Byte> u = synced(count * sizeof(Pair));
+    Bytes changed(u.size());
+    for (std::size_t i = 0; i < count; ++i) changed[(i * sizeof(Pair)) + 8] = 1;
+    copy(u.device_data(), changed.data(), u.size());
+    for (std::size_t i = 0; i < count; ++i) {
+      const Pair both = reinterpret_cast<const volatile Pair*>(u.data())[i];
+      EXPECT_EQ(both[0], 0);
+    }
+    EXPECT_EQ(reports.rest(), Lines());
+    for (std::size_t i = 0; i < count; ++i) read(&u[i * sizeof(Pair)]), read(&u[(i * sizeof(Pair)) + 8]);
+    EXPECT_TRUE(reports.one({"reads byte 8 of 'u'"}));
+  });
+}
+
 TEST(CheckSyncs, LetsASyncDiscardChangesIfItBringsNothingNew) {
   Reports::of([](Reports&) {
     Array<Byte> u = synced(10000);

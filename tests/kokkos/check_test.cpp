@@ -37,7 +37,7 @@ TEST(CheckedDualView, ReportsAReadWithNoSync) {
     count_from(1, dual.d_view);
     Kokkos::fence();
     EXPECT_EQ(read_element(dual.h_view, 5), 0);
-    EXPECT_TRUE(reports.one({"the host", "of 'density'", "modify_device", "sync_host before"}));
+    EXPECT_TRUE(reports.one({"the host", "of 'density'", "modify_device", "call sync_host before"}));
     dual.modify_device();
     dual.sync_host();
 

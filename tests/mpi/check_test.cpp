@@ -62,6 +62,23 @@ TEST(Checked, MpiThatReadsStaleBytesIsReported) {
   EXPECT_TRUE(mentions(warnings.lines()[1], {"reads byte 400008 of 'summed'"}));
 }
 
+TEST(Checked, AReceiveOfAPartLeavesTheRestStale) {
+  const Warnings warnings;
+  const int one = 1;
+  for (const std::string_view form : {"gathered", "from nobody"}) {
+    Array<int> u = half_stale(form);
+    if (form == "gathered") {
+      MPI_Allgather(&one, 1, MPI_INT, &u[checked_count], 1, MPI_INT, MPI_COMM_WORLD);
+    } else {
+      MPI_Recv(&u[checked_count], checked_count, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
+    }
+    EXPECT_EQ(+static_cast<volatile int&>(u[u.size() - 1]), 1);
+  }
+  ASSERT_EQ(warnings.lines().size(), 2);
+  EXPECT_TRUE(mentions(warnings.lines()[1], {"'from nobody'"}));
+}
+
 TEST(Checked, AnExchangeOrAReductionOfAFieldThatWasNotUploadedIsReported) {
   const Warnings warnings;
   const OwnedStream stream;

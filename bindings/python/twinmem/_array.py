@@ -192,7 +192,7 @@ class Array:
         return self._storage.live_block().is_current(parse_option("side", side, Side))
 
     def let_sides_differ(self) -> None:
-        """Tells check mode that the two sides are meant to differ, so that it reports no forgotten sync of the array."""
+        """Tells check mode that the two sides are meant to differ, so that it reports no forgotten sync."""
         self._storage.live_block().let_sides_differ()
 
     def release(self) -> None:

@@ -70,12 +70,12 @@ enum class Waste : std::uint8_t {
 
 /// Describes one kind of waste at one source line.
 struct Finding {
-  Waste waste;                ///< `waste` says what is wrong.
-  std::string label;          ///< `label` names the first block on which the waste was seen, if any.
-  SourceLine site;            ///< `site` is the line that made the calls.
-  std::size_t copies = 0;     ///< `copies` is the number of wasteful copies, allocations or waits.
-  std::size_t bytes = 0;      ///< `bytes` is their total size.
-  double seconds = 0;         ///< The calls that `evidence` describes took this long.
+  Waste waste;             ///< `waste` says what is wrong.
+  std::string label;       ///< `label` names the first block on which the waste was seen, if any.
+  SourceLine site;         ///< `site` is the line that made the calls.
+  std::size_t copies = 0;  ///< `copies` counts the wasteful calls, or the compared ones of unchanged uploads.
+  std::size_t bytes = 0;   ///< `bytes` is their total size.
+  double seconds = 0;      ///< The calls that `evidence` describes took this long.
   double saved_seconds = 0;   ///< Following `advice` could save this much, as `evidence` explains.
   std::string evidence = {};  ///< `evidence` says what was measured, and how the saving follows from it.
   std::string advice = {};    ///< `advice` says what to change.
@@ -188,8 +188,8 @@ struct InterceptionReport {
 
 /// Describes the memory that one process has used and copied.
 struct Report {
-  /// `recorded` is false unless `Config::report` or `Config::profile` is set, or `start_report` has been
-  /// called. If it is false, the report lists only the live blocks, by label.
+  /// `recorded` is true if the report, the profile, the timeline or check mode is on, or `start_report` has
+  /// been called. If it is false, the report lists only the live blocks, by label.
   bool recorded = false;
   /// `totals` is the result of `MemoryManager::stats`. Its live and peak figures also count the program's
   /// intercepted allocations.

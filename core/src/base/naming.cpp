@@ -15,7 +15,8 @@ SourceLine copy_of(CallSite site) {
 }
 
 CallSite known_site(CallSite site) noexcept {
-  if (site.file != nullptr) return site;
+  // A call through `emplace_back` or `make_unique` has the line of a system header.
+  if (site.file != nullptr && !std::string_view(site.file).starts_with("/usr/include/")) return site;
   return current_site.file != nullptr ? current_site : program_line();
 }
 

@@ -24,6 +24,7 @@ SideAccess AccessChecks::locate(Side side, const MemoryAccess& access) {
           access.reads,
           access.writes,
           access.copies,
+          access.may_discard_lanes,
           Accessor::current()};
 }
 
@@ -53,6 +54,29 @@ Range AccessChecks::compare_around(const SideAccess& access) {
   return window;
 }
 
+/// A compiler loads whole vectors to use every second or third value, as for one member of an array of
+/// structures. A vector of stale and current words is therefore not reported where those alternate.
+bool AccessChecks::may_discard_stale_lanes(const SideAccess& access) {
+  constexpr std::size_t word = SideComparison::word_bytes;
+  constexpr std::size_t reach = 256;
+  constexpr int most_changes = 4;
+  if (!access.may_discard_lanes) return false;
+  const auto count_changes = [&](const Range& range) {
+    int changes = 0;
+    std::optional<bool> before;
+    for (std::size_t at = range.begin; at + word <= range.end; at += word) {
+      const bool stale =
+          sides_.comparison().first_stale(access.side, {at, at + word}, access.accessor.launch).has_value();
+      changes += std::exchange(before, stale) == !stale ? 1 : 0;
+    }
+    return changes;
+  };
+  const Range& loaded = access.certain;
+  return count_changes(loaded) != 0 &&
+         count_changes({loaded.begin - std::min(loaded.begin / word * word, reach),
+                        std::min(bytes_, loaded.end + reach)}) >= most_changes;
+}
+
 std::optional<Mistake> AccessChecks::find_mistake(const SideAccess& access) {
   const Side side = access.side;
   if (suppressed_[index_of(side)] || access.certain.size() == 0) return std::nullopt;
@@ -78,7 +102,7 @@ std::optional<Mistake> AccessChecks::find_mistake(const SideAccess& access) {
   // The other side may still be open, and may have changed since the window was compared.
   if (simulated_) sides_.compare(comparison.round_to_words(access.certain));
   const std::optional<std::size_t> stale = first_stale();
-  if (!stale) return std::nullopt;
+  if (!stale || may_discard_stale_lanes(access)) return std::nullopt;
   Mistake mistake = {
       comparison.was_replaced_by_unset(*stale) ? Mistake::Kind::UnsetRead : Mistake::Kind::StaleRead, side,
       static_cast<std::ptrdiff_t>(*stale)};
@@ -142,13 +166,6 @@ void AccessChecks::stop_stepping() {
   }
 }
 
-bool AccessChecks::may_step() {
-  const std::thread::id thread = std::this_thread::get_id();
-  const std::thread::id earlier = std::exchange(stepping_thread_, thread);
-  if (earlier != std::thread::id() && earlier != thread) stop_stepping();
-  return !stepping_stopped_ && steps_left_ != 0;
-}
-
 bool AccessChecks::resume(SideAccess& access, const void* address, void* context) {
   constexpr std::size_t widest_step = 128;
   const Side side = access.side;
@@ -162,7 +179,8 @@ bool AccessChecks::resume(SideAccess& access, const void* address, void* context
       std::min(bytes_ - 1, std::max(address_of(address), address_of(sides_.first(side))) -
                                address_of(sides_.first(side)));
   const Range touched = pages.round_to_pages(repeats ? access.possible : Range{offset, offset + 1});
-  const bool steps = !repeats && !suppressed_[index_of(side)] && may_step() && begin_single_step(context);
+  const bool steps = !repeats && !suppressed_[index_of(side)] && !stepping_stopped_ &&
+                     budget_.take(side, touched.begin) && begin_single_step(context);
   if (access.writes) {
     access.overwrites_stale = sides_.comparison().first_stale(side, access.certain, launch).has_value();
     if (!access.copies) sides_.comparison().mark_written_for_certain(side, access.certain, launch);
@@ -172,7 +190,7 @@ bool AccessChecks::resume(SideAccess& access, const void* address, void* context
     sides_.open(side, touched, access.needs(), launch);
     return false;
   }
-  --steps_left_;
+
   if (access.writes) {
     sides_.expect_write(side, touched, launch);
     stepped_writes_.push_back(access);
@@ -202,18 +220,13 @@ void AccessChecks::close(Side side) {
 }
 
 void AccessChecks::close() {
-  constexpr unsigned most_steps = 2048;
-  constexpr unsigned new_steps = 8;
   // Writes that no fault shows must get their time before the next launch does.
-  if (simulated_ && !sides_.unwatched().empty()) {
-    for (const Range& range : sides_.unwatched().within(whole())) sides_.compare(range);
-  }
+  if (simulated_) sides_.compare_unwatched();
   close(Side::Host);
   close(Side::Device);
   side_in_use_.reset();
   side_switches_ = 0;
-  steps_left_ = std::min(most_steps, steps_left_ + new_steps);
-  stepping_thread_ = {};
+  budget_.renew();
   stepping_stopped_ = false;
   unchanging_writes_ = 0;
   stepped_writes_.clear();

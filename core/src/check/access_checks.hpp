@@ -3,11 +3,11 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <thread>
 
 #include "check/faulting_access.hpp"
 #include "check/mistakes.hpp"
 #include "check/pending_copies.hpp"
+#include "check/step_budget.hpp"
 #include "check/watched_sides.hpp"
 
 namespace twinmem::detail {
@@ -20,6 +20,7 @@ struct SideAccess {
   bool reads;
   bool writes;
   bool copies;
+  bool may_discard_lanes;
   Accessor accessor;
   bool overwrites_stale = false;  ///< `resume` sets it.
 
@@ -30,8 +31,8 @@ struct SideAccess {
 /// The class is not thread-safe.
 ///
 /// A page that holds stale bytes stays closed while the program reads its other bytes or overwrites some,
-/// since each such instruction runs as a single step. That takes about 10 us, so a block has a budget of
-/// steps. Without one, the page is opened, and a write counts as one to the whole page.
+/// since each such instruction runs as a single step. Beyond the `StepBudget`, the page is opened, and a
+/// write counts as one to the whole page.
 class AccessChecks {
  public:
   AccessChecks(WatchedSides& sides, const PendingCopies& copies, std::size_t bytes, bool simulated)
@@ -62,7 +63,7 @@ class AccessChecks {
   void close(Side side);
   Range compare_around(const SideAccess& access);
   std::optional<Mistake> find_mistake(const SideAccess& access);
-  bool may_step();
+  bool may_discard_stale_lanes(const SideAccess& access);
   void stop_stepping();
 
   WatchedSides& sides_;
@@ -74,8 +75,7 @@ class AccessChecks {
   std::array<bool, 2> suppressed_ = {};
   std::optional<Side> side_in_use_;
   unsigned side_switches_ = 0;  // The program has gone from one side to the other this often since `close`.
-  unsigned steps_left_ = 2048;
-  std::thread::id stepping_thread_;
+  StepBudget budget_;
   bool stepping_stopped_ = false;
   unsigned unchanging_writes_ = 0;
   std::vector<SideAccess> stepped_writes_;

@@ -21,6 +21,9 @@ namespace {
 
 constinit std::atomic<Checker*> the_checker = nullptr;
 
+/// It is set while the thread holds or waits for the lock of the tables, for a signal's handler to see.
+thread_local constinit volatile std::sig_atomic_t uses_tables = 0;
+
 /// Lists the pages that are open for the thread's single step. One instruction may touch several.
 using Steps = std::vector<std::pair<std::shared_ptr<SyncChecks>, SideAccess>>;
 thread_local constinit Steps* steps_of_thread = nullptr;
@@ -47,8 +50,8 @@ Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scrat
       differing_labels_(split_labels(sides_may_differ)) {
   if (the_checker.exchange(this) == nullptr) {
     // A child of `fork` calls hooked functions, so it must not inherit a held lock.
-    static constexpr auto unlock = [] { instance().tables_mutex_.unlock(); };
-    pthread_atfork([] { instance().tables_mutex_.lock(); }, unlock, unlock);
+    pthread_atfork([] { instance().tables_mutex_.lock(); }, [] { instance().tables_mutex_.unlock(); },
+                   &after_fork_in_child);
   }
   reclaimer.set_quarantine([this] {
     const bool any = held_back_ != 0;
@@ -62,6 +65,27 @@ Checker::Checker(Streams& streams, Reclaimer& reclaimer, ScratchAllocator& scrat
 }
 
 Checker& Checker::instance() { return *the_checker.load(); }
+
+void Checker::TablesMutex::lock() {
+  uses_tables = 1;
+  mutex_.lock();
+}
+
+void Checker::TablesMutex::unlock() noexcept {
+  mutex_.unlock();
+  uses_tables = 0;
+}
+
+bool Checker::may_be_called() noexcept { return uses_tables == 0 && !unusable_after_fork(); }
+
+/// A child that has inherited a GPU's context, or a lock of another thread's, cannot handle a fault.
+void Checker::after_fork_in_child() noexcept {
+  Checker& checker = instance();
+  if (CriticalSection::on_any_thread() || !checker.streams_.backend().traits().survives_fork) {
+    for (const auto& [first, entry] : checker.ranges_) PageProtection::unprotect_pages_of(first, entry.bytes);
+  }
+  checker.tables_mutex_.unlock();
+}
 
 void Checker::install_handlers() noexcept { install_fault_handlers({&on_fault, &on_trap}); }
 

@@ -54,6 +54,9 @@ class Checker {
   /// Puts check mode's signal handlers in front of any that have been installed since the last call.
   static void install_handlers() noexcept;
 
+  /// Returns false where a hooked function must leave check mode alone.
+  static bool may_be_called() noexcept;
+
   Streams& streams() const { return streams_; }
   FillPatterns& patterns() { return patterns_; }
   MirrorReader& reader() { return reader_; }
@@ -87,6 +90,16 @@ class Checker {
   void check_all_margins(bool device_too);
 
  private:
+  /// Any code may call a hooked function, whatever locks it holds, so this lock has no rank. No lock is taken
+  /// under it.
+  class TablesMutex {
+   public:
+    void lock();
+    void unlock() noexcept;
+
+   private:
+    std::mutex mutex_;
+  };
   struct Entry {
     std::size_t bytes;
     std::shared_ptr<CheckedBlock> checked;
@@ -99,6 +112,7 @@ class Checker {
   static bool on_fault(const void* address, void* context) noexcept;
   static bool on_trap(const siginfo_t& info, void* context) noexcept;
   static void protect() noexcept;
+  static void after_fork_in_child() noexcept;
   std::shared_ptr<CheckedBlock> find(const void* ptr) const;
   void shrink_quarantine(std::size_t most_blocks, std::size_t most_bytes) noexcept;
 
@@ -111,9 +125,7 @@ class Checker {
   ReleasedArrays released_arrays_ = ReleasedArrays(mistakes_);
   std::vector<std::string> differing_labels_;
 
-  // Any code may call a hooked function, whatever locks it holds, so this lock has no rank. No lock is taken
-  // under it.
-  mutable std::mutex tables_mutex_;
+  mutable TablesMutex tables_mutex_;
   std::map<const std::byte*, Entry, std::less<>> ranges_;
   std::set<std::shared_ptr<Closable>> open_;
 

@@ -57,13 +57,24 @@ constexpr auto handlers_for(std::index_sequence<Layers...> /*layers*/) {
 
 }  // namespace
 
+void allow_faults_in_handler(int signal) noexcept {
+  if (setting_action) return;
+  SignalAction action = exchange_action(signal, nullptr);
+  if (sigismember(&action.sa_mask, SIGSEGV) != 1 || signal == SIGSEGV) return;
+  sigdelset(&action.sa_mask, SIGSEGV);
+  exchange_action(signal, &action);
+}
+
 void install_fault_handlers(const FaultHandlers& handlers) noexcept {
   static constexpr auto layers = handlers_for(std::make_index_sequence<most_layers>());
   static std::recursive_mutex mutex;
   static std::size_t used = 0;
   if (setting_action) return;
   const std::scoped_lock lock(mutex);
-  if (used == 0) fault_handlers = handlers;
+  if (used == 0) {
+    fault_handlers = handlers;
+    for (int signal = 1; signal < NSIG; ++signal) allow_faults_in_handler(signal);
+  }
   for (const int signal : {SIGSEGV, SIGTRAP}) {
     SignalAction action = exchange_action(signal, nullptr);
     if (std::ranges::count(layers, action.sa_sigaction) != 0) continue;
@@ -76,7 +87,10 @@ void install_fault_handlers(const FaultHandlers& handlers) noexcept {
     if (layer == used) successors.at(used++) = action;
     action = {};
     action.sa_sigaction = layers.at(layer);
-    action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART;
+    // The handler needs more than the usual alternate stack, and other handlers must not interrupt it.
+    action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART;
+    for (const int deferred : {SIGALRM, SIGHUP, SIGINT, SIGPROF, SIGTERM, SIGUSR1, SIGUSR2, SIGVTALRM})
+      sigaddset(&action.sa_mask, deferred);
     exchange_action(signal, &action);
   }
 }

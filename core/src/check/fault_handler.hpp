@@ -16,4 +16,7 @@ struct FaultHandlers {
 /// `handlers` decline. Call this again whenever another library may have installed a handler of its own.
 void install_fault_handlers(const FaultHandlers& handlers) noexcept;
 
+/// Keeps the handler of `signal` from blocking `SIGSEGV`, with which a fault would end the process.
+void allow_faults_in_handler(int signal) noexcept;
+
 }  // namespace twinmem::detail

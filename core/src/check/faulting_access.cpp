@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/sizes.hpp"
+#include "check/function_hooks.hpp"
 #include "check/x86_operand.hpp"
 
 namespace twinmem::detail {
@@ -68,7 +69,8 @@ MemoryAccess faulting_access(const void* address, const void* context) noexcept 
           operand.most_bytes,
           !writes || operand.reads_what_it_writes,
           writes,
-          operand.copies};
+          operand.copies,
+          operand.least_bytes >= 16 && !is_in_c_library(register_in(context, REG_RIP))};
 }
 // NOLINTEND(performance-no-int-to-ptr)
 

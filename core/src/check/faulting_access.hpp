@@ -14,6 +14,7 @@ struct MemoryAccess {
   bool reads;
   bool writes;
   bool copies = false;  ///< The access writes what it has yet to read, perhaps from the other side.
+  bool may_discard_lanes = false;  ///< It loads a vector, in code other than `memcpy`.
 };
 
 /// Describes the access that has faulted at `address`. If the instruction's width is unknown, the access

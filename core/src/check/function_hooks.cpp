@@ -19,6 +19,10 @@
 // NOLINTNEXTLINE(portability-no-assembler)
 asm(TWINMEM_CHOOSE_AND_JUMP("twinmem_hooked_dlsym", "twinmem_before_dlsym") ".hidden twinmem_hooked_dlsym\n");
 extern "C" [[gnu::visibility("hidden")]] void* twinmem_hooked_dlsym(void*, const char*);
+// NOLINTNEXTLINE(portability-no-assembler)
+asm(TWINMEM_CHOOSE_AND_JUMP("twinmem_hooked_dlopen",
+                            "twinmem_before_dlopen") ".hidden twinmem_hooked_dlopen\n");
+extern "C" [[gnu::visibility("hidden")]] void* twinmem_hooked_dlopen(const char*, int);
 #endif
 
 namespace twinmem::detail {
@@ -49,6 +53,9 @@ constexpr auto entries_for(std::index_sequence<Indices...> /*indices*/) {
 constexpr auto hook_entries = entries_for(std::make_index_sequence<most_hooks>());
 
 constinit std::atomic<void*> original_dlsym = nullptr;
+constinit std::atomic<void*> original_dlopen = nullptr;
+constinit std::atomic<std::uintptr_t> libc_begin = 0;
+constinit std::atomic<std::uintptr_t> libc_end = 0;
 constinit std::atomic<std::uintptr_t> driver_begin = 0;
 constinit std::atomic<std::uintptr_t> driver_end = 0;
 constinit std::atomic<std::uint64_t> updates_since_lookup = 0;
@@ -74,6 +81,7 @@ class HookInstaller {
     for (const LoadedBinary& binary : loaded_binaries()) {
       if (!hooked_.emplace(binary.base, binary.path).second) continue;
       if (is_driver(binary.name())) find_driver_functions(binary);
+      if (binary.name().starts_with("libc.so")) std::tie(libc_begin, libc_end) = binary.extent();
       if (!is_left_alone(binary.name())) hook_imports(binary);
     }
   }
@@ -107,27 +115,35 @@ class HookInstaller {
       find(hook->mpi.type_extent, "PMPI_Type_get_extent");
       find(hook->mpi.type_true_extent, "PMPI_Type_get_true_extent");
       find(hook->mpi.comm_rank, "PMPI_Comm_rank");
+      find(hook->mpi.comm_size, "PMPI_Comm_size");
       find(hook->mpi.comm_is_inter, "PMPI_Comm_test_inter");
+      hook->mpi.is_open_mpi = binary.find("ompi_mpi_comm_world") != nullptr;
     }
     hooks.at(used_) = hook;
     return entry_at(used_++);
   }
 
-  static void* hook_for_dlsym([[maybe_unused]] void* function) {
+  static void* hook_for_loader([[maybe_unused]] bool opens, [[maybe_unused]] void* function) {
 #ifdef TWINMEM_CHOOSE_AND_JUMP
     void* known = nullptr;
-    if (original_dlsym.compare_exchange_strong(known, function) || known == function)
-      return reinterpret_cast<void*>(&twinmem_hooked_dlsym);
+    if ((opens ? original_dlopen : original_dlsym).compare_exchange_strong(known, function) ||
+        known == function)
+      return opens ? reinterpret_cast<void*>(&twinmem_hooked_dlopen)
+                   : reinterpret_cast<void*>(&twinmem_hooked_dlsym);
 #endif
     return nullptr;
   }
 
   void hook_imports(const LoadedBinary& binary) {
     const OpenBinary open(binary);
-    open.replace_imports([](std::string_view name) { return name == "dlsym" || hooked_function(name); },
-                         [&](std::string_view name, void* function) {
-                           return name == "dlsym" ? hook_for_dlsym(function) : hook_for(open, name, function);
-                         });
+    open.replace_imports(
+        [](std::string_view name) { return name == "dlsym" || name == "dlopen" || hooked_function(name); },
+        [&](std::string_view name, void* function) -> void* {
+          // The libraries that a library opens inherit its search path, which a wrapper would lose.
+          if (name == "dlopen" && !binary.path.empty() && open.has_inherited_search_path()) return nullptr;
+          return name.starts_with("dl") ? hook_for_loader(name == "dlopen", function)
+                                        : hook_for(open, name, function);
+        });
   }
 
   void find_driver_functions(const LoadedBinary& driver) {
@@ -175,9 +191,23 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] void* twinmem_before_dlsym(v
   return original_dlsym;
 }
 
+/// The search for a library depends on who calls `dlopen`, so only a call with a plain path can be wrapped.
+extern "C" [[gnu::used, gnu::visibility("hidden")]] void* twinmem_before_dlopen(const char* path,
+                                                                                int /*flags*/) noexcept {
+  const std::string_view text = path != nullptr ? path : "";
+  if (text.find('/') == text.npos || text.find('$') != text.npos) return original_dlopen;
+  return reinterpret_cast<void*>(+[](const char* file, int flags) {
+    void* const handle = reinterpret_cast<void* (*)(const char*, int)>(original_dlopen.load())(file, flags);
+    if (handle != nullptr && !CriticalSection::on_this_thread()) update_hooks(false);
+    return handle;
+  });
+}
+
 void update_function_hooks() noexcept {
   if (!CriticalSection::on_this_thread()) update_hooks(true);
 }
+
+bool is_in_c_library(std::uintptr_t code) noexcept { return libc_begin <= code && code < libc_end; }
 
 bool is_called_by_driver() noexcept {
   bool found = false;

@@ -4,11 +4,14 @@
 // launches and the waits that the program makes without twinmem.
 #pragma once
 
+#include <cstdint>
+
 namespace twinmem::detail {
 
 /// Hooks the binaries that have been loaded since the last call. It is cheap if there are none.
 void update_function_hooks() noexcept;
 
+bool is_in_c_library(std::uintptr_t code) noexcept;
 /// Returns true if the CUDA driver is on this thread's stack, so that the thread must not call CUDA.
 bool is_called_by_driver() noexcept;
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 #include "check/checker.hpp"
+#include "check/fault_handler.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -66,10 +68,24 @@ class CallBuffers {
     for (const Checker::OpenedRange& opened : opened_) opened.end();
   }
 
+  /// Records the bytes that a call has written, which its result counts.
+  void note_received(const BufferArguments& buffer, std::uintptr_t result) {
+    const SavedError saved;
+    if (opened_.empty() || static_cast<std::intptr_t>(result) <= 0) return;
+    received_ = result * (buffer.shape == Shape::Elements ? arguments_[buffer.unit] : 1);
+    or_warn("check mode", [&] { add(buffer); });
+  }
+
  private:
   int integer(std::size_t position) const { return static_cast<int>(arguments_[position]); }
 
   void open_for_call(const void* first, std::size_t least_bytes, std::size_t most_bytes, Use use) {
+    if (kind_ == HookKind::ReturnsCount && received_) {
+      least_bytes = most_bytes = std::min(most_bytes, *received_);
+      *received_ -= most_bytes;
+    } else if (kind_ == HookKind::ReturnsCount) {
+      use = Use::MayRead;
+    }
     if (most_bytes == 0) return;
     const bool touches = use != Use::MayRead && kind_ != HookKind::PreparesBuffers;
     const MemoryAccess access = {static_cast<const std::byte*>(first), touches ? least_bytes : 0, most_bytes,
@@ -87,8 +103,7 @@ class CallBuffers {
 
   Use use_on_this_rank(Use use) const {
     if (use == Use::Result) {
-      // `MPI_IN_PLACE` is 1 in Open MPI, and -1 in MPICH.
-      return arguments_[0] == 1 || arguments_[0] == ~std::uintptr_t{0} ? Use::Result : Use::Write;
+      return arguments_[0] == mpi_.in_place() ? Use::Result : Use::Write;
     }
     if (use != Use::Broadcast) return use;
     int rank = 0;
@@ -98,9 +113,36 @@ class CallBuffers {
     return is_inter == 0 && rank == integer(3) ? Use::Read : Use::Write;
   }
 
-  void open_typed(const BufferArguments& buffer) {
+  void open_to_block_end(std::uintptr_t address, Use use) {
+    open_for_call(pointer_from<void>(address), 0,
+                  Checker::instance().bytes_to_end(pointer_from<void>(address)),
+                  use == Use::MayRead || use == Use::Read ? Use::MayRead : Use::Write);
+  }
+
+  void open_for_each_rank(const BufferArguments& buffer) {
     const std::uintptr_t address = arguments_[buffer.address];
-    const std::intptr_t count = integer(buffer.count);
+    if (mpi_.comm_size == nullptr || !Checker::instance().is_checked(pointer_from<void>(address))) return;
+    const bool has_root = buffer.root != BufferArguments::none;
+    const std::uintptr_t comm = arguments_[has_root ? buffer.root + 1 : 6];
+    int is_inter = 0;
+    int rank = 0;
+    int ranks = 0;
+    mpi_.comm_is_inter(comm, &is_inter);
+    mpi_.comm_rank(comm, &rank);
+    mpi_.comm_size(comm, &ranks);
+    if (is_inter != 0) return open_to_block_end(address, buffer.use);
+    if (!has_root || rank == integer(buffer.root))
+      open_typed(buffer, std::intptr_t{ranks} * integer(buffer.count));
+  }
+
+  void open_request(const aiocb* request, Use use) {
+    if (request == nullptr) return;
+    const auto* const first = const_cast<const void*>(request->aio_buf);  // NOLINT(*-const-cast)
+    open_for_call(first, request->aio_nbytes, request->aio_nbytes, use);
+  }
+
+  void open_typed(const BufferArguments& buffer, std::intptr_t count) {
+    const std::uintptr_t address = arguments_[buffer.address];
     // The address is null for `MPI_BOTTOM`. Other calls that concern no checked block must not ask MPI, since
     // their datatype may mean nothing on this rank.
     if (count <= 0 || mpi_.type_size == nullptr ||
@@ -118,6 +160,8 @@ class CallBuffers {
     const auto bytes = static_cast<std::size_t>(extent + std::abs(to_last));
     // Of a datatype with gaps, only the first few bytes are known to be used.
     const bool is_dense = bytes == static_cast<std::size_t>(count * size);
+    // Open MPI packs such a datatype with the processor, so the page faults show which bytes it uses.
+    if (!is_dense && mpi_.is_open_mpi) return;
     open_for_call(pointer_from<std::byte>(
                       address + static_cast<std::uintptr_t>(lower + std::min<std::intptr_t>(to_last, 0))),
                   is_dense ? bytes : std::min<std::size_t>(static_cast<std::size_t>(size), 4), bytes,
@@ -125,24 +169,27 @@ class CallBuffers {
   }
 
   void add(const BufferArguments& buffer) {
-    if (buffer.peer != BufferArguments::none && integer(buffer.peer) < 0) return;
+    if (buffer.peer != BufferArguments::none && integer(buffer.peer) == mpi_.proc_null()) return;
     const std::uintptr_t address = arguments_[buffer.address];
-    if (buffer.shape == Shape::Typed) return open_typed(buffer);
+    if (buffer.shape == Shape::Typed) return open_typed(buffer, integer(buffer.count));
+    if (buffer.shape == Shape::TypedForEachRank) return open_for_each_rank(buffer);
     if (address == 0) return;
     if (buffer.shape == Shape::ToBlockEnd) {
-      const Use use = buffer.use == Use::MayRead ? Use::MayRead : Use::Write;
-      open_for_call(pointer_from<void>(address), 0,
-                    Checker::instance().bytes_to_end(pointer_from<void>(address)), use);
+      open_to_block_end(address, buffer.use);
     } else if (buffer.shape == Shape::Vectors) {
       open_vectors(pointer_from<iovec>(address), static_cast<unsigned>(integer(buffer.count)), buffer.use);
     } else if (buffer.shape == Shape::Message) {
       open_vectors(pointer_from<msghdr>(address)->msg_iov, pointer_from<msghdr>(address)->msg_iovlen,
                    buffer.use);
     } else if (buffer.shape == Shape::Request) {
-      const aiocb& request = *pointer_from<aiocb>(address);
-      // NOLINTNEXTLINE(*-const-cast)
-      open_for_call(const_cast<const void*>(request.aio_buf), request.aio_nbytes, request.aio_nbytes,
-                    buffer.use);
+      open_request(pointer_from<aiocb>(address), buffer.use);
+    } else if (buffer.shape == Shape::Requests) {
+      for (const aiocb* const request :
+           std::span(pointer_from<const aiocb*>(address),
+                     static_cast<std::size_t>(std::max(0, integer(buffer.count))))) {
+        if (request != nullptr && request->aio_lio_opcode != LIO_NOP)
+          open_request(request, request->aio_lio_opcode == LIO_READ ? Use::Write : Use::Read);
+      }
     } else {
       const std::size_t bytes = bytes_in(buffer, arguments_);
       open_for_call(pointer_from<void>(address), bytes, bytes, buffer.use);
@@ -153,6 +200,7 @@ class CallBuffers {
   const MpiQueries& mpi_;
   std::span<const std::uintptr_t> arguments_;
   std::vector<Checker::OpenedRange> opened_;
+  std::optional<std::size_t> received_;  // After the call, this many written bytes are left to record.
 };
 
 void after_call(const HookedFunction& function, const HookArguments& arguments, std::uintptr_t result) {
@@ -162,8 +210,8 @@ void after_call(const HookedFunction& function, const HookArguments& arguments, 
   if (kind == HookKind::ReturnsZeros) {
     Checker::instance().released_arrays().forget(pointer_from<void>(result),
                                                  bytes_in(function.buffers.front(), arguments));
-  } else if (kind == HookKind::SetsHandler && (first == SIGSEGV || first == SIGTRAP)) {
-    Checker::install_handlers();
+  } else if (kind == HookKind::SetsHandler && arguments[1] != 0) {
+    first == SIGSEGV || first == SIGTRAP ? Checker::install_handlers() : allow_faults_in_handler(first);
   } else if (kind == HookKind::SetsMask && first != SIG_UNBLOCK && arguments[1] != 0) {
     // A fault would end the process if its thread blocked the signal.
     sigset_t faults;
@@ -182,6 +230,7 @@ std::uintptr_t call_hooked(const Hook& hook, const HookArguments& arguments) {
   const auto call_original = [&](auto... values) {
     return reinterpret_cast<std::uintptr_t (*)(decltype(values)...)>(hook.original)(values...);
   };
+  if (!Checker::may_be_called()) return std::apply(call_original, arguments);
   std::span<const std::uintptr_t> described = arguments;
   HookedFunction function = hook.function;
   if (function.kind == HookKind::SystemCall) {
@@ -191,8 +240,9 @@ std::uintptr_t call_hooked(const Hook& hook, const HookArguments& arguments) {
     described = described.subspan(1);
   }
   if (function.kind == HookKind::RunsKernels) protect_checked_blocks();
-  const CallBuffers buffers(function, hook.mpi, described);
+  CallBuffers buffers(function, hook.mpi, described);
   const std::uintptr_t result = std::apply(call_original, arguments);
+  if (function.kind == HookKind::ReturnsCount) buffers.note_received(function.buffers.front(), result);
   after_call(function, arguments, result);
   return result;
 }

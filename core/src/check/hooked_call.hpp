@@ -18,7 +18,12 @@ struct MpiQueries {
   int (*type_extent)(std::uintptr_t type, std::intptr_t* lower, std::intptr_t* extent) = nullptr;
   int (*type_true_extent)(std::uintptr_t type, std::intptr_t* lower, std::intptr_t* extent) = nullptr;
   int (*comm_rank)(std::uintptr_t comm, int* rank) = nullptr;
+  int (*comm_size)(std::uintptr_t comm, int* ranks) = nullptr;
   int (*comm_is_inter)(std::uintptr_t comm, int* flag) = nullptr;
+  bool is_open_mpi = false;  ///< Any other MPI counts as one with MPICH's constants.
+
+  std::uintptr_t in_place() const { return is_open_mpi ? 1 : ~std::uintptr_t{0}; }
+  int proc_null() const { return is_open_mpi ? -2 : -1; }
 };
 
 struct Hook {

@@ -13,7 +13,7 @@ namespace {
 
 using Table = std::map<std::string, HookedFunction, std::less<>>;
 using Names = std::initializer_list<std::string_view>;
-using Buffers = std::array<BufferArguments, 3>;
+using Buffers = std::array<BufferArguments, 2>;
 
 constexpr auto driver_functions = std::to_array<const char*>({"cuCtxSynchronize",
                                                               "cuCtxSynchronize_v2",
@@ -62,7 +62,7 @@ void add_c_library(Table& table) {
   using enum BufferArguments::Use;
   using enum BufferArguments::Shape;
   const auto uses = [&](Names names, const BufferArguments& buffer) {
-    add(table, names, HookKind::UsesBuffers, {buffer});
+    add(table, names, buffer.use == Write ? HookKind::ReturnsCount : HookKind::UsesBuffers, {buffer});
   };
   uses({"read", "pread", "pread64", "recv", "recvfrom", "__read_chk", "__pread_chk", "__pread64_chk",
         "__recv_chk", "__recvfrom_chk"},
@@ -80,6 +80,7 @@ void add_c_library(Table& table) {
   uses({"mlock"}, {MayRead, Bytes, 0, 1});
   add(table, {"aio_read", "aio_read64"}, HookKind::KeepsBuffers, {{{Write, Request, 0}}});
   add(table, {"aio_write", "aio_write64"}, HookKind::KeepsBuffers, {{{Read, Request, 0}}});
+  add(table, {"lio_listio", "lio_listio64"}, HookKind::KeepsBuffers, {{{Write, Requests, 1, 2}}});
   add(table, {"ibv_reg_mr", "ibv_reg_mr_iova2"}, HookKind::KeepsBuffers, {{{MayRead, Bytes, 1, 2}}});
   add(table, {"sigaction", "signal", "__sysv_signal"}, HookKind::SetsHandler);
   add(table, {"sigprocmask", "pthread_sigmask"}, HookKind::SetsMask);
@@ -109,19 +110,23 @@ void add_mpi(Table& table) {
   constexpr BufferArguments sent_to_peer = {Read, Typed, 0, 1, 2, 3};
   constexpr BufferArguments sent_in_parts = {MayRead, ToBlockEnd, 0};
   add_mpi(table, {"Send", "Ssend", "Rsend"}, {sent_to_peer});
-  add_mpi(table, {"Recv", "Mrecv"}, {{{Write, Typed, 0, 1, 2}}});
-  add_mpi(table, {"Sendrecv"}, {sent_to_peer, {Write, Typed, 5, 6, 7}});
-  add_mpi(table, {"Sendrecv_replace"}, {sent_to_peer, {Write, Typed, 0, 1, 2}});
+  add_mpi(table, {"Recv"}, {{{Write, Typed, 0, 1, 2, 3}}});
+  add_mpi(table, {"Mrecv"}, {{{Write, Typed, 0, 1, 2}}});
+  add_mpi(table, {"Sendrecv"}, {sent_to_peer, {Write, Typed, 5, 6, 7, 8}});
+  add_mpi(table, {"Sendrecv_replace"}, {sent_to_peer, {Write, Typed, 0, 1, 2, 5}});
   add_mpi(table, {"Bcast"}, {{{Broadcast, Typed, 0, 1, 2}}});
   add_mpi(table, {"Reduce", "Allreduce", "Scan", "Exscan"},
           {{{Read, Typed, 0, 2, 3}, {Result, Typed, 1, 2, 3}}});
   add_mpi(table, {"Reduce_scatter", "Reduce_scatter_block"}, {sent_in_parts, {Write, ToBlockEnd, 1}});
-  add_mpi(table,
-          {"Gather", "Gatherv", "Allgather", "Allgatherv", "Neighbor_allgather", "Neighbor_allgatherv"},
+  add_mpi(table, {"Gather"}, {sent, {Write, TypedForEachRank, 3, 4, 5, BufferArguments::none, 6}});
+  add_mpi(table, {"Allgather"}, {sent, {Write, TypedForEachRank, 3, 4, 5}});
+  add_mpi(table, {"Gatherv", "Allgatherv", "Neighbor_allgather", "Neighbor_allgatherv"},
           {sent, {Write, ToBlockEnd, 3}});
-  add_mpi(table, {"Scatter"}, {sent_in_parts, {Write, Typed, 3, 4, 5}});
+  add_mpi(
+      table, {"Scatter"},
+      {BufferArguments{Read, TypedForEachRank, 0, 1, 2, BufferArguments::none, 6}, {Write, Typed, 3, 4, 5}});
   add_mpi(table, {"Scatterv"}, {sent_in_parts, {Write, Typed, 4, 5, 6}});
-  add_mpi(table, {"Alltoall"}, {sent, sent_in_parts, {Write, ToBlockEnd, 3}});
+  add_mpi(table, {"Alltoall"}, {{{Read, TypedForEachRank, 0, 1, 2}, {Write, TypedForEachRank, 3, 4, 5}}});
   add_mpi(table, {"Neighbor_alltoall"}, {sent_in_parts, {Write, ToBlockEnd, 3}});
   add_mpi(table, {"Alltoallv", "Alltoallw", "Neighbor_alltoallv", "Neighbor_alltoallw"},
           {sent_in_parts, {Write, ToBlockEnd, 4}});
@@ -164,9 +169,7 @@ std::optional<HookedFunction> hooked_function(std::string_view name) {
   if (found == all_functions().end()) return std::nullopt;
   HookedFunction function = found->second;
   for (BufferArguments& buffer : function.buffers) {
-    if (large_counts && buffer.shape == BufferArguments::Shape::Typed)
-      buffer.shape = BufferArguments::Shape::ToBlockEnd;
-    if (large_counts && buffer.use == BufferArguments::Use::Read) buffer.use = BufferArguments::Use::MayRead;
+    if (large_counts) buffer.shape = BufferArguments::Shape::ToBlockEnd;
   }
   return function;
 }

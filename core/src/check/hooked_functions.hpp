@@ -20,13 +20,15 @@ struct BufferArguments {
     Broadcast,  ///< MPI reads the buffer on the root, and writes it elsewhere.
   };
   enum class Shape : std::uint8_t {
-    Bytes,       ///< `count` is the size.
-    Elements,    ///< There are `count` elements, whose size is `unit`.
-    Typed,       ///< There are `count` elements, whose MPI datatype is `unit`.
-    ToBlockEnd,  ///< The size is not worked out.
-    Vectors,     ///< `address` points to `count` structures `iovec`.
-    Message,     ///< `address` points to a `msghdr`.
-    Request      ///< `address` points to an `aiocb`.
+    Bytes,             ///< `count` is the size.
+    Elements,          ///< There are `count` elements, whose size is `unit`.
+    Typed,             ///< There are `count` elements, whose MPI datatype is `unit`.
+    TypedForEachRank,  ///< Each rank has that many. The communicator follows `root`, or is argument 6.
+    ToBlockEnd,        ///< The size is not worked out.
+    Vectors,           ///< `address` points to `count` structures `iovec`.
+    Message,           ///< `address` points to a `msghdr`.
+    Request,           ///< `address` points to an `aiocb`.
+    Requests           ///< `address` points to `count` pointers to `aiocb`.
   };
   static constexpr std::uint8_t none = 255;
 
@@ -35,11 +37,13 @@ struct BufferArguments {
   std::uint8_t address = 0;
   std::uint8_t count = none;
   std::uint8_t unit = none;
-  std::uint8_t peer = none;  ///< If this rank is negative, as `MPI_PROC_NULL` is, the buffer is not used.
+  std::uint8_t peer = none;  ///< If this rank is `MPI_PROC_NULL`, the buffer is not used.
+  std::uint8_t root = none;  ///< Only this rank uses the buffer.
 };
 
 enum class HookKind : std::uint8_t {
   UsesBuffers,
+  ReturnsCount,     ///< The call writes as many of its buffer's bytes or elements as it returns.
   KeepsBuffers,     ///< The buffers stay in use after the call has returned.
   PreparesBuffers,  ///< Later calls use the buffers, and this one does not read them yet.
   UsesGpu,          ///< The call launches work on a GPU, or waits for it.
@@ -52,7 +56,7 @@ enum class HookKind : std::uint8_t {
 
 struct HookedFunction {
   HookKind kind;
-  std::array<BufferArguments, 3> buffers = {};
+  std::array<BufferArguments, 2> buffers = {};
 };
 
 /// Returns nothing for a function that is not hooked.

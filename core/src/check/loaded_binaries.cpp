@@ -29,6 +29,20 @@ bool is_import(const ElfW(Rela) & relocation) {
 #endif
 }
 
+/// Returns true if the relocation gives a variable its first value, as in a table of a program's functions.
+bool fills_variable(const LoadedBinary& binary, const ElfW(Rela) & relocation) {
+  [[maybe_unused]] const auto type = ELF64_R_TYPE(relocation.r_info);
+#if defined(__x86_64__)
+  if (type != R_X86_64_64) return false;
+#elif defined(__aarch64__)
+  if (type != R_AARCH64_ABS64) return false;
+#endif
+  return std::ranges::any_of(binary.segments, [&](const auto& segment) {
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 &&
+           relocation.r_offset - segment.p_vaddr < segment.p_memsz;
+  });
+}
+
 /// Returns the addresses that the loader makes read-only after it has filled them.
 std::pair<std::uintptr_t, std::uintptr_t> sealed_part(std::uintptr_t base, Segments segments) {
   const auto found = std::ranges::find(segments, ElfW(Word){PT_GNU_RELRO}, &ElfW(Phdr)::p_type);
@@ -120,16 +134,21 @@ void* OpenBinary::find(const char* name) const {
   return global != nullptr || handle_ == nullptr ? global : dlsym(handle_, name);
 }
 
-void OpenBinary::replace_imports(bool (*wanted)(std::string_view),
-                                 const std::function<void*(const char*, void*)>& replace) const {
-  if (handle_ == nullptr) return;
-  const auto dynamic = std::ranges::find(binary_.segments, ElfW(Word){PT_DYNAMIC}, &ElfW(Phdr)::p_type);
-  if (dynamic == binary_.segments.end()) return;
+std::array<std::uintptr_t, DT_NUM> OpenBinary::dynamic_entries() const {
   std::array<std::uintptr_t, DT_NUM> entries = {};
+  const auto dynamic = std::ranges::find(binary_.segments, ElfW(Word){PT_DYNAMIC}, &ElfW(Phdr)::p_type);
+  if (dynamic == binary_.segments.end()) return entries;
   for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(binary_.base + dynamic->p_vaddr);
        entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag < DT_NUM) entries.at(static_cast<std::size_t>(entry->d_tag)) = entry->d_un.d_val;
   }
+  return entries;
+}
+
+void OpenBinary::replace_imports(bool (*wanted)(std::string_view),
+                                 const std::function<void*(const char*, void*)>& replace) const {
+  if (handle_ == nullptr) return;
+  const std::array entries = dynamic_entries();
   // The loader adds the base to these addresses only where it can write to them.
   const auto address = [&](std::size_t tag) {
     return entries.at(tag) + (entries.at(tag) < binary_.base ? binary_.base : 0);
@@ -143,14 +162,15 @@ void OpenBinary::replace_imports(bool (*wanted)(std::string_view),
     const std::span relocations(reinterpret_cast<const ElfW(Rela)*>(address(static_cast<std::size_t>(table))),
                                 entries.at(static_cast<std::size_t>(size)) / sizeof(ElfW(Rela)));
     for (const auto& relocation : relocations) {
-      if (!is_import(relocation)) continue;
+      if (!is_import(relocation) && !fills_variable(binary_, relocation)) continue;
       const char* const name = names + symbols[ELF64_R_SYM(relocation.r_info)].st_name;
       if (!wanted(name)) continue;
       auto** const slot = reinterpret_cast<void**>(binary_.base + relocation.r_offset);
       // Until the first call, a lazily bound slot points into the binary itself.
       void* const bound = __atomic_load_n(slot, __ATOMIC_RELAXED);
       void* const function = is_inside(bound) ? find(name) : bound;
-      if (function == nullptr || is_inside(function)) continue;
+      if (function == nullptr || is_inside(function) || (!is_import(relocation) && bound != find(name)))
+        continue;
       if (void* const replacement = replace(name, function)) store_import(binary_, slot, replacement);
     }
   }

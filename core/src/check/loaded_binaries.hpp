@@ -1,6 +1,7 @@
 // These functions read and rewrite the tables of the process's executable and shared libraries.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -42,7 +43,12 @@ class OpenBinary {
   void replace_imports(bool (*wanted)(std::string_view),
                        const std::function<void*(const char*, void*)>& replace) const;
 
+  /// Returns true if the binary has `DT_RPATH`.
+  bool has_inherited_search_path() const { return dynamic_entries()[DT_RPATH] != 0; }
+
  private:
+  std::array<std::uintptr_t, DT_NUM> dynamic_entries() const;
+
   const LoadedBinary& binary_;
   void* handle_;
 };

@@ -60,8 +60,8 @@ std::string fix_for(const Mistake& mistake, Side stale, std::string_view before)
       return fmt::format("call {0}on_{1} before {3}, and {0}on_{2} or {0}mark_modified for the {2}'s write",
                          prefix, here, there, before);
     case SyncStyle::DualView:
-      return fmt::format("call modify_{} for the {}'s write, and sync_{} before {}", there, there, here,
-                         before);
+      return fmt::format("call sync_{} before {}, after a modify_{} for the {}'s write", here, before, there,
+                         there);
     case SyncStyle::Directives:
       return fmt::format("call {}to_{}, or update the {} with a directive, before {}", prefix, here, here,
                          before);

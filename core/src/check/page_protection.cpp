@@ -52,6 +52,13 @@ PageProtection::PageProtection(std::byte* first, std::size_t bytes, OwnedEdges e
   pages_.assign((std::max(end, first_page_) - first_page_) / page, PageAccess::ReadWrite);
 }
 
+void PageProtection::unprotect_pages_of(const std::byte* first, std::size_t bytes) noexcept {
+  const std::uintptr_t begin = round_up(address_of(first), system_page());
+  const std::uintptr_t end = (address_of(first) + bytes) / system_page() * system_page();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (begin < end) mprotect(reinterpret_cast<void*>(begin), end - begin, PROT_READ | PROT_WRITE);
+}
+
 std::uint64_t PageProtection::changes() { return changes_in_process; }
 
 Range PageProtection::round_to_pages(const Range& range) const {

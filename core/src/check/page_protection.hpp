@@ -46,6 +46,8 @@ class PageProtection {
   void restore(const Range& range) noexcept;
   void unprotect() noexcept;
 
+  /// Unprotects memory behind the back of the object that protects it.
+  static void unprotect_pages_of(const std::byte* first, std::size_t bytes) noexcept;
   /// Returns the number of `mprotect` calls by all objects.
   static std::uint64_t changes();
 

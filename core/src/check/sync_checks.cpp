@@ -391,10 +391,13 @@ void SyncChecks::before_tracked_download(const Range& range) {
 }
 
 void SyncChecks::check_skipped_sync(Side to, const Range& range, CallSite site) {
-  bool suspect = to == Side::Host;
+  const auto start = std::chrono::steady_clock::now();
+  bool suspect = false;
   with_state([&](State& state) {
+    skipped_syncs_paid_until_ = std::max(skipped_syncs_paid_until_, start - std::chrono::seconds(1));
+    if (skipped_syncs_paid_until_ > start) return;
     state.sides.compare_host_writes();
-    suspect = suspect || state.sides.comparison().first_missing_change(to, range);
+    suspect = to == Side::Host || state.sides.comparison().first_missing_change(to, range);
   });
   std::optional<Mistake> mistake;
   if (suspect && compare_now(range)) {
@@ -407,8 +410,8 @@ void SyncChecks::check_skipped_sync(Side to, const Range& range, CallSite site) 
       }
     });
   }
+  with_state([&](State&) { skipped_syncs_paid_until_ += 4 * (std::chrono::steady_clock::now() - start); });
   report(std::move(mistake));
-  protect_checked_blocks();
 }
 
 void SyncChecks::allow_loss(const Range& range) {

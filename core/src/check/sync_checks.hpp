@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -113,6 +114,8 @@ class SyncChecks final : public SyncObserver,
   std::optional<PastSync> last_sync_;
   std::uint64_t completed_copies_ = 0;
   bool reported_read_on_device_ = false;
+  /// A program may skip a sync for each element, so those checks take at most a quarter of the time.
+  std::chrono::steady_clock::time_point skipped_syncs_paid_until_ = {};
 };
 
 }  // namespace twinmem::detail

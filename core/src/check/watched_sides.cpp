@@ -56,6 +56,14 @@ void WatchedSides::compare_host_writes() {
   for (const Range& range : pages(Side::Host)->writable()) host_writes_.insert(range);
 }
 
+void WatchedSides::compare_unwatched() {
+  const bool watches_device =
+      pages(Side::Device)->protectable() == whole() && state(Side::Device).open_permanently.empty();
+  for (const Range& range : unwatched_.within(whole())) {
+    if (!watches_device || has_changed(Side::Host, range)) compare(range);
+  }
+}
+
 bool WatchedSides::has_changed(Side side, const Range& range) {
   const Readable readable(pages(side), range);
   return std::memcmp(comparison_.snapshot(side) + range.begin, first(side) + range.begin, range.size()) != 0;
@@ -78,6 +86,7 @@ std::optional<Range> WatchedSides::compared_around(Side side, const Range& acces
 
 /// With no protection, twinmem cannot know what the side overwrites.
 void WatchedSides::lose_protection(Side side) {
+  state(side).any_open = true;
   comparison_.forget(whole());
   expect_write(side, whole(), launch_clock + 1);
   if (side == Side::Host) host_later_.insert(whole());
@@ -116,6 +125,7 @@ void WatchedSides::set_ignored(const Range& range, bool ignored) {
 void WatchedSides::open(Side side, const Range& range, PageAccess access, LaunchTime launch) {
   PageProtection* const protection = pages(side);
   if (protection == nullptr) return;
+  state(side).any_open = true;
   if (access == PageAccess::ReadWrite) expect_write(side, protection->round_to_pages(range), launch);
   if (!protection->allow(range, access)) lose_protection(side);
 }
@@ -144,7 +154,7 @@ void WatchedSides::close(Side side, const Range& range) {
 }
 
 void WatchedSides::close(Side side) {
-  close(side, whole());
+  if (std::exchange(state(side).any_open, false)) close(side, whole());
   state(side).compared = {};
   state(side).windows = 0;
 }
@@ -166,6 +176,7 @@ void WatchedSides::end_call(Side side, const Range& range) {
   const auto found = std::ranges::find(opened_for_calls, range);
   if (found == opened_for_calls.end()) return;
   opened_for_calls.erase(found);
+  state(side).any_open = true;
   // The call's first and last page may hold stale bytes of the rest of the array.
   for (const Range& stale : comparison_.stale_bounds(side, pages(side)->round_to_pages(range)))
     close(side, stale);

@@ -35,6 +35,8 @@ class WatchedSides {
   void compare(const Range& words, const std::byte* fetched = nullptr);
   /// Compares wherever the host may have written since the last call.
   void compare_host_writes();
+  /// Compares the bytes that cannot be protected, if any has been written.
+  void compare_unwatched();
   /// Returns true if the bytes differ from what the last comparison saw.
   bool has_changed(Side side, const Range& range);
   /// Calls `read` while the host's bytes in `range` can be read.
@@ -76,6 +78,7 @@ class WatchedSides {
     std::optional<PageProtection> pages = {};
     RangeSet compared = {};
     unsigned windows = 0;
+    bool any_open = true;
     std::vector<Range> opened_for_calls = {};
     RangeSet open_permanently = {};
   };
