@@ -71,7 +71,7 @@ bool AccessChecks::may_discard_stale_lanes(const SideAccess& access) {
     }
     return changes;
   };
-  const Range& loaded = access.certain;
+  const Range& loaded = access.possible;
   return count_changes(loaded) != 0 &&
          count_changes({loaded.begin - std::min(loaded.begin / word * word, reach),
                         std::min(bytes_, loaded.end + reach)}) >= most_changes;

@@ -214,14 +214,21 @@ void SyncChecks::end_call(Side side, const Range& range) noexcept {
 }
 
 bool SyncChecks::close() noexcept {
-  bool has_unwatched = false;
+  bool again = false;
   or_warn("check mode", [&] {
     with_state([&](State& state) {
+      if (!simulated_ && refetches_.is_used_up()) {
+        state.sides.leave_open();
+        again = true;
+        return;
+      }
+      constexpr std::chrono::microseconds typical_refetch(100);
+      refetches_.spend(typical_refetch);
       state.accesses.close();
-      has_unwatched = !state.sides.unwatched().empty();
+      again = simulated_ && !state.sides.unwatched().empty();
     });
   });
-  return simulated_ && has_unwatched;
+  return again;
 }
 
 void SyncChecks::before_sync(Side to, std::span<const Range> ranges, const StreamRef& stream) {
@@ -391,11 +398,10 @@ void SyncChecks::before_tracked_download(const Range& range) {
 }
 
 void SyncChecks::check_skipped_sync(Side to, const Range& range, CallSite site) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = TimeShare::Clock::now();
   bool suspect = false;
   with_state([&](State& state) {
-    skipped_syncs_paid_until_ = std::max(skipped_syncs_paid_until_, start - std::chrono::seconds(1));
-    if (skipped_syncs_paid_until_ > start) return;
+    if (skipped_syncs_.is_used_up()) return;
     state.sides.compare_host_writes();
     suspect = to == Side::Host || state.sides.comparison().first_missing_change(to, range);
   });
@@ -410,7 +416,7 @@ void SyncChecks::check_skipped_sync(Side to, const Range& range, CallSite site) 
       }
     });
   }
-  with_state([&](State&) { skipped_syncs_paid_until_ += 4 * (std::chrono::steady_clock::now() - start); });
+  with_state([&](State&) { skipped_syncs_.spend(TimeShare::Clock::now() - start); });
   report(std::move(mistake));
 }
 

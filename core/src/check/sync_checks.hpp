@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -11,6 +10,7 @@
 #include "base/locks.hpp"
 #include "check/access_checks.hpp"
 #include "check/checker.hpp"
+#include "check/time_share.hpp"
 #include "registry/observer.hpp"
 
 namespace twinmem::detail {
@@ -114,8 +114,8 @@ class SyncChecks final : public SyncObserver,
   std::optional<PastSync> last_sync_;
   std::uint64_t completed_copies_ = 0;
   bool reported_read_on_device_ = false;
-  /// A program may skip a sync for each element, so those checks take at most a quarter of the time.
-  std::chrono::steady_clock::time_point skipped_syncs_paid_until_ = {};
+  TimeShare skipped_syncs_;
+  TimeShare refetches_;  // These are the first faults on a GPU after the pages have been closed.
 };
 
 }  // namespace twinmem::detail

@@ -159,6 +159,11 @@ void WatchedSides::close(Side side) {
   state(side).windows = 0;
 }
 
+void WatchedSides::leave_open() {
+  if (pages(Side::Host) == nullptr) return;
+  for (const Range& range : pages(Side::Host)->writable()) expect_overwrite_on_host(range);
+}
+
 void WatchedSides::open_for_call(Side side, const Range& range, bool permanently) {
   State& own = state(side);
   if (!own.pages) return;

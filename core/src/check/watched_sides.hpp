@@ -65,6 +65,8 @@ class WatchedSides {
   /// The sides may differ in an ignored range. It starts as if both had just been written.
   void set_ignored(const Range& range, bool ignored);
   void close(Side side);
+  /// Takes the place of `close`. The order of the two sides' next writes is then unknown on the open pages.
+  void leave_open();
 
   /// Keeps the range's pages open until `end_call`, for a system call or for MPI.
   void open_for_call(Side side, const Range& range, bool permanently);

@@ -71,7 +71,7 @@ void Diagnostics::flush_released() noexcept {
 }
 
 Report Diagnostics::report() {
-  if (checker_) streams_.wait_all();  // Uploads are compared with the mirror in stream order.
+  if (checker_) streams_.wait_all();  // In check mode, the report includes the work that is still queued.
   reporter_.copies().poll();
   return reporter_.snapshot(on());
 }

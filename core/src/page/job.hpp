@@ -10,8 +10,8 @@ class Job {
  public:
   /// A page begins with this mark of the job that has made it.
   struct Mark {
-    std::uint64_t id = 0;      ///< is a hash of the launcher's name for the job
-    std::int64_t made_at = 0;  ///< is in milliseconds on the system clock
+    std::uint64_t id = 0;      ///< It is a hash of the launcher's name for the job.
+    std::int64_t made_at = 0;  ///< It is in milliseconds on the system clock.
   };
 
   /// Reads the launcher's variables, and the time at which this process started.

@@ -35,7 +35,7 @@ class PageFile {
   /// Locates this rank's line. No rank ever moves another's.
   struct Line {
     std::size_t offset;
-    std::size_t room;  ///< is the size of the largest record that fits
+    std::size_t room;  ///< It is the size of the largest record that fits.
   };
 
   /// Calls `work` with the locked file, which is this job's page by then.

@@ -14,7 +14,7 @@ namespace twinmem::detail {
 /// Sums the host's waits for the device by source line. The class is thread-safe.
 class WaitStatistics {
  public:
-  /// Adds a call on this thread that waited for `waited`, and has just returned after `time.own` more.
+  /// Adds a call on this thread that waited for `time.waited`, and has just returned after `time.own` more.
   void add(CallSite site, CallTime time);
 
   /// Adds the waits, and suggestions for the long ones. `report.seconds` must be set.
