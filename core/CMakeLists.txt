@@ -12,9 +12,9 @@ target_include_directories(twinmem_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bac
 target_compile_options(twinmem_core PRIVATE -fno-semantic-interposition)
 
 # The page of TWINMEM_PROFILE is compiled into the library.
-file(GLOB page_parts CONFIGURE_DEPENDS src/page/web/*)
+file(GLOB page_parts CONFIGURE_DEPENDS src/profile/web/*)
 add_custom_command(OUTPUT page_template.cpp
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/src/page/web -DCHART_JS=${twinmem_chart_js}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/src/profile/web -DCHART_JS=${twinmem_chart_js}
     -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp -P ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake
   DEPENDS ${page_parts} ${twinmem_chart_js} ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake
   VERBATIM)
@@ -25,8 +25,8 @@ set_target_properties(twinmem_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GR
 foreach(source IN LISTS sources)
   if(source MATCHES "^src/(blocks|pool|registry|front)/")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP allocation)
-  elseif(source MATCHES "^src/page/")
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP page)
+  elseif(source MATCHES "^src/profile/")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP profile)
   elseif(source MATCHES "^src/check/")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP check)
   elseif(source MATCHES "^src/(report|trace)/")

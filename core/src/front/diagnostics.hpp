@@ -8,7 +8,7 @@
 
 #include "base/naming.hpp"
 #include "front/observed_block.hpp"
-#include "page/profile_page.hpp"
+#include "profile/profile_page.hpp"
 #include "report/reporter.hpp"
 
 namespace twinmem::detail {

@@ -2,7 +2,7 @@
 // runtime, and start none.
 #pragma once
 
-#include "page/profile_page.hpp"
+#include "profile/profile_page.hpp"
 #include "report/message_statistics.hpp"
 
 namespace twinmem::detail {

@@ -1,4 +1,4 @@
-#include "page/page_file.hpp"
+#include "profile/page_file.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -14,7 +14,7 @@
 
 #include <twinmem/error.hpp>
 
-#include "page/page_template.hpp"
+#include "profile/page_template.hpp"
 
 namespace twinmem::detail {
 namespace {

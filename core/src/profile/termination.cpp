@@ -1,4 +1,4 @@
-#include "page/termination.hpp"
+#include "profile/termination.hpp"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -10,7 +10,7 @@
 #include <twinmem/report.hpp>
 
 #include "base/settings.hpp"
-#include "page/page_file.hpp"
+#include "profile/page_file.hpp"
 
 namespace twinmem::detail {
 

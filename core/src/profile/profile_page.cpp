@@ -1,4 +1,4 @@
-#include "page/profile_page.hpp"
+#include "profile/profile_page.hpp"
 
 #include <unistd.h>
 
@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/warnings.hpp"
-#include "page/rank_record.hpp"
-#include "page/termination.hpp"
+#include "profile/rank_record.hpp"
+#include "profile/termination.hpp"
 
 namespace twinmem::detail {
 

@@ -1,4 +1,4 @@
-#include "page/job.hpp"
+#include "profile/job.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

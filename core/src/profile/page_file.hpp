@@ -7,7 +7,7 @@
 
 #include "base/settings.hpp"
 #include "base/sizes.hpp"
-#include "page/job.hpp"
+#include "profile/job.hpp"
 
 namespace twinmem::detail {
 

@@ -1,4 +1,4 @@
-#include "page/rank_record.hpp"
+#include "profile/rank_record.hpp"
 
 #include <algorithm>
 #include <cerrno>
