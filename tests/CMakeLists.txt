@@ -98,7 +98,7 @@ twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_fi
 
 if(TWINMEM_ENABLE_CUDA)
   test_objects(gpu_kernels support/gpu_kernels.cu)
-  test_program(cuda_interop_tests cuda/check_test.cpp cuda/forked_graph_test.cpp cuda/interop_test.cpp cuda/user_capture_test.cpp)
+  test_program(cuda_interop_tests gpu/check_test.cpp cuda/forked_graph_test.cpp cuda/interop_test.cpp cuda/user_capture_test.cpp)
   target_link_libraries(cuda_interop_tests PRIVATE test_main twinmem twinmem_internals gpu_kernels CUDA::cudart_static)
   set_target_properties(cuda_interop_tests PROPERTIES UNITY_BUILD ON)
   twinmem_test(interop.gpu BACKEND cuda LABELS gpu COMMAND cuda_interop_tests)

@@ -1,6 +1,7 @@
 #include "check/access_checks.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/host_memory.hpp"
 #include "base/naming.hpp"

@@ -187,7 +187,7 @@ std::optional<CheckedBlock::OwnProtection> CheckedBlock::apply_own_protection(co
   const std::optional<Side> side = side_at(address);
   if (!side) return std::nullopt;
   const CheckedSide& checked = *side_of(*side);
-  const OwnProtection found = {
+  OwnProtection found = {
       *side, checked.protection && checked.protection->access_at(address) == PageAccess::None, syncs_};
   std::optional<Mistake> mistake;
   const std::ptrdiff_t offset = static_cast<const std::byte*>(address) - checked.first;

@@ -163,17 +163,21 @@ class HookInstaller {
   std::vector<std::pair<void*, void*>> driver_functions_;
 };
 
+HookInstaller& installer() {
+  static auto* const made = new HookInstaller;
+  return *made;
+}
+
 /// Returns false if this thread or another is updating the hooks already. Waiting for another could deadlock
 /// on the loader's lock.
 bool update_hooks(bool stored_pointers_too) noexcept {
   if (updating.exchange(true, std::memory_order_acquire)) return false;
   const ScopeExit done([] { updating.store(false, std::memory_order_release); });
   or_warn("check mode", [&] {
-    static auto* const installer = new HookInstaller;
-    installer->hook_new_binaries();
+    installer().hook_new_binaries();
     // Nothing announces that a runtime has started, so the search is repeated, ever more rarely.
     if (stored_pointers_too && std::has_single_bit(++updates_since_lookup))
-      installer->hook_stored_driver_functions();
+      installer().hook_stored_driver_functions();
   });
   return true;
 }

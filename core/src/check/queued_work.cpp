@@ -10,9 +10,8 @@ namespace twinmem::detail {
 /// With no stream, it waits for the legacy default stream.
 bool QueuedWork::wait_until(StreamState* known, Deadline deadline) const {
   Backend& backend = streams_.backend();
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  NativeStream stream =
-      known != nullptr ? known->ref().native : reinterpret_cast<NativeStream>(legacy_handle);
+  auto* stream = reinterpret_cast<NativeStream>(legacy_handle);  // NOLINT(performance-no-int-to-ptr)
+  if (known != nullptr) stream = known->ref().native;
   NativeEvent event = nullptr;
   const ScopeExit destroy([&] {
     if (event != nullptr) backend.events().destroy(event);
