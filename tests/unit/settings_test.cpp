@@ -11,8 +11,6 @@
 namespace twinmem::detail {
 namespace {
 
-using test::mib;
-
 Config parsed(std::initializer_list<std::string_view> variables, const Config& config = {}) {
   return with_environment(config, variables);
 }
