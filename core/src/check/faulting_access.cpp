@@ -64,13 +64,17 @@ MemoryAccess faulting_access(const void* address, const void* context) noexcept 
     if (address_of(address) - address_of(first) < bytes)
       return {first, bytes, bytes, !writes, writes, operand.copies};
   }
+  // `memcmp` and the string functions load vectors beyond the end of their data.
+  const std::uintptr_t code = register_in(context, REG_RIP);
+  const bool is_copy = is_in_memcpy(code);
+  const bool overreads = !writes && !is_copy && is_in_c_library(code);
   return {static_cast<const std::byte*>(address),
-          operand.least_bytes,
+          overreads && operand.least_bytes >= 16 ? 4 : operand.least_bytes,
           operand.most_bytes,
           !writes || operand.reads_what_it_writes,
           writes,
           operand.copies,
-          operand.least_bytes >= 16 && !is_in_c_library(register_in(context, REG_RIP))};
+          operand.least_bytes >= 16 && !is_copy};
 }
 // NOLINTEND(performance-no-int-to-ptr)
 

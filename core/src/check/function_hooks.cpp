@@ -11,6 +11,7 @@
 #include "base/locks.hpp"
 #include "base/protection_bypass.hpp"
 #include "base/scope_exit.hpp"
+#include "base/sizes.hpp"
 #include "base/warnings.hpp"
 #include "check/hooked_call.hpp"
 #include "check/loaded_binaries.hpp"
@@ -56,6 +57,7 @@ constinit std::atomic<void*> original_dlsym = nullptr;
 constinit std::atomic<void*> original_dlopen = nullptr;
 constinit std::atomic<std::uintptr_t> libc_begin = 0;
 constinit std::atomic<std::uintptr_t> libc_end = 0;
+constinit std::atomic<std::uintptr_t> libc_memcpy = 0;
 constinit std::atomic<std::uintptr_t> driver_begin = 0;
 constinit std::atomic<std::uintptr_t> driver_end = 0;
 constinit std::atomic<std::uint64_t> updates_since_lookup = 0;
@@ -81,7 +83,10 @@ class HookInstaller {
     for (const LoadedBinary& binary : loaded_binaries()) {
       if (!hooked_.emplace(binary.base, binary.path).second) continue;
       if (is_driver(binary.name())) find_driver_functions(binary);
-      if (binary.name().starts_with("libc.so")) std::tie(libc_begin, libc_end) = binary.extent();
+      if (binary.name().starts_with("libc.so")) {
+        std::tie(libc_begin, libc_end) = binary.extent();
+        libc_memcpy = address_of(OpenBinary(binary).find_own("memmove"));
+      }
       if (!is_left_alone(binary.name())) hook_imports(binary);
     }
   }
@@ -212,6 +217,9 @@ void update_function_hooks() noexcept {
 }
 
 bool is_in_c_library(std::uintptr_t code) noexcept { return libc_begin <= code && code < libc_end; }
+
+// `memcpy` shares the code of `memmove`, which has under 3 KiB and begins shortly before its entry.
+bool is_in_memcpy(std::uintptr_t code) noexcept { return code - (libc_memcpy - 256) < 3 * kib; }
 
 bool is_called_by_driver() noexcept {
   bool found = false;

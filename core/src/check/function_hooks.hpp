@@ -12,6 +12,7 @@ namespace twinmem::detail {
 void update_function_hooks() noexcept;
 
 bool is_in_c_library(std::uintptr_t code) noexcept;
+bool is_in_memcpy(std::uintptr_t code) noexcept;
 /// Returns true if the CUDA driver is on this thread's stack, so that the thread must not call CUDA.
 bool is_called_by_driver() noexcept;
 

@@ -131,7 +131,11 @@ OpenBinary::~OpenBinary() {
 void* OpenBinary::find(const char* name) const {
   static void* const executable = dlopen(nullptr, RTLD_LAZY);
   void* const global = dlsym(executable, name);
-  return global != nullptr || handle_ == nullptr ? global : dlsym(handle_, name);
+  return global != nullptr ? global : find_own(name);
+}
+
+void* OpenBinary::find_own(const char* name) const {
+  return handle_ != nullptr ? dlsym(handle_, name) : nullptr;
 }
 
 std::array<std::uintptr_t, DT_NUM> OpenBinary::dynamic_entries() const {

@@ -38,6 +38,8 @@ class OpenBinary {
 
   /// Returns the function that the binary reaches by that name, or null.
   void* find(const char* name) const;
+  /// Does the same, but passes over other binaries that define the name first.
+  void* find_own(const char* name) const;
   /// Calls `replace` with the name of each function that the binary imports and `wanted` accepts, and with
   /// the function. The binary then calls the result instead, unless that is null.
   void replace_imports(bool (*wanted)(std::string_view),
