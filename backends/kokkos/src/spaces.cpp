@@ -93,11 +93,14 @@ void prepare_for_kernels(const void* ptr, const KernelDevices& devices) {
   }
 }
 
-bool is_checked(const void* host) noexcept {
+bool is_checked(DualViewEvent event, const void* host) noexcept {
   const twinmem::detail::Runtime* const started = twinmem::detail::running();
   twinmem::detail::BlockChecks* const checks =
       started != nullptr ? started->blocks.observers().checks_at(host) : nullptr;
-  return checks != nullptr && checks->syncs() != nullptr;
+  const auto syncs = checks != nullptr ? checks->syncs() : nullptr;
+  const bool skipped =
+      event == DualViewEvent::SyncToHostSkipped || event == DualViewEvent::SyncToDeviceSkipped;
+  return syncs && (!skipped || syncs->has_time_for_skipped_sync());
 }
 
 void tell_check_mode(DualViewEvent event, const void* host, std::size_t bytes, CallSite site) {

@@ -98,11 +98,9 @@ bool SyncChecks::compare_now(const Range& range) {
 void SyncChecks::compare_in_order(std::span<const Range> ranges, const StreamRef& stream,
                                   std::function<std::optional<Mistake>(State&)> check) {
   RangeSet merged;
-  with_state([&](State& state) {
-    for (const Range& range : ranges) merged.insert(state.sides.comparison().round_to_words(range));
-  });
-  const std::vector<Range> words = merged.within({0, bytes_});
-  if (words.empty()) return;
+  for (const Range& range : ranges) merged.insert(range);
+  const std::vector<Range> parts = merged.within({0, bytes_});
+  if (parts.empty()) return;
   const auto self = shared_from_this();
   const auto finish = [self, check = std::move(check)] {
     std::optional<Mistake> mistake;
@@ -113,12 +111,15 @@ void SyncChecks::compare_in_order(std::span<const Range> ranges, const StreamRef
     self->report(std::move(mistake));
   };
   const auto compare = [self](const Range& part, const std::byte* fetched) {
-    self->with_state([&](State& state) { state.sides.compare(part, fetched); });
+    self->with_state([&](State& state) {
+      fetched != nullptr ? state.sides.compare_fetched(part, fetched)
+                         : state.sides.compare(state.sides.comparison().round_to_words(part));
+    });
   };
-  if (!simulated_) return checker_.reader().read_in_order(device_, mirror_, words, stream, compare, finish);
+  if (!simulated_) return checker_.reader().read_in_order(device_, mirror_, parts, stream, compare, finish);
   const auto work = [=] {
     or_warn("check mode", [&] {
-      for (const Range& part : words) compare(part, nullptr);
+      for (const Range& part : parts) compare(part, nullptr);
       finish();
     });
   };
@@ -398,11 +399,15 @@ void SyncChecks::before_tracked_download(const Range& range) {
   report(std::move(mistake));
 }
 
+bool SyncChecks::has_time_for_skipped_sync() {
+  const Lock lock(mutex_);
+  return !skipped_syncs_.is_used_up();
+}
+
 void SyncChecks::check_skipped_sync(Side to, const Range& range, CallSite site) {
   const auto start = TimeShare::Clock::now();
   bool suspect = false;
   with_state([&](State& state) {
-    if (skipped_syncs_.is_used_up()) return;
     state.sides.compare_host_writes();
     suspect = to == Side::Host || state.sides.comparison().first_missing_change(to, range);
   });

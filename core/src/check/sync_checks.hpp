@@ -63,6 +63,7 @@ class SyncChecks final : public SyncObserver,
   void before_sync(Side to, std::span<const Range> ranges, const StreamRef& stream) override;
   void before_replay(Side to, std::span<const Range> ranges, const StreamRef& stream) override;
   void after_replay(Side to, std::span<const Range> ranges, bool checked, const StreamRef& stream) override;
+  bool has_time_for_skipped_sync() override;
   void check_skipped_sync(Side to, const Range& range, CallSite site) override;
   void allow_loss(const Range& range) override;
   void forget(const Range& range) override;

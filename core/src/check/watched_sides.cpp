@@ -47,6 +47,27 @@ void WatchedSides::compare(const Range& words, const std::byte* fetched) {
   host_later_.erase(words);
 }
 
+void WatchedSides::compare_fetched(const Range& range, const std::byte* fetched) {
+  constexpr std::size_t word_bytes = SideComparison::word_bytes;
+  for (std::size_t begin = range.begin; begin < range.end;) {
+    const std::size_t whole_words_end = range.end / word_bytes * word_bytes;
+    const bool is_whole = begin % word_bytes == 0 && begin < whole_words_end;
+    const Range part = {begin,
+                        is_whole ? whole_words_end : std::min(range.end, round_up(begin + 1, word_bytes))};
+    const std::byte* const bytes = fetched + (begin - range.begin);
+    begin = part.end;
+    if (is_whole) {
+      compare(part, bytes);
+      continue;
+    }
+    const Range word = comparison_.round_to_words(part);
+    std::array<std::byte, word_bytes> merged = {};
+    std::memcpy(merged.data(), comparison_.snapshot(Side::Device) + word.begin, word.size());
+    std::memcpy(merged.data() + (part.begin - word.begin), bytes, part.size());
+    compare(word, merged.data());
+  }
+}
+
 void WatchedSides::compare_host_writes() {
   RangeSet changed = unwatched_;
   changed.insert(host_writes_);

@@ -33,6 +33,9 @@ class WatchedSides {
 
   /// Compares whole words. `fetched` holds their bytes of a GPU's side, or is null.
   void compare(const Range& words, const std::byte* fetched = nullptr);
+  /// Compares a range of a GPU's side that need not be whole words. The other bytes of its words may be in
+  /// use.
+  void compare_fetched(const Range& range, const std::byte* fetched);
   /// Compares wherever the host may have written since the last call.
   void compare_host_writes();
   /// Compares the bytes that cannot be protected, if any has been written.

@@ -68,6 +68,8 @@ class SyncObserver : public Interface {
   virtual void before_replay(Side to, std::span<const Range> ranges, const StreamRef& stream) = 0;
   virtual void after_replay(Side to, std::span<const Range> ranges, bool checked,
                             const StreamRef& stream) = 0;
+  /// Returns false while the checks of skipped syncs have taken too much of the time.
+  virtual bool has_time_for_skipped_sync() = 0;
   virtual void check_skipped_sync(Side to, const Range& range, CallSite site) = 0;
   /// Lets later syncs discard the changes that either side has made so far.
   virtual void allow_loss(const Range& range) = 0;

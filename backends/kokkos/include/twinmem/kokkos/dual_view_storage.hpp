@@ -93,7 +93,7 @@ class DualBlock {
 /// Tells check mode, if it is on, of an event on a `DualView` whose host side is `host`.
 template <View Host>
 void tell_check_mode(DualViewEvent event, const Host& host, CallSite site = {}) {
-  if (!is_checked(host.data()) || !host.span_is_contiguous()) return;
+  if (!is_checked(event, host.data()) || !host.span_is_contiguous()) return;
   if (event != DualViewEvent::Marked) Kokkos::fence();
   tell_check_mode(event, host.data(), host.span() * sizeof(typename Host::value_type), site);
 }

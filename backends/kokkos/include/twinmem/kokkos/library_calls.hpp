@@ -60,8 +60,8 @@ enum class DualViewEvent : std::uint8_t {
   SyncToDeviceSkipped
 };
 
-/// Returns true if check mode compares the sides of a block at `host`.
-TWINMEM_EXPORT bool is_checked(const void* host) noexcept;
+/// Returns true if check mode wants to be told of that event on the block at `host`.
+TWINMEM_EXPORT bool is_checked(DualViewEvent event, const void* host) noexcept;
 /// Tells check mode of an event on `bytes` bytes from `host`. Unless the event is `Marked`, the kernels that
 /// use those bytes must have finished.
 TWINMEM_EXPORT void tell_check_mode(DualViewEvent event, const void* host, std::size_t bytes, CallSite site);
