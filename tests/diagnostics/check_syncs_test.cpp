@@ -205,6 +205,21 @@ TEST(CheckSyncs, TellsTheMembersOfStructuresApart) {
   });
 }
 
+#ifdef __x86_64__
+TEST(CheckSyncs, LetsAShuffleDiscardAStaleMember) {
+  Reports::of([](Reports&) {
+    using Pair = std::uint64_t __attribute__((vector_size(16)));
+    Array<Byte> u = synced(1000 * sizeof(Pair));
+    Bytes changed(u.size());
+    for (std::size_t at = 0; at < u.size(); at += sizeof(Pair)) changed[at] = 1;
+    copy(u.device_data(), changed.data(), u.size());
+    Pair seconds = {};
+    asm volatile("punpckhqdq %1, %0" : "+x"(seconds) : "m"(*reinterpret_cast<const Pair*>(u.data())));
+    EXPECT_EQ(seconds[1], 0);
+  });
+}
+#endif
+
 TEST(CheckSyncs, LetsASyncDiscardChangesIfItBringsNothingNew) {
   Reports::of([](Reports&) {
     Array<Byte> u = synced(10000);

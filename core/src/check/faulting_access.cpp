@@ -56,7 +56,11 @@ MemoryAccess faulting_access(const void* address, const void* context) noexcept 
   const bool writes = (register_in(context, REG_ERR) & 2U) != 0;
   const X86Operand operand =
       x86_operand_of(reinterpret_cast<const std::uint8_t*>(register_in(context, REG_RIP)));
-  if (operand.least_bytes == 0) return access_of_unknown_width(address, writes);
+  if (operand.least_bytes == 0) {
+    MemoryAccess access = access_of_unknown_width(address, writes);
+    access.may_discard_lanes = true;  // Most such instructions are shuffles.
+    return access;
+  }
   if (operand.repeats && (register_in(context, REG_EFL) & direction_flag) == 0) {
     const std::size_t bytes = register_in(context, REG_RCX) * operand.least_bytes;
     const auto* const first =
