@@ -113,7 +113,9 @@ TEST(MessageReport, HasARowForEachKindOfCall) {
                              {{{{}, domain.cells}}});
   std::vector<double> whole(static_cast<std::size_t>(domain.cells[0]));
   gather.copy({{mpi::field(values.data()), mpi::field(whole.data())}});
-  EXPECT_EQ(cost_of("Redistribution", before).bytes_to[rank_after(1)], 48U);
+  // A rank's own part is a message only if it changes sides.
+  EXPECT_EQ(cost_of("Redistribution", before).bytes_to[rank_after(1)],
+            world_size() > 1 || discrete() ? 48U : 0U);
 
   mpi::Request receive = mpi::irecv(whole.data(), 6, MPI_DOUBLE, rank_after(-1), 0, MPI_COMM_WORLD);
   mpi::isend(values.data(), 5, MPI_DOUBLE, rank_after(1), 0, MPI_COMM_WORLD).wait();
