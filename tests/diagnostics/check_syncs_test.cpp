@@ -206,6 +206,15 @@ TEST(CheckSyncs, TellsTheMembersOfStructuresApart) {
 }
 
 #ifdef __x86_64__
+TEST(CheckSyncs, LetsMemcmpLoadBeyondItsBytes) {
+  Reports::of([](Reports&) {
+    Array<Byte> u = synced(10000);
+    kernel_sets(u.device_data() + 1, u.size() - 1, 1);
+    const volatile std::size_t count = 1;
+    EXPECT_EQ(std::memcmp(u.data(), Bytes(100).data(), count), 0);
+  });
+}
+
 TEST(CheckSyncs, LetsAShuffleDiscardAStaleMember) {
   Reports::of([](Reports&) {
     using Pair = std::uint64_t __attribute__((vector_size(16)));

@@ -15,8 +15,9 @@
 namespace twinmem::detail {
 namespace {
 
+constexpr std::size_t widest_register = 64;
+
 MemoryAccess access_of_unknown_width(const void* address, bool writes) {
-  constexpr std::size_t widest_register = 64;
   const std::size_t in_word = address_of(address) % 8;
   return {static_cast<const std::byte*>(address) - in_word, 8, in_word + widest_register, !writes, writes};
 }
@@ -54,8 +55,12 @@ void set_flags(void* context, std::uint64_t flags) {
 // NOLINTBEGIN(performance-no-int-to-ptr)
 MemoryAccess faulting_access(const void* address, const void* context) noexcept {
   const bool writes = (register_in(context, REG_ERR) & 2U) != 0;
-  const X86Operand operand =
-      x86_operand_of(reinterpret_cast<const std::uint8_t*>(register_in(context, REG_RIP)));
+  const std::uintptr_t code = register_in(context, REG_RIP);
+  const X86Operand operand = x86_operand_of(reinterpret_cast<const std::uint8_t*>(code));
+  const bool is_copy = is_in_memcpy(code);
+  // `memcmp` and the string functions load vectors beyond the end of their data.
+  if (!writes && !is_copy && is_in_c_library(code) && (operand.least_bytes == 0 || operand.least_bytes >= 16))
+    return {static_cast<const std::byte*>(address), 1, widest_register, true, false};
   if (operand.least_bytes == 0) {
     MemoryAccess access = access_of_unknown_width(address, writes);
     access.may_discard_lanes = true;  // Most such instructions are shuffles.
@@ -68,12 +73,8 @@ MemoryAccess faulting_access(const void* address, const void* context) noexcept 
     if (address_of(address) - address_of(first) < bytes)
       return {first, bytes, bytes, !writes, writes, operand.copies};
   }
-  // `memcmp` and the string functions load vectors beyond the end of their data.
-  const std::uintptr_t code = register_in(context, REG_RIP);
-  const bool is_copy = is_in_memcpy(code);
-  const bool overreads = !writes && !is_copy && is_in_c_library(code);
   return {static_cast<const std::byte*>(address),
-          overreads && operand.least_bytes >= 16 ? 4 : operand.least_bytes,
+          operand.least_bytes,
           operand.most_bytes,
           !writes || operand.reads_what_it_writes,
           writes,

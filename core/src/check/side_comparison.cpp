@@ -330,7 +330,11 @@ SideComparison::SyncEffect SideComparison::effect_of_sync(Side to, std::span<con
   SyncEffect effect;
   for (const Range& range : ranges) {
     if (!effect.first_new) effect.first_new = find(range, is_new);
-    if (!effect.first_lost && any_stale(from)) effect.first_lost = find(range, is_lost);
+    // A word has one record of who changed it, which may describe the bytes outside the range.
+    const Range whole_words = {round_up(range.begin, word_size),
+                               range.end == bytes_ ? bytes_ : range.end / word_size * word_size};
+    if (!effect.first_lost && any_stale(from) && whole_words.begin < whole_words.end)
+      effect.first_lost = find(whole_words, is_lost);
   }
   return effect;
 }
