@@ -133,6 +133,9 @@ TEST(CheckCalls, AShortReadLeavesTheRestStale) {
 auto* write_through_table = &pwrite;
 
 TEST(CheckCalls, ServesTablesOfFunctionsSignalHandlersAndChildren) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer runs signal handlers with every signal blocked";
+#endif
   Reports::of([](Reports&) {
     static HalfStale* data = nullptr;
     HalfStale made;

@@ -6,7 +6,24 @@
 
 #include "base/sizes.hpp"
 
+// ThreadSanitizer's runtime defines these functions.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsBegin(const char* file,
+                                                                                   int line);
+extern "C" [[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsEnd(const char* file, int line);
+// NOLINTEND(readability-identifier-naming)
+
 namespace twinmem::detail {
+
+WatchedSides::Readable::Readable(PageProtection* pages, const Range& range) : pages_(pages), range_(range) {
+  if (pages_ != nullptr) pages_->allow_briefly(range_, PageAccess::Read);
+  if (AnnotateIgnoreReadsBegin != nullptr) AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
+}
+
+WatchedSides::Readable::~Readable() {
+  if (AnnotateIgnoreReadsEnd != nullptr) AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
+  if (pages_ != nullptr) pages_->restore(range_);
+}
 
 WatchedSides::WatchedSides(const Memory& host, const Memory& device, std::size_t bytes, bool simulated)
     : bytes_(bytes),

@@ -88,17 +88,14 @@ class WatchedSides {
     RangeSet open_permanently = {};
   };
 
-  /// Makes a range readable for a scope.
+  /// Makes a range readable for a scope. Other threads may be writing it, so ThreadSanitizer ignores the
+  /// reads.
   class Readable {
    public:
-    Readable(PageProtection* pages, const Range& range) : pages_(pages), range_(range) {
-      if (pages_ != nullptr) pages_->allow_briefly(range_, PageAccess::Read);
-    }
+    Readable(PageProtection* pages, const Range& range);
     Readable(const Readable&) = delete;
     Readable& operator=(const Readable&) = delete;
-    ~Readable() {
-      if (pages_ != nullptr) pages_->restore(range_);
-    }
+    ~Readable();
 
    private:
     PageProtection* pages_;
