@@ -113,12 +113,26 @@ void SimStreams::submit(NativeStream stream, Scheduler::Step step) {
   const std::scoped_lock lock(mutex_);
   const State& state = state_of(stream);
   if (state.capture) return state.capture->add(state.queue->id(), std::move(step));
+  follow_default_streams(stream, state);
   scheduler_.push(state.queue, std::move(step));
+}
+
+/// As on CUDA, the legacy default stream and the per-thread default streams wait for each other.
+void SimStreams::follow_default_streams(NativeStream stream, const State& state) {
+  const bool is_legacy = address_of(stream) == legacy_handle;
+  if (!is_legacy && address_of(stream) != per_thread_handle) return;
+  for (const auto& [key, other] : default_streams_) {
+    const auto& [thread, device] = key;
+    const bool other_is_legacy = thread == std::thread::id();
+    if (device == state.queue->device() && other_is_legacy != is_legacy)
+      scheduler_.order_after(state.queue, scheduler_.end_of(other.queue));
+  }
 }
 
 void SimStreams::record(SimEvent& event, NativeStream stream) {
   const std::scoped_lock lock(mutex_);
   const State& state = state_of(stream);
+  if (!state.capture) follow_default_streams(stream, state);
   event = state.capture ? SimEvent{{}, state.capture, state.capture->past_of(state.queue->id())}
                         : SimEvent{scheduler_.end_of(state.queue), {}, {}};
 }

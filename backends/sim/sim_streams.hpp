@@ -65,6 +65,7 @@ class SimStreams final : public StreamApi {
 
   /// The caller must hold the lock.
   State& state_of(NativeStream stream);
+  void follow_default_streams(NativeStream stream, const State& state);
 
   SimDevices& devices_;
   Scheduler scheduler_;

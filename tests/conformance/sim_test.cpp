@@ -39,6 +39,20 @@ TEST_F(Sim, AForgottenWaitReadsOldValues) {
   EXPECT_EQ(array[0], 2);
 }
 
+TEST_F(Sim, TheLegacyAndThePerThreadDefaultStreamWaitForEachOther) {
+  const Stream legacy(reinterpret_cast<CUstream_st*>(1));      // NOLINT(performance-no-int-to-ptr)
+  const Stream per_thread(reinterpret_cast<CUstream_st*>(2));  // NOLINT(performance-no-int-to-ptr)
+  for (const auto& [first, second] : {std::pair(legacy, per_thread), std::pair(per_thread, legacy)}) {
+    int written = 0;
+    int seen = 0;
+    first.enqueue([&] { written = 1; });
+    second.enqueue([&] { seen = written; });
+    second.wait();
+    EXPECT_EQ(seen, 1);
+    first.wait();
+  }
+}
+
 TEST_F(Sim, TrackedAccessOrdersStreamsWithoutWaitingForTheDevice) {
   Array<std::uint8_t> array(200);
   std::ranges::fill(array, 1);
