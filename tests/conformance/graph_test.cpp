@@ -252,6 +252,8 @@ TEST(Graphs, ThatFailLeaveTheStreamAsItWas) {
   EXPECT_EQ(peek(cells.device_data(), 100), Bytes(100, 1));
   EXPECT_TRUE(throws<Error>([&] { Graph(stream, [&] { cells.reset(); }); }, {"releases 'outsider'"}));
   EXPECT_TRUE(throws<Error>([] { Graph({}, [] {}); }, {"needs a stream"}));
+  const Stream legacy(reinterpret_cast<CUstream_st*>(1));  // NOLINT(performance-no-int-to-ptr)
+  EXPECT_TRUE(throws<Error>([&] { Graph(legacy, [] {}); }, {"legacy default stream", "OwnedStream"}));
   EXPECT_TRUE(throws<Error>([&] { Graph(stream, {}); }, {"empty function"}));
   EXPECT_TRUE(throws<Error>([&] { Graph().launch(stream); }, {"empty"}));
 }

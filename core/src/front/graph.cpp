@@ -1,5 +1,8 @@
 #include <twinmem/graph.hpp>
 
+#include <fmt/core.h>
+
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <vector>
@@ -133,6 +136,8 @@ Graph::Graph(Stream stream, std::function<void()> work) : state_(std::make_uniqu
   }
   if (stream.native() == nullptr)
     throw Error("twinmem: a Graph needs a stream to record, such as an OwnedStream");
+  if (reinterpret_cast<std::uintptr_t>(stream.native()) == detail::legacy_handle)
+    throw Error("twinmem: a Graph cannot record CUDA's legacy default stream; use an OwnedStream");
   state_->device = runtime.streams.device_of(runtime.streams.resolve_uncaptured(stream, "making a Graph"));
   runtime.streams.note_used(state_->device);
   state_->work = std::move(work);
