@@ -47,7 +47,10 @@ constexpr unsigned version_shift = 32;
   if (stream && !(copies && mirror_copier_.copy_blocks(locked.block, range))) return;
   Hazards::Conflicts conflicts;
   locked.hazards()->find_conflicts(locked.use(side, range, access != Access::Read), conflicts);
-  if (copies) locked.hazards()->find_conflicts(locked.use(other(side), range, false), conflicts);
+  // Check mode could not tell the host's values from those of a kernel that is still writing the mirror.
+  const bool overwrites_checked = side == Side::Host && access == Access::Write && locked.checks() != nullptr;
+  if (copies || overwrites_checked)
+    locked.hazards()->find_conflicts(locked.use(other(side), range, false), conflicts);
   if (!stream && !conflicts.all_work && conflicts.points.empty()) return;
   locked.wait_unlocked([&] {
     if (stream || conflicts.all_work) streams_.wait(stream);
