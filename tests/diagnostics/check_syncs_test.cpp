@@ -382,6 +382,54 @@ TEST(CheckSyncs, ChecksRawAccessesBesideTrackedOnes) {
   });
 }
 
+TEST(CheckSyncs, LetsATrackedWriteReplaceWhatAQueuedKernelWrites) {
+  Reports::of([](Reports&) {
+    Array<Byte> u = synced(10000);
+    const OwnedStream stream;
+    stall(stream);
+    device_set(on_device(u, Access::ReadWrite, stream).data(), u.size(), 3, stream);
+    std::ranges::fill(on_host(u, Access::Write), 4);
+    read(&u[5000]);
+    stream.wait();
+    read(&u[5000]);
+    EXPECT_EQ(on_host(u, Access::Read)[5000], 4);
+  });
+}
+
+TEST(CheckSyncs, FindsAMissingWaitForACopyFromAnotherBlock) {
+  Reports::of([](Reports& reports) {
+    const OwnedStream stream;
+    Array<Byte> source = synced(10000, "source");
+    Array<Byte> u = synced(10000);
+    fill(source.device_data(), source.size(), Byte{7}, stream);
+    stall(stream);
+    copy(u.data(), source.device_data(), 5000, stream);
+    read(&u[9000]);
+    EXPECT_EQ(reports.rest(), Lines());
+    read(&u[40]);
+    EXPECT_TRUE(reports.one({"byte 40 of 'u'", "the copy at", here(__LINE__ - 4), "wait for its stream"}));
+    stream.wait();
+    copy(u.data(), source.device_data(), u.size(), stream);
+    stream.wait();
+    EXPECT_EQ(u[9000], 7);
+  });
+}
+
+TEST(CheckSyncs, DoesNotHideAMissingWaitForAGraph) {
+  if (!on_backend("sim")) GTEST_SKIP() << "only a simulated stream is certain to lag";
+  Reports::of([](Reports&) {
+    const OwnedStream stream;
+    Array<Byte> source = synced(100, "source");
+    Array<Byte> u = synced(100);
+    fill(source.device_data(), source.size(), Byte{7});
+    Graph graph(stream, [&] { copy(u.data(), source.device_data(), u.size(), stream); });
+    graph.launch(stream);
+    EXPECT_NE(u[40], 7);
+    stream.wait();
+    EXPECT_EQ(u[40], 7);
+  });
+}
+
 TEST(CheckSyncs, FollowsGraphs) {
   Reports::of([](Reports& reports) {
     Array<Byte> u = synced(64 * kib);

@@ -92,6 +92,7 @@ std::optional<Mistake> AccessChecks::find_mistake(const SideAccess& access) {
       return Mistake{.kind = Mistake::Kind::PendingCopy,
                      .side = side,
                      .offset = static_cast<std::ptrdiff_t>(access.certain.begin),
+                     .call = copy->is_sync ? "" : "copy",
                      .sync = PastSync{copy->to, copy->bounds(), copy->site}};
     }
   }

@@ -112,8 +112,9 @@ std::string wording_of(const BlockName& block, const Mistake& mistake) {
           place, byte, last_sync, prefix_for(*mistake.line));
     case Mistake::Kind::PendingCopy:
       return fmt::format(
-          "the host {} {} {} while the to_{} {} may still be using it; wait for its stream first", place,
-          mistake.sync->to == Side::Host ? "uses" : "writes", byte, side_name(mistake.sync->to),
+          "the host {} {} {} while the {} {} may still be using it; wait for its stream first", place,
+          mistake.sync->to == Side::Host ? "uses" : "writes", byte,
+          mistake.call.empty() ? fmt::format("to_{}", side_name(mistake.sync->to)) : mistake.call,
           place_of(mistake.sync->site));
     case Mistake::Kind::AfterRelease:
       return fmt::format("use after release {}: {}", place, byte);

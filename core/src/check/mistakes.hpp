@@ -52,8 +52,10 @@ struct Mistake {
   Side side;
   std::ptrdiff_t offset;
   std::optional<SourceLine> line = {};  ///< Without it, `report` looks for the line on the stack.
-  std::string call = {};                ///< It names twinmem's call that reads, if one does.
-  std::optional<PastSync> sync = {};    ///< It is the last sync, or the pending one.
+  /// It names twinmem's call that reads, or that is pending. It is empty for the program's own read, and for
+  /// a pending sync.
+  std::string call = {};
+  std::optional<PastSync> sync = {};  ///< It is the last sync, or the pending one.
   SyncStyle style = SyncStyle::Explicit;
 };
 

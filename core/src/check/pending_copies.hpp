@@ -12,7 +12,7 @@
 
 namespace twinmem::detail {
 
-/// Lists the copies between one block's sides that have begun and not finished, by the bytes that they move.
+/// Lists one block's uploads and downloads that have begun and not finished, by the bytes that they move.
 /// The class is not thread-safe.
 class PendingCopies {
  public:
@@ -23,6 +23,7 @@ class PendingCopies {
     std::vector<Range> ranges;  ///< They are in order, and are never empty.
     SourceLine site;
     bool pageable;
+    bool is_sync = true;  ///< It is false for a `twinmem::copy` into the host side.
 
     Range bounds() const { return {ranges.front().begin, ranges.back().end}; }
     bool overlaps(const Range& range) const;

@@ -273,22 +273,28 @@ void SyncChecks::remove_copy(std::uint64_t id) noexcept {
   if (opened) end_call(Side::Host, *opened);
 }
 
+void SyncChecks::end_on_stream(Side to, const StreamRef& stream, std::function<void()> end) {
+  const int downloads = to == Side::Host ? 1 : 0;
+  // The stream itself makes the call, so the program may wait for the stream in any way.
+  checker_.streams().backend().streams().enqueue(
+      stream.native, [self = shared_from_this(), end = std::move(end), downloads] {
+        end();
+        self->checker_.queued_work().pending_downloads() -= downloads;
+      });
+  checker_.queued_work().pending_downloads() += downloads;
+}
+
 void SyncChecks::submit_copy(std::uint64_t id, const StreamRef& stream) {
   bool pending = false;
-  int downloads = 0;
+  Side to = Side::Device;
   with_state([&](State& state) {
     const PendingCopies::Copy& copy = *state.copies.find(id);
     pending = stream && !copy.pageable;
-    downloads = copy.to == Side::Host ? 1 : 0;
+    to = copy.to;
     if (pending) state.copies.set_on_stream(id);
   });
   if (pending) {
-    // The stream itself ends the copy, so the program may wait for the stream in any way.
-    checker_.streams().backend().streams().enqueue(stream.native, [self = shared_from_this(), id, downloads] {
-      self->complete_copy(id);
-      self->checker_.queued_work().pending_downloads() -= downloads;
-    });
-    checker_.queued_work().pending_downloads() += downloads;
+    end_on_stream(to, stream, [this, id] { complete_copy(id); });
   } else {
     // A pageable copy has waited for its stream already, and the driver may still hold its last bytes.
     if (stream) checker_.streams().wait(stream);
@@ -382,6 +388,24 @@ void SyncChecks::before_write(Side side, const Range& range) {
     state.sides.compare_host_writes();
     state.sides.comparison().mark_overwritten(side, range, launch_clock + 1);
   });
+  protect_checked_blocks();
+}
+
+void SyncChecks::after_queued_write(const Range& range, bool every_byte, const StreamRef& stream) {
+  // The program may use the bytes that such work leaves alone, so no access to the range can be reported.
+  if (!every_byte) return end_on_stream(Side::Host, stream, [] {});
+  std::uint64_t id = 0;
+  with_state([&](State& state) {
+    id = state.copies.add(
+        {.to = Side::Host, .ranges = {range}, .site = line_of_call(), .pageable = false, .is_sync = false});
+    state.copies.set_on_stream(id);
+  });
+  try {
+    end_on_stream(Side::Host, stream, [this, id] { remove_copy(id); });
+  } catch (...) {
+    remove_copy(id);
+    throw;
+  }
   protect_checked_blocks();
 }
 

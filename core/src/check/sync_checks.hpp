@@ -59,6 +59,7 @@ class SyncChecks final : public SyncObserver,
   void set_style(SyncStyle style) noexcept override;
   void before_read(const DeclaredRead& read, const StreamRef& stream) override;
   void before_write(Side side, const Range& range) override;
+  void after_queued_write(const Range& range, bool every_byte, const StreamRef& stream) override;
   void before_tracked_download(const Range& range) override;
   void before_sync(Side to, std::span<const Range> ranges, const StreamRef& stream) override;
   void before_replay(Side to, std::span<const Range> ranges, const StreamRef& stream) override;
@@ -101,6 +102,10 @@ class SyncChecks final : public SyncObserver,
                         std::function<std::optional<Mistake>(State&)> check);
   void prepare_check(SideAccess& access);
   void complete_copy(std::uint64_t id) noexcept;
+  /// Calls `end` once `stream` has finished its present work, which writes the side `to`. If that is the
+  /// host, check mode waits for no stream meanwhile, since its wait would hide a missing wait of the
+  /// program's.
+  void end_on_stream(Side to, const StreamRef& stream, std::function<void()> end);
 
   Checker& checker_;
   BlockName name_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/protection_bypass.hpp"
+#include "base/warnings.hpp"
 #include "front/runtime.hpp"
 
 namespace twinmem::detail {
@@ -45,6 +46,9 @@ ScopedAccess::ScopedAccess(std::string_view operation, std::span<const Operand> 
   }
   if (!runtime_.backend->traits().discrete) return;
   if (access != Access::Read) operands_ = operands;
+  if (runtime_.config.check && streams.host) [[unlikely]] {
+    checked_host_stream_ = streams.host;
+  }
 
   // In an untracked block, the first array of a field records the writes to all of that field's arrays.
   const Operand* first_of_field = nullptr;
@@ -88,6 +92,20 @@ AccessGuard ScopedAccess::begin(LockedBlock& locked, const Operand& operand, con
   const bool can_be_evicted = on_device && locked.block.placement.mirror == Mirror::Evictable;
   if (!stream && !can_be_evicted) return {};
   return TrackedAccesses::open(locked, operand.side, operand.range, access, stream);
+}
+
+void ScopedAccess::tell_check_mode_of_host_writes() const noexcept {
+  or_warn("check mode", [&] {
+    for (const Operand& operand : operands_) {
+      // A copy to pageable memory has finished when its call returns.
+      if (!operand.block || operand.block.one_sided() || operand.side != Side::Host || operand.is_input ||
+          operand.range.size() == 0 || operand.block.placement.host_memory != HostMemory::Pinned) {
+        continue;
+      }
+      const std::shared_ptr<SyncObserver> checked = LockedBlock(operand.block).checked_syncs();
+      if (checked) checked->after_queued_write(operand.range, operand.is_dense, *checked_host_stream_);
+    }
+  });
 }
 
 void ScopedAccess::commit() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,9 @@ class TWINMEM_EXPORT ScopedAccess {
   ScopedAccess(const ScopedAccess&) = delete;
   ScopedAccess& operator=(const ScopedAccess&) = delete;
   ~ScopedAccess() {
+    if (checked_host_stream_) [[unlikely]] {
+      tell_check_mode_of_host_writes();
+    }
     other_guards_.clear();
     if (storage_ != nullptr) storage_->swap(other_guards_);
   }
@@ -56,6 +60,7 @@ class TWINMEM_EXPORT ScopedAccess {
 
  private:
   AccessGuard begin(LockedBlock& locked, const Operand& operand, const StreamRef& stream) const;
+  void tell_check_mode_of_host_writes() const noexcept;
 
   Runtime& runtime_;
   std::span<const Operand> operands_;  // It is empty if `commit` has nothing to record.
@@ -63,6 +68,8 @@ class TWINMEM_EXPORT ScopedAccess {
   AccessGuard first_guard_;  // A single operand needs no allocation.
   std::vector<AccessGuard> other_guards_;
   std::vector<AccessGuard>* storage_;
+  // It is set only in check mode, if a stream does the work on the host side.
+  std::optional<StreamRef> checked_host_stream_;
 };
 
 }  // namespace twinmem::detail

@@ -60,6 +60,9 @@ class SyncObserver : public Interface {
   virtual void before_read(const DeclaredRead& read, const StreamRef& stream) = 0;
   /// Says that the range will be overwritten on that side, or just has been.
   virtual void before_write(Side side, const Range& range) = 0;
+  /// Says that work which has just been put on `stream` writes the host side, such as a copy from
+  /// another block or a graph. If `every_byte` is false, the work may write only some of the range.
+  virtual void after_queued_write(const Range& range, bool every_byte, const StreamRef& stream) = 0;
   virtual void before_tracked_download(const Range& range) = 0;
   /// Checks a copy between the sides of which `BlockObserver::copying` is not told.
   virtual void before_sync(Side to, std::span<const Range> ranges, const StreamRef& stream) = 0;

@@ -245,6 +245,9 @@ class CapturedAccesses::OfGraph final : public GraphPart {
     const auto& [block, range] = use.part;
     if (block.one_sided()) return;
     const LockedBlock locked(block);
+    if (const auto checked = locked.checked_syncs();
+        checked && use.side == Side::Host && use.access != Access::Read)
+      checked->after_queued_write(range, false, stream);
     if (use.is_sync) {
       if (block.one_address()) return;
       const SiteScope site(use.site);
