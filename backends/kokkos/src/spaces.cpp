@@ -93,10 +93,13 @@ void prepare_for_kernels(const void* ptr, const KernelDevices& devices) {
   }
 }
 
+constinit std::atomic<bool> check_mode_is_off = false;
+
 bool is_checked(DualViewEvent event, const void* host) noexcept {
   const twinmem::detail::Runtime* const started = twinmem::detail::running();
-  twinmem::detail::BlockChecks* const checks =
-      started != nullptr ? started->blocks.observers().checks_at(host) : nullptr;
+  if (started == nullptr) return false;
+  if (!started->config.check) check_mode_is_off = true;
+  twinmem::detail::BlockChecks* const checks = started->blocks.observers().checks_at(host);
   const auto syncs = checks != nullptr ? checks->syncs() : nullptr;
   const bool skipped =
       event == DualViewEvent::SyncToHostSkipped || event == DualViewEvent::SyncToDeviceSkipped;

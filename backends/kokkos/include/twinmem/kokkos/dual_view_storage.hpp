@@ -90,12 +90,19 @@ class DualBlock {
   bool constructed_ = false;
 };
 
-/// Tells check mode, if it is on, of an event on a `DualView` whose host side is `host`.
+/// Does the work of `tell_check_mode` while check mode is on, or twinmem has not started.
 template <View Host>
-void tell_check_mode(DualViewEvent event, const Host& host, CallSite site = {}) {
+[[gnu::cold, gnu::noinline]] void tell_if_checked(DualViewEvent event, const Host& host, CallSite site) {
   if (!is_checked(event, host.data()) || !host.span_is_contiguous()) return;
   if (event != DualViewEvent::Marked) Kokkos::fence();
   tell_check_mode(event, host.data(), host.span() * sizeof(typename Host::value_type), site);
+}
+
+/// Tells check mode, if it is on, of an event on a `DualView` whose host side is `host`. Programs make many
+/// syncs that have nothing to do, so this function calls nothing while check mode is off.
+template <View Host>
+void tell_check_mode(DualViewEvent event, const Host& host, CallSite site = {}) {
+  if (!check_mode_is_off.load(std::memory_order_relaxed)) tell_if_checked(event, host, site);
 }
 
 template <View Device, View Host>

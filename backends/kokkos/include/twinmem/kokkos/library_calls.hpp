@@ -2,6 +2,7 @@
 // build of the library serves every Kokkos.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -60,6 +61,8 @@ enum class DualViewEvent : std::uint8_t {
   SyncToDeviceSkipped
 };
 
+/// Becomes true once `is_checked` has seen that twinmem runs without check mode.
+TWINMEM_EXPORT extern std::atomic<bool> check_mode_is_off;
 /// Returns true if check mode wants to be told of that event on the block at `host`.
 TWINMEM_EXPORT bool is_checked(DualViewEvent event, const void* host) noexcept;
 /// Tells check mode of an event on `bytes` bytes from `host`. Unless the event is `Marked`, the kernels that
