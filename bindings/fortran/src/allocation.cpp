@@ -60,18 +60,13 @@ AllocOptions read_alloc_options(Argument kind, Argument label, const twinmem_str
           directives_from(read_enumerator<twinmem_directives>(present_for, "present_for"))};
 }
 
-void read_bounds(Allocation& allocation, Argument lower, Argument upper) {
-  if (lower == nullptr) {
-    allocation.lower[0] = 1;
-    allocation.upper[0] = static_cast<std::int64_t>(*read_scalar<std::size_t>(upper, "bytes"));
-    return;
-  }
-  const std::vector<std::int64_t> firsts = read_array<std::int64_t>(lower, "lower");
-  const std::vector<std::int64_t> lasts = read_array<std::int64_t>(upper, "upper");
-  if (firsts.size() != allocation.dimensions || lasts.size() != allocation.dimensions)
+/// Sets the bounds from Fortran's arguments, and returns the array's size in bytes.
+[[gnu::noinline]] std::size_t read_bounds(Allocation& allocation, Argument lower, Argument upper) {
+  if (size_of(*lower, "lower") != allocation.dimensions || size_of(*upper, "upper") != allocation.dimensions)
     throw Error("twinmem: twinmem_allocate takes a lower and an upper bound for each dimension");
-  std::ranges::copy(firsts, allocation.lower.begin());
-  std::ranges::copy(lasts, allocation.upper.begin());
+  read_elements(*lower, std::span(allocation.lower).first(allocation.dimensions), "lower");
+  read_elements(*upper, std::span(allocation.upper).first(allocation.dimensions), "upper");
+  return allocation.bytes();
 }
 
 }  // namespace
@@ -86,8 +81,8 @@ extern "C" {
                                                          const twinmem_pool* pool, const twinmem_scope* scope,
                                                          const twinmem_group* group, Argument present_for) {
   return catch_as_status([&] {
-    read_bounds(*allocation, lower, upper);
-    const std::size_t bytes = allocation->bytes();
+    const std::size_t bytes =
+        lower != nullptr ? read_bounds(*allocation, lower, upper) : *read_scalar<std::size_t>(upper, "bytes");
     const AllocOptions options =
         read_alloc_options(kind, label, stream, mirror, alignment, device, pool, present_for);
     if (group != nullptr) {
@@ -109,7 +104,7 @@ extern "C" {
 twinmem_status twinmem_fortran_resize(Allocation* allocation, Argument upper) {
   return catch_as_status([&] {
     if (allocation->bytes() == 0)
-      throw Error("twinmem: twinmem_resize of an empty array, which has lost its bounds; allocate it anew");
+      throw Error("twinmem: twinmem_resize of an empty array, which has lost its bounds; allocate it again");
     const std::optional<Block> block = MemoryManager::instance().find(allocation->memory);
     if (block && block->bytes != allocation->bytes())
       throw Error("twinmem: twinmem_resize takes a whole array, not a part of one");

@@ -4,6 +4,7 @@
 #include <array>
 #include <climits>
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 #include "base/warnings.hpp"
@@ -73,18 +74,30 @@ T read_present_scalar(const CFI_cdesc_t& argument, std::string_view name) {
   return element_at<T>(argument.base_addr, argument, name);
 }
 
+std::size_t size_of(const CFI_cdesc_t& array, std::string_view name) {
+  if (array.rank > 2) detail::throw_error("'{}' has too many dimensions", name);
+  return extent_of(&array, 0) * extent_of(&array, 1);
+}
+
+template <class Values>
+void read_elements(const CFI_cdesc_t& array, Values&& values, std::string_view name) {
+  using T = std::ranges::range_value_t<Values>;
+  auto next = values.begin();
+  for (std::size_t j = 0; j < extent_of(&array, 1); ++j) {
+    for (std::size_t i = 0; i < extent_of(&array, 0); ++i)
+      *next++ = element_at<T>(element_address(array, i, j), array, name);
+  }
+}
+
 template <class T>
 std::vector<T> read_array(Argument argument, std::string_view name) {
   if (argument == nullptr) return {};
-  if (argument->rank > 2) throw Error(fmt::format("twinmem: '{}' has too many dimensions", name));
-  std::vector<T> values;
-  for (std::size_t j = 0; j < extent_of(argument, 1); ++j) {
-    for (std::size_t i = 0; i < extent_of(argument, 0); ++i)
-      values.push_back(element_at<T>(element_address(*argument, i, j), *argument, name));
-  }
+  std::vector<T> values(size_of(*argument, name));
+  read_elements(*argument, values, name);
   return values;
 }
 
+template void read_elements(const CFI_cdesc_t&, std::span<std::int64_t>&&, std::string_view);
 template int read_present_scalar(const CFI_cdesc_t&, std::string_view);
 template std::int64_t read_present_scalar(const CFI_cdesc_t&, std::string_view);
 template std::size_t read_present_scalar(const CFI_cdesc_t&, std::string_view);

@@ -36,6 +36,13 @@ auto read_enumerator(Argument argument, std::string_view name) {
   return detail::from_number<CEnum>(read_scalar<int>(argument, name).value_or(0));
 }
 
+/// Returns the number of elements in an array of rank 0 to 2. Throws `Error` for a higher rank.
+std::size_t size_of(const CFI_cdesc_t& array, std::string_view name);
+
+/// Does what `read_array` does, but fills `values`, which must have `size_of(array)` elements.
+template <class Values>
+void read_elements(const CFI_cdesc_t& array, Values&& values, std::string_view name);
+
 /// Returns the elements of an array of rank 0 to 2 in Fortran's order, or none if the argument is absent.
 /// Throws `Error` for a higher rank, another type, or a number that `T` cannot hold.
 template <class T>

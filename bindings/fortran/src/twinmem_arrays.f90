@@ -138,8 +138,6 @@ contains
     include 'stat.inc'
     type(c_allocation) :: allocation
     allocation%memory = c_null_ptr
-    allocation%element_bytes = 1
-    allocation%dimensions = 1
     call set_stat(c_allocate(allocation, upper=bytes, kind=kind, label=label, stream=stream, mirror=mirror, &
         alignment=alignment, device=device, pool=pool, scope=scope, group=group, present_for=present_for), stat, errmsg)
     address = allocation%memory

@@ -133,6 +133,13 @@ contains
   subroutine set_stat(status, stat, errmsg)
     integer(c_int), intent(in) :: status
     include 'stat.inc'
+    if (status /= TWINMEM_SUCCESS .or. present(stat)) call store_stat_or_stop(status, stat, errmsg)
+  end subroutine
+
+  ! This part of set_stat is separate so that a call with nothing to report does not pay for its stack frame.
+  subroutine store_stat_or_stop(status, stat, errmsg)
+    integer(c_int), intent(in) :: status
+    include 'stat.inc'
     character(:), allocatable :: message
     logical :: has_stat
     has_stat = present(stat)
