@@ -159,7 +159,7 @@ contains
   !! \param argument is passed to each call of the handler.
   !! \param stat,errmsg report TWINMEM_OUT_OF_MEMORY if the handler cannot be stored.
   subroutine twinmem_set_warning_handler(handler, argument, stat, errmsg)
-    type(c_funptr), intent(in) :: handler
+    type(c_funptr), value :: handler
     type(c_ptr), intent(in) :: argument
     include 'stat.inc'
     call set_stat(c_set_warning_handler(handler, argument), stat, errmsg)

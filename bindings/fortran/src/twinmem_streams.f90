@@ -101,7 +101,7 @@ contains
   !! \param stat,errmsg report TWINMEM_ERROR if `host_work` is null or the device has failed.
   subroutine twinmem_stream_enqueue(stream, host_work, argument, stat, errmsg)
     type(c_ptr), intent(in) :: stream, argument
-    type(c_funptr), intent(in) :: host_work
+    type(c_funptr), value :: host_work
     include 'stat.inc'
     call set_stat(c_stream_enqueue(stream, host_work, argument), stat, errmsg)
   end subroutine
@@ -207,7 +207,7 @@ contains
   subroutine twinmem_graph_create(graph, stream, work, argument, stat, errmsg)
     type(twinmem_graph), intent(out) :: graph
     type(c_ptr), intent(in) :: stream, argument
-    type(c_funptr), intent(in) :: work
+    type(c_funptr), value :: work
     include 'stat.inc'
     call set_stat(c_graph_create(stream, work, argument, graph%handle), stat, errmsg)
   end subroutine
