@@ -195,7 +195,7 @@ static void complex_numbers_have_only_a_sum(void) {
   const twinmem_exchange_options shared_sum = {.operation = TWINMEM_SHARED_SUM};
   twinmem_halo_plan plan = NULL;
   OK(twinmem_index_plan_create(MPI_COMM_WORLD, &mesh, NULL, &plan));
-  REFUSED(twinmem_halo_exchange(plan, &field, 1, &shared_sum), "whole number of its scalars");
+  REFUSED(twinmem_halo_exchange(plan, &field, 1, &shared_sum), "the size of one element");
   field.element_bytes *= 2;
   OK(twinmem_halo_exchange(plan, &field, 1, &shared_sum));
   EXPECT(wide[0] == 6 && wide[1] == -6);

@@ -195,6 +195,7 @@ SHAPE = (5, 6, 7)
         (lambda: twinmem.Array(SHAPE), "two sides"),
         (lambda: mpi.Field(np.zeros(SHAPE), centring="corner"), "one of cell"),
         (lambda: mpi.Field(np.zeros(SHAPE), boundaries={0: "even"}), "two of"),
+        (lambda: mpi.Field(np.zeros(SHAPE), boundaries=[(mpi.Boundary.even(),) * 2]), "boundaries such as"),
         (lambda: np.zeros(SHAPE + (1,) * 5), "1 to 7 dimensions"),
         (lambda: mpi.Field(np.zeros(SHAPE), dimensions=(0, 1, 2)), "not letters"),
         (lambda: mpi.Field(np.zeros(SHAPE), dimensions="ijk"), "ijk"),

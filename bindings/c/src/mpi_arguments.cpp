@@ -26,8 +26,9 @@ mpi::Field field_from(const twinmem_field& field, std::string_view name, std::si
   spec.complex = number.complex;
   if (spec.element_bytes == 0 ||
       (spec.scalar != Scalar::Opaque && spec.element_bytes % number.element_bytes != 0)) {
-    throw_error("{} {}: element_bytes is {}, which is not a whole number of its scalars", name, position,
-                spec.element_bytes);
+    throw_error(
+        "{} {}: element_bytes is {}, but must be the size of one element, which is one or more scalars", name,
+        position, spec.element_bytes);
   }
   if (field.pitch != 0) spec.pitch_bytes = field.pitch;
   if (std::ranges::count(field.strides, 0U) != 4) spec.strides = std::to_array(field.strides);

@@ -113,6 +113,8 @@ def convert_field(name: str, given: object, *, writes: bool = True) -> tuple[lis
     if field.order is not None:
         order = [require_int32("order", axis) for axis in values_of("order", field.order)]
         native = native.order([*order, *range(len(order), 3)])
+    if not isinstance(field.boundaries, Mapping):
+        raise TypeError(f"twinmem: {name} needs boundaries such as {{axis: (lower, upper)}}, not {field.boundaries!r}")
     for axis, rules in field.boundaries.items():
         if (
             not isinstance(rules, tuple | list)
