@@ -1,3 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/CTargets.cmake)
+
 # CMake refuses to export a library that links a target which the parent project builds and does not export. The
 # libraries therefore link such a target through an imported one, which the package's config file defines again.
 set(twinmem_parent_targets "")

@@ -18,7 +18,11 @@ if(MODE STREQUAL "installed")
       message(FATAL_ERROR "${file} refers to the source tree")
     endif()
   endforeach()
-  set(options "-DCMAKE_PREFIX_PATH=${work}/moved here")
+  set(cuda -DCMAKE_CUDA_COMPILER=NOTFOUND)
+  if(NVCC)
+    set(cuda -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_ARCHITECTURES=90)
+  endif()
+  set(options "-DCMAKE_PREFIX_PATH=${work}/moved here" ${cuda})
 else()
   # A repository of the working tree, so that the test needs no history and sees uncommitted changes.
   foreach(part CMakeLists.txt backends bindings cmake core interpose mpi)
@@ -30,7 +34,7 @@ else()
   run(${git} commit --quiet --message=snapshot)
   # Static, and without CUDA or MPI, which no other test builds.
   set(options -DTWINMEM_GIT_URL=file://${work}/repository -DTWINMEM_SHARED=OFF -DTWINMEM_ENABLE_CUDA=OFF
-    -DTWINMEM_ENABLE_MPI=OFF -DTWINMEM_ENABLE_KOKKOS=OFF)
+    -DTWINMEM_ENABLE_MPI=OFF -DTWINMEM_ENABLE_KOKKOS=OFF -DCMAKE_CUDA_COMPILER=NOTFOUND)
 endif()
 
 run(${CMAKE_COMMAND} -S ${work}/quickstart -B ${work}/build -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER} ${options})
@@ -81,6 +85,11 @@ if(MODE STREQUAL "installed")
     expect_of_consumer("" -DCOMPONENTS=kokkos -DOWN_TARGETS=ON)
     expect_of_consumer("" -DCOMPONENTS=kokkos)
   endif()
+
+  run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/cxx17 -B ${work}/cxx17 -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER}
+    -DCMAKE_PREFIX_PATH=${work}/prefix ${cuda})
+  run(${CMAKE_COMMAND} --build ${work}/cxx17 --parallel 2)
+  run(${work}/cxx17/kept)
 
   function(make target)
     run(make -C ${work}/quickstart ${target} ${ARGN})

@@ -2,7 +2,10 @@
 #pragma once
 
 #if __cplusplus < 202002L
-#error "twinmem needs C++20: compile with -std=c++20, also under nvcc"
+#error \
+    "twinmem's C++ headers need C++20. Compile this file with -std=c++20, or use the C header <twinmem/twinmem.h>."
+// Compilers go on after #error, and print hundreds of errors. A missing header stops them here.
+#include <twinmem needs C++20>
 #endif
 
 /// Marks a name that the shared libraries export.

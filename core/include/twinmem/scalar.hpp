@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <twinmem/export.hpp>
+
 namespace twinmem::detail {
 
 /// Names the type of number that an element consists of. twinmem can copy an `Opaque` element, but cannot do

@@ -4,6 +4,8 @@
 #include <compare>
 #include <string>
 
+#include <twinmem/export.hpp>
+
 namespace twinmem {
 
 /// Identifies a line of source, as `CallSite` does, but owns the file's name.

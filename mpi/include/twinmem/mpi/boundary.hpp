@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdint>
 
+#include <twinmem/export.hpp>
+
 namespace twinmem::mpi {
 
 /// Says what a forward exchange writes into the ghosts beyond a wall. On a staggered axis, values are

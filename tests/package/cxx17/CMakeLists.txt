@@ -1,0 +1,31 @@
+# This project is on C++17. It uses twinmem's C++ headers in one C++20 library, and the C headers everywhere else.
+cmake_minimum_required(VERSION 3.22)
+project(cxx17 CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+add_compile_definitions(PROJECT_STANDARD=201703L)
+find_package(twinmem REQUIRED COMPONENTS twinmem OPTIONAL_COMPONENTS mpi)
+
+add_library(raised STATIC raised.cpp)
+target_link_libraries(raised PRIVATE twinmem::twinmem)
+
+add_executable(kept kept.cpp)
+target_link_libraries(kept PRIVATE raised twinmem::c)
+if(TARGET twinmem::c_mpi)
+  target_link_libraries(kept PRIVATE twinmem::c_mpi)
+  target_compile_definitions(kept PRIVATE WITH_MPI)
+endif()
+
+# nvcc compiles copies of the two sources.
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  foreach(name raised kept)
+    configure_file(${name}.cpp ${name}.cu COPYONLY)
+    add_library(${name}_cuda OBJECT ${PROJECT_BINARY_DIR}/${name}.cu)
+  endforeach()
+  set_target_properties(raised_cuda PROPERTIES CUDA_STANDARD 20)
+  target_link_libraries(raised_cuda PRIVATE twinmem::twinmem)
+  target_link_libraries(kept_cuda PRIVATE raised twinmem::c)
+endif()
