@@ -7,20 +7,21 @@
 namespace twinmem::test {
 namespace {
 
-TEST(DeepWalls, AreRefusedOnlyIfTheyMirrorTheDomainTooOften) {
+TEST(DeepWalls, AreRefusedOnlyIfTheyReflectTheDomainTooOften) {
   using mpi::Boundary;
   constexpr int ghost = 2'000'000;
   mpi::HaloPlan plan(MPI_COMM_SELF, {.cells = {2}, .ghost = {ghost}}, {mpi::Neighbours{}});
   std::vector<int> row(2 + (2 * ghost));
   row[ghost] = 1;
   row[ghost + 1] = 2;
-  const mpi::Field mirrored = mpi::field(row.data()).boundary(0, Boundary::even(), Boundary::odd());
-  EXPECT_TRUE(throws<Error>([&] { plan.exchange({mirrored}); }, {"2000000 ghost layers", "2 cell(s) apart"}));
+  const mpi::Field reflected = mpi::field(row.data()).boundary(0, Boundary::even(), Boundary::odd());
+  EXPECT_TRUE(
+      throws<Error>([&] { plan.exchange({reflected}); }, {"2000000 ghost layers", "2 cell(s) apart"}));
 
-  plan.exchange({mirrored}, {.depth = 1000});
+  plan.exchange({reflected}, {.depth = 1000});
   EXPECT_EQ(row[ghost - 1000], 1);
   EXPECT_EQ(row[ghost + 997], -2);
-  plan.exchange({mirrored.boundary(0, Boundary::even(), Boundary::constant(7))});
+  plan.exchange({reflected.boundary(0, Boundary::even(), Boundary::constant(7))});
   EXPECT_EQ(std::ranges::count(row, 7), (2 * ghost) - 2);
 }
 
@@ -30,7 +31,7 @@ TEST(DeepWalls, AreRefusedForTheProductOfTheirAxes) {
   std::vector<char> cube(std::size_t{61} * 61 * 61);
   mpi::Field field = mpi::field(cube.data());
   for (const int axis : {0, 1, 2}) field = field.boundary(axis, mpi::Boundary::even(), mpi::Boundary::even());
-  EXPECT_TRUE(throws<Error>([&] { plan.exchange({field}); }, {"too many mirror images"}));
+  EXPECT_TRUE(throws<Error>([&] { plan.exchange({field}); }, {"too many reflections of the domain"}));
 }
 
 TEST(EmptyPatches, MayLieInOnePlaceInTheirThousands) {

@@ -185,7 +185,7 @@ TEST(PatchPlan, ChecksARememberedFieldAgainOnceABlockOfItsHasChanged) {
   EXPECT_TRUE(throws<InvalidPointer>([&] { plan.exchange({mpi::patch_field(arrays)}); }, {"shorter"}));
 }
 
-TEST(Walls, MirrorFloatsExactlyAndAStaggeredAxisAboutItsValueOnTheWall) {
+TEST(Walls, ReflectFloatsExactlyAndAStaggeredAxisAboutItsValueOnTheWall) {
   mpi::HaloPlan plan(MPI_COMM_SELF, {{3}, {2}}, {mpi::Neighbours{}});
   Array<float> cells = on_the_device<float>({9, 9, 0.1F, 0.2F, 0.3F, 9, 9});
   Array<double> faces = on_the_device<double>({9, 9, 1, 2, 3, 4, 9, 9});

@@ -57,10 +57,10 @@ class Boundary:
         """Leaves the ghosts unchanged, which is the default."""
     @staticmethod
     def even() -> Boundary:
-        """Fills each ghost with its mirror image inside the wall."""
+        """Fills each ghost with the value that it reflects across the wall."""
     @staticmethod
     def odd(about: float = 0.0) -> Boundary:
-        """Fills each ghost with `2 * about` minus its mirror image inside the wall."""
+        """Fills each ghost with `2 * about` minus the reflected value."""
     @staticmethod
     def nearest() -> Boundary:
         """Fills each ghost with the last value inside the wall."""

@@ -156,7 +156,7 @@ class FieldPacker {
     }
   }
 
-  /// Adds the copies that fill the ghosts beyond a wall. If a mirrored value is itself a ghost, it is read
+  /// Adds the copies that fill the ghosts beyond a wall. If a reflected value is itself a ghost, it is read
   /// from that ghost's source, so that both copies fit in one launch.
   void fill_wall(std::size_t patch, const WallFill& fill, std::span<const IndexBox> available) {
     const Addressing array = copier_.in_array(patch);
@@ -170,19 +170,19 @@ class FieldPacker {
       const IndexBox source = fill.source_of(part);
       for (const ValueSource& value_source : value_sources_) {
         const IndexBox read = value_source.box & source;
-        if (!read.empty()) add_mirror_copy(array, fill, fill.target_of(read) & part, value_source);
+        if (!read.empty()) add_reflected_copy(array, fill, fill.target_of(read) & part, value_source);
       }
       std::vector unchanged = {source};
       subtract(unchanged, available);
       for (const IndexBox& read : unchanged)
-        add_mirror_copy(array, fill, fill.target_of(read) & part, value_sources_.front());
+        add_reflected_copy(array, fill, fill.target_of(read) & part, value_sources_.front());
     }
   }
 
   /// Adds the copy that fills `written` from `value_source`. The copy reads forwards and may write backwards,
   /// since the end of its source determines which chunk of a message it needs.
-  void add_mirror_copy(const Addressing& array, const WallFill& fill, const IndexBox& written,
-                       const ValueSource& value_source) const {
+  void add_reflected_copy(const Addressing& array, const WallFill& fill, const IndexBox& written,
+                          const ValueSource& value_source) const {
     IndexBox steps;
     Point start = written.first;
     for (std::size_t axis = 0; axis < 3; ++axis) {

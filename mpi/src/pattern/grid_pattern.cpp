@@ -80,7 +80,7 @@ std::string GridPattern::signature(const Call& call, std::span<const FieldLayout
     if (call.operation != Operation::Forward) {
       require_all_owners_linked(grid_, fields[i], i);
     } else if (!grid_.patches.empty()) {  // All patches lie between the same walls.
-      check_mirror_image_count(grid_.patches.front().walls, depths_of(grid_, call), fields[i], i);
+      check_reflection_count(grid_.patches.front().walls, depths_of(grid_, call), fields[i], i);
     }
   }
   return signature;

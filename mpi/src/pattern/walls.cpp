@@ -91,7 +91,7 @@ struct WalledAxis {
   }
 
   /// Returns the run that starts at `first` and ends no later than `end`, by following its indices back to
-  /// their sources. In a thin domain a mirror image can lie beyond the other wall, and is then followed
+  /// their sources. In a thin domain a reflected cell can lie beyond the other wall, and is then followed
   /// further.
   Run trace(std::int64_t first, std::int64_t end) const {
     Run run = {first, end, first};
@@ -108,10 +108,10 @@ struct WalledAxis {
         break;
       }
       if (boundary.rule() == Rule::Odd) run.reflections.push_back(operand_of(boundary));
-      const bool mirrors = boundary.rule() != Rule::Nearest;
-      run.step = mirrors ? -run.step : 0;
+      const bool reflects = boundary.rule() != Rule::Nearest;
+      run.step = reflects ? -run.step : 0;
       const std::int64_t last_inside = *side == 0 ? wall : wall + stagger - 1;
-      run.source = mirrors ? (2 * wall) + stagger - 1 - run.source : last_inside;
+      run.source = reflects ? (2 * wall) + stagger - 1 - run.source : last_inside;
     }
     std::ranges::reverse(run.reflections);
     return run;
@@ -200,25 +200,25 @@ void check_boundaries(const FieldSpec& field, FieldName name, std::size_t axes,
   }
 }
 
-void check_mirror_image_count(const std::array<Walls, 3>& walls, const Point& depths,
-                              const FieldLayout& field, std::size_t position) {
-  constexpr std::size_t max_total_images = 65536;
-  const auto mirrors = [](const Boundary& side) {
+void check_reflection_count(const std::array<Walls, 3>& walls, const Point& depths, const FieldLayout& field,
+                            std::size_t position) {
+  constexpr std::size_t max_total_reflections = 65536;
+  const auto reflects = [](const Boundary& side) {
     return side.rule() == Rule::Even || side.rule() == Rule::Odd;
   };
-  std::size_t total_images = 1;
+  std::size_t total_reflections = 1;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const auto& [lower, upper] = walls[axis];
-    if (!lower || !upper || *lower == *upper || !std::ranges::all_of(field.boundaries[axis], mirrors))
+    if (!lower || !upper || *lower == *upper || !std::ranges::all_of(field.boundaries[axis], reflects))
       continue;
     const std::int64_t layers = depths[axis];
-    const auto images = static_cast<std::size_t>(1 + (2 * (layers / (*upper - *lower))));
-    total_images *= images;
-    if (images <= max_ghost_reach && total_images <= max_total_images) continue;
+    const auto reflections = static_cast<std::size_t>(1 + (2 * (layers / (*upper - *lower))));
+    total_reflections *= reflections;
+    if (reflections <= max_ghost_reach && total_reflections <= max_total_reflections) continue;
     throw Error(fmt::format(
         "twinmem: field {}: on axis {}, {} ghost layers lie beyond walls that are {} cell(s) apart, "
-        "and would hold too many mirror images; the limits are {} on an axis and {} in all",
-        position, axis, layers, *upper - *lower, max_ghost_reach, max_total_images));
+        "and would hold too many reflections of the domain; the limits are {} on an axis and {} in all",
+        position, axis, layers, *upper - *lower, max_ghost_reach, max_total_reflections));
   }
 }
 

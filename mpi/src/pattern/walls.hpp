@@ -16,10 +16,10 @@ namespace twinmem::mpi::detail {
 void check_boundaries(const FieldSpec& field, FieldName name, std::size_t axes,
                       const std::array<bool, 3>& periodic);
 
-/// Throws `Error` if the ghosts are so much deeper than the domain that listing the copies for its mirror
-/// images would take too long.
-void check_mirror_image_count(const std::array<Walls, 3>& walls, const Point& depths,
-                              const FieldLayout& field, std::size_t position);
+/// Throws `Error` if the ghosts are so much deeper than the domain that listing the copies for its
+/// reflections would take too long.
+void check_reflection_count(const std::array<Walls, 3>& walls, const Point& depths, const FieldLayout& field,
+                            std::size_t position);
 
 /// Returns true if any rule computes values (`odd` or `constant`), rather than only copying bytes.
 bool has_arithmetic_rule(const Boundaries& boundaries);

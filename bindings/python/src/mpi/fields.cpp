@@ -47,9 +47,9 @@ void bind_fields(nb::module_& module) {
   nb::class_<Boundary>(module, "Boundary",
                        "Says what a forward exchange writes into the ghosts beyond a wall.")
       .def_static("keep", &Boundary::keep, "Leaves the ghosts unchanged, which is the default.")
-      .def_static("even", &Boundary::even, "Fills each ghost with its mirror image.")
+      .def_static("even", &Boundary::even, "Fills each ghost with the reflected value.")
       .def_static("odd", &Boundary::odd, "about"_a = 0.0,
-                  "Fills each ghost with 2 * about minus its mirror image.")
+                  "Fills each ghost with 2 * about minus the reflected value.")
       .def_static("nearest", &Boundary::nearest, "Fills each ghost with the last value inside the wall.")
       .def_static("constant", &Boundary::constant, "value"_a, "Fills each ghost with the value.");
   nb::class_<Field>(module, "Field")

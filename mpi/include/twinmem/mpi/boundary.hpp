@@ -9,7 +9,7 @@
 namespace twinmem::mpi {
 
 /// Says what a forward exchange writes into the ghosts beyond a wall. On a staggered axis, values are
-/// mirrored about the value on the wall, which does not change. `odd` and `constant` treat each number of an
+/// reflected about the value on the wall, which does not change. `odd` and `constant` treat each number of an
 /// element alike. Both need `float`, `double` or integers of 32 or 64 bits that can hold their value, and
 /// `odd` needs a signed type.
 class Boundary {
@@ -22,9 +22,9 @@ class Boundary {
 
   /// Leaves the ghosts unchanged, which is the default.
   static constexpr Boundary keep() { return {}; }
-  /// Fills each ghost with its mirror image inside the wall.
+  /// Fills each ghost with the value that it reflects across the wall.
   static constexpr Boundary even() { return {Rule::Even, 0}; }
-  /// Fills each ghost with `2 * about` minus its mirror image inside the wall.
+  /// Fills each ghost with `2 * about` minus the reflected value.
   static constexpr Boundary odd(double about = 0) { return {Rule::Odd, about}; }
   /// Fills each ghost with the last value inside the wall.
   static constexpr Boundary nearest() { return {Rule::Nearest, 0}; }
