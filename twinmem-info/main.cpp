@@ -17,7 +17,7 @@ constexpr const char* usage = R"(Usage: [mpirun ...] twinmem-info [--measure] [-
 
 Tells what twinmem finds here. Start it as you would your program.
 
-  --measure  also time the link and a halo on each transport, and check every ghost
+  --measure  also time host-device copies and a halo on each transport, and check every ghost
   --json     print JSON, which is what a bug report should attach
   --no-mpi   look at this process alone, where MPI cannot start
 

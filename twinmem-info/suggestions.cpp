@@ -42,7 +42,7 @@ void suggest_for_nodes(const std::vector<Process>& ranks, Lines& lines) {
                       processes.size(), 50.0 / static_cast<double>(processes.size())));
     }
     if (devices.size() < processes.size())
-      lines.insert("Ranks share a GPU, and pay for each turn on it. Start one rank for each GPU.");
+      lines.insert("Ranks share a GPU, which CUDA time-slices between them. Start one rank for each GPU.");
   }
 }
 

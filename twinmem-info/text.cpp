@@ -20,7 +20,7 @@ std::string text_of(const Build& build) {
 std::string text_of(const Mpi& mpi) {
   if (mpi.library.empty()) return "";
   return fmt::format("\n{}\n  thread level {}\n  GPU support  {}\n", mpi.library, mpi.thread_level,
-                     mpi.gpu_aware ? "yes" : "not used, and not needed: " + mpi.gpu_support);
+                     mpi.gpu_aware ? "yes" : "not used (twinmem works without it): " + mpi.gpu_support);
 }
 
 std::string text_of(std::size_t rank, const Process& process) {

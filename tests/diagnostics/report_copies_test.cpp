@@ -73,7 +73,7 @@ TEST_F(ReportedCopies, EachFormOfCopyIsCountedAtItsLine) {
     for (const int blocking : {5, 6, 8}) EXPECT_EQ(transfer_at(first + blocking).timed.copies, 3U);
     EXPECT_EQ(transfer_at(first).timed.copies, 0U);
     EXPECT_TRUE(
-        mentions(to_table(report()), {"down, in a graph", "up, batch", "up, pageable", "The link took"}));
+        mentions(to_table(report()), {"down, in a graph", "up, batch", "up, pageable", "Peak speed:"}));
   });
 }
 

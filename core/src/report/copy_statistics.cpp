@@ -25,7 +25,7 @@ struct Streak {
 };
 thread_local Streak streak;
 
-constexpr std::string_view no_link = " The link was not measured, so no saving is given.";
+constexpr std::string_view no_link = " The peak copy speed was not measured, so no saving is given.";
 
 /// Timing a copy costs several microseconds, so only a row's first copies, large ones, and one in 32 of the
 /// rest are timed.
@@ -54,7 +54,7 @@ Finding pageable_copies(const CopyRow& row, const std::optional<LinkReport>& lin
   const double pinned =
       (static_cast<double>(bytes) / speed) + (static_cast<double>(copies) * link->latency_seconds);
   finding.saved_seconds = std::max(0.0, seconds - pinned);
-  finding.evidence += fmt::format(" Pinned copies would take {} at the link's measured {}.",
+  finding.evidence += fmt::format(" Pinned copies would take {} at the measured peak of {}.",
                                   format_seconds(pinned), format_speed(speed));
   return finding;
 }
@@ -81,8 +81,8 @@ Finding small_copies(const CopyRow& row, const std::optional<LinkReport>& link) 
   const double joined = (seconds * ratio(row.figures.streaks, copies)) + (static_cast<double>(bytes) / speed);
   finding.saved_seconds = std::max(0.0, seconds - joined);
   finding.evidence += fmt::format(
-      " One such call for each run, and the bytes at the link's measured {}, would take {}. twinmem does not "
-      "see kernels, so that assumes none between the copies of a run.",
+      " One such call for each run, and the bytes at the measured peak of {}, would take {}. twinmem does "
+      "not see kernels, so that assumes none between the copies of a run.",
       format_speed(speed), format_seconds(joined));
   return finding;
 }

@@ -106,13 +106,13 @@ std::string transfer_table(const Report& report) {
   constexpr std::size_t shown = 40;
   if (report.transfers.empty()) return "";
   std::vector<Row> rows = {
-      {"Copied by", "Label", "Direction", "Copies", "Bytes", "Timed", "Speed", "Of the link"}};
+      {"Copied by", "Label", "Direction", "Copies", "Bytes", "Timed", "Speed", "Of peak"}};
   for (const TransferReport& row : first_of(report.transfers, shown))
     rows.push_back(transfer_row(row, report.link));
   std::string text = "\n" + in_columns(rows, 3) + note_of_rest(report.transfers.size(), shown);
   if (!report.link) return text;
   return text +
-         fmt::format("The link took pinned copies of {} up at {} and down at {}, with a latency of {}.\n",
+         fmt::format("Peak speed: pinned copies of {} went up at {} and down at {}, with a latency of {}.\n",
                      format_bytes(report.link->bytes), format_speed(report.link->to_device_bytes_per_second),
                      format_speed(report.link->to_host_bytes_per_second),
                      format_seconds(report.link->latency_seconds));
@@ -174,7 +174,7 @@ std::string to_table(const Report& report) {
   if (!report.pools.empty()) text.append("\n").append(in_columns(rows));
 
   rows = {
-      {"Staged for", "Copies up", "Bytes up", "Copies down", "Bytes down", "On the device", "Bytes there"}};
+      {"Staged for", "Copies up", "Bytes up", "Copies down", "Bytes down", "Device copies", "Device bytes"}};
   for (const StagingReport& staged : report.staged)
     rows.push_back(with_copies({staged.call}, staged.to_device, staged.to_host, staged.on_device));
   if (!report.staged.empty()) text.append("\n").append(in_columns(rows, 1));

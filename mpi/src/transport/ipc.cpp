@@ -139,7 +139,7 @@ class OutboxConnection final : public Connection {
 
 constexpr std::string_view advice_on_failure =
     "IPC could not be set up; under Slurm, let each rank see all of its node's GPUs, with --gpus-per-node "
-    "in place of --gpus-per-task, or with --gres-flags=allow-task-sharing";
+    "in place of --gpus-per-task, or with srun --gres-flags=allow-task-sharing";
 
 class IpcTransport final : public Transport {
  public:

@@ -29,8 +29,8 @@ function transferRows(records, key) {
 
 function linkText(records) {
   const [up, down] = ["to_device", "to_host"].map((direction) => linkSpeed(records, direction));
-  if (up === 0) return "The link's speed was not measured in this run.";
-  return `The link carried pinned memory at ${speedText(up)} to the device and ${speedText(down)} to the host in this run.`;
+  if (up === 0) return "The peak copy speed was not measured in this run.";
+  return `Large pinned copies peaked at ${speedText(up)} to the device and ${speedText(down)} to the host in this run.`;
 }
 
 function stagedCopies(records) {
@@ -50,7 +50,7 @@ function transfersSection(records) {
   if (rows.length === 0) return [element("p.answer", "twinmem saw no copy outside halos and messages."), stagedCopies(records)];
   const [first] = transferRows(records, (row) => [row.site, row.direction]);
   const howText = (row) => [directionNames[row.direction], row.pageable && "pageable", formNames[row.form]].filter(Boolean).join(", ");
-  const beside = first.link > 0 ? `, which is ${shareText(first.speed, first.link)} of the link's speed` : "";
+  const beside = first.link > 0 ? `, which is ${shareText(first.speed, first.link)} of the peak speed` : "";
   return [
     element("p.answer",
       siteElement(first.site), " moved the most: ", element("b", bytesText(first.bytes)), ` ${directionNames[first.direction]}`,
@@ -62,7 +62,7 @@ function transfersSection(records) {
       ["Copies", (row) => countText(row.copies), "figure"],
       ["Moved", (row) => bytesText(row.bytes), "figure"],
       ["Speed", (row) => (row.speed > 0 ? speedText(row.speed) : "not timed"), "figure"],
-      ["Of the link's", (row) => (row.speed > 0 ? shareText(row.speed, row.link) : "–"), "figure"],
+      ["Of peak", (row) => (row.speed > 0 ? shareText(row.speed, row.link) : "–"), "figure"],
     ], rows, 6),
     element("p.note", linkText(records), records.length > 1 ? " Copies and bytes are summed over the ranks, and a speed is that of one rank." : null),
     stagedCopies(records),
