@@ -7,39 +7,39 @@ module twinmem_arrays
   private
   public :: twinmem_allocate, twinmem_deallocate, twinmem_resize, twinmem_adopt, twinmem_release
 
-  !> Allocates an uninitialised pointer array, or bytes for a `c_ptr`. It may block for released memory instead of
-  !! growing a pool. The forms are `twinmem_allocate(array, lower, upper, ...)` and `twinmem_allocate(address, bytes,
-  !! ...)`, and all further arguments are optional.
-  !! \param array is a pointer of rank 1 to 7, which the call associates. It is real or complex of 4 or 8 bytes a part,
-  !!   integer of 1, 4 or 8 bytes, or logical of 4 or 8 bytes.
+  !> Allocates an uninitialised pointer array and, by default, its mirror. The second form allocates a number of bytes.
+  !! The call may wait until it can reuse released memory, instead of growing a pool.
+  !! \param array is a pointer of rank 1 to 7, which the call associates. It is real of 4 or 8 bytes, complex of two
+  !!   such reals, integer of 1, 4 or 8 bytes, or logical of 4 or 8 bytes.
   !! \param lower,upper hold the bounds of each dimension.
-  !! \param address receives the address of memory for any other type.
+  !! \param address receives the address of the memory. Use this form for any other type.
   !! \param bytes is the size of that memory.
-  !! \param kind is one of the constants such as TWINMEM_KIND_DEVICE, and by default the setting.
+  !! \param kind is one of the constants such as TWINMEM_KIND_DEVICE. The default is the setting TWINMEM_KIND.
   !! \param label names the block in errors and in the report.
-  !! \param stream is the stream that the block is ready for. With no stream, it is ready for any.
+  !! \param stream is the stream on which you will first use the block. With no stream, any stream may use the block at
+  !!   once.
   !! \param mirror says when the block holds device memory, and is by default TWINMEM_MIRROR_EAGER.
   !! \param alignment is a power of two in bytes, and by default 256.
   !! \param device is the device's number, and by default the current device.
   !! \param pool is the pool that the memory comes from, and by default the shared pools.
-  !! \param scope is a scope that is to own the block.
-  !! \param group is a group whose pages are to hold the array. The group then decides every option except `alignment`.
+  !! \param scope is the scope that will own the block.
+  !! \param group is the group whose pages will hold the array. The group then decides every option except `alignment`.
   !! \param present_for is TWINMEM_OPENACC or TWINMEM_OPENMP, to map the block as twinmem_make_present does.
-  !! \param stat,errmsg report TWINMEM_OUT_OF_MEMORY if trimming and eviction cannot make room, or TWINMEM_ERROR for
-  !!   options that do not go together.
+  !! \param stat,errmsg report TWINMEM_OUT_OF_MEMORY if trimming and eviction cannot make room, or TWINMEM_ERROR if the
+  !!   options conflict.
   !! \public
   interface twinmem_allocate
     module procedure allocate_address
     include 'allocate_names.inc'
   end interface
 
-  !> Releases what twinmem_allocate gave, and nullifies the pointer. It does not wait for the block's last use. A
+  !> Releases memory from twinmem_allocate, and nullifies the pointer. It does not wait for the block's last use. A
   !! pointer that is already null is ignored.
   !! \param array,address is the whole pointer array, or the `c_ptr`.
   !! \param stream is the stream of the block's last use. With no stream, that use may be on any stream.
   !! \param scope,group is the scope or the group that the memory was allocated in, if any.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the pointer is the start of a live block, or of one that
-  !!   the scope or the group owns.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the pointer is the start of a live block. If you pass a
+  !!   scope or a group, it must own that block.
   !! \public
   interface twinmem_deallocate
     module procedure deallocate_address
@@ -48,7 +48,7 @@ module twinmem_arrays
 
   !> Gives a pointer array's last dimension a new upper bound, and keeps the values on both sides. It blocks until the
   !! device is idle. If it fails, the old array is intact.
-  !! \param array is a whole array from twinmem_allocate, which is associated with the new memory.
+  !! \param array is a whole array from twinmem_allocate. The call associates the pointer with the new memory.
   !! \param upper is the new upper bound of the last dimension.
   !! \param stat,errmsg report TWINMEM_OUT_OF_MEMORY if there is no room, or TWINMEM_ERROR if the array is empty, is not
   !!   associated, or is only a part of its block.
@@ -58,24 +58,24 @@ module twinmem_arrays
   end interface
 
   !> Gives an array that you own a mirror, and copies nothing. Call twinmem_release before the array is deallocated or
-  !! reallocated. The call may block for released memory instead of growing a pool. The forms are `twinmem_adopt(array,
-  !! ...)` and `twinmem_adopt(first, bytes, ...)`, and all further arguments are optional.
+  !! reallocated. The call may wait until it can reuse released memory, instead of growing a pool.
   !! \param array is an allocatable array that has the `target` attribute, of a type and rank that twinmem_allocate
   !!   takes.
-  !! \param first,bytes are the `c_loc` and the size of any other array. Such an array is not taken directly, because
+  !! \param first,bytes are the `c_loc` and the size of any other array. You cannot pass such an array itself, because
   !!   the compiler could pass a temporary copy.
-  !! \param kind is TWINMEM_KIND_HOST_PINNED or TWINMEM_KIND_MAPPED to pin the array in place. By default it stays as it
-  !!   is.
+  !! \param kind is TWINMEM_KIND_HOST_PINNED or TWINMEM_KIND_MAPPED to pin the array in place. By default the call does
+  !!   not pin the array.
   !! \param label names the block in errors and in the report.
-  !! \param stream is the stream that the block is ready for. With no stream, it is ready for any.
+  !! \param stream is the stream on which you will first use the block. With no stream, any stream may use the block at
+  !!   once.
   !! \param mirror says when the block holds device memory, and is by default TWINMEM_MIRROR_EAGER.
   !! \param alignment is the mirror's alignment, a power of two in bytes, and by default 256.
   !! \param device is the device's number, and by default the current device.
   !! \param pool is the pool that the mirror comes from, and by default the shared pools.
-  !! \param pair is the address of a device array of your own, which then serves as the mirror.
+  !! \param pair is the address of a device array of your own, which becomes the mirror.
   !! \param present_for is TWINMEM_OPENACC or TWINMEM_OPENMP, to map the block as twinmem_make_present does.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the memory overlaps a block, TWINMEM_OUT_OF_MEMORY if there is
-  !!   no room for the mirror, or TWINMEM_ERROR if the options name a scope.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the memory overlaps a block, or TWINMEM_OUT_OF_MEMORY if there
+  !!   is no room for the mirror.
   !! \public
   interface twinmem_adopt
     module procedure adopt_address

@@ -24,7 +24,7 @@ module twinmem_constants
   !! Says what memory a block has on each side.
   !! @{
 
-  !> Uses the setting, which by default is pinned memory.
+  !> Uses the setting TWINMEM_KIND, which by default is pinned memory.
   integer(c_int), parameter :: TWINMEM_KIND_DEFAULT = 0
   !> Uses pageable host memory, with a mirror on the device.
   integer(c_int), parameter :: TWINMEM_KIND_HOST_ALIGNED = 1
@@ -160,7 +160,7 @@ module twinmem_constants
   !> @}
 
   !> \name twinmem_component_axis
-  !! Says where a field's components lie in memory.
+  !! Says where a field's components are in memory.
   !! @{
 
   !> Components are the fastest axis, as in an array of structures.
@@ -175,9 +175,9 @@ module twinmem_constants
 
   !> Leaves the ghosts unchanged.
   integer(c_int), parameter :: TWINMEM_KEEP = 0
-  !> Fills each ghost with its mirror image inside the wall.
+  !> Fills each ghost with the value that it reflects across the wall.
   integer(c_int), parameter :: TWINMEM_EVEN = 1
-  !> Fills each ghost with twice the boundary's value, minus its mirror image.
+  !> Fills each ghost with twice the boundary's value, minus the reflected value.
   integer(c_int), parameter :: TWINMEM_ODD = 2
   !> Fills each ghost with the last value inside the wall.
   integer(c_int), parameter :: TWINMEM_NEAREST = 3
@@ -220,7 +220,7 @@ module twinmem_constants
   !! Says how device data travels between ranks.
   !! @{
 
-  !> Uses the setting, which by default is automatic.
+  !> Uses the setting TWINMEM_TRANSPORT, which by default is automatic.
   integer(c_int), parameter :: TWINMEM_TRANSPORT_DEFAULT = 0
   !> Uses the fastest transport that works for each peer.
   integer(c_int), parameter :: TWINMEM_TRANSPORT_AUTO = 1
@@ -236,8 +236,8 @@ module twinmem_constants
 
   ! END GENERATED
 
-  !> Takes the place of a side, and selects the array's own address, wherever that is. Pass only a variable or a
-  !! section, because twinmem cannot tell if the compiler has passed a temporary copy.
+  !> Is passed in place of a side, and selects the array's own address, on the host or the device. Pass only a variable
+  !! or a section, because twinmem cannot tell if the compiler has passed a temporary copy.
   integer(c_int), parameter :: TWINMEM_IN_PLACE = TWINMEM_DEVICE + 1
 
 end module

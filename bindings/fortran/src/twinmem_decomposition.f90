@@ -25,13 +25,14 @@ module twinmem_decomposition
 
 contains
 
-  !> Chooses the number of ranks along each axis of a domain, so that the fewest ranks are empty, and then so that the
-  !! largest patch with its ghosts is smallest. Give the result to `MPI_Cart_create` for twinmem_halo_plan_create. The
-  !! call sends no message.
+  !> Chooses the number of ranks along each axis of a domain. The choice leaves the fewest ranks without cells. Among
+  !! such choices, it minimises the size of the largest patch, including its ghosts. Give the result to
+  !! `MPI_Cart_create` for twinmem_halo_plan_create. The call sends no message.
   !! \param count is the number of ranks in all.
   !! \param cells counts the cells of the whole domain, on each of 1 to 3 axes.
-  !! \param ranks receives the ranks along each axis.
-  !! \param fixed holds the ranks along each axis, with zero where twinmem is to choose. By default it chooses all.
+  !! \param ranks receives the number of ranks along each axis.
+  !! \param fixed holds the number of ranks along each axis, or zero to let twinmem choose. By default twinmem chooses
+  !!   for every axis.
   !! \param ghost counts the ghost layers around each patch, for each axis. By default there are none.
   !! \param stat,errmsg report TWINMEM_ERROR if the domain is invalid, or if `count` ranks cannot be arranged as asked.
   subroutine twinmem_arrange_ranks(count, cells, ranks, fixed, ghost, stat, errmsg)
@@ -45,11 +46,13 @@ contains
   !> Finds this rank's share of a domain. The ranks are arranged as by twinmem_arrange_ranks, and placed as
   !! `MPI_Cart_create` places them without reordering. Along an axis, the shares differ by at most one cell. The call
   !! sends no message, so give every rank the same arguments.
-  !! \param comm holds the ranks that share the domain, and is an integer or a `type(MPI_Comm)`.
+  !! \param comm is the communicator of the ranks that share the domain.
   !! \param cells counts the cells of the whole domain, on each of 1 to 3 axes.
   !! \param lower receives the first cell of the share on each axis, counted from 1.
-  !! \param upper receives the last cell on each axis. If the share is empty along an axis, that is one below `lower`.
-  !! \param fixed holds the ranks along each axis, with zero where twinmem is to choose. By default it chooses all.
+  !! \param upper receives the last cell on each axis. If the share is empty along an axis, `upper` is `lower - 1` on
+  !!   that axis.
+  !! \param fixed holds the number of ranks along each axis, or zero to let twinmem choose. By default twinmem chooses
+  !!   for every axis.
   !! \param ghost counts the ghost layers around each patch, for each axis. By default there are none.
   !! \param stat,errmsg report TWINMEM_ERROR if the domain is invalid, or if the ranks cannot be arranged as asked.
   subroutine twinmem_decompose(comm, cells, lower, upper, fixed, ghost, stat, errmsg)

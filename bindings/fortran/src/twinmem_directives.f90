@@ -26,7 +26,8 @@ contains
   !! \param array is a contiguous array or an element in the block, or its address as a `c_ptr`.
   !! \param directives is TWINMEM_OPENACC or TWINMEM_OPENMP.
   !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the block has two sides. The status is TWINMEM_ERROR if
-  !!   the program has no such runtime, if regions run where the mirror is not, or if the array is mapped elsewhere.
+  !!   the program has no such runtime, if regions do not run on the mirror's device, or if the array is already mapped
+  !!   to other memory.
   subroutine twinmem_make_present(array, directives, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: directives(..)
@@ -40,7 +41,7 @@ contains
 
   !> Finds the CUDA stream that an OpenACC queue uses on the calling thread's device. It does not wait for device work.
   !! \param queue is the argument of an `async` clause, or `acc_async_noval` for a bare `async`.
-  !! \param stream receives the stream. It receives no stream for `acc_async_sync`, and if regions run on the host.
+  !! \param stream receives the stream. It receives `c_null_ptr` for `acc_async_sync`, and if regions run on the host.
   !! \param stat,errmsg report TWINMEM_ERROR for any other negative queue, or if the program has no OpenACC runtime.
   subroutine twinmem_openacc_stream(queue, stream, stat, errmsg)
     type(*), intent(in) :: queue(..)

@@ -8,7 +8,7 @@ module twinmem_fields
   !> Holds the boundary condition at one wall, which is an end of an axis that is not periodic.
   type, bind(c), public :: twinmem_boundary
     integer(c_int) :: rule = TWINMEM_KEEP  !< Says what is written into the ghosts.
-    real(c_double) :: value = 0  !< Holds the constant, or the value that TWINMEM_ODD mirrors about.
+    real(c_double) :: value = 0  !< Holds the constant, or the value that TWINMEM_ODD reflects about.
   end type
 
   !> Describes an array for an exchange, a message or a migration. The function of the same name makes one.

@@ -58,19 +58,21 @@ module twinmem_halos
 
 contains
 
-  !> Exchanges the ghosts of some fields, and fills those beyond walls as the fields' boundaries say. The call is
-  !! collective. It blocks for earlier work on the stream and for the peers, and then queues the unpacking. With no
-  !! stream, it is complete on return.
+  !> Exchanges the ghosts of some fields, and applies the fields' boundary conditions at walls. The call is collective.
+  !! It blocks until earlier work on the stream has finished and the peers' data has arrived, and then queues the
+  !! unpacking. With no stream, it is complete on return.
   !! \param plan is a plan of any kind.
-  !! \param fields is one field or a list of fields, in the same order on every rank. For a plan on patches,
-  !!   `fields(patch, field)` has a column for each field.
+  !! \param fields is one field or a list of fields, in the same order on every rank. With a plan on patches, pass a
+  !!   two-dimensional array `fields(patch, field)`, unless this rank has exactly one patch.
   !! \param depth is the number of ghost layers to exchange, and by default all. A plan on a mesh takes no depth.
-  !! \param stream has the work that the exchange follows. With no stream, the exchange follows all device work.
+  !! \param stream is the stream whose earlier work the exchange waits for. With no stream, the exchange waits for all
+  !!   device work.
   !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
   !! \param stat,errmsg report TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything is sent. The
-  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth, operation or axes.
-  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false has a depth of
-  !!   zero, as suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
+  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has passed different types, depth, operation or
+  !!   axes.
+  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false is not
+  !!   exchanged, which suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
   subroutine twinmem_halo_exchange(plan, fields, depth, stream, operation, stat, errmsg, axes)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -82,18 +84,21 @@ contains
 
   !> Packs and sends some fields, so that other work can run until twinmem_halo_end. Until then, do not touch the values
   !! that the exchange receives into. The call is collective, and may block for earlier work on the stream. The first
-  !! call with given types, depth and operation also waits to compare them with the peers'.
+  !! call with each combination of types, depth and operation also waits for the peers, to check that they pass the
+  !! same.
   !! \param plan is a plan of any kind.
-  !! \param fields is one field or a list of fields, in the same order on every rank. For a plan on patches,
-  !!   `fields(patch, field)` has a column for each field.
+  !! \param fields is one field or a list of fields, in the same order on every rank. With a plan on patches, pass a
+  !!   two-dimensional array `fields(patch, field)`, unless this rank has exactly one patch.
   !! \param exchange receives the exchange in flight.
   !! \param depth is the number of ghost layers to exchange, and by default all. A plan on a mesh takes no depth.
-  !! \param stream has the work that the exchange follows. With no stream, the exchange follows all device work.
+  !! \param stream is the stream whose earlier work the exchange waits for. With no stream, the exchange waits for all
+  !!   device work.
   !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
   !! \param stat,errmsg report TWINMEM_ERROR or TWINMEM_INVALID_POINTER for a bad field, before anything is sent. The
-  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has other types, depth, operation or axes.
-  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false has a depth of
-  !!   zero, as suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
+  !!   status is TWINMEM_ERROR if a peer has failed, has timed out, or has passed different types, depth, operation or
+  !!   axes.
+  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false is not
+  !!   exchanged, which suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
   subroutine twinmem_halo_begin(plan, fields, exchange, depth, stream, operation, stat, errmsg, axes)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -131,18 +136,18 @@ contains
     call set_stat(c_end(exchange%handle), stat, errmsg)
   end subroutine
 
-  !> Sets up an exchange of fields at fixed addresses, whose rounds then only put work on a stream. The call is
-  !! collective, and blocks.
+  !> Sets up an exchange of fields at fixed addresses. Each run of this bound exchange, called a round, then only puts
+  !! work on a stream. The call is collective, and blocks.
   !! \param plan is a plan of any kind, which must outlive the bound exchange's last round.
-  !! \param fields is one field or a list of fields, in the same order on every rank. For a plan on patches,
-  !!   `fields(patch, field)` has a column for each field.
+  !! \param fields is one field or a list of fields, in the same order on every rank. With a plan on patches, pass a
+  !!   two-dimensional array `fields(patch, field)`, unless this rank has exactly one patch.
   !! \param bound receives the bound exchange.
   !! \param depth is the number of ghost layers to exchange, and by default all. A plan on a mesh takes no depth.
   !! \param operation is one of the constants such as TWINMEM_REVERSE_SUM, and by default TWINMEM_FORWARD.
   !! \param stat,errmsg report a failure on every rank, with the plan unchanged, if any rank has a bad field or if the
-  !!   ranks differ.
-  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false has a depth of
-  !!   zero, as suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
+  !!   ranks' arguments do not match.
+  !! \param axes has a logical for each axis of the plan, and is given by keyword. An axis that is false is not
+  !!   exchanged, which suits one sweep of a dimensionally split scheme. By default all axes are exchanged.
   subroutine twinmem_halo_bind(plan, fields, bound, depth, operation, stat, errmsg, axes)
     type(twinmem_halo_plan), intent(in) :: plan
     type(twinmem_field), intent(in) :: fields(..)
@@ -152,16 +157,17 @@ contains
     call set_stat(c_exchange(plan, fields, depth, c_null_ptr, operation, axes, bound=bound%handle), stat, errmsg)
   end subroutine
 
-  !> Sets up an allreduce in place, whose rounds then only put work on a stream. For a given number of ranks, every rank
-  !! gets the same bits in every run. The call is collective, and blocks.
-  !! \param comm holds the ranks to reduce over, and is an integer or a `type(MPI_Comm)`.
-  !! \param values is a twinmem_field of a scalar or a contiguous array. It is real, complex or integer, of 4 or 8 bytes
-  !!   a part.
+  !> Sets up an in-place allreduce as a bound exchange. Each round then only puts work on a stream. For a given number
+  !! of ranks, every rank gets the same bits in every run. The call is collective, and blocks.
+  !! \param comm is the communicator to reduce over.
+  !! \param values is a twinmem_field of a scalar or a contiguous array. Its elements are integers or reals of 4 or 8
+  !!   bytes, or complex numbers of two such reals.
   !! \param reduce is TWINMEM_SUM, TWINMEM_MIN or TWINMEM_MAX. Complex numbers have only a sum.
   !! \param bound receives the bound exchange.
-  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
-  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default it
-  !!   waits for ever.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED. The default is the setting
+  !!   TWINMEM_TRANSPORT.
+  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default
+  !!   there is no limit.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if the ranks differ in the type, the count or the reduction,
   !!   or if the type does not support the reduction.
   subroutine twinmem_bind_allreduce(comm, values, reduce, bound, transport, timeout, stat, errmsg)
@@ -187,8 +193,8 @@ contains
   !> Starts a round, which packs and sends. Until the round has finished, do not touch the values that it receives into.
   !! With a stream, the call normally only queues work.
   !! \param bound is the bound exchange.
-  !! \param stream has the work that the packing follows. With no stream, the packing follows all device work, and the
-  !!   call blocks.
+  !! \param stream is the stream that packs, after its earlier work. With no stream, packing waits for all device work,
+  !!   and the call blocks.
   !! \param stat,errmsg report TWINMEM_ERROR if a round has already started, or any failure that twinmem_bound_check
   !!   reports.
   subroutine twinmem_bound_start(bound, stream, stat, errmsg)

@@ -11,7 +11,7 @@ module twinmem_lookups
     type(c_ptr) :: host = c_null_ptr  !< Points to the first byte on the host, or is null if there is no host side.
     type(c_ptr) :: device = c_null_ptr  !< Points to the first byte on the device, or is null if there is none now.
     integer(c_size_t) :: bytes = 0  !< Holds the size that was requested.
-    integer(c_int) :: kind = TWINMEM_KIND_DEFAULT  !< Holds the kind after any fallback.
+    integer(c_int) :: kind = TWINMEM_KIND_DEFAULT  !< Holds the actual kind, which can differ from the request.
     integer(c_int) :: device_id = 0  !< Holds the number of the block's device.
   end type
 
@@ -102,8 +102,8 @@ contains
   !! \param array is a contiguous array, section or element of any type.
   !! \param side is the side to test.
   !! \param current is set to true if no byte is stale on that side.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block. The status is TWINMEM_ERROR if
-  !!   the array has gaps.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block. The status is TWINMEM_ERROR if
+  !!   the array is not contiguous.
   subroutine twinmem_is_current(array, side, current, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)

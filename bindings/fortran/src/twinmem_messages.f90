@@ -42,16 +42,15 @@ contains
   !> Starts a send from the host or the device. The data travels as one ordinary message, so the receiver may use plain
   !! MPI. The call blocks for earlier work on the stream, but not for the receiver.
   !! \param buffer is a twinmem_field of a scalar or a contiguous array, all of which is sent.
-  !! \param datatype is the MPI datatype, as an integer or a `type(MPI_Datatype)`. It must be contiguous for device
-  !!   memory.
+  !! \param datatype is the MPI datatype. It may be a derived datatype, on either side.
   !! \param to is the receiver's rank.
   !! \param tag is the message's tag.
-  !! \param comm is the communicator, as an integer or a `type(MPI_Comm)`.
+  !! \param comm is the communicator.
   !! \param request receives the new request.
-  !! \param stream has the work that the send follows, and must outlive the request. With no stream, the send follows
-  !!   all device work.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it has gaps,
-  !!   if it is not a whole number of the datatype, or if MPI fails.
+  !! \param stream is the stream whose earlier work the send waits for. It must outlive the request. With no stream, the
+  !!   send waits for all device work.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it is not
+  !!   contiguous, if its size is not a multiple of the datatype's extent, or if MPI fails.
   subroutine twinmem_isend(buffer, datatype, to, tag, comm, request, stream, stat, errmsg)
     type(twinmem_field), intent(in) :: buffer
     type(*), intent(in) :: datatype(..), to(..), tag(..), comm(..)
@@ -62,19 +61,19 @@ contains
         request%handle), stat, errmsg)
   end subroutine
 
-  !> Starts a receive into host or device memory, and does not wait for the message. Do not touch the buffer until the
-  !! request is complete, and the stream has passed the upload that its completion queues.
+  !> Starts a receive into host or device memory, and does not wait for the message. For device memory, completing the
+  !! request queues an upload on the stream. Do not touch the buffer until the request is complete and that upload has
+  !! finished.
   !! \param buffer is a twinmem_field of a scalar or a contiguous array, whose size limits the message.
-  !! \param datatype is the MPI datatype, as an integer or a `type(MPI_Datatype)`. It must be contiguous for device
-  !!   memory.
+  !! \param datatype is the MPI datatype. It may be a derived datatype, on either side.
   !! \param from is the sender's rank, or MPI_ANY_SOURCE.
   !! \param tag is the message's tag, or MPI_ANY_TAG.
-  !! \param comm is the communicator, as an integer or a `type(MPI_Comm)`.
+  !! \param comm is the communicator.
   !! \param request receives the new request.
   !! \param stream is the stream that the upload runs on, and must outlive the request. With no stream, the upload is
   !!   complete when the request is.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it has gaps,
-  !!   if it is not a whole number of the datatype, or if MPI fails.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it is not
+  !!   contiguous, if its size is not a multiple of the datatype's extent, or if MPI fails.
   subroutine twinmem_irecv(buffer, datatype, from, tag, comm, request, stream, stat, errmsg)
     type(twinmem_field), intent(in) :: buffer
     type(*), intent(in) :: datatype(..), from(..), tag(..), comm(..)

@@ -16,8 +16,8 @@ module twinmem_moving
     integer(c_size_t) :: bytes = 0  ! The size is negative if the array was refused.
   end type
 
-  !> Makes one range of a batch. It does not block. The call that uses the batch checks the range, and reports any
-  !! error.
+  !> Describes an array for twinmem_to_device_batch or twinmem_to_host_batch. It does not block. The batch call checks
+  !! the array, and reports any error.
   !! \param array is a contiguous array, section or element of any type.
   !! \return A range that refers to the array, and does not own it.
   interface twinmem_region
@@ -26,7 +26,7 @@ module twinmem_moving
 
   !> Represents an open tracked access, which covers the work that is put on its stream until twinmem_end_access.
   type, bind(c), public :: twinmem_device_access
-    type(c_ptr) :: data = c_null_ptr  !< Points to the array on the device, for this access's work alone.
+    type(c_ptr) :: data = c_null_ptr  !< Points to the array on the device, for use only until the access ends.
     type(c_ptr), private :: handle = c_null_ptr
   end type
 
@@ -90,9 +90,9 @@ module twinmem_moving
       integer(c_int), value :: advice
       type(*), intent(in), optional :: device(..)
     end function
-    !> Ends a tracked access on the device. Later accesses that conflict with it wait for the work that is on its stream
-    !! so far. The call does not block, and cannot fail.
-    !! \param opened comes from twinmem_on_device. It is cleared, so ending it again does nothing.
+    !> Ends a tracked access on the device. Later accesses that conflict with this access wait for the work that is
+    !! queued on its stream so far. The call does not block, and cannot fail.
+    !! \param opened comes from twinmem_on_device. The call clears it, so a second call does nothing.
     !! \public
     subroutine twinmem_end_access(opened) bind(c)
       import
@@ -103,12 +103,13 @@ module twinmem_moving
 contains
 
   !> Copies exactly the elements of an array from the host to its mirror, whether they have changed or not. Do not touch
-  !! them until the stream has passed the copy. With a stream, the call may block only for pageable memory.
+  !! the elements until the copy has finished. With a stream, the call does not block unless the host memory is
+  !! pageable.
   !! \param array is any array, section or element, of any type.
   !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has both sides. The
-  !!   compiler's temporary copy of an expression does not.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block that has both sides. An expression
+  !!   is refused, because the compiler passes a temporary copy.
   subroutine twinmem_to_device(array, stream, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(c_ptr), intent(in), optional :: stream
@@ -117,11 +118,11 @@ contains
   end subroutine
 
   !> Copies exactly the elements of an array from its mirror to the host, whether they have changed or not. Wait for the
-  !! stream before you read them. With a stream, the call may block only for pageable memory.
+  !! stream before you read them. With a stream, the call does not block unless the host memory is pageable.
   !! \param array is any array, section or element, of any type.
   !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has both sides.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block that has both sides.
   subroutine twinmem_to_host(array, stream, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(c_ptr), intent(in), optional :: stream
@@ -129,14 +130,14 @@ contains
     call set_stat(c_sync(TWINMEM_HOST, describe_array(array), stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> Copies only those elements of an array that are stale on one side. With a stream, the call may block only for
-  !! pageable memory.
+  !> Copies only those elements of an array that are stale on one side. With a stream, the call does not block unless
+  !! the host memory is pageable.
   !! \param array is a contiguous array, section or element of any type.
   !! \param to is the side to bring up to date.
   !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has both sides. The status
-  !!   is TWINMEM_ERROR if the array has gaps.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block that has both sides. The status is
+  !!   TWINMEM_ERROR if the array is not contiguous.
   subroutine twinmem_prefetch(array, to, stream, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: to(..)
@@ -149,17 +150,17 @@ contains
     call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> Opens a tracked access on the device. It copies what is stale there, and orders the stream behind conflicting work.
-  !! With a stream, the call may block only for pageable memory or to evict other mirrors.
+  !> Opens a tracked access on the device. It copies what is stale there, and makes the stream wait for conflicting
+  !! work. With a stream, the call does not block unless the host memory is pageable or other mirrors must be evicted.
   !! \param array is a contiguous array, section or element of any type.
   !! \param access is TWINMEM_READ, TWINMEM_WRITE or TWINMEM_READ_WRITE, as your work requires.
   !! \param opened receives the device address in `opened%data`. Pass it to twinmem_end_access after you have queued
   !!   your work.
   !! \param stream is the stream that your work goes on. With no stream, the array is ready on return, and the access
   !!   covers work on any stream.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has a device side,
-  !!   TWINMEM_OUT_OF_MEMORY if there is no room for its mirror, or TWINMEM_ERROR during a capture or if the array has
-  !!   gaps.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block that has a device side,
+  !!   TWINMEM_OUT_OF_MEMORY if there is no room for its mirror, or TWINMEM_ERROR during a capture or if the array is
+  !!   not contiguous.
   subroutine twinmem_on_device(array, access, opened, stream, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: access(..)
@@ -174,11 +175,12 @@ contains
     call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> Makes a tracked access on the host. It blocks for conflicting device work, and copies what is stale on the host.
+  !> Makes a tracked access on the host. It blocks until conflicting device work has finished, and copies what is stale
+  !! on the host.
   !! \param array is a contiguous array, section or element of any type.
   !! \param access is TWINMEM_READ, TWINMEM_WRITE or TWINMEM_READ_WRITE, as your code requires.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block that has a host side, or
-  !!   TWINMEM_ERROR if the array has gaps or if the work that it waits for has failed.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block that has a host side, or
+  !!   TWINMEM_ERROR if the array is not contiguous or if the work that it waits for has failed.
   subroutine twinmem_on_host(array, access, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: access(..)
@@ -186,12 +188,12 @@ contains
     call set_stat(call_on_region(c_on_host, array, access), stat, errmsg)
   end subroutine
 
-  !> Tells tracked access of a write that no access has declared. It does not block, and a device write may still be
-  !! running on any stream.
+  !> Records that you have written one side without a tracked access. The call does not block. A write on the device
+  !! need not have finished, and may be on any stream.
   !! \param array is a contiguous array, section or element of any type.
   !! \param side is the side that you have written.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block, or TWINMEM_ERROR if it has gaps
-  !!   or if the other side has writes to it that have not been synced.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block, or TWINMEM_ERROR if it is not
+  !!   contiguous or if the other side has writes to it that have not been synced.
   subroutine twinmem_mark_modified(array, side, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: side(..)
@@ -208,12 +210,12 @@ contains
     make_region%bytes = region%bytes
   end function
 
-  !> Copies many ranges from the host to their mirrors, more cheaply than separate calls do. With a stream, the call may
-  !! block only for pageable memory.
+  !> Copies many ranges from the host to their mirrors, more cheaply than separate calls do. With a stream, the call
+  !! does not block unless the host memory is pageable.
   !! \param regions lists the ranges, as in `[twinmem_region(a), twinmem_region(b)]`.
   !! \param stream is the stream that the copies run on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER, with nothing copied, unless each range lies in a block that has
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER, with nothing copied, unless each range is in a block that has
   !!   both sides.
   subroutine twinmem_to_device_batch(regions, stream, stat, errmsg)
     type(twinmem_region), intent(in) :: regions(:)
@@ -222,12 +224,12 @@ contains
     call set_stat(sync_batch(c_to_device_batch, regions, stream), stat, errmsg)
   end subroutine
 
-  !> Copies many ranges from their mirrors to the host, more cheaply than separate calls do. With a stream, the call may
-  !! block only for pageable memory.
+  !> Copies many ranges from their mirrors to the host, more cheaply than separate calls do. With a stream, the call
+  !! does not block unless the host memory is pageable.
   !! \param regions lists the ranges, as in `[twinmem_region(a), twinmem_region(b)]`.
   !! \param stream is the stream that the copies run on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER, with nothing copied, unless each range lies in a block that has
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER, with nothing copied, unless each range is in a block that has
   !!   both sides.
   subroutine twinmem_to_host_batch(regions, stream, stat, errmsg)
     type(twinmem_region), intent(in) :: regions(:)
@@ -242,8 +244,8 @@ contains
   !! \param value is a scalar of the array's own type and kind, and of at most 1,024 bytes.
   !! \param stream is the stream that the fill runs on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it has gaps or
-  !!   the value has another type.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if the array has no such side, or TWINMEM_ERROR if it is not
+  !!   contiguous or the value has another type.
   subroutine twinmem_fill(array, side, value, stream, stat, errmsg)
     class(*), target, intent(inout) :: array(..)
     type(*), intent(in) :: side(..)
@@ -253,15 +255,15 @@ contains
     call set_stat(c_fill(describe_array(array), side, describe_array(value), stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> Copies between two arrays of the same size that do not overlap. With a stream, the call may block only for pageable
-  !! memory.
+  !> Copies between two arrays of the same size that do not overlap. With a stream, the call does not block unless the
+  !! host memory is pageable.
   !! \param to,from are the destination and the source. They are contiguous, and have the same type unless one is a
   !!   derived type.
   !! \param to_side,from_side are each TWINMEM_HOST, TWINMEM_DEVICE or TWINMEM_IN_PLACE.
   !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
   !!   on return.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if an array has no such side, or TWINMEM_ERROR if the arrays have
-  !!   gaps or differ in size or type.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER if an array has no such side, or TWINMEM_ERROR if the arrays are
+  !!   not contiguous, or differ in size or type.
   subroutine twinmem_copy(to, to_side, from, from_side, stream, stat, errmsg)
     class(*), target, intent(inout) :: to(..)
     class(*), target, intent(in) :: from(..)
@@ -272,13 +274,13 @@ contains
         stat, errmsg)
   end subroutine
 
-  !> Gives a hint for the pages of a unified or system array, which lasts until its block is released. Blocks of other
-  !! kinds ignore it. The call does not block.
+  !> Gives a hint for the pages of a unified or system array, as `cudaMemAdvise` does. The hint lasts until the block is
+  !! released. Blocks of other kinds ignore the hint. The call does not block.
   !! \param array is a contiguous array, section or element of any type.
   !! \param advice is one of the constants such as TWINMEM_READ_MOSTLY.
   !! \param device is the number of the device that the hint is about, and by default the block's device.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block. The status is TWINMEM_ERROR if
-  !!   the array has gaps.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block. The status is TWINMEM_ERROR if
+  !!   the array is not contiguous.
   subroutine twinmem_advise(array, advice, device, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     type(*), intent(in) :: advice(..)
@@ -291,12 +293,13 @@ contains
     call set_stat(status, stat, errmsg)
   end subroutine
 
-  !> Makes a pointer inside a mirrored block hold the right address on each side, through syncs and resizes. The block
-  !! that it points to gets a mirror, but is not copied. The call blocks until the device is idle.
+  !> Makes a pointer inside a mirrored block hold a host address on the host, and the mirror's address on the device.
+  !! The pointer stays correct through syncs and resizes. The block that it points to gets a mirror, but is not copied.
+  !! The call blocks until the device is idle.
   !! \param member is a `c_ptr` component of a structure in a mirrored block.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the pointer lies in a block that has both sides, and
-  !!   points into a block that the device can use. The status is TWINMEM_ERROR if a CUDA capture of your own has synced
-  !!   the pointer.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the pointer is in a block that has both sides, and points
+  !!   into a block that the device can use. The status is TWINMEM_ERROR if a CUDA capture of your own has synced the
+  !!   pointer.
   subroutine twinmem_attach(member, stat, errmsg)
     type(c_ptr), target, intent(inout) :: member
     include 'stat.inc'
@@ -313,11 +316,11 @@ contains
     call set_stat(c_detach(c_loc(member)), stat, errmsg)
   end subroutine
 
-  !> Tells check mode that the program means the two sides of a block to hold different values, so that it reports no
-  !! forgotten sync of that block. The setting TWINMEM_SIDES_MAY_DIFFER does the same by label.
+  !> Tells check mode that the two sides of a block differ on purpose. Check mode then reports no forgotten sync of that
+  !! block. The setting TWINMEM_SIDES_MAY_DIFFER does the same by label.
   !! \param array is a contiguous array, section or element of the block.
-  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array lies in a block. The status is TWINMEM_ERROR if
-  !!   the array has gaps.
+  !! \param stat,errmsg report TWINMEM_INVALID_POINTER unless the array is in a block. The status is TWINMEM_ERROR if
+  !!   the array is not contiguous.
   subroutine twinmem_let_sides_differ(array, stat, errmsg)
     class(*), target, intent(in) :: array(..)
     include 'stat.inc'

@@ -186,7 +186,7 @@ contains
 
   !> Creates a group that has no objects yet. The call does not block.
   !! \param group receives the new group.
-  !! \param kind is one of the constants such as TWINMEM_KIND_DEVICE, and by default the setting.
+  !! \param kind is one of the constants such as TWINMEM_KIND_DEVICE. The default is the setting TWINMEM_KIND.
   !! \param label names the group in errors and in the report.
   !! \param page_size is a power of two in bytes, up to 1 GiB, and by default 64 KiB.
   !! \param alignment is the least alignment of every object, which is at most the page size.
@@ -237,8 +237,8 @@ contains
 
   ! END GENERATED
 
-  !> Copies all the pages that a group has in use to one side. Do not touch any of its objects until the stream has
-  !! passed the copy. With a stream, the call may block only for pageable memory.
+  !> Copies all the pages that a group has in use to one side. Do not touch any of its objects until the copy has
+  !! finished. With a stream, the call does not block unless the host memory is pageable.
   !! \param group is the group.
   !! \param side is the side to copy to.
   !! \param stream is the stream that the copy runs on. With no stream, the call waits for the device, and is complete
@@ -252,8 +252,8 @@ contains
     call set_stat(c_group_move_to(group%handle, to_c_int(side), stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> Moves all the pages that a group has in use to a given device. With a stream, the call may block only for pageable
-  !! memory.
+  !> Moves all the pages that a group has in use to a given device. With a stream, the call does not block unless the
+  !! host memory is pageable.
   !! \param group is the group.
   !! \param device is the device's number. Only a unified, system or mapped group can move to another device than its
   !!   own.

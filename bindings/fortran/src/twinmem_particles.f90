@@ -8,8 +8,8 @@ module twinmem_particles
   public :: twinmem_migration_create, twinmem_migration_set_boxes, twinmem_migration_prepare, twinmem_migration_move
 
   ! BEGIN GENERATED fortran_declarations migration
-  !> Refers to a migration, which moves particles, or any entries of arrays, between ranks. Arrivals take the places of
-  !! entries that leave, in the same way for every field and on every run. One thread uses a migration at a time.
+  !> Refers to a migration, which moves particles, or any entries of arrays, between ranks. Incoming entries take the
+  !! slots of those that leave, in the same way for every field and on every run. One thread uses a migration at a time.
   type, bind(c), public :: twinmem_migration
     type(c_ptr), private :: handle = c_null_ptr
   end type
@@ -51,10 +51,11 @@ contains
 
   !> Creates a migration on the current device. The call is collective, and blocks.
   !! \param migration receives the new migration.
-  !! \param comm is any communicator, as an integer or a `type(MPI_Comm)`.
-  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
-  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default it
-  !!   waits for ever.
+  !! \param comm is any communicator.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED. The default is the setting
+  !!   TWINMEM_TRANSPORT.
+  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default
+  !!   there is no limit.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if any rank has a bad argument.
   subroutine twinmem_migration_create(migration, comm, transport, timeout, stat, errmsg)
     type(twinmem_migration), intent(out) :: migration
@@ -90,14 +91,15 @@ contains
 
   ! END GENERATED
 
-  !> Tells every rank which boxes of space each rank owns. The call is collective, and blocks.
+  !> Sets the boxes of space that this rank owns, and shares them with the other ranks. The call is collective, and
+  !! blocks.
   !! \param migration is the migration.
   !! \param space_lower,space_upper hold the bounds of the whole space on each of 1 to 3 axes, and must be the same on
   !!   every rank.
-  !! \param lower,upper hold the bounds of this rank's boxes, and have the shape (axes, boxes). A box includes its lower
-  !!   bounds, and an upper bound only on a wall.
+  !! \param lower,upper hold the bounds of this rank's boxes. A box includes its lower bounds. It includes an upper
+  !!   bound only if that bound is on a wall.
   !! \param periodic says for each axis whether it wraps around. By default none does.
-  !! \param drops_strays says whether a particle in no box is dropped. By default it is an error.
+  !! \param drops_strays says whether a particle in no box is dropped. By default such a particle is an error.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if boxes overlap by more than rounding, or if the ranks'
   !!   spaces differ.
   subroutine twinmem_migration_set_boxes(migration, space_lower, space_upper, lower, upper, periodic, drops_strays, &
@@ -110,17 +112,18 @@ contains
         errmsg)
   end subroutine
 
-  !> Works out which entries leave and arrive, from their positions or from a destination rank for each. The call is
+  !> Computes which entries leave and arrive, from their positions or from a destination rank for each. The call is
   !! collective, and blocks for earlier work on the stream and for the other ranks.
   !! \param migration is the migration.
   !! \param fields is either the positions or the ranks. Positions need twinmem_migration_set_boxes, and are reals in a
-  !!   field for each axis, or in one field with components. They are wrapped in place on periodic axes, and must then
-  !!   be moved like any other field. Ranks are one contiguous array of 4-byte integers, in which -1 drops an entry.
+  !!   field for each axis, or in one field with components. The call wraps the positions in place on periodic axes.
+  !!   Pass them to twinmem_migration_move like any other field. Ranks are one contiguous array of 4-byte integers, in
+  !!   which -1 drops an entry.
   !! \param count is the number of entries on this rank.
   !! \param new_count receives the number of entries that this rank has after the move.
-  !! \param stream has the work that writes the fields. With no stream, the call waits for the device.
-  !! \param stat,errmsg report a failure on every rank if any rank has a bad argument, or has a position in no box and
-  !!   does not drop strays.
+  !! \param stream is the stream on which your kernels write the fields. With no stream, the call waits for the device.
+  !! \param stat,errmsg report a failure on every rank if any rank has a bad argument, or has a position in no box
+  !!   without `drops_strays`.
   subroutine twinmem_migration_prepare(migration, fields, count, new_count, stream, stat, errmsg)
     type(twinmem_migration), intent(in) :: migration
     type(twinmem_field), intent(in) :: fields(..)
@@ -135,11 +138,11 @@ contains
     call set_stat_and_integer(status, int(c_result, c_int64_t), new_count, stat, errmsg)
   end subroutine
 
-  !> Moves the entries of some fields in place, as the last preparation has worked out. It may be called again for more
-  !! fields. The call is collective, and blocks for the peers.
+  !> Moves the entries of some fields in place, as the last twinmem_migration_prepare has planned. It may be called
+  !! again for more fields. The call is collective, and blocks for the peers.
   !! \param migration is the migration.
-  !! \param fields lists the fields, each with one dimension of entries and perhaps one of components. Each array has
-  !!   room for the larger of the old and the new count.
+  !! \param fields lists the fields, each with one dimension of entries and perhaps one of components. Each array must
+  !!   have room for the larger of the old and the new count.
   !! \param stream is the stream that the packing and the unpacking run on. With no stream, the call waits for the
   !!   device, and is complete on return.
   !! \param stat,errmsg report a failure on every rank, with the arrays unchanged, if any rank has a bad field.

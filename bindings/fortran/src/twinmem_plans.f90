@@ -10,7 +10,7 @@ module twinmem_plans
   public :: twinmem_halo_plan_shell
 
   !> Refers to a plan on a grid, on patches or on a mesh. A plan holds geometry and buffers on the device that was
-  !! current when it was created, and is tied to no field. One thread uses a plan at a time.
+  !! current when it was created, and works for any field. One thread uses a plan at a time.
   type, bind(c), public :: twinmem_halo_plan
     private  ! The layout is that of DescribedPlan in fields.hpp.
     type(c_ptr) :: handle = c_null_ptr
@@ -103,7 +103,7 @@ contains
 
   !> Assigns the ranks of each node to that node's devices in round-robin order, and makes this rank's device current.
   !! The call is collective, and blocks.
-  !! \param comm holds the ranks to assign, and is an integer or a `type(MPI_Comm)`.
+  !! \param comm is the communicator of the ranks to assign.
   !! \param stat,errmsg report TWINMEM_ERROR if MPI is not running or twinmem cannot start.
   subroutine twinmem_select_device(comm, stat, errmsg)
     type(*), intent(in) :: comm(..)
@@ -112,7 +112,7 @@ contains
   end subroutine
 
   !> Combines the reports of all ranks, and gives the result to every rank. The call is collective, and blocks.
-  !! \param comm holds the ranks to combine, and is an integer or a `type(MPI_Comm)`.
+  !! \param comm is the communicator of the ranks to combine.
   !! \param text receives the report.
   !! \param format is TWINMEM_TABLE, which is the default, or TWINMEM_JSON.
   !! \param stat,errmsg report TWINMEM_ERROR if MPI is not running or the format is unknown.
@@ -129,16 +129,16 @@ contains
 
   !> Creates a plan for a structured grid that has one box of cells on each rank. The call is collective, and blocks.
   !! \param plan receives the new plan.
-  !! \param comm is the communicator, as an integer or a `type(MPI_Comm)`. It must be Cartesian unless `neighbours` is
-  !!   present.
+  !! \param comm is the communicator. It must be Cartesian unless `neighbours` is present.
   !! \param cells counts the cells that this rank owns, on each of 1 to 3 axes.
   !! \param ghost counts the ghost layers on each side, for each axis.
   !! \param corners says whether edges and corners are exchanged too, which they are by default.
-  !! \param neighbours holds the lower and the upper rank of each axis, with MPI_PROC_NULL at a wall, and has the shape
-  !!   (2, axes).
-  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
-  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default it
-  !!   waits for ever.
+  !! \param neighbours holds the ranks of the lower and the upper neighbour along each axis, with MPI_PROC_NULL at a
+  !!   wall.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED. The default is the setting
+  !!   TWINMEM_TRANSPORT.
+  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default
+  !!   there is no limit.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if any rank has a bad argument, or if the grids of neighbours
   !!   do not match.
   subroutine twinmem_halo_plan_create(plan, comm, cells, ghost, corners, neighbours, transport, timeout, stat, errmsg)
@@ -152,17 +152,17 @@ contains
   !> Creates a plan for a structured grid that has any number of patches on each rank. The patches need not cover the
   !! domain. The call is collective, and blocks.
   !! \param plan receives the new plan.
-  !! \param comm is any communicator, as an integer or a `type(MPI_Comm)`.
+  !! \param comm is any communicator.
   !! \param cells counts the cells of the whole domain, on each of 1 to 3 axes.
   !! \param ghost counts the ghost layers around each patch, for each axis.
-  !! \param lower holds the first cell of each of this rank's patches, counted from 1, and has the shape (axes,
-  !!   patches).
+  !! \param lower holds the first cell of each of this rank's patches, counted from 1.
   !! \param upper holds the last cell of each patch, and has the same shape as `lower`.
   !! \param periodic says for each axis whether it wraps around. By default none does.
   !! \param corners says whether edges and corners are exchanged too, which they are by default.
-  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
-  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default it
-  !!   waits for ever.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED. The default is the setting
+  !!   TWINMEM_TRANSPORT.
+  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default
+  !!   there is no limit.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if patches overlap or leave the domain, or if the ranks'
   !!   domains differ.
   subroutine twinmem_patch_plan_create(plan, comm, cells, ghost, lower, upper, periodic, corners, transport, &
@@ -175,11 +175,10 @@ contains
         stat, errmsg)
   end subroutine
 
-  !> Gives a plan new patches in the same domain, and keeps its communicator and buffers. No exchange may be in flight,
-  !! and the plan's bound exchanges must be bound again. The call is collective, and blocks.
+  !> Replaces a plan's patches with others in the same domain, and keeps the plan's communicator and buffers. No
+  !! exchange may be in flight, and the plan's bound exchanges must be bound again. The call is collective, and blocks.
   !! \param plan is a plan on patches.
-  !! \param lower holds the first cell of each of this rank's patches, counted from 1, and has the shape (axes,
-  !!   patches).
+  !! \param lower holds the first cell of each of this rank's patches, counted from 1.
   !! \param upper holds the last cell of each patch, and has the same shape as `lower`.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank, with the plan unchanged, if patches overlap or leave the
   !!   domain.
@@ -194,16 +193,18 @@ contains
   !! ways: by `ids`; by `ids` and `owned`; by `owned` and the send lists; or by `entries` and both lists. The call is
   !! collective, and blocks.
   !! \param plan receives the new plan.
-  !! \param comm is any communicator, as an integer or a `type(MPI_Comm)`.
-  !! \param ids holds a global id for each entry. Without `owned`, entries that have the same id are one shared node.
+  !! \param comm is any communicator.
+  !! \param ids holds a global id for each entry. Without `owned`, entries that have the same id are one mesh node that
+  !!   their ranks share.
   !! \param owned is the number of entries that this rank owns, which come first. With `ids`, the rest are ghosts. With
-  !!   the send lists alone, arrivals follow in the order of the senders' ranks.
+  !!   only the send lists, the received entries follow the owned ones, in the order of the senders' ranks.
   !! \param entries is the number of all entries on this rank. Give it with the send and the receive lists.
   !! \param send_ranks,send_entries say that entry `send_entries(i)`, counted from 1, goes to rank `send_ranks(i)`.
   !! \param receive_ranks,receive_entries say that entry `receive_entries(i)` comes from rank `receive_ranks(i)`.
-  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
-  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default it
-  !!   waits for ever.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED. The default is the setting
+  !!   TWINMEM_TRANSPORT.
+  !! \param timeout is the number of seconds after which an exchange stops waiting for a peer and fails. By default
+  !!   there is no limit.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if an index or a rank is out of range, if the ranks' lists or
   !!   ids do not match, or if an entry that is not a shared node is both received and sent.
   subroutine twinmem_index_plan_create(plan, comm, ids, owned, entries, send_ranks, send_entries, receive_ranks, &
@@ -222,9 +223,10 @@ contains
   !! and buffers. No exchange may be in flight, and the plan's bound exchanges must be bound again. The call is
   !! collective, and blocks.
   !! \param plan is a plan on a mesh.
-  !! \param ids holds a global id for each entry. Without `owned`, entries that have the same id are one shared node.
+  !! \param ids holds a global id for each entry. Without `owned`, entries that have the same id are one mesh node that
+  !!   their ranks share.
   !! \param owned is the number of entries that this rank owns, which come first. With `ids`, the rest are ghosts. With
-  !!   the send lists alone, arrivals follow in the order of the senders' ranks.
+  !!   only the send lists, the received entries follow the owned ones, in the order of the senders' ranks.
   !! \param entries is the number of all entries on this rank. Give it with the send and the receive lists.
   !! \param send_ranks,send_entries say that entry `send_entries(i)`, counted from 1, goes to rank `send_ranks(i)`.
   !! \param receive_ranks,receive_entries say that entry `receive_entries(i)` comes from rank `receive_ranks(i)`.

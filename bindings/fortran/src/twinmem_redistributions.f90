@@ -42,17 +42,18 @@ contains
 
   !> Plans copies from one set of patches to another. The call is collective, and blocks.
   !! \param redistribution receives the new redistribution.
-  !! \param comm is any communicator, as an integer or a `type(MPI_Comm)`.
+  !! \param comm is any communicator.
   !! \param cells counts the cells of the whole domain, on each of 1 to 3 axes.
   !! \param from_lower,from_upper hold the first and the last cell of each of this rank's source patches, counted from
-  !!   1. They have the shape (axes, patches), or (axes) for one patch. There may be no patches, and no two may overlap.
+  !!   1. For one patch, the shape may be (axes). A rank may have no patches. Source patches must not overlap.
   !! \param to_lower,to_upper hold the target patches in the same way. Target patches may overlap.
   !! \param from_ghost,to_ghost count the ghost layers that each source and each target array has, for each axis. By
   !!   default there are none.
   !! \param periodic says for each axis whether a patch may reach across its ends. By default none may.
-  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED, and by default the setting.
-  !! \param timeout is the number of seconds after which a copy stops waiting for a peer and fails. By default it waits
-  !!   for ever.
+  !! \param transport is one of the constants such as TWINMEM_TRANSPORT_STAGED. The default is the setting
+  !!   TWINMEM_TRANSPORT.
+  !! \param timeout is the number of seconds after which a copy stops waiting for a peer and fails. By default there is
+  !!   no limit.
   !! \param stat,errmsg report TWINMEM_ERROR on every rank if source patches overlap, if a patch leaves the domain along
   !!   an axis that is not periodic, or if the ranks' domains differ.
   subroutine twinmem_redistribution_create(redistribution, comm, cells, from_lower, from_upper, to_lower, to_upper, &
@@ -69,13 +70,14 @@ contains
   !! alone, and ghosts are neither read nor written. The call is collective, and blocks for the other ranks.
   !! \param redistribution is the redistribution.
   !! \param from is one field or a list of fields, which are only read, in the same order on every rank. With several
-  !!   source patches, `from(patch, field)` has a column for each field. With none, only the number of fields counts.
+  !!   source patches, `from(patch, field)` has a column for each field. On a rank with no patches, only the number of
+  !!   fields matters, so you may pass uninitialised fields.
   !! \param to holds the target of each field in the same way. A target needs the type, the components and the centring
-  !!   of its source, and may not overlap a source or another target in memory.
-  !! \param stream has the work that the copy follows. The targets are complete, also on the host, once the stream has
-  !!   passed the call. With no stream, they are complete on return.
+  !!   of its source, and must not overlap a source or another target in memory.
+  !! \param stream is the stream whose earlier work the copy waits for. The targets, including those in host memory, are
+  !!   complete once the work that the call queues has finished. With no stream, they are complete on return.
   !! \param stat,errmsg report a failure on every rank, with the arrays unchanged, if any rank has a bad field or if the
-  !!   ranks differ.
+  !!   ranks' arguments do not match.
   subroutine twinmem_redistribution_copy(redistribution, from, to, stream, stat, errmsg)
     type(twinmem_redistribution), intent(in) :: redistribution
     type(twinmem_field), intent(in) :: from(..), to(..)
@@ -84,16 +86,18 @@ contains
     call set_stat(c_redistribute(redistribution%handle, from, to, stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> Sets up a copy of fields at fixed addresses, whose rounds then only put work on a stream. Only the start of a round
-  !! reads the sources, so a finish on another stream can download the targets while the first stream goes on to change
-  !! the sources. The call is collective, and blocks.
+  !> Sets up a copy of fields at fixed addresses, as a bound exchange. Each round then only puts work on a stream. Only
+  !! twinmem_bound_start reads the sources. If you call twinmem_bound_finish on a second stream, the first stream may
+  !! therefore change the sources while the targets are still being written. The call is collective, and blocks.
   !! \param redistribution is the redistribution, which must outlive the bound exchange's last round.
   !! \param from is one field or a list of fields, which are only read, in the same order on every rank. With several
-  !!   source patches, `from(patch, field)` has a column for each field. With none, only the number of fields counts.
+  !!   source patches, `from(patch, field)` has a column for each field. On a rank with no patches, only the number of
+  !!   fields matters, so you may pass uninitialised fields.
   !! \param to holds the target of each field in the same way. A target needs the type, the components and the centring
-  !!   of its source, and may not overlap a source or another target in memory.
+  !!   of its source, and must not overlap a source or another target in memory.
   !! \param bound receives the bound exchange.
-  !! \param stat,errmsg report a failure on every rank if any rank has a bad field or if the ranks differ.
+  !! \param stat,errmsg report a failure on every rank if any rank has a bad field or if the ranks' arguments do not
+  !!   match.
   subroutine twinmem_redistribution_bind(redistribution, from, to, bound, stat, errmsg)
     type(twinmem_redistribution), intent(in) :: redistribution
     type(twinmem_field), intent(in) :: from(..), to(..)

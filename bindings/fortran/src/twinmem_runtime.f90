@@ -10,7 +10,7 @@ module twinmem_runtime
 
   !> Holds the process's totals.
   type, bind(c), public :: twinmem_stats
-    integer(c_size_t) :: live_bytes  !< Counts the requested bytes of live blocks, for each distinct copy.
+    integer(c_size_t) :: live_bytes  !< Counts the requested bytes of live blocks, and again for each mirror.
     integer(c_size_t) :: peak_bytes  !< Holds the highest value that `live_bytes` has had.
     integer(c_size_t) :: reserved_bytes  !< Counts the bytes that twinmem holds from the driver and the OS.
     integer(c_size_t) :: upstream_allocations  !< Counts the calls that took memory from the driver or the OS.
@@ -65,10 +65,10 @@ contains
 
   !> Starts twinmem. The call is optional, and finds a bad setting early. It blocks while the backend starts.
   !! \param settings lists lines such as 'device_budget = 4 GiB', which the environment overrides. Names and values are
-  !!   those of the environment variables, with or without the prefix `TWINMEM_`. An empty value is unset, and a blank
-  !!   line is skipped.
+  !!   those of the environment variables, with or without the prefix `TWINMEM_`. A line with an empty value sets
+  !!   nothing, and a blank line is skipped.
   !! \param stat,errmsg report TWINMEM_ERROR if a setting is bad, if the backend is not available, or if `settings` is
-  !!   present and twinmem is already running with others.
+  !!   present and twinmem is already running with other settings.
   subroutine twinmem_initialize(settings, stat, errmsg)
     character(*), intent(in), optional :: settings(:)
     include 'stat.inc'
@@ -111,7 +111,7 @@ contains
     backend_name_length = c_backend_name_length()
   end function
 
-  !> Names the backend. $STOPS
+  !> Names the backend. If twinmem cannot start, the function stops the program.
   !! \return 'cuda', 'cpu' or 'sim'.
   function twinmem_backend() result(name)
     character(backend_name_length()) :: name
@@ -122,13 +122,14 @@ contains
     name = text
   end function
 
-  !> Counts the devices that this process sees. $STOPS
+  !> Counts the devices that this process sees. If twinmem cannot start, the function stops the program.
   !! \return The number of devices, which is 1 on the `cpu` backend.
   integer(c_int) function twinmem_device_count() result(count)
     call set_stat(c_device_count(count))
   end function
 
-  !> Finds the calling thread's device, which on `cuda` is that of `cudaGetDevice`. $STOPS
+  !> Finds the calling thread's device, which on `cuda` is that of `cudaGetDevice`. If twinmem cannot start, the
+  !! function stops the program.
   !! \return The device's number, from 0.
   integer(c_int) function twinmem_current_device() result(device)
     call set_stat(c_current_device(device))

@@ -61,7 +61,8 @@ module twinmem_streams
 contains
 
   !> Creates a non-blocking stream on the current device. twinmem knows this stream's lifetime, so allocation and
-  !! tracked access on it need no events. The call does not block.
+  !! tracked access on it need no events. The stream does not wait for CUDA's default stream, and the default stream
+  !! does not wait for it. The call does not block.
   !! \param stream receives the new stream, which is a `cudaStream_t` on the `cuda` backend.
   !! \param stat,errmsg report TWINMEM_ERROR if the device cannot create a stream.
   subroutine twinmem_stream_create(stream, stat, errmsg)
@@ -91,8 +92,8 @@ contains
     call set_stat(c_stream_wait(stream_or_null(stream)), stat, errmsg)
   end subroutine
 
-  !> Runs a host subroutine in stream order, as `cudaLaunchHostFunc` does. On `sim`, this is how a kernel runs. The call
-  !! does not block if it has a stream.
+  !> Runs a host subroutine in stream order, as `cudaLaunchHostFunc` does. On the `sim` backend, use this call in place
+  !! of a kernel launch. The call does not block if it has a stream.
   !! \param stream is the stream to run it on. With `c_null_ptr`, the call waits for the device, and then runs the
   !!   subroutine.
   !! \param host_work is the `c_funloc` of a `bind(c)` subroutine that takes one `c_ptr` by value, and calls neither
@@ -106,8 +107,8 @@ contains
     call set_stat(c_stream_enqueue(stream, host_work, argument), stat, errmsg)
   end subroutine
 
-  !> Promises that a stream of your own lives until twinmem_stream_give_back, which makes it as cheap to use as one from
-  !! twinmem_stream_create. The call does not block.
+  !> Tells twinmem that you will not destroy a stream of your own before you call twinmem_stream_give_back. The stream
+  !! is then as cheap to use as one from twinmem_stream_create. The call does not block.
   !! \param stream is a `cudaStream_t`. A null stream is ignored.
   !! \param stat,errmsg report TWINMEM_ERROR if the stream is twinmem's own, or is already borrowed.
   subroutine twinmem_stream_borrow(stream, stat, errmsg)
@@ -116,8 +117,8 @@ contains
     call set_stat(c_stream_borrow(stream), stat, errmsg)
   end subroutine
 
-  !> Ends the promise of twinmem_stream_borrow. Call it before you destroy the stream. It does not block, and the
-  !! stream's work need not be complete.
+  !> Undoes twinmem_stream_borrow. Call it before you destroy the stream. It does not block, and the stream's work need
+  !! not be complete.
   !! \param stream is the borrowed stream. A null stream is ignored.
   !! \param stat,errmsg report TWINMEM_ERROR if the stream is not borrowed.
   subroutine twinmem_stream_give_back(stream, stat, errmsg)
@@ -144,7 +145,7 @@ contains
     call c_event_destroy(event%handle)
   end subroutine
 
-  !> Moves an event behind the work that is on a stream so far. It does not block if it has a stream.
+  !> Records an event on a stream, as cudaEventRecord does. It does not block if it has a stream.
   !! \param event is the event.
   !! \param stream is the stream to record on. With no stream, the event follows all device work, and the call may
   !!   block.
@@ -203,7 +204,7 @@ contains
   !!   or the status of a call that has failed, as an `integer(c_int)`. On `cpu`, each launch calls the function
   !!   instead.
   !! \param argument is passed to the function. On `cpu`, it must outlive the graph.
-  !! \param stat,errmsg report the status with which `work` has failed. On `cpu`, the launch reports that status.
+  !! \param stat,errmsg report the status that `work` returns. On `cpu`, the launch reports that status.
   subroutine twinmem_graph_create(graph, stream, work, argument, stat, errmsg)
     type(twinmem_graph), intent(out) :: graph
     type(c_ptr), intent(in) :: stream, argument

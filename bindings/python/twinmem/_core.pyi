@@ -36,7 +36,10 @@ class Access(enum.Enum):
 # END GENERATED
 
 class Stream:
-    """Creates a non-blocking stream on the current device. Destroying the stream waits for its work."""
+    """Creates a non-blocking stream on the current device. Destroying the stream waits for its work.
+
+    The stream does not wait for CUDA's default stream, and the default stream does not wait for it.
+    """
     def __init__(self) -> None: ...
     @property
     def ptr(self) -> int:

@@ -10,8 +10,8 @@ namespace twinmem {
 
 /// Identifies a line of source, as `CallSite` does, but owns the file's name.
 struct SourceLine {
-  std::string file;  ///< `file` is empty if the line is unknown.
-  int line = 0;      ///< Lines are numbered from 1.
+  std::string file;  ///< With no debug information, `file` names the function or is empty.
+  int line = 0;      ///< Lines are numbered from 1, and an unknown line is 0.
 
   auto operator<=>(const SourceLine&) const = default;
 };

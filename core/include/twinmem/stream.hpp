@@ -22,12 +22,12 @@ template <class T>
 struct StreamSource {};
 }  // namespace detail
 
-/// Refers to a stream without owning it, and is cheap to copy. A null handle means "no stream", and not
-/// CUDA's default stream. For that stream, pass `cudaStreamLegacy` or `cudaStreamPerThread`.
+/// Refers to a stream without owning it, and is cheap to copy. A null handle or a literal 0 means "no
+/// stream", and not CUDA's default stream. For that stream, pass `cudaStreamLegacy` or `cudaStreamPerThread`.
 class TWINMEM_EXPORT Stream {
  public:
-  /// Makes the "no stream" handle. A call that is given this handle waits for earlier device work, and is
-  /// complete when it returns.
+  /// Makes the "no stream" handle. A copy, fill or exchange that is given this handle waits for earlier
+  /// device work, and is complete when it returns.
   Stream() = default;
   /// Refers to the `cudaStream_t` `native`. Each release on such a stream records an event, which a
   /// `BorrowedStream` avoids.
@@ -96,7 +96,9 @@ class TWINMEM_EXPORT StreamBase {
   Stream handle_;
 };
 
-/// Owns a non-blocking stream. The destructor waits for the stream's work, and destroys the stream.
+/// Owns a stream that is created with `cudaStreamNonBlocking`. Its work does not wait for CUDA's default
+/// stream, and the default stream does not wait for its work. The destructor waits for the stream's work, and
+/// destroys the stream.
 class TWINMEM_EXPORT OwnedStream : public StreamBase {
  public:
   /// Creates a stream on the current device, and starts twinmem if it is not running. Throws `Error` if the

@@ -39,7 +39,7 @@ typedef enum twinmem_status {
 
 /** Says what memory a block has on each side. */
 typedef enum twinmem_kind {
-  TWINMEM_KIND_DEFAULT,      /**< Uses the setting, which by default is pinned memory. */
+  TWINMEM_KIND_DEFAULT,      /**< Uses the setting TWINMEM_KIND, which by default is pinned memory. */
   TWINMEM_KIND_HOST_ALIGNED, /**< Uses pageable host memory, with a mirror on the device. */
   TWINMEM_KIND_HOST_PINNED,  /**< Uses pinned host memory, with a mirror on the device. */
   TWINMEM_KIND_DEVICE,       /**< Uses device memory only, so allocation gives a device address. */
@@ -188,7 +188,8 @@ twinmem_status twinmem_set_device(int device);
 /* ---- Streams, events and graphs ---- */
 
 /** Creates a non-blocking stream on the current device. twinmem knows this stream's lifetime, so
- * allocation and tracked access on it need no events. The call does not block.
+ * allocation and tracked access on it need no events. The stream does not wait for CUDA's default
+ * stream, and the default stream does not wait for it. The call does not block.
  * \param stream receives the new stream, which is a `cudaStream_t` on the `cuda` backend.
  * \return TWINMEM_SUCCESS, or TWINMEM_ERROR if the device cannot create a stream. */
 twinmem_status twinmem_stream_create(twinmem_stream* stream);
@@ -236,7 +237,7 @@ twinmem_status twinmem_event_create(twinmem_event* event);
  * \param event is the handle, which becomes null. A null handle is ignored. */
 void twinmem_event_destroy(twinmem_event* event);
 
-/** Moves an event behind the work that is on a stream so far. It does not block if it has a stream.
+/** Records an event on a stream, as cudaEventRecord does. It does not block if it has a stream.
  * \param event is the event.
  * \param stream is the stream to record on. With no stream, the event follows all device work, and the
  *   call may block.

@@ -53,7 +53,7 @@ typedef enum twinmem_centring {
   TWINMEM_VERTEX  /**< The values are staggered along every axis. */
 } twinmem_centring;
 
-/** Says where a field's components lie in memory. */
+/** Says where a field's components are in memory. */
 typedef enum twinmem_component_axis {
   TWINMEM_COMPONENTS_FIRST, /**< Components are the fastest axis, as in an array of structures. */
   TWINMEM_COMPONENTS_LAST   /**< Components are the slowest axis, as in a structure of arrays. */
@@ -62,8 +62,8 @@ typedef enum twinmem_component_axis {
 /** Says what a forward exchange writes into the ghosts beyond a wall. */
 typedef enum twinmem_boundary_rule {
   TWINMEM_KEEP,    /**< Leaves the ghosts unchanged. */
-  TWINMEM_EVEN,    /**< Fills each ghost with its mirror image inside the wall. */
-  TWINMEM_ODD,     /**< Fills each ghost with twice the boundary's value, minus its mirror image. */
+  TWINMEM_EVEN,    /**< Fills each ghost with the value that it reflects across the wall. */
+  TWINMEM_ODD,     /**< Fills each ghost with twice the boundary's value, minus the reflected value. */
   TWINMEM_NEAREST, /**< Fills each ghost with the last value inside the wall. */
   TWINMEM_CONSTANT /**< Fills each ghost with the boundary's value. */
 } twinmem_boundary_rule;
@@ -88,7 +88,7 @@ typedef enum twinmem_reduce {
 
 /** Says how device data travels between ranks. */
 typedef enum twinmem_transport {
-  TWINMEM_TRANSPORT_DEFAULT, /**< Uses the setting, which by default is automatic. */
+  TWINMEM_TRANSPORT_DEFAULT, /**< Uses the setting TWINMEM_TRANSPORT, which by default is automatic. */
   TWINMEM_TRANSPORT_AUTO,    /**< Uses the fastest transport that works for each peer. */
   TWINMEM_TRANSPORT_STAGED,  /**< Sends pinned buffers through MPI, even from a rank to itself. */
   TWINMEM_TRANSPORT_DIRECT,  /**< Sends device buffers through a GPU-aware MPI. */
@@ -119,8 +119,8 @@ typedef struct twinmem_bound_object* twinmem_bound;
  * uses a redistribution at a time. */
 typedef struct twinmem_redistribution_object* twinmem_redistribution;
 
-/** Refers to a migration, which moves particles, or any entries of arrays, between ranks. Arrivals take
- * the places of entries that leave, in the same way for every field and on every run. One thread uses a
+/** Refers to a migration, which moves particles, or any entries of arrays, between ranks. Incoming entries
+ * take the slots of those that leave, in the same way for every field and on every run. One thread uses a
  * migration at a time. */
 typedef struct twinmem_migration_object* twinmem_migration;
 
@@ -153,7 +153,7 @@ twinmem_status twinmem_ranks_report(MPI_Comm comm, twinmem_format format, const 
  * may use plain MPI. The call blocks for earlier work on the stream, but not for the receiver.
  * \param buffer is the first element, on either side.
  * \param count is the number of elements.
- * \param type is the MPI datatype, which must be contiguous for device memory.
+ * \param type is the MPI datatype, which may be a derived one also for device memory.
  * \param to is the receiver's rank.
  * \param tag is the message's tag.
  * \param comm is the communicator.
@@ -169,7 +169,7 @@ twinmem_status twinmem_isend(const void* buffer, size_t count, MPI_Datatype type
  * until the request is complete, and the stream has passed the upload that its completion queues.
  * \param buffer is the first element, on either side.
  * \param count is the largest number of elements to receive.
- * \param type is the MPI datatype, which must be contiguous for device memory.
+ * \param type is the MPI datatype, which may be a derived one also for device memory.
  * \param from is the sender's rank, or MPI_ANY_SOURCE.
  * \param tag is the message's tag, or MPI_ANY_TAG.
  * \param comm is the communicator.
@@ -424,7 +424,7 @@ twinmem_status twinmem_halo_plan_self_test(twinmem_halo_plan plan);
  * can hold the value, and TWINMEM_ODD needs signed ones. */
 typedef struct twinmem_boundary {
   twinmem_boundary_rule rule; /**< Says what is written into the ghosts. */
-  double value;               /**< Holds the constant, or the value that TWINMEM_ODD mirrors about. */
+  double value;               /**< Holds the constant, or the value that TWINMEM_ODD reflects about. */
 } twinmem_boundary;
 
 /** Describes an array to exchange. With only `data` and `element_bytes` set, the array is dense, has cells
@@ -559,8 +559,8 @@ void twinmem_bound_destroy(twinmem_bound* bound);
 /** Starts a round, which packs and sends. Until the round has finished, do not touch the values that it
  * receives into. With a stream, the call normally only queues work.
  * \param bound is the bound exchange.
- * \param stream has the work that the packing follows. With no stream, the packing follows all device
- *   work, and the call blocks.
+ * \param stream is the stream that packs, after its earlier work. With no stream, packing waits for all
+ *   device work, and the call blocks.
  * \return TWINMEM_SUCCESS, or TWINMEM_ERROR if a round has already started, or any failure that
  *   twinmem_bound_check reports. */
 twinmem_status twinmem_bound_start(twinmem_bound bound, twinmem_stream stream);
