@@ -48,6 +48,12 @@ function(twinmem_label_repeats)
   set_property(TEST ${ARGN} APPEND PROPERTY LABELS repeat)
 endfunction()
 
+# The backends that this build has.
+set(backends_to_test cpu sim)
+if(TWINMEM_ENABLE_CUDA)
+  list(APPEND backends_to_test cuda)
+endif()
+
 # The backends that the Kokkos in use can run on.
 if("CUDA" IN_LIST twinmem_kokkos_devices)
   set(twinmem_kokkos_backends cuda)

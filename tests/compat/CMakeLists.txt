@@ -1,7 +1,4 @@
-set(backends cpu sim)
-if(TWINMEM_ENABLE_CUDA)
-  list(APPEND backends cuda)
-endif()
+set(backends ${backends_to_test})
 
 # compat_program(<source> <library> [RANKS n] [KOKKOS])
 function(compat_program source library)
