@@ -1,4 +1,4 @@
-// The snippets of the manual's page on whole fields, and of its section on the arrays that models have.
+// This program runs the manual's snippets on whole fields, and on surface fields and named dimensions.
 #include <algorithm>
 #include <vector>
 
@@ -22,7 +22,7 @@ twinmem::Array<double> filled(const mpi::Patch& patch, int ghost, double value) 
   return array;
 }
 
-bool whole_fields_are_right(int rank, twinmem::Stream stream) {
+bool whole_fields_are_right(twinmem::Stream stream) {
   const mpi::Domain domain = {.cells = {48, 32, 24}, .ghost = {1, 1, 1}};
   const std::vector<mpi::Patch> mine = {mpi::decompose(MPI_COMM_WORLD, domain)};
   mpi::PatchPlan plan(MPI_COMM_WORLD, domain, mine);
@@ -35,7 +35,7 @@ bool whole_fields_are_right(int rank, twinmem::Stream stream) {
 
   twinmem::Array<double> norm(1);
   mpi::BoundExchange square = plan.bind_reduce({mpi::Reduction::dot(density, density)}, norm.device_data());
-  square.enqueue(stream);  // the next kernel on the stream can read the result
+  square.enqueue(stream);  // The next kernel on the stream can read the result.
   norm.to_host();
 
   const mpi::Patch along_x = mpi::decompose(MPI_COMM_WORLD, domain, {1, 0, 0});
@@ -47,24 +47,8 @@ bool whole_fields_are_right(int rank, twinmem::Stream stream) {
                  stream);
   v.to_host();
 
-  const twinmem::OwnedStream download_stream;
-  const auto advance = [&](twinmem::Stream on) { twinmem::fill(rho.device_data(), rho.size(), 5.0, on); };
-  mpi::Layout on_rank_0;
-  if (rank == 0) on_rank_0.patches = {{.cells = domain.cells}};
-  twinmem::Array<double> whole(rank == 0 ? std::size_t{48} * 32 * 24 : 0);  // its host side is pinned
-  mpi::Redistribution gather(MPI_COMM_WORLD, domain, {mine, domain.ghost}, on_rank_0);
-  mpi::BoundExchange download = gather.bind({{density, mpi::field(whole.data())}});
-
-  download.start(stream);            // takes a copy of the density
-  download.finish(download_stream);  // downloads that copy on another stream
-  advance(stream);                   // meanwhile, your kernels may change the density
-  download_stream.wait();
-
-  const auto all_are = [](const twinmem::Array<double>& values, double expected) {
-    return std::ranges::all_of(values, [&](double value) { return value == expected; });
-  };
   return totals == std::vector<double>{2 * 48 * 32 * 24, 2} && thinnest == mpi::FieldIndex{} &&
-         norm[0] == 4 * 48 * 32 * 24 && all_are(v, 3) && all_are(whole, 2);
+         norm[0] == 4 * 48 * 32 * 24 && std::ranges::all_of(v, [](double value) { return value == 3; });
 }
 
 bool model_arrays_are_exchanged(twinmem::Stream stream) {
@@ -87,9 +71,9 @@ bool model_arrays_are_exchanged(twinmem::Stream stream) {
   return ps[row] == 1 && q[levels * row] == 2 && ps[1] == 0;
 }
 
-int run(const example::World& world) {
+int run(const example::World& /*world*/) {
   const twinmem::OwnedStream stream;
-  const bool whole_fields = whole_fields_are_right(world.rank, stream);
+  const bool whole_fields = whole_fields_are_right(stream);
   return model_arrays_are_exchanged(stream) && whole_fields ? 0 : 1;
 }
 

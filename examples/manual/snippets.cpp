@@ -1,4 +1,4 @@
-// The manual's snippets, run in turn.
+// Runs the manual's snippets about memory, allocators, copies and debugging.
 #include <cstdio>
 #include <exception>
 #include <vector>
@@ -16,19 +16,30 @@ void require(bool holds) {
 
 void launch_smoothing(double* u, twinmem::Stream stream) { twinmem::fill(u, n, 2.0, stream); }
 
+void first_array() {
+  const twinmem::OwnedStream stream;
+  twinmem::Array<double> u(n, {.label = "u"});  // pinned host memory, and a mirror on the device
+  for (double& value : u) value = 1;
+  u.to_device(stream);
+  launch_smoothing(u.device_data(), stream);  // your kernel, on stream.native()
+  u.to_host(stream);
+  stream.wait();
+  require(u[0] == 2);
+}
+
 void memory(twinmem::Stream stream) {
-  twinmem::Array<double> rho(n, {.label = "rho"});  // owns its block; movable
+  twinmem::Array<double> rho(n, {.label = "rho"});  // released by the destructor
 
   auto& manager = twinmem::MemoryManager::instance();
   double* tmp = manager.allocate<double>(n, {.kind = twinmem::AllocKind::Device, .stream = stream});
   manager.release(tmp, stream);
 
   std::vector<double> energy(n);
-  const twinmem::Adoption mirror(energy, {.label = "energy"});  // or manager.adopt(pointer, bytes)
+  const twinmem::Adoption adoption(energy, {.label = "energy"});  // or manager.adopt(pointer, bytes)
   twinmem::to_device(energy);
   require(manager.debug_count() == 2);
 
-  const twinmem::BorrowedStream borrowed(stream.native());
+  const twinmem::BorrowedStream borrowed(stream.native());     // wraps any cudaStream_t
   const twinmem::Temporary<double> flux(n, borrowed, "flux");  // flux.data() is a device address
   require(manager.label(flux.data()) == "flux");
 }
@@ -36,15 +47,16 @@ void memory(twinmem::Stream stream) {
 void moving(twinmem::Stream stream) {
   twinmem::Array<double> u(n);
   twinmem::Array<double> v(n);
-  twinmem::to_device(u.data() + 10, 20, stream);  // any range; or a span, a vector or an Array
-  twinmem::to_host({twinmem::region(u), twinmem::region(v)}, stream);  // many in one call
+  u.to_device(stream);                                                 // the whole array
+  twinmem::to_device(u.data() + 10, 20, stream);                       // 20 elements, from element 10
+  twinmem::to_host({twinmem::region(u), twinmem::region(v)}, stream);  // several ranges in one batch
 
   const twinmem::Box face = {.extents = {nx, ny, nz}, .first = {0, 0, 0}, .count = {2, ny, nz}};
   twinmem::to_host(u.data(), face, stream);  // axis 0 is fastest; extents include any padding
 
   using twinmem::Access;
   for (double& value : twinmem::on_host(u, Access::Write)) value = 1;
-  launch_smoothing(twinmem::on_device(u, Access::ReadWrite, stream).data(), stream);
+  launch_smoothing(twinmem::on_device(u, Access::ReadWrite, stream).data(), stream);  // uploads u
   const double corner = twinmem::on_host(u.data(), 1, Access::Read)[0];  // waits, and copies 8 bytes
   require(corner == 2);
 }
@@ -78,7 +90,7 @@ void owners(twinmem::Stream stream) {
   require(tree.pages() == 1);
 
   twinmem::Scope solver({.label = "pressure solver"});
-  double* residual = solver.allocate<double>(n);  // released with the scope, if not before
+  double* residual = solver.allocate<double>(n);  // released by the scope's destructor
   require(residual != nullptr);
 
   twinmem::Arena arena(n * sizeof(Node));
@@ -115,6 +127,7 @@ void debugging() {
 
 int main() try {
   const twinmem::OwnedStream stream;
+  first_array();
   memory(stream);
   moving(stream);
   pointing(stream);

@@ -1,4 +1,4 @@
-// The program that docs/check-mode.md walks through. It has one missing and one needless sync.
+// This program has two mistakes: it forgets one download, and it repeats one upload.
 #include <algorithm>
 #include <cstdio>
 #include <exception>
@@ -12,11 +12,11 @@ int main() try {
   std::ranges::fill(u, 0);
   const twinmem::OwnedStream stream;
   for (int step = 0; step < 10; ++step) {
-    source.to_device(stream);
+    source.to_device(stream);  // This is line 15.
     twinmem::copy(u.device_data(), source.device_data(), u.size(), stream);
   }
   stream.wait();
-  std::printf("%g\n", u[5]);
+  std::printf("%g\n", u[5]);  // This is line 19.
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 1;

@@ -1,6 +1,12 @@
-# A project of its own, as a user would write it. With -DTWINMEM_GIT_URL=... it fetches twinmem.
+# This is a complete project to copy. It uses an installed twinmem, or fetches twinmem if you give -DTWINMEM_GIT_URL=...
 cmake_minimum_required(VERSION 3.22)
 project(quickstart CXX)
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+endif()
 
 if(TWINMEM_GIT_URL)
   include(FetchContent)
@@ -8,6 +14,12 @@ if(TWINMEM_GIT_URL)
   FetchContent_MakeAvailable(twinmem)
 else()
   find_package(twinmem REQUIRED)
+endif()
+
+# This program needs a GPU. The others also run without one.
+if(CMAKE_CUDA_COMPILER)
+  add_executable(first first.cu)
+  target_link_libraries(first PRIVATE twinmem::twinmem)
 endif()
 
 add_executable(mirror mirror.cpp)

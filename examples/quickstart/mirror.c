@@ -18,6 +18,7 @@ int main(void) {
   check(twinmem_to_device(u, 1000 * sizeof *u, NULL));
   check(twinmem_fill(twinmem_device_ptr(u + 500), 500, sizeof two, &two, NULL)); /* or your own kernel */
   check(twinmem_to_host(u, 1000 * sizeof *u, NULL));
+  printf("u[0] = %g, u[999] = %g\n", u[0], u[999]);
   const int right = u[0] == 1 && u[999] == 2;
   check(twinmem_release(u, NULL));
   return right ? 0 : 1;

@@ -3,6 +3,17 @@
 
 #include <twinmem/kokkos.hpp>
 
+// using Field = Kokkos::DualView<double*>;
+using Field = twinmem::kokkos::DualView<double*>;
+
+double filled_on_device() {
+  Field u("u", 1000);
+  Kokkos::deep_copy(u.view_device(), 3.0);
+  u.modify_device();
+  u.sync_host();
+  return u.view_host()(999);
+}
+
 double doubled() {
   using twinmem::Access;
   const Kokkos::DefaultExecutionSpace instance;
@@ -18,7 +29,7 @@ double doubled() {
 
 int main(int argc, char** argv) try {
   const Kokkos::ScopeGuard kokkos(argc, argv);
-  return doubled() == 2 ? 0 : 1;
+  return filled_on_device() == 3 && doubled() == 2 ? 0 : 1;
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 1;

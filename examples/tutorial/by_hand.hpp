@@ -1,4 +1,4 @@
-// Stage 1: CUDA's own calls. It needs nvcc and a GPU.
+// Stage 1 uses CUDA's own calls, so it needs nvcc and a GPU.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -14,7 +14,7 @@
 namespace tutorial {
 namespace {
 
-/// The square, between a row of ghosts at each end.
+/// Returns the whole square after `steps` steps, with a row of ghosts at each end.
 std::vector<double> solved_on_the_host(std::size_t size, int steps) {
   std::vector<double> u((size + 2) * size), next(u.size());
   for (std::size_t i = 0; i < u.size(); ++i) u[i] = static_cast<double>(i * i % 101);
@@ -61,7 +61,7 @@ int run(const example::World& world) {
   };
   const bool on_a_gpu = twinmem::MemoryManager::instance().backend() == "cuda";
   if (world.rank == 0 && !on_a_gpu)
-    std::puts("With no GPU, stage 1 is left out, and the times say nothing of one.");
+    std::puts("With no GPU, stage 1 is skipped, and these times do not predict those of a GPU.");
 #ifdef __CUDACC__
   if (on_a_gpu) tell("1. by hand", by_hand(p));
 #endif

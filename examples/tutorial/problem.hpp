@@ -1,5 +1,5 @@
-// What every stage of the tutorial solves: diffusion on a periodic square, whose rows are dealt to a ring of
-// ranks.
+// Every stage of the tutorial solves diffusion on a periodic square. The ranks form a ring, and each rank
+// owns a range of rows.
 #pragma once
 
 #include <mpi.h>
@@ -12,19 +12,19 @@
 namespace tutorial {
 
 struct Problem {
-  MPI_Comm ring = MPI_COMM_NULL;  ///< Cartesian, with one rank along a row
+  MPI_Comm ring = MPI_COMM_NULL;  ///< `ring` is Cartesian, and does not divide the rows.
   int below = 0, above = 0;
-  int width = 0, rows = 0;    ///< that this rank owns
-  int steps = 0;              ///< an even number
-  std::vector<double> start;  ///< with a row of ghosts at each end
+  int width = 0, rows = 0;    ///< This rank owns `rows` rows of `width` cells.
+  int steps = 0;              ///< The number of steps is even.
+  std::vector<double> start;  ///< The starting values have a row of ghosts at each end.
 
   std::size_t row() const { return static_cast<std::size_t>(width); }
   std::size_t owned() const { return row() * static_cast<std::size_t>(rows); }
 };
 
 struct Outcome {
-  std::vector<double> values;  ///< laid out as `Problem::start`
-  double seconds = 0;          ///< of the steps alone
+  std::vector<double> values;  ///< `values` has the layout of `Problem::start`.
+  double seconds = 0;          ///< The steps took this long, without the setup.
 };
 
 struct Diffusion {
@@ -39,7 +39,7 @@ struct Diffusion {
   }
 };
 
-/// The program's own kernel. It takes device addresses.
+/// Launches the program's own kernel. `from` and `to` are device addresses.
 inline void diffuse(const Problem& p, const double* from, double* to, twinmem::Stream stream) {
   example::parallel_for(p.owned(), stream, Diffusion{from, to, p.row()});
 }
@@ -52,7 +52,7 @@ inline void swap_rows(const Problem& p, double* u) {
                MPI_STATUS_IGNORE);
 }
 
-/// From when all ranks are ready until `work` has returned.
+/// Returns the seconds that `work` takes, counted from a barrier.
 template <class Work>
 double seconds_for(const Problem& p, const Work& work) {
   MPI_Barrier(p.ring);

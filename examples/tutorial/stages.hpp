@@ -1,4 +1,4 @@
-// Stages 2 to 5, which run on every backend.
+// This file holds stages 2 to 5, which run on every backend.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,8 @@ namespace tutorial {
 
 namespace mpi = twinmem::mpi;
 
-/// Gives `stage` a stream and two arrays, the first with the starting values. It gives the time of its steps.
+/// Calls `stage` with a stream and two arrays, of which the first has the starting values. `stage` returns
+/// the time of its steps.
 template <class Stage>
 Outcome on_arrays(const Problem& p, const Stage& stage) {
   const twinmem::OwnedStream stream;
