@@ -17,8 +17,10 @@ foreach(backend IN LISTS backends_to_test)
   twinmem_test(python.${backend} ${settings} COMMAND ${pytest} ${here} ${not_on_ranks} --ignore ${here}/test_mpi_enumerators.py)
   twinmem_test(compat.v1_1_python.${backend} ${settings} COMMAND ${Python_EXECUTABLE} ${here}/../compat/v1_1_python.py)
   if(TWINMEM_ENABLE_MPI)
-    twinmem_mpi_test(compat.v1_1_python_mpi.${backend} RANKS 2 ${settings}
-      COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/../compat/v1_1_python_mpi.py)
+    foreach(program v1_1_python_mpi v2_python_mpi)
+      twinmem_mpi_test(compat.${program}.${backend} RANKS 2 ${settings}
+        COMMAND ${Python_EXECUTABLE} -m mpi4py ${here}/../compat/${program}.py)
+    endforeach()
     foreach(ranks 1 3)
       twinmem_mpi_test(python.halos.${backend}.${ranks} RANKS ${ranks} ${settings} COMMAND ${pytest} -x ${on_ranks})
     endforeach()
