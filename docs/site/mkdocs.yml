@@ -11,6 +11,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy, search.highlight]
+extra_css: [docs/site/wide.css]
 markdown_extensions: [tables, pymdownx.superfences, pymdownx.highlight, {toc: {permalink: true, toc_depth: 3}}]
 plugins:
   - search
@@ -31,28 +32,42 @@ plugins:
 nav:
   - README.md
   - Start:
+      - docs/install.md
+      - docs/new-machine.md
       - docs/tutorial.md
+      - docs/which-memory.md
+  - Tasks:
+      - docs/tasks/gpu-aware-program.md
+      - docs/tasks/default-stream.md
+      - docs/tasks/solver-loop.md
+      - docs/tasks/reproducible-sums.md
+      - docs/tasks/output-and-restart.md
+      - docs/tasks/forgotten-sync.md
+      - docs/tasks/slurm.md
+  - Memory:
+      - docs/memory.md
+      - docs/moving-data.md
+      - docs/allocators.md
+  - MPI:
+      - docs/mpi.md
+      - docs/transports.md
+      - docs/steps.md
+      - docs/whole-fields.md
+      - docs/patches-and-particles.md
+  - twinmem-run:
       - docs/gpu-aware-mpi.md
       - docs/unmodified-programs.md
-      - docs/new-machine.md
-      - docs/glossary.md
-  - Tasks:
-      - docs/memory.md
-      - docs/allocators.md
-      - docs/moving-data.md
-      - docs/kokkos.md
-      - docs/mpi.md
-      - docs/patches-and-particles.md
-      - docs/whole-fields.md
-      - docs/steps.md
+  - Finding faults:
       - docs/debugging.md
       - docs/check-mode.md
       - docs/profile.md
       - docs/report.md
   - Languages:
-      - docs/c-and-fortran.md
-      - docs/directives.md
+      - docs/c.md
+      - docs/fortran.md
       - docs/python.md
+      - docs/kokkos.md
+      - docs/directives.md
   - Coming from:
       - docs/from/umpire.md
       - docs/from/chai.md
@@ -61,8 +76,27 @@ nav:
       - docs/from/amrex.md
   - Look up:
       - docs/site/reference.md
+      - Fortran reference:
+          - docs/fortran-reference.md
+          - docs/fortran/arrays.md
+          - docs/fortran/moving.md
+          - docs/fortran/lookups.md
+          - docs/fortran/streams.md
+          - docs/fortran/owners.md
+          - docs/fortran/runtime.md
+          - docs/fortran/directives.md
+          - docs/fortran/decomposition.md
+          - docs/fortran/plans.md
+          - docs/fortran/fields.md
+          - docs/fortran/halos.md
+          - docs/fortran/reductions.md
+          - docs/fortran/redistributions.md
+          - docs/fortran/messages.md
+          - docs/fortran/particles.md
+          - docs/fortran/constants.md
       - docs/site/python.md
       - docs/settings.md
+      - docs/glossary.md
       - docs/performance.md
       - CHANGELOG.md
   - Develop:
