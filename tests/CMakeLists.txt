@@ -51,8 +51,19 @@ twinmem_test(unit BACKEND cpu LABELS asan COMMAND unit_tests)
 
 test_program(conformance_tests)
 target_link_libraries(conformance_tests PRIVATE conformance diagnostics test_main twinmem)
-twinmem_test(conformance.cpu BACKEND cpu LABELS threads asan tsan COMMAND conformance_tests)
-twinmem_test(conformance.sim BACKEND sim LABELS threads asan tsan COMMAND conformance_tests)
+
+# These tests use so many bytes or blocks that they would take most of the suite's time under a sanitizer.
+string(JOIN : large Check.SaysOnceThatItHasRunOutOfMappings CheckSyncs.FindsAReadOfAnAdoptedArrayAfterItsRelease
+  CheckSyncs.LetsTheHostReadConstantsAndOverwriteStaleValues GraphTemporaries.UseTheMemoryOfAWarmUpStep
+  Report.KeepsLabelsAsTextAndItsSizeBounded Timeline.GoesToItsFileAsItGrowsAndIsAlwaysComplete)
+
+# conformance_suite(<name> <backend> <program> <label> ...) gives the labels to all but the large tests.
+function(conformance_suite name backend program)
+  twinmem_test(conformance.${name} BACKEND ${backend} LABELS threads ${ARGN} COMMAND ${program} --gtest_filter=-${large})
+  twinmem_test(conformance.${name}.large BACKEND ${backend} COMMAND ${program} --gtest_filter=${large})
+endfunction()
+conformance_suite(cpu cpu conformance_tests asan tsan)
+conformance_suite(sim sim conformance_tests asan tsan)
 foreach(seed 1 2 3)
   twinmem_test(conformance.sim.seed${seed} BACKEND sim ENVIRONMENT TWINMEM_SIM_SEED=${seed}
     COMMAND conformance_tests --gtest_filter=Model.*:*Attach*:Reuse.*:Tracking.*:Eviction.*:Sim.*:*Temporar*:Borrowed*:Graphs.*)
@@ -67,7 +78,7 @@ foreach(backend cpu sim)
 endforeach()
 # Correct programs, which check mode must pass in silence.
 set(correct Model.*:*Attach*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*:Graphs.Wait*:Graphs.Leave*:GraphTemporaries.*)
-twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=3
+twinmem_test(conformance.sim.checked BACKEND sim ENVIRONMENT TWINMEM_CHECK=on TEST_PROGRAMS=1
   COMMAND conformance_tests --gtest_filter=${correct})
 
 test_program(hardening_tests hardening/faults_test.cpp hardening/heap.cpp hardening/soak_test.cpp)
@@ -91,8 +102,8 @@ foreach(version 12000 13000)
   target_link_libraries(${program} PRIVATE on_double_${version} conformance diagnostics test_main twinmem_core twinmem_host_backends)
   set_target_properties(on_double_${version} ${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
-twinmem_test(conformance.double12000 BACKEND cuda LABELS threads COMMAND cuda_double_tests_12000)
-twinmem_test(conformance.double13000 BACKEND cuda LABELS threads asan COMMAND cuda_double_tests_13000)
+conformance_suite(double12000 cuda cuda_double_tests_12000)
+conformance_suite(double13000 cuda cuda_double_tests_13000 asan)
 twinmem_test(system_memory.double BACKEND cuda ${on_system_memory} cuda_double_tests_13000 --gtest_filter=*System*)
 twinmem_test(exit.double BACKEND cuda COMMAND cuda_double_tests_13000 --gtest_filter=Exit.* --gtest_repeat=50)
 

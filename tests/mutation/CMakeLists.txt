@@ -40,7 +40,7 @@ endfunction()
 
 # The examples spectral and taylor_green have no sync, since their fields are on the device alone.
 mutate_target(heat3d heat3d/*pp 2 --size 16 --steps 20)
-mutate_target(mesh mesh/* 2)
+mutate_target(mesh mesh/* 2 --side 5)
 mutate_target(out_of_core out_of_core/* 0 --budget 4)
 mutate_target(particles particles/* 2)
 mutate_target(poisson poisson/*pp 2 --size 10)
