@@ -3,8 +3,8 @@
 
 /** The release that these headers belong to.
  * @{ */
-#define TWINMEM_VERSION_MAJOR 1
-#define TWINMEM_VERSION_MINOR 1
+#define TWINMEM_VERSION_MAJOR 2
+#define TWINMEM_VERSION_MINOR 0
 #define TWINMEM_VERSION_PATCH 0
 /** @} */
 
