@@ -104,9 +104,9 @@ void CheckedBlock::start_sync_checks(bool device_has_values) {
                                 protects ? std::optional(side_of(side)->edges) : std::nullopt};
   };
   // A GPU that uses the host's page tables would fault on a protected page.
-  const SyncChecks::Block block = {name_, memory_of(Side::Host, !traits.uses_host_page_tables),
-                                   memory_of(Side::Device, traits.simulated), certain_bytes_,
-                                   placement_.device_id};
+  const SyncState::Block block = {name_, memory_of(Side::Host, !traits.uses_host_page_tables),
+                                  memory_of(Side::Device, traits.simulated), certain_bytes_,
+                                  placement_.device_id};
   lock.unlock();
   const auto made = std::make_shared<SyncChecks>(checker_, block);
   if (device_has_values) made->forget({0, certain_bytes_});
@@ -114,7 +114,7 @@ void CheckedBlock::start_sync_checks(bool device_has_values) {
   syncs_ = made;
   lock.unlock();
   // The pages are closed only now, since another thread's fault must find the checks.
-  if (made->close()) checker_.note_open(made);
+  if (made->faults()->close()) checker_.note_open(made->faults());
 }
 
 void CheckedBlock::stop_sync_checks() noexcept {
@@ -187,15 +187,16 @@ std::optional<CheckedBlock::OwnProtection> CheckedBlock::apply_own_protection(co
   const std::optional<Side> side = side_at(address);
   if (!side) return std::nullopt;
   const CheckedSide& checked = *side_of(*side);
-  OwnProtection found = {
-      *side, checked.protection && checked.protection->access_at(address) == PageAccess::None, syncs_};
+  OwnProtection found = {*side,
+                         checked.protection && checked.protection->access_at(address) == PageAccess::None,
+                         syncs_ ? syncs_->faults() : nullptr};
   std::optional<Mistake> mistake;
   const std::ptrdiff_t offset = static_cast<const std::byte*>(address) - checked.first;
   if (released_ && found.was_protected) {
     misuse_reported_ = true;
     mistake = {Mistake::Kind::AfterRelease, *side, offset};
   } else if (!released_ && side == Side::Device && !checked.device && !exposed_ &&
-             (found.was_protected || found.syncs) && Accessor::current().kind == Accessor::Kind::Program) {
+             (found.was_protected || found.faults) && Accessor::current().kind == Accessor::Kind::Program) {
     exposed_ = true;
     mistake = {Mistake::Kind::OutsideStreamWork, *side, offset};
   } else if (found.was_protected) {
@@ -210,10 +211,10 @@ std::optional<CheckedBlock::OwnProtection> CheckedBlock::apply_own_protection(co
 
 bool CheckedBlock::handle_fault(const void* address, void* context) {
   const std::optional<OwnProtection> touched = apply_own_protection(address);
-  if (!touched || touched->was_protected || !touched->syncs) return touched && touched->was_protected;
+  if (!touched || touched->was_protected || !touched->faults) return touched && touched->was_protected;
   const MemoryAccess access = faulting_access(address, context);
-  if (!touched->syncs->protects(touched->side, address, access.writes)) return false;
-  touched->syncs->handle_fault(touched->side, access, address, context);
+  if (!touched->faults->protects(touched->side, address, access.writes)) return false;
+  touched->faults->handle_fault(touched->side, access, address, context);
   return true;
 }
 
@@ -225,9 +226,9 @@ std::optional<Checker::OpenedRange> CheckedBlock::open_for_call(const void* addr
     access.reads = false;
   }
   const std::optional<OwnProtection> touched = apply_own_protection(address);
-  if (!touched || !touched->syncs) return std::nullopt;
-  return Checker::OpenedRange{touched->syncs, touched->side,
-                              touched->syncs->open_for_call(touched->side, access, permanently)};
+  if (!touched || !touched->faults) return std::nullopt;
+  return Checker::OpenedRange{touched->faults, touched->side,
+                              touched->faults->open_for_call(touched->side, access, permanently)};
 }
 
 void CheckedBlock::expose_to_host() noexcept {

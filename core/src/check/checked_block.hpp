@@ -71,7 +71,7 @@ class CheckedBlock final : public BlockChecks,
   struct OwnProtection {
     Side side;
     bool was_protected = false;
-    std::shared_ptr<SyncChecks> syncs = {};
+    std::shared_ptr<FaultChecks> faults = {};
   };
 
   std::optional<CheckedSide>& side_of(Side side) { return sides_[static_cast<std::size_t>(side)]; }

@@ -12,9 +12,9 @@
 #include "base/protection_bypass.hpp"
 #include "base/warnings.hpp"
 #include "check/checked_block.hpp"
+#include "check/fault_checks.hpp"
 #include "check/fault_handler.hpp"
 #include "check/function_hooks.hpp"
-#include "check/sync_checks.hpp"
 
 namespace twinmem::detail {
 namespace {
@@ -25,7 +25,7 @@ constinit std::atomic<Checker*> the_checker = nullptr;
 thread_local constinit volatile std::sig_atomic_t uses_tables = 0;
 
 /// Lists the pages that are open for the thread's single step. One instruction may touch several.
-using Steps = std::vector<std::pair<std::shared_ptr<SyncChecks>, SideAccess>>;
+using Steps = std::vector<std::pair<std::shared_ptr<FaultChecks>, SideAccess>>;
 thread_local constinit Steps* steps_of_thread = nullptr;
 
 std::vector<std::string> split_labels(std::string_view list) {
@@ -147,7 +147,7 @@ void Checker::open_for_call(const MemoryAccess& access, bool permanently,
   }
 }
 
-void Checker::OpenedRange::end() const noexcept { syncs->end_call(side, range); }
+void Checker::OpenedRange::end() const noexcept { faults->end_call(side, range); }
 
 // The fault interrupted an access to a user's array, never the allocator or a holder of check mode's locks,
 // so ordinary calls are safe here.
@@ -166,9 +166,9 @@ bool Checker::on_fault(const void* address, void* context) noexcept {
   return std::exchange(last_miss, miss) != miss;
 }
 
-void Checker::note_step(std::shared_ptr<SyncChecks> syncs, const SideAccess& access) {
+void Checker::note_step(std::shared_ptr<FaultChecks> faults, const SideAccess& access) {
   if (steps_of_thread == nullptr) steps_of_thread = new Steps;
-  steps_of_thread->emplace_back(std::move(syncs), access);
+  steps_of_thread->emplace_back(std::move(faults), access);
 }
 
 bool Checker::on_trap(const siginfo_t& info, void* context) noexcept {
@@ -179,7 +179,7 @@ bool Checker::on_trap(const siginfo_t& info, void* context) noexcept {
   const std::unique_ptr<Steps> steps(std::exchange(steps_of_thread, nullptr));
   if (!steps) return false;
   end_single_step(context);
-  for (const auto& [syncs, access] : *steps) syncs->end_step(access);
+  for (const auto& [faults, access] : *steps) faults->end_step(access);
   return true;
 }
 

@@ -24,8 +24,8 @@
 namespace twinmem::detail {
 
 class CheckedBlock;
+class FaultChecks;
 struct SideAccess;
-class SyncChecks;
 
 /// Is implemented by whatever opens protected pages.
 class Closable : public Interface {
@@ -40,7 +40,7 @@ class Checker {
  public:
   /// Keeps the pages of a range open for a library's function.
   struct OpenedRange {
-    std::shared_ptr<SyncChecks> syncs;
+    std::shared_ptr<FaultChecks> faults;
     Side side;
     Range range;
 
@@ -78,7 +78,7 @@ class Checker {
   /// Makes the next `protect_checked_blocks` close those pages.
   void note_open(std::shared_ptr<Closable> pages);
   /// Makes the end of this thread's single step protect the access's page again.
-  static void note_step(std::shared_ptr<SyncChecks> syncs, const SideAccess& access);
+  static void note_step(std::shared_ptr<FaultChecks> faults, const SideAccess& access);
 
   /// Returns true if it keeps the released block's memory, which it later gives back to the pools itself.
   bool quarantine(const std::shared_ptr<CheckedBlock>& checked, const ReleasedBlock& released,
