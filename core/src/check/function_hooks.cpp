@@ -48,7 +48,9 @@ constexpr auto entry_for(std::index_sequence<Positions...> /*positions*/) {
 
 template <std::size_t... Indices>
 constexpr auto entries_for(std::index_sequence<Indices...> /*indices*/) {
-  return std::array{entry_for<Indices>(std::make_index_sequence<std::tuple_size_v<HookArguments>>())...};
+  constexpr std::make_index_sequence<std::tuple_size_v<HookArguments>> positions;
+  // Clang 19 cannot deduce a std::array's type from more than 256 elements.
+  return std::array<decltype(entry_for<0>(positions)), sizeof...(Indices)>{entry_for<Indices>(positions)...};
 }
 
 constexpr auto hook_entries = entries_for(std::make_index_sequence<most_hooks>());
