@@ -141,20 +141,27 @@ TEST(Messages, CountAsTrackedAccesses) {
   EXPECT_EQ(peek(on_device(in, Access::Read).data(), 64), Bytes(64, 3));
 }
 
-TEST(Messages, AreAbandonedDuringUnwindingAndTheirBuffersNeverReused) {
+TEST(Messages, AnAbandonedReceiveIsCancelledAndGivesBackItsStagingBuffer) {
   if (!discrete()) GTEST_SKIP();
-  Array<int> array = on_the_device(std::vector{1});
-  EXPECT_TRUE(throws<std::logic_error>([&] {
-    const mpi::Request never = mpi::irecv(array.data(), 1, MPI_INT, 0, 11, MPI_COMM_SELF);
-    throw std::logic_error("unwinding");
-  }));
+  Array<int> array = on_the_device(std::vector<int>(4 * mib, 1));
+  const auto reserved_after_trim = [] {
+    MemoryManager::instance().trim();
+    return MemoryManager::instance().stats().reserved_bytes;
+  };
+  const std::size_t reserved = reserved_after_trim();
+  for (int i = 0; i < 8; ++i) {
+    EXPECT_TRUE(throws<std::logic_error>([&] {
+      const mpi::Request never = mpi::irecv(array.data(), array.size(), MPI_INT, 0, 11, MPI_COMM_SELF);
+      throw std::logic_error("unwinding");
+    }));
+  }
+  EXPECT_LE(reserved_after_trim(), reserved);
+
   const int late = 2;
-  const int wanted = 3;
-  mpi::Request receive = mpi::irecv(array.data(), 1, MPI_INT, 0, 12, MPI_COMM_SELF);
-  MPI_Send(&wanted, 1, MPI_INT, 0, 12, MPI_COMM_SELF);
+  mpi::Request receive = mpi::irecv(array.data(), 1, MPI_INT, 0, 11, MPI_COMM_SELF);
   MPI_Send(&late, 1, MPI_INT, 0, 11, MPI_COMM_SELF);
   receive.wait();
-  EXPECT_EQ(values_of(array), std::vector{3});
+  EXPECT_EQ(values_of(array).front(), late);
 }
 
 TEST(Huge, AMessageOverTwoGibibytesArrivesWhole) {

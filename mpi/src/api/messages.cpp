@@ -110,14 +110,13 @@ class Message {
 
   void abandon() noexcept {
     if (request_ == MPI_REQUEST_NULL) return;
-    staging_.abandon();
-    // The request is not freed: on a communicator of one rank, MPICH 4.0 would reuse it while it is queued.
-    if (mpi_running() && receiving_ && !staged()) {
-      // The user's array is about to be freed. This waits only for a message that has already begun to
-      // arrive.
+    if (mpi_running() && receiving_) {
+      // The buffer is about to be freed. This waits only for a message that has already begun to arrive.
       MPI_Cancel(&request_);
       MPI_Wait(&request_, MPI_STATUS_IGNORE);
     }
+    // The request is not freed: on a communicator of one rank, MPICH 4.0 would reuse it while it is queued.
+    if (request_ != MPI_REQUEST_NULL) staging_.abandon();
   }
 
   std::optional<MPI_Status> advance(bool blocks) {
