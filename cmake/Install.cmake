@@ -51,7 +51,10 @@ else()
   if(TWINMEM_ENABLE_CUDA)
     set(cuda_libs "-L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt")
   endif()
-  twinmem_pkg_config(twinmem "${PROJECT_DESCRIPTION}" fmt "-ltwinmem ${TWINMEM_BACKTRACE_LIBRARY} ${cuda_libs} -lstdc++ -lm -ldl -lpthread")
+  # With -x cu, nvcc would compile a library that is given by its path.
+  cmake_path(GET TWINMEM_BACKTRACE_LIBRARY PARENT_PATH backtrace_folder)
+  twinmem_pkg_config(twinmem "${PROJECT_DESCRIPTION}" fmt
+    "-ltwinmem -L${backtrace_folder} -lbacktrace ${cuda_libs} -lstdc++ -lm -ldl -lpthread")
 endif()
 set(fortran_requires twinmem)
 if(TWINMEM_ENABLE_MPI)
