@@ -35,7 +35,8 @@ target_link_libraries(conformance PRIVATE twinmem_internals)
 file(GLOB diagnostics_sources CONFIGURE_DEPENDS diagnostics/*_test.cpp)
 test_objects(diagnostics ${diagnostics_sources})
 target_link_libraries(diagnostics PRIVATE nlohmann_json::nlohmann_json)
-target_compile_options(diagnostics PRIVATE -g1)  # Reports take their lines from the debug information.
+# Reports take their lines from the stack and the debug information, and a tail call leaves no line on the stack.
+target_compile_options(diagnostics PRIVATE -g1 -fno-optimize-sibling-calls)
 
 # Most of a test file's compile time is GoogleTest's headers.
 set_target_properties(conformance diagnostics PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -58,8 +58,8 @@ std::size_t with_stdio(const HalfStale& data, const std::function<std::size_t(st
 
 std::vector<FileCall> ways_to_write() {
   return {
-      [](HalfStale& data, Byte* first, std::size_t bytes) { return ::write(data.file, first, bytes) + 0; },
-      [](HalfStale& data, Byte* first, std::size_t bytes) { return pwrite(data.file, first, bytes, 0) + 0; },
+      [](HalfStale& data, Byte* first, std::size_t bytes) { return ::write(data.file, first, bytes); },
+      [](HalfStale& data, Byte* first, std::size_t bytes) { return pwrite(data.file, first, bytes, 0); },
       [](HalfStale& data, Byte* first, std::size_t bytes) {
         const std::array parts = {iovec{first, 1}, iovec{first + 1, bytes - 1}};
         return writev(data.file, parts.data(), 2);
