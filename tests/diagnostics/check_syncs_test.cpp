@@ -186,6 +186,14 @@ TEST(CheckSyncs, LetsTheHostReadConstantsAndOverwriteStaleValues) {
   });
 }
 
+TEST(CheckSyncs, LetsTheHostReadAByteBesideStaleOnes) {
+  Reports::of([](Reports&) {
+    Array<Byte> u = synced(10000);
+    kernel_sets(u.device_data() + 4, u.size() - 4, 1);
+    read(&u[3]);
+  });
+}
+
 TEST(CheckSyncs, TellsTheMembersOfStructuresApart) {
   if (!single_steps) GTEST_SKIP();
   Reports::of([](Reports& reports) {

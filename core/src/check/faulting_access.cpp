@@ -17,11 +17,6 @@ namespace {
 
 constexpr std::size_t widest_register = 64;
 
-MemoryAccess access_of_unknown_width(const void* address, bool writes) {
-  const std::size_t in_word = address_of(address) % 8;
-  return {static_cast<const std::byte*>(address) - in_word, 8, in_word + widest_register, !writes, writes};
-}
-
 }  // namespace
 
 bool is_under_debugger() noexcept {
@@ -62,9 +57,14 @@ MemoryAccess faulting_access(const void* address, const void* context) noexcept 
   if (!writes && !is_copy && is_in_c_library(code) && (operand.least_bytes == 0 || operand.least_bytes >= 16))
     return {static_cast<const std::byte*>(address), 1, widest_register, true, false};
   if (operand.least_bytes == 0) {
-    MemoryAccess access = access_of_unknown_width(address, writes);
-    access.may_discard_lanes = true;  // Most such instructions are shuffles.
-    return access;
+    // The decoder knows the narrow instructions. Most of the others are shuffles.
+    const std::size_t in_word = address_of(address) % 8;
+    return {.first = static_cast<const std::byte*>(address) - in_word,
+            .least_bytes = 8,
+            .most_bytes = in_word + widest_register,
+            .reads = !writes,
+            .writes = writes,
+            .may_discard_lanes = true};
   }
   if (operand.repeats && (register_in(context, REG_EFL) & direction_flag) == 0) {
     const std::size_t bytes = register_in(context, REG_RCX) * operand.least_bytes;
@@ -97,17 +97,19 @@ void end_single_step(void* context) noexcept {
 #else
 
 MemoryAccess faulting_access(const void* address, [[maybe_unused]] const void* context) noexcept {
-  bool writes = false;
+  const auto* const first = static_cast<const std::byte*>(address);
 #ifdef __aarch64__
   // The context ends in a list of records. That of the exception syndrome has a bit for a write.
   const unsigned char* record = static_cast<const ucontext_t*>(context)->uc_mcontext.__reserved;
   for (esr_context syndrome = {};; record += syndrome.head.size) {
     std::memcpy(&syndrome, record, sizeof syndrome);
-    if (syndrome.head.magic == ESR_MAGIC) writes = (syndrome.esr & 0x40U) != 0;
-    if (syndrome.head.magic == 0 || syndrome.head.magic == ESR_MAGIC) break;
+    if (syndrome.head.magic == 0) break;
+    const bool writes = (syndrome.esr & 0x40U) != 0;
+    if (syndrome.head.magic == ESR_MAGIC) return {first, 1, widest_register, !writes, writes};
   }
 #endif
-  return access_of_unknown_width(address, writes);
+  // The access may be a write, so its page must allow one. No byte is certain, so nothing is reported.
+  return {first, 0, widest_register, false, true};
 }
 
 bool begin_single_step(void* /*context*/) noexcept { return false; }

@@ -17,8 +17,8 @@ struct MemoryAccess {
   bool may_discard_lanes = false;  ///< It loads a vector, in code other than `memcpy`.
 };
 
-/// Describes the access that has faulted at `address`. If the instruction's width is unknown, the access
-/// counts as one to the aligned 8 bytes around the address.
+/// Describes the access that has faulted at `address`. On x86-64, an unknown instruction counts as an access
+/// to the aligned 8 bytes around the address. On Arm, only the byte at the address is certain.
 MemoryAccess faulting_access(const void* address, const void* context) noexcept;
 
 /// Returns true if the process is traced, in which case a debugger would stop at each `SIGTRAP`.
