@@ -58,10 +58,15 @@ string(JOIN : large Check.SaysOnceThatItHasRunOutOfMappings CheckSyncs.FindsARea
   CheckSyncs.LetsTheHostReadConstantsAndOverwriteStaleValues GraphTemporaries.UseTheMemoryOfAWarmUpStep
   Report.KeepsLabelsAsTextAndItsSizeBounded Timeline.GoesToItsFileAsItGrowsAndIsAlwaysComplete)
 
+# Under QEMU's user mode, check mode can neither tell a read from a write, nor hook the static C library.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(not_emulated Check*)
+endif()
+
 # conformance_suite(<name> <backend> <program> <label> ...) gives the labels to all but the large tests.
 function(conformance_suite name backend program)
-  twinmem_test(conformance.${name} BACKEND ${backend} LABELS threads ${ARGN} COMMAND ${program} --gtest_filter=-${large})
-  twinmem_test(conformance.${name}.large BACKEND ${backend} COMMAND ${program} --gtest_filter=${large})
+  twinmem_test(conformance.${name} BACKEND ${backend} LABELS threads ${ARGN} COMMAND ${program} --gtest_filter=-${large}:${not_emulated})
+  twinmem_test(conformance.${name}.large BACKEND ${backend} COMMAND ${program} --gtest_filter=${large}-${not_emulated})
 endfunction()
 conformance_suite(cpu cpu conformance_tests asan tsan)
 conformance_suite(sim sim conformance_tests asan tsan)
@@ -75,7 +80,8 @@ twinmem_test(conformance.sim.unpooled BACKEND sim ENVIRONMENT TWINMEM_POOL=off
 
 set(on_system_memory ENVIRONMENT TEST_SYSTEM_MEMORY=1 COMMAND)
 foreach(backend cpu sim)
-  twinmem_test(system_memory.${backend} BACKEND ${backend} ${on_system_memory} conformance_tests --gtest_filter=*System*)
+  twinmem_test(system_memory.${backend} BACKEND ${backend} ${on_system_memory} conformance_tests
+    --gtest_filter=*System*-${not_emulated})
 endforeach()
 # Correct programs, which check mode must pass in silence.
 set(correct Model.*:*Attach*:*Tracking.*:*Sync.*:Eviction.*:Resize.*:Fill.*:Copy.*:Adopt.*:*Groups.*:Arena.*:*Pitched*:Threads.*:Events.*:Graphs.Run*:Graphs.Keep*:Graphs.Fork*:Graphs.May*:Graphs.Wait*:Graphs.Leave*:GraphTemporaries.*)
