@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <iterator>
+#include <vector>
 
 #include "comm/world_ranks.hpp"
 #include "front/interception.hpp"
@@ -108,6 +110,8 @@ class MeasuredCall {
       const bool awaits_all = !call.has(Parameter::Index) && !call.has(Parameter::OutCount);
       has_sampled_wait_ = sample_wait(meter_, requests_of(arguments), awaits_all);
     }
+    if (call.operation() == Operation::Complete && call.has(Parameter::Request))
+      std::ranges::copy(requests_of(arguments), std::back_inserter(requests_before_));
   }
   MeasuredCall(const MeasuredCall&) = delete;
   MeasuredCall& operator=(const MeasuredCall&) = delete;
@@ -115,6 +119,9 @@ class MeasuredCall {
   void count(const Arguments& passed, bool has_succeeded, Clock::duration in_mpi) const {
     meter_.add_calls(1);
     meter_.add_call_time(Clock::now() - start_);
+    for (std::size_t i = 0; i < requests_before_.size(); ++i) {
+      if (requests_of(given_)[i] != requests_before_[i]) forget_request(requests_before_[i]);
+    }
     if (!has_succeeded) return;
     const FunctionInfo& call = given_.function();
     if (call.operation() == Operation::Complete) {
@@ -136,6 +143,7 @@ class MeasuredCall {
   Arguments given_;  // Staging changes the arguments of the call itself.
   OperationMeter meter_;
   bool has_sampled_wait_ = false;
+  std::vector<MPI_Request> requests_before_;  // MPI overwrites the handles of those that the call frees.
 };
 
 }  // namespace
@@ -149,6 +157,8 @@ detail::MessageStatistics* statistics_of_calls() noexcept {
 }
 
 int measure_call(detail::MessageStatistics& statistics, Arguments& arguments, int (*make_call)(Arguments&)) {
+  if (arguments.function().operation() == Operation::Free && arguments.has(Parameter::Request))
+    std::ranges::for_each(requests_of(arguments), forget_request);
   if (mpi::detail::MeasuredScope::is_active() || !communicates(arguments.function()))
     return make_call(arguments);
   const mpi::detail::MeasuredScope calls_of_profilers;

@@ -10,7 +10,6 @@
 namespace twinmem::interpose {
 namespace {
 
-/// MPI reuses the handles of completed requests, so an entry stays until a new request replaces it.
 struct KnownRequests {
   static constexpr std::size_t most = 65536;
 
@@ -37,6 +36,12 @@ void remember_request(MPI_Request request, const CallPeers& peers) {
   const std::scoped_lock lock(known.mutex);
   if (known.peers.size() == KnownRequests::most) known.peers.clear();
   known.peers[request] = peers;
+}
+
+void forget_request(MPI_Request request) {
+  auto& known = mpi::detail::never_destroyed<KnownRequests>();
+  const std::scoped_lock lock(known.mutex);
+  known.peers.erase(request);
 }
 
 std::optional<CallPeers> peers_of_request(MPI_Request request) {

@@ -20,6 +20,9 @@ struct CallPeers {
 };
 
 void remember_request(MPI_Request request, const CallPeers& peers);
+/// Is called when MPI frees a request. MPI may reuse the handle for a request that polling never completes,
+/// as with a file's request under MPICH 4.0.
+void forget_request(MPI_Request request);
 std::optional<CallPeers> peers_of_request(MPI_Request request);
 
 /// Polls until all or any of the requests are complete, without freeing them, and counts that as a wait for
